@@ -1,0 +1,46 @@
+/* The volume's voxels, and which of them are computed. */
+#ifndef FDK_CORE_GRID_H
+#define FDK_CORE_GRID_H
+
+#include "core/error.h"
+#include "core/size.h"
+
+/* Indexed x, y, z. */
+struct grid {
+    int size[3];
+    double voxel_mm[3], center_mm[3];
+};
+
+/* The position of a voxel's centre along one axis. */
+static inline double grid_position_mm(const struct grid *grid, int axis, double index)
+{
+    return grid->center_mm[axis] + (index - (grid->size[axis] - 1) / 2.0) * grid->voxel_mm[axis];
+}
+
+static inline uint64_t grid_slice_voxels(const struct grid *grid)
+{
+    return (uint64_t)grid->size[0] * (uint64_t)grid->size[1];
+}
+
+static inline uint64_t grid_slice_bytes(const struct grid *grid)
+{
+    return grid_slice_voxels(grid) * sizeof(float);
+}
+
+/* The distance from the axis of the farthest voxel. */
+double grid_reach_mm(const struct grid *grid);
+
+/* The voxels inside a cylinder about the axis. It is worked out once, in double, so that every back end and
+ * every slab agrees on the border. */
+struct mask {
+    struct span *lines; /* for each y, the x inside */
+    struct span slices;
+    uint64_t slice_voxels; /* inside, in each of those slices */
+};
+
+/* Infinite bounds keep every voxel. */
+bool mask_create(const struct grid *grid, double radius_mm, double bottom_mm, double top_mm,
+                 struct mask *mask, struct error *error);
+void mask_free(struct mask *mask);
+
+#endif

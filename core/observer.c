@@ -1,0 +1,30 @@
+#include "core/observer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void observer_note(const struct observer *observer, enum note_level level, const char *format, ...)
+{
+    if (!observer->note)
+        return;
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    observer->note(observer->context, level, text);
+}
+
+void observer_progress(const struct observer *observer, double fraction_done)
+{
+    if (observer->progress)
+        observer->progress(observer->context, fraction_done);
+}
+
+bool observer_may_continue(const struct observer *observer, struct error *error)
+{
+    if (!observer->wants_stop || !observer->wants_stop(observer->context))
+        return true;
+    error_set(error, ERROR_STOPPED, "stopped on request");
+    return false;
+}

@@ -1,0 +1,28 @@
+/* How the library speaks to its caller while it works. Callbacks may come from any thread. */
+#ifndef FDK_CORE_OBSERVER_H
+#define FDK_CORE_OBSERVER_H
+
+#include "core/error.h"
+
+enum note_level {
+    NOTE_DETAIL,  /* why a choice was made */
+    NOTE_NOTICE,  /* something was assumed or measured for the user */
+    NOTE_WARNING, /* the result may not be what the user wants */
+};
+
+/* Any callback may be NULL. */
+struct observer {
+    void (*note)(void *context, enum note_level level, const char *text);
+    void (*progress)(void *context, double fraction_done);
+    bool (*wants_stop)(void *context);
+    void *context;
+};
+
+void observer_note(const struct observer *observer, enum note_level level, const char *format, ...)
+    PRINTF_LIKE(3);
+void observer_progress(const struct observer *observer, double fraction_done);
+
+/* Returns false, with ERROR_STOPPED, once the caller wants the work to end. */
+bool observer_may_continue(const struct observer *observer, struct error *error);
+
+#endif

@@ -1,0 +1,49 @@
+/* What a list of poses amounts to: a full turn or a short scan, each view's share of it, and what it sees. */
+#ifndef FDK_CORE_ORBIT_H
+#define FDK_CORE_ORBIT_H
+
+#include "core/error.h"
+#include "core/pose.h"
+
+struct orbit_view {
+    double angle_rad;    /* within one turn */
+    double share_rad;    /* the part of the orbit that this view stands for */
+    double position_rad; /* from the orbit's start, with rising angles */
+};
+
+/* A cylinder about the axis. */
+struct field_of_view {
+    double radius_mm, bottom_mm, top_mm;
+};
+
+struct orbit {
+    int view_count;
+    struct orbit_view *views;
+    int *by_angle; /* the views' indices, by rising angle_rad */
+
+    bool is_closed;                /* a full turn; otherwise a short scan */
+    bool is_uneven;                /* the distinct angles are not equally spaced */
+    int repeated_views;            /* views at an angle that another view has too */
+    double arc_rad;                /* from the first view to the last; 2 pi if closed */
+    double step_rad;               /* the typical step between distinct angles */
+    double gap_rad, gap_start_rad; /* the widest step inside the arc */
+
+    /* The detector reaches farther to one side of the axis than to the other, if only by rounding. */
+    double narrow_fan_rad, wide_fan_rad; /* from the axis to each side's edge */
+    double overlap_fan_rad; /* to the narrow side's last pixel, in the row where that is nearest */
+    int wide_side;          /* 1 if the wide side is where the source heads, else -1 */
+    bool last_column_is_wide;
+    bool is_lopsided; /* enough so to count as an offset detector */
+
+    double radius_mm, least_radius_mm;
+    double magnification;
+    double row_slope; /* rows to go down for each column, to stay level */
+    struct field_of_view field;
+};
+
+/* Refuses orbits that are not circles about the z axis, and detectors that the axis misses. */
+bool orbit_analyse(const struct pose *poses, int count, int columns, int rows, struct orbit *orbit,
+                   struct error *error);
+void orbit_free(struct orbit *orbit);
+
+#endif

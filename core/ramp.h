@@ -1,0 +1,16 @@
+/* The ramp filter's frequency response. */
+#ifndef FDK_CORE_RAMP_H
+#define FDK_CORE_RAMP_H
+
+#include "core/error.h"
+
+enum ramp_window { WINDOW_RAM_LAK, WINDOW_SHEPP_LOGAN, WINDOW_COSINE, WINDOW_HAMMING, WINDOW_HANN };
+
+/* The shortest even transform, of at least `least` points, that FFT libraries do quickly. */
+int ramp_transform_length(int least);
+
+/* Fills `length` gains for a complex transform, for a pixel pitch of 1. They include the 1 / length that a
+ * forward and inverse transform leave out. `cutoff` is a fraction of Nyquist. */
+bool ramp_spectrum(enum ramp_window window, double cutoff, int length, float *gains, struct error *error);
+
+#endif

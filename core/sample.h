@@ -1,0 +1,26 @@
+/* The forms in which pixels travel from the readers to the back ends. */
+#ifndef FDK_CORE_SAMPLE_H
+#define FDK_CORE_SAMPLE_H
+
+#include "core/portable.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum sample_type { SAMPLE_UINT8, SAMPLE_UINT16, SAMPLE_FLOAT32 };
+
+PORTABLE size_t sample_bytes(enum sample_type type)
+{
+    return type == SAMPLE_UINT8 ? 1 : type == SAMPLE_UINT16 ? 2 : 4;
+}
+
+PORTABLE float sample_at(const void *samples, enum sample_type type, size_t index)
+{
+    if (type == SAMPLE_UINT16)
+        return (float)((const uint16_t *)samples)[index];
+    if (type == SAMPLE_UINT8)
+        return (float)((const uint8_t *)samples)[index];
+    return ((const float *)samples)[index];
+}
+
+#endif

@@ -1,0 +1,133 @@
+#include "core/text.h"
+
+#include "core/size.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+char *text_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : text;
+}
+
+void text_append(char *buffer, size_t capacity, const char *format, ...)
+{
+    const size_t used = strlen(buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(buffer + used, capacity - used, format, arguments);
+    va_end(arguments);
+}
+
+bool text_ends_with(const char *text, const char *ending)
+{
+    const size_t length = strlen(text), ending_length = strlen(ending);
+    return length >= ending_length && strcasecmp(text + length - ending_length, ending) == 0;
+}
+
+int text_compare_naturally(const char *a, const char *b)
+{
+    const char *left = a, *right = b;
+    while (*left && *right) {
+        if (isdigit((unsigned char)*left) && isdigit((unsigned char)*right)) {
+            left += strspn(left, "0");
+            right += strspn(right, "0");
+            const size_t left_digits = strspn(left, "0123456789"), right_digits = strspn(right, "0123456789");
+            if (left_digits != right_digits)
+                return left_digits < right_digits ? -1 : 1;
+            const int order = strncmp(left, right, left_digits);
+            if (order)
+                return order;
+            left += left_digits;
+            right += right_digits;
+        } else if (*left == *right) {
+            left++;
+            right++;
+        } else {
+            break;
+        }
+    }
+    /* "p01" and "p1" have the same value, but a sort needs them apart. */
+    return *left == *right ? strcmp(a, b) : (unsigned char)*left - (unsigned char)*right;
+}
+
+int text_edit_distance(const char *a, const char *b)
+{
+    enum { LONGEST = 63 };
+    const int a_length = (int)strnlen(a, LONGEST), b_length = (int)strnlen(b, LONGEST);
+    int edits[LONGEST + 1] = {0};
+    for (int j = 0; j <= b_length; j++)
+        edits[j] = j;
+    for (int i = 1; i <= a_length; i++) {
+        int diagonal = edits[0];
+        edits[0] = i;
+        for (int j = 1; j <= b_length; j++) {
+            const int replace =
+                diagonal + (tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]));
+            diagonal = edits[j];
+            edits[j] = int_min(replace, int_min(edits[j], edits[j - 1]) + 1);
+        }
+    }
+    return edits[b_length];
+}
+
+struct short_text text_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double value = (double)bytes;
+    int unit = 0;
+    for (; value >= 1024; unit++)
+        value /= 1024;
+    const int decimals = unit == 0 || value >= 100 ? 0 : value >= 10 ? 1 : 2;
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value, units[unit]);
+    return result;
+}
+
+struct short_text text_duration(double seconds)
+{
+    struct short_text result;
+    const long whole = (long)seconds;
+    if (seconds < 60)
+        snprintf(result.text, sizeof result.text, "%.*f s", seconds < 10 ? 2 : 1, seconds);
+    else if (seconds < 3600)
+        snprintf(result.text, sizeof result.text, "%ld min %02ld s", whole / 60, whole % 60);
+    else
+        snprintf(result.text, sizeof result.text, "%ld h %02ld min", whole / 3600, whole / 60 % 60);
+    return result;
+}
+
+bool text_list_take(struct text_list *list, char *item, struct error *error)
+{
+    if (item && list->count == list->capacity) {
+        const int capacity = 2 * list->capacity + 16;
+        char **items = realloc(list->items, (size_t)capacity * sizeof *items);
+        if (items) {
+            list->items = items;
+            list->capacity = capacity;
+        }
+    }
+    if (!item || list->count == list->capacity) {
+        free(item);
+        return OUT_OF_MEMORY(error, "a list of names");
+    }
+    list->items[list->count++] = item;
+    return true;
+}
+
+void text_list_free(struct text_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct text_list){0};
+}

@@ -1,0 +1,43 @@
+/* String helpers. */
+#ifndef FDK_CORE_TEXT_H
+#define FDK_CORE_TEXT_H
+
+#include "core/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A new string, or NULL when memory is out. */
+char *text_format(const char *format, ...) PRINTF_LIKE(1);
+
+/* Appends to the string in `buffer`, cutting it at `capacity`. */
+void text_append(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
+
+/* Ignores case, as file endings do. */
+bool text_ends_with(const char *text, const char *ending);
+
+/* Like strcmp, but runs of digits compare by value: "p2" comes before "p10". */
+int text_compare_naturally(const char *a, const char *b);
+
+/* Edits that turn one word into the other, ignoring case. Only their first 63 bytes count. */
+int text_edit_distance(const char *a, const char *b);
+
+/* Returned by value, so that a call can stand in an argument list: text_bytes(n).text */
+struct short_text {
+    char text[48];
+};
+
+struct short_text text_bytes(uint64_t bytes);    /* "1.50 GiB" */
+struct short_text text_duration(double seconds); /* "0.42 s", "3 min 05 s" */
+
+/* A growing list that owns its strings. Zero it to start. */
+struct text_list {
+    char **items;
+    int count, capacity;
+};
+
+/* Takes `item` in any case. A NULL item reports that memory is out. */
+bool text_list_take(struct text_list *list, char *item, struct error *error);
+void text_list_free(struct text_list *list);
+
+#endif

@@ -1,0 +1,95 @@
+#include "tests/support/support.h"
+
+#include <ftw.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int enter_scratch_folder(void **state)
+{
+    const char *temporary = getenv("TMPDIR");
+    char *folder = NULL;
+    if (asprintf(&folder, "%s/fdkrecon-test-XXXXXX", temporary ? temporary : "/tmp") < 0)
+        return -1;
+    *state = folder;
+    return mkdtemp(folder) ? chdir(folder) : -1;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status, (void)kind, (void)position;
+    return remove(path);
+}
+
+int leave_scratch_folder(void **state)
+{
+    const int result = chdir("/") || nftw(*state, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    free(*state);
+    return result;
+}
+
+struct path path_under(const char *variable, const char *relative)
+{
+    struct path path = {""};
+    const char *folder = getenv(variable);
+    if (folder)
+        snprintf(path.text, sizeof path.text, "%s/%s", folder, relative);
+    if (!file_exists(path.text))
+        path.text[0] = '\0';
+    return path;
+}
+
+void write_bytes(const char *path, const void *bytes, size_t count)
+{
+    FILE *file = fopen(path, "wb");
+    require(file, "cannot create %s", path);
+    const bool is_written = fwrite(bytes, 1, count, file) == count;
+    require(fclose(file) == 0 && is_written, "cannot write %s", path);
+}
+
+void write_text(const char *path, const char *text)
+{
+    write_bytes(path, text, strlen(text));
+}
+
+bool file_exists(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+double random_fraction(uint64_t *seed)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return (double)(*seed >> 11) * 0x1p-53;
+}
+
+void fail_at(const char *file, int line, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    _fail(file, line);
+    abort();
+}
+
+void check_error(const char *file, int line, bool ok, const struct error *error, enum error_kind kind,
+                 const char *words)
+{
+    if (ok)
+        fail_at(file, line, "succeeded, but should have failed with \"%s\"", words);
+    if (error->kind != kind || !strstr(error->message, words))
+        fail_at(file, line, "wanted error kind %d with \"%s\", got kind %d: %s", kind, words, error->kind,
+                error->message);
+}
+
+void check_near(const char *file, int line, const char *name, double value, double wanted, double tolerance)
+{
+    if (!(fabs(value - wanted) <= tolerance))
+        fail_at(file, line, "%s is %.9g, not %.9g +- %.3g", name, value, wanted, tolerance);
+}

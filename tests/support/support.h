@@ -1,0 +1,50 @@
+/* What every test program needs: cmocka, scratch folders, and assertions on errors and numbers. */
+#ifndef FDK_TESTS_SUPPORT_H
+#define FDK_TESTS_SUPPORT_H
+
+#include "core/error.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+/* The exit status that tells CTest a program could not run. */
+enum { EXIT_SKIPPED = 77 };
+
+/* A test listed with this runs with a new, empty working directory, which is removed afterwards. */
+#define scratch_test(test) cmocka_unit_test_setup_teardown(test, enter_scratch_folder, leave_scratch_folder)
+int enter_scratch_folder(void **state);
+int leave_scratch_folder(void **state);
+
+/* Returned by value, so that a call can stand in an argument list. */
+struct path {
+    char text[4096];
+};
+
+/* A path under the folder that an environment variable names; empty if there is no such file. */
+struct path path_under(const char *variable, const char *relative);
+
+void write_bytes(const char *path, const void *bytes, size_t count);
+void write_text(const char *path, const char *text);
+bool file_exists(const char *path);
+
+/* Uniform in [0, 1), and the same on every machine. */
+double random_fraction(uint64_t *seed);
+
+/* Unlike cmocka's, these tell analysers that they do not come back from a failure. */
+_Noreturn void fail_at(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);
+#define require(condition, ...) ((condition) ? (void)0 : fail_at(__FILE__, __LINE__, __VA_ARGS__))
+#define assert_ok(call, error) require(call, "%s", (error)->message)
+
+/* The call fails with this kind of error, and the message holds `words`. */
+#define assert_error(call, error, kind, words) check_error(__FILE__, __LINE__, call, error, kind, words)
+void check_error(const char *file, int line, bool ok, const struct error *error, enum error_kind kind,
+                 const char *words);
+
+#define assert_near(value, wanted, tolerance) check_near(__FILE__, __LINE__, #value, value, wanted, tolerance)
+void check_near(const char *file, int line, const char *name, double value, double wanted, double tolerance);
+
+#endif
