@@ -1,0 +1,129 @@
+/* A job as its user described it: every value checked, every default filled in that needs no images. */
+#ifndef FDK_CONFIG_CONFIG_H
+#define FDK_CONFIG_CONFIG_H
+
+#include "core/grid.h"
+#include "core/phantom.h"
+#include "core/ramp.h"
+#include "io/file_set.h"
+
+struct cJSON;
+
+enum pixel_values { VALUES_INTENSITY, VALUES_TRANSMISSION, VALUES_ATTENUATION };
+
+/* Flats or darks. */
+struct field_config {
+    enum { FIELD_AUTO, FIELD_LEVEL, FIELD_IMAGES } kind;
+    double level;
+    struct file_set images;
+};
+
+struct projections_config {
+    struct file_set files;
+    struct field_config flats, darks;
+    enum pixel_values values;
+    bool allow_gaps;
+    int count; /* 0: those found */
+    int rotate_deg;
+    bool flip_columns, flip_rows;
+    int crop[4]; /* left, top, right, bottom */
+    int bin, every;
+};
+
+struct angles_config {
+    enum { ANGLES_NONE, ANGLES_STEP, ANGLES_RANGE, ANGLES_LIST, ANGLES_FILE } kind;
+    double start_deg, step_deg, range_deg;
+    bool includes_end;
+    double *list_deg;
+    int count; /* of the list */
+    char *path;
+};
+
+enum direction { DIRECTION_AS_GIVEN, DIRECTION_REVERSED, DIRECTION_AUTO };
+
+/* Where a number that may be "auto" came from. Its value is 0 unless it was given. */
+enum origin { ORIGIN_DEFAULT, ORIGIN_GIVEN, ORIGIN_AUTO };
+
+/* Either a rigid scanner with angles, or one of the two files of poses. */
+struct geometry_config {
+    struct scanner scanner;
+    struct angles_config angles;
+    enum direction direction;
+    enum origin axis_offset_origin, axis_tilt_origin;
+    char *vectors_path, *matrices_path; /* with matrices, scanner.pixel_mm is set too */
+};
+
+struct volume_config {
+    struct grid grid; /* zero where not given */
+    bool has_voxel, has_size, has_center;
+    bool mask;
+};
+
+enum { DEVICE_CPU = -1, MOST_WORKERS = 64 };
+
+struct devices_config {
+    int count; /* 0: "auto" */
+    int ordinals[MOST_WORKERS];
+};
+
+/* Zero stands for "choose". */
+struct compute_config {
+    struct devices_config devices;
+    int device_memory_mb, host_memory_mb, threads;
+    int lanes; /* the most views to a texel: 1, 2 or 4, which is the default */
+    int slabs;
+};
+
+struct phantom_config {
+    enum { PHANTOM_SHEPP_LOGAN, PHANTOM_ELLIPSOIDS } kind;
+    struct ellipsoid *ellipsoids;
+    int count;
+};
+
+struct simulation_config {
+    struct phantom_config phantom;
+    int detector[2]; /* columns, rows; zero if not given */
+    double photons;  /* through air, for each pixel; 0: no noise */
+    int seed;
+};
+
+/* Paths other than those in file sets have been joined to the config's folder. */
+struct config {
+    struct projections_config projections;
+    struct geometry_config geometry;
+    struct {
+        bool truncation;
+    } corrections;
+    struct {
+        enum ramp_window window;
+        double cutoff;
+    } filter;
+    struct volume_config volume;
+    struct {
+        char *path; /* a folder keeps its final "/" */
+        bool overwrite;
+    } output;
+    struct compute_config compute;
+    struct simulation_config simulation;
+
+    char *folder;
+    struct cJSON *document; /* as written, with the settings applied; owns the file sets' strings */
+};
+
+/* Which keys a command cannot do without. */
+enum config_purpose { PURPOSE_RECONSTRUCT, PURPOSE_ALIGN, PURPOSE_SIMULATE };
+
+/* Each setting is "section.key=value", as --set takes it. Free the config whether or not this succeeds. */
+bool config_load(const char *path, const char *const *settings, int setting_count,
+                 enum config_purpose purpose, struct config *config, struct error *error);
+void config_free(struct config *config);
+
+/* One section ("geometry", "volume", ...) as new JSON with its defaults written out, which config_load()
+ * would take back. It shows the struct's present values, so resolve "auto" in a copy first. NULL if memory is
+ * out. */
+struct cJSON *config_section_to_json(const struct config *config, const char *section);
+
+/* The reference of the keys, as a new string of Markdown tables. */
+char *config_describe_keys(void);
+
+#endif

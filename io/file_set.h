@@ -1,0 +1,35 @@
+/* Turns what a config says about files into their names. */
+#ifndef FDK_IO_FILE_SET_H
+#define FDK_IO_FILE_SET_H
+
+#include "core/text.h"
+
+/* Each entry is a file, a folder, or a pattern with *, ? and [...]. */
+struct file_set {
+    const char *base_folder; /* for relative entries; never taken as a pattern */
+    const char **entries;
+    int count;    /* 0 if there is no such set */
+    bool is_list; /* written as a list, whose order is the user's */
+};
+
+/* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
+char *path_within(const char *folder, const char *path);
+
+/* Lists the files: entry by entry, each in natural order, without hidden files. A folder gives its image
+ * files. An entry that matches nothing is refused. */
+bool file_set_list(const struct file_set *set, struct text_list *paths, struct error *error);
+
+/* Drops from `paths` the files that are also in `others`, however each is spelled. */
+bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error);
+
+/* Refuses a name that does not belong to the series. A break in the numbering is described in `gap`, which is
+ * left empty if there is none; a constant stride is no break. */
+bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
+                           struct error *error);
+
+/* Invents the names of `count` files that the set would list in that order, for writing a scan. A set that
+ * names a single file gives just that one, which is to hold every page. Any other list must have `count`
+ * entries. */
+bool file_set_invent(const struct file_set *set, int count, struct text_list *paths, struct error *error);
+
+#endif

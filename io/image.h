@@ -1,0 +1,62 @@
+/* Reading grey images. Each file format fills one `struct image_reader`. */
+#ifndef FDK_IO_IMAGE_H
+#define FDK_IO_IMAGE_H
+
+#include "core/error.h"
+#include "core/sample.h"
+#include "core/size.h"
+
+/* Wider or taller images are refused, so that a header that lies cannot exhaust memory. */
+enum { IMAGE_LONGEST_SIDE = 1 << 18 };
+
+struct image_format {
+    int columns, rows;
+    enum sample_type type; /* as delivered: stored types that have no sample_type are widened to one */
+    char stored_type[12];  /* as in the file: "uint12", "int16", "float64", ... */
+};
+
+struct image_reader;
+
+/* One image in a file. It holds no open handle, so any number of threads can read it at once. */
+struct image_page {
+    const char *path; /* not owned */
+    const struct image_reader *reader;
+    struct image_format format;
+    int index_in_file;
+    uint64_t locator;     /* the reader's own way back to this page */
+    bool is_plain;        /* rows lie back to back from plain_offset, in the delivered type */
+    bool is_byte_swapped; /* ... though in the other byte order */
+    bool is_white_zero;   /* tagged as a negative; the stored values are delivered all the same */
+    uint64_t plain_offset;
+    int rows_per_decode;    /* reading one row costs as much as reading this many; 1 if plain */
+    uint64_t scratch_bytes; /* the most that one image_read_rows() call allocates */
+};
+
+/* A growing list. Zero it to start. */
+struct page_list {
+    struct image_page *pages;
+    int count, capacity;
+};
+
+struct image_reader {
+    bool (*recognises)(const unsigned char first_bytes[8]);
+    bool (*index)(const char *path, struct page_list *list, struct error *error);
+    bool (*read_rows)(const struct image_page *page, struct span rows, void *samples, struct error *error);
+};
+
+bool page_list_add(struct page_list *list, const struct image_page *page, struct error *error);
+void page_list_free(struct page_list *list);
+
+/* Appends a file's pages, going by its content and not its name. Reads headers only, and refuses a file that
+ * is shorter than they say. `path` must outlive the pages. */
+bool image_index(const char *path, struct page_list *list, struct error *error);
+
+/* Fills `samples` with whole rows, in the page's delivered type. Touches no more of the file than it must. */
+bool image_read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error);
+
+static inline uint64_t image_row_bytes(const struct image_format *format)
+{
+    return (uint64_t)format->columns * sample_bytes(format->type);
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* The images of a list of files, checked to be alike. */
+#ifndef FDK_IO_SERIES_H
+#define FDK_IO_SERIES_H
+
+#include "core/pool.h"
+#include "core/text.h"
+#include "io/image.h"
+
+struct series {
+    struct text_list paths;
+    struct page_list list; /* every page of every file, in order */
+    struct image_format format;
+};
+
+/* Takes over `paths` and reads every header on the pool. A page whose size or type differs from most others'
+ * is refused by name. Free the series whether or not this succeeds. */
+bool series_open(struct text_list *paths, struct pool *pool, struct series *series, struct error *error);
+void series_free(struct series *series);
+
+#endif

@@ -1,0 +1,33 @@
+/* Writes a TIFF of equal, uncompressed pages whose pixels lie back to back, so that pages can be stored in
+ * any order and from any thread. It becomes a BigTIFF where a classic one cannot hold it. */
+#ifndef FDK_IO_TIFF_STACK_H
+#define FDK_IO_TIFF_STACK_H
+
+#include "core/error.h"
+#include "core/sample.h"
+#include "core/size.h"
+
+struct tiff_stack_shape {
+    int columns, rows, pages;
+    enum sample_type type;
+    double voxel_mm[3];     /* all zero to record no size */
+    const char *value_unit; /* "1/mm", or NULL */
+};
+
+struct tiff_stack;
+
+uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape);
+
+/* Creates the file, or empties it. */
+bool tiff_stack_create(const char *path, const struct tiff_stack_shape *shape, struct tiff_stack **stack,
+                       struct error *error);
+bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *samples, struct error *error);
+
+/* Frees the stack in any case. With `sync`, success means that the data is on the disk. */
+bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error);
+
+/* All three steps at once. */
+bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples, bool sync,
+                     struct error *error);
+
+#endif
