@@ -1,0 +1,66 @@
+/* The reference of the keys, from their table. */
+#include "config/value.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *absence_words(const struct key *key)
+{
+    if (key->default_words)
+        return key->default_words;
+    switch (key->need) {
+    case NEED_NEVER:
+        return "none";
+    case NEED_WITHOUT_POSES:
+        return "required without poses";
+    case NEED_WITHOUT_VECTORS:
+        return "required without `vectors`";
+    case NEED_TO_RECONSTRUCT:
+        return "required to reconstruct";
+    case NEED_TO_SIMULATE:
+        return "required to simulate";
+    default:
+        return "required";
+    }
+}
+
+static void write_supported(FILE *stream)
+{
+    for (const struct key *key = config_keys; key->name; key++) {
+        if (key->kind == &kind_section) {
+            fprintf(stream, "%s## %s\n\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
+                    ftell(stream) > 0 ? "\n" : "", key->name, key->help);
+        } else if (key->kind != &kind_unsupported) {
+            const char *tick = key->default_json ? "`" : "";
+            fprintf(stream, "| `%s` | %s | %s%s%s | %s |\n", key->name, key->kind->describe(key).text, tick,
+                    key->default_json ? key->default_json : absence_words(key), tick, key->help);
+        }
+    }
+}
+
+static void write_unsupported(FILE *stream)
+{
+    fputs("\n## Not supported in this version\n\n"
+          "These keys are refused, except with a value that asks for what the program does anyway.\n\n"
+          "| Key | Reserved for | What works |\n|---|---|---|\n",
+          stream);
+    for (const struct key *key = config_keys; key->name; key++)
+        if (key->kind == &kind_unsupported)
+            fprintf(stream, "| `%s` | %s | %s |\n", key->name, key->help, key->kind->describe(key).text);
+}
+
+char *config_describe_keys(void)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return NULL;
+    write_supported(stream);
+    write_unsupported(stream);
+    const bool failed = ferror(stream);
+    if (fclose(stream) == 0 && !failed)
+        return text;
+    free(text);
+    return NULL;
+}

@@ -1,0 +1,14 @@
+/* Strict JSON. cJSON lets some mistakes through and cannot explain the others, so the text is checked first.
+ */
+#ifndef FDK_CONFIG_JSON_TEXT_H
+#define FDK_CONFIG_JSON_TEXT_H
+
+#include "core/error.h"
+
+struct cJSON;
+
+/* A refusal gives the line, the column and the likely cause. Outside notes, strings may not hold control
+ * characters even as escapes, since "C:\temp" is valid JSON for a name with a tab in it. */
+bool json_text_parse(const char *text, struct cJSON **value, struct error *error);
+
+#endif

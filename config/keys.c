@@ -1,0 +1,237 @@
+#include "config/keys.h"
+
+#include "config/value.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MEMBER_OF(type, member) .offset = offsetof(type, member), .size = sizeof(((type *)NULL)->member)
+#define MEMBER(member) MEMBER_OF(struct config, member)
+#define AT(member) .offset = offsetof(struct config, member)
+#define FLAG(member) .flag_offset = offsetof(struct config, member)
+#define CHOICES(...)                                                                                         \
+    .choices = (const char *const[])                                                                         \
+    {                                                                                                        \
+        __VA_ARGS__, NULL                                                                                    \
+    }
+
+#define BETWEEN(least, most) .range = {.low = (least), .high = (most)}
+#define ANY BETWEEN(-INFINITY, INFINITY)
+#define NOT_ZERO .range = {.low = -INFINITY, .high = INFINITY, .excludes_zero = true}
+#define POSITIVE_UP_TO(most) .range = {.low = 0, .high = (most), .excludes_zero = true}
+#define POSITIVE POSITIVE_UP_TO(INFINITY)
+
+enum { LONGEST_SIDE = 262144, MOST_SLICES = 4194304, MOST_MIB = 1000000000 };
+
+/* Words are listed in the order of their enum. To support a key that is not yet, give it a kind and a member.
+ * The formatter would put each field on a line of its own. */
+/* clang-format off */
+const struct key config_keys[] = {
+    {"scanner", &kind_unsupported,
+     .help = "Taking the settings from a scanner's own file"},
+
+    {"projections", &kind_section,
+     .help = "The images, and how to turn them into line integrals."},
+    {"projections.files", &kind_files, AT(projections.files), .need = NEED_ALWAYS,
+     .help = "The views. Matches of a pattern or folder are sorted by the numbers in their names; a list is "
+             "taken in its own order; a single file gives all its pages."},
+    {"projections.flats", &kind_field, AT(projections.flats), POSITIVE, CHOICES("auto"),
+     .default_json = "\"auto\"",
+     .help = "The beam without the sample: images to average, one level for every pixel, or a level measured "
+             "from the air in the views."},
+    {"projections.darks", &kind_field, AT(projections.darks), ANY, .default_json = "0",
+     .help = "The detector without the beam: images to average, or one level for every pixel."},
+    {"projections.values", &kind_word, MEMBER(projections.values),
+     CHOICES("intensity", "transmission", "attenuation"), .default_json = "\"intensity\"",
+     .help = "What the pixels hold: raw counts, the fraction of the beam that passed, or line integrals. Only "
+             "raw counts take flats and darks."},
+    {"projections.allow_gaps", &kind_switch, MEMBER(projections.allow_gaps), .default_json = "false",
+     .help = "Go on although numbers are missing from the series of file names."},
+    {"projections.count", &kind_whole, MEMBER(projections.count), BETWEEN(1, MOST_VIEWS),
+     .need = NEED_TO_COUNT_VIEWS, .default_words = "as many as are found",
+     .help = "How many views the scan has, before `every` thins them. A simulation needs it unless the angles "
+             "or poses are listed."},
+    {"projections.rotate_deg", &kind_whole_choice, MEMBER(projections.rotate_deg),
+     CHOICES("0", "90", "180", "270"), .default_json = "0",
+     .help = "Turns each image counter-clockwise, as a viewer shows it, so that the axis stands upright."},
+    {"projections.flip_columns", &kind_switch, MEMBER(projections.flip_columns), .default_json = "false",
+     .help = "Swaps left and right in the turned image."},
+    {"projections.flip_rows", &kind_switch, MEMBER(projections.flip_rows), .default_json = "false",
+     .help = "Swaps top and bottom in the turned image."},
+    {"projections.crop", &kind_wholes, MEMBER(projections.crop), BETWEEN(0, LONGEST_SIDE),
+     .shape = "[left, top, right, bottom]", .default_json = "[0, 0, 0, 0]",
+     .help = "Unbinned pixels to cut from each edge of the turned and flipped image."},
+    {"projections.bin", &kind_whole, MEMBER(projections.bin), BETWEEN(1, LONGEST_SIDE), .default_json = "1",
+     .help = "Merges squares of this many pixels a side into their mean."},
+    {"projections.every", &kind_whole, MEMBER(projections.every), BETWEEN(1, MOST_VIEWS), .default_json = "1",
+     .help = "Keeps one view in this many."},
+
+    {"geometry", &kind_section,
+     .help = "The scanner. Pixels are those of the turned and flipped image, neither cropped nor binned."},
+    {"geometry.source_to_axis_mm", &kind_number, MEMBER(geometry.scanner.source_to_axis_mm), POSITIVE,
+     .need = NEED_WITHOUT_POSES, .rigid_only = true,
+     .help = "From the focal spot to the rotation axis."},
+    {"geometry.source_to_detector_mm", &kind_number, MEMBER(geometry.scanner.source_to_detector_mm), POSITIVE,
+     .need = NEED_WITHOUT_POSES, .rigid_only = true,
+     .help = "From the focal spot to the detector; no less than the distance to the axis."},
+    {"geometry.pixel_mm", &kind_number_or_each, MEMBER(geometry.scanner.pixel_mm), POSITIVE,
+     .shape = "[width, height]", .need = NEED_WITHOUT_VECTORS,
+     .help = "The detector's own pixel pitch, not scaled to the axis."},
+    {"geometry.angles_deg", &kind_angles, AT(geometry.angles), ANY,
+     .need = NEED_WITHOUT_POSES, .rigid_only = true,
+     .help = "The angle of each view. As angles rise, the sample turns clockwise seen from above."},
+    {"geometry.angles_deg.start", &kind_number, MEMBER(geometry.angles.start_deg), ANY, .default_json = "0",
+     .help = "The first view's angle."},
+    {"geometry.angles_deg.step", &kind_number, MEMBER(geometry.angles.step_deg), NOT_ZERO,
+     .help = "The turn from one view to the next. Give this or `range`."},
+    {"geometry.angles_deg.range", &kind_number, MEMBER(geometry.angles.range_deg), NOT_ZERO,
+     .help = "The turn over the whole scan, shared evenly among the views."},
+    {"geometry.angles_deg.includes_end", &kind_switch, MEMBER(geometry.angles.includes_end),
+     .default_json = "false",
+     .help = "Whether the last view stands at `start` + `range`, or one step before it."},
+    {"geometry.direction", &kind_word, MEMBER(geometry.direction), CHOICES("as-given", "reversed", "auto"),
+     .default_json = "\"as-given\"", .rigid_only = true,
+     .help = "Keeps the angles' sign, changes it, or lets the views decide."},
+    {"geometry.axis_offset_px", &kind_number_or_auto, MEMBER(geometry.scanner.axis_offset_px), ANY,
+     FLAG(geometry.axis_offset_origin), .default_words = "`0`", .rigid_only = true,
+     .help = "How many columns right of the image's middle the axis appears, at the height of the source."},
+    {"geometry.axis_tilt_deg", &kind_number_or_auto, MEMBER(geometry.scanner.axis_tilt_deg), BETWEEN(-45, 45),
+     FLAG(geometry.axis_tilt_origin), .default_words = "`0`", .rigid_only = true,
+     .help = "How far the top of the axis leans to the right in the image."},
+    {"geometry.row_offset_px", &kind_number, MEMBER(geometry.scanner.row_offset_px), ANY,
+     .default_json = "0", .rigid_only = true,
+     .help = "How many rows below the image's middle the source's plane meets the detector."},
+    {"geometry.detector_yaw_deg", &kind_number, MEMBER(geometry.scanner.detector_yaw_deg), BETWEEN(-60, 60),
+     .default_json = "0", .rigid_only = true,
+     .help = "How far the detector's right edge is swung away from the source."},
+    {"geometry.detector_pitch_deg", &kind_number, MEMBER(geometry.scanner.detector_pitch_deg), BETWEEN(-60, 60),
+     .default_json = "0", .rigid_only = true,
+     .help = "How far the detector's bottom edge is swung away from the source."},
+    {"geometry.vectors", &kind_path, MEMBER(geometry.vectors_path),
+     .help = "Poses that replace the keys above, as in ASTRA's `cone_vec`: for each view, x, y and z in mm of "
+             "the source, the detector's middle, the step to the next column and the step to the next row."},
+    {"geometry.matrices", &kind_path, MEMBER(geometry.matrices_path),
+     .help = "Poses that replace the keys above but `pixel_mm`: for each view, the three rows of a 3x4 matrix "
+             "that takes a point in mm to its column and row."},
+
+    {"corrections", &kind_section,
+     .help = "Repairs to the views."},
+    {"corrections.truncation", &kind_switch, MEMBER(corrections.truncation), .default_json = "true",
+     .help = "Extends rows before filtering where the sample is wider than the detector."},
+    {"corrections.bad_pixels", &kind_unsupported, .default_json = "false",
+     .help = "Repairing dead and hot pixels"},
+    {"corrections.zingers", &kind_unsupported, .default_json = "false",
+     .help = "Removing zingers"},
+    {"corrections.rings", &kind_unsupported, .default_json = "false",
+     .help = "Suppressing rings"},
+    {"corrections.flux", &kind_unsupported, .default_json = "false",
+     .help = "Evening out the source's flux"},
+    {"corrections.beam_hardening", &kind_unsupported, .default_json = "false",
+     .help = "Correcting beam hardening"},
+
+    {"filter", &kind_section,
+     .help = "The ramp filter."},
+    {"filter.window", &kind_word, MEMBER(filter.window),
+     CHOICES("ram-lak", "shepp-logan", "cosine", "hamming", "hann"), .default_json = "\"ram-lak\"",
+     .help = "The first is the sharpest; the others trade detail for less noise."},
+    {"filter.cutoff", &kind_number, MEMBER(filter.cutoff), POSITIVE_UP_TO(1), .default_json = "1",
+     .help = "Where the window ends, with 1 for the Nyquist frequency."},
+
+    {"volume", &kind_section,
+     .help = "The voxels to compute. z runs up the axis, from the source's plane."},
+    {"volume.voxel_mm", &kind_number_or_each, MEMBER(volume.grid.voxel_mm), POSITIVE, .shape = "[x, y, z]",
+     FLAG(volume.has_voxel), .default_words = "a binned pixel's width at the axis",
+     .help = "The spacing of the voxels."},
+    {"volume.size", &kind_wholes, MEMBER(volume.grid.size),
+     .range = {.low = 1, .high = LONGEST_SIDE, .last_high = MOST_SLICES}, .shape = "[x, y, z]",
+     FLAG(volume.has_size), .default_words = "enough for the field of view",
+     .help = "The number of voxels along each axis."},
+    {"volume.center_mm", &kind_numbers, MEMBER(volume.grid.center_mm), ANY, .shape = "[x, y, z]",
+     FLAG(volume.has_center), .default_words = "the origin; without `size`, the middle of the field of view",
+     .help = "Where the middle of the volume lies."},
+    {"volume.mask", &kind_switch, MEMBER(volume.mask), .default_json = "true",
+     .help = "Writes 0 outside the cylinder that the detector sees."},
+
+    {"output", &kind_section,
+     .help = "The result: attenuation in 1/mm, as 32-bit floats."},
+    {"output.path", &kind_path, MEMBER(output.path), .need = NEED_TO_RECONSTRUCT,
+     .help = "Where the volume goes. The ending chooses the format; a final `/` means a folder of TIFF slices."},
+    {"output.overwrite", &kind_switch, MEMBER(output.overwrite), .default_json = "false",
+     .help = "Lets the result take the place of an earlier one."},
+    {"output.type", &kind_unsupported, .default_json = "\"float32\"",
+     .help = "Writing integer voxels"},
+    {"output.range", &kind_unsupported, .default_json = "\"auto\"",
+     .help = "Scaling values to an integer type"},
+    {"output.water_per_mm", &kind_unsupported,
+     .help = "Writing Hounsfield units"},
+    {"output.compress", &kind_unsupported, .default_json = "false",
+     .help = "Compressing the volume"},
+    {"output.report", &kind_unsupported, .default_json = "false",
+     .help = "Writing an HTML report"},
+
+    {"compute", &kind_section,
+     .help = "What the run may use."},
+    {"compute.devices", &kind_devices, AT(compute.devices), BETWEEN(0, 1023), .default_json = "\"auto\"",
+     .help = "Each entry of a list is one worker, and may repeat. `\"auto\"` takes all GPUs, or the CPU if there "
+             "is none."},
+    {"compute.device_memory_mb", &kind_whole, MEMBER(compute.device_memory_mb), BETWEEN(1, MOST_MIB),
+     .default_words = "the free memory",
+     .help = "The most MiB that one worker may take, on a GPU or on the CPU."},
+    {"compute.host_memory_mb", &kind_whole, MEMBER(compute.host_memory_mb), BETWEEN(1, MOST_MIB),
+     .default_words = "what the machine and the cgroup allow",
+     .help = "The most MiB of main memory that the process may take."},
+    {"compute.threads", &kind_whole, MEMBER(compute.threads), BETWEEN(1, 1024),
+     .default_words = "the cores that the process may use",
+     .help = "The most threads that compute at once."},
+    {"compute.lanes", &kind_whole_choice, MEMBER(compute.lanes), CHOICES("1", "2", "4"), .default_json = "4",
+     .help = "The most views packed in one texel. 1 is the plain float32 path."},
+    {"compute.slabs", &kind_whole, MEMBER(compute.slabs), BETWEEN(1, MOST_SLICES),
+     .default_words = "chosen by the planner",
+     .help = "Cuts the volume into at least this many equal slabs."},
+
+    {"simulation", &kind_section,
+     .help = "The scan that `fdkrecon simulate` makes."},
+    {"simulation.detector", &kind_wholes, MEMBER(simulation.detector), BETWEEN(1, LONGEST_SIDE),
+     .shape = "[columns, rows]", .need = NEED_TO_SIMULATE,
+     .help = "The size of the images."},
+    {"simulation.photons", &kind_number, MEMBER(simulation.photons), POSITIVE, .default_words = "no noise",
+     .help = "Adds Poisson noise, for this many photons in a pixel that sees only air."},
+    {"simulation.seed", &kind_whole, MEMBER(simulation.seed), BETWEEN(0, INT32_MAX), .default_json = "0",
+     .help = "The same seed gives the same noise."},
+    {"simulation.phantom", &kind_phantom, AT(simulation.phantom), .default_json = "\"shepp-logan\"",
+     .help = "The sample. Each ellipsoid is an object with the keys below; attenuations add where they overlap."},
+    {"simulation.phantom.center_mm", &kind_numbers, MEMBER_OF(struct ellipsoid, center_mm), ANY,
+     .shape = "[x, y, z]", .default_json = "[0, 0, 0]",
+     .help = "Where the ellipsoid lies."},
+    {"simulation.phantom.radii_mm", &kind_number_or_each, MEMBER_OF(struct ellipsoid, radii_mm), POSITIVE,
+     .shape = "[x, y, z]", .need = NEED_IN_ELLIPSOID,
+     .help = "Its half-axes; one number makes a ball."},
+    {"simulation.phantom.turn_deg", &kind_number, MEMBER_OF(struct ellipsoid, turn_deg), ANY,
+     .default_json = "0",
+     .help = "Its turn about z, counter-clockwise seen from above."},
+    {"simulation.phantom.attenuation_per_mm", &kind_number, MEMBER_OF(struct ellipsoid, attenuation_per_mm), ANY,
+     .need = NEED_IN_ELLIPSOID,
+     .help = "What it adds; a negative value hollows out another."},
+    {0},
+};
+/* clang-format on */
+
+const struct key *key_find(const char *name)
+{
+    for (const struct key *key = config_keys; key->name; key++)
+        if (strcmp(key->name, name) == 0)
+            return key;
+    return NULL;
+}
+
+const char *key_leaf(const struct key *key)
+{
+    const char *dot = strrchr(key->name, '.');
+    return dot ? dot + 1 : key->name;
+}
+
+bool key_is_in(const struct key *key, const char *scope)
+{
+    const size_t length = strlen(scope);
+    return strncmp(key->name, scope, length) == 0 && key_leaf(key) == key->name + length + (length > 0);
+}

@@ -1,0 +1,55 @@
+/* The table of keys. Reading, defaults, printing and the reference all follow from it. */
+#ifndef FDK_CONFIG_KEYS_H
+#define FDK_CONFIG_KEYS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MOST_VIEWS = 4000000 };
+
+/* Bounds are inclusive, and infinite where there is none. */
+struct range {
+    double low, high;
+    bool excludes_zero;
+    double last_high; /* if not 0, replaces `high` for a list's last number */
+};
+
+enum need {
+    NEED_NEVER,
+    NEED_ALWAYS,
+    NEED_WITHOUT_POSES,   /* unless geometry.vectors or geometry.matrices is given */
+    NEED_WITHOUT_VECTORS, /* matrices do not hold the pixel's size */
+    NEED_TO_RECONSTRUCT,
+    NEED_TO_SIMULATE,
+    NEED_TO_COUNT_VIEWS, /* to simulate, where nothing else tells how many views there are */
+    NEED_IN_ELLIPSOID,
+};
+
+struct key {
+    const char *name; /* dotted; the part before the last dot is the key's scope */
+    const struct value_kind *kind;
+    size_t offset, size; /* of the member in struct config, or in struct ellipsoid for a phantom's keys */
+    size_t flag_offset;  /* if not 0, of a bool that says the key was given, or of its enum origin */
+    struct range range;
+    const char *shape;          /* what a list's numbers stand for */
+    const char *const *choices; /* ends with NULL */
+    const char *default_json;   /* read as if the user had written it; with none, the member stays zero */
+    const char *default_words;  /* what the reference says where there is no default_json */
+    enum need need;
+    bool rigid_only; /* a file of poses takes its place */
+    const char *help;
+};
+
+/* Ends with a row that has no name. */
+extern const struct key config_keys[];
+
+/* NULL if there is no such key. */
+const struct key *key_find(const char *name);
+
+/* The name without its scope. */
+const char *key_leaf(const struct key *key);
+
+/* Whether the key stands directly in the object of that dotted name; "" is the whole config. */
+bool key_is_in(const struct key *key, const char *scope);
+
+#endif

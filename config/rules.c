@@ -1,0 +1,115 @@
+#include "config/rules.h"
+
+#include <stdio.h>
+
+static void blame(struct reader *reader, const char *name, const char *rival)
+{
+    snprintf(reader->place, sizeof reader->place, "%s", name);
+    reader->rival = rival;
+}
+
+static bool has_poses(const struct geometry_config *geometry)
+{
+    return geometry->vectors_path || geometry->matrices_path;
+}
+
+static bool check_poses_stand_alone(struct reader *reader)
+{
+    const struct geometry_config *geometry = &reader->config->geometry;
+    if (!has_poses(geometry))
+        return true;
+    const char *poses = geometry->vectors_path ? "geometry.vectors" : "geometry.matrices";
+    if (geometry->vectors_path && geometry->matrices_path) {
+        blame(reader, "geometry.matrices", poses);
+        return REFUSE(reader->error, "cannot be used with %s; keep one of them", poses);
+    }
+    for (const struct key *key = config_keys; key->name; key++) {
+        const cJSON *value = json_find(reader->config->document, key->name);
+        if (key->rigid_only && value && !json_is_word(value, "as-given")) {
+            blame(reader, key->name, poses);
+            return REFUSE(
+                reader->error,
+                "cannot be used with %s, which gives each view's whole geometry; remove one of them", poses);
+        }
+    }
+    return true;
+}
+
+/* Why the key must be there, to follow "is missing"; NULL if it need not. */
+static const char *reason_needed(const struct config *config, enum config_purpose purpose, enum need need)
+{
+    const struct geometry_config *geometry = &config->geometry;
+    const bool angles_are_even =
+        geometry->angles.kind == ANGLES_STEP || geometry->angles.kind == ANGLES_RANGE;
+    switch (need) {
+    case NEED_ALWAYS:
+        return "";
+    case NEED_WITHOUT_POSES:
+        return has_poses(geometry) ? NULL : "";
+    case NEED_WITHOUT_VECTORS:
+        return geometry->vectors_path ? NULL : geometry->matrices_path ? ", and matrices do not hold it" : "";
+    case NEED_TO_RECONSTRUCT:
+        return purpose == PURPOSE_RECONSTRUCT ? "" : NULL;
+    case NEED_TO_SIMULATE:
+        return purpose == PURPOSE_SIMULATE ? ", and a simulation needs it" : NULL;
+    case NEED_TO_COUNT_VIEWS:
+        return purpose == PURPOSE_SIMULATE && angles_are_even
+                   ? ", and a simulation needs it unless the angles are listed"
+                   : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static bool check_required(struct reader *reader, enum config_purpose purpose)
+{
+    for (const struct key *key = config_keys; key->name; key++) {
+        const char *reason = reason_needed(reader->config, purpose, key->need);
+        if (reason && !json_find(reader->config->document, key->name)) {
+            blame(reader, key->name, NULL);
+            return REFUSE(reader->error, "is missing%s; expected %s", reason, key->kind->describe(key).text);
+        }
+    }
+    return true;
+}
+
+/* Equal distances describe a virtual detector on the axis. */
+static bool check_distances(struct reader *reader)
+{
+    const struct scanner *scanner = &reader->config->geometry.scanner;
+    if (scanner->source_to_detector_mm >= scanner->source_to_axis_mm)
+        return true;
+    blame(reader, "geometry.source_to_detector_mm", "geometry.source_to_axis_mm");
+    return REFUSE(reader->error,
+                  "found %s, less than geometry.source_to_axis_mm (%s); the two are probably swapped. Both "
+                  "are measured from the source",
+                  json_number_text(scanner->source_to_detector_mm).text,
+                  json_number_text(scanner->source_to_axis_mm).text);
+}
+
+static bool check_fields(struct reader *reader)
+{
+    const struct projections_config *projections = &reader->config->projections;
+    const struct field_config *flats = &projections->flats, *darks = &projections->darks;
+    const bool has_flats = flats->kind != FIELD_AUTO,
+               has_darks = darks->kind == FIELD_IMAGES || darks->level != 0;
+    if (projections->values != VALUES_INTENSITY && (has_flats || has_darks)) {
+        blame(reader, has_flats ? "projections.flats" : "projections.darks", "projections.values");
+        return REFUSE(
+            reader->error,
+            "would be ignored, since projections.values is %s; remove it, or set the values to \"intensity\"",
+            json_show(json_find(reader->config->document, "projections.values")).text);
+    }
+    if (flats->kind == FIELD_LEVEL && darks->kind == FIELD_LEVEL && flats->level <= darks->level) {
+        blame(reader, "projections.flats", "projections.darks");
+        return REFUSE(reader->error, "found %s; expected a level above that of projections.darks (%s)",
+                      json_number_text(flats->level).text, json_number_text(darks->level).text);
+    }
+    return true;
+}
+
+bool rules_check(struct reader *reader, enum config_purpose purpose)
+{
+    return check_poses_stand_alone(reader) && check_required(reader, purpose) && check_distances(reader) &&
+           check_fields(reader);
+}

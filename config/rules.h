@@ -1,0 +1,9 @@
+/* What must hold between keys, once each has been read. */
+#ifndef FDK_CONFIG_RULES_H
+#define FDK_CONFIG_RULES_H
+
+#include "config/value.h"
+
+bool rules_check(struct reader *reader, enum config_purpose purpose);
+
+#endif

@@ -1,0 +1,107 @@
+#include "config/settings.h"
+
+#include "config/json_text.h"
+#include "config/json_value.h"
+#include "config/key_names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool parse_value(const char *text, cJSON **value, struct error *error)
+{
+    struct error syntax;
+    if (json_text_parse(text, value, &syntax))
+        return true;
+    /* Taken as a string, a mistyped object would pass for a file's name. A pattern may start with "[". */
+    if (text[0] == '{' || text[0] == '"')
+        return REFUSE(
+            error,
+            "the value is not valid JSON: %s (a shell drops double quotes unless single ones surround them)",
+            syntax.message);
+    *value = cJSON_CreateString(text);
+    return *value || OUT_OF_MEMORY(error, "a setting");
+}
+
+/* Takes `value` in any case. A key that is there keeps its place. */
+static bool put(cJSON *object, const char *name, cJSON *value, struct error *error)
+{
+    if (value && (cJSON_GetObjectItemCaseSensitive(object, name)
+                      ? cJSON_ReplaceItemInObjectCaseSensitive(object, name, value)
+                      : cJSON_AddItemToObject(object, name, value)))
+        return true;
+    cJSON_Delete(value);
+    return OUT_OF_MEMORY(error, "a setting");
+}
+
+/* Steps into an object's member, making it an object if it is absent or still to be filled in. */
+static bool enter(cJSON **object, const char *name, struct error *error)
+{
+    const cJSON *member = cJSON_GetObjectItemCaseSensitive(*object, name);
+    if (!member || cJSON_IsNull(member)) {
+        if (!put(*object, name, cJSON_CreateObject(), error))
+            return false;
+    } else if (!cJSON_IsObject(member)) {
+        return REFUSE(error, "%s is %s, which holds no keys; set it as a whole", name,
+                      json_show(member).text);
+    }
+    *object = cJSON_GetObjectItemCaseSensitive(*object, name);
+    return true;
+}
+
+static bool is_dotted_name(const char *name)
+{
+    enum { LONGEST = 200 }; /* which also bounds the nesting */
+    const size_t length = strlen(name);
+    return length > 0 && length <= LONGEST && name[0] != '.' && name[length - 1] != '.' &&
+           !strstr(name, "..");
+}
+
+/* Takes `value` in any case, and cuts `name` at its dots. */
+static bool store(cJSON *document, char *name, cJSON *value, struct error *error)
+{
+    /* A misspelled removal would leave no trace in the document, so its name is checked here. */
+    const bool removes = cJSON_IsNull(value);
+    bool ok = true;
+    if (!removes || json_find(document, name)) {
+        cJSON *object = document;
+        char *rest = name;
+        const char *part = strsep(&rest, ".");
+        for (; ok && rest; part = strsep(&rest, "."))
+            ok = enter(&object, part, error);
+        if (ok && !removes)
+            return put(object, part, value, error);
+        if (ok)
+            cJSON_DeleteItemFromObjectCaseSensitive(object, part);
+    } else {
+        ok = key_check_name(name, error);
+    }
+    cJSON_Delete(value);
+    return ok;
+}
+
+bool setting_apply(const char *setting, cJSON *document, struct error *error)
+{
+    const size_t length = strcspn(setting, "=");
+    char *name = strndup(setting, length);
+    if (!name)
+        return OUT_OF_MEMORY(error, "a setting");
+    cJSON *value = NULL;
+    const bool ok =
+        setting[length] && is_dotted_name(name)
+            ? parse_value(setting + length + 1, &value, error) && store(document, name, value, error)
+            : REFUSE(error, "expected section.key=value, as in filter.window=hann");
+    free(name);
+    return ok;
+}
+
+bool setting_covers(const char *setting, const char *name)
+{
+    const size_t length = strcspn(setting, "=");
+    return strncmp(setting, name, length) == 0 && (!name[length] || strchr(".[", name[length]));
+}
+
+bool setting_lies_within(const char *setting, const char *name)
+{
+    const size_t length = strlen(name);
+    return strncmp(setting, name, length) == 0 && setting[length] == '.';
+}
