@@ -15,6 +15,9 @@ struct file_set {
 /* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
 char *path_within(const char *folder, const char *path);
 
+/* Creates the missing folders that lead to `path`: all that stand before its last slash. */
+bool path_create_parents(const char *path, struct error *error);
+
 /* Lists the files: entry by entry, each in natural order, without hidden files. A folder gives its image
  * files. An entry that matches nothing is refused. */
 bool file_set_list(const struct file_set *set, struct text_list *paths, struct error *error);

@@ -1,0 +1,148 @@
+#include "io/file.h"
+
+#include "core/size.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void file_explain(struct error *error, int code, const char *verb, const char *path)
+{
+    enum error_kind kind = ERROR_FAILED;
+    const char *reason = strerror(code);
+    switch (code) {
+    case ENOSPC:
+        reason = "the disk is full; free some space or write elsewhere";
+        break;
+    case EDQUOT:
+        reason = "the disk quota is reached; free some space or write elsewhere";
+        break;
+    case EFBIG:
+        reason = "the limit on a file's size is reached (ulimit -f, or the file system's own); raise it or "
+                 "write smaller files";
+        break;
+    case ENOENT:
+    case ENOTDIR:
+    case EISDIR:
+    case EACCES:
+    case EPERM:
+    case EROFS:
+    case ELOOP:
+    case ENXIO:
+    case EEXIST:
+    case ENAMETOOLONG:
+        kind = ERROR_REFUSED;
+        break;
+    default:
+        break;
+    }
+    error_set(error, kind, "cannot %s %s: %s", verb, path, reason);
+}
+
+bool input_open(const char *path, struct input_file *file, struct error *error)
+{
+    *file = (struct input_file){.path = path, .descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    if (file->descriptor < 0)
+        return FILE_ERROR(error, errno, "open", path);
+
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0) {
+        file_explain(error, errno, "examine", path);
+    } else if (!S_ISREG(status.st_mode)) {
+        error_set(error, ERROR_REFUSED, "%s is a %s; a regular file is needed", path,
+                  S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+    } else {
+        file->bytes = (uint64_t)status.st_size;
+        return true;
+    }
+    input_close(file);
+    return false;
+}
+
+void input_close(const struct input_file *file)
+{
+    close(file->descriptor);
+}
+
+static bool refuse_cut(const char *path, uint64_t found_bytes, uint64_t needed_bytes, struct error *error)
+{
+    return REFUSE(error,
+                  "%s is cut short: it has %" PRIu64 " bytes and needs at least %" PRIu64
+                  "; copy it again, or wait until it is written",
+                  path, found_bytes, needed_bytes);
+}
+
+bool input_holds(const struct input_file *file, uint64_t offset, uint64_t count, struct error *error)
+{
+    const uint64_t end = size_add(offset, count);
+    return end <= file->bytes || refuse_cut(file->path, file->bytes, end, error);
+}
+
+bool input_read(const struct input_file *file, uint64_t offset, void *bytes, size_t count,
+                struct error *error)
+{
+    if (!input_holds(file, offset, count, error))
+        return false;
+    for (size_t done = 0; done < count;) {
+        const ssize_t got =
+            pread(file->descriptor, (char *)bytes + done, count - done, (off_t)(offset + done));
+        if (got == 0)
+            return refuse_cut(file->path, offset + done, offset + count, error);
+        if (got < 0 && errno != EINTR)
+            return FILE_ERROR(error, errno, "read", file->path);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+bool output_write(int descriptor, const char *path, uint64_t offset, const void *bytes, size_t count,
+                  struct error *error)
+{
+    for (size_t done = 0; done < count;) {
+        const ssize_t put =
+            pwrite(descriptor, (const char *)bytes + done, count - done, (off_t)(offset + done));
+        if (put == 0 || (put < 0 && errno != EINTR))
+            return FILE_ERROR(error, put == 0 ? ENOSPC : errno, "write", path);
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return true;
+}
+
+bool output_sync(int descriptor, const char *path, struct error *error)
+{
+    while (fsync(descriptor) != 0 && errno != EINVAL && errno != ENOTSUP)
+        if (errno != EINTR)
+            return FILE_ERROR(error, errno, "sync", path);
+    return true;
+}
+
+bool path_exists(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+bool path_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_parent(const char *path)
+{
+    char *copy = strdup(path);
+    char *parent = copy ? strdup(dirname(copy)) : NULL;
+    free(copy);
+    return parent;
+}

@@ -1,0 +1,45 @@
+/* System calls on files, with their failures put into words. Private to this layer. */
+#ifndef FDK_IO_FILE_H
+#define FDK_IO_FILE_H
+
+#include "core/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* "cannot VERB PATH: reason". It is a refusal where errno's `code` blames the path, else a failure. */
+void file_explain(struct error *error, int code, const char *verb, const char *path);
+#define FILE_ERROR(error, code, verb, path) (file_explain(error, code, verb, path), false)
+
+struct input_file {
+    const char *path; /* not owned */
+    int descriptor;
+    uint64_t bytes;
+};
+
+/* Refuses anything but a regular file, without waiting on a pipe. */
+bool input_open(const char *path, struct input_file *file, struct error *error);
+void input_close(const struct input_file *file);
+
+/* Both refuse a file that ends before the last of these bytes. */
+bool input_holds(const struct input_file *file, uint64_t offset, uint64_t count, struct error *error);
+bool input_read(const struct input_file *file, uint64_t offset, void *bytes, size_t count,
+                struct error *error);
+
+bool output_write(int descriptor, const char *path, uint64_t offset, const void *bytes, size_t count,
+                  struct error *error);
+
+/* Succeeds on file systems that have no way to sync. */
+bool output_sync(int descriptor, const char *path, struct error *error);
+
+/* These follow symbolic links, except path_exists(). */
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+/* What follows the last slash. */
+const char *path_name(const char *path);
+
+/* A new string: the folder that holds `path`, which may be "." or "/". */
+char *path_parent(const char *path);
+
+#endif

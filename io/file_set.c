@@ -1,0 +1,290 @@
+#include "io/file_set.h"
+
+#include "core/size.h"
+#include "io/file.h"
+#include "io/numbering.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+enum { INVENTED_DIGITS = 5 };
+
+char *path_within(const char *folder, const char *path)
+{
+    if (path[0] == '/' || !folder || !folder[0] || strcmp(folder, ".") == 0)
+        return strdup(path);
+    return text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", path);
+}
+
+bool path_create_parents(const char *path, struct error *error)
+{
+    char *folder = strdup(path);
+    if (!folder)
+        return OUT_OF_MEMORY(error, "a path");
+    bool ok = true;
+    for (char *slash = strchr(folder + strspn(folder, "/"), '/'); ok && slash;
+         slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        const int code = mkdir(folder, 0777) == 0 ? 0 : errno;
+        if (code && !path_is_folder(folder))
+            ok = FILE_ERROR(error, code == EEXIST ? ENOTDIR : code, "create the folder", folder);
+        *slash = '/';
+    }
+    free(folder);
+    return ok;
+}
+
+/* How much of an entry's path is taken letter for letter: the base folder, and every further folder that
+ * exists under that very name. */
+static size_t literal_length(char *path, const char *entry)
+{
+    size_t length = strlen(path) - strlen(entry);
+    for (char *slash = strchr(path + length, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        const bool is_literal = slash == path || path_is_folder(path);
+        *slash = '/';
+        if (!is_literal)
+            break;
+        length = (size_t)(slash - path) + 1;
+    }
+    return length;
+}
+
+/* What file managers leave beside the data. */
+static bool is_clutter(const char *name)
+{
+    return name[0] == '.' || strcasecmp(name, "Thumbs.db") == 0 || strcasecmp(name, "desktop.ini") == 0 ||
+           text_ends_with(name, ":Zone.Identifier");
+}
+
+static bool is_image_name(const char *name)
+{
+    return text_ends_with(name, ".tif") || text_ends_with(name, ".tiff") || text_ends_with(name, ".png");
+}
+
+static bool list_folder(const char *path, struct text_list *paths, struct error *error)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return FILE_ERROR(error, errno, "list", path);
+    const int first = paths->count;
+    bool ok = true;
+    while (ok) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            ok = errno == 0 || FILE_ERROR(error, errno, "list", path);
+            break;
+        }
+        if (is_clutter(entry->d_name) || !is_image_name(entry->d_name))
+            continue;
+        char *file = path_within(path, entry->d_name);
+        if (file && entry->d_type != DT_REG && path_is_folder(file))
+            free(file);
+        else
+            ok = text_list_take(paths, file, error);
+    }
+    closedir(folder);
+    return ok && (paths->count > first ||
+                  REFUSE(error,
+                         "the folder %s holds no .tif, .tiff or .png files; name the folder that does, or "
+                         "give a pattern",
+                         path));
+}
+
+static bool refuse_unmatched(const char *path, size_t literal, struct error *error)
+{
+    const char *rest = path + literal;
+    if (strchr(rest, '\\'))
+        return REFUSE(error, "no file matches %s; folders are separated by /, not \\", path);
+    if (strchr(rest, '/') && strcspn(rest, "/") < strcspn(rest, "*?["))
+        return REFUSE(error, "no file matches %s: there is no folder %.*s", path,
+                      (int)(literal + strcspn(rest, "/")), path);
+    return REFUSE(error, "no file matches %s; check its spelling, including upper and lower case", path);
+}
+
+static bool list_matches(const char *path, size_t literal, struct text_list *paths, struct error *error)
+{
+    char *pattern = malloc(2 * strlen(path) + 1);
+    if (!pattern)
+        return OUT_OF_MEMORY(error, "a pattern");
+    char *end = pattern;
+    for (size_t i = 0; path[i]; i++) {
+        if (path[i] == '\\' || (i < literal && strchr("*?[", path[i])))
+            *end++ = '\\';
+        *end++ = path[i];
+    }
+    *end = '\0';
+
+    glob_t found = {0};
+    const int first = paths->count;
+    bool ok = glob(pattern, GLOB_MARK | GLOB_NOSORT, NULL, &found) != GLOB_NOSPACE ||
+              OUT_OF_MEMORY(error, "a list of names");
+    for (size_t i = 0; ok && i < found.gl_pathc; i++) {
+        const char *name = path_name(found.gl_pathv[i]);
+        if (name[0] && !is_clutter(name))
+            ok = text_list_take(paths, strdup(found.gl_pathv[i]), error);
+    }
+    globfree(&found);
+    free(pattern);
+    return ok && (paths->count > first || refuse_unmatched(path, literal, error));
+}
+
+static bool list_entry(const char *base_folder, const char *entry, struct text_list *paths,
+                       struct error *error)
+{
+    if (!entry[0])
+        return REFUSE(error, "an empty name; give a file, a folder or a pattern");
+    char *path = path_within(base_folder, entry);
+    if (!path)
+        return OUT_OF_MEMORY(error, "a path");
+    const int first = paths->count;
+    bool ok;
+    if (path_is_folder(path))
+        ok = list_folder(path, paths, error);
+    else if (path_exists(path))
+        ok = text_list_take(paths, strdup(path), error);
+    else if (errno == EACCES)
+        ok = FILE_ERROR(error, EACCES, "look for", path);
+    else
+        ok = list_matches(path, literal_length(path, entry), paths, error);
+    free(path);
+    return ok && numbering_sort(paths->items + first, paths->count - first, error);
+}
+
+bool file_set_list(const struct file_set *set, struct text_list *paths, struct error *error)
+{
+    for (int i = 0; i < set->count; i++)
+        if (!list_entry(set->base_folder, set->entries[i], paths, error))
+            return false;
+    return true;
+}
+
+/* Inode numbers would not do: hard links to one file are different members of a series. */
+static char *canonical_path(const char *path)
+{
+    char *canonical = realpath(path, NULL);
+    return canonical ? canonical : strdup(path);
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error)
+{
+    if (others->count <= 0)
+        return true;
+    struct text_list unwanted = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < others->count; i++)
+        ok = text_list_take(&unwanted, canonical_path(others->items[i]), error);
+    if (ok)
+        qsort(unwanted.items, (size_t)unwanted.count, sizeof(char *), compare_texts);
+
+    int kept = 0;
+    for (int i = 0; i < paths->count; i++) {
+        char *canonical = ok ? canonical_path(paths->items[i]) : NULL;
+        ok = ok && (canonical || OUT_OF_MEMORY(error, "a path"));
+        if (ok && bsearch(&canonical, unwanted.items, (size_t)unwanted.count, sizeof(char *), compare_texts))
+            free(paths->items[i]);
+        else
+            paths->items[kept++] = paths->items[i];
+        free(canonical);
+    }
+    paths->count = kept;
+    text_list_free(&unwanted);
+    return ok;
+}
+
+static int digits_of(int number)
+{
+    int digits = 1;
+    for (; number >= 10; number /= 10)
+        digits++;
+    return digits;
+}
+
+/* The length of the wildcard at `text` if a digit can stand for it, else 0. */
+static size_t digit_wildcard_length(const char *text)
+{
+    if (strncmp(text, "[0-9]", 5) == 0)
+        return 5;
+    return text[0] == '*' || text[0] == '?';
+}
+
+/* The first run of wildcards, which starts at `run`, becomes the number. Later stars match nothing. */
+static bool invent_from_pattern(const char *path, const char *run, int count, struct text_list *paths,
+                                struct error *error)
+{
+    int digits = 0;
+    bool has_star = false;
+    const char *rest = run;
+    for (; digit_wildcard_length(rest); rest += digit_wildcard_length(rest)) {
+        has_star |= *rest == '*';
+        digits += *rest != '*';
+    }
+    if (strpbrk(rest, "?["))
+        return REFUSE(error, "cannot make up names that match %s; use one * or one run of ?", path);
+    if (has_star)
+        digits = int_max(digits, int_max(INVENTED_DIGITS, digits_of(count - 1)));
+    if (digits < digits_of(count - 1))
+        return REFUSE(error, "%s leaves too few digits to number %d files; use * instead", path, count);
+
+    for (int i = 0; i < count; i++) {
+        char *name = text_format("%.*s%0*d%s", (int)(run - path), path, digits, i, rest);
+        for (char *star = name ? name + (run - path) : NULL; star && (star = strchr(star, '*'));)
+            memmove(star, star + 1, strlen(star));
+        if (!text_list_take(paths, name, error))
+            return false;
+    }
+    return true;
+}
+
+static bool invent_in_folder(const char *folder, int count, struct text_list *paths, struct error *error)
+{
+    char *path = path_within(folder, "proj_*.tif");
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
+                    invent_from_pattern(path, strrchr(path, '*'), count, paths, error);
+    free(path);
+    return ok;
+}
+
+static bool invent_entry(const struct file_set *set, const char *entry, int count, struct text_list *paths,
+                         struct error *error)
+{
+    char *path = path_within(set->base_folder, entry);
+    if (!path)
+        return OUT_OF_MEMORY(error, "a path");
+    const bool is_folder = text_ends_with(path, "/") || path_is_folder(path);
+    const char *wildcard = path_exists(path) ? NULL : strpbrk(path + literal_length(path, entry), "*?[");
+    bool ok;
+    if (!is_folder && !wildcard)
+        ok = text_list_take(paths, strdup(path), error);
+    else if (set->count > 1)
+        ok = REFUSE(error, "%s is a folder or a pattern; to write a scan, give it alone or list every file",
+                    path);
+    else if (is_folder)
+        ok = invent_in_folder(path, count, paths, error);
+    else
+        ok = invent_from_pattern(path, wildcard, count, paths, error);
+    free(path);
+    return ok;
+}
+
+bool file_set_invent(const struct file_set *set, int count, struct text_list *paths, struct error *error)
+{
+    if (set->count != 1 && set->count != count)
+        return REFUSE(error, "%d files are listed for %d images; list one for each, or give a pattern",
+                      set->count, count);
+    for (int i = 0; i < set->count; i++)
+        if (!invent_entry(set, set->entries[i], count, paths, error))
+            return false;
+    return true;
+}
