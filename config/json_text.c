@@ -140,11 +140,19 @@ static bool check_string(struct cursor *cursor)
     return true;
 }
 
+static bool is_non_finite_word(const char *at)
+{
+    size_t length = 0;
+    while (isalpha((unsigned char)at[length]))
+        length++;
+    return (length == 3 && (starts_with(at, "nan") || starts_with(at, "inf"))) || starts_with(at, "infinity");
+}
+
 static bool check_number(struct cursor *cursor)
 {
     const char *start = cursor->at;
     take(cursor, '-');
-    if (starts_with(cursor->at, "nan") || starts_with(cursor->at, "inf"))
+    if (is_non_finite_word(cursor->at))
         return refuse_at(cursor, start, "JSON has no NaN or Infinity; write a finite number");
     if (cursor->at[0] == '0' && is_digit(cursor->at[1]))
         return refuse_at(cursor, start, "a number cannot have leading zeros; write 10, not 010");
@@ -222,7 +230,7 @@ static bool check_value(struct cursor *cursor)
         return check_container(cursor, *at == '{' ? '}' : ']');
     if (*at == '"')
         return check_string(cursor);
-    if ((*at && strchr(DIGITS "+-.", *at)) || starts_with(at, "nan") || starts_with(at, "inf"))
+    if ((*at && strchr(DIGITS "+-.", *at)) || is_non_finite_word(at))
         return check_number(cursor);
 
     static const char *const words[] = {"true", "false", "null"};

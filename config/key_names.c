@@ -8,7 +8,10 @@
 #include <string.h>
 #include <strings.h>
 
-enum { SLIP_EDITS = 2 }; /* up to this many edits are a slip of the hand, and more are a guess at the name */
+enum {
+    SLIP_EDITS = 2, /* more than these are a guess at the name, not a slip of the hand */
+    SHORT_WORD = 4,
+};
 
 /* Counts edits, but a name that only lacks an end, or has another unit, counts as a slip. */
 static int name_distance(const char *written, const struct key *key)
@@ -16,8 +19,8 @@ static int name_distance(const char *written, const struct key *key)
     const char *leaf = key_leaf(key), *unit = strrchr(leaf, '_');
     const size_t stem_length = unit ? (size_t)(unit - leaf) : strlen(leaf);
     const int edits = text_edit_distance(written, leaf);
-    const bool shares_stem =
-        strncasecmp(written, leaf, stem_length) == 0 || (strlen(written) >= 4 && strcasestr(leaf, written));
+    const bool shares_stem = strncasecmp(written, leaf, stem_length) == 0 ||
+                             (strlen(written) >= SHORT_WORD && strcasestr(leaf, written));
     return shares_stem && edits > SLIP_EDITS ? SLIP_EDITS : edits;
 }
 
@@ -54,11 +57,11 @@ bool key_check_leaf(const char *scope, const char *leaf, struct error *error)
     const struct key *anywhere = nearest_key(NULL, leaf, &anywhere_distance);
     if (!here)
         return REFUSE(error, "unknown key; %s holds no keys", scope);
-    if (anywhere && anywhere_distance < here_distance &&
-        (anywhere_distance == 0 ||
-         (anywhere_distance <= SLIP_EDITS && here_distance > SLIP_EDITS && strlen(leaf) > 4)))
+    /* A short word lies near some key by chance, so it points elsewhere only if it matches exactly. */
+    const int edits_elsewhere = strlen(leaf) > SHORT_WORD && here_distance > SLIP_EDITS ? SLIP_EDITS : 0;
+    if (anywhere && anywhere_distance < here_distance && anywhere_distance <= edits_elsewhere)
         return REFUSE(error, "unknown key in this place; did you mean %s?", anywhere->name);
-    if (here_distance <= SLIP_EDITS)
+    if (here_distance <= SLIP_EDITS && strlen(leaf) > SHORT_WORD)
         return REFUSE(error, "unknown key; did you mean %s?", here->name);
     return REFUSE(error, "unknown key; the nearest is %s. The keys here are %s; a note's name starts with _",
                   here->name, choices);

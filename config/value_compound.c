@@ -14,7 +14,7 @@ static bool read_file_set(struct reader *reader, const struct key *key, const cJ
                           struct file_set *set)
 {
     const bool is_list = list_count(value) > 0;
-    const int count = is_list ? list_count(value) : 1;
+    const int count = int_max(list_count(value), 1);
     *set = (struct file_set){.base_folder = reader->config->folder, .is_list = is_list};
     set->entries = calloc((size_t)count, sizeof *set->entries);
     if (!set->entries)
