@@ -1,0 +1,105 @@
+/* What a kind of device must do to reconstruct slabs. The CPU's table defines the result; CUDA's is held to
+ * it.
+ *
+ * A worker calls, for each slab:
+ *
+ *     begin_slab
+ *     for each batch of slots:  upload (once or more), filter, backproject
+ *     end_slab
+ *
+ * These may return before the device has finished. A second thread then calls await_slab and download, while
+ * the first goes on with the other slab buffer. Voxels add their views up in the order of the slots, so the
+ * size of a batch does not change the result. */
+#ifndef FDK_KERNELS_BACKEND_H
+#define FDK_KERNELS_BACKEND_H
+
+#include "core/pool.h"
+#include "kernels/recipe.h"
+
+enum { MOST_SLAB_BUFFERS = 2 };
+
+/* The most that a worker's buffers must hold. */
+struct capacity {
+    int slab_buffers, slices;
+    int raw_rows, filtered_rows;
+    int batch_slots; /* a multiple of SLOT_MULTIPLE */
+    int threads;     /* of the pool */
+};
+
+struct device_limits {
+    int texture_columns, texture_rows, texture_layers;
+    int grid_blocks;             /* along a launch's second and third dimension */
+    uint64_t fetches_per_launch; /* keeps each launch far below a display watchdog's time */
+};
+
+struct device_info {
+    char name[256];
+    char details[128];
+    uint64_t total_bytes, free_bytes; /* 0 where the device's memory is the host's */
+    struct device_limits limits;
+};
+
+struct slab_report {
+    double filter_seconds, backproject_seconds;
+    double longest_launch_seconds; /* averaged within a batch; 0 where there are no launches */
+    uint64_t bad_pixels;
+};
+
+/* Each back end has its own. */
+struct device;
+
+struct backend {
+    const char *name;
+    bool uses_host_memory;
+    int batch_layers; /* how many it would like at once */
+
+    /* If there is none, the error says why, and what would cure it. */
+    bool (*count_devices)(int *count, struct error *error);
+    bool (*open)(int ordinal, struct device **device, struct device_info *info, struct error *error);
+    void (*close)(struct device *device);
+
+    /* What allocate() would take. It needs no device. */
+    uint64_t (*bytes_needed)(const struct recipe *recipe, const struct capacity *capacity,
+                             const struct device_limits *limits);
+    /* Allocates and plans for all slabs of a job. The recipe and the pool must outlive release(), which is
+     * called whether or not this succeeds. */
+    bool (*allocate)(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
+                     const struct device_limits *limits, struct pool *pool, struct error *error);
+    void (*release)(struct device *device);
+
+    /* Makes copies from and to this host memory fast, if it can. Returns whether unpin() is needed. */
+    bool (*pin)(struct device *device, void *memory, uint64_t bytes);
+    void (*unpin)(struct device *device, void *memory);
+
+    bool (*begin_slab)(struct device *device, int buffer, const struct slab *slab, struct error *error);
+    /* `positions` count from the batch's start. `samples` holds each one's raw rows, and is free on return.
+     */
+    bool (*upload)(struct device *device, struct span positions, const void *samples, struct error *error);
+    bool (*filter)(struct device *device, struct span slots, struct error *error);
+    bool (*backproject)(struct device *device, struct span slots, struct error *error);
+    bool (*end_slab)(struct device *device, struct error *error);
+
+    bool (*await_slab)(struct device *device, int buffer, struct slab_report *report, struct error *error);
+    /* `slices` count from the slab's start. */
+    bool (*download)(struct device *device, int buffer, struct span slices, float *voxels,
+                     struct error *error);
+
+    /* Copies `bytes` between `host` and scratch memory of the device's own, `repeats` times, for measuring.
+     */
+    bool (*exercise_link)(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
+                          struct error *error);
+};
+
+const struct backend *backend_cpu(void);
+
+/* In a build without CUDA its count_devices() says so, and nothing else may be called. */
+const struct backend *backend_cuda(void);
+
+/* The layers that hold views, of those in a batch of slots. */
+static inline struct span layers_of_slots(const struct lane_layout *layout, struct span slots)
+{
+    return span_between(slots.first / layout->lanes,
+                        int_min(span_end(slots) / layout->lanes, layout->layer_count));
+}
+
+#endif

@@ -1,0 +1,294 @@
+/* The back-end table for the host's own cores. Each call spreads its work over the pool and waits for it. */
+#include "kernels/backend.h"
+
+#include "core/clock.h"
+#include "core/pages.h"
+#include "kernels/cpu/backproject.h"
+#include "kernels/cpu/filter.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Rows and lines that make up one task: enough to be worth queuing, and few enough to stay in the cache. */
+enum { TASK_ROWS = 16, TASK_LINES = 32 };
+
+struct device {
+    const struct recipe *recipe;
+    struct capacity capacity;
+    struct pool *pool;
+    struct row_filter **filters; /* for each thread */
+    struct pages raw, filtered, voxels[MOST_SLAB_BUFFERS];
+    struct slab_report reports[MOST_SLAB_BUFFERS];
+
+    struct slab slab;
+    int buffer;
+    struct span slots;
+    _Atomic uint64_t bad_pixels;
+};
+
+static bool count_devices(int *count, struct error *error)
+{
+    (void)error;
+    *count = 1;
+    return true;
+}
+
+static bool open_device(int ordinal, struct device **device, struct device_info *info, struct error *error)
+{
+    (void)ordinal;
+    *info = (struct device_info){
+        .name = "CPU", .details = "plain C", .limits = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, UINT64_MAX}};
+    *device = calloc(1, sizeof **device);
+    return *device || OUT_OF_MEMORY(error, "a CPU worker");
+}
+
+static void close_device(struct device *device)
+{
+    free(device);
+}
+
+static uint64_t band_floats(const struct recipe *recipe, int rows)
+{
+    return (uint64_t)bordered_columns(recipe) * (uint64_t)(rows + 2 * BAND_BORDER);
+}
+
+static uint64_t raw_bytes(const struct recipe *recipe, const struct capacity *capacity)
+{
+    return size_times3(recipe_raw_row_bytes(recipe), capacity->raw_rows, capacity->batch_slots);
+}
+
+static uint64_t filtered_bytes(const struct recipe *recipe, const struct capacity *capacity)
+{
+    return size_times3(band_floats(recipe, capacity->filtered_rows), capacity->batch_slots, sizeof(float));
+}
+
+static uint64_t bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
+                             const struct device_limits *limits)
+{
+    (void)limits;
+    const uint64_t slabs =
+        size_times3(grid_slice_bytes(&recipe->grid), capacity->slices, capacity->slab_buffers);
+    return size_add(slabs, raw_bytes(recipe, capacity) + filtered_bytes(recipe, capacity) +
+                               row_filter_bytes(recipe) * (uint64_t)capacity->threads);
+}
+
+static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
+                     const struct device_limits *limits, struct pool *pool, struct error *error)
+{
+    (void)limits;
+    *device = (struct device){recipe,
+                              *capacity,
+                              pool,
+                              calloc((size_t)capacity->threads, sizeof(void *)),
+                              .raw = pages_allocate(raw_bytes(recipe, capacity)),
+                              .filtered = pages_allocate(filtered_bytes(recipe, capacity))};
+    bool ok = device->filters && device->raw.memory && device->filtered.memory;
+    for (int i = 0; ok && i < capacity->slab_buffers; i++) {
+        device->voxels[i] = pages_allocate(size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
+        ok = device->voxels[i].memory;
+    }
+    for (int i = 0; ok && i < capacity->threads; i++) {
+        device->filters[i] = row_filter_create(recipe);
+        ok = device->filters[i];
+    }
+    return ok || OUT_OF_MEMORY(error, "a CPU worker's buffers; lower compute.host_memory_mb");
+}
+
+static void release(struct device *device)
+{
+    for (int i = 0; device->filters && i < device->capacity.threads; i++)
+        row_filter_destroy(device->filters[i]);
+    free(device->filters);
+    pages_free(&device->raw);
+    pages_free(&device->filtered);
+    for (int i = 0; i < MOST_SLAB_BUFFERS; i++)
+        pages_free(&device->voxels[i]);
+    *device = (struct device){0};
+}
+
+static bool pin(struct device *device, void *memory, uint64_t bytes)
+{
+    (void)device, (void)memory, (void)bytes;
+    return false;
+}
+
+static float *slice_of(const struct device *device, int buffer, int slice_in_slab)
+{
+    return (float *)device->voxels[buffer].memory +
+           grid_slice_voxels(&device->recipe->grid) * (uint64_t)slice_in_slab;
+}
+
+static char *raw_of(const struct device *device, int position)
+{
+    return device->raw.memory +
+           recipe_raw_row_bytes(device->recipe) * (uint64_t)device->slab.raw_rows.count * (uint64_t)position;
+}
+
+static float *bordered_of(const struct device *device, int position)
+{
+    return (float *)device->filtered.memory +
+           band_floats(device->recipe, device->slab.filtered_rows.count) * (uint64_t)position;
+}
+
+static bool clear_slice(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct device *device = context;
+    memset(slice_of(device, device->buffer, index), 0, grid_slice_bytes(&device->recipe->grid));
+    return true;
+}
+
+static bool begin_slab(struct device *device, int buffer, const struct slab *slab, struct error *error)
+{
+    device->slab = *slab;
+    device->buffer = buffer;
+    device->reports[buffer] = (struct slab_report){0};
+    device->bad_pixels = 0;
+    /* The borders lie elsewhere for each height of band. */
+    memset(device->filtered.memory, 0,
+           band_floats(device->recipe, slab->filtered_rows.count) * device->capacity.batch_slots *
+               sizeof(float));
+    return pool_run(device->pool, clear_slice, device, slab->slices.count, error);
+}
+
+static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
+{
+    (void)error;
+    char *start = raw_of(device, positions.first);
+    memcpy(start, samples, (size_t)(raw_of(device, span_end(positions)) - start));
+    return true;
+}
+
+static bool filter_rows(void *context, int index, int thread, struct error *error)
+{
+    (void)error;
+    struct device *device = context;
+    const struct recipe *recipe = device->recipe;
+    const struct span band = device->slab.filtered_rows;
+    const int pairs = device->slots.count / 2, position = 2 * (index % pairs);
+    const struct span rows =
+        span_overlap(band, (struct span){band.first + index / pairs * TASK_ROWS, TASK_ROWS});
+    const struct raw_band raw[2] = {
+        {raw_of(device, position), recipe->gains, device->slab.raw_rows.first},
+        {raw_of(device, position + 1), recipe->gains, device->slab.raw_rows.first}};
+    for (int row = rows.first; row < span_end(rows); row++) {
+        const ptrdiff_t offset =
+            (ptrdiff_t)(row - band.first + BAND_BORDER) * bordered_columns(recipe) + BAND_BORDER;
+        float *const kept[2] = {bordered_of(device, position) + offset,
+                                bordered_of(device, position + 1) + offset};
+        const int bad_pixels =
+            row_filter_run(device->filters[thread], device->slots.first + position, raw, row, kept);
+        if (bad_pixels && span_holds(device->slab.counted_rows, row))
+            device->bad_pixels += (uint64_t)bad_pixels;
+    }
+    return true;
+}
+
+static bool run_timed(struct device *device, struct span slots, task_function function, int count,
+                      double *seconds, struct error *error)
+{
+    const double start_seconds = clock_seconds();
+    device->slots = slots;
+    const bool ok = pool_run(device->pool, function, device, count, error);
+    *seconds += clock_seconds() - start_seconds;
+    return ok;
+}
+
+static bool filter(struct device *device, struct span slots, struct error *error)
+{
+    const int count = slots.count / 2 * divide_up(device->slab.filtered_rows.count, TASK_ROWS);
+    return run_timed(device, slots, filter_rows, count, &device->reports[device->buffer].filter_seconds,
+                     error);
+}
+
+static bool backproject_lines(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct device *device = context;
+    const struct recipe *recipe = device->recipe;
+    const int *size = recipe->grid.size, tasks_per_slice = divide_up(size[1], TASK_LINES);
+    const int z = device->slab.computed_slices.first + index / tasks_per_slice;
+    const int first_y = index % tasks_per_slice * TASK_LINES, end_y = int_min(first_y + TASK_LINES, size[1]);
+    float *slice = slice_of(device, device->buffer, z - device->slab.slices.first);
+    for (int position = 0; position < device->slots.count; position++) {
+        const int slot = device->slots.first + position;
+        if (recipe->layout.views[slot] == EMPTY_SLOT)
+            continue;
+        const struct filtered_band band = {bordered_of(device, position), device->slab.filtered_rows};
+        for (int y = first_y; y < end_y; y++)
+            backproject_line(recipe, &recipe->matrices[slot], &band, y, z, slice + (ptrdiff_t)y * size[0]);
+    }
+    return true;
+}
+
+static bool backproject(struct device *device, struct span slots, struct error *error)
+{
+    const int count =
+        device->slab.computed_slices.count * divide_up(device->recipe->grid.size[1], TASK_LINES);
+    return run_timed(device, slots, backproject_lines, count,
+                     &device->reports[device->buffer].backproject_seconds, error);
+}
+
+static bool end_slab(struct device *device, struct error *error)
+{
+    (void)error;
+    device->reports[device->buffer].bad_pixels = device->bad_pixels;
+    return true;
+}
+
+static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
+{
+    (void)error;
+    *report = device->reports[buffer];
+    return true;
+}
+
+static bool download(struct device *device, int buffer, struct span slices, float *voxels,
+                     struct error *error)
+{
+    (void)error;
+    memcpy(voxels, slice_of(device, buffer, slices.first),
+           grid_slice_bytes(&device->recipe->grid) * (uint64_t)slices.count);
+    return true;
+}
+
+static bool exercise_link(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
+                          struct error *error)
+{
+    (void)device;
+    struct pages scratch = pages_allocate(bytes);
+    if (!scratch.memory)
+        return OUT_OF_MEMORY(error, "measuring copies");
+    for (int i = 0; i < repeats; i++)
+        memcpy(to_device ? scratch.memory : host, to_device ? host : scratch.memory, bytes);
+    pages_free(&scratch);
+    return true;
+}
+
+const struct backend *backend_cpu(void)
+{
+    static const struct backend table = {
+        .name = "cpu",
+        .uses_host_memory = true,
+        .batch_layers = 8,
+        .count_devices = count_devices,
+        .open = open_device,
+        .close = close_device,
+        .bytes_needed = bytes_needed,
+        .allocate = allocate,
+        .release = release,
+        .pin = pin,
+        .begin_slab = begin_slab,
+        .upload = upload,
+        .filter = filter,
+        .backproject = backproject,
+        .end_slab = end_slab,
+        .await_slab = await_slab,
+        .download = download,
+        .exercise_link = exercise_link,
+    };
+    return &table;
+}

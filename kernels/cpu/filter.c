@@ -1,0 +1,69 @@
+#include "kernels/cpu/filter.h"
+
+#include <kiss_fft.h>
+#include <stdlib.h>
+
+struct row_filter {
+    const struct recipe *recipe;
+    kiss_fft_cfg forward, inverse;
+    kiss_fft_cpx *row, *spectrum;
+};
+
+uint64_t row_filter_bytes(const struct recipe *recipe)
+{
+    /* Two rows, and a table of twiddle factors for each direction. */
+    return 4 * (uint64_t)recipe->row.transform_length * sizeof(kiss_fft_cpx);
+}
+
+struct row_filter *row_filter_create(const struct recipe *recipe)
+{
+    const int length = recipe->row.transform_length;
+    struct row_filter *filter = malloc(sizeof *filter);
+    if (!filter)
+        return NULL;
+    *filter = (struct row_filter){
+        recipe, kiss_fft_alloc(length, 0, NULL, NULL), kiss_fft_alloc(length, 1, NULL, NULL),
+        calloc((size_t)length, sizeof *filter->row), calloc((size_t)length, sizeof *filter->spectrum)};
+    if (filter->forward && filter->inverse && filter->row && filter->spectrum)
+        return filter;
+    row_filter_destroy(filter);
+    return NULL;
+}
+
+void row_filter_destroy(struct row_filter *filter)
+{
+    if (!filter)
+        return;
+    kiss_fft_free(filter->forward);
+    kiss_fft_free(filter->inverse);
+    free(filter->row);
+    free(filter->spectrum);
+    free(filter);
+}
+
+/* The ramp is real and even, so two real rows pass through one complex transform without mixing. */
+int row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
+                   int filtered_row, float *const kept[2])
+{
+    const struct row_recipe recipe = filter->recipe->row;
+    const struct view_weights *views = &filter->recipe->weights[first_slot];
+    int bad_pixels = 0;
+    for (int i = 0; i < recipe.transform_length; i++) {
+        bool is_bad[2];
+        filter->row[i].r = padded_row_value(&recipe, &views[0], &bands[0], i, filtered_row, &is_bad[0]);
+        filter->row[i].i = padded_row_value(&recipe, &views[1], &bands[1], i, filtered_row, &is_bad[1]);
+        bad_pixels += is_bad[0] + is_bad[1];
+    }
+    kiss_fft(filter->forward, filter->row, filter->spectrum);
+    for (int i = 0; i < recipe.transform_length; i++) {
+        filter->spectrum[i].r *= filter->recipe->spectrum[i];
+        filter->spectrum[i].i *= filter->recipe->spectrum[i];
+    }
+    kiss_fft(filter->inverse, filter->spectrum, filter->row);
+    for (int i = 0; i < recipe.kept_columns.count; i++) {
+        const kiss_fft_cpx value = filter->row[padded_index(&recipe, i)];
+        kept[0][i] = value.r;
+        kept[1][i] = value.i;
+    }
+    return bad_pixels;
+}

@@ -1,0 +1,219 @@
+/* The back-end table for NVIDIA GPUs, and the order in which a slab's work is queued.
+ *
+ * Filter and backprojection share one stream, so a single texture serves and their timings are exact. Uploads
+ * and downloads have streams of their own, and overlap with both. */
+#include "kernels/cuda/device.h"
+
+#include <math.h>
+
+static bool begin_slab(struct device *device, int buffer, const struct slab *slab, struct error *error)
+{
+    static const char action[] = "clearing a slab";
+    struct job_resources *job = &device->job;
+    job->slab = *slab;
+    job->buffer = buffer;
+    job->reports[buffer] = (struct slab_report){0};
+    const uint64_t bytes = grid_slice_bytes(&job->recipe->grid) * (uint64_t)slab->slices.count;
+    return cuda_enter(device, error) &&
+           cuda_check(cudaMemsetAsync(job->voxels[buffer], 0, bytes, job->compute_stream), action, error) &&
+           cuda_check(
+               cudaMemsetAsync(&job->bad_pixels[buffer], 0, sizeof *job->bad_pixels, job->compute_stream),
+               action, error);
+}
+
+enum { ANY_BUFFER = -1 };
+
+/* Adds a finished batch's times to its slab's report, unless that has been done or the slab is another one.
+ */
+static bool collect_times(struct device *device, struct batch_marks *marks, int buffer, struct error *error)
+{
+    cudaError_t status = cudaSuccess;
+    pthread_mutex_lock(&device->marks_lock);
+    if (marks->launches && (buffer == ANY_BUFFER || buffer == marks->buffer)) {
+        float filter_ms = 0, backproject_ms = 0;
+        status = cudaEventElapsedTime(&filter_ms, marks->started, marks->filtered);
+        status = status ? status : cudaEventElapsedTime(&backproject_ms, marks->filtered, marks->finished);
+        struct slab_report *report = &device->job.reports[marks->buffer];
+        report->filter_seconds += 1e-3 * filter_ms;
+        report->backproject_seconds += 1e-3 * backproject_ms;
+        report->longest_launch_seconds =
+            fmax(report->longest_launch_seconds, 1e-3 * backproject_ms / marks->launches);
+        marks->launches = 0;
+    }
+    pthread_mutex_unlock(&device->marks_lock);
+    return cuda_check(status, "reading the device's clock", error);
+}
+
+static size_t raw_band_bytes(const struct job_resources *job)
+{
+    return recipe_raw_row_bytes(job->recipe) * (size_t)job->slab.raw_rows.count;
+}
+
+static bool copy_and_wait(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
+                          cudaStream_t stream, struct error *error)
+{
+    const char *action = kind == cudaMemcpyHostToDevice ? "copying to the device" : "copying from the device";
+    return cuda_check(cudaMemcpyAsync(to, from, bytes, kind, stream), action, error) &&
+           cuda_check(cudaStreamSynchronize(stream), action, error);
+}
+
+static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
+{
+    struct job_resources *job = &device->job;
+    /* The batch that last used this raw buffer is done with it once it has been filtered. */
+    if (!cuda_enter(device, error) ||
+        (positions.first == 0 &&
+         !cuda_check(cudaEventSynchronize(job->marks[job->raw_buffer].filtered), "filtering", error)))
+        return false;
+    return copy_and_wait(job->raw[job->raw_buffer] + raw_band_bytes(job) * (size_t)positions.first, samples,
+                         raw_band_bytes(job) * (size_t)positions.count, cudaMemcpyHostToDevice,
+                         job->upload_stream, error);
+}
+
+static bool filter(struct device *device, struct span slots, struct error *error)
+{
+    static const char action[] = "filtering";
+    struct job_resources *job = &device->job;
+    const struct recipe *recipe = job->recipe;
+    struct batch_marks *marks = &job->marks[job->raw_buffer];
+    cudaStream_t stream = job->compute_stream;
+    struct filter_launch launch = {.recipe = recipe->row,
+                                   .slab = job->slab,
+                                   .lanes = recipe->layout.lanes,
+                                   .raw = job->raw[job->raw_buffer],
+                                   .raw_band_bytes = raw_band_bytes(job),
+                                   .gains = job->gains,
+                                   .weights = job->weights + slots.first,
+                                   .bad_pixels = &job->bad_pixels[job->buffer],
+                                   .rows = job->rows,
+                                   .spectrum = job->spectrum,
+                                   .surface = job->surface,
+                                   .texture_shape = job->texture_shape,
+                                   .texture_first_row =
+                                       texture_first_row(recipe, &job->texture_shape, &job->slab)};
+    bool ok = cuda_enter(device, error) &&
+              cuda_check(cudaEventSynchronize(marks->finished), "backprojecting", error) &&
+              collect_times(device, marks, ANY_BUFFER, error) &&
+              cuda_check(cudaEventRecord(marks->started, stream), action, error);
+
+    const int quads = slots.count / SLOT_MULTIPLE * job->slab.filtered_rows.count;
+    for (; ok && launch.first_quad < quads; launch.first_quad += job->transform_rows) {
+        launch.quad_count = int_min(job->transform_rows, quads - launch.first_quad);
+        ok = cuda_check(launch_weigh(&launch, stream), action, error) &&
+             fft_run(device->fft, job->rows, true, error) &&
+             cuda_check(launch_multiply(&launch, stream), action, error) &&
+             fft_run(device->fft, job->rows, false, error) &&
+             cuda_check(launch_store(&launch, stream), action, error);
+    }
+    return ok && cuda_check(cudaEventRecord(marks->filtered, stream), action, error);
+}
+
+static struct backproject_launch launch_for_slab(const struct job_resources *job)
+{
+    const struct recipe *recipe = job->recipe;
+    /* In a texture, pixel i has its centre at i + 0.5. */
+    return (struct backproject_launch){
+        .texture = job->texture,
+        .mask_lines = job->mask_lines,
+        .size_x = recipe->grid.size[0],
+        .size_y = recipe->grid.size[1],
+        .column_middle = 0.5f * (float)recipe->row.columns - (float)recipe->row.kept_columns.first,
+        .row_middle = 0.5f * (float)recipe_filtered_rows(recipe),
+        .first_row = (float)texture_first_row(recipe, &job->texture_shape, &job->slab),
+        .lanes = recipe->layout.lanes,
+        .folds = job->texture_shape.folds,
+        .fold_columns = job->texture_shape.fold_columns};
+}
+
+static bool backproject(struct device *device, struct span slots, struct error *error)
+{
+    static const char action[] = "backprojecting";
+    struct job_resources *job = &device->job;
+    const struct recipe *recipe = job->recipe;
+    const struct span layers = layers_of_slots(&recipe->layout, slots), slices = job->slab.computed_slices;
+    struct backproject_launch launch = launch_for_slab(job);
+    int launches = 0;
+    bool ok = cuda_enter(device, error);
+    for (; ok && launch.first_layer < layers.count; launch.first_layer += job->launch_size.layers) {
+        launch.layer_count = int_min(job->launch_size.layers, layers.count - launch.first_layer);
+        for (int i = 0; i < launch.layer_count; i++)
+            launch.matrices[i] = recipe->matrices[slots.first + (launch.first_layer + i) * launch.lanes];
+        for (int z = slices.first; ok && z < span_end(slices); z += job->launch_size.slices, launches++) {
+            launch.slice_count = int_min(job->launch_size.slices, span_end(slices) - z);
+            launch.first_z = (float)z - 0.5f * (float)(recipe->grid.size[2] - 1);
+            launch.voxels = job->voxels[job->buffer] +
+                            grid_slice_voxels(&recipe->grid) * (uint64_t)(z - job->slab.slices.first);
+            ok = cuda_check(launch_backproject(&launch, job->compute_stream), action, error);
+        }
+    }
+    struct batch_marks *marks = &job->marks[job->raw_buffer];
+    if (!ok || !cuda_check(cudaEventRecord(marks->finished, job->compute_stream), action, error))
+        return false;
+    pthread_mutex_lock(&device->marks_lock);
+    marks->launches = launches;
+    marks->buffer = job->buffer;
+    pthread_mutex_unlock(&device->marks_lock);
+    job->raw_buffer = (job->raw_buffer + 1) % RAW_BUFFERS;
+    return true;
+}
+
+static bool end_slab(struct device *device, struct error *error)
+{
+    const struct job_resources *job = &device->job;
+    return cuda_enter(device, error) &&
+           cuda_check(cudaEventRecord(job->slab_finished[job->buffer], job->compute_stream), "ending a slab",
+                      error);
+}
+
+static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
+{
+    struct job_resources *job = &device->job;
+    unsigned long long bad_pixels = 0;
+    bool ok = cuda_enter(device, error) &&
+              cuda_check(cudaEventSynchronize(job->slab_finished[buffer]), "computing a slab", error) &&
+              copy_and_wait(&bad_pixels, &job->bad_pixels[buffer], sizeof bad_pixels, cudaMemcpyDeviceToHost,
+                            job->download_stream, error);
+    for (int i = 0; ok && i < RAW_BUFFERS; i++)
+        ok = collect_times(device, &job->marks[i], buffer, error);
+    if (ok) {
+        *report = job->reports[buffer];
+        report->bad_pixels = bad_pixels;
+    }
+    return ok;
+}
+
+static bool download(struct device *device, int buffer, struct span slices, float *voxels,
+                     struct error *error)
+{
+    const struct job_resources *job = &device->job;
+    const struct grid *grid = &job->recipe->grid;
+    return cuda_enter(device, error) &&
+           copy_and_wait(voxels, job->voxels[buffer] + grid_slice_voxels(grid) * (uint64_t)slices.first,
+                         grid_slice_bytes(grid) * (uint64_t)slices.count, cudaMemcpyDeviceToHost,
+                         job->download_stream, error);
+}
+
+const struct backend *backend_cuda(void)
+{
+    static const struct backend table = {
+        .name = "gpu",
+        .batch_layers = LAUNCH_LAYERS,
+        .count_devices = cuda_count_devices,
+        .open = cuda_open,
+        .close = cuda_close,
+        .bytes_needed = cuda_bytes_needed,
+        .allocate = cuda_allocate,
+        .release = cuda_release,
+        .pin = cuda_pin,
+        .unpin = cuda_unpin,
+        .begin_slab = begin_slab,
+        .upload = upload,
+        .filter = filter,
+        .backproject = backproject,
+        .end_slab = end_slab,
+        .await_slab = await_slab,
+        .download = download,
+        .exercise_link = cuda_exercise_link,
+    };
+    return &table;
+}

@@ -1,0 +1,144 @@
+/* Finding and opening GPUs, and their link to the host. */
+#include "kernels/cuda/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A multiprocessor fetches four texels a clock, so this takes about 70 ms at 1 GHz, whatever the card's size.
+ */
+static const uint64_t FETCHES_PER_MULTIPROCESSOR = (uint64_t)1 << 28;
+
+bool cuda_check(cudaError_t status, const char *action, struct error *error)
+{
+    if (status == cudaErrorMemoryAllocation)
+        return FAIL(error, "out of device memory while %s; free the card or lower compute.device_memory_mb",
+                    action);
+    return status == cudaSuccess ||
+           FAIL(error, "CUDA failed while %s: %s", action, cudaGetErrorString(status));
+}
+
+bool cuda_enter(const struct device *device, struct error *error)
+{
+    return cuda_check(cudaSetDevice(device->ordinal), "selecting the device", error);
+}
+
+bool cuda_count_devices(int *count, struct error *error)
+{
+    const cudaError_t status = cudaGetDeviceCount(count);
+    if (status == cudaSuccess && *count > 0)
+        return true;
+    *count = 0;
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    if (driver == 0)
+        return FAIL(error, "no NVIDIA driver is installed");
+    if (status == cudaErrorInsufficientDriver)
+        return FAIL(
+            error,
+            "the NVIDIA driver supports CUDA %d.%d, but this build needs %d; update the driver, or build "
+            "with an older toolkit",
+            driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    if (status == cudaSuccess || status == cudaErrorNoDevice)
+        return FAIL(error, "the NVIDIA driver shows no GPU (CUDA_VISIBLE_DEVICES may hide them)");
+    return cuda_check(status, "looking for GPUs", error);
+}
+
+static bool describe(int ordinal, struct device_info *info, struct error *error)
+{
+    struct cudaDeviceProp card;
+    size_t free_bytes = 0, total_bytes = 0;
+    if (!cuda_check(cudaGetDeviceProperties(&card, ordinal), "querying the device", error))
+        return false;
+    const cudaError_t probe = probe_kernels();
+    if (probe == cudaErrorNoKernelImageForDevice || probe == cudaErrorInvalidDeviceFunction)
+        return FAIL(
+            error,
+            "this build has no code for the %s (compute capability %d.%d); below 7.5, build with CUDA 12",
+            card.name, card.major, card.minor);
+    if (!cuda_check(probe, "loading the kernels", error) ||
+        !cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "querying the device", error))
+        return false;
+
+    /* The texture is written as a surface, so both sets of limits hold. */
+    const int *texture = card.maxTexture2DLayered, *surface = card.maxSurface2DLayered;
+    *info = (struct device_info){.total_bytes = total_bytes,
+                                 .free_bytes = free_bytes,
+                                 .limits = {int_min(texture[0], surface[0]), int_min(texture[1], surface[1]),
+                                            int_min(texture[2], surface[2]),
+                                            int_min(card.maxGridSize[1], card.maxGridSize[2]),
+                                            FETCHES_PER_MULTIPROCESSOR * (uint64_t)card.multiProcessorCount}};
+    snprintf(info->name, sizeof info->name, "%s", card.name);
+    snprintf(info->details, sizeof info->details,
+             "compute capability %d.%d, %d multiprocessors, PCI %04x:%02x:%02x", card.major, card.minor,
+             card.multiProcessorCount, card.pciDomainID, card.pciBusID, card.pciDeviceID);
+    return true;
+}
+
+struct opening {
+    struct device *device;
+    struct device_info *info;
+};
+
+/* Creating the context and loading cuFFT each take a while, and neither needs the other. */
+static bool open_part(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    const struct opening *opening = context;
+    struct device *device = opening->device;
+    if (index == 1)
+        return fft_open(&device->fft, error);
+    return cuda_enter(device, error) && describe(device->ordinal, opening->info, error);
+}
+
+bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error)
+{
+    struct opening opening = {calloc(1, sizeof *opening.device), info};
+    if (!opening.device)
+        return OUT_OF_MEMORY(error, "a GPU worker");
+    opening.device->ordinal = ordinal;
+    pthread_mutex_init(&opening.device->marks_lock, NULL);
+    if (!run_side_by_side(open_part, &opening, 2, error)) {
+        cuda_close(opening.device);
+        return false;
+    }
+    *result = opening.device;
+    return true;
+}
+
+void cuda_close(struct device *device)
+{
+    fft_close(device->fft);
+    pthread_mutex_destroy(&device->marks_lock);
+    free(device);
+}
+
+bool cuda_pin(struct device *device, void *memory, uint64_t bytes)
+{
+    return cudaSetDevice(device->ordinal) == cudaSuccess &&
+           cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess;
+}
+
+void cuda_unpin(struct device *device, void *memory)
+{
+    cudaSetDevice(device->ordinal);
+    cudaHostUnregister(memory);
+}
+
+bool cuda_exercise_link(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
+                        struct error *error)
+{
+    static const char action[] = "measuring the link";
+    void *scratch = NULL;
+    cudaStream_t stream = NULL;
+    bool ok = cuda_enter(device, error) && cuda_check(cudaMalloc(&scratch, bytes), action, error) &&
+              cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), action, error);
+    for (int i = 0; ok && i < repeats; i++)
+        ok = cuda_check(to_device ? cudaMemcpyAsync(scratch, host, bytes, cudaMemcpyHostToDevice, stream)
+                                  : cudaMemcpyAsync(host, scratch, bytes, cudaMemcpyDeviceToHost, stream),
+                        action, error);
+    ok = ok && cuda_check(cudaStreamSynchronize(stream), action, error);
+    if (stream)
+        cudaStreamDestroy(stream);
+    cudaFree(scratch);
+    return ok;
+}

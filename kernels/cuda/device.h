@@ -1,0 +1,76 @@
+/* One worker's hold on a GPU, shared by the files of the CUDA back end. */
+#ifndef FDK_KERNELS_CUDA_DEVICE_H
+#define FDK_KERNELS_CUDA_DEVICE_H
+
+#include "kernels/cuda/fft.h"
+#include "kernels/cuda/launch.h"
+
+/* One batch is uploaded while the one before it is computed. */
+enum { RAW_BUFFERS = 2 };
+
+/* The events round one batch's kernels. They also tell when its raw buffer is free again. */
+struct batch_marks {
+    cudaEvent_t started, filtered, finished;
+    int launches; /* of the backprojection; 0 if there is nothing to collect */
+    int buffer;
+};
+
+/* What allocate() makes and release() frees. */
+struct job_resources {
+    const struct recipe *recipe;
+    struct texture_shape texture_shape;
+    struct launch_size launch_size;
+    int transform_rows;
+
+    cudaStream_t upload_stream, compute_stream, download_stream;
+    struct batch_marks marks[RAW_BUFFERS];
+    cudaEvent_t slab_finished[MOST_SLAB_BUFFERS];
+
+    char *memory; /* one allocation, which the pointers below share */
+    char *raw[RAW_BUFFERS];
+    float *voxels[MOST_SLAB_BUFFERS];
+    float2 *rows;
+    float *spectrum;
+    struct pixel_gain *gains;
+    struct view_weights *weights;
+    struct span *mask_lines;
+    unsigned long long *bad_pixels; /* for each slab buffer */
+
+    cudaArray_t array;
+    cudaSurfaceObject_t surface;
+    cudaTextureObject_t texture;
+
+    struct slab slab;
+    int buffer, raw_buffer;
+    struct slab_report reports[MOST_SLAB_BUFFERS];
+};
+
+struct device {
+    int ordinal;
+    struct fft *fft;
+    pthread_mutex_t marks_lock; /* both of a worker's threads collect timings */
+    struct job_resources job;
+};
+
+bool cuda_check(cudaError_t status, const char *action, struct error *error);
+
+/* The current device is a property of the thread, so every entry point starts with this. */
+bool cuda_enter(const struct device *device, struct error *error);
+
+/* device.c */
+bool cuda_count_devices(int *count, struct error *error);
+bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error);
+void cuda_close(struct device *device);
+bool cuda_pin(struct device *device, void *memory, uint64_t bytes);
+void cuda_unpin(struct device *device, void *memory);
+bool cuda_exercise_link(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
+                        struct error *error);
+
+/* resources.c */
+uint64_t cuda_bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
+                           const struct device_limits *limits);
+bool cuda_allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
+                   const struct device_limits *limits, struct pool *pool, struct error *error);
+void cuda_release(struct device *device);
+
+#endif

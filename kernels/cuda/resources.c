@@ -1,0 +1,196 @@
+/* The memory, texture, streams and FFT plan that a GPU worker keeps for a whole job. */
+#include "kernels/cuda/device.h"
+
+/* Hands out aligned parts of one allocation. With no base, it only adds up their sizes. */
+struct carver {
+    char *base;
+    uint64_t used_bytes;
+};
+
+static void *carve(struct carver *carver, uint64_t bytes)
+{
+    enum { ALIGNMENT = 512 };
+    void *part = carver->base ? carver->base + carver->used_bytes : NULL;
+    carver->used_bytes = size_add(carver->used_bytes, size_add(bytes, -bytes % ALIGNMENT));
+    return part;
+}
+
+static uint64_t transform_bytes(const struct recipe *recipe)
+{
+    return size_times3(transform_batch_rows(recipe), recipe->row.transform_length,
+                       SLOT_MULTIPLE * sizeof(float));
+}
+
+/* The parts of the recipe that live on the device. */
+struct table_bytes {
+    uint64_t spectrum, gains, weights, mask_lines;
+};
+
+static struct table_bytes table_bytes_of(const struct recipe *recipe)
+{
+    const struct row_recipe *row = &recipe->row;
+    return (struct table_bytes){size_times(row->transform_length, sizeof *recipe->spectrum),
+                                recipe->gains ? size_times3(row->columns, row->rows, sizeof *recipe->gains)
+                                              : 0,
+                                size_times(recipe->layout.slot_count, sizeof *recipe->weights),
+                                size_times(recipe->grid.size[1], sizeof *recipe->mask.lines)};
+}
+
+static uint64_t lay_out(const struct recipe *recipe, const struct capacity *capacity,
+                        struct job_resources *job)
+{
+    struct carver carver = {job->memory, 0};
+    const struct table_bytes tables = table_bytes_of(recipe);
+    job->rows = carve(&carver, transform_bytes(recipe));
+    job->spectrum = carve(&carver, tables.spectrum);
+    job->gains = recipe->gains ? carve(&carver, tables.gains) : NULL;
+    job->weights = carve(&carver, tables.weights);
+    job->mask_lines = carve(&carver, tables.mask_lines);
+    job->bad_pixels = carve(&carver, MOST_SLAB_BUFFERS * sizeof *job->bad_pixels);
+    for (int i = 0; i < RAW_BUFFERS; i++)
+        job->raw[i] = carve(
+            &carver, size_times3(recipe_raw_row_bytes(recipe), capacity->raw_rows, capacity->batch_slots));
+    for (int i = 0; i < capacity->slab_buffers; i++)
+        job->voxels[i] = carve(&carver, size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
+    return carver.used_bytes;
+}
+
+/* One lane keeps full precision; more lanes are halves, since the texture unit is slower on wider floats. */
+static struct cudaChannelFormatDesc texel_format(int lanes)
+{
+    if (lanes == 1)
+        return (struct cudaChannelFormatDesc){32, 0, 0, 0, cudaChannelFormatKindFloat};
+    const int upper_bits = lanes == 4 ? 16 : 0;
+    return (struct cudaChannelFormatDesc){16, 16, upper_bits, upper_bits, cudaChannelFormatKindFloat};
+}
+
+uint64_t cuda_bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
+                           const struct device_limits *limits)
+{
+    const struct texture_shape shape = texture_shape_of(recipe, capacity, limits);
+    if (!texture_shape_fits(&shape, limits))
+        return SIZE_OVERFLOW;
+    /* The driver stores a texture in tiles of 64 bytes by up to 128 rows. */
+    int tile_rows = 8;
+    while (tile_rows < shape.rows && tile_rows < 128)
+        tile_rows *= 2;
+    const int row_bytes = round_up(shape.columns * (recipe->layout.lanes == 4 ? 8 : 4), 64);
+    const uint64_t texture_bytes = size_times3(row_bytes, round_up(shape.rows, tile_rows), shape.layers);
+    /* For long rows cuFFT takes a work area as large as its data. */
+    struct job_resources unused = {0};
+    return size_add(lay_out(recipe, capacity, &unused), texture_bytes + transform_bytes(recipe));
+}
+
+static bool create_queues(struct job_resources *job, struct error *error)
+{
+    cudaError_t status = cudaSuccess;
+    cudaStream_t *streams[] = {&job->upload_stream, &job->compute_stream, &job->download_stream};
+    for (int i = 0; !status && i < COUNT_OF(streams); i++)
+        status = cudaStreamCreateWithFlags(streams[i], cudaStreamNonBlocking);
+    /* These waits are long, and spinning through them would take a core from reading and writing. */
+    for (int i = 0; i < RAW_BUFFERS; i++) {
+        cudaEvent_t *events[] = {&job->marks[i].started, &job->marks[i].filtered, &job->marks[i].finished};
+        for (int j = 0; !status && j < COUNT_OF(events); j++)
+            status = cudaEventCreateWithFlags(events[j], cudaEventBlockingSync);
+    }
+    for (int i = 0; !status && i < MOST_SLAB_BUFFERS; i++)
+        status =
+            cudaEventCreateWithFlags(&job->slab_finished[i], cudaEventBlockingSync | cudaEventDisableTiming);
+    return cuda_check(status, "creating streams", error);
+}
+
+static bool create_texture(struct job_resources *job, struct error *error)
+{
+    static const char action[] = "creating the texture";
+    const struct cudaChannelFormatDesc format = texel_format(job->recipe->layout.lanes);
+    const struct cudaExtent extent = {(size_t)job->texture_shape.columns, (size_t)job->texture_shape.rows,
+                                      (size_t)job->texture_shape.layers};
+    if (!cuda_check(
+            cudaMalloc3DArray(&job->array, &format, extent, cudaArrayLayered | cudaArraySurfaceLoadStore),
+            action, error))
+        return false;
+    const struct cudaResourceDesc resource = {.resType = cudaResourceTypeArray,
+                                              .res.array.array = job->array};
+    const struct cudaTextureDesc sampling = {
+        .addressMode = {cudaAddressModeBorder, cudaAddressModeBorder, cudaAddressModeBorder},
+        .filterMode = cudaFilterModeLinear,
+        .readMode = cudaReadModeElementType};
+    return cuda_check(cudaCreateSurfaceObject(&job->surface, &resource), action, error) &&
+           cuda_check(cudaCreateTextureObject(&job->texture, &resource, &sampling, NULL), action, error);
+}
+
+static bool send_tables(const struct job_resources *job, struct error *error)
+{
+    const struct recipe *recipe = job->recipe;
+    const struct table_bytes bytes = table_bytes_of(recipe);
+    const struct {
+        void *device;
+        const void *host;
+        uint64_t bytes;
+    } tables[] = {{job->spectrum, recipe->spectrum, bytes.spectrum},
+                  {job->gains, recipe->gains, bytes.gains},
+                  {job->weights, recipe->weights, bytes.weights},
+                  {job->mask_lines, recipe->mask.lines, bytes.mask_lines}};
+    /* A batch's last transform may be partly empty, and what it finds there should at least be numbers. */
+    cudaError_t status = cudaMemsetAsync(job->rows, 0, transform_bytes(recipe), job->compute_stream);
+    for (int i = 0; !status && i < COUNT_OF(tables); i++)
+        if (tables[i].bytes)
+            status = cudaMemcpyAsync(tables[i].device, tables[i].host, tables[i].bytes,
+                                     cudaMemcpyHostToDevice, job->compute_stream);
+    return cuda_check(status, "sending the geometry", error);
+}
+
+bool cuda_allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
+                   const struct device_limits *limits, struct pool *pool, struct error *error)
+{
+    (void)pool;
+    struct job_resources *job = &device->job;
+    *job = (struct job_resources){.recipe = recipe,
+                                  .texture_shape = texture_shape_of(recipe, capacity, limits),
+                                  .launch_size = launch_size_of(recipe, limits),
+                                  .transform_rows = transform_batch_rows(recipe)};
+    void *memory = NULL;
+    if (!cuda_enter(device, error) ||
+        !cuda_check(cudaMalloc(&memory, lay_out(recipe, capacity, job)), "allocating the slabs", error))
+        return false;
+    job->memory = memory;
+    lay_out(recipe, capacity, job);
+    return create_queues(job, error) && create_texture(job, error) && send_tables(job, error) &&
+           fft_plan(device->fft, recipe->row.transform_length, 2 * job->transform_rows, job->compute_stream,
+                    error);
+}
+
+static void destroy_event(cudaEvent_t event)
+{
+    if (event)
+        cudaEventDestroy(event);
+}
+
+/* Failures are not reported: the device may be lost already, and there is nothing more to do about it. */
+void cuda_release(struct device *device)
+{
+    struct job_resources *job = &device->job;
+    cudaSetDevice(device->ordinal);
+    const cudaStream_t streams[] = {job->upload_stream, job->compute_stream, job->download_stream};
+    for (int i = 0; i < COUNT_OF(streams); i++)
+        if (streams[i])
+            cudaStreamSynchronize(streams[i]);
+    fft_forget_plan(device->fft);
+    if (job->texture)
+        cudaDestroyTextureObject(job->texture);
+    if (job->surface)
+        cudaDestroySurfaceObject(job->surface);
+    cudaFreeArray(job->array);
+    cudaFree(job->memory);
+    for (int i = 0; i < RAW_BUFFERS; i++) {
+        destroy_event(job->marks[i].started);
+        destroy_event(job->marks[i].filtered);
+        destroy_event(job->marks[i].finished);
+    }
+    for (int i = 0; i < MOST_SLAB_BUFFERS; i++)
+        destroy_event(job->slab_finished[i]);
+    for (int i = 0; i < COUNT_OF(streams); i++)
+        if (streams[i])
+            cudaStreamDestroy(streams[i]);
+    *job = (struct job_resources){0};
+}

@@ -1,0 +1,95 @@
+/* Everything that decides a voxel's value. It is made once for the whole job, and nothing in it depends on
+ * how the job is cut up: that is why every split gives the same bits. */
+#ifndef FDK_KERNELS_RECIPE_H
+#define FDK_KERNELS_RECIPE_H
+
+#include "core/grid.h"
+#include "core/lanes.h"
+#include "core/sample.h"
+
+/* How rays that measure the same line share it. */
+enum redundancy {
+    REDUNDANCY_EVEN,   /* a full turn: one half each */
+    REDUNDANCY_SHORT,  /* Parker's weights */
+    REDUNDANCY_OFFSET, /* the wide side makes up for what the narrow side lacks */
+};
+
+/* Transmission is (sample - dark) * inverse_flat. An inverse_flat of 0 marks a pixel that sees no light. */
+struct pixel_gain {
+    float dark, inverse_flat;
+};
+
+/* From raw samples to the padded rows that the ramp filters. Kernels get it by value. */
+struct row_recipe {
+    int columns, rows;
+    enum sample_type type;
+
+    bool takes_logarithm;
+    struct pixel_gain uniform_gain; /* where there is no image of gains */
+    float least_signal;             /* above the dark level; less counts as this much */
+    float attenuation_limit;        /* larger magnitudes are cut, so that halves cannot overflow */
+
+    /* A filtered row runs level through a tilted image: it drops row_slope rows for each column. There are
+     * extra_rows more of them at the top and at the bottom. Both are 0 if image rows are filtered as they
+     * are. */
+    float row_slope;
+    int extra_rows;
+
+    enum redundancy redundancy;
+    float arc_rad; /* REDUNDANCY_SHORT */
+    float overlap_rad,
+        feather_rad; /* REDUNDANCY_OFFSET: to the narrow edge, and the width of the fade there */
+    float wide_side; /* 1 or -1: the sign of the fan angle on the wide side */
+
+    int taper_columns[2]; /* the extension of a truncated row, before its first and after its last column */
+    int transform_length; /* of the padded row */
+    struct span kept_columns; /* of the filtered row; they may lie beyond the detector */
+};
+
+struct view_weights {
+    /* The ray to (column, row) from the middle is ray[i][0] column + ray[i][1] row + ray[i][2], in the view's
+     * frame: along the source's path, towards the axis, and up. */
+    float ray[3][3];
+    float scale;        /* 0 for an empty slot */
+    float position_rad; /* from the start of a short scan */
+};
+
+/* Maps (x, y, z, 1), in voxels from the volume's middle, to (column w, row w, w), in filtered pixels from the
+ * detector's middle. It is scaled so that a filtered sample's weight is 1 / w^2. */
+struct view_matrix {
+    float rows[3][4];
+};
+
+struct recipe {
+    struct row_recipe row;
+    const struct pixel_gain *gains; /* for each pixel, or NULL; not owned */
+    float *spectrum;                /* transform_length gains */
+
+    struct lane_layout layout;
+    struct view_weights *weights; /* for each slot */
+    struct view_matrix *matrices; /* for each slot */
+
+    struct grid grid;
+    struct mask mask;
+};
+
+/* The part of the job that a worker does in one go. */
+struct slab {
+    struct span slices;
+    struct span computed_slices; /* those inside the mask */
+    struct span raw_rows;        /* what must be read */
+    struct span filtered_rows;   /* what the voxels sample */
+    struct span counted_rows; /* the filtered rows that no earlier slab has, for counting bad pixels once */
+};
+
+static inline int recipe_filtered_rows(const struct recipe *recipe)
+{
+    return recipe->row.rows + 2 * recipe->row.extra_rows;
+}
+
+static inline uint64_t recipe_raw_row_bytes(const struct recipe *recipe)
+{
+    return (uint64_t)recipe->row.columns * sample_bytes(recipe->row.type);
+}
+
+#endif

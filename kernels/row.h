@@ -1,0 +1,157 @@
+/* The arithmetic from raw samples to the input of the ramp filter, one value at a time. Both back ends build
+ * this same text, so they cannot drift apart; tests hold it to an independent reconstruction. */
+#ifndef FDK_KERNELS_ROW_H
+#define FDK_KERNELS_ROW_H
+
+#include "kernels/recipe.h"
+
+#include <float.h>
+#include <math.h>
+
+#define HALF_PI 1.57079632679f
+
+/* Beyond any real exposure. It bounds the attenuation that intensities can give. */
+#define LEAST_TRANSMISSION 1e-6f
+
+/* Some rows of one view. */
+struct raw_band {
+    const void *samples;
+    const struct pixel_gain *gains; /* of the whole image, or NULL */
+    int first_row;
+};
+
+PORTABLE float clamp_float(float value, float low, float high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+/* Always finite. Sets *is_bad if the sample says nothing, or had to be cut. */
+PORTABLE float attenuation_of(const struct row_recipe *recipe, float sample, struct pixel_gain gain,
+                              bool *is_bad)
+{
+    if (!(fabsf(sample) <= FLT_MAX) || gain.inverse_flat == 0) {
+        *is_bad = true;
+        return 0;
+    }
+    if (!recipe->takes_logarithm) {
+        *is_bad = fabsf(sample) > recipe->attenuation_limit;
+        return clamp_float(sample, -recipe->attenuation_limit, recipe->attenuation_limit);
+    }
+    const float signal = sample - gain.dark;
+    *is_bad = !(signal > 0);
+    const float transmission =
+        (signal > recipe->least_signal ? signal : recipe->least_signal) * gain.inverse_flat;
+    return -logf(clamp_float(transmission, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
+}
+
+PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                              int row, bool *is_bad)
+{
+    const size_t index = (size_t)(row - band->first_row) * (size_t)recipe->columns + (size_t)column;
+    const struct pixel_gain gain = band->gains
+                                       ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
+                                       : recipe->uniform_gain;
+    return attenuation_of(recipe, sample_at(band->samples, recipe->type, index), gain, is_bad);
+}
+
+/* The attenuation along a level line through a tilted image. Columns keep their places, so only rows are
+ * interpolated, with Keys' cubic. Beyond the image the last row repeats, since a long sample goes on there.
+ */
+PORTABLE float levelled_attenuation(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                    int filtered_row, bool *is_bad)
+{
+    const float drop = recipe->row_slope * ((float)column - 0.5f * (float)(recipe->columns - 1));
+    const float whole = floorf(drop), t = drop - whole;
+    const int row = filtered_row - recipe->extra_rows + (int)whole;
+    const float weights[4] = {-0.5f * t * (1 - t) * (1 - t), 1 + t * t * (1.5f * t - 2.5f),
+                              t * (0.5f + t * (2 - 1.5f * t)), -0.5f * t * t * (1 - t)};
+    float sum = 0;
+    for (int tap = 0; tap < 4; tap++) {
+        const int wanted = row + tap - 1, nearest = wanted < 0              ? 0
+                                                    : wanted < recipe->rows ? wanted
+                                                                            : recipe->rows - 1;
+        bool is_tap_bad;
+        sum += weights[tap] * attenuation_at(recipe, band, column, nearest, &is_tap_bad);
+        if (tap == 1)
+            *is_bad = is_tap_bad && wanted == nearest;
+    }
+    return sum;
+}
+
+/* Rises smoothly from 0 to 1 as `part` goes from 0 to `whole`. */
+PORTABLE float fade_in(float part, float whole)
+{
+    if (part >= whole)
+        return 1;
+    const float sine = part > 0 ? sinf(HALF_PI * part / whole) : 0;
+    return sine * sine;
+}
+
+/* The weights of rays that measure the same line add up to one. The ray at (position, fan) is measured again
+ * at (position + pi - 2 fan, -fan). */
+PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position_rad, float along,
+                                 float inwards)
+{
+    if (recipe->redundancy == REDUNDANCY_EVEN)
+        return 0.5f;
+    const float fan_rad = atan2f(along, inwards);
+    if (recipe->redundancy == REDUNDANCY_SHORT) {
+        const float spare_rad = recipe->arc_rad - 2 * HALF_PI;
+        return fade_in(position_rad, spare_rad + 2 * fan_rad) *
+               fade_in(recipe->arc_rad - position_rad, spare_rad - 2 * fan_rad);
+    }
+    /* The wide side gains what the narrow side gives up. Feathered over the whole overlap, this is Wang's. */
+    const float outwards_rad = recipe->wide_side * fan_rad;
+    return 0.5f + 0.5f * (fade_in(recipe->overlap_rad + outwards_rad, recipe->feather_rad) -
+                          fade_in(recipe->overlap_rad - outwards_rad, recipe->feather_rad));
+}
+
+PORTABLE float weighted_attenuation(const struct row_recipe *recipe, const struct view_weights *view,
+                                    const struct raw_band *band, int column, int filtered_row, bool *is_bad)
+{
+    const float attenuation = recipe->extra_rows
+                                  ? levelled_attenuation(recipe, band, column, filtered_row, is_bad)
+                                  : attenuation_at(recipe, band, column, filtered_row, is_bad);
+    const float u = (float)column - 0.5f * (float)(recipe->columns - 1);
+    const float v = (float)(filtered_row - recipe->extra_rows) - 0.5f * (float)(recipe->rows - 1);
+    const float along = view->ray[0][0] * u + view->ray[0][1] * v + view->ray[0][2];
+    const float inwards = view->ray[1][0] * u + view->ray[1][1] * v + view->ray[1][2];
+    const float up = view->ray[2][0] * u + view->ray[2][1] * v + view->ray[2][2];
+    const float cosine = inwards / sqrtf(along * along + inwards * inwards + up * up);
+    return attenuation * cosine * view->scale * redundancy_weight(recipe, view->position_rad, along, inwards);
+}
+
+/* Element `index` of a padded row. The transform is circular, so the columns before the first are at its end.
+ * A truncated row goes on with its edge value, which fades to nothing. */
+PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct view_weights *view,
+                                const struct raw_band *band, int index, int filtered_row, bool *is_bad)
+{
+    int column = index;
+    float fade = 1;
+    *is_bad = false;
+    if (index >= recipe->columns) {
+        const int after = index - recipe->columns + 1, before = recipe->transform_length - index;
+        const bool is_after = after <= recipe->taper_columns[1];
+        const int length = is_after ? recipe->taper_columns[1] : recipe->taper_columns[0];
+        const int distance = is_after ? after : before;
+        if (distance > length)
+            return 0;
+        column = is_after ? recipe->columns - 1 : 0;
+        fade = fade_in((float)(length + 1 - distance), (float)(length + 1));
+    }
+    if (view->scale == 0)
+        return 0;
+    bool is_source_bad = false;
+    const float value = weighted_attenuation(recipe, view, band, column, filtered_row, &is_source_bad);
+    *is_bad = is_source_bad && column == index;
+    return fade * value;
+}
+
+/* Where a kept column lies in the padded row. */
+PORTABLE int padded_index(const struct row_recipe *recipe, int kept)
+{
+    const int column = recipe->kept_columns.first + kept;
+    return column < 0 ? column + recipe->transform_length : column;
+}
+
+#endif
