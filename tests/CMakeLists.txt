@@ -37,3 +37,4 @@ set(test_environment "FDK_SHARED_DIR=${FDK_SHARED_DIR}" "FDK_SOURCE_DIR=${PROJEC
 add_test_folder(core)
 add_test_folder(io fdk_io TIFF::TIFF PNG::PNG)
 add_test_folder(config fdk_config)
+add_test_folder(align fdk_recon)

@@ -1,0 +1,1 @@
+target_sources(fdk_recon PRIVATE align.h)

@@ -1,0 +1,128 @@
+#include "recon/devices.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void add_entry(struct device_set *set, int ordinal)
+{
+    struct worker_device *entry = &set->entries[set->count++];
+    *entry = (struct worker_device){.backend = ordinal == DEVICE_CPU ? backend_cpu() : backend_cuda(),
+                                    .ordinal = ordinal};
+    if (ordinal == DEVICE_CPU)
+        snprintf(entry->label, sizeof entry->label, "cpu");
+    else
+        snprintf(entry->label, sizeof entry->label, "gpu %d", ordinal);
+}
+
+/* One device's failure must not keep the others from opening, so it stays in the entry. */
+static bool open_entry(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct device_set *set = context;
+    struct worker_device *entry = &set->entries[index];
+    if (entry->ordinal < set->gpu_count &&
+        !entry->backend->open(entry->ordinal, &entry->device, &entry->info, &entry->error))
+        entry->device = NULL;
+    return true;
+}
+
+static void *open_all(void *argument)
+{
+    struct device_set *set = argument;
+    bool wants_gpu = set->wanted.count == 0;
+    for (int i = 0; i < set->wanted.count; i++) {
+        add_entry(set, set->wanted.ordinals[i]);
+        wants_gpu |= set->wanted.ordinals[i] != DEVICE_CPU;
+    }
+    if (wants_gpu)
+        backend_cuda()->count_devices(&set->gpu_count, &set->no_gpu);
+    for (int i = 0; set->wanted.count == 0 && i < int_min(set->gpu_count, MOST_WORKERS); i++)
+        add_entry(set, i);
+
+    struct error error;
+    if (!run_side_by_side(open_entry, set, set->count, &error))
+        for (int i = 0; i < set->count; i++)
+            open_entry(set, i, 0, &error);
+    return NULL;
+}
+
+void device_set_start(const struct devices_config *wanted, struct device_set *set)
+{
+    memset(set, 0, sizeof *set);
+    set->wanted = *wanted;
+    set->is_opening = pthread_create(&set->opener, NULL, open_all, set) == 0;
+    if (!set->is_opening)
+        open_all(set);
+}
+
+static void await_opener(struct device_set *set)
+{
+    if (set->is_opening)
+        pthread_join(set->opener, NULL);
+    set->is_opening = false;
+}
+
+static bool check_ordinals(const struct device_set *set, struct error *error)
+{
+    for (int i = 0; i < set->count; i++) {
+        const int ordinal = set->entries[i].ordinal;
+        if (ordinal >= 0 && set->gpu_count == 0)
+            return REFUSE(error, "compute.devices asks for GPU %d, but %s; \"cpu\" works without one",
+                          ordinal, set->no_gpu.message);
+        if (ordinal >= set->gpu_count)
+            return REFUSE(
+                error,
+                "compute.devices asks for GPU %d, but the highest is %d; `fdkrecon devices` lists them",
+                ordinal, set->gpu_count - 1);
+    }
+    return true;
+}
+
+bool device_set_finish(struct device_set *set, const struct observer *observer, struct error *error)
+{
+    await_opener(set);
+    if (!check_ordinals(set, error))
+        return false;
+    const bool is_automatic = set->wanted.count == 0;
+    for (int i = set->count - 1; i >= 0; i--) {
+        const struct worker_device *entry = &set->entries[i];
+        if (entry->device)
+            continue;
+        if (set->count == 1 && !is_automatic)
+            return FAIL(error, "%s: %s", entry->label, entry->error.message);
+        observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, entry->error.message);
+        device_set_drop(set, i);
+    }
+    if (set->count > 0)
+        return true;
+
+    observer_note(observer, NOTE_NOTICE, "using the CPU, since %s",
+                  set->gpu_count ? "no GPU would open" : set->no_gpu.message);
+    add_entry(set, DEVICE_CPU);
+    struct worker_device *cpu = &set->entries[0];
+    return cpu->backend->open(cpu->ordinal, &cpu->device, &cpu->info, error);
+}
+
+void device_set_drop(struct device_set *set, int index)
+{
+    struct worker_device *entry = &set->entries[index];
+    if (entry->device)
+        entry->backend->close(entry->device);
+    set->count--;
+    memmove(entry, entry + 1, (size_t)(set->count - index) * sizeof *entry);
+}
+
+int device_set_sharers(const struct device_set *set, int index)
+{
+    int sharers = 0;
+    for (int i = 0; i < set->count; i++)
+        sharers += set->entries[i].ordinal == set->entries[index].ordinal;
+    return sharers;
+}
+
+void device_set_close(struct device_set *set)
+{
+    await_opener(set);
+    while (set->count > 0)
+        device_set_drop(set, set->count - 1);
+}

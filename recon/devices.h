@@ -1,0 +1,43 @@
+/* The devices of a run: one entry for each worker. */
+#ifndef FDK_RECON_DEVICES_H
+#define FDK_RECON_DEVICES_H
+
+#include "config/config.h"
+#include "core/observer.h"
+#include "kernels/backend.h"
+
+struct worker_device {
+    const struct backend *backend;
+    int ordinal; /* DEVICE_CPU, or a GPU's */
+    char label[16];
+    struct device *device;
+    struct device_info info;
+    struct error error; /* why `device` is NULL */
+};
+
+struct device_set {
+    struct worker_device entries[MOST_WORKERS];
+    int count;
+
+    struct devices_config wanted;
+    int gpu_count;
+    struct error no_gpu;
+    pthread_t opener;
+    bool is_opening;
+};
+
+/* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */
+void device_set_start(const struct devices_config *wanted, struct device_set *set);
+
+/* Waits for it. Workers whose device does not open are dropped with a warning, unless none would be left. */
+bool device_set_finish(struct device_set *set, const struct observer *observer, struct error *error);
+
+/* Closes one worker's device and moves the later ones up. */
+void device_set_drop(struct device_set *set, int index);
+
+/* How many workers, this one included, use the same device. */
+int device_set_sharers(const struct device_set *set, int index);
+
+void device_set_close(struct device_set *set);
+
+#endif

@@ -1,0 +1,109 @@
+#include "recon/field.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
+
+/* Drops the rounding noise of a derived number, so that 0.25 is shown as 0.25. */
+static double tidy(double value)
+{
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.11g", value);
+    return strtod(digits, NULL);
+}
+
+static bool default_size(const struct field_of_view *field, struct grid *grid, struct error *error)
+{
+    const double extents_mm[3] = {2 * field->radius_mm, 2 * field->radius_mm,
+                                  field->top_mm - field->bottom_mm};
+    for (int axis = 0; axis < 3; axis++) {
+        /* The slack keeps a trace of tilt from adding two slices. */
+        const double size = 2 * fmax(ceil(extents_mm[axis] / grid->voxel_mm[axis] / 2 - 0.01), 1);
+        if (!(size <= LONGEST_DEFAULT_SIDE))
+            return REFUSE(
+                error,
+                "volume.voxel_mm: voxels of %g mm would need %.3g across a field of view of %.4g mm; choose "
+                "larger ones, or give volume.size",
+                grid->voxel_mm[axis], size, extents_mm[axis]);
+        grid->size[axis] = (int)size;
+    }
+    return true;
+}
+
+bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, const struct observer *observer,
+                          struct volume_config *volume, struct error *error)
+{
+    const struct field_of_view *field = &orbit->field;
+    struct grid *grid = &volume->grid;
+    for (int axis = 0; axis < 3 && !volume->has_voxel; axis++)
+        grid->voxel_mm[axis] = tidy(pixel_width_mm / orbit->magnification);
+    if (!volume->has_size && !default_size(field, grid, error))
+        return false;
+    /* Adding zero turns a negative zero into a plain one. */
+    if (!volume->has_size && !volume->has_center)
+        grid->center_mm[2] =
+            tidy(round((field->bottom_mm + field->top_mm) / 2 / grid->voxel_mm[2]) * grid->voxel_mm[2]) + 0.0;
+
+    /* A very wide fan puts the corners of the default square beyond the orbit, where the mask takes care of
+     * them. */
+    const double reach_mm = grid_reach_mm(grid);
+    if (reach_mm >= orbit->least_radius_mm && (volume->has_size || !volume->mask))
+        return REFUSE(
+            error,
+            "the volume reaches %.4g mm from the axis, but the source is only %.4g mm from it; check "
+            "volume.size, volume.voxel_mm and that all lengths are in mm (the field of view is %.4g mm "
+            "across)",
+            reach_mm, orbit->least_radius_mm, 2 * field->radius_mm);
+    const double width_mm = fmax(grid->size[0] * grid->voxel_mm[0], grid->size[1] * grid->voxel_mm[1]);
+    const double height_mm = grid->size[2] * grid->voxel_mm[2];
+    if (width_mm > 6 * field->radius_mm ||
+        height_mm > 3 * fmax(field->top_mm - field->bottom_mm, 2 * field->radius_mm))
+        observer_note(
+            observer, NOTE_WARNING,
+            "the volume (%.4g mm across, %.4g mm tall) is far larger than the field of view (%.4g mm across, "
+            "%.4g mm tall); check volume.voxel_mm",
+            width_mm, height_mm, 2 * field->radius_mm, field->top_mm - field->bottom_mm);
+    volume->has_voxel = volume->has_size = volume->has_center = true;
+    return true;
+}
+
+void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer)
+{
+    const double needed_rad = M_PI + 2 * orbit->narrow_fan_rad;
+    if (!orbit->is_closed && orbit->arc_rad + orbit->step_rad / 2 < needed_rad)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the arc of %.4g degrees is too short: 180 plus the fan angle makes %.4g. Some directions are "
+            "missing, so expect shading and streaks",
+            to_degrees(orbit->arc_rad), to_degrees(needed_rad));
+    if (orbit->gap_rad > 2.5 * orbit->step_rad && orbit->gap_rad > to_radians(2))
+        observer_note(
+            observer, NOTE_WARNING,
+            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; expect streaks",
+            to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), to_degrees(orbit->step_rad));
+    if (!orbit->is_closed && orbit->is_lopsided)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the detector is offset, but the scan is not a full turn: the field of view shrinks to the "
+            "narrow side's, %.4g mm across instead of %.4g",
+            2 * orbit->field.radius_mm, 2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad));
+}
+
+void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity)
+{
+    if (orbit->is_closed)
+        text_append(text, capacity, "full turn");
+    else
+        text_append(text, capacity, "short scan of %.4g degrees", to_degrees(orbit->arc_rad));
+    if (orbit->is_closed && orbit->is_lopsided)
+        text_append(text, capacity, ", offset detector");
+    if (orbit->is_uneven)
+        text_append(text, capacity, ", uneven angles");
+    const int angle_count = orbit->view_count - orbit->repeated_views;
+    if (orbit->is_closed && orbit->repeated_views >= angle_count)
+        text_append(text, capacity, ", repeated as in %d turns", orbit->view_count / angle_count);
+    else if (orbit->repeated_views)
+        text_append(text, capacity, ", %d repeated angle%s", orbit->repeated_views,
+                    orbit->repeated_views > 1 ? "s" : "");
+}

@@ -1,0 +1,20 @@
+/* The volume that a scan can give, and what its user should know about the orbit. */
+#ifndef FDK_RECON_FIELD_H
+#define FDK_RECON_FIELD_H
+
+#include "config/config.h"
+#include "core/observer.h"
+#include "core/orbit.h"
+
+/* Fills in what the config leaves open from the field of view, and refuses a volume that cannot be computed.
+ */
+bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, const struct observer *observer,
+                          struct volume_config *volume, struct error *error);
+
+/* Warns of gaps, of arcs that are too short, and of a field of view that is smaller than it looks. */
+void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer);
+
+/* Appends, for example, "short scan of 199 degrees, uneven angles". */
+void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity);
+
+#endif

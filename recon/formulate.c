@@ -1,0 +1,213 @@
+#include "recon/formulate.h"
+
+#include <stdlib.h>
+
+/* Filtering along the image's rows errs by about 0.2% at this tilt, and by its square beyond. Below it,
+ * resampling would cost more in sharpness than it gains. */
+static const double LARGEST_UNLEVELLED_DEG = 2.001;
+
+/* The largest attenuation is stored as this. The ramp at most halves it, so halves (up to 65504) cannot
+ * overflow, and nothing that matters is left subnormal. */
+static const double STORED_LIMIT = 16384;
+
+static void choose_redundancy(const struct ingredients *ingredients, const struct observer *observer,
+                              struct row_recipe *row)
+{
+    const struct orbit *orbit = ingredients->orbit;
+    const int wide = orbit->last_column_is_wide, narrow = !wide;
+    bool is_truncated[2] = {ingredients->calibration->is_truncated[0],
+                            ingredients->calibration->is_truncated[1]};
+
+    /* Even weights have the least noise, but they need the sample inside both edges. Where it leaves only by
+     * the narrow side, the wide side takes over in a strip that grows with the offset until it is the whole
+     * overlap. */
+    const double pixel_rad = (orbit->narrow_fan_rad + orbit->wide_fan_rad) / row->columns;
+    const double excess_rad = orbit->wide_fan_rad - orbit->narrow_fan_rad;
+    const bool needs_wide_side = is_truncated[narrow] && !is_truncated[wide] && excess_rad > 2 * pixel_rad;
+    if (!orbit->is_closed) {
+        row->redundancy = REDUNDANCY_SHORT;
+        row->arc_rad = (float)orbit->arc_rad;
+    } else if (orbit->is_lopsided || needs_wide_side) {
+        row->redundancy = REDUNDANCY_OFFSET;
+        row->overlap_rad = (float)orbit->overlap_fan_rad;
+        row->feather_rad = (float)fmin(2 * orbit->overlap_fan_rad, 8 * excess_rad);
+        row->wide_side = (float)orbit->wide_side;
+        is_truncated[narrow] = false;
+    }
+
+    if (!is_truncated[0] && !is_truncated[1])
+        return;
+    const bool extends = ingredients->config->corrections.truncation;
+    observer_note(observer, NOTE_WARNING, "the projections are truncated: the sample reaches past the %s. %s",
+                  is_truncated[0] && is_truncated[1] ? "first and the last column"
+                  : is_truncated[0]                  ? "first column"
+                                                     : "last column",
+                  extends ? "Rows are extended smoothly, so values are approximate, most of all near the edge"
+                          : "With corrections.truncation off, expect a bright rim");
+    /* Half the width that the detector would have if it were centred. */
+    const int taper = (int)ceil(orbit->wide_fan_rad / pixel_rad - 0.5);
+    for (int side = 0; side < 2 && extends; side++)
+        row->taper_columns[side] = is_truncated[side] ? taper : 0;
+}
+
+static void choose_levelling(const struct ingredients *ingredients, struct row_recipe *row)
+{
+    const struct pose *pose = &ingredients->poses[0];
+    const double slope = ingredients->orbit->row_slope;
+    if (fabs(slope) * vector_length(pose->row) <=
+        tan(to_radians(LARGEST_UNLEVELLED_DEG)) * vector_length(pose->column))
+        return;
+    row->row_slope = (float)slope;
+    row->extra_rows = (int)ceil(fabs(slope) * row->columns / 2);
+}
+
+/* Twice the longest lag between an input and a kept output keeps a circular transform from wrapping round.
+ * The last few lags may wrap: the kernel is all but level there, and a power of two is much the fastest
+ * length. */
+static int transform_length_of(const struct row_recipe *row)
+{
+    const int longest_lag = int_max(span_end(row->kept_columns) - 1 + row->taper_columns[0],
+                                    row->columns - 1 + row->taper_columns[1] - row->kept_columns.first);
+    const int inputs = row->columns + row->taper_columns[0] + row->taper_columns[1];
+    const int slack = row->columns / 32 + int_min(row->columns / 8, 3);
+    return ramp_transform_length(int_max(inputs, 2 * int_max(row->columns, longest_lag - slack)));
+}
+
+static double depth_at_axis(const struct pose *pose)
+{
+    const struct projector projector = pose_projector(pose);
+    return projector_map(&projector, (struct vector){0, 0, pose->source.z}).depth;
+}
+
+/* FDK's weight of a filtered sample, for a voxel on the axis. */
+static double weight_at_axis(const struct pose *pose, const struct orbit_view *view)
+{
+    const double depth = depth_at_axis(pose);
+    return view->share_rad * pose_radius_mm(pose) /
+           (pose_detector_distance_mm(pose) * vector_length(pose->column) * depth * depth);
+}
+
+static struct view_weights weights_of(const struct pose *pose, double scale, double position_rad)
+{
+    struct view_weights weights = {.scale = (float)scale, .position_rad = (float)position_rad};
+    const struct vector terms[3] = {pose->column, pose->row, pose_ray(pose, 0, 0)};
+    for (int i = 0; i < 3; i++) {
+        const struct vector term =
+            vector_scale(pose_in_view_frame(pose, terms[i]), 1 / vector_length(terms[2]));
+        weights.ray[0][i] = (float)term.x;
+        weights.ray[1][i] = (float)term.y;
+        weights.ray[2][i] = (float)term.z;
+    }
+    return weights;
+}
+
+static struct view_matrix matrix_of(const struct pose *pose, const struct grid *grid, double w_at_axis)
+{
+    const struct projector projector = pose_projector(pose);
+    const struct vector center = {grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]};
+    const double scale = w_at_axis / depth_at_axis(pose);
+    struct view_matrix matrix;
+    for (int i = 0; i < 3; i++) {
+        const struct vector line = vector_scale(projector.rows[i], scale);
+        matrix.rows[i][0] = (float)(line.x * grid->voxel_mm[0]);
+        matrix.rows[i][1] = (float)(line.y * grid->voxel_mm[1]);
+        matrix.rows[i][2] = (float)(line.z * grid->voxel_mm[2]);
+        matrix.rows[i][3] = (float)vector_dot(line, vector_minus(center, pose->source));
+    }
+    return matrix;
+}
+
+/* What differs from view to view goes into the filtered data. What is common goes into the matrices, along
+ * with undoing the scale for halves, so that backprojection needs no factor of its own. */
+static bool fill_slots(const struct pose *poses, const struct orbit *orbit, struct recipe *recipe,
+                       struct error *error)
+{
+    const struct lane_layout *layout = &recipe->layout;
+    recipe->weights = calloc((size_t)layout->slot_count, sizeof *recipe->weights);
+    recipe->matrices = calloc((size_t)layout->slot_count, sizeof *recipe->matrices);
+    if (!recipe->weights || !recipe->matrices)
+        return OUT_OF_MEMORY(error, "the views' matrices");
+    double heaviest = 0;
+    for (int view = 0; view < orbit->view_count; view++)
+        heaviest = fmax(heaviest, weight_at_axis(&poses[view], &orbit->views[view]));
+    const double stored_scale = STORED_LIMIT / recipe->row.attenuation_limit / heaviest;
+    for (int slot = 0; slot < layout->slot_count; slot++) {
+        const int view = layout->views[slot];
+        if (view == EMPTY_SLOT)
+            continue;
+        recipe->weights[slot] =
+            weights_of(&poses[view], stored_scale * weight_at_axis(&poses[view], &orbit->views[view]),
+                       orbit->views[view].position_rad);
+        recipe->matrices[slot] = matrix_of(&poses[view], &recipe->grid, sqrt(stored_scale));
+    }
+    return true;
+}
+
+static bool cover_volume(const struct ingredients *ingredients, const struct pose *poses,
+                         struct recipe *recipe, struct footprint *footprint, struct error *error)
+{
+    const struct orbit *orbit = ingredients->orbit;
+    const struct field_of_view everything = {INFINITY, -INFINITY, INFINITY};
+    const struct field_of_view *field = ingredients->config->volume.mask ? &orbit->field : &everything;
+    if (!mask_create(&recipe->grid, field->radius_mm, field->bottom_mm, field->top_mm, &recipe->mask, error))
+        return false;
+    if (recipe->mask.slice_voxels == 0 || recipe->mask.slices.count == 0)
+        return REFUSE(
+            error,
+            "no voxel lies in the field of view, which is %.4g mm across and runs from z = %.4g to %.4g mm; "
+            "check volume.center_mm and volume.voxel_mm",
+            2 * field->radius_mm, field->bottom_mm, field->top_mm);
+    *footprint =
+        footprint_measure(&recipe->grid, recipe->mask.slices, field->radius_mm, poses, orbit->view_count);
+    if (!(footprint->least_depth > 0))
+        return REFUSE(error,
+                      "part of the volume lies behind the source, as the tilted detector sees it; make the "
+                      "volume smaller, or check the detector's yaw and pitch");
+    /* A filtered row goes on beyond the detector, but a detector's width away it no longer matters. */
+    recipe->row.kept_columns = footprint_columns(footprint, recipe->row.columns, recipe->row.columns);
+    return lanes_choose(poses, orbit, &recipe->grid, fmin(field->radius_mm, grid_reach_mm(&recipe->grid)),
+                        ingredients->config->compute.lanes, &recipe->layout, error);
+}
+
+static bool make_spectrum(const struct config *config, struct recipe *recipe, struct error *error)
+{
+    const int length = recipe->row.transform_length = transform_length_of(&recipe->row);
+    recipe->spectrum = calloc((size_t)length, sizeof *recipe->spectrum);
+    return (recipe->spectrum || OUT_OF_MEMORY(error, "the ramp filter")) &&
+           ramp_spectrum(config->filter.window, config->filter.cutoff, length, recipe->spectrum, error);
+}
+
+bool formulate_recipe(const struct ingredients *ingredients, const struct observer *observer,
+                      struct recipe *recipe, struct footprint *footprint, struct error *error)
+{
+    const struct orbit *orbit = ingredients->orbit;
+    *recipe = (struct recipe){.row = ingredients->calibration->row,
+                              .gains = ingredients->calibration->gains,
+                              .grid = ingredients->config->volume.grid};
+    choose_redundancy(ingredients, observer, &recipe->row);
+    choose_levelling(ingredients, &recipe->row);
+
+    /* From here on the detector is the one that the filtered rows form, sheared if they were levelled. */
+    struct pose *poses = calloc((size_t)orbit->view_count, sizeof *poses);
+    if (!poses)
+        return OUT_OF_MEMORY(error, "the poses");
+    for (int view = 0; view < orbit->view_count; view++) {
+        poses[view] = ingredients->poses[view];
+        poses[view].column = vector_step(poses[view].column, recipe->row.row_slope, poses[view].row);
+    }
+    const bool ok = cover_volume(ingredients, poses, recipe, footprint, error) &&
+                    make_spectrum(ingredients->config, recipe, error) &&
+                    fill_slots(poses, orbit, recipe, error);
+    free(poses);
+    return ok;
+}
+
+void recipe_free(struct recipe *recipe)
+{
+    free(recipe->spectrum);
+    free(recipe->weights);
+    free(recipe->matrices);
+    lanes_free(&recipe->layout);
+    mask_free(&recipe->mask);
+    *recipe = (struct recipe){0};
+}

@@ -1,0 +1,22 @@
+/* From a config's geometry section to angles and poses. "auto" counts as the default here. */
+#ifndef FDK_RECON_GEOMETRY_H
+#define FDK_RECON_GEOMETRY_H
+
+#include "recon/scan.h"
+
+/* Each gives a new array. `*count` is the number of images; if it is 0, a list or file sets it. */
+
+/* The angles of a rigid scanner, with the direction applied. Refuses angles that seem to be in another unit.
+ */
+bool geometry_angles(const struct geometry_config *geometry, int *count, double **angles_deg,
+                     struct error *error);
+
+/* A pose for every image, for a whole detector of that size. */
+bool geometry_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
+                    struct pose **poses, struct error *error);
+
+/* A pose for each of the scan's views as they are read: after `every`, cropping and binning. */
+bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct scan *scan,
+                            struct pose **poses, struct error *error);
+
+#endif

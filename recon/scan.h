@@ -1,0 +1,46 @@
+/* A scan's files: found, their headers checked, and ready to be read by any thread. */
+#ifndef FDK_RECON_SCAN_H
+#define FDK_RECON_SCAN_H
+
+#include "core/observer.h"
+#include "io/series.h"
+#include "recon/window.h"
+
+struct scan {
+    struct series projections, flats, darks; /* the last two may be empty */
+    struct window window;
+    int every;
+    int view_count; /* after `every` */
+    enum sample_type type;
+    bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
+    uint64_t reader_scratch_bytes;
+};
+
+/* Free the scan whether or not this succeeds. */
+bool scan_open(const struct config *config, struct pool *pool, const struct observer *observer,
+               struct scan *scan, struct error *error);
+void scan_free(struct scan *scan);
+
+static inline const struct image_page *scan_page(const struct scan *scan, int view)
+{
+    return &scan->projections.list.pages[(size_t)view * (size_t)scan->every];
+}
+
+static inline uint64_t scan_row_bytes(const struct scan *scan)
+{
+    return (uint64_t)scan->window.columns * sample_bytes(scan->type);
+}
+
+static inline bool scan_read_rows(const struct scan *scan, int view, struct span rows, void *samples,
+                                  struct error *error)
+{
+    return window_read_rows(&scan->window, scan_page(scan, view), rows, samples, error);
+}
+
+/* The most memory that one such read allocates. */
+uint64_t scan_scratch_bytes(const struct scan *scan, int row_count);
+
+/* Refuses an output that would replace one of the scan's own files. */
+bool scan_check_output(const struct scan *scan, const char *output_path, struct error *error);
+
+#endif
