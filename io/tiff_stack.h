@@ -21,10 +21,18 @@ uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape);
 /* Creates the file, or empties it. */
 bool tiff_stack_create(const char *path, const struct tiff_stack_shape *shape, struct tiff_stack **stack,
                        struct error *error);
+
+/* Likewise in an empty file that is open already. Takes over `descriptor` in any case. */
+bool tiff_stack_attach(int descriptor, const char *path, const struct tiff_stack_shape *shape,
+                       struct tiff_stack **stack, struct error *error);
+
 bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *samples, struct error *error);
 
 /* Frees the stack in any case. With `sync`, success means that the data is on the disk. */
 bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error);
+
+/* Frees the stack and leaves its file unreadable. Takes NULL. */
+void tiff_stack_abandon(struct tiff_stack *stack);
 
 /* All three steps at once. */
 bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples, bool sync,

@@ -1,0 +1,358 @@
+#include "io/result_place.h"
+
+#include "core/text.h"
+#include "io/file.h"
+#include "io/file_set.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_LINKS = 40, STAT_BLOCK_BYTES = 512 };
+
+static void drop_final_slashes(char *path)
+{
+    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
+        path[length - 1] = '\0';
+}
+
+/* Unlike realpath(), this follows a link to something that does not exist yet. */
+static char *final_name(const char *path)
+{
+    char *name = strdup(path);
+    for (int links = 0; name && links < MOST_LINKS; links++) {
+        drop_final_slashes(name);
+        char target[PATH_MAX] = "";
+        if (readlink(name, target, sizeof target - 1) < 0)
+            break;
+        char *parent = path_parent(name);
+        free(name);
+        name = parent ? path_within(parent, target) : NULL;
+        free(parent);
+    }
+    const bool is_dots = name && (strcmp(path_name(name), ".") == 0 || strcmp(path_name(name), "..") == 0);
+    char *spelled_out = is_dots ? realpath(name, NULL) : NULL;
+    if (!spelled_out)
+        return name;
+    free(name);
+    return spelled_out;
+}
+
+bool result_place_find(const char *path, bool (*owns_entry)(const char *name), bool overwrite,
+                       struct result_place *place, struct error *error)
+{
+    *place = (struct result_place){
+        .name = final_name(path), .owns_entry = owns_entry, .overwrite = overwrite, .descriptor = -1};
+    place->partial = place->name ? text_format("%s.partial", place->name) : NULL;
+    return place->partial || OUT_OF_MEMORY(error, "a path");
+}
+
+char *nearest_existing_folder(const char *path)
+{
+    char *folder = path_parent(path);
+    while (folder && !path_is_folder(folder) && strcmp(folder, ".") != 0 && strcmp(folder, "/") != 0) {
+        char *parent = path_parent(folder);
+        free(folder);
+        folder = parent;
+    }
+    return folder;
+}
+
+struct contents {
+    int owned_count, other_count;
+    uint64_t owned_bytes;
+};
+
+enum chore {
+    CHORE_COUNT,
+    CHORE_MEASURE,
+    CHORE_CLEAR,     /* remove the result's entries */
+    CHORE_HAND_OVER, /* ... and move all others into the folder that has the result's name */
+};
+
+/* One entry's failure does not spare the others. */
+static bool go_through(const struct result_place *place, const char *path, enum chore chore,
+                       struct contents *contents, struct error *error)
+{
+    *contents = (struct contents){0};
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, NULL, NULL);
+    bool ok = count >= 0 || FILE_ERROR(error, errno, "list", path);
+    for (int i = 0; i < count; free(entries[i++])) {
+        const char *name = entries[i]->d_name;
+        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+            continue;
+        const bool is_owned = entries[i]->d_type != DT_DIR && place->owns_entry(name);
+        contents->owned_count += is_owned;
+        contents->other_count += !is_owned;
+        char *from = path_within(path, name), *to = path_within(place->name, name);
+        struct stat status;
+        if (!from || !to)
+            ok = OUT_OF_MEMORY(error, "a path");
+        else if (is_owned && chore == CHORE_MEASURE && lstat(from, &status) == 0)
+            contents->owned_bytes += (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
+        else if (is_owned && chore >= CHORE_CLEAR && unlink(from) != 0)
+            ok = FILE_ERROR(error, errno, "remove", from);
+        else if (!is_owned && chore == CHORE_HAND_OVER && rename(from, to) != 0)
+            ok = FILE_ERROR(error, errno, "move", from);
+        free(from);
+        free(to);
+    }
+    free(entries);
+    return ok;
+}
+
+void result_place_free(struct result_place *place)
+{
+    if (place->descriptor >= 0) {
+        struct contents contents;
+        struct error ignored;
+        if (place->owns_entry)
+            go_through(place, place->partial, CHORE_CLEAR, &contents, &ignored);
+        remove(place->partial);
+        close(place->descriptor);
+    }
+    free(place->name);
+    free(place->partial);
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_mount_point(const char *path, const struct stat *status)
+{
+#ifdef STATX_ATTR_MOUNT_ROOT /* a bind mount within one file system shows in no other way */
+    struct statx details;
+    if (statx(AT_FDCWD, path, 0, 0, &details) == 0 && (details.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return true;
+#endif
+    char *above = S_ISDIR(status->st_mode) ? path_within(path, "..") : NULL;
+    struct stat parent;
+    const bool is_mounted = above && stat(above, &parent) == 0 &&
+                            (parent.st_dev != status->st_dev || is_same_file(&parent, status));
+    free(above);
+    return is_mounted;
+}
+
+static bool refuse_existing(const struct result_place *place, struct error *error)
+{
+    return REFUSE(error, "%s exists already; use --overwrite to replace it, or choose another path",
+                  place->name);
+}
+
+static bool check_writable(const char *folder, struct error *error)
+{
+    return faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) == 0 ||
+           FILE_ERROR(error, errno, "write in", folder);
+}
+
+static bool check_existing_folder(const struct result_place *place, const struct stat *status,
+                                  struct error *error)
+{
+    struct stat working;
+    if (stat(".", &working) == 0 && is_same_file(status, &working))
+        return REFUSE(error,
+                      "%s is the working folder, which cannot be replaced; name a new one, such as slices/",
+                      place->name);
+    struct contents contents;
+    if (!go_through(place, place->name, CHORE_COUNT, &contents, error))
+        return false;
+    if (contents.other_count && !contents.owned_count)
+        return REFUSE(
+            error,
+            "the folder %s holds other files and no earlier result; name a new one, such as %s/slices/",
+            place->name, place->name);
+    if (!contents.owned_count)
+        return true;
+    return place->overwrite ? check_writable(place->name, error) : refuse_existing(place, error);
+}
+
+static bool check_existing(const struct result_place *place, struct error *error)
+{
+    struct stat status;
+    if (stat(place->name, &status) != 0)
+        return errno == ENOENT || FILE_ERROR(error, errno, "create", place->name);
+    if (place->owns_entry && !S_ISDIR(status.st_mode))
+        return REFUSE(error, "%s is a file, but the path asks for a folder; choose another name",
+                      place->name);
+    if (!place->owns_entry && !S_ISREG(status.st_mode))
+        return REFUSE(error, "%s is a %s, but the path asks for a file; choose another name", place->name,
+                      S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+    if (is_mount_point(place->name, &status))
+        return REFUSE(
+            error,
+            "%s is a mount point, which cannot be replaced; name something new inside a mounted folder",
+            place->name);
+    if (place->owns_entry)
+        return check_existing_folder(place, &status, error);
+    return place->overwrite || refuse_existing(place, error);
+}
+
+/* Where a file system has no locks, the work goes on without one. */
+static bool is_locked_elsewhere(int descriptor, int operation)
+{
+    return flock(descriptor, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+static bool refuse_busy(const struct result_place *place, struct error *error)
+{
+    return REFUSE(error, "another run is writing %s; wait for it, or choose another path", place->partial);
+}
+
+static bool check_partial(const struct result_place *place, uint64_t *stale_bytes, struct error *error)
+{
+    struct stat status;
+    if (lstat(place->partial, &status) != 0)
+        return errno == ENOENT || FILE_ERROR(error, errno, "create", place->partial);
+    if (place->owns_entry ? !S_ISDIR(status.st_mode) : !S_ISREG(status.st_mode))
+        return REFUSE(error, "%s is in the way, and is not an unfinished result; move it away",
+                      place->partial);
+
+    const int descriptor = open(place->partial, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return FILE_ERROR(error, errno, "open", place->partial);
+    const bool is_busy = is_locked_elsewhere(descriptor, LOCK_SH);
+    close(descriptor);
+    if (is_busy)
+        return refuse_busy(place, error);
+
+    struct contents contents = {.owned_bytes = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES};
+    const bool ok = !place->owns_entry || go_through(place, place->partial, CHORE_MEASURE, &contents, error);
+    *stale_bytes = contents.owned_bytes;
+    return ok;
+}
+
+bool result_place_check(const struct result_place *place, uint64_t *stale_bytes, struct error *error)
+{
+    *stale_bytes = 0;
+    char *folder = nearest_existing_folder(place->name);
+    const bool ok = (folder || OUT_OF_MEMORY(error, "a path")) && check_existing(place, error) &&
+                    check_writable(folder, error) && check_partial(place, stale_bytes, error);
+    free(folder);
+    return ok;
+}
+
+bool result_place_claim(struct result_place *place, struct error *error)
+{
+    if (!path_create_parents(place->partial, error))
+        return false;
+    if (place->owns_entry && mkdir(place->partial, 0777) != 0 && errno != EEXIST)
+        return FILE_ERROR(error, errno, "create", place->partial);
+    const int mode = place->owns_entry ? O_RDONLY | O_DIRECTORY : O_RDWR | O_CREAT;
+    const int descriptor = open(place->partial, mode | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return FILE_ERROR(error, errno, "create", place->partial);
+
+    /* A run that finished between the opening and the locking has made its result of what is open here. */
+    struct stat opened, named;
+    if (is_locked_elsewhere(descriptor, LOCK_EX) || fstat(descriptor, &opened) != 0 ||
+        lstat(place->partial, &named) != 0 || !is_same_file(&opened, &named)) {
+        close(descriptor);
+        return refuse_busy(place, error);
+    }
+    place->descriptor = descriptor;
+    struct contents contents;
+    if (place->owns_entry)
+        return go_through(place, place->partial, CHORE_CLEAR, &contents, error);
+    return ftruncate(descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", place->partial);
+}
+
+/* For file systems that cannot exchange two names at once. `aside` is a template for mkdtemp(). */
+static bool exchange_in_steps(const struct result_place *place, char *aside, struct error *error)
+{
+    if (!mkdtemp(aside))
+        return FILE_ERROR(error, errno, "replace", place->name);
+    const bool is_aside = rename(place->name, aside) == 0;
+    if (is_aside && rename(place->partial, place->name) == 0)
+        return true;
+    file_explain(error, errno, "replace", place->name);
+    if (!is_aside)
+        rmdir(aside);
+    else if (rename(aside, place->name) != 0)
+        text_append(error->message, sizeof error->message, "; the earlier result is now in %s", aside);
+    return false;
+}
+
+static void mark_published(struct result_place *place)
+{
+    close(place->descriptor);
+    place->descriptor = -1;
+}
+
+/* At no time does the name lead to a mixture of old and new slices. */
+static bool replace_folder(struct result_place *place, struct error *error)
+{
+    /* The old folder is about to bear the partial's name, and must not be taken for a stale one. */
+    const int old = open(place->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (old < 0)
+        return FILE_ERROR(error, errno, "replace", place->name);
+    flock(old, LOCK_EX | LOCK_NB);
+
+    char *aside = text_format("%s.old-XXXXXX", place->name);
+    bool ok = aside || OUT_OF_MEMORY(error, "a path");
+    const bool is_exchanged =
+        ok && renameat2(AT_FDCWD, place->partial, AT_FDCWD, place->name, RENAME_EXCHANGE) == 0;
+    ok = ok && (is_exchanged || exchange_in_steps(place, aside, error));
+    if (ok) {
+        mark_published(place);
+        const char *remains = is_exchanged ? place->partial : aside;
+        struct contents contents;
+        ok =
+            go_through(place, remains, CHORE_HAND_OVER, &contents, error) ||
+            WITHIN(error, "%s is complete, but some of what it replaced is left in %s", place->name, remains);
+        rmdir(remains);
+    }
+    free(aside);
+    close(old);
+    return ok;
+}
+
+static bool take_name(struct result_place *place, struct error *error)
+{
+    struct stat old;
+    if (lstat(place->name, &old) == 0) {
+        /* It may have appeared while the work went on. */
+        struct contents contents = {.owned_count = 1};
+        if (place->owns_entry && !go_through(place, place->name, CHORE_COUNT, &contents, error))
+            return false;
+        if (contents.owned_count && !place->overwrite)
+            return refuse_existing(place, error);
+        /* Who may use a folder is its owner's choice. Some file systems have no such thing, so this may fail.
+         */
+        if (place->owns_entry)
+            fchmod(place->descriptor, old.st_mode & ALLPERMS);
+        if (place->owns_entry && contents.owned_count + contents.other_count > 0)
+            return replace_folder(place, error);
+    }
+    if (rename(place->partial, place->name) != 0)
+        return FILE_ERROR(error, errno, "create", place->name);
+    mark_published(place);
+    return true;
+}
+
+/* Makes the new name last. A folder that may be written but not read cannot be synced, and is let be. */
+static bool sync_parent(const char *path, struct error *error)
+{
+    char *parent = path_parent(path);
+    const int descriptor = parent ? open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    const bool ok = descriptor < 0 || output_sync(descriptor, parent, error);
+    if (descriptor >= 0)
+        close(descriptor);
+    free(parent);
+    return ok;
+}
+
+bool result_place_publish(struct result_place *place, struct error *error)
+{
+    return output_sync(place->descriptor, place->partial, error) && take_name(place, error) &&
+           sync_parent(place->name, error);
+}

@@ -1,0 +1,37 @@
+/* Where a result goes, and how it gets there from NAME.partial without harm to what is there. Private to this
+ * layer. */
+#ifndef FDK_IO_RESULT_PLACE_H
+#define FDK_IO_RESULT_PLACE_H
+
+#include "core/error.h"
+
+#include <stdint.h>
+
+struct result_place {
+    char *name;                           /* without a final slash, and with a symbolic link followed */
+    char *partial;                        /* beside it, hence on the same file system */
+    bool (*owns_entry)(const char *name); /* for a folder, which entries are the result's; NULL for a file */
+    bool overwrite;
+    int descriptor; /* of the partial, while it is claimed; else -1 */
+};
+
+/* Free the place whether or not this succeeds. */
+bool result_place_find(const char *path, bool (*owns_entry)(const char *name), bool overwrite,
+                       struct result_place *place, struct error *error);
+
+/* Also removes a partial that was claimed and not published. */
+void result_place_free(struct result_place *place);
+
+/* Makes the refusals, and writes nothing. `stale_bytes` is what clearing a dead run's partial will free. */
+bool result_place_check(const struct result_place *place, uint64_t *stale_bytes, struct error *error);
+
+/* Creates the partial, or clears a stale one, and locks it. */
+bool result_place_claim(struct result_place *place, struct error *error);
+
+/* Syncs the partial and gives it the result's name. */
+bool result_place_publish(struct result_place *place, struct error *error);
+
+/* A new string: the nearest folder above `path` that exists. */
+char *nearest_existing_folder(const char *path);
+
+#endif

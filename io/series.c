@@ -1,0 +1,80 @@
+#include "io/series.h"
+
+#include "io/readers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct indexing {
+    const struct text_list *paths;
+    struct page_list *lists; /* one for each file */
+};
+
+static bool index_one_file(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    const struct indexing *indexing = context;
+    return image_index(indexing->paths->items[index], &indexing->lists[index], error);
+}
+
+static bool is_same_format(const struct image_format *a, const struct image_format *b)
+{
+    return a->columns == b->columns && a->rows == b->rows && strcmp(a->stored_type, b->stored_type) == 0;
+}
+
+/* Boyer and Moore's vote: it finds the majority if there is one. The first page may well be the odd one. */
+static const struct image_page *usual_page(const struct page_list *list)
+{
+    const struct image_page *usual = &list->pages[0];
+    for (int i = 0, lead = 0; i < list->count; i++) {
+        if (lead == 0)
+            usual = &list->pages[i];
+        lead += is_same_format(&list->pages[i].format, &usual->format) ? 1 : -1;
+    }
+    return usual;
+}
+
+static bool check_alike(struct series *series, struct error *error)
+{
+    const struct image_page *usual = usual_page(&series->list);
+    series->format = usual->format;
+    for (int i = 0; i < series->list.count; i++) {
+        const struct image_page *page = &series->list.pages[i];
+        if (!is_same_format(&page->format, &usual->format))
+            return REFUSE(error,
+                          "%s is %d x %d %s, but %s is %d x %d %s; all images of a series must be alike, so "
+                          "replace it or leave it out",
+                          page_name(page->path, page->index_in_file).text, page->format.columns,
+                          page->format.rows, page->format.stored_type,
+                          page_name(usual->path, usual->index_in_file).text, usual->format.columns,
+                          usual->format.rows, usual->format.stored_type);
+    }
+    return true;
+}
+
+bool series_open(struct text_list *paths, struct pool *pool, struct series *series, struct error *error)
+{
+    *series = (struct series){.paths = *paths};
+    *paths = (struct text_list){0};
+    const int count = series->paths.count;
+    if (count < 1)
+        return REFUSE(error, "no image files are left to read");
+    struct indexing indexing = {&series->paths, calloc((size_t)count, sizeof(struct page_list))};
+    if (!indexing.lists)
+        return OUT_OF_MEMORY(error, "a list of images");
+
+    bool ok = pool_run(pool, index_one_file, &indexing, count, error);
+    for (int file = 0; file < count; file++) {
+        for (int i = 0; ok && i < indexing.lists[file].count; i++)
+            ok = page_list_add(&series->list, &indexing.lists[file].pages[i], error);
+        page_list_free(&indexing.lists[file]);
+    }
+    free(indexing.lists);
+    return ok && series->list.count > 0 && check_alike(series, error);
+}
+
+void series_free(struct series *series)
+{
+    page_list_free(&series->list);
+    text_list_free(&series->paths);
+}

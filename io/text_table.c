@@ -1,0 +1,333 @@
+#include "io/text_table.h"
+
+#include "io/text_file.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
+
+/* What may stand around a number: quotes, brackets, the colon after an index. */
+#define WRAPPING " \t\"'[](){}:"
+
+/* Replaces what word processors and spreadsheets put in place of plain characters. */
+static void simplify_characters(char *text)
+{
+    static const struct {
+        const char *from;
+        char to;
+    } swaps[] = {
+        {"\xE2\x88\x92", '-'},
+        {"\xE2\x80\x93", '-'}, /* minus sign, en dash */
+        {"\xE2\x80\x9C", '"'},
+        {"\xE2\x80\x9D", '"'}, /* curly quotes */
+        {"\xC2\xA0", ' '},
+        {"\xE2\x80\xAF", ' '},
+        {"\xA0", ' '}, /* unbreakable spaces */
+        {"\xC2\xB0", ' '},
+        {"\xC2\xBA", ' '},
+        {"\xB0", ' '}, /* degree signs */
+        {"\xEF\xBB\xBF", ' '},
+        {"\xE2\x80\x8B", ' '}, /* invisible marks */
+        {"|", ';'},
+    };
+    const size_t swap_count = sizeof swaps / sizeof swaps[0];
+    char *to = text;
+    for (const char *from = text; *from;) {
+        size_t i = (unsigned char)*from < '|' ? swap_count : 0;
+        while (i < swap_count && strncmp(from, swaps[i].from, strlen(swaps[i].from)) != 0)
+            i++;
+        *to++ = i < swap_count ? swaps[i].to : *from;
+        from += i < swap_count ? strlen(swaps[i].from) : 1;
+    }
+    *to = '\0';
+}
+
+/* Blanks what leads up to a list in a program's print-out: "angles = np.array(" before "[0, 1". */
+static void blank_assignments(char *text)
+{
+    for (char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const size_t before = strcspn(line, "[\n#%");
+        size_t mark = before;
+        while (mark && line[mark - 1] == ' ')
+            mark--;
+        if (line[before] == '[' && mark && strchr("=(", line[mark - 1]))
+            memset(line, ' ', before);
+    }
+}
+
+static bool is_degree_word(const char *text, size_t length)
+{
+    return length >= 3 && length <= 7 && strncasecmp(text, "degrees", length) == 0;
+}
+
+static struct cell parse_cell(const char *start, const char *end, bool is_comma_decimal)
+{
+    while (start < end && strchr(WRAPPING, *start))
+        start++;
+    while (start < end && (strchr(WRAPPING, end[-1]) || end[-1] == ','))
+        end--;
+    struct cell cell = {start, (int)(end - start), start == end ? CELL_EMPTY : CELL_TEXT, 0};
+    char copy[80];
+    if (cell.kind == CELL_EMPTY || (size_t)cell.length >= sizeof copy)
+        return cell;
+    memcpy(copy, start, (size_t)cell.length);
+    copy[cell.length] = '\0';
+    char *comma = strchr(copy, ',');
+    if (comma && is_comma_decimal)
+        *comma = '.';
+
+    char *rest = NULL;
+    cell.value = strtod(copy, &rest);
+    const char *unit = rest + strspn(rest, " ");
+    if (rest > copy && !strpbrk(copy, "xX") && (!*unit || is_degree_word(unit, strlen(unit))))
+        cell.kind = CELL_NUMBER;
+    return cell;
+}
+
+/* Counts the cells, and stores them once there is room. */
+static void add_cell(struct text_table *table, struct row *row, struct cell cell)
+{
+    if (table->cells)
+        table->cells[table->cell_count + row->cell_count] = cell;
+    row->cell_count++;
+    row->number_count += cell.kind == CELL_NUMBER;
+    row->text_count += cell.kind == CELL_TEXT;
+}
+
+/* The first of `marks` outside double quotes, or `end`. */
+static const char *find_unquoted(const char *at, const char *end, const char *marks)
+{
+    for (bool is_quoted = false; at < end && (is_quoted || !strchr(marks, *at)); at++)
+        is_quoted ^= *at == '"';
+    return at;
+}
+
+/* A unit stays with the word before it: "0.5 deg", "angle (deg)". */
+static const char *word_end(const char *start, const char *end)
+{
+    const char *stop = find_unquoted(start, end, " :"), *next = stop;
+    while (next < end && *next == ' ')
+        next++;
+    const char *next_stop = find_unquoted(next, end, " ");
+    const bool is_bracketed = next + 1 < end && strchr("([", next[0]) && isalpha((unsigned char)next[1]);
+    return is_bracketed || is_degree_word(next, (size_t)(next_stop - next)) ? next_stop : stop;
+}
+
+static void add_words(struct text_table *table, struct row *row, const char *start, const char *end,
+                      bool is_comma_decimal)
+{
+    while (start < end) {
+        const char *stop = word_end(start, end);
+        const struct cell cell = parse_cell(start, stop, is_comma_decimal);
+        if (cell.kind != CELL_EMPTY)
+            add_cell(table, row, cell);
+        start = stop + 1;
+    }
+}
+
+static void split_line(struct text_table *table, struct row *row, const char *start, const char *end,
+                       bool is_comma_decimal)
+{
+    const char *separators = is_comma_decimal ? ";\t" : ";\t,";
+    row->is_split_at_spaces = find_unquoted(start, end, separators) == end;
+    if (row->is_split_at_spaces) {
+        add_words(table, row, start, end, is_comma_decimal);
+        return;
+    }
+    for (int empties = 0; start < end;) {
+        const char *stop = find_unquoted(start, end, separators);
+        const struct cell cell = parse_cell(start, stop, is_comma_decimal);
+        for (; empties && cell.kind != CELL_EMPTY; empties--)
+            add_cell(table, row, (struct cell){.text = start});
+
+        /* Numbers may be parted by spaces as well, but a name or a time of day stays whole. */
+        struct text_table counter = {0};
+        struct row words = {0};
+        if (cell.kind == CELL_TEXT && memchr(cell.text, ' ', (size_t)cell.length))
+            add_words(&counter, &words, start, stop, is_comma_decimal);
+        if (words.number_count && !words.text_count)
+            add_words(table, row, start, stop, is_comma_decimal);
+        else if (cell.kind != CELL_EMPTY)
+            add_cell(table, row, cell);
+        else
+            empties++;
+        start = stop + 1;
+    }
+}
+
+static void split_lines(struct text_table *table, bool is_comma_decimal)
+{
+    table->cell_count = table->row_count = 0;
+    int line = 1;
+    for (const char *start = table->text; *start; line++) {
+        const char *line_end = start + strcspn(start, "\n"), *content = start + strspn(start, " \t");
+        struct row row = {.line = line,
+                          .is_comment =
+                              (*content && strchr("#%!", *content)) || strncmp(content, "//", 2) == 0};
+        if (row.is_comment)
+            start = content + strspn(content, "#%!/");
+        /* A comment at the end of a line follows a space, unlike a spreadsheet's "#N/A". */
+        const char *end = start;
+        while (end < line_end && !(end[0] == ' ' && (end[1] == '#' || strncmp(end + 1, "//", 2) == 0)))
+            end++;
+        split_line(table, &row, start, end, is_comma_decimal);
+
+        if (row.cell_count && table->rows) {
+            row.cells = table->cells + table->cell_count;
+            table->rows[table->row_count] = row;
+        }
+        table->row_count += row.cell_count > 0;
+        table->cell_count += row.cell_count;
+        start = line_end + (*line_end == '\n');
+    }
+}
+
+static bool split(struct text_table *table, bool is_comma_decimal, struct error *error)
+{
+    free(table->cells);
+    free(table->rows);
+    table->cells = NULL;
+    table->rows = NULL;
+    split_lines(table, is_comma_decimal);
+    table->cells = calloc((size_t)table->cell_count + 1, sizeof *table->cells);
+    table->rows = calloc((size_t)table->row_count + 1, sizeof *table->rows);
+    if (!table->cells || !table->rows)
+        return OUT_OF_MEMORY(error, table->path);
+    split_lines(table, is_comma_decimal);
+    return true;
+}
+
+static bool has_comma(const struct cell *cell)
+{
+    return memchr(cell->text, ',', (size_t)cell->length) != NULL;
+}
+
+/* "0.5,1.0", or the "1" of "1, 2". */
+static bool is_part_of_comma_list(const struct cell *cell)
+{
+    if (cell->kind == CELL_NUMBER)
+        return !has_comma(cell) && cell->text[cell->length] == ',';
+    return has_comma(cell) && strspn(cell->text, DIGITS ",.+-eE") >= (size_t)cell->length;
+}
+
+/* What the lines say if each is like "1,5", which may be one number or two. */
+struct comma_evidence {
+    const struct row *first;
+    int count;
+    bool is_left_counting, is_left_rising;
+    bool is_right_rising, is_right_falling, is_right_constant, has_leading_zero;
+    double least_step, most_step; /* if each is one number */
+};
+
+static void weigh_line(struct comma_evidence *evidence, const struct cell *before, const struct cell *cell)
+{
+    const char *right_text = strchr(cell->text, ',') + 1;
+    evidence->has_leading_zero |= right_text[0] == '0' && isdigit((unsigned char)right_text[1]);
+    if (!before)
+        return;
+    const double left_step = trunc(cell->value) - trunc(before->value);
+    const double right_step = strtod(right_text, NULL) - strtod(strchr(before->text, ',') + 1, NULL);
+    evidence->is_left_counting &= left_step == 1;
+    evidence->is_left_rising &= left_step > 0;
+    evidence->is_right_rising &= right_step > 0;
+    evidence->is_right_falling &= right_step < 0;
+    evidence->is_right_constant &= right_step == 0;
+    evidence->least_step = fmin(evidence->least_step, cell->value - before->value);
+    evidence->most_step = fmax(evidence->most_step, cell->value - before->value);
+}
+
+static bool is_two_names(const struct row *row)
+{
+    const struct cell *last = &row->cells[row->cell_count - 1];
+    int commas = 0;
+    for (const char *at = row->cells->text; at < last->text + last->length; at++)
+        commas += *at == ',';
+    return commas == 1 && row->number_count == 0;
+}
+
+static bool judge_lone_commas(const struct text_table *table, const struct comma_evidence *evidence,
+                              bool *is_decimal, struct error *error)
+{
+    const double even_step_spread = 0.05;
+    const bool is_right_series = evidence->is_right_rising || evidence->is_right_falling;
+    const bool is_even = evidence->most_step - evidence->least_step <= even_step_spread;
+
+    /* A heading of two names settles it, unless it is a title with a comma in it. */
+    const struct row *heading = evidence->first > table->rows ? evidence->first - 1 : NULL;
+    if (heading && is_two_names(heading) && !evidence->has_leading_zero && evidence->is_left_rising &&
+        !evidence->is_right_constant && (is_right_series || !is_even)) {
+        *is_decimal = false;
+        return true;
+    }
+    *is_decimal = evidence->has_leading_zero || (evidence->count > 1 && evidence->is_right_constant) ||
+                  !(evidence->is_left_counting || (evidence->is_left_rising && is_right_series)) ||
+                  (is_even && !is_right_series);
+    if (*is_decimal || (evidence->is_left_counting && is_right_series && !is_even))
+        return true;
+    const struct cell *cell = evidence->first->cells;
+    return REFUSE(
+        error,
+        "%s, line %d: \"%.*s\" may be one number with a decimal comma, or two numbers; write decimal "
+        "points, or head the columns \"index,angle\"",
+        table->path, evidence->first->line, cell->length, cell->text);
+}
+
+/* The table has been split as if commas were decimal marks. */
+static bool judge_commas(const struct text_table *table, bool *is_decimal, struct error *error)
+{
+    struct comma_evidence evidence = {.is_left_counting = true,
+                                      .is_left_rising = true,
+                                      .is_right_rising = true,
+                                      .is_right_falling = true,
+                                      .is_right_constant = true,
+                                      .least_step = INFINITY,
+                                      .most_step = -INFINITY};
+    int decimal_count = 0, list_count = 0, other_count = 0;
+    const struct cell *before = NULL;
+    for (const struct row *row = table->rows; row < table->rows + table->row_count; row++) {
+        if (row->is_comment)
+            continue;
+        for (const struct cell *cell = row->cells; cell < row->cells + row->cell_count; cell++) {
+            decimal_count += cell->kind == CELL_NUMBER && has_comma(cell);
+            list_count += row->text_count <= 1 && is_part_of_comma_list(cell);
+        }
+        if (row->cell_count == 1 && row->number_count == 1 && has_comma(row->cells) &&
+            row->cells->text[row->cells->length] != '"') {
+            evidence.first = evidence.first ? evidence.first : row;
+            evidence.count++;
+            weigh_line(&evidence, before, row->cells);
+            before = row->cells;
+        } else {
+            other_count += row->number_count > 0 && row->text_count == 0;
+        }
+    }
+    *is_decimal = decimal_count > 0 && list_count == 0;
+    return !*is_decimal || other_count > 0 || !evidence.first ||
+           judge_lone_commas(table, &evidence, is_decimal, error);
+}
+
+bool text_table_read(const char *path, struct text_table *table, struct error *error)
+{
+    *table = (struct text_table){.path = path};
+    if (!text_file_read(path, &table->text, error))
+        return false;
+    simplify_characters(table->text);
+    blank_assignments(table->text);
+    const char *opening = table->text + strspn(table->text, " \t\n");
+    table->is_flat_list = *opening == '[' && !strchr(opening + 1, '[') && !isalpha((unsigned char)opening[1]);
+
+    bool is_comma_decimal = true;
+    return split(table, true, error) && judge_commas(table, &is_comma_decimal, error) &&
+           (is_comma_decimal || split(table, false, error));
+}
+
+void text_table_free(struct text_table *table)
+{
+    free(table->text);
+    free(table->cells);
+    free(table->rows);
+}

@@ -1,0 +1,195 @@
+/* Reads the TIFF pages that are not plain: decodes their strips or tiles and converts the samples. */
+#include "io/readers.h"
+#include "io/tiff_source.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static float half_to_float(uint16_t half)
+{
+    const int exponent = half >> 10 & 0x1F, fraction = half & 0x3FF;
+    float magnitude;
+    if (exponent == 0x1F)
+        magnitude = fraction ? NAN : INFINITY;
+    else if (exponent == 0)
+        magnitude = (float)fraction * 0x1p-24F;
+    else
+        magnitude = (float)(fraction + 0x400) * 0x1p-25F * (float)(1U << exponent);
+    return half & 0x8000 ? -magnitude : magnitude;
+}
+
+/* Samples of 9 to 15 bits follow each other from the high bit down, whatever the file's byte order. */
+static uint16_t packed_sample(const unsigned char *row, size_t index, int bits)
+{
+    const size_t first_bit = index * (size_t)bits, end_bit = first_bit + (size_t)bits;
+    uint32_t window = 0;
+    for (size_t byte = first_bit / 8; byte * 8 < end_bit; byte++)
+        window = window << 8 | row[byte];
+    return (uint16_t)(window >> (8 - end_bit % 8) % 8 & ((1U << bits) - 1));
+}
+
+/* Blocks come from malloc and their rows are whole samples long, so `row` is aligned for its type. */
+static float wide_sample(const struct tiff_layout *layout, const void *row, size_t index)
+{
+    const bool is_float = layout->number_format == SAMPLEFORMAT_IEEEFP;
+    const bool is_signed = layout->number_format == SAMPLEFORMAT_INT;
+    switch (layout->bits) {
+    case 8:
+        return (float)((const int8_t *)row)[index];
+    case 16:
+        return is_float ? half_to_float(((const uint16_t *)row)[index])
+                        : (float)((const int16_t *)row)[index];
+    case 32:
+        if (is_float)
+            return ((const float *)row)[index];
+        return is_signed ? (float)((const int32_t *)row)[index] : (float)((const uint32_t *)row)[index];
+    default:
+        if (is_float)
+            return (float)((const double *)row)[index];
+        return is_signed ? (float)((const int64_t *)row)[index] : (float)((const uint64_t *)row)[index];
+    }
+}
+
+/* Delivers the first channel of `count` pixels. */
+static void convert_row(const struct tiff_layout *layout, const unsigned char *row, size_t count,
+                        void *samples)
+{
+    const size_t stride = (size_t)layout->interleaved, bytes = sample_bytes(layout->format.type);
+    const bool is_widened = layout->format.type == SAMPLE_FLOAT32 &&
+                            (layout->number_format != SAMPLEFORMAT_IEEEFP || layout->bits != 32);
+    if (is_widened) {
+        for (size_t i = 0; i < count; i++)
+            ((float *)samples)[i] = wide_sample(layout, row, i * stride);
+    } else if (layout->bits % 8) {
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)samples)[i] = packed_sample(row, i * stride, layout->bits);
+    } else if (layout->has_palette) {
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)samples)[i] = layout->palette[row[i * stride]];
+    } else if (stride == 1) {
+        memcpy(samples, row, count * bytes);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            memcpy((char *)samples + i * bytes, row + i * stride * bytes, bytes);
+    }
+}
+
+/* `plane_bytes` leads from a row to the same row of the next colour, where they are stored apart. */
+static bool is_grey_row(const struct tiff_layout *layout, const unsigned char *row, size_t plane_bytes,
+                        size_t count)
+{
+    const size_t stride = (size_t)layout->interleaved, bytes = (size_t)layout->bits / 8;
+    for (size_t colour = 1; colour < (size_t)layout->colours; colour++) {
+        const unsigned char *other_row = layout->planes > 1 ? row + colour * plane_bytes : row;
+        const size_t shift = layout->planes > 1 ? 0 : colour;
+        for (size_t at = 0; at < count * stride; at += stride)
+            if (layout->bits % 8 ? packed_sample(row, at, layout->bits) !=
+                                       packed_sample(other_row, at + shift, layout->bits)
+                                 : memcmp(row + at * bytes, other_row + (at + shift) * bytes, bytes) != 0)
+                return false;
+    }
+    return true;
+}
+
+static void mirror_row(unsigned char *row, const struct image_format *format)
+{
+    const size_t bytes = sample_bytes(format->type);
+    for (unsigned char *left = row, *right = row + image_row_bytes(format) - bytes; left < right;
+         left += bytes, right -= bytes) {
+        unsigned char sample[sizeof(float)];
+        memcpy(sample, left, bytes);
+        memcpy(left, right, bytes);
+        memcpy(right, sample, bytes);
+    }
+}
+
+struct band {
+    struct tiff_source source;
+    struct tiff_layout layout;
+    struct span stored_rows; /* as the file counts them */
+    unsigned char *samples, *blocks;
+    size_t block_bytes;
+};
+
+/* Decodes each plane of the block whose corner is given. A strip is decoded only as far as it is needed. */
+static bool decode_block(struct band *band, int column, int row, int needed_rows, struct error *error)
+{
+    TIFF *tiff = band->source.tiff;
+    const struct tiff_layout *layout = &band->layout;
+    const tmsize_t bytes =
+        (tmsize_t)(layout->is_tiled ? band->block_bytes : (size_t)needed_rows * layout->block_row_bytes);
+    for (int plane = 0; plane < layout->planes; plane++) {
+        unsigned char *block = band->blocks + (size_t)plane * band->block_bytes;
+        const tmsize_t decoded =
+            layout->is_tiled
+                ? TIFFReadEncodedTile(
+                      tiff, TIFFComputeTile(tiff, (uint32_t)column, (uint32_t)row, 0, (uint16_t)plane), block,
+                      bytes)
+                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, (uint32_t)row, (uint16_t)plane), block,
+                                       bytes);
+        if (!tiff_source_check(&band->source, decoded == bytes, error))
+            return false;
+    }
+    return true;
+}
+
+static bool deliver_block(struct band *band, int column, int first_row, struct error *error)
+{
+    const struct tiff_layout *layout = &band->layout;
+    const struct span rows = span_overlap(band->stored_rows, (struct span){first_row, layout->block_rows});
+    const size_t count = (size_t)int_min(layout->block_columns, layout->format.columns - column);
+    if (!decode_block(band, column, first_row, span_end(rows) - first_row, error))
+        return false;
+    for (int row = rows.first; row < span_end(rows); row++) {
+        const unsigned char *stored = band->blocks + (size_t)(row - first_row) * layout->block_row_bytes;
+        if (!is_grey_row(layout, stored, band->block_bytes, count))
+            return REFUSE(error, "%s is a colour image; " GREY_ADVICE,
+                          page_name(band->source.file.path, band->source.page).text);
+        const int place =
+            layout->is_upside_down ? span_end(band->stored_rows) - 1 - row : row - band->stored_rows.first;
+        convert_row(layout, stored, count,
+                    band->samples + (size_t)place * image_row_bytes(&layout->format) +
+                        (size_t)column * sample_bytes(layout->format.type));
+    }
+    return true;
+}
+
+static bool deliver_band(struct band *band, struct span rows, struct error *error)
+{
+    const struct tiff_layout *layout = &band->layout;
+    band->stored_rows = rows;
+    if (layout->is_upside_down)
+        band->stored_rows.first = layout->format.rows - span_end(rows);
+    band->block_bytes = (size_t)layout->block_rows * layout->block_row_bytes;
+    band->blocks = malloc((size_t)layout->planes * band->block_bytes);
+
+    bool ok = band->blocks || OUT_OF_MEMORY(error, band->source.file.path);
+    for (int row = band->stored_rows.first / layout->block_rows * layout->block_rows;
+         ok && row < span_end(band->stored_rows); row += layout->block_rows)
+        for (int column = 0; ok && column < layout->format.columns; column += layout->block_columns)
+            ok = deliver_block(band, column, row, error);
+    for (int row = 0; ok && layout->is_mirrored && row < rows.count; row++)
+        mirror_row(band->samples + (size_t)row * image_row_bytes(&layout->format), &layout->format);
+    free(band->blocks);
+    return ok;
+}
+
+bool tiff_decode_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+{
+    struct band band = {.samples = samples};
+    if (!tiff_source_open(page->path, &band.source, error))
+        return false;
+    band.source.page = page->index_in_file;
+
+    /* Going by the page's number would walk every directory before it. */
+    TIFF *tiff = band.source.tiff;
+    const bool is_found =
+        TIFFCurrentDirOffset(tiff) == page->locator || TIFFSetSubDirectory(tiff, page->locator);
+    const bool ok = tiff_source_check(&band.source, is_found, error) &&
+                    tiff_source_layout(&band.source, &band.layout, error) &&
+                    image_check_unchanged(page, &band.layout.format, error) &&
+                    deliver_band(&band, rows, error);
+    tiff_source_close(&band.source);
+    return ok;
+}

@@ -1,0 +1,184 @@
+/* Lists the pages of a TIFF file, and finds those that can be read without libtiff. */
+#include "io/readers.h"
+#include "io/tiff_source.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What a codec allocates for its tables and window, beside the blocks. */
+#define CODEC_BYTES (1 * MIB)
+
+static bool recognises(const unsigned char first_bytes[8])
+{
+    static const char marks[][4] = {
+        {'I', 'I', 42, 0}, {'I', 'I', 43, 0}, {'M', 'M', 0, 42}, {'M', 'M', 0, 43}};
+    for (int i = 0; i < COUNT_OF(marks); i++)
+        if (memcmp(first_bytes, marks[i], sizeof marks[i]) == 0)
+            return true;
+    return false;
+}
+
+struct block_survey {
+    uint32_t count;
+    uint64_t largest_bytes;
+    bool is_back_to_back;
+};
+
+/* A half-written file opens, and its first blocks read well, so every block is checked against its size. */
+static bool survey_blocks(const struct tiff_source *source, const struct tiff_layout *layout,
+                          struct block_survey *survey, struct error *error)
+{
+    TIFF *tiff = source->tiff;
+    *survey =
+        (struct block_survey){.count = layout->is_tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff),
+                              .is_back_to_back = true};
+    const uint32_t strips_per_plane = (uint32_t)divide_up(layout->format.rows, layout->block_rows);
+    uint64_t previous_end = 0;
+    for (uint32_t i = 0; i < survey->count; i++) {
+        const uint64_t offset = TIFFGetStrileOffset(tiff, i), stated_bytes = TIFFGetStrileByteCount(tiff, i);
+        const int first_row = layout->is_tiled ? 0 : (int)(i % strips_per_plane) * layout->block_rows;
+        const int rows = layout->is_tiled ? layout->block_rows
+                                          : int_min(layout->block_rows, layout->format.rows - first_row);
+        const uint64_t bytes =
+            layout->is_compressed ? stated_bytes : (uint64_t)rows * layout->block_row_bytes;
+        if (!input_holds(&source->file, offset, bytes, error))
+            return false;
+        if (offset == 0 || stated_bytes == 0 || stated_bytes < bytes)
+            return REFUSE(
+                error,
+                "%s is damaged or unfinished (some of its pixels are missing); copy or export it again",
+                page_name(source->file.path, source->page).text);
+        survey->largest_bytes = size_max(survey->largest_bytes, bytes);
+        survey->is_back_to_back &= i == 0 || offset == previous_end;
+        previous_end = offset + bytes;
+    }
+    return tiff_source_check(source, survey->count > 0, error);
+}
+
+static bool is_stored_as_delivered(const struct tiff_layout *layout)
+{
+    const bool is_same_type = layout->format.type == SAMPLE_FLOAT32
+                                  ? layout->number_format == SAMPLEFORMAT_IEEEFP && layout->bits == 32
+                                  : layout->bits % 8 == 0;
+    return is_same_type && layout->colours == 1 && layout->interleaved == 1 && !layout->is_tiled &&
+           !layout->is_compressed && !layout->has_palette && !layout->is_mirrored &&
+           !layout->is_upside_down && !layout->is_bit_reversed;
+}
+
+static bool describe_page(const struct tiff_source *source, struct image_page *page, struct error *error)
+{
+    struct tiff_layout layout;
+    struct block_survey survey;
+    if (!tiff_source_layout(source, &layout, error) || !survey_blocks(source, &layout, &survey, error))
+        return false;
+    *page = (struct image_page){
+        .path = source->file.path,
+        .reader = &tiff_reader,
+        .format = layout.format,
+        .index_in_file = source->page,
+        .locator = TIFFCurrentDirOffset(source->tiff),
+        .is_plain = survey.is_back_to_back && is_stored_as_delivered(&layout),
+        .is_white_zero = layout.is_white_zero,
+        .rows_per_decode = 1,
+    };
+    if (page->is_plain) {
+        page->plain_offset = TIFFGetStrileOffset(source->tiff, 0);
+        page->is_byte_swapped = layout.bits > 8 && TIFFIsByteSwapped(source->tiff);
+    } else {
+        const uint64_t table_bytes = 2 * sizeof(uint64_t) * survey.count;
+        page->rows_per_decode = int_min(layout.block_rows, layout.format.rows);
+        page->scratch_bytes =
+            size_times3((uint64_t)layout.planes, (uint64_t)layout.block_rows, layout.block_row_bytes) +
+            survey.largest_bytes + table_bytes + CODEC_BYTES;
+    }
+    return true;
+}
+
+static bool is_thumbnail(TIFF *tiff)
+{
+    uint32_t kind = 0;
+    return TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind) && (kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK));
+}
+
+/* libtiff takes a link that is cut off for the end of the chain, which would lose the later pages. */
+static bool check_last_link(const struct tiff_source *source, struct error *error)
+{
+    const bool is_big = TIFFIsBigTIFF(source->tiff), is_big_endian = TIFFIsBigEndian(source->tiff);
+    const size_t count_bytes = is_big ? 8 : 2, entry_bytes = is_big ? 20 : 12, link_bytes = is_big ? 8 : 4;
+    const uint64_t offset = TIFFCurrentDirOffset(source->tiff);
+    unsigned char bytes[8];
+    if (!input_read(&source->file, offset, bytes, count_bytes, error))
+        return false;
+    uint64_t entries = 0;
+    for (size_t i = 0; i < count_bytes; i++)
+        entries = entries << 8 | bytes[is_big_endian ? i : count_bytes - 1 - i];
+    return input_holds(&source->file, offset, count_bytes + entries * entry_bytes + link_bytes, error);
+}
+
+static long imagej_image_count(TIFF *tiff)
+{
+    const char *description = NULL;
+    if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) || strncmp(description, "ImageJ", 6) != 0)
+        return 0;
+    const char *key = "\nimages=", *found = strstr(description, key);
+    return found ? strtol(found + strlen(key), NULL, 10) : 0;
+}
+
+/* Past 4 GB, ImageJ writes one directory and then every image, back to back. */
+static bool add_imagej_pages(const struct tiff_source *source, struct page_list *list, struct error *error)
+{
+    struct image_page page = list->pages[list->count - 1];
+    const long count = imagej_image_count(source->tiff);
+    const uint64_t offset = TIFFGetStrileOffset(source->tiff, 0), last = TIFFNumberOfStrips(source->tiff) - 1;
+    const uint64_t end = TIFFGetStrileOffset(source->tiff, (uint32_t)last) +
+                         TIFFGetStrileByteCount(source->tiff, (uint32_t)last);
+
+    /* Tools that split a stack copy its description to each single page. */
+    if (count < 2 || TIFFIsTiled(source->tiff) || page.locator > offset || end + 1 >= source->file.bytes)
+        return true;
+    if (!page.is_plain || count > INT_MAX)
+        return REFUSE(error,
+                      "%s is an ImageJ stack of a kind that cannot be read; save it as 16-bit or 32-bit grey",
+                      page.path);
+    const uint64_t page_bytes = image_row_bytes(&page.format) * (uint64_t)page.format.rows;
+    bool ok = input_holds(&source->file, offset, size_times(page_bytes, (uint64_t)count), error);
+    for (page.index_in_file = 1; ok && page.index_in_file < count; page.index_in_file++) {
+        page.plain_offset += page_bytes;
+        ok = page_list_add(list, &page, error);
+    }
+    return ok;
+}
+
+static bool index_pages(struct tiff_source *source, struct page_list *list, struct error *error)
+{
+    const bool has_one_directory = TIFFLastDirectory(source->tiff);
+    for (;;) {
+        /* Some detectors mark their only image as a reduced one. */
+        if (has_one_directory || !is_thumbnail(source->tiff)) {
+            struct image_page page;
+            if (!describe_page(source, &page, error) || !page_list_add(list, &page, error))
+                return false;
+            source->page++;
+        }
+        if (TIFFLastDirectory(source->tiff))
+            break;
+        if (!tiff_source_check(source, TIFFReadDirectory(source->tiff), error))
+            return false;
+    }
+    if (source->page == 0)
+        return REFUSE(error, "%s holds only thumbnails; export the full images", source->file.path);
+    return check_last_link(source, error) && (!has_one_directory || add_imagej_pages(source, list, error));
+}
+
+static bool index_file(const char *path, struct page_list *list, struct error *error)
+{
+    struct tiff_source source;
+    if (!tiff_source_open(path, &source, error))
+        return false;
+    const bool ok = index_pages(&source, list, error);
+    tiff_source_close(&source);
+    return ok;
+}
+
+const struct image_reader tiff_reader = {recognises, index_file, tiff_decode_rows};

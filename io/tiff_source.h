@@ -1,0 +1,49 @@
+/* A TIFF file opened through libtiff, and the layout of its current page. Private to this layer. */
+#ifndef FDK_IO_TIFF_SOURCE_H
+#define FDK_IO_TIFF_SOURCE_H
+
+#include "io/file.h"
+#include "io/image.h"
+
+#include <tiffio.h>
+
+/* libtiff keeps a pointer to this, so it must stay in place while it is open. */
+struct tiff_source {
+    TIFF *tiff;
+    struct input_file file;
+    uint64_t position;
+    int page;            /* the current one, for messages */
+    int read_errno;      /* of a read that failed, or 0 */
+    uint64_t wanted_end; /* of the latest read that ran past the file's end, or 0 */
+    char complaint[256]; /* libtiff's first error */
+};
+
+/* Leaves the first page current. Only a source that opened needs closing. */
+bool tiff_source_open(const char *path, struct tiff_source *source, struct error *error);
+void tiff_source_close(struct tiff_source *source);
+
+/* Passes if a libtiff call succeeded and nothing has been reported: it recovers from some damage by guessing.
+ */
+bool tiff_source_check(const struct tiff_source *source, bool call_succeeded, struct error *error);
+
+/* A block is a strip or a tile. */
+struct tiff_layout {
+    struct image_format format;
+    int bits, number_format; /* SAMPLEFORMAT_UINT, _INT or _IEEEFP */
+    int colours;             /* 3 for grey that was saved as RGB, else 1 */
+    int interleaved;         /* samples a pixel within one block */
+    int planes;              /* sets of blocks to decode: 3 where RGB is stored a plane at a time, else 1 */
+    int block_columns, block_rows;
+    uint64_t block_row_bytes;
+    bool is_tiled, is_compressed, is_white_zero;
+    bool is_mirrored, is_upside_down, is_bit_reversed;
+    bool has_palette; /* one that changes values */
+    uint8_t palette[256];
+};
+
+/* Refuses a page that cannot be read as grey. */
+bool tiff_source_layout(const struct tiff_source *source, struct tiff_layout *layout, struct error *error);
+
+bool tiff_decode_rows(const struct image_page *page, struct span rows, void *samples, struct error *error);
+
+#endif
