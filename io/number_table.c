@@ -1,12 +1,14 @@
 /* Decides which cells of a table are the records. Where a table can be read in two ways, it is refused. */
 #include "io/number_table.h"
 
+#include "core/size.h"
 #include "io/text_table.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { LONGEST_QUOTE = 60 };
 
@@ -64,16 +66,28 @@ static bool find_body(const struct text_table *table, struct body *body, struct 
     for (const struct row *row = table->rows; !first; row++)
         if (!row->is_comment && has_same_kinds(row, last))
             first = row;
+    if (last + 1 < end && !last[1].is_comment && strchr("#+-.0123456789", last[1].cells[0].text[0]))
+        last++; /* a mistyped number is no remark */
     body->first = first;
     body->end = last + 1;
     return true;
+}
+
+/* Whether the text in the rows is names, and not mistyped numbers or the "..." of a shortened print-out. */
+static bool has_labels(const struct body *body)
+{
+    const struct row *row = body->first;
+    for (const struct cell *cell = row->cells; cell < row->cells + row->cell_count; cell++)
+        if (cell->kind == CELL_TEXT && strspn(cell->text, "0123456789.,+-") >= (size_t)cell->length)
+            return false;
+    return row + 1 < body->end;
 }
 
 /* Takes every number, row by row. */
 static bool take_all(struct body *body, struct error *error)
 {
     for (const struct row *row = body->first; row < body->end; row = next_row(body, row)) {
-        const bool may_hold_text = body->first->text_count && has_same_kinds(row, body->first);
+        const bool may_hold_text = row->text_count && has_labels(body) && has_same_kinds(row, body->first);
         for (const struct cell *cell = row->cells; cell < row->cells + row->cell_count; cell++)
             if ((cell->kind == CELL_NUMBER || (cell->kind == CELL_TEXT && !may_hold_text)) &&
                 !take_cell(body, row, cell, error))
@@ -134,9 +148,9 @@ static int angle_score(const struct cell *cell)
     char name[LONGEST_QUOTE + 1];
     snprintf(name, sizeof name, "%.*s", cell->kind == CELL_TEXT ? cell->length : 0, cell->text);
     int score = 0;
-    for (size_t i = 0; i < sizeof angle_words / sizeof angle_words[0]; i++)
+    for (int i = 0; i < COUNT_OF(angle_words); i++)
         score = strcasestr(name, angle_words[i]) ? 2 : score;
-    for (size_t i = 0; i < sizeof other_words / sizeof other_words[0]; i++)
+    for (int i = 0; i < COUNT_OF(other_words); i++)
         if (strcasestr(name, other_words[i]))
             return 0;
     return score + (strcasestr(name, "deg") != NULL);
@@ -160,23 +174,50 @@ static int angle_column(const struct row *heading, int *rival)
     return column;
 }
 
-/* Finds the row of names right above the data, if there are several columns and one is the angle's. Words
- * parted only by spaces may be a title, so they must match the columns one for one. */
+/* Finds the row of names above the data, if there are several columns and one is the angle's. Words parted
+ * only by spaces may be a title, so they must match the columns one for one. */
 static const struct row *find_heading(const struct body *body)
 {
-    const struct row *found = NULL;
-    for (const struct row *row = body->table->rows; row <= body->first && row + 1 < body->end; row++) {
+    const struct row *found = NULL, *last = body->end - 1;
+    for (const struct row *row = body->table->rows; row < body->first; row++) {
         int rival = -1;
-        const int column = angle_column(row, &rival);
-        const struct row *below = next_row(body, row);
-        if (column < 0 || row->number_count || below->cell_count < 2 || column >= below->cell_count ||
-            below->cells[column].kind != CELL_NUMBER)
-            continue;
-        if (row->cell_count == below->cell_count ||
-            (!row->is_split_at_spaces && !below->is_split_at_spaces && row->cell_count > below->cell_count))
+        const bool is_firm = !row->is_split_at_spaces && !last->is_split_at_spaces && !row->is_comment;
+        if (row->cell_count > 1 && !row->number_count && angle_column(row, &rival) >= 0 &&
+            (is_firm || row->cell_count == last->cell_count))
             found = row;
     }
     return found;
+}
+
+static bool starts_with(const struct cell *cell, const char *word)
+{
+    return (size_t)cell->length >= strlen(word) && strncasecmp(cell->text, word, strlen(word)) == 0;
+}
+
+/* A spreadsheet's last row may sum up the others. */
+static bool is_summary(const struct row *row)
+{
+    static const char *const words[] = {"total", "sum", "mean", "average"};
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (starts_with(row->cells, words[i]) && !memchr(row->cells->text, '.', (size_t)row->cells->length))
+            return true;
+    return false;
+}
+
+/* "Angle list" or "Angles of the scan, day two" above an index and an angle names no column. */
+static bool check_not_title(const struct body *body, const struct row *heading, struct error *error)
+{
+    const struct cell *name = heading->cells;
+    const struct row *first = body->first, *last = body->end - 1;
+    const bool is_phrase = heading->is_split_at_spaces || memchr(name->text, ' ', (size_t)name->length);
+    if (!is_phrase || first->cell_count != 2 || last->cell_count != 2 ||
+        !is_counting(body->numbers, body->count, 1) || first->cells[1].value == last->cells[1].value)
+        return true;
+    return REFUSE(
+        error,
+        "%s, line %d: the column under \"%.*s\" looks like an index; remove the line if it is a title, "
+        "or else start it with \"angle,\"",
+        body->table->path, heading->line, name->length, name->text);
 }
 
 static bool take_named_column(struct body *body, const struct row *heading, struct error *error)
@@ -190,6 +231,9 @@ static bool take_named_column(struct body *body, const struct row *heading, stru
                       body->table->path, heading->line, names[column].length, names[column].text,
                       names[rival].length, names[rival].text);
     for (const struct row *row = next_row(body, heading); row < body->end; row = next_row(body, row)) {
+        const bool is_units = !body->count && !row->number_count; /* a second row of headings */
+        if (is_units || (row + 1 == body->end && is_summary(row)))
+            continue;
         if (column >= row->cell_count || row->cell_count > heading->cell_count ||
             (row->is_split_at_spaces && row->cell_count != heading->cell_count))
             return REFUSE(error, "%s, line %d has %d values, but line %d names %d columns; make them agree",
@@ -197,15 +241,9 @@ static bool take_named_column(struct body *body, const struct row *heading, stru
         if (!take_cell(body, row, &row->cells[column], error))
             return false;
     }
-    /* "Angle list" above an index and an angle. */
-    if (heading->is_split_at_spaces && column == 0 && is_counting(body->numbers, body->count, 1) &&
-        heading->cell_count == 2 && body->first->cells[1].value != body->end[-1].cells[1].value)
-        return REFUSE(
-            error,
-            "%s, line %d: the column under \"%.*s\" looks like an index; remove the line if it is a "
-            "title, or else part the columns with commas",
-            body->table->path, heading->line, names[0].length, names[0].text);
-    return true;
+    if (body->count == 0)
+        return REFUSE(error, "%s holds no angles below line %d", body->table->path, heading->line);
+    return column > 0 || check_not_title(body, heading, error);
 }
 
 static bool take_angles(struct body *body, struct error *error)

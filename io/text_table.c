@@ -66,18 +66,21 @@ static bool is_degree_word(const char *text, size_t length)
 
 static struct cell parse_cell(const char *start, const char *end, bool is_comma_decimal)
 {
+    const char *outer_start = start;
     while (start < end && strchr(WRAPPING, *start))
         start++;
     while (start < end && (strchr(WRAPPING, end[-1]) || end[-1] == ','))
         end--;
     struct cell cell = {start, (int)(end - start), start == end ? CELL_EMPTY : CELL_TEXT, 0};
+    if (start > outer_start && start[-1] == '(' && *end == ')') /* a spreadsheet's way to show a negative */
+        return (struct cell){start - 1, cell.length + 2, cell.kind, 0};
     char copy[80];
     if (cell.kind == CELL_EMPTY || (size_t)cell.length >= sizeof copy)
         return cell;
     memcpy(copy, start, (size_t)cell.length);
     copy[cell.length] = '\0';
     char *comma = strchr(copy, ',');
-    if (comma && is_comma_decimal)
+    if (comma && (is_comma_decimal || *end == '"')) /* quotes keep a comma from separating */
         *comma = '.';
 
     char *rest = NULL;
@@ -159,20 +162,28 @@ static void split_line(struct text_table *table, struct row *row, const char *st
     }
 }
 
+/* A spreadsheet's "#N/A" or "#DIV/0!" is a value that went wrong. */
+static bool is_comment(const char *line)
+{
+    if (line[0] != '#')
+        return line[0] == '%' || line[0] == '!' || strncmp(line, "//", 2) == 0;
+    const size_t capitals = strspn(line + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return strncmp(line, "#N/A", 4) != 0 &&
+           !(capitals && (line[capitals + 1] == '!' || line[capitals + 1] == '?'));
+}
+
 static void split_lines(struct text_table *table, bool is_comma_decimal)
 {
     table->cell_count = table->row_count = 0;
     int line = 1;
     for (const char *start = table->text; *start; line++) {
         const char *line_end = start + strcspn(start, "\n"), *content = start + strspn(start, " \t");
-        struct row row = {.line = line,
-                          .is_comment =
-                              (*content && strchr("#%!", *content)) || strncmp(content, "//", 2) == 0};
+        struct row row = {.line = line, .is_comment = is_comment(content)};
         if (row.is_comment)
             start = content + strspn(content, "#%!/");
-        /* A comment at the end of a line follows a space, unlike a spreadsheet's "#N/A". */
+        /* A comment at the end of a line follows a space. */
         const char *end = start;
-        while (end < line_end && !(end[0] == ' ' && (end[1] == '#' || strncmp(end + 1, "//", 2) == 0)))
+        while (end < line_end && !(end[0] == ' ' && is_comment(end + 1)))
             end++;
         split_line(table, &row, start, end, is_comma_decimal);
 

@@ -178,16 +178,10 @@ static bool deliver_band(struct band *band, struct span rows, struct error *erro
 bool tiff_decode_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
 {
     struct band band = {.samples = samples};
-    if (!tiff_source_open(page->path, &band.source, error))
+    if (!tiff_source_open(page->path, page->locator, &band.source, error))
         return false;
     band.source.page = page->index_in_file;
-
-    /* Going by the page's number would walk every directory before it. */
-    TIFF *tiff = band.source.tiff;
-    const bool is_found =
-        TIFFCurrentDirOffset(tiff) == page->locator || TIFFSetSubDirectory(tiff, page->locator);
-    const bool ok = tiff_source_check(&band.source, is_found, error) &&
-                    tiff_source_layout(&band.source, &band.layout, error) &&
+    const bool ok = tiff_source_layout(&band.source, &band.layout, error) &&
                     image_check_unchanged(page, &band.layout.format, error) &&
                     deliver_band(&band, rows, error);
     tiff_source_close(&band.source);

@@ -174,7 +174,7 @@ static bool index_pages(struct tiff_source *source, struct page_list *list, stru
 static bool index_file(const char *path, struct page_list *list, struct error *error)
 {
     struct tiff_source source;
-    if (!tiff_source_open(path, &source, error))
+    if (!tiff_source_open(path, 0, &source, error))
         return false;
     const bool ok = index_pages(&source, list, error);
     tiff_source_close(&source);

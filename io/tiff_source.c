@@ -13,6 +13,23 @@
  * presented as many, so that a band of it can be read alone. */
 #define OPEN_MODE "rmC"
 
+/* Some releases of libtiff walk the whole chain of directories to reach one, even by its offset. So it is
+ * shown a header whose first directory is the wanted one. `bytes` have just been read, up to the position. */
+static void redirect_header(const struct tiff_source *source, unsigned char *bytes, size_t count)
+{
+    const uint64_t start = source->position - count;
+    unsigned char mark[4];
+    if (!source->directory_offset || start >= sizeof(TIFFHeaderBig) ||
+        pread(source->file.descriptor, mark, sizeof mark, 0) != (ssize_t)sizeof mark)
+        return;
+    /* The link is as long as what stands before it. */
+    const bool is_big_endian = mark[0] == 'M';
+    const uint64_t link_bytes = mark[is_big_endian ? 3 : 2] == TIFF_VERSION_BIG ? 8 : 4;
+    for (uint64_t at = size_max(start, link_bytes); at < size_min(source->position, 2 * link_bytes); at++)
+        bytes[at - start] = (unsigned char)(source->directory_offset >>
+                                            8 * (is_big_endian ? 2 * link_bytes - 1 - at : at - link_bytes));
+}
+
 /* libtiff reads through these, which lets a failing disk and a cut file be told from a damaged one. */
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
 {
@@ -34,6 +51,7 @@ static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
         done += got;
         source->position += (uint64_t)got;
     }
+    redirect_header(source, bytes, (size_t)done);
     return done;
 }
 
@@ -134,9 +152,10 @@ static TIFF *open_handle(struct tiff_source *source)
 
 #endif
 
-bool tiff_source_open(const char *path, struct tiff_source *source, struct error *error)
+bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
+                      struct error *error)
 {
-    *source = (struct tiff_source){0};
+    *source = (struct tiff_source){.directory_offset = directory_offset};
     if (!input_open(path, &source->file, error))
         return false;
     source->tiff = open_handle(source);

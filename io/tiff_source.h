@@ -11,15 +11,17 @@
 struct tiff_source {
     TIFF *tiff;
     struct input_file file;
-    uint64_t position;
+    uint64_t position, directory_offset;
     int page;            /* the current one, for messages */
     int read_errno;      /* of a read that failed, or 0 */
     uint64_t wanted_end; /* of the latest read that ran past the file's end, or 0 */
     char complaint[256]; /* libtiff's first error */
 };
 
-/* Leaves the first page current. Only a source that opened needs closing. */
-bool tiff_source_open(const char *path, struct tiff_source *source, struct error *error);
+/* Leaves current the directory at `directory_offset`, or the first if that is 0. Only a source that opened
+ * needs closing. */
+bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
+                      struct error *error);
 void tiff_source_close(struct tiff_source *source);
 
 /* Passes if a libtiff call succeeded and nothing has been reported: it recovers from some damage by guessing.

@@ -1,0 +1,167 @@
+#include "core/size.h"
+#include "core/text.h"
+#include "io/number_table.h"
+#include "io/text_file.h"
+#include "tests/support/support.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void check_text(const char *bytes, size_t count, const char *wanted)
+{
+    char *text = NULL;
+    struct error error;
+    write_bytes("a.txt", bytes, count);
+    assert_ok(text_file_read("a.txt", &text, &error), &error);
+    assert_string_equal(text, wanted);
+    free(text);
+}
+
+#define CHECK_TEXT(bytes, wanted) check_text(bytes, sizeof(bytes) - 1, wanted)
+
+static void text_arrives_as_utf8_with_plain_line_ends(void **state)
+{
+    (void)state;
+    CHECK_TEXT("", "");
+    CHECK_TEXT("\xEF\xBB\xBFx\r\ny\rz\r\r\n\xB0\x1A", "x\ny\nz\n\xB0");
+    CHECK_TEXT("\xFF\xFEx\0\r\0\n\0\xB0\0\x3D\xD8\x00\xDE", "x\n\xC2\xB0\xF0\x9F\x98\x80");
+    CHECK_TEXT("\xFE\xFF\0x\x22\x12\xD8\x3D", "x\xE2\x88\x92\xEF\xBF\xBD");
+    CHECK_TEXT("x\0y\0", "xy");
+
+    char *text = NULL;
+    struct error error;
+    write_bytes("a.bin", "II*\0\1\2\3", 7);
+    assert_error(text_file_read("a.bin", &text, &error), &error, ERROR_REFUSED, "a.bin is not a text file");
+    assert_int_equal(truncate("a.bin", 100 * MIB) || mkfifo("pipe", 0600), 0);
+    assert_error(text_file_read("a.bin", &text, &error), &error, ERROR_REFUSED, "100 MiB");
+    assert_error(text_file_read("pipe", &text, &error), &error, ERROR_REFUSED, "pipe");
+}
+
+/* `wanted` is the numbers, or "!" and words of the refusal. */
+static void check_table(const char *text, int width, const char *wanted)
+{
+    double *numbers = NULL;
+    int count = 0;
+    struct error error = {0};
+    write_text("a.txt", text);
+    const bool ok = number_table_read("a.txt", width, &numbers, &count, &error);
+    char found[sizeof error.message] = "";
+    for (int i = 0; ok && i < count * width; i++)
+        text_append(found, sizeof found, "%s%g", i ? " " : "", numbers[i]);
+    free(numbers);
+    require(wanted[0] == '!' ? !ok && error.kind == ERROR_REFUSED && strstr(error.message, wanted + 1)
+                             : strcmp(found, wanted) == 0,
+            "wanted %s, got %s%s from:\n%s", wanted, found, error.message, text);
+}
+
+static void reads_angles_as_people_save_them(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {
+        "-0.5\n0\n1.25\n12",
+        "\r\n -5e-1 \r\n\r\n+0.\r\n1.250 # again\r\n12\r\n\r\n",
+        "Scan 3, 4 views\n# degrees\nAngle\n-.5\n0\n% pause\n1.25\n12\nEND\n",
+        "Proj\tAngle(deg)\n1:\t-0.5\n2:\t0\n3:\t1.25\n4:\t12\n",
+        "1: -0.5\n2: 0\n3: 1.25\n4: 12\n",
+        "1:-0,5\n2:0\n3:1,25\n4:12\n",
+        "0,-0.5\n1,0\n2,1.25\n3,12\n",
+        "0, -0.5,,\n1, 0,,\n,,,\n2, 1.25,,\n3, 12,,\n",
+        "-0,5\n0\n1,25\n12\n",
+        "-0,50\n0,00\n1,25\n12,00\n",
+        "\"-0,5\"\n\"0\"\n\"1,25\"\n\"12\"\n",
+        "Nr;Winkel [\xB0]\n1;-0,5\n2;0\n3;1,25\n4;12\n",
+        "view,angle\n1,\"-0,5\"\n2,\"0\"\n3,\"1,25\"\n4,\"12\"\n",
+        "\xE2\x88\x92"
+        "0.5\xC2\xB0\n0\xC2\xB0\n1.25 deg\n12deg\n",
+        "-0.5 0 1.25 12\n",
+        "-0.5,0,1.25,12",
+        "-0,5;0;1,25;12",
+        "-0.5,\n0,\n1.25,\n12\n",
+        "[-0.5   0.\n  1.25 12.  ]\n",
+        "angles = np.array([-0.5, 0, 1.25,\n 12])\n",
+        ",theta,exposure s\n0,-0.5,1\n1,0,1\n2,1.25,\n3,12,1\n",
+        "file,time,angle_rad,angle_deg,note\np1.tif,12:00:01,0,-0.5,\np2.tif,12:00:02,0,0,\"a, "
+        "b\"\np3.tif,12:00:03,0,1.25\np4.tif,12:00:04,0,12,\n",
+        "# time angle (deg) current\n9 -0.5 80\n8 0 80\n7 1.25 81\n6 12 80\n",
+        "view;angle;current\n;deg;mA\n1;-0.5;8\n2;0;8\n3;1.25;8\n4;12;8\nTotal;12.75;32\n",
+        "p1.tif -0.5\np2.tif 0\np3.tif 1.25\np4.tif 12\n",
+    };
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        check_table(texts[i], 1, "-0.5 0 1.25 12");
+}
+
+static void a_lone_comma_is_judged_by_the_whole_column(void **state)
+{
+    (void)state;
+    check_table("0,0\n0,5\n1,0\n1,5\n", 1, "0 0.5 1 1.5");
+    check_table("0,5\n1,5\n2,5\n", 1, "0.5 1.5 2.5");
+    check_table("0,000\n1,003\n2,006\n", 1, "0 1.003 2.006");
+    check_table("1,0\n2,90\n3,180\n4,270\n", 1, "0 90 180 270");
+    check_table("index,angle\n0,0\n1,1\n2,2\n", 1, "0 1 2");
+    check_table("angle,view\n0,1\n90,2\n180,3\n", 1, "0 90 180");
+    check_table("0,0\n1,1\n2,2\n", 1, "!line 1: \"0,0\" may be one number");
+    check_table("1,90\n2,0\n3,270\n", 1, "!may be one number");
+    check_table("0,1\n90,2\n180,3\n", 1, "!may be one number");
+}
+
+static void refuses_rather_than_guesses(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", "!holds no numbers"},
+        {"angle\n", "!holds no numbers"},
+        {"nan\n1\n2\n", "!line 1: \"nan\""},
+        {"0\n\n1e999\n2\n", "!line 3: \"1e999\""},
+        {"0\n1\nskipped\n3\n", "!line 3: \"skipped\""},
+        {"0\n1\n#N/A\n3\n", "!line 3: \"#N/A\""},
+        {"0\n1\n2.5.1\n", "!line 3: \"2.5.1\""},
+        {"[0. 1. ... 358. 359.]", "!line 1: \"...\""},
+        {"view,angle\n1,0.5\n2,\n3,1.5\n", "!line 3"},
+        {"view,angle\n1,0.5\n2,1.0\n3,NaN\n", "!line 4: \"NaN\""},
+        {"1 0.5\n2\n3 1.5\n", "!line 2 has 1 numbers"},
+        {"0.5 80 1\n1.0 80 2\n", "!nothing says which is the angle"},
+        {"0 80\n1 80\n2 80\n", "!nothing says which is the angle"},
+        {"set angle,real angle\n0,0.1\n1,1.1\n", "!both \"set angle\" and \"real angle\""},
+        {"view,angle\n1,n/a\n2,1.0\n3,1.5\n", "!line 2: \"n/a\""},
+        {"view,angle\n1,(0.5)\n2,1.0\n3,1.5\n", "!line 2: \"(0.5)\""},
+        {"view,angle\n1,\n2,\n", "!line 2 has 1 values"},
+        {"Angles of the scan, day two\n1,0.5\n2,1.0\n", "!looks like an index"},
+        {"Angle list\n1 0.5\n2 1.0\n", "!looks like an index"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        check_table(cases[i][0], 1, cases[i][1]);
+}
+
+static void reads_twelve_numbers_a_view(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {
+        "# source, middle, steps\n1 2 3 4 5 6 7 8 9 0 1 -2.5\n2 2 3 4 5 6 7 8 9 0 1 2\n",
+        "n,a,b,c,d,e,f,g,h,i,j,k,l\n0,1,2,3,4,5,6,7,8,9,0,1,-2.5\n1,2,2,3,4,5,6,7,8,9,0,1,2\n",
+        "1;2;3;4;5;6;7;8;9;0;1;-2,5\n2;2;3;4;5;6;7;8;9;0;1;2\n",
+        "1 2 3 4\n5 6 7 8\n9 0 1 -2.5\n\n# view 2\n2 2 3 4\n5 6 7 8\n9 0 1 2\n",
+        "[[[ 1.  2.  3.  4.]\n  [ 5.  6.  7.  8.]\n  [ 9.  0.  1. -2.5]]\n\n [[2 2 3 4]\n  [5 6 7 8]\n  [9 0 "
+        "1 2]]]\n",
+        "array([[1., 2., 3., 4., 5., 6., 7.,\n  8., 9., 0., 1., -2.5],\n [2, 2, 3, 4, 5, 6, 7,\n  8, 9, 0, "
+        "1, 2]])\n",
+    };
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        check_table(texts[i], 12, "1 2 3 4 5 6 7 8 9 0 1 -2.5 2 2 3 4 5 6 7 8 9 0 1 2");
+    check_table("1 2 3 4 5 6 7 8 9 0 1\n1 2 3 4 5 6 7 8 9 0 1 2 3\n", 12, "!line 1: found 11 numbers");
+    check_table("1 2 3 4\n5 6 7 8\n9 0 1 2\n1 2 3 4\n", 12, "!line 4: found 4 numbers");
+    check_table("5 2 3 4 5 6 7 8 9 0 1 2 3\n5 2 3 4 5 6 7 8 9 0 1 2 3\n", 12, "!line 1: found 13 numbers");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(text_arrives_as_utf8_with_plain_line_ends),
+        scratch_test(reads_angles_as_people_save_them),
+        scratch_test(a_lone_comma_is_judged_by_the_whole_column),
+        scratch_test(refuses_rather_than_guesses),
+        scratch_test(reads_twelve_numbers_a_view),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
