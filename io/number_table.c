@@ -309,13 +309,13 @@ bool number_table_read(const char *path, int width, double **numbers, int *recor
     bool ok = text_table_read(path, &table, error) && find_body(&table, &body, error);
     body.numbers = ok ? calloc((size_t)table.cell_count, sizeof *body.numbers) : NULL;
     ok = ok && (body.numbers || OUT_OF_MEMORY(error, path)) &&
-         (width == 1 ? take_angles(&body, error) : take_records(&body, width, error));
+         (width > 1 ? take_records(&body, width, error) : take_angles(&body, error));
     text_table_free(&table);
     if (!ok) {
         free(body.numbers);
         return false;
     }
     *numbers = body.numbers;
-    *record_count = body.count / width;
+    *record_count = body.count / int_max(width, 1);
     return true;
 }

@@ -102,13 +102,13 @@ bool text_file_read(const char *path, char **text, struct error *error)
               REFUSE(error, "%s has %s, too much for a text file; the limit is %s", path,
                      text_bytes(file.bytes).text, text_bytes(LARGEST_TEXT_BYTES).text);
     size_t length = (size_t)file.bytes;
-    unsigned char *bytes = ok ? malloc(length + 1) : NULL;
+    unsigned char *bytes = ok ? calloc(length + 1, 1) : NULL;
     ok = ok && (bytes || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, bytes, length, error);
     input_close(&file);
 
     const enum encoding encoding = ok ? encoding_of(bytes, length) : ENCODING_BYTES;
     if (encoding != ENCODING_BYTES) {
-        unsigned char *converted = malloc(length / 2 * 3 + 1);
+        unsigned char *converted = calloc(length / 2 * 3 + 1, 1);
         ok = converted || OUT_OF_MEMORY(error, path);
         length = ok ? utf16_to_utf8(bytes, length, encoding, converted) : 0;
         free(bytes);

@@ -29,7 +29,7 @@ static uint16_t packed_sample(const unsigned char *row, size_t index, int bits)
     return (uint16_t)(window >> (8 - end_bit % 8) % 8 & ((1U << bits) - 1));
 }
 
-/* Blocks come from malloc and their rows are whole samples long, so `row` is aligned for its type. */
+/* Blocks come from the heap and their rows are whole samples long, so `row` is aligned for its type. */
 static float wide_sample(const struct tiff_layout *layout, const void *row, size_t index)
 {
     const bool is_float = layout->number_format == SAMPLEFORMAT_IEEEFP;
@@ -162,7 +162,7 @@ static bool deliver_band(struct band *band, struct span rows, struct error *erro
     if (layout->is_upside_down)
         band->stored_rows.first = layout->format.rows - span_end(rows);
     band->block_bytes = (size_t)layout->block_rows * layout->block_row_bytes;
-    band->blocks = malloc((size_t)layout->planes * band->block_bytes);
+    band->blocks = calloc((size_t)layout->planes, band->block_bytes);
 
     bool ok = band->blocks || OUT_OF_MEMORY(error, band->source.file.path);
     for (int row = band->stored_rows.first / layout->block_rows * layout->block_rows;

@@ -73,8 +73,7 @@ static void reads_angles_as_people_save_them(void **state)
         "\"-0,5\"\n\"0\"\n\"1,25\"\n\"12\"\n",
         "Nr;Winkel [\xB0]\n1;-0,5\n2;0\n3;1,25\n4;12\n",
         "view,angle\n1,\"-0,5\"\n2,\"0\"\n3,\"1,25\"\n4,\"12\"\n",
-        "\xE2\x88\x92"
-        "0.5\xC2\xB0\n0\xC2\xB0\n1.25 deg\n12deg\n",
+        "\u22120.5\xC2\xB0\n0\xC2\xB0\n1.25 deg\n12deg\n",
         "-0.5 0 1.25 12\n",
         "-0.5,0,1.25,12",
         "-0,5;0;1,25;12",
