@@ -10,7 +10,8 @@ struct estimate {
     bool is_confident;
 };
 
-/* In the config's terms: pixels of the whole image, and the direction relative to the angles as they are written. */
+/* In the config's terms: pixels of the whole image, and the direction relative to the angles as they are
+ * written. */
 struct alignment {
     struct estimate axis_offset_px, axis_tilt_deg;
     enum direction direction; /* never DIRECTION_AUTO */

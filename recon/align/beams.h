@@ -1,0 +1,29 @@
+/* One point of the detector through all views, turned into parallel beams. */
+#ifndef FDK_RECON_ALIGN_BEAMS_H
+#define FDK_RECON_ALIGN_BEAMS_H
+
+#include "recon/align/stack.h"
+
+/* A sum of the stack's value and its derivatives by column and row, each with a factor. */
+struct probe {
+    double value, slope[2], curvature[2];
+};
+
+/* A trace holds a probe's reading for each slot, with room on both sides. It must start as zeros. */
+static inline size_t trace_floats(const struct slots *slots)
+{
+    return 4 * (size_t)slots->count + 8;
+}
+
+void trace_probe(const struct stack *stack, double column, double row, const struct probe *probe,
+                 float *trace);
+
+/* One value for each of slots->beams; see slots_position(). With `is_rate`, the change from slot to slot. */
+void trace_to_beams(const struct slots *slots, const float *trace, int half, double lag_rad, bool is_rate,
+                    float *beams);
+
+/* The sum of a[i] b[i], always added up in the same order. */
+double beams_dot(const float *a, const float *b, int count);
+double beams_sum(const float *a, int count);
+
+#endif

@@ -1,0 +1,31 @@
+/* What a table of mismatches says: which way the axis should move, how surely, and whether it is an axis at
+ * all. */
+#ifndef FDK_RECON_ALIGN_EVIDENCE_H
+#define FDK_RECON_ALIGN_EVIDENCE_H
+
+#include "recon/align/mismatch.h"
+
+/* Structure with less than this share of the mean energy is too faint to count, even where there is no noise.
+ */
+#define FAINT_SHARE 1e-3
+
+/* Vectors are (offset in the stack's columns, tilt in radians); matrices are symmetric, as (00, 01, 11). */
+struct evidence {
+    double pull[2];      /* half the gradient of the weighted squared residual */
+    double stiffness[3]; /* half its second derivative, as it would be if the noise were structure */
+    double firmness[3];  /* ... and as it is */
+    double scatter[3];   /* the covariance of the pull */
+    double moving_likeness, still_likeness; /* correlations of opposite rays; see evidence.c */
+    double width;                           /* columns on each side of the axis that were compared */
+    double score;
+};
+
+bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error);
+
+/* Ranks supposed axes. Close likeness counts for much, but a sliver of overlap cannot win by luck. */
+double evidence_score(double moving_likeness, double still_likeness, double width);
+
+/* By how many standard deviations the first table's residuals are smaller than the second's. */
+double evidence_contrast(const struct mismatch *first, const struct mismatch *second);
+
+#endif

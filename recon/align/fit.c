@@ -1,0 +1,102 @@
+#include "recon/align/fit.h"
+
+/* No sample is located better than this, in the stack's columns, however little noise there is: sampling and
+ * the cone see to that. */
+static const double LEAST_ERROR = 0.01;
+
+/* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
+static const double USUAL_TILT_DEG = 5;
+
+static const double LONGEST_STEP = 0.8, LONGEST_STEP_DEG = 2, STEEPEST_TILT_DEG = 20;
+
+/* Inverts a symmetric matrix within the parameters that are free. Returns false unless it is positive there.
+ */
+static bool invert(const struct fit_request *request, const double matrix[3], double inverse[3])
+{
+    const double a = request->finds_offset ? matrix[0] : 1, c = request->finds_tilt ? matrix[2] : 1;
+    const double b = request->finds_offset && request->finds_tilt ? matrix[1] : 0,
+                 determinant = a * c - b * b;
+    if (!(a > 0 && determinant > 0))
+        return false;
+    inverse[0] = request->finds_offset * c / determinant;
+    inverse[1] = -b / determinant;
+    inverse[2] = request->finds_tilt * a / determinant;
+    return true;
+}
+
+/* The stiffness of the spring that holds the tilt. It must outweigh both the noise and the least error. */
+static double tilt_spring(const struct evidence *evidence)
+{
+    return (1 + LEAST_ERROR * LEAST_ERROR * evidence->stiffness[0]) / pow(to_radians(USUAL_TILT_DEG), 2);
+}
+
+/* Newton's step; far from the answer, where the cost need not curve upwards, a more careful one. */
+static void choose_step(const struct fit_request *request, const struct fit *fit, double step[2])
+{
+    const struct evidence *evidence = &fit->evidence;
+    const double spring = tilt_spring(evidence);
+    const double pull[2] = {evidence->pull[0],
+                            evidence->pull[1] +
+                                spring * to_radians(fit->axis.tilt_deg - request->scanner->axis_tilt_deg)};
+    const double cautions[] = {0.03, 0.3, 1};
+    step[0] = step[1] = 0;
+    for (int attempt = 0; attempt < COUNT_OF(cautions); attempt++) {
+        double matrix[3], inverse[3];
+        for (int i = 0; i < 3; i++)
+            matrix[i] =
+                evidence->firmness[i] + cautions[attempt] * (evidence->stiffness[i] - evidence->firmness[i]);
+        matrix[2] += spring;
+        if (!invert(request, matrix, inverse))
+            continue;
+        for (int i = 0; i < 2; i++)
+            step[i] = -inverse[i] * pull[0] - inverse[i + 1] * pull[1];
+        const double excess =
+            fmax(fabs(step[0]) / LONGEST_STEP, fabs(step[1]) / to_radians(LONGEST_STEP_DEG));
+        if (excess <= 1)
+            return;
+        step[0] /= excess;
+        step[1] /= excess;
+    }
+}
+
+/* The last step counts too, since a fit that is still moving has not found its place. */
+static void set_uncertainties(const struct fit_request *request, const double step[2], struct fit *fit)
+{
+    const struct evidence *evidence = &fit->evidence;
+    const double spring = tilt_spring(evidence);
+    double inverse[3], deviations[2] = {INFINITY, INFINITY};
+    const double matrix[3] = {
+        evidence->firmness[0], evidence->firmness[1],
+        fmax(evidence->firmness[2], pow(evidence->firmness[1], 2) / evidence->firmness[0]) + spring};
+    if (invert(request, matrix, inverse))
+        for (int i = 0; i < 2; i++) {
+            const double x = inverse[i], y = inverse[i + 1], *scatter = evidence->scatter;
+            const double by_noise = x * x * scatter[0] + 2 * x * y * scatter[1] + y * y * scatter[2];
+            const double by_spring = pow(y * spring * to_radians(USUAL_TILT_DEG), 2);
+            const double by_model = LEAST_ERROR * LEAST_ERROR * fmax(matrix[0], 0) * inverse[2 * i];
+            deviations[i] = sqrt(fmax(by_noise, 0) + by_spring + by_model + step[i] * step[i] / 4);
+        }
+    fit->offset_uncertainty_px = request->finds_offset ? deviations[0] * request->stack->scale[0] : INFINITY;
+    fit->tilt_uncertainty_deg = request->finds_tilt ? to_degrees(deviations[1]) : INFINITY;
+}
+
+bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
+              struct mismatch *mismatch, struct fit *fit, struct error *error)
+{
+    double step[2] = {0, 0};
+    fit->axis = start;
+    for (int taken = 0; taken < request->most_steps; taken++) {
+        if (!mismatch_measure(request->stack, request->scanner, fit->axis, pool, mismatch, error) ||
+            !evidence_weigh(mismatch, &fit->evidence, error))
+            return false;
+        choose_step(request, fit, step);
+        fit->axis.offset_px += step[0] * request->stack->scale[0];
+        if (request->finds_tilt)
+            fit->axis.tilt_deg =
+                fmin(fmax(fit->axis.tilt_deg + to_degrees(step[1]), -STEEPEST_TILT_DEG), STEEPEST_TILT_DEG);
+        if (fabs(step[0]) + fabs(step[1]) * request->stack->columns / 4 < request->tolerance)
+            break;
+    }
+    set_uncertainties(request, step, fit);
+    return true;
+}

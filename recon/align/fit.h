@@ -1,0 +1,25 @@
+/* Moves a supposed axis to where opposite rays agree best. */
+#ifndef FDK_RECON_ALIGN_FIT_H
+#define FDK_RECON_ALIGN_FIT_H
+
+#include "recon/align/evidence.h"
+
+struct fit_request {
+    const struct stack *stack;
+    const struct scanner *scanner;
+    bool finds_offset, finds_tilt;
+    int most_steps;
+    double tolerance; /* in the stack's columns */
+};
+
+struct fit {
+    struct axis axis;
+    double offset_uncertainty_px, tilt_uncertainty_deg; /* infinite for what was not found */
+    struct evidence evidence;                           /* from before the last step */
+};
+
+/* Leaves `mismatch` as it was before the last step. */
+bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
+              struct mismatch *mismatch, struct fit *fit, struct error *error);
+
+#endif

@@ -1,0 +1,215 @@
+/* A ray is named by its beam's angle a, its distance s from the axis, and its height z where it passes the
+ * axis, at a distance L from the source. The ray (a + pi, -s, z) lies in the same upright plane, but falls
+ * where the first one rises. For their values A and B, John's equation gives
+ *
+ *     d/ds (A - B) + (z / L) d/dz d/da (A + B) = 0,
+ *
+ * exactly in the source's plane and up to the third order in z / L elsewhere. The left side is the residual.
+ * It is local, so truncated and long samples do it no harm. */
+#include "recon/align/mismatch.h"
+
+#include "recon/align/beams.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const enum term PRODUCT_TERMS[PRODUCT_COUNT][2] = {
+    {TERM_RESIDUAL, TERM_RESIDUAL},       {TERM_SIGNAL, TERM_SIGNAL},
+    {TERM_RESIDUAL, TERM_BY_OFFSET},      {TERM_RESIDUAL, TERM_BY_TILT},
+    {TERM_BY_OFFSET, TERM_BY_OFFSET},     {TERM_BY_OFFSET, TERM_BY_TILT},
+    {TERM_BY_TILT, TERM_BY_TILT},         {TERM_OFFSET_NOISE, TERM_OFFSET_NOISE},
+    {TERM_OFFSET_NOISE, TERM_TILT_NOISE}, {TERM_TILT_NOISE, TERM_TILT_NOISE}};
+
+/* What is kept of both rays of a pair, for each beam. */
+enum reading {
+    READING_VALUE,
+    READING_RISE, /* s d/dz */
+    READING_CONE, /* the second term above */
+    READING_COUNT
+};
+
+/* Slopes need a distance's two neighbours. In a short scan, either ray of a pair can be the earlier one. */
+enum { NEIGHBOURS = 3, SIDES = 2, ORDERS = 2 };
+
+struct measuring {
+    const struct stack *stack;
+    struct mismatch *mismatch;
+    struct projector projector;
+    double radius_mm, step_mm; /* of the orbit; from one distance to the next */
+    double axis_row, row_mm;   /* the stack's row at the source's level; the height of one row at the axis */
+    int sense;
+};
+
+/* One task's memory. */
+struct scratch {
+    float *trace, *terms, *readings;
+    size_t beam_count;
+};
+
+static float *reading_of(const struct scratch *scratch, int distance, int order, int side,
+                         enum reading reading)
+{
+    const int line =
+        (((distance % NEIGHBOURS) * ORDERS + order) * SIDES + side) * READING_COUNT + (int)reading;
+    return scratch->readings + (size_t)line * scratch->beam_count;
+}
+
+static double fan_rad(const struct measuring *work, int distance)
+{
+    return asin(fmin(distance * work->step_mm / work->radius_mm, 1));
+}
+
+static struct detector_point point_of(const struct measuring *work, double fan, double height_mm)
+{
+    const double length_mm = work->radius_mm * cos(fan);
+    const struct vector ray = {length_mm * sin(fan), length_mm * cos(fan), height_mm};
+    struct detector_point point =
+        projector_map(&work->projector, vector_step(work->projector.source, 1, ray));
+    point.column_px = point.column_px / work->stack->scale[0] + work->stack->middle_px[0];
+    point.row_px = point.row_px / work->stack->scale[1] + work->stack->middle_px[1];
+    return point;
+}
+
+/* Returns false if either ray misses the stack. */
+static bool read_pair(const struct measuring *work, const struct scratch *scratch, int distance,
+                      double height_mm)
+{
+    const struct slots *slots = &work->stack->slots;
+    for (int side = 0; side < SIDES; side++) {
+        const double fan = (side ? -1 : 1) * fan_rad(work, distance);
+        const struct detector_point point = point_of(work, fan, height_mm);
+        if (!(point.depth > 0) || !stack_holds(work->stack, point.column_px, point.row_px))
+            return false;
+        /* Lengths are in steps from here on. */
+        const struct detector_point above = point_of(work, fan, height_mm + work->step_mm);
+        const double up[2] = {above.column_px - point.column_px, above.row_px - point.row_px};
+        const double height = height_mm / work->step_mm;
+        const double cone = work->sense * work->step_mm / (work->radius_mm * cos(fan) * slots->step_rad);
+        /* The blur is narrower for the side of the sample near the source, which the curvatures make up for.
+         */
+        const struct probe probes[READING_COUNT] = {
+            [READING_VALUE] = {.value = 1},
+            [READING_RISE] = {.slope = {distance * up[0], distance * up[1]}},
+            [READING_CONE] = {.slope = {cone * height * up[0], cone * height * up[1]},
+                              .curvature = {cone * STACK_BLUR_PX2[0], cone * STACK_BLUR_PX2[1]}}};
+        for (enum reading reading = 0; reading < READING_COUNT; reading++) {
+            trace_probe(work->stack, point.column_px, point.row_px, &probes[reading], scratch->trace);
+            for (int order = 0; order < (slots->is_closed ? 1 : ORDERS); order++)
+                trace_to_beams(slots, scratch->trace, side ^ order, work->sense * fan,
+                               reading == READING_CONE, reading_of(scratch, distance, order, side, reading));
+        }
+    }
+    return true;
+}
+
+/* Each term is one ray's part plus or minus the other's. */
+static void add_side(const struct scratch *scratch, int distance, int order, int side, float height,
+                     struct span beams)
+{
+    const float *value[NEIGHBOURS], *rise[NEIGHBOURS], *cone[NEIGHBOURS];
+    for (int i = 0; i < NEIGHBOURS; i++) {
+        value[i] = reading_of(scratch, distance + i - 1, order, side, READING_VALUE) + beams.first;
+        rise[i] = reading_of(scratch, distance + i - 1, order, side, READING_RISE) + beams.first;
+        cone[i] = reading_of(scratch, distance + i - 1, order, side, READING_CONE) + beams.first;
+    }
+    float *term[TERM_COUNT];
+    for (int i = 0; i < TERM_COUNT; i++)
+        term[i] = scratch->terms + i * scratch->beam_count;
+    const float sign = side ? -1.0F : 1.0F;
+    /* Separate loops keep few enough arrays in each for the compiler to use vectors. The cone term is
+     * averaged by Simpson's rule, as the difference across two steps averages the slope. */
+    for (int i = 0; i < beams.count; i++)
+        term[TERM_RESIDUAL][i] += 0.5F * sign * (value[2][i] - value[0][i]) +
+                                  (cone[0][i] + 4 * cone[1][i] + cone[2][i]) * (1.0F / 6);
+    for (int i = 0; i < beams.count; i++)
+        term[TERM_SIGNAL][i] += 0.5F * (value[2][i] - value[0][i]);
+    for (int i = 0; i < beams.count; i++) {
+        const float bend = value[0][i] + value[2][i] - 2 * value[1][i];
+        term[TERM_BY_OFFSET][i] += bend;
+        term[TERM_OFFSET_NOISE][i] += sign * bend;
+    }
+    for (int i = 0; i < beams.count; i++) {
+        const float turn =
+            height * (value[0][i] + value[2][i] - 2 * value[1][i]) - 0.5F * (rise[2][i] - rise[0][i]);
+        term[TERM_BY_TILT][i] += turn;
+        term[TERM_TILT_NOISE][i] += sign * turn;
+    }
+}
+
+static void fill_cell(const struct measuring *work, const struct scratch *scratch, int distance,
+                      double height_mm, struct cell *cell)
+{
+    const struct slots *slots = &work->stack->slots;
+    for (int order = 0; order < (slots->is_closed ? 1 : ORDERS); order++) {
+        const double lag_rad = (order ? -1 : 1) * work->sense * fan_rad(work, distance);
+        const struct span beams = slots_shared_beams(slots, lag_rad, -lag_rad);
+        if (beams.count == 0)
+            continue;
+        memset(scratch->terms, 0, TERM_COUNT * scratch->beam_count * sizeof(float));
+        for (int side = 0; side < SIDES; side++)
+            add_side(scratch, distance, order, side, (float)(height_mm / work->step_mm), beams);
+        cell->count += beams.count;
+        for (int i = 0; i < TERM_COUNT; i++)
+            cell->sums[i] += beams_sum(scratch->terms + i * scratch->beam_count, beams.count);
+        for (int i = 0; i < PRODUCT_COUNT; i++)
+            cell->products[i] +=
+                beams_dot(scratch->terms + PRODUCT_TERMS[i][0] * scratch->beam_count,
+                          scratch->terms + PRODUCT_TERMS[i][1] * scratch->beam_count, beams.count);
+    }
+}
+
+static bool measure_row(void *context, int row, int thread, struct error *error)
+{
+    (void)thread;
+    const struct measuring *work = context;
+    const struct slots *slots = &work->stack->slots;
+    const size_t lines = TERM_COUNT + NEIGHBOURS * ORDERS * SIDES * READING_COUNT;
+    struct scratch scratch = {.beam_count = (size_t)slots->beams.count};
+    scratch.trace = calloc(trace_floats(slots) + lines * scratch.beam_count, sizeof(float));
+    if (!scratch.trace)
+        return OUT_OF_MEMORY(error, "the alignment");
+    scratch.terms = scratch.trace + trace_floats(slots);
+    scratch.readings = scratch.terms + TERM_COUNT * scratch.beam_count;
+
+    struct cell *cells = work->mismatch->cells + (size_t)row * (size_t)work->mismatch->columns;
+    memset(cells, 0, (size_t)work->mismatch->columns * sizeof *cells);
+    const double height_mm = (work->axis_row - row) * work->row_mm;
+    for (int distance = 0;
+         distance < work->mismatch->columns + 2 && read_pair(work, &scratch, distance, height_mm); distance++)
+        if (distance >= 2)
+            fill_cell(work, &scratch, distance - 1, height_mm, &cells[distance - 2]);
+    free(scratch.trace);
+    return true;
+}
+
+bool mismatch_create(const struct stack *stack, struct mismatch *mismatch, struct error *error)
+{
+    *mismatch = (struct mismatch){stack->columns / 2, stack->rows, NULL};
+    mismatch->cells = calloc((size_t)mismatch->columns * (size_t)mismatch->rows, sizeof *mismatch->cells);
+    return mismatch->cells || OUT_OF_MEMORY(error, "the alignment");
+}
+
+void mismatch_free(struct mismatch *mismatch)
+{
+    free(mismatch->cells);
+    mismatch->cells = NULL;
+}
+
+bool mismatch_measure(const struct stack *stack, const struct scanner *scanner, struct axis axis,
+                      struct pool *pool, struct mismatch *mismatch, struct error *error)
+{
+    struct scanner supposed = *scanner;
+    supposed.axis_offset_px = axis.offset_px;
+    supposed.axis_tilt_deg = axis.tilt_deg;
+    const struct pose pose = pose_of_scanner(&supposed, 0);
+    const double shrink = scanner->source_to_axis_mm / scanner->source_to_detector_mm;
+    struct measuring work = {stack,
+                             mismatch,
+                             pose_projector(&pose),
+                             scanner->source_to_axis_mm,
+                             stack->pixel_mm[0] * shrink,
+                             stack->middle_px[1] + scanner->row_offset_px / stack->scale[1],
+                             stack->pixel_mm[1] * shrink,
+                             axis.sense};
+    return pool_run(pool, measure_row, &work, stack->rows, error);
+}

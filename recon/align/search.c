@@ -1,0 +1,203 @@
+/* For small fans, whether two columns see opposite rays does not depend on where the axis is. So the columns
+ * are turned into parallel beams once for each tilt, and every pair of them votes for the axis midway
+ * between. */
+#include "recon/align/search.h"
+
+#include "recon/align/beams.h"
+#include "recon/align/evidence.h"
+
+#include <stdlib.h>
+
+enum {
+    TILT_TRIALS = 7,
+    LEAST_GAP = 4,        /* columns any closer share their noise */
+    SAME_PLACE_HALVES = 6 /* candidates are more half columns apart than this */
+};
+
+static const double TILT_STEP_DEG = 3;
+
+/* What the pairs about one place have in common, and what they have at all. */
+struct votes {
+    double shared[2], energy[2], count; /* moving, still */
+};
+
+struct searching {
+    const struct stack *stack;
+    const struct scanner *scanner;
+    int sense, trial_count, place_count; /* places are half columns */
+    struct votes *votes;                 /* by trial and place */
+};
+
+/* One level line through the stack. Each column has beams for both half turns, with running totals of them
+ * and of their squares. */
+struct line {
+    float *trace, *beams;
+    double *totals;
+    struct span columns;
+};
+
+static double trial_tilt_deg(const struct searching *work, int trial)
+{
+    return work->scanner->axis_tilt_deg + TILT_STEP_DEG * (trial - (work->trial_count - 1) / 2.0);
+}
+
+static double lag_rad(const struct searching *work, int column)
+{
+    return work->sense * (column - (work->stack->columns - 1) / 2.0) * work->stack->pixel_mm[0] /
+           work->scanner->source_to_detector_mm;
+}
+
+/* Where a point of the upright image lies in the tilted one. */
+static void lean(const struct stack *stack, double tilt_deg, double column, double row, double point[2])
+{
+    const double slope = tan(to_radians(tilt_deg)), aspect = stack->pixel_mm[1] / stack->pixel_mm[0];
+    point[0] = column - slope * aspect * (row - (stack->rows - 1) / 2.0);
+    point[1] = row + slope / aspect * (column - (stack->columns - 1) / 2.0);
+}
+
+static void read_line(const struct searching *work, double tilt_deg, int row, struct line *line)
+{
+    const struct stack *stack = work->stack;
+    const size_t count = (size_t)stack->slots.beams.count;
+    const struct probe probe = {
+        .slope = {1, tan(to_radians(tilt_deg)) * stack->pixel_mm[0] / stack->pixel_mm[1]}};
+    line->columns = (struct span){0, 0};
+    for (int column = 0; column < stack->columns; column++) {
+        double point[2];
+        lean(stack, tilt_deg, column, row, point);
+        if (!stack_holds(stack, point[0], point[1]))
+            continue;
+        line->columns = span_between(line->columns.count ? line->columns.first : column, column + 1);
+        trace_probe(stack, point[0], point[1], &probe, line->trace);
+        for (int half = 0; half < 2; half++) {
+            float *beams = line->beams + (2 * column + half) * count;
+            double *totals = line->totals + (2 * column + half) * 2 * (count + 1);
+            trace_to_beams(&stack->slots, line->trace, half, lag_rad(work, column), false, beams);
+            for (size_t i = 0; i < count; i++) {
+                totals[2 * i + 2] = totals[2 * i] + beams[i];
+                totals[2 * i + 3] = totals[2 * i + 1] + beams[i] * beams[i];
+            }
+        }
+    }
+}
+
+static void vote(const struct line *line, size_t count, const int columns[2], struct span beams,
+                 struct votes *votes)
+{
+    const float *values[2];
+    double sums[2], squares = 0;
+    for (int half = 0; half < 2; half++) {
+        const double *totals = line->totals + (2 * columns[half] + half) * 2 * (count + 1);
+        values[half] = line->beams + (2 * columns[half] + half) * count + beams.first;
+        sums[half] = totals[2 * span_end(beams)] - totals[2 * beams.first];
+        squares += totals[2 * span_end(beams) + 1] - totals[2 * beams.first + 1];
+    }
+    /* A mirror turns slopes round. */
+    const double still_shared = -2 * sums[0] * sums[1] / beams.count;
+    const double still_energy = (sums[0] * sums[0] + sums[1] * sums[1]) / beams.count;
+    votes->shared[0] += -2 * beams_dot(values[0], values[1], beams.count) - still_shared;
+    votes->energy[0] += squares - still_energy;
+    votes->shared[1] += still_shared;
+    votes->energy[1] += still_energy;
+    votes->count += beams.count;
+}
+
+static bool run_trial(void *context, int trial, int thread, struct error *error)
+{
+    (void)thread;
+    const struct searching *work = context;
+    const struct slots *slots = &work->stack->slots;
+    const size_t count = (size_t)slots->beams.count, lines = 2 * (size_t)work->stack->columns;
+    struct line line = {calloc(trace_floats(slots), sizeof(float)), calloc(lines * count, sizeof(float)),
+                        .totals = calloc(lines * 2 * (count + 1), sizeof(double))};
+    const bool ok = (line.trace && line.beams && line.totals) || OUT_OF_MEMORY(error, "the alignment");
+    for (int row = 0; ok && row < work->stack->rows; row++) {
+        read_line(work, trial_tilt_deg(work, trial), row, &line);
+        for (int first = line.columns.first; first < span_end(line.columns); first++)
+            for (int second = slots->is_closed ? first : line.columns.first; second < span_end(line.columns);
+                 second++) {
+                const struct span beams =
+                    slots_shared_beams(slots, lag_rad(work, first), lag_rad(work, second));
+                if (abs(first - second) >= LEAST_GAP && beams.count)
+                    vote(&line, count, (int[2]){first, second}, beams,
+                         &work->votes[trial * work->place_count + first + second]);
+            }
+    }
+    free(line.trace);
+    free(line.beams);
+    free(line.totals);
+    return ok;
+}
+
+static struct axis axis_of(const struct searching *work, int index)
+{
+    const struct stack *stack = work->stack;
+    const double tilt_deg = trial_tilt_deg(work, index / work->place_count);
+    double point[2];
+    lean(stack, tilt_deg, (index % work->place_count) / 2.0, (stack->rows - 1) / 2.0, point);
+    const double rows_below_source =
+        point[1] - stack->middle_px[1] - work->scanner->row_offset_px / stack->scale[1];
+    const double column =
+        point[0] + tan(to_radians(tilt_deg)) * rows_below_source * stack->pixel_mm[1] / stack->pixel_mm[0];
+    return (struct axis){(column - stack->middle_px[0]) * stack->scale[0], tilt_deg, work->sense};
+}
+
+static void score_places(const struct searching *work, double *scores)
+{
+    const int count = work->trial_count * work->place_count;
+    double energy = 0, pairs = 0, most_pairs = 0;
+    for (int i = 0; i < count; i++) {
+        energy += work->votes[i].energy[0] + work->votes[i].energy[1];
+        pairs += work->votes[i].count;
+        most_pairs = fmax(most_pairs, work->votes[i].count);
+    }
+    for (int i = 0; i < count && energy > 0; i++) {
+        const struct votes *votes = &work->votes[i];
+        const double faint = FAINT_SHARE * votes->count * energy / pairs;
+        if (votes->count > 0)
+            scores[i] = evidence_score(votes->shared[0] / (votes->energy[0] + faint),
+                                       votes->shared[1] / (votes->energy[1] + faint),
+                                       votes->count / most_pairs * work->stack->columns / 2);
+    }
+}
+
+static void pick_candidates(const struct searching *work, bool finds_offset, double *scores,
+                            struct candidates *candidates)
+{
+    const int count = work->trial_count * work->place_count;
+    for (int i = 0; i < count && !finds_offset; i++)
+        if (fabs(axis_of(work, i).offset_px - work->scanner->axis_offset_px) > work->stack->scale[0] / 2)
+            scores[i] = 0;
+    while (candidates->count < MOST_CANDIDATES) {
+        int best = 0;
+        for (int i = 1; i < count; i++)
+            best = scores[i] > scores[best] ? i : best;
+        if (!(scores[best] > 0))
+            return;
+        struct axis *axis = &candidates->axes[candidates->count++];
+        *axis = axis_of(work, best);
+        axis->offset_px = finds_offset ? axis->offset_px : work->scanner->axis_offset_px;
+        for (int i = 0; i < count; i++)
+            if (!finds_offset || abs(i % work->place_count - best % work->place_count) <= SAME_PLACE_HALVES)
+                scores[i] = 0;
+    }
+}
+
+bool search_axes(const struct stack *stack, const struct scanner *scanner, bool finds_offset, bool finds_tilt,
+                 int sense, struct pool *pool, struct candidates *candidates, struct error *error)
+{
+    struct searching work = {stack, scanner, sense, finds_tilt ? TILT_TRIALS : 1, 2 * stack->columns, NULL};
+    const size_t count = (size_t)work.trial_count * (size_t)work.place_count;
+    double *scores = calloc(count, sizeof *scores);
+    work.votes = calloc(count, sizeof *work.votes);
+    const bool ok = ((scores && work.votes) || OUT_OF_MEMORY(error, "the alignment")) &&
+                    pool_run(pool, run_trial, &work, work.trial_count, error);
+    candidates->count = 0;
+    if (ok) {
+        score_places(&work, scores);
+        pick_candidates(&work, finds_offset, scores, candidates);
+    }
+    free(scores);
+    free(work.votes);
+    return ok;
+}

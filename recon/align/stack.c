@@ -1,0 +1,265 @@
+#include "recon/align/stack.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PIXELS_PER_READ = 1 << 18, LEAST_ROWS_WITH_MARGIN = 8 };
+
+/* The Gaussian's width in the stack's pixels, and how many widths it reaches. It is wide enough for
+ * interpolated noise to be equally strong everywhere, or else the fit would be drawn to half pixels. */
+#define SIGMA_ACROSS 1.2
+#define SIGMA_DOWN 0.7
+static const double REACH_SIGMAS = 3.5;
+
+/* The cubic B-spline adds a third. */
+const double STACK_BLUR_PX2[2] = {SIGMA_ACROSS * SIGMA_ACROSS + 1.0 / 3, SIGMA_DOWN *SIGMA_DOWN + 1.0 / 3};
+
+struct reading {
+    const struct align_request *request;
+    struct stack *stack;
+    int rows_per_read;
+    double shear;   /* columns that the blur moves for each row */
+    int margin;     /* columns beside a row, for the shear */
+    int reach;      /* of the blur across, in columns */
+    float *weights; /* of that blur: bin + 2 reach */
+    atomic_int next_view;
+};
+
+/* One reader's memory. */
+struct buffers {
+    float *band, *row, *sums, *totals;
+};
+
+static double gaussian(double distance, double sigma)
+{
+    return exp(-0.5 * distance * distance / (sigma * sigma));
+}
+
+static float median_of_three(float a, float b, float c)
+{
+    const float low = a < b ? a : b, high = a < b ? b : a;
+    const float capped = c < high ? c : high;
+    return capped > low ? capped : low;
+}
+
+/* Removes dead columns, dead pixels and zingers, and repeats the ends into the margins. */
+static void clean_row(const float *restrict raw, int count, int margin, float *restrict clean)
+{
+    for (int i = 1; i < count - 1; i++)
+        clean[i] = median_of_three(raw[i - 1], raw[i], raw[i + 1]);
+    for (int i = 0; i <= margin; i++) {
+        clean[-i] = clean[1];
+        clean[count - 1 + i] = clean[count - 2];
+    }
+}
+
+/* Adds one of the plan's rows to each row of the stack that it blurs into. */
+static void spread_row(const struct reading *reading, const struct buffers *buffers, int row)
+{
+    const struct stack_plan *plan = &reading->stack->plan;
+    const int count = plan->across.pixels.count, bin = plan->down.bin;
+    const double place = (row + 0.5) / bin - 0.5, reach = REACH_SIGMAS * SIGMA_DOWN;
+    const int last = int_min((int)floor(place + reach), reading->stack->rows - 1);
+    for (int target = int_max((int)ceil(place - reach), 0); target <= last; target++) {
+        const double weight = gaussian(place - target, SIGMA_DOWN);
+        const double shift = reading->shear * (place - target) * bin, whole = floor(shift);
+        const float right = (float)(weight * (shift - whole)), left = (float)weight - right;
+        const float *restrict from = buffers->row + reading->margin + (int)whole;
+        float *restrict sums = buffers->sums + (size_t)target * (size_t)count;
+        for (int i = 0; i < count; i++)
+            sums[i] += left * from[i] + right * from[i + 1];
+        buffers->totals[target] += (float)weight;
+    }
+}
+
+static bool is_row_read(const struct stack_plan *plan, int row)
+{
+    const struct span run = {(plan->down.bin - plan->rows_read_per_bin) / 2, plan->rows_read_per_bin};
+    return span_holds(run, row % plan->down.bin);
+}
+
+static bool blur_down(const struct reading *reading, const struct buffers *buffers, int view,
+                      struct error *error)
+{
+    const struct scan *scan = reading->request->scan;
+    const struct stack_plan *plan = &reading->stack->plan;
+    struct span held = {0, 0};
+    for (int row = 0; row < plan->down.pixels.count; row++) {
+        if (!is_row_read(plan, row))
+            continue;
+        if (!span_holds(held, row)) {
+            held = (struct span){row, 1};
+            while (span_end(held) < plan->down.pixels.count && held.count < reading->rows_per_read &&
+                   (scan->decodes_whole_images || is_row_read(plan, span_end(held))))
+                held.count++;
+            if (!calibration_read_attenuation(reading->request->calibration, scan, view,
+                                              (struct span){plan->down.pixels.first + row, held.count},
+                                              buffers->band, error))
+                return false;
+        }
+        const float *raw = buffers->band + (size_t)(row - held.first) * (size_t)scan->window.columns;
+        clean_row(raw + plan->across.pixels.first, plan->across.pixels.count, reading->margin,
+                  buffers->row + reading->margin);
+        spread_row(reading, buffers, row);
+    }
+    return true;
+}
+
+/* For now each row of the stack is stored view by view, so that readers do not share cache lines. */
+static void blur_across(const struct reading *reading, const struct buffers *buffers, int index)
+{
+    const struct stack *stack = reading->stack;
+    const int count = stack->plan.across.pixels.count, bin = stack->plan.across.bin;
+    for (int row = 0; row < stack->rows; row++) {
+        const float *sums = buffers->sums + (size_t)row * (size_t)count;
+        float *padded = buffers->row,
+              *to = stack_line(stack, 0, row) + (size_t)index * (size_t)stack->columns;
+        for (int i = 0; i < count + 2 * reading->reach; i++)
+            padded[i] = sums[int_clamp(i - reading->reach, 0, count - 1)] / buffers->totals[row];
+        for (int tap = 0; tap < bin + 2 * reading->reach; tap++)
+            for (int column = 0; column < stack->columns; column++)
+                to[column] += reading->weights[tap] * padded[column * bin + tap];
+    }
+}
+
+static size_t band_floats(const struct reading *reading)
+{
+    return (size_t)reading->rows_per_read * (size_t)reading->request->scan->window.columns;
+}
+
+static size_t row_floats(const struct reading *reading)
+{
+    return (size_t)reading->stack->plan.across.pixels.count + 2 * (size_t)(reading->margin + reading->reach);
+}
+
+static size_t sum_floats(const struct reading *reading)
+{
+    return (size_t)reading->stack->rows * ((size_t)reading->stack->plan.across.pixels.count + 1);
+}
+
+static uint64_t buffer_bytes(const struct reading *reading)
+{
+    return (band_floats(reading) + row_floats(reading) + sum_floats(reading)) * sizeof(float);
+}
+
+/* One task for each reader that the memory allows; they share out the views as they go. */
+static bool read_views(void *context, int reader, int thread, struct error *error)
+{
+    (void)reader, (void)thread;
+    struct reading *reading = context;
+    const struct slots *slots = &reading->stack->slots;
+    struct buffers buffers = {.band = malloc(buffer_bytes(reading))};
+    bool ok = buffers.band || OUT_OF_MEMORY(error, "the alignment");
+    for (int index; ok && (index = atomic_fetch_add(&reading->next_view, 1)) < slots->view_count;) {
+        buffers.row = buffers.band + band_floats(reading);
+        buffers.totals = buffers.row + row_floats(reading);
+        buffers.sums = buffers.totals + reading->stack->rows;
+        memset(buffers.totals, 0, sum_floats(reading) * sizeof(float));
+        ok = blur_down(reading, &buffers, slots->views[index], error);
+        if (ok)
+            blur_across(reading, &buffers, index);
+        else
+            atomic_store(&reading->next_view, slots->view_count);
+    }
+    free(buffers.band);
+    return ok;
+}
+
+static bool fill_slots(void *context, int row, int thread, struct error *error)
+{
+    (void)thread;
+    const struct stack *stack = context;
+    const size_t columns = (size_t)stack->columns, bytes = columns * stack->slots.view_count * sizeof(float);
+    float *views = malloc(bytes);
+    if (!views)
+        return OUT_OF_MEMORY(error, "the alignment");
+    memcpy(views, stack_line(stack, 0, row), bytes);
+    for (int column = 0; column < stack->columns; column++) {
+        float *line = stack_line(stack, column, row);
+        for (int slot = 0; slot < stack->slots.count; slot++) {
+            const struct slot_blend blend = stack->slots.blends[slot];
+            const float first = views[blend.first * columns + column];
+            line[slot] = first + blend.share * (views[blend.second * columns + column] - first);
+        }
+    }
+    free(views);
+    return true;
+}
+
+static void place_stack(const struct align_request *request, const struct stack_plan *plan,
+                        struct stack *stack)
+{
+    const struct window *window = &request->scan->window;
+    const struct stack_side sides[2] = {plan->across, plan->down};
+    const int sizes[2] = {window->columns, window->rows};
+    stack->plan = *plan;
+    stack->columns = plan->across.pixels.count / plan->across.bin;
+    stack->rows = plan->down.pixels.count / plan->down.bin;
+    for (int i = 0; i < 2; i++) {
+        const double middle_px = (sizes[i] - 1) / 2.0 - window->shift_px[i] / window->bin;
+        stack->scale[i] = window->bin * sides[i].bin;
+        stack->pixel_mm[i] = request->geometry->scanner.pixel_mm[i] * stack->scale[i];
+        stack->middle_px[i] = (middle_px - sides[i].pixels.first + 0.5) / sides[i].bin - 0.5;
+    }
+}
+
+/* The shear that turns the blur's own axes parallel to the rotation axis. */
+static double shear_of(const struct stack *stack)
+{
+    const double aspect = stack->pixel_mm[1] / stack->pixel_mm[0];
+    const double covariance = -0.5 * sin(2 * to_radians(stack->plan.tilt_deg)) *
+                              (STACK_BLUR_PX2[1] * aspect - STACK_BLUR_PX2[0] / aspect);
+    return covariance / (SIGMA_DOWN * SIGMA_DOWN) * stack->plan.across.bin / stack->plan.down.bin;
+}
+
+static void set_weights(const struct reading *reading, int bin)
+{
+    const int taps = bin + 2 * reading->reach;
+    double total = 0;
+    for (int tap = 0; tap < taps; tap++)
+        total += gaussian(tap - (taps - 1) / 2.0, SIGMA_ACROSS * bin);
+    for (int tap = 0; tap < taps; tap++)
+        reading->weights[tap] = (float)(gaussian(tap - (taps - 1) / 2.0, SIGMA_ACROSS * bin) / total);
+}
+
+bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
+                struct stack *stack, struct error *error)
+{
+    const struct scan *scan = request->scan;
+    place_stack(request, plan, stack);
+    struct reading reading = {request, stack, plan->down.pixels.count, shear_of(stack),
+                              .reach = (int)(REACH_SIGMAS * SIGMA_ACROSS * plan->across.bin)};
+    if (!scan->decodes_whole_images)
+        reading.rows_per_read = int_clamp(PIXELS_PER_READ / scan->window.columns, 1, reading.rows_per_read);
+    reading.margin = (int)(fabs(reading.shear) * REACH_SIGMAS * SIGMA_DOWN * plan->down.bin) + 2;
+    reading.weights = calloc((size_t)plan->across.bin + 2 * (size_t)reading.reach, sizeof(float));
+    stack->values =
+        pages_allocate(size_times3(stack->rows, stack->columns, stack->slots.count * sizeof(float)));
+    const uint64_t reader_bytes = buffer_bytes(&reading) + scan_row_bytes(scan) * reading.rows_per_read +
+                                  scan_scratch_bytes(scan, reading.rows_per_read);
+    const int readers = size_count(size_less(request->memory_bytes, stack->values.bytes), reader_bytes, 1,
+                                   pool_threads(pool));
+
+    bool ok = (reading.weights && stack->values.memory) || OUT_OF_MEMORY(error, "the alignment");
+    if (ok)
+        set_weights(&reading, plan->across.bin);
+    ok = ok && pool_run(pool, read_views, &reading, readers, error) &&
+         pool_run(pool, fill_slots, stack, stack->rows, error);
+    free(reading.weights);
+    return ok;
+}
+
+void stack_free(struct stack *stack)
+{
+    slots_free(&stack->slots);
+    pages_free(&stack->values);
+}
+
+bool stack_holds(const struct stack *stack, double column, double row)
+{
+    /* A thin detector has no rows to spare, and too few to show a tilt that the margin would protect. */
+    const double across = 2, down = stack->rows < LEAST_ROWS_WITH_MARGIN ? -0.5 : 1.25;
+    return column >= across && column <= stack->columns - 1 - across && row >= down &&
+           row <= stack->rows - 1 - down;
+}

@@ -1,0 +1,48 @@
+/* A small, smooth copy of part of a scan: all that the alignment ever looks at. */
+#ifndef FDK_RECON_ALIGN_STACK_H
+#define FDK_RECON_ALIGN_STACK_H
+
+#include "core/pages.h"
+#include "recon/align/align.h"
+#include "recon/align/slots.h"
+
+/* One dimension of the stack, in terms of the scan's images as they are read. */
+struct stack_side {
+    struct span pixels;
+    int bin;
+};
+
+struct stack_plan {
+    struct stack_side across, down;
+    int rows_read_per_bin;
+    double tilt_deg; /* the blur leans with the axis, so that it looks the same in a mirror */
+};
+
+struct stack {
+    struct stack_plan plan;
+    struct slots slots;
+    int columns, rows;
+    double pixel_mm[2];  /* at the detector */
+    double middle_px[2]; /* where the whole image's middle lies in the stack */
+    double scale[2];     /* the whole image's pixels to one of the stack's */
+    struct pages values; /* floats by row, column and slot */
+};
+
+/* The variance of the blur that a value has after interpolation, in the stack's pixels, across and down. */
+extern const double STACK_BLUR_PX2[2];
+
+/* Reads the views that `stack->slots` names. */
+bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
+                struct stack *stack, struct error *error);
+void stack_free(struct stack *stack);
+
+/* Whether a point is far enough from the edges for its blur to be whole. */
+bool stack_holds(const struct stack *stack, double column, double row);
+
+static inline float *stack_line(const struct stack *stack, int column, int row)
+{
+    return (float *)stack->values.memory +
+           ((size_t)row * (size_t)stack->columns + (size_t)column) * (size_t)stack->slots.count;
+}
+
+#endif
