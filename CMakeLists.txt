@@ -31,9 +31,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${FDK_C_OPTIONS}>")
 
 # One library a layer, each linking only those below it.
 foreach(layer core kernels io config recon app)
-    if(EXISTS "${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt")
-        add_subdirectory(${layer})
-    endif()
+    add_subdirectory(${layer})
 endforeach()
 
 if(FDK_TESTS)

@@ -125,7 +125,8 @@ bool lanes_choose(const struct pose *poses, const struct orbit *orbit, const str
     const size_t count = (size_t)orbit->view_count;
     struct search search = {poses, orbit, .angles_rad = calloc(count, sizeof(double)),
                             .is_placed = calloc(count, sizeof(bool))};
-    *layout = (struct lane_layout){.views = calloc(count, SLOT_MULTIPLE * sizeof(int))};
+    *layout = (struct lane_layout){.view_count = orbit->view_count,
+                                   .views = calloc(count, SLOT_MULTIPLE * sizeof(int))};
     const bool ok =
         (search.angles_rad && search.is_placed && layout->views) || OUT_OF_MEMORY(error, "the lanes");
     if (ok) {

@@ -15,7 +15,7 @@ enum {
 };
 
 struct lane_layout {
-    int lanes, layer_count;
+    int view_count, lanes, layer_count;
     int slot_count; /* layer_count * lanes, rounded up */
     int *views;     /* the view in slot layer * lanes + lane, or EMPTY_SLOT; no layer's lane 0 is empty */
     char reason[256];

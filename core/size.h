@@ -93,6 +93,14 @@ static inline struct span span_overlap(struct span a, struct span b)
     return span_between(int_max(a.first, b.first), int_min(span_end(a), span_end(b)));
 }
 
+/* The least span that holds both. An empty span lies nowhere. */
+static inline struct span span_hull(struct span a, struct span b)
+{
+    if (a.count == 0 || b.count == 0)
+        return a.count ? a : b;
+    return span_between(int_min(a.first, b.first), int_max(span_end(a), span_end(b)));
+}
+
 static inline bool span_holds(struct span span, int value)
 {
     return value >= span.first && value < span_end(span);

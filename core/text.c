@@ -80,6 +80,36 @@ int text_edit_distance(const char *a, const char *b)
     return edits[b_length];
 }
 
+/* The length of the valid sequence that starts here, or 0. */
+static int utf8_length(const unsigned char *bytes)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (bytes[0] < 0x80)
+        return 1;
+    const int length = bytes[0] < 0xC0   ? 0
+                       : bytes[0] < 0xE0 ? 2
+                       : bytes[0] < 0xF0 ? 3
+                       : bytes[0] < 0xF8 ? 4
+                                         : 0;
+    uint32_t code = bytes[0] & (0x7FU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3FU);
+    }
+    return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? 0 : length;
+}
+
+void text_repair_utf8(char *text)
+{
+    while (*text) {
+        const int length = utf8_length((const unsigned char *)text);
+        if (length == 0)
+            *text = '?';
+        text += int_max(length, 1);
+    }
+}
+
 struct short_text text_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

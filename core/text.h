@@ -22,6 +22,9 @@ int text_compare_naturally(const char *a, const char *b);
 /* Edits that turn one word into the other, ignoring case. Only their first 63 bytes count. */
 int text_edit_distance(const char *a, const char *b);
 
+/* Replaces with "?" each byte that is not part of valid UTF-8, such as Latin-1 in a file's name. */
+void text_repair_utf8(char *text);
+
 /* Returned by value, so that a call can stand in an argument list: text_bytes(n).text */
 struct short_text {
     char text[48];

@@ -45,6 +45,14 @@ struct slab_report {
     uint64_t bad_pixels;
 };
 
+/* Copies between `host` and scratch memory of the device's own, over and over. */
+struct link_trial {
+    void *host;
+    uint64_t bytes;
+    bool to_device;
+    double seconds;
+};
+
 /* Each back end has its own. */
 struct device;
 
@@ -84,10 +92,8 @@ struct backend {
     bool (*download)(struct device *device, int buffer, struct span slices, float *voxels,
                      struct error *error);
 
-    /* Copies `bytes` between `host` and scratch memory of the device's own, `repeats` times, for measuring.
-     */
-    bool (*exercise_link)(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
-                          struct error *error);
+    bool (*measure_link)(struct device *device, const struct link_trial *trial, double *bytes_per_s,
+                         struct error *error);
 };
 
 const struct backend *backend_cpu(void);

@@ -255,15 +255,22 @@ static bool download(struct device *device, int buffer, struct span slices, floa
     return true;
 }
 
-static bool exercise_link(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
-                          struct error *error)
+static bool measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,
+                         struct error *error)
 {
     (void)device;
-    struct pages scratch = pages_allocate(bytes);
+    struct pages scratch = pages_allocate(trial->bytes);
     if (!scratch.memory)
         return OUT_OF_MEMORY(error, "measuring copies");
-    for (int i = 0; i < repeats; i++)
-        memcpy(to_device ? scratch.memory : host, to_device ? host : scratch.memory, bytes);
+    memset(scratch.memory, 1, trial->bytes);
+    const double start_seconds = clock_seconds();
+    double seconds = 0;
+    for (int copies = 1; seconds < trial->seconds; copies++) {
+        memcpy(trial->to_device ? scratch.memory : trial->host,
+               trial->to_device ? trial->host : scratch.memory, trial->bytes);
+        seconds = clock_seconds() - start_seconds;
+        *bytes_per_s = (double)trial->bytes * copies / seconds;
+    }
     pages_free(&scratch);
     return true;
 }
@@ -288,7 +295,7 @@ const struct backend *backend_cpu(void)
         .end_slab = end_slab,
         .await_slab = await_slab,
         .download = download,
-        .exercise_link = exercise_link,
+        .measure_link = measure_link,
     };
     return &table;
 }

@@ -49,14 +49,6 @@ static size_t raw_band_bytes(const struct job_resources *job)
     return recipe_raw_row_bytes(job->recipe) * (size_t)job->slab.raw_rows.count;
 }
 
-static bool copy_and_wait(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
-                          cudaStream_t stream, struct error *error)
-{
-    const char *action = kind == cudaMemcpyHostToDevice ? "copying to the device" : "copying from the device";
-    return cuda_check(cudaMemcpyAsync(to, from, bytes, kind, stream), action, error) &&
-           cuda_check(cudaStreamSynchronize(stream), action, error);
-}
-
 static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
 {
     struct job_resources *job = &device->job;
@@ -65,9 +57,9 @@ static bool upload(struct device *device, struct span positions, const void *sam
         (positions.first == 0 &&
          !cuda_check(cudaEventSynchronize(job->marks[job->raw_buffer].filtered), "filtering", error)))
         return false;
-    return copy_and_wait(job->raw[job->raw_buffer] + raw_band_bytes(job) * (size_t)positions.first, samples,
-                         raw_band_bytes(job) * (size_t)positions.count, cudaMemcpyHostToDevice,
-                         job->upload_stream, error);
+    return cuda_copy(job->raw[job->raw_buffer] + raw_band_bytes(job) * (size_t)positions.first, samples,
+                     raw_band_bytes(job) * (size_t)positions.count, cudaMemcpyHostToDevice,
+                     job->upload_stream, error);
 }
 
 static bool filter(struct device *device, struct span slots, struct error *error)
@@ -171,8 +163,8 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
     unsigned long long bad_pixels = 0;
     bool ok = cuda_enter(device, error) &&
               cuda_check(cudaEventSynchronize(job->slab_finished[buffer]), "computing a slab", error) &&
-              copy_and_wait(&bad_pixels, &job->bad_pixels[buffer], sizeof bad_pixels, cudaMemcpyDeviceToHost,
-                            job->download_stream, error);
+              cuda_copy(&bad_pixels, &job->bad_pixels[buffer], sizeof bad_pixels, cudaMemcpyDeviceToHost,
+                        job->download_stream, error);
     for (int i = 0; ok && i < RAW_BUFFERS; i++)
         ok = collect_times(device, &job->marks[i], buffer, error);
     if (ok) {
@@ -188,9 +180,9 @@ static bool download(struct device *device, int buffer, struct span slices, floa
     const struct job_resources *job = &device->job;
     const struct grid *grid = &job->recipe->grid;
     return cuda_enter(device, error) &&
-           copy_and_wait(voxels, job->voxels[buffer] + grid_slice_voxels(grid) * (uint64_t)slices.first,
-                         grid_slice_bytes(grid) * (uint64_t)slices.count, cudaMemcpyDeviceToHost,
-                         job->download_stream, error);
+           cuda_copy(voxels, job->voxels[buffer] + grid_slice_voxels(grid) * (uint64_t)slices.first,
+                     grid_slice_bytes(grid) * (uint64_t)slices.count, cudaMemcpyDeviceToHost,
+                     job->download_stream, error);
 }
 
 const struct backend *backend_cuda(void)
@@ -213,7 +205,7 @@ const struct backend *backend_cuda(void)
         .end_slab = end_slab,
         .await_slab = await_slab,
         .download = download,
-        .exercise_link = cuda_exercise_link,
+        .measure_link = cuda_measure_link,
     };
     return &table;
 }

@@ -1,6 +1,8 @@
 /* Finding and opening GPUs, and their link to the host. */
 #include "kernels/cuda/device.h"
 
+#include "core/clock.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -124,19 +126,38 @@ void cuda_unpin(struct device *device, void *memory)
     cudaHostUnregister(memory);
 }
 
-bool cuda_exercise_link(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
-                        struct error *error)
+bool cuda_copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream,
+               struct error *error)
+{
+    const char *action = kind == cudaMemcpyHostToDevice ? "copying to the device" : "copying from the device";
+    return cuda_check(cudaMemcpyAsync(to, from, bytes, kind, stream), action, error) &&
+           cuda_check(cudaStreamSynchronize(stream), action, error);
+}
+
+static bool copy_once(const struct link_trial *trial, void *scratch, cudaStream_t stream, struct error *error)
+{
+    return trial->to_device
+               ? cuda_copy(scratch, trial->host, trial->bytes, cudaMemcpyHostToDevice, stream, error)
+               : cuda_copy(trial->host, scratch, trial->bytes, cudaMemcpyDeviceToHost, stream, error);
+}
+
+bool cuda_measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,
+                       struct error *error)
 {
     static const char action[] = "measuring the link";
     void *scratch = NULL;
     cudaStream_t stream = NULL;
-    bool ok = cuda_enter(device, error) && cuda_check(cudaMalloc(&scratch, bytes), action, error) &&
-              cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), action, error);
-    for (int i = 0; ok && i < repeats; i++)
-        ok = cuda_check(to_device ? cudaMemcpyAsync(scratch, host, bytes, cudaMemcpyHostToDevice, stream)
-                                  : cudaMemcpyAsync(host, scratch, bytes, cudaMemcpyDeviceToHost, stream),
-                        action, error);
-    ok = ok && cuda_check(cudaStreamSynchronize(stream), action, error);
+    bool ok = cuda_enter(device, error) && cuda_check(cudaMalloc(&scratch, trial->bytes), action, error) &&
+              cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), action, error) &&
+              cuda_check(cudaMemsetAsync(scratch, 1, trial->bytes, stream), action, error) &&
+              copy_once(trial, scratch, stream, error);
+    const double start_seconds = clock_seconds();
+    double seconds = 0;
+    for (int copies = 1; ok && seconds < trial->seconds; copies++) {
+        ok = copy_once(trial, scratch, stream, error);
+        seconds = clock_seconds() - start_seconds;
+        *bytes_per_s = (double)trial->bytes * copies / seconds;
+    }
     if (stream)
         cudaStreamDestroy(stream);
     cudaFree(scratch);

@@ -63,8 +63,11 @@ bool cuda_open(int ordinal, struct device **result, struct device_info *info, st
 void cuda_close(struct device *device);
 bool cuda_pin(struct device *device, void *memory, uint64_t bytes);
 void cuda_unpin(struct device *device, void *memory);
-bool cuda_exercise_link(struct device *device, void *host, uint64_t bytes, bool to_device, int repeats,
-                        struct error *error);
+bool cuda_measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,
+                       struct error *error);
+/* Returns when the copy is done. */
+bool cuda_copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream,
+               struct error *error);
 
 /* resources.c */
 uint64_t cuda_bytes_needed(const struct recipe *recipe, const struct capacity *capacity,

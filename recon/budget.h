@@ -1,0 +1,14 @@
+/* How much memory a job may use, from its caps and from what is free. */
+#ifndef FDK_RECON_BUDGET_H
+#define FDK_RECON_BUDGET_H
+
+#include "recon/job.h"
+
+/* What the steps before the plan may use. */
+uint64_t budget_host_bytes(const struct job *job);
+
+/* Fills in the planner's request. Refuses a cap that is too small, naming the least that works. A device with
+ * too little free memory is dropped from the job with a warning, if others are left. */
+bool budget_request(struct job *job, struct plan_request *request, struct error *error);
+
+#endif

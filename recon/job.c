@@ -1,0 +1,197 @@
+#include "recon/job.h"
+
+#include "recon/budget.h"
+#include "recon/field.h"
+#include "recon/formulate.h"
+#include "recon/geometry.h"
+#include "recon/host.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Beyond this, more threads only wait for the same memory and disks. */
+enum { MOST_DEFAULT_THREADS = 128 };
+
+static bool open_scan(const struct config *config, const struct observer *observer, bool needs_devices,
+                      struct job *job, struct error *error)
+{
+    memset(job, 0, sizeof *job);
+    job->config = *config;
+    job->observer = observer;
+    if (needs_devices)
+        device_set_start(&config->compute.devices, &job->devices);
+    job->available_bytes = host_available_bytes("");
+    const int threads =
+        config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_DEFAULT_THREADS);
+    return pool_create(threads, &job->pool, error) &&
+           scan_open(config, job->pool, observer, &job->scan, error) &&
+           observer_may_continue(observer, error);
+}
+
+static bool calibrate(struct job *job, struct error *error)
+{
+    return calibration_measure(&job->config.projections, &job->scan, job->pool, budget_host_bytes(job),
+                               job->observer, &job->calibration, error);
+}
+
+bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
+              struct job *job, struct error *error)
+{
+    return open_scan(config, observer, needs_devices, job, error) && calibrate(job, error);
+}
+
+static bool has_pose_file(const struct geometry_config *geometry)
+{
+    return geometry->vectors_path || geometry->matrices_path;
+}
+
+bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error)
+{
+    const struct geometry_config *geometry = &job->config.geometry;
+    if (has_pose_file(geometry))
+        return REFUSE(
+            error, "alignment needs distances and angles; geometry.vectors and geometry.matrices already fix "
+                   "every view's pose");
+    const struct align_request request = {geometry,
+                                          finds_all || geometry->axis_offset_origin == ORIGIN_AUTO,
+                                          finds_all || geometry->axis_tilt_origin == ORIGIN_AUTO,
+                                          finds_all || geometry->direction == DIRECTION_AUTO,
+                                          &job->scan,
+                                          &job->calibration,
+                                          budget_host_bytes(job)};
+    return align_scan(&request, job->pool, job->observer, alignment, error);
+}
+
+/* Rounded, so that the figure that is printed reproduces the volume. */
+static double adopt(const struct observer *observer, const char *key, const struct estimate *estimate)
+{
+    const double value = round(estimate->value * 1000) / 1000 + 0.0;
+    if (estimate->is_confident)
+        observer_note(observer, NOTE_NOTICE, "found geometry.%s = %g (+- %.2g)", key, value,
+                      estimate->uncertainty);
+    else
+        observer_note(observer, NOTE_WARNING, "the projections do not tell geometry.%s; using %g", key,
+                      value);
+    return value;
+}
+
+static bool resolve_geometry(struct job *job, struct error *error)
+{
+    struct geometry_config *geometry = &job->config.geometry;
+    if (has_pose_file(geometry))
+        return true;
+    if (geometry->axis_offset_origin == ORIGIN_DEFAULT)
+        observer_note(job->observer, NOTE_NOTICE,
+                      "geometry.axis_offset_px is not given, so the axis is taken to lie on the middle "
+                      "column; \"auto\" "
+                      "finds it");
+    const bool finds_offset = geometry->axis_offset_origin == ORIGIN_AUTO,
+               finds_tilt = geometry->axis_tilt_origin == ORIGIN_AUTO;
+    const bool finds_direction = geometry->direction == DIRECTION_AUTO;
+    struct alignment found;
+    if ((finds_offset || finds_tilt || finds_direction) && !job_align(job, false, &found, error))
+        return false;
+    if (finds_offset)
+        geometry->scanner.axis_offset_px = adopt(job->observer, "axis_offset_px", &found.axis_offset_px);
+    if (finds_tilt)
+        geometry->scanner.axis_tilt_deg = adopt(job->observer, "axis_tilt_deg", &found.axis_tilt_deg);
+    if (finds_direction) {
+        geometry->direction = found.direction;
+        const char *name = found.direction == DIRECTION_REVERSED ? "reversed" : "as-given";
+        if (found.is_direction_confident)
+            observer_note(job->observer, NOTE_NOTICE, "found geometry.direction = \"%s\"", name);
+        else
+            observer_note(job->observer, NOTE_WARNING,
+                          "the projections do not tell geometry.direction; using \"%s\"", name);
+    }
+    geometry->axis_offset_origin = geometry->axis_tilt_origin = ORIGIN_GIVEN;
+    return true;
+}
+
+bool job_formulate(struct job *job, struct error *error)
+{
+    orbit_free(&job->orbit);
+    recipe_free(&job->recipe);
+    const struct scan *scan = &job->scan;
+    struct pose *poses = NULL;
+    bool ok =
+        geometry_poses_of_scan(&job->config.geometry, scan, &poses, error) &&
+        orbit_analyse(poses, scan->view_count, scan->window.columns, scan->window.rows, &job->orbit, error) &&
+        field_resolve_volume(&job->orbit, vector_length(poses[0].column), job->observer, &job->config.volume,
+                             error);
+    if (ok) {
+        field_warn_of_orbit(&job->orbit, job->observer);
+        const struct ingredients ingredients = {&job->config, poses, &job->orbit, &job->calibration};
+        ok = formulate_recipe(&ingredients, job->observer, &job->recipe, &job->footprint, error);
+    }
+    free(poses);
+    return ok;
+}
+
+bool job_plan(struct job *job, struct error *error)
+{
+    plan_free(&job->plan);
+    struct plan_request request;
+    if (!device_set_finish(&job->devices, job->observer, error) || !budget_request(job, &request, error) ||
+        !plan_make(&request, &job->plan, error))
+        return false;
+    const struct lane_layout *layout = &job->recipe.layout;
+    const struct plan *plan = &job->plan;
+    observer_note(job->observer, NOTE_DETAIL, "%d lane%s to a texel: %s", layout->lanes,
+                  layout->lanes > 1 ? "s" : "", layout->reason);
+    observer_note(job->observer, NOTE_DETAIL, "rows are padded to %d for the ramp, and %d columns are kept",
+                  job->recipe.row.transform_length, job->recipe.row.kept_columns.count);
+    observer_note(job->observer, NOTE_DETAIL,
+                  "slabs have up to %d slices and %d rows; batches of %d views; %d rows of each view stay in "
+                  "memory; %d threads",
+                  plan->capacity.slices, plan->capacity.raw_rows, plan->capacity.batch_slots,
+                  plan->cached_rows, pool_threads(job->pool));
+    return true;
+}
+
+struct volume_target job_volume_target(const struct job *job)
+{
+    return (struct volume_target){job->config.output.path, job->config.volume.grid,
+                                  job->config.output.overwrite};
+}
+
+bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
+                 struct error *error)
+{
+    /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
+    const struct volume_target one_voxel = {
+        config->output.path, {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}}, config->output.overwrite};
+    if (!open_scan(config, observer, true, job, error) ||
+        !scan_check_output(&job->scan, one_voxel.path, error) ||
+        !volume_check(&one_voxel, &job->disk, error) || !calibrate(job, error) ||
+        !resolve_geometry(job, error) || !job_formulate(job, error))
+        return false;
+    const struct volume_target target = job_volume_target(job);
+    return volume_check(&target, &job->disk, error) && job_plan(job, error) &&
+           observer_may_continue(observer, error);
+}
+
+void job_describe_scan(const struct job *job, char *text, size_t capacity)
+{
+    const struct row_recipe *row = &job->recipe.row;
+    text[0] = '\0';
+    field_describe_orbit(&job->orbit, text, capacity);
+    if (has_pose_file(&job->config.geometry))
+        text_append(text, capacity, ", per-view poses");
+    if (row->extra_rows)
+        text_append(text, capacity, ", rows levelled");
+    if (row->taper_columns[0] || row->taper_columns[1])
+        text_append(text, capacity, ", truncated rows extended");
+}
+
+void job_free(struct job *job)
+{
+    plan_free(&job->plan);
+    device_set_close(&job->devices);
+    recipe_free(&job->recipe);
+    orbit_free(&job->orbit);
+    calibration_free(&job->calibration);
+    scan_free(&job->scan);
+    pool_destroy(job->pool);
+    job->pool = NULL;
+}

@@ -1,0 +1,55 @@
+/* A job, from its config to the point where it can run. Every refusal that can be foreseen is made on the
+ * way. */
+#ifndef FDK_RECON_JOB_H
+#define FDK_RECON_JOB_H
+
+#include "io/volume.h"
+#include "recon/align/align.h"
+#include "recon/devices.h"
+#include "recon/plan.h"
+
+struct job {
+    struct config config; /* a shallow copy of the user's, in which "auto" and the defaults get resolved */
+    const struct observer *observer;
+
+    /* job_open() */
+    struct pool *pool;
+    uint64_t available_bytes; /* of host memory, at the start */
+    struct scan scan;
+    struct calibration calibration;
+
+    /* job_formulate() */
+    struct orbit orbit;
+    struct recipe recipe;
+    struct footprint footprint;
+
+    /* job_prepare() */
+    struct disk_space disk;
+    struct device_set devices;
+    struct plan plan;
+};
+
+/* The steps below, in order, with the output checked before anything slow. The job must stay in place, and
+ * the config and the observer alive, until job_free(), which is needed whether or not any step succeeds. */
+bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
+                 struct error *error);
+void job_free(struct job *job);
+
+/* Checks the files and calibrates. With `needs_devices`, they open meanwhile. */
+bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
+              struct job *job, struct error *error);
+
+/* Estimates offset, tilt and direction: all three, or just those that the config leaves to "auto". */
+bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error);
+
+/* Makes the recipe for job->config, and then the plan. Both may be called again after changing that config.
+ */
+bool job_formulate(struct job *job, struct error *error);
+bool job_plan(struct job *job, struct error *error);
+
+struct volume_target job_volume_target(const struct job *job);
+
+/* What kind of scan this is, and how it will be treated: "full turn, offset detector". */
+void job_describe_scan(const struct job *job, char *text, size_t capacity);
+
+#endif

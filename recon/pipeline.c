@@ -1,0 +1,165 @@
+#include "recon/pipeline.h"
+
+#include "recon/worker.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct drain {
+    struct run *run;
+    const struct slice_sink *sink;
+    struct ring ring;
+    int next_buffer;
+    struct slab_report totals[MOST_WORKERS];
+    struct run_report *report;
+};
+
+static bool write_slices(void *context, int index, int thread, struct error *error)
+{
+    (void)index, (void)thread;
+    const struct ring_buffer *buffer = context;
+    const struct drain *drain = buffer->owner;
+    if (drain->sink->write(drain->sink->context, buffer->items, (const float *)buffer->memory, error))
+        return true;
+    /* The buffer may not be reclaimed for a whole slab, and nobody should compute that long in vain. */
+    dispatch_abort(drain->run->dispatch, error);
+    return false;
+}
+
+/* Returns false if the device failed. Other failures end the run, and with it this slab. */
+static bool download_slab(struct drain *drain, struct assignment assignment, struct slab_report *report,
+                          struct error *error)
+{
+    struct run *run = drain->run;
+    const struct worker_device *entry = &run->job->devices.entries[assignment.worker];
+    const struct span slices = run->job->plan.slabs[assignment.slab].slices;
+    if (!entry->backend->await_slab(entry->device, assignment.buffer, report, error))
+        return false;
+    for (int done = 0; done < slices.count;) {
+        struct ring_buffer *buffer = &drain->ring.buffers[drain->next_buffer];
+        if (!ring_reclaim(&drain->ring, buffer, error) || !dispatch_is_healthy(run->dispatch, error))
+            break;
+        const int count = int_min(run->job->plan.download.items, slices.count - done);
+        if (!entry->backend->download(entry->device, assignment.buffer, (struct span){done, count},
+                                      (float *)buffer->memory, error)) {
+            run->written_slices -= done;
+            return false;
+        }
+        buffer->items = (struct span){slices.first + done, count};
+        ring_lend(&drain->ring, buffer, TASK_NORMAL, write_slices, 1);
+        drain->next_buffer = (drain->next_buffer + 1) % drain->ring.count;
+        done += count;
+        run->written_slices += count;
+        run_show_progress(run);
+    }
+    return true;
+}
+
+static void account(struct drain *drain, struct assignment assignment, const struct slab_report *slab_report)
+{
+    const struct job *job = drain->run->job;
+    const struct slab *slab = &job->plan.slabs[assignment.slab];
+    struct slab_report *total = &drain->totals[assignment.worker];
+    struct run_report *report = drain->report;
+    total->filter_seconds += slab_report->filter_seconds;
+    total->backproject_seconds += slab_report->backproject_seconds;
+    report->filter_seconds = fmax(report->filter_seconds, total->filter_seconds);
+    report->backproject_seconds = fmax(report->backproject_seconds, total->backproject_seconds);
+    report->longest_launch_seconds =
+        fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
+    report->bad_pixels += slab_report->bad_pixels;
+    report->worker_slices[assignment.worker] += slab->slices.count;
+    if (slab_has_work(&job->recipe, slab))
+        report->updates +=
+            (double)job->recipe.mask.slice_voxels * slab->computed_slices.count * job->scan.view_count;
+}
+
+static void drain_slabs(struct drain *drain)
+{
+    struct run *run = drain->run;
+    const struct device_set *devices = &run->job->devices;
+    struct error error;
+    if (!ring_create(&run->job->plan.download, run->job->pool, drain, &drain->ring, &error)) {
+        dispatch_abort(run->dispatch, &error);
+        return;
+    }
+    for (int i = 0; i < devices->count; i++)
+        ring_pin(&drain->ring, &devices->entries[i]);
+
+    for (struct assignment assignment; dispatch_next_computed(run->dispatch, &assignment);) {
+        struct slab_report report;
+        if (download_slab(drain, assignment, &report, &error)) {
+            account(drain, assignment, &report);
+            dispatch_done(run->dispatch, assignment);
+        } else {
+            /* The slab will be written again, and no slice may be written by two threads at once. */
+            struct error ignored;
+            ring_reclaim_all(&drain->ring, &ignored);
+            run->queued_work -= run_slab_work(run, assignment.slab);
+            dispatch_lose_worker(run->dispatch, assignment.worker, devices->entries[assignment.worker].label,
+                                 &assignment, &error);
+        }
+    }
+}
+
+static void warn_of_bad_pixels(const struct job *job, uint64_t count)
+{
+    if (count == 0)
+        return;
+    const double pixels = (double)job->scan.view_count * job->scan.window.columns * job->plan.raw_rows.count;
+    observer_note(job->observer, NOTE_WARNING,
+                  "%" PRIu64
+                  " pixels (%.2g%%) were no brighter than the dark level, not finite, or out of range; they "
+                  "were replaced by finite values, which may leave streaks or rings",
+                  count, 100 * (double)count / pixels);
+}
+
+bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
+                  struct error *error)
+{
+    *report = (struct run_report){0};
+    const int worker_count = job->devices.count, threads = pool_threads(job->pool);
+    struct run run = {.job = job};
+    struct drain drain = {&run, sink, .report = report};
+    struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
+    bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
+              dispatch_create(job->plan.slab_count, worker_count, job->plan.capacity.slab_buffers,
+                              job->observer, &run.dispatch, error) &&
+              row_cache_create(&job->scan, &job->plan, worker_count, &run.cache, error);
+    if (ok) {
+        for (int i = 0; i < worker_count; i++)
+            worker_start(&workers[i], &run, i);
+        drain_slabs(&drain);
+        /* The last slices are written while the devices let go of their memory. */
+        for (int i = 0; i < worker_count; i++)
+            report->read_seconds += worker_finish(&workers[i]) / threads;
+        ok = ring_reclaim_all(&drain.ring, error);
+        ok = dispatch_is_healthy(run.dispatch, error) && ok;
+        report->write_seconds = drain.ring.busy_seconds / threads;
+        report->bytes_read = row_cache_rows_read(run.cache) * scan_row_bytes(&job->scan);
+    }
+    if (ok)
+        warn_of_bad_pixels(job, report->bad_pixels);
+    ring_free(&drain.ring);
+    row_cache_destroy(run.cache);
+    dispatch_destroy(run.dispatch);
+    free(workers);
+    return ok;
+}
+
+static bool write_to_volume(void *writer, struct span slices, const float *voxels, struct error *error)
+{
+    return volume_write(writer, slices, voxels, error);
+}
+
+bool pipeline_write_volume(const struct job *job, struct run_report *report, struct error *error)
+{
+    const struct volume_target target = job_volume_target(job);
+    struct volume_writer *writer = NULL;
+    if (!volume_create(&target, &writer, error))
+        return false;
+    if (pipeline_run(job, &(struct slice_sink){write_to_volume, writer}, report, error))
+        return volume_finish(writer, error);
+    volume_discard(writer);
+    return false;
+}

@@ -1,0 +1,169 @@
+#include "recon/worker.h"
+
+#include <string.h>
+
+/* Writing is mostly hidden behind computing, but the bar should not stand at 100% while the last slab is
+ * written. */
+static const double WRITING_SHARE = 0.1;
+
+int64_t run_slab_work(const struct run *run, int slab_index)
+{
+    const struct slab *slab = &run->job->plan.slabs[slab_index];
+    return (int64_t)slab->computed_slices.count * run->job->recipe.layout.slot_count;
+}
+
+void run_show_progress(const struct run *run)
+{
+    const struct recipe *recipe = &run->job->recipe;
+    const double computed = (double)run->queued_work / recipe->mask.slices.count / recipe->layout.slot_count;
+    const double written = (double)run->written_slices / recipe->grid.size[2];
+    observer_progress(run->job->observer, (1 - WRITING_SHARE) * computed + WRITING_SHARE * written);
+}
+
+static const struct worker_device *device_of(const struct worker *worker)
+{
+    return &worker->run->job->devices.entries[worker->index];
+}
+
+static bool read_slot(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    const struct ring_buffer *buffer = context;
+    const struct worker *worker = buffer->owner;
+    const struct job *job = worker->run->job;
+    const int view = job->recipe.layout.views[buffer->items.first + index];
+    const uint64_t band_bytes =
+        scan_row_bytes(&job->scan) * (uint64_t)job->plan.slabs[worker->slab_index].raw_rows.count;
+    return view == EMPTY_SLOT || row_cache_fetch(worker->run->cache, view, worker->slab_index,
+                                                 buffer->memory + band_bytes * (uint64_t)index, error);
+}
+
+/* The batch that a slot belongs to. */
+static struct span batch_of(const struct job *job, int slot)
+{
+    const int size = job->plan.capacity.batch_slots, first = slot - slot % size;
+    return span_between(first, int_min(first + size, job->recipe.layout.slot_count));
+}
+
+/* Starts reading the next slots into a buffer, never across the end of a batch. Returns the slot after them.
+ */
+static int start_reading(struct worker *worker, struct ring_buffer *buffer, int slot)
+{
+    const struct job *job = worker->run->job;
+    buffer->items = span_overlap((struct span){slot, job->plan.upload.items}, batch_of(job, slot));
+    ring_lend(&worker->ring, buffer, TASK_URGENT, read_slot, buffer->items.count);
+    return slot + buffer->items.count;
+}
+
+enum outcome { OUTCOME_DONE, OUTCOME_DEVICE_FAILED, OUTCOME_RUN_FAILED };
+
+/* Streams every view of a slab through the ring to the device. Adds what it queues to *work. */
+static enum outcome feed(struct worker *worker, const struct slab *slab, int64_t *work, struct error *error)
+{
+    struct run *run = worker->run;
+    const struct backend *backend = device_of(worker)->backend;
+    struct device *device = device_of(worker)->device;
+    struct ring *ring = &worker->ring;
+    int next_slot = 0;
+    for (int i = 0; i < ring->count; i++)
+        next_slot = start_reading(worker, &ring->buffers[i], next_slot);
+
+    for (int i = 0, sent = 0; sent < run->job->recipe.layout.slot_count; i = (i + 1) % ring->count) {
+        struct ring_buffer *buffer = &ring->buffers[i];
+        if (!ring_reclaim(ring, buffer, error) || !dispatch_is_healthy(run->dispatch, error))
+            return OUTCOME_RUN_FAILED;
+        const struct span batch = batch_of(run->job, sent);
+        if (!backend->upload(device, (struct span){sent - batch.first, buffer->items.count}, buffer->memory,
+                             error))
+            return OUTCOME_DEVICE_FAILED;
+        sent += buffer->items.count;
+        next_slot = start_reading(worker, buffer, next_slot);
+        if (sent < span_end(batch))
+            continue;
+        if (!backend->filter(device, batch, error) || !backend->backproject(device, batch, error))
+            return OUTCOME_DEVICE_FAILED;
+        const int64_t batch_work = (int64_t)batch.count * slab->computed_slices.count;
+        *work += batch_work;
+        run->queued_work += batch_work;
+        run_show_progress(run);
+    }
+    return OUTCOME_DONE;
+}
+
+static enum outcome compute_slab(struct worker *worker, struct assignment assignment, struct error *error)
+{
+    struct run *run = worker->run;
+    const struct worker_device *entry = device_of(worker);
+    const struct slab *slab = &run->job->plan.slabs[assignment.slab];
+    worker->slab_index = assignment.slab;
+    int64_t work = 0;
+    enum outcome outcome = OUTCOME_DONE;
+    if (!entry->backend->begin_slab(entry->device, assignment.buffer, slab, error))
+        outcome = OUTCOME_DEVICE_FAILED;
+    if (outcome == OUTCOME_DONE && slab_has_work(&run->job->recipe, slab))
+        outcome = feed(worker, slab, &work, error);
+    struct error ignored;
+    ring_reclaim_all(&worker->ring, &ignored);
+    if (outcome == OUTCOME_DONE && !entry->backend->end_slab(entry->device, error))
+        outcome = OUTCOME_DEVICE_FAILED;
+    run->queued_work += (outcome == OUTCOME_DONE ? run_slab_work(run, assignment.slab) : 0) - work;
+    return outcome;
+}
+
+static bool prepare(struct worker *worker, struct error *error)
+{
+    const struct job *job = worker->run->job;
+    const struct worker_device *entry = device_of(worker);
+    if (!ring_create(&job->plan.upload, job->pool, worker, &worker->ring, error))
+        return false;
+    worker->has_allocated = entry->backend->allocate(entry->device, &job->recipe, &job->plan.capacity,
+                                                     &entry->info.limits, job->pool, error);
+    /* What a failed worker did get may be just what another one on the same card lacks. */
+    if (worker->has_allocated)
+        ring_pin(&worker->ring, entry);
+    else
+        entry->backend->release(entry->device);
+    return worker->has_allocated;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct dispatch *dispatch = worker->run->dispatch;
+    struct error error;
+    if (!prepare(worker, &error))
+        dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, NULL, &error);
+    for (struct assignment assignment; dispatch_take(dispatch, worker->index, &assignment);) {
+        const enum outcome outcome = compute_slab(worker, assignment, &error);
+        if (outcome == OUTCOME_DONE)
+            dispatch_computed(dispatch, assignment);
+        else if (outcome == OUTCOME_DEVICE_FAILED)
+            dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, &assignment, &error);
+        else
+            dispatch_abort(dispatch, &error);
+    }
+    return NULL;
+}
+
+void worker_start(struct worker *worker, struct run *run, int index)
+{
+    *worker = (struct worker){.run = run, .index = index};
+    const int code = pthread_create(&worker->thread, NULL, work, worker);
+    worker->has_thread = code == 0;
+    if (code) {
+        struct error error;
+        error_set(&error, ERROR_FAILED, "cannot start its thread: %s", strerror(code));
+        dispatch_lose_worker(run->dispatch, index, device_of(worker)->label, NULL, &error);
+    }
+}
+
+double worker_finish(struct worker *worker)
+{
+    if (worker->has_thread)
+        pthread_join(worker->thread, NULL);
+    const double read_seconds = worker->ring.busy_seconds;
+    if (worker->has_allocated)
+        device_of(worker)->backend->release(device_of(worker)->device);
+    ring_free(&worker->ring);
+    return read_seconds;
+}
