@@ -1,0 +1,10 @@
+add_executable(fdkrecon align.c check.c console.c devices.c main.c options.c reconstruct.c simulate.c summary.c)
+target_link_libraries(fdkrecon PRIVATE fdk_recon)
+
+set(build_kind "CPU only")
+if(FDK_HAVE_CUDA)
+    set(build_kind "CUDA ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
+endif()
+target_compile_definitions(fdkrecon PRIVATE FDK_VERSION="${PROJECT_VERSION}" FDK_BUILD_KIND="${build_kind}")
+set_target_properties(fdkrecon PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+include("${PROJECT_SOURCE_DIR}/cmake/install.cmake")

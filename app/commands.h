@@ -1,0 +1,14 @@
+/* The commands, one file each. */
+#ifndef FDK_APP_COMMANDS_H
+#define FDK_APP_COMMANDS_H
+
+#include "app/console.h"
+#include "config/config.h"
+
+bool command_reconstruct(const struct config *config, struct console *console, struct error *error);
+bool command_check(const struct config *config, struct console *console, struct error *error);
+bool command_align(const struct config *config, struct console *console, struct error *error);
+bool command_simulate(const struct config *config, struct console *console, struct error *error);
+bool command_devices(struct console *console, struct error *error);
+
+#endif

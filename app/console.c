@@ -1,0 +1,215 @@
+#include "app/console.h"
+
+#include "core/clock.h"
+#include "core/size.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* A terminal is redrawn often. A log gets a line for each tenth, but none closer than a second, and at least
+ * one a minute. */
+static const double REDRAW_SECONDS = 0.1, LOG_LEAST_SECONDS = 1, LOG_MOST_SECONDS = 60;
+
+/* A signal handler has nowhere else to put it. */
+static _Atomic int stop_signal;
+
+static void note_signal(int number)
+{
+    stop_signal = number;
+}
+
+int console_stop_signal(void)
+{
+    return stop_signal;
+}
+
+static bool wants_stop(void *context)
+{
+    (void)context;
+    return stop_signal != 0;
+}
+
+static void erase_bar(struct console *console)
+{
+    if (console->shows_bar)
+        fputs("\r\033[K", stderr);
+    console->shows_bar = false;
+}
+
+/* File names may hold anything, but must not steer the terminal or forge a line of the log. */
+static void write_line(struct console *console, FILE *stream, const char *prefix, const char *text)
+{
+    char line[4096];
+    snprintf(line, sizeof line, "%s%s", prefix, text);
+    for (char *byte = line; *byte; byte++)
+        if ((unsigned char)*byte < ' ' || *byte == 0x7F)
+            *byte = '?';
+    pthread_mutex_lock(&console->lock);
+    erase_bar(console);
+    fprintf(stream, "%s\n", line);
+    pthread_mutex_unlock(&console->lock);
+}
+
+static void show_note(void *context, enum note_level level, const char *text)
+{
+    struct console *console = context;
+    if (level == NOTE_WARNING) {
+        struct error ignored;
+        pthread_mutex_lock(&console->lock);
+        text_list_take(&console->warnings, strdup(text), &ignored);
+        pthread_mutex_unlock(&console->lock);
+        write_line(console, stderr, "warning: ", text);
+    } else if (level == NOTE_NOTICE ? !console->options->quiet : console->options->verbose) {
+        write_line(console, stderr, level == NOTE_NOTICE ? "note: " : "detail: ", text);
+    }
+}
+
+static void draw_bar(struct console *console, double fraction, const char *status)
+{
+    enum { WIDEST_BAR = 40 };
+    struct winsize window;
+    const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
+    const int width = int_clamp(columns - (int)strlen(console->activity) - 32, 0, WIDEST_BAR);
+    char bar[WIDEST_BAR + 1] = "", line[256];
+    for (int i = 0; i < width; i++)
+        bar[i] = i < (int)(fraction * width) ? '#' : '-';
+    snprintf(line, sizeof line, "%s [%s] %s", console->activity, bar, status);
+    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    console->shows_bar = true;
+}
+
+static bool is_due(const struct console *console, double fraction, double waited_seconds)
+{
+    if (console->is_terminal)
+        return waited_seconds >= REDRAW_SECONDS;
+    return waited_seconds >= LOG_MOST_SECONDS ||
+           (waited_seconds >= LOG_LEAST_SECONDS && fraction >= console->last_shown_fraction + 0.1);
+}
+
+static void show_progress(void *context, double fraction)
+{
+    struct console *console = context;
+    pthread_mutex_lock(&console->lock);
+    const double now_seconds = clock_seconds();
+    if (console->activity && !console->options->quiet && fraction > 0 &&
+        is_due(console, fraction, now_seconds - console->last_shown_seconds)) {
+        fraction = fmin(fraction, 1);
+        const double left_seconds =
+            (now_seconds - console->activity_start_seconds) * (1 - fraction) / fraction;
+        char status[96];
+        snprintf(status, sizeof status, "%3d%%, %s left", (int)(100 * fraction),
+                 text_duration(left_seconds).text);
+        if (console->is_terminal)
+            draw_bar(console, fraction, status);
+        else
+            fprintf(stderr, "%s %s\n", console->activity, status);
+        console->last_shown_seconds = now_seconds;
+        console->last_shown_fraction = fraction;
+    }
+    pthread_mutex_unlock(&console->lock);
+}
+
+void console_open(struct console *console, const struct options *options, double start_seconds)
+{
+    const char *terminal = getenv("TERM");
+    *console = (struct console){{show_note, show_progress, wants_stop, console},
+                                options,
+                                start_seconds,
+                                .is_terminal =
+                                    isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0)};
+    pthread_mutex_init(&console->lock, NULL);
+
+    /* A second Ctrl-C ends the process at once. SIGTERM stays caught, since schedulers send it more than
+     * once. */
+    sigaction(SIGINT,
+              &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART | (int)SA_RESETHAND},
+              NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
+    /* A file-size limit or a closed pipe then gives an error that can be reported and cleaned up after. */
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+void console_close(struct console *console)
+{
+    erase_bar(console);
+    text_list_free(&console->warnings);
+    pthread_mutex_destroy(&console->lock);
+}
+
+void console_set_activity(struct console *console, const char *activity)
+{
+    pthread_mutex_lock(&console->lock);
+    erase_bar(console);
+    console->activity = activity;
+    console->activity_start_seconds = console->last_shown_seconds = clock_seconds();
+    console->last_shown_fraction = 0;
+    pthread_mutex_unlock(&console->lock);
+}
+
+__attribute__((format(printf, 3, 0))) static void write_formatted(struct console *console, FILE *stream,
+                                                                  const char *format, va_list arguments)
+{
+    char text[4096];
+    vsnprintf(text, sizeof text, format, arguments);
+    write_line(console, stream, "", text);
+}
+
+void console_tell(struct console *console, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!console->options->quiet)
+        write_formatted(console, stderr, format, arguments);
+    va_end(arguments);
+}
+
+void console_print(struct console *console, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!console->options->json)
+        write_formatted(console, stdout, format, arguments);
+    va_end(arguments);
+}
+
+bool console_print_json(struct console *console, cJSON *result, struct error *error)
+{
+    if (!console->options->json) {
+        cJSON_Delete(result);
+        return true;
+    }
+    cJSON *warnings = cJSON_CreateArray();
+    for (int i = 0; i < console->warnings.count; i++)
+        warnings = json_with(warnings, NULL, cJSON_CreateString(console->warnings.items[i]));
+    result = json_with(result, "warnings", warnings);
+    char *text = result ? cJSON_Print(result) : NULL;
+    cJSON_Delete(result);
+    if (!text)
+        return OUT_OF_MEMORY(error, "the JSON result");
+    text_repair_utf8(text);
+    puts(text);
+    cJSON_free(text);
+    return true;
+}
+
+void console_report_error(struct console *console, const struct error *error)
+{
+    char message[sizeof error->message];
+    if (error->kind == ERROR_STOPPED)
+        snprintf(message, sizeof message, "stopped by %s; nothing of this run was kept",
+                 stop_signal == SIGINT ? "SIGINT" : "SIGTERM");
+    else
+        memcpy(message, error->message, sizeof message);
+    write_line(console, stderr, "error: ", message);
+    struct error ignored;
+    console_print_json(console, json_with(cJSON_CreateObject(), "error", cJSON_CreateString(message)),
+                       &ignored);
+}

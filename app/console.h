@@ -1,0 +1,44 @@
+/* Everything that the user sees: notes and progress on stderr, results on stdout. */
+#ifndef FDK_APP_CONSOLE_H
+#define FDK_APP_CONSOLE_H
+
+#include "app/options.h"
+#include "config/json_value.h"
+#include "core/observer.h"
+
+#include <pthread.h>
+
+struct console {
+    struct observer observer; /* give this to the library */
+    const struct options *options;
+    double start_seconds;
+
+    pthread_mutex_t lock;
+    struct text_list warnings;
+    bool is_terminal, shows_bar;
+    const char *activity;
+    double activity_start_seconds, last_shown_seconds, last_shown_fraction;
+};
+
+/* Also catches SIGINT and SIGTERM, after which the observer wants to stop. */
+void console_open(struct console *console, const struct options *options, double start_seconds);
+void console_close(struct console *console);
+
+/* The signal that asked to stop, or 0. */
+int console_stop_signal(void);
+
+/* Names what the coming progress is about, or with NULL ends it. */
+void console_set_activity(struct console *console, const char *activity);
+
+/* A line on stderr about the run, unless --quiet. */
+void console_tell(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+
+/* A line of the result that the command was asked for: on stdout, unless --json takes its place. */
+void console_print(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+
+/* Takes `result`, and with --json prints it with the warnings added. NULL means that memory ran out. */
+bool console_print_json(struct console *console, cJSON *result, struct error *error);
+
+void console_report_error(struct console *console, const struct error *error);
+
+#endif

@@ -1,0 +1,159 @@
+#include "app/options.h"
+
+#include "core/size.h"
+#include "core/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *const COMMAND_NAMES[] = {[COMMAND_RECONSTRUCT] = "",
+                                            [COMMAND_CHECK] = "check",
+                                            [COMMAND_ALIGN] = "align",
+                                            [COMMAND_SIMULATE] = "simulate",
+                                            [COMMAND_DEVICES] = "devices"};
+
+/* Reserved, so that scripts written for them stop rather than do something else. */
+static const char *const UNSUPPORTED[] = {"init",  "info",     "validate", "compare",
+                                          "batch", "--resume", "--watch"};
+
+enum { EVERY_COMMAND = -1 };
+
+static const struct flag {
+    const char *name;
+    size_t member;
+    int commands; /* a bit for each that takes it */
+} FLAGS[] = {
+    {"--overwrite", offsetof(struct options, overwrite), ~(1 << COMMAND_DEVICES)},
+    {"--json", offsetof(struct options, json), EVERY_COMMAND},
+    {"--quiet", offsetof(struct options, quiet), EVERY_COMMAND},
+    {"--verbose", offsetof(struct options, verbose), EVERY_COMMAND},
+    {"--help", offsetof(struct options, help), EVERY_COMMAND},
+    {"-h", offsetof(struct options, help), EVERY_COMMAND},
+    {"--version", offsetof(struct options, version), EVERY_COMMAND},
+    {"--bandwidth", offsetof(struct options, bandwidth), 1 << COMMAND_DEVICES},
+    {"--sweep", offsetof(struct options, sweep), 1 << COMMAND_ALIGN},
+};
+
+const char *options_help(void)
+{
+    return "Reconstructs cone-beam CT scans (FDK) on GPUs or the CPU.\n"
+           "\n"
+           "Usage:\n"
+           "  fdkrecon CONFIG            reconstruct the scan that a JSON config describes\n"
+           "  fdkrecon check CONFIG      check everything; print the plan and the expected time\n"
+           "  fdkrecon align CONFIG      estimate the axis' offset and tilt, and the direction\n"
+           "  fdkrecon simulate CONFIG   write the scan that the config names, from a phantom\n"
+           "  fdkrecon devices           list the devices\n"
+           "\n"
+           "Options:\n"
+           "  --set KEY=VALUE            override a key, as in --set geometry.axis_offset_px=auto\n"
+           "  --overwrite                replace an existing result\n"
+           "  --json                     print the result as one JSON object\n"
+           "  --quiet, --verbose         only warnings and errors; also the reasons for choices\n"
+           "  --sweep[=FROM:TO:STEP]     with align: draw one slice at several offsets into a PNG\n"
+           "  --bandwidth                with devices: measure copies to and from each\n"
+           "  --help, --help config      this text; the config's keys\n"
+           "  --version\n"
+           "\n"
+           "Exit status: 0 done; 1 failed on the way; 2 refused; 128 + N stopped by signal N.\n";
+}
+
+static bool *value_of(struct options *options, const struct flag *flag)
+{
+    return (bool *)((char *)options + flag->member);
+}
+
+static bool check_supported(const char *word, struct error *error)
+{
+    for (int i = 0; i < COUNT_OF(UNSUPPORTED); i++)
+        if (strcmp(word, UNSUPPORTED[i]) == 0)
+            return REFUSE(error, "%s is not supported in this version; `fdkrecon --help` lists what is",
+                          word);
+    return true;
+}
+
+static bool take_flag(const char *word, struct options *options, struct error *error)
+{
+    const char *nearest = "--set";
+    for (int i = 0; i < COUNT_OF(FLAGS); i++) {
+        if (strcmp(word, FLAGS[i].name) == 0) {
+            *value_of(options, &FLAGS[i]) = true;
+            return true;
+        }
+        if (text_edit_distance(word, FLAGS[i].name) < text_edit_distance(word, nearest))
+            nearest = FLAGS[i].name;
+    }
+    return check_supported(word, error) &&
+           REFUSE(error, "unknown option %s; the nearest is %s", word, nearest);
+}
+
+static bool take_word(const char *word, bool is_first, struct options *options, struct error *error)
+{
+    for (int command = COMMAND_CHECK; is_first && command < COUNT_OF(COMMAND_NAMES); command++)
+        if (strcmp(word, COMMAND_NAMES[command]) == 0) {
+            options->command = command;
+            return true;
+        }
+    if (is_first && !check_supported(word, error))
+        return false;
+    if (options->command == COMMAND_DEVICES)
+        return REFUSE(error, "devices takes no config, but got %s", word);
+    if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
+        access(options->config_path, F_OK) != 0)
+        return REFUSE(error, "unknown command %s; there are check, align, simulate and devices",
+                      options->config_path);
+    if (options->config_path)
+        return REFUSE(error, "expected one config, but got %s and %s", options->config_path, word);
+    options->config_path = word;
+    return true;
+}
+
+static bool check_combination(struct options *options, struct error *error)
+{
+    if (options->help || options->version)
+        return true;
+    for (int i = 0; i < COUNT_OF(FLAGS); i++)
+        if (*value_of(options, &FLAGS[i]) && !(FLAGS[i].commands & 1 << options->command))
+            return REFUSE(error, "%s does not go with this command; see `fdkrecon --help`", FLAGS[i].name);
+    if (options->command == COMMAND_DEVICES)
+        return options->setting_count == 0 ||
+               REFUSE(error, "--set does not go with devices, which reads no config");
+    return options->config_path ||
+           REFUSE(error, "no config given; run `fdkrecon CONFIG`, or see `fdkrecon --help`");
+}
+
+bool options_parse(int count, char **arguments, struct options *options, struct error *error)
+{
+    *options = (struct options){.settings = calloc((size_t)count + 1, sizeof *options->settings)};
+    bool ok = options->settings || OUT_OF_MEMORY(error, "the command line");
+    bool takes_options = true;
+    struct error later;
+    for (int i = 1, words = 0; options->settings && i < count; i++) {
+        const char *word = arguments[i];
+        struct error *cause = ok ? error : &later;
+        if (!takes_options || word[0] != '-') {
+            ok = take_word(word, words++ == 0, options, cause) && ok;
+        } else if (strcmp(word, "--") == 0) {
+            takes_options = false;
+        } else if (strncmp(word, "--set=", strlen("--set=")) == 0) {
+            options->settings[options->setting_count++] = strchr(word, '=') + 1;
+        } else if (strcmp(word, "--set") == 0 && i + 1 < count) {
+            options->settings[options->setting_count++] = arguments[++i];
+        } else if (strcmp(word, "--set") == 0) {
+            ok = REFUSE(cause, "--set needs KEY=VALUE, as in --set filter.window=hann");
+        } else if (strncmp(word, "--sweep=", strlen("--sweep=")) == 0) {
+            options->sweep = true;
+            options->sweep_range = strchr(word, '=') + 1;
+        } else {
+            ok = take_flag(word, options, cause) && ok;
+        }
+    }
+    return ok && check_combination(options, error);
+}
+
+void options_free(struct options *options)
+{
+    free(options->settings);
+    options->settings = NULL;
+}

@@ -1,0 +1,24 @@
+/* The command line. */
+#ifndef FDK_APP_OPTIONS_H
+#define FDK_APP_OPTIONS_H
+
+#include "core/error.h"
+
+enum command { COMMAND_RECONSTRUCT, COMMAND_CHECK, COMMAND_ALIGN, COMMAND_SIMULATE, COMMAND_DEVICES };
+
+struct options {
+    enum command command;
+    const char *config_path; /* or, with --help, a topic; may be NULL */
+    const char **settings;
+    int setting_count;
+    bool overwrite, json, quiet, verbose, help, version, bandwidth, sweep;
+    const char *sweep_range; /* what follows "--sweep=", or NULL */
+};
+
+/* Flags such as --json are set even if it fails. Free the options in any case. */
+bool options_parse(int count, char **arguments, struct options *options, struct error *error);
+void options_free(struct options *options);
+
+const char *options_help(void);
+
+#endif

@@ -1,0 +1,61 @@
+#include "app/commands.h"
+#include "app/summary.h"
+#include "core/clock.h"
+#include "recon/pipeline.h"
+
+static double gups_of(const struct run_report *report)
+{
+    return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
+}
+
+static cJSON *result_json(const struct job *job, const struct run_report *report, double prepare_seconds,
+                          double total_seconds)
+{
+    cJSON *seconds = json_with_number(cJSON_CreateObject(), "total", total_seconds);
+    seconds = json_with_number(seconds, "prepare", prepare_seconds);
+    seconds = json_with_number(seconds, "read", report->read_seconds);
+    seconds = json_with_number(seconds, "filter", report->filter_seconds);
+    seconds = json_with_number(seconds, "backproject", report->backproject_seconds);
+    seconds = json_with_number(seconds, "write", report->write_seconds);
+    seconds = json_with_number(seconds, "longest_launch", report->longest_launch_seconds);
+    cJSON *workers = cJSON_CreateArray();
+    for (int i = 0; i < job->devices.count; i++)
+        workers = json_with(workers, NULL,
+                            json_with_number(summary_device_json(&job->devices.entries[i]), "slices",
+                                             report->worker_slices[i]));
+
+    cJSON *result = json_with(summary_json(job), "seconds", seconds);
+    result = json_with_number(result, "gups", gups_of(report));
+    result = json_with_number(result, "bytes_read", (double)report->bytes_read);
+    result = json_with_number(result, "bad_pixels", (double)report->bad_pixels);
+    return json_with(result, "workers", workers);
+}
+
+bool command_reconstruct(const struct config *config, struct console *console, struct error *error)
+{
+    struct job job;
+    struct run_report report;
+    bool ok = job_prepare(config, &console->observer, &job, error);
+    const double prepare_seconds = clock_seconds() - console->start_seconds;
+    if (ok) {
+        summary_write(&job, console, console_tell);
+        console_set_activity(console, "reconstructing");
+        ok = pipeline_write_volume(&job, &report, error);
+        console_set_activity(console, NULL);
+    }
+    if (ok) {
+        const double total_seconds = clock_seconds() - console->start_seconds, gups = gups_of(&report);
+        console_tell(console,
+                     "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f "
+                     "GUPS), write %s",
+                     text_duration(prepare_seconds).text, text_duration(report.read_seconds).text,
+                     text_duration(report.filter_seconds).text,
+                     text_duration(report.backproject_seconds).text, gups < 10 ? 2 : 0, gups,
+                     text_duration(report.write_seconds).text);
+        console_tell(console, "wrote %s (%s) in %s", config->output.path,
+                     text_bytes(job.disk.needed_bytes).text, text_duration(total_seconds).text);
+        ok = console_print_json(console, result_json(&job, &report, prepare_seconds, total_seconds), error);
+    }
+    job_free(&job);
+    return ok;
+}

@@ -1,0 +1,53 @@
+#include "app/summary.h"
+
+void summary_write(const struct job *job, struct console *console, line_writer write)
+{
+    const struct grid *grid = &job->recipe.grid;
+    const double *voxel_mm = grid->voxel_mm;
+    char kind[256], voxel[96] = "", workers[1024] = "";
+    job_describe_scan(job, kind, sizeof kind);
+    text_append(voxel, sizeof voxel, "%.6g", voxel_mm[0]);
+    if (voxel_mm[1] != voxel_mm[0] || voxel_mm[2] != voxel_mm[0])
+        text_append(voxel, sizeof voxel, " x %.6g x %.6g", voxel_mm[1], voxel_mm[2]);
+    for (int i = 0; i < job->devices.count; i++) {
+        const struct worker_device *entry = &job->devices.entries[i];
+        text_append(workers, sizeof workers, "%s%s (%s)", i ? ", " : "", entry->label,
+                    entry->ordinal == DEVICE_CPU ? entry->info.details : entry->info.name);
+    }
+    const int lanes = job->recipe.layout.lanes, slabs = job->plan.slab_count;
+    write(console, "scan:    %d views of %d x %d %s; %s", job->scan.view_count, job->scan.window.columns,
+          job->scan.window.rows, job->scan.projections.format.stored_type, kind);
+    write(console, "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
+          grid->size[1], grid->size[2], voxel, grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
+    write(console, "plan:    %d slab%s, %d lane%s, on %s", slabs, slabs > 1 ? "s" : "", lanes,
+          lanes > 1 ? "s" : "", workers);
+}
+
+cJSON *summary_json(const struct job *job)
+{
+    char kind[256];
+    job_describe_scan(job, kind, sizeof kind);
+    const struct scan *scan = &job->scan;
+    cJSON *result =
+        json_with(cJSON_CreateObject(), "geometry", config_section_to_json(&job->config, "geometry"));
+    result = json_with(result, "volume", config_section_to_json(&job->config, "volume"));
+    result = json_with(result, "projections",
+                       summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
+    result = json_with(result, "scan", cJSON_CreateString(kind));
+    result = json_with(result, "output", cJSON_CreateString(job->config.output.path));
+    result = json_with_number(result, "lanes", job->recipe.layout.lanes);
+    return json_with_number(result, "slabs", job->plan.slab_count);
+}
+
+cJSON *summary_device_json(const struct worker_device *device)
+{
+    cJSON *name = device->ordinal == DEVICE_CPU ? cJSON_CreateString("cpu") : json_number(device->ordinal);
+    return json_with(json_with(cJSON_CreateObject(), "device", name), "name",
+                     cJSON_CreateString(device->info.name));
+}
+
+cJSON *summary_projections_json(int count, int columns, int rows)
+{
+    cJSON *projections = json_with_number(cJSON_CreateObject(), "count", count);
+    return json_with_number(json_with_number(projections, "columns", columns), "rows", rows);
+}
