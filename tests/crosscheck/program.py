@@ -1,0 +1,90 @@
+"""Runs fdkrecon on files."""
+
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+PATH = os.path.abspath(os.environ.get("FDK_PROGRAM", "fdkrecon"))
+DEVICE = os.environ.get("FDK_DEVICE", "cpu")
+DEVICES = [0] if DEVICE == "gpu" else "cpu"
+
+# Relative RMS difference allowed from exact arithmetic. Textures hold halves and interpolate in 1/256 steps.
+ROUNDING = 1e-3 if DEVICE == "gpu" else 1e-4
+
+
+@dataclass
+class Result:
+    report: dict
+    volume: np.ndarray  # z, y, x
+
+    @property
+    def warnings(self):
+        return "\n".join(self.report["warnings"])
+
+    @property
+    def scan(self):
+        return self.report["scan"]
+
+
+def call(*arguments):
+    return subprocess.run([PATH, *map(str, arguments)], capture_output=True, text=True, timeout=550)
+
+
+def report_of(*arguments):
+    done = call(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@lru_cache
+def has_gpu():
+    return any(entry["device"] != "cpu" for entry in report_of("devices")["devices"])
+
+
+def save_stack(path, images, **options):
+    tifffile.imwrite(path, images, photometric="minisblack", **options)
+
+
+def write_config(folder, **sections):
+    config = {"output": {"path": "volume.tif", "overwrite": True}, **sections}
+    config["compute"] = {"devices": DEVICES, **config.get("compute", {})}
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(config, default=lambda array: array.tolist()))
+    return path
+
+
+def write_scan(folder, images, geometry, projections=None, **sections):
+    """Saves line integrals as one stack, with a config. Arrays of poses become text files."""
+    save_stack(Path(folder, "scan.tif"), np.asarray(images, np.float32))
+    geometry = dict(geometry)
+    for key in {"vectors", "matrices"} & set(geometry):
+        np.savetxt(Path(folder, "poses.txt"), np.reshape(geometry[key], (-1, 12)))
+        geometry[key] = "poses.txt"
+    projections = {"files": "scan.tif", "values": "attenuation", **(projections or {})}
+    return write_config(folder, projections=projections, geometry=geometry, **sections)
+
+
+def run(config, *options):
+    report = report_of(config, *options)
+    columns, rows, slices = report["volume"]["size"]
+    return Result(report, tifffile.imread(report["output"]).reshape(slices, rows, columns))
+
+
+def reconstruct(images, geometry, **sections):
+    with tempfile.TemporaryDirectory() as folder:
+        return run(write_scan(folder, images, geometry, **sections))
+
+
+def refusal(config, *options):
+    """The message of a run that must be refused and leave no volume."""
+    done = call(config, *options)
+    assert done.returncode == 2, done.stderr
+    assert not list(Path(config).parent.glob("volume*"))
+    return done.stderr
