@@ -67,6 +67,23 @@ double random_fraction(uint64_t *seed)
     return (double)(*seed >> 11) * 0x1p-53;
 }
 
+double random_between(uint64_t *seed, double low, double high)
+{
+    return low + (high - low) * random_fraction(seed);
+}
+
+int random_whole(uint64_t *seed, int least, int most)
+{
+    return least + (int)((most - least + 1) * random_fraction(seed));
+}
+
+void *allocate_zeroed(size_t count, size_t item_bytes)
+{
+    void *memory = calloc(count ? count : 1, item_bytes);
+    require(memory, "out of memory");
+    return memory;
+}
+
 void fail_at(const char *file, int line, const char *format, ...)
 {
     va_list arguments;

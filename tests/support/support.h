@@ -33,6 +33,11 @@ bool file_exists(const char *path);
 
 /* Uniform in [0, 1), and the same on every machine. */
 double random_fraction(uint64_t *seed);
+double random_between(uint64_t *seed, double low, double high);
+int random_whole(uint64_t *seed, int least, int most);
+
+/* calloc() that fails the test rather than return NULL. */
+void *allocate_zeroed(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
 /* Unlike cmocka's, these tell analysers that they do not come back from a failure. */
 _Noreturn void fail_at(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);

@@ -1,0 +1,129 @@
+#include "tests/kernels/drive.h"
+
+#include "recon/slabs.h"
+#include "tests/support/support.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Neither divides a batch or a slab. */
+enum { UPLOAD_SLOTS = 7, DOWNLOAD_SLICES = 4 };
+
+/* As floats, such bytes are NaN. */
+enum { POISON = 0xFF };
+
+struct engine engine_open(const struct backend *backend)
+{
+    struct engine engine = {.backend = backend};
+    struct error error;
+    assert_ok(pool_create(2, &engine.pool, &error), &error);
+    assert_ok(backend->open(0, &engine.device, &engine.info, &error), &error);
+    return engine;
+}
+
+void engine_close(struct engine *engine)
+{
+    engine->backend->close(engine->device);
+    pool_destroy(engine->pool);
+}
+
+static struct capacity capacity_for(const struct engine *engine, const struct paper_job *job,
+                                    const struct cutting *cutting, const struct split *split)
+{
+    struct capacity capacity = {.slab_buffers = MOST_SLAB_BUFFERS,
+                                .batch_slots = int_min(split->batch_slots, job->recipe.layout.slot_count),
+                                .threads = pool_threads(engine->pool)};
+    for (struct slab_walk walk = {0}; slab_walk_next(&job->recipe, &job->footprint, cutting, &walk);) {
+        capacity.slices = int_max(capacity.slices, walk.slab.slices.count);
+        capacity.raw_rows = int_max(capacity.raw_rows, walk.slab.raw_rows.count);
+        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.filtered_rows.count);
+    }
+    while (engine->backend->bytes_needed(&job->recipe, &capacity, &split->limits) == SIZE_OVERFLOW) {
+        capacity.batch_slots -= SLOT_MULTIPLE;
+        require(capacity.batch_slots > 0, "no batch fits the limits");
+    }
+    return capacity;
+}
+
+/* A worker leaves an empty slot's samples as it finds them, so here they are poison. */
+static void upload_batch(const struct engine *engine, const struct specimen *specimen,
+                         const struct slab *slab, struct span batch)
+{
+    const struct recipe *recipe = &specimen->job.recipe;
+    const size_t row_bytes = recipe_raw_row_bytes(recipe), band_bytes = row_bytes * slab->raw_rows.count;
+    char *samples = allocate_zeroed(UPLOAD_SLOTS, band_bytes);
+    for (int first = 0; first < batch.count; first += UPLOAD_SLOTS) {
+        const struct span positions = span_between(first, int_min(first + UPLOAD_SLOTS, batch.count));
+        memset(samples, POISON, UPLOAD_SLOTS * band_bytes);
+        for (int i = 0; i < positions.count; i++) {
+            const int view = recipe->layout.views[batch.first + first + i];
+            if (view != EMPTY_SLOT)
+                memcpy(samples + band_bytes * i,
+                       specimen->views + row_bytes * (view * recipe->row.rows + slab->raw_rows.first),
+                       band_bytes);
+        }
+        struct error error;
+        assert_ok(engine->backend->upload(engine->device, positions, samples, &error), &error);
+    }
+    free(samples);
+}
+
+static void compute_slab(const struct engine *engine, const struct specimen *specimen,
+                         const struct slab *slab, int buffer, int batch_slots)
+{
+    const struct backend *backend = engine->backend;
+    const struct recipe *recipe = &specimen->job.recipe;
+    const int slot_count = slab_has_work(recipe, slab) ? recipe->layout.slot_count : 0;
+    struct error error;
+    assert_ok(backend->begin_slab(engine->device, buffer, slab, &error), &error);
+    for (int first = 0; first < slot_count; first += batch_slots) {
+        const struct span batch = span_between(first, int_min(first + batch_slots, slot_count));
+        upload_batch(engine, specimen, slab, batch);
+        assert_ok(backend->filter(engine->device, batch, &error), &error);
+        assert_ok(backend->backproject(engine->device, batch, &error), &error);
+    }
+    assert_ok(backend->end_slab(engine->device, &error), &error);
+}
+
+static void collect_slab(const struct engine *engine, const struct grid *grid, struct span slices, int buffer,
+                         struct outcome *outcome)
+{
+    struct slab_report report;
+    struct error error;
+    assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
+    outcome->bad_pixels += report.bad_pixels;
+    for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
+        const struct span part = span_between(first, int_min(first + DOWNLOAD_SLICES, slices.count));
+        float *voxels = outcome->voxels + grid_slice_voxels(grid) * (size_t)(slices.first + first);
+        assert_ok(engine->backend->download(engine->device, buffer, part, voxels, &error), &error);
+    }
+}
+
+struct outcome engine_run(const struct engine *engine, const struct specimen *specimen,
+                          const struct split *split)
+{
+    const struct paper_job *job = &specimen->job;
+    const struct recipe *recipe = &job->recipe;
+    const struct cutting cutting = {.most_slices = split->slab_slices};
+    const struct capacity capacity = capacity_for(engine, job, &cutting, split);
+    const size_t volume_bytes = grid_slice_bytes(&recipe->grid) * (size_t)recipe->grid.size[2];
+    struct outcome outcome = {.voxels = memset(allocate_zeroed(volume_bytes, 1), POISON, volume_bytes)};
+    struct error error;
+    assert_ok(
+        engine->backend->allocate(engine->device, recipe, &capacity, &split->limits, engine->pool, &error),
+        &error);
+
+    /* Each slab is collected only once the next is under way in the other buffer. */
+    struct span waiting = {0, 0};
+    int buffer = 0;
+    for (struct slab_walk walk = {0}; slab_walk_next(recipe, &job->footprint, &cutting, &walk);) {
+        compute_slab(engine, specimen, &walk.slab, buffer, capacity.batch_slots);
+        buffer = !buffer;
+        if (waiting.count)
+            collect_slab(engine, &recipe->grid, waiting, buffer, &outcome);
+        waiting = walk.slab.slices;
+    }
+    collect_slab(engine, &recipe->grid, waiting, !buffer, &outcome);
+    engine->backend->release(engine->device);
+    return outcome;
+}

@@ -1,0 +1,31 @@
+/* Takes a specimen through a back end's table, in the order that a worker would. */
+#ifndef FDK_TESTS_KERNELS_DRIVE_H
+#define FDK_TESTS_KERNELS_DRIVE_H
+
+#include "kernels/backend.h"
+#include "tests/kernels/variants.h"
+
+struct engine {
+    const struct backend *backend;
+    struct device *device;
+    struct device_info info;
+    struct pool *pool;
+};
+
+struct engine engine_open(const struct backend *backend);
+void engine_close(struct engine *engine);
+
+struct split {
+    int slab_slices, batch_slots; /* the most; a batch shrinks until its texture fits the limits */
+    struct device_limits limits;
+};
+
+struct outcome {
+    float *voxels; /* NaN where nothing was downloaded; the caller frees them */
+    uint64_t bad_pixels;
+};
+
+struct outcome engine_run(const struct engine *engine, const struct specimen *specimen,
+                          const struct split *split);
+
+#endif

@@ -1,0 +1,132 @@
+#include "tests/kernels/harness.h"
+
+#include "kernels/tiling.h"
+#include "tests/kernels/drive.h"
+#include "tests/support/support.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A texture unit rounds its weights to 1/256. That errs by about 1e-3 of the step between neighbouring
+ * samples: a few 1e-4 of a smooth volume, but 3e-3 of one that the streaks of bad pixels dominate. */
+static const double SMOOTH_LIMIT = 1e-3, STREAKED_LIMIT = 5e-3;
+
+/* One wrong voxel hardly moves the RMS, so each has a limit too, as a share of the largest voxel. */
+static const double VOXEL_LIMIT = 1e-2;
+
+struct trial {
+    const struct variant *variant;
+    const struct backend *backend;
+    struct engine reference, candidate;
+};
+
+static size_t voxel_count(const struct grid *grid)
+{
+    return grid_slice_voxels(grid) * (size_t)grid->size[2];
+}
+
+static bool is_computed(const struct recipe *recipe, size_t index)
+{
+    const size_t columns = (size_t)recipe->grid.size[0], lines = (size_t)recipe->grid.size[1];
+    return span_holds(recipe->mask.slices, (int)(index / columns / lines)) &&
+           span_holds(recipe->mask.lines[index / columns % lines], (int)(index % columns));
+}
+
+static void expect_close(const struct specimen *specimen, const char *how, const float *expected,
+                         struct outcome outcome)
+{
+    const struct recipe *recipe = &specimen->job.recipe;
+    const int lanes = recipe->layout.lanes, *size = recipe->grid.size;
+    double squares = 0, error_squares = 0, largest = 0, worst = 0;
+    int worst_index = 0;
+    for (size_t i = 0; i < voxel_count(&recipe->grid); i++) {
+        const double voxel = outcome.voxels[i], difference = fabs(voxel - expected[i]);
+        require(is_computed(recipe, i) ? isfinite(voxel) : voxel == 0, "%d lanes, %s: voxel %zu is %g", lanes,
+                how, i, voxel);
+        squares += (double)expected[i] * expected[i];
+        error_squares += difference * difference;
+        largest = fmax(largest, fabsf(expected[i]));
+        worst_index = difference > worst ? (int)i : worst_index;
+        worst = fmax(worst, difference);
+    }
+    const double relative_rms = sqrt(error_squares / squares);
+    print_message("%d lanes, %-7s relative RMS %.1e; worst voxel %.1e, at (%d, %d, %d)\n", lanes, how,
+                  relative_rms, worst / largest, worst_index % size[0], worst_index / size[0] % size[1],
+                  worst_index / size[0] / size[1]);
+    assert_near(relative_rms, 0, specimen->bad_pixels ? STREAKED_LIMIT : SMOOTH_LIMIT);
+    assert_near(worst / largest, 0, VOXEL_LIMIT);
+    assert_int_equal(outcome.bad_pixels, specimen->bad_pixels);
+}
+
+static struct split whole_split(const struct engine *engine)
+{
+    return (struct split){INT_MAX, INT_MAX, engine->info.limits};
+}
+
+/* Three slabs, so that a buffer is used again, each in several batches of several launches. */
+static struct split cut_split(const struct engine *engine, const struct recipe *recipe)
+{
+    struct split split = {divide_up(recipe->grid.size[2], 3) + 2, 5 * SLOT_MULTIPLE, engine->info.limits};
+    split.limits.fetches_per_launch = 3 * recipe->mask.slice_voxels * THREAD_SLICES;
+    return split;
+}
+
+/* The narrow texture folds each row three times, and the few layers then bound the batch. */
+static struct split folded_split(const struct engine *engine, const struct recipe *recipe)
+{
+    struct split split = {recipe->grid.size[2] / 2 + 1, INT_MAX, engine->info.limits};
+    split.limits.texture_columns = recipe->row.kept_columns.count / 3 + 3;
+    split.limits.texture_layers = 27;
+    split.limits.grid_blocks = 1;
+    return split;
+}
+
+static void check_lanes(const struct trial *trial, int lanes)
+{
+    struct specimen specimen = specimen_create(trial->variant, lanes);
+    const struct recipe *recipe = &specimen.job.recipe;
+    const struct split reference_split = whole_split(&trial->reference);
+    const struct outcome expected = engine_run(&trial->reference, &specimen, &reference_split);
+
+    enum { WHOLE, CUT, FOLDED, SPLIT_COUNT };
+    static const char *const names[] = {"whole:", "cut:", "folded:"};
+    const struct split splits[] = {whole_split(&trial->candidate), cut_split(&trial->candidate, recipe),
+                                   folded_split(&trial->candidate, recipe)};
+    struct outcome outcomes[SPLIT_COUNT];
+    for (int i = 0; i < SPLIT_COUNT; i++) {
+        outcomes[i] = engine_run(&trial->candidate, &specimen, &splits[i]);
+        expect_close(&specimen, names[i], expected.voxels, outcomes[i]);
+    }
+    /* Folding depends on the kind of device alone, so it need not keep the bits. */
+    const size_t volume_bytes = voxel_count(&recipe->grid) * sizeof(float);
+    require(memcmp(outcomes[WHOLE].voxels, outcomes[CUT].voxels, volume_bytes) == 0,
+            "%d lanes: cutting the work up changed the bits", lanes);
+
+    for (int i = 0; i < SPLIT_COUNT; i++)
+        free(outcomes[i].voxels);
+    free(expected.voxels);
+    specimen_free(&specimen);
+}
+
+static void matches_the_reference(void **state)
+{
+    struct trial *trial = *state;
+    trial->reference = engine_open(backend_cpu());
+    trial->candidate = engine_open(trial->backend);
+    for (int lanes = 1; lanes <= trial->variant->most_lanes; lanes *= 2)
+        check_lanes(trial, lanes);
+    engine_close(&trial->candidate);
+    engine_close(&trial->reference);
+}
+
+int harness_check(const struct backend *candidate)
+{
+    struct trial trials[VARIANT_COUNT];
+    struct CMUnitTest tests[VARIANT_COUNT];
+    for (int i = 0; i < VARIANT_COUNT; i++) {
+        trials[i] = (struct trial){&VARIANTS[i], .backend = candidate};
+        tests[i] = (struct CMUnitTest){VARIANTS[i].name, matches_the_reference, .initial_state = &trials[i]};
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

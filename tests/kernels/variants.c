@@ -1,0 +1,210 @@
+#include "tests/kernels/variants.h"
+
+#include "tests/support/support.h"
+
+#include <stdlib.h>
+
+/* No size is a multiple of a block, a warp or a thread's slices. The volume's corners and its end slices lie
+ * outside the field of view. */
+static const struct paper_scan BASE_SCAN = {
+    .scanner = {.source_to_axis_mm = 100, .source_to_detector_mm = 200, .pixel_mm = {0.8, 0.9}},
+    .columns = 67,
+    .rows = 37,
+    .views = 44,
+    .start_deg = 17,
+    .step_deg = 360.0 / 44,
+    .type = SAMPLE_UINT16,
+    .grid = {.size = {37, 37, 27}, .voxel_mm = {0.7, 0.7, 0.67}}};
+
+static void keep_as_it_is(struct paper_scan *scan)
+{
+    (void)scan;
+}
+
+static void use_bytes_and_even_sizes(struct paper_scan *scan)
+{
+    scan->type = SAMPLE_UINT8;
+    scan->columns = 66, scan->rows = 38;
+    scan->grid.size[0] = scan->grid.size[1] = 38;
+    scan->grid.size[2] = 26;
+}
+
+static void use_floats(struct paper_scan *scan)
+{
+    scan->type = SAMPLE_FLOAT32;
+}
+
+static void use_attenuation(struct paper_scan *scan)
+{
+    use_floats(scan);
+    scan->is_attenuation = true;
+}
+
+static void shorten_the_arc(struct paper_scan *scan)
+{
+    scan->views = 51;
+    scan->step_deg = -5;
+}
+
+static void offset_the_detector(struct paper_scan *scan)
+{
+    scan->scanner.axis_offset_px = -19.3;
+    scan->grid.voxel_mm[0] = scan->grid.voxel_mm[1] = 1.1;
+}
+
+static void tilt_far(struct paper_scan *scan)
+{
+    scan->scanner.axis_tilt_deg = -7;
+}
+
+static void truncate_both_sides(struct paper_scan *scan)
+{
+    scan->is_truncated[0] = scan->is_truncated[1] = true;
+}
+
+static void skew_the_detector(struct paper_scan *scan)
+{
+    scan->scanner = (struct scanner){40,
+                                     80,
+                                     {0.8, 0.9},
+                                     .axis_offset_px = 0.7,
+                                     .row_offset_px = -3.2,
+                                     .axis_tilt_deg = 1.5,
+                                     .detector_yaw_deg = 3,
+                                     .detector_pitch_deg = -4};
+    scan->is_unmasked = true;
+}
+
+/* Its rows start and end inside the detector, and it has more layers than one launch takes. */
+static void thin_an_oblong_volume(struct paper_scan *scan)
+{
+    scan->views = 134;
+    scan->step_deg = 360.0 / 134;
+    scan->grid = (struct grid){{35, 20, 9}, {0.6, 0.9, 0.5}, {0, 0, 2}};
+}
+
+static void move_the_volume(struct paper_scan *scan)
+{
+    scan->views = 45;
+    scan->step_deg = 8;
+    scan->grid = (struct grid){{22, 33, 19}, {0.7, 0.6, 0.6}, {4.1, -2.3, -3}};
+}
+
+/* Its rows span several blocks of the filter's kernels. */
+static void widen_the_detector(struct paper_scan *scan)
+{
+    scan->columns = 301, scan->rows = 11;
+    scan->scanner.pixel_mm[0] = 0.18;
+    scan->grid.size[2] = 7;
+}
+
+const struct variant VARIANTS[VARIANT_COUNT] = {
+    {"odd sizes", TRAIT_GAINS, 4, keep_as_it_is},
+    {"bytes and even sizes", 0, 4, use_bytes_and_even_sizes},
+    {"dead and blind pixels", TRAIT_GAINS | TRAIT_BAD_PIXELS, 4, keep_as_it_is},
+    {"floats that are not finite", TRAIT_BAD_PIXELS, 4, use_floats},
+    {"attenuation", 0, 4, use_attenuation},
+    {"short scan", TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4, shorten_the_arc},
+    {"offset detector", TRAIT_GAINS | TRAIT_OFFSET, 4, offset_the_detector},
+    {"levelled rows", TRAIT_GAINS | TRAIT_LEVELLED, 4, tilt_far},
+    {"truncated rows", TRAIT_TAPERED, 4, truncate_both_sides},
+    {"skewed detector", 0, 4, skew_the_detector},
+    {"thin oblong volume", 0, 2, thin_an_oblong_volume},
+    {"off-centre volume", TRAIT_GAINS, 1, move_the_volume},
+    {"wide detector", 0, 4, widen_the_detector},
+};
+
+static void check_traits(const struct recipe *recipe, int traits, int lanes)
+{
+    const struct row_recipe *row = &recipe->row;
+    assert_int_equal(recipe->layout.lanes, lanes);
+    assert_int_equal(row->redundancy, traits & TRAIT_SHORT_SCAN ? REDUNDANCY_SHORT
+                                      : traits & TRAIT_OFFSET   ? REDUNDANCY_OFFSET
+                                                                : REDUNDANCY_EVEN);
+    assert_int_equal(row->extra_rows > 0, (traits & TRAIT_LEVELLED) != 0);
+    assert_int_equal(row->taper_columns[0] > 0 && row->taper_columns[1] > 0, (traits & TRAIT_TAPERED) != 0);
+    if (traits & TRAIT_EMPTY_LANES && lanes > 1)
+        assert_true(recipe->layout.layer_count * lanes > recipe->layout.view_count);
+}
+
+static struct pixel_gain random_gain(enum sample_type type, uint64_t *seed)
+{
+    const double scale = type == SAMPLE_UINT8 ? 250 : 50000;
+    return (struct pixel_gain){(float)(scale * random_between(seed, 0.002, 0.01)),
+                               (float)(1 / (scale * random_between(seed, 0.8, 0.95)))};
+}
+
+static void store_sample(void *samples, enum sample_type type, size_t index, double value)
+{
+    if (type == SAMPLE_UINT8)
+        ((uint8_t *)samples)[index] = (uint8_t)lround(value);
+    else if (type == SAMPLE_UINT16)
+        ((uint16_t *)samples)[index] = (uint16_t)lround(value);
+    else
+        ((float *)samples)[index] = (float)value;
+}
+
+/* A hump with a wave on it that differs from view to view, so that a mixed-up lane shows, and a little noise.
+ * The edges are not zero, so that tapers and borders matter. */
+static void draw_view(const struct paper_scan *scan, uint64_t *seed, void *samples)
+{
+    const double across_rad = random_between(seed, 4, 12), down_rad = random_between(seed, -8, 8);
+    const double phase_rad = random_between(seed, 0, 2 * M_PI);
+    for (int row = 0; row < scan->rows; row++)
+        for (int column = 0; column < scan->columns; column++) {
+            const double x = (column + 0.5) / scan->columns, y = (row + 0.5) / scan->rows;
+            const double wave = 1 + 0.5 * sin(across_rad * x + down_rad * y + phase_rad);
+            const double attenuation = (0.1 + sin(M_PI * x)) * wave + random_between(seed, 0, 0.01);
+            const size_t index = (size_t)row * (size_t)scan->columns + (size_t)column;
+            const struct pixel_gain gain = scan->gains ? scan->gains[index] : scan->uniform_gain;
+            store_sample(samples, scan->type, index,
+                         scan->is_attenuation ? attenuation
+                                              : gain.dark + exp(-attenuation) / gain.inverse_flat);
+        }
+}
+
+/* One in each view, and a blind one in the gains. They lie in the middle rows, which the volume needs. */
+static uint64_t plant_bad_pixels(const struct paper_scan *scan, uint64_t *seed, char *views)
+{
+    static const double values[] = {0, NAN, INFINITY, -INFINITY, -5};
+    const size_t pixels = (size_t)scan->columns * (size_t)scan->rows;
+    const int first = scan->columns * (scan->rows / 4), last = 3 * first;
+    for (int view = 0; view < scan->views; view++)
+        store_sample(views, scan->type, pixels * (size_t)view + (size_t)random_whole(seed, first, last),
+                     scan->type == SAMPLE_FLOAT32 ? values[view % COUNT_OF(values)] : 0);
+    if (scan->gains)
+        scan->gains[last + 20] = (struct pixel_gain){0, 0};
+    return (uint64_t)scan->views * (scan->gains ? 2 : 1);
+}
+
+struct specimen specimen_create(const struct variant *variant, int lanes)
+{
+    uint64_t seed = (uint64_t)(variant - VARIANTS) + 1;
+    struct paper_scan scan = BASE_SCAN;
+    variant->adjust(&scan);
+    scan.most_lanes = lanes;
+    scan.uniform_gain = random_gain(scan.type, &seed);
+    const size_t pixels = (size_t)scan.columns * (size_t)scan.rows;
+    if (variant->traits & TRAIT_GAINS) {
+        scan.gains = allocate_zeroed(pixels, sizeof *scan.gains);
+        for (size_t i = 0; i < pixels; i++)
+            scan.gains[i] = random_gain(scan.type, &seed);
+    }
+
+    const size_t view_bytes = pixels * sample_bytes(scan.type);
+    struct specimen specimen = {paper_job_create(&scan), scan.gains,
+                                .views = allocate_zeroed((size_t)scan.views, view_bytes)};
+    check_traits(&specimen.job.recipe, variant->traits, lanes);
+    for (int view = 0; view < scan.views; view++)
+        draw_view(&scan, &seed, specimen.views + view_bytes * (size_t)view);
+    if (variant->traits & TRAIT_BAD_PIXELS)
+        specimen.bad_pixels = plant_bad_pixels(&scan, &seed, specimen.views);
+    return specimen;
+}
+
+void specimen_free(struct specimen *specimen)
+{
+    paper_job_free(&specimen->job);
+    free(specimen->gains);
+    free(specimen->views);
+}

@@ -1,0 +1,38 @@
+/* Small scans that between them reach every branch of the kernels, with random raw data. */
+#ifndef FDK_TESTS_KERNELS_VARIANTS_H
+#define FDK_TESTS_KERNELS_VARIANTS_H
+
+#include "tests/support/paper_job.h"
+
+/* What a variant is there to exercise. The recipe is held to this, so that none goes stale unnoticed. */
+enum trait {
+    TRAIT_GAINS = 1 << 0,
+    TRAIT_BAD_PIXELS = 1 << 1,
+    TRAIT_SHORT_SCAN = 1 << 2,
+    TRAIT_OFFSET = 1 << 3,
+    TRAIT_LEVELLED = 1 << 4,
+    TRAIT_TAPERED = 1 << 5,
+    TRAIT_EMPTY_LANES = 1 << 6,
+};
+
+struct variant {
+    const char *name;
+    int traits;
+    int most_lanes; /* that its symmetry allows */
+    void (*adjust)(struct paper_scan *scan);
+};
+
+enum { VARIANT_COUNT = 13 };
+extern const struct variant VARIANTS[VARIANT_COUNT];
+
+struct specimen {
+    struct paper_job job;
+    struct pixel_gain *gains;
+    char *views;         /* whole images, one after another */
+    uint64_t bad_pixels; /* that were planted */
+};
+
+struct specimen specimen_create(const struct variant *variant, int lanes);
+void specimen_free(struct specimen *specimen);
+
+#endif

@@ -1,0 +1,38 @@
+#include "tests/support/paper_job.h"
+
+#include "tests/support/support.h"
+
+#include <stdlib.h>
+
+struct paper_job paper_job_create(const struct paper_scan *scan)
+{
+    struct paper_job job = {.poses = allocate_zeroed(scan->views, sizeof *job.poses)};
+    for (int view = 0; view < scan->views; view++)
+        job.poses[view] = pose_of_scanner(&scan->scanner, scan->start_deg + view * scan->step_deg);
+    const struct config config = {.corrections.truncation = true,
+                                  .filter = {WINDOW_RAM_LAK, 1},
+                                  .volume = {.grid = scan->grid, .mask = !scan->is_unmasked},
+                                  .compute.lanes = scan->most_lanes};
+    const struct calibration calibration = {.row = {.columns = scan->columns,
+                                                    .rows = scan->rows,
+                                                    .type = scan->type,
+                                                    .takes_logarithm = !scan->is_attenuation,
+                                                    .uniform_gain = scan->uniform_gain,
+                                                    .least_signal = scan->type == SAMPLE_FLOAT32 ? 0 : 0.5F,
+                                                    .attenuation_limit = scan->is_attenuation ? 256 : 14},
+                                            .gains = scan->gains,
+                                            .is_truncated = {scan->is_truncated[0], scan->is_truncated[1]}};
+    const struct ingredients ingredients = {&config, job.poses, &job.orbit, &calibration};
+    struct error error;
+    assert_ok(orbit_analyse(job.poses, scan->views, scan->columns, scan->rows, &job.orbit, &error), &error);
+    assert_ok(formulate_recipe(&ingredients, &(struct observer){0}, &job.recipe, &job.footprint, &error),
+              &error);
+    return job;
+}
+
+void paper_job_free(struct paper_job *job)
+{
+    recipe_free(&job->recipe);
+    orbit_free(&job->orbit);
+    free(job->poses);
+}
