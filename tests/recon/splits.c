@@ -1,0 +1,244 @@
+#include "tests/recon/splits.h"
+
+#include "recon/budget.h"
+#include "tests/recon/trial.h"
+
+#define WIDE_CONE "geometry.source_to_axis_mm=40 geometry.source_to_detector_mm=80 geometry.axis_tilt_deg=2 "
+
+/* cmocka passes a test nothing but its scratch folder. */
+static const char *device;
+static int views;
+
+static struct trial *prepare(int workers, const char *settings)
+{
+    return trial_prepare("%s %s", workers_setting(device, workers).text, settings);
+}
+
+/* Simulates the scan, and reconstructs it in one piece. */
+static struct trial *reconstruct_whole(const char *settings)
+{
+    trial_simulate("projections.count=%d %s", views, settings);
+    struct trial *whole = trial_run(prepare(1, "compute.slabs=1 compute.threads=2"));
+    assert_int_equal(whole->job.plan.slab_count, 1);
+    return whole;
+}
+
+static void run_and_compare(struct trial *trial, int workers, const struct trial *whole,
+                            const char *description)
+{
+    assert_same_bits(trial_run(trial), whole, description);
+    /* A lost worker would add a warning, and hide behind the others. */
+    assert_string_equal(trial->warnings, whole->warnings);
+    assert_int_equal(trial->job.devices.count, workers);
+    int slices = 0;
+    for (int i = 0; i < workers; i++)
+        slices += trial->report.worker_slices[i];
+    assert_int_equal(slices, whole->job.recipe.grid.size[2]);
+}
+
+/* With 0 slabs, the planner chooses. */
+static void compare_split(const struct trial *whole, int slabs, int workers, int threads)
+{
+    char settings[128] = "", description[160] = "";
+    text_append(settings, sizeof settings, "compute.threads=%d", threads);
+    if (slabs)
+        text_append(settings, sizeof settings, " compute.slabs=%d", slabs);
+    text_append(description, sizeof description, "%d workers, %s", workers, settings);
+    struct trial *trial = prepare(workers, settings);
+    if (slabs)
+        assert_int_equal(trial->job.plan.slab_count, slabs);
+    run_and_compare(trial, workers, whole, description);
+    trial_free(trial);
+}
+
+static struct memory_use least_memory(struct trial *trial, struct plan_request *request)
+{
+    struct error error;
+    assert_ok(budget_request(&trial->job, request, &error), &error);
+    return plan_least_memory(request);
+}
+
+/* A cap in whole MiB may leave room for all the rows of so small a scan, so this one is exact. */
+static void compare_leanest(const struct trial *whole, int workers)
+{
+    struct trial *trial = prepare(workers, "compute.threads=3");
+    struct plan_request request;
+    const uint64_t least_bytes = least_memory(trial, &request).host_bytes;
+    request.host_budget_bytes = least_bytes;
+    plan_free(&trial->job.plan);
+    struct error error;
+    assert_ok(plan_make(&request, &trial->job.plan, &error), &error);
+    run_and_compare(trial, workers, whole, "the least host memory");
+    assert_true(trial->job.plan.slab_count > 1);
+    require(trial->report.bytes_read > whole->report.bytes_read, "no row was read again");
+    trial_free(trial);
+}
+
+static void compare_splits(struct trial *whole)
+{
+    compare_split(whole, 2, 2, 1);
+    compare_split(whole, 7, 3, 5);
+    compare_split(whole, whole->job.recipe.grid.size[2], 4, 2);
+    compare_leanest(whole, 1);
+    trial_free(whole);
+}
+
+static void test_any_slabs_workers_and_threads(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole("");
+    assert_int_equal(whole->job.recipe.layout.lanes, 4);
+    const int slabs[] = {1, 2, 3, 7, 97}, threads[] = {1, 3, 16};
+    for (int i = 0; i < COUNT_OF(slabs); i++)
+        compare_split(whole, slabs[i], 1, 2);
+    for (int workers = 1; workers <= 4; workers++)
+        compare_split(whole, 0, workers, 2);
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        compare_split(whole, 3, 1, threads[i]);
+    compare_leanest(whole, 2);
+    trial_free(whole);
+}
+
+static int whole_mib(uint64_t bytes)
+{
+    return (int)((bytes + MIB - 1) / MIB);
+}
+
+static struct trial *prepare_capped(int workers, const char *key, int cap_mb)
+{
+    char settings[128] = "";
+    text_append(settings, sizeof settings, "compute.threads=2 compute.slabs=1 compute.%s=%d", key, cap_mb);
+    return prepare(workers, settings);
+}
+
+static void test_memory_caps(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,3]");
+    for (int workers = 1; workers <= 2; workers++) {
+        struct trial *trial = prepare(workers, "compute.threads=2");
+        struct plan_request request;
+        const struct memory_use least = least_memory(trial, &request);
+        trial_free(trial);
+
+        const int device_mb = whole_mib(least.device_bytes[0]) + workers - 1;
+        trial = prepare_capped(workers, "device_memory_mb", device_mb);
+        assert_true(trial->job.plan.slab_count > 1);
+        assert_true(trial->job.plan.memory.device_bytes[0] <= device_mb * MIB);
+        run_and_compare(trial, workers, whole, "a device cap");
+        trial_free(trial);
+
+        /* A GPU's slabs take no host memory, so there the cap may shrink only the rings. */
+        const int host_mb = whole_mib(least.host_bytes) + workers - 1;
+        trial = prepare_capped(workers, "host_memory_mb", host_mb);
+        assert_true(trial->job.plan.slab_count > 1 || !request.workers[0].backend->uses_host_memory);
+        assert_in_range(host_mb * MIB, trial->job.plan.memory.host_bytes, whole->job.plan.memory.host_bytes);
+        run_and_compare(trial, workers, whole, "a host cap");
+        trial_free(trial);
+    }
+    trial_free(whole);
+}
+
+static void test_wide_cone_with_roll_and_a_raised_volume(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,3]");
+    assert_int_equal(whole->job.recipe.row.extra_rows, 0);
+    compare_split(whole, 3, 1, 2);
+    compare_splits(whole);
+}
+
+/* The lowest slices leave the detector, where a slab's rows end with the image's. */
+static void test_wide_cone_with_an_unmasked_volume_off_the_axis(void **state)
+{
+    (void)state;
+    compare_splits(reconstruct_whole(WIDE_CONE "volume.center_mm=[1.3,-2.1,-8] volume.size=[61,50,97] "
+                                               "volume.mask=false"));
+}
+
+static void test_levelled_rows(void **state)
+{
+    (void)state;
+    struct trial *whole =
+        reconstruct_whole("geometry.axis_tilt_deg=-9 volume.size=[64,64,41] volume.voxel_mm="
+                          "[0.4,0.4,0.8]");
+    assert_true(whole->job.recipe.row.extra_rows > 0);
+    compare_splits(whole);
+}
+
+static void test_short_scan(void **state)
+{
+    (void)state;
+    struct trial *whole =
+        reconstruct_whole("geometry.angles_deg={\"start\":37,\"range\":-216} volume.size=[63,63,45]");
+    assert_int_equal(whole->job.recipe.row.redundancy, REDUNDANCY_SHORT);
+    compare_splits(whole);
+}
+
+static void test_offset_detector(void **state)
+{
+    (void)state;
+    struct trial *whole =
+        reconstruct_whole("geometry.axis_offset_px=-44.3 volume.size=[64,64,45] volume.voxel_mm=0.8");
+    assert_int_equal(whole->job.recipe.row.redundancy, REDUNDANCY_OFFSET);
+    compare_splits(whole);
+}
+
+/* Only the middle rows are truncated, so a slab that judged by its own rows would decide otherwise. */
+static void test_truncated_sample(void **state)
+{
+    (void)state;
+    struct trial *whole =
+        reconstruct_whole("simulation.phantom=[{\"radii_mm\":[24,24,9],\"attenuation_per_mm\":0.02}] "
+                          "volume.size=[64,64,45] volume.voxel_mm=0.5");
+    assert_true(whole->job.recipe.row.taper_columns[0] > 0 && whole->job.recipe.row.taper_columns[1] > 0);
+    compare_splits(whole);
+}
+
+static void test_fewer_lanes(void **state)
+{
+    (void)state;
+    for (int lanes = 1; lanes <= 2; lanes++) {
+        char settings[256] = WIDE_CONE "volume.size=[65,65,45] ";
+        text_append(settings, sizeof settings, "compute.lanes=%d", lanes);
+        struct trial *whole = reconstruct_whole(settings);
+        assert_int_equal(whole->job.recipe.layout.lanes, lanes);
+        compare_splits(whole);
+    }
+}
+
+static void test_turned_and_binned_images_with_a_measured_air_level(void **state)
+{
+    (void)state;
+    compare_splits(reconstruct_whole("projections.rotate_deg=90 projections.crop=[1,3,2,0] projections.bin=2 "
+                                     "projections.flats=auto volume.size=[48,48,45] volume.voxel_mm=0.5"));
+}
+
+static void test_more_workers_than_slices(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole("volume.size=[96,96,2]");
+    compare_split(whole, 0, 4, 2);
+    compare_split(whole, 1, 3, 1);
+    trial_free(whole);
+}
+
+int run_split_tests(const char *device_json, int view_count)
+{
+    device = device_json;
+    views = view_count;
+    const struct CMUnitTest tests[] = {
+        scratch_test(test_any_slabs_workers_and_threads),
+        scratch_test(test_memory_caps),
+        scratch_test(test_wide_cone_with_roll_and_a_raised_volume),
+        scratch_test(test_wide_cone_with_an_unmasked_volume_off_the_axis),
+        scratch_test(test_levelled_rows),
+        scratch_test(test_short_scan),
+        scratch_test(test_offset_detector),
+        scratch_test(test_truncated_sample),
+        scratch_test(test_fewer_lanes),
+        scratch_test(test_turned_and_binned_images_with_a_measured_air_level),
+        scratch_test(test_more_workers_than_slices),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

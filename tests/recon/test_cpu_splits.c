@@ -1,0 +1,6 @@
+#include "tests/recon/splits.h"
+
+int main(void)
+{
+    return run_split_tests("\"cpu\"", 40);
+}

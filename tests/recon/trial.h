@@ -1,0 +1,39 @@
+/* Simulates a small scan in the working directory, and reconstructs it into memory.
+ *
+ * Settings are those of --set, with spaces between them. They change a full turn of 48 views of 128 x 128
+ * pixels, and a volume of 96 x 96 x 97 voxels. */
+#ifndef FDK_TESTS_RECON_TRIAL_H
+#define FDK_TESTS_RECON_TRIAL_H
+
+#include "recon/pipeline.h"
+#include "tests/support/support.h"
+
+struct trial {
+    struct config config;
+    struct observer observer;
+    pthread_mutex_t lock;
+    char warnings[8192]; /* a line each */
+    struct job job;
+
+    float *voxels; /* NaN where the run wrote nothing */
+    struct run_report report;
+};
+
+/* The settings hold for every trial until the next simulation. */
+void trial_simulate(const char *format, ...) PRINTF_LIKE(1);
+
+/* A prepared job. Fails the test if it is refused. */
+struct trial *trial_prepare(const char *format, ...) PRINTF_LIKE(1);
+bool trial_is_accepted(const char *settings, struct error *error);
+
+bool trial_try_run(struct trial *trial, struct error *error);
+struct trial *trial_run(struct trial *trial);
+void trial_free(struct trial *trial);
+
+/* "compute.devices=[...]", with one entry of JSON repeated. */
+struct path workers_setting(const char *device, int count);
+
+/* Also fails if the volume is blank or not finite, since then the comparison would prove nothing. */
+void assert_same_bits(const struct trial *trial, const struct trial *wanted, const char *description);
+
+#endif
