@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. It installs what is missing on Debian or Ubuntu, and builds into $build.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+build=$(realpath -m "${FDK_BUILD_DIR:-build}")
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get here; assuming that the likes of these are installed: $*" >&2
+        return
+    fi
+    local package missing=()
+    for package; do
+        [ "$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# Usage: install_wheels FOLDER PIP_ARGUMENT...
+install_wheels() {
+    install_packages python3-venv ca-certificates
+    [ -x "$1/bin/pip" ] || python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+# NVIDIA's wheels hold a whole compiler, need no root, and leave the driver alone.
+install_cuda_13() {
+    install_wheels "$build/cuda" 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart,cufft]==13.0.2'
+    local root
+    root=$(echo "$build"/cuda/lib/python*/site-packages/nvidia/cu13)
+    # They lack the names that nvcc and CMake look for.
+    ln -sfn lib "$root/lib64"
+    ln -sf libcudart.so.13 "$root/lib/libcudart.so"
+    export CUDACXX=$root/bin/nvcc
+}
+
+# The driver is the machine's own affair. Where one runs and there is no toolkit, this gets one that suits it.
+install_cuda_if_useful() {
+    local cards
+    if [ -n "${CUDACXX:-}" ] || PATH=$PATH:/usr/local/cuda/bin:/opt/cuda/bin command -v nvcc >/dev/null ||
+        ! cards=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null); then
+        return
+    fi
+    if awk -F, '$1 + 0 < 580 || $2 + 0 < 7.5 { exit 1 }' <<<"$cards"; then
+        install_cuda_13
+    elif [[ $(apt-cache policy nvidia-cuda-toolkit 2>/dev/null) =~ Candidate:\ [0-9] ]]; then
+        install_packages nvidia-cuda-toolkit
+    else
+        echo "This driver or card needs CUDA 12 or older, which no package source here offers. Install it" \
+            "(Debian: nvidia-cuda-toolkit, in non-free) and run this again. Building for the CPU meanwhile." >&2
+    fi
+}
+
+# Usage: build_target TARGET CMAKE_OPTION...
+build_target() {
+    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libpng-dev libkissfft-dev
+    install_cuda_if_useful
+    cmake -S . -B "$build" "${@:2}"
+    cmake --build "$build" --target "$1" --parallel "$(nproc)"
+}
