@@ -10,6 +10,10 @@ static const double SAME_ANGLE_RAD = 1e-6;
 /* A hole narrower than this, or than two steps, is a gap in a full turn and not the end of a short scan. */
 static const double WIDEST_GAP_DEG = 20;
 
+/* Bridging a gap leaves streaks: 0.2% at this width, and 6% at 19 degrees. A wider one that stands alone is
+ * better filled with the rays from the far side, as in a short scan, though that is a fifth noisier. */
+static const double WIDEST_LONE_GAP_DEG = 5;
+
 /* A detector is offset once its narrow side is under this fraction of its wide side. */
 static const double LOPSIDED_RATIO = 0.8;
 
@@ -58,6 +62,7 @@ static bool measure_circle(const struct pose *poses, int count, struct orbit *or
         lowest_mm = fmin(lowest_mm, poses[i].source.z);
         highest_mm = fmax(highest_mm, poses[i].source.z);
     }
+    orbit->height_mm = (lowest_mm + highest_mm) / 2;
     const double rise_mm = highest_mm - lowest_mm;
     const double row_at_axis_mm =
         vector_length(poses[0].row) * orbit->radius_mm / pose_detector_distance_mm(poses);
@@ -102,6 +107,7 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
     /* Index 0 is the side that the source leaves, 1 the side that it heads for. */
     double edge_rad[2] = {INFINITY, INFINITY}, corner_rad[2] = {INFINITY, INFINITY};
     bool last_column_leads = true;
+    orbit->overlap_px = INFINITY;
     orbit->field = (struct field_of_view){0, -INFINITY, INFINITY};
     for (int i = 0; i < orbit->view_count; i++) {
         const struct pose *pose = &poses[i];
@@ -125,6 +131,7 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
                 "check geometry.axis_offset_px (pixels from the middle column) and projections.crop",
                 axis.column_px + (columns - 1) / 2.0, i, columns - 1);
 
+        orbit->overlap_px = fmin(orbit->overlap_px, columns / 2.0 - fabs(axis.column_px));
         last_column_leads = pose_in_view_frame(pose, pose->column).x > 0;
         for (int side = 0; side < 2; side++) {
             const double sign = side ? 1 : -1, outwards = last_column_leads ? sign : -sign;
@@ -220,12 +227,27 @@ static double typical_step_rad(const struct ring *ring, int hole, double *scratc
     return scratch[i];
 }
 
+static bool is_full_turn(const struct ring *ring, int hole, const struct orbit *orbit)
+{
+    const double hole_rad = ring->steps_rad[hole];
+    double next_widest_rad = 0;
+    for (int i = 0; i < ring->count; i++)
+        if (i != hole)
+            next_widest_rad = fmax(next_widest_rad, ring->steps_rad[i]);
+    /* The far side of an offset detector lacks most of the rays. */
+    if (!orbit->is_lopsided && hole_rad > 2.5 * next_widest_rad)
+        return hole_rad < to_radians(WIDEST_LONE_GAP_DEG) + SAME_ANGLE_RAD;
+    return hole_rad < fmax(to_radians(WIDEST_GAP_DEG), 2 * orbit->step_rad) - SAME_ANGLE_RAD;
+}
+
 static void share_out(struct ring *ring, double *scratch, struct orbit *orbit)
 {
     const int hole = widest_step(ring);
     orbit->step_rad = typical_step_rad(ring, hole, scratch);
-    orbit->is_closed =
-        ring->steps_rad[hole] < fmax(to_radians(WIDEST_GAP_DEG), 2 * orbit->step_rad) - SAME_ANGLE_RAD;
+    orbit->is_closed = is_full_turn(ring, hole, orbit);
+    orbit->is_broken_turn =
+        !orbit->is_closed && ring->steps_rad[hole] < to_radians(WIDEST_GAP_DEG) - SAME_ANGLE_RAD;
+    orbit->end_rad = ring->stops[ring->starts[hole]].angle_rad;
     orbit->arc_rad = 2 * M_PI;
     if (!orbit->is_closed) {
         orbit->arc_rad -= ring->steps_rad[hole];

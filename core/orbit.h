@@ -22,20 +22,24 @@ struct orbit {
     int *by_angle; /* the views' indices, by rising angle_rad */
 
     bool is_closed;                /* a full turn; otherwise a short scan */
+    bool is_broken_turn;           /* a short scan that lacks so little that a full turn was probably meant */
     bool is_uneven;                /* the distinct angles are not equally spaced */
     int repeated_views;            /* views at an angle that another view has too */
     double arc_rad;                /* from the first view to the last; 2 pi if closed */
+    double end_rad;                /* the angle at which a short scan ends */
     double step_rad;               /* the typical step between distinct angles */
     double gap_rad, gap_start_rad; /* the widest step inside the arc */
 
     /* The detector reaches farther to one side of the axis than to the other, if only by rounding. */
     double narrow_fan_rad, wide_fan_rad; /* from the axis to each side's edge */
     double overlap_fan_rad; /* to the narrow side's last pixel, in the row where that is nearest */
+    double overlap_px;      /* from the axis to the nearer edge, in the view where that is least */
     int wide_side;          /* 1 if the wide side is where the source heads, else -1 */
     bool last_column_is_wide;
     bool is_lopsided; /* enough so to count as an offset detector */
 
     double radius_mm, least_radius_mm;
+    double height_mm; /* of the source */
     double magnification;
     double row_slope; /* rows to go down for each column, to stay level */
     struct field_of_view field;

@@ -5,6 +5,9 @@
 
 enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
 
+/* Beyond these a geometry still runs, but is more likely mistyped than meant. */
+static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15, LEAST_OVERLAP_PX = 3;
+
 /* Drops the rounding noise of a derived number, so that 0.25 is shown as 0.25. */
 static double tidy(double value)
 {
@@ -68,8 +71,33 @@ bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, cons
     return true;
 }
 
+static void warn_of_detector(const struct orbit *orbit, const struct observer *observer)
+{
+    if (orbit->wide_fan_rad > to_radians(WIDEST_HALF_FAN_DEG))
+        observer_note(
+            observer, NOTE_WARNING,
+            "the fan is %.4g degrees wide; check that geometry.pixel_mm and the distances are all in mm",
+            to_degrees(orbit->wide_fan_rad + orbit->narrow_fan_rad));
+    if (orbit->is_closed && orbit->is_lopsided && orbit->overlap_px < LEAST_OVERLAP_PX)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the axis lies only %.2g pixels from the detector's edge, so opposite views hardly overlap; "
+            "expect false values near the axis",
+            orbit->overlap_px);
+    const double clearance_mm =
+        fmax(orbit->field.bottom_mm - orbit->height_mm, orbit->height_mm - orbit->field.top_mm);
+    const double cone_deg = to_degrees(atan(clearance_mm / orbit->radius_mm));
+    if (cone_deg > STEEPEST_CONE_DEG)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the whole field of view lies over %.3g degrees off the source's plane, as in laminography, "
+            "where FDK is only a rough guide; if that is not meant, check geometry.row_offset_px",
+            cone_deg);
+}
+
 void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer)
 {
+    warn_of_detector(orbit, observer);
     const double needed_rad = M_PI + 2 * orbit->narrow_fan_rad;
     if (!orbit->is_closed && orbit->arc_rad + orbit->step_rad / 2 < needed_rad)
         observer_note(
@@ -82,6 +110,12 @@ void field_warn_of_orbit(const struct orbit *orbit, const struct observer *obser
             observer, NOTE_WARNING,
             "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; expect streaks",
             to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), to_degrees(orbit->step_rad));
+    if (orbit->is_broken_turn)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; the views "
+            "are weighted as a short scan, which is noisier than a full turn",
+            360 - to_degrees(orbit->arc_rad), to_degrees(orbit->end_rad), to_degrees(orbit->step_rad));
     if (!orbit->is_closed && orbit->is_lopsided)
         observer_note(
             observer, NOTE_WARNING,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-/* Filtering along the image's rows errs by about 0.2% at this tilt, and by its square beyond. Below it,
- * resampling would cost more in sharpness than it gains. */
+/* Filtering along the image's rows errs by 0.27% at this tilt, and with its square beyond. Below it, that is
+ * not worth the sharpness that resampling costs. */
 static const double LARGEST_UNLEVELLED_DEG = 2.001;
 
 /* The largest attenuation is stored as this. The ramp at most halves it, so halves (up to 65504) cannot
@@ -38,12 +38,16 @@ static void choose_redundancy(const struct ingredients *ingredients, const struc
     if (!is_truncated[0] && !is_truncated[1])
         return;
     const bool extends = ingredients->config->corrections.truncation;
-    observer_note(observer, NOTE_WARNING, "the projections are truncated: the sample reaches past the %s. %s",
+    observer_note(observer, NOTE_WARNING,
+                  "the projections are truncated: the sample reaches past the %s. %s%s",
                   is_truncated[0] && is_truncated[1] ? "first and the last column"
                   : is_truncated[0]                  ? "first column"
                                                      : "last column",
                   extends ? "Rows are extended smoothly, so values are approximate, most of all near the edge"
-                          : "With corrections.truncation off, expect a bright rim");
+                          : "With corrections.truncation off, expect a bright rim",
+                  is_truncated[0] && is_truncated[1]
+                      ? ". If the sample does fit, check projections.values and projections.flats"
+                      : "");
     /* Half the width that the detector would have if it were centred. */
     const int taper = (int)ceil(orbit->wide_fan_rad / pixel_rad - 0.5);
     for (int side = 0; side < 2 && extends; side++)
@@ -79,12 +83,20 @@ static double depth_at_axis(const struct pose *pose)
     return projector_map(&projector, (struct vector){0, 0, pose->source.z}).depth;
 }
 
+/* From the source to the detector within the source's plane. That is the distance in FDK's weight; a pitched
+ * detector's plane passes closer than that. */
+static double level_distance_mm(const struct pose *pose)
+{
+    const struct vector normal = vector_cross(pose->column, pose->row);
+    return fabs(vector_dot(pose_ray(pose, 0, 0), normal)) / hypot(normal.x, normal.y);
+}
+
 /* FDK's weight of a filtered sample, for a voxel on the axis. */
 static double weight_at_axis(const struct pose *pose, const struct orbit_view *view)
 {
     const double depth = depth_at_axis(pose);
     return view->share_rad * pose_radius_mm(pose) /
-           (pose_detector_distance_mm(pose) * vector_length(pose->column) * depth * depth);
+           (level_distance_mm(pose) * vector_length(pose->column) * depth * depth);
 }
 
 static struct view_weights weights_of(const struct pose *pose, double scale, double position_rad)

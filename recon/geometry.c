@@ -111,7 +111,7 @@ static bool pose_of_record(const struct geometry_config *geometry, const double 
         return REFUSE(
             error,
             "the matrix of view %d implies pixels of %.4g x %.4g mm, but geometry.pixel_mm is %.4g x %.4g; "
-            "the matrices must map mm to (column, row)",
+            "the matrices must map mm to (column, row), and be written row by row",
             view, pixel_mm[0], height_mm, pixel_mm[0], pixel_mm[1]);
     return true;
 }
