@@ -10,6 +10,9 @@
 /* Attenuation may exceed the surveyed views' by this factor before it is cut. Halves have room for it. */
 static const double ATTENUATION_HEADROOM = 256;
 
+/* A source drifts between the flats and the views, but not by this factor. */
+static const double BRIGHTEST_PLAUSIBLE_LEVEL = 1.5;
+
 static uint64_t pixel_count(const struct scan *scan)
 {
     return (uint64_t)scan->window.columns * (uint64_t)scan->window.rows;
@@ -137,6 +140,22 @@ static void apply_air_level(const struct scan *scan, double air_level, struct ca
         gains[i].inverse_flat = (float)(1 / air_level);
 }
 
+static void warn_of_levels(const struct survey *survey, bool is_intensity, const struct observer *observer)
+{
+    if (survey->lacks_air)
+        observer_note(
+            observer, NOTE_WARNING,
+            "projections.flats is \"auto\", but the sample leaves little or no air, so the level was taken "
+            "at the very edges; unless they see air, values will be too low. Give flats or the air level");
+    if (survey->brightest_level <= BRIGHTEST_PLAUSIBLE_LEVEL)
+        return;
+    observer_note(observer, NOTE_WARNING,
+                  "much of each view is %.4g times as bright as air should be, so values will be wrong; %s",
+                  survey->brightest_level,
+                  is_intensity ? "was projections.flats taken with the same exposure and scale?"
+                               : "projections.values is \"transmission\", which runs from 0 to 1");
+}
+
 bool calibration_measure(const struct projections_config *config, const struct scan *scan, struct pool *pool,
                          uint64_t memory_bytes, const struct observer *observer,
                          struct calibration *calibration, struct error *error)
@@ -181,6 +200,7 @@ bool calibration_measure(const struct projections_config *config, const struct s
                       "measured an air level of %.6g above the darks; give projections.flats to use another",
                       survey.air_level);
     }
+    warn_of_levels(&survey, is_intensity, observer);
     if (!calibration->row.takes_logarithm)
         calibration->row.attenuation_limit =
             (float)fmin(ATTENUATION_HEADROOM * survey.largest_magnitude, 1e30);

@@ -17,6 +17,10 @@ enum {
  * must be so in more than a stray block or two. */
 static const double EDGE_SHARE = 0.08, LEAST_EDGE_ATTENUATION = 0.03, LEAST_TRUNCATED_BLOCKS = 0.02;
 
+/* Air is level. From the edge to the outermost block's middle, a sample that fills the view gains twice this
+ * share of its contrast. */
+static const double SLOPE_SHARE = 0.02, LEAST_SLOPE_ATTENUATION = 0.003;
+
 /* Views are reduced to the means of blocks, which noise and bad pixels hardly move. */
 struct blocks {
     const struct survey_request *request;
@@ -25,6 +29,7 @@ struct blocks {
     char *images;
     double *means;    /* view, block row, block column */
     double *edges[2]; /* view, block row */
+    double *rims[2];  /* likewise, the outermost blocks */
     double magnitudes[SURVEY_VIEWS];
 };
 
@@ -75,10 +80,12 @@ static bool reduce_view(void *context, int index, int thread, struct error *erro
         for (int i = 0; i < blocks->across; i++)
             blocks->means[line * blocks->across + i] =
                 block_mean(calibration, samples, part_of(columns, blocks->across, i), band, magnitude);
-        for (int side = 0; side < 2; side++)
+        for (int side = 0; side < 2; side++) {
             blocks->edges[side][line] =
                 block_mean(calibration, samples,
                            (struct span){side ? columns - EDGE_COLUMNS : 0, EDGE_COLUMNS}, band, magnitude);
+            blocks->rims[side][line] = blocks->means[line * blocks->across + side * (blocks->across - 1)];
+        }
     }
     return true;
 }
@@ -114,13 +121,31 @@ static double attenuation_of_mean(const struct blocks *blocks, const struct surv
                : mean;
 }
 
+/* Whether nearly all the edges that pass for air grow darker inwards. */
+static bool edges_slope(const struct blocks *blocks, const struct survey *survey, double clear,
+                        double contrast)
+{
+    int bright = 0, sloping = 0;
+    for (int side = 0; side < 2; side++)
+        for (int line = 0; line < blocks->view_count * blocks->down; line++) {
+            const double edge = blocks->edges[side][line], rim = blocks->rims[side][line];
+            if (attenuation_of_mean(blocks, survey, edge) > clear)
+                continue;
+            bright++;
+            sloping += log(edge / rim) > fmax(SLOPE_SHARE * contrast, LEAST_SLOPE_ATTENUATION);
+        }
+    return sloping > 0.75 * bright;
+}
+
 static void conclude(struct blocks *blocks, struct survey *survey)
 {
     const bool takes_logarithm = blocks->request->calibration->row.takes_logarithm;
     const int lines = blocks->view_count * blocks->down;
     const size_t count = sort_numbers(blocks->means, (size_t)lines * (size_t)blocks->across);
-    *survey = (struct survey){.air_level =
-                                  blocks->request->finds_air_level ? air_level_of(blocks->means, count) : 1};
+    const double brightest = takes_logarithm ? air_level_of(blocks->means, count) : 0;
+    *survey = blocks->request->finds_air_level
+                  ? (struct survey){.air_level = brightest, .brightest_level = 1}
+                  : (struct survey){.air_level = 1, .brightest_level = brightest};
 
     const double typical = statistics_quantile(blocks->magnitudes, (size_t)blocks->view_count, 0.5);
     const double largest = blocks->magnitudes[blocks->view_count - 1];
@@ -129,8 +154,9 @@ static void conclude(struct blocks *blocks, struct survey *survey)
         return;
 
     const double densest = blocks->means[takes_logarithm ? count / 200 : count - 1 - count / 200];
-    const double threshold = fmax(EDGE_SHARE * attenuation_of_mean(blocks, survey, densest),
-                                  takes_logarithm ? LEAST_EDGE_ATTENUATION : 0);
+    const double contrast = attenuation_of_mean(blocks, survey, densest);
+    const double threshold = fmax(EDGE_SHARE * contrast, takes_logarithm ? LEAST_EDGE_ATTENUATION : 0);
+    survey->lacks_air = blocks->request->finds_air_level && edges_slope(blocks, survey, threshold, contrast);
     for (int side = 0; side < 2; side++) {
         int covered = 0;
         for (int line = 0; line < lines; line++)
@@ -138,23 +164,28 @@ static void conclude(struct blocks *blocks, struct survey *survey)
                        attenuation_of_mean(blocks, survey, blocks->edges[side][line]) > threshold;
         survey->is_truncated[side] = covered > LEAST_TRUNCATED_BLOCKS * lines;
     }
+    /* If there is any air, it is a strip narrower than a block. The two sides' edges lie back to back. */
+    if (survey->lacks_air)
+        survey->air_level = air_level_of(blocks->edges[0], sort_numbers(blocks->edges[0], 2 * (size_t)lines));
 }
 
 bool survey_views(const struct survey_request *request, struct pool *pool, struct survey *survey,
                   struct error *error)
 {
     const struct scan *scan = request->scan;
-    struct blocks blocks = {request, int_min(scan->view_count, SURVEY_VIEWS),
+    struct blocks blocks = {request, int_clamp(scan->view_count, 1, SURVEY_VIEWS),
                             int_clamp(scan->window.columns / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
                             .down = int_clamp(scan->window.rows / LEAST_BLOCK_PX, 1, MOST_BLOCKS)};
     const int at_once = int_min(request->images_at_once, blocks.view_count);
     const size_t lines = (size_t)blocks.view_count * (size_t)blocks.down;
     struct pages images = pages_allocate(size_times3(scan_row_bytes(scan), scan->window.rows, at_once));
     blocks.images = images.memory;
-    blocks.means = calloc(lines * ((size_t)blocks.across + 2), sizeof *blocks.means);
+    blocks.means = calloc(lines * ((size_t)blocks.across + 4), sizeof *blocks.means);
     bool ok = (blocks.images && blocks.means) || OUT_OF_MEMORY(error, "a look at the projections");
-    for (int side = 0; ok && side < 2; side++)
+    for (int side = 0; ok && side < 2; side++) {
         blocks.edges[side] = blocks.means + lines * (size_t)(blocks.across + side);
+        blocks.rims[side] = blocks.edges[side] + 2 * lines;
+    }
     for (; ok && blocks.first_view < blocks.view_count; blocks.first_view += at_once)
         ok = pool_run(pool, reduce_view, &blocks, int_min(at_once, blocks.view_count - blocks.first_view),
                       error);

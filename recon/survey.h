@@ -13,6 +13,8 @@ struct survey_request {
 
 struct survey {
     double air_level;         /* 1 unless asked for */
+    double brightest_level;   /* of the views, in units of the air level; 0 for attenuation */
+    bool lacks_air;           /* the air level that was asked for is probably the sample's thinnest part */
     double largest_magnitude; /* of a typical view's samples; positive */
     bool is_truncated[2];     /* at the first column; at the last */
 };
