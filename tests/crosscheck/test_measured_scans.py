@@ -30,7 +30,7 @@ def test_correlates_with_expected_slices(name, least_correlation, mode, shared, 
     assert mode in result.scan
     expected = core_of(tifffile.imread(scan / "expected-slices.tif"))
     found = core_of(result.volume[SLICES[name]])
-    for index, got, wanted in zip(SLICES[name], found, expected):
+    for index, got, wanted in zip(SLICES[name], found, expected, strict=True):
         assert figure(1 - np.corrcoef(got, wanted)[0, 1], f"slice {index}") <= 1 - least_correlation
     # Correlation is blind to scale.
     assert figure(abs(np.polyfit(expected.ravel(), found.ravel(), 1)[0] - 1), "scale") < 0.02

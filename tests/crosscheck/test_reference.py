@@ -34,8 +34,14 @@ CASES = {
     "magnification 20": (scanner(TURN, 50, 1000, 10.5), (64, 48), CUBE, 4, 4),
     "magnification 1000": (scanner(TURN, 1, 1000, 2), (64, 48), grid((41, 41, 23), 0.0028), 4, 4),
     "wide cone": (scanner(TURN, 30, 60, 1.2), (64, 64), CUBE, 4, 4),
-    "2000 x 4": (scanner(even_turn(120), 1, 1000, 0.2), (2000, 4), grid((91, 91, 2), (4e-3, 4e-3, 2e-4)), 4, 4),
-}  # fmt: skip
+    "2000 x 4": (
+        scanner(even_turn(120), 1, 1000, 0.2),
+        (2000, 4),
+        grid((91, 91, 2), (4e-3, 4e-3, 2e-4)),
+        4,
+        4,
+    ),
+}
 
 
 def field_radius_mm(geometry, columns):
