@@ -50,6 +50,8 @@ struct view_weights {
     /* The ray to (column, row) from the middle is ray[i][0] column + ray[i][1] row + ray[i][2], in the view's
      * frame: along the source's path, towards the axis, and up. */
     float ray[3][3];
+    /* A pitched detector's rows come closer to the source by this share for each unit of `up`. */
+    float lean;
     float scale;        /* 0 for an empty slot */
     float position_rad; /* from the start of a short scan */
 };

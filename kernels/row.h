@@ -118,7 +118,10 @@ PORTABLE float weighted_attenuation(const struct row_recipe *recipe, const struc
     const float inwards = view->ray[1][0] * u + view->ray[1][1] * v + view->ray[1][2];
     const float up = view->ray[2][0] * u + view->ray[2][1] * v + view->ray[2][2];
     const float cosine = inwards / sqrtf(along * along + inwards * inwards + up * up);
-    return attenuation * cosine * view->scale * redundancy_weight(recipe, view->position_rad, along, inwards);
+    /* The ramp answers in inverse proportion to a row's length, so a nearer row must weigh more. */
+    const float nearness = 1 / clamp_float(1 - up * view->lean, 0.1f, 10);
+    return attenuation * cosine * nearness * view->scale *
+           redundancy_weight(recipe, view->position_rad, along, inwards);
 }
 
 /* Element `index` of a padded row. The transform is circular, so the columns before the first are at its end.

@@ -110,6 +110,8 @@ static struct view_weights weights_of(const struct pose *pose, double scale, dou
         weights.ray[1][i] = (float)term.y;
         weights.ray[2][i] = (float)term.z;
     }
+    const struct vector normal = vector_cross(pose->column, pose->row);
+    weights.lean = (float)(normal.z * vector_length(terms[2]) / vector_dot(terms[2], normal));
     return weights;
 }
 
