@@ -36,6 +36,9 @@ bool output_sync(int descriptor, const char *path, struct error *error);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 
+/* Whether it lies on a file system that is held in the host's memory. */
+bool path_is_in_memory(const char *path);
+
 /* What follows the last slash. */
 const char *path_name(const char *path);
 

@@ -6,7 +6,6 @@
 #include "io/volume_format.h"
 
 #include <errno.h>
-#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/vfs.h>
@@ -68,7 +67,7 @@ static bool check_room(const struct result_place *place, uint64_t stale_bytes, s
               (statfs(folder, &disk) == 0 || FILE_ERROR(error, errno, "measure the free space in", folder));
     if (ok) {
         const uint64_t block_bytes = (uint64_t)(disk.f_frsize ? disk.f_frsize : disk.f_bsize);
-        space->is_memory = disk.f_type == TMPFS_MAGIC || (uint32_t)disk.f_type == RAMFS_MAGIC;
+        space->is_memory = path_is_in_memory(folder);
         /* A file system without a limit reports no blocks at all. */
         space->free_bytes =
             disk.f_blocks ? size_add(size_times(disk.f_bavail, block_bytes), stale_bytes) : INT64_MAX;

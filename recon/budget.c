@@ -61,12 +61,14 @@ static void fill_request(const struct job *job, struct plan_request *request)
         .host_held_bytes = table_bytes(job) + (job->recipe.gains ? pixels * sizeof *job->recipe.gains : 0),
         .read_scratch_bytes = one_row_bytes,
         .read_scratch_row_bytes = scan_scratch_bytes(scan, 2) - one_row_bytes,
-        .decodes_whole_images = scan->decodes_whole_images};
+        .decodes_whole_images = scan->decodes_whole_images,
+        .is_scan_in_memory = scan->is_in_memory};
     for (int i = 0; i < job->devices.count; i++) {
         const struct worker_device *entry = &job->devices.entries[i];
         request->workers[i] = (struct plan_worker){
             entry->backend, entry->info.limits,
-            size_min(cap_bytes(job->config.compute.device_memory_mb), device_free_bytes(&job->devices, i))};
+            size_min(cap_bytes(job->config.compute.device_memory_mb), device_free_bytes(&job->devices, i)),
+            device_set_first_sharer(&job->devices, i) != i};
     }
 }
 

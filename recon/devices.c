@@ -120,6 +120,14 @@ int device_set_sharers(const struct device_set *set, int index)
     return sharers;
 }
 
+int device_set_first_sharer(const struct device_set *set, int index)
+{
+    int first = 0;
+    while (set->entries[first].ordinal != set->entries[index].ordinal)
+        first++;
+    return first;
+}
+
 void device_set_close(struct device_set *set)
 {
     await_opener(set);

@@ -38,6 +38,9 @@ void device_set_drop(struct device_set *set, int index);
 /* How many workers, this one included, use the same device. */
 int device_set_sharers(const struct device_set *set, int index);
 
+/* The first of them, which stands for the device. */
+int device_set_first_sharer(const struct device_set *set, int index);
+
 void device_set_close(struct device_set *set);
 
 #endif

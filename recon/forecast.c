@@ -139,10 +139,7 @@ static bool try_device(void *context, int index, int thread, struct error *error
     const struct job *job = trial->job;
     const struct worker_device *entry = &job->devices.entries[index];
     const struct slab slab = trial_slab(job, entry->backend);
-    bool is_first = true;
-    for (int i = 0; i < index; i++)
-        is_first &= job->devices.entries[i].ordinal != entry->ordinal;
-    if (!is_first || !slab_has_work(&job->recipe, &slab))
+    if (device_set_first_sharer(&job->devices, index) != index || !slab_has_work(&job->recipe, &slab))
         return true;
 
     struct slab_report report;
@@ -221,26 +218,25 @@ static bool time_writing(const struct job *job, double *seconds, struct error *e
     return true;
 }
 
-/* The stages overlap, so the slowest sets the pace. Reading and writing share the threads, as does a CPU
- * worker. The last slab is written after all else, and nothing is written before the first is computed. */
+/* Reading and writing share the threads, as does a CPU worker. A GPU works beside them, but through small
+ * rings: the slower side sets the pace, and the closer the other comes, the more often each waits. The last
+ * slab is written after all else. */
 static void conclude(const struct job *job, struct forecast *forecast)
 {
     const struct plan *plan = &job->plan;
     const double slices = job->recipe.grid.size[2];
-    const double first_share = plan->slabs[0].slices.count / slices;
     const double last_share =
         plan->capacity.slab_buffers == 1 ? 1 : plan->slabs[plan->slab_count - 1].slices.count / slices;
+    const double last_seconds = last_share * forecast->write_seconds;
     bool computes_on_host = true;
     for (int i = 0; i < job->devices.count; i++)
         computes_on_host &= job->devices.entries[i].backend->uses_host_memory;
 
     const double files_seconds = forecast->read_seconds + forecast->write_seconds;
     const double device_seconds = fmax(forecast->compute_seconds, forecast->link_seconds);
-    const double paced_seconds =
-        computes_on_host
-            ? forecast->compute_seconds + forecast->link_seconds + files_seconds
-            : fmax(device_seconds + last_share * forecast->write_seconds,
-                   files_seconds + first_share * fmax(device_seconds - forecast->read_seconds, 0));
+    const double paced_seconds = computes_on_host
+                                     ? forecast->compute_seconds + forecast->link_seconds + files_seconds
+                                     : hypot(device_seconds, files_seconds - last_seconds) + last_seconds;
     forecast->total_seconds = forecast->start_seconds + paced_seconds;
     if (files_seconds > device_seconds)
         forecast->bottleneck = forecast->read_seconds > forecast->write_seconds ? "reading" : "writing";

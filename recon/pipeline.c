@@ -10,7 +10,7 @@ struct drain {
     const struct slice_sink *sink;
     struct ring ring;
     int next_buffer;
-    struct slab_report totals[MOST_WORKERS];
+    struct slab_report totals[MOST_WORKERS]; /* for each device */
     struct run_report *report;
 };
 
@@ -59,7 +59,7 @@ static void account(struct drain *drain, struct assignment assignment, const str
 {
     const struct job *job = drain->run->job;
     const struct slab *slab = &job->plan.slabs[assignment.slab];
-    struct slab_report *total = &drain->totals[assignment.worker];
+    struct slab_report *total = &drain->totals[device_set_first_sharer(&job->devices, assignment.worker)];
     struct run_report *report = drain->report;
     total->filter_seconds += slab_report->filter_seconds;
     total->backproject_seconds += slab_report->backproject_seconds;
@@ -120,6 +120,8 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     *report = (struct run_report){0};
     const int worker_count = job->devices.count, threads = pool_threads(job->pool);
     struct run run = {.job = job};
+    for (int i = 0; i < worker_count; i++)
+        pthread_mutex_init(&run.turns[i], NULL);
     struct drain drain = {&run, sink, .report = report};
     struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
     bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
@@ -144,6 +146,8 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     row_cache_destroy(run.cache);
     dispatch_destroy(run.dispatch);
     free(workers);
+    for (int i = 0; i < worker_count; i++)
+        pthread_mutex_destroy(&run.turns[i]);
     return ok;
 }
 

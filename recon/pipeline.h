@@ -18,7 +18,7 @@ struct slice_sink {
 /* Stages overlap, so their times add up to more than the whole. */
 struct run_report {
     double read_seconds, write_seconds;         /* the threads' busy time, divided by their number */
-    double filter_seconds, backproject_seconds; /* of the worker that spent the longest on each */
+    double filter_seconds, backproject_seconds; /* of the device that spent the longest on each */
     double longest_launch_seconds;
     double updates; /* computed voxels times views */
     uint64_t bytes_read, bad_pixels;

@@ -11,9 +11,10 @@ enum { LEANEST = 8 };
 /* Neighbouring slabs' bands overlap, so thinner slabs than this are worth some thrift to avoid. */
 enum { ENOUGH_SLICES = 32 };
 
-/* With memory to spare, a volume is still cut up, so that writing can start early. */
+/* With memory to spare, a volume is still cut up, so that writing can start early, and its last pieces
+ * shrink. But each piece opens every file again, and a small one leaves much of a large GPU idle. */
 enum { PIECES = 8, PIECES_PER_WORKER = 2 };
-static const uint64_t LEAST_PIECE_BYTES = 64 * MIB;
+static const uint64_t LEAST_PIECE_BYTES = 256 * MIB, LEAST_LAST_PIECE_BYTES = 128 * MIB;
 
 /* Smaller transfers spend their time on calls, and pinning larger rings costs more than it saves. */
 static const uint64_t TRANSFER_BYTES = 2 * MIB;
@@ -29,8 +30,12 @@ static struct cutting preferred_cutting(const struct plan_request *request)
     int height = divide_up(size, workers > 1 ? int_max(by_bytes, PIECES_PER_WORKER * workers) : by_bytes);
     if (height > THREAD_SLICES)
         height = int_min(round_up(height, THREAD_SLICES), size);
-    return (struct cutting){height, 0, by_bytes > 1 ? workers : 0,
-                            round_up(divide_up(height, 4), THREAD_SLICES)};
+    int devices = 0;
+    for (int i = 0; i < workers; i++)
+        devices += !request->workers[i].shares_device;
+    const int fewest =
+        size_count(LEAST_LAST_PIECE_BYTES, grid_slice_bytes(grid), divide_up(height, 4), height);
+    return (struct cutting){height, 0, devices, round_up(fewest, THREAD_SLICES)};
 }
 
 static int halved(int value, int thrift, int least)
@@ -193,7 +198,8 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
         return OUT_OF_MEMORY(error, "the plan");
     for (struct slab_walk walk = {0}; slab_walk_next(request->recipe, request->footprint, &cutting, &walk);)
         plan->slabs[walk.count - 1] = walk.slab;
-    size_cache(request, plan);
+    if (!request->is_scan_in_memory)
+        size_cache(request, plan);
     return true;
 }
 

@@ -11,6 +11,7 @@ struct plan_worker {
     const struct backend *backend;
     struct device_limits limits;
     uint64_t budget_bytes;
+    bool shares_device; /* with an earlier worker */
 };
 
 struct plan_request {
@@ -25,6 +26,7 @@ struct plan_request {
     /* One read allocates the first, and the second for each row. */
     uint64_t read_scratch_bytes, read_scratch_row_bytes;
     bool decodes_whole_images;
+    bool is_scan_in_memory; /* so a cache of rows would only be a second, costly copy */
 };
 
 /* A ring of equal buffers, each holding `items` views' bands or slices. */

@@ -1,5 +1,7 @@
 #include "recon/scan.h"
 
+#include "io/file.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -85,7 +87,9 @@ bool scan_open(const struct config *config, struct pool *pool, const struct obse
     scan->view_count = (list->count - 1) / scan->every + 1;
     scan->type = window_sample_type(&scan->window, &list->pages[0]);
     scan->decodes_whole_images = scan->window.is_transposed;
+    scan->is_in_memory = scan->window.is_whole_rows && path_is_in_memory(list->pages[0].path);
     for (int i = 0; i < list->count; i++) {
+        scan->is_in_memory &= list->pages[i].is_plain;
         scan->decodes_whole_images |=
             !list->pages[i].is_plain && 4 * (int64_t)list->pages[i].rows_per_decode > format->rows;
         scan->reader_scratch_bytes = size_max(scan->reader_scratch_bytes, list->pages[i].scratch_bytes);

@@ -13,6 +13,7 @@ struct scan {
     int view_count; /* after `every` */
     enum sample_type type;
     bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
+    bool is_in_memory;         /* the files lie in host memory already, and reading them is a plain copy */
     uint64_t reader_scratch_bytes;
 };
 

@@ -25,8 +25,8 @@ static int next_height(const struct cutting *cutting, int size, int first, int i
         return (int)((int64_t)size * (index + 1) / count) - first;
     }
     int height = cutting->most_slices;
-    if (cutting->tapering_workers > 0) {
-        const int share = round_up((size - first) / (2 * cutting->tapering_workers), THREAD_SLICES);
+    if (cutting->tapering_devices > 0) {
+        const int share = round_up((size - first) / (2 * cutting->tapering_devices), THREAD_SLICES);
         height = int_min(height, int_max(share, cutting->fewest_slices));
     }
     return int_min(height, size - first);

@@ -9,9 +9,9 @@ struct cutting {
     int most_slices;
     /* If positive, at least this many slabs, all of one height give or take a slice. */
     int even_slabs;
-    /* Otherwise, if positive, the last slabs shrink towards `fewest_slices`, so that this many workers finish
+    /* Otherwise, if positive, the last slabs shrink towards `fewest_slices`, so that this many devices finish
      * together and little is left to write when they do. */
-    int tapering_workers, fewest_slices;
+    int tapering_devices, fewest_slices;
 };
 
 /* Its counted_rows are all of its filtered rows. */

@@ -55,6 +55,18 @@ static int start_reading(struct worker *worker, struct ring_buffer *buffer, int 
     return slot + buffer->items.count;
 }
 
+static bool compute_batch(const struct worker *worker, struct span batch, struct error *error)
+{
+    const struct worker_device *entry = device_of(worker);
+    pthread_mutex_t *turn =
+        &worker->run->turns[device_set_first_sharer(&worker->run->job->devices, worker->index)];
+    pthread_mutex_lock(turn);
+    const bool ok = entry->backend->filter(entry->device, batch, error) &&
+                    entry->backend->backproject(entry->device, batch, error);
+    pthread_mutex_unlock(turn);
+    return ok;
+}
+
 enum outcome { OUTCOME_DONE, OUTCOME_DEVICE_FAILED, OUTCOME_RUN_FAILED };
 
 /* Streams every view of a slab through the ring to the device. Adds what it queues to *work. */
@@ -80,7 +92,7 @@ static enum outcome feed(struct worker *worker, const struct slab *slab, int64_t
         next_slot = start_reading(worker, buffer, next_slot);
         if (sent < span_end(batch))
             continue;
-        if (!backend->filter(device, batch, error) || !backend->backproject(device, batch, error))
+        if (!compute_batch(worker, batch, error))
             return OUTCOME_DEVICE_FAILED;
         const int64_t batch_work = (int64_t)batch.count * slab->computed_slices.count;
         *work += batch_work;

@@ -16,6 +16,8 @@ struct run {
     struct row_cache *cache;
     _Atomic int64_t queued_work; /* slots times computed slices */
     _Atomic int written_slices;
+    /* For each device. Workers that share one hand it whole batches, so that each stage's time is its own. */
+    pthread_mutex_t turns[MOST_WORKERS];
 };
 
 void run_show_progress(const struct run *run);

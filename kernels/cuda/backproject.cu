@@ -12,14 +12,10 @@
 namespace
 {
 
-#ifndef BX
-#define BX 16
-#define BY 16
-#define WX 8
-#define MINB 2
-#endif
-constexpr int BLOCK_X = BX, BLOCK_Y = BY, BLOCK_THREADS = BLOCK_X * BLOCK_Y;
-constexpr int WARP_X = WX, WARP_Y = 32 / WARP_X;
+// Three small blocks a multiprocessor leave each thread 168 registers. Keeping that many fetches in flight
+// gains more than further warps would.
+constexpr int BLOCK_X = 16, BLOCK_Y = 8, BLOCK_THREADS = BLOCK_X * BLOCK_Y, RESIDENT_BLOCKS = 3;
+constexpr int WARP_X = 8, WARP_Y = 32 / WARP_X;
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
 // a row to that on the whole detector, before the band's origin is taken off, makes the sample independent of
@@ -73,7 +69,7 @@ __device__ float turned_product(const float *row, float x, float y, int quarters
 }
 
 template <int Lanes, bool Folded>
-__global__ void __launch_bounds__(BLOCK_THREADS, MINB) backproject(const backproject_launch launch)
+__global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS) backproject(const backproject_launch launch)
 {
     constexpr int QUARTERS_PER_LANE = 4 / Lanes;
     const int2 first = first_voxel<Lanes>(launch), place = place_in_block();
@@ -113,11 +109,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, MINB) backproject(const backpro
 #pragma unroll
             for (int slice = 0; slice < THREAD_SLICES; slice++) {
                 const float z = first_z + slice;
-#ifdef UPRIGHT
-                const float inverse = __fdividef(1, depth_base);
-#else
                 const float inverse = __fdividef(1, __fmaf_rn(matrix.rows[2][2], z, depth_base));
-#endif
                 float u =
                     __fmaf_rn(__fmaf_rn(matrix.rows[0][2], z, column_base), inverse, launch.column_middle);
                 const float v = __fmaf_rn(__fmaf_rn(matrix.rows[1][2], z, row_base), inverse, row_middle);

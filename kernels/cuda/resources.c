@@ -83,8 +83,10 @@ uint64_t cuda_bytes_needed(const struct recipe *recipe, const struct capacity *c
 
 static bool create_queues(struct job_resources *job, struct error *error)
 {
+    /* Workers on one card queue behind each other here, rather than drive each other out of its caches. */
+    job->compute_stream = cudaStreamLegacy;
     cudaError_t status = cudaSuccess;
-    cudaStream_t *streams[] = {&job->upload_stream, &job->compute_stream, &job->download_stream};
+    cudaStream_t *streams[] = {&job->upload_stream, &job->download_stream};
     for (int i = 0; !status && i < COUNT_OF(streams); i++)
         status = cudaStreamCreateWithFlags(streams[i], cudaStreamNonBlocking);
     /* These waits are long, and spinning through them would take a core from reading and writing. */
@@ -190,7 +192,7 @@ void cuda_release(struct device *device)
     for (int i = 0; i < MOST_SLAB_BUFFERS; i++)
         destroy_event(job->slab_finished[i]);
     for (int i = 0; i < COUNT_OF(streams); i++)
-        if (streams[i])
+        if (streams[i] && streams[i] != cudaStreamLegacy)
             cudaStreamDestroy(streams[i]);
     *job = (struct job_resources){0};
 }
