@@ -12,10 +12,12 @@
 namespace
 {
 
-// Three small blocks a multiprocessor leave each thread 168 registers. Keeping that many fetches in flight
-// gains more than further warps would.
-constexpr int BLOCK_X = 16, BLOCK_Y = 8, BLOCK_THREADS = BLOCK_X * BLOCK_Y, RESIDENT_BLOCKS = 3;
-constexpr int WARP_X = 8, WARP_Y = 32 / WARP_X;
+constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
+
+// With four lanes, three small blocks a multiprocessor leave each thread 168 registers, and the fetches that
+// those keep in flight gain more than further warps would. With fewer, a larger block shares more texels.
+template <int Lanes> constexpr int BLOCK_Y = Lanes == 4 ? 8 : 16;
+template <int Lanes> constexpr int RESIDENT_BLOCKS = Lanes == 4 ? 3 : 2;
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
 // a row to that on the whole detector, before the band's origin is taken off, makes the sample independent of
@@ -69,12 +71,13 @@ __device__ float turned_product(const float *row, float x, float y, int quarters
 }
 
 template <int Lanes, bool Folded>
-__global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS) backproject(const backproject_launch launch)
+__global__ void __launch_bounds__(BLOCK_X *BLOCK_Y<Lanes>, RESIDENT_BLOCKS<Lanes>)
+    backproject(const backproject_launch launch)
 {
     constexpr int QUARTERS_PER_LANE = 4 / Lanes;
     const int2 first = first_voxel<Lanes>(launch), place = place_in_block();
     const int2 voxel =
-        make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * BLOCK_Y + place.y);
+        make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * BLOCK_Y<Lanes> + place.y);
     if (voxel.y >= launch.size_y)
         return;
     const span inside = launch.mask_lines[voxel.y];
@@ -145,13 +148,13 @@ template <int Lanes> cudaError_t run(const backproject_launch *launch, cudaStrea
 {
     const int2 first = first_voxel<Lanes>(*launch);
     const dim3 grid(divide_up(launch->size_x - first.x, BLOCK_X),
-                    divide_up(launch->size_y - first.y, BLOCK_Y),
+                    divide_up(launch->size_y - first.y, BLOCK_Y<Lanes>),
                     divide_up(launch->slice_count, THREAD_SLICES));
     void (*kernel)(backproject_launch) =
         launch->folds > 1 ? backproject<Lanes, true> : backproject<Lanes, false>;
     void *arguments[] = {const_cast<backproject_launch *>(launch)};
-    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_THREADS), arguments, 0,
-                            stream);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * BLOCK_Y<Lanes>),
+                            arguments, 0, stream);
 }
 
 } // namespace
