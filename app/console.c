@@ -30,6 +30,12 @@ int console_stop_signal(void)
     return stop_signal;
 }
 
+static const char *stop_signal_name(void)
+{
+    const int number = stop_signal;
+    return number == SIGINT ? "SIGINT" : number == SIGHUP ? "SIGHUP" : "SIGTERM";
+}
+
 static bool wants_stop(void *context)
 {
     (void)context;
@@ -132,6 +138,10 @@ void console_open(struct console *console, const struct options *options, double
               &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART | (int)SA_RESETHAND},
               NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
+    /* A dropped login must not leave a partial volume to fill the disk, but under nohup the run goes on. */
+    struct sigaction inherited;
+    if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
     /* A file-size limit or a closed pipe then gives an error that can be reported and cleaned up after. */
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
@@ -204,8 +214,7 @@ void console_report_error(struct console *console, const struct error *error)
 {
     char message[sizeof error->message];
     if (error->kind == ERROR_STOPPED)
-        snprintf(message, sizeof message, "stopped by %s; nothing of this run was kept",
-                 stop_signal == SIGINT ? "SIGINT" : "SIGTERM");
+        snprintf(message, sizeof message, "stopped by %s; nothing of this run was kept", stop_signal_name());
     else
         memcpy(message, error->message, sizeof message);
     write_line(console, stderr, "error: ", message);

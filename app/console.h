@@ -20,7 +20,7 @@ struct console {
     double activity_start_seconds, last_shown_seconds, last_shown_fraction;
 };
 
-/* Also catches SIGINT and SIGTERM, after which the observer wants to stop. */
+/* Also catches SIGINT, SIGTERM and SIGHUP, after which the observer wants to stop. */
 void console_open(struct console *console, const struct options *options, double start_seconds);
 void console_close(struct console *console);
 
