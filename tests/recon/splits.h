@@ -2,8 +2,7 @@
 #ifndef FDK_TESTS_RECON_SPLITS_H
 #define FDK_TESTS_RECON_SPLITS_H
 
-/* `device` is an entry of compute.devices, as JSON. `views` is a multiple of 4. Returns how many tests
- * failed. */
-int run_split_tests(const char *device, int views);
+/* The device is an entry of compute.devices; the views are a multiple of 4. Returns the failures. */
+int run_split_tests(const char *device_json, int view_count);
 
 #endif

@@ -78,6 +78,11 @@ struct trial *trial_prepare(const char *format, ...)
     struct error error;
     require(job_prepare(&trial->config, &trial->observer, &trial->job, &error), "%s: %s", settings,
             error.message);
+    /* Rows are cached as for a disk, also where the scratch folder lies in memory. */
+    if (trial->job.scan.is_in_memory) {
+        trial->job.scan.is_in_memory = false;
+        assert_ok(job_plan(&trial->job, &error), &error);
+    }
     return trial;
 }
 

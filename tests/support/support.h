@@ -14,6 +14,13 @@
 /* The exit status that tells CTest a program could not run. */
 enum { EXIT_SKIPPED = 77 };
 
+/* A sanitiser's own memory spoils any measure of the program's. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { CAN_MEASURE_MEMORY = false };
+#else
+enum { CAN_MEASURE_MEMORY = true };
+#endif
+
 /* A test listed with this runs with a new, empty working directory, which is removed afterwards. */
 #define scratch_test(test) cmocka_unit_test_setup_teardown(test, enter_scratch_folder, leave_scratch_folder)
 int enter_scratch_folder(void **state);

@@ -1,0 +1,338 @@
+/* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a table that
+ * fails on cue. */
+#include "tests/recon/trial.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define SMALL_SCAN                                                                                           \
+    "simulation.detector=[40,40] geometry.pixel_mm=1.6 volume.size=[24,24,28] volume.voxel_mm=1 "            \
+    "projections.count=80 compute.threads=3"
+
+enum { SLICES = 28, SLABS = 7, HANG_SECONDS = 120 };
+
+enum call {
+    CALL_NONE,
+    CALL_ALLOCATE,
+    CALL_BEGIN,
+    CALL_UPLOAD,
+    CALL_FILTER,
+    CALL_BACKPROJECT,
+    CALL_END,
+    CALL_AWAIT,
+    CALL_DOWNLOAD,
+    CALL_KINDS
+};
+
+struct fault {
+    enum call call;
+    int occasion;    /* from 1 */
+    bool is_lasting; /* every later call fails too, as on a card that has fallen off the bus */
+};
+
+struct actor {
+    const struct device *device;
+    struct fault fault;
+    bool has_failed, is_allocated;
+    int calls[CALL_KINDS];
+    /* It starts no slab before so many faults have struck and slabs have ended, so that it cannot outrun a
+     * cue. */
+    int awaited_faults, awaited_slabs;
+};
+
+/* A table of functions has no context. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct backend backend;
+    struct actor actors[4];
+    int faults, ended_slabs;
+    size_t slice_bytes;
+} stage = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+
+static struct actor *actor_of(const struct device *device)
+{
+    struct actor *actor = stage.actors;
+    while (actor->device != device)
+        actor++;
+    return actor;
+}
+
+static bool survives(const struct device *device, enum call call, struct error *error)
+{
+    struct actor *actor = actor_of(device);
+    pthread_mutex_lock(&stage.lock);
+    while (call == CALL_BEGIN &&
+           (stage.faults < actor->awaited_faults || stage.ended_slabs < actor->awaited_slabs))
+        pthread_cond_wait(&stage.changed, &stage.lock);
+    const bool strikes = ++actor->calls[call] == actor->fault.occasion && call == actor->fault.call;
+    actor->has_failed |= strikes;
+    stage.faults += strikes;
+    stage.ended_slabs += call == CALL_END;
+    const bool fails = strikes || (actor->has_failed && actor->fault.is_lasting);
+    pthread_cond_broadcast(&stage.changed);
+    pthread_mutex_unlock(&stage.lock);
+    return !fails || FAIL(error, "staged fault");
+}
+
+/* Memory runs out after some of it has been taken. */
+static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
+                     const struct device_limits *limits, struct pool *pool, struct error *error)
+{
+    actor_of(device)->is_allocated = true;
+    return backend_cpu()->allocate(device, recipe, capacity, limits, pool, error) &&
+           survives(device, CALL_ALLOCATE, error);
+}
+
+static void release(struct device *device)
+{
+    actor_of(device)->is_allocated = false;
+    backend_cpu()->release(device);
+}
+
+static bool begin_slab(struct device *device, int buffer, const struct slab *slab, struct error *error)
+{
+    return survives(device, CALL_BEGIN, error) && backend_cpu()->begin_slab(device, buffer, slab, error);
+}
+
+static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
+{
+    return survives(device, CALL_UPLOAD, error) && backend_cpu()->upload(device, positions, samples, error);
+}
+
+static bool filter(struct device *device, struct span slots, struct error *error)
+{
+    return survives(device, CALL_FILTER, error) && backend_cpu()->filter(device, slots, error);
+}
+
+static bool backproject(struct device *device, struct span slots, struct error *error)
+{
+    return survives(device, CALL_BACKPROJECT, error) && backend_cpu()->backproject(device, slots, error);
+}
+
+static bool end_slab(struct device *device, struct error *error)
+{
+    return survives(device, CALL_END, error) && backend_cpu()->end_slab(device, error);
+}
+
+static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
+{
+    return survives(device, CALL_AWAIT, error) && backend_cpu()->await_slab(device, buffer, report, error);
+}
+
+/* A copy that fails leaves rubbish behind. */
+static bool download(struct device *device, int buffer, struct span slices, float *voxels,
+                     struct error *error)
+{
+    memset(voxels, 0x55, stage.slice_bytes * (size_t)slices.count);
+    return survives(device, CALL_DOWNLOAD, error) &&
+           backend_cpu()->download(device, buffer, slices, voxels, error);
+}
+
+static struct trial *prepare_staged(int workers)
+{
+    struct trial *trial =
+        trial_prepare("%s compute.slabs=%d", workers_setting("\"cpu\"", workers).text, SLABS);
+    struct backend *backend = &stage.backend;
+    *backend = *backend_cpu();
+    backend->allocate = allocate;
+    backend->release = release;
+    backend->begin_slab = begin_slab;
+    backend->upload = upload;
+    backend->filter = filter;
+    backend->backproject = backproject;
+    backend->end_slab = end_slab;
+    backend->await_slab = await_slab;
+    backend->download = download;
+    stage.faults = stage.ended_slabs = 0;
+    stage.slice_bytes = grid_slice_bytes(&trial->job.recipe.grid);
+    memset(stage.actors, 0, sizeof stage.actors);
+    for (int i = 0; i < workers; i++) {
+        stage.actors[i].device = trial->job.devices.entries[i].device;
+        trial->job.devices.entries[i].backend = backend;
+    }
+    return trial;
+}
+
+static void finish_staged(struct trial *trial)
+{
+    for (int i = 0; i < COUNT_OF(stage.actors); i++)
+        require(!stage.actors[i].is_allocated, "worker %d kept its memory", i + 1);
+    trial_free(trial);
+}
+
+static struct trial *reconstruct_unharmed(void)
+{
+    trial_simulate(SMALL_SCAN);
+    return trial_run(trial_prepare("compute.devices=cpu"));
+}
+
+static int count_of(const char *text, const char *words)
+{
+    int count = 0;
+    for (; (text = strstr(text, words)); text++)
+        count++;
+    return count;
+}
+
+/* The last of the workers is sound. */
+static void lose_all_but_one(const struct trial *wanted, int workers, struct fault fault)
+{
+    char description[96] = "";
+    text_append(description, sizeof description, "%d workers, call %d failing on occasion %d", workers,
+                fault.call, fault.occasion);
+    struct trial *trial = prepare_staged(workers);
+    for (int i = 0; i < workers - 1; i++)
+        stage.actors[i].fault = fault;
+    stage.actors[workers - 1].awaited_faults = workers - 1;
+    assert_same_bits(trial_run(trial), wanted, description);
+    require(count_of(trial->warnings, "the others take its slabs: staged fault") == workers - 1,
+            "%s warned: %s", description, trial->warnings);
+    int slices = 0;
+    for (int i = 0; i < workers; i++)
+        slices += trial->report.worker_slices[i];
+    assert_int_equal(slices, SLICES);
+    assert_near(trial->report.updates, wanted->report.updates, 0);
+    finish_staged(trial);
+}
+
+static void test_others_take_over_from_a_worker_that_fails(void **state)
+{
+    (void)state;
+    struct trial *wanted = reconstruct_unharmed();
+    for (enum call call = CALL_ALLOCATE; call < CALL_KINDS; call++) {
+        for (int occasion = 1; occasion <= (call == CALL_ALLOCATE ? 1 : 4); occasion++) {
+            lose_all_but_one(wanted, 2, (struct fault){call, occasion, false});
+            lose_all_but_one(wanted, 2, (struct fault){call, occasion, true});
+        }
+        /* Each of them may sit on two slabs. */
+        lose_all_but_one(wanted, 3, (struct fault){call, 1, true});
+    }
+    trial_free(wanted);
+}
+
+static void test_the_run_fails_when_no_worker_is_left(void **state)
+{
+    (void)state;
+    trial_simulate(SMALL_SCAN);
+    for (enum call call = CALL_ALLOCATE; call < CALL_KINDS; call++)
+        for (int workers = 1; workers <= 3; workers++) {
+            struct trial *trial = prepare_staged(workers);
+            for (int i = 0; i < workers; i++)
+                stage.actors[i].fault = (struct fault){call, call == CALL_ALLOCATE ? 1 : 2, true};
+            struct error error;
+            assert_error(pipeline_write_volume(&trial->job, &trial->report, &error), &error, ERROR_FAILED,
+                         "cpu: staged fault");
+            assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
+            finish_staged(trial);
+        }
+}
+
+static void test_a_slow_worker_gets_less_to_do(void **state)
+{
+    (void)state;
+    struct trial *wanted = reconstruct_unharmed(), *trial = prepare_staged(2);
+    stage.actors[0].awaited_slabs = SLABS - 1;
+    assert_same_bits(trial_run(trial), wanted, "a slow worker");
+    assert_true(trial->report.worker_slices[1] >= SLICES - SLICES / SLABS);
+    assert_string_equal(trial->warnings, "");
+    finish_staged(trial);
+    trial_free(wanted);
+}
+
+static void test_cards_with_unequal_memory(void **state)
+{
+    (void)state;
+    struct trial *wanted = reconstruct_unharmed(), *trial = prepare_staged(3);
+    const uint64_t free_bytes[3] = {1024 * MIB, 1024, wanted->job.plan.memory.device_bytes[0] / 2};
+    stage.backend.uses_host_memory = false;
+    trial->job.devices.gpu_count = 3;
+    for (int i = 0; i < 3; i++) {
+        trial->job.devices.entries[i].ordinal = i;
+        trial->job.devices.entries[i].info.free_bytes = free_bytes[i];
+    }
+    trial->job.config.compute.slabs = 0;
+    struct error error;
+    assert_ok(job_plan(&trial->job, &error), &error);
+    assert_int_equal(trial->job.devices.count, 2);
+    assert_int_equal(count_of(trial->warnings, "left out"), 1);
+    assert_true(trial->job.plan.memory.device_bytes[1] <= free_bytes[2]);
+    assert_same_bits(trial_run(trial), wanted, "unequal cards");
+
+    trial->job.devices.entries[0].info.free_bytes = trial->job.devices.entries[1].info.free_bytes = 1024;
+    assert_error(job_plan(&trial->job, &error), &error, ERROR_FAILED, "one slice at a time needs");
+    finish_staged(trial);
+    trial_free(wanted);
+}
+
+static bool write_all_but_one(void *bad_slice, struct span slices, const float *voxels, struct error *error)
+{
+    (void)voxels;
+    return !span_holds(slices, *(const int *)bad_slice) || FAIL(error, "the disk is full");
+}
+
+static void test_a_failed_write_ends_the_run_and_blames_no_worker(void **state)
+{
+    (void)state;
+    trial_simulate(SMALL_SCAN);
+    for (int slice = 0; slice < SLICES; slice += 9) {
+        struct trial *trial = prepare_staged(2);
+        struct error error;
+        assert_error(pipeline_run(&trial->job, &(struct slice_sink){write_all_but_one, &slice},
+                                  &trial->report, &error),
+                     &error, ERROR_FAILED, "the disk is full");
+        assert_string_equal(trial->warnings, "");
+        finish_staged(trial);
+    }
+}
+
+static void test_a_file_that_shrinks_ends_the_run_and_blames_no_worker(void **state)
+{
+    (void)state;
+    trial_simulate(SMALL_SCAN);
+    struct trial *trial = prepare_staged(2);
+    assert_int_equal(truncate("views.tif", 100000), 0);
+    struct error error;
+    assert_false(pipeline_write_volume(&trial->job, &trial->report, &error));
+    assert_non_null(strstr(error.message, "views.tif"));
+    assert_string_equal(trial->warnings, "");
+    assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
+    finish_staged(trial);
+}
+
+static bool has_ended_a_slab(void *context)
+{
+    (void)context;
+    pthread_mutex_lock(&stage.lock);
+    const bool has_ended = stage.ended_slabs > 0;
+    pthread_mutex_unlock(&stage.lock);
+    return has_ended;
+}
+
+static void test_a_stop_leaves_the_remaining_slabs_undone(void **state)
+{
+    (void)state;
+    trial_simulate(SMALL_SCAN);
+    struct trial *trial = prepare_staged(2);
+    trial->observer.wants_stop = has_ended_a_slab;
+    struct error error;
+    assert_false(trial_try_run(trial, &error));
+    assert_int_equal(error.kind, ERROR_STOPPED);
+    assert_in_range(stage.ended_slabs, 1, SLABS - 1);
+    finish_staged(trial);
+}
+
+int main(void)
+{
+    alarm(HANG_SECONDS);
+    const struct CMUnitTest tests[] = {
+        scratch_test(test_others_take_over_from_a_worker_that_fails),
+        scratch_test(test_the_run_fails_when_no_worker_is_left),
+        scratch_test(test_a_slow_worker_gets_less_to_do),
+        scratch_test(test_cards_with_unequal_memory),
+        scratch_test(test_a_failed_write_ends_the_run_and_blames_no_worker),
+        scratch_test(test_a_file_that_shrinks_ends_the_run_and_blames_no_worker),
+        scratch_test(test_a_stop_leaves_the_remaining_slabs_undone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,277 @@
+/* What every plan must keep to, whatever its tuning, on random jobs, budgets and device limits. */
+#include "kernels/tiling.h"
+#include "recon/plan.h"
+#include "tests/support/paper_job.h"
+#include "tests/support/support.h"
+
+enum { CASES = 400 };
+
+static const struct device_limits ROOMY_CARD = {32768, 32768, 2048, 65535, UINT64_MAX};
+
+/* One at a time, since C does not fix the order within an initialiser. */
+static struct paper_scan random_scan(uint64_t *seed)
+{
+    struct paper_scan scan = {.type = SAMPLE_UINT16, .uniform_gain = {0, 1}};
+    scan.columns = random_whole(seed, 24, 300);
+    scan.rows = random_whole(seed, 8, 300);
+    scan.views = 4 * random_whole(seed, 3, 40) + random_whole(seed, 0, 3) / 3;
+    scan.step_deg = (random_whole(seed, 0, 3) ? 360.0 : -250.0) / scan.views;
+    scan.most_lanes = 1 << random_whole(seed, 0, 2);
+    scan.is_unmasked = random_whole(seed, 0, 2) == 0;
+
+    struct scanner *scanner = &scan.scanner;
+    scanner->pixel_mm[0] = scanner->pixel_mm[1] = 1;
+    scanner->source_to_detector_mm = int_max(scan.columns, scan.rows) * random_between(seed, 1.2, 6);
+    scanner->source_to_axis_mm = scanner->source_to_detector_mm / 2;
+    scanner->axis_offset_px = scan.columns * random_between(seed, -0.2, 0.2);
+    scanner->row_offset_px = scan.rows * random_between(seed, -0.2, 0.2);
+    scanner->axis_tilt_deg = random_between(seed, -5, 5);
+    scanner->detector_yaw_deg = random_between(seed, -5, 5);
+    scanner->detector_pitch_deg = random_between(seed, -10, 10);
+
+    struct grid *grid = &scan.grid;
+    grid->size[0] = grid->size[1] = random_whole(seed, 8, 2500);
+    grid->size[2] = random_whole(seed, 1, 400);
+    grid->voxel_mm[0] = grid->voxel_mm[1] = scan.columns * random_between(seed, 0.2, 0.6) / grid->size[0];
+    grid->voxel_mm[2] = scan.rows * random_between(seed, 0.05, 0.8) / fmax(grid->size[2], 8);
+    grid->center_mm[0] = random_whole(seed, 0, 3) ? 0 : 0.05 * scan.columns;
+    grid->center_mm[2] = scan.rows * random_between(seed, -0.05, 0.05);
+    return scan;
+}
+
+static struct plan_request request_for(const struct paper_job *job, int workers)
+{
+    struct plan_request request = {&job->recipe, &job->footprint, .worker_count = workers, .threads = 4,
+                                   .host_budget_bytes = 1 << 30};
+    for (int i = 0; i < workers; i++)
+        request.workers[i] = (struct plan_worker){backend_cpu(), ROOMY_CARD, .budget_bytes = 1 << 30};
+    return request;
+}
+
+/* A quarter of the budgets are exactly the least. */
+static uint64_t random_budget(uint64_t *seed, uint64_t least_bytes)
+{
+    return size_max(least_bytes, (uint64_t)((double)least_bytes * exp2(random_between(seed, -3, 9))));
+}
+
+/* Returns false if a card's limits rule the job out. Sizing a GPU's buffers needs CUDA, but no card. */
+static bool randomise_request(uint64_t *seed, struct plan_request *request)
+{
+    request->threads = random_whole(seed, 1, 32);
+    request->even_slabs = random_whole(seed, 0, 3) ? 0 : random_whole(seed, 1, 50);
+    request->host_held_bytes = (uint64_t)random_whole(seed, 0, 1 << 20);
+    request->read_scratch_bytes = (uint64_t)random_whole(seed, 0, 1 << 16);
+    request->read_scratch_row_bytes = (uint64_t)random_whole(seed, 0, 1000);
+    request->decodes_whole_images = random_whole(seed, 0, 1);
+    request->is_scan_in_memory = random_whole(seed, 0, 3) == 0;
+    for (int i = 0; i < request->worker_count; i++) {
+        struct plan_worker *worker = &request->workers[i];
+        worker->shares_device = i > 0 && random_whole(seed, 0, 1);
+        if (random_whole(seed, 0, 1) && backend_cuda()->bytes_needed)
+            worker->backend = backend_cuda();
+        if (random_whole(seed, 0, 1)) {
+            worker->limits.texture_columns = random_whole(seed, 60, 400);
+            worker->limits.texture_rows = random_whole(seed, 40, 300);
+            worker->limits.texture_layers = random_whole(seed, 16, 64);
+        }
+    }
+    const struct memory_use least = plan_least_memory(request);
+    request->host_budget_bytes = random_budget(seed, least.host_bytes);
+    for (int i = 0; i < request->worker_count; i++) {
+        if (least.device_bytes[i] == SIZE_OVERFLOW)
+            return false;
+        request->workers[i].budget_bytes = random_budget(seed, least.device_bytes[i]);
+    }
+    return true;
+}
+
+static void check_slabs(const struct plan_request *request, const struct plan *plan)
+{
+    const int slices = request->recipe->grid.size[2];
+    int next_slice = 0, counted_rows = 0;
+    struct span filtered_rows = {0, 0};
+    for (int i = 0; i < plan->slab_count; i++) {
+        const struct slab *slab = &plan->slabs[i];
+        assert_int_equal(slab->slices.first, next_slice);
+        assert_in_range(slab->slices.count, 1, plan->capacity.slices);
+        assert_in_range(slab->raw_rows.count, 0, plan->capacity.raw_rows);
+        assert_in_range(slab->filtered_rows.count, 0, plan->capacity.filtered_rows);
+        assert_int_equal(span_overlap(slab->raw_rows, plan->raw_rows).count, slab->raw_rows.count);
+        next_slice += slab->slices.count;
+        counted_rows += slab->counted_rows.count;
+        filtered_rows = span_hull(filtered_rows, slab->filtered_rows);
+    }
+    assert_int_equal(next_slice, slices);
+    assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= request->recipe->row.rows);
+    assert_in_range(counted_rows, 1, filtered_rows.count);
+    assert_true(plan->slab_count >= int_min(request->even_slabs, slices));
+}
+
+static void check_row(struct span band, int row, int rows)
+{
+    require(row < 0 || row >= rows || span_holds(band, row), "row %d is not among %d to %d", row, band.first,
+            span_end(band) - 1);
+}
+
+/* Interpolation takes the rows on either side of a voxel's image. A levelled row draws on the image's rows
+ * all the way across. */
+static void check_voxel(const struct recipe *recipe, const struct slab *slab, struct detector_point hit)
+{
+    const struct row_recipe *row = &recipe->row;
+    const int rows = recipe_filtered_rows(recipe);
+    const int upper = (int)floor(hit.row_px - row->row_slope * hit.column_px + (rows - 1) / 2.0);
+    for (int filtered = int_max(upper, 0); filtered <= upper + 1 && filtered < rows; filtered++) {
+        check_row(slab->filtered_rows, filtered, rows);
+        for (int side = -1; side <= 1; side += 2) {
+            const double raw = filtered - row->extra_rows + side * row->row_slope * (row->columns - 1) / 2.0;
+            check_row(slab->raw_rows, (int)floor(raw), row->rows);
+            check_row(slab->raw_rows, (int)ceil(raw), row->rows);
+        }
+    }
+}
+
+/* The extremes lie on the rim of a slab's first and last slice. */
+static void check_rows(uint64_t *seed, const struct paper_job *job, const struct slab *slab)
+{
+    const struct grid *grid = &job->recipe.grid;
+    const struct span slices = span_overlap(slab->slices, job->recipe.mask.slices);
+    assert_int_equal(slab->computed_slices.count, slices.count);
+    for (int i = 0; i < 200 && slices.count > 0; i++) {
+        const int y = random_whole(seed, 0, grid->size[1] - 1);
+        const struct span line = job->recipe.mask.lines[y];
+        const struct vector voxel = {grid_position_mm(grid, 0, i & 1 ? line.first : span_end(line) - 1),
+                                     grid_position_mm(grid, 1, y),
+                                     grid_position_mm(grid, 2, i & 2 ? slices.first : span_end(slices) - 1)};
+        const struct projector projector =
+            pose_projector(&job->poses[random_whole(seed, 0, job->orbit.view_count - 1)]);
+        if (line.count > 0)
+            check_voxel(&job->recipe, slab, projector_map(&projector, voxel));
+    }
+}
+
+static void check_texture(const struct plan_request *request, const struct plan *plan,
+                          const struct device_limits *limits)
+{
+    const struct recipe *recipe = request->recipe;
+    const struct texture_shape shape = texture_shape_of(recipe, &plan->capacity, limits);
+    assert_in_range(shape.columns, 1, limits->texture_columns);
+    assert_in_range(shape.rows, plan->capacity.filtered_rows, limits->texture_rows);
+    assert_in_range(shape.layers, plan->capacity.batch_slots / recipe->layout.lanes, limits->texture_layers);
+}
+
+/* Adds up the buffers that the plan asks for, rather than trust its own sum. */
+static void check_memory(const struct plan_request *request, const struct plan *plan)
+{
+    const struct recipe *recipe = request->recipe;
+    const uint64_t row_bytes = recipe_raw_row_bytes(recipe), slice_bytes = grid_slice_bytes(&recipe->grid);
+    assert_true(plan->capacity.batch_slots > 0 && plan->capacity.batch_slots % SLOT_MULTIPLE == 0);
+    assert_in_range(plan->capacity.slab_buffers, 1, MOST_SLAB_BUFFERS);
+    assert_true(plan->upload.buffers > 0 && plan->upload.items > 0 && plan->download.buffers > 0 &&
+                plan->download.items > 0);
+    assert_true(plan->upload.buffer_bytes >= row_bytes * plan->capacity.raw_rows * plan->upload.items);
+    assert_true(plan->download.buffer_bytes >= slice_bytes * plan->download.items);
+
+    uint64_t host_bytes = request->host_held_bytes + request->read_scratch_bytes +
+                          plan->download.buffer_bytes * plan->download.buffers +
+                          row_bytes * plan->cached_rows * recipe->layout.view_count;
+    for (int i = 0; i < request->worker_count; i++) {
+        const struct plan_worker *worker = &request->workers[i];
+        const uint64_t bytes = worker->backend->bytes_needed(recipe, &plan->capacity, &worker->limits);
+        assert_in_range(bytes, slice_bytes * plan->capacity.slices * plan->capacity.slab_buffers,
+                        worker->budget_bytes);
+        assert_int_equal(plan->memory.device_bytes[i], bytes);
+        host_bytes += plan->upload.buffer_bytes * plan->upload.buffers;
+        if (worker->backend->uses_host_memory)
+            host_bytes += bytes;
+        else
+            check_texture(request, plan, &worker->limits);
+    }
+    assert_in_range(plan->memory.host_bytes, host_bytes, request->host_budget_bytes);
+}
+
+static void test_random_plans(void **state)
+{
+    (void)state;
+    int split_count = 0, whole_count = 0, cached_count = 0;
+    for (int i = 0; i < CASES; i++) {
+        uint64_t seed = 0x9E3779B97F4A7C15U * (uint64_t)i;
+        const struct paper_scan scan = random_scan(&seed);
+        struct paper_job job = paper_job_create(&scan);
+        struct plan_request request = request_for(&job, random_whole(&seed, 1, 4));
+        const bool is_possible = randomise_request(&seed, &request);
+        struct plan plan = {0};
+        struct error error = {0};
+        require(plan_make(&request, &plan, &error) == is_possible, "case %d: %s", i,
+                is_possible ? error.message : "a card's limits were passed over");
+        if (is_possible) {
+            check_slabs(&request, &plan);
+            check_memory(&request, &plan);
+            for (int slab = 0; slab < plan.slab_count; slab++)
+                check_rows(&seed, &job, &plan.slabs[slab]);
+        }
+        split_count += plan.slab_count > 1;
+        whole_count += plan.slab_count == 1;
+        cached_count += plan.cached_rows > 0;
+        plan_free(&plan);
+        paper_job_free(&job);
+    }
+    require(split_count > CASES / 2 && whole_count > 0 && cached_count > CASES / 10,
+            "the cases lack variety: %d split, %d whole, %d cached", split_count, whole_count, cached_count);
+}
+
+static struct paper_job huge_job(void)
+{
+    return paper_job_create(&(struct paper_scan){{200, 400, .pixel_mm = {0.5, 0.5}},
+                                                 128,
+                                                 128,
+                                                 16,
+                                                 0,
+                                                 22.5,
+                                                 SAMPLE_UINT16,
+                                                 .grid = {{2048, 2048, 1025}, .voxel_mm = {0.01, 0.01, 0.01}},
+                                                 .most_lanes = 4});
+}
+
+static void test_one_slab_may_exceed_32_bits_of_voxels(void **state)
+{
+    (void)state;
+    struct paper_job job = huge_job();
+    struct plan_request request = request_for(&job, 1);
+    request.even_slabs = 1;
+    request.host_budget_bytes = request.workers[0].budget_bytes = 65536 * MIB;
+    struct plan plan;
+    struct error error;
+    assert_ok(plan_make(&request, &plan, &error), &error);
+    assert_int_equal(plan.slab_count, 1);
+    assert_true(plan.memory.device_bytes[0] > 16 * 1025 * MIB);
+    check_memory(&request, &plan);
+    plan_free(&plan);
+    paper_job_free(&job);
+}
+
+/* Three workers' slices and the one being written make 2^64 bytes, which would wrap to nothing. */
+static void test_a_sum_beyond_64_bits_fits_no_budget(void **state)
+{
+    (void)state;
+    struct paper_job job = huge_job();
+    job.recipe.grid.size[0] = job.recipe.grid.size[1] = 1 << 30;
+    struct plan_request request = request_for(&job, 3);
+    request.host_budget_bytes = INT64_MAX;
+    for (int i = 0; i < 3; i++)
+        request.workers[i].budget_bytes = INT64_MAX;
+    assert_int_equal(plan_least_memory(&request).host_bytes, SIZE_OVERFLOW);
+    struct plan plan;
+    struct error error;
+    assert_error(plan_make(&request, &plan, &error), &error, ERROR_FAILED, "memory");
+    paper_job_free(&job);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_random_plans),
+        cmocka_unit_test(test_one_slab_may_exceed_32_bits_of_voxels),
+        cmocka_unit_test(test_a_sum_beyond_64_bits_fits_no_budget),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
