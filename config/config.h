@@ -4,8 +4,10 @@
 
 #include "core/grid.h"
 #include "core/phantom.h"
+#include "core/polynomial.h"
 #include "core/ramp.h"
 #include "io/file_set.h"
+#include "io/raw_layout.h"
 
 struct cJSON;
 
@@ -28,6 +30,8 @@ struct projections_config {
     bool flip_columns, flip_rows;
     int crop[4]; /* left, top, right, bottom */
     int bin, every;
+    bool has_raw;
+    struct raw_layout raw;
 };
 
 struct angles_config {
@@ -51,6 +55,23 @@ struct geometry_config {
     enum direction direction;
     enum origin axis_offset_origin, axis_tilt_origin;
     char *vectors_path, *matrices_path; /* with matrices, scanner.pixel_mm is set too */
+};
+
+struct corrections_config {
+    bool truncation, bad_pixels;
+    struct {
+        bool is_on;
+        double sigmas;
+    } zingers;
+    struct {
+        bool is_on;
+        int width_px;
+    } rings;
+    struct {
+        bool is_on, has_air;
+        int air_px[4]; /* first column, first row, columns, rows */
+    } flux;
+    struct polynomial beam_hardening;
 };
 
 struct volume_config {
@@ -91,9 +112,7 @@ struct simulation_config {
 struct config {
     struct projections_config projections;
     struct geometry_config geometry;
-    struct {
-        bool truncation;
-    } corrections;
+    struct corrections_config corrections;
     struct {
         enum ramp_window window;
         double cutoff;

@@ -27,7 +27,7 @@ static const char *absence_words(const struct key *key)
 static void write_supported(FILE *stream)
 {
     for (const struct key *key = config_keys; key->name; key++) {
-        if (key->kind == &kind_section) {
+        if (key_is_in(key, "") && key->kind == &kind_section) {
             fprintf(stream, "%s## %s\n\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
                     ftell(stream) > 0 ? "\n" : "", key->name, key->help);
         } else if (key->kind != &kind_unsupported) {

@@ -22,7 +22,7 @@ enum need {
     NEED_TO_RECONSTRUCT,
     NEED_TO_SIMULATE,
     NEED_TO_COUNT_VIEWS, /* to simulate, where nothing else tells how many views there are */
-    NEED_IN_ELLIPSOID,
+    NEED_IN_OBJECT,      /* wherever the object that it belongs to is written out */
 };
 
 struct key {

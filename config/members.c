@@ -77,7 +77,7 @@ bool members_read(struct reader *reader, const char *scope, const cJSON *object,
             continue;
         const cJSON *value = json_find(object, key_leaf(key));
         const size_t mark = reader_enter(reader, key_leaf(key));
-        if (!value && key->need == NEED_IN_ELLIPSOID)
+        if (object && !value && key->need == NEED_IN_OBJECT)
             return REFUSE(reader->error, "is missing; expected %s", key->kind->describe(key).text);
         if (!(value ? read_given(reader, key, value, base) : read_default(reader, key, base)))
             return false;

@@ -223,32 +223,49 @@ static void unsupported_keys_are_never_ignored(void **state)
 {
     (void)state;
     static const char *const settings[] = {
-        "scanner=scan.xtekct",      "corrections.bad_pixels=true",
-        "corrections.zingers=true", "corrections.rings={`width`: 9}",
-        "corrections.flux=true",    "corrections.beam_hardening=[1, 0.1]",
-        "output.type=uint16",       "output.range=[0, 1]",
-        "output.water_per_mm=0.02", "output.compress=true",
-        "output.report=true",       "simulation.phantom=defrise",
+        "scanner=scan.xtekct",        "output.type=uint16",   "output.range=[0, 1]",
+        "output.water_per_mm=0.02",   "output.compress=true", "output.report=true",
+        "simulation.phantom=defrise",
     };
     for (int i = 0; i < COUNT_OF(settings); i++)
         expect_refusal(SMALLEST, settings[i], PURPOSE_RECONSTRUCT, "not supported in this version");
 
     struct config config =
-        loaded(SMALLEST, "corrections={`bad_pixels`: false, `zingers`: false, `rings`: false, `flux`: false, "
-                         "`beam_hardening`: false};"
-                         "output.type=float32;output.range=auto;output.compress=false;output.report=false");
-    assert_string_equal(printed(&config, "corrections").text, with_quotes("{`truncation`:true}").text);
+        loaded(SMALLEST, "output.type=float32;output.range=auto;output.compress=false;output.report=false");
     config_free(&config);
+}
+
+static void corrections_take_a_switch_or_settings(void **state)
+{
+    (void)state;
+    struct config config = loaded(SMALLEST, "corrections={`zingers`: true, `rings`: {`width_px`: 9}, "
+                                            "`beam_hardening`: [1, 0.25]}");
+    assert_string_equal(printed(&config, "corrections").text,
+                        with_quotes("{`truncation`:true,`bad_pixels`:true,`zingers`:{`sigmas`:6},"
+                                    "`rings`:{`width_px`:9},`flux`:false,`beam_hardening`:[1,0.25]}")
+                            .text);
+    config_free(&config);
+    expect_refusal(SMALLEST, "corrections.rings={`width`: 9}", PURPOSE_RECONSTRUCT, "width_px");
+    expect_refusal(SMALLEST, "corrections.flux=1", PURPOSE_RECONSTRUCT, "true, false, or an object");
+    expect_refusal(SMALLEST, "corrections.beam_hardening=[0, 0]", PURPOSE_RECONSTRUCT, "all zeros");
+    expect_refusal(SMALLEST, "corrections.beam_hardening=[1, `a`]", PURPOSE_RECONSTRUCT, "beam_hardening[1]");
+    expect_refusal(SMALLEST, "projections.raw={}", PURPOSE_RECONSTRUCT, "projections.raw.size: is missing");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(absent_keys_get_their_defaults), scratch_test(projections_reach_their_members),
-        scratch_test(geometry_reaches_its_members),   scratch_test(the_other_sections_reach_their_members),
-        scratch_test(words_map_to_their_enums),       scratch_test(paths_are_relative_to_the_config),
-        scratch_test(wrong_values_are_refused),       scratch_test(the_workers_are_limited),
-        scratch_test(null_is_still_to_be_filled_in),  scratch_test(unsupported_keys_are_never_ignored),
+        scratch_test(absent_keys_get_their_defaults),
+        scratch_test(projections_reach_their_members),
+        scratch_test(geometry_reaches_its_members),
+        scratch_test(the_other_sections_reach_their_members),
+        scratch_test(words_map_to_their_enums),
+        scratch_test(paths_are_relative_to_the_config),
+        scratch_test(wrong_values_are_refused),
+        scratch_test(the_workers_are_limited),
+        scratch_test(null_is_still_to_be_filled_in),
+        scratch_test(unsupported_keys_are_never_ignored),
+        scratch_test(corrections_take_a_switch_or_settings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,62 @@
+/* The kinds of value that only corrections take. */
+#include "config/members.h"
+
+static struct form describe_option(const struct key *key)
+{
+    (void)key;
+    return (struct form){"true, false, or an object of settings"};
+}
+
+/* The settings get their defaults whether or not they are spelled out. */
+static bool read_option(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+{
+    if (!cJSON_IsBool(value) && !cJSON_IsObject(value))
+        return value_refuse(reader, key, value);
+    *(bool *)member_to_write(key, base) = !cJSON_IsFalse(value);
+    return members_read(reader, key->name, cJSON_IsObject(value) ? value : NULL, base);
+}
+
+static cJSON *print_option(const struct config *config, const struct key *key, const void *base)
+{
+    return *(const bool *)member_to_read(key, base) ? members_print(config, key->name, base)
+                                                    : cJSON_CreateFalse();
+}
+
+const struct value_kind kind_option = {describe_option, read_option, print_option};
+
+static struct form describe_polynomial(const struct key *key)
+{
+    (void)key;
+    struct form form = {""};
+    text_append(form.text, sizeof form.text, "[c1, c2, ...], up to %d numbers, or false", MOST_TERMS);
+    return form;
+}
+
+static bool read_polynomial(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+{
+    struct polynomial *polynomial = member_to_write(key, base);
+    if (cJSON_IsFalse(value))
+        return true;
+    if (!cJSON_IsArray(value) || cJSON_GetArraySize(value) > MOST_TERMS)
+        return value_refuse(reader, key, value);
+    bool is_zero = value->child;
+    for (const cJSON *item = value->child; item; item = item->next, polynomial->count++) {
+        const size_t mark = reader_enter_item(reader, polynomial->count);
+        if (!value_read_number(reader, key, item, &polynomial->coefficients[polynomial->count]))
+            return false;
+        is_zero &= polynomial->coefficients[polynomial->count] == 0;
+        reader_leave(reader, mark);
+    }
+    return !is_zero ||
+           REFUSE(reader->error, "is all zeros, which would blank the volume; [1] changes nothing");
+}
+
+static cJSON *print_polynomial(const struct config *config, const struct key *key, const void *base)
+{
+    (void)config;
+    const struct polynomial *polynomial = member_to_read(key, base);
+    return polynomial->count ? json_numbers(polynomial->coefficients, polynomial->count)
+                             : cJSON_CreateFalse();
+}
+
+const struct value_kind kind_polynomial = {describe_polynomial, read_polynomial, print_polynomial};
