@@ -54,6 +54,17 @@ bool image_index(const char *path, struct page_list *list, struct error *error);
 /* Fills `samples` with whole rows, in the page's delivered type. Touches no more of the file than it must. */
 bool image_read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error);
 
+/* Pixel (column, row, page) lies at origin + column * spacing[0] * direction[0] + row * spacing[1] *
+ * direction[1] + page * spacing[2] * direction[2]. */
+struct image_placement {
+    double spacing_mm[3], origin_mm[3];
+    double direction[3][3];
+};
+
+/* Reads a MetaImage's header alone, and refuses any other file. What it leaves out is as ITK assumes: a
+ * spacing of 1, an origin of 0 and the identity. */
+bool image_read_placement(const char *path, struct image_placement *placement, struct error *error);
+
 static inline uint64_t image_row_bytes(const struct image_format *format)
 {
     return (uint64_t)format->columns * sample_bytes(format->type);
