@@ -51,6 +51,12 @@ static bool has_same_kinds(const struct row *a, const struct row *b)
     return a->cell_count == b->cell_count;
 }
 
+static bool is_mistyped_record(const struct row *row, const struct row *record)
+{
+    return !row->is_comment && row->cell_count == record->cell_count &&
+           row->number_count > 2 * row->text_count;
+}
+
 /* Titles stand above the data and remarks without numbers below it. Rows of data hold text, such as a file's
  * name, only if all of them do. */
 static bool find_body(const struct text_table *table, struct body *body, struct error *error)
@@ -66,6 +72,8 @@ static bool find_body(const struct text_table *table, struct body *body, struct 
     for (const struct row *row = table->rows; !first; row++)
         if (!row->is_comment && has_same_kinds(row, last))
             first = row;
+    while (first > table->rows && is_mistyped_record(first - 1, first))
+        first--;
     if (last + 1 < end && !last[1].is_comment && strchr("#+-.0123456789", last[1].cells[0].text[0]))
         last++; /* a mistyped number is no remark */
     body->first = first;

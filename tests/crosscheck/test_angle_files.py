@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import pytest
+from phantoms import poses_of
 from program import reconstruct, refusal, run, write_scan
 from small_scan import GEOMETRY, INTEGRALS, VIEWS, VOLUME
 
@@ -69,3 +70,10 @@ def test_doubtful_file_is_refused(content, cause, folder):
     message = refusal(config_with(folder, content))
     assert "angles.txt" in message
     assert cause in message
+
+
+def test_mistyped_first_pose_is_not_taken_for_a_title(folder):
+    config = write_scan(folder, INTEGRALS, {"vectors": poses_of(GEOMETRY)}, volume=VOLUME)
+    _, rest = (folder / "poses.txt").read_text().split(" ", 1)
+    (folder / "poses.txt").write_text("n/a " + rest)
+    assert "line 1:" in refusal(config)
