@@ -2,6 +2,7 @@
 #include "core/clock.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,16 @@ static bool show_help(const char *topic, struct error *error)
     return true;
 }
 
+/* glibc learns to keep large freed blocks, in a heap for each thread, so every thread that ever decoded an
+ * image would hold one outside the plan. A fixed threshold ends the learning, at the price of some page
+ * faults. */
+static void give_freed_memory_back(void)
+{
+#ifdef M_MMAP_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
+}
+
 static bool run_with_config(const struct options *options, struct console *console, struct error *error)
 {
     static const struct {
@@ -36,6 +47,8 @@ static bool run_with_config(const struct options *options, struct console *conso
                           commands[options->command].purpose, &config, error);
     if (ok) {
         config.output.overwrite |= options->overwrite;
+        if (config.compute.host_memory_mb)
+            give_freed_memory_back();
         ok = commands[options->command].run(&config, console, error);
     }
     config_free(&config);

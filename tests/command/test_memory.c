@@ -6,7 +6,7 @@ enum { CAP_MB = 16, OVERHEAD_MB = 64 };
 
 #define LARGE_SCAN                                                                                           \
     "scan.json --set projections.files=large.tif --set projections.flats=60000 --set projections.darks=0 "   \
-    "--set projections.count=240 --set simulation.detector=[512,512] --set geometry.pixel_mm=0.07"
+    "--set projections.count=20 --set simulation.detector=[2048,2048] --set geometry.pixel_mm=0.02"
 
 static void run_capped(const char *arguments)
 {
@@ -29,20 +29,26 @@ static void test_a_volume_ten_times_the_cap(void **state)
     assert_near(middle_voxel("slices/slice_00132.tif", 0), middle_voxel("volume.tif", 132), 0);
 }
 
-static void test_a_scan_many_times_the_cap(void **state)
+#define SMALL_VOLUME " --set volume.size=[16,16,5] --set volume.voxel_mm=1 --set compute.threads=32"
+
+static void test_a_scan_ten_times_the_cap(void **state)
 {
     (void)state;
     simulate_ball();
     program_succeed("simulate " LARGE_SCAN);
-    run_capped(LARGE_SCAN " --set volume.size=[16,16,17] --set volume.voxel_mm=1 --set compute.threads=16");
-    assert_near(middle_voxel("volume.tif", 8), 0.02, 2e-4);
+    /* Binning makes each thread in turn allocate a whole image. */
+    const char *const runs[] = {LARGE_SCAN SMALL_VOLUME, LARGE_SCAN SMALL_VOLUME " --set projections.bin=4"};
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        run_capped(runs[i]);
+        assert_near(middle_voxel("volume.tif", 2), 0.02, 2e-4);
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(test_a_volume_ten_times_the_cap),
-        scratch_test(test_a_scan_many_times_the_cap),
+        scratch_test(test_a_scan_ten_times_the_cap),
     };
     return CAN_MEASURE_MEMORY ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_SKIPPED;
 }
