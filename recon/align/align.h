@@ -8,6 +8,7 @@ struct estimate {
     double value;       /* the config's own value, or its default, unless confident */
     double uncertainty; /* about one standard deviation; infinite if the data says nothing */
     bool is_confident;
+    double guess; /* what was found, however uncertain */
 };
 
 /* In the config's terms: pixels of the whole image, and the direction relative to the angles as they are

@@ -8,13 +8,21 @@
 
 enum part { PART_MOVING, PART_STILL, PART_COLUMNS, PART_COUNT };
 
-enum { BLOCK_COLUMNS = 6, BLOCK_ROWS = 4, SCALE_ROUNDS = 3 };
+enum { SCALE_ROUNDS = 3, BLEMISH_COLUMNS = 4 };
 
-/* How many neighbours share their noise after the blur: in beams, rows and columns. */
-static const double ALIKE_BEAMS = 2, ALIKE_ROWS = 3.2, ALIKE_COLUMNS = 3;
+/* A still part with this many times the moving part's variance holds the detector's pattern. That is not
+ * noise: it draws the axis to where it lines up with itself, so its weight is cut, by up to the second
+ * factor. */
+static const double PATTERN_RATIO = 6, MOST_DISTRUST = 50;
 
 /* A cell with this many times the usual squared residual has half the weight. */
 static const double OUTLIER_RATIO = 12;
+
+/* An outline's slope is this many times the noise, and at least so much attenuation a column. */
+static const double CLEAR_FALL = 3, LEAST_FALL = 2e-4;
+
+/* In attenuation for each column, of both rays together. */
+static const double STEEPEST_SHADING = 0.02;
 
 /* Likeness beyond this says more about the noise than about the axis. */
 static const double BEST_LIKENESS = 0.995;
@@ -24,6 +32,7 @@ struct table {
     struct cell *cells;
     int columns, rows;
     double alike; /* values that amount to one independent one */
+    bool is_moving;
 };
 
 static double variance_of(const struct cell *cell)
@@ -54,7 +63,8 @@ static struct cell take_mean(struct cell *cells, int count, int stride)
     return mean;
 }
 
-static void split(const struct mismatch *mismatch, const struct table parts[PART_COUNT])
+/* Returns the squared residual in the rows' means that is too much for uneven illumination. */
+static double split(const struct mismatch *mismatch, const struct table parts[PART_COUNT])
 {
     const int columns = mismatch->columns, count = columns * mismatch->rows;
     struct cell *moving = parts[PART_MOVING].cells, *still = parts[PART_STILL].cells;
@@ -67,11 +77,16 @@ static void split(const struct mismatch *mismatch, const struct table parts[PART
             still[i].sums[term] = cell->sums[term] / cell->count;
         set_products(&still[i], cell->count);
         moving[i].count = cell->count - 1;
+
         for (int product = 0; product < PRODUCT_COUNT; product++)
-            moving[i].products[product] = cell->products[product] - still[i].products[product];
+            moving[i].products[product] =
+                (cell->products[product] - still[i].products[product]) / cell->noise_gain;
     }
-    for (int row = 0; row < mismatch->rows; row++)
-        take_mean(still + row * columns, columns, 1);
+    double skew = 0;
+    for (int row = 0; row < mismatch->rows; row++) {
+        const struct cell mean = take_mean(still + row * columns, columns, 1);
+        skew += mean.count * pow(fmax(fabs(mean.sums[TERM_RESIDUAL]) - STEEPEST_SHADING, 0), 2);
+    }
     for (int column = 0; column < columns; column++) {
         struct cell *mean = &parts[PART_COLUMNS].cells[column];
         *mean = take_mean(still + column, mismatch->rows, columns);
@@ -82,6 +97,7 @@ static void split(const struct mismatch *mismatch, const struct table parts[PART
         set_products(&still[i], still[i].count);
         still[i].count = still[i].count > 0;
     }
+    return skew;
 }
 
 static double trust_in(const struct cell *cell, double usual_variance)
@@ -105,13 +121,42 @@ static double usual_variance(const struct cell *cells, int count, double least)
     return usual;
 }
 
+static double likeness_of(double signal, double residual, double faint)
+{
+    return signal + residual + faint > 0 ? (signal - residual) / (signal + residual + faint) : 0;
+}
+
 /* A part's weighted sums. */
 struct tally {
     double products[PRODUCT_COUNT];
-    double expected[3],
-        observed[3]; /* the pull's covariance: if the residuals are noise; from block to block */
-    double weighted_count;
+    double expected[3]; /* the pull's covariance if the residuals are noise */
+    double observed[3]; /* ... and as it is from block to block */
 };
+
+/* The share of a block's structure that both rays have, beyond chance. Without any, it would add only noise.
+ */
+static double worth_of(const struct cell *block, double alike)
+{
+    const double *products = block->products;
+    const double slopes = likeness_of(products[SIGNAL_SQUARED], products[RESIDUAL_SQUARED], 0);
+    const double bends = likeness_of(products[STIFFNESS], products[JITTER], 0);
+    return fmax((slopes + bends) / 2 - CHANCE_LIKENESS * sqrt(alike / block->count), 0);
+}
+
+static struct cell sum_block(const struct table *table, struct span rows, int first_column, double variance)
+{
+    struct cell block = {0};
+    for (int row = rows.first; row < span_end(rows); row++)
+        for (int column = first_column; column < int_min(first_column + BLOCK_COLUMNS, table->columns);
+             column++) {
+            const struct cell *cell = &table->cells[row * table->columns + column];
+            const double weight = trust_in(cell, variance) / (variance * table->alike);
+            for (int i = 0; i < PRODUCT_COUNT; i++)
+                block.products[i] += weight * cell->products[i];
+            block.count += cell->count;
+        }
+    return block;
+}
 
 /* Rows far from the source's plane fit less well, so each band of rows has its own variance. */
 static void tally_band(const struct table *table, struct span rows, double least_variance,
@@ -120,99 +165,127 @@ static void tally_band(const struct table *table, struct span rows, double least
     const struct cell *cells = table->cells + rows.first * table->columns;
     const double variance = usual_variance(cells, rows.count * table->columns, least_variance);
     for (int first = 0; first < table->columns; first += BLOCK_COLUMNS) {
-        double pull[2] = {0, 0};
-        for (int row = 0; row < rows.count; row++)
-            for (int column = first; column < int_min(first + BLOCK_COLUMNS, table->columns); column++) {
-                const struct cell *cell = &cells[row * table->columns + column];
-                const double trust = trust_in(cell, variance), weight = trust / (variance * table->alike);
-                for (int i = 0; i < PRODUCT_COUNT; i++)
-                    tally->products[i] += weight * cell->products[i];
-                for (int i = 0; i < 3; i++)
-                    tally->expected[i] += weight * cell->products[STIFFNESS + i];
-                for (int i = 0; i < 2; i++)
-                    pull[i] += weight * cell->products[PULL + i];
-                tally->weighted_count += weight * cell->count;
-            }
-        for (int i = 0; i < 3; i++)
-            tally->observed[i] += pull[i / 2] * pull[(i + 1) / 2];
-    }
-}
-
-static double likeness_of(double signal, double residual, double faint)
-{
-    return signal + residual + faint > 0 ? (signal - residual) / (signal + residual + faint) : 0;
-}
-
-/* Adds the larger of a tally's two covariances, in each direction. */
-static void add_scatter(const struct tally *tally, double scatter[3])
-{
-    const double *expected = tally->expected;
-    const double ratios[2] = {expected[0] > 0 ? fmax(tally->observed[0] / expected[0], 1) : 1,
-                              expected[2] > 0 ? fmax(tally->observed[2] / expected[2], 1) : 1};
-    for (int i = 0; i < 3; i++)
-        scatter[i] += expected[i] * sqrt(ratios[i / 2] * ratios[(i + 1) / 2]);
-}
-
-static struct cell total_of(const struct mismatch *mismatch)
-{
-    struct cell total = {0};
-    for (int i = 0; i < mismatch->columns * mismatch->rows; i++) {
-        total.count += mismatch->cells[i].count;
-        for (int product = 0; product < PRODUCT_COUNT; product++)
-            total.products[product] += mismatch->cells[i].products[product];
-    }
-    return total;
-}
-
-static double width_of(const struct mismatch *mismatch)
-{
-    int cells = 0, rows = 0;
-    for (int row = 0; row < mismatch->rows; row++) {
-        const int before = cells;
-        for (int column = 0; column < mismatch->columns; column++)
-            cells += mismatch->cells[row * mismatch->columns + column].count > 0;
-        rows += cells > before;
-    }
-    return rows ? (double)cells / rows : 0;
-}
-
-static void conclude(const struct table parts[PART_COUNT], double energy, struct evidence *evidence)
-{
-    double least_variance = 1e-2 * FAINT_SHARE * energy, signal[2] = {0, 0}, residual[2] = {0, 0};
-    double faint[2] = {0, 0};
-    for (enum part part = 0; part < PART_COUNT; part++) {
-        const struct table *table = &parts[part];
-        const int count = table->columns * table->rows;
-        const double variance = usual_variance(table->cells, count, least_variance);
-        struct tally tally = {0};
-        for (int row = 0; row < table->rows; row += BLOCK_ROWS)
-            tally_band(table, span_between(row, int_min(row + BLOCK_ROWS, table->rows)),
-                       fmax(least_variance, variance / 4), &tally);
-        for (int i = 0; i < 2; i++)
-            evidence->pull[i] += tally.products[PULL + i];
+        const struct cell block = sum_block(table, rows, first, variance);
+        if (block.count == 0)
+            continue;
+        const double worth = table->is_moving ? worth_of(&block, table->alike) : 1;
+        for (int i = 0; i < PRODUCT_COUNT; i++)
+            tally->products[i] += worth * block.products[i];
         for (int i = 0; i < 3; i++) {
-            evidence->stiffness[i] += tally.products[STIFFNESS + i];
-            evidence->firmness[i] += tally.products[STIFFNESS + i] - tally.products[JITTER + i];
+            tally->expected[i] += worth * worth * block.products[STIFFNESS + i];
+            tally->observed[i] +=
+                worth * worth * block.products[PULL + i / 2] * block.products[PULL + (i + 1) / 2];
         }
-        add_scatter(&tally, evidence->scatter);
-        for (int i = 0; i < count; i++) {
-            const double trust = trust_in(&table->cells[i], variance);
-            signal[part != PART_MOVING] += trust * table->cells[i].products[SIGNAL_SQUARED];
-            residual[part != PART_MOVING] += trust * table->cells[i].products[RESIDUAL_SQUARED];
-            faint[0] += part == PART_MOVING ? FAINT_SHARE * energy * table->cells[i].count : 0;
-        }
-        /* Each part has the noise of the one before, and more. */
-        least_variance = variance;
     }
-    evidence->moving_likeness = likeness_of(signal[0], residual[0], faint[0]);
-    evidence->still_likeness = likeness_of(signal[1], residual[1], faint[0]);
+}
+
+/* Adds a part to the fit with a weight of `heed`. Its scatter is the larger of the two, in each direction. */
+static void add_part(const struct table *table, double least_variance, double heed, struct evidence *evidence)
+{
+    struct tally tally = {0};
+    for (int row = 0; row < table->rows; row += BLOCK_ROWS)
+        tally_band(table, span_between(row, int_min(row + BLOCK_ROWS, table->rows)), least_variance, &tally);
+    const double *expected = tally.expected;
+    const double ratios[2] = {expected[0] > 0 ? fmax(tally.observed[0] / expected[0], 1) : 1,
+                              expected[2] > 0 ? fmax(tally.observed[2] / expected[2], 1) : 1};
+    for (int i = 0; i < 2; i++)
+        evidence->pull[i] += heed * tally.products[PULL + i];
+    for (int i = 0; i < 3; i++) {
+        evidence->stiffness[i] += heed * tally.products[STIFFNESS + i];
+        evidence->firmness[i] += heed * (tally.products[STIFFNESS + i] - tally.products[JITTER + i]);
+        evidence->scatter[i] += heed * heed * expected[i] * sqrt(ratios[i / 2] * ratios[(i + 1) / 2]);
+    }
+}
+
+double evidence_energy(const struct mismatch *mismatch)
+{
+    double sum = 0, count = 0;
+    for (int i = 0; i < mismatch->columns * mismatch->rows; i++) {
+        const struct cell *cell = &mismatch->cells[i];
+        if (cell->count > 0) {
+            sum += (cell->products[SIGNAL_SQUARED] + cell->products[RESIDUAL_SQUARED]) / cell->noise_gain;
+            count += cell->count / cell->noise_gain;
+        }
+    }
+    return count > 0 ? sum / count : 0;
+}
+
+/* Over how many columns the likeness is spread. A single feature matches by chance too easily. */
+static double shared_width(const struct table *table)
+{
+    double sum = 0, squares = 0;
+    for (int column = 0; column < table->columns; column++) {
+        double shared = 0;
+        for (int row = 0; row < table->rows; row++) {
+            const struct cell *cell = &table->cells[row * table->columns + column];
+            shared += cell->products[SIGNAL_SQUARED] - cell->products[RESIDUAL_SQUARED];
+        }
+        sum += sqrt(fmax(shared, 0));
+        squares += fmax(shared, 0);
+    }
+    return squares > 0 ? sum * sum / squares : 0;
+}
+
+/* In how many columns a still sample clearly thins away from the axis, on both sides alike. The detector's
+ * own pattern can be symmetric too, but a vignette darkens outwards, and a blemish is narrow. */
+static double outline_width(const struct mismatch *mismatch, const double variances[PART_COUNT])
+{
+    const double noise = variances[PART_STILL] + variances[PART_COLUMNS] / mismatch->rows;
+    int width = 0;
+    for (int column = 0; column < mismatch->columns; column++) {
+        int compared = 0, falling = 0;
+        for (int row = 0; row < mismatch->rows; row++) {
+            const struct cell *cell = &mismatch->cells[row * mismatch->columns + column];
+            const double fall = -cell->sums[TERM_SIGNAL];
+            compared += cell->count > 0;
+            falling += fall > LEAST_FALL * cell->count && fall > CLEAR_FALL * sqrt(noise * cell->count) &&
+                       fall > CLEAR_FALL * fabs(cell->sums[TERM_RESIDUAL]);
+        }
+        width += falling > compared / 8;
+    }
+    return fmax(width - BLEMISH_COLUMNS, 0);
+}
+
+/* Each part has the noise of the one before, and more. */
+static void find_variances(const struct table parts[PART_COUNT], double least, double variances[PART_COUNT])
+{
+    for (enum part part = 0; part < PART_COUNT; part++)
+        least = variances[part] =
+            usual_variance(parts[part].cells, parts[part].columns * parts[part].rows, least);
+}
+
+static void add_parts(const struct table parts[PART_COUNT], const double variances[PART_COUNT],
+                      struct evidence *evidence)
+{
+    /* Rings stay out of the still part only while the axis is upright, which must not count in its favour. */
+    const double pattern = fmax(variances[PART_STILL], variances[PART_COLUMNS] / parts[PART_STILL].rows);
+    const double heed = 1 / fmin(fmax(pattern / (PATTERN_RATIO * variances[PART_MOVING]), 1), MOST_DISTRUST);
+    add_part(&parts[PART_MOVING], variances[PART_MOVING] / 4, 1, evidence);
+    add_part(&parts[PART_STILL], fmax(variances[PART_MOVING], pattern / 2), heed, evidence);
+    add_part(&parts[PART_COLUMNS], variances[PART_COLUMNS], heed, evidence);
+}
+
+static void find_likenesses(const struct table parts[PART_COUNT], const double variances[PART_COUNT],
+                            double energy, double skew, struct evidence *evidence)
+{
+    double signal[2] = {0, 0}, residual[2] = {0, 0}, faint = 0;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        for (int i = 0; i < parts[part].columns * parts[part].rows; i++) {
+            const struct cell *cell = &parts[part].cells[i];
+            const double trust = trust_in(cell, variances[part]);
+            signal[part != PART_MOVING] += trust * cell->products[SIGNAL_SQUARED];
+            residual[part != PART_MOVING] += trust * cell->products[RESIDUAL_SQUARED];
+            faint += part == PART_MOVING ? FAINT_SHARE * energy * cell->count : 0;
+        }
+    /* The sample's edge, as it wobbles, is much like its own mirror image but for its slope. */
+    evidence->moving_likeness = likeness_of(signal[0], residual[0], faint + skew);
+    evidence->still_likeness = likeness_of(signal[1], residual[1], faint);
 }
 
 bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error)
 {
     *evidence = (struct evidence){0};
-    const struct cell total = total_of(mismatch);
-    const double energy = total.products[SIGNAL_SQUARED] + total.products[RESIDUAL_SQUARED];
+    const double energy = evidence_energy(mismatch);
     if (!(energy > 0 && isfinite(energy)))
         return true;
     const int columns = mismatch->columns, rows = mismatch->rows;
@@ -221,13 +294,16 @@ bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, 
     if (!cells)
         return OUT_OF_MEMORY(error, "the alignment");
     const double alike = ALIKE_COLUMNS * fmin(ALIKE_ROWS, rows);
-    const struct table parts[PART_COUNT] = {{cells, columns, rows, alike * ALIKE_BEAMS},
-                                            {cells + count, columns, rows, alike},
-                                            {cells + 2 * count, columns, 1, ALIKE_COLUMNS}};
-    split(mismatch, parts);
-    conclude(parts, energy / total.count, evidence);
-    evidence->width = width_of(mismatch);
-    evidence->score = evidence_score(evidence->moving_likeness, evidence->still_likeness, evidence->width);
+    const struct table parts[PART_COUNT] = {{cells, columns, rows, alike * ALIKE_BEAMS, true},
+                                            {cells + count, columns, rows, alike, false},
+                                            {cells + 2 * count, columns, 1, ALIKE_COLUMNS, false}};
+    const double skew = split(mismatch, parts);
+    double variances[PART_COUNT];
+    find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
+    add_parts(parts, variances, evidence);
+    find_likenesses(parts, variances, energy, skew, evidence);
+    evidence->score = evidence_score(evidence->moving_likeness, shared_width(&parts[PART_MOVING]),
+                                     evidence->still_likeness, outline_width(mismatch, variances));
     free(cells);
     return true;
 }
@@ -238,55 +314,12 @@ static double strength_of(double likeness)
     return strength * strength;
 }
 
-double evidence_score(double moving_likeness, double still_likeness, double width)
+double evidence_score(double moving_likeness, double moving_width, double still_likeness, double still_width)
 {
-    /* Still structure matches by chance far more easily: it has fewer values, and rings have fewer yet. */
-    return sqrt(width * (4 * strength_of(moving_likeness) + strength_of(still_likeness)));
-}
-
-/* The two tables' mean squared residuals over the cells of a block that both have. Returns the cells' count.
- */
-static double block_variances(const struct mismatch *const tables[2], int first_column, int first_row,
-                              double variances[2])
-{
-    double count = 0;
-    variances[0] = variances[1] = 0;
-    for (int row = first_row; row < int_min(first_row + BLOCK_ROWS, tables[0]->rows); row++)
-        for (int column = first_column; column < int_min(first_column + BLOCK_COLUMNS, tables[0]->columns);
-             column++) {
-            const int index = row * tables[0]->columns + column;
-            const double pairs = fmin(tables[0]->cells[index].count, tables[1]->cells[index].count);
-            for (int i = 0; i < 2; i++)
-                variances[i] += pairs * variance_of(&tables[i]->cells[index]);
-            count += pairs;
-        }
-    for (int i = 0; i < 2 && count > 0; i++)
-        variances[i] /= count;
-    return count;
-}
-
-double evidence_contrast(const struct mismatch *first, const struct mismatch *second)
-{
-    const struct cell total = total_of(first);
-    const double faint = FAINT_SHARE * total.products[SIGNAL_SQUARED] / fmax(total.count, 1);
-    const double alike = ALIKE_BEAMS * ALIKE_COLUMNS * fmin(ALIKE_ROWS, first->rows);
-    double sum = 0, expected = 0, squares[2] = {0, 0};
-    for (int row = 0; row < first->rows; row += BLOCK_ROWS)
-        for (int column = 0; column < first->columns; column += BLOCK_COLUMNS) {
-            double variances[2];
-            const double count =
-                block_variances((const struct mismatch *[2]){first, second}, column, row, variances);
-            if (!(count > 0 && variances[0] + variances[1] > 0))
-                continue;
-            const double independent = count / alike;
-            const double gain =
-                sqrt(independent) * (variances[1] - variances[0]) / (variances[0] + variances[1] + faint);
-            /* Blocks that show nothing would only water down those that do. */
-            const double excess = fmax(fabs(gain) - 1, 0);
-            sum += copysign(excess, gain);
-            squares[gain < 0] += excess * excess;
-            expected += 0.15;
-        }
-    /* If neither is better, blocks fall evenly to both sides, so the losing side shows their scatter. */
-    return expected > 0 ? sum / sqrt(fmax(expected, 2 * squares[sum > 0]) + 1) : 0;
+    /* Still structure matches by chance far more easily: it has fewer values, and rings have fewer yet. What
+     * moves matches all but perfectly only about the true axis, though a periodic sample comes close about
+     * others. */
+    const double moving = strength_of(moving_likeness);
+    return sqrt(4 * (moving_width + ALIKE_COLUMNS) * moving * fmax(moving, 1) +
+                still_width * strength_of(still_likeness));
 }

@@ -9,6 +9,15 @@
  */
 #define FAINT_SHARE 1e-3
 
+/* How many neighbours share their noise after the blur: in beams, rows and columns. */
+static const double ALIKE_BEAMS = 2, ALIKE_ROWS = 3.2, ALIKE_COLUMNS = 3;
+
+/* Noise alone seldom gives more likeness than this over the root of the independent values. */
+static const double CHANCE_LIKENESS = 2;
+
+/* Blocks of so many cells are nearly independent of each other. */
+enum { BLOCK_COLUMNS = 6, BLOCK_ROWS = 4 };
+
 /* Vectors are (offset in the stack's columns, tilt in radians); matrices are symmetric, as (00, 01, 11). */
 struct evidence {
     double pull[2];      /* half the gradient of the weighted squared residual */
@@ -16,16 +25,15 @@ struct evidence {
     double firmness[3];  /* ... and as it is */
     double scatter[3];   /* the covariance of the pull */
     double moving_likeness, still_likeness; /* correlations of opposite rays; see evidence.c */
-    double width;                           /* columns on each side of the axis that were compared */
     double score;
 };
 
 bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error);
 
-/* Ranks supposed axes. Close likeness counts for much, but a sliver of overlap cannot win by luck. */
-double evidence_score(double moving_likeness, double still_likeness, double width);
+/* The mean squared slope, against which structure counts as faint. */
+double evidence_energy(const struct mismatch *mismatch);
 
-/* By how many standard deviations the first table's residuals are smaller than the second's. */
-double evidence_contrast(const struct mismatch *first, const struct mismatch *second);
+/* Ranks supposed axes. Close likeness counts for much, but a sliver of overlap cannot win by luck. */
+double evidence_score(double moving_likeness, double moving_width, double still_likeness, double still_width);
 
 #endif

@@ -2,7 +2,7 @@
 
 /* No sample is located better than this, in the stack's columns, however little noise there is: sampling and
  * the cone see to that. */
-static const double LEAST_ERROR = 0.01;
+static const double LEAST_ERROR = 0.007;
 
 /* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
 static const double USUAL_TILT_DEG = 5;

@@ -31,6 +31,9 @@ enum reading {
 /* Slopes need a distance's two neighbours. In a short scan, either ray of a pair can be the earlier one. */
 enum { NEIGHBOURS = 3, SIDES = 2, ORDERS = 2 };
 
+/* The variance of blurred noise's derivative by row and slot, over that of its slope across. */
+static const double CONE_NOISE = 2.5;
+
 struct measuring {
     const struct stack *stack;
     struct mismatch *mismatch;
@@ -121,8 +124,10 @@ static void add_side(const struct scratch *scratch, int distance, int order, int
     for (int i = 0; i < beams.count; i++)
         term[TERM_RESIDUAL][i] += 0.5F * sign * (value[2][i] - value[0][i]) +
                                   (cone[0][i] + 4 * cone[1][i] + cone[2][i]) * (1.0F / 6);
+    /* The sample cancels in this cone term, which is there to give the signal the residual's noise. */
     for (int i = 0; i < beams.count; i++)
-        term[TERM_SIGNAL][i] += 0.5F * (value[2][i] - value[0][i]);
+        term[TERM_SIGNAL][i] += 0.5F * (value[2][i] - value[0][i]) +
+                                sign * (cone[0][i] + 4 * cone[1][i] + cone[2][i]) * (1.0F / 6);
     for (int i = 0; i < beams.count; i++) {
         const float bend = value[0][i] + value[2][i] - 2 * value[1][i];
         term[TERM_BY_OFFSET][i] += bend;
@@ -140,6 +145,8 @@ static void fill_cell(const struct measuring *work, const struct scratch *scratc
                       double height_mm, struct cell *cell)
 {
     const struct slots *slots = &work->stack->slots;
+    const double cone = height_mm / (work->radius_mm * slots->step_rad) * work->step_mm / work->row_mm;
+    cell->noise_gain = 1 + CONE_NOISE * cone * cone;
     for (int order = 0; order < (slots->is_closed ? 1 : ORDERS); order++) {
         const double lag_rad = (order ? -1 : 1) * work->sense * fan_rad(work, distance);
         const struct span beams = slots_shared_beams(slots, lag_rad, -lag_rad);

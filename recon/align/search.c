@@ -9,12 +9,14 @@
 #include <stdlib.h>
 
 enum {
-    TILT_TRIALS = 7,
+    LEAST_TILT_STEPS = 3, /* to each side */
+    MOST_TILT_STEPS = 10,
     LEAST_GAP = 4,        /* columns any closer share their noise */
     SAME_PLACE_HALVES = 6 /* candidates are more half columns apart than this */
 };
 
-static const double TILT_STEP_DEG = 3;
+/* Tilts are tried this far to each side, in steps that move the top row by about so many columns. */
+static const double TILT_REACH_DEG = 9, TILT_STEP_COLUMNS = 3.5;
 
 /* What the pairs about one place have in common, and what they have at all. */
 struct votes {
@@ -36,9 +38,17 @@ struct line {
     struct span columns;
 };
 
+static int tilt_trials(const struct stack *stack)
+{
+    const double reach =
+        to_radians(TILT_REACH_DEG) * stack->rows / 2 * stack->pixel_mm[1] / stack->pixel_mm[0];
+    return 1 + 2 * (int)fmin(fmax(round(reach / TILT_STEP_COLUMNS), LEAST_TILT_STEPS), MOST_TILT_STEPS);
+}
+
 static double trial_tilt_deg(const struct searching *work, int trial)
 {
-    return work->scanner->axis_tilt_deg + TILT_STEP_DEG * (trial - (work->trial_count - 1) / 2.0);
+    const int steps = work->trial_count / 2;
+    return work->scanner->axis_tilt_deg + (steps ? TILT_REACH_DEG * (trial - steps) / steps : 0);
 }
 
 static double lag_rad(const struct searching *work, int column)
@@ -154,10 +164,10 @@ static void score_places(const struct searching *work, double *scores)
     for (int i = 0; i < count && energy > 0; i++) {
         const struct votes *votes = &work->votes[i];
         const double faint = FAINT_SHARE * votes->count * energy / pairs;
+        const double width = votes->count / most_pairs * work->stack->columns / 2;
         if (votes->count > 0)
-            scores[i] = evidence_score(votes->shared[0] / (votes->energy[0] + faint),
-                                       votes->shared[1] / (votes->energy[1] + faint),
-                                       votes->count / most_pairs * work->stack->columns / 2);
+            scores[i] = evidence_score(votes->shared[0] / (votes->energy[0] + faint), width,
+                                       votes->shared[1] / (votes->energy[1] + faint), width / 2);
     }
 }
 
@@ -186,7 +196,8 @@ static void pick_candidates(const struct searching *work, bool finds_offset, dou
 bool search_axes(const struct stack *stack, const struct scanner *scanner, bool finds_offset, bool finds_tilt,
                  int sense, struct pool *pool, struct candidates *candidates, struct error *error)
 {
-    struct searching work = {stack, scanner, sense, finds_tilt ? TILT_TRIALS : 1, 2 * stack->columns, NULL};
+    struct searching work = {stack, scanner, sense, finds_tilt ? tilt_trials(stack) : 1, 2 * stack->columns,
+                             NULL};
     const size_t count = (size_t)work.trial_count * (size_t)work.place_count;
     double *scores = calloc(count, sizeof *scores);
     work.votes = calloc(count, sizeof *work.votes);

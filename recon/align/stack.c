@@ -4,16 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PIXELS_PER_READ = 1 << 18, LEAST_ROWS_WITH_MARGIN = 8 };
+enum { PIXELS_PER_READ = 1 << 18, LEAST_ROWS_WITH_MARGIN = 8, WIDEST_CLUSTER = 6 };
 
-/* The Gaussian's width in the stack's pixels, and how many widths it reaches. It is wide enough for
- * interpolated noise to be equally strong everywhere, or else the fit would be drawn to half pixels. */
-#define SIGMA_ACROSS 1.2
-#define SIGMA_DOWN 0.7
+/* In attenuation, from one pixel to the next. Hardly any sample is so thin and so dense. */
+static const float CLUSTER_JUMP = 1.5F;
+
+/* How many of its widths the Gaussian reaches. */
 static const double REACH_SIGMAS = 3.5;
 
 /* The cubic B-spline adds a third. */
-const double STACK_BLUR_PX2[2] = {SIGMA_ACROSS * SIGMA_ACROSS + 1.0 / 3, SIGMA_DOWN *SIGMA_DOWN + 1.0 / 3};
+const double STACK_BLUR_PX2[2] = {STACK_SIGMA_ACROSS * STACK_SIGMA_ACROSS + 1.0 / 3,
+                                  (STACK_SIGMA_DOWN * STACK_SIGMA_DOWN) + 1.0 / 3};
 
 struct reading {
     const struct align_request *request;
@@ -43,11 +44,31 @@ static float median_of_three(float a, float b, float c)
     return capped > low ? capped : low;
 }
 
+/* Bridges short runs that the values jump into and out of: clusters of bad pixels, which would outweigh the
+ * whole sample. */
+static void bridge_clusters(float *row, int count)
+{
+    int jumps = 0;
+    for (int i = 1; i < count; i++)
+        jumps += fabsf(row[i] - row[i - 1]) > CLUSTER_JUMP;
+    for (int before = 0; jumps && before < count - 2; before++) {
+        if (fabsf(row[before + 1] - row[before]) <= CLUSTER_JUMP)
+            continue;
+        const int last = int_min(before + 1 + WIDEST_CLUSTER, count - 1);
+        int after = before + 2;
+        while (after <= last && fabsf(row[after] - row[before]) > CLUSTER_JUMP / 2)
+            after++;
+        for (int i = before + 1; after <= last && i < after; i++)
+            row[i] = row[before] + (row[after] - row[before]) * (float)(i - before) / (float)(after - before);
+    }
+}
+
 /* Removes dead columns, dead pixels and zingers, and repeats the ends into the margins. */
 static void clean_row(const float *restrict raw, int count, int margin, float *restrict clean)
 {
     for (int i = 1; i < count - 1; i++)
         clean[i] = median_of_three(raw[i - 1], raw[i], raw[i + 1]);
+    bridge_clusters(clean + 1, count - 2);
     for (int i = 0; i <= margin; i++) {
         clean[-i] = clean[1];
         clean[count - 1 + i] = clean[count - 2];
@@ -59,10 +80,10 @@ static void spread_row(const struct reading *reading, const struct buffers *buff
 {
     const struct stack_plan *plan = &reading->stack->plan;
     const int count = plan->across.pixels.count, bin = plan->down.bin;
-    const double place = (row + 0.5) / bin - 0.5, reach = REACH_SIGMAS * SIGMA_DOWN;
+    const double place = (row + 0.5) / bin - 0.5, reach = REACH_SIGMAS * STACK_SIGMA_DOWN;
     const int last = int_min((int)floor(place + reach), reading->stack->rows - 1);
     for (int target = int_max((int)ceil(place - reach), 0); target <= last; target++) {
-        const double weight = gaussian(place - target, SIGMA_DOWN);
+        const double weight = gaussian(place - target, STACK_SIGMA_DOWN);
         const double shift = reading->shear * (place - target) * bin, whole = floor(shift);
         const float right = (float)(weight * (shift - whole)), left = (float)weight - right;
         const float *restrict from = buffers->row + reading->margin + (int)whole;
@@ -204,13 +225,12 @@ static void place_stack(const struct align_request *request, const struct stack_
     }
 }
 
-/* The shear that turns the blur's own axes parallel to the rotation axis. */
-static double shear_of(const struct stack *stack)
+double stack_shear(const struct stack *stack)
 {
     const double aspect = stack->pixel_mm[1] / stack->pixel_mm[0];
     const double covariance = -0.5 * sin(2 * to_radians(stack->plan.tilt_deg)) *
                               (STACK_BLUR_PX2[1] * aspect - STACK_BLUR_PX2[0] / aspect);
-    return covariance / (SIGMA_DOWN * SIGMA_DOWN) * stack->plan.across.bin / stack->plan.down.bin;
+    return covariance / (STACK_SIGMA_DOWN * STACK_SIGMA_DOWN);
 }
 
 static void set_weights(const struct reading *reading, int bin)
@@ -218,9 +238,9 @@ static void set_weights(const struct reading *reading, int bin)
     const int taps = bin + 2 * reading->reach;
     double total = 0;
     for (int tap = 0; tap < taps; tap++)
-        total += gaussian(tap - (taps - 1) / 2.0, SIGMA_ACROSS * bin);
+        total += gaussian(tap - (taps - 1) / 2.0, STACK_SIGMA_ACROSS * bin);
     for (int tap = 0; tap < taps; tap++)
-        reading->weights[tap] = (float)(gaussian(tap - (taps - 1) / 2.0, SIGMA_ACROSS * bin) / total);
+        reading->weights[tap] = (float)(gaussian(tap - (taps - 1) / 2.0, STACK_SIGMA_ACROSS * bin) / total);
 }
 
 bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
@@ -228,11 +248,12 @@ bool stack_read(const struct align_request *request, const struct stack_plan *pl
 {
     const struct scan *scan = request->scan;
     place_stack(request, plan, stack);
-    struct reading reading = {request, stack, plan->down.pixels.count, shear_of(stack),
-                              .reach = (int)(REACH_SIGMAS * SIGMA_ACROSS * plan->across.bin)};
+    struct reading reading = {request, stack, plan->down.pixels.count,
+                              stack_shear(stack) * plan->across.bin / plan->down.bin,
+                              .reach = (int)(REACH_SIGMAS * STACK_SIGMA_ACROSS * plan->across.bin)};
     if (!scan->decodes_whole_images)
         reading.rows_per_read = int_clamp(PIXELS_PER_READ / scan->window.columns, 1, reading.rows_per_read);
-    reading.margin = (int)(fabs(reading.shear) * REACH_SIGMAS * SIGMA_DOWN * plan->down.bin) + 2;
+    reading.margin = (int)(fabs(reading.shear) * REACH_SIGMAS * STACK_SIGMA_DOWN * plan->down.bin) + 2;
     reading.weights = calloc((size_t)plan->across.bin + 2 * (size_t)reading.reach, sizeof(float));
     stack->values =
         pages_allocate(size_times3(stack->rows, stack->columns, stack->slots.count * sizeof(float)));

@@ -14,7 +14,7 @@ struct stack_side {
 
 struct stack_plan {
     struct stack_side across, down;
-    int rows_read_per_bin;
+    int rows_read_per_bin, most_views;
     double tilt_deg; /* the blur leans with the axis, so that it looks the same in a mirror */
 };
 
@@ -28,6 +28,11 @@ struct stack {
     struct pages values; /* floats by row, column and slot */
 };
 
+/* The Gaussian blur's width in the stack's pixels. It is wide enough for interpolated noise to be equally
+ * strong everywhere, or else the fit would be drawn to half pixels. */
+#define STACK_SIGMA_ACROSS 1.2
+#define STACK_SIGMA_DOWN 0.7
+
 /* The variance of the blur that a value has after interpolation, in the stack's pixels, across and down. */
 extern const double STACK_BLUR_PX2[2];
 
@@ -35,6 +40,9 @@ extern const double STACK_BLUR_PX2[2];
 bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
                 struct stack *stack, struct error *error);
 void stack_free(struct stack *stack);
+
+/* The columns that the blur moves for each row, which turns its own axes parallel to the rotation axis. */
+double stack_shear(const struct stack *stack);
 
 /* Whether a point is far enough from the edges for its blur to be whole. */
 bool stack_holds(const struct stack *stack, double column, double row);

@@ -1,0 +1,10 @@
+/* A coarser stack made from a finer one, for samples whose structure is broad and lost in noise. */
+#ifndef FDK_RECON_ALIGN_HALVE_H
+#define FDK_RECON_ALIGN_HALVE_H
+
+#include "recon/align/stack.h"
+
+/* Leaves half the columns, and half the rows unless they are few, blurred as if they had been read so. */
+bool stack_halve(struct stack *stack, struct pool *pool, struct error *error);
+
+#endif

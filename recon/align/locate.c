@@ -1,0 +1,284 @@
+/* Coarse looks at the scan find the axis roughly and show whether there is only one. A fine look measures it
+ * in both senses of rotation. */
+#include "recon/align/locate.h"
+
+#include "recon/align/contrast.h"
+#include "recon/align/fit.h"
+#include "recon/align/halve.h"
+#include "recon/align/plans.h"
+#include "recon/align/search.h"
+#include "recon/geometry.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_HALVINGS = 3,
+    LEAST_COLUMNS_TO_HALVE = 32,
+    SENSES = 2,
+    FIT_STEPS = 8,
+    MOST_ROUGH_FITS = MOST_COARSE_PLANS * SENSES * MOST_CANDIDATES
+};
+
+/* In the stack's columns. */
+static const double COARSE_TOLERANCE = 0.05, FINE_TOLERANCE = 0.015, SAME_PLACE = 2;
+
+/* An axis needs this score, and this many times the score of any other. */
+static const double LEAST_SCORE = 6, LEAST_LEAD = 1.3;
+
+/* No axis at the panel's edge could rival one with this score. */
+static const double PLAIN_SCORE = 60;
+
+/* A fine look is read again if its blur leans this much less or more than the axis. */
+static const double MOST_LEAN_ERROR_DEG = 1;
+
+/* With this likeness there is too little noise for a smoother look to gain anything. */
+static const double CLEAN_LIKENESS = 0.97;
+
+/* In standard deviations, for the sense. */
+static const double LEAST_CONTRAST = 5;
+
+struct locating {
+    const struct align_request *request;
+    const struct scanner *scanner;
+    struct pool *pool;
+    const struct observer *observer;
+    double *angles_deg; /* of each view, as written */
+
+    struct stack stack;
+    struct mismatch mismatches[SENSES];
+
+    struct fit rough_fits[MOST_ROUGH_FITS], rough; /* all, and the best */
+    int rough_count;
+    double same_place_px;
+    struct stack_plan fine_plan; /* for the best */
+};
+
+/* The best that the fine looks have given so far. The first fit has the sense of the rough one. */
+struct findings {
+    struct fit fits[SENSES];
+    double contrast;
+};
+
+static int given_sense(const struct align_request *request)
+{
+    return request->geometry->direction == DIRECTION_REVERSED ? -1 : 1;
+}
+
+static bool list_view_angles(const struct align_request *request, double **angles_deg, struct error *error)
+{
+    struct geometry_config as_written = *request->geometry;
+    as_written.direction = DIRECTION_AS_GIVEN;
+    int count = request->scan->projections.list.count;
+    if (!geometry_angles(&as_written, &count, angles_deg, error))
+        return false;
+    for (int view = 0; view < request->scan->view_count; view++)
+        (*angles_deg)[view] = (*angles_deg)[(size_t)view * (size_t)request->scan->every];
+    return true;
+}
+
+static bool renew_mismatches(struct locating *work, struct error *error)
+{
+    for (int i = 0; i < SENSES; i++) {
+        mismatch_free(&work->mismatches[i]);
+        if (!mismatch_create(&work->stack, &work->mismatches[i], error))
+            return false;
+    }
+    return true;
+}
+
+/* Leaves the stack without slots if no ray is measured twice. */
+static bool load_stack(struct locating *work, const struct stack_plan *plan, struct error *error)
+{
+    const struct window *window = &work->request->scan->window;
+    const double half_width_mm = 0.5 * window->columns * window->bin * work->scanner->pixel_mm[0];
+    /* Closer views add little but noise to the derivative by angle. */
+    const double least_step_rad = 1.5 * plan->across.bin / window->columns;
+    const struct slots_request slots = {work->angles_deg, work->request->scan->view_count,
+                                        half_width_mm / work->scanner->source_to_detector_mm,
+                                        plan->most_views, least_step_rad};
+    stack_free(&work->stack);
+    if (!observer_may_continue(work->observer, error) || !slots_create(&slots, &work->stack.slots, error))
+        return false;
+    return work->stack.slots.count == 0 ||
+           (stack_read(work->request, plan, work->pool, &work->stack, error) &&
+            renew_mismatches(work, error));
+}
+
+static bool fit_from(const struct locating *work, struct axis start, bool is_fine, struct mismatch *mismatch,
+                     struct fit *fit, struct error *error)
+{
+    const struct fit_request request = {&work->stack,
+                                        work->scanner,
+                                        work->request->finds_offset,
+                                        work->request->finds_tilt,
+                                        FIT_STEPS,
+                                        is_fine ? FINE_TOLERANCE : COARSE_TOLERANCE};
+    if (!observer_may_continue(work->observer, error) ||
+        !fit_axis(&request, start, work->pool, mismatch, fit, error))
+        return false;
+    observer_note(
+        work->observer, NOTE_DETAIL,
+        "alignment, %s: offset %.3f +- %.3f px, tilt %.3f +- %.3f degrees, %s; opposite rays correlate by "
+        "%.3f where the sample moves and %.3f where it does not; score %.1f",
+        is_fine ? "fine" : "coarse", fit->axis.offset_px, fit->offset_uncertainty_px, fit->axis.tilt_deg,
+        fit->tilt_uncertainty_deg, fit->axis.sense > 0 ? "as-given" : "reversed",
+        fit->evidence.moving_likeness, fit->evidence.still_likeness, fit->evidence.score);
+    return true;
+}
+
+static bool try_sense(struct locating *work, int sense, struct error *error)
+{
+    struct candidates candidates;
+    if (!search_axes(&work->stack, work->scanner, work->request->finds_offset, work->request->finds_tilt,
+                     sense, work->pool, &candidates, error))
+        return false;
+    for (int i = 0; i < candidates.count; i++) {
+        struct fit *fit = &work->rough_fits[work->rough_count++];
+        if (!fit_from(work, candidates.axes[i], false, &work->mismatches[0], fit, error))
+            return false;
+        if (fit->evidence.score > work->rough.evidence.score) {
+            work->rough = *fit;
+            work->fine_plan = plans_fine(work->request, &work->stack.plan, &work->mismatches[0], fit->axis);
+        }
+    }
+    return true;
+}
+
+static bool look_coarsely(struct locating *work, struct error *error)
+{
+    struct stack_plan plans[MOST_COARSE_PLANS];
+    const int count = plans_coarse(work->request, plans), sense = given_sense(work->request);
+    work->same_place_px = SAME_PLACE * plans[0].across.bin * work->request->scan->window.bin;
+    for (int i = 0; i < count && work->rough.evidence.score < PLAIN_SCORE; i++) {
+        if (!load_stack(work, &plans[i], error))
+            return false;
+        if (work->stack.slots.count == 0)
+            break;
+        if (!try_sense(work, sense, error) ||
+            (work->request->finds_direction && !try_sense(work, -sense, error)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_same_place(const struct locating *work, const struct fit *fit)
+{
+    return fabs(fit->axis.offset_px - work->rough.axis.offset_px) <= work->same_place_px;
+}
+
+static bool stands_alone(const struct locating *work)
+{
+    const double score = work->rough.evidence.score;
+    for (int i = 0; i < work->rough_count; i++)
+        if (!is_same_place(work, &work->rough_fits[i]) &&
+            LEAST_LEAD * work->rough_fits[i].evidence.score > score)
+            return false;
+    return score >= LEAST_SCORE;
+}
+
+/* The other sense has its own best axis, which need not be quite the same. */
+static struct axis rival_start(const struct locating *work)
+{
+    struct axis start = {work->rough.axis.offset_px, work->rough.axis.tilt_deg, -work->rough.axis.sense};
+    double best_score = 0;
+    for (int i = 0; i < work->rough_count; i++) {
+        const struct fit *fit = &work->rough_fits[i];
+        if (fit->axis.sense == start.sense && is_same_place(work, fit) && fit->evidence.score > best_score) {
+            start = fit->axis;
+            best_score = fit->evidence.score;
+        }
+    }
+    return start;
+}
+
+/* One figure for both uncertainties, in which a pixel counts as much as a degree. */
+static double doubt_of(const struct locating *work, const struct fit *fit)
+{
+    if (!is_same_place(work, fit))
+        return INFINITY;
+    return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
+                                             : 0,
+                 work->request->finds_tilt ? fit->tilt_uncertainty_deg : 0);
+}
+
+/* Fits the stack as it is in each sense, and keeps what is surer than before. */
+static bool add_findings(struct locating *work, bool is_first, struct findings *findings, bool *is_clean,
+                         struct error *error)
+{
+    const struct axis starts[SENSES] = {work->rough.axis, rival_start(work)};
+    *is_clean = false;
+    for (int i = 0; i < (work->request->finds_direction ? SENSES : 1); i++) {
+        struct fit fit;
+        if (!fit_from(work, starts[i], true, &work->mismatches[i], &fit, error))
+            return false;
+        if (is_first || doubt_of(work, &fit) < doubt_of(work, &findings->fits[i]))
+            findings->fits[i] = fit;
+        *is_clean |= fit.evidence.moving_likeness > CLEAN_LIKENESS;
+    }
+    const double contrast = work->request->finds_direction
+                                ? contrast_between(&work->mismatches[0], &work->mismatches[1])
+                                : INFINITY;
+    if (work->request->finds_direction)
+        observer_note(work->observer, NOTE_DETAIL,
+                      "alignment: in columns of %g px, the first direction leads by %.1f standard deviations",
+                      work->stack.scale[0], contrast);
+    if (is_first || fabs(contrast) > fabs(findings->contrast))
+        findings->contrast = contrast;
+    return true;
+}
+
+static bool look_finely(struct locating *work, struct findings *findings, struct error *error)
+{
+    bool is_clean;
+    if (!load_stack(work, &work->fine_plan, error) || !add_findings(work, true, findings, &is_clean, error))
+        return false;
+    const struct fit *best = &findings->fits[findings->contrast < 0];
+    if (fabs(best->axis.tilt_deg - work->fine_plan.tilt_deg) >
+        MOST_LEAN_ERROR_DEG + best->tilt_uncertainty_deg) {
+        work->fine_plan.tilt_deg = work->rough.axis.tilt_deg = best->axis.tilt_deg;
+        if (!load_stack(work, &work->fine_plan, error) ||
+            !add_findings(work, true, findings, &is_clean, error))
+            return false;
+    }
+    for (int i = 0; i < MOST_HALVINGS && !is_clean && work->stack.columns >= LEAST_COLUMNS_TO_HALVE; i++)
+        if (!stack_halve(&work->stack, work->pool, error) || !renew_mismatches(work, error) ||
+            !add_findings(work, false, findings, &is_clean, error))
+            return false;
+    return true;
+}
+
+static bool measure(struct locating *work, struct location *location, struct error *error)
+{
+    struct findings findings = {0};
+    if (!look_finely(work, &findings, error))
+        return false;
+    const struct fit *best = &findings.fits[findings.contrast < 0],
+                     *rival = &findings.fits[findings.contrast >= 0];
+    if (!is_same_place(work, best))
+        return true;
+    *location = (struct location){best->axis, best->offset_uncertainty_px, best->tilt_uncertainty_deg,
+                                  work->fine_plan.across.bin * work->request->scan->window.bin,
+                                  fabs(findings.contrast) > LEAST_CONTRAST};
+    if (!location->is_sense_decided) {
+        /* Either axis could be the true one. */
+        location->offset_uncertainty_px =
+            hypot(best->offset_uncertainty_px, (best->axis.offset_px - rival->axis.offset_px) / 2);
+        location->tilt_uncertainty_deg =
+            hypot(best->tilt_uncertainty_deg, (best->axis.tilt_deg - rival->axis.tilt_deg) / 2);
+    }
+    return true;
+}
+
+bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                 struct location *location, struct error *error)
+{
+    struct locating work = {request, &request->geometry->scanner, pool, .observer = observer};
+    *location = (struct location){.offset_uncertainty_px = INFINITY, .tilt_uncertainty_deg = INFINITY};
+    const bool ok = list_view_angles(request, &work.angles_deg, error) && look_coarsely(&work, error) &&
+                    (!stands_alone(&work) || measure(&work, location, error));
+    stack_free(&work.stack);
+    for (int i = 0; i < SENSES; i++)
+        mismatch_free(&work.mismatches[i]);
+    free(work.angles_deg);
+    return ok;
+}

@@ -1,0 +1,18 @@
+/* Finds the one axis about which opposite rays agree, if there is exactly one. */
+#ifndef FDK_RECON_ALIGN_LOCATE_H
+#define FDK_RECON_ALIGN_LOCATE_H
+
+#include "recon/align/mismatch.h"
+
+struct location {
+    struct axis axis;
+    double offset_uncertainty_px, tilt_uncertainty_deg; /* infinite for what was not found */
+    double column_px;                                   /* the width of the columns that were compared */
+    bool is_sense_decided;
+};
+
+/* What the request does not ask to find is held at the config's value. */
+bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                 struct location *location, struct error *error);
+
+#endif

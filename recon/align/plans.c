@@ -1,0 +1,103 @@
+#include "recon/align/plans.h"
+
+#include "recon/align/evidence.h"
+
+enum {
+    COARSE_COLUMNS = 128,
+    COARSE_ROWS = 28,
+    COARSE_VIEWS = 120,
+    COARSE_PIXELS = 32 << 20, /* to read */
+
+    EDGE_BINS = 28, /* of the whole panel's */
+    EDGE_COLUMNS = 80,
+    EDGE_VIEWS = 240,
+
+    FINE_CELLS = 384 * 56, /* columns times rows */
+    FINE_COLUMNS = 1024,
+    FINE_ROWS = 56,
+    FINE_VIEWS = 360,
+    LEAST_FINE_VIEWS = 120,
+    FINE_PIXELS = 128 << 20,
+    SPARE_BINS = 12, /* coarse ones, beside the columns that have opposites */
+};
+
+/* Pixels that fill no whole bin are dropped from both ends. */
+static struct stack_side side_of(struct span pixels, int most_bins)
+{
+    const int bin = divide_up(pixels.count, most_bins), spare = pixels.count % bin;
+    return (struct stack_side){{pixels.first + spare / 2, pixels.count - spare}, bin};
+}
+
+static struct stack_plan coarse_plan(const struct align_request *request, struct stack_side across, int views)
+{
+    const struct window *window = &request->scan->window;
+    const struct stack_side down = side_of((struct span){0, window->rows}, COARSE_ROWS);
+    const int rows_read =
+        size_count(COARSE_PIXELS, size_times3(views, COARSE_ROWS, window->columns), 1, down.bin);
+    return (struct stack_plan){across, down, rows_read, views, request->geometry->scanner.axis_tilt_deg};
+}
+
+int plans_coarse(const struct align_request *request, struct stack_plan plans[MOST_COARSE_PLANS])
+{
+    const int columns = request->scan->window.columns;
+    plans[0] = coarse_plan(request, side_of((struct span){0, columns}, COARSE_COLUMNS), COARSE_VIEWS);
+    if (plans[0].across.bin == 1)
+        return 1;
+    const int width = EDGE_BINS * plans[0].across.bin, bin = divide_up(width, EDGE_COLUMNS);
+    const int count = width / bin * bin;
+    plans[1] = coarse_plan(request, (struct stack_side){{0, count}, bin}, EDGE_VIEWS);
+    plans[2] = coarse_plan(request, (struct stack_side){{columns - count, count}, bin}, EDGE_VIEWS);
+    return MOST_COARSE_PLANS;
+}
+
+/* The band of so many rows in which opposite rays share the most structure. */
+static struct span richest_rows(const struct mismatch *mismatch, const struct stack_side *down, int rows,
+                                int count)
+{
+    const int bins = int_clamp(count / down->bin, 1, mismatch->rows);
+    double best = -INFINITY;
+    int best_first = 0;
+    for (int first = 0; first + bins <= mismatch->rows; first++) {
+        double worth = 0;
+        for (int row = first; row < first + bins; row++) {
+            double signal = 0, residual = 0;
+            for (int column = 0; column < mismatch->columns; column++) {
+                signal += mismatch->cells[row * mismatch->columns + column].products[SIGNAL_SQUARED];
+                residual += mismatch->cells[row * mismatch->columns + column].products[RESIDUAL_SQUARED];
+            }
+            worth += signal > residual ? log(signal / (residual + FAINT_SHARE * signal)) : 0;
+        }
+        best_first = worth > best ? first : best_first;
+        best = fmax(best, worth);
+    }
+    const int middle = down->pixels.first + (2 * best_first + bins) * down->bin / 2;
+    return (struct span){int_clamp(middle - count / 2, 0, rows - count), count};
+}
+
+static struct span paired_columns(const struct align_request *request, struct axis axis, int spare)
+{
+    const struct window *window = &request->scan->window;
+    const struct scanner *scanner = &request->geometry->scanner;
+    const double column = (window->columns - 1) / 2.0 + (axis.offset_px - window->shift_px[0]) / window->bin;
+    const double lean = fabs(tan(to_radians(axis.tilt_deg))) * scanner->pixel_mm[1] / scanner->pixel_mm[0] *
+                        (window->rows + fabs(scanner->row_offset_px) / window->bin);
+    const double middle = fmin(fmax(column, 0), window->columns - 1);
+    const double reach = fmin(middle, window->columns - 1 - middle) + 2 * lean + spare;
+    return span_between((int)fmax(middle - reach, 0), (int)fmin(middle + reach, window->columns));
+}
+
+struct stack_plan plans_fine(const struct align_request *request, const struct stack_plan *coarse,
+                             const struct mismatch *mismatch, struct axis axis)
+{
+    const struct window *window = &request->scan->window;
+    const int row_count = size_count(FINE_PIXELS, size_times(FINE_VIEWS, window->columns),
+                                     divide_up(window->rows, 4), window->rows);
+    const struct stack_side down =
+        side_of(richest_rows(mismatch, &coarse->down, window->rows, row_count), FINE_ROWS);
+    const struct stack_side across =
+        side_of(paired_columns(request, axis, SPARE_BINS * coarse->across.bin),
+                int_min(FINE_CELLS / (down.pixels.count / down.bin), FINE_COLUMNS));
+    const int views =
+        size_count(FINE_PIXELS, size_times(row_count, window->columns), LEAST_FINE_VIEWS, FINE_VIEWS);
+    return (struct stack_plan){across, down, down.bin, views, axis.tilt_deg};
+}

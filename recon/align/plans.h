@@ -1,0 +1,18 @@
+/* Which pixels and views each look at a scan takes in. The choice depends on the scan alone. */
+#ifndef FDK_RECON_ALIGN_PLANS_H
+#define FDK_RECON_ALIGN_PLANS_H
+
+#include "recon/align/mismatch.h"
+
+enum { MOST_COARSE_PLANS = 3 };
+
+/* The whole panel; then, if that is binned, each of its two edges more closely, since an offset detector's
+ * overlap may be only a few bins wide. Returns how many. */
+int plans_coarse(const struct align_request *request, struct stack_plan plans[MOST_COARSE_PLANS]);
+
+/* The columns that have opposites about a roughly known axis, and the rows that tell most. `mismatch` is that
+ * axis's, measured in a stack of the `coarse` plan. */
+struct stack_plan plans_fine(const struct align_request *request, const struct stack_plan *coarse,
+                             const struct mismatch *mismatch, struct axis axis);
+
+#endif
