@@ -4,7 +4,8 @@
 
 #include "app/console.h"
 
-/* Reads the file as a reconstruction would, so what passes here can be used there. */
+/* `path` is a file, a folder or a pattern. It is read as a reconstruction would read it, but what would only
+ * unfit it for a scan, such as a gap in the numbering, is a warning. */
 bool info_image(const char *path, struct console *console, struct error *error);
 
 #endif

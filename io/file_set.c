@@ -1,7 +1,9 @@
 #include "io/file_set.h"
 
 #include "core/size.h"
+#include "io/companions.h"
 #include "io/file.h"
+#include "io/image.h"
 #include "io/numbering.h"
 
 #include <dirent.h>
@@ -9,7 +11,6 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 enum { INVENTED_DIGITS = 5 };
@@ -55,24 +56,29 @@ static size_t literal_length(char *path, const char *entry)
     return length;
 }
 
-/* What file managers leave beside the data. */
-static bool is_clutter(const char *name)
+/* A lone raw file among images is likelier a volume or a detector's map than a view. Where they are the
+ * majority, they stay, to be refused for want of a layout. */
+static void drop_raw_minority(struct text_list *paths)
 {
-    return name[0] == '.' || strcasecmp(name, "Thumbs.db") == 0 || strcasecmp(name, "desktop.ini") == 0 ||
-           text_ends_with(name, ":Zone.Identifier");
+    int raw_count = 0, kept = 0;
+    for (int i = 0; i < paths->count; i++)
+        raw_count += image_is_named_as_raw(paths->items[i]);
+    if (raw_count > paths->count / 2)
+        return;
+    for (int i = 0; i < paths->count; i++) {
+        if (image_is_named_as_raw(paths->items[i]))
+            free(paths->items[i]);
+        else
+            paths->items[kept++] = paths->items[i];
+    }
+    paths->count = kept;
 }
 
-static bool is_image_name(const char *name)
-{
-    return text_ends_with(name, ".tif") || text_ends_with(name, ".tiff") || text_ends_with(name, ".png");
-}
-
-static bool list_folder(const char *path, struct text_list *paths, struct error *error)
+static bool list_folder(const char *path, bool takes_raw, struct text_list *paths, struct error *error)
 {
     DIR *folder = opendir(path);
     if (!folder)
         return FILE_ERROR(error, errno, "list", path);
-    const int first = paths->count;
     bool ok = true;
     while (ok) {
         errno = 0;
@@ -81,7 +87,8 @@ static bool list_folder(const char *path, struct text_list *paths, struct error 
             ok = errno == 0 || FILE_ERROR(error, errno, "list", path);
             break;
         }
-        if (is_clutter(entry->d_name) || !is_image_name(entry->d_name))
+        if (companions_is_clutter(entry->d_name) ||
+            !(image_is_named_as_image(entry->d_name) || image_is_named_as_raw(entry->d_name)))
             continue;
         char *file = path_within(path, entry->d_name);
         if (file && entry->d_type != DT_REG && path_is_folder(file))
@@ -90,11 +97,14 @@ static bool list_folder(const char *path, struct text_list *paths, struct error 
             ok = text_list_take(paths, file, error);
     }
     closedir(folder);
-    return ok && (paths->count > first ||
-                  REFUSE(error,
-                         "the folder %s holds no .tif, .tiff or .png files; name the folder that does, or "
-                         "give a pattern",
-                         path));
+    if (!ok || !companions_drop(paths, error))
+        return false;
+    if (!takes_raw)
+        drop_raw_minority(paths);
+    return paths->count > 0 || REFUSE(error,
+                                      "the folder %s holds no .tif, .tiff, .png, .pfm, .mha, .mhd, .raw or "
+                                      ".bin files; name the folder that does, or give a pattern",
+                                      path);
 }
 
 static bool refuse_unmatched(const char *path, size_t literal, struct error *error)
@@ -122,20 +132,21 @@ static bool list_matches(const char *path, size_t literal, struct text_list *pat
     *end = '\0';
 
     glob_t found = {0};
-    const int first = paths->count;
     bool ok = glob(pattern, GLOB_MARK | GLOB_NOSORT, NULL, &found) != GLOB_NOSPACE ||
               OUT_OF_MEMORY(error, "a list of names");
     for (size_t i = 0; ok && i < found.gl_pathc; i++) {
         const char *name = path_name(found.gl_pathv[i]);
-        if (name[0] && !is_clutter(name))
+        if (name[0] && !companions_is_clutter(name))
             ok = text_list_take(paths, strdup(found.gl_pathv[i]), error);
     }
     globfree(&found);
     free(pattern);
-    return ok && (paths->count > first || refuse_unmatched(path, literal, error));
+    return ok && companions_drop(paths, error) &&
+           (paths->count > 0 || refuse_unmatched(path, literal, error));
 }
 
-static bool list_entry(const char *base_folder, const char *entry, struct text_list *paths,
+/* `paths` starts empty. */
+static bool list_entry(const char *base_folder, const char *entry, bool takes_raw, struct text_list *paths,
                        struct error *error)
 {
     if (!entry[0])
@@ -143,10 +154,9 @@ static bool list_entry(const char *base_folder, const char *entry, struct text_l
     char *path = path_within(base_folder, entry);
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
-    const int first = paths->count;
     bool ok;
     if (path_is_folder(path))
-        ok = list_folder(path, paths, error);
+        ok = list_folder(path, takes_raw, paths, error);
     else if (path_exists(path))
         ok = text_list_take(paths, strdup(path), error);
     else if (errno == EACCES)
@@ -154,15 +164,40 @@ static bool list_entry(const char *base_folder, const char *entry, struct text_l
     else
         ok = list_matches(path, literal_length(path, entry), paths, error);
     free(path);
-    return ok && numbering_sort(paths->items + first, paths->count - first, error);
+    return ok && numbering_sort(paths->items, paths->count, error);
+}
+
+bool file_set_append(struct text_list *paths, struct text_list *others, struct error *error)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < others->count; i++) {
+        ok = text_list_take(paths, others->items[i], error);
+        others->items[i] = NULL;
+    }
+    return ok;
+}
+
+static bool list_entries(const struct file_set *set, bool takes_raw, struct text_list *paths,
+                         struct error *error)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < set->count; i++) {
+        struct text_list found = {0};
+        ok = list_entry(set->base_folder, set->entries[i], takes_raw, &found, error) &&
+             file_set_append(paths, &found, error);
+        text_list_free(&found);
+    }
+    return ok;
 }
 
 bool file_set_list(const struct file_set *set, struct text_list *paths, struct error *error)
 {
-    for (int i = 0; i < set->count; i++)
-        if (!list_entry(set->base_folder, set->entries[i], paths, error))
-            return false;
-    return true;
+    return list_entries(set, false, paths, error);
+}
+
+bool file_set_list_with_raw(const struct file_set *set, struct text_list *paths, struct error *error)
+{
+    return list_entries(set, true, paths, error);
 }
 
 /* Inode numbers would not do: hard links to one file are different members of a series. */

@@ -18,9 +18,16 @@ char *path_within(const char *folder, const char *path);
 /* Creates the missing folders that lead to `path`: all that stand before its last slash. */
 bool path_create_parents(const char *path, struct error *error);
 
-/* Lists the files: entry by entry, each in natural order, without hidden files. A folder gives its image
- * files. An entry that matches nothing is refused. */
+/* Lists the files: entry by entry, each in natural order. Patterns and folders leave out hidden files,
+ * thumbnails and the data files of .mhd headers. A folder gives its image files, and its raw files too where
+ * they are the majority. An entry that matches nothing is refused. */
 bool file_set_list(const struct file_set *set, struct text_list *paths, struct error *error);
+
+/* Likewise, but a folder always gives its raw files. */
+bool file_set_list_with_raw(const struct file_set *set, struct text_list *paths, struct error *error);
+
+/* Moves the names of `others` to the end of `paths`. Free `others` afterwards. */
+bool file_set_append(struct text_list *paths, struct text_list *others, struct error *error);
 
 /* Drops from `paths` the files that are also in `others`, however each is spelled. */
 bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error);

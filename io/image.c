@@ -1,23 +1,24 @@
 #include "io/image.h"
 
-#include "io/file.h"
+#include "core/text.h"
 #include "io/readers.h"
+#include "io/stored_type.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct image_reader *const readers[] = {&tiff_reader, &png_reader};
+static const struct image_reader *const readers[] = {&tiff_reader, &png_reader, &pfm_reader,
+                                                     &metaimage_reader};
 
 bool page_list_add(struct page_list *list, const struct image_page *page, struct error *error)
 {
+    if (list->count == IMAGE_MOST_PAGES)
+        return REFUSE(error, "with %s there are more than %d images, the most that can be read", page->path,
+                      IMAGE_MOST_PAGES);
     if (list->count == list->capacity) {
-        struct image_page *pages =
-            list->capacity < INT_MAX / 2
-                ? realloc(list->pages, (2 * (size_t)list->capacity + 1) * sizeof *pages)
-                : NULL;
+        struct image_page *pages = realloc(list->pages, (2 * (size_t)list->capacity + 1) * sizeof *pages);
         if (!pages)
             return OUT_OF_MEMORY(error, "a list of images");
         list->pages = pages;
@@ -27,8 +28,29 @@ bool page_list_add(struct page_list *list, const struct image_page *page, struct
     return true;
 }
 
+bool page_list_take(struct page_list *list, struct page_list *other, struct error *error)
+{
+    while (other->stores) {
+        struct page_store *store = other->stores;
+        other->stores = store->next;
+        store->next = list->stores;
+        list->stores = store;
+    }
+    list->held_bytes += other->held_bytes;
+    bool ok = true;
+    for (int i = 0; ok && i < other->count; i++)
+        ok = page_list_add(list, &other->pages[i], error);
+    page_list_free(other);
+    return ok;
+}
+
 void page_list_free(struct page_list *list)
 {
+    while (list->stores) {
+        struct page_store *store = list->stores;
+        list->stores = store->next;
+        store->destroy(store);
+    }
     free(list->pages);
     *list = (struct page_list){0};
 }
@@ -50,65 +72,168 @@ bool image_check_size(const char *name, uint32_t columns, uint32_t rows, struct 
                   name, columns, rows, IMAGE_LONGEST_SIDE);
 }
 
+bool image_check_page_count(const char *name, uint64_t pages, struct error *error)
+{
+    return pages <= IMAGE_MOST_PAGES ||
+           REFUSE(error,
+                  "%s would hold %" PRIu64
+                  " images, and at most %d can be read; check the size stated for them",
+                  name, pages, IMAGE_MOST_PAGES);
+}
+
+bool image_check_ratio(const char *name, const struct image_format *format, uint64_t promised_bytes,
+                       uint64_t present_bytes, uint64_t best_ratio, struct error *error)
+{
+    return promised_bytes / best_ratio <= present_bytes ||
+           REFUSE(error,
+                  "%s is damaged or unfinished (it claims %s in images of %d x %d pixels, which its %" PRIu64
+                  " compressed bytes cannot hold); copy or export it again",
+                  name, text_bytes(promised_bytes).text, format->columns, format->rows, present_bytes);
+}
+
 bool image_check_unchanged(const struct image_page *page, const struct image_format *found,
                            struct error *error)
 {
     return (found->columns == page->format.columns && found->rows == page->format.rows &&
-            found->type == page->format.type) ||
-           REFUSE(error, "%s changed while it was in use; run again once it is complete", page->path);
+            strcmp(found->stored_type, page->format.stored_type) == 0) ||
+           REFUSE(error, "%s " CHANGED_ADVICE, page->path);
 }
 
-bool image_index(const char *path, struct page_list *list, struct error *error)
+bool file_start_read(const struct input_file *file, struct file_start *start, struct error *error)
+{
+    *start = (struct file_start){0};
+    return input_read(file, 0, start->text, size_max(size_min(file->bytes, sizeof start->text - 1), 1),
+                      error);
+}
+
+static bool has_ending_of(const struct image_reader *reader, const char *path)
+{
+    for (int i = 0; i < COUNT_OF(reader->endings); i++)
+        if (reader->endings[i] && text_ends_with(path, reader->endings[i]))
+            return true;
+    return false;
+}
+
+static const struct image_reader *reader_by_name(const char *path)
+{
+    for (int i = 0; i < COUNT_OF(readers); i++)
+        if (has_ending_of(readers[i], path))
+            return readers[i];
+    return NULL;
+}
+
+bool image_is_named_as_image(const char *path)
+{
+    return reader_by_name(path) != NULL;
+}
+
+bool image_is_named_as_raw(const char *path)
+{
+    return has_ending_of(&raw_reader, path);
+}
+
+const char *image_format_name(const struct image_page *page)
+{
+    return page->reader->name;
+}
+
+bool image_read_spacing(const struct image_page *page, double spacing_mm[3], struct error *error)
+{
+    spacing_mm[0] = spacing_mm[1] = spacing_mm[2] = 0;
+    return !page->reader->read_spacing || page->reader->read_spacing(page->path, spacing_mm, error);
+}
+
+bool image_is_raw(const struct image_page *page)
+{
+    return page->reader == &raw_reader;
+}
+
+/* Gives NULL for a file that no reader knows. */
+static bool find_reader(const char *path, const struct image_reader **reader, struct error *error)
 {
     struct input_file file;
     if (!input_open(path, &file, error))
         return false;
-    unsigned char first_bytes[8];
-    const bool ok = input_read(&file, 0, first_bytes, sizeof first_bytes, error);
+    struct file_start start;
+    const bool ok = file_start_read(&file, &start, error);
     input_close(&file);
-    if (!ok)
-        return false;
-
-    for (int i = 0; i < COUNT_OF(readers); i++)
-        if (readers[i]->recognises(first_bytes)) {
-            const int count_before = list->count;
-            if (readers[i]->index(path, list, error))
-                return true;
-            list->count = count_before;
-            return false;
-        }
-    return REFUSE(error, "%s is not a TIFF or PNG image; convert it to one, or leave it out", path);
+    *reader = NULL;
+    for (int i = 0; ok && !*reader && i < COUNT_OF(readers); i++)
+        if (readers[i]->recognises(&start))
+            *reader = readers[i];
+    /* A MetaImage's keys may come in any order, and its writer's own among them. */
+    if (!*reader && reader_by_name(path) == &metaimage_reader)
+        *reader = &metaimage_reader;
+    return ok;
 }
 
-static void swap_bytes(void *samples, enum sample_type type, size_t count)
+static bool refuse_unknown(const char *path, struct error *error)
 {
-    unsigned char *bytes = samples;
-    if (type == SAMPLE_UINT16) {
-        uint16_t *values = samples;
-        for (size_t i = 0; i < count; i++)
-            values[i] = (uint16_t)(values[i] << 8 | values[i] >> 8);
-    } else if (type == SAMPLE_FLOAT32) {
-        for (size_t i = 0; i < count; i++) {
-            uint32_t value;
-            memcpy(&value, bytes + i * sizeof value, sizeof value);
-            value = __builtin_bswap32(value);
-            memcpy(bytes + i * sizeof value, &value, sizeof value);
-        }
-    }
+    const struct image_reader *named = reader_by_name(path);
+    if (named)
+        return REFUSE(
+            error, "%s is not a %s image, whatever its name says; copy or export it again, or leave it out",
+            path, named->name);
+    if (image_is_named_as_raw(path))
+        return REFUSE(
+            error,
+            "%s has no header; describe its pixels in the config, as in projections.raw = {\"size\": "
+            "[columns, rows], \"type\": \"uint16\"}, or name its .mhd file if it has one",
+            path);
+    return REFUSE(error,
+                  "%s is not a TIFF, PNG, PFM or MetaImage file; convert it to one, leave it out, or if it "
+                  "holds bare pixels describe them with projections.raw",
+                  path);
+}
+
+static bool index_by_content(const char *path, const struct raw_layout *raw, struct page_list *list,
+                             struct error *error)
+{
+    const struct image_reader *reader = NULL;
+    if (!find_reader(path, &reader, error))
+        return false;
+    /* A TIFF that has lost its header is damaged, not raw. */
+    if (!reader)
+        return raw && !image_is_named_as_image(path) ? raw_index(path, raw, list, error)
+                                                     : refuse_unknown(path, error);
+    const int count_before = list->count;
+    if (reader->index(path, list, error))
+        return true;
+
+    /* Two pixels can spell a TIFF's mark by chance. */
+    struct error as_raw;
+    return raw && image_is_named_as_raw(path) && error->kind == ERROR_REFUSED &&
+           list->count == count_before && raw_index(path, raw, list, &as_raw);
+}
+
+bool image_index_or_raw(const char *path, const struct raw_layout *raw, struct page_list *list,
+                        struct error *error)
+{
+    const int count_before = list->count;
+    if (index_by_content(path, raw, list, error))
+        return true;
+    list->count = count_before;
+    return false;
+}
+
+bool image_index(const char *path, struct page_list *list, struct error *error)
+{
+    return image_index_or_raw(path, NULL, list, error);
 }
 
 static bool read_plain_rows(const struct image_page *page, struct span rows, void *samples,
                             struct error *error)
 {
     struct input_file file;
-    if (!input_open(page->path, &file, error))
+    if (!input_open(page->data_path ? page->data_path : page->path, &file, error))
         return false;
     const uint64_t row_bytes = image_row_bytes(&page->format);
     const bool ok = input_read(&file, page->plain_offset + (uint64_t)rows.first * row_bytes, samples,
                                (size_t)rows.count * row_bytes, error);
     input_close(&file);
     if (ok && page->is_byte_swapped)
-        swap_bytes(samples, page->format.type, (size_t)rows.count * (size_t)page->format.columns);
+        swap_bytes(samples, sample_bytes(page->format.type),
+                   (size_t)rows.count * (size_t)page->format.columns);
     return ok;
 }
 
@@ -121,4 +246,22 @@ bool image_read_rows(const struct image_page *page, struct span rows, void *samp
                     rows.count, rows.first);
     return page->is_plain ? read_plain_rows(page, rows, samples, error)
                           : page->reader->read_rows(page, rows, samples, error);
+}
+
+bool image_read_exact_rows(const struct image_page *page, struct span rows, double *values,
+                           struct error *error)
+{
+    struct image_page exact = *page;
+    exact.wants_doubles =
+        page->format.type == SAMPLE_FLOAT32 && strcmp(page->format.stored_type, "float32") != 0;
+    if (exact.wants_doubles || rows.count <= 0)
+        return image_read_rows(&exact, rows, values, error);
+
+    void *samples = malloc((size_t)rows.count * image_row_bytes(&page->format));
+    const bool ok =
+        (samples || OUT_OF_MEMORY(error, page->path)) && image_read_rows(page, rows, samples, error);
+    for (size_t i = 0; ok && i < (size_t)rows.count * (size_t)page->format.columns; i++)
+        values[i] = sample_at(samples, page->format.type, i);
+    free(samples);
+    return ok;
 }

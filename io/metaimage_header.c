@@ -1,5 +1,6 @@
 #include "io/metaimage_header.h"
 
+#include "core/text.h"
 #include "io/file.h"
 
 #include <limits.h>
@@ -274,6 +275,12 @@ bool metaimage_read_header(const char *path, struct metaimage_header *header, st
     free(text);
     input_close(&file);
     return ok;
+}
+
+char *metaimage_data_path(const char *path, const struct metaimage_header *header)
+{
+    const char *name = header->data_name[0] ? header->data_name : path_name(path);
+    return text_format("%.*s%s", name[0] == '/' ? 0 : (int)(path_name(path) - path), path, name);
 }
 
 bool image_read_placement(const char *path, struct image_placement *placement, struct error *error)

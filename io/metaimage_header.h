@@ -22,4 +22,7 @@ bool metaimage_starts_header(const char *text);
 
 bool metaimage_read_header(const char *path, struct metaimage_header *header, struct error *error);
 
+/* A new string: the path of the file that holds the pixels of the header at `path`. NULL if memory is out. */
+char *metaimage_data_path(const char *path, const struct metaimage_header *header);
+
 #endif

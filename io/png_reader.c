@@ -1,6 +1,7 @@
 /* Reads grey PNG images through libpng. Stored values are delivered: gamma and transparency are ignored. */
 #include "io/file.h"
 #include "io/readers.h"
+#include "io/zlib_index.h"
 
 #include <png.h>
 #include <stdlib.h>
@@ -26,9 +27,9 @@ struct decoder {
     unsigned char *samples, *buffer;
 };
 
-static bool recognises(const unsigned char first_bytes[8])
+static bool recognises(const struct file_start *start)
 {
-    return png_sig_cmp(first_bytes, 0, SIGNATURE_BYTES) == 0;
+    return png_sig_cmp((png_const_bytep)start->text, 0, SIGNATURE_BYTES) == 0;
 }
 
 static void on_error(png_structp png, png_const_charp message)
@@ -86,6 +87,11 @@ static bool read_header(struct decoder *decoder)
                       decoder->file.path, bits);
     decoder->format = bits == 16 ? (struct image_format){(int)columns, (int)rows, SAMPLE_UINT16, "uint16"}
                                  : (struct image_format){(int)columns, (int)rows, SAMPLE_UINT8, "uint8"};
+    const uint64_t stored_bytes =
+        size_times3(columns, rows, (uint64_t)bits * png_get_channels(png, info)) / 8;
+    if (!image_check_ratio(decoder->file.path, &decoder->format, stored_bytes, decoder->file.bytes,
+                           DEFLATE_BEST_RATIO, decoder->error))
+        return false;
 
     if (!HOST_IS_BIG_ENDIAN)
         png_set_swap(png);
@@ -213,4 +219,4 @@ static bool read_rows(const struct image_page *page, struct span rows, void *sam
     return decode(page->path, &decoder);
 }
 
-const struct image_reader png_reader = {recognises, index_file, read_rows};
+const struct image_reader png_reader = {"PNG", {".png"}, recognises, index_file, .read_rows = read_rows};

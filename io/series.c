@@ -2,19 +2,24 @@
 
 #include "io/readers.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct indexing {
     const struct text_list *paths;
+    const struct raw_layout *raw;
     struct page_list *lists; /* one for each file */
+    _Atomic uint64_t page_count;
 };
 
 static bool index_one_file(void *context, int index, int thread, struct error *error)
 {
     (void)thread;
-    const struct indexing *indexing = context;
-    return image_index(indexing->paths->items[index], &indexing->lists[index], error);
+    struct indexing *indexing = context;
+    struct page_list *list = &indexing->lists[index];
+    return image_index_or_raw(indexing->paths->items[index], indexing->raw, list, error) &&
+           image_check_page_count("the series", indexing->page_count += (uint64_t)list->count, error);
 }
 
 static bool is_same_format(const struct image_format *a, const struct image_format *b)
@@ -34,12 +39,11 @@ static const struct image_page *usual_page(const struct page_list *list)
     return usual;
 }
 
-static bool check_alike(struct series *series, struct error *error)
+bool series_check_alike(const struct page_list *list, struct error *error)
 {
-    const struct image_page *usual = usual_page(&series->list);
-    series->format = usual->format;
-    for (int i = 0; i < series->list.count; i++) {
-        const struct image_page *page = &series->list.pages[i];
+    const struct image_page *usual = usual_page(list);
+    for (int i = 0; i < list->count; i++) {
+        const struct image_page *page = &list->pages[i];
         if (!is_same_format(&page->format, &usual->format))
             return REFUSE(error,
                           "%s is %d x %d %s, but %s is %d x %d %s; all images of a series must be alike, so "
@@ -52,25 +56,34 @@ static bool check_alike(struct series *series, struct error *error)
     return true;
 }
 
-bool series_open(struct text_list *paths, struct pool *pool, struct series *series, struct error *error)
+bool series_open_or_raw(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
+                        struct series *series, struct error *error)
 {
     *series = (struct series){.paths = *paths};
     *paths = (struct text_list){0};
     const int count = series->paths.count;
     if (count < 1)
         return REFUSE(error, "no image files are left to read");
-    struct indexing indexing = {&series->paths, calloc((size_t)count, sizeof(struct page_list))};
+    struct indexing indexing = {&series->paths, raw,
+                                .lists = calloc((size_t)count, sizeof(struct page_list))};
     if (!indexing.lists)
         return OUT_OF_MEMORY(error, "a list of images");
 
     bool ok = pool_run(pool, index_one_file, &indexing, count, error);
     for (int file = 0; file < count; file++) {
-        for (int i = 0; ok && i < indexing.lists[file].count; i++)
-            ok = page_list_add(&series->list, &indexing.lists[file].pages[i], error);
+        ok = ok && page_list_take(&series->list, &indexing.lists[file], error);
         page_list_free(&indexing.lists[file]);
     }
     free(indexing.lists);
-    return ok && series->list.count > 0 && check_alike(series, error);
+    if (!ok || series->list.count == 0 || !series_check_alike(&series->list, error))
+        return false;
+    series->format = series->list.pages[0].format;
+    return true;
+}
+
+bool series_open(struct text_list *paths, struct pool *pool, struct series *series, struct error *error)
+{
+    return series_open_or_raw(paths, NULL, pool, series, error);
 }
 
 void series_free(struct series *series)

@@ -2,22 +2,8 @@
 #include "io/readers.h"
 #include "io/tiff_source.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static float half_to_float(uint16_t half)
-{
-    const int exponent = half >> 10 & 0x1F, fraction = half & 0x3FF;
-    float magnitude;
-    if (exponent == 0x1F)
-        magnitude = fraction ? NAN : INFINITY;
-    else if (exponent == 0)
-        magnitude = (float)fraction * 0x1p-24F;
-    else
-        magnitude = (float)(fraction + 0x400) * 0x1p-25F * (float)(1U << exponent);
-    return half & 0x8000 ? -magnitude : magnitude;
-}
 
 /* Samples of 9 to 15 bits follow each other from the high bit down, whatever the file's byte order. */
 static uint16_t packed_sample(const unsigned char *row, size_t index, int bits)
@@ -29,41 +15,17 @@ static uint16_t packed_sample(const unsigned char *row, size_t index, int bits)
     return (uint16_t)(window >> (8 - end_bit % 8) % 8 & ((1U << bits) - 1));
 }
 
-/* Blocks come from the heap and their rows are whole samples long, so `row` is aligned for its type. */
-static float wide_sample(const struct tiff_layout *layout, const void *row, size_t index)
-{
-    const bool is_float = layout->number_format == SAMPLEFORMAT_IEEEFP;
-    const bool is_signed = layout->number_format == SAMPLEFORMAT_INT;
-    switch (layout->bits) {
-    case 8:
-        return (float)((const int8_t *)row)[index];
-    case 16:
-        return is_float ? half_to_float(((const uint16_t *)row)[index])
-                        : (float)((const int16_t *)row)[index];
-    case 32:
-        if (is_float)
-            return ((const float *)row)[index];
-        return is_signed ? (float)((const int32_t *)row)[index] : (float)((const uint32_t *)row)[index];
-    default:
-        if (is_float)
-            return (float)((const double *)row)[index];
-        return is_signed ? (float)((const int64_t *)row)[index] : (float)((const uint64_t *)row)[index];
-    }
-}
-
-/* Delivers the first channel of `count` pixels. */
+/* Delivers the first channel of `count` pixels. Blocks come from the heap and their rows are whole samples
+ * long, so `row` is aligned for its type. */
 static void convert_row(const struct tiff_layout *layout, const unsigned char *row, size_t count,
-                        void *samples)
+                        bool wants_doubles, void *samples)
 {
     const size_t stride = (size_t)layout->interleaved, bytes = sample_bytes(layout->format.type);
-    const bool is_widened = layout->format.type == SAMPLE_FLOAT32 &&
-                            (layout->number_format != SAMPLEFORMAT_IEEEFP || layout->bits != 32);
-    if (is_widened) {
+    if (stored_type_needs_conversion(layout->stored)) {
+        stored_type_convert(layout->stored, row, stride, count, wants_doubles, samples);
+    } else if (layout->stored.bits % 8) {
         for (size_t i = 0; i < count; i++)
-            ((float *)samples)[i] = wide_sample(layout, row, i * stride);
-    } else if (layout->bits % 8) {
-        for (size_t i = 0; i < count; i++)
-            ((uint16_t *)samples)[i] = packed_sample(row, i * stride, layout->bits);
+            ((uint16_t *)samples)[i] = packed_sample(row, i * stride, layout->stored.bits);
     } else if (layout->has_palette) {
         for (size_t i = 0; i < count; i++)
             ((uint8_t *)samples)[i] = layout->palette[row[i * stride]];
@@ -79,25 +41,25 @@ static void convert_row(const struct tiff_layout *layout, const unsigned char *r
 static bool is_grey_row(const struct tiff_layout *layout, const unsigned char *row, size_t plane_bytes,
                         size_t count)
 {
-    const size_t stride = (size_t)layout->interleaved, bytes = (size_t)layout->bits / 8;
+    const size_t stride = (size_t)layout->interleaved, bytes = (size_t)layout->stored.bits / 8;
     for (size_t colour = 1; colour < (size_t)layout->colours; colour++) {
         const unsigned char *other_row = layout->planes > 1 ? row + colour * plane_bytes : row;
         const size_t shift = layout->planes > 1 ? 0 : colour;
         for (size_t at = 0; at < count * stride; at += stride)
-            if (layout->bits % 8 ? packed_sample(row, at, layout->bits) !=
-                                       packed_sample(other_row, at + shift, layout->bits)
-                                 : memcmp(row + at * bytes, other_row + (at + shift) * bytes, bytes) != 0)
+            if (layout->stored.bits % 8
+                    ? packed_sample(row, at, layout->stored.bits) !=
+                          packed_sample(other_row, at + shift, layout->stored.bits)
+                    : memcmp(row + at * bytes, other_row + (at + shift) * bytes, bytes) != 0)
                 return false;
     }
     return true;
 }
 
-static void mirror_row(unsigned char *row, const struct image_format *format)
+static void mirror_row(unsigned char *row, size_t columns, size_t bytes)
 {
-    const size_t bytes = sample_bytes(format->type);
-    for (unsigned char *left = row, *right = row + image_row_bytes(format) - bytes; left < right;
+    for (unsigned char *left = row, *right = row + (columns - 1) * bytes; left < right;
          left += bytes, right -= bytes) {
-        unsigned char sample[sizeof(float)];
+        unsigned char sample[sizeof(double)];
         memcpy(sample, left, bytes);
         memcpy(left, right, bytes);
         memcpy(right, sample, bytes);
@@ -105,6 +67,7 @@ static void mirror_row(unsigned char *row, const struct image_format *format)
 }
 
 struct band {
+    const struct image_page *page;
     struct tiff_source source;
     struct tiff_layout layout;
     struct span stored_rows; /* as the file counts them */
@@ -148,9 +111,9 @@ static bool deliver_block(struct band *band, int column, int first_row, struct e
                           page_name(band->source.file.path, band->source.page).text);
         const int place =
             layout->is_upside_down ? span_end(band->stored_rows) - 1 - row : row - band->stored_rows.first;
-        convert_row(layout, stored, count,
-                    band->samples + (size_t)place * image_row_bytes(&layout->format) +
-                        (size_t)column * sample_bytes(layout->format.type));
+        const size_t first = (size_t)place * (size_t)layout->format.columns + (size_t)column;
+        convert_row(layout, stored, count, band->page->wants_doubles,
+                    band->samples + first * delivered_sample_bytes(band->page));
     }
     return true;
 }
@@ -169,15 +132,16 @@ static bool deliver_band(struct band *band, struct span rows, struct error *erro
          ok && row < span_end(band->stored_rows); row += layout->block_rows)
         for (int column = 0; ok && column < layout->format.columns; column += layout->block_columns)
             ok = deliver_block(band, column, row, error);
+    const size_t columns = (size_t)layout->format.columns, bytes = delivered_sample_bytes(band->page);
     for (int row = 0; ok && layout->is_mirrored && row < rows.count; row++)
-        mirror_row(band->samples + (size_t)row * image_row_bytes(&layout->format), &layout->format);
+        mirror_row(band->samples + (size_t)row * columns * bytes, columns, bytes);
     free(band->blocks);
     return ok;
 }
 
 bool tiff_decode_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
 {
-    struct band band = {.samples = samples};
+    struct band band = {.page = page, .samples = samples};
     if (!tiff_source_open(page->path, page->locator, &band.source, error))
         return false;
     band.source.page = page->index_in_file;

@@ -2,19 +2,19 @@
 #include "io/readers.h"
 #include "io/tiff_source.h"
 
-#include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* What a codec allocates for its tables and window, beside the blocks. */
 #define CODEC_BYTES (1 * MIB)
 
-static bool recognises(const unsigned char first_bytes[8])
+static bool recognises(const struct file_start *start)
 {
     static const char marks[][4] = {
         {'I', 'I', 42, 0}, {'I', 'I', 43, 0}, {'M', 'M', 0, 42}, {'M', 'M', 0, 43}};
     for (int i = 0; i < COUNT_OF(marks); i++)
-        if (memcmp(first_bytes, marks[i], sizeof marks[i]) == 0)
+        if (memcmp(start->text, marks[i], sizeof marks[i]) == 0)
             return true;
     return false;
 }
@@ -24,6 +24,14 @@ struct block_survey {
     uint64_t largest_bytes;
     bool is_back_to_back;
 };
+
+/* Bounds with room to spare. The newer codecs store a blank block in a few bytes. */
+static uint64_t best_ratio(int compression)
+{
+    const bool is_classic = compression == COMPRESSION_LZW || compression == COMPRESSION_PACKBITS ||
+                            compression == COMPRESSION_DEFLATE || compression == COMPRESSION_ADOBE_DEFLATE;
+    return is_classic ? 1 << 12 : 1 << 20;
+}
 
 /* A half-written file opens, and its first blocks read well, so every block is checked against its size. */
 static bool survey_blocks(const struct tiff_source *source, const struct tiff_layout *layout,
@@ -40,8 +48,8 @@ static bool survey_blocks(const struct tiff_source *source, const struct tiff_la
         const int first_row = layout->is_tiled ? 0 : (int)(i % strips_per_plane) * layout->block_rows;
         const int rows = layout->is_tiled ? layout->block_rows
                                           : int_min(layout->block_rows, layout->format.rows - first_row);
-        const uint64_t bytes =
-            layout->is_compressed ? stated_bytes : (uint64_t)rows * layout->block_row_bytes;
+        const uint64_t decoded_bytes = (uint64_t)rows * layout->block_row_bytes;
+        const uint64_t bytes = layout->compression == COMPRESSION_NONE ? decoded_bytes : stated_bytes;
         if (!input_holds(&source->file, offset, bytes, error))
             return false;
         if (offset == 0 || stated_bytes == 0 || stated_bytes < bytes)
@@ -49,6 +57,9 @@ static bool survey_blocks(const struct tiff_source *source, const struct tiff_la
                 error,
                 "%s is damaged or unfinished (some of its pixels are missing); copy or export it again",
                 page_name(source->file.path, source->page).text);
+        if (!image_check_ratio(source->file.path, &layout->format, decoded_bytes, bytes,
+                               best_ratio(layout->compression), error))
+            return false;
         survey->largest_bytes = size_max(survey->largest_bytes, bytes);
         survey->is_back_to_back &= i == 0 || offset == previous_end;
         previous_end = offset + bytes;
@@ -58,11 +69,9 @@ static bool survey_blocks(const struct tiff_source *source, const struct tiff_la
 
 static bool is_stored_as_delivered(const struct tiff_layout *layout)
 {
-    const bool is_same_type = layout->format.type == SAMPLE_FLOAT32
-                                  ? layout->number_format == SAMPLEFORMAT_IEEEFP && layout->bits == 32
-                                  : layout->bits % 8 == 0;
+    const bool is_same_type = !stored_type_needs_conversion(layout->stored) && layout->stored.bits % 8 == 0;
     return is_same_type && layout->colours == 1 && layout->interleaved == 1 && !layout->is_tiled &&
-           !layout->is_compressed && !layout->has_palette && !layout->is_mirrored &&
+           layout->compression == COMPRESSION_NONE && !layout->has_palette && !layout->is_mirrored &&
            !layout->is_upside_down && !layout->is_bit_reversed;
 }
 
@@ -84,7 +93,7 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
     };
     if (page->is_plain) {
         page->plain_offset = TIFFGetStrileOffset(source->tiff, 0);
-        page->is_byte_swapped = layout.bits > 8 && TIFFIsByteSwapped(source->tiff);
+        page->is_byte_swapped = layout.stored.bits > 8 && TIFFIsByteSwapped(source->tiff);
     } else {
         const uint64_t table_bytes = 2 * sizeof(uint64_t) * survey.count;
         page->rows_per_decode = int_min(layout.block_rows, layout.format.rows);
@@ -116,20 +125,21 @@ static bool check_last_link(const struct tiff_source *source, struct error *erro
     return input_holds(&source->file, offset, count_bytes + entries * entry_bytes + link_bytes, error);
 }
 
-static long imagej_image_count(TIFF *tiff)
+/* What follows `key`, such as "\nimages=", in a description by ImageJ; else an empty text. */
+static const char *imagej_value(TIFF *tiff, const char *key)
 {
     const char *description = NULL;
     if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) || strncmp(description, "ImageJ", 6) != 0)
-        return 0;
-    const char *key = "\nimages=", *found = strstr(description, key);
-    return found ? strtol(found + strlen(key), NULL, 10) : 0;
+        return "";
+    const char *found = strstr(description, key);
+    return found ? found + strlen(key) : "";
 }
 
 /* Past 4 GB, ImageJ writes one directory and then every image, back to back. */
 static bool add_imagej_pages(const struct tiff_source *source, struct page_list *list, struct error *error)
 {
     struct image_page page = list->pages[list->count - 1];
-    const long count = imagej_image_count(source->tiff);
+    const long count = strtol(imagej_value(source->tiff, "\nimages="), NULL, 10);
     const uint64_t offset = TIFFGetStrileOffset(source->tiff, 0), last = TIFFNumberOfStrips(source->tiff) - 1;
     const uint64_t end = TIFFGetStrileOffset(source->tiff, (uint32_t)last) +
                          TIFFGetStrileByteCount(source->tiff, (uint32_t)last);
@@ -137,12 +147,13 @@ static bool add_imagej_pages(const struct tiff_source *source, struct page_list 
     /* Tools that split a stack copy its description to each single page. */
     if (count < 2 || TIFFIsTiled(source->tiff) || page.locator > offset || end + 1 >= source->file.bytes)
         return true;
-    if (!page.is_plain || count > INT_MAX)
+    if (!page.is_plain)
         return REFUSE(error,
                       "%s is an ImageJ stack of a kind that cannot be read; save it as 16-bit or 32-bit grey",
                       page.path);
     const uint64_t page_bytes = image_row_bytes(&page.format) * (uint64_t)page.format.rows;
-    bool ok = input_holds(&source->file, offset, size_times(page_bytes, (uint64_t)count), error);
+    bool ok = image_check_page_count(page.path, (uint64_t)count, error) &&
+              input_holds(&source->file, offset, size_times(page_bytes, (uint64_t)count), error);
     for (page.index_in_file = 1; ok && page.index_in_file < count; page.index_in_file++) {
         page.plain_offset += page_bytes;
         ok = page_list_add(list, &page, error);
@@ -181,4 +192,36 @@ static bool index_file(const char *path, struct page_list *list, struct error *e
     return ok;
 }
 
-const struct image_reader tiff_reader = {recognises, index_file, tiff_decode_rows};
+/* Only ImageJ's unit is trusted: most programs fill the resolution tags with 72 or 300 dots an inch. */
+static double imagej_unit_mm(TIFF *tiff)
+{
+    static const struct {
+        const char *line;
+        double mm;
+    } units[] = {{"cm\n", 10}, {"mm\n", 1}, {"um\n", 1e-3}, {"micron\n", 1e-3}, {"\\u00B5m\n", 1e-3}};
+    for (int i = 0; i < COUNT_OF(units); i++)
+        if (strncmp(imagej_value(tiff, "\nunit="), units[i].line, strlen(units[i].line)) == 0)
+            return units[i].mm;
+    return 0;
+}
+
+static bool read_spacing(const char *path, double spacing_mm[3], struct error *error)
+{
+    static const uint32_t tags[] = {TIFFTAG_XRESOLUTION, TIFFTAG_YRESOLUTION};
+    struct tiff_source source;
+    if (!tiff_source_open(path, 0, &source, error))
+        return false;
+    const double unit_mm = imagej_unit_mm(source.tiff);
+    for (int axis = 0; axis < COUNT_OF(tags); axis++) {
+        float pixels_per_unit = 0;
+        if (TIFFGetField(source.tiff, tags[axis], &pixels_per_unit) && pixels_per_unit > 0)
+            spacing_mm[axis] = unit_mm / pixels_per_unit;
+    }
+    const double page_mm = unit_mm * strtod(imagej_value(source.tiff, "\nspacing="), NULL);
+    spacing_mm[2] = isfinite(page_mm) ? page_mm : 0;
+    tiff_source_close(&source);
+    return true;
+}
+
+const struct image_reader tiff_reader = {"TIFF",     {".tif", ".tiff"}, recognises,
+                                         index_file, tiff_decode_rows,  read_spacing};

@@ -207,24 +207,17 @@ static bool read_sample_type(TIFF *tiff, const char *name, struct tiff_layout *l
 
     const bool is_unsigned = number_format == SAMPLEFORMAT_UINT,
                is_signed = number_format == SAMPLEFORMAT_INT;
-    const bool is_float = number_format == SAMPLEFORMAT_IEEEFP,
-               is_wide = bits == 16 || bits == 32 || bits == 64;
-    snprintf(layout->format.stored_type, sizeof layout->format.stored_type, "%s%d",
-             is_unsigned ? "uint"
-             : is_signed ? "int"
-             : is_float  ? "float"
-                         : "complex",
-             int_min(bits, 9999));
-    if (!(is_unsigned && bits < 16) && !(is_signed && bits == 8) &&
-        !(is_wide && (is_unsigned || is_signed || is_float)))
-        return REFUSE(error, "%s holds %s pixels, which cannot be read; export it as uint16 or float32", name,
-                      layout->format.stored_type);
-    layout->bits = bits;
-    layout->number_format = number_format;
-    layout->format.type = !is_unsigned || bits > 16 ? SAMPLE_FLOAT32
-                          : bits > 8                ? SAMPLE_UINT16
-                                                    : SAMPLE_UINT8;
-    return true;
+    if (!is_unsigned && !is_signed && number_format != SAMPLEFORMAT_IEEEFP)
+        return REFUSE(error, "%s holds complex pixels, which cannot be read; export it as uint16 or float32",
+                      name);
+    layout->stored = (struct stored_type){is_unsigned ? NUMBER_UNSIGNED
+                                          : is_signed ? NUMBER_SIGNED
+                                                      : NUMBER_FLOAT,
+                                          bits};
+    stored_type_describe(layout->stored, &layout->format);
+    return bits == 16 || bits == 32 || bits == 64 || (is_unsigned && bits < 16) || (is_signed && bits == 8) ||
+           REFUSE(error, "%s holds %s pixels, which cannot be read; export it as uint16 or float32", name,
+                  layout->format.stored_type);
 }
 
 static bool read_palette(TIFF *tiff, const char *name, struct tiff_layout *layout, struct error *error)
@@ -290,7 +283,7 @@ static bool read_blocks(TIFF *tiff, const char *name, struct tiff_layout *layout
                       "%s uses compression %d, which this libtiff lacks; export it uncompressed, or with LZW "
                       "or Deflate",
                       name, compression);
-    layout->is_compressed = compression != COMPRESSION_NONE;
+    layout->compression = compression;
     layout->is_bit_reversed = short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) != FILLORDER_MSB2LSB;
     layout->is_tiled = TIFFIsTiled(tiff);
 
@@ -308,7 +301,7 @@ static bool read_blocks(TIFF *tiff, const char *name, struct tiff_layout *layout
             error, "%s has strips or tiles of a shape that cannot be read; export it again in strips", name);
     layout->block_columns = (int)columns;
     layout->block_rows = (int)rows;
-    layout->block_row_bytes = (columns * (uint64_t)(layout->interleaved * layout->bits) + 7) / 8;
+    layout->block_row_bytes = (columns * (uint64_t)(layout->interleaved * layout->stored.bits) + 7) / 8;
     return true;
 }
 

@@ -3,7 +3,7 @@
 #define FDK_IO_TIFF_SOURCE_H
 
 #include "io/file.h"
-#include "io/image.h"
+#include "io/stored_type.h"
 
 #include <tiffio.h>
 
@@ -31,13 +31,14 @@ bool tiff_source_check(const struct tiff_source *source, bool call_succeeded, st
 /* A block is a strip or a tile. */
 struct tiff_layout {
     struct image_format format;
-    int bits, number_format; /* SAMPLEFORMAT_UINT, _INT or _IEEEFP */
-    int colours;             /* 3 for grey that was saved as RGB, else 1 */
-    int interleaved;         /* samples a pixel within one block */
-    int planes;              /* sets of blocks to decode: 3 where RGB is stored a plane at a time, else 1 */
+    struct stored_type stored;
+    int colours;     /* 3 for grey that was saved as RGB, else 1 */
+    int interleaved; /* samples a pixel within one block */
+    int planes;      /* sets of blocks to decode: 3 where RGB is stored a plane at a time, else 1 */
     int block_columns, block_rows;
     uint64_t block_row_bytes;
-    bool is_tiled, is_compressed, is_white_zero;
+    int compression;
+    bool is_tiled, is_white_zero;
     bool is_mirrored, is_upside_down, is_bit_reversed;
     bool has_palette; /* one that changes values */
     uint8_t palette[256];

@@ -1,53 +1,12 @@
 #include "recon/scan.h"
 
 #include "io/file.h"
+#include "io/raw_doubt.h"
+#include "recon/scan_files.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-static bool open_field(const struct field_config *field, const char *key, struct pool *pool,
-                       struct series *series, struct error *error)
-{
-    struct text_list paths = {0};
-    const bool ok = field->kind != FIELD_IMAGES || (file_set_list(&field->images, &paths, error) &&
-                                                    series_open(&paths, pool, series, error));
-    text_list_free(&paths);
-    return ok || WITHIN(error, "%s", key);
-}
-
-static bool check_numbering(const struct config *config, const struct text_list *paths,
-                            const struct observer *observer, struct error *error)
-{
-    char gap[1024] = "";
-    if (config->projections.files.is_list)
-        return true;
-    if (!file_set_check_series(paths, gap, sizeof gap, error))
-        return false;
-    const bool steps_evenly =
-        config->geometry.angles.kind == ANGLES_STEP || config->geometry.angles.kind == ANGLES_RANGE;
-    if (!gap[0] || !steps_evenly)
-        return true;
-    if (!config->projections.allow_gaps)
-        return REFUSE(error, "%s; restore what is missing, list the angles, or set projections.allow_gaps",
-                      gap);
-    observer_note(observer, NOTE_WARNING, "%s; the angles still step evenly from each file to the next", gap);
-    return true;
-}
-
-static bool open_projections(const struct config *config, struct pool *pool, const struct observer *observer,
-                             struct scan *scan, struct error *error)
-{
-    struct text_list paths = {0};
-    const bool ok = file_set_list(&config->projections.files, &paths, error) &&
-                    file_set_exclude(&paths, &scan->flats.paths, error) &&
-                    file_set_exclude(&paths, &scan->darks.paths, error) &&
-                    (paths.count > 0 || REFUSE(error, "every file that it names is a flat or a dark")) &&
-                    check_numbering(config, &paths, observer, error) &&
-                    series_open(&paths, pool, &scan->projections, error);
-    text_list_free(&paths);
-    return ok || WITHIN(error, "projections.files");
-}
 
 static bool check_field_size(const struct series *field, const char *key, const struct image_format *format,
                              struct error *error)
@@ -60,15 +19,45 @@ static bool check_field_size(const struct series *field, const char *key, const 
                   format->rows);
 }
 
+static bool warn_of_raw_layout(const struct raw_layout *layout, const struct image_page *page,
+                               const struct observer *observer, struct error *error)
+{
+    static const char *const suspicions[] = {
+        [RAW_OTHER_BYTE_ORDER] = "in the other byte order; check projections.raw.big_endian",
+        [RAW_WIDER_TYPE] = "if two pixels are taken for one; check projections.raw.type",
+        [RAW_SIDES_EXCHANGED] = "with columns and rows exchanged; check projections.raw.size"};
+    enum raw_doubt doubt = RAW_PLAUSIBLE;
+    if (image_is_raw(page) && !raw_find_doubt(page->path, layout, &doubt, error))
+        return false;
+    if (doubt != RAW_PLAUSIBLE)
+        observer_note(observer, NOTE_WARNING, "%s looks scrambled, and is far smoother %s", page->path,
+                      suspicions[doubt]);
+    return true;
+}
+
+/* Plastimatch stores a PFM's top row first, against the format. Its mark is the matrix beside each view. */
+static void warn_of_row_order(const struct config *config, const struct image_page *page,
+                              const struct observer *observer)
+{
+    const char *ending = ".pfm";
+    if (config->projections.flip_rows || config->geometry.vectors_path || !text_ends_with(page->path, ending))
+        return;
+    char *matrix_path = text_format("%.*s.txt", (int)(strlen(page->path) - strlen(ending)), page->path);
+    if (matrix_path && path_exists(matrix_path))
+        observer_note(observer, NOTE_WARNING,
+                      "%s seems to come from Plastimatch, whose PFM files are upside down; if so, set "
+                      "projections.flip_rows",
+                      page->path);
+    free(matrix_path);
+}
+
 bool scan_open(const struct config *config, struct pool *pool, const struct observer *observer,
                struct scan *scan, struct error *error)
 {
     const struct projections_config *wanted = &config->projections;
     *scan = (struct scan){.every = wanted->every};
     const struct image_format *format = &scan->projections.format;
-    if (!open_field(&wanted->flats, "projections.flats", pool, &scan->flats, error) ||
-        !open_field(&wanted->darks, "projections.darks", pool, &scan->darks, error) ||
-        !open_projections(config, pool, observer, scan, error) ||
+    if (!scan_files_open(config, pool, observer, scan, error) ||
         !check_field_size(&scan->flats, "projections.flats", format, error) ||
         !check_field_size(&scan->darks, "projections.darks", format, error) ||
         !window_create(wanted, format->columns, format->rows, &scan->window, error))
@@ -83,6 +72,9 @@ bool scan_open(const struct config *config, struct pool *pool, const struct obse
             observer, NOTE_WARNING,
             "%s is tagged as a negative (MinIsWhite); its values are used as stored, so air must be high",
             list->pages[0].path);
+    warn_of_row_order(config, &list->pages[0], observer);
+    if (!warn_of_raw_layout(&wanted->raw, &list->pages[0], observer, error))
+        return false;
 
     scan->view_count = (list->count - 1) / scan->every + 1;
     scan->type = window_sample_type(&scan->window, &list->pages[0]);
@@ -129,11 +121,15 @@ bool scan_check_output(const struct scan *scan, const char *output_path, struct 
     struct stat output;
     if (stat(output_path, &output) != 0)
         return true;
-    const struct text_list *lists[] = {&scan->projections.paths, &scan->flats.paths, &scan->darks.paths};
+    const struct page_list *lists[] = {&scan->projections.list, &scan->flats.list, &scan->darks.list};
     for (int list = 0; list < COUNT_OF(lists); list++)
-        for (int i = 0; i < lists[list]->count; i++)
-            if (is_or_lies_in(lists[list]->items[i], &output))
-                return REFUSE(error, "output.path: %s %s the input %s; choose another place", output_path,
-                              S_ISDIR(output.st_mode) ? "holds" : "is", lists[list]->items[i]);
+        for (int i = 0; i < lists[list]->count; i++) {
+            const struct image_page *page = &lists[list]->pages[i];
+            const char *paths[] = {page->path, page->data_path};
+            for (int k = 0; page->index_in_file == 0 && k < COUNT_OF(paths); k++)
+                if (paths[k] && is_or_lies_in(paths[k], &output))
+                    return REFUSE(error, "output.path: %s %s the input %s; choose another place", output_path,
+                                  S_ISDIR(output.st_mode) ? "holds" : "is", paths[k]);
+        }
     return true;
 }

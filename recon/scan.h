@@ -38,7 +38,13 @@ static inline bool scan_read_rows(const struct scan *scan, int view, struct span
     return window_read_rows(&scan->window, scan_page(scan, view), rows, samples, error);
 }
 
-/* The most memory that one such read allocates. */
+/* What the readers hold for as long as the scan is open, beside the lists of pages. */
+static inline uint64_t scan_held_bytes(const struct scan *scan)
+{
+    return scan->projections.list.held_bytes + scan->flats.list.held_bytes + scan->darks.list.held_bytes;
+}
+
+/* The most memory that one read of rows allocates. */
 uint64_t scan_scratch_bytes(const struct scan *scan, int row_count);
 
 /* Refuses an output that would replace one of the scan's own files. */

@@ -1,6 +1,7 @@
 #include "recon/simulate.h"
 
 #include "core/orbit.h"
+#include "io/file.h"
 #include "io/tiff_stack.h"
 #include "recon/detector.h"
 #include "recon/geometry.h"
@@ -118,9 +119,16 @@ static bool check_room(const struct simulation *simulation, const struct image_f
     return ok;
 }
 
+static bool may_name_tiff(const char *path)
+{
+    return text_ends_with(path, ".tif") || text_ends_with(path, ".tiff") || !strchr(path_name(path), '.');
+}
+
 static bool name_files(const struct config *config, bool overwrite, struct simulation *simulation,
                        struct error *error)
 {
+    if (config->projections.has_raw)
+        return REFUSE(error, "projections.raw: simulated images are TIFF files; leave the key out");
     const struct field_config *fields[] = {&config->projections.darks, &config->projections.flats};
     struct image_files *files = simulation->files;
     for (int kind = KIND_DARKS; kind <= KIND_FLATS; kind++) {
@@ -133,7 +141,7 @@ static bool name_files(const struct config *config, bool overwrite, struct simul
             !file_set_invent(files[kind].set, files[kind].count, &files[kind].paths, error))
             return WITHIN(error, "%s", files[kind].key);
         for (int i = 0; i < files[kind].paths.count; i++)
-            if (text_ends_with(files[kind].paths.items[i], ".png"))
+            if (!may_name_tiff(files[kind].paths.items[i]))
                 return REFUSE(error,
                               "%s: simulated images are TIFF files, so %s will not do; end the names in .tif",
                               files[kind].key, files[kind].paths.items[i]);

@@ -78,6 +78,32 @@ static void lists_patterns_folders_and_files(void **state)
     check_set("v*", "i.tif", 0, "!no file matches");
 }
 
+static void leaves_out_thumbnails_and_data_files(void **state)
+{
+    (void)state;
+    create("t/p1_thumb.png|t/Preview.tif|t/ehthumbs.db|t/p1.tif|t/p2.tif|t/volume.raw");
+    write_text("t/p1.tif", "larger");
+    check_set(".", "t", 0, "t/p1.tif|t/p2.tif");
+    check_set("t", "*.???", 0, "t/p1.tif|t/p2.tif|t/volume.raw");
+    check_set("t", "Preview.tif", 0, "t/Preview.tif");
+    write_text("t/Preview.tif", "no smaller");
+    check_set("t", "*.tif", 0, "t/Preview.tif|t/p1.tif|t/p2.tif");
+
+    create("s/thumb1.tif|s/thumb2.tif|s/white.tif");
+    write_text("s/white.tif", "larger");
+    check_set(".", "s", 0, "s/thumb1.tif|s/thumb2.tif|s/white.tif");
+
+    create("m/p1.raw|m/other.zraw|m/p3.mha|m/p4.pfm|r/p1.raw|r/p2.bin|r/white.tif");
+    write_text("m/p1.mhd", "NDims = 2\nDimSize = 1 1\nElementType = MET_UCHAR\nElementDataFile = p1.raw\n");
+    write_text("m/p2.mhd",
+               "NDims = 2\nDimSize = 1 1\nElementType = MET_UCHAR\nElementDataFile = ./other.zraw\n");
+    check_set(".", "m", 0, "m/p1.mhd|m/p2.mhd|m/p3.mha|m/p4.pfm");
+    check_set(".", "m/*", 0, "m/p1.mhd|m/p2.mhd|m/p3.mha|m/p4.pfm");
+    check_set(".", "r", 0, "r/p1.raw|r/p2.bin|r/white.tif");
+    write_text("m/p1.mhd", "NDims = 2\n");
+    check_set(".", "m", 0, "!m/p1.mhd is not a complete MetaImage");
+}
+
 static void angles_in_names_sort_by_value(void **state)
 {
     (void)state;
@@ -174,9 +200,9 @@ static void invents_names_and_creates_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(lists_patterns_folders_and_files),      scratch_test(angles_in_names_sort_by_value),
-        scratch_test(excludes_a_file_however_it_is_spelled), cmocka_unit_test(finds_strays_and_breaks),
-        scratch_test(invents_names_and_creates_nothing),
+        scratch_test(lists_patterns_folders_and_files), scratch_test(leaves_out_thumbnails_and_data_files),
+        scratch_test(angles_in_names_sort_by_value),    scratch_test(excludes_a_file_however_it_is_spelled),
+        cmocka_unit_test(finds_strays_and_breaks),      scratch_test(invents_names_and_creates_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

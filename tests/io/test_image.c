@@ -201,7 +201,7 @@ static void refuses_what_is_not_a_grey_image(void **state)
 
     write_text("notes.tif", "not an image at all");
     assert_int_equal(mkfifo("pipe.tif", 0600) || mkdir("folder.tif", 0700), 0);
-    check_refused("notes.tif", "not a TIFF or PNG");
+    check_refused("notes.tif", "not a TIFF");
     check_refused("pipe.tif", "pipe");
     check_refused("folder.tif", "folder");
     check_refused("absent.tif", "No such file");

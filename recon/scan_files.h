@@ -1,0 +1,11 @@
+/* Which files are a scan's views, flats and darks, and whether they make a whole series. */
+#ifndef FDK_RECON_SCAN_FILES_H
+#define FDK_RECON_SCAN_FILES_H
+
+#include "recon/scan.h"
+
+/* Opens the scan's three series. */
+bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
+                     struct scan *scan, struct error *error);
+
+#endif
