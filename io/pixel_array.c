@@ -52,7 +52,8 @@ static bool check_length(const char *path, const struct input_file *data, const 
     if (!input_holds(data, array->offset, bytes, error))
         return false;
     const uint64_t surplus_bytes = present_bytes - bytes;
-    return surplus_bytes <= LINE_END_BYTES || surplus_bytes < stored_row_bytes(array) ||
+    return array->may_have_trailer || surplus_bytes <= LINE_END_BYTES ||
+           surplus_bytes < stored_row_bytes(array) ||
            REFUSE(error,
                   "%s holds %" PRIu64 " bytes of pixels, but the header's %d x %d x %" PRIu64
                   " %s make %" PRIu64 "; correct the header, or export it again",

@@ -12,6 +12,7 @@ struct pixel_array {
     struct stored_type type;
     uint64_t offset; /* of the first pixel, or of the zlib stream */
     bool is_big_endian, is_bottom_up, is_compressed;
+    bool may_have_trailer; /* other things may follow the pixels */
 };
 
 static inline uint64_t pixel_array_page_bytes(const struct pixel_array *array)

@@ -1,4 +1,5 @@
 /* Lists the pages of a TIFF file, and finds those that can be read without libtiff. */
+#include "io/pixel_array.h"
 #include "io/readers.h"
 #include "io/tiff_source.h"
 
@@ -67,12 +68,12 @@ static bool survey_blocks(const struct tiff_source *source, const struct tiff_la
     return tiff_source_check(source, survey->count > 0, error);
 }
 
-static bool is_stored_as_delivered(const struct tiff_layout *layout)
+/* Whether its strips are whole rows of whole numbers, and nothing else. */
+static bool is_bare(const struct tiff_layout *layout)
 {
-    const bool is_same_type = !stored_type_needs_conversion(layout->stored) && layout->stored.bits % 8 == 0;
-    return is_same_type && layout->colours == 1 && layout->interleaved == 1 && !layout->is_tiled &&
-           layout->compression == COMPRESSION_NONE && !layout->has_palette && !layout->is_mirrored &&
-           !layout->is_upside_down && !layout->is_bit_reversed;
+    return layout->stored.bits % 8 == 0 && layout->colours == 1 && layout->interleaved == 1 &&
+           !layout->is_tiled && layout->compression == COMPRESSION_NONE && !layout->has_palette &&
+           !layout->is_mirrored && !layout->is_upside_down && !layout->is_bit_reversed;
 }
 
 static bool describe_page(const struct tiff_source *source, struct image_page *page, struct error *error)
@@ -87,7 +88,8 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
         .format = layout.format,
         .index_in_file = source->page,
         .locator = TIFFCurrentDirOffset(source->tiff),
-        .is_plain = survey.is_back_to_back && is_stored_as_delivered(&layout),
+        .is_plain =
+            survey.is_back_to_back && is_bare(&layout) && !stored_type_needs_conversion(layout.stored),
         .is_white_zero = layout.is_white_zero,
         .rows_per_decode = 1,
     };
@@ -125,40 +127,67 @@ static bool check_last_link(const struct tiff_source *source, struct error *erro
     return input_holds(&source->file, offset, count_bytes + entries * entry_bytes + link_bytes, error);
 }
 
-/* What follows `key`, such as "\nimages=", in a description by ImageJ; else an empty text. */
-static const char *imagej_value(TIFF *tiff, const char *key)
+/* What follows `key` in a description that opens with `start`; else an empty text. */
+static const char *described_value(TIFF *tiff, const char *start, const char *key)
 {
     const char *description = NULL;
-    if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) || strncmp(description, "ImageJ", 6) != 0)
+    if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ||
+        strncmp(description, start, strlen(start)) != 0)
         return "";
     const char *found = strstr(description, key);
     return found ? found + strlen(key) : "";
 }
 
-/* Past 4 GB, ImageJ writes one directory and then every image, back to back. */
-static bool add_imagej_pages(const struct tiff_source *source, struct page_list *list, struct error *error)
+static const char *imagej_value(TIFF *tiff, const char *key)
 {
-    struct image_page page = list->pages[list->count - 1];
-    const long count = strtol(imagej_value(source->tiff, "\nimages="), NULL, 10);
+    return described_value(tiff, "ImageJ", key);
+}
+
+/* ImageJ gives the number of images, and tifffile the shape of its array. */
+static uint64_t described_page_count(TIFF *tiff, const struct image_format *format)
+{
+    if (strncmp(described_value(tiff, "{", "\"truncated\": "), "true", strlen("true")) != 0)
+        return strtoull(imagej_value(tiff, "\nimages="), NULL, 10);
+    uint64_t pixels = 1;
+    char *end = NULL;
+    for (const char *at = described_value(tiff, "{", "\"shape\": "); *at == '[' || *at == ','; at = end)
+        pixels = size_times(pixels, strtoull(at + 1, &end, 10));
+    return pixels / ((uint64_t)format->columns * (uint64_t)format->rows);
+}
+
+/* Past 4 GB, ImageJ writes one directory and then every image, back to back; tifffile does so on request. The
+ * list's last page is that directory's, and gives way to them all. */
+static bool add_described_pages(const struct tiff_source *source, struct page_list *list, struct error *error)
+{
+    const struct image_page first = list->pages[list->count - 1];
+    const uint64_t count = described_page_count(source->tiff, &first.format);
     const uint64_t offset = TIFFGetStrileOffset(source->tiff, 0), last = TIFFNumberOfStrips(source->tiff) - 1;
     const uint64_t end = TIFFGetStrileOffset(source->tiff, (uint32_t)last) +
                          TIFFGetStrileByteCount(source->tiff, (uint32_t)last);
 
     /* Tools that split a stack copy its description to each single page. */
-    if (count < 2 || TIFFIsTiled(source->tiff) || page.locator > offset || end + 1 >= source->file.bytes)
+    if (count < 2 || TIFFIsTiled(source->tiff) || first.locator > offset || end + 1 >= source->file.bytes)
         return true;
-    if (!page.is_plain)
+    struct tiff_layout layout;
+    struct block_survey survey;
+    if (!tiff_source_layout(source, &layout, error) || !survey_blocks(source, &layout, &survey, error))
+        return false;
+    if (!survey.is_back_to_back || !is_bare(&layout))
         return REFUSE(error,
                       "%s is an ImageJ stack of a kind that cannot be read; save it as 16-bit or 32-bit grey",
-                      page.path);
-    const uint64_t page_bytes = image_row_bytes(&page.format) * (uint64_t)page.format.rows;
-    bool ok = image_check_page_count(page.path, (uint64_t)count, error) &&
-              input_holds(&source->file, offset, size_times(page_bytes, (uint64_t)count), error);
-    for (page.index_in_file = 1; ok && page.index_in_file < count; page.index_in_file++) {
-        page.plain_offset += page_bytes;
-        ok = page_list_add(list, &page, error);
-    }
-    return ok;
+                      first.path);
+    const struct pixel_array array = {.columns = first.format.columns,
+                                      .rows = first.format.rows,
+                                      .pages = count,
+                                      .type = layout.stored,
+                                      .offset = offset,
+                                      .is_big_endian = TIFFIsBigEndian(source->tiff),
+                                      .may_have_trailer = true};
+    const int place = --list->count;
+    if (!pixel_array_index(first.path, &source->file, &array, &tiff_reader, list, error))
+        return false;
+    list->pages[place].is_white_zero = first.is_white_zero;
+    return true;
 }
 
 static bool index_pages(struct tiff_source *source, struct page_list *list, struct error *error)
@@ -179,7 +208,7 @@ static bool index_pages(struct tiff_source *source, struct page_list *list, stru
     }
     if (source->page == 0)
         return REFUSE(error, "%s holds only thumbnails; export the full images", source->file.path);
-    return check_last_link(source, error) && (!has_one_directory || add_imagej_pages(source, list, error));
+    return check_last_link(source, error) && (!has_one_directory || add_described_pages(source, list, error));
 }
 
 static bool index_file(const char *path, struct page_list *list, struct error *error)
@@ -190,6 +219,11 @@ static bool index_file(const char *path, struct page_list *list, struct error *e
     const bool ok = index_pages(&source, list, error);
     tiff_source_close(&source);
     return ok;
+}
+
+static bool read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+{
+    return (page->store ? pixel_array_read_rows : tiff_decode_rows)(page, rows, samples, error);
 }
 
 /* Only ImageJ's unit is trusted: most programs fill the resolution tags with 72 or 300 dots an inch. */
@@ -224,4 +258,4 @@ static bool read_spacing(const char *path, double spacing_mm[3], struct error *e
 }
 
 const struct image_reader tiff_reader = {"TIFF",     {".tif", ".tiff"}, recognises,
-                                         index_file, tiff_decode_rows,  read_spacing};
+                                         index_file, read_rows,         read_spacing};
