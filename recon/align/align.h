@@ -2,7 +2,7 @@
 #ifndef FDK_RECON_ALIGN_ALIGN_H
 #define FDK_RECON_ALIGN_ALIGN_H
 
-#include "recon/calibration.h"
+#include "recon/correct/calibration.h"
 
 struct estimate {
     double value;       /* the config's own value, or its default, unless confident */

@@ -47,7 +47,8 @@ void trace_probe(const struct stack *stack, double column, double row, const str
                 (float)(across.value[i] * (probe->value * down.value[j] + probe->slope[1] * down.slope[j] +
                                            probe->curvature[1] * down.curvature[j]) +
                         down.value[j] *
-                            (probe->slope[0] * across.slope[i] + probe->curvature[0] * across.curvature[i]));
+                            (probe->slope[0] * across.slope[i] + probe->curvature[0] * across.curvature[i]) +
+                        probe->twist * across.slope[i] * down.slope[j]);
         }
         add_four(lines, weights, count, middle);
     }

@@ -7,6 +7,7 @@
 /* A sum of the stack's value and its derivatives by column and row, each with a factor. */
 struct probe {
     double value, slope[2], curvature[2];
+    double twist; /* by column and by row */
 };
 
 /* A trace holds a probe's reading for each slot, with room on both sides. It must start as zeros. */

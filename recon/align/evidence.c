@@ -19,7 +19,7 @@ static const double PATTERN_RATIO = 6, MOST_DISTRUST = 50;
 static const double OUTLIER_RATIO = 12;
 
 /* An outline's slope is this many times the noise, and at least so much attenuation a column. */
-static const double CLEAR_FALL = 3, LEAST_FALL = 2e-4;
+static const double CLEAR_SLOPE = 3, LEAST_SLOPE = 2e-4;
 
 /* In attenuation for each column, of both rays together. */
 static const double STEEPEST_SHADING = 0.02;
@@ -226,24 +226,30 @@ static double shared_width(const struct table *table)
     return squares > 0 ? sum * sum / squares : 0;
 }
 
-/* In how many columns a still sample clearly thins away from the axis, on both sides alike. The detector's
- * own pattern can be symmetric too, but a vignette darkens outwards, and a blemish is narrow. */
+/* In how many columns a still sample has a clear slope, the same on both sides, up to where it last thins
+ * outwards. The detector's own pattern can be symmetric too, but a vignette darkens outwards, and a blemish
+ * is narrow. */
 static double outline_width(const struct mismatch *mismatch, const double variances[PART_COUNT])
 {
     const double noise = variances[PART_STILL] + variances[PART_COLUMNS] / mismatch->rows;
-    int width = 0;
+    int sloping_columns = 0, falling_columns = 0, width = 0;
     for (int column = 0; column < mismatch->columns; column++) {
-        int compared = 0, falling = 0;
+        int compared = 0, sloping = 0, falling = 0;
         for (int row = 0; row < mismatch->rows; row++) {
             const struct cell *cell = &mismatch->cells[row * mismatch->columns + column];
-            const double fall = -cell->sums[TERM_SIGNAL];
+            const double slope = cell->sums[TERM_SIGNAL],
+                         doubt = fmax(sqrt(noise * cell->count), fabs(cell->sums[TERM_RESIDUAL]));
+            const bool is_clear = fabs(slope) > fmax(LEAST_SLOPE * cell->count, CLEAR_SLOPE * doubt);
             compared += cell->count > 0;
-            falling += fall > LEAST_FALL * cell->count && fall > CLEAR_FALL * sqrt(noise * cell->count) &&
-                       fall > CLEAR_FALL * fabs(cell->sums[TERM_RESIDUAL]);
+            sloping += is_clear;
+            falling += is_clear && slope < 0;
         }
-        width += falling > compared / 8;
+        sloping_columns += sloping > compared / 8;
+        /* A tube rises before it falls, but so does a pair of blemishes. */
+        if (falling > compared / 8)
+            width = int_max(++falling_columns - BLEMISH_COLUMNS, sloping_columns - 2 * BLEMISH_COLUMNS);
     }
-    return fmax(width - BLEMISH_COLUMNS, 0);
+    return int_max(width, 0);
 }
 
 /* Each part has the noise of the one before, and more. */

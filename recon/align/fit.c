@@ -1,8 +1,8 @@
 #include "recon/align/fit.h"
 
 /* No sample is located better than this, in the stack's columns, however little noise there is: sampling and
- * the cone see to that. */
-static const double LEAST_ERROR = 0.007;
+ * the cone see to that. A tilt compares places with each other, so that a part of the error cancels. */
+static const double LEAST_ERRORS[2] = {0.01, 0.005};
 
 /* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
 static const double USUAL_TILT_DEG = 5;
@@ -27,7 +27,7 @@ static bool invert(const struct fit_request *request, const double matrix[3], do
 /* The stiffness of the spring that holds the tilt. It must outweigh both the noise and the least error. */
 static double tilt_spring(const struct evidence *evidence)
 {
-    return (1 + LEAST_ERROR * LEAST_ERROR * evidence->stiffness[0]) / pow(to_radians(USUAL_TILT_DEG), 2);
+    return (1 + pow(LEAST_ERRORS[0], 2) * evidence->stiffness[0]) / pow(to_radians(USUAL_TILT_DEG), 2);
 }
 
 /* Newton's step; far from the answer, where the cost need not curve upwards, a more careful one. */
@@ -73,7 +73,7 @@ static void set_uncertainties(const struct fit_request *request, const double st
             const double x = inverse[i], y = inverse[i + 1], *scatter = evidence->scatter;
             const double by_noise = x * x * scatter[0] + 2 * x * y * scatter[1] + y * y * scatter[2];
             const double by_spring = pow(y * spring * to_radians(USUAL_TILT_DEG), 2);
-            const double by_model = LEAST_ERROR * LEAST_ERROR * fmax(matrix[0], 0) * inverse[2 * i];
+            const double by_model = pow(LEAST_ERRORS[i], 2) * fmax(matrix[0], 0) * inverse[2 * i];
             deviations[i] = sqrt(fmax(by_noise, 0) + by_spring + by_model + step[i] * step[i] / 4);
         }
     fit->offset_uncertainty_px = request->finds_offset ? deviations[0] * request->stack->scale[0] : INFINITY;

@@ -28,10 +28,13 @@ static void blur_point(const struct halving *work, int column, int row)
             const float weight =
                 (float)(extra_blur(y - middle[1], STACK_SIGMA_DOWN) *
                         extra_blur(x - middle[0] - shear * (y - middle[1]), STACK_SIGMA_ACROSS));
-            const float *restrict from =
-                stack_line(fine, int_clamp(x, 0, fine->columns - 1), int_clamp(y, 0, fine->rows - 1));
+            /* Beyond the edge, the slope is carried on. */
+            const int inside = int_clamp(x, 0, fine->columns - 1),
+                      inside_row = int_clamp(y, 0, fine->rows - 1);
+            const float *edge = stack_line(fine, inside, inside_row),
+                        *mirrored = stack_line(fine, 2 * inside - x, inside_row);
             for (int slot = 0; slot < fine->slots.count; slot++)
-                to[slot] += weight * from[slot];
+                to[slot] += weight * (2 * edge[slot] - mirrored[slot]);
             total += weight;
         }
     for (int slot = 0; slot < fine->slots.count; slot++)
@@ -54,6 +57,7 @@ bool stack_halve(struct stack *stack, struct pool *pool, struct error *error)
     const int factors[2] = {2, work.row_factor};
     coarse->columns /= factors[0];
     coarse->rows /= factors[1];
+    coarse->covariance_px2 *= work.row_factor / 2.0;
     coarse->plan.across.bin *= factors[0];
     coarse->plan.down.bin *= factors[1];
     for (int i = 0; i < 2; i++) {

@@ -4,7 +4,8 @@
 
 #include "recon/align/stack.h"
 
-/* Leaves half the columns, and half the rows unless they are few, blurred as if they had been read so. */
+/* Leaves half the columns, and half the rows unless they are few, blurred as if they had been read so. It
+ * takes 16 columns or more. */
 bool stack_halve(struct stack *stack, struct pool *pool, struct error *error);
 
 #endif

@@ -28,9 +28,6 @@ static const double LEAST_SCORE = 6, LEAST_LEAD = 1.3;
 /* No axis at the panel's edge could rival one with this score. */
 static const double PLAIN_SCORE = 60;
 
-/* A fine look is read again if its blur leans this much less or more than the axis. */
-static const double MOST_LEAN_ERROR_DEG = 1;
-
 /* With this likeness there is too little noise for a smoother look to gain anything. */
 static const double CLEAN_LIKENESS = 0.97;
 
@@ -232,14 +229,6 @@ static bool look_finely(struct locating *work, struct findings *findings, struct
     bool is_clean;
     if (!load_stack(work, &work->fine_plan, error) || !add_findings(work, true, findings, &is_clean, error))
         return false;
-    const struct fit *best = &findings->fits[findings->contrast < 0];
-    if (fabs(best->axis.tilt_deg - work->fine_plan.tilt_deg) >
-        MOST_LEAN_ERROR_DEG + best->tilt_uncertainty_deg) {
-        work->fine_plan.tilt_deg = work->rough.axis.tilt_deg = best->axis.tilt_deg;
-        if (!load_stack(work, &work->fine_plan, error) ||
-            !add_findings(work, true, findings, &is_clean, error))
-            return false;
-    }
     for (int i = 0; i < MOST_HALVINGS && !is_clean && work->stack.columns >= LEAST_COLUMNS_TO_HALVE; i++)
         if (!stack_halve(&work->stack, work->pool, error) || !renew_mismatches(work, error) ||
             !add_findings(work, false, findings, &is_clean, error))

@@ -41,6 +41,9 @@ struct measuring {
     double radius_mm, step_mm; /* of the orbit; from one distance to the next */
     double axis_row, row_mm;   /* the stack's row at the source's level; the height of one row at the axis */
     int sense;
+    /* The blur is oblong, so it must turn with the axis, or a round sample would seem to lean as the blur
+     * does. */
+    double twist, twist_by_tilt; /* the covariance that it lacks; how that changes for each radian */
 };
 
 /* One task's memory. */
@@ -91,8 +94,9 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
         /* The blur is narrower for the side of the sample near the source, which the curvatures make up for.
          */
         const struct probe probes[READING_COUNT] = {
-            [READING_VALUE] = {.value = 1},
-            [READING_RISE] = {.slope = {distance * up[0], distance * up[1]}},
+            [READING_VALUE] = {.value = 1, .twist = work->twist},
+            [READING_RISE] = {.slope = {distance * up[0], distance * up[1]},
+                              .twist = (side ? 1 : -1) * work->twist_by_tilt},
             [READING_CONE] = {.slope = {cone * height * up[0], cone * height * up[1]},
                               .curvature = {cone * STACK_BLUR_PX2[0], cone * STACK_BLUR_PX2[1]}}};
         for (enum reading reading = 0; reading < READING_COUNT; reading++) {
@@ -217,6 +221,9 @@ bool mismatch_measure(const struct stack *stack, const struct scanner *scanner, 
                              stack->pixel_mm[0] * shrink,
                              stack->middle_px[1] + scanner->row_offset_px / stack->scale[1],
                              stack->pixel_mm[1] * shrink,
-                             axis.sense};
+                             axis.sense,
+                             stack_covariance_for(stack, axis.tilt_deg) - stack->covariance_px2,
+                             to_degrees(stack_covariance_for(stack, axis.tilt_deg + 0.5) -
+                                        stack_covariance_for(stack, axis.tilt_deg - 0.5))};
     return pool_run(pool, measure_row, &work, stack->rows, error);
 }

@@ -63,16 +63,27 @@ static void bridge_clusters(float *row, int count)
     }
 }
 
-/* Removes dead columns, dead pixels and zingers, and repeats the ends into the margins. */
+/* Carries a row's slope on into its margins. A level margin would bend the blurred row, on one side of the
+ * axis only. */
+static void extend_row(float *row, int count, int margin)
+{
+    for (int i = 1; i <= margin; i++) {
+        const int inward = int_min(i, count - 1);
+        row[-i] = 2 * row[0] - row[inward];
+        row[count - 1 + i] = 2 * row[count - 1] - row[count - 1 - inward];
+    }
+}
+
+/* Removes dead columns, dead pixels and zingers, and fills the margins. */
 static void clean_row(const float *restrict raw, int count, int margin, float *restrict clean)
 {
     for (int i = 1; i < count - 1; i++)
         clean[i] = median_of_three(raw[i - 1], raw[i], raw[i + 1]);
     bridge_clusters(clean + 1, count - 2);
-    for (int i = 0; i <= margin; i++) {
-        clean[-i] = clean[1];
-        clean[count - 1 + i] = clean[count - 2];
-    }
+    const int last = count - 1;
+    clean[0] = median_of_three(raw[0], clean[1], 3 * clean[1] - 2 * clean[2]);
+    clean[last] = median_of_three(raw[last], clean[last - 1], 3 * clean[last - 1] - 2 * clean[last - 2]);
+    extend_row(clean, count, margin);
 }
 
 /* Adds one of the plan's rows to each row of the stack that it blurs into. */
@@ -136,8 +147,9 @@ static void blur_across(const struct reading *reading, const struct buffers *buf
         const float *sums = buffers->sums + (size_t)row * (size_t)count;
         float *padded = buffers->row,
               *to = stack_line(stack, 0, row) + (size_t)index * (size_t)stack->columns;
-        for (int i = 0; i < count + 2 * reading->reach; i++)
-            padded[i] = sums[int_clamp(i - reading->reach, 0, count - 1)] / buffers->totals[row];
+        for (int i = 0; i < count; i++)
+            padded[reading->reach + i] = sums[i] / buffers->totals[row];
+        extend_row(padded + reading->reach, count, reading->reach);
         for (int tap = 0; tap < bin + 2 * reading->reach; tap++)
             for (int column = 0; column < stack->columns; column++)
                 to[column] += reading->weights[tap] * padded[column * bin + tap];
@@ -223,14 +235,13 @@ static void place_stack(const struct align_request *request, const struct stack_
         stack->pixel_mm[i] = request->geometry->scanner.pixel_mm[i] * stack->scale[i];
         stack->middle_px[i] = (middle_px - sides[i].pixels.first + 0.5) / sides[i].bin - 0.5;
     }
+    stack->covariance_px2 = stack_covariance_for(stack, plan->tilt_deg);
 }
 
-double stack_shear(const struct stack *stack)
+double stack_covariance_for(const struct stack *stack, double tilt_deg)
 {
     const double aspect = stack->pixel_mm[1] / stack->pixel_mm[0];
-    const double covariance = -0.5 * sin(2 * to_radians(stack->plan.tilt_deg)) *
-                              (STACK_BLUR_PX2[1] * aspect - STACK_BLUR_PX2[0] / aspect);
-    return covariance / (STACK_SIGMA_DOWN * STACK_SIGMA_DOWN);
+    return -0.5 * sin(2 * to_radians(tilt_deg)) * (STACK_BLUR_PX2[1] * aspect - STACK_BLUR_PX2[0] / aspect);
 }
 
 static void set_weights(const struct reading *reading, int bin)

@@ -22,10 +22,11 @@ struct stack {
     struct stack_plan plan;
     struct slots slots;
     int columns, rows;
-    double pixel_mm[2];  /* at the detector */
-    double middle_px[2]; /* where the whole image's middle lies in the stack */
-    double scale[2];     /* the whole image's pixels to one of the stack's */
-    struct pages values; /* floats by row, column and slot */
+    double pixel_mm[2];    /* at the detector */
+    double middle_px[2];   /* where the whole image's middle lies in the stack */
+    double scale[2];       /* the whole image's pixels to one of the stack's */
+    double covariance_px2; /* of the blur, between columns and rows */
+    struct pages values;   /* floats by row, column and slot */
 };
 
 /* The Gaussian blur's width in the stack's pixels. It is wide enough for interpolated noise to be equally
@@ -41,8 +42,14 @@ bool stack_read(const struct align_request *request, const struct stack_plan *pl
                 struct stack *stack, struct error *error);
 void stack_free(struct stack *stack);
 
-/* The columns that the blur moves for each row, which turns its own axes parallel to the rotation axis. */
-double stack_shear(const struct stack *stack);
+/* The covariance with which the blur would look the same in a mirror along an axis with this tilt. */
+double stack_covariance_for(const struct stack *stack, double tilt_deg);
+
+/* The columns that the blur moves for each row. */
+static inline double stack_shear(const struct stack *stack)
+{
+    return stack->covariance_px2 / (STACK_SIGMA_DOWN * STACK_SIGMA_DOWN);
+}
 
 /* Whether a point is far enough from the edges for its blur to be whole. */
 bool stack_holds(const struct stack *stack, double column, double row);
