@@ -51,7 +51,7 @@ struct locating {
 };
 
 /* The best that the fine looks have given so far. The first fit has the sense of the rough one. */
-struct findings {
+struct fine_fits {
     struct fit fits[SENSES];
     double contrast;
 };
@@ -199,8 +199,8 @@ static double doubt_of(const struct locating *work, const struct fit *fit)
 }
 
 /* Fits the stack as it is in each sense, and keeps what is surer than before. */
-static bool add_findings(struct locating *work, bool is_first, struct findings *findings, bool *is_clean,
-                         struct error *error)
+static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits *fine, bool *is_clean,
+                          struct error *error)
 {
     const struct axis starts[SENSES] = {work->rough.axis, rival_start(work)};
     *is_clean = false;
@@ -208,8 +208,8 @@ static bool add_findings(struct locating *work, bool is_first, struct findings *
         struct fit fit;
         if (!fit_from(work, starts[i], true, &work->mismatches[i], &fit, error))
             return false;
-        if (is_first || doubt_of(work, &fit) < doubt_of(work, &findings->fits[i]))
-            findings->fits[i] = fit;
+        if (is_first || doubt_of(work, &fit) < doubt_of(work, &fine->fits[i]))
+            fine->fits[i] = fit;
         *is_clean |= fit.evidence.moving_likeness > CLEAN_LIKENESS;
     }
     const double contrast = work->request->finds_direction
@@ -219,35 +219,34 @@ static bool add_findings(struct locating *work, bool is_first, struct findings *
         observer_note(work->observer, NOTE_DETAIL,
                       "alignment: in columns of %g px, the first direction leads by %.1f standard deviations",
                       work->stack.scale[0], contrast);
-    if (is_first || fabs(contrast) > fabs(findings->contrast))
-        findings->contrast = contrast;
+    if (is_first || fabs(contrast) > fabs(fine->contrast))
+        fine->contrast = contrast;
     return true;
 }
 
-static bool look_finely(struct locating *work, struct findings *findings, struct error *error)
+static bool look_finely(struct locating *work, struct fine_fits *fine, struct error *error)
 {
     bool is_clean;
-    if (!load_stack(work, &work->fine_plan, error) || !add_findings(work, true, findings, &is_clean, error))
+    if (!load_stack(work, &work->fine_plan, error) || !add_fine_fits(work, true, fine, &is_clean, error))
         return false;
     for (int i = 0; i < MOST_HALVINGS && !is_clean && work->stack.columns >= LEAST_COLUMNS_TO_HALVE; i++)
         if (!stack_halve(&work->stack, work->pool, error) || !renew_mismatches(work, error) ||
-            !add_findings(work, false, findings, &is_clean, error))
+            !add_fine_fits(work, false, fine, &is_clean, error))
             return false;
     return true;
 }
 
 static bool measure(struct locating *work, struct location *location, struct error *error)
 {
-    struct findings findings = {0};
-    if (!look_finely(work, &findings, error))
+    struct fine_fits fine = {0};
+    if (!look_finely(work, &fine, error))
         return false;
-    const struct fit *best = &findings.fits[findings.contrast < 0],
-                     *rival = &findings.fits[findings.contrast >= 0];
+    const struct fit *best = &fine.fits[fine.contrast < 0], *rival = &fine.fits[fine.contrast >= 0];
     if (!is_same_place(work, best))
         return true;
     *location = (struct location){best->axis, best->offset_uncertainty_px, best->tilt_uncertainty_deg,
                                   work->fine_plan.across.bin * work->request->scan->window.bin,
-                                  fabs(findings.contrast) > LEAST_CONTRAST};
+                                  fabs(fine.contrast) > LEAST_CONTRAST};
     if (!location->is_sense_decided) {
         /* Either axis could be the true one. */
         location->offset_uncertainty_px =
