@@ -37,6 +37,9 @@ bool file_set_exclude(struct text_list *paths, const struct text_list *others, s
 bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
                            struct error *error);
 
+/* Whether the paths differ in nothing but one number, which rises without a break. */
+bool file_set_is_one_run(const struct text_list *paths);
+
 /* Invents the names of `count` files that the set would list in that order, for writing a scan. A set that
  * names a single file gives just that one, which is to hold every page. Any other list must have `count`
  * entries. */

@@ -272,7 +272,7 @@ static bool read_counter(struct numbering *numbering)
 static bool usual_step(const struct numbering *numbering, double *stride, struct error *error)
 {
     const size_t count = (size_t)numbering->count - 1;
-    double *steps = malloc(count * sizeof *steps);
+    double *steps = malloc((size_t)numbering->count * sizeof *steps);
     if (!steps)
         return OUT_OF_MEMORY(error, "a list of names");
     for (size_t i = 0; i < count; i++)
@@ -341,4 +341,16 @@ bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_
     }
     free(numbering.files);
     return ok;
+}
+
+bool file_set_is_one_run(const struct text_list *paths)
+{
+    struct numbering numbering;
+    struct error error;
+    if (paths->count < 2 || !numbering_create(paths->items, paths->count, &numbering, &error))
+        return false;
+    const bool has_one_number = read_only_number(&numbering) && is_rising(&numbering);
+    free(numbering.files);
+    char gap[2];
+    return has_one_number && file_set_check_series(paths, gap, sizeof gap, &error) && !gap[0];
 }

@@ -45,13 +45,6 @@ static bool steps_evenly(const struct config *config)
     return config->geometry.angles.kind == ANGLES_STEP || config->geometry.angles.kind == ANGLES_RANGE;
 }
 
-static bool is_unbroken(const struct text_list *paths)
-{
-    char gap[2];
-    struct error stray;
-    return file_set_check_series(paths, gap, sizeof gap, &stray) && !gap[0];
-}
-
 static bool check_numbering(const struct search *search, const struct text_list *paths, bool fields_fill_gaps,
                             struct error *error)
 {
@@ -79,7 +72,7 @@ static bool sift_matches(const struct search *search, struct text_list *paths, s
     const struct text_list *fields[] = {&search->scan->darks.paths, &search->scan->flats.paths};
     bool fields_fill_gaps = false;
     for (int i = 0; i < COUNT_OF(fields); i++) {
-        fields_fill_gaps = fields_fill_gaps || (fields[i]->count > 0 && is_unbroken(paths));
+        fields_fill_gaps = fields_fill_gaps || (fields[i]->count > 0 && file_set_is_one_run(paths));
         if (!file_set_exclude(paths, fields[i], error))
             return false;
     }
@@ -150,6 +143,23 @@ static bool check_pages_per_file(const struct search *search, struct error *erro
     return true;
 }
 
+/* A file lost from either end leaves no gap, but it leaves a count that hardly anyone would choose. */
+static void warn_of_lost_end(const struct search *search)
+{
+    const struct projections_config *wanted = &search->config->projections;
+    const struct angles_config *angles = &search->config->geometry.angles;
+    const struct text_list *paths = &search->scan->projections.paths;
+    const int round_count = paths->count + 1;
+    if (angles->kind == ANGLES_RANGE && !wanted->count && !wanted->allow_gaps && wanted->files.count == 1 &&
+        paths->count == search->scan->projections.list.count &&
+        (round_count % 100 == 0 || round_count % 180 == 0))
+        observer_note(search->observer, NOTE_WARNING,
+                      "there are %d views, one short of %d; if none is missing before %s or after %s, set "
+                      "projections.count to %d",
+                      paths->count, round_count, paths->items[0], paths->items[paths->count - 1],
+                      paths->count);
+}
+
 static bool open_views(const struct search *search, struct error *error)
 {
     struct text_list paths = {0};
@@ -160,6 +170,8 @@ static bool open_views(const struct search *search, struct error *error)
         series_open_or_raw(&paths, search->raw, search->pool, &search->scan->projections, error) &&
         check_pages_per_file(search, error);
     text_list_free(&paths);
+    if (ok)
+        warn_of_lost_end(search);
     return ok || WITHIN(error, "projections.files");
 }
 

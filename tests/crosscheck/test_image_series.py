@@ -75,6 +75,15 @@ def test_flats_numbered_among_the_views_leave_no_gap(folder, clean):
     assert call("check", config).returncode == 2
 
 
+def test_flats_with_numbers_of_their_own_hide_no_gap(scan):
+    (scan.parent / "white").mkdir()
+    save_stack(scan.parent / "white/p17.tif", FLAT)
+    (scan / "p17.tif").unlink()
+    done = call("check", config_of(scan.parent, "*/p*.tif", flats="white"))
+    assert done.returncode == 2
+    assert "number 17 is missing" in done.stderr
+
+
 def cut_in_half(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
@@ -122,3 +131,12 @@ def test_gap_is_refused_unless_allowed(files, scan):
     assert done.returncode == 2
     assert "number 17 is missing" in done.stderr
     assert "number 17 is missing" in run(config, "--set", "projections.allow_gaps=true").warnings
+
+
+def test_file_lost_from_the_end_of_a_round_count_is_warned_of(folder):
+    save_series(folder / "scan", np.repeat(COUNTS, 5, axis=0))
+    config = config_of(folder, "scan")
+    assert not run(config).warnings
+    (folder / "scan/p180.tif").unlink()
+    assert "179 views, one short of 180" in run(config).warnings
+    assert not run(config, "--set", "projections.count=179").warnings
