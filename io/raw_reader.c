@@ -14,8 +14,9 @@ static const struct stored_type stored_types[] = {
 static bool count_pages(const struct input_file *file, struct pixel_array *array, struct error *error)
 {
     const uint64_t page_bytes = pixel_array_page_bytes(array), bytes = size_less(file->bytes, array->offset);
-    array->pages = bytes / page_bytes;
-    return (array->pages > 0 && bytes % page_bytes == 0) ||
+    array->pages = bytes / size_max(page_bytes, 1);
+    const uint64_t rest_bytes = bytes - array->pages * page_bytes;
+    return (array->pages > 0 && rest_bytes == 0) ||
            REFUSE(error,
                   "%s has %" PRIu64 " bytes: a header of %" PRIu64 ", %" PRIu64
                   " image%s of %d x %d x %d = %" PRIu64 ", and %" PRIu64
@@ -23,7 +24,7 @@ static bool count_pages(const struct input_file *file, struct pixel_array *array
                   "header_bytes",
                   file->path, file->bytes, size_min(array->offset, file->bytes), array->pages,
                   array->pages == 1 ? "" : "s", array->columns, array->rows, array->type.bits / 8, page_bytes,
-                  bytes % page_bytes);
+                  rest_bytes);
 }
 
 bool raw_index(const char *path, const struct raw_layout *layout, struct page_list *list, struct error *error)

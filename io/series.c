@@ -18,8 +18,11 @@ static bool index_one_file(void *context, int index, int thread, struct error *e
     (void)thread;
     struct indexing *indexing = context;
     struct page_list *list = &indexing->lists[index];
-    return image_index_or_raw(indexing->paths->items[index], indexing->raw, list, error) &&
-           image_check_page_count("the series", indexing->page_count += (uint64_t)list->count, error);
+    if (!image_index_or_raw(indexing->paths->items[index], indexing->raw, list, error))
+        return false;
+    const uint64_t count = (uint64_t)list->count;
+    return image_check_page_count("the series", atomic_fetch_add(&indexing->page_count, count) + count,
+                                  error);
 }
 
 static bool is_same_format(const struct image_format *a, const struct image_format *b)
