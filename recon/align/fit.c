@@ -2,7 +2,11 @@
 
 /* No sample is located better than this, in the stack's columns, however little noise there is: sampling and
  * the cone see to that. A tilt compares places with each other, so that a part of the error cancels. */
-static const double LEAST_ERRORS[2] = {0.01, 0.005};
+static const double LEAST_ERRORS[2] = {0.01, 0.0035};
+
+/* The rows leave a ripple on a sphere's outline, which holds the tilt at zero as a feature this far above it
+ * would. */
+static const double GRID_LEVER_ROWS = 0.6;
 
 /* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
 static const double USUAL_TILT_DEG = 5;
@@ -64,10 +68,12 @@ static void set_uncertainties(const struct fit_request *request, const double st
 {
     const struct evidence *evidence = &fit->evidence;
     const double spring = tilt_spring(evidence);
+    const double lever = GRID_LEVER_ROWS * fmax(request->stack->pixel_mm[1] / request->stack->pixel_mm[0], 1);
+    const double tilt_firmness = evidence->firmness[2] - lever * lever * evidence->firmness[0];
     double inverse[3], deviations[2] = {INFINITY, INFINITY};
-    const double matrix[3] = {
-        evidence->firmness[0], evidence->firmness[1],
-        fmax(evidence->firmness[2], pow(evidence->firmness[1], 2) / evidence->firmness[0]) + spring};
+    const double matrix[3] = {evidence->firmness[0], evidence->firmness[1],
+                              fmax(tilt_firmness, pow(evidence->firmness[1], 2) / evidence->firmness[0]) +
+                                  spring};
     if (invert(request, matrix, inverse))
         for (int i = 0; i < 2; i++) {
             const double x = inverse[i], y = inverse[i + 1], *scatter = evidence->scatter;

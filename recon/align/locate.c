@@ -188,14 +188,15 @@ static struct axis rival_start(const struct locating *work)
     return start;
 }
 
-/* One figure for both uncertainties, in which a pixel counts as much as a degree. */
+/* One figure for both uncertainties, in which a pixel counts as much as a degree. A tilt that stays open
+ * leaves the choice to the offset. */
 static double doubt_of(const struct locating *work, const struct fit *fit)
 {
     if (!is_same_place(work, fit))
         return INFINITY;
     return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
                                              : 0,
-                 work->request->finds_tilt ? fit->tilt_uncertainty_deg : 0);
+                 work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0);
 }
 
 /* Fits the stack as it is in each sense, and keeps what is surer than before. */

@@ -23,7 +23,8 @@ const enum term PRODUCT_TERMS[PRODUCT_COUNT][2] = {
 /* What is kept of both rays of a pair, for each beam. */
 enum reading {
     READING_VALUE,
-    READING_RISE, /* s d/dz */
+    READING_BY_OFFSET, /* how the value changes as the axis moves */
+    READING_BY_TILT,
     READING_CONE, /* the second term above */
     READING_COUNT
 };
@@ -34,10 +35,12 @@ enum { NEIGHBOURS = 3, SIDES = 2, ORDERS = 2 };
 /* The variance of blurred noise's derivative by row and slot, over that of its slope across. */
 static const double CONE_NOISE = 2.5;
 
+static const double SMALL_TILT_RAD = 1e-5;
+
 struct measuring {
     const struct stack *stack;
     struct mismatch *mismatch;
-    struct projector projector;
+    struct projector projector, tilted_projector;
     double radius_mm, step_mm; /* of the orbit; from one distance to the next */
     double axis_row, row_mm;   /* the stack's row at the source's level; the height of one row at the axis */
     int sense;
@@ -60,17 +63,22 @@ static float *reading_of(const struct scratch *scratch, int distance, int order,
     return scratch->readings + (size_t)line * scratch->beam_count;
 }
 
+static float *term_of(const struct scratch *scratch, enum term term)
+{
+    return scratch->terms + term * scratch->beam_count;
+}
+
 static double fan_rad(const struct measuring *work, int distance)
 {
     return asin(fmin(distance * work->step_mm / work->radius_mm, 1));
 }
 
-static struct detector_point point_of(const struct measuring *work, double fan, double height_mm)
+static struct detector_point point_of(const struct measuring *work, const struct projector *projector,
+                                      double fan, double height_mm)
 {
     const double length_mm = work->radius_mm * cos(fan);
     const struct vector ray = {length_mm * sin(fan), length_mm * cos(fan), height_mm};
-    struct detector_point point =
-        projector_map(&work->projector, vector_step(work->projector.source, 1, ray));
+    struct detector_point point = projector_map(projector, vector_step(projector->source, 1, ray));
     point.column_px = point.column_px / work->stack->scale[0] + work->stack->middle_px[0];
     point.row_px = point.row_px / work->stack->scale[1] + work->stack->middle_px[1];
     return point;
@@ -83,11 +91,12 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
     const struct slots *slots = &work->stack->slots;
     for (int side = 0; side < SIDES; side++) {
         const double fan = (side ? -1 : 1) * fan_rad(work, distance);
-        const struct detector_point point = point_of(work, fan, height_mm);
+        const struct detector_point point = point_of(work, &work->projector, fan, height_mm);
         if (!(point.depth > 0) || !stack_holds(work->stack, point.column_px, point.row_px))
             return false;
         /* Lengths are in steps from here on. */
-        const struct detector_point above = point_of(work, fan, height_mm + work->step_mm);
+        const struct detector_point above = point_of(work, &work->projector, fan, height_mm + work->step_mm);
+        const struct detector_point tilted = point_of(work, &work->tilted_projector, fan, height_mm);
         const double up[2] = {above.column_px - point.column_px, above.row_px - point.row_px};
         const double height = height_mm / work->step_mm;
         const double cone = work->sense * work->step_mm / (work->radius_mm * cos(fan) * slots->step_rad);
@@ -95,8 +104,10 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
          */
         const struct probe probes[READING_COUNT] = {
             [READING_VALUE] = {.value = 1, .twist = work->twist},
-            [READING_RISE] = {.slope = {distance * up[0], distance * up[1]},
-                              .twist = (side ? 1 : -1) * work->twist_by_tilt},
+            [READING_BY_OFFSET] = {.slope = {1, 0}},
+            [READING_BY_TILT] = {.slope = {(tilted.column_px - point.column_px) / SMALL_TILT_RAD,
+                                           (tilted.row_px - point.row_px) / SMALL_TILT_RAD},
+                                 .twist = work->twist_by_tilt},
             [READING_CONE] = {.slope = {cone * height * up[0], cone * height * up[1]},
                               .curvature = {cone * STACK_BLUR_PX2[0], cone * STACK_BLUR_PX2[1]}}};
         for (enum reading reading = 0; reading < READING_COUNT; reading++) {
@@ -109,40 +120,46 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
     return true;
 }
 
-/* Each term is one ray's part plus or minus the other's. */
-static void add_side(const struct scratch *scratch, int distance, int order, int side, float height,
-                     struct span beams)
+/* Adds a slope across two steps to one term with the ray's sign, and to another as it is. */
+static void add_slope(const struct scratch *scratch, const float *const lines[NEIGHBOURS], float sign,
+                      enum term difference, enum term sum, int count)
 {
-    const float *value[NEIGHBOURS], *rise[NEIGHBOURS], *cone[NEIGHBOURS];
-    for (int i = 0; i < NEIGHBOURS; i++) {
-        value[i] = reading_of(scratch, distance + i - 1, order, side, READING_VALUE) + beams.first;
-        rise[i] = reading_of(scratch, distance + i - 1, order, side, READING_RISE) + beams.first;
-        cone[i] = reading_of(scratch, distance + i - 1, order, side, READING_CONE) + beams.first;
+    float *restrict differences = term_of(scratch, difference), *restrict sums = term_of(scratch, sum);
+    const float *restrict before = lines[0], *restrict after = lines[2];
+    for (int i = 0; i < count; i++) {
+        const float slope = 0.5F * (after[i] - before[i]);
+        differences[i] += sign * slope;
+        sums[i] += slope;
     }
-    float *term[TERM_COUNT];
-    for (int i = 0; i < TERM_COUNT; i++)
-        term[i] = scratch->terms + i * scratch->beam_count;
+}
+
+/* Simpson's rule averages the cone term as the difference across two steps averages the slope. In the signal
+ * the sample's part cancels, which leaves it with just the residual's noise. */
+static void add_cone(const struct scratch *scratch, const float *const lines[NEIGHBOURS], float sign,
+                     int count)
+{
+    float *restrict residuals = term_of(scratch, TERM_RESIDUAL), *restrict signals =
+                                                                     term_of(scratch, TERM_SIGNAL);
+    const float *restrict before = lines[0], *restrict here = lines[1], *restrict after = lines[2];
+    for (int i = 0; i < count; i++) {
+        const float cone = (before[i] + 4 * here[i] + after[i]) * (1.0F / 6);
+        residuals[i] += cone;
+        signals[i] += sign * cone;
+    }
+}
+
+/* Each term is one ray's part plus or minus the other's. */
+static void add_side(const struct scratch *scratch, int distance, int order, int side, struct span beams)
+{
+    const float *lines[READING_COUNT][NEIGHBOURS];
+    for (enum reading reading = 0; reading < READING_COUNT; reading++)
+        for (int i = 0; i < NEIGHBOURS; i++)
+            lines[reading][i] = reading_of(scratch, distance + i - 1, order, side, reading) + beams.first;
     const float sign = side ? -1.0F : 1.0F;
-    /* Separate loops keep few enough arrays in each for the compiler to use vectors. The cone term is
-     * averaged by Simpson's rule, as the difference across two steps averages the slope. */
-    for (int i = 0; i < beams.count; i++)
-        term[TERM_RESIDUAL][i] += 0.5F * sign * (value[2][i] - value[0][i]) +
-                                  (cone[0][i] + 4 * cone[1][i] + cone[2][i]) * (1.0F / 6);
-    /* The sample cancels in this cone term, which is there to give the signal the residual's noise. */
-    for (int i = 0; i < beams.count; i++)
-        term[TERM_SIGNAL][i] += 0.5F * (value[2][i] - value[0][i]) +
-                                sign * (cone[0][i] + 4 * cone[1][i] + cone[2][i]) * (1.0F / 6);
-    for (int i = 0; i < beams.count; i++) {
-        const float bend = value[0][i] + value[2][i] - 2 * value[1][i];
-        term[TERM_BY_OFFSET][i] += bend;
-        term[TERM_OFFSET_NOISE][i] += sign * bend;
-    }
-    for (int i = 0; i < beams.count; i++) {
-        const float turn =
-            height * (value[0][i] + value[2][i] - 2 * value[1][i]) - 0.5F * (rise[2][i] - rise[0][i]);
-        term[TERM_BY_TILT][i] += turn;
-        term[TERM_TILT_NOISE][i] += sign * turn;
-    }
+    add_slope(scratch, lines[READING_VALUE], sign, TERM_RESIDUAL, TERM_SIGNAL, beams.count);
+    add_slope(scratch, lines[READING_BY_OFFSET], sign, TERM_BY_OFFSET, TERM_OFFSET_NOISE, beams.count);
+    add_slope(scratch, lines[READING_BY_TILT], sign, TERM_BY_TILT, TERM_TILT_NOISE, beams.count);
+    add_cone(scratch, lines[READING_CONE], sign, beams.count);
 }
 
 static void fill_cell(const struct measuring *work, const struct scratch *scratch, int distance,
@@ -158,14 +175,13 @@ static void fill_cell(const struct measuring *work, const struct scratch *scratc
             continue;
         memset(scratch->terms, 0, TERM_COUNT * scratch->beam_count * sizeof(float));
         for (int side = 0; side < SIDES; side++)
-            add_side(scratch, distance, order, side, (float)(height_mm / work->step_mm), beams);
+            add_side(scratch, distance, order, side, beams);
         cell->count += beams.count;
         for (int i = 0; i < TERM_COUNT; i++)
-            cell->sums[i] += beams_sum(scratch->terms + i * scratch->beam_count, beams.count);
+            cell->sums[i] += beams_sum(term_of(scratch, i), beams.count);
         for (int i = 0; i < PRODUCT_COUNT; i++)
-            cell->products[i] +=
-                beams_dot(scratch->terms + PRODUCT_TERMS[i][0] * scratch->beam_count,
-                          scratch->terms + PRODUCT_TERMS[i][1] * scratch->beam_count, beams.count);
+            cell->products[i] += beams_dot(term_of(scratch, PRODUCT_TERMS[i][0]),
+                                           term_of(scratch, PRODUCT_TERMS[i][1]), beams.count);
     }
 }
 
@@ -206,24 +222,32 @@ void mismatch_free(struct mismatch *mismatch)
     mismatch->cells = NULL;
 }
 
+static struct projector projector_for(struct scanner scanner, double offset_px, double tilt_deg)
+{
+    scanner.axis_offset_px = offset_px;
+    scanner.axis_tilt_deg = tilt_deg;
+    const struct pose pose = pose_of_scanner(&scanner, 0);
+    return pose_projector(&pose);
+}
+
 bool mismatch_measure(const struct stack *stack, const struct scanner *scanner, struct axis axis,
                       struct pool *pool, struct mismatch *mismatch, struct error *error)
 {
-    struct scanner supposed = *scanner;
-    supposed.axis_offset_px = axis.offset_px;
-    supposed.axis_tilt_deg = axis.tilt_deg;
-    const struct pose pose = pose_of_scanner(&supposed, 0);
     const double shrink = scanner->source_to_axis_mm / scanner->source_to_detector_mm;
-    struct measuring work = {stack,
-                             mismatch,
-                             pose_projector(&pose),
-                             scanner->source_to_axis_mm,
-                             stack->pixel_mm[0] * shrink,
-                             stack->middle_px[1] + scanner->row_offset_px / stack->scale[1],
-                             stack->pixel_mm[1] * shrink,
-                             axis.sense,
-                             stack_covariance_for(stack, axis.tilt_deg) - stack->covariance_px2,
-                             to_degrees(stack_covariance_for(stack, axis.tilt_deg + 0.5) -
-                                        stack_covariance_for(stack, axis.tilt_deg - 0.5))};
+    const double tilted_deg = axis.tilt_deg + to_degrees(SMALL_TILT_RAD),
+                 covariance = stack_covariance_for(stack, axis.tilt_deg);
+    struct measuring work = {
+        .stack = stack,
+        .mismatch = mismatch,
+        .projector = projector_for(*scanner, axis.offset_px, axis.tilt_deg),
+        .tilted_projector = projector_for(*scanner, axis.offset_px, tilted_deg),
+        .radius_mm = scanner->source_to_axis_mm,
+        .step_mm = stack->pixel_mm[0] * shrink,
+        .axis_row = stack->middle_px[1] + scanner->row_offset_px / stack->scale[1],
+        .row_mm = stack->pixel_mm[1] * shrink,
+        .sense = axis.sense,
+        .twist = covariance - stack->covariance_px2,
+        .twist_by_tilt = (stack_covariance_for(stack, tilted_deg) - covariance) / SMALL_TILT_RAD,
+    };
     return pool_run(pool, measure_row, &work, stack->rows, error);
 }

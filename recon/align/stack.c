@@ -6,8 +6,9 @@
 
 enum { PIXELS_PER_READ = 1 << 18, LEAST_ROWS_WITH_MARGIN = 8, WIDEST_CLUSTER = 6 };
 
-/* In attenuation, from one pixel to the next. Hardly any sample is so thin and so dense. */
-static const float CLUSTER_JUMP = 1.5F;
+/* By how much attenuation one pixel, or a few, must stand out to be taken for bad. Any less, and a thin wall
+ * would be worn down unevenly, as it crosses the pixels. */
+static const float LONE_JUMP = 0.2F, CLUSTER_JUMP = 1.5F;
 
 /* How many of its widths the Gaussian reaches. */
 static const double REACH_SIGMAS = 3.5;
@@ -77,8 +78,10 @@ static void extend_row(float *row, int count, int margin)
 /* Removes dead columns, dead pixels and zingers, and fills the margins. */
 static void clean_row(const float *restrict raw, int count, int margin, float *restrict clean)
 {
-    for (int i = 1; i < count - 1; i++)
-        clean[i] = median_of_three(raw[i - 1], raw[i], raw[i + 1]);
+    for (int i = 1; i < count - 1; i++) {
+        const float median = median_of_three(raw[i - 1], raw[i], raw[i + 1]);
+        clean[i] = fabsf(raw[i] - median) > LONE_JUMP ? median : raw[i];
+    }
     bridge_clusters(clean + 1, count - 2);
     const int last = count - 1;
     clean[0] = median_of_three(raw[0], clean[1], 3 * clean[1] - 2 * clean[2]);
