@@ -53,7 +53,9 @@ static bool reconstruct_tiles(struct job *job, struct sweep_range range, float *
         struct tile tile = {voxels + grid_slice_voxels(grid) * (uint64_t)i, grid_slice_bytes(grid)};
         struct run_report report;
         job->config.geometry.scanner.axis_offset_px = range.first_px + range.step_px * i;
-        ok = job_formulate(job, error) && job_plan(job, error) &&
+        ok = (job_formulate(job, error) ||
+              WITHIN(error, "--sweep at %g px", range.first_px + range.step_px * i)) &&
+             job_plan(job, error) &&
              pipeline_run(job, &(struct slice_sink){keep_slice, &tile}, &report, error);
         observer_progress(observer, (i + 1.0) / range.count);
     }
@@ -80,10 +82,12 @@ static bool choose_greys(const float *voxels, uint64_t count, double limits[2], 
 static bool draw_sheet(const struct grid *grid, struct sweep_range range, const float *voxels,
                        const char *path, struct error *error)
 {
-    enum { LEAST_TILE_PX = 256, LABEL_SCALE = 3 };
+    enum { LEAST_TILE_PX = 256, LEAST_LABEL_SCALE = 3, TILE_PX_PER_DOT = 128 };
     const int zoom = divide_up(LEAST_TILE_PX, int_max(grid->size[0], grid->size[1]));
-    const int width = grid->size[0] * zoom, height = grid->size[1] * zoom,
-              label_px = (PICTURE_GLYPH_ROWS + 4) * LABEL_SCALE;
+    const int width = grid->size[0] * zoom, height = grid->size[1] * zoom;
+    /* Labels grow with the tiles, to stay legible when the sheet is shrunk to fit a screen. */
+    const int scale = int_max(width / TILE_PX_PER_DOT, LEAST_LABEL_SCALE),
+              label_px = (PICTURE_GLYPH_ROWS + 4) * scale;
     const int cell[2] = {int_max(width, LEAST_TILE_PX) + GAP_PX, height + label_px + GAP_PX};
     const int across = (int)ceil(sqrt(range.count));
     struct picture sheet;
@@ -96,7 +100,7 @@ static bool draw_sheet(const struct grid *grid, struct sweep_range range, const 
         const float *tile = voxels + grid_slice_voxels(grid) * (uint64_t)i;
         char label[32];
         snprintf(label, sizeof label, "%+.2f px", range.first_px + range.step_px * i);
-        picture_write_label(&sheet, left, top - (PICTURE_GLYPH_ROWS + 1) * LABEL_SCALE, LABEL_SCALE, label);
+        picture_write_label(&sheet, left, top - (PICTURE_GLYPH_ROWS + 1) * scale, scale, label);
         for (int y = 0; y < height; y++)
             for (int x = 0; x < width; x++) {
                 const double grey =
