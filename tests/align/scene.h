@@ -1,0 +1,49 @@
+/* Made-up scans to align. The geometry here shares no code with the product. */
+#ifndef FDK_TESTS_ALIGN_SCENE_H
+#define FDK_TESTS_ALIGN_SCENE_H
+
+#include "core/size.h"
+
+#include <stdbool.h>
+
+/* An ellipsoid, or with `is_blob` a Gaussian with radii[0] as its sigma. Attenuations add. */
+struct shape {
+    double center_mm[3], radii_mm[3], turn_deg, per_mm;
+    bool is_blob;
+};
+
+struct sample {
+    const struct shape *shapes;
+    int count;
+};
+
+/* All fit the field of view of the default scanner, whose radius is 16 mm, but for the wide rod. */
+extern const struct sample SPHERES, BLOBS, HEAD, PEBBLES, WIDE_ROD, CENTRED_SPHERE, RAISED_SPHERE,
+    CENTRED_ROD, CENTRED_TUBE, WOBBLING_ROD, PINS, AIR;
+
+/* A zero stands for the default in brackets. */
+struct scene {
+    const struct sample *sample;
+    int columns, rows;        /* [128, as many] */
+    double source_to_axis_mm; /* [200]; the detector is twice as far */
+    double pixel_mm[2];       /* [64 mm / columns, as much] */
+    double offset_px, tilt_deg, row_offset_px, yaw_deg, pitch_deg;
+
+    int views;                  /* [180] */
+    double start_deg, step_deg; /* [0, a full turn] */
+    const double *angles_deg;   /* in place of the two above */
+    bool is_reversed;           /* the config's angles are the true ones negated */
+
+    double photons;     /* through air [20000]; negative for no noise */
+    double rings;       /* the scatter of the columns' gains */
+    double shading;     /* the share of the light that is lost towards one corner */
+    double flux_drift;  /* ... and by the last view */
+    int bad_pixels;     /* and one dead column, if there are any */
+    bool has_dead_band; /* three columns side by side */
+    int seed;
+};
+
+/* Writes scan.tif and config.json, with "auto" for all three, into the working directory. */
+void scene_write(const struct scene *scene);
+
+#endif

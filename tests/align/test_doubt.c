@@ -1,0 +1,145 @@
+/* What the projections cannot tell is not guessed. */
+#include "tests/align/aligner.h"
+
+static void assert_nothing_found(const struct scene *scenes, int count)
+{
+    for (int i = 0; i < count; i++) {
+        scene_write(&scenes[i]);
+        const struct alignment found = align_scene((struct run){0});
+        require(!found.axis_offset_px.is_confident && !found.axis_tilt_deg.is_confident &&
+                    !found.is_direction_confident,
+                "case %d: something was found, at %g px", i, found.axis_offset_px.guess);
+        require(found.axis_offset_px.value == 0 && found.axis_tilt_deg.value == 0 &&
+                    found.direction == DIRECTION_AS_GIVEN,
+                "case %d: the defaults are not kept", i);
+    }
+}
+
+static void air_tells_nothing(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&AIR, 96, .views = 90},
+        {&AIR, 96, .views = 90, .photons = -1},
+        {&AIR, 96, .views = 90, .photons = -1, .shading = 0.4, .flux_drift = 0.1},
+        {&AIR, 200, 64, .views = 90, .rings = 0.03},
+        {&AIR, 96, .views = 90, .bad_pixels = 200, .has_dead_band = true},
+        {&AIR, 96, .views = 100, .step_deg = 2, .rings = 0.01, .shading = 0.2, .flux_drift = 0.2,
+         .bad_pixels = 30},
+    };
+    assert_nothing_found(scenes, COUNT_OF(scenes));
+}
+
+static void scans_without_opposite_rays_tell_nothing(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&PEBBLES, 96, .offset_px = 2, .views = 75, .step_deg = 2},
+        {&PEBBLES, 96, .offset_px = 52},
+        {&WOBBLING_ROD, 96, .offset_px = -50},
+        {&PEBBLES, 8, .offset_px = 0.4},
+    };
+    assert_nothing_found(scenes, COUNT_OF(scenes));
+}
+
+static void a_round_sample_tells_the_offset_but_not_the_direction(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&CENTRED_SPHERE, .offset_px = 2.4},
+        {&CENTRED_SPHERE, .offset_px = -5.3, .photons = -1, .is_reversed = true},
+        {&CENTRED_ROD, .offset_px = 1.1, .tilt_deg = -2.5, .views = 135, .step_deg = 2, .rings = 0.005},
+        {&CENTRED_TUBE, .offset_px = -3.6, .tilt_deg = 1, .is_reversed = true},
+    };
+    for (int i = 0; i < COUNT_OF(scenes); i++) {
+        scene_write(&scenes[i]);
+        const struct alignment found = align_scene((struct run){0});
+        require(found.axis_offset_px.is_confident, "case %d: the offset is undecided", i);
+        assert_near(found.axis_offset_px.value, scenes[i].offset_px, FULL_TOLERANCE);
+        require(!found.is_direction_confident && found.direction == DIRECTION_AS_GIVEN,
+                "case %d: a direction was guessed", i);
+    }
+}
+
+/* The blur and the pixels are oblong, which must not lend a sphere an axis. */
+static void a_sphere_tells_no_tilt(void **state)
+{
+    (void)state;
+    scene_write(
+        &(struct scene){&CENTRED_SPHERE, 160, 128, .pixel_mm = {0.4, 0.5}, .offset_px = 3.7, .tilt_deg = -5});
+    const struct alignment found = align_scene((struct run){0});
+    assert_true(found.axis_offset_px.is_confident);
+    assert_false(found.axis_tilt_deg.is_confident);
+    assert_true(found.axis_tilt_deg.value == 0);
+}
+
+/* Any line through the sphere could be the axis, and each meets the source's level somewhere else. */
+static void a_raised_sphere_tells_the_offset_only_with_the_tilt(void **state)
+{
+    (void)state;
+    scene_write(&(struct scene){&RAISED_SPHERE, .offset_px = 4.5, .tilt_deg = -3, .photons = -1});
+    assert_false(align_scene((struct run){0}).axis_offset_px.is_confident);
+    const struct alignment found = align_scene((struct run){.settings = {"geometry.axis_tilt_deg=-3"}});
+    assert_true(found.axis_offset_px.is_confident);
+    assert_near(found.axis_offset_px.value, 4.5, FULL_TOLERANCE);
+}
+
+static void a_few_rows_tell_all_but_the_tilt(void **state)
+{
+    (void)state;
+    for (int rows = 1; rows <= 9; rows += 4) {
+        scene_write(&(struct scene){&PEBBLES, 128, rows, .offset_px = -2.7, .is_reversed = true});
+        const struct alignment found = align_scene((struct run){0});
+        assert_near(found.axis_offset_px.value, -2.7, FULL_TOLERANCE);
+        assert_false(found.axis_tilt_deg.is_confident);
+        assert_int_equal(found.direction, DIRECTION_REVERSED);
+    }
+}
+
+/* With only a few pixels of overlap, the true axis has little to show against these samples' false ones. */
+static void false_axes_are_not_believed(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 6; i++) {
+        const struct scene scene = {i % 2 ? &PINS : &WOBBLING_ROD, 96, 64, .offset_px = 39.3 + i,
+                                    .tilt_deg = 0.4};
+        scene_write(&scene);
+        const struct estimate offset = align_scene((struct run){0}).axis_offset_px;
+        require(!offset.is_confident || fabs(offset.value - scene.offset_px) < PARTIAL_TOLERANCE,
+                "%g px was taken for %g", scene.offset_px, offset.value);
+    }
+}
+
+static void the_uncertainty_follows_the_scatter(void **state)
+{
+    (void)state;
+    enum { TRIALS = 12 };
+    double squares[2] = {0, 0};
+    for (int seed = 0; seed < TRIALS; seed++) {
+        scene_write(&(struct scene){&BLOBS, 80, .offset_px = 1.3, .tilt_deg = 1, .views = 90, .photons = 3000,
+                                    .seed = seed});
+        const struct alignment found = align_scene((struct run){0});
+        squares[0] += pow((found.axis_offset_px.guess - 1.3) / found.axis_offset_px.uncertainty, 2);
+        squares[1] += pow((found.axis_tilt_deg.guess - 1) / found.axis_tilt_deg.uncertainty, 2);
+    }
+    /* It may err on the safe side, by a factor of three. */
+    for (int i = 0; i < 2; i++) {
+        const double ratio = sqrt(squares[i] / TRIALS);
+        require(ratio > 1.0 / 3 && ratio < 1.5, "the errors are %g times the uncertainty", ratio);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(air_tells_nothing),
+        scratch_test(scans_without_opposite_rays_tell_nothing),
+        scratch_test(a_round_sample_tells_the_offset_but_not_the_direction),
+        scratch_test(a_sphere_tells_no_tilt),
+        scratch_test(a_raised_sphere_tells_the_offset_only_with_the_tilt),
+        scratch_test(a_few_rows_tell_all_but_the_tilt),
+        scratch_test(false_axes_are_not_believed),
+        scratch_test(the_uncertainty_follows_the_scatter),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
