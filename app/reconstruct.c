@@ -8,6 +8,16 @@ static double gups_of(const struct run_report *report)
     return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
 }
 
+static cJSON *corrections_json(const struct correction_findings *findings, const struct pixel_tally *tally)
+{
+    cJSON *result = json_with_number(cJSON_CreateObject(), "bad_pixels", (double)findings->bad_pixels);
+    result = json_with_number(result, "filled_samples", (double)tally->counts[PIXEL_FILLED]);
+    result = json_with_number(result, "clamped_samples", (double)tally->counts[PIXEL_CLAMPED]);
+    result = json_with_number(result, "zingers", (double)tally->counts[PIXEL_ZINGER]);
+    result = json_with_number(result, "ring_strength", findings->ring_strength);
+    return json_with_number(result, "flux_drift", findings->flux_drift);
+}
+
 static cJSON *result_json(const struct job *job, const struct run_report *report, double prepare_seconds,
                           double total_seconds)
 {
@@ -27,7 +37,7 @@ static cJSON *result_json(const struct job *job, const struct run_report *report
     cJSON *result = json_with(summary_json(job), "seconds", seconds);
     result = json_with_number(result, "gups", gups_of(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
-    result = json_with_number(result, "bad_pixels", (double)report->bad_pixels);
+    result = json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->tally));
     return json_with(result, "workers", workers);
 }
 

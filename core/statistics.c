@@ -1,5 +1,6 @@
 #include "core/statistics.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static int compare_doubles(const void *a, const void *b)
@@ -21,4 +22,38 @@ double statistics_quantile(double *values, size_t count, double fraction)
     statistics_sort(values, count);
     const size_t rank = (size_t)(fraction * (double)count);
     return values[rank < count ? rank : count - 1];
+}
+
+/* Hoare's selection. Equal values stop both scans, so a flat image splits evenly too. */
+float statistics_select(float *values, size_t count, double fraction)
+{
+    if (!count)
+        return 0;
+    const ptrdiff_t rank = (ptrdiff_t)fmin(fraction * (double)count, (double)count - 1);
+    for (ptrdiff_t low = 0, high = (ptrdiff_t)count - 1; low < high;) {
+        const float a = values[low], b = values[high], c = values[rank];
+        const float pivot = a < b ? (c < a ? a : c > b ? b : c) : (c < b ? b : c > a ? a : c);
+        ptrdiff_t up = low, down = high;
+        while (up <= down) {
+            while (values[up] < pivot)
+                up++;
+            while (values[down] > pivot)
+                down--;
+            if (up <= down) {
+                const float held = values[up];
+                values[up++] = values[down];
+                values[down--] = held;
+            }
+        }
+        low = down < rank ? up : low;
+        high = up > rank ? down : high;
+    }
+    return values[rank];
+}
+
+float statistics_scatter(float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = fabsf(values[i]);
+    return 1.4826F * statistics_select(values, count, 0.5);
 }

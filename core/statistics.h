@@ -9,4 +9,10 @@ void statistics_sort(double *values, size_t count);
 /* Sorts `values`, then returns the one that `fraction` of them lie below; 0 if there are none. */
 double statistics_quantile(double *values, size_t count, double fraction);
 
+/* The same value without sorting, in linear time. It reorders `values`, which must all be numbers. */
+float statistics_select(float *values, size_t count, double fraction);
+
+/* The standard deviation of normal noise about 0, unmoved by outliers. It overwrites `values`. */
+float statistics_scatter(float *values, size_t count);
+
 #endif

@@ -42,7 +42,7 @@ struct device_info {
 struct slab_report {
     double filter_seconds, backproject_seconds;
     double longest_launch_seconds; /* averaged within a batch; 0 where there are no launches */
-    uint64_t bad_pixels;
+    struct pixel_tally tally;
 };
 
 /* Copies between `host` and scratch memory of the device's own, over and over. */

@@ -5,6 +5,7 @@
 
 #include "core/grid.h"
 #include "core/lanes.h"
+#include "core/polynomial.h"
 #include "core/sample.h"
 
 /* How rays that measure the same line share it. */
@@ -14,10 +15,32 @@ enum redundancy {
     REDUNDANCY_OFFSET, /* the wide side makes up for what the narrow side lacks */
 };
 
-/* Transmission is (sample - dark) * inverse_flat. An inverse_flat of 0 marks a pixel that sees no light. */
+/* Transmission is (sample - dark) * inverse_flat. An inverse_flat of 0 marks a bad pixel. Samples that are
+ * attenuation already only lose their `dark`. */
 struct pixel_gain {
     float dark, inverse_flat;
 };
+
+/* The corrections that act on single samples. Rings need none, since they go into the gains. */
+struct pixel_repair {
+    bool fills_bad_pixels, removes_zingers, corrects_hardening;
+    int fill_rows;       /* how far up and down a bad pixel may look for good ones */
+    float zinger_margin; /* in attenuation, for a pixel in air */
+    float hardening[MOST_TERMS];
+};
+
+/* What became of a sample. Pixels that calibration found bad count as kept once they are filled. */
+enum pixel_fate { PIXEL_KEPT, PIXEL_FILLED, PIXEL_CLAMPED, PIXEL_ZINGER, PIXEL_FATES };
+
+struct pixel_tally {
+    unsigned long long counts[PIXEL_FATES]; /* but for PIXEL_KEPT */
+};
+
+static inline void pixel_tally_add(struct pixel_tally *total, const struct pixel_tally *part)
+{
+    for (int fate = 0; fate < PIXEL_FATES; fate++)
+        total->counts[fate] += part->counts[fate];
+}
 
 /* From raw samples to the padded rows that the ramp filters. Kernels get it by value. */
 struct row_recipe {
@@ -28,6 +51,7 @@ struct row_recipe {
     struct pixel_gain uniform_gain; /* where there is no image of gains */
     float least_signal;             /* above the dark level; less counts as this much */
     float attenuation_limit;        /* larger magnitudes are cut, so that halves cannot overflow */
+    struct pixel_repair repair;
 
     /* A filtered row runs level through a tilted image: it drops row_slope rows for each column. There are
      * extra_rows more of them at the top and at the bottom. Both are 0 if image rows are filtered as they
@@ -53,6 +77,7 @@ struct view_weights {
     /* A pitched detector's rows come closer to the source by this share for each unit of `up`. */
     float lean;
     float scale;        /* 0 for an empty slot */
+    float flux;         /* the attenuation of air, which the source's drift moves off 0 */
     float position_rad; /* from the start of a short scan */
 };
 

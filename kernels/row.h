@@ -1,64 +1,17 @@
-/* The arithmetic from raw samples to the input of the ramp filter, one value at a time. Both back ends build
+/* The arithmetic from attenuation to the input of the ramp filter, one value at a time. Both back ends build
  * this same text, so they cannot drift apart; tests hold it to an independent reconstruction. */
 #ifndef FDK_KERNELS_ROW_H
 #define FDK_KERNELS_ROW_H
 
-#include "kernels/recipe.h"
-
-#include <float.h>
-#include <math.h>
+#include "kernels/pixel.h"
 
 #define HALF_PI 1.57079632679f
-
-/* Beyond any real exposure. It bounds the attenuation that intensities can give. */
-#define LEAST_TRANSMISSION 1e-6f
-
-/* Some rows of one view. */
-struct raw_band {
-    const void *samples;
-    const struct pixel_gain *gains; /* of the whole image, or NULL */
-    int first_row;
-};
-
-PORTABLE float clamp_float(float value, float low, float high)
-{
-    return value < low ? low : value > high ? high : value;
-}
-
-/* Always finite. Sets *is_bad if the sample says nothing, or had to be cut. */
-PORTABLE float attenuation_of(const struct row_recipe *recipe, float sample, struct pixel_gain gain,
-                              bool *is_bad)
-{
-    if (!(fabsf(sample) <= FLT_MAX) || gain.inverse_flat == 0) {
-        *is_bad = true;
-        return 0;
-    }
-    if (!recipe->takes_logarithm) {
-        *is_bad = fabsf(sample) > recipe->attenuation_limit;
-        return clamp_float(sample, -recipe->attenuation_limit, recipe->attenuation_limit);
-    }
-    const float signal = sample - gain.dark;
-    *is_bad = !(signal > 0);
-    const float transmission =
-        (signal > recipe->least_signal ? signal : recipe->least_signal) * gain.inverse_flat;
-    return -logf(clamp_float(transmission, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
-}
-
-PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                              int row, bool *is_bad)
-{
-    const size_t index = (size_t)(row - band->first_row) * (size_t)recipe->columns + (size_t)column;
-    const struct pixel_gain gain = band->gains
-                                       ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
-                                       : recipe->uniform_gain;
-    return attenuation_of(recipe, sample_at(band->samples, recipe->type, index), gain, is_bad);
-}
 
 /* The attenuation along a level line through a tilted image. Columns keep their places, so only rows are
  * interpolated, with Keys' cubic. Beyond the image the last row repeats, since a long sample goes on there.
  */
-PORTABLE float levelled_attenuation(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                    int filtered_row, bool *is_bad)
+PORTABLE float levelled_attenuation(const struct row_recipe *recipe, const struct raw_band *band, float flux,
+                                    int column, int filtered_row, enum pixel_fate *fate)
 {
     const float drop = recipe->row_slope * ((float)column - 0.5f * (float)(recipe->columns - 1));
     const float whole = floorf(drop), t = drop - whole;
@@ -70,10 +23,10 @@ PORTABLE float levelled_attenuation(const struct row_recipe *recipe, const struc
         const int wanted = row + tap - 1, nearest = wanted < 0              ? 0
                                                     : wanted < recipe->rows ? wanted
                                                                             : recipe->rows - 1;
-        bool is_tap_bad;
-        sum += weights[tap] * attenuation_at(recipe, band, column, nearest, &is_tap_bad);
+        enum pixel_fate tap_fate;
+        sum += weights[tap] * attenuation_at(recipe, band, flux, column, nearest, &tap_fate);
         if (tap == 1)
-            *is_bad = is_tap_bad && wanted == nearest;
+            *fate = wanted == nearest ? tap_fate : PIXEL_KEPT;
     }
     return sum;
 }
@@ -107,11 +60,12 @@ PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position
 }
 
 PORTABLE float weighted_attenuation(const struct row_recipe *recipe, const struct view_weights *view,
-                                    const struct raw_band *band, int column, int filtered_row, bool *is_bad)
+                                    const struct raw_band *band, int column, int filtered_row,
+                                    enum pixel_fate *fate)
 {
     const float attenuation = recipe->extra_rows
-                                  ? levelled_attenuation(recipe, band, column, filtered_row, is_bad)
-                                  : attenuation_at(recipe, band, column, filtered_row, is_bad);
+                                  ? levelled_attenuation(recipe, band, view->flux, column, filtered_row, fate)
+                                  : attenuation_at(recipe, band, view->flux, column, filtered_row, fate);
     const float u = (float)column - 0.5f * (float)(recipe->columns - 1);
     const float v = (float)(filtered_row - recipe->extra_rows) - 0.5f * (float)(recipe->rows - 1);
     const float along = view->ray[0][0] * u + view->ray[0][1] * v + view->ray[0][2];
@@ -127,11 +81,12 @@ PORTABLE float weighted_attenuation(const struct row_recipe *recipe, const struc
 /* Element `index` of a padded row. The transform is circular, so the columns before the first are at its end.
  * A truncated row goes on with its edge value, which fades to nothing. */
 PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct view_weights *view,
-                                const struct raw_band *band, int index, int filtered_row, bool *is_bad)
+                                const struct raw_band *band, int index, int filtered_row,
+                                enum pixel_fate *fate)
 {
     int column = index;
     float fade = 1;
-    *is_bad = false;
+    *fate = PIXEL_KEPT;
     if (index >= recipe->columns) {
         const int after = index - recipe->columns + 1, before = recipe->transform_length - index;
         const bool is_after = after <= recipe->taper_columns[1];
@@ -144,9 +99,9 @@ PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct vi
     }
     if (view->scale == 0)
         return 0;
-    bool is_source_bad = false;
-    const float value = weighted_attenuation(recipe, view, band, column, filtered_row, &is_source_bad);
-    *is_bad = is_source_bad && column == index;
+    enum pixel_fate source_fate = PIXEL_KEPT;
+    const float value = weighted_attenuation(recipe, view, band, column, filtered_row, &source_fate);
+    *fate = column == index ? source_fate : PIXEL_KEPT;
     return fade * value;
 }
 

@@ -43,7 +43,7 @@ static uint64_t device_free_bytes(const struct device_set *devices, int index)
 
 static uint64_t table_bytes(const struct job *job)
 {
-    return VIEW_TABLE_BYTES * (uint64_t)job->scan.projections.list.count;
+    return VIEW_TABLE_BYTES * (uint64_t)job->scan.projections.list.count + scan_held_bytes(&job->scan);
 }
 
 static void fill_request(const struct job *job, struct plan_request *request)
@@ -130,7 +130,7 @@ bool budget_request(struct job *job, struct plan_request *request, struct error 
         least = plan_least_memory(request);
     }
     const uint64_t least_planned_bytes = least.host_bytes;
-    least.host_bytes = size_max(least.host_bytes, table_bytes(job) + calibration_least_bytes(&job->scan));
+    least.host_bytes = size_max(least.host_bytes, table_bytes(job) + job->calibration.least_bytes);
     request->host_budget_bytes = size_max(request->host_budget_bytes, least_planned_bytes);
     return check_caps(job, &least, error);
 }

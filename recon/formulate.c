@@ -133,9 +133,10 @@ static struct view_matrix matrix_of(const struct pose *pose, const struct grid *
 
 /* What differs from view to view goes into the filtered data. What is common goes into the matrices, along
  * with undoing the scale for halves, so that backprojection needs no factor of its own. */
-static bool fill_slots(const struct pose *poses, const struct orbit *orbit, struct recipe *recipe,
+static bool fill_slots(const struct ingredients *ingredients, const struct pose *poses, struct recipe *recipe,
                        struct error *error)
 {
+    const struct orbit *orbit = ingredients->orbit;
     const struct lane_layout *layout = &recipe->layout;
     recipe->weights = calloc((size_t)layout->slot_count, sizeof *recipe->weights);
     recipe->matrices = calloc((size_t)layout->slot_count, sizeof *recipe->matrices);
@@ -152,6 +153,7 @@ static bool fill_slots(const struct pose *poses, const struct orbit *orbit, stru
         recipe->weights[slot] =
             weights_of(&poses[view], stored_scale * weight_at_axis(&poses[view], &orbit->views[view]),
                        orbit->views[view].position_rad);
+        recipe->weights[slot].flux = calibration_flux(ingredients->calibration, view);
         recipe->matrices[slot] = matrix_of(&poses[view], &recipe->grid, sqrt(stored_scale));
     }
     return true;
@@ -211,7 +213,7 @@ bool formulate_recipe(const struct ingredients *ingredients, const struct observ
     }
     const bool ok = cover_volume(ingredients, poses, recipe, footprint, error) &&
                     make_spectrum(ingredients->config, recipe, error) &&
-                    fill_slots(poses, orbit, recipe, error);
+                    fill_slots(ingredients, poses, recipe, error);
     free(poses);
     return ok;
 }

@@ -3,7 +3,7 @@
 #define FDK_RECON_FORMULATE_H
 
 #include "core/footprint.h"
-#include "recon/calibration.h"
+#include "recon/correct/calibration.h"
 
 struct ingredients {
     const struct config *config; /* with its volume resolved */

@@ -30,8 +30,8 @@ static bool open_scan(const struct config *config, const struct observer *observ
 
 static bool calibrate(struct job *job, struct error *error)
 {
-    return calibration_measure(&job->config.projections, &job->scan, job->pool, budget_host_bytes(job),
-                               job->observer, &job->calibration, error);
+    return calibration_measure(&job->config, &job->scan, job->pool, budget_host_bytes(job), job->observer,
+                               &job->calibration, error);
 }
 
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,

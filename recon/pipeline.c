@@ -2,7 +2,6 @@
 
 #include "recon/worker.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct drain {
@@ -67,7 +66,7 @@ static void account(struct drain *drain, struct assignment assignment, const str
     report->backproject_seconds = fmax(report->backproject_seconds, total->backproject_seconds);
     report->longest_launch_seconds =
         fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
-    report->bad_pixels += slab_report->bad_pixels;
+    pixel_tally_add(&report->tally, &slab_report->tally);
     report->worker_slices[assignment.worker] += slab->slices.count;
     if (slab_has_work(&job->recipe, slab))
         report->updates +=
@@ -102,16 +101,28 @@ static void drain_slabs(struct drain *drain)
     }
 }
 
-static void warn_of_bad_pixels(const struct job *job, uint64_t count)
+static void tell_of_repairs(const struct job *job, const struct pixel_tally *tally)
 {
-    if (count == 0)
-        return;
-    const double pixels = (double)job->scan.view_count * job->scan.window.columns * job->plan.raw_rows.count;
-    observer_note(job->observer, NOTE_WARNING,
-                  "%" PRIu64
-                  " pixels (%.2g%%) were no brighter than the dark level, not finite, or out of range; they "
-                  "were replaced by finite values, which may leave streaks or rings",
-                  count, 100 * (double)count / pixels);
+    const double samples = (double)job->scan.view_count * job->scan.window.columns * job->plan.raw_rows.count;
+    const unsigned long long filled = tally->counts[PIXEL_FILLED], clamped = tally->counts[PIXEL_CLAMPED],
+                             zingers = tally->counts[PIXEL_ZINGER];
+    if (filled)
+        observer_note(
+            job->observer, NOTE_WARNING,
+            "%llu bad pixels in single views (%.2g%%) were no brighter than the dark level or not finite; "
+            "they were filled from their neighbours",
+            filled, 100 * (double)filled / samples);
+    if (clamped)
+        observer_note(
+            job->observer, NOTE_WARNING,
+            "%llu pixels (%.2g%%) were no brighter than the dark level, not finite, or out of range, and %s; "
+            "they were given finite values, which may leave streaks or rings",
+            clamped, 100 * (double)clamped / samples,
+            job->recipe.row.repair.fills_bad_pixels ? "their neighbours were no help"
+                                                    : "corrections.bad_pixels is off");
+    if (job->recipe.row.repair.removes_zingers)
+        observer_note(job->observer, NOTE_NOTICE, "replaced %llu zingers (%.2g%% of the pixels)", zingers,
+                      100 * (double)zingers / samples);
 }
 
 bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
@@ -127,7 +138,8 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
               dispatch_create(job->plan.slab_count, worker_count, job->plan.capacity.slab_buffers,
                               job->observer, &run.dispatch, error) &&
-              row_cache_create(&job->scan, &job->plan, worker_count, &run.cache, error);
+              row_cache_create(&job->scan, &job->plan, worker_count, &run.cache, error) &&
+              view_levels_create(&job->scan, &job->recipe, job->plan.raw_rows, &run.levels, error);
     if (ok) {
         for (int i = 0; i < worker_count; i++)
             worker_start(&workers[i], &run, i);
@@ -140,8 +152,11 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
         report->write_seconds = drain.ring.busy_seconds / threads;
         report->bytes_read = row_cache_rows_read(run.cache) * scan_row_bytes(&job->scan);
     }
-    if (ok)
-        warn_of_bad_pixels(job, report->bad_pixels);
+    if (ok) {
+        tell_of_repairs(job, &report->tally);
+        view_levels_warn(&run.levels, job->observer);
+    }
+    view_levels_free(&run.levels);
     ring_free(&drain.ring);
     row_cache_destroy(run.cache);
     dispatch_destroy(run.dispatch);

@@ -21,7 +21,8 @@ struct run_report {
     double filter_seconds, backproject_seconds; /* of the device that spent the longest on each */
     double longest_launch_seconds;
     double updates; /* computed voxels times views */
-    uint64_t bytes_read, bad_pixels;
+    uint64_t bytes_read;
+    struct pixel_tally tally;
     int worker_slices[MOST_WORKERS];
 };
 

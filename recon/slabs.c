@@ -1,14 +1,19 @@
 #include "recon/slabs.h"
 
+#include "kernels/pixel.h"
 #include "kernels/tiling.h"
 
-/* A levelled row crosses the image's rows, and interpolates between four of them. */
+/* A levelled row crosses the image's rows, and interpolates between four of them. Repairs look farther still.
+ */
 static struct span raw_rows_of(const struct row_recipe *row, struct span filtered)
 {
-    if (row->extra_rows == 0 || filtered.count == 0)
+    if (filtered.count == 0)
         return filtered;
-    return span_between(int_clamp(filtered.first - 2 * row->extra_rows - 1, 0, row->rows - 1),
-                        int_clamp(span_end(filtered) + 2, 1, row->rows));
+    const int first =
+        int_clamp(filtered.first - (row->extra_rows ? 2 * row->extra_rows + 1 : 0), 0, row->rows - 1);
+    const int end = int_clamp(span_end(filtered) + (row->extra_rows ? 2 : 0), 1, row->rows);
+    const int reach = repair_reach_rows(&row->repair);
+    return span_between(int_max(first - reach, 0), int_min(end + reach, row->rows));
 }
 
 struct slab slab_of_slices(const struct recipe *recipe, const struct footprint *footprint, struct span slices)

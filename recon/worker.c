@@ -32,10 +32,14 @@ static bool read_slot(void *context, int index, int thread, struct error *error)
     const struct worker *worker = buffer->owner;
     const struct job *job = worker->run->job;
     const int view = job->recipe.layout.views[buffer->items.first + index];
-    const uint64_t band_bytes =
-        scan_row_bytes(&job->scan) * (uint64_t)job->plan.slabs[worker->slab_index].raw_rows.count;
-    return view == EMPTY_SLOT || row_cache_fetch(worker->run->cache, view, worker->slab_index,
-                                                 buffer->memory + band_bytes * (uint64_t)index, error);
+    if (view == EMPTY_SLOT)
+        return true;
+    const struct span rows = job->plan.slabs[worker->slab_index].raw_rows;
+    char *samples = buffer->memory + scan_row_bytes(&job->scan) * (uint64_t)rows.count * (uint64_t)index;
+    if (!row_cache_fetch(worker->run->cache, view, worker->slab_index, samples, error))
+        return false;
+    view_levels_record(&worker->run->levels, view, rows, samples);
+    return true;
 }
 
 /* The batch that a slot belongs to. */

@@ -2,6 +2,7 @@
 #ifndef FDK_RECON_WORKER_H
 #define FDK_RECON_WORKER_H
 
+#include "recon/correct/view_levels.h"
 #include "recon/dispatch.h"
 #include "recon/job.h"
 #include "recon/ring.h"
@@ -14,6 +15,7 @@ struct run {
     const struct job *job;
     struct dispatch *dispatch;
     struct row_cache *cache;
+    struct view_levels levels;
     _Atomic int64_t queued_work; /* slots times computed slices */
     _Atomic int written_slices;
     /* For each device. Workers that share one hand it whole batches, so that each stage's time is its own. */

@@ -26,7 +26,7 @@ struct device {
     struct slab slab;
     int buffer;
     struct span slots;
-    _Atomic uint64_t bad_pixels;
+    _Atomic uint64_t counts[PIXEL_FATES];
 };
 
 static bool count_devices(int *count, struct error *error)
@@ -146,7 +146,8 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     device->slab = *slab;
     device->buffer = buffer;
     device->reports[buffer] = (struct slab_report){0};
-    device->bad_pixels = 0;
+    for (int fate = 0; fate < PIXEL_FATES; fate++)
+        device->counts[fate] = 0;
     /* The borders lie elsewhere for each height of band. */
     memset(device->filtered.memory, 0,
            band_floats(device->recipe, slab->filtered_rows.count) * device->capacity.batch_slots *
@@ -179,10 +180,11 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
             (ptrdiff_t)(row - band.first + BAND_BORDER) * bordered_columns(recipe) + BAND_BORDER;
         float *const kept[2] = {bordered_of(device, position) + offset,
                                 bordered_of(device, position + 1) + offset};
-        const int bad_pixels =
-            row_filter_run(device->filters[thread], device->slots.first + position, raw, row, kept);
-        if (bad_pixels && span_holds(device->slab.counted_rows, row))
-            device->bad_pixels += (uint64_t)bad_pixels;
+        struct pixel_tally tally = {{0}};
+        row_filter_run(device->filters[thread], device->slots.first + position, raw, row, kept, &tally);
+        for (int fate = 0; fate < PIXEL_FATES && span_holds(device->slab.counted_rows, row); fate++)
+            if (tally.counts[fate])
+                device->counts[fate] += tally.counts[fate];
     }
     return true;
 }
@@ -235,7 +237,8 @@ static bool backproject(struct device *device, struct span slots, struct error *
 static bool end_slab(struct device *device, struct error *error)
 {
     (void)error;
-    device->reports[device->buffer].bad_pixels = device->bad_pixels;
+    for (int fate = 0; fate < PIXEL_FATES; fate++)
+        device->reports[device->buffer].tally.counts[fate] = device->counts[fate];
     return true;
 }
 

@@ -42,17 +42,18 @@ void row_filter_destroy(struct row_filter *filter)
 }
 
 /* The ramp is real and even, so two real rows pass through one complex transform without mixing. */
-int row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
-                   int filtered_row, float *const kept[2])
+void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
+                    int filtered_row, float *const kept[2], struct pixel_tally *tally)
 {
     const struct row_recipe recipe = filter->recipe->row;
     const struct view_weights *views = &filter->recipe->weights[first_slot];
-    int bad_pixels = 0;
     for (int i = 0; i < recipe.transform_length; i++) {
-        bool is_bad[2];
-        filter->row[i].r = padded_row_value(&recipe, &views[0], &bands[0], i, filtered_row, &is_bad[0]);
-        filter->row[i].i = padded_row_value(&recipe, &views[1], &bands[1], i, filtered_row, &is_bad[1]);
-        bad_pixels += is_bad[0] + is_bad[1];
+        enum pixel_fate fates[2];
+        filter->row[i].r = padded_row_value(&recipe, &views[0], &bands[0], i, filtered_row, &fates[0]);
+        filter->row[i].i = padded_row_value(&recipe, &views[1], &bands[1], i, filtered_row, &fates[1]);
+        for (int j = 0; j < 2; j++)
+            if (fates[j] != PIXEL_KEPT)
+                tally->counts[fates[j]]++;
     }
     kiss_fft(filter->forward, filter->row, filter->spectrum);
     for (int i = 0; i < recipe.transform_length; i++) {
@@ -65,5 +66,4 @@ int row_filter_run(struct row_filter *filter, int first_slot, const struct raw_b
         kept[0][i] = value.r;
         kept[1][i] = value.i;
     }
-    return bad_pixels;
 }

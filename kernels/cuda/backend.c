@@ -16,9 +16,8 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     const uint64_t bytes = grid_slice_bytes(&job->recipe->grid) * (uint64_t)slab->slices.count;
     return cuda_enter(device, error) &&
            cuda_check(cudaMemsetAsync(job->voxels[buffer], 0, bytes, job->compute_stream), action, error) &&
-           cuda_check(
-               cudaMemsetAsync(&job->bad_pixels[buffer], 0, sizeof *job->bad_pixels, job->compute_stream),
-               action, error);
+           cuda_check(cudaMemsetAsync(&job->tallies[buffer], 0, sizeof *job->tallies, job->compute_stream),
+                      action, error);
 }
 
 enum { ANY_BUFFER = -1 };
@@ -76,7 +75,7 @@ static bool filter(struct device *device, struct span slots, struct error *error
                                    .raw_band_bytes = raw_band_bytes(job),
                                    .gains = job->gains,
                                    .weights = job->weights + slots.first,
-                                   .bad_pixels = &job->bad_pixels[job->buffer],
+                                   .tally = &job->tallies[job->buffer],
                                    .rows = job->rows,
                                    .spectrum = job->spectrum,
                                    .surface = job->surface,
@@ -160,16 +159,16 @@ static bool end_slab(struct device *device, struct error *error)
 static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
 {
     struct job_resources *job = &device->job;
-    unsigned long long bad_pixels = 0;
+    struct pixel_tally tally;
     bool ok = cuda_enter(device, error) &&
               cuda_check(cudaEventSynchronize(job->slab_finished[buffer]), "computing a slab", error) &&
-              cuda_copy(&bad_pixels, &job->bad_pixels[buffer], sizeof bad_pixels, cudaMemcpyDeviceToHost,
+              cuda_copy(&tally, &job->tallies[buffer], sizeof tally, cudaMemcpyDeviceToHost,
                         job->download_stream, error);
     for (int i = 0; ok && i < RAW_BUFFERS; i++)
         ok = collect_times(device, &job->marks[i], buffer, error);
     if (ok) {
         *report = job->reports[buffer];
-        report->bad_pixels = bad_pixels;
+        report->tally = tally;
     }
     return ok;
 }

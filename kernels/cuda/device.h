@@ -34,7 +34,7 @@ struct job_resources {
     struct pixel_gain *gains;
     struct view_weights *weights;
     struct span *mask_lines;
-    unsigned long long *bad_pixels; /* for each slab buffer */
+    struct pixel_tally *tallies; /* for each slab buffer */
 
     cudaArray_t array;
     cudaSurfaceObject_t surface;

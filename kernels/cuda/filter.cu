@@ -14,8 +14,25 @@ __device__ float2 *quad_rows(const filter_launch &launch)
     return launch.rows + (size_t)blockIdx.y * 2 * launch.recipe.transform_length;
 }
 
-__global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
+// With an address that is known to be the same, the compiler adds up a warp's counts before it goes to
+// memory.
+__device__ void count_fate(pixel_tally *tally, pixel_fate fate)
 {
+#pragma unroll
+    for (int kind = PIXEL_FILLED; kind < PIXEL_FATES; kind++)
+        if (fate == kind)
+            atomicAdd(&tally->counts[kind], 1ULL);
+}
+
+// Most jobs neither level rows nor remove zingers, and without that code the kernel needs far fewer
+// registers.
+template <bool Plain> __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
+{
+    row_recipe recipe = launch.recipe;
+    if (Plain) {
+        recipe.extra_rows = 0;
+        recipe.repair.removes_zingers = false;
+    }
     const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x, length = launch.recipe.transform_length;
     if (index >= length)
         return;
@@ -23,23 +40,19 @@ __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launc
     const int first_position = quad / launch.slab.filtered_rows.count * SLOT_MULTIPLE;
     const int row = launch.slab.filtered_rows.first + quad % launch.slab.filtered_rows.count;
 
+    const span counted = launch.slab.counted_rows;
     float values[SLOT_MULTIPLE];
-    int bad_pixels = 0;
 #pragma unroll
     for (int i = 0; i < SLOT_MULTIPLE; i++) {
         const raw_band band = {launch.raw + (first_position + i) * launch.raw_band_bytes, launch.gains,
                                launch.slab.raw_rows.first};
-        bool is_bad;
-        values[i] =
-            padded_row_value(&launch.recipe, &launch.weights[first_position + i], &band, index, row, &is_bad);
-        bad_pixels += is_bad;
+        pixel_fate fate;
+        values[i] = padded_row_value(&recipe, &launch.weights[first_position + i], &band, index, row, &fate);
+        if (fate != PIXEL_KEPT && row >= counted.first && row < counted.first + counted.count)
+            count_fate(launch.tally, fate);
     }
     quad_rows(launch)[index] = make_float2(values[0], values[1]);
     quad_rows(launch)[length + index] = make_float2(values[2], values[3]);
-
-    const span counted = launch.slab.counted_rows;
-    if (bad_pixels && row >= counted.first && row < counted.first + counted.count)
-        atomicAdd(launch.bad_pixels, (unsigned long long)bad_pixels);
 }
 
 // Each thread takes two neighbouring frequencies of both rows, for 16-byte accesses.
@@ -112,7 +125,8 @@ cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, int 
 
 cudaError_t launch_weigh(const filter_launch *launch, cudaStream_t stream)
 {
-    return run(weigh, launch, launch->recipe.transform_length, 1, stream);
+    const bool is_plain = !launch->recipe.extra_rows && !launch->recipe.repair.removes_zingers;
+    return run(is_plain ? weigh<true> : weigh<false>, launch, launch->recipe.transform_length, 1, stream);
 }
 
 cudaError_t launch_multiply(const filter_launch *launch, cudaStream_t stream)
@@ -128,5 +142,5 @@ cudaError_t launch_store(const filter_launch *launch, cudaStream_t stream)
 cudaError_t probe_kernels(void)
 {
     cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void *>(weigh));
+    return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void *>(multiply));
 }

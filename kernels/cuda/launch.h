@@ -22,7 +22,7 @@ struct filter_launch {
     size_t raw_band_bytes;
     const struct pixel_gain *gains;
     const struct view_weights *weights; /* from the batch's first slot */
-    unsigned long long *bad_pixels;
+    struct pixel_tally *tally;
 
     float2 *rows;
     const float *spectrum;

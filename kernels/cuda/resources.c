@@ -46,7 +46,7 @@ static uint64_t lay_out(const struct recipe *recipe, const struct capacity *capa
     job->gains = recipe->gains ? carve(&carver, tables.gains) : NULL;
     job->weights = carve(&carver, tables.weights);
     job->mask_lines = carve(&carver, tables.mask_lines);
-    job->bad_pixels = carve(&carver, MOST_SLAB_BUFFERS * sizeof *job->bad_pixels);
+    job->tallies = carve(&carver, MOST_SLAB_BUFFERS * sizeof *job->tallies);
     for (int i = 0; i < RAW_BUFFERS; i++)
         job->raw[i] = carve(
             &carver, size_times3(recipe_raw_row_bytes(recipe), capacity->raw_rows, capacity->batch_slots));

@@ -6,7 +6,7 @@ enum { CAP_MB = 16, OVERHEAD_MB = 64 };
 
 #define LARGE_SCAN                                                                                           \
     "scan.json --set projections.files=large.tif --set projections.flats=60000 --set projections.darks=0 "   \
-    "--set projections.count=20 --set simulation.detector=[2048,2048] --set geometry.pixel_mm=0.02"
+    "--set projections.count=80 --set simulation.detector=[1024,1024] --set geometry.pixel_mm=0.04"
 
 static void run_capped(const char *arguments)
 {
@@ -37,7 +37,7 @@ static void test_a_scan_ten_times_the_cap(void **state)
     simulate_ball();
     program_succeed("simulate " LARGE_SCAN);
     /* Binning makes each thread in turn allocate a whole image. */
-    const char *const runs[] = {LARGE_SCAN SMALL_VOLUME, LARGE_SCAN SMALL_VOLUME " --set projections.bin=4"};
+    const char *const runs[] = {LARGE_SCAN SMALL_VOLUME, LARGE_SCAN SMALL_VOLUME " --set projections.bin=2"};
     for (int i = 0; i < COUNT_OF(runs); i++) {
         run_capped(runs[i]);
         assert_near(middle_voxel("volume.tif", 2), 0.02, 2e-4);

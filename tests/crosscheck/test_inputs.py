@@ -176,7 +176,7 @@ def test_harmful_pixels_leave_every_voxel_finite(form, setting, folder):
     save_stack(folder / "scan.tif", images)
     result = run(config_of(folder, **projections), "--set", setting)
     assert np.isfinite(result.volume).all()
-    assert result.report["bad_pixels"] > 0
+    assert result.report["corrections"]["clamped_samples"] > 0
     assert "not finite" in result.warnings
 
 
@@ -189,7 +189,7 @@ def test_harmful_flats_and_darks_spoil_only_their_rows(folder, figure):
         save_stack(folder / f"{name}.tif", images)
     result = run(config_of(folder, flats="flat.tif", darks="dark.tif"))
     assert np.isfinite(result.volume).all()
-    assert "no brighter than the dark" in result.warnings
+    assert "bad pixels" in result.warnings
     assert figure(relative_rms(result.volume[:8], plain_volume()[:8])) <= ROUNDING
 
 

@@ -91,7 +91,7 @@ static void collect_slab(const struct engine *engine, const struct grid *grid, s
     struct slab_report report;
     struct error error;
     assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
-    outcome->bad_pixels += report.bad_pixels;
+    pixel_tally_add(&outcome->tally, &report.tally);
     for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
         const struct span part = span_between(first, int_min(first + DOWNLOAD_SLICES, slices.count));
         float *voxels = outcome->voxels + grid_slice_voxels(grid) * (size_t)(slices.first + first);

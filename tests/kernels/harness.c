@@ -54,9 +54,10 @@ static void expect_close(const struct specimen *specimen, const char *how, const
     print_message("%d lanes, %-7s relative RMS %.1e; worst voxel %.1e, at (%d, %d, %d)\n", lanes, how,
                   relative_rms, worst / largest, worst_index % size[0], worst_index / size[0] % size[1],
                   worst_index / size[0] / size[1]);
-    assert_near(relative_rms, 0, specimen->bad_pixels ? STREAKED_LIMIT : SMOOTH_LIMIT);
+    assert_near(relative_rms, 0, specimen->tally.counts[PIXEL_CLAMPED] ? STREAKED_LIMIT : SMOOTH_LIMIT);
     assert_near(worst / largest, 0, VOXEL_LIMIT);
-    assert_int_equal(outcome.bad_pixels, specimen->bad_pixels);
+    for (int fate = PIXEL_FILLED; fate < PIXEL_FATES; fate++)
+        assert_int_equal(outcome.tally.counts[fate], specimen->tally.counts[fate]);
 }
 
 static struct split whole_split(const struct engine *engine)

@@ -112,6 +112,10 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
     {"thin oblong volume", 0, 2, thin_an_oblong_volume},
     {"off-centre volume", TRAIT_GAINS, 1, move_the_volume},
     {"wide detector", 0, 4, widen_the_detector},
+    {"filled pixels", TRAIT_GAINS | TRAIT_BAD_PIXELS | TRAIT_REPAIRED, 4, keep_as_it_is},
+    {"filled floats", TRAIT_BAD_PIXELS | TRAIT_REPAIRED, 4, use_floats},
+    {"zingers", TRAIT_GAINS | TRAIT_ZINGERS, 4, use_floats},
+    {"levelled rows with all repairs", TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS, 4, tilt_far},
 };
 
 static void check_traits(const struct recipe *recipe, int traits, int lanes)
@@ -164,7 +168,7 @@ static void draw_view(const struct paper_scan *scan, uint64_t *seed, void *sampl
 }
 
 /* One in each view, and a blind one in the gains. They lie in the middle rows, which the volume needs. */
-static uint64_t plant_bad_pixels(const struct paper_scan *scan, uint64_t *seed, char *views)
+static void plant_bad_pixels(const struct paper_scan *scan, uint64_t *seed, char *views)
 {
     static const double values[] = {0, NAN, INFINITY, -INFINITY, -5};
     const size_t pixels = (size_t)scan->columns * (size_t)scan->rows;
@@ -174,7 +178,25 @@ static uint64_t plant_bad_pixels(const struct paper_scan *scan, uint64_t *seed, 
                      scan->type == SAMPLE_FLOAT32 ? values[view % COUNT_OF(values)] : 0);
     if (scan->gains)
         scan->gains[last + 20] = (struct pixel_gain){0, 0};
-    return (uint64_t)scan->views * (scan->gains ? 2 : 1);
+}
+
+/* One in each view, where the hump is high. */
+static void plant_zingers(const struct paper_scan *scan, uint64_t *seed, char *views)
+{
+    for (int view = 0; view < scan->views; view++) {
+        const int row = view * scan->rows + random_whole(seed, scan->rows / 4, 3 * scan->rows / 4);
+        store_sample(views, scan->type,
+                     (size_t)row * scan->columns + random_whole(seed, 20, scan->columns - 20), 65535);
+    }
+}
+
+static void choose_repairs(int traits, struct recipe *recipe, uint64_t *seed)
+{
+    const bool is_repaired = traits & TRAIT_REPAIRED;
+    recipe->row.repair = (struct pixel_repair){is_repaired, traits & TRAIT_ZINGERS, is_repaired, 2,
+                                               0.1F,        {0.9F, 0.1F, -0.01F}};
+    for (int slot = 0; is_repaired && slot < recipe->layout.slot_count; slot++)
+        recipe->weights[slot].flux = (float)random_between(seed, -0.05, 0.05);
 }
 
 struct specimen specimen_create(const struct variant *variant, int lanes)
@@ -183,7 +205,7 @@ struct specimen specimen_create(const struct variant *variant, int lanes)
     struct paper_scan scan = BASE_SCAN;
     variant->adjust(&scan);
     scan.most_lanes = lanes;
-    scan.uniform_gain = random_gain(scan.type, &seed);
+    scan.uniform_gain = scan.is_attenuation ? (struct pixel_gain){0, 1} : random_gain(scan.type, &seed);
     const size_t pixels = (size_t)scan.columns * (size_t)scan.rows;
     if (variant->traits & TRAIT_GAINS) {
         scan.gains = allocate_zeroed(pixels, sizeof *scan.gains);
@@ -197,8 +219,18 @@ struct specimen specimen_create(const struct variant *variant, int lanes)
     check_traits(&specimen.job.recipe, variant->traits, lanes);
     for (int view = 0; view < scan.views; view++)
         draw_view(&scan, &seed, specimen.views + view_bytes * (size_t)view);
-    if (variant->traits & TRAIT_BAD_PIXELS)
-        specimen.bad_pixels = plant_bad_pixels(&scan, &seed, specimen.views);
+    choose_repairs(variant->traits, &specimen.job.recipe, &seed);
+    if (variant->traits & TRAIT_BAD_PIXELS) {
+        plant_bad_pixels(&scan, &seed, specimen.views);
+        if (variant->traits & TRAIT_REPAIRED)
+            specimen.tally.counts[PIXEL_FILLED] = (uint64_t)scan.views;
+        else
+            specimen.tally.counts[PIXEL_CLAMPED] = (uint64_t)scan.views * (scan.gains ? 2 : 1);
+    }
+    if (variant->traits & TRAIT_ZINGERS) {
+        plant_zingers(&scan, &seed, specimen.views);
+        specimen.tally.counts[PIXEL_ZINGER] = (uint64_t)scan.views;
+    }
     return specimen;
 }
 

@@ -13,6 +13,8 @@ enum trait {
     TRAIT_LEVELLED = 1 << 4,
     TRAIT_TAPERED = 1 << 5,
     TRAIT_EMPTY_LANES = 1 << 6,
+    TRAIT_REPAIRED = 1 << 7, /* bad pixels are filled, and flux and beam hardening corrected */
+    TRAIT_ZINGERS = 1 << 8,
 };
 
 struct variant {
@@ -22,14 +24,14 @@ struct variant {
     void (*adjust)(struct paper_scan *scan);
 };
 
-enum { VARIANT_COUNT = 13 };
+enum { VARIANT_COUNT = 17 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
 struct specimen {
     struct paper_job job;
     struct pixel_gain *gains;
-    char *views;         /* whole images, one after another */
-    uint64_t bad_pixels; /* that were planted */
+    char *views;              /* whole images, one after another */
+    struct pixel_tally tally; /* of the faults that were planted */
 };
 
 struct specimen specimen_create(const struct variant *variant, int lanes);

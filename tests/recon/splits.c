@@ -3,6 +3,8 @@
 #include "recon/budget.h"
 #include "tests/recon/trial.h"
 
+#include <stdio.h>
+
 #define WIDE_CONE "geometry.source_to_axis_mm=40 geometry.source_to_detector_mm=80 geometry.axis_tilt_deg=2 "
 
 /* cmocka passes a test nothing but its scratch folder. */
@@ -214,6 +216,50 @@ static void test_turned_and_binned_images_with_a_measured_air_level(void **state
                                      "projections.flats=auto volume.size=[48,48,45] volume.voxel_mm=0.5"));
 }
 
+/* Dead and hot lines across the whole scan, a dimmer column, and specks that differ from view to view. */
+static void write_faulty_views(void)
+{
+    enum { SIDE_PX = 128 };
+    static uint16_t image[SIDE_PX][SIDE_PX];
+    struct trial *source = prepare(1, "");
+    FILE *file = fopen("faulty.raw", "wb");
+    assert_non_null(file);
+    uint64_t seed = 1;
+    for (int view = 0; view < views; view++) {
+        struct error error;
+        assert_ok(scan_read_rows(&source->job.scan, view, (struct span){0, SIDE_PX}, image, &error), &error);
+        for (int i = 0; i < SIDE_PX; i++) {
+            image[50][i] = image[51][i] = image[52][i] = image[i][70] = 0;
+            image[i][40] -= image[i][40] / 20;
+            image[random_whole(&seed, 0, SIDE_PX - 1)][i] = i % 2 ? UINT16_MAX : 0;
+        }
+        assert_int_equal(fwrite(image, sizeof image, 1, file), 1);
+    }
+    assert_int_equal(fclose(file), 0);
+    trial_free(source);
+}
+
+static void test_corrections(void **state)
+{
+    (void)state;
+    for (int tilt_deg = 0; tilt_deg <= 5; tilt_deg += 5) {
+        trial_simulate(
+            "projections.count=%d geometry.axis_tilt_deg=%d volume.size=[48,48,45] volume.voxel_mm=0.5",
+            views, tilt_deg);
+        write_faulty_views();
+        trial_keep_settings(
+            "projections.files=faulty.raw projections.raw.size=[128,128] "
+            "corrections={\"zingers\":true,\"rings\":true,\"flux\":true,\"beam_hardening\":[1,0.1]}");
+        struct trial *whole = trial_run(prepare(1, "compute.slabs=1 compute.threads=2"));
+        assert_int_equal(whole->job.recipe.row.repair.fill_rows, 3);
+        assert_true(whole->report.tally.counts[PIXEL_ZINGER] > 0 &&
+                    whole->report.tally.counts[PIXEL_FILLED] > 0);
+        assert_true(whole->job.calibration.flux && whole->job.calibration.findings.ring_strength > 0);
+        compare_splits(whole);
+        assert_int_equal(remove("faulty.raw"), 0);
+    }
+}
+
 static void test_more_workers_than_slices(void **state)
 {
     (void)state;
@@ -238,6 +284,7 @@ int run_split_tests(const char *device_json, int view_count)
         scratch_test(test_truncated_sample),
         scratch_test(test_fewer_lanes),
         scratch_test(test_turned_and_binned_images_with_a_measured_air_level),
+        scratch_test(test_corrections),
         scratch_test(test_more_workers_than_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -45,8 +45,8 @@ static void test_a_region_reads_only_its_rows(void **state)
                                             regions[i].count, (low_mm + high_mm) / 2);
         const double before_bytes = bytes_read_by_process();
         trial_run(trial);
-        /* Interpolation and rounding add a few rows. */
-        assert_near(rows_read(trial), rows_seen(low_mm, high_mm) + 3, 3);
+        /* Interpolation, rounding and the filling of bad pixels add a few rows. */
+        assert_near(rows_read(trial), rows_seen(low_mm, high_mm) + 5, 3);
         assert_true(bytes_read_by_process() - before_bytes <= 1.5 * (double)trial->report.bytes_read);
         for (int voxel = 0; voxel < 24 * 24 * regions[i].count; voxel++)
             assert_near(trial->voxels[voxel], whole->voxels[24 * 24 * regions[i].first + voxel], 1e-4);
@@ -119,8 +119,8 @@ static void test_bad_pixels_count_once_however_many_slabs_read_them(void **state
     for (int i = 0; i < COUNT_OF(slabs); i++) {
         struct trial *trial =
             trial_run(trial_prepare("projections.files=packed.tif compute.slabs=%d", slabs[i]));
-        assert_int_equal(trial->report.bad_pixels, VIEWS * COUNT_OF(black_rows));
-        assert_non_null(strstr(trial->warnings, "240 pixels"));
+        assert_int_equal(trial->report.tally.counts[PIXEL_FILLED], VIEWS * COUNT_OF(black_rows));
+        assert_non_null(strstr(trial->warnings, "240 bad pixels"));
         trial_free(trial);
     }
 }

@@ -49,6 +49,11 @@ void trial_simulate(const char *format, ...)
     config_free(&config);
 }
 
+void trial_keep_settings(const char *settings)
+{
+    text_append(scan_settings, sizeof scan_settings, " %s", settings);
+}
+
 static void keep_warning(void *context, enum note_level level, const char *text)
 {
     struct trial *trial = context;

@@ -22,6 +22,9 @@ struct trial {
 /* The settings hold for every trial until the next simulation. */
 void trial_simulate(const char *format, ...) PRINTF_LIKE(1);
 
+/* Adds to them. */
+void trial_keep_settings(const char *settings);
+
 /* A prepared job. Fails the test if it is refused. */
 struct trial *trial_prepare(const char *format, ...) PRINTF_LIKE(1);
 bool trial_is_accepted(const char *settings, struct error *error);

@@ -1,0 +1,228 @@
+/* From one raw sample to its corrected attenuation. Both back ends build this same text.
+ *
+ * A pixel's value depends only on the raw samples within repair_reach_rows() of its row, and every band
+ * holds those. So it does not depend on the band. */
+#ifndef FDK_KERNELS_PIXEL_H
+#define FDK_KERNELS_PIXEL_H
+
+#include "kernels/recipe.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Beyond any real exposure. It bounds the attenuation that intensities can give. */
+#define LEAST_TRANSMISSION 1e-6f
+
+/* A black sample is a fault only if its neighbours are this much brighter; otherwise it is a dense sample. */
+#define LEAST_DROPOUT_ATTENUATION 3.0f
+
+/* Fainter specks do little harm, and might be pores. */
+#define LEAST_ZINGER_ATTENUATION 0.04f
+
+enum { FILL_REACH_COLUMNS = 16, DROPOUT_REACH_COLUMNS = 3, ZINGER_REACH = 2 };
+
+/* Some rows of one view. */
+struct raw_band {
+    const void *samples;
+    const struct pixel_gain *gains; /* of the whole image, or NULL */
+    int first_row;
+};
+
+enum reading_kind {
+    READING_GOOD,
+    READING_BLACK,      /* no brighter than the dark level */
+    READING_NOT_FINITE, /* also any place beyond the image */
+    READING_BLIND,      /* the pixel is known to be bad */
+};
+
+struct reading {
+    float attenuation; /* always finite */
+    enum reading_kind kind;
+};
+
+PORTABLE float clamp_float(float value, float low, float high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+PORTABLE struct reading reading_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                   int row)
+{
+    const size_t index = (size_t)(row - band->first_row) * (size_t)recipe->columns + (size_t)column;
+    const float sample = sample_at(band->samples, recipe->type, index);
+    const struct pixel_gain gain = band->gains
+                                       ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
+                                       : recipe->uniform_gain;
+    struct reading reading = {sample - gain.dark, READING_GOOD};
+    if (gain.inverse_flat == 0 || !(fabsf(reading.attenuation) <= FLT_MAX)) {
+        reading.attenuation = 0;
+        reading.kind = gain.inverse_flat == 0 ? READING_BLIND : READING_NOT_FINITE;
+    } else if (recipe->takes_logarithm) {
+        const float signal = reading.attenuation;
+        const float transmission =
+            (signal > recipe->least_signal ? signal : recipe->least_signal) * gain.inverse_flat;
+        reading.attenuation = -logf(clamp_float(transmission, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
+        reading.kind = signal > 0 ? READING_GOOD : READING_BLACK;
+    }
+    return reading;
+}
+
+PORTABLE struct reading reading_if_inside(const struct row_recipe *recipe, const struct raw_band *band,
+                                          int column, int row)
+{
+    const struct reading outside = {0, READING_NOT_FINITE};
+    const bool is_inside = column >= 0 && column < recipe->columns && row >= 0 && row < recipe->rows;
+    return is_inside ? reading_at(recipe, band, column, row) : outside;
+}
+
+/* How many rows above and below a pixel its correction may read. */
+static inline int repair_reach_rows(const struct pixel_repair *repair)
+{
+    return int_max(repair->fills_bad_pixels ? repair->fill_rows : 0,
+                   repair->removes_zingers ? ZINGER_REACH : 0);
+}
+
+struct estimate_sum {
+    float sum, weight;
+};
+
+/* Interpolates between the nearest good pixels before and after, along a row or a column. The error of that
+ * grows with the product of their distances, which sets its weight. One side alone counts for very little. */
+PORTABLE void add_interpolation(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                int row, bool is_across, int reach, bool needs_both,
+                                struct estimate_sum *total)
+{
+    float values[2] = {0, 0}, distances[2] = {0, 0};
+    for (int side = 0; side < 2; side++)
+        for (int distance = 1; distance <= reach && distances[side] == 0; distance++) {
+            const int step = side ? distance : -distance;
+            const struct reading reading = reading_if_inside(recipe, band, column + (is_across ? step : 0),
+                                                             row + (is_across ? 0 : step));
+            /* Beside a pixel that says nothing, black is as good a value as any. */
+            if (reading.kind == READING_GOOD || (reading.kind == READING_BLACK && !needs_both)) {
+                values[side] = reading.attenuation;
+                distances[side] = (float)distance;
+            }
+        }
+    const float width = distances[0] + distances[1], product = distances[0] * distances[1];
+    if (product > 0) {
+        total->sum += (values[0] * distances[1] + values[1] * distances[0]) / (width * product);
+        total->weight += 1 / product;
+    } else if (width > 0 && !needs_both) {
+        total->sum += (values[0] + values[1]) * 1e-4f / width;
+        total->weight += 1e-4f / width;
+    }
+}
+
+/* Returns false, and leaves the reading, where the neighbours offer nothing better. */
+PORTABLE bool fill_from_neighbours(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                   int row, struct reading *reading)
+{
+    const bool is_black = reading->kind == READING_BLACK;
+    struct estimate_sum total = {0, 0};
+    add_interpolation(recipe, band, column, row, true,
+                      is_black ? (int)DROPOUT_REACH_COLUMNS : (int)FILL_REACH_COLUMNS, is_black, &total);
+    add_interpolation(recipe, band, column, row, false, recipe->repair.fill_rows, is_black, &total);
+    if (total.weight == 0 ||
+        (is_black && total.sum / total.weight > reading->attenuation - LEAST_DROPOUT_ATTENUATION))
+        return false;
+    reading->attenuation = total.sum / total.weight;
+    return true;
+}
+
+/* The eight pixels round one at some distance, taken as four opposite pairs. */
+struct surround {
+    float brightest[2];          /* the least attenuation, and the next */
+    float least_mean, most_mean; /* of a pair, which a slope does not move */
+    float likeliest;             /* the mean of the pair that agrees best, and so lies along any edge */
+    int darker_count;            /* with more attenuation than `level` */
+};
+
+PORTABLE struct surround surround_of(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                     int row, int distance, float level)
+{
+    struct surround surround = {{FLT_MAX, FLT_MAX}, FLT_MAX, -FLT_MAX, 0, 0};
+    float least_gap = FLT_MAX;
+    for (int pair = 0; pair < 4; pair++) {
+        const int right = pair == 3 ? 0 : distance, down = pair == 3 ? distance : (pair - 1) * distance;
+        const struct reading a = reading_if_inside(recipe, band, column + right, row + down);
+        const struct reading b = reading_if_inside(recipe, band, column - right, row - down);
+        const bool has_a = a.kind <= READING_BLACK, has_b = b.kind <= READING_BLACK;
+        if (!has_a && !has_b)
+            continue;
+        /* At the image's edge, one stands in for the other. */
+        const float values[2] = {has_a ? a.attenuation : b.attenuation,
+                                 has_b ? b.attenuation : a.attenuation};
+        for (int i = 0; i < 2; i++) {
+            surround.brightest[1] = fminf(surround.brightest[1], fmaxf(surround.brightest[0], values[i]));
+            surround.brightest[0] = fminf(surround.brightest[0], values[i]);
+            surround.darker_count += values[i] > level;
+        }
+        const float mean = 0.5f * (values[0] + values[1]);
+        const float gap = has_a && has_b ? fabsf(values[0] - values[1]) : 0.5f * FLT_MAX;
+        surround.least_mean = fminf(surround.least_mean, mean);
+        surround.most_mean = fmaxf(surround.most_mean, mean);
+        surround.likeliest = gap < least_gap ? mean : surround.likeliest;
+        least_gap = fminf(least_gap, gap);
+    }
+    return surround;
+}
+
+/* A zinger is brighter than all round it but for one more zinger; an edge or a crack is not, along itself. On
+ * a slope it stands out from every pair alike. A speck of up to 2 x 2 pixels shows two pixels out. */
+PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                             int row, float *attenuation)
+{
+    const float value = *attenuation;
+    const float beside = fmaxf(reading_if_inside(recipe, band, column - 1, row).attenuation,
+                               reading_if_inside(recipe, band, column + 1, row).attenuation);
+    /* Nearly every pixel leaves here. */
+    if (beside - value < fmaxf(recipe->repair.zinger_margin, LEAST_ZINGER_ATTENUATION))
+        return false;
+    /* Noise in attenuation grows as the light fails. */
+    const float level = value + fmaxf(recipe->repair.zinger_margin * expf(0.5f * clamp_float(value, 0, 8)),
+                                      LEAST_ZINGER_ATTENUATION);
+    const struct surround near = surround_of(recipe, band, column, row, 1, level);
+    if (near.darker_count < 3)
+        return false;
+    const struct surround far = surround_of(recipe, band, column, row, ZINGER_REACH, level);
+    const bool is_speck = far.darker_count >= 3 && far.brightest[1] > level;
+    const bool is_wide = is_speck && near.brightest[1] < 0.5f * (value + far.brightest[1]);
+    if (!is_speck && near.brightest[1] <= level &&
+        near.least_mean - level <= 2 * (near.most_mean - near.least_mean))
+        return false;
+    *attenuation = is_wide ? far.likeliest : near.likeliest;
+    return true;
+}
+
+/* Always within the recipe's limit. `flux` is the attenuation that air has in this view. */
+PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_band *band, float flux,
+                              int column, int row, enum pixel_fate *fate)
+{
+    const struct pixel_repair *repair = &recipe->repair;
+    struct reading reading = reading_at(recipe, band, column, row);
+    *fate = PIXEL_KEPT;
+    if (reading.kind == READING_GOOD) {
+        if (repair->removes_zingers && replace_zinger(recipe, band, column, row, &reading.attenuation))
+            *fate = PIXEL_ZINGER;
+    } else if (!repair->fills_bad_pixels || !fill_from_neighbours(recipe, band, column, row, &reading)) {
+        *fate = PIXEL_CLAMPED;
+        flux = reading.kind == READING_BLACK ? flux : 0;
+    } else if (reading.kind != READING_BLIND) {
+        *fate = PIXEL_FILLED;
+    }
+
+    float value = reading.attenuation - flux;
+    if (repair->corrects_hardening) {
+        float factor = 0;
+        for (int term = MOST_TERMS - 1; term >= 0; term--)
+            factor = factor * value + repair->hardening[term];
+        value *= factor;
+    }
+    if (fabsf(value) <= recipe->attenuation_limit)
+        return value;
+    *fate = PIXEL_CLAMPED;
+    return value > 0 ? recipe->attenuation_limit : value < 0 ? -recipe->attenuation_limit : 0;
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* Finds the pixels that are bad in every view, so that the kernels fill them. */
+#ifndef FDK_RECON_CORRECT_BAD_PIXELS_H
+#define FDK_RECON_CORRECT_BAD_PIXELS_H
+
+#include "recon/correct/survey.h"
+
+/* What the search holds for each pixel, with the extremes. */
+enum { BAD_PIXEL_BYTES = 2 * sizeof(float) + sizeof(bool) };
+
+/* Marks them in the gains, counts them, and sets how many rows the filling needs. */
+bool bad_pixels_mark(const struct workbench *bench, const struct extremes *extremes,
+                     struct calibration *calibration, struct error *error);
+
+#endif

@@ -1,0 +1,219 @@
+#include "recon/correct/calibration.h"
+
+#include "core/statistics.h"
+#include "kernels/pixel.h"
+#include "recon/correct/bad_pixels.h"
+#include "recon/correct/fields.h"
+#include "recon/correct/flux.h"
+#include "recon/correct/rings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Attenuation may exceed the surveyed views' by this factor before it is cut. Halves have room for it. */
+static const double ATTENUATION_HEADROOM = 256;
+
+/* A source drifts between the flats and the views, but not by this factor. */
+static const double BRIGHTEST_PLAUSIBLE_LEVEL = 1.5;
+
+/* A dead column or two may be stuck at the top of the range. */
+static const double MOST_SATURATED_SHARE = 0.02;
+
+static void warn_of_levels(const struct projections_config *config, const struct survey *survey,
+                           const struct observer *observer)
+{
+    const bool is_attenuation = config->values == VALUES_ATTENUATION;
+    if (survey->looks_inverted)
+        observer_note(
+            observer, NOTE_WARNING,
+            is_attenuation
+                ? "the views are highest at their edges and lowest in the middle, like raw counts; is "
+                  "projections.values really \"attenuation\"?"
+                : "the views are dark at their edges and bright in the middle, so they look logged "
+                  "already; if they are, set projections.values to \"attenuation\"");
+    if (survey->saturated_share > MOST_SATURATED_SHARE &&
+        !(config->flats.kind == FIELD_LEVEL && config->flats.level >= survey->saturated_level))
+        observer_note(
+            observer, NOTE_WARNING,
+            "%.2g%% of the pixels are saturated, at %g; thin parts of the sample will be lost or too "
+            "faint",
+            100 * survey->saturated_share, survey->saturated_level);
+    if (survey->lacks_air)
+        observer_note(
+            observer, NOTE_WARNING,
+            "projections.flats is \"auto\", but the sample leaves little or no air, so the level was taken "
+            "at the very edges; unless they see air, values will be too low. Give flats or the air level");
+    if (survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
+        observer_note(
+            observer, NOTE_WARNING,
+            "much of each view is %.4g times as bright as air should be, so values will be wrong; %s",
+            survey->brightest_level,
+            config->values == VALUES_INTENSITY
+                ? "was projections.flats taken with the same exposure and scale?"
+                : "projections.values is \"transmission\", which runs from 0 to 1");
+}
+
+static bool adopt_air_level(const struct survey *survey, const struct observer *observer,
+                            struct calibration *calibration, struct error *error)
+{
+    if (!(survey->air_level > 0))
+        return REFUSE(error,
+                      "projections.flats is \"auto\", but no part of the projections is brighter than the "
+                      "darks; are they attenuation already (projections.values)?");
+    fields_set_air_level(survey->air_level, calibration);
+    observer_note(observer, NOTE_NOTICE,
+                  "measured an air level of %.6g above the darks; give projections.flats to use another",
+                  survey->air_level);
+    return true;
+}
+
+/* The first look at the views, which settles the air level and the bad pixels. */
+static bool take_stock(const struct config *config, const struct workbench *bench,
+                       struct calibration *calibration, struct survey *survey, struct error *error)
+{
+    const struct projections_config *projections = &config->projections;
+    const bool finds_air_level =
+        projections->values == VALUES_INTENSITY && projections->flats.kind == FIELD_AUTO;
+    struct extremes extremes = {0};
+    struct extremes *wanted = config->corrections.bad_pixels ? &extremes : NULL;
+    const bool ok = survey_views(bench, calibration, finds_air_level, wanted, survey, error) &&
+                    (!finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
+                    (!wanted || bad_pixels_mark(bench, wanted, calibration, error));
+    extremes_free(&extremes);
+    if (ok)
+        warn_of_levels(projections, survey, bench->observer);
+    return ok;
+}
+
+/* From second differences along a few rows, each scaled to what it would be in air. */
+static bool measure_noise(const struct scan *scan, const struct calibration *calibration, float *noise,
+                          struct error *error)
+{
+    enum { ROWS = 8 };
+    const int columns = scan->window.columns;
+    float *values = calloc((size_t)columns * (ROWS + 1), sizeof *values),
+          *row = values + (size_t)columns * ROWS;
+    bool ok = values || OUT_OF_MEMORY(error, "a few rows");
+    size_t count = 0;
+    for (int i = 0; ok && i < ROWS; i++) {
+        const struct span rows = {(2 * i + 1) * scan->window.rows / (2 * ROWS), 1};
+        ok = calibration_read_attenuation(calibration, scan, spread_view(scan, ROWS, i), rows, row, error);
+        for (int column = 1; ok && column + 1 < columns; column++) {
+            const float bend = row[column - 1] - 2 * row[column] + row[column + 1];
+            /* Saturated air has no noise, but that says nothing of the rest. */
+            if (fabsf(bend) > 0)
+                values[count++] = bend / sqrtf(6) * expf(-0.5F * clamp_float(row[column], 0, 8));
+        }
+    }
+    *noise = ok ? statistics_scatter(values, count) : 0;
+    free(values);
+    return ok;
+}
+
+static double bound_of(const struct polynomial *polynomial, double x)
+{
+    double sum = 0;
+    for (int term = polynomial->count - 1; term >= 0; term--)
+        sum = (sum + fabs(polynomial->coefficients[term])) * x;
+    return polynomial->count ? sum : x;
+}
+
+static void set_hardening_and_limit(const struct polynomial *hardening, const struct survey *survey,
+                                    struct row_recipe *row)
+{
+    row->repair.corrects_hardening = hardening->count > 0;
+    for (int term = 0; term < hardening->count; term++)
+        row->repair.hardening[term] = (float)hardening->coefficients[term];
+    /* Logarithms are bounded, though the flux may shift them a little. */
+    const double most = 1 - log(LEAST_TRANSMISSION);
+    const double limit = row->takes_logarithm
+                             ? fmin(bound_of(hardening, most),
+                                    ATTENUATION_HEADROOM * bound_of(hardening, fmax(survey->densest, 1)))
+                             : ATTENUATION_HEADROOM * bound_of(hardening, survey->largest_magnitude);
+    row->attenuation_limit = (float)fmax(fmin(limit, 1e30), 1e-30);
+}
+
+/* The tables that a step holds beside the images that it reads. */
+static uint64_t table_bytes(const struct config *config, const struct scan *scan, bool has_gains)
+{
+    const struct corrections_config *corrections = &config->corrections;
+    const size_t bytes = corrections->rings.is_on  ? RING_PIXEL_BYTES
+                         : corrections->bad_pixels ? BAD_PIXEL_BYTES
+                                                   : 0;
+    return scan_pixels(scan) * (bytes + (has_gains ? sizeof(struct pixel_gain) : 0));
+}
+
+bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
+                         uint64_t memory_bytes, const struct observer *observer,
+                         struct calibration *calibration, struct error *error)
+{
+    const struct corrections_config *corrections = &config->corrections;
+    const bool is_intensity = config->projections.values == VALUES_INTENSITY;
+    const bool counts_photons = is_intensity && strstr(scan->projections.format.stored_type, "int");
+    *calibration = (struct calibration){
+        .row = {.columns = scan->window.columns,
+                .rows = scan->window.rows,
+                .type = scan->type,
+                .takes_logarithm = config->projections.values != VALUES_ATTENUATION,
+                .uniform_gain = {0, 1},
+                /* A count of zero means less than one, not nothing. */
+                .least_signal = counts_photons ? 0.5F / (float)scan->window.bin / (float)scan->window.bin : 0,
+                .attenuation_limit = FLT_MAX,
+                .repair = {.fills_bad_pixels = corrections->bad_pixels, .fill_rows = 1}}};
+    const struct workbench bench = {scan, pool, size_less(memory_bytes, table_bytes(config, scan, true)),
+                                    observer};
+    struct survey survey;
+    if ((is_intensity && !fields_measure(&config->projections, &bench, calibration, error)) ||
+        !take_stock(config, &bench, calibration, &survey, error))
+        return false;
+    set_hardening_and_limit(&(struct polynomial){0}, &survey, &calibration->row);
+
+    float noise = 0;
+    if ((corrections->rings.is_on &&
+         !rings_remove(&bench, corrections->rings.width_px, calibration, error)) ||
+        (corrections->flux.is_on &&
+         !flux_measure(&bench, corrections->flux.has_air ? corrections->flux.air_px : NULL, calibration,
+                       error)) ||
+        (corrections->zingers.is_on && !measure_noise(scan, calibration, &noise, error)))
+        return false;
+    /* A dead column at the edge, or a dim source, would pass for a sample that reaches past it. */
+    if ((calibration->findings.bad_pixels || calibration->flux) &&
+        !survey_views(&bench, calibration, false, NULL, &survey, error))
+        return false;
+    memcpy(calibration->is_truncated, survey.is_truncated, sizeof survey.is_truncated);
+    calibration->row.repair.removes_zingers = corrections->zingers.is_on;
+    calibration->row.repair.zinger_margin = (float)corrections->zingers.sigmas * noise;
+    set_hardening_and_limit(&corrections->beam_hardening, &survey, &calibration->row);
+    calibration->least_bytes =
+        table_bytes(config, scan, calibration->gains) +
+        size_max(image_pass_bytes(scan, &scan->projections),
+                 size_max(image_pass_bytes(scan, &scan->flats), image_pass_bytes(scan, &scan->darks)));
+    return true;
+}
+
+void calibration_free(struct calibration *calibration)
+{
+    free(calibration->gains);
+    free(calibration->flux);
+    calibration->gains = NULL;
+    calibration->flux = NULL;
+}
+
+bool calibration_read_attenuation(const struct calibration *calibration, const struct scan *scan, int view,
+                                  struct span rows, float *attenuation, struct error *error)
+{
+    void *samples = malloc(scan_row_bytes(scan) * (uint64_t)rows.count);
+    const bool ok =
+        (samples || OUT_OF_MEMORY(error, "a projection")) && scan_read_rows(scan, view, rows, samples, error);
+    struct row_recipe recipe = calibration->row;
+    recipe.repair.fill_rows = 0;
+    recipe.repair.removes_zingers = false;
+    const struct raw_band band = {samples, calibration->gains, rows.first};
+    const float flux = calibration_flux(calibration, view);
+    enum pixel_fate fate;
+    for (int row = rows.first; ok && row < span_end(rows); row++)
+        for (int column = 0; column < scan->window.columns; column++)
+            *attenuation++ = attenuation_at(&recipe, &band, flux, column, row, &fate);
+    free(samples);
+    return ok;
+}

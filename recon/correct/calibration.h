@@ -1,0 +1,47 @@
+/* Whatever is derived from the pixels, settled once from the flats, the darks and views that depend on the
+ * scan alone. No slab decides anything by itself. */
+#ifndef FDK_RECON_CORRECT_CALIBRATION_H
+#define FDK_RECON_CORRECT_CALIBRATION_H
+
+#include "kernels/recipe.h"
+#include "recon/correct/image_pass.h"
+
+/* What the corrections found; zero for those that are off. */
+struct correction_findings {
+    uint64_t bad_pixels;
+    double ring_strength; /* the RMS of the gains' pattern that was taken out */
+    double flux_drift;    /* from the dimmest view to the brightest, as a share of the brightest */
+};
+
+struct calibration {
+    struct row_recipe row;    /* only the members up to `repair` */
+    struct pixel_gain *gains; /* for each pixel; NULL if row.uniform_gain serves them all */
+    float *flux;              /* for each view, the attenuation of air; or NULL */
+    bool is_truncated[2];     /* the sample reaches past the first column; past the last */
+    struct correction_findings findings;
+    uint64_t least_bytes; /* of memory, that measuring all this gets by with */
+};
+
+/* Holds as many images at once as `memory_bytes` allows, and at least one. Free the calibration in any case.
+ */
+bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
+                         uint64_t memory_bytes, const struct observer *observer,
+                         struct calibration *calibration, struct error *error);
+void calibration_free(struct calibration *calibration);
+
+static inline struct pixel_gain calibration_gain(const struct calibration *calibration, size_t pixel)
+{
+    return calibration->gains ? calibration->gains[pixel] : calibration->row.uniform_gain;
+}
+
+static inline float calibration_flux(const struct calibration *calibration, int view)
+{
+    return calibration->flux ? calibration->flux[view] : 0;
+}
+
+/* Reads rows of a view as attenuation, which is always finite. Each row is corrected from itself alone, so
+ * zingers stay. */
+bool calibration_read_attenuation(const struct calibration *calibration, const struct scan *scan, int view,
+                                  struct span rows, float *attenuation, struct error *error);
+
+#endif

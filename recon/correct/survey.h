@@ -1,0 +1,33 @@
+/* A quick look at a few whole views, spread evenly through the scan. */
+#ifndef FDK_RECON_CORRECT_SURVEY_H
+#define FDK_RECON_CORRECT_SURVEY_H
+
+#include "core/pages.h"
+#include "recon/correct/calibration.h"
+
+struct survey {
+    double air_level;         /* 1 unless asked for */
+    double brightest_level;   /* of the views, in units of the air level; 0 for attenuation */
+    bool lacks_air;           /* the air level that was asked for is probably the sample's thinnest part */
+    double largest_magnitude; /* of a typical view's samples; positive */
+    double densest;           /* attenuation, but for a few stray blocks */
+    bool is_truncated[2];     /* at the first column; at the last */
+    bool looks_inverted;      /* there is less attenuation in the middle than at the edges */
+    double saturated_level, saturated_share;
+};
+
+/* Each pixel's least and greatest raw sample. They are crossed where none was a number. */
+struct extremes {
+    float *low, *high;
+    int view_count;
+    struct pages pages;
+};
+
+void extremes_free(struct extremes *extremes);
+
+/* With `finds_air_level`, the gains only take off the darks so far. `extremes` may be NULL; else free it in
+ * any case. */
+bool survey_views(const struct workbench *bench, const struct calibration *calibration, bool finds_air_level,
+                  struct extremes *extremes, struct survey *survey, struct error *error);
+
+#endif

@@ -1,0 +1,81 @@
+"""Raw 16-bit scans of sharp-edged samples, into which the tests put a detector's faults."""
+
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from base_scan import SAMPLE
+from phantoms import even_turn, poses_of, relative_rms, scanner
+from program import run, save_stack, write_config
+
+COLUMNS, ROWS, VIEWS = 128, 112, 120
+DARK, FLAT = 100, 50100
+GEOMETRY = scanner(even_turn(VIEWS), axis_offset_px=0)
+VOLUME = {"size": [112, 112, 7], "voxel_mm": [0.25, 0.25, 2.6]}
+
+# Centre, half-axes and attenuation of ellipsoids.
+TALL_MM = 1000
+SAMPLES = {
+    "ball": [(part.center_mm, [part.size_mm] * 3, part.per_mm) for part in SAMPLE],
+    "head": [
+        ((0, 0, 0), (10, 13, 11), 0.1),
+        ((0, -0.3, 0), (9.5, 12.4, 10.5), -0.08),
+        ((3, 0, 0), (1.6, 4.4, 3), -0.02),
+        ((-3, 1, 1), (2.2, 5.6, 4), -0.02),
+        ((0, 5, -2), (3, 3.5, 5), 0.01),
+    ],
+    "rod": [((0, 0, 0), (10, 10, TALL_MM), 0.02), ((5, 2, 0), (2, 2, 2), 0.02)],
+    "tube": [((0, 0, 0), (10, 10, TALL_MM), 0.06), ((0, 0, 0), (9, 9, TALL_MM), -0.06)],
+    "wide rod": [((0, 0, 0), (24, 24, TALL_MM), 0.02)],
+}
+
+
+@lru_cache
+def integrals_of(sample):
+    source, middle, column, row = np.float32(poses_of(GEOMETRY)).transpose(1, 2, 0)[..., None, None]
+    down, across = np.float32(
+        np.indices((ROWS, COLUMNS)) - np.reshape([ROWS - 1, COLUMNS - 1], (2, 1, 1)) / 2
+    )
+    ray = np.float64(middle - source + across * column + down * row)
+    ray /= np.linalg.norm(ray, axis=0)
+    total = 0
+    for center_mm, radii_mm, per_mm in SAMPLES[sample]:
+        radii_mm = np.reshape(radii_mm, (3, 1, 1, 1))
+        start, step = (source - np.reshape(center_mm, (3, 1, 1, 1))) / radii_mm, ray / radii_mm
+        square, along = np.einsum("i...,i...", step, step), np.einsum("i...,i...", start, step)
+        reach = along**2 - square * (np.square(start).sum(axis=0) - 1)
+        total = total + per_mm * 2 * np.sqrt(np.maximum(reach, 0)) / square
+    return total
+
+
+def light_of(sample, photons=None):
+    """The share of the beam that reaches each pixel."""
+    light = np.exp(-integrals_of(sample))
+    return np.random.default_rng(1).poisson(photons * light) / photons if photons else light
+
+
+def counts_of(light):
+    return np.clip(np.round(DARK + (FLAT - DARK) * light), 0, 65535).astype(np.uint16)
+
+
+def reconstruct_raw(views, flats=FLAT, darks=DARK, projections=None, **corrections):
+    with tempfile.TemporaryDirectory() as folder:
+        section = {"files": views, "flats": flats, "darks": darks, **(projections or {})}
+        if section.get("values", "intensity") != "intensity":
+            del section["flats"], section["darks"]
+        for key, value in section.items():
+            if isinstance(value, np.ndarray):
+                save_stack(Path(folder, f"{key}.tif"), value)
+                section[key] = f"{key}.tif"
+        sections = {"geometry": GEOMETRY, "volume": VOLUME, "corrections": corrections}
+        return run(write_config(folder, projections=section, **sections))
+
+
+@lru_cache
+def faultless(sample, photons=None):
+    return reconstruct_raw(counts_of(light_of(sample, photons)), bad_pixels=False).volume
+
+
+def error_of(result, sample, photons=None):
+    return relative_rms(result.volume, faultless(sample, photons))

@@ -1,0 +1,131 @@
+"""Bad pixels are filled and counted, and views that cannot be right are warned of."""
+
+import numpy as np
+import pytest
+from faulty_scan import (
+    COLUMNS,
+    DARK,
+    FLAT,
+    ROWS,
+    counts_of,
+    error_of,
+    integrals_of,
+    light_of,
+    reconstruct_raw,
+)
+
+PLACES = {
+    "column": np.s_[:, 75],
+    "middle column": np.s_[:, 64],
+    "first column": np.s_[:, 0],
+    "two columns": np.s_[:, 40:42],
+    "two rows": np.s_[55:57, :],
+    "cluster": np.s_[54:58, 80:84],
+    "pixel": np.s_[56, 62],
+}
+
+
+def mask_of(place):
+    mask = np.zeros((ROWS, COLUMNS), bool)
+    mask[PLACES[place]] = True
+    return mask
+
+
+def check_filled(result, mask, figure, photons=None):
+    assert figure(error_of(result, "ball", photons)) <= 0.02
+    assert result.report["corrections"]["bad_pixels"] == mask.sum()
+    assert f"{mask.sum()} bad pixel" in result.warnings
+    assert "truncated" not in result.warnings
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("source", ["flats", "views"])
+def test_dead_pixels(source, place, figure):
+    mask, views = mask_of(place), counts_of(light_of("ball"))
+    views[:, mask] = DARK + 3
+    flats = np.where(mask, DARK + 3, FLAT).astype(np.uint16) if source == "flats" else FLAT
+    check_filled(reconstruct_raw(views, flats), mask, figure)
+
+
+def test_clamping_is_no_repair(figure):
+    views = counts_of(light_of("ball"))
+    views[:, :, 75] = 0
+    result = reconstruct_raw(views, bad_pixels=False)
+    assert figure(error_of(result, "ball")) > 1
+    assert "corrections.bad_pixels is off" in result.warnings
+
+
+@pytest.mark.parametrize(("level", "photons"), [(65535, None), (20000, 10**6), (45000, 10**6)])
+def test_stuck_column(level, photons, figure):
+    mask, views = mask_of("column"), counts_of(light_of("ball", photons))
+    mask[:30] = mask[-30:] = False
+    views[:, mask] = level
+    check_filled(reconstruct_raw(views), mask, figure, photons)
+
+
+def test_hot_pixels_show_in_the_darks(figure):
+    mask = np.random.default_rng(1).random((ROWS, COLUMNS)) < 0.005
+    views = counts_of(light_of("ball"))
+    views[:, mask] = np.random.default_rng(2).integers(30000, 65535, (len(views), mask.sum()))
+    check_filled(reconstruct_raw(views, darks=np.where(mask, 9000, DARK).astype(np.uint16)), mask, figure)
+
+
+def test_uneven_flats_are_no_fault(figure):
+    gains = np.random.default_rng(1).normal(0.8, 0.04, (ROWS, COLUMNS))
+    gains[:, 70:] *= 0.6
+    gains[:7] *= 0.2
+    result = reconstruct_raw(counts_of(light_of("ball") * gains), counts_of(gains))
+    assert result.report["corrections"]["bad_pixels"] == 0
+    assert figure(error_of(result, "ball")) < 0.005
+
+
+@pytest.mark.parametrize("values", ["intensity", "attenuation"])
+def test_samples_that_fail_in_single_views(values, figure):
+    views = np.float32(counts_of(light_of("ball")) if values == "intensity" else integrals_of("ball"))
+    harmful = [np.nan, np.inf, -np.inf, *([0, DARK, -7] if values == "intensity" else [])]
+    for i, value in enumerate(harmful):
+        views[7 * i + 1, 56, 40 + 5 * i] = value
+        views[7 * i + 2, 50:60, 70] = value
+    result = reconstruct_raw(views, projections={"values": values})
+    assert figure(error_of(result, "ball")) < 0.002
+    counts = result.report["corrections"]
+    assert (counts["filled_samples"], counts["clamped_samples"]) == (11 * len(harmful), 0)
+
+
+def test_dense_parts_are_not_filled_in():
+    light = light_of("ball").copy()
+    light[:, 50:62, 58:70] = 0
+    filled, clamped = (reconstruct_raw(counts_of(light), bad_pixels=switch) for switch in (True, False))
+    assert np.array_equal(filled.volume, clamped.volume)
+
+
+@pytest.mark.parametrize(("level", "kind"), [(0, "black"), (DARK + 20, "black"), (FLAT, "no sample")])
+def test_blank_view_is_named(level, kind):
+    views = counts_of(light_of("ball"))
+    views[77] = level
+    warnings = reconstruct_raw(views).warnings
+    assert "1 blank view " in warnings and "view 77, in " in warnings and f"({kind})" in warnings
+
+
+@pytest.mark.host_only
+def test_saturation_is_warned_of():
+    assert "saturated, at 65535" in reconstruct_raw(counts_of(1.4 * light_of("ball")), "auto").warnings
+    twelve_bits = np.minimum(counts_of(light_of("ball")) // 11, 4095)
+    assert "saturated, at 4095" in reconstruct_raw(twelve_bits, "auto", 0).warnings
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("sample", ["ball", "head", "rod"])
+def test_logged_data_is_warned_of(sample):
+    logged = np.float32(integrals_of(sample) + np.random.default_rng(1).normal(0, 0.005, (ROWS, COLUMNS)))
+    for flats in ["auto", FLAT]:
+        assert "logged already" in reconstruct_raw(logged, flats, 0).warnings
+    counts = counts_of(light_of(sample))
+    assert "like raw counts" in reconstruct_raw(counts, projections={"values": "attenuation"}).warnings
+
+
+@pytest.mark.host_only
+def test_a_collimator_does_not_look_logged():
+    light = light_of("ball").copy()
+    light[..., :6] = light[..., -6:] = 0.02
+    assert "logged" not in reconstruct_raw(counts_of(light), "auto").warnings
