@@ -308,8 +308,9 @@ bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, 
     find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
     add_parts(parts, variances, evidence);
     find_likenesses(parts, variances, energy, skew, evidence);
+    evidence->outline_width = outline_width(mismatch, variances);
     evidence->score = evidence_score(evidence->moving_likeness, shared_width(&parts[PART_MOVING]),
-                                     evidence->still_likeness, outline_width(mismatch, variances));
+                                     evidence->still_likeness, evidence->outline_width);
     free(cells);
     return true;
 }

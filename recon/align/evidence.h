@@ -25,6 +25,7 @@ struct evidence {
     double firmness[3];  /* ... and as it is */
     double scatter[3];   /* the covariance of the pull */
     double moving_likeness, still_likeness; /* correlations of opposite rays; see evidence.c */
+    double outline_width;                   /* columns on each side in which a still sample shows */
     double score;
 };
 

@@ -4,9 +4,8 @@
  * the cone see to that. A tilt compares places with each other, so that a part of the error cancels. */
 static const double LEAST_ERRORS[2] = {0.01, 0.0035};
 
-/* The rows leave a ripple on a sphere's outline, which holds the tilt at zero as a feature this far above it
- * would. */
-static const double GRID_LEVER_ROWS = 0.6;
+/* For grid_lever(): in rows; as a share of the outline; the likeness below which nothing moves. */
+static const double RIPPLE_ROWS = 0.6, JAGGED_SHARE = 0.2, STILL_LIKENESS = 0.1;
 
 /* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
 static const double USUAL_TILT_DEG = 5;
@@ -63,12 +62,21 @@ static void choose_step(const struct fit_request *request, const struct fit *fit
     }
 }
 
+/* The rows leave a ripple on a sphere's outline, and jags if they are not binned. These hold the tilt at
+ * zero, as would a feature so many columns above the middle. */
+static double grid_lever(const struct stack *stack, const struct evidence *evidence)
+{
+    const bool is_jagged = stack->scale[1] == 1 && evidence->moving_likeness < STILL_LIKENESS;
+    return fmax(RIPPLE_ROWS * fmax(stack->pixel_mm[1] / stack->pixel_mm[0], 1),
+                is_jagged ? JAGGED_SHARE * evidence->outline_width : 0);
+}
+
 /* The last step counts too, since a fit that is still moving has not found its place. */
 static void set_uncertainties(const struct fit_request *request, const double step[2], struct fit *fit)
 {
     const struct evidence *evidence = &fit->evidence;
     const double spring = tilt_spring(evidence);
-    const double lever = GRID_LEVER_ROWS * fmax(request->stack->pixel_mm[1] / request->stack->pixel_mm[0], 1);
+    const double lever = grid_lever(request->stack, evidence);
     const double tilt_firmness = evidence->firmness[2] - lever * lever * evidence->firmness[0];
     double inverse[3], deviations[2] = {INFINITY, INFINITY};
     const double matrix[3] = {evidence->firmness[0], evidence->firmness[1],

@@ -24,7 +24,7 @@ enum {
 /* Pixels that fill no whole bin are dropped from both ends. */
 static struct stack_side side_of(struct span pixels, int most_bins)
 {
-    const int bin = divide_up(pixels.count, most_bins), spare = pixels.count % bin;
+    const int bin = int_max(divide_up(pixels.count, most_bins), 1), spare = pixels.count % bin;
     return (struct stack_side){{pixels.first + spare / 2, pixels.count - spare}, bin};
 }
 

@@ -29,21 +29,21 @@ struct scene {
     double pixel_mm[2];       /* [64 mm / columns, as much] */
     double offset_px, tilt_deg, row_offset_px, yaw_deg, pitch_deg;
 
-    int views;                  /* [180] */
     double start_deg, step_deg; /* [0, a full turn] */
     const double *angles_deg;   /* in place of the two above */
+    int views;                  /* [180] */
     bool is_reversed;           /* the config's angles are the true ones negated */
 
-    double photons;     /* through air [20000]; negative for no noise */
-    double rings;       /* the scatter of the columns' gains */
-    double shading;     /* the share of the light that is lost towards one corner */
-    double flux_drift;  /* ... and by the last view */
-    int bad_pixels;     /* and one dead column, if there are any */
     bool has_dead_band; /* three columns side by side */
+    int bad_pixels;     /* and one dead column, if there are any */
     int seed;
+    double photons;    /* through air [20000]; negative for no noise */
+    double rings;      /* the scatter of the columns' gains */
+    double shading;    /* the share of the light that is lost towards one corner */
+    double flux_drift; /* ... and by the last view */
 };
 
 /* Writes scan.tif and config.json, with "auto" for all three, into the working directory. */
-void scene_write(const struct scene *scene);
+void scene_write(const struct scene *given);
 
 #endif

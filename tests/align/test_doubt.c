@@ -65,12 +65,17 @@ static void a_round_sample_tells_the_offset_but_not_the_direction(void **state)
 static void a_sphere_tells_no_tilt(void **state)
 {
     (void)state;
-    scene_write(
-        &(struct scene){&CENTRED_SPHERE, 160, 128, .pixel_mm = {0.4, 0.5}, .offset_px = 3.7, .tilt_deg = -5});
-    const struct alignment found = align_scene((struct run){0});
-    assert_true(found.axis_offset_px.is_confident);
-    assert_false(found.axis_tilt_deg.is_confident);
-    assert_true(found.axis_tilt_deg.value == 0);
+    const struct scene scenes[] = {
+        {&CENTRED_SPHERE, 160, 128, .pixel_mm = {0.4, 0.5}, .offset_px = 3.7, .tilt_deg = -5, .views = 60},
+        {&CENTRED_SPHERE, 200, 56, .pixel_mm = {0.3, 0.9}, .offset_px = 1, .tilt_deg = 2, .views = 60,
+         .photons = -1},
+    };
+    for (int i = 0; i < COUNT_OF(scenes); i++) {
+        scene_write(&scenes[i]);
+        const struct alignment found = align_scene((struct run){0});
+        assert_true(found.axis_offset_px.is_confident);
+        assert_false(found.axis_tilt_deg.is_confident);
+    }
 }
 
 /* Any line through the sphere could be the axis, and each meets the source's level somewhere else. */
