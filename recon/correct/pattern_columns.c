@@ -40,12 +40,29 @@ static bool list_bends(void *context, int index, int thread, struct error *error
     return true;
 }
 
+/* Averaging rows calms the single pixels, so that a wall stands out from what is left. */
+static bool list_strips(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct vote *vote = context;
+    const struct pattern_search *search = vote->search;
+    const struct span rows = span_overlap((struct span){voting_row(vote, index) - STRIP_ROWS / 2, STRIP_ROWS},
+                                          (struct span){0, search->rows});
+    float *strip = vote->details + pattern_index(search, 0, index);
+    memset(strip, 0, (size_t)search->columns * sizeof *strip);
+    for (int row = rows.first; row < span_end(rows); row++)
+        for (int column = 0; column < search->columns; column++)
+            strip[column] += search->mean[pattern_index(search, column, row)] / (float)rows.count;
+    return true;
+}
+
+/* Leaves of each strip what smoothing takes away. */
 static bool list_roughness(void *context, int index, int thread, struct error *error)
 {
     (void)thread;
     const struct vote *vote = context;
     const int columns = vote->search->columns;
-    const float *row = vote->search->mean + pattern_index(vote->search, 0, voting_row(vote, index));
+    float *row = vote->details + pattern_index(vote->search, 0, index);
     struct lines lines;
     if (!lines_create(columns, &lines, error))
         return false;
@@ -54,7 +71,7 @@ static bool list_roughness(void *context, int index, int thread, struct error *e
     memcpy(lines.values[0], row, (size_t)columns * sizeof *row);
     smoother_run(&smoothing, lines.values[0], columns, lines.scratch);
     for (int column = 0; column < columns; column++)
-        vote->details[pattern_index(vote->search, column, index)] = row[column] - lines.values[0][column];
+        row[column] -= lines.values[0][column];
     free(lines.scratch);
     return true;
 }
@@ -150,7 +167,8 @@ static bool take_whole_columns(struct vote *vote, struct pool *pool, struct erro
     if (!hold_vote(vote, list_bends, pool, error) ||
         !find_stripes(search, vote->profile, vote->noise, error) ||
         !pool_run(pool, take_out_profile, vote, tasks, error) ||
-        !scatter_of_rows(search->mean, search->columns, search->rows, &vote->scatter, error))
+        !pool_run(pool, list_strips, vote, vote->row_count, error) ||
+        !scatter_of_rows(vote->details, search->columns, vote->row_count, &vote->scatter, error))
         return false;
     if (vote->scatter < 1e-6F)
         return true;

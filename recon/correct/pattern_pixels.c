@@ -11,7 +11,7 @@ enum { TASK_LINES = 16 };
 static const struct smoothing PIXEL_SMOOTHING = {50, 1.5, 0}, ROW_TREND = {300, 0, 1};
 
 /* Smoothing down the columns leaves at most this share of the scatter for the rows. */
-static const double SCATTER_LEFT = 0.8;
+static const double SCATTER_LEFT = 0.55;
 
 struct work {
     struct pattern_search images;
