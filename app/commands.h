@@ -9,6 +9,8 @@ bool command_reconstruct(const struct config *config, struct console *console, s
 bool command_check(const struct config *config, struct console *console, struct error *error);
 bool command_align(const struct config *config, struct console *console, struct error *error);
 bool command_simulate(const struct config *config, struct console *console, struct error *error);
+bool command_info(const char *path, struct console *console, struct error *error);
+bool command_init(const char *path, struct console *console, struct error *error);
 bool command_devices(struct console *console, struct error *error);
 
 #endif

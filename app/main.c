@@ -46,6 +46,7 @@ static bool run_with_config(const struct options *options, struct console *conso
     bool ok = config_load(options->config_path, options->settings, options->setting_count,
                           commands[options->command].purpose, &config, error);
     if (ok) {
+        config_tell(&config, &console->observer);
         config.output.overwrite |= options->overwrite;
         if (config.compute.host_memory_mb)
             give_freed_memory_back();
@@ -64,8 +65,16 @@ static bool run(const struct options *options, struct console *console, struct e
         return console_print_json(
             console, json_with(cJSON_CreateObject(), "version", cJSON_CreateString(FDK_VERSION)), error);
     }
-    return options->command == COMMAND_DEVICES ? command_devices(console, error)
-                                               : run_with_config(options, console, error);
+    switch (options->command) {
+    case COMMAND_INIT:
+        return command_init(options->config_path, console, error);
+    case COMMAND_INFO:
+        return command_info(options->config_path, console, error);
+    case COMMAND_DEVICES:
+        return command_devices(console, error);
+    default:
+        return run_with_config(options, console, error);
+    }
 }
 
 int main(int count, char **arguments)

@@ -7,15 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const COMMAND_NAMES[] = {[COMMAND_RECONSTRUCT] = "",
-                                            [COMMAND_CHECK] = "check",
-                                            [COMMAND_ALIGN] = "align",
-                                            [COMMAND_SIMULATE] = "simulate",
-                                            [COMMAND_DEVICES] = "devices"};
+static const char *const COMMAND_NAMES[] = {
+    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check", [COMMAND_ALIGN] = "align",
+    [COMMAND_SIMULATE] = "simulate", [COMMAND_INIT] = "init",   [COMMAND_INFO] = "info",
+    [COMMAND_DEVICES] = "devices"};
 
 /* Reserved, so that scripts written for them stop rather than do something else. */
-static const char *const UNSUPPORTED[] = {"init",  "info",     "validate", "compare",
-                                          "batch", "--resume", "--watch"};
+static const char *const UNSUPPORTED[] = {"validate", "compare", "batch", "--resume", "--watch"};
 
 enum { EVERY_COMMAND = -1 };
 
@@ -24,7 +22,8 @@ static const struct flag {
     size_t member;
     int commands; /* a bit for each that takes it */
 } FLAGS[] = {
-    {"--overwrite", offsetof(struct options, overwrite), ~(1 << COMMAND_DEVICES)},
+    {"--overwrite", offsetof(struct options, overwrite),
+     ~(1 << COMMAND_DEVICES | 1 << COMMAND_INIT | 1 << COMMAND_INFO)},
     {"--json", offsetof(struct options, json), EVERY_COMMAND},
     {"--quiet", offsetof(struct options, quiet), EVERY_COMMAND},
     {"--verbose", offsetof(struct options, verbose), EVERY_COMMAND},
@@ -40,11 +39,17 @@ const char *options_help(void)
     return "Reconstructs cone-beam CT scans (FDK) on GPUs or the CPU.\n"
            "\n"
            "Usage:\n"
-           "  fdkrecon CONFIG            reconstruct the scan that a JSON config describes\n"
+           "  fdkrecon CONFIG            reconstruct the scan that a JSON config or a scanner's file "
+           "describes\n"
            "  fdkrecon check CONFIG      check everything; print the plan and the expected time\n"
            "  fdkrecon align CONFIG      estimate the axis' offset and tilt, and the direction\n"
            "  fdkrecon simulate CONFIG   write the scan that the config names, from a phantom\n"
+           "  fdkrecon init PATH         print a config for a scanner's file or a folder of images\n"
+           "  fdkrecon info FILE         describe an image, a volume or a scanner's file\n"
            "  fdkrecon devices           list the devices\n"
+           "\n"
+           "Scanners' files: Nikon .xtekct, SkyScan .log, phoenix .pca, RX Solutions unireconstruction.xml,\n"
+           "RTK geometry .xml, Plastimatch .txt.\n"
            "\n"
            "Options:\n"
            "  --set KEY=VALUE            override a key, as in --set geometry.axis_offset_px=auto\n"
@@ -88,6 +93,11 @@ static bool take_flag(const char *word, struct options *options, struct error *e
            REFUSE(error, "unknown option %s; the nearest is %s", word, nearest);
 }
 
+static bool takes_config(const struct options *options)
+{
+    return options->command != COMMAND_INIT && options->command != COMMAND_INFO;
+}
+
 static bool take_word(const char *word, bool is_first, struct options *options, struct error *error)
 {
     for (int command = COMMAND_CHECK; is_first && command < COUNT_OF(COMMAND_NAMES); command++)
@@ -101,10 +111,11 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
         return REFUSE(error, "devices takes no config, but got %s", word);
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
         access(options->config_path, F_OK) != 0)
-        return REFUSE(error, "unknown command %s; there are check, align, simulate and devices",
+        return REFUSE(error, "unknown command %s; there are check, align, simulate, init, info and devices",
                       options->config_path);
     if (options->config_path)
-        return REFUSE(error, "expected one config, but got %s and %s", options->config_path, word);
+        return REFUSE(error, "expected one %s, but got %s and %s", takes_config(options) ? "config" : "path",
+                      options->config_path, word);
     options->config_path = word;
     return true;
 }
@@ -116,9 +127,13 @@ static bool check_combination(struct options *options, struct error *error)
     for (int i = 0; i < COUNT_OF(FLAGS); i++)
         if (*value_of(options, &FLAGS[i]) && !(FLAGS[i].commands & 1 << options->command))
             return REFUSE(error, "%s does not go with this command; see `fdkrecon --help`", FLAGS[i].name);
+    const char *name = COMMAND_NAMES[options->command];
+    if (options->setting_count && (options->command == COMMAND_DEVICES || options->command == COMMAND_INFO))
+        return REFUSE(error, "--set does not go with %s, which reads no config", name);
     if (options->command == COMMAND_DEVICES)
-        return options->setting_count == 0 ||
-               REFUSE(error, "--set does not go with devices, which reads no config");
+        return true;
+    if (!takes_config(options))
+        return options->config_path || REFUSE(error, "no path given; run `fdkrecon %s PATH`", name);
     return options->config_path ||
            REFUSE(error, "no config given; run `fdkrecon CONFIG`, or see `fdkrecon --help`");
 }

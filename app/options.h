@@ -4,11 +4,19 @@
 
 #include "core/error.h"
 
-enum command { COMMAND_RECONSTRUCT, COMMAND_CHECK, COMMAND_ALIGN, COMMAND_SIMULATE, COMMAND_DEVICES };
+enum command {
+    COMMAND_RECONSTRUCT,
+    COMMAND_CHECK,
+    COMMAND_ALIGN,
+    COMMAND_SIMULATE,
+    COMMAND_INIT,
+    COMMAND_INFO,
+    COMMAND_DEVICES
+};
 
 struct options {
     enum command command;
-    const char *config_path; /* or, with --help, a topic; may be NULL */
+    const char *config_path; /* or the path for init or info, or with --help a topic; may be NULL */
     const char **settings;
     int setting_count;
     bool overwrite, json, quiet, verbose, help, version, bandwidth, sweep;

@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(TIFF 4.3 REQUIRED)
 find_package(PNG REQUIRED)
+find_package(EXPAT REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)

@@ -3,34 +3,16 @@
 #include "config/json_text.h"
 #include "config/members.h"
 #include "config/rules.h"
+#include "config/scanner/fill.h"
 #include "config/settings.h"
+#include "io/file.h"
 #include "io/text_file.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_scanner_file(const char *path)
+static bool read_json(const char *path, cJSON **document, struct error *error)
 {
-    static const char *const endings[] = {".xtekct", ".log", ".pca", ".xml"};
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        if (text_ends_with(path, endings[i]))
-            return true;
-    return false;
-}
-
-static char *folder_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
-}
-
-static bool read_document(const char *path, cJSON **document, struct error *error)
-{
-    if (is_scanner_file(path))
-        return REFUSE(error,
-                      "%s: reading a scanner's own file is not supported in this version; write a JSON "
-                      "config (see fdkrecon --help config)",
-                      path);
     char *text = NULL;
     if (!text_file_read(path, &text, error))
         return false;
@@ -41,6 +23,27 @@ static bool read_document(const char *path, cJSON **document, struct error *erro
     return cJSON_IsObject(*document) ||
            REFUSE(error, "%s: found %s; expected an object at the top level, {...}", path,
                   json_show(*document).text);
+}
+
+/* A scanner's file stands for a config beside it that names it and nothing else. */
+static bool read_document(const char *path, struct config *config, struct error *error)
+{
+    char *found = NULL;
+    if (path_is_folder(path) && !import_find_in_folder(path, &found, error))
+        return false;
+    if (path_is_folder(path) && !found)
+        return REFUSE(
+            error, "%s is a folder without a scanner's file; `fdkrecon init` drafts a config for its images",
+            path);
+    const bool is_scanner = found || import_is_scanner_file(path);
+    config->folder = path_parent(found ? found : path);
+    if (is_scanner)
+        config->document =
+            json_with(cJSON_CreateObject(), "scanner", cJSON_CreateString(path_name(found ? found : path)));
+    free(found);
+    if (!config->folder || (is_scanner && !config->document))
+        return OUT_OF_MEMORY(error, "a path");
+    return is_scanner || read_json(path, &config->document, error);
 }
 
 static struct excerpt shown_setting(const char *setting)
@@ -68,18 +71,26 @@ static bool name_the_source(const struct reader *reader, const char *path, const
 bool config_load(const char *path, const char *const *settings, int setting_count,
                  enum config_purpose purpose, struct config *config, struct error *error)
 {
-    *config = (struct config){.folder = folder_of(path)};
-    if (!config->folder)
-        return OUT_OF_MEMORY(error, "a path");
-    if (!read_document(path, &config->document, error))
+    *config = (struct config){0};
+    if (!read_document(path, config, error) ||
+        !settings_apply(settings, setting_count, config->document, error) ||
+        !fill_from_scanner(config, purpose, error))
         return false;
-    for (int i = 0; i < setting_count; i++)
-        if (!setting_apply(settings[i], config->document, error))
-            return WITHIN(error, "--set %s", shown_setting(settings[i]).text);
 
     struct reader reader = {.config = config, .error = error};
-    return (members_read(&reader, "", config->document, config) && rules_check(&reader, purpose)) ||
-           name_the_source(&reader, path, settings, setting_count);
+    if (!members_read(&reader, "", config->document, config) || !rules_check(&reader, purpose))
+        return name_the_source(&reader, path, settings, setting_count);
+    if (config->geometry.shift_origin == ORIGIN_AUTO)
+        config->geometry.shift_factor = 1;
+    if (config->import)
+        fill_stated_alignment(config);
+    return true;
+}
+
+void config_tell(const struct config *config, const struct observer *observer)
+{
+    if (config->import)
+        import_tell(config->import, observer);
 }
 
 void config_free(struct config *config)
@@ -89,10 +100,16 @@ void config_free(struct config *config)
     free(config->projections.darks.images.entries);
     free(config->geometry.angles.list_deg);
     free(config->geometry.angles.path);
+    free(config->geometry.shifts_px);
+    free(config->geometry.vectors);
     free(config->geometry.vectors_path);
     free(config->geometry.matrices_path);
     free(config->output.path);
     free(config->simulation.phantom.ellipsoids);
+    free(config->scanner_path);
+    if (config->import)
+        import_free(config->import);
+    free(config->import);
     free(config->folder);
     cJSON_Delete(config->document);
     *config = (struct config){0};

@@ -10,6 +10,8 @@
 #include "io/raw_layout.h"
 
 struct cJSON;
+struct import;
+struct observer;
 
 enum pixel_values { VALUES_INTENSITY, VALUES_TRANSMISSION, VALUES_ATTENUATION };
 
@@ -45,17 +47,42 @@ struct angles_config {
 
 enum direction { DIRECTION_AS_GIVEN, DIRECTION_REVERSED, DIRECTION_AUTO };
 
-/* Where a number that may be "auto" came from. Its value is 0 unless it was given. */
+/* Where a number that may be "auto" came from. An "auto" holds the value to fall back on. */
 enum origin { ORIGIN_DEFAULT, ORIGIN_GIVEN, ORIGIN_AUTO };
 
-/* Either a rigid scanner with angles, or one of the two files of poses. */
+/* What a scanner's file says of the keys that may be "auto": NaN, or DIRECTION_AUTO, where it is silent. */
+struct stated_alignment {
+    double axis_offset_px, axis_tilt_deg, shift_factor;
+    enum direction direction;
+    bool is_calibrated; /* its conventions are proven, so it stands unless the views contradict it */
+};
+
+enum { POSE_NUMBERS = 12 };
+
+/* Either a rigid scanner with angles, or one of the two kinds of poses. */
 struct geometry_config {
     struct scanner scanner;
     struct angles_config angles;
     enum direction direction;
     enum origin axis_offset_origin, axis_tilt_origin;
+    bool has_shifts;
+    double *shifts_px, shift_factor;
+    int shift_count;
+    enum origin shift_origin;
+
+    bool has_vectors; /* in a file, or listed */
+    double *vectors;
+    int vector_count;
     char *vectors_path, *matrices_path; /* with matrices, scanner.pixel_mm is set too */
+
+    bool has_stated;
+    struct stated_alignment stated;
 };
+
+static inline bool geometry_has_poses(const struct geometry_config *geometry)
+{
+    return geometry->vectors || geometry->vectors_path || geometry->matrices_path;
+}
 
 struct corrections_config {
     bool truncation, bad_pixels;
@@ -125,17 +152,24 @@ struct config {
     struct compute_config compute;
     struct simulation_config simulation;
 
+    char *scanner_path;
+    struct import *import; /* of that file */
+
     char *folder;
-    struct cJSON *document; /* as written, with the settings applied; owns the file sets' strings */
+    struct cJSON *document; /* as written, set and filled in by the scanner; owns the file sets' strings */
 };
 
 /* Which keys a command cannot do without. */
 enum config_purpose { PURPOSE_RECONSTRUCT, PURPOSE_ALIGN, PURPOSE_SIMULATE };
 
-/* Each setting is "section.key=value", as --set takes it. Free the config whether or not this succeeds. */
+/* `path` is a JSON config, a scanner's own file, or the folder that holds one. Each setting is
+ * "section.key=value", as --set takes it. Free the config whether or not this succeeds. */
 bool config_load(const char *path, const char *const *settings, int setting_count,
                  enum config_purpose purpose, struct config *config, struct error *error);
 void config_free(struct config *config);
+
+/* Hands over what was assumed or not understood in the scanner's file, if there is one. */
+void config_tell(const struct config *config, const struct observer *observer);
 
 /* One section ("geometry", "volume", ...) as new JSON with its defaults written out, which config_load()
  * would take back. It shows the struct's present values, so resolve "auto" in a copy first. NULL if memory is

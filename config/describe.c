@@ -30,12 +30,15 @@ static void write_supported(FILE *stream)
         if (key_is_in(key, "") && key->kind == &kind_section) {
             fprintf(stream, "%s## %s\n\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
                     ftell(stream) > 0 ? "\n" : "", key->name, key->help);
-        } else if (key->kind != &kind_unsupported) {
+        } else if (!key_is_in(key, "") && key->kind != &kind_unsupported) {
             const char *tick = key->default_json ? "`" : "";
             fprintf(stream, "| `%s` | %s | %s%s%s | %s |\n", key->name, key->kind->describe(key).text, tick,
                     key->default_json ? key->default_json : absence_words(key), tick, key->help);
         }
     }
+    for (const struct key *key = config_keys; key->name; key++)
+        if (key_is_in(key, "") && key->kind != &kind_section)
+            fprintf(stream, "\n## %s\n\n%s\n", key->name, key->help);
 }
 
 static void write_unsupported(FILE *stream)

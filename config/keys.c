@@ -27,8 +27,8 @@ enum { LONGEST_SIDE = 262144, MOST_SLICES = 4194304, MOST_MIB = 1000000000 };
  * The formatter would put each field on a line of its own. */
 /* clang-format off */
 const struct key config_keys[] = {
-    {"scanner", &kind_unsupported,
-     .help = "Taking the settings from a scanner's own file"},
+    {"scanner", &kind_path, MEMBER(scanner_path),
+     .help = "The path of a scanner's own file. It fills in the keys that are absent or null."},
 
     {"projections", &kind_section,
      .help = "The images, and how to turn them into line integrals."},
@@ -121,7 +121,14 @@ const struct key config_keys[] = {
     {"geometry.detector_pitch_deg", &kind_number, MEMBER(geometry.scanner.detector_pitch_deg), BETWEEN(-60, 60),
      .default_json = "0", .rigid_only = true,
      .help = "How far the detector's bottom edge is swung away from the source."},
-    {"geometry.vectors", &kind_path, MEMBER(geometry.vectors_path),
+    {"geometry.shifts_px", &kind_shifts, AT(geometry), ANY, FLAG(geometry.has_shifts), .rigid_only = true,
+     .help = "How many columns to the right the detector had moved for each view, so that the axis appears "
+             "that far to the left."},
+    {"geometry.shift_factor", &kind_number_or_auto, MEMBER(geometry.shift_factor), ANY,
+     FLAG(geometry.shift_origin), .default_json = "1", .rigid_only = true, .companion = "geometry.shifts_px",
+     .help = "Multiplies the shifts. `\"auto\"` lets the views choose 1, -1, or 0 for images that the scanner "
+             "has moved back itself."},
+    {"geometry.vectors", &kind_vectors, AT(geometry), ANY, FLAG(geometry.has_vectors),
      .help = "Poses that replace the keys above, as in ASTRA's `cone_vec`: for each view, x, y and z in mm of "
              "the source, the detector's middle, the step to the next column and the step to the next row."},
     {"geometry.matrices", &kind_path, MEMBER(geometry.matrices_path),

@@ -36,7 +36,8 @@ struct key {
     const char *default_json;   /* read as if the user had written it; with none, the member stays zero */
     const char *default_words;  /* what the reference says where there is no default_json */
     enum need need;
-    bool rigid_only; /* a file of poses takes its place */
+    bool rigid_only;       /* a file of poses takes its place */
+    const char *companion; /* the key without which this one means nothing */
     const char *help;
 };
 

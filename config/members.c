@@ -96,8 +96,8 @@ static bool is_zero(const unsigned char *bytes, size_t count)
 
 static bool is_printed(const struct config *config, const struct key *key, const void *base)
 {
-    if (!key->kind->print ||
-        (key->rigid_only && (config->geometry.vectors_path || config->geometry.matrices_path)))
+    if (!key->kind->print || (key->rigid_only && geometry_has_poses(&config->geometry)) ||
+        (key->companion && !is_printed(config, key_find(key->companion), base)))
         return false;
     if (has_given_flag(key))
         return *((const bool *)base + key->flag_offset);

@@ -8,18 +8,13 @@ static void blame(struct reader *reader, const char *name, const char *rival)
     reader->rival = rival;
 }
 
-static bool has_poses(const struct geometry_config *geometry)
-{
-    return geometry->vectors_path || geometry->matrices_path;
-}
-
 static bool check_poses_stand_alone(struct reader *reader)
 {
     const struct geometry_config *geometry = &reader->config->geometry;
-    if (!has_poses(geometry))
+    if (!geometry_has_poses(geometry))
         return true;
-    const char *poses = geometry->vectors_path ? "geometry.vectors" : "geometry.matrices";
-    if (geometry->vectors_path && geometry->matrices_path) {
+    const char *poses = geometry->has_vectors ? "geometry.vectors" : "geometry.matrices";
+    if (geometry->has_vectors && geometry->matrices_path) {
         blame(reader, "geometry.matrices", poses);
         return REFUSE(reader->error, "cannot be used with %s; keep one of them", poses);
     }
@@ -45,9 +40,9 @@ static const char *reason_needed(const struct config *config, enum config_purpos
     case NEED_ALWAYS:
         return "";
     case NEED_WITHOUT_POSES:
-        return has_poses(geometry) ? NULL : "";
+        return geometry_has_poses(geometry) ? NULL : "";
     case NEED_WITHOUT_VECTORS:
-        return geometry->vectors_path ? NULL : geometry->matrices_path ? ", and matrices do not hold it" : "";
+        return geometry->has_vectors ? NULL : geometry->matrices_path ? ", and matrices do not hold it" : "";
     case NEED_TO_RECONSTRUCT:
         return purpose == PURPOSE_RECONSTRUCT ? "" : NULL;
     case NEED_TO_SIMULATE:
@@ -70,6 +65,17 @@ static bool check_required(struct reader *reader, enum config_purpose purpose)
             return REFUSE(reader->error, "is missing%s; expected %s", reason, key->kind->describe(key).text);
         }
     }
+    return true;
+}
+
+static bool check_companions(struct reader *reader)
+{
+    const cJSON *document = reader->config->document;
+    for (const struct key *key = config_keys; key->name; key++)
+        if (key->companion && json_find(document, key->name) && !json_find(document, key->companion)) {
+            blame(reader, key->name, key->companion);
+            return REFUSE(reader->error, "means nothing without %s; remove it", key->companion);
+        }
     return true;
 }
 
@@ -110,6 +116,6 @@ static bool check_fields(struct reader *reader)
 
 bool rules_check(struct reader *reader, enum config_purpose purpose)
 {
-    return check_poses_stand_alone(reader) && check_required(reader, purpose) && check_distances(reader) &&
-           check_fields(reader);
+    return check_poses_stand_alone(reader) && check_required(reader, purpose) && check_companions(reader) &&
+           check_distances(reader) && check_fields(reader);
 }

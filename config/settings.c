@@ -79,7 +79,7 @@ static bool store(cJSON *document, char *name, cJSON *value, struct error *error
     return ok;
 }
 
-bool setting_apply(const char *setting, cJSON *document, struct error *error)
+static bool apply(const char *setting, cJSON *document, struct error *error)
 {
     const size_t length = strcspn(setting, "=");
     char *name = strndup(setting, length);
@@ -92,6 +92,14 @@ bool setting_apply(const char *setting, cJSON *document, struct error *error)
             : REFUSE(error, "expected section.key=value, as in filter.window=hann");
     free(name);
     return ok;
+}
+
+bool settings_apply(const char *const *settings, int count, cJSON *document, struct error *error)
+{
+    for (int i = 0; i < count; i++)
+        if (!apply(settings[i], document, error))
+            return WITHIN(error, "--set %s", json_excerpt(settings[i], strlen(settings[i])).text);
+    return true;
 }
 
 bool setting_covers(const char *setting, const char *name)

@@ -7,7 +7,7 @@
 struct cJSON;
 
 /* The value is JSON, or else a string; null removes the key. Names are checked later, with the file's. */
-bool setting_apply(const char *setting, struct cJSON *document, struct error *error);
+bool settings_apply(const char *const *settings, int count, struct cJSON *document, struct error *error);
 
 /* Whether the setting wrote the key with this dotted name, alone or as part of a larger value. */
 bool setting_covers(const char *setting, const char *name);

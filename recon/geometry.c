@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { POSE_NUMBERS = 12 };
-
 static bool agree_on_count(int *image_count, int listed, const char *what, struct error *error)
 {
     if (*image_count && *image_count != listed)
@@ -97,7 +95,7 @@ static struct vector vector_at(const double *numbers)
 static bool pose_of_record(const struct geometry_config *geometry, const double *numbers, int view,
                            int columns, int rows, struct pose *pose, struct error *error)
 {
-    if (geometry->vectors_path) {
+    if (!geometry->matrices_path) {
         *pose = (struct pose){vector_at(numbers), vector_at(numbers + 3), vector_at(numbers + 6),
                               vector_at(numbers + 9)};
         return true;
@@ -116,30 +114,61 @@ static bool pose_of_record(const struct geometry_config *geometry, const double 
     return true;
 }
 
+static bool make_room(int count, struct pose **poses, struct error *error)
+{
+    *poses = calloc((size_t)count, sizeof **poses);
+    return *poses || OUT_OF_MEMORY(error, "the poses");
+}
+
+static bool listed_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
+                         struct pose **poses, struct error *error)
+{
+    const char *path = geometry->vectors_path ? geometry->vectors_path : geometry->matrices_path;
+    double *read = NULL;
+    int listed = geometry->vector_count;
+    bool ok = (!path || number_table_read(path, POSE_NUMBERS, &read, &listed, error)) &&
+              (agree_on_count(count, listed, "poses", error) || (path && WITHIN(error, "%s", path))) &&
+              make_room(*count, poses, error);
+    const double *numbers = path ? read : geometry->vectors;
+    for (int i = 0; ok && i < *count; i++)
+        ok = pose_of_record(geometry, numbers + (size_t)i * POSE_NUMBERS, i, columns, rows, &(*poses)[i],
+                            error);
+    free(read);
+    return ok || WITHIN(error, "geometry.%s", geometry->matrices_path ? "matrices" : "vectors");
+}
+
+bool geometry_check_shifts(const struct geometry_config *geometry, int count, struct error *error)
+{
+    return !geometry->shifts_px || agree_on_count(&count, geometry->shift_count, "shifts", error) ||
+           WITHIN(error, "geometry.shifts_px");
+}
+
+static bool rigid_poses(const struct geometry_config *geometry, int *count, struct pose **poses,
+                        struct error *error)
+{
+    double *angles_deg = NULL;
+    const bool ok = geometry_angles(geometry, count, &angles_deg, error) &&
+                    geometry_check_shifts(geometry, *count, error) && make_room(*count, poses, error);
+    for (int i = 0; ok && i < *count; i++) {
+        struct scanner scanner = geometry->scanner;
+        if (geometry->shifts_px)
+            scanner.axis_offset_px -= geometry->shift_factor * geometry->shifts_px[i];
+        (*poses)[i] = pose_of_scanner(&scanner, angles_deg[i]);
+    }
+    free(angles_deg);
+    return ok;
+}
+
 bool geometry_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
                     struct pose **poses, struct error *error)
 {
-    const char *path = geometry->vectors_path ? geometry->vectors_path : geometry->matrices_path;
-    double *numbers = NULL;
-    int listed = 0;
-    bool ok = path ? number_table_read(path, POSE_NUMBERS, &numbers, &listed, error) &&
-                         (agree_on_count(count, listed, "poses", error) || WITHIN(error, "%s", path))
-                   : geometry_angles(geometry, count, &numbers, error);
-    *poses = ok ? calloc((size_t)*count, sizeof **poses) : NULL;
-    ok = ok && (*poses || OUT_OF_MEMORY(error, "the poses"));
-    for (int i = 0; ok && i < *count; i++) {
-        if (path)
-            ok = pose_of_record(geometry, numbers + (size_t)i * POSE_NUMBERS, i, columns, rows, &(*poses)[i],
-                                error);
-        else
-            (*poses)[i] = pose_of_scanner(&geometry->scanner, numbers[i]);
-    }
-    free(numbers);
-    if (ok)
+    *poses = NULL;
+    if (geometry_has_poses(geometry) ? listed_poses(geometry, count, columns, rows, poses, error)
+                                     : rigid_poses(geometry, count, poses, error))
         return true;
     free(*poses);
     *poses = NULL;
-    return path ? WITHIN(error, "geometry.%s", geometry->vectors_path ? "vectors" : "matrices") : false;
+    return false;
 }
 
 bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct scan *scan,

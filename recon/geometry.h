@@ -1,4 +1,4 @@
-/* From a config's geometry section to angles and poses. "auto" counts as the default here. */
+/* From a config's geometry section to angles and poses. An "auto" counts as its fallback here. */
 #ifndef FDK_RECON_GEOMETRY_H
 #define FDK_RECON_GEOMETRY_H
 
@@ -10,6 +10,9 @@
  */
 bool geometry_angles(const struct geometry_config *geometry, int *count, double **angles_deg,
                      struct error *error);
+
+/* Refuses shifts that are not one for each of `count` images. */
+bool geometry_check_shifts(const struct geometry_config *geometry, int count, struct error *error);
 
 /* A pose for every image, for a whole detector of that size. */
 bool geometry_poses(const struct geometry_config *geometry, int *count, int columns, int rows,

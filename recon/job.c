@@ -5,12 +5,16 @@
 #include "recon/formulate.h"
 #include "recon/geometry.h"
 #include "recon/host.h"
+#include "recon/shifts.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Beyond this, more threads only wait for the same memory and disks. */
 enum { MOST_DEFAULT_THREADS = 128 };
+
+/* A calibrated scanner's own figure stands if the one found lies this near, in pixels or degrees. */
+static const double CALIBRATION_HOLDS = 0.25;
 
 static bool open_scan(const struct config *config, const struct observer *observer, bool needs_devices,
                       struct job *job, struct error *error)
@@ -34,25 +38,48 @@ static bool calibrate(struct job *job, struct error *error)
                                &job->calibration, error);
 }
 
+static bool resolve_shifts(struct job *job, struct error *error)
+{
+    struct geometry_config *geometry = &job->config.geometry;
+    double factor = NAN;
+    if (!geometry_check_shifts(geometry, job->scan.projections.list.count, error))
+        return false;
+    if (geometry->shift_origin != ORIGIN_AUTO)
+        return true;
+    if (!shifts_find_factor(geometry, &job->scan, &job->calibration, &factor, error))
+        return false;
+    if (isnan(factor)) {
+        observer_note(job->observer, NOTE_WARNING,
+                      "the projections do not tell geometry.shift_factor; using %g", geometry->shift_factor);
+    } else {
+        observer_note(job->observer, NOTE_NOTICE,
+                      "found geometry.shift_factor = %g: the detector's shifts %s", factor,
+                      factor == 0 ? "have been undone in the images" : "show in the images");
+        geometry->shift_factor = factor;
+    }
+    geometry->shift_origin = ORIGIN_GIVEN;
+    return true;
+}
+
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error)
 {
-    return open_scan(config, observer, needs_devices, job, error) && calibrate(job, error);
-}
-
-static bool has_pose_file(const struct geometry_config *geometry)
-{
-    return geometry->vectors_path || geometry->matrices_path;
+    return open_scan(config, observer, needs_devices, job, error) && calibrate(job, error) &&
+           resolve_shifts(job, error);
 }
 
 bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error)
 {
     const struct geometry_config *geometry = &job->config.geometry;
-    if (has_pose_file(geometry))
+    if (geometry_has_poses(geometry))
         return REFUSE(
             error, "alignment needs distances and angles; geometry.vectors and geometry.matrices already fix "
                    "every view's pose");
-    const struct align_request request = {geometry,
+    /* The alignment falls back on the direction that it is given. */
+    struct geometry_config fallback = *geometry;
+    if (geometry->direction == DIRECTION_AUTO && geometry->has_stated)
+        fallback.direction = geometry->stated.direction;
+    const struct align_request request = {&fallback,
                                           finds_all || geometry->axis_offset_origin == ORIGIN_AUTO,
                                           finds_all || geometry->axis_tilt_origin == ORIGIN_AUTO,
                                           finds_all || geometry->direction == DIRECTION_AUTO,
@@ -62,23 +89,58 @@ bool job_align(const struct job *job, bool finds_all, struct alignment *alignmen
     return align_scan(&request, job->pool, job->observer, alignment, error);
 }
 
-/* Rounded, so that the figure that is printed reproduces the volume. */
-static double adopt(const struct observer *observer, const char *key, const struct estimate *estimate)
+/* What to say after a finding. `value` is empty where the scanner's file is silent. */
+static struct short_text beside_stated(const struct geometry_config *geometry, const char *value)
 {
+    struct short_text words = {""};
+    if (geometry->has_stated)
+        text_append(words.text, sizeof words.text, "; the scanner's file says %s",
+                    value[0] ? value : "nothing");
+    return words;
+}
+
+/* Rounded, so that the figure that is printed reproduces the volume. */
+static double adopt(const struct job *job, const char *key, const struct estimate *estimate, double stated)
+{
+    const struct geometry_config *geometry = &job->config.geometry;
     const double value = round(estimate->value * 1000) / 1000 + 0.0;
-    if (estimate->is_confident)
-        observer_note(observer, NOTE_NOTICE, "found geometry.%s = %g (+- %.2g)", key, value,
-                      estimate->uncertainty);
+    const bool has_stated = geometry->has_stated && !isnan(stated);
+    char stated_text[24] = "";
+    if (has_stated)
+        text_append(stated_text, sizeof stated_text, "%g", round(stated * 1000) / 1000 + 0.0);
+    if (!estimate->is_confident) {
+        observer_note(job->observer, NOTE_WARNING, "the projections do not tell geometry.%s; using %g%s", key,
+                      value, has_stated ? ", as the scanner's file says" : "");
+        return value;
+    }
+    const bool keeps_stated =
+        has_stated && geometry->stated.is_calibrated && fabs(value - stated) < CALIBRATION_HOLDS;
+    observer_note(job->observer, NOTE_NOTICE, "found geometry.%s = %g (+- %.2g)%s%s", key, value,
+                  estimate->uncertainty, beside_stated(geometry, stated_text).text,
+                  keeps_stated ? ", which is kept" : "");
+    return keeps_stated ? stated : value;
+}
+
+static enum direction adopt_direction(const struct job *job, const struct alignment *found)
+{
+    static const char *const NAMES[] = {
+        [DIRECTION_AS_GIVEN] = "\"as-given\"", [DIRECTION_REVERSED] = "\"reversed\"", [DIRECTION_AUTO] = ""};
+    const struct geometry_config *geometry = &job->config.geometry;
+    const bool has_stated = geometry->has_stated && geometry->stated.direction != DIRECTION_AUTO;
+    if (found->is_direction_confident)
+        observer_note(job->observer, NOTE_NOTICE, "found geometry.direction = %s%s", NAMES[found->direction],
+                      beside_stated(geometry, NAMES[geometry->stated.direction]).text);
     else
-        observer_note(observer, NOTE_WARNING, "the projections do not tell geometry.%s; using %g", key,
-                      value);
-    return value;
+        observer_note(job->observer, NOTE_WARNING,
+                      "the projections do not tell geometry.direction; using %s%s", NAMES[found->direction],
+                      has_stated ? ", as the scanner's file says" : "");
+    return found->direction;
 }
 
 static bool resolve_geometry(struct job *job, struct error *error)
 {
     struct geometry_config *geometry = &job->config.geometry;
-    if (has_pose_file(geometry))
+    if (geometry_has_poses(geometry))
         return true;
     if (geometry->axis_offset_origin == ORIGIN_DEFAULT)
         observer_note(job->observer, NOTE_NOTICE,
@@ -92,18 +154,13 @@ static bool resolve_geometry(struct job *job, struct error *error)
     if ((finds_offset || finds_tilt || finds_direction) && !job_align(job, false, &found, error))
         return false;
     if (finds_offset)
-        geometry->scanner.axis_offset_px = adopt(job->observer, "axis_offset_px", &found.axis_offset_px);
+        geometry->scanner.axis_offset_px =
+            adopt(job, "axis_offset_px", &found.axis_offset_px, geometry->stated.axis_offset_px);
     if (finds_tilt)
-        geometry->scanner.axis_tilt_deg = adopt(job->observer, "axis_tilt_deg", &found.axis_tilt_deg);
-    if (finds_direction) {
-        geometry->direction = found.direction;
-        const char *name = found.direction == DIRECTION_REVERSED ? "reversed" : "as-given";
-        if (found.is_direction_confident)
-            observer_note(job->observer, NOTE_NOTICE, "found geometry.direction = \"%s\"", name);
-        else
-            observer_note(job->observer, NOTE_WARNING,
-                          "the projections do not tell geometry.direction; using \"%s\"", name);
-    }
+        geometry->scanner.axis_tilt_deg =
+            adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg);
+    if (finds_direction)
+        geometry->direction = adopt_direction(job, &found);
     geometry->axis_offset_origin = geometry->axis_tilt_origin = ORIGIN_GIVEN;
     return true;
 }
@@ -164,7 +221,7 @@ bool job_prepare(const struct config *config, const struct observer *observer, s
     if (!open_scan(config, observer, true, job, error) ||
         !scan_check_output(&job->scan, one_voxel.path, error) ||
         !volume_check(&one_voxel, &job->disk, error) || !calibrate(job, error) ||
-        !resolve_geometry(job, error) || !job_formulate(job, error))
+        !resolve_shifts(job, error) || !resolve_geometry(job, error) || !job_formulate(job, error))
         return false;
     const struct volume_target target = job_volume_target(job);
     return volume_check(&target, &job->disk, error) && job_plan(job, error) &&
@@ -176,7 +233,7 @@ void job_describe_scan(const struct job *job, char *text, size_t capacity)
     const struct row_recipe *row = &job->recipe.row;
     text[0] = '\0';
     field_describe_orbit(&job->orbit, text, capacity);
-    if (has_pose_file(&job->config.geometry))
+    if (geometry_has_poses(&job->config.geometry))
         text_append(text, capacity, ", per-view poses");
     if (row->extra_rows)
         text_append(text, capacity, ", rows levelled");

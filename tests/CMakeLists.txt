@@ -37,6 +37,7 @@ set(test_environment "FDK_SHARED_DIR=${FDK_SHARED_DIR}" "FDK_SOURCE_DIR=${PROJEC
 add_test_folder(core)
 add_test_folder(io fdk_io TIFF::TIFF PNG::PNG ZLIB::ZLIB)
 add_test_folder(config fdk_config)
+add_test_folder(scanner fdk_config)
 add_test_folder(kernels fdk_recon)
 add_test_folder(recon fdk_recon TIFF::TIFF)
 add_test_folder(align fdk_recon PNG::PNG)

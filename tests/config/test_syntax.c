@@ -125,13 +125,13 @@ static void other_files_are_named_for_what_they_are(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {"scan.xtekct",
-         "scan.xtekct: reading a scanner's own file is not supported in this version; write a JSON config"},
-        {"scan.LOG", "not supported in this version"},
-        {"scan.pca", "not supported in this version"},
-        {"scan.xml", "not supported in this version"},
+        {"scan.LOG", "scan.LOG: not a scanner's file; expected a Nikon .xtekct"},
+        {"scan.txt", "scan.txt: line 1"},
+        {".", "a folder without a scanner's file"},
         {"absent.json", "absent.json"},
     };
+    write_text("scan.LOG", "started\n");
+    write_text("scan.txt", "started\n");
     for (int i = 0; i < COUNT_OF(examples); i++) {
         struct config config;
         struct error error;

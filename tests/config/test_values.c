@@ -223,9 +223,8 @@ static void unsupported_keys_are_never_ignored(void **state)
 {
     (void)state;
     static const char *const settings[] = {
-        "scanner=scan.xtekct",        "output.type=uint16",   "output.range=[0, 1]",
-        "output.water_per_mm=0.02",   "output.compress=true", "output.report=true",
-        "simulation.phantom=defrise",
+        "output.type=uint16",   "output.range=[0, 1]", "output.water_per_mm=0.02",
+        "output.compress=true", "output.report=true",  "simulation.phantom=defrise",
     };
     for (int i = 0; i < COUNT_OF(settings); i++)
         expect_refusal(SMALLEST, settings[i], PURPOSE_RECONSTRUCT, "not supported in this version");

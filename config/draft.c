@@ -1,0 +1,221 @@
+#include "config/draft.h"
+
+#include "config/scanner/fill.h"
+#include "config/scanner/folder.h"
+#include "config/scanner/search.h"
+#include "config/scanner/sections.h"
+#include "config/scanner/views.h"
+#include "config/settings.h"
+#include "io/file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes `text`. */
+static cJSON *string_or_null(char *text)
+{
+    cJSON *value = text ? cJSON_CreateString(text) : cJSON_CreateNull();
+    free(text);
+    return value;
+}
+
+/* Takes `files`, and moves the section's other members over from `sections`. */
+static cJSON *projections_with(cJSON *files, cJSON *sections)
+{
+    cJSON *projections = json_with(cJSON_CreateObject(), "files", files);
+    cJSON *others = cJSON_GetObjectItemCaseSensitive(sections, "projections");
+    while (projections && others && others->child)
+        cJSON_AddItemToArray(projections, cJSON_DetachItemViaPointer(others, others->child));
+    return projections;
+}
+
+/* Lists with an entry for each view stay in the scanner's files, where they are not in the reader's way. */
+static cJSON *short_geometry(cJSON *sections, const struct import *import)
+{
+    if (!sections || json_find(sections, "geometry.vectors"))
+        return sections_stated_geometry(import);
+    cJSON *geometry = cJSON_DetachItemFromObjectCaseSensitive(sections, "geometry");
+    if (cJSON_IsArray(json_find(geometry, "angles_deg")))
+        cJSON_DeleteItemFromObjectCaseSensitive(geometry, "angles_deg");
+    cJSON_DeleteItemFromObjectCaseSensitive(geometry, "shifts_px");
+    return geometry;
+}
+
+static cJSON *with_output(cJSON *document, const char *name)
+{
+    return json_with(document, "output",
+                     json_with(cJSON_CreateObject(), "path", name ? cJSON_CreateString(name) : NULL));
+}
+
+static bool draft_import(struct import *import, const struct observer *observer, cJSON **document,
+                         struct error *error)
+{
+    struct error absence;
+    int used_files = 0;
+    const bool has_images = views_find(import, &(struct view_wishes){0}, &used_files, &absence);
+    if (import->obstacle[0])
+        return REFUSE(error, "%s", import->obstacle);
+    if (!has_images && absence.kind != ERROR_REFUSED) {
+        *error = absence;
+        return false;
+    }
+    const bool has_any = import->files.count > 0, can_assume = import->columns && !(has_any && import->poses);
+    if (!has_images && can_assume && !views_assume(import, import->columns, import->rows, error))
+        return false;
+    cJSON *sections = has_images || can_assume ? sections_of_import(import, false) : NULL;
+    if (!sections && (has_images || can_assume))
+        return OUT_OF_MEMORY(error, "the config");
+    import_tell(import, observer);
+    if (!has_images)
+        observer_note(observer, NOTE_WARNING, "%s: %s", import->name, absence.message);
+
+    cJSON *files = has_images ? files_to_json(import->files.items, import->files.count)
+                              : string_or_null(has_any ? NULL : search_pattern(import));
+    char *output = fill_output_name(import);
+    *document =
+        json_with(cJSON_CreateObject(), "scanner", string_or_null(path_within(import->folder, import->name)));
+    *document = json_with(*document, "projections", projections_with(files, sections));
+    *document = with_output(json_with(*document, "geometry", short_geometry(sections, import)), output);
+    free(output);
+    cJSON_Delete(sections);
+    return *document || OUT_OF_MEMORY(error, "the config");
+}
+
+static bool draft_scanner(const char *path, const struct observer *observer, cJSON **document,
+                          struct error *error)
+{
+    struct import import;
+    const bool ok = import_read(path, &import, error) &&
+                    (draft_import(&import, observer, document, error) || WITHIN(error, "%s", path));
+    import_free(&import);
+    return ok;
+}
+
+/* A sample may well be called "white_oak", so a name only weighs in. */
+static int64_t weight_as_views(const struct family *family)
+{
+    static const int WEIGHTS[] = {
+        [ROLE_UNKNOWN] = 8, [ROLE_VIEWS] = 32, [ROLE_FLATS] = 1, [ROLE_DARKS] = 1, [ROLE_OTHER] = 0};
+    return family->image_count > 1 ? WEIGHTS[family->role] * family->image_count : 0;
+}
+
+/* NULL if no series stands out. */
+static const struct family *choose_views(const struct families *families, const struct observer *observer)
+{
+    const struct family *best = NULL, *second = NULL;
+    for (const struct family *family = families->items; family < families->items + families->count;
+         family++) {
+        if (weight_as_views(family) > (best ? weight_as_views(best) : 0)) {
+            second = best;
+            best = family;
+        } else if (weight_as_views(family) > (second ? weight_as_views(second) : 0)) {
+            second = family;
+        }
+    }
+    if (!best)
+        observer_note(observer, NOTE_WARNING,
+                      "no series of images looks like projections; fill in projections.files");
+    if (!second || 2 * weight_as_views(second) <= weight_as_views(best))
+        return best;
+    observer_note(observer, NOTE_WARNING,
+                  "the series of %s and that of %s could both be the projections; fill in projections.files",
+                  best->name, second->name);
+    return NULL;
+}
+
+/* Takes `projections`, and adds the key if there are such images. Flats from before and after are averaged.
+ */
+static cJSON *with_field(cJSON *projections, const char *key, enum role role, const struct families *families,
+                         const struct family *views)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (const struct family *family = families->items; family < families->items + families->count;
+         family++) {
+        if (family == views || role_of_name(family->name, views ? views->name : "") != role ||
+            (views && (family->columns != views->columns || family->rows != views->rows)))
+            continue;
+        cJSON *files = files_to_json(family->paths.items, family->paths.count);
+        while (list && cJSON_IsArray(files) && files->child)
+            cJSON_AddItemToArray(list, cJSON_DetachItemViaPointer(files, files->child));
+        if (cJSON_IsArray(files))
+            cJSON_Delete(files);
+        else
+            list = json_with(list, NULL, files);
+    }
+    if (!list || cJSON_GetArraySize(list) > 1)
+        return json_with(projections, key, list);
+    if (list->child)
+        projections = json_with(projections, key, cJSON_DetachItemViaPointer(list, list->child));
+    else if (role == ROLE_FLATS)
+        projections = json_with(projections, key, cJSON_CreateString("auto"));
+    cJSON_Delete(list);
+    return projections;
+}
+
+static cJSON *unknown_geometry(void)
+{
+    cJSON *geometry = cJSON_CreateObject();
+    for (const struct key *key = config_keys; key->name; key++)
+        if (key->need == NEED_WITHOUT_POSES || key->need == NEED_WITHOUT_VECTORS)
+            geometry = json_with(geometry, key_leaf(key), cJSON_CreateNull());
+    geometry = json_with(geometry, "direction", cJSON_CreateString("auto"));
+    return json_with(geometry, "axis_offset_px", cJSON_CreateString("auto"));
+}
+
+static cJSON *draft_families(const struct families *families, const struct observer *observer)
+{
+    const struct family *views = choose_views(families, observer);
+    cJSON *projections =
+        json_with(cJSON_CreateObject(), "files",
+                  views ? files_to_json(views->paths.items, views->paths.count) : cJSON_CreateNull());
+    projections = with_field(projections, "flats", ROLE_FLATS, families, views);
+    projections = with_field(projections, "darks", ROLE_DARKS, families, views);
+    if (views && image_is_named_as_raw(views->name)) {
+        cJSON *raw = json_with(cJSON_CreateObject(), "size", cJSON_CreateNull());
+        projections = json_with(projections, "raw", json_with(raw, "type", cJSON_CreateNull()));
+    }
+    if (views)
+        observer_note(observer, NOTE_NOTICE, "found %lld views from %s on; fill in the nulls",
+                      (long long)views->image_count, views->name);
+    cJSON *document = json_with(cJSON_CreateObject(), "projections", projections);
+    return with_output(json_with(document, "geometry", unknown_geometry()), "volume.tif");
+}
+
+static bool draft_folder(const char *path, const struct observer *observer, cJSON **document,
+                         struct error *error)
+{
+    struct families families = {0};
+    char *folder = realpath(path, NULL);
+    bool ok =
+        (folder || FILE_ERROR(error, errno, "look for", path)) && families_survey(folder, &families, error) &&
+        (families.count > 0 ||
+         REFUSE(error, "%s holds neither a scanner's file nor images, and nor do the folders in it", path));
+    *document = ok ? draft_families(&families, observer) : NULL;
+    ok = ok && (*document || OUT_OF_MEMORY(error, "the config"));
+    families_free(&families);
+    free(folder);
+    return ok;
+}
+
+static bool draft(const char *path, const struct observer *observer, cJSON **document, struct error *error)
+{
+    if (!path_is_folder(path))
+        return image_is_named_as_image(path)
+                   ? REFUSE(error, "%s is an image; give its folder, or the scanner's own file", path)
+                   : draft_scanner(path, observer, document, error);
+    char *scanner = NULL;
+    const bool ok = import_find_in_folder(path, &scanner, error) &&
+                    (scanner ? draft_scanner(scanner, observer, document, error)
+                             : draft_folder(path, observer, document, error));
+    free(scanner);
+    return ok;
+}
+
+bool draft_config(const char *path, const char *const *settings, int setting_count,
+                  const struct observer *observer, cJSON **document, struct error *error)
+{
+    *document = NULL;
+    return draft(path, observer, document, error) &&
+           settings_apply(settings, setting_count, *document, error);
+}

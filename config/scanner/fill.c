@@ -1,0 +1,307 @@
+#include "config/scanner/fill.h"
+
+#include "config/scanner/folder.h"
+#include "config/scanner/search.h"
+#include "config/scanner/sections.h"
+#include "config/scanner/views.h"
+#include "config/value.h"
+#include "io/file.h"
+#include "io/number_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The value, unless it is absent or null. */
+static const cJSON *written(const cJSON *document, const char *name)
+{
+    const cJSON *value = json_find(document, name);
+    return cJSON_IsNull(value) ? NULL : value;
+}
+
+static void drop(cJSON *document, const char *section, const char *key)
+{
+    cJSON *object = cJSON_GetObjectItemCaseSensitive(document, section);
+    if (cJSON_IsObject(object))
+        cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+}
+
+/* Reads one key as the config's reader will, into `peeked`. One that it would refuse is left unset. */
+static void peek(const struct config *config, const char *name, struct config *peeked)
+{
+    struct error ignored;
+    struct reader reader = {.config = peeked, .error = &ignored};
+    const struct key *key = key_find(name);
+    const cJSON *value = written(config->document, name);
+    if (value)
+        (void)key->kind->read(&reader, key, value, peeked);
+}
+
+static bool has_own_poses(const cJSON *document)
+{
+    return written(document, "geometry.vectors") || written(document, "geometry.matrices");
+}
+
+static int count_listed(const char *path, int width)
+{
+    struct error ignored;
+    double *numbers = NULL;
+    int count = 0;
+    const bool ok = path && number_table_read(path, width, &numbers, &count, &ignored);
+    free(numbers);
+    return ok ? count : 0;
+}
+
+static struct file_set usable(const struct file_set *set)
+{
+    for (int i = 0; i < set->count; i++)
+        if (!set->entries[i])
+            return (struct file_set){0};
+    return *set;
+}
+
+static struct view_wishes read_wishes(const struct config *config, struct config *own)
+{
+    static const char *const KEYS[] = {"projections.files",      "projections.flats",   "projections.darks",
+                                       "projections.allow_gaps", "projections.count",   "projections.raw",
+                                       "geometry.pixel_mm",      "geometry.angles_deg", "geometry.vectors",
+                                       "geometry.matrices",      "simulation.detector"};
+    for (int i = 0; i < COUNT_OF(KEYS); i++)
+        peek(config, KEYS[i], own);
+    const struct projections_config *projections = &own->projections;
+    const struct geometry_config *geometry = &own->geometry;
+    const int counts[] = {projections->count,
+                          geometry->angles.count,
+                          geometry->vector_count,
+                          count_listed(geometry->angles.path, 1),
+                          count_listed(geometry->vectors_path, POSE_NUMBERS),
+                          count_listed(geometry->matrices_path, POSE_NUMBERS)};
+    struct view_wishes wishes = {usable(&projections->files),
+                                 usable(&projections->flats.images),
+                                 usable(&projections->darks.images),
+                                 projections->raw,
+                                 projections->allow_gaps,
+                                 .has_angles =
+                                     geometry->angles.kind != ANGLES_NONE || geometry_has_poses(geometry),
+                                 .keeps_last = geometry->angles.includes_end};
+    for (int i = 0; i < COUNT_OF(counts); i++)
+        wishes.count = int_max(wishes.count, counts[i]);
+    return wishes;
+}
+
+/* `init` writes these for the reader's sake. Beside poses, they would force a rigid scanner. */
+static bool drop_restated(cJSON *document, const struct import *import, struct error *error)
+{
+    cJSON *stated = sections_stated_geometry(import);
+    for (const cJSON *member = stated ? stated->child : NULL; member; member = member->next) {
+        const cJSON *value = json_find(json_find(document, "geometry"), member->string);
+        if (cJSON_IsNull(value) || cJSON_Compare(value, member, true))
+            drop(document, "geometry", member->string);
+    }
+    const bool ok = stated || OUT_OF_MEMORY(error, "the geometry");
+    cJSON_Delete(stated);
+    return ok;
+}
+
+static bool has_rigid_key(const cJSON *document)
+{
+    for (const struct key *key = config_keys; key->name; key++) {
+        const cJSON *value = key->rigid_only ? written(document, key->name) : NULL;
+        if (value && !json_is_word(value, "as-given"))
+            return true;
+    }
+    return written(document, "geometry.pixel_mm");
+}
+
+static double sense_of(const cJSON *angles)
+{
+    const cJSON *step = json_find(angles, "step"), *turn = step ? step : json_find(angles, "range");
+    return cJSON_IsNumber(turn) ? turn->valuedouble : 0;
+}
+
+static void yield_angles(cJSON *document, cJSON *geometry, struct import *import)
+{
+    const cJSON *own = json_find(document, "geometry.angles_deg");
+    cJSON *angles = cJSON_GetObjectItemCaseSensitive(geometry, "angles_deg");
+    /* The file's sense of rotation speaks of its own angles. */
+    if (!cJSON_IsObject(own) || sense_of(own) * import->step_deg < 0)
+        import->stated.direction = DIRECTION_AUTO;
+    if (json_find(own, "range"))
+        drop(geometry, "angles_deg", "step");
+    /* A start alone moves a list as a whole. */
+    const cJSON *start = json_find(own, "start");
+    if (cJSON_IsArray(angles) && cJSON_IsNumber(start) && cJSON_GetArraySize(own) == 1) {
+        const double turn_deg = start->valuedouble - angles->child->valuedouble;
+        for (cJSON *item = angles->child; item; item = item->next)
+            item->valuedouble += turn_deg;
+        drop(document, "geometry", "angles_deg");
+    }
+}
+
+/* Takes out of the scanner's sections what would clash with the document's own keys. */
+static void yield(cJSON *document, cJSON *sections, struct import *import)
+{
+    if (has_own_poses(document)) {
+        for (const struct key *key = config_keys; key->name; key++)
+            if (key->rigid_only)
+                drop(sections, "geometry", key_leaf(key));
+        drop(sections, "geometry", "vectors");
+        drop(sections, "projections", "rotate_deg");
+        drop(sections, "projections", "flip_columns");
+        drop(sections, "projections", "flip_rows");
+    }
+    if (written(document, "geometry.angles_deg"))
+        yield_angles(document, cJSON_GetObjectItemCaseSensitive(sections, "geometry"), import);
+    const cJSON *values = written(document, "projections.values");
+    if (written(document, "geometry.shifts_px"))
+        drop(sections, "geometry", "shift_factor");
+    if (values && !json_is_word(values, "intensity"))
+        drop(sections, "projections", "flats");
+    const cJSON *flats = written(document, "projections.flats"),
+                *darks = written(document, "projections.darks");
+    if ((flats && !json_is_word(flats, "auto")) || (darks && cJSON_GetNumberValue(darks) != 0))
+        drop(sections, "projections", "values");
+}
+
+/* Moves the members that `own` lacks over from `filler`. */
+static void merge(cJSON *own, cJSON *filler)
+{
+    for (cJSON *member = filler->child, *next; member; member = next) {
+        next = member->next;
+        cJSON *present = cJSON_GetObjectItemCaseSensitive(own, member->string);
+        if (cJSON_IsObject(present) && cJSON_IsObject(member))
+            merge(present, member);
+        if (present && !cJSON_IsNull(present))
+            continue;
+        cJSON_Delete(cJSON_DetachItemViaPointer(own, present));
+        /* Added as to a list, the member keeps its name and needs no memory. */
+        cJSON_AddItemToArray(own, cJSON_DetachItemViaPointer(filler, member));
+    }
+}
+
+char *fill_output_name(const struct import *import)
+{
+    const char *stem = import->stem;
+    return text_format("%s%svolume.tif", stem, !stem[0] || text_ends_with(stem, "_") ? "" : "_");
+}
+
+/* Adds `value` to the section, which need not exist yet. Takes `value` in any case. */
+static bool add(cJSON *sections, const char *section, const char *key, cJSON *value, struct error *error)
+{
+    cJSON *object = cJSON_GetObjectItemCaseSensitive(sections, section);
+    object = object ? object : cJSON_AddObjectToObject(sections, section);
+    if (object && value && cJSON_AddItemToObject(object, key, value))
+        return true;
+    cJSON_Delete(value);
+    return OUT_OF_MEMORY(error, "the config");
+}
+
+static bool add_output(cJSON *sections, const char *scanner, const struct import *import, struct error *error)
+{
+    char *name = fill_output_name(import);
+    char *path = name ? text_format("%.*s%s", (int)(path_name(scanner) - scanner), scanner, name) : NULL;
+    const bool ok = add(sections, "output", "path", path ? cJSON_CreateString(path) : NULL, error);
+    free(path);
+    free(name);
+    return ok;
+}
+
+static bool plan_simulation(struct import *import, const struct config *own, struct error *error)
+{
+    const int *size = own->simulation.detector;
+    if (!size[0] && !import->columns)
+        return REFUSE(
+            error, "it does not tell the images' size, which a simulation needs; give simulation.detector");
+    if (size[0] && !import->poses)
+        import->columns = 0;
+    return views_assume(import, size[0] ? size[0] : import->columns, size[0] ? size[1] : import->rows,
+                        error) &&
+           search_invent(import, error);
+}
+
+static bool add_files(cJSON *document, cJSON *sections, const struct import *import, int used_files,
+                      bool is_simulation, struct error *error)
+{
+    char *const *files = import->files.items;
+    if (is_simulation)
+        return (import->files.count == 0 ||
+                add(sections, "projections", "files",
+                    cJSON_CreateStringArray((const char *const *)files, import->files.count), error)) &&
+               add(sections, "projections", "count", cJSON_CreateNumber(import->entry_count), error) &&
+               add(sections, "simulation", "detector",
+                   cJSON_CreateIntArray((int[]){import->columns, import->rows}, 2), error);
+    if (!written(document, "projections.files"))
+        return add(sections, "projections", "files", files_to_json(files, used_files), error);
+    if (used_files == import->files.count)
+        return true;
+    /* The listed names start from the working folder, and the document's from its own. */
+    cJSON *list = cJSON_CreateArray();
+    char *here = realpath(".", NULL);
+    for (int i = 0; i < used_files && list; i++) {
+        char *path = here ? path_within(here, files[i]) : NULL;
+        list = json_with(list, NULL, path ? cJSON_CreateString(path) : NULL);
+        free(path);
+    }
+    free(here);
+    drop(document, "projections", "files");
+    return add(sections, "projections", "files", list, error);
+}
+
+static bool fill(struct config *config, const char *scanner, bool is_simulation, struct error *error)
+{
+    struct import *import = config->import;
+    cJSON *document = config->document, *sections = NULL;
+    struct config own = {.folder = config->folder};
+    const struct view_wishes wishes = read_wishes(config, &own);
+    own.folder = NULL;
+    if (own.geometry.scanner.pixel_mm[1] > 0)
+        memcpy(import->user_pixel_mm, own.geometry.scanner.pixel_mm, sizeof import->user_pixel_mm);
+    int used_files = 0;
+    bool ok = is_simulation ? plan_simulation(import, &own, error)
+                            : views_find(import, &wishes, &used_files, error);
+    config_free(&own);
+    /* Files that were written wrongly stay as they are, to be refused. */
+    if (written(document, "projections.files") && wishes.files.count == 0)
+        used_files = import->files.count;
+    if (import->obstacle[0])
+        return REFUSE(error, "%s", import->obstacle);
+
+    ok = ok && (!import->poses || has_own_poses(document) || drop_restated(document, import, error));
+    sections = ok ? sections_of_import(import, !has_own_poses(document) && has_rigid_key(document)) : NULL;
+    ok = ok && (sections || OUT_OF_MEMORY(error, "the config")) &&
+         add_files(document, sections, import, used_files, is_simulation, error) &&
+         add_output(sections, scanner, import, error);
+    if (ok) {
+        yield(document, sections, import);
+        merge(document, sections);
+    }
+    cJSON_Delete(sections);
+    return ok;
+}
+
+bool fill_from_scanner(struct config *config, enum config_purpose purpose, struct error *error)
+{
+    const char *scanner = cJSON_GetStringValue(json_find(config->document, "scanner"));
+    if (!scanner || !scanner[0])
+        return true;
+    char *path = path_within(config->folder, scanner);
+    config->import = calloc(1, sizeof *config->import);
+    const bool ok = ((path && config->import) || OUT_OF_MEMORY(error, "a scanner's file")) &&
+                    import_read(path, config->import, error) &&
+                    (fill(config, scanner, purpose == PURPOSE_SIMULATE, error) || WITHIN(error, "%s", path));
+    free(path);
+    return ok;
+}
+
+void fill_stated_alignment(struct config *config)
+{
+    struct geometry_config *geometry = &config->geometry;
+    const struct stated_alignment *stated = &config->import->stated;
+    geometry->stated = *stated;
+    geometry->has_stated = true;
+    if (geometry->axis_offset_origin == ORIGIN_AUTO && !isnan(stated->axis_offset_px))
+        geometry->scanner.axis_offset_px = stated->axis_offset_px;
+    if (geometry->axis_tilt_origin == ORIGIN_AUTO && fabs(stated->axis_tilt_deg) <= 45)
+        geometry->scanner.axis_tilt_deg = stated->axis_tilt_deg;
+    if (geometry->shift_origin == ORIGIN_AUTO && !isnan(stated->shift_factor))
+        geometry->shift_factor = stated->shift_factor;
+}

@@ -1,0 +1,217 @@
+#include "config/scanner/folder.h"
+
+#include "config/json_value.h"
+#include "config/scanner/listing.h"
+#include "io/file.h"
+#include "io/file_set.h"
+#include "io/image.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+static const char *const ROLE_WORDS[] = {
+    [ROLE_UNKNOWN] = "",
+    [ROLE_VIEWS] = " proj projs projection projections view views radio radios radiograph radiographs tomo ",
+    [ROLE_FLATS] =
+        " flat flats flatfield flatfields ff white whites whitefield bright brights brightfield gain "
+        "air ob openbeam beam io ref refs reference blank empty ",
+    [ROLE_DARKS] = " dark darks darkfield darkfields darkcurrent df di dc black offset ",
+    [ROLE_OTHER] =
+        " rec reco recon reconstruction reconstructed slice slices vol volume fdk preview previews "
+        "thumb thumbnail thumbnails spr arc mask pixmask defect defects sweep sino sinogram "};
+
+/* Gives the word with a space on each side, and moves `*at` past it. Capitals start words, as in "DarkField".
+ */
+static bool next_word(const char **at, const char *end, char word[32])
+{
+    while (*at < end && !isalpha((unsigned char)**at))
+        ++*at;
+    int length = 0;
+    word[length++] = ' ';
+    for (; *at < end && isalpha((unsigned char)**at); ++*at) {
+        if (length > 1 && isupper((unsigned char)**at) && islower((unsigned char)(*at)[-1]))
+            break;
+        if (length < 30)
+            word[length++] = (char)tolower((unsigned char)**at);
+    }
+    memcpy(word + length, " ", 2);
+    return length > 1;
+}
+
+static const char *stem_end(const char *path)
+{
+    return path_name(path) + name_stem_length(path_name(path));
+}
+
+static bool has_word(const char *name, const char *wanted)
+{
+    char word[32];
+    for (const char *at = name; next_word(&at, stem_end(name), word);)
+        if (strcmp(word, wanted) == 0)
+            return true;
+    return false;
+}
+
+/* The sample's name comes first and may hold any word, so the last telling one counts. "flats/proj_1.tif"
+ * is a flat all the same. */
+enum role role_of_name(const char *name, const char *sample_name)
+{
+    enum role found = ROLE_UNKNOWN;
+    char word[32];
+    for (const char *at = name; next_word(&at, stem_end(name), word);)
+        for (enum role role = ROLE_VIEWS; role <= ROLE_OTHER; role++)
+            if (strstr(ROLE_WORDS[role], word) && !has_word(sample_name, word) &&
+                (role != ROLE_VIEWS || found == ROLE_UNKNOWN))
+                found = role;
+    return found;
+}
+
+/* Compares names as if every run of digits were the same. */
+static int compare_shapes(const char *a, const char *b)
+{
+    for (;;) {
+        const size_t digits[2] = {strspn(a, DIGITS), strspn(b, DIGITS)};
+        const int difference = (digits[0] ? '0' : (unsigned char)*a) - (digits[1] ? '0' : (unsigned char)*b);
+        if (difference || !*a)
+            return difference;
+        a += size_max(digits[0], 1);
+        b += size_max(digits[1], 1);
+    }
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    const char *left = path_name(*(char *const *)a), *right = path_name(*(char *const *)b);
+    const int order = compare_shapes(left, right);
+    return order ? order : text_compare_naturally(left, right);
+}
+
+static void measure(struct family *family, size_t root_length)
+{
+    struct page_list list = {0};
+    struct error ignored;
+    family->name = family->paths.items[0] + root_length + (family->paths.items[0][root_length] == '/');
+    family->role = role_of_name(family->name, "");
+    family->image_count = family->paths.count;
+    if (image_index(family->paths.items[0], &list, &ignored) && list.count > 0) {
+        family->image_count *= list.count;
+        family->columns = list.pages[0].format.columns;
+        family->rows = list.pages[0].format.rows;
+    }
+    page_list_free(&list);
+}
+
+static bool add_families(struct text_list *paths, size_t root_length, struct families *families,
+                         struct error *error)
+{
+    qsort(paths->items, (size_t)paths->count, sizeof *paths->items, compare_paths);
+    struct family *items =
+        realloc(families->items, ((size_t)families->count + (size_t)paths->count) * sizeof *items);
+    if (!items)
+        return OUT_OF_MEMORY(error, "a list of files");
+    families->items = items;
+    for (int i = 0; i < paths->count;) {
+        struct family *family = &items[families->count++];
+        *family = (struct family){0};
+        for (const char *first = path_name(paths->items[i]);
+             i < paths->count && compare_shapes(first, path_name(paths->items[i])) == 0; i++)
+            if (!text_list_take(&family->paths, strdup(paths->items[i]), error))
+                return false;
+        measure(family, root_length);
+    }
+    return true;
+}
+
+/* A folder that has no images, or that cannot be read, adds nothing. */
+static bool survey_one(const char *folder, size_t root_length, struct families *families, struct error *error)
+{
+    const struct file_set set = {.entries = &folder, .count = 1};
+    struct text_list paths = {0};
+    const bool ok = file_set_list(&set, &paths, error) ? add_families(&paths, root_length, families, error)
+                                                       : error->kind == ERROR_REFUSED;
+    text_list_free(&paths);
+    return ok;
+}
+
+bool families_survey(const char *folder, struct families *families, struct error *error)
+{
+    *families = (struct families){0};
+    struct text_list names = {0};
+    bool ok = listing_read(folder, &names, error) && survey_one(folder, strlen(folder), families, error);
+    for (int i = 0; ok && i < names.count; i++) {
+        if (image_is_named_as_image(names.items[i]))
+            continue;
+        char *path = path_within(folder, names.items[i]);
+        ok = path ? !path_is_folder(path) || survey_one(path, strlen(folder), families, error)
+                  : OUT_OF_MEMORY(error, "a path");
+        free(path);
+    }
+    text_list_free(&names);
+    return ok;
+}
+
+void families_free(struct families *families)
+{
+    for (int i = 0; i < families->count; i++)
+        text_list_free(&families->items[i].paths);
+    free(families->items);
+    *families = (struct families){0};
+}
+
+static void append_escaped(char *pattern, size_t capacity, const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        text_append(pattern, capacity, strchr("*?[", text[i]) ? "[%c]" : "%c", text[i]);
+}
+
+static bool lists_exactly(const char *pattern, char *const *paths, int count)
+{
+    const struct file_set set = {.entries = &pattern, .count = 1};
+    struct text_list found = {0};
+    struct error ignored;
+    bool is_same = file_set_list(&set, &found, &ignored) && found.count == count;
+    for (int i = 0; is_same && i < count; i++)
+        is_same = strcmp(found.items[i], paths[i]) == 0;
+    text_list_free(&found);
+    return is_same;
+}
+
+/* What the first and the last name share before and after their numbers, with wildcards between. */
+static bool find_pattern(char *const *paths, int count, char *pattern, size_t capacity)
+{
+    const char *first = path_name(paths[0]), *last = path_name(paths[count - 1]);
+    size_t start = 0, end = strlen(first);
+    while (first[start] && first[start] == last[start])
+        start++;
+    for (size_t other = strlen(last); end > start && other > start && first[end - 1] == last[other - 1];
+         other--)
+        end--;
+    while (start && isdigit((unsigned char)first[start - 1]))
+        start--;
+    end += strspn(first + end, DIGITS);
+
+    for (int is_strict = 0; is_strict < 2; is_strict++) {
+        pattern[0] = '\0';
+        text_append(pattern, capacity, "%.*s", (int)(first - paths[0]), paths[0]);
+        append_escaped(pattern, capacity, first, start);
+        for (size_t i = 0; i < (is_strict ? end - start : 1); i++)
+            text_append(pattern, capacity, is_strict ? "[0-9]" : "[0-9]*");
+        append_escaped(pattern, capacity, first + end, strlen(first + end));
+        if (lists_exactly(pattern, paths, count))
+            return true;
+    }
+    return false;
+}
+
+cJSON *files_to_json(char *const *paths, int count)
+{
+    char pattern[4096];
+    if (count == 1)
+        return cJSON_CreateString(paths[0]);
+    return find_pattern(paths, count, pattern, sizeof pattern)
+               ? cJSON_CreateString(pattern)
+               : cJSON_CreateStringArray((const char *const *)paths, count);
+}

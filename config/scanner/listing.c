@@ -1,0 +1,62 @@
+#include "config/scanner/listing.h"
+
+#include "config/scanner/words.h"
+#include "io/file.h"
+#include "io/file_set.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_names(const void *a, const void *b)
+{
+    return text_compare_naturally(*(char *const *)a, *(char *const *)b);
+}
+
+bool listing_read(const char *folder, struct text_list *names, struct error *error)
+{
+    DIR *stream = opendir(folder);
+    if (!stream)
+        return FILE_ERROR(error, errno, "list", folder);
+    bool ok = true;
+    while (ok) {
+        errno = 0;
+        const struct dirent *entry = readdir(stream);
+        if (!entry) {
+            ok = errno == 0 || FILE_ERROR(error, errno, "list", folder);
+            break;
+        }
+        ok = entry->d_name[0] == '.' || text_list_take(names, strdup(entry->d_name), error);
+    }
+    closedir(stream);
+    if (ok && names->count > 1)
+        qsort(names->items, (size_t)names->count, sizeof *names->items, compare_names);
+    return ok;
+}
+
+bool listing_find(const char *folder, const char *name, char **path, struct error *error)
+{
+    *path = path_within(folder, name);
+    if (!*path || path_exists(*path))
+        return *path || OUT_OF_MEMORY(error, "a path");
+    free(*path);
+    *path = NULL;
+
+    struct text_list names = {0};
+    bool ok = listing_read(folder, &names, error);
+    for (int i = 0; ok && !*path && i < names.count; i++) {
+        char *decoded = words_decode(names.items[i]);
+        if (!decoded || strcasecmp(decoded, name) == 0)
+            ok = (decoded && (*path = path_within(folder, names.items[i]))) || OUT_OF_MEMORY(error, "a path");
+        free(decoded);
+    }
+    text_list_free(&names);
+    return ok;
+}
+
+size_t name_stem_length(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && dot > name ? (size_t)(dot - name) : strlen(name);
+}

@@ -1,0 +1,225 @@
+/* Nikon and X-Tek: NAME.xtekct beside NAME_0001.tif ..., which are flat-corrected already. */
+#include "config/scanner/ini.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An axis that leans farther towards the source is laminography. */
+static const double MOST_LEAN_DEG = 2;
+
+static bool recognises(const char *text)
+{
+    return strcasestr(text, "[XTekCT]") || strcasestr(text, "[XTekHelixCT]");
+}
+
+static bool read_unit(const char *name, double *unit_mm, struct error *error)
+{
+    static const struct {
+        const char *name;
+        double mm;
+    } UNITS[] = {{"", 1}, {"mm", 1}, {"um", 1e-3}, {"cm", 10}, {"m", 1000}, {"in", 25.4}, {"inch", 25.4}};
+    for (int i = 0; i < COUNT_OF(UNITS); i++)
+        if (words_agree(name, UNITS[i].name)) {
+            *unit_mm = UNITS[i].mm;
+            return true;
+        }
+    return REFUSE(error, "Units is \"%.40s\"; expected mm, um, cm, m or inch", name);
+}
+
+/* Old files place the axis at the detector's top and bottom; new ones give its shift at the sample, and its
+ * roll. */
+static bool read_axis(const struct ini *ini, const char *section, struct import *import, struct error *error)
+{
+    struct scanner *scanner = &import->scanner;
+    double top = NAN, bottom = NAN, at_object = NAN, roll_deg = NAN, lean_deg = 0, detector[2] = {0, 0};
+    const struct ini_field fields[] = {{section, "CentreOfRotationTop", .number = &top},
+                                       {section, "CentreOfRotationBottom", .number = &bottom},
+                                       {section, "ObjectOffsetX", .number = &at_object},
+                                       {section, "ObjectRoll", .number = &roll_deg},
+                                       {section, "ObjectTilt", .number = &lean_deg},
+                                       {section, "DetectorOffsetX", .number = &detector[0]},
+                                       {section, "DetectorOffsetY", .number = &detector[1]},
+                                       {0}};
+    if (!ini_read_fields(ini, fields, error))
+        return false;
+    top = isnan(top) ? bottom : top;
+    bottom = isnan(bottom) ? top : bottom;
+    const bool is_old = !isnan(top) && (isnan(at_object) || at_object == 0);
+    const double magnification = scanner->source_to_detector_mm / scanner->source_to_axis_mm;
+    const double shift = is_old ? (top + bottom) / 2 : isnan(at_object) ? 0 : at_object * magnification;
+    import->stated.axis_offset_px = (shift + detector[0]) / scanner->pixel_mm[0];
+    import->stated.axis_tilt_deg = is_old && (isnan(roll_deg) || roll_deg == 0)
+                                       ? to_degrees(atan2(top - bottom, import->rows * scanner->pixel_mm[1]))
+                                       : -roll_deg;
+    scanner->row_offset_px = detector[1] / scanner->pixel_mm[1];
+    if (fabs(lean_deg) > MOST_LEAN_DEG)
+        import_obstruct(
+            import, "ObjectTilt is %g degrees: this is laminography, which FDK cannot reconstruct", lean_deg);
+    else if (lean_deg != 0)
+        import_report_unused(import, "ObjectTilt", ini_text(ini, section, "ObjectTilt"));
+    return true;
+}
+
+/* Both kinds of file number their rows from 1, below a header that may hold numbers too. */
+static bool parse_angles(char *text, struct import *import, struct error *error)
+{
+    for (char *at = text; (at = strpbrk(at, ":\t"));)
+        *at = ' ';
+    struct lines lines = {.rest = text};
+    int count = 0;
+    double first_index = 0;
+    while (count < import->entry_count && lines_next(&lines, " ")) {
+        double index = 0, angle_deg = 0;
+        const bool is_row = lines.count >= 2 && words_number(lines.fields[0], &index) &&
+                            words_number(lines.fields[1], &angle_deg);
+        if (count == 0 && (!is_row || index > 1))
+            continue;
+        if (count == import->view_count && !is_row)
+            break;
+        first_index = count ? first_index : index;
+        if (!is_row || index != first_index + count)
+            return REFUSE(error, "line %d: expected the number %g and that view's angle", lines.number,
+                          first_index + count);
+        import->angles_deg[count++] = angle_deg;
+    }
+    import->entry_count = count;
+    return count >= import->view_count ||
+           REFUSE(error, "it lists %d angles, but Projections is %d", count, import->view_count);
+}
+
+static bool read_angle_file(const char *path, double initial_deg, struct import *import, struct error *error)
+{
+    char *text = NULL;
+    if (!words_read_file(path, &text, error))
+        return false;
+    const bool ok = parse_angles(text, import, error);
+    free(text);
+    if (!ok)
+        return WITHIN(error, "%s", path);
+    double *angles_deg = import->angles_deg, turn_deg = 0;
+    for (int i = 1; i < import->entry_count; i++)
+        turn_deg += remainder(angles_deg[i] - angles_deg[i - 1], 360);
+    /* These files may count the other way round, and from the first view. The stage turns as ever. */
+    if (turn_deg * import->step_deg < 0)
+        import->stated.direction = DIRECTION_REVERSED;
+    const bool is_relative = fabs(angles_deg[0]) < fabs(import->step_deg) / 2 &&
+                             2 * fabs(angles_deg[0]) < fabs(remainder(initial_deg, 360));
+    for (int i = 0; is_relative && i < import->entry_count; i++)
+        angles_deg[i] += import->stated.direction == DIRECTION_REVERSED ? -initial_deg : initial_deg;
+    import_remark(import, NOTE_NOTICE, "the angles are those of %s", path);
+    return true;
+}
+
+static bool read_angles(const struct ini *ini, const char *section, double initial_deg, struct import *import,
+                        struct error *error)
+{
+    if (!import_step_angles(import, initial_deg, error))
+        return false;
+    if (!ini_is_on(ini, "CTPro", "AngleFile_Use") && !ini_is_on(ini, section, "AngleFile_Use"))
+        return true;
+    const char *name = ini_text(ini, section, "Name");
+    const char *const candidates[][2] = {{import->stem, ".ang"},
+                                         {name, ".ang"},
+                                         {import->stem, "_ctdata.txt"},
+                                         {name, "_ctdata.txt"},
+                                         {"", "_ctdata.txt"}};
+    char *path = NULL;
+    for (int i = 0; !path && i < COUNT_OF(candidates); i++)
+        if (!import_find_sibling(import, candidates[i][0], candidates[i][1], &path, error))
+            return false;
+    const bool ok = !path || read_angle_file(path, initial_deg, import, error);
+    if (!path && ini_is_on(ini, "CTPro", "AngleFile_IgnoreErrors"))
+        import_remark(import, NOTE_WARNING,
+                      "AngleFile_Use asks for %s.ang or _ctdata.txt, but neither is there; using AngularStep",
+                      import->stem);
+    else if (!path)
+        import_obstruct(import,
+                        "AngleFile_Use asks for %s.ang or _ctdata.txt, but neither is there; restore one, or "
+                        "set AngleFile_Use=False to go by AngularStep",
+                        import->stem);
+    free(path);
+    return ok;
+}
+
+static void name_images(const struct ini *ini, const char *section, struct import *import)
+{
+    const char *name = ini_text(ini, section, "InputName");
+    name = name[0] ? name : ini_text(ini, section, "Name");
+    /* The separator may be a space, which is trimmed away; the search tries the other usual ones. */
+    snprintf(import->numbered.prefix, sizeof import->numbered.prefix, "%s%s", name[0] ? name : import->stem,
+             ini_text(ini, section, "InputSeparator"));
+    snprintf(import->image_folder, sizeof import->image_folder, "%s",
+             ini_text(ini, section, "InputFolderName"));
+}
+
+static bool note_beam_hardening(const struct ini *ini, const char *section, struct import *import,
+                                struct error *error)
+{
+    double terms[4] = {1, 0, 0, 0}, scale = 1;
+    const struct ini_field fields[] = {
+        {section, "CoefX1", .number = &terms[0]}, {section, "CoefX2", .number = &terms[1]},
+        {section, "CoefX3", .number = &terms[2]}, {section, "CoefX4", .number = &terms[3]},
+        {section, "Scale", .number = &scale},     {0}};
+    if (!ini_read_fields(ini, fields, error))
+        return false;
+    if (terms[1] != 0 || terms[2] != 0 || terms[3] != 0)
+        import_remark(import, NOTE_NOTICE,
+                      "its beam-hardening polynomial is not applied; --set "
+                      "corrections.beam_hardening=[%g,%g,%g,%g] would apply it",
+                      scale * terms[0], scale * terms[1], scale * terms[2], scale * terms[3]);
+    return true;
+}
+
+static bool read_keys(const struct ini *ini, struct import *import, struct error *error)
+{
+    const bool is_helical = ini_has_section(ini, "XTekHelixCT");
+    const char *section = is_helical ? "XTekHelixCT" : "XTekCT";
+    if (is_helical)
+        import_obstruct(import, "this is a helical scan, and FDK needs a circular orbit");
+    struct scanner *scanner = &import->scanner;
+    double initial_deg = 0, unit_mm = 1;
+    import->numbered = (struct numbered_names){.first_number = 1, .digits = 4};
+    import->stated.direction = DIRECTION_AS_GIVEN;
+    const struct ini_field fields[] = {
+        {section, "SrcToObject", &scanner->source_to_axis_mm, .need = INI_POSITIVE},
+        {section, "SrcToDetector", &scanner->source_to_detector_mm, .need = INI_POSITIVE},
+        {section, "DetectorPixelSizeX", &scanner->pixel_mm[0], .need = INI_POSITIVE},
+        {section, "DetectorPixelSizeY", &scanner->pixel_mm[1], .need = INI_POSITIVE},
+        {section, "DetectorPixelsX", .count = &import->columns, INI_POSITIVE},
+        {section, "DetectorPixelsY", .count = &import->rows, INI_POSITIVE},
+        {section, "Projections", .count = &import->view_count, INI_POSITIVE},
+        {section, "AngularStep", &import->step_deg, .need = INI_NEEDED},
+        {section, "InitialAngle", .number = &initial_deg},
+        {section, "WhiteLevel", .number = &import->air_level},
+        {section, "InputDigits", .count = &import->numbered.digits},
+        {0}};
+    if (!ini_read_fields(ini, fields, error) ||
+        !read_unit(ini_text(ini, section, "Units"), &unit_mm, error) ||
+        !read_axis(ini, section, import, error) || !read_angles(ini, section, initial_deg, import, error) ||
+        !note_beam_hardening(ini, section, import, error))
+        return false;
+    scanner->source_to_axis_mm *= unit_mm;
+    scanner->source_to_detector_mm *= unit_mm;
+    scanner->pixel_mm[0] *= unit_mm;
+    scanner->pixel_mm[1] *= unit_mm;
+    name_images(ini, section, import);
+
+    /* These describe the vendor's own reconstruction. */
+    static const char *const HARMLESS[] = {"offsetx",      "offsety",   "offsetz",    "virtualdetector",
+                                           "srctovirtual", "automatic", "lowpercent", "highpercent",
+                                           "anglefile",    NULL};
+    ini_report_unread(ini, section, HARMLESS, import);
+    return true;
+}
+
+static bool read_nikon(char *text, struct import *import, struct error *error)
+{
+    struct ini ini;
+    const bool ok = ini_parse(text, &ini, error) && read_keys(&ini, import, error);
+    ini_free(&ini);
+    return ok;
+}
+
+const struct importer nikon_importer = {"Nikon", (const char *const[]){".xtekct", ".xtekhelixct", NULL},
+                                        recognises, read_nikon, NULL};

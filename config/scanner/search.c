@@ -1,0 +1,292 @@
+#include "config/scanner/search.h"
+
+#include "config/scanner/folder.h"
+#include "config/scanner/listing.h"
+#include "io/file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+/* A folder's entries, as they are and in UTF-8. */
+struct entries {
+    const char *folder;
+    struct text_list names, decoded;
+};
+
+static bool read_entries(const char *folder, struct entries *entries, struct error *error)
+{
+    *entries = (struct entries){.folder = folder};
+    bool ok = listing_read(folder, &entries->names, error);
+    for (int i = 0; ok && i < entries->names.count; i++)
+        ok = text_list_take(&entries->decoded, words_decode(entries->names.items[i]), error);
+    return ok;
+}
+
+static void free_entries(struct entries *entries)
+{
+    text_list_free(&entries->names);
+    text_list_free(&entries->decoded);
+}
+
+/* The file may name the folder by its path on the scanner's computer. NULL if there is no such folder. */
+static bool find_image_folder(const struct import *import, char **folder, struct error *error)
+{
+    char name[sizeof import->image_folder];
+    memcpy(name, import->image_folder, sizeof name);
+    for (char *at = name; (at = strchr(at, '\\'));)
+        *at = '/';
+    for (size_t length = strlen(name); length && name[length - 1] == '/';)
+        name[--length] = '\0';
+    const char *const candidates[] = {name, path_name(name), import->names.count ? "Proj" : ""};
+    *folder = NULL;
+    for (int i = 0; !*folder && i < COUNT_OF(candidates); i++) {
+        if (candidates[i][0] && !listing_find(import->folder, candidates[i], folder, error))
+            return false;
+        if (*folder && !path_is_folder(*folder)) {
+            free(*folder);
+            *folder = NULL;
+        }
+    }
+    return true;
+}
+
+static bool is_tiff_ending(const char *ending)
+{
+    return strcasecmp(ending, ".tif") == 0 || strcasecmp(ending, ".tiff") == 0;
+}
+
+/* How many digits stand between the prefix and a TIFF's ending; 0 for any other name. */
+static int digits_after(const char *name, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    if (strncasecmp(name, prefix, length) != 0)
+        return 0;
+    const size_t digits = strspn(name + length, DIGITS);
+    return digits < 16 && is_tiff_ending(name + length + digits) ? (int)digits : 0;
+}
+
+/* Beside a scan called "a", the images of "a2" differ only in having a digit more. */
+static bool take_numbered(const struct entries *entries, const char *prefix, struct import *import,
+                          int *numbers, struct error *error)
+{
+    int width = 0;
+    for (int i = 0; i < entries->decoded.count && width != int_max(import->numbered.digits, 1); i++) {
+        const int digits = digits_after(entries->decoded.items[i], prefix);
+        if (digits && (!width || digits < width || digits == import->numbered.digits))
+            width = digits;
+    }
+    for (int i = 0; width && i < entries->decoded.count; i++) {
+        const char *name = entries->decoded.items[i];
+        const int digits = digits_after(name, prefix);
+        const double number = digits ? strtod(name + strlen(prefix), NULL) : 0;
+        const bool has_overflowed =
+            digits > width && name[strlen(prefix)] != '0' && number <= import->view_count + 1;
+        const bool is_far = width != import->numbered.digits && number > 2.0 * import->view_count + 1;
+        if ((digits != width && !has_overflowed) || is_far || number > 2 * MOST_VIEWS)
+            continue;
+        const int count = import->files.count;
+        if (count && number <= numbers[count - 1])
+            return REFUSE(error, "%s and %s claim the same place in the series; remove one",
+                          import->files.items[count - 1], entries->names.items[i]);
+        numbers[count] = (int)number;
+        if (!text_list_take(&import->files, path_within(entries->folder, entries->names.items[i]), error))
+            return false;
+    }
+    return true;
+}
+
+static bool find_numbered(const struct entries *entries, struct import *import, int *places,
+                          struct error *error)
+{
+    /* The last is the first part of a SkyScan stack, whose overall log names no part. */
+    const char *stated = import->numbered.prefix;
+    const char *const candidates[][2] = {{stated, ""},       {stated, "_"},       {stated, " "},
+                                         {import->stem, ""}, {import->stem, "_"}, {stated, "~00"}};
+    for (int i = 0; import->files.count == 0 && i < COUNT_OF(candidates); i++) {
+        char *joined = text_format("%s%s", candidates[i][0], candidates[i][1]);
+        char *prefix = joined ? words_decode(joined) : NULL;
+        const bool ok =
+            prefix ? take_numbered(entries, prefix, import, places, error) : OUT_OF_MEMORY(error, "a name");
+        free(prefix);
+        free(joined);
+        if (!ok)
+            return false;
+    }
+    const int count = import->files.count;
+    if (count == 0)
+        return true;
+    /* Converters count from 0 or from 1 as they please. */
+    const bool is_whole_from_one =
+        places[0] == 1 && places[count - 1] == count && count >= import->view_count;
+    const int first = is_whole_from_one ? 1 : int_min(places[0], import->numbered.first_number);
+    for (int i = 0; i < count; i++)
+        places[i] -= first;
+    return true;
+}
+
+static int compare_caseless(const void *a, const void *b)
+{
+    return strcasecmp(**(char **const *)a, **(char **const *)b);
+}
+
+static bool find_named(const struct entries *entries, struct import *import, int *places, struct error *error)
+{
+    const size_t count = (size_t)entries->decoded.count;
+    char ***sorted = calloc(count + 1, sizeof *sorted);
+    bool ok = sorted || OUT_OF_MEMORY(error, "a list of files");
+    for (size_t i = 0; ok && i < count; i++)
+        sorted[i] = &entries->decoded.items[i];
+    if (ok)
+        qsort(sorted, count, sizeof *sorted, compare_caseless);
+    for (int view = 0; ok && view < import->entry_count; view++) {
+        char *name = words_decode(import->names.items[view]), **wanted = &name;
+        char ***found = name ? bsearch(&wanted, sorted, count, sizeof *sorted, compare_caseless) : NULL;
+        ok = name || OUT_OF_MEMORY(error, "a name");
+        if (found) {
+            places[import->files.count] = view;
+            ok = text_list_take(
+                &import->files,
+                path_within(entries->folder, entries->names.items[*found - entries->decoded.items]), error);
+        }
+        free(name);
+    }
+    free(sorted);
+    return ok;
+}
+
+static bool search_folder(const char *folder, struct import *import, int **places, struct error *error)
+{
+    struct entries entries;
+    bool ok = read_entries(folder, &entries, error);
+    free(*places);
+    *places = ok ? calloc((size_t)int_max(entries.names.count, import->entry_count), sizeof **places) : NULL;
+    ok = ok && (*places || OUT_OF_MEMORY(error, "a list of files")) &&
+         (import->names.count ? find_named(&entries, import, *places, error)
+                              : find_numbered(&entries, import, *places, error));
+    free_entries(&entries);
+    return ok;
+}
+
+/* 0 for images that cannot be this scan's, and more the likelier they are. */
+static int likelihood(const struct family *family, const struct import *import, bool has_names)
+{
+    const int64_t extra = family->image_count - import->view_count;
+    if (extra < 0 || extra > has_names || (family->role != ROLE_UNKNOWN && family->role != ROLE_VIEWS) ||
+        (has_names && (family->columns != import->columns || family->rows != import->rows)))
+        return 0;
+    const char *name = path_name(family->name);
+    const bool is_namesake = name_stem_length(name) == strlen(import->stem) &&
+                             strncasecmp(name, import->stem, strlen(import->stem)) == 0;
+    return 1 + (family->role == ROLE_VIEWS) + 2 * is_namesake;
+}
+
+/* Takes the only series that has an image for each view. */
+static bool find_by_count(struct import *import, bool has_names, struct error *error)
+{
+    struct families families;
+    struct family *best = NULL, *rival = NULL;
+    bool ok = families_survey(import->folder, &families, error);
+    for (int i = 0, most = 1; ok && i < families.count; i++) {
+        const int score = likelihood(&families.items[i], import, has_names);
+        if (score >= most) {
+            rival = score == most ? best : NULL;
+            best = &families.items[i];
+            most = score;
+        }
+    }
+    if (ok && rival)
+        ok = REFUSE(error, "both %s and %s would fit its %d views; name the images in projections.files",
+                    rival->name, best->name, import->view_count);
+    if (ok && best) {
+        import_remark(import, has_names ? NOTE_WARNING : NOTE_NOTICE,
+                      "%staking %s%s, which fits its %d views",
+                      has_names ? "no images have the names that it states; " : "",
+                      best->paths.count > 1 ? "the series of " : "", best->name, import->view_count);
+        ok = file_set_append(&import->files, &best->paths, error);
+    }
+    families_free(&families);
+    return ok;
+}
+
+/* Renamed images may be taken by their count, but not where they could be another scan's. */
+static bool is_only_scan(const struct import *import)
+{
+    struct error ignored;
+    char *path = NULL;
+    const bool is_only = import_find_in_folder(import->folder, &path, &ignored);
+    free(path);
+    return is_only;
+}
+
+static void name_image(const struct import *import, int view, char *name, size_t capacity)
+{
+    const struct numbered_names *numbered = &import->numbered;
+    if (import->names.count)
+        snprintf(name, capacity, "%s", import->names.items[view]);
+    else
+        snprintf(name, capacity, "%s%0*d.tif", numbered->prefix, int_min(numbered->digits, 15),
+                 numbered->first_number + view);
+}
+
+bool search_images(struct import *import, int **places, struct error *error)
+{
+    const bool has_names = import->names.count || import->numbered.prefix[0];
+    char *folder = NULL;
+    *places = NULL;
+    bool ok = !has_names || (find_image_folder(import, &folder, error) &&
+                             (!folder || search_folder(folder, import, places, error)) &&
+                             (import->files.count || search_folder(import->folder, import, places, error)));
+    if (ok && import->files.count == 0) {
+        free(*places);
+        *places = NULL;
+        ok = (has_names && !is_only_scan(import)) || find_by_count(import, has_names, error);
+    }
+    if (ok && import->files.count == 0) {
+        char name[512] = "";
+        if (has_names)
+            name_image(import, 0, name, sizeof name);
+        ok = has_names
+                 ? REFUSE(
+                       error,
+                       "its images (%s ...) are not in %s; put them there, or name them in projections.files",
+                       name, folder ? folder : import->folder)
+                 : REFUSE(error,
+                          "it names no images, and no stack or series in %s has its %d views; name them in "
+                          "projections.files",
+                          import->folder, import->view_count);
+    }
+    free(folder);
+    return ok;
+}
+
+static char *expected_path(const struct import *import, const char *name)
+{
+    const char *folder = strpbrk(import->image_folder, "\\/") ? "" : import->image_folder;
+    return text_format("%s/%s%s%s", import->folder, folder, folder[0] ? "/" : "", name);
+}
+
+bool search_invent(struct import *import, struct error *error)
+{
+    const bool has_names =
+        import->names.count ? text_ends_with(import->names.items[0], ".tif") : import->numbered.prefix[0];
+    for (int view = 0; has_names && view < import->entry_count; view++) {
+        char name[512];
+        name_image(import, view, name, sizeof name);
+        if (!text_list_take(&import->files, expected_path(import, name), error))
+            return false;
+    }
+    return true;
+}
+
+char *search_pattern(const struct import *import)
+{
+    const char *prefix = import->numbered.prefix;
+    if (!prefix[0] || strpbrk(prefix, "*?["))
+        return NULL;
+    char name[512];
+    snprintf(name, sizeof name, "%s[0-9]*.tif", prefix);
+    return expected_path(import, name);
+}
