@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SCATTER_ROWS = 64 };
+enum { SCATTER_LINES = 64 };
 
 bool lines_create(int count, struct lines *lines, struct error *error)
 {
@@ -19,23 +19,34 @@ bool lines_create(int count, struct lines *lines, struct error *error)
     return true;
 }
 
-/* From fourth differences. */
-bool scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error)
+/* From fourth differences along `count` lines of `length` values. */
+static bool scatter_of_lines(const float *image, int length, ptrdiff_t step, int count, ptrdiff_t line_step,
+                             float *scatter, struct error *error)
 {
-    const int used_rows = int_min(rows, SCATTER_ROWS);
-    float *differences = malloc((size_t)used_rows * (size_t)columns * sizeof *differences);
+    const int used = int_min(count, SCATTER_LINES);
+    float *differences = malloc((size_t)used * (size_t)length * sizeof *differences);
     if (!differences)
         return OUT_OF_MEMORY(error, "a search for rings");
-    size_t count = 0;
-    for (int i = 0; i < used_rows; i++) {
-        const float *row = image + (size_t)((2 * i + 1) * rows / (2 * used_rows)) * (size_t)columns;
-        for (int column = 2; column + 2 < columns; column++)
-            differences[count++] =
-                bend_at(row + column - 1) - 2 * bend_at(row + column) + bend_at(row + column + 1);
-    }
-    *scatter = statistics_scatter(differences, count) / sqrtf(70);
+    size_t found = 0;
+    for (int line = 0; line < used; line++)
+        for (int i = 2; i + 2 < length; i++) {
+            const float *value = image + (2 * line + 1) * count / (2 * used) * line_step + i * step;
+            differences[found++] =
+                value[-2 * step] + value[2 * step] - 4 * (value[-step] + value[step]) + 6 * *value;
+        }
+    *scatter = statistics_scatter(differences, found) / sqrtf(70);
     free(differences);
     return true;
+}
+
+bool scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error)
+{
+    return scatter_of_lines(image, columns, 1, rows, columns, scatter, error);
+}
+
+bool scatter_of_columns(const float *image, int columns, int rows, float *scatter, struct error *error)
+{
+    return scatter_of_lines(image, rows, columns, columns, 1, scatter, error);
 }
 
 bool pattern_find(const struct pattern_search *search, struct pool *pool, struct error *error)

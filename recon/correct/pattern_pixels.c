@@ -8,14 +8,15 @@
 
 enum { TASK_LINES = 16 };
 
-static const struct smoothing PIXEL_SMOOTHING = {50, 1.5, 0}, ROW_TREND = {300, 0, 1};
+static const struct smoothing PIXEL_SMOOTHING = {50, 1.5, 0}, ROW_TREND = {2000, 0, 1};
 
 /* Smoothing down the columns leaves at most this share of the scatter for the rows. */
-static const double SCATTER_LEFT = 0.55;
+static const double SCATTER_LEFT = 0.6;
 
 struct work {
     struct pattern_search images;
     float scatter, strength;
+    float scatter_down; /* larger where whole rows differ too */
 };
 
 /* How far a pixel stands above the pairs opposite each other at a distance, in rising order. */
@@ -75,7 +76,7 @@ static bool smooth_columns(void *context, int task, int thread, struct error *er
     if (!lines_create(images->rows, &lines, error))
         return false;
     struct smoothing smoothing = PIXEL_SMOOTHING;
-    smoothing.noise = work->scatter;
+    smoothing.noise = fminf(fmaxf(work->scatter_down, work->scatter), 3 * work->scatter);
     for (int column = task * TASK_LINES; column < int_min((task + 1) * TASK_LINES, images->columns);
          column++) {
         for (int row = 0; row < images->rows; row++)
@@ -122,6 +123,7 @@ bool pattern_take_pixels(const struct pattern_search *search, struct pool *pool,
     struct work work = {.images = *search};
     float noise = 0;
     if (!scatter_of_rows(search->mean, search->columns, search->rows, &work.scatter, error) ||
+        !scatter_of_columns(search->mean, search->columns, search->rows, &work.scatter_down, error) ||
         !scatter_of_rows(search->noise, search->columns, search->rows, &noise, error) ||
         !pool_run(pool, remove_specks, &work, search->rows, error))
         return false;

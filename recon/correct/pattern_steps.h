@@ -25,6 +25,7 @@ bool lines_create(int count, struct lines *lines, struct error *error);
 
 /* The standard deviation of neighbouring values, unmoved by a smooth sample or a few edges. */
 bool scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error);
+bool scatter_of_columns(const float *image, int columns, int rows, float *scatter, struct error *error);
 
 /* The share of a scatter's variance that is not just noise. */
 static inline float strength_of(float scatter, float noise)

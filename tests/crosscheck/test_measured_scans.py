@@ -43,3 +43,16 @@ def test_truncation_handling_leaves_the_molar_alone(shared, folder, figure):
         for switch in ("corrections.truncation=true", "corrections.truncation=false")
     )
     assert figure(abs(on / off - 1)) < 0.005
+
+
+def test_rings_fade_and_the_wall_stays(shared, folder, figure):
+    settings = ["volume.size=[120,120,12]", "volume.voxel_mm=[0.5,0.5,5]", "output.overwrite=true"]
+    radii = np.hypot(*(np.indices((120, 120)) - 59.5)).round()
+    profiles = []
+    for switch in ["false", "true"]:
+        result = reconstruct_scan(shared / "scans/cylinder", folder, *settings, f"corrections.rings={switch}")
+        profiles.append(np.array([result.volume[:, radii == radius].mean(axis=1) for radius in range(1, 60)]))
+    before, after = (np.linalg.norm(np.diff(profile[:30], 2, axis=0)) for profile in profiles)
+    assert figure(before / after, "rings") > 2
+    before, after = (profile[40:].mean(axis=1).max() for profile in profiles)
+    assert figure(abs(after / before - 1), "wall") < 0.03
