@@ -228,11 +228,13 @@ static double shared_width(const struct table *table)
 
 /* In how many columns a still sample has a clear slope, the same on both sides, up to where it last thins
  * outwards. The detector's own pattern can be symmetric too, but a vignette darkens outwards, and a blemish
- * is narrow. */
-static double outline_width(const struct mismatch *mismatch, const double variances[PART_COUNT])
+ * is narrow. With `must_end`, the sample's edge has to be in view, since its flat middle is too easily
+ * outweighed by that pattern. */
+static double outline_width(const struct mismatch *mismatch, const double variances[PART_COUNT],
+                            bool must_end)
 {
     const double noise = variances[PART_STILL] + variances[PART_COLUMNS] / mismatch->rows;
-    int sloping_columns = 0, falling_columns = 0, width = 0;
+    int sloping_columns = 0, falling_columns = 0, columns_beyond = 0, width = 0;
     for (int column = 0; column < mismatch->columns; column++) {
         int compared = 0, sloping = 0, falling = 0;
         for (int row = 0; row < mismatch->rows; row++) {
@@ -245,11 +247,12 @@ static double outline_width(const struct mismatch *mismatch, const double varian
             falling += is_clear && slope < 0;
         }
         sloping_columns += sloping > compared / 8;
+        columns_beyond = falling > compared / 8 ? 0 : columns_beyond + (compared > mismatch->rows / 4);
         /* A tube rises before it falls, but so does a pair of blemishes. */
         if (falling > compared / 8)
             width = int_max(++falling_columns - BLEMISH_COLUMNS, sloping_columns - 2 * BLEMISH_COLUMNS);
     }
-    return int_max(width, 0);
+    return must_end && columns_beyond == 0 ? 0 : int_max(width, 0);
 }
 
 /* Each part has the noise of the one before, and more. */
@@ -308,7 +311,7 @@ bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, 
     find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
     add_parts(parts, variances, evidence);
     find_likenesses(parts, variances, energy, skew, evidence);
-    evidence->outline_width = outline_width(mismatch, variances);
+    evidence->outline_width = outline_width(mismatch, variances, evidence->moving_likeness < STILL_LIKENESS);
     evidence->score = evidence_score(evidence->moving_likeness, shared_width(&parts[PART_MOVING]),
                                      evidence->still_likeness, evidence->outline_width);
     free(cells);

@@ -15,6 +15,9 @@ static const double ALIKE_BEAMS = 2, ALIKE_ROWS = 3.2, ALIKE_COLUMNS = 3;
 /* Noise alone seldom gives more likeness than this over the root of the independent values. */
 static const double CHANCE_LIKENESS = 2;
 
+/* Below this moving likeness, the sample looks the same from all sides. */
+static const double STILL_LIKENESS = 0.1;
+
 /* Blocks of so many cells are nearly independent of each other. */
 enum { BLOCK_COLUMNS = 6, BLOCK_ROWS = 4 };
 

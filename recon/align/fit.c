@@ -4,8 +4,8 @@
  * the cone see to that. A tilt compares places with each other, so that a part of the error cancels. */
 static const double LEAST_ERRORS[2] = {0.01, 0.0035};
 
-/* For grid_lever(): in rows; as a share of the outline; the likeness below which nothing moves. */
-static const double RIPPLE_ROWS = 0.6, JAGGED_SHARE = 0.2, STILL_LIKENESS = 0.1;
+/* For grid_lever(): in rows, and as a share of the outline. */
+static const double RIPPLE_ROWS = 0.6, JAGGED_SHARE = 0.2;
 
 /* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
 static const double USUAL_TILT_DEG = 5;

@@ -189,14 +189,15 @@ static struct axis rival_start(const struct locating *work)
 }
 
 /* One figure for both uncertainties, in which a pixel counts as much as a degree. A tilt that stays open
- * leaves the choice to the offset. */
+ * leaves the choice to the offset. A poor match is less sure than it seems. */
 static double doubt_of(const struct locating *work, const struct fit *fit)
 {
     if (!is_same_place(work, fit))
         return INFINITY;
     return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
                                              : 0,
-                 work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0);
+                 work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0) /
+           sqrt(1 + fit->evidence.score);
 }
 
 /* Fits the stack as it is in each sense, and keeps what is surer than before. */

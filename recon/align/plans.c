@@ -96,7 +96,7 @@ struct stack_plan plans_fine(const struct align_request *request, const struct s
         side_of(richest_rows(mismatch, &coarse->down, window->rows, row_count), FINE_ROWS);
     const struct stack_side across =
         side_of(paired_columns(request, axis, SPARE_BINS * coarse->across.bin),
-                int_min(FINE_CELLS / (down.pixels.count / down.bin), FINE_COLUMNS));
+                int_min(FINE_CELLS / int_max(down.pixels.count / down.bin, 1), FINE_COLUMNS));
     const int views =
         size_count(FINE_PIXELS, size_times(row_count, window->columns), LEAST_FINE_VIEWS, FINE_VIEWS);
     return (struct stack_plan){across, down, down.bin, views, axis.tilt_deg};

@@ -42,6 +42,17 @@ static void scans_without_opposite_rays_tell_nothing(void **state)
     assert_nothing_found(scenes, COUNT_OF(scenes));
 }
 
+static void the_middle_of_a_round_sample_tells_nothing(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&CENTRED_SPHERE, 101, 75, .offset_px = -32.8, .tilt_deg = 1.5, .row_offset_px = -4, .views = 60,
+         .photons = -1},
+        {&CENTRED_ROD, 160, 128, .offset_px = -53.4, .tilt_deg = -1.3, .views = 60, .rings = 0.003},
+    };
+    assert_nothing_found(scenes, COUNT_OF(scenes));
+}
+
 static void a_round_sample_tells_the_offset_but_not_the_direction(void **state)
 {
     (void)state;
@@ -139,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(air_tells_nothing),
         scratch_test(scans_without_opposite_rays_tell_nothing),
+        scratch_test(the_middle_of_a_round_sample_tells_nothing),
         scratch_test(a_round_sample_tells_the_offset_but_not_the_direction),
         scratch_test(a_sphere_tells_no_tilt),
         scratch_test(a_raised_sphere_tells_the_offset_only_with_the_tilt),
