@@ -116,7 +116,7 @@ static const struct family *choose_views(const struct families *families, const 
     if (!best)
         observer_note(observer, NOTE_WARNING,
                       "no series of images looks like projections; fill in projections.files");
-    if (!second || 2 * weight_as_views(second) <= weight_as_views(best))
+    if (!best || !second || 2 * weight_as_views(second) <= weight_as_views(best))
         return best;
     observer_note(observer, NOTE_WARNING,
                   "the series of %s and that of %s could both be the projections; fill in projections.files",

@@ -116,7 +116,7 @@ static bool pose_of_record(const struct geometry_config *geometry, const double 
 
 static bool make_room(int count, struct pose **poses, struct error *error)
 {
-    *poses = calloc((size_t)count, sizeof **poses);
+    *poses = calloc((size_t)int_max(count, 1), sizeof **poses);
     return *poses || OUT_OF_MEMORY(error, "the poses");
 }
 

@@ -13,8 +13,8 @@
 /* Beyond this, more threads only wait for the same memory and disks. */
 enum { MOST_DEFAULT_THREADS = 128 };
 
-/* A calibrated scanner's own figure stands if the one found lies this near, in pixels or degrees. */
-static const double CALIBRATION_HOLDS = 0.25;
+/* A calibrated scanner's own offset stands if the one found lies this near. */
+static const double CALIBRATION_HOLDS_PX = 0.25;
 
 static bool open_scan(const struct config *config, const struct observer *observer, bool needs_devices,
                       struct job *job, struct error *error)
@@ -100,7 +100,8 @@ static struct short_text beside_stated(const struct geometry_config *geometry, c
 }
 
 /* Rounded, so that the figure that is printed reproduces the volume. */
-static double adopt(const struct job *job, const char *key, const struct estimate *estimate, double stated)
+static double adopt(const struct job *job, const char *key, const struct estimate *estimate, double stated,
+                    double holds_within)
 {
     const struct geometry_config *geometry = &job->config.geometry;
     const double value = round(estimate->value * 1000) / 1000 + 0.0;
@@ -114,7 +115,7 @@ static double adopt(const struct job *job, const char *key, const struct estimat
         return value;
     }
     const bool keeps_stated =
-        has_stated && geometry->stated.is_calibrated && fabs(value - stated) < CALIBRATION_HOLDS;
+        has_stated && geometry->stated.is_calibrated && fabs(value - stated) < holds_within;
     observer_note(job->observer, NOTE_NOTICE, "found geometry.%s = %g (+- %.2g)%s%s", key, value,
                   estimate->uncertainty, beside_stated(geometry, stated_text).text,
                   keeps_stated ? ", which is kept" : "");
@@ -154,11 +155,11 @@ static bool resolve_geometry(struct job *job, struct error *error)
     if ((finds_offset || finds_tilt || finds_direction) && !job_align(job, false, &found, error))
         return false;
     if (finds_offset)
-        geometry->scanner.axis_offset_px =
-            adopt(job, "axis_offset_px", &found.axis_offset_px, geometry->stated.axis_offset_px);
+        geometry->scanner.axis_offset_px = adopt(job, "axis_offset_px", &found.axis_offset_px,
+                                                 geometry->stated.axis_offset_px, CALIBRATION_HOLDS_PX);
     if (finds_tilt)
         geometry->scanner.axis_tilt_deg =
-            adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg);
+            adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg, 0);
     if (finds_direction)
         geometry->direction = adopt_direction(job, &found);
     geometry->axis_offset_origin = geometry->axis_tilt_origin = ORIGIN_GIVEN;
@@ -209,15 +210,19 @@ bool job_plan(struct job *job, struct error *error)
 struct volume_target job_volume_target(const struct job *job)
 {
     return (struct volume_target){job->config.output.path, job->config.volume.grid,
-                                  job->config.output.overwrite};
+                                  job->config.output.overwrite, job->config.output.encoding,
+                                  job->config.output.compress};
 }
 
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
                  struct error *error)
 {
     /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
-    const struct volume_target one_voxel = {
-        config->output.path, {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}}, config->output.overwrite};
+    const struct volume_target one_voxel = {config->output.path,
+                                            {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}},
+                                            config->output.overwrite,
+                                            config->output.encoding,
+                                            config->output.compress};
     if (!open_scan(config, observer, true, job, error) ||
         !scan_check_output(&job->scan, one_voxel.path, error) ||
         !volume_check(&one_voxel, &job->disk, error) || !calibrate(job, error) ||

@@ -89,14 +89,14 @@ static int compare_paths(const void *a, const void *b)
     return order ? order : text_compare_naturally(left, right);
 }
 
-static void measure(struct family *family, size_t root_length)
+static void measure(struct family *family, const char *first, size_t root_length)
 {
     struct page_list list = {0};
     struct error ignored;
-    family->name = family->paths.items[0] + root_length + (family->paths.items[0][root_length] == '/');
+    family->name = first + root_length + (first[root_length] == '/');
     family->role = role_of_name(family->name, "");
     family->image_count = family->paths.count;
-    if (image_index(family->paths.items[0], &list, &ignored) && list.count > 0) {
+    if (image_index(first, &list, &ignored) && list.count > 0) {
         family->image_count *= list.count;
         family->columns = list.pages[0].format.columns;
         family->rows = list.pages[0].format.rows;
@@ -116,11 +116,15 @@ static bool add_families(struct text_list *paths, size_t root_length, struct fam
     for (int i = 0; i < paths->count;) {
         struct family *family = &items[families->count++];
         *family = (struct family){0};
-        for (const char *first = path_name(paths->items[i]);
-             i < paths->count && compare_shapes(first, path_name(paths->items[i])) == 0; i++)
-            if (!text_list_take(&family->paths, strdup(paths->items[i]), error))
+        /* The family takes the names over. */
+        const char *first = paths->items[i];
+        for (; i < paths->count && compare_shapes(path_name(first), path_name(paths->items[i])) == 0; i++) {
+            char *path = paths->items[i];
+            paths->items[i] = NULL;
+            if (!text_list_take(&family->paths, path, error))
                 return false;
-        measure(family, root_length);
+        }
+        measure(family, first, root_length);
     }
     return true;
 }

@@ -197,6 +197,14 @@ void import_obstruct(struct import *import, const char *format, ...)
     va_end(arguments);
 }
 
+bool import_obstruct_with(struct import *import, double start_deg, struct error *error)
+{
+    if (error->kind != ERROR_REFUSED)
+        return false;
+    import_obstruct(import, "%s", error->message);
+    return import_step_angles(import, start_deg, error);
+}
+
 bool import_check_size(struct import *import, const struct image_page *image, struct error *error)
 {
     const struct image_format *format = &image->format;

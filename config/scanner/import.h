@@ -27,9 +27,9 @@ struct import {
     struct scanner scanner;
     int columns, rows;
     int view_count;
+    int position_count; /* of the camera, side by side */
     double step_deg;
     double air_level;
-    bool is_attenuation;
     struct stated_alignment stated;
 
     /* One entry for each image. There may be one more than view_count, for the image that ends a scan. */
@@ -42,6 +42,7 @@ struct import {
     char image_folder[256]; /* relative; looked for in any case */
     struct text_list names;
     struct numbered_names numbered;
+    bool is_attenuation;
     struct raw_layout raw; /* where its size is not 0 */
 
     /* views_find() */
@@ -94,6 +95,10 @@ void import_report_unused(struct import *import, const char *key, const char *va
 
 /* Keeps the first obstacle. */
 void import_obstruct(struct import *import, const char *format, ...) PRINTF_LIKE(2);
+
+/* Turns the refusal of a file beside the scanner's into an obstacle, so that the scan can still be described.
+ * The views go back to even steps. Any other error stays one. */
+bool import_obstruct_with(struct import *import, double start_deg, struct error *error);
 
 /* Refuses an image of another size than the file states, unless the user has given the pitch to go with it.
  */

@@ -1,5 +1,6 @@
 /* Nikon and X-Tek: NAME.xtekct beside NAME_0001.tif ..., which are flat-corrected already. */
 #include "config/scanner/ini.h"
+#include "io/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,8 +96,10 @@ static bool read_angle_file(const char *path, double initial_deg, struct import 
         return false;
     const bool ok = parse_angles(text, import, error);
     free(text);
-    if (!ok)
-        return WITHIN(error, "%s", path);
+    if (!ok) {
+        error_prefix(error, "%s", path_name(path));
+        return import_obstruct_with(import, initial_deg, error);
+    }
     double *angles_deg = import->angles_deg, turn_deg = 0;
     for (int i = 1; i < import->entry_count; i++)
         turn_deg += remainder(angles_deg[i] - angles_deg[i - 1], 360);
@@ -107,7 +110,7 @@ static bool read_angle_file(const char *path, double initial_deg, struct import 
                              2 * fabs(angles_deg[0]) < fabs(remainder(initial_deg, 360));
     for (int i = 0; is_relative && i < import->entry_count; i++)
         angles_deg[i] += import->stated.direction == DIRECTION_REVERSED ? -initial_deg : initial_deg;
-    import_remark(import, NOTE_NOTICE, "the angles are those of %s", path);
+    import_remark(import, NOTE_NOTICE, "the angles are those of %s", path_name(path));
     return true;
 }
 

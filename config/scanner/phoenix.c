@@ -1,6 +1,7 @@
 /* Waygate (GE) phoenix: NAME.pca beside NAME00001.tif ..., which are flat-corrected already. NAME.pcj and
  * NAME.pcp list each image's angle and how far the detector was shifted for it. */
 #include "config/scanner/ini.h"
+#include "io/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,6 +81,18 @@ static bool parse_table(char *text, struct table *table, struct import *import, 
            REFUSE(error, "it lists %d images, but NumberImages is %d", count, import->view_count);
 }
 
+/* A detector that was set aside for the whole scan has an axis offset, which is found as any other is. */
+static void centre_shifts(struct import *import)
+{
+    double least_px = INFINITY, most_px = -INFINITY;
+    for (int i = 0; i < import->entry_count; i++) {
+        least_px = fmin(least_px, import->shifts_px[i]);
+        most_px = fmax(most_px, import->shifts_px[i]);
+    }
+    for (int i = 0; (least_px > 0 || most_px < 0) && i < import->entry_count; i++)
+        import->shifts_px[i] -= (least_px + most_px) / 2;
+}
+
 /* Leaves the import without shifts if neither table is there. */
 static bool read_table(double panel_pixel_mm, struct import *import, struct error *error)
 {
@@ -96,7 +109,7 @@ static bool read_table(double panel_pixel_mm, struct import *import, struct erro
     import->shifts_px = calloc((size_t)import->entry_count, sizeof *import->shifts_px);
     const bool ok = (import->shifts_px || OUT_OF_MEMORY(error, "the shifts")) &&
                     words_read_file(path, &text, error) &&
-                    (parse_table(text, &table, import, error) || WITHIN(error, "%s", path));
+                    (parse_table(text, &table, import, error) || WITHIN(error, "%s", path_name(path)));
     free(text);
     free(path);
     const struct scanner *scanner = &import->scanner;
@@ -107,7 +120,9 @@ static bool read_table(double panel_pixel_mm, struct import *import, struct erro
             "the sample moves %.4g mm along the axis (YS in the .pcj): this is a helical scan, and "
             "FDK needs a circular orbit",
             climb_mm);
-    return ok;
+    if (ok)
+        centre_shifts(import);
+    return ok || import_obstruct_with(import, 0, error);
 }
 
 /* The images are usually narrower than the part of the panel that was read, by the shift's amplitude on each

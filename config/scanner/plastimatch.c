@@ -3,6 +3,7 @@
 #include "config/scanner/listing.h"
 #include "io/file.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -23,9 +24,19 @@ static int parse_numbers(char *text, double numbers[NUMBER_COUNT])
     return count;
 }
 
+/* By the count of numbers in the first lines, since old versions end the file before its only words. */
 static bool recognises(const char *text)
 {
-    return strcasestr(text, "Extrinsic") && strcasestr(text, "Intrinsic");
+    static const int COUNTS[] = {2, 4, 4, 4, 1, 1};
+    char start[1024];
+    snprintf(start, sizeof start, "%s", text);
+    char *rest = start + strspn(start, " \t\n");
+    for (int i = 0; i < COUNT_OF(COUNTS); i++) {
+        double numbers[NUMBER_COUNT];
+        if (!rest || parse_numbers(strsep(&rest, "\n"), numbers) != COUNTS[i])
+            return strcasestr(text, "Extrinsic") && strcasestr(text, "Intrinsic");
+    }
+    return true;
 }
 
 /* Until the images are met, the pose's middle is the first pixel. The matrix is scaled so that its last row
@@ -112,8 +123,9 @@ static void centre_poses(const double *numbers, struct import *import)
         import->poses[i].middle = vector_minus(import->poses[i].middle, centre);
     }
     import_remark(import, NOTE_NOTICE,
-                  "the volume's origin is the isocentre, (%.6g, %.6g, %.6g) in Plastimatch's frame", centre.x,
-                  centre.y, centre.z);
+                  "the volume's origin is the isocentre, (%.6g, %.6g, %.6g) in Plastimatch's frame",
+                  round(centre.x * 1e3) / 1e3 + 0.0, round(centre.y * 1e3) / 1e3 + 0.0,
+                  round(centre.z * 1e3) / 1e3 + 0.0);
 }
 
 static bool read_series(const struct text_list *names, struct import *import, struct error *error)

@@ -99,10 +99,8 @@ static bool parse_pose(const struct lines *lines, struct pose *pose)
 
 static bool parse_poses(char *text, struct import *import, struct error *error)
 {
-    int most = 1;
-    for (const char *at = text; most < MOST_VIEWS && (at = strstr(at, "\n"));
-         at += int_min((int)strnlen(at, 2 * FIELDS), 2 * FIELDS))
-        most++;
+    /* Each field takes a character and a separator. */
+    const int most = size_count(strlen(text) + 1, 2 * FIELDS, 0, MOST_VIEWS) + 1;
     if (!import_reserve(import, most, true, error))
         return false;
     struct lines lines = {.rest = text};

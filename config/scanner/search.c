@@ -231,35 +231,46 @@ static void name_image(const struct import *import, int view, char *name, size_t
                  numbered->first_number + view);
 }
 
+/* A vendor's reconstruction may keep its copy of the file, "NAME_rec", in a folder within the scan's. */
+static bool search_by_name(struct import *import, int **places, struct error *error)
+{
+    const bool is_copy = import->names.count == 0 && strlen(import->stem) < name_stem_length(import->name);
+    char *stated = NULL, *parent = path_parent(import->folder);
+    bool ok = (parent || OUT_OF_MEMORY(error, "a path")) && find_image_folder(import, &stated, error);
+    const char *const folders[] = {stated, import->folder, is_copy ? parent : NULL};
+    for (int i = 0; ok && import->files.count == 0 && i < COUNT_OF(folders); i++)
+        ok = !folders[i] || search_folder(folders[i], import, places, error);
+    free(stated);
+    free(parent);
+    return ok;
+}
+
+static bool refuse_absence(const struct import *import, bool has_names, struct error *error)
+{
+    if (!has_names)
+        return REFUSE(error,
+                      "it names no images, and no stack or series in %s has its %d views; name them in "
+                      "projections.files",
+                      import->folder, import->view_count);
+    char name[512];
+    name_image(import, 0, name, sizeof name);
+    return REFUSE(error,
+                  "its images (%s%s%s ...) are not in %s; put them there, or name them in projections.files",
+                  import->image_folder, import->image_folder[0] ? "/" : "", name, import->folder);
+}
+
 bool search_images(struct import *import, int **places, struct error *error)
 {
     const bool has_names = import->names.count || import->numbered.prefix[0];
-    char *folder = NULL;
     *places = NULL;
-    bool ok = !has_names || (find_image_folder(import, &folder, error) &&
-                             (!folder || search_folder(folder, import, places, error)) &&
-                             (import->files.count || search_folder(import->folder, import, places, error)));
-    if (ok && import->files.count == 0) {
-        free(*places);
-        *places = NULL;
-        ok = (has_names && !is_only_scan(import)) || find_by_count(import, has_names, error);
-    }
-    if (ok && import->files.count == 0) {
-        char name[512] = "";
-        if (has_names)
-            name_image(import, 0, name, sizeof name);
-        ok = has_names
-                 ? REFUSE(
-                       error,
-                       "its images (%s ...) are not in %s; put them there, or name them in projections.files",
-                       name, folder ? folder : import->folder)
-                 : REFUSE(error,
-                          "it names no images, and no stack or series in %s has its %d views; name them in "
-                          "projections.files",
-                          import->folder, import->view_count);
-    }
-    free(folder);
-    return ok;
+    if (has_names && !search_by_name(import, places, error))
+        return false;
+    if (import->files.count > 0)
+        return true;
+    free(*places);
+    *places = NULL;
+    return ((has_names && !is_only_scan(import)) || find_by_count(import, has_names, error)) &&
+           (import->files.count > 0 || refuse_absence(import, has_names, error));
 }
 
 static char *expected_path(const struct import *import, const char *name)

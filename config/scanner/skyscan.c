@@ -12,6 +12,9 @@
  * the binning must have been misstated. */
 static const double PITCH_AGREES = 0.005, PITCH_IS_WRONG = 0.25;
 
+/* No single camera's image is both this oblong and this wide. */
+static const double WIDEST_CAMERA_ASPECT = 2.2, FEWEST_JOINED_COLUMNS = 1000;
+
 static bool recognises(const char *text)
 {
     return strcasestr(text, "[Acquisition]") &&
@@ -111,6 +114,14 @@ static bool read_turn(const struct ini *ini, struct import *import, struct error
     return import_step_angles(import, start_deg, error);
 }
 
+static void obstruct_unjoined(struct import *import, int columns)
+{
+    import_obstruct(import,
+                    UNJOINED " that are not joined: %d positions, of %d columns each. Stitch them in "
+                             "SkyScan's software first",
+                    import->position_count, columns);
+}
+
 static bool read_parts(const struct ini *ini, struct import *import, struct error *error)
 {
     int parts = 1, positions = 1, camera_columns = 0;
@@ -126,13 +137,13 @@ static bool read_parts(const struct ini *ini, struct import *import, struct erro
                       "log, and they are not joined",
                       parts);
     /* Some logs give the joined width and some one camera's. Only the images can settle the latter. */
+    const int columns = import->columns;
     const bool is_joined =
-        import->columns > camera_columns && import->columns <= positions * (double)camera_columns;
+        camera_columns ? columns > camera_columns && columns <= positions * (double)camera_columns
+                       : columns > WIDEST_CAMERA_ASPECT * import->rows && columns > FEWEST_JOINED_COLUMNS;
+    import->position_count = positions;
     if (positions > 1 && !is_joined)
-        import_obstruct(import,
-                        UNJOINED " that are not joined: %d positions, of %d columns each. Stitch them in "
-                                 "SkyScan's software first",
-                        positions, import->columns);
+        obstruct_unjoined(import, columns);
     return true;
 }
 
@@ -160,6 +171,8 @@ static bool read_keys(const struct ini *ini, struct import *import, struct error
         import_remark(import, NOTE_WARNING,
                       "Flat Field Correction was off, so expect rings unless projections.flats names images");
     }
+    if (ini_text(ini, SCAN, "TS modified according to")[0])
+        import_remark(import, NOTE_NOTICE, "the thermal shifts that it mentions are not applied");
     static const char *const HARMLESS[] = {"use360",           "cameraoffset", "sourcefocus",
                                            "sourceautocenter", "intrinsiccs",  NULL};
     ini_report_unread(ini, SCAN, HARMLESS, import);
@@ -181,6 +194,9 @@ static bool meet_image(const struct image_page *first, struct import *import, st
                            first->format.columns > 1.25 * import->columns;
     if (is_joined)
         import->obstacle[0] = '\0';
+    if (import->position_count > 1 && first->format.rows == import->rows &&
+        first->format.columns < import->columns)
+        obstruct_unjoined(import, first->format.columns);
     /* The reference is a 16-bit level. */
     if (first->format.type == SAMPLE_UINT8)
         import->air_level = 0;

@@ -69,7 +69,8 @@ bool words_number(const char *text, double *number)
 struct folded words_fold(const char *name)
 {
     struct folded folded = {""};
-    for (size_t length = 0; *name && length < sizeof folded.text - 1; name++) {
+    const char *end = name + strnlen(name, sizeof folded.text - 1);
+    for (size_t length = 0; name < end; name++) {
         if (strncmp(name, "\xC2\xB5", 2) == 0 || strncmp(name, "\xCE\xBC", 2) == 0)
             folded.text[length++] = 'u';
         else if (isalnum((unsigned char)*name))

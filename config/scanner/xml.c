@@ -39,7 +39,7 @@ static struct xml_node *add_node(struct builder *builder, const char *name)
         stop(builder, ERROR_FAILED, "out of host memory");
         return NULL;
     }
-    memcpy(node->name, name, strlen(name));
+    memcpy(node->name, name, strlen(name) + 1);
     node->parent = builder->open;
     node->line = (int)XML_GetCurrentLineNumber(builder->parser);
     struct xml_node **last = &builder->last_children[builder->depth];

@@ -114,6 +114,16 @@ static void skyscan_parts_and_joined_positions(void **state)
     expect_names("b_~01.log", NULL, "b_~0100000000", "b_~0100000007.tif ");
     expect_names(SKYSCAN.path, NULL, "b_~0000000000", "b_~0000000007.tif ");
 
+    assert_int_equal(mkdir("Rec", 0777), 0);
+    write_text("Rec/b_~01_rec.log", SKYSCAN.text);
+    expect_names("Rec/b_~01_rec.log", NULL, "b_~0100000000", "b_~0100000007.tif ");
+
+    write_series(SKYSCAN.images, 8, 0, 9);
+    write_text(SKYSCAN.path, replaced(replaced(SKYSCAN.text, "Positions=1", "Positions=2").text,
+                                      "Columns=    6", "Columns=11\nIntermediate Dat File Width=6")
+                                 .text);
+    expect_refusal(SKYSCAN.path, NULL, "not joined: 2 positions, of 6 columns each");
+
     /* One log states the joined width, and the other one camera's. */
     write_scan(&SKYSCAN, "Positions=1", "Positions=2\nIntermediate Dat File Width=4");
     expect_names(SKYSCAN.path, NULL, "b_00000000", "b_00000007.tif ");

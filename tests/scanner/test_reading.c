@@ -233,6 +233,40 @@ static void other_layouts_are_understood(void **state)
     expect_refusal(PHOENIX.path, NULL, "c.pcp: it lists 2 images, but NumberImages is 8");
 }
 
+static void phoenix_tables_give_angles_and_shifts(void **state)
+{
+    (void)state;
+    /* Image 3 was taken again, and the detector stands 8 mm aside. */
+    static const char TABLE[] =
+        "[Data]\n;ImgNr\tYS\t\tRS\t\tXD\n1\t7\t0\t8\n2\t7\t45\t8,4\n3\t7\t1\t1\n3\t7\t91\t7,6\n"
+        "4\t7\t135\t8\n5\t7\t180\t8\n6\t7\t225\t8\n7\t7\t270\t8\n8\t7\t315\t8\n9\t7\t360\t8\n";
+    write_text("C.PCJ", TABLE);
+    expect_geometry(&PHOENIX, NULL, NULL, "`angles_deg`:[0,45,91,135,");
+    expect_geometry(&PHOENIX, NULL, NULL, "`shifts_px`:[0,1,-1,0,0,0,0,0],`shift_factor`:`auto`");
+    write_text("C.PCJ", replaced(TABLE, "8\t7\t315", "8\t9\t315").text);
+    expect_refusal(PHOENIX.path, NULL, "the sample moves 2 mm along the axis");
+}
+
+/* The source is on +x and then on +y, round an isocentre at z = 3. */
+static void plastimatch_matrices_need_no_more_than_their_numbers(void **state)
+{
+    (void)state;
+    write_text("v0.txt", "3,5 1,5\n0 2 0 0\n0 0 -2 6\n-0,005 0 0 0,25\n50\n200\n");
+    write_text("v1.txt", "3.5 1.5\n-2 0 0 0\n0 0 -2 6\n0 -0.005 0 0.25\n50\n200\n0 -1 0\nExtrinsic\n");
+    write_image("v0.pfm", 6, 4);
+    expect_refusal("v1.txt", NULL, "v0.pfm is missing");
+    write_image("v1.pfm", 6, 4);
+    struct config config = loaded("v1.txt", NULL);
+    expect_words(printed(&config, "geometry").text,
+                 ":200,`pixel_mm`:[0.5,0.5],`angles_deg`:{`start`:90,`step`:90}");
+    expect_words(printed(&config, "projections").text, "`flip_columns`:false,`flip_rows`:true");
+    expect_words(remarks_of(config.import).text, "the isocentre, (0, 0, 3)");
+    assert_near(config.geometry.scanner.axis_offset_px, 1, 1e-9);
+    config_free(&config);
+    write_text("v0.txt", "3.5 1.5\n0 2 0 0\n");
+    expect_refusal("v1.txt", NULL, "v0.txt: expected the image's centre");
+}
+
 static double helix(int view)
 {
     return 0.5 * view;
@@ -297,6 +331,8 @@ int main(void)
         scratch_test(mistakes_are_named),
         scratch_test(what_is_not_applied_is_reported),
         scratch_test(other_layouts_are_understood),
+        scratch_test(phoenix_tables_give_angles_and_shifts),
+        scratch_test(plastimatch_matrices_need_no_more_than_their_numbers),
         scratch_test(rx_poses_show_stacks_helices_and_tiles),
         scratch_test(a_file_cut_or_garbled_anywhere_is_read_or_refused),
     };
