@@ -6,25 +6,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool list_unless_empty(const struct file_set *set, struct text_list *paths, struct error *error)
+static bool list_field(const struct file_set *set, const char *key, struct text_list *paths,
+                       struct error *error)
 {
-    return set->count == 0 || file_set_list(set, paths, error);
+    return set->count == 0 || file_set_list_with_raw(set, paths, error) || WITHIN(error, "%s", key);
 }
 
 static bool list_wished(const struct view_wishes *wishes, struct text_list *paths, struct error *error)
 {
     struct text_list others = {0};
     char gap[1024] = "";
+    const bool has_fields = list_field(&wishes->flats, "projections.flats", &others, error) &&
+                            list_field(&wishes->darks, "projections.darks", &others, error);
     const bool ok =
+        has_fields &&
         (wishes->raw.size[0] ? file_set_list_with_raw : file_set_list)(&wishes->files, paths, error) &&
-        list_unless_empty(&wishes->flats, &others, error) &&
-        list_unless_empty(&wishes->darks, &others, error) && file_set_exclude(paths, &others, error) &&
+        file_set_exclude(paths, &others, error) &&
         (paths->count > 0 || REFUSE(error, "every file that it names is a flat or a dark")) &&
         (wishes->files.is_list || file_set_check_series(paths, gap, sizeof gap, error)) &&
         (!gap[0] || wishes->allow_gaps || wishes->has_angles ||
          REFUSE(error, "%s; restore what is missing, or set projections.allow_gaps", gap));
     text_list_free(&others);
-    return ok || WITHIN(error, "projections.files");
+    return ok || (has_fields && WITHIN(error, "projections.files"));
 }
 
 /* Whether that entry is the first view again, a turn later. */

@@ -23,7 +23,7 @@ BALLS = [
 VOLUME = {"size": [36, 36, 32], "voxel_mm": 0.75}
 OPTIONS = ["--set", f"volume={json.dumps(VOLUME)}", "--set", f"compute.devices={DEVICES}", "--overwrite"]
 
-# What is left is the blur at the balls' edges. A volume that lies half a voxel off has about twice as much.
+# What is left is the blur at the balls' edges.
 CLOSE = 0.09
 
 
