@@ -30,7 +30,7 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${FDK_C_OPTIONS}>")
 
 # One library a layer, each linking only those below it.
-foreach(layer core kernels io config recon app)
+foreach(layer core kernels io config recon report app)
     add_subdirectory(${layer})
 endforeach()
 

@@ -5,6 +5,7 @@
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 enum { GLYPH_COLUMNS = 5 };
 
@@ -59,4 +60,75 @@ bool picture_save_png(const struct picture *picture, const char *path, struct er
     return path_create_parents(path, error) &&
            (png_image_write_to_file(&image, path, 0, picture->pixels, 0, NULL) ||
             FAIL(error, "cannot write %s: %s", path, image.message));
+}
+
+struct encoded {
+    unsigned char *bytes;
+    size_t count, capacity;
+};
+
+static void keep_bytes(png_structp png, png_bytep bytes, size_t count)
+{
+    struct encoded *encoded = png_get_io_ptr(png);
+    if (encoded->count + count > encoded->capacity) {
+        const size_t capacity = 2 * encoded->count + count;
+        unsigned char *grown = realloc(encoded->bytes, capacity);
+        if (!grown)
+            png_longjmp(png, 1);
+        encoded->bytes = grown;
+        encoded->capacity = capacity;
+    }
+    memcpy(encoded->bytes + encoded->count, bytes, count);
+    encoded->count += count;
+}
+
+static void flush_nothing(png_structp png)
+{
+    (void)png;
+}
+
+/* libpng's own handler would print. */
+static void leave_quietly(png_structp png, png_const_charp message)
+{
+    (void)message;
+    png_longjmp(png, 1);
+}
+
+static bool encode(png_structp png, png_infop info, const struct picture *picture,
+                   const struct palette *palette)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return false;
+    png_set_IHDR(png, info, (png_uint_32)picture->columns, (png_uint_32)picture->rows, 8,
+                 palette ? PNG_COLOR_TYPE_PALETTE : PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
+                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (palette)
+        png_set_PLTE(png, info, (png_const_colorp)palette->colours, PICTURE_SHADES);
+    /* Noise has no repeats worth searching for, and what is flat becomes runs. */
+    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
+    png_set_compression_strategy(png, Z_RLE);
+    png_write_info(png, info);
+    for (int row = 0; row < picture->rows; row++)
+        png_write_row(png, picture->pixels + (size_t)row * (size_t)picture->columns);
+    png_write_end(png, NULL);
+    return true;
+}
+
+bool picture_encode_png(const struct picture *picture, const struct palette *palette, unsigned char **bytes,
+                        size_t *count, struct error *error)
+{
+    struct encoded encoded = {0};
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, leave_quietly, NULL);
+    png_infop info = png ? png_create_info_struct(png) : NULL;
+    if (info)
+        png_set_write_fn(png, &encoded, keep_bytes, flush_nothing);
+    const bool ok = info && encode(png, info, picture, palette);
+    png_destroy_write_struct(&png, &info);
+    if (!ok) {
+        free(encoded.bytes);
+        return OUT_OF_MEMORY(error, "a picture");
+    }
+    *bytes = encoded.bytes;
+    *count = encoded.count;
+    return true;
 }

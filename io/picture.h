@@ -4,7 +4,9 @@
 
 #include "core/error.h"
 
-enum { PICTURE_GLYPH_ROWS = 7 };
+#include <stddef.h>
+
+enum { PICTURE_GLYPH_ROWS = 7, PICTURE_SHADES = 256 };
 
 struct picture {
     int columns, rows;
@@ -23,5 +25,14 @@ void picture_write_label(struct picture *picture, int left, int top, int scale, 
 
 /* Creates missing folders, and replaces the file. */
 bool picture_save_png(const struct picture *picture, const char *path, struct error *error);
+
+/* Red, green and blue for each shade. */
+struct palette {
+    unsigned char colours[PICTURE_SHADES][3];
+};
+
+/* A PNG file in new memory, made for speed rather than size. Without a palette it is grey. */
+bool picture_encode_png(const struct picture *picture, const struct palette *palette, unsigned char **bytes,
+                        size_t *count, struct error *error);
 
 #endif

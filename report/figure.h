@@ -1,0 +1,47 @@
+/* An image in a page, in true proportions, with named axes, a scale bar and a key to its shades. */
+#ifndef FDK_REPORT_FIGURE_H
+#define FDK_REPORT_FIGURE_H
+
+#include "core/pool.h"
+#include "report/html.h"
+
+enum shading {
+    SHADING_GREY,
+    SHADING_DIVERGING, /* blue, white, red: for differences, with a window that is even about 0 */
+};
+
+struct figure_axis {
+    const char *label;  /* "x (mm)" */
+    double first, last; /* at the outer edges of the first and the last pixel */
+    double unit_mm;     /* the length of one of those units; 0 stands for 1 */
+};
+
+/* A line or a box over the image, in the axes' units. It is cut off at the image's edges. */
+struct figure_mark {
+    enum { FIGURE_LINE, FIGURE_BOX } kind;
+    double from[2], to[2];
+};
+
+/* Any text may be NULL. */
+struct figure {
+    const char *id, *caption;
+    const float *values; /* row by row; every one is embedded, so keep to about 512 x 512 */
+    int columns, rows;
+    struct figure_axis across, along; /* the columns' axis; the rows' */
+    bool is_top_down;                 /* the first row is drawn at the top; otherwise at the bottom */
+    double frame_mm;                  /* figures that share this longest side share a scale; 0: its own */
+
+    enum shading shading;
+    double window[2]; /* the values at the ends of the shades; NaN is drawn as the lower */
+    const char *unit;
+
+    const struct figure_mark *marks;
+    int mark_count;
+};
+
+void html_figure(struct html *html, const struct figure *figure);
+
+/* The same for several, encoded side by side. */
+void html_figures(struct html *html, const struct figure *figures, int count, struct pool *pool);
+
+#endif

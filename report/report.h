@@ -1,0 +1,32 @@
+/* The page that shows a reconstruction. It is made from samples taken while the volume is written, so its
+ * time and memory hardly depend on the volume's size. */
+#ifndef FDK_REPORT_REPORT_H
+#define FDK_REPORT_REPORT_H
+
+#include "recon/pipeline.h"
+#include "report/html.h"
+
+struct report;
+
+/* Call it once the job is prepared and its output's range is settled. `given` is the config as the user wrote
+ * it, which tells what was "auto". Both must outlive the report. Returns NULL if memory is out; the functions
+ * below take that too. */
+struct report *report_start(const struct config *given, const struct job *job);
+void report_free(struct report *report);
+
+/* Must see every slice of the volume. It never fails. NULL if the report is. */
+const struct slice_sink *report_watcher(struct report *report);
+
+struct report_facts {
+    const char *title, *version;
+    const struct run_report *run;
+    double prepare_seconds, total_seconds;
+    const struct text_list *warnings, *notices;
+    const struct html *opening; /* a command's own sections, which go first; or NULL */
+};
+
+/* Fills an empty page, which must be freed whether or not this succeeds. */
+bool report_compose(struct report *report, const struct report_facts *facts, struct html *page,
+                    struct error *error);
+
+#endif
