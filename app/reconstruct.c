@@ -2,13 +2,14 @@
 #include "app/summary.h"
 #include "core/clock.h"
 #include "recon/pipeline.h"
+#include "recon/range.h"
 
 static double gups_of(const struct run_report *report)
 {
     return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
 }
 
-static cJSON *corrections_json(const struct correction_findings *findings, const struct pixel_tally *tally)
+static cJSON *corrections_json(const struct correction_findings *findings, const struct slab_tally *tally)
 {
     cJSON *result = json_with_number(cJSON_CreateObject(), "bad_pixels", (double)findings->bad_pixels);
     result = json_with_number(result, "filled_samples", (double)tally->counts[PIXEL_FILLED]);
@@ -16,6 +17,13 @@ static cJSON *corrections_json(const struct correction_findings *findings, const
     result = json_with_number(result, "zingers", (double)tally->counts[PIXEL_ZINGER]);
     result = json_with_number(result, "ring_strength", findings->ring_strength);
     return json_with_number(result, "flux_drift", findings->flux_drift);
+}
+
+static cJSON *encoding_json(const struct encoding *encoding)
+{
+    cJSON *result = json_with(cJSON_CreateObject(), "unit", cJSON_CreateString(encoding_unit(encoding)));
+    return json_with(result, "range",
+                     encoding->type == VOXEL_FLOAT32 ? cJSON_CreateNull() : json_numbers(encoding->range, 2));
 }
 
 static cJSON *result_json(const struct job *job, const struct run_report *report, double prepare_seconds,
@@ -37,6 +45,9 @@ static cJSON *result_json(const struct job *job, const struct run_report *report
     cJSON *result = json_with(summary_json(job), "seconds", seconds);
     result = json_with_number(result, "gups", gups_of(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
+    result = json_with_number(result, "clipped_voxels",
+                              (double)(report->tally.clipped[0] + report->tally.clipped[1]));
+    result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
     result = json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->tally));
     return json_with(result, "workers", workers);
 }
@@ -45,15 +56,16 @@ bool command_reconstruct(const struct config *config, struct console *console, s
 {
     struct job job;
     struct run_report report;
-    bool ok = job_prepare(config, &console->observer, &job, error);
+    bool ok = job_prepare(config, &console->observer, &job, error) && job_resolve_range(&job, error);
     const double prepare_seconds = clock_seconds() - console->start_seconds;
     if (ok) {
         summary_write(&job, console, console_tell);
         console_set_activity(console, "reconstructing");
-        ok = pipeline_write_volume(&job, &report, error);
+        ok = pipeline_write_volume(&job, NULL, &report, error);
         console_set_activity(console, NULL);
     }
     if (ok) {
+        summary_save_config(&job);
         const double total_seconds = clock_seconds() - console->start_seconds, gups = gups_of(&report);
         console_tell(console,
                      "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f "

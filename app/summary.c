@@ -1,5 +1,10 @@
 #include "app/summary.h"
 
+#include "config/resolved.h"
+#include "io/result_companion.h"
+
+#include <stdlib.h>
+
 void summary_write(const struct job *job, struct console *console, line_writer write)
 {
     const struct grid *grid = &job->recipe.grid;
@@ -50,4 +55,22 @@ cJSON *summary_projections_json(int count, int columns, int rows)
 {
     cJSON *projections = json_with_number(cJSON_CreateObject(), "count", count);
     return json_with_number(json_with_number(projections, "columns", columns), "rows", rows);
+}
+
+void summary_save_config(const struct job *job)
+{
+    /* With the count, a scan that has since lost or gained a file is refused. */
+    struct config config = job->config;
+    config.projections.count = job->scan.projections.list.count;
+    char devices[1024] = "";
+    for (int i = 0; i < job->devices.count; i++)
+        text_append(devices, sizeof devices, "%s%s", i ? ", " : "", job->devices.entries[i].info.name);
+    struct error error;
+    char *path = result_companion_path(config.output.path, ".config.json");
+    if (!(path || OUT_OF_MEMORY(&error, "a path")) ||
+        !resolved_config_save(&config, "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")", devices, path,
+                              &error))
+        observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
+                      error.message);
+    free(path);
 }

@@ -19,4 +19,7 @@ static inline cJSON *json_with_number(cJSON *object, const char *name, double nu
     return json_with(object, name, json_number(number));
 }
 
+/* Writes NAME.config.json beside a finished result. Trouble with it is only a warning. */
+void summary_save_config(const struct job *job);
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef FDK_CONFIG_CONFIG_H
 #define FDK_CONFIG_CONFIG_H
 
-#include "core/grid.h"
+#include "core/encoding.h"
 #include "core/phantom.h"
 #include "core/polynomial.h"
 #include "core/ramp.h"
@@ -146,8 +146,9 @@ struct config {
     } filter;
     struct volume_config volume;
     struct {
-        char *path; /* a folder keeps its final "/" */
-        bool overwrite;
+        char *path;               /* a folder keeps its final "/" */
+        struct encoding encoding; /* its range is empty for "auto" */
+        bool overwrite, compress, report;
     } output;
     struct compute_config compute;
     struct simulation_config simulation;

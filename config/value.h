@@ -31,7 +31,7 @@ extern const struct value_kind kind_switch, kind_word, kind_whole_choice, kind_p
 extern const struct value_kind kind_number, kind_numbers, kind_number_or_each, kind_number_or_auto;
 extern const struct value_kind kind_whole, kind_wholes;
 extern const struct value_kind kind_section, kind_files, kind_field, kind_angles, kind_devices, kind_phantom;
-extern const struct value_kind kind_option, kind_polynomial, kind_vectors, kind_shifts;
+extern const struct value_kind kind_option, kind_range, kind_polynomial, kind_vectors, kind_shifts;
 
 static inline void *member_to_write(const struct key *key, void *base)
 {

@@ -137,7 +137,7 @@ bool volume_create(const struct volume_target *target, struct volume_writer **wr
     return true;
 }
 
-bool volume_write(struct volume_writer *writer, struct span slices, const float *voxels, struct error *error)
+bool volume_write(struct volume_writer *writer, struct span slices, const void *voxels, struct error *error)
 {
     const int slice_count = writer->draft.grid.size[2];
     if (slices.first < 0 || slices.count < 0 || slices.count > slice_count - slices.first)
@@ -160,8 +160,15 @@ static bool check_whole(struct volume_writer *writer, struct error *error)
     return true;
 }
 
-bool volume_finish(struct volume_writer *writer, struct error *error)
+uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
 {
+    (void)threads;
+    return (uint64_t)target->grid.size[2] * sizeof(atomic_bool);
+}
+
+bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error *error)
+{
+    (void)pool;
     bool ok = check_whole(writer, error);
     if (ok && writer->format->complete) {
         writer->has_begun = false;

@@ -42,7 +42,7 @@ struct device_info {
 struct slab_report {
     double filter_seconds, backproject_seconds;
     double longest_launch_seconds; /* averaged within a batch; 0 where there are no launches */
-    struct pixel_tally tally;
+    struct slab_tally tally;
 };
 
 /* Copies between `host` and scratch memory of the device's own, over and over. */
@@ -88,8 +88,8 @@ struct backend {
     bool (*end_slab)(struct device *device, struct error *error);
 
     bool (*await_slab)(struct device *device, int buffer, struct slab_report *report, struct error *error);
-    /* `slices` count from the slab's start. */
-    bool (*download)(struct device *device, int buffer, struct span slices, float *voxels,
+    /* `slices` count from the slab's start. The voxels come in the recipe's encoding. */
+    bool (*download)(struct device *device, int buffer, struct span slices, void *voxels,
                      struct error *error);
 
     bool (*measure_link)(struct device *device, const struct link_trial *trial, double *bytes_per_s,

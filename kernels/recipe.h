@@ -3,7 +3,7 @@
 #ifndef FDK_KERNELS_RECIPE_H
 #define FDK_KERNELS_RECIPE_H
 
-#include "core/grid.h"
+#include "core/encoding.h"
 #include "core/lanes.h"
 #include "core/polynomial.h"
 #include "core/sample.h"
@@ -32,14 +32,17 @@ struct pixel_repair {
 /* What became of a sample. Pixels that calibration found bad count as kept once they are filled. */
 enum pixel_fate { PIXEL_KEPT, PIXEL_FILLED, PIXEL_CLAMPED, PIXEL_ZINGER, PIXEL_FATES };
 
-struct pixel_tally {
+struct slab_tally {
     unsigned long long counts[PIXEL_FATES]; /* but for PIXEL_KEPT */
+    unsigned long long clipped[2];          /* voxels below the output's range, and above */
 };
 
-static inline void pixel_tally_add(struct pixel_tally *total, const struct pixel_tally *part)
+static inline void tally_add(struct slab_tally *total, const struct slab_tally *part)
 {
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         total->counts[fate] += part->counts[fate];
+    for (int side = 0; side < 2; side++)
+        total->clipped[side] += part->clipped[side];
 }
 
 /* From raw samples to the padded rows that the ramp filters. Kernels get it by value. */
@@ -98,6 +101,7 @@ struct recipe {
 
     struct grid grid;
     struct mask mask;
+    struct encoding encoding;
 };
 
 /* The part of the job that a worker does in one go. */
@@ -112,6 +116,12 @@ struct slab {
 static inline int recipe_filtered_rows(const struct recipe *recipe)
 {
     return recipe->row.rows + 2 * recipe->row.extra_rows;
+}
+
+/* As it is downloaded and written. */
+static inline uint64_t recipe_slice_bytes(const struct recipe *recipe)
+{
+    return encoding_slice_bytes(&recipe->encoding, &recipe->grid);
 }
 
 static inline uint64_t recipe_raw_row_bytes(const struct recipe *recipe)

@@ -199,7 +199,8 @@ bool formulate_recipe(const struct ingredients *ingredients, const struct observ
     const struct orbit *orbit = ingredients->orbit;
     *recipe = (struct recipe){.row = ingredients->calibration->row,
                               .gains = ingredients->calibration->gains,
-                              .grid = ingredients->config->volume.grid};
+                              .grid = ingredients->config->volume.grid,
+                              .encoding = ingredients->config->output.encoding};
     choose_redundancy(ingredients, observer, &recipe->row);
     choose_levelling(ingredients, &recipe->row);
 

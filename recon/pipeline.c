@@ -18,7 +18,7 @@ static bool write_slices(void *context, int index, int thread, struct error *err
     (void)index, (void)thread;
     const struct ring_buffer *buffer = context;
     const struct drain *drain = buffer->owner;
-    if (drain->sink->write(drain->sink->context, buffer->items, (const float *)buffer->memory, error))
+    if (drain->sink->write(drain->sink->context, buffer->items, buffer->memory, error))
         return true;
     /* The buffer may not be reclaimed for a whole slab, and nobody should compute that long in vain. */
     dispatch_abort(drain->run->dispatch, error);
@@ -40,7 +40,7 @@ static bool download_slab(struct drain *drain, struct assignment assignment, str
             break;
         const int count = int_min(run->job->plan.download.items, slices.count - done);
         if (!entry->backend->download(entry->device, assignment.buffer, (struct span){done, count},
-                                      (float *)buffer->memory, error)) {
+                                      buffer->memory, error)) {
             run->written_slices -= done;
             return false;
         }
@@ -66,7 +66,7 @@ static void account(struct drain *drain, struct assignment assignment, const str
     report->backproject_seconds = fmax(report->backproject_seconds, total->backproject_seconds);
     report->longest_launch_seconds =
         fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
-    pixel_tally_add(&report->tally, &slab_report->tally);
+    tally_add(&report->tally, &slab_report->tally);
     report->worker_slices[assignment.worker] += slab->slices.count;
     if (slab_has_work(&job->recipe, slab))
         report->updates +=
@@ -101,7 +101,7 @@ static void drain_slabs(struct drain *drain)
     }
 }
 
-static void tell_of_repairs(const struct job *job, const struct pixel_tally *tally)
+static void tell_of_counts(const struct job *job, const struct slab_tally *tally)
 {
     const double samples = (double)job->scan.view_count * job->scan.window.columns * job->plan.raw_rows.count;
     const unsigned long long filled = tally->counts[PIXEL_FILLED], clamped = tally->counts[PIXEL_CLAMPED],
@@ -120,6 +120,16 @@ static void tell_of_repairs(const struct job *job, const struct pixel_tally *tal
             clamped, 100 * (double)clamped / samples,
             job->recipe.row.repair.fills_bad_pixels ? "their neighbours were no help"
                                                     : "corrections.bad_pixels is off");
+    const struct encoding *encoding = &job->recipe.encoding;
+    const unsigned long long *clipped = tally->clipped;
+    if (clipped[0] || clipped[1])
+        observer_note(
+            job->observer, NOTE_WARNING,
+            "%llu voxels (%.2g%%) were clipped to output.range: %llu lay below %g and %llu above %g %s",
+            clipped[0] + clipped[1],
+            100 * (double)(clipped[0] + clipped[1]) / (double)job->recipe.mask.slice_voxels /
+                job->recipe.mask.slices.count,
+            clipped[0], encoding->range[0], clipped[1], encoding->range[1], encoding_unit(encoding));
     if (job->recipe.row.repair.removes_zingers)
         observer_note(job->observer, NOTE_NOTICE, "replaced %llu zingers (%.2g%% of the pixels)", zingers,
                       100 * (double)zingers / samples);
@@ -153,7 +163,7 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
         report->bytes_read = row_cache_rows_read(run.cache) * scan_row_bytes(&job->scan);
     }
     if (ok) {
-        tell_of_repairs(job, &report->tally);
+        tell_of_counts(job, &report->tally);
         view_levels_warn(&run.levels, job->observer);
     }
     view_levels_free(&run.levels);
@@ -166,19 +176,28 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     return ok;
 }
 
-static bool write_to_volume(void *writer, struct span slices, const float *voxels, struct error *error)
+struct destination {
+    struct volume_writer *writer;
+    const struct slice_sink *watcher;
+};
+
+static bool write_to_volume(void *context, struct span slices, const void *voxels, struct error *error)
 {
-    return volume_write(writer, slices, voxels, error);
+    const struct destination *destination = context;
+    const struct slice_sink *watcher = destination->watcher;
+    return volume_write(destination->writer, slices, voxels, error) &&
+           (!watcher || watcher->write(watcher->context, slices, voxels, error));
 }
 
-bool pipeline_write_volume(const struct job *job, struct run_report *report, struct error *error)
+bool pipeline_write_volume(const struct job *job, const struct slice_sink *watcher, struct run_report *report,
+                           struct error *error)
 {
     const struct volume_target target = job_volume_target(job);
-    struct volume_writer *writer = NULL;
-    if (!volume_create(&target, &writer, error))
+    struct destination destination = {NULL, watcher};
+    if (!volume_create(&target, &destination.writer, error))
         return false;
-    if (pipeline_run(job, &(struct slice_sink){write_to_volume, writer}, report, error))
-        return volume_finish(writer, error);
-    volume_discard(writer);
+    if (pipeline_run(job, &(struct slice_sink){write_to_volume, &destination}, report, error))
+        return volume_finish(destination.writer, job->pool, error);
+    volume_discard(destination.writer);
     return false;
 }

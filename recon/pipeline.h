@@ -9,9 +9,10 @@
 
 #include "recon/job.h"
 
-/* Takes finished slices in any order, from any thread, and may get some twice. */
+/* Takes finished slices, in the config's output encoding, in any order, from any thread, and may get some
+ * twice. */
 struct slice_sink {
-    bool (*write)(void *context, struct span slices, const float *voxels, struct error *error);
+    bool (*write)(void *context, struct span slices, const void *voxels, struct error *error);
     void *context;
 };
 
@@ -22,14 +23,16 @@ struct run_report {
     double longest_launch_seconds;
     double updates; /* computed voxels times views */
     uint64_t bytes_read;
-    struct pixel_tally tally;
+    struct slab_tally tally;
     int worker_slices[MOST_WORKERS];
 };
 
 bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
                   struct error *error);
 
-/* The same, into the config's output. On failure nothing of this run is left. */
-bool pipeline_write_volume(const struct job *job, struct run_report *report, struct error *error);
+/* The same, into the config's output. On failure nothing of this run is left. A `watcher`, unless NULL, sees
+ * each slice once it is written. */
+bool pipeline_write_volume(const struct job *job, const struct slice_sink *watcher, struct run_report *report,
+                           struct error *error);
 
 #endif

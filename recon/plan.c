@@ -65,7 +65,7 @@ static void shape_rings(const struct plan_request *request, int thrift, struct p
     plan->upload.buffer_bytes = size_times(band_bytes, plan->upload.items);
 
     /* Writing never takes every thread, or a slow disk would starve the readers and so the devices. */
-    const uint64_t slice_bytes = grid_slice_bytes(&request->recipe->grid);
+    const uint64_t slice_bytes = recipe_slice_bytes(request->recipe);
     const int writers = int_clamp(request->threads - request->threads / 8, 2, MOST_WRITERS);
     plan->download.buffers = halved(writers, thrift, 1);
     plan->download.items = halved(
@@ -83,6 +83,9 @@ static void add_up_memory(const struct plan_request *request, struct plan *plan)
     host =
         size_add(host, size_times3(plan->upload.buffer_bytes, plan->upload.buffers, request->worker_count));
     host = size_add(host, size_times(plan->download.buffer_bytes, plan->download.buffers));
+    if (request->target.path)
+        host = size_add(
+            host, volume_memory_bytes(&request->target, int_min(plan->download.buffers, request->threads)));
     for (int i = 0; i < request->worker_count; i++) {
         const struct plan_worker *worker = &request->workers[i];
         plan->memory.device_bytes[i] =

@@ -4,6 +4,7 @@
 #define FDK_RECON_PLAN_H
 
 #include "config/config.h"
+#include "io/volume.h"
 #include "kernels/backend.h"
 #include "recon/slabs.h"
 
@@ -21,6 +22,7 @@ struct plan_request {
     int worker_count, threads;
     int even_slabs; /* compute.slabs, or 0 */
 
+    struct volume_target target; /* without a path if no volume is written */
     uint64_t host_budget_bytes;
     uint64_t host_held_bytes; /* by tables that exist already */
     /* One read allocates the first, and the second for each row. */

@@ -16,7 +16,7 @@ struct tile {
     uint64_t bytes;
 };
 
-static bool keep_slice(void *context, struct span slices, const float *voxels, struct error *error)
+static bool keep_slice(void *context, struct span slices, const void *voxels, struct error *error)
 {
     (void)slices, (void)error;
     const struct tile *tile = context;
@@ -29,6 +29,7 @@ static bool keep_slice(void *context, struct span slices, const float *voxels, s
 static bool choose_slice(struct job *job, struct error *error)
 {
     struct volume_config *volume = &job->config.volume;
+    job->config.output.encoding = (struct encoding){0};
     const bool has_center = volume->has_center;
     if (!job_formulate(job, error))
         return false;

@@ -44,7 +44,7 @@ static bool write_for_a_while(void *context, int index, int thread, struct error
 bool write_trial_measure(const struct volume_target *target, struct pool *pool, int writers, double seconds,
                          double *bytes_per_s, struct error *error)
 {
-    const uint64_t slice_bytes = grid_slice_bytes(&target->grid);
+    const uint64_t slice_bytes = encoding_slice_bytes(&target->encoding, &target->grid);
     const bool is_folder = text_ends_with(target->path, "/");
     struct trial trial = {.syncs_each_write = is_folder,
                           .data = pages_allocate(size_min(slice_bytes, LARGEST_WRITE_BYTES)),

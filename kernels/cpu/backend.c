@@ -5,6 +5,7 @@
 #include "core/pages.h"
 #include "kernels/cpu/backproject.h"
 #include "kernels/cpu/filter.h"
+#include "kernels/packing.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -20,13 +21,13 @@ struct device {
     struct capacity capacity;
     struct pool *pool;
     struct row_filter **filters; /* for each thread */
-    struct pages raw, filtered, voxels[MOST_SLAB_BUFFERS];
+    struct pages raw, filtered, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
     struct slab_report reports[MOST_SLAB_BUFFERS];
 
     struct slab slab;
     int buffer;
     struct span slots;
-    _Atomic uint64_t counts[PIXEL_FATES];
+    _Atomic uint64_t counts[PIXEL_FATES], clipped[2];
 };
 
 static bool count_devices(int *count, struct error *error)
@@ -69,8 +70,9 @@ static uint64_t bytes_needed(const struct recipe *recipe, const struct capacity 
                              const struct device_limits *limits)
 {
     (void)limits;
-    const uint64_t slabs =
-        size_times3(grid_slice_bytes(&recipe->grid), capacity->slices, capacity->slab_buffers);
+    const uint64_t slabs = size_add(
+        size_times3(grid_slice_bytes(&recipe->grid), capacity->slices, packing_sum_buffers(recipe, capacity)),
+        size_times(packing_buffer_bytes(recipe, capacity), capacity->slab_buffers));
     return size_add(slabs, raw_bytes(recipe, capacity) + filtered_bytes(recipe, capacity) +
                                row_filter_bytes(recipe) * (uint64_t)capacity->threads);
 }
@@ -86,9 +88,13 @@ static bool allocate(struct device *device, const struct recipe *recipe, const s
                               .raw = pages_allocate(raw_bytes(recipe, capacity)),
                               .filtered = pages_allocate(filtered_bytes(recipe, capacity))};
     bool ok = device->filters && device->raw.memory && device->filtered.memory;
-    for (int i = 0; ok && i < capacity->slab_buffers; i++) {
-        device->voxels[i] = pages_allocate(size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
-        ok = device->voxels[i].memory;
+    for (int i = 0; ok && i < packing_sum_buffers(recipe, capacity); i++) {
+        device->sums[i] = pages_allocate(size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
+        ok = device->sums[i].memory;
+    }
+    for (int i = 0; ok && packing_buffer_bytes(recipe, capacity) && i < capacity->slab_buffers; i++) {
+        device->packed[i] = pages_allocate(packing_buffer_bytes(recipe, capacity));
+        ok = device->packed[i].memory;
     }
     for (int i = 0; ok && i < capacity->threads; i++) {
         device->filters[i] = row_filter_create(recipe);
@@ -104,8 +110,10 @@ static void release(struct device *device)
     free(device->filters);
     pages_free(&device->raw);
     pages_free(&device->filtered);
-    for (int i = 0; i < MOST_SLAB_BUFFERS; i++)
-        pages_free(&device->voxels[i]);
+    for (int i = 0; i < MOST_SLAB_BUFFERS; i++) {
+        pages_free(&device->sums[i]);
+        pages_free(&device->packed[i]);
+    }
     *device = (struct device){0};
 }
 
@@ -117,8 +125,15 @@ static bool pin(struct device *device, void *memory, uint64_t bytes)
 
 static float *slice_of(const struct device *device, int buffer, int slice_in_slab)
 {
-    return (float *)device->voxels[buffer].memory +
+    return (float *)device->sums[buffer % packing_sum_buffers(device->recipe, &device->capacity)].memory +
            grid_slice_voxels(&device->recipe->grid) * (uint64_t)slice_in_slab;
+}
+
+static char *stored_slice_of(const struct device *device, int buffer, int slice_in_slab)
+{
+    char *memory =
+        device->packed[buffer].memory ? device->packed[buffer].memory : device->sums[buffer].memory;
+    return memory + recipe_slice_bytes(device->recipe) * (uint64_t)slice_in_slab;
 }
 
 static char *raw_of(const struct device *device, int position)
@@ -180,7 +195,7 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
             (ptrdiff_t)(row - band.first + BAND_BORDER) * bordered_columns(recipe) + BAND_BORDER;
         float *const kept[2] = {bordered_of(device, position) + offset,
                                 bordered_of(device, position + 1) + offset};
-        struct pixel_tally tally = {{0}};
+        struct slab_tally tally = {0};
         row_filter_run(device->filters[thread], device->slots.first + position, raw, row, kept, &tally);
         for (int fate = 0; fate < PIXEL_FATES && span_holds(device->slab.counted_rows, row); fate++)
             if (tally.counts[fate])
@@ -234,9 +249,31 @@ static bool backproject(struct device *device, struct span slots, struct error *
                      &device->reports[device->buffer].backproject_seconds, error);
 }
 
+static bool pack_slice(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct device *device = context;
+    const struct packing packing = packing_of(&device->recipe->encoding);
+    const float *sums = slice_of(device, device->buffer, index);
+    void *voxels = stored_slice_of(device, device->buffer, index);
+    uint64_t below = 0, above = 0;
+    for (size_t i = 0, count = grid_slice_voxels(&device->recipe->grid); i < count; i++) {
+        const int side = pack_voxel(&packing, sums[i], voxels, i);
+        below += side < 0;
+        above += side > 0;
+    }
+    device->clipped[0] += below;
+    device->clipped[1] += above;
+    return true;
+}
+
 static bool end_slab(struct device *device, struct error *error)
 {
-    (void)error;
+    if (packing_of(&device->recipe->encoding).is_needed &&
+        !pool_run(device->pool, pack_slice, device, device->slab.slices.count, error))
+        return false;
+    for (int side = 0; side < 2; side++)
+        device->reports[device->buffer].tally.clipped[side] = atomic_exchange(&device->clipped[side], 0);
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         device->reports[device->buffer].tally.counts[fate] = device->counts[fate];
     return true;
@@ -249,12 +286,11 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
     return true;
 }
 
-static bool download(struct device *device, int buffer, struct span slices, float *voxels,
-                     struct error *error)
+static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
 {
     (void)error;
-    memcpy(voxels, slice_of(device, buffer, slices.first),
-           grid_slice_bytes(&device->recipe->grid) * (uint64_t)slices.count);
+    memcpy(voxels, stored_slice_of(device, buffer, slices.first),
+           recipe_slice_bytes(device->recipe) * (uint64_t)slices.count);
     return true;
 }
 

@@ -43,7 +43,7 @@ void row_filter_destroy(struct row_filter *filter)
 
 /* The ramp is real and even, so two real rows pass through one complex transform without mixing. */
 void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
-                    int filtered_row, float *const kept[2], struct pixel_tally *tally)
+                    int filtered_row, float *const kept[2], struct slab_tally *tally)
 {
     const struct row_recipe recipe = filter->recipe->row;
     const struct view_weights *views = &filter->recipe->weights[first_slot];

@@ -13,6 +13,6 @@ void row_filter_destroy(struct row_filter *filter);
 
 /* Filters one row of two neighbouring slots into their kept columns. */
 void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
-                    int filtered_row, float *const kept[2], struct pixel_tally *tally);
+                    int filtered_row, float *const kept[2], struct slab_tally *tally);
 
 #endif

@@ -15,7 +15,7 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     job->reports[buffer] = (struct slab_report){0};
     const uint64_t bytes = grid_slice_bytes(&job->recipe->grid) * (uint64_t)slab->slices.count;
     return cuda_enter(device, error) &&
-           cuda_check(cudaMemsetAsync(job->voxels[buffer], 0, bytes, job->compute_stream), action, error) &&
+           cuda_check(cudaMemsetAsync(job->sums[buffer], 0, bytes, job->compute_stream), action, error) &&
            cuda_check(cudaMemsetAsync(&job->tallies[buffer], 0, sizeof *job->tallies, job->compute_stream),
                       action, error);
 }
@@ -132,7 +132,7 @@ static bool backproject(struct device *device, struct span slots, struct error *
         for (int z = slices.first; ok && z < span_end(slices); z += job->launch_size.slices, launches++) {
             launch.slice_count = int_min(job->launch_size.slices, span_end(slices) - z);
             launch.first_z = (float)z - 0.5f * (float)(recipe->grid.size[2] - 1);
-            launch.voxels = job->voxels[job->buffer] +
+            launch.voxels = job->sums[job->buffer] +
                             grid_slice_voxels(&recipe->grid) * (uint64_t)(z - job->slab.slices.first);
             ok = cuda_check(launch_backproject(&launch, job->compute_stream), action, error);
         }
@@ -151,7 +151,12 @@ static bool backproject(struct device *device, struct span slots, struct error *
 static bool end_slab(struct device *device, struct error *error)
 {
     const struct job_resources *job = &device->job;
+    const struct pack_launch launch = {
+        packing_of(&job->recipe->encoding), job->sums[job->buffer], job->stored[job->buffer],
+        grid_slice_voxels(&job->recipe->grid) * (uint64_t)job->slab.slices.count, &job->tallies[job->buffer]};
     return cuda_enter(device, error) &&
+           (!launch.packing.is_needed ||
+            cuda_check(launch_pack(&launch, job->compute_stream), "converting a slab", error)) &&
            cuda_check(cudaEventRecord(job->slab_finished[job->buffer], job->compute_stream), "ending a slab",
                       error);
 }
@@ -159,7 +164,7 @@ static bool end_slab(struct device *device, struct error *error)
 static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
 {
     struct job_resources *job = &device->job;
-    struct pixel_tally tally;
+    struct slab_tally tally;
     bool ok = cuda_enter(device, error) &&
               cuda_check(cudaEventSynchronize(job->slab_finished[buffer]), "computing a slab", error) &&
               cuda_copy(&tally, &job->tallies[buffer], sizeof tally, cudaMemcpyDeviceToHost,
@@ -173,15 +178,14 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
     return ok;
 }
 
-static bool download(struct device *device, int buffer, struct span slices, float *voxels,
-                     struct error *error)
+static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
 {
     const struct job_resources *job = &device->job;
-    const struct grid *grid = &job->recipe->grid;
+    const uint64_t slice_bytes = recipe_slice_bytes(job->recipe);
     return cuda_enter(device, error) &&
-           cuda_copy(voxels, job->voxels[buffer] + grid_slice_voxels(grid) * (uint64_t)slices.first,
-                     grid_slice_bytes(grid) * (uint64_t)slices.count, cudaMemcpyDeviceToHost,
-                     job->download_stream, error);
+           cuda_copy(voxels, job->stored[buffer] + slice_bytes * (uint64_t)slices.first,
+                     slice_bytes * (uint64_t)slices.count, cudaMemcpyDeviceToHost, job->download_stream,
+                     error);
 }
 
 const struct backend *backend_cuda(void)

@@ -28,13 +28,14 @@ struct job_resources {
 
     char *memory; /* one allocation, which the pointers below share */
     char *raw[RAW_BUFFERS];
-    float *voxels[MOST_SLAB_BUFFERS];
+    float *sums[MOST_SLAB_BUFFERS];
+    char *stored[MOST_SLAB_BUFFERS]; /* see kernels/packing.h for which of these are the same */
     float2 *rows;
     float *spectrum;
     struct pixel_gain *gains;
     struct view_weights *weights;
     struct span *mask_lines;
-    struct pixel_tally *tallies; /* for each slab buffer */
+    struct slab_tally *tallies; /* for each slab buffer */
 
     cudaArray_t array;
     cudaSurfaceObject_t surface;

@@ -16,7 +16,7 @@ __device__ float2 *quad_rows(const filter_launch &launch)
 
 // With an address that is known to be the same, the compiler adds up a warp's counts before it goes to
 // memory.
-__device__ void count_fate(pixel_tally *tally, pixel_fate fate)
+__device__ void count_fate(struct slab_tally *tally, pixel_fate fate)
 {
 #pragma unroll
     for (int kind = PIXEL_FILLED; kind < PIXEL_FATES; kind++)

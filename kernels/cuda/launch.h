@@ -8,6 +8,7 @@
 extern "C" {
 #endif
 
+#include "kernels/packing.h"
 #include "kernels/tiling.h"
 
 /* The filter works on quads: one filtered row of SLOT_MULTIPLE neighbouring slots, held as two complex rows.
@@ -22,7 +23,7 @@ struct filter_launch {
     size_t raw_band_bytes;
     const struct pixel_gain *gains;
     const struct view_weights *weights; /* from the batch's first slot */
-    struct pixel_tally *tally;
+    struct slab_tally *tally;
 
     float2 *rows;
     const float *spectrum;
@@ -51,6 +52,16 @@ struct backproject_launch {
 };
 
 cudaError_t launch_backproject(const struct backproject_launch *launch, cudaStream_t stream);
+
+struct pack_launch {
+    struct packing packing;
+    const float *sums;
+    void *voxels; /* for floats, the same memory */
+    size_t count;
+    struct slab_tally *tally;
+};
+
+cudaError_t launch_pack(const struct pack_launch *launch, cudaStream_t stream);
 
 /* Fails if this build holds no code that the current device can run. */
 cudaError_t probe_kernels(void);

@@ -50,8 +50,13 @@ static uint64_t lay_out(const struct recipe *recipe, const struct capacity *capa
     for (int i = 0; i < RAW_BUFFERS; i++)
         job->raw[i] = carve(
             &carver, size_times3(recipe_raw_row_bytes(recipe), capacity->raw_rows, capacity->batch_slots));
-    for (int i = 0; i < capacity->slab_buffers; i++)
-        job->voxels[i] = carve(&carver, size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
+    for (int i = 0; i < capacity->slab_buffers; i++) {
+        const uint64_t packed_bytes = packing_buffer_bytes(recipe, capacity);
+        job->sums[i] = i < packing_sum_buffers(recipe, capacity)
+                           ? carve(&carver, size_times(grid_slice_bytes(&recipe->grid), capacity->slices))
+                           : job->sums[0];
+        job->stored[i] = packed_bytes ? carve(&carver, packed_bytes) : (void *)job->sums[i];
+    }
     return carver.used_bytes;
 }
 

@@ -85,17 +85,27 @@ static void compute_slab(const struct engine *engine, const struct specimen *spe
     assert_ok(backend->end_slab(engine->device, &error), &error);
 }
 
-static void collect_slab(const struct engine *engine, const struct grid *grid, struct span slices, int buffer,
-                         struct outcome *outcome)
+static void collect_slab(const struct engine *engine, const struct recipe *recipe, struct span slices,
+                         int buffer, struct outcome *outcome)
 {
+    const struct grid *grid = &recipe->grid;
+    const enum sample_type type = encoding_sample_type(&recipe->encoding);
     struct slab_report report;
     struct error error;
     assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
-    pixel_tally_add(&outcome->tally, &report.tally);
+    tally_add(&outcome->tally, &report.tally);
     for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
         const struct span part = span_between(first, int_min(first + DOWNLOAD_SLICES, slices.count));
         float *voxels = outcome->voxels + grid_slice_voxels(grid) * (size_t)(slices.first + first);
         assert_ok(engine->backend->download(engine->device, buffer, part, voxels, &error), &error);
+        /* Backwards, since the numbers grow in place. */
+        for (size_t i = grid_slice_voxels(grid) * (size_t)part.count; i-- > 0;) {
+            float number = 0;
+            uint16_t whole = 0;
+            memcpy(type == SAMPLE_FLOAT32 ? (void *)&number : &whole, (char *)voxels + i * sample_bytes(type),
+                   sample_bytes(type));
+            voxels[i] = type == SAMPLE_FLOAT32 ? number : (float)whole;
+        }
     }
 }
 
@@ -120,10 +130,10 @@ struct outcome engine_run(const struct engine *engine, const struct specimen *sp
         compute_slab(engine, specimen, &walk.slab, buffer, capacity.batch_slots);
         buffer = !buffer;
         if (waiting.count)
-            collect_slab(engine, &recipe->grid, waiting, buffer, &outcome);
+            collect_slab(engine, recipe, waiting, buffer, &outcome);
         waiting = walk.slab.slices;
     }
-    collect_slab(engine, &recipe->grid, waiting, !buffer, &outcome);
+    collect_slab(engine, recipe, waiting, !buffer, &outcome);
     engine->backend->release(engine->device);
     return outcome;
 }

@@ -22,7 +22,7 @@ struct split {
 
 struct outcome {
     float *voxels; /* NaN where nothing was downloaded; the caller frees them */
-    struct pixel_tally tally;
+    struct slab_tally tally;
 };
 
 struct outcome engine_run(const struct engine *engine, const struct specimen *specimen,

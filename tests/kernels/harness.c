@@ -110,6 +110,41 @@ static void check_lanes(const struct trial *trial, int lanes)
     specimen_free(&specimen);
 }
 
+/* Against the candidate's own floats. The integer ranges cut off both ends, and one leaves out the mask's 0.
+ */
+static void check_encodings(const struct trial *trial)
+{
+    static const struct encoding encodings[] = {
+        {VOXEL_UINT16, 0, {0.01, 0.06}}, {VOXEL_UINT8, 0.04, {-1100, 300}}, {VOXEL_FLOAT32, 0.04, {0, 0}}};
+    struct specimen specimen = specimen_create(trial->variant, trial->variant->most_lanes);
+    struct recipe *recipe = &specimen.job.recipe;
+    const struct split split = cut_split(&trial->candidate, recipe);
+    const struct outcome plain = engine_run(&trial->candidate, &specimen, &split);
+    for (const struct encoding *encoding = encodings; encoding < encodings + COUNT_OF(encodings);
+         encoding++) {
+        recipe->encoding = *encoding;
+        const struct outcome stored = engine_run(&trial->candidate, &specimen, &split);
+        const double greatest = encoding->type == VOXEL_UINT16 ? 65535 : 255;
+        uint64_t clipped[2] = {0, 0};
+        for (size_t i = 0; i < voxel_count(&recipe->grid); i++) {
+            double wanted =
+                encoding->water_per_mm > 0 ? 1000 * (plain.voxels[i] - 0.04) / 0.04 : plain.voxels[i];
+            if (encoding->type != VOXEL_FLOAT32) {
+                wanted = greatest * (wanted - encoding->range[0]) / (encoding->range[1] - encoding->range[0]);
+                clipped[0] += is_computed(recipe, i) && plain.voxels[i] != 0 && wanted < -0.5;
+                clipped[1] += wanted >= greatest + 0.5;
+                wanted = fmin(fmax(wanted, 0), greatest);
+            }
+            assert_near(stored.voxels[i], wanted,
+                        encoding->type == VOXEL_FLOAT32 ? 1e-3 + 1e-7 * fabs(wanted) : 0.50001);
+        }
+        assert_memory_equal(stored.tally.clipped, clipped, sizeof clipped);
+        free(stored.voxels);
+    }
+    free(plain.voxels);
+    specimen_free(&specimen);
+}
+
 static void matches_the_reference(void **state)
 {
     struct trial *trial = *state;
@@ -117,6 +152,7 @@ static void matches_the_reference(void **state)
     trial->candidate = engine_open(trial->backend);
     for (int lanes = 1; lanes <= trial->variant->most_lanes; lanes *= 2)
         check_lanes(trial, lanes);
+    check_encodings(trial);
     engine_close(&trial->candidate);
     engine_close(&trial->reference);
 }

@@ -30,8 +30,8 @@ extern const struct variant VARIANTS[VARIANT_COUNT];
 struct specimen {
     struct paper_job job;
     struct pixel_gain *gains;
-    char *views;              /* whole images, one after another */
-    struct pixel_tally tally; /* of the faults that were planted */
+    char *views;             /* whole images, one after another */
+    struct slab_tally tally; /* of the faults that were planted */
 };
 
 struct specimen specimen_create(const struct variant *variant, int lanes);

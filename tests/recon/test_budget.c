@@ -100,7 +100,7 @@ static void write_one_volume(void)
 {
     struct trial *trial = trial_prepare("compute.threads=3 %s", workers_setting("\"cpu\"", 2).text);
     struct error error;
-    assert_ok(pipeline_write_volume(&trial->job, &trial->report, &error), &error);
+    assert_ok(pipeline_write_volume(&trial->job, NULL, &trial->report, &error), &error);
     trial_free(trial);
 }
 

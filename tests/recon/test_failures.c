@@ -121,7 +121,7 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
 }
 
 /* A copy that fails leaves rubbish behind. */
-static bool download(struct device *device, int buffer, struct span slices, float *voxels,
+static bool download(struct device *device, int buffer, struct span slices, void *voxels,
                      struct error *error)
 {
     memset(voxels, 0x55, stage.slice_bytes * (size_t)slices.count);
@@ -221,7 +221,7 @@ static void test_the_run_fails_when_no_worker_is_left(void **state)
             for (int i = 0; i < workers; i++)
                 stage.actors[i].fault = (struct fault){call, call == CALL_ALLOCATE ? 1 : 2, true};
             struct error error;
-            assert_error(pipeline_write_volume(&trial->job, &trial->report, &error), &error, ERROR_FAILED,
+            assert_error(pipeline_write_volume(&trial->job, NULL, &trial->report, &error), &error, ERROR_FAILED,
                          "cpu: staged fault");
             assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
             finish_staged(trial);
@@ -265,7 +265,7 @@ static void test_cards_with_unequal_memory(void **state)
     trial_free(wanted);
 }
 
-static bool write_all_but_one(void *bad_slice, struct span slices, const float *voxels, struct error *error)
+static bool write_all_but_one(void *bad_slice, struct span slices, const void *voxels, struct error *error)
 {
     (void)voxels;
     return !span_holds(slices, *(const int *)bad_slice) || FAIL(error, "the disk is full");
@@ -293,7 +293,7 @@ static void test_a_file_that_shrinks_ends_the_run_and_blames_no_worker(void **st
     struct trial *trial = prepare_staged(2);
     assert_int_equal(truncate("views.tif", 100000), 0);
     struct error error;
-    assert_false(pipeline_write_volume(&trial->job, &trial->report, &error));
+    assert_false(pipeline_write_volume(&trial->job, NULL, &trial->report, &error));
     assert_non_null(strstr(error.message, "views.tif"));
     assert_string_equal(trial->warnings, "");
     assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));

@@ -99,7 +99,7 @@ bool trial_is_accepted(const char *settings, struct error *error)
     return ok;
 }
 
-static bool keep_slices(void *context, struct span slices, const float *voxels, struct error *error)
+static bool keep_slices(void *context, struct span slices, const void *voxels, struct error *error)
 {
     const struct trial *trial = context;
     const struct grid *grid = &trial->job.recipe.grid;
