@@ -24,13 +24,13 @@ static const char *absence_words(const struct key *key)
     }
 }
 
-static void write_supported(FILE *stream)
+static void write_tables(FILE *stream)
 {
     for (const struct key *key = config_keys; key->name; key++) {
         if (key_is_in(key, "") && key->kind == &kind_section) {
             fprintf(stream, "%s## %s\n\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
                     ftell(stream) > 0 ? "\n" : "", key->name, key->help);
-        } else if (!key_is_in(key, "") && key->kind != &kind_unsupported) {
+        } else if (!key_is_in(key, "")) {
             const char *tick = key->default_json ? "`" : "";
             fprintf(stream, "| `%s` | %s | %s%s%s | %s |\n", key->name, key->kind->describe(key).text, tick,
                     key->default_json ? key->default_json : absence_words(key), tick, key->help);
@@ -41,17 +41,6 @@ static void write_supported(FILE *stream)
             fprintf(stream, "\n## %s\n\n%s\n", key->name, key->help);
 }
 
-static void write_unsupported(FILE *stream)
-{
-    fputs("\n## Not supported in this version\n\n"
-          "These keys are refused, except with a value that asks for what the program does anyway.\n\n"
-          "| Key | Reserved for | What works |\n|---|---|---|\n",
-          stream);
-    for (const struct key *key = config_keys; key->name; key++)
-        if (key->kind == &kind_unsupported)
-            fprintf(stream, "| `%s` | %s | %s |\n", key->name, key->help, key->kind->describe(key).text);
-}
-
 char *config_describe_keys(void)
 {
     char *text = NULL;
@@ -59,8 +48,7 @@ char *config_describe_keys(void)
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
         return NULL;
-    write_supported(stream);
-    write_unsupported(stream);
+    write_tables(stream);
     const bool failed = ferror(stream);
     if (fclose(stream) == 0 && !failed)
         return text;

@@ -23,8 +23,7 @@
 
 enum { LONGEST_SIDE = 262144, MOST_SLICES = 4194304, MOST_MIB = 1000000000 };
 
-/* Words are listed in the order of their enum. To support a key that is not yet, give it a kind and a member.
- * The formatter would put each field on a line of its own. */
+/* Words are listed in the order of their enum. The formatter would put each field on a line of its own. */
 /* clang-format off */
 const struct key config_keys[] = {
     {"scanner", &kind_path, MEMBER(scanner_path),

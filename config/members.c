@@ -50,7 +50,7 @@ static bool read_given(struct reader *reader, const struct key *key, const cJSON
 {
     if (has_given_flag(key))
         *((bool *)base + key->flag_offset) = true;
-    if (cJSON_IsNull(value) && key->kind != &kind_unsupported)
+    if (cJSON_IsNull(value))
         return value_refuse(reader, key, value);
     return key->kind->read(reader, key, value, base);
 }

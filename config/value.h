@@ -27,7 +27,7 @@ struct value_kind {
     cJSON *(*print)(const struct config *config, const struct key *key, const void *base);
 };
 
-extern const struct value_kind kind_switch, kind_word, kind_whole_choice, kind_path, kind_unsupported;
+extern const struct value_kind kind_switch, kind_word, kind_whole_choice, kind_path;
 extern const struct value_kind kind_number, kind_numbers, kind_number_or_each, kind_number_or_auto;
 extern const struct value_kind kind_whole, kind_wholes;
 extern const struct value_kind kind_section, kind_files, kind_field, kind_angles, kind_devices, kind_phantom;

@@ -1,4 +1,4 @@
-/* Switches, choices, paths, and keys that are known but not supported. */
+/* Switches, choices and paths. */
 #include "config/value.h"
 
 #include <stdlib.h>
@@ -140,24 +140,3 @@ static cJSON *print_path(const struct config *config, const struct key *key, con
 }
 
 const struct value_kind kind_path = {describe_path, read_path, print_path};
-
-static struct form describe_unsupported(const struct key *key)
-{
-    struct form form = {"leave the key out"};
-    if (key->default_json)
-        text_append(form.text, sizeof form.text, ", or write %s", key->default_json);
-    return form;
-}
-
-/* The default is what the program does anyway, so it may be written. */
-static bool read_unsupported(struct reader *reader, const struct key *key, const cJSON *value, void *base)
-{
-    (void)base;
-    const struct excerpt found = json_show(value);
-    if (key->default_json && strcmp(found.text, key->default_json) == 0)
-        return true;
-    return REFUSE(reader->error, "found %s. %s is not supported in this version; %s", found.text, key->help,
-                  describe_unsupported(key).text);
-}
-
-const struct value_kind kind_unsupported = {describe_unsupported, read_unsupported, NULL};

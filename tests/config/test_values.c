@@ -219,19 +219,20 @@ static void null_is_still_to_be_filled_in(void **state)
     expect_refusal("{`volume`: null}", NULL, PURPOSE_RECONSTRUCT, "volume: is null");
 }
 
-static void unsupported_keys_are_never_ignored(void **state)
+static void the_output_takes_an_encoding(void **state)
 {
     (void)state;
-    static const char *const settings[] = {
-        "output.type=uint16",   "output.range=[0, 1]", "output.water_per_mm=0.02",
-        "output.compress=true", "output.report=true",  "simulation.phantom=defrise",
-    };
-    for (int i = 0; i < COUNT_OF(settings); i++)
-        expect_refusal(SMALLEST, settings[i], PURPOSE_RECONSTRUCT, "not supported in this version");
-
     struct config config =
-        loaded(SMALLEST, "output.type=float32;output.range=auto;output.compress=false;output.report=false");
+        loaded(SMALLEST, "output.type=uint8;output.range=[-1000, 3000];output.water_per_mm=0.02");
+    const struct encoding *encoding = &config.output.encoding;
+    assert_true(encoding->type == VOXEL_UINT8 && encoding->water_per_mm == 0.02);
+    assert_true(encoding->range[0] == -1000 && encoding->range[1] == 3000);
+    assert_true(config.output.report && !config.output.compress);
     config_free(&config);
+    static const char *const wrong[] = {"output.range=[1, 1]", "output.range=[2, 1]", "output.range=[0, `1`]",
+                                        "output.range=[0, 1, 2]", "output.range=1"};
+    for (int i = 0; i < COUNT_OF(wrong); i++)
+        expect_refusal(SMALLEST, wrong[i], PURPOSE_RECONSTRUCT, "low below high");
 }
 
 static void corrections_take_a_switch_or_settings(void **state)
@@ -263,7 +264,7 @@ int main(void)
         scratch_test(wrong_values_are_refused),
         scratch_test(the_workers_are_limited),
         scratch_test(null_is_still_to_be_filled_in),
-        scratch_test(unsupported_keys_are_never_ignored),
+        scratch_test(the_output_takes_an_encoding),
         scratch_test(corrections_take_a_switch_or_settings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
