@@ -228,7 +228,7 @@ static double shared_width(const struct table *table)
 
 /* In how many columns a still sample has a clear slope, the same on both sides, up to where it last thins
  * outwards. The detector's own pattern can be symmetric too, but a vignette darkens outwards, and a blemish
- * is narrow. With `must_end`, the sample's edge has to be in view, since its flat middle is too easily
+ * is narrow. With `must_end`, an outer or inner edge has to be in view, since its flat middle is too easily
  * outweighed by that pattern. */
 static double outline_width(const struct mismatch *mismatch, const double variances[PART_COUNT],
                             bool must_end)
@@ -252,7 +252,8 @@ static double outline_width(const struct mismatch *mismatch, const double varian
         if (falling > compared / 8)
             width = int_max(++falling_columns - BLEMISH_COLUMNS, sloping_columns - 2 * BLEMISH_COLUMNS);
     }
-    return must_end && columns_beyond == 0 ? 0 : int_max(width, 0);
+    const bool shows_edge = columns_beyond > 0 || sloping_columns > falling_columns + 1;
+    return must_end && !shows_edge ? 0 : int_max(width, 0);
 }
 
 /* Each part has the noise of the one before, and more. */

@@ -246,10 +246,14 @@ static bool measure(struct locating *work, struct location *location, struct err
     const struct fit *best = &fine.fits[fine.contrast < 0], *rival = &fine.fits[fine.contrast >= 0];
     if (!is_same_place(work, best))
         return true;
-    *location = (struct location){best->axis, best->offset_uncertainty_px, best->tilt_uncertainty_deg,
-                                  work->fine_plan.across.bin * work->request->scan->window.bin,
-                                  fabs(fine.contrast) > LEAST_CONTRAST};
-    if (!location->is_sense_decided) {
+    /* With wrong angles, one sense may fit less badly than the other though neither fits. */
+    const bool is_sense_decided =
+        !work->request->finds_direction ||
+        (fabs(fine.contrast) > LEAST_CONTRAST && best->evidence.moving_likeness > STILL_LIKENESS);
+    *location =
+        (struct location){best->axis, best->offset_uncertainty_px, best->tilt_uncertainty_deg,
+                          work->fine_plan.across.bin * work->request->scan->window.bin, is_sense_decided};
+    if (!is_sense_decided) {
         /* Either axis could be the true one. */
         location->offset_uncertainty_px =
             hypot(best->offset_uncertainty_px, (best->axis.offset_px - rival->axis.offset_px) / 2);

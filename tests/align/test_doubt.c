@@ -126,6 +126,14 @@ static void false_axes_are_not_believed(void **state)
     }
 }
 
+static void angles_that_are_far_out_tell_no_direction(void **state)
+{
+    (void)state;
+    scene_write(&(struct scene){&HEAD, .offset_px = 2, .tilt_deg = 1});
+    assert_false(align_scene((struct run){.settings = {"geometry.angles_deg={\"range\":720}"}})
+                     .is_direction_confident);
+}
+
 static void the_uncertainty_follows_the_scatter(void **state)
 {
     (void)state;
@@ -156,6 +164,7 @@ int main(void)
         scratch_test(a_raised_sphere_tells_the_offset_only_with_the_tilt),
         scratch_test(a_few_rows_tell_all_but_the_tilt),
         scratch_test(false_axes_are_not_believed),
+        scratch_test(angles_that_are_far_out_tell_no_direction),
         scratch_test(the_uncertainty_follows_the_scatter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
