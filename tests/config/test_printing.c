@@ -37,7 +37,9 @@ static void sections_are_printed_in_full_and_read_back(void **state)
          "`flip_columns`:false,`flip_rows`:false,`crop`:[0,0,0,0],`bin`:1,`every`:1}"},
         {"projections", "projections.flats=[`f.tif`]", "`flats`:[`f.tif`],"},
         {"filter", NULL, "{`window`:`ram-lak`,`cutoff`:1}"},
-        {"output", NULL, "{`path`:`volume.tif`,`overwrite`:false}"},
+        {"output", NULL,
+         "{`path`:`volume.tif`,`overwrite`:false,`type`:`float32`,`range`:`auto`,`compress`:false,`report`:"
+         "true}"},
         {"compute", NULL, "{`devices`:`auto`,`lanes`:4}"},
         {"compute", "compute.devices=cpu;compute.threads=2", "{`devices`:[`cpu`],`threads`:2,`lanes`:4}"},
         {"simulation", NULL, "{`seed`:0,`phantom`:`shepp-logan`}"},
