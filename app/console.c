@@ -66,11 +66,14 @@ static void write_line(struct console *console, FILE *stream, const char *prefix
 static void show_note(void *context, enum note_level level, const char *text)
 {
     struct console *console = context;
-    if (level == NOTE_WARNING) {
+    if (level != NOTE_DETAIL) {
         struct error ignored;
         pthread_mutex_lock(&console->lock);
-        text_list_take(&console->warnings, strdup(text), &ignored);
+        text_list_take(level == NOTE_WARNING ? &console->warnings : &console->notices, strdup(text),
+                       &ignored);
         pthread_mutex_unlock(&console->lock);
+    }
+    if (level == NOTE_WARNING) {
         write_line(console, stderr, "warning: ", text);
     } else if (level == NOTE_NOTICE ? !console->options->quiet : console->options->verbose) {
         write_line(console, stderr, level == NOTE_NOTICE ? "note: " : "detail: ", text);
@@ -151,6 +154,7 @@ void console_close(struct console *console)
 {
     erase_bar(console);
     text_list_free(&console->warnings);
+    text_list_free(&console->notices);
     pthread_mutex_destroy(&console->lock);
 }
 

@@ -14,7 +14,7 @@ struct console {
     double start_seconds;
 
     pthread_mutex_t lock;
-    struct text_list warnings;
+    struct text_list warnings, notices;
     bool is_terminal, shows_bar;
     const char *activity;
     double activity_start_seconds, last_shown_seconds, last_shown_fraction;

@@ -58,14 +58,21 @@ bool command_reconstruct(const struct config *config, struct console *console, s
     struct run_report report;
     bool ok = job_prepare(config, &console->observer, &job, error) && job_resolve_range(&job, error);
     const double prepare_seconds = clock_seconds() - console->start_seconds;
+    struct report *html_report = ok && config->output.report ? report_start(config, &job) : NULL;
     if (ok) {
         summary_write(&job, console, console_tell);
         console_set_activity(console, "reconstructing");
-        ok = pipeline_write_volume(&job, NULL, &report, error);
+        ok = pipeline_write_volume(&job, report_watcher(html_report), &report, error);
         console_set_activity(console, NULL);
     }
     if (ok) {
         summary_save_config(&job);
+        if (config->output.report)
+            summary_save_report(html_report, config->output.path,
+                                (struct report_facts){.run = &report, .prepare_seconds = prepare_seconds},
+                                console);
+        else
+            summary_remove_report(config->output.path, console);
         const double total_seconds = clock_seconds() - console->start_seconds, gups = gups_of(&report);
         console_tell(console,
                      "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f "
@@ -78,6 +85,7 @@ bool command_reconstruct(const struct config *config, struct console *console, s
                      text_bytes(job.disk.needed_bytes).text, text_duration(total_seconds).text);
         ok = console_print_json(console, result_json(&job, &report, prepare_seconds, total_seconds), error);
     }
+    report_free(html_report);
     job_free(&job);
     return ok;
 }

@@ -1,9 +1,17 @@
 #include "app/summary.h"
 
 #include "config/resolved.h"
+#include "core/clock.h"
+#include "io/file.h"
 #include "io/result_companion.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char PROGRAM[] = "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")";
+static const char REPORT_ENDING[] = ".report.html";
 
 void summary_write(const struct job *job, struct console *console, line_writer write)
 {
@@ -68,9 +76,44 @@ void summary_save_config(const struct job *job)
     struct error error;
     char *path = result_companion_path(config.output.path, ".config.json");
     if (!(path || OUT_OF_MEMORY(&error, "a path")) ||
-        !resolved_config_save(&config, "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")", devices, path,
-                              &error))
+        !resolved_config_save(&config, PROGRAM, devices, path, &error))
         observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
                       error.message);
+    free(path);
+}
+
+void summary_save_report(struct report *report, const char *output_path, struct report_facts facts,
+                         struct console *console)
+{
+    char *name = result_companion_path(output_path, ""),
+         *path = result_companion_path(output_path, REPORT_ENDING);
+    if (!facts.title && name)
+        facts.title = path_name(name);
+    facts.version = PROGRAM;
+    facts.total_seconds = clock_seconds() - console->start_seconds;
+    facts.warnings = &console->warnings;
+    facts.notices = &console->notices;
+    struct html page = {0};
+    struct error error;
+    if (((name && path) || OUT_OF_MEMORY(&error, "a path")) &&
+        report_compose(report, &facts, &page, &error) &&
+        result_companion_save(path, page.bytes, page.count, &error)) {
+        console_tell(console, "report:  %s", path);
+    } else {
+        observer_note(&console->observer, NOTE_WARNING, "the report was not saved: %s", error.message);
+        if (path)
+            unlink(path);
+    }
+    html_free(&page);
+    free(path);
+    free(name);
+}
+
+void summary_remove_report(const char *output_path, struct console *console)
+{
+    char *path = result_companion_path(output_path, REPORT_ENDING);
+    if (path && unlink(path) != 0 && errno != ENOENT && errno != EISDIR && errno != ENAMETOOLONG)
+        observer_note(&console->observer, NOTE_WARNING,
+                      "%s describes an earlier result, and cannot be removed: %s", path, strerror(errno));
     free(path);
 }

@@ -3,7 +3,7 @@
 #define FDK_APP_SUMMARY_H
 
 #include "app/console.h"
-#include "recon/job.h"
+#include "report/report.h"
 
 typedef void (*line_writer)(struct console *console, const char *format, ...) PRINTF_LIKE(2);
 
@@ -21,5 +21,12 @@ static inline cJSON *json_with_number(cJSON *object, const char *name, double nu
 
 /* Writes NAME.config.json beside a finished result. Trouble with it is only a warning. */
 void summary_save_config(const struct job *job);
+
+/* Likewise NAME.report.html. Of the facts it needs the run and the time to prepare, and fills in the rest. */
+void summary_save_report(struct report *report, const char *output_path, struct report_facts facts,
+                         struct console *console);
+
+/* For a result without a report: one that is there describes the result that was replaced. */
+void summary_remove_report(const char *output_path, struct console *console);
 
 #endif

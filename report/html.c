@@ -28,7 +28,8 @@ static const char STYLE[] =
     "20px}\n"
     "figure{margin:6px 0;max-width:560px;break-inside:avoid}\n"
     "figcaption{font-size:13px;color:#57606a}\n"
-    "svg{display:block;width:100%;font-size:12px;fill:#1c2128}\n"
+    ".bar{height:10px;margin-top:6px;background:#0072b2}\n"
+    "figure>svg{display:block;width:100%;font-size:12px;fill:#1c2128}\n"
     "svg .sharp{image-rendering:pixelated}\n"
     "svg .rule{stroke:#57606a;fill:none}\n"
     "svg .grid{stroke:#e4e8ec;fill:none}\n";

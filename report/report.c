@@ -1,0 +1,115 @@
+#include "report/report.h"
+
+#include "report/scan_section.h"
+#include "report/tables.h"
+#include "report/volume_section.h"
+
+#include <stdlib.h>
+
+struct report {
+    const struct config *given;
+    const struct job *job;
+    struct samples samples;
+    struct slice_sink watcher;
+
+    struct html scan_section;
+    struct task_group scan_task;
+    bool is_drawing_scan;
+};
+
+static bool watch_slices(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    (void)error;
+    samples_take(context, slices, voxels);
+    return true;
+}
+
+static bool draw_scan(void *context, int index, int thread, struct error *error)
+{
+    (void)index, (void)thread;
+    struct report *report = context;
+    return scan_section_write(&report->scan_section, report->job, error);
+}
+
+static bool await_scan(struct report *report, struct error *error)
+{
+    const bool was_drawing = report->is_drawing_scan;
+    report->is_drawing_scan = false;
+    return !was_drawing || pool_wait(report->job->pool, &report->scan_task, error);
+}
+
+struct report *report_start(const struct config *given, const struct job *job)
+{
+    struct report *report = calloc(1, sizeof *report);
+    if (!report)
+        return NULL;
+    *report = (struct report){given, job, .watcher = {watch_slices, &report->samples}};
+    struct error ignored;
+    if (!samples_create(&job->recipe.grid, &job->recipe.mask, &job->config.output.encoding, &report->samples,
+                        &ignored)) {
+        report_free(report);
+        return NULL;
+    }
+    pool_start(job->pool, &report->scan_task, TASK_NORMAL, draw_scan, report, 1);
+    report->is_drawing_scan = true;
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    if (!report)
+        return;
+    struct error ignored;
+    await_scan(report, &ignored);
+    html_free(&report->scan_section);
+    samples_free(&report->samples);
+    free(report);
+}
+
+const struct slice_sink *report_watcher(struct report *report)
+{
+    return report ? &report->watcher : NULL;
+}
+
+static void write_notes(struct html *page, const struct report_facts *facts, const char *symptom)
+{
+    html_markup(page, "<div id=\"notes\">\n");
+    if (symptom)
+        html_banner(page, MARK_FAIL, "%s", symptom);
+    for (int i = 0; i < facts->warnings->count; i++)
+        html_banner(page, MARK_WARNING, "Warning: %s", facts->warnings->items[i]);
+    /* Not green: a run without warnings can still have a wrong axis, which only the pictures show. */
+    if (!symptom && facts->warnings->count == 0)
+        html_banner(page, MARK_NONE, "No warnings.");
+    for (int i = 0; i < facts->notices->count; i++)
+        html_banner(page, MARK_NONE, "Note: %s", facts->notices->items[i]);
+    html_markup(page, "</div>\n");
+}
+
+bool report_compose(struct report *report, const struct report_facts *facts, struct html *page,
+                    struct error *error)
+{
+    if (!report)
+        return OUT_OF_MEMORY(error, "the report");
+    const struct job *job = report->job;
+    const struct grid *grid = &job->recipe.grid;
+    /* A thin volume needs few rows of the first view, and the rest of it may be damaged. */
+    struct error trouble;
+    if (!await_scan(report, &trouble))
+        observer_note(job->observer, NOTE_WARNING, "the report shows no projection: %s", trouble.message);
+    const struct appraisal appraisal = volume_section_appraise(&report->samples);
+
+    html_begin_page(page, facts->title);
+    html_paragraph(page, "%d x %d x %d voxels from %d views, in %s, by %s", grid->size[0], grid->size[1],
+                   grid->size[2], job->scan.view_count, text_duration(facts->total_seconds).text,
+                   facts->version);
+    if (facts->opening) {
+        html_append(page, facts->opening);
+        html_heading(page, "Warnings and notes");
+    }
+    write_notes(page, facts, appraisal.symptom);
+    volume_section_write(page, &report->samples, appraisal.window, job->pool);
+    html_append(page, &report->scan_section);
+    tables_write(page, report->given, job, facts);
+    return html_end_page(page, error);
+}

@@ -1,0 +1,227 @@
+#include "report/samples.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SHORTEST_CROP = 48,
+    LONGEST_CROP = 170, /* two pixels of the screen for each voxel */
+    MOST_SCATTERED = 1 << 16,
+    MOST_SCATTERED_SLICES = 256,
+    EDGE_CELLS = 64, /* along each side of the slice */
+};
+
+/* The middle of the `index`-th of `count` equal parts of a span. */
+static int spread(struct span span, int count, int index)
+{
+    return span.first + (int)((2 * (int64_t)index + 1) * span.count / (2 * (int64_t)count));
+}
+
+/* The index that spread() takes to `value`, or -1. */
+static int unspread(struct span span, int count, int value)
+{
+    if (count == 0 || !span_holds(span, value))
+        return -1;
+    const int index = spread((struct span){0, count}, span.count, value - span.first);
+    return spread(span, count, index) == value ? index : -1;
+}
+
+static int middle_of(struct span span, int size)
+{
+    return span.count ? span.first + span.count / 2 : size / 2;
+}
+
+/* The slices cross in the middle of what is not masked, which an off-centre volume's own middle may be. */
+static void find_crossing(const struct grid *grid, const struct mask *mask, int crossing[3])
+{
+    struct span lines = {0};
+    for (int y = 0; y < grid->size[1]; y++)
+        if (mask->lines[y].count)
+            lines = span_hull(lines, (struct span){y, 1});
+    crossing[1] = middle_of(lines, grid->size[1]);
+    crossing[0] = middle_of(mask->lines[crossing[1]], grid->size[0]);
+    crossing[2] = middle_of(mask->slices, grid->size[2]);
+}
+
+static struct patch whole_plane(const struct grid *grid, int across, int along, const int crossing[3])
+{
+    const int columns = grid->size[across], rows = grid->size[along];
+    return (struct patch){{across, along},
+                          crossing[3 - across - along],
+                          {{0, columns}, {0, rows}},
+                          {int_min(columns, LONGEST_SIDE), int_min(rows, LONGEST_SIDE)},
+                          NULL};
+}
+
+static void move_crop(const struct grid *grid, const double middle[2], struct patch *crop)
+{
+    for (int axis = 0; axis < 2; axis++)
+        crop->voxels[axis].first = (int)fmax(0, fmin(round(middle[axis] - (crop->counts[axis] - 1) / 2.0),
+                                                     grid->size[axis] - crop->counts[axis]));
+}
+
+static struct patch crop_at_axis(const struct grid *grid, int slice)
+{
+    const int side = int_clamp(int_max(grid->size[0], grid->size[1]) / 3, SHORTEST_CROP, LONGEST_CROP);
+    struct patch crop = {.axes = {0, 1}, .level = slice};
+    double middle[2];
+    for (int axis = 0; axis < 2; axis++) {
+        crop.counts[axis] = crop.voxels[axis].count = int_min(side, grid->size[axis]);
+        middle[axis] = -grid_position_mm(grid, axis, 0) / grid->voxel_mm[axis];
+    }
+    move_crop(grid, middle, &crop);
+    return crop;
+}
+
+bool samples_create(const struct grid *grid, const struct mask *mask, const struct encoding *encoding,
+                    struct samples *samples, struct error *error)
+{
+    int crossing[3];
+    find_crossing(grid, mask, crossing);
+    const struct patch crop = crop_at_axis(grid, crossing[2]);
+    *samples =
+        (struct samples){grid, mask, *encoding,
+                         .patches = {whole_plane(grid, 0, 1, crossing), whole_plane(grid, 0, 2, crossing),
+                                     whole_plane(grid, 1, 2, crossing), crop, crop}};
+    if (mask->slice_voxels && mask->slices.count) {
+        samples->scattered_slices =
+            int_min(mask->slices.count,
+                    size_count(MOST_SCATTERED, mask->slice_voxels, MOST_SCATTERED_SLICES, MOST_SCATTERED));
+        samples->scattered_in_slice =
+            (int)size_min(mask->slice_voxels, (uint64_t)(MOST_SCATTERED / samples->scattered_slices));
+    }
+    samples->scattered = calloc(samples_scattered_count(samples) + 1, sizeof(float));
+    bool ok = samples->scattered;
+    for (int i = 0; ok && i < PATCH_COUNT; i++) {
+        samples->patches[i].values = calloc(patch_count(&samples->patches[i]), sizeof(float));
+        ok = samples->patches[i].values;
+    }
+    return ok || OUT_OF_MEMORY(error, "the report's samples");
+}
+
+void samples_free(struct samples *samples)
+{
+    for (int i = 0; i < PATCH_COUNT; i++)
+        free(samples->patches[i].values);
+    free(samples->scattered);
+    *samples = (struct samples){0};
+}
+
+static size_t index_of(const struct samples *samples, int x, int y)
+{
+    return (size_t)y * (size_t)samples->grid->size[0] + (size_t)x;
+}
+
+/* Nearly every voxel misses the cache. With the places worked out beforehand, many loads wait at once. */
+static void gather(const struct samples *samples, const void *slice, const size_t *indices, int count,
+                   float *values)
+{
+    const enum sample_type type = encoding_sample_type(&samples->encoding);
+    const double intercept = encoding_intercept(&samples->encoding),
+                 slope = encoding_slope(&samples->encoding);
+    for (int i = 0; i < count; i++)
+        values[i] = (float)(intercept + slope * sample_at(slice, type, indices[i]));
+}
+
+static void take_patch(const struct samples *samples, struct patch *patch, int z, const void *slice)
+{
+    const bool is_level = patch->axes[1] == 1;
+    const int row = is_level ? (z == patch->level ? 0 : -1) : unspread(patch->voxels[1], patch->counts[1], z);
+    if (row < 0)
+        return;
+    const int columns = patch->counts[0];
+    size_t indices[LONGEST_SIDE];
+    for (int column = 0; column < columns; column++) {
+        const int place = spread(patch->voxels[0], columns, column);
+        indices[column] = patch->axes[0] == 0 ? (size_t)place : index_of(samples, patch->level, place);
+    }
+    const size_t voxel_bytes = sample_bytes(encoding_sample_type(&samples->encoding));
+    for (int i = row; i < (is_level ? patch->counts[1] : row + 1); i++) {
+        const int y = is_level              ? spread(patch->voxels[1], patch->counts[1], i)
+                      : patch->axes[0] == 0 ? patch->level
+                                            : 0;
+        gather(samples, (const char *)slice + index_of(samples, 0, y) * voxel_bytes, indices, columns,
+               patch->values + (size_t)i * (size_t)columns);
+    }
+}
+
+/* The mean of one cell of the slice, in which noise has died down; NaN if the mask cuts it, since the mask's
+ * border is no edge of the sample. */
+static float cell_mean(const struct samples *samples, int side, int cell_column, int cell_row)
+{
+    const struct patch *plane = &samples->patches[PATCH_XY];
+    const int left = cell_column * side, first_x = spread(plane->voxels[0], plane->counts[0], left),
+              last_x = spread(plane->voxels[0], plane->counts[0], left + side - 1);
+    float sum = 0;
+    for (int row = cell_row * side; row < (cell_row + 1) * side; row++) {
+        const struct span line = samples->mask->lines[spread(plane->voxels[1], plane->counts[1], row)];
+        if (!span_holds(line, first_x) || !span_holds(line, last_x))
+            return NAN;
+        for (int column = left; column < left + side; column++)
+            sum += plane->values[row * plane->counts[0] + column];
+    }
+    return sum / (float)(side * side);
+}
+
+static void move_crop_to_edge(struct samples *samples)
+{
+    const struct patch *plane = &samples->patches[PATCH_XY];
+    const int side = divide_up(int_max(plane->counts[0], plane->counts[1]), EDGE_CELLS);
+    const int columns = plane->counts[0] / side, rows = plane->counts[1] / side;
+    float means[EDGE_CELLS][EDGE_CELLS], steepest = 0;
+    for (int row = 0; row < rows; row++)
+        for (int column = 0; column < columns; column++)
+            means[row][column] = cell_mean(samples, side, column, row);
+    for (int row = 1; row < rows - 1; row++)
+        for (int column = 1; column < columns - 1; column++) {
+            const float slope = hypotf(means[row][column + 1] - means[row][column - 1],
+                                       means[row + 1][column] - means[row - 1][column]);
+            if (slope > steepest) {
+                steepest = slope;
+                const double middle[2] = {
+                    spread(plane->voxels[0], plane->counts[0], column * side + side / 2),
+                    spread(plane->voxels[1], plane->counts[1], row * side + side / 2)};
+                move_crop(samples->grid, middle, &samples->patches[PATCH_EDGE]);
+            }
+        }
+}
+
+/* One voxel from each equal share of the slice's unmasked ones, at a place in it that wanders, so that no
+ * pattern in the sample can fall in step with them. */
+static void take_scattered(struct samples *samples, int z, const void *slice)
+{
+    const struct mask *mask = samples->mask;
+    const int number = unspread(mask->slices, samples->scattered_slices, z),
+              count = samples->scattered_in_slice;
+    if (number < 0)
+        return;
+    uint64_t state = (uint64_t)z, passed = 0;
+    size_t indices[LONGEST_SIDE];
+    for (int first = 0, y = 0; first < count; first += COUNT_OF(indices)) {
+        const int batch = int_min(count - first, COUNT_OF(indices));
+        for (int i = 0; i < batch; i++) {
+            state = state * 6364136223846793005U + 1442695040888963407U;
+            const uint64_t place =
+                (uint64_t)(first + i) * mask->slice_voxels + (state >> 16) % mask->slice_voxels;
+            const uint64_t ordinal = place / (uint64_t)count;
+            while (ordinal >= passed + (uint64_t)mask->lines[y].count)
+                passed += (uint64_t)mask->lines[y++].count;
+            indices[i] = index_of(samples, mask->lines[y].first + (int)(ordinal - passed), y);
+        }
+        gather(samples, slice, indices, batch, samples->scattered + (size_t)number * (size_t)count + first);
+    }
+}
+
+void samples_take(struct samples *samples, struct span slices, const void *voxels)
+{
+    const uint64_t slice_bytes = encoding_slice_bytes(&samples->encoding, samples->grid);
+    for (int z = slices.first; z < span_end(slices); z++) {
+        const void *slice = (const char *)voxels + (uint64_t)(z - slices.first) * slice_bytes;
+        for (int i = 0; i < PATCH_COUNT; i++) {
+            if (i == PATCH_EDGE && z == samples->patches[i].level)
+                move_crop_to_edge(samples);
+            take_patch(samples, &samples->patches[i], z, slice);
+        }
+        take_scattered(samples, z, slice);
+    }
+}

@@ -1,0 +1,50 @@
+/* The few voxels that a report shows, picked from the slices as they pass by. Each has a place of its own, so
+ * slices may come in any order, from any thread, and more than once. */
+#ifndef FDK_REPORT_SAMPLES_H
+#define FDK_REPORT_SAMPLES_H
+
+#include "core/encoding.h"
+
+/* Of a picture in the report. A browser shows fewer pixels than this. */
+enum { LONGEST_SIDE = 512 };
+
+/* A rectangle of voxels square to one axis. Where it has fewer samples than voxels, they are evenly spread.
+ */
+struct patch {
+    int axes[2], level; /* the axes along a row and a column; the index along the third */
+    struct span voxels[2];
+    int counts[2];
+    float *values; /* in the output's unit */
+};
+
+enum patch_name { PATCH_XY, PATCH_XZ, PATCH_YZ, PATCH_EDGE, PATCH_AXIS, PATCH_COUNT };
+
+struct samples {
+    const struct grid *grid;
+    const struct mask *mask;
+    struct encoding encoding;
+    struct patch patches[PATCH_COUNT]; /* the last two are crops of the first, with every voxel */
+
+    /* Unmasked voxels from all over the volume, or all of them if they are few. */
+    float *scattered;
+    int scattered_slices, scattered_in_slice;
+};
+
+static inline size_t patch_count(const struct patch *patch)
+{
+    return (size_t)patch->counts[0] * (size_t)patch->counts[1];
+}
+
+static inline size_t samples_scattered_count(const struct samples *samples)
+{
+    return (size_t)samples->scattered_slices * (size_t)samples->scattered_in_slice;
+}
+
+/* The grid and the mask must outlive the samples. Free those whether or not this succeeds. */
+bool samples_create(const struct grid *grid, const struct mask *mask, const struct encoding *encoding,
+                    struct samples *samples, struct error *error);
+void samples_free(struct samples *samples);
+
+void samples_take(struct samples *samples, struct span slices, const void *voxels);
+
+#endif

@@ -1,0 +1,167 @@
+#include "report/scan_section.h"
+
+#include "recon/geometry.h"
+#include "report/figure.h"
+#include "report/levels.h"
+#include "report/plot.h"
+#include "report/samples.h"
+
+#include <stdlib.h>
+
+enum { SHOWN_VIEW = 0, BAND_PIXELS = 1 << 18 };
+
+/* A view as attenuation, averaged down to a picture's size, and one of its rows in full. */
+struct preview {
+    int columns, rows;
+    float *values;
+    int profile_row;
+    double *profile;
+};
+
+/* The first of `size` pixels that goes into a bin, of `count`. */
+static int bin_start(int bin, int count, int size)
+{
+    return (int)(((int64_t)bin * size + count - 1) / count);
+}
+
+static void add_row(const struct window *window, int row, const float *pixels, struct preview *preview)
+{
+    const int bin_row = (int)((int64_t)row * preview->rows / window->rows);
+    const int height =
+        bin_start(bin_row + 1, preview->rows, window->rows) - bin_start(bin_row, preview->rows, window->rows);
+    for (int bin = 0, column = 0; bin < preview->columns; bin++) {
+        const int end = bin_start(bin + 1, preview->columns, window->columns), width = end - column;
+        float sum = 0;
+        while (column < end)
+            sum += pixels[column++];
+        preview->values[bin_row * preview->columns + bin] += sum / (float)(width * height);
+    }
+    for (int column = 0; row == preview->profile_row && column < window->columns; column++)
+        preview->profile[column] = pixels[column];
+}
+
+static bool read_preview(const struct job *job, struct preview *preview, struct error *error)
+{
+    const struct window *window = &job->scan.window;
+    const size_t columns = (size_t)window->columns;
+    const int band_rows = size_count(BAND_PIXELS, columns, 1, window->rows);
+    float *band = malloc(columns * (size_t)band_rows * sizeof *band);
+    preview->values = calloc((size_t)preview->columns * (size_t)preview->rows, sizeof *preview->values);
+    preview->profile = calloc(columns, sizeof *preview->profile);
+    bool ok = (band && preview->values && preview->profile) || OUT_OF_MEMORY(error, "a projection");
+    for (int first = 0; ok && first < window->rows; first += band_rows) {
+        const struct span rows = span_between(first, int_min(first + band_rows, window->rows));
+        ok = observer_may_continue(job->observer, error) &&
+             calibration_read_attenuation(&job->calibration, &job->scan, SHOWN_VIEW, rows, band, error);
+        for (int i = 0; ok && i < rows.count; i++)
+            add_row(window, first + i, band + (size_t)i * columns, preview);
+    }
+    free(band);
+    return ok;
+}
+
+/* Where a point of the axis is seen, counted from the first pixel. */
+static struct detector_point axis_point(const struct window *window, const struct pose *pose, double z_mm)
+{
+    const struct projector projector = pose_projector(pose);
+    struct detector_point point = projector_map(&projector, (struct vector){0, 0, z_mm});
+    point.column_px += (window->columns - 1) / 2.0;
+    point.row_px += (window->rows - 1) / 2.0;
+    return point;
+}
+
+static void draw_projection(struct html *html, const struct job *job, const struct pose *pose,
+                            const struct preview *preview)
+{
+    const struct window *window = &job->scan.window;
+    const struct detector_point low = axis_point(window, pose, job->orbit.field.bottom_mm),
+                                high = axis_point(window, pose, job->orbit.field.top_mm);
+    /* Drawn on past both ends, so that it crosses the whole image. */
+    const double across = high.column_px - low.column_px, down = high.row_px - low.row_px,
+                 reach = (window->columns + window->rows) / fmax(hypot(across, down), 1e-9);
+    const struct figure_mark axis = {FIGURE_LINE,
+                                     {low.column_px - reach * across, low.row_px - reach * down},
+                                     {high.column_px + reach * across, high.row_px + reach * down}};
+    char caption[256] = "";
+    text_append(
+        caption, sizeof caption,
+        "The first view, at %.5g\u00B0, as attenuation seen from the source. The dashed line is the axis "
+        "that was used. The scale is the detector's.",
+        fmod(round(1e4 * to_degrees(pose_angle_rad(pose))) / 1e4, 360));
+    struct figure figure = {"projection",
+                            caption,
+                            preview->values,
+                            preview->columns,
+                            preview->rows,
+                            {"column", -0.5, window->columns - 0.5, vector_length(pose->column)},
+                            {"row", -0.5, window->rows - 0.5, vector_length(pose->row)},
+                            .is_top_down = true,
+                            .marks = &axis,
+                            .mark_count = 1};
+    const struct levels levels =
+        levels_measure(preview->values, (size_t)preview->columns * (size_t)preview->rows);
+    levels_window(&levels, figure.window);
+    html_figure(html, &figure);
+}
+
+static void draw_profile(struct html *html, int columns, const struct preview *preview)
+{
+    const double ends[] = {0, columns - 1}, air[] = {0, 0};
+    const struct plot_series series[] = {{.y = preview->profile, .count = columns},
+                                         {"air", ends, air, 2, SERIES_DASHED}};
+    char caption[256] = "";
+    text_append(
+        caption, sizeof caption,
+        "Row %d of that view. An end that stays off the air level means a sample wider than the detector, "
+        "or flats that do not fit.",
+        preview->profile_row);
+    html_plot(html,
+              &(struct plot){"profile", caption, "column", "attenuation", series, COUNT_OF(series), {0, 0}});
+}
+
+static bool draw_flux(struct html *html, const struct job *job, struct error *error)
+{
+    const int count = job->scan.view_count;
+    double *percents = malloc((size_t)count * sizeof *percents);
+    if (!percents)
+        return OUT_OF_MEMORY(error, "the flux plot");
+    for (int view = 0; view < count; view++)
+        percents[view] = 100 * exp(-(double)calibration_flux(&job->calibration, view));
+    const struct plot_series series = {.y = percents, .count = count};
+    html_plot(html, &(struct plot){"flux",
+                                   "The source's brightness in each view, which was evened out.",
+                                   "view",
+                                   "flux (% of the air level)",
+                                   &series,
+                                   1,
+                                   {99.5, 100.5}});
+    free(percents);
+    return true;
+}
+
+bool scan_section_write(struct html *html, const struct job *job, struct error *error)
+{
+    const struct window *window = &job->scan.window;
+    struct pose *poses = NULL;
+    if (!geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error))
+        return false;
+    const struct pose pose = poses[SHOWN_VIEW];
+    free(poses);
+    const double level_row = round(axis_point(window, &pose, job->orbit.height_mm).row_px);
+    /* Whole factors keep the noise even across the picture. */
+    struct preview preview = {divide_up(window->columns, divide_up(window->columns, LONGEST_SIDE)),
+                              divide_up(window->rows, divide_up(window->rows, LONGEST_SIDE)),
+                              .profile_row = (int)fmax(0, fmin(level_row, window->rows - 1))};
+    bool ok = read_preview(job, &preview, error);
+    if (ok) {
+        html_heading(html, "Scan");
+        html_begin_gallery(html);
+        draw_projection(html, job, &pose, &preview);
+        draw_profile(html, window->columns, &preview);
+        ok = !job->calibration.flux || draw_flux(html, job, error);
+        html_end_gallery(html);
+    }
+    free(preview.values);
+    free(preview.profile);
+    return ok;
+}

@@ -1,0 +1,241 @@
+#include "report/tables.h"
+
+#include <string.h>
+
+static void begin_section(struct html *html, const char *heading)
+{
+    html_markup(html, "<section>");
+    html_heading(html, "%s", heading);
+    html_begin_table(html, NULL, 0);
+}
+
+static void end_section(struct html *html)
+{
+    html_end_table(html);
+    html_markup(html, "</section>\n");
+}
+
+/* The job keeps only the value. That the data could not decide it is on record in the warning that says so.
+ */
+static const char *origin_words(enum origin origin, const char *key, const struct text_list *warnings)
+{
+    if (origin != ORIGIN_AUTO)
+        return origin == ORIGIN_GIVEN ? "given" : "default";
+    char words[96] = "";
+    text_append(words, sizeof words, "do not tell geometry.%s;", key);
+    for (int i = 0; i < warnings->count; i++)
+        if (strstr(warnings->items[i], words))
+            return "\"auto\", but not found";
+    return "\"auto\"";
+}
+
+static void write_scanner(struct html *html, const struct geometry_config *given,
+                          const struct geometry_config *used, const struct text_list *warnings)
+{
+    const struct scanner *scanner = &used->scanner;
+    html_fact(html, "Source to axis", "%g mm", scanner->source_to_axis_mm);
+    html_fact(html, "Source to detector", "%g mm", scanner->source_to_detector_mm);
+    html_fact(html, "Pixel", "%g x %g mm", scanner->pixel_mm[0], scanner->pixel_mm[1]);
+    html_fact(html, "Axis offset", "%g px (%s)", scanner->axis_offset_px,
+              origin_words(given->axis_offset_origin, "axis_offset_px", warnings));
+    html_fact(html, "Axis tilt", "%g\u00B0 (%s)", scanner->axis_tilt_deg,
+              origin_words(given->axis_tilt_origin, "axis_tilt_deg", warnings));
+    const char *direction = used->direction == DIRECTION_REVERSED ? "reversed" : "as-given";
+    if (given->direction == DIRECTION_AUTO)
+        html_fact(html, "Direction", "%s (%s)", direction, origin_words(ORIGIN_AUTO, "direction", warnings));
+    else
+        html_fact(html, "Direction", "%s", direction);
+    if (scanner->row_offset_px != 0)
+        html_fact(html, "Row offset", "%g px", scanner->row_offset_px);
+    if (scanner->detector_yaw_deg != 0 || scanner->detector_pitch_deg != 0)
+        html_fact(html, "Detector yaw, pitch", "%g\u00B0, %g\u00B0", scanner->detector_yaw_deg,
+                  scanner->detector_pitch_deg);
+    if (used->shifts_px)
+        html_fact(html, "Shift factor", "%g (%s)", used->shift_factor,
+                  origin_words(given->shift_origin, "shift_factor", warnings));
+}
+
+static void write_geometry(struct html *html, const struct config *given, const struct job *job,
+                           const struct text_list *warnings)
+{
+    const struct geometry_config *geometry = &job->config.geometry;
+    const struct orbit *orbit = &job->orbit;
+    char kind[256];
+    job_describe_scan(job, kind, sizeof kind);
+    begin_section(html, "Geometry");
+    html_fact(html, "Orbit", "%s", kind);
+    html_fact(html, "Angular step", "%.5g\u00B0", to_degrees(orbit->step_rad));
+    if (geometry_has_poses(geometry)) {
+        const char *path = geometry->matrices_path ? geometry->matrices_path : geometry->vectors_path;
+        html_fact(html, "Poses", "%s", path ? path : "listed in the config");
+        html_fact(html, "Source to axis", "%g mm", orbit->radius_mm);
+    } else {
+        write_scanner(html, &given->geometry, geometry, warnings);
+    }
+    html_fact(html, "Magnification", "%.5g", orbit->magnification);
+    html_fact(html, "Field of view", "%.4g mm across, z from %.4g to %.4g mm", 2 * orbit->field.radius_mm,
+              orbit->field.bottom_mm, orbit->field.top_mm);
+    end_section(html);
+}
+
+static void write_field(struct html *html, const char *name, const struct field_config *field,
+                        const struct series *images)
+{
+    if (field->kind == FIELD_IMAGES)
+        html_fact(html, name, "%d image%s", images->list.count, images->list.count == 1 ? "" : "s");
+    else if (field->kind == FIELD_LEVEL)
+        html_fact(html, name, "a level of %g", field->level);
+    else
+        html_fact(html, name, "measured from air (\"auto\")");
+}
+
+static void write_input(struct html *html, const struct job *job)
+{
+    static const char *const VALUES[] = {"intensity", "transmission", "attenuation"};
+    const struct projections_config *config = &job->config.projections;
+    const struct scan *scan = &job->scan;
+    begin_section(html, "Input");
+    if (job->config.scanner_path)
+        html_fact(html, "Scanner's file", "%s", job->config.scanner_path);
+    html_fact(html, "First file", "%s", scan_page(scan, 0)->path);
+    html_fact(html, "Views", "%d of %d x %d pixels", scan->view_count, scan->window.columns,
+              scan->window.rows);
+    html_fact(html, "Values", "%s, as %s", VALUES[config->values], scan->projections.format.stored_type);
+    if (config->values == VALUES_INTENSITY) {
+        write_field(html, "Flats", &config->flats, &scan->flats);
+        write_field(html, "Darks", &config->darks, &scan->darks);
+    }
+    if (config->rotate_deg)
+        html_fact(html, "Rotated", "%d\u00B0", config->rotate_deg);
+    if (config->flip_columns || config->flip_rows)
+        html_fact(html, "Flipped", "%s",
+                  !config->flip_rows     ? "columns"
+                  : config->flip_columns ? "columns and rows"
+                                         : "rows");
+    const int *crop = config->crop;
+    if (crop[0] || crop[1] || crop[2] || crop[3])
+        html_fact(html, "Cropped", "left %d, top %d, right %d, bottom %d", crop[0], crop[1], crop[2],
+                  crop[3]);
+    if (config->bin > 1)
+        html_fact(html, "Binned", "%d x %d", config->bin, config->bin);
+    if (config->every > 1)
+        html_fact(html, "Thinned", "one view in %d", config->every);
+    end_section(html);
+}
+
+static void write_correction(struct html *html, const char *name, bool is_on, const char *finding)
+{
+    html_fact(html, name, "%s", is_on ? finding : "off");
+}
+
+static void write_corrections(struct html *html, const struct job *job, const struct slab_tally *tally)
+{
+    const struct corrections_config *config = &job->config.corrections;
+    const struct calibration *calibration = &job->calibration;
+    const struct correction_findings *found = &calibration->findings;
+    const int *tapers = job->recipe.row.taper_columns;
+    char terms[256] = "";
+    for (int i = 0; i < config->beam_hardening.count; i++)
+        text_append(terms, sizeof terms, "%s%g", i ? ", " : "coefficients ",
+                    config->beam_hardening.coefficients[i]);
+    begin_section(html, "Corrections");
+    write_correction(html, "Bad pixels", config->bad_pixels,
+                     html_number("%llu on the detector", (unsigned long long)found->bad_pixels).text);
+    html_fact(html, "In single views", "%llu pixels filled, %llu clamped", tally->counts[PIXEL_FILLED],
+              tally->counts[PIXEL_CLAMPED]);
+    write_correction(html, "Zingers", config->zingers.is_on,
+                     html_number("%llu replaced", tally->counts[PIXEL_ZINGER]).text);
+    write_correction(html, "Rings", config->rings.is_on,
+                     html_number("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
+    write_correction(html, "Flux", config->flux.is_on,
+                     calibration->flux
+                         ? html_number("a drift of %.3g%% evened out", 100 * found->flux_drift).text
+                         : "left out");
+    write_correction(html, "Truncation", config->truncation,
+                     tapers[0] && tapers[1] ? "rows extended at both ends"
+                     : tapers[0]            ? "rows extended before the first column"
+                     : tapers[1]            ? "rows extended past the last column"
+                                            : "not needed");
+    write_correction(html, "Beam hardening", config->beam_hardening.count, terms);
+    end_section(html);
+}
+
+static void write_output(struct html *html, const struct config *given, const struct job *job,
+                         const struct slab_tally *tally)
+{
+    static const char *const TYPES[] = {"float32", "uint16", "uint8"};
+    static const char *const WINDOWS[] = {"ram-lak", "shepp-logan", "cosine", "hamming", "hann"};
+    const struct grid *grid = &job->recipe.grid;
+    const struct encoding *encoding = &job->config.output.encoding;
+    begin_section(html, "Output");
+    html_fact(html, "Size", "%d x %d x %d voxels", grid->size[0], grid->size[1], grid->size[2]);
+    html_fact(html, "Voxel", "%g x %g x %g mm", grid->voxel_mm[0], grid->voxel_mm[1], grid->voxel_mm[2]);
+    html_fact(html, "Centre", "(%g, %g, %g) mm", grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
+    html_fact(html, "Mask", "%s", job->config.volume.mask ? "the field of view" : "off");
+    html_fact(html, "Filter", "%s, cut off at %g of Nyquist", WINDOWS[job->config.filter.window],
+              job->config.filter.cutoff);
+    html_fact(html, "Type", "%s, in %s", TYPES[encoding->type], encoding_unit(encoding));
+    if (encoding->water_per_mm > 0)
+        html_fact(html, "Water", "%g /mm", encoding->water_per_mm);
+    if (encoding->type != VOXEL_FLOAT32) {
+        const double *asked = given->output.encoding.range;
+        html_fact(html, "Range", "%g to %g (%s)", encoding->range[0], encoding->range[1],
+                  asked[0] < asked[1] ? "given" : "\"auto\"");
+        html_fact(html, "Clipped", "%llu voxels below it, %llu above", tally->clipped[0], tally->clipped[1]);
+    }
+    end_section(html);
+}
+
+static void write_stage(struct html *html, const char *name, double seconds, double total_seconds)
+{
+    const double share = total_seconds > 0 && seconds < total_seconds ? seconds / total_seconds : 1;
+    html_markup(html,
+                "<tr><td>%s</td><td>%s</td><td><div class=\"bar\" style=\"width:%.0fpx\"></div></td></tr>\n",
+                name, text_duration(seconds).text, 1 + 120 * share);
+}
+
+static void write_times(struct html *html, const struct report_facts *facts)
+{
+    const struct run_report *run = facts->run;
+    html_markup(html, "<section>");
+    html_heading(html, "Time");
+    html_begin_table(html, NULL, 0);
+    write_stage(html, "Total", facts->total_seconds, facts->total_seconds);
+    write_stage(html, "Prepare", facts->prepare_seconds, facts->total_seconds);
+    write_stage(html, "Read", run->read_seconds, facts->total_seconds);
+    write_stage(html, "Filter", run->filter_seconds, facts->total_seconds);
+    write_stage(html, "Backproject", run->backproject_seconds, facts->total_seconds);
+    write_stage(html, "Write", run->write_seconds, facts->total_seconds);
+    html_end_table(html);
+    html_paragraph(html, "The last four overlap.");
+    html_markup(html, "</section>\n");
+}
+
+static void write_computer(struct html *html, const struct job *job, const struct report_facts *facts)
+{
+    const struct run_report *run = facts->run;
+    begin_section(html, "Run");
+    html_fact(html, "Program", "%s", facts->version);
+    for (int i = 0; i < job->devices.count; i++)
+        html_fact(html, job->devices.entries[i].label, "%s: %d slices", job->devices.entries[i].info.name,
+                  run->worker_slices[i]);
+    html_fact(html, "Slabs", "%d", job->plan.slab_count);
+    html_fact(html, "Threads", "%d", pool_threads(job->pool));
+    html_fact(html, "Bytes read", "%s", text_bytes(run->bytes_read).text);
+    if (run->backproject_seconds > 0)
+        html_fact(html, "Backprojection", "%.4g GUPS", 1e-9 * run->updates / run->backproject_seconds);
+    end_section(html);
+}
+
+void tables_write(struct html *html, const struct config *given, const struct job *job,
+                  const struct report_facts *facts)
+{
+    html_begin_gallery(html);
+    write_geometry(html, given, job, facts->warnings);
+    write_corrections(html, job, &facts->run->tally);
+    write_input(html, job);
+    write_output(html, given, job, &facts->run->tally);
+    write_times(html, facts);
+    write_computer(html, job, facts);
+    html_end_gallery(html);
+}

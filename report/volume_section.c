@@ -1,0 +1,185 @@
+#include "report/volume_section.h"
+
+#include "report/figure.h"
+#include "report/levels.h"
+#include "report/plot.h"
+
+#include <math.h>
+
+enum { MOST_BINS = 128, CAPTION_BYTES = 320 };
+
+/* Noise and streaks go below zero too, but not nearly as far as a sample goes above it. */
+static const double SUSPECT_NEGATIVE_SHARE = 0.7;
+
+/* A small sample may be rare in the volume and yet plain in a slice, so the slices have a say in the top. */
+static struct levels levels_of_volume(const struct samples *samples, bool *is_finite)
+{
+    struct levels levels = levels_measure(samples->scattered, samples_scattered_count(samples));
+    *is_finite = levels.finite_count == samples_scattered_count(samples);
+    for (int i = PATCH_XY; i <= PATCH_YZ; i++) {
+        const struct patch *patch = &samples->patches[i];
+        const struct levels plane = levels_measure(patch->values, patch_count(patch));
+        *is_finite &= plane.finite_count == patch_count(patch);
+        levels.bulk[1] = fmax(levels.bulk[1], plane.bulk[1]);
+        levels.extremes[1] = fmax(levels.extremes[1], plane.extremes[1]);
+    }
+    return levels;
+}
+
+struct appraisal volume_section_appraise(const struct samples *samples)
+{
+    struct appraisal appraisal = {0};
+    bool is_finite;
+    const struct levels levels = levels_of_volume(samples, &is_finite);
+    levels_window(&levels, appraisal.window);
+    const double low_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[0]),
+                 high_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[1]);
+    const uint64_t count = samples_scattered_count(samples);
+    if (count == 0)
+        appraisal.symptom = "Every voxel is masked: the volume lies outside the field of view. Check "
+                            "volume.center_mm.";
+    else if (!is_finite)
+        appraisal.symptom = "Some voxels are not finite.";
+    else if (count > 1 && levels.extremes[0] == levels.extremes[1])
+        appraisal.symptom = "The volume is blank: every voxel that was sampled has the same value. Check the "
+                            "projections, the flats and output.range.";
+    else if (low_per_mm < 0 && -low_per_mm > SUSPECT_NEGATIVE_SHARE * high_per_mm)
+        appraisal.symptom =
+            "Attenuation goes about as far below zero as above it, or farther. The volume holds "
+            "little but noise and streaks, or its contrast is inverted: check "
+            "projections.values, the flats and the geometry.";
+    return appraisal;
+}
+
+static struct figure_axis axis_of(const struct grid *grid, const struct patch *patch, int side)
+{
+    static const char *const LABELS[] = {"x (mm)", "y (mm)", "z (mm)"};
+    const int axis = patch->axes[side];
+    return (struct figure_axis){LABELS[axis], grid_position_mm(grid, axis, patch->voxels[side].first - 0.5),
+                                grid_position_mm(grid, axis, span_end(patch->voxels[side]) - 0.5), 1};
+}
+
+static struct figure figure_of(const struct samples *samples, enum patch_name name, const double window[2],
+                               char caption[CAPTION_BYTES])
+{
+    static const char *const IDS[] = {"slice-xy", "slice-xz", "slice-yz", "crop-edge", "crop-axis"};
+    static const char *const WORDS[] = {"from above", "from -y", "from +x",
+                                        "every voxel about its strongest edge. A doubled edge or a halo "
+                                        "means a wrong axis, or a sample that moved",
+                                        "every voxel nearest the axis, in a grey window of its own. Rings "
+                                        "about the axis come from the detector"};
+    const struct grid *grid = samples->grid;
+    const struct patch *patch = &samples->patches[name];
+    const int normal = 3 - patch->axes[0] - patch->axes[1];
+    caption[0] = '\0';
+    text_append(caption, CAPTION_BYTES, "%c = %.5g mm (index %d), %s", "xyz"[normal],
+                grid_position_mm(grid, normal, patch->level), patch -> level, WORDS[name]);
+    if (patch->counts[0] < patch->voxels[0].count || patch->counts[1] < patch->voxels[1].count)
+        text_append(caption, CAPTION_BYTES, "; %d x %d of its %d x %d voxels", patch->counts[0],
+                    patch->counts[1], patch->voxels[0].count, patch->voxels[1].count);
+    text_append(caption, CAPTION_BYTES, ".");
+    return (struct figure){IDS[name],
+                           caption,
+                           patch->values,
+                           patch->counts[0],
+                           patch->counts[1],
+                           axis_of(grid, patch, 0),
+                           axis_of(grid, patch, 1),
+                           .window = {window[0], window[1]},
+                           .unit = encoding_unit(&samples->encoding)};
+}
+
+/* An integer type's numbers must fall evenly into the bins, or the histogram would look like a comb. */
+static int lay_out_bins(const struct encoding *encoding, const struct levels *levels, double range[2])
+{
+    const double width = levels->extremes[1] - levels->extremes[0];
+    if (encoding->type != VOXEL_FLOAT32) {
+        const double step = encoding_slope(encoding);
+        const int numbers = (int)fmin(round(width / step), UINT16_MAX) + 1,
+                  bin_numbers = divide_up(numbers, MOST_BINS), bin_count = divide_up(numbers, bin_numbers);
+        range[0] = levels->extremes[0] - step / 2;
+        range[1] = range[0] + bin_count * bin_numbers * step;
+        return bin_count;
+    }
+    if (width > 0) {
+        range[0] = levels->extremes[0];
+        range[1] = levels->extremes[1];
+    } else {
+        levels_window(levels, range);
+    }
+    return MOST_BINS;
+}
+
+static void write_histogram(struct html *html, const struct samples *samples, const double window[2])
+{
+    const size_t count = samples_scattered_count(samples);
+    const struct levels levels = levels_measure(samples->scattered, count);
+    if (levels.finite_count == 0)
+        return;
+    double counts[MOST_BINS] = {0}, range[2];
+    const int bin_count = lay_out_bins(&samples->encoding, &levels, range);
+    const double bins_per_unit = bin_count / (range[1] - range[0]);
+    for (size_t i = 0; i < count; i++)
+        if (isfinite(samples->scattered[i]))
+            counts[int_clamp((int)((samples->scattered[i] - range[0]) * bins_per_unit), 0, bin_count - 1)]++;
+    char caption[CAPTION_BYTES] = "";
+    text_append(caption, sizeof caption,
+                "%zu of the %.0f unmasked voxels, from %.5g to %.5g. The slices' grey window is shaded. Air "
+                "should peak at %g.",
+                count, (double)samples->mask->slice_voxels * samples->mask->slices.count, levels.extremes[0],
+                levels.extremes[1], encoding_value_of_attenuation(&samples->encoding, 0));
+    html_histogram(html, &(struct histogram){"histogram",
+                                             caption,
+                                             samples->encoding.water_per_mm > 0 ? "Hounsfield units"
+                                                                                : "attenuation (1/mm)",
+                                             "voxels",
+                                             counts,
+                                             bin_count,
+                                             {range[0], range[1]},
+                                             {window[0], window[1]}});
+}
+
+/* A cut through a single slice is a line, and a crop of a small slice is the slice again. */
+static bool is_worth_showing(const struct samples *samples, enum patch_name name)
+{
+    const struct patch *patch = &samples->patches[name];
+    if (name == PATCH_EDGE || name == PATCH_AXIS)
+        return patch_count(patch) < grid_slice_voxels(samples->grid);
+    return name == PATCH_XY || (patch->counts[0] > 1 && patch->counts[1] > 1);
+}
+
+void volume_section_write(struct html *html, const struct samples *samples, const double window[2],
+                          struct pool *pool)
+{
+    double frame_mm = 0;
+    for (int axis = 0; axis < 3; axis++)
+        if (axis < 2 || is_worth_showing(samples, PATCH_XZ) || is_worth_showing(samples, PATCH_YZ))
+            frame_mm = fmax(frame_mm, samples->grid->size[axis] * samples->grid->voxel_mm[axis]);
+    struct figure figures[PATCH_COUNT];
+    struct figure_mark boxes[2];
+    char captions[PATCH_COUNT][CAPTION_BYTES];
+    int count = 0;
+    for (enum patch_name name = PATCH_XY; name < PATCH_COUNT; name++) {
+        if (!is_worth_showing(samples, name))
+            continue;
+        struct figure *figure = &figures[count++];
+        *figure = figure_of(samples, name, window, captions[name]);
+        if (name <= PATCH_YZ) {
+            figure->frame_mm = frame_mm;
+            continue;
+        }
+        figures[0].marks = boxes;
+        boxes[figures[0].mark_count++] = (struct figure_mark){FIGURE_BOX,
+                                                              {figure->across.first, figure->along.first},
+                                                              {figure->across.last, figure->along.last}};
+        if (name == PATCH_AXIS) {
+            const struct levels levels = levels_measure(figure->values, patch_count(&samples->patches[name]));
+            levels_window(&levels, figure->window);
+        }
+    }
+    html_heading(html, "Volume");
+    html_begin_gallery(html);
+    html_figures(html, figures, count, pool);
+    write_histogram(html, samples, window);
+    html_end_gallery(html);
+}
