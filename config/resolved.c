@@ -4,6 +4,7 @@
 #include "io/file.h"
 #include "io/result_companion.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -123,8 +124,10 @@ bool resolved_config_save(const struct config *config, const char *made_by, cons
                                            "filter",      "volume",   "compute"};
     char *parent = path_parent(path);
     const struct move move = {config->folder, parent ? real_folder(parent) : NULL};
-    cJSON *document =
-        move.new_folder ? json_with(cJSON_CreateObject(), "_made_by", cJSON_CreateString(made_by)) : NULL;
+    free(parent);
+    if (!move.new_folder)
+        return FILE_ERROR(error, errno, "find the folder of", path);
+    cJSON *document = json_with(cJSON_CreateObject(), "_made_by", cJSON_CreateString(made_by));
     document = json_with(document, "_made_on", cJSON_CreateString(made_on));
     document = json_with(document, "_format", json_number(CONFIG_FORMAT));
     for (int i = 0; document && i < COUNT_OF(sections); i++)
@@ -137,6 +140,5 @@ bool resolved_config_save(const struct config *config, const char *made_by, cons
     cJSON_free(json);
     cJSON_Delete(document);
     free(move.new_folder);
-    free(parent);
     return ok;
 }

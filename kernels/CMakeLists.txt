@@ -12,7 +12,7 @@ target_sources(fdk_kernels PRIVATE
 target_link_libraries(fdk_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(fdk_kernels PRIVATE FDK_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 
-set(cuda_options -ftz=true -prec-div=false -prec-sqrt=false -Wno-deprecated-gpu-targets -Xcompiler=-Wall,-Wextra)
+set(cuda_options --threads=0 -ftz=true -prec-div=false -prec-sqrt=false -Wno-deprecated-gpu-targets -Xcompiler=-Wall,-Wextra)
 if(FDK_WARNINGS_AS_ERRORS)
     list(APPEND cuda_options -Werror=all-warnings -Xcompiler=-Werror)
 endif()

@@ -125,7 +125,7 @@ static void set_hardening_and_limit(const struct polynomial *hardening, const st
     for (int term = 0; term < hardening->count; term++)
         row->repair.hardening[term] = (float)hardening->coefficients[term];
     /* Logarithms are bounded, though the flux may shift them a little. */
-    const double most = 1 - log(LEAST_TRANSMISSION);
+    const double most = 1 - logf(LEAST_TRANSMISSION);
     const double limit = row->takes_logarithm
                              ? fmin(bound_of(hardening, most),
                                     ATTENUATION_HEADROOM * bound_of(hardening, fmax(survey->densest, 1)))

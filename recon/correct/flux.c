@@ -71,26 +71,47 @@ static bool read_air(const struct meter *meter, int view, float *cells, size_t *
     return ok;
 }
 
-static bool scout_view(void *context, int index, int thread, struct error *error)
+static bool scout_view(const struct meter *meter, int index, struct error *error)
 {
-    (void)thread;
-    const struct meter *meter = context;
     size_t count = 0;
     return read_air(meter, spread_view(meter->scan, meter->scouted_count, index), meter->scouted[index],
                     &count, error);
 }
 
 /* The median passes over a cell that the sample enters after all. */
-static bool measure_view(void *context, int view, int thread, struct error *error)
+static bool measure_view(const struct meter *meter, int view, struct error *error)
 {
-    (void)thread;
-    const struct meter *meter = context;
     float cells[MOST_CELLS];
     size_t count = 0;
     if (!read_air(meter, view, cells, &count, error))
         return false;
     meter->flux[view] = statistics_select(cells, count, 0.5);
     return true;
+}
+
+/* A few rows may take a whole image to decode, so the memory bounds the readers. */
+struct tour {
+    const struct meter *meter;
+    const struct workbench *bench;
+    bool (*visit)(const struct meter *meter, int index, struct error *error);
+    int count, readers;
+};
+
+static bool visit_share(void *context, int reader, int thread, struct error *error)
+{
+    (void)thread;
+    const struct tour *tour = context;
+    bool ok = true;
+    for (int index = reader; ok && index < tour->count; index += tour->readers)
+        ok = observer_may_continue(tour->bench->observer, error) && tour->visit(tour->meter, index, error);
+    return ok;
+}
+
+static bool visit_all(struct tour tour, struct error *error)
+{
+    tour.readers = size_count(tour.bench->memory_bytes, scan_scratch_bytes(tour.meter->scan, BAND_ROWS), 1,
+                              pool_threads(tour.bench->pool));
+    return pool_run(tour.bench->pool, visit_share, &tour, tour.readers, error);
 }
 
 /* Drift moves all cells alike, so air is where the mean over the views is least. Returns false if that is no
@@ -176,12 +197,12 @@ static bool lay_out(const int *air_px, struct meter *meter, struct error *error)
     return true;
 }
 
-static bool scout(struct meter *meter, struct pool *pool, bool *has_air, struct error *error)
+static bool scout(struct meter *meter, const struct workbench *bench, bool *has_air, struct error *error)
 {
     meter->scouted_count = int_min(SCOUTED_VIEWS, meter->scan->view_count);
     meter->scouted = calloc(SCOUTED_VIEWS, sizeof *meter->scouted);
     const bool ok = (meter->scouted || OUT_OF_MEMORY(error, "a search for air")) &&
-                    pool_run(pool, scout_view, meter, meter->scouted_count, error);
+                    visit_all((struct tour){meter, bench, scout_view, .count = meter->scouted_count}, error);
     *has_air = ok && choose_air(meter);
     free(meter->scouted);
     return ok;
@@ -193,7 +214,7 @@ bool flux_measure(const struct workbench *bench, const int *air_px, struct calib
     const int views = bench->scan->view_count;
     struct meter meter = {bench->scan, .calibration = calibration};
     bool has_air = true;
-    if (!lay_out(air_px, &meter, error) || (!air_px && !scout(&meter, bench->pool, &has_air, error)))
+    if (!lay_out(air_px, &meter, error) || (!air_px && !scout(&meter, bench, &has_air, error)))
         return false;
     if (!has_air) {
         observer_note(
@@ -205,7 +226,7 @@ bool flux_measure(const struct workbench *bench, const int *air_px, struct calib
     drop_needless_bands(&meter);
     meter.flux = calloc((size_t)views, sizeof *meter.flux);
     const bool ok = (meter.flux || OUT_OF_MEMORY(error, "the views' flux")) &&
-                    pool_run(bench->pool, measure_view, &meter, views, error);
+                    visit_all((struct tour){&meter, bench, measure_view, .count = views}, error);
     calibration->flux = meter.flux;
     if (!ok)
         return false;
@@ -214,9 +235,9 @@ bool flux_measure(const struct workbench *bench, const int *air_px, struct calib
         least = fminf(least, meter.flux[view]);
         most = fmaxf(most, meter.flux[view]);
     }
-    calibration->findings.flux_drift = -expm1(least - most);
+    calibration->findings.flux_drift = -expm1f(least - most);
     observer_note(bench->observer, NOTE_NOTICE,
-                  "evened out the flux, which ran from %.1f%% to %.1f%% of the air level", 100 * exp(-most),
-                  100 * exp(-least));
+                  "evened out the flux, which ran from %.1f%% to %.1f%% of the air level", 100 * expf(-most),
+                  100 * expf(-least));
     return true;
 }
