@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { KEY_HEIGHT = 30, KEY_WIDTH = 150, THINNEST = 3 };
+enum { KEY_HEIGHT = 30, KEY_WIDTH = 180, THINNEST = 3 };
 
 /* The colours at the low end, in the middle and at the high end. */
 static const unsigned char STOPS[][3][3] = {
@@ -117,7 +117,7 @@ static void draw_key(struct html *html, const struct figure *figure, double top)
     html_markup(html, "<path class=\"rule\" d=\"M%d %.1fh%dv8H%dZ\"/>\n", left, top + 2, KEY_WIDTH, left);
     html_markup(html, "<g class=\"window\" data-low=\"%.9g\" data-high=\"%.9g\">", figure->window[0],
                 figure->window[1]);
-    svg_text(html, left - 5, top + 10, "end", figure->unit);
+    svg_text(html, left + KEY_WIDTH / 2.0, top + 23, "middle", figure->unit);
     svg_text(html, left, top + 23, "start", level_text(figure->window[0]).text);
     svg_text(html, left + KEY_WIDTH, top + 23, "end", level_text(figure->window[1]).text);
     html_markup(html, "</g>\n");

@@ -17,11 +17,13 @@ static const char STYLE[] =
     ".banner.pass{border-color:#1a7f37;background:#e3f6e8}\n"
     ".banner.warning{border-color:#c77700;background:#fff1c9}\n"
     ".banner.fail{border-color:#cf222e;background:#ffe3e0}\n"
+    ".note{font-size:13px;color:#57606a;margin:2px 0 2px 18px}\n"
     ".table{overflow-x:auto}\n"
     "table{border-collapse:collapse;font-variant-numeric:tabular-nums}\n"
     "th,td{text-align:left;vertical-align:top;padding:3px 14px 3px 0;border-bottom:1px solid #eaeef2}\n"
     "th,td:first-child{overflow-wrap:normal}\n"
     "td:first-child{color:#57606a}\n"
+    "section table{width:100%}section td:first-child{width:9.5em}\n"
     "td.pass,td.warning,td.fail{font-weight:600;white-space:nowrap}\n"
     "td.pass{color:#1a7f37}td.warning{color:#9a6700}td.fail{color:#cf222e}\n"
     ".gallery{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,330px),1fr));gap:8px "
@@ -31,6 +33,7 @@ static const char STYLE[] =
     ".bar{height:10px;margin-top:6px;background:#0072b2}\n"
     "figure>svg{display:block;width:100%;font-size:12px;fill:#1c2128}\n"
     "svg .sharp{image-rendering:pixelated}\n"
+    "svg .tick-x{text-anchor:middle}svg .tick-y{text-anchor:end}\n"
     "svg .rule{stroke:#57606a;fill:none}\n"
     "svg .grid{stroke:#e4e8ec;fill:none}\n";
 

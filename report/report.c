@@ -81,8 +81,11 @@ static void write_notes(struct html *page, const struct report_facts *facts, con
     /* Not green: a run without warnings can still have a wrong axis, which only the pictures show. */
     if (!symptom && facts->warnings->count == 0)
         html_banner(page, MARK_NONE, "No warnings.");
-    for (int i = 0; i < facts->notices->count; i++)
-        html_banner(page, MARK_NONE, "Note: %s", facts->notices->items[i]);
+    for (int i = 0; i < facts->notices->count; i++) {
+        html_markup(page, "<p class=\"note\">Note: ");
+        html_text(page, facts->notices->items[i]);
+        html_markup(page, "</p>\n");
+    }
     html_markup(page, "</div>\n");
 }
 
@@ -93,7 +96,6 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
         return OUT_OF_MEMORY(error, "the report");
     const struct job *job = report->job;
     const struct grid *grid = &job->recipe.grid;
-    /* A thin volume needs few rows of the first view, and the rest of it may be damaged. */
     struct error trouble;
     if (!await_scan(report, &trouble))
         observer_note(job->observer, NOTE_WARNING, "the report shows no projection: %s", trouble.message);

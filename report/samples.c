@@ -168,7 +168,7 @@ static void move_crop_to_edge(struct samples *samples)
     const struct patch *plane = &samples->patches[PATCH_XY];
     const int side = divide_up(int_max(plane->counts[0], plane->counts[1]), EDGE_CELLS);
     const int columns = plane->counts[0] / side, rows = plane->counts[1] / side;
-    float means[EDGE_CELLS][EDGE_CELLS], steepest = 0;
+    float means[EDGE_CELLS][EDGE_CELLS] = {{0}}, steepest = 0;
     for (int row = 0; row < rows; row++)
         for (int column = 0; column < columns; column++)
             means[row][column] = cell_mean(samples, side, column, row);

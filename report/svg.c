@@ -22,6 +22,11 @@ void svg_end(struct html *html, const char *caption)
     html_markup(html, "</figcaption></figure>\n");
 }
 
+static void write_tick(struct html *html, char axis, double x, double y, double value)
+{
+    html_markup(html, "<text class=\"tick-%c\" x=\"%.2f\" y=\"%.2f\">%g</text>\n", axis, x, y, value);
+}
+
 void svg_text(struct html *html, double x, double y, const char *anchor, const char *text)
 {
     html_markup(html, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", x, y, anchor);
@@ -58,7 +63,7 @@ void svg_axes(struct html *html, const struct frame *frame, const char *x_label,
         if (style != AXES_PLAIN)
             html_markup(html, "<path class=\"grid\" d=\"M%.1f %dV%.1f\"/>", x, SVG_TOP, bottom);
         html_markup(html, "<path class=\"rule\" d=\"M%.1f %.1fv4\"/>", x, bottom);
-        svg_text(html, x, bottom + 16, "middle", html_number("%g", ticks[i]).text);
+        write_tick(html, 'x', x, bottom + 16, ticks[i]);
     }
     count = find_ticks(frame->bottom, frame->top, frame->height, 28, style == AXES_GRID_DECADES, ticks);
     for (int i = 0; i < count; i++) {
@@ -66,8 +71,7 @@ void svg_axes(struct html *html, const struct frame *frame, const char *x_label,
         if (style != AXES_PLAIN)
             html_markup(html, "<path class=\"grid\" d=\"M%d %.1fh%.1f\"/>", SVG_LEFT, y, frame->width);
         html_markup(html, "<path class=\"rule\" d=\"M%d %.1fh-4\"/>", SVG_LEFT, y);
-        svg_text(html, SVG_LEFT - 6, y + 4, "end",
-                 html_number("%g", style == AXES_GRID_DECADES ? pow(10, ticks[i]) : ticks[i]).text);
+        write_tick(html, 'y', SVG_LEFT - 6, y + 4, style == AXES_GRID_DECADES ? pow(10, ticks[i]) : ticks[i]);
     }
     html_markup(html, "<path class=\"rule\" d=\"M%.1f %dV%.1fH%.1f\"/>", SVG_LEFT - 0.5, SVG_TOP,
                 bottom + 0.5, SVG_LEFT + frame->width);

@@ -11,13 +11,24 @@ enum { MOST_BINS = 128, CAPTION_BYTES = 320 };
 /* Noise and streaks go below zero too, but not nearly as far as a sample goes above it. */
 static const double SUSPECT_NEGATIVE_SHARE = 0.7;
 
+/* A cut through a single slice is a line, and a crop of a small slice is the slice again. */
+static bool is_worth_showing(const struct samples *samples, enum patch_name name)
+{
+    const struct patch *patch = &samples->patches[name];
+    if (name == PATCH_EDGE || name == PATCH_AXIS)
+        return patch_count(patch) < grid_slice_voxels(samples->grid);
+    return name == PATCH_XY || (patch->counts[0] > 1 && patch->counts[1] > 1);
+}
+
 /* A small sample may be rare in the volume and yet plain in a slice, so the slices have a say in the top. */
 static struct levels levels_of_volume(const struct samples *samples, bool *is_finite)
 {
     struct levels levels = levels_measure(samples->scattered, samples_scattered_count(samples));
     *is_finite = levels.finite_count == samples_scattered_count(samples);
-    for (int i = PATCH_XY; i <= PATCH_YZ; i++) {
-        const struct patch *patch = &samples->patches[i];
+    for (enum patch_name name = PATCH_XY; name <= PATCH_YZ; name++) {
+        if (!is_worth_showing(samples, name))
+            continue;
+        const struct patch *patch = &samples->patches[name];
         const struct levels plane = levels_measure(patch->values, patch_count(patch));
         *is_finite &= plane.finite_count == patch_count(patch);
         levels.bulk[1] = fmax(levels.bulk[1], plane.bulk[1]);
@@ -35,10 +46,7 @@ struct appraisal volume_section_appraise(const struct samples *samples)
     const double low_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[0]),
                  high_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[1]);
     const uint64_t count = samples_scattered_count(samples);
-    if (count == 0)
-        appraisal.symptom = "Every voxel is masked: the volume lies outside the field of view. Check "
-                            "volume.center_mm.";
-    else if (!is_finite)
+    if (!is_finite)
         appraisal.symptom = "Some voxels are not finite.";
     else if (count > 1 && levels.extremes[0] == levels.extremes[1])
         appraisal.symptom = "The volume is blank: every voxel that was sampled has the same value. Check the "
@@ -63,21 +71,23 @@ static struct figure figure_of(const struct samples *samples, enum patch_name na
                                char caption[CAPTION_BYTES])
 {
     static const char *const IDS[] = {"slice-xy", "slice-xz", "slice-yz", "crop-edge", "crop-axis"};
-    static const char *const WORDS[] = {"from above", "from -y", "from +x",
-                                        "every voxel about its strongest edge. A doubled edge or a halo "
-                                        "means a wrong axis, or a sample that moved",
-                                        "every voxel nearest the axis, in a grey window of its own. Rings "
-                                        "about the axis come from the detector"};
+    static const char *const TITLES[] = {"Seen from above", "Seen from -y", "Seen from +x",
+                                         "The strongest edge, voxel for voxel",
+                                         "Nearest the axis, voxel for voxel and in its own grey window"};
+    static const char *const HINTS[] = {
+        "", "", "", " A doubled edge or a halo means a wrong axis, or a sample that moved.",
+        " Rings come from the detector; see corrections.rings."};
     const struct grid *grid = samples->grid;
     const struct patch *patch = &samples->patches[name];
     const int normal = 3 - patch->axes[0] - patch->axes[1];
     caption[0] = '\0';
-    text_append(caption, CAPTION_BYTES, "%c = %.5g mm (index %d), %s", "xyz"[normal],
-                grid_position_mm(grid, normal, patch->level), patch -> level, WORDS[name]);
+    const double level_mm = grid_position_mm(grid, normal, patch->level);
+    text_append(caption, CAPTION_BYTES, "%s, at %c = %.5g mm (index %d)", TITLES[name], 'x' + normal,
+                level_mm, patch->level);
     if (patch->counts[0] < patch->voxels[0].count || patch->counts[1] < patch->voxels[1].count)
         text_append(caption, CAPTION_BYTES, "; %d x %d of its %d x %d voxels", patch->counts[0],
                     patch->counts[1], patch->voxels[0].count, patch->voxels[1].count);
-    text_append(caption, CAPTION_BYTES, ".");
+    text_append(caption, CAPTION_BYTES, ".%s", HINTS[name]);
     return (struct figure){IDS[name],
                            caption,
                            patch->values,
@@ -124,7 +134,7 @@ static void write_histogram(struct html *html, const struct samples *samples, co
             counts[int_clamp((int)((samples->scattered[i] - range[0]) * bins_per_unit), 0, bin_count - 1)]++;
     char caption[CAPTION_BYTES] = "";
     text_append(caption, sizeof caption,
-                "%zu of the %.0f unmasked voxels, from %.5g to %.5g. The slices' grey window is shaded. Air "
+                "%zu of the %.0f unmasked voxels, from %.4g to %.4g. The slices' grey window is shaded. Air "
                 "should peak at %g.",
                 count, (double)samples->mask->slice_voxels * samples->mask->slices.count, levels.extremes[0],
                 levels.extremes[1], encoding_value_of_attenuation(&samples->encoding, 0));
@@ -137,15 +147,6 @@ static void write_histogram(struct html *html, const struct samples *samples, co
                                              bin_count,
                                              {range[0], range[1]},
                                              {window[0], window[1]}});
-}
-
-/* A cut through a single slice is a line, and a crop of a small slice is the slice again. */
-static bool is_worth_showing(const struct samples *samples, enum patch_name name)
-{
-    const struct patch *patch = &samples->patches[name];
-    if (name == PATCH_EDGE || name == PATCH_AXIS)
-        return patch_count(patch) < grid_slice_voxels(samples->grid);
-    return name == PATCH_XY || (patch->counts[0] > 1 && patch->counts[1] > 1);
 }
 
 void volume_section_write(struct html *html, const struct samples *samples, const double window[2],

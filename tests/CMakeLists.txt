@@ -41,6 +41,7 @@ add_test_folder(scanner fdk_config)
 add_test_folder(kernels fdk_recon)
 add_test_folder(recon fdk_recon TIFF::TIFF)
 add_test_folder(align fdk_recon PNG::PNG)
+add_test_folder(report fdk_report PNG::PNG)
 add_test_folder(command fdk_recon TIFF::TIFF)
 
 # The cross-checks judge the program by numpy and tifffile, once on each kind of device.

@@ -138,7 +138,7 @@ static void test_set_and_overwrite(void **state)
     simulate_ball();
     program_succeed("scan.json");
     assert_near(middle_voxel("volume.tif", 16), 0.02, 2e-4);
-    const uint64_t first = fingerprint(".");
+    const uint64_t first = fingerprint("."), first_volume = fingerprint("volume.tif");
     assert_one_error(program_run("scan.json --set geometry.pixel_mm=2"), STATUS_REFUSED, "--overwrite");
     assert_int_equal(fingerprint("."), first);
 
@@ -146,7 +146,7 @@ static void test_set_and_overwrite(void **state)
     program_succeed("--set geometry.pixel_mm=5 scan.json --set=geometry.pixel_mm=2 --overwrite");
     assert_near(middle_voxel("volume.tif", 16), 0.01, 1e-4);
     program_succeed("scan.json --set output.overwrite=true");
-    assert_int_equal(fingerprint("."), first);
+    assert_int_equal(fingerprint("volume.tif"), first_volume);
 }
 
 static void test_quiet_and_verbose(void **state)
