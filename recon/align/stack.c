@@ -1,5 +1,7 @@
 #include "recon/align/stack.h"
 
+#include "recon/shifts.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -132,6 +134,7 @@ static bool blur_down(const struct reading *reading, const struct buffers *buffe
                                               (struct span){plan->down.pixels.first + row, held.count},
                                               buffers->band, error))
                 return false;
+            shifts_undo(reading->request->geometry, scan, view, buffers->band, held.count);
         }
         const float *raw = buffers->band + (size_t)(row - held.first) * (size_t)scan->window.columns;
         clean_row(raw + plan->across.pixels.first, plan->across.pixels.count, reading->margin,

@@ -72,8 +72,7 @@ def test_phoenix_shifts_combine_with_auto(table, factor, folder, figure):
     path = phoenix(folder, scan, table=table, listed_shifts_px=JUMPS_PX)
     result = run_scanner(path)
     assert result.report["geometry"]["shift_factor"] == factor
-    assert result.report["geometry"]["axis_offset_px"] == pytest.approx(3.4, abs=0.25)
-    result = run_scanner(path, "--set", "geometry.axis_offset_px=3.4", "--set", "geometry.axis_tilt_deg=0")
+    assert result.report["geometry"]["axis_offset_px"] == pytest.approx(3.4, abs=0.02)
     assert figure(scan.error_of(result)) < CLOSE
 
 
