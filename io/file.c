@@ -123,6 +123,28 @@ bool output_sync(int descriptor, const char *path, struct error *error)
     return true;
 }
 
+/* Without O_NONBLOCK, a pipe of this name would wait for a reader. */
+bool output_create(const char *path, int *descriptor, struct error *error)
+{
+    *descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0666);
+    return *descriptor >= 0 || FILE_ERROR(error, errno, "create", path);
+}
+
+bool output_close(int descriptor, const char *path, bool was_ok, struct error *error)
+{
+    const bool ok = was_ok && output_sync(descriptor, path, error);
+    /* Network file systems may report a full disk only now. */
+    if (close(descriptor) != 0 && errno != EINTR && ok)
+        return FILE_ERROR(error, errno, "write", path);
+    return ok;
+}
+
+bool folder_sync(const char *path, struct error *error)
+{
+    const int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return descriptor < 0 || output_close(descriptor, path, true, error);
+}
+
 bool path_exists(const char *path)
 {
     struct stat status;

@@ -32,6 +32,15 @@ bool output_write(int descriptor, const char *path, uint64_t offset, const void 
 /* Succeeds on file systems that have no way to sync. */
 bool output_sync(int descriptor, const char *path, struct error *error);
 
+/* Creates the file for writing, or empties it. */
+bool output_create(const char *path, int *descriptor, struct error *error);
+
+/* Closes the file in any case. If all was well so far, success means that its data is on the disk. */
+bool output_close(int descriptor, const char *path, bool was_ok, struct error *error);
+
+/* Makes its entries last. A folder that may be written but not read cannot be synced, and is let be. */
+bool folder_sync(const char *path, struct error *error);
+
 /* These follow symbolic links, except path_exists(). */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);

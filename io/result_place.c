@@ -45,8 +45,8 @@ static char *final_name(const char *path)
     return spelled_out;
 }
 
-bool result_place_find(const char *path, bool (*owns_entry)(const char *name), bool overwrite,
-                       struct result_place *place, struct error *error)
+bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, struct result_place *place,
+                       struct error *error)
 {
     *place = (struct result_place){
         .name = final_name(path), .owns_entry = owns_entry, .overwrite = overwrite, .descriptor = -1};
@@ -72,41 +72,73 @@ struct contents {
 
 enum chore {
     CHORE_COUNT,
-    CHORE_MEASURE,
     CHORE_CLEAR,     /* remove the result's entries */
     CHORE_HAND_OVER, /* ... and move all others into the folder that has the result's name */
 };
 
-/* One entry's failure does not spare the others. */
-static bool go_through(const struct result_place *place, const char *path, enum chore chore,
-                       struct contents *contents, struct error *error)
+struct walk {
+    const struct result_place *place;
+    enum chore chore;
+    struct contents *contents;
+};
+
+static bool walk_folder(const struct walk *walk, const char *path, const char *name, struct error *error);
+
+static bool hand_over(const struct walk *walk, const char *path, const char *name, struct error *error)
 {
-    *contents = (struct contents){0};
+    char *to = path_within(walk->place->name, name);
+    const bool ok = (to || OUT_OF_MEMORY(error, "a path")) && path_create_parents(to, error) &&
+                    (rename(path, to) == 0 || FILE_ERROR(error, errno, "move", path));
+    free(to);
+    return ok;
+}
+
+/* `name` leads from the root to `path`. Links are never followed. */
+static bool visit(const struct walk *walk, const char *path, const char *name, struct error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return errno == ENOENT || FILE_ERROR(error, errno, "examine", path);
+    if (!walk->place->owns_entry(name, S_ISDIR(status.st_mode))) {
+        walk->contents->other_count++;
+        return walk->chore != CHORE_HAND_OVER || hand_over(walk, path, name, error);
+    }
+    walk->contents->owned_bytes += (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
+    if (S_ISDIR(status.st_mode)) {
+        const bool ok = walk_folder(walk, path, name, error);
+        if (walk->chore != CHORE_COUNT)
+            rmdir(path); /* it stays if it holds anything else */
+        return ok;
+    }
+    walk->contents->owned_count++;
+    return walk->chore == CHORE_COUNT || unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path);
+}
+
+/* One entry's failure does not spare the others. */
+static bool walk_folder(const struct walk *walk, const char *path, const char *name, struct error *error)
+{
     struct dirent **entries = NULL;
     const int count = scandir(path, &entries, NULL, NULL);
     bool ok = count >= 0 || FILE_ERROR(error, errno, "list", path);
     for (int i = 0; i < count; free(entries[i++])) {
-        const char *name = entries[i]->d_name;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        const char *last = entries[i]->d_name;
+        if (strcmp(last, ".") == 0 || strcmp(last, "..") == 0)
             continue;
-        const bool is_owned = entries[i]->d_type != DT_DIR && place->owns_entry(name);
-        contents->owned_count += is_owned;
-        contents->other_count += !is_owned;
-        char *from = path_within(path, name), *to = path_within(place->name, name);
-        struct stat status;
-        if (!from || !to)
-            ok = OUT_OF_MEMORY(error, "a path");
-        else if (is_owned && chore == CHORE_MEASURE && lstat(from, &status) == 0)
-            contents->owned_bytes += (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
-        else if (is_owned && chore >= CHORE_CLEAR && unlink(from) != 0)
-            ok = FILE_ERROR(error, errno, "remove", from);
-        else if (!is_owned && chore == CHORE_HAND_OVER && rename(from, to) != 0)
-            ok = FILE_ERROR(error, errno, "move", from);
-        free(from);
-        free(to);
+        char *inner_path = path_within(path, last), *inner_name = path_within(name, last);
+        ok = ((inner_path && inner_name) || OUT_OF_MEMORY(error, "a path")) &&
+             visit(walk, inner_path, inner_name, error) && ok;
+        free(inner_path);
+        free(inner_name);
     }
     free(entries);
     return ok;
+}
+
+static bool go_through(const struct result_place *place, const char *path, enum chore chore,
+                       struct contents *contents, struct error *error)
+{
+    *contents = (struct contents){0};
+    return walk_folder(&(struct walk){place, chore, contents}, path, ".", error);
 }
 
 void result_place_free(struct result_place *place)
@@ -226,7 +258,7 @@ static bool check_partial(const struct result_place *place, uint64_t *stale_byte
         return refuse_busy(place, error);
 
     struct contents contents = {.owned_bytes = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES};
-    const bool ok = !place->owns_entry || go_through(place, place->partial, CHORE_MEASURE, &contents, error);
+    const bool ok = !place->owns_entry || go_through(place, place->partial, CHORE_COUNT, &contents, error);
     *stale_bytes = contents.owned_bytes;
     return ok;
 }
@@ -339,14 +371,10 @@ static bool take_name(struct result_place *place, struct error *error)
     return true;
 }
 
-/* Makes the new name last. A folder that may be written but not read cannot be synced, and is let be. */
 static bool sync_parent(const char *path, struct error *error)
 {
     char *parent = path_parent(path);
-    const int descriptor = parent ? open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    const bool ok = descriptor < 0 || output_sync(descriptor, parent, error);
-    if (descriptor >= 0)
-        close(descriptor);
+    const bool ok = !parent || folder_sync(parent, error);
     free(parent);
     return ok;
 }
@@ -355,4 +383,18 @@ bool result_place_publish(struct result_place *place, struct error *error)
 {
     return output_sync(place->descriptor, place->partial, error) && take_name(place, error) &&
            sync_parent(place->name, error);
+}
+
+static bool vacate(const struct result_place *place, struct error *error)
+{
+    return !place->overwrite || unlink(place->name) == 0 || errno == ENOENT ||
+           FILE_ERROR(error, errno, "replace", place->name);
+}
+
+bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error)
+{
+    return output_sync(data->descriptor, data->partial, error) &&
+           output_sync(header->descriptor, header->partial, error) && check_existing(header, error) &&
+           check_existing(data, error) && vacate(header, error) && take_name(data, error) &&
+           take_name(header, error) && sync_parent(header->name, error);
 }

@@ -7,17 +7,20 @@
 
 #include <stdint.h>
 
+/* Whether an entry of a folder is the result's. Within a folder that is, `name` is a relative path. */
+typedef bool (*entry_test)(const char *name, bool is_folder);
+
 struct result_place {
-    char *name;                           /* without a final slash, and with a symbolic link followed */
-    char *partial;                        /* beside it, hence on the same file system */
-    bool (*owns_entry)(const char *name); /* for a folder, which entries are the result's; NULL for a file */
+    char *name;            /* without a final slash, and with a symbolic link followed */
+    char *partial;         /* beside it, hence on the same file system */
+    entry_test owns_entry; /* NULL for a file */
     bool overwrite;
     int descriptor; /* of the partial, while it is claimed; else -1 */
 };
 
 /* Free the place whether or not this succeeds. */
-bool result_place_find(const char *path, bool (*owns_entry)(const char *name), bool overwrite,
-                       struct result_place *place, struct error *error);
+bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, struct result_place *place,
+                       struct error *error);
 
 /* Also removes a partial that was claimed and not published. */
 void result_place_free(struct result_place *place);
@@ -30,6 +33,9 @@ bool result_place_claim(struct result_place *place, struct error *error);
 
 /* Syncs the partial and gives it the result's name. */
 bool result_place_publish(struct result_place *place, struct error *error);
+
+/* Likewise for two files. At no time does the header stand beside data that is not its own. */
+bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error);
 
 /* A new string: the nearest folder above `path` that exists. */
 char *nearest_existing_folder(const char *path);

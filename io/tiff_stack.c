@@ -11,7 +11,6 @@
 #include "io/readers.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +20,7 @@
 enum {
     RESOLUTIONS_OFFSET = 368,
     DESCRIPTION_OFFSET = 384,
-    HEAD_BYTES = 640,
+    HEAD_BYTES = TIFF_STACK_HEAD_BYTES,
     MOST_ENTRIES = 15,
     DIRECTORIES_PER_WRITE = 64,
 };
@@ -29,6 +28,7 @@ enum {
 /* Room for one directory, kept even as TIFF demands. */
 enum { CLASSIC_DIRECTORY_BYTES = 2 + 12 * MOST_ENTRIES + 4, BIG_DIRECTORY_BYTES = 8 + 20 * MOST_ENTRIES + 8 };
 _Static_assert(16 + BIG_DIRECTORY_BYTES <= RESOLUTIONS_OFFSET, "the first directory must fit in the head");
+_Static_assert((int)BIG_DIRECTORY_BYTES == (int)TIFF_STACK_DIRECTORY_BYTES, "callers reserve this much");
 
 struct layout {
     bool is_big;
@@ -39,34 +39,39 @@ struct tiff_stack {
     int descriptor, columns, rows, pages;
     enum sample_type type;
     struct layout layout;
+    const uint64_t *deflated_bytes; /* of each page, or NULL */
     bool has_resolution;
     uint32_t pixels_per_cm[2][2]; /* x and y, each a numerator and a denominator */
     char description[HEAD_BYTES - DESCRIPTION_OFFSET];
     char path[];
 };
 
-static struct layout layout_as(const struct tiff_stack_shape *shape, bool is_big)
+static struct layout layout_as(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes,
+                               bool is_big)
 {
     struct layout layout = {
         .is_big = is_big,
         .page_bytes = size_times3((uint64_t)shape->columns, (uint64_t)shape->rows, sample_bytes(shape->type)),
         .directory_bytes = is_big ? BIG_DIRECTORY_BYTES : CLASSIC_DIRECTORY_BYTES,
     };
-    const uint64_t pixels_end = size_add(HEAD_BYTES, size_times(layout.page_bytes, (uint64_t)shape->pages));
+    uint64_t pixels_end =
+        size_add(HEAD_BYTES, deflated_bytes ? 0 : size_times(layout.page_bytes, (uint64_t)shape->pages));
+    for (int page = 0; deflated_bytes && page < shape->pages; page++)
+        pixels_end += deflated_bytes[page];
     layout.directories_offset = size_add(pixels_end, shape->pages > 1 ? pixels_end % 2 : 0);
     layout.file_bytes =
         size_add(layout.directories_offset, layout.directory_bytes * (uint64_t)(shape->pages - 1));
     return layout;
 }
 
-static struct layout layout_of(const struct tiff_stack_shape *shape)
+static struct layout layout_of(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes)
 {
-    return layout_as(shape, layout_as(shape, false).file_bytes > UINT32_MAX);
+    return layout_as(shape, deflated_bytes, layout_as(shape, deflated_bytes, false).file_bytes > UINT32_MAX);
 }
 
 uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape)
 {
-    return layout_of(shape).file_bytes;
+    return layout_of(shape, NULL).file_bytes;
 }
 
 /* The last convergent of the continued fraction whose terms fit 31 bits; some readers take them as signed. */
@@ -109,6 +114,8 @@ static void describe(struct tiff_stack *stack, const struct tiff_stack_shape *sh
     }
     if (shape->value_unit)
         text_append(text, capacity, "vunit=%s\n", shape->value_unit);
+    if (shape->description_lines)
+        text_append(text, capacity, "%s", shape->description_lines);
 }
 
 static unsigned char *put_number(unsigned char *at, uint64_t value, size_t bytes)
@@ -149,9 +156,9 @@ static void add_resolution(struct directory *directory, const struct tiff_stack 
         put_number(value, RESOLUTIONS_OFFSET + (size_t)axis * bytes, directory->offset_bytes);
 }
 
-static uint64_t page_offset(const struct tiff_stack *stack, int page)
+static uint64_t stored_page_bytes(const struct tiff_stack *stack, int page)
 {
-    return HEAD_BYTES + (uint64_t)page * stack->layout.page_bytes;
+    return stack->deflated_bytes ? stack->deflated_bytes[page] : stack->layout.page_bytes;
 }
 
 /* For any page but the first. */
@@ -161,7 +168,8 @@ static uint64_t directory_offset(const struct tiff_stack *stack, int page)
 }
 
 /* Fills zeroed memory. Entries are in the order of their tags. */
-static void put_directory(const struct tiff_stack *stack, int page, unsigned char *start)
+static void put_directory(const struct tiff_stack *stack, int page, uint64_t page_offset,
+                          unsigned char *start)
 {
     const bool is_big = stack->layout.is_big;
     const size_t count_bytes = is_big ? 8 : 2;
@@ -170,16 +178,17 @@ static void put_directory(const struct tiff_stack *stack, int page, unsigned cha
     add_number(&directory, TIFFTAG_IMAGEWIDTH, TIFF_LONG, (uint64_t)stack->columns);
     add_number(&directory, TIFFTAG_IMAGELENGTH, TIFF_LONG, (uint64_t)stack->rows);
     add_number(&directory, TIFFTAG_BITSPERSAMPLE, TIFF_SHORT, 8 * sample_bytes(stack->type));
-    add_number(&directory, TIFFTAG_COMPRESSION, TIFF_SHORT, COMPRESSION_NONE);
+    add_number(&directory, TIFFTAG_COMPRESSION, TIFF_SHORT,
+               stack->deflated_bytes ? COMPRESSION_ADOBE_DEFLATE : COMPRESSION_NONE);
     add_number(&directory, TIFFTAG_PHOTOMETRIC, TIFF_SHORT, PHOTOMETRIC_MINISBLACK);
     if (page == 0)
         put_number(
             add_entry(&directory, TIFFTAG_IMAGEDESCRIPTION, TIFF_ASCII, strlen(stack->description) + 1),
             DESCRIPTION_OFFSET, directory.offset_bytes);
-    add_number(&directory, TIFFTAG_STRIPOFFSETS, offset_type, page_offset(stack, page));
+    add_number(&directory, TIFFTAG_STRIPOFFSETS, offset_type, page_offset);
     add_number(&directory, TIFFTAG_SAMPLESPERPIXEL, TIFF_SHORT, 1);
     add_number(&directory, TIFFTAG_ROWSPERSTRIP, TIFF_LONG, (uint64_t)stack->rows);
-    add_number(&directory, TIFFTAG_STRIPBYTECOUNTS, offset_type, stack->layout.page_bytes);
+    add_number(&directory, TIFFTAG_STRIPBYTECOUNTS, offset_type, stored_page_bytes(stack, page));
     if (stack->has_resolution) {
         add_resolution(&directory, stack, TIFFTAG_XRESOLUTION, 0);
         add_resolution(&directory, stack, TIFFTAG_YRESOLUTION, 1);
@@ -197,11 +206,14 @@ static void put_directory(const struct tiff_stack *stack, int page, unsigned cha
 static bool write_later_directories(const struct tiff_stack *stack, struct error *error)
 {
     const size_t directory_bytes = stack->layout.directory_bytes;
+    uint64_t page_offset = HEAD_BYTES;
     for (int first = 1, count = 0; first < stack->pages; first += count) {
         unsigned char batch[DIRECTORIES_PER_WRITE * BIG_DIRECTORY_BYTES] = {0};
         count = int_min(DIRECTORIES_PER_WRITE, stack->pages - first);
-        for (int i = 0; i < count; i++)
-            put_directory(stack, first + i, batch + (size_t)i * directory_bytes);
+        for (int i = 0; i < count; i++) {
+            page_offset += stored_page_bytes(stack, first + i - 1);
+            put_directory(stack, first + i, page_offset, batch + (size_t)i * directory_bytes);
+        }
         if (!output_write(stack->descriptor, stack->path, directory_offset(stack, first), batch,
                           (size_t)count * directory_bytes, error))
             return false;
@@ -219,7 +231,7 @@ static bool write_head(const struct tiff_stack *stack, struct error *error)
     } else {
         at = put_number(put_number(at, TIFF_VERSION_CLASSIC, 2), sizeof(TIFFHeaderClassic), sizeof(uint32_t));
     }
-    put_directory(stack, 0, at);
+    put_directory(stack, 0, HEAD_BYTES, at);
     memcpy(head + RESOLUTIONS_OFFSET, stack->pixels_per_cm, sizeof stack->pixels_per_cm);
     memcpy(head + DESCRIPTION_OFFSET, stack->description, sizeof stack->description);
     return output_write(stack->descriptor, stack->path, 0, head, sizeof head, error);
@@ -233,37 +245,50 @@ static bool check_shape(const char *path, const struct tiff_stack_shape *shape, 
                   shape->rows);
 }
 
-bool tiff_stack_attach(int descriptor, const char *path, const struct tiff_stack_shape *shape,
-                       struct tiff_stack **stack, struct error *error)
+/* Gives it no descriptor. */
+static bool lay_out(const char *path, const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes,
+                    struct tiff_stack **stack, struct error *error)
 {
+    if (!check_shape(path, shape, error))
+        return false;
     const size_t path_bytes = strlen(path) + 1;
     struct tiff_stack *made = calloc(1, sizeof *made + path_bytes);
-    if (!(made || OUT_OF_MEMORY(error, path)) || !check_shape(path, shape, error)) {
-        free(made);
-        close(descriptor);
-        return false;
-    }
-    made->descriptor = descriptor;
+    if (!made)
+        return OUT_OF_MEMORY(error, path);
     made->columns = shape->columns;
     made->rows = shape->rows;
     made->pages = shape->pages;
     made->type = shape->type;
-    made->layout = layout_of(shape);
+    made->layout = layout_of(shape, deflated_bytes);
+    made->deflated_bytes = deflated_bytes;
     describe(made, shape);
     memcpy(made->path, path, path_bytes);
     *stack = made;
     return true;
 }
 
+bool tiff_stack_frame(int descriptor, const char *path, const struct tiff_stack_shape *shape,
+                      const uint64_t *deflated_bytes, struct error *error)
+{
+    struct tiff_stack *stack = NULL;
+    if (!lay_out(path, shape, deflated_bytes, &stack, error))
+        return false;
+    stack->descriptor = descriptor;
+    const bool ok = write_later_directories(stack, error) && write_head(stack, error);
+    free(stack);
+    return ok;
+}
+
 bool tiff_stack_create(const char *path, const struct tiff_stack_shape *shape, struct tiff_stack **stack,
                        struct error *error)
 {
-    if (!check_shape(path, shape, error))
+    struct tiff_stack *made = NULL;
+    if (!lay_out(path, shape, NULL, &made, error) || !output_create(path, &made->descriptor, error)) {
+        free(made);
         return false;
-    /* Without O_NONBLOCK, a pipe of this name would wait for a reader. */
-    const int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0666);
-    return (descriptor >= 0 || FILE_ERROR(error, errno, "create", path)) &&
-           tiff_stack_attach(descriptor, path, shape, stack, error);
+    }
+    *stack = made;
+    return true;
 }
 
 bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *samples, struct error *error)
@@ -271,7 +296,8 @@ bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *s
     if (pages.first < 0 || pages.count < 0 || pages.count > stack->pages - pages.first)
         return FAIL(error, "%s has %d pages, but %d from page %d were given", stack->path, stack->pages,
                     pages.count, pages.first);
-    return output_write(stack->descriptor, stack->path, page_offset(stack, pages.first), samples,
+    return output_write(stack->descriptor, stack->path,
+                        HEAD_BYTES + (uint64_t)pages.first * stack->layout.page_bytes, samples,
                         (size_t)pages.count * stack->layout.page_bytes, error);
 }
 

@@ -22,6 +22,9 @@ struct disk_space {
  * that fills later. */
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
+/* Whether the format is a folder of many files. */
+bool volume_is_folder(const char *path);
+
 /* A new string: the nearest folder that exists already on the way to the output. */
 char *volume_existing_folder(const char *path);
 
@@ -33,10 +36,11 @@ struct volume_writer;
 /* Creates missing parent folders. Refuses if another run is writing the same output. */
 bool volume_create(const struct volume_target *target, struct volume_writer **writer, struct error *error);
 
-/* Any thread may store any slices, in any order, and may store them again. */
+/* Any thread may store any slices, in any order, and may store them again once that call has ended. */
 bool volume_write(struct volume_writer *writer, struct span slices, const void *voxels, struct error *error);
 
-/* Syncs the result and gives it its name. Frees the writer in any case; on failure, as volume_discard(). */
+/* Syncs the result and gives it its name. Frees the writer in any case; on failure, as volume_discard(). It
+ * uses no more of the pool's threads than ever wrote at once. The pool may be NULL. */
 bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error *error);
 
 /* Removes what this run wrote, and leaves any earlier result as it was. Takes NULL. */

@@ -1,32 +1,63 @@
-/* Each output format fills one `struct volume_format`. Private to this layer. */
+/* Each volume format fills one `struct volume_format`. Private to this layer. */
 #ifndef FDK_IO_VOLUME_FORMAT_H
 #define FDK_IO_VOLUME_FORMAT_H
 
-#include "core/grid.h"
+#include "io/result_place.h"
+#include "io/shared_output.h"
+#include "io/volume.h"
 
-/* The unfinished result: an empty file or folder that is open and locked. */
+struct volume_reader;
+
+/* The unfinished result. All that a format knows of the slices so far is on the disk, at places that depend
+ * on the target alone. */
 struct volume_draft {
-    const char *path;
-    int descriptor;
-    struct grid grid;
-    void *state; /* the format's own */
+    struct volume_target target; /* with the path that the result will have */
+    struct shared_output output; /* the file or folder for the voxels: open, locked and at first empty */
+    struct shared_output header; /* likewise, where the header is a file of its own */
+
+    /* For complete(), which may use this many of the pool's threads. The pool may be NULL. */
+    struct pool *pool;
+    int threads;
 };
 
+/* Only needed_bytes and write must be there. */
 struct volume_format {
-    /* For a format that is a folder, whether it writes entries of this name; else NULL. */
-    bool (*owns_entry)(const char *name);
-    uint64_t (*needed_bytes)(const struct grid *grid);
-    bool (*write)(const struct volume_draft *draft, struct span slices, const float *voxels,
-                  struct error *error);
+    bool is_always_compressed;
+    entry_test owns_entry;                /* for a format that is a folder */
+    char *(*data_path)(const char *path); /* a new string, for one with the voxels in a second file */
 
-    /* A format without state leaves these NULL. After begin() has succeeded, one of the others is called. */
-    bool (*begin)(struct volume_draft *draft, struct error *error);
+    bool (*check)(const struct volume_target *target, struct error *error);
+    uint64_t (*needed_bytes)(const struct volume_target *target);
+    uint64_t (*thread_bytes)(const struct volume_target *target); /* of memory, beyond that for deflating */
+
+    bool (*write)(struct volume_draft *draft, struct span slices, const void *voxels, struct error *error);
     bool (*complete)(struct volume_draft *draft, struct error *error);
-    void (*abandon)(struct volume_draft *draft);
+
+    bool (*open)(const char *path, struct volume_reader *reader,
+                 struct error *error); /* else read as images */
 };
 
-extern const struct volume_format tiff_slices_format, tiff_stack_format;
+extern const struct volume_format tiff_slices_format, tiff_stack_format, nrrd_format, metaimage_format,
+    nifti_format, nifti_gzip_format, vgi_format, zarr_format;
 
-#define VOLUME_VALUE_UNIT "1/mm"
+/* Goes by the ending, and gives NULL for an unknown one. */
+const struct volume_format *volume_format_of(const char *path);
+
+static inline uint64_t target_slice_bytes(const struct volume_target *target)
+{
+    return encoding_slice_bytes(&target->encoding, &target->grid);
+}
+
+static inline uint64_t target_voxel_bytes(const struct volume_target *target)
+{
+    return size_times(target_slice_bytes(target), (uint64_t)target->grid.size[2]);
+}
+
+/* What a file of this length takes of a disk. */
+static inline uint64_t in_disk_blocks(uint64_t bytes)
+{
+    const uint64_t block_bytes = 4096;
+    return size_times(size_add(bytes, block_bytes - 1) / block_bytes, block_bytes);
+}
 
 #endif

@@ -87,6 +87,25 @@ bool notes_read(const char *path, const char *text, struct volume_facts *facts, 
                       header_numbers(text, "value_range", 2, range) ? range : NULL, facts, error);
 }
 
+static void replace_all(char *text, char from, char to)
+{
+    for (char *at = strchr(text, from); at; at = strchr(at + 1, from))
+        *at = to;
+}
+
+const char *notes_on_one_line(struct header *notes)
+{
+    notes->text[--notes->bytes] = '\0';
+    replace_all(notes->text, '\n', ';');
+    return notes->text;
+}
+
+bool notes_read_one_line(const char *path, char *line, struct volume_facts *facts, struct error *error)
+{
+    replace_all(line, ';', '\n');
+    return notes_read(path, line, facts, error);
+}
+
 const char *header_value(const char *text, const char *key)
 {
     const size_t length = strlen(key);

@@ -33,7 +33,11 @@ void notes_add(struct header *header, const char *sign, const struct encoding *e
 /* Takes them into facts that have their type. Refuses those of a later version. */
 bool notes_read(const char *path, const char *text, struct volume_facts *facts, struct error *error);
 
-/* Likewise from their values; `range` may be NULL. */
+/* For a header with one line of free text. Both change the text that they are given. */
+const char *notes_on_one_line(struct header *notes);
+bool notes_read_one_line(const char *path, char *line, struct volume_facts *facts, struct error *error);
+
+/* Takes notes that are parsed already; `range` may be NULL. */
 bool notes_take(const char *path, double version, double water_per_mm, const double range[2],
                 struct volume_facts *facts, struct error *error);
 

@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "io/file.h"
+#include "io/volume_format.h"
 #include "io/volume_source.h"
 
 #include <math.h>
@@ -106,8 +107,8 @@ bool header_text_read(const char *path, char **text, struct error *error)
 
 bool volume_is_named_as_volume(const char *path)
 {
-    (void)path;
-    return false;
+    const struct volume_format *format = volume_format_of(path);
+    return format && format->open;
 }
 
 bool volume_reader_open(const char *path, struct volume_reader **reader, struct error *error)
@@ -115,7 +116,7 @@ bool volume_reader_open(const char *path, struct volume_reader **reader, struct 
     struct volume_reader *made = calloc(1, sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, path);
-    if (!images_open(path, made, error)) {
+    if (!(volume_is_named_as_volume(path) ? volume_format_of(path)->open : images_open)(path, made, error)) {
         volume_reader_close(made);
         return false;
     }

@@ -1,101 +1,149 @@
 /* The two TIFF forms of a volume: one stack, or a folder with a file for each slice. */
 #include "core/text.h"
+#include "io/deflate.h"
 #include "io/file.h"
+#include "io/slice_slots.h"
 #include "io/tiff_stack.h"
 #include "io/volume_format.h"
+#include "io/volume_notes.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define SLICE_PREFIX "slice_"
 #define SLICE_ENDING ".tif"
-enum { SLICE_DIGITS = 5, DISK_BLOCK_BYTES = 4096 };
+enum { SLICE_DIGITS = 5 };
+_Static_assert((int)TIFF_STACK_HEAD_BYTES <= (int)SLOTS_OFFSET, "the head must fit before the slots");
 
-static struct tiff_stack_shape shape_of(const struct grid *grid, int pages)
+static struct tiff_stack_shape shape_of(const struct volume_target *target, int pages)
 {
+    const struct grid *grid = &target->grid;
     return (struct tiff_stack_shape){
         .columns = grid->size[0],
         .rows = grid->size[1],
         .pages = pages,
-        .type = SAMPLE_FLOAT32,
+        .type = encoding_sample_type(&target->encoding),
         .voxel_mm = {grid->voxel_mm[0], grid->voxel_mm[1], grid->voxel_mm[2]},
-        .value_unit = VOLUME_VALUE_UNIT,
+        .value_unit = encoding_unit(&target->encoding),
     };
 }
 
-static uint64_t stack_bytes(const struct grid *grid)
+/* ImageJ's origin is the pixel at which a coordinate is 0, and its function 0 is a straight line. */
+static void describe(const struct volume_target *target, int first_slice, struct header *lines)
 {
-    const struct tiff_stack_shape shape = shape_of(grid, grid->size[2]);
-    return tiff_stack_file_bytes(&shape);
+    const struct grid *grid = &target->grid;
+    const struct encoding *encoding = &target->encoding;
+    for (int axis = 0; axis < 3; axis++)
+        header_add(lines, "%corigin=%.12g\n", "xyz"[axis],
+                   0 - grid_position_mm(grid, axis, axis == 2 ? first_slice : 0) / grid->voxel_mm[axis]);
+    if (encoding->type != VOXEL_FLOAT32)
+        header_add(lines, "cf=0\nc0=%s\nc1=%s\n", number_text(encoding_intercept(encoding)).text,
+                   number_text(encoding_slope(encoding)).text);
+    notes_add(lines, "=", encoding);
 }
 
-/* On SMB a lock bars writes through any other opening of the file, so the locked one is used. */
-static bool begin_stack(struct volume_draft *draft, struct error *error)
+static uint64_t stack_bytes(const struct volume_target *target)
 {
-    const struct tiff_stack_shape shape = shape_of(&draft->grid, draft->grid.size[2]);
-    const int descriptor = fcntl(draft->descriptor, F_DUPFD_CLOEXEC, 0);
-    struct tiff_stack *stack = NULL;
-    const bool ok = (descriptor >= 0 || FILE_ERROR(error, errno, "open", draft->path)) &&
-                    tiff_stack_attach(descriptor, draft->path, &shape, &stack, error);
-    draft->state = stack;
-    return ok;
+    const struct tiff_stack_shape shape = shape_of(target, target->grid.size[2]);
+    if (!target->compress)
+        return tiff_stack_file_bytes(&shape);
+    return size_add(slots_file_bytes(target), (uint64_t)shape.pages * TIFF_STACK_DIRECTORY_BYTES);
 }
 
-static bool write_stack(const struct volume_draft *draft, struct span slices, const float *voxels,
+static uint64_t stack_thread_bytes(const struct volume_target *target)
+{
+    return target->compress ? (uint64_t)target->grid.size[2] * sizeof(uint64_t) : 0;
+}
+
+static bool write_stack(struct volume_draft *draft, struct span slices, const void *voxels,
                         struct error *error)
 {
-    return tiff_stack_write(draft->state, slices, voxels, error);
+    if (draft->target.compress)
+        return slots_write(draft, PACKING_ZLIB_EACH, slices, voxels, error);
+    const uint64_t slice_bytes = target_slice_bytes(&draft->target);
+    shared_output_expect(&draft->output, stack_bytes(&draft->target));
+    return shared_output_write(&draft->output, TIFF_STACK_HEAD_BYTES + (uint64_t)slices.first * slice_bytes,
+                               voxels, (size_t)slices.count * slice_bytes, error);
 }
 
 static bool complete_stack(struct volume_draft *draft, struct error *error)
 {
-    return tiff_stack_close(draft->state, false, error);
-}
+    struct header lines = {0};
+    describe(&draft->target, 0, &lines);
+    struct tiff_stack_shape shape = shape_of(&draft->target, draft->target.grid.size[2]);
+    shape.description_lines = lines.text;
 
-static void abandon_stack(struct volume_draft *draft)
-{
-    tiff_stack_abandon(draft->state);
+    uint64_t *page_bytes = NULL;
+    bool ok = true;
+    if (draft->target.compress) {
+        struct slots_summary summary;
+        page_bytes = malloc((size_t)shape.pages * sizeof *page_bytes);
+        ok = (page_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
+             slots_summarise(draft, PACKING_ZLIB_EACH, &summary, page_bytes, error) &&
+             slots_close_up(draft, TIFF_STACK_HEAD_BYTES, error);
+    }
+    ok = ok && tiff_stack_frame(draft->output.descriptor, draft->output.path, &shape, page_bytes, error);
+    free(page_bytes);
+    return ok;
 }
 
 const struct volume_format tiff_stack_format = {
     .needed_bytes = stack_bytes,
+    .thread_bytes = stack_thread_bytes,
     .write = write_stack,
-    .begin = begin_stack,
     .complete = complete_stack,
-    .abandon = abandon_stack,
 };
 
-static bool is_slice_name(const char *name)
+static bool is_slice_name(const char *name, bool is_folder)
 {
-    if (strncmp(name, SLICE_PREFIX, strlen(SLICE_PREFIX)) != 0)
+    if (is_folder || strncmp(name, SLICE_PREFIX, strlen(SLICE_PREFIX)) != 0)
         return false;
     const char *number = name + strlen(SLICE_PREFIX);
     const size_t digits = strspn(number, "0123456789");
     return digits >= SLICE_DIGITS && strcmp(number + digits, SLICE_ENDING) == 0;
 }
 
-static uint64_t slices_bytes(const struct grid *grid)
+static uint64_t slices_bytes(const struct volume_target *target)
 {
-    const struct tiff_stack_shape shape = shape_of(grid, 1);
-    const uint64_t blocks = size_add(tiff_stack_file_bytes(&shape), DISK_BLOCK_BYTES - 1) / DISK_BLOCK_BYTES;
-    return size_times3(blocks, DISK_BLOCK_BYTES, (uint64_t)grid->size[2]);
+    const uint64_t slice_bytes = target_slice_bytes(target);
+    const uint64_t file_bytes =
+        size_add(TIFF_STACK_HEAD_BYTES, target->compress ? deflate_most_bytes(slice_bytes) : slice_bytes);
+    return size_times(in_disk_blocks(file_bytes), (uint64_t)target->grid.size[2]);
+}
+
+static bool save_slice(const struct volume_target *target, int slice, const char *path, const void *voxels,
+                       struct error *error)
+{
+    struct header lines = {0};
+    describe(target, slice, &lines);
+    struct tiff_stack_shape shape = shape_of(target, 1);
+    shape.description_lines = lines.text;
+    int descriptor = -1;
+    if (!output_create(path, &descriptor, error))
+        return false;
+    const uint64_t bytes = target_slice_bytes(target);
+    uint64_t deflated_bytes = 0;
+    const bool ok =
+        (target->compress ? deflate_to_file(descriptor, path, TIFF_STACK_HEAD_BYTES, DEFLATE_ZLIB, voxels,
+                                            bytes, &deflated_bytes, error)
+                          : output_write(descriptor, path, TIFF_STACK_HEAD_BYTES, voxels, bytes, error)) &&
+        tiff_stack_frame(descriptor, path, &shape, target->compress ? &deflated_bytes : NULL, error);
+    return output_close(descriptor, path, ok, error);
 }
 
 /* Each file is synced here, by the thread that wrote it, so that the waits overlap. */
-static bool write_slices(const struct volume_draft *draft, struct span slices, const float *voxels,
+static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
                          struct error *error)
 {
-    const struct tiff_stack_shape shape = shape_of(&draft->grid, 1);
-    const int digits = int_max(SLICE_DIGITS, snprintf(NULL, 0, "%d", draft->grid.size[2] - 1));
+    const struct volume_target *target = &draft->target;
+    const int digits = int_max(SLICE_DIGITS, snprintf(NULL, 0, "%d", target->grid.size[2] - 1));
+    const char *next = voxels;
     bool ok = true;
-    for (int i = 0; ok && i < slices.count; i++) {
-        char *path =
-            text_format("%s/" SLICE_PREFIX "%0*d" SLICE_ENDING, draft->path, digits, slices.first + i);
-        ok = (path || OUT_OF_MEMORY(error, "a path")) &&
-             tiff_stack_save(path, &shape, voxels + (size_t)i * grid_slice_voxels(&draft->grid), true, error);
+    for (int slice = slices.first; ok && slice < span_end(slices);
+         slice++, next += target_slice_bytes(target)) {
+        char *path = text_format("%s/" SLICE_PREFIX "%0*d" SLICE_ENDING, draft->output.path, digits, slice);
+        ok = (path || OUT_OF_MEMORY(error, "a path")) && save_slice(target, slice, path, next, error);
         free(path);
     }
     return ok;

@@ -77,7 +77,7 @@ static void records_voxels_from_nanometres_to_centimetres(void **state)
     double size_mm = 1e-6;
     for (int i = 0; i < 20; i++, size_mm *= 2.7182818) {
         const struct tiff_stack_shape shape = {
-            1, 1, 1, SAMPLE_FLOAT32, {size_mm, size_mm * 1.5, size_mm / 3}, "1/mm"};
+            1, 1, 1, SAMPLE_FLOAT32, {size_mm, size_mm * 1.5, size_mm / 3}, .value_unit = "1/mm"};
         struct error error;
         assert_ok(tiff_stack_save("a.tif", &shape, (float[]){1}, false, &error), &error);
         TIFF *tiff = TIFFOpen("a.tif", "r");
@@ -92,7 +92,8 @@ static void becomes_a_bigtiff_past_4_gib(void **state)
 {
     (void)state;
     enum { SIDE = 256, PAGES = 16400 };
-    const struct tiff_stack_shape shape = {SIDE, SIDE, PAGES, SAMPLE_FLOAT32, {0.2, 0.3, 0.5}, "1/mm"};
+    const struct tiff_stack_shape shape = {
+        SIDE, SIDE, PAGES, SAMPLE_FLOAT32, {0.2, 0.3, 0.5}, .value_unit = "1/mm"};
     static float samples[SIDE * SIDE], found[SIDE * SIDE];
     for (int i = 0; i < SIDE * SIDE; i++)
         samples[i] = (float)i;

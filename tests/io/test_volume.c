@@ -17,7 +17,7 @@ static const char *const both_forms[] = {"v.tif", "v/"};
 static struct volume_target target_of(const char *path, int slices, bool overwrite)
 {
     return (struct volume_target){
-        path, {.size = {COLUMNS, ROWS, slices}, .voxel_mm = {0.2, 0.3, 0.5}}, overwrite};
+        path, {.size = {COLUMNS, ROWS, slices}, .voxel_mm = {0.2, 0.3, 0.5}}, .overwrite = overwrite};
 }
 
 struct filling {
@@ -52,7 +52,7 @@ static struct volume_writer *filled(struct volume_target target, int mark, int o
 static void save(struct volume_target target, int mark)
 {
     struct error error;
-    assert_ok(volume_finish(filled(target, mark, 0), &error), &error);
+    assert_ok(volume_finish(filled(target, mark, 0), NULL, &error), &error);
 }
 
 static int count_matches(const char *pattern)
@@ -103,7 +103,8 @@ static void a_result_takes_its_name_only_when_whole(void **state)
         struct error error;
         struct volume_writer *writer = filled(target_of(cases[i][0], 5, false), 7, 0);
         assert_true(file_exists(cases[i][2]) && !file_exists(cases[i][1]));
-        assert_ok(fill_slice(&(struct filling){writer, 5, 7}, 2, 0, &error) && volume_finish(writer, &error),
+        assert_ok(fill_slice(&(struct filling){writer, 5, 7}, 2, 0, &error) &&
+                      volume_finish(writer, NULL, &error),
                   &error);
         assert_false(file_exists(cases[i][2]));
         check_volume(cases[i][0], 5, 7);
@@ -119,14 +120,14 @@ static void the_old_result_outlives_every_failure(void **state)
         save(target_of(target.path, 4, false), 1);
         check_refused(target_of(target.path, 4, false), "--overwrite");
         volume_discard(filled(target, 2, 0));
-        assert_error(volume_finish(filled(target, 2, 1), &error), &error, ERROR_FAILED, "slice 0 of v");
+        assert_error(volume_finish(filled(target, 2, 1), NULL, &error), &error, ERROR_FAILED, "slice 0 of v");
 
         struct filling filling = {filled(target, 2, 0), 3, 2};
         limit_file_size(2000);
         const bool ok = fill_slice(&filling, 0, 0, &error);
         limit_file_size(0);
         assert_error(ok, &error, ERROR_FAILED, "the limit on a file's size");
-        assert_error(volume_finish(filling.writer, &error), &error, ERROR_FAILED, "slice 2 of v");
+        assert_error(volume_finish(filling.writer, NULL, &error), &error, ERROR_FAILED, "slice 2 of v");
         check_volume(target.path, 4, 1);
         assert_int_equal(count_matches("*.partial"), 0);
 
@@ -161,7 +162,7 @@ static void a_result_that_appears_meanwhile_is_kept(void **state)
     struct volume_writer *writer = filled(target_of("v.tif", 2, false), 1, 0);
     write_text("v.tif", "mine");
     struct error error;
-    assert_error(volume_finish(writer, &error), &error, ERROR_FAILED, "exists already");
+    assert_error(volume_finish(writer, NULL, &error), &error, ERROR_FAILED, "exists already");
     assert_int_equal(size_of_file("v.tif"), 4);
 }
 
@@ -182,7 +183,7 @@ static void one_run_at_a_time_and_dead_runs_are_cleared(void **state)
         struct error error;
         struct volume_writer *writer = filled(target, 2, 0);
         check_refused(target, "another run");
-        assert_ok(volume_finish(writer, &error), &error);
+        assert_ok(volume_finish(writer, NULL, &error), &error);
         check_volume(target.path, 2, 2);
     }
     assert_true(file_exists("v/notes.txt"));
@@ -216,9 +217,11 @@ static void refuses_places_that_cannot_work(void **state)
     assert_int_equal(symlink("loop.tif", "loop.tif") || symlink("file", "link.tif.partial"), 0);
     write_text("papers/thesis.tex", "mine");
     write_text("file", "mine");
+    assert_int_equal(mkdir("papers.ome.zarr", 0700), 0);
+    write_text("papers.ome.zarr/.zattrs", "{}");
     static const char *const cases[][2] = {
-        {"v.nii.gz", "not supported in this version"},
-        {"v.ome.zarr/", "not supported in this version"},
+        {"line\nbreak.vgi", "cannot hold a line break"},
+        {"papers.ome.zarr", "a Zarr that fdkrecon did not write"},
         {"v.raw", "end it with .tif"},
         {"", "end it with .tif"},
         {"folder.tif", "is a folder"},
@@ -233,14 +236,14 @@ static void refuses_places_that_cannot_work(void **state)
         check_refused(target_of(cases[i][0], 2, true), cases[i][1]);
     if (geteuid() != 0)
         check_refused(target_of("locked/new/v.tif", 2, true), "cannot write in locked");
-    assert_int_equal(count_matches("*"), 6);
+    assert_int_equal(count_matches("*"), 7);
 }
 
 static void checks_the_room_and_writes_nothing(void **state)
 {
     (void)state;
     for (int i = 0; i < COUNT_OF(both_forms); i++) {
-        struct volume_target target = {both_forms[i], {.size = {400000, 400000, 400000}}, false};
+        struct volume_target target = {both_forms[i], {.size = {400000, 400000, 400000}}, .overwrite = false};
         struct disk_space space;
         struct error error;
         assert_error(volume_check(&target, &space, &error), &error, ERROR_FAILED, "needs 227 PiB");

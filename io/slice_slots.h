@@ -1,0 +1,37 @@
+/* Compressed slices in one file, stored in any order. Private to this layer.
+ *
+ * Each slice goes into a slot that would hold it at its worst, and the rest of the slot stays a hole. At the
+ * end the slices are moved together, so the file is the same whatever the order was. */
+#ifndef FDK_IO_SLICE_SLOTS_H
+#define FDK_IO_SLICE_SLOTS_H
+
+#include "io/volume_format.h"
+
+/* The slots leave this much free at the file's start. */
+enum { SLOTS_OFFSET = 4096 };
+
+enum packing {
+    PACKING_ZLIB_EACH,  /* a zlib stream for each slice */
+    PACKING_ZLIB_PIECE, /* pieces of one zlib stream */
+    PACKING_GZIP_PIECE, /* pieces of one gzip member */
+};
+
+struct slots_summary {
+    uint64_t bytes;    /* of all compressed slices */
+    uint32_t checksum; /* for pieces, the stream's own over all voxels */
+};
+
+/* The file's greatest length while it has slots. */
+uint64_t slots_file_bytes(const struct volume_target *target);
+
+bool slots_write(const struct volume_draft *draft, enum packing packing, struct span slices,
+                 const void *voxels, struct error *error);
+
+/* `slice_bytes`, unless it is NULL, gets each slice's compressed length. */
+bool slots_summarise(const struct volume_draft *draft, enum packing packing, struct slots_summary *summary,
+                     uint64_t *slice_bytes, struct error *error);
+
+/* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET, and ends the file there. */
+bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error);
+
+#endif
