@@ -82,7 +82,9 @@ bool samples_create(const struct grid *grid, const struct mask *mask, const stru
     *samples =
         (struct samples){grid, mask, *encoding,
                          .patches = {whole_plane(grid, 0, 1, crossing), whole_plane(grid, 0, 2, crossing),
-                                     whole_plane(grid, 1, 2, crossing), crop, crop}};
+                                     whole_plane(grid, 1, 2, crossing), crop, crop, crop, crop}};
+    samples->patches[PATCH_LOW_EDGE].level -= mask->slices.count / 4;
+    samples->patches[PATCH_HIGH_EDGE].level += int_max(mask->slices.count - 1, 0) / 4;
     if (mask->slice_voxels && mask->slices.count) {
         samples->scattered_slices =
             int_min(mask->slices.count,
@@ -145,43 +147,45 @@ static void take_patch(const struct samples *samples, struct patch *patch, int z
     }
 }
 
-/* The mean of one cell of the slice, in which noise has died down; NaN if the mask cuts it, since the mask's
- * border is no edge of the sample. */
-static float cell_mean(const struct samples *samples, int side, int cell_column, int cell_row)
+/* The mean of one cell of a slice, in which noise has died down; NaN if the mask cuts it, since the mask's
+ * border is no edge of the sample. A cell has `side` x `side` of the places that the level plane samples. */
+static float cell_mean(const struct samples *samples, const void *slice, const int *xs, int side,
+                       int cell_row)
 {
     const struct patch *plane = &samples->patches[PATCH_XY];
-    const int left = cell_column * side, first_x = spread(plane->voxels[0], plane->counts[0], left),
-              last_x = spread(plane->voxels[0], plane->counts[0], left + side - 1);
+    const enum sample_type type = encoding_sample_type(&samples->encoding);
     float sum = 0;
     for (int row = cell_row * side; row < (cell_row + 1) * side; row++) {
-        const struct span line = samples->mask->lines[spread(plane->voxels[1], plane->counts[1], row)];
-        if (!span_holds(line, first_x) || !span_holds(line, last_x))
+        const int y = spread(plane->voxels[1], plane->counts[1], row);
+        if (!span_holds(samples->mask->lines[y], xs[0]) || !span_holds(samples->mask->lines[y], xs[side - 1]))
             return NAN;
-        for (int column = left; column < left + side; column++)
-            sum += plane->values[row * plane->counts[0] + column];
+        for (int i = 0; i < side; i++)
+            sum += sample_at(slice, type, index_of(samples, xs[i], y));
     }
     return sum / (float)(side * side);
 }
 
-static void move_crop_to_edge(struct samples *samples)
+static void move_crop_to_edge(const struct samples *samples, const void *slice, struct patch *crop)
 {
     const struct patch *plane = &samples->patches[PATCH_XY];
     const int side = divide_up(int_max(plane->counts[0], plane->counts[1]), EDGE_CELLS);
     const int columns = plane->counts[0] / side, rows = plane->counts[1] / side;
+    int xs[LONGEST_SIDE] = {0};
+    for (int i = 0; i < plane->counts[0]; i++)
+        xs[i] = spread(plane->voxels[0], plane->counts[0], i);
     float means[EDGE_CELLS][EDGE_CELLS] = {{0}}, steepest = 0;
     for (int row = 0; row < rows; row++)
         for (int column = 0; column < columns; column++)
-            means[row][column] = cell_mean(samples, side, column, row);
+            means[row][column] = cell_mean(samples, slice, xs + column * side, side, row);
     for (int row = 1; row < rows - 1; row++)
         for (int column = 1; column < columns - 1; column++) {
             const float slope = hypotf(means[row][column + 1] - means[row][column - 1],
                                        means[row + 1][column] - means[row - 1][column]);
             if (slope > steepest) {
                 steepest = slope;
-                const double middle[2] = {
-                    spread(plane->voxels[0], plane->counts[0], column * side + side / 2),
-                    spread(plane->voxels[1], plane->counts[1], row * side + side / 2)};
-                move_crop(samples->grid, middle, &samples->patches[PATCH_EDGE]);
+                const double middle[2] = {xs[column * side + side / 2],
+                                          spread(plane->voxels[1], plane->counts[1], row * side + side / 2)};
+                move_crop(samples->grid, middle, crop);
             }
         }
 }
@@ -218,8 +222,8 @@ void samples_take(struct samples *samples, struct span slices, const void *voxel
     for (int z = slices.first; z < span_end(slices); z++) {
         const void *slice = (const char *)voxels + (uint64_t)(z - slices.first) * slice_bytes;
         for (int i = 0; i < PATCH_COUNT; i++) {
-            if (i == PATCH_EDGE && z == samples->patches[i].level)
-                move_crop_to_edge(samples);
+            if (i >= PATCH_LOW_EDGE && i <= PATCH_HIGH_EDGE && z == samples->patches[i].level)
+                move_crop_to_edge(samples, slice, &samples->patches[i]);
             take_patch(samples, &samples->patches[i], z, slice);
         }
         take_scattered(samples, z, slice);

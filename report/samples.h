@@ -17,13 +17,24 @@ struct patch {
     float *values; /* in the output's unit */
 };
 
-enum patch_name { PATCH_XY, PATCH_XZ, PATCH_YZ, PATCH_EDGE, PATCH_AXIS, PATCH_COUNT };
+/* Three whole planes, and then crops of level slices with every voxel. Edges at three heights tell a tilted
+ * axis from a shifted one. */
+enum patch_name {
+    PATCH_XY,
+    PATCH_XZ,
+    PATCH_YZ,
+    PATCH_LOW_EDGE,
+    PATCH_EDGE,
+    PATCH_HIGH_EDGE,
+    PATCH_AXIS,
+    PATCH_COUNT
+};
 
 struct samples {
     const struct grid *grid;
     const struct mask *mask;
     struct encoding encoding;
-    struct patch patches[PATCH_COUNT]; /* the last two are crops of the first, with every voxel */
+    struct patch patches[PATCH_COUNT];
 
     /* Unmasked voxels from all over the volume, or all of them if they are few. */
     float *scattered;

@@ -104,17 +104,18 @@ static void draw_projection(struct html *html, const struct job *job, const stru
     html_figure(html, &figure);
 }
 
-static void draw_profile(struct html *html, int columns, const struct preview *preview)
+static void draw_profile(struct html *html, const struct job *job, const struct preview *preview)
 {
+    const int columns = job->scan.window.columns;
     const double ends[] = {0, columns - 1}, air[] = {0, 0};
     const struct plot_series series[] = {{.y = preview->profile, .count = columns},
                                          {"air", ends, air, 2, SERIES_DASHED}};
     char caption[256] = "";
-    text_append(
-        caption, sizeof caption,
-        "Row %d of that view. An end that stays off the air level means a sample wider than the detector, "
-        "or flats that do not fit.",
-        preview->profile_row);
+    text_append(caption, sizeof caption,
+                "Row %d of that view. An end%s that stays off the air level means a sample wider than the "
+                "field of view, or flats that do not fit.",
+                preview->profile_row,
+                job->orbit.is_closed && job->orbit.is_lopsided ? " on the wide side" : "");
     html_plot(html,
               &(struct plot){"profile", caption, "column", "attenuation", series, COUNT_OF(series), {0, 0}});
 }
@@ -157,7 +158,7 @@ bool scan_section_write(struct html *html, const struct job *job, struct error *
         html_heading(html, "Scan");
         html_begin_gallery(html);
         draw_projection(html, job, &pose, &preview);
-        draw_profile(html, window->columns, &preview);
+        draw_profile(html, job, &preview);
         ok = !job->calibration.flux || draw_flux(html, job, error);
         html_end_gallery(html);
     }

@@ -6,16 +6,33 @@
 
 #include <math.h>
 
-enum { MOST_BINS = 128, CAPTION_BYTES = 320 };
+enum { MOST_BINS = 128, CAPTION_BYTES = 320, LEAST_SLICES_FOR_HEIGHTS = 16 };
 
 /* Noise and streaks go below zero too, but not nearly as far as a sample goes above it. */
 static const double SUSPECT_NEGATIVE_SHARE = 0.7;
+
+static const struct {
+    const char *id, *title, *hint;
+} WORDS[PATCH_COUNT] = {
+    [PATCH_XY] = {"slice-xy", "Seen from above", ""},
+    [PATCH_XZ] = {"slice-xz", "Seen from -y", ""},
+    [PATCH_YZ] = {"slice-yz", "Seen from +x", ""},
+    [PATCH_LOW_EDGE] = {"crop-low-edge", "The strongest edge lower down", ""},
+    [PATCH_EDGE] = {"crop-edge", "The strongest edge, voxel for voxel",
+                    " A doubled edge or a halo means a wrong axis, or a sample that moved."},
+    [PATCH_HIGH_EDGE] = {"crop-high-edge", "The strongest edge higher up",
+                         " Edges that are sharp at only one height mean a tilted axis."},
+    [PATCH_AXIS] = {"crop-axis", "Nearest the axis, voxel for voxel and in its own grey window",
+                    " Rings come from the detector; see corrections.rings."}};
 
 /* A cut through a single slice is a line, and a crop of a small slice is the slice again. */
 static bool is_worth_showing(const struct samples *samples, enum patch_name name)
 {
     const struct patch *patch = &samples->patches[name];
-    if (name == PATCH_EDGE || name == PATCH_AXIS)
+    if ((name == PATCH_LOW_EDGE || name == PATCH_HIGH_EDGE) &&
+        samples->mask->slices.count < LEAST_SLICES_FOR_HEIGHTS)
+        return false;
+    if (name > PATCH_YZ)
         return patch_count(patch) < grid_slice_voxels(samples->grid);
     return name == PATCH_XY || (patch->counts[0] > 1 && patch->counts[1] > 1);
 }
@@ -70,25 +87,18 @@ static struct figure_axis axis_of(const struct grid *grid, const struct patch *p
 static struct figure figure_of(const struct samples *samples, enum patch_name name, const double window[2],
                                char caption[CAPTION_BYTES])
 {
-    static const char *const IDS[] = {"slice-xy", "slice-xz", "slice-yz", "crop-edge", "crop-axis"};
-    static const char *const TITLES[] = {"Seen from above", "Seen from -y", "Seen from +x",
-                                         "The strongest edge, voxel for voxel",
-                                         "Nearest the axis, voxel for voxel and in its own grey window"};
-    static const char *const HINTS[] = {
-        "", "", "", " A doubled edge or a halo means a wrong axis, or a sample that moved.",
-        " Rings come from the detector; see corrections.rings."};
     const struct grid *grid = samples->grid;
     const struct patch *patch = &samples->patches[name];
     const int normal = 3 - patch->axes[0] - patch->axes[1];
     caption[0] = '\0';
     const double level_mm = grid_position_mm(grid, normal, patch->level);
-    text_append(caption, CAPTION_BYTES, "%s, at %c = %.5g mm (index %d)", TITLES[name], 'x' + normal,
+    text_append(caption, CAPTION_BYTES, "%s, at %c = %.5g mm (index %d)", WORDS[name].title, 'x' + normal,
                 level_mm, patch->level);
     if (patch->counts[0] < patch->voxels[0].count || patch->counts[1] < patch->voxels[1].count)
         text_append(caption, CAPTION_BYTES, "; %d x %d of its %d x %d voxels", patch->counts[0],
                     patch->counts[1], patch->voxels[0].count, patch->voxels[1].count);
-    text_append(caption, CAPTION_BYTES, ".%s", HINTS[name]);
-    return (struct figure){IDS[name],
+    text_append(caption, CAPTION_BYTES, ".%s", WORDS[name].hint);
+    return (struct figure){WORDS[name].id,
                            caption,
                            patch->values,
                            patch->counts[0],
@@ -152,10 +162,6 @@ static void write_histogram(struct html *html, const struct samples *samples, co
 void volume_section_write(struct html *html, const struct samples *samples, const double window[2],
                           struct pool *pool)
 {
-    double frame_mm = 0;
-    for (int axis = 0; axis < 3; axis++)
-        if (axis < 2 || is_worth_showing(samples, PATCH_XZ) || is_worth_showing(samples, PATCH_YZ))
-            frame_mm = fmax(frame_mm, samples->grid->size[axis] * samples->grid->voxel_mm[axis]);
     struct figure figures[PATCH_COUNT];
     struct figure_mark boxes[2];
     char captions[PATCH_COUNT][CAPTION_BYTES];
@@ -165,10 +171,8 @@ void volume_section_write(struct html *html, const struct samples *samples, cons
             continue;
         struct figure *figure = &figures[count++];
         *figure = figure_of(samples, name, window, captions[name]);
-        if (name <= PATCH_YZ) {
-            figure->frame_mm = frame_mm;
+        if (name != PATCH_EDGE && name != PATCH_AXIS)
             continue;
-        }
         figures[0].marks = boxes;
         boxes[figures[0].mark_count++] = (struct figure_mark){FIGURE_BOX,
                                                               {figure->across.first, figure->along.first},

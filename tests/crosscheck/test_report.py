@@ -69,7 +69,7 @@ def test_pictures_do_not_depend_on_the_split(folder):
     for compute in {}, {"devices": ["cpu", "cpu", "cpu"], "slabs": 6}:
         page = run_and_read(folder, volume={"size": [60, 60, 30], "voxel_mm": 0.4}, compute=compute)[1]
         pictures.append(page.all("figure"))
-    assert len(pictures[0]) == 8
+    assert len(pictures[0]) == 10
     assert pictures[0] == pictures[1]
 
 
@@ -90,6 +90,21 @@ def test_large_slices_are_thinned_but_crops_are_not(folder):
     assert np.mean(Figure(page, "crop-axis").pixel_centres(), axis=1) == pytest.approx([0, 0], abs=0.04)
     middle = np.mean(Figure(page, "crop-edge").pixel_centres(), axis=1)
     assert np.linalg.norm(middle - (8, -6)) == pytest.approx(2, abs=0.5)
+
+
+def test_edges_are_found_at_three_heights(folder):
+    centres = {"crop-low-edge": (-7, 5, -4), "crop-edge": (6, 6, 0), "crop-high-edge": (2, -8, 4)}
+    geometry = scanner(even_turn(60), pixel_mm=1)
+    images = project([Ball(centre, 1.5, 0.05) for centre in centres.values()], poses_of(geometry), 64, 40)
+    result, page = run_and_read(
+        folder, images, geometry, volume={"size": [150, 150, 17], "voxel_mm": [0.2, 0.2, 1]}
+    )
+    for name, centre in centres.items():
+        crop = Figure(page, name)
+        xs, ys = voxels_under(crop, result.report["volume"])
+        assert crop.shows(result.volume[8 + centre[2]][np.ix_(ys, xs)])
+        assert np.linalg.norm(np.mean(crop.pixel_centres(), axis=1) - centre[:2]) < 2
+        assert f"z = {centre[2]} mm" in crop.element.text
 
 
 def test_histogram_counts_the_unmasked_voxels(folder):
