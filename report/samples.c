@@ -183,7 +183,8 @@ static void move_crop_to_edge(const struct samples *samples, const void *slice, 
                                        means[row + 1][column] - means[row - 1][column]);
             if (slope > steepest) {
                 steepest = slope;
-                const double middle[2] = {xs[column * side + side / 2],
+                const int middle_column = column * side + side / 2;
+                const double middle[2] = {xs[middle_column],
                                           spread(plane->voxels[1], plane->counts[1], row * side + side / 2)};
                 move_crop(samples->grid, middle, crop);
             }
