@@ -196,7 +196,7 @@ void console_print(struct console *console, const char *format, ...)
 
 bool console_print_json(struct console *console, cJSON *result, struct error *error)
 {
-    if (!console->options->json) {
+    if (!console->options->json || console->has_printed_json) {
         cJSON_Delete(result);
         return true;
     }
@@ -210,6 +210,7 @@ bool console_print_json(struct console *console, cJSON *result, struct error *er
         return OUT_OF_MEMORY(error, "the JSON result");
     text_repair_utf8(text);
     puts(text);
+    console->has_printed_json = true;
     cJSON_free(text);
     return true;
 }

@@ -15,7 +15,7 @@ struct console {
 
     pthread_mutex_t lock;
     struct text_list warnings, notices;
-    bool is_terminal, shows_bar;
+    bool is_terminal, shows_bar, has_printed_json;
     const char *activity;
     double activity_start_seconds, last_shown_seconds, last_shown_fraction;
 };
@@ -36,7 +36,8 @@ void console_tell(struct console *console, const char *format, ...) PRINTF_LIKE(
 /* A line of the result that the command was asked for: on stdout, unless --json takes its place. */
 void console_print(struct console *console, const char *format, ...) PRINTF_LIKE(2);
 
-/* Takes `result`, and with --json prints it with the warnings added. NULL means that memory ran out. */
+/* Takes `result`, and with --json prints it with the warnings added. NULL means that memory ran out. An error
+ * after it goes to stderr alone, so that stdout keeps to one object. */
 bool console_print_json(struct console *console, cJSON *result, struct error *error);
 
 void console_report_error(struct console *console, const struct error *error);

@@ -1,4 +1,4 @@
-/* What `fdkrecon info` says of an image or a stack of them. */
+/* What `fdkrecon info` says of an image, a stack of them, or a volume. */
 #ifndef FDK_APP_INFO_IMAGE_H
 #define FDK_APP_INFO_IMAGE_H
 

@@ -70,6 +70,8 @@ static bool run(const struct options *options, struct console *console, struct e
         return command_init(options->config_path, console, error);
     case COMMAND_INFO:
         return command_info(options->config_path, console, error);
+    case COMMAND_COMPARE:
+        return command_compare(options, console, error);
     case COMMAND_DEVICES:
         return command_devices(console, error);
     default:

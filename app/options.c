@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 static const char *const COMMAND_NAMES[] = {
-    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check", [COMMAND_ALIGN] = "align",
-    [COMMAND_SIMULATE] = "simulate", [COMMAND_INIT] = "init",   [COMMAND_INFO] = "info",
-    [COMMAND_DEVICES] = "devices"};
+    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",    [COMMAND_ALIGN] = "align",
+    [COMMAND_SIMULATE] = "simulate", [COMMAND_INIT] = "init",      [COMMAND_INFO] = "info",
+    [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices"};
 
 /* Reserved, so that scripts written for them stop rather than do something else. */
-static const char *const UNSUPPORTED[] = {"validate", "compare", "batch", "--resume", "--watch"};
+static const char *const UNSUPPORTED[] = {"validate", "batch", "--resume", "--watch"};
 
 enum { EVERY_COMMAND = -1 };
 
@@ -23,7 +23,7 @@ static const struct flag {
     int commands; /* a bit for each that takes it */
 } FLAGS[] = {
     {"--overwrite", offsetof(struct options, overwrite),
-     ~(1 << COMMAND_DEVICES | 1 << COMMAND_INIT | 1 << COMMAND_INFO)},
+     ~(1 << COMMAND_DEVICES | 1 << COMMAND_INIT | 1 << COMMAND_INFO | 1 << COMMAND_COMPARE)},
     {"--json", offsetof(struct options, json), EVERY_COMMAND},
     {"--quiet", offsetof(struct options, quiet), EVERY_COMMAND},
     {"--verbose", offsetof(struct options, verbose), EVERY_COMMAND},
@@ -46,6 +46,7 @@ const char *options_help(void)
            "  fdkrecon simulate CONFIG   write the scan that the config names, from a phantom\n"
            "  fdkrecon init PATH         print a config for a scanner's file or a folder of images\n"
            "  fdkrecon info FILE         describe an image, a volume or a scanner's file\n"
+           "  fdkrecon compare A B       measure how volume A differs from volume B\n"
            "  fdkrecon devices           list the devices\n"
            "\n"
            "Scanners' files: Nikon .xtekct, SkyScan .log, phoenix .pca, RX Solutions unireconstruction.xml,\n"
@@ -57,6 +58,7 @@ const char *options_help(void)
            "  --json                     print the result as one JSON object\n"
            "  --quiet, --verbose         only warnings and errors; also the reasons for choices\n"
            "  --sweep[=FROM:TO:STEP]     with align: draw one slice at several offsets into a PNG\n"
+           "  --tolerance LIMIT          with compare: fail above this relative RMS, or rms=X or max=X\n"
            "  --bandwidth                with devices: measure copies to and from each\n"
            "  --help, --help config      this text; the config's keys\n"
            "  --version\n"
@@ -80,7 +82,7 @@ static bool check_supported(const char *word, struct error *error)
 
 static bool take_flag(const char *word, struct options *options, struct error *error)
 {
-    const char *nearest = "--set";
+    const char *nearest = options->command == COMMAND_COMPARE ? "--tolerance" : "--set";
     for (int i = 0; i < COUNT_OF(FLAGS); i++) {
         if (strcmp(word, FLAGS[i].name) == 0) {
             *value_of(options, &FLAGS[i]) = true;
@@ -109,9 +111,15 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
         return false;
     if (options->command == COMMAND_DEVICES)
         return REFUSE(error, "devices takes no config, but got %s", word);
+    if (options->command == COMMAND_COMPARE && options->config_path) {
+        const bool is_second = !options->second_path;
+        options->second_path = word;
+        return is_second || REFUSE(error, "compare takes two volumes, but got a third: %s", word);
+    }
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
         access(options->config_path, F_OK) != 0)
-        return REFUSE(error, "unknown command %s; there are check, align, simulate, init, info and devices",
+        return REFUSE(error,
+                      "unknown command %s; there are check, align, simulate, init, info, compare and devices",
                       options->config_path);
     if (options->config_path)
         return REFUSE(error, "expected one %s, but got %s and %s", takes_config(options) ? "config" : "path",
@@ -128,8 +136,13 @@ static bool check_combination(struct options *options, struct error *error)
         if (*value_of(options, &FLAGS[i]) && !(FLAGS[i].commands & 1 << options->command))
             return REFUSE(error, "%s does not go with this command; see `fdkrecon --help`", FLAGS[i].name);
     const char *name = COMMAND_NAMES[options->command];
-    if (options->setting_count && (options->command == COMMAND_DEVICES || options->command == COMMAND_INFO))
+    if (options->setting_count && (options->command == COMMAND_DEVICES || options->command == COMMAND_INFO ||
+                                   options->command == COMMAND_COMPARE))
         return REFUSE(error, "--set does not go with %s, which reads no config", name);
+    if (options->command == COMMAND_COMPARE)
+        return options->second_path || REFUSE(error, "compare needs two volumes; run `fdkrecon compare A B`");
+    if (options->tolerance)
+        return REFUSE(error, "--tolerance does not go with this command; see `fdkrecon --help`");
     if (options->command == COMMAND_DEVICES)
         return true;
     if (!takes_config(options))
@@ -157,6 +170,10 @@ bool options_parse(int count, char **arguments, struct options *options, struct 
             options->settings[options->setting_count++] = arguments[++i];
         } else if (strcmp(word, "--set") == 0) {
             ok = REFUSE(cause, "--set needs KEY=VALUE, as in --set filter.window=hann");
+        } else if (strncmp(word, "--tolerance=", strlen("--tolerance=")) == 0) {
+            options->tolerance = strchr(word, '=') + 1;
+        } else if (strcmp(word, "--tolerance") == 0) {
+            options->tolerance = i + 1 < count ? arguments[++i] : "";
         } else if (strncmp(word, "--sweep=", strlen("--sweep=")) == 0) {
             options->sweep = true;
             options->sweep_range = strchr(word, '=') + 1;

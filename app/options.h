@@ -11,12 +11,14 @@ enum command {
     COMMAND_SIMULATE,
     COMMAND_INIT,
     COMMAND_INFO,
+    COMMAND_COMPARE,
     COMMAND_DEVICES
 };
 
 struct options {
     enum command command;
     const char *config_path; /* or the path for init or info, or with --help a topic; may be NULL */
+    const char *second_path, *tolerance; /* for compare; the first volume is config_path */
     const char **settings;
     int setting_count;
     bool overwrite, json, quiet, verbose, help, version, bandwidth, sweep;
