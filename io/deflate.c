@@ -4,6 +4,7 @@
 #include "io/file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -18,6 +19,21 @@ uint64_t deflate_most_bytes(uint64_t count)
                     compressBound(count % block) + spare_bytes);
 }
 
+/* Noise has no matches, and not looking for them is up to three times as fast. Runs of one byte are still
+ * found, but not those of a longer number, as in the masked part of a 16-bit volume. */
+static int choose_strategy(const unsigned char *bytes, uint64_t count)
+{
+    const uint64_t stride_words = 61, probes_per_run = 16;
+    uint64_t probes = 0, long_runs = 0;
+    for (uint64_t at = 0; at + 2 * sizeof(uint32_t) <= count;
+         at += stride_words * sizeof(uint32_t), probes++) {
+        uint32_t words[2];
+        memcpy(words, bytes + at, sizeof words);
+        long_runs += words[0] == words[1] && words[0] != (words[0] & 0xFF) * 0x01010101;
+    }
+    return long_runs * probes_per_run > probes ? Z_DEFAULT_STRATEGY : Z_RLE;
+}
+
 bool deflate_to_file(int descriptor, const char *path, uint64_t offset, enum deflate_form form,
                      const void *bytes, uint64_t count, uint64_t *written_bytes, struct error *error)
 {
@@ -25,7 +41,8 @@ bool deflate_to_file(int descriptor, const char *path, uint64_t offset, enum def
     unsigned char *buffer = malloc(BUFFER_BYTES);
     if (!buffer || deflateInit2(&stream, form == DEFLATE_ZLIB_STORED ? 0 : DEFLATE_LEVEL, Z_DEFLATED,
                                 form == DEFLATE_PIECE ? -MAX_WBITS : MAX_WBITS, MEMORY_LEVEL,
-                                Z_DEFAULT_STRATEGY) != Z_OK) {
+                                form == DEFLATE_ZLIB_STORED ? Z_DEFAULT_STRATEGY
+                                                            : choose_strategy(bytes, count)) != Z_OK) {
         free(buffer);
         return OUT_OF_MEMORY(error, "compression");
     }

@@ -9,7 +9,7 @@
 /* The most that one call allocates. */
 enum { DEFLATE_MEMORY_BYTES = 576 << 10 };
 
-/* Reconstructions are noisy, and higher levels gain a few percent for several times the work. */
+/* Reconstructions are noisy, and higher levels gain a percent or two. */
 enum { DEFLATE_LEVEL = 1 };
 
 enum deflate_form {

@@ -46,12 +46,6 @@ const struct volume_format *volume_format_of(const char *path)
     return NULL;
 }
 
-bool volume_is_folder(const char *path)
-{
-    const struct volume_format *format = volume_format_of(path);
-    return format && format->owns_entry;
-}
-
 static bool check_size(const struct destination *destination, struct error *error)
 {
     const int *size = destination->target.grid.size;

@@ -22,9 +22,6 @@ struct disk_space {
  * that fills later. */
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
-/* Whether the format is a folder of many files. */
-bool volume_is_folder(const char *path);
-
 /* A new string: the nearest folder that exists already on the way to the output. */
 char *volume_existing_folder(const char *path);
 
