@@ -2,8 +2,10 @@
 #include "io/tiff_stack.h"
 #include "tests/io/fixtures.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void check_page(TIFF *tiff, const void *wanted, size_t bytes)
 {
@@ -119,6 +121,26 @@ static void becomes_a_bigtiff_past_4_gib(void **state)
     page_list_free(&list);
 }
 
+/* The pages are holes: only their stated lengths matter. */
+static void deflated_pages_make_a_bigtiff_only_if_they_need_one(void **state)
+{
+    (void)state;
+    const struct tiff_stack_shape shape = {40000, 40000, 3, .type = SAMPLE_UINT16};
+    for (int is_big = 0; is_big < 2; is_big++) {
+        const uint64_t page_bytes[] = {2000000001, is_big ? 3000000000 : 2000000000, 7};
+        const int descriptor = open("a.tif", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+        struct error error;
+        assert_ok(tiff_stack_frame(descriptor, "a.tif", &shape, page_bytes, &error), &error);
+        close(descriptor);
+        TIFF *tiff = TIFFOpen("a.tif", "rm");
+        require(tiff && TIFFSetDirectory(tiff, 2), "the last page is missing");
+        assert_int_equal(!!TIFFIsBigTIFF(tiff), is_big);
+        assert_int_equal(TIFFGetStrileOffset(tiff, 0), TIFF_STACK_HEAD_BYTES + page_bytes[0] + page_bytes[1]);
+        assert_int_equal(TIFFGetStrileByteCount(tiff, 0), 7);
+        TIFFClose(tiff);
+    }
+}
+
 static void holds_more_than_65535_pages(void **state)
 {
     (void)state;
@@ -169,6 +191,7 @@ int main(void)
         scratch_test(libtiff_reads_pages_stored_in_any_order),
         scratch_test(records_voxels_from_nanometres_to_centimetres),
         scratch_test(becomes_a_bigtiff_past_4_gib),
+        scratch_test(deflated_pages_make_a_bigtiff_only_if_they_need_one),
         scratch_test(holds_more_than_65535_pages),
         scratch_test(a_full_disk_fails_and_leaves_nothing_readable),
     };
