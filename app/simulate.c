@@ -16,6 +16,8 @@ bool command_simulate(const struct config *config, struct console *console, stru
     console_tell(console, "wrote %d views of %d x %d, %d flats and %d darks (%s) in %s", report.view_count,
                  report.columns, report.rows, report.flat_count, report.dark_count,
                  text_bytes(report.bytes).text, text_duration(seconds).text);
+    if (config->simulation.truth_path)
+        console_tell(console, "wrote the true volume, %s", config->simulation.truth_path);
     cJSON *result = json_with(cJSON_CreateObject(), "projections",
                               summary_projections_json(report.view_count, report.columns, report.rows));
     result = json_with(result, "seconds", json_with_number(cJSON_CreateObject(), "total", seconds));

@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include "config/encoding.h"
 #include "config/json_text.h"
 #include "config/members.h"
 #include "config/rules.h"
@@ -43,7 +44,8 @@ static bool read_document(const char *path, struct config *config, struct error 
     free(found);
     if (!config->folder || (is_scanner && !config->document))
         return OUT_OF_MEMORY(error, "a path");
-    return is_scanner || read_json(path, &config->document, error);
+    return is_scanner || (read_json(path, &config->document, error) &&
+                          encoding_repair(config->document, config->folder, error));
 }
 
 static struct excerpt shown_setting(const char *setting)
@@ -105,7 +107,9 @@ void config_free(struct config *config)
     free(config->geometry.vectors_path);
     free(config->geometry.matrices_path);
     free(config->output.path);
-    free(config->simulation.phantom.ellipsoids);
+    free(config->simulation.phantom.list.shapes);
+    free(config->simulation.truth_path);
+    free(config->validation.scratch_path);
     free(config->scanner_path);
     if (config->import)
         import_free(config->import);

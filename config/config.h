@@ -3,7 +3,7 @@
 #define FDK_CONFIG_CONFIG_H
 
 #include "core/encoding.h"
-#include "core/phantom.h"
+#include "core/phantom_designs.h"
 #include "core/polynomial.h"
 #include "core/ramp.h"
 #include "io/file_set.h"
@@ -123,9 +123,8 @@ struct compute_config {
 };
 
 struct phantom_config {
-    enum { PHANTOM_SHEPP_LOGAN, PHANTOM_ELLIPSOIDS } kind;
-    struct ellipsoid *ellipsoids;
-    int count;
+    enum phantom_kind kind;
+    struct phantom list;
 };
 
 struct simulation_config {
@@ -133,6 +132,28 @@ struct simulation_config {
     int detector[2]; /* columns, rows; zero if not given */
     double photons;  /* through air, for each pixel; 0: no noise */
     int seed;
+    bool has_field;
+    double field_mm[3]; /* radius, bottom, top */
+    char *truth_path;
+};
+
+enum figure_kind {
+    FIGURE_RMS_ERROR,
+    FIGURE_FLAT_ERROR,
+    FIGURE_INSERT_ERROR,
+    FIGURE_UNIFORMITY,
+    FIGURE_NOISE,
+    FIGURE_MTF_50,
+    FIGURE_MTF_10,
+    FIGURE_EDGE_SHIFT,
+    FIGURE_MARKER_ERROR,
+    FIGURE_CONE_FALLOFF,
+    FIGURE_KINDS
+};
+
+struct validation_config {
+    double limits[FIGURE_KINDS]; /* 0: worked out from the scan */
+    char *scratch_path;
 };
 
 /* Paths other than those in file sets have been joined to the config's folder. */
@@ -152,6 +173,7 @@ struct config {
     } output;
     struct compute_config compute;
     struct simulation_config simulation;
+    struct validation_config validation;
 
     char *scanner_path;
     struct import *import; /* of that file */

@@ -28,7 +28,7 @@ enum need {
 struct key {
     const char *name; /* dotted; the part before the last dot is the key's scope */
     const struct value_kind *kind;
-    size_t offset, size; /* of the member in struct config, or in struct ellipsoid for a phantom's keys */
+    size_t offset, size; /* of the member in struct config, or in struct shape for a phantom's keys */
     size_t flag_offset;  /* if not 0, of a bool that says the key was given, or of its enum origin */
     struct range range;
     const char *shape;          /* what a list's numbers stand for */

@@ -214,30 +214,26 @@ const struct value_kind kind_devices = {describe_devices, read_devices, print_de
 static struct form describe_phantom(const struct key *key)
 {
     (void)key;
-    return (struct form){
-        "\"shepp-logan\", or a list of ellipsoids such as [{\"radii_mm\": 5, \"attenuation_per_mm\": 0.02}]"};
+    return (struct form){"\"shepp-logan\", \"defrise\", \"quality\", or a list of shapes such as "
+                         "[{\"radii_mm\": 5, \"attenuation_per_mm\": 0.02}]"};
 }
 
 static bool read_phantom(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
     struct phantom_config *phantom = member_to_write(key, base);
-    if (json_is_word(value, "shepp-logan")) {
-        phantom->kind = PHANTOM_SHEPP_LOGAN;
-        return true;
-    }
-    if (cJSON_IsString(value) && value->valuestring[0] != '[')
-        return REFUSE(reader->error, "the phantom %s is not supported in this version; expected %s",
-                      json_show(value).text, describe_phantom(key).text);
+    for (phantom->kind = 0; phantom->kind < PHANTOM_LIST; phantom->kind++)
+        if (json_is_word(value, phantom_kind_name(phantom->kind)))
+            return true;
     const int count = list_count(value);
     if (count == 0)
         return value_refuse(reader, key, value);
-    phantom->kind = PHANTOM_ELLIPSOIDS;
-    phantom->ellipsoids = calloc((size_t)count, sizeof *phantom->ellipsoids);
-    if (!phantom->ellipsoids)
+    struct phantom *list = &phantom->list;
+    list->shapes = calloc((size_t)count, sizeof *list->shapes);
+    if (!list->shapes)
         return OUT_OF_MEMORY(reader->error, "the phantom");
-    for (const cJSON *item = value->child; item; item = item->next, phantom->count++) {
-        const size_t mark = reader_enter_item(reader, phantom->count);
-        if (!kind_section.read(reader, key, item, &phantom->ellipsoids[phantom->count]))
+    for (const cJSON *item = value->child; item; item = item->next, list->count++) {
+        const size_t mark = reader_enter_item(reader, list->count);
+        if (!kind_section.read(reader, key, item, &list->shapes[list->count]))
             return false;
         reader_leave(reader, mark);
     }
@@ -247,11 +243,11 @@ static bool read_phantom(struct reader *reader, const struct key *key, const cJS
 static cJSON *print_phantom(const struct config *config, const struct key *key, const void *base)
 {
     const struct phantom_config *phantom = member_to_read(key, base);
-    if (phantom->kind == PHANTOM_SHEPP_LOGAN)
-        return cJSON_CreateString("shepp-logan");
+    if (phantom->kind != PHANTOM_LIST)
+        return cJSON_CreateString(phantom_kind_name(phantom->kind));
     cJSON *list = cJSON_CreateArray();
-    for (int i = 0; i < phantom->count && list; i++)
-        list = json_with(list, NULL, members_print(config, key->name, &phantom->ellipsoids[i]));
+    for (int i = 0; i < phantom->list.count && list; i++)
+        list = json_with(list, NULL, members_print(config, key->name, &phantom->list.shapes[i]));
     return list;
 }
 

@@ -1,11 +1,12 @@
 #include "recon/simulate.h"
 
-#include "core/orbit.h"
 #include "io/file.h"
 #include "io/tiff_stack.h"
 #include "recon/detector.h"
 #include "recon/geometry.h"
 #include "recon/host.h"
+#include "recon/specimen.h"
+#include "recon/truth.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -34,9 +35,8 @@ struct canvas {
 struct simulation {
     const struct observer *observer;
     struct pose *poses;
-    struct ellipsoid shepp_logan[SHEPP_LOGAN_ELLIPSOIDS];
-    const struct ellipsoid *ellipsoids;
-    int ellipsoid_count;
+    struct specimen specimen;
+    struct truth truth;
     struct detector detector;
     struct window window;
     struct tiff_stack_shape shape; /* of one image, as stored */
@@ -49,33 +49,36 @@ struct simulation {
     _Atomic int finished_views;
 };
 
-/* Shepp-Logan is scaled to the field of view, and so that its densest ray keeps about a tenth of the light.
- */
 static bool choose_phantom(const struct config *config, struct simulation *simulation, struct error *error)
 {
-    const struct phantom_config *phantom = &config->simulation.phantom;
-    const int *size = config->simulation.detector;
-    struct orbit orbit;
-    if (!orbit_analyse(simulation->poses, simulation->files[KIND_PROJECTIONS].count, size[0], size[1], &orbit,
-                       error))
+    const struct specimen *specimen = &simulation->specimen;
+    if (!specimen_fit(config, simulation->poses, simulation->files[KIND_PROJECTIONS].count,
+                      &simulation->window, &simulation->specimen, error))
         return false;
-    const struct field_of_view field = orbit.field;
-    orbit_free(&orbit);
-    simulation->ellipsoids = phantom->ellipsoids;
-    simulation->ellipsoid_count = phantom->count;
-    if (phantom->kind != PHANTOM_SHEPP_LOGAN)
-        return true;
-
-    const double radius_mm = 0.9 * field.radius_mm, decade = pow(10, floor(log10(4 / radius_mm)));
-    const double skull_per_mm = round(4 / radius_mm / decade) * decade;
-    phantom_shepp_logan(radius_mm, (field.bottom_mm + field.top_mm) / 2, skull_per_mm,
-                        simulation->shepp_logan);
-    simulation->ellipsoids = simulation->shepp_logan;
-    simulation->ellipsoid_count = SHEPP_LOGAN_ELLIPSOIDS;
-    observer_note(simulation->observer, NOTE_DETAIL,
-                  "Shepp-Logan is scaled by %.6g mm; the skull has %g /mm and the brain %g", radius_mm,
-                  skull_per_mm, 0.2 * skull_per_mm);
+    const struct field_of_view *field = &specimen->field;
+    const double per_mm = specimen->phantom.shapes[0].attenuation_per_mm;
+    if (specimen->kind != PHANTOM_LIST)
+        observer_note(simulation->observer, NOTE_DETAIL,
+                      "the phantom fills simulation.field_mm = [%.6g, %.6g, %.6g]", field->radius_mm,
+                      field->bottom_mm, field->top_mm);
+    if (specimen->kind == PHANTOM_SHEPP_LOGAN)
+        observer_note(simulation->observer, NOTE_DETAIL,
+                      "Shepp-Logan is scaled by %.6g mm; the skull has %g /mm and the brain %g",
+                      DESIGN_REACH * field->radius_mm, per_mm, 0.2 * per_mm);
+    else if (specimen->kind != PHANTOM_LIST)
+        observer_note(simulation->observer, NOTE_DETAIL, "%s %g /mm",
+                      specimen->kind == PHANTOM_QUALITY ? "its water has" : "its discs have", per_mm);
     return true;
+}
+
+/* Each thread holds an image, beside the detector's own two. */
+static int threads_within(const struct config *config, const struct simulation *simulation,
+                          uint64_t budget_bytes)
+{
+    const uint64_t pixels = (uint64_t)simulation->detector.columns * (uint64_t)simulation->detector.rows;
+    return size_count(size_less(budget_bytes, 2 * pixels * sizeof(float)),
+                      pixels * sample_bytes(simulation->shape.type), 1,
+                      config->compute.threads ? config->compute.threads : host_cores(""));
 }
 
 /* Images are stored so that the config's rotation and flips bring them into the geometry's orientation. */
@@ -177,8 +180,7 @@ static void draw_image(const struct simulation *simulation, int index, const str
         const float *values = (simulation->kind == KIND_DARKS ? detector->dark : detector->flat) +
                               (size_t)row * (size_t)detector->columns;
         if (simulation->kind == KIND_PROJECTIONS) {
-            phantom_project_row(simulation->ellipsoids, simulation->ellipsoid_count,
-                                &simulation->poses[index], detector->columns,
+            phantom_project_row(&simulation->specimen.phantom, &simulation->poses[index], detector->columns,
                                 row - (detector->rows - 1) / 2.0, canvas->integrals);
             detector_record_row(detector, index, row, canvas->integrals, canvas->values);
             values = canvas->values;
@@ -231,8 +233,22 @@ static bool write_kind(struct simulation *simulation, enum image_kind kind, uint
     return (!simulation->stack || tiff_stack_close(simulation->stack, false, ok ? error : &later)) && ok;
 }
 
+static void free_canvases(struct simulation *simulation)
+{
+    for (int i = 0; simulation->canvases && i < pool_threads(simulation->pool); i++) {
+        free(simulation->canvases[i].integrals);
+        free(simulation->canvases[i].values);
+        free(simulation->canvases[i].samples);
+    }
+    free(simulation->canvases);
+    simulation->canvases = NULL;
+}
+
 static void clean_up(struct simulation *simulation, bool keeps_files)
 {
+    const struct image_files *views = &simulation->files[KIND_PROJECTIONS];
+    if (!keeps_files && views->is_written && views->is_written[0])
+        specimen_forget(views->paths.items[0]);
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         struct image_files *files = &simulation->files[kind];
         for (int i = 0; !keeps_files && files->is_written && i < files->paths.count; i++)
@@ -241,14 +257,9 @@ static void clean_up(struct simulation *simulation, bool keeps_files)
         free(files->is_written);
         text_list_free(&files->paths);
     }
-    for (int i = 0; simulation->canvases && i < pool_threads(simulation->pool); i++) {
-        free(simulation->canvases[i].integrals);
-        free(simulation->canvases[i].values);
-        free(simulation->canvases[i].samples);
-    }
-    free(simulation->canvases);
     pool_destroy(simulation->pool);
-    detector_free(&simulation->detector);
+    truth_free(&simulation->truth);
+    specimen_free(&simulation->specimen);
     free(simulation->poses);
 }
 
@@ -256,25 +267,35 @@ bool simulate_scan(const struct config *config, bool overwrite, const struct obs
                    struct simulation_report *report, struct error *error)
 {
     const int *size = config->simulation.detector;
-    const int threads = config->compute.threads ? config->compute.threads : host_cores("");
+    const int cap_mb = config->compute.host_memory_mb;
+    const uint64_t budget_bytes = cap_mb ? (uint64_t)cap_mb * MIB : host_available_bytes("") / 2;
+    const bool writes_truth = config->simulation.truth_path != NULL;
     struct simulation simulation = {
         .observer = observer,
         .files = {{.key = "projections.darks"},
                   {.key = "projections.flats"},
                   {"projections.files", &config->projections.files, .count = config->projections.count}}};
     struct image_files *files = simulation.files;
-    bool ok =
-        geometry_poses(&config->geometry, &files[KIND_PROJECTIONS].count, size[0], size[1], &simulation.poses,
-                       error) &&
-        choose_phantom(config, &simulation, error) && detector_create(config, &simulation.detector, error) &&
-        choose_storage(config, &simulation, error) && name_files(config, overwrite, &simulation, error) &&
-        pool_create(threads, &simulation.pool, error);
-    simulation.canvases = ok ? calloc((size_t)threads, sizeof *simulation.canvases) : NULL;
+    bool ok = geometry_poses(&config->geometry, &files[KIND_PROJECTIONS].count, size[0], size[1],
+                             &simulation.poses, error) &&
+              detector_create(config, &simulation.detector, error) &&
+              choose_storage(config, &simulation, error) && choose_phantom(config, &simulation, error) &&
+              name_files(config, overwrite, &simulation, error) &&
+              (!writes_truth || truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count,
+                                              &simulation.window, overwrite, &simulation.truth, error)) &&
+              pool_create(threads_within(config, &simulation, budget_bytes), &simulation.pool, error);
+    simulation.canvases =
+        ok ? calloc((size_t)pool_threads(simulation.pool), sizeof *simulation.canvases) : NULL;
     ok = ok && (simulation.canvases || OUT_OF_MEMORY(error, "a simulated image"));
     *report = (struct simulation_report){
         files[KIND_PROJECTIONS].count, size[0], size[1], files[KIND_FLATS].count, files[KIND_DARKS].count, 0};
     for (int kind = 0; ok && kind < KIND_COUNT; kind++)
         ok = write_kind(&simulation, kind, &report->bytes, error);
+    free_canvases(&simulation);
+    detector_free(&simulation.detector);
+    ok = ok && specimen_record(&simulation.specimen, files[KIND_PROJECTIONS].paths.items[0], error) &&
+         (!writes_truth || truth_write(&simulation.truth, &simulation.specimen.phantom, simulation.pool,
+                                       budget_bytes, observer, error));
     clean_up(&simulation, ok);
     return ok;
 }

@@ -1,4 +1,5 @@
-/* Writes the scan that a config names, as exact projections of its phantom. */
+/* Writes the scan that a config names, as exact projections of its phantom, and the true volume if it asks.
+ */
 #ifndef FDK_RECON_SIMULATE_H
 #define FDK_RECON_SIMULATE_H
 

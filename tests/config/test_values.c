@@ -89,10 +89,12 @@ static void the_other_sections_reach_their_members(void **state)
     const struct simulation_config *simulation = &config.simulation;
     assert_true(simulation->detector[0] == 64 && simulation->detector[1] == 32);
     assert_true(simulation->photons == 10000 && simulation->seed == 7);
-    const struct ellipsoid ellipsoids[] = {{{0, 0, 0}, {2, 2, 2}, 0, 0.02},
-                                           {{1, 2, 3}, {4, 5, 6}, 30, -0.01}};
-    assert_true(simulation->phantom.kind == PHANTOM_ELLIPSOIDS && simulation->phantom.count == 2);
-    assert_memory_equal(simulation->phantom.ellipsoids, ellipsoids, sizeof ellipsoids);
+    const struct shape shapes[] = {{{0, 0, 0}, {2, 2, 2}, 0, 0.02, SHAPE_ELLIPSOID, NULL},
+                                   {{1, 2, 3}, {4, 5, 6}, 30, -0.01, SHAPE_ELLIPSOID, NULL}};
+    assert_true(simulation->phantom.kind == PHANTOM_LIST && simulation->phantom.list.count == 2);
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        assert_memory_equal(&simulation->phantom.list.shapes[i], &shapes[i],
+                            offsetof(struct shape, kind) + sizeof shapes[i].kind);
     assert_true(config.filter.cutoff == 0.5 && !config.corrections.truncation && config.output.overwrite);
     config_free(&config);
 }
