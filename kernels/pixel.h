@@ -13,13 +13,17 @@
 /* Beyond any real exposure. It bounds the attenuation that intensities can give. */
 #define LEAST_TRANSMISSION 1e-6f
 
-/* A black sample is a fault only if its neighbours are this much brighter; otherwise it is a dense sample. */
-#define LEAST_DROPOUT_ATTENUATION 3.0f
+/* A black sample is a fault only if the pixels right beside it are this much brighter; otherwise it is a
+ * dense sample. */
+#define LEAST_DROPOUT_ATTENUATION 5.0f
 
 /* Fainter specks do little harm, and might be pores. */
 #define LEAST_ZINGER_ATTENUATION 0.04f
 
-enum { FILL_REACH_COLUMNS = 16, DROPOUT_REACH_COLUMNS = 3, ZINGER_REACH = 2 };
+/* It must also stand out by this share of the differences in its surround. */
+#define ZINGER_ROUGHNESS_SHARE 0.5f
+
+enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2 };
 
 /* Some rows of one view. */
 struct raw_band {
@@ -120,9 +124,10 @@ PORTABLE bool fill_from_neighbours(const struct row_recipe *recipe, const struct
 {
     const bool is_black = reading->kind == READING_BLACK;
     struct estimate_sum total = {0, 0};
-    add_interpolation(recipe, band, column, row, true,
-                      is_black ? (int)DROPOUT_REACH_COLUMNS : (int)FILL_REACH_COLUMNS, is_black, &total);
-    add_interpolation(recipe, band, column, row, false, recipe->repair.fill_rows, is_black, &total);
+    add_interpolation(recipe, band, column, row, true, is_black ? 1 : (int)FILL_REACH_COLUMNS, is_black,
+                      &total);
+    add_interpolation(recipe, band, column, row, false,
+                      is_black && recipe->repair.fill_rows ? 1 : recipe->repair.fill_rows, is_black, &total);
     if (total.weight == 0 ||
         (is_black && total.sum / total.weight > reading->attenuation - LEAST_DROPOUT_ATTENUATION))
         return false;
@@ -170,8 +175,8 @@ PORTABLE struct surround surround_of(const struct row_recipe *recipe, const stru
 
 /* A zinger is brighter than all round it but for one more zinger; an edge or a crack is not, along itself. On
  * a slope it stands out from every pair alike. A speck of up to 2 x 2 pixels shows two pixels out. */
-PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                             int row, float *attenuation)
+PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_band *band, float flux,
+                             int column, int row, float *attenuation)
 {
     const float value = *attenuation;
     const float beside = fmaxf(reading_if_inside(recipe, band, column - 1, row).attenuation,
@@ -186,10 +191,13 @@ PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_b
     if (near.darker_count < 3)
         return false;
     const struct surround far = surround_of(recipe, band, column, row, ZINGER_REACH, level);
-    const bool is_speck = far.darker_count >= 3 && far.brightest[1] > level;
+    /* A gap between dense grains is a bright speck too, but in rough surroundings, and never brighter than
+     * air. */
+    const float roughness = level < flux ? 0 : ZINGER_ROUGHNESS_SHARE * (far.most_mean - far.least_mean);
+    const bool is_speck = far.darker_count >= 3 && far.brightest[1] > level + roughness;
     const bool is_wide = is_speck && near.brightest[1] < 0.5f * (value + far.brightest[1]);
-    if (!is_speck && near.brightest[1] <= level &&
-        near.least_mean - level <= 2 * (near.most_mean - near.least_mean))
+    const bool is_on_slope = near.least_mean > level + roughness + 2 * (near.most_mean - near.least_mean);
+    if (!is_speck && !is_on_slope && near.brightest[1] <= level + roughness)
         return false;
     *attenuation = is_wide ? far.likeliest : near.likeliest;
     return true;
@@ -203,7 +211,7 @@ PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_
     struct reading reading = reading_at(recipe, band, column, row);
     *fate = PIXEL_KEPT;
     if (reading.kind == READING_GOOD) {
-        if (repair->removes_zingers && replace_zinger(recipe, band, column, row, &reading.attenuation))
+        if (repair->removes_zingers && replace_zinger(recipe, band, flux, column, row, &reading.attenuation))
             *fate = PIXEL_ZINGER;
     } else if (!repair->fills_bad_pixels || !fill_from_neighbours(recipe, band, column, row, &reading)) {
         *fate = PIXEL_CLAMPED;

@@ -45,9 +45,9 @@ static void choose_redundancy(const struct ingredients *ingredients, const struc
                                                      : "last column",
                   extends ? "Rows are extended smoothly, so values are approximate, most of all near the edge"
                           : "With corrections.truncation off, expect a bright rim",
-                  is_truncated[0] && is_truncated[1]
-                      ? ". If the sample does fit, check projections.values and projections.flats"
-                      : "");
+                  is_truncated[0] && is_truncated[1] ? ". If the sample does fit, check projections.values "
+                                                       "and projections.flats, and crop off any collimator"
+                                                     : "");
     /* Half the width that the detector would have if it were centred. */
     const int taper = (int)ceil(orbit->wide_fan_rad / pixel_rad - 0.5);
     for (int side = 0; side < 2 && extends; side++)

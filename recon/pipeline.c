@@ -118,8 +118,9 @@ static void tell_of_counts(const struct job *job, const struct slab_tally *tally
             "%llu pixels (%.2g%%) were no brighter than the dark level, not finite, or out of range, and %s; "
             "they were given finite values, which may leave streaks or rings",
             clamped, 100 * (double)clamped / samples,
-            job->recipe.row.repair.fills_bad_pixels ? "their neighbours were no help"
-                                                    : "corrections.bad_pixels is off");
+            job->recipe.row.repair.fills_bad_pixels
+                ? "their neighbours were no help (projections.crop drops a dead border)"
+                : "corrections.bad_pixels is off");
     const struct encoding *encoding = &job->recipe.encoding;
     const unsigned long long *clipped = tally->clipped;
     if (clipped[0] || clipped[1])

@@ -1,21 +1,18 @@
 #include "recon/correct/bad_pixels.h"
 
 #include "core/statistics.h"
-#include "kernels/pixel.h"
 #include "recon/correct/fields.h"
+#include "recon/correct/stuck_pixels.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { TILE_PX = 16, LONGEST_RUN_PX = 4, LEAST_VIEWS = 4, MOST_FILL_ROWS = 8 };
+enum { TILE_PX = 16, MOST_FILL_ROWS = 8 };
 
 /* In the flats, a bad pixel's response is off by this share, and by many times the scatter of the others. The
  * flats correct lesser faults. A hot pixel's dark level is off by the second share of the response. */
 static const float RESPONSE_SHARE = 0.25F, DARK_SHARE = 0.1F, LEAST_SIGMAS = 7;
-
-/* In the views, a dead pixel is always this many times darker than both neighbours. A stuck one never
- * changes, and is off by this share. */
-static const float DEAD_FACTOR = 50, STUCK_SHARE = 0.05F;
 
 /* The median and the scatter of the usable pixels; the response is 0 if there are none. */
 struct tile {
@@ -24,7 +21,6 @@ struct tile {
 
 struct search {
     const struct calibration *calibration;
-    const struct extremes *extremes;
     int columns, rows, tiles_across, tiles_down;
     struct tile *tiles;
     float typical_response;
@@ -126,82 +122,6 @@ static bool search_fields(struct search *search, struct pool *pool, struct error
     return ok;
 }
 
-/* The least and the greatest transmission of a pixel. */
-struct swing {
-    float low, high;
-};
-
-static struct swing swing_at(const struct search *search, size_t i)
-{
-    const struct pixel_gain gain = calibration_gain(search->calibration, i);
-    return (struct swing){(search->extremes->low[i] - gain.dark) * gain.inverse_flat,
-                          (search->extremes->high[i] - gain.dark) * gain.inverse_flat};
-}
-
-/* Only across a row can a pixel be called stuck: a gap between two discs is just as constant. A wire on the
- * axis is constant too, but then so are its neighbours; only the top of the range needs no such proof. */
-static bool is_fault(const struct search *search, size_t i, struct swing before, struct swing after,
-                     bool is_across)
-{
-    const struct swing own = swing_at(search, i);
-    const float least = fminf(before.low, after.low), most = fmaxf(before.high, after.high);
-    if (least > 0.01F && own.high * DEAD_FACTOR < least)
-        return true;
-    const float sample = search->extremes->high[i];
-    if (!is_across || sample != search->extremes->low[i])
-        return false;
-    const bool is_at_top = sample == (search->calibration->row.type == SAMPLE_UINT8 ? UINT8_MAX : UINT16_MAX);
-    const bool has_lively_neighbours = before.high > before.low && after.high > after.low;
-    return (is_at_top || has_lively_neighbours) &&
-           (own.high < (1 - STUCK_SHARE) * least || own.low > (1 + STUCK_SHARE) * most);
-}
-
-/* Looks for short runs of faults between two sound pixels, or between one and the edge. */
-static void judge_line(const struct search *search, size_t first, size_t stride, int length, bool is_across)
-{
-    for (int start = 0; start < length; start++) {
-        const size_t i = first + stride * (size_t)start;
-        /* Most pixels are sound by the look of one neighbour. */
-        if (start > 0 &&
-            !is_fault(search, i, swing_at(search, i - stride), swing_at(search, i - stride), is_across))
-            continue;
-        for (int count = 1; count <= LONGEST_RUN_PX && count < length && start + count <= length; count++) {
-            const size_t next = i + stride * (size_t)count;
-            const struct swing before = swing_at(search, start > 0 ? i - stride : next);
-            const struct swing after = start + count < length ? swing_at(search, next) : before;
-            /* With one neighbour, a constant pixel may just be the air beside the sample. */
-            const bool is_enclosed = start > 0 && start + count < length;
-            bool is_run = true;
-            for (size_t j = i; j < next && is_run; j += stride)
-                is_run = is_fault(search, j, before, after, is_across && is_enclosed);
-            for (size_t j = i; j < next && is_run; j += stride)
-                search->is_bad[j] = true;
-        }
-    }
-}
-
-static bool judge_row(void *context, int row, int thread, struct error *error)
-{
-    (void)thread, (void)error;
-    const struct search *search = context;
-    const size_t first = (size_t)row * (size_t)search->columns;
-    for (size_t i = first; i < first + (size_t)search->columns; i++)
-        search->is_bad[i] |= search->extremes->low[i] > search->extremes->high[i];
-    if (search->calibration->row.takes_logarithm)
-        judge_line(search, first, 1, search->columns, true);
-    return true;
-}
-
-static bool judge_columns(void *context, int tile_column, int thread, struct error *error)
-{
-    (void)thread, (void)error;
-    const struct search *search = context;
-    for (int column = tile_column * TILE_PX; column < int_min((tile_column + 1) * TILE_PX, search->columns);
-         column++)
-        judge_line(search, (size_t)column, (size_t)search->columns, search->rows, false);
-    return true;
-}
-
 /* Dead rows must be filled from above and below: the tallest run of pixels that are bad along with those
  * beside them. */
 static int rows_to_fill(const struct search *search)
@@ -242,23 +162,18 @@ static bool adopt(const struct search *search, const struct workbench *bench, st
     return true;
 }
 
-bool bad_pixels_mark(const struct workbench *bench, const struct extremes *extremes,
-                     struct calibration *calibration, struct error *error)
+bool bad_pixels_mark(const struct workbench *bench, struct calibration *calibration, struct error *error)
 {
     const int columns = calibration->row.columns, rows = calibration->row.rows;
     struct search search = {calibration,
-                            extremes,
                             columns,
                             rows,
                             divide_up(columns, TILE_PX),
                             divide_up(rows, TILE_PX),
                             .is_bad = calloc(scan_pixels(bench->scan), sizeof(bool))};
-    const bool has_views = extremes->view_count >= LEAST_VIEWS;
     const bool ok = (search.is_bad || OUT_OF_MEMORY(error, "a search for bad pixels")) &&
                     (!calibration->gains || search_fields(&search, bench->pool, error)) &&
-                    (!has_views || pool_run(bench->pool, judge_row, &search, rows, error)) &&
-                    (!has_views || !calibration->row.takes_logarithm ||
-                     pool_run(bench->pool, judge_columns, &search, search.tiles_across, error)) &&
+                    stuck_pixels_find(bench, calibration, search.is_bad, error) &&
                     adopt(&search, bench, calibration, error);
     free(search.is_bad);
     return ok;

@@ -2,13 +2,9 @@
 #ifndef FDK_RECON_CORRECT_BAD_PIXELS_H
 #define FDK_RECON_CORRECT_BAD_PIXELS_H
 
-#include "recon/correct/survey.h"
-
-/* What the search holds for each pixel, with the extremes. */
-enum { BAD_PIXEL_BYTES = 2 * sizeof(float) + sizeof(bool) };
+#include "recon/correct/calibration.h"
 
 /* Marks them in the gains, counts them, and sets how many rows the filling needs. */
-bool bad_pixels_mark(const struct workbench *bench, const struct extremes *extremes,
-                     struct calibration *calibration, struct error *error);
+bool bad_pixels_mark(const struct workbench *bench, struct calibration *calibration, struct error *error);
 
 #endif

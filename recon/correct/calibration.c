@@ -6,6 +6,8 @@
 #include "recon/correct/fields.h"
 #include "recon/correct/flux.h"
 #include "recon/correct/rings.h"
+#include "recon/correct/stuck_pixels.h"
+#include "recon/correct/survey.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +15,8 @@
 /* Attenuation may exceed the surveyed views' by this factor before it is cut. Halves have room for it. */
 static const double ATTENUATION_HEADROOM = 256;
 
-/* A source drifts between the flats and the views, but not by this factor. */
-static const double BRIGHTEST_PLAUSIBLE_LEVEL = 1.5;
+/* A source drifts between the flats and the views, but not this far. */
+static const double DIMMEST_PLAUSIBLE_LEVEL = 0.6, BRIGHTEST_PLAUSIBLE_LEVEL = 1.5;
 
 /* A dead column or two may be stuck at the top of the range. */
 static const double MOST_SATURATED_SHARE = 0.02;
@@ -32,7 +34,8 @@ static void warn_of_levels(const struct projections_config *config, const struct
                 : "the views are dark at their edges and bright in the middle, so they look logged "
                   "already; if they are, set projections.values to \"attenuation\"");
     if (survey->saturated_share > MOST_SATURATED_SHARE &&
-        !(config->flats.kind == FIELD_LEVEL && config->flats.level >= survey->saturated_level))
+        (survey->is_noisy || config->flats.kind != FIELD_LEVEL ||
+         config->flats.level < survey->saturated_level))
         observer_note(
             observer, NOTE_WARNING,
             "%.2g%% of the pixels are saturated, at %g; thin parts of the sample will be lost or too "
@@ -43,6 +46,12 @@ static void warn_of_levels(const struct projections_config *config, const struct
             observer, NOTE_WARNING,
             "projections.flats is \"auto\", but the sample leaves little or no air, so the level was taken "
             "at the very edges; unless they see air, values will be too low. Give flats or the air level");
+    if (!is_attenuation && !survey->looks_inverted && survey->brightest_level < DIMMEST_PLAUSIBLE_LEVEL)
+        observer_note(observer, NOTE_WARNING,
+                      "the brightest parts of the views have only %.2g%% of the air level; unless the sample "
+                      "fills them, "
+                      "values will be too high, and projections.flats does not suit this scan",
+                      100 * survey->brightest_level);
     if (survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
         observer_note(
             observer, NOTE_WARNING,
@@ -74,12 +83,9 @@ static bool take_stock(const struct config *config, const struct workbench *benc
     const struct projections_config *projections = &config->projections;
     const bool finds_air_level =
         projections->values == VALUES_INTENSITY && projections->flats.kind == FIELD_AUTO;
-    struct extremes extremes = {0};
-    struct extremes *wanted = config->corrections.bad_pixels ? &extremes : NULL;
-    const bool ok = survey_views(bench, calibration, finds_air_level, wanted, survey, error) &&
+    const bool ok = survey_views(bench, calibration, finds_air_level, survey, error) &&
                     (!finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
-                    (!wanted || bad_pixels_mark(bench, wanted, calibration, error));
-    extremes_free(&extremes);
+                    (!config->corrections.bad_pixels || bad_pixels_mark(bench, calibration, error));
     if (ok)
         warn_of_levels(projections, survey, bench->observer);
     return ok;
@@ -137,10 +143,10 @@ static void set_hardening_and_limit(const struct polynomial *hardening, const st
 static uint64_t table_bytes(const struct config *config, const struct scan *scan, bool has_gains)
 {
     const struct corrections_config *corrections = &config->corrections;
-    const size_t bytes = corrections->rings.is_on  ? RING_PIXEL_BYTES
-                         : corrections->bad_pixels ? BAD_PIXEL_BYTES
-                                                   : 0;
-    return scan_pixels(scan) * (bytes + (has_gains ? sizeof(struct pixel_gain) : 0));
+    const uint64_t search_bytes =
+        corrections->bad_pixels ? stuck_pixels_table_bytes(scan) + scan_pixels(scan) : 0;
+    return size_max(search_bytes, corrections->rings.is_on ? scan_pixels(scan) * RING_PIXEL_BYTES : 0) +
+           (has_gains ? scan_pixels(scan) * sizeof(struct pixel_gain) : 0);
 }
 
 bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
@@ -178,7 +184,7 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
         return false;
     /* A dead column at the edge, or a dim source, would pass for a sample that reaches past it. */
     if ((calibration->findings.bad_pixels || calibration->flux) &&
-        !survey_views(&bench, calibration, false, NULL, &survey, error))
+        !survey_views(&bench, calibration, false, &survey, error))
         return false;
     memcpy(calibration->is_truncated, survey.is_truncated, sizeof survey.is_truncated);
     calibration->row.repair.removes_zingers = corrections->zingers.is_on;
@@ -186,7 +192,8 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
     set_hardening_and_limit(&corrections->beam_hardening, &survey, &calibration->row);
     calibration->least_bytes =
         table_bytes(config, scan, calibration->gains) +
-        size_max(image_pass_bytes(scan, &scan->projections),
+        size_max(size_max(image_pass_bytes(scan, &scan->projections),
+                          corrections->bad_pixels ? stuck_pixels_image_bytes(scan) : 0),
                  size_max(image_pass_bytes(scan, &scan->flats), image_pass_bytes(scan, &scan->darks)));
     return true;
 }

@@ -1,7 +1,10 @@
 #include "recon/correct/fields.h"
 
+#include "core/statistics.h"
+
 #include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 static size_t pixel_count(const struct calibration *calibration)
 {
@@ -20,6 +23,27 @@ bool fields_spread_gain(struct calibration *calibration, struct error *error)
     return true;
 }
 
+struct averaging {
+    const struct scan *scan;
+    const struct series *series;
+    struct calibration *calibration;
+    float *levels; /* of each image */
+};
+
+static void note_level(void *context, int image, const void *samples)
+{
+    enum { PROBES = 1024 };
+    const struct averaging *work = context;
+    const enum sample_type type = window_sample_type(&work->scan->window, work->series->list.pages);
+    const size_t pixels = scan_pixels(work->scan);
+    float values[PROBES];
+    size_t count = 0;
+    for (size_t i = 0; i < pixels && count < PROBES; i += (pixels / PROBES + 1) | 1)
+        if (isfinite(sample_at(samples, type, i)))
+            values[count++] = sample_at(samples, type, i);
+    work->levels[image] = statistics_select(values, count, 0.5);
+}
+
 /* A running mean stays accurate in float for any number of images, where a sum of 16-bit counts would not. */
 static float next_mean(float mean, int image, float value)
 {
@@ -28,7 +52,7 @@ static float next_mean(float mean, int image, float value)
 
 static void average_darks(void *context, int image, int row, const float *values)
 {
-    const struct calibration *calibration = context;
+    const struct calibration *calibration = ((const struct averaging *)context)->calibration;
     struct pixel_gain *gains = calibration->gains + (size_t)row * (size_t)calibration->row.columns;
     for (int i = 0; i < calibration->row.columns; i++)
         gains[i].dark = next_mean(gains[i].dark, image, values[i]);
@@ -37,7 +61,7 @@ static void average_darks(void *context, int image, int row, const float *values
 /* Leaves the mean in `inverse_flat`, not yet inverted. */
 static void average_flats(void *context, int image, int row, const float *values)
 {
-    const struct calibration *calibration = context;
+    const struct calibration *calibration = ((const struct averaging *)context)->calibration;
     struct pixel_gain *gains = calibration->gains + (size_t)row * (size_t)calibration->row.columns;
     for (int i = 0; i < calibration->row.columns; i++)
         gains[i].inverse_flat = next_mean(gains[i].inverse_flat, image, values[i]);
@@ -73,15 +97,42 @@ static bool form_gains(const struct projections_config *config, struct calibrati
     return true;
 }
 
+/* Flats from before and after a scan differ by some percent, and darks by less than their own level. */
+static bool average_field(const struct workbench *bench, bool is_dark, struct calibration *calibration,
+                          struct error *error)
+{
+    const struct series *series = is_dark ? &bench->scan->darks : &bench->scan->flats;
+    const int count = series->list.count;
+    if (count == 0)
+        return true;
+    struct averaging work = {bench->scan, series, calibration, calloc(2 * (size_t)count, sizeof(float))};
+    const struct image_pass pass = {series, count, note_level, is_dark ? average_darks : average_flats,
+                                    &work};
+    const bool ok = (work.levels || OUT_OF_MEMORY(error, "the flats and darks")) &&
+                    fields_spread_gain(calibration, error) && image_pass_run(bench, &pass, error);
+    const float usual =
+        ok ? statistics_select(memcpy(work.levels + count, work.levels, (size_t)count * sizeof(float)),
+                               (size_t)count, is_dark ? 0.49 : 0.5)
+           : 0;
+    int odd = 0;
+    while (ok && odd < count &&
+           fabsf(work.levels[odd] - usual) <= (is_dark ? fmaxf(fabsf(usual), 10) : 0.25F * fabsf(usual)))
+        odd++;
+    if (ok && odd < count)
+        observer_note(
+            bench->observer, NOTE_WARNING,
+            "image %d of projections.%s, in %s, has a level of %g where the others have %g; it is averaged "
+            "with them, so values will be wrong unless it is left out",
+            odd + 1, is_dark ? "darks" : "flats", series->list.pages[odd].path, work.levels[odd], usual);
+    free(work.levels);
+    return ok;
+}
+
 bool fields_measure(const struct projections_config *config, const struct workbench *bench,
                     struct calibration *calibration, struct error *error)
 {
-    const struct series *darks = &bench->scan->darks, *flats = &bench->scan->flats;
-    const struct image_pass passes[] = {{darks, darks->list.count, NULL, average_darks, calibration},
-                                        {flats, flats->list.count, NULL, average_flats, calibration}};
-    return (darks->list.count + flats->list.count == 0 || fields_spread_gain(calibration, error)) &&
-           image_pass_run(bench, &passes[0], error) && image_pass_run(bench, &passes[1], error) &&
-           form_gains(config, calibration, error);
+    return average_field(bench, true, calibration, error) &&
+           average_field(bench, false, calibration, error) && form_gains(config, calibration, error);
 }
 
 void fields_set_air_level(double air_level, struct calibration *calibration)

@@ -18,9 +18,10 @@ enum {
 /* Cells this close in attenuation see the same thing. */
 static const float LEVEL_ATTENUATION = 0.01F;
 
-/* The brightest cells pass for air if they are this close to the flats' level. Down to half its brightness,
- * they do so if they form a plateau, which the thin end of a truncated sample does not. */
+/* The brightest cells pass for air if in some view they come this close to the flats' level. Down to half its
+ * brightness, they do so if they form a wide plateau, which the thin end of a truncated sample does not. */
 static const float NEAR_ATTENUATION = 0.1F, FAR_ATTENUATION = 0.7F;
+enum { PLATEAUS_ACROSS = 7 };
 
 struct meter {
     const struct scan *scan;
@@ -140,9 +141,17 @@ static bool choose_air(struct meter *meter)
         level = statistics_select(scratch, found, 0.5);
     }
     bool has_plateau = false;
-    for (int i = 0; i + 2 < count; i++)
-        has_plateau |= i % meter->across + 2 < meter->across && meter->is_air[i] && meter->is_air[i + 1] &&
-                       meter->is_air[i + 2];
+    for (int i = 0, run = 0; i < count; i++) {
+        run = !meter->is_air[i] ? 0 : i % meter->across ? run + 1 : 1;
+        has_plateau |= run >= int_max(meter->across / PLATEAUS_ACROSS, 3);
+    }
+    for (int view = 0; view < meter->scouted_count; view++) {
+        size_t found = 0;
+        for (int i = 0; i < count; i++)
+            if (meter->is_air[i])
+                scratch[found++] = meter->scouted[view][i];
+        level = fminf(level, statistics_select(scratch, found, 0.5));
+    }
     return level < (has_plateau ? FAR_ATTENUATION : NEAR_ATTENUATION);
 }
 

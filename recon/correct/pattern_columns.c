@@ -11,6 +11,7 @@
 enum { PROFILE_ROWS = 128, STRIP_ROWS = 8, TASK_ROWS = 32 };
 
 static const float MOST_SIGMAS = 3.5F;
+static const double LEAST_SHELL_SYMMETRY = 0.7;
 
 /* Where one row errs the others outvote it, so each bears a stiff line. */
 static const struct smoothing ROW_SMOOTHING = {3000, 0.7, 0};
@@ -21,6 +22,7 @@ struct vote {
     int row_count;
     double clearest_share; /* of those rows, that count in each column */
     float scatter;
+    double middle;          /* the column about which the sample is balanced */
     float *details;         /* for each of those rows, what is asked of it */
     float *profile, *noise; /* their median; and that of the mean's noise */
 };
@@ -127,10 +129,53 @@ static void unbend(float *values, int count)
     }
 }
 
-/* Turns the bends of a profile into its stripes. */
-static bool find_stripes(const struct pattern_search *search, float *profile, float *scratch,
-                         struct error *error)
+/* How well a profile matches its mirror image, from -1 to 1. Columns that mirror themselves prove nothing. */
+static double symmetry_about(const float *profile, int count, double middle, int width_px)
 {
+    double shared = 0, own = 0, mirrored = 0;
+    for (int column = 0; column < count; column++) {
+        const double place = 2 * middle - column, part = place - floor(place);
+        own += (double)profile[column] * profile[column];
+        if (place < 0 || place >= count - 1)
+            continue;
+        const double other = (1 - part) * profile[(int)place] + part * profile[(int)place + 1];
+        mirrored += other * other;
+        shared += fabs(column - middle) > width_px ? other * profile[column] : 0;
+    }
+    return own > 0 ? shared / sqrt(own * fmax(mirrored, own / 2)) : 0;
+}
+
+/* Shells round the axis look like faulty columns, but come in pairs, one on each side. */
+static void spare_shells(const struct vote *vote, float *profile)
+{
+    double best = 0;
+    for (int eighths = -12; eighths <= 12; eighths++)
+        best = fmax(best, symmetry_about(profile, vote->search->columns, vote->middle + eighths / 8.0,
+                                         vote->search->width_px));
+    if (best > LEAST_SHELL_SYMMETRY)
+        memset(profile, 0, (size_t)vote->search->columns * sizeof *profile);
+}
+
+static double find_middle(const struct vote *vote)
+{
+    const struct pattern_search *search = vote->search;
+    double moment = 0, mass = 0;
+    for (int i = 0; i < vote->row_count; i++) {
+        const float *row = search->mean + pattern_index(search, 0, voting_row(vote, i));
+        const float air = fminf(row[0], row[search->columns - 1]);
+        for (int column = 0; column < search->columns; column++) {
+            const double weight = fmaxf(row[column] - air, 0);
+            moment += weight * weight * column;
+            mass += weight * weight;
+        }
+    }
+    return mass > 0 ? moment / mass : 0;
+}
+
+/* Turns the bends of a profile into its stripes. */
+static bool find_stripes(const struct vote *vote, float *profile, float *scratch, struct error *error)
+{
+    const struct pattern_search *search = vote->search;
     float scatter = 0;
     unbend(profile, search->columns);
     if (!scatter_of_rows(profile, search->columns, 1, &scatter, error))
@@ -139,6 +184,10 @@ static bool find_stripes(const struct pattern_search *search, float *profile, fl
     stripes_bridge(scratch, search->columns, search->width_px, scatter);
     for (int column = 0; column < search->columns; column++)
         profile[column] -= scratch[column];
+    /* On the axis, a stripe that the clearest rows did not show is a shaft or a bore. */
+    for (int column = 0; vote->clearest_share == 1 && column < search->columns; column++)
+        profile[column] = fabs(column - vote->middle) <= search->width_px / 2.0 + 1 ? 0 : profile[column];
+    spare_shells(vote, profile);
     return true;
 }
 
@@ -164,8 +213,7 @@ static bool take_whole_columns(struct vote *vote, struct pool *pool, struct erro
 {
     const struct pattern_search *search = vote->search;
     const int tasks = divide_up(search->rows, TASK_ROWS);
-    if (!hold_vote(vote, list_bends, pool, error) ||
-        !find_stripes(search, vote->profile, vote->noise, error) ||
+    if (!hold_vote(vote, list_bends, pool, error) || !find_stripes(vote, vote->profile, vote->noise, error) ||
         !pool_run(pool, take_out_profile, vote, tasks, error) ||
         !pool_run(pool, list_strips, vote, vote->row_count, error) ||
         !scatter_of_rows(vote->details, search->columns, vote->row_count, &vote->scatter, error))
@@ -177,6 +225,7 @@ static bool take_whole_columns(struct vote *vote, struct pool *pool, struct erro
         !scatter_of_rows(vote->profile, search->columns, 1, &scatter, error) ||
         !scatter_of_rows(vote->noise, search->columns, 1, &noise, error))
         return false;
+    spare_shells(vote, vote->profile);
     /* What exceeds the columns' own scatter by far is a wall that the rows' larger scatter has rounded. */
     for (int column = 0; column < search->columns; column++)
         vote->profile[column] =
@@ -200,7 +249,7 @@ static bool take_short_stripes(void *context, int strip, int thread, struct erro
             bends[i] = bend_at(search->mean + pattern_index(search, column, rows.first + i));
         lines.values[0][column] = median_of(bends, STRIP_ROWS);
     }
-    const bool ok = find_stripes(search, lines.values[0], lines.values[1], error);
+    const bool ok = find_stripes(context, lines.values[0], lines.values[1], error);
     if (ok)
         take_out(search, rows, lines.values[0]);
     free(lines.scratch);
@@ -218,6 +267,7 @@ bool pattern_take_columns(const struct pattern_search *search, struct pool *pool
                         .profile = table,
                         .noise = table + search->columns,
                         .details = table + pattern_index(search, 0, 2)};
+    vote.middle = find_middle(&vote);
     bool ok = take_whole_columns(&vote, pool, error);
     /* A column may answer differently behind the sample than in air, so all rows get a turn as well. */
     vote.clearest_share = 1;

@@ -127,6 +127,9 @@ bool pattern_take_pixels(const struct pattern_search *search, struct pool *pool,
         !scatter_of_rows(search->noise, search->columns, search->rows, &noise, error) ||
         !pool_run(pool, remove_specks, &work, search->rows, error))
         return false;
+    /* What is rough only across the rows is the sample's shells. */
+    if (search->rows >= PATTERN_LEAST_PX)
+        work.scatter = fminf(work.scatter, 1.2F * work.scatter_down);
     work.strength = strength_of(work.scatter, noise);
     return work.strength == 0 ||
            (pool_run(pool, smooth_columns, &work, divide_up(search->columns, TASK_LINES), error) &&

@@ -4,6 +4,7 @@
 #include "kernels/pixel.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     SURVEY_VIEWS = 12,
@@ -18,14 +19,19 @@ static const double EDGE_SHARE = 0.08, LEAST_EDGE_ATTENUATION = 0.03, LEAST_TRUN
 
 /* Air is level. From the edge to the outermost block's middle, a sample that fills the view gains twice this
  * share of its contrast. */
-static const double SLOPE_SHARE = 0.02, LEAST_SLOPE_ATTENUATION = 0.003;
+static const double SLOPE_SHARE = 0.005, LEAST_SLOPE_ATTENUATION = 0.003;
+
+/* Air is never noisier than this; a dense sample at the edge may be. */
+static const double MOST_EDGE_NOISE = 0.08;
+
+static const double MOST_CONTRAST = 1.5, MOST_LINE_INTEGRAL = 20, BLACK_VIEW_SHARE = 0.05;
+static const float NOISY_SHARE = 1e-3F;
 
 /* Views are reduced to the means of blocks, which noise and bad pixels hardly move. */
 struct blocks {
     const struct scan *scan;
     const struct calibration *calibration;
     bool finds_air_level;
-    struct extremes *extremes;
     int view_count, across, down;
     double *means;    /* view, block row, block column */
     double *edges[2]; /* view, block row */
@@ -33,6 +39,8 @@ struct blocks {
     double magnitudes[SURVEY_VIEWS];
     float tops[SURVEY_VIEWS]; /* the greatest raw sample, and how many pixels have it */
     size_t top_counts[SURVEY_VIEWS];
+    float noises[SURVEY_VIEWS]; /* of the other raw samples */
+    double *scratch;            /* for one view's blocks */
 };
 
 static struct span part_of(int size, int parts, int part)
@@ -74,6 +82,23 @@ static void find_top(struct blocks *blocks, int view, const void *samples)
     }
     blocks->tops[view] = top;
     blocks->top_counts[view] = count;
+
+    enum { PROBES = 2048 };
+    float differences[PROBES];
+    const size_t pixels = scan_pixels(blocks->scan);
+    size_t found = 0;
+    for (size_t first = 0; first + 5 <= pixels && found < PROBES; first += pixels / PROBES + 5) {
+        float run[5];
+        bool is_clear = true;
+        for (size_t i = 0; i < 5; i++)
+            is_clear &= (run[i] = sample_at(samples, blocks->scan->type, first + i)) < top && run[i] > 0;
+        if (is_clear)
+            differences[found++] = run[0] + run[4] - 4 * (run[1] + run[3]) + 6 * run[2];
+    }
+    for (size_t i = 0; i < found; i++)
+        differences[i] = fabsf(differences[i]);
+    /* The lower quartile, since a sample without noise may be rough in many places, but not in nearly all. */
+    blocks->noises[view] = statistics_select(differences, found, 0.25) / (0.3186F * sqrtf(70));
 }
 
 static double without_flux(const struct blocks *blocks, int view, double mean)
@@ -103,21 +128,6 @@ static void reduce_view(void *context, int view, const void *samples)
                 without_flux(blocks, view, block_mean(calibration, samples, edge, band, magnitude));
             blocks->rims[side][line] = blocks->means[line * blocks->across + side * (blocks->across - 1)];
         }
-    }
-}
-
-static void track_extremes(void *context, int view, int row, const float *values)
-{
-    const struct blocks *blocks = context;
-    const int columns = blocks->scan->window.columns;
-    float *low = blocks->extremes->low + (size_t)row * (size_t)columns,
-          *high = blocks->extremes->high + (size_t)row * (size_t)columns;
-    for (int i = 0; view == 0 && i < columns; i++)
-        low[i] = FLT_MAX, high[i] = -FLT_MAX;
-    for (int i = 0; i < columns; i++) {
-        const bool is_finite = fabsf(values[i]) <= FLT_MAX;
-        low[i] = is_finite && values[i] < low[i] ? values[i] : low[i];
-        high[i] = is_finite && values[i] > high[i] ? values[i] : high[i];
     }
 }
 
@@ -159,7 +169,7 @@ static bool edges_slope(const struct blocks *blocks, const struct survey *survey
     for (int side = 0; side < 2; side++)
         for (int line = 0; line < blocks->view_count * blocks->down; line++) {
             const double edge = blocks->edges[side][line], rim = blocks->rims[side][line];
-            if (attenuation_of_mean(blocks, survey, edge) > clear)
+            if (isnan(edge) || attenuation_of_mean(blocks, survey, edge) > clear)
                 continue;
             bright++;
             sloping += log(edge / rim) > fmax(SLOPE_SHARE * contrast, LEAST_SLOPE_ATTENUATION);
@@ -185,33 +195,77 @@ static bool looks_inverted(const struct blocks *blocks)
         const double scale = fmax(fabs(middle), fabs(outside));
         if (!(scale > 0.1 * blocks->magnitudes[line / blocks->down]))
             continue;
-        /* A dim rim is common, but logged air is next to nothing. */
-        inverted += middle - outside > 0.1 * scale && fmax(sign * means[0], sign * means[last]) < 0.5 * scale;
+        /* A pipe that is wider than the view is densest at the rims too. But logged air is level or next to
+         * nothing, and unlogged air is 1 or a count. */
+        const double rim = fmax(sign * means[0], sign * means[last]);
+        const bool is_level =
+            last > 3 && fabs(means[1] - means[0]) + fabs(means[last - 1] - means[last]) < 0.02 * scale;
+        const bool is_air = sign > 0 ? rim < (is_level ? 0.7 : 0.1) * scale
+                                     : -rim > MOST_LINE_INTEGRAL || fabs(rim + 1) < 0.03;
+        inverted += middle - outside > 0.1 * scale && is_air;
         upright += outside - middle > 0.1 * scale;
     }
     return inverted > 4 * upright && inverted > blocks->view_count * blocks->down / 10;
 }
 
-/* Detectors saturate at a power of two, less one. */
+/* A top that many pixels share is saturation if the others are noisy, or if it is where a detector's range
+ * ends. Otherwise it is the air of a simulation. */
 static void find_saturation(const struct blocks *blocks, struct survey *survey)
 {
     for (int view = 0; view < blocks->view_count; view++) {
+        const float top = blocks->tops[view];
         int exponent = 0;
-        if (blocks->tops[view] < UINT8_MAX || frexpf(blocks->tops[view] + 1, &exponent) != 0.5F)
+        const bool is_noisy = blocks->noises[view] > fmaxf(1, NOISY_SHARE * top);
+        if (!is_noisy && (top < UINT8_MAX || frexpf(top + 1, &exponent) != 0.5F))
             continue;
-        survey->saturated_level = fmax(survey->saturated_level, blocks->tops[view]);
+        survey->is_noisy |= is_noisy;
+        survey->saturated_level = fmax(survey->saturated_level, top);
         survey->saturated_share +=
             (double)blocks->top_counts[view] / (double)scan_pixels(blocks->scan) / blocks->view_count;
     }
+}
+
+/* One view that is too bright must not set the level for all, nor a black one pass for a dense sample. */
+static double agree_on_air_level(struct blocks *blocks)
+{
+    const size_t per_view = (size_t)blocks->down * (size_t)blocks->across;
+    double levels[SURVEY_VIEWS], sorted[SURVEY_VIEWS];
+    for (int view = 0; view < blocks->view_count; view++) {
+        memcpy(blocks->scratch, blocks->means + per_view * (size_t)view, per_view * sizeof(double));
+        sorted[view] = levels[view] = air_level_of(blocks->scratch, sort_numbers(blocks->scratch, per_view));
+    }
+    const double level = statistics_quantile(sorted, (size_t)blocks->view_count, 0.7);
+    for (int line = 0; level > 0 && line < blocks->view_count * blocks->down; line++) {
+        if (levels[line / blocks->down] > BLACK_VIEW_SHARE * level)
+            continue;
+        for (int i = 0; i < blocks->across; i++)
+            blocks->means[line * blocks->across + i] = NAN;
+        blocks->edges[0][line] = blocks->edges[1][line] = NAN;
+    }
+    return level;
+}
+
+/* From the steps between an edge's cells, one below the other. It takes the place of the blocks' means. */
+static double edge_noise(const struct blocks *blocks, const struct survey *survey)
+{
+    size_t count = 0;
+    for (int line = 1; line < blocks->view_count * blocks->down; line++) {
+        const double *edge = blocks->edges[line % 2] + line;
+        const double step =
+            attenuation_of_mean(blocks, survey, edge[0]) - attenuation_of_mean(blocks, survey, edge[-1]);
+        if (!isnan(edge[0] + edge[-1]) && line % blocks->down)
+            blocks->means[count++] = fabs(step);
+    }
+    return 1.4826 / M_SQRT2 * statistics_quantile(blocks->means, count, 0.5);
 }
 
 static void conclude(struct blocks *blocks, struct survey *survey)
 {
     const bool takes_logarithm = blocks->calibration->row.takes_logarithm;
     const int lines = blocks->view_count * blocks->down;
+    const double brightest = takes_logarithm ? agree_on_air_level(blocks) : 0;
     const bool is_inverted = looks_inverted(blocks);
     const size_t count = sort_numbers(blocks->means, (size_t)lines * (size_t)blocks->across);
-    const double brightest = takes_logarithm ? air_level_of(blocks->means, count) : 0;
     *survey = blocks->finds_air_level ? (struct survey){.air_level = brightest, .brightest_level = 1}
                                       : (struct survey){.air_level = 1, .brightest_level = brightest};
     survey->looks_inverted = is_inverted;
@@ -226,13 +280,18 @@ static void conclude(struct blocks *blocks, struct survey *survey)
     const double densest = blocks->means[takes_logarithm ? count / 200 : count - 1 - count / 200];
     const double contrast = attenuation_of_mean(blocks, survey, densest);
     survey->densest = contrast;
-    const double threshold = fmax(EDGE_SHARE * contrast, takes_logarithm ? LEAST_EDGE_ATTENUATION : 0);
-    survey->lacks_air = blocks->finds_air_level && edges_slope(blocks, survey, threshold, contrast);
+    /* A speck of metal must not hide the plastic round it. Beyond MOST_LINE_INTEGRAL, the unit is not ours.
+     */
+    const double scale = contrast < MOST_LINE_INTEGRAL ? fmin(contrast, MOST_CONTRAST) : contrast;
+    const double threshold = fmax(EDGE_SHARE * scale, takes_logarithm ? LEAST_EDGE_ATTENUATION : 0);
+    const double noise = fmin(edge_noise(blocks, survey), MOST_EDGE_NOISE);
+    survey->lacks_air = blocks->finds_air_level && edges_slope(blocks, survey, threshold, scale);
     for (int side = 0; side < 2; side++) {
         int covered = 0;
         for (int line = 0; line < lines; line++)
-            covered += !isnan(blocks->edges[side][line]) &&
-                       attenuation_of_mean(blocks, survey, blocks->edges[side][line]) > threshold;
+            covered +=
+                !isnan(blocks->edges[side][line]) &&
+                attenuation_of_mean(blocks, survey, blocks->edges[side][line]) > fmax(threshold, 3 * noise);
         survey->is_truncated[side] = covered > LEAST_TRUNCATED_BLOCKS * lines;
     }
     /* If there is any air, it is a strip narrower than a block. The two sides' edges lie back to back. */
@@ -240,40 +299,27 @@ static void conclude(struct blocks *blocks, struct survey *survey)
         survey->air_level = air_level_of(blocks->edges[0], sort_numbers(blocks->edges[0], 2 * (size_t)lines));
 }
 
-void extremes_free(struct extremes *extremes)
-{
-    pages_free(&extremes->pages);
-}
-
 bool survey_views(const struct workbench *bench, const struct calibration *calibration, bool finds_air_level,
-                  struct extremes *extremes, struct survey *survey, struct error *error)
+                  struct survey *survey, struct error *error)
 {
     const struct scan *scan = bench->scan;
     struct blocks blocks = {scan,
                             calibration,
                             finds_air_level,
-                            extremes,
                             int_clamp(scan->view_count, 1, SURVEY_VIEWS),
                             int_clamp(scan->window.columns / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
                             .down = int_clamp(scan->window.rows / LEAST_BLOCK_PX, 1, MOST_BLOCKS)};
-    if (extremes) {
-        extremes->pages = pages_allocate(2 * scan_pixels(scan) * sizeof(float));
-        if (!extremes->pages.memory)
-            return OUT_OF_MEMORY(error, "a search for bad pixels");
-        extremes->low = (float *)extremes->pages.memory;
-        extremes->high = extremes->low + scan_pixels(scan);
-        extremes->view_count = blocks.view_count;
-    }
     const size_t lines = (size_t)blocks.view_count * (size_t)blocks.down;
-    blocks.means = calloc(lines * ((size_t)blocks.across + 4), sizeof *blocks.means);
+    blocks.means =
+        calloc(lines * ((size_t)blocks.across + 4) + (size_t)MOST_BLOCKS * MOST_BLOCKS, sizeof *blocks.means);
     if (!blocks.means)
         return OUT_OF_MEMORY(error, "a look at the projections");
     for (int side = 0; side < 2; side++) {
         blocks.edges[side] = blocks.means + lines * (size_t)(blocks.across + side);
         blocks.rims[side] = blocks.edges[side] + 2 * lines;
     }
-    const struct image_pass pass = {&scan->projections, blocks.view_count, reduce_view,
-                                    extremes ? track_extremes : NULL, &blocks};
+    blocks.scratch = blocks.means + lines * ((size_t)blocks.across + 4);
+    const struct image_pass pass = {&scan->projections, blocks.view_count, reduce_view, NULL, &blocks};
     const bool ok = image_pass_run(bench, &pass, error);
     if (ok)
         conclude(&blocks, survey);

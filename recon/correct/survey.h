@@ -2,7 +2,6 @@
 #ifndef FDK_RECON_CORRECT_SURVEY_H
 #define FDK_RECON_CORRECT_SURVEY_H
 
-#include "core/pages.h"
 #include "recon/correct/calibration.h"
 
 struct survey {
@@ -14,20 +13,11 @@ struct survey {
     bool is_truncated[2];     /* at the first column; at the last */
     bool looks_inverted;      /* there is less attenuation in the middle than at the edges */
     double saturated_level, saturated_share;
+    bool is_noisy; /* below that level */
 };
 
-/* Each pixel's least and greatest raw sample. They are crossed where none was a number. */
-struct extremes {
-    float *low, *high;
-    int view_count;
-    struct pages pages;
-};
-
-void extremes_free(struct extremes *extremes);
-
-/* With `finds_air_level`, the gains only take off the darks so far. `extremes` may be NULL; else free it in
- * any case. */
+/* With `finds_air_level`, the gains only take off the darks so far. */
 bool survey_views(const struct workbench *bench, const struct calibration *calibration, bool finds_air_level,
-                  struct extremes *extremes, struct survey *survey, struct error *error);
+                  struct survey *survey, struct error *error);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PROBES = 128, MOST_NAMED = 5, LONGEST_EMPTY_RUN = 3 };
+enum { MOST_PROBES = 128, MOST_NAMED = 5 };
 
 /* A view is black if its brightest part has this much more attenuation than is usual. */
 static const float BLACK_ATTENUATION = 2;
@@ -60,32 +60,32 @@ static float median_of(const struct view_levels *levels, const float *values)
     return statistics_select(memcpy(levels->scratch, values, views * sizeof *values), views, 0.5);
 }
 
-/* A small sample may leave the row for part of the turn, but not from one view to the next and back. */
-static bool is_empty(const struct view_levels *levels, int view, float air, float usual)
+/* Marks the views without the sample in `scratch`. A small sample may leave the row for part of the turn, but
+ * not from one view to the next. */
+static void mark_empty(const struct view_levels *levels, float air, float usual)
 {
-    if (usual < LEAST_SAMPLE_ATTENUATION || levels->mean[view] - air > 0.1F * usual)
-        return false;
-    for (int step = -1; step <= 1; step += 2) {
-        int other = view + step;
-        const struct span views = {0, levels->scan->view_count};
-        while (span_holds(views, other) && abs(other - view) < LONGEST_EMPTY_RUN &&
-               levels->mean[other] - air <= 0.1F * usual)
-            other += step;
-        if (span_holds(views, other) && levels->mean[other] - air < 0.7F * usual)
-            return false;
+    const int views = levels->scan->view_count;
+    memset(levels->scratch, 0, (size_t)views * sizeof *levels->scratch);
+    for (int first = 0, end = 0; usual >= LEAST_SAMPLE_ATTENUATION && first < views; first = ++end) {
+        while (end < views && levels->mean[end] - air <= 0.1F * usual)
+            end++;
+        const bool is_abrupt = (first == 0 || levels->mean[first - 1] - air > 0.7F * usual) &&
+                               (end == views || levels->mean[end] - air > 0.7F * usual);
+        for (int view = first; is_abrupt && view < end; view++)
+            levels->scratch[view] = 1;
     }
-    return true;
 }
 
 void view_levels_warn(const struct view_levels *levels, const struct observer *observer)
 {
     const struct scan *scan = levels->scan;
     const float air = median_of(levels, levels->least), usual = median_of(levels, levels->mean) - air;
+    mark_empty(levels, air, usual);
     char names[768] = "";
     int count = 0;
     for (int view = 0; view < scan->view_count; view++) {
         const bool is_black = levels->least[view] > air + fmaxf(BLACK_ATTENUATION, usual);
-        if ((!is_black && !is_empty(levels, view, air, usual)) || ++count > MOST_NAMED)
+        if ((!is_black && levels->scratch[view] == 0) || ++count > MOST_NAMED)
             continue;
         const struct image_page *page = scan_page(scan, view);
         text_append(names, sizeof names, "%sview %d, in %s (%s)", count > 1 ? "; " : "", view * scan->every,

@@ -71,10 +71,16 @@ def write_scan(folder, images, geometry, projections=None, **sections):
     return write_config(folder, projections=projections, geometry=geometry, **sections)
 
 
+def read_stack(path):
+    """Unlike imread, this takes no name for a pattern."""
+    with tifffile.TiffFile(path) as file:
+        return file.asarray()
+
+
 def run(config, *options):
     report = report_of(config, *options)
     columns, rows, slices = report["volume"]["size"]
-    return Result(report, tifffile.imread(report["output"]).reshape(slices, rows, columns))
+    return Result(report, read_stack(report["output"]).reshape(slices, rows, columns))
 
 
 def reconstruct(images, geometry, **sections):

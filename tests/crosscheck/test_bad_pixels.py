@@ -13,6 +13,7 @@ from faulty_scan import (
     light_of,
     reconstruct_raw,
 )
+from phantoms import relative_rms
 
 PLACES = {
     "column": np.s_[:, 75],
@@ -21,6 +22,8 @@ PLACES = {
     "two columns": np.s_[:, 40:42],
     "two rows": np.s_[55:57, :],
     "cluster": np.s_[54:58, 80:84],
+    "large cluster": np.s_[50:57, 76:83],
+    "border": np.s_[:, :9],
     "pixel": np.s_[56, 62],
 }
 
@@ -92,40 +95,25 @@ def test_samples_that_fail_in_single_views(values, figure):
     assert (counts["filled_samples"], counts["clamped_samples"]) == (11 * len(harmful), 0)
 
 
-def test_dense_parts_are_not_filled_in():
-    light = light_of("ball").copy()
-    light[:, 50:62, 58:70] = 0
-    filled, clamped = (reconstruct_raw(counts_of(light), bad_pixels=switch) for switch in (True, False))
+@pytest.mark.parametrize("sample", ["pin", "foil", "plate", "lead ball"])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_dense_parts_are_not_filled_in(sample, bits):
+    light = light_of(sample)
+    light = (np.roll(light, 1, 2) + 2 * light + np.roll(light, -1, 2)) / 4  # as a scintillator blurs
+    light = (np.roll(light, 1, 2) + 6 * light + np.roll(light, -1, 2)) / 8
+    views, levels = counts_of(light), (FLAT, DARK)
+    if bits == 8:
+        views, levels = np.uint8(np.round(240 * light)), (240, 0)
+    filled, clamped = (reconstruct_raw(views, *levels, bad_pixels=switch) for switch in (True, False))
     assert np.array_equal(filled.volume, clamped.volume)
 
 
-@pytest.mark.parametrize(("level", "kind"), [(0, "black"), (DARK + 20, "black"), (FLAT, "no sample")])
-def test_blank_view_is_named(level, kind):
+@pytest.mark.parametrize("level", [0, 65535])
+@pytest.mark.parametrize("size", [2, 3])
+def test_binning_hides_no_fault(size, level, figure):
     views = counts_of(light_of("ball"))
-    views[77] = level
-    warnings = reconstruct_raw(views).warnings
-    assert "1 blank view " in warnings and "view 77, in " in warnings and f"({kind})" in warnings
-
-
-@pytest.mark.host_only
-def test_saturation_is_warned_of():
-    assert "saturated, at 65535" in reconstruct_raw(counts_of(1.4 * light_of("ball")), "auto").warnings
-    twelve_bits = np.minimum(counts_of(light_of("ball")) // 11, 4095)
-    assert "saturated, at 4095" in reconstruct_raw(twelve_bits, "auto", 0).warnings
-
-
-@pytest.mark.host_only
-@pytest.mark.parametrize("sample", ["ball", "head", "rod"])
-def test_logged_data_is_warned_of(sample):
-    logged = np.float32(integrals_of(sample) + np.random.default_rng(1).normal(0, 0.005, (ROWS, COLUMNS)))
-    for flats in ["auto", FLAT]:
-        assert "logged already" in reconstruct_raw(logged, flats, 0).warnings
-    counts = counts_of(light_of(sample))
-    assert "like raw counts" in reconstruct_raw(counts, projections={"values": "attenuation"}).warnings
-
-
-@pytest.mark.host_only
-def test_a_collimator_does_not_look_logged():
-    light = light_of("ball").copy()
-    light[..., :6] = light[..., -6:] = 0.02
-    assert "logged" not in reconstruct_raw(counts_of(light), "auto").warnings
+    wanted = reconstruct_raw(views, projections={"bin": size}).volume
+    views[:, :, 75] = level
+    result = reconstruct_raw(views, projections={"bin": size})
+    assert result.report["corrections"]["bad_pixels"] == ROWS // size
+    assert figure(relative_rms(result.volume, wanted)) < 0.02

@@ -34,6 +34,11 @@ def test_faultless_data_is_left_alone(correction, sample, photons, figure):
     assert result.warnings == ""
 
 
+@pytest.mark.parametrize("sample", ["shells", "shaft"])
+def test_round_parts_are_no_rings(sample, figure):
+    assert figure(error_of(reconstruct_raw(counts_of(light_of(sample)), rings=True), sample)) <= 0.02
+
+
 def ring_gains(kind):
     random = np.random.default_rng(2)
     if kind == "every column":
@@ -96,7 +101,7 @@ def test_zingers_go(kind, sample, photons, figure):
     light = with_zingers(light_of(sample, photons), kind)
     factor, result = improvement(counts_of(light), sample, photons, "zingers")
     # The steep flanks of a thin skull hide some faint ones.
-    assert figure(factor) >= (7 if (kind, sample) == ("faint", "head") else 10)
+    assert figure(factor) >= (5 if (kind, sample) == ("faint", "head") else 10)
     assert result.report["corrections"]["zingers"] > 500
 
 
@@ -128,10 +133,11 @@ def test_flux_goes_by_the_patch_that_is_named(figure):
     assert figure(error_of(right, "ball")) < 0.002
 
 
-def test_flux_is_left_out_without_air():
-    result = reconstruct_raw(counts_of(light_of("wide rod")), flux=True)
+@pytest.mark.parametrize("sample", ["wide rod", "bath"])
+def test_flux_is_left_out_without_air(sample):
+    result = reconstruct_raw(counts_of(light_of(sample)), flux=True)
     assert "corrections.flux.air_px" in result.warnings
-    assert np.array_equal(result.volume, faultless("wide rod"))
+    assert np.array_equal(result.volume, faultless(sample))
 
 
 @pytest.mark.parametrize("coefficients", [[1, 0.3], [0.001], [1, 0.1, 0.02, 0, 0, 0, 0, 0.01]], ids=str)

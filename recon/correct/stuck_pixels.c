@@ -1,0 +1,249 @@
+#include "recon/correct/stuck_pixels.h"
+
+#include "core/pages.h"
+
+#include <float.h>
+#include <limits.h>
+
+enum {
+    LEAST_VIEWS = 4,
+    MOST_VIEWS_SEEN = 8,
+    LONGEST_DEAD_RUN_PX = 16,
+    LONGEST_STUCK_RUN_PX = 4,
+    TALLEST_DEAD_ROWS = 8
+};
+
+/* A dead pixel never gets above this transmission, though the pixels right beside it always get above the
+ * second. A dense sample does not darken that abruptly. */
+static const float DEAD_LEVEL = 0.003F, ALIVE_LEVEL = 0.05F;
+
+/* A thin plate that lies level is black in every view too, but not along the whole row. */
+static const float DEAD_ROW_SHARE = 0.97F;
+
+/* A stuck pixel never changes, and is off its neighbours by this share. */
+static const float STUCK_SHARE = 0.05F;
+
+struct search {
+    const struct calibration *calibration;
+    int bin; /* of the calibration's pixels, in those that are searched */
+    int columns, rows;
+    enum sample_type type;
+    float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
+    bool *is_bad;
+};
+
+/* Binning would thin a fault out. */
+static struct scan searched_scan(const struct scan *scan)
+{
+    struct scan searched = *scan;
+    searched.window.columns *= scan->window.bin;
+    searched.window.rows *= scan->window.bin;
+    searched.window.bin = 1;
+    searched.type = window_sample_type(&searched.window, scan_page(scan, 0));
+    return searched;
+}
+
+uint64_t stuck_pixels_table_bytes(const struct scan *scan)
+{
+    const struct scan searched = searched_scan(scan);
+    return scan_pixels(&searched) * (2 * sizeof(float) + sizeof(bool));
+}
+
+uint64_t stuck_pixels_image_bytes(const struct scan *scan)
+{
+    const struct scan searched = searched_scan(scan);
+    return image_pass_bytes(&searched, &searched.projections);
+}
+
+static size_t index_of(const struct search *search, int column, int row)
+{
+    return (size_t)row * (size_t)search->columns + (size_t)column;
+}
+
+static void track_extremes(void *context, int image, int row, const float *values)
+{
+    const struct search *search = context;
+    const int columns = search->columns;
+    float *low = search->low + index_of(search, 0, row), *high = search->high + index_of(search, 0, row);
+    for (int i = 0; image == 0 && i < columns; i++)
+        low[i] = FLT_MAX, high[i] = -FLT_MAX;
+    for (int i = 0; i < columns; i++) {
+        const bool is_finite = fabsf(values[i]) <= FLT_MAX;
+        low[i] = is_finite && values[i] < low[i] ? values[i] : low[i];
+        high[i] = is_finite && values[i] > high[i] ? values[i] : high[i];
+    }
+}
+
+/* The least and the greatest transmission of a pixel. */
+struct swing {
+    float low, high;
+    bool is_lively; /* by more than rounding */
+};
+
+static struct swing swing_at(const struct search *search, int column, int row)
+{
+    const struct pixel_gain gain = calibration_gain(
+        search->calibration, (size_t)(row / search->bin) * (size_t)search->calibration->row.columns +
+                                 (size_t)(column / search->bin));
+    const size_t i = index_of(search, column, row);
+    const float rounding = search->type == SAMPLE_FLOAT32 ? 1e-4F * search->high[i] : 2;
+    return (struct swing){(search->low[i] - gain.dark) * gain.inverse_flat,
+                          (search->high[i] - gain.dark) * gain.inverse_flat,
+                          search->high[i] - search->low[i] > rounding};
+}
+
+static bool is_black(const struct search *search, int column, int row)
+{
+    return swing_at(search, column, row).high < DEAD_LEVEL;
+}
+
+/* What lies beyond the image does not object. */
+static bool is_alive(const struct search *search, int column, int row)
+{
+    return column < 0 || column >= search->columns || row < 0 || row >= search->rows ||
+           swing_at(search, column, row).low > ALIVE_LEVEL;
+}
+
+/* A shadow's edge goes on brightening beyond its first pixel. */
+static bool is_sharp_edge(const struct search *search, int column, int row, int outwards)
+{
+    const int next = column + outwards;
+    return is_alive(search, column, row) &&
+           (next < 0 || next >= search->columns ||
+            swing_at(search, column, row).high > 0.7F * swing_at(search, next, row).low);
+}
+
+static void mark_run(const struct search *search, int row, int first, int end)
+{
+    for (int column = first; column < end; column++)
+        search->is_bad[index_of(search, column, row)] = true;
+}
+
+static void find_dead_runs(const struct search *search, int row)
+{
+    for (int first = 0, end = 0; first < search->columns; first = ++end) {
+        while (end < search->columns && is_black(search, end, row))
+            end++;
+        const bool is_border = first == 0 || end == search->columns;
+        if (end > first &&
+            end - first <= int_min(is_border ? INT_MAX : LONGEST_DEAD_RUN_PX, search->columns / 4) &&
+            is_sharp_edge(search, first - 1, row, -1) && is_sharp_edge(search, end, row, 1))
+            mark_run(search, row, first, end);
+    }
+}
+
+/* A wire on the axis is constant too, but then so are its neighbours; only the top of the range needs no such
+ * proof. */
+static bool is_stuck(const struct search *search, int column, int row, struct swing before,
+                     struct swing after)
+{
+    const size_t i = index_of(search, column, row);
+    const struct swing own = swing_at(search, column, row);
+    const bool is_at_top = search->high[i] == (search->type == SAMPLE_UINT8 ? UINT8_MAX : UINT16_MAX);
+    const bool has_lively_neighbours = before.is_lively && after.is_lively;
+    return search->high[i] == search->low[i] &&
+           (is_at_top || (has_lively_neighbours && fminf(before.low, after.low) > ALIVE_LEVEL)) &&
+           (own.high < (1 - STUCK_SHARE) * fminf(before.low, after.low) ||
+            own.low > (1 + STUCK_SHARE) * fmaxf(before.high, after.high));
+}
+
+static void find_stuck_runs(const struct search *search, int row)
+{
+    for (int first = 1; first + 1 < search->columns; first++) {
+        if (search->high[index_of(search, first, row)] != search->low[index_of(search, first, row)])
+            continue;
+        const struct swing before = swing_at(search, first - 1, row);
+        for (int end = first + 1; end <= first + LONGEST_STUCK_RUN_PX && end < search->columns &&
+                                  is_stuck(search, end - 1, row, before, before);
+             end++) {
+            int column = first;
+            while (column < end && is_stuck(search, column, row, before, swing_at(search, end, row)))
+                column++;
+            if (column == end)
+                mark_run(search, row, first, end);
+        }
+    }
+}
+
+static bool is_black_row(const struct search *search, int row)
+{
+    int others = 0;
+    for (int column = 0; column < search->columns; column++)
+        if (!is_black(search, column, row) && (float)++others > (1 - DEAD_ROW_SHARE) * (float)search->columns)
+            return false;
+    return true;
+}
+
+static bool is_dead_row(const struct search *search, int row)
+{
+    if (!is_black_row(search, row))
+        return false;
+    int above = row - 1, below = row + 1, alive = 0;
+    while (above >= 0 && row - above <= TALLEST_DEAD_ROWS && is_black_row(search, above))
+        above--;
+    while (below < search->rows && below - row <= TALLEST_DEAD_ROWS && is_black_row(search, below))
+        below++;
+    for (int column = 0; column < search->columns; column++)
+        alive += is_alive(search, column, above) && is_alive(search, column, below);
+    return below - above - 1 <= int_min(TALLEST_DEAD_ROWS, search->rows / 4) && alive > search->columns / 8;
+}
+
+static bool judge_row(void *context, int row, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct search *search = context;
+    for (size_t i = index_of(search, 0, row); i < index_of(search, 0, row + 1); i++)
+        search->is_bad[i] = search->low[i] > search->high[i];
+    if (!search->calibration->row.takes_logarithm)
+        return true;
+    find_dead_runs(search, row);
+    find_stuck_runs(search, row);
+    if (is_dead_row(search, row))
+        mark_run(search, row, 0, search->columns);
+    return true;
+}
+
+/* In a large bin, a pixel or two do less harm than filling it would. */
+static void mark_bins(const struct search *search, bool *is_bad)
+{
+    const int bin = search->bin;
+    for (int top = 0; top < search->rows; top += bin)
+        for (int left = 0; left < search->columns; left += bin) {
+            int64_t count = 0;
+            for (int row = top; row < top + bin; row++)
+                for (int column = left; column < left + bin; column++)
+                    count += search->is_bad[index_of(search, column, row)];
+            *is_bad++ |= 16 * count >= (int64_t)bin * bin;
+        }
+}
+
+bool stuck_pixels_find(const struct workbench *bench, const struct calibration *calibration, bool *is_bad,
+                       struct error *error)
+{
+    if (bench->scan->view_count < LEAST_VIEWS)
+        return true;
+    const struct scan scan = searched_scan(bench->scan);
+    struct workbench own_bench = *bench;
+    own_bench.scan = &scan;
+    struct pages pages = pages_allocate(stuck_pixels_table_bytes(bench->scan));
+    if (!pages.memory)
+        return OUT_OF_MEMORY(error, "a search for bad pixels");
+    float *low = (float *)pages.memory, *high = low + scan_pixels(&scan);
+    struct search search = {calibration,
+                            bench->scan->window.bin,
+                            scan.window.columns,
+                            scan.window.rows,
+                            scan.type,
+                            low,
+                            high,
+                            (void *)(high + scan_pixels(&scan))};
+    const struct image_pass pass = {&scan.projections,
+                                    int_clamp(scan.view_count / 16, LEAST_VIEWS, MOST_VIEWS_SEEN), NULL,
+                                    track_extremes, &search};
+    const bool ok = image_pass_run(&own_bench, &pass, error) &&
+                    pool_run(bench->pool, judge_row, &search, search.rows, error);
+    if (ok)
+        mark_bins(&search, is_bad);
+    pages_free(&pages);
+    return ok;
+}

@@ -1,0 +1,100 @@
+"""Scans that cannot give a right volume are warned of, and ordinary ones are not."""
+
+import numpy as np
+import pytest
+from faulty_scan import (
+    COLUMNS,
+    DARK,
+    FLAT,
+    ROWS,
+    counts_of,
+    error_of,
+    integrals_of,
+    light_of,
+    reconstruct_raw,
+)
+
+pytestmark = pytest.mark.host_only
+
+
+def test_noise_is_no_truncation():
+    assert reconstruct_raw(counts_of(0.5 * light_of("faint", 200)), 25100).warnings == ""
+
+
+@pytest.mark.parametrize(("level", "kind"), [(0, "black"), (DARK + 20, "black"), (FLAT, "no sample")])
+def test_blank_view_is_named(level, kind):
+    views = counts_of(light_of("ball"))
+    views[77] = level
+    warnings = reconstruct_raw(views).warnings
+    assert "1 blank view " in warnings and "view 77, in " in warnings and f"({kind})" in warnings
+
+
+def test_saturation_is_warned_of():
+    assert "saturated, at 65535" in reconstruct_raw(counts_of(1.4 * light_of("ball")), "auto").warnings
+    twelve_bits = np.minimum(counts_of(light_of("ball")) // 11, 4095)
+    assert "saturated, at 4095" in reconstruct_raw(twelve_bits, "auto", 0).warnings
+
+
+@pytest.mark.parametrize("sample", ["ball", "head", "rod"])
+def test_logged_data_is_warned_of(sample):
+    logged = np.float32(integrals_of(sample) + np.random.default_rng(1).normal(0, 0.005, (ROWS, COLUMNS)))
+    for flats in ["auto", FLAT]:
+        assert "logged already" in reconstruct_raw(logged, flats, 0).warnings
+    counts = counts_of(light_of(sample))
+    assert "like raw counts" in reconstruct_raw(counts, projections={"values": "attenuation"}).warnings
+
+
+def test_a_collimator_does_not_look_logged():
+    light = light_of("ball").copy()
+    light[..., :6] = light[..., -6:] = 0.02
+    assert "logged" not in reconstruct_raw(counts_of(light), "auto").warnings
+
+
+def test_a_wide_pipe_does_not_look_logged():
+    assert "logged" not in reconstruct_raw(counts_of(light_of("wide tube"))).warnings
+    integrals = np.float32(integrals_of("wide tube"))
+    assert "raw counts" not in reconstruct_raw(integrals, projections={"values": "attenuation"}).warnings
+
+
+def test_a_run_of_views_without_the_sample():
+    views = counts_of(light_of("ball"))
+    views[30:40] = FLAT
+    assert "10 blank views" in reconstruct_raw(views).warnings
+
+
+def test_saturation_at_any_level():
+    views = counts_of(light_of("ball", 20000))
+    for flats in ["auto", 45000]:
+        assert "saturated, at 45000" in reconstruct_raw(np.minimum(views, 45000), flats).warnings
+
+
+def test_a_negative_looks_logged():
+    assert "logged already" in reconstruct_raw(65535 - counts_of(light_of("ball") ** 3), "auto").warnings
+
+
+def test_air_level_that_is_far_too_high():
+    assert "only 30% of the air level" in reconstruct_raw(counts_of(0.3 * light_of("ball"))).warnings
+
+
+@pytest.mark.parametrize("factor", [0, 1.2])
+def test_one_view_does_not_set_the_air_level(factor):
+    light = light_of("ball").copy()
+    light[0] *= factor
+    result = reconstruct_raw(counts_of(light), "auto")
+    assert "truncated" not in result.warnings
+    assert np.array_equal(result.volume, reconstruct_raw(counts_of(light)).volume)
+
+
+@pytest.mark.parametrize(("key", "usual", "odd"), [("flats", FLAT, DARK), ("darks", DARK, FLAT)])
+def test_a_stray_flat_or_dark_is_named(key, usual, odd):
+    images = np.full((5, ROWS, COLUMNS), usual, np.uint16)
+    views = counts_of(light_of("ball"))
+    assert error_of(reconstruct_raw(views, **{key: images}), "ball") < 1e-4
+    images[2] = odd
+    assert f"image 3 of projections.{key}" in reconstruct_raw(views, **{key: images}).warnings
+
+
+def test_metal_hides_no_truncation():
+    views = counts_of(light_of("wide rod with a pin"))
+    assert "truncated" in reconstruct_raw(views).warnings
+    assert "little or no air" in reconstruct_raw(views, "auto").warnings
