@@ -189,7 +189,7 @@ static bool read_slice(struct volume_reader *reader, int slice, float *numbers, 
 {
     struct zarr_source *source = reader->state;
     if (!source->chunk)
-        source->chunk = malloc(zarr_chunk_bytes(&source->array));
+        source->chunk = malloc(size_max(zarr_chunk_bytes(&source->array), 1));
     bool ok = source->chunk || OUT_OF_MEMORY(error, "a chunk");
     for (int y = 0; ok && y < zarr_chunk_count(&source->array, 1); y++)
         for (int x = 0; ok && x < zarr_chunk_count(&source->array, 0); x++)
