@@ -162,7 +162,8 @@ static bool adopt(const struct search *search, const struct workbench *bench, st
     return true;
 }
 
-bool bad_pixels_mark(const struct workbench *bench, struct calibration *calibration, struct error *error)
+bool bad_pixels_mark(const struct workbench *bench, const struct geometry_config *geometry,
+                     struct calibration *calibration, struct error *error)
 {
     const int columns = calibration->row.columns, rows = calibration->row.rows;
     struct search search = {calibration,
@@ -173,7 +174,7 @@ bool bad_pixels_mark(const struct workbench *bench, struct calibration *calibrat
                             .is_bad = calloc(scan_pixels(bench->scan), sizeof(bool))};
     const bool ok = (search.is_bad || OUT_OF_MEMORY(error, "a search for bad pixels")) &&
                     (!calibration->gains || search_fields(&search, bench->pool, error)) &&
-                    stuck_pixels_find(bench, calibration, search.is_bad, error) &&
+                    stuck_pixels_find(bench, geometry, calibration, search.is_bad, error) &&
                     adopt(&search, bench, calibration, error);
     free(search.is_bad);
     return ok;

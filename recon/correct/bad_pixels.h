@@ -5,6 +5,7 @@
 #include "recon/correct/calibration.h"
 
 /* Marks them in the gains, counts them, and sets how many rows the filling needs. */
-bool bad_pixels_mark(const struct workbench *bench, struct calibration *calibration, struct error *error);
+bool bad_pixels_mark(const struct workbench *bench, const struct geometry_config *geometry,
+                     struct calibration *calibration, struct error *error);
 
 #endif

@@ -83,9 +83,10 @@ static bool take_stock(const struct config *config, const struct workbench *benc
     const struct projections_config *projections = &config->projections;
     const bool finds_air_level =
         projections->values == VALUES_INTENSITY && projections->flats.kind == FIELD_AUTO;
-    const bool ok = survey_views(bench, calibration, finds_air_level, survey, error) &&
-                    (!finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
-                    (!config->corrections.bad_pixels || bad_pixels_mark(bench, calibration, error));
+    const bool ok =
+        survey_views(bench, calibration, finds_air_level, survey, error) &&
+        (!finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
+        (!config->corrections.bad_pixels || bad_pixels_mark(bench, &config->geometry, calibration, error));
     if (ok)
         warn_of_levels(projections, survey, bench->observer);
     return ok;

@@ -244,6 +244,11 @@ bool flux_measure(const struct workbench *bench, const int *air_px, struct calib
         least = fminf(least, meter.flux[view]);
         most = fmaxf(most, meter.flux[view]);
     }
+    if (air_px && least > NEAR_ATTENUATION)
+        observer_note(bench->observer, NOTE_WARNING,
+                      "corrections.flux.air_px never has more than %.0f%% of the air level; if the sample "
+                      "covers it, values will be too low",
+                      100 * expf(-least));
     calibration->findings.flux_drift = -expm1f(least - most);
     observer_note(bench->observer, NOTE_NOTICE,
                   "evened out the flux, which ran from %.1f%% to %.1f%% of the air level", 100 * expf(-most),

@@ -19,20 +19,21 @@ bool lines_create(int count, struct lines *lines, struct error *error)
     return true;
 }
 
-/* From fourth differences along `count` lines of `length` values. */
-static bool scatter_of_lines(const float *image, int length, ptrdiff_t step, int count, ptrdiff_t line_step,
-                             float *scatter, struct error *error)
+/* From fourth differences of values `lag` apart, along `count` lines of `length` values. */
+static bool scatter_of_lines(const float *image, int length, ptrdiff_t step, int lag, int count,
+                             ptrdiff_t line_step, float *scatter, struct error *error)
 {
     const int used = int_min(count, SCATTER_LINES);
     float *differences = malloc((size_t)used * (size_t)length * sizeof *differences);
     if (!differences)
         return OUT_OF_MEMORY(error, "a search for rings");
+    const ptrdiff_t apart = step * lag;
     size_t found = 0;
     for (int line = 0; line < used; line++)
-        for (int i = 2; i + 2 < length; i++) {
+        for (int i = 2 * lag; i + 2 * lag < length; i++) {
             const float *value = image + (2 * line + 1) * count / (2 * used) * line_step + i * step;
             differences[found++] =
-                value[-2 * step] + value[2 * step] - 4 * (value[-step] + value[step]) + 6 * *value;
+                value[-2 * apart] + value[2 * apart] - 4 * (value[-apart] + value[apart]) + 6 * *value;
         }
     *scatter = statistics_scatter(differences, found) / sqrtf(70);
     free(differences);
@@ -41,12 +42,23 @@ static bool scatter_of_lines(const float *image, int length, ptrdiff_t step, int
 
 bool scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error)
 {
-    return scatter_of_lines(image, columns, 1, rows, columns, scatter, error);
+    return scatter_of_lines(image, columns, 1, 1, rows, columns, scatter, error);
+}
+
+bool blurred_scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error)
+{
+    float wide = 0;
+    if (!scatter_of_rows(image, columns, rows, scatter, error) ||
+        !scatter_of_lines(image, columns, 1, 2, rows, columns, &wide, error))
+        return false;
+    /* A smooth sample gains sixteenfold from the lag, and a blurred pattern less than eightfold. */
+    *scatter = wide < 8 * *scatter ? fmaxf(*scatter, wide) : *scatter;
+    return true;
 }
 
 bool scatter_of_columns(const float *image, int columns, int rows, float *scatter, struct error *error)
 {
-    return scatter_of_lines(image, rows, columns, columns, 1, scatter, error);
+    return scatter_of_lines(image, rows, columns, 1, columns, 1, scatter, error);
 }
 
 bool pattern_find(const struct pattern_search *search, struct pool *pool, struct error *error)

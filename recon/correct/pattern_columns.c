@@ -216,13 +216,13 @@ static bool take_whole_columns(struct vote *vote, struct pool *pool, struct erro
     if (!hold_vote(vote, list_bends, pool, error) || !find_stripes(vote, vote->profile, vote->noise, error) ||
         !pool_run(pool, take_out_profile, vote, tasks, error) ||
         !pool_run(pool, list_strips, vote, vote->row_count, error) ||
-        !scatter_of_rows(vote->details, search->columns, vote->row_count, &vote->scatter, error))
+        !blurred_scatter_of_rows(vote->details, search->columns, vote->row_count, &vote->scatter, error))
         return false;
     if (vote->scatter < 1e-6F)
         return true;
     float scatter = 0, noise = 0;
     if (!hold_vote(vote, list_roughness, pool, error) ||
-        !scatter_of_rows(vote->profile, search->columns, 1, &scatter, error) ||
+        !blurred_scatter_of_rows(vote->profile, search->columns, 1, &scatter, error) ||
         !scatter_of_rows(vote->noise, search->columns, 1, &noise, error))
         return false;
     spare_shells(vote, vote->profile);

@@ -27,6 +27,9 @@ bool lines_create(int count, struct lines *lines, struct error *error);
 bool scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error);
 bool scatter_of_columns(const float *image, int columns, int rows, float *scatter, struct error *error);
 
+/* Also sees a pattern that a scintillator or resampling has spread over neighbouring columns. */
+bool blurred_scatter_of_rows(const float *image, int columns, int rows, float *scatter, struct error *error);
+
 /* The share of a scatter's variance that is not just noise. */
 static inline float strength_of(float scatter, float noise)
 {

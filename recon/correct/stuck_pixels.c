@@ -17,6 +17,10 @@ enum {
  * second. A dense sample does not darken that abruptly. */
 static const float DEAD_LEVEL = 0.003F, ALIVE_LEVEL = 0.05F;
 
+/* Off the axis no part of the sample stays put, so there this share of the neighbours' light is proof enough.
+ */
+static const float WEAK_SHARE = 0.3F;
+
 /* A thin plate that lies level is black in every view too, but not along the whole row. */
 static const float DEAD_ROW_SHARE = 0.97F;
 
@@ -28,6 +32,7 @@ struct search {
     int bin; /* of the calibration's pixels, in those that are searched */
     int columns, rows;
     enum sample_type type;
+    double axis_column, axis_slope, axis_doubt_px; /* in the middle row; columns for each row down */
     float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
     bool *is_bad;
 };
@@ -119,6 +124,38 @@ static void mark_run(const struct search *search, int row, int first, int end)
         search->is_bad[index_of(search, column, row)] = true;
 }
 
+static double distance_from_axis(const struct search *search, int row, int first, int end)
+{
+    return fabs((first + end - 1) / 2.0 - search->axis_column -
+                search->axis_slope * (row - (search->rows - 1) / 2.0));
+}
+
+/* An opaque pin on the axis looks the same, but it ends, and it is more than a speck. */
+static bool may_be_pin(const struct search *search, int row, int first, int end)
+{
+    const bool is_speck = is_alive(search, first, row - 1) && is_alive(search, first, row + 1);
+    return distance_from_axis(search, row, first, end) < 0.75 && !is_speck &&
+           !(is_black(search, first, 0) && is_black(search, first, search->rows - 1));
+}
+
+static void find_weak_runs(const struct search *search, int row)
+{
+    for (int first = 1; first + 1 < search->columns; first++) {
+        const float before = swing_at(search, first - 1, row).low;
+        float brightest = swing_at(search, first, row).high;
+        for (int end = first + 1; end <= first + LONGEST_STUCK_RUN_PX && end < search->columns &&
+                                  brightest < WEAK_SHARE * before && before > ALIVE_LEVEL;
+             end++) {
+            const struct swing after = swing_at(search, end, row);
+            if (brightest < WEAK_SHARE * after.low && after.low > 0.7F * before &&
+                before > 0.7F * after.low &&
+                distance_from_axis(search, row, first, end) > search->axis_doubt_px + LONGEST_STUCK_RUN_PX)
+                mark_run(search, row, first, end);
+            brightest = fmaxf(brightest, after.high);
+        }
+    }
+}
+
 static void find_dead_runs(const struct search *search, int row)
 {
     for (int first = 0, end = 0; first < search->columns; first = ++end) {
@@ -127,7 +164,8 @@ static void find_dead_runs(const struct search *search, int row)
         const bool is_border = first == 0 || end == search->columns;
         if (end > first &&
             end - first <= int_min(is_border ? INT_MAX : LONGEST_DEAD_RUN_PX, search->columns / 4) &&
-            is_sharp_edge(search, first - 1, row, -1) && is_sharp_edge(search, end, row, 1))
+            is_sharp_edge(search, first - 1, row, -1) && is_sharp_edge(search, end, row, 1) &&
+            !may_be_pin(search, row, first, end))
             mark_run(search, row, first, end);
     }
 }
@@ -197,10 +235,32 @@ static bool judge_row(void *context, int row, int thread, struct error *error)
     if (!search->calibration->row.takes_logarithm)
         return true;
     find_dead_runs(search, row);
+    find_weak_runs(search, row);
     find_stuck_runs(search, row);
     if (is_dead_row(search, row))
         mark_run(search, row, 0, search->columns);
     return true;
+}
+
+/* Where a bad column happens to match its neighbours, it does not stand out. It still has the same level. */
+static void complete_columns(const struct search *search)
+{
+    for (int column = 0; column < search->columns; column++) {
+        int count = 0;
+        float low = FLT_MAX, high = -FLT_MAX;
+        for (int row = 0; row < search->rows; row++)
+            if (search->is_bad[index_of(search, column, row)]) {
+                count++;
+                low = fminf(low, search->low[index_of(search, column, row)]);
+                high = fmaxf(high, search->high[index_of(search, column, row)]);
+            }
+        for (int row = 0; count > search->rows / 8 && low >= 0.9F * high && row < search->rows; row++) {
+            const size_t i = index_of(search, column, row);
+            search->is_bad[i] |= search->low[i] >= low && search->high[i] <= high &&
+                                 search->low[i] == search->high[i] && column > 0 &&
+                                 swing_at(search, column - 1, row).is_lively;
+        }
+    }
 }
 
 /* In a large bin, a pixel or two do less harm than filling it would. */
@@ -217,8 +277,8 @@ static void mark_bins(const struct search *search, bool *is_bad)
         }
 }
 
-bool stuck_pixels_find(const struct workbench *bench, const struct calibration *calibration, bool *is_bad,
-                       struct error *error)
+bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
+                       const struct calibration *calibration, bool *is_bad, struct error *error)
 {
     if (bench->scan->view_count < LEAST_VIEWS)
         return true;
@@ -228,12 +288,17 @@ bool stuck_pixels_find(const struct workbench *bench, const struct calibration *
     struct pages pages = pages_allocate(stuck_pixels_table_bytes(bench->scan));
     if (!pages.memory)
         return OUT_OF_MEMORY(error, "a search for bad pixels");
+    const bool is_axis_known = geometry->axis_offset_origin == ORIGIN_GIVEN && !geometry_has_poses(geometry);
     float *low = (float *)pages.memory, *high = low + scan_pixels(&scan);
     struct search search = {calibration,
                             bench->scan->window.bin,
                             scan.window.columns,
                             scan.window.rows,
                             scan.type,
+                            (scan.window.whole_columns - 1) / 2.0 + geometry->scanner.axis_offset_px -
+                                scan.window.left,
+                            -tan(to_radians(geometry->scanner.axis_tilt_deg)),
+                            is_axis_known ? 0 : scan.window.columns / 10.0,
                             low,
                             high,
                             (void *)(high + scan_pixels(&scan))};
@@ -242,8 +307,10 @@ bool stuck_pixels_find(const struct workbench *bench, const struct calibration *
                                     track_extremes, &search};
     const bool ok = image_pass_run(&own_bench, &pass, error) &&
                     pool_run(bench->pool, judge_row, &search, search.rows, error);
-    if (ok)
+    if (ok) {
+        complete_columns(&search);
         mark_bins(&search, is_bad);
+    }
     pages_free(&pages);
     return ok;
 }

@@ -5,8 +5,8 @@
 #include "recon/correct/calibration.h"
 
 /* Sets their flags, of which there is one for each binned pixel. */
-bool stuck_pixels_find(const struct workbench *bench, const struct calibration *calibration, bool *is_bad,
-                       struct error *error);
+bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
+                       const struct calibration *calibration, bool *is_bad, struct error *error);
 
 /* What that holds beside the images that it reads; and what reading one of those takes. */
 uint64_t stuck_pixels_table_bytes(const struct scan *scan);

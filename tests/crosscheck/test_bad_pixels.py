@@ -66,6 +66,19 @@ def test_stuck_column(level, photons, figure):
     check_filled(reconstruct_raw(views), mask, figure, photons)
 
 
+@pytest.mark.parametrize("fault", ["noisy above the dark", "weak", "stuck at the sample's level"])
+def test_columns_that_are_neither_dead_nor_sound(fault, figure):
+    mask, views = mask_of("column"), counts_of(light_of("ball", 10**6))
+    noise = np.random.default_rng(1).normal(1500, 9, views[:, mask].shape)
+    views[:, mask] = {"noisy above the dark": noise, "weak": 0.1 * views[:, mask]}.get(fault, 35000)
+    check_filled(reconstruct_raw(views), mask, figure, 10**6)
+
+
+def test_an_opaque_pin_on_the_axis_stays():
+    views = counts_of(light_of("pin"))
+    assert np.array_equal(reconstruct_raw(views).volume, reconstruct_raw(views, bad_pixels=False).volume)
+
+
 def test_hot_pixels_show_in_the_darks(figure):
     mask = np.random.default_rng(1).random((ROWS, COLUMNS)) < 0.005
     views = counts_of(light_of("ball"))

@@ -43,6 +43,8 @@ def ring_gains(kind):
     random = np.random.default_rng(2)
     if kind == "every column":
         return random.normal(1, 0.015, COLUMNS)
+    if kind == "blurred columns":
+        return 1 + np.convolve(random.normal(0, 0.025, COLUMNS), [0.25, 0.5, 0.25], "same")
     if kind == "every pixel":
         return random.normal(1, 0.02, (ROWS, COLUMNS))
     if kind == "columns and pixels":
@@ -63,6 +65,8 @@ def ring_gains(kind):
         ("head", "a few columns", 4),
         ("ball", "columns and pixels", 4),
         ("head", "columns and pixels", 4),
+        ("ball", "blurred columns", 4),
+        ("wide rod", "a few columns", 4),
         ("rod", "a few columns", 4),
         ("rod", "every column", 2),
         ("ball", "every pixel", 3),
