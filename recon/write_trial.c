@@ -45,7 +45,7 @@ bool write_trial_measure(const struct volume_target *target, struct pool *pool, 
                          double *bytes_per_s, struct error *error)
 {
     const uint64_t slice_bytes = encoding_slice_bytes(&target->encoding, &target->grid);
-    const bool is_folder = text_ends_with(target->path, "/");
+    const bool is_folder = text_ends_with(target->path, "/") || text_ends_with(target->path, ".zarr");
     struct trial trial = {.syncs_each_write = is_folder,
                           .data = pages_allocate(size_min(slice_bytes, LARGEST_WRITE_BYTES)),
                           .most_bytes =

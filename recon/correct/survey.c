@@ -229,7 +229,7 @@ static void find_saturation(const struct blocks *blocks, struct survey *survey)
 static double agree_on_air_level(struct blocks *blocks)
 {
     const size_t per_view = (size_t)blocks->down * (size_t)blocks->across;
-    double levels[SURVEY_VIEWS], sorted[SURVEY_VIEWS];
+    double levels[SURVEY_VIEWS] = {0}, sorted[SURVEY_VIEWS];
     for (int view = 0; view < blocks->view_count; view++) {
         memcpy(blocks->scratch, blocks->means + per_view * (size_t)view, per_view * sizeof(double));
         sorted[view] = levels[view] = air_level_of(blocks->scratch, sort_numbers(blocks->scratch, per_view));

@@ -42,6 +42,21 @@ static void written_keys_win_and_nulls_are_filled(void **state)
     expect_refusal("jobs/j.json", "scanner=j.json", "not a scanner's file");
 }
 
+static void a_latin_config_finds_its_paths_in_either_encoding(void **state)
+{
+    (void)state;
+    static const char *const FOLDERS[] = {"caf\xC3\xA9", "caf\xE9"};
+    write_text("j.json", "{\"scanner\": \"caf\xE9/a.xtekct\", \"output\": {\"path\": \"caf\xE9/v.tif\"}}");
+    for (int i = 0; i < COUNT_OF(FOLDERS); i++) {
+        write_series(replaced("@/a_", "@", FOLDERS[i]).text, 4, 1, 8);
+        write_text(replaced("@/a.xtekct", "@", FOLDERS[i]).text, NIKON.text);
+        struct config config = loaded("j.json", NULL);
+        assert_string_equal(config.scanner_path, replaced("@/a.xtekct", "@", FOLDERS[i]).text);
+        assert_string_equal(config.output.path, replaced("@/v.tif", "@", FOLDERS[i]).text);
+        config_free(&config);
+    }
+}
+
 static void keys_of_another_form_replace_the_scanners(void **state)
 {
     (void)state;
@@ -80,6 +95,8 @@ static void the_repeated_view_stays_where_the_config_counts_it(void **state)
     write_series("moved/p", 1, 0, 9);
     write_image("moved/pflat.tif", 6, 4);
     expect_last_image("projections.files=moved;projections.flats=moved/pflat.tif", "p7.tif ");
+    expect_refusal(NIKON.path, "projections.files=moved;projections.darks=d",
+                   "a.xtekct: projections.darks: no file");
     expect_refusal(NIKON.path, "projections.files=moved/p[0-3].tif", "there are 4 images");
     expect_last_image("projections.files=moved/p[0-3].tif;geometry.angles_deg.step=90", "p3.tif ");
 }
@@ -110,6 +127,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(written_keys_win_and_nulls_are_filled),
+        scratch_test(a_latin_config_finds_its_paths_in_either_encoding),
         scratch_test(keys_of_another_form_replace_the_scanners),
         scratch_test(the_repeated_view_stays_where_the_config_counts_it),
         scratch_test(images_binned_since_need_their_pitch),
