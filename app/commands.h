@@ -9,6 +9,7 @@ bool command_reconstruct(const struct config *config, struct console *console, s
 bool command_check(const struct config *config, struct console *console, struct error *error);
 bool command_align(const struct config *config, struct console *console, struct error *error);
 bool command_simulate(const struct config *config, struct console *console, struct error *error);
+bool command_validate(const struct config *config, struct console *console, struct error *error);
 bool command_info(const char *path, struct console *console, struct error *error);
 bool command_compare(const struct options *options, struct console *console, struct error *error);
 bool command_init(const char *path, struct console *console, struct error *error);

@@ -41,7 +41,8 @@ static bool run_with_config(const struct options *options, struct console *conso
     } commands[] = {[COMMAND_RECONSTRUCT] = {PURPOSE_RECONSTRUCT, command_reconstruct},
                     [COMMAND_CHECK] = {PURPOSE_RECONSTRUCT, command_check},
                     [COMMAND_ALIGN] = {PURPOSE_ALIGN, command_align},
-                    [COMMAND_SIMULATE] = {PURPOSE_SIMULATE, command_simulate}};
+                    [COMMAND_SIMULATE] = {PURPOSE_SIMULATE, command_simulate},
+                    [COMMAND_VALIDATE] = {PURPOSE_RECONSTRUCT, command_validate}};
     struct config config;
     bool ok = config_load(options->config_path, options->settings, options->setting_count,
                           commands[options->command].purpose, &config, error);

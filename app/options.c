@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 static const char *const COMMAND_NAMES[] = {
-    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",    [COMMAND_ALIGN] = "align",
-    [COMMAND_SIMULATE] = "simulate", [COMMAND_INIT] = "init",      [COMMAND_INFO] = "info",
-    [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices"};
+    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",       [COMMAND_ALIGN] = "align",
+    [COMMAND_SIMULATE] = "simulate", [COMMAND_VALIDATE] = "validate", [COMMAND_INIT] = "init",
+    [COMMAND_INFO] = "info",         [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices"};
 
 /* Reserved, so that scripts written for them stop rather than do something else. */
-static const char *const UNSUPPORTED[] = {"validate", "batch", "--resume", "--watch"};
+static const char *const UNSUPPORTED[] = {"batch", "--resume", "--watch"};
 
 enum { EVERY_COMMAND = -1 };
 
@@ -44,6 +44,7 @@ const char *options_help(void)
            "  fdkrecon check CONFIG      check everything; print the plan and the expected time\n"
            "  fdkrecon align CONFIG      estimate the axis' offset and tilt, and the direction\n"
            "  fdkrecon simulate CONFIG   write the scan that the config names, from a phantom\n"
+           "  fdkrecon validate CONFIG   simulate, reconstruct, and grade against the phantom\n"
            "  fdkrecon init PATH         print a config for a scanner's file or a folder of images\n"
            "  fdkrecon info FILE         describe an image, a volume or a scanner's file\n"
            "  fdkrecon compare A B       measure how volume A differs from volume B\n"
@@ -118,9 +119,10 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
     }
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
         access(options->config_path, F_OK) != 0)
-        return REFUSE(error,
-                      "unknown command %s; there are check, align, simulate, init, info, compare and devices",
-                      options->config_path);
+        return REFUSE(
+            error,
+            "unknown command %s; there are check, align, simulate, validate, init, info, compare and devices",
+            options->config_path);
     if (options->config_path)
         return REFUSE(error, "expected one %s, but got %s and %s", takes_config(options) ? "config" : "path",
                       options->config_path, word);

@@ -12,8 +12,7 @@ int ramp_transform_length(int least)
                 return power * quarters;
 }
 
-/* `t` runs from 0 at zero frequency to 1 at the cut-off. */
-static double window_gain(enum ramp_window window, double t)
+double ramp_window_gain(enum ramp_window window, double t)
 {
     if (t > 1 + 1e-12)
         return 0;
@@ -51,7 +50,7 @@ bool ramp_spectrum(enum ramp_window window, double cutoff, int length, float *ga
             }
         }
         for (int bin = 0; bin <= half; bin++) {
-            const double gain = (0.25 - sums[bin]) * window_gain(window, bin / (half * cutoff));
+            const double gain = (0.25 - sums[bin]) * ramp_window_gain(window, bin / (half * cutoff));
             gains[bin] = gains[bin ? length - bin : 0] = (float)(gain / length);
         }
     }

@@ -5,3 +5,4 @@ add_library(fdk_recon STATIC
 target_link_libraries(fdk_recon PUBLIC fdk_config fdk_kernels)
 add_subdirectory(align)
 add_subdirectory(correct)
+add_subdirectory(validate)

@@ -1,0 +1,113 @@
+#include "app/commands.h"
+#include "app/verdict.h"
+#include "core/clock.h"
+#include "recon/range.h"
+#include "recon/specimen.h"
+#include "recon/validate/scratch.h"
+
+struct validation {
+    const struct config *config; /* the user's */
+    bool is_simulated;
+    struct job job;
+    struct specimen specimen;
+    struct inspection inspection;
+    struct report *report;
+    struct verdict verdict;
+};
+
+static bool watch(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    struct validation *validation = context;
+    const struct slice_sink *report = report_watcher(validation->report);
+    return inspection_take(&validation->inspection, slices, voxels, error) &&
+           (!report || report->write(report->context, slices, voxels, error));
+}
+
+static void save_companions(struct validation *validation, struct report_facts facts, struct console *console)
+{
+    /* The scratch scan will be gone, and `simulate` makes the same one under the user's names. */
+    const struct config *config = validation->config;
+    struct projections_config *projections = &validation->job.config.projections;
+    projections->files = config->projections.files;
+    projections->flats.images = config->projections.flats.images;
+    projections->darks.images = config->projections.darks.images;
+    summary_save_config(&validation->job);
+    if (!config->output.report) {
+        summary_remove_report(config->output.path, console);
+        return;
+    }
+    struct html opening = {0};
+    verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
+    facts.opening = &opening;
+    summary_save_report(validation->report, config->output.path, facts, console);
+    html_free(&opening);
+}
+
+static bool reconstruct(struct validation *validation, const struct config *config, struct console *console,
+                        struct error *error)
+{
+    struct job *job = &validation->job;
+    if (!job_prepare(config, &console->observer, job, error) || !job_resolve_range(job, error) ||
+        !specimen_recall(config, job->scan.projections.paths.items[0], job->scan.projections.list.count,
+                         &job->scan.window, &console->observer, &validation->specimen, error) ||
+        !inspection_start(job, &validation->specimen.phantom, &validation->inspection, error))
+        return false;
+    struct run_report run;
+    const struct report_facts facts = {.run = &run,
+                                       .prepare_seconds = clock_seconds() - console->start_seconds};
+    validation->report = config->output.report ? report_start(config, job) : NULL;
+    summary_write(job, console, console_tell);
+    console_set_activity(console, "reconstructing");
+    const bool ok = pipeline_write_volume(job, &(struct slice_sink){watch, validation}, &run, error) &&
+                    verdict_reach(&validation->inspection, &validation->verdict, error);
+    console_set_activity(console, NULL);
+    if (ok)
+        save_companions(validation, facts, console);
+    return ok;
+}
+
+static bool announce(const struct validation *validation, struct console *console, struct error *error)
+{
+    const struct verdict *verdict = &validation->verdict;
+    const struct phantom *phantom = &validation->specimen.phantom;
+    verdict_print(verdict, phantom, console);
+    cJSON *result =
+        json_with(summary_json(&validation->job), "simulated", cJSON_CreateBool(validation->is_simulated));
+    result = json_with(result, "phantom", cJSON_CreateString(phantom_kind_name(validation->specimen.kind)));
+    char missed[512] = "";
+    for (int i = 0, last = -1; i < verdict->count; i++)
+        if (!verdict->grades[i].has_passed && (int)verdict->grades[i].kind != last) {
+            last = (int)verdict->grades[i].kind;
+            text_append(missed, sizeof missed, "%s%s", missed[0] ? ", " : "",
+                        figure_name(verdict->grades[i].kind));
+        }
+    return console_print_json(console, verdict_json(verdict, phantom, result), error) &&
+           (verdict->missed_count == 0 || FAIL(error, "the validation failed on %s", missed));
+}
+
+bool command_validate(const struct config *config, struct console *console, struct error *error)
+{
+    struct validation validation = {.config = config, .is_simulated = !scratch_is_needless(config)};
+    struct scratch scratch = {0};
+    bool ok = true;
+    if (validation.is_simulated) {
+        console_set_activity(console, "simulating");
+        ok = scratch_simulate(config, &console->observer, &scratch, error);
+        console_set_activity(console, NULL);
+    } else {
+        observer_note(
+            &console->observer, NOTE_NOTICE,
+            "the projections exist, so nothing is simulated: that scan is graded against simulation.phantom");
+    }
+    if (ok) {
+        ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, console, error) &&
+             announce(&validation, console, error);
+        verdict_free(&validation.verdict);
+        report_free(validation.report);
+        inspection_free(&validation.inspection);
+        specimen_free(&validation.specimen);
+        job_free(&validation.job);
+    }
+    scratch_remove(&scratch);
+    return ok;
+}

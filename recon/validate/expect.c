@@ -1,0 +1,107 @@
+#include "recon/validate/expect.h"
+
+#include "recon/geometry.h"
+
+#include <stdlib.h>
+
+static const double RAM_LAK_MTF_50 = 0.443;
+
+static double sinc(double x)
+{
+    return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
+}
+
+/* The window, the linear interpolation and the binning. Past Nyquist, the sampled filter repeats itself. */
+double expectation_mtf(const struct expectation *expectation, double frequency)
+{
+    const double folded = fabs(frequency - round(frequency));
+    return (frequency > 0.5 ? folded / frequency : 1) *
+           ramp_window_gain(expectation->window, 2 * folded / expectation->cutoff) * pow(sinc(frequency), 3) /
+           sinc(frequency / expectation->bin);
+}
+
+double expectation_frequency_at(const struct expectation *expectation, double level)
+{
+    const double step = 1e-4 * expectation->cutoff;
+    int count = 1;
+    while (expectation_mtf(expectation, count * step) > level)
+        count++;
+    return count * step;
+}
+
+/* The variance that the filter and the interpolation leave of white noise. */
+static double noise_gain(const struct expectation *expectation)
+{
+    enum { STEPS = 200 };
+    double sum = 0;
+    for (int i = 0; i < STEPS; i++) {
+        const double t = (i + 0.5) / STEPS, frequency = 0.5 * t * expectation->cutoff;
+        sum += pow(frequency * ramp_window_gain(expectation->window, t), 2) *
+               (2 + cos(2 * M_PI * frequency)) / 3;
+    }
+    return sum * expectation->cutoff / STEPS;
+}
+
+/* A line integral p has the variance exp(p) / photons. Rays count by p, as the phantom's voxels meet them. */
+static bool predict_noise(const struct job *job, const struct phantom *phantom, const struct pose *poses,
+                          struct expectation *expectation, struct error *error)
+{
+    const int columns = job->scan.window.columns, rows = job->scan.window.rows, views = job->scan.view_count;
+    const double photons = job->config.simulation.photons;
+    double *integrals = calloc((size_t)columns, sizeof *integrals);
+    if (!integrals)
+        return OUT_OF_MEMORY(error, "a row");
+    double weight = 1e-300, variance = 0, squares = 1e-300, shares = 0;
+    for (int view = 0; view < views; view += divide_up(views, 23))
+        for (int row = 0; row < rows; row += divide_up(rows, 64)) {
+            phantom_project_row(phantom, &poses[view], columns, row - (rows - 1) / 2.0, integrals);
+            for (int i = 0; i < columns; i++) {
+                weight += fabs(integrals[i]);
+                squares += integrals[i] * integrals[i];
+                variance += fabs(integrals[i]) * fmin(exp(integrals[i]) / photons, 1);
+            }
+        }
+    free(integrals);
+    for (int view = 0; view < views; view++)
+        shares += pow(job->orbit.views[view].share_rad * M_PI / job->orbit.arc_rad, 2);
+    const double uneven_weights = !job->orbit.is_closed ? 1.3 : job->orbit.is_lopsided ? 2 : 1;
+    expectation->log_bias = variance / squares;
+    expectation->noise_per_mm = sqrt(variance / weight * shares * uneven_weights * noise_gain(expectation)) /
+                                expectation->bin / expectation->pixel_mm;
+    return true;
+}
+
+bool expectation_make(const struct job *job, const struct phantom *phantom, struct expectation *expectation,
+                      struct error *error)
+{
+    struct pose *poses = NULL;
+    if (!geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error))
+        return false;
+    const struct orbit *orbit = &job->orbit;
+    const struct encoding *encoding = &job->config.output.encoding;
+    const double *voxel_mm = job->recipe.grid.voxel_mm;
+    const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;
+    const double row_mm = vector_length(poses[0].row) / orbit->magnification;
+    *expectation = (struct expectation){
+        .pixel_mm = pixel_mm,
+        .row_mm = row_mm,
+        .window = job->config.filter.window,
+        .cutoff = job->config.filter.cutoff,
+        .bin = job->scan.window.bin,
+        .sight = sight_measure(poses, job->scan.view_count, job->scan.window.rows, orbit->field.radius_mm),
+        .is_one_sided = !orbit->is_closed || orbit->is_lopsided};
+    const double blur = expectation->blur = RAM_LAK_MTF_50 / expectation_frequency_at(expectation, 0.5);
+    expectation->margin =
+        (struct reach){fmax((1 + 0.75 * blur) * pixel_mm, 0.71 * fmax(voxel_mm[0], voxel_mm[1])),
+                       fmax(1.25 * row_mm, 0.5 * voxel_mm[2])};
+    expectation->voxels_in_cell = fmax(blur * pixel_mm / voxel_mm[0], 1) *
+                                  fmax(blur * pixel_mm / voxel_mm[1], 1) *
+                                  fmax(1.5 * row_mm / voxel_mm[2], 1);
+    if (encoding->type != VOXEL_FLOAT32)
+        expectation->step_per_mm = encoding_attenuation_of_value(encoding, encoding_slope(encoding)) -
+                                   encoding_attenuation_of_value(encoding, 0);
+    const bool ok =
+        job->config.simulation.photons == 0 || predict_noise(job, phantom, poses, expectation, error);
+    free(poses);
+    return ok;
+}

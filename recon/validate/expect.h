@@ -1,0 +1,30 @@
+/* What a sound FDK makes of a job, from theory alone. The default limits rest on it. */
+#ifndef FDK_RECON_VALIDATE_EXPECT_H
+#define FDK_RECON_VALIDATE_EXPECT_H
+
+#include "recon/job.h"
+#include "recon/sight.h"
+
+/* A pixel is a binned one, scaled to the axis. Frequencies are in cycles a pixel. */
+struct expectation {
+    double pixel_mm, row_mm;
+    enum ramp_window window;
+    double cutoff;
+    int bin;
+    double blur;         /* the width of an edge, against Ram-Lak's */
+    struct reach margin; /* beyond it, a surface leaves a voxel alone */
+    struct sight sight;
+    double noise_per_mm;   /* of a voxel, from the photons */
+    double log_bias;       /* few photons make attenuation read high by this share */
+    double voxels_in_cell; /* that share one sample of the noise */
+    double step_per_mm;    /* of an integer type, else 0 */
+    bool is_one_sided;     /* most rays are measured once, so the cone's errors do not cancel */
+};
+
+bool expectation_make(const struct job *job, const struct phantom *phantom, struct expectation *expectation,
+                      struct error *error);
+
+double expectation_mtf(const struct expectation *expectation, double frequency);
+double expectation_frequency_at(const struct expectation *expectation, double level);
+
+#endif
