@@ -8,6 +8,8 @@ static const double VALUE_TOLERANCE = 0.01;
 /* Sampling sharp edges leaves streaks of up to this share of the strongest contrast. */
 static const double STREAKS = 0.05;
 
+static const double MARKER_TOLERANCE_PX = 0.2;
+
 enum { LEAST_VOXELS = 12, SIGMAS = 4 };
 
 const char *figure_name(enum figure_kind kind)
@@ -57,7 +59,7 @@ static double mean_slack(const struct grader *grader, const struct moments *mome
     const struct expectation *expectation = grader->expectation;
     const double cells = fmax(moments->count / expectation->voxels_in_cell, 1),
                  noise = expectation->noise_per_mm;
-    const double streaks = STREAKS * grader->inspection->strongest_per_mm;
+    const double streaks = 0.35 * STREAKS * grader->inspection->strongest_per_mm;
     return SIGMAS * noise / sqrt(cells) + streaks / sqrt(fmax(cells / slices, 1)) / expectation->blur +
            expectation->step_per_mm / 2 +
            (moments->cone + expectation->log_bias * moments->truth +
@@ -154,13 +156,26 @@ static void grade_edge(const struct grader *grader)
         if (!is_clipped && slack < 0.4)
             add_grade(grader, kind, -1,
                       verdict->has_edge ? edge_frequency_at(verdict->profile, level) / reach_mm : NAN,
-                      ((kind == FIGURE_MTF_50 ? 0.88 : 0.8) - slack) * expected / expectation->pixel_mm);
+                      ((kind == FIGURE_MTF_50 ? 0.91 : 0.8) - slack) * expected / expectation->pixel_mm);
     }
     verdict->left_out[FIGURE_EDGE_SHIFT] = "output.range clips the edges";
     if (!is_clipped)
         add_grade(grader, FIGURE_EDGE_SHIFT, -1,
                   verdict->has_edge ? edge_shift(verdict->profile) * reach_px : NAN,
                   0.15 + 0.07 * expectation->blur + SIGMAS * doubt * sqrt(reach_px));
+}
+
+/* Whether an ellipsoid holds far more or less than it should, as when it has changed places with another. */
+static bool is_amiss(const struct grader *grader, int index)
+{
+    const struct expectation *expectation = grader->expectation;
+    const struct marker_sums *any = &grader->sums->shapes[index].any;
+    const double slack = SIGMAS * expectation->noise_per_mm * sqrt(any->count * expectation->voxels_in_cell) +
+                         grader->scatter_per_mm * sqrt(any->count) + 0.06 * any->near_contrast + any->cone +
+                         0.3 * any->spill + expectation->step_per_mm * any->count / 2;
+    return grader->inspection->phantom->shapes[index].kind == SHAPE_ELLIPSOID &&
+           grader->sums->all.clipped_count == 0 && any->mass != 0 &&
+           fabs(any->error) > 0.15 * fabs(any->mass) + slack;
 }
 
 /* The error's first moment about a shape's middle, over the shape's mass, is how far its centroid has moved.
@@ -197,10 +212,10 @@ static void grade_marker(const struct grader *grader, int index)
     const double off_mm =
         hypot(hypot(marker->moments_mm[0], marker->moments_mm[1]), is_whole ? marker->moments_mm[2] : 0) /
         mass;
-    add_grade(
-        grader, FIGURE_MARKER_ERROR, index, found > 0.4 ? off_mm / pixel_mm : NAN,
-        (0.2 * fmax(across_mm, is_whole ? along_mm : 0) + (doubt + 0.3 * marker->spill / mass) * lever_mm) /
-            pixel_mm);
+    add_grade(grader, FIGURE_MARKER_ERROR, index, found > 0.4 ? off_mm / pixel_mm : NAN,
+              (MARKER_TOLERANCE_PX * fmax(across_mm, is_whole ? along_mm : 0) +
+               (doubt + 0.3 * marker->spill / mass) * lever_mm) /
+                  pixel_mm);
 }
 
 static void grade_falloff(const struct grader *grader)
@@ -261,7 +276,10 @@ bool verdict_reach(const struct inspection *inspection, struct verdict *verdict,
     grade_values(&grader);
     grade_edge(&grader);
     for (int i = 0; i < count; i++)
-        grade_marker(&grader, i);
+        if (is_amiss(&grader, i))
+            add_grade(&grader, FIGURE_MARKER_ERROR, i, NAN, MARKER_TOLERANCE_PX);
+        else
+            grade_marker(&grader, i);
     grade_falloff(&grader);
     /* A limit that the user set must not pass for want of a figure. */
     for (enum figure_kind kind = 0; kind < FIGURE_KINDS; kind++) {

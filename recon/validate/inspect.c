@@ -153,7 +153,7 @@ static void meet_shapes(struct slice_work *work, double z_mm)
 
 /* What the phantom holds at one voxel. */
 struct finding {
-    double truth, cone, cone_size, near_squares;
+    double truth, cone, cone_size, near_squares, near_contrast;
     int near_count, around_count;
     struct presence *owner;
     int zone;
@@ -210,6 +210,7 @@ static void find_shape(struct slice_work *work, struct presence *presence, struc
     presence->marker.mass += share * per_mm;
     if (side == SIDE_NEAR) {
         finding->near_count++;
+        finding->near_contrast += fabs(per_mm);
         finding->near_squares += per_mm * per_mm;
     }
     /* Another surface among a shape's voxels would pull at its centroid. */
@@ -251,7 +252,7 @@ static double take_voxel(struct slice_work *work, struct vector point, double va
             find_shape(work, work->on_line[i], point, &finding);
     }
     const double truth = finding.truth,
-                 cone = fabs(finding.cone) + 0.1 * (finding.cone_size + work->spill_per_mm);
+                 cone = fabs(finding.cone) + 0.1 * finding.cone_size + 0.04 * work->spill_per_mm;
     const double error = value - (truth < bounds[0] ? bounds[0] : truth > bounds[1] ? bounds[1] : truth);
     const double half_step = inspection->expectation.step_per_mm / 2;
     const bool is_clipped = value < bounds[0] + half_step || value > bounds[1] - half_step;
@@ -267,6 +268,7 @@ static double take_voxel(struct slice_work *work, struct vector point, double va
         marker->count++;
         marker->error += error;
         marker->cone += cone;
+        marker->near_contrast += finding.near_contrast;
         marker->spill += work->spill_per_mm;
         marker->moments_mm[0] += error * (point.x - center_mm[0]);
         marker->moments_mm[1] += error * (point.y - center_mm[1]);
@@ -345,6 +347,7 @@ static void close_shapes(struct slice_work *work, double z_mm)
         sums->spoiled_slices = presence->is_spoiled &&
                                off_mm < shape->radii_mm[2] + work->inspection->expectation.margin.along_mm;
         presence->marker.slices = presence->marker.count > 0;
+        sums->any = presence->marker;
         if (!presence->is_spoiled)
             sums->whole = presence->marker;
         if (!presence->is_spoiled &&

@@ -12,16 +12,17 @@ struct moments {
     double count, clipped_count, truth, truth_squares, error, error_squares, cone, cone_squares;
 };
 
-/* Over the voxels in and around one shape, in the slices where no other surface is among them. */
+/* Over the voxels in and around one shape. */
 struct marker_sums {
-    double slices, count, mass, error, cone, spill, moments_mm[3];
+    double slices, count, mass, error, cone, spill, near_contrast, moments_mm[3];
 };
 
 /* A voxel is flat if no surface is near, and then belongs to the smallest shape that holds it. */
 struct shape_sums {
     struct moments zones[ZONES]; /* flat, and near the source's plane: the middle, and four sides */
     double zone_slices;
-    struct marker_sums whole, waist;
+    struct marker_sums any, whole,
+        waist; /* all slices; those with no other surface near; their middle part */
     double spoiled_slices;
 };
 
