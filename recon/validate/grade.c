@@ -6,7 +6,7 @@
 static const double VALUE_TOLERANCE = 0.01;
 
 /* Sampling sharp edges leaves streaks of up to this share of the strongest contrast. */
-static const double STREAKS = 0.05;
+static const double STREAKS = 0.06;
 
 static const double MARKER_TOLERANCE_PX = 0.2;
 

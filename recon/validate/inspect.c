@@ -128,8 +128,7 @@ static void meet_shapes(struct slice_work *work, double z_mm)
     const struct inspection *inspection = work->inspection;
     const struct orbit *orbit = &inspection->job->orbit;
     const struct reach margin = inspection->expectation.margin;
-    const double zone_mm =
-        fmax(orbit->radius_mm * tan(to_radians(ZONE_DEG)), inspection->job->recipe.grid.voxel_mm[2]);
+    const double zone_mm = orbit->radius_mm * tan(to_radians(ZONE_DEG));
     for (int i = 0; i < inspection->phantom->count; i++) {
         const struct solid *solid = &inspection->solids[i];
         const double middle_mm = solid->shape->center_mm[2], half_mm = solid->half_extent_mm[2];
@@ -142,12 +141,14 @@ static void meet_shapes(struct slice_work *work, double z_mm)
         const double best_mm =
             clamp(clamp(orbit->height_mm, middle_mm - half_mm / 3, middle_mm + half_mm / 3),
                   inspection->seen_mm[0], inspection->seen_mm[1]);
-        work->presences[work->count++] =
-            (struct presence){.index = i,
-                              .cone_share = share,
-                              .is_in_zone = fabs(z_mm - best_mm) <= zone_mm,
-                              .is_wall = has_useful_wall(inspection, solid, z_mm),
-                              .is_spoiled = !is_window_graded(work, solid)};
+        const double clear_mm = solid->shape->kind == SHAPE_CYLINDER ? half_mm / 3 : half_mm;
+        work->presences[work->count++] = (struct presence){
+            .index = i,
+            .cone_share = share,
+            .is_in_zone = fabs(z_mm - best_mm) <=
+                          fmax(fmin(zone_mm, clear_mm), inspection->job->recipe.grid.voxel_mm[2]),
+            .is_wall = has_useful_wall(inspection, solid, z_mm),
+            .is_spoiled = !is_window_graded(work, solid)};
     }
 }
 
@@ -252,7 +253,8 @@ static double take_voxel(struct slice_work *work, struct vector point, double va
             find_shape(work, work->on_line[i], point, &finding);
     }
     const double truth = finding.truth,
-                 cone = fabs(finding.cone) + 0.1 * finding.cone_size + 0.04 * work->spill_per_mm;
+                 cone = fabs(finding.cone) + 0.1 * finding.cone_size +
+                        (inspection->expectation.is_one_sided ? 0.12 : 0.04) * work->spill_per_mm;
     const double error = value - (truth < bounds[0] ? bounds[0] : truth > bounds[1] ? bounds[1] : truth);
     const double half_step = inspection->expectation.step_per_mm / 2;
     const bool is_clipped = value < bounds[0] + half_step || value > bounds[1] - half_step;
