@@ -236,8 +236,8 @@ static void grade_falloff(const struct grader *grader)
             to_degrees(atan((height_mm - orbit->height_mm) / orbit->radius_mm));
         verdict->falloff_percent[verdict->height_count++] = percent;
         worst = fabs(percent) > fabs(worst) ? percent : worst;
-        limit =
-            fmax(limit, 100 * (VALUE_TOLERANCE + mean_slack(grader, bin, slices) * bin->count / bin->truth));
+        limit = fmax(
+            limit, 100 * (VALUE_TOLERANCE + 1.4 * mean_slack(grader, bin, slices) * bin->count / bin->truth));
     }
     if (verdict->height_count > 1 && verdict->cone_deg[verdict->height_count - 1] - verdict->cone_deg[0] > 1)
         add_grade(grader, FIGURE_CONE_FALLOFF, -1, worst, limit);

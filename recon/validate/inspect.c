@@ -70,6 +70,13 @@ void inspection_free(struct inspection *inspection)
     free(inspection->pictures);
 }
 
+/* A flat ellipsoid counts too. */
+static bool has_faces(const struct shape *shape)
+{
+    return shape->kind == SHAPE_CYLINDER ||
+           fmin(shape->radii_mm[0], shape->radii_mm[1]) > 2.5 * shape->radii_mm[2];
+}
+
 static double clamp(double value, double low, double high)
 {
     return fmin(fmax(value, low), high);
@@ -89,10 +96,10 @@ static double cone_share(const struct inspection *inspection, const struct solid
     const double smear_mm = 2 * slope * width_mm + inspection->expectation.margin.along_mm;
     if (beyond_mm > smear_mm)
         return 0;
-    if (shape->kind == SHAPE_CYLINDER)
-        return 0.7 * fmax(1 - fabs(beyond_mm) / smear_mm, 0);
-    return fmin(
-        2.5 * pow(slope * aspect, 2) + (inspection->expectation.is_one_sided ? 0.15 * slope * aspect : 0), 1);
+    const double smeared = has_faces(shape) ? 0.7 * fmax(1 - fabs(beyond_mm) / smear_mm, 0) : 0;
+    const double faded =
+        2.5 * pow(slope * aspect, 2) + (inspection->expectation.is_one_sided ? 0.15 * slope * aspect : 0);
+    return shape->kind == SHAPE_CYLINDER ? smeared : clamp(faded, smeared, 1);
 }
 
 /* A wall that is centred on the axis falls on the same spot of a pixel in every view, and shows that spot. */
@@ -135,7 +142,7 @@ static void meet_shapes(struct slice_work *work, double z_mm)
         const double share = cone_share(inspection, solid, z_mm);
         if (share == 0 && fabs(z_mm - middle_mm) > half_mm + fmax(margin.along_mm, margin.across_mm))
             continue;
-        if (solid->shape->kind == SHAPE_CYLINDER)
+        if (has_faces(solid->shape))
             work->spill_per_mm += share * fabs(solid->shape->attenuation_per_mm) *
                                   fmin(solid->least_radius_mm / orbit->field.radius_mm, 1);
         const double best_mm =

@@ -44,7 +44,8 @@ static void sections_are_printed_in_full_and_read_back(void **state)
         {"compute", "compute.devices=cpu;compute.threads=2", "{`devices`:[`cpu`],`threads`:2,`lanes`:4}"},
         {"simulation", NULL, "{`seed`:0,`phantom`:`shepp-logan`}"},
         {"simulation", "simulation.phantom=[{`radii_mm`: 1, `attenuation_per_mm`: 0}]",
-         "`phantom`:[{`center_mm`:[0,0,0],`radii_mm`:[1,1,1],`turn_deg`:0,`attenuation_per_mm`:0}]"},
+         "`phantom`:[{`shape`:`ellipsoid`,`center_mm`:[0,0,0],`radii_mm`:[1,1,1],`turn_deg`:0,`attenuation_"
+         "per_mm`:0}]"},
     };
     for (int i = 0; i < COUNT_OF(rows); i++) {
         struct config config = loaded(SMALLEST, rows[i].settings);
