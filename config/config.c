@@ -1,6 +1,6 @@
 #include "config/config.h"
 
-#include "config/encoding.h"
+#include "config/charset.h"
 #include "config/json_text.h"
 #include "config/members.h"
 #include "config/rules.h"
@@ -45,7 +45,7 @@ static bool read_document(const char *path, struct config *config, struct error 
     if (!config->folder || (is_scanner && !config->document))
         return OUT_OF_MEMORY(error, "a path");
     return is_scanner || (read_json(path, &config->document, error) &&
-                          encoding_repair(config->document, config->folder, error));
+                          charset_repair(config->document, config->folder, error));
 }
 
 static struct excerpt shown_setting(const char *setting)

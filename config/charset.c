@@ -1,4 +1,4 @@
-#include "config/encoding.h"
+#include "config/charset.h"
 
 #include "config/json_value.h"
 #include "config/scanner/words.h"
@@ -25,10 +25,10 @@ static bool leads_somewhere(const char *folder, const char *path, const char *de
     return names_files || has_odd_folder;
 }
 
-bool encoding_repair(cJSON *value, const char *folder, struct error *error)
+bool charset_repair(cJSON *value, const char *folder, struct error *error)
 {
     for (cJSON *child = value->child; child; child = child->next)
-        if (!encoding_repair(child, folder, error))
+        if (!charset_repair(child, folder, error))
             return false;
     if (!cJSON_IsString(value))
         return true;
