@@ -131,7 +131,7 @@ static double length_mm_of(const struct figure_axis *axis)
 void html_figure(struct html *html, const struct figure *figure)
 {
     const double width_mm = length_mm_of(&figure->across), height_mm = length_mm_of(&figure->along);
-    const double units_per_mm = SVG_INNER_WIDTH / fmax(figure->frame_mm, fmax(width_mm, height_mm));
+    const double units_per_mm = SVG_INNER_WIDTH / fmax(width_mm, height_mm);
     const struct frame frame = {fmax(width_mm * units_per_mm, THINNEST),
                                 fmax(height_mm * units_per_mm, THINNEST),
                                 figure->across.first,

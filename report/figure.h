@@ -28,7 +28,6 @@ struct figure {
     const float *values; /* row by row; every one is embedded, so keep to about 512 x 512 */
     int columns, rows;
     struct figure_axis across, along; /* the columns' axis; the rows' */
-    double frame_mm;                  /* figures that share this longest side share a scale; 0: its own */
 
     bool is_top_down; /* the first row is drawn at the top; otherwise at the bottom */
     enum shading shading;
