@@ -37,12 +37,31 @@ static char *sheet_path(const struct config *config)
     return text_format("%.*s.sweep.png", length, output);
 }
 
-static void print_estimate(struct console *console, const char *key, const struct estimate *estimate)
+/* `value` is NULL where the scanner's file is silent. */
+static struct short_text beside_stated(const struct geometry_config *geometry, const char *value)
+{
+    struct short_text words = {""};
+    if (geometry->has_stated)
+        text_append(words.text, sizeof words.text, "; the scanner's file says %s", value ? value : "nothing");
+    return words;
+}
+
+static struct short_text beside_stated_number(const struct geometry_config *geometry, double stated)
+{
+    char value[24] = "";
+    text_append(value, sizeof value, "%g", round(stated * 1000) / 1000 + 0.0);
+    return beside_stated(geometry, isnan(stated) ? NULL : value);
+}
+
+static void print_estimate(struct console *console, const char *key, const struct estimate *estimate,
+                           struct short_text stated)
 {
     if (estimate->is_confident)
-        console_print(console, "%-16s %.3f +- %.3f", key, estimate->value, estimate->uncertainty);
+        console_print(console, "%-16s %.3f +- %.3f%s", key, estimate->value, estimate->uncertainty,
+                      stated.text);
     else
-        console_print(console, "%-16s the projections do not tell; %g is kept", key, estimate->value);
+        console_print(console, "%-16s the projections do not tell; %g is kept%s", key, estimate->value,
+                      stated.text);
 }
 
 static cJSON *uncertainty_json(const struct estimate *estimate)
@@ -50,15 +69,21 @@ static cJSON *uncertainty_json(const struct estimate *estimate)
     return isfinite(estimate->uncertainty) ? json_number(estimate->uncertainty) : cJSON_CreateNull();
 }
 
-static cJSON *show_alignment(const struct alignment *found, struct console *console)
+static cJSON *show_alignment(const struct geometry_config *geometry, const struct alignment *found,
+                             struct console *console)
 {
+    static const char *const QUOTED[] = {[DIRECTION_AS_GIVEN] = "\"as-given\"",
+                                         [DIRECTION_REVERSED] = "\"reversed\"",
+                                         [DIRECTION_AUTO] = NULL};
     const char *direction = found->direction == DIRECTION_REVERSED ? "reversed" : "as-given";
-    print_estimate(console, "axis_offset_px", &found->axis_offset_px);
-    print_estimate(console, "axis_tilt_deg", &found->axis_tilt_deg);
+    print_estimate(console, "axis_offset_px", &found->axis_offset_px,
+                   beside_stated_number(geometry, geometry->stated.axis_offset_px));
+    print_estimate(console, "axis_tilt_deg", &found->axis_tilt_deg,
+                   beside_stated_number(geometry, geometry->stated.axis_tilt_deg));
     console_print(console,
-                  found->is_direction_confident ? "%-16s \"%s\""
-                                                : "%-16s the projections do not tell; \"%s\" is kept",
-                  "direction", direction);
+                  found->is_direction_confident ? "%-16s \"%s\"%s"
+                                                : "%-16s the projections do not tell; \"%s\" is kept%s",
+                  "direction", direction, beside_stated(geometry, QUOTED[geometry->stated.direction]).text);
 
     cJSON *confident = json_with(cJSON_CreateObject(), "axis_offset_px",
                                  cJSON_CreateBool(found->axis_offset_px.is_confident));
@@ -91,7 +116,7 @@ bool command_align(const struct config *config, struct console *console, struct 
         console_set_activity(console, NULL);
     }
     if (ok) {
-        cJSON *result = show_alignment(&found, console);
+        cJSON *result = show_alignment(&config->geometry, &found, console);
         if (path) {
             console_print(console, "%-16s %s", "sweep", path);
             result = json_with(result, "sweep", cJSON_CreateString(path));

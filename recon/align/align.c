@@ -28,7 +28,7 @@ static struct alignment nothing_found(const struct align_request *request)
     const struct scanner *scanner = &request->geometry->scanner;
     return (struct alignment){estimate_of(0, INFINITY, 0, scanner->axis_offset_px),
                               estimate_of(0, INFINITY, 0, scanner->axis_tilt_deg), given_direction(request),
-                              false};
+                              false, NULL};
 }
 
 static bool estimate_all(const struct align_request *request, struct pool *pool,
@@ -46,7 +46,7 @@ static bool estimate_all(const struct align_request *request, struct pool *pool,
                                     estimate_of(location.axis.tilt_deg, location.tilt_uncertainty_deg,
                                                 MOST_TILT_ERROR_DEG, scanner->axis_tilt_deg),
                                     location.is_sense_decided ? direction : given_direction(request),
-                                    location.is_sense_decided};
+                                    location.is_sense_decided, location.objection};
     return true;
 }
 
@@ -118,6 +118,9 @@ bool align_scan(const struct align_request *request, struct pool *pool, const st
         alignment->direction = found.direction;
         alignment->is_direction_confident = found.is_direction_confident;
     }
+    alignment->objection = found.objection;
+    if (found.objection)
+        observer_note(observer, NOTE_NOTICE, "no axis fits: %s", found.objection);
     note_guess(observer, "axis_offset_px", &alignment->axis_offset_px);
     note_guess(observer, "axis_tilt_deg", &alignment->axis_tilt_deg);
     return true;

@@ -17,6 +17,7 @@ struct alignment {
     struct estimate axis_offset_px, axis_tilt_deg;
     enum direction direction; /* never DIRECTION_AUTO */
     bool is_direction_confident;
+    const char *objection; /* why the best axis was turned down, or NULL */
 };
 
 struct align_request {

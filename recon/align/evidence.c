@@ -15,6 +15,9 @@ enum { SCALE_ROUNDS = 3, BLEMISH_COLUMNS = 4 };
  * factor. */
 static const double PATTERN_RATIO = 6, MOST_DISTRUST = 50;
 
+/* In standard deviations: how far what stays still may draw the axis from where the rest puts it. */
+static const double MOST_DISSENT = 4;
+
 /* A cell with this many times the usual squared residual has half the weight. */
 static const double OUTLIER_RATIO = 12;
 
@@ -23,6 +26,12 @@ static const double CLEAR_SLOPE = 3, LEAST_SLOPE = 2e-4;
 
 /* In attenuation for each column, of both rays together. */
 static const double STEEPEST_SHADING = 0.02;
+
+/* A misfit in what moves is judged against this share of all structure at least. */
+static const double LEAST_MOVING_SHARE = 0.02;
+
+/* Of the squares of normal deviates. */
+static const double MEAN_OVER_GEOMETRIC = 3.56;
 
 /* Likeness beyond this says more about the noise than about the axis. */
 static const double BEST_LIKENESS = 0.995;
@@ -179,20 +188,25 @@ static void tally_band(const struct table *table, struct span rows, double least
     }
 }
 
-/* Adds a part to the fit with a weight of `heed`. Its scatter is the larger of the two, in each direction. */
-static void add_part(const struct table *table, double least_variance, double heed, struct evidence *evidence)
+static struct tally tally_part(const struct table *table, double least_variance)
 {
     struct tally tally = {0};
     for (int row = 0; row < table->rows; row += BLOCK_ROWS)
         tally_band(table, span_between(row, int_min(row + BLOCK_ROWS, table->rows)), least_variance, &tally);
-    const double *expected = tally.expected;
-    const double ratios[2] = {expected[0] > 0 ? fmax(tally.observed[0] / expected[0], 1) : 1,
-                              expected[2] > 0 ? fmax(tally.observed[2] / expected[2], 1) : 1};
+    return tally;
+}
+
+/* Adds a part to the fit with a weight of `heed`. Its scatter is the larger of the two, in each direction. */
+static void add_part(const struct tally *tally, double heed, struct evidence *evidence)
+{
+    const double *expected = tally->expected;
+    const double ratios[2] = {expected[0] > 0 ? fmax(tally->observed[0] / expected[0], 1) : 1,
+                              expected[2] > 0 ? fmax(tally->observed[2] / expected[2], 1) : 1};
     for (int i = 0; i < 2; i++)
-        evidence->pull[i] += heed * tally.products[PULL + i];
+        evidence->pull[i] += heed * tally->products[PULL + i];
     for (int i = 0; i < 3; i++) {
-        evidence->stiffness[i] += heed * tally.products[STIFFNESS + i];
-        evidence->firmness[i] += heed * (tally.products[STIFFNESS + i] - tally.products[JITTER + i]);
+        evidence->stiffness[i] += heed * tally->products[STIFFNESS + i];
+        evidence->firmness[i] += heed * (tally->products[STIFFNESS + i] - tally->products[JITTER + i]);
         evidence->scatter[i] += heed * heed * expected[i] * sqrt(ratios[i / 2] * ratios[(i + 1) / 2]);
     }
 }
@@ -264,15 +278,46 @@ static void find_variances(const struct table parts[PART_COUNT], double least, d
             usual_variance(parts[part].cells, parts[part].columns * parts[part].rows, least);
 }
 
+/* Returns false unless the symmetric matrix is positive. */
+static bool solve(const double matrix[3], const double vector[2], double solution[2])
+{
+    const double determinant = matrix[0] * matrix[2] - matrix[1] * matrix[1];
+    if (!(matrix[0] > 0 && determinant > 0))
+        return false;
+    solution[0] = (matrix[2] * vector[0] - matrix[1] * vector[1]) / determinant;
+    solution[1] = (matrix[0] * vector[1] - matrix[1] * vector[0]) / determinant;
+    return true;
+}
+
+/* How hard, in standard deviations, the moving part would pull back from where all parts together lead. */
+static double dissent_of(const struct tally *moving, const struct evidence *all)
+{
+    double step[2], pull[2], scaled[2];
+    if (!solve(all->stiffness, all->pull, step))
+        return 0;
+    const double *stiffness = moving->products + STIFFNESS;
+    for (int i = 0; i < 2; i++)
+        pull[i] = moving->products[PULL + i] - stiffness[i] * step[0] - stiffness[i + 1] * step[1];
+    return solve(moving->expected, pull, scaled) ? sqrt(fmax(pull[0] * scaled[0] + pull[1] * scaled[1], 0))
+                                                 : 0;
+}
+
+/* What stays still may not belong to the sample, so it counts only as long as what moves agrees with it. */
 static void add_parts(const struct table parts[PART_COUNT], const double variances[PART_COUNT],
                       struct evidence *evidence)
 {
     /* Rings stay out of the still part only while the axis is upright, which must not count in its favour. */
     const double pattern = fmax(variances[PART_STILL], variances[PART_COLUMNS] / parts[PART_STILL].rows);
     const double heed = 1 / fmin(fmax(pattern / (PATTERN_RATIO * variances[PART_MOVING]), 1), MOST_DISTRUST);
-    add_part(&parts[PART_MOVING], variances[PART_MOVING] / 4, 1, evidence);
-    add_part(&parts[PART_STILL], fmax(variances[PART_MOVING], pattern / 2), heed, evidence);
-    add_part(&parts[PART_COLUMNS], variances[PART_COLUMNS], heed, evidence);
+    const struct tally moving = tally_part(&parts[PART_MOVING], variances[PART_MOVING] / 4),
+                       still = tally_part(&parts[PART_STILL], fmax(variances[PART_MOVING], pattern / 2)),
+                       columns = tally_part(&parts[PART_COLUMNS], variances[PART_COLUMNS]);
+    add_part(&moving, 1, evidence);
+    struct evidence all = *evidence;
+    add_part(&still, heed, &all);
+    add_part(&columns, heed, &all);
+    if (evidence->moving_likeness < STILL_LIKENESS || dissent_of(&moving, &all) < MOST_DISSENT)
+        *evidence = all;
 }
 
 static void find_likenesses(const struct table parts[PART_COUNT], const double variances[PART_COUNT],
@@ -290,6 +335,49 @@ static void find_likenesses(const struct table parts[PART_COUNT], const double v
     /* The sample's edge, as it wobbles, is much like its own mirror image but for its slope. */
     evidence->moving_likeness = likeness_of(signal[0], residual[0], faint + skew);
     evidence->still_likeness = likeness_of(signal[1], residual[1], faint);
+}
+
+/* Noise does not last from view to view, so a residual that does is structure without an opposite. */
+static double moving_misfit(const struct mismatch *mismatch, const struct table *moving, double energy)
+{
+    double residual = 0, total = 0;
+    for (int i = 0; i < mismatch->columns * mismatch->rows; i++) {
+        const struct cell *cell = &moving->cells[i];
+        if (cell->count == 0)
+            continue;
+        residual += mismatch->cells[i].lasting / mismatch->cells[i].noise_gain;
+        total += cell->products[SIGNAL_SQUARED] + cell->products[RESIDUAL_SQUARED] +
+                 LEAST_MOVING_SHARE * energy * cell->count;
+    }
+    return total > 0 ? residual / total : 0;
+}
+
+/* The variance of the normal residuals that would have the same geometric mean, which outliers hardly raise.
+ */
+static double quiet_variance(const struct table *table, double least)
+{
+    double sum = 0, count = 0;
+    for (int i = 0; i < table->columns * table->rows; i++)
+        if (table->cells[i].count > 0) {
+            sum += log(fmax(variance_of(&table->cells[i]), least / 100));
+            count++;
+        }
+    return fmax(count > 0 ? MEAN_OVER_GEOMETRIC * exp(sum / count) : 0, least);
+}
+
+/* Noise and the detector's pattern are spread evenly, so only residuals that stand out count. */
+static double still_misfit(const struct table parts[PART_COUNT], double variance)
+{
+    double residual = 0, total = 0;
+    for (enum part part = PART_STILL; part < PART_COUNT; part++) {
+        variance = quiet_variance(&parts[part], variance);
+        for (int i = 0; i < parts[part].columns * parts[part].rows; i++) {
+            const double *products = parts[part].cells[i].products;
+            residual += fmax(products[RESIDUAL_SQUARED] - OUTLIER_RATIO * variance, 0);
+            total += products[SIGNAL_SQUARED] + products[RESIDUAL_SQUARED];
+        }
+    }
+    return total > 0 ? residual / total : 0;
 }
 
 bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error)
@@ -310,11 +398,15 @@ bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, 
     const double skew = split(mismatch, parts);
     double variances[PART_COUNT];
     find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
-    add_parts(parts, variances, evidence);
     find_likenesses(parts, variances, energy, skew, evidence);
+    add_parts(parts, variances, evidence);
+    evidence->moving_misfit = moving_misfit(mismatch, &parts[PART_MOVING], energy);
+    evidence->still_misfit = still_misfit(parts, variances[PART_MOVING]);
     evidence->outline_width = outline_width(mismatch, variances, evidence->moving_likeness < STILL_LIKENESS);
-    evidence->score = evidence_score(evidence->moving_likeness, shared_width(&parts[PART_MOVING]),
-                                     evidence->still_likeness, evidence->outline_width);
+    const double moving_width = shared_width(&parts[PART_MOVING]);
+    evidence->moving_score = evidence_score(evidence->moving_likeness, moving_width, 0, 0);
+    evidence->score = evidence_score(evidence->moving_likeness, moving_width, evidence->still_likeness,
+                                     evidence->outline_width);
     free(cells);
     return true;
 }

@@ -29,7 +29,9 @@ struct evidence {
     double scatter[3];   /* the covariance of the pull */
     double moving_likeness, still_likeness; /* correlations of opposite rays; see evidence.c */
     double outline_width;                   /* columns on each side in which a still sample shows */
-    double score;
+    double score, moving_score;             /* of all; of what moves alone */
+    /* The shares of the structure, beyond noise, that opposite rays do not have in common. */
+    double moving_misfit, still_misfit;
 };
 
 bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error);

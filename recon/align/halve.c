@@ -1,5 +1,7 @@
 #include "recon/align/halve.h"
 
+#include <stdlib.h>
+
 enum { LEAST_ROWS_TO_HALVE = 20, REACH_COLUMNS = 8, REACH_ROWS = 4 };
 
 struct halving {
@@ -50,6 +52,17 @@ static bool blur_row(void *context, int row, int thread, struct error *error)
     return true;
 }
 
+/* The wider blur spreads them. */
+static void carry_shadows(const struct halving *work)
+{
+    const struct stack *fine = work->fine;
+    for (int row = 0; row < fine->rows; row++)
+        for (int column = 0; column < fine->columns; column++)
+            if (fine->is_shadowed[row * fine->columns + column])
+                stack_shadow_round(&work->coarse, column / 2, row / work->row_factor, 2,
+                                   work->row_factor - 1);
+}
+
 bool stack_halve(struct stack *stack, struct pool *pool, struct error *error)
 {
     struct halving work = {stack, *stack, stack->rows < LEAST_ROWS_TO_HALVE ? 1 : 2};
@@ -67,9 +80,13 @@ bool stack_halve(struct stack *stack, struct pool *pool, struct error *error)
     }
     coarse->values =
         pages_allocate(size_times3(coarse->rows, coarse->columns, stack->slots.count * sizeof(float)));
-    if (!coarse->values.memory)
-        return OUT_OF_MEMORY(error, "the alignment");
-    const bool ok = pool_run(pool, blur_row, &work, coarse->rows, error);
+    coarse->is_shadowed = calloc((size_t)coarse->rows * (size_t)coarse->columns, sizeof *coarse->is_shadowed);
+    const bool ok =
+        ((coarse->values.memory && coarse->is_shadowed) || OUT_OF_MEMORY(error, "the alignment")) &&
+        pool_run(pool, blur_row, &work, coarse->rows, error);
+    if (ok)
+        carry_shadows(&work);
+    free(stack->is_shadowed);
     pages_free(&stack->values);
     *stack = *coarse;
     return ok;

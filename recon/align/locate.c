@@ -7,6 +7,7 @@
 #include "recon/align/halve.h"
 #include "recon/align/plans.h"
 #include "recon/align/search.h"
+#include "recon/align/sideways.h"
 #include "recon/geometry.h"
 
 #include <stdlib.h>
@@ -31,6 +32,15 @@ static const double PLAIN_SCORE = 60;
 /* With this likeness there is too little noise for a smoother look to gain anything. */
 static const double CLEAN_LIKENESS = 0.97;
 
+/* The most that may stay unexplained: of what moves; of that, if none of it has an opposite, and if the
+ * images look turned; and of a sample in which nothing moves, which must be round unless the stage stood
+ * still. */
+static const double MOST_MISFIT = 0.2, MOST_UNMATCHED_MISFIT = 0.06, MOST_SIDEWAYS_MISFIT = 0.015,
+                    MOST_STILL_MISFIT = 0.002;
+
+/* With this likeness, what stays still bears an axis out. */
+static const double BACKING_LIKENESS = 0.7;
+
 /* In standard deviations, for the sense. */
 static const double LEAST_CONTRAST = 5;
 
@@ -47,6 +57,7 @@ struct locating {
     struct fit rough_fits[MOST_ROUGH_FITS], rough; /* all, and the best */
     int rough_count;
     double same_place_px;
+    bool looks_sideways;
     struct stack_plan fine_plan; /* for the best */
 };
 
@@ -54,6 +65,7 @@ struct locating {
 struct fine_fits {
     struct fit fits[SENSES];
     double contrast;
+    struct evidence strongest; /* in either sense, at any scale */
 };
 
 static int given_sense(const struct align_request *request)
@@ -116,10 +128,12 @@ static bool fit_from(const struct locating *work, struct axis start, bool is_fin
     observer_note(
         work->observer, NOTE_DETAIL,
         "alignment, %s: offset %.3f +- %.3f px, tilt %.3f +- %.3f degrees, %s; opposite rays correlate by "
-        "%.3f where the sample moves and %.3f where it does not; score %.1f",
+        "%.3f where the sample moves and %.3f where it does not, and leave %.3f and %.4f unexplained; score "
+        "%.1f",
         is_fine ? "fine" : "coarse", fit->axis.offset_px, fit->offset_uncertainty_px, fit->axis.tilt_deg,
         fit->tilt_uncertainty_deg, fit->axis.sense > 0 ? "as-given" : "reversed",
-        fit->evidence.moving_likeness, fit->evidence.still_likeness, fit->evidence.score);
+        fit->evidence.moving_likeness, fit->evidence.still_likeness, fit->evidence.moving_misfit,
+        fit->evidence.still_misfit, fit->evidence.score);
     return true;
 }
 
@@ -151,6 +165,8 @@ static bool look_coarsely(struct locating *work, struct error *error)
             return false;
         if (work->stack.slots.count == 0)
             break;
+        if (i == 0)
+            work->looks_sideways = stack_looks_sideways(&work->stack);
         if (!try_sense(work, sense, error) ||
             (work->request->finds_direction && !try_sense(work, -sense, error)))
             return false;
@@ -163,14 +179,20 @@ static bool is_same_place(const struct locating *work, const struct fit *fit)
     return fabs(fit->axis.offset_px - work->rough.axis.offset_px) <= work->same_place_px;
 }
 
+/* What stays still cannot outvote what moves, since it may belong to the panel. */
+static bool is_rival(const struct evidence *other, const struct evidence *best)
+{
+    return LEAST_LEAD * other->score > best->score ||
+           other->moving_score > fmax(best->moving_score, LEAST_SCORE);
+}
+
 static bool stands_alone(const struct locating *work)
 {
-    const double score = work->rough.evidence.score;
     for (int i = 0; i < work->rough_count; i++)
         if (!is_same_place(work, &work->rough_fits[i]) &&
-            LEAST_LEAD * work->rough_fits[i].evidence.score > score)
+            is_rival(&work->rough_fits[i].evidence, &work->rough.evidence))
             return false;
-    return score >= LEAST_SCORE;
+    return work->rough.evidence.score >= LEAST_SCORE;
 }
 
 /* The other sense has its own best axis, which need not be quite the same. */
@@ -212,6 +234,8 @@ static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits
             return false;
         if (is_first || doubt_of(work, &fit) < doubt_of(work, &fine->fits[i]))
             fine->fits[i] = fit;
+        if (fit.evidence.score > fine->strongest.score)
+            fine->strongest = fit.evidence;
         *is_clean |= fit.evidence.moving_likeness > CLEAN_LIKENESS;
     }
     const double contrast = work->request->finds_direction
@@ -238,6 +262,33 @@ static bool look_finely(struct locating *work, struct fine_fits *fine, struct er
     return true;
 }
 
+/* The best axis may still be a poor one. Returns why, or NULL. */
+static const char *objection_to(const struct locating *work, const struct fit *best,
+                                const struct evidence *evidence)
+{
+    if (work->looks_sideways && evidence->moving_misfit > MOST_SIDEWAYS_MISFIT)
+        return "the sample seems to move up and down the images; if the axis lies along their rows, set "
+               "projections.rotate_deg";
+    const bool is_still = evidence->moving_likeness < STILL_LIKENESS;
+    if (evidence->moving_misfit > (is_still ? MOST_UNMATCHED_MISFIT : MOST_MISFIT))
+        return "opposite views differ about every axis; check geometry.angles_deg and "
+               "projections.rotate_deg, and that the sample held "
+               "still";
+    if (is_still)
+        return evidence->still_misfit > MOST_STILL_MISFIT ? "nothing turns from view to view, yet the sample "
+                                                            "is not round; check that the stage turned"
+                                                          : NULL;
+    /* If the true axis is at the panel's very edge, a periodic sample has a false one a little further in. */
+    const struct window *window = &work->request->scan->window;
+    const bool is_near_edge =
+        fabs(best->axis.offset_px - window->shift_px[0]) > window->columns * window->bin / 4.0;
+    if (work->request->finds_offset && is_near_edge && evidence->moving_likeness < CLEAN_LIKENESS &&
+        evidence->still_likeness < BACKING_LIKENESS)
+        return "opposite views agree only roughly, in a narrow overlap; the axis may be too close to the "
+               "panel's edge";
+    return NULL;
+}
+
 static bool measure(struct locating *work, struct location *location, struct error *error)
 {
     struct fine_fits fine = {0};
@@ -246,13 +297,21 @@ static bool measure(struct locating *work, struct location *location, struct err
     const struct fit *best = &fine.fits[fine.contrast < 0], *rival = &fine.fits[fine.contrast >= 0];
     if (!is_same_place(work, best))
         return true;
+    const char *objection = objection_to(work, best, &fine.strongest);
+    if (objection) {
+        location->objection = objection;
+        return true;
+    }
     /* With wrong angles, one sense may fit less badly than the other though neither fits. */
     const bool is_sense_decided =
         !work->request->finds_direction ||
         (fabs(fine.contrast) > LEAST_CONTRAST && best->evidence.moving_likeness > STILL_LIKENESS);
-    *location =
-        (struct location){best->axis, best->offset_uncertainty_px, best->tilt_uncertainty_deg,
-                          work->fine_plan.across.bin * work->request->scan->window.bin, is_sense_decided};
+    *location = (struct location){best->axis,
+                                  best->offset_uncertainty_px,
+                                  best->tilt_uncertainty_deg,
+                                  work->fine_plan.across.bin * work->request->scan->window.bin,
+                                  is_sense_decided,
+                                  NULL};
     if (!is_sense_decided) {
         /* Either axis could be the true one. */
         location->offset_uncertainty_px =

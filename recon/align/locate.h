@@ -9,6 +9,7 @@ struct location {
     double offset_uncertainty_px, tilt_uncertainty_deg; /* infinite for what was not found */
     double column_px;                                   /* the width of the columns that were compared */
     bool is_sense_decided;
+    const char *objection; /* why the best axis was turned down, or NULL */
 };
 
 /* What the request does not ask to find is held at the config's value. */

@@ -32,6 +32,9 @@ enum reading {
 /* Slopes need a distance's two neighbours. In a short scan, either ray of a pair can be the earlier one. */
 enum { NEIGHBOURS = 3, SIDES = 2, ORDERS = 2 };
 
+/* Beams so far apart share no noise. */
+enum { LASTING_BEAMS = 3 };
+
 /* The variance of blurred noise's derivative by row and slot, over that of its slope across. */
 static const double CONE_NOISE = 2.5;
 
@@ -89,11 +92,17 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
                       double height_mm)
 {
     const struct slots *slots = &work->stack->slots;
+    const double fans[SIDES] = {fan_rad(work, distance), -fan_rad(work, distance)};
+    struct detector_point points[SIDES];
     for (int side = 0; side < SIDES; side++) {
-        const double fan = (side ? -1 : 1) * fan_rad(work, distance);
-        const struct detector_point point = point_of(work, &work->projector, fan, height_mm);
-        if (!(point.depth > 0) || !stack_holds(work->stack, point.column_px, point.row_px))
+        points[side] = point_of(work, &work->projector, fans[side], height_mm);
+        if (!(points[side].depth > 0) ||
+            !stack_holds(work->stack, points[side].column_px, points[side].row_px))
             return false;
+    }
+    for (int side = 0; side < SIDES; side++) {
+        const double fan = fans[side];
+        const struct detector_point point = points[side];
         /* Lengths are in steps from here on. */
         const struct detector_point above = point_of(work, &work->projector, fan, height_mm + work->step_mm);
         const struct detector_point tilted = point_of(work, &work->tilted_projector, fan, height_mm);
@@ -162,6 +171,16 @@ static void add_side(const struct scratch *scratch, int distance, int order, int
     add_cone(scratch, lines[READING_CONE], sign, beams.count);
 }
 
+static double lasting_part(const float *term, int beam_count)
+{
+    const int count = beam_count - LASTING_BEAMS;
+    if (count < 2)
+        return 0;
+    const float *later = term + LASTING_BEAMS;
+    return (beams_dot(term, later, count) - beams_sum(term, count) * beams_sum(later, count) / count) *
+           beam_count / count;
+}
+
 static void fill_cell(const struct measuring *work, const struct scratch *scratch, int distance,
                       double height_mm, struct cell *cell)
 {
@@ -182,6 +201,7 @@ static void fill_cell(const struct measuring *work, const struct scratch *scratc
         for (int i = 0; i < PRODUCT_COUNT; i++)
             cell->products[i] += beams_dot(term_of(scratch, PRODUCT_TERMS[i][0]),
                                            term_of(scratch, PRODUCT_TERMS[i][1]), beams.count);
+        cell->lasting += lasting_part(term_of(scratch, TERM_RESIDUAL), beams.count);
     }
 }
 
@@ -201,10 +221,11 @@ static bool measure_row(void *context, int row, int thread, struct error *error)
     struct cell *cells = work->mismatch->cells + (size_t)row * (size_t)work->mismatch->columns;
     memset(cells, 0, (size_t)work->mismatch->columns * sizeof *cells);
     const double height_mm = (work->axis_row - row) * work->row_mm;
-    for (int distance = 0;
-         distance < work->mismatch->columns + 2 && read_pair(work, &scratch, distance, height_mm); distance++)
-        if (distance >= 2)
+    for (int distance = 0, run = 0; distance < work->mismatch->columns + 2; distance++) {
+        run = read_pair(work, &scratch, distance, height_mm) ? run + 1 : 0;
+        if (run >= NEIGHBOURS)
             fill_cell(work, &scratch, distance - 1, height_mm, &cells[distance - 2]);
+    }
     free(scratch.trace);
     return true;
 }

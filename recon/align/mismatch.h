@@ -38,6 +38,7 @@ extern const enum term PRODUCT_TERMS[PRODUCT_COUNT][2];
 /* Sums over all pairs of rays at one distance from the axis and one height. */
 struct cell {
     double count, sums[TERM_COUNT], products[PRODUCT_COUNT];
+    double lasting; /* `count` times the residual's covariance between beams too far apart to share noise */
     double noise_gain; /* of what moves; 1 in the source's plane */
 };
 

@@ -35,7 +35,7 @@ struct searching {
 struct line {
     float *trace, *beams;
     double *totals;
-    struct span columns;
+    bool *is_held; /* of each column */
 };
 
 static int tilt_trials(const struct stack *stack)
@@ -71,13 +71,12 @@ static void read_line(const struct searching *work, double tilt_deg, int row, st
     const size_t count = (size_t)stack->slots.beams.count;
     const struct probe probe = {
         .slope = {1, tan(to_radians(tilt_deg)) * stack->pixel_mm[0] / stack->pixel_mm[1]}};
-    line->columns = (struct span){0, 0};
     for (int column = 0; column < stack->columns; column++) {
         double point[2];
         lean(stack, tilt_deg, column, row, point);
-        if (!stack_holds(stack, point[0], point[1]))
+        line->is_held[column] = stack_holds(stack, point[0], point[1]);
+        if (!line->is_held[column])
             continue;
-        line->columns = span_between(line->columns.count ? line->columns.first : column, column + 1);
         trace_probe(stack, point[0], point[1], &probe, line->trace);
         for (int half = 0; half < 2; half++) {
             float *beams = line->beams + (2 * column + half) * count;
@@ -119,16 +118,17 @@ static bool run_trial(void *context, int trial, int thread, struct error *error)
     const struct slots *slots = &work->stack->slots;
     const size_t count = (size_t)slots->beams.count, lines = 2 * (size_t)work->stack->columns;
     struct line line = {calloc(trace_floats(slots), sizeof(float)), calloc(lines * count, sizeof(float)),
-                        .totals = calloc(lines * 2 * (count + 1), sizeof(double))};
-    const bool ok = (line.trace && line.beams && line.totals) || OUT_OF_MEMORY(error, "the alignment");
+                        calloc(lines * 2 * (count + 1), sizeof(double)), calloc(lines / 2, sizeof(bool))};
+    const bool ok =
+        (line.trace && line.beams && line.totals && line.is_held) || OUT_OF_MEMORY(error, "the alignment");
     for (int row = 0; ok && row < work->stack->rows; row++) {
         read_line(work, trial_tilt_deg(work, trial), row, &line);
-        for (int first = line.columns.first; first < span_end(line.columns); first++)
-            for (int second = slots->is_closed ? first : line.columns.first; second < span_end(line.columns);
-                 second++) {
+        for (int first = 0; first < work->stack->columns; first++)
+            for (int second = slots->is_closed ? first : 0;
+                 line.is_held[first] && second < work->stack->columns; second++) {
                 const struct span beams =
                     slots_shared_beams(slots, lag_rad(work, first), lag_rad(work, second));
-                if (abs(first - second) >= LEAST_GAP && beams.count)
+                if (line.is_held[second] && abs(first - second) >= LEAST_GAP && beams.count)
                     vote(&line, count, (int[2]){first, second}, beams,
                          &work->votes[trial * work->place_count + first + second]);
             }
@@ -136,6 +136,7 @@ static bool run_trial(void *context, int trial, int thread, struct error *error)
     free(line.trace);
     free(line.beams);
     free(line.totals);
+    free(line.is_held);
     return ok;
 }
 

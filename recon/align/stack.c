@@ -1,5 +1,6 @@
 #include "recon/align/stack.h"
 
+#include "recon/align/shadows.h"
 #include "recon/shifts.h"
 
 #include <stdatomic.h>
@@ -283,7 +284,7 @@ bool stack_read(const struct align_request *request, const struct stack_plan *pl
     if (ok)
         set_weights(&reading, plan->across.bin);
     ok = ok && pool_run(pool, read_views, &reading, readers, error) &&
-         pool_run(pool, fill_slots, stack, stack->rows, error);
+         pool_run(pool, fill_slots, stack, stack->rows, error) && shadows_mark(request, stack, error);
     free(reading.weights);
     return ok;
 }
@@ -292,6 +293,8 @@ void stack_free(struct stack *stack)
 {
     slots_free(&stack->slots);
     pages_free(&stack->values);
+    free(stack->is_shadowed);
+    stack->is_shadowed = NULL;
 }
 
 bool stack_holds(const struct stack *stack, double column, double row)
@@ -299,5 +302,14 @@ bool stack_holds(const struct stack *stack, double column, double row)
     /* A thin detector has no rows to spare, and too few to show a tilt that the margin would protect. */
     const double across = 2, down = stack->rows < LEAST_ROWS_WITH_MARGIN ? -0.5 : 1.25;
     return column >= across && column <= stack->columns - 1 - across && row >= down &&
-           row <= stack->rows - 1 - down;
+           row <= stack->rows - 1 - down &&
+           !stack->is_shadowed[int_min((int)lround(fmax(row, 0)), stack->rows - 1) * stack->columns +
+                               (int)lround(column)];
+}
+
+void stack_shadow_round(const struct stack *stack, int column, int row, int columns, int rows)
+{
+    for (int y = int_max(row - rows, 0); y <= int_min(row + rows, stack->rows - 1); y++)
+        for (int x = int_max(column - columns, 0); x <= int_min(column + columns, stack->columns - 1); x++)
+            stack->is_shadowed[y * stack->columns + x] = true;
 }

@@ -27,6 +27,7 @@ struct stack {
     double scale[2];       /* the whole image's pixels to one of the stack's */
     double covariance_px2; /* of the blur, between columns and rows */
     struct pages values;   /* floats by row, column and slot */
+    bool *is_shadowed;     /* by row and column; see shadows.h */
 };
 
 /* The Gaussian blur's width in the stack's pixels. It is wide enough for interpolated noise to be equally
@@ -51,8 +52,11 @@ static inline double stack_shear(const struct stack *stack)
     return stack->covariance_px2 / (STACK_SIGMA_DOWN * STACK_SIGMA_DOWN);
 }
 
-/* Whether a point is far enough from the edges for its blur to be whole. */
+/* Whether a point is far enough from the edges for its blur to be whole, and clear of shadows. */
 bool stack_holds(const struct stack *stack, double column, double row);
+
+/* Marks a pixel as shadowed, with so many columns and rows on each side. */
+void stack_shadow_round(const struct stack *stack, int column, int row, int columns, int rows);
 
 static inline float *stack_line(const struct stack *stack, int column, int row)
 {

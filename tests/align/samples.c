@@ -3,8 +3,8 @@
 #include <stddef.h>
 
 #define SAMPLE(name, ...)                                                                                    \
-    static const struct shape name##_SHAPES[] = {__VA_ARGS__};                                               \
-    const struct sample name = {name##_SHAPES, COUNT_OF(name##_SHAPES)}
+    static const struct body name##_BODIES[] = {__VA_ARGS__};                                                \
+    const struct sample name = {name##_BODIES, COUNT_OF(name##_BODIES)}
 
 /* clang-format off */
 SAMPLE(SPHERES,
@@ -47,6 +47,7 @@ SAMPLE(CENTRED_SPHERE, {{0, 0, 0}, {10, 10, 10}, 0, 0.02, false});
 SAMPLE(RAISED_SPHERE, {{0, 0, 9}, {5, 5, 5}, 0, 0.04, false});
 SAMPLE(CENTRED_ROD, {{0, 0, 0}, {9, 9, 1e4}, 0, 0.03, false});
 SAMPLE(CENTRED_TUBE, {{0, 0, 0}, {12, 12, 1e4}, 0, 0.04, false}, {{0, 0, 0}, {10.5, 10.5, 1e4}, 0, -0.04, false});
+SAMPLE(SLEEVE, {{0.15, 0, 0}, {13, 13, 1e4}, 0, 0.06, false}, {{0.15, 0, 0}, {12, 12, 1e4}, 0, -0.06, false});
 
 /* Each of these has false axes, about which opposite rays nearly agree. */
 SAMPLE(WOBBLING_ROD,

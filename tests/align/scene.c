@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { AIR_COUNTS = 40000, MOST_SHAPES = 64 };
+enum { AIR_COUNTS = 40000, MOST_BODIES = 64 };
 
 static const double DEGREE = M_PI / 180;
 
@@ -21,6 +21,7 @@ static struct scene with_defaults(struct scene scene)
     scene.views = scene.views ? scene.views : 180;
     scene.step_deg = scene.step_deg != 0 ? scene.step_deg : 360.0 / scene.views;
     scene.photons = scene.photons != 0 ? scene.photons : 20000;
+    scene.fixture = scene.fixture ? scene.fixture : &AIR;
     return scene;
 }
 
@@ -66,17 +67,17 @@ static struct frame frame_at(const struct scene *scene, double angle_deg)
     return frame;
 }
 
-/* The frame in coordinates where the shape is a ball of radius 1 about the origin. */
-static struct frame frame_in_shape(struct frame frame, const struct shape *shape)
+/* The frame in coordinates where the body is a ball of radius 1 about the origin. */
+static struct frame frame_in_body(struct frame frame, const struct body *body)
 {
-    const double sine = sin(shape->turn_deg * DEGREE), cosine = cos(shape->turn_deg * DEGREE);
+    const double sine = sin(body->turn_deg * DEGREE), cosine = cos(body->turn_deg * DEGREE);
     for (int i = 0; i < 3; i++)
-        frame.vectors[SOURCE][i] -= shape->center_mm[i];
+        frame.vectors[SOURCE][i] -= body->center_mm[i];
     for (int vector = 0; vector < FRAME_VECTORS; vector++) {
         double *v = frame.vectors[vector];
         const double turned[3] = {cosine * v[0] + sine * v[1], cosine * v[1] - sine * v[0], v[2]};
         for (int i = 0; i < 3; i++)
-            v[i] = turned[i] / shape->radii_mm[shape->is_blob ? 0 : i];
+            v[i] = turned[i] / body->radii_mm[body->is_blob ? 0 : i];
     }
     return frame;
 }
@@ -102,8 +103,8 @@ static double line_integral(const struct sample *sample, const struct frame *wor
         ray_to(&frames[i], column, row, ray);
         const double square = dot(ray, ray), along = dot(ray, source);
         const double miss = dot(source, source) - along * along / square;
-        if (miss < (sample->shapes[i].is_blob ? 30 : 1))
-            sum += sample->shapes[i].per_mm * (sample->shapes[i].is_blob
+        if (miss < (sample->bodies[i].is_blob ? 30 : 1))
+            sum += sample->bodies[i].per_mm * (sample->bodies[i].is_blob
                                                    ? sqrt(2 * M_PI / square) * exp(-miss / 2)
                                                    : 2 * sqrt((1 - miss) / square));
     }
@@ -135,20 +136,37 @@ static void set_gains(const struct scene *scene, uint64_t *seed, double *gains)
         gains[(int)(random_fraction(seed) * scene->columns * scene->rows)] = i % 2 ? 0 : 10;
 }
 
+static bool is_in_border(const struct scene *scene, int column, int row)
+{
+    const double x = fabs(column - (scene->columns - 1) / 2.0), y = fabs(row - (scene->rows - 1) / 2.0);
+    return x > scene->columns / 2.0 - scene->border_px[0] || y > scene->rows / 2.0 - scene->border_px[1] ||
+           (scene->field_px > 0 && hypot(x, y) > scene->field_px);
+}
+
 static void expose(const struct scene *scene, int view, const double *gains, uint64_t *seed, uint16_t *counts)
 {
-    const struct frame world = frame_at(scene, angle_deg_of(scene, view));
-    struct frame frames[MOST_SHAPES];
+    const struct frame world = frame_at(scene, angle_deg_of(scene, scene->is_stuck ? 0 : view));
+    struct frame frames[MOST_BODIES] = {0};
     for (int i = 0; i < scene->sample->count; i++)
-        frames[i] = frame_in_shape(world, &scene->sample->shapes[i]);
+        frames[i] = frame_in_body(world, &scene->sample->bodies[i]);
+    const struct frame still = frame_at(scene, 0);
+    struct frame fixed[MOST_BODIES] = {0};
+    for (int i = 0; i < scene->fixture->count; i++)
+        fixed[i] = frame_in_body(still, &scene->fixture->bodies[i]);
     const double flux = 1 - scene->flux_drift * view / scene->views;
     for (int row = 0; row < scene->rows; row++)
         for (int column = 0; column < scene->columns; column++) {
-            double light = flux * exp(-line_integral(scene->sample, &world, frames, column, row));
+            double light = flux * exp(-line_integral(scene->sample, &world, frames, column, row) -
+                                      line_integral(scene->fixture, &still, fixed, column, row));
+            if (is_in_border(scene, column, row))
+                light = scene->border_light * (scene->is_padded ? 1 : light);
             if (scene->photons > 0)
                 light += sqrt(light / scene->photons) * random_deviate(seed);
             const double count = AIR_COUNTS * light * *gains++ + 0.5;
-            *counts++ = count < 0 ? 0 : count > UINT16_MAX ? UINT16_MAX : (uint16_t)count;
+            counts[scene->is_transposed ? column * scene->rows + row : row * scene->columns + column] =
+                count < 0            ? 0
+                : count > UINT16_MAX ? UINT16_MAX
+                                     : (uint16_t)count;
         }
 }
 
@@ -177,7 +195,7 @@ void scene_write(const struct scene *given)
     const size_t pixels = (size_t)scene.columns * (size_t)scene.rows;
     double *gains = calloc(pixels, sizeof *gains);
     uint16_t *counts = calloc(pixels, sizeof *counts);
-    require(gains && counts && scene.sample->count <= MOST_SHAPES, "the scene is too large");
+    require(gains && counts && scene.sample->count <= MOST_BODIES, "the scene is too large");
     uint64_t seed = 1 + (uint64_t)scene.seed;
     set_gains(&scene, &seed, gains);
 

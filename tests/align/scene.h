@@ -7,19 +7,19 @@
 #include <stdbool.h>
 
 /* An ellipsoid, or with `is_blob` a Gaussian with radii[0] as its sigma. Attenuations add. */
-struct shape {
+struct body {
     double center_mm[3], radii_mm[3], turn_deg, per_mm;
     bool is_blob;
 };
 
 struct sample {
-    const struct shape *shapes;
+    const struct body *bodies;
     int count;
 };
 
 /* All fit the field of view of the default scanner, whose radius is 16 mm, but for the wide rod. */
 extern const struct sample SPHERES, BLOBS, HEAD, PEBBLES, WIDE_ROD, CENTRED_SPHERE, RAISED_SPHERE,
-    CENTRED_ROD, CENTRED_TUBE, WOBBLING_ROD, PINS, AIR;
+    CENTRED_ROD, CENTRED_TUBE, WOBBLING_ROD, PINS, SLEEVE, AIR;
 
 /* A zero stands for the default in brackets. */
 struct scene {
@@ -33,6 +33,15 @@ struct scene {
     const double *angles_deg;   /* in place of the two above */
     int views;                  /* [180] */
     bool is_reversed;           /* the config's angles are the true ones negated */
+
+    bool is_stuck;                /* every view is taken at the first angle */
+    bool is_transposed;           /* the images, which must be square */
+    const struct sample *fixture; /* in the beam too, but it does not turn */
+
+    int border_px[2];    /* columns on both sides, and rows above and below, that get only `border_light` */
+    double field_px;     /* ... as does all beyond this radius, if there is one */
+    double border_light; /* a share of the light; with `is_padded`, whatever the sample */
+    bool is_padded;
 
     bool has_dead_band; /* three columns side by side */
     int bad_pixels;     /* and one dead column, if there are any */

@@ -66,6 +66,36 @@ static void faults_of_the_detector_and_the_source(void **state)
     assert_each_found(scenes, COUNT_OF(scenes), FULL_TOLERANCE);
 }
 
+/* All are symmetric about the panel's middle, and steeper than the sample. */
+static void shadows_on_the_rim_of_the_panel(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&SPHERES, 128, 48, .offset_px = 2.5, .tilt_deg = 1, .border_px = {6}},
+        {&SPHERES, 128, 48, .offset_px = 2.5, .tilt_deg = -1, .border_px = {6}, .border_light = 0.05},
+        {&BLOBS, .offset_px = -0.8, .tilt_deg = 0.5, .border_px = {9, 12}, .border_light = 0.3,
+         .photons = 5000},
+        {&HEAD, 127, 28, .pixel_mm = {0.5, 1}, .offset_px = 7.3, .tilt_deg = -0.45, .border_px = {8, 3},
+         .border_light = 0.002},
+        {&PEBBLES, .offset_px = -3.2, .tilt_deg = 1.5, .field_px = 58, .is_reversed = true},
+        {&WIDE_ROD, .offset_px = 1.4, .tilt_deg = -2, .field_px = 60, .border_light = 0.04},
+        {&PEBBLES, 400, 60, .pixel_mm = {0.16, 0.6}, .offset_px = 5.5, .tilt_deg = 0.7, .views = 90,
+         .border_px = {14}, .border_light = 0.05},
+    };
+    assert_each_found(scenes, COUNT_OF(scenes), FULL_TOLERANCE);
+}
+
+/* The sleeve does not turn, and stands a little beside the axis. */
+static void what_moves_outvotes_what_stays_still(void **state)
+{
+    (void)state;
+    scene_write(&(struct scene){&BLOBS, 128, 64, .offset_px = 2.5, .tilt_deg = 1, .fixture = &SLEEVE,
+                                .photons = 500});
+    const struct estimate offset = align_scene((struct run){0}).axis_offset_px;
+    assert_true(offset.is_confident);
+    assert_near(offset.value, 2.5, FULL_TOLERANCE);
+}
+
 static void short_scans(void **state)
 {
     (void)state;
@@ -130,6 +160,8 @@ int main(void)
         scratch_test(full_turns_on_any_scanner),
         scratch_test(uneven_shuffled_and_repeated_angles),
         scratch_test(faults_of_the_detector_and_the_source),
+        scratch_test(shadows_on_the_rim_of_the_panel),
+        scratch_test(what_moves_outvotes_what_stays_still),
         scratch_test(short_scans),
         scratch_test(offset_detectors),
         scratch_test(cropped_binned_and_flipped_images),

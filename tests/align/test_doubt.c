@@ -1,6 +1,8 @@
 /* What the projections cannot tell is not guessed. */
 #include "tests/align/aligner.h"
 
+#include <string.h>
+
 static void assert_nothing_found(const struct scene *scenes, int count)
 {
     for (int i = 0; i < count; i++) {
@@ -24,6 +26,7 @@ static void air_tells_nothing(void **state)
         {&AIR, 96, .views = 90, .photons = -1, .shading = 0.4, .flux_drift = 0.1},
         {&AIR, 200, 64, .views = 90, .rings = 0.03},
         {&AIR, 96, .views = 90, .bad_pixels = 200, .has_dead_band = true},
+        {&AIR, 96, .views = 90, .field_px = 44, .border_light = 0.05},
         {&AIR, 96, .views = 100, .step_deg = 2, .rings = 0.01, .shading = 0.2, .flux_drift = 0.2,
          .bad_pixels = 30},
     };
@@ -61,6 +64,8 @@ static void a_round_sample_tells_the_offset_but_not_the_direction(void **state)
         {&CENTRED_SPHERE, .offset_px = -5.3, .photons = -1, .is_reversed = true},
         {&CENTRED_ROD, .offset_px = 1.1, .tilt_deg = -2.5, .views = 135, .step_deg = 2, .rings = 0.005},
         {&CENTRED_TUBE, .offset_px = -3.6, .tilt_deg = 1, .is_reversed = true},
+        {&CENTRED_ROD, .offset_px = 2.5, .border_px = {6}, .border_light = 0.05},
+        {&CENTRED_SPHERE, .offset_px = -1.7, .field_px = 60},
     };
     for (int i = 0; i < COUNT_OF(scenes); i++) {
         scene_write(&scenes[i]);
@@ -126,6 +131,71 @@ static void false_axes_are_not_believed(void **state)
     }
 }
 
+/* Bright padding beside a truncated sample looks like the outline of a round one. */
+static void padding_is_not_taken_for_the_sample(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        const struct scene scene = {&WIDE_ROD,
+                                    128,
+                                    64,
+                                    .offset_px = i ? 3.2 : -2.8,
+                                    .tilt_deg = 1 - i,
+                                    .photons = 1500,
+                                    .border_px = {10},
+                                    .border_light = 0.6,
+                                    .is_padded = true};
+        scene_write(&scene);
+        const struct estimate offset = align_scene((struct run){0}).axis_offset_px;
+        require(!offset.is_confident || fabs(offset.value - scene.offset_px) < FULL_TOLERANCE,
+                "%g px was taken for %g", scene.offset_px, offset.value);
+    }
+}
+
+static void assert_turned_down(const struct scene *scenes, int count, const char *words)
+{
+    for (int i = 0; i < count; i++) {
+        scene_write(&scenes[i]);
+        const struct alignment found = align_scene((struct run){0});
+        require(!found.axis_offset_px.is_confident && !found.axis_tilt_deg.is_confident &&
+                    !found.is_direction_confident,
+                "case %d: something was found, at %g px", i, found.axis_offset_px.guess);
+        require(found.objection && strstr(found.objection, words), "case %d: the reason is \"%s\"", i,
+                found.objection ? found.objection : "");
+    }
+}
+
+static void a_ring_of_pins_with_the_axis_at_the_edge_tells_nothing(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&PINS, 136, 40, .offset_px = 68.5, .photons = 3000},
+        {&PINS, 192, 40, .offset_px = -96, .photons = 2000},
+    };
+    assert_turned_down(scenes, COUNT_OF(scenes), "edge");
+}
+
+static void a_stage_that_never_turned_tells_nothing(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&SPHERES, 128, 48, .offset_px = 2.5, .views = 60, .is_stuck = true},
+        {&HEAD, 150, 40, .pixel_mm = {0.42, 0.85}, .offset_px = -1, .views = 60, .is_stuck = true,
+         .rings = 0.003},
+    };
+    assert_turned_down(scenes, COUNT_OF(scenes), "stage");
+}
+
+static void images_on_their_side_tell_nothing(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&SPHERES, 96, .offset_px = 2.5, .views = 120, .is_transposed = true},
+        {&HEAD, 96, .offset_px = -4, .views = 120, .is_transposed = true},
+    };
+    assert_turned_down(scenes, COUNT_OF(scenes), "up and down");
+}
+
 static void angles_that_are_far_out_tell_no_direction(void **state)
 {
     (void)state;
@@ -164,6 +234,10 @@ int main(void)
         scratch_test(a_raised_sphere_tells_the_offset_only_with_the_tilt),
         scratch_test(a_few_rows_tell_all_but_the_tilt),
         scratch_test(false_axes_are_not_believed),
+        scratch_test(padding_is_not_taken_for_the_sample),
+        scratch_test(a_ring_of_pins_with_the_axis_at_the_edge_tells_nothing),
+        scratch_test(a_stage_that_never_turned_tells_nothing),
+        scratch_test(images_on_their_side_tell_nothing),
         scratch_test(angles_that_are_far_out_tell_no_direction),
         scratch_test(the_uncertainty_follows_the_scatter),
     };

@@ -96,6 +96,22 @@ static void what_is_undecided_is_kept_and_warned_of(void **state)
         strstr(run.text, "warning: the projections do not tell geometry.direction; using \"as-given\""));
 }
 
+static void findings_stand_beside_the_figures_of_a_scanners_file(void **state)
+{
+    (void)state;
+    scene_write(&SCENE);
+    assert_null(strstr(run_program("align config.json").text, "scanner's file"));
+    write_text(
+        "a.xtekct",
+        "[XTekCT]\nName=a\nSrcToObject=200\nSrcToDetector=400\nDetectorPixelsX=96\n"
+        "DetectorPixelsY=80\nDetectorPixelSizeX=0.5\nDetectorPixelSizeY=0.5\nUnits=mm\nProjections=180\n"
+        "InitialAngle=0\nAngularStep=2\nWhiteLevel=40000\nObjectOffsetX=0.5\n");
+    const struct output output = run_program("align config.json --set scanner=a.xtekct");
+    assert_int_equal(output.status, 0);
+    assert_non_null(strstr(output.text, "; the scanner's file says 2\naxis_tilt_deg"));
+    assert_non_null(strstr(output.text, "\"reversed\"; the scanner's file says nothing\n"));
+}
+
 static struct picture read_sheet(const char *path)
 {
     png_image image = {.version = PNG_IMAGE_VERSION};
@@ -225,6 +241,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(align_and_a_run_find_the_same),
         scratch_test(what_is_undecided_is_kept_and_warned_of),
+        scratch_test(findings_stand_beside_the_figures_of_a_scanners_file),
         scratch_test(the_sharpest_tile_bears_the_true_offset),
         scratch_test(a_bad_sweep_is_refused),
         cmocka_unit_test(every_glyph_differs_from_the_others),

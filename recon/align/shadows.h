@@ -1,0 +1,11 @@
+/* Finds the shadows that lie on the panel's rim in every view: black borders, a collimator's blades, an image
+ * intensifier's round field. They are far steeper than any sample, and symmetric about the wrong place. */
+#ifndef FDK_RECON_ALIGN_SHADOWS_H
+#define FDK_RECON_ALIGN_SHADOWS_H
+
+#include "recon/align/stack.h"
+
+/* Fills `stack->is_shadowed` from the stack's values, and from the pixels that are known to be bad. */
+bool shadows_mark(const struct align_request *request, struct stack *stack, struct error *error);
+
+#endif
