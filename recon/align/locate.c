@@ -38,6 +38,9 @@ static const double CLEAN_LIKENESS = 0.97;
 static const double MOST_MISFIT = 0.2, MOST_UNMATCHED_MISFIT = 0.06, MOST_SIDEWAYS_MISFIT = 0.015,
                     MOST_STILL_MISFIT = 0.002;
 
+/* In pixels as they are read: a false axis any nearer to the edge would take a very small periodic sample. */
+static const double NEAREST_FALSE_AXIS = 10;
+
 /* With this likeness, what stays still bears an axis out. */
 static const double BACKING_LIKENESS = 0.7;
 
@@ -280,8 +283,10 @@ static const char *objection_to(const struct locating *work, const struct fit *b
                                                           : NULL;
     /* If the true axis is at the panel's very edge, a periodic sample has a false one a little further in. */
     const struct window *window = &work->request->scan->window;
+    const double overlap =
+        window->columns / 2.0 - fabs(best->axis.offset_px - window->shift_px[0]) / window->bin;
     const bool is_near_edge =
-        fabs(best->axis.offset_px - window->shift_px[0]) > window->columns * window->bin / 4.0;
+        overlap > fmin(NEAREST_FALSE_AXIS, window->columns / 10.0) && overlap < window->columns / 4.0;
     if (work->request->finds_offset && is_near_edge && evidence->moving_likeness < CLEAN_LIKENESS &&
         evidence->still_likeness < BACKING_LIKENESS)
         return "opposite views agree only roughly, in a narrow overlap; the axis may be too close to the "
