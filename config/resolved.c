@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Raise it if a key ever has to be read differently in configs that were saved before. */
 enum { CONFIG_FORMAT = 1 };
@@ -56,17 +57,21 @@ static cJSON *moved_path(const struct move *move, const char *written)
     char *whole = path_within(move->old_folder, written);
     const bool is_pattern = whole && !path_exists(whole);
     size_t length = is_pattern ? strcspn(written, WILDCARDS) : strlen(written);
-    while (length > 0 && written[length - 1] != '/')
-        length--;
-    char *prefix = strndup(written, length);
-    char *folder = prefix ? path_within(move->old_folder, length ? prefix : ".") : NULL;
-    char *real = folder ? real_folder(folder) : NULL;
+    /* A scan that is yet to be simulated may have no folder. */
+    char *real = NULL;
+    for (bool is_first = true; !real && (is_first || length-- > 0); is_first = false) {
+        while (length > 0 && written[length - 1] != '/')
+            length--;
+        char *prefix = strndup(written, length);
+        char *folder = prefix ? path_within(move->old_folder, length ? prefix : ".") : NULL;
+        real = folder ? real_folder(folder) : NULL;
+        free(folder);
+        free(prefix);
+    }
     char *way = real ? way_between(move->new_folder, real, is_pattern, written + length) : NULL;
     cJSON *value = whole && way ? cJSON_CreateString(way) : NULL;
     free(way);
     free(real);
-    free(folder);
-    free(prefix);
     free(whole);
     return value;
 }
@@ -117,6 +122,13 @@ static cJSON *output_section(const struct config *config)
     return section;
 }
 
+static cJSON *section_without(const struct config *config, const char *name, const char *key)
+{
+    cJSON *section = config_section_to_json(config, name);
+    cJSON_DeleteItemFromObjectCaseSensitive(section, key);
+    return section;
+}
+
 bool resolved_config_save(const struct config *config, const char *made_by, const char *made_on,
                           const char *path, struct error *error)
 {
@@ -133,9 +145,16 @@ bool resolved_config_save(const struct config *config, const char *made_by, cons
     for (int i = 0; document && i < COUNT_OF(sections); i++)
         document = json_with(document, sections[i], section_moved(config, sections[i], &move));
     document = json_with(document, "output", output_section(config));
+    if (json_find(config->document, "simulation"))
+        document = json_with(document, "simulation", section_without(config, "simulation", "truth"));
+    if (json_find(config->document, "validation"))
+        document = json_with(document, "validation", section_without(config, "validation", "scratch"));
     char *json = document ? cJSON_Print(document) : NULL, *text = json ? text_format("%s\n", json) : NULL;
     const bool ok =
         (text || OUT_OF_MEMORY(error, path)) && result_companion_save(path, text, strlen(text), error);
+    /* An earlier one would describe another volume. */
+    if (!text)
+        unlink(path);
     free(text);
     cJSON_free(json);
     cJSON_Delete(document);

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from faulty_scan import DARK, FLAT, GEOMETRY, counts_of, light_of
 from phantoms import even_turn, poses_of, positions_of, radii_of
-from program import call, run, save_stack, write_config
+from program import call, read_stack, run, save_stack, write_config
 
 VOLUME = {"size": [70, 66, 9], "voxel_mm": [0.5, 0.5, 4]}
 
@@ -134,3 +134,14 @@ def test_saved_config_reproduces_the_volume(make, place, folder):
 def test_a_config_that_cannot_be_saved_is_only_a_warning(folder):
     (folder / "volume.tif.config.json").mkdir()
     assert "its config was not saved" in run(scan_in(folder)).warnings
+
+
+def test_saved_config_of_a_validation_makes_its_scan_again(folder):
+    projections = {"files": "raw/deep/p_*.tif", "flats": FLAT, "count": 90}
+    geometry = {**GEOMETRY, "angles_deg": {"range": 360}}
+    simulation = {"phantom": "quality", "detector": [64, 48], "photons": 1e5, "seed": 3}
+    config = write_config(folder, projections=projections, geometry=geometry, simulation=simulation)
+    assert "not saved" not in call("validate", config).stderr
+    wanted, saved = read_stack(folder / "volume.tif"), folder / "volume.tif.config.json"
+    assert call("simulate", saved).returncode == 0
+    assert np.array_equal(run(saved, "--overwrite").volume, wanted)
