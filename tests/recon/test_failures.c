@@ -121,8 +121,7 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
 }
 
 /* A copy that fails leaves rubbish behind. */
-static bool download(struct device *device, int buffer, struct span slices, void *voxels,
-                     struct error *error)
+static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
 {
     memset(voxels, 0x55, stage.slice_bytes * (size_t)slices.count);
     return survives(device, CALL_DOWNLOAD, error) &&
@@ -221,8 +220,8 @@ static void test_the_run_fails_when_no_worker_is_left(void **state)
             for (int i = 0; i < workers; i++)
                 stage.actors[i].fault = (struct fault){call, call == CALL_ALLOCATE ? 1 : 2, true};
             struct error error;
-            assert_error(pipeline_write_volume(&trial->job, NULL, &trial->report, &error), &error, ERROR_FAILED,
-                         "cpu: staged fault");
+            assert_error(pipeline_write_volume(&trial->job, NULL, &trial->report, &error), &error,
+                         ERROR_FAILED, "cpu: staged fault");
             assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
             finish_staged(trial);
         }
