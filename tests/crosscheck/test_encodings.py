@@ -1,4 +1,4 @@
-"""Integer types and Hounsfield units, against the float volume; and the config that is saved with a result."""
+"""Integer types and Hounsfield units, against the float volume; and the config saved with a result."""
 
 import json
 import shutil
