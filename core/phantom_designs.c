@@ -83,7 +83,7 @@ static int draw_quality(double height, struct shape *shapes)
 {
     const double ring = 0.52;
     const struct shape parts[] = {
-        rod("water", 0, 0, 0.85, height, 1),
+        rod("water", 0, 0, 0.8, height, 1),
         /* Off the diagonal, its voxels lie at twice as many distances from the wall. */
         rod("edge rod", ring, 43, 0.17, height, 1),
         rod("air rod", ring, 135, 0.13, height, -1),
