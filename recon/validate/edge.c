@@ -29,8 +29,21 @@ void edge_add(struct edge_sums *sums, const struct wall *walls, int count, doubl
         sums->right[knot] += weights[0] * value;
         sums->right[knot + 1] += weights[1] * value;
         sums->contrast_squares += walls[i].contrast * walls[i].contrast;
+        sums->radii_mm += walls[i].contrast * walls[i].contrast * walls[i].radius_mm;
     }
     sums->count++;
+}
+
+double edge_coverage(const struct edge_sums *sums)
+{
+    double least = INFINITY, sum = 0;
+    for (int knot = 1; knot < EDGE_KNOTS - 2; knot++) {
+        const double weight = sums->matrix[knot][knot] + sums->matrix[knot + 1][knot + 1];
+        sum += weight;
+        if (knot >= EDGE_KNOTS / 4 && knot < EDGE_KNOTS - 1 - EDGE_KNOTS / 4)
+            least = fmin(least, weight);
+    }
+    return sum > 0 ? least * (EDGE_KNOTS - 3) / sum : 0;
 }
 
 /* The profile's drop from one knot to the next, faded towards the ends, where it is only noise. */

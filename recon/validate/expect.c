@@ -20,13 +20,37 @@ double expectation_mtf(const struct expectation *expectation, double frequency)
            sinc(frequency / expectation->bin);
 }
 
-double expectation_frequency_at(const struct expectation *expectation, double level)
+static double frequency_at(const struct expectation *expectation, double level, double variance_px2)
 {
     const double step = 1e-4 * expectation->cutoff;
     int count = 1;
-    while (expectation_mtf(expectation, count * step) > level)
+    while (expectation_mtf(expectation, count * step) * exp(-2 * variance_px2 * pow(M_PI * count * step, 2)) >
+           level)
         count++;
     return count * step;
+}
+
+double expectation_frequency_at(const struct expectation *expectation, double level)
+{
+    return frequency_at(expectation, level, 0);
+}
+
+bool expectation_is_centred(const struct expectation *expectation, const struct shape *shape)
+{
+    const double sway_mm =
+        2 * hypot(shape->center_mm[0], shape->center_mm[1]) + fabs(shape->radii_mm[0] - shape->radii_mm[1]);
+    return sway_mm <= 2 * expectation->pixel_mm;
+}
+
+double expectation_variance_px2(const struct expectation *expectation)
+{
+    const double frequency = 0.01 * expectation->cutoff;
+    return (1 - expectation_mtf(expectation, frequency)) / (2 * pow(M_PI * frequency, 2));
+}
+
+double expectation_blurred_mtf_50(const struct expectation *expectation, double variance_px2)
+{
+    return frequency_at(expectation, 0.5, fmax(variance_px2, 0));
 }
 
 /* The variance that the filter and the interpolation leave of white noise. */

@@ -27,4 +27,13 @@ bool expectation_make(const struct job *job, const struct phantom *phantom, stru
 double expectation_mtf(const struct expectation *expectation, double frequency);
 double expectation_frequency_at(const struct expectation *expectation, double level);
 
+/* A wall that is centred on the axis falls on the same spot of a pixel in every view, and shows that spot. */
+bool expectation_is_centred(const struct expectation *expectation, const struct shape *shape);
+
+/* Of the blur, along x or y. */
+double expectation_variance_px2(const struct expectation *expectation);
+
+/* Where the MTF falls to 50% after a further Gaussian blur. A negative variance counts as none. */
+double expectation_blurred_mtf_50(const struct expectation *expectation, double variance_px2);
+
 #endif

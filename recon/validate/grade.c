@@ -8,6 +8,13 @@ static const double VALUE_TOLERANCE = 0.01;
 /* Sampling sharp edges leaves streaks of up to this share of the strongest contrast. */
 static const double STREAKS = 0.06;
 
+/* In a volume that is mostly air, that would excuse anything. So they count for at most this share of the
+ * truth's RMS. */
+static const double MOST_STREAKS = 0.5;
+
+/* The faults that a validation should find. It warns if it cannot. */
+static const double AXIS_FAULT_PX = 0.5, SIZE_FAULT = 0.03;
+
 static const double MARKER_TOLERANCE_PX = 0.2;
 
 enum { LEAST_VOXELS = 12, SIGMAS = 4 };
@@ -26,11 +33,13 @@ struct grader {
     const struct expectation *expectation;
     const struct sums *sums;
     struct verdict *verdict;
+    double streaks_per_mm;
     double scatter_per_mm; /* the most that noise, streaks and rounding should leave in a voxel */
 };
 
-static void add_grade(const struct grader *grader, enum figure_kind kind, int shape, double value,
-                      double limit)
+/* Returns the limit that applies. */
+static double add_grade(const struct grader *grader, enum figure_kind kind, int shape, double value,
+                        double limit)
 {
     struct verdict *verdict = grader->verdict;
     const double given = grader->inspection->job->config.validation.limits[kind];
@@ -39,6 +48,7 @@ static void add_grade(const struct grader *grader, enum figure_kind kind, int sh
     verdict->grades[verdict->count++] = (struct grade){kind, shape, value, limit, has_passed};
     verdict->missed_count += !has_passed;
     verdict->left_out[kind] = NULL;
+    return limit;
 }
 
 static struct moments zones_together(const struct shape_sums *shape)
@@ -71,9 +81,11 @@ static void grade_errors(const struct grader *grader)
 {
     const struct moments *all = &grader->sums->all, *flat = &grader->sums->flat;
     const double scatter = grader->scatter_per_mm, strongest = grader->inspection->strongest_per_mm;
+    const double streak_squares = all->count * pow(grader->streaks_per_mm, 2);
+    const double chance_squares = all->count * scatter * scatter - streak_squares;
     /* A blurred step is off by about a fifth of its height within the margin. */
-    const double allowed =
-        0.035 * grader->sums->near_squares + all->cone_squares + all->count * scatter * scatter;
+    const double allowed = 0.035 * grader->sums->near_squares + all->cone_squares + chance_squares +
+                           fmin(streak_squares, MOST_STREAKS * MOST_STREAKS * all->truth_squares);
     grader->verdict->rms_error_per_mm = sqrt(all->error_squares / all->count);
     add_grade(grader, FIGURE_RMS_ERROR, -1, 100 * sqrt(all->error_squares / all->truth_squares),
               100 * sqrt(allowed / all->truth_squares));
@@ -133,17 +145,42 @@ static void grade_values(const struct grader *grader)
               100 * hypot(grader->scatter_per_mm, sqrt(most.cone_squares / most.count)) / level);
 }
 
+/* An axis that is off smears each point into a ring, which multiplies the MTF by a cosine. */
+static void note_mtf_limit(const struct grader *grader, double limit_per_mm)
+{
+    const double frequency = fmin(limit_per_mm * grader->expectation->pixel_mm, 0.5);
+    grader->verdict->tests_axis |=
+        expectation_mtf(grader->expectation, frequency) * cos(2 * M_PI * frequency * AXIS_FAULT_PX) < 0.5;
+}
+
+/* The voxels of one slice in a pixel's depth of wall. Further slices of an upright wall only repeat them. */
+static double edge_density(const struct grader *grader, const struct edge_sums *edge)
+{
+    return edge->count / edge->slices * grader->expectation->pixel_mm /
+           (2 * grader->inspection->edge_reach_mm);
+}
+
+static bool is_well_sampled(const struct grader *grader, const struct edge_sums *edge)
+{
+    return edge->count >= 8 * EDGE_KNOTS && edge_density(grader, edge) >= 10 && edge_coverage(edge) >= 0.4;
+}
+
 static void grade_edge(const struct grader *grader)
 {
-    const struct edge_sums *edge = &grader->sums->edge;
+    const struct edge_sums *edge =
+        is_well_sampled(grader, &grader->sums->edge) ? &grader->sums->edge : &grader->sums->centred_edge;
     const struct expectation *expectation = grader->expectation;
     struct verdict *verdict = grader->verdict;
-    if (edge->count < 8 * EDGE_KNOTS)
+    if (!is_well_sampled(grader, edge))
         return;
     const double reach_mm = grader->inspection->edge_reach_mm, reach_px = reach_mm / expectation->pixel_mm;
     /* Of the profile's mean over one pixel. */
     const double doubt =
         expectation->noise_per_mm * sqrt(2 * reach_px * expectation->voxels_in_cell / edge->contrast_squares);
+    /* 1 if the wall always falls on one spot of a pixel. That spot makes it sharper or softer, and moves it.
+     */
+    const double lock = hypot(edge->phases[0], edge->phases[1]) / edge->count;
+    const double sampling = 0.5 / edge_density(grader, edge) + 0.27 * lock / expectation->blur;
     const bool is_clipped = edge->clipped_count > 0.02 * edge->count;
     verdict->has_edge = edge_fit(edge, verdict->profile);
     for (enum figure_kind kind = FIGURE_MTF_50; kind <= FIGURE_MTF_10; kind++) {
@@ -153,16 +190,22 @@ static void grade_edge(const struct grader *grader)
             SIGMAS * doubt * 2 * M_PI * expected * sqrt(reach_px) / (kind == FIGURE_MTF_50 ? 1.4 : 0.7);
         verdict->left_out[kind] =
             is_clipped ? "output.range clips the edges" : "the scan is too noisy for it";
-        if (!is_clipped && slack < 0.4)
-            add_grade(grader, kind, -1,
-                      verdict->has_edge ? edge_frequency_at(verdict->profile, level) / reach_mm : NAN,
-                      ((kind == FIGURE_MTF_50 ? 0.91 : 0.8) - slack) * expected / expectation->pixel_mm);
+        if (is_clipped || slack >= 0.4)
+            continue;
+        const double limit = add_grade(
+            grader, kind, -1, verdict->has_edge ? edge_frequency_at(verdict->profile, level) / reach_mm : NAN,
+            ((kind == FIGURE_MTF_50 ? 0.91 : 0.8) - sampling - slack) * expected / expectation->pixel_mm);
+        if (kind == FIGURE_MTF_50)
+            note_mtf_limit(grader, limit / (1 + 0.18 * lock));
     }
     verdict->left_out[FIGURE_EDGE_SHIFT] = "output.range clips the edges";
-    if (!is_clipped)
-        add_grade(grader, FIGURE_EDGE_SHIFT, -1,
-                  verdict->has_edge ? edge_shift(verdict->profile) * reach_px : NAN,
-                  0.15 + 0.07 * expectation->blur + SIGMAS * doubt * sqrt(reach_px));
+    if (is_clipped)
+        return;
+    const double limit_px = add_grade(
+        grader, FIGURE_EDGE_SHIFT, -1, verdict->has_edge ? edge_shift(verdict->profile) * reach_px : NAN,
+        0.15 + 0.07 * expectation->blur + 0.1 * lock + SIGMAS * doubt * sqrt(reach_px));
+    verdict->tests_size |=
+        SIZE_FAULT * edge->radii_mm / edge->contrast_squares > limit_px * expectation->pixel_mm;
 }
 
 /* Whether an ellipsoid holds far more or less than it should, as when it has changed places with another. */
@@ -170,17 +213,29 @@ static bool is_amiss(const struct grader *grader, int index)
 {
     const struct expectation *expectation = grader->expectation;
     const struct marker_sums *any = &grader->sums->shapes[index].any;
+    const struct shape *shape = &grader->inspection->phantom->shapes[index];
+    /* Coarse voxels may hit or miss a small shape. */
+    for (int axis = 0; axis < 3; axis++)
+        if (grader->inspection->job->recipe.grid.voxel_mm[axis] >
+            fmax(shape->radii_mm[axis], 1.1 * (axis == 2 ? expectation->row_mm : expectation->pixel_mm)))
+            return false;
     const double slack = SIGMAS * expectation->noise_per_mm * sqrt(any->count * expectation->voxels_in_cell) +
                          grader->scatter_per_mm * sqrt(any->count) + 0.06 * any->near_contrast + any->cone +
                          0.3 * any->spill + expectation->step_per_mm * any->count / 2;
-    return grader->inspection->phantom->shapes[index].kind == SHAPE_ELLIPSOID &&
-           grader->sums->all.clipped_count == 0 && any->mass != 0 &&
+    return shape->kind == SHAPE_ELLIPSOID && grader->sums->all.clipped_count == 0 && any->mass != 0 &&
            fabs(any->error) > 0.15 * fabs(any->mass) + slack;
 }
 
-/* The error's first moment about a shape's middle, over the shape's mass, is how far its centroid has moved.
- */
-static void grade_marker(const struct grader *grader, int index)
+/* A shape that stands clear of other edges and of the noise. */
+struct marker {
+    const struct marker_sums *sums;
+    bool is_whole;   /* else only its middle slices count, and nothing along z */
+    double grain_mm; /* a pixel or a voxel, whichever is larger */
+    double lever_mm; /* how far from its middle an error typically lies */
+    double doubt;    /* the share of its mass that errors of a sound FDK may add up to */
+};
+
+static bool find_marker(const struct grader *grader, int index, struct marker *found)
 {
     const struct inspection *inspection = grader->inspection;
     const struct expectation *expectation = grader->expectation;
@@ -198,7 +253,7 @@ static void grade_marker(const struct grader *grader, int index)
     const struct marker_sums *marker = is_whole ? &sums->whole : &sums->waist;
     const double mass = fabs(marker->mass), strongest = inspection->strongest_per_mm;
     if (mass == 0 || solid->least_radius_mm < 1.5 * across_mm)
-        return;
+        return false;
     const double lever_mm =
         (fmax(shape->radii_mm[0], shape->radii_mm[1]) + expectation->margin.across_mm) / 2;
     const double doubt =
@@ -206,16 +261,64 @@ static void grade_marker(const struct grader *grader, int index)
          0.3 * STREAKS * strongest * sqrt(marker->count * marker->slices) + 0.3 * marker->cone +
          0.5 * expectation->step_per_mm * marker->count) /
         mass;
-    if (doubt > 0.3)
+    *found = (struct marker){marker, is_whole, fmax(across_mm, is_whole ? along_mm : 0), lever_mm, doubt};
+    return doubt <= 0.3;
+}
+
+static bool is_there(const struct marker_sums *sums)
+{
+    return (sums->mass + sums->error) / sums->mass > 0.4;
+}
+
+/* The error's first moment about a shape's middle, over the shape's mass, is how far its centroid has moved.
+ */
+static void grade_marker(const struct grader *grader, int index)
+{
+    struct marker marker;
+    if (!find_marker(grader, index, &marker))
         return;
-    const double found = (marker->mass + marker->error) / marker->mass;
+    const struct marker_sums *sums = marker.sums;
+    const double *center_mm = grader->inspection->phantom->shapes[index].center_mm;
+    const double mass = fabs(sums->mass), pixel_mm = grader->expectation->pixel_mm;
     const double off_mm =
-        hypot(hypot(marker->moments_mm[0], marker->moments_mm[1]), is_whole ? marker->moments_mm[2] : 0) /
+        hypot(hypot(sums->moments_mm[0], sums->moments_mm[1]), marker.is_whole ? sums->moments_mm[2] : 0) /
         mass;
-    add_grade(grader, FIGURE_MARKER_ERROR, index, found > 0.4 ? off_mm / pixel_mm : NAN,
-              (MARKER_TOLERANCE_PX * fmax(across_mm, is_whole ? along_mm : 0) +
-               (doubt + 0.3 * marker->spill / mass) * lever_mm) /
-                  pixel_mm);
+    const double limit_px =
+        add_grade(grader, FIGURE_MARKER_ERROR, index, is_there(sums) ? off_mm / pixel_mm : NAN,
+                  (MARKER_TOLERANCE_PX * marker.grain_mm +
+                   (marker.doubt + 0.3 * sums->spill / mass) * marker.lever_mm) /
+                      pixel_mm);
+    grader->verdict->tests_size |= SIZE_FAULT * hypot(center_mm[0], center_mm[1]) > limit_px * pixel_mm;
+}
+
+/* A blur adds its variance to that of a shape. What the filter does not explain of it gives an MTF without a
+ * wall. */
+static void grade_spread(const struct grader *grader, int index)
+{
+    const struct expectation *expectation = grader->expectation;
+    const double *voxel_mm = grader->inspection->job->recipe.grid.voxel_mm, pixel_mm = expectation->pixel_mm;
+    const struct shape *shape = &grader->inspection->phantom->shapes[index];
+    struct marker marker;
+    if (!find_marker(grader, index, &marker) || grader->sums->all.clipped_count > 0 ||
+        fmax(voxel_mm[0], voxel_mm[1]) > 1.1 * pixel_mm || expectation_is_centred(expectation, shape) ||
+        !(marker.is_whole || shape->kind == SHAPE_CYLINDER))
+        return;
+    const struct marker_sums *sums = marker.sums;
+    const double allowed_px2 =
+        0.1 * expectation->blur + 0.7 * marker.doubt * pow(marker.lever_mm / pixel_mm, 2);
+    if (allowed_px2 > 0.5 * expectation->blur)
+        return;
+    const double growth_mm2 = (sums->error_spread_mm2 - sums->error * sums->mass_spread_mm2 / sums->mass) /
+                              (2 * (sums->mass + sums->error));
+    /* The truth is itself blurred, by the mean over a voxel. */
+    const double excess_px2 = (growth_mm2 + voxel_mm[0] * voxel_mm[1] / 12) / (pixel_mm * pixel_mm) -
+                              expectation_variance_px2(expectation);
+    const double limit =
+        add_grade(grader, FIGURE_MTF_50, index,
+                  is_there(sums) ? expectation_blurred_mtf_50(expectation, excess_px2) / pixel_mm : NAN,
+                  expectation_blurred_mtf_50(expectation, allowed_px2) / pixel_mm);
+    grader->verdict->tests_axis |=
+        limit > expectation_blurred_mtf_50(expectation, AXIS_FAULT_PX * AXIS_FAULT_PX) / pixel_mm;
 }
 
 static void grade_falloff(const struct grader *grader)
@@ -243,14 +346,32 @@ static void grade_falloff(const struct grader *grader)
         add_grade(grader, FIGURE_CONE_FALLOFF, -1, worst, limit);
 }
 
+static void warn_of_gaps(const struct verdict *verdict, const struct observer *observer)
+{
+    if (!verdict->tests_axis)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the axis is not fully tested: with this phantom, volume and noise, it could be half a pixel "
+            "off or more and still pass");
+    if (!verdict->tests_size)
+        observer_note(observer, NOTE_WARNING,
+                      "the size is not fully tested: with this phantom, volume and noise, it could be 3%% "
+                      "off or more and "
+                      "still pass");
+    if (verdict->left_out[FIGURE_INSERT_ERROR])
+        observer_note(observer, NOTE_WARNING,
+                      "the values are not fully tested: no shape has enough voxels clear of all edges, so "
+                      "they could be 3%% off or more and still pass");
+}
+
 bool verdict_reach(const struct inspection *inspection, struct verdict *verdict, struct error *error)
 {
     static const char NO_INSIDE[] = "no shape has enough voxels clear of all edges";
     static const char NO_WALL[] =
-        "the volume holds too little of a wide, upright wall that is not centred on the axis";
+        "too few voxels lie across a wide, upright wall; a larger volume or finer voxels may help";
     const int count = inspection->phantom->count;
     *verdict = (struct verdict){
-        .grades = calloc(FIGURE_KINDS + 2 * (size_t)count, sizeof *verdict->grades),
+        .grades = calloc(FIGURE_KINDS + 3 * (size_t)count, sizeof *verdict->grades),
         .left_out = {[FIGURE_FLAT_ERROR] = "every voxel is near an edge",
                      [FIGURE_INSERT_ERROR] = NO_INSIDE,
                      [FIGURE_UNIFORMITY] = "the volume lacks the middle or a side of the main material",
@@ -270,17 +391,25 @@ bool verdict_reach(const struct inspection *inspection, struct verdict *verdict,
     const struct expectation *expectation = &inspection->expectation;
     const double streaks = STREAKS * inspection->strongest_per_mm * (expectation->is_one_sided ? 1.4 : 1);
     const struct grader grader = {
-        inspection, expectation, inspection->sums, verdict,
+        inspection,
+        expectation,
+        inspection->sums,
+        verdict,
+        streaks,
         hypot(hypot(1.4 * expectation->noise_per_mm, streaks), expectation->step_per_mm / 2)};
     grade_errors(&grader);
     grade_values(&grader);
     grade_edge(&grader);
+    if (!verdict->tests_axis)
+        for (int i = 0; i < count; i++)
+            grade_spread(&grader, i);
     for (int i = 0; i < count; i++)
         if (is_amiss(&grader, i))
             add_grade(&grader, FIGURE_MARKER_ERROR, i, NAN, MARKER_TOLERANCE_PX);
         else
             grade_marker(&grader, i);
     grade_falloff(&grader);
+    warn_of_gaps(verdict, inspection->job->observer);
     /* A limit that the user set must not pass for want of a figure. */
     for (enum figure_kind kind = 0; kind < FIGURE_KINDS; kind++) {
         const char *reason = verdict->left_out[kind];

@@ -16,6 +16,7 @@ struct verdict {
     int count, missed_count;
     const char *left_out[FIGURE_KINDS]; /* why, or NULL */
     double rms_error_per_mm;
+    bool tests_axis, tests_size; /* whether half a pixel, and 3%, would miss a limit */
 
     bool has_edge;
     double profile[EDGE_KNOTS];
@@ -31,7 +32,8 @@ static inline bool figure_has_lower_limit(enum figure_kind kind)
     return kind == FIGURE_MTF_50 || kind == FIGURE_MTF_10;
 }
 
-/* Fails if the volume holds nothing of the phantom. Free the verdict in any case. */
+/* Warns the job's observer of what the figures cannot show. Fails if the volume holds nothing of the phantom.
+ * Free the verdict in any case. */
 bool verdict_reach(const struct inspection *inspection, struct verdict *verdict, struct error *error);
 void verdict_free(struct verdict *verdict);
 

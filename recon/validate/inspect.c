@@ -102,16 +102,12 @@ static double cone_share(const struct inspection *inspection, const struct solid
     return shape->kind == SHAPE_CYLINDER ? smeared : clamp(faded, smeared, 1);
 }
 
-/* A wall that is centred on the axis falls on the same spot of a pixel in every view, and shows that spot. */
 static bool has_useful_wall(const struct inspection *inspection, const struct solid *solid, double z_mm)
 {
     const struct shape *shape = solid->shape;
-    const double sway_mm =
-        2 * hypot(shape->center_mm[0], shape->center_mm[1]) + fabs(shape->radii_mm[0] - shape->radii_mm[1]);
     const double rise_mm = fabs(z_mm - inspection->job->orbit.height_mm) / inspection->job->orbit.radius_mm *
                            2 * solid->least_radius_mm;
-    return sway_mm > 2 * inspection->expectation.pixel_mm &&
-           solid->least_radius_mm > inspection->edge_reach_mm &&
+    return solid->least_radius_mm > inspection->edge_reach_mm &&
            fabs(z_mm - shape->center_mm[2]) + rise_mm + inspection->expectation.margin.along_mm <
                shape->radii_mm[2];
 }
@@ -167,7 +163,8 @@ struct finding {
     int zone;
     struct wall walls[MOST_WALLS];
     int wall_count;
-    bool spoils_edge;
+    bool spoils_edge, has_centred_wall;
+    double centred_distance_mm;
     double beside_walls; /* the attenuation of the shapes that are not among the walls */
 };
 
@@ -183,13 +180,25 @@ static bool note_wall(const struct inspection *inspection, const struct solid *s
         fabs(normal_z) * fmax(expectation->row_mm / expectation->pixel_mm, 1) > 0.25)
         finding->spoils_edge = true;
     else
-        finding->walls[finding->wall_count++] = (struct wall){distance, solid->shape->attenuation_per_mm};
+        finding->walls[finding->wall_count++] =
+            (struct wall){distance, solid->shape->attenuation_per_mm, solid->least_radius_mm};
+    if (expectation_is_centred(expectation, solid->shape)) {
+        finding->has_centred_wall = true;
+        finding->centred_distance_mm = distance * inspection->edge_reach_mm;
+    }
     return true;
 }
 
 static double size_of(const struct solid *solid)
 {
     return solid->shape->radii_mm[0] * solid->shape->radii_mm[1] * solid->shape->radii_mm[2];
+}
+
+/* From the shape's upright axis. */
+static double squared_distance_mm2(const struct shape *shape, struct vector point)
+{
+    const double x = point.x - shape->center_mm[0], y = point.y - shape->center_mm[1];
+    return x * x + y * y;
 }
 
 static void find_shape(struct slice_work *work, struct presence *presence, struct vector point,
@@ -216,6 +225,7 @@ static void find_shape(struct slice_work *work, struct presence *presence, struc
         return;
     work->around[finding->around_count++] = presence;
     presence->marker.mass += share * per_mm;
+    presence->marker.mass_spread_mm2 += share * per_mm * squared_distance_mm2(solid->shape, point);
     if (side == SIDE_NEAR) {
         finding->near_count++;
         finding->near_contrast += fabs(per_mm);
@@ -247,6 +257,21 @@ static void add_moments(struct moments *sum, double truth, double error, double 
     sum->cone_squares += cone * cone;
 }
 
+static void add_to_edge(struct slice_work *work, const struct finding *finding, struct vector point,
+                        double value, bool is_clipped)
+{
+    struct edge_sums *edge = finding->has_centred_wall ? &work->sums->centred_edge : &work->sums->edge;
+    edge_add(edge, finding->walls, finding->wall_count, value - finding->beside_walls);
+    edge->clipped_count += is_clipped;
+    edge->slices = 1;
+    if (!finding->has_centred_wall)
+        return;
+    const double radius_px =
+        (hypot(point.x, point.y) - finding->centred_distance_mm) / work->inspection->expectation.pixel_mm;
+    edge->phases[0] += cos(2 * M_PI * radius_px);
+    edge->phases[1] += sin(2 * M_PI * radius_px);
+}
+
 /* `bounds` are the least and the greatest attenuation that the output's type holds. Returns the error. */
 static double take_voxel(struct slice_work *work, struct vector point, double value, const double bounds[2])
 {
@@ -267,13 +292,12 @@ static double take_voxel(struct slice_work *work, struct vector point, double va
     const bool is_clipped = value < bounds[0] + half_step || value > bounds[1] - half_step;
     add_moments(&sums->all, truth, error, cone, is_clipped);
     sums->near_squares += finding.near_squares;
-    if (finding.wall_count && !finding.spoils_edge) {
-        edge_add(&sums->edge, finding.walls, finding.wall_count, value - finding.beside_walls);
-        sums->edge.clipped_count += is_clipped;
-    }
+    if (finding.wall_count && !finding.spoils_edge)
+        add_to_edge(work, &finding, point, value, is_clipped);
     for (int i = 0; i < finding.around_count; i++) {
         struct marker_sums *marker = &work->around[i]->marker;
-        const double *center_mm = inspection->phantom->shapes[work->around[i]->index].center_mm;
+        const struct shape *shape = &inspection->phantom->shapes[work->around[i]->index];
+        const double *center_mm = shape->center_mm;
         marker->count++;
         marker->error += error;
         marker->cone += cone;
@@ -282,6 +306,7 @@ static double take_voxel(struct slice_work *work, struct vector point, double va
         marker->moments_mm[0] += error * (point.x - center_mm[0]);
         marker->moments_mm[1] += error * (point.y - center_mm[1]);
         marker->moments_mm[2] += error * (point.z - center_mm[2]);
+        marker->error_spread_mm2 += error * squared_distance_mm2(shape, point);
     }
     if (finding.near_count)
         return error;

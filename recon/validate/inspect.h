@@ -15,6 +15,7 @@ struct moments {
 /* Over the voxels in and around one shape. */
 struct marker_sums {
     double slices, count, mass, error, cone, spill, near_contrast, moments_mm[3];
+    double mass_spread_mm2, error_spread_mm2; /* second moments about its own upright axis */
 };
 
 /* A voxel is flat if no surface is near, and then belongs to the smallest shape that holds it. */
@@ -30,7 +31,7 @@ struct shape_sums {
 struct sums {
     struct moments all, flat, heights[HEIGHT_BINS]; /* the last: flat voxels that are not air */
     double height_sums_mm[HEIGHT_BINS], near_squares;
-    struct edge_sums edge;
+    struct edge_sums edge, centred_edge; /* the second: voxels near a wall that is centred on the axis */
     struct shape_sums shapes[];
 };
 

@@ -96,6 +96,74 @@ def test_a_fault_fails(phantom, fault, folder):
     assert missed(result) & witnesses
 
 
+BALL = {"radii_mm": 18, "attenuation_per_mm": 0.02}
+BEADS = [
+    {"center_mm": center_mm, "radii_mm": 1.8, "attenuation_per_mm": 0.1}
+    for center_mm in ([12, 3, 3], [-6, 9, -6], [0, -15, 9])
+]
+
+
+def untested(result):
+    return {warning.split()[1] for warning in result["warnings"] if "not fully tested" in warning}
+
+
+@pytest.mark.parametrize("phantom", PHANTOMS)
+def test_a_built_in_phantom_leaves_nothing_untested(phantom, folder):
+    counts = ["projections.values=null", "simulation.detector=[64,64]"]
+    assert validate(config_of(folder, phantom), *counts)["warnings"] == []
+
+
+# For each: the shapes, settings that must fail, the figure that shows it, and what is left untested.
+PLAIN_SHAPES = {
+    "ball": ([BALL], "geometry.axis_offset_px=0.5", "mtf_50_per_mm", set()),
+    "cylinder": ([{**BALL, "shape": "cylinder"}], "geometry.axis_offset_px=1", "mtf_50_per_mm", {"axis"}),
+    "beads": (BEADS, "geometry.axis_offset_px=0.5", "mtf_50_per_mm", {"values"}),
+    "beads in 8 views": (BEADS, "projections.every=15", "rms_error_percent", {"values"}),
+}
+
+
+@pytest.mark.parametrize("case", PLAIN_SHAPES)
+def test_plain_shapes_show_a_fault(case, folder):
+    shapes, fault, witness, gaps = PLAIN_SHAPES[case]
+    config = config_of(folder, shapes)
+    report_of("simulate", config)
+    sound = validate(config)
+    assert sound["passed"]
+    assert untested(sound) == gaps
+    assert sound["figures"][0]["name"] == "rms_error_percent"
+    assert sound["figures"][0]["limit"] < 100, "an empty volume would meet it"
+    assert witness in missed(validate(config, fault))
+
+
+@pytest.mark.parametrize("radius_px", [20.2, 20.45, 20.65, 20.8])
+def test_a_centred_wall_passes_wherever_it_falls_in_a_pixel(radius_px, folder):
+    rod = {**ROD, "center_mm": [0, 0, 0], "radii_mm": [0.75 * radius_px, 0.75 * radius_px, 90]}
+    result = validate(config_of(folder, [rod], detector=[72, 16]))
+    assert result["passed"]
+    assert "mtf_50_per_mm" not in result["left_out"]
+
+
+def test_a_lone_bead_on_the_axis_warns_of_all_it_cannot_show(folder):
+    result = validate(config_of(folder, [{**BEADS[0], "center_mm": [0, 0, 0]}]))
+    assert untested(result) == {"axis", "size", "values"}
+
+
+@pytest.mark.parametrize(
+    ("phantom", "setting"),
+    [
+        ("defrise", "volume.size=[24,24,24]"),
+        ("defrise", "volume.voxel_mm=1.5"),
+        ("defrise", "volume.voxel_mm=2.25"),
+        ("quality", "volume.size=[20,20,20]"),
+        ("quality", "volume.voxel_mm=2.97"),
+    ],
+)
+def test_a_wall_with_too_few_voxels_is_left_out(phantom, setting, folder):
+    result = validate(config_of(folder, phantom, detector=[64, 64]), setting)
+    assert result["passed"]
+    assert "too few voxels" in result["left_out"]["edge_shift_px"]
+
+
 def test_a_scan_without_its_record_is_graded_with_a_warning(folder):
     config = config_of(folder, "quality", field_mm=[24, -18, 20])
     report_of("simulate", config)
@@ -142,8 +210,8 @@ def test_figures_and_truth_agree_with_numpy(folder):
 
 
 def test_limits_can_be_set_and_do_not_pass_unmeasured(folder):
-    config = config_of(folder, [{**ROD, "center_mm": [0, 0, 0]}])
-    assert "centred" in validate(config)["left_out"]["mtf_50_per_mm"]
+    config = config_of(folder, [{**BEADS[0], "center_mm": [0, 0, 0]}])
+    assert "wall" in validate(config)["left_out"]["mtf_50_per_mm"]
     result = validate(config, "validation.rms_error_percent=0.1", "validation.mtf_50_per_mm=0.1")
     assert missed(result) == {"rms_error_percent", "mtf_50_per_mm"}
 
