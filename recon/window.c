@@ -126,7 +126,7 @@ bool window_read_rows(const struct window *window, const struct image_page *page
     if (window->is_whole_rows)
         return image_read_rows(page, file_rows, samples, error);
 
-    char *stored = malloc(window_scratch_bytes(window, &page->format, rows.count));
+    char *stored = malloc(size_max(window_scratch_bytes(window, &page->format, rows.count), 1));
     const bool ok =
         (stored || OUT_OF_MEMORY(error, page->path)) && image_read_rows(page, file_rows, stored, error);
     if (ok) {

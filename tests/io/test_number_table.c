@@ -81,8 +81,8 @@ static void reads_angles_as_people_save_them(void **state)
         "[-0.5   0.\n  1.25 12.  ]\n",
         "angles = np.array([-0.5, 0, 1.25,\n 12])\n",
         ",theta,exposure s\n0,-0.5,1\n1,0,1\n2,1.25,\n3,12,1\n",
-        "file,time,angle_rad,angle_deg,note\np1.tif,12:00:01,0,-0.5,\np2.tif,12:00:02,0,0,\"a, "
-        "b\"\np3.tif,12:00:03,0,1.25\np4.tif,12:00:04,0,12,\n",
+        ("file,time,angle_rad,angle_deg,note\np1.tif,12:00:01,0,-0.5,\np2.tif,12:00:02,0,0,\"a, "
+         "b\"\np3.tif,12:00:03,0,1.25\np4.tif,12:00:04,0,12,\n"),
         "# time angle (deg) current\n9 -0.5 80\n8 0 80\n7 1.25 81\n6 12 80\n",
         "view;angle;current\n;deg;mA\n1;-0.5;8\n2;0;8\n3;1.25;8\n4;12;8\nTotal;12.75;32\n",
         "p1.tif -0.5\np2.tif 0\np3.tif 1.25\np4.tif 12\n",
