@@ -228,10 +228,11 @@ static void write_faulty_views(void)
     for (int view = 0; view < views; view++) {
         struct error error;
         assert_ok(scan_read_rows(&source->job.scan, view, (struct span){0, SIDE_PX}, image, &error), &error);
+        for (int i = 0; i < SIDE_PX; i++)
+            image[random_whole(&seed, 0, SIDE_PX - 1)][i] = i % 2 ? UINT16_MAX : 0;
         for (int i = 0; i < SIDE_PX; i++) {
             image[50][i] = image[51][i] = image[52][i] = image[i][70] = 0;
             image[i][40] -= image[i][40] / 20;
-            image[random_whole(&seed, 0, SIDE_PX - 1)][i] = i % 2 ? UINT16_MAX : 0;
         }
         assert_int_equal(fwrite(image, sizeof image, 1, file), 1);
     }
