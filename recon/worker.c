@@ -59,15 +59,18 @@ static int start_reading(struct worker *worker, struct ring_buffer *buffer, int 
     return slot + buffer->items.count;
 }
 
+static pthread_mutex_t *turn_of(const struct worker *worker)
+{
+    return &worker->run->turns[device_set_first_sharer(&worker->run->job->devices, worker->index)];
+}
+
 static bool compute_batch(const struct worker *worker, struct span batch, struct error *error)
 {
     const struct worker_device *entry = device_of(worker);
-    pthread_mutex_t *turn =
-        &worker->run->turns[device_set_first_sharer(&worker->run->job->devices, worker->index)];
-    pthread_mutex_lock(turn);
+    pthread_mutex_lock(turn_of(worker));
     const bool ok = entry->backend->filter(entry->device, batch, error) &&
                     entry->backend->backproject(entry->device, batch, error);
-    pthread_mutex_unlock(turn);
+    pthread_mutex_unlock(turn_of(worker));
     return ok;
 }
 
@@ -120,8 +123,10 @@ static enum outcome compute_slab(struct worker *worker, struct assignment assign
         outcome = feed(worker, slab, &work, error);
     struct error ignored;
     ring_reclaim_all(&worker->ring, &ignored);
+    pthread_mutex_lock(turn_of(worker));
     if (outcome == OUTCOME_DONE && !entry->backend->end_slab(entry->device, error))
         outcome = OUTCOME_DEVICE_FAILED;
+    pthread_mutex_unlock(turn_of(worker));
     run->queued_work += (outcome == OUTCOME_DONE ? run_slab_work(run, assignment.slab) : 0) - work;
     return outcome;
 }
@@ -132,8 +137,12 @@ static bool prepare(struct worker *worker, struct error *error)
     const struct worker_device *entry = device_of(worker);
     if (!ring_create(&job->plan.upload, job->pool, worker, &worker->ring, error))
         return false;
+    /* Planning an FFT loads code, and under compute-sanitizer that can deadlock with another's first launch.
+     */
+    pthread_mutex_lock(turn_of(worker));
     worker->has_allocated = entry->backend->allocate(entry->device, &job->recipe, &job->plan.capacity,
                                                      &entry->info.limits, job->pool, error);
+    pthread_mutex_unlock(turn_of(worker));
     /* What a failed worker did get may be just what another one on the same card lacks. */
     if (worker->has_allocated)
         ring_pin(&worker->ring, entry);
