@@ -150,7 +150,7 @@ bool specimen_record(const struct specimen *specimen, const char *first_view_pat
     FILE *file = fopen(path, "wx");
     bool ok =
         file &&
-        fprintf(file, "# simulation.field_mm of the %s phantom in this scan\n%.17g %.17g %.17g\n",
+        fprintf(file, "# format 1: simulation.field_mm of the %s phantom in this scan\n%.17g %.17g %.17g\n",
                 phantom_kind_name(specimen->kind), field->radius_mm, field->bottom_mm, field->top_mm) > 0;
     ok = (file && fclose(file) == 0 && ok) || FILE_ERROR(error, errno, "write", path);
     if (!ok)
