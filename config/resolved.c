@@ -108,7 +108,7 @@ static cJSON *section_moved(const struct config *config, const char *name, const
 /* Leave to overwrite was given for one run, and must not linger. */
 static cJSON *output_section(const struct config *config)
 {
-    char *name = result_companion_path(config->output.path, "");
+    char *name = path_whole_name(config->output.path);
     char *path =
         name ? text_format("%s%s", path_name(name), text_ends_with(config->output.path, "/") ? "/" : "")
              : NULL;

@@ -2,6 +2,7 @@
 
 #include "core/size.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -145,6 +146,27 @@ bool folder_sync(const char *path, struct error *error)
     return descriptor < 0 || output_close(descriptor, path, true, error);
 }
 
+bool folder_visit(const char *path,
+                  bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
+                  void *context, struct error *error)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return FILE_ERROR(error, errno, "list", path);
+    bool ok = true;
+    while (ok) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            ok = errno == 0 || FILE_ERROR(error, errno, "list", path);
+            break;
+        }
+        ok = visit(context, entry->d_name, entry->d_type == DT_REG, error);
+    }
+    closedir(folder);
+    return ok;
+}
+
 bool path_exists(const char *path)
 {
     struct stat status;
@@ -167,6 +189,20 @@ const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+char *path_whole_name(const char *path)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    char *name = strndup(path, length);
+    const bool is_dots = name && (strcmp(path_name(name), ".") == 0 || strcmp(path_name(name), "..") == 0);
+    char *spelled_out = is_dots ? realpath(name, NULL) : NULL;
+    if (!spelled_out)
+        return name;
+    free(name);
+    return spelled_out;
 }
 
 char *path_parent(const char *path)

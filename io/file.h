@@ -41,6 +41,12 @@ bool output_close(int descriptor, const char *path, bool was_ok, struct error *e
 /* Makes its entries last. A folder that may be written but not read cannot be synced, and is let be. */
 bool folder_sync(const char *path, struct error *error);
 
+/* Calls `visit` for each entry, in no order, until one fails. `is_plain` is true if it is known to be a file.
+ */
+bool folder_visit(const char *path,
+                  bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
+                  void *context, struct error *error);
+
 /* These follow symbolic links, except path_exists(). */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
@@ -50,6 +56,9 @@ bool path_is_in_memory(const char *path);
 
 /* What follows the last slash. */
 const char *path_name(const char *path);
+
+/* A new string: `path` without final slashes, and spelled out if it ends in "." or "..". */
+char *path_whole_name(const char *path);
 
 /* A new string: the folder that holds `path`, which may be "." or "/". */
 char *path_parent(const char *path);

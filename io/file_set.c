@@ -6,7 +6,6 @@
 #include "io/image.h"
 #include "io/numbering.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
@@ -74,30 +73,27 @@ static void drop_raw_minority(struct text_list *paths)
     paths->count = kept;
 }
 
+struct image_listing {
+    const char *folder;
+    struct text_list *paths;
+};
+
+static bool keep_image(void *context, const char *name, bool is_plain, struct error *error)
+{
+    const struct image_listing *listing = context;
+    if (companions_is_clutter(name) || !(image_is_named_as_image(name) || image_is_named_as_raw(name)))
+        return true;
+    char *file = path_within(listing->folder, name);
+    if (!file || is_plain || !path_is_folder(file))
+        return text_list_take(listing->paths, file, error);
+    free(file);
+    return true;
+}
+
 static bool list_folder(const char *path, bool takes_raw, struct text_list *paths, struct error *error)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return FILE_ERROR(error, errno, "list", path);
-    bool ok = true;
-    while (ok) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry) {
-            ok = errno == 0 || FILE_ERROR(error, errno, "list", path);
-            break;
-        }
-        if (companions_is_clutter(entry->d_name) ||
-            !(image_is_named_as_image(entry->d_name) || image_is_named_as_raw(entry->d_name)))
-            continue;
-        char *file = path_within(path, entry->d_name);
-        if (file && entry->d_type != DT_REG && path_is_folder(file))
-            free(file);
-        else
-            ok = text_list_take(paths, file, error);
-    }
-    closedir(folder);
-    if (!ok || !companions_drop(paths, error))
+    if (!folder_visit(path, keep_image, &(struct image_listing){path, paths}, error) ||
+        !companions_drop(paths, error))
         return false;
     if (!takes_raw)
         drop_raw_minority(paths);

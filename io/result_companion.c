@@ -7,19 +7,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 char *result_companion_path(const char *output_path, const char *ending)
 {
-    size_t length = strlen(output_path);
-    while (length > 1 && output_path[length - 1] == '/')
-        length--;
-    char *name = strndup(output_path, length);
-    const bool is_dots = name && (strcmp(path_name(name), ".") == 0 || strcmp(path_name(name), "..") == 0);
-    char *spelled_out = is_dots ? realpath(name, NULL) : NULL;
-    char *path = name ? text_format("%s%s", spelled_out ? spelled_out : name, ending) : NULL;
-    free(spelled_out);
+    char *name = path_whole_name(output_path);
+    char *path = name ? text_format("%s%s", name, ending) : NULL;
     free(name);
     return path;
 }

@@ -37,12 +37,9 @@ static char *final_name(const char *path)
         name = parent ? path_within(parent, target) : NULL;
         free(parent);
     }
-    const bool is_dots = name && (strcmp(path_name(name), ".") == 0 || strcmp(path_name(name), "..") == 0);
-    char *spelled_out = is_dots ? realpath(name, NULL) : NULL;
-    if (!spelled_out)
-        return name;
+    char *whole = name ? path_whole_name(name) : NULL;
     free(name);
-    return spelled_out;
+    return whole;
 }
 
 bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, struct result_place *place,

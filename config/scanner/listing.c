@@ -4,8 +4,6 @@
 #include "io/file.h"
 #include "io/file_set.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,22 +12,15 @@ static int compare_names(const void *a, const void *b)
     return text_compare_naturally(*(char *const *)a, *(char *const *)b);
 }
 
+static bool keep_visible(void *names, const char *name, bool is_plain, struct error *error)
+{
+    (void)is_plain;
+    return name[0] == '.' || text_list_take(names, strdup(name), error);
+}
+
 bool listing_read(const char *folder, struct text_list *names, struct error *error)
 {
-    DIR *stream = opendir(folder);
-    if (!stream)
-        return FILE_ERROR(error, errno, "list", folder);
-    bool ok = true;
-    while (ok) {
-        errno = 0;
-        const struct dirent *entry = readdir(stream);
-        if (!entry) {
-            ok = errno == 0 || FILE_ERROR(error, errno, "list", folder);
-            break;
-        }
-        ok = entry->d_name[0] == '.' || text_list_take(names, strdup(entry->d_name), error);
-    }
-    closedir(stream);
+    const bool ok = folder_visit(folder, keep_visible, names, error);
     if (ok && names->count > 1)
         qsort(names->items, (size_t)names->count, sizeof *names->items, compare_names);
     return ok;
