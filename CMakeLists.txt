@@ -17,6 +17,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/cuda.cmake)
 
 include_directories("${PROJECT_SOURCE_DIR}")

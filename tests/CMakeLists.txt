@@ -43,6 +43,7 @@ add_test_folder(recon fdk_recon TIFF::TIFF)
 add_test_folder(align fdk_recon PNG::PNG)
 add_test_folder(report fdk_report PNG::PNG)
 add_test_folder(command fdk_recon TIFF::TIFF)
+add_subdirectory(fuzz)
 
 # The cross-checks judge the program by numpy and tifffile, once on each kind of device.
 foreach(candidate python3 /usr/bin/python3)
