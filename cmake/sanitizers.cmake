@@ -23,4 +23,4 @@ set(FDK_CUDA OFF)
 # Line numbers in reports, at a fraction of the cost of full debugging information.
 add_compile_options(${sanitizer_options} -O2 -g1 -fno-omit-frame-pointer)
 add_link_options(${sanitizer_options})
-message(STATUS "fdkrecon: building with ${sanitizer_options}")
+message(STATUS "fdkrecon: building with the ${FDK_SANITIZE} sanitizer")
