@@ -115,10 +115,13 @@ struct devices_config {
 };
 
 /* Zero stands for "choose". */
+enum symmetry_choice { SYMMETRY_AUTO, SYMMETRY_EXACT, SYMMETRY_NEAR };
+
 struct compute_config {
     struct devices_config devices;
     int device_memory_mb, host_memory_mb, threads;
-    int lanes; /* the most views to a texel: 1, 2 or 4, which is the default */
+    int lanes; /* the most samples to a texel: 1, 2 or 4, which is the default */
+    enum symmetry_choice symmetry;
     int slabs;
 };
 

@@ -219,7 +219,11 @@ const struct key config_keys[] = {
      .default_words = "the cores that the process may use",
      .help = "The most threads that compute at once."},
     {"compute.lanes", &kind_whole_choice, MEMBER(compute.lanes), CHOICES("1", "2", "4"), .default_json = "4",
-     .help = "The most views packed in one texel. 1 is the plain float32 path."},
+     .help = "The most samples packed in one texel. 1 is the plain float32 path."},
+    {"compute.symmetry", &kind_word, MEMBER(compute.symmetry), CHOICES("auto", "exact", "near"),
+     .default_json = "\"auto\"",
+     .help = "`\"near\"` fills more lanes: it may resample the detector upright, and misplace a sample by 0.1 px. "
+             "`\"auto\"` allows that on a GPU, above 10^10 voxel updates."},
     {"compute.slabs", &kind_whole, MEMBER(compute.slabs), BETWEEN(1, MOST_SLICES),
      .default_words = "chosen by the planner",
      .help = "Cuts the volume into at least this many equal slabs."},

@@ -1,7 +1,9 @@
-/* Groups views that a turn about the axis maps onto each other, so that one texture fetch serves them all.
+/* Groups the samples that a symmetry of the scan maps onto each other, so that one texture fetch serves them
+ * all.
  *
- * A layer has 1, 2 or 4 lanes. Lane l holds the view that stands l / lanes of a turn after lane 0's. That
- * view sees a voxel, turned by the same amount, exactly where lane 0's view sees the voxel itself. */
+ * A turn: the view that stands a half or a quarter turn later sees a voxel, turned by as much, where this
+ * view sees the voxel itself. The mirror: a voxel's image in the source's plane is seen in the same column of
+ * an upright detector, and in the opposite row. A layer holds up to four such lanes. */
 #ifndef FDK_CORE_LANES_H
 #define FDK_CORE_LANES_H
 
@@ -14,16 +16,49 @@ enum {
     SLOT_MULTIPLE = 4,
 };
 
-struct lane_layout {
-    int view_count, lanes, layer_count;
-    int slot_count; /* layer_count * lanes, rounded up */
-    int *views;     /* the view in slot layer * lanes + lane, or EMPTY_SLOT; no layer's lane 0 is empty */
-    char reason[256];
+/* A texture unit resolves 1/256 pixel, so misplacing two samples by half of that each changes nothing. */
+#define EXACT_PX (1.0 / 512)
+#define NEAR_PX 0.1
+
+struct symmetry {
+    int turns;       /* equal steps round the axis: 1, 2 or 4 */
+    int layer_views; /* each stands one such step after the one before */
+    bool is_mirrored;
 };
 
-/* Picks the layout, of up to `most_lanes`, that needs the fewest fetches. `radius_mm` bounds the voxels. */
-bool lanes_choose(const struct pose *poses, const struct orbit *orbit, const struct grid *grid,
-                  double radius_mm, int most_lanes, struct lane_layout *layout, struct error *error);
+struct lane_layout {
+    struct symmetry symmetry;
+    int mirror_sum; /* the mirror takes slice z to slice mirror_sum - z */
+    int view_count, lanes, layer_count;
+    int slot_count; /* layer_count * layer_views, rounded up */
+    /* The view in slot layer * layer_views + step, or EMPTY_SLOT; no layer's first slot is empty. Layers come
+     * in the order in which the scanner completes them. */
+    int *views;
+    double misplaced_px; /* the most that sharing a position moves a sample */
+    char reason[384];
+};
+
+struct lane_request {
+    const struct orbit *orbit;
+    const struct pose *poses;
+    /* The same views on a detector whose middle row is level with the source. NULL rules the mirror out, for
+     * the reason given. */
+    const struct pose *upright_poses;
+    const char *mirror_obstacle;
+
+    const struct grid *grid;
+    struct span slices; /* that are computed */
+    double radius_mm;   /* out to which no sample may be misplaced by more than `tolerance_px` */
+    double tolerance_px;
+    int most_lanes;
+};
+
+/* Picks the layout that needs the fewest fetches. */
+bool lanes_choose(const struct lane_request *request, struct lane_layout *layout, struct error *error);
 void lanes_free(struct lane_layout *layout);
+
+/* The pose that a slot is backprojected with: the mean of its layer's views, turned into its own place. */
+struct pose lanes_slot_pose(const struct lane_layout *layout, const struct grid *grid,
+                            const struct pose *poses, int slot);
 
 #endif

@@ -23,9 +23,24 @@ struct pose pose_of_scanner(const struct scanner *scanner, double angle_deg)
     middle = vector_step(middle, -scanner->axis_offset_px, column);
     middle = vector_step(middle, -scanner->row_offset_px, row);
 
-    const double angle_rad = to_radians(fmod(angle_deg, 360));
-    return (struct pose){vector_turn(source, angle_rad), vector_turn(middle, angle_rad),
-                         vector_turn(column, angle_rad), vector_turn(row, angle_rad)};
+    return pose_turned((struct pose){source, middle, column, row}, to_radians(fmod(angle_deg, 360)));
+}
+
+struct pose pose_turned(struct pose pose, double angle_rad)
+{
+    return (struct pose){vector_turn(pose.source, angle_rad), vector_turn(pose.middle, angle_rad),
+                         vector_turn(pose.column, angle_rad), vector_turn(pose.row, angle_rad)};
+}
+
+static struct vector blend(struct vector from, struct vector to, double share)
+{
+    return vector_step(from, share, vector_minus(to, from));
+}
+
+struct pose pose_blended(struct pose from, struct pose to, double share)
+{
+    return (struct pose){blend(from.source, to.source, share), blend(from.middle, to.middle, share),
+                         blend(from.column, to.column, share), blend(from.row, to.row, share)};
 }
 
 /* The vectors whose dot products with `basis` form the identity: a 3x3 inverse. Returns the determinant. */

@@ -29,6 +29,12 @@ bool pose_of_matrix(const double matrix[12], double pixel_width_mm, int columns,
  */
 struct pose pose_windowed(struct pose pose, const double shift_px[2], int bin);
 
+/* Counter-clockwise about the axis, seen from above. */
+struct pose pose_turned(struct pose pose, double angle_rad);
+
+/* `share` of the way from one pose to another. */
+struct pose pose_blended(struct pose from, struct pose to, double share);
+
 /* From the source to a pixel, counted from the detector's middle. */
 struct vector pose_ray(const struct pose *pose, double column_px, double row_px);
 

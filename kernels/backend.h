@@ -21,9 +21,10 @@ enum { MOST_SLAB_BUFFERS = 2 };
 /* The most that a worker's buffers must hold. */
 struct capacity {
     int slab_buffers, slices;
-    int raw_rows, filtered_rows;
-    int batch_slots; /* a multiple of SLOT_MULTIPLE */
-    int threads;     /* of the pool */
+    int raw_rows;      /* of a slab's parts together */
+    int filtered_rows; /* of its texture, and so of either part */
+    int batch_slots;   /* a multiple of SLOT_MULTIPLE */
+    int threads;       /* of the pool */
 };
 
 struct device_limits {
@@ -104,8 +105,8 @@ const struct backend *backend_cuda(void);
 /* The layers that hold views, of those in a batch of slots. */
 static inline struct span layers_of_slots(const struct lane_layout *layout, struct span slots)
 {
-    return span_between(slots.first / layout->lanes,
-                        int_min(span_end(slots) / layout->lanes, layout->layer_count));
+    const int views = layout->symmetry.layer_views;
+    return span_between(slots.first / views, int_min(span_end(slots) / views, layout->layer_count));
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "core/lanes.h"
 #include "core/polynomial.h"
 #include "core/sample.h"
+#include "kernels/slab.h"
 
 /* How rays that measure the same line share it. */
 enum redundancy {
@@ -45,6 +46,14 @@ static inline void tally_add(struct slab_tally *total, const struct slab_tally *
         total->clipped[side] += part->clipped[side];
 }
 
+/* An interpolation: the weights of the samples that lie `first`, `first` + 1, ... places on. */
+enum { TAP_COUNT = 12, OWN_TAP = TAP_COUNT / 2 - 1 };
+
+struct taps {
+    int first;
+    float weights[TAP_COUNT];
+};
+
 /* From raw samples to the padded rows that the ramp filters. Kernels get it by value. */
 struct row_recipe {
     int columns, rows;
@@ -56,11 +65,12 @@ struct row_recipe {
     float attenuation_limit;        /* larger magnitudes are cut, so that halves cannot overflow */
     struct pixel_repair repair;
 
-    /* A filtered row runs level through a tilted image: it drops row_slope rows for each column. There are
-     * extra_rows more of them at the top and at the bottom. Both are 0 if image rows are filtered as they
-     * are. */
-    float row_slope;
-    int extra_rows;
+    /* Filtered rows need not be the image's; see recon/resampling.h. */
+    int filtered_rows;
+    struct span live_rows; /* the others are zeros */
+    float row_shift;       /* to the image's row, at the middle column */
+    bool is_resampled;
+    struct span row_reach, column_reach; /* the offsets of the samples that one value draws on */
 
     enum redundancy redundancy;
     float arc_rad; /* REDUNDANCY_SHORT */
@@ -94,6 +104,9 @@ struct recipe {
     struct row_recipe row;
     const struct pixel_gain *gains; /* for each pixel, or NULL; not owned */
     float *spectrum;                /* transform_length gains */
+    /* If resampled: down each of the image's columns before the ramp, and along each filtered row after it.
+     */
+    struct taps *column_taps, *row_taps;
 
     struct lane_layout layout;
     struct view_weights *weights; /* for each slot */
@@ -104,18 +117,16 @@ struct recipe {
     struct encoding encoding;
 };
 
-/* The part of the job that a worker does in one go. */
-struct slab {
-    struct span slices;
-    struct span computed_slices; /* those inside the mask */
-    struct span raw_rows;        /* what must be read */
-    struct span filtered_rows;   /* what the voxels sample */
-    struct span counted_rows; /* the filtered rows that no earlier slab has, for counting bad pixels once */
-};
-
-static inline int recipe_filtered_rows(const struct recipe *recipe)
+static inline int recipe_parts(const struct recipe *recipe)
 {
-    return recipe->row.rows + 2 * recipe->row.extra_rows;
+    return recipe->layout.symmetry.is_mirrored ? 2 : 1;
+}
+
+/* The first part's computed slices, and those opposite the second's, even beyond the volume. */
+static inline struct span recipe_upper_slices(const struct recipe *recipe, const struct slab *slab)
+{
+    return span_hull(slab->parts[0].computed_slices,
+                     span_mirrored(slab->parts[1].computed_slices, recipe->layout.mirror_sum));
 }
 
 /* As it is downloaded and written. */

@@ -7,26 +7,31 @@
 
 #define HALF_PI 1.57079632679f
 
-/* The attenuation along a level line through a tilted image. Columns keep their places, so only rows are
- * interpolated, with Keys' cubic. Beyond the image the last row repeats, since a long sample goes on there.
- */
-PORTABLE float levelled_attenuation(const struct row_recipe *recipe, const struct raw_band *band, float flux,
-                                    int column, int filtered_row, enum pixel_fate *fate)
+/* Beyond the image the last row repeats, since a long sample goes on there. */
+PORTABLE float attenuation_or_nearest(const struct row_recipe *recipe, const struct raw_band *band,
+                                      float flux, int column, int row, enum pixel_fate *fate)
 {
-    const float drop = recipe->row_slope * ((float)column - 0.5f * (float)(recipe->columns - 1));
-    const float whole = floorf(drop), t = drop - whole;
-    const int row = filtered_row - recipe->extra_rows + (int)whole;
-    const float weights[4] = {-0.5f * t * (1 - t) * (1 - t), 1 + t * t * (1.5f * t - 2.5f),
-                              t * (0.5f + t * (2 - 1.5f * t)), -0.5f * t * t * (1 - t)};
+    const int nearest = row < 0 ? 0 : row < recipe->rows ? row : recipe->rows - 1;
+    const float attenuation = attenuation_at(recipe, band, flux, column, nearest, fate);
+    *fate = row == nearest ? *fate : PIXEL_KEPT;
+    return attenuation;
+}
+
+/* With `taps` if the recipe resamples. The fate is that of one pixel, so that each is counted once. */
+PORTABLE float attenuation_in_row(const struct row_recipe *recipe, const struct taps *column_taps,
+                                  const struct raw_band *band, float flux, int column, int filtered_row,
+                                  enum pixel_fate *fate)
+{
+    if (!recipe->is_resampled)
+        return attenuation_at(recipe, band, flux, column, filtered_row + recipe->row_reach.first, fate);
+    const struct taps *taps = &column_taps[column];
     float sum = 0;
-    for (int tap = 0; tap < 4; tap++) {
-        const int wanted = row + tap - 1, nearest = wanted < 0              ? 0
-                                                    : wanted < recipe->rows ? wanted
-                                                                            : recipe->rows - 1;
+    for (int tap = 0; tap < TAP_COUNT; tap++) {
         enum pixel_fate tap_fate;
-        sum += weights[tap] * attenuation_at(recipe, band, flux, column, nearest, &tap_fate);
-        if (tap == 1)
-            *fate = wanted == nearest ? tap_fate : PIXEL_KEPT;
+        sum += taps->weights[tap] * attenuation_or_nearest(recipe, band, flux, column,
+                                                           filtered_row + taps->first + tap, &tap_fate);
+        if (tap == OWN_TAP)
+            *fate = tap_fate;
     }
     return sum;
 }
@@ -59,53 +64,58 @@ PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position
                           fade_in(recipe->overlap_rad - outwards_rad, recipe->feather_rad));
 }
 
-PORTABLE float weighted_attenuation(const struct row_recipe *recipe, const struct view_weights *view,
-                                    const struct raw_band *band, int column, int filtered_row,
-                                    enum pixel_fate *fate)
+/* What an attenuation is multiplied by before the ramp. */
+PORTABLE float ray_weight(const struct row_recipe *recipe, const struct view_weights *view, int column,
+                          int filtered_row)
 {
-    const float attenuation = recipe->extra_rows
-                                  ? levelled_attenuation(recipe, band, view->flux, column, filtered_row, fate)
-                                  : attenuation_at(recipe, band, view->flux, column, filtered_row, fate);
     const float u = (float)column - 0.5f * (float)(recipe->columns - 1);
-    const float v = (float)(filtered_row - recipe->extra_rows) - 0.5f * (float)(recipe->rows - 1);
+    const float v = (float)filtered_row + recipe->row_shift - 0.5f * (float)(recipe->rows - 1);
     const float along = view->ray[0][0] * u + view->ray[0][1] * v + view->ray[0][2];
     const float inwards = view->ray[1][0] * u + view->ray[1][1] * v + view->ray[1][2];
     const float up = view->ray[2][0] * u + view->ray[2][1] * v + view->ray[2][2];
     const float cosine = inwards / sqrtf(along * along + inwards * inwards + up * up);
     /* The ramp answers in inverse proportion to a row's length, so a nearer row must weigh more. */
     const float nearness = 1 / clamp_float(1 - up * view->lean, 0.1f, 10);
-    return attenuation * cosine * nearness * view->scale *
-           redundancy_weight(recipe, view->position_rad, along, inwards);
+    return cosine * nearness * view->scale * redundancy_weight(recipe, view->position_rad, along, inwards);
 }
 
-/* Element `index` of a padded row. The transform is circular, so the columns before the first are at its end.
- * A truncated row goes on with its edge value, which fades to nothing. */
-PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct view_weights *view,
-                                const struct raw_band *band, int index, int filtered_row,
-                                enum pixel_fate *fate)
+/* Where an element of a padded row comes from. The transform is circular, so the columns before the first are
+ * at its end. A truncated row goes on with its edge value, which fades to nothing. */
+struct padding {
+    int column;
+    float fade;
+};
+
+PORTABLE struct padding padding_at(const struct row_recipe *recipe, int index)
 {
-    int column = index;
-    float fade = 1;
-    *fate = PIXEL_KEPT;
+    struct padding padding = {index, 1};
     if (index >= recipe->columns) {
         const int after = index - recipe->columns + 1, before = recipe->transform_length - index;
         const bool is_after = after <= recipe->taper_columns[1];
         const int length = is_after ? recipe->taper_columns[1] : recipe->taper_columns[0];
         const int distance = is_after ? after : before;
-        if (distance > length)
-            return 0;
-        column = is_after ? recipe->columns - 1 : 0;
-        fade = fade_in((float)(length + 1 - distance), (float)(length + 1));
+        padding.column = is_after ? recipe->columns - 1 : 0;
+        padding.fade = distance > length ? 0 : fade_in((float)(length + 1 - distance), (float)(length + 1));
     }
-    if (view->scale == 0)
-        return 0;
-    enum pixel_fate source_fate = PIXEL_KEPT;
-    const float value = weighted_attenuation(recipe, view, band, column, filtered_row, &source_fate);
-    *fate = column == index ? source_fate : PIXEL_KEPT;
-    return fade * value;
+    return padding;
 }
 
-/* Where a kept column lies in the padded row. */
+PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct taps *column_taps,
+                                const struct view_weights *view, const struct raw_band *band, int index,
+                                int filtered_row, enum pixel_fate *fate)
+{
+    const struct padding padding = padding_at(recipe, index);
+    *fate = PIXEL_KEPT;
+    if (padding.fade == 0 || view->scale == 0)
+        return 0;
+    enum pixel_fate source_fate = PIXEL_KEPT;
+    const float attenuation =
+        attenuation_in_row(recipe, column_taps, band, view->flux, padding.column, filtered_row, &source_fate);
+    *fate = padding.column == index ? source_fate : PIXEL_KEPT;
+    return padding.fade * (attenuation * ray_weight(recipe, view, padding.column, filtered_row));
+}
+
+/* Where a kept column lies in the padded row. A tap may ask for one within column_reach of those. */
 PORTABLE int padded_index(const struct row_recipe *recipe, int kept)
 {
     const int column = recipe->kept_columns.first + kept;

@@ -16,7 +16,7 @@ struct texture_shape texture_shape_of(const struct recipe *recipe, const struct 
         shape.fold_columns = divide_up(columns, shape.folds);
         shape.columns = shape.fold_columns + 1;
     }
-    shape.layers = capacity->batch_slots / recipe->layout.lanes * shape.folds;
+    shape.layers = capacity->batch_slots / recipe->layout.symmetry.layer_views * shape.folds;
     return shape;
 }
 
@@ -27,7 +27,7 @@ bool texture_shape_fits(const struct texture_shape *shape, const struct device_l
 
 int texture_first_row(const struct recipe *recipe, const struct texture_shape *shape, const struct slab *slab)
 {
-    return int_min(slab->filtered_rows.first, recipe_filtered_rows(recipe) - shape->rows);
+    return int_min(slab->texture_rows.first, recipe->row.filtered_rows - shape->rows);
 }
 
 struct launch_size launch_size_of(const struct recipe *recipe, const struct device_limits *limits)
@@ -40,11 +40,25 @@ struct launch_size launch_size_of(const struct recipe *recipe, const struct devi
     return (struct launch_size){groups * THREAD_SLICES, layers};
 }
 
+struct launch_slices launch_slices_of(const struct recipe *recipe, const struct slab *slab, struct span upper)
+{
+    const int sum = recipe->layout.mirror_sum;
+    const struct slab_part *above = &slab->parts[0], *below = &slab->parts[1];
+    struct launch_slices slices = {upper.count,
+                                   {span_overlap(upper, above->computed_slices),
+                                    span_overlap(upper, span_mirrored(below->computed_slices, sum))},
+                                   {upper.first - above->slices.first,
+                                    slab_slices_before(slab, 1) + sum - upper.first - below->slices.first}};
+    for (int part = 0; part < SLAB_PARTS; part++)
+        slices.steps[part].first -= upper.first;
+    return slices;
+}
+
 int transform_batch_rows(const struct recipe *recipe)
 {
     const uint64_t row_bytes = (uint64_t)recipe->row.transform_length * SLOT_MULTIPLE * sizeof(float);
     const uint64_t job_rows =
-        (uint64_t)recipe_filtered_rows(recipe) * (uint64_t)(recipe->layout.slot_count / SLOT_MULTIPLE);
+        (uint64_t)recipe->row.filtered_rows * (uint64_t)(recipe->layout.slot_count / SLOT_MULTIPLE);
     /* A small job must not need much memory, nor spend its time on rows that are not there. */
     return size_count(size_min(TRANSFORM_BYTES, job_rows * row_bytes / 16), row_bytes, 1,
                       MOST_TRANSFORM_ROWS);

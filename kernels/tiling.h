@@ -36,6 +36,17 @@ struct launch_size {
 
 struct launch_size launch_size_of(const struct recipe *recipe, const struct device_limits *limits);
 
+/* A launch steps up through `count` slices, and down through their mirror images. */
+struct launch_slices {
+    int count;
+    struct span steps[SLAB_PARTS]; /* at which each part has a slice to compute */
+    int origins[SLAB_PARTS];       /* the place in the slab of step 0's slice, if there were one */
+};
+
+/* `upper` is among recipe_upper_slices(). */
+struct launch_slices launch_slices_of(const struct recipe *recipe, const struct slab *slab,
+                                      struct span upper);
+
 /* How many padded rows, of SLOT_MULTIPLE slots each, are transformed at once. It depends on the job alone,
  * because an FFT library may round differently for another batch size. */
 int transform_batch_rows(const struct recipe *recipe);

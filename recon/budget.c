@@ -57,6 +57,7 @@ static void fill_request(const struct job *job, struct plan_request *request)
         .worker_count = job->devices.count,
         .threads = pool_threads(job->pool),
         .even_slabs = job->config.compute.slabs,
+        .wanted_slices = job->wanted_slices,
         .target = job_volume_target(job),
         .host_budget_bytes = budget_host_bytes(job),
         .host_held_bytes = table_bytes(job) + (job->recipe.gains ? pixels * sizeof *job->recipe.gains : 0),

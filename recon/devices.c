@@ -26,15 +26,20 @@ static bool open_entry(void *context, int index, int thread, struct error *error
     return true;
 }
 
+static bool wants_gpu(const struct devices_config *wanted)
+{
+    bool does = wanted->count == 0;
+    for (int i = 0; i < wanted->count; i++)
+        does |= wanted->ordinals[i] != DEVICE_CPU;
+    return does;
+}
+
 static void *open_all(void *argument)
 {
     struct device_set *set = argument;
-    bool wants_gpu = set->wanted.count == 0;
-    for (int i = 0; i < set->wanted.count; i++) {
+    for (int i = 0; i < set->wanted.count; i++)
         add_entry(set, set->wanted.ordinals[i]);
-        wants_gpu |= set->wanted.ordinals[i] != DEVICE_CPU;
-    }
-    if (wants_gpu)
+    if (wants_gpu(&set->wanted))
         backend_cuda()->count_devices(&set->gpu_count, &set->no_gpu);
     for (int i = 0; set->wanted.count == 0 && i < int_min(set->gpu_count, MOST_WORKERS); i++)
         add_entry(set, i);
@@ -60,6 +65,13 @@ static void await_opener(struct device_set *set)
     if (set->is_opening)
         pthread_join(set->opener, NULL);
     set->is_opening = false;
+}
+
+bool device_set_has_gpu(const struct device_set *set)
+{
+    int count = 0;
+    struct error ignored;
+    return wants_gpu(&set->wanted) && backend_cuda()->count_devices(&count, &ignored);
 }
 
 static bool check_ordinals(const struct device_set *set, struct error *error)

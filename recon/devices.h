@@ -29,6 +29,9 @@ struct device_set {
 /* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */
 void device_set_start(const struct devices_config *wanted, struct device_set *set);
 
+/* Whether any worker is to have a GPU. It waits for the driver, but not for the contexts. */
+bool device_set_has_gpu(const struct device_set *set);
+
 /* Waits for it. Workers whose device does not open are dropped with a warning, unless none would be left. */
 bool device_set_finish(struct device_set *set, const struct observer *observer, struct error *error);
 

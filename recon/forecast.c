@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const double TRIAL_SECONDS = 0.05;
 
@@ -17,7 +18,7 @@ static const uint64_t CPU_TRIAL_UPDATES = 20000000;
 /* The amounts of work in the plan. */
 struct workload {
     double band_rows; /* added up over the slabs, for one view */
-    double filtered_rows, computed_slices;
+    double filtered_rows, computed_levels;
     double file_rows, file_reads; /* for one view, given the cache */
 };
 
@@ -25,19 +26,22 @@ static struct workload workload_of(const struct job *job)
 {
     const struct plan *plan = &job->plan;
     struct workload work = {0};
-    struct span previous = {0, 0};
+    struct span previous[SLAB_PARTS] = {{0, 0}, {0, 0}};
     for (int i = 0; i < plan->slab_count; i++) {
         const struct slab *slab = &plan->slabs[i];
         if (!slab_has_work(&job->recipe, slab))
             continue;
-        const int missing =
-            slab->raw_rows.count - int_min(span_overlap(previous, slab->raw_rows).count, plan->cached_rows);
-        previous = slab->raw_rows;
-        work.band_rows += slab->raw_rows.count;
-        work.filtered_rows += slab->filtered_rows.count;
-        work.computed_slices += slab->computed_slices.count;
-        work.file_rows += missing;
-        work.file_reads += missing > 0;
+        work.band_rows += slab_raw_row_count(slab);
+        work.filtered_rows += slab->texture_rows.count;
+        work.computed_levels += recipe_upper_slices(&job->recipe, slab).count;
+        for (int part = 0; part < SLAB_PARTS; part++) {
+            const struct span rows = slab->parts[part].raw_rows;
+            const int missing = rows.count - int_min(span_overlap(previous[part], rows).count,
+                                                     plan->cached_rows / recipe_parts(&job->recipe));
+            previous[part] = rows;
+            work.file_rows += missing;
+            work.file_reads += missing > 0;
+        }
     }
     if (plan->caches_all_rows) {
         work.file_rows = plan->raw_rows.count;
@@ -103,17 +107,16 @@ static struct slab trial_slab(const struct job *job, const struct backend *backe
     const struct recipe *recipe = &job->recipe;
     const struct slab *slab = job->plan.slabs;
     while (slab + 1 < job->plan.slabs + job->plan.slab_count &&
-           (span_end(slab->slices) <= recipe->mask.slices.first + recipe->mask.slices.count / 4 ||
+           (span_end(slab->parts[0].slices) <= recipe->mask.slices.first + recipe->mask.slices.count / 4 ||
             !slab_has_work(recipe, slab)))
         slab++;
     if (!backend->uses_host_memory || !slab_has_work(recipe, slab))
         return *slab;
-    const int count = size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->pool),
-                                 recipe->mask.slice_voxels * (uint64_t)job->plan.capacity.batch_slots, 1,
-                                 slab->computed_slices.count);
-    return slab_of_slices(
-        recipe, &job->footprint,
-        (struct span){slab->computed_slices.first + (slab->computed_slices.count - count) / 2, count});
+    const uint64_t level_updates =
+        recipe->mask.slice_voxels * (uint64_t)recipe_parts(recipe) * (uint64_t)job->plan.capacity.batch_slots;
+    return slab_thinned(recipe, &job->footprint, slab,
+                        size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->pool), level_updates, 1,
+                                   recipe->grid.size[2]));
 }
 
 static bool run_batch(const struct compute_trial *trial, const struct worker_device *entry,
@@ -155,8 +158,9 @@ static bool try_device(void *context, int index, int thread, struct error *error
         return WITHIN(error, "%s", entry->label);
     const double batches = (double)job->recipe.layout.slot_count / job->plan.capacity.batch_slots;
     trial->alone_seconds[index] =
-        batches * (report.filter_seconds * trial->work->filtered_rows / slab.filtered_rows.count +
-                   report.backproject_seconds * trial->work->computed_slices / slab.computed_slices.count);
+        batches * (report.filter_seconds * trial->work->filtered_rows / slab.texture_rows.count +
+                   report.backproject_seconds * trial->work->computed_levels /
+                       recipe_upper_slices(&job->recipe, &slab).count);
     return true;
 }
 
@@ -167,11 +171,13 @@ static bool time_computing(const struct job *job, const struct workload *work, s
     struct compute_trial trial = {job, work, .samples = samples.memory};
     bool ok = samples.memory || OUT_OF_MEMORY(error, "a trial of the devices");
     /* Real rows: blank ones would be counted as bad pixels, which takes time of its own. */
-    const struct span rows = {job->plan.raw_rows.first, job->plan.capacity.raw_rows};
-    for (int i = 0; ok && rows.count > 0 && i < job->plan.upload.items; i++)
-        ok = scan_read_rows(&job->scan, 0, rows,
-                            samples.memory + scan_row_bytes(&job->scan) * (uint64_t)rows.count * (uint64_t)i,
-                            error);
+    const struct span rows = {job->plan.raw_rows.first,
+                              int_min(job->plan.capacity.raw_rows, job->plan.raw_rows.count)};
+    const uint64_t band_bytes = scan_row_bytes(&job->scan) * (uint64_t)rows.count;
+    ok = ok && (rows.count == 0 || scan_read_rows(&job->scan, 0, rows, samples.memory, error));
+    for (uint64_t done = band_bytes; ok && done < job->plan.upload.buffer_bytes; done += band_bytes)
+        memcpy(samples.memory + done, samples.memory,
+               size_min(band_bytes, job->plan.upload.buffer_bytes - done));
     ok = ok && run_side_by_side(try_device, &trial, job->devices.count, error);
     pages_free(&samples);
 
@@ -226,7 +232,7 @@ static void conclude(const struct job *job, struct forecast *forecast)
     const struct plan *plan = &job->plan;
     const double slices = job->recipe.grid.size[2];
     const double last_share =
-        plan->capacity.slab_buffers == 1 ? 1 : plan->slabs[plan->slab_count - 1].slices.count / slices;
+        plan->capacity.slab_buffers == 1 ? 1 : slab_slice_count(&plan->slabs[plan->slab_count - 1]) / slices;
     const double last_seconds = last_share * forecast->write_seconds;
     bool computes_on_host = true;
     for (int i = 0; i < job->devices.count; i++)

@@ -1,14 +1,18 @@
 #include "recon/formulate.h"
 
-#include <stdlib.h>
+#include "recon/resampling.h"
 
-/* Filtering along the image's rows errs by 0.27% at this tilt, and with its square beyond. Below it, that is
- * not worth the sharpness that resampling costs. */
-static const double LARGEST_UNLEVELLED_DEG = 2.001;
+#include <stdlib.h>
 
 /* The largest attenuation is stored as this. The ramp at most halves it, so halves (up to 65504) cannot
  * overflow, and nothing that matters is left subnormal. */
 static const double STORED_LIMIT = 16384;
+
+/* The detector that the filtered rows form. */
+struct filtered_detector {
+    struct resampling resampling;
+    struct pose *poses;
+};
 
 static void choose_redundancy(const struct ingredients *ingredients, const struct observer *observer,
                               struct row_recipe *row)
@@ -54,24 +58,15 @@ static void choose_redundancy(const struct ingredients *ingredients, const struc
         row->taper_columns[side] = is_truncated[side] ? taper : 0;
 }
 
-static void choose_levelling(const struct ingredients *ingredients, struct row_recipe *row)
-{
-    const struct pose *pose = &ingredients->poses[0];
-    const double slope = ingredients->orbit->row_slope;
-    if (fabs(slope) * vector_length(pose->row) <=
-        tan(to_radians(LARGEST_UNLEVELLED_DEG)) * vector_length(pose->column))
-        return;
-    row->row_slope = (float)slope;
-    row->extra_rows = (int)ceil(fabs(slope) * row->columns / 2);
-}
-
 /* Twice the longest lag between an input and a kept output keeps a circular transform from wrapping round.
  * The last few lags may wrap: the kernel is all but level there, and a power of two is much the fastest
  * length. */
 static int transform_length_of(const struct row_recipe *row)
 {
-    const int longest_lag = int_max(span_end(row->kept_columns) - 1 + row->taper_columns[0],
-                                    row->columns - 1 + row->taper_columns[1] - row->kept_columns.first);
+    const int first = row->kept_columns.first + row->column_reach.first;
+    const int last = span_end(row->kept_columns) - 1 + span_end(row->column_reach) - 1;
+    const int longest_lag =
+        int_max(last + row->taper_columns[0], row->columns - 1 + row->taper_columns[1] - first);
     const int inputs = row->columns + row->taper_columns[0] + row->taper_columns[1];
     const int slack = row->columns / 32 + int_min(row->columns / 8, 3);
     return ramp_transform_length(int_max(inputs, 2 * int_max(row->columns, longest_lag - slack)));
@@ -133,11 +128,12 @@ static struct view_matrix matrix_of(const struct pose *pose, const struct grid *
 
 /* What differs from view to view goes into the filtered data. What is common goes into the matrices, along
  * with undoing the scale for halves, so that backprojection needs no factor of its own. */
-static bool fill_slots(const struct ingredients *ingredients, const struct pose *poses, struct recipe *recipe,
-                       struct error *error)
+static bool fill_slots(const struct ingredients *ingredients, const struct filtered_detector *detector,
+                       struct recipe *recipe, struct error *error)
 {
     const struct orbit *orbit = ingredients->orbit;
     const struct lane_layout *layout = &recipe->layout;
+    const struct pose *poses = detector->poses;
     recipe->weights = calloc((size_t)layout->slot_count, sizeof *recipe->weights);
     recipe->matrices = calloc((size_t)layout->slot_count, sizeof *recipe->matrices);
     if (!recipe->weights || !recipe->matrices)
@@ -150,21 +146,26 @@ static bool fill_slots(const struct ingredients *ingredients, const struct pose 
         const int view = layout->views[slot];
         if (view == EMPTY_SLOT)
             continue;
+        const struct pose levelled =
+            resampling_levelled_pose(&detector->resampling, ingredients->poses[view]);
+        const struct pose shared = lanes_slot_pose(layout, &recipe->grid, poses, slot);
         recipe->weights[slot] =
-            weights_of(&poses[view], stored_scale * weight_at_axis(&poses[view], &orbit->views[view]),
+            weights_of(&levelled, stored_scale * weight_at_axis(&poses[view], &orbit->views[view]),
                        orbit->views[view].position_rad);
         recipe->weights[slot].flux = calibration_flux(ingredients->calibration, view);
-        recipe->matrices[slot] = matrix_of(&poses[view], &recipe->grid, sqrt(stored_scale));
+        recipe->matrices[slot] = matrix_of(&shared, &recipe->grid, sqrt(stored_scale));
     }
     return true;
 }
 
-static bool cover_volume(const struct ingredients *ingredients, const struct pose *poses,
-                         struct recipe *recipe, struct footprint *footprint, struct error *error)
+static struct field_of_view computed_field(const struct ingredients *ingredients)
 {
-    const struct orbit *orbit = ingredients->orbit;
-    const struct field_of_view everything = {INFINITY, -INFINITY, INFINITY};
-    const struct field_of_view *field = ingredients->config->volume.mask ? &orbit->field : &everything;
+    return ingredients->config->volume.mask ? ingredients->orbit->field
+                                            : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
+}
+
+static bool mask_volume(const struct field_of_view *field, struct recipe *recipe, struct error *error)
+{
     if (!mask_create(&recipe->grid, field->radius_mm, field->bottom_mm, field->top_mm, &recipe->mask, error))
         return false;
     if (recipe->mask.slice_voxels == 0 || recipe->mask.slices.count == 0)
@@ -173,16 +174,58 @@ static bool cover_volume(const struct ingredients *ingredients, const struct pos
             "no voxel lies in the field of view, which is %.4g mm across and runs from z = %.4g to %.4g mm; "
             "check volume.center_mm and volume.voxel_mm",
             2 * field->radius_mm, field->bottom_mm, field->top_mm);
-    *footprint =
-        footprint_measure(&recipe->grid, recipe->mask.slices, field->radius_mm, poses, orbit->view_count);
+    return true;
+}
+
+static bool place_detector(const struct ingredients *ingredients, struct filtered_detector *detector,
+                           struct error *error)
+{
+    detector->poses = calloc((size_t)ingredients->orbit->view_count, sizeof *detector->poses);
+    for (int view = 0; detector->poses && view < ingredients->orbit->view_count; view++)
+        detector->poses[view] = resampling_final_pose(&detector->resampling, ingredients->poses[view]);
+    return detector->poses || OUT_OF_MEMORY(error, "the poses");
+}
+
+/* The lanes decide between the two detectors. */
+static bool choose_lanes(const struct ingredients *ingredients, struct filtered_detector *plain,
+                         struct filtered_detector *upright, struct recipe *recipe, struct error *error)
+{
+    const struct orbit *orbit = ingredients->orbit;
+    const struct compute_config *compute = &ingredients->config->compute;
+    const bool is_near = compute->symmetry == SYMMETRY_NEAR;
+    const int columns = recipe->row.columns, rows = recipe->row.rows;
+    const double radius_mm = fmin(computed_field(ingredients).radius_mm, grid_reach_mm(&recipe->grid));
+    struct lane_request request = {.orbit = orbit,
+                                   .grid = &recipe->grid,
+                                   .slices = recipe->mask.slices,
+                                   .radius_mm = is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
+                                   .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
+                                   .most_lanes = compute->lanes};
+    plain->resampling = resampling_plain(ingredients->poses, orbit, columns, rows);
+    if (!resampling_upright(ingredients->poses, orbit, columns, rows, &upright->resampling))
+        request.mirror_obstacle = "the source's plane misses the detector";
+    else if (upright->resampling.is_needed && !plain->resampling.is_needed && !is_near)
+        request.mirror_obstacle = "the mirror needs resampling, which compute.symmetry \"exact\" rules out";
+    if (!place_detector(ingredients, plain, error) ||
+        (!request.mirror_obstacle && !place_detector(ingredients, upright, error)))
+        return false;
+    request.poses = plain->poses;
+    request.upright_poses = upright->poses;
+    return lanes_choose(&request, &recipe->layout, error);
+}
+
+static bool cover_volume(const struct ingredients *ingredients, const struct pose *poses,
+                         struct recipe *recipe, struct footprint *footprint, struct error *error)
+{
+    *footprint = footprint_measure(&recipe->grid, recipe->mask.slices, computed_field(ingredients).radius_mm,
+                                   poses, ingredients->orbit->view_count);
     if (!(footprint->least_depth > 0))
         return REFUSE(error,
                       "part of the volume lies behind the source, as the tilted detector sees it; make the "
                       "volume smaller, or check the detector's yaw and pitch");
     /* A filtered row goes on beyond the detector, but a detector's width away it no longer matters. */
     recipe->row.kept_columns = footprint_columns(footprint, recipe->row.columns, recipe->row.columns);
-    return lanes_choose(poses, orbit, &recipe->grid, fmin(field->radius_mm, grid_reach_mm(&recipe->grid)),
-                        ingredients->config->compute.lanes, &recipe->layout, error);
+    return true;
 }
 
 static bool make_spectrum(const struct config *config, struct recipe *recipe, struct error *error)
@@ -196,32 +239,30 @@ static bool make_spectrum(const struct config *config, struct recipe *recipe, st
 bool formulate_recipe(const struct ingredients *ingredients, const struct observer *observer,
                       struct recipe *recipe, struct footprint *footprint, struct error *error)
 {
-    const struct orbit *orbit = ingredients->orbit;
     *recipe = (struct recipe){.row = ingredients->calibration->row,
                               .gains = ingredients->calibration->gains,
                               .grid = ingredients->config->volume.grid,
                               .encoding = ingredients->config->output.encoding};
     choose_redundancy(ingredients, observer, &recipe->row);
-    choose_levelling(ingredients, &recipe->row);
-
-    /* From here on the detector is the one that the filtered rows form, sheared if they were levelled. */
-    struct pose *poses = calloc((size_t)orbit->view_count, sizeof *poses);
-    if (!poses)
-        return OUT_OF_MEMORY(error, "the poses");
-    for (int view = 0; view < orbit->view_count; view++) {
-        poses[view] = ingredients->poses[view];
-        poses[view].column = vector_step(poses[view].column, recipe->row.row_slope, poses[view].row);
-    }
-    const bool ok = cover_volume(ingredients, poses, recipe, footprint, error) &&
-                    make_spectrum(ingredients->config, recipe, error) &&
-                    fill_slots(ingredients, poses, recipe, error);
-    free(poses);
+    const struct field_of_view field = computed_field(ingredients);
+    struct filtered_detector plain = {0}, upright = {0};
+    bool ok =
+        mask_volume(&field, recipe, error) && choose_lanes(ingredients, &plain, &upright, recipe, error);
+    const struct filtered_detector *detector = recipe->layout.symmetry.is_mirrored ? &upright : &plain;
+    ok = ok && resampling_apply(&detector->resampling, recipe, error) &&
+         cover_volume(ingredients, detector->poses, recipe, footprint, error) &&
+         make_spectrum(ingredients->config, recipe, error) &&
+         fill_slots(ingredients, detector, recipe, error);
+    free(upright.poses);
+    free(plain.poses);
     return ok;
 }
 
 void recipe_free(struct recipe *recipe)
 {
     free(recipe->spectrum);
+    free(recipe->column_taps);
+    free(recipe->row_taps);
     free(recipe->weights);
     free(recipe->matrices);
     lanes_free(&recipe->layout);

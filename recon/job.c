@@ -16,6 +16,9 @@ enum { MOST_DEFAULT_THREADS = 128 };
 /* A calibrated scanner's own offset stands if the one found lies this near. */
 static const double CALIBRATION_HOLDS_PX = 0.25;
 
+/* Below this, more lanes would save a GPU only milliseconds. They never save a CPU anything. */
+static const double LEAST_NEAR_UPDATES = 1e10;
+
 static bool open_scan(const struct config *config, const struct observer *observer, bool needs_devices,
                       struct job *job, struct error *error)
 {
@@ -166,6 +169,17 @@ static bool resolve_geometry(struct job *job, struct error *error)
     return true;
 }
 
+static void resolve_symmetry(struct job *job)
+{
+    struct compute_config *compute = &job->config.compute;
+    const struct grid *grid = &job->config.volume.grid;
+    const double updates = (double)grid_slice_voxels(grid) * grid->size[2] * job->scan.view_count;
+    if (compute->symmetry == SYMMETRY_AUTO)
+        compute->symmetry = updates > LEAST_NEAR_UPDATES && device_set_has_gpu(&job->devices)
+                                ? SYMMETRY_NEAR
+                                : SYMMETRY_EXACT;
+}
+
 bool job_formulate(struct job *job, struct error *error)
 {
     orbit_free(&job->orbit);
@@ -179,6 +193,7 @@ bool job_formulate(struct job *job, struct error *error)
                              error);
     if (ok) {
         field_warn_of_orbit(&job->orbit, job->observer);
+        resolve_symmetry(job);
         const struct ingredients ingredients = {&job->config, poses, &job->orbit, &job->calibration};
         ok = formulate_recipe(&ingredients, job->observer, &job->recipe, &job->footprint, error);
     }
@@ -240,7 +255,7 @@ void job_describe_scan(const struct job *job, char *text, size_t capacity)
     field_describe_orbit(&job->orbit, text, capacity);
     if (geometry_has_poses(&job->config.geometry))
         text_append(text, capacity, ", per-view poses");
-    if (row->extra_rows)
+    if (row->is_resampled)
         text_append(text, capacity, ", rows levelled");
     if (row->taper_columns[0] || row->taper_columns[1])
         text_append(text, capacity, ", truncated rows extended");

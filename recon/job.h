@@ -26,6 +26,8 @@ struct job {
     /* job_prepare() */
     struct disk_space disk;
     struct device_set devices;
+    /* A flag for each slice that job_plan() is to cover, or NULL for all. It is not owned. */
+    const bool *wanted_slices;
     struct plan plan;
 };
 

@@ -31,20 +31,23 @@ static bool download_slab(struct drain *drain, struct assignment assignment, str
 {
     struct run *run = drain->run;
     const struct worker_device *entry = &run->job->devices.entries[assignment.worker];
-    const struct span slices = run->job->plan.slabs[assignment.slab].slices;
+    const struct slab *slab = &run->job->plan.slabs[assignment.slab];
     if (!entry->backend->await_slab(entry->device, assignment.buffer, report, error))
         return false;
-    for (int done = 0; done < slices.count;) {
+    for (int done = 0; done < slab_slice_count(slab);) {
         struct ring_buffer *buffer = &drain->ring.buffers[drain->next_buffer];
         if (!ring_reclaim(&drain->ring, buffer, error) || !dispatch_is_healthy(run->dispatch, error))
             break;
-        const int count = int_min(run->job->plan.download.items, slices.count - done);
+        const int part = done >= slab_slices_before(slab, 1),
+                  done_in_part = done - slab_slices_before(slab, part);
+        const struct span slices = slab->parts[part].slices;
+        const int count = int_min(run->job->plan.download.items, slices.count - done_in_part);
         if (!entry->backend->download(entry->device, assignment.buffer, (struct span){done, count},
                                       buffer->memory, error)) {
             run->written_slices -= done;
             return false;
         }
-        buffer->items = (struct span){slices.first + done, count};
+        buffer->items = (struct span){slices.first + done_in_part, count};
         ring_lend(&drain->ring, buffer, TASK_NORMAL, write_slices, 1);
         drain->next_buffer = (drain->next_buffer + 1) % drain->ring.count;
         done += count;
@@ -67,10 +70,10 @@ static void account(struct drain *drain, struct assignment assignment, const str
     report->longest_launch_seconds =
         fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
     tally_add(&report->tally, &slab_report->tally);
-    report->worker_slices[assignment.worker] += slab->slices.count;
+    report->worker_slices[assignment.worker] += slab_slice_count(slab);
     if (slab_has_work(&job->recipe, slab))
         report->updates +=
-            (double)job->recipe.mask.slice_voxels * slab->computed_slices.count * job->scan.view_count;
+            (double)job->recipe.mask.slice_voxels * slab_computed_count(slab) * job->scan.view_count;
 }
 
 static void drain_slabs(struct drain *drain)
@@ -142,6 +145,12 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     *report = (struct run_report){0};
     const int worker_count = job->devices.count, threads = pool_threads(job->pool);
     struct run run = {.job = job};
+    if (job->plan.slab_count == 0)
+        return true;
+    for (int i = 0; i < job->plan.slab_count; i++) {
+        run.total_work += run_slab_work(&run, i);
+        run.total_slices += slab_slice_count(&job->plan.slabs[i]);
+    }
     for (int i = 0; i < worker_count; i++)
         pthread_mutex_init(&run.turns[i], NULL);
     struct drain drain = {&run, sink, .report = report};
@@ -149,7 +158,8 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
               dispatch_create(job->plan.slab_count, worker_count, job->plan.capacity.slab_buffers,
                               job->observer, &run.dispatch, error) &&
-              row_cache_create(&job->scan, &job->plan, worker_count, &run.cache, error) &&
+              row_cache_create(&job->scan, &job->plan, recipe_parts(&job->recipe), worker_count, &run.cache,
+                               error) &&
               view_levels_create(&job->scan, &job->recipe, job->plan.raw_rows, &run.levels, error);
     if (ok) {
         for (int i = 0; i < worker_count; i++)

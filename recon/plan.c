@@ -9,7 +9,7 @@
 enum { LEANEST = 8 };
 
 /* Neighbouring slabs' bands overlap, so thinner slabs than this are worth some thrift to avoid. */
-enum { ENOUGH_SLICES = 32 };
+enum { ENOUGH_LEVELS = 32 };
 
 /* With memory to spare, a volume is still cut up, so that writing can start early, and its last pieces
  * shrink. But each piece opens every file again, and a small one leaves much of a large GPU idle. */
@@ -22,20 +22,23 @@ enum { UPLOAD_BUFFERS = 4, MOST_WRITERS = 24 };
 
 static struct cutting preferred_cutting(const struct plan_request *request)
 {
-    const struct grid *grid = &request->recipe->grid;
-    const int size = grid->size[2], workers = request->worker_count;
+    const struct recipe *recipe = request->recipe;
+    const bool *wanted = request->wanted_slices;
+    const int size = int_max(slabs_wanted_levels(recipe, wanted), 1), workers = request->worker_count;
     if (request->even_slabs)
-        return (struct cutting){divide_up(size, request->even_slabs), .even_slabs = request->even_slabs};
-    const int by_bytes = size_count(size_times(grid_slice_bytes(grid), size), LEAST_PIECE_BYTES, 1, PIECES);
+        return (struct cutting){divide_up(size, request->even_slabs), request->even_slabs, .wanted = wanted};
+    /* Each part of a slab has bands of its own to read and filter, so mirrored slabs are fewer. */
+    const uint64_t level_bytes = size_times(grid_slice_bytes(&recipe->grid), recipe_parts(recipe));
+    const int by_bytes =
+        size_count(size_times(level_bytes, size), LEAST_PIECE_BYTES, 1, PIECES / recipe_parts(recipe));
     int height = divide_up(size, workers > 1 ? int_max(by_bytes, PIECES_PER_WORKER * workers) : by_bytes);
     if (height > THREAD_SLICES)
         height = int_min(round_up(height, THREAD_SLICES), size);
     int devices = 0;
     for (int i = 0; i < workers; i++)
         devices += !request->workers[i].shares_device;
-    const int fewest =
-        size_count(LEAST_LAST_PIECE_BYTES, grid_slice_bytes(grid), divide_up(height, 4), height);
-    return (struct cutting){height, 0, devices, round_up(fewest, THREAD_SLICES)};
+    const int fewest = size_count(LEAST_LAST_PIECE_BYTES, level_bytes, divide_up(height, 4), height);
+    return (struct cutting){height, 0, devices, round_up(fewest, THREAD_SLICES), wanted};
 }
 
 static int halved(int value, int thrift, int least)
@@ -49,7 +52,7 @@ static int batch_slots_of(const struct plan_request *request, int thrift)
     int layers = 1;
     for (int i = 0; i < request->worker_count; i++)
         layers = int_max(layers, request->workers[i].backend->batch_layers);
-    const int most = halved(layers * layout->lanes, thrift, SLOT_MULTIPLE);
+    const int most = halved(layers * layout->symmetry.layer_views, thrift, SLOT_MULTIPLE);
     /* Equal batches, so that the last is not a sliver. */
     return round_up(divide_up(layout->slot_count, divide_up(layout->slot_count, most)), SLOT_MULTIPLE);
 }
@@ -104,10 +107,11 @@ static struct plan sketch(const struct plan_request *request, const struct cutti
     struct capacity *capacity = &plan.capacity;
     struct slab_walk walk = {0};
     while (slab_walk_next(request->recipe, request->footprint, cutting, &walk)) {
-        capacity->slices = int_max(capacity->slices, walk.slab.slices.count);
-        capacity->raw_rows = int_max(capacity->raw_rows, walk.slab.raw_rows.count);
-        capacity->filtered_rows = int_max(capacity->filtered_rows, walk.slab.filtered_rows.count);
-        plan.raw_rows = span_hull(plan.raw_rows, walk.slab.raw_rows);
+        capacity->slices = int_max(capacity->slices, slab_slice_count(&walk.slab));
+        capacity->raw_rows = int_max(capacity->raw_rows, slab_raw_row_count(&walk.slab));
+        capacity->filtered_rows = int_max(capacity->filtered_rows, walk.slab.texture_rows.count);
+        for (int part = 0; part < SLAB_PARTS; part++)
+            plan.raw_rows = span_hull(plan.raw_rows, walk.slab.parts[part].raw_rows);
     }
     plan.slab_count = walk.count;
     capacity->slab_buffers = thrift == LEANEST ? 1 : int_min(MOST_SLAB_BUFFERS, walk.count);
@@ -130,30 +134,32 @@ static bool fits(const struct plan_request *request, const struct cutting *cutti
 static int tallest_fitting(const struct plan_request *request, struct cutting cutting, int thrift)
 {
     if (fits(request, &cutting, thrift))
-        return cutting.most_slices;
-    int fitting = 0, too_tall = cutting.most_slices;
+        return cutting.most_levels;
+    int fitting = 0, too_tall = cutting.most_levels;
     while (too_tall - fitting > 1) {
-        cutting.most_slices = fitting + (too_tall - fitting) / 2;
-        *(fits(request, &cutting, thrift) ? &fitting : &too_tall) = cutting.most_slices;
+        cutting.most_levels = fitting + (too_tall - fitting) / 2;
+        *(fits(request, &cutting, thrift) ? &fitting : &too_tall) = cutting.most_levels;
     }
     /* A GPU thread's last slices would be computed for nothing. */
-    cutting.most_slices = fitting - fitting % THREAD_SLICES;
-    return cutting.most_slices > 0 && fits(request, &cutting, thrift) ? cutting.most_slices : fitting;
+    cutting.most_levels = fitting - fitting % THREAD_SLICES;
+    return cutting.most_levels > 0 && fits(request, &cutting, thrift) ? cutting.most_levels : fitting;
 }
 
 struct memory_use plan_least_memory(const struct plan_request *request)
 {
-    return sketch(request, &(struct cutting){.most_slices = 1}, LEANEST).memory;
+    return sketch(request, &(struct cutting){.most_levels = 1, .wanted = request->wanted_slices}, LEANEST)
+        .memory;
 }
 
 /* The cache must span the overlaps between the slabs in progress and the next. */
-static int rows_worth_caching(const struct plan *plan, int worker_count)
+static int rows_worth_caching(const struct plan *plan, int worker_count, int part)
 {
     int most = 0;
     for (int first = 0; first + 1 < plan->slab_count; first++) {
         struct span shared = {0, 0};
         for (int i = first; i < first + worker_count && i + 1 < plan->slab_count; i++)
-            shared = span_hull(shared, span_overlap(plan->slabs[i].raw_rows, plan->slabs[i + 1].raw_rows));
+            shared = span_hull(shared, span_overlap(plan->slabs[i].parts[part].raw_rows,
+                                                    plan->slabs[i + 1].parts[part].raw_rows));
         most = int_max(most, shared.count);
     }
     return most;
@@ -170,9 +176,12 @@ static void size_cache(const struct plan_request *request, struct plan *plan)
     plan->caches_all_rows =
         request->decodes_whole_images && plan->slab_count > 1 && plan->raw_rows.count > 0 &&
         size_add(size_times(row_bytes, plan->raw_rows.count), whole_read_bytes) <= spare_bytes;
-    plan->cached_rows = plan->caches_all_rows ? plan->raw_rows.count
-                                              : size_count(spare_bytes, row_bytes, 0,
-                                                           rows_worth_caching(plan, request->worker_count));
+    const int parts = recipe_parts(request->recipe);
+    const int worthwhile = int_max(rows_worth_caching(plan, request->worker_count, 0),
+                                   rows_worth_caching(plan, request->worker_count, 1));
+    plan->cached_rows = plan->caches_all_rows
+                            ? plan->raw_rows.count
+                            : parts * size_count(spare_bytes, row_bytes * (uint64_t)parts, 0, worthwhile);
     plan->memory.host_bytes +=
         row_bytes * (uint64_t)plan->cached_rows + (plan->caches_all_rows ? whole_read_bytes : 0);
 }
@@ -181,7 +190,7 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
 {
     struct cutting cutting = preferred_cutting(request);
     const int enough =
-        request->even_slabs ? cutting.most_slices : int_min(cutting.most_slices, ENOUGH_SLICES);
+        request->even_slabs ? cutting.most_levels : int_min(cutting.most_levels, ENOUGH_LEVELS);
     int best_thrift = LEANEST, best_height = 0;
     for (int thrift = 0; thrift <= LEANEST && best_height < enough; thrift++) {
         const int height = tallest_fitting(request, cutting, thrift);
@@ -193,7 +202,7 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
     }
     if (best_height == 0)
         return FAIL(error, "not even one slice at a time fits in the memory allowed");
-    cutting.most_slices = best_height;
+    cutting.most_levels = best_height;
 
     *plan = sketch(request, &cutting, best_thrift);
     plan->slabs = calloc((size_t)plan->slab_count + 1, sizeof *plan->slabs);

@@ -20,7 +20,8 @@ struct plan_request {
     const struct footprint *footprint;
     struct plan_worker workers[MOST_WORKERS];
     int worker_count, threads;
-    int even_slabs; /* compute.slabs, or 0 */
+    int even_slabs;            /* compute.slabs, or 0 */
+    const bool *wanted_slices; /* NULL for all */
 
     struct volume_target target; /* without a path if no volume is written */
     uint64_t host_budget_bytes;
@@ -49,8 +50,8 @@ struct plan {
     struct ring_shape upload;   /* each worker has one */
     struct ring_shape download; /* all workers share it */
     struct span raw_rows;       /* of all slabs together */
-    int cached_rows;            /* of each view, kept in host memory for other slabs */
-    bool caches_all_rows;       /* from the first time that a view is read */
+    int cached_rows;      /* of each view, kept in host memory for other slabs; the parts split them evenly */
+    bool caches_all_rows; /* from the first time that a view is read */
     struct memory_use memory;
 };
 

@@ -9,14 +9,13 @@ static const double WRITING_SHARE = 0.1;
 int64_t run_slab_work(const struct run *run, int slab_index)
 {
     const struct slab *slab = &run->job->plan.slabs[slab_index];
-    return (int64_t)slab->computed_slices.count * run->job->recipe.layout.slot_count;
+    return (int64_t)slab_computed_count(slab) * run->job->recipe.layout.slot_count;
 }
 
 void run_show_progress(const struct run *run)
 {
-    const struct recipe *recipe = &run->job->recipe;
-    const double computed = (double)run->queued_work / recipe->mask.slices.count / recipe->layout.slot_count;
-    const double written = (double)run->written_slices / recipe->grid.size[2];
+    const double computed = (double)run->queued_work / fmax((double)run->total_work, 1);
+    const double written = (double)run->written_slices / run->total_slices;
     observer_progress(run->job->observer, (1 - WRITING_SHARE) * computed + WRITING_SHARE * written);
 }
 
@@ -34,11 +33,14 @@ static bool read_slot(void *context, int index, int thread, struct error *error)
     const int view = job->recipe.layout.views[buffer->items.first + index];
     if (view == EMPTY_SLOT)
         return true;
-    const struct span rows = job->plan.slabs[worker->slab_index].raw_rows;
-    char *samples = buffer->memory + scan_row_bytes(&job->scan) * (uint64_t)rows.count * (uint64_t)index;
+    const struct slab *slab = &job->plan.slabs[worker->slab_index];
+    const uint64_t row_bytes = scan_row_bytes(&job->scan);
+    char *samples = buffer->memory + row_bytes * (uint64_t)slab_raw_row_count(slab) * (uint64_t)index;
     if (!row_cache_fetch(worker->run->cache, view, worker->slab_index, samples, error))
         return false;
-    view_levels_record(&worker->run->levels, view, rows, samples);
+    for (int part = 0; part < SLAB_PARTS; part++)
+        view_levels_record(&worker->run->levels, view, slab->parts[part].raw_rows,
+                           samples + row_bytes * (uint64_t)slab_raw_rows_before(slab, part));
     return true;
 }
 
@@ -101,7 +103,7 @@ static enum outcome feed(struct worker *worker, const struct slab *slab, int64_t
             continue;
         if (!compute_batch(worker, batch, error))
             return OUTCOME_DEVICE_FAILED;
-        const int64_t batch_work = (int64_t)batch.count * slab->computed_slices.count;
+        const int64_t batch_work = (int64_t)batch.count * slab_computed_count(slab);
         *work += batch_work;
         run->queued_work += batch_work;
         run_show_progress(run);

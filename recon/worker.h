@@ -16,7 +16,9 @@ struct run {
     struct dispatch *dispatch;
     struct row_cache *cache;
     struct view_levels levels;
-    _Atomic int64_t queued_work; /* slots times computed slices */
+    int64_t total_work; /* slots times computed slices */
+    int total_slices;
+    _Atomic int64_t queued_work;
     _Atomic int written_slices;
     /* For each device. Workers that share one hand it whole batches, so that each stage's time is its own. */
     pthread_mutex_t turns[MOST_WORKERS];

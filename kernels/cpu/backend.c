@@ -27,6 +27,7 @@ struct device {
     struct slab slab;
     int buffer;
     struct span slots;
+    int part; /* that the tasks work on */
     _Atomic uint64_t counts[PIXEL_FATES], clipped[2];
 };
 
@@ -63,7 +64,8 @@ static uint64_t raw_bytes(const struct recipe *recipe, const struct capacity *ca
 
 static uint64_t filtered_bytes(const struct recipe *recipe, const struct capacity *capacity)
 {
-    return size_times3(band_floats(recipe, capacity->filtered_rows), capacity->batch_slots, sizeof(float));
+    return size_times3(band_floats(recipe, capacity->filtered_rows), capacity->batch_slots,
+                       (uint64_t)recipe_parts(recipe) * sizeof(float));
 }
 
 static uint64_t bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
@@ -138,14 +140,18 @@ static char *stored_slice_of(const struct device *device, int buffer, int slice_
 
 static char *raw_of(const struct device *device, int position)
 {
-    return device->raw.memory +
-           recipe_raw_row_bytes(device->recipe) * (uint64_t)device->slab.raw_rows.count * (uint64_t)position;
+    return device->raw.memory + recipe_raw_row_bytes(device->recipe) *
+                                    (uint64_t)slab_raw_row_count(&device->slab) * (uint64_t)position;
 }
 
-static float *bordered_of(const struct device *device, int position)
+static float *bordered_of(const struct device *device, int part, int position)
 {
-    return (float *)device->filtered.memory +
-           band_floats(device->recipe, device->slab.filtered_rows.count) * (uint64_t)position;
+    const struct recipe *recipe = device->recipe;
+    const struct slab_part *parts = device->slab.parts;
+    const uint64_t before =
+        part ? band_floats(recipe, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots : 0;
+    return (float *)device->filtered.memory + before +
+           band_floats(recipe, parts[part].filtered_rows.count) * (uint64_t)position;
 }
 
 static bool clear_slice(void *context, int index, int thread, struct error *error)
@@ -164,10 +170,9 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         device->counts[fate] = 0;
     /* The borders lie elsewhere for each height of band. */
-    memset(device->filtered.memory, 0,
-           band_floats(device->recipe, slab->filtered_rows.count) * device->capacity.batch_slots *
-               sizeof(float));
-    return pool_run(device->pool, clear_slice, device, slab->slices.count, error);
+    const float *end = bordered_of(device, recipe_parts(device->recipe) - 1, device->capacity.batch_slots);
+    memset(device->filtered.memory, 0, (size_t)((const char *)end - device->filtered.memory));
+    return pool_run(device->pool, clear_slice, device, slab_slice_count(slab), error);
 }
 
 static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
@@ -183,21 +188,24 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
     (void)error;
     struct device *device = context;
     const struct recipe *recipe = device->recipe;
-    const struct span band = device->slab.filtered_rows;
+    const struct slab_part *part = &device->slab.parts[device->part];
+    const struct span band = part->filtered_rows;
     const int pairs = device->slots.count / 2, position = 2 * (index % pairs);
     const struct span rows =
         span_overlap(band, (struct span){band.first + index / pairs * TASK_ROWS, TASK_ROWS});
+    const uint64_t skipped_bytes =
+        recipe_raw_row_bytes(recipe) * (uint64_t)slab_raw_rows_before(&device->slab, device->part);
     const struct raw_band raw[2] = {
-        {raw_of(device, position), recipe->gains, device->slab.raw_rows.first},
-        {raw_of(device, position + 1), recipe->gains, device->slab.raw_rows.first}};
+        {raw_of(device, position) + skipped_bytes, recipe->gains, part->raw_rows.first},
+        {raw_of(device, position + 1) + skipped_bytes, recipe->gains, part->raw_rows.first}};
     for (int row = rows.first; row < span_end(rows); row++) {
         const ptrdiff_t offset =
             (ptrdiff_t)(row - band.first + BAND_BORDER) * bordered_columns(recipe) + BAND_BORDER;
-        float *const kept[2] = {bordered_of(device, position) + offset,
-                                bordered_of(device, position + 1) + offset};
+        float *const kept[2] = {bordered_of(device, device->part, position) + offset,
+                                bordered_of(device, device->part, position + 1) + offset};
         struct slab_tally tally = {0};
         row_filter_run(device->filters[thread], device->slots.first + position, raw, row, kept, &tally);
-        for (int fate = 0; fate < PIXEL_FATES && span_holds(device->slab.counted_rows, row); fate++)
+        for (int fate = 0; fate < PIXEL_FATES && span_holds(part->counted_rows, row); fate++)
             if (tally.counts[fate])
                 device->counts[fate] += tally.counts[fate];
     }
@@ -216,9 +224,13 @@ static bool run_timed(struct device *device, struct span slots, task_function fu
 
 static bool filter(struct device *device, struct span slots, struct error *error)
 {
-    const int count = slots.count / 2 * divide_up(device->slab.filtered_rows.count, TASK_ROWS);
-    return run_timed(device, slots, filter_rows, count, &device->reports[device->buffer].filter_seconds,
-                     error);
+    bool ok = true;
+    for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
+        const int rows = device->slab.parts[device->part].filtered_rows.count;
+        ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, TASK_ROWS),
+                       &device->reports[device->buffer].filter_seconds, error);
+    }
+    return ok;
 }
 
 static bool backproject_lines(void *context, int index, int thread, struct error *error)
@@ -227,14 +239,16 @@ static bool backproject_lines(void *context, int index, int thread, struct error
     const struct device *device = context;
     const struct recipe *recipe = device->recipe;
     const int *size = recipe->grid.size, tasks_per_slice = divide_up(size[1], TASK_LINES);
-    const int z = device->slab.computed_slices.first + index / tasks_per_slice;
+    const struct slab_part *part = &device->slab.parts[device->part];
+    const int z = part->computed_slices.first + index / tasks_per_slice;
     const int first_y = index % tasks_per_slice * TASK_LINES, end_y = int_min(first_y + TASK_LINES, size[1]);
-    float *slice = slice_of(device, device->buffer, z - device->slab.slices.first);
+    float *slice = slice_of(device, device->buffer,
+                            slab_slices_before(&device->slab, device->part) + z - part->slices.first);
     for (int position = 0; position < device->slots.count; position++) {
         const int slot = device->slots.first + position;
         if (recipe->layout.views[slot] == EMPTY_SLOT)
             continue;
-        const struct filtered_band band = {bordered_of(device, position), device->slab.filtered_rows};
+        const struct filtered_band band = {bordered_of(device, device->part, position), part->filtered_rows};
         for (int y = first_y; y < end_y; y++)
             backproject_line(recipe, &recipe->matrices[slot], &band, y, z, slice + (ptrdiff_t)y * size[0]);
     }
@@ -243,10 +257,15 @@ static bool backproject_lines(void *context, int index, int thread, struct error
 
 static bool backproject(struct device *device, struct span slots, struct error *error)
 {
-    const int count =
-        device->slab.computed_slices.count * divide_up(device->recipe->grid.size[1], TASK_LINES);
-    return run_timed(device, slots, backproject_lines, count,
-                     &device->reports[device->buffer].backproject_seconds, error);
+    bool ok = true;
+    for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
+        const struct slab_part *part = &device->slab.parts[device->part];
+        const int count = part->computed_slices.count * divide_up(device->recipe->grid.size[1], TASK_LINES);
+        ok = part->filtered_rows.count == 0 ||
+             run_timed(device, slots, backproject_lines, count,
+                       &device->reports[device->buffer].backproject_seconds, error);
+    }
+    return ok;
 }
 
 static bool pack_slice(void *context, int index, int thread, struct error *error)
@@ -270,7 +289,7 @@ static bool pack_slice(void *context, int index, int thread, struct error *error
 static bool end_slab(struct device *device, struct error *error)
 {
     if (packing_of(&device->recipe->encoding).is_needed &&
-        !pool_run(device->pool, pack_slice, device, device->slab.slices.count, error))
+        !pool_run(device->pool, pack_slice, device, slab_slice_count(&device->slab), error))
         return false;
     for (int side = 0; side < 2; side++)
         device->reports[device->buffer].tally.clipped[side] = atomic_exchange(&device->clipped[side], 0);

@@ -32,7 +32,7 @@ void backproject_line(const struct recipe *recipe, const struct view_matrix *mat
 {
     const struct span inside = recipe->mask.lines[y], kept = recipe->row.kept_columns;
     const struct detector_axis across = axis_of(recipe->row.columns, kept.first, kept);
-    const struct detector_axis down = axis_of(recipe_filtered_rows(recipe), 0, band->rows);
+    const struct detector_axis down = axis_of(recipe->row.filtered_rows, 0, band->rows);
     const ptrdiff_t pitch = bordered_columns(recipe);
     const int *size = recipe->grid.size;
     const float middle_x = 0.5f * (float)(size[0] - 1);

@@ -41,6 +41,21 @@ void row_filter_destroy(struct row_filter *filter)
     free(filter);
 }
 
+static kiss_fft_cpx kept_value(const struct row_filter *filter, int filtered_row, int kept)
+{
+    const struct row_recipe *recipe = &filter->recipe->row;
+    if (!recipe->is_resampled)
+        return filter->row[padded_index(recipe, kept)];
+    const struct taps *taps = &filter->recipe->row_taps[filtered_row];
+    kiss_fft_cpx sum = {0, 0};
+    for (int tap = 0; tap < TAP_COUNT; tap++) {
+        const kiss_fft_cpx value = filter->row[padded_index(recipe, kept + taps->first + tap)];
+        sum.r += taps->weights[tap] * value.r;
+        sum.i += taps->weights[tap] * value.i;
+    }
+    return sum;
+}
+
 /* The ramp is real and even, so two real rows pass through one complex transform without mixing. */
 void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
                     int filtered_row, float *const kept[2], struct slab_tally *tally)
@@ -49,8 +64,10 @@ void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_
     const struct view_weights *views = &filter->recipe->weights[first_slot];
     for (int i = 0; i < recipe.transform_length; i++) {
         enum pixel_fate fates[2];
-        filter->row[i].r = padded_row_value(&recipe, &views[0], &bands[0], i, filtered_row, &fates[0]);
-        filter->row[i].i = padded_row_value(&recipe, &views[1], &bands[1], i, filtered_row, &fates[1]);
+        filter->row[i].r = padded_row_value(&recipe, filter->recipe->column_taps, &views[0], &bands[0], i,
+                                            filtered_row, &fates[0]);
+        filter->row[i].i = padded_row_value(&recipe, filter->recipe->column_taps, &views[1], &bands[1], i,
+                                            filtered_row, &fates[1]);
         for (int j = 0; j < 2; j++)
             if (fates[j] != PIXEL_KEPT)
                 tally->counts[fates[j]]++;
@@ -62,7 +79,7 @@ void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_
     }
     kiss_fft(filter->inverse, filter->spectrum, filter->row);
     for (int i = 0; i < recipe.kept_columns.count; i++) {
-        const kiss_fft_cpx value = filter->row[padded_index(&recipe, i)];
+        const kiss_fft_cpx value = kept_value(filter, filtered_row, i);
         kept[0][i] = value.r;
         kept[1][i] = value.i;
     }

@@ -13,7 +13,7 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     job->slab = *slab;
     job->buffer = buffer;
     job->reports[buffer] = (struct slab_report){0};
-    const uint64_t bytes = grid_slice_bytes(&job->recipe->grid) * (uint64_t)slab->slices.count;
+    const uint64_t bytes = grid_slice_bytes(&job->recipe->grid) * (uint64_t)slab_slice_count(slab);
     return cuda_enter(device, error) &&
            cuda_check(cudaMemsetAsync(job->sums[buffer], 0, bytes, job->compute_stream), action, error) &&
            cuda_check(cudaMemsetAsync(&job->tallies[buffer], 0, sizeof *job->tallies, job->compute_stream),
@@ -45,7 +45,7 @@ static bool collect_times(struct device *device, struct batch_marks *marks, int 
 
 static size_t raw_band_bytes(const struct job_resources *job)
 {
-    return recipe_raw_row_bytes(job->recipe) * (size_t)job->slab.raw_rows.count;
+    return recipe_raw_row_bytes(job->recipe) * (size_t)slab_raw_row_count(&job->slab);
 }
 
 static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
@@ -70,10 +70,13 @@ static bool filter(struct device *device, struct span slots, struct error *error
     cudaStream_t stream = job->compute_stream;
     struct filter_launch launch = {.recipe = recipe->row,
                                    .slab = job->slab,
-                                   .lanes = recipe->layout.lanes,
+                                   .symmetry = recipe->layout.symmetry,
                                    .raw = job->raw[job->raw_buffer],
                                    .raw_band_bytes = raw_band_bytes(job),
+                                   .raw_row_bytes = recipe_raw_row_bytes(recipe),
                                    .gains = job->gains,
+                                   .column_taps = job->column_taps,
+                                   .row_taps = job->row_taps,
                                    .weights = job->weights + slots.first,
                                    .tally = &job->tallies[job->buffer],
                                    .rows = job->rows,
@@ -87,7 +90,7 @@ static bool filter(struct device *device, struct span slots, struct error *error
               collect_times(device, marks, ANY_BUFFER, error) &&
               cuda_check(cudaEventRecord(marks->started, stream), action, error);
 
-    const int quads = slots.count / SLOT_MULTIPLE * job->slab.filtered_rows.count;
+    const int quads = slots.count / quad_slots(&launch.symmetry) * job->slab.texture_rows.count;
     for (; ok && launch.first_quad < quads; launch.first_quad += job->transform_rows) {
         launch.quad_count = int_min(job->transform_rows, quads - launch.first_quad);
         ok = cuda_check(launch_weigh(&launch, stream), action, error) &&
@@ -105,13 +108,14 @@ static struct backproject_launch launch_for_slab(const struct job_resources *job
     /* In a texture, pixel i has its centre at i + 0.5. */
     return (struct backproject_launch){
         .texture = job->texture,
+        .voxels = job->sums[job->buffer],
         .mask_lines = job->mask_lines,
         .size_x = recipe->grid.size[0],
         .size_y = recipe->grid.size[1],
         .column_middle = 0.5f * (float)recipe->row.columns - (float)recipe->row.kept_columns.first,
-        .row_middle = 0.5f * (float)recipe_filtered_rows(recipe),
+        .row_middle = 0.5f * (float)recipe->row.filtered_rows,
         .first_row = (float)texture_first_row(recipe, &job->texture_shape, &job->slab),
-        .lanes = recipe->layout.lanes,
+        .symmetry = recipe->layout.symmetry,
         .folds = job->texture_shape.folds,
         .fold_columns = job->texture_shape.fold_columns};
 }
@@ -121,19 +125,20 @@ static bool backproject(struct device *device, struct span slots, struct error *
     static const char action[] = "backprojecting";
     struct job_resources *job = &device->job;
     const struct recipe *recipe = job->recipe;
-    const struct span layers = layers_of_slots(&recipe->layout, slots), slices = job->slab.computed_slices;
+    const struct span layers = layers_of_slots(&recipe->layout, slots);
+    const struct span slices = recipe_upper_slices(recipe, &job->slab);
     struct backproject_launch launch = launch_for_slab(job);
     int launches = 0;
     bool ok = cuda_enter(device, error);
     for (; ok && launch.first_layer < layers.count; launch.first_layer += job->launch_size.layers) {
         launch.layer_count = int_min(job->launch_size.layers, layers.count - launch.first_layer);
         for (int i = 0; i < launch.layer_count; i++)
-            launch.matrices[i] = recipe->matrices[slots.first + (launch.first_layer + i) * launch.lanes];
+            launch.matrices[i] =
+                recipe->matrices[slots.first + (launch.first_layer + i) * launch.symmetry.layer_views];
         for (int z = slices.first; ok && z < span_end(slices); z += job->launch_size.slices, launches++) {
-            launch.slice_count = int_min(job->launch_size.slices, span_end(slices) - z);
+            launch.slices = launch_slices_of(recipe, &job->slab,
+                                             span_overlap(slices, (struct span){z, job->launch_size.slices}));
             launch.first_z = (float)z - 0.5f * (float)(recipe->grid.size[2] - 1);
-            launch.voxels = job->sums[job->buffer] +
-                            grid_slice_voxels(&recipe->grid) * (uint64_t)(z - job->slab.slices.first);
             ok = cuda_check(launch_backproject(&launch, job->compute_stream), action, error);
         }
     }
@@ -153,7 +158,8 @@ static bool end_slab(struct device *device, struct error *error)
     const struct job_resources *job = &device->job;
     const struct pack_launch launch = {
         packing_of(&job->recipe->encoding), job->sums[job->buffer], job->stored[job->buffer],
-        grid_slice_voxels(&job->recipe->grid) * (uint64_t)job->slab.slices.count, &job->tallies[job->buffer]};
+        grid_slice_voxels(&job->recipe->grid) * (uint64_t)slab_slice_count(&job->slab),
+        &job->tallies[job->buffer]};
     return cuda_enter(device, error) &&
            (!launch.packing.is_needed ||
             cuda_check(launch_pack(&launch, job->compute_stream), "converting a slab", error)) &&

@@ -1,7 +1,7 @@
 // Backprojection from a layered texture.
 //
 // A texture unit filters one texel a clock, be it one float or four halves, and that rate is the limit. So a
-// texel holds up to four views (see core/lanes.h), and a thread owns the voxels that their turns map onto
+// texel holds up to four lanes (see core/lanes.h), and a thread owns the voxels that the symmetry maps onto
 // each other. One fetch then updates them all, with no atomics. The arithmetic for a fully general pose hides
 // behind the fetches.
 //
@@ -14,10 +14,15 @@ namespace
 
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
-// With four lanes, three small blocks a multiprocessor leave each thread 168 registers, and the fetches that
-// those keep in flight gain more than further warps would. With fewer, a larger block shares more texels.
-template <int Lanes> constexpr int BLOCK_Y = Lanes == 4 ? 8 : 16;
-template <int Lanes> constexpr int RESIDENT_BLOCKS = Lanes == 4 ? 3 : 2;
+// What the kernel is told at compile time.
+template <int Turns, int Views, bool Mirrored, int Slices> struct lane_plan {
+    static constexpr int TURNS = Turns, VIEWS = Views, PARTS = Mirrored ? 2 : 1, LANES = VIEWS * PARTS;
+    static constexpr int SLICES = Slices;
+    // With four lanes, three small blocks a multiprocessor leave each thread 168 registers, and the fetches
+    // that those keep in flight gain more than further warps would. With fewer, a larger block shares more
+    // texels.
+    static constexpr int BLOCK_Y = LANES == 4 ? 8 : 16, RESIDENT_BLOCKS = LANES == 4 ? 3 : 2;
+};
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
 // a row to that on the whole detector, before the band's origin is taken off, makes the sample independent of
@@ -48,9 +53,9 @@ __device__ int2 place_in_block()
 }
 
 // Threads cover the quarter, the half or the whole of a slice that starts here.
-template <int Lanes> __host__ __device__ int2 first_voxel(const backproject_launch &launch)
+template <int Turns> __host__ __device__ int2 first_voxel(const backproject_launch &launch)
 {
-    return make_int2(Lanes == 4 ? launch.size_x / 2 : 0, Lanes > 1 ? launch.size_y / 2 : 0);
+    return make_int2(Turns == 4 ? launch.size_x / 2 : 0, Turns > 1 ? launch.size_y / 2 : 0);
 }
 
 // The place in its slice of a voxel turned counter-clockwise. Only square slices are turned by odd quarters.
@@ -70,51 +75,69 @@ __device__ float turned_product(const float *row, float x, float y, int quarters
     return __fmaf_rn(row[0], turned_x, __fmaf_rn(row[1], turned_y, row[3]));
 }
 
-template <int Lanes, bool Folded>
-__global__ void __launch_bounds__(BLOCK_X *BLOCK_Y<Lanes>, RESIDENT_BLOCKS<Lanes>)
+// Between the slab and a thread's sums.
+template <typename Plan, bool Stores>
+__device__ void move_sums(const backproject_launch &launch, int2 voxel,
+                          float (&sums)[Plan::PARTS][Plan::TURNS][Plan::SLICES])
+{
+    const ptrdiff_t slice_voxels = (ptrdiff_t)launch.size_x * launch.size_y;
+#pragma unroll
+    for (int part = 0; part < Plan::PARTS; part++)
+#pragma unroll
+        for (int turn = 0; turn < Plan::TURNS; turn++) {
+            float *column = launch.voxels + turned_offset(launch, voxel, turn * 4 / Plan::TURNS);
+            const span steps = launch.slices.steps[part];
+#pragma unroll
+            for (int slice = 0; slice < Plan::SLICES; slice++) {
+                const int step = blockIdx.z * Plan::SLICES + slice;
+                const bool exists = step >= steps.first && step < steps.first + steps.count;
+                const ptrdiff_t offset = (launch.slices.origins[part] + (part ? -step : step)) * slice_voxels;
+                if (!Stores)
+                    sums[part][turn][slice] = exists ? column[offset] : 0;
+                else if (exists)
+                    column[offset] = sums[part][turn][slice];
+            }
+        }
+}
+
+template <typename Plan, bool Folded>
+__global__ void __launch_bounds__(BLOCK_X *Plan::BLOCK_Y, Plan::RESIDENT_BLOCKS)
     backproject(const backproject_launch launch)
 {
-    constexpr int QUARTERS_PER_LANE = 4 / Lanes;
-    const int2 first = first_voxel<Lanes>(launch), place = place_in_block();
+    constexpr int TURNS = Plan::TURNS;
+    // The mirror needs an upright detector, on which only the row changes with z.
+    constexpr bool IS_UPRIGHT = Plan::PARTS == 2;
+    const int2 first = first_voxel<TURNS>(launch), place = place_in_block();
     const int2 voxel =
-        make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * BLOCK_Y<Lanes> + place.y);
+        make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * Plan::BLOCK_Y + place.y);
     if (voxel.y >= launch.size_y)
         return;
     const span inside = launch.mask_lines[voxel.y];
     const float x = voxel.x - 0.5f * (launch.size_x - 1), y = voxel.y - 0.5f * (launch.size_y - 1);
     // With an odd size, one edge of the covered part is a turn of the other. The voxel on the axis is its own
     // turn: each of its sums gets every view, and the last one stored stands.
-    const bool is_turn_of_another = Lanes == 4 ? x == 0 && y > 0 : Lanes == 2 && y == 0 && x < 0;
+    const bool is_turn_of_another = TURNS == 4 ? x == 0 && y > 0 : TURNS == 2 && y == 0 && x < 0;
     if (voxel.x < inside.first || voxel.x >= inside.first + inside.count || is_turn_of_another)
         return;
 
-    const int first_slice = blockIdx.z * THREAD_SLICES, slice_count = launch.slice_count - first_slice;
-    const size_t slice_voxels = (size_t)launch.size_x * launch.size_y;
-    float *voxels = launch.voxels + first_slice * slice_voxels;
-    float sums[Lanes][THREAD_SLICES];
-#pragma unroll
-    for (int turn = 0; turn < Lanes; turn++) {
-        const float *column = voxels + turned_offset(launch, voxel, turn * QUARTERS_PER_LANE);
-#pragma unroll
-        for (int slice = 0; slice < THREAD_SLICES; slice++)
-            sums[turn][slice] = slice < slice_count ? column[slice * slice_voxels] : 0;
-    }
-
-    const float first_z = launch.first_z + first_slice;
+    float sums[Plan::PARTS][TURNS][Plan::SLICES];
+    move_sums<Plan, false>(launch, voxel, sums);
+    const float first_z = launch.first_z + blockIdx.z * Plan::SLICES;
     const float row_middle = launch.row_middle + ROW_ROUNDING, row_origin = launch.first_row + ROW_ROUNDING;
     for (int layer = 0; layer < launch.layer_count; layer++) {
         const view_matrix matrix = launch.matrices[layer];
 #pragma unroll
-        for (int turn = 0; turn < Lanes; turn++) {
-            const float column_base = turned_product(matrix.rows[0], x, y, turn * QUARTERS_PER_LANE);
-            const float row_base = turned_product(matrix.rows[1], x, y, turn * QUARTERS_PER_LANE);
-            const float depth_base = turned_product(matrix.rows[2], x, y, turn * QUARTERS_PER_LANE);
+        for (int turn = 0; turn < TURNS; turn++) {
+            const float column_base = turned_product(matrix.rows[0], x, y, turn * 4 / TURNS);
+            const float row_base = turned_product(matrix.rows[1], x, y, turn * 4 / TURNS);
+            const float depth_base = turned_product(matrix.rows[2], x, y, turn * 4 / TURNS);
 #pragma unroll
-            for (int slice = 0; slice < THREAD_SLICES; slice++) {
+            for (int slice = 0; slice < Plan::SLICES; slice++) {
                 const float z = first_z + slice;
-                const float inverse = __fdividef(1, __fmaf_rn(matrix.rows[2][2], z, depth_base));
-                float u =
-                    __fmaf_rn(__fmaf_rn(matrix.rows[0][2], z, column_base), inverse, launch.column_middle);
+                const float depth = IS_UPRIGHT ? depth_base : __fmaf_rn(matrix.rows[2][2], z, depth_base);
+                const float column = IS_UPRIGHT ? column_base : __fmaf_rn(matrix.rows[0][2], z, column_base);
+                const float inverse = __fdividef(1, depth);
+                float u = __fmaf_rn(column, inverse, launch.column_middle);
                 const float v = __fmaf_rn(__fmaf_rn(matrix.rows[1][2], z, row_base), inverse, row_middle);
                 int texture_layer = launch.first_layer + layer;
                 if (Folded) {
@@ -123,45 +146,45 @@ __global__ void __launch_bounds__(BLOCK_X *BLOCK_Y<Lanes>, RESIDENT_BLOCKS<Lanes
                     texture_layer = texture_layer * launch.folds + fold;
                 }
                 float lanes[4];
-                fetch<Lanes>(launch.texture, u, __fsub_rn(v, row_origin), texture_layer, lanes);
+                fetch<Plan::LANES>(launch.texture, u, __fsub_rn(v, row_origin), texture_layer, lanes);
                 const float weight = __fmul_rn(inverse, inverse);
 #pragma unroll
-                for (int lane = 0; lane < Lanes; lane++) {
-                    float &sum = sums[(turn + lane) % Lanes][slice];
+                for (int lane = 0; lane < Plan::LANES; lane++) {
+                    float &sum = sums[lane / Plan::VIEWS][(turn + lane % Plan::VIEWS) % TURNS][slice];
                     sum = __fmaf_rn(weight, lanes[lane], sum);
                 }
             }
         }
     }
-
-#pragma unroll
-    for (int turn = 0; turn < Lanes; turn++) {
-        float *column = voxels + turned_offset(launch, voxel, turn * QUARTERS_PER_LANE);
-#pragma unroll
-        for (int slice = 0; slice < THREAD_SLICES; slice++)
-            if (slice < slice_count)
-                column[slice * slice_voxels] = sums[turn][slice];
-    }
+    move_sums<Plan, true>(launch, voxel, sums);
 }
 
-template <int Lanes> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
+template <typename Plan> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
 {
-    const int2 first = first_voxel<Lanes>(*launch);
+    const int2 first = first_voxel<Plan::TURNS>(*launch);
     const dim3 grid(divide_up(launch->size_x - first.x, BLOCK_X),
-                    divide_up(launch->size_y - first.y, BLOCK_Y<Lanes>),
-                    divide_up(launch->slice_count, THREAD_SLICES));
+                    divide_up(launch->size_y - first.y, Plan::BLOCK_Y),
+                    divide_up(launch->slices.count, Plan::SLICES));
     void (*kernel)(backproject_launch) =
-        launch->folds > 1 ? backproject<Lanes, true> : backproject<Lanes, false>;
+        launch->folds > 1 ? backproject<Plan, true> : backproject<Plan, false>;
     void *arguments[] = {const_cast<backproject_launch *>(launch)};
-    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * BLOCK_Y<Lanes>),
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * Plan::BLOCK_Y),
                             arguments, 0, stream);
+}
+
+// A mirrored layer has room for two views at the most.
+template <int Turns> cudaError_t run_turns(const backproject_launch *launch, cudaStream_t stream)
+{
+    return launch->symmetry.is_mirrored
+               ? run<lane_plan<Turns, Turns == 1 ? 1 : 2, true, THREAD_SLICES>>(launch, stream)
+               : run<lane_plan<Turns, Turns, false, THREAD_SLICES>>(launch, stream);
 }
 
 } // namespace
 
 cudaError_t launch_backproject(const backproject_launch *launch, cudaStream_t stream)
 {
-    return launch->lanes == 4   ? run<4>(launch, stream)
-           : launch->lanes == 2 ? run<2>(launch, stream)
-                                : run<1>(launch, stream);
+    return launch->symmetry.turns == 4   ? run_turns<4>(launch, stream)
+           : launch->symmetry.turns == 2 ? run_turns<2>(launch, stream)
+                                         : run_turns<1>(launch, stream);
 }

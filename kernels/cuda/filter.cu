@@ -9,9 +9,37 @@ namespace
 
 constexpr int BLOCK_THREADS = 256;
 
-__device__ float2 *quad_rows(const filter_launch &launch)
+// A resampling thread goes down a column, and so works out each attenuation about twice, not once a tap.
+constexpr int RESAMPLED_QUADS = 16, RESAMPLING_THREADS = 128;
+
+__device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
 {
-    return launch.rows + (size_t)blockIdx.y * 2 * launch.recipe.transform_length;
+    return launch.rows + (size_t)(2 * quad + half) * launch.recipe.transform_length;
+}
+
+__device__ half_quad place_of(const filter_launch &launch, int quad, int half)
+{
+    return half_quad_of(&launch.recipe, &launch.symmetry, launch.slab.texture_rows, launch.first_quad + quad,
+                        half);
+}
+
+__device__ bool holds(span rows, int row)
+{
+    return row >= rows.first && row < rows.first + rows.count;
+}
+
+// Indexing a kernel's parameters by a variable would copy them to local memory.
+__device__ slab_part part_of(const filter_launch &launch, half_quad place)
+{
+    return place.part ? launch.slab.parts[1] : launch.slab.parts[0];
+}
+
+__device__ raw_band band_of(const filter_launch &launch, half_quad place, int slot)
+{
+    const size_t skipped_rows = place.part ? launch.slab.parts[0].raw_rows.count : 0;
+    return {launch.raw + (place.position + slot) * launch.raw_band_bytes +
+                skipped_rows * launch.raw_row_bytes,
+            launch.gains, part_of(launch, place).raw_rows.first};
 }
 
 // With an address that is known to be the same, the compiler adds up a warp's counts before it goes to
@@ -24,35 +52,98 @@ __device__ void count_fate(struct slab_tally *tally, pixel_fate fate)
             atomicAdd(&tally->counts[kind], 1ULL);
 }
 
-// Most jobs neither level rows nor remove zingers, and without that code the kernel needs far fewer
-// registers.
-template <bool Plain> __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
+// Most jobs remove no zingers, and without that code a kernel needs far fewer registers.
+template <bool Zingers, bool Resampled> __device__ row_recipe recipe_of(const filter_launch &launch)
 {
     row_recipe recipe = launch.recipe;
-    if (Plain) {
-        recipe.extra_rows = 0;
-        recipe.repair.removes_zingers = false;
-    }
-    const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x, length = launch.recipe.transform_length;
-    if (index >= length)
-        return;
-    const int quad = launch.first_quad + blockIdx.y;
-    const int first_position = quad / launch.slab.filtered_rows.count * SLOT_MULTIPLE;
-    const int row = launch.slab.filtered_rows.first + quad % launch.slab.filtered_rows.count;
+    recipe.repair.removes_zingers = Zingers;
+    recipe.is_resampled = Resampled;
+    return recipe;
+}
 
-    const span counted = launch.slab.counted_rows;
-    float values[SLOT_MULTIPLE];
+template <bool Zingers> __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
+{
+    const row_recipe recipe = recipe_of<Zingers, false>(launch);
+    const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x;
+    if (index >= recipe.transform_length)
+        return;
 #pragma unroll
-    for (int i = 0; i < SLOT_MULTIPLE; i++) {
-        const raw_band band = {launch.raw + (first_position + i) * launch.raw_band_bytes, launch.gains,
-                               launch.slab.raw_rows.first};
-        pixel_fate fate;
-        values[i] = padded_row_value(&recipe, &launch.weights[first_position + i], &band, index, row, &fate);
-        if (fate != PIXEL_KEPT && row >= counted.first && row < counted.first + counted.count)
-            count_fate(launch.tally, fate);
+    for (int half = 0; half < 2; half++) {
+        const half_quad place = place_of(launch, blockIdx.y, half);
+        const slab_part part = part_of(launch, place);
+        float values[2] = {0, 0};
+#pragma unroll
+        for (int slot = 0; slot < 2; slot++) {
+            const raw_band band = band_of(launch, place, slot);
+            pixel_fate fate = PIXEL_KEPT;
+            if (holds(part.filtered_rows, place.filtered_row))
+                values[slot] = padded_row_value(&recipe, nullptr, &launch.weights[place.position + slot],
+                                                &band, index, place.filtered_row, &fate);
+            if (fate != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
+                count_fate(launch.tally, fate);
+        }
+        padded_row(launch, blockIdx.y, half)[index] = make_float2(values[0], values[1]);
     }
-    quad_rows(launch)[index] = make_float2(values[0], values[1]);
-    quad_rows(launch)[length + index] = make_float2(values[2], values[3]);
+}
+
+// The attenuations under a column's taps, with their fates at two bits each.
+struct tap_window {
+    float attenuations[TAP_COUNT];
+    unsigned fates;
+};
+
+__device__ void slide(tap_window &window, float attenuation, pixel_fate fate)
+{
+#pragma unroll
+    for (int tap = 0; tap + 1 < TAP_COUNT; tap++)
+        window.attenuations[tap] = window.attenuations[tap + 1];
+    window.attenuations[TAP_COUNT - 1] = attenuation;
+    window.fates = window.fates >> 2 | (unsigned)fate << 2 * (TAP_COUNT - 1);
+}
+
+// Gives what padded_row_value() does. Neighbouring threads take the two slots of one complex number.
+template <bool Zingers>
+__global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filter_launch launch)
+{
+    const row_recipe recipe = recipe_of<Zingers, true>(launch);
+    const int element = blockIdx.x * RESAMPLING_THREADS + threadIdx.x, index = element / 2,
+              slot = element % 2;
+    if (index >= recipe.transform_length)
+        return;
+    const int half = blockIdx.z, first = blockIdx.y * RESAMPLED_QUADS;
+    const int count = min(RESAMPLED_QUADS, launch.quad_count - first);
+    const padding source = padding_at(&recipe, index);
+    const taps column_taps = launch.column_taps[source.column];
+    tap_window window = {};
+    int window_position = -1, next_row = 0;
+    for (int step = 0; step < count; step++) {
+        // Opposite rows fall as the quads rise, and the window only slides one way.
+        const int quad = first + (launch.symmetry.is_mirrored && half ? count - 1 - step : step);
+        const half_quad place = place_of(launch, quad, half);
+        const slab_part part = part_of(launch, place);
+        const view_weights *view = &launch.weights[place.position + slot];
+        float value = 0;
+        if (source.fade != 0 && view->scale != 0 && holds(part.filtered_rows, place.filtered_row)) {
+            const raw_band band = band_of(launch, place, slot);
+            const int first_row = place.filtered_row + column_taps.first;
+            next_row = place.position == window_position ? next_row : first_row;
+            window_position = place.position;
+            for (; next_row < first_row + TAP_COUNT; next_row++) {
+                pixel_fate fate;
+                const float attenuation =
+                    attenuation_or_nearest(&recipe, &band, view->flux, source.column, next_row, &fate);
+                slide(window, attenuation, fate);
+            }
+#pragma unroll
+            for (int tap = 0; tap < TAP_COUNT; tap++)
+                value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
+            value = source.fade * (value * ray_weight(&recipe, view, source.column, place.filtered_row));
+            const pixel_fate fate = (pixel_fate)(window.fates >> 2 * OWN_TAP & 3);
+            if (fate != PIXEL_KEPT && source.column == index && holds(part.counted_rows, place.filtered_row))
+                count_fate(launch.tally, fate);
+        }
+        reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = value;
+    }
 }
 
 // Each thread takes two neighbouring frequencies of both rows, for 16-byte accesses.
@@ -63,7 +154,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) multiply(const filter_launch la
     if (index >= half_length)
         return;
     const float2 gains = reinterpret_cast<const float2 *>(launch.spectrum)[index];
-    float4 *pairs = reinterpret_cast<float4 *>(quad_rows(launch));
+    float4 *pairs = reinterpret_cast<float4 *>(padded_row(launch, blockIdx.y, 0));
     const float4 a = pairs[index], b = pairs[half_length + index];
     pairs[index] = make_float4(a.x * gains.x, a.y * gains.x, a.z * gains.y, a.w * gains.y);
     pairs[half_length + index] = make_float4(b.x * gains.x, b.y * gains.x, b.z * gains.y, b.w * gains.y);
@@ -82,42 +173,58 @@ __device__ void put(const filter_launch &launch, Texel texel, int column, int ro
                        layer * launch.texture_shape.folds + (int)blockIdx.z);
 }
 
+__device__ float2 kept_value(const filter_launch &launch, int half, int kept)
+{
+    const float2 *row = padded_row(launch, blockIdx.y, half);
+    float2 sum = make_float2(0, 0);
+    if (kept >= launch.recipe.kept_columns.count)
+        return sum;
+    if (!launch.recipe.is_resampled)
+        return row[padded_index(&launch.recipe, kept)];
+    const taps row_taps = launch.row_taps[place_of(launch, blockIdx.y, half).filtered_row];
+#pragma unroll
+    for (int tap = 0; tap < TAP_COUNT; tap++) {
+        const float2 value = row[padded_index(&launch.recipe, kept + row_taps.first + tap)];
+        sum.x = __fmaf_rn(row_taps.weights[tap], value.x, sum.x);
+        sum.y = __fmaf_rn(row_taps.weights[tap], value.y, sum.y);
+    }
+    return sum;
+}
+
+// A texel's lanes are its layer's views, and then their mirror images.
 __global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launch)
 {
     const int column = blockIdx.x * BLOCK_THREADS + threadIdx.x;
     if (column >= launch.texture_shape.columns)
         return;
-    const int quad = launch.first_quad + blockIdx.y, group = quad / launch.slab.filtered_rows.count;
-    const int row =
-        launch.slab.filtered_rows.first + quad % launch.slab.filtered_rows.count - launch.texture_first_row;
-
+    const half_quad place = place_of(launch, blockIdx.y, 0);
+    const int views = launch.symmetry.layer_views;
+    const int row = place.filtered_row - launch.texture_first_row, layer = place.position / views;
     const int kept = blockIdx.z * launch.texture_shape.fold_columns + column;
-    float2 a = make_float2(0, 0), b = a;
-    if (kept < launch.recipe.kept_columns.count) {
-        const int index = padded_index(&launch.recipe, kept);
-        a = quad_rows(launch)[index];
-        b = quad_rows(launch)[launch.recipe.transform_length + index];
-    }
-    if (launch.lanes == 4) {
+    const float2 a = kept_value(launch, 0, kept), b = kept_value(launch, 1, kept);
+    if (views == quad_slots(&launch.symmetry)) {
         const ushort2 low = halves(a), high = halves(b);
-        put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, group);
-    } else if (launch.lanes == 2) {
-        put(launch, halves(a), column, row, 2 * group);
-        put(launch, halves(b), column, row, 2 * group + 1);
+        put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, layer);
+    } else if (launch.symmetry.is_mirrored) {
+        put(launch, halves(make_float2(a.x, b.x)), column, row, layer);
+        put(launch, halves(make_float2(a.y, b.y)), column, row, layer + 1);
+    } else if (views == 2) {
+        put(launch, halves(a), column, row, layer);
+        put(launch, halves(b), column, row, layer + 1);
     } else {
-        put(launch, a.x, column, row, 4 * group);
-        put(launch, a.y, column, row, 4 * group + 1);
-        put(launch, b.x, column, row, 4 * group + 2);
-        put(launch, b.y, column, row, 4 * group + 3);
+        put(launch, a.x, column, row, layer);
+        put(launch, a.y, column, row, layer + 1);
+        put(launch, b.x, column, row, layer + 2);
+        put(launch, b.y, column, row, layer + 3);
     }
 }
 
-cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, int threads, int folds,
+cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, dim3 threads, int block_threads,
                 cudaStream_t stream)
 {
     void *arguments[] = {const_cast<filter_launch *>(launch)};
-    const dim3 grid(divide_up(threads, BLOCK_THREADS), launch->quad_count, folds);
-    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_THREADS), arguments, 0,
+    const dim3 grid(divide_up(threads.x, block_threads), threads.y, threads.z);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(block_threads), arguments, 0,
                             stream);
 }
 
@@ -125,18 +232,27 @@ cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, int 
 
 cudaError_t launch_weigh(const filter_launch *launch, cudaStream_t stream)
 {
-    const bool is_plain = !launch->recipe.extra_rows && !launch->recipe.repair.removes_zingers;
-    return run(is_plain ? weigh<true> : weigh<false>, launch, launch->recipe.transform_length, 1, stream);
+    const int length = launch->recipe.transform_length;
+    const bool has_zingers = launch->recipe.repair.removes_zingers;
+    if (launch->recipe.is_resampled)
+        return run(has_zingers ? weigh_resampled<true> : weigh_resampled<false>, launch,
+                   dim3(2 * length, divide_up(launch->quad_count, RESAMPLED_QUADS), 2), RESAMPLING_THREADS,
+                   stream);
+    return run(has_zingers ? weigh<true> : weigh<false>, launch, dim3(length, launch->quad_count),
+               BLOCK_THREADS, stream);
 }
 
 cudaError_t launch_multiply(const filter_launch *launch, cudaStream_t stream)
 {
-    return run(multiply, launch, launch->recipe.transform_length / 2, 1, stream);
+    return run(multiply, launch, dim3(launch->recipe.transform_length / 2, launch->quad_count), BLOCK_THREADS,
+               stream);
 }
 
 cudaError_t launch_store(const filter_launch *launch, cudaStream_t stream)
 {
-    return run(store, launch, launch->texture_shape.columns, launch->texture_shape.folds, stream);
+    return run(store, launch,
+               dim3(launch->texture_shape.columns, launch->quad_count, launch->texture_shape.folds),
+               BLOCK_THREADS, stream);
 }
 
 cudaError_t probe_kernels(void)

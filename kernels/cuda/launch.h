@@ -9,19 +9,20 @@ extern "C" {
 #endif
 
 #include "kernels/packing.h"
+#include "kernels/quad.h"
 #include "kernels/tiling.h"
 
-/* The filter works on quads: one filtered row of SLOT_MULTIPLE neighbouring slots, held as two complex rows.
- * Quad q of a batch is row q % rows of its (q / rows)-th group of slots. */
+/* The filter works on quads; see kernels/quad.h. */
 struct filter_launch {
     struct row_recipe recipe;
     struct slab slab;
-    int lanes;
+    struct symmetry symmetry;
     int first_quad, quad_count;
 
     const char *raw; /* the batch's bands */
-    size_t raw_band_bytes;
+    size_t raw_band_bytes, raw_row_bytes;
     const struct pixel_gain *gains;
+    const struct taps *column_taps, *row_taps;
     const struct view_weights *weights; /* from the batch's first slot */
     struct slab_tally *tally;
 
@@ -39,14 +40,16 @@ cudaError_t launch_store(const struct filter_launch *launch, cudaStream_t stream
 
 struct backproject_launch {
     cudaTextureObject_t texture;
-    float *voxels; /* the launch's first slice */
+    float *voxels; /* the slab's */
     const struct span *mask_lines;
-    int size_x, size_y, slice_count;
+    int size_x, size_y;
+    struct launch_slices slices;
     float first_z;       /* in voxels from the volume's middle */
     float column_middle; /* the detector's middle in the texture's coordinates */
     float row_middle;    /* ... as they would be if it held every row */
     float first_row;     /* the row that it starts with */
-    int lanes, folds, fold_columns;
+    struct symmetry symmetry;
+    int folds, fold_columns;
     int first_layer, layer_count; /* in the texture, before folding */
     struct view_matrix matrices[LAUNCH_LAYERS];
 };

@@ -116,7 +116,7 @@ bool expectation_make(const struct job *job, const struct phantom *phantom, stru
         .is_one_sided = !orbit->is_closed || orbit->is_lopsided};
     const double blur = expectation->blur = RAM_LAK_MTF_50 / expectation_frequency_at(expectation, 0.5);
     /* Levelling a tilted image interpolates between its rows once more. */
-    const double reach_rows = job->recipe.row.extra_rows ? 1.9 : 1.25;
+    const double reach_rows = job->recipe.row.is_resampled ? 1.9 : 1.25;
     expectation->margin =
         (struct reach){fmax((1 + 0.75 * blur) * pixel_mm, 0.71 * fmax(voxel_mm[0], voxel_mm[1])),
                        fmax(reach_rows * row_mm, 0.5 * voxel_mm[2])};

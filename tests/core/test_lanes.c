@@ -14,16 +14,17 @@ static double angle_deg_of(const struct circle *circle, int view)
 static void check_slots(const struct circle *circle, const struct lane_layout *layout)
 {
     int uses[MOST_VIEWS] = {0};
+    const int views = layout->symmetry.layer_views;
     assert_int_equal(layout->slot_count % SLOT_MULTIPLE, 0);
     for (int slot = 0; slot < layout->slot_count; slot++) {
-        const int view = layout->views[slot], lane = slot % layout->lanes;
+        const int view = layout->views[slot], lane = slot % views;
         if (lane == 0)
-            assert_int_equal(view != EMPTY_SLOT, slot / layout->lanes < layout->layer_count);
+            assert_int_equal(view != EMPTY_SLOT, slot / views < layout->layer_count);
         if (view == EMPTY_SLOT)
             continue;
         uses[view]++;
         const double turn_deg = angle_deg_of(circle, view) - angle_deg_of(circle, layout->views[slot - lane]);
-        assert_near(remainder(turn_deg - 360.0 * lane / layout->lanes, 360), 0, 1e-6);
+        assert_near(remainder(turn_deg - 360.0 * lane / layout->symmetry.turns, 360), 0, 1e-6);
     }
     for (int view = 0; view < circle->count; view++)
         assert_int_equal(uses[view], 1);
@@ -35,7 +36,9 @@ static void assert_layout(const struct circle *circle, const struct grid *grid, 
     struct orbit orbit = circle_orbit(circle);
     struct lane_layout layout;
     struct error error;
-    assert_ok(lanes_choose(circle->poses, &orbit, grid, 15, 4, &layout, &error), &error);
+    const struct lane_request request = {&orbit, circle->poses, NULL, "no mirror", grid, {0, grid->size[2]},
+                                         15,     EXACT_PX,      4};
+    assert_ok(lanes_choose(&request, &layout, &error), &error);
     require(layout.lanes == lanes && layout.layer_count == layers && strstr(layout.reason, reason),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout.lanes, layout.reason);
     check_slots(circle, &layout);

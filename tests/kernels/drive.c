@@ -34,9 +34,9 @@ static struct capacity capacity_for(const struct engine *engine, const struct pa
                                 .batch_slots = int_min(split->batch_slots, job->recipe.layout.slot_count),
                                 .threads = pool_threads(engine->pool)};
     for (struct slab_walk walk = {0}; slab_walk_next(&job->recipe, &job->footprint, cutting, &walk);) {
-        capacity.slices = int_max(capacity.slices, walk.slab.slices.count);
-        capacity.raw_rows = int_max(capacity.raw_rows, walk.slab.raw_rows.count);
-        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.filtered_rows.count);
+        capacity.slices = int_max(capacity.slices, slab_slice_count(&walk.slab));
+        capacity.raw_rows = int_max(capacity.raw_rows, slab_raw_row_count(&walk.slab));
+        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.texture_rows.count);
     }
     while (engine->backend->bytes_needed(&job->recipe, &capacity, &split->limits) == SIZE_OVERFLOW) {
         capacity.batch_slots -= SLOT_MULTIPLE;
@@ -50,17 +50,20 @@ static void upload_batch(const struct engine *engine, const struct specimen *spe
                          const struct slab *slab, struct span batch)
 {
     const struct recipe *recipe = &specimen->job.recipe;
-    const size_t row_bytes = recipe_raw_row_bytes(recipe), band_bytes = row_bytes * slab->raw_rows.count;
+    const size_t row_bytes = recipe_raw_row_bytes(recipe), band_bytes = row_bytes * slab_raw_row_count(slab);
     char *samples = allocate_zeroed(UPLOAD_SLOTS, band_bytes);
     for (int first = 0; first < batch.count; first += UPLOAD_SLOTS) {
         const struct span positions = span_between(first, int_min(first + UPLOAD_SLOTS, batch.count));
         memset(samples, POISON, UPLOAD_SLOTS * band_bytes);
         for (int i = 0; i < positions.count; i++) {
             const int view = recipe->layout.views[batch.first + first + i];
-            if (view != EMPTY_SLOT)
-                memcpy(samples + band_bytes * i,
-                       specimen->views + row_bytes * (view * recipe->row.rows + slab->raw_rows.first),
-                       band_bytes);
+            for (int part = 0; view != EMPTY_SLOT && part < SLAB_PARTS; part++) {
+                const struct span rows = slab->parts[part].raw_rows;
+                if (rows.count)
+                    memcpy(samples + band_bytes * i + row_bytes * slab_raw_rows_before(slab, part),
+                           specimen->views + row_bytes * (view * recipe->row.rows + rows.first),
+                           row_bytes * rows.count);
+            }
         }
         struct error error;
         assert_ok(engine->backend->upload(engine->device, positions, samples, &error), &error);
@@ -85,17 +88,14 @@ static void compute_slab(const struct engine *engine, const struct specimen *spe
     assert_ok(backend->end_slab(engine->device, &error), &error);
 }
 
-static void collect_slab(const struct engine *engine, const struct recipe *recipe, struct span slices,
-                         int buffer, struct outcome *outcome)
+static void collect_part(const struct engine *engine, const struct recipe *recipe, struct span slices,
+                         int slices_before, int buffer, struct outcome *outcome)
 {
     const struct grid *grid = &recipe->grid;
     const enum sample_type type = encoding_sample_type(&recipe->encoding);
-    struct slab_report report;
     struct error error;
-    assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
-    tally_add(&outcome->tally, &report.tally);
     for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
-        const struct span part = span_between(first, int_min(first + DOWNLOAD_SLICES, slices.count));
+        const struct span part = {slices_before + first, int_min(DOWNLOAD_SLICES, slices.count - first)};
         float *voxels = outcome->voxels + grid_slice_voxels(grid) * (size_t)(slices.first + first);
         assert_ok(engine->backend->download(engine->device, buffer, part, voxels, &error), &error);
         /* Backwards, since the numbers grow in place. */
@@ -109,12 +109,24 @@ static void collect_slab(const struct engine *engine, const struct recipe *recip
     }
 }
 
+static void collect_slab(const struct engine *engine, const struct recipe *recipe, const struct slab *slab,
+                         int buffer, struct outcome *outcome)
+{
+    struct slab_report report;
+    struct error error;
+    assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
+    tally_add(&outcome->tally, &report.tally);
+    for (int part = 0; part < SLAB_PARTS; part++)
+        collect_part(engine, recipe, slab->parts[part].slices, slab_slices_before(slab, part), buffer,
+                     outcome);
+}
+
 struct outcome engine_run(const struct engine *engine, const struct specimen *specimen,
                           const struct split *split)
 {
     const struct paper_job *job = &specimen->job;
     const struct recipe *recipe = &job->recipe;
-    const struct cutting cutting = {.most_slices = split->slab_slices};
+    const struct cutting cutting = {.most_levels = int_max(split->slab_slices / recipe_parts(recipe), 1)};
     const struct capacity capacity = capacity_for(engine, job, &cutting, split);
     const size_t volume_bytes = grid_slice_bytes(&recipe->grid) * (size_t)recipe->grid.size[2];
     struct outcome outcome = {.voxels = memset(allocate_zeroed(volume_bytes, 1), POISON, volume_bytes)};
@@ -124,16 +136,16 @@ struct outcome engine_run(const struct engine *engine, const struct specimen *sp
         &error);
 
     /* Each slab is collected only once the next is under way in the other buffer. */
-    struct span waiting = {0, 0};
+    struct slab waiting = {0};
     int buffer = 0;
     for (struct slab_walk walk = {0}; slab_walk_next(recipe, &job->footprint, &cutting, &walk);) {
         compute_slab(engine, specimen, &walk.slab, buffer, capacity.batch_slots);
         buffer = !buffer;
-        if (waiting.count)
-            collect_slab(engine, recipe, waiting, buffer, &outcome);
-        waiting = walk.slab.slices;
+        if (walk.count > 1)
+            collect_slab(engine, recipe, &waiting, buffer, &outcome);
+        waiting = walk.slab;
     }
-    collect_slab(engine, recipe, waiting, !buffer, &outcome);
+    collect_slab(engine, recipe, &waiting, !buffer, &outcome);
     engine->backend->release(engine->device);
     return outcome;
 }

@@ -9,7 +9,8 @@ static const struct device_limits LIMITS = {.texture_columns = 1000,
 
 static struct texture_shape shape_of(int kept_columns, int lanes, int rows, int batch_slots)
 {
-    const struct recipe recipe = {.row.kept_columns = {-3, kept_columns}, .layout.lanes = lanes};
+    const struct recipe recipe = {.row.kept_columns = {-3, kept_columns},
+                                  .layout.symmetry.layer_views = lanes};
     const struct capacity capacity = {.filtered_rows = rows, .batch_slots = batch_slots};
     return texture_shape_of(&recipe, &capacity, &LIMITS);
 }
@@ -60,11 +61,11 @@ static void a_shape_fits_up_to_the_limits(void **state)
 static void a_band_at_the_detectors_edge_lies_at_the_textures_edge(void **state)
 {
     (void)state;
-    const struct recipe recipe = {.row = {.rows = 24, .extra_rows = 3}};
+    const struct recipe recipe = {.row = {.rows = 24, .filtered_rows = 30}};
     const struct texture_shape shape = {.rows = 11};
     for (int first = 0; first < 30; first++)
         for (int end = first + 1; end <= int_min(first + shape.rows, 30); end++) {
-            const struct slab slab = {.filtered_rows = span_between(first, end)};
+            const struct slab slab = {.texture_rows = span_between(first, end)};
             const int origin = texture_first_row(&recipe, &shape, &slab);
             assert_true(origin <= first && end <= origin + shape.rows);
             assert_true(first > 0 || origin == 0);
@@ -96,7 +97,7 @@ static void a_transform_batch_fits_a_launch_and_the_job(void **state)
     for (int length = 8; length <= 1 << 21; length *= 4)
         for (int rows = 1; rows <= 4096; rows *= 8)
             for (int groups = 1; groups <= 20000; groups *= 7) {
-                const struct recipe recipe = {.row = {.rows = rows, .transform_length = length},
+                const struct recipe recipe = {.row = {.filtered_rows = rows, .transform_length = length},
                                               .layout.slot_count = groups * SLOT_MULTIPLE};
                 assert_in_range(transform_batch_rows(&recipe), 1, int_min(UINT16_MAX, rows * groups));
             }

@@ -44,6 +44,7 @@ static void shorten_the_arc(struct paper_scan *scan)
 {
     scan->views = 51;
     scan->step_deg = -5;
+    scan->scanner.row_offset_px = 0.3; /* against the mirror */
 }
 
 static void offset_the_detector(struct paper_scan *scan)
@@ -98,6 +99,44 @@ static void widen_the_detector(struct paper_scan *scan)
     scan->grid.size[2] = 7;
 }
 
+/* The source's plane lies on a slice, and low in the volume; on the detector it lies between two rows. */
+static void mirror_an_odd_count(struct paper_scan *scan)
+{
+    scan->views = 45;
+    scan->step_deg = 8;
+    scan->scanner.row_offset_px = 3.5;
+    scan->grid.center_mm[2] = 3 * scan->grid.voxel_mm[2];
+}
+
+/* The plane lies between two slices, and high in the volume. */
+static void mirror_a_tilted_region(struct paper_scan *scan)
+{
+    scan->is_near = true;
+    scan->scanner.axis_tilt_deg = 1.2;
+    scan->scanner.row_offset_px = -2.3;
+    scan->scanner.detector_yaw_deg = 2;
+    scan->grid = (struct grid){{22, 33, 24}, {0.7, 0.6, 0.6}, {4.1, -2.3, -1.2}};
+}
+
+/* Twice an odd count, at a step that is slightly off. */
+static void mirror_half_turns(struct paper_scan *scan)
+{
+    scan->is_near = true;
+    scan->views = 46;
+    scan->step_deg = 360.3 / 46;
+    scan->scanner.axis_tilt_deg = -0.5;
+    scan->scanner.axis_offset_px = 0.8;
+    scan->scanner.row_offset_px = 1.7;
+}
+
+static void mirror_a_short_scan(struct paper_scan *scan)
+{
+    mirror_half_turns(scan);
+    scan->start_deg = 300;
+    scan->views = 41;
+    scan->step_deg = 5;
+}
+
 const struct variant VARIANTS[VARIANT_COUNT] = {
     {"odd sizes", TRAIT_GAINS, 4, keep_as_it_is},
     {"bytes and even sizes", 0, 4, use_bytes_and_even_sizes},
@@ -116,19 +155,33 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
     {"filled floats", TRAIT_BAD_PIXELS | TRAIT_REPAIRED, 4, use_floats},
     {"zingers", TRAIT_GAINS | TRAIT_ZINGERS, 4, use_floats},
     {"levelled rows with all repairs", TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS, 4, tilt_far},
+    {"mirrored odd count", TRAIT_MIRRORED | TRAIT_GAINS | TRAIT_BAD_PIXELS, 2, mirror_an_odd_count},
+    {"mirrored zingers", TRAIT_MIRRORED | TRAIT_ZINGERS, 2, mirror_an_odd_count},
+    {"mirrored region", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_GAINS, 2, mirror_a_tilted_region},
+    {"mirrored half turns", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_GAINS | TRAIT_BAD_PIXELS, 4,
+     mirror_half_turns},
+    {"mirrored half turns with all repairs", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_REPAIRED | TRAIT_ZINGERS,
+     4, mirror_half_turns},
+    {"mirrored short scan", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4,
+     mirror_a_short_scan},
 };
 
-static void check_traits(const struct recipe *recipe, int traits, int lanes)
+static void check_traits(const struct recipe *recipe, const struct variant *variant, int lanes)
 {
+    const int traits = variant->traits;
+    const bool is_mirrored = recipe->layout.symmetry.is_mirrored;
     const struct row_recipe *row = &recipe->row;
     assert_int_equal(recipe->layout.lanes, lanes);
     assert_int_equal(row->redundancy, traits & TRAIT_SHORT_SCAN ? REDUNDANCY_SHORT
                                       : traits & TRAIT_OFFSET   ? REDUNDANCY_OFFSET
                                                                 : REDUNDANCY_EVEN);
-    assert_int_equal(row->extra_rows > 0, (traits & TRAIT_LEVELLED) != 0);
+    if (lanes == variant->most_lanes)
+        assert_int_equal(is_mirrored, (traits & TRAIT_MIRRORED) != 0);
+    assert_int_equal(row->is_resampled, traits & TRAIT_LEVELLED || (traits & TRAIT_UPRIGHT && is_mirrored));
     assert_int_equal(row->taper_columns[0] > 0 && row->taper_columns[1] > 0, (traits & TRAIT_TAPERED) != 0);
-    if (traits & TRAIT_EMPTY_LANES && lanes > 1)
-        assert_true(recipe->layout.layer_count * lanes > recipe->layout.view_count);
+    if (traits & TRAIT_EMPTY_LANES && recipe->layout.symmetry.layer_views > 1)
+        assert_true(recipe->layout.layer_count * recipe->layout.symmetry.layer_views >
+                    recipe->layout.view_count);
 }
 
 static struct pixel_gain random_gain(enum sample_type type, uint64_t *seed)
@@ -216,7 +269,7 @@ struct specimen specimen_create(const struct variant *variant, int lanes)
     const size_t view_bytes = pixels * sample_bytes(scan.type);
     struct specimen specimen = {paper_job_create(&scan), scan.gains,
                                 .views = allocate_zeroed((size_t)scan.views, view_bytes)};
-    check_traits(&specimen.job.recipe, variant->traits, lanes);
+    check_traits(&specimen.job.recipe, variant, lanes);
     for (int view = 0; view < scan.views; view++)
         draw_view(&scan, &seed, specimen.views + view_bytes * (size_t)view);
     choose_repairs(variant->traits, &specimen.job.recipe, &seed);

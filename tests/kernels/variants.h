@@ -15,6 +15,8 @@ enum trait {
     TRAIT_EMPTY_LANES = 1 << 6,
     TRAIT_REPAIRED = 1 << 7, /* bad pixels are filled, and flux and beam hardening corrected */
     TRAIT_ZINGERS = 1 << 8,
+    TRAIT_MIRRORED = 1 << 9, /* with its most lanes */
+    TRAIT_UPRIGHT = 1 << 10, /* resampled for the mirror alone */
 };
 
 struct variant {
@@ -24,7 +26,7 @@ struct variant {
     void (*adjust)(struct paper_scan *scan);
 };
 
-enum { VARIANT_COUNT = 17 };
+enum { VARIANT_COUNT = 23 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
 struct specimen {

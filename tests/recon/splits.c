@@ -80,7 +80,7 @@ static void compare_splits(struct trial *whole)
 {
     compare_split(whole, 2, 2, 1);
     compare_split(whole, 7, 3, 5);
-    compare_split(whole, whole->job.recipe.grid.size[2], 4, 2);
+    compare_split(whole, slabs_wanted_levels(&whole->job.recipe, NULL), 4, 2);
     compare_leanest(whole, 1);
     trial_free(whole);
 }
@@ -145,7 +145,7 @@ static void test_wide_cone_with_roll_and_a_raised_volume(void **state)
 {
     (void)state;
     struct trial *whole = reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,3]");
-    assert_int_equal(whole->job.recipe.row.extra_rows, 0);
+    assert_false(whole->job.recipe.row.is_resampled);
     compare_split(whole, 3, 1, 2);
     compare_splits(whole);
 }
@@ -164,7 +164,7 @@ static void test_levelled_rows(void **state)
     struct trial *whole =
         reconstruct_whole("geometry.axis_tilt_deg=-9 volume.size=[64,64,41] volume.voxel_mm="
                           "[0.4,0.4,0.8]");
-    assert_true(whole->job.recipe.row.extra_rows > 0);
+    assert_true(whole->job.recipe.row.is_resampled);
     compare_splits(whole);
 }
 
@@ -174,6 +174,18 @@ static void test_short_scan(void **state)
     struct trial *whole =
         reconstruct_whole("geometry.angles_deg={\"start\":37,\"range\":-216} volume.size=[63,63,45]");
     assert_int_equal(whole->job.recipe.row.redundancy, REDUNDANCY_SHORT);
+    compare_splits(whole);
+}
+
+/* The volume reaches farther below the source's plane than above, and past the detector's lower edge. */
+static void test_mirrored_lanes_on_a_resampled_detector(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole(
+        "projections.count=38 compute.symmetry=near geometry.axis_tilt_deg=0.7 geometry.row_offset_px=9.3 "
+        "volume.size=[41,41,45] volume.voxel_mm=0.6 volume.center_mm=[0,0,-2.1] volume.mask=false");
+    const struct recipe *recipe = &whole->job.recipe;
+    assert_true(recipe->layout.symmetry.is_mirrored && recipe->layout.lanes == 4 && recipe->row.is_resampled);
     compare_splits(whole);
 }
 
@@ -281,6 +293,7 @@ int run_split_tests(const char *device_json, int view_count)
         scratch_test(test_wide_cone_with_an_unmasked_volume_off_the_axis),
         scratch_test(test_levelled_rows),
         scratch_test(test_short_scan),
+        scratch_test(test_mirrored_lanes_on_a_resampled_detector),
         scratch_test(test_offset_detector),
         scratch_test(test_truncated_sample),
         scratch_test(test_fewer_lanes),

@@ -4,6 +4,8 @@
 #include "tests/support/paper_job.h"
 #include "tests/support/support.h"
 
+#include <stdlib.h>
+
 enum { CASES = 400 };
 
 static const struct device_limits ROOMY_CARD = {32768, 32768, 2048, 65535, UINT64_MAX};
@@ -36,6 +38,12 @@ static struct paper_scan random_scan(uint64_t *seed)
     grid->voxel_mm[2] = scan.rows * random_between(seed, 0.05, 0.8) / fmax(grid->size[2], 8);
     grid->center_mm[0] = random_whole(seed, 0, 3) ? 0 : 0.05 * scan.columns;
     grid->center_mm[2] = scan.rows * random_between(seed, -0.05, 0.05);
+    /* What the mirror needs. */
+    scan.is_near = random_whole(seed, 0, 1);
+    if (scan.is_near) {
+        scanner->detector_pitch_deg = 0;
+        grid->center_mm[2] = round(2 * grid->center_mm[2] / grid->voxel_mm[2]) * grid->voxel_mm[2] / 2;
+    }
     return scan;
 }
 
@@ -85,26 +93,59 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
     return true;
 }
 
+/* A resumed run wants some stretches, and a rank its share of those. */
+static bool *random_wishes(uint64_t *seed, const struct recipe *recipe)
+{
+    const int slices = recipe->grid.size[2], ranks = random_whole(seed, 1, 5);
+    bool *unfinished = allocate_zeroed(slices, sizeof(bool)), *share = allocate_zeroed(slices, sizeof(bool));
+    int *owners = allocate_zeroed(slices, sizeof(int));
+    for (int z = 0; z < slices; z++)
+        unfinished[z] =
+            z == 0 || random_whole(seed, 0, 9) == 0 ? random_whole(seed, 0, 2) : unfinished[z - 1];
+    for (int rank = 0; rank < ranks; rank++) {
+        slabs_share(recipe, unfinished, rank, ranks, share);
+        for (int z = 0; z < slices; z++)
+            owners[z] += share[z];
+    }
+    for (int z = 0; z < slices; z++)
+        assert_int_equal(owners[z], unfinished[z]);
+    free(owners);
+    free(unfinished);
+    return share;
+}
+
 static void check_slabs(const struct plan_request *request, const struct plan *plan)
 {
-    const int slices = request->recipe->grid.size[2];
-    int next_slice = 0, counted_rows = 0;
-    struct span filtered_rows = {0, 0};
-    for (int i = 0; i < plan->slab_count; i++) {
-        const struct slab *slab = &plan->slabs[i];
-        assert_int_equal(slab->slices.first, next_slice);
-        assert_in_range(slab->slices.count, 1, plan->capacity.slices);
-        assert_in_range(slab->raw_rows.count, 0, plan->capacity.raw_rows);
-        assert_in_range(slab->filtered_rows.count, 0, plan->capacity.filtered_rows);
-        assert_int_equal(span_overlap(slab->raw_rows, plan->raw_rows).count, slab->raw_rows.count);
-        next_slice += slab->slices.count;
-        counted_rows += slab->counted_rows.count;
-        filtered_rows = span_hull(filtered_rows, slab->filtered_rows);
+    const struct recipe *recipe = request->recipe;
+    const int slices = recipe->grid.size[2];
+    int *uses = allocate_zeroed(slices, sizeof(int)),
+        *counts = allocate_zeroed(recipe->row.filtered_rows, sizeof(int));
+    int counted_rows = 0;
+    for (const struct slab *slab = plan->slabs; slab < plan->slabs + plan->slab_count; slab++) {
+        assert_in_range(slab_slice_count(slab), 1, plan->capacity.slices);
+        assert_in_range(slab_raw_row_count(slab), 0, plan->capacity.raw_rows);
+        assert_in_range(slab->texture_rows.count, 0, plan->capacity.filtered_rows);
+        for (const struct slab_part *part = slab->parts; part < slab->parts + SLAB_PARTS; part++) {
+            const struct span rows = part == slab->parts
+                                         ? part->filtered_rows
+                                         : span_mirrored(part->filtered_rows, recipe->row.filtered_rows - 1);
+            assert_int_equal(span_overlap(rows, slab->texture_rows).count, rows.count);
+            assert_int_equal(span_overlap(part->raw_rows, plan->raw_rows).count, part->raw_rows.count);
+            for (int z = part->slices.first; z < span_end(part->slices); z++)
+                uses[z]++;
+            for (int row = part->counted_rows.first; row < span_end(part->counted_rows);
+                 row++, counted_rows++)
+                assert_int_equal(counts[row]++, 0);
+        }
     }
-    assert_int_equal(next_slice, slices);
-    assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= request->recipe->row.rows);
-    assert_in_range(counted_rows, 1, filtered_rows.count);
-    assert_true(plan->slab_count >= int_min(request->even_slabs, slices));
+    for (int z = 0; z < slices; z++)
+        assert_int_equal(uses[z], !request->wanted_slices || request->wanted_slices[z]);
+    assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= recipe->row.rows);
+    assert_true(counted_rows > 0 || request->wanted_slices);
+    assert_true(request->wanted_slices ||
+                plan->slab_count >= int_min(request->even_slabs, slices / recipe_parts(recipe)));
+    free(counts);
+    free(uses);
 }
 
 static void check_row(struct span band, int row, int rows)
@@ -113,39 +154,54 @@ static void check_row(struct span band, int row, int rows)
             span_end(band) - 1);
 }
 
-/* Interpolation takes the rows on either side of a voxel's image. A levelled row draws on the image's rows
- * all the way across. */
-static void check_voxel(const struct recipe *recipe, const struct slab *slab, struct detector_point hit)
+/* Interpolation takes the rows on either side of a voxel's image, as the slot's matrix has it. Those must
+ * hold the image's row where the true pose sees the voxel, and each of their taps all the way across. */
+static void check_voxel(const struct paper_job *job, const struct slab_part *part, int slot,
+                        const int voxel[3])
 {
+    const struct recipe *recipe = &job->recipe;
     const struct row_recipe *row = &recipe->row;
-    const int rows = recipe_filtered_rows(recipe);
-    const int upper = (int)floor(hit.row_px - row->row_slope * hit.column_px + (rows - 1) / 2.0);
-    for (int filtered = int_max(upper, 0); filtered <= upper + 1 && filtered < rows; filtered++) {
-        check_row(slab->filtered_rows, filtered, rows);
-        for (int side = -1; side <= 1; side += 2) {
-            const double raw = filtered - row->extra_rows + side * row->row_slope * (row->columns - 1) / 2.0;
-            check_row(slab->raw_rows, (int)floor(raw), row->rows);
-            check_row(slab->raw_rows, (int)ceil(raw), row->rows);
+    const struct view_matrix *matrix = &recipe->matrices[slot];
+    double row_w = matrix->rows[1][3], w = matrix->rows[2][3];
+    for (int axis = 0; axis < 3; axis++) {
+        row_w += matrix->rows[1][axis] * (voxel[axis] - (recipe->grid.size[axis] - 1) / 2.0);
+        w += matrix->rows[2][axis] * (voxel[axis] - (recipe->grid.size[axis] - 1) / 2.0);
+    }
+    const int upper = (int)floor(row_w / w + (row->filtered_rows - 1) / 2.0);
+    for (int filtered = upper; filtered <= upper + 1; filtered++) {
+        if (!span_holds(row->live_rows, filtered))
+            continue;
+        check_row(part->filtered_rows, filtered, row->filtered_rows);
+        for (int column = 0; row->is_resampled && column < row->columns; column += row->columns - 1) {
+            check_row(part->raw_rows, filtered + recipe->column_taps[column].first, row->rows);
+            check_row(part->raw_rows, filtered + recipe->column_taps[column].first + TAP_COUNT - 1,
+                      row->rows);
         }
     }
+    const struct projector projector = pose_projector(&job->poses[recipe->layout.views[slot]]);
+    const struct detector_point hit =
+        projector_map(&projector, (struct vector){grid_position_mm(&recipe->grid, 0, voxel[0]),
+                                                  grid_position_mm(&recipe->grid, 1, voxel[1]),
+                                                  grid_position_mm(&recipe->grid, 2, voxel[2])});
+    if (fabs(hit.column_px) < row->columns / 2.0)
+        for (int side = 0; side < 2; side++)
+            check_row(part->raw_rows, (int)floor(hit.row_px + (row->rows - 1) / 2.0) + side, row->rows);
 }
 
 /* The extremes lie on the rim of a slab's first and last slice. */
-static void check_rows(uint64_t *seed, const struct paper_job *job, const struct slab *slab)
+static void check_rows(uint64_t *seed, const struct paper_job *job, const struct slab_part *part)
 {
     const struct grid *grid = &job->recipe.grid;
-    const struct span slices = span_overlap(slab->slices, job->recipe.mask.slices);
-    assert_int_equal(slab->computed_slices.count, slices.count);
+    const struct span slices = span_overlap(part->slices, job->recipe.mask.slices);
+    assert_int_equal(part->computed_slices.count, slices.count);
     for (int i = 0; i < 200 && slices.count > 0; i++) {
         const int y = random_whole(seed, 0, grid->size[1] - 1);
         const struct span line = job->recipe.mask.lines[y];
-        const struct vector voxel = {grid_position_mm(grid, 0, i & 1 ? line.first : span_end(line) - 1),
-                                     grid_position_mm(grid, 1, y),
-                                     grid_position_mm(grid, 2, i & 2 ? slices.first : span_end(slices) - 1)};
-        const struct projector projector =
-            pose_projector(&job->poses[random_whole(seed, 0, job->orbit.view_count - 1)]);
-        if (line.count > 0)
-            check_voxel(&job->recipe, slab, projector_map(&projector, voxel));
+        const int voxel[3] = {i & 1 ? line.first : span_end(line) - 1, y,
+                              i & 2 ? slices.first : span_end(slices) - 1};
+        const int slot = random_whole(seed, 0, job->recipe.layout.slot_count - 1);
+        if (line.count > 0 && job->recipe.layout.views[slot] != EMPTY_SLOT)
+            check_voxel(job, part, slot, voxel);
     }
 }
 
@@ -156,7 +212,8 @@ static void check_texture(const struct plan_request *request, const struct plan 
     const struct texture_shape shape = texture_shape_of(recipe, &plan->capacity, limits);
     assert_in_range(shape.columns, 1, limits->texture_columns);
     assert_in_range(shape.rows, plan->capacity.filtered_rows, limits->texture_rows);
-    assert_in_range(shape.layers, plan->capacity.batch_slots / recipe->layout.lanes, limits->texture_layers);
+    assert_in_range(shape.layers, plan->capacity.batch_slots / recipe->layout.symmetry.layer_views,
+                    limits->texture_layers);
 }
 
 /* Adds up the buffers that the plan asks for, rather than trust its own sum. */
@@ -192,12 +249,14 @@ static void check_memory(const struct plan_request *request, const struct plan *
 static void test_random_plans(void **state)
 {
     (void)state;
-    int split_count = 0, whole_count = 0, cached_count = 0;
+    int split_count = 0, whole_count = 0, cached_count = 0, mirrored_count = 0;
     for (int i = 0; i < CASES; i++) {
         uint64_t seed = 0x9E3779B97F4A7C15U * (uint64_t)i;
         const struct paper_scan scan = random_scan(&seed);
         struct paper_job job = paper_job_create(&scan);
         struct plan_request request = request_for(&job, random_whole(&seed, 1, 4));
+        bool *wanted = i % 3 ? NULL : random_wishes(&seed, &job.recipe);
+        request.wanted_slices = wanted;
         const bool is_possible = randomise_request(&seed, &request);
         struct plan plan = {0};
         struct error error = {0};
@@ -205,18 +264,24 @@ static void test_random_plans(void **state)
                 is_possible ? error.message : "a card's limits were passed over");
         if (is_possible) {
             check_slabs(&request, &plan);
-            check_memory(&request, &plan);
+            if (plan.slab_count > 0)
+                check_memory(&request, &plan);
             for (int slab = 0; slab < plan.slab_count; slab++)
-                check_rows(&seed, &job, &plan.slabs[slab]);
+                for (int part = 0; part < SLAB_PARTS; part++)
+                    check_rows(&seed, &job, &plan.slabs[slab].parts[part]);
         }
         split_count += plan.slab_count > 1;
         whole_count += plan.slab_count == 1;
         cached_count += plan.cached_rows > 0;
+        mirrored_count += job.recipe.layout.symmetry.is_mirrored;
+        free(wanted);
         plan_free(&plan);
         paper_job_free(&job);
     }
-    require(split_count > CASES / 2 && whole_count > 0 && cached_count > CASES / 10,
-            "the cases lack variety: %d split, %d whole, %d cached", split_count, whole_count, cached_count);
+    require(split_count > CASES / 2 && whole_count > 0 && cached_count > CASES / 10 &&
+                mirrored_count > CASES / 20,
+            "the cases lack variety: %d split, %d whole, %d cached, %d mirrored", split_count, whole_count,
+            cached_count, mirrored_count);
 }
 
 static struct paper_job huge_job(void)

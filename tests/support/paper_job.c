@@ -9,10 +9,11 @@ struct paper_job paper_job_create(const struct paper_scan *scan)
     struct paper_job job = {.poses = allocate_zeroed(scan->views, sizeof *job.poses)};
     for (int view = 0; view < scan->views; view++)
         job.poses[view] = pose_of_scanner(&scan->scanner, scan->start_deg + view * scan->step_deg);
-    const struct config config = {.corrections.truncation = true,
-                                  .filter = {WINDOW_RAM_LAK, 1},
-                                  .volume = {.grid = scan->grid, .mask = !scan->is_unmasked},
-                                  .compute.lanes = scan->most_lanes};
+    const struct config config = {
+        .corrections.truncation = true,
+        .filter = {WINDOW_RAM_LAK, 1},
+        .volume = {.grid = scan->grid, .mask = !scan->is_unmasked},
+        .compute = {.lanes = scan->most_lanes, .symmetry = scan->is_near ? SYMMETRY_NEAR : SYMMETRY_EXACT}};
     const struct calibration calibration = {.row = {.columns = scan->columns,
                                                     .rows = scan->rows,
                                                     .type = scan->type,

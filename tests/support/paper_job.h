@@ -17,6 +17,7 @@ struct paper_scan {
     struct grid grid;
     bool is_unmasked;
     int most_lanes;
+    bool is_near; /* compute.symmetry */
 };
 
 struct paper_job {
