@@ -146,6 +146,21 @@ bool folder_sync(const char *path, struct error *error)
     return descriptor < 0 || output_close(descriptor, path, true, error);
 }
 
+bool parent_sync(const char *path, struct error *error)
+{
+    char *parent = path_parent(path);
+    const bool ok = (parent || OUT_OF_MEMORY(error, "a path")) && folder_sync(parent, error);
+    free(parent);
+    return ok;
+}
+
+bool descriptor_has_name(int descriptor, const char *path)
+{
+    struct stat opened, named;
+    return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
 bool folder_visit(const char *path,
                   bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
                   void *context, struct error *error)

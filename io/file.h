@@ -41,6 +41,12 @@ bool output_close(int descriptor, const char *path, bool was_ok, struct error *e
 /* Makes its entries last. A folder that may be written but not read cannot be synced, and is let be. */
 bool folder_sync(const char *path, struct error *error);
 
+/* Likewise for the folder that holds `path`. */
+bool parent_sync(const char *path, struct error *error);
+
+/* Whether `path` itself, and not a link, is still the file that is open. */
+bool descriptor_has_name(int descriptor, const char *path);
+
 /* Calls `visit` for each entry, in no order, until one fails. `is_plain` is true if it is known to be a file.
  */
 bool folder_visit(const char *path,

@@ -3,10 +3,12 @@
 #include "core/text.h"
 #include "io/file.h"
 #include "io/file_set.h"
+#include "io/run_lock.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,6 +140,13 @@ static bool go_through(const struct result_place *place, const char *path, enum 
     return walk_folder(&(struct walk){place, chore, contents}, path, ".", error);
 }
 
+void result_place_let_go(struct result_place *place)
+{
+    if (place->descriptor >= 0)
+        close(place->descriptor);
+    place->descriptor = -1;
+}
+
 void result_place_free(struct result_place *place)
 {
     if (place->descriptor >= 0) {
@@ -226,8 +235,8 @@ static bool check_existing(const struct result_place *place, struct error *error
     return place->overwrite || refuse_existing(place, error);
 }
 
-/* Where a file system has no locks, the work goes on without one. */
-static bool is_locked_elsewhere(int descriptor, int operation)
+/* A folder takes no lock on bytes. Where a file system has no locks, the work goes on without one. */
+static bool is_folder_locked(int descriptor, int operation)
 {
     return flock(descriptor, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
@@ -249,7 +258,8 @@ static bool check_partial(const struct result_place *place, uint64_t *stale_byte
     const int descriptor = open(place->partial, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0)
         return FILE_ERROR(error, errno, "open", place->partial);
-    const bool is_busy = is_locked_elsewhere(descriptor, LOCK_SH);
+    const bool is_busy =
+        place->owns_entry ? is_folder_locked(descriptor, LOCK_SH) : run_lock_is_held(descriptor);
     close(descriptor);
     if (is_busy)
         return refuse_busy(place, error);
@@ -270,55 +280,92 @@ bool result_place_check(const struct result_place *place, uint64_t *stale_bytes,
     return ok;
 }
 
+static bool open_and_lock(struct result_place *place, bool creates, int seat, struct error *error)
+{
+    const int mode = place->owns_entry ? O_RDONLY | O_DIRECTORY : O_RDWR | (creates ? O_CREAT : 0);
+    const int descriptor = open(place->partial, mode | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return FILE_ERROR(error, errno, creates ? "create" : "open", place->partial);
+    const bool is_busy = place->owns_entry ? seat == 0 && is_folder_locked(descriptor, LOCK_EX)
+                                           : run_lock_take(descriptor, seat) == LOCK_BUSY;
+    /* A run that finished between the opening and the locking has made its result of what is open here. */
+    if (is_busy || !descriptor_has_name(descriptor, place->partial)) {
+        close(descriptor);
+        return refuse_busy(place, error);
+    }
+    place->descriptor = descriptor;
+    return true;
+}
+
 bool result_place_claim(struct result_place *place, struct error *error)
 {
     if (!path_create_parents(place->partial, error))
         return false;
     if (place->owns_entry && mkdir(place->partial, 0777) != 0 && errno != EEXIST)
         return FILE_ERROR(error, errno, "create", place->partial);
-    const int mode = place->owns_entry ? O_RDONLY | O_DIRECTORY : O_RDWR | O_CREAT;
-    const int descriptor = open(place->partial, mode | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (descriptor < 0)
-        return FILE_ERROR(error, errno, "create", place->partial);
-
-    /* A run that finished between the opening and the locking has made its result of what is open here. */
-    struct stat opened, named;
-    if (is_locked_elsewhere(descriptor, LOCK_EX) || fstat(descriptor, &opened) != 0 ||
-        lstat(place->partial, &named) != 0 || !is_same_file(&opened, &named)) {
-        close(descriptor);
-        return refuse_busy(place, error);
-    }
-    place->descriptor = descriptor;
+    if (!open_and_lock(place, true, 0, error))
+        return false;
     struct contents contents;
     if (place->owns_entry)
         return go_through(place, place->partial, CHORE_CLEAR, &contents, error);
-    return ftruncate(descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", place->partial);
+    return ftruncate(place->descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", place->partial);
 }
 
-/* For file systems that cannot exchange two names at once. `aside` is a template for mkdtemp(). */
-static bool exchange_in_steps(const struct result_place *place, char *aside, struct error *error)
+bool result_place_rejoin(struct result_place *place, int seat, struct error *error)
 {
-    if (!mkdtemp(aside))
-        return FILE_ERROR(error, errno, "replace", place->name);
+    return open_and_lock(place, false, seat, error);
+}
+
+bool result_place_is_published(const struct result_place *place, uint64_t inode)
+{
+    struct stat status;
+    return lstat(place->name, &status) == 0 && status.st_ino == inode;
+}
+
+/* A new string: where an old folder steps aside to. A run that goes on after a crash can find it again. */
+static char *aside_name(const struct result_place *place, uint64_t inode)
+{
+    return text_format("%s.old-%06" PRIx64, place->name, inode & 0xFFFFFF);
+}
+
+/* For file systems that cannot exchange two names at once. */
+static bool exchange_in_steps(const struct result_place *place, const char *aside, struct error *error)
+{
     const bool is_aside = rename(place->name, aside) == 0;
     if (is_aside && rename(place->partial, place->name) == 0)
         return true;
     file_explain(error, errno, "replace", place->name);
-    if (!is_aside)
-        rmdir(aside);
-    else if (rename(aside, place->name) != 0)
+    if (is_aside && rename(aside, place->name) != 0)
         text_append(error->message, sizeof error->message, "; the earlier result is now in %s", aside);
     return false;
 }
 
-static void mark_published(struct result_place *place)
+static bool clear_remains(const struct result_place *place, const char *remains, struct error *error)
 {
-    close(place->descriptor);
-    place->descriptor = -1;
+    if (!path_is_folder(remains))
+        return true;
+    /* The new folder's name must last before the old one's slices go. */
+    struct contents contents;
+    const bool ok =
+        (parent_sync(place->name, error) && go_through(place, remains, CHORE_HAND_OVER, &contents, error)) ||
+        WITHIN(error, "%s is complete, but some of what it replaced is left in %s", place->name, remains);
+    rmdir(remains);
+    return ok;
+}
+
+bool result_place_tidy(const struct result_place *place, uint64_t inode, struct error *error)
+{
+    if (!place->owns_entry)
+        return true;
+    char *aside = aside_name(place, inode);
+    const bool ok = (aside || OUT_OF_MEMORY(error, "a path")) &&
+                    clear_remains(place, place->partial, error) && clear_remains(place, aside, error);
+    free(aside);
+    return ok;
 }
 
 /* At no time does the name lead to a mixture of old and new slices. */
-static bool replace_folder(struct result_place *place, struct error *error)
+static bool replace_folder(struct result_place *place, uint64_t inode, struct error *error)
 {
     /* The old folder is about to bear the partial's name, and must not be taken for a stale one. */
     const int old = open(place->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -326,19 +373,13 @@ static bool replace_folder(struct result_place *place, struct error *error)
         return FILE_ERROR(error, errno, "replace", place->name);
     flock(old, LOCK_EX | LOCK_NB);
 
-    char *aside = text_format("%s.old-XXXXXX", place->name);
-    bool ok = aside || OUT_OF_MEMORY(error, "a path");
-    const bool is_exchanged =
-        ok && renameat2(AT_FDCWD, place->partial, AT_FDCWD, place->name, RENAME_EXCHANGE) == 0;
-    ok = ok && (is_exchanged || exchange_in_steps(place, aside, error));
+    char *aside = aside_name(place, inode);
+    bool ok = (aside || OUT_OF_MEMORY(error, "a path")) &&
+              (renameat2(AT_FDCWD, place->partial, AT_FDCWD, place->name, RENAME_EXCHANGE) == 0 ||
+               exchange_in_steps(place, aside, error));
     if (ok) {
-        mark_published(place);
-        const char *remains = is_exchanged ? place->partial : aside;
-        struct contents contents;
-        ok =
-            go_through(place, remains, CHORE_HAND_OVER, &contents, error) ||
-            WITHIN(error, "%s is complete, but some of what it replaced is left in %s", place->name, remains);
-        rmdir(remains);
+        result_place_let_go(place);
+        ok = result_place_tidy(place, inode, error);
     }
     free(aside);
     close(old);
@@ -347,7 +388,9 @@ static bool replace_folder(struct result_place *place, struct error *error)
 
 static bool take_name(struct result_place *place, struct error *error)
 {
-    struct stat old;
+    struct stat old, new;
+    if (fstat(place->descriptor, &new) != 0)
+        return FILE_ERROR(error, errno, "examine", place->partial);
     if (lstat(place->name, &old) == 0) {
         /* It may have appeared while the work went on. */
         struct contents contents = {.owned_count = 1};
@@ -360,26 +403,22 @@ static bool take_name(struct result_place *place, struct error *error)
         if (place->owns_entry)
             fchmod(place->descriptor, old.st_mode & ALLPERMS);
         if (place->owns_entry && contents.owned_count + contents.other_count > 0)
-            return replace_folder(place, error);
+            return replace_folder(place, new.st_ino, error);
     }
     if (rename(place->partial, place->name) != 0)
         return FILE_ERROR(error, errno, "create", place->name);
-    mark_published(place);
-    return true;
-}
-
-static bool sync_parent(const char *path, struct error *error)
-{
-    char *parent = path_parent(path);
-    const bool ok = !parent || folder_sync(parent, error);
-    free(parent);
+    result_place_let_go(place);
+    /* An earlier run may have been killed between the two steps of an exchange. */
+    char *aside = place->owns_entry ? aside_name(place, new.st_ino) : NULL;
+    const bool ok = !aside || clear_remains(place, aside, error);
+    free(aside);
     return ok;
 }
 
 bool result_place_publish(struct result_place *place, struct error *error)
 {
     return output_sync(place->descriptor, place->partial, error) && take_name(place, error) &&
-           sync_parent(place->name, error);
+           parent_sync(place->name, error);
 }
 
 static bool vacate(const struct result_place *place, struct error *error)
@@ -390,8 +429,10 @@ static bool vacate(const struct result_place *place, struct error *error)
 
 bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error)
 {
-    return output_sync(data->descriptor, data->partial, error) &&
+    const bool has_data = data->descriptor >= 0;
+    return (!has_data ||
+            (output_sync(data->descriptor, data->partial, error) && check_existing(data, error))) &&
            output_sync(header->descriptor, header->partial, error) && check_existing(header, error) &&
-           check_existing(data, error) && vacate(header, error) && take_name(data, error) &&
-           take_name(header, error) && sync_parent(header->name, error);
+           vacate(header, error) && (!has_data || take_name(data, error)) && take_name(header, error) &&
+           parent_sync(header->name, error);
 }

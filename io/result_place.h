@@ -22,8 +22,9 @@ struct result_place {
 bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, struct result_place *place,
                        struct error *error);
 
-/* Also removes a partial that was claimed and not published. */
+/* Also removes a partial that was claimed and not published, unless it was let go first. */
 void result_place_free(struct result_place *place);
+void result_place_let_go(struct result_place *place);
 
 /* Makes the refusals, and writes nothing. `stale_bytes` is what clearing a dead run's partial will free. */
 bool result_place_check(const struct result_place *place, uint64_t *stale_bytes, struct error *error);
@@ -31,10 +32,20 @@ bool result_place_check(const struct result_place *place, uint64_t *stale_bytes,
 /* Creates the partial, or clears a stale one, and locks it. */
 bool result_place_claim(struct result_place *place, struct error *error);
 
+/* Opens the partial as it stands, and locks it as rank `seat`. */
+bool result_place_rejoin(struct result_place *place, int seat, struct error *error);
+
+/* Whether the partial that had this inode has taken the result's name. */
+bool result_place_is_published(const struct result_place *place, uint64_t inode);
+
+/* For such a one: clears away what it replaced, if a crash left that behind. */
+bool result_place_tidy(const struct result_place *place, uint64_t inode, struct error *error);
+
 /* Syncs the partial and gives it the result's name. */
 bool result_place_publish(struct result_place *place, struct error *error);
 
-/* Likewise for two files. At no time does the header stand beside data that is not its own. */
+/* Likewise for two files. At no time does the header stand beside data that is not its own. Data that is not
+ * claimed has its name already. */
 bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error);
 
 /* A new string: the nearest folder above `path` that exists. */

@@ -3,15 +3,16 @@
 #include "io/deflate.h"
 #include "io/file.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 #include <zlib.h>
 
-enum { SLOT_VERSION = 1, MOVE_BYTES = 512 << 10 };
+enum { SLOT_VERSION = 1, MOVE_BYTES = 512 << 10, SECTOR_BYTES = 512, TRAILER_PADDING_BYTES = 16 };
 _Static_assert((int)MOVE_BYTES <= (int)DEFLATE_MEMORY_BYTES, "moving takes the memory that deflating had");
 
-/* At the start of each slot. */
+/* The hole has a slot for this many slices, so moving noise needs no more syncs than that. */
+enum { SLICES_FOR_EACH_SPARE_SLOT = 32 };
+
 struct slot_label {
     uint32_t version, checksum;
     uint64_t bytes;
@@ -19,14 +20,27 @@ struct slot_label {
 
 static uint64_t slot_offset(const struct volume_target *target, int slice)
 {
-    const uint64_t slot_bytes =
-        size_add(sizeof(struct slot_label), deflate_most_bytes(target_slice_bytes(target)));
-    return size_add(SLOTS_OFFSET, size_times(slot_bytes, (uint64_t)slice));
+    const uint64_t spare_slots = (uint64_t)divide_up(target->grid.size[2], SLICES_FOR_EACH_SPARE_SLOT);
+    return size_add(SLOTS_OFFSET, size_times(deflate_most_bytes(target_slice_bytes(target)),
+                                             spare_slots + (uint64_t)slice));
+}
+
+/* The mark is the number of slices that have been moved. The labels follow it. */
+static uint64_t mark_offset(const struct volume_target *target)
+{
+    const int slices = target->grid.size[2];
+    const uint64_t end = size_add(slot_offset(target, slices), (uint64_t)slices * SLOTS_TRAILER_BYTES);
+    return size_times(size_add(end, SECTOR_BYTES) / SECTOR_BYTES, SECTOR_BYTES);
+}
+
+static uint64_t label_offset(const struct volume_target *target, int slice)
+{
+    return size_add(mark_offset(target), ((uint64_t)slice + 1) * sizeof(struct slot_label));
 }
 
 uint64_t slots_file_bytes(const struct volume_target *target)
 {
-    return slot_offset(target, target->grid.size[2]);
+    return label_offset(target, target->grid.size[2]);
 }
 
 bool slots_write(const struct volume_draft *draft, enum packing packing, struct span slices,
@@ -41,10 +55,11 @@ bool slots_write(const struct volume_draft *draft, enum packing packing, struct 
         if (packing != PACKING_ZLIB_EACH)
             label.checksum =
                 packing == PACKING_GZIP_PIECE ? crc32_z(0, bytes, count) : adler32_z(1, bytes, count);
-        if (!deflate_to_file(output->descriptor, output->path, offset + sizeof label,
+        if (!deflate_to_file(output->descriptor, output->path, offset,
                              packing == PACKING_ZLIB_EACH ? DEFLATE_ZLIB : DEFLATE_PIECE, bytes, count,
                              &label.bytes, error) ||
-            !output_write(output->descriptor, output->path, offset, &label, sizeof label, error))
+            !output_write(output->descriptor, output->path, label_offset(&draft->target, slice), &label,
+                          sizeof label, error))
             return false;
     }
     return true;
@@ -61,7 +76,7 @@ static bool read_back(const struct volume_draft *draft, uint64_t offset, void *b
 static bool read_label(const struct volume_draft *draft, int slice, struct slot_label *label,
                        struct error *error)
 {
-    return read_back(draft, slot_offset(&draft->target, slice), label, sizeof *label, error) &&
+    return read_back(draft, label_offset(&draft->target, slice), label, sizeof *label, error) &&
            ((label->version == SLOT_VERSION &&
              label->bytes <= deflate_most_bytes(target_slice_bytes(&draft->target))) ||
             FAIL(error, "slice %d of %s was changed by another program", slice, draft->output.path));
@@ -86,23 +101,69 @@ bool slots_summarise(const struct volume_draft *draft, enum packing packing, str
     return true;
 }
 
-/* Everything moves towards the start, so nothing is overwritten before it is read. */
-bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error)
+bool slots_are_closing(const struct volume_draft *draft)
+{
+    uint64_t mark = 0;
+    struct error ignored;
+    return read_back(draft, mark_offset(&draft->target), &mark, sizeof mark, &ignored) && mark > 0;
+}
+
+static bool mark_moved(const struct volume_draft *draft, uint64_t slices, struct error *error)
 {
     const struct shared_output *output = &draft->output;
-    void *buffer = malloc(MOVE_BYTES);
-    bool ok = buffer || OUT_OF_MEMORY(error, output->path);
-    for (int slice = 0; ok && slice < draft->target.grid.size[2]; slice++) {
-        struct slot_label label;
-        ok = read_label(draft, slice, &label, error);
-        const uint64_t start = slot_offset(&draft->target, slice) + sizeof label;
-        for (uint64_t done = 0, count = 0; ok && done < label.bytes; done += count, offset += count) {
-            count = size_min(label.bytes - done, MOVE_BYTES);
-            ok = read_back(draft, start + done, buffer, count, error) &&
-                 output_write(output->descriptor, output->path, offset, buffer, count, error);
-        }
+    return output_sync(output->descriptor, output->path, error) &&
+           output_write(output->descriptor, output->path, mark_offset(&draft->target), &slices, sizeof slices,
+                        error) &&
+           output_sync(output->descriptor, output->path, error);
+}
+
+static bool move_slice(const struct volume_draft *draft, int slice, uint64_t bytes, uint64_t offset,
+                       void *buffer, struct error *error)
+{
+    bool ok = observer_may_continue(draft->observer, error);
+    for (uint64_t done = 0; ok && done < bytes; done += MOVE_BYTES) {
+        const size_t count = size_min(bytes - done, MOVE_BYTES);
+        ok = read_back(draft, slot_offset(&draft->target, slice) + done, buffer, count, error) &&
+             output_write(draft->output.descriptor, draft->output.path, offset + done, buffer, count, error);
     }
+    return ok;
+}
+
+static bool clear_trailer(const struct volume_draft *draft, uint64_t offset, void *buffer,
+                          struct error *error)
+{
+    memset(buffer, 0, TRAILER_PADDING_BYTES);
+    return output_write(draft->output.descriptor, draft->output.path, offset, buffer, TRAILER_PADDING_BYTES,
+                        error);
+}
+
+/* A slot is written over only once the mark on the disk says that its slice is no longer needed there. */
+bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error)
+{
+    const struct volume_target *target = &draft->target;
+    const int slice_count = target->grid.size[2];
+    void *buffer = malloc(MOVE_BYTES);
+    uint64_t mark = 0, unsynced_bytes = 0;
+    /* A mark that a killed run left may not have reached the disk yet. */
+    bool ok = (buffer || OUT_OF_MEMORY(error, draft->output.path)) &&
+              read_back(draft, mark_offset(target), &mark, sizeof mark, error) &&
+              (mark == 0 || output_sync(draft->output.descriptor, draft->output.path, error));
+    int moved = (int)size_min(mark, (uint64_t)slice_count);
+    for (int slice = 0; ok && slice < slice_count; slice++) {
+        struct slot_label label = {0};
+        ok = read_label(draft, slice, &label, error);
+        if (ok && slice >= moved) {
+            if (offset + label.bytes > slot_offset(target, moved) || unsynced_bytes >= MOST_UNSYNCED_BYTES) {
+                moved = slice;
+                unsynced_bytes = 0;
+                ok = mark_moved(draft, (uint64_t)moved, error);
+            }
+            ok = ok && move_slice(draft, slice, label.bytes, offset, buffer, error);
+            unsynced_bytes += label.bytes;
+        }
+        offset += label.bytes;
+    }
+    ok = ok && mark_moved(draft, (uint64_t)slice_count, error) && clear_trailer(draft, offset, buffer, error);
     free(buffer);
-    return ok && (ftruncate(output->descriptor, (off_t)offset) == 0 ||
-                  FILE_ERROR(error, errno, "shorten", output->path));
+    return ok;
 }

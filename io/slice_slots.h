@@ -1,14 +1,17 @@
 /* Compressed slices in one file, stored in any order. Private to this layer.
  *
  * Each slice goes into a slot that would hold it at its worst, and the rest of the slot stays a hole. At the
- * end the slices are moved together, so the file is the same whatever the order was. */
+ * end the slices are moved together, so the file is the same whatever the order was.
+ *
+ * That move survives a crash. A hole comes before the slots, so that no slice lands on itself; their lengths
+ * are listed after them; and a mark in that list says how many are safely in their new place. */
 #ifndef FDK_IO_SLICE_SLOTS_H
 #define FDK_IO_SLICE_SLOTS_H
 
 #include "io/volume_format.h"
 
 /* The slots leave this much free at the file's start. */
-enum { SLOTS_OFFSET = 4096 };
+enum { SLOTS_OFFSET = 4096, SLOTS_TRAILER_BYTES = 320 };
 
 enum packing {
     PACKING_ZLIB_EACH,  /* a zlib stream for each slice */
@@ -31,7 +34,11 @@ bool slots_write(const struct volume_draft *draft, enum packing packing, struct 
 bool slots_summarise(const struct volume_draft *draft, enum packing packing, struct slots_summary *summary,
                      uint64_t *slice_bytes, struct error *error);
 
-/* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET, and ends the file there. */
+/* Whether slots_close_up() has begun to write over the slots, so that none may be filled any more. */
+bool slots_are_closing(const struct volume_draft *draft);
+
+/* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET. After them come a few zeros
+ * as padding, and room for SLOTS_TRAILER_BYTES for each slice. The file is left at its full length. */
 bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error);
 
 #endif

@@ -74,6 +74,11 @@ uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape)
     return layout_of(shape, NULL).file_bytes;
 }
 
+uint64_t tiff_stack_framed_bytes(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes)
+{
+    return layout_of(shape, deflated_bytes).file_bytes;
+}
+
 /* The last convergent of the continued fraction whose terms fit 31 bits; some readers take them as signed. */
 static void nearest_fraction(double value, uint32_t fraction[2])
 {

@@ -43,4 +43,7 @@ bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, con
 bool tiff_stack_frame(int descriptor, const char *path, const struct tiff_stack_shape *shape,
                       const uint64_t *deflated_bytes, struct error *error);
 
+/* Where such a file ends. */
+uint64_t tiff_stack_framed_bytes(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes);
+
 #endif

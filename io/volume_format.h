@@ -12,13 +12,20 @@ struct volume_reader;
  * on the target alone. */
 struct volume_draft {
     struct volume_target target; /* with the path that the result will have */
-    struct shared_output output; /* the file or folder for the voxels: open, locked and at first empty */
+    struct shared_output output; /* the file or folder for the voxels: open and locked */
     struct shared_output header; /* likewise, where the header is a file of its own */
 
     /* For complete(), which may use this many of the pool's threads. The pool may be NULL. */
     struct pool *pool;
     int threads;
+    const struct observer *observer;
+
+    /* From complete(): the lengths that the files are to be cut to afterwards, or 0. */
+    uint64_t final_output_bytes, final_header_bytes;
 };
+
+/* No more than this waits to be synced in one file, so that a stop does not have to wait long. */
+enum { MOST_UNSYNCED_BYTES = 128 << 20 };
 
 /* Only needed_bytes and write must be there. */
 struct volume_format {
@@ -31,7 +38,13 @@ struct volume_format {
     uint64_t (*thread_bytes)(const struct volume_target *target); /* of memory, beyond that for deflating */
 
     bool (*write)(struct volume_draft *draft, struct span slices, const void *voxels, struct error *error);
+    /* It destroys nothing that it would need to run again after a crash at any point. */
     bool (*complete)(struct volume_draft *draft, struct error *error);
+
+    /* For a format that is a folder. write() syncs each file, and sync() the folders within that list them.
+     */
+    bool (*holds)(const struct volume_draft *draft, int slice);
+    bool (*sync)(const struct volume_draft *draft, struct error *error);
 
     bool (*open)(const char *path, struct volume_reader *reader,
                  struct error *error); /* else read as images */

@@ -10,11 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define SLICE_PREFIX "slice_"
 #define SLICE_ENDING ".tif"
 enum { SLICE_DIGITS = 5 };
 _Static_assert((int)TIFF_STACK_HEAD_BYTES <= (int)SLOTS_OFFSET, "the head must fit before the slots");
+_Static_assert((int)TIFF_STACK_DIRECTORY_BYTES <= (int)SLOTS_TRAILER_BYTES,
+               "the directories must fit after them");
 
 static struct tiff_stack_shape shape_of(const struct volume_target *target, int pages)
 {
@@ -46,9 +49,7 @@ static void describe(const struct volume_target *target, int first_slice, struct
 static uint64_t stack_bytes(const struct volume_target *target)
 {
     const struct tiff_stack_shape shape = shape_of(target, target->grid.size[2]);
-    if (!target->compress)
-        return tiff_stack_file_bytes(&shape);
-    return size_add(slots_file_bytes(target), (uint64_t)shape.pages * TIFF_STACK_DIRECTORY_BYTES);
+    return target->compress ? slots_file_bytes(target) : tiff_stack_file_bytes(&shape);
 }
 
 static uint64_t stack_thread_bytes(const struct volume_target *target)
@@ -82,6 +83,7 @@ static bool complete_stack(struct volume_draft *draft, struct error *error)
         ok = (page_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
              slots_summarise(draft, PACKING_ZLIB_EACH, &summary, page_bytes, error) &&
              slots_close_up(draft, TIFF_STACK_HEAD_BYTES, error);
+        draft->final_output_bytes = ok ? tiff_stack_framed_bytes(&shape, page_bytes) : 0;
     }
     ok = ok && tiff_stack_frame(draft->output.descriptor, draft->output.path, &shape, page_bytes, error);
     free(page_bytes);
@@ -132,17 +134,33 @@ static bool save_slice(const struct volume_target *target, int slice, const char
     return output_close(descriptor, path, ok, error);
 }
 
+static char *slice_path(const struct volume_draft *draft, int slice)
+{
+    const int digits = int_max(SLICE_DIGITS, snprintf(NULL, 0, "%d", draft->target.grid.size[2] - 1));
+    return text_format("%s/" SLICE_PREFIX "%0*d" SLICE_ENDING, draft->output.path, digits, slice);
+}
+
+static bool holds_slice(const struct volume_draft *draft, int slice)
+{
+    const uint64_t least_bytes =
+        TIFF_STACK_HEAD_BYTES + (draft->target.compress ? 1 : target_slice_bytes(&draft->target));
+    char *path = slice_path(draft, slice);
+    struct stat status;
+    const bool is_there = path && stat(path, &status) == 0 && (uint64_t)status.st_size >= least_bytes;
+    free(path);
+    return is_there;
+}
+
 /* Each file is synced here, by the thread that wrote it, so that the waits overlap. */
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
                          struct error *error)
 {
     const struct volume_target *target = &draft->target;
-    const int digits = int_max(SLICE_DIGITS, snprintf(NULL, 0, "%d", target->grid.size[2] - 1));
     const char *next = voxels;
     bool ok = true;
     for (int slice = slices.first; ok && slice < span_end(slices);
          slice++, next += target_slice_bytes(target)) {
-        char *path = text_format("%s/" SLICE_PREFIX "%0*d" SLICE_ENDING, draft->output.path, digits, slice);
+        char *path = slice_path(draft, slice);
         ok = (path || OUT_OF_MEMORY(error, "a path")) && save_slice(target, slice, path, next, error);
         free(path);
     }
@@ -153,4 +171,5 @@ const struct volume_format tiff_slices_format = {
     .owns_entry = is_slice_name,
     .needed_bytes = slices_bytes,
     .write = write_slices,
+    .holds = holds_slice,
 };

@@ -4,12 +4,10 @@
 #include "io/readers.h"
 #include "io/voxel_array.h"
 
-#include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define HEADER_ENDING ".vgi"
 
@@ -57,7 +55,12 @@ static struct extremes extremes_of(const float *values, size_t count)
     return extremes;
 }
 
-/* The header must give the range of floats. Until it is written, its file keeps each slice's. */
+/* The header must give the range of floats. Until the end, its file keeps each slice's after the text. */
+static uint64_t extremes_offset(uint64_t slice)
+{
+    return sizeof(struct header) + slice * sizeof(struct extremes);
+}
+
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
                          struct error *error)
 {
@@ -65,7 +68,7 @@ static bool write_slices(struct volume_draft *draft, struct span slices, const v
     for (int i = 0; draft->target.encoding.type == VOXEL_FLOAT32 && i < slices.count; i++) {
         const struct extremes extremes = extremes_of((const float *)voxels + (size_t)i * count, count);
         if (!output_write(draft->header.descriptor, draft->header.path,
-                          (uint64_t)(slices.first + i) * sizeof extremes, &extremes, sizeof extremes, error))
+                          extremes_offset((uint64_t)slices.first + i), &extremes, sizeof extremes, error))
             return false;
     }
     return array_write(draft, (struct array_style){STREAM_NONE, compose_nothing}, slices, voxels, error);
@@ -76,11 +79,11 @@ static bool find_range(const struct volume_draft *draft, struct extremes *range,
     const enum voxel_type type = draft->target.encoding.type;
     const uint64_t slice_count = (uint64_t)draft->target.grid.size[2];
     const struct input_file file = {draft->header.path, draft->header.descriptor,
-                                    slice_count * sizeof *range};
+                                    extremes_offset(slice_count)};
     *range = (struct extremes){0, type == VOXEL_UINT16 ? UINT16_MAX : UINT8_MAX};
     for (uint64_t slice = 0; type == VOXEL_FLOAT32 && slice < slice_count; slice++) {
         struct extremes found;
-        if (!input_read(&file, slice * sizeof found, &found, sizeof found, error))
+        if (!input_read(&file, extremes_offset(slice), &found, sizeof found, error))
             return false;
         *range =
             slice ? (struct extremes){fminf(range->low, found.low), fmaxf(range->high, found.high)} : found;
@@ -129,9 +132,8 @@ static bool complete(struct volume_draft *draft, struct error *error)
     struct header header = {0};
     compose(&draft->target, path_name(data), range, &header);
     free(data);
-    return (ftruncate(draft->header.descriptor, 0) == 0 ||
-            FILE_ERROR(error, errno, "empty", draft->header.path)) &&
-           output_write(draft->header.descriptor, draft->header.path, 0, header.text, header.bytes, error);
+    draft->final_header_bytes = header.bytes;
+    return output_write(draft->header.descriptor, draft->header.path, 0, header.text, header.bytes, error);
 }
 
 /* A new string: the rest of the key's line. It is empty if there is no such key. */

@@ -263,7 +263,8 @@ static bool halve_share(void *context, int share, int thread, struct error *erro
     halving.sums = malloc(sums_bytes(&halving.coarse));
     bool ok = (chunk && halving.sums) || OUT_OF_MEMORY(error, "a chunk");
     for (int slice = share; ok && slice < halving.coarse.size[2]; slice += halving.draft->threads)
-        ok = save_slice(halving.draft, halving.level, slice, average_chunk, &halving, chunk, error);
+        ok = observer_may_continue(halving.draft->observer, error) &&
+             save_slice(halving.draft, halving.level, slice, average_chunk, &halving, chunk, error);
     free(halving.sums);
     free(chunk);
     return ok;
@@ -285,6 +286,24 @@ static bool complete(struct volume_draft *draft, struct error *error)
     return ok;
 }
 
+static bool holds_slice(const struct volume_draft *draft, int slice)
+{
+    const struct zarr_array array = zarr_level(&draft->target, 0);
+    bool is_there = true;
+    for (int y = 0; is_there && y < zarr_chunk_count(&array, 1); y++)
+        for (int x = 0; is_there && x < zarr_chunk_count(&array, 0); x++) {
+            char *path = chunk_path(draft, 0, (int[]){x, y, slice});
+            is_there = path && path_exists(path);
+            free(path);
+        }
+    return is_there;
+}
+
+static bool sync_finest(const struct volume_draft *draft, struct error *error)
+{
+    return sync_folder(text_format("%s/0", draft->output.path), error);
+}
+
 const struct volume_format zarr_format = {
     .owns_entry = owns_entry,
     .check = check,
@@ -292,5 +311,7 @@ const struct volume_format zarr_format = {
     .thread_bytes = thread_bytes,
     .write = write_slices,
     .complete = complete,
+    .holds = holds_slice,
+    .sync = sync_finest,
     .open = zarr_open,
 };

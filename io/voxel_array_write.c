@@ -102,6 +102,7 @@ static bool complete_stream(struct volume_draft *draft, struct array_style style
         add_bytes(&front, start.data, start.count);
     }
     const struct shared_output *output = &draft->output;
+    draft->final_output_bytes = front.count + slices.bytes + back.count;
     return slots_close_up(draft, front.count, error) &&
            output_write(output->descriptor, output->path, front.count + slices.bytes, back.data, back.count,
                         error) &&
