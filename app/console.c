@@ -53,11 +53,16 @@ static void erase_bar(struct console *console)
 static void write_line(struct console *console, FILE *stream, const char *prefix, const char *text)
 {
     char line[4096];
-    snprintf(line, sizeof line, "%s%s", prefix, text);
+    const size_t length = console->label ? strlen(console->label) : 0;
+    const bool needs_label = length && !(strncmp(text, console->label, length) == 0 && text[length] == ':');
+    snprintf(line, sizeof line, "%s%s%s%s", prefix, needs_label ? console->label : "",
+             needs_label ? ": " : "", text);
     for (char *byte = line; *byte; byte++)
         if ((unsigned char)*byte < ' ' || *byte == 0x7F)
             *byte = '?';
     pthread_mutex_lock(&console->lock);
+    /* The bar may be another scan's. */
+    console->shows_bar |= console->label && console->is_terminal;
     erase_bar(console);
     fprintf(stream, "%s\n", line);
     pthread_mutex_unlock(&console->lock);
@@ -150,8 +155,17 @@ void console_open(struct console *console, const struct options *options, double
     signal(SIGPIPE, SIG_IGN);
 }
 
+void console_open_for_scan(struct console *console, const struct console *batch, const char *label)
+{
+    *console = (struct console){batch->observer, batch->options, clock_seconds(), label,
+                                .is_terminal = batch->is_terminal};
+    console->observer.context = console;
+    pthread_mutex_init(&console->lock, NULL);
+}
+
 void console_close(struct console *console)
 {
+    cJSON_Delete(console->result);
     erase_bar(console);
     text_list_free(&console->warnings);
     text_list_free(&console->notices);
@@ -194,16 +208,39 @@ void console_print(struct console *console, const char *format, ...)
     va_end(arguments);
 }
 
+cJSON *console_warnings_json(const struct console *console)
+{
+    cJSON *warnings = cJSON_CreateArray();
+    for (int i = 0; i < console->warnings.count; i++)
+        warnings = json_with(warnings, NULL, cJSON_CreateString(console->warnings.items[i]));
+    return warnings;
+}
+
+struct console_mark console_mark(const struct console *console)
+{
+    return (struct console_mark){console->warnings.count, console->notices.count};
+}
+
+void console_forget_since(struct console *console, struct console_mark mark)
+{
+    while (console->warnings.count > mark.warning_count)
+        free(console->warnings.items[--console->warnings.count]);
+    while (console->notices.count > mark.notice_count)
+        free(console->notices.items[--console->notices.count]);
+}
+
 bool console_print_json(struct console *console, cJSON *result, struct error *error)
 {
     if (!console->options->json || console->has_printed_json) {
         cJSON_Delete(result);
         return true;
     }
-    cJSON *warnings = cJSON_CreateArray();
-    for (int i = 0; i < console->warnings.count; i++)
-        warnings = json_with(warnings, NULL, cJSON_CreateString(console->warnings.items[i]));
-    result = json_with(result, "warnings", warnings);
+    if (console->label) {
+        console->result = result;
+        console->has_printed_json = true;
+        return true;
+    }
+    result = json_with(result, "warnings", console_warnings_json(console));
     char *text = result ? cJSON_Print(result) : NULL;
     cJSON_Delete(result);
     if (!text)
@@ -224,6 +261,7 @@ void console_report_error(struct console *console, const struct error *error)
         memcpy(message, error->message, sizeof message);
     write_line(console, stderr, "error: ", message);
     struct error ignored;
-    console_print_json(console, json_with(cJSON_CreateObject(), "error", cJSON_CreateString(message)),
-                       &ignored);
+    if (!console->label)
+        console_print_json(console, json_with(cJSON_CreateObject(), "error", cJSON_CreateString(message)),
+                           &ignored);
 }

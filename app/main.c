@@ -1,8 +1,8 @@
 #include "app/commands.h"
+#include "app/job_config.h"
 #include "core/clock.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,16 +23,6 @@ static bool show_help(const char *topic, struct error *error)
     return true;
 }
 
-/* glibc learns to keep large freed blocks, in a heap for each thread, so every thread that ever decoded an
- * image would hold one outside the plan. A fixed threshold ends the learning, at the price of some page
- * faults. */
-static void give_freed_memory_back(void)
-{
-#ifdef M_MMAP_THRESHOLD
-    mallopt(M_MMAP_THRESHOLD, 128 << 10);
-#endif
-}
-
 static bool run_with_config(const struct options *options, struct console *console, struct error *error)
 {
     static const struct {
@@ -44,13 +34,10 @@ static bool run_with_config(const struct options *options, struct console *conso
                     [COMMAND_SIMULATE] = {PURPOSE_SIMULATE, command_simulate},
                     [COMMAND_VALIDATE] = {PURPOSE_RECONSTRUCT, command_validate}};
     struct config config;
-    bool ok = config_load(options->config_path, options->settings, options->setting_count,
-                          commands[options->command].purpose, &config, error);
+    bool ok =
+        job_config_load(options->config_path, commands[options->command].purpose, console, &config, error);
     if (ok) {
         config_tell(&config, &console->observer);
-        config.output.overwrite |= options->overwrite;
-        if (config.compute.host_memory_mb)
-            give_freed_memory_back();
         ok = commands[options->command].run(&config, console, error);
     }
     config_free(&config);

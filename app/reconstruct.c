@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "recon/pipeline.h"
 #include "recon/range.h"
+#include "recon/watch/watch.h"
 
 static double gups_of(const struct run_report *report)
 {
@@ -24,6 +25,12 @@ static cJSON *encoding_json(const struct encoding *encoding)
     cJSON *result = json_with(cJSON_CreateObject(), "unit", cJSON_CreateString(encoding_unit(encoding)));
     return json_with(result, "range",
                      encoding->type == VOXEL_FLOAT32 ? cJSON_CreateNull() : json_numbers(encoding->range, 2));
+}
+
+static cJSON *watch_json(struct watch_report report)
+{
+    return json_with_number(json_with_number(cJSON_CreateObject(), "early_views", report.early_views),
+                            "restarts", report.restarts);
 }
 
 static cJSON *result_json(const struct job *job, const struct run_report *report, double prepare_seconds,
@@ -49,14 +56,18 @@ static cJSON *result_json(const struct job *job, const struct run_report *report
                               (double)(report->tally.clipped[0] + report->tally.clipped[1]));
     result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
     result = json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->tally));
+    if (job->supplies.watch)
+        result = json_with(result, "watch", watch_json(watch_report(job->supplies.watch)));
     return json_with(result, "workers", workers);
 }
 
-bool command_reconstruct(const struct config *config, struct console *console, struct error *error)
+static bool reconstruct(const struct config *config, struct job_supplies supplies, struct console *console,
+                        struct error *error)
 {
     struct job job;
     struct run_report report;
-    bool ok = job_prepare(config, &console->observer, &job, error) && job_resolve_range(&job, error);
+    bool ok =
+        job_prepare_with(config, supplies, &console->observer, &job, error) && job_resolve_range(&job, error);
     const double prepare_seconds = clock_seconds() - console->start_seconds;
     struct report *html_report = ok && config->output.report ? report_start(config, &job) : NULL;
     if (ok) {
@@ -66,7 +77,7 @@ bool command_reconstruct(const struct config *config, struct console *console, s
         console_set_activity(console, NULL);
     }
     if (ok) {
-        summary_save_config(&job);
+        summary_save_config(config, &job);
         if (config->output.report)
             summary_save_report(html_report, config->output.path,
                                 (struct report_facts){.run = &report, .prepare_seconds = prepare_seconds},
@@ -88,4 +99,27 @@ bool command_reconstruct(const struct config *config, struct console *console, s
     report_free(html_report);
     job_free(&job);
     return ok;
+}
+
+/* What was said of a run that is given up does not belong in the report of the next. */
+static bool reconstruct_watching(const struct config *config, struct job_supplies supplies,
+                                 struct console *console, struct error *error)
+{
+    if (!watch_create(config, NULL, &console->observer, &supplies.watch, error))
+        return false;
+    bool ok;
+    do {
+        const struct console_mark mark = console_mark(console);
+        ok = reconstruct(config, supplies, console, error);
+        if (!ok)
+            console_forget_since(console, mark);
+    } while (!ok && watch_wants_retry(supplies.watch, error));
+    watch_destroy(supplies.watch);
+    return ok;
+}
+
+bool command_reconstruct(const struct config *config, struct console *console, struct error *error)
+{
+    return (console->options->watch ? reconstruct_watching : reconstruct)(config, (struct job_supplies){0},
+                                                                          console, error);
 }

@@ -65,7 +65,7 @@ cJSON *summary_projections_json(int count, int columns, int rows)
     return json_with_number(json_with_number(projections, "columns", columns), "rows", rows);
 }
 
-void summary_save_config(const struct job *job)
+void summary_save_config(const struct config *given, const struct job *job)
 {
     /* With the count, a scan that has since lost or gained a file is refused. */
     struct config config = job->config;
@@ -76,7 +76,7 @@ void summary_save_config(const struct job *job)
     struct error error;
     char *path = result_companion_path(config.output.path, ".config.json");
     if (!(path || OUT_OF_MEMORY(&error, "a path")) ||
-        !resolved_config_save(&config, PROGRAM, devices, path, &error))
+        !resolved_config_save(&config, given, PROGRAM, devices, path, &error))
         observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
                       error.message);
     free(path);

@@ -125,6 +125,11 @@ struct compute_config {
     int slabs;
 };
 
+struct watch_config {
+    double timeout_s, settle_s;
+    int flat_count, dark_count; /* 0: unknown */
+};
+
 struct phantom_config {
     enum phantom_kind kind;
     struct phantom list;
@@ -175,6 +180,7 @@ struct config {
         bool overwrite, compress, report;
     } output;
     struct compute_config compute;
+    struct watch_config watch;
     struct simulation_config simulation;
     struct validation_config validation;
 

@@ -49,7 +49,7 @@ const struct key config_keys[] = {
      .help = "Go on although numbers are missing from the series of file names."},
     {"projections.count", &kind_whole, MEMBER(projections.count), BETWEEN(1, MOST_VIEWS),
      .need = NEED_TO_COUNT_VIEWS, .default_words = "as many as are found",
-     .help = "How many views the scan has, before `every` thins them. A simulation needs it unless the angles "
+     .help = "How many views the scan has, before `every` thins them. A simulation and `--watch` need it unless the angles "
              "or poses are listed."},
     {"projections.rotate_deg", &kind_whole_choice, MEMBER(projections.rotate_deg),
      CHOICES("0", "90", "180", "270"), .default_json = "0",
@@ -227,6 +227,19 @@ const struct key config_keys[] = {
     {"compute.slabs", &kind_whole, MEMBER(compute.slabs), BETWEEN(1, MOST_SLICES),
      .default_words = "chosen by the planner",
      .help = "Cuts the volume into at least this many equal slabs."},
+
+    {"watch", &kind_section,
+     .help = "How `--watch` waits for a scan."},
+    {"watch.timeout_s", &kind_number, MEMBER(watch.timeout_s), POSITIVE, .default_json = "600",
+     .help = "Gives up once no file has come or changed for so many seconds, before the first one too."},
+    {"watch.settle_s", &kind_number, MEMBER(watch.settle_s), POSITIVE, .default_json = "2",
+     .help = "How long a doubtful file must stay the same before it is used, and how long a pause ends the flats."},
+    {"watch.flat_count", &kind_whole, MEMBER(watch.flat_count), BETWEEN(1, MOST_VIEWS),
+     .default_words = "those that come before a pause",
+     .help = "How many flats to wait for. Give it if some are taken before the scan and some after."},
+    {"watch.dark_count", &kind_whole, MEMBER(watch.dark_count), BETWEEN(1, MOST_VIEWS),
+     .default_words = "those that come before a pause",
+     .help = "Likewise for the darks."},
 
     {"simulation", &kind_section,
      .help = "The scan that `fdkrecon simulate` makes."},

@@ -1,8 +1,11 @@
 #include "config/resolved.h"
 
+#include "config/json_text.h"
 #include "config/json_value.h"
+#include "config/keys.h"
 #include "io/file.h"
 #include "io/result_companion.h"
+#include "io/text_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -129,8 +132,8 @@ static cJSON *section_without(const struct config *config, const char *name, con
     return section;
 }
 
-bool resolved_config_save(const struct config *config, const char *made_by, const char *made_on,
-                          const char *path, struct error *error)
+/* `path` is where the document is to stand. */
+static bool document_of(const struct config *config, const char *path, cJSON **document, struct error *error)
 {
     static const char *const sections[] = {"projections", "geometry", "corrections",
                                            "filter",      "volume",   "compute"};
@@ -139,25 +142,104 @@ bool resolved_config_save(const struct config *config, const char *made_by, cons
     free(parent);
     if (!move.new_folder)
         return FILE_ERROR(error, errno, "find the folder of", path);
+    for (int i = 0; *document && i < COUNT_OF(sections); i++)
+        *document = json_with(*document, sections[i], section_moved(config, sections[i], &move));
+    *document = json_with(*document, "output", output_section(config));
+    free(move.new_folder);
+    return *document || OUT_OF_MEMORY(error, path);
+}
+
+/* An absent key is null. Numbers may be held as text, so it is the text that is compared. */
+static bool is_same_value(const cJSON *a, const cJSON *b)
+{
+    if (!a || !b)
+        return (!a || cJSON_IsNull(a)) && (!b || cJSON_IsNull(b));
+    cJSON *parsed[2];
+    for (int i = 0; i < 2; i++) {
+        char *text = cJSON_PrintUnformatted(i ? b : a);
+        parsed[i] = text ? cJSON_Parse(text) : NULL;
+        cJSON_free(text);
+    }
+    const bool is_same = cJSON_Compare(parsed[0], parsed[1], true);
+    cJSON_Delete(parsed[0]);
+    cJSON_Delete(parsed[1]);
+    return is_same;
+}
+
+static bool decides_result(const struct key *key)
+{
+    static const char *const sections[] = {"projections", "geometry", "corrections",
+                                           "filter",      "volume",   "output"};
+    bool does = false;
+    for (int i = 0; i < COUNT_OF(sections); i++)
+        does |= key_is_in(key, sections[i]);
+    return does && strcmp(key->name, "output.path") != 0 && strcmp(key->name, "output.report") != 0;
+}
+
+/* What the user had for each key that the run has settled. */
+static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
+{
+    cJSON *asked = cJSON_CreateObject();
+    for (const struct key *key = config_keys; key->name; key++) {
+        const cJSON *value = json_find(given, key->name);
+        if (decides_result(key) && !is_same_value(value, json_find(resolved, key->name)))
+            asked = json_with(asked, key->name, value ? cJSON_Duplicate(value, true) : cJSON_CreateNull());
+    }
+    return asked;
+}
+
+bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
+                          const char *made_on, const char *path, struct error *error)
+{
     cJSON *document = json_with(cJSON_CreateObject(), "_made_by", cJSON_CreateString(made_by));
     document = json_with(document, "_made_on", cJSON_CreateString(made_on));
     document = json_with(document, "_format", json_number(CONFIG_FORMAT));
-    for (int i = 0; document && i < COUNT_OF(sections); i++)
-        document = json_with(document, sections[i], section_moved(config, sections[i], &move));
-    document = json_with(document, "output", output_section(config));
+    cJSON *as_given = cJSON_CreateObject();
+    bool ok = document_of(config, path, &document, error) && document_of(given, path, &as_given, error);
     if (json_find(config->document, "simulation"))
         document = json_with(document, "simulation", section_without(config, "simulation", "truth"));
     if (json_find(config->document, "validation"))
         document = json_with(document, "validation", section_without(config, "validation", "scratch"));
-    char *json = document ? cJSON_Print(document) : NULL, *text = json ? text_format("%s\n", json) : NULL;
-    const bool ok =
-        (text || OUT_OF_MEMORY(error, path)) && result_companion_save(path, text, strlen(text), error);
+    document = json_with(document, "_asked", asked_values(as_given, document));
+    char *json = ok && document ? cJSON_Print(document) : NULL,
+         *text = json ? text_format("%s\n", json) : NULL;
+    ok = ok && (text || OUT_OF_MEMORY(error, path)) && result_companion_save(path, text, strlen(text), error);
     /* An earlier one would describe another volume. */
     if (!text)
         unlink(path);
     free(text);
     cJSON_free(json);
+    cJSON_Delete(as_given);
     cJSON_Delete(document);
-    free(move.new_folder);
+    return ok;
+}
+
+static bool is_kept(const struct config *config, const char *name, const cJSON *value, const cJSON *saved)
+{
+    const cJSON *asked = json_find(saved, "_asked"), *then = json_find(saved, name);
+    if (is_same_value(value, then) || (!then && !json_find(config->document, name)))
+        return true;
+    /* The first release did not record what it had settled. */
+    if (!asked)
+        return is_same_value(value, NULL) || json_is_word(value, "auto");
+    const cJSON *asked_value = cJSON_GetObjectItemCaseSensitive(asked, name);
+    return asked_value && is_same_value(value, asked_value);
+}
+
+bool resolved_config_compare(const struct config *given, const char *path, const char **changed_key,
+                             struct error *error)
+{
+    char *text = NULL;
+    cJSON *saved = NULL, *document = cJSON_CreateObject();
+    const bool ok = text_file_read(path, &text, error) &&
+                    (json_text_parse(text, &saved, error) || WITHIN(error, "%s", path)) &&
+                    document_of(given, path, &document, error);
+    *changed_key = NULL;
+    for (const struct key *key = config_keys; ok && key->name && !*changed_key; key++)
+        if (decides_result(key) && !is_kept(given, key->name, json_find(document, key->name), saved))
+            *changed_key = key->name;
+    cJSON_Delete(document);
+    cJSON_Delete(saved);
+    free(text);
     return ok;
 }

@@ -5,8 +5,14 @@
 #include "config/config.h"
 
 /* Writes `config` as it stands, every default spelled out, to be read from `path`. It needs neither the
- * config that it came from nor a scanner's file. `made_by` and `made_on` go into notes. */
-bool resolved_config_save(const struct config *config, const char *made_by, const char *made_on,
-                          const char *path, struct error *error);
+ * config that it came from nor a scanner's file. `made_by` and `made_on` go into notes, as does what `given`
+ * had in place of the values that the run has settled. */
+bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
+                          const char *made_on, const char *path, struct error *error);
+
+/* Names a key in which `given` asks for another result than the config saved at `path` records, or gives
+ * NULL. */
+bool resolved_config_compare(const struct config *given, const char *path, const char **changed_key,
+                             struct error *error);
 
 #endif

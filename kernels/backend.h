@@ -37,6 +37,7 @@ struct device_info {
     char name[256];
     char details[128];
     uint64_t total_bytes, free_bytes; /* 0 where the device's memory is the host's */
+    uint64_t kept_bytes;              /* that the next job will find free too; see keep_buffers() */
     struct device_limits limits;
 };
 
@@ -75,6 +76,9 @@ struct backend {
     bool (*allocate)(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
                      const struct device_limits *limits, struct pool *pool, struct error *error);
     void (*release)(struct device *device);
+    /* May be NULL. Between jobs: whether release() is to keep memory and plans for a next job of the same
+     * size. Brings the info up to date, and fails if the device has been lost. */
+    bool (*keep_buffers)(struct device *device, bool keeps, struct device_info *info, struct error *error);
 
     /* Makes copies from and to this host memory fast, if it can. Returns whether unpin() is needed. */
     bool (*pin)(struct device *device, void *memory, uint64_t bytes);

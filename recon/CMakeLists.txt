@@ -4,5 +4,7 @@ add_library(fdk_recon STATIC
     worker.c write_trial.c)
 target_link_libraries(fdk_recon PUBLIC fdk_config fdk_kernels)
 add_subdirectory(align)
+add_subdirectory(batch)
 add_subdirectory(correct)
 add_subdirectory(validate)
+add_subdirectory(watch)

@@ -46,6 +46,13 @@ static uint64_t table_bytes(const struct job *job)
     return VIEW_TABLE_BYTES * (uint64_t)job->scan.projections.list.count + scan_held_bytes(&job->scan);
 }
 
+/* Only a worker's first slab can be computed while the views are still coming. */
+static int even_slabs(const struct job *job)
+{
+    const int wanted = job->config.compute.slabs;
+    return job->scan.is_growing ? int_max(wanted, job->devices.count) : wanted;
+}
+
 static void fill_request(const struct job *job, struct plan_request *request)
 {
     const struct scan *scan = &job->scan;
@@ -56,7 +63,7 @@ static void fill_request(const struct job *job, struct plan_request *request)
         .footprint = &job->footprint,
         .worker_count = job->devices.count,
         .threads = pool_threads(job->pool),
-        .even_slabs = job->config.compute.slabs,
+        .even_slabs = even_slabs(job),
         .wanted_slices = job->wanted_slices,
         .target = job_volume_target(job),
         .host_budget_bytes = budget_host_bytes(job),

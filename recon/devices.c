@@ -118,7 +118,7 @@ bool device_set_finish(struct device_set *set, const struct observer *observer, 
 void device_set_drop(struct device_set *set, int index)
 {
     struct worker_device *entry = &set->entries[index];
-    if (entry->device)
+    if (entry->device && !entry->is_borrowed)
         entry->backend->close(entry->device);
     set->count--;
     memmove(entry, entry + 1, (size_t)(set->count - index) * sizeof *entry);

@@ -11,6 +11,7 @@ struct worker_device {
     int ordinal; /* DEVICE_CPU, or a GPU's */
     char label[16];
     struct device *device;
+    bool is_borrowed; /* from a batch, which will close it */
     struct device_info info;
     struct error error; /* why `device` is NULL */
 };
@@ -23,7 +24,7 @@ struct device_set {
     int gpu_count;
     struct error no_gpu;
     pthread_t opener;
-    bool is_opening;
+    bool is_opening, is_equipped;
 };
 
 /* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */

@@ -1,11 +1,13 @@
 #include "recon/job.h"
 
+#include "recon/batch/kit.h"
 #include "recon/budget.h"
 #include "recon/field.h"
 #include "recon/formulate.h"
 #include "recon/geometry.h"
 #include "recon/host.h"
 #include "recon/shifts.h"
+#include "recon/watch/watch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,24 +21,31 @@ static const double CALIBRATION_HOLDS_PX = 0.25;
 /* Below this, more lanes would save a GPU only milliseconds. They never save a CPU anything. */
 static const double LEAST_NEAR_UPDATES = 1e10;
 
-static bool open_scan(const struct config *config, const struct observer *observer, bool needs_devices,
-                      struct job *job, struct error *error)
+static bool open_scan(const struct config *config, struct job_supplies supplies,
+                      const struct observer *observer, bool needs_devices, struct job *job,
+                      struct error *error)
 {
     memset(job, 0, sizeof *job);
     job->config = *config;
     job->observer = observer;
+    job->supplies = supplies;
     if (needs_devices)
         device_set_start(&config->compute.devices, &job->devices);
     job->available_bytes = host_available_bytes("");
     const int threads =
         config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_DEFAULT_THREADS);
-    return pool_create(threads, &job->pool, error) &&
-           scan_open(config, job->pool, observer, &job->scan, error) &&
+    job->pool = kit_pool(supplies.loan, threads);
+    job->owns_pool = !job->pool;
+    return (job->pool || pool_create(threads, &job->pool, error)) &&
+           (supplies.watch ? watch_open_scan(supplies.watch, job, error)
+                           : scan_open(config, job->pool, observer, &job->scan, error)) &&
            observer_may_continue(observer, error);
 }
 
 static bool calibrate(struct job *job, struct error *error)
 {
+    if (job->supplies.watch)
+        return watch_calibrate(job->supplies.watch, job, error);
     return calibration_measure(&job->config, &job->scan, job->pool, budget_host_bytes(job), job->observer,
                                &job->calibration, error);
 }
@@ -67,8 +76,8 @@ static bool resolve_shifts(struct job *job, struct error *error)
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error)
 {
-    return open_scan(config, observer, needs_devices, job, error) && calibrate(job, error) &&
-           resolve_shifts(job, error);
+    return open_scan(config, (struct job_supplies){0}, observer, needs_devices, job, error) &&
+           calibrate(job, error) && resolve_shifts(job, error);
 }
 
 bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error)
@@ -205,9 +214,11 @@ bool job_plan(struct job *job, struct error *error)
 {
     plan_free(&job->plan);
     struct plan_request request;
-    if (!device_set_finish(&job->devices, job->observer, error) || !budget_request(job, &request, error) ||
-        !plan_make(&request, &job->plan, error))
+    if (!device_set_finish(&job->devices, job->observer, error) ||
+        !kit_equip(job->supplies.loan, &job->devices, job->observer, error) ||
+        !budget_request(job, &request, error) || !plan_make(&request, &job->plan, error))
         return false;
+    watch_tell_of_plan(job);
     const struct lane_layout *layout = &job->recipe.layout;
     const struct plan *plan = &job->plan;
     observer_note(job->observer, NOTE_DETAIL, "%d lane%s to a texel: %s", layout->lanes,
@@ -229,8 +240,8 @@ struct volume_target job_volume_target(const struct job *job)
                                   job->config.output.compress};
 }
 
-bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
-                 struct error *error)
+bool job_prepare_with(const struct config *config, struct job_supplies supplies,
+                      const struct observer *observer, struct job *job, struct error *error)
 {
     /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
     const struct volume_target one_voxel = {config->output.path,
@@ -238,7 +249,7 @@ bool job_prepare(const struct config *config, const struct observer *observer, s
                                             config->output.overwrite,
                                             config->output.encoding,
                                             config->output.compress};
-    if (!open_scan(config, observer, true, job, error) ||
+    if (!open_scan(config, supplies, observer, true, job, error) ||
         !scan_check_output(&job->scan, one_voxel.path, error) ||
         !volume_check(&one_voxel, &job->disk, error) || !calibrate(job, error) ||
         !resolve_shifts(job, error) || !resolve_geometry(job, error) || !job_formulate(job, error))
@@ -246,6 +257,12 @@ bool job_prepare(const struct config *config, const struct observer *observer, s
     const struct volume_target target = job_volume_target(job);
     return volume_check(&target, &job->disk, error) && job_plan(job, error) &&
            observer_may_continue(observer, error);
+}
+
+bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
+                 struct error *error)
+{
+    return job_prepare_with(config, (struct job_supplies){0}, observer, job, error);
 }
 
 void job_describe_scan(const struct job *job, char *text, size_t capacity)
@@ -269,6 +286,7 @@ void job_free(struct job *job)
     orbit_free(&job->orbit);
     calibration_free(&job->calibration);
     scan_free(&job->scan);
-    pool_destroy(job->pool);
+    if (job->owns_pool)
+        pool_destroy(job->pool);
     job->pool = NULL;
 }

@@ -8,12 +8,20 @@
 #include "recon/devices.h"
 #include "recon/plan.h"
 
+/* What a job is given that outlasts it. Either may be NULL. */
+struct job_supplies {
+    struct kit_loan *loan; /* of a batch's threads and buffers */
+    struct watch *watch;   /* over a scan that is still being written */
+};
+
 struct job {
     struct config config; /* a shallow copy of the user's, in which "auto" and the defaults get resolved */
     const struct observer *observer;
+    struct job_supplies supplies;
 
     /* job_open() */
     struct pool *pool;
+    bool owns_pool;
     uint64_t available_bytes; /* of host memory, at the start */
     struct scan scan;
     struct calibration calibration;
@@ -35,6 +43,8 @@ struct job {
  * the config and the observer alive, until job_free(), which is needed whether or not any step succeeds. */
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
                  struct error *error);
+bool job_prepare_with(const struct config *config, struct job_supplies supplies,
+                      const struct observer *observer, struct job *job, struct error *error);
 void job_free(struct job *job);
 
 /* Checks the files and calibrates. With `needs_devices`, they open meanwhile. */

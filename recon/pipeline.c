@@ -1,5 +1,7 @@
 #include "recon/pipeline.h"
 
+#include "recon/batch/kit.h"
+#include "recon/watch/watch.h"
 #include "recon/worker.h"
 
 #include <stdlib.h>
@@ -81,7 +83,8 @@ static void drain_slabs(struct drain *drain)
     struct run *run = drain->run;
     const struct device_set *devices = &run->job->devices;
     struct error error;
-    if (!ring_create(&run->job->plan.download, run->job->pool, drain, &drain->ring, &error)) {
+    if (!ring_borrow(kit_rings(run->job->supplies.loan), &run->job->plan.download, run->job->pool, drain,
+                     &drain->ring, &error)) {
         dispatch_abort(run->dispatch, &error);
         return;
     }
@@ -169,7 +172,7 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
         for (int i = 0; i < worker_count; i++)
             report->read_seconds += worker_finish(&workers[i]) / threads;
         ok = ring_reclaim_all(&drain.ring, error);
-        ok = dispatch_is_healthy(run.dispatch, error) && ok;
+        ok = dispatch_is_healthy(run.dispatch, error) && ok && watch_confirm(job, error);
         report->write_seconds = drain.ring.busy_seconds / threads;
         report->bytes_read = row_cache_rows_read(run.cache) * scan_row_bytes(&job->scan);
     }
@@ -207,8 +210,10 @@ bool pipeline_write_volume(const struct job *job, const struct slice_sink *watch
     struct destination destination = {NULL, watcher};
     if (!volume_create(&target, &destination.writer, error))
         return false;
-    if (pipeline_run(job, &(struct slice_sink){write_to_volume, &destination}, report, error))
+    if (pipeline_run(job, &(struct slice_sink){write_to_volume, &destination}, report, error)) {
+        kit_end_loan(job->supplies.loan);
         return volume_finish(destination.writer, job->pool, error);
+    }
     volume_discard(destination.writer);
     return false;
 }

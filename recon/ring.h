@@ -15,18 +15,40 @@ struct ring_buffer {
     struct task_group group;
 };
 
+struct spare_ring {
+    struct pages pages;
+    const struct backend *pinner_backend; /* NULL if the memory is not pinned */
+    struct device *pinner;
+};
+
+/* The memory of rings that have been freed, still pinned, for rings of the same size to take over. */
+struct ring_store {
+    pthread_mutex_t lock;
+    struct spare_ring spares[MOST_WORKERS + 1];
+    int count;
+};
+
+void ring_store_create(struct ring_store *store);
+
+/* While the devices that pinned its memory are still open. */
+void ring_store_free(struct ring_store *store);
+
 struct ring {
     struct pool *pool;
     struct ring_buffer *buffers;
     int count;
-    struct pages pages;
-    const struct worker_device *pinner; /* NULL if the memory is not pinned */
-    double busy_seconds;                /* of all tasks so far */
+    struct spare_ring memory;
+    struct ring_store *store; /* or NULL */
+    double busy_seconds;      /* of all tasks so far */
 };
 
 /* Free the ring whether or not this succeeds. */
 bool ring_create(const struct ring_shape *shape, struct pool *pool, void *owner, struct ring *ring,
                  struct error *error);
+
+/* Likewise, but its memory comes from the store if it can, and goes back there. The store may be NULL. */
+bool ring_borrow(struct ring_store *store, const struct ring_shape *shape, struct pool *pool, void *owner,
+                 struct ring *ring, struct error *error);
 
 /* Waits for its tasks first. */
 void ring_free(struct ring *ring);

@@ -51,16 +51,35 @@ static void warn_of_row_order(const struct config *config, const struct image_pa
     free(matrix_path);
 }
 
+/* Works out the rest from the three series. */
+static bool describe(const struct projections_config *wanted, struct scan *scan, struct error *error)
+{
+    const struct image_format *format = &scan->projections.format;
+    if (!check_field_size(&scan->flats, "projections.flats", format, error) ||
+        !check_field_size(&scan->darks, "projections.darks", format, error) ||
+        !window_create(wanted, format->columns, format->rows, &scan->window, error))
+        return false;
+
+    const struct page_list *list = &scan->projections.list;
+    scan->view_count = (list->count - 1) / scan->every + 1;
+    scan->type = window_sample_type(&scan->window, &list->pages[0]);
+    scan->decodes_whole_images = scan->window.is_transposed;
+    scan->is_in_memory = scan->window.is_whole_rows && path_is_in_memory(list->pages[0].path);
+    for (int i = 0; i < list->count; i++) {
+        scan->is_in_memory &= list->pages[i].is_plain;
+        scan->decodes_whole_images |=
+            !list->pages[i].is_plain && 4 * (int64_t)list->pages[i].rows_per_decode > format->rows;
+        scan->reader_scratch_bytes = size_max(scan->reader_scratch_bytes, list->pages[i].scratch_bytes);
+    }
+    return true;
+}
+
 bool scan_open(const struct config *config, struct pool *pool, const struct observer *observer,
                struct scan *scan, struct error *error)
 {
     const struct projections_config *wanted = &config->projections;
     *scan = (struct scan){.every = wanted->every};
-    const struct image_format *format = &scan->projections.format;
-    if (!scan_files_open(config, pool, observer, scan, error) ||
-        !check_field_size(&scan->flats, "projections.flats", format, error) ||
-        !check_field_size(&scan->darks, "projections.darks", format, error) ||
-        !window_create(wanted, format->columns, format->rows, &scan->window, error))
+    if (!scan_files_open(config, pool, observer, scan, error) || !describe(wanted, scan, error))
         return false;
 
     const struct page_list *list = &scan->projections.list;
@@ -73,20 +92,21 @@ bool scan_open(const struct config *config, struct pool *pool, const struct obse
             "%s is tagged as a negative (MinIsWhite); its values are used as stored, so air must be high",
             list->pages[0].path);
     warn_of_row_order(config, &list->pages[0], observer);
-    if (!warn_of_raw_layout(&wanted->raw, &list->pages[0], observer, error))
-        return false;
+    return warn_of_raw_layout(&wanted->raw, &list->pages[0], observer, error);
+}
 
-    scan->view_count = (list->count - 1) / scan->every + 1;
-    scan->type = window_sample_type(&scan->window, &list->pages[0]);
-    scan->decodes_whole_images = scan->window.is_transposed;
-    scan->is_in_memory = scan->window.is_whole_rows && path_is_in_memory(list->pages[0].path);
-    for (int i = 0; i < list->count; i++) {
-        scan->is_in_memory &= list->pages[i].is_plain;
-        scan->decodes_whole_images |=
-            !list->pages[i].is_plain && 4 * (int64_t)list->pages[i].rows_per_decode > format->rows;
-        scan->reader_scratch_bytes = size_max(scan->reader_scratch_bytes, list->pages[i].scratch_bytes);
-    }
-    return true;
+bool scan_open_growing(const struct config *config, const struct image_page *first, int count,
+                       struct pool *pool, struct scan *scan, struct error *error)
+{
+    *scan = (struct scan){
+        .projections.format = first->format, .every = config->projections.every, .is_growing = true};
+    /* Without rows, a view that is read too early gives an error and not another's pixels. */
+    struct image_page absent = *first;
+    absent.format.rows = 0;
+    bool ok = scan_files_open_fields(config, pool, scan, error);
+    for (int i = 0; ok && i < count; i++)
+        ok = page_list_add(&scan->projections.list, i ? &absent : first, error);
+    return ok && describe(&config->projections, scan, error);
 }
 
 void scan_free(struct scan *scan)

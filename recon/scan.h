@@ -14,12 +14,17 @@ struct scan {
     enum sample_type type;
     bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
     bool is_in_memory;         /* the files lie in host memory already, and reading them is a plain copy */
+    bool is_growing;           /* views are still to come, and their pages cannot be read until they have */
     uint64_t reader_scratch_bytes;
 };
 
 /* Free the scan whether or not this succeeds. */
 bool scan_open(const struct config *config, struct pool *pool, const struct observer *observer,
                struct scan *scan, struct error *error);
+
+/* Likewise, but of its `count` views only the first is there. The caller fills in the other pages. */
+bool scan_open_growing(const struct config *config, const struct image_page *first, int count,
+                       struct pool *pool, struct scan *scan, struct error *error);
 void scan_free(struct scan *scan);
 
 static inline const struct image_page *scan_page(const struct scan *scan, int view)

@@ -175,10 +175,21 @@ static bool open_views(const struct search *search, struct error *error)
     return ok || WITHIN(error, "projections.files");
 }
 
+static const struct raw_layout *raw_layout_of(const struct config *config)
+{
+    return config->projections.has_raw ? &config->projections.raw : NULL;
+}
+
+bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan *scan,
+                            struct error *error)
+{
+    const struct search search = {config, pool, NULL, raw_layout_of(config), scan};
+    return open_darks(&search, error) && open_flats(&search, error);
+}
+
 bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
                      struct scan *scan, struct error *error)
 {
-    const struct search search = {config, pool, observer,
-                                  config->projections.has_raw ? &config->projections.raw : NULL, scan};
-    return open_darks(&search, error) && open_flats(&search, error) && open_views(&search, error);
+    return scan_files_open_fields(config, pool, scan, error) &&
+           open_views(&(struct search){config, pool, observer, raw_layout_of(config), scan}, error);
 }

@@ -8,4 +8,8 @@
 bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
                      struct scan *scan, struct error *error);
 
+/* Only the flats and the darks. */
+bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan *scan,
+                            struct error *error);
+
 #endif

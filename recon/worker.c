@@ -1,5 +1,8 @@
 #include "recon/worker.h"
 
+#include "recon/batch/kit.h"
+#include "recon/watch/watch.h"
+
 #include <string.h>
 
 /* Writing is mostly hidden behind computing, but the bar should not stand at 100% while the last slab is
@@ -57,7 +60,11 @@ static int start_reading(struct worker *worker, struct ring_buffer *buffer, int 
 {
     const struct job *job = worker->run->job;
     buffer->items = span_overlap((struct span){slot, job->plan.upload.items}, batch_of(job, slot));
-    ring_lend(&worker->ring, buffer, TASK_URGENT, read_slot, buffer->items.count);
+    struct error error;
+    if (watch_await_slots(job, buffer->items, &error))
+        ring_lend(&worker->ring, buffer, TASK_URGENT, read_slot, buffer->items.count);
+    else
+        dispatch_abort(worker->run->dispatch, &error);
     return slot + buffer->items.count;
 }
 
@@ -137,7 +144,8 @@ static bool prepare(struct worker *worker, struct error *error)
 {
     const struct job *job = worker->run->job;
     const struct worker_device *entry = device_of(worker);
-    if (!ring_create(&job->plan.upload, job->pool, worker, &worker->ring, error))
+    if (!ring_borrow(kit_rings(job->supplies.loan), &job->plan.upload, job->pool, worker, &worker->ring,
+                     error))
         return false;
     /* Planning an FFT loads code, and under compute-sanitizer that can deadlock with another's first launch.
      */
@@ -167,6 +175,11 @@ static void *work(void *argument)
         else if (outcome == OUTCOME_DEVICE_FAILED)
             dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, &assignment, &error);
         else
+            dispatch_abort(dispatch, &error);
+        /* Most of the run's last check can be made now, while the slab is written. */
+        const struct job *job = worker->run->job;
+        if (outcome == OUTCOME_DONE && job->scan.is_growing &&
+            slab_has_work(&job->recipe, &job->plan.slabs[assignment.slab]) && !watch_confirm(job, &error))
             dispatch_abort(dispatch, &error);
     }
     return NULL;

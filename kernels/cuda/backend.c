@@ -205,6 +205,7 @@ const struct backend *backend_cuda(void)
         .bytes_needed = cuda_bytes_needed,
         .allocate = cuda_allocate,
         .release = cuda_release,
+        .keep_buffers = cuda_keep_buffers,
         .pin = cuda_pin,
         .unpin = cuda_unpin,
         .begin_slab = begin_slab,

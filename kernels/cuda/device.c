@@ -107,8 +107,58 @@ bool cuda_open(int ordinal, struct device **result, struct device_info *info, st
     return true;
 }
 
+static void free_memory(struct device *device)
+{
+    if (device->memory)
+        cudaFree(device->memory);
+    device->memory = NULL;
+    device->memory_bytes = 0;
+}
+
+bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *error)
+{
+    if (device->memory && device->memory_bytes == bytes)
+        return true;
+    free_memory(device);
+    fft_forget_plan(device->fft);
+    void *memory = NULL;
+    if (!cuda_check(cudaMalloc(&memory, bytes), "allocating the slabs", error))
+        return false;
+    device->memory = memory;
+    device->memory_bytes = bytes;
+    return true;
+}
+
+void cuda_shed_buffers(struct device *device)
+{
+    if (device->keeps_buffers)
+        return;
+    fft_forget_plan(device->fft);
+    free_memory(device);
+}
+
+/* After a fault in a kernel, every call in this process fails, and waiting for the device shows that. */
+bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error)
+{
+    static const char action[] = "preparing for the next scan";
+    size_t free_bytes = 0, total_bytes = 0;
+    device->keeps_buffers = keeps;
+    if (!cuda_enter(device, error))
+        return false;
+    cuda_shed_buffers(device);
+    if (!cuda_check(cudaDeviceSynchronize(), action, error) ||
+        !cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), action, error))
+        return false;
+    info->free_bytes = free_bytes;
+    info->kept_bytes = device->memory_bytes;
+    return true;
+}
+
 void cuda_close(struct device *device)
 {
+    device->keeps_buffers = false;
+    if (device->memory && cudaSetDevice(device->ordinal) == cudaSuccess)
+        cuda_shed_buffers(device);
     fft_close(device->fft);
     pthread_mutex_destroy(&device->marks_lock);
     free(device);

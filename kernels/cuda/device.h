@@ -52,6 +52,10 @@ struct device {
     struct fft *fft;
     pthread_mutex_t marks_lock; /* both of a worker's threads collect timings */
     struct job_resources job;
+
+    bool keeps_buffers;
+    void *memory; /* the present job's allocation, or the last one's */
+    uint64_t memory_bytes;
 };
 
 bool cuda_check(cudaError_t status, const char *action, struct error *error);
@@ -63,6 +67,11 @@ bool cuda_enter(const struct device *device, struct error *error);
 bool cuda_count_devices(int *count, struct error *error);
 bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error);
 void cuda_close(struct device *device);
+bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error);
+/* Sets device->memory. What was kept serves if it has just that size. */
+bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *error);
+/* Frees that and the FFT plan, unless they are to be kept. */
+void cuda_shed_buffers(struct device *device);
 bool cuda_pin(struct device *device, void *memory, uint64_t bytes);
 void cuda_unpin(struct device *device, void *memory);
 bool cuda_measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,

@@ -13,6 +13,7 @@ struct fft {
     cufftResult (*destroy)(cufftHandle plan);
     cufftHandle plan;
     bool has_plan;
+    int length, rows;
 };
 
 /* The loader's own search comes first, then where NVIDIA installs it, then the toolkit that built this
@@ -74,7 +75,13 @@ static bool check(cufftResult result, const char *action, struct error *error)
 
 bool fft_plan(struct fft *fft, int length, int rows, cudaStream_t stream, struct error *error)
 {
-    fft->has_plan = check(fft->plan_1d(&fft->plan, length, CUFFT_C2C, rows), "planning the filter", error);
+    if (!fft->has_plan || fft->length != length || fft->rows != rows) {
+        fft_forget_plan(fft);
+        fft->has_plan =
+            check(fft->plan_1d(&fft->plan, length, CUFFT_C2C, rows), "planning the filter", error);
+        fft->length = length;
+        fft->rows = rows;
+    }
     return fft->has_plan && check(fft->set_stream(fft->plan, stream), "planning the filter", error);
 }
 

@@ -11,7 +11,7 @@ struct fft;
 bool fft_open(struct fft **fft, struct error *error);
 void fft_close(struct fft *fft);
 
-/* Plans in-place complex transforms of `rows` rows on the current device. */
+/* Plans in-place complex transforms of `rows` rows on the current device, unless it has that plan. */
 bool fft_plan(struct fft *fft, int length, int rows, cudaStream_t stream, struct error *error);
 void fft_forget_plan(struct fft *fft);
 bool fft_run(struct fft *fft, float2 *rows, bool is_forward, struct error *error);

@@ -163,11 +163,9 @@ bool cuda_allocate(struct device *device, const struct recipe *recipe, const str
                                   .texture_shape = texture_shape_of(recipe, capacity, limits),
                                   .launch_size = launch_size_of(recipe, limits),
                                   .transform_rows = transform_batch_rows(recipe)};
-    void *memory = NULL;
-    if (!cuda_enter(device, error) ||
-        !cuda_check(cudaMalloc(&memory, lay_out(recipe, capacity, job)), "allocating the slabs", error))
+    if (!cuda_enter(device, error) || !cuda_reserve_memory(device, lay_out(recipe, capacity, job), error))
         return false;
-    job->memory = memory;
+    job->memory = device->memory;
     lay_out(recipe, capacity, job);
     return create_queues(job, error) && create_texture(job, error) && send_tables(job, error) &&
            fft_plan(device->fft, recipe->row.transform_length, 2 * job->transform_rows, job->compute_stream,
@@ -189,13 +187,12 @@ void cuda_release(struct device *device)
     for (int i = 0; i < COUNT_OF(streams); i++)
         if (streams[i])
             cudaStreamSynchronize(streams[i]);
-    fft_forget_plan(device->fft);
     if (job->texture)
         cudaDestroyTextureObject(job->texture);
     if (job->surface)
         cudaDestroySurfaceObject(job->surface);
     cudaFreeArray(job->array);
-    cudaFree(job->memory);
+    cuda_shed_buffers(device);
     for (int i = 0; i < RAW_BUFFERS; i++) {
         destroy_event(job->marks[i].started);
         destroy_event(job->marks[i].filtered);

@@ -207,6 +207,40 @@ void calibration_free(struct calibration *calibration)
     calibration->flux = NULL;
 }
 
+/* Of the steps that take a few views, the survey takes the most, and so comes nearest to the end. */
+int calibration_views_needed(const struct config *config, const struct scan *scan)
+{
+    if (config->corrections.rings.is_on || config->corrections.flux.is_on)
+        return scan->view_count;
+    return spread_view(scan, SURVEY_VIEWS, SURVEY_VIEWS - 1) + 1;
+}
+
+static bool is_same_gain(struct pixel_gain a, struct pixel_gain b)
+{
+    return a.dark == b.dark && a.inverse_flat == b.inverse_flat;
+}
+
+const char *calibration_difference(const struct calibration *a, const struct calibration *b,
+                                   const struct scan *scan)
+{
+    if (a->is_truncated[0] != b->is_truncated[0] || a->is_truncated[1] != b->is_truncated[1])
+        return "whether the sample reaches past the detector";
+    if (a->findings.bad_pixels != b->findings.bad_pixels ||
+        a->row.repair.fill_rows != b->row.repair.fill_rows)
+        return "their bad pixels";
+    if (a->row.attenuation_limit != b->row.attenuation_limit)
+        return "the range of their values";
+    if (a->row.repair.zinger_margin != b->row.repair.zinger_margin)
+        return "their noise";
+    for (int view = 0; view < scan->view_count; view++)
+        if (calibration_flux(a, view) != calibration_flux(b, view))
+            return "their flux";
+    for (size_t pixel = 0; pixel < (a->gains || b->gains ? scan_pixels(scan) : 1); pixel++)
+        if (!is_same_gain(calibration_gain(a, pixel), calibration_gain(b, pixel)))
+            return "their pixels' gains";
+    return NULL;
+}
+
 bool calibration_read_attenuation(const struct calibration *calibration, const struct scan *scan, int view,
                                   struct span rows, float *attenuation, struct error *error)
 {

@@ -29,6 +29,13 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
                          struct calibration *calibration, struct error *error);
 void calibration_free(struct calibration *calibration);
 
+/* Measuring reads none but this many first views. */
+int calibration_views_needed(const struct config *config, const struct scan *scan);
+
+/* Names something that would make the voxels differ, or gives NULL. */
+const char *calibration_difference(const struct calibration *a, const struct calibration *b,
+                                   const struct scan *scan);
+
 static inline struct pixel_gain calibration_gain(const struct calibration *calibration, size_t pixel)
 {
     return calibration->gains ? calibration->gains[pixel] : calibration->row.uniform_gain;

@@ -7,7 +7,6 @@
 #include <string.h>
 
 enum {
-    SURVEY_VIEWS = 12,
     MOST_BLOCKS = 48, /* along each side of a view */
     LEAST_BLOCK_PX = 6,
     EDGE_COLUMNS = 2,

@@ -4,6 +4,8 @@
 
 #include "recon/correct/calibration.h"
 
+enum { SURVEY_VIEWS = 12 };
+
 struct survey {
     double air_level;         /* 1 unless asked for */
     double brightest_level;   /* of the views, in units of the air level; 0 for attenuation */
