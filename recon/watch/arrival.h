@@ -26,6 +26,7 @@ struct sighting {
 struct arrival {
     char *path;
     double listed_seconds, changed_seconds; /* when it was first found, and last seen to change */
+    uint64_t listing;                       /* the last that found it */
     bool is_field;                          /* a flat or a dark that the views' pattern matches too */
     bool is_placed;                         /* its place in the series is believed */
 

@@ -121,7 +121,8 @@ static bool is_regular(struct inbox *inbox, const struct text_list *paths)
            (paths->count >= inbox->expected_count || (!gap[0] && paths->count >= LEAST_REGULAR_FILES));
 }
 
-/* In an irregular series a file's place is believed once it has kept it for a while. */
+/* In an irregular series a file's place is believed once it has kept it for a while, unless that is
+ * among files that have theirs already. */
 static bool place_files(struct inbox *inbox, struct error *error)
 {
     struct arrival_list *listed = &inbox->listed;
@@ -132,9 +133,16 @@ static bool place_files(struct inbox *inbox, struct error *error)
         struct arrival *arrival = find(&inbox->known, inbox->names.items[i], &place);
         if (!arrival || arrival->is_field)
             continue;
+        /* A temporary name comes and goes, and is a new file each time. */
+        if (arrival->listing != inbox->listing_count) {
+            arrival->listed_seconds = clock_seconds();
+            arrival->is_placed = false;
+        }
+        arrival->listing = inbox->listing_count + 1;
         borrowed.items[borrowed.count++] = arrival->path;
         ok = insert(listed, listed->count, arrival, error);
     }
+    inbox->listing_count++;
     const bool trusts_all = ok && listed->count > 0 && is_regular(inbox, &borrowed);
     free(borrowed.items);
 
@@ -144,7 +152,7 @@ static bool place_files(struct inbox *inbox, struct error *error)
         end = listed->items[i]->is_placed ? i + 1 : end;
     for (int i = 0; i < listed->count; i++) {
         struct arrival *arrival = listed->items[i];
-        arrival->is_placed |= trusts_all || arrival->listed_seconds <= old_seconds;
+        arrival->is_placed |= trusts_all || (i >= end && arrival->listed_seconds <= old_seconds);
         if (arrival->is_placed)
             listed->items[kept++] = arrival;
         else if (i >= end)

@@ -29,7 +29,8 @@ struct inbox {
     bool is_numbered;           /* a break in the numbering means that a file is late */
     struct arrival_rules rules;
 
-    struct text_list names;     /* all that the last listing found */
+    struct text_list names; /* all that the last listing found */
+    uint64_t listing_count;
     struct arrival_list known;  /* every file that was ever found, sorted by path */
     struct arrival_list listed; /* the series, in its order, up to the first file whose place is in doubt */
     bool has_more;              /* there are files beyond that, or entries that match nothing yet */

@@ -191,14 +191,14 @@ bool lookout_finds_change(const struct lookout *lookout, char *text, size_t capa
     for (int kind = 0; kind < SERIES_KINDS; kind++) {
         const struct inbox *inbox = &lookout->inboxes[kind];
         const struct whole_pages *used = &lookout->used[kind];
+        if (finds_change(inbox, used, text, capacity))
+            return true;
         if (kind != SERIES_VIEWS && used->count &&
             (inbox->whole.count > used->count || !inbox_is_tidy(inbox))) {
             text_append(text, capacity, "the images of %s have changed since %d of them were used",
                         inbox->key, used->count);
             return true;
         }
-        if (finds_change(inbox, used, text, capacity))
-            return true;
     }
     return false;
 }

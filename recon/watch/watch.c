@@ -303,7 +303,9 @@ static bool check_guess(struct watch *watch, const struct job *job, struct error
                                   size_less(budget_host_bytes(job), job->plan.memory.host_bytes),
                                   watch->observer, &calibration, error);
     const char *difference = ok ? calibration_difference(&job->calibration, &calibration, &job->scan) : NULL;
-    if (difference) {
+    /* It may be a file that has changed, and not the guess that was wrong. */
+    ok = ok && (!difference || (lookout_inspect(&watch->lookout, error) && check_unchanged(watch, error)));
+    if (ok && difference) {
         watch->guesses = false;
         ok = STALE(watch, error, "later views differ from the first in %s", difference);
     }
