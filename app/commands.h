@@ -4,8 +4,12 @@
 
 #include "app/console.h"
 #include "config/config.h"
+#include "recon/batch/kit.h"
+#include "recon/cluster/cluster.h"
 
-bool command_reconstruct(const struct config *config, struct console *console, struct error *error);
+/* All ranks of the cluster call it. The loan may be NULL. */
+bool command_reconstruct(const struct config *config, struct cluster *cluster, struct kit_loan *loan,
+                         struct console *console, struct error *error);
 bool command_check(const struct config *config, struct console *console, struct error *error);
 bool command_align(const struct config *config, struct console *console, struct error *error);
 bool command_simulate(const struct config *config, struct console *console, struct error *error);

@@ -146,7 +146,7 @@ void console_open(struct console *console, const struct options *options, double
               &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART | (int)SA_RESETHAND},
               NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
-    /* A dropped login must not leave a partial volume to fill the disk, but under nohup the run goes on. */
+    /* A dropped login stops the run in good order, but under nohup the run goes on. */
     struct sigaction inherited;
     if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
         sigaction(SIGHUP, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
@@ -255,8 +255,11 @@ bool console_print_json(struct console *console, cJSON *result, struct error *er
 void console_report_error(struct console *console, const struct error *error)
 {
     char message[sizeof error->message];
+    /* What a stopped run has kept follows a semicolon. */
+    const char *kept = strchr(error->message, ';');
     if (error->kind == ERROR_STOPPED)
-        snprintf(message, sizeof message, "stopped by %s; nothing of this run was kept", stop_signal_name());
+        snprintf(message, sizeof message, "stopped by %s%.1400s", stop_signal_name(),
+                 kept ? kept : "; nothing of this run was kept");
     else
         memcpy(message, error->message, sizeof message);
     write_line(console, stderr, "error: ", message);

@@ -1,6 +1,7 @@
 #include "app/commands.h"
 #include "app/job_config.h"
 #include "core/clock.h"
+#include "recon/cluster/launcher.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -28,8 +29,7 @@ static bool run_with_config(const struct options *options, struct console *conso
     static const struct {
         enum config_purpose purpose;
         bool (*run)(const struct config *config, struct console *console, struct error *error);
-    } commands[] = {[COMMAND_RECONSTRUCT] = {PURPOSE_RECONSTRUCT, command_reconstruct},
-                    [COMMAND_CHECK] = {PURPOSE_RECONSTRUCT, command_check},
+    } commands[] = {[COMMAND_CHECK] = {PURPOSE_RECONSTRUCT, command_check},
                     [COMMAND_ALIGN] = {PURPOSE_ALIGN, command_align},
                     [COMMAND_SIMULATE] = {PURPOSE_SIMULATE, command_simulate},
                     [COMMAND_VALIDATE] = {PURPOSE_RECONSTRUCT, command_validate}};
@@ -44,8 +44,39 @@ static bool run_with_config(const struct options *options, struct console *conso
     return ok;
 }
 
-static bool run(const struct options *options, struct console *console, struct error *error)
+static bool reconstruct(struct cluster *cluster, struct console *console, struct error *error)
 {
+    if (cluster->rank > 0)
+        console->observer = (struct observer){.wants_stop = console->observer.wants_stop, .context = console};
+    struct config config;
+    bool ok = job_config_load(console->options->config_path, PURPOSE_RECONSTRUCT, console, &config, error);
+    if (cluster_agree(cluster, ok, error) && ok) {
+        config_tell(&config, &console->observer);
+        config.compute.node = cluster->node;
+        ok = command_reconstruct(&config, cluster, NULL, console, error);
+    } else {
+        ok = false;
+    }
+    config_free(&config);
+    return ok;
+}
+
+static bool uses_ranks(const struct options *options)
+{
+    return options->command == COMMAND_RECONSTRUCT && !options->help && !options->version;
+}
+
+static bool run(const struct options *options, struct cluster *cluster, struct console *console,
+                struct error *error)
+{
+    /* Copies of the other commands would only repeat each other's words, or race for the same files. */
+    if (!uses_ranks(options) && cluster->rank > 0)
+        return true;
+    if (!uses_ranks(options) && cluster->size > 1)
+        observer_note(&console->observer, NOTE_NOTICE,
+                      "this command runs on the first of the %d ranks alone; with " LAUNCHER_SWITCH
+                      "=off, each runs its own",
+                      cluster->size);
     if (options->help)
         return show_help(options->config_path, error);
     if (options->version) {
@@ -54,6 +85,8 @@ static bool run(const struct options *options, struct console *console, struct e
             console, json_with(cJSON_CreateObject(), "version", cJSON_CreateString(FDK_VERSION)), error);
     }
     switch (options->command) {
+    case COMMAND_RECONSTRUCT:
+        return reconstruct(cluster, console, error);
     case COMMAND_INIT:
         return command_init(options->config_path, console, error);
     case COMMAND_INFO:
@@ -75,11 +108,20 @@ int main(int count, char **arguments)
     struct error error;
     bool ok = options_parse(count, arguments, &options, &error);
     console_open(&console, &options, start_seconds);
-    ok = ok && run(&options, &console, &error) &&
+    const struct launcher launcher = launcher_detect();
+    struct cluster cluster = {.rank = launcher.rank, .size = launcher.size};
+    ok = ok && (!uses_ranks(&options) || cluster_join(&console.observer, &cluster, &error));
+    /* Once they have joined, all ranks get the same error. Until then, the first to leave may end the rest.
+     */
+    const bool tells_errors = cluster.rank == 0 || !ok;
+    options.json &= ok || cluster.rank == 0;
+    ok = ok && run(&options, &cluster, &console, &error) &&
          ((fflush(stdout) == 0 && !ferror(stdout)) ||
           FAIL(&error, "cannot write to stdout: %s", strerror(errno)));
-    if (!ok)
+    if (!ok && tells_errors)
         console_report_error(&console, &error);
+    fflush(stdout);
+    cluster_leave(&cluster);
     console_close(&console);
     options_free(&options);
     if (ok)

@@ -13,7 +13,7 @@ static const char *const COMMAND_NAMES[] = {
     [COMMAND_INFO] = "info",         [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices"};
 
 /* Reserved, so that scripts written for them stop rather than do something else. */
-static const char *const UNSUPPORTED[] = {"batch", "--resume"};
+static const char *const UNSUPPORTED[] = {"batch"};
 
 enum { EVERY_COMMAND = -1 };
 
@@ -24,6 +24,7 @@ static const struct flag {
 } FLAGS[] = {
     {"--overwrite", offsetof(struct options, overwrite),
      ~(1 << COMMAND_DEVICES | 1 << COMMAND_INIT | 1 << COMMAND_INFO | 1 << COMMAND_COMPARE)},
+    {"--resume", offsetof(struct options, resume), 1 << COMMAND_RECONSTRUCT},
     {"--watch", offsetof(struct options, watch), 1 << COMMAND_RECONSTRUCT},
     {"--json", offsetof(struct options, json), EVERY_COMMAND},
     {"--quiet", offsetof(struct options, quiet), EVERY_COMMAND},
@@ -57,6 +58,7 @@ const char *options_help(void)
            "Options:\n"
            "  --set KEY=VALUE            override a key, as in --set geometry.axis_offset_px=auto\n"
            "  --overwrite                replace an existing result\n"
+           "  --resume                   go on from where a stopped run ended, if there was one\n"
            "  --watch                    start while the scan is still being written\n"
            "  --json                     print the result as one JSON object\n"
            "  --quiet, --verbose         only warnings and errors; also the reasons for choices\n"

@@ -22,7 +22,7 @@ struct options {
     const char *second_path, *tolerance; /* for compare; the first volume is config_path */
     const char **settings;
     int setting_count;
-    bool overwrite, watch, json, quiet, verbose, help, version, bandwidth, sweep;
+    bool overwrite, resume, watch, json, quiet, verbose, help, version, bandwidth, sweep;
     const char *sweep_range; /* what follows "--sweep=", or NULL */
 };
 

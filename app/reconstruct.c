@@ -1,125 +1,118 @@
 #include "app/commands.h"
+#include "app/result_json.h"
 #include "app/summary.h"
 #include "core/clock.h"
-#include "recon/pipeline.h"
-#include "recon/range.h"
 #include "recon/watch/watch.h"
 
-static double gups_of(const struct run_report *report)
+static void save_companions(const struct attempt *attempt, struct report *html_report, double prepare_seconds,
+                            struct console *console)
 {
-    return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
+    const struct config *config = attempt->given;
+    summary_save_config(config, &attempt->job, attempt->fingerprint);
+    if (config->output.report && !attempt->has_all_keepsakes)
+        observer_note(&console->observer, NOTE_WARNING,
+                      "there is no report, since an earlier run kept no samples of its slices for one");
+    if (config->output.report && attempt->has_all_keepsakes)
+        summary_save_report(html_report, config->output.path,
+                            (struct report_facts){.run = &attempt->report,
+                                                  .prepare_seconds = prepare_seconds,
+                                                  .attempt = attempt},
+                            console);
+    else
+        summary_remove_report(config->output.path, console);
 }
 
-static cJSON *corrections_json(const struct correction_findings *findings, const struct slab_tally *tally)
-{
-    cJSON *result = json_with_number(cJSON_CreateObject(), "bad_pixels", (double)findings->bad_pixels);
-    result = json_with_number(result, "filled_samples", (double)tally->counts[PIXEL_FILLED]);
-    result = json_with_number(result, "clamped_samples", (double)tally->counts[PIXEL_CLAMPED]);
-    result = json_with_number(result, "zingers", (double)tally->counts[PIXEL_ZINGER]);
-    result = json_with_number(result, "ring_strength", findings->ring_strength);
-    return json_with_number(result, "flux_drift", findings->flux_drift);
-}
-
-static cJSON *encoding_json(const struct encoding *encoding)
-{
-    cJSON *result = json_with(cJSON_CreateObject(), "unit", cJSON_CreateString(encoding_unit(encoding)));
-    return json_with(result, "range",
-                     encoding->type == VOXEL_FLOAT32 ? cJSON_CreateNull() : json_numbers(encoding->range, 2));
-}
-
-static cJSON *watch_json(struct watch_report report)
-{
-    return json_with_number(json_with_number(cJSON_CreateObject(), "early_views", report.early_views),
-                            "restarts", report.restarts);
-}
-
-static cJSON *result_json(const struct job *job, const struct run_report *report, double prepare_seconds,
-                          double total_seconds)
-{
-    cJSON *seconds = json_with_number(cJSON_CreateObject(), "total", total_seconds);
-    seconds = json_with_number(seconds, "prepare", prepare_seconds);
-    seconds = json_with_number(seconds, "read", report->read_seconds);
-    seconds = json_with_number(seconds, "filter", report->filter_seconds);
-    seconds = json_with_number(seconds, "backproject", report->backproject_seconds);
-    seconds = json_with_number(seconds, "write", report->write_seconds);
-    seconds = json_with_number(seconds, "longest_launch", report->longest_launch_seconds);
-    cJSON *workers = cJSON_CreateArray();
-    for (int i = 0; i < job->devices.count; i++)
-        workers = json_with(workers, NULL,
-                            json_with_number(summary_device_json(&job->devices.entries[i]), "slices",
-                                             report->worker_slices[i]));
-
-    cJSON *result = json_with(summary_json(job), "seconds", seconds);
-    result = json_with_number(result, "gups", gups_of(report));
-    result = json_with_number(result, "bytes_read", (double)report->bytes_read);
-    result = json_with_number(result, "clipped_voxels",
-                              (double)(report->tally.clipped[0] + report->tally.clipped[1]));
-    result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
-    result = json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->tally));
-    if (job->supplies.watch)
-        result = json_with(result, "watch", watch_json(watch_report(job->supplies.watch)));
-    return json_with(result, "workers", workers);
-}
-
-static bool reconstruct(const struct config *config, struct job_supplies supplies, struct console *console,
+static bool tell_result(const struct attempt *attempt, double prepare_seconds, struct console *console,
                         struct error *error)
 {
-    struct job job;
-    struct run_report report;
-    bool ok =
-        job_prepare_with(config, supplies, &console->observer, &job, error) && job_resolve_range(&job, error);
+    const struct run_report *report = &attempt->report;
+    const double total_seconds = clock_seconds() - console->start_seconds, gups = result_gups(report);
+    console_tell(
+        console,
+        "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f GUPS), write %s",
+        text_duration(prepare_seconds).text, text_duration(report->read_seconds).text,
+        text_duration(report->filter_seconds).text, text_duration(report->backproject_seconds).text,
+        gups < 10 ? 2 : 0, gups, text_duration(report->write_seconds).text);
+    console_tell(console, "wrote %s (%s) in %s", attempt->given->output.path,
+                 text_bytes(attempt->job.disk.needed_bytes).text, text_duration(total_seconds).text);
+    return console_print_json(console, result_json(attempt, prepare_seconds, total_seconds), error);
+}
+
+static bool lead(struct attempt *attempt, struct console *console, struct error *error)
+{
+    const struct config *config = attempt->given;
     const double prepare_seconds = clock_seconds() - console->start_seconds;
-    struct report *html_report = ok && config->output.report ? report_start(config, &job) : NULL;
-    if (ok) {
-        summary_write(&job, console, console_tell);
-        console_set_activity(console, "reconstructing");
-        ok = pipeline_write_volume(&job, report_watcher(html_report), &report, error);
-        console_set_activity(console, NULL);
+    if (attempt->is_done) {
+        console_tell(console, "%s is finished already, from the same inputs and settings",
+                     config->output.path);
+        return console_print_json(console, result_json_of_done(attempt, prepare_seconds), error);
     }
+    struct report *html_report = config->output.report ? report_start(config, &attempt->job) : NULL;
+    summary_write(&attempt->job, console, console_tell);
+    if (attempt->cluster->size > 1)
+        console_tell(console, "ranks:   %d, each with a share like this one; the progress is that of rank 0",
+                     attempt->cluster->size);
+    console_set_activity(console, "reconstructing");
+    bool ok = attempt_write(attempt, report_keeper(html_report), error);
+    console_set_activity(console, NULL);
     if (ok) {
-        summary_save_config(config, &job);
-        if (config->output.report)
-            summary_save_report(html_report, config->output.path,
-                                (struct report_facts){.run = &report, .prepare_seconds = prepare_seconds},
-                                console);
-        else
-            summary_remove_report(config->output.path, console);
-        const double total_seconds = clock_seconds() - console->start_seconds, gups = gups_of(&report);
-        console_tell(console,
-                     "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f "
-                     "GUPS), write %s",
-                     text_duration(prepare_seconds).text, text_duration(report.read_seconds).text,
-                     text_duration(report.filter_seconds).text,
-                     text_duration(report.backproject_seconds).text, gups < 10 ? 2 : 0, gups,
-                     text_duration(report.write_seconds).text);
-        console_tell(console, "wrote %s (%s) in %s", config->output.path,
-                     text_bytes(job.disk.needed_bytes).text, text_duration(total_seconds).text);
-        ok = console_print_json(console, result_json(&job, &report, prepare_seconds, total_seconds), error);
+        save_companions(attempt, html_report, prepare_seconds, console);
+        ok = tell_result(attempt, prepare_seconds, console, error);
     }
     report_free(html_report);
-    job_free(&job);
+    return ok;
+}
+
+static bool follow(struct attempt *attempt, struct error *error)
+{
+    if (attempt->is_done)
+        return true;
+    struct report *samples = attempt->given->output.report ? report_start_sampling(&attempt->job) : NULL;
+    const bool ok = attempt_write(attempt, report_keeper(samples), error);
+    report_free(samples);
+    return ok;
+}
+
+static bool reconstruct(const struct config *config, struct cluster *cluster, struct job_supplies supplies,
+                        struct console *console, struct error *error)
+{
+    struct attempt attempt;
+    const bool ok = attempt_prepare(config, supplies, console->options->resume, cluster, &console->observer,
+                                    &attempt, error) &&
+                    (cluster->rank == 0 ? lead(&attempt, console, error) : follow(&attempt, error));
+    attempt_close(&attempt);
     return ok;
 }
 
 /* What was said of a run that is given up does not belong in the report of the next. */
-static bool reconstruct_watching(const struct config *config, struct job_supplies supplies,
-                                 struct console *console, struct error *error)
+static bool reconstruct_watching(const struct config *config, struct cluster *cluster,
+                                 struct job_supplies supplies, struct console *console, struct error *error)
 {
-    if (!watch_create(config, NULL, &console->observer, &supplies.watch, error))
+    const char *hindrance = cluster->size > 1          ? "a run on several ranks"
+                            : console->options->resume ? "--resume"
+                                                       : NULL;
+    /* A result that is there may be this very job's, which only the whole scan can tell. */
+    struct config watched = *config;
+    watched.output.overwrite |= console->options->resume;
+    bool ok = watch_create(&watched, hindrance, &console->observer, &supplies.watch, error);
+    if (!cluster_agree(cluster, ok, error) || !ok) {
+        if (ok)
+            watch_destroy(supplies.watch);
         return false;
-    bool ok;
+    }
     do {
         const struct console_mark mark = console_mark(console);
-        ok = reconstruct(config, supplies, console, error);
+        ok = reconstruct(config, cluster, supplies, console, error);
         if (!ok)
             console_forget_since(console, mark);
-    } while (!ok && watch_wants_retry(supplies.watch, error));
+    } while (!ok && cluster->size == 1 && watch_wants_retry(supplies.watch, error));
     watch_destroy(supplies.watch);
     return ok;
 }
 
-bool command_reconstruct(const struct config *config, struct console *console, struct error *error)
+bool command_reconstruct(const struct config *config, struct cluster *cluster, struct kit_loan *loan,
+                         struct console *console, struct error *error)
 {
-    return (console->options->watch ? reconstruct_watching : reconstruct)(config, (struct job_supplies){0},
-                                                                          console, error);
+    return (console->options->watch ? reconstruct_watching : reconstruct)(
+        config, cluster, (struct job_supplies){.loan = loan}, console, error);
 }

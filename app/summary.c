@@ -4,6 +4,7 @@
 #include "core/clock.h"
 #include "io/file.h"
 #include "io/result_companion.h"
+#include "recon/resume/fingerprint.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ void summary_write(const struct job *job, struct console *console, line_writer w
           job->scan.window.rows, job->scan.projections.format.stored_type, kind);
     write(console, "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
           grid->size[1], grid->size[2], voxel, grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
-    write(console, "plan:    %d slab%s, %d lane%s, on %s", slabs, slabs > 1 ? "s" : "", lanes,
+    write(console, "plan:    %d slab%s, %d lane%s, on %s", slabs, slabs != 1 ? "s" : "", lanes,
           lanes > 1 ? "s" : "", workers);
 }
 
@@ -65,7 +66,7 @@ cJSON *summary_projections_json(int count, int columns, int rows)
     return json_with_number(json_with_number(projections, "columns", columns), "rows", rows);
 }
 
-void summary_save_config(const struct config *given, const struct job *job)
+void summary_save_config(const struct config *given, const struct job *job, const cJSON *fingerprint)
 {
     /* With the count, a scan that has since lost or gained a file is refused. */
     struct config config = job->config;
@@ -76,7 +77,8 @@ void summary_save_config(const struct config *given, const struct job *job)
     struct error error;
     char *path = result_companion_path(config.output.path, ".config.json");
     if (!(path || OUT_OF_MEMORY(&error, "a path")) ||
-        !resolved_config_save(&config, given, PROGRAM, devices, path, &error))
+        !resolved_config_save(&config, given, PROGRAM, devices,
+                              fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error))
         observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
                       error.message);
     free(path);

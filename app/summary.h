@@ -19,8 +19,9 @@ static inline cJSON *json_with_number(cJSON *object, const char *name, double nu
     return json_with(object, name, json_number(number));
 }
 
-/* Writes NAME.config.json beside a finished result. Trouble with it is only a warning. */
-void summary_save_config(const struct config *given, const struct job *job);
+/* Writes NAME.config.json beside a finished result. Trouble with it is only a warning. The fingerprint may be
+ * NULL. */
+void summary_save_config(const struct config *given, const struct job *job, const cJSON *fingerprint);
 
 /* Likewise NAME.report.html. Of the facts it needs the run and the time to prepare, and fills in the rest. */
 void summary_save_report(struct report *report, const char *output_path, struct report_facts facts,

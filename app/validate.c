@@ -31,7 +31,7 @@ static void save_companions(struct validation *validation, struct report_facts f
     projections->files = config->projections.files;
     projections->flats.images = config->projections.flats.images;
     projections->darks.images = config->projections.darks.images;
-    summary_save_config(config, &validation->job);
+    summary_save_config(config, &validation->job, NULL);
     if (!config->output.report) {
         summary_remove_report(config->output.path, console);
         return;

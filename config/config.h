@@ -114,15 +114,23 @@ struct devices_config {
     int ordinals[MOST_WORKERS];
 };
 
-/* Zero stands for "choose". */
 enum symmetry_choice { SYMMETRY_AUTO, SYMMETRY_EXACT, SYMMETRY_NEAR };
 
+/* The other ranks on this process's node. It is no key; all zeros is a process by itself. */
+struct node_share {
+    int place, others;   /* how many of them come before it, and how many there are */
+    int others_on_cores; /* those that may run on its cores */
+    bool has_own_gpus;   /* the launcher shows it no other rank's */
+};
+
+/* Zero stands for "choose". */
 struct compute_config {
     struct devices_config devices;
     int device_memory_mb, host_memory_mb, threads;
     int lanes; /* the most samples to a texel: 1, 2 or 4, which is the default */
     enum symmetry_choice symmetry;
     int slabs;
+    struct node_share node;
 };
 
 struct watch_config {

@@ -189,11 +189,13 @@ static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
 }
 
 bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
-                          const char *made_on, const char *path, struct error *error)
+                          const char *made_on, const char *fingerprint, const char *path, struct error *error)
 {
     cJSON *document = json_with(cJSON_CreateObject(), "_made_by", cJSON_CreateString(made_by));
     document = json_with(document, "_made_on", cJSON_CreateString(made_on));
     document = json_with(document, "_format", json_number(CONFIG_FORMAT));
+    if (fingerprint)
+        document = json_with(document, "_fingerprint", cJSON_CreateString(fingerprint));
     cJSON *as_given = cJSON_CreateObject();
     bool ok = document_of(config, path, &document, error) && document_of(given, path, &as_given, error);
     if (json_find(config->document, "simulation"))

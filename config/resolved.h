@@ -6,9 +6,10 @@
 
 /* Writes `config` as it stands, every default spelled out, to be read from `path`. It needs neither the
  * config that it came from nor a scanner's file. `made_by` and `made_on` go into notes, as does what `given`
- * had in place of the values that the run has settled. */
+ * had in place of the values that the run has settled, and the job's `fingerprint` unless that is NULL. */
 bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
-                          const char *made_on, const char *path, struct error *error);
+                          const char *made_on, const char *fingerprint, const char *path,
+                          struct error *error);
 
 /* Names a key in which `given` asks for another result than the config saved at `path` records, or gives
  * NULL. */

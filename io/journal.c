@@ -191,7 +191,7 @@ static bool read_contents(struct journal *journal, struct journal_contents *cont
 bool journal_peek(const char *output_path, struct journal_contents *contents, struct error *error)
 {
     *contents = (struct journal_contents){0};
-    struct journal journal = {path_of(output_path)};
+    struct journal journal = {.path = path_of(output_path)};
     if (!journal.path)
         return OUT_OF_MEMORY(error, "a path");
     bool ok = true;
@@ -257,7 +257,7 @@ bool journal_open(const char *output_path, int seat, struct journal **journal, b
     struct journal *made = malloc(sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, "the journal");
-    *made = (struct journal){path_of(output_path), -1};
+    *made = (struct journal){.path = path_of(output_path), .descriptor = -1};
     if (!(made->path || OUT_OF_MEMORY(error, "a path")) || !open_and_lock(made, seat, is_locked, error)) {
         journal_close(made);
         return false;

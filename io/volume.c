@@ -130,6 +130,17 @@ bool volume_check(const struct volume_target *target, struct disk_space *space, 
     return ok;
 }
 
+bool volume_exists(const char *path)
+{
+    struct destination destination;
+    struct error ignored;
+    bool exists = destination_find(&(struct volume_target){.path = path}, &destination, &ignored);
+    for (int i = 0; exists && i < destination.place_count; i++)
+        exists = path_exists(destination.places[i].name);
+    destination_free(&destination);
+    return exists;
+}
+
 char *volume_existing_folder(const char *path)
 {
     struct result_place place;

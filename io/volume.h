@@ -23,6 +23,9 @@ struct disk_space {
  * that fills later. */
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
+/* Whether something stands at each of the result's names. */
+bool volume_exists(const char *path);
+
 /* A new string: the nearest folder that exists already on the way to the output. */
 char *volume_existing_folder(const char *path);
 

@@ -5,6 +5,8 @@ add_library(fdk_recon STATIC
 target_link_libraries(fdk_recon PUBLIC fdk_config fdk_kernels)
 add_subdirectory(align)
 add_subdirectory(batch)
+add_subdirectory(cluster)
 add_subdirectory(correct)
+add_subdirectory(resume)
 add_subdirectory(validate)
 add_subdirectory(watch)

@@ -18,11 +18,13 @@ static uint64_t whole_mib(uint64_t bytes)
     return bytes / MIB + (bytes % MIB > 0);
 }
 
-/* A volume written to a memory file system takes its share of what is free. */
+/* A volume written to a memory file system takes its share of what is free. A node's ranks divide the rest.
+ */
 static uint64_t host_free_bytes(const struct job *job)
 {
     const uint64_t output_bytes = job->disk.is_memory ? job->disk.needed_bytes : 0;
-    return size_max(size_less(job->available_bytes, output_bytes), job->available_bytes / 16);
+    return size_max(size_less(job->available_bytes, output_bytes), job->available_bytes / 16) /
+           (uint64_t)(job->config.compute.node.others + 1);
 }
 
 /* Without a cap, half of what is free is left to the file cache and to other programs. */
@@ -38,7 +40,8 @@ static uint64_t device_free_bytes(const struct device_set *devices, int index)
     if (entry->backend->uses_host_memory)
         return UINT64_MAX;
     const uint64_t reserve_bytes = size_min(DEVICE_RESERVE_BYTES, entry->info.free_bytes / 2);
-    return (entry->info.free_bytes - reserve_bytes) / (uint64_t)device_set_sharers(devices, index);
+    return (entry->info.free_bytes - reserve_bytes) /
+           (uint64_t)(device_set_sharers(devices, index) + entry->other_ranks_workers);
 }
 
 static uint64_t table_bytes(const struct job *job)

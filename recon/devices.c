@@ -34,6 +34,26 @@ static bool wants_gpu(const struct devices_config *wanted)
     return does;
 }
 
+static bool is_dealt_to(int place, int ranks, int index, int count)
+{
+    return count >= ranks ? index % ranks == place : index == place % count;
+}
+
+void device_set_deal(struct device_set *set)
+{
+    const int ranks = set->node.others + 1, count = set->count;
+    if (set->node.has_own_gpus)
+        return;
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < count; k++)
+            for (int place = 0; set->entries[k].ordinal == set->entries[i].ordinal && place < ranks; place++)
+                set->entries[i].other_ranks_workers +=
+                    place != set->node.place && is_dealt_to(place, ranks, k, count);
+    for (int i = count - 1; i >= 0; i--)
+        if (!is_dealt_to(set->node.place, ranks, i, count))
+            device_set_drop(set, i);
+}
+
 static void *open_all(void *argument)
 {
     struct device_set *set = argument;
@@ -43,6 +63,7 @@ static void *open_all(void *argument)
         backend_cuda()->count_devices(&set->gpu_count, &set->no_gpu);
     for (int i = 0; set->wanted.count == 0 && i < int_min(set->gpu_count, MOST_WORKERS); i++)
         add_entry(set, i);
+    device_set_deal(set);
 
     struct error error;
     if (!run_side_by_side(open_entry, set, set->count, &error))
@@ -53,8 +74,15 @@ static void *open_all(void *argument)
 
 void device_set_start(const struct devices_config *wanted, struct device_set *set)
 {
+    device_set_start_shared(wanted, &(struct node_share){0}, set);
+}
+
+void device_set_start_shared(const struct devices_config *wanted, const struct node_share *node,
+                             struct device_set *set)
+{
     memset(set, 0, sizeof *set);
     set->wanted = *wanted;
+    set->node = *node;
     set->is_opening = pthread_create(&set->opener, NULL, open_all, set) == 0;
     if (!set->is_opening)
         open_all(set);

@@ -10,6 +10,7 @@ struct worker_device {
     const struct backend *backend;
     int ordinal; /* DEVICE_CPU, or a GPU's */
     char label[16];
+    int other_ranks_workers; /* on the same device */
     struct device *device;
     bool is_borrowed; /* from a batch, which will close it */
     struct device_info info;
@@ -21,6 +22,7 @@ struct device_set {
     int count;
 
     struct devices_config wanted;
+    struct node_share node;
     int gpu_count;
     struct error no_gpu;
     pthread_t opener;
@@ -29,6 +31,13 @@ struct device_set {
 
 /* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */
 void device_set_start(const struct devices_config *wanted, struct device_set *set);
+
+/* Likewise for one of a node's ranks, among which the workers are dealt out. */
+void device_set_start_shared(const struct devices_config *wanted, const struct node_share *node,
+                             struct device_set *set);
+
+/* Keeps this rank's workers of all that the node has. With more ranks than workers, ranks share them. */
+void device_set_deal(struct device_set *set);
 
 /* Whether any worker is to have a GPU. It waits for the driver, but not for the contexts. */
 bool device_set_has_gpu(const struct device_set *set);

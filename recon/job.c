@@ -30,10 +30,11 @@ static bool open_scan(const struct config *config, struct job_supplies supplies,
     job->observer = observer;
     job->supplies = supplies;
     if (needs_devices)
-        device_set_start(&config->compute.devices, &job->devices);
+        device_set_start_shared(&config->compute.devices, &config->compute.node, &job->devices);
     job->available_bytes = host_available_bytes("");
+    const int cores = divide_up(host_cores(""), config->compute.node.others_on_cores + 1);
     const int threads =
-        config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_DEFAULT_THREADS);
+        config->compute.threads ? config->compute.threads : int_min(cores, MOST_DEFAULT_THREADS);
     job->pool = kit_pool(supplies.loan, threads);
     job->owns_pool = !job->pool;
     return (job->pool || pool_create(threads, &job->pool, error)) &&
@@ -73,11 +74,22 @@ static bool resolve_shifts(struct job *job, struct error *error)
     return true;
 }
 
+bool job_calibrate(struct job *job, struct error *error)
+{
+    return calibrate(job, error) && resolve_shifts(job, error);
+}
+
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error)
 {
     return open_scan(config, (struct job_supplies){0}, observer, needs_devices, job, error) &&
-           calibrate(job, error) && resolve_shifts(job, error);
+           job_calibrate(job, error);
+}
+
+bool job_open_scan(const struct config *config, struct job_supplies supplies, const struct observer *observer,
+                   struct job *job, struct error *error)
+{
+    return open_scan(config, supplies, observer, true, job, error);
 }
 
 bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error)
@@ -240,29 +252,29 @@ struct volume_target job_volume_target(const struct job *job)
                                   job->config.output.compress};
 }
 
-bool job_prepare_with(const struct config *config, struct job_supplies supplies,
-                      const struct observer *observer, struct job *job, struct error *error)
+static bool check_output(struct job *job, const struct grid *grid, struct error *error)
+{
+    struct volume_target target = job_volume_target(job);
+    target.grid = *grid;
+    return job->skips_output_check || volume_check(&target, &job->disk, error);
+}
+
+bool job_prepare_opened(struct job *job, struct error *error)
 {
     /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
-    const struct volume_target one_voxel = {config->output.path,
-                                            {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}},
-                                            config->output.overwrite,
-                                            config->output.encoding,
-                                            config->output.compress};
-    if (!open_scan(config, supplies, observer, true, job, error) ||
-        !scan_check_output(&job->scan, one_voxel.path, error) ||
-        !volume_check(&one_voxel, &job->disk, error) || !calibrate(job, error) ||
-        !resolve_shifts(job, error) || !resolve_geometry(job, error) || !job_formulate(job, error))
-        return false;
-    const struct volume_target target = job_volume_target(job);
-    return volume_check(&target, &job->disk, error) && job_plan(job, error) &&
-           observer_may_continue(observer, error);
+    const struct grid one_voxel = {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}};
+    return scan_check_output(&job->scan, job->config.output.path, error) &&
+           check_output(job, &one_voxel, error) && job_calibrate(job, error) &&
+           resolve_geometry(job, error) && job_formulate(job, error) &&
+           check_output(job, &job->config.volume.grid, error) && job_plan(job, error) &&
+           observer_may_continue(job->observer, error);
 }
 
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
                  struct error *error)
 {
-    return job_prepare_with(config, (struct job_supplies){0}, observer, job, error);
+    return job_open_scan(config, (struct job_supplies){0}, observer, job, error) &&
+           job_prepare_opened(job, error);
 }
 
 void job_describe_scan(const struct job *job, char *text, size_t capacity)

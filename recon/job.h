@@ -32,6 +32,7 @@ struct job {
     struct footprint footprint;
 
     /* job_prepare() */
+    bool skips_output_check; /* the volume is complete, and may have its name already */
     struct disk_space disk;
     struct device_set devices;
     /* A flag for each slice that job_plan() is to cover, or NULL for all. It is not owned. */
@@ -43,13 +44,19 @@ struct job {
  * the config and the observer alive, until job_free(), which is needed whether or not any step succeeds. */
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
                  struct error *error);
-bool job_prepare_with(const struct config *config, struct job_supplies supplies,
-                      const struct observer *observer, struct job *job, struct error *error);
 void job_free(struct job *job);
 
 /* Checks the files and calibrates. With `needs_devices`, they open meanwhile. */
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error);
+
+/* The two halves of job_prepare(), between which the job's config may be changed. */
+bool job_open_scan(const struct config *config, struct job_supplies supplies, const struct observer *observer,
+                   struct job *job, struct error *error);
+bool job_prepare_opened(struct job *job, struct error *error);
+
+/* What job_open() does once the scan is open. */
+bool job_calibrate(struct job *job, struct error *error);
 
 /* Estimates offset, tilt and direction: all three, or just those that the config leaves to "auto". */
 bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error);

@@ -9,6 +9,7 @@
 struct drain {
     struct run *run;
     const struct slice_sink *sink;
+    slab_listener end_slab;
     struct ring ring;
     int next_buffer;
     struct slab_report totals[MOST_WORKERS]; /* for each device */
@@ -78,6 +79,12 @@ static void account(struct drain *drain, struct assignment assignment, const str
             (double)job->recipe.mask.slice_voxels * slab_computed_count(slab) * job->scan.view_count;
 }
 
+static void end_slab(const struct drain *drain, struct assignment assignment, const struct slab_tally *tally)
+{
+    if (drain->end_slab)
+        drain->end_slab(drain->sink->context, &drain->run->job->plan.slabs[assignment.slab], tally);
+}
+
 static void drain_slabs(struct drain *drain)
 {
     struct run *run = drain->run;
@@ -95,11 +102,13 @@ static void drain_slabs(struct drain *drain)
         struct slab_report report;
         if (download_slab(drain, assignment, &report, &error)) {
             account(drain, assignment, &report);
+            end_slab(drain, assignment, &report.tally);
             dispatch_done(run->dispatch, assignment);
         } else {
             /* The slab will be written again, and no slice may be written by two threads at once. */
             struct error ignored;
             ring_reclaim_all(&drain->ring, &ignored);
+            end_slab(drain, assignment, NULL);
             run->queued_work -= run_slab_work(run, assignment.slab);
             dispatch_lose_worker(run->dispatch, assignment.worker, devices->entries[assignment.worker].label,
                                  &assignment, &error);
@@ -107,9 +116,9 @@ static void drain_slabs(struct drain *drain)
     }
 }
 
-static void tell_of_counts(const struct job *job, const struct slab_tally *tally)
+void pipeline_tell_of_counts(const struct job *job, struct span raw_rows, const struct slab_tally *tally)
 {
-    const double samples = (double)job->scan.view_count * job->scan.window.columns * job->plan.raw_rows.count;
+    const double samples = (double)job->scan.view_count * job->scan.window.columns * raw_rows.count;
     const unsigned long long filled = tally->counts[PIXEL_FILLED], clamped = tally->counts[PIXEL_CLAMPED],
                              zingers = tally->counts[PIXEL_ZINGER];
     if (filled)
@@ -142,8 +151,8 @@ static void tell_of_counts(const struct job *job, const struct slab_tally *tally
                       100 * (double)zingers / samples);
 }
 
-bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
-                  struct error *error)
+bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, slab_listener listener,
+                       struct run_report *report, struct error *error)
 {
     *report = (struct run_report){0};
     const int worker_count = job->devices.count, threads = pool_threads(job->pool);
@@ -156,7 +165,7 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     }
     for (int i = 0; i < worker_count; i++)
         pthread_mutex_init(&run.turns[i], NULL);
-    struct drain drain = {&run, sink, .report = report};
+    struct drain drain = {&run, sink, listener, .report = report};
     struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
     bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
               dispatch_create(job->plan.slab_count, worker_count, job->plan.capacity.slab_buffers,
@@ -177,7 +186,8 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
         report->bytes_read = row_cache_rows_read(run.cache) * scan_row_bytes(&job->scan);
     }
     if (ok) {
-        tell_of_counts(job, &report->tally);
+        if (!listener)
+            pipeline_tell_of_counts(job, job->plan.raw_rows, &report->tally);
         view_levels_warn(&run.levels, job->observer);
     }
     view_levels_free(&run.levels);
@@ -188,6 +198,12 @@ bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct r
     for (int i = 0; i < worker_count; i++)
         pthread_mutex_destroy(&run.turns[i]);
     return ok;
+}
+
+bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
+                  struct error *error)
+{
+    return pipeline_run_part(job, sink, NULL, report, error);
 }
 
 struct destination {

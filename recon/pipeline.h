@@ -30,8 +30,19 @@ struct run_report {
 bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
                   struct error *error);
 
-/* The same, into the config's output. On failure nothing of this run is left. A `watcher`, unless NULL, sees
- * each slice once it is written. */
+/* Called with the sink's context when a slab's writes have been started, with its tally; or without, if its
+ * device failed and all of it will come again. */
+typedef void (*slab_listener)(void *context, const struct slab *slab, const struct slab_tally *tally);
+
+/* For a part of a volume. It leaves the counts to the caller, who has the other parts' too. */
+bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, slab_listener end_slab,
+                       struct run_report *report, struct error *error);
+
+/* Warns of bad pixels and clipped voxels. `raw_rows` are those of the whole volume's plan. */
+void pipeline_tell_of_counts(const struct job *job, struct span raw_rows, const struct slab_tally *tally);
+
+/* As pipeline_run(), into the config's output. On failure nothing of this run is left. A `watcher`, unless
+ * NULL, sees each slice once it is written. */
 bool pipeline_write_volume(const struct job *job, const struct slice_sink *watcher, struct run_report *report,
                            struct error *error);
 

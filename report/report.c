@@ -10,7 +10,7 @@ struct report {
     const struct config *given;
     const struct job *job;
     struct samples samples;
-    struct slice_sink watcher;
+    struct slice_keeper keeper;
 
     struct html scan_section;
     struct task_group scan_task;
@@ -38,18 +38,32 @@ static bool await_scan(struct report *report, struct error *error)
     return !was_drawing || pool_wait(report->job->pool, &report->scan_task, error);
 }
 
-struct report *report_start(const struct config *given, const struct job *job)
+static size_t move_samples(void *context, int slice, enum keepsake_move move, void *bytes)
+{
+    return samples_move(context, slice, move, bytes);
+}
+
+struct report *report_start_sampling(const struct job *job)
 {
     struct report *report = calloc(1, sizeof *report);
     if (!report)
         return NULL;
-    *report = (struct report){given, job, .watcher = {watch_slices, &report->samples}};
+    *report = (struct report){.job = job,
+                              .keeper = {{watch_slices, &report->samples}, SAMPLES_LAYOUT, move_samples}};
     struct error ignored;
-    if (!samples_create(&job->recipe.grid, &job->recipe.mask, &job->config.output.encoding, &report->samples,
-                        &ignored)) {
-        report_free(report);
+    if (samples_create(&job->recipe.grid, &job->recipe.mask, &job->config.output.encoding, &report->samples,
+                       &ignored))
+        return report;
+    report_free(report);
+    return NULL;
+}
+
+struct report *report_start(const struct config *given, const struct job *job)
+{
+    struct report *report = report_start_sampling(job);
+    if (!report)
         return NULL;
-    }
+    report->given = given;
     pool_start(job->pool, &report->scan_task, TASK_NORMAL, draw_scan, report, 1);
     report->is_drawing_scan = true;
     return report;
@@ -68,7 +82,12 @@ void report_free(struct report *report)
 
 const struct slice_sink *report_watcher(struct report *report)
 {
-    return report ? &report->watcher : NULL;
+    return report ? &report->keeper.watcher : NULL;
+}
+
+const struct slice_keeper *report_keeper(struct report *report)
+{
+    return report ? &report->keeper : NULL;
 }
 
 static void write_notes(struct html *page, const struct report_facts *facts, const char *symptom)

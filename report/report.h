@@ -3,7 +3,7 @@
 #ifndef FDK_REPORT_REPORT_H
 #define FDK_REPORT_REPORT_H
 
-#include "recon/pipeline.h"
+#include "recon/resume/attempt.h"
 #include "report/html.h"
 
 struct report;
@@ -12,17 +12,24 @@ struct report;
  * it, which tells what was "auto". Both must outlive the report. Returns NULL if memory is out; the functions
  * below take that too. */
 struct report *report_start(const struct config *given, const struct job *job);
+
+/* For a rank that only takes samples, for the one that makes the page. */
+struct report *report_start_sampling(const struct job *job);
 void report_free(struct report *report);
 
 /* Must see every slice of the volume. It never fails. NULL if the report is. */
 const struct slice_sink *report_watcher(struct report *report);
+
+/* Likewise, for slices that several runs or ranks compute. */
+const struct slice_keeper *report_keeper(struct report *report);
 
 struct report_facts {
     const char *title, *version;
     const struct run_report *run;
     double prepare_seconds, total_seconds;
     const struct text_list *warnings, *notices;
-    const struct html *opening; /* a command's own sections, which go first; or NULL */
+    const struct html *opening;    /* a command's own sections, which go first; or NULL */
+    const struct attempt *attempt; /* which tells of ranks and earlier runs; or NULL */
 };
 
 /* Fills an empty page, which must be freed whether or not this succeeds. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     SHORTEST_CROP = 48,
@@ -229,4 +230,41 @@ void samples_take(struct samples *samples, struct span slices, const void *voxel
         }
         take_scattered(samples, z, slice);
     }
+}
+
+struct mover {
+    enum keepsake_move move;
+    char *bytes;
+    size_t count;
+};
+
+static void move_bytes(struct mover *mover, void *own, size_t count)
+{
+    if (mover->move == KEEPSAKE_SAVE)
+        memcpy(mover->bytes + mover->count, own, count);
+    if (mover->move == KEEPSAKE_RESTORE)
+        memcpy(own, mover->bytes + mover->count, count);
+    mover->count += count;
+}
+
+size_t samples_move(struct samples *samples, int z, enum keepsake_move move, void *bytes)
+{
+    struct mover mover = {move, bytes, 0};
+    for (int i = 0; i < PATCH_COUNT; i++) {
+        struct patch *patch = &samples->patches[i];
+        const size_t columns = (size_t)patch->counts[0];
+        const int row = patch->axes[1] == 1 ? -1 : unspread(patch->voxels[1], patch->counts[1], z);
+        if (row >= 0)
+            move_bytes(&mover, patch->values + (size_t)row * columns, columns * sizeof(float));
+        if (patch->axes[1] != 1 || z != patch->level)
+            continue;
+        for (int axis = 0; i != PATCH_XY && axis < 2; axis++)
+            move_bytes(&mover, &patch->voxels[axis].first, sizeof(int));
+        move_bytes(&mover, patch->values, patch_count(patch) * sizeof(float));
+    }
+    const int number = unspread(samples->mask->slices, samples->scattered_slices, z);
+    const size_t count = (size_t)samples->scattered_in_slice;
+    if (number >= 0)
+        move_bytes(&mover, samples->scattered + (size_t)number * count, count * sizeof(float));
+    return mover.count;
 }

@@ -4,6 +4,7 @@
 #define FDK_REPORT_SAMPLES_H
 
 #include "core/encoding.h"
+#include "recon/resume/keeper.h"
 
 /* Of a picture in the report. A browser shows fewer pixels than this. */
 enum { LONGEST_SIDE = 512 };
@@ -57,5 +58,10 @@ bool samples_create(const struct grid *grid, const struct mask *mask, const stru
 void samples_free(struct samples *samples);
 
 void samples_take(struct samples *samples, struct span slices, const void *voxels);
+
+/* Copies what was taken of one slice to or from `bytes`, and returns how many those are. They are stored, so
+ * SAMPLES_LAYOUT must rise with any change to which voxels are taken. */
+enum { SAMPLES_LAYOUT = 1 };
+size_t samples_move(struct samples *samples, int z, enum keepsake_move move, void *bytes);
 
 #endif

@@ -211,15 +211,33 @@ static void write_times(struct html *html, const struct report_facts *facts)
     html_markup(html, "</section>\n");
 }
 
+static void write_ranks(struct html *html, const struct attempt *attempt)
+{
+    for (int rank = 0; rank < attempt->cluster->size; rank++) {
+        const struct rank_report *report = &attempt->ranks[rank];
+        char label[32] = "";
+        text_append(label, sizeof label, "Rank %d", rank);
+        for (int i = 0; i < report->worker_count; i++)
+            html_fact(html, label, "%s on %s: %d slices", report->workers[i].name, report->host,
+                      report->run.worker_slices[i]);
+    }
+}
+
 static void write_computer(struct html *html, const struct job *job, const struct report_facts *facts)
 {
     const struct run_report *run = facts->run;
     begin_section(html, "Run");
     html_fact(html, "Program", "%s", facts->version);
-    for (int i = 0; i < job->devices.count; i++)
+    const struct attempt *attempt = facts->attempt;
+    const bool has_ranks = attempt && attempt->cluster->size > 1;
+    if (attempt && attempt->earlier_slices)
+        html_fact(html, "Earlier runs", "%d slices", attempt->earlier_slices);
+    if (has_ranks)
+        write_ranks(html, attempt);
+    for (int i = 0; !has_ranks && i < job->devices.count; i++)
         html_fact(html, job->devices.entries[i].label, "%s: %d slices", job->devices.entries[i].info.name,
                   run->worker_slices[i]);
-    html_fact(html, "Slabs", "%d", job->plan.slab_count);
+    html_fact(html, "Slabs", "%d", attempt ? attempt->slab_count : job->plan.slab_count);
     html_fact(html, "Threads", "%d", pool_threads(job->pool));
     html_fact(html, "Bytes read", "%s", text_bytes(run->bytes_read).text);
     if (run->backproject_seconds > 0)

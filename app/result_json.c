@@ -1,0 +1,109 @@
+#include "app/result_json.h"
+
+#include "app/summary.h"
+#include "recon/watch/watch.h"
+
+double result_gups(const struct run_report *report)
+{
+    return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
+}
+
+static cJSON *corrections_json(const struct correction_findings *findings, const struct slab_tally *tally)
+{
+    cJSON *result = json_with_number(cJSON_CreateObject(), "bad_pixels", (double)findings->bad_pixels);
+    result = json_with_number(result, "filled_samples", (double)tally->counts[PIXEL_FILLED]);
+    result = json_with_number(result, "clamped_samples", (double)tally->counts[PIXEL_CLAMPED]);
+    result = json_with_number(result, "zingers", (double)tally->counts[PIXEL_ZINGER]);
+    result = json_with_number(result, "ring_strength", findings->ring_strength);
+    return json_with_number(result, "flux_drift", findings->flux_drift);
+}
+
+static cJSON *encoding_json(const struct encoding *encoding)
+{
+    cJSON *result = json_with(cJSON_CreateObject(), "unit", cJSON_CreateString(encoding_unit(encoding)));
+    return json_with(result, "range",
+                     encoding->type == VOXEL_FLOAT32 ? cJSON_CreateNull() : json_numbers(encoding->range, 2));
+}
+
+static cJSON *watch_json(struct watch_report report)
+{
+    return json_with_number(json_with_number(cJSON_CreateObject(), "early_views", report.early_views),
+                            "restarts", report.restarts);
+}
+
+static cJSON *seconds_json(const struct run_report *report, double prepare_seconds, double total_seconds)
+{
+    cJSON *seconds = json_with_number(cJSON_CreateObject(), "total", total_seconds);
+    seconds = json_with_number(seconds, "prepare", prepare_seconds);
+    seconds = json_with_number(seconds, "read", report->read_seconds);
+    seconds = json_with_number(seconds, "filter", report->filter_seconds);
+    seconds = json_with_number(seconds, "backproject", report->backproject_seconds);
+    seconds = json_with_number(seconds, "write", report->write_seconds);
+    return json_with_number(seconds, "longest_launch", report->longest_launch_seconds);
+}
+
+static cJSON *with_workers(cJSON *list, const struct rank_report *report, int rank)
+{
+    for (int i = 0; i < report->worker_count; i++) {
+        struct worker_device device = {.ordinal = report->workers[i].ordinal};
+        text_append(device.info.name, sizeof device.info.name, "%s", report->workers[i].name);
+        cJSON *worker =
+            json_with_number(summary_device_json(&device), "slices", report->run.worker_slices[i]);
+        list = json_with(list, NULL, json_with_number(worker, "rank", rank));
+    }
+    return list;
+}
+
+static cJSON *with_ranks(cJSON *result, const struct attempt *attempt)
+{
+    cJSON *ranks = cJSON_CreateArray(), *workers = cJSON_CreateArray();
+    for (int i = 0; attempt->ranks && i < attempt->cluster->size; i++) {
+        const struct rank_report *report = &attempt->ranks[i];
+        cJSON *rank = json_with(json_with_number(cJSON_CreateObject(), "rank", i), "host",
+                                cJSON_CreateString(report->host));
+        rank = json_with_number(rank, "threads", report->threads);
+        rank = json_with_number(rank, "slabs", report->slab_count);
+        rank = json_with_number(rank, "bytes_read", (double)report->run.bytes_read);
+        ranks =
+            json_with(ranks, NULL, json_with(rank, "workers", with_workers(cJSON_CreateArray(), report, i)));
+        workers = with_workers(workers, report, i);
+    }
+    result = json_with_number(result, "earlier_slices", attempt->earlier_slices);
+    return json_with(json_with(result, "workers", workers), "ranks", ranks);
+}
+
+cJSON *result_json_of_done(const struct attempt *attempt, double total_seconds)
+{
+    const struct scan *scan = &attempt->job.scan;
+    cJSON *result = cJSON_CreateObject();
+    static const char *const sections[] = {"geometry", "volume"};
+    for (int i = 0; i < COUNT_OF(sections); i++) {
+        const cJSON *saved = json_find(attempt->saved_config, sections[i]);
+        result = json_with(result, sections[i], saved ? cJSON_Duplicate(saved, true) : cJSON_CreateNull());
+    }
+    result = json_with(result, "projections",
+                       summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
+    result = json_with(result, "output", cJSON_CreateString(attempt->job.config.output.path));
+    result = json_with(result, "seconds", seconds_json(&attempt->report, total_seconds, total_seconds));
+    result = json_with_number(json_with_number(result, "slabs", 0), "gups", 0);
+    return with_ranks(json_with_number(result, "bytes_read", 0), attempt);
+}
+
+cJSON *result_json(const struct attempt *attempt, double prepare_seconds, double total_seconds)
+{
+    const struct job *job = &attempt->job;
+    const struct run_report *report = &attempt->report;
+    cJSON *result = summary_json(job);
+    cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
+    result = json_with_number(result, "slabs", attempt->slab_count);
+    result = json_with(result, "seconds", seconds_json(report, prepare_seconds, total_seconds));
+    result = json_with_number(result, "gups", result_gups(report));
+    result = json_with_number(result, "bytes_read", (double)report->bytes_read);
+    result = json_with_number(result, "clipped_voxels",
+                              (double)(report->tally.clipped[0] + report->tally.clipped[1]));
+    result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
+    result = json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->tally));
+    if (job->supplies.watch)
+        result = json_with(result, "watch", watch_json(watch_report(job->supplies.watch)));
+    return with_ranks(result, attempt);
+}

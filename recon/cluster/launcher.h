@@ -1,0 +1,20 @@
+/* What mpirun or srun says of this process, in its environment. Reading that costs nothing and needs no MPI.
+ */
+#ifndef FDK_RECON_CLUSTER_LAUNCHER_H
+#define FDK_RECON_CLUSTER_LAUNCHER_H
+
+#include <stdbool.h>
+
+/* Set to "off", it makes each process a run of its own under any launcher. */
+#define LAUNCHER_SWITCH "FDKRECON_MPI"
+
+struct launcher {
+    int rank, size;       /* 0 of 1 without one */
+    const char *variable; /* which told the size */
+    bool serves_mpi;      /* srun does so only when asked to */
+    bool deals_gpus;      /* each rank sees only its own */
+};
+
+struct launcher launcher_detect(void);
+
+#endif

@@ -1,0 +1,21 @@
+/* Where the ranks sit, and how those on one node divide it. */
+#ifndef FDK_RECON_CLUSTER_NODE_H
+#define FDK_RECON_CLUSTER_NODE_H
+
+#include "config/config.h"
+#include "core/observer.h"
+
+#include <sched.h>
+
+struct seat {
+    char host[256];
+    cpu_set_t cores;
+    bool is_pinned; /* to one core, with any hyperthreads of that, on a machine that has more */
+};
+
+struct seat seat_of_process(void);
+
+struct node_share node_share_of(const struct seat *seats, int count, int rank);
+void node_warn_of_pinning(const struct seat *seats, int count, const struct observer *observer);
+
+#endif

@@ -1,0 +1,72 @@
+/* One attempt at a job's volume, by one process or by the ranks of a cluster. It goes on from where earlier
+ * attempts ended, and leaves what it finishes for a later one.
+ *
+ * Rank 0 settles each "auto", opens the output, and in the end completes it. Every rank plans and computes
+ * its own share of the unfinished slices. The calls here are collective. */
+#ifndef FDK_RECON_RESUME_ATTEMPT_H
+#define FDK_RECON_RESUME_ATTEMPT_H
+
+#include "recon/resume/ledger.h"
+#include "recon/resume/relay.h"
+
+struct rank_report {
+    struct run_report run;
+    char host[64];
+    int threads, slab_count, worker_count;
+    struct {
+        int ordinal;
+        char name[64];
+    } workers[MOST_WORKERS];
+};
+
+struct attempt {
+    const struct config *given;
+    struct job job; /* its plan covers this rank's share, and may have no slabs */
+    struct cluster *cluster;
+    cJSON *fingerprint;
+
+    /* The result is there already, and is this job's. Only the scan is then open, and there is nothing to
+     * write. */
+    bool is_done;
+    cJSON *saved_config; /* of that result, on rank 0 */
+
+    int earlier_slices; /* that earlier attempts finished */
+
+    /* attempt_write(), on rank 0. The tally is the whole volume's, and all else this attempt's. */
+    struct run_report report;
+    struct rank_report *ranks;
+    int slab_count;
+    bool has_all_keepsakes;
+
+    /* The rest is private. */
+    struct relay relay;
+    char *charter_text;
+    cJSON *charter;
+    struct journal_contents earlier;
+    bool goes_on; /* from that */
+    struct journal *journal;
+    struct volume_writer *writer;
+    bool *is_unfinished, *is_own;
+    struct span whole_raw_rows;
+    bool is_fleeting, is_published;
+};
+
+/* Makes the refusals, locks the output, and plans. The attempt must stay in place, and all that it is given
+ * alive, until attempt_close(), which is needed whether or not this succeeds.
+ *
+ * With `resumes`, what an earlier attempt left must be of the same job. Without, it is started over if that
+ * loses little; see earlier.h. A scan that is still growing has no fingerprint yet, and so gets no journal.
+ */
+bool attempt_prepare(const struct config *given, struct job_supplies supplies, bool resumes,
+                     struct cluster *cluster, const struct observer *observer, struct attempt *attempt,
+                     struct error *error);
+
+/* Computes what is unfinished, and publishes the volume. Either all ranks have a keeper or none. If this
+ * fails, the message ends with what is kept and how to go on. */
+bool attempt_write(struct attempt *attempt, const struct slice_keeper *keeper, struct error *error);
+
+/* Not collective. Save the files that go beside the volume first: until then, a crash can still be made good.
+ */
+void attempt_close(struct attempt *attempt);
+
+#endif

@@ -1,0 +1,114 @@
+#include "recon/resume/charter.h"
+
+#include "recon/resume/fingerprint.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char *const NUMBERS[] = {"axis_offset_px", "axis_tilt_deg", "shift_factor", "range_low",
+                                      "range_high"};
+static const char *const SWITCHES[] = {"is_reversed", "is_symmetry_near", "overwrite"};
+static const char *const TEXTS[] = {"recipe", "devices"};
+
+static const char *kind_of(const struct device_set *devices)
+{
+    int cpus = 0;
+    for (int i = 0; i < devices->count; i++)
+        cpus += devices->entries[i].ordinal == DEVICE_CPU;
+    return cpus == 0 ? "GPU" : cpus == devices->count ? "CPU" : "CPU and GPU";
+}
+
+char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *notes)
+{
+    const struct config *config = &job->config;
+    const struct geometry_config *geometry = &config->geometry;
+    const double numbers[] = {geometry->scanner.axis_offset_px, geometry->scanner.axis_tilt_deg,
+                              geometry->shift_factor, config->output.encoding.range[0],
+                              config->output.encoding.range[1]};
+    const bool switches[] = {geometry->direction == DIRECTION_REVERSED,
+                             config->compute.symmetry == SYMMETRY_NEAR, config->output.overwrite};
+    const struct short_text recipe = fingerprint_recipe(job);
+    const char *const texts[] = {recipe.text, kind_of(&job->devices)};
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char run[64] = "";
+    text_append(run, sizeof run, "%lld.%09ld/%d", (long long)now.tv_sec, now.tv_nsec, (int)getpid());
+
+    cJSON *charter = json_with(cJSON_CreateObject(), "run", cJSON_CreateString(run));
+    charter = json_with(charter, "job", cJSON_Duplicate(fingerprint, true));
+    for (int i = 0; i < COUNT_OF(NUMBERS); i++)
+        charter = json_with(charter, NUMBERS[i], json_number(numbers[i]));
+    for (int i = 0; i < COUNT_OF(SWITCHES); i++)
+        charter = json_with(charter, SWITCHES[i], cJSON_CreateBool(switches[i]));
+    for (int i = 0; i < COUNT_OF(TEXTS); i++)
+        charter = json_with(charter, TEXTS[i], cJSON_CreateString(texts[i]));
+    charter = json_with(charter, "notes", notes);
+    char *text = charter ? cJSON_Print(charter) : NULL;
+    cJSON_Delete(charter);
+    return text;
+}
+
+cJSON *charter_read(const char *text)
+{
+    cJSON *charter = text ? cJSON_Parse(text) : NULL;
+    bool ok = cJSON_IsObject(charter) && cJSON_IsObject(charter_fingerprint(charter));
+    for (int i = 0; ok && i < COUNT_OF(NUMBERS); i++)
+        ok = isfinite(cJSON_GetNumberValue(json_find(charter, NUMBERS[i])));
+    for (int i = 0; ok && i < COUNT_OF(SWITCHES); i++)
+        ok = cJSON_IsBool(json_find(charter, SWITCHES[i]));
+    for (int i = 0; ok && i < COUNT_OF(TEXTS); i++)
+        ok = cJSON_IsString(json_find(charter, TEXTS[i]));
+    if (ok)
+        return charter;
+    cJSON_Delete(charter);
+    return NULL;
+}
+
+const cJSON *charter_fingerprint(const cJSON *charter)
+{
+    return json_find(charter, "job");
+}
+
+const cJSON *charter_notes(const cJSON *charter)
+{
+    return json_find(charter, "notes");
+}
+
+static void settle(const cJSON *charter, const char *name, double *value, enum origin *origin)
+{
+    *value = cJSON_GetNumberValue(json_find(charter, name));
+    if (origin && *origin == ORIGIN_AUTO)
+        *origin = ORIGIN_GIVEN;
+}
+
+void charter_apply(const cJSON *charter, struct config *config)
+{
+    struct geometry_config *geometry = &config->geometry;
+    settle(charter, "axis_offset_px", &geometry->scanner.axis_offset_px, &geometry->axis_offset_origin);
+    settle(charter, "axis_tilt_deg", &geometry->scanner.axis_tilt_deg, &geometry->axis_tilt_origin);
+    settle(charter, "shift_factor", &geometry->shift_factor, &geometry->shift_origin);
+    settle(charter, "range_low", &config->output.encoding.range[0], NULL);
+    settle(charter, "range_high", &config->output.encoding.range[1], NULL);
+    geometry->direction =
+        cJSON_IsTrue(json_find(charter, "is_reversed")) ? DIRECTION_REVERSED : DIRECTION_AS_GIVEN;
+    config->compute.symmetry =
+        cJSON_IsTrue(json_find(charter, "is_symmetry_near")) ? SYMMETRY_NEAR : SYMMETRY_EXACT;
+    config->output.overwrite |= cJSON_IsTrue(json_find(charter, "overwrite"));
+}
+
+bool charter_has_recipe_of(const cJSON *charter, const struct job *job)
+{
+    return json_is_word(json_find(charter, "recipe"), fingerprint_recipe(job).text);
+}
+
+void charter_compare_devices(const cJSON *charter, const struct job *job)
+{
+    const cJSON *first = json_find(charter, "devices");
+    if (!json_is_word(first, kind_of(&job->devices)))
+        observer_note(
+            job->observer, NOTE_WARNING,
+            "some slices come from the %s and others from the %s; they differ in rounding, so no single "
+            "run gives the same bits",
+            first->valuestring, kind_of(&job->devices));
+}

@@ -1,0 +1,221 @@
+#include "recon/resume/earlier.h"
+
+#include "io/file.h"
+#include "io/result_companion.h"
+#include "io/text_file.h"
+#include "recon/resume/charter.h"
+#include "recon/resume/fingerprint.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* More work than this is never thrown away unasked. */
+static const double PRECIOUS_SECONDS = 600;
+
+struct progress {
+    int slices;
+    double seconds;
+};
+
+static struct progress progress_of(const struct journal_contents *contents)
+{
+    struct progress progress = {0};
+    for (int i = 0; i < contents->entry_count; i++) {
+        for (int k = 0; k < JOURNAL_SPANS; k++)
+            progress.slices += contents->entries[i].slices[k].count;
+        progress.seconds += contents->entries[i].seconds;
+    }
+    return progress;
+}
+
+/* The saved config is written after the result has its name, and before the journal goes. */
+static bool consider_result(struct attempt *attempt, struct error *error)
+{
+    const struct config *config = attempt->given;
+    char *path = result_companion_path(config->output.path, ".config.json"), *text = NULL;
+    struct error ignored;
+    if (path && volume_exists(config->output.path) && text_file_read(path, &text, &ignored))
+        attempt->saved_config = cJSON_Parse(text);
+    free(text);
+    free(path);
+    const cJSON *digest = cJSON_GetObjectItemCaseSensitive(attempt->saved_config, "_fingerprint");
+    attempt->is_done = digest && json_is_word(digest, fingerprint_digest(attempt->fingerprint).text);
+    const cJSON *slices = cJSON_GetArrayItem(json_find(attempt->saved_config, "volume.size"), 2);
+    attempt->earlier_slices = attempt->is_done && slices ? slices->valueint : 0;
+    return attempt->is_done || !digest || config->output.overwrite ||
+           REFUSE(error,
+                  "%s exists already, and was made from other inputs or settings; use --overwrite to "
+                  "replace it, or choose another path",
+                  config->output.path);
+}
+
+bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error)
+{
+    struct job *job = &attempt->job;
+    const char *path = job->config.output.path;
+    struct journal_contents *earlier = &attempt->earlier;
+    if (!journal_peek(path, earlier, error))
+        return false;
+    attempt->charter = charter_read(earlier->description);
+    const enum volume_remains remains =
+        attempt->charter ? volume_find_remains(path, earlier->is_sealed ? &earlier->seal : NULL)
+                         : REMAINS_NONE;
+    /* A completed volume that is not to be found may have been published, with a saved config that lags. */
+    if (remains == REMAINS_NONE)
+        return !resumes || earlier->is_sealed || consider_result(attempt, error);
+
+    char change[1024];
+    const bool is_other = fingerprint_differs(charter_fingerprint(attempt->charter), attempt->fingerprint,
+                                              change, sizeof change);
+    const struct progress progress = progress_of(earlier);
+    const bool is_precious = progress.seconds > PRECIOUS_SECONDS;
+    if (is_other && resumes)
+        return REFUSE(error, "cannot resume %s, since %s; undo that, or leave out --resume to start over",
+                      path, change);
+    if (is_other && is_precious && !job->config.output.overwrite)
+        return REFUSE(error,
+                      "an unfinished %s holds %s of work on another job: %s; undo that to go on, or use "
+                      "--overwrite to start over",
+                      path, text_duration(progress.seconds).text, change);
+    attempt->goes_on = !is_other && (resumes || is_precious);
+    if (!attempt->goes_on) {
+        if (progress.slices)
+            observer_note(
+                attempt->relay.user, is_precious ? NOTE_WARNING : NOTE_NOTICE,
+                "starting over, and dropping the %d slices (%s of work) that an earlier run left; %s",
+                progress.slices, text_duration(progress.seconds).text,
+                is_other ? change : "--resume keeps such slices");
+        return true;
+    }
+    charter_apply(attempt->charter, &job->config);
+    job->skips_output_check = earlier->is_sealed;
+    attempt->charter_text = strdup(earlier->description);
+    return attempt->charter_text || OUT_OF_MEMORY(error, "the journal");
+}
+
+static bool is_same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* The journal was first read without the lock. */
+static bool lock_journal(struct attempt *attempt, struct error *error)
+{
+    const char *path = attempt->job.config.output.path;
+    struct journal_contents now = {0};
+    bool is_locked = false;
+    const bool ok =
+        journal_open(path, 0, &attempt->journal, &is_locked, error) &&
+        journal_read(attempt->journal, &now, error) &&
+        ((is_same_text(now.description, attempt->earlier.description) &&
+          now.is_sealed == attempt->earlier.is_sealed) ||
+         REFUSE(error, "another run has been at %s while this one prepared; start it again", path));
+    if (!ok) {
+        journal_close(attempt->journal);
+        attempt->journal = NULL;
+    } else if (!is_locked) {
+        observer_note(attempt->relay.user, NOTE_WARNING,
+                      "the file system of %s has no locks, so nothing keeps a second run from spoiling it",
+                      path);
+    }
+    journal_contents_free(&attempt->earlier);
+    attempt->earlier = now;
+    return ok;
+}
+
+static bool is_held(const struct attempt *attempt, const struct journal_entry *entry)
+{
+    for (int i = 0; i < JOURNAL_SPANS; i++)
+        if (!attempt->earlier.is_sealed &&
+            !volume_holds(attempt->writer, entry->slices[i], entry->file_bytes))
+            return false;
+    return true;
+}
+
+/* Files may have been deleted or cut since, as when a scratch disk is purged. */
+static bool adopt_entries(struct attempt *attempt, struct error *error)
+{
+    int lost_count = 0;
+    for (int i = 0; i < attempt->earlier.entry_count; i++) {
+        const struct journal_entry *entry = &attempt->earlier.entries[i];
+        const bool is_there = is_held(attempt, entry);
+        if (!is_there && !journal_erase(attempt->journal, entry, error))
+            return false;
+        lost_count += !is_there;
+        for (int k = 0; is_there && k < JOURNAL_SPANS; k++) {
+            memset(attempt->is_unfinished + entry->slices[k].first, false, (size_t)entry->slices[k].count);
+            attempt->earlier_slices += entry->slices[k].count;
+        }
+    }
+    if (lost_count)
+        observer_note(attempt->relay.user, NOTE_WARNING,
+                      "%d finished slab%s of %s went missing since the last run, and will be done again",
+                      lost_count, lost_count > 1 ? "s" : "", attempt->job.config.output.path);
+    return journal_sync(attempt->journal, error);
+}
+
+static bool start_over(struct attempt *attempt, const struct volume_target *target, struct error *error)
+{
+    volume_leave(attempt->writer);
+    attempt->writer = NULL;
+    attempt->goes_on = attempt->earlier.is_sealed = false;
+    attempt->earlier_slices = 0;
+    memset(attempt->is_unfinished, true, (size_t)target->grid.size[2]);
+    return journal_begin(attempt->journal, attempt->charter_text, target->grid.size[2], error) &&
+           volume_open(target, VOLUME_FRESH, 0, &attempt->writer, error) &&
+           (attempt->cluster->size == 1 || journal_sync(attempt->journal, error));
+}
+
+bool earlier_take_over(struct attempt *attempt, struct error *error)
+{
+    const struct volume_target target = job_volume_target(&attempt->job);
+    const struct journal_contents *earlier = &attempt->earlier;
+    if (!lock_journal(attempt, error))
+        return false;
+    if (!attempt->goes_on || earlier->slice_count != target.grid.size[2])
+        return start_over(attempt, &target, error);
+    memset(attempt->is_unfinished, true, (size_t)target.grid.size[2]);
+    if (!(earlier->is_sealed ? volume_open_sealed(&target, &earlier->seal, &attempt->writer, error)
+                             : volume_open(&target, VOLUME_CONTINUED, 0, &attempt->writer, error)) ||
+        !adopt_entries(attempt, error))
+        return false;
+    /* With no entry, not even the clearing of an older partial is known to have reached the disk. */
+    const bool is_whole = attempt->earlier_slices == target.grid.size[2];
+    if (attempt->earlier_slices == 0 ||
+        (!is_whole && (earlier->is_sealed || !volume_takes_slices(attempt->writer))))
+        return start_over(attempt, &target, error);
+    observer_note(attempt->relay.user, NOTE_NOTICE,
+                  "going on from an earlier run, which finished %d of %d slices", attempt->earlier_slices,
+                  target.grid.size[2]);
+    return true;
+}
+
+void earlier_leave_behind(struct attempt *attempt, struct error *error)
+{
+    struct journal_contents contents = {0};
+    struct error ignored;
+    const bool is_read = attempt->journal && journal_read(attempt->journal, &contents, &ignored);
+    const struct progress progress = progress_of(&contents);
+    const int slice_count = contents.slice_count;
+    journal_contents_free(&contents);
+    /* Input that is refused will be changed, and then these slices are of no use. */
+    const bool is_worthless = progress.slices == 0 || (error->kind == ERROR_REFUSED && !attempt->goes_on &&
+                                                       progress.seconds <= PRECIOUS_SECONDS);
+    if (is_read && is_worthless) {
+        volume_discard(attempt->writer);
+        journal_remove(attempt->journal);
+        attempt->writer = NULL;
+        attempt->journal = NULL;
+        if (error->kind == ERROR_STOPPED)
+            text_append(
+                error->message, sizeof error->message,
+                "; no slab was finished, so nothing was kept, and --resume will start from the beginning");
+    } else if (is_read) {
+        text_append(error->message, sizeof error->message,
+                    "; %d of %d slices are kept: run the same command with --resume to go on",
+                    progress.slices, slice_count);
+    } else if (attempt->goes_on && error->kind == ERROR_STOPPED) {
+        text_append(error->message, sizeof error->message,
+                    "; the earlier runs' slices are kept: run the same command with --resume to go on");
+    }
+}

@@ -1,0 +1,22 @@
+/* What rank 0 makes of the things that earlier attempts left. Private to this folder.
+ *
+ *                          the same job      another job
+ *     with --resume        goes on           refused
+ *     without, little done starts over       starts over
+ *     without, much done   goes on           refused, unless it may overwrite */
+#ifndef FDK_RECON_RESUME_EARLIER_H
+#define FDK_RECON_RESUME_EARLIER_H
+
+#include "recon/resume/attempt.h"
+
+/* For an attempt that has its fingerprint. Sets is_done, or goes_on and the charter, or neither. Writes
+ * nothing. */
+bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error);
+
+/* Locks and opens the journal and the volume, and flags the slices that are unfinished. */
+bool earlier_take_over(struct attempt *attempt, struct error *error);
+
+/* After a failure: keeps what is worth keeping, removes all else, and adds to the message how to go on. */
+void earlier_leave_behind(struct attempt *attempt, struct error *error);
+
+#endif

@@ -1,0 +1,243 @@
+#include "recon/resume/fingerprint.h"
+
+#include "config/keys.h"
+#include "io/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+enum { LONGEST_VALUE = 120 };
+
+static const char *const SECTIONS[] = {"projections", "geometry", "corrections", "filter",
+                                       "volume",      "output",   "compute"};
+
+static const char *const IMMATERIAL_KEYS[] = {
+    "projections.count",      "projections.allow_gaps", "output.path",     "output.overwrite",
+    "output.report",          "compute.devices",        "compute.threads", "compute.device_memory_mb",
+    "compute.host_memory_mb", "compute.slabs"};
+
+static void digest_add(uLong *digest, const void *bytes, size_t count)
+{
+    if (bytes)
+        *digest = crc32_z(*digest, bytes, count);
+}
+
+static void digest_text(uLong *digest, const char *text)
+{
+    digest_add(digest, text, strlen(text) + 1);
+}
+
+static struct short_text digest_digits(uLong digest)
+{
+    struct short_text digits = {""};
+    text_append(digits.text, sizeof digits.text, "%08lx", digest);
+    return digits;
+}
+
+static bool put(cJSON *fingerprint, const char *key, const char *text, struct error *error)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(fingerprint, key);
+    return cJSON_AddStringToObject(fingerprint, key, text) || OUT_OF_MEMORY(error, "the job's fingerprint");
+}
+
+static bool is_default(const char *name, const char *value)
+{
+    const struct key *key = key_find(name);
+    const char *usual = key ? key->default_json : NULL;
+    for (; usual && (*usual == ' ' || (*usual && *usual == *value)); usual++)
+        value += *usual != ' ';
+    return usual && !*usual && !*value;
+}
+
+static bool is_immaterial(const char *name)
+{
+    for (int i = 0; i < COUNT_OF(IMMATERIAL_KEYS); i++)
+        if (strcmp(name, IMMATERIAL_KEYS[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *object, struct error *error)
+{
+    bool ok = object || OUT_OF_MEMORY(error, "the job's fingerprint");
+    for (const cJSON *member = ok ? object->child : NULL; ok && member; member = member->next) {
+        char name[128] = "";
+        text_append(name, sizeof name, "%s.%s", scope, member->string);
+        if (is_immaterial(name))
+            continue;
+        if (cJSON_IsObject(member)) {
+            ok = put(fingerprint, name, "given", error) && add_settings(fingerprint, name, member, error);
+            continue;
+        }
+        char *value = cJSON_PrintUnformatted(member), brief[LONGEST_VALUE + 32] = "";
+        ok = value || OUT_OF_MEMORY(error, "the job's fingerprint");
+        if (ok && strlen(value) > LONGEST_VALUE) {
+            uLong digest = 0;
+            digest_text(&digest, value);
+            text_append(brief, sizeof brief, "%s (checksum %s)", json_show(member).text,
+                        digest_digits(digest).text);
+        }
+        ok = ok && (is_default(name, value) || put(fingerprint, name, brief[0] ? brief : value, error));
+        cJSON_free(value);
+    }
+    return ok;
+}
+
+struct inventory {
+    uLong digest;
+    int count;
+    uint64_t bytes;
+    const char *newest;
+    int64_t newest_ns;
+};
+
+static bool add_file(struct inventory *inventory, const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return FILE_ERROR(error, errno, "examine", path);
+    const uint64_t time_ns = (uint64_t)status.st_mtim.tv_sec * 1000000000U + (uint64_t)status.st_mtim.tv_nsec;
+    const int64_t facts[] = {status.st_size, (int64_t)time_ns};
+    digest_text(&inventory->digest, path_name(path));
+    digest_add(&inventory->digest, facts, sizeof facts);
+    if (inventory->count++ == 0 || facts[1] > inventory->newest_ns) {
+        inventory->newest = path;
+        inventory->newest_ns = facts[1];
+    }
+    inventory->bytes += (uint64_t)status.st_size;
+    return true;
+}
+
+static bool add_series(cJSON *fingerprint, const char *key, const struct series *series, struct error *error)
+{
+    struct inventory inventory = {0};
+    for (int i = 0; i < series->list.count; i++) {
+        const struct image_page *page = &series->list.pages[i];
+        const char *last_data = page->index_in_file > 0 && i > 0 ? page[-1].data_path : NULL;
+        if (page->index_in_file == 0 && !add_file(&inventory, page->path, error))
+            return false;
+        if (page->data_path && !(last_data && strcmp(last_data, page->data_path) == 0) &&
+            !add_file(&inventory, page->data_path, error))
+            return false;
+    }
+    if (!inventory.newest)
+        return true;
+    char text[512] = "";
+    text_append(text, sizeof text,
+                "%d file%s of %" PRIu64 " bytes, the newest %s (checksum of names, sizes and times %s)",
+                inventory.count, inventory.count > 1 ? "s" : "", inventory.bytes, path_name(inventory.newest),
+                digest_digits(inventory.digest).text);
+    return put(fingerprint, key, text, error);
+}
+
+/* These are small, so they count by what they hold. */
+static bool add_table(cJSON *fingerprint, const char *key, const char *path, struct error *error)
+{
+    struct input_file file;
+    if (!path)
+        return true;
+    if (!input_open(path, &file, error))
+        return WITHIN(error, "%s", key);
+    char block[1 << 14], text[64] = "";
+    uLong digest = 0;
+    bool ok = true;
+    for (uint64_t done = 0; ok && done < file.bytes; done += sizeof block) {
+        const size_t count = size_min(file.bytes - done, sizeof block);
+        ok = input_read(&file, done, block, count, error);
+        digest_add(&digest, block, ok ? count : 0);
+    }
+    input_close(&file);
+    text_append(text, sizeof text, "a file with the checksum %s", digest_digits(digest).text);
+    return ok && put(fingerprint, key, text, error);
+}
+
+/* An "auto" may fall back on these. */
+static bool add_stated(cJSON *fingerprint, const struct geometry_config *geometry, struct error *error)
+{
+    const struct stated_alignment *stated = &geometry->stated;
+    char text[160] = "";
+    text_append(text, sizeof text, "offset %.17g, tilt %.17g, shift factor %.17g, direction %d",
+                stated->axis_offset_px, stated->axis_tilt_deg, stated->shift_factor, (int)stated->direction);
+    return !geometry->has_stated || put(fingerprint, "the scanner's alignment", text, error);
+}
+
+bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON **fingerprint,
+                      struct error *error)
+{
+    const struct geometry_config *geometry = &given->geometry;
+    cJSON *made = *fingerprint = cJSON_CreateObject();
+    bool ok = made || OUT_OF_MEMORY(error, "the job's fingerprint");
+    for (int i = 0; ok && i < COUNT_OF(SECTIONS); i++) {
+        cJSON *section = config_section_to_json(given, SECTIONS[i]);
+        ok = add_settings(made, SECTIONS[i], section, error);
+        cJSON_Delete(section);
+    }
+    return ok && add_series(made, "projections.files", &scan->projections, error) &&
+           add_series(made, "projections.flats", &scan->flats, error) &&
+           add_series(made, "projections.darks", &scan->darks, error) &&
+           add_table(made, "geometry.angles_deg", geometry->angles.path, error) &&
+           add_table(made, "geometry.vectors", geometry->vectors_path, error) &&
+           add_table(made, "geometry.matrices", geometry->matrices_path, error) &&
+           add_stated(made, geometry, error);
+}
+
+static const char *value_in(const cJSON *fingerprint, const char *key)
+{
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(fingerprint, key));
+    return text ? text : "the default";
+}
+
+bool fingerprint_differs(const cJSON *before, const cJSON *now, char *text, size_t capacity)
+{
+    const cJSON *both[] = {now, before};
+    for (int i = 0; i < COUNT_OF(both); i++)
+        for (const cJSON *member = cJSON_IsObject(both[i]) ? both[i]->child : NULL; member;
+             member = member->next) {
+            const char *old = value_in(before, member->string), *new = value_in(now, member->string);
+            if (strcmp(old, new) == 0)
+                continue;
+            text[0] = '\0';
+            text_append(text, capacity, "%s was %s, and is now %s", member->string, old, new);
+            return true;
+        }
+    return false;
+}
+
+/* A sum, so that the order of the keys does not count. */
+struct short_text fingerprint_digest(const cJSON *fingerprint)
+{
+    uint64_t sum = 0;
+    for (const cJSON *member = fingerprint->child; member; member = member->next) {
+        uLong digest = 0;
+        digest_text(&digest, member->string);
+        digest_text(&digest, member->valuestring);
+        sum += digest;
+    }
+    return digest_digits(sum & UINT32_MAX);
+}
+
+/* Members are taken one by one, since padding holds anything. */
+struct short_text fingerprint_recipe(const struct job *job)
+{
+    const struct recipe *recipe = &job->recipe;
+    const struct row_recipe *row = &recipe->row;
+    const double numbers[] = {
+        row->uniform_gain.dark, row->uniform_gain.inverse_flat, row->least_signal,
+        row->attenuation_limit, row->repair.zinger_margin,      row->repair.fill_rows,
+        row->redundancy,        row->taper_columns[0],          row->taper_columns[1],
+        recipe->layout.lanes,   recipe->encoding.range[0],      recipe->encoding.range[1]};
+    const size_t slots = (size_t)recipe->layout.slot_count;
+    uLong digest = 0;
+    digest_add(&digest, numbers, sizeof numbers);
+    digest_add(&digest, recipe->grid.size, sizeof recipe->grid.size);
+    digest_add(&digest, recipe->gains, (size_t)row->columns * (size_t)row->rows * sizeof *recipe->gains);
+    digest_add(&digest, job->calibration.flux, (size_t)job->scan.view_count * sizeof *job->calibration.flux);
+    digest_add(&digest, recipe->spectrum, (size_t)row->transform_length * sizeof *recipe->spectrum);
+    digest_add(&digest, recipe->layout.views, slots * sizeof *recipe->layout.views);
+    digest_add(&digest, recipe->matrices, slots * sizeof *recipe->matrices);
+    return digest_digits(digest);
+}

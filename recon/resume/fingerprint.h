@@ -1,0 +1,23 @@
+/* What makes two runs the same job: the input files, and every setting that changes a voxel. Devices, caps,
+ * threads and ranks are no part of it, and nor are the folders that the files lie in. */
+#ifndef FDK_RECON_RESUME_FINGERPRINT_H
+#define FDK_RECON_RESUME_FINGERPRINT_H
+
+#include "config/json_value.h"
+#include "recon/job.h"
+
+/* A new object with a text for each key, from the config as the user gave it. Keys at their defaults are left
+ * out, so that a later version's new keys do not make it another job. */
+bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON **fingerprint,
+                      struct error *error);
+
+/* Returns whether they differ, and then says how: "filter.window was the default, and is now "hann"". */
+bool fingerprint_differs(const cJSON *before, const cJSON *now, char *text, size_t capacity);
+
+/* A few hex digits that stand for the whole. */
+struct short_text fingerprint_digest(const cJSON *fingerprint);
+
+/* Likewise for all that a formulated job has derived: calibration, filter and geometry. */
+struct short_text fingerprint_recipe(const struct job *job);
+
+#endif
