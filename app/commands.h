@@ -10,6 +10,7 @@
 /* All ranks of the cluster call it. The loan may be NULL. */
 bool command_reconstruct(const struct config *config, struct cluster *cluster, struct kit_loan *loan,
                          struct console *console, struct error *error);
+bool command_batch(struct cluster *cluster, struct console *console, struct error *error);
 bool command_check(const struct config *config, struct console *console, struct error *error);
 bool command_align(const struct config *config, struct console *console, struct error *error);
 bool command_simulate(const struct config *config, struct console *console, struct error *error);

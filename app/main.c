@@ -63,7 +63,8 @@ static bool reconstruct(struct cluster *cluster, struct console *console, struct
 
 static bool uses_ranks(const struct options *options)
 {
-    return options->command == COMMAND_RECONSTRUCT && !options->help && !options->version;
+    return (options->command == COMMAND_RECONSTRUCT || options->command == COMMAND_BATCH) && !options->help &&
+           !options->version;
 }
 
 static bool run(const struct options *options, struct cluster *cluster, struct console *console,
@@ -87,6 +88,8 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
     switch (options->command) {
     case COMMAND_RECONSTRUCT:
         return reconstruct(cluster, console, error);
+    case COMMAND_BATCH:
+        return command_batch(cluster, console, error);
     case COMMAND_INIT:
         return command_init(options->config_path, console, error);
     case COMMAND_INFO:

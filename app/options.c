@@ -10,10 +10,8 @@
 static const char *const COMMAND_NAMES[] = {
     [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",       [COMMAND_ALIGN] = "align",
     [COMMAND_SIMULATE] = "simulate", [COMMAND_VALIDATE] = "validate", [COMMAND_INIT] = "init",
-    [COMMAND_INFO] = "info",         [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices"};
-
-/* Reserved, so that scripts written for them stop rather than do something else. */
-static const char *const UNSUPPORTED[] = {"batch"};
+    [COMMAND_INFO] = "info",         [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices",
+    [COMMAND_BATCH] = "batch"};
 
 enum { EVERY_COMMAND = -1 };
 
@@ -24,8 +22,8 @@ static const struct flag {
 } FLAGS[] = {
     {"--overwrite", offsetof(struct options, overwrite),
      ~(1 << COMMAND_DEVICES | 1 << COMMAND_INIT | 1 << COMMAND_INFO | 1 << COMMAND_COMPARE)},
-    {"--resume", offsetof(struct options, resume), 1 << COMMAND_RECONSTRUCT},
-    {"--watch", offsetof(struct options, watch), 1 << COMMAND_RECONSTRUCT},
+    {"--resume", offsetof(struct options, resume), 1 << COMMAND_RECONSTRUCT | 1 << COMMAND_BATCH},
+    {"--watch", offsetof(struct options, watch), 1 << COMMAND_RECONSTRUCT | 1 << COMMAND_BATCH},
     {"--json", offsetof(struct options, json), EVERY_COMMAND},
     {"--quiet", offsetof(struct options, quiet), EVERY_COMMAND},
     {"--verbose", offsetof(struct options, verbose), EVERY_COMMAND},
@@ -43,6 +41,7 @@ const char *options_help(void)
            "Usage:\n"
            "  fdkrecon CONFIG            reconstruct the scan that a JSON config or a scanner's file "
            "describes\n"
+           "  fdkrecon batch CONFIG...   reconstruct many scans; a CONFIG may be a list of them\n"
            "  fdkrecon check CONFIG      check everything; print the plan and the expected time\n"
            "  fdkrecon align CONFIG      estimate the axis' offset and tilt, and the direction\n"
            "  fdkrecon simulate CONFIG   write the scan that the config names, from a phantom\n"
@@ -76,15 +75,6 @@ static bool *value_of(struct options *options, const struct flag *flag)
     return (bool *)((char *)options + flag->member);
 }
 
-static bool check_supported(const char *word, struct error *error)
-{
-    for (int i = 0; i < COUNT_OF(UNSUPPORTED); i++)
-        if (strcmp(word, UNSUPPORTED[i]) == 0)
-            return REFUSE(error, "%s is not supported in this version; `fdkrecon --help` lists what is",
-                          word);
-    return true;
-}
-
 static bool take_flag(const char *word, struct options *options, struct error *error)
 {
     const char *nearest = options->command == COMMAND_COMPARE ? "--tolerance" : "--set";
@@ -96,8 +86,7 @@ static bool take_flag(const char *word, struct options *options, struct error *e
         if (text_edit_distance(word, FLAGS[i].name) < text_edit_distance(word, nearest))
             nearest = FLAGS[i].name;
     }
-    return check_supported(word, error) &&
-           REFUSE(error, "unknown option %s; the nearest is %s", word, nearest);
+    return REFUSE(error, "unknown option %s; the nearest is %s", word, nearest);
 }
 
 static bool takes_config(const struct options *options)
@@ -112,8 +101,10 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
             options->command = command;
             return true;
         }
-    if (is_first && !check_supported(word, error))
-        return false;
+    if (options->command == COMMAND_BATCH) {
+        options->words[options->word_count++] = word;
+        return true;
+    }
     if (options->command == COMMAND_DEVICES)
         return REFUSE(error, "devices takes no config, but got %s", word);
     if (options->command == COMMAND_COMPARE && options->config_path) {
@@ -123,13 +114,14 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
     }
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
         access(options->config_path, F_OK) != 0)
-        return REFUSE(
-            error,
-            "unknown command %s; there are check, align, simulate, validate, init, info, compare and devices",
-            options->config_path);
+        return REFUSE(error,
+                      "unknown command %s; there are batch, check, align, simulate, validate, init, info, "
+                      "compare and devices",
+                      options->config_path);
     if (options->config_path)
-        return REFUSE(error, "expected one %s, but got %s and %s", takes_config(options) ? "config" : "path",
-                      options->config_path, word);
+        return REFUSE(error, "expected one %s, but got %s and %s%s",
+                      takes_config(options) ? "config" : "path", options->config_path, word,
+                      options->command == COMMAND_RECONSTRUCT ? "; `fdkrecon batch` takes several" : "");
     options->config_path = word;
     return true;
 }
@@ -151,6 +143,8 @@ static bool check_combination(struct options *options, struct error *error)
         return REFUSE(error, "--tolerance does not go with this command; see `fdkrecon --help`");
     if (options->command == COMMAND_DEVICES)
         return true;
+    if (options->command == COMMAND_BATCH)
+        return options->word_count || REFUSE(error, "no scan given; run `fdkrecon batch CONFIG...`");
     if (!takes_config(options))
         return options->config_path || REFUSE(error, "no path given; run `fdkrecon %s PATH`", name);
     return options->config_path ||
@@ -159,11 +153,13 @@ static bool check_combination(struct options *options, struct error *error)
 
 bool options_parse(int count, char **arguments, struct options *options, struct error *error)
 {
-    *options = (struct options){.settings = calloc((size_t)count + 1, sizeof *options->settings)};
-    bool ok = options->settings || OUT_OF_MEMORY(error, "the command line");
+    *options = (struct options){.settings = calloc((size_t)count + 1, sizeof *options->settings),
+                                .words = calloc((size_t)count + 1, sizeof *options->words)};
+    const bool has_room = options->settings && options->words;
+    bool ok = has_room || OUT_OF_MEMORY(error, "the command line");
     bool takes_options = true;
     struct error later;
-    for (int i = 1, words = 0; options->settings && i < count; i++) {
+    for (int i = 1, words = 0; has_room && i < count; i++) {
         const char *word = arguments[i];
         struct error *cause = ok ? error : &later;
         if (!takes_options || word[0] != '-') {
@@ -193,5 +189,6 @@ bool options_parse(int count, char **arguments, struct options *options, struct 
 void options_free(struct options *options)
 {
     free(options->settings);
-    options->settings = NULL;
+    free(options->words);
+    options->settings = options->words = NULL;
 }

@@ -13,15 +13,16 @@ enum command {
     COMMAND_INIT,
     COMMAND_INFO,
     COMMAND_COMPARE,
-    COMMAND_DEVICES
+    COMMAND_DEVICES,
+    COMMAND_BATCH
 };
 
 struct options {
     enum command command;
     const char *config_path; /* or the path for init or info, or with --help a topic; may be NULL */
     const char *second_path, *tolerance; /* for compare; the first volume is config_path */
-    const char **settings;
-    int setting_count;
+    const char **settings, **words;      /* the second are what a batch names */
+    int setting_count, word_count;
     bool overwrite, resume, watch, json, quiet, verbose, help, version, bandwidth, sweep;
     const char *sweep_range; /* what follows "--sweep=", or NULL */
 };
