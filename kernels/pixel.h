@@ -5,6 +5,7 @@
 #ifndef FDK_KERNELS_PIXEL_H
 #define FDK_KERNELS_PIXEL_H
 
+#include "kernels/elementary.h"
 #include "kernels/recipe.h"
 
 #include <float.h>
@@ -49,6 +50,25 @@ PORTABLE float clamp_float(float value, float low, float high)
     return value < low ? low : value > high ? high : value;
 }
 
+/* It only selects between values, so that loops over it vectorise. */
+PORTABLE struct reading reading_of(const struct row_recipe *recipe, float sample, float dark,
+                                   float inverse_flat)
+{
+    const float signal = sample - dark;
+    struct reading reading = {signal, READING_GOOD};
+    if (recipe->takes_logarithm) {
+        const float transmission =
+            (signal > recipe->least_signal ? signal : recipe->least_signal) * inverse_flat;
+        reading.attenuation =
+            -quick_log(clamp_float(transmission, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
+        reading.kind = signal > 0 ? READING_GOOD : READING_BLACK;
+    }
+    reading.kind = fabsf(signal) <= FLT_MAX ? reading.kind : READING_NOT_FINITE;
+    reading.kind = inverse_flat == 0 ? READING_BLIND : reading.kind;
+    reading.attenuation = reading.kind > READING_BLACK ? 0 : reading.attenuation;
+    return reading;
+}
+
 PORTABLE struct reading reading_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
                                    int row)
 {
@@ -57,18 +77,7 @@ PORTABLE struct reading reading_at(const struct row_recipe *recipe, const struct
     const struct pixel_gain gain = band->gains
                                        ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
                                        : recipe->uniform_gain;
-    struct reading reading = {sample - gain.dark, READING_GOOD};
-    if (gain.inverse_flat == 0 || !(fabsf(reading.attenuation) <= FLT_MAX)) {
-        reading.attenuation = 0;
-        reading.kind = gain.inverse_flat == 0 ? READING_BLIND : READING_NOT_FINITE;
-    } else if (recipe->takes_logarithm) {
-        const float signal = reading.attenuation;
-        const float transmission =
-            (signal > recipe->least_signal ? signal : recipe->least_signal) * gain.inverse_flat;
-        reading.attenuation = -logf(clamp_float(transmission, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
-        reading.kind = signal > 0 ? READING_GOOD : READING_BLACK;
-    }
-    return reading;
+    return reading_of(recipe, sample, gain.dark, gain.inverse_flat);
 }
 
 PORTABLE struct reading reading_if_inside(const struct row_recipe *recipe, const struct raw_band *band,
@@ -173,6 +182,12 @@ PORTABLE struct surround surround_of(const struct row_recipe *recipe, const stru
     return surround;
 }
 
+/* From a zinger to the darker of the pixels beside it. */
+PORTABLE float least_zinger_step(const struct pixel_repair *repair)
+{
+    return fmaxf(repair->zinger_margin, LEAST_ZINGER_ATTENUATION);
+}
+
 /* A zinger is brighter than all round it but for one more zinger; an edge or a crack is not, along itself. On
  * a slope it stands out from every pair alike. A speck of up to 2 x 2 pixels shows two pixels out. */
 PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_band *band, float flux,
@@ -182,7 +197,7 @@ PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_b
     const float beside = fmaxf(reading_if_inside(recipe, band, column - 1, row).attenuation,
                                reading_if_inside(recipe, band, column + 1, row).attenuation);
     /* Nearly every pixel leaves here. */
-    if (beside - value < fmaxf(recipe->repair.zinger_margin, LEAST_ZINGER_ATTENUATION))
+    if (beside - value < least_zinger_step(&recipe->repair))
         return false;
     /* Noise in attenuation grows as the light fails. */
     const float level = value + fmaxf(recipe->repair.zinger_margin * expf(0.5f * clamp_float(value, 0, 8)),
@@ -203,6 +218,14 @@ PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_b
     return true;
 }
 
+PORTABLE float without_hardening(const struct pixel_repair *repair, float attenuation)
+{
+    float factor = 0;
+    for (int term = MOST_TERMS - 1; term >= 0; term--)
+        factor = factor * attenuation + repair->hardening[term];
+    return attenuation * factor;
+}
+
 /* Always within the recipe's limit. `flux` is the attenuation that air has in this view. */
 PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_band *band, float flux,
                               int column, int row, enum pixel_fate *fate)
@@ -221,12 +244,8 @@ PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_
     }
 
     float value = reading.attenuation - flux;
-    if (repair->corrects_hardening) {
-        float factor = 0;
-        for (int term = MOST_TERMS - 1; term >= 0; term--)
-            factor = factor * value + repair->hardening[term];
-        value *= factor;
-    }
+    if (repair->corrects_hardening)
+        value = without_hardening(repair, value);
     if (fabsf(value) <= recipe->attenuation_limit)
         return value;
     *fate = PIXEL_CLAMPED;

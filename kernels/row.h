@@ -5,8 +5,6 @@
 
 #include "kernels/pixel.h"
 
-#define HALF_PI 1.57079632679f
-
 /* Beyond the image the last row repeats, since a long sample goes on there. */
 PORTABLE float attenuation_or_nearest(const struct row_recipe *recipe, const struct raw_band *band,
                                       float flux, int column, int row, enum pixel_fate *fate)
@@ -41,7 +39,7 @@ PORTABLE float fade_in(float part, float whole)
 {
     if (part >= whole)
         return 1;
-    const float sine = part > 0 ? sinf(HALF_PI * part / whole) : 0;
+    const float sine = part > 0 ? quick_sine(HALF_PI * part / whole) : 0;
     return sine * sine;
 }
 
@@ -52,7 +50,7 @@ PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position
 {
     if (recipe->redundancy == REDUNDANCY_EVEN)
         return 0.5f;
-    const float fan_rad = atan2f(along, inwards);
+    const float fan_rad = quick_angle(along, inwards);
     if (recipe->redundancy == REDUNDANCY_SHORT) {
         const float spare_rad = recipe->arc_rad - 2 * HALF_PI;
         return fade_in(position_rad, spare_rad + 2 * fan_rad) *

@@ -13,21 +13,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Rows and lines that make up one task: enough to be worth queuing, and few enough to stay in the cache. */
-enum { TASK_ROWS = 16, TASK_LINES = 32 };
+/* Enough to be worth queuing. */
+static const uint64_t COPY_TASK_BYTES = MIB / 4;
 
 struct device {
+    enum instruction_set instructions;
     const struct recipe *recipe;
     struct capacity capacity;
     struct pool *pool;
-    struct row_filter **filters; /* for each thread */
-    struct pages raw, filtered, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
+    struct row_filter *filter;
+    struct pages raw, filtered, tiles, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
     struct slab_report reports[MOST_SLAB_BUFFERS];
 
     struct slab slab;
     int buffer;
     struct span slots;
     int part; /* that the tasks work on */
+    struct backprojection backprojection;
     _Atomic uint64_t counts[PIXEL_FATES], clipped[2];
 };
 
@@ -41,20 +43,21 @@ static bool count_devices(int *count, struct error *error)
 static bool open_device(int ordinal, struct device **device, struct device_info *info, struct error *error)
 {
     (void)ordinal;
-    *info = (struct device_info){
-        .name = "CPU", .details = "plain C", .limits = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, UINT64_MAX}};
+    enum instruction_set instructions;
+    if (!instructions_choose(&instructions, error))
+        return false;
+    *info = (struct device_info){.name = "CPU", .limits = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, UINT64_MAX}};
+    snprintf(info->details, sizeof info->details, "%s", instructions_title(instructions));
     *device = calloc(1, sizeof **device);
-    return *device || OUT_OF_MEMORY(error, "a CPU worker");
+    if (!*device)
+        return OUT_OF_MEMORY(error, "a CPU worker");
+    (*device)->instructions = instructions;
+    return true;
 }
 
 static void close_device(struct device *device)
 {
     free(device);
-}
-
-static uint64_t band_floats(const struct recipe *recipe, int rows)
-{
-    return (uint64_t)bordered_columns(recipe) * (uint64_t)(rows + 2 * BAND_BORDER);
 }
 
 static uint64_t raw_bytes(const struct recipe *recipe, const struct capacity *capacity)
@@ -64,8 +67,17 @@ static uint64_t raw_bytes(const struct recipe *recipe, const struct capacity *ca
 
 static uint64_t filtered_bytes(const struct recipe *recipe, const struct capacity *capacity)
 {
-    return size_times3(band_floats(recipe, capacity->filtered_rows), capacity->batch_slots,
-                       (uint64_t)recipe_parts(recipe) * sizeof(float));
+    /* The kernels count a band's cells in 32 bits. */
+    if ((uint64_t)recipe->row.filtered_rows + band_cells(recipe, capacity->filtered_rows) > INT_MAX)
+        return SIZE_OVERFLOW;
+    return size_add(size_times3(band_cells(recipe, capacity->filtered_rows), capacity->batch_slots,
+                                (uint64_t)recipe_parts(recipe) * sizeof(struct band_cell)),
+                    CACHE_LINE_BYTES);
+}
+
+static uint64_t tile_bytes(const struct recipe *recipe, const struct capacity *capacity)
+{
+    return backproject_scratch_bytes(recipe, capacity->slices) * (uint64_t)capacity->threads;
 }
 
 static uint64_t bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
@@ -75,21 +87,24 @@ static uint64_t bytes_needed(const struct recipe *recipe, const struct capacity 
     const uint64_t slabs = size_add(
         size_times3(grid_slice_bytes(&recipe->grid), capacity->slices, packing_sum_buffers(recipe, capacity)),
         size_times(packing_buffer_bytes(recipe, capacity), capacity->slab_buffers));
-    return size_add(slabs, raw_bytes(recipe, capacity) + filtered_bytes(recipe, capacity) +
-                               row_filter_bytes(recipe) * (uint64_t)capacity->threads);
+    return size_add(size_add(slabs, filtered_bytes(recipe, capacity)),
+                    raw_bytes(recipe, capacity) + tile_bytes(recipe, capacity) +
+                        row_filter_bytes(recipe, capacity->threads));
 }
 
 static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
                      const struct device_limits *limits, struct pool *pool, struct error *error)
 {
     (void)limits;
-    *device = (struct device){recipe,
+    *device = (struct device){device->instructions,
+                              recipe,
                               *capacity,
                               pool,
-                              calloc((size_t)capacity->threads, sizeof(void *)),
+                              row_filter_create(recipe, device->instructions, capacity->threads),
                               .raw = pages_allocate(raw_bytes(recipe, capacity)),
-                              .filtered = pages_allocate(filtered_bytes(recipe, capacity))};
-    bool ok = device->filters && device->raw.memory && device->filtered.memory;
+                              .filtered = pages_allocate(filtered_bytes(recipe, capacity)),
+                              .tiles = pages_allocate(tile_bytes(recipe, capacity))};
+    bool ok = device->filter && device->tiles.memory && device->raw.memory && device->filtered.memory;
     for (int i = 0; ok && i < packing_sum_buffers(recipe, capacity); i++) {
         device->sums[i] = pages_allocate(size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
         ok = device->sums[i].memory;
@@ -98,25 +113,20 @@ static bool allocate(struct device *device, const struct recipe *recipe, const s
         device->packed[i] = pages_allocate(packing_buffer_bytes(recipe, capacity));
         ok = device->packed[i].memory;
     }
-    for (int i = 0; ok && i < capacity->threads; i++) {
-        device->filters[i] = row_filter_create(recipe);
-        ok = device->filters[i];
-    }
     return ok || OUT_OF_MEMORY(error, "a CPU worker's buffers; lower compute.host_memory_mb");
 }
 
 static void release(struct device *device)
 {
-    for (int i = 0; device->filters && i < device->capacity.threads; i++)
-        row_filter_destroy(device->filters[i]);
-    free(device->filters);
+    row_filter_destroy(device->filter);
+    pages_free(&device->tiles);
     pages_free(&device->raw);
     pages_free(&device->filtered);
     for (int i = 0; i < MOST_SLAB_BUFFERS; i++) {
         pages_free(&device->sums[i]);
         pages_free(&device->packed[i]);
     }
-    *device = (struct device){0};
+    *device = (struct device){.instructions = device->instructions};
 }
 
 static bool pin(struct device *device, void *memory, uint64_t bytes)
@@ -144,14 +154,41 @@ static char *raw_of(const struct device *device, int position)
                                     (uint64_t)slab_raw_row_count(&device->slab) * (uint64_t)position;
 }
 
-static float *bordered_of(const struct device *device, int part, int position)
+/* A band's first row after the border starts a cache line, so that no two tasks write to one. */
+static struct band_cell *band_of(const struct device *device, int part, int position)
 {
     const struct recipe *recipe = device->recipe;
     const struct slab_part *parts = device->slab.parts;
     const uint64_t before =
-        part ? band_floats(recipe, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots : 0;
-    return (float *)device->filtered.memory + before +
-           band_floats(recipe, parts[part].filtered_rows.count) * (uint64_t)position;
+        part ? band_cells(recipe, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots : 0;
+    return (struct band_cell *)device->filtered.memory + (LINE_CELLS - BAND_BORDER) + before +
+           band_cells(recipe, parts[part].filtered_rows.count) * (uint64_t)position;
+}
+
+struct copy {
+    char *to;
+    const char *from;
+    uint64_t bytes;
+};
+
+static bool copy_piece(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct copy *copy = context;
+    const uint64_t start = COPY_TASK_BYTES * (uint64_t)index;
+    memcpy(copy->to + start, copy->from + start, size_min(COPY_TASK_BYTES, copy->bytes - start));
+    return true;
+}
+
+/* One thread would copy no faster than many compute. */
+static bool copy_on_pool(struct pool *pool, struct copy copy, struct error *error)
+{
+    const int pieces = (int)((copy.bytes + COPY_TASK_BYTES - 1) / COPY_TASK_BYTES);
+    if (pieces <= 1)
+        return copy_piece(&copy, 0, 0, error);
+    struct task_group group;
+    pool_start(pool, &group, TASK_URGENT, copy_piece, &copy, pieces);
+    return pool_wait(pool, &group, error);
 }
 
 static bool clear_slice(void *context, int index, int thread, struct error *error)
@@ -169,46 +206,36 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     device->reports[buffer] = (struct slab_report){0};
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         device->counts[fate] = 0;
-    /* The borders lie elsewhere for each height of band. */
-    const float *end = bordered_of(device, recipe_parts(device->recipe) - 1, device->capacity.batch_slots);
-    memset(device->filtered.memory, 0, (size_t)((const char *)end - device->filtered.memory));
     return pool_run(device->pool, clear_slice, device, slab_slice_count(slab), error);
 }
 
 static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
 {
-    (void)error;
     char *start = raw_of(device, positions.first);
-    memcpy(start, samples, (size_t)(raw_of(device, span_end(positions)) - start));
-    return true;
+    const uint64_t bytes = (uint64_t)(raw_of(device, span_end(positions)) - start);
+    return copy_on_pool(device->pool, (struct copy){start, samples, bytes}, error);
 }
 
 static bool filter_rows(void *context, int index, int thread, struct error *error)
 {
     (void)error;
     struct device *device = context;
-    const struct recipe *recipe = device->recipe;
     const struct slab_part *part = &device->slab.parts[device->part];
     const struct span band = part->filtered_rows;
     const int pairs = device->slots.count / 2, position = 2 * (index % pairs);
-    const struct span rows =
-        span_overlap(band, (struct span){band.first + index / pairs * TASK_ROWS, TASK_ROWS});
     const uint64_t skipped_bytes =
-        recipe_raw_row_bytes(recipe) * (uint64_t)slab_raw_rows_before(&device->slab, device->part);
-    const struct raw_band raw[2] = {
-        {raw_of(device, position) + skipped_bytes, recipe->gains, part->raw_rows.first},
-        {raw_of(device, position + 1) + skipped_bytes, recipe->gains, part->raw_rows.first}};
-    for (int row = rows.first; row < span_end(rows); row++) {
-        const ptrdiff_t offset =
-            (ptrdiff_t)(row - band.first + BAND_BORDER) * bordered_columns(recipe) + BAND_BORDER;
-        float *const kept[2] = {bordered_of(device, device->part, position) + offset,
-                                bordered_of(device, device->part, position + 1) + offset};
-        struct slab_tally tally = {0};
-        row_filter_run(device->filters[thread], device->slots.first + position, raw, row, kept, &tally);
-        for (int fate = 0; fate < PIXEL_FATES && span_holds(part->counted_rows, row); fate++)
-            if (tally.counts[fate])
-                device->counts[fate] += tally.counts[fate];
-    }
+        recipe_raw_row_bytes(device->recipe) * (uint64_t)slab_raw_rows_before(&device->slab, device->part);
+    const struct filter_task task = {
+        part,
+        span_overlap(band, (struct span){band.first + index / pairs * BUNDLE_ROWS, BUNDLE_ROWS}),
+        device->slots.first + position,
+        {raw_of(device, position) + skipped_bytes, raw_of(device, position + 1) + skipped_bytes},
+        {band_of(device, device->part, position), band_of(device, device->part, position + 1)}};
+    struct slab_tally tally = {0};
+    row_filter_run(device->filter, thread, &task, &tally);
+    for (int fate = 0; fate < PIXEL_FATES; fate++)
+        if (tally.counts[fate])
+            device->counts[fate] += tally.counts[fate];
     return true;
 }
 
@@ -227,42 +254,39 @@ static bool filter(struct device *device, struct span slots, struct error *error
     bool ok = true;
     for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
         const int rows = device->slab.parts[device->part].filtered_rows.count;
-        ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, TASK_ROWS),
+        ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, BUNDLE_ROWS),
                        &device->reports[device->buffer].filter_seconds, error);
     }
     return ok;
 }
 
-static bool backproject_lines(void *context, int index, int thread, struct error *error)
+static bool backproject_task(void *context, int index, int thread, struct error *error)
 {
-    (void)thread, (void)error;
+    (void)error;
     const struct device *device = context;
-    const struct recipe *recipe = device->recipe;
-    const int *size = recipe->grid.size, tasks_per_slice = divide_up(size[1], TASK_LINES);
-    const struct slab_part *part = &device->slab.parts[device->part];
-    const int z = part->computed_slices.first + index / tasks_per_slice;
-    const int first_y = index % tasks_per_slice * TASK_LINES, end_y = int_min(first_y + TASK_LINES, size[1]);
-    float *slice = slice_of(device, device->buffer,
-                            slab_slices_before(&device->slab, device->part) + z - part->slices.first);
-    for (int position = 0; position < device->slots.count; position++) {
-        const int slot = device->slots.first + position;
-        if (recipe->layout.views[slot] == EMPTY_SLOT)
-            continue;
-        const struct filtered_band band = {bordered_of(device, device->part, position), part->filtered_rows};
-        for (int y = first_y; y < end_y; y++)
-            backproject_line(recipe, &recipe->matrices[slot], &band, y, z, slice + (ptrdiff_t)y * size[0]);
-    }
+    const uint64_t bytes = backproject_scratch_bytes(device->recipe, device->capacity.slices);
+    backproject_tile(&device->backprojection, index,
+                     (float *)(device->tiles.memory + bytes * (uint64_t)thread));
     return true;
 }
 
 static bool backproject(struct device *device, struct span slots, struct error *error)
 {
     bool ok = true;
-    for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
-        const struct slab_part *part = &device->slab.parts[device->part];
-        const int count = part->computed_slices.count * divide_up(device->recipe->grid.size[1], TASK_LINES);
-        ok = part->filtered_rows.count == 0 ||
-             run_timed(device, slots, backproject_lines, count,
+    for (int i = 0; ok && i < SLAB_PARTS; i++) {
+        const struct slab_part *part = &device->slab.parts[i];
+        if (part->filtered_rows.count == 0 || part->computed_slices.count == 0)
+            continue;
+        const int first =
+            slab_slices_before(&device->slab, i) + part->computed_slices.first - part->slices.first;
+        device->backprojection = (struct backprojection){device->recipe,
+                                                         device->instructions,
+                                                         slots,
+                                                         part->computed_slices,
+                                                         part->filtered_rows,
+                                                         band_of(device, i, 0),
+                                                         slice_of(device, device->buffer, first)};
+        ok = run_timed(device, slots, backproject_task, backproject_tile_count(&device->backprojection),
                        &device->reports[device->buffer].backproject_seconds, error);
     }
     return ok;
@@ -307,10 +331,9 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
 
 static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
 {
-    (void)error;
-    memcpy(voxels, stored_slice_of(device, buffer, slices.first),
-           recipe_slice_bytes(device->recipe) * (uint64_t)slices.count);
-    return true;
+    const uint64_t bytes = recipe_slice_bytes(device->recipe) * (uint64_t)slices.count;
+    return copy_on_pool(device->pool,
+                        (struct copy){voxels, stored_slice_of(device, buffer, slices.first), bytes}, error);
 }
 
 static bool measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,

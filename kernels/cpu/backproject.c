@@ -1,70 +1,222 @@
 #include "kernels/cpu/backproject.h"
 
-#include "kernels/row.h"
+#include "kernels/cpu/strip.h"
 
-/* Positions are worked out for a run of voxels first, in a loop that compilers vectorise. */
-enum { RUN_VOXELS = 64 };
+#include <math.h>
+#include <string.h>
 
-struct run {
-    int columns[RUN_VOXELS], rows[RUN_VOXELS]; /* in the bordered band */
-    float column_fractions[RUN_VOXELS], row_fractions[RUN_VOXELS], weights[RUN_VOXELS];
+enum { TILE_STRIPS = 4, TILE_COLUMNS = TILE_STRIPS * STRIP_WIDTH, TILE_LINES = 64 };
+
+/* Far more than rounding moves a position on any detector. */
+static const float POSITION_MARGIN_PX = 0.5f;
+
+struct tile {
+    int first_x, first_slice;
+    struct span lines[TILE_STRIPS]; /* on which each strip has voxels inside the mask */
+    struct strip strips[TILE_STRIPS];
+    float least[3], most[3]; /* the box round all strips, from the volume's middle */
 };
 
-/* One axis of the detector. A position is split into pixel and fraction before the band's whole-number origin
- * is taken off, so the fraction does not depend on the band. */
-struct detector_axis {
-    float middle, low, high;
-    int origin;
-};
-
-static struct detector_axis axis_of(int size, int first_possible, struct span held)
+uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices)
 {
-    /* Counting from before the first possible pixel keeps positions positive, so that truncation rounds down.
-     */
-    const int start = first_possible - BAND_BORDER;
-    return (struct detector_axis){0.5f * (float)(size - 1) - (float)start,
-                                  (float)(held.first - BAND_BORDER - start), (float)(span_end(held) - start),
-                                  held.first - BAND_BORDER - start};
+    const int *size = recipe->grid.size;
+    return (uint64_t)round_up(int_min(size[0], TILE_COLUMNS), STRIP_WIDTH) *
+           (uint64_t)int_min(size[1], TILE_LINES) * (uint64_t)int_min(slices, STRIP_SLICES) * sizeof(float);
 }
 
-void backproject_line(const struct recipe *recipe, const struct view_matrix *matrix,
-                      const struct filtered_band *band, int y, int z, float *line)
+int backproject_tile_count(const struct backprojection *work)
 {
-    const struct span inside = recipe->mask.lines[y], kept = recipe->row.kept_columns;
-    const struct detector_axis across = axis_of(recipe->row.columns, kept.first, kept);
-    const struct detector_axis down = axis_of(recipe->row.filtered_rows, 0, band->rows);
-    const ptrdiff_t pitch = bordered_columns(recipe);
-    const int *size = recipe->grid.size;
-    const float middle_x = 0.5f * (float)(size[0] - 1);
-    float steps[3], starts[3];
-    for (int i = 0; i < 3; i++) {
-        const float *m = matrix->rows[i];
-        steps[i] = m[0];
-        starts[i] = m[1] * ((float)y - 0.5f * (float)(size[1] - 1)) +
-                    m[2] * ((float)z - 0.5f * (float)(size[2] - 1)) + m[3];
-    }
+    const int *size = work->recipe->grid.size;
+    return divide_up(size[0], TILE_COLUMNS) * divide_up(size[1], TILE_LINES) *
+           divide_up(work->slices.count, STRIP_SLICES);
+}
 
-    for (int first = inside.first; first < span_end(inside); first += RUN_VOXELS) {
-        const int count = int_min(RUN_VOXELS, span_end(inside) - first);
-        struct run run;
-        for (int i = 0; i < count; i++) {
-            const float x = (float)(first + i) - middle_x, inverse = 1 / (starts[2] + steps[2] * x);
-            const float u =
-                clamp_float((starts[0] + steps[0] * x) * inverse + across.middle, across.low, across.high);
-            const float v =
-                clamp_float((starts[1] + steps[1] * x) * inverse + down.middle, down.low, down.high);
-            run.columns[i] = (int)u - across.origin;
-            run.rows[i] = (int)v - down.origin;
-            run.column_fractions[i] = u - (float)(int)u;
-            run.row_fractions[i] = v - (float)(int)v;
-            run.weights[i] = inverse * inverse;
+/* The voxels of a strip on line y that lie inside the mask. */
+static struct span inside_of(const struct recipe *recipe, const struct tile *tile, int strip, int y)
+{
+    return span_overlap(recipe->mask.lines[y],
+                        (struct span){tile->first_x + strip * STRIP_WIDTH, STRIP_WIDTH});
+}
+
+static float from_middle(const struct grid *grid, int axis, int index)
+{
+    return (float)index - 0.5f * (float)(grid->size[axis] - 1);
+}
+
+/* Tiles of the same slices follow each other, since they sample the same rows. False if it is all masked. */
+static bool place_tile(const struct backprojection *work, int index, float *scratch, struct tile *tile)
+{
+    const struct grid *grid = &work->recipe->grid;
+    const int across = divide_up(grid->size[0], TILE_COLUMNS), down = divide_up(grid->size[1], TILE_LINES);
+    const int first_y = index / across % down * TILE_LINES;
+    *tile = (struct tile){.first_x = index % across * TILE_COLUMNS, .first_slice = index / across / down * STRIP_SLICES};
+    const int slices = int_min(STRIP_SLICES, work->slices.count - tile->first_slice);
+    struct span box[3] = {{0, 0}, {0, 0}, {work->slices.first + tile->first_slice, slices}};
+    for (int i = 0; i < TILE_STRIPS; i++) {
+        struct span *lines = &tile->lines[i];
+        for (int y = first_y; y < int_min(first_y + TILE_LINES, grid->size[1]); y++)
+            if (inside_of(work->recipe, tile, i, y).count > 0)
+                *lines = span_hull(*lines, (struct span){y, 1});
+        if (lines->count == 0)
+            continue;
+        const int x = tile->first_x + i * STRIP_WIDTH;
+        tile->strips[i] = (struct strip){scratch,
+                                         from_middle(grid, 0, x),
+                                         from_middle(grid, 1, lines->first),
+                                         from_middle(grid, 2, box[2].first),
+                                         lines->count,
+                                         slices};
+        scratch += (ptrdiff_t)STRIP_WIDTH * lines->count * slices;
+        box[0] = span_hull(box[0], (struct span){x, STRIP_WIDTH});
+        box[1] = span_hull(box[1], *lines);
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        tile->least[axis] = from_middle(grid, axis, box[axis].first);
+        tile->most[axis] = from_middle(grid, axis, span_end(box[axis]) - 1);
+    }
+    return box[0].count > 0;
+}
+
+/* A strip's voxels outside the mask are computed too, from 0, but never copied back. */
+static void copy_sums(const struct backprojection *work, const struct tile *tile, bool is_back)
+{
+    const struct grid *grid = &work->recipe->grid;
+    for (int slice = 0; slice < STRIP_SLICES; slice++)
+        for (int i = 0; i < TILE_STRIPS; i++) {
+            const struct strip *strip = &tile->strips[i];
+            for (int line = 0; slice < strip->slices && line < strip->lines; line++) {
+                const int y = tile->lines[i].first + line;
+                const struct span inside = inside_of(work->recipe, tile, i, y);
+                float *held = strip->sums + (ptrdiff_t)STRIP_WIDTH * (line * strip->slices + slice);
+                float *sums = work->sums + grid_slice_voxels(grid) * (size_t)(tile->first_slice + slice) +
+                              (ptrdiff_t)y * grid->size[0];
+                if (inside.count == STRIP_WIDTH) {
+                    memcpy(is_back ? sums + inside.first : held, is_back ? held : sums + inside.first,
+                           STRIP_WIDTH * sizeof(float));
+                    continue;
+                }
+                if (!is_back)
+                    memset(held, 0, STRIP_WIDTH * sizeof(float));
+                for (int x = inside.first; x < span_end(inside); x++)
+                    *(is_back ? &sums[x] : &held[x % STRIP_WIDTH]) =
+                        is_back ? held[x % STRIP_WIDTH] : sums[x];
+            }
         }
-        for (int i = 0; i < count; i++) {
-            const float *upper = band->bordered + run.rows[i] * pitch + run.columns[i],
-                        *lower = upper + pitch;
-            const float above = upper[0] + run.column_fractions[i] * (upper[1] - upper[0]);
-            const float below = lower[0] + run.column_fractions[i] * (lower[1] - lower[0]);
-            line[first + i] += run.weights[i] * (above + run.row_fractions[i] * (below - above));
+}
+
+/* A view as one tile sees it, and the cells of its band that the tile samples. */
+struct sighting {
+    struct strip_view view;
+    struct span columns, rows;
+};
+
+static struct span cells_between(const struct band_axis *axis, float least, float most)
+{
+    return span_between((int)(fminf(fmaxf(least, axis->low), axis->high) - axis->low),
+                        (int)(fminf(fmaxf(most, axis->low), axis->high) - axis->low) + 2);
+}
+
+/* In front of the source, a box has its extreme positions at its corners. */
+static struct sighting sight(const struct backprojection *work, const struct band_shape *shape,
+                             const struct tile *tile, int position)
+{
+    const struct view_matrix *matrix = &work->recipe->matrices[work->slots.first + position];
+    const struct band_axis *axes[2] = {&shape->across, &shape->down};
+    struct sighting sighting = {
+        .view = {.matrix = matrix, .shape = shape, .cells =
+         work->bands + band_cells(work->recipe, work->filtered_rows.count) * (size_t)position}};
+    float least[3] = {INFINITY, INFINITY, INFINITY}, most[3] = {-INFINITY, -INFINITY, -INFINITY};
+    for (int corner = 0; corner < 8; corner++) {
+        float mapped[3];
+        for (int i = 0; i < 3; i++) {
+            mapped[i] = matrix->rows[i][3];
+            for (int axis = 0; axis < 3; axis++)
+                mapped[i] += matrix->rows[i][axis] * (corner >> axis & 1 ? tile->most : tile->least)[axis];
+        }
+        for (int i = 0; i < 3; i++) {
+            const float value = i < 2 ? mapped[i] / mapped[2] + axes[i]->middle : mapped[2];
+            least[i] = value < least[i] ? value : least[i];
+            most[i] = value > most[i] ? value : most[i];
         }
     }
+    /* Close to the source's level, rounding has no useful bound. */
+    if (!(least[2] > 0 && least[2] > 0.05f * fabsf(matrix->rows[2][3])))
+        return sighting;
+    /* Less than a quarter of the last bit is lost in any sum. */
+    const float height = fmaxf(fabsf(tile->least[2]), fabsf(tile->most[2]));
+    sighting.view.has_one_depth = fabsf(matrix->rows[2][2]) * height < 0x1p-27f * least[2];
+    sighting.view.stays_inside = true;
+    for (int i = 0; i < 2; i++)
+        sighting.view.stays_inside &=
+            least[i] > axes[i]->low + POSITION_MARGIN_PX && most[i] < axes[i]->high - POSITION_MARGIN_PX;
+    sighting.columns = cells_between(axes[0], least[0], most[0]);
+    sighting.rows = cells_between(axes[1], least[1], most[1]);
+    return sighting;
+}
+
+static void add_strip(enum instruction_set instructions, const struct strip *strip,
+                      const struct strip_view *view)
+{
+#ifdef FDK_HAVE_X86
+    if (instructions == INSTRUCTIONS_AVX512)
+        strip_add_avx512(strip, view);
+    else if (instructions == INSTRUCTIONS_AVX2)
+        strip_add_avx2(strip, view);
+    else
+#endif
+        strip_add_plain(strip, view);
+    (void)instructions;
+}
+
+/* Meanwhile the next view's cells are fetched, a few columns between every few lines. */
+static void add_view(const struct backprojection *work, const struct tile *tile,
+                     const struct strip_view *view, const struct sighting *next)
+{
+    const int step = int_max(4 * STRIP_SLICES / int_min(work->slices.count, STRIP_SLICES), 1);
+    int pieces = 0;
+    for (int i = 0; i < TILE_STRIPS; i++)
+        pieces += divide_up(tile->strips[i].lines, step);
+    /* Voxels that lie many pixels apart leave most of the cells between them alone. */
+    const bool is_dense = next->rows.count <= 16 * STRIP_SLICES && next->columns.count <= 8 * TILE_COLUMNS;
+    const int share = is_dense ? divide_up(next->columns.count, int_max(pieces, 1)) : 0;
+    int column = next->columns.first;
+    for (const struct strip *strip = tile->strips; strip < tile->strips + TILE_STRIPS; strip++)
+        for (int line = 0; line < strip->lines; line += step) {
+            for (const int end = int_min(column + share, span_end(next->columns)); column < end; column++) {
+                const struct band_cell *cells = next->view.cells + (ptrdiff_t)column * view->shape->pitch;
+                for (int row = next->rows.first; row < span_end(next->rows); row += LINE_CELLS)
+                    __builtin_prefetch(cells + row, 0, 2);
+                __builtin_prefetch(cells + span_end(next->rows) - 1, 0, 2);
+            }
+            struct strip piece = *strip;
+            piece.sums += (ptrdiff_t)STRIP_WIDTH * strip->slices * line;
+            piece.y += (float)line;
+            piece.lines = int_min(step, strip->lines - line);
+            add_strip(work->instructions, &piece, view);
+        }
+}
+
+static int next_position(const struct backprojection *work, int position)
+{
+    while (position < work->slots.count &&
+           work->recipe->layout.views[work->slots.first + position] == EMPTY_SLOT)
+        position++;
+    return position;
+}
+
+void backproject_tile(const struct backprojection *work, int index, float *scratch)
+{
+    struct tile tile;
+    int position = next_position(work, 0);
+    if (position == work->slots.count || !place_tile(work, index, scratch, &tile))
+        return;
+    const struct band_shape shape = band_shape_of(work->recipe, work->filtered_rows);
+    copy_sums(work, &tile, false);
+    for (struct sighting next = sight(work, &shape, &tile, position); position < work->slots.count;) {
+        const struct strip_view view = next.view;
+        position = next_position(work, position + 1);
+        next = position < work->slots.count ? sight(work, &shape, &tile, position) : (struct sighting){0};
+        add_view(work, &tile, &view, &next);
+    }
+    copy_sums(work, &tile, true);
 }

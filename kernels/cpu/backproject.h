@@ -1,26 +1,24 @@
-/* Backprojection in plain C: the definition that faster kernels are tested against. It uses each view's own
- * matrix and no symmetry. */
+/* Backprojection on the CPU, a tile of voxels at a time. A tile's sums stay in the second-level cache while a
+ * whole batch of views is added to them, and so does the patch of each view that they sample. */
 #ifndef FDK_KERNELS_CPU_BACKPROJECT_H
 #define FDK_KERNELS_CPU_BACKPROJECT_H
 
-#include "kernels/recipe.h"
+#include "kernels/cpu/band.h"
+#include "kernels/cpu/instructions.h"
 
-/* Zeros round a filtered band, in which samples that miss it land. */
-enum { BAND_BORDER = 2 };
-
-/* Some filtered rows of one view, with a border on all four sides. */
-struct filtered_band {
-    const float *bordered;
-    struct span rows;
+/* A batch of views, into one part of a slab. */
+struct backprojection {
+    const struct recipe *recipe;
+    enum instruction_set instructions;
+    struct span slots, slices, filtered_rows;
+    const struct band_cell *bands; /* of each slot, band_cells() apart */
+    float *sums;                   /* of the first of those slices */
 };
 
-static inline int bordered_columns(const struct recipe *recipe)
-{
-    return recipe->row.kept_columns.count + 2 * BAND_BORDER;
-}
+/* For one thread, with slabs of up to so many slices. */
+uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices);
 
-/* Adds one view to the unmasked voxels of line (y, z). `line` points at its x = 0. */
-void backproject_line(const struct recipe *recipe, const struct view_matrix *matrix,
-                      const struct filtered_band *band, int y, int z, float *line);
+int backproject_tile_count(const struct backprojection *work);
+void backproject_tile(const struct backprojection *work, int index, float *scratch);
 
 #endif

@@ -1,86 +1,172 @@
 #include "kernels/cpu/filter.h"
 
-#include <kiss_fft.h>
+#include "core/pages.h"
+
 #include <stdlib.h>
+
+/* Columns of a band lie far apart, so the processor does not fetch them ahead by itself. */
+enum { COLUMNS_AHEAD = 8 };
 
 struct row_filter {
     const struct recipe *recipe;
-    kiss_fft_cfg forward, inverse;
-    kiss_fft_cpx *row, *spectrum;
+    enum instruction_set instructions;
+    struct convolution *convolution;
+    float *fades;
+    struct pages scratch;
 };
 
-uint64_t row_filter_bytes(const struct recipe *recipe)
+/* One weight for each row of a bundle. */
+struct row_weights {
+    float rows[BUNDLE_ROWS];
+};
+
+static uint64_t scratch_bytes(const struct row_recipe *recipe)
 {
-    /* Two rows, and a table of twiddle factors for each direction. */
-    return 4 * (uint64_t)recipe->row.transform_length * sizeof(kiss_fft_cpx);
+    return (uint64_t)recipe->transform_length * sizeof(struct bundle_column) +
+           (recipe->is_resampled ? (uint64_t)recipe->column_reach.count * sizeof(struct row_weights) : 0);
 }
 
-struct row_filter *row_filter_create(const struct recipe *recipe)
+uint64_t row_filter_bytes(const struct recipe *recipe, int threads)
+{
+    const int length = recipe->row.transform_length;
+    return convolution_bytes(length) + (uint64_t)length * sizeof(float) +
+           scratch_bytes(&recipe->row) * (uint64_t)threads;
+}
+
+struct row_filter *row_filter_create(const struct recipe *recipe, enum instruction_set instructions,
+                                     int threads)
 {
     const int length = recipe->row.transform_length;
     struct row_filter *filter = malloc(sizeof *filter);
     if (!filter)
         return NULL;
-    *filter = (struct row_filter){
-        recipe, kiss_fft_alloc(length, 0, NULL, NULL), kiss_fft_alloc(length, 1, NULL, NULL),
-        calloc((size_t)length, sizeof *filter->row), calloc((size_t)length, sizeof *filter->spectrum)};
-    if (filter->forward && filter->inverse && filter->row && filter->spectrum)
-        return filter;
-    row_filter_destroy(filter);
-    return NULL;
+    *filter = (struct row_filter){recipe, instructions, convolution_create(length, recipe->spectrum),
+                                  calloc((size_t)length, sizeof *filter->fades),
+                                  pages_allocate(scratch_bytes(&recipe->row) * (uint64_t)threads)};
+    if (!filter->convolution || !filter->fades || !filter->scratch.memory) {
+        row_filter_destroy(filter);
+        return NULL;
+    }
+    for (int i = 0; i < length; i++)
+        filter->fades[i] = padding_at(&recipe->row, i).fade;
+    return filter;
 }
 
 void row_filter_destroy(struct row_filter *filter)
 {
     if (!filter)
         return;
-    kiss_fft_free(filter->forward);
-    kiss_fft_free(filter->inverse);
-    free(filter->row);
-    free(filter->spectrum);
+    free(filter->convolution);
+    free(filter->fades);
+    pages_free(&filter->scratch);
     free(filter);
 }
 
-static kiss_fft_cpx kept_value(const struct row_filter *filter, int filtered_row, int kept)
+/* A bundle after the ramp. If it is resampled, its rows' taps are lined up, with zeros where a row has none.
+ */
+struct ramped {
+    const struct row_recipe *recipe;
+    const struct bundle_column *columns;
+    struct span offsets;
+    const struct row_weights *weights; /* for each offset */
+};
+
+static struct span line_up_taps(const struct taps *row_taps, struct span rows, struct row_weights *weights)
 {
-    const struct row_recipe *recipe = &filter->recipe->row;
-    if (!recipe->is_resampled)
-        return filter->row[padded_index(recipe, kept)];
-    const struct taps *taps = &filter->recipe->row_taps[filtered_row];
-    kiss_fft_cpx sum = {0, 0};
-    for (int tap = 0; tap < TAP_COUNT; tap++) {
-        const kiss_fft_cpx value = filter->row[padded_index(recipe, kept + taps->first + tap)];
-        sum.r += taps->weights[tap] * value.r;
-        sum.i += taps->weights[tap] * value.i;
+    struct span offsets = {0, 0};
+    for (int row = rows.first; row < span_end(rows); row++)
+        offsets = span_hull(offsets, (struct span){row_taps[row].first, TAP_COUNT});
+    memset(weights, 0, (size_t)offsets.count * sizeof *weights);
+    for (int i = 0; i < rows.count; i++) {
+        const struct taps *taps = &row_taps[rows.first + i];
+        for (int tap = 0; tap < TAP_COUNT; tap++)
+            weights[taps->first - offsets.first + tap].rows[i] = taps->weights[tap];
     }
-    return sum;
+    return offsets;
 }
 
-/* The ramp is real and even, so two real rows pass through one complex transform without mixing. */
-void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
-                    int filtered_row, float *const kept[2], struct slab_tally *tally)
+INLINE void load_kept(const struct ramped *ramped, int part, int kept, float *restrict values)
 {
-    const struct row_recipe recipe = filter->recipe->row;
-    const struct view_weights *views = &filter->recipe->weights[first_slot];
-    for (int i = 0; i < recipe.transform_length; i++) {
-        enum pixel_fate fates[2];
-        filter->row[i].r = padded_row_value(&recipe, filter->recipe->column_taps, &views[0], &bands[0], i,
-                                            filtered_row, &fates[0]);
-        filter->row[i].i = padded_row_value(&recipe, filter->recipe->column_taps, &views[1], &bands[1], i,
-                                            filtered_row, &fates[1]);
-        for (int j = 0; j < 2; j++)
-            if (fates[j] != PIXEL_KEPT)
-                tally->counts[fates[j]]++;
+    const struct row_recipe *recipe = ramped->recipe;
+    const bool is_kept = kept >= 0 && kept < recipe->kept_columns.count;
+    if (is_kept && !recipe->is_resampled) {
+        memcpy(values, ramped->columns[padded_index(recipe, kept)].parts[part], BUNDLE_ROWS * sizeof(float));
+        return;
     }
-    kiss_fft(filter->forward, filter->row, filter->spectrum);
-    for (int i = 0; i < recipe.transform_length; i++) {
-        filter->spectrum[i].r *= filter->recipe->spectrum[i];
-        filter->spectrum[i].i *= filter->recipe->spectrum[i];
+    memset(values, 0, BUNDLE_ROWS * sizeof(float));
+    for (int i = 0; is_kept && i < ramped->offsets.count; i++) {
+        const float *column =
+            ramped->columns[padded_index(recipe, kept + ramped->offsets.first + i)].parts[part];
+#pragma GCC unroll 1
+        for (int row = 0; row < BUNDLE_ROWS; row++)
+            values[row] += ramped->weights[i].rows[row] * column[row];
     }
-    kiss_fft(filter->inverse, filter->spectrum, filter->row);
-    for (int i = 0; i < recipe.kept_columns.count; i++) {
-        const kiss_fft_cpx value = kept_value(filter, filtered_row, i);
-        kept[0][i] = value.r;
-        kept[1][i] = value.i;
+}
+
+INLINE void store(const struct ramped *ramped, const struct filter_task *task, int part)
+{
+    const struct span band = task->part->filtered_rows, rows = task->rows;
+    const ptrdiff_t pitch = band_pitch(band.count);
+    const int end = ramped->recipe->kept_columns.count + BAND_BORDER;
+    struct band_cell *cells = task->bands[part] + BAND_BORDER + (rows.first - band.first);
+    float values[2][BUNDLE_ROWS] = {{0}};
+    for (int kept = -BAND_BORDER; kept < end; kept++, cells += pitch) {
+        if (kept + COLUMNS_AHEAD < end)
+            for (int row = 0; row < rows.count; row += LINE_CELLS)
+                __builtin_prefetch(cells + COLUMNS_AHEAD * pitch + row, 1);
+        const float *here = values[kept & 1];
+        float *next = values[~kept & 1];
+        load_kept(ramped, part, kept + 1, next);
+        INDEPENDENT
+        for (int row = 0; row < rows.count; row++) {
+            cells[row].value = here[row];
+            cells[row].rise = next[row] - here[row];
+        }
+        if (rows.first == band.first)
+            memset(cells - BAND_BORDER, 0, BAND_BORDER * sizeof *cells);
+        if (span_end(rows) == span_end(band))
+            memset(cells + rows.count, 0, BAND_BORDER * sizeof *cells);
     }
+}
+
+FOR_AVX512 static void store_avx512(const struct ramped *ramped, const struct filter_task *task, int part)
+{
+    store(ramped, task, part);
+}
+
+FOR_AVX2 static void store_avx2(const struct ramped *ramped, const struct filter_task *task, int part)
+{
+    store(ramped, task, part);
+}
+
+/* Rounding lets the two parts of a transform touch each other's last bits. They are always the same row of
+ * the same two slots, so no split can tell. */
+void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
+                    struct slab_tally *tally)
+{
+    const struct recipe *recipe = filter->recipe;
+    struct bundle_column *columns =
+        (struct bundle_column *)(filter->scratch.memory + scratch_bytes(&recipe->row) * (uint64_t)thread);
+    for (int part = 0; part < 2; part++) {
+        const struct bundle bundle = {recipe,
+                                      &recipe->weights[task->first_slot + part],
+                                      {task->samples[part], recipe->gains, task->part->raw_rows.first},
+                                      task->rows,
+                                      task->part->counted_rows,
+                                      filter->fades};
+        weighting_run(&bundle, filter->instructions, columns, part, tally);
+    }
+    convolution_run(filter->convolution, filter->instructions, columns);
+
+    struct row_weights *weights = (struct row_weights *)(columns + recipe->row.transform_length);
+    struct ramped ramped = {&recipe->row, columns, .weights = weights};
+    if (recipe->row.is_resampled)
+        ramped.offsets = line_up_taps(recipe->row_taps, task->rows, weights);
+    for (int part = 0; part < 2; part++)
+        if (filter->instructions == INSTRUCTIONS_AVX512)
+            store_avx512(&ramped, task, part);
+        else if (filter->instructions == INSTRUCTIONS_AVX2)
+            store_avx2(&ramped, task, part);
+        else
+            store(&ramped, task, part);
 }

@@ -1,18 +1,30 @@
-/* Weights and ramp-filters rows on the CPU. */
+/* Weights and ramp-filters rows on the CPU, and stores them for backprojection. */
 #ifndef FDK_KERNELS_CPU_FILTER_H
 #define FDK_KERNELS_CPU_FILTER_H
 
-#include "kernels/row.h"
+#include "kernels/cpu/band.h"
+#include "kernels/cpu/weighting.h"
 
-/* One thread's transforms and scratch rows. */
+/* Tables that all threads share, and scratch rows for each. */
 struct row_filter;
 
-uint64_t row_filter_bytes(const struct recipe *recipe);
-struct row_filter *row_filter_create(const struct recipe *recipe); /* NULL if memory is out */
+uint64_t row_filter_bytes(const struct recipe *recipe, int threads);
+/* NULL if memory is out. */
+struct row_filter *row_filter_create(const struct recipe *recipe, enum instruction_set instructions,
+                                     int threads);
 void row_filter_destroy(struct row_filter *filter);
 
-/* Filters one row of two neighbouring slots into their kept columns. */
-void row_filter_run(struct row_filter *filter, int first_slot, const struct raw_band bands[2],
-                    int filtered_row, float *const kept[2], struct slab_tally *tally);
+/* Up to BUNDLE_ROWS of a part's filtered rows, in two neighbouring slots. */
+struct filter_task {
+    const struct slab_part *part;
+    struct span rows;
+    int first_slot;
+    const void *samples[2];
+    struct band_cell *bands[2];
+};
+
+/* Also clears the border beside those rows. */
+void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
+                    struct slab_tally *tally);
 
 #endif

@@ -1,0 +1,35 @@
+/* The sets of instructions that the CPU's kernels are built for, and the choice among them at run time. */
+#ifndef FDK_KERNELS_CPU_INSTRUCTIONS_H
+#define FDK_KERNELS_CPU_INSTRUCTIONS_H
+
+#include "core/error.h"
+
+enum instruction_set { INSTRUCTIONS_PLAIN, INSTRUCTIONS_AVX2, INSTRUCTIONS_AVX512, INSTRUCTION_SETS };
+
+/* The environment variable that overrules the choice, with one of the keywords. */
+#define INSTRUCTIONS_VARIABLE "FDKRECON_CPU"
+
+const char *instructions_keyword(enum instruction_set set);
+const char *instructions_title(enum instruction_set set);
+bool instructions_are_available(enum instruction_set set);
+bool instructions_choose(enum instruction_set *set, struct error *error);
+
+/* A function with one of these marks is built for that set, along with all that it inlines. Compilers neither
+ * reorder nor fuse arithmetic here, so each build of the same text gives the same bits. */
+#ifdef FDK_HAVE_X86
+#define FOR_AVX2 __attribute__((flatten, target("avx2,fma")))
+#define FOR_AVX512 __attribute__((flatten, target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")))
+#else
+#define FOR_AVX2
+#define FOR_AVX512
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+/* Before a loop whose rounds touch separate memory. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+#endif

@@ -1,0 +1,200 @@
+#include "kernels/cpu/weighting.h"
+
+/* Attenuations are worked out along the image's rows, a block at a time, and then used down its columns. A
+ * block has the rows that all taps need, even if those of a tilted image slide down by BLOCK_SLIDE. */
+enum { BLOCK_COLUMNS = 64, BLOCK_SLIDE = 13, BLOCK_ROWS = BUNDLE_ROWS + TAP_COUNT - 1 + BLOCK_SLIDE };
+
+struct block {
+    struct span columns, rows;
+    float attenuations[BLOCK_COLUMNS][BLOCK_ROWS];
+};
+
+/* From a filtered row to the first of the image's rows that it draws on. */
+INLINE int first_offset(const struct recipe *recipe, int column)
+{
+    return recipe->row.is_resampled ? recipe->column_taps[column].first : recipe->row.row_reach.first;
+}
+
+INLINE void place_block(const struct bundle *bundle, int first_column, struct block *block)
+{
+    const struct recipe *recipe = bundle->recipe;
+    const int most_columns = int_min(BLOCK_COLUMNS, recipe->row.columns - first_column);
+    int least = first_offset(recipe, first_column), most = least;
+    int count = recipe->row.is_resampled ? 1 : most_columns;
+    for (; count < most_columns; count++) {
+        const int offset = first_offset(recipe, first_column + count);
+        if (int_max(most, offset) - int_min(least, offset) > BLOCK_SLIDE)
+            break;
+        least = int_min(least, offset);
+        most = int_max(most, offset);
+    }
+    const int taps = recipe->row.is_resampled ? TAP_COUNT : 1;
+    block->columns = (struct span){first_column, count};
+    block->rows = span_between(bundle->rows.first + least, span_end(bundle->rows) + most + taps - 1);
+}
+
+INLINE void load_samples(const void *row, enum sample_type type, struct span columns, float *restrict samples)
+{
+    for (int i = 0; i < columns.count; i++)
+        samples[i] = sample_at(row, type, (size_t)columns.first + (size_t)i);
+}
+
+/* attenuation_at() for pixels that need no repair. Returns whether there are others, and marks them. */
+INLINE bool read_ordinary(const struct row_recipe *recipe, const struct bundle *bundle, int row,
+                          struct span columns, float *restrict values, int *restrict is_odd)
+{
+    const struct raw_band *raw = &bundle->raw;
+    const char *stored =
+        (const char *)raw->samples + recipe_raw_row_bytes(bundle->recipe) * (size_t)(row - raw->first_row);
+    if (recipe->type == SAMPLE_UINT16)
+        load_samples(stored, SAMPLE_UINT16, columns, values);
+    else if (recipe->type == SAMPLE_UINT8)
+        load_samples(stored, SAMPLE_UINT8, columns, values);
+    else
+        load_samples(stored, SAMPLE_FLOAT32, columns, values);
+
+    struct pixel_gain uniform[BLOCK_COLUMNS];
+    for (int i = 0; !raw->gains && i < columns.count; i++)
+        uniform[i] = recipe->uniform_gain;
+    const struct pixel_gain *gains =
+        raw->gains ? raw->gains + (ptrdiff_t)row * recipe->columns + columns.first : uniform;
+    for (int i = 0; i < columns.count; i++) {
+        const struct reading reading = reading_of(recipe, values[i], gains[i].dark, gains[i].inverse_flat);
+        values[i] = reading.attenuation;
+        is_odd[i] = reading.kind != READING_GOOD;
+    }
+    if (recipe->repair.removes_zingers) {
+        const float margin = least_zinger_step(&recipe->repair);
+        is_odd[0] = is_odd[columns.count - 1] = true;
+        for (int i = 1; i < columns.count - 1; i++)
+            is_odd[i] |= (values[i - 1] - values[i] >= margin) | (values[i + 1] - values[i] >= margin);
+    }
+    const float flux = bundle->view->flux;
+    for (int i = 0; i < columns.count; i++)
+        values[i] -= flux;
+    for (int i = 0; recipe->repair.corrects_hardening && i < columns.count; i++)
+        values[i] = without_hardening(&recipe->repair, values[i]);
+    int any = 0;
+    for (int i = 0; i < columns.count; i++) {
+        is_odd[i] |= !(fabsf(values[i]) <= recipe->attenuation_limit);
+        any |= is_odd[i];
+    }
+    return any;
+}
+
+__attribute__((noinline)) static float read_odd(const struct bundle *bundle, int column, int row,
+                                                struct slab_tally *tally)
+{
+    const struct row_recipe *recipe = &bundle->recipe->row;
+    enum pixel_fate fate;
+    const float value = attenuation_or_nearest(recipe, &bundle->raw, bundle->view->flux, column, row, &fate);
+    const int owner = row - first_offset(bundle->recipe, column) - (recipe->is_resampled ? OWN_TAP : 0);
+    if (fate != PIXEL_KEPT && span_holds(bundle->rows, owner) && span_holds(bundle->counted_rows, owner))
+        tally->counts[fate]++;
+    return value;
+}
+
+INLINE void read_block(const struct row_recipe *recipe, const struct bundle *bundle, struct block *block,
+                       struct slab_tally *tally)
+{
+    const struct span columns = block->columns;
+    for (int place = 0; place < block->rows.count; place++) {
+        const int row = block->rows.first + place;
+        float values[BLOCK_COLUMNS];
+        int is_odd[BLOCK_COLUMNS];
+        if (read_ordinary(recipe, bundle, int_clamp(row, 0, recipe->rows - 1), columns, values, is_odd))
+            for (int i = 0; i < columns.count; i++)
+                if (is_odd[i])
+                    values[i] = read_odd(bundle, columns.first + i, row, tally);
+        for (int i = 0; i < columns.count; i++)
+            block->attenuations[i][place] = values[i];
+    }
+}
+
+INLINE void resample_column(const struct taps *taps, const float *restrict column, float *restrict sums)
+{
+    for (int row = 0; row < BUNDLE_ROWS; row++) {
+        float sum = 0;
+#pragma GCC unroll 16
+        for (int tap = 0; tap < TAP_COUNT; tap++)
+            sum += taps->weights[tap] * column[row + tap];
+        sums[row] = sum;
+    }
+}
+
+/* The kind of redundancy is a constant in each copy of the loop. */
+INLINE void weigh_block(struct row_recipe recipe, enum redundancy redundancy, const struct bundle *bundle,
+                        const struct block *block, struct bundle_column *columns, int part)
+{
+    const struct view_weights view = *bundle->view;
+    const int first_row = bundle->rows.first;
+    recipe.redundancy = redundancy;
+    for (int i = 0; i < block->columns.count; i++) {
+        const int column = block->columns.first + i;
+        const float *attenuations = block->attenuations[i];
+        float resampled[BUNDLE_ROWS], *weighted = columns[column].parts[part];
+        if (recipe.is_resampled) {
+            const struct taps *taps = &bundle->recipe->column_taps[column];
+            resample_column(taps, attenuations + (first_row + taps->first - block->rows.first), resampled);
+            attenuations = resampled;
+        }
+        INDEPENDENT
+        for (int row = 0; row < BUNDLE_ROWS; row++)
+            weighted[row] = attenuations[row] * ray_weight(&recipe, &view, column, first_row + row);
+    }
+}
+
+INLINE void pad(const struct row_recipe *recipe, const float *fades, struct bundle_column *columns, int part)
+{
+    for (int i = recipe->columns; i < recipe->transform_length; i++) {
+        const bool is_after = i - recipe->columns < recipe->taper_columns[1];
+        const float fade = fades[i], *edge = columns[is_after ? recipe->columns - 1 : 0].parts[part];
+        INDEPENDENT
+        for (int row = 0; row < BUNDLE_ROWS; row++)
+            columns[i].parts[part][row] = fade * edge[row];
+    }
+}
+
+INLINE void run(const struct bundle *bundle, struct bundle_column *columns, int part,
+                struct slab_tally *tally)
+{
+    const struct row_recipe recipe = bundle->recipe->row;
+    struct block block = {0}; /* the rows that a short bundle lacks must still be numbers */
+    for (int first = 0; first < recipe.columns; first = span_end(block.columns)) {
+        place_block(bundle, first, &block);
+        read_block(&recipe, bundle, &block, tally);
+        if (recipe.redundancy == REDUNDANCY_EVEN)
+            weigh_block(recipe, REDUNDANCY_EVEN, bundle, &block, columns, part);
+        else if (recipe.redundancy == REDUNDANCY_SHORT)
+            weigh_block(recipe, REDUNDANCY_SHORT, bundle, &block, columns, part);
+        else
+            weigh_block(recipe, REDUNDANCY_OFFSET, bundle, &block, columns, part);
+    }
+    pad(&recipe, bundle->fades, columns, part);
+}
+
+FOR_AVX512 static void run_avx512(const struct bundle *bundle, struct bundle_column *columns, int part,
+                                  struct slab_tally *tally)
+{
+    run(bundle, columns, part, tally);
+}
+
+FOR_AVX2 static void run_avx2(const struct bundle *bundle, struct bundle_column *columns, int part,
+                              struct slab_tally *tally)
+{
+    run(bundle, columns, part, tally);
+}
+
+void weighting_run(const struct bundle *bundle, enum instruction_set instructions,
+                   struct bundle_column *columns, int part, struct slab_tally *tally)
+{
+    if (bundle->view->scale == 0)
+        for (int i = 0; i < bundle->recipe->row.transform_length; i++)
+            memset(columns[i].parts[part], 0, sizeof columns[i].parts[part]);
+    else if (instructions == INSTRUCTIONS_AVX512)
+        run_avx512(bundle, columns, part, tally);
+    else if (instructions == INSTRUCTIONS_AVX2)
+        run_avx2(bundle, columns, part, tally);
+    else
+        run(bundle, columns, part, tally);
+}

@@ -1,0 +1,23 @@
+/* From raw samples to the padded rows that the ramp filters: padded_row_value(), a bundle of rows at a time.
+ */
+#ifndef FDK_KERNELS_CPU_WEIGHTING_H
+#define FDK_KERNELS_CPU_WEIGHTING_H
+
+#include "kernels/cpu/convolution.h"
+#include "kernels/row.h"
+
+/* Up to BUNDLE_ROWS filtered rows of one view. */
+struct bundle {
+    const struct recipe *recipe;
+    const struct view_weights *view;
+    struct raw_band raw;
+    struct span rows;
+    struct span counted_rows; /* whose pixels' fates go into the tally */
+    const float *fades;       /* padding_at() for each element of a padded row */
+};
+
+/* Fills one of the two parts of each column. */
+void weighting_run(const struct bundle *bundle, enum instruction_set instructions,
+                   struct bundle_column *columns, int part, struct slab_tally *tally);
+
+#endif
