@@ -53,6 +53,20 @@ static struct excerpt shown_setting(const char *setting)
     return json_excerpt(setting, strlen(setting));
 }
 
+/* In a list or in quotes, a decimal comma is sound JSON, and shows only once the value is refused. */
+static void suspect_decimal_comma(const char *path, const char *place, struct error *error)
+{
+    char name[sizeof((struct reader *)NULL)->place] = "", *text = NULL;
+    text_append(name, sizeof name, "%.*s", (int)strcspn(place, "["), place);
+    const struct key *key = key_find(name);
+    const struct value_kind *kind = key ? key->kind : NULL;
+    struct error ignored;
+    if (kind && kind != &kind_wholes && kind != &kind_devices && kind != &kind_files &&
+        kind != &kind_section && !strstr(place, "].") && text_file_read(path, &text, &ignored))
+        json_text_suspect_comma(text, name, error);
+    free(text);
+}
+
 /* Puts the key in front of the message, and the setting or the file that it came from in front of that. */
 static bool name_the_source(const struct reader *reader, const char *path, const char *const *settings,
                             int setting_count)
@@ -67,6 +81,7 @@ static bool name_the_source(const struct reader *reader, const char *path, const
             (rival && setting_covers(settings[i], rival)))
             return WITHIN(reader->error, "%s with --set %s", path, shown_setting(settings[i]).text);
     }
+    suspect_decimal_comma(path, place, reader->error);
     return WITHIN(reader->error, "%s", path);
 }
 

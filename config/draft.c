@@ -104,8 +104,8 @@ static int64_t weight_as_views(const struct family *family)
 static const struct family *choose_views(const struct families *families, const struct observer *observer)
 {
     const struct family *best = NULL, *second = NULL;
-    for (const struct family *family = families->items; family < families->items + families->count;
-         family++) {
+    for (int i = 0; i < families->count; i++) {
+        const struct family *family = &families->items[i];
         if (weight_as_views(family) > (best ? weight_as_views(best) : 0)) {
             second = best;
             best = family;
@@ -130,8 +130,8 @@ static cJSON *with_field(cJSON *projections, const char *key, enum role role, co
                          const struct family *views)
 {
     cJSON *list = cJSON_CreateArray();
-    for (const struct family *family = families->items; family < families->items + families->count;
-         family++) {
+    for (int i = 0; i < families->count; i++) {
+        const struct family *family = &families->items[i];
         if (family == views || role_of_name(family->name, views ? views->name : "") != role ||
             (views && (family->columns != views->columns || family->rows != views->rows)))
             continue;

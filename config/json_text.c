@@ -2,6 +2,7 @@
 
 #include "config/json_value.h"
 #include "core/size.h"
+#include "io/text_file.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -14,8 +15,10 @@ enum { DEEPEST_NESTING = 32 };
 
 struct cursor {
     const char *text, *at;
-    int depth;
+    int depth, value_count;
     bool in_note;
+    const char *sought;        /* what is left of a dotted key whose value is wanted, or NULL */
+    const char *found, *after; /* that value's start and end */
     struct error *error;
 };
 
@@ -50,7 +53,7 @@ static const char *known_mistake(const char *at)
     static const struct {
         const char *starts[5], *problem;
     } mistakes[] = {
-        {{"//", "/*", "#"},
+        {{"//", "/*", "#", "%", "<!--"},
          "JSON has no comments; put a note in a key that starts with _, as in \"_note\": \"...\""},
         {{"'"}, "found a single quote; JSON needs straight double quotes (\")"},
         {{"\u201c", "\u201d", "\u201e", "\u2018", "\u2019"},
@@ -176,12 +179,34 @@ static bool check_number(struct cursor *cursor)
 
 static bool check_value(struct cursor *cursor);
 
+#define DECIMAL_COMMA_HINT "write 0.5, not 0,5, and do not group thousands"
+
+static bool is_comma_within_digits(const struct cursor *cursor, const char *at)
+{
+    return *at == ',' && at > cursor->text && is_digit(at[-1]) && is_digit(at[1]);
+}
+
+/* Goes on with what follows this member's name in the sought key, if the key starts with it. */
+static bool check_member_value(struct cursor *cursor, const char *name, size_t length)
+{
+    const char *sought = cursor->sought, *start = cursor->at;
+    const bool matches = sought && strcspn(sought, ".") == length && strncmp(sought, name, length) == 0;
+    const char *dot = matches ? strchr(sought, '.') : NULL;
+    cursor->sought = dot ? dot + 1 : NULL;
+    const bool ok = check_value(cursor);
+    cursor->sought = sought;
+    if (matches && !dot) {
+        cursor->found = start;
+        cursor->after = cursor->at;
+    }
+    return ok;
+}
+
 static bool check_member(struct cursor *cursor)
 {
     const char *name = cursor->at;
-    if (is_digit(name[0]) && name[-1] == ',' && is_digit(name[-2]))
-        return refuse_at(cursor, name - 1,
-                         "found a decimal comma; write 0.5, not 0,5, and do not group thousands");
+    if (is_comma_within_digits(cursor, name - 1))
+        return refuse_at(cursor, name - 1, "found a decimal comma; " DECIMAL_COMMA_HINT);
     if (*name != '"')
         return refuse_unexpected(cursor, "a key in double quotes");
 
@@ -189,10 +214,11 @@ static bool check_member(struct cursor *cursor)
     cursor->in_note = was_in_note || name[1] == '_';
     if (!check_string(cursor))
         return false;
+    const size_t length = (size_t)(cursor->at - name) - 2;
     skip_space(cursor);
     if (!take(cursor, ':'))
         return refuse_unexpected(cursor, "a colon after the key");
-    const bool ok = check_value(cursor);
+    const bool ok = check_member_value(cursor, name + 1, length);
     cursor->in_note = was_in_note;
     return ok;
 }
@@ -203,7 +229,7 @@ static bool check_container(struct cursor *cursor, char closer)
     if (++cursor->depth > DEEPEST_NESTING)
         return refuse_at(cursor, cursor->at,
                          "lists and objects are nested too deeply; a config needs five levels at most");
-    cursor->at++;
+    const char *last_comma = cursor->at++;
     skip_space(cursor);
     for (bool more = !take(cursor, closer); more; more = !take(cursor, closer)) {
         if (!(closer == '}' ? check_member(cursor) : check_value(cursor)))
@@ -212,6 +238,10 @@ static bool check_container(struct cursor *cursor, char closer)
         if (*cursor->at == closer)
             continue;
         const char *comma = cursor->at;
+        if (*comma == ';' && closer == ']' && is_comma_within_digits(cursor, last_comma))
+            return refuse_at(cursor, last_comma,
+                             "found a decimal comma in a list; write [0.5, 1.5], not [0,5; 1,5]");
+        last_comma = comma;
         if (!take(cursor, ','))
             return refuse_unexpected(cursor, closer == '}' ? "a comma or }" : "a comma or ]");
         skip_space(cursor);
@@ -226,6 +256,8 @@ static bool check_value(struct cursor *cursor)
 {
     skip_space(cursor);
     const char *at = cursor->at;
+    if (++cursor->value_count > TEXT_MOST_VALUES)
+        return REFUSE(cursor->error, TOO_MANY_VALUES, TEXT_MOST_VALUES);
     if (*at == '{' || *at == '[')
         return check_container(cursor, *at == '{' ? '}' : ']');
     if (*at == '"')
@@ -260,4 +292,30 @@ bool json_text_parse(const char *text, cJSON **value, struct error *error)
     return *value ||
            refuse_at(&cursor, fault,
                      "cannot read this value; look for half a surrogate pair or an overlong number");
+}
+
+/* A list has commas anyway, so one is suspect only where the others are spaced, or after a lone zero. */
+static const char *find_suspect_comma(const struct cursor *cursor)
+{
+    const char *suspect = NULL;
+    bool is_likely = false;
+    for (const char *at = cursor->found; at < cursor->after; at++) {
+        is_likely |= *at == '"' || (*at == ',' && isspace((unsigned char)at[1]));
+        if (!suspect && is_comma_within_digits(cursor, at)) {
+            suspect = at;
+            is_likely |= at[-1] == '0' && !is_digit(at[-2]) && at[-2] != '.';
+        }
+    }
+    return is_likely ? suspect : NULL;
+}
+
+void json_text_suspect_comma(const char *text, const char *key, struct error *error)
+{
+    struct error hint;
+    struct cursor cursor = {.text = text, .at = text, .sought = key, .error = &hint};
+    const char *comma = check_value(&cursor) && cursor.found ? find_suspect_comma(&cursor) : NULL;
+    if (!comma)
+        return;
+    (void)refuse_at(&cursor, comma, "if this is a decimal comma, " DECIMAL_COMMA_HINT);
+    text_append(error->message, sizeof error->message, "; %s", hint.message);
 }

@@ -11,4 +11,8 @@ struct cJSON;
  * characters even as escapes, since "C:\temp" is valid JSON for a name with a tab in it. */
 bool json_text_parse(const char *text, struct cJSON **value, struct error *error);
 
+/* Where a dotted key's value was refused, and may hold a decimal comma that JSON took for something else,
+ * this adds its line, its column and a hint to the error. */
+void json_text_suspect_comma(const char *text, const char *key, struct error *error);
+
 #endif

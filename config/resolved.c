@@ -15,8 +15,6 @@
 /* Raise it if a key ever has to be read differently in configs that were saved before. */
 enum { CONFIG_FORMAT = 1 };
 
-static const char WILDCARDS[] = "*?[";
-
 struct move {
     const char *old_folder; /* of the config that was read */
     char *new_folder;       /* a real path, with a final slash */
@@ -40,15 +38,13 @@ static char *way_between(const char *from, const char *to, bool escapes, const c
         shared = from[i] == '/' ? i + 1 : shared;
     for (const char *at = from + shared; shared > 1 && *at; at++)
         ups += *at == '/';
-    char *way = malloc(3 * ups + 3 * strlen(to) + strlen(rest) + 3), *end = way;
+    const char *down = to + (shared > 1 ? shared : 0);
+    char *downs = escapes ? pattern_of_literal(down, strlen(down)) : strdup(down);
+    char *way = downs ? malloc(3 * ups + strlen(downs) + strlen(rest) + 3) : NULL, *end = way;
     for (; way && ups > 0; ups--)
         end = stpcpy(end, "../");
-    for (const char *at = to + (shared > 1 ? shared : 0); way && *at; at++) {
-        const bool is_special = escapes && strchr(WILDCARDS, *at);
-        end = stpcpy(end, is_special ? "[" : "");
-        *end++ = *at;
-        end = stpcpy(end, is_special ? "]" : "");
-    }
+    end = way ? stpcpy(end, downs) : NULL;
+    free(downs);
     /* A bare "auto" would not be taken for a file. */
     if (way)
         stpcpy(stpcpy(end, end == way && (!rest[0] || strcmp(rest, "auto") == 0) ? "./" : ""), rest);

@@ -1,5 +1,7 @@
 #include "config/rules.h"
 
+#include "io/image.h"
+
 #include <stdio.h>
 
 static void blame(struct reader *reader, const char *name, const char *rival)
@@ -114,8 +116,19 @@ static bool check_fields(struct reader *reader)
     return true;
 }
 
+/* Such a scan could be written, but never read. */
+static bool check_detector(struct reader *reader)
+{
+    const int *size = reader->config->simulation.detector;
+    if ((int64_t)size[0] * size[1] <= IMAGE_MOST_PIXELS)
+        return true;
+    blame(reader, "simulation.detector", NULL);
+    return REFUSE(reader->error, "found %d x %d pixels; expected at most %d in all", size[0], size[1],
+                  IMAGE_MOST_PIXELS);
+}
+
 bool rules_check(struct reader *reader, enum config_purpose purpose)
 {
     return check_poses_stand_alone(reader) && check_required(reader, purpose) && check_companions(reader) &&
-           check_distances(reader) && check_fields(reader);
+           check_distances(reader) && check_fields(reader) && check_detector(reader);
 }

@@ -21,6 +21,18 @@ char *path_within(const char *folder, const char *path)
     return text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", path);
 }
 
+char *pattern_of_literal(const char *text, size_t length)
+{
+    char *pattern = calloc(3 * length + 1, 1), *end = pattern;
+    for (size_t i = 0; pattern && i < length; i++) {
+        const bool is_wildcard = strchr(WILDCARDS, text[i]);
+        end = stpcpy(end, is_wildcard ? "[" : "");
+        *end++ = text[i];
+        end = stpcpy(end, is_wildcard ? "]" : "");
+    }
+    return pattern;
+}
+
 bool path_create_parents(const char *path, struct error *error)
 {
     char *folder = strdup(path);
@@ -108,7 +120,7 @@ static bool refuse_unmatched(const char *path, size_t literal, struct error *err
     const char *rest = path + literal;
     if (strchr(rest, '\\'))
         return REFUSE(error, "no file matches %s; folders are separated by /, not \\", path);
-    if (strchr(rest, '/') && strcspn(rest, "/") < strcspn(rest, "*?["))
+    if (strchr(rest, '/') && strcspn(rest, "/") < strcspn(rest, WILDCARDS))
         return REFUSE(error, "no file matches %s: there is no folder %.*s", path,
                       (int)(literal + strcspn(rest, "/")), path);
     return REFUSE(error, "no file matches %s; check its spelling, including upper and lower case", path);
@@ -121,7 +133,7 @@ static bool list_matches(const char *path, size_t literal, struct text_list *pat
         return OUT_OF_MEMORY(error, "a pattern");
     char *end = pattern;
     for (size_t i = 0; path[i]; i++) {
-        if (path[i] == '\\' || (i < literal && strchr("*?[", path[i])))
+        if (path[i] == '\\' || (i < literal && strchr(WILDCARDS, path[i])))
             *end++ = '\\';
         *end++ = path[i];
     }
@@ -208,29 +220,52 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error)
+bool file_identities_of(const struct text_list *paths, struct file_identities *identities,
+                        struct error *error)
 {
-    if (others->count <= 0)
-        return true;
-    struct text_list unwanted = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < others->count; i++)
-        ok = text_list_take(&unwanted, canonical_path(others->items[i]), error);
-    if (ok)
-        qsort(unwanted.items, (size_t)unwanted.count, sizeof(char *), compare_texts);
+    struct text_list *sorted = &identities->sorted;
+    *sorted = (struct text_list){0};
+    for (int i = 0; i < paths->count; i++)
+        if (!text_list_take(sorted, canonical_path(paths->items[i]), error))
+            return false;
+    if (sorted->count > 1)
+        qsort(sorted->items, (size_t)sorted->count, sizeof(char *), compare_texts);
+    return true;
+}
 
+void file_identities_free(struct file_identities *identities)
+{
+    text_list_free(&identities->sorted);
+}
+
+bool file_identities_exclude(const struct file_identities *identities, struct text_list *paths,
+                             struct error *error)
+{
+    const struct text_list *unwanted = &identities->sorted;
+    if (unwanted->count <= 0)
+        return true;
+    bool ok = true;
     int kept = 0;
     for (int i = 0; i < paths->count; i++) {
         char *canonical = ok ? canonical_path(paths->items[i]) : NULL;
         ok = ok && (canonical || OUT_OF_MEMORY(error, "a path"));
-        if (ok && bsearch(&canonical, unwanted.items, (size_t)unwanted.count, sizeof(char *), compare_texts))
+        if (ok &&
+            bsearch(&canonical, unwanted->items, (size_t)unwanted->count, sizeof(char *), compare_texts))
             free(paths->items[i]);
         else
             paths->items[kept++] = paths->items[i];
         free(canonical);
     }
     paths->count = kept;
-    text_list_free(&unwanted);
+    return ok;
+}
+
+bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error)
+{
+    struct file_identities identities = {0};
+    const bool ok = paths->count == 0 || (file_identities_of(others, &identities, error) &&
+                                          file_identities_exclude(&identities, paths, error));
+    file_identities_free(&identities);
     return ok;
 }
 
@@ -294,7 +329,7 @@ static bool invent_entry(const struct file_set *set, const char *entry, int coun
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
     const bool is_folder = text_ends_with(path, "/") || path_is_folder(path);
-    const char *wildcard = path_exists(path) ? NULL : strpbrk(path + literal_length(path, entry), "*?[");
+    const char *wildcard = path_exists(path) ? NULL : strpbrk(path + literal_length(path, entry), WILDCARDS);
     bool ok;
     if (!is_folder && !wildcard)
         ok = text_list_take(paths, strdup(path), error);

@@ -4,6 +4,8 @@
 
 #include "core/text.h"
 
+#define WILDCARDS "*?["
+
 /* Each entry is a file, a folder, or a pattern with *, ? and [...]. */
 struct file_set {
     const char *base_folder; /* for relative entries; never taken as a pattern */
@@ -14,6 +16,9 @@ struct file_set {
 
 /* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
 char *path_within(const char *folder, const char *path);
+
+/* A new string: the first `length` bytes of `text`, as a piece of a pattern that matches just them. */
+char *pattern_of_literal(const char *text, size_t length);
 
 /* Creates the missing folders that lead to `path`: all that stand before its last slash. */
 bool path_create_parents(const char *path, struct error *error);
@@ -31,6 +36,17 @@ bool file_set_append(struct text_list *paths, struct text_list *others, struct e
 
 /* Drops from `paths` the files that are also in `others`, however each is spelled. */
 bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error);
+
+/* The same in steps, so that `others` are looked up once for many lists. Free them in any case. */
+struct file_identities {
+    struct text_list sorted;
+};
+
+bool file_identities_of(const struct text_list *paths, struct file_identities *identities,
+                        struct error *error);
+bool file_identities_exclude(const struct file_identities *identities, struct text_list *paths,
+                             struct error *error);
+void file_identities_free(struct file_identities *identities);
 
 /* Refuses a name that does not belong to the series. A break in the numbering is described in `gap`, which is
  * left empty if there is none; a constant stride is no break. */

@@ -67,9 +67,13 @@ struct page_name page_name(const char *path, int index_in_file)
 
 bool image_check_size(const char *name, uint32_t columns, uint32_t rows, struct error *error)
 {
-    return (columns >= 1 && rows >= 1 && columns <= IMAGE_LONGEST_SIDE && rows <= IMAGE_LONGEST_SIDE) ||
-           REFUSE(error, "%s claims to be %" PRIu32 " x %" PRIu32 " pixels; each side must be from 1 to %d",
-                  name, columns, rows, IMAGE_LONGEST_SIDE);
+    return (columns >= 1 && rows >= 1 && columns <= IMAGE_LONGEST_SIDE && rows <= IMAGE_LONGEST_SIDE &&
+            (uint64_t)columns * rows <= IMAGE_MOST_PIXELS) ||
+           REFUSE(error,
+                  "%s claims to be %" PRIu32 " x %" PRIu32
+                  " pixels; each side must be from 1 to %d, and the whole "
+                  "at most %d",
+                  name, columns, rows, IMAGE_LONGEST_SIDE, IMAGE_MOST_PIXELS);
 }
 
 bool image_check_page_count(const char *name, uint64_t pages, struct error *error)

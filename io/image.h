@@ -8,7 +8,7 @@
 #include "io/raw_layout.h"
 
 /* Larger images and longer series are refused, so that a header that lies cannot exhaust memory. */
-enum { IMAGE_LONGEST_SIDE = 1 << 18, IMAGE_MOST_PAGES = 1 << 22 };
+enum { IMAGE_LONGEST_SIDE = 1 << 18, IMAGE_MOST_PIXELS = 1 << 30, IMAGE_MOST_PAGES = 1 << 22 };
 
 struct image_format {
     int columns, rows;

@@ -94,8 +94,9 @@ static bool has_labels(const struct body *body)
 /* Takes every number, row by row. */
 static bool take_all(struct body *body, struct error *error)
 {
+    const bool is_labelled = has_labels(body);
     for (const struct row *row = body->first; row < body->end; row = next_row(body, row)) {
-        const bool may_hold_text = row->text_count && has_labels(body) && has_same_kinds(row, body->first);
+        const bool may_hold_text = row->text_count && is_labelled && has_same_kinds(row, body->first);
         for (const struct cell *cell = row->cells; cell < row->cells + row->cell_count; cell++)
             if ((cell->kind == CELL_NUMBER || (cell->kind == CELL_TEXT && !may_hold_text)) &&
                 !take_cell(body, row, cell, error))

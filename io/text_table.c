@@ -1,5 +1,6 @@
 #include "io/text_table.h"
 
+#include "core/size.h"
 #include "io/text_file.h"
 
 #include <ctype.h>
@@ -101,6 +102,11 @@ static void add_cell(struct text_table *table, struct row *row, struct cell cell
     row->text_count += cell.kind == CELL_TEXT;
 }
 
+static bool is_overfull(const struct text_table *table, const struct row *row)
+{
+    return table->cell_count + row->cell_count > TEXT_MOST_VALUES;
+}
+
 /* The first of `marks` outside double quotes, or `end`. */
 static const char *find_unquoted(const char *at, const char *end, const char *marks)
 {
@@ -115,20 +121,21 @@ static const char *word_end(const char *start, const char *end)
     const char *stop = find_unquoted(start, end, " :"), *next = stop;
     while (next < end && *next == ' ')
         next++;
-    const char *next_stop = find_unquoted(next, end, " ");
-    const bool is_bracketed = next + 1 < end && strchr("([", next[0]) && isalpha((unsigned char)next[1]);
-    return is_bracketed || is_degree_word(next, (size_t)(next_stop - next)) ? next_stop : stop;
+    if (next + 1 < end && strchr("([", next[0]) && isalpha((unsigned char)next[1]))
+        return find_unquoted(next, end, " ");
+    const char *next_stop = find_unquoted(next, next + size_min((size_t)(end - next), sizeof "degrees"), " ");
+    return is_degree_word(next, (size_t)(next_stop - next)) ? next_stop : stop;
 }
 
 static void add_words(struct text_table *table, struct row *row, const char *start, const char *end,
                       bool is_comma_decimal)
 {
-    while (start < end) {
+    while ((start += strspn(start, " ")) < end && !is_overfull(table, row)) {
         const char *stop = word_end(start, end);
         const struct cell cell = parse_cell(start, stop, is_comma_decimal);
         if (cell.kind != CELL_EMPTY)
             add_cell(table, row, cell);
-        start = stop + 1;
+        start = stop + (stop < end);
     }
 }
 
@@ -141,7 +148,7 @@ static void split_line(struct text_table *table, struct row *row, const char *st
         add_words(table, row, start, end, is_comma_decimal);
         return;
     }
-    for (int empties = 0; start < end;) {
+    for (int empties = 0; start < end && !is_overfull(table, row);) {
         const char *stop = find_unquoted(start, end, separators);
         const struct cell cell = parse_cell(start, stop, is_comma_decimal);
         for (; empties && cell.kind != CELL_EMPTY; empties--)
@@ -176,7 +183,7 @@ static void split_lines(struct text_table *table, bool is_comma_decimal)
 {
     table->cell_count = table->row_count = 0;
     int line = 1;
-    for (const char *start = table->text; *start; line++) {
+    for (const char *start = table->text; *start && table->cell_count <= TEXT_MOST_VALUES; line++) {
         const char *line_end = start + strcspn(start, "\n"), *content = start + strspn(start, " \t");
         struct row row = {.line = line, .is_comment = is_comment(content)};
         if (row.is_comment)
@@ -204,6 +211,8 @@ static bool split(struct text_table *table, bool is_comma_decimal, struct error 
     table->cells = NULL;
     table->rows = NULL;
     split_lines(table, is_comma_decimal);
+    if (table->cell_count > TEXT_MOST_VALUES)
+        return REFUSE(error, "%s " TOO_MANY_VALUES, table->path, TEXT_MOST_VALUES);
     table->cells = calloc((size_t)table->cell_count + 1, sizeof *table->cells);
     table->rows = calloc((size_t)table->row_count + 1, sizeof *table->rows);
     if (!table->cells || !table->rows)

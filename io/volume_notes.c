@@ -71,7 +71,9 @@ bool notes_take(const char *path, double version, double water_per_mm, const dou
         facts->intercept = encoding_intercept(encoding);
         facts->has_range = true;
     }
-    return true;
+    return (isfinite(encoding->water_per_mm) && isfinite(facts->slope)) ||
+           REFUSE(error, "%s has a value_range or a water_per_mm too large to hold; copy or export it again",
+                  path);
 }
 
 bool notes_read(const char *path, const char *text, struct volume_facts *facts, struct error *error)

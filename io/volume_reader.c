@@ -1,7 +1,7 @@
 #include "io/volume_reader.h"
 
 #include "core/text.h"
-#include "io/file.h"
+#include "io/readers.h"
 #include "io/volume_format.h"
 #include "io/volume_source.h"
 
@@ -10,6 +10,9 @@
 #include <string.h>
 
 enum { LONGEST_HEADER_BYTES = 1 << 20 };
+
+/* Lengths beyond this, like those that are not numbers, count as not given. */
+static const double LONGEST_MM = 1e30;
 
 bool facts_set_size(struct volume_facts *facts, const char *path, const double size[3], struct error *error)
 {
@@ -21,7 +24,7 @@ bool facts_set_size(struct volume_facts *facts, const char *path, const double s
         facts->grid.size[axis] = (int)size[axis];
     }
     facts_set_steps(facts, NULL, NULL);
-    return true;
+    return image_check_size(path, (uint32_t)size[0], (uint32_t)size[1], error);
 }
 
 void facts_set_type(struct volume_facts *facts, struct stored_type type)
@@ -54,18 +57,21 @@ void facts_set_steps(struct volume_facts *facts, double steps_mm[3][3], const do
     struct grid *grid = &facts->grid;
     facts->has_spacing = steps_mm != NULL;
     facts->has_origin = origin_mm != NULL;
+    for (int axis = 0; origin_mm && axis < 3; axis++)
+        facts->has_origin &= fabs(origin_mm[axis]) < LONGEST_MM;
     facts->is_turned = false;
     for (int axis = 0; axis < 3; axis++) {
         double length_mm =
             steps_mm ? hypot(hypot(steps_mm[axis][0], steps_mm[axis][1]), steps_mm[axis][2]) : 0;
-        if (steps_mm && length_mm > 0 && isfinite(length_mm)) {
+        if (steps_mm && length_mm > 0 && length_mm < LONGEST_MM) {
             facts->is_turned |= steps_mm[axis][axis] < least_cosine * length_mm;
         } else {
             facts->has_spacing = false;
             length_mm = 1;
         }
         grid->voxel_mm[axis] = length_mm;
-        grid->center_mm[axis] = (origin_mm ? origin_mm[axis] : 0) + (grid->size[axis] - 1) / 2.0 * length_mm;
+        grid->center_mm[axis] =
+            (origin_mm && facts->has_origin ? origin_mm[axis] : 0) + (grid->size[axis] - 1) / 2.0 * length_mm;
     }
 }
 

@@ -4,6 +4,7 @@
 #include "io/volume_notes.h"
 #include "io/volume_source.h"
 #include "io/zarr.h"
+#include "io/zlib_index.h"
 
 #include <cJSON.h>
 #include <math.h>
@@ -163,13 +164,34 @@ static bool read_notes(const char *path, const cJSON *notes, struct volume_facts
                                 has_range ? (double[]){ends[1], ends[0]} : NULL, facts, error);
 }
 
+static char *chunk_path(const struct zarr_source *source, const int index[3])
+{
+    return text_format("%s/%d%c%d%c%d", source->folder, index[2], source->separator, index[1],
+                       source->separator, index[0]);
+}
+
+/* Shows up a header that claims more or larger chunks than there are, before anything is made that size. */
+static bool check_last_chunk(const struct zarr_source *source, struct error *error)
+{
+    const struct zarr_array *array = &source->array;
+    char *path = chunk_path(
+        source, (int[]){zarr_chunk_count(array, 0) - 1, zarr_chunk_count(array, 1) - 1, array->size[2] - 1});
+    struct input_file file;
+    bool ok = (path || OUT_OF_MEMORY(error, "a path")) && input_open(path, &file, error);
+    if (ok) {
+        ok = input_holds(&file, 0, zarr_chunk_bytes(array) / DEFLATE_BEST_RATIO, error);
+        input_close(&file);
+    }
+    free(path);
+    return ok;
+}
+
 /* Every chunk is written, so a missing one is damage, though Zarr would call it empty. */
 static bool read_chunk_into(struct zarr_source *source, const int index[3], float *numbers,
                             struct error *error)
 {
     const struct zarr_array *array = &source->array;
-    char *path = text_format("%s/%d%c%d%c%d", source->folder, index[2], source->separator, index[1],
-                             source->separator, index[0]);
+    char *path = chunk_path(source, index);
     const uint64_t bytes = zarr_chunk_bytes(array);
     const bool ok =
         (path || OUT_OF_MEMORY(error, "a path")) && zarr_read_chunk(path, source->chunk, bytes, error);
@@ -218,7 +240,7 @@ static bool open_finest(const char *path, const cJSON *attributes, struct volume
     cJSON *array = NULL;
     const bool ok = (source->folder || OUT_OF_MEMORY(error, "a path")) &&
                     read_json(source->folder, ".zarray", &array, error) &&
-                    read_array(array, source, &reader->facts, error) &&
+                    read_array(array, source, &reader->facts, error) && check_last_chunk(source, error) &&
                     read_notes(path, member(attributes, "fdkrecon"), &reader->facts, error);
     if (ok)
         read_placement(multiscale, dataset, &reader->facts);

@@ -67,13 +67,13 @@ static bool check_numbering(const struct search *search, const struct text_list 
 
 /* Leaves the views among what one pattern or folder matches. Some scanners number every frame that they take.
  */
-static bool sift_matches(const struct search *search, struct text_list *paths, struct error *error)
+static bool sift_matches(const struct search *search, const struct file_identities fields[2],
+                         struct text_list *paths, struct error *error)
 {
-    const struct text_list *fields[] = {&search->scan->darks.paths, &search->scan->flats.paths};
     bool fields_fill_gaps = false;
-    for (int i = 0; i < COUNT_OF(fields); i++) {
-        fields_fill_gaps = fields_fill_gaps || (fields[i]->count > 0 && file_set_is_one_run(paths));
-        if (!file_set_exclude(paths, fields[i], error))
+    for (int i = 0; i < 2; i++) {
+        fields_fill_gaps = fields_fill_gaps || (fields[i].sorted.count > 0 && file_set_is_one_run(paths));
+        if (!file_identities_exclude(&fields[i], paths, error))
             return false;
     }
     return check_numbering(search, paths, fields_fill_gaps, error);
@@ -83,19 +83,25 @@ static bool sift_matches(const struct search *search, struct text_list *paths, s
 static bool list_views(const struct search *search, struct text_list *paths, struct error *error)
 {
     const struct file_set *set = &search->config->projections.files;
-    bool ok = true, has_single_files = false;
+    struct file_identities fields[2] = {0};
+    bool ok = file_identities_of(&search->scan->darks.paths, &fields[0], error) &&
+              file_identities_of(&search->scan->flats.paths, &fields[1], error);
+    bool has_single_files = false;
     for (int entry = 0; ok && entry < set->count; entry++) {
         const struct file_set one = {
             .base_folder = set->base_folder, .entries = set->entries + entry, .count = 1};
         struct text_list matches = {0};
         ok = list_files(search, &one, &matches, error);
         has_single_files |= matches.count == 1;
-        ok = ok && (matches.count == 1 || sift_matches(search, &matches, error)) &&
+        ok = ok && (matches.count == 1 || sift_matches(search, fields, &matches, error)) &&
              file_set_append(paths, &matches, error);
         text_list_free(&matches);
     }
-    return ok && (!has_single_files || (file_set_exclude(paths, &search->scan->darks.paths, error) &&
-                                        file_set_exclude(paths, &search->scan->flats.paths, error)));
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        ok = ok && (!has_single_files || file_identities_exclude(&fields[i], paths, error));
+        file_identities_free(&fields[i]);
+    }
+    return ok;
 }
 
 static int pages_in_file(const struct page_list *list, int first)

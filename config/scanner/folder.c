@@ -165,12 +165,6 @@ void families_free(struct families *families)
     *families = (struct families){0};
 }
 
-static void append_escaped(char *pattern, size_t capacity, const char *text, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        text_append(pattern, capacity, strchr("*?[", text[i]) ? "[%c]" : "%c", text[i]);
-}
-
 static bool lists_exactly(const char *pattern, char *const *paths, int count)
 {
     const struct file_set set = {.entries = &pattern, .count = 1};
@@ -197,17 +191,20 @@ static bool find_pattern(char *const *paths, int count, char *pattern, size_t ca
         start--;
     end += strspn(first + end, DIGITS);
 
-    for (int is_strict = 0; is_strict < 2; is_strict++) {
+    char *before = pattern_of_literal(first, start),
+         *after = pattern_of_literal(first + end, strlen(first + end));
+    bool is_found = false;
+    for (int is_strict = 0; before && after && !is_found && is_strict < 2; is_strict++) {
         pattern[0] = '\0';
-        text_append(pattern, capacity, "%.*s", (int)(first - paths[0]), paths[0]);
-        append_escaped(pattern, capacity, first, start);
+        text_append(pattern, capacity, "%.*s%s", (int)(first - paths[0]), paths[0], before);
         for (size_t i = 0; i < (is_strict ? end - start : 1); i++)
             text_append(pattern, capacity, is_strict ? "[0-9]" : "[0-9]*");
-        append_escaped(pattern, capacity, first + end, strlen(first + end));
-        if (lists_exactly(pattern, paths, count))
-            return true;
+        text_append(pattern, capacity, "%s", after);
+        is_found = lists_exactly(pattern, paths, count);
     }
-    return false;
+    free(before);
+    free(after);
+    return is_found;
 }
 
 cJSON *files_to_json(char *const *paths, int count)

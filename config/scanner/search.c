@@ -295,7 +295,7 @@ bool search_invent(struct import *import, struct error *error)
 char *search_pattern(const struct import *import)
 {
     const char *prefix = import->numbered.prefix;
-    if (!prefix[0] || strpbrk(prefix, "*?["))
+    if (!prefix[0] || strpbrk(prefix, WILDCARDS))
         return NULL;
     char name[512];
     snprintf(name, sizeof name, "%s[0-9]*.tif", prefix);

@@ -3,19 +3,20 @@
 #include "config/json_value.h"
 #include "config/scanner/words.h"
 #include "core/size.h"
+#include "io/text_file.h"
 
 #include <expat.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* RTK writes up to 15 nodes a view, 3 deep. The texts that matter are short; longer ones are cut. */
-enum { MOST_NODES = 2000000, DEEPEST = 32, LONGEST_TEXT = 2048 };
+/* RTK writes its nodes 3 deep. The texts that matter are short; longer ones are cut. */
+enum { DEEPEST = 32, LONGEST_TEXT = 2048 };
 
 struct builder {
     XML_Parser parser;
     struct xml_node *root, *open;
     struct xml_node *last_children[DEEPEST + 1]; /* of each open element */
-    int depth, node_count;
+    int depth;
     char text[LONGEST_TEXT];
     size_t text_length;
     bool has_failed;
@@ -32,8 +33,8 @@ static void stop(struct builder *builder, enum error_kind kind, const char *caus
 
 static struct xml_node *add_node(struct builder *builder, const char *name)
 {
-    if (builder->depth == DEEPEST || builder->node_count++ == MOST_NODES)
-        stop(builder, ERROR_REFUSED, "it is nested deeper or holds more than any scanner's file");
+    if (builder->depth == DEEPEST)
+        stop(builder, ERROR_REFUSED, "it is nested deeper than any scanner's file");
     struct xml_node *node = builder->has_failed ? NULL : calloc(1, sizeof *node + strlen(name) + 1);
     if (!node) {
         stop(builder, ERROR_FAILED, "out of host memory");
@@ -100,10 +101,21 @@ static void open_doctype(void *context, const char *name, const char *system, co
         stop(context, ERROR_REFUSED, "its DOCTYPE holds declarations, which no scanner writes; remove them");
 }
 
+/* No fewer than its elements and attributes. */
+static int count_nodes(const char *text)
+{
+    int count = 0;
+    for (; *text; text++)
+        count += *text == '=' || (*text == '<' && text[1] != '/');
+    return count;
+}
+
 bool xml_parse(const char *text, struct xml_node **root, struct error *error)
 {
-    struct builder builder = {.parser = XML_ParserCreate("UTF-8"), .error = error};
     *root = NULL;
+    if (count_nodes(text) > TEXT_MOST_VALUES)
+        return REFUSE(error, "it " TOO_MANY_VALUES, TEXT_MOST_VALUES);
+    struct builder builder = {.parser = XML_ParserCreate("UTF-8"), .error = error};
     if (!builder.parser)
         return OUT_OF_MEMORY(error, "an XML parser");
     XML_SetUserData(builder.parser, &builder);

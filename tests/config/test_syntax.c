@@ -24,6 +24,12 @@ static void mistakes_are_located_and_explained(void **state)
         {"{`a`: `a\tb`}", "a tab or another control character"},
         {"{`a`: `\\ud800`}", "half a surrogate pair"},
         {"{`a`: 0,1}", "column 8: found a decimal comma"},
+        {"{`a`: [0,5; 1,5]}", "column 9: found a decimal comma in a list"},
+        {"{`geometry`: {`_`: [0,1],\n `pixel_mm`: [0,1]}}", "line 2, column 16: if this is a decimal comma"},
+        {"{`volume`: {`voxel_mm`: [1,25, 1,25, 2]}}", "line 1, column 27: if this is a decimal comma"},
+        {"{`filter`: {`cutoff`: `1,0`}}", "line 1, column 25: if this is a decimal comma"},
+        {"{`a`: 1 % mm\n}", "column 9: JSON has no comments"},
+        {"{`a`: `\\\\nas\\scans`}", "column 13: this backslash starts no valid escape"},
         {"{'a': 1}", "column 2: found a single quote"},
         {"{`a`: \u201cb\u201d}", "found a curly quote"},
         {"{`a`:\u00a01}", "no-break or invisible space"},
@@ -52,6 +58,22 @@ static void mistakes_are_located_and_explained(void **state)
     };
     for (int i = 0; i < COUNT_OF(examples); i++)
         expect_refusal(examples[i].input, NULL, PURPOSE_RECONSTRUCT, examples[i].words);
+}
+
+static void the_commas_of_a_plain_list_are_not_suspected(void **state)
+{
+    (void)state;
+    static const char *const configs[] = {"{`volume`: {`voxel_mm`: [1.0,20]}}",
+                                          "{`volume`: {`size`: [0,8, 8]}}",
+                                          "{`volume`: {`center_mm`: [0,0,0], `voxel_mm`: 0}}"};
+    for (int i = 0; i < COUNT_OF(configs); i++) {
+        struct config config;
+        struct error error;
+        assert_error(load(configs[i], NULL, PURPOSE_ALIGN, &config, &error), &error, ERROR_REFUSED,
+                     "volume.");
+        require(!strstr(error.message, "comma"), "%s", error.message);
+        config_free(&config);
+    }
 }
 
 static void a_config_cut_anywhere_is_refused(void **state)
@@ -145,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(mistakes_are_located_and_explained),
+        scratch_test(the_commas_of_a_plain_list_are_not_suspected),
         scratch_test(a_config_cut_anywhere_is_refused),
         scratch_test(a_nul_does_not_hide_the_rest),
         scratch_test(marks_line_ends_escapes_and_notes_are_fine),

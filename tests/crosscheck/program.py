@@ -37,6 +37,17 @@ def call(*arguments):
     return subprocess.run([PATH, *map(str, arguments)], capture_output=True, text=True, timeout=550)
 
 
+def cost_of(*arguments):
+    """The exit status, stderr, the processor's seconds and the peak memory in MiB."""
+    with subprocess.Popen(
+        [PATH, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as child:
+        message = child.stderr.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    return child.returncode, message, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
 def report_of(*arguments):
     done = call(*arguments, "--json")
     assert done.returncode == 0, done.stderr

@@ -2,33 +2,19 @@
 
 import csv
 import json
-import os
 import struct
-import subprocess
 
 import numpy as np
-import program
 import pytest
 import tifffile
 from image_files import save_metaimage, save_pfm, save_png, save_repeated_tiff
 from phantoms import scanner
-from program import call, reconstruct, report_of, run, save_stack, write_config, write_scan
+from program import call, cost_of, reconstruct, report_of, run, save_stack, write_config, write_scan
 
 pytestmark = pytest.mark.host_only
 
 IMAGES = np.random.default_rng(0).integers(0, 65536, (3, 40, 50), np.uint16)
 FULL_TURN = {**scanner([]), "angles_deg": {"range": 360}}
-
-
-def cost_of(*arguments):
-    """The exit status, stderr, the processor's seconds and the peak memory in MiB."""
-    with subprocess.Popen(
-        [program.PATH, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as child:
-        message = child.stderr.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    return child.returncode, message, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def test_public_tiff_files(shared):
@@ -170,7 +156,7 @@ def save_lying_tiff(path, lies, **options):
             file.write(struct.pack("<I", value))
 
 
-SIDE = 2**18
+SIDE = 2**15  # the largest square that is not refused for its size alone
 HUGE = {"ImageWidth": SIDE, "ImageLength": SIDE}
 LIES = {
     "strip.tif": lambda path: save_lying_tiff(path, {**HUGE, "RowsPerStrip": SIDE}),

@@ -62,10 +62,14 @@ static void check_reads_back(const struct config *config, enum config_purpose pu
     struct config again;
     struct error error;
     char *text = spelled_out(config);
+    /* A file's Latin-1 is converted on purpose, and a setting's is not. */
+    char *decoded = words_decode(text);
+    const bool is_utf8 = decoded && strcmp(decoded, text) == 0;
+    free(decoded);
     write_text("again.json", text);
     require(config_load("again.json", NULL, 0, purpose, &again, &error), "%s\n%s", error.message, text);
     char *text_again = spelled_out(&again);
-    require(strcmp(text, text_again) == 0, "%s\nreads back as\n%s", text, text_again);
+    require(!is_utf8 || strcmp(text, text_again) == 0, "%s\nreads back as\n%s", text, text_again);
     free(text_again);
     free(text);
     config_free(&again);

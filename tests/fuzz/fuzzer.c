@@ -1,5 +1,6 @@
 /* libFuzzer's way in. `fuzzer --list` names the targets, and `fuzzer --target=NAME [--sow=FOLDER] ...` runs
- * one; libFuzzer passes over options with two dashes. */
+ * one; libFuzzer passes over options with two dashes. A target breaks in its scratch folder, so
+ * -artifact_prefix must be absolute. */
 #include "tests/fuzz/target.h"
 
 #include <fcntl.h>

@@ -19,8 +19,8 @@ struct seeds {
 
 const struct fuzz_target *target_at(int index)
 {
-    const struct fuzz_target *const lists[] = {config_targets, scanner_targets, image_targets,
-                                               volume_targets};
+    const struct fuzz_target *const lists[] = {config_targets, scanner_targets, image_targets, volume_targets,
+                                               state_targets};
     for (int i = 0; i < COUNT_OF(lists); i++)
         for (const struct fuzz_target *target = lists[i]; target->name; target++)
             if (index-- == 0)

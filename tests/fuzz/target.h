@@ -26,7 +26,8 @@ struct fuzz_target {
 };
 
 /* Each list ends with a target that has no name. */
-extern const struct fuzz_target config_targets[], scanner_targets[], image_targets[], volume_targets[];
+extern const struct fuzz_target config_targets[], scanner_targets[], image_targets[], volume_targets[],
+    state_targets[];
 
 /* NULL past the last. */
 const struct fuzz_target *target_at(int index);

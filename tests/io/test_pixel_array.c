@@ -146,7 +146,7 @@ static void reads_pfm_from_the_bottom_up(void **state)
     static const char *const refusals[][2] = {
         {"PF\n4000 41\n1\n", "colour"},
         {"Pf\n4000 40\n1\n", "the header's 4000 x 40 x 1 float32 make 640000"},
-        {"Pf\n262144 262144\n1\n", "cut short"},
+        {"Pf\n262144 4096\n1\n", "cut short"},
         {"Pf\n4000 99999999999\n1\n", "each side"},
         {"Pf\n4000 41\n0\n", "not a PFM"}};
     for (int i = 0; i < COUNT_OF(refusals); i++) {
@@ -235,8 +235,8 @@ static void refuses_metaimage_headers_that_do_not_fit(void **state)
         {"DimSize = 37 41 4", "cut short", "fewer than the 12136 bytes"},
         {"DimSize = 37 41 2", "holds 9102 bytes of pixels", "more than the 6068 bytes"},
         {"ElementType = MET_UCHAR", "uint8 make 4551", "more than the 4551 bytes"},
-        {"DimSize = 262144 262144 2000", "cut short", "cannot hold"},
-        {"DimSize = 262144 262144 2147483647", "cut short", "at most 4194304"},
+        {"DimSize = 262144 4096 2000", "cut short", "cannot hold"},
+        {"DimSize = 262144 4096 2147483647", "cut short", "at most 4194304"},
         {"DimSize = 300000 1 1", .plain_words = "each side"},
         {"DimSize = 37 41", .plain_words = "3 numbers"},
         {"DimSize = 37 -41 3", .plain_words = "whole"},

@@ -15,7 +15,12 @@
 enum { EXIT_SKIPPED = 77 };
 
 /* A sanitiser's own memory spoils any measure of the program's. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef __has_feature /* Clang's way to tell */
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define IS_SANITIZED
+#endif
+#endif
+#if defined(IS_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 enum { CAN_MEASURE_MEMORY = false };
 #else
 enum { CAN_MEASURE_MEMORY = true };

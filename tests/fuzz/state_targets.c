@@ -1,0 +1,107 @@
+/* What unattended runs read: the state that lets one go on, and a batch's list. */
+#include "io/journal.h"
+#include "io/text_file.h"
+#include "recon/batch/scan_list.h"
+#include "tests/fuzz/target.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+/* The journal's layout. An input holds its head and its slots without the padding between, and gets the
+ * checksums that let it in. */
+enum { CHECKSUM_AT = 20, SIZES_AT = 24, DESCRIPTION_AT = 32, PAGE_BYTES = 4096, SLOT_BYTES = 128 };
+
+#define RESULT "v.tif"
+#define JOURNAL RESULT ".resume"
+
+static void sow_journal(struct seeds *seeds)
+{
+    static const char DESCRIPTION[] = "{\"made\": \"up\"}";
+    static const struct journal_entry ENTRIES[] = {{.slices = {{0, 1}, {3, 1}}}, {.slices = {{1, 2}}}};
+    struct journal *journal = NULL;
+    struct error error;
+    bool is_locked = false;
+    assert_ok(journal_open(RESULT, 0, &journal, &is_locked, &error) &&
+                  journal_begin(journal, DESCRIPTION, 4, &error) &&
+                  journal_add(journal, &ENTRIES[0], &error) && journal_add(journal, &ENTRIES[1], &error) &&
+                  journal_seal(journal, &(struct volume_seal){0}, &error),
+              &error);
+    journal_close(journal);
+    size_t bytes = 0;
+    char *whole = read_whole(JOURNAL, &bytes);
+    require(bytes > PAGE_BYTES, "the journal has no slots");
+    write_bytes("head", whole, DESCRIPTION_AT + strlen(DESCRIPTION));
+    write_bytes("slots", whole + PAGE_BYTES, bytes - PAGE_BYTES);
+    free(whole);
+    seeds_keep(seeds);
+}
+
+static void assemble_journal(void)
+{
+    size_t head_bytes = 0, slot_bytes = 0;
+    char *head = read_whole("head", &head_bytes), *slots = read_whole("slots", &slot_bytes);
+    unsigned char *whole = allocate_zeroed(PAGE_BYTES + slot_bytes, 1);
+    require(head, "there is no head");
+    head_bytes = size_min(head_bytes, PAGE_BYTES);
+    memcpy(whole, head, head_bytes);
+    const uint32_t checksum = (uint32_t)crc32_z(0, whole + SIZES_AT, size_less(head_bytes, SIZES_AT));
+    memcpy(whole + CHECKSUM_AT, &checksum, sizeof checksum);
+    if (slots)
+        memcpy(whole + PAGE_BYTES, slots, slot_bytes);
+    for (size_t at = PAGE_BYTES; at + SLOT_BYTES <= PAGE_BYTES + slot_bytes; at += SLOT_BYTES) {
+        const uint32_t own = (uint32_t)crc32_z(checksum, whole + at + sizeof own, SLOT_BYTES - sizeof own);
+        memcpy(whole + at, &own, sizeof own);
+    }
+    write_bytes(JOURNAL, whole, slots ? PAGE_BYTES + slot_bytes : head_bytes);
+    free(whole);
+    free(slots);
+    free(head);
+}
+
+/* A slice that is taken for done twice, or that lies outside, would leave a hole in the volume. */
+static void check_entries(const struct journal_contents *contents)
+{
+    for (int i = 0; i < contents->entry_count * JOURNAL_SPANS; i++) {
+        const struct span span = contents->entries[i / JOURNAL_SPANS].slices[i % JOURNAL_SPANS];
+        require(span.first >= 0 && span.count >= 0 && span_end(span) <= contents->slice_count,
+                "%d slices from %d lie outside", span.count, span.first);
+        for (int j = 0; j < i; j++)
+            require(!span_overlap(span, contents->entries[j / JOURNAL_SPANS].slices[j % JOURNAL_SPANS]).count,
+                    "slices from %d are done twice", span.first);
+    }
+}
+
+static bool parse_journal(const struct fuzz_target *target, struct error *error)
+{
+    (void)target;
+    struct journal_contents contents;
+    assemble_journal();
+    const bool ok = journal_peek(RESULT, &contents, error) &&
+                    (contents.entry_count > 0 || REFUSE(error, "the journal holds nothing to go on from"));
+    check_entries(&contents);
+    journal_contents_free(&contents);
+    return ok;
+}
+
+static void sow_lists(struct seeds *seeds)
+{
+    seeds_keep_text(seeds, "# tonight\r\na/scan.json\r\n\r\n  \"b c/b.xtekct\"\r\n'c'\r\n");
+}
+
+static bool parse_list(const struct fuzz_target *target, struct error *error)
+{
+    char *text = NULL;
+    struct text_list paths = {0};
+    const bool ok =
+        text_file_read(target->files[0], &text, error) && scan_list_parse(text, "lists", &paths, error);
+    for (int i = 0; i < paths.count; i++)
+        require(paths.items[i][0] && !strchr(paths.items[i], '\n'), "a path is \"%s\"", paths.items[i]);
+    text_list_free(&paths);
+    free(text);
+    return ok;
+}
+
+const struct fuzz_target state_targets[] = {{"batch_list", {"list.txt"}, sow_lists, parse_list, false},
+                                            {"journal", {"head", "slots"}, sow_journal, parse_journal, false},
+                                            {0}};
