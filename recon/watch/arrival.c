@@ -46,27 +46,32 @@ static uint64_t nanoseconds(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static struct file_stamp stamp_of(const struct arrival *arrival)
+struct file_stamp file_stamp_of(const char *path)
 {
-    const char *paths[] = {arrival->path, arrival->list.count ? arrival->list.pages[0].data_path : NULL};
-    struct file_stamp stamp = {0};
     struct stat status;
-    for (int i = 0; i < COUNT_OF(paths); i++)
-        if (paths[i] && stat(paths[i], &status) == 0)
-            stamp = (struct file_stamp){stamp.bytes + (uint64_t)status.st_size, stamp.inode + status.st_ino,
-                                        stamp.written_ns + nanoseconds(status.st_mtim),
-                                        stamp.changed_ns + nanoseconds(status.st_ctim)};
-    return stamp;
+    if (!path || stat(path, &status) != 0)
+        return (struct file_stamp){0};
+    return (struct file_stamp){(uint64_t)status.st_size, status.st_ino, nanoseconds(status.st_mtim),
+                               nanoseconds(status.st_ctim)};
 }
 
-static bool is_rewritten(struct file_stamp a, struct file_stamp b)
+static struct file_stamp stamp_of(const struct arrival *arrival)
+{
+    const struct file_stamp own = file_stamp_of(arrival->path),
+                            data =
+                                file_stamp_of(arrival->list.count ? arrival->list.pages[0].data_path : NULL);
+    return (struct file_stamp){own.bytes + data.bytes, own.inode + data.inode,
+                               own.written_ns + data.written_ns, own.changed_ns + data.changed_ns};
+}
+
+bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b)
 {
     return a.bytes != b.bytes || a.inode != b.inode || a.written_ns != b.written_ns;
 }
 
 static bool is_touched(struct file_stamp a, struct file_stamp b)
 {
-    return is_rewritten(a, b) || a.changed_ns != b.changed_ns;
+    return file_stamp_is_rewritten(a, b) || a.changed_ns != b.changed_ns;
 }
 
 static void withdraw(struct arrival *arrival)
@@ -195,7 +200,7 @@ static enum verdict judge_page(struct arrival *arrival, int index, const struct 
             return VERDICT_UNFINISHED;
         }
         const bool is_same = last->is_seen && last->checksum == next.checksum &&
-                             (arrival->list.count > 1 || !is_rewritten(last->stamp, next.stamp));
+                             (arrival->list.count > 1 || !file_stamp_is_rewritten(last->stamp, next.stamp));
         next.since_seconds = is_same ? last->since_seconds : clock_seconds();
         if (!is_same && next.blank_pixels <= most_blank)
             arrival->changed_seconds = next.since_seconds;
@@ -247,7 +252,7 @@ bool arrival_look(struct arrival *arrival, const struct arrival_rules *rules, en
     }
     /* Written anew, even with the same pixels, it may have been read while it was not whole. */
     const struct file_stamp *used = &arrival->sightings[0].stamp;
-    if (arrival->list.count == 1 && arrival->whole_count && is_rewritten(*used, stamp) &&
+    if (arrival->list.count == 1 && arrival->whole_count && file_stamp_is_rewritten(*used, stamp) &&
         stamp.bytes <= used->bytes)
         withdraw(arrival);
     if (scrutiny == SCRUTINY_FINAL && !check_whole_pages(arrival, rules, error))

@@ -15,6 +15,10 @@ struct file_stamp {
     uint64_t written_ns, changed_ns;
 };
 
+/* All zero if there is no such file, or no path. */
+struct file_stamp file_stamp_of(const char *path);
+bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b);
+
 struct sighting {
     bool is_seen;
     struct file_stamp stamp; /* from before the pixels were read */

@@ -21,6 +21,13 @@ static struct inbox field_inbox(const char *key, const struct field_config *fiel
     return (struct inbox){key, field->kind == FIELD_IMAGES ? &field->images : NULL, count, .rules = rules};
 }
 
+static const char *table_path_of(const struct geometry_config *geometry)
+{
+    return geometry->angles.path    ? geometry->angles.path
+           : geometry->vectors_path ? geometry->vectors_path
+                                    : geometry->matrices_path;
+}
+
 bool lookout_create(const struct config *config, int view_count, const struct observer *observer,
                     struct lookout *lookout, struct error *error)
 {
@@ -38,6 +45,7 @@ bool lookout_create(const struct config *config, int view_count, const struct ob
                                 dark_rules),
                     field_inbox("projections.flats", &projections->flats, config->watch.flat_count, rules),
                     {"projections.files", &projections->files, view_count, true, .rules = rules}},
+        .table = {table_path_of(&config->geometry), .stamp = file_stamp_of(table_path_of(&config->geometry))},
         .config = config->watch,
         .observer = observer,
         .start_seconds = clock_seconds()};
@@ -64,6 +72,10 @@ static bool look(struct lookout *lookout, enum sweep sweep, struct error *error)
     for (int kind = 0; ok && kind < SERIES_KINDS; kind++)
         ok = inbox_look(&lookout->inboxes[kind], lookout->inboxes, kind, sweep, lookout->pool, error);
     const double now_seconds = clock_seconds();
+    const struct file_stamp table_stamp = file_stamp_of(lookout->table.path);
+    if (file_stamp_is_rewritten(table_stamp, lookout->table.stamp))
+        lookout->table.changed_seconds = now_seconds;
+    lookout->table.stamp = table_stamp;
     if (sweep != SWEEP_RECENT)
         lookout->swept_seconds = now_seconds;
     if (lookout->first_poll_end_seconds == 0)
@@ -108,11 +120,22 @@ const struct inbox *lookout_awaited_field(const struct lookout *lookout)
     return NULL;
 }
 
+bool lookout_awaits_table(const struct lookout *lookout)
+{
+    const struct pose_table *table = &lookout->table;
+    return table->path &&
+           (table->stamp.bytes == 0 || (table->changed_seconds > 0 &&
+                                        clock_seconds() - table->changed_seconds < lookout->config.settle_s));
+}
+
 static bool time_out(const struct lookout *lookout, struct error *error)
 {
     const struct inbox *field = lookout_has_all_views(lookout) ? lookout_awaited_field(lookout) : NULL;
     char wait[sizeof error->message] = "";
-    inbox_describe_wait(field ? field : &lookout->inboxes[SERIES_VIEWS], wait, sizeof wait);
+    if (lookout_has_all_views(lookout) && !field)
+        text_append(wait, sizeof wait, "%s is missing or empty", lookout->table.path);
+    else
+        inbox_describe_wait(field ? field : &lookout->inboxes[SERIES_VIEWS], wait, sizeof wait);
     return FAIL(error, "the scanner has written nothing for %g s (watch.timeout_s). %s",
                 lookout->config.timeout_s, wait);
 }
@@ -129,7 +152,7 @@ bool lookout_poll(struct lookout *lookout, struct error *error)
     if (!look(lookout, is_sweep ? SWEEP_ALL : SWEEP_RECENT, error))
         return false;
 
-    double changed_seconds = lookout->start_seconds;
+    double changed_seconds = fmax(lookout->start_seconds, lookout->table.changed_seconds);
     for (int kind = 0; kind < SERIES_KINDS; kind++)
         changed_seconds = fmax(changed_seconds, lookout->inboxes[kind].changed_seconds);
     const double idle_seconds = start_seconds - changed_seconds;
@@ -140,7 +163,8 @@ bool lookout_poll(struct lookout *lookout, struct error *error)
     /* A time-out shorter than the waits for files to settle must not cut those short. */
     const double patience_seconds =
         fmax(lookout->config.timeout_s, field_pause_seconds(lookout) + 2 * LONGEST_PAUSE_SECONDS);
-    const bool is_waiting = !lookout_has_all_views(lookout) || lookout_awaited_field(lookout);
+    const bool is_waiting =
+        !lookout_has_all_views(lookout) || lookout_awaited_field(lookout) || lookout_awaits_table(lookout);
     return idle_seconds < patience_seconds || !is_waiting || lookout_whole_views(lookout) > views_before ||
            time_out(lookout, error);
 }
@@ -154,6 +178,10 @@ bool lookout_use(struct lookout *lookout, enum series_kind kind, struct error *e
 {
     const struct whole_pages *whole = &lookout->inboxes[kind].whole;
     struct whole_pages *used = &lookout->used[kind];
+    if (kind == SERIES_VIEWS && !lookout->table.is_used) {
+        lookout->table.used_stamp = lookout->table.stamp;
+        lookout->table.is_used = true;
+    }
     bool ok = true;
     while (ok && used->count < whole->count)
         ok = whole_pages_add(used, whole->items[used->count], error);
@@ -164,6 +192,7 @@ void lookout_forget_use(struct lookout *lookout)
 {
     for (int kind = 0; kind < SERIES_KINDS; kind++)
         lookout->used[kind].count = 0;
+    lookout->table.is_used = false;
 }
 
 static bool finds_change(const struct inbox *inbox, const struct whole_pages *used, char *text,
@@ -188,6 +217,11 @@ static bool finds_change(const struct inbox *inbox, const struct whole_pages *us
 
 bool lookout_finds_change(const struct lookout *lookout, char *text, size_t capacity)
 {
+    const struct pose_table *table = &lookout->table;
+    if (table->is_used && file_stamp_is_rewritten(table->stamp, table->used_stamp)) {
+        text_append(text, capacity, "%s has changed since it was used", table->path);
+        return true;
+    }
     for (int kind = 0; kind < SERIES_KINDS; kind++) {
         const struct inbox *inbox = &lookout->inboxes[kind];
         const struct whole_pages *used = &lookout->used[kind];

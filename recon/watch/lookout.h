@@ -9,9 +9,18 @@
 /* A file that several series match belongs to the first. */
 enum series_kind { SERIES_DARKS, SERIES_FLATS, SERIES_VIEWS, SERIES_KINDS };
 
+/* The file of angles or poses, which scanners write as they go, or at the end. */
+struct pose_table {
+    const char *path; /* NULL if the config names none */
+    struct file_stamp stamp, used_stamp;
+    double changed_seconds;
+    bool is_used;
+};
+
 struct lookout {
     struct inbox inboxes[SERIES_KINDS];
     struct whole_pages used[SERIES_KINDS];
+    struct pose_table table;
     struct watch_config config;
     const struct observer *observer;
     struct pool *pool;
@@ -47,7 +56,9 @@ static inline bool lookout_has_all_views(const struct lookout *lookout)
 /* The flats or the darks, if more of them are to be expected; else NULL. */
 const struct inbox *lookout_awaited_field(const struct lookout *lookout);
 
-/* Remembers a series' whole images as used, and forgets all that were. */
+bool lookout_awaits_table(const struct lookout *lookout);
+
+/* Remembers a series' whole images as used, the views' along with the table, and forgets all that were. */
 bool lookout_use(struct lookout *lookout, enum series_kind kind, struct error *error);
 void lookout_forget_use(struct lookout *lookout);
 

@@ -175,13 +175,6 @@ static bool await_pages(struct watch *watch, int count, struct error *error)
     return true;
 }
 
-static const char *pose_file_of(const struct geometry_config *geometry)
-{
-    return geometry->angles.path    ? geometry->angles.path
-           : geometry->vectors_path ? geometry->vectors_path
-                                    : geometry->matrices_path;
-}
-
 /* Until there is enough to start on. */
 static bool await_start(struct watch *watch, struct error *error)
 {
@@ -196,13 +189,14 @@ static bool await_start(struct watch *watch, struct error *error)
         if (lookout_whole_views(lookout) < count)
             continue;
         const struct inbox *field = lookout_awaited_field(lookout);
-        if (!field)
+        if (!field && !lookout_awaits_table(lookout))
             return true;
-        if (!has_told && (field->whole.count == 0 || field->whole.count < field->expected_count)) {
-            observer_note(watch->observer, NOTE_NOTICE, "nothing can be computed until %s are there",
-                          field->key);
-            has_told = true;
-        }
+        const bool is_lacking =
+            field ? field->whole.count < int_max(field->expected_count, 1) : lookout->table.stamp.bytes == 0;
+        if (is_lacking && !has_told)
+            observer_note(watch->observer, NOTE_NOTICE, "nothing can be computed until %s %s there",
+                          field ? field->key : lookout->table.path, field ? "are" : "is");
+        has_told |= is_lacking;
     }
     return false;
 }
@@ -359,8 +353,8 @@ bool watch_wants_retry(struct watch *watch, const struct error *cause)
     struct error change = *cause;
     if (!watch->is_stale && cause->kind == ERROR_REFUSED && lookout_inspect(&watch->lookout, &change))
         (void)check_unchanged(watch, &change);
-    /* Scanners that list their angles do so as they go, or at the end. */
-    const char *poses = pose_file_of(&watch->config->geometry);
+    /* A table of angles may be too short only because the scan is. */
+    const char *poses = watch->lookout.table.path;
     const bool lacks_poses = !watch->is_stale && watch->pages && poses && strstr(cause->message, poses);
     if (!watch->is_stale && !lacks_poses)
         return false;

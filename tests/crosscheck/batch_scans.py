@@ -10,7 +10,9 @@ def make_scans(folder, count):
         place = folder / f"scan {number}"
         place.mkdir()
         images = INTEGRALS * (1 + number / 8)
-        configs.append(program.write_scan(place, images, GEOMETRY, volume=VOLUME, output={"path": "volume.tif"}))
+        configs.append(
+            program.write_scan(place, images, GEOMETRY, volume=VOLUME, output={"path": "volume.tif"})
+        )
     return configs
 
 

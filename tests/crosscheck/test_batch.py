@@ -4,12 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import time
 
 import live_scan as live
 import numpy as np
 import program
 from batch_scans import make_scans, statuses_of, volume_of
+from launchers import MPIRUN, needs_mpi
+from small_scan import INTEGRALS
 from vendor_folders import OPTIONS, Scan, nikon, run_scanner
 
 
@@ -67,13 +68,13 @@ def test_bad_scans_do_not_stop_the_rest(folder):
 
 
 def test_a_second_run(folder):
-    configs = make_scans(folder, 7)
+    configs = make_scans(folder, 8)
     for config in configs[:2]:
         edit(config, "geometry", axis_offset_px="auto")
         edit(config, "output", type="uint8")
     batch(*configs)
     made = [(config.parent / "volume.tif").stat().st_mtime_ns for config in configs]
-    assert statuses_of(batch(*configs)) == ["skipped"] * 7
+    assert statuses_of(batch(*configs)) == ["skipped"] * 8
 
     (configs[0].parent / "scan.tif").unlink()
     edit(configs[0], "compute", threads=1)
@@ -83,16 +84,33 @@ def test_a_second_run(folder):
     edit(configs[4], "filter", cutoff=0.5)
     edit(configs[4], "output", overwrite=True)
     (configs[5].parent / "volume.tif").unlink()
-    os.utime(configs[6].parent / "scan.tif", (0, time.time() + 60))
+    (configs[6].parent / "scan.tif").chmod(0o444)
+    program.save_stack(configs[7].parent / "scan.tif", np.float32(INTEGRALS))
     report = batch(*configs, status=1)
-    assert statuses_of(report) == ["skipped", "failed", "failed", "failed", "done", "done", "skipped"]
-    for number, key in (1, "geometry.axis_offset_px"), (2, "geometry.axis_offset_px"), (3, "volume.size"):
+    assert statuses_of(report) == [
+        "skipped",
+        "failed",
+        "failed",
+        "failed",
+        "done",
+        "done",
+        "skipped",
+        "failed",
+    ]
+    for number, key in (
+        (1, "geometry.axis_offset_px"),
+        (2, "geometry.axis_offset_px"),
+        (3, "volume.size"),
+        (7, "scan.tif"),
+    ):
         assert f"{key} has changed" in report["scans"][number]["error"]
         assert (configs[number].parent / "volume.tif").stat().st_mtime_ns == made[number]
-    assert "scan.tif is newer" in report["scans"][6]["warnings"][0]
+    assert not report["scans"][6]["warnings"]
 
-    assert statuses_of(batch(*configs, "--overwrite", "--resume")) == ["skipped"] + ["done"] * 3 + ["skipped"] * 3
-    assert statuses_of(batch(*configs[4:], "--overwrite")) == ["done"] * 3
+    assert statuses_of(batch(*configs, "--overwrite", "--resume")) == ["skipped"] + ["done"] * 3 + [
+        "skipped"
+    ] * 3 + ["done"]
+    assert statuses_of(batch(*configs[4:], "--overwrite")) == ["done"] * 4
 
 
 def test_a_result_of_the_first_release_is_skipped(folder):
@@ -101,9 +119,13 @@ def test_a_result_of_the_first_release_is_skipped(folder):
     batch(config)
     saved = config.parent / "volume.tif.config.json"
     sections = json.loads(saved.read_text())
-    saved.write_text(json.dumps({key: value for key, value in sections.items() if key == "_format" or key[0] != "_"}))
+    saved.write_text(
+        json.dumps({key: value for key, value in sections.items() if key == "_format" or key[0] != "_"})
+    )
     assert statuses_of(batch(config)) == ["skipped"]
     assert statuses_of(batch(config, "--set", "filter.window=hann", status=1)) == ["failed"]
+    (config.parent / "scan.tif").touch()
+    assert "scan.tif is newer" in batch(config)["scans"][0]["warnings"][0]
 
 
 def test_two_configs_with_one_output(folder):
@@ -130,8 +152,8 @@ def test_a_list_with_a_scanner_file(folder):
 
 def test_a_signal_and_then_resume(folder):
     configs = make_scans(folder, 4)
-    edit(configs[1], "volume", size=[200, 200, 160], voxel_mm=0.1)
-    edit(configs[1], "compute", devices="cpu", slabs=40, threads=1)
+    edit(configs[1], "volume", size=[400, 400, 400], voxel_mm=0.04)
+    edit(configs[1], "compute", devices="cpu", slabs=1, threads=1)
     words = [program.PATH, "batch", *configs, "--json"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert any(line.startswith(f"{configs[1]}: plan:") for line in process.stderr)
@@ -140,8 +162,35 @@ def test_a_signal_and_then_resume(folder):
     assert process.returncode == 128 + signal.SIGTERM
     assert statuses_of(json.loads(output)) == ["done", "stopped", "stopped", "stopped"]
     assert "3 of 4 scans are left" in errors and "--resume" in errors
-    assert statuses_of(batch(*configs, "--resume")) == ["skipped", "done", "done", "done"]
-    assert np.array_equal(volume_of(configs[1]), program.run(configs[1], "--overwrite").volume)
+    assert statuses_of(batch(configs[0], *configs[2:], "--resume")) == ["skipped", "done", "done"]
+
+
+def test_an_unfinished_scan_is_resumed(folder):
+    """A limit on the size of files stops the first run, some slabs in."""
+    (config,) = make_scans(folder, 1)
+    edit(config, "volume", size=[100, 100, 48], voxel_mm=0.2)
+    edit(config, "compute", slabs=12)
+    edit(config, "output", report=False)
+    subprocess.run(["prlimit", "--fsize=1200000", program.PATH, "batch", config], capture_output=True)
+    (scan,) = batch(config, "--resume")["scans"]
+    assert 0 < scan["result"]["workers"][0]["slices"] < 48
+    assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
+
+
+@needs_mpi
+def test_ranks_share_out_scans(folder):
+    configs = make_scans(folder, 7)
+    configs[4].write_text("{")
+    done = subprocess.run(
+        [*MPIRUN, "3", program.PATH, "batch", *configs, "--json"], capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 1, done.stderr
+    report = json.loads(done.stdout)
+    assert statuses_of(report) == ["done"] * 4 + ["failed"] + ["done"] * 2
+    assert [scan["rank"] for scan in report["scans"]] == [0, 1, 2, 0, 1, 2, 0]
+    assert done.stderr.count(": wrote ") == 6
+    for config in configs[:4] + configs[5:]:
+        assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
 
 
 def test_nothing_piles_up(folder):
@@ -152,7 +201,9 @@ def test_nothing_piles_up(folder):
     for count in 8, 40:
         limit = ["prlimit", "--nofile=30"] if program.DEVICE == "cpu" else []
         command = [*limit, program.PATH, "batch", *configs[:count], *words]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
             readings = [resident_peak_kib(process.pid) for line in process.stderr if ": plan:" in line]
         assert process.returncode == 0
         peaks.append(max(readings))

@@ -8,6 +8,7 @@ import numpy as np
 import program
 import pytest
 import tifffile
+from launchers import MPIRUN, needs_mpi
 from live_scan import (
     FLATS,
     IMAGES,
@@ -206,14 +207,46 @@ def test_flats_in_the_folder_of_views(folder):
         assert watcher.check_against_ordinary_run(config)["watch"]["restarts"] == 0
 
 
-def test_angles_written_at_the_end(folder):
-    config = config_in(folder, geometry={"angles_deg": "angles.txt"})
+@pytest.mark.parametrize(
+    "first_angles, words",
+    [
+        (None, "angles.txt is there"),
+        (np.arange(20) * 3.75, "once the scan is whole"),
+        (np.arange(VIEWS) * 3.7, "plan:"),
+    ],
+    ids=["absent", "short", "provisional"],
+)
+def test_angles_written_at_the_end(folder, first_angles, words):
+    config = config_in(folder, geometry={"angles_deg": "angles.txt"}, watch={"settle_s": 0.3})
+    if first_angles is not None:
+        np.savetxt(folder / "angles.txt", first_angles)
     with watching(config) as watcher:
         write_fields(folder)
         write_series(folder, "view", IMAGES, FIRST)
-        watcher.wait_for("starting over once the scan is whole")
+        watcher.wait_for(words)
         np.savetxt(folder / "angles.txt", live.GEOMETRY["angles_deg"])
         write_series(folder, "view", IMAGES, REST)
+        watcher.check_against_ordinary_run(config)
+
+
+def test_with_resume(folder):
+    config = config_in(folder, output={"path": "volume.tif"})
+    with watching(config) as watcher:
+        begin(folder, watcher)
+        write_series(folder, "view", IMAGES, REST)
+        watcher.end(0)
+    with watching(config, "--resume") as watcher:
+        watcher.end(0)
+        assert "--resume needs the whole scan" in watcher.log and "finished already" in watcher.log
+
+
+@needs_mpi
+def test_with_ranks(folder):
+    config = config_in(folder)
+    with watching(config, launcher=[*MPIRUN, "2"]) as watcher:
+        watcher.wait_for("several ranks needs the whole scan")
+        write_fields(folder)
+        write_series(folder, "view", IMAGES)
         watcher.check_against_ordinary_run(config)
 
 
