@@ -330,11 +330,22 @@ static bool judge_commas(const struct text_table *table, bool *is_decimal, struc
            judge_lone_commas(table, &evidence, is_decimal, error);
 }
 
+/* A count that is quick, and spares a far too long file the slower passes. Commas may part further cells. */
+static int count_numbers_after_blanks(const char *text)
+{
+    int count = 0;
+    for (; *text; text++)
+        count += (*text == '\n' || *text == ' ' || *text == '\t') && text[1] >= '0' && text[1] <= '9';
+    return count;
+}
+
 bool text_table_read(const char *path, struct text_table *table, struct error *error)
 {
     *table = (struct text_table){.path = path};
     if (!text_file_read(path, &table->text, error))
         return false;
+    if (count_numbers_after_blanks(table->text) > TEXT_MOST_VALUES)
+        return REFUSE(error, "%s " TOO_MANY_VALUES, path, TEXT_MOST_VALUES);
     simplify_characters(table->text);
     blank_assignments(table->text);
     const char *opening = table->text + strspn(table->text, " \t\n");

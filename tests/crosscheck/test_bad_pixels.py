@@ -50,6 +50,19 @@ def test_dead_pixels(source, place, figure):
     check_filled(reconstruct_raw(views, flats), mask, figure)
 
 
+def test_every_kind_of_bad_count_at_once(figure):
+    """Zero, below the dark, saturated, a flat that equals the dark, and a dead column."""
+    mask, views = mask_of("column"), counts_of(light_of("ball"))
+    flats = np.full((ROWS, COLUMNS), FLAT, np.uint16)
+    views[:, mask] = DARK
+    views[:, 56, 45], views[:, 56, 52], views[:, 56, 59] = 0, DARK - 9, 65535
+    flats[56, 66] = DARK
+    mask[56, [45, 52, 59, 66]] = True
+    result = reconstruct_raw(views, flats)
+    assert np.isfinite(result.volume).all()
+    check_filled(result, mask, figure)
+
+
 def test_clamping_is_no_repair(figure):
     views = counts_of(light_of("ball"))
     views[:, :, 75] = 0

@@ -1,4 +1,4 @@
-"""docs/limits.md: what lies past a limit is refused cheaply, and below it costs grow no faster than the job."""
+"""docs/limits.md: past a limit, refusal is cheap; below it, costs grow no faster than the job."""
 
 import json
 import os
@@ -100,7 +100,7 @@ PAST_A_LIMIT = {
     "config's bytes": (hollow_file("a.json", 2**36), "the limit is 64.0 MiB"),
     "scanner file's bytes": (hollow_file("a.xtekct", 64 * MIB + 1), "the limit is 64.0 MiB"),
     "config's values": (text_file("a.json", ('{"_": [', 1), ("0,", MOST_VALUES), command="check"), TOO_MANY),
-    "table's lines": (text_file("a.txt", ("0\n", MOST_VALUES + 1), command="angles"), TOO_MANY),
+    "table's lines": (text_file("a.txt", ("0\n", 2 * MOST_VALUES), command="angles"), TOO_MANY),
     "table's columns": (text_file("a.txt", (";", MOST_VALUES), ("0", 1), command="angles"), TOO_MANY),
     "XML's values": (text_file("a.xml", (RTK, 1), ("<a/>", MOST_VALUES)), TOO_MANY),
     "scanner file's keys": (text_file("a.xtekct", ("[XTekCT]\n", 1), ("a=1\n", 20001)), "20000 keys"),

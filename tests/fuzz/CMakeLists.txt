@@ -1,6 +1,8 @@
 file(GLOB target_sources CONFIGURE_DEPENDS *target*.c)
-add_library(fdk_fuzz_targets STATIC ${target_sources})
-target_link_libraries(fdk_fuzz_targets PUBLIC fdk_test_scanner fdk_test_io fdk_recon)
+# The one parser in recon/ is built again, so that fuzzing need not wait for that layer and the kernels.
+set(list_parser "${PROJECT_SOURCE_DIR}/recon/batch/scan_list.c")
+add_library(fdk_fuzz_targets STATIC ${target_sources} "${list_parser}")
+target_link_libraries(fdk_fuzz_targets PUBLIC fdk_test_scanner fdk_test_io)
 target_compile_definitions(fdk_fuzz_targets PUBLIC FDK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_executable(fuzz_replay test_replay.c)
@@ -13,8 +15,7 @@ if(FDK_FUZZ)
     foreach(layer fdk_io fdk_config)
         target_compile_options(${layer} PRIVATE -fsanitize=fuzzer-no-link)
     endforeach()
-    set_source_files_properties("${PROJECT_SOURCE_DIR}/recon/batch/scan_list.c" TARGET_DIRECTORY fdk_recon
-                                PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+    set_source_files_properties("${list_parser}" PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
     add_executable(fuzzer fuzzer.c)
     target_link_libraries(fuzzer PRIVATE fdk_fuzz_targets)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
