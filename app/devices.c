@@ -1,5 +1,6 @@
 #include "app/commands.h"
 #include "app/summary.h"
+#include "kernels/cpu/instructions.h"
 #include "recon/host.h"
 #include "recon/link.h"
 
@@ -71,15 +72,16 @@ static cJSON *bandwidth_json(const struct bandwidth *bandwidth, int index)
     return result;
 }
 
-static cJSON *list_cpu(struct console *console)
+static cJSON *list_cpu(enum instruction_set instructions, struct console *console)
 {
     const struct worker_device cpu = {.ordinal = DEVICE_CPU, .info.name = "CPU"};
     const int cores = host_cores("");
     const uint64_t free_bytes = host_available_bytes("");
-    console_print(console, "%-7s %d core%s, %s free", "cpu", cores, cores > 1 ? "s" : "",
-                  text_bytes(free_bytes).text);
-    return json_with_number(json_with_number(summary_device_json(&cpu), "cores", cores), "free_bytes",
-                            (double)free_bytes);
+    console_print(console, "%-7s %d core%s, %s free, %s", "cpu", cores, cores > 1 ? "s" : "",
+                  text_bytes(free_bytes).text, instructions_title(instructions));
+    cJSON *result = json_with(summary_device_json(&cpu), "instructions",
+                              cJSON_CreateString(instructions_keyword(instructions)));
+    return json_with_number(json_with_number(result, "cores", cores), "free_bytes", (double)free_bytes);
 }
 
 static cJSON *list_gpu(const struct worker_device *gpu, struct console *console)
@@ -93,6 +95,9 @@ static cJSON *list_gpu(const struct worker_device *gpu, struct console *console)
 
 bool command_devices(struct console *console, struct error *error)
 {
+    enum instruction_set instructions;
+    if (!instructions_choose(&instructions, error))
+        return false;
     struct device_set set;
     device_set_start(&(struct devices_config){0}, &set);
     struct bandwidth bandwidth;
@@ -108,7 +113,7 @@ bool command_devices(struct console *console, struct error *error)
                 json_with(list, NULL,
                           measures ? json_with(gpu, "bytes_per_second", bandwidth_json(&bandwidth, i)) : gpu);
         }
-        list = json_with(list, NULL, list_cpu(console));
+        list = json_with(list, NULL, list_cpu(instructions, console));
         if (measures)
             print_bandwidth(set.entries, gpu_count, &bandwidth, console);
         else if (console->options->bandwidth)

@@ -13,6 +13,7 @@
 #ifndef FDK_KERNELS_BACKEND_H
 #define FDK_KERNELS_BACKEND_H
 
+#include "core/observer.h"
 #include "core/pool.h"
 #include "kernels/recipe.h"
 
@@ -61,7 +62,7 @@ struct device;
 struct backend {
     const char *name;
     bool uses_host_memory;
-    int batch_layers; /* how many it would like at once */
+    int batch_layers, least_batch_slots; /* how many it would like at once */
 
     /* If there is none, the error says why, and what would cure it. */
     bool (*count_devices)(int *count, struct error *error);
@@ -76,6 +77,9 @@ struct backend {
     bool (*allocate)(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
                      const struct device_limits *limits, struct pool *pool, struct error *error);
     void (*release)(struct device *device);
+    /* NULL where every call is short. Until release(), long ones fail with ERROR_STOPPED if the observer
+     * asks. */
+    void (*heed)(struct device *device, const struct observer *observer);
     /* May be NULL. Between jobs: whether release() is to keep memory and plans for a next job of the same
      * size. Brings the info up to date, and fails if the device has been lost. */
     bool (*keep_buffers)(struct device *device, bool keeps, struct device_info *info, struct error *error);

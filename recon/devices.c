@@ -128,6 +128,8 @@ bool device_set_finish(struct device_set *set, const struct observer *observer, 
         const struct worker_device *entry = &set->entries[i];
         if (entry->device)
             continue;
+        if (entry->error.kind == ERROR_REFUSED && entry->ordinal == DEVICE_CPU)
+            return REFUSE(error, "%s", entry->error.message);
         if (set->count == 1 && !is_automatic)
             return FAIL(error, "%s: %s", entry->label, entry->error.message);
         observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, entry->error.message);

@@ -49,10 +49,13 @@ static int halved(int value, int thrift, int least)
 static int batch_slots_of(const struct plan_request *request, int thrift)
 {
     const struct lane_layout *layout = &request->recipe->layout;
-    int layers = 1;
-    for (int i = 0; i < request->worker_count; i++)
-        layers = int_max(layers, request->workers[i].backend->batch_layers);
-    const int most = halved(layers * layout->symmetry.layer_views, thrift, SLOT_MULTIPLE);
+    int slots = 1;
+    for (int i = 0; i < request->worker_count; i++) {
+        const struct backend *backend = request->workers[i].backend;
+        slots = int_max(
+            slots, int_max(backend->batch_layers * layout->symmetry.layer_views, backend->least_batch_slots));
+    }
+    const int most = halved(slots, thrift, SLOT_MULTIPLE);
     /* Equal batches, so that the last is not a sliver. */
     return round_up(divide_up(layout->slot_count, divide_up(layout->slot_count, most)), SLOT_MULTIPLE);
 }

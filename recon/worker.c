@@ -109,7 +109,7 @@ static enum outcome feed(struct worker *worker, const struct slab *slab, int64_t
         if (sent < span_end(batch))
             continue;
         if (!compute_batch(worker, batch, error))
-            return OUTCOME_DEVICE_FAILED;
+            return error->kind == ERROR_STOPPED ? OUTCOME_RUN_FAILED : OUTCOME_DEVICE_FAILED;
         const int64_t batch_work = (int64_t)batch.count * slab_computed_count(slab);
         *work += batch_work;
         run->queued_work += batch_work;
@@ -153,6 +153,8 @@ static bool prepare(struct worker *worker, struct error *error)
     worker->has_allocated = entry->backend->allocate(entry->device, &job->recipe, &job->plan.capacity,
                                                      &entry->info.limits, job->pool, error);
     pthread_mutex_unlock(turn_of(worker));
+    if (entry->backend->heed)
+        entry->backend->heed(entry->device, job->observer);
     /* What a failed worker did get may be just what another one on the same card lacks. */
     if (worker->has_allocated)
         ring_pin(&worker->ring, entry);

@@ -59,7 +59,7 @@ install_cuda_if_useful() {
 
 # Usage: build_target TARGET CMAKE_OPTION...
 build_target() {
-    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev libkissfft-dev zlib1g-dev
+    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev
     install_cuda_if_useful
     cmake -S . -B "$build" "${@:2}"
     cmake --build "$build" --target "$1" --parallel "$(nproc)"

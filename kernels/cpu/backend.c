@@ -21,6 +21,7 @@ struct device {
     const struct recipe *recipe;
     struct capacity capacity;
     struct pool *pool;
+    const struct observer *observer; /* or NULL */
     struct row_filter *filter;
     struct pages raw, filtered, tiles, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
     struct slab_report reports[MOST_SLAB_BUFFERS];
@@ -100,7 +101,7 @@ static bool allocate(struct device *device, const struct recipe *recipe, const s
                               recipe,
                               *capacity,
                               pool,
-                              row_filter_create(recipe, device->instructions, capacity->threads),
+                              .filter = row_filter_create(recipe, device->instructions, capacity->threads),
                               .raw = pages_allocate(raw_bytes(recipe, capacity)),
                               .filtered = pages_allocate(filtered_bytes(recipe, capacity)),
                               .tiles = pages_allocate(tile_bytes(recipe, capacity))};
@@ -127,6 +128,17 @@ static void release(struct device *device)
         pages_free(&device->packed[i]);
     }
     *device = (struct device){.instructions = device->instructions};
+}
+
+static void heed(struct device *device, const struct observer *observer)
+{
+    device->observer = observer;
+}
+
+/* A batch can take minutes on a few cores, but a task only milliseconds. */
+static bool may_continue(const struct device *device, struct error *error)
+{
+    return !device->observer || observer_may_continue(device->observer, error);
 }
 
 static bool pin(struct device *device, void *memory, uint64_t bytes)
@@ -218,7 +230,6 @@ static bool upload(struct device *device, struct span positions, const void *sam
 
 static bool filter_rows(void *context, int index, int thread, struct error *error)
 {
-    (void)error;
     struct device *device = context;
     const struct slab_part *part = &device->slab.parts[device->part];
     const struct span band = part->filtered_rows;
@@ -236,7 +247,7 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         if (tally.counts[fate])
             device->counts[fate] += tally.counts[fate];
-    return true;
+    return may_continue(device, error);
 }
 
 static bool run_timed(struct device *device, struct span slots, task_function function, int count,
@@ -262,12 +273,11 @@ static bool filter(struct device *device, struct span slots, struct error *error
 
 static bool backproject_task(void *context, int index, int thread, struct error *error)
 {
-    (void)error;
     const struct device *device = context;
     const uint64_t bytes = backproject_scratch_bytes(device->recipe, device->capacity.slices);
     backproject_tile(&device->backprojection, index,
                      (float *)(device->tiles.memory + bytes * (uint64_t)thread));
-    return true;
+    return may_continue(device, error);
 }
 
 static bool backproject(struct device *device, struct span slots, struct error *error)
@@ -361,13 +371,15 @@ const struct backend *backend_cpu(void)
     static const struct backend table = {
         .name = "cpu",
         .uses_host_memory = true,
-        .batch_layers = 8,
+        /* Each batch takes the sums through memory once. */
+        .least_batch_slots = 32,
         .count_devices = count_devices,
         .open = open_device,
         .close = close_device,
         .bytes_needed = bytes_needed,
         .allocate = allocate,
         .release = release,
+        .heed = heed,
         .pin = pin,
         .begin_slab = begin_slab,
         .upload = upload,

@@ -49,7 +49,8 @@ static bool place_tile(const struct backprojection *work, int index, float *scra
     const struct grid *grid = &work->recipe->grid;
     const int across = divide_up(grid->size[0], TILE_COLUMNS), down = divide_up(grid->size[1], TILE_LINES);
     const int first_y = index / across % down * TILE_LINES;
-    *tile = (struct tile){.first_x = index % across * TILE_COLUMNS, .first_slice = index / across / down * STRIP_SLICES};
+    *tile = (struct tile){.first_x = index % across * TILE_COLUMNS,
+                          .first_slice = index / across / down * STRIP_SLICES};
     const int slices = int_min(STRIP_SLICES, work->slices.count - tile->first_slice);
     struct span box[3] = {{0, 0}, {0, 0}, {work->slices.first + tile->first_slice, slices}};
     for (int i = 0; i < TILE_STRIPS; i++) {
@@ -123,8 +124,10 @@ static struct sighting sight(const struct backprojection *work, const struct ban
     const struct view_matrix *matrix = &work->recipe->matrices[work->slots.first + position];
     const struct band_axis *axes[2] = {&shape->across, &shape->down};
     struct sighting sighting = {
-        .view = {.matrix = matrix, .shape = shape, .cells =
-         work->bands + band_cells(work->recipe, work->filtered_rows.count) * (size_t)position}};
+        .view = {.matrix = matrix,
+                 .shape = shape,
+                 .cells =
+                     work->bands + band_cells(work->recipe, work->filtered_rows.count) * (size_t)position}};
     float least[3] = {INFINITY, INFINITY, INFINITY}, most[3] = {-INFINITY, -INFINITY, -INFINITY};
     for (int corner = 0; corner < 8; corner++) {
         float mapped[3];
