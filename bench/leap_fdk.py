@@ -1,18 +1,15 @@
-"""Reconstructs one of the benchmark jobs with LEAP, from files to files, as fast as a script can.
+"""Reconstructs one of the benchmark jobs with LEAP, from files to files.
 
 Usage: leap_fdk.py LEAP_FOLDER CONFIG OUTPUT_FOLDER
 """
 
 import json
-import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
-import tifffile
+from peer_files import all_cores, empty_volume, read_attenuation, write_slices
 
 
 def open_leap(folder: Path) -> Any:
@@ -26,36 +23,11 @@ def open_leap(folder: Path) -> Any:
     return leapctype.tomographicModels()
 
 
-def mean_image(paths: list[Path]) -> npt.NDArray[np.float32]:
-    images = np.stack([tifffile.imread(path) for path in paths])
-    return np.asarray(images.mean(axis=0, dtype=np.float32))
-
-
-def read_attenuation(
-    folder: Path, section: dict[str, Any], pool: ThreadPoolExecutor
-) -> npt.NDArray[np.float32]:
-    views, flats, darks = (sorted(folder.glob(section[key])) for key in ("files", "flats", "darks"))
-    dark = mean_image(darks)[::-1].copy()
-    light = mean_image(flats)[::-1] - dark
-    attenuation = np.empty((len(views), *dark.shape), np.float32)
-
-    def read_view(index: int) -> None:
-        # LEAP's rows rise with z, and an image's fall.
-        image = attenuation[index]
-        np.subtract(tifffile.imread(views[index])[::-1], dark, out=image)
-        np.divide(light, image, out=image)
-        np.log(image, out=image)
-
-    list(pool.map(read_view, range(len(views))))
-    return attenuation
-
-
 def main(leap_folder: Path, config_path: Path, output: Path) -> None:
     config = json.loads(config_path.read_text())
     geometry, volume = config["geometry"], config["volume"]
     leap = open_leap(leap_folder)
-    output.mkdir()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with all_cores() as pool:
         attenuation = read_attenuation(config_path.parent, config["projections"], pool)
         views, rows, columns = attenuation.shape
         leap.set_conebeam(
@@ -73,13 +45,9 @@ def main(leap_folder: Path, config_path: Path, output: Path) -> None:
         leap.set_volume(*volume["size"], volume["voxel_mm"], volume["voxel_mm"])
         leap.set_projector("VD")
         leap.set_rampFilter(12)
-        voxels = np.empty(volume["size"][::-1], np.float32)
-        # Touching the pages on all threads is quicker than letting one copy from the GPU fault them in.
-        list(pool.map(lambda image: image.fill(0), voxels))
+        voxels = empty_volume(volume["size"], pool)
         leap.FBP(attenuation, voxels, inplace=True)
-        list(
-            pool.map(lambda z: tifffile.imwrite(output / f"slice_{z:05}.tif", voxels[z]), range(len(voxels)))
-        )
+        write_slices(voxels, output, pool)
 
 
 if __name__ == "__main__":

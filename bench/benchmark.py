@@ -1,0 +1,246 @@
+"""Times fdkrecon and each installed peer from files to files, checks every result, and prints Markdown.
+
+jobs     jobs A, B and C beside the peers; each stage's share of its limit; how kernel time grows
+scans    misaligned scans of job B's size, beside compute.lanes=1
+outputs  job B into single files and into a folder
+cpu      each instruction set and Plastimatch on one thread; all threads; filtering's share of job A
+"""
+
+import argparse
+import importlib.util
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations
+from math import prod
+from pathlib import Path
+
+import chart
+import limits
+import phantom
+import plastimatch
+import scans
+from runs import Bench, Run, Timing, simulated
+
+INSTRUCTIONS = {"plain": "Plain C", "avx2": "AVX2", "avx512": "AVX-512"}
+PEERS: dict[str, tuple[str, Callable[[Bench], Timing]]] = {
+    "leap": ("LEAP", Bench.leap),
+    "astra": ("ASTRA", Bench.astra),
+    "plastimatch": ("Plastimatch", Bench.plastimatch),
+}
+# Kernel time for each update may differ by this much between runs of one job.
+GROWTH_NOISE = 0.05
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_head(title: str, *heads: str) -> None:
+    print(f"\n## {title}\n")
+    print_row(*heads)
+    print("|---" * len(heads) + "|")
+
+
+def rate(gups: float) -> str:
+    return f"{gups:,.0f}" if gups >= 100 else f"{gups:.2f}"
+
+
+def try_peer(name: str, time: Callable[[], Timing], options: argparse.Namespace) -> Timing | None:
+    """A peer's failure must not cost the other figures."""
+    try:
+        return time()
+    except (subprocess.CalledProcessError, phantom.WrongResult) as failure:
+        print(f"{name} is left out: {failure}", file=sys.stderr)
+        options.has_failed = True
+        return None
+
+
+def time_jobs(options: argparse.Namespace) -> None:
+    print_head("Files to files", "Job", "Program", "Time", "Times ours", "GUPS", "Error")
+    ours: dict[str, Timing] = {}
+    bars: dict[str, dict[str, float]] = {}
+    for job in options.jobs:
+        with simulated(scans.job(job, options.shrink), options) as bench:
+            own = ours[job] = bench.ours()
+            times = bars[f"Job {job.upper()}"] = {"fdkrecon": own.seconds()}
+            print_row(job.upper(), "fdkrecon", str(own), "", rate(own.reported("gups")), f"{own.error:.1%}")
+            # Beside a GPU, Plastimatch would take a thousand times as long.
+            peers = [peer for peer in options.peers if (peer == "plastimatch") != options.uses_gpu]
+            for name, time in (PEERS[peer] for peer in peers if job in options.peer_jobs):
+                if peer := try_peer(name, partial(time, bench), options):
+                    times[name] = peer.seconds()
+                    ratio = f"{peer.seconds() / own.seconds():.1f}"
+                    print_row(job.upper(), name, str(peer), ratio, "", f"{peer.error:.1%}")
+    if options.chart:
+        options.chart.write_text(chart.draw(f"From files to files on {options.machine}", bars))
+
+    print_head("Each stage's share of its limit", "Job", "Stage", "Limit", "Least time", "Took", "Share")
+    files = limits.measure_files(options.scratch, max(16 // options.shrink, 1))
+    card = limits.measure_card(options.program) if options.uses_gpu else None
+    for job, own in ours.items():
+        for row in limits.shares(scans.job(job, options.shrink), own, files, card):
+            print_row(job.upper(), *row)
+    if len(ours) > 1:
+        print_growth(ours, options.shrink)
+
+
+def print_growth(ours: dict[str, Timing], shrink: int) -> None:
+    print_head("Growth of kernel time", "Jobs", "Views x voxels", "Kernel time", "No faster, within 5%")
+    configs = {job: scans.job(job, shrink) for job in sorted(ours)}
+    work = {job: each["projections"]["count"] * prod(each["volume"]["size"]) for job, each in configs.items()}
+    for small, large in combinations(configs, 2):
+        wanted = work[large] / work[small]
+        found = ours[large].stage_seconds("backproject") / ours[small].stage_seconds("backproject")
+        verdict = "yes" if found <= wanted * (1 + GROWTH_NOISE) else "**no**"
+        print_row(f"{small.upper()} to {large.upper()}", f"x {wanted:.1f}", f"x {found:.1f}", verdict)
+
+
+def time_scans(options: argparse.Namespace) -> None:
+    heads = ("Lanes", "GUPS", "Time", "Error", "GUPS, one lane", "Time, one lane", "Error, one lane")
+    print_head("Misaligned scans of job B's size", "Scan", *heads)
+    for name in options.scans:
+        with simulated(scans.scan(name, options.shrink), options) as bench:
+            timings = bench.ours(), bench.ours("compute.lanes=1")
+        cells = [
+            cell for own in timings for cell in (rate(own.reported("gups")), str(own), f"{own.error:.2%}")
+        ]
+        print_row(scans.SCANS[name].title, f"{timings[0].reported('lanes'):.0f}", *cells)
+
+
+def time_outputs(options: argparse.Namespace) -> None:
+    print_head("Job B's output", "Output", "Time", "Times the folder's")
+    with simulated(scans.job("b", options.shrink), options) as bench:
+        folder = bench.ours()
+        print_row("A folder", str(folder), "")
+        for ending in ".tif", ".nrrd":
+            file = bench.ours(name=f"volume{ending}")
+            print_row(f"One `{ending}`", str(file), f"{file.seconds() / folder.seconds():.2f}")
+
+
+def one_thread_gups(bench: Bench, instructions: str) -> float:
+    timing = bench.ours("compute.devices=cpu", "compute.threads=1", instructions=instructions)
+    return timing.median(lambda run: json.loads(run.printed)["gups"] / run.running_share())
+
+
+def plastimatch_gups(bench: Bench) -> float | None:
+    """It has no mask, so all voxels count."""
+    updates = bench.config["projections"]["count"] * prod(bench.config["volume"]["size"])
+
+    def gups(run: Run) -> float:
+        return float(1e-9 * updates / (plastimatch.backprojection_seconds(run.printed) * run.running_share()))
+
+    timing = try_peer("Plastimatch", partial(bench.plastimatch, threads=1), bench.options)
+    return timing.median(gups) if timing else None
+
+
+def time_cpu(options: argparse.Namespace) -> None:
+    cores, best = options.cpu["cores"], options.cpu["instructions"]
+    heads = ("GUPS, one thread", "Times Plastimatch", f"GUPS, {cores} threads", "Times one thread")
+    print_head("Backprojection on the CPU", "Kernel", "Tilt", *heads)
+    available = list(INSTRUCTIONS)[: list(INSTRUCTIONS).index(best) + 1]
+    baseline = None
+    for tilt_deg in options.tilts:
+        with simulated(scans.thin_job(options.shrink, tilt_deg), options) as bench:
+            if tilt_deg == 0 and "plastimatch" in options.peers and (baseline := plastimatch_gups(bench)):
+                print_row("Plastimatch", "0°", rate(baseline), "", "", "")
+            for instructions in (each for each in available if each in options.instructions):
+                one = one_thread_gups(bench, instructions)
+                many = bench.ours("compute.devices=cpu", instructions=instructions).reported("gups")
+                ratio = f"{one / baseline:.1f}" if baseline else ""
+                print_row(
+                    INSTRUCTIONS[instructions],
+                    f"{tilt_deg:g}°",
+                    rate(one),
+                    ratio,
+                    rate(many),
+                    f"{many / one:.1f}",
+                )
+    if "a" not in options.jobs:
+        return
+    print_head(f"Job A on {cores} threads", "Kernel", "Time", "GUPS", "Filtering", "Its share of the time")
+    with simulated(scans.job("a", options.shrink), options) as bench:
+        own = bench.ours("compute.devices=cpu")
+    seconds = own.stage_seconds("filter")
+    share = f"{seconds / own.seconds():.0%}"
+    print_row(INSTRUCTIONS[best], str(own), rate(own.reported("gups")), f"{seconds:.2f} s", share)
+
+
+PARTS = {"jobs": time_jobs, "scans": time_scans, "outputs": time_outputs, "cpu": time_cpu}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    parser.add_argument("--jobs", nargs="*", choices=list("abc"), default=list("abc"))
+    parser.add_argument("--scans", nargs="+", choices=list(scans.SCANS), default=list(scans.SCANS))
+    parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS), help="if installed")
+    parser.add_argument(
+        "--peer-jobs", nargs="+", choices=list("abc"), default=list("ab"), help="default: a b"
+    )
+    parser.add_argument("--instructions", nargs="+", choices=list(INSTRUCTIONS), default=list(INSTRUCTIONS))
+    parser.add_argument("--tilts", nargs="*", type=float, default=[0, 0.5], help="on the CPU, in degrees")
+    parser.add_argument("--program", type=Path, default=scans.ROOT / "build" / "fdkrecon")
+    parser.add_argument("--leap", type=Path, help="the prefix that LEAP is installed in")
+    parser.add_argument("--astra", type=Path, help="the folder that holds ASTRA, if Python does not find it")
+    parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="where scans and volumes go")
+    parser.add_argument("--runs", type=int, default=5, help="of which the median counts")
+    parser.add_argument("--warm-ups", type=int, default=1, help="runs before those")
+    parser.add_argument("--shrink", type=int, choices=[1, 2, 4, 8, 16], default=1, help="divides every size")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the jobs' times")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="passed to fdkrecon")
+    options = parser.parse_args()
+    if options.runs < 1 or options.warm_ups < 0:
+        parser.error("--runs must be at least 1, and --warm-ups at least 0")
+    if not shutil.which(options.program.resolve()):
+        parser.error(f"{options.program} is no program; build it, or give --program")
+    options.program, options.scratch = options.program.resolve(), options.scratch.resolve()
+    return options
+
+
+def survey_machine(options: argparse.Namespace) -> None:
+    listed = subprocess.run([options.program, "devices", "--json"], check=True, capture_output=True)
+    *gpus, options.cpu = json.loads(listed.stdout)["devices"]
+    options.uses_gpu = bool(gpus) and "compute.devices=cpu" not in options.set
+    if options.uses_gpu:
+        # The limits are those of one card, and so are the peers' times.
+        options.set.insert(0, "compute.devices=[0]")
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpu = f"{options.cpu['cores']} cores" + (f" of {models[0]}" if models else "")
+    options.machine = gpus[0]["name"] if options.uses_gpu else cpu
+    is_installed = {
+        "leap": options.leap,
+        "astra": options.astra or importlib.util.find_spec("astra"),
+        "plastimatch": shutil.which("plastimatch"),
+    }
+    absent = [PEERS[peer][0] for peer in options.peers if not is_installed[peer]]
+    options.peers = [peer for peer in options.peers if is_installed[peer]]
+    print(f"{options.machine} and {cpu}." if options.uses_gpu else f"{cpu}.", end=" ")
+    print(f"Files in {options.scratch}; medians of {options.runs}, after {options.warm_ups} not counted.")
+    print("Error is the RMS against the phantom, away from its edges, as a share of the brain's attenuation.")
+    if options.shrink > 1:
+        print(f"All sizes are divided by {options.shrink}.")
+    if absent:
+        print(f"Not installed: {', '.join(absent)}.")
+
+
+def main() -> None:
+    options = parse_options()
+    options.has_failed = False
+    try:
+        survey_machine(options)
+        for part in options.parts:
+            PARTS[part](options)
+    except (subprocess.CalledProcessError, phantom.WrongResult) as failure:
+        sys.exit(f"fdkrecon failed the benchmark: {failure}")
+    sys.exit(1 if options.has_failed else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""The sample that the benchmark scans, and the check of a result against it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[np.float64]
+
+SCALE_MM, SKULL_PER_MM = 85, 0.04
+BRAIN_PER_MM = 0.2 * SKULL_PER_MM
+
+# The larger parts of Kak and Slaney's head: centre, half-axes, turn about z, and attenuation added.
+HEAD = [
+    ((0, 0, 0), (0.69, 0.92, 0.9), 0, 1),
+    ((0, 0, 0), (0.6624, 0.874, 0.88), 0, -0.8),
+    ((-0.22, 0, -0.25), (0.41, 0.16, 0.21), 108, -0.2),
+    ((0.22, 0, -0.25), (0.31, 0.11, 0.22), 72, -0.2),
+    ((0, 0.35, -0.25), (0.21, 0.25, 0.5), 0, 0.2),
+]
+SHAPES: list[dict[str, Any]] = [
+    {
+        "center_mm": [SCALE_MM * value for value in center],
+        "radii_mm": [SCALE_MM * value for value in radii],
+        "turn_deg": turn_deg,
+        "attenuation_per_mm": SKULL_PER_MM * share,
+    }
+    for center, radii, turn_deg, share in HEAD
+]
+
+# Through the ventricles, the source's plane and the top of the head, as far as the volume reaches.
+HEIGHTS_MM = (-0.25 * SCALE_MM, 0, 0.5 * SCALE_MM)
+EDGE_VOXELS = 2
+LEAST_TISSUE_VOXELS = 20
+
+# Shares of the brain's attenuation. They leave room for FDK's cone error and the streaks of few views.
+MOST_MEAN_ERROR, MOST_RMS_ERROR = 0.06, 0.25
+
+
+class WrongResult(Exception):
+    pass
+
+
+def inside(shape: dict[str, Any], x: Array, y: Array, z: float) -> npt.NDArray[np.bool_]:
+    (cx, cy, cz), (a, b, c) = shape["center_mm"], shape["radii_mm"]
+    cosine, sine = np.cos(np.radians(shape["turn_deg"])), np.sin(np.radians(shape["turn_deg"]))
+    along, across = (x - cx) * cosine + (y - cy) * sine, (y - cy) * cosine - (x - cx) * sine
+    return np.asarray((along / a) ** 2 + (across / b) ** 2 + ((z - cz) / c) ** 2 <= 1)
+
+
+def attenuation(x: Array, y: Array, z: float) -> Array:
+    return np.asarray(sum(shape["attenuation_per_mm"] * inside(shape, x, y, z) for shape in SHAPES))
+
+
+def check(
+    read_slice: Callable[[int], npt.NDArray[Any]], volume: dict[str, Any], fits_scale: bool = False
+) -> float:
+    """The RMS error inside the head, away from edges, as a share of the brain's attenuation.
+
+    Raises WrongResult if that is large, or if the mean of any tissue is off. `fits_scale` is for a program
+    whose values are in units of its own.
+    """
+    voxel_mm, center_mm = volume["voxel_mm"], volume.get("center_mm", [0, 0, 0])
+    x, y, z = (
+        middle + (np.arange(size) - (size - 1) / 2) * voxel_mm
+        for middle, size in zip(center_mm, volume["size"], strict=True)
+    )
+    stride = max(len(x) // 256, 1)
+    x, y = x[None, ::stride], y[::stride, None]
+    steps = EDGE_VOXELS * voxel_mm * np.vstack([np.eye(3), -np.eye(3)])
+    found_parts, wanted_parts = [], []
+    for index in {int(np.abs(z - height_mm).argmin()) for height_mm in HEIGHTS_MM}:
+        truth = attenuation(x, y, z[index])
+        is_flat = inside(SHAPES[1], x, y, z[index])
+        for dx, dy, dz in steps:
+            is_flat &= attenuation(x + dx, y + dy, z[index] + dz) == truth
+        found_parts.append(read_slice(index)[::stride, ::stride][is_flat].astype(np.float64))
+        wanted_parts.append(truth[is_flat] / BRAIN_PER_MM)
+    found, wanted = np.concatenate(found_parts) / BRAIN_PER_MM, np.concatenate(wanted_parts).round(6)
+    if fits_scale:
+        slope, intercept = np.polyfit(wanted, found, 1)
+        found = (found - intercept) / abs(slope)
+
+    for level in np.unique(wanted):
+        tissue = found[wanted == level]
+        if len(tissue) >= LEAST_TISSUE_VOXELS and not abs(tissue.mean() - level) <= MOST_MEAN_ERROR:
+            raise WrongResult(
+                f"a tissue of {level:g} times the brain's attenuation reads {tissue.mean():.3f}"
+            )
+    error = float(np.sqrt(np.mean((found - wanted) ** 2)))
+    if not error <= MOST_RMS_ERROR:
+        raise WrongResult(f"its RMS error is {error:.0%} of the brain's attenuation")
+    return error

@@ -1,0 +1,48 @@
+"""The benchmark, at a size that takes seconds, and its check of results."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import program
+import pytest
+
+BENCH = Path(__file__).resolve().parents[2] / "bench"
+pytestmark = pytest.mark.host_only
+
+
+def test_prints_every_table_and_draws_the_chart(folder):
+    options = "--shrink 16 --runs 1 --warm-ups 0 --jobs a b --tilts 0 --peer-jobs a --peers plastimatch"
+    command = [sys.executable, "-B", BENCH / "benchmark.py", *options.split(), "--program", program.PATH]
+    command += ["--scratch", folder, "--chart", folder / "chart.svg", "--set", "compute.devices=cpu"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stderr
+    tables = [section.strip().splitlines()[2:] for section in done.stdout.split("\n## ")[1:]]
+    assert len(tables) == 7
+    for table in tables:
+        assert len(table) > 2 and len({row.count("|") for row in table}) == 1
+    assert len(tables[3]) == 2 + 8
+    texts = [element.text for element in ElementTree.parse(folder / "chart.svg").iter()]
+    assert texts.count("fdkrecon") == 2
+    assert [path.name for path in folder.iterdir()] == ["chart.svg"]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [np.fliplr, np.flipud, np.transpose, lambda image: 1.1 * image, lambda image: image * np.nan],
+    ids=["mirrored in x", "mirrored in y", "transposed", "too bright", "not a number"],
+)
+def test_a_wrong_volume_is_refused(spoil, monkeypatch):
+    monkeypatch.syspath_prepend(BENCH)
+    phantom = importlib.import_module("phantom")
+    volume, places = {"size": [128] * 3, "voxel_mm": 1.6}, (np.arange(128) - 63.5) * 1.6
+
+    def truth(index):
+        return phantom.attenuation(places[None], places[:, None], places[index])
+
+    assert phantom.check(truth, volume) < 1e-6
+    with pytest.raises(phantom.WrongResult):
+        phantom.check(lambda index: spoil(truth(index)), volume)
