@@ -1,6 +1,6 @@
 /* The elementary functions that every sample needs. A GPU has quick ones of its own. The C library's cannot
  * be vectorised and differ between its versions, so the host has these, which have no branches and err by
- * less than 3e-7. */
+ * less than 5e-7. */
 #ifndef FDK_KERNELS_ELEMENTARY_H
 #define FDK_KERNELS_ELEMENTARY_H
 

@@ -1,5 +1,6 @@
 #include "tests/kernels/harness.h"
 
+#include "kernels/cpu/instructions.h"
 #include "kernels/tiling.h"
 #include "tests/kernels/drive.h"
 #include "tests/support/support.h"
@@ -15,7 +16,11 @@ static const double SMOOTH_LIMIT = 1e-3, STREAKED_LIMIT = 5e-3;
 /* One wrong voxel hardly moves the RMS, so each has a limit too, as a share of the largest voxel. */
 static const double VOXEL_LIMIT = 1e-2;
 
+/* The CPU's kernels differ from plain C at most in fusing multiplications with additions. */
+static const double CPU_STRICTNESS = 0.02;
+
 struct trial {
+    enum instruction_set instructions; /* if the candidate is the CPU */
     const struct variant *variant;
     const struct backend *backend;
     struct engine reference, candidate;
@@ -33,8 +38,8 @@ static bool is_computed(const struct recipe *recipe, size_t index)
            span_holds(recipe->mask.lines[index / columns % lines], (int)(index % columns));
 }
 
-static void expect_close(const struct specimen *specimen, const char *how, const float *expected,
-                         struct outcome outcome)
+static void expect_close(const struct specimen *specimen, double strictness, const char *how,
+                         const float *expected, struct outcome outcome)
 {
     const struct recipe *recipe = &specimen->job.recipe;
     const int lanes = recipe->layout.lanes, *size = recipe->grid.size;
@@ -54,8 +59,9 @@ static void expect_close(const struct specimen *specimen, const char *how, const
     print_message("%d lanes, %-7s relative RMS %.1e; worst voxel %.1e, at (%d, %d, %d)\n", lanes, how,
                   relative_rms, worst / largest, worst_index % size[0], worst_index / size[0] % size[1],
                   worst_index / size[0] / size[1]);
-    assert_near(relative_rms, 0, specimen->tally.counts[PIXEL_CLAMPED] ? STREAKED_LIMIT : SMOOTH_LIMIT);
-    assert_near(worst / largest, 0, VOXEL_LIMIT);
+    assert_near(relative_rms, 0,
+                strictness * (specimen->tally.counts[PIXEL_CLAMPED] ? STREAKED_LIMIT : SMOOTH_LIMIT));
+    assert_near(worst / largest, 0, strictness * VOXEL_LIMIT);
     for (int fate = PIXEL_FILLED; fate < PIXEL_FATES; fate++)
         assert_int_equal(outcome.tally.counts[fate], specimen->tally.counts[fate]);
 }
@@ -94,17 +100,19 @@ static void check_lanes(const struct trial *trial, int lanes)
     static const char *const names[] = {"whole:", "cut:", "folded:"};
     const struct split splits[] = {whole_split(&trial->candidate), cut_split(&trial->candidate, recipe),
                                    folded_split(&trial->candidate, recipe)};
+    const bool is_cpu = trial->backend == backend_cpu();
+    const int count = is_cpu ? FOLDED : SPLIT_COUNT;
     struct outcome outcomes[SPLIT_COUNT];
-    for (int i = 0; i < SPLIT_COUNT; i++) {
+    for (int i = 0; i < count; i++) {
         outcomes[i] = engine_run(&trial->candidate, &specimen, &splits[i]);
-        expect_close(&specimen, names[i], expected.voxels, outcomes[i]);
+        expect_close(&specimen, is_cpu ? CPU_STRICTNESS : 1, names[i], expected.voxels, outcomes[i]);
     }
     /* Folding depends on the kind of device alone, so it need not keep the bits. */
     const size_t volume_bytes = voxel_count(&recipe->grid) * sizeof(float);
     require(memcmp(outcomes[WHOLE].voxels, outcomes[CUT].voxels, volume_bytes) == 0,
             "%d lanes: cutting the work up changed the bits", lanes);
 
-    for (int i = 0; i < SPLIT_COUNT; i++)
+    for (int i = 0; i < count; i++)
         free(outcomes[i].voxels);
     free(expected.voxels);
     specimen_free(&specimen);
@@ -148,22 +156,38 @@ static void check_encodings(const struct trial *trial)
 static void matches_the_reference(void **state)
 {
     struct trial *trial = *state;
+    setenv(INSTRUCTIONS_VARIABLE, instructions_keyword(INSTRUCTIONS_PLAIN), true);
     trial->reference = engine_open(backend_cpu());
+    assert_string_equal(trial->reference.info.details, "plain C");
+    setenv(INSTRUCTIONS_VARIABLE, instructions_keyword(trial->instructions), true);
     trial->candidate = engine_open(trial->backend);
     for (int lanes = 1; lanes <= trial->variant->most_lanes; lanes *= 2)
         check_lanes(trial, lanes);
-    check_encodings(trial);
+    if (trial->instructions == INSTRUCTIONS_PLAIN)
+        check_encodings(trial);
     engine_close(&trial->candidate);
     engine_close(&trial->reference);
 }
 
-int harness_check(const struct backend *candidate)
+static int check_variants(const struct backend *candidate, enum instruction_set instructions)
 {
     struct trial trials[VARIANT_COUNT];
     struct CMUnitTest tests[VARIANT_COUNT];
     for (int i = 0; i < VARIANT_COUNT; i++) {
-        trials[i] = (struct trial){&VARIANTS[i], .backend = candidate};
+        trials[i] = (struct trial){instructions, &VARIANTS[i], .backend = candidate};
         tests[i] = (struct CMUnitTest){VARIANTS[i].name, matches_the_reference, .initial_state = &trials[i]};
     }
     return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int harness_check(const struct backend *candidate)
+{
+    int failures = check_variants(candidate, INSTRUCTIONS_PLAIN);
+    for (enum instruction_set set = INSTRUCTIONS_AVX2; candidate == backend_cpu() && set < INSTRUCTION_SETS;
+         set++) {
+        const bool is_available = instructions_are_available(set);
+        print_message("%s%s\n", instructions_title(set), is_available ? ":" : " cannot run here");
+        failures += is_available ? check_variants(candidate, set) : 0;
+    }
+    return failures;
 }

@@ -1,4 +1,4 @@
-/* The C back end, cut up, against itself in one piece. It also keeps the harness working without a GPU. */
+/* Each of the CPU's instruction sets, whole and cut up, against plain C in one piece. */
 #include "tests/kernels/harness.h"
 
 int main(void)

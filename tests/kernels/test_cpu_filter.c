@@ -1,0 +1,122 @@
+/* The parts of the CPU's filter, each against what defines it. */
+#include "core/ramp.h"
+#include "kernels/cpu/weighting.h"
+#include "tests/kernels/variants.h"
+#include "tests/support/support.h"
+
+#include <stdlib.h>
+
+static void elementary_functions_match_the_library(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (int i = 0; i < 100000; i++) {
+        const float value = (float)exp(random_between(&seed, -14, 14) / (1 + i % 50));
+        const double logarithm = log((double)value);
+        assert_near(quick_log(value), logarithm, 3e-7 * fabs(logarithm));
+        const float angle_rad = (float)random_between(&seed, -M_PI_2, M_PI_2);
+        assert_near(quick_sine(angle_rad), sin((double)angle_rad), 3e-7);
+        const float y = value * sinf(angle_rad), x = value * cosf(angle_rad);
+        assert_near(quick_angle(y, x), atan2((double)y, (double)x), 5e-7);
+    }
+}
+
+static void check_convolution(int length, uint64_t *seed)
+{
+    /* Three taps on each side of the middle make a spectrum in which every frequency has its own gain. */
+    const int lags[3] = {1, length / 3, length / 2 - 1};
+    const double weights[3] = {0.5, -0.3, 0.2};
+    float *spectrum = allocate_zeroed((size_t)length, sizeof *spectrum);
+    struct bundle_column *input = allocate_zeroed((size_t)length * (1 + INSTRUCTION_SETS), sizeof *input);
+    for (int i = 0; i < length; i++) {
+        for (int tap = 0; tap < 3; tap++)
+            spectrum[i] += (float)(2 * weights[tap] * cos(2 * M_PI * i * lags[tap] / length) / length);
+        for (int j = 0; j < 2 * BUNDLE_ROWS; j++)
+            input[i].parts[j % 2][j / 2] = (float)random_between(seed, -1, 1);
+    }
+    struct convolution *convolution = convolution_create(length, spectrum);
+    require(convolution, "out of memory");
+    for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set); set++) {
+        struct bundle_column *output = input + (ptrdiff_t)length * (1 + set);
+        memcpy(output, input, (size_t)length * sizeof *input);
+        convolution_run(convolution, set, output);
+        assert_memory_equal(output, input + length, (size_t)length * sizeof *input);
+    }
+    for (int i = 0; i < length; i++)
+        for (int j = 0; j < 2 * BUNDLE_ROWS; j++) {
+            double wanted = 0;
+            for (int tap = 0; tap < 3; tap++)
+                wanted += weights[tap] * (input[(i + lags[tap]) % length].parts[j % 2][j / 2] +
+                                          input[(i + length - lags[tap]) % length].parts[j % 2][j / 2]);
+            assert_near(input[length + i].parts[j % 2][j / 2], wanted, 2e-6);
+        }
+    free(convolution);
+    free(input);
+    free(spectrum);
+}
+
+static void convolves_at_every_length(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    for (int length = ramp_transform_length(1); length <= 8192; length = ramp_transform_length(length + 1))
+        check_convolution(length, &seed);
+}
+
+static void check_bundle(const struct bundle *bundle, enum instruction_set set, struct bundle_column *columns)
+{
+    const struct recipe *recipe = bundle->recipe;
+    struct slab_tally tally = {0}, wanted_tally = {0};
+    weighting_run(bundle, set, columns, 1, &tally);
+    for (int row = 0; row < bundle->rows.count; row++)
+        for (int i = 0; i < recipe->row.transform_length; i++) {
+            enum pixel_fate fate;
+            const float wanted = padded_row_value(&recipe->row, recipe->column_taps, bundle->view,
+                                                  &bundle->raw, i, bundle->rows.first + row, &fate);
+            assert_near(columns[i].parts[1][row], wanted, 0);
+            wanted_tally.counts[fate] += fate != PIXEL_KEPT;
+        }
+    assert_memory_equal(&tally, &wanted_tally, sizeof tally);
+}
+
+static void weighs_exactly_as_one_value_at_a_time(void **state)
+{
+    (void)state;
+    for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
+        struct specimen specimen = specimen_create(variant, variant->most_lanes);
+        const struct recipe *recipe = &specimen.job.recipe;
+        const struct span live = recipe->row.live_rows;
+        const size_t length = (size_t)recipe->row.transform_length;
+        struct bundle_column *columns = allocate_zeroed(length, sizeof *columns);
+        float *fades = allocate_zeroed(length, sizeof *fades);
+        for (size_t i = 0; i < length; i++)
+            fades[i] = padding_at(&recipe->row, (int)i).fade;
+        for (int slot = 0; slot < recipe->layout.slot_count; slot += 7) {
+            const size_t view = (size_t)int_max(recipe->layout.views[slot], 0);
+            const char *image =
+                specimen.views + recipe_raw_row_bytes(recipe) * (size_t)recipe->row.rows * view;
+            for (int first = live.first; first < span_end(live); first += BUNDLE_ROWS) {
+                const struct bundle bundle = {recipe,
+                                              &recipe->weights[slot],
+                                              {image, recipe->gains, 0},
+                                              span_overlap(live, (struct span){first, BUNDLE_ROWS}),
+                                              live,
+                                              fades};
+                for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set);
+                     set++)
+                    check_bundle(&bundle, set, columns);
+            }
+        }
+        free(fades);
+        free(columns);
+        specimen_free(&specimen);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(elementary_functions_match_the_library),
+                                       cmocka_unit_test(convolves_at_every_length),
+                                       cmocka_unit_test(weighs_exactly_as_one_value_at_a_time)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

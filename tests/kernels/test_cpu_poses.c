@@ -1,0 +1,174 @@
+/* The CPU's backprojection for matrices that no scanner would give, against bilinear samples in double. */
+#include "kernels/cpu/backproject.h"
+#include "tests/support/support.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* More than one tile along each axis, and no multiple of a strip. */
+enum { WIDTH = 83, DEPTH = 70, HEIGHT = 19, VOXELS = WIDTH * DEPTH * HEIGHT };
+enum { COLUMNS = 150, ROWS = 120, VIEWS = 6 };
+
+struct scene {
+    struct recipe recipe;
+    struct view_matrix matrices[VIEWS];
+    int views[VIEWS];
+    float images[VIEWS][ROWS][COLUMNS];
+};
+
+/* The first two views are upright, the next two slightly tilted, and the others turned any way. */
+static struct view_matrix random_matrix(int view, double pixels_per_voxel, uint64_t *seed)
+{
+    const double turn = random_between(seed, 0, 2 * M_PI), nearness = 1 / 200.0;
+    const double roll = view < 2 ? view * M_PI : random_between(seed, -1, 1) * (view < 4 ? 0.03 : M_PI);
+    const double pitch = view < 4 ? 0 : random_between(seed, -1, 1);
+    const double right[3] = {cos(turn), sin(turn), 0};
+    const double beam[3] = {-sin(turn) * cos(pitch), cos(turn) * cos(pitch), sin(pitch)};
+    const double down[3] = {-sin(turn) * sin(pitch), cos(turn) * sin(pitch), -cos(pitch)};
+    struct view_matrix matrix = {{{0, 0, 0, 3.3F}, {0, 0, 0, -2.7F}, {0, 0, 0, 1}}};
+    for (int i = 0; i < 3; i++) {
+        matrix.rows[0][i] = (float)(pixels_per_voxel * (cos(roll) * right[i] + sin(roll) * down[i]));
+        matrix.rows[1][i] = (float)(pixels_per_voxel * (cos(roll) * down[i] - sin(roll) * right[i]));
+        matrix.rows[2][i] = (float)(nearness * beam[i]);
+    }
+    return matrix;
+}
+
+static struct scene *scene_create(double pixels_per_voxel)
+{
+    uint64_t seed = (uint64_t)(100 * pixels_per_voxel);
+    struct scene *scene = allocate_zeroed(1, sizeof *scene);
+    scene->recipe = (struct recipe){
+        .row = {.columns = COLUMNS, .rows = ROWS, .filtered_rows = ROWS, .kept_columns = {0, COLUMNS}},
+        .layout.views = scene->views,
+        .matrices = scene->matrices,
+        .grid = {.size = {WIDTH, DEPTH, HEIGHT}, .voxel_mm = {1, 1, 1}}};
+    struct error error;
+    assert_ok(mask_create(&scene->recipe.grid, 45, -INFINITY, INFINITY, &scene->recipe.mask, &error), &error);
+    for (int view = 0; view < VIEWS; view++) {
+        scene->matrices[view] = random_matrix(view, pixels_per_voxel, &seed);
+        for (int i = 0; i < ROWS * COLUMNS; i++)
+            scene->images[view][i / COLUMNS][i % COLUMNS] = (float)random_between(&seed, -1, 1);
+    }
+    return scene;
+}
+
+static float pixel(const struct scene *scene, int view, int column, int row)
+{
+    return column >= 0 && column < COLUMNS && row >= 0 && row < ROWS ? scene->images[view][row][column] : 0;
+}
+
+static double true_sum(const struct scene *scene, int x, int y, int z)
+{
+    double sum = 0;
+    for (int view = 0; view < VIEWS && span_holds(scene->recipe.mask.lines[y], x); view++) {
+        double mapped[3];
+        for (int i = 0; i < 3; i++) {
+            const float *m = scene->matrices[view].rows[i];
+            mapped[i] = m[0] * (x - (WIDTH - 1) / 2.0) + m[1] * (y - (DEPTH - 1) / 2.0) +
+                        m[2] * (z - (HEIGHT - 1) / 2.0) + m[3];
+        }
+        const double u = mapped[0] / mapped[2] + (COLUMNS - 1) / 2.0,
+                     v = mapped[1] / mapped[2] + (ROWS - 1) / 2.0;
+        for (int corner = 0; corner < 4; corner++) {
+            const int column = (int)floor(u) + corner % 2, row = (int)floor(v) + corner / 2;
+            sum += (1 - fabs(u - column)) * (1 - fabs(v - row)) * pixel(scene, view, column, row) /
+                   (mapped[2] * mapped[2]);
+        }
+    }
+    return sum;
+}
+
+/* From the heap and no larger than need be, so that a sanitiser sees any stray load. */
+static struct band_cell *bands_of(const struct scene *scene)
+{
+    const size_t cells = band_cells(&scene->recipe, ROWS), pitch = (size_t)band_pitch(ROWS);
+    struct band_cell *bands = allocate_zeroed(cells * VIEWS, sizeof *bands);
+    for (size_t i = 0; i < cells * VIEWS; i++) {
+        const int view = (int)(i / cells);
+        const int column = (int)(i % cells / pitch) - BAND_BORDER, row = (int)(i % pitch) - BAND_BORDER;
+        const float value = pixel(scene, view, column, row);
+        bands[i] = (struct band_cell){value, pixel(scene, view, column + 1, row) - value};
+    }
+    return bands;
+}
+
+static float *backproject(const struct scene *scene, enum instruction_set instructions, int slab_slices)
+{
+    struct band_cell *bands = bands_of(scene);
+    float *sums = allocate_zeroed(VOXELS, sizeof *sums);
+    float *scratch = aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->recipe, slab_slices));
+    require(scratch, "out of memory");
+    for (int z = 0; z < HEIGHT; z += slab_slices) {
+        const struct backprojection work = {&scene->recipe,
+                                            instructions,
+                                            {0, VIEWS},
+                                            span_between(z, int_min(z + slab_slices, HEIGHT)),
+                                            {0, ROWS},
+                                            bands,
+                                            sums + (ptrdiff_t)z * WIDTH * DEPTH};
+        for (int tile = 0; tile < backproject_tile_count(&work); tile++)
+            backproject_tile(&work, tile, scratch);
+    }
+    free(scratch);
+    free(bands);
+    return sums;
+}
+
+static bool have_same_bits(const void *a, const void *b)
+{
+    return memcmp(a, b, VOXELS * sizeof(float)) == 0;
+}
+
+static void check_spacing(double pixels_per_voxel)
+{
+    struct scene *scene = scene_create(pixels_per_voxel);
+    float *sums[INSTRUCTION_SETS] = {NULL};
+    for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set); set++) {
+        sums[set] = backproject(scene, set, HEIGHT);
+        float *thin = backproject(scene, set, 1);
+        require(have_same_bits(thin, sums[set]), "%s: thin slabs changed the bits", instructions_title(set));
+        free(thin);
+    }
+    for (int i = 0; i < VOXELS; i++) {
+        const double wanted = true_sum(scene, i % WIDTH, i / WIDTH % DEPTH, i / WIDTH / DEPTH);
+        for (int set = 0; set < INSTRUCTION_SETS && sums[set]; set++)
+            assert_near(sums[set][i], wanted, 3e-4);
+    }
+    if (sums[INSTRUCTIONS_AVX512])
+        require(have_same_bits(sums[INSTRUCTIONS_AVX2], sums[INSTRUCTIONS_AVX512]),
+                "AVX2 and AVX-512 differ");
+    for (int set = 0; set < INSTRUCTION_SETS; set++)
+        free(sums[set]);
+    mask_free(&scene->recipe.mask);
+    free(scene);
+}
+
+static void takes_any_pose_and_voxel_size(void **state)
+{
+    (void)state;
+    static const double spacings[] = {0.3, 1, 2.4, 9};
+    for (int i = 0; i < COUNT_OF(spacings); i++)
+        check_spacing(spacings[i]);
+}
+
+static void refuses_an_unknown_instruction_set(void **state)
+{
+    (void)state;
+    enum instruction_set set;
+    struct error error;
+    setenv(INSTRUCTIONS_VARIABLE, "avx", true);
+    assert_error(instructions_choose(&set, &error), &error, ERROR_REFUSED, "use plain, avx2 or avx512");
+    unsetenv(INSTRUCTIONS_VARIABLE);
+    assert_ok(instructions_choose(&set, &error), &error);
+    assert_true(instructions_are_available(set));
+    assert_true(set == INSTRUCTIONS_AVX512 || !instructions_are_available(set + 1));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(takes_any_pose_and_voxel_size),
+                                       cmocka_unit_test(refuses_an_unknown_instruction_set)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
