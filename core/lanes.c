@@ -64,7 +64,8 @@ struct pose lanes_slot_pose(const struct lane_layout *layout, const struct grid 
 }
 
 /* Over the rim of the top and the bottom slice, where it is largest. */
-static double distance_px(const struct lane_request *request, const struct pose *own, const struct pose *used)
+static double distance_px(const struct lane_request *request, double stretch, const struct pose *own,
+                          const struct pose *used)
 {
     const struct projector projectors[2] = {pose_projector(own), pose_projector(used)};
     const double scale = request->radius_mm / pose_radius_mm(own), diagonal = sqrt(0.5);
@@ -76,7 +77,7 @@ static double distance_px(const struct lane_request *request, const struct pose 
                                        end ? span_end(request->slices) - 1 : request->slices.first);
             const struct detector_point a = projector_map(&projectors[0], probe),
                                         b = projector_map(&projectors[1], probe);
-            const struct vector miss = {a.column_px - b.column_px, a.row_px - b.row_px,
+            const struct vector miss = {(a.column_px - b.column_px) / stretch, a.row_px - b.row_px,
                                         (a.depth - b.depth) / (a.depth * DEPTH_SHARE_PER_PX)};
             const double squared = vector_dot(miss, miss);
             most_squared = isnan(squared) ? INFINITY : fmax(most_squared, squared);
@@ -91,12 +92,13 @@ static double misplacement_px(const struct search *search, const int *views)
     const struct lane_request *request = search->request;
     const struct symmetry *symmetry = &search->trial.symmetry;
     const struct pose *poses = symmetry->is_mirrored ? request->upright_poses : request->poses;
+    const double stretch = symmetry->is_mirrored ? request->upright_stretch : 1;
     const struct pose shared = layer_pose(&search->trial, request->grid, poses, views);
     double most_px = 0;
     for (int step = 0; step < symmetry->layer_views; step++)
         if (views[step] != EMPTY_SLOT) {
             const struct pose used = pose_turned(shared, step * step_rad_of(symmetry));
-            most_px = fmax(most_px, distance_px(request, &poses[views[step]], &used));
+            most_px = fmax(most_px, distance_px(request, stretch, &poses[views[step]], &used));
         }
     return most_px;
 }

@@ -45,6 +45,7 @@ struct lane_request {
      * the reason given. */
     const struct pose *upright_poses;
     const char *mirror_obstacle;
+    double upright_stretch; /* its columns to one of the real detector's, in which tolerances are */
 
     const struct grid *grid;
     struct span slices; /* that are computed */

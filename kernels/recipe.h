@@ -54,6 +54,8 @@ struct taps {
     float weights[TAP_COUNT];
 };
 
+#define STRETCH 1.5f
+
 /* From raw samples to the padded rows that the ramp filters. Kernels get it by value. */
 struct row_recipe {
     int columns, rows;
@@ -70,7 +72,9 @@ struct row_recipe {
     struct span live_rows; /* the others are zeros */
     float row_shift;       /* to the image's row, at the middle column */
     bool is_resampled;
-    struct span row_reach, column_reach; /* the offsets of the samples that one value draws on */
+    struct span row_reach; /* the offsets of the image's rows that a filtered row draws on */
+    bool is_stretched;     /* after the ramp, to STRETCH kept columns for each of the image's */
+    float column_slope;    /* ... and moved by this many of the image's for each row from the middle */
 
     enum redundancy redundancy;
     float arc_rad; /* REDUNDANCY_SHORT */
@@ -104,9 +108,7 @@ struct recipe {
     struct row_recipe row;
     const struct pixel_gain *gains; /* for each pixel, or NULL; not owned */
     float *spectrum;                /* transform_length gains */
-    /* If resampled: down each of the image's columns before the ramp, and along each filtered row after it.
-     */
-    struct taps *column_taps, *row_taps;
+    struct taps *column_taps;       /* if resampled: down each of the image's columns, before the ramp */
 
     struct lane_layout layout;
     struct view_weights *weights; /* for each slot */

@@ -113,11 +113,52 @@ PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct ta
     return padding.fade * (attenuation * ray_weight(recipe, view, padding.column, filtered_row));
 }
 
-/* Where a kept column lies in the padded row. A tap may ask for one within column_reach of those. */
+PORTABLE int padded_index_of_column(const struct row_recipe *recipe, int column)
+{
+    return column < 0 ? column + recipe->transform_length : column;
+}
+
+/* Where a kept column lies in the padded row, unless that is stretched. */
 PORTABLE int padded_index(const struct row_recipe *recipe, int kept)
 {
-    const int column = recipe->kept_columns.first + kept;
-    return column < 0 ? column + recipe->transform_length : column;
+    return padded_index_of_column(recipe, recipe->kept_columns.first + kept);
+}
+
+/* The image's column at which a stretched row's kept column lies. */
+PORTABLE float stretched_position(const struct row_recipe *recipe, int filtered_row, int kept)
+{
+    const float middle = 0.5f * (float)(recipe->columns - 1);
+    return ((float)(recipe->kept_columns.first + kept) - middle) * (1 / STRETCH) + middle +
+           recipe->column_slope * ((float)filtered_row - 0.5f * (float)(recipe->filtered_rows - 1));
+}
+
+PORTABLE float linear_weight(float distance)
+{
+    return clamp_float(1 - fabsf(distance), 0, 1);
+}
+
+enum { STRETCH_TAPS = 4 };
+
+struct stretch {
+    int indices[STRETCH_TAPS]; /* in the padded row */
+    float weights[STRETCH_TAPS];
+};
+
+/* Linear interpolation passes some detail beyond the Nyquist frequency, and the volume is the sharper for it.
+ * No shift at the same pitch can keep that, however many taps it has. So the line through the samples is
+ * sampled more densely, and sharpened by as much as backprojection will blur it again. */
+PORTABLE struct stretch stretch_at(const struct row_recipe *recipe, int filtered_row, int kept)
+{
+    const float sharpening = 0.14f, position = stretched_position(recipe, filtered_row, kept);
+    const float whole = floorf(position);
+    struct stretch stretch;
+    for (int tap = 0; tap < STRETCH_TAPS; tap++) {
+        const float distance = position - whole - (float)(tap - 1);
+        const float beside = linear_weight(distance - 1 / STRETCH) + linear_weight(distance + 1 / STRETCH);
+        stretch.indices[tap] = padded_index_of_column(recipe, (int)whole + tap - 1);
+        stretch.weights[tap] = (1 + 2 * sharpening) * linear_weight(distance) - sharpening * beside;
+    }
+    return stretch;
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "recon/formulate.h"
 
+#include "kernels/row.h"
 #include "recon/resampling.h"
 
 #include <stdlib.h>
@@ -58,15 +59,28 @@ static void choose_redundancy(const struct ingredients *ingredients, const struc
         row->taper_columns[side] = is_truncated[side] ? taper : 0;
 }
 
+/* The columns of the ramp's output that the kept ones draw on. */
+static struct span used_columns(const struct row_recipe *row)
+{
+    if (!row->is_stretched)
+        return row->kept_columns;
+    struct span used = {0, 0};
+    for (int corner = 0; corner < 4; corner++) {
+        const float position = stretched_position(row, corner & 1 ? row->filtered_rows - 1 : 0,
+                                                  corner & 2 ? row->kept_columns.count - 1 : 0);
+        used = span_hull(used, (struct span){(int)floorf(position) - STRETCH_TAPS / 2, STRETCH_TAPS + 2});
+    }
+    return used;
+}
+
 /* Twice the longest lag between an input and a kept output keeps a circular transform from wrapping round.
  * The last few lags may wrap: the kernel is all but level there, and a power of two is much the fastest
  * length. */
 static int transform_length_of(const struct row_recipe *row)
 {
-    const int first = row->kept_columns.first + row->column_reach.first;
-    const int last = span_end(row->kept_columns) - 1 + span_end(row->column_reach) - 1;
-    const int longest_lag =
-        int_max(last + row->taper_columns[0], row->columns - 1 + row->taper_columns[1] - first);
+    const struct span used = used_columns(row);
+    const int longest_lag = int_max(span_end(used) - 1 + row->taper_columns[0],
+                                    row->columns - 1 + row->taper_columns[1] - used.first);
     const int inputs = row->columns + row->taper_columns[0] + row->taper_columns[1];
     const int slack = row->columns / 32 + int_min(row->columns / 8, 3);
     return ramp_transform_length(int_max(inputs, 2 * int_max(row->columns, longest_lag - slack)));
@@ -133,14 +147,16 @@ static bool fill_slots(const struct ingredients *ingredients, const struct filte
 {
     const struct orbit *orbit = ingredients->orbit;
     const struct lane_layout *layout = &recipe->layout;
-    const struct pose *poses = detector->poses;
     recipe->weights = calloc((size_t)layout->slot_count, sizeof *recipe->weights);
     recipe->matrices = calloc((size_t)layout->slot_count, sizeof *recipe->matrices);
     if (!recipe->weights || !recipe->matrices)
         return OUT_OF_MEMORY(error, "the views' matrices");
     double heaviest = 0;
-    for (int view = 0; view < orbit->view_count; view++)
-        heaviest = fmax(heaviest, weight_at_axis(&poses[view], &orbit->views[view]));
+    for (int view = 0; view < orbit->view_count; view++) {
+        const struct pose levelled =
+            resampling_levelled_pose(&detector->resampling, ingredients->poses[view]);
+        heaviest = fmax(heaviest, weight_at_axis(&levelled, &orbit->views[view]));
+    }
     const double stored_scale = STORED_LIMIT / recipe->row.attenuation_limit / heaviest;
     for (int slot = 0; slot < layout->slot_count; slot++) {
         const int view = layout->views[slot];
@@ -148,9 +164,9 @@ static bool fill_slots(const struct ingredients *ingredients, const struct filte
             continue;
         const struct pose levelled =
             resampling_levelled_pose(&detector->resampling, ingredients->poses[view]);
-        const struct pose shared = lanes_slot_pose(layout, &recipe->grid, poses, slot);
+        const struct pose shared = lanes_slot_pose(layout, &recipe->grid, detector->poses, slot);
         recipe->weights[slot] =
-            weights_of(&levelled, stored_scale * weight_at_axis(&poses[view], &orbit->views[view]),
+            weights_of(&levelled, stored_scale * weight_at_axis(&levelled, &orbit->views[view]),
                        orbit->views[view].position_rad);
         recipe->weights[slot].flux = calibration_flux(ingredients->calibration, view);
         recipe->matrices[slot] = matrix_of(&shared, &recipe->grid, sqrt(stored_scale));
@@ -211,6 +227,7 @@ static bool choose_lanes(const struct ingredients *ingredients, struct filtered_
         return false;
     request.poses = plain->poses;
     request.upright_poses = upright->poses;
+    request.upright_stretch = upright->resampling.column_slope == 0 ? 1 : STRETCH;
     return lanes_choose(&request, &recipe->layout, error);
 }
 
@@ -262,7 +279,6 @@ void recipe_free(struct recipe *recipe)
 {
     free(recipe->spectrum);
     free(recipe->column_taps);
-    free(recipe->row_taps);
     free(recipe->weights);
     free(recipe->matrices);
     lanes_free(&recipe->layout);

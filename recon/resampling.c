@@ -10,24 +10,28 @@ static struct resampling unchanged(int rows)
     return (struct resampling){rows, rows, .live_rows = {0, rows}};
 }
 
-static struct resampling levelled(const struct pose *poses, const struct orbit *orbit, int columns, int rows)
+static struct resampling levelled(const struct orbit *orbit, int columns, int rows)
 {
     const int extra_rows = (int)ceil(fabs(orbit->row_slope) * columns / 2), count = rows + 2 * extra_rows;
-    struct resampling resampling = {
-        rows, count, {0, count}, -extra_rows, orbit->row_slope, .is_needed = true};
-    for (int view = 0; view < orbit->view_count; view++) {
-        const struct pose pose = resampling_levelled_pose(&resampling, poses[view]);
-        resampling.column_slope -=
-            vector_dot(pose.row, pose.column) / vector_dot(pose.column, pose.column) / orbit->view_count;
+    return (struct resampling){rows, count, {0, count}, -extra_rows, orbit->row_slope, .is_needed = true};
+}
+
+static double column_slope_of(const struct resampling *resampling, const struct pose *poses, int count)
+{
+    double slope = 0;
+    for (int view = 0; view < count; view++) {
+        const struct pose pose = resampling_levelled_pose(resampling, poses[view]);
+        slope -= vector_dot(pose.row, pose.column) / vector_dot(pose.column, pose.column) / count;
     }
-    return resampling;
+    /* Columns that lean less than this are left to the lanes' tolerance. */
+    return fabs(slope) * resampling->image_rows > NEAR_PX / 4 ? slope : 0;
 }
 
 struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit, int columns, int rows)
 {
     const bool is_nearly_level = fabs(orbit->row_slope) * vector_length(poses[0].row) <=
                                  tan(to_radians(LARGEST_UNLEVELLED_DEG)) * vector_length(poses[0].column);
-    return is_nearly_level ? unchanged(rows) : levelled(poses, orbit, columns, rows);
+    return is_nearly_level ? unchanged(rows) : levelled(orbit, columns, rows);
 }
 
 bool resampling_upright(const struct pose *poses, const struct orbit *orbit, int columns, int rows,
@@ -42,7 +46,8 @@ bool resampling_upright(const struct pose *poses, const struct orbit *orbit, int
     /* Opposite rows add up to this. */
     const int sum = (int)lround(2 * plane_row);
     const double fraction = plane_row - sum / 2.0;
-    *resampling = levelled(poses, orbit, columns, rows);
+    *resampling = levelled(orbit, columns, rows);
+    resampling->column_slope = column_slope_of(resampling, poses, orbit->view_count);
     if (fabs(fraction) + fabs(resampling->row_slope) * columns + fabs(resampling->column_slope) * rows <=
         EXACT_PX / 2)
         *resampling = unchanged(rows);
@@ -69,6 +74,7 @@ struct pose resampling_final_pose(const struct resampling *resampling, struct po
         resampling->row_shift + (resampling->filtered_rows - resampling->image_rows) / 2.0;
     pose.middle = vector_step(pose.middle, middle_px, pose.row);
     pose.row = vector_step(pose.row, resampling->column_slope, pose.column);
+    pose.column = vector_scale(pose.column, resampling->column_slope == 0 ? 1 : 1 / (double)STRETCH);
     return pose;
 }
 
@@ -77,30 +83,20 @@ static double sinc(double x)
     return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
 }
 
-/* Lanczos' kernel. A cubic would take a quarter off the contrast where the volume's MTF is one half. */
+/* Lanczos' kernel, under the root of its window. That keeps the contrast up to where the volume's MTF is one
+ * half, and a cubic would take a third off it. */
 static struct taps taps_for(double shift)
 {
     struct taps taps = {.first = (int)floor(shift) - OWN_TAP};
     double weights[TAP_COUNT], sum = 0;
     for (int tap = 0; tap < TAP_COUNT; tap++) {
         const double distance = taps.first + tap - shift;
-        weights[tap] = sinc(distance) * sinc(2 * distance / TAP_COUNT);
+        weights[tap] = sinc(distance) * sqrt(fmax(sinc(2 * distance / TAP_COUNT), 0));
         sum += weights[tap];
     }
     for (int tap = 0; tap < TAP_COUNT; tap++)
         taps.weights[tap] = (float)(weights[tap] / sum);
     return taps;
-}
-
-/* Returns the offsets that any of the taps has. */
-static struct span fill_taps(double middle_shift, double slope, int count, struct taps *table)
-{
-    struct span reach = {0, 0};
-    for (int i = 0; i < count; i++) {
-        table[i] = taps_for(middle_shift + slope * (i - (count - 1) / 2.0));
-        reach = span_hull(reach, (struct span){table[i].first, TAP_COUNT});
-    }
-    return reach;
 }
 
 bool resampling_apply(const struct resampling *resampling, struct recipe *recipe, struct error *error)
@@ -111,15 +107,17 @@ bool resampling_apply(const struct resampling *resampling, struct recipe *recipe
     row->row_shift = (float)resampling->row_shift;
     row->is_resampled = resampling->is_needed;
     row->row_reach = (struct span){(int)resampling->row_shift, 1};
-    row->column_reach = (struct span){0, 1};
+    row->is_stretched = resampling->column_slope != 0;
+    row->column_slope = (float)resampling->column_slope;
     if (!row->is_resampled)
         return true;
     recipe->column_taps = calloc((size_t)row->columns, sizeof *recipe->column_taps);
-    recipe->row_taps = calloc((size_t)row->filtered_rows, sizeof *recipe->row_taps);
-    if (!recipe->column_taps || !recipe->row_taps)
+    if (!recipe->column_taps)
         return OUT_OF_MEMORY(error, "resampling the detector");
-    row->row_reach =
-        fill_taps(resampling->row_shift, resampling->row_slope, row->columns, recipe->column_taps);
-    row->column_reach = fill_taps(0, resampling->column_slope, row->filtered_rows, recipe->row_taps);
+    for (int column = 0; column < row->columns; column++) {
+        struct taps *taps = &recipe->column_taps[column];
+        *taps = taps_for(resampling->row_shift + resampling->row_slope * (column - (row->columns - 1) / 2.0));
+        row->row_reach = span_hull(row->row_reach, (struct span){taps->first, TAP_COUNT});
+    }
     return true;
 }

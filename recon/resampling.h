@@ -4,14 +4,14 @@
 
 #include "kernels/recipe.h"
 
-/* Two shears make the turn. The first slides each column, so that rows run level; the second slides each
- * filtered row, so that columns run straight up. Each axis is interpolated once. */
+/* Two shears make the turn. The first slides each column, so that rows run level. The second, which only the
+ * mirror needs, slides each filtered row, so that columns run straight up. Each axis is interpolated once. */
 struct resampling {
     int image_rows, filtered_rows;
     struct span live_rows; /* the filtered rows that meet the image */
     double row_shift;      /* from a filtered row to the image's row, at the middle column */
     double row_slope;      /* rows down for each column */
-    double column_slope;   /* columns to the right for each row */
+    double column_slope;   /* columns to the right for each row; unless it is 0, rows are stretched too */
     bool is_needed;        /* otherwise both slopes are 0, and the shift is whole */
 };
 
@@ -27,7 +27,7 @@ bool resampling_upright(const struct pose *poses, const struct orbit *orbit, int
 struct pose resampling_levelled_pose(const struct resampling *resampling, struct pose pose);
 struct pose resampling_final_pose(const struct resampling *resampling, struct pose pose);
 
-/* Fills in the recipe's rows and its tables of taps. */
+/* Fills in the recipe's rows and its table of taps. */
 bool resampling_apply(const struct resampling *resampling, struct recipe *recipe, struct error *error);
 
 #endif

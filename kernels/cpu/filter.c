@@ -15,15 +15,9 @@ struct row_filter {
     struct pages scratch;
 };
 
-/* One weight for each row of a bundle. */
-struct row_weights {
-    float rows[BUNDLE_ROWS];
-};
-
 static uint64_t scratch_bytes(const struct row_recipe *recipe)
 {
-    return (uint64_t)recipe->transform_length * sizeof(struct bundle_column) +
-           (recipe->is_resampled ? (uint64_t)recipe->column_reach.count * sizeof(struct row_weights) : 0);
+    return (uint64_t)recipe->transform_length * sizeof(struct bundle_column);
 }
 
 uint64_t row_filter_bytes(const struct recipe *recipe, int threads)
@@ -62,44 +56,26 @@ void row_filter_destroy(struct row_filter *filter)
     free(filter);
 }
 
-/* A bundle after the ramp. If it is resampled, its rows' taps are lined up, with zeros where a row has none.
- */
+/* A bundle after the ramp. */
 struct ramped {
     const struct row_recipe *recipe;
     const struct bundle_column *columns;
-    struct span offsets;
-    const struct row_weights *weights; /* for each offset */
+    struct span rows;
 };
-
-static struct span line_up_taps(const struct taps *row_taps, struct span rows, struct row_weights *weights)
-{
-    struct span offsets = {0, 0};
-    for (int row = rows.first; row < span_end(rows); row++)
-        offsets = span_hull(offsets, (struct span){row_taps[row].first, TAP_COUNT});
-    memset(weights, 0, (size_t)offsets.count * sizeof *weights);
-    for (int i = 0; i < rows.count; i++) {
-        const struct taps *taps = &row_taps[rows.first + i];
-        for (int tap = 0; tap < TAP_COUNT; tap++)
-            weights[taps->first - offsets.first + tap].rows[i] = taps->weights[tap];
-    }
-    return offsets;
-}
 
 INLINE void load_kept(const struct ramped *ramped, int part, int kept, float *restrict values)
 {
     const struct row_recipe *recipe = ramped->recipe;
     const bool is_kept = kept >= 0 && kept < recipe->kept_columns.count;
-    if (is_kept && !recipe->is_resampled) {
+    if (is_kept && !recipe->is_stretched) {
         memcpy(values, ramped->columns[padded_index(recipe, kept)].parts[part], BUNDLE_ROWS * sizeof(float));
         return;
     }
     memset(values, 0, BUNDLE_ROWS * sizeof(float));
-    for (int i = 0; is_kept && i < ramped->offsets.count; i++) {
-        const float *column =
-            ramped->columns[padded_index(recipe, kept + ramped->offsets.first + i)].parts[part];
-#pragma GCC unroll 1
-        for (int row = 0; row < BUNDLE_ROWS; row++)
-            values[row] += ramped->weights[i].rows[row] * column[row];
+    for (int row = 0; is_kept && row < ramped->rows.count; row++) {
+        const struct stretch stretch = stretch_at(recipe, ramped->rows.first + row, kept);
+        for (int tap = 0; tap < STRETCH_TAPS; tap++)
+            values[row] += stretch.weights[tap] * ramped->columns[stretch.indices[tap]].parts[part][row];
     }
 }
 
@@ -158,10 +134,7 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
     }
     convolution_run(filter->convolution, filter->instructions, columns);
 
-    struct row_weights *weights = (struct row_weights *)(columns + recipe->row.transform_length);
-    struct ramped ramped = {&recipe->row, columns, .weights = weights};
-    if (recipe->row.is_resampled)
-        ramped.offsets = line_up_taps(recipe->row_taps, task->rows, weights);
+    const struct ramped ramped = {&recipe->row, columns, task->rows};
     for (int part = 0; part < 2; part++)
         if (filter->instructions == INSTRUCTIONS_AVX512)
             store_avx512(&ramped, task, part);

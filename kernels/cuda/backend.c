@@ -76,7 +76,7 @@ static bool filter(struct device *device, struct span slots, struct error *error
                                    .raw_row_bytes = recipe_raw_row_bytes(recipe),
                                    .gains = job->gains,
                                    .column_taps = job->column_taps,
-                                   .row_taps = job->row_taps,
+
                                    .weights = job->weights + slots.first,
                                    .tally = &job->tallies[job->buffer],
                                    .rows = job->rows,

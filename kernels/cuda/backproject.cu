@@ -15,9 +15,11 @@ namespace
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
 // What the kernel is told at compile time.
-template <int Turns, int Views, bool Mirrored, int Slices> struct lane_plan {
-    static constexpr int TURNS = Turns, VIEWS = Views, PARTS = Mirrored ? 2 : 1, LANES = VIEWS * PARTS;
-    static constexpr int SLICES = Slices;
+template <int Turns, bool Mirrored> struct lane_plan {
+    static constexpr int TURNS = Turns, PARTS = Mirrored ? 2 : 1;
+    static constexpr int VIEWS = TURNS * PARTS > 4 ? 2 : TURNS, LANES = VIEWS * PARTS;
+    // More than 32 sums a thread leave too few registers for fetches.
+    static constexpr int SLICES = TURNS * PARTS > 4 ? THREAD_SLICES / 2 : THREAD_SLICES;
     // With four lanes, three small blocks a multiprocessor leave each thread 168 registers, and the fetches
     // that those keep in flight gain more than further warps would. With fewer, a larger block shares more
     // texels.
@@ -80,6 +82,9 @@ template <typename Plan, bool Stores>
 __device__ void move_sums(const backproject_launch &launch, int2 voxel,
                           float (&sums)[Plan::PARTS][Plan::TURNS][Plan::SLICES])
 {
+    // Otherwise the compiler keeps every address from loading to storing, in registers that fetches need.
+    int first_step = blockIdx.z * Plan::SLICES;
+    asm volatile("" : "+r"(first_step), "+r"(voxel.x), "+r"(voxel.y));
     const ptrdiff_t slice_voxels = (ptrdiff_t)launch.size_x * launch.size_y;
 #pragma unroll
     for (int part = 0; part < Plan::PARTS; part++)
@@ -89,7 +94,7 @@ __device__ void move_sums(const backproject_launch &launch, int2 voxel,
             const span steps = launch.slices.steps[part];
 #pragma unroll
             for (int slice = 0; slice < Plan::SLICES; slice++) {
-                const int step = blockIdx.z * Plan::SLICES + slice;
+                const int step = first_step + slice;
                 const bool exists = step >= steps.first && step < steps.first + steps.count;
                 const ptrdiff_t offset = (launch.slices.origins[part] + (part ? -step : step)) * slice_voxels;
                 if (!Stores)
@@ -172,12 +177,10 @@ template <typename Plan> cudaError_t run(const backproject_launch *launch, cudaS
                             arguments, 0, stream);
 }
 
-// A mirrored layer has room for two views at the most.
 template <int Turns> cudaError_t run_turns(const backproject_launch *launch, cudaStream_t stream)
 {
-    return launch->symmetry.is_mirrored
-               ? run<lane_plan<Turns, Turns == 1 ? 1 : 2, true, THREAD_SLICES>>(launch, stream)
-               : run<lane_plan<Turns, Turns, false, THREAD_SLICES>>(launch, stream);
+    return launch->symmetry.is_mirrored ? run<lane_plan<Turns, true>>(launch, stream)
+                                        : run<lane_plan<Turns, false>>(launch, stream);
 }
 
 } // namespace

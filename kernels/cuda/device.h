@@ -33,7 +33,7 @@ struct job_resources {
     float2 *rows;
     float *spectrum;
     struct pixel_gain *gains;
-    struct taps *column_taps, *row_taps;
+    struct taps *column_taps;
     struct view_weights *weights;
     struct span *mask_lines;
     struct slab_tally *tallies; /* for each slab buffer */

@@ -179,14 +179,14 @@ __device__ float2 kept_value(const filter_launch &launch, int half, int kept)
     float2 sum = make_float2(0, 0);
     if (kept >= launch.recipe.kept_columns.count)
         return sum;
-    if (!launch.recipe.is_resampled)
+    if (!launch.recipe.is_stretched)
         return row[padded_index(&launch.recipe, kept)];
-    const taps row_taps = launch.row_taps[place_of(launch, blockIdx.y, half).filtered_row];
+    const stretch source = stretch_at(&launch.recipe, place_of(launch, blockIdx.y, half).filtered_row, kept);
 #pragma unroll
-    for (int tap = 0; tap < TAP_COUNT; tap++) {
-        const float2 value = row[padded_index(&launch.recipe, kept + row_taps.first + tap)];
-        sum.x = __fmaf_rn(row_taps.weights[tap], value.x, sum.x);
-        sum.y = __fmaf_rn(row_taps.weights[tap], value.y, sum.y);
+    for (int tap = 0; tap < STRETCH_TAPS; tap++) {
+        const float2 value = row[source.indices[tap]];
+        sum.x = __fmaf_rn(source.weights[tap], value.x, sum.x);
+        sum.y = __fmaf_rn(source.weights[tap], value.y, sum.y);
     }
     return sum;
 }

@@ -22,7 +22,7 @@ struct filter_launch {
     const char *raw; /* the batch's bands */
     size_t raw_band_bytes, raw_row_bytes;
     const struct pixel_gain *gains;
-    const struct taps *column_taps, *row_taps;
+    const struct taps *column_taps;
     const struct view_weights *weights; /* from the batch's first slot */
     struct slab_tally *tally;
 

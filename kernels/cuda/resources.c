@@ -23,7 +23,7 @@ static uint64_t transform_bytes(const struct recipe *recipe)
 
 /* The parts of the recipe that live on the device. */
 struct table_bytes {
-    uint64_t spectrum, gains, column_taps, row_taps, weights, mask_lines;
+    uint64_t spectrum, gains, column_taps, weights, mask_lines;
 };
 
 static struct table_bytes table_bytes_of(const struct recipe *recipe)
@@ -34,7 +34,7 @@ static struct table_bytes table_bytes_of(const struct recipe *recipe)
                                 recipe->gains ? size_times3(row->columns, row->rows, sizeof *recipe->gains)
                                               : 0,
                                 size_times(row->columns, taps_bytes),
-                                size_times(row->filtered_rows, taps_bytes),
+
                                 size_times(recipe->layout.slot_count, sizeof *recipe->weights),
                                 size_times(recipe->grid.size[1], sizeof *recipe->mask.lines)};
 }
@@ -48,7 +48,6 @@ static uint64_t lay_out(const struct recipe *recipe, const struct capacity *capa
     job->spectrum = carve(&carver, tables.spectrum);
     job->gains = recipe->gains ? carve(&carver, tables.gains) : NULL;
     job->column_taps = carve(&carver, tables.column_taps);
-    job->row_taps = carve(&carver, tables.row_taps);
     job->weights = carve(&carver, tables.weights);
     job->mask_lines = carve(&carver, tables.mask_lines);
     job->tallies = carve(&carver, MOST_SLAB_BUFFERS * sizeof *job->tallies);
@@ -142,7 +141,7 @@ static bool send_tables(const struct job_resources *job, struct error *error)
     } tables[] = {{job->spectrum, recipe->spectrum, bytes.spectrum},
                   {job->gains, recipe->gains, bytes.gains},
                   {job->column_taps, recipe->column_taps, bytes.column_taps},
-                  {job->row_taps, recipe->row_taps, bytes.row_taps},
+
                   {job->weights, recipe->weights, bytes.weights},
                   {job->mask_lines, recipe->mask.lines, bytes.mask_lines}};
     /* A batch's last transform may be partly empty, and what it finds there should at least be numbers. */

@@ -36,8 +36,8 @@ static void assert_layout(const struct circle *circle, const struct grid *grid, 
     struct orbit orbit = circle_orbit(circle);
     struct lane_layout layout;
     struct error error;
-    const struct lane_request request = {&orbit, circle->poses, NULL, "no mirror", grid, {0, grid->size[2]},
-                                         15,     EXACT_PX,      4};
+    const struct lane_request request = {&orbit, circle->poses,      NULL, "no mirror", 1,
+                                         grid,   {0, grid->size[2]}, 15,   EXACT_PX,    4};
     assert_ok(lanes_choose(&request, &layout, &error), &error);
     require(layout.lanes == lanes && layout.layer_count == layers && strstr(layout.reason, reason),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout.lanes, layout.reason);
