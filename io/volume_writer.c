@@ -241,6 +241,7 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
 {
     const struct destination *destination = &writer->destination;
     struct volume_draft *draft = &writer->draft;
+    shared_output_settle(&draft->output);
     draft->pool = pool;
     draft->threads =
         pool ? int_clamp(int_max(threads, writer->most_writing_threads), 1, pool_threads(pool)) : 1;
@@ -287,8 +288,10 @@ bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error
 
 void volume_leave(struct volume_writer *writer)
 {
-    if (writer)
-        let_go(&writer->destination);
+    if (!writer)
+        return;
+    shared_output_settle(&writer->draft.output);
+    let_go(&writer->destination);
     volume_discard(writer);
 }
 
@@ -296,6 +299,7 @@ void volume_discard(struct volume_writer *writer)
 {
     if (!writer)
         return;
+    shared_output_settle(&writer->draft.output);
     destination_free(&writer->destination);
     pthread_mutex_destroy(&writer->sync_lock);
     free(writer);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { OFFSET = 4099, COUNT = 2 * SHARED_OUTPUT_WINDOW_BYTES + 77, END = OFFSET + COUNT };
@@ -44,9 +45,34 @@ static void a_page_that_cannot_be_claimed_leads_to_a_plain_write(void **state)
     assert_false(write_while_taken(SHARED_OUTPUT_WINDOW_BYTES + 5000));
 }
 
+static void pages_are_reserved_on_both_sides_of_the_first_write(void **state)
+{
+    (void)state;
+    enum { BYTES = LEAST_RESERVED_BYTES + 5000, MIDDLE = BYTES / 2 };
+    const int descriptor = open("/dev/shm", O_TMPFILE | O_RDWR, 0600);
+    if (descriptor < 0)
+        skip();
+    struct shared_output output = {"/dev/shm", descriptor, .is_taken = false};
+    struct error error;
+    shared_output_expect(&output, BYTES);
+    assert_ok(shared_output_write(&output, MIDDLE, "voxel", 5, &error), &error);
+    while (output.is_reserving)
+        usleep(1000);
+    shared_output_settle(&output);
+    struct stat status;
+    char found[8];
+    assert_int_equal(fstat(descriptor, &status), 0);
+    assert_int_equal(status.st_size, BYTES);
+    assert_true(status.st_blocks * 512 >= BYTES);
+    assert_int_equal(pread(descriptor, found, 7, MIDDLE - 1), 7);
+    assert_memory_equal(found, "\0voxel", 7);
+    close(descriptor);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pages_are_reserved_on_both_sides_of_the_first_write),
         cmocka_unit_test(mappings_store_the_bytes_at_any_offset),
         cmocka_unit_test(a_page_that_cannot_be_claimed_leads_to_a_plain_write),
     };
