@@ -11,7 +11,7 @@ enum { LANES = 8 };
  * which is quicker than taking them out of a vector, and are ready long before they are needed. */
 struct positions {
     __m256 across, down, weight;
-    uint32_t cells[LANES];
+    uint64_t cells[LANES / 2]; /* two indices each, to save loads */
 };
 
 INLINE __m256 all(float value)
@@ -27,7 +27,7 @@ INLINE __m256 clamped(__m256 position, const struct band_axis *axis)
 
 INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
                    const struct band_shape *shape, const __m256 starts[3], bool stays_inside,
-                   bool has_one_depth, struct positions *positions)
+                   bool has_one_depth, const float *sums, struct positions *positions)
 {
     const __m256i pitch = _mm256_set1_epi32(shape->pitch), origin = _mm256_set1_epi32(band_origin(shape));
     __m256 z = all(strip->z);
@@ -45,28 +45,30 @@ INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
         }
         const __m256i cells = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_cvttps_epi32(u), pitch),
                                                _mm256_sub_epi32(_mm256_cvttps_epi32(v), origin));
+        __builtin_prefetch(sums + (ptrdiff_t)STRIP_WIDTH * slice, 1);
         _mm256_store_si256((__m256i *)positions[slice].cells, cells);
         positions[slice].across = _mm256_sub_ps(u, _mm256_floor_ps(u));
         positions[slice].down = _mm256_sub_ps(v, _mm256_floor_ps(v));
-        positions[slice].weight = _mm256_mul_ps(inverse, inverse);
+        if (slice == 0 || !has_one_depth)
+            positions[slice].weight = _mm256_mul_ps(inverse, inverse);
     }
 }
 
-INLINE __m128 load_cells(const struct band_cell *cells, uint32_t index)
+INLINE __m128 load_cells(const struct band_cell *cells, const struct positions *at, int voxel)
 {
-    return _mm_loadu_ps((const float *)(cells + index));
+    return _mm_loadu_ps((const float *)(cells + (uint32_t)(at->cells[voxel / 2] >> voxel % 2 * 32)));
 }
 
 /* The cells of every fourth voxel. */
-INLINE __m256 load_two(const struct band_cell *cells, const uint32_t *indices)
+INLINE __m256 load_two(const struct band_cell *cells, const struct positions *at, int first)
 {
-    return _mm256_set_m128(load_cells(cells, indices[4]), load_cells(cells, indices[0]));
+    return _mm256_set_m128(load_cells(cells, at, first + 4), load_cells(cells, at, first));
 }
 
 INLINE __m256 sample(const struct band_cell *cells, const struct positions *at)
 {
-    const __m256 a = load_two(cells, at->cells), b = load_two(cells, at->cells + 1);
-    const __m256 c = load_two(cells, at->cells + 2), d = load_two(cells, at->cells + 3);
+    const __m256 a = load_two(cells, at, 0), b = load_two(cells, at, 1);
+    const __m256 c = load_two(cells, at, 2), d = load_two(cells, at, 3);
     const __m256 upper[2] = {_mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(c, d, 0x44)};
     const __m256 lower[2] = {_mm256_shuffle_ps(a, b, 0xEE), _mm256_shuffle_ps(c, d, 0xEE)};
     const __m256 above = _mm256_fmadd_ps(at->across, _mm256_shuffle_ps(upper[0], upper[1], 0xDD),
@@ -92,9 +94,10 @@ INLINE void add_lines(struct strip strip, const struct strip_view *view, bool st
                                         _mm256_fmadd_ps(all(m[0]), x, all(m[3])));
         }
         struct positions positions[STRIP_SLICES];
-        locate(&strip, &matrix, &shape, starts, stays_inside, has_one_depth, positions);
+        locate(&strip, &matrix, &shape, starts, stays_inside, has_one_depth, sums, positions);
         for (const struct positions *at = positions; at < positions + strip.slices; at++, sums += STRIP_WIDTH)
-            _mm256_store_ps(sums, _mm256_fmadd_ps(at->weight, sample(cells, at), _mm256_load_ps(sums)));
+            _mm256_store_ps(sums, _mm256_fmadd_ps((has_one_depth ? positions : at)->weight, sample(cells, at),
+                                                  _mm256_load_ps(sums)));
     }
 }
 

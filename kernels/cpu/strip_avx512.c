@@ -9,7 +9,7 @@
  * which is quicker than taking them out of a vector, and are ready long before they are needed. */
 struct positions {
     __m512 across, down, weight;
-    _Alignas(CACHE_LINE_BYTES) uint32_t cells[STRIP_WIDTH];
+    _Alignas(CACHE_LINE_BYTES) uint64_t cells[STRIP_WIDTH / 2]; /* two indices each, to save loads */
 };
 
 INLINE __m512 all(float value)
@@ -25,7 +25,7 @@ INLINE __m512 clamped(__m512 position, const struct band_axis *axis)
 
 INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
                    const struct band_shape *shape, const __m512 starts[3], bool stays_inside,
-                   bool has_one_depth, struct positions *positions)
+                   bool has_one_depth, const float *sums, struct positions *positions)
 {
     const __m512i pitch = _mm512_set1_epi32(shape->pitch), origin = _mm512_set1_epi32(band_origin(shape));
     __m512 z = all(strip->z);
@@ -43,31 +43,33 @@ INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
         }
         const __m512i cells = _mm512_add_epi32(_mm512_mullo_epi32(_mm512_cvttps_epi32(u), pitch),
                                                _mm512_sub_epi32(_mm512_cvttps_epi32(v), origin));
+        __builtin_prefetch(sums + (ptrdiff_t)STRIP_WIDTH * slice, 1);
         _mm512_store_si512(positions[slice].cells, cells);
         positions[slice].across = _mm512_reduce_ps(u, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
         positions[slice].down = _mm512_reduce_ps(v, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
-        positions[slice].weight = _mm512_mul_ps(inverse, inverse);
+        if (slice == 0 || !has_one_depth)
+            positions[slice].weight = _mm512_mul_ps(inverse, inverse);
     }
 }
 
-INLINE __m128 load_cells(const struct band_cell *cells, uint32_t index)
+INLINE __m128 load_cells(const struct band_cell *cells, const struct positions *at, int voxel)
 {
-    return _mm_loadu_ps((const float *)(cells + index));
+    return _mm_loadu_ps((const float *)(cells + (uint32_t)(at->cells[voxel / 2] >> voxel % 2 * 32)));
 }
 
 /* The cells of every fourth voxel. */
-INLINE __m512 load_four(const struct band_cell *cells, const uint32_t *indices)
+INLINE __m512 load_four(const struct band_cell *cells, const struct positions *at, int first)
 {
-    __m512 four = _mm512_castps128_ps512(load_cells(cells, indices[0]));
-    four = _mm512_insertf32x4(four, load_cells(cells, indices[4]), 1);
-    four = _mm512_insertf32x4(four, load_cells(cells, indices[8]), 2);
-    return _mm512_insertf32x4(four, load_cells(cells, indices[12]), 3);
+    __m512 four = _mm512_castps128_ps512(load_cells(cells, at, first));
+    four = _mm512_insertf32x4(four, load_cells(cells, at, first + 4), 1);
+    four = _mm512_insertf32x4(four, load_cells(cells, at, first + 8), 2);
+    return _mm512_insertf32x4(four, load_cells(cells, at, first + 12), 3);
 }
 
 INLINE __m512 sample(const struct band_cell *cells, const struct positions *at)
 {
-    const __m512 a = load_four(cells, at->cells), b = load_four(cells, at->cells + 1);
-    const __m512 c = load_four(cells, at->cells + 2), d = load_four(cells, at->cells + 3);
+    const __m512 a = load_four(cells, at, 0), b = load_four(cells, at, 1);
+    const __m512 c = load_four(cells, at, 2), d = load_four(cells, at, 3);
     const __m512 upper[2] = {_mm512_shuffle_ps(a, b, 0x44), _mm512_shuffle_ps(c, d, 0x44)};
     const __m512 lower[2] = {_mm512_shuffle_ps(a, b, 0xEE), _mm512_shuffle_ps(c, d, 0xEE)};
     const __m512 above = _mm512_fmadd_ps(at->across, _mm512_shuffle_ps(upper[0], upper[1], 0xDD),
@@ -94,9 +96,10 @@ INLINE void add_lines(struct strip strip, const struct strip_view *view, bool st
                                         _mm512_fmadd_ps(all(m[0]), x, all(m[3])));
         }
         struct positions positions[STRIP_SLICES];
-        locate(&strip, &matrix, &shape, starts, stays_inside, has_one_depth, positions);
+        locate(&strip, &matrix, &shape, starts, stays_inside, has_one_depth, sums, positions);
         for (const struct positions *at = positions; at < positions + strip.slices; at++, sums += STRIP_WIDTH)
-            _mm512_store_ps(sums, _mm512_fmadd_ps(at->weight, sample(cells, at), _mm512_load_ps(sums)));
+            _mm512_store_ps(sums, _mm512_fmadd_ps((has_one_depth ? positions : at)->weight, sample(cells, at),
+                                                  _mm512_load_ps(sums)));
     }
 }
 

@@ -39,6 +39,17 @@ INLINE void load_samples(const void *row, enum sample_type type, struct span col
         samples[i] = sample_at(row, type, (size_t)columns.first + (size_t)i);
 }
 
+/* GCC vectorises this only where it knows whether the logarithm is taken. */
+INLINE void apply_gains(const struct row_recipe *recipe, const struct pixel_gain *gains, int count,
+                        float *restrict values, int *restrict is_odd)
+{
+    for (int i = 0; i < count; i++) {
+        const struct reading reading = reading_of(recipe, values[i], gains[i].dark, gains[i].inverse_flat);
+        values[i] = reading.attenuation;
+        is_odd[i] = reading.kind != READING_GOOD;
+    }
+}
+
 /* attenuation_at() for pixels that need no repair. Returns whether there are others, and marks them. */
 INLINE bool read_ordinary(const struct row_recipe *recipe, const struct bundle *bundle, int row,
                           struct span columns, float *restrict values, int *restrict is_odd)
@@ -54,15 +65,18 @@ INLINE bool read_ordinary(const struct row_recipe *recipe, const struct bundle *
         load_samples(stored, SAMPLE_FLOAT32, columns, values);
 
     struct pixel_gain uniform[BLOCK_COLUMNS];
-    for (int i = 0; !raw->gains && i < columns.count; i++)
-        uniform[i] = recipe->uniform_gain;
+    if (!raw->gains)
+        for (int i = 0; i < columns.count; i++) {
+            uniform[i].dark = recipe->uniform_gain.dark;
+            uniform[i].inverse_flat = recipe->uniform_gain.inverse_flat;
+        }
     const struct pixel_gain *gains =
         raw->gains ? raw->gains + (ptrdiff_t)row * recipe->columns + columns.first : uniform;
-    for (int i = 0; i < columns.count; i++) {
-        const struct reading reading = reading_of(recipe, values[i], gains[i].dark, gains[i].inverse_flat);
-        values[i] = reading.attenuation;
-        is_odd[i] = reading.kind != READING_GOOD;
-    }
+    if (recipe->takes_logarithm)
+        apply_gains(&(struct row_recipe){.takes_logarithm = true, .least_signal = recipe->least_signal},
+                    gains, columns.count, values, is_odd);
+    else
+        apply_gains(&(struct row_recipe){.takes_logarithm = false}, gains, columns.count, values, is_odd);
     if (recipe->repair.removes_zingers) {
         const float margin = least_zinger_step(&recipe->repair);
         is_odd[0] = is_odd[columns.count - 1] = true;
@@ -72,8 +86,9 @@ INLINE bool read_ordinary(const struct row_recipe *recipe, const struct bundle *
     const float flux = bundle->view->flux;
     for (int i = 0; i < columns.count; i++)
         values[i] -= flux;
-    for (int i = 0; recipe->repair.corrects_hardening && i < columns.count; i++)
-        values[i] = without_hardening(&recipe->repair, values[i]);
+    if (recipe->repair.corrects_hardening)
+        for (int i = 0; i < columns.count; i++)
+            values[i] = without_hardening(&recipe->repair, values[i]);
     int any = 0;
     for (int i = 0; i < columns.count; i++) {
         is_odd[i] |= !(fabsf(values[i]) <= recipe->attenuation_limit);
