@@ -52,8 +52,11 @@ static _Noreturn void become_program(char *path, struct process *process, int lo
 struct process *program_start(struct surroundings surroundings, const char *arguments)
 {
     static struct process process;
-    char *path = getenv("FDK_PROGRAM");
-    require(path, "set FDK_PROGRAM to the absolute path of fdkrecon");
+    /* A copy, since the child changes the environment. */
+    struct path path = {""};
+    const char *program = getenv("FDK_PROGRAM");
+    require(program, "set FDK_PROGRAM to the absolute path of fdkrecon");
+    snprintf(path.text, sizeof path.text, "%s", program);
     memset(&process, 0, sizeof process);
     snprintf(process.arguments, sizeof process.arguments, "%s", arguments);
     int log[2];
@@ -64,7 +67,7 @@ struct process *program_start(struct surroundings surroundings, const char *argu
     process.id = fork();
     require(process.id >= 0, "cannot fork");
     if (process.id == 0)
-        become_program(path, &process, log[1], surroundings);
+        become_program(path.text, &process, log[1], surroundings);
     close(log[1]);
     return &process;
 }

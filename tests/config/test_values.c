@@ -84,7 +84,7 @@ static void the_other_sections_reach_their_members(void **state)
                 !config.volume.mask);
     assert_true(grid->voxel_mm[2] == 0.5 && grid->size[0] == 262144 && grid->size[2] == 4194304 &&
                 grid->center_mm[2] == -3);
-    const struct compute_config compute = {{3, {1, DEVICE_CPU, 1}}, 10, 20, 3, 1, 5};
+    const struct compute_config compute = {{3, {1, DEVICE_CPU, 1}}, 10, 20, 3, 1, .slabs = 5};
     assert_memory_equal(&config.compute, &compute, sizeof compute);
     const struct simulation_config *simulation = &config.simulation;
     assert_true(simulation->detector[0] == 64 && simulation->detector[1] == 32);

@@ -9,11 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PLAIN_CONFIG                                                                                         \
-    "{\"projections\": {\"files\": \"raw/p_*.tif\"}, \"output\": {\"path\": \"v.tif\"}, \"geometry\": "      \
-    "{\"source_to_axis_mm\": 200, \"source_to_detector_mm\": 400, \"pixel_mm\": 0.1, "                       \
-    "\"angles_deg\": {\"range\": 360}}}"
-
 #define NO_RIGID_KEYS                                                                                        \
     "geometry.source_to_axis_mm=null\ngeometry.source_to_detector_mm=null\ngeometry.angles_deg=null\n"
 

@@ -1,7 +1,11 @@
-/* What unattended runs read: the state that lets one go on, and a batch's list. */
+/* What unattended runs read: the state that lets one go on, the config beside a result, and a batch's list.
+ */
+#include "config/resolved.h"
 #include "io/journal.h"
 #include "io/text_file.h"
 #include "recon/batch/scan_list.h"
+#include "recon/resume/charter.h"
+#include "recon/resume/fingerprint.h"
 #include "tests/fuzz/target.h"
 
 #include <stdlib.h>
@@ -84,6 +88,77 @@ static bool parse_journal(const struct fuzz_target *target, struct error *error)
     return ok;
 }
 
+static void load_job(struct config *config)
+{
+    struct error error;
+    const char *const settings[] = {"geometry.axis_offset_px=auto", "geometry.angles_deg=[0,90]"};
+    assert_ok(config_load("job.json", settings, COUNT_OF(settings), PURPOSE_RECONSTRUCT, config, &error),
+              &error);
+}
+
+static void sow_charters(struct seeds *seeds)
+{
+    static struct job job;
+    cJSON *fingerprint = NULL;
+    struct error error;
+    write_text("job.json", PLAIN_CONFIG);
+    load_job(&job.config);
+    assert_ok(fingerprint_take(&job.config, &job.scan, &fingerprint, &error), &error);
+    char *text = charter_write(&job, fingerprint, cJSON_CreateArray());
+    require(text, "out of memory");
+    seeds_keep_text(seeds, text);
+    free(text);
+    cJSON_Delete(fingerprint);
+    config_free(&job.config);
+}
+
+static bool parse_charter(const struct fuzz_target *target, struct error *error)
+{
+    static const struct observer SILENT = {0};
+    static const struct job JOB = {.observer = &SILENT};
+    size_t bytes = 0;
+    char *text = read_whole(target->files[0], &bytes), change[256];
+    cJSON *charter = charter_read(text);
+    free(text);
+    if (!charter)
+        return REFUSE(error, "this is no charter");
+    struct config config = {0};
+    charter_apply(charter, &config);
+    require(isfinite(config.geometry.scanner.axis_offset_px) && isfinite(config.output.encoding.range[1]),
+            "a number that is not finite was settled");
+    const cJSON *fingerprint = charter_fingerprint(charter);
+    require(!fingerprint_differs(fingerprint, fingerprint, change, sizeof change), "%s", change);
+    (void)fingerprint_differs(fingerprint, NULL, change, sizeof change);
+    (void)charter_has_recipe_of(charter, &JOB);
+    charter_compare_devices(charter, &JOB);
+    cJSON_Delete(charter);
+    return true;
+}
+
+static void sow_saved_configs(struct seeds *seeds)
+{
+    struct config given;
+    struct error error;
+    write_text("job.json", PLAIN_CONFIG);
+    load_job(&given);
+    struct config resolved = given;
+    resolved.geometry.axis_offset_origin = ORIGIN_GIVEN;
+    assert_ok(resolved_config_save(&resolved, &given, "a test", "a day", "0", "saved.json", &error), &error);
+    config_free(&given);
+    seeds_keep(seeds);
+}
+
+static bool parse_saved_config(const struct fuzz_target *target, struct error *error)
+{
+    struct config given;
+    const char *changed_key = NULL;
+    load_job(&given);
+    const bool ok = resolved_config_compare(&given, target->files[0], &changed_key, error) &&
+                    (!changed_key || REFUSE(error, "%s has changed", changed_key));
+    config_free(&given);
+    return ok;
+}
+
 static void sow_lists(struct seeds *seeds)
 {
     seeds_keep_text(seeds, "# tonight\r\na/scan.json\r\n\r\n  \"b c/b.xtekct\"\r\n'c'\r\n");
@@ -102,6 +177,9 @@ static bool parse_list(const struct fuzz_target *target, struct error *error)
     return ok;
 }
 
-const struct fuzz_target state_targets[] = {{"batch_list", {"list.txt"}, sow_lists, parse_list, false},
-                                            {"journal", {"head", "slots"}, sow_journal, parse_journal, false},
-                                            {0}};
+const struct fuzz_target state_targets[] = {
+    {"batch_list", {"list.txt"}, sow_lists, parse_list, false},
+    {"charter", {"charter.json"}, sow_charters, parse_charter, false},
+    {"saved_config", {"saved.json"}, sow_saved_configs, parse_saved_config, false},
+    {"journal", {"head", "slots"}, sow_journal, parse_journal, false},
+    {0}};

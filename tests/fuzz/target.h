@@ -7,6 +7,11 @@
 
 #define PART_MARK "\n--next file--\n"
 
+#define PLAIN_CONFIG                                                                                         \
+    "{\"projections\": {\"files\": \"raw/p_*.tif\"}, \"output\": {\"path\": \"v.tif\"}, \"geometry\": "      \
+    "{\"source_to_axis_mm\": 200, \"source_to_detector_mm\": 400, \"pixel_mm\": 0.1, "                       \
+    "\"angles_deg\": {\"range\": 360}}}"
+
 enum { MOST_PARTS = 4 };
 
 struct seeds;

@@ -235,7 +235,7 @@ static void write_faulty_views(void)
     static uint16_t image[SIDE_PX][SIDE_PX];
     struct trial *source = prepare(1, "");
     FILE *file = fopen("faulty.raw", "wb");
-    assert_non_null(file);
+    require(file, "cannot create faulty.raw");
     uint64_t seed = 1;
     for (int view = 0; view < views; view++) {
         struct error error;
