@@ -2,6 +2,10 @@ add_library(fdk_kernels STATIC tiling.c cpu/backend.c cpu/backproject.c cpu/conv
     cpu/instructions.c cpu/strip_plain.c cpu/weighting.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)
 
+# These rely on the compiler's vectoriser, which does little at the -O2 of distributions' builds.
+set_source_files_properties(cpu/convolution.c cpu/filter.c cpu/strip_plain.c cpu/weighting.c
+    PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
+
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" FDK_IS_X86)
 option(FDK_X86_KERNELS "Build the AVX2 and AVX-512 kernels for x86-64" ON)
