@@ -101,6 +101,40 @@ static bool parse_settings(const struct fuzz_target *target, struct error *error
     return ok;
 }
 
+static void sow_overrides(struct seeds *seeds)
+{
+    static const char *const OVERRIDES[] = {
+        "geometry.angles_deg.start=90\ngeometry.axis_offset_px=1\nprojections.flats=100\nprojections.darks=1",
+        "geometry.angles_deg={\"range\":360,\"includes_end\":true}\ngeometry.pixel_mm=[0.5,0.5]",
+        "projections.files=Proj/img_0000[0-3].tif\ngeometry.angles_deg=[0,90,180,270]\nprojections.count=4",
+        "projections.files=[\"a_0001.tif\"]\nprojections.values=attenuation\ngeometry.shifts_px=[1]"
+        "\ngeometry.angles_deg.step=1",
+        "geometry.vectors=[[0,-9,0,0,9,0,1,0,0,0,0,-1]]\nprojections.allow_gaps=true\nsimulation.detector=[6,"
+        "4]"};
+    write_scan(&NIKON, NULL, NULL);
+    write_scan(&RX_SOLUTIONS, NULL, NULL);
+    write_rx_table(8, NULL, NULL);
+    for (int i = 0; i < COUNT_OF(OVERRIDES); i++)
+        seeds_keep_text(seeds, OVERRIDES[i]);
+}
+
+/* Settings meet a scanner's file before they are checked: one that gives angles, and one that gives poses. */
+static bool parse_overrides(const struct fuzz_target *target, struct error *error)
+{
+    const struct vendor *const vendors[] = {&NIKON, &RX_SOLUTIONS};
+    struct text_list settings = {0};
+    const bool is_read = read_lines(target->files[0], &settings, error);
+    bool is_taken = false;
+    for (int i = 0; is_read && i < 2 * COUNT_OF(vendors); i++) {
+        struct config config;
+        is_taken |= config_load(vendors[i / 2]->path, (const char *const *)settings.items, settings.count,
+                                i % 2 ? PURPOSE_RECONSTRUCT : PURPOSE_SIMULATE, &config, error);
+        config_free(&config);
+    }
+    text_list_free(&settings);
+    return is_taken;
+}
+
 static void keep_loaded(struct seeds *seeds, const char *path, const char *settings)
 {
     struct config config = loaded(path, settings);
@@ -205,6 +239,7 @@ static bool parse_names(const struct fuzz_target *target, struct error *error)
 const struct fuzz_target config_targets[] = {
     {"config", {"scan.json"}, sow_configs, parse_config, .may_name_files = true},
     {"settings", {"settings.txt"}, sow_settings, parse_settings, .may_name_files = true},
+    {"overrides", {"settings.txt"}, sow_overrides, parse_overrides, .may_name_files = true},
     {"angles", {"angles.txt"}, sow_angles, parse_angles, false},
     {"poses", {"poses.txt"}, sow_poses, parse_poses, false},
     {"names", {"names.txt"}, sow_names, parse_names, false},
