@@ -316,6 +316,15 @@ bool result_place_rejoin(struct result_place *place, int seat, struct error *err
     return open_and_lock(place, false, seat, error);
 }
 
+bool result_place_is_filled(const struct result_place *place)
+{
+    struct contents contents;
+    struct error ignored;
+    return place->owns_entry
+               ? go_through(place, place->name, CHORE_COUNT, &contents, &ignored) && contents.owned_count
+               : path_exists(place->name);
+}
+
 bool result_place_is_published(const struct result_place *place, uint64_t inode)
 {
     struct stat status;

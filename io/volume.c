@@ -136,7 +136,7 @@ bool volume_exists(const char *path)
     struct error ignored;
     bool exists = destination_find(&(struct volume_target){.path = path}, &destination, &ignored);
     for (int i = 0; exists && i < destination.place_count; i++)
-        exists = path_exists(destination.places[i].name);
+        exists = result_place_is_filled(&destination.places[i]);
     destination_free(&destination);
     return exists;
 }

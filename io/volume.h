@@ -23,7 +23,7 @@ struct disk_space {
  * that fills later. */
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
-/* Whether something stands at each of the result's names. */
+/* Whether a result stands at this path, with its data's file if it has one. */
 bool volume_exists(const char *path);
 
 /* A new string: the nearest folder that exists already on the way to the output. */

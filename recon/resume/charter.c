@@ -1,5 +1,6 @@
 #include "recon/resume/charter.h"
 
+#include "kernels/cpu/instructions.h"
 #include "recon/resume/fingerprint.h"
 
 #include <string.h>
@@ -11,12 +12,17 @@ static const char *const NUMBERS[] = {"axis_offset_px", "axis_tilt_deg", "shift_
 static const char *const SWITCHES[] = {"is_reversed", "is_symmetry_near", "overwrite"};
 static const char *const TEXTS[] = {"recipe", "devices"};
 
+/* All sets of vector instructions round alike. */
 static const char *kind_of(const struct device_set *devices)
 {
     int cpus = 0;
     for (int i = 0; i < devices->count; i++)
         cpus += devices->entries[i].ordinal == DEVICE_CPU;
-    return cpus == 0 ? "GPU" : cpus == devices->count ? "CPU" : "CPU and GPU";
+    if (cpus < devices->count)
+        return cpus == 0 ? "GPU" : "CPU and GPU";
+    const bool is_plain =
+        strcmp(devices->entries[0].info.details, instructions_title(INSTRUCTIONS_PLAIN)) == 0;
+    return is_plain ? "CPU without vector instructions" : "CPU";
 }
 
 char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *notes)

@@ -1,4 +1,4 @@
-/* A disk that is too small, or fills up: status 1, and nothing left of the run. */
+/* A disk that is too small, or fills up: status 1, and nothing left of the run but its finished slabs. */
 #include "core/size.h"
 #include "core/text.h"
 #include "tests/command/workspace.h"
@@ -49,7 +49,8 @@ static bool mount_small_disk(void)
 
 static int unmount_and_leave(void **state)
 {
-    umount2("disk", MNT_DETACH);
+    while (umount2("disk", MNT_DETACH) == 0)
+        continue;
     return leave_scratch_folder(state);
 }
 
@@ -87,11 +88,41 @@ static void test_a_disk_that_fills_during_the_run_or_before(void **state)
     assert_int_equal(fingerprint("disk/slices"), old_result);
 }
 
+static void test_a_full_disk_keeps_the_finished_slabs(void **state)
+{
+    (void)state;
+    if (!mount_small_disk())
+        skip();
+    char arguments[1024] = "";
+    text_append(arguments, sizeof arguments, "%s --set projections.every=4 --set output.path=disk/slices/",
+                simulate_long_job());
+    program_succeed("%s", arguments);
+    const uint64_t wanted = fingerprint("disk/slices");
+    assert_int_equal(mount("tmpfs", "disk", "tmpfs", 0, "size=32m"), 0);
+
+    /* The room is taken once the run has seen that there is enough. */
+    struct process *process = program_start((struct surroundings){0}, arguments);
+    program_await(process, "plan:");
+    const int filler = open("disk/filler", O_WRONLY | O_CREAT, 0666);
+    assert_int_equal(posix_fallocate(filler, 0, 8 * MIB), 0);
+    close(filler);
+    assert_one_error(program_finish(process), STATUS_FAILED, "the disk is full");
+    assert_holds(process->log, "--resume");
+
+    assert_int_equal(unlink("disk/filler"), 0);
+    cJSON *result = program_json(program_succeed("%s --resume --json", arguments));
+    assert_in_range(json_number_at(result, "earlier_slices"), 128, 188);
+    cJSON_Delete(result);
+    assert_int_equal(fingerprint("disk/slices"), wanted);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(test_a_limit_on_the_size_of_files),
         cmocka_unit_test_setup_teardown(test_a_disk_that_fills_during_the_run_or_before, enter_scratch_folder,
+                                        unmount_and_leave),
+        cmocka_unit_test_setup_teardown(test_a_full_disk_keeps_the_finished_slabs, enter_scratch_folder,
                                         unmount_and_leave),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

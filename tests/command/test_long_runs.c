@@ -31,7 +31,7 @@ static void assert_matches(const char *text, const char *pattern)
     require(matches, "nothing matches %s in:\n%s", pattern, text);
 }
 
-static void test_a_signal_leaves_the_old_result_and_nothing_else(void **state)
+static void test_a_signal_leaves_the_old_result(void **state)
 {
     (void)state;
     const char *job = simulate_long_job();
@@ -46,11 +46,12 @@ static void test_a_signal_leaves_the_old_result_and_nothing_else(void **state)
         text_append(arguments, sizeof arguments, "%s --json --overwrite --set output.path=%s", job,
                     cases[i].output);
         program_succeed("%s --set volume.size=[8,8,2]", arguments);
-        const uint64_t before = fingerprint(".");
+        const uint64_t before = fingerprint(cases[i].output);
         struct process *process = program_start((struct surroundings){0}, arguments);
         await_file(cases[i].sign_of_work);
         stop(process, cases[i].signal_number, cases[i].name);
-        assert_int_equal(fingerprint("."), before);
+        assert_int_equal(fingerprint(cases[i].output), before);
+        assert_holds(process->log, "--resume");
         cJSON *result = program_json(process);
         assert_holds(json_text_at(result, "error"), cases[i].name);
         cJSON_Delete(result);
@@ -128,7 +129,7 @@ static void test_a_stopped_simulation_leaves_no_views(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(test_a_signal_leaves_the_old_result_and_nothing_else),
+        scratch_test(test_a_signal_leaves_the_old_result),
         scratch_test(test_a_log_gets_plain_lines_also_after_a_hangup),
         scratch_test(test_a_terminal_gets_a_bar_that_fits),
         scratch_test(test_a_second_run_is_refused_until_the_first_is_dead),

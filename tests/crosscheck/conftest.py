@@ -79,6 +79,12 @@ def folder(tmp_path):
 
 
 @pytest.fixture
+def slow_cpu(monkeypatch):
+    """Without vector instructions, a small job lasts long enough to be interrupted."""
+    monkeypatch.setenv("FDKRECON_CPU", "plain")
+
+
+@pytest.fixture
 def figure(request):
     """Records a measured error under the test's name, and hands it back."""
 

@@ -1,0 +1,15 @@
+#!/bin/bash
+# One huge volume on many GPUs:  sbatch one-volume.sbatch CONFIG [OPTION...]
+# If the job is cancelled or runs out of time, submit it again: only unfinished slabs are redone, with any number
+# of nodes. Once the volume is whole, a further job ends at once.
+#SBATCH --job-name=fdkrecon
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-task=1
+#SBATCH --cpus-per-task=8
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# srun does not inherit --cpus-per-task in every version of Slurm.
+exec srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" fdkrecon --resume "$@"

@@ -1,0 +1,139 @@
+"""A job that can be interrupted, and ways to tell whether its result is that of an uninterrupted one."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import program
+from journal_file import finished_slices
+from phantoms import blobs, even_turn, poses_of, project, scanner
+from report_page import read_page
+
+SLICES = 48
+GEOMETRY = scanner(even_turn(48), pixel_mm=1.2, axis_offset_px=1.3)
+SMALL = {"size": [24, 24, SLICES], "voxel_mm": [1.1, 1.1, 0.5]}
+
+# Every path through the writers. The ranges clip, so that there is something to count.
+OUTPUTS = {
+    "slices": {"path": "v/"},
+    "slices-deflated": {"path": "v/", "compress": True, "type": "uint8", "range": [0.01, 0.1]},
+    "tiff": {"path": "v.tif", "type": "uint16"},
+    "tiff-deflated": {"path": "v.tif", "compress": True},
+    "nrrd": {"path": "v.nrrd"},
+    "mha-deflated": {"path": "v.mha", "compress": True, "type": "uint16", "range": [0.01, 0.1]},
+    "nifti": {"path": "v.nii"},
+    "nifti-gzip": {"path": "v.nii.gz"},
+    "vgi": {"path": "v.vgi"},
+    "zarr": {"path": "v.ome.zarr", "compress": True},
+}
+
+
+def write_job(folder, output, volume=SMALL, geometry=None, slabs=8, **sections):
+    """The result goes to folder/out. Some pixels are not finite, so that there are fillings to count."""
+    images = 4 * project(blobs(13), poses_of(GEOMETRY), 56, 48)
+    images += np.random.default_rng(1).normal(0, 0.01, images.shape)
+    images[::5, 4:44:3, 30] = np.nan
+    Path(folder, "out").mkdir(parents=True, exist_ok=True)
+    return program.write_scan(
+        folder,
+        images,
+        {**GEOMETRY, **(geometry or {})},
+        volume=volume,
+        output={**output, "path": f"out/{output['path']}"},
+        compute={"slabs": slabs},
+        **sections,
+    )
+
+
+def write_slow_job(folder, output, side=220, **more):
+    """It has a slab for each slice, and takes long enough to be caught between two."""
+    volume = {
+        "size": [side + 1, side, SLICES],
+        "voxel_mm": [27 / side, 27 / side, 0.5],
+        "center_mm": [0.5, 0, 0.1],
+    }
+    return write_job(folder, output, volume, slabs=SLICES, **more)
+
+
+def output_of(config):
+    return config.parent / json.loads(config.read_text())["output"]["path"]
+
+
+def files_in(folder):
+    """All that is there but the two companions, which tell of times and devices."""
+    found = {}
+    for path in Path(folder).rglob("*"):
+        if not path.name.endswith((".report.html", ".config.json")):
+            found[str(path.relative_to(folder))] = path.read_bytes() if path.is_file() else None
+    return found
+
+
+def outcome_of(config, report):
+    """The files, the report's pictures and the counts: all that must not depend on how the work was done."""
+    output = output_of(config)
+    pictures = [image.attributes for image in read_page(f"{output}.report.html").all("image")]
+    assert len(pictures) >= 4
+    counted = {
+        key: report[key] for key in ("clipped_voxels", "corrections", "encoding", "geometry", "volume")
+    }
+    return {"files": files_in(output.parent), "pictures": pictures, **counted}
+
+
+def assert_same(outcome, wanted, what=""):
+    """Names what differs, since pytest would take minutes to show it."""
+    assert sorted(outcome["files"]) == sorted(wanted["files"]), what
+    assert [name for name, data in wanted["files"].items() if outcome["files"][name] != data] == [], what
+    assert [key for key in wanted if outcome[key] != wanted[key]] == [], what
+
+
+def clear(config):
+    subprocess.run(["find", output_of(config).parent, "-mindepth", "1", "-delete"], check=True)
+
+
+def uninterrupted(config):
+    wanted = outcome_of(config, program.report_of(config))
+    assert wanted["corrections"]["filled_samples"] > 0
+    clear(config)
+    return wanted
+
+
+def start(*arguments, launcher=(), **options):
+    """It gives way to the test, which must not miss its moment."""
+    command = [*map(str, launcher), program.PATH, *map(str, arguments)]
+    return subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: os.nice(5),
+        **options,
+    )
+
+
+def await_slices(config, count, is_running):
+    deadline = time.monotonic() + 120
+    while len(finished_slices(output_of(config))) < count:
+        assert is_running() and time.monotonic() < deadline, "the run was not caught halfway"
+        time.sleep(0.002)
+
+
+def start_halfway(config, *options, count=4, **more):
+    process = start(config, *options, **more)
+    await_slices(config, count, lambda: process.poll() is None)
+    return process
+
+
+def kill_halfway(config, *options, count=4):
+    process = start_halfway(config, *options, count=count)
+    process.kill()
+    process.communicate()
+    kept = finished_slices(output_of(config))
+    assert count <= len(kept) < SLICES
+    return kept
+
+
+def computed_slices(report):
+    return sum(worker["slices"] for worker in report["workers"])

@@ -1,0 +1,149 @@
+"""Whatever a power cut leaves of a real run, the old result is safe and --resume ends the job."""
+
+import random
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from journal_file import SEAL, finished_slices, read_journal
+from long_job import OUTPUTS, clear, computed_slices, files_in, output_of, write_job
+from program import PATH, call, report_of
+from traced_disk import Recording, can_trace
+
+pytestmark = [pytest.mark.host_only, pytest.mark.skipif(not can_trace(), reason="strace does not work here")]
+
+SLICES = 8
+VOLUME = {"size": [20, 20, SLICES], "voxel_mm": [1.3, 1.3, 2], "center_mm": [0, 0, 0.3]}
+OLD = "--set=filter.window=hann"
+
+
+class Trial:
+    """The run is recorded on a disk, where no file is written through a mapping, and resumed in memory."""
+
+    def __init__(self, kind, on_disk, in_memory):
+        self.config = write_job(on_disk, {**OUTPUTS[kind], "report": False}, VOLUME, slabs=4)
+        self.out = output_of(self.config).parent
+        report_of(self.config, OLD)
+        self.old = files_in(self.out)
+        self.recording = Recording(self.out, [PATH, self.config, "--overwrite"])
+        self.new = files_in(self.out)
+        assert self.new != self.old
+        self.nodes = {path.stat().st_ino: self.recording.find(path) for path in self.out.iterdir()}
+        shutil.copytree(on_disk, in_memory, dirs_exist_ok=True)
+        self.config = in_memory / self.config.name
+        self.out = output_of(self.config).parent
+        self.cut(self.recording.moments[-1], lambda change: True)
+        assert files_in(self.out) == self.new, "the recording lacks something"
+
+    def cut(self, *arguments):
+        clear(self.config)
+        paths = self.recording.rebuild(self.out, *arguments)
+        # A real disk would have kept the inodes that the seal names.
+        journal = read_journal(output_of(self.config))
+        if journal and journal.holds(journal.slice_count, SEAL):
+            for offset in (8, 16):
+                inode = int.from_bytes(journal.slot(journal.slice_count)[offset : offset + 8], "little")
+                if path := paths.get(self.nodes.get(inode)):
+                    journal.change(journal.slice_count, "<Q", offset, path.stat().st_ino)
+
+    def shows_a_whole_result(self):
+        found = {name: data for name, data in files_in(self.out).items() if name in {**self.old, **self.new}}
+        if list(found) == ["v.vol"]:  # between the two renames, no header misleads
+            return found["v.vol"] in (self.old["v.vol"], self.new["v.vol"])
+        return found in (self.old, self.new)
+
+
+@pytest.fixture
+def trial_of():
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as disk,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
+    ):
+        yield lambda kind: Trial(kind, Path(disk).resolve(), Path(memory))
+
+
+def is_of_journal(change):
+    return change.names is not None or change.node.first_name.endswith(".resume")
+
+
+@pytest.mark.parametrize("kind", ["slices", "tiff", "tiff-deflated", "nifti-gzip", "vgi", "zarr"])
+def test_cuts_all_through_a_run(trial_of, kind, figure):
+    trial = trial_of(kind)
+    dice = random.Random(kind)
+    fates = {
+        "all is kept, as after SIGKILL": lambda change: True,
+        "nothing is kept": lambda change: False,
+        "the journal is kept": is_of_journal,
+        "some is kept": lambda change: dice.random() < 0.6,
+    }
+    moments = trial.recording.moments
+    cuts = [(moment, fate) for moment in moments for fate in fates]
+    kept_counts = set()
+    for moment, fate in dice.sample(cuts, 60) + [(moment, next(iter(fates))) for moment in moments[-14:]]:
+        what = f"after call {moment}, {fate}"
+        trial.cut(moment, fates[fate])
+        assert trial.shows_a_whole_result(), what
+        kept = len(finished_slices(output_of(trial.config)))
+        kept_counts.add(kept)
+        assert computed_slices(report_of(trial.config, "--resume", "--overwrite")) <= SLICES - kept, what
+        assert files_in(trial.out) == trial.new, what
+    assert {0, SLICES} <= kept_counts
+    figure(len(moments), "moments")
+
+
+def test_the_check_fails_without_the_voxels_sync(trial_of):
+    trial = trial_of("tiff")
+    for moment in trial.recording.moments:
+        trial.cut(moment, is_of_journal, lambda change: change.data is None or is_of_journal(change))
+        if finished_slices(output_of(trial.config)):
+            break
+    # The file has its length, and only the voxels are lost.
+    with open(f"{output_of(trial.config)}.partial", "ab") as file:
+        file.truncate(len(trial.new["v.tif"]))
+    assert report_of(trial.config, "--resume")["earlier_slices"] > 0
+    assert files_in(trial.out) != trial.new
+
+
+def tampered(config, *injections):
+    options = [f"-einject={injection}" for injection in injections]
+    command = ["strace", "-f", "-o/dev/null", *options, PATH, config, "--overwrite"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("moment", ["rename:signal=KILL:when=2", "unlink:signal=KILL:when=2"])
+def test_a_kill_where_folders_cannot_be_exchanged_at_once(folder, moment):
+    config = write_job(folder, OUTPUTS["slices"], VOLUME)
+    report_of(config)
+    wanted = {**files_in(folder / "out"), "v/notes.txt": b"mine"}
+    report_of(config, OLD, "--overwrite")
+    (output_of(config) / "notes.txt").write_text("mine")
+    assert tampered(config, "renameat2:error=EINVAL", moment).returncode == -9
+    assert list(folder.glob("out/v.old-*"))
+    assert computed_slices(report_of(config, "--resume")) == 0
+    assert files_in(folder / "out") == wanted
+
+
+def test_a_failed_sync_vouches_for_nothing(folder):
+    config = write_job(folder, OUTPUTS["nrrd"], VOLUME)
+    done = tampered(config, "fsync:error=EIO:when=1")
+    assert done.returncode == 1 and "cannot sync" in done.stderr
+    assert files_in(folder / "out") == {}
+
+
+@pytest.mark.parametrize(("kind", "call_name"), [("zarr", "mkdir"), ("nifti-gzip", "fsync")])
+def test_a_signal_is_heard_while_the_volume_is_completed(folder, kind, call_name):
+    config = write_job(folder, OUTPUTS[kind], VOLUME)
+    report_of(config)
+    wanted = files_in(folder / "out")
+    clear(config)
+    # Only completing makes the pyramid's folders, and only it syncs the file from the main thread.
+    output = output_of(config)
+    watched = ["-f", f"-P{output}.partial/1"] if kind == "zarr" else [f"-P{output}.partial"]
+    command = ["strace", *watched, "-o/dev/null", f"-einject={call_name}:signal=TERM:when=1", PATH, config]
+    done = subprocess.run([*command, "--set=compute.threads=1"], capture_output=True, text=True)
+    assert done.returncode == 143 and f"{SLICES} of {SLICES} slices are kept" in done.stderr
+    done = call(config, "--resume")
+    assert done.returncode == 0 and "plan:    0 slabs" in done.stderr
+    assert files_in(folder / "out") == wanted

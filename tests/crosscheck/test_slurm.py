@@ -1,0 +1,86 @@
+"""The example scripts, as they are shipped, under real Slurm."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from journal_file import finished_slices
+from launchers import needs_mpi, running_slurm
+from long_job import (
+    OUTPUTS,
+    SLICES,
+    await_slices,
+    clear,
+    files_in,
+    output_of,
+    uninterrupted,
+    write_job,
+    write_slow_job,
+)
+from program import PATH
+
+pytestmark = [pytest.mark.host_only, pytest.mark.usefixtures("slow_cpu")]
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "slurm"
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with running_slurm() as running:
+        yield running
+
+
+@needs_mpi
+def test_a_cancelled_job_is_submitted_again(slurm, folder):
+    config = write_slow_job(folder, OUTPUTS["tiff"], side=420)
+    wanted = uninterrupted(config)["files"]
+    script = EXAMPLES / "one-volume.sbatch"
+    job = slurm.submit("--nodes=1", "--ntasks-per-node=2", script, config)
+    await_slices(config, 2, lambda: True)
+    slurm.run("scancel", job)
+    assert slurm.wait(job) == ["CANCELLED"]
+    kept = len(finished_slices(output_of(config)))
+    assert 0 < kept < SLICES
+    assert f"{kept} of {SLICES} slices are kept" in slurm.outputs(job)[0]
+
+    job = slurm.submit("--nodes=1", "--ntasks-per-node=3", script, config, "--json", "--quiet")
+    assert slurm.wait(job) == ["COMPLETED"], slurm.outputs(job)
+    report = json.loads(re.search(r"^{.*^}", slurm.outputs(job)[0], re.M | re.S)[0])
+    shares = [worker["slices"] for worker in report["workers"]]
+    assert len(shares) == 3 and min(shares) > 0 and sum(shares) == SLICES - kept
+    assert files_in(folder / "out") == wanted
+
+    job = slurm.submit("--nodes=1", script, config)
+    assert slurm.wait(job) == ["COMPLETED"]
+    assert slurm.outputs(job)[0].count("finished already") == 1
+
+
+@pytest.mark.parametrize(("options", "tasks"), [([], 4), (["--array=1,2,5"], 3)])
+def test_an_array_does_every_scan_once(slurm, folder, options, tasks):
+    configs = [
+        write_job(folder / f"scan{number}", OUTPUTS["nrrd"], filter={"cutoff": 1 - number / 10})
+        for number in range(7)
+    ]
+    wanted = [uninterrupted(config)["files"]["v.nrrd"] for config in configs]
+    for expected in (configs, configs[2:3]):
+        job = slurm.submit(*options, EXAMPLES / "many-scans.sbatch", *configs)
+        assert slurm.wait(job) == ["COMPLETED"] * tasks, slurm.outputs(job)
+        written = re.findall(r"wrote (\S+)", "".join(slurm.outputs(job)))
+        assert sorted(written) == [str(output_of(config)) for config in expected]
+        assert [output_of(config).read_bytes() for config in configs] == wanted
+        clear(configs[2])
+
+
+def test_tasks_without_srun_are_no_ranks(slurm, folder):
+    config = write_job(folder, OUTPUTS["nrrd"])
+    job = slurm.submit("--ntasks=3", f"--wrap={PATH} {config} --json")
+    assert slurm.wait(job) == ["COMPLETED"]
+    assert slurm.outputs(job)[0].count('"host"') == 1
+
+
+def test_srun_without_mpi_is_refused(slurm, folder):
+    config = write_job(folder, OUTPUTS["nrrd"])
+    done = slurm.run("srun", "--mpi=none", "-n2", PATH, config, check=False)
+    assert done.returncode == 2 and "srun --mpi=pmix" in done.stderr
+    assert files_in(folder / "out") == {}
