@@ -68,6 +68,15 @@ static cJSON *merge(const struct text_list *texts)
     return all;
 }
 
+/* printf pads by bytes. */
+static int continuation_bytes(const char *text)
+{
+    int count = 0;
+    for (; *text; text++)
+        count += is_utf8_continuation(*text);
+    return count;
+}
+
 static void print_rows(const cJSON *records, struct console *console)
 {
     int width = (int)strlen("scan");
@@ -76,7 +85,8 @@ static void print_rows(const cJSON *records, struct console *console)
     console_print(console, "%-*s  %-7s  %11s  %8s  %s", width, "scan", "status", "time", "warnings",
                   "result");
     for (const cJSON *record = records->child; record; record = record->next)
-        console_print(console, "%-*s  %-7s  %11s  %8d  %s", width, text_of(record, "config"),
+        console_print(console, "%-*s  %-7s  %11s  %8d  %s",
+                      width + continuation_bytes(text_of(record, "config")), text_of(record, "config"),
                       text_of(record, "status"), text_duration(number_of(record, "seconds")).text,
                       cJSON_GetArraySize(json_find(record, "warnings")),
                       text_of(record, json_find(record, "error") ? "error" : "output"));

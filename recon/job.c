@@ -227,8 +227,12 @@ bool job_plan(struct job *job, struct error *error)
     plan_free(&job->plan);
     struct plan_request request;
     if (!device_set_finish(&job->devices, job->observer, error) ||
-        !kit_equip(job->supplies.loan, &job->devices, job->observer, error) ||
-        !budget_request(job, &request, error) || !plan_make(&request, &job->plan, error))
+        !kit_equip(job->supplies.loan, &job->devices, job->observer, error))
+        return false;
+    /* When this job was opened, the one before it in the batch still held its buffers. */
+    if (job->supplies.loan)
+        job->available_bytes = size_max(job->available_bytes, host_available_bytes(""));
+    if (!budget_request(job, &request, error) || !plan_make(&request, &job->plan, error))
         return false;
     watch_tell_of_plan(job);
     const struct lane_layout *layout = &job->recipe.layout;
