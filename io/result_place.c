@@ -3,9 +3,9 @@
 #include "core/text.h"
 #include "io/file.h"
 #include "io/file_set.h"
+#include "io/result_walk.h"
 #include "io/run_lock.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40, STAT_BLOCK_BYTES = 512 };
+enum { MOST_LINKS = 40 };
 
 static void drop_final_slashes(char *path)
 {
@@ -64,82 +64,6 @@ char *nearest_existing_folder(const char *path)
     return folder;
 }
 
-struct contents {
-    int owned_count, other_count;
-    uint64_t owned_bytes;
-};
-
-enum chore {
-    CHORE_COUNT,
-    CHORE_CLEAR,     /* remove the result's entries */
-    CHORE_HAND_OVER, /* ... and move all others into the folder that has the result's name */
-};
-
-struct walk {
-    const struct result_place *place;
-    enum chore chore;
-    struct contents *contents;
-};
-
-static bool walk_folder(const struct walk *walk, const char *path, const char *name, struct error *error);
-
-static bool hand_over(const struct walk *walk, const char *path, const char *name, struct error *error)
-{
-    char *to = path_within(walk->place->name, name);
-    const bool ok = (to || OUT_OF_MEMORY(error, "a path")) && path_create_parents(to, error) &&
-                    (rename(path, to) == 0 || FILE_ERROR(error, errno, "move", path));
-    free(to);
-    return ok;
-}
-
-/* `name` leads from the root to `path`. Links are never followed. */
-static bool visit(const struct walk *walk, const char *path, const char *name, struct error *error)
-{
-    struct stat status;
-    if (lstat(path, &status) != 0)
-        return errno == ENOENT || FILE_ERROR(error, errno, "examine", path);
-    if (!walk->place->owns_entry(name, S_ISDIR(status.st_mode))) {
-        walk->contents->other_count++;
-        return walk->chore != CHORE_HAND_OVER || hand_over(walk, path, name, error);
-    }
-    walk->contents->owned_bytes += (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
-    if (S_ISDIR(status.st_mode)) {
-        const bool ok = walk_folder(walk, path, name, error);
-        if (walk->chore != CHORE_COUNT)
-            rmdir(path); /* it stays if it holds anything else */
-        return ok;
-    }
-    walk->contents->owned_count++;
-    return walk->chore == CHORE_COUNT || unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path);
-}
-
-/* One entry's failure does not spare the others. */
-static bool walk_folder(const struct walk *walk, const char *path, const char *name, struct error *error)
-{
-    struct dirent **entries = NULL;
-    const int count = scandir(path, &entries, NULL, NULL);
-    bool ok = count >= 0 || FILE_ERROR(error, errno, "list", path);
-    for (int i = 0; i < count; free(entries[i++])) {
-        const char *last = entries[i]->d_name;
-        if (strcmp(last, ".") == 0 || strcmp(last, "..") == 0)
-            continue;
-        char *inner_path = path_within(path, last), *inner_name = path_within(name, last);
-        ok = ((inner_path && inner_name) || OUT_OF_MEMORY(error, "a path")) &&
-             visit(walk, inner_path, inner_name, error) && ok;
-        free(inner_path);
-        free(inner_name);
-    }
-    free(entries);
-    return ok;
-}
-
-static bool go_through(const struct result_place *place, const char *path, enum chore chore,
-                       struct contents *contents, struct error *error)
-{
-    *contents = (struct contents){0};
-    return walk_folder(&(struct walk){place, chore, contents}, path, ".", error);
-}
-
 void result_place_let_go(struct result_place *place)
 {
     if (place->descriptor >= 0)
@@ -150,10 +74,10 @@ void result_place_let_go(struct result_place *place)
 void result_place_free(struct result_place *place)
 {
     if (place->descriptor >= 0) {
-        struct contents contents;
+        struct folder_contents contents;
         struct error ignored;
         if (place->owns_entry)
-            go_through(place, place->partial, CHORE_CLEAR, &contents, &ignored);
+            result_walk(place, place->partial, CHORE_CLEAR, &contents, &ignored);
         remove(place->partial);
         close(place->descriptor);
     }
@@ -201,8 +125,8 @@ static bool check_existing_folder(const struct result_place *place, const struct
         return REFUSE(error,
                       "%s is the working folder, which cannot be replaced; name a new one, such as slices/",
                       place->name);
-    struct contents contents;
-    if (!go_through(place, place->name, CHORE_COUNT, &contents, error))
+    struct folder_contents contents;
+    if (!result_walk(place, place->name, CHORE_COUNT, &contents, error))
         return false;
     if (contents.other_count && !contents.owned_count)
         return REFUSE(
@@ -264,8 +188,8 @@ static bool check_partial(const struct result_place *place, uint64_t *stale_byte
     if (is_busy)
         return refuse_busy(place, error);
 
-    struct contents contents = {.owned_bytes = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES};
-    const bool ok = !place->owns_entry || go_through(place, place->partial, CHORE_COUNT, &contents, error);
+    struct folder_contents contents = {.owned_bytes = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES};
+    const bool ok = !place->owns_entry || result_walk(place, place->partial, CHORE_COUNT, &contents, error);
     *stale_bytes = contents.owned_bytes;
     return ok;
 }
@@ -305,9 +229,9 @@ bool result_place_claim(struct result_place *place, struct error *error)
         return FILE_ERROR(error, errno, "create", place->partial);
     if (!open_and_lock(place, true, 0, error))
         return false;
-    struct contents contents;
+    struct folder_contents contents;
     if (place->owns_entry)
-        return go_through(place, place->partial, CHORE_CLEAR, &contents, error);
+        return result_walk(place, place->partial, CHORE_CLEAR, &contents, error);
     return ftruncate(place->descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", place->partial);
 }
 
@@ -318,10 +242,10 @@ bool result_place_rejoin(struct result_place *place, int seat, struct error *err
 
 bool result_place_is_filled(const struct result_place *place)
 {
-    struct contents contents;
+    struct folder_contents contents;
     struct error ignored;
     return place->owns_entry
-               ? go_through(place, place->name, CHORE_COUNT, &contents, &ignored) && contents.owned_count
+               ? result_walk(place, place->name, CHORE_COUNT, &contents, &ignored) && contents.owned_count
                : path_exists(place->name);
 }
 
@@ -354,9 +278,9 @@ static bool clear_remains(const struct result_place *place, const char *remains,
     if (!path_is_folder(remains))
         return true;
     /* The new folder's name must last before the old one's slices go. */
-    struct contents contents;
+    struct folder_contents contents;
     const bool ok =
-        (parent_sync(place->name, error) && go_through(place, remains, CHORE_HAND_OVER, &contents, error)) ||
+        (parent_sync(place->name, error) && result_walk(place, remains, CHORE_HAND_OVER, &contents, error)) ||
         WITHIN(error, "%s is complete, but some of what it replaced is left in %s", place->name, remains);
     rmdir(remains);
     return ok;
@@ -402,8 +326,8 @@ static bool take_name(struct result_place *place, struct error *error)
         return FILE_ERROR(error, errno, "examine", place->partial);
     if (lstat(place->name, &old) == 0) {
         /* It may have appeared while the work went on. */
-        struct contents contents = {.owned_count = 1};
-        if (place->owns_entry && !go_through(place, place->name, CHORE_COUNT, &contents, error))
+        struct folder_contents contents = {.owned_count = 1};
+        if (place->owns_entry && !result_walk(place, place->name, CHORE_COUNT, &contents, error))
             return false;
         if (contents.owned_count && !place->overwrite)
             return refuse_existing(place, error);

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* More work than this is never thrown away unasked. */
 static const double PRECIOUS_SECONDS = 600;
@@ -154,8 +155,23 @@ static bool adopt_entries(struct attempt *attempt, struct error *error)
     return journal_sync(attempt->journal, error);
 }
 
+/* A run that was killed just after publishing left the saved config of the result before. Once its journal is
+ * gone, that would pass for this result's. */
+static void drop_lagging_config(const struct attempt *attempt, const char *output_path)
+{
+    const struct journal_contents *earlier = &attempt->earlier;
+    if (!earlier->is_sealed || volume_find_remains(output_path, &earlier->seal) != REMAINS_PUBLISHED)
+        return;
+    char *path = result_companion_path(output_path, ".config.json");
+    struct error ignored;
+    if (path && unlink(path) == 0)
+        parent_sync(path, &ignored);
+    free(path);
+}
+
 static bool start_over(struct attempt *attempt, const struct volume_target *target, struct error *error)
 {
+    drop_lagging_config(attempt, target->path);
     volume_leave(attempt->writer);
     attempt->writer = NULL;
     attempt->goes_on = attempt->earlier.is_sealed = false;
@@ -214,8 +230,8 @@ void earlier_leave_behind(struct attempt *attempt, struct error *error)
         text_append(error->message, sizeof error->message,
                     "; %d of %d slices are kept: run the same command with --resume to go on",
                     progress.slices, slice_count);
-    } else if (attempt->goes_on && error->kind == ERROR_STOPPED) {
+    } else if (error->kind == ERROR_STOPPED) {
         text_append(error->message, sizeof error->message,
-                    "; the earlier runs' slices are kept: run the same command with --resume to go on");
+                    "; this run has changed nothing: run the same command with --resume to go on");
     }
 }

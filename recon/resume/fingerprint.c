@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-enum { LONGEST_VALUE = 120 };
+enum { LONGEST_VALUE = 120, GAIN_BANDS = 16 };
 
 static const char *const SECTIONS[] = {"projections", "geometry", "corrections", "filter",
                                        "volume",      "output",   "compute"};
@@ -220,6 +220,22 @@ struct short_text fingerprint_digest(const cJSON *fingerprint)
     return digest_digits(sum & UINT32_MAX);
 }
 
+struct gain_digests {
+    const struct recipe *recipe;
+    uLong bands[GAIN_BANDS];
+};
+
+static bool digest_gains(void *context, int band, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct gain_digests *digests = context;
+    const struct recipe *recipe = digests->recipe;
+    const size_t pixels = (size_t)recipe->row.columns * (size_t)recipe->row.rows;
+    const size_t first = pixels * (size_t)band / GAIN_BANDS, end = pixels * (size_t)(band + 1) / GAIN_BANDS;
+    digest_add(&digests->bands[band], recipe->gains + first, (end - first) * sizeof *recipe->gains);
+    return true;
+}
+
 /* Members are taken one by one, since padding holds anything. */
 struct short_text fingerprint_recipe(const struct job *job)
 {
@@ -234,7 +250,10 @@ struct short_text fingerprint_recipe(const struct job *job)
     uLong digest = 0;
     digest_add(&digest, numbers, sizeof numbers);
     digest_add(&digest, recipe->grid.size, sizeof recipe->grid.size);
-    digest_add(&digest, recipe->gains, (size_t)row->columns * (size_t)row->rows * sizeof *recipe->gains);
+    struct gain_digests gains = {.recipe = recipe};
+    struct error ignored;
+    if (recipe->gains && pool_run(job->pool, digest_gains, &gains, GAIN_BANDS, &ignored))
+        digest_add(&digest, gains.bands, sizeof gains.bands);
     digest_add(&digest, job->calibration.flux, (size_t)job->scan.view_count * sizeof *job->calibration.flux);
     digest_add(&digest, recipe->spectrum, (size_t)row->transform_length * sizeof *recipe->spectrum);
     digest_add(&digest, recipe->layout.views, slots * sizeof *recipe->layout.views);

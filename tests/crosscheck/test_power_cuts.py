@@ -125,6 +125,17 @@ def test_a_kill_where_folders_cannot_be_exchanged_at_once(folder, moment):
     assert files_in(folder / "out") == wanted
 
 
+def test_a_config_that_lags_does_not_pass_for_the_new_results(folder):
+    config = write_job(folder, OUTPUTS["nrrd"], VOLUME)
+    report_of(config, OLD)
+    old = files_in(folder / "out")
+    assert tampered(config, "rename:signal=KILL:when=2").returncode == -9
+    assert output_of(config).read_bytes() != old["v.nrrd"]
+    assert tampered(config, "fsync:error=EIO:when=3+").returncode == 1
+    report_of(config, OLD, "--resume", "--overwrite")
+    assert files_in(folder / "out") == old
+
+
 def test_a_failed_sync_vouches_for_nothing(folder):
     config = write_job(folder, OUTPUTS["nrrd"], VOLUME)
     done = tampered(config, "fsync:error=EIO:when=1")

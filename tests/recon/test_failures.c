@@ -1,5 +1,6 @@
 /* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a table that
  * fails on cue. */
+#include "recon/resume/ledger.h"
 #include "tests/recon/trial.h"
 
 #include <string.h>
@@ -210,6 +211,38 @@ static void test_others_take_over_from_a_worker_that_fails(void **state)
     trial_free(wanted);
 }
 
+static void test_a_slab_that_is_done_twice_is_entered_once(void **state)
+{
+    (void)state;
+    trial_simulate(SMALL_SCAN);
+    struct trial *trial = prepare_staged(2);
+    stage.actors[0].fault = (struct fault){CALL_DOWNLOAD, 2, true};
+    stage.actors[1].awaited_faults = 1;
+    const struct volume_target target = job_volume_target(&trial->job);
+    struct journal *journal = NULL;
+    struct volume_writer *writer = NULL;
+    struct ledger *ledger = NULL;
+    struct journal_contents contents = {0};
+    struct error error;
+    bool is_locked = false;
+    assert_ok(journal_open(target.path, 0, &journal, &is_locked, &error) &&
+                  journal_begin(journal, "", SLICES, &error) &&
+                  volume_open(&target, VOLUME_FRESH, 0, &writer, &error) &&
+                  ledger_open(&trial->job, writer, journal, NULL, &ledger, &error) &&
+                  ledger_run(ledger, &trial->report, &error) && journal_read(journal, &contents, &error),
+              &error);
+    assert_int_equal(count_of(trial->warnings, "the others take its slabs"), 1);
+    int slices = 0;
+    for (int i = 0; i < contents.entry_count; i++)
+        slices += contents.entries[i].slices[0].count + contents.entries[i].slices[1].count;
+    assert_int_equal(slices, SLICES);
+    journal_contents_free(&contents);
+    ledger_close(ledger);
+    volume_discard(writer);
+    journal_remove(journal);
+    finish_staged(trial);
+}
+
 static void test_the_run_fails_when_no_worker_is_left(void **state)
 {
     (void)state;
@@ -326,6 +359,7 @@ int main(void)
     alarm(HANG_SECONDS);
     const struct CMUnitTest tests[] = {
         scratch_test(test_others_take_over_from_a_worker_that_fails),
+        scratch_test(test_a_slab_that_is_done_twice_is_entered_once),
         scratch_test(test_the_run_fails_when_no_worker_is_left),
         scratch_test(test_a_slow_worker_gets_less_to_do),
         scratch_test(test_cards_with_unequal_memory),
