@@ -1,4 +1,5 @@
 #include "app/commands.h"
+#include "app/help.h"
 #include "app/job_config.h"
 #include "core/clock.h"
 #include "recon/cluster/launcher.h"
@@ -9,20 +10,6 @@
 #include <string.h>
 
 enum { EXIT_FAILED = 1, EXIT_REFUSED = 2, EXIT_SIGNAL_BASE = 128 };
-
-static bool show_help(const char *topic, struct error *error)
-{
-    if (!topic || strcmp(topic, "config") != 0) {
-        fputs(options_help(), stdout);
-        return true;
-    }
-    char *keys = config_describe_keys();
-    if (!keys)
-        return OUT_OF_MEMORY(error, "the list of keys");
-    fputs(keys, stdout);
-    free(keys);
-    return true;
-}
 
 static bool run_with_config(const struct options *options, struct console *console, struct error *error)
 {
@@ -79,7 +66,7 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
                       "=off, each runs its own",
                       cluster->size);
     if (options->help)
-        return show_help(options->config_path, error);
+        return help_show(options->config_path, error);
     if (options->version) {
         console_print(console, "fdkrecon %s (%s)", FDK_VERSION, FDK_BUILD_KIND);
         return console_print_json(

@@ -65,7 +65,9 @@ const char *options_help(void)
            "  --tolerance LIMIT          with compare: fail above this relative RMS, or rms=X or max=X\n"
            "  --bandwidth                with devices: measure copies to and from each\n"
            "  --help, --help config      this text; the config's keys\n"
-           "  --version\n"
+           "  --help schema              a JSON Schema of the config, for editors\n"
+           "  --help words               the commands, options and keys, for a shell's completion\n"
+           "  --version                  print the version and the kind of build\n"
            "\n"
            "Exit status: 0 done; 1 failed on the way; 2 refused; 128 + N stopped by signal N.\n";
 }
@@ -92,6 +94,29 @@ static bool take_flag(const char *word, struct options *options, struct error *e
 static bool takes_config(const struct options *options)
 {
     return options->command != COMMAND_INIT && options->command != COMMAND_INFO;
+}
+
+static bool takes_settings(enum command command)
+{
+    return command != COMMAND_DEVICES && command != COMMAND_INFO && command != COMMAND_COMPARE;
+}
+
+const char *options_command_name(enum command command)
+{
+    return (int)command < COUNT_OF(COMMAND_NAMES) ? COMMAND_NAMES[command] : NULL;
+}
+
+struct option_names options_of_command(enum command command)
+{
+    struct option_names names = {""};
+    if (takes_settings(command))
+        text_append(names.text, sizeof names.text, "--set ");
+    if (command == COMMAND_COMPARE)
+        text_append(names.text, sizeof names.text, "--tolerance ");
+    for (int i = 0; i < COUNT_OF(FLAGS); i++)
+        if (FLAGS[i].commands & 1 << command)
+            text_append(names.text, sizeof names.text, "%s ", FLAGS[i].name);
+    return names;
 }
 
 static bool take_word(const char *word, bool is_first, struct options *options, struct error *error)
@@ -134,8 +159,7 @@ static bool check_combination(struct options *options, struct error *error)
         if (*value_of(options, &FLAGS[i]) && !(FLAGS[i].commands & 1 << options->command))
             return REFUSE(error, "%s does not go with this command; see `fdkrecon --help`", FLAGS[i].name);
     const char *name = COMMAND_NAMES[options->command];
-    if (options->setting_count && (options->command == COMMAND_DEVICES || options->command == COMMAND_INFO ||
-                                   options->command == COMMAND_COMPARE))
+    if (options->setting_count && !takes_settings(options->command))
         return REFUSE(error, "--set does not go with %s, which reads no config", name);
     if (options->command == COMMAND_COMPARE)
         return options->second_path || REFUSE(error, "compare needs two volumes; run `fdkrecon compare A B`");

@@ -33,4 +33,14 @@ void options_free(struct options *options);
 
 const char *options_help(void);
 
+/* "" for reconstructing, and NULL past the last command. */
+const char *options_command_name(enum command command);
+
+/* Those that go with the command, each followed by a space. */
+struct option_names {
+    char text[512];
+};
+
+struct option_names options_of_command(enum command command);
+
 #endif

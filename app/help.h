@@ -1,0 +1,10 @@
+/* `--help`, and its topics. */
+#ifndef FDK_APP_HELP_H
+#define FDK_APP_HELP_H
+
+#include "core/error.h"
+
+/* Prints on stdout. A NULL or unknown topic gives the usage. */
+bool help_show(const char *topic, struct error *error);
+
+#endif
