@@ -33,11 +33,11 @@ int texture_first_row(const struct recipe *recipe, const struct texture_shape *s
 struct launch_size launch_size_of(const struct recipe *recipe, const struct device_limits *limits)
 {
     /* A layer costs each voxel one fetch, however many lanes it has. */
-    const uint64_t group_fetches = recipe->mask.slice_voxels * THREAD_SLICES;
+    const uint64_t group_fetches = recipe->mask.slice_voxels * thread_slices(recipe);
     const int layers = size_count(limits->fetches_per_launch, group_fetches, 1, LAUNCH_LAYERS);
     const int groups = size_count(limits->fetches_per_launch, group_fetches * (uint64_t)layers, 1,
                                   int_min(limits->grid_blocks, UINT16_MAX));
-    return (struct launch_size){groups * THREAD_SLICES, layers};
+    return (struct launch_size){groups * thread_slices(recipe), layers};
 }
 
 struct launch_slices launch_slices_of(const struct recipe *recipe, const struct slab *slab, struct span upper)

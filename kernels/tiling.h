@@ -10,8 +10,15 @@ enum {
      * through constant memory without any being reserved, so workers on one card cannot disturb each other.
      */
     LAUNCH_LAYERS = 64,
-    THREAD_SLICES = 8,
 };
+
+/* The slices, or pairs of them, that one thread computes: enough for a burst of fetches, within 32 sums. */
+#define THREAD_SLICES_OF(turns, is_mirrored) ((is_mirrored) ? 16 / (turns) : 8)
+
+static inline int thread_slices(const struct recipe *recipe)
+{
+    return THREAD_SLICES_OF(recipe->layout.symmetry.turns, recipe->layout.symmetry.is_mirrored);
+}
 
 /* A row too wide for a texture is folded: each layer becomes `folds` layers of fold_columns + 1 columns, of
  * which the last repeats the next fold's first, so that no sample straddles two. */

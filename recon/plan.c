@@ -32,13 +32,13 @@ static struct cutting preferred_cutting(const struct plan_request *request)
     const int by_bytes =
         size_count(size_times(level_bytes, size), LEAST_PIECE_BYTES, 1, PIECES / recipe_parts(recipe));
     int height = divide_up(size, workers > 1 ? int_max(by_bytes, PIECES_PER_WORKER * workers) : by_bytes);
-    if (height > THREAD_SLICES)
-        height = int_min(round_up(height, THREAD_SLICES), size);
+    if (height > thread_slices(recipe))
+        height = int_min(round_up(height, thread_slices(recipe)), size);
     int devices = 0;
     for (int i = 0; i < workers; i++)
         devices += !request->workers[i].shares_device;
     const int fewest = size_count(LEAST_LAST_PIECE_BYTES, level_bytes, divide_up(height, 4), height);
-    return (struct cutting){height, 0, devices, round_up(fewest, THREAD_SLICES), wanted};
+    return (struct cutting){height, 0, devices, round_up(fewest, thread_slices(recipe)), wanted};
 }
 
 static int halved(int value, int thrift, int least)
@@ -144,7 +144,7 @@ static int tallest_fitting(const struct plan_request *request, struct cutting cu
         *(fits(request, &cutting, thrift) ? &fitting : &too_tall) = cutting.most_levels;
     }
     /* A GPU thread's last slices would be computed for nothing. */
-    cutting.most_levels = fitting - fitting % THREAD_SLICES;
+    cutting.most_levels = fitting - fitting % thread_slices(request->recipe);
     return cutting.most_levels > 0 && fits(request, &cutting, thrift) ? cutting.most_levels : fitting;
 }
 

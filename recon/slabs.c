@@ -150,7 +150,8 @@ struct slab slab_thinned(const struct recipe *recipe, const struct footprint *fo
     return slab_of_levels(recipe, footprint, middle, wishes);
 }
 
-static int next_height(const struct cutting *cutting, const struct slab_walk *walk)
+static int next_height(const struct recipe *recipe, const struct cutting *cutting,
+                       const struct slab_walk *walk)
 {
     const int total = walk->levels_wanted, taken = walk->levels_taken;
     if (cutting->even_slabs > 0) {
@@ -160,7 +161,7 @@ static int next_height(const struct cutting *cutting, const struct slab_walk *wa
     }
     int height = cutting->most_levels;
     if (cutting->tapering_devices > 0) {
-        const int share = round_up((total - taken) / (2 * cutting->tapering_devices), THREAD_SLICES);
+        const int share = round_up((total - taken) / (2 * cutting->tapering_devices), thread_slices(recipe));
         height = int_min(height, int_max(share, cutting->fewest_levels));
     }
     return int_min(height, total - taken);
@@ -193,7 +194,7 @@ bool slab_walk_next(const struct recipe *recipe, const struct footprint *footpri
     while (!is_wanted(recipe, cutting->wanted, levels.first))
         levels.first++;
     enum wish wishes[SLAB_PARTS] = {WISH_NO_SLICE, WISH_NO_SLICE};
-    const int height = next_height(cutting, walk);
+    const int height = next_height(recipe, cutting, walk);
     while (levels.count < height && extends(recipe, cutting->wanted, span_end(levels), wishes))
         levels.count++;
 

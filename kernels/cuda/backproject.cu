@@ -18,12 +18,12 @@ constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 template <int Turns, bool Mirrored> struct lane_plan {
     static constexpr int TURNS = Turns, PARTS = Mirrored ? 2 : 1;
     static constexpr int VIEWS = TURNS * PARTS > 4 ? 2 : TURNS, LANES = VIEWS * PARTS;
-    // More than 32 sums a thread leave too few registers for fetches.
-    static constexpr int SLICES = TURNS * PARTS > 4 ? THREAD_SLICES / 2 : THREAD_SLICES;
-    // With four lanes, three small blocks a multiprocessor leave each thread 168 registers, and the fetches
-    // that those keep in flight gain more than further warps would. With fewer, a larger block shares more
-    // texels.
-    static constexpr int BLOCK_Y = LANES == 4 ? 8 : 16, RESIDENT_BLOCKS = LANES == 4 ? 3 : 2;
+    static constexpr int SLICES = THREAD_SLICES_OF(Turns, Mirrored);
+    // A warp issues this many fetches in a row. They fall on the same few cache lines, and the next warp's do
+    // not come between.
+    static constexpr int BURST = TURNS * SLICES < 16 ? TURNS * SLICES : 16;
+    // Either leaves a thread 128 registers. With fewer lanes, a larger block shares more texels.
+    static constexpr int BLOCK_Y = LANES == 4 ? 8 : 16, RESIDENT_BLOCKS = LANES == 4 ? 4 : 2;
 };
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
@@ -105,13 +105,66 @@ __device__ void move_sums(const backproject_launch &launch, int2 voxel,
         }
 }
 
+struct sample {
+    float u, v, weight;
+    int layer;
+};
+
+// Where a voxel, turned, falls in the texture.
+template <typename Plan, bool Folded>
+__device__ sample sample_of(const backproject_launch &launch, int layer, float3 voxel, int turn)
+{
+    // The mirror needs an upright detector, on which only the row changes with z.
+    constexpr bool IS_UPRIGHT = Plan::PARTS == 2;
+    const view_matrix &matrix = launch.matrices[layer];
+    float products[3];
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+        const float level = turned_product(matrix.rows[i], voxel.x, voxel.y, turn * 4 / Plan::TURNS);
+        products[i] = IS_UPRIGHT && i != 1 ? level : __fmaf_rn(matrix.rows[i][2], voxel.z, level);
+    }
+    const float inverse = __fdividef(1, products[2]);
+    const float row = __fmaf_rn(products[1], inverse, launch.row_middle + ROW_ROUNDING);
+    sample result = {__fmaf_rn(products[0], inverse, launch.column_middle),
+                     __fsub_rn(row, launch.first_row + ROW_ROUNDING), __fmul_rn(inverse, inverse),
+                     launch.first_layer + layer};
+    if (Folded) {
+        const int fold = min(max((int)(result.u - 0.5f), 0) / launch.fold_columns, launch.folds - 1);
+        result.u = __fsub_rn(result.u, fold * launch.fold_columns);
+        result.layer = result.layer * launch.folds + fold;
+    }
+    return result;
+}
+
+template <typename Plan, bool Folded>
+__device__ void add_burst(const backproject_launch &launch, int layer, float3 first_voxel, int first_turn,
+                          float (&sums)[Plan::PARTS][Plan::TURNS][Plan::SLICES])
+{
+    float weights[Plan::BURST], lanes[Plan::BURST][4];
+#pragma unroll
+    for (int i = 0; i < Plan::BURST; i++) {
+        const float3 voxel = {first_voxel.x, first_voxel.y, first_voxel.z + i % Plan::SLICES};
+        const sample at = sample_of<Plan, Folded>(launch, layer, voxel, first_turn + i / Plan::SLICES);
+        fetch<Plan::LANES>(launch.texture, at.u, at.v, at.layer, lanes[i]);
+        weights[i] = at.weight;
+    }
+    // Keeps the compiler from waiting for the first fetches before it has issued the last.
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < Plan::BURST; i++)
+#pragma unroll
+        for (int lane = 0; lane < Plan::LANES; lane++) {
+            const int turn = (first_turn + i / Plan::SLICES + lane % Plan::VIEWS) % Plan::TURNS;
+            float &sum = sums[lane / Plan::VIEWS][turn][i % Plan::SLICES];
+            sum = __fmaf_rn(weights[i], lanes[i][lane], sum);
+        }
+}
+
 template <typename Plan, bool Folded>
 __global__ void __launch_bounds__(BLOCK_X *Plan::BLOCK_Y, Plan::RESIDENT_BLOCKS)
     backproject(const backproject_launch launch)
 {
     constexpr int TURNS = Plan::TURNS;
-    // The mirror needs an upright detector, on which only the row changes with z.
-    constexpr bool IS_UPRIGHT = Plan::PARTS == 2;
     const int2 first = first_voxel<TURNS>(launch), place = place_in_block();
     const int2 voxel =
         make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * Plan::BLOCK_Y + place.y);
@@ -127,40 +180,12 @@ __global__ void __launch_bounds__(BLOCK_X *Plan::BLOCK_Y, Plan::RESIDENT_BLOCKS)
 
     float sums[Plan::PARTS][TURNS][Plan::SLICES];
     move_sums<Plan, false>(launch, voxel, sums);
-    const float first_z = launch.first_z + blockIdx.z * Plan::SLICES;
-    const float row_middle = launch.row_middle + ROW_ROUNDING, row_origin = launch.first_row + ROW_ROUNDING;
-    for (int layer = 0; layer < launch.layer_count; layer++) {
-        const view_matrix matrix = launch.matrices[layer];
+    const float3 position = {x, y, launch.first_z + blockIdx.z * Plan::SLICES};
+#pragma unroll 1
+    for (int layer = 0; layer < launch.layer_count; layer++)
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {
-            const float column_base = turned_product(matrix.rows[0], x, y, turn * 4 / TURNS);
-            const float row_base = turned_product(matrix.rows[1], x, y, turn * 4 / TURNS);
-            const float depth_base = turned_product(matrix.rows[2], x, y, turn * 4 / TURNS);
-#pragma unroll
-            for (int slice = 0; slice < Plan::SLICES; slice++) {
-                const float z = first_z + slice;
-                const float depth = IS_UPRIGHT ? depth_base : __fmaf_rn(matrix.rows[2][2], z, depth_base);
-                const float column = IS_UPRIGHT ? column_base : __fmaf_rn(matrix.rows[0][2], z, column_base);
-                const float inverse = __fdividef(1, depth);
-                float u = __fmaf_rn(column, inverse, launch.column_middle);
-                const float v = __fmaf_rn(__fmaf_rn(matrix.rows[1][2], z, row_base), inverse, row_middle);
-                int texture_layer = launch.first_layer + layer;
-                if (Folded) {
-                    const int fold = min(max((int)(u - 0.5f), 0) / launch.fold_columns, launch.folds - 1);
-                    u = __fsub_rn(u, fold * launch.fold_columns);
-                    texture_layer = texture_layer * launch.folds + fold;
-                }
-                float lanes[4];
-                fetch<Plan::LANES>(launch.texture, u, __fsub_rn(v, row_origin), texture_layer, lanes);
-                const float weight = __fmul_rn(inverse, inverse);
-#pragma unroll
-                for (int lane = 0; lane < Plan::LANES; lane++) {
-                    float &sum = sums[lane / Plan::VIEWS][(turn + lane % Plan::VIEWS) % TURNS][slice];
-                    sum = __fmaf_rn(weight, lanes[lane], sum);
-                }
-            }
-        }
-    }
+        for (int turn = 0; turn < TURNS; turn += Plan::BURST / Plan::SLICES)
+            add_burst<Plan, Folded>(launch, layer, position, turn, sums);
     move_sums<Plan, true>(launch, voxel, sums);
 }
 

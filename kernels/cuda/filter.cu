@@ -113,6 +113,11 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
     const int half = blockIdx.z, first = blockIdx.y * RESAMPLED_QUADS;
     const int count = min(RESAMPLED_QUADS, launch.quad_count - first);
     const padding source = padding_at(&recipe, index);
+    if (source.fade == 0) {
+        for (int quad = first; quad < first + count; quad++)
+            reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = 0;
+        return;
+    }
     const taps column_taps = launch.column_taps[source.column];
     tap_window window = {};
     int window_position = -1, next_row = 0;
@@ -123,7 +128,7 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
         const slab_part part = part_of(launch, place);
         const view_weights *view = &launch.weights[place.position + slot];
         float value = 0;
-        if (source.fade != 0 && view->scale != 0 && holds(part.filtered_rows, place.filtered_row)) {
+        if (view->scale != 0 && holds(part.filtered_rows, place.filtered_row)) {
             const raw_band band = band_of(launch, place, slot);
             const int first_row = place.filtered_row + column_taps.first;
             next_row = place.position == window_position ? next_row : first_row;

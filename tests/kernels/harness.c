@@ -75,7 +75,7 @@ static struct split whole_split(const struct engine *engine)
 static struct split cut_split(const struct engine *engine, const struct recipe *recipe)
 {
     struct split split = {divide_up(recipe->grid.size[2], 3) + 2, 5 * SLOT_MULTIPLE, engine->info.limits};
-    split.limits.fetches_per_launch = 3 * recipe->mask.slice_voxels * THREAD_SLICES;
+    split.limits.fetches_per_launch = 3 * recipe->mask.slice_voxels * thread_slices(recipe);
     return split;
 }
 

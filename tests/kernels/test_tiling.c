@@ -80,12 +80,12 @@ static void launches_stay_within_the_limits_and_make_progress(void **state)
         const struct recipe recipe = {.mask.slice_voxels = slice_voxels, .layout.lanes = 4};
         const struct launch_size size = launch_size_of(&recipe, &LIMITS);
         assert_in_range(size.layers, 1, LAUNCH_LAYERS);
-        assert_in_range(size.slices, THREAD_SLICES, LIMITS.grid_blocks * THREAD_SLICES);
-        assert_int_equal(size.slices % THREAD_SLICES, 0);
+        assert_in_range(size.slices, thread_slices(&recipe), LIMITS.grid_blocks * thread_slices(&recipe));
+        assert_int_equal(size.slices % thread_slices(&recipe), 0);
 
         const uint64_t fetches = slice_voxels * (uint64_t)size.slices * (uint64_t)size.layers;
-        const bool is_least = size.slices == THREAD_SLICES && size.layers == 1;
-        const bool is_most = size.slices == LIMITS.grid_blocks * THREAD_SLICES;
+        const bool is_least = size.slices == thread_slices(&recipe) && size.layers == 1;
+        const bool is_most = size.slices == LIMITS.grid_blocks * thread_slices(&recipe);
         assert_true(is_least || fetches <= LIMITS.fetches_per_launch);
         assert_true(is_most || 2 * fetches > LIMITS.fetches_per_launch);
     }
