@@ -56,7 +56,7 @@ def test_a_cancelled_job_is_submitted_again(slurm, folder):
     assert slurm.outputs(job)[0].count("finished already") == 1
 
 
-@pytest.mark.parametrize(("options", "tasks"), [([], 4), (["--array=1,2,5"], 3)])
+@pytest.mark.parametrize(("options", "tasks"), [([], 4), (["--array=1,2,5"], 3), (["--array=0-7:4"], 2)])
 def test_an_array_does_every_scan_once(slurm, folder, options, tasks):
     configs = [
         write_job(folder / f"scan{number}", OUTPUTS["nrrd"], filter={"cutoff": 1 - number / 10})
