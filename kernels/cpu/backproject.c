@@ -7,6 +7,9 @@
 
 enum { TILE_STRIPS = 4, TILE_COLUMNS = TILE_STRIPS * STRIP_WIDTH, TILE_LINES = 64 };
 
+/* A tile's lines lie far apart in a slice, so the processor does not fetch them ahead by itself. */
+enum { LINES_AHEAD = 8 };
+
 /* Far more than rounding moves a position on any detector. */
 static const float POSITION_MARGIN_PX = 0.5f;
 
@@ -91,6 +94,10 @@ static void copy_sums(const struct backprojection *work, const struct tile *tile
                 float *held = strip->sums + (ptrdiff_t)STRIP_WIDTH * (line * strip->slices + slice);
                 float *sums = work->sums + grid_slice_voxels(grid) * (size_t)(tile->first_slice + slice) +
                               (ptrdiff_t)y * grid->size[0];
+                if (line + LINES_AHEAD < strip->lines)
+                    __builtin_prefetch(sums + (ptrdiff_t)LINES_AHEAD * grid->size[0] + tile->first_x +
+                                           (ptrdiff_t)i * STRIP_WIDTH,
+                                       1);
                 if (inside.count == STRIP_WIDTH) {
                     memcpy(is_back ? sums + inside.first : held, is_back ? held : sums + inside.first,
                            STRIP_WIDTH * sizeof(float));

@@ -27,6 +27,8 @@ bool instructions_choose(enum instruction_set *set, struct error *error);
 
 /* Before a loop whose rounds touch separate memory. */
 #ifdef __clang__
+/* It is a permission, so a loop that stays scalar, as under a sanitiser, needs no warning. */
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
