@@ -127,7 +127,6 @@ INLINE void run_butterflies(const struct convolution *plan, int radix, int lengt
             INDEPENDENT
             for (int row = 0; row < BUNDLE_ROWS; row++) {
                 struct phasor x[MOST_RADIX];
-#pragma GCC unroll 5
                 for (int k = 0; k < radix; k++) {
                     const struct bundle_column *column = &piece[i + k * stride];
                     x[k] = (struct phasor){column->parts[is_inverse][row], column->parts[!is_inverse][row]};
@@ -135,7 +134,6 @@ INLINE void run_butterflies(const struct convolution *plan, int radix, int lengt
                         x[k] = times(x[k], roots[k]);
                 }
                 butterfly(radix, x);
-#pragma GCC unroll 5
                 for (int k = 0; k < radix; k++) {
                     if (!is_inverse && k > 0)
                         x[k] = times(x[k], roots[k]);

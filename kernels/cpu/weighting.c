@@ -130,7 +130,6 @@ INLINE void resample_column(const struct taps *taps, const float *restrict colum
 {
     for (int row = 0; row < BUNDLE_ROWS; row++) {
         float sum = 0;
-#pragma GCC unroll 16
         for (int tap = 0; tap < TAP_COUNT; tap++)
             sum += taps->weights[tap] * column[row + tap];
         sums[row] = sum;
