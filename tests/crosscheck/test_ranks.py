@@ -27,7 +27,7 @@ from long_job import (
 )
 from program import PATH, call, report_of
 
-pytestmark = [needs_mpi, pytest.mark.usefixtures("slow_cpu")]
+pytestmark = needs_mpi
 
 
 def launch(*command, **environment):
@@ -77,6 +77,13 @@ def test_every_kind_of_output(folder, kind):
     assert_same(outcome_of(config, report_on(3, config)), wanted)
 
 
+def test_a_detector_that_is_resampled_for_the_mirror(folder):
+    config = write_job(folder, OUTPUTS["nrrd"], geometry={"axis_tilt_deg": 1, "row_offset_px": 2.3})
+    near = "--set=compute.symmetry=near"
+    wanted = outcome_of(config, report_of(config, near))
+    assert_same(outcome_of(config, report_on(3, config, near, "--overwrite")), wanted)
+
+
 def test_each_rank_reads_only_its_rows(folder):
     config = write_job(folder, OUTPUTS["nrrd"], {"voxel_mm": 0.6}, slabs=1)
     whole = report_of(config)["bytes_read"]
@@ -92,7 +99,7 @@ def test_more_ranks_than_slices(folder):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_the_loss_of_one_rank_stops_all_and_other_ranks_go_on(folder, number):
+def test_the_loss_of_one_rank_stops_all_and_other_ranks_go_on(folder, slow_cpu, number):
     config = write_slow_job(folder, OUTPUTS["mha-deflated"], side=300)
     wanted = uninterrupted(config)
     launcher = start_halfway(config, count=2, launcher=[*MPIRUN, 2], env=mpi_environment())
@@ -109,7 +116,7 @@ def test_the_loss_of_one_rank_stops_all_and_other_ranks_go_on(folder, number):
 
 
 @pytest.mark.host_only
-def test_a_rank_that_outlives_the_first_keeps_a_new_run_out(folder):
+def test_a_rank_that_outlives_the_first_keeps_a_new_run_out(folder, slow_cpu):
     config = write_slow_job(folder, OUTPUTS["slices"], side=300)
     launcher = start_halfway(config, count=1, launcher=[*MPIRUN, 2], env=mpi_environment())
     first, second = ranks_of(launcher)
@@ -150,7 +157,7 @@ def test_ranks_with_different_jobs_are_refused(folder):
 
 
 @pytest.mark.host_only
-def test_ranks_that_round_differently_are_warned_of(folder):
+def test_ranks_that_round_differently_are_warned_of(folder, slow_cpu):
     config = write_job(folder, OUTPUTS["nrrd"])
     done = with_another_second(config, "env", "FDKRECON_CPU=avx2", PATH, config)
     if "FDKRECON_CPU" in done.stderr:
