@@ -11,21 +11,16 @@
 
 enum { EXIT_FAILED = 1, EXIT_REFUSED = 2, EXIT_SIGNAL_BASE = 128 };
 
-static bool run_with_config(const struct options *options, struct console *console, struct error *error)
+typedef bool (*config_command)(const struct config *config, struct console *console, struct error *error);
+
+static bool run_with_config(config_command command, enum config_purpose purpose, struct console *console,
+                            struct error *error)
 {
-    static const struct {
-        enum config_purpose purpose;
-        bool (*run)(const struct config *config, struct console *console, struct error *error);
-    } commands[] = {[COMMAND_CHECK] = {PURPOSE_RECONSTRUCT, command_check},
-                    [COMMAND_ALIGN] = {PURPOSE_ALIGN, command_align},
-                    [COMMAND_SIMULATE] = {PURPOSE_SIMULATE, command_simulate},
-                    [COMMAND_VALIDATE] = {PURPOSE_RECONSTRUCT, command_validate}};
     struct config config;
-    bool ok =
-        job_config_load(options->config_path, commands[options->command].purpose, console, &config, error);
+    bool ok = job_config_load(console->options->config_path, purpose, console, &config, error);
     if (ok) {
         config_tell(&config, &console->observer);
-        ok = commands[options->command].run(&config, console, error);
+        ok = command(&config, console, error);
     }
     config_free(&config);
     return ok;
@@ -73,8 +68,14 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
             console, json_with(cJSON_CreateObject(), "version", cJSON_CreateString(FDK_VERSION)), error);
     }
     switch (options->command) {
-    case COMMAND_RECONSTRUCT:
-        return reconstruct(cluster, console, error);
+    case COMMAND_CHECK:
+        return run_with_config(command_check, PURPOSE_RECONSTRUCT, console, error);
+    case COMMAND_ALIGN:
+        return run_with_config(command_align, PURPOSE_ALIGN, console, error);
+    case COMMAND_SIMULATE:
+        return run_with_config(command_simulate, PURPOSE_SIMULATE, console, error);
+    case COMMAND_VALIDATE:
+        return run_with_config(command_validate, PURPOSE_RECONSTRUCT, console, error);
     case COMMAND_BATCH:
         return command_batch(cluster, console, error);
     case COMMAND_INIT:
@@ -86,7 +87,7 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
     case COMMAND_DEVICES:
         return command_devices(console, error);
     default:
-        return run_with_config(options, console, error);
+        return reconstruct(cluster, console, error);
     }
 }
 
@@ -116,7 +117,8 @@ int main(int count, char **arguments)
     options_free(&options);
     if (ok)
         return EXIT_SUCCESS;
-    if (error.kind == ERROR_STOPPED)
+    /* The signal may have been another rank's. */
+    if (error.kind == ERROR_STOPPED && console_stop_signal())
         return EXIT_SIGNAL_BASE + console_stop_signal();
     return error.kind == ERROR_REFUSED ? EXIT_REFUSED : EXIT_FAILED;
 }

@@ -163,7 +163,7 @@ static bool read_slots(const struct input_file *file, const struct head *head,
     contents->slice_count = (int)head->slice_count;
     const int count = size_count(size_less(file->bytes, slot_offset(head, 0)), sizeof(struct slot), 0,
                                  contents->slice_count + 1);
-    bool *is_taken = calloc((size_t)contents->slice_count + 1, sizeof *is_taken);
+    bool *is_taken = calloc(size_max(head->slice_count, 1), sizeof *is_taken);
     bool ok = is_taken || OUT_OF_MEMORY(error, "a list of slices");
     for (int first = 0; ok && first < count; first += SLOTS_AT_ONCE) {
         struct slot slots[SLOTS_AT_ONCE];

@@ -25,30 +25,32 @@ static void abort_all(void)
     MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-static void await(MPI_Request *request)
+/* It leaves the request for MPI_Wait() to free. */
+static void doze(MPI_Request request)
 {
     for (int is_done = 0, polls = 0; !is_done;) {
         if (polls < EAGER_POLLS)
             polls++;
         else
             nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-        MPI_Request_get_status(*request, &is_done, MPI_STATUS_IGNORE);
+        MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE);
     }
-    MPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
 static void broadcast(void *bytes, int count, int root)
 {
     MPI_Request request;
     MPI_Ibcast(bytes, count, MPI_BYTE, root, MPI_COMM_WORLD, &request);
-    await(&request);
+    doze(request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void gather_to_all(const void *mine, int count, void *all)
 {
     MPI_Request request;
     MPI_Iallgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, MPI_COMM_WORLD, &request);
-    await(&request);
+    doze(request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void send_alarm(int rank)
@@ -56,7 +58,7 @@ static void send_alarm(int rank)
     MPI_Request request;
     MPI_Isend(NULL, 0, MPI_BYTE, rank, ALARM_TAG, MPI_COMM_WORLD, &request);
     MPI_Request_free(&request);
-}
+} // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): a request that is freed needs no wait
 
 static bool has_alarm(void)
 {

@@ -79,7 +79,7 @@ static bool move_keepsake(const struct ledger *ledger, int slice, enum keepsake_
     const struct slice_keeper *keeper = ledger->keeper;
     const uint64_t offset = ledger->keepsake_offsets[slice],
                    bytes = ledger->keepsake_offsets[slice + 1] - offset;
-    if (bytes == 0)
+    if (!keeper || bytes == 0)
         return true;
     char *block = malloc(bytes);
     bool ok = block || OUT_OF_MEMORY(error, "the report's samples");

@@ -77,11 +77,15 @@ def test_cuts_all_through_a_run(trial_of, kind, figure):
         "nothing is kept": lambda change: False,
         "the journal is kept": is_of_journal,
         "some is kept": lambda change: dice.random() < 0.6,
+        "only the last change is kept": lambda change: change.time == moment,
     }
     moments = trial.recording.moments
     cuts = [(moment, fate) for moment in moments for fate in fates]
     kept_counts = set()
-    for moment, fate in dice.sample(cuts, 60) + [(moment, next(iter(fates))) for moment in moments[-14:]]:
+    cuts = dice.sample(cuts, 50) + [(moment, next(iter(fates))) for moment in moments[-14:]]
+    if kind in ("tiff-deflated", "nifti-gzip"):  # closing up the slices must keep its order at every step
+        cuts += [(moment, "only the last change is kept") for moment in moments[-50:]]
+    for moment, fate in cuts:
         what = f"after call {moment}, {fate}"
         trial.cut(moment, fates[fate])
         assert trial.shows_a_whole_result(), what
