@@ -1,5 +1,5 @@
-# `cmake --install DIR` installs the program and the samples. With `--component bundle` it also copies the libraries
-# that the program needs, so that the folder can be moved to a machine that has none of them.
+# `cmake --install DIR` installs the component `program`. The component `bundle` has the same files and the libraries that
+# the program needs, so that the folder can be moved to a machine that has none of them.
 option(FDK_BUNDLE_CUFFT "Put cuFFT (several hundred MB) in the bundle" ON)
 
 set(bundle_lib "${CMAKE_INSTALL_LIBDIR}/fdkrecon")
@@ -8,24 +8,56 @@ set_target_properties(fdkrecon PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 # The old kind of run path also serves the libraries' own dependencies, such as libtiff's codecs.
 target_link_options(fdkrecon PRIVATE LINKER:--disable-new-dtags)
 
+set(data_folder "${CMAKE_INSTALL_DATADIR}/fdkrecon")
+set(generated "${PROJECT_BINARY_DIR}/generated")
+file(GLOB samples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/data-samples/*.json")
+
 foreach(component program bundle)
-    set(only_on_request "")
+    set(part COMPONENT ${component})
     if(component STREQUAL bundle)
-        set(only_on_request EXCLUDE_FROM_ALL)
+        list(APPEND part EXCLUDE_FROM_ALL)
     endif()
-    install(TARGETS fdkrecon RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" COMPONENT ${component} ${only_on_request})
-    file(GLOB samples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/data-samples/*.json")
-    install(FILES ${samples} DESTINATION "${CMAKE_INSTALL_DATADIR}/fdkrecon/samples" COMPONENT ${component} ${only_on_request})
+    install(TARGETS fdkrecon RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" ${part})
+    install(FILES ${samples} DESTINATION "${data_folder}/samples" ${part})
+    install(FILES "${PROJECT_SOURCE_DIR}/README.md" TYPE DOC ${part})
+    install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" "${PROJECT_SOURCE_DIR}/examples" TYPE DOC ${part})
+    install(FILES "${PROJECT_SOURCE_DIR}/packaging/completion.bash" RENAME fdkrecon
+            DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" ${part})
+
+    install(CODE "
+        include(\"${PROJECT_SOURCE_DIR}/packaging/generate.cmake\")
+        generate_from_program(\"$<TARGET_FILE:fdkrecon>\" \"${generated}\" ${PROJECT_VERSION} \"${data_folder}\" \"${CMAKE_INSTALL_DOCDIR}\")
+        " ${part})
+    install(FILES "${generated}/config.schema.json" DESTINATION "${data_folder}" ${part})
+    install(FILES "${generated}/fdkrecon.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1" ${part})
+    install(FILES "${generated}/fdkrecon-config.5" DESTINATION "${CMAKE_INSTALL_MANDIR}/man5" ${part})
 endforeach()
 
+set(linked_in "")
 set(loaded_on_demand "")
-if(FDK_HAVE_CUDA AND FDK_BUNDLE_CUFFT)
+if(FDK_HAVE_CUDA)
+    set(linked_in "$<TARGET_FILE:CUDA::cudart_static>")
     file(GLOB loaded_on_demand "${CUDAToolkit_LIBRARY_DIR}/libcufft.so.[0-9][0-9]" "${CUDAToolkit_LIBRARY_DIR}/libnvJitLink.so.[0-9][0-9]")
 endif()
 
-# The C and C++ run-time libraries stay behind: they must match the machine's own loader and GPU driver.
-install(CODE "
-    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES \"$<TARGET_FILE:fdkrecon>\" RESOLVED_DEPENDENCIES_VAR libraries
-         PRE_EXCLUDE_REGEXES \"^ld-linux\" \"^lib(c|m|dl|rt|pthread|gcc_s|stdc[+][+])[.]so\")
-    file(INSTALL \${libraries} ${loaded_on_demand} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${bundle_lib}\" FOLLOW_SYMLINK_CHAIN)
+set(prepare "
+    include(\"${PROJECT_SOURCE_DIR}/packaging/bundle.cmake\")
+    set(licence_folder \"${CMAKE_INSTALL_DOCDIR}/licenses\")
+    cmake_path(ABSOLUTE_PATH licence_folder BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}/\")")
+install(CODE "${prepare}
+    install_licences(\"\${licence_folder}\" \"${generated}\" \"${linked_in}\")
+    " COMPONENT program)
+# `cpack -D FDK_BUNDLE_CUFFT=...` overrides the option.
+install(CODE "${prepare}
+    find_linked_libraries(\"$<TARGET_FILE:fdkrecon>\" libraries)
+    if(NOT DEFINED FDK_BUNDLE_CUFFT)
+        set(FDK_BUNDLE_CUFFT ${FDK_BUNDLE_CUFFT})
+    endif()
+    if(FDK_BUNDLE_CUFFT)
+        list(APPEND libraries \"${loaded_on_demand}\")
+    endif()
+    file(INSTALL \${libraries} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${bundle_lib}\" FOLLOW_SYMLINK_CHAIN)
+    install_licences(\"\${licence_folder}\" \"${generated}\" \${libraries} \"${linked_in}\")
     " COMPONENT bundle EXCLUDE_FROM_ALL)
+
+include("${PROJECT_SOURCE_DIR}/cmake/packaging.cmake")
