@@ -2,6 +2,7 @@
 #include "kernels/cuda/device.h"
 
 #include "core/clock.h"
+#include "core/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,13 +11,51 @@
  */
 static const uint64_t FETCHES_PER_MULTIPROCESSOR = (uint64_t)1 << 28;
 
+/* The first driver of each major version of CUDA, which serves all its minor versions. */
+static struct short_text driver_needed(void)
+{
+    enum { MAJOR = CUDART_VERSION / 1000 };
+    struct short_text words = {""};
+    if (MAJOR <= 13)
+        text_append(words.text, sizeof words.text, "driver %d or later",
+                    MAJOR == 13   ? 580
+                    : MAJOR == 12 ? 525
+                                  : 450);
+    else
+        text_append(words.text, sizeof words.text, "a driver for CUDA %d", MAJOR);
+    return words;
+}
+
+/* For faults of the machine's set-up, to follow CUDA's own words. */
+static const char *cure_of(cudaError_t status)
+{
+    switch (status) {
+    case cudaErrorSystemDriverMismatch:
+        return "; the driver was probably updated, so restart the machine";
+    case cudaErrorStubLibrary:
+        return "; take the toolkit's stubs folder out of LD_LIBRARY_PATH";
+    case cudaErrorCompatNotSupportedOnDevice:
+        return "; take the compat folder out of the library path, or update the driver";
+    case cudaErrorSystemNotReady:
+        return "; start nvidia-fabricmanager";
+    case cudaErrorDevicesUnavailable:
+        return "; another process may hold the card alone, so see nvidia-smi";
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+    case cudaErrorCallRequiresNewerDriver:
+        return "; update the driver";
+    default:
+        return "";
+    }
+}
+
 bool cuda_check(cudaError_t status, const char *action, struct error *error)
 {
     if (status == cudaErrorMemoryAllocation)
         return FAIL(error, "out of device memory while %s; free the card or lower compute.device_memory_mb",
                     action);
     return status == cudaSuccess ||
-           FAIL(error, "CUDA failed while %s: %s", action, cudaGetErrorString(status));
+           FAIL(error, "CUDA failed while %s: %s%s", action, cudaGetErrorString(status), cure_of(status));
 }
 
 bool cuda_enter(const struct device *device, struct error *error)
@@ -32,17 +71,35 @@ bool cuda_count_devices(int *count, struct error *error)
     *count = 0;
     int driver = 0;
     cudaDriverGetVersion(&driver);
-    if (driver == 0)
-        return FAIL(error, "no NVIDIA driver is installed");
+    if (driver == 0 && !cure_of(status)[0])
+        return FAIL(error,
+                    "no NVIDIA driver is installed (a GPU needs %s, and a container needs it passed in)",
+                    driver_needed().text);
     if (status == cudaErrorInsufficientDriver)
-        return FAIL(
-            error,
-            "the NVIDIA driver supports CUDA %d.%d, but this build needs %d; update the driver, or build "
-            "with an older toolkit",
-            driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+        return FAIL(error,
+                    "the NVIDIA driver supports CUDA %d.%d, but this build needs %d; install %s, or build "
+                    "with an older toolkit",
+                    driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000, driver_needed().text);
     if (status == cudaSuccess || status == cudaErrorNoDevice)
         return FAIL(error, "the NVIDIA driver shows no GPU (CUDA_VISIBLE_DEVICES may hide them)");
-    return cuda_check(status, "looking for GPUs", error);
+    if (cure_of(status)[0])
+        return cuda_check(status, "looking for GPUs", error);
+    return FAIL(error,
+                "the NVIDIA driver does not start (%s); see whether nvidia-smi works, or restart the machine",
+                cudaGetErrorString(status));
+}
+
+static bool refuse_card(const struct cudaDeviceProp *card, struct error *error)
+{
+    const int architecture = 10 * card->major + card->minor;
+    const char *toolkit = architecture < 75 ? "CUDA 12" : "a toolkit that knows the card";
+    if (architecture < 50)
+        return FAIL(error, "the %s (compute capability %d.%d) is too old; it takes a card of 5.0 or later",
+                    card->name, card->major, card->minor);
+    return FAIL(error,
+                "this build has no code for the %s (compute capability %d.%d); build with %s and "
+                "-DCMAKE_CUDA_ARCHITECTURES=%d",
+                card->name, card->major, card->minor, toolkit, architecture);
 }
 
 static bool describe(int ordinal, struct device_info *info, struct error *error)
@@ -53,10 +110,7 @@ static bool describe(int ordinal, struct device_info *info, struct error *error)
         return false;
     const cudaError_t probe = probe_kernels();
     if (probe == cudaErrorNoKernelImageForDevice || probe == cudaErrorInvalidDeviceFunction)
-        return FAIL(
-            error,
-            "this build has no code for the %s (compute capability %d.%d); below 7.5, build with CUDA 12",
-            card.name, card.major, card.minor);
+        return refuse_card(&card, error);
     if (!cuda_check(probe, "loading the kernels", error) ||
         !cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "querying the device", error))
         return false;
