@@ -71,3 +71,5 @@ foreach(source IN LISTS crosschecks)
                              ENVIRONMENT "${test_environment};FDK_DEVICE=${device}")
     endforeach()
 endforeach()
+
+add_subdirectory(package)

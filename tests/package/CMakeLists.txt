@@ -1,0 +1,31 @@
+# The program again, with its calls to find a GPU answered by made_up_gpu.c.
+if(FDK_HAVE_CUDA)
+    add_executable(fdkrecon_made_up_gpu made_up_gpu.c $<TARGET_OBJECTS:fdkrecon>)
+    target_link_libraries(fdkrecon_made_up_gpu PRIVATE $<TARGET_PROPERTY:fdkrecon,LINK_LIBRARIES> CUDA::cudart_static)
+    foreach(function cudaGetDeviceCount cudaDriverGetVersion cudaSetDevice cudaGetDeviceProperties
+            cudaGetDeviceProperties_v2 cudaFuncGetAttributes cudaMemGetInfo dlopen)
+        target_link_options(fdkrecon_made_up_gpu PRIVATE LINKER:--wrap=${function})
+    endforeach()
+    add_library(fdk_old_driver MODULE old_driver.c)
+    set_target_properties(fdk_old_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY old-driver)
+endif()
+
+set(names schema manual drivers)
+# A sanitized program is not one to ship.
+if(NOT FDK_SANITIZE)
+    list(APPEND names archives clone)
+endif()
+
+foreach(name IN LISTS names)
+    if(FDK_PYTHON)
+        add_test(NAME package_${name} COMMAND "${FDK_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
+                 "${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py")
+    else()
+        add_test(NAME package_${name} COMMAND sh -c "exit 77")
+    endif()
+    set_tests_properties(package_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT "${test_environment}")
+endforeach()
+if(NOT FDK_SANITIZE)
+    # Installing writes the man pages into the build folder first.
+    set_tests_properties(package_manual package_archives PROPERTIES RESOURCE_LOCK installing)
+endif()
