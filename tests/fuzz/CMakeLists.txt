@@ -1,9 +1,6 @@
 file(GLOB target_sources CONFIGURE_DEPENDS *target*.c)
-# The few parsers in recon/ are built again, so that fuzzing need not wait for that layer and the kernels.
-set(recon_parsers batch/scan_list.c resume/charter.c resume/fingerprint.c)
-list(TRANSFORM recon_parsers PREPEND "${PROJECT_SOURCE_DIR}/recon/")
-add_library(fdk_fuzz_targets STATIC ${target_sources} ${recon_parsers})
-target_link_libraries(fdk_fuzz_targets PUBLIC fdk_test_scanner fdk_test_io)
+add_library(fdk_fuzz_targets STATIC ${target_sources})
+target_link_libraries(fdk_fuzz_targets PUBLIC fdk_test_scanner fdk_test_io fdk_recon)
 target_compile_definitions(fdk_fuzz_targets PUBLIC FDK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_executable(fuzz_replay test_replay.c)
@@ -16,7 +13,10 @@ if(FDK_FUZZ)
     foreach(layer fdk_io fdk_config)
         target_compile_options(${layer} PRIVATE -fsanitize=fuzzer-no-link)
     endforeach()
-    set_source_files_properties(${recon_parsers} PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+    set(recon_parsers batch/scan_list.c resume/charter.c resume/fingerprint.c)
+    list(TRANSFORM recon_parsers PREPEND "${PROJECT_SOURCE_DIR}/recon/")
+    set_source_files_properties(${recon_parsers} TARGET_DIRECTORY fdk_recon
+                                PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
     add_executable(fuzzer fuzzer.c)
     target_link_libraries(fuzzer PRIVATE fdk_fuzz_targets)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
