@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-find_package(TIFF 4.3 REQUIRED)
+find_package(TIFF 4.1 REQUIRED)
 find_package(PNG REQUIRED)
 find_package(EXPAT REQUIRED)
 find_package(ZLIB REQUIRED)

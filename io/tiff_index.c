@@ -115,10 +115,14 @@ static bool is_thumbnail(TIFF *tiff)
 /* libtiff takes a link that is cut off for the end of the chain, which would lose the later pages. */
 static bool check_last_link(const struct tiff_source *source, struct error *error)
 {
-    const bool is_big = TIFFIsBigTIFF(source->tiff), is_big_endian = TIFFIsBigEndian(source->tiff);
+    unsigned char bytes[8];
+    if (!input_read(&source->file, 0, bytes, 4, error))
+        return false;
+    /* libtiff tells this only from 4.4 on. */
+    const bool is_big_endian = TIFFIsBigEndian(source->tiff);
+    const bool is_big = bytes[is_big_endian ? 3 : 2] == TIFF_VERSION_BIG;
     const size_t count_bytes = is_big ? 8 : 2, entry_bytes = is_big ? 20 : 12, link_bytes = is_big ? 8 : 4;
     const uint64_t offset = TIFFCurrentDirOffset(source->tiff);
-    unsigned char bytes[8];
     if (!input_read(&source->file, offset, bytes, count_bytes, error))
         return false;
     uint64_t entries = 0;

@@ -7,6 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* libtiff tells this only from 4.4 on. */
+static bool is_big_tiff(TIFF *tiff)
+{
+    unsigned char header[4];
+    require(pread(TIFFFileno(tiff), header, sizeof header, 0) == sizeof header, "no header");
+    return header[2] + header[3] == TIFF_VERSION_BIG;
+}
+
 static void check_page(TIFF *tiff, const void *wanted, size_t bytes)
 {
     void *found = read_tiff_page(tiff);
@@ -38,7 +46,7 @@ static void libtiff_reads_pages_stored_in_any_order(void **state)
         assert_int_equal(size_of_file("a.tif"), tiff_stack_file_bytes(&shape));
 
         TIFF *tiff = TIFFOpen("a.tif", "r");
-        require(tiff && !TIFFIsBigTIFF(tiff), "not a classic TIFF");
+        require(tiff && !is_big_tiff(tiff), "not a classic TIFF");
         for (int page = 0; page < PAGES; page++) {
             uint16_t number_format = 0;
             float resolution = 0;
@@ -107,7 +115,7 @@ static void becomes_a_bigtiff_past_4_gib(void **state)
     assert_int_equal(size_of_file("a.tif"), tiff_stack_file_bytes(&shape));
 
     TIFF *tiff = TIFFOpen("a.tif", "rm");
-    require(tiff && TIFFIsBigTIFF(tiff), "not a BigTIFF");
+    require(tiff && is_big_tiff(tiff), "not a BigTIFF");
     check_voxel_size(tiff, shape.voxel_mm);
     assert_true(TIFFSetDirectory(tiff, PAGES - 1) && TIFFLastDirectory(tiff));
     check_page(tiff, samples, sizeof samples);
@@ -134,7 +142,7 @@ static void deflated_pages_make_a_bigtiff_only_if_they_need_one(void **state)
         close(descriptor);
         TIFF *tiff = TIFFOpen("a.tif", "rm");
         require(tiff && TIFFSetDirectory(tiff, 2), "the last page is missing");
-        assert_int_equal(!!TIFFIsBigTIFF(tiff), is_big);
+        assert_int_equal(is_big_tiff(tiff), is_big);
         assert_int_equal(TIFFGetStrileOffset(tiff, 0), TIFF_STACK_HEAD_BYTES + page_bytes[0] + page_bytes[1]);
         assert_int_equal(TIFFGetStrileByteCount(tiff, 0), 7);
         TIFFClose(tiff);

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from installed import BUILD, HAS_CUDA, assert_complete, assert_reconstructs, needs, output_of
+from installed import BUILD, HAS_CUDA, SOURCE, assert_complete, assert_reconstructs, needs, output_of
 from launchers import MPIRUN, needs_mpi
 
 HAS_PLUGIN = (BUILD / "fdkrecon-mpi.so").exists()
@@ -93,3 +93,14 @@ def test_the_bundle_has_cufft_and_every_licence(folder):
         assert re.search("copyright", text, re.IGNORECASE), text
         for common in re.findall(r"/usr/share/common-licenses/([-\w.]*\w)", text):
             assert (licences / "common-licenses" / common).exists()
+
+
+@needs("nm")
+def test_it_asks_no_more_of_libtiff_than_cmake_does():
+    """But for the calls that io/tiff_source.c makes only where they exist."""
+    oldest = re.search(r"TIFF 4\.(\d+)", (SOURCE / "cmake/dependencies.cmake").read_text())[1]
+    calls = re.findall(r"(\w+)@+LIBTIFF_4\.(\d+)", output_of("nm", "--dynamic", BUILD / "fdkrecon"))
+    if not calls:
+        pytest.skip("this libtiff's symbols have no versions")
+    newer = {name for name, minor in calls if int(minor) > int(oldest)}
+    assert not {name for name in newer if not re.match("TIFFOpenOptions|TIFFClientOpenExt", name)}
