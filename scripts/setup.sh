@@ -50,7 +50,10 @@ install_cuda_if_useful() {
     if awk -F, '$1 + 0 < 580 || $2 + 0 < 7.5 { exit 1 }' <<<"$cards"; then
         install_cuda_13
     elif [[ $(apt-cache policy nvidia-cuda-toolkit 2>/dev/null) =~ Candidate:\ [0-9] ]]; then
-        install_packages nvidia-cuda-toolkit
+        # An installed Clang would satisfy apt, but Debian's nvcc looks only for a g++ of its own time.
+        local compilers
+        mapfile -t compilers < <(apt-cache depends nvidia-cuda-toolkit | grep -om1 'g++-[0-9]*')
+        install_packages nvidia-cuda-toolkit "${compilers[@]}"
     else
         echo "This driver or card needs CUDA 12 or older, which no package source here offers. Install it" \
             "(Debian: nvidia-cuda-toolkit, in non-free) and run this again. Building for the CPU meanwhile." >&2
