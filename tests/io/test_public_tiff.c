@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tiffio.h>
 
 enum field { FILE_NAME, PAGES, COLUMNS, ROWS, TYPE, VERDICT, SUM, NOTES, FIELD_COUNT };
 
@@ -38,7 +39,9 @@ static void check_file(char *const fields[FIELD_COUNT])
     double sum = 0, banded_sum = 0;
     const bool ok = image_index(path.text, &list, &error) &&
                     sum_in_bands(list.pages, list.pages[0].format.rows, &sum, &error);
-    if (strcmp(fields[VERDICT], "read") == 0) {
+    if (TIFFLIB_VERSION < 20220520 && strstr(relative, "float64_predictor2")) { /* new in 4.4 */
+        assert_error(ok, &error, ERROR_REFUSED, "not supported with 64-bit samples");
+    } else if (strcmp(fields[VERDICT], "read") == 0) {
         assert_ok(ok && sum_in_bands(list.pages, 7, &banded_sum, &error), &error);
         const struct image_format *format = &list.pages[0].format;
         const double wanted = strtod(fields[SUM], NULL),
