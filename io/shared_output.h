@@ -4,25 +4,19 @@
 
 #include "core/error.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* The most of the file that one thread has mapped at a time, and the shortest file that is worth a
- * thread to reserve its pages. */
-enum { SHARED_OUTPUT_WINDOW_BYTES = 1 << 20, LEAST_RESERVED_BYTES = 32 << 20 };
+/* A huge page: the most of the file that one thread has resident at a time. */
+enum { SHARED_OUTPUT_WINDOW_BYTES = 2 << 20 };
 
 struct shared_output {
     const char *path; /* not owned */
     int descriptor;   /* likewise; open for reading and writing */
-    atomic_bool is_prepared, can_map, is_taken;
-
-    uint64_t bytes;
-    _Atomic uint64_t first_offset; /* plus one; 0 until the first write */
-    atomic_bool is_reserving;
-    bool has_reserver;
-    pthread_t reserver;
+    atomic_bool is_prepared, can_map, can_collapse;
+    char *mapping; /* of the whole file, from a huge page's start */
+    uint64_t mapped_bytes;
 };
 
 /* Tells it the length that the file will have, which can make writing faster. Only the first call counts. */

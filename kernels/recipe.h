@@ -47,7 +47,7 @@ static inline void tally_add(struct slab_tally *total, const struct slab_tally *
 }
 
 /* An interpolation: the weights of the samples that lie `first`, `first` + 1, ... places on. */
-enum { TAP_COUNT = 12, OWN_TAP = TAP_COUNT / 2 - 1 };
+enum { TAP_COUNT = 20, OWN_TAP = TAP_COUNT / 2 - 1 };
 
 struct taps {
     int first;

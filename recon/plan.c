@@ -213,7 +213,8 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
         return OUT_OF_MEMORY(error, "the plan");
     for (struct slab_walk walk = {0}; slab_walk_next(request->recipe, request->footprint, &cutting, &walk);)
         plan->slabs[walk.count - 1] = walk.slab;
-    if (!request->is_scan_in_memory)
+    /* A rank has few slabs, whose bands are mostly overlap. */
+    if (!request->is_scan_in_memory || request->wanted_slices)
         size_cache(request, plan);
     return true;
 }

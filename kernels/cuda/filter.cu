@@ -86,7 +86,8 @@ template <bool Zingers> __global__ void __launch_bounds__(BLOCK_THREADS) weigh(c
     }
 }
 
-// The attenuations under a column's taps, with their fates at two bits each.
+// The attenuations under a column's taps, and the fates of those from its own tap on, at two bits each.
+static_assert(2 * (TAP_COUNT - OWN_TAP) <= 32 && PIXEL_FATES <= 4, "the fates must fit");
 struct tap_window {
     float attenuations[TAP_COUNT];
     unsigned fates;
@@ -98,7 +99,7 @@ __device__ void slide(tap_window &window, float attenuation, pixel_fate fate)
     for (int tap = 0; tap + 1 < TAP_COUNT; tap++)
         window.attenuations[tap] = window.attenuations[tap + 1];
     window.attenuations[TAP_COUNT - 1] = attenuation;
-    window.fates = window.fates >> 2 | (unsigned)fate << 2 * (TAP_COUNT - 1);
+    window.fates = window.fates >> 2 | (unsigned)fate << 2 * (TAP_COUNT - 1 - OWN_TAP);
 }
 
 // Gives what padded_row_value() does. Neighbouring threads take the two slots of one complex number.
@@ -143,7 +144,7 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
             for (int tap = 0; tap < TAP_COUNT; tap++)
                 value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
             value = source.fade * (value * ray_weight(&recipe, view, source.column, place.filtered_row));
-            const pixel_fate fate = (pixel_fate)(window.fates >> 2 * OWN_TAP & 3);
+            const pixel_fate fate = (pixel_fate)(window.fates & 3);
             if (fate != PIXEL_KEPT && source.column == index && holds(part.counted_rows, place.filtered_row))
                 count_fate(launch.tally, fate);
         }

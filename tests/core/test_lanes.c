@@ -92,10 +92,27 @@ static void test_a_view_whose_detector_has_moved_gets_its_own_layer(void **state
     assert_layout(&circle, &CUBE, 4, 10, "quarter");
 }
 
+static void test_layers_come_in_the_order_that_the_scanner_completes_them(void **state)
+{
+    (void)state;
+    struct circle circle = {0};
+    circle_add(&circle, 123, -10, 36);
+    struct orbit orbit = circle_orbit(&circle);
+    const struct lane_request request = {&orbit, circle.poses, NULL, "", 1, &CUBE, {0, 96}, 15, EXACT_PX, 4};
+    struct lane_layout layout;
+    struct error error;
+    assert_ok(lanes_choose(&request, &layout, &error), &error);
+    for (int slot = 0; slot < 36; slot++)
+        assert_int_equal(layout.views[slot] % 9, slot / 4);
+    lanes_free(&layout);
+    orbit_free(&orbit);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_angles_decide_the_lanes),
+        cmocka_unit_test(test_layers_come_in_the_order_that_the_scanner_completes_them),
         cmocka_unit_test(test_the_voxels_must_map_onto_each_other),
         cmocka_unit_test(test_a_view_whose_detector_has_moved_gets_its_own_layer),
     };

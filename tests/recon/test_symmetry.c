@@ -1,0 +1,154 @@
+/* Real scanners' scans at full size, on paper: the lanes that they get, and where their samples land. */
+#include "tests/support/paper_job.h"
+#include "tests/support/support.h"
+
+#include <string.h>
+
+static struct paper_scan misaligned(int views, double start_deg, double step_deg)
+{
+    return (struct paper_scan){
+        {500, 1000, {0.4, 0.4}, .axis_offset_px = 3.3, .row_offset_px = 40.3, .axis_tilt_deg = 0.5},
+        1024,
+        1024,
+        views,
+        start_deg,
+        step_deg,
+        SAMPLE_UINT16,
+        .grid = {{1024, 1024, 1024}, .voxel_mm = {0.2, 0.2, 0.2}},
+        .most_lanes = 4,
+        .is_near = true};
+}
+
+/* Follows a voxel as a GPU does: turned and mirrored into the first lane, through that lane's matrix, and
+ * then back through the resampling onto the image. */
+static struct detector_point fetched_at(const struct recipe *recipe, int slot, struct vector voxel)
+{
+    const struct symmetry *symmetry = &recipe->layout.symmetry;
+    const struct row_recipe *row = &recipe->row;
+    const int step = slot % symmetry->layer_views;
+    const double plane = (recipe->layout.mirror_sum - (recipe->grid.size[2] - 1)) / 2.0;
+    const bool is_opposite = symmetry->is_mirrored && voxel.z < plane;
+    voxel = vector_turn(voxel, -2 * M_PI * step / symmetry->turns);
+    voxel.z = is_opposite ? 2 * plane - voxel.z : voxel.z;
+    double products[3];
+    for (int i = 0; i < 3; i++) {
+        const float *line = recipe->matrices[slot - step].rows[i];
+        products[i] = line[0] * voxel.x + line[1] * voxel.y + line[2] * voxel.z + line[3];
+    }
+    const double down = (is_opposite ? -1 : 1) * products[1] / products[2];
+    const double across =
+        products[0] / products[2] / (row->is_stretched ? STRETCH : 1) + row->column_slope * down;
+    double shift = row->row_shift;
+    if (row->is_resampled) {
+        /* The taps' centre of gravity, at both edges. */
+        double shifts[2] = {0, 0};
+        for (int edge = 0; edge < 2; edge++) {
+            const struct taps *taps = &recipe->column_taps[edge ? row->columns - 1 : 0];
+            for (int tap = 0; tap < TAP_COUNT; tap++)
+                shifts[edge] += (double)taps->weights[tap] * (taps->first + tap);
+        }
+        shift = (shifts[0] + shifts[1]) / 2 + (shifts[1] - shifts[0]) * across / (row->columns - 1);
+    }
+    return (struct detector_point){across, down + shift + (row->filtered_rows - row->rows) / 2.0, 1};
+}
+
+/* Over voxels on the rim of the field, at any height. */
+static double worst_misplacement_px(const struct paper_job *job)
+{
+    const struct recipe *recipe = &job->recipe;
+    const double voxel_mm = recipe->grid.voxel_mm[0];
+    const double *center_mm = recipe->grid.center_mm;
+    uint64_t seed = 5;
+    double worst_px = 0;
+    for (int i = 0; i < 100000; i++) {
+        const int slot = random_whole(&seed, 0, recipe->layout.slot_count - 1),
+                  view = recipe->layout.views[slot];
+        struct vector point = vector_turn((struct vector){job->orbit.field.radius_mm, 0, 0},
+                                          random_between(&seed, 0, 2 * M_PI));
+        point.z = grid_position_mm(&recipe->grid, 2,
+                                   recipe->mask.slices.first +
+                                       random_whole(&seed, 0, recipe->mask.slices.count - 1));
+        if (view == EMPTY_SLOT)
+            continue;
+        const struct projector projector = pose_projector(&job->poses[view]);
+        const struct detector_point truth = projector_map(&projector, point);
+        const struct vector offset =
+            vector_minus(point, (struct vector){center_mm[0], center_mm[1], center_mm[2]});
+        const struct detector_point used = fetched_at(recipe, slot, vector_scale(offset, 1 / voxel_mm));
+        worst_px = fmax(worst_px, hypot(used.column_px - truth.column_px, used.row_px - truth.row_px));
+    }
+    return worst_px;
+}
+
+/* Returns the worst misplacement. */
+static double expect(struct paper_scan scan, int lanes, int layers, const char *words)
+{
+    struct paper_job job = paper_job_create(&scan);
+    const struct lane_layout *layout = &job.recipe.layout;
+    require(layout->lanes == lanes && layout->layer_count == layers && strstr(layout->reason, words),
+            "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout->lanes, layout->reason);
+    const double worst_px = worst_misplacement_px(&job);
+    assert_near(worst_px, 0, scan.is_near ? 0.1 : 0.004);
+    paper_job_free(&job);
+    return worst_px;
+}
+
+static void test_the_usual_scans_get_their_lanes(void **state)
+{
+    (void)state;
+    expect(misaligned(1440, 0, 0.25), 4, 360, "quarter");
+    expect(misaligned(3142, 5.8475, 0.1145767027), 4, 1571, "half turn apart, mirrored");
+    expect(misaligned(1001, 300, 0.2), 4, 551, "quarter turn apart, mirrored");
+    expect(misaligned(1001, 0, -0.2), 4, 551, "quarter turn apart, mirrored");
+    expect(misaligned(1441, 0, 360.0 / 1441), 2, 1441, "mirrored");
+    struct paper_scan region = misaligned(1440, 0, 0.25);
+    region.grid = (struct grid){{300, 400, 201}, {0.2, 0.2, 0.2}, {30, -20, 0}};
+    expect(region, 2, 1440, "not centred");
+}
+
+/* Half a turn on, this step is 0.0083 degrees ahead: 0.093 px at the rim, of which each lane bears half. */
+static void test_lanes_share_a_mismatch(void **state)
+{
+    (void)state;
+    assert_near(expect(misaligned(3142, 327.0097, 0.114582), 4, 1571, "misplaced"), 0.047, 0.005);
+    expect(misaligned(3142, 0, 0.114587), 4, 1571, "misplaced");
+    expect(misaligned(3142, 0, 0.114590), 2, 3142, "partner");
+}
+
+static void test_exact_symmetry_neither_resamples_nor_misplaces(void **state)
+{
+    (void)state;
+    struct paper_scan scan = misaligned(3142, 0, 0.114582);
+    scan.is_near = false;
+    expect(scan, 1, 3142, "compute.symmetry");
+    scan.scanner.axis_tilt_deg = 0;
+    scan.scanner.row_offset_px = 40.5;
+    expect(scan, 2, 3142, "mirrored");
+}
+
+static void test_what_rules_the_mirror_out(void **state)
+{
+    (void)state;
+    const struct paper_scan odd = misaligned(361, 0, 360.0 / 361);
+    struct paper_scan pitched = odd, between = odd, raised = odd, plain = odd;
+    pitched.scanner.detector_pitch_deg = 0.2;
+    between.grid.center_mm[2] = 0.05;
+    raised.grid.size[2] = 200;
+    raised.grid.center_mm[2] = 16;
+    plain.most_lanes = 1;
+    expect(pitched, 1, 361, "not symmetric");
+    expect(between, 1, 361, "neither on a slice");
+    expect(raised, 1, 361, "to one side");
+    expect(plain, 1, 361, "compute.lanes");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_usual_scans_get_their_lanes),
+        cmocka_unit_test(test_lanes_share_a_mismatch),
+        cmocka_unit_test(test_exact_symmetry_neither_resamples_nor_misplaces),
+        cmocka_unit_test(test_what_rules_the_mirror_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
