@@ -14,8 +14,11 @@ REGION = {"size": [76, 82, 79], "voxel_mm": 0.23, "center_mm": [1, -0.7, 0]}
 
 # How sharp an edge comes out depends on where it and the voxels fall between the pixels. So the ball is
 # large, voxels are not one pixel apart, and the MTF is taken from thin slices.
-BALL = Ball((1.3, -0.9, 0.4), 7.6, 0.02)
+BALL = Ball((1.3, -0.9, 0.4), 6.6, 0.02)
 THIN_SLICE_MM = 0.09
+
+# An edge rings, and cutting that off would smear the MTF over its steep fall at the Nyquist frequency.
+REACH_PX = 7
 
 # Even so small a detector then has its columns and its rows shifted by every fraction of a pixel.
 ASKEW = {"axis_offset_px": 2.3, "row_offset_px": 4.3, "axis_tilt_deg": 1.9}
@@ -54,7 +57,7 @@ def images_of(name):
 
 def mtf_50(voxels, distances_px):
     """In cycles a pixel, from voxels at these distances outside an edge."""
-    bins = (8 * (distances_px + 3)).astype(int)
+    bins = (8 * (distances_px + REACH_PX)).astype(int)
     spread = np.diff(np.bincount(bins, voxels) / np.bincount(bins))
     transfer = abs(np.fft.rfft(spread, 8000))
     return np.argmax(transfer < transfer[0] / 2) / 1000
@@ -80,7 +83,7 @@ def test_mtf_stays_within_three_percent(name, figure):
     distances_px, steepness = (radii - BALL.size_mm) / 0.25, abs(offsets[..., 2]) / radii
     results = near_and_plain(name, volume)
     for label, region in [("across", steepness < 0.3), ("along z", steepness > 0.9)]:
-        chosen = region & (abs(distances_px) < 3)
+        chosen = region & (abs(distances_px) < REACH_PX)
         near, plain = (mtf_50(voxels[chosen], distances_px[chosen]) for voxels in results)
         assert 0.4 < plain < 0.48
         assert abs(figure(near / plain - 1, label)) < 0.03
