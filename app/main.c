@@ -91,9 +91,17 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
     }
 }
 
+/* The driver makes eight queues of each kind for a GPU, at about 17 ms of start-up and exit for each. A
+ * worker needs one for kernels and two for copies. It must be set before any thread starts. */
+static void ask_for_few_gpu_queues(void)
+{
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", false);
+}
+
 int main(int count, char **arguments)
 {
     const double start_seconds = clock_seconds();
+    ask_for_few_gpu_queues();
     struct options options;
     struct console console;
     struct error error;
