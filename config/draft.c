@@ -160,7 +160,8 @@ static cJSON *unknown_geometry(void)
         if (key->need == NEED_WITHOUT_POSES || key->need == NEED_WITHOUT_VECTORS)
             geometry = json_with(geometry, key_leaf(key), cJSON_CreateNull());
     geometry = json_with(geometry, "direction", cJSON_CreateString("auto"));
-    return json_with(geometry, "axis_offset_px", cJSON_CreateString("auto"));
+    geometry = json_with(geometry, "axis_offset_px", cJSON_CreateString("auto"));
+    return json_with(geometry, "axis_tilt_deg", cJSON_CreateString("auto"));
 }
 
 static cJSON *draft_families(const struct families *families, const struct observer *observer)
@@ -176,7 +177,9 @@ static cJSON *draft_families(const struct families *families, const struct obser
         projections = json_with(projections, "raw", json_with(raw, "type", cJSON_CreateNull()));
     }
     if (views)
-        observer_note(observer, NOTE_NOTICE, "found %lld views from %s on; fill in the nulls",
+        observer_note(observer, NOTE_NOTICE,
+                      "found %lld views from %s on; fill in the nulls. pixel_mm is the detector's own pitch, "
+                      "and angles_deg is {\"range\": 360} for a full turn",
                       (long long)views->image_count, views->name);
     cJSON *document = json_with(cJSON_CreateObject(), "projections", projections);
     return with_output(json_with(document, "geometry", unknown_geometry()), "volume.tif");

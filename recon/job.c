@@ -162,6 +162,18 @@ static enum direction adopt_direction(const struct job *job, const struct alignm
     return found->direction;
 }
 
+static void advise_on_offset(const struct job *job, const struct alignment *found)
+{
+    if (!found->axis_offset_px.is_confident && !found->objection)
+        observer_note(job->observer, NOTE_NOTICE,
+                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg");
+    /* An offset that was fitted at the wrong tilt is off too, by more than its uncertainty. */
+    if (found->axis_offset_px.is_confident && job->config.geometry.axis_tilt_origin == ORIGIN_DEFAULT)
+        observer_note(job->observer, NOTE_NOTICE,
+                      "geometry.axis_tilt_deg is not given, so the axis is taken to be upright; \"auto\" "
+                      "finds its tilt");
+}
+
 static bool resolve_geometry(struct job *job, struct error *error)
 {
     struct geometry_config *geometry = &job->config.geometry;
@@ -178,9 +190,11 @@ static bool resolve_geometry(struct job *job, struct error *error)
     struct alignment found;
     if ((finds_offset || finds_tilt || finds_direction) && !job_align(job, false, &found, error))
         return false;
-    if (finds_offset)
+    if (finds_offset) {
         geometry->scanner.axis_offset_px = adopt(job, "axis_offset_px", &found.axis_offset_px,
                                                  geometry->stated.axis_offset_px, CALIBRATION_HOLDS_PX);
+        advise_on_offset(job, &found);
+    }
     if (finds_tilt)
         geometry->scanner.axis_tilt_deg =
             adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg, 0);

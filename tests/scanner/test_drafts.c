@@ -62,7 +62,8 @@ static void a_folders_draft_runs_once_its_nulls_are_filled(void **state)
         loaded("elsewhere/job.json", "geometry.source_to_axis_mm=1;geometry.source_to_detector_mm=2;"
                                      "geometry.pixel_mm=1;geometry.angles_deg.range=360");
     assert_true(text_ends_with(names_of(&config.projections.files).text, "img_11.tif img_12.tif "));
-    expect_words(printed(&config, "geometry").text, "`direction`:`auto`,`axis_offset_px`:`auto`");
+    expect_words(printed(&config, "geometry").text,
+                 "`direction`:`auto`,`axis_offset_px`:`auto`,`axis_tilt_deg`:`auto`");
     config_free(&config);
 
     write_series("s/other_", 1, 0, 10);
