@@ -62,8 +62,7 @@ static bool parse_tolerance(const char *text, struct tolerance *tolerance, struc
     return (end != number && !*end && isfinite(tolerance->limit) && tolerance->limit >= 0) ||
            REFUSE(error,
                   "--tolerance is \"%s\"; give a number from 0 up for the relative RMS difference, as in "
-                  "1e-3, or "
-                  "rms=NUMBER or max=NUMBER in the second volume's unit",
+                  "1e-3, or rms=NUMBER or max=NUMBER in the second volume's unit",
                   text);
 }
 

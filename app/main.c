@@ -110,8 +110,7 @@ int main(int count, char **arguments)
     const struct launcher launcher = launcher_detect();
     struct cluster cluster = {.rank = launcher.rank, .size = launcher.size};
     ok = ok && (!uses_ranks(&options) || cluster_join(&console.observer, &cluster, &error));
-    /* Once they have joined, all ranks get the same error. Until then, the first to leave may end the rest.
-     */
+    /* Once joined, all ranks get the same error. Until then, the first to leave may end the rest. */
     const bool tells_errors = cluster.rank == 0 || !ok;
     options.json &= ok || cluster.rank == 0;
     ok = ok && run(&options, &cluster, &console, &error) &&

@@ -124,8 +124,7 @@ static const struct family *choose_views(const struct families *families, const 
     return NULL;
 }
 
-/* Takes `projections`, and adds the key if there are such images. Flats from before and after are averaged.
- */
+/* Takes `projections`, and adds the key if such images exist. Flats from before and after are averaged. */
 static cJSON *with_field(cJSON *projections, const char *key, enum role role, const struct families *families,
                          const struct family *views)
 {

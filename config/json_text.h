@@ -1,5 +1,4 @@
-/* Strict JSON. cJSON lets some mistakes through and cannot explain the others, so the text is checked first.
- */
+/* Strict JSON. cJSON lets some mistakes through and cannot explain the others, so it is checked first. */
 #ifndef FDK_CONFIG_JSON_TEXT_H
 #define FDK_CONFIG_JSON_TEXT_H
 

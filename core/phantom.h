@@ -57,8 +57,7 @@ enum side solid_side(const struct solid *solid, struct vector unit, struct reach
 /* The share of a voxel that the shape fills. */
 double solid_share(const struct solid *solid, struct vector middle, const double voxel_mm[3]);
 
-/* The distance to the curved surface, positive outside and exact only close to it, and the z of its normal.
- */
+/* The distance to the curved surface, positive outside and exact only near it, and the z of its normal. */
 double solid_distance_mm(const struct solid *solid, struct vector unit, double *normal_z);
 
 #endif

@@ -67,8 +67,7 @@ bool pose_of_matrix(const double matrix[12], double pixel_width_mm, int columns,
     pose->source = vector_step(pose->source, -matrix[7], steps[1]);
     pose->source = vector_step(pose->source, -matrix[11], steps[2]);
 
-    /* A matrix's scale is arbitrary, sign included: choose it so that the origin lies in front of the source.
-     */
+    /* A matrix's scale is arbitrary, sign included: choose it to put the origin in front of the source. */
     const double scale = copysign(pixel_width_mm / vector_length(steps[0]), matrix[11]);
     pose->column = vector_scale(steps[0], scale);
     pose->row = vector_scale(steps[1], scale);

@@ -25,8 +25,7 @@ struct pose pose_of_scanner(const struct scanner *scanner, double angle_deg);
  * detector's distance, so the pixel's width sets it. Returns false if the matrix is singular. */
 bool pose_of_matrix(const double matrix[12], double pixel_width_mm, int columns, int rows, struct pose *pose);
 
-/* The pose of a cropped and binned image, whose middle lies `shift_px` (columns, rows) from the whole one's.
- */
+/* For a cropped and binned image, whose middle lies `shift_px` (columns, rows) from the whole one's. */
 struct pose pose_windowed(struct pose pose, const double shift_px[2], int bin);
 
 /* Counter-clockwise about the axis, seen from above. */

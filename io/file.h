@@ -1,4 +1,4 @@
-/* System calls on files, with their failures put into words. Private to this layer. */
+/* System calls on files, with their failures put into words. */
 #ifndef FDK_IO_FILE_H
 #define FDK_IO_FILE_H
 
@@ -47,8 +47,7 @@ bool parent_sync(const char *path, struct error *error);
 /* Whether `path` itself, and not a link, is still the file that is open. */
 bool descriptor_has_name(int descriptor, const char *path);
 
-/* Calls `visit` for each entry, in no order, until one fails. `is_plain` is true if it is known to be a file.
- */
+/* Calls `visit` for each entry, in no order, until one fails. `is_plain` marks one known to be a file. */
 bool folder_visit(const char *path,
                   bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
                   void *context, struct error *error);

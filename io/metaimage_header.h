@@ -1,5 +1,4 @@
-/* The text at the start of a MetaImage (.mha), or the whole of its header file (.mhd). Private to this layer.
- */
+/* The text at the start of a MetaImage (.mha), or all of its header file (.mhd). Private to this layer. */
 #ifndef FDK_IO_METAIMAGE_HEADER_H
 #define FDK_IO_METAIMAGE_HEADER_H
 

@@ -212,8 +212,7 @@ static bool check_strays(const struct text_list *paths, struct error *error)
         strays, stray_count == 1 ? "does" : "do", path_name(usual), stray_count == 1 ? "it" : "them");
 }
 
-/* Fills in the values from each path's run of digits number `field`, counted from the end if it is negative.
- */
+/* Fills in the values from each path's run of digits number `field`, counted from the end if negative. */
 static bool read_field(struct numbering *numbering, size_t start, int field)
 {
     enum { MOST_FIELDS = 32 };

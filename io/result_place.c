@@ -331,8 +331,7 @@ static bool take_name(struct result_place *place, struct error *error)
             return false;
         if (contents.owned_count && !place->overwrite)
             return refuse_existing(place, error);
-        /* Who may use a folder is its owner's choice. Some file systems have no such thing, so this may fail.
-         */
+        /* Who may use a folder is its owner's choice. Some file systems have no modes, so this may fail. */
         if (place->owns_entry)
             fchmod(place->descriptor, old.st_mode & ALLPERMS);
         if (place->owns_entry && contents.owned_count + contents.other_count > 0)

@@ -24,8 +24,7 @@ bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_s
                       struct error *error);
 void tiff_source_close(struct tiff_source *source);
 
-/* Passes if a libtiff call succeeded and nothing has been reported: it recovers from some damage by guessing.
- */
+/* Passes if a libtiff call succeeded and nothing was reported: it recovers from some damage by guessing. */
 bool tiff_source_check(const struct tiff_source *source, bool call_succeeded, struct error *error);
 
 /* A block is a strip or a tile. */

@@ -2,8 +2,7 @@
  *
  *     head: header, first directory, resolutions, description | every page's pixels | the other directories
  *
- * Everything is in the host's byte order. The head is written last, so an abandoned file is no TIFF at all.
- */
+ * Everything is in the host's byte order. The head is written last, so an abandoned file is no TIFF. */
 #include "io/tiff_stack.h"
 
 #include "core/text.h"

@@ -34,8 +34,7 @@ uint64_t volume_memory_bytes(const struct volume_target *target, int threads);
 
 struct volume_writer;
 
-/* Creates missing parent folders, and starts from nothing. Refuses if another run is writing the same output.
- */
+/* Creates missing parent folders, and starts from nothing. Refuses an output that another run is writing. */
 bool volume_create(const struct volume_target *target, struct volume_writer **writer, struct error *error);
 
 /* Any thread may store any slices, in any order, and may store them again once that call has ended. */
@@ -86,8 +85,7 @@ struct volume_seal {
 bool volume_complete(struct volume_writer *writer, struct pool *pool, int threads,
                      const struct observer *observer, struct volume_seal *seal, struct error *error);
 
-/* The second half, after which only volume_leave() is left. Once this has begun, only it may be done again.
- */
+/* The second half, after which only volume_leave() is left. Once begun, only it may be done again. */
 bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal, struct error *error);
 
 enum volume_remains { REMAINS_NONE, REMAINS_PARTIAL, REMAINS_PUBLISHED /* at least in part */ };

@@ -41,8 +41,7 @@ struct volume_format {
     /* It destroys nothing that it would need to run again after a crash at any point. */
     bool (*complete)(struct volume_draft *draft, struct error *error);
 
-    /* For a format that is a folder. write() syncs each file, and sync() the folders within that list them.
-     */
+    /* For a format of folders. write() syncs each file, and sync() the folders within that list them. */
     bool (*holds)(const struct volume_draft *draft, int slice);
     bool (*sync)(const struct volume_draft *draft, struct error *error);
 

@@ -1,5 +1,4 @@
-/* NIfTI-1 in one file, plain or gzipped. Its world is RAS and ours is taken as LPS, so x and y change sign.
- */
+/* NIfTI-1 in one file, plain or gzipped. Its world is RAS and ours counts as LPS, so x and y change sign. */
 #include "io/readers.h"
 #include "io/voxel_array.h"
 

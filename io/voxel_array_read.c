@@ -1,5 +1,4 @@
-/* A gzip stream is inflated as it is read, once if the slices rise, and from its start after each step back.
- */
+/* A gzip stream is inflated as it is read, once if the slices rise, and afresh after each step back. */
 #include "io/readers.h"
 #include "io/voxel_array.h"
 #include "io/zlib_index.h"

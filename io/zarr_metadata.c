@@ -35,8 +35,7 @@ static bool save_array(const struct volume_draft *draft, int level, struct error
     return save(text_format("%s/%d/.zarray", draft->output.path, level), json.text, error);
 }
 
-/* A coarse voxel lies in the middle of the fine ones that it stands for. An axis of one voxel stays as it is.
- */
+/* A coarse voxel lies in the middle of the fine ones that it stands for. An axis of one voxel stays put. */
 static void add_dataset(char *text, const struct volume_target *target, int level)
 {
     const struct grid *grid = &target->grid;

@@ -89,8 +89,7 @@ struct backend {
     void (*unpin)(struct device *device, void *memory);
 
     bool (*begin_slab)(struct device *device, int buffer, const struct slab *slab, struct error *error);
-    /* `positions` count from the batch's start. `samples` holds each one's raw rows, and is free on return.
-     */
+    /* `positions` count within the batch. `samples` holds each one's raw rows, and is free on return. */
     bool (*upload)(struct device *device, struct span positions, const void *samples, struct error *error);
     bool (*filter)(struct device *device, struct span slots, struct error *error);
     bool (*backproject)(struct device *device, struct span slots, struct error *error);

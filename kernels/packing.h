@@ -34,8 +34,7 @@ static inline struct packing packing_of(const struct encoding *encoding)
     return packing;
 }
 
-/* Returns -1 or 1 if the voxel lay below or above the range. Masked voxels, which are exactly 0, never count.
- */
+/* Returns -1 or 1 if the voxel lay below or above the range. Masked voxels, exactly 0, never count. */
 PORTABLE int pack_voxel(const struct packing *packing, float sum, void *voxels, size_t index)
 {
     const double number = sum * packing->scale + packing->offset;

@@ -7,8 +7,7 @@
 
 enum {
     /* A launch's matrices are passed by value, which every card allows up to 4 KiB. They reach the kernel
-     * through constant memory without any being reserved, so workers on one card cannot disturb each other.
-     */
+     * through constant memory without any being reserved, so workers on one card cannot clash. */
     LAUNCH_LAYERS = 64,
 };
 

@@ -18,8 +18,7 @@ static uint64_t whole_mib(uint64_t bytes)
     return bytes / MIB + (bytes % MIB > 0);
 }
 
-/* A volume written to a memory file system takes its share of what is free. A node's ranks divide the rest.
- */
+/* A volume on a memory file system takes its share of what is free. A node's ranks divide the rest. */
 static uint64_t host_free_bytes(const struct job *job)
 {
     const uint64_t output_bytes = job->disk.is_memory ? job->disk.needed_bytes : 0;

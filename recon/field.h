@@ -6,8 +6,7 @@
 #include "core/observer.h"
 #include "core/orbit.h"
 
-/* Fills in what the config leaves open from the field of view, and refuses a volume that cannot be computed.
- */
+/* Fills in what the config leaves open from the field of view, and refuses an impossible volume. */
 bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, const struct observer *observer,
                           struct volume_config *volume, struct error *error);
 

@@ -11,8 +11,7 @@
 
 static const double TRIAL_SECONDS = 0.05;
 
-/* A CPU needs seconds for a batch of a whole slab, so it gets only about this many updates for each thread.
- */
+/* A CPU needs seconds for a batch of a whole slab, so it gets only about this many updates a thread. */
 static const uint64_t CPU_TRIAL_UPDATES = 100000000;
 
 /* The amounts of work in the plan. */

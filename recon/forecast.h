@@ -15,8 +15,7 @@ struct forecast {
     const char *bottleneck; /* "computing", "copying", "reading" or "writing" */
 };
 
-/* `prepare_seconds` is what job_prepare() took. The trial writes go to nameless files, which leave no trace.
- */
+/* `prepare_seconds` is what job_prepare() took. Trial writes go to nameless files, which leave no trace. */
 bool forecast_job(const struct job *job, double prepare_seconds, struct forecast *forecast,
                   struct error *error);
 

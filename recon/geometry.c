@@ -57,8 +57,7 @@ static bool check_unit(const double *angles_deg, int count, struct error *error)
             "Give them in degrees",
             span_deg, to_degrees(span_deg));
 
-    /* Golden-angle scans run through many turns too, but only degrees taken for radians become round numbers.
-     */
+    /* Golden-angle scans run through many turns too, but only degrees taken for radians come out round. */
     const double meant_deg = to_radians(span_deg), meant_step_deg = meant_deg / int_max(count - 1, 1);
     const bool is_round = is_near_multiple(meant_deg, 10, 0.002) ||
                           is_near_multiple(meant_deg + meant_step_deg, 10, 0.002) ||

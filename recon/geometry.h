@@ -6,8 +6,7 @@
 
 /* Each gives a new array. `*count` is the number of images; if it is 0, a list or file sets it. */
 
-/* The angles of a rigid scanner, with the direction applied. Refuses angles that seem to be in another unit.
- */
+/* The angles of a rigid scanner, with the direction applied. Refuses angles that seem in another unit. */
 bool geometry_angles(const struct geometry_config *geometry, int *count, double **angles_deg,
                      struct error *error);
 

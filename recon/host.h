@@ -9,8 +9,7 @@
 /* The affinity mask's cores, or fewer if the cgroup's quota is less. */
 int host_cores(const char *root);
 
-/* What the machine has available, or less if a cgroup's limit leaves less. Cached files count as available.
- */
+/* What the machine has available, or less if a cgroup's limit leaves less. Cached files count as free. */
 uint64_t host_available_bytes(const char *root);
 
 #endif

@@ -182,8 +182,7 @@ static bool resolve_geometry(struct job *job, struct error *error)
     if (geometry->axis_offset_origin == ORIGIN_DEFAULT)
         observer_note(job->observer, NOTE_NOTICE,
                       "geometry.axis_offset_px is not given, so the axis is taken to lie on the middle "
-                      "column; \"auto\" "
-                      "finds it");
+                      "column; \"auto\" finds it");
     const bool finds_offset = geometry->axis_offset_origin == ORIGIN_AUTO,
                finds_tilt = geometry->axis_tilt_origin == ORIGIN_AUTO;
     const bool finds_direction = geometry->direction == DIRECTION_AUTO;

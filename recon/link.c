@@ -13,8 +13,7 @@ struct trial {
     struct link_rate *rates;
 };
 
-/* Every device copies for the same time, not the same bytes, so that none has the link to itself at the end.
- */
+/* Every device copies for the same time, not the same bytes, so that none has the link alone at the end. */
 static bool copy_for_a_while(void *context, int index, int thread, struct error *error)
 {
     (void)thread;

@@ -65,8 +65,7 @@ static bool check_numbering(const struct search *search, const struct text_list 
     return true;
 }
 
-/* Leaves the views among what one pattern or folder matches. Some scanners number every frame that they take.
- */
+/* Leaves the views among what one pattern or folder matches. Some scanners number every frame. */
 static bool sift_matches(const struct search *search, const struct file_identities fields[2],
                          struct text_list *paths, struct error *error)
 {

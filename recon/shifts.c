@@ -58,8 +58,7 @@ static bool read_profiles(const struct scan *scan, const struct calibration *cal
     return ok;
 }
 
-/* How far each profile lies from the mean of its neighbours. The sample's own motion nearly cancels in that.
- */
+/* How far each profile lies from the mean of its neighbours. The sample's own motion nearly cancels. */
 static double roughness(const struct geometry_config *geometry, const struct scan *scan, struct span views,
                         const float *profiles, double factor)
 {

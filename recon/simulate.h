@@ -1,5 +1,4 @@
-/* Writes the scan that a config names, as exact projections of its phantom, and the true volume if it asks.
- */
+/* Writes the scan that a config names, as exact projections of its phantom, and the truth if it asks. */
 #ifndef FDK_RECON_SIMULATE_H
 #define FDK_RECON_SIMULATE_H
 

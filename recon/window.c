@@ -102,8 +102,7 @@ static void bin_run(float *to, const char *from, const struct source *source, in
 
 static void gather(const struct window *window, const struct source *source, int row_count, void *samples)
 {
-    /* Transposing in narrow strips keeps the file's rows in the cache from one row of the result to the next.
-     */
+    /* Transposing in narrow strips keeps the file's rows in the cache between the result's rows. */
     const int strip = window->is_transposed ? 32 : window->columns;
     const size_t bytes = sample_bytes(source->type);
     for (int first = 0; first < window->columns; first += strip)

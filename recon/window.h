@@ -1,5 +1,4 @@
-/* From images as they are stored to images as the geometry describes them: rotated, flipped, cropped, binned.
- */
+/* From images as stored to images as the geometry describes them: rotated, flipped, cropped, binned. */
 #ifndef FDK_RECON_WINDOW_H
 #define FDK_RECON_WINDOW_H
 

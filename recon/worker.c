@@ -54,8 +54,7 @@ static struct span batch_of(const struct job *job, int slot)
     return span_between(first, int_min(first + size, job->recipe.layout.slot_count));
 }
 
-/* Starts reading the next slots into a buffer, never across the end of a batch. Returns the slot after them.
- */
+/* Starts reading the next slots into a buffer, never across the end of a batch. Returns the next slot. */
 static int start_reading(struct worker *worker, struct ring_buffer *buffer, int slot)
 {
     const struct job *job = worker->run->job;
@@ -147,8 +146,7 @@ static bool prepare(struct worker *worker, struct error *error)
     if (!ring_borrow(kit_rings(job->supplies.loan), &job->plan.upload, job->pool, worker, &worker->ring,
                      error))
         return false;
-    /* Planning an FFT loads code, and under compute-sanitizer that can deadlock with another's first launch.
-     */
+    /* Planning an FFT loads code, which under compute-sanitizer can deadlock with another's first launch. */
     pthread_mutex_lock(turn_of(worker));
     worker->has_allocated = entry->backend->allocate(entry->device, &job->recipe, &job->plan.capacity,
                                                      &entry->info.limits, job->pool, error);

@@ -22,8 +22,7 @@ void html_append(struct html *html, const struct html *part);
 /* Written as it is: never pass it text from outside the program. */
 void html_markup(struct html *html, const char *format, ...) PRINTF_LIKE(2);
 
-/* Safe in an element and in a quoted attribute. Control characters and bytes that are not UTF-8 become "?".
- */
+/* Safe in an element and in a quoted attribute. Control characters and invalid UTF-8 become "?". */
 void html_text(struct html *html, const char *text);
 void html_base64(struct html *html, const unsigned char *bytes, size_t count);
 

@@ -9,8 +9,7 @@
 /* Of a picture in the report. A browser shows fewer pixels than this. */
 enum { LONGEST_SIDE = 512 };
 
-/* A rectangle of voxels square to one axis. Where it has fewer samples than voxels, they are evenly spread.
- */
+/* A rectangle of voxels square to one axis. With fewer samples than voxels, they are evenly spread. */
 struct patch {
     int axes[2], level; /* the axes along a row and a column; the index along the third */
     struct span voxels[2];

@@ -23,8 +23,7 @@ static const char *const ROLE_WORDS[] = {
         " rec reco recon reconstruction reconstructed slice slices vol volume fdk preview previews "
         "thumb thumbnail thumbnails spr arc mask pixmask defect defects sweep sino sinogram "};
 
-/* Gives the word with a space on each side, and moves `*at` past it. Capitals start words, as in "DarkField".
- */
+/* Gives the word between two spaces, and moves `*at` past it. Capitals start words, as in "DarkField". */
 static bool next_word(const char **at, const char *end, char word[32])
 {
     while (*at < end && !isalpha((unsigned char)**at))

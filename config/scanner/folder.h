@@ -29,8 +29,7 @@ void families_free(struct families *families);
 /* What the name suggests, leaving out the words that `sample_name` has too. That may be "". */
 enum role role_of_name(const char *name, const char *sample_name);
 
-/* A config's value for exactly these files: one name, a pattern, or else their list. NULL if memory is out.
- */
+/* A config's value for exactly these files: one name, a pattern, or their list. NULL if memory is out. */
 struct cJSON *files_to_json(char *const *paths, int count);
 
 #endif

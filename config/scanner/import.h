@@ -74,8 +74,7 @@ struct importer {
 extern const struct importer nikon_importer, skyscan_importer, phoenix_importer, rx_solutions_importer,
     rtk_importer, plastimatch_importer;
 
-/* Whether the file is meant as a scanner's. Its ending decides, or its content where that ending is ".txt".
- */
+/* Whether the file is meant as a scanner's. Its ending decides, or its content if the ending is ".txt". */
 bool import_is_scanner_file(const char *path);
 
 /* Gives the folder's only scanner file as a new string, or NULL if it has none. Several are refused. */
@@ -100,8 +99,7 @@ void import_obstruct(struct import *import, const char *format, ...) PRINTF_LIKE
  * The views go back to even steps. Any other error stays one. */
 bool import_obstruct_with(struct import *import, double start_deg, struct error *error);
 
-/* Refuses an image of another size than the file states, unless the user has given the pitch to go with it.
- */
+/* Refuses an image of another size than the file states, unless the user gave the pitch to go with it. */
 bool import_check_size(struct import *import, const struct image_page *image, struct error *error);
 
 /* Makes room for the angles, and for poses if `with_poses`. Any that were there before are dropped. */

@@ -1,5 +1,4 @@
-/* The rigid scanner behind a list of poses. Where there is one, its axis can be checked against the images.
- */
+/* The rigid scanner behind a list of poses. If there is one, its axis can be checked against the images. */
 #ifndef FDK_CONFIG_SCANNER_RIGID_H
 #define FDK_CONFIG_SCANNER_RIGID_H
 

@@ -164,8 +164,7 @@ static bool settle(const struct settings *settings, bool is_about_xml, struct im
     struct scanner *scanner = &import->scanner;
     const bool has_distances = settings->source_to_axis_mm > 0 && settings->source_to_detector_mm > 0;
     if (has_distances && settings->voxel_mm > 0) {
-        /* The voxel is written with five or six digits, and panels are made to a hundredth of a micrometre.
-         */
+        /* The voxel is given in five or six digits, and panels are made to a hundredth of a micrometre. */
         const double pitch_mm =
             settings->voxel_mm * settings->source_to_detector_mm / settings->source_to_axis_mm;
         const double round_mm = round(pitch_mm * 1e4) / 1e4;

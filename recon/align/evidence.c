@@ -142,8 +142,7 @@ struct tally {
     double observed[3]; /* ... and as it is from block to block */
 };
 
-/* The share of a block's structure that both rays have, beyond chance. Without any, it would add only noise.
- */
+/* The share of a block's structure that both rays have, beyond chance. Without any, it adds only noise. */
 static double worth_of(const struct cell *block, double alike)
 {
     const double *products = block->products;
@@ -352,8 +351,7 @@ static double moving_misfit(const struct mismatch *mismatch, const struct table 
     return total > 0 ? residual / total : 0;
 }
 
-/* The variance of the normal residuals that would have the same geometric mean, which outliers hardly raise.
- */
+/* The variance of the normal residuals with the same geometric mean, which outliers hardly raise. */
 static double quiet_variance(const struct table *table, double least)
 {
     double sum = 0, count = 0;

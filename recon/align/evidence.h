@@ -5,8 +5,7 @@
 
 #include "recon/align/mismatch.h"
 
-/* Structure with less than this share of the mean energy is too faint to count, even where there is no noise.
- */
+/* Structure with less than this share of the mean energy is too faint to count, even without noise. */
 #define FAINT_SHARE 1e-3
 
 /* How many neighbours share their noise after the blur: in beams, rows and columns. */

@@ -12,8 +12,7 @@ static const double USUAL_TILT_DEG = 5;
 
 static const double LONGEST_STEP = 0.8, LONGEST_STEP_DEG = 2, STEEPEST_TILT_DEG = 20;
 
-/* Inverts a symmetric matrix within the parameters that are free. Returns false unless it is positive there.
- */
+/* Inverts a symmetric matrix within the free parameters. Returns false unless it is positive there. */
 static bool invert(const struct fit_request *request, const double matrix[3], double inverse[3])
 {
     const double a = request->finds_offset ? matrix[0] : 1, c = request->finds_tilt ? matrix[2] : 1;

@@ -109,8 +109,7 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
         const double up[2] = {above.column_px - point.column_px, above.row_px - point.row_px};
         const double height = height_mm / work->step_mm;
         const double cone = work->sense * work->step_mm / (work->radius_mm * cos(fan) * slots->step_rad);
-        /* The blur is narrower for the side of the sample near the source, which the curvatures make up for.
-         */
+        /* The blur is narrower for the sample's side near the source, which the curvatures make up for. */
         const struct probe probes[READING_COUNT] = {
             [READING_VALUE] = {.value = 1, .twist = work->twist},
             [READING_BY_OFFSET] = {.slope = {1, 0}},

@@ -102,8 +102,7 @@ void cluster_leave(struct cluster *cluster)
 {
     if (!cluster->transport)
         return;
-    /* A launcher ends all ranks when one exits with an error, so none leaves before all have had their say.
-     */
+    /* A launcher ends all ranks when one exits with an error, so none leaves before all have spoken. */
     if (cluster->verdicts)
         cluster->transport->gather_to_all(&cluster->rank, sizeof cluster->rank, cluster->verdicts);
     cluster->transport->finish();

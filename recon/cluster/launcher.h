@@ -1,5 +1,4 @@
-/* What mpirun or srun says of this process, in its environment. Reading that costs nothing and needs no MPI.
- */
+/* What mpirun or srun says of this process, in its environment. Reading that needs no MPI. */
 #ifndef FDK_RECON_CLUSTER_LAUNCHER_H
 #define FDK_RECON_CLUSTER_LAUNCHER_H
 

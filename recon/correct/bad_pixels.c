@@ -65,8 +65,7 @@ struct tolerance {
     float least_response, most_response, most_dark;
 };
 
-/* Whatever suits any tile nearby is fine, so the step at a collimator's edge or between modules is no fault.
- */
+/* What suits any tile nearby is fine, so the step at a collimator's edge or between modules is no fault. */
 static struct tolerance tolerance_near(const struct search *search, int tile_column, int tile_row)
 {
     struct tolerance tolerance = {FLT_MAX, 0, -FLT_MAX};

@@ -22,8 +22,7 @@ struct calibration {
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */
 };
 
-/* Holds as many images at once as `memory_bytes` allows, and at least one. Free the calibration in any case.
- */
+/* Holds as many images as `memory_bytes` allows, and at least one. Free the calibration in any case. */
 bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
                          uint64_t memory_bytes, const struct observer *observer,
                          struct calibration *calibration, struct error *error);

@@ -17,8 +17,7 @@ enum {
  * second. A dense sample does not darken that abruptly. */
 static const float DEAD_LEVEL = 0.003F, ALIVE_LEVEL = 0.05F;
 
-/* Off the axis no part of the sample stays put, so there this share of the neighbours' light is proof enough.
- */
+/* Off the axis no part of the sample stays put, so there this share of the neighbours' light is proof. */
 static const float WEAK_SHARE = 0.3F;
 
 /* A thin plate that lies level is black in every view too, but not along the whole row. */

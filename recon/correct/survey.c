@@ -279,8 +279,7 @@ static void conclude(struct blocks *blocks, struct survey *survey)
     const double densest = blocks->means[takes_logarithm ? count / 200 : count - 1 - count / 200];
     const double contrast = attenuation_of_mean(blocks, survey, densest);
     survey->densest = contrast;
-    /* A speck of metal must not hide the plastic round it. Beyond MOST_LINE_INTEGRAL, the unit is not ours.
-     */
+    /* A speck of metal must not hide the plastic round it. Past MOST_LINE_INTEGRAL, the unit is not ours. */
     const double scale = contrast < MOST_LINE_INTEGRAL ? fmin(contrast, MOST_CONTRAST) : contrast;
     const double threshold = fmax(EDGE_SHARE * scale, takes_logarithm ? LEAST_EDGE_ATTENUATION : 0);
     const double noise = fmin(edge_noise(blocks, survey), MOST_EDGE_NOISE);

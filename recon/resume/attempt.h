@@ -55,8 +55,7 @@ struct attempt {
  * alive, until attempt_close(), which is needed whether or not this succeeds.
  *
  * With `resumes`, what an earlier attempt left must be of the same job. Without, it is started over if that
- * loses little; see earlier.h. A scan that is still growing has no fingerprint yet, and so gets no journal.
- */
+ * loses little; see earlier.h. A scan that is still growing has no fingerprint yet, and so no journal. */
 bool attempt_prepare(const struct config *given, struct job_supplies supplies, bool resumes,
                      struct cluster *cluster, const struct observer *observer, struct attempt *attempt,
                      struct error *error);
@@ -65,8 +64,7 @@ bool attempt_prepare(const struct config *given, struct job_supplies supplies, b
  * fails, the message ends with what is kept and how to go on. */
 bool attempt_write(struct attempt *attempt, const struct slice_keeper *keeper, struct error *error);
 
-/* Not collective. Save the files that go beside the volume first: until then, a crash can still be made good.
- */
+/* Not collective. Save the files beside the volume first: until then, a crash can still be made good. */
 void attempt_close(struct attempt *attempt);
 
 #endif

@@ -10,8 +10,7 @@ enum keepsake_move { KEEPSAKE_MEASURE, KEEPSAKE_SAVE, KEEPSAKE_RESTORE };
 struct slice_keeper {
     struct slice_sink watcher;
     uint32_t layout; /* changes when the bytes change their meaning */
-    /* With the watcher's context. Returns the number of bytes, which depends on the job and the slice alone.
-     */
+    /* With the watcher's context. Returns the byte count, which depends on the job and the slice alone. */
     size_t (*move)(void *context, int slice, enum keepsake_move move, void *bytes);
 };
 

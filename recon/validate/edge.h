@@ -7,8 +7,7 @@
 
 enum { EDGE_KNOTS = 33 };
 
-/* Distances run from -1, at the fit's reach inside a wall, to 1 outside. Frequencies are in cycles a reach.
- */
+/* Distances run from -1, at the fit's reach inside a wall, to 1 outside. Frequencies are cycles a reach. */
 struct wall {
     double distance, contrast, radius_mm;
 };

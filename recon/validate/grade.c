@@ -177,8 +177,7 @@ static void grade_edge(const struct grader *grader)
     /* Of the profile's mean over one pixel. */
     const double doubt =
         expectation->noise_per_mm * sqrt(2 * reach_px * expectation->voxels_in_cell / edge->contrast_squares);
-    /* 1 if the wall always falls on one spot of a pixel. That spot makes it sharper or softer, and moves it.
-     */
+    /* 1 if the wall always falls on one spot of a pixel. That spot sharpens or softens it, and moves it. */
     const double lock = hypot(edge->phases[0], edge->phases[1]) / edge->count;
     const double sampling = 0.5 / edge_density(grader, edge) + 0.27 * lock / expectation->blur;
     const bool is_clipped = edge->clipped_count > 0.02 * edge->count;
@@ -270,8 +269,7 @@ static bool is_there(const struct marker_sums *sums)
     return (sums->mass + sums->error) / sums->mass > 0.4;
 }
 
-/* The error's first moment about a shape's middle, over the shape's mass, is how far its centroid has moved.
- */
+/* The error's first moment about a shape's middle, over the shape's mass, is its centroid's shift. */
 static void grade_marker(const struct grader *grader, int index)
 {
     struct marker marker;

@@ -47,8 +47,7 @@ void assert_one_error(const struct process *process, int status, const char *wor
 /* Fails the test unless stdout is one JSON object and nothing else. */
 cJSON *program_json(const struct process *process);
 
-/* A path such as "workers.0.slices". These fail the test if there is no such member, or it has another type.
- */
+/* A path such as "workers.0.slices". These fail the test if there is no such member of that type. */
 const cJSON *json_at(const cJSON *root, const char *path);
 double json_number_at(const cJSON *root, const char *path);
 const char *json_text_at(const cJSON *root, const char *path);

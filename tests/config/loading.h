@@ -1,5 +1,4 @@
-/* Writes configs into the scratch folder and loads them. JSON is written with ` for ", to keep it readable.
- */
+/* Writes configs into the scratch folder and loads them. JSON is written with ` for ", to be readable. */
 #ifndef FDK_TESTS_CONFIG_LOADING_H
 #define FDK_TESTS_CONFIG_LOADING_H
 

@@ -1,5 +1,4 @@
-/* What unattended runs read: the state that lets one go on, the config beside a result, and a batch's list.
- */
+/* What unattended runs read: the state for resuming, the config beside a result, and a batch's list. */
 #include "config/resolved.h"
 #include "io/journal.h"
 #include "io/text_file.h"

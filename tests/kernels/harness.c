@@ -118,8 +118,7 @@ static void check_lanes(const struct trial *trial, int lanes)
     specimen_free(&specimen);
 }
 
-/* Against the candidate's own floats. The integer ranges cut off both ends, and one leaves out the mask's 0.
- */
+/* Against the candidate's own floats. Integer ranges cut off both ends, and one leaves out the mask's 0. */
 static void check_encodings(const struct trial *trial)
 {
     static const struct encoding encodings[] = {

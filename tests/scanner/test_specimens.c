@@ -26,8 +26,7 @@ static void check_specimen(char *row)
     for (int i = 0; i < COUNT_OF(found); i++) {
         const char *cell = strsep(&row, "\t");
         require(cell, "%s lacks column %d", name, i);
-        /* The table holds only what each file says alone, and the first angle is in RX Solutions' other file.
-         */
+        /* The table holds what each file says alone, and the first angle is in RX Solutions' other file. */
         const bool is_first_angle = i == 6, is_borrowed = is_first_angle && strstr(name, "unireconstruction");
         const double wanted = strtod(cell, NULL), tolerance = is_first_angle ? 1e-4 : 2e-6 * fabs(wanted);
         require(!cell[0] || is_borrowed || fabs(found[i] - wanted) <= tolerance,
