@@ -64,11 +64,6 @@ static void print_estimate(struct console *console, const char *key, const struc
                       stated.text);
 }
 
-static cJSON *uncertainty_json(const struct estimate *estimate)
-{
-    return isfinite(estimate->uncertainty) ? json_number(estimate->uncertainty) : cJSON_CreateNull();
-}
-
 static cJSON *show_alignment(const struct geometry_config *geometry, const struct alignment *found,
                              struct console *console)
 {
@@ -90,8 +85,8 @@ static cJSON *show_alignment(const struct geometry_config *geometry, const struc
     confident = json_with(confident, "axis_tilt_deg", cJSON_CreateBool(found->axis_tilt_deg.is_confident));
     confident = json_with(confident, "direction", cJSON_CreateBool(found->is_direction_confident));
     cJSON *uncertainty =
-        json_with(cJSON_CreateObject(), "axis_offset_px", uncertainty_json(&found->axis_offset_px));
-    uncertainty = json_with(uncertainty, "axis_tilt_deg", uncertainty_json(&found->axis_tilt_deg));
+        json_with(cJSON_CreateObject(), "axis_offset_px", json_number(found->axis_offset_px.uncertainty));
+    uncertainty = json_with(uncertainty, "axis_tilt_deg", json_number(found->axis_tilt_deg.uncertainty));
 
     cJSON *result = json_with_number(cJSON_CreateObject(), "axis_offset_px", found->axis_offset_px.value);
     result = json_with_number(result, "axis_tilt_deg", found->axis_tilt_deg.value);

@@ -246,11 +246,6 @@ static void print_figures(const struct operand operands[2], const struct figures
         console_print(console, "correlation   %.8f", figures->correlation);
 }
 
-static cJSON *with_figure(cJSON *object, const char *name, double value)
-{
-    return json_with(object, name, isfinite(value) ? json_number(value) : cJSON_CreateNull());
-}
-
 static cJSON *figures_json(const struct operand operands[2], const struct figures *figures, bool has_passed)
 {
     const int *size = operands[1].facts->grid.size;
@@ -259,11 +254,11 @@ static cJSON *figures_json(const struct operand operands[2], const struct figure
     result = json_with(result, "unit",
                        unit_of(operands) ? cJSON_CreateString(unit_of(operands)) : cJSON_CreateNull());
     for (int i = 0; i < FIGURE_COUNT; i++)
-        result = with_figure(result, FIGURE_NAMES[i], figures->differences[i]);
+        result = json_with_number(result, FIGURE_NAMES[i], figures->differences[i]);
     result = json_with(result, "max_voxel", json_numbers(figures->worst_voxel, 3));
     result = json_with(result, "max_position_mm", json_numbers(figures->worst_mm, 3));
-    result = with_figure(result, "psnr_db", figures->psnr_db);
-    result = with_figure(result, "correlation", figures->correlation);
+    result = json_with_number(result, "psnr_db", figures->psnr_db);
+    result = json_with_number(result, "correlation", figures->correlation);
     return json_with(
         result, "non_finite",
         json_numbers((double[]){(double)operands[0].non_finite_count, (double)operands[1].non_finite_count},

@@ -63,11 +63,6 @@ static int spacing_count(const struct description *description)
     return spacing_mm[2] != 0 && description->facts.grid.size[2] > 1 ? 3 : 2;
 }
 
-static cJSON *finite_json(double value)
-{
-    return isfinite(value) ? json_number(value) : cJSON_CreateNull();
-}
-
 static void print_description(const struct description *description, struct console *console)
 {
     const struct volume_facts *facts = &description->facts;
@@ -111,9 +106,9 @@ static cJSON *description_json(const struct description *description)
                            info_rounded_json(description->spacing_mm, spacing_count(description)));
     if (description->is_volume)
         result = info_volume_json(result, facts);
-    result = json_with(result, "min", finite_json(values->min));
-    result = json_with(result, "max", finite_json(values->max));
-    result = json_with(result, "sum", finite_json(values->sum));
+    result = json_with_number(result, "min", values->min);
+    result = json_with_number(result, "max", values->max);
+    result = json_with_number(result, "sum", values->sum);
     return json_with_number(result, "non_finite", (double)values->non_finite_count);
 }
 

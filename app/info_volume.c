@@ -3,19 +3,14 @@
 #include "app/summary.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum { FLOAT_DIGITS = 7 };
 
 cJSON *info_rounded_json(const double *numbers, int count)
 {
     cJSON *list = cJSON_CreateArray();
-    for (int i = 0; i < count; i++) {
-        char digits[32];
-        snprintf(digits, sizeof digits, "%.*g", FLOAT_DIGITS, numbers[i]);
-        list = json_with(list, NULL, json_number(strtod(digits, NULL)));
-    }
+    for (int i = 0; i < count; i++)
+        list = json_with(list, NULL, json_number(text_rounded(numbers[i], FLOAT_DIGITS)));
     return list;
 }
 

@@ -14,11 +14,6 @@ cJSON *summary_projections_json(int count, int columns, int rows);
 /* As compute.devices names it, with its product name. */
 cJSON *summary_device_json(const struct worker_device *device);
 
-static inline cJSON *json_with_number(cJSON *object, const char *name, double number)
-{
-    return json_with(object, name, json_number(number));
-}
-
 /* Writes NAME.config.json beside a finished result. Trouble with it is only a warning. The fingerprint may be
  * NULL. */
 void summary_save_config(const struct config *given, const struct job *job, const cJSON *fingerprint);

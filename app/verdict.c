@@ -3,24 +3,22 @@
 #include "report/figure.h"
 #include "report/plot.h"
 
-#include <stdlib.h>
-
 static struct short_text shape_name(const struct phantom *phantom, int shape)
 {
     if (shape < 0)
         return (struct short_text){""};
-    return phantom->shapes[shape].name ? html_number("%s", phantom->shapes[shape].name)
-                                       : html_number("shape %d", shape);
+    return phantom->shapes[shape].name ? text_short("%s", phantom->shapes[shape].name)
+                                       : text_short("shape %d", shape);
 }
 
 static struct short_text value_text(const struct grade *grade)
 {
-    return isnan(grade->value) ? html_number("not found") : html_number("%.4g", grade->value);
+    return isnan(grade->value) ? text_short("not found") : text_short("%.4g", grade->value);
 }
 
 static struct short_text limit_text(const struct grade *grade)
 {
-    return html_number("%s %.3g", figure_has_lower_limit(grade->kind) ? "at least" : "within", grade->limit);
+    return text_short("%s %.3g", figure_has_lower_limit(grade->kind) ? "at least" : "within", grade->limit);
 }
 
 void verdict_print(const struct verdict *verdict, const struct phantom *phantom, struct console *console)
@@ -38,7 +36,7 @@ void verdict_print(const struct verdict *verdict, const struct phantom *phantom,
 /* The sums' last bits depend on the order in which slices arrive. */
 static cJSON *json_figure(double value)
 {
-    return isfinite(value) ? json_number(strtod(html_number("%.6g", value).text, NULL)) : cJSON_CreateNull();
+    return json_number(text_rounded(value, 6));
 }
 
 cJSON *verdict_json(const struct verdict *verdict, const struct phantom *phantom, cJSON *result)

@@ -30,12 +30,17 @@ struct excerpt json_show(const cJSON *value);
 /* The shortest text that reads back as the same double, which cJSON's own printing does not promise. */
 struct short_text json_number_text(double number);
 
-/* These give NULL when memory is out. */
+/* These give NULL when memory is out. A number that is not finite becomes null. */
 cJSON *json_number(double number);
 cJSON *json_numbers(const double *numbers, int count);
 
 /* Adds `item` to an object, or to a list if `name` is NULL, and returns that container. If either is NULL or
  * memory is out, frees both and returns NULL, so that a chain of calls needs one check at its end. */
 cJSON *json_with(cJSON *container, const char *name, cJSON *item);
+
+static inline cJSON *json_with_number(cJSON *object, const char *name, double number)
+{
+    return json_with(object, name, json_number(number));
+}
 
 #endif

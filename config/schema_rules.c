@@ -23,8 +23,7 @@ static cJSON *implies(cJSON *condition, cJSON *consequence)
 static cJSON *given_as(const char *name, cJSON *schema)
 {
     const int length = (int)strcspn(name, ".");
-    struct short_text first = {""};
-    text_append(first.text, sizeof first.text, "%.*s", length, name);
+    const struct short_text first = text_short("%.*s", length, name);
     cJSON *rule = pair("required", cJSON_CreateStringArray((const char *[]){first.text}, 1));
     rule = json_with(rule, "type", cJSON_CreateString("object"));
     cJSON *inner = name[length] ? given_as(name + length + 1, schema) : schema;

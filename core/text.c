@@ -110,6 +110,21 @@ void text_repair_utf8(char *text)
     }
 }
 
+struct short_text text_short(const char *format, ...)
+{
+    struct short_text result;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(result.text, sizeof result.text, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+double text_rounded(double value, int digits)
+{
+    return strtod(text_short("%.*g", digits, value).text, NULL);
+}
+
 struct short_text text_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

@@ -30,8 +30,13 @@ struct short_text {
     char text[48];
 };
 
+struct short_text text_short(const char *format, ...) PRINTF_LIKE(1);
+
 struct short_text text_bytes(uint64_t bytes);    /* "1.50 GiB" */
 struct short_text text_duration(double seconds); /* "0.42 s", "3 min 05 s" */
+
+/* The number that `value` becomes when written with so many significant digits. */
+double text_rounded(double value, int digits);
 
 /* A growing list that owns its strings. Zero it to start. */
 struct text_list {

@@ -1,8 +1,5 @@
 #include "recon/field.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
 
 /* Beyond these a geometry still runs, but is more likely mistyped than meant. */
@@ -11,9 +8,7 @@ static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15, LEAST_OVER
 /* Drops the rounding noise of a derived number, so that 0.25 is shown as 0.25. */
 static double tidy(double value)
 {
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.11g", value);
-    return strtod(digits, NULL);
+    return text_rounded(value, 11);
 }
 
 static bool default_size(const struct field_of_view *field, struct grid *grid, struct error *error)

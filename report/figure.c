@@ -95,12 +95,12 @@ static void draw_scale_bar(struct html *html, double units_per_mm, double top)
     html_markup(html, "<rect class=\"scale\" x=\"%d\" y=\"%.1f\" width=\"%.2f\" height=\"5\"/>", SVG_LEFT,
                 top + 4, bar_mm * units_per_mm);
     svg_text(html, SVG_LEFT, top + 23, "start",
-             bar_mm < 1 ? html_number("%g \u00B5m", 1000 * bar_mm).text : html_number("%g mm", bar_mm).text);
+             bar_mm < 1 ? text_short("%g \u00B5m", 1000 * bar_mm).text : text_short("%g mm", bar_mm).text);
 }
 
 static struct short_text level_text(double value)
 {
-    return html_number(fabs(value) >= 100 && fabs(value) < 1e6 ? "%.0f" : "%.3g", value + 0.0);
+    return text_short(fabs(value) >= 100 && fabs(value) < 1e6 ? "%.0f" : "%.3g", value + 0.0);
 }
 
 static void draw_key(struct html *html, const struct figure *figure, double top)

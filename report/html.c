@@ -239,13 +239,3 @@ void html_end_gallery(struct html *html)
 {
     html_markup(html, "</div>\n");
 }
-
-struct short_text html_number(const char *format, ...)
-{
-    struct short_text result;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(result.text, sizeof result.text, format, arguments);
-    va_end(arguments);
-    return result;
-}

@@ -44,7 +44,4 @@ void html_end_table(struct html *html);
 void html_begin_gallery(struct html *html);
 void html_end_gallery(struct html *html);
 
-/* For a cell: html_number("%.3g mm", length_mm).text */
-struct short_text html_number(const char *format, ...) PRINTF_LIKE(1);
-
 #endif

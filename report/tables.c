@@ -140,16 +140,16 @@ static void write_corrections(struct html *html, const struct job *job, const st
                     config->beam_hardening.coefficients[i]);
     begin_section(html, "Corrections");
     write_correction(html, "Bad pixels", config->bad_pixels,
-                     html_number("%llu on the detector", (unsigned long long)found->bad_pixels).text);
+                     text_short("%llu on the detector", (unsigned long long)found->bad_pixels).text);
     html_fact(html, "In single views", "%llu pixels filled, %llu clamped", tally->counts[PIXEL_FILLED],
               tally->counts[PIXEL_CLAMPED]);
     write_correction(html, "Zingers", config->zingers.is_on,
-                     html_number("%llu replaced", tally->counts[PIXEL_ZINGER]).text);
+                     text_short("%llu replaced", tally->counts[PIXEL_ZINGER]).text);
     write_correction(html, "Rings", config->rings.is_on,
-                     html_number("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
+                     text_short("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
     write_correction(html, "Flux", config->flux.is_on,
                      calibration->flux
-                         ? html_number("a drift of %.3g%% evened out", 100 * found->flux_drift).text
+                         ? text_short("a drift of %.3g%% evened out", 100 * found->flux_drift).text
                          : "left out");
     write_correction(html, "Truncation", config->truncation,
                      tapers[0] && tapers[1] ? "rows extended at both ends"

@@ -41,8 +41,7 @@ static bool try_place(const char *path, const char *task, bool *is_ours, struct 
 static bool draw_place(const char *meeting_folder, long job, long task, struct share *share,
                        struct error *error)
 {
-    struct short_text name = {""};
-    text_append(name.text, sizeof name.text, "%ld\n", task);
+    const struct short_text name = text_short("%ld\n", task);
     bool ok = true, is_ours = false;
     for (int place = 0; ok && !is_ours; place++) {
         char *path = text_format("%s/.fdkrecon-array-%ld/%d", meeting_folder, job, place);

@@ -33,9 +33,7 @@ static void digest_text(uLong *digest, const char *text)
 
 static struct short_text digest_digits(uLong digest)
 {
-    struct short_text digits = {""};
-    text_append(digits.text, sizeof digits.text, "%08lx", digest);
-    return digits;
+    return text_short("%08lx", digest);
 }
 
 static bool put(cJSON *fingerprint, const char *key, const char *text, struct error *error)

@@ -92,9 +92,7 @@ bool relay_gather(struct relay *relay, struct error *error)
     const bool ok = cluster_gather_texts(cluster, text, &all, error);
     for (int rank = 1; ok && cluster->rank == 0 && rank < cluster->size; rank++) {
         cJSON *notes = cJSON_Parse(all.items[rank]);
-        char prefix[32] = "";
-        text_append(prefix, sizeof prefix, "rank %d: ", rank);
-        repeat_level(relay, notes, NOTE_WARNING, prefix);
+        repeat_level(relay, notes, NOTE_WARNING, text_short("rank %d: ", rank).text);
         cJSON_Delete(notes);
     }
     text_list_free(&all);
