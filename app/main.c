@@ -29,7 +29,7 @@ static bool run_with_config(config_command command, enum config_purpose purpose,
 static bool reconstruct(struct cluster *cluster, struct console *console, struct error *error)
 {
     if (cluster->rank > 0)
-        console->observer = (struct observer){.wants_stop = console->observer.wants_stop, .context = console};
+        console->observer = observer_silenced(&console->observer);
     struct config config;
     bool ok = job_config_load(console->options->config_path, PURPOSE_RECONSTRUCT, console, &config, error);
     if (cluster_agree(cluster, ok, error) && ok) {

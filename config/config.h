@@ -36,6 +36,12 @@ struct projections_config {
     struct raw_layout raw;
 };
 
+/* NULL if every file must have a header. */
+static inline const struct raw_layout *projections_raw_layout(const struct projections_config *projections)
+{
+    return projections->has_raw ? &projections->raw : NULL;
+}
+
 struct angles_config {
     enum { ANGLES_NONE, ANGLES_STEP, ANGLES_RANGE, ANGLES_LIST, ANGLES_FILE } kind;
     double start_deg, step_deg, range_deg;

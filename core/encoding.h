@@ -31,6 +31,12 @@ static inline const char *encoding_unit(const struct encoding *encoding)
     return encoding->water_per_mm > 0 ? "HU" : "1/mm";
 }
 
+/* An empty range is an "auto" that has not been settled. */
+static inline bool encoding_has_range(const struct encoding *encoding)
+{
+    return encoding->range[0] < encoding->range[1];
+}
+
 /* A stored number stands for intercept + slope * number. */
 static inline double encoding_intercept(const struct encoding *encoding)
 {

@@ -22,6 +22,12 @@ void observer_note(const struct observer *observer, enum note_level level, const
     PRINTF_LIKE(3);
 void observer_progress(const struct observer *observer, double fraction_done);
 
+/* One that hears nothing, but stops the work as `observer` would. */
+static inline struct observer observer_silenced(const struct observer *observer)
+{
+    return (struct observer){.wants_stop = observer->wants_stop, .context = observer->context};
+}
+
 /* Returns false, with ERROR_STOPPED, once the caller wants the work to end. */
 bool observer_may_continue(const struct observer *observer, struct error *error);
 

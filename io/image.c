@@ -1,5 +1,6 @@
 #include "io/image.h"
 
+#include "core/array.h"
 #include "core/text.h"
 #include "io/readers.h"
 #include "io/stored_type.h"
@@ -17,13 +18,10 @@ bool page_list_add(struct page_list *list, const struct image_page *page, struct
     if (list->count == IMAGE_MOST_PAGES)
         return REFUSE(error, "with %s there are more than %d images, the most that can be read", page->path,
                       IMAGE_MOST_PAGES);
-    if (list->count == list->capacity) {
-        struct image_page *pages = realloc(list->pages, (2 * (size_t)list->capacity + 1) * sizeof *pages);
-        if (!pages)
-            return OUT_OF_MEMORY(error, "a list of images");
-        list->pages = pages;
-        list->capacity = 2 * list->capacity + 1;
-    }
+    struct image_page *pages = array_with_room(list->pages, list->count, &list->capacity, sizeof *pages);
+    if (!pages)
+        return OUT_OF_MEMORY(error, "a list of images");
+    list->pages = pages;
     list->pages[list->count++] = *page;
     return true;
 }

@@ -24,11 +24,10 @@ bool result_companion_save(const char *path, const void *bytes, size_t count, st
         return OUT_OF_MEMORY(error, "a path");
     unlink(partial);
     const int descriptor = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    bool ok = (descriptor >= 0 || FILE_ERROR(error, errno, "create", partial)) &&
-              output_write(descriptor, path, 0, bytes, count, error) && output_sync(descriptor, path, error);
-    if (descriptor >= 0 && close(descriptor) != 0 && ok)
-        ok = FILE_ERROR(error, errno, "write", path);
-    ok = ok && (rename(partial, path) == 0 || FILE_ERROR(error, errno, "replace", path));
+    const bool ok =
+        (descriptor >= 0 || FILE_ERROR(error, errno, "create", partial)) &&
+        output_close(descriptor, path, output_write(descriptor, path, 0, bytes, count, error), error) &&
+        (rename(partial, path) == 0 || FILE_ERROR(error, errno, "replace", path));
     if (!ok) {
         unlink(partial);
         unlink(path);

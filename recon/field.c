@@ -66,6 +66,11 @@ bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, cons
     return true;
 }
 
+struct field_of_view field_computed(const struct orbit *orbit, const struct volume_config *volume)
+{
+    return volume->mask ? orbit->field : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
+}
+
 static void warn_of_detector(const struct orbit *orbit, const struct observer *observer)
 {
     if (orbit->wide_fan_rad > to_radians(WIDEST_HALF_FAN_DEG))

@@ -10,6 +10,9 @@
 bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, const struct observer *observer,
                           struct volume_config *volume, struct error *error);
 
+/* The part of space whose voxels are computed: all of it, without a mask. */
+struct field_of_view field_computed(const struct orbit *orbit, const struct volume_config *volume);
+
 /* Warns of gaps, of arcs that are too short, and of a field of view that is smaller than it looks. */
 void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer);
 

@@ -1,6 +1,7 @@
 #include "recon/formulate.h"
 
 #include "kernels/row.h"
+#include "recon/field.h"
 #include "recon/resampling.h"
 
 #include <stdlib.h>
@@ -176,8 +177,7 @@ static bool fill_slots(const struct ingredients *ingredients, const struct filte
 
 static struct field_of_view computed_field(const struct ingredients *ingredients)
 {
-    return ingredients->config->volume.mask ? ingredients->orbit->field
-                                            : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
+    return field_computed(ingredients->orbit, &ingredients->config->volume);
 }
 
 static bool mask_volume(const struct field_of_view *field, struct recipe *recipe, struct error *error)

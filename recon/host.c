@@ -115,3 +115,11 @@ uint64_t host_available_bytes(const char *root)
             : size_times((uint64_t)sysconf(_SC_PHYS_PAGES), (uint64_t)sysconf(_SC_PAGESIZE));
     return size_min(machine_bytes, tightest(root, "memory", memory_left));
 }
+
+int host_count_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    char *end = NULL;
+    const long count = text ? strtol(text, &end, 10) : -1;
+    return text && end != text && !*end && count >= 0 && count <= INT_MAX ? (int)count : -1;
+}

@@ -12,4 +12,7 @@ int host_cores(const char *root);
 /* What the machine has available, or less if a cgroup's limit leaves less. Cached files count as free. */
 uint64_t host_available_bytes(const char *root);
 
+/* The count in a variable of the environment; -1 if it holds none. */
+int host_count_in(const char *variable);
+
 #endif

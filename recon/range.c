@@ -102,14 +102,14 @@ bool job_resolve_range(struct job *job, struct error *error)
 {
     struct encoding *encoding = &job->config.output.encoding;
     const struct observer *observer = job->observer;
-    const bool is_given = encoding->range[0] < encoding->range[1];
+    const bool is_given = encoding_has_range(encoding);
     if (is_given && encoding->type == VOXEL_FLOAT32)
         observer_note(observer, NOTE_NOTICE, "output.range has no effect, since output.type is \"float32\"");
     if (is_given || encoding->type == VOXEL_FLOAT32)
         return true;
 
     /* All that could be said of the job has been, or will be by the real run. */
-    const struct observer silent = {.wants_stop = observer->wants_stop, .context = observer->context};
+    const struct observer silent = observer_silenced(observer);
     struct extent extent = {&job->recipe, PTHREAD_MUTEX_INITIALIZER, INFINITY, -INFINITY};
     job->observer = &silent;
     bool ok = measure_extent(job, &extent, error);

@@ -180,15 +180,10 @@ static bool open_views(const struct search *search, struct error *error)
     return ok || WITHIN(error, "projections.files");
 }
 
-static const struct raw_layout *raw_layout_of(const struct config *config)
-{
-    return config->projections.has_raw ? &config->projections.raw : NULL;
-}
-
 bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan *scan,
                             struct error *error)
 {
-    const struct search search = {config, pool, NULL, raw_layout_of(config), scan};
+    const struct search search = {config, pool, NULL, projections_raw_layout(&config->projections), scan};
     return open_darks(&search, error) && open_flats(&search, error);
 }
 
@@ -196,5 +191,7 @@ bool scan_files_open(const struct config *config, struct pool *pool, const struc
                      struct scan *scan, struct error *error)
 {
     return scan_files_open_fields(config, pool, scan, error) &&
-           open_views(&(struct search){config, pool, observer, raw_layout_of(config), scan}, error);
+           open_views(
+               &(struct search){config, pool, observer, projections_raw_layout(&config->projections), scan},
+               error);
 }

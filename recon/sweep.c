@@ -46,7 +46,7 @@ static bool reconstruct_tiles(struct job *job, struct sweep_range range, float *
 {
     /* Each tile would repeat the same warnings, and its own progress means nothing. */
     const struct observer *observer = job->observer;
-    const struct observer silent = {.wants_stop = observer->wants_stop, .context = observer->context};
+    const struct observer silent = observer_silenced(observer);
     const struct grid *grid = &job->config.volume.grid;
     job->observer = &silent;
     bool ok = true;

@@ -20,8 +20,7 @@ static bool resolve_volume(const struct config *config, const struct pose *poses
     bool ok = orbit_analyse(windowed, kept, window->columns, window->rows, &orbit, error) &&
               field_resolve_volume(&orbit, vector_length(windowed[0].column), &(struct observer){0}, &volume,
                                    error);
-    const struct field_of_view field =
-        volume.mask ? orbit.field : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
+    const struct field_of_view field = field_computed(&orbit, &volume);
     ok = ok && mask_create(&volume.grid, field.radius_mm, field.bottom_mm, field.top_mm, &truth->mask, error);
     truth->target.grid = volume.grid;
     orbit_free(&orbit);
@@ -37,7 +36,7 @@ bool truth_prepare(const struct config *config, const struct pose *poses, int co
                                        .encoding = config->output.encoding}};
     /* An "auto" range comes from a reconstruction, and there is none yet. */
     struct encoding *encoding = &truth->target.encoding;
-    if (!(encoding->range[1] > encoding->range[0]))
+    if (!encoding_has_range(encoding))
         encoding->type = VOXEL_FLOAT32;
     if (config->output.path && strcmp(config->output.path, truth->target.path) == 0)
         return REFUSE(error, "simulation.truth is the same as output.path; give it a name of its own");

@@ -178,9 +178,9 @@ static void write_output(struct html *html, const struct config *given, const st
     if (encoding->water_per_mm > 0)
         html_fact(html, "Water", "%g /mm", encoding->water_per_mm);
     if (encoding->type != VOXEL_FLOAT32) {
-        const double *asked = given->output.encoding.range;
+
         html_fact(html, "Range", "%g to %g (%s)", encoding->range[0], encoding->range[1],
-                  asked[0] < asked[1] ? "given" : "\"auto\"");
+                  encoding_has_range(&given->output.encoding) ? "given" : "\"auto\"");
         html_fact(html, "Clipped", "%llu voxels below it, %llu above", tally->clipped[0], tally->clipped[1]);
     }
     end_section(html);

@@ -2,22 +2,13 @@
 
 #include "io/file.h"
 #include "io/file_set.h"
+#include "recon/host.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* Negative if it is not set, or no number. */
-static long number_in(const char *variable)
-{
-    const char *text = getenv(variable);
-    char *end = NULL;
-    const long number = text ? strtol(text, &end, 10) : -1;
-    return text && end != text && !*end && number < INT_MAX ? number : -1;
-}
 
 /* Only one task can create a file. Its name is the place, and it holds the task's number, so that a task that
  * is requeued, or runs a second batch, finds its place again. */
@@ -62,9 +53,9 @@ bool share_of_array_task(const char *meeting_folder, struct share *share, struct
     *share = (struct share){0, 1};
     if (!getenv("SLURM_ARRAY_TASK_ID"))
         return true;
-    const long task = number_in("SLURM_ARRAY_TASK_ID"), count = number_in("SLURM_ARRAY_TASK_COUNT"),
-               least = number_in("SLURM_ARRAY_TASK_MIN"), most = number_in("SLURM_ARRAY_TASK_MAX"),
-               job = number_in("SLURM_ARRAY_JOB_ID");
+    const long task = host_count_in("SLURM_ARRAY_TASK_ID"), count = host_count_in("SLURM_ARRAY_TASK_COUNT"),
+               least = host_count_in("SLURM_ARRAY_TASK_MIN"), most = host_count_in("SLURM_ARRAY_TASK_MAX"),
+               job = host_count_in("SLURM_ARRAY_JOB_ID");
     if (least < 0 || task < least || task > most || count < 1 || count > most - least + 1)
         return REFUSE(error,
                       "SLURM_ARRAY_TASK_ID is set, but SLURM_ARRAY_TASK_MIN, _MAX and _COUNT do not go with "

@@ -1,8 +1,8 @@
 #include "recon/cluster/launcher.h"
 
 #include "core/size.h"
+#include "recon/host.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,22 +14,13 @@ static const struct {
                  {"PMI_SIZE", "PMI_RANK"},
                  {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}};
 
-/* -1 if it holds no count. */
-static int count_in(const char *variable)
-{
-    const char *text = getenv(variable);
-    char *end = NULL;
-    const long count = text ? strtol(text, &end, 10) : -1;
-    return text && end != text && !*end && count >= 0 && count <= INT_MAX ? (int)count : -1;
-}
-
 struct launcher launcher_detect(void)
 {
     const char *choice = getenv(LAUNCHER_SWITCH);
     /* `srun --pty bash` gives a login the variables of a task, but nobody runs the others' commands. */
     const bool is_login = getenv("SLURM_PTY_PORT");
     for (int i = 0; i < COUNT_OF(VARIABLES) && !(choice && strcmp(choice, "off") == 0); i++) {
-        const int size = count_in(VARIABLES[i].size), rank = count_in(VARIABLES[i].rank);
+        const int size = host_count_in(VARIABLES[i].size), rank = host_count_in(VARIABLES[i].rank);
         const bool is_srun = i == COUNT_OF(VARIABLES) - 1;
         if (rank >= 0 && rank < size && !(is_srun && is_login))
             return (struct launcher){rank, size, VARIABLES[i].size,

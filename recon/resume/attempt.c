@@ -1,6 +1,7 @@
 #include "recon/resume/attempt.h"
 
 #include "recon/batch/kit.h"
+#include "recon/cluster/launcher.h"
 #include "recon/range.h"
 #include "recon/resume/charter.h"
 #include "recon/resume/earlier.h"
@@ -107,14 +108,17 @@ static bool check_same_job(struct attempt *attempt, struct error *error)
     char *text = mine && is_leader(attempt) ? cJSON_PrintUnformatted(mine) : NULL, change[1024];
     bool ok = cluster_broadcast_text(attempt->cluster, 0, &text, error);
     cJSON *leaders = ok ? cJSON_Parse(text) : NULL;
-    ok = ok && agree(attempt,
-                     ((mine && leaders) || OUT_OF_MEMORY(error, "the job's fingerprint")) &&
-                         (!fingerprint_differs(leaders, mine, change, sizeof change) ||
-                          REFUSE(error,
-                                 "this is not the job of rank 0: %s; give all ranks one config, or set "
-                                 "FDKRECON_MPI=off if each process has a job of its own",
-                                 change)),
-                     error);
+    ok =
+        ok &&
+        agree(attempt,
+              ((mine && leaders) || OUT_OF_MEMORY(error, "the job's fingerprint")) &&
+                  (!fingerprint_differs(leaders, mine, change, sizeof change) ||
+                   REFUSE(
+                       error,
+                       "this is not the job of rank 0: %s; give all ranks one config, or set " LAUNCHER_SWITCH
+                       "=off if each process has a job of its own",
+                       change)),
+              error);
     cJSON_Delete(leaders);
     cJSON_Delete(mine);
     free(text);

@@ -1,5 +1,6 @@
 #include "recon/watch/inbox.h"
 
+#include "core/array.h"
 #include "core/clock.h"
 
 #include <math.h>
@@ -14,14 +15,11 @@ enum { LEAST_REGULAR_FILES = 3 };
 
 static bool insert(struct arrival_list *list, int place, struct arrival *arrival, struct error *error)
 {
-    if (list->count == list->capacity) {
-        struct arrival **items =
-            realloc(list->items, (2 * (size_t)list->capacity + 1) * sizeof(struct arrival *));
-        if (!items)
-            return OUT_OF_MEMORY(error, "a list of files");
-        list->items = items;
-        list->capacity = 2 * list->capacity + 1;
-    }
+    struct arrival **items =
+        array_with_room(list->items, list->count, &list->capacity, sizeof(struct arrival *));
+    if (!items)
+        return OUT_OF_MEMORY(error, "a list of files");
+    list->items = items;
     memmove(list->items + place + 1, list->items + place,
             (size_t)(list->count++ - place) * sizeof(struct arrival *));
     list->items[place] = arrival;
@@ -30,13 +28,10 @@ static bool insert(struct arrival_list *list, int place, struct arrival *arrival
 
 bool whole_pages_add(struct whole_pages *pages, struct whole_page page, struct error *error)
 {
-    if (pages->count == pages->capacity) {
-        struct whole_page *items = realloc(pages->items, (2 * (size_t)pages->capacity + 1) * sizeof *items);
-        if (!items)
-            return OUT_OF_MEMORY(error, "a list of images");
-        pages->items = items;
-        pages->capacity = 2 * pages->capacity + 1;
-    }
+    struct whole_page *items = array_with_room(pages->items, pages->count, &pages->capacity, sizeof *items);
+    if (!items)
+        return OUT_OF_MEMORY(error, "a list of images");
+    pages->items = items;
     pages->items[pages->count++] = page;
     return true;
 }

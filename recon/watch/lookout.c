@@ -32,7 +32,7 @@ bool lookout_create(const struct config *config, int view_count, const struct ob
                     struct lookout *lookout, struct error *error)
 {
     const struct projections_config *projections = &config->projections;
-    const struct arrival_rules rules = {projections->has_raw ? &projections->raw : NULL,
+    const struct arrival_rules rules = {projections_raw_layout(projections),
                                         config->watch.settle_s,
                                         -1,
                                         projections->values == VALUES_ATTENUATION,

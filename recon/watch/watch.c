@@ -40,7 +40,7 @@ static const char *hindrance_of(const struct config *config)
         return "\"auto\" in the geometry";
     if (geometry->shift_origin == ORIGIN_AUTO)
         return "geometry.shift_factor = \"auto\"";
-    if (encoding->type != VOXEL_FLOAT32 && !(encoding->range[0] < encoding->range[1]))
+    if (encoding->type != VOXEL_FLOAT32 && !encoding_has_range(encoding))
         return "output.range = \"auto\"";
     if (config->corrections.rings.is_on)
         return "corrections.rings";
@@ -257,8 +257,7 @@ bool watch_calibrate(struct watch *watch, struct job *job, struct error *error)
     if (watch->guesses && watch->page_count < needed) {
         struct scan first_part = job->scan;
         first_part.view_count = divide_up(watch->page_count, first_part.every);
-        const struct observer silent = {.wants_stop = job->observer->wants_stop,
-                                        .context = job->observer->context};
+        const struct observer silent = observer_silenced(job->observer);
         watch->is_guess_open = calibration_measure(&job->config, &first_part, job->pool,
                                                    budget_host_bytes(job), &silent, &job->calibration, error);
         if (watch->is_guess_open)

@@ -1,0 +1,19 @@
+/* Arrays that grow. */
+#ifndef FDK_CORE_ARRAY_H
+#define FDK_CORE_ARRAY_H
+
+#include <stdlib.h>
+
+/* The array with room for one item more than `count`, moved if need be. If memory is out this gives NULL, and
+ * the array stays as it was. */
+static inline void *array_with_room(void *items, int count, int *capacity, size_t item_bytes)
+{
+    if (count < *capacity)
+        return items;
+    void *grown = reallocarray(items, 2 * (size_t)*capacity + 1, item_bytes);
+    if (grown)
+        *capacity = 2 * *capacity + 1;
+    return grown;
+}
+
+#endif
