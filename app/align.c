@@ -70,7 +70,7 @@ static cJSON *show_alignment(const struct geometry_config *geometry, const struc
     static const char *const QUOTED[] = {[DIRECTION_AS_GIVEN] = "\"as-given\"",
                                          [DIRECTION_REVERSED] = "\"reversed\"",
                                          [DIRECTION_AUTO] = NULL};
-    const char *direction = found->direction == DIRECTION_REVERSED ? "reversed" : "as-given";
+    const char *direction = direction_word(found->direction);
     print_estimate(console, "axis_offset_px", &found->axis_offset_px,
                    beside_stated_number(geometry, geometry->stated.axis_offset_px));
     print_estimate(console, "axis_tilt_deg", &found->axis_tilt_deg,

@@ -12,7 +12,7 @@ static double or_unknown(double value)
 static const char *direction_name(const struct import *import)
 {
     const enum direction direction = import->stated.direction;
-    return direction == DIRECTION_AUTO ? NULL : direction == DIRECTION_REVERSED ? "reversed" : "as-given";
+    return direction == DIRECTION_AUTO ? NULL : direction_word(direction);
 }
 
 static cJSON *text_or_null(const char *text)

@@ -26,7 +26,7 @@ static bool tell_result(const struct attempt *attempt, double prepare_seconds, s
                         struct error *error)
 {
     const struct run_report *report = &attempt->report;
-    const double total_seconds = clock_seconds() - console->start_seconds, gups = result_gups(report);
+    const double total_seconds = clock_seconds() - console->start_seconds, gups = run_report_gups(report);
     console_tell(
         console,
         "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f GUPS), write %s",

@@ -3,11 +3,6 @@
 #include "app/summary.h"
 #include "recon/watch/watch.h"
 
-double result_gups(const struct run_report *report)
-{
-    return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
-}
-
 static cJSON *corrections_json(const struct correction_findings *findings, const struct slab_tally *tally)
 {
     cJSON *result = json_with_number(cJSON_CreateObject(), "bad_pixels", (double)findings->bad_pixels);
@@ -97,7 +92,7 @@ cJSON *result_json(const struct attempt *attempt, double prepare_seconds, double
     cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
     result = json_with_number(result, "slabs", attempt->slab_count);
     result = json_with(result, "seconds", seconds_json(report, prepare_seconds, total_seconds));
-    result = json_with_number(result, "gups", result_gups(report));
+    result = json_with_number(result, "gups", run_report_gups(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
     result = json_with_number(result, "clipped_voxels",
                               (double)(report->tally.clipped[0] + report->tally.clipped[1]));

@@ -4,8 +4,6 @@
 
 #include "recon/resume/attempt.h"
 
-double result_gups(const struct run_report *report);
-
 /* For an attempt that has written the volume, and for one that found it done. NULL if memory is out. */
 cJSON *result_json(const struct attempt *attempt, double prepare_seconds, double total_seconds);
 cJSON *result_json_of_done(const struct attempt *attempt, double total_seconds);

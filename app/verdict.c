@@ -77,30 +77,25 @@ static void plot_mtf(const struct verdict *verdict, const struct inspection *ins
               &(struct plot){"mtf", "MTF across the phantom's walls", "cycles/mm", "MTF", series, 2, {0, 1}});
 }
 
-static struct figure_axis axis_of(const struct grid *grid, int axis)
-{
-    static const char *const LABELS[] = {"x (mm)", "y (mm)", "z (mm)"};
-    return (struct figure_axis){LABELS[axis], grid_position_mm(grid, axis, -0.5),
-                                grid_position_mm(grid, axis, grid->size[axis] - 0.5), 0};
-}
-
 static void draw_errors(const struct inspection *inspection, struct html *html)
 {
     const struct grid *grid = &inspection->job->recipe.grid;
     const double most_per_mm = 0.2 * inspection->strongest_per_mm;
     for (int i = 0; i < 2; i++) {
         const struct error_picture *picture = &inspection->pictures[i];
-        html_figure(html, &(struct figure){.id = i ? "difference-xz" : "difference-xy",
-                                           .caption = i ? "Volume minus truth, along the axis"
-                                                        : "Volume minus truth, in the middle slice",
-                                           .values = picture->values,
-                                           .columns = picture->counts[0],
-                                           .rows = picture->counts[1],
-                                           .across = axis_of(grid, 0),
-                                           .along = axis_of(grid, picture->axes[1]),
-                                           .shading = SHADING_DIVERGING,
-                                           .window = {-most_per_mm, most_per_mm},
-                                           .unit = "1/mm"});
+        const int along = picture->axes[1];
+        html_figure(
+            html, &(struct figure){.id = i ? "difference-xz" : "difference-xy",
+                                   .caption = i ? "Volume minus truth, along the axis"
+                                                : "Volume minus truth, in the middle slice",
+                                   .values = picture->values,
+                                   .columns = picture->counts[0],
+                                   .rows = picture->counts[1],
+                                   .across = figure_axis_of(grid, 0, (struct span){0, grid->size[0]}),
+                                   .along = figure_axis_of(grid, along, (struct span){0, grid->size[along]}),
+                                   .shading = SHADING_DIVERGING,
+                                   .window = {-most_per_mm, most_per_mm},
+                                   .unit = "1/mm"});
     }
 }
 

@@ -53,6 +53,9 @@ struct angles_config {
 
 enum direction { DIRECTION_AS_GIVEN, DIRECTION_REVERSED, DIRECTION_AUTO };
 
+/* As geometry.direction spells it. */
+const char *direction_word(enum direction direction);
+
 /* Where a number that may be "auto" came from. An "auto" holds the value to fall back on. */
 enum origin { ORIGIN_DEFAULT, ORIGIN_GIVEN, ORIGIN_AUTO };
 

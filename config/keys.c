@@ -309,6 +309,16 @@ const struct key *key_find(const char *name)
     return NULL;
 }
 
+const char *key_choice(const char *name, int value)
+{
+    return key_find(name)->choices[value];
+}
+
+const char *direction_word(enum direction direction)
+{
+    return key_choice("geometry.direction", (int)direction);
+}
+
 const char *key_leaf(const struct key *key)
 {
     const char *dot = strrchr(key->name, '.');

@@ -47,6 +47,9 @@ extern const struct key config_keys[];
 /* NULL if there is no such key. */
 const struct key *key_find(const char *name);
 
+/* The word for a value of the enum that such a key is read into. */
+const char *key_choice(const char *name, int value);
+
 /* The name without its scope. */
 const char *key_leaf(const struct key *key);
 

@@ -27,6 +27,11 @@ struct run_report {
     int worker_slices[MOST_WORKERS];
 };
 
+static inline double run_report_gups(const struct run_report *report)
+{
+    return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
+}
+
 bool pipeline_run(const struct job *job, const struct slice_sink *sink, struct run_report *report,
                   struct error *error);
 

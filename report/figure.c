@@ -123,6 +123,13 @@ static void draw_key(struct html *html, const struct figure *figure, double top)
     html_markup(html, "</g>\n");
 }
 
+struct figure_axis figure_axis_of(const struct grid *grid, int axis, struct span voxels)
+{
+    static const char *const LABELS[] = {"x (mm)", "y (mm)", "z (mm)"};
+    return (struct figure_axis){LABELS[axis], grid_position_mm(grid, axis, voxels.first - 0.5),
+                                grid_position_mm(grid, axis, span_end(voxels) - 0.5), 1};
+}
+
 static double length_mm_of(const struct figure_axis *axis)
 {
     return fabs(axis->last - axis->first) * (axis->unit_mm > 0 ? axis->unit_mm : 1);

@@ -2,6 +2,7 @@
 #ifndef FDK_REPORT_FIGURE_H
 #define FDK_REPORT_FIGURE_H
 
+#include "core/grid.h"
 #include "core/pool.h"
 #include "report/html.h"
 
@@ -15,6 +16,9 @@ struct figure_axis {
     double first, last; /* at the outer edges of the first and the last pixel */
     double unit_mm;     /* the length of one of those units; 0 stands for 1 */
 };
+
+/* For those voxels along one of a volume's axes. */
+struct figure_axis figure_axis_of(const struct grid *grid, int axis, struct span voxels);
 
 /* A line or a box over the image, in the axes' units. It is cut off at the image's edges. */
 struct figure_mark {

@@ -1,5 +1,7 @@
 #include "report/tables.h"
 
+#include "config/keys.h"
+
 #include <string.h>
 
 static void begin_section(struct html *html, const char *heading)
@@ -40,7 +42,7 @@ static void write_scanner(struct html *html, const struct geometry_config *given
               origin_words(given->axis_offset_origin, "axis_offset_px", warnings));
     html_fact(html, "Axis tilt", "%g\u00B0 (%s)", scanner->axis_tilt_deg,
               origin_words(given->axis_tilt_origin, "axis_tilt_deg", warnings));
-    const char *direction = used->direction == DIRECTION_REVERSED ? "reversed" : "as-given";
+    const char *direction = direction_word(used->direction);
     if (given->direction == DIRECTION_AUTO)
         html_fact(html, "Direction", "%s (%s)", direction, origin_words(ORIGIN_AUTO, "direction", warnings));
     else
@@ -91,7 +93,6 @@ static void write_field(struct html *html, const char *name, const struct field_
 
 static void write_input(struct html *html, const struct job *job)
 {
-    static const char *const VALUES[] = {"intensity", "transmission", "attenuation"};
     const struct projections_config *config = &job->config.projections;
     const struct scan *scan = &job->scan;
     begin_section(html, "Input");
@@ -100,7 +101,8 @@ static void write_input(struct html *html, const struct job *job)
     html_fact(html, "First file", "%s", scan_page(scan, 0)->path);
     html_fact(html, "Views", "%d of %d x %d pixels", scan->view_count, scan->window.columns,
               scan->window.rows);
-    html_fact(html, "Values", "%s, as %s", VALUES[config->values], scan->projections.format.stored_type);
+    html_fact(html, "Values", "%s, as %s", key_choice("projections.values", (int)config->values),
+              scan->projections.format.stored_type);
     if (config->values == VALUES_INTENSITY) {
         write_field(html, "Flats", &config->flats, &scan->flats);
         write_field(html, "Darks", &config->darks, &scan->darks);
@@ -163,8 +165,6 @@ static void write_corrections(struct html *html, const struct job *job, const st
 static void write_output(struct html *html, const struct config *given, const struct job *job,
                          const struct slab_tally *tally)
 {
-    static const char *const TYPES[] = {"float32", "uint16", "uint8"};
-    static const char *const WINDOWS[] = {"ram-lak", "shepp-logan", "cosine", "hamming", "hann"};
     const struct grid *grid = &job->recipe.grid;
     const struct encoding *encoding = &job->config.output.encoding;
     begin_section(html, "Output");
@@ -172,9 +172,10 @@ static void write_output(struct html *html, const struct config *given, const st
     html_fact(html, "Voxel", "%g x %g x %g mm", grid->voxel_mm[0], grid->voxel_mm[1], grid->voxel_mm[2]);
     html_fact(html, "Centre", "(%g, %g, %g) mm", grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
     html_fact(html, "Mask", "%s", job->config.volume.mask ? "the field of view" : "off");
-    html_fact(html, "Filter", "%s, cut off at %g of Nyquist", WINDOWS[job->config.filter.window],
-              job->config.filter.cutoff);
-    html_fact(html, "Type", "%s, in %s", TYPES[encoding->type], encoding_unit(encoding));
+    html_fact(html, "Filter", "%s, cut off at %g of Nyquist",
+              key_choice("filter.window", (int)job->config.filter.window), job->config.filter.cutoff);
+    html_fact(html, "Type", "%s, in %s", key_choice("output.type", (int)encoding->type),
+              encoding_unit(encoding));
     if (encoding->water_per_mm > 0)
         html_fact(html, "Water", "%g /mm", encoding->water_per_mm);
     if (encoding->type != VOXEL_FLOAT32) {
@@ -241,7 +242,7 @@ static void write_computer(struct html *html, const struct job *job, const struc
     html_fact(html, "Threads", "%d", pool_threads(job->pool));
     html_fact(html, "Bytes read", "%s", text_bytes(run->bytes_read).text);
     if (run->backproject_seconds > 0)
-        html_fact(html, "Backprojection", "%.4g GUPS", 1e-9 * run->updates / run->backproject_seconds);
+        html_fact(html, "Backprojection", "%.4g GUPS", run_report_gups(run));
     end_section(html);
 }
 

@@ -76,14 +76,6 @@ struct appraisal volume_section_appraise(const struct samples *samples)
     return appraisal;
 }
 
-static struct figure_axis axis_of(const struct grid *grid, const struct patch *patch, int side)
-{
-    static const char *const LABELS[] = {"x (mm)", "y (mm)", "z (mm)"};
-    const int axis = patch->axes[side];
-    return (struct figure_axis){LABELS[axis], grid_position_mm(grid, axis, patch->voxels[side].first - 0.5),
-                                grid_position_mm(grid, axis, span_end(patch->voxels[side]) - 0.5), 1};
-}
-
 static struct figure figure_of(const struct samples *samples, enum patch_name name, const double window[2],
                                char caption[CAPTION_BYTES])
 {
@@ -103,8 +95,8 @@ static struct figure figure_of(const struct samples *samples, enum patch_name na
                            patch->values,
                            patch->counts[0],
                            patch->counts[1],
-                           axis_of(grid, patch, 0),
-                           axis_of(grid, patch, 1),
+                           figure_axis_of(grid, patch->axes[0], patch->voxels[0]),
+                           figure_axis_of(grid, patch->axes[1], patch->voxels[1]),
                            .window = {window[0], window[1]},
                            .unit = encoding_unit(&samples->encoding)};
 }

@@ -68,7 +68,7 @@ static bool warn_of_contradictions(const struct align_request *request, const st
     if (is_direction_wrong)
         observer_note(observer, NOTE_WARNING,
                       "the projections suggest geometry.direction = \"%s\"; \"auto\" would use that",
-                      found->direction == DIRECTION_REVERSED ? "reversed" : "as-given");
+                      direction_word(found->direction));
     return is_offset_wrong || is_direction_wrong;
 }
 
