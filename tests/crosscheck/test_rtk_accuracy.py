@@ -4,15 +4,12 @@ FDK_RTK_PYTHON names a Python that has itk-rtk.
 """
 
 import json
-import os
-import shutil
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from phantoms import positions_of, relative_rms
 from program import DEVICES, run
+from rtk_scripts import made_by_rtk
 
 # Centre, half-axes and attenuation.
 HEAD = [
@@ -32,20 +29,13 @@ SCANS = {
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    python = os.environ.get("FDK_RTK_PYTHON")
-    if not python:
-        pytest.skip("FDK_RTK_PYTHON does not name a Python with itk-rtk")
-    root = tmp_path_factory.mktemp("rtk")
     # RTK's (x, y, z) is our (x, z, -y).
     head = [((x, z, -y), (a, c, b), per_mm) for (x, y, z), (a, b, c), per_mm in HEAD]
     columns, rows, slices = VOLUME["size"]
     common = {"ellipsoids": head, "size": [columns, slices, rows], "voxel_mm": VOLUME["voxel_mm"]}
-    for name in SCANS:
-        (root / name).mkdir()
-    scans = [{"folder": str(root / name), **common, **scan} for name, scan in SCANS.items()]
-    subprocess.run([python, "-B", Path(__file__).with_name("rtk_fdk.py"), json.dumps(scans)], check=True)
-    yield root
-    shutil.rmtree(root)
+    scans = {name: {**common, **scan} for name, scan in SCANS.items()}
+    with made_by_rtk("rtk_fdk.py", scans, tmp_path_factory) as folder:
+        yield folder
 
 
 @pytest.fixture(scope="module")

@@ -4,15 +4,14 @@ FDK_RTK_PYTHON names a Python that has itk-rtk; `plastimatch` is looked for on t
 """
 
 import json
-import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from phantoms import Ball, attenuation_at, positions_of, relative_rms
 from program import DEVICES, call, run
+from rtk_scripts import made_by_rtk
 
 BALLS = [
     Ball((1, -0.5, 0), 11, 0.01),
@@ -65,20 +64,14 @@ RTK_SCANS = {
 
 @pytest.fixture(scope="module")
 def rtk_folder(tmp_path_factory):
-    python = os.environ.get("FDK_RTK_PYTHON")
-    if not python:
-        pytest.skip("FDK_RTK_PYTHON does not name a Python with itk-rtk")
-    root = tmp_path_factory.mktemp("rtk")
     balls = [((b.center_mm[0], b.center_mm[2], -b.center_mm[1]), b.size_mm, b.per_mm) for b in BALLS]
-    scans = []
+    scans = {}
     for name, (views, _, changes) in RTK_SCANS.items():
-        (root / name).mkdir()
         scan = {"size": [96, 80], "spacing": [0.75, 0.75], "name": "projections.mha", **changes}
         origin = [-(side - 1) / 2 * step for side, step in zip(scan["size"], scan["spacing"], strict=True)]
-        scans.append({"folder": str(root / name), "views": views, "balls": balls, "origin": origin, **scan})
-    subprocess.run([python, "-B", Path(__file__).with_name("rtk_scan.py"), json.dumps(scans)], check=True)
-    yield root
-    shutil.rmtree(root)
+        scans[name] = {"views": views, "balls": balls, "origin": origin, **scan}
+    with made_by_rtk("rtk_scan.py", scans, tmp_path_factory) as folder:
+        yield folder
 
 
 @pytest.mark.parametrize("name", RTK_SCANS)
