@@ -27,7 +27,9 @@ target_sources(fdk_kernels PRIVATE
 target_link_libraries(fdk_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(fdk_kernels PRIVATE FDK_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 
-set(cuda_options --threads=0 -ftz=true -prec-div=false -prec-sqrt=false -Wno-deprecated-gpu-targets -Xcompiler=-Wall,-Wextra)
+# The C headers name only some members in an initialiser, of which C++ would warn.
+set(cuda_options --threads=0 -ftz=true -prec-div=false -prec-sqrt=false -Wno-deprecated-gpu-targets
+    -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
 if(FDK_WARNINGS_AS_ERRORS)
     list(APPEND cuda_options -Werror=all-warnings -Xcompiler=-Werror)
 endif()
