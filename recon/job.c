@@ -166,7 +166,8 @@ static void advise_on_offset(const struct job *job, const struct alignment *foun
 {
     if (!found->axis_offset_px.is_confident && !found->objection)
         observer_note(job->observer, NOTE_NOTICE,
-                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg");
+                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
+                      "projections.rotate_deg");
     /* An offset that was fitted at the wrong tilt is off too, by more than its uncertainty. */
     if (found->axis_offset_px.is_confident && job->config.geometry.axis_tilt_origin == ORIGIN_DEFAULT)
         observer_note(job->observer, NOTE_NOTICE,
