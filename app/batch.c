@@ -48,6 +48,50 @@ static bool survey_configs(struct batch *batch, struct error *error)
     return ok;
 }
 
+static bool is_saved_config(const struct batch *batch, int scan)
+{
+    static const char ENDING[] = ".config.json";
+    if (!batch->outputs[scan] || !text_ends_with(batch->paths.items[scan], ENDING))
+        return false;
+    const char *name = path_name(batch->paths.items[scan]), *output = path_name(batch->outputs[scan]);
+    return strlen(name) == strlen(output) + strlen(ENDING) && strncmp(name, output, strlen(output)) == 0;
+}
+
+static bool is_saved_config_of_another(const struct batch *batch, int scan)
+{
+    const bool is_saved = is_saved_config(batch, scan);
+    for (int other = 0; is_saved && other < batch->paths.count; other++)
+        if (batch->outputs[other] && strcmp(batch->outputs[other], batch->outputs[scan]) == 0 &&
+            !is_saved_config(batch, other))
+            return true;
+    return false;
+}
+
+/* Once a scan is done, `*.json` also matches the config that was saved beside its result. It must not count,
+ * or the tasks of an array that start late would number the scans differently. */
+static void drop_saved_configs(struct batch *batch, const struct observer *observer)
+{
+    struct text_list *paths = &batch->paths;
+    for (int i = 0; i < paths->count; i++)
+        if (is_saved_config_of_another(batch, i)) {
+            free(batch->outputs[i]);
+            free(paths->items[i]);
+            batch->outputs[i] = paths->items[i] = NULL;
+        }
+    int kept = 0;
+    for (int i = 0; i < paths->count; i++)
+        if (paths->items[i]) {
+            batch->outputs[kept] = batch->outputs[i];
+            paths->items[kept++] = paths->items[i];
+        }
+    if (kept < paths->count)
+        observer_note(
+            observer, NOTE_NOTICE,
+            "configs that were saved beside these scans' results do not count as scans (%d of them)",
+            paths->count - kept);
+    paths->count = kept;
+}
+
 static bool find_share(struct batch *batch, struct error *error)
 {
     int first = 0;
@@ -65,10 +109,12 @@ static bool prepare(struct batch *batch, struct error *error)
 {
     const struct observer *observer =
         batch->cluster->rank ? &(struct observer){0} : &batch->console->observer;
-    const bool ok =
+    bool ok =
         scan_list_read(batch->options->words, batch->options->word_count, observer, &batch->paths, error) &&
-        survey_configs(batch, error) && find_share(batch, error) &&
-        kit_create(!batch->is_capped, &batch->kit, error);
+        survey_configs(batch, error);
+    if (ok)
+        drop_saved_configs(batch, observer);
+    ok = ok && find_share(batch, error) && kit_create(!batch->is_capped, &batch->kit, error);
     if (!cluster_agree(batch->cluster, ok, error) || !ok)
         return false;
     cluster_broadcast(batch->cluster, 0, &batch->share, sizeof batch->share);

@@ -2,6 +2,8 @@
 #include "app/verdict.h"
 #include "core/clock.h"
 #include "recon/range.h"
+#include "recon/resume/earlier.h"
+#include "recon/resume/fingerprint.h"
 #include "recon/specimen.h"
 #include "recon/validate/scratch.h"
 
@@ -25,13 +27,18 @@ static bool watch(void *context, struct span slices, const void *voxels, struct 
 
 static void save_companions(struct validation *validation, struct report_facts facts, struct console *console)
 {
-    /* The scratch scan will be gone, and `simulate` makes the same one under the user's names. */
+    /* Without this, a batch would take the phantom for the result of a real scan that comes later. */
     const struct config *config = validation->config;
+    cJSON *fingerprint = NULL;
+    struct error ignored;
+    const bool has_fingerprint = fingerprint_take(config, &validation->job.scan, &fingerprint, &ignored);
+    /* The scratch scan will be gone, and `simulate` makes the same one under the user's names. */
     struct projections_config *projections = &validation->job.config.projections;
     projections->files = config->projections.files;
     projections->flats.images = config->projections.flats.images;
     projections->darks.images = config->projections.darks.images;
-    summary_save_config(config, &validation->job, NULL);
+    summary_save_config(config, &validation->job, has_fingerprint ? fingerprint : NULL);
+    cJSON_Delete(fingerprint);
     if (!config->output.report) {
         summary_remove_report(config->output.path, console);
         return;
@@ -87,6 +94,8 @@ static bool announce(const struct validation *validation, struct console *consol
 
 bool command_validate(const struct config *config, struct console *console, struct error *error)
 {
+    if (!earlier_may_be_dropped(config->output.path, &console->observer, error))
+        return false;
     struct validation validation = {.config = config, .is_simulated = !scratch_is_needless(config)};
     struct scratch scratch = {0};
     bool ok = true;

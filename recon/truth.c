@@ -1,6 +1,7 @@
 #include "recon/truth.h"
 
 #include "recon/field.h"
+#include "recon/resume/earlier.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -124,7 +125,8 @@ bool truth_write(const struct truth *truth, const struct phantom *phantom, struc
     while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
         tasks--;
     struct drawing drawing = {.truth = truth, .phantom = phantom, .observer = observer};
-    if (!volume_create(target, &drawing.writer, error))
+    if (!earlier_may_be_dropped(target->path, observer, error) ||
+        !volume_create(target, &drawing.writer, error))
         return WITHIN(error, "simulation.truth");
     if (pool_run(pool, draw_slices, &drawing, tasks, error))
         return volume_finish(drawing.writer, pool, error);

@@ -2,13 +2,17 @@
 
 #include "config/resolved.h"
 #include "io/file.h"
+#include "io/journal.h"
 #include "io/result_companion.h"
 #include "io/text_file.h"
+#include "recon/host.h"
 #include "recon/resume/fingerprint.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+enum { MOST_THREADS = 16 };
 
 static bool is_later(struct timespec a, struct timespec b)
 {
@@ -40,21 +44,26 @@ static char *find_newer_input(const struct config *config, struct timespec made)
 
 enum likeness { INPUTS_SAME, INPUTS_OTHER, INPUTS_UNKNOWN };
 
-/* A change of owner makes a file newer too, so the fingerprint decides, if the result has one. */
-static enum likeness compare_inputs(const struct config *config, const char *saved_path)
+/* Times alone will not do: a new owner makes a file newer, and a removed flat or a renamed folder does not.
+ */
+static enum likeness compare_inputs(const struct config *config, const char *saved_path,
+                                    const struct observer *observer)
 {
+    const struct observer silent = {.wants_stop = observer->wants_stop, .context = observer->context};
+    const int threads =
+        config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_THREADS);
     struct error ignored;
     char *text = NULL;
     cJSON *saved = text_file_read(saved_path, &text, &ignored) ? cJSON_Parse(text) : NULL,
           *fingerprint = NULL;
-    const cJSON *digest = json_find(saved, "_fingerprint");
+    const char *digest = cJSON_GetStringValue(json_find(saved, "_fingerprint"));
     struct pool *pool = NULL;
     struct scan scan = {0};
     enum likeness likeness = INPUTS_UNKNOWN;
-    if (digest && pool_create(1, &pool, &ignored) &&
-        scan_open(config, pool, &(struct observer){0}, &scan, &ignored) &&
+    if (digest && pool_create(threads, &pool, &ignored) &&
+        scan_open(config, pool, &silent, &scan, &ignored) &&
         fingerprint_take(config, &scan, &fingerprint, &ignored))
-        likeness = json_is_word(digest, fingerprint_digest(fingerprint).text) ? INPUTS_SAME : INPUTS_OTHER;
+        likeness = fingerprint_has_inputs_of(fingerprint, digest) ? INPUTS_SAME : INPUTS_OTHER;
     scan_free(&scan);
     pool_destroy(pool);
     cJSON_Delete(fingerprint);
@@ -63,22 +72,20 @@ static enum likeness compare_inputs(const struct config *config, const char *sav
     return likeness;
 }
 
-static bool note_entry(void *context, const char *name, bool is_plain, struct error *error)
+static bool holds_volume(const char *path)
 {
-    (void)name, (void)is_plain, (void)error;
-    *(bool *)context = true;
-    return false;
+    struct stat status;
+    return volume_exists(path) && stat(path, &status) == 0 && (S_ISDIR(status.st_mode) || status.st_size > 0);
 }
 
-static bool holds_anything(const char *path)
+/* Until its journal goes, a new result may stand beside the saved config of the one before. */
+static bool is_being_replaced(const char *path)
 {
-    bool has_entry = false;
+    struct journal_contents journal;
     struct error ignored;
-    struct stat status;
-    if (!path_is_folder(path))
-        return stat(path, &status) == 0 && status.st_size > 0;
-    (void)folder_visit(path, note_entry, &has_entry, &ignored);
-    return has_entry;
+    const bool is_sealed = journal_peek(path, &journal, &ignored) && journal.is_sealed;
+    journal_contents_free(&journal);
+    return is_sealed;
 }
 
 bool finished_result_exists(const struct config *config, const struct observer *observer, bool *exists,
@@ -91,21 +98,24 @@ bool finished_result_exists(const struct config *config, const struct observer *
     /* Without a record it is anybody's file, and the run decides whether it may be replaced. */
     struct stat saved;
     struct error ignored;
-    const bool has_record = holds_anything(output) && stat(saved_path, &saved) == 0 &&
+    const bool has_record = holds_volume(output) && !is_being_replaced(output) &&
+                            stat(saved_path, &saved) == 0 &&
                             resolved_config_compare(config, saved_path, &changed_key, &ignored);
-    char *newer = has_record && !changed_key ? find_newer_input(config, saved.st_mtim) : NULL;
-    const enum likeness inputs = newer ? compare_inputs(config, saved_path) : INPUTS_SAME;
-    if (inputs == INPUTS_UNKNOWN)
+    const enum likeness inputs =
+        has_record && !changed_key ? compare_inputs(config, saved_path, observer) : INPUTS_SAME;
+    char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, saved.st_mtim);
+    if (inputs == INPUTS_UNKNOWN && newer)
         observer_note(observer, NOTE_WARNING,
                       "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",
                       newer, output);
-    const char *change = inputs == INPUTS_OTHER ? newer : changed_key;
+    const char *change = inputs != INPUTS_OTHER ? changed_key : newer ? newer : "the set of input files";
     *exists = has_record && !change;
-    const bool ok = !change || config->output.overwrite ||
-                    REFUSE(error,
-                           "%s exists, but %s has changed since it was made; --overwrite --resume replaces "
-                           "only such results",
-                           output, change);
+    const bool ok = observer_may_continue(observer, error) &&
+                    (!change || config->output.overwrite ||
+                     REFUSE(error,
+                            "%s exists, but %s has changed since it was made; --overwrite --resume replaces "
+                            "only such results",
+                            output, change));
     free(newer);
     free(saved_path);
     return ok;

@@ -5,6 +5,7 @@
 #include "io/file_set.h"
 #include "io/text_file.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -105,24 +106,38 @@ static char *identity_of(const char *path)
     return identity;
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* Takes the identity. */
+static bool remember(void **identities, char *identity, bool *is_new, struct error *error)
+{
+    char *const *kept = identity ? tsearch(identity, identities, compare_texts) : NULL;
+    *is_new = kept && *kept == identity;
+    if (!*is_new)
+        free(identity);
+    return kept || OUT_OF_MEMORY(error, "a list of scans");
+}
+
 bool scan_list_read(const char *const *words, int word_count, const struct observer *observer,
                     struct text_list *paths, struct error *error)
 {
-    struct text_list named = {0}, identities = {0};
+    struct text_list named = {0};
+    void *identities = NULL;
     bool ok = true;
     for (int i = 0; ok && i < word_count; i++)
         ok = add_word(words[i], &named, error);
     for (int i = 0; ok && i < named.count; i++) {
-        ok = text_list_take(&identities, identity_of(named.items[i]), error);
-        int first = 0;
-        while (ok && strcmp(identities.items[first], identities.items[i]) != 0)
-            first++;
-        if (ok && first < i)
+        bool is_new = false;
+        ok = remember(&identities, identity_of(named.items[i]), &is_new, error);
+        if (ok && !is_new)
             observer_note(observer, NOTE_NOTICE, "%s is named again, and counts once", named.items[i]);
         else
             ok = ok && text_list_take(paths, strdup(named.items[i]), error);
     }
-    text_list_free(&identities);
+    tdestroy(identities, free);
     text_list_free(&named);
     return ok;
 }

@@ -5,6 +5,7 @@
 #include "io/text_file.h"
 #include "recon/resume/charter.h"
 #include "recon/resume/fingerprint.h"
+#include "recon/watch/watch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,6 +93,25 @@ bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error
     job->skips_output_check = earlier->is_sealed;
     attempt->charter_text = strdup(earlier->description);
     return attempt->charter_text || OUT_OF_MEMORY(error, "the journal");
+}
+
+bool earlier_may_be_dropped(const char *output_path, const struct observer *observer, struct error *error)
+{
+    struct journal_contents earlier;
+    const bool ok = journal_peek(output_path, &earlier, error);
+    const struct progress progress = progress_of(&earlier);
+    journal_contents_free(&earlier);
+    if (!ok || progress.slices == 0 || volume_find_remains(output_path, NULL) == REMAINS_NONE)
+        return ok;
+    if (progress.seconds > PRECIOUS_SECONDS)
+        return REFUSE(error,
+                      "an unfinished %s holds %s of work; finish it with --resume, delete its .partial, or "
+                      "choose another path",
+                      output_path, text_duration(progress.seconds).text);
+    observer_note(observer, NOTE_WARNING,
+                  "dropping the %d slices (%s of work) that an earlier run left of %s", progress.slices,
+                  text_duration(progress.seconds).text, output_path);
+    return true;
 }
 
 static bool is_same_text(const char *a, const char *b)
@@ -214,9 +234,10 @@ void earlier_leave_behind(struct attempt *attempt, struct error *error)
     const struct progress progress = progress_of(&contents);
     const int slice_count = contents.slice_count;
     journal_contents_free(&contents);
-    /* Input that is refused will be changed, and then these slices are of no use. */
-    const bool is_worthless = progress.slices == 0 || (error->kind == ERROR_REFUSED && !attempt->goes_on &&
-                                                       progress.seconds <= PRECIOUS_SECONDS);
+    /* Slices are of no use once their input has changed, as input that is refused will. */
+    const bool is_worthless =
+        progress.slices == 0 || watch_is_stale(attempt->job.supplies.watch) ||
+        (error->kind == ERROR_REFUSED && !attempt->goes_on && progress.seconds <= PRECIOUS_SECONDS);
     if (is_read && is_worthless) {
         volume_discard(attempt->writer);
         journal_remove(attempt->journal);

@@ -1,4 +1,4 @@
-/* What rank 0 makes of the things that earlier attempts left. Private to this folder.
+/* What rank 0 makes of the things that earlier attempts left.
  *
  *                          the same job      another job
  *     with --resume        goes on           refused
@@ -18,5 +18,9 @@ bool earlier_take_over(struct attempt *attempt, struct error *error);
 
 /* After a failure: keeps what is worth keeping, removes all else, and adds to the message how to go on. */
 void earlier_leave_behind(struct attempt *attempt, struct error *error);
+
+/* For a command that writes a volume of another kind there, and so can never go on. Refuses if much was done,
+ * whatever leave there is to overwrite, and otherwise tells what will be dropped. */
+bool earlier_may_be_dropped(const char *output_path, const struct observer *observer, struct error *error);
 
 #endif

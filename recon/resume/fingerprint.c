@@ -10,7 +10,9 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-enum { LONGEST_VALUE = 120, GAIN_BANDS = 16 };
+enum { LONGEST_VALUE = 120, GAIN_BANDS = 16, SAMPLE_BYTES = 4096 };
+
+static const char INPUTS[] = "the inputs' checksum";
 
 static const char *const SECTIONS[] = {"projections", "geometry", "corrections", "filter",
                                        "volume",      "output",   "compute"};
@@ -110,6 +112,20 @@ static bool add_file(struct inventory *inventory, const char *path, struct error
     return true;
 }
 
+/* Archives and object stores may give all files one time, and then two scans differ only in their pixels. */
+static bool add_sample(struct inventory *inventory, const struct image_page *page, struct error *error)
+{
+    struct input_file file;
+    if (!input_open(page->data_path ? page->data_path : page->path, &file, error))
+        return false;
+    char block[SAMPLE_BYTES];
+    const size_t count = size_min(file.bytes, sizeof block);
+    const bool ok = input_read(&file, (file.bytes - count) / 2, block, count, error);
+    digest_add(&inventory->digest, block, ok ? count : 0);
+    input_close(&file);
+    return ok;
+}
+
 static bool add_series(cJSON *fingerprint, const char *key, const struct series *series, struct error *error)
 {
     struct inventory inventory = {0};
@@ -124,9 +140,13 @@ static bool add_series(cJSON *fingerprint, const char *key, const struct series 
     }
     if (!inventory.newest)
         return true;
+    for (int end = 0; end <= 2; end++)
+        if (!add_sample(&inventory, &series->list.pages[(series->list.count - 1) * end / 2], error))
+            return false;
     char text[512] = "";
     text_append(text, sizeof text,
-                "%d file%s of %" PRIu64 " bytes, the newest %s (checksum of names, sizes and times %s)",
+                "%d file%s of %" PRIu64
+                " bytes, the newest %s (checksum of names, sizes, times and samples %s)",
                 inventory.count, inventory.count > 1 ? "s" : "", inventory.bytes, path_name(inventory.newest),
                 digest_digits(inventory.digest).text);
     return put(fingerprint, key, text, error);
@@ -163,10 +183,41 @@ static bool add_stated(cJSON *fingerprint, const struct geometry_config *geometr
     return !geometry->has_stated || put(fingerprint, "the scanner's alignment", text, error);
 }
 
+/* A sum, so that the order of the keys does not count. */
+static struct short_text digest_members(const cJSON *object)
+{
+    uint64_t sum = 0;
+    for (const cJSON *member = object->child; member; member = member->next) {
+        uLong digest = 0;
+        digest_text(&digest, member->string);
+        digest_text(&digest, member->valuestring);
+        sum += digest;
+    }
+    return digest_digits(sum & UINT32_MAX);
+}
+
+/* Their own checksum comes last, so that a difference is first found under its key. */
+static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometry, const struct scan *scan,
+                       struct error *error)
+{
+    cJSON *inputs = cJSON_CreateObject();
+    bool ok = (inputs || OUT_OF_MEMORY(error, "the job's fingerprint")) &&
+              add_series(inputs, "projections.files", &scan->projections, error) &&
+              add_series(inputs, "projections.flats", &scan->flats, error) &&
+              add_series(inputs, "projections.darks", &scan->darks, error) &&
+              add_table(inputs, "geometry.angles_deg", geometry->angles.path, error) &&
+              add_table(inputs, "geometry.vectors", geometry->vectors_path, error) &&
+              add_table(inputs, "geometry.matrices", geometry->matrices_path, error);
+    for (const cJSON *member = ok ? inputs->child : NULL; ok && member; member = member->next)
+        ok = put(fingerprint, member->string, member->valuestring, error);
+    ok = ok && put(fingerprint, INPUTS, digest_members(inputs).text, error);
+    cJSON_Delete(inputs);
+    return ok;
+}
+
 bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON **fingerprint,
                       struct error *error)
 {
-    const struct geometry_config *geometry = &given->geometry;
     cJSON *made = *fingerprint = cJSON_CreateObject();
     bool ok = made || OUT_OF_MEMORY(error, "the job's fingerprint");
     for (int i = 0; ok && i < COUNT_OF(SECTIONS); i++) {
@@ -174,13 +225,7 @@ bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON
         ok = add_settings(made, SECTIONS[i], section, error);
         cJSON_Delete(section);
     }
-    return ok && add_series(made, "projections.files", &scan->projections, error) &&
-           add_series(made, "projections.flats", &scan->flats, error) &&
-           add_series(made, "projections.darks", &scan->darks, error) &&
-           add_table(made, "geometry.angles_deg", geometry->angles.path, error) &&
-           add_table(made, "geometry.vectors", geometry->vectors_path, error) &&
-           add_table(made, "geometry.matrices", geometry->matrices_path, error) &&
-           add_stated(made, geometry, error);
+    return ok && add_stated(made, &given->geometry, error) && add_inputs(made, &given->geometry, scan, error);
 }
 
 static const char *value_in(const cJSON *fingerprint, const char *key)
@@ -205,17 +250,17 @@ bool fingerprint_differs(const cJSON *before, const cJSON *now, char *text, size
     return false;
 }
 
-/* A sum, so that the order of the keys does not count. */
 struct short_text fingerprint_digest(const cJSON *fingerprint)
 {
-    uint64_t sum = 0;
-    for (const cJSON *member = fingerprint->child; member; member = member->next) {
-        uLong digest = 0;
-        digest_text(&digest, member->string);
-        digest_text(&digest, member->valuestring);
-        sum += digest;
-    }
-    return digest_digits(sum & UINT32_MAX);
+    struct short_text digest = digest_members(fingerprint);
+    text_append(digest.text, sizeof digest.text, "-%s", value_in(fingerprint, INPUTS));
+    return digest;
+}
+
+bool fingerprint_has_inputs_of(const cJSON *fingerprint, const char *digest)
+{
+    const char *dash = strchr(digest, '-');
+    return dash && strcmp(dash + 1, value_in(fingerprint, INPUTS)) == 0;
 }
 
 struct gain_digests {

@@ -17,7 +17,10 @@ bool fingerprint_differs(const cJSON *before, const cJSON *now, char *text, size
 /* A few hex digits that stand for the whole. */
 struct short_text fingerprint_digest(const cJSON *fingerprint);
 
-/* Likewise for all that a formulated job has derived: calibration, filter and geometry. */
+/* Whether the job of that digest had the same input files, whatever its settings. */
+bool fingerprint_has_inputs_of(const cJSON *fingerprint, const char *digest);
+
+/* A digest of all that a formulated job has derived: calibration, filter and geometry. */
 struct short_text fingerprint_recipe(const struct job *job);
 
 #endif

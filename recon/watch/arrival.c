@@ -159,13 +159,16 @@ static bool read_pixels(const struct image_page *page, int64_t most_blank_pixels
     return ok;
 }
 
-/* With more, an image is taken to be unfinished however long it stays so. */
-static int64_t most_blank_pixels(const struct image_page *page, const struct arrival_rules *rules)
+/* With more, an image is taken to be unfinished however long it stays so. A mistake about any other
+ * image comes to light before the scan ends, but the last gets no benefit of the doubt. */
+static int64_t most_blank_pixels(const struct arrival *arrival, int index, const struct arrival_rules *rules)
 {
+    const struct image_page *page = &arrival->list.pages[index];
+    const bool is_last = rules->ends_scan && index == arrival->list.count - 1;
     const int64_t pixels = (int64_t)page->format.columns * page->format.rows;
     const int64_t most = pixels - !rules->may_be_all_zero;
-    const int64_t like_the_others =
-        2 * rules->usual_blank_pixels + STRAY_BLANK_PIXELS + (rules->has_true_zeros ? pixels / 4 : 0);
+    const int64_t like_the_others = 2 * rules->usual_blank_pixels + STRAY_BLANK_PIXELS +
+                                    (rules->has_true_zeros && !is_last ? pixels / 4 : 0);
     return rules->usual_blank_pixels < 0 || like_the_others > most ? most : like_the_others;
 }
 
@@ -188,7 +191,7 @@ static enum verdict judge_page(struct arrival *arrival, int index, const struct 
 {
     const struct image_page *page = &arrival->list.pages[index];
     struct sighting *last = &arrival->sightings[index];
-    const int64_t most_blank = most_blank_pixels(page, rules);
+    const int64_t most_blank = most_blank_pixels(arrival, index, rules);
     const bool is_unfilled = last->blank_pixels > most_blank;
     if (!last->is_seen || is_touched(last->stamp, arrival->stamp) || (is_unfilled && reads_again) ||
         (!is_unfilled && is_doubtful(last, rules) && has_waited(last, rules, start_seconds))) {

@@ -50,6 +50,7 @@ struct arrival_rules {
     bool has_true_zeros;          /* darks and attenuation do */
     bool may_be_all_zero;
     const struct observer *observer;
+    bool ends_scan; /* the file is the last of the views so far */
 };
 
 enum scrutiny {

@@ -162,6 +162,7 @@ struct looks {
     const struct arrival_rules *rules;
     struct arrival_list files;
     int awaited_end; /* in `files` */
+    const struct arrival *last_view;
     bool is_final;
 };
 
@@ -170,14 +171,17 @@ static bool look_at_file(void *context, int index, int thread, struct error *err
     (void)thread;
     const struct looks *looks = context;
     const enum scrutiny usual = index < looks->awaited_end ? SCRUTINY_AWAITED : SCRUTINY_CHANGES;
-    return arrival_look(looks->files.items[index], looks->rules, looks->is_final ? SCRUTINY_FINAL : usual,
-                        error);
+    struct arrival_rules rules = *looks->rules;
+    rules.ends_scan = looks->files.items[index] == looks->last_view;
+    return arrival_look(looks->files.items[index], &rules, looks->is_final ? SCRUTINY_FINAL : usual, error);
 }
 
 static bool look_at_files(const struct inbox *inbox, enum sweep sweep, struct pool *pool, struct error *error)
 {
     const double recent_seconds = clock_seconds() - inbox->rules.settle_seconds;
     struct looks looks = {&inbox->rules, .is_final = sweep == SWEEP_FINAL};
+    if (inbox->is_numbered && inbox->listed.count)
+        looks.last_view = inbox->listed.items[inbox->listed.count - 1];
     bool ok = true;
     for (int i = 0, unfinished = 0; ok && i < inbox->listed.count; i++) {
         struct arrival *arrival = inbox->listed.items[i];
@@ -229,6 +233,18 @@ static const struct arrival *first_unfinished(const struct inbox *inbox)
 bool inbox_is_tidy(const struct inbox *inbox)
 {
     return inbox->whole.count > 0 && !inbox->has_more && !first_unfinished(inbox);
+}
+
+bool inbox_is_about_to_be_whole(const struct inbox *inbox)
+{
+    int page_count = 0;
+    for (int i = 0; i < inbox->listed.count; i++) {
+        const struct arrival *arrival = inbox->listed.items[i];
+        if (!arrival->is_indexed || arrival->obstacle)
+            return false;
+        page_count += arrival->list.count;
+    }
+    return inbox->whole.count < inbox->expected_count && page_count >= inbox->expected_count;
 }
 
 void inbox_describe_wait(const struct inbox *inbox, char *text, size_t capacity)

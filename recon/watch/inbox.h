@@ -57,6 +57,9 @@ bool inbox_look(struct inbox *inbox, const struct inbox *others, int other_count
 /* Whether there are images, and no sign of any that is unfinished. */
 bool inbox_is_tidy(const struct inbox *inbox);
 
+/* Whether all images are there, and some have only to stay the same a little longer. */
+bool inbox_is_about_to_be_whole(const struct inbox *inbox);
+
 /* Names the file that comes next, and what is wrong with it. */
 void inbox_describe_wait(const struct inbox *inbox, char *text, size_t capacity);
 

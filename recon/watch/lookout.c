@@ -37,7 +37,7 @@ bool lookout_create(const struct config *config, int view_count, const struct ob
                                         -1,
                                         projections->values == VALUES_ATTENUATION,
                                         false,
-                                        observer};
+                                        .observer = observer};
     struct arrival_rules dark_rules = rules;
     dark_rules.has_true_zeros = dark_rules.may_be_all_zero = true;
     *lookout = (struct lookout){

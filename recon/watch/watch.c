@@ -117,6 +117,11 @@ struct watch_report watch_report(const struct watch *watch)
     return watch->report;
 }
 
+bool watch_is_stale(const struct watch *watch)
+{
+    return watch && watch->is_stale;
+}
+
 #define STALE(watch, error, ...) ((watch)->is_stale = true, FAIL(error, __VA_ARGS__))
 
 static bool check_unchanged(struct watch *watch, struct error *error)
@@ -186,7 +191,9 @@ static bool await_start(struct watch *watch, struct error *error)
     if (watch->report.restarts && !lookout_inspect(lookout, error))
         return false;
     for (bool has_told = false; lookout_poll(lookout, error); lookout_nap()) {
-        if (lookout_whole_views(lookout) < count)
+        /* A whole scan is worth a short wait, since only its run can be resumed or can go on from another. */
+        if (lookout_whole_views(lookout) < count ||
+            inbox_is_about_to_be_whole(&lookout->inboxes[SERIES_VIEWS]))
             continue;
         const struct inbox *field = lookout_awaited_field(lookout);
         if (!field && !lookout_awaits_table(lookout))
@@ -226,6 +233,16 @@ static bool open_whole_scan(struct watch *watch, struct pool *pool, struct scan 
            check_series(watch, SERIES_VIEWS, &scan->projections, error);
 }
 
+/* Nothing tells that more are to come after the last view, and by then the run is over. */
+static void tell_of_uncounted(const struct watch *watch, enum series_kind kind, const char *count_key)
+{
+    const struct inbox *field = &watch->lookout.inboxes[kind];
+    if (field->set && !field->expected_count)
+        observer_note(watch->observer, NOTE_NOTICE,
+                      "%s: using the %d that are there; if more come after the scan, set %s", field->key,
+                      field->whole.count, count_key);
+}
+
 bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
 {
     struct lookout *lookout = &watch->lookout;
@@ -234,6 +251,8 @@ bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
         ok = lookout_use(lookout, kind, error);
     if (!ok)
         return false;
+    tell_of_uncounted(watch, SERIES_FLATS, "watch.flat_count");
+    tell_of_uncounted(watch, SERIES_DARKS, "watch.dark_count");
     if (lookout_has_all_views(lookout)) {
         watch->page_count = watch->view_count;
         return open_whole_scan(watch, job->pool, &job->scan, error);

@@ -20,6 +20,9 @@ void watch_destroy(struct watch *watch);
  * the caller is going to start another. */
 bool watch_wants_retry(struct watch *watch, const struct error *cause);
 
+/* Whether the present job has failed for that reason. Takes NULL. */
+bool watch_is_stale(const struct watch *watch);
+
 struct watch_report {
     int early_views; /* how far into the scan the workers had read before the last view came */
     int restarts;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -111,6 +112,60 @@ def test_a_second_run(folder):
         "skipped"
     ] * 3 + ["done"]
     assert statuses_of(batch(*configs[4:], "--overwrite")) == ["done"] * 4
+
+
+def test_inputs_that_change_without_getting_newer(folder):
+    """The other scan's file even has the same size and time, as in some archives."""
+    configs = make_scans(folder, 3)
+    for config in configs:
+        os.utime(config.parent / "scan.tif", (0, 0))
+    for name, config in (("first", configs[0]), ("again", configs[2])):
+        (folder / name).mkdir()
+        shutil.copy2(config.parent / "scan.tif", folder / name)
+    edit(configs[0], "projections", files="../first/scan.tif")
+    for number in range(3):
+        program.save_stack(
+            configs[1].parent / f"flat_{number}.tif", np.float32(INTEGRALS[0] * 0 + 9 + number)
+        )
+    edit(configs[1], "projections", values="intensity", flats="flat_*.tif", darks=-1)
+    batch(*configs)
+
+    (folder / "first").rename(folder / "spoilt")
+    (folder / "again").rename(folder / "first")
+    (configs[1].parent / "flat_2.tif").unlink()
+    (configs[2].parent / "scan.tif").chmod(0o444)
+    edit(configs[2], "compute", lanes=1)
+    report = batch(*configs, status=1)
+    assert statuses_of(report) == ["failed", "failed", "skipped"]
+    assert "input files has changed" in report["scans"][0]["error"]
+    assert program.call(configs[0], "--resume").returncode == 2
+
+
+def test_what_only_looks_finished_is_not_skipped(folder):
+    emptied, parted, phantom = configs = make_scans(folder, 3)
+    edit(emptied, "output", path="slices/")
+    edit(parted, "output", path="volume.vgi", overwrite=True)
+    batch(emptied, parted)
+    for path in [*(emptied.parent / "slices").iterdir(), *parted.parent.glob("volume.[rv][ao][wl]")]:
+        path.unlink()
+    (phantom.parent / "scan.tif").rename(folder / "later.tif")
+    edit(phantom, "simulation", detector=[50, 38])
+    program.call("validate", phantom)
+    assert volume_of(phantom).std() > 0
+    (folder / "later.tif").rename(phantom.parent / "scan.tif")
+    assert statuses_of(batch(*configs, status=1)) == ["done", "done", "failed"]
+
+
+def test_a_pattern_that_comes_to_match_saved_configs(folder):
+    (config,) = make_scans(folder, 1)
+    edit(config, "output", path="a.tif")
+    batch(config)
+    words = sorted(config.parent.glob("*.json"))
+    assert [path.name for path in words] == ["a.tif.config.json", "config.json"]
+    assert statuses_of(batch(*words)) == statuses_of(batch(words[0])) == ["skipped"]
+    edit(config, "volume", size=[5, 6, 7])
+    assert statuses_of(batch(*words, "--overwrite")) == ["done"]
+    assert program.read_stack(config.parent / "a.tif").shape == (7, 6, 5)
 
 
 def test_a_result_of_the_first_release_is_skipped(folder):

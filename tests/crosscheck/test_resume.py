@@ -207,6 +207,25 @@ def test_a_plain_run_starts_over_unless_much_would_be_lost(folder):
     assert done.returncode == 0 and "warning: starting over" in done.stderr
 
 
+def test_other_volumes_do_not_displace_hours_of_work(folder):
+    config = write_slow_job(folder, OUTPUTS["nrrd"], simulation={"detector": [56, 48]})
+    kept = kill_halfway(config)
+    journal = read_journal(output_of(config))
+    journal.change(journal.entries[0], "<d", SECONDS_OFFSET, 7200)
+    small = ["--overwrite", "--set=volume.size=[8,8,8]"]
+    truth = [
+        "--set=projections.files=other.tif",
+        "--set=output.path=other.nrrd",
+        "--set=simulation.truth=out/v.nrrd",
+    ]
+    for words in (["validate", config, *small], ["simulate", config, *small, *truth]):
+        refused = call(*words)
+        assert refused.returncode == 2 and "2 h" in refused.stderr, refused.stderr
+        assert finished_slices(output_of(config)) == kept
+    journal.change(journal.entries[0], "<d", SECONDS_OFFSET, 1)
+    assert f"warning: dropping the {len(kept)} slices" in call("validate", config, *small).stderr
+
+
 def cut_partial(output, kept):
     os.truncate(f"{output}.partial", 1000)
 

@@ -56,6 +56,7 @@ def test_half_written_files_are_not_used(folder, write):
         for view in REST:
             write(folder / "raw" / f"view_{view}.tif", tiff_bytes(IMAGES[view]), stall_at(view))
         assert watcher.check_against_ordinary_run(config)["watch"]["restarts"] == 0
+        assert "using the 4 that are there; if more come after the scan, set watch.flat_count" in watcher.log
 
 
 @pytest.mark.host_only
@@ -71,6 +72,36 @@ def test_views_are_computed_as_they_come(folder, compute):
         report = watcher.check_against_ordinary_run(config)
     assert report["watch"]["early_views"] > VIEWS / 2
     assert report["slabs"] == len(report["workers"])
+
+
+def attenuation_scan(folder):
+    values = {"values": "attenuation", "flats": "auto", "darks": 0}
+    return config_in(folder, projections=values), np.float32(np.log(40000 / IMAGES))
+
+
+def test_a_last_attenuation_image_that_stalls(folder):
+    config, images = attenuation_scan(folder)
+    config.write_text(config.read_text().replace("[22, 22, 12]", "[22, 22, 26]"))
+    write_series(folder, "view", images, range(VIEWS - 1))
+    with watching(config) as watcher:
+        watcher.wait_for_start()
+        data = tiff_bytes(images[-1])
+        path = folder / "raw" / f"view_{VIEWS - 1}.tif"
+        path.write_bytes(data[:-1000] + bytes(1000))
+        time.sleep(4 * STALL_S)
+        path.write_bytes(data)
+        watcher.check_against_ordinary_run(config)
+
+
+def test_a_scan_that_is_all_there_can_be_resumed(folder):
+    """One view has a few zeros, and so takes longer than the others to count as whole."""
+    config, images = attenuation_scan(folder)
+    images[80, -1, -3:] = 0
+    write_series(folder, "view", images)
+    limit = ["prlimit", "--fsize=20000"]
+    options = ["--set=compute.slabs=6", "--set=output.report=false", "--set=watch.settle_s=0.5"]
+    with watching(config, *options, launcher=limit) as watcher:
+        assert "slices are kept" in watcher.end(1)["error"]
 
 
 def test_all_files_made_blank_beforehand(folder):
@@ -238,6 +269,20 @@ def test_with_resume(folder):
     with watching(config, "--resume") as watcher:
         watcher.end(0)
         assert "--resume needs the whole scan" in watcher.log and "finished already" in watcher.log
+
+
+@pytest.mark.host_only
+def test_a_file_that_changes_under_resume(folder):
+    config = config_in(folder, compute={"slabs": 4, "threads": 1})
+    config.write_text(
+        config.read_text().replace('[22, 22, 12], "voxel_mm": 1', '[300, 300, 40], "voxel_mm": 0.08')
+    )
+    write_fields(folder)
+    write_series(folder, "view", IMAGES)
+    with watching(config, "--resume", launcher=["nice"]) as watcher:
+        watcher.wait_for_start()
+        write_series(folder, "view", IMAGES[::-1], [5])
+        assert watcher.check_against_ordinary_run(config)["watch"]["restarts"] == 1
 
 
 @needs_mpi
