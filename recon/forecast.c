@@ -249,6 +249,17 @@ static void conclude(const struct job *job, struct forecast *forecast)
         forecast->bottleneck = forecast->compute_seconds >= forecast->link_seconds ? "computing" : "copying";
 }
 
+static void tell_of_omissions(const struct job *job)
+{
+    const struct volume_target target = job_volume_target(job);
+    if (target.compress || text_ends_with(target.path, ".gz"))
+        observer_note(job->observer, NOTE_NOTICE,
+                      "the estimate leaves compression out, since its time depends on the voxels");
+    if (target.encoding.type != VOXEL_FLOAT32 && !(target.encoding.range[0] < target.encoding.range[1]))
+        observer_note(job->observer, NOTE_NOTICE,
+                      "the estimate leaves out the coarse pass that finds output.range");
+}
+
 bool forecast_job(const struct job *job, double prepare_seconds, struct forecast *forecast,
                   struct error *error)
 {
@@ -260,5 +271,6 @@ bool forecast_job(const struct job *job, double prepare_seconds, struct forecast
         !time_computing(job, &work, forecast, error))
         return false;
     conclude(job, forecast);
+    tell_of_omissions(job);
     return true;
 }

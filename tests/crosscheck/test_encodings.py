@@ -73,6 +73,20 @@ def test_one_range_serves_every_slab_and_clipping_is_counted(folder):
     assert not plain[0].any() and np.ptp(automatic[1].volume[0]) == 0
 
 
+@pytest.mark.parametrize(
+    "output, omitted",
+    [
+        ({"path": "v.tif", "type": "uint8", "range": [0, 1]}, []),
+        ({"path": "v.nii.gz"}, ["compression"]),
+        ({"path": "v.tif", "type": "uint8", "compress": True}, ["compression", "coarse pass"]),
+    ],
+)
+def test_check_says_what_its_estimate_leaves_out(output, omitted, folder):
+    done = call("check", scan_in(folder, output=output))
+    assert done.returncode == 0, done.stderr
+    assert [words for words in ("compression", "coarse pass") if words in done.stderr] == omitted
+
+
 def test_hounsfield_floats(folder):
     config = scan_in(folder)
     plain = np.float64(run(config).volume)
