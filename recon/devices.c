@@ -135,6 +135,10 @@ bool device_set_finish(struct device_set *set, const struct observer *observer, 
         observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, entry->error.message);
         device_set_drop(set, i);
     }
+    for (int i = 0; i < set->count; i++)
+        if (set->entries[i].ordinal != DEVICE_CPU)
+            observer_note(observer, NOTE_DETAIL, "%s: %s", set->entries[i].label,
+                          set->entries[i].info.details);
     if (set->count > 0)
         return true;
 

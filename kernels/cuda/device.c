@@ -102,6 +102,15 @@ static bool refuse_card(const struct cudaDeviceProp *card, struct error *error)
                 card->name, card->major, card->minor, toolkit, architecture);
 }
 
+/* As nvidia-smi prints it. Ordinals and names do not tell which of a node's cards a job had. */
+static void append_uuid(const struct cudaDeviceProp *card, struct device_info *info)
+{
+    text_append(info->details, sizeof info->details, ", GPU");
+    for (int i = 0; i < COUNT_OF(card->uuid.bytes); i++)
+        text_append(info->details, sizeof info->details, "%s%02x", i <= 10 && i % 2 == 0 && i != 2 ? "-" : "",
+                    (unsigned char)card->uuid.bytes[i]);
+}
+
 static bool describe(int ordinal, struct device_info *info, struct error *error)
 {
     struct cudaDeviceProp card;
@@ -127,6 +136,7 @@ static bool describe(int ordinal, struct device_info *info, struct error *error)
     snprintf(info->details, sizeof info->details,
              "compute capability %d.%d, %d multiprocessors, PCI %04x:%02x:%02x", card.major, card.minor,
              card.multiProcessorCount, card.pciDomainID, card.pciBusID, card.pciDeviceID);
+    append_uuid(&card, info);
     return true;
 }
 
