@@ -10,10 +10,11 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" FDK_IS_X86)
 option(FDK_X86_KERNELS "Build the AVX2 and AVX-512 kernels for x86-64" ON)
 if(FDK_IS_X86 AND FDK_X86_KERNELS)
-    target_sources(fdk_kernels PRIVATE cpu/strip_avx2.c cpu/strip_avx512.c)
+    target_sources(fdk_kernels PRIVATE cpu/pillar_avx512.c cpu/strip_avx2.c cpu/strip_avx512.c)
     target_compile_definitions(fdk_kernels PUBLIC FDK_HAVE_X86)
     set_source_files_properties(cpu/strip_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-    set_source_files_properties(cpu/strip_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512dq;-mavx512vl;-mfma")
+    set_source_files_properties(cpu/pillar_avx512.c cpu/strip_avx512.c
+        PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512dq;-mavx512vl;-mfma")
 endif()
 
 if(NOT FDK_HAVE_CUDA)

@@ -29,7 +29,8 @@ struct device {
     struct slab slab;
     int buffer;
     struct span slots;
-    int part; /* that the tasks work on */
+    int part;                     /* that the tasks work on */
+    bool has_pillars[SLAB_PARTS]; /* for the batch that was last filtered */
     struct backprojection backprojection;
     _Atomic uint64_t counts[PIXEL_FATES], clipped[2];
 };
@@ -73,7 +74,7 @@ static uint64_t filtered_bytes(const struct recipe *recipe, const struct capacit
         return SIZE_OVERFLOW;
     return size_add(size_times3(band_cells(recipe, capacity->filtered_rows), capacity->batch_slots,
                                 (uint64_t)recipe_parts(recipe) * sizeof(struct band_cell)),
-                    CACHE_LINE_BYTES);
+                    (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
 }
 
 static uint64_t tile_bytes(const struct recipe *recipe, const struct capacity *capacity)
@@ -173,7 +174,7 @@ static struct band_cell *band_of(const struct device *device, int part, int posi
     const struct slab_part *parts = device->slab.parts;
     const uint64_t before =
         part ? band_cells(recipe, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots : 0;
-    return (struct band_cell *)device->filtered.memory + (LINE_CELLS - BAND_BORDER) + before +
+    return (struct band_cell *)device->filtered.memory + BAND_SLACK_BEFORE + before +
            band_cells(recipe, parts[part].filtered_rows.count) * (uint64_t)position;
 }
 
@@ -241,7 +242,8 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
         span_overlap(band, (struct span){band.first + index / pairs * BUNDLE_ROWS, BUNDLE_ROWS}),
         device->slots.first + position,
         {raw_of(device, position) + skipped_bytes, raw_of(device, position + 1) + skipped_bytes},
-        {band_of(device, device->part, position), band_of(device, device->part, position + 1)}};
+        {band_of(device, device->part, position), band_of(device, device->part, position + 1)},
+        device->has_pillars[device->part]};
     struct slab_tally tally = {0};
     row_filter_run(device->filter, thread, &task, &tally);
     for (int fate = 0; fate < PIXEL_FATES; fate++)
@@ -264,7 +266,10 @@ static bool filter(struct device *device, struct span slots, struct error *error
 {
     bool ok = true;
     for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
-        const int rows = device->slab.parts[device->part].filtered_rows.count;
+        const struct slab_part *part = &device->slab.parts[device->part];
+        const int rows = part->filtered_rows.count;
+        device->has_pillars[device->part] =
+            backproject_suits_pillars(device->recipe, device->instructions, slots, part->computed_slices);
         ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, BUNDLE_ROWS),
                        &device->reports[device->buffer].filter_seconds, error);
     }
@@ -295,7 +300,8 @@ static bool backproject(struct device *device, struct span slots, struct error *
                                                          part->computed_slices,
                                                          part->filtered_rows,
                                                          band_of(device, i, 0),
-                                                         slice_of(device, device->buffer, first)};
+                                                         slice_of(device, device->buffer, first),
+                                                         device->has_pillars[i]};
         ok = run_timed(device, slots, backproject_task, backproject_tile_count(&device->backprojection),
                        &device->reports[device->buffer].backproject_seconds, error);
     }

@@ -1,6 +1,6 @@
 #include "kernels/cpu/backproject.h"
 
-#include "kernels/cpu/strip.h"
+#include "kernels/cpu/pillar.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,18 +13,30 @@ enum { LINES_AHEAD = 8 };
 /* Far more than rounding moves a position on any detector. */
 static const float POSITION_MARGIN_PX = 0.5f;
 
+/* Pillars take as long for one slice as for sixteen, and longer for each column that they drift. */
+enum { LEAST_PILLAR_SLICES = 12 };
+static const float MOST_DRIFT_PX = 1.5f;
+
+/* Up to here, rounding moves a position by far less than pillars allow for. */
+enum { MOST_PILLAR_DETECTOR_PX = 1 << 16 };
+
+struct box {
+    float least[3], most[3];
+};
+
 struct tile {
-    int first_x, first_slice;
-    struct span lines[TILE_STRIPS]; /* on which each strip has voxels inside the mask */
+    int first_x, first_slice, slices; /* with pillars, strips have STRIP_SLICES however few these are */
+    struct span lines[TILE_STRIPS];   /* on which each strip has voxels inside the mask */
     struct strip strips[TILE_STRIPS];
-    float least[3], most[3]; /* the box round all strips, from the volume's middle */
+    struct box box; /* round all strips, from the volume's middle */
 };
 
 uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices)
 {
     const int *size = recipe->grid.size;
     return (uint64_t)round_up(int_min(size[0], TILE_COLUMNS), STRIP_WIDTH) *
-           (uint64_t)int_min(size[1], TILE_LINES) * (uint64_t)int_min(slices, STRIP_SLICES) * sizeof(float);
+           (uint64_t)int_min(size[1], TILE_LINES) *
+           (uint64_t)(slices < LEAST_PILLAR_SLICES ? slices : STRIP_SLICES) * sizeof(float);
 }
 
 int backproject_tile_count(const struct backprojection *work)
@@ -46,6 +58,74 @@ static float from_middle(const struct grid *grid, int axis, int index)
     return (float)index - 0.5f * (float)(grid->size[axis] - 1);
 }
 
+static struct box box_of(const struct grid *grid, const struct span spans[3])
+{
+    struct box box;
+    for (int axis = 0; axis < 3; axis++) {
+        box.least[axis] = from_middle(grid, axis, spans[axis].first);
+        box.most[axis] = from_middle(grid, axis, span_end(spans[axis]) - 1);
+    }
+    return box;
+}
+
+/* The box of columns, rows and depths that a box of voxels covers. In front of the source, the extremes are
+ * at its corners. */
+static struct box project(const struct view_matrix *matrix, const struct box *box)
+{
+    struct box seen = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
+    for (int corner = 0; corner < 8; corner++) {
+        float mapped[3];
+        for (int i = 0; i < 3; i++) {
+            mapped[i] = matrix->rows[i][3];
+            for (int axis = 0; axis < 3; axis++)
+                mapped[i] += matrix->rows[i][axis] * (corner >> axis & 1 ? box->most : box->least)[axis];
+        }
+        for (int i = 0; i < 3; i++) {
+            const float value = i < 2 ? mapped[i] / mapped[2] : mapped[2];
+            seen.least[i] = value < seen.least[i] ? value : seen.least[i];
+            seen.most[i] = value > seen.most[i] ? value : seen.most[i];
+        }
+    }
+    return seen;
+}
+
+/* Close to the source's level, rounding has no useful bound. */
+static bool is_clear_of_source(const struct view_matrix *matrix, float least_depth)
+{
+    return least_depth > 0 && least_depth > 0.05f * fabsf(matrix->rows[2][3]);
+}
+
+/* Less than a quarter of the last bit is lost in any sum. */
+static bool has_one_depth(const struct view_matrix *matrix, const struct box *box, float least_depth)
+{
+    const float height = fmaxf(fabsf(box->least[2]), fabsf(box->most[2]));
+    return fabsf(matrix->rows[2][2]) * height < 0x1p-27f * least_depth;
+}
+
+bool backproject_suits_pillars(const struct recipe *recipe, enum instruction_set instructions,
+                               struct span slots, struct span slices)
+{
+    const int pillars = divide_up(slices.count, STRIP_SLICES), *size = recipe->grid.size;
+    if (instructions != INSTRUCTIONS_AVX512 || slices.count == 0 ||
+        slices.count / pillars < LEAST_PILLAR_SLICES ||
+        int_max(recipe->row.filtered_rows, recipe->row.kept_columns.count) > MOST_PILLAR_DETECTOR_PX)
+        return false;
+    const struct span spans[3] = {
+        {0, round_up(size[0], STRIP_WIDTH)}, {0, size[1]}, {slices.first, pillars * STRIP_SLICES}};
+    const struct box box = box_of(&recipe->grid, spans);
+    for (int slot = slots.first; slot < span_end(slots); slot++) {
+        if (recipe->layout.views[slot] == EMPTY_SLOT)
+            continue;
+        const struct view_matrix *matrix = &recipe->matrices[slot];
+        const float depth = project(matrix, &box).least[2];
+        if (!is_clear_of_source(matrix, depth) || !has_one_depth(matrix, &box, depth) ||
+            !(pillar_rows(matrix, depth) < MOST_WINDOW_VECTORS * LINE_VALUES) ||
+            !(pillar_drift_px(matrix, depth) < MOST_DRIFT_PX))
+            return false;
+    }
+    return true;
+}
+
 /* Tiles of the same slices follow each other, since they sample the same rows. False if it is all masked. */
 static bool place_tile(const struct backprojection *work, int index, float *scratch, struct tile *tile)
 {
@@ -54,7 +134,8 @@ static bool place_tile(const struct backprojection *work, int index, float *scra
     const int first_y = index / across % down * TILE_LINES;
     *tile = (struct tile){.first_x = index % across * TILE_COLUMNS,
                           .first_slice = index / across / down * STRIP_SLICES};
-    const int slices = int_min(STRIP_SLICES, work->slices.count - tile->first_slice);
+    tile->slices = int_min(STRIP_SLICES, work->slices.count - tile->first_slice);
+    const int slices = work->has_pillars ? STRIP_SLICES : tile->slices;
     struct span box[3] = {{0, 0}, {0, 0}, {work->slices.first + tile->first_slice, slices}};
     for (int i = 0; i < TILE_STRIPS; i++) {
         struct span *lines = &tile->lines[i];
@@ -74,10 +155,7 @@ static bool place_tile(const struct backprojection *work, int index, float *scra
         box[0] = span_hull(box[0], (struct span){x, STRIP_WIDTH});
         box[1] = span_hull(box[1], *lines);
     }
-    for (int axis = 0; axis < 3; axis++) {
-        tile->least[axis] = from_middle(grid, axis, box[axis].first);
-        tile->most[axis] = from_middle(grid, axis, span_end(box[axis]) - 1);
-    }
+    tile->box = box_of(grid, box);
     return box[0].count > 0;
 }
 
@@ -92,6 +170,10 @@ static void copy_sums(const struct backprojection *work, const struct tile *tile
                 const int y = tile->lines[i].first + line;
                 const struct span inside = inside_of(work->recipe, tile, i, y);
                 float *held = strip->sums + (ptrdiff_t)STRIP_WIDTH * (line * strip->slices + slice);
+                if (slice >= tile->slices) {
+                    memset(held, 0, STRIP_WIDTH * sizeof(float));
+                    continue;
+                }
                 float *sums = work->sums + grid_slice_voxels(grid) * (size_t)(tile->first_slice + slice) +
                               (ptrdiff_t)y * grid->size[0];
                 if (line + LINES_AHEAD < strip->lines)
@@ -124,7 +206,6 @@ static struct span cells_between(const struct band_axis *axis, float least, floa
                         (int)(fminf(fmaxf(most, axis->low), axis->high) - axis->low) + 2);
 }
 
-/* In front of the source, a box has its extreme positions at its corners. */
 static struct sighting sight(const struct backprojection *work, const struct band_shape *shape,
                              const struct tile *tile, int position)
 {
@@ -135,54 +216,53 @@ static struct sighting sight(const struct backprojection *work, const struct ban
                  .shape = shape,
                  .cells =
                      work->bands + band_cells(work->recipe, work->filtered_rows.count) * (size_t)position}};
-    float least[3] = {INFINITY, INFINITY, INFINITY}, most[3] = {-INFINITY, -INFINITY, -INFINITY};
-    for (int corner = 0; corner < 8; corner++) {
-        float mapped[3];
-        for (int i = 0; i < 3; i++) {
-            mapped[i] = matrix->rows[i][3];
-            for (int axis = 0; axis < 3; axis++)
-                mapped[i] += matrix->rows[i][axis] * (corner >> axis & 1 ? tile->most : tile->least)[axis];
-        }
-        for (int i = 0; i < 3; i++) {
-            const float value = i < 2 ? mapped[i] / mapped[2] + axes[i]->middle : mapped[2];
-            least[i] = value < least[i] ? value : least[i];
-            most[i] = value > most[i] ? value : most[i];
-        }
-    }
-    /* Close to the source's level, rounding has no useful bound. */
-    if (!(least[2] > 0 && least[2] > 0.05f * fabsf(matrix->rows[2][3])))
+    const struct box seen = project(matrix, &tile->box);
+    if (!is_clear_of_source(matrix, seen.least[2]))
         return sighting;
-    /* Less than a quarter of the last bit is lost in any sum. */
-    const float height = fmaxf(fabsf(tile->least[2]), fabsf(tile->most[2]));
-    sighting.view.has_one_depth = fabsf(matrix->rows[2][2]) * height < 0x1p-27f * least[2];
+    sighting.view.has_one_depth = has_one_depth(matrix, &tile->box, seen.least[2]);
     sighting.view.stays_inside = true;
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2; i++) {
+        const float least = seen.least[i] + axes[i]->middle, most = seen.most[i] + axes[i]->middle;
         sighting.view.stays_inside &=
-            least[i] > axes[i]->low + POSITION_MARGIN_PX && most[i] < axes[i]->high - POSITION_MARGIN_PX;
-    sighting.columns = cells_between(axes[0], least[0], most[0]);
-    sighting.rows = cells_between(axes[1], least[1], most[1]);
+            least > axes[i]->low + POSITION_MARGIN_PX && most < axes[i]->high - POSITION_MARGIN_PX;
+        *(i ? &sighting.rows : &sighting.columns) = cells_between(axes[i], least, most);
+    }
     return sighting;
 }
 
-static void add_strip(enum instruction_set instructions, const struct strip *strip,
-                      const struct strip_view *view)
+static unsigned add_strip(const struct backprojection *work, const struct strip *strip,
+                          const struct sighting *sighting)
 {
 #ifdef FDK_HAVE_X86
-    if (instructions == INSTRUCTIONS_AVX512)
-        strip_add_avx512(strip, view);
-    else if (instructions == INSTRUCTIONS_AVX2)
-        strip_add_avx2(strip, view);
+    if (work->has_pillars)
+        return pillars_add(strip, &sighting->view);
+    if (work->instructions == INSTRUCTIONS_AVX512)
+        strip_add_avx512(strip, &sighting->view);
+    else if (work->instructions == INSTRUCTIONS_AVX2)
+        strip_add_avx2(strip, &sighting->view);
     else
 #endif
-        strip_add_plain(strip, view);
-    (void)instructions;
+        strip_add_plain(strip, &sighting->view);
+    (void)work;
+    return 0;
+}
+
+INLINE void fetch_column(const struct backprojection *work, const struct sighting *sighting, int column)
+{
+    const ptrdiff_t floats = work->has_pillars ? 1 : 2, count = floats * sighting->rows.count;
+    const float *values = (const float *)sighting->view.cells + (work->has_pillars ? BARE_OFFSET : 0) +
+                          floats * ((ptrdiff_t)column * sighting->view.shape->pitch + sighting->rows.first);
+    for (ptrdiff_t i = 0; i < count; i += LINE_VALUES)
+        __builtin_prefetch(values + i, 0, 2);
+    __builtin_prefetch(values + count - 1, 0, 2);
 }
 
 /* Meanwhile the next view's cells are fetched, a few columns between every few lines. */
-static void add_view(const struct backprojection *work, const struct tile *tile,
-                     const struct strip_view *view, const struct sighting *next)
+static unsigned add_view(const struct backprojection *work, const struct tile *tile,
+                         const struct sighting *sighting, const struct sighting *next)
 {
-    const int step = int_max(4 * STRIP_SLICES / int_min(work->slices.count, STRIP_SLICES), 1);
+    const int step =
+        work->has_pillars ? PILLAR_LINES : 4 * STRIP_SLICES / int_min(work->slices.count, STRIP_SLICES);
     int pieces = 0;
     for (int i = 0; i < TILE_STRIPS; i++)
         pieces += divide_up(tile->strips[i].lines, step);
@@ -190,20 +270,27 @@ static void add_view(const struct backprojection *work, const struct tile *tile,
     const bool is_dense = next->rows.count <= 16 * STRIP_SLICES && next->columns.count <= 8 * TILE_COLUMNS;
     const int share = is_dense ? divide_up(next->columns.count, int_max(pieces, 1)) : 0;
     int column = next->columns.first;
+    unsigned paths = 0;
     for (const struct strip *strip = tile->strips; strip < tile->strips + TILE_STRIPS; strip++)
         for (int line = 0; line < strip->lines; line += step) {
-            for (const int end = int_min(column + share, span_end(next->columns)); column < end; column++) {
-                const struct band_cell *cells = next->view.cells + (ptrdiff_t)column * view->shape->pitch;
-                for (int row = next->rows.first; row < span_end(next->rows); row += LINE_CELLS)
-                    __builtin_prefetch(cells + row, 0, 2);
-                __builtin_prefetch(cells + span_end(next->rows) - 1, 0, 2);
-            }
+            for (const int end = int_min(column + share, span_end(next->columns)); column < end; column++)
+                fetch_column(work, next, column);
             struct strip piece = *strip;
             piece.sums += (ptrdiff_t)STRIP_WIDTH * strip->slices * line;
             piece.y += (float)line;
             piece.lines = int_min(step, strip->lines - line);
-            add_strip(work->instructions, &piece, view);
+            paths |= add_strip(work, &piece, sighting);
         }
+    return paths;
+}
+
+static void transpose_for_pillars(const struct backprojection *work, const struct tile *tile)
+{
+#ifdef FDK_HAVE_X86
+    for (int i = 0; work->has_pillars && i < TILE_STRIPS; i++)
+        pillars_transpose(&tile->strips[i]);
+#endif
+    (void)work, (void)tile;
 }
 
 static int next_position(const struct backprojection *work, int position)
@@ -214,19 +301,23 @@ static int next_position(const struct backprojection *work, int position)
     return position;
 }
 
-void backproject_tile(const struct backprojection *work, int index, float *scratch)
+unsigned backproject_tile(const struct backprojection *work, int index, float *scratch)
 {
     struct tile tile;
     int position = next_position(work, 0);
     if (position == work->slots.count || !place_tile(work, index, scratch, &tile))
-        return;
-    const struct band_shape shape = band_shape_of(work->recipe, work->filtered_rows);
+        return 0;
+    const struct band_shape shape = band_shape_of(work->recipe, work->filtered_rows, work->has_pillars);
     copy_sums(work, &tile, false);
+    transpose_for_pillars(work, &tile);
+    unsigned paths = 0;
     for (struct sighting next = sight(work, &shape, &tile, position); position < work->slots.count;) {
-        const struct strip_view view = next.view;
+        const struct sighting sighting = next;
         position = next_position(work, position + 1);
         next = position < work->slots.count ? sight(work, &shape, &tile, position) : (struct sighting){0};
-        add_view(work, &tile, &view, &next);
+        paths |= add_view(work, &tile, &sighting, &next);
     }
+    transpose_for_pillars(work, &tile);
     copy_sums(work, &tile, true);
+    return paths;
 }

@@ -13,12 +13,18 @@ struct backprojection {
     struct span slots, slices, filtered_rows;
     const struct band_cell *bands; /* of each slot, band_cells() apart */
     float *sums;                   /* of the first of those slices */
+    bool has_pillars;              /* and so bands of bare values */
 };
+
+/* Whether pillars can take all of these views and slices, and are the quicker way. It changes no bit. */
+bool backproject_suits_pillars(const struct recipe *recipe, enum instruction_set instructions,
+                               struct span slots, struct span slices);
 
 /* For one thread, with slabs of up to so many slices. */
 uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices);
 
 int backproject_tile_count(const struct backprojection *work);
-void backproject_tile(const struct backprojection *work, int index, float *scratch);
+/* Returns the pillar_path()s that it took, so that tests can tell that they reach them all. */
+unsigned backproject_tile(const struct backprojection *work, int index, float *scratch);
 
 #endif

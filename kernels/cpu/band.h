@@ -14,6 +14,13 @@ struct band_cell {
 
 enum { LINE_CELLS = CACHE_LINE_BYTES / sizeof(struct band_cell) };
 
+/* For pillars (pillar.h), the same memory holds bare values instead. They start so many floats in, which
+ * keeps the first row after the border where it is. */
+enum { BARE_OFFSET = BAND_BORDER, LINE_VALUES = CACHE_LINE_BYTES / sizeof(float) };
+
+/* Pillars load, but never use, up to so many cells before and after a band. */
+enum { BAND_SLACK_BEFORE = LINE_CELLS - BAND_BORDER, BAND_SLACK_AFTER = 5 * LINE_CELLS };
+
 /* One axis of the detector. Positions count from a place that is the same for every band, and before all of
  * them, so that fractions do not depend on the band and truncation rounds down. */
 struct band_axis {
@@ -23,7 +30,7 @@ struct band_axis {
 
 struct band_shape {
     struct band_axis across, down;
-    int pitch; /* in cells */
+    int pitch; /* in cells, or in bare values */
 };
 
 static inline struct band_axis band_axis_of(int size, int first_possible, struct span held)
@@ -34,21 +41,22 @@ static inline struct band_axis band_axis_of(int size, int first_possible, struct
 }
 
 /* An odd number of cache lines, so that neighbouring columns fall into different sets of the cache. */
-static inline int band_pitch(int rows)
+static inline int band_pitch(int rows, bool is_bare)
 {
-    return (divide_up(rows + 2 * BAND_BORDER, LINE_CELLS) | 1) * LINE_CELLS;
+    const int line = is_bare ? LINE_VALUES : LINE_CELLS;
+    return (divide_up(rows + 2 * BAND_BORDER, line) | 1) * line;
 }
 
 static inline uint64_t band_cells(const struct recipe *recipe, int rows)
 {
-    return (uint64_t)(recipe->row.kept_columns.count + 2 * BAND_BORDER) * (uint64_t)band_pitch(rows);
+    return (uint64_t)(recipe->row.kept_columns.count + 2 * BAND_BORDER) * (uint64_t)band_pitch(rows, false);
 }
 
-static inline struct band_shape band_shape_of(const struct recipe *recipe, struct span rows)
+static inline struct band_shape band_shape_of(const struct recipe *recipe, struct span rows, bool is_bare)
 {
     const struct row_recipe *row = &recipe->row;
     return (struct band_shape){band_axis_of(row->columns, row->kept_columns.first, row->kept_columns),
-                               band_axis_of(row->filtered_rows, 0, rows), band_pitch(rows.count)};
+                               band_axis_of(row->filtered_rows, 0, rows), band_pitch(rows.count, is_bare)};
 }
 
 /* The index of the cell at whole positions (u, v) is u * pitch + v - band_origin(). */

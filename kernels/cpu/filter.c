@@ -79,10 +79,10 @@ INLINE void load_kept(const struct ramped *ramped, int part, int kept, float *re
     }
 }
 
-INLINE void store(const struct ramped *ramped, const struct filter_task *task, int part)
+INLINE void store_cells(const struct ramped *ramped, const struct filter_task *task, int part)
 {
     const struct span band = task->part->filtered_rows, rows = task->rows;
-    const ptrdiff_t pitch = band_pitch(band.count);
+    const ptrdiff_t pitch = band_pitch(band.count, false);
     const int end = ramped->recipe->kept_columns.count + BAND_BORDER;
     struct band_cell *cells = task->bands[part] + BAND_BORDER + (rows.first - band.first);
     float values[2][BUNDLE_ROWS] = {{0}};
@@ -103,6 +103,36 @@ INLINE void store(const struct ramped *ramped, const struct filter_task *task, i
         if (span_end(rows) == span_end(band))
             memset(cells + rows.count, 0, BAND_BORDER * sizeof *cells);
     }
+}
+
+INLINE void store_bare(const struct ramped *ramped, const struct filter_task *task, int part)
+{
+    const struct span band = task->part->filtered_rows, rows = task->rows;
+    const ptrdiff_t pitch = band_pitch(band.count, true);
+    const int end = ramped->recipe->kept_columns.count + BAND_BORDER;
+    float *values = (float *)task->bands[part] + BARE_OFFSET + BAND_BORDER + (rows.first - band.first);
+    for (int kept = -BAND_BORDER; kept < end; kept++, values += pitch) {
+        if (kept + COLUMNS_AHEAD < end)
+            __builtin_prefetch(values + COLUMNS_AHEAD * pitch, 1);
+        float column[BUNDLE_ROWS];
+        load_kept(ramped, part, kept, column);
+        if (rows.count == BUNDLE_ROWS)
+            memcpy(values, column, sizeof column);
+        else
+            memcpy(values, column, (size_t)rows.count * sizeof *values);
+        if (rows.first == band.first)
+            memset(values - BAND_BORDER, 0, BAND_BORDER * sizeof *values);
+        if (span_end(rows) == span_end(band))
+            memset(values + rows.count, 0, BAND_BORDER * sizeof *values);
+    }
+}
+
+INLINE void store(const struct ramped *ramped, const struct filter_task *task, int part)
+{
+    if (task->is_bare)
+        store_bare(ramped, task, part);
+    else
+        store_cells(ramped, task, part);
 }
 
 FOR_AVX512 static void store_avx512(const struct ramped *ramped, const struct filter_task *task, int part)

@@ -21,6 +21,7 @@ struct filter_task {
     int first_slot;
     const void *samples[2];
     struct band_cell *bands[2];
+    bool is_bare; /* see band.h */
 };
 
 /* Also clears the border beside those rows. */

@@ -20,9 +20,9 @@ struct strip {
 struct strip_view {
     const struct view_matrix *matrix;
     const struct band_shape *shape;
-    const struct band_cell *cells;
-    bool stays_inside;  /* no position needs clamping to the band */
-    bool has_one_depth; /* the depth, as rounded, is the same in every slice */
+    const struct band_cell *cells; /* or bare values, for pillars */
+    bool stays_inside;             /* no position needs clamping to the band */
+    bool has_one_depth;            /* the depth, as rounded, is the same in every slice */
 };
 
 /* Plain C defines the result. The other two round exactly as it does wherever it has a fused multiply-add. */

@@ -1,5 +1,7 @@
 /* The CPU's backprojection for matrices that no scanner would give, against bilinear samples in double. */
 #include "kernels/cpu/backproject.h"
+#include "kernels/cpu/pillar.h"
+#include "tests/kernels/variants.h"
 #include "tests/support/support.h"
 
 #include <math.h>
@@ -7,8 +9,11 @@
 #include <string.h>
 
 /* More than one tile along each axis, and no multiple of a strip. */
-enum { WIDTH = 83, DEPTH = 70, HEIGHT = 19, VOXELS = WIDTH * DEPTH * HEIGHT };
+enum { WIDTH = 83, DEPTH = 70, HEIGHT = 29, VOXELS = WIDTH * DEPTH * HEIGHT };
 enum { COLUMNS = 150, ROWS = 120, VIEWS = 6 };
+
+/* Bands hold only these. */
+static const struct span HELD_ROWS = {7, 101};
 
 struct scene {
     struct recipe recipe;
@@ -35,7 +40,20 @@ static struct view_matrix random_matrix(int view, double pixels_per_voxel, uint6
     return matrix;
 }
 
-static struct scene *scene_create(double pixels_per_voxel)
+/* Rolled by a few degrees at most, so that a pillar drifts by nothing, by part of a pixel, or by more than
+ * one. Every other view has a corner of the volume's shadow on the detector, and the others all of it. */
+static struct view_matrix upright_matrix(int view, double rows_per_voxel, uint64_t *seed)
+{
+    static const double drifts_px[VIEWS] = {0, 0, 0.3, -0.3, -1.1, 1.1};
+    const double turn = random_between(seed, 0, 2 * M_PI), nearness = 1 / 300.0, side = view < 3 ? 1 : -1;
+    const float right[2] = {(float)cos(turn), (float)sin(turn)}, shift = (float)(side * (view % 2));
+    return (struct view_matrix){
+        {{0.9F * right[0], 0.9F * right[1], (float)(drifts_px[view] / (STRIP_SLICES - 1)), 3.3F + 70 * shift},
+         {0.02F * right[0], 0.02F * right[1], (float)(side * rows_per_voxel), -2.7F + 48 * shift},
+         {(float)(-nearness * right[1]), (float)(nearness * right[0]), 0, 1}}};
+}
+
+static struct scene *scene_create(double pixels_per_voxel, bool is_upright)
 {
     uint64_t seed = (uint64_t)(100 * pixels_per_voxel);
     struct scene *scene = allocate_zeroed(1, sizeof *scene);
@@ -47,7 +65,7 @@ static struct scene *scene_create(double pixels_per_voxel)
     struct error error;
     assert_ok(mask_create(&scene->recipe.grid, 45, -INFINITY, INFINITY, &scene->recipe.mask, &error), &error);
     for (int view = 0; view < VIEWS; view++) {
-        scene->matrices[view] = random_matrix(view, pixels_per_voxel, &seed);
+        scene->matrices[view] = (is_upright ? upright_matrix : random_matrix)(view, pixels_per_voxel, &seed);
         for (int i = 0; i < ROWS * COLUMNS; i++)
             scene->images[view][i / COLUMNS][i % COLUMNS] = (float)random_between(&seed, -1, 1);
     }
@@ -56,7 +74,8 @@ static struct scene *scene_create(double pixels_per_voxel)
 
 static float pixel(const struct scene *scene, int view, int column, int row)
 {
-    return column >= 0 && column < COLUMNS && row >= 0 && row < ROWS ? scene->images[view][row][column] : 0;
+    return column >= 0 && column < COLUMNS && span_holds(HELD_ROWS, row) ? scene->images[view][row][column]
+                                                                         : 0;
 }
 
 static double true_sum(const struct scene *scene, int x, int y, int z)
@@ -80,39 +99,54 @@ static double true_sum(const struct scene *scene, int x, int y, int z)
     return sum;
 }
 
-/* From the heap and no larger than need be, so that a sanitiser sees any stray load. */
-static struct band_cell *bands_of(const struct scene *scene)
+/* From the heap and no larger than need be, so that a sanitiser sees any stray load. What no kernel may use
+ * is not a number. */
+static struct band_cell *bands_of(const struct scene *scene, bool is_bare)
 {
-    const size_t cells = band_cells(&scene->recipe, ROWS), pitch = (size_t)band_pitch(ROWS);
-    struct band_cell *bands = allocate_zeroed(cells * VIEWS, sizeof *bands);
-    for (size_t i = 0; i < cells * VIEWS; i++) {
-        const int view = (int)(i / cells);
-        const int column = (int)(i % cells / pitch) - BAND_BORDER, row = (int)(i % pitch) - BAND_BORDER;
-        const float value = pixel(scene, view, column, row);
-        bands[i] = (struct band_cell){value, pixel(scene, view, column + 1, row) - value};
+    const size_t cells = band_cells(&scene->recipe, HELD_ROWS.count);
+    const size_t count = cells * VIEWS + (is_bare ? BAND_SLACK_BEFORE + BAND_SLACK_AFTER : 0);
+    struct band_cell *bands = allocate_zeroed(count, sizeof *bands);
+    memset(bands, 0xFF, count * sizeof *bands);
+    for (int view = 0; view < VIEWS; view++) {
+        struct band_cell *band = bands + (is_bare ? BAND_SLACK_BEFORE : 0) + cells * (size_t)view;
+        for (int u = 0; u < COLUMNS + 2 * BAND_BORDER; u++)
+            for (int v = 0; v < HELD_ROWS.count + 2 * BAND_BORDER; v++) {
+                const int column = u - BAND_BORDER, row = HELD_ROWS.first + v - BAND_BORDER;
+                const int i = u * band_pitch(HELD_ROWS.count, is_bare) + v;
+                const float value = pixel(scene, view, column, row);
+                if (is_bare)
+                    ((float *)band)[BARE_OFFSET + i] = value;
+                else
+                    band[i] = (struct band_cell){value, pixel(scene, view, column + 1, row) - value};
+            }
     }
     return bands;
 }
 
-static float *backproject(const struct scene *scene, enum instruction_set instructions, int slab_slices)
+static float *backproject(const struct scene *scene, enum instruction_set instructions, int slab_slices,
+                          unsigned *paths)
 {
-    struct band_cell *bands = bands_of(scene);
+    struct band_cell *bands = bands_of(scene, false), *bare = bands_of(scene, true);
     float *sums = allocate_zeroed(VOXELS, sizeof *sums);
     float *scratch = aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->recipe, slab_slices));
     require(scratch, "out of memory");
     for (int z = 0; z < HEIGHT; z += slab_slices) {
+        const struct span slots = {0, VIEWS}, slices = span_between(z, int_min(z + slab_slices, HEIGHT));
+        const bool has_pillars = backproject_suits_pillars(&scene->recipe, instructions, slots, slices);
         const struct backprojection work = {&scene->recipe,
                                             instructions,
-                                            {0, VIEWS},
-                                            span_between(z, int_min(z + slab_slices, HEIGHT)),
-                                            {0, ROWS},
-                                            bands,
-                                            sums + (ptrdiff_t)z * WIDTH * DEPTH};
+                                            slots,
+                                            slices,
+                                            HELD_ROWS,
+                                            has_pillars ? bare + BAND_SLACK_BEFORE : bands,
+                                            sums + (ptrdiff_t)z * WIDTH * DEPTH,
+                                            has_pillars};
         for (int tile = 0; tile < backproject_tile_count(&work); tile++)
-            backproject_tile(&work, tile, scratch);
+            *paths |= backproject_tile(&work, tile, scratch);
     }
     free(scratch);
     free(bands);
+    free(bare);
     return sums;
 }
 
@@ -121,15 +155,20 @@ static bool have_same_bits(const void *a, const void *b)
     return memcmp(a, b, VOXELS * sizeof(float)) == 0;
 }
 
-static void check_spacing(double pixels_per_voxel)
+/* Returns the paths that pillars took. */
+static unsigned check_spacing(double pixels_per_voxel, bool is_upright)
 {
-    struct scene *scene = scene_create(pixels_per_voxel);
+    struct scene *scene = scene_create(pixels_per_voxel, is_upright);
+    unsigned paths = 0;
     float *sums[INSTRUCTION_SETS] = {NULL};
     for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set); set++) {
-        sums[set] = backproject(scene, set, HEIGHT);
-        float *thin = backproject(scene, set, 1);
-        require(have_same_bits(thin, sums[set]), "%s: thin slabs changed the bits", instructions_title(set));
-        free(thin);
+        sums[set] = backproject(scene, set, HEIGHT, &paths);
+        for (int slices = 1; slices <= 13; slices += 12) {
+            float *thin = backproject(scene, set, slices, &paths);
+            require(have_same_bits(thin, sums[set]), "%s: slabs of %d changed the bits",
+                    instructions_title(set), slices);
+            free(thin);
+        }
     }
     for (int i = 0; i < VOXELS; i++) {
         const double wanted = true_sum(scene, i % WIDTH, i / WIDTH % DEPTH, i / WIDTH / DEPTH);
@@ -143,6 +182,7 @@ static void check_spacing(double pixels_per_voxel)
         free(sums[set]);
     mask_free(&scene->recipe.mask);
     free(scene);
+    return paths;
 }
 
 static void takes_any_pose_and_voxel_size(void **state)
@@ -150,7 +190,38 @@ static void takes_any_pose_and_voxel_size(void **state)
     (void)state;
     static const double spacings[] = {0.3, 1, 2.4, 9};
     for (int i = 0; i < COUNT_OF(spacings); i++)
-        check_spacing(spacings[i]);
+        assert_int_equal(check_spacing(spacings[i], false), 0);
+}
+
+static void every_path_of_pillars_gives_the_same_bits(void **state)
+{
+    (void)state;
+    static const double spacings[] = {0.3, 0.9, 1.45, 2, 2.5, 3.1};
+    unsigned paths = 0, wanted = 0;
+    for (int i = 0; i < COUNT_OF(spacings); i++)
+        paths |= check_spacing(spacings[i], true);
+    for (int vectors = 1; instructions_are_available(INSTRUCTIONS_AVX512) && vectors <= MOST_WINDOW_VECTORS;
+         vectors++)
+        for (enum drift drift = 0; drift < DRIFTS; drift++)
+            wanted |= pillar_path(drift, vectors, false) | pillar_path(drift, vectors, true);
+    assert_int_equal(paths, wanted);
+    /* No window is that long. */
+    assert_int_equal(check_spacing(4.2, true), 0);
+}
+
+/* So the harness holds both ways of storing a band to plain C. */
+static void some_variants_suit_pillars_and_some_do_not(void **state)
+{
+    (void)state;
+    int suited = 0;
+    for (int i = 0; i < VARIANT_COUNT; i++) {
+        struct specimen specimen = specimen_create(&VARIANTS[i], 1);
+        const struct recipe *recipe = &specimen.job.recipe;
+        suited += backproject_suits_pillars(recipe, INSTRUCTIONS_AVX512,
+                                            (struct span){0, recipe->layout.slot_count}, recipe->mask.slices);
+        specimen_free(&specimen);
+    }
+    assert_in_range(suited, 3, VARIANT_COUNT - 3);
 }
 
 static void refuses_an_unknown_instruction_set(void **state)
@@ -169,6 +240,8 @@ static void refuses_an_unknown_instruction_set(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(takes_any_pose_and_voxel_size),
+                                       cmocka_unit_test(every_path_of_pillars_gives_the_same_bits),
+                                       cmocka_unit_test(some_variants_suit_pillars_and_some_do_not),
                                        cmocka_unit_test(refuses_an_unknown_instruction_set)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
