@@ -45,6 +45,7 @@ add_test_folder(batch fdk_recon)
 add_test_folder(report fdk_report PNG::PNG)
 add_test_folder(command fdk_recon TIFF::TIFF)
 add_subdirectory(fuzz)
+add_subdirectory(faults)
 
 # The cross-checks judge the program by numpy and tifffile, once on each kind of device.
 foreach(candidate python3 /usr/bin/python3)

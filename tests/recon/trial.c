@@ -63,7 +63,7 @@ static void keep_warning(void *context, enum note_level level, const char *text)
     pthread_mutex_unlock(&trial->lock);
 }
 
-static struct trial *create(const char *settings)
+struct trial *trial_create(const char *settings)
 {
     struct trial *trial = allocate_zeroed(1, sizeof *trial);
     trial->observer = (struct observer){.note = keep_warning, .context = trial};
@@ -79,7 +79,7 @@ struct trial *trial_prepare(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(settings, sizeof settings, format, arguments);
     va_end(arguments);
-    struct trial *trial = create(settings);
+    struct trial *trial = trial_create(settings);
     struct error error;
     require(job_prepare(&trial->config, &trial->observer, &trial->job, &error), "%s: %s", settings,
             error.message);
@@ -93,7 +93,7 @@ struct trial *trial_prepare(const char *format, ...)
 
 bool trial_is_accepted(const char *settings, struct error *error)
 {
-    struct trial *trial = create(settings);
+    struct trial *trial = trial_create(settings);
     const bool ok = job_prepare(&trial->config, &trial->observer, &trial->job, error);
     trial_free(trial);
     return ok;

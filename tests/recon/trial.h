@@ -25,6 +25,9 @@ void trial_simulate(const char *format, ...) PRINTF_LIKE(1);
 /* Adds to them. */
 void trial_keep_settings(const char *settings);
 
+/* With its config loaded, and its job yet to be prepared. */
+struct trial *trial_create(const char *settings);
+
 /* A prepared job. Fails the test if it is refused. */
 struct trial *trial_prepare(const char *format, ...) PRINTF_LIKE(1);
 bool trial_is_accepted(const char *settings, struct error *error);

@@ -1,0 +1,286 @@
+/* Preloaded into the program. It stands between glibc and all its callers, libraries too, fails the call that
+ * the cue names, and counts what main() leaves behind. */
+#undef _FILE_OFFSET_BITS /* the functions are defined here by their true names */
+#undef _FORTIFY_SOURCE
+#include "tests/faults/cue.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
+
+/* Where a library is loaded changes from run to run, but not an address's place in its page. */
+enum { SITES = 4096, MOST_BLOCKS = 1 << 20, DEEPEST_STACK = 64 };
+
+typedef int (*main_function)(int count, char **arguments, char **environment);
+void *__libc_malloc(size_t bytes), *__libc_calloc(size_t count, size_t bytes),
+    *__libc_realloc(void *block, size_t bytes);
+void __libc_free(void *block), __libc_freeres(void);
+int __libc_start_main(main_function program, int count, char **arguments, void *init, void *fini,
+                      void *loader_fini, void *stack_end);
+
+static struct cue *cue; /* NULL outside main() */
+static main_function program_main;
+static _Atomic int occasions[KIND_COUNT][SITES], mappings, threads;
+static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_inside_shim;
+
+static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
+static void *blocks[MOST_BLOCKS];
+static int block_count;
+
+static uint64_t hash_stack(void)
+{
+    void *frames[DEEPEST_STACK];
+    uint64_t hash = 1;
+    /* The innermost frames are the ones that handle the failure. */
+    for (int i = 0, count = backtrace(frames, MOST_FRAMES); i < count; i++)
+        hash = (hash ^ (uintptr_t)frames[i] % SITES) * 1099511628211U;
+    return hash;
+}
+
+static void trace_program(struct trace *trace)
+{
+    void *frames[DEEPEST_STACK];
+    Dl_info program, frame;
+    dladdr((void *)program_main, &program);
+    for (int i = 0, kept = 0, count = backtrace(frames, DEEPEST_STACK); i < count && kept < MOST_FRAMES; i++)
+        if (dladdr(frames[i], &frame) && frame.dli_fbase == program.dli_fbase)
+            trace->offsets[kept++] = (uintptr_t)frames[i] - 1 - (uintptr_t)program.dli_fbase;
+}
+
+/* Whether this call is to go wrong. If so, errno is set. */
+static bool strikes(enum kind kind, const void *caller)
+{
+    if (!cue || is_inside_shim || cue->manner == MANNER_NONE)
+        return false;
+    is_inside_shim = true;
+    const int site = (int)((uintptr_t)caller % SITES), occasion = ++occasions[kind][site], code = errno;
+    const struct call *victim = &cue->victim;
+    bool is_hit = false;
+    if (cue->manner == MANNER_CENSUS) {
+        const int index = cue->call_count++;
+        if (index < MOST_CALLS)
+            cue->calls[index] = (struct call){kind, site, occasion, hash_stack()};
+    } else if (kind == victim->kind && site == victim->site && occasion == victim->occasion) {
+        trace_program(&cue->strike);
+        cue->has_struck = is_hit = true;
+    } else {
+        is_hit = cue->manner == MANNER_LASTING && cue->has_struck &&
+                 facts_of(kind).family == facts_of(victim->kind).family;
+    }
+    errno = is_hit ? facts_of(kind).code : code;
+    is_inside_shim = false;
+    return is_hit;
+}
+
+#define STRIKES(kind) strikes(kind, __builtin_return_address(0))
+#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+
+static void *enter_block(void *block)
+{
+    pthread_mutex_lock(&blocks_lock);
+    if (block && cue && !is_inside_shim && block_count < MOST_BLOCKS)
+        blocks[block_count++] = block;
+    pthread_mutex_unlock(&blocks_lock);
+    return block;
+}
+
+static void forget_block(const void *block)
+{
+    pthread_mutex_lock(&blocks_lock);
+    for (int i = block ? block_count - 1 : -1; i >= 0; i--)
+        if (blocks[i] == block) {
+            blocks[i] = blocks[--block_count];
+            break;
+        }
+    pthread_mutex_unlock(&blocks_lock);
+}
+
+void *malloc(size_t bytes)
+{
+    return STRIKES(KIND_allocate) ? NULL : enter_block(__libc_malloc(bytes));
+}
+
+void *calloc(size_t count, size_t bytes)
+{
+    return STRIKES(KIND_allocate) ? NULL : enter_block(__libc_calloc(count, bytes));
+}
+
+void *realloc(void *block, size_t bytes)
+{
+    if (bytes && STRIKES(KIND_allocate))
+        return NULL;
+    forget_block(block);
+    return enter_block(__libc_realloc(block, bytes));
+}
+
+void free(void *block)
+{
+    forget_block(block);
+    __libc_free(block);
+}
+
+void *mmap64(void *address, size_t bytes, int protection, int flags, int descriptor, off64_t offset)
+{
+    void *mapping =
+        STRIKES(KIND_mmap) ? MAP_FAILED : REAL(mmap64)(address, bytes, protection, flags, descriptor, offset);
+    mappings += mapping != MAP_FAILED;
+    return mapping;
+}
+
+int munmap(void *address, size_t bytes)
+{
+    mappings--;
+    return REAL(munmap)(address, bytes);
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*function)(void *),
+                   void *argument)
+{
+    if (STRIKES(KIND_pthread_create))
+        return errno;
+    is_inside_shim = true;
+    const int code = REAL(pthread_create)(thread, attributes, function, argument);
+    is_inside_shim = false;
+    threads += code == 0;
+    return code;
+}
+
+int pthread_join(pthread_t thread, void **result)
+{
+    threads--;
+    return REAL(pthread_join)(thread, result);
+}
+
+int open64(const char *path, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    const mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
+    va_end(arguments);
+    return STRIKES(flags & O_CREAT ? KIND_create : KIND_open) ? -1 : REAL(open64)(path, flags, mode);
+}
+
+/* What a stream does within glibc cannot be intercepted, so one that is to fail is turned to a full disk. */
+FILE *fopen64(const char *path, const char *mode)
+{
+    const bool writes = mode[0] != 'r';
+    FILE *stream = STRIKES(writes ? KIND_create : KIND_open) ? NULL : REAL(fopen64)(path, mode);
+    if (stream && writes && STRIKES(KIND_close)) {
+        const int full = open("/dev/full", O_WRONLY);
+        dup2(full, fileno(stream));
+        REAL(close)(full);
+    }
+    return stream;
+}
+
+FILE *fopen(const char *path, const char *mode) __attribute__((alias("fopen64")));
+
+/* Only a file that was written can fail here, and its descriptor is gone all the same. */
+int close(int descriptor)
+{
+    const bool is_written = (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
+    const int result = REAL(close)(descriptor);
+    return is_written && STRIKES(KIND_close) ? -1 : result;
+}
+
+/* No test here cuts the power, so the disk is spared. */
+int fsync(int descriptor)
+{
+    (void)descriptor;
+    return STRIKES(KIND_sync) ? -1 : 0;
+}
+
+#define TRANSFER(name, kind, parameters, arguments)                                                          \
+    ssize_t name parameters                                                                                  \
+    {                                                                                                        \
+        if (STRIKES(KIND_##kind)) {                                                                          \
+            if (cue->manner != MANNER_SHORT)                                                                 \
+                return -1;                                                                                   \
+            count -= count / 2;                                                                              \
+        }                                                                                                    \
+        return REAL(name) arguments;                                                                         \
+    }
+
+TRANSFER(read, read, (int file, void *bytes, size_t count), (file, bytes, count))
+TRANSFER(pread64, read, (int file, void *bytes, size_t count, off64_t at), (file, bytes, count, at))
+TRANSFER(pwrite64, write, (int file, const void *bytes, size_t count, off64_t at), (file, bytes, count, at))
+
+#define PLAIN(type, name, kind, failure, parameters, arguments)                                              \
+    type name parameters                                                                                     \
+    {                                                                                                        \
+        return STRIKES(KIND_##kind) ? failure : REAL(name) arguments;                                        \
+    }
+
+/* clang-format off */
+PLAIN(off64_t, lseek64, seek, -1, (int file, off64_t offset, int origin), (file, offset, origin))
+PLAIN(int, stat64, stat, -1, (const char *path, struct stat64 *status), (path, status))
+PLAIN(int, lstat64, stat, -1, (const char *path, struct stat64 *status), (path, status))
+PLAIN(int, fstat64, stat, -1, (int file, struct stat64 *status), (file, status))
+PLAIN(int, statfs64, stat, -1, (const char *path, struct statfs64 *status), (path, status))
+PLAIN(int, statx, stat, -1, (int folder, const char *path, int flags, unsigned mask, struct statx *status),
+      (folder, path, flags, mask, status))
+PLAIN(DIR *, opendir, list, NULL, (const char *path), (path))
+PLAIN(struct dirent64 *, readdir64, list, NULL, (DIR *folder), (folder))
+PLAIN(int, scandir64, list, -1, (const char *path, struct dirent64 ***entries, int (*keeps)(const struct dirent64 *),
+      int (*order)(const struct dirent64 **, const struct dirent64 **)), (path, entries, keeps, order))
+PLAIN(int, mkdir, create, -1, (const char *path, mode_t mode), (path, mode))
+PLAIN(char *, mkdtemp, create, NULL, (char *pattern), (pattern))
+PLAIN(int, fallocate64, fallocate, -1, (int file, int mode, off64_t at, off64_t count), (file, mode, at, count))
+PLAIN(int, ftruncate64, truncate, -1, (int file, off64_t bytes), (file, bytes))
+PLAIN(int, rename, rename, -1, (const char *from, const char *to), (from, to))
+PLAIN(int, renameat2, rename, -1, (int from_folder, const char *from, int to_folder, const char *to, unsigned flags),
+      (from_folder, from, to_folder, to, flags))
+PLAIN(int, flock, lock, -1, (int file, int operation), (file, operation))
+PLAIN(int, unlink, remove, -1, (const char *path), (path))
+PLAIN(int, unlinkat, remove, -1, (int folder, const char *path, int flags), (folder, path, flags))
+PLAIN(int, rmdir, remove, -1, (const char *path), (path))
+PLAIN(int, remove, remove, -1, (const char *path), (path))
+/* clang-format on */
+
+static int count_descriptors(void)
+{
+    int count = 0;
+    for (int descriptor = 0; descriptor < CUE_DESCRIPTOR; descriptor++)
+        count += fcntl(descriptor, F_GETFD) >= 0;
+    return count;
+}
+
+static int watch_main(int count, char **arguments, char **environment)
+{
+    struct cue *shared = mmap(NULL, CUE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, CUE_DESCRIPTOR, 0);
+    if (shared == MAP_FAILED)
+        abort();
+    const int inherited = count_descriptors();
+    cue = shared;
+    const int status = program_main(count, arguments, environment);
+    cue = NULL;
+    __libc_freeres(); /* what glibc keeps for itself, such as the buffer of stdout */
+    shared->blocks = block_count;
+    shared->mappings = mappings;
+    shared->threads = threads;
+    shared->descriptors = count_descriptors() - inherited;
+    shared->has_returned = true;
+    _exit(status);
+}
+
+int __libc_start_main(main_function program, int count, char **arguments, void *init, void *fini,
+                      void *loader_fini, void *stack_end)
+{
+    program_main = program;
+    return REAL(__libc_start_main)(watch_main, count, arguments, init, fini, loader_fini, stack_end);
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */

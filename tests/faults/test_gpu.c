@@ -1,0 +1,238 @@
+/* Each call of the CUDA runtime and of cuFFT fails in turn. The linker's --wrap puts these functions between
+ * the back end and the runtime; CMakeLists.txt takes their names from this file. */
+#include "core/clock.h"
+#include "recon/link.h"
+#include "tests/recon/trial.h"
+#include "tests/support/gpu.h"
+
+#include <cuda_runtime_api.h>
+#include <cufft.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+
+enum { HANG_SECONDS = 60 };
+static const cudaError_t FAILURE = cudaErrorLaunchFailure;
+
+static struct {
+    int victim; /* from 1 */
+    bool is_lasting;
+    _Atomic int calls, held;
+    const char *_Atomic struck;
+} stage;
+
+static bool strikes(const char *name)
+{
+    const int call = ++stage.calls;
+    if (call == stage.victim)
+        stage.struck = name;
+    return call == stage.victim || (stage.is_lasting && call > stage.victim);
+}
+
+/* A name may be a macro for a later version of the function. */
+#define WRAP(name, parameters, ...) WRAP_AS(name, parameters, __VA_ARGS__)
+#define WRAP_AS(name, parameters, ...)                                                                       \
+    cudaError_t __real_##name parameters, __wrap_##name parameters;                                          \
+    cudaError_t __wrap_##name parameters                                                                     \
+    {                                                                                                        \
+        cudaError_t(*const real) parameters = __real_##name;                                                 \
+        const bool fails = strikes(#name);                                                                   \
+        __VA_ARGS__                                                                                          \
+    }
+
+/* Work that fails is not done. A wait that fails has ended, and what a failed release was given is gone. */
+#define DOES(name, parameters, arguments) WRAP(name, parameters, return fails ? FAILURE : real arguments;)
+#define TAKES(name, parameters, arguments)                                                                   \
+    WRAP(name, parameters, const cudaError_t status = fails ? FAILURE : real arguments;                      \
+         stage.held += status == cudaSuccess; return status;)
+#define WAITS(name, parameters, arguments)                                                                   \
+    WRAP(name, parameters, const cudaError_t status = real arguments; return fails ? FAILURE : status;)
+#define FREES(name, type)                                                                                    \
+    WRAP(name, (type item), const cudaError_t status = real(item);                                           \
+         stage.held -= item && status == cudaSuccess; return fails ? FAILURE : status;)
+
+/* clang-format off */
+DOES(cudaGetDeviceCount, (int *count), (count))
+DOES(cudaGetDeviceProperties, (struct cudaDeviceProp *card, int ordinal), (card, ordinal))
+DOES(cudaSetDevice, (int ordinal), (ordinal))
+DOES(cudaMemGetInfo, (size_t *free_bytes, size_t *total_bytes), (free_bytes, total_bytes))
+DOES(cudaFuncGetAttributes, (struct cudaFuncAttributes *facts, const void *kernel), (facts, kernel))
+DOES(cudaLaunchKernel, (const void *kernel, dim3 grid, dim3 block, void **values, size_t bytes, cudaStream_t stream),
+     (kernel, grid, block, values, bytes, stream))
+DOES(cudaMemcpyAsync, (void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream),
+     (to, from, bytes, kind, stream))
+DOES(cudaMemsetAsync, (void *memory, int value, size_t bytes, cudaStream_t stream), (memory, value, bytes, stream))
+DOES(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), (event, stream))
+DOES(cudaEventElapsedTime, (float *ms, cudaEvent_t start, cudaEvent_t end), (ms, start, end))
+TAKES(cudaMalloc, (void **memory, size_t bytes), (memory, bytes))
+TAKES(cudaMalloc3DArray, (cudaArray_t *array, const struct cudaChannelFormatDesc *format, struct cudaExtent extent,
+      unsigned flags), (array, format, extent, flags))
+TAKES(cudaHostRegister, (void *memory, size_t bytes, unsigned flags), (memory, bytes, flags))
+TAKES(cudaStreamCreateWithFlags, (cudaStream_t *stream, unsigned flags), (stream, flags))
+TAKES(cudaEventCreateWithFlags, (cudaEvent_t *event, unsigned flags), (event, flags))
+TAKES(cudaCreateSurfaceObject, (cudaSurfaceObject_t *surface, const struct cudaResourceDesc *array), (surface, array))
+TAKES(cudaCreateTextureObject, (cudaTextureObject_t *texture, const struct cudaResourceDesc *array,
+      const struct cudaTextureDesc *sampling, const struct cudaResourceViewDesc *view), (texture, array, sampling, view))
+WAITS(cudaDeviceSynchronize, (void), ())
+WAITS(cudaStreamSynchronize, (cudaStream_t stream), (stream))
+WAITS(cudaEventSynchronize, (cudaEvent_t event), (event))
+FREES(cudaFree, void *)
+FREES(cudaFreeArray, cudaArray_t)
+FREES(cudaHostUnregister, void *)
+FREES(cudaStreamDestroy, cudaStream_t)
+FREES(cudaEventDestroy, cudaEvent_t)
+FREES(cudaDestroySurfaceObject, cudaSurfaceObject_t)
+FREES(cudaDestroyTextureObject, cudaTextureObject_t)
+/* clang-format on */
+
+/* cuFFT is loaded at run time, so its functions are exchanged as they are looked up. */
+static __typeof__(&cufftPlan1d) _Atomic real_plan;
+static __typeof__(&cufftSetStream) _Atomic real_set_stream;
+static __typeof__(&cufftExecC2C) _Atomic real_execute;
+static __typeof__(&cufftDestroy) _Atomic real_destroy;
+
+static cufftResult plan_fft(cufftHandle *plan, int length, cufftType type, int batch)
+{
+    const cufftResult result =
+        strikes("cufftPlan1d") ? CUFFT_INTERNAL_ERROR : real_plan(plan, length, type, batch);
+    stage.held += result == CUFFT_SUCCESS;
+    return result;
+}
+
+static cufftResult set_fft_stream(cufftHandle plan, cudaStream_t stream)
+{
+    return strikes("cufftSetStream") ? CUFFT_INVALID_PLAN : real_set_stream(plan, stream);
+}
+
+static cufftResult execute_fft(cufftHandle plan, cufftComplex *in, cufftComplex *out, int direction)
+{
+    return strikes("cufftExecC2C") ? CUFFT_EXEC_FAILED : real_execute(plan, in, out, direction);
+}
+
+static cufftResult destroy_fft(cufftHandle plan)
+{
+    stage.held -= real_destroy(plan) == CUFFT_SUCCESS;
+    return strikes("cufftDestroy") ? CUFFT_INVALID_PLAN : CUFFT_SUCCESS;
+}
+
+void *__real_dlsym(void *library, const char *name), *__wrap_dlsym(void *library, const char *name);
+
+void *__wrap_dlsym(void *library, const char *name)
+{
+    void *symbol = __real_dlsym(library, name);
+    if (!symbol || strncmp(name, "cufft", strlen("cufft")) != 0)
+        return symbol;
+    if (strikes("dlsym"))
+        return NULL;
+#define EXCHANGE(function, real, stand_in)                                                                   \
+    if (strcmp(name, #function) == 0) {                                                                      \
+        real = (__typeof__(&function))symbol;                                                                \
+        return (void *)stand_in;                                                                             \
+    }
+    EXCHANGE(cufftPlan1d, real_plan, plan_fft);
+    EXCHANGE(cufftSetStream, real_set_stream, set_fft_stream);
+    EXCHANGE(cufftExecC2C, real_execute, execute_fft);
+    EXCHANGE(cufftDestroy, real_destroy, destroy_fft);
+    return NULL; /* one that the back end has come to need belongs in the list */
+}
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static void set_stage(int victim, bool is_lasting)
+{
+    alarm(HANG_SECONDS);
+    stage.victim = victim;
+    stage.is_lasting = is_lasting;
+    stage.calls = stage.held = 0;
+    stage.struck = NULL;
+}
+
+/* What a batch and `fdkrecon devices --bandwidth` ask of a device. */
+static bool make_other_calls(struct trial *trial, struct error *error)
+{
+    struct worker_device *gpu = &trial->job.devices.entries[0];
+    struct link_rate rate;
+    return gpu->backend->keep_buffers(gpu->device, false, &gpu->info, error) &&
+           link_measure(gpu, 1, true, 4096, 1e-9, &rate, error);
+}
+
+static void judge(bool ok, const struct error *error, const struct trial *trial, const struct trial *wanted,
+                  int workers)
+{
+    const char *name = stage.struck ? stage.struck : "nothing";
+    if (ok) {
+        assert_same_bits(trial, wanted, name);
+        assert_int_equal(trial->job.devices.entries[0].ordinal, 0);
+        return;
+    }
+    require(strstr(error->message, cudaGetErrorString(FAILURE)) || strstr(error->message, "cuFFT"),
+            "%s failed, but the error is: %s", name, error->message);
+    /* Without a count there is no such GPU, as far as anyone can tell. */
+    if (strcmp(name, "cudaGetDeviceCount") == 0)
+        return;
+    require(error->kind == ERROR_FAILED && (workers == 1 || stage.is_lasting),
+            "%s failed once for %d workers, which gave error kind %d: %s", name, workers, error->kind,
+            error->message);
+}
+
+static void sweep(int workers, bool is_lasting)
+{
+    trial_simulate(
+        "simulation.detector=[40,40] geometry.pixel_mm=1.6 volume.size=[24,24,8] volume.voxel_mm=1 "
+        "projections.count=8 compute.threads=2 compute.slabs=2");
+    trial_keep_settings("output.water_per_mm=0.02"); /* for the kernel that converts */
+    const struct path devices = workers_setting("0", workers);
+    set_stage(0, false);
+    struct trial *wanted = trial_run(trial_prepare("%s", devices.text));
+    const double start_seconds = clock_seconds();
+    int victim = 0, absorbed = 0;
+    do {
+        set_stage(++victim, is_lasting);
+        struct error error;
+        struct trial *trial = trial_create(devices.text);
+        const bool ok = job_prepare(&trial->config, &trial->observer, &trial->job, &error) &&
+                        (workers > 1 || make_other_calls(trial, &error)) && trial_try_run(trial, &error);
+        judge(ok, &error, trial, wanted, workers);
+        trial_free(trial);
+        require(stage.held == 0, "%d things are still held after call %d, %s, failed", stage.held, victim,
+                stage.struck);
+        absorbed += ok && stage.struck;
+    } while (stage.struck);
+    printf("%d faults, %d absorbed; %.1f s\n", victim - 1, absorbed, clock_seconds() - start_seconds);
+    assert_true(victim > 100 && absorbed > 0);
+    set_stage(0, false);
+    trial_free(wanted);
+}
+
+static void one_call_fails(void **state)
+{
+    (void)state;
+    sweep(1, false);
+}
+
+static void the_card_is_lost(void **state)
+{
+    (void)state;
+    sweep(1, true);
+}
+
+static void another_worker_takes_over(void **state)
+{
+    (void)state;
+    sweep(2, false);
+}
+
+int main(void)
+{
+    if (!gpu_is_present())
+        return EXIT_SKIPPED;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    const struct CMUnitTest tests[] = {
+        scratch_test(one_call_fails),
+        scratch_test(the_card_is_lost),
+        scratch_test(another_worker_takes_over),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,202 @@
+#include "tests/faults/verdict.h"
+
+#include "core/error.h"
+#include "core/size.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+PRINTF_LIKE(1) static const char *say(const char *format, ...)
+{
+    static char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+static int count_of(const char *text, const char *words)
+{
+    int count = 0;
+    for (; (text = strstr(text, words)); text++)
+        count++;
+    return count;
+}
+
+static bool is_unfinished(const char *path)
+{
+    return strstr(path, ".partial") || strstr(path, ".resume") || strstr(path, ".replaced");
+}
+
+static bool is_report(const char *path)
+{
+    return strstr(path, ".report.html");
+}
+
+static bool is_companion(const char *path)
+{
+    return is_report(path) || strstr(path, ".config.json");
+}
+
+bool has_unfinished_files(const struct snapshot *files)
+{
+    for (int i = 0; i < files->count; i++)
+        if (is_unfinished(files->entries[i].path))
+            return true;
+    return false;
+}
+
+static enum family family_of(const struct outcome *outcome)
+{
+    return facts_of(outcome->cue->victim.kind).family;
+}
+
+static bool names_cause(const char *text, const struct outcome *outcome)
+{
+    const int code = facts_of(outcome->cue->victim.kind).code;
+    return strstr(text, strerror(code)) || (code == ENOMEM && strstr(text, "out of host memory")) ||
+           (code == ENOSPC && strstr(text, "the disk is full"));
+}
+
+static const char *check_ending(const struct outcome *outcome)
+{
+    const struct cue *cue = outcome->cue;
+    if (outcome->signal)
+        return outcome->signal == SIGALRM ? "it hangs" : say("it dies: %s", strsignal(outcome->signal));
+    if (!cue->has_returned)
+        return "main() does not return";
+    if (cue->blocks || cue->mappings || cue->threads || cue->descriptors)
+        return say("it leaks %d blocks, %d mappings, %d threads and %d descriptors", cue->blocks,
+                   cue->mappings, cue->threads, cue->descriptors);
+    return NULL;
+}
+
+static const char *check_error(const struct outcome *outcome, const struct standard *standard)
+{
+    const int errors = count_of(outcome->log, "error: ");
+    if (outcome->status == 0)
+        return errors ? "it succeeds with an error" : NULL;
+    if (outcome->cue->manner == MANNER_SHORT || !outcome->cue->has_struck)
+        return "it fails, though no call did";
+    if (errors == 0 || (errors > 1 && !standard->is_batch))
+        return say("it has %d errors", errors);
+    if (!names_cause(strstr(outcome->log, "error: "), outcome))
+        return "the error does not name the cause";
+    return outcome->status == 1 ? NULL : say("its status is %d, though the input is sound", outcome->status);
+}
+
+/* A report holds times, and may lack a picture if it says why. */
+static bool is_as_wanted(const struct entry *entry, const struct entry *wanted, const struct entry *earlier,
+                         const struct outcome *outcome)
+{
+    if (!entry || !wanted || !is_report(entry->path))
+        return entries_agree(entry, wanted);
+    const bool is_stale = entries_agree(entry, earlier) && !entries_agree(wanted, earlier);
+    static const char *const parts[] = {"</html>", "<img", "<svg", "<table"};
+    for (int i = 0; i < (names_cause(outcome->log, outcome) ? 1 : COUNT_OF(parts)); i++)
+        if (count_of(entry->bytes, parts[i]) != count_of(wanted->bytes, parts[i]))
+            return false;
+    return !is_stale;
+}
+
+/* Files belong to one result if their paths agree up to the first dot or slash. */
+static bool belong_together(const char *a, const char *b)
+{
+    const size_t length = 2 + strcspn(a + 2, "./");
+    return strncmp(a, b, length) == 0 && strchr("./", b[length]);
+}
+
+/* Names a file of the same result as `member` that is not as in `model`. Companions do not count. */
+static const char *find_difference(const struct snapshot *files, const struct snapshot *model,
+                                   const char *member)
+{
+    const struct snapshot *both[] = {files, model};
+    for (int side = 0; side < 2; side++)
+        for (int i = 0; i < both[side]->count; i++) {
+            const struct entry *entry = &both[side]->entries[i];
+            if (belong_together(member, entry->path) && !is_unfinished(entry->path) &&
+                !is_companion(entry->path) && !entries_agree(entry, snapshot_find(both[!side], entry->path)))
+                return entry->path;
+        }
+    return NULL;
+}
+
+/* Each result is wholly the new one or, after an error, wholly as it was. So are the inputs. */
+static const char *check_file(const char *path, const struct outcome *outcome,
+                              const struct standard *standard)
+{
+    const struct entry *entry = snapshot_find(&outcome->files, path),
+                       *wanted = snapshot_find(&standard->unharmed.files, path),
+                       *earlier = snapshot_find(&standard->before, path);
+    const bool may_linger = outcome->status != 0 || family_of(outcome) == FAMILY_REMOVING;
+    if (is_unfinished(path))
+        return entry && !wanted && !may_linger ? say("%s is left", path) : NULL;
+    const char *not_new = find_difference(&outcome->files, &standard->unharmed.files, path),
+               *not_old = find_difference(&outcome->files, &standard->before, path);
+    if (not_new && (not_old || outcome->status == 0))
+        return say("%s is wrong", not_new);
+    if (!is_companion(path))
+        return NULL;
+    if (not_new)
+        return entries_agree(entry, earlier) ? NULL : say("%s of the earlier result has changed", path);
+    if (!entry && wanted)
+        return names_cause(outcome->log, outcome) ? NULL : say("%s is missing, and nothing says why", path);
+    return is_as_wanted(entry, wanted, earlier, outcome) ? NULL
+                                                         : say("%s does not describe the result", path);
+}
+
+static const char *check_files(const struct outcome *outcome, const struct standard *standard)
+{
+    const struct snapshot *all[] = {&outcome->files, &standard->unharmed.files, &standard->before};
+    const char *complaint = NULL;
+    for (int side = 0; side < 3; side++)
+        for (int i = 0; !complaint && i < all[side]->count; i++) {
+            const char *path = all[side]->entries[i].path;
+            if (side == 0 || !snapshot_find(&outcome->files, path))
+                complaint = check_file(path, outcome, standard);
+        }
+    return complaint;
+}
+
+/* Figures may be times, or depend on the machine's state. */
+static bool has_same_words(const char *text, const char *wanted)
+{
+    static const char figure[] = "0123456789.e+-";
+    while (*text && *text == *wanted && !isdigit((unsigned char)*text))
+        text++, wanted++;
+    if (!isdigit((unsigned char)*text) || !isdigit((unsigned char)*wanted))
+        return *text == *wanted;
+    return has_same_words(text + strspn(text, figure), wanted + strspn(wanted, figure));
+}
+
+static const char *check_words(const struct outcome *outcome, const struct standard *standard)
+{
+    const struct outcome *unharmed = &standard->unharmed;
+    if (outcome->status != 0)
+        return NULL;
+    const int more_warnings = count_of(outcome->log, "warning: ") - count_of(unharmed->log, "warning: ");
+    static const char resuming[] = "going on from an earlier run";
+    if (strstr(unharmed->log, resuming) && !strstr(outcome->log, resuming))
+        return "it throws an earlier run's work away";
+    if (more_warnings < 0)
+        return "a warning is lost";
+    if (more_warnings > 0)
+        return names_cause(outcome->log, outcome) ? NULL : "a warning does not name the cause";
+    const bool has_times = strstr(unharmed->output, "seconds");
+    if (has_times ? has_same_words(outcome->output, unharmed->output)
+                  : strcmp(outcome->output, unharmed->output) == 0)
+        return NULL;
+    return "it succeeds, but prints something else";
+}
+
+const char *complaint_about(const struct outcome *outcome, const struct standard *standard)
+{
+    const char *complaint = check_ending(outcome);
+    complaint = complaint ? complaint : check_files(outcome, standard);
+    complaint = complaint ? complaint : check_error(outcome, standard);
+    return complaint ? complaint : check_words(outcome, standard);
+}
