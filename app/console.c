@@ -74,8 +74,8 @@ static void show_note(void *context, enum note_level level, const char *text)
     if (level != NOTE_DETAIL) {
         struct error ignored;
         pthread_mutex_lock(&console->lock);
-        text_list_take(level == NOTE_WARNING ? &console->warnings : &console->notices, strdup(text),
-                       &ignored);
+        console->has_lost_note |= !text_list_take(
+            level == NOTE_WARNING ? &console->warnings : &console->notices, strdup(text), &ignored);
         pthread_mutex_unlock(&console->lock);
     }
     if (level == NOTE_WARNING) {
@@ -210,7 +210,7 @@ void console_print(struct console *console, const char *format, ...)
 
 cJSON *console_warnings_json(const struct console *console)
 {
-    cJSON *warnings = cJSON_CreateArray();
+    cJSON *warnings = console->has_lost_note ? NULL : cJSON_CreateArray();
     for (int i = 0; i < console->warnings.count; i++)
         warnings = json_with(warnings, NULL, cJSON_CreateString(console->warnings.items[i]));
     return warnings;

@@ -17,6 +17,7 @@ struct console {
 
     pthread_mutex_t lock;
     struct text_list warnings, notices;
+    bool has_lost_note; /* for lack of memory, so that those lists must not pass for complete */
     bool is_terminal, shows_bar, has_printed_json;
     const char *activity;
     double activity_start_seconds, last_shown_seconds, last_shown_fraction;

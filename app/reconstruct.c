@@ -10,8 +10,8 @@ static void save_companions(const struct attempt *attempt, struct report *html_r
     const struct config *config = attempt->given;
     summary_save_config(config, &attempt->job, attempt->fingerprint);
     if (config->output.report && !attempt->has_all_keepsakes)
-        observer_note(&console->observer, NOTE_WARNING,
-                      "there is no report, since an earlier run kept no samples of its slices for one");
+        observer_note(&console->observer, NOTE_WARNING, "there is no report: %s",
+                      attempt->keepsake_error.message);
     if (config->output.report && attempt->has_all_keepsakes)
         summary_save_report(html_report, config->output.path,
                             (struct report_facts){.run = &attempt->report,

@@ -6,10 +6,7 @@
 #include "io/result_companion.h"
 #include "recon/resume/fingerprint.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 static const char PROGRAM[] = "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")";
 static const char REPORT_ENDING[] = ".report.html";
@@ -81,6 +78,8 @@ void summary_save_config(const struct config *given, const struct job *job, cons
                               fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error))
         observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
                       error.message);
+    if (!path)
+        result_companion_remove(config.output.path, ".config.json", &error);
     free(path);
 }
 
@@ -98,13 +97,13 @@ void summary_save_report(struct report *report, const char *output_path, struct 
     struct html page = {0};
     struct error error;
     if (((name && path) || OUT_OF_MEMORY(&error, "a path")) &&
+        (!console->has_lost_note || OUT_OF_MEMORY(&error, "its warnings")) &&
         report_compose(report, &facts, &page, &error) &&
         result_companion_save(path, page.bytes, page.count, &error)) {
         console_tell(console, "report:  %s", path);
     } else {
         observer_note(&console->observer, NOTE_WARNING, "the report was not saved: %s", error.message);
-        if (path)
-            unlink(path);
+        summary_remove_report(output_path, console);
     }
     html_free(&page);
     free(path);
@@ -113,9 +112,8 @@ void summary_save_report(struct report *report, const char *output_path, struct 
 
 void summary_remove_report(const char *output_path, struct console *console)
 {
-    char *path = result_companion_path(output_path, REPORT_ENDING);
-    if (path && unlink(path) != 0 && errno != ENOENT && errno != EISDIR && errno != ENAMETOOLONG)
-        observer_note(&console->observer, NOTE_WARNING,
-                      "%s describes an earlier result, and cannot be removed: %s", path, strerror(errno));
-    free(path);
+    struct error error;
+    if (!result_companion_remove(output_path, REPORT_ENDING, &error))
+        observer_note(&console->observer, NOTE_WARNING, "a report of an earlier result may be left: %s",
+                      error.message);
 }

@@ -30,9 +30,11 @@ static bool read_json(const char *path, cJSON **document, struct error *error)
 static bool read_document(const char *path, struct config *config, struct error *error)
 {
     char *found = NULL;
-    if (path_is_folder(path) && !import_find_in_folder(path, &found, error))
+    struct path_facts facts;
+    if (!path_examine(path, &facts, error) ||
+        (facts.is_folder && !import_find_in_folder(path, &found, error)))
         return false;
-    if (path_is_folder(path) && !found)
+    if (facts.is_folder && !found)
         return REFUSE(
             error, "%s is a folder without a scanner's file; `fdkrecon init` drafts a config for its images",
             path);

@@ -202,7 +202,10 @@ static bool draft_folder(const char *path, const struct observer *observer, cJSO
 
 static bool draft(const char *path, const struct observer *observer, cJSON **document, struct error *error)
 {
-    if (!path_is_folder(path))
+    struct path_facts facts;
+    if (!path_examine(path, &facts, error))
+        return false;
+    if (!facts.is_folder)
         return image_is_named_as_image(path)
                    ? REFUSE(error, "%s is an image; give its folder, or the scanner's own file", path)
                    : draft_scanner(path, observer, document, error);

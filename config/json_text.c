@@ -5,6 +5,7 @@
 #include "io/text_file.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
@@ -288,7 +289,10 @@ bool json_text_parse(const char *text, cJSON **value, struct error *error)
         return refuse_unexpected(&cursor, "nothing after the end; check that the braces pair up");
 
     const char *fault = text;
+    errno = 0;
     *value = cJSON_ParseWithOpts(text, &fault, true);
+    if (!*value && errno == ENOMEM)
+        return OUT_OF_MEMORY(error, "its JSON");
     return *value ||
            refuse_at(&cursor, fault,
                      "cannot read this value; look for half a surrogate pair or an overlong number");

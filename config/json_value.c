@@ -80,3 +80,11 @@ cJSON *json_with(cJSON *container, const char *name, cJSON *item)
     cJSON_Delete(item);
     return NULL;
 }
+
+void json_replace(cJSON *object, cJSON *member, cJSON *item)
+{
+    cJSON_free(item->string);
+    item->string = member->string;
+    member->string = NULL;
+    cJSON_ReplaceItemViaPointer(object, member, item);
+}

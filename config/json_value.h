@@ -43,4 +43,7 @@ static inline cJSON *json_with_number(cJSON *object, const char *name, double nu
     return json_with(object, name, json_number(number));
 }
 
+/* `item` takes a member's name and place. cJSON's own way leaves it nameless if memory is out. */
+void json_replace(cJSON *object, cJSON *member, cJSON *item);
+
 #endif

@@ -64,8 +64,11 @@ static cJSON *moved_path(const struct move *move, const char *written)
         char *prefix = strndup(written, length);
         char *folder = prefix ? path_within(move->old_folder, length ? prefix : ".") : NULL;
         real = folder ? real_folder(folder) : NULL;
+        const bool lacks_memory = !real && errno == ENOMEM;
         free(folder);
         free(prefix);
+        if (lacks_memory)
+            break;
     }
     char *way = real ? way_between(move->new_folder, real, is_pattern, written + length) : NULL;
     cJSON *value = whole && way ? cJSON_CreateString(way) : NULL;
@@ -77,8 +80,7 @@ static cJSON *moved_path(const struct move *move, const char *written)
 
 static bool move_paths(const struct move *move, cJSON *section, const char *name)
 {
-    const cJSON *value = cJSON_GetObjectItemCaseSensitive(section, name);
-    cJSON *moved = NULL;
+    cJSON *value = cJSON_GetObjectItemCaseSensitive(section, name), *moved = NULL;
     if (cJSON_IsString(value) && !json_is_word(value, "auto")) {
         moved = moved_path(move, value->valuestring);
     } else if (cJSON_IsArray(value) && cJSON_IsString(value->child)) {
@@ -88,7 +90,9 @@ static bool move_paths(const struct move *move, cJSON *section, const char *name
     } else {
         return true;
     }
-    return moved && cJSON_ReplaceItemInObjectCaseSensitive(section, name, moved);
+    if (moved)
+        json_replace(section, value, moved);
+    return moved;
 }
 
 static cJSON *section_moved(const struct config *config, const char *name, const struct move *move)
@@ -145,20 +149,31 @@ static bool document_of(const struct config *config, const char *path, cJSON **d
     return *document || OUT_OF_MEMORY(error, path);
 }
 
-/* An absent key is null. Numbers may be held as text, so it is the text that is compared. */
+static bool is_number(const cJSON *value)
+{
+    return cJSON_IsNumber(value) || cJSON_IsRaw(value);
+}
+
+/* json_number() holds it as text. */
+static double number_of(const cJSON *value)
+{
+    return cJSON_IsRaw(value) ? strtod(value->valuestring, NULL) : value->valuedouble;
+}
+
+/* An absent key is null. It allocates nothing, so it cannot fail. */
 static bool is_same_value(const cJSON *a, const cJSON *b)
 {
     if (!a || !b)
         return (!a || cJSON_IsNull(a)) && (!b || cJSON_IsNull(b));
-    cJSON *parsed[2];
-    for (int i = 0; i < 2; i++) {
-        char *text = cJSON_PrintUnformatted(i ? b : a);
-        parsed[i] = text ? cJSON_Parse(text) : NULL;
-        cJSON_free(text);
-    }
-    const bool is_same = cJSON_Compare(parsed[0], parsed[1], true);
-    cJSON_Delete(parsed[0]);
-    cJSON_Delete(parsed[1]);
+    if (is_number(a) && is_number(b))
+        return number_of(a) == number_of(b);
+    if (!a->child || a->type != b->type)
+        return cJSON_Compare(a, b, true);
+    bool is_same = cJSON_GetArraySize(a) == cJSON_GetArraySize(b);
+    for (const cJSON *item = a->child, *other = b->child; is_same && item;
+         item = item->next, other = other->next)
+        is_same = is_same_value(item, cJSON_IsObject(a) ? cJSON_GetObjectItemCaseSensitive(b, item->string)
+                                                        : other);
     return is_same;
 }
 

@@ -12,6 +12,8 @@ static bool parse_value(const char *text, cJSON **value, struct error *error)
     struct error syntax;
     if (json_text_parse(text, value, &syntax))
         return true;
+    if (syntax.kind == ERROR_FAILED)
+        return OUT_OF_MEMORY(error, "a setting");
     /* Taken as a string, a mistyped object would pass for a file's name. A pattern may start with "[". */
     if (text[0] == '{' || text[0] == '"')
         return REFUSE(
@@ -25,9 +27,10 @@ static bool parse_value(const char *text, cJSON **value, struct error *error)
 /* Takes `value` in any case. A key that is there keeps its place. */
 static bool put(cJSON *object, const char *name, cJSON *value, struct error *error)
 {
-    if (value && (cJSON_GetObjectItemCaseSensitive(object, name)
-                      ? cJSON_ReplaceItemInObjectCaseSensitive(object, name, value)
-                      : cJSON_AddItemToObject(object, name, value)))
+    cJSON *member = cJSON_GetObjectItemCaseSensitive(object, name);
+    if (value && member)
+        json_replace(object, member, value);
+    if (value && (member || cJSON_AddItemToObject(object, name, value)))
         return true;
     cJSON_Delete(value);
     return OUT_OF_MEMORY(error, "a setting");

@@ -47,6 +47,15 @@ void file_explain(struct error *error, int code, const char *verb, const char *p
     error_set(error, kind, "cannot %s %s: %s", verb, path, reason);
 }
 
+bool file_blames_path(int code, const char *verb, const char *path, struct error *error)
+{
+    struct error cause;
+    file_explain(&cause, code, verb, path);
+    if (cause.kind != ERROR_REFUSED)
+        *error = cause;
+    return cause.kind == ERROR_REFUSED;
+}
+
 bool input_open(const char *path, struct input_file *file, struct error *error)
 {
     *file = (struct input_file){.path = path, .descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
@@ -143,7 +152,8 @@ bool output_close(int descriptor, const char *path, bool was_ok, struct error *e
 bool folder_sync(const char *path, struct error *error)
 {
     const int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return descriptor < 0 || output_close(descriptor, path, true, error);
+    return descriptor < 0 ? file_blames_path(errno, "sync", path, error)
+                          : output_close(descriptor, path, true, error);
 }
 
 bool parent_sync(const char *path, struct error *error)
@@ -154,11 +164,12 @@ bool parent_sync(const char *path, struct error *error)
     return ok;
 }
 
-bool descriptor_has_name(int descriptor, const char *path)
+bool descriptor_has_name(int descriptor, const char *path, bool *has_name, struct error *error)
 {
     struct stat opened, named;
-    return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
-           opened.st_ino == named.st_ino;
+    const bool is_known = fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0;
+    *has_name = is_known && opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    return is_known || file_blames_path(errno, "examine", path, error);
 }
 
 bool folder_visit(const char *path,
@@ -180,6 +191,16 @@ bool folder_visit(const char *path,
     }
     closedir(folder);
     return ok;
+}
+
+bool path_examine(const char *path, struct path_facts *facts, struct error *error)
+{
+    struct stat status;
+    *facts = (struct path_facts){.exists = lstat(path, &status) == 0};
+    if (!facts->exists || (S_ISLNK(status.st_mode) && stat(path, &status) != 0))
+        return file_blames_path(errno, "examine", path, error);
+    facts->is_folder = S_ISDIR(status.st_mode);
+    return true;
 }
 
 bool path_exists(const char *path)

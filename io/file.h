@@ -11,6 +11,9 @@
 void file_explain(struct error *error, int code, const char *verb, const char *path);
 #define FILE_ERROR(error, code, verb, path) (file_explain(error, code, verb, path), false)
 
+/* For a call whose failure may just mean "no": passes if `code` blames the path, and not the disk. */
+bool file_blames_path(int code, const char *verb, const char *path, struct error *error);
+
 struct input_file {
     const char *path; /* not owned */
     int descriptor;
@@ -45,14 +48,21 @@ bool folder_sync(const char *path, struct error *error);
 bool parent_sync(const char *path, struct error *error);
 
 /* Whether `path` itself, and not a link, is still the file that is open. */
-bool descriptor_has_name(int descriptor, const char *path);
+bool descriptor_has_name(int descriptor, const char *path, bool *has_name, struct error *error);
 
 /* Calls `visit` for each entry, in no order, until one fails. `is_plain` marks one known to be a file. */
 bool folder_visit(const char *path,
                   bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
                   void *context, struct error *error);
 
-/* These follow symbolic links, except path_exists(). */
+struct path_facts {
+    bool exists, is_folder; /* a link exists even if it leads nowhere, and is a folder if it leads to one */
+};
+
+/* Fails only if the disk does. Use it wherever a wrong "no" would change what is read, kept or said. */
+bool path_examine(const char *path, struct path_facts *facts, struct error *error);
+
+/* For a second look, or where a failure will show later anyway. They say no if the disk fails. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 

@@ -5,12 +5,13 @@
 #include "io/file.h"
 #include "io/image.h"
 #include "io/numbering.h"
+#include "io/wildcards.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { INVENTED_DIGITS = 5 };
 
@@ -43,7 +44,9 @@ bool path_create_parents(const char *path, struct error *error)
          slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         const int code = mkdir(folder, 0777) == 0 ? 0 : errno;
-        if (code && !path_is_folder(folder))
+        struct path_facts facts = {.is_folder = true};
+        ok = !code || path_examine(folder, &facts, error);
+        if (ok && !facts.is_folder)
             ok = FILE_ERROR(error, code == EEXIST ? ENOTDIR : code, "create the folder", folder);
         *slash = '/';
     }
@@ -128,27 +131,12 @@ static bool refuse_unmatched(const char *path, size_t literal, struct error *err
 
 static bool list_matches(const char *path, size_t literal, struct text_list *paths, struct error *error)
 {
-    char *pattern = malloc(2 * strlen(path) + 1);
-    if (!pattern)
-        return OUT_OF_MEMORY(error, "a pattern");
-    char *end = pattern;
-    for (size_t i = 0; path[i]; i++) {
-        if (path[i] == '\\' || (i < literal && strchr(WILDCARDS, path[i])))
-            *end++ = '\\';
-        *end++ = path[i];
-    }
-    *end = '\0';
-
-    glob_t found = {0};
-    bool ok = glob(pattern, GLOB_MARK | GLOB_NOSORT, NULL, &found) != GLOB_NOSPACE ||
-              OUT_OF_MEMORY(error, "a list of names");
-    for (size_t i = 0; ok && i < found.gl_pathc; i++) {
-        const char *name = path_name(found.gl_pathv[i]);
-        if (name[0] && !companions_is_clutter(name))
-            ok = text_list_take(paths, strdup(found.gl_pathv[i]), error);
-    }
-    globfree(&found);
-    free(pattern);
+    struct text_list found = {0};
+    bool ok = wildcards_match(path, literal, &found, error);
+    for (int i = 0; ok && i < found.count; i++)
+        if (!companions_is_clutter(path_name(found.items[i])))
+            ok = text_list_take(paths, strdup(found.items[i]), error);
+    text_list_free(&found);
     return ok && companions_drop(paths, error) &&
            (paths->count > 0 || refuse_unmatched(path, literal, error));
 }
@@ -162,12 +150,15 @@ static bool list_entry(const char *base_folder, const char *entry, bool takes_ra
     char *path = path_within(base_folder, entry);
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
+    struct path_facts facts;
     bool ok;
-    if (path_is_folder(path))
+    if (!path_examine(path, &facts, error))
+        ok = false;
+    else if (facts.is_folder)
         ok = list_folder(path, takes_raw, paths, error);
-    else if (path_exists(path))
+    else if (facts.exists)
         ok = text_list_take(paths, strdup(path), error);
-    else if (errno == EACCES)
+    else if (access(path, F_OK) != 0 && errno == EACCES)
         ok = FILE_ERROR(error, EACCES, "look for", path);
     else
         ok = list_matches(path, literal_length(path, entry), paths, error);
@@ -212,7 +203,7 @@ bool file_set_list_with_raw(const struct file_set *set, struct text_list *paths,
 static char *canonical_path(const char *path)
 {
     char *canonical = realpath(path, NULL);
-    return canonical ? canonical : strdup(path);
+    return canonical || errno == ENOMEM ? canonical : strdup(path);
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -328,8 +319,13 @@ static bool invent_entry(const struct file_set *set, const char *entry, int coun
     char *path = path_within(set->base_folder, entry);
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
-    const bool is_folder = text_ends_with(path, "/") || path_is_folder(path);
-    const char *wildcard = path_exists(path) ? NULL : strpbrk(path + literal_length(path, entry), WILDCARDS);
+    struct path_facts facts;
+    if (!path_examine(path, &facts, error)) {
+        free(path);
+        return false;
+    }
+    const bool is_folder = text_ends_with(path, "/") || facts.is_folder;
+    const char *wildcard = facts.exists ? NULL : strpbrk(path + literal_length(path, entry), WILDCARDS);
     bool ok;
     if (!is_folder && !wildcard)
         ok = text_list_take(paths, strdup(path), error);

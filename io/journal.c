@@ -194,9 +194,10 @@ bool journal_peek(const char *output_path, struct journal_contents *contents, st
     struct journal journal = {.path = path_of(output_path)};
     if (!journal.path)
         return OUT_OF_MEMORY(error, "a path");
-    bool ok = true;
     /* What is wrong with the way there is better told of the output itself. */
-    if (path_exists(journal.path)) {
+    struct path_facts facts;
+    bool ok = path_examine(journal.path, &facts, error);
+    if (ok && facts.exists) {
         journal.descriptor = open(journal.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (journal.descriptor < 0) {
             ok = errno == ELOOP ? refuse_foreign(journal.path, error)
@@ -222,10 +223,11 @@ bool journal_void(const char *output_path, struct error *error)
 {
     struct journal_contents contents = {0};
     char *path = path_of(output_path);
-    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
-                    (!path_exists(path) || (journal_peek(output_path, &contents, error) &&
-                                            (unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path)) &&
-                                            parent_sync(path, error)));
+    struct path_facts facts;
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &facts, error) &&
+                    (!facts.exists || (journal_peek(output_path, &contents, error) &&
+                                       (unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path)) &&
+                                       parent_sync(path, error)));
     journal_contents_free(&contents);
     free(path);
     return ok;
@@ -247,8 +249,9 @@ static bool open_and_lock(struct journal *journal, int seat, bool *is_locked, st
     /* A run that ended between the opening and the locking has removed what is open here. */
     const enum lock_outcome outcome = run_lock_take(journal->descriptor, seat);
     *is_locked = outcome == LOCK_HELD;
-    return (outcome != LOCK_BUSY && descriptor_has_name(journal->descriptor, path)) ||
-           refuse_busy(path, error);
+    bool has_name = false;
+    return descriptor_has_name(journal->descriptor, path, &has_name, error) &&
+           ((outcome != LOCK_BUSY && has_name) || refuse_busy(path, error));
 }
 
 bool journal_open(const char *output_path, int seat, struct journal **journal, bool *is_locked,
@@ -365,11 +368,13 @@ bool journal_attach(struct journal *journal, uint64_t offset, uint32_t kind, voi
 }
 
 bool journal_find_attachment(struct journal *journal, uint64_t offset, uint32_t kind, void *block,
-                             size_t block_bytes)
+                             size_t block_bytes, struct error *error)
 {
     const struct input_file file = {journal->path, journal->descriptor, UINT64_MAX};
     const uint32_t *words = block;
-    struct error ignored;
-    return input_read(&file, attachment_offset(journal, offset), block, block_bytes, &ignored) &&
-           words[1] == kind && words[0] == block_checksum(&journal->head, block, block_bytes);
+    const bool is_read = input_read(&file, attachment_offset(journal, offset), block, block_bytes, error);
+    if (!is_read && error->kind == ERROR_FAILED)
+        return false;
+    return (is_read && words[1] == kind && words[0] == block_checksum(&journal->head, block, block_bytes)) ||
+           REFUSE(error, "an earlier run kept no samples of its slices for one");
 }

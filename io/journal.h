@@ -63,6 +63,6 @@ enum { JOURNAL_ATTACHMENT_HEAD_BYTES = 8 };
 bool journal_attach(struct journal *journal, uint64_t offset, uint32_t kind, void *block, size_t block_bytes,
                     struct error *error);
 bool journal_find_attachment(struct journal *journal, uint64_t offset, uint32_t kind, void *block,
-                             size_t block_bytes);
+                             size_t block_bytes, struct error *error);
 
 #endif

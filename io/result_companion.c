@@ -17,6 +17,16 @@ char *result_companion_path(const char *output_path, const char *ending)
     return path;
 }
 
+bool result_companion_remove(const char *output_path, const char *ending, struct error *error)
+{
+    char *path = result_companion_path(output_path, ending);
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
+                    (unlink(path) == 0 || errno == ENOENT || errno == EISDIR || errno == ENAMETOOLONG ||
+                     FILE_ERROR(error, errno, "remove", path));
+    free(path);
+    return ok;
+}
+
 bool result_companion_save(const char *path, const void *bytes, size_t count, struct error *error)
 {
     char *partial = text_format("%s.partial", path);

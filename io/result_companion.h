@@ -13,4 +13,7 @@ char *result_companion_path(const char *output_path, const char *ending);
  * describes another result. */
 bool result_companion_save(const char *path, const void *bytes, size_t count, struct error *error);
 
+/* Succeeds if there is none. */
+bool result_companion_remove(const char *output_path, const char *ending, struct error *error);
+
 #endif

@@ -213,9 +213,11 @@ static bool open_and_lock(struct result_place *place, bool creates, int seat, st
     const bool is_busy = place->owns_entry ? seat == 0 && is_folder_locked(descriptor, LOCK_EX)
                                            : run_lock_take(descriptor, seat) == LOCK_BUSY;
     /* A run that finished between the opening and the locking has made its result of what is open here. */
-    if (is_busy || !descriptor_has_name(descriptor, place->partial)) {
+    bool has_name = false;
+    const bool is_known = descriptor_has_name(descriptor, place->partial, &has_name, error);
+    if (is_busy || !has_name) {
         close(descriptor);
-        return refuse_busy(place, error);
+        return is_known && refuse_busy(place, error);
     }
     place->descriptor = descriptor;
     return true;
@@ -275,7 +277,10 @@ static bool exchange_in_steps(const struct result_place *place, const char *asid
 
 static bool clear_remains(const struct result_place *place, const char *remains, struct error *error)
 {
-    if (!path_is_folder(remains))
+    struct path_facts facts;
+    if (!path_examine(remains, &facts, error))
+        return false;
+    if (!facts.is_folder)
         return true;
     /* The new folder's name must last before the old one's slices go. */
     struct folder_contents contents;
@@ -324,7 +329,10 @@ static bool take_name(struct result_place *place, struct error *error)
     struct stat old, new;
     if (fstat(place->descriptor, &new) != 0)
         return FILE_ERROR(error, errno, "examine", place->partial);
-    if (lstat(place->name, &old) == 0) {
+    const bool is_taken = lstat(place->name, &old) == 0;
+    if (!is_taken && errno != ENOENT)
+        return FILE_ERROR(error, errno, "examine", place->name);
+    if (is_taken) {
         /* It may have appeared while the work went on. */
         struct folder_contents contents = {.owned_count = 1};
         if (place->owns_entry && !result_walk(place, place->name, CHORE_COUNT, &contents, error))

@@ -84,6 +84,8 @@ static toff_t file_bytes(thandle_t handle)
 __attribute__((format(printf, 2, 0))) static void note_complaint(struct tiff_source *source,
                                                                  const char *format, va_list arguments)
 {
+    if (errno == ENOMEM)
+        source->read_errno = ENOMEM;
     if (source->complaint[0])
         return;
     vsnprintf(source->complaint, sizeof source->complaint, format, arguments);
@@ -102,10 +104,13 @@ __attribute__((format(printf, 4, 0))) static int on_error(TIFF *tiff, void *sour
     return 1;
 }
 
-/* Warnings are mostly about vendors' private tags. */
+/* Warnings are mostly about vendors' private tags. But libtiff also drops a tag for which it has no memory.
+ */
 static int on_warning(TIFF *tiff, void *source, const char *module, const char *format, va_list arguments)
 {
-    (void)tiff, (void)source, (void)module, (void)format, (void)arguments;
+    (void)tiff, (void)module, (void)arguments;
+    if (errno == ENOMEM && strcasestr(format, "memory"))
+        ((struct tiff_source *)source)->read_errno = ENOMEM;
     return 1;
 }
 
@@ -158,6 +163,7 @@ bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_s
     *source = (struct tiff_source){.directory_offset = directory_offset};
     if (!input_open(path, &source->file, error))
         return false;
+    errno = 0; /* libtiff has many words for a lack of memory, but they all come with ENOMEM */
     source->tiff = open_handle(source);
     if (tiff_source_check(source, source->tiff != NULL, error))
         return true;
@@ -174,8 +180,9 @@ void tiff_source_close(struct tiff_source *source)
 
 bool tiff_source_check(const struct tiff_source *source, bool call_succeeded, struct error *error)
 {
-    if (source->read_errno)
-        return FILE_ERROR(error, source->read_errno, "read", source->file.path);
+    const int code = !call_succeeded && errno == ENOMEM ? ENOMEM : source->read_errno;
+    if (code)
+        return FILE_ERROR(error, code, "read", source->file.path);
     if (call_succeeded && !source->complaint[0])
         return true;
     return input_holds(&source->file, 0, source->wanted_end, error) &&

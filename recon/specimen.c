@@ -112,8 +112,9 @@ bool specimen_recall(const struct config *config, const char *first_view_path, i
     const bool is_fitted = config->simulation.phantom.kind != PHANTOM_LIST && !config->simulation.has_field;
     char *path = record_path(first_view_path);
     struct pose *poses = NULL;
-    bool ok = path || OUT_OF_MEMORY(error, "a path");
-    if (ok && is_fitted && path_exists(path)) {
+    struct path_facts record;
+    bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &record, error);
+    if (ok && is_fitted && record.exists) {
         ok = read_record(path, &specimen->field, error) && build(config, specimen, error);
     } else if (ok) {
         if (is_fitted)

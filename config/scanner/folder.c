@@ -88,19 +88,21 @@ static int compare_paths(const void *a, const void *b)
     return order ? order : text_compare_naturally(left, right);
 }
 
-static void measure(struct family *family, const char *first, size_t root_length)
+/* An image that is refused is left for the run to tell of. */
+static bool measure(struct family *family, const char *first, size_t root_length, struct error *error)
 {
     struct page_list list = {0};
-    struct error ignored;
     family->name = first + root_length + (first[root_length] == '/');
     family->role = role_of_name(family->name, "");
     family->image_count = family->paths.count;
-    if (image_index(first, &list, &ignored) && list.count > 0) {
+    const bool is_read = image_index(first, &list, error);
+    if (is_read && list.count > 0) {
         family->image_count *= list.count;
         family->columns = list.pages[0].format.columns;
         family->rows = list.pages[0].format.rows;
     }
     page_list_free(&list);
+    return is_read || error->kind == ERROR_REFUSED;
 }
 
 static bool add_families(struct text_list *paths, size_t root_length, struct families *families,
@@ -123,7 +125,8 @@ static bool add_families(struct text_list *paths, size_t root_length, struct fam
             if (!text_list_take(&family->paths, path, error))
                 return false;
         }
-        measure(family, first, root_length);
+        if (!measure(family, first, root_length, error))
+            return false;
     }
     return true;
 }
@@ -148,8 +151,9 @@ bool families_survey(const char *folder, struct families *families, struct error
         if (image_is_named_as_image(names.items[i]))
             continue;
         char *path = path_within(folder, names.items[i]);
-        ok = path ? !path_is_folder(path) || survey_one(path, strlen(folder), families, error)
-                  : OUT_OF_MEMORY(error, "a path");
+        struct path_facts facts;
+        ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &facts, error) &&
+             (!facts.is_folder || survey_one(path, strlen(folder), families, error));
         free(path);
     }
     text_list_free(&names);

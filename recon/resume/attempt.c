@@ -261,7 +261,7 @@ static bool finish(struct attempt *attempt, struct ledger *ledger, struct error 
         return false;
     attempt->is_published = volume_publish(attempt->writer, &seal, error);
     if (attempt->is_published) {
-        attempt->has_all_keepsakes = ledger_restore_keepsakes(ledger);
+        attempt->has_all_keepsakes = ledger_restore_keepsakes(ledger, &attempt->keepsake_error);
         pipeline_tell_of_counts(job, attempt->whole_raw_rows, &attempt->report.tally);
     }
     return attempt->is_published;

@@ -37,6 +37,7 @@ struct attempt {
     struct rank_report *ranks;
     int slab_count;
     bool has_all_keepsakes;
+    struct error keepsake_error; /* why not */
 
     /* The rest is private. */
     struct relay relay;

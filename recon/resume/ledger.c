@@ -84,7 +84,7 @@ static bool move_keepsake(const struct ledger *ledger, int slice, enum keepsake_
     char *block = malloc(bytes);
     bool ok = block || OUT_OF_MEMORY(error, "the report's samples");
     if (ok && move == KEEPSAKE_RESTORE)
-        ok = journal_find_attachment(ledger->journal, offset, keeper->layout, block, bytes);
+        ok = journal_find_attachment(ledger->journal, offset, keeper->layout, block, bytes, error);
     if (ok)
         keeper->move(keeper->watcher.context, slice, move, block + JOURNAL_ATTACHMENT_HEAD_BYTES);
     if (ok && move == KEEPSAKE_SAVE)
@@ -93,11 +93,10 @@ static bool move_keepsake(const struct ledger *ledger, int slice, enum keepsake_
     return ok;
 }
 
-bool ledger_restore_keepsakes(struct ledger *ledger)
+bool ledger_restore_keepsakes(struct ledger *ledger, struct error *error)
 {
-    struct error ignored;
     for (int slice = 0; slice < ledger->job->recipe.grid.size[2]; slice++)
-        if (!ledger->is_written[slice] && !move_keepsake(ledger, slice, KEEPSAKE_RESTORE, &ignored))
+        if (!ledger->is_written[slice] && !move_keepsake(ledger, slice, KEEPSAKE_RESTORE, error))
             return false;
     return true;
 }

@@ -16,7 +16,7 @@ bool ledger_open(const struct job *job, struct volume_writer *writer, struct jou
 bool ledger_run(struct ledger *ledger, struct run_report *report, struct error *error);
 
 /* Hands the keeper what was kept of every slice that this ledger did not write. False if any is missing. */
-bool ledger_restore_keepsakes(struct ledger *ledger);
+bool ledger_restore_keepsakes(struct ledger *ledger, struct error *error);
 
 /* Takes NULL. */
 void ledger_close(struct ledger *ledger);
