@@ -16,7 +16,7 @@ static const char CONFIG[] =
     " \"output\": {\"path\": \"volume.tif\"},"
     " \"simulation\": {\"detector\": [128, 128], \"photons\": 40000}}";
 
-enum { MOST_SETTINGS = 32, SETTINGS_BYTES = 2048 };
+enum { MOST_SETTINGS = 48, SETTINGS_BYTES = 2048 };
 
 static char scan_settings[SETTINGS_BYTES];
 
