@@ -145,3 +145,55 @@ bool budget_request(struct job *job, struct plan_request *request, struct error 
     request->host_budget_bytes = size_max(request->host_budget_bytes, least_planned_bytes);
     return check_caps(job, &least, error);
 }
+
+/* With any of these, the volume's size and the rows of a slice are yet to be found. */
+static bool awaits_alignment(const struct geometry_config *geometry)
+{
+    return geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO ||
+           geometry->direction == DIRECTION_AUTO || geometry->shift_origin == ORIGIN_AUTO;
+}
+
+/* For a job that is formulated with a blank calibration. */
+static bool check_sketch(struct job *job, const struct config *given, const struct observer *observer,
+                         struct error *error)
+{
+    enum { AMPLE_BYTES_PER_PIXEL = 64 };
+    const struct grid *grid = &job->recipe.grid;
+    const uint64_t cap = cap_bytes(given->compute.host_memory_mb), pixels = scan_pixels(&job->scan);
+    const uint64_t measuring_bytes = table_bytes(job) + job->calibration.least_bytes;
+    /* The devices open while the scan is calibrated, and an ample cap is no reason to wait for them. */
+    if (cap > measuring_bytes + AMPLE_BYTES_PER_PIXEL * size_max(pixels, grid_slice_voxels(grid)))
+        return true;
+    if (!device_set_finish(&job->devices, observer, error))
+        return false;
+    struct plan_request request;
+    fill_request(job, &request);
+    struct memory_use least = plan_least_memory(&request);
+    least.host_bytes = size_max(least.host_bytes, measuring_bytes);
+    const uint64_t slice_bytes = given->volume.grid.size[0] ? recipe_slice_bytes(&job->recipe) : 0;
+    const uint64_t certain_bytes = awaits_alignment(&given->geometry)
+                                       ? size_max(measuring_bytes, table_bytes(job) + slice_bytes)
+                                       : least.host_bytes;
+    return certain_bytes <= cap || check_caps(job, &least, error);
+}
+
+bool budget_foresee(struct job *job, struct error *error)
+{
+    /* A watched scan has no headers yet. */
+    if (!job->config.compute.host_memory_mb || job->supplies.watch)
+        return true;
+    const struct config given = job->config;
+    const struct observer *observer = job->observer, silent = observer_silenced(observer);
+    struct pixel_gain stand_in = {0};
+    job->observer = &silent;
+    job->calibration = calibration_blank(&given, &job->scan);
+    job->calibration.gains = job->scan.flats.list.count || job->scan.darks.list.count ? &stand_in : NULL;
+    /* A geometry that is refused as it stands may do once it is aligned. */
+    const bool ok =
+        job_formulate(job, error) ? check_sketch(job, &given, observer, error) : error->kind == ERROR_REFUSED;
+    job->config = given;
+    job->observer = observer;
+    job->calibration = (struct calibration){0};
+    job->recipe.gains = NULL;
+    return ok;
+}

@@ -282,7 +282,7 @@ bool job_prepare_opened(struct job *job, struct error *error)
     /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
     const struct grid one_voxel = {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}};
     return scan_check_output(&job->scan, job->config.output.path, error) &&
-           check_output(job, &one_voxel, error) && job_calibrate(job, error) &&
+           check_output(job, &one_voxel, error) && budget_foresee(job, error) && job_calibrate(job, error) &&
            resolve_geometry(job, error) && job_formulate(job, error) &&
            check_output(job, &job->config.volume.grid, error) && job_plan(job, error) &&
            observer_may_continue(job->observer, error);

@@ -150,14 +150,19 @@ static uint64_t table_bytes(const struct config *config, const struct scan *scan
            (has_gains ? scan_pixels(scan) * sizeof(struct pixel_gain) : 0);
 }
 
-bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
-                         uint64_t memory_bytes, const struct observer *observer,
-                         struct calibration *calibration, struct error *error)
+static uint64_t least_bytes_of(const struct config *config, const struct scan *scan, bool has_gains)
 {
-    const struct corrections_config *corrections = &config->corrections;
-    const bool is_intensity = config->projections.values == VALUES_INTENSITY;
-    const bool counts_photons = is_intensity && strstr(scan->projections.format.stored_type, "int");
-    *calibration = (struct calibration){
+    return table_bytes(config, scan, has_gains) +
+           size_max(size_max(image_pass_bytes(scan, &scan->projections),
+                             config->corrections.bad_pixels ? stuck_pixels_image_bytes(scan) : 0),
+                    size_max(image_pass_bytes(scan, &scan->flats), image_pass_bytes(scan, &scan->darks)));
+}
+
+struct calibration calibration_blank(const struct config *config, const struct scan *scan)
+{
+    const bool counts_photons =
+        config->projections.values == VALUES_INTENSITY && strstr(scan->projections.format.stored_type, "int");
+    return (struct calibration){
         .row = {.columns = scan->window.columns,
                 .rows = scan->window.rows,
                 .type = scan->type,
@@ -166,7 +171,17 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
                 /* A count of zero means less than one, not nothing. */
                 .least_signal = counts_photons ? 0.5F / (float)scan->window.bin / (float)scan->window.bin : 0,
                 .attenuation_limit = FLT_MAX,
-                .repair = {.fills_bad_pixels = corrections->bad_pixels, .fill_rows = 1}}};
+                .repair = {.fills_bad_pixels = config->corrections.bad_pixels, .fill_rows = 1}},
+        .least_bytes = least_bytes_of(config, scan, scan->flats.list.count || scan->darks.list.count)};
+}
+
+bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
+                         uint64_t memory_bytes, const struct observer *observer,
+                         struct calibration *calibration, struct error *error)
+{
+    const struct corrections_config *corrections = &config->corrections;
+    const bool is_intensity = config->projections.values == VALUES_INTENSITY;
+    *calibration = calibration_blank(config, scan);
     const struct workbench bench = {scan, pool, size_less(memory_bytes, table_bytes(config, scan, true)),
                                     observer};
     struct survey survey;
@@ -191,11 +206,7 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
     calibration->row.repair.removes_zingers = corrections->zingers.is_on;
     calibration->row.repair.zinger_margin = (float)corrections->zingers.sigmas * noise;
     set_hardening_and_limit(&corrections->beam_hardening, &survey, &calibration->row);
-    calibration->least_bytes =
-        table_bytes(config, scan, calibration->gains) +
-        size_max(size_max(image_pass_bytes(scan, &scan->projections),
-                          corrections->bad_pixels ? stuck_pixels_image_bytes(scan) : 0),
-                 size_max(image_pass_bytes(scan, &scan->flats), image_pass_bytes(scan, &scan->darks)));
+    calibration->least_bytes = least_bytes_of(config, scan, calibration->gains);
     return true;
 }
 

@@ -22,6 +22,9 @@ struct calibration {
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */
 };
 
+/* What is known before any pixel is read. Measuring can only add to the memory that a job needs. */
+struct calibration calibration_blank(const struct config *config, const struct scan *scan);
+
 /* Holds as many images as `memory_bytes` allows, and at least one. Free the calibration in any case. */
 bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
                          uint64_t memory_bytes, const struct observer *observer,

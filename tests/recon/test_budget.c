@@ -64,6 +64,33 @@ static void test_the_least_host_cap_covers_calibration(void **state)
     trial_free(wanted);
 }
 
+/* The views are cut off once their headers have been read, so any look at a pixel would be refused for that.
+ */
+static void test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read(void **state)
+{
+    (void)state;
+    static const char *const cases[] = {
+        "volume.size=[1024,1024,3] volume.voxel_mm=0.02 compute.host_memory_mb=5 simulation.detector=[64,64]",
+        "volume.size=[1024,1024,3] volume.voxel_mm=0.02 compute.host_memory_mb=3 "
+        "geometry.axis_offset_px=auto",
+        "volume=null simulation.detector=[1024,512] compute.host_memory_mb=3 geometry.axis_tilt_deg=auto"};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        trial_simulate(
+            "compute.devices=cpu projections.count=4 geometry.pixel_mm=0.06 simulation.photons=null %s "
+            "compute.host_memory_mb=null geometry.axis_offset_px=0 geometry.axis_tilt_deg=0",
+            cases[i]);
+        struct trial *trial = trial_create(cases[i]);
+        struct error error;
+        assert_ok(
+            job_open_scan(&trial->config, (struct job_supplies){0}, &trial->observer, &trial->job, &error),
+            &error);
+        assert_int_equal(truncate("views.tif", 0) | truncate("flats.tif", 0) | truncate("darks.tif", 0), 0);
+        assert_error(job_prepare_opened(&trial->job, &error), &error, ERROR_REFUSED,
+                     "compute.host_memory_mb is");
+        trial_free(trial);
+    }
+}
+
 static void test_the_largest_volume_is_turned_down_before_it_is_allocated(void **state)
 {
     (void)state;
@@ -126,6 +153,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(test_a_refusal_names_the_least_cap_that_works),
         scratch_test(test_the_least_host_cap_covers_calibration),
+        scratch_test(test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read),
         scratch_test(test_the_largest_volume_is_turned_down_before_it_is_allocated),
         scratch_test(test_many_jobs_in_one_process_do_not_grow),
     };
