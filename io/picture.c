@@ -2,6 +2,7 @@
 
 #include "io/file_set.h"
 
+#include <errno.h>
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>

@@ -242,13 +242,14 @@ bool result_place_rejoin(struct result_place *place, int seat, struct error *err
     return open_and_lock(place, false, seat, error);
 }
 
-bool result_place_is_filled(const struct result_place *place)
+bool result_place_is_filled(const struct result_place *place, bool *is_filled, struct error *error)
 {
-    struct folder_contents contents;
-    struct error ignored;
-    return place->owns_entry
-               ? result_walk(place, place->name, CHORE_COUNT, &contents, &ignored) && contents.owned_count
-               : path_exists(place->name);
+    struct folder_contents contents = {0};
+    struct path_facts facts = {0};
+    const bool ok = place->owns_entry ? result_walk(place, place->name, CHORE_COUNT, &contents, error)
+                                      : path_examine(place->name, &facts, error);
+    *is_filled = ok && (contents.owned_count || facts.exists);
+    return ok;
 }
 
 bool result_place_is_published(const struct result_place *place, uint64_t inode)

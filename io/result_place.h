@@ -36,7 +36,7 @@ bool result_place_claim(struct result_place *place, struct error *error);
 bool result_place_rejoin(struct result_place *place, int seat, struct error *error);
 
 /* Whether there is a file of the result's name, or a folder with some of a result in it. */
-bool result_place_is_filled(const struct result_place *place);
+bool result_place_is_filled(const struct result_place *place, bool *is_filled, struct error *error);
 
 /* Whether the partial that had this inode has taken the result's name. */
 bool result_place_is_published(const struct result_place *place, uint64_t inode);

@@ -3,8 +3,10 @@
 #include "io/deflate.h"
 #include "io/file.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 enum { SLOT_VERSION = 1, MOVE_BYTES = 512 << 10, SECTOR_BYTES = 512, TRAILER_PADDING_BYTES = 16 };
@@ -101,11 +103,17 @@ bool slots_summarise(const struct volume_draft *draft, enum packing packing, str
     return true;
 }
 
-bool slots_are_closing(const struct volume_draft *draft)
+bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, struct error *error)
 {
+    struct stat status;
+    if (fstat(draft->output.descriptor, &status) != 0)
+        return FILE_ERROR(error, errno, "examine", draft->output.path);
     uint64_t mark = 0;
-    struct error ignored;
-    return read_back(draft, mark_offset(&draft->target), &mark, sizeof mark, &ignored) && mark > 0;
+    const uint64_t offset = mark_offset(&draft->target);
+    const bool ok = (uint64_t)status.st_size < offset + sizeof mark ||
+                    read_back(draft, offset, &mark, sizeof mark, error);
+    *are_closing = mark > 0;
+    return ok;
 }
 
 static bool mark_moved(const struct volume_draft *draft, uint64_t slices, struct error *error)

@@ -35,7 +35,7 @@ bool slots_summarise(const struct volume_draft *draft, enum packing packing, str
                      uint64_t *slice_bytes, struct error *error);
 
 /* Whether slots_close_up() has begun to write over the slots, so that none may be filled any more. */
-bool slots_are_closing(const struct volume_draft *draft);
+bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, struct error *error);
 
 /* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET. After them come a few zeros
  * as padding, and room for SLOTS_TRAILER_BYTES for each slice. The file is left at its full length. */

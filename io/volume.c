@@ -130,15 +130,14 @@ bool volume_check(const struct volume_target *target, struct disk_space *space, 
     return ok;
 }
 
-bool volume_exists(const char *path)
+bool volume_exists(const char *path, bool *exists, struct error *error)
 {
     struct destination destination;
-    struct error ignored;
-    bool exists = destination_find(&(struct volume_target){.path = path}, &destination, &ignored);
-    for (int i = 0; exists && i < destination.place_count; i++)
-        exists = result_place_is_filled(&destination.places[i]);
+    bool ok = *exists = destination_find(&(struct volume_target){.path = path}, &destination, error);
+    for (int i = 0; ok && *exists && i < destination.place_count; i++)
+        ok = result_place_is_filled(&destination.places[i], exists, error);
     destination_free(&destination);
-    return exists;
+    return ok || error->kind == ERROR_REFUSED;
 }
 
 char *volume_existing_folder(const char *path)

@@ -24,7 +24,7 @@ struct disk_space {
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
 /* Whether a result stands at this path, with its data's file if it has one. */
-bool volume_exists(const char *path);
+bool volume_exists(const char *path, bool *exists, struct error *error);
 
 /* A new string: the nearest folder that exists already on the way to the output. */
 char *volume_existing_folder(const char *path);
@@ -66,10 +66,11 @@ void volume_leave(struct volume_writer *writer);
 bool volume_sync(struct volume_writer *writer, uint64_t *file_bytes, struct error *error);
 
 /* Whether slices that were synced at that length still seem to be there. */
-bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t file_bytes);
+bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t file_bytes, bool *holds,
+                  struct error *error);
 
-/* False once completing it has gone so far that no slice may be written again. */
-bool volume_takes_slices(const struct volume_writer *writer);
+/* `takes` is false once completing it has gone so far that no slice may be written again. */
+bool volume_takes_slices(const struct volume_writer *writer, bool *takes, struct error *error);
 
 /* Counts slices as written that another run or rank has synced. */
 void volume_adopt(struct volume_writer *writer, struct span slices);
@@ -91,7 +92,8 @@ bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal
 enum volume_remains { REMAINS_NONE, REMAINS_PARTIAL, REMAINS_PUBLISHED /* at least in part */ };
 
 /* What there is to go on with. The seal is NULL if the volume was not completed. */
-enum volume_remains volume_find_remains(const char *path, const struct volume_seal *seal);
+bool volume_find_remains(const char *path, const struct volume_seal *seal, enum volume_remains *remains,
+                         struct error *error);
 
 /* Opens the remains of a completed volume, for volume_publish(). */
 bool volume_open_sealed(const struct volume_target *target, const struct volume_seal *seal,

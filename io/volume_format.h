@@ -42,7 +42,7 @@ struct volume_format {
     bool (*complete)(struct volume_draft *draft, struct error *error);
 
     /* For a format of folders. write() syncs each file, and sync() the folders within that list them. */
-    bool (*holds)(const struct volume_draft *draft, int slice);
+    bool (*holds)(const struct volume_draft *draft, int slice, bool *is_there, struct error *error);
     bool (*sync)(const struct volume_draft *draft, struct error *error);
 
     bool (*open)(const char *path, struct volume_reader *reader,

@@ -7,6 +7,7 @@
 #include "io/volume_format.h"
 #include "io/volume_notes.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,15 +141,17 @@ static char *slice_path(const struct volume_draft *draft, int slice)
     return text_format("%s/" SLICE_PREFIX "%0*d" SLICE_ENDING, draft->output.path, digits, slice);
 }
 
-static bool holds_slice(const struct volume_draft *draft, int slice)
+static bool holds_slice(const struct volume_draft *draft, int slice, bool *is_there, struct error *error)
 {
     const uint64_t least_bytes =
         TIFF_STACK_HEAD_BYTES + (draft->target.compress ? 1 : target_slice_bytes(&draft->target));
     char *path = slice_path(draft, slice);
-    struct stat status;
-    const bool is_there = path && stat(path, &status) == 0 && (uint64_t)status.st_size >= least_bytes;
+    struct stat status = {0};
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
+                    (stat(path, &status) == 0 || file_blames_path(errno, "examine", path, error));
+    *is_there = (uint64_t)status.st_size >= least_bytes;
     free(path);
-    return is_there;
+    return ok;
 }
 
 /* Each file is synced here, by the thread that wrote it, so that the waits overlap. */

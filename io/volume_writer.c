@@ -80,32 +80,35 @@ bool volume_create(const struct volume_target *target, struct volume_writer **wr
     return ok && journal_void(target->path, error) && volume_open(target, VOLUME_FRESH, 0, writer, error);
 }
 
-static enum volume_remains remains_at(const struct result_place *place, const uint64_t *inode)
+static bool find_remains_at(const struct result_place *place, const uint64_t *inode,
+                            enum volume_remains *remains, struct error *error)
 {
-    if (inode && result_place_is_published(place, *inode))
-        return REMAINS_PUBLISHED;
-    struct stat status;
-    if (lstat(place->partial, &status) != 0)
-        return REMAINS_NONE;
+    struct stat named, partial;
+    const bool has_name = lstat(place->name, &named) == 0;
+    if (!has_name && !file_blames_path(errno, "examine", place->name, error))
+        return false;
+    const bool has_partial = lstat(place->partial, &partial) == 0;
+    if (!has_partial && !file_blames_path(errno, "examine", place->partial, error))
+        return false;
     /* Where inodes do not last, a folder of this name may be the old result, after an exchange. */
-    const bool is_doubtful =
-        inode && place->owns_entry && status.st_ino != *inode && path_exists(place->name);
-    return is_doubtful ? REMAINS_NONE : REMAINS_PARTIAL;
+    if (inode && has_name && named.st_ino == *inode)
+        *remains = REMAINS_PUBLISHED;
+    else if (!has_partial || (inode && place->owns_entry && partial.st_ino != *inode && has_name))
+        *remains = REMAINS_NONE;
+    return true;
 }
 
-enum volume_remains volume_find_remains(const char *path, const struct volume_seal *seal)
+bool volume_find_remains(const char *path, const struct volume_seal *seal, enum volume_remains *remains,
+                         struct error *error)
 {
     struct destination destination;
-    struct error ignored;
-    enum volume_remains remains =
-        destination_find(&(struct volume_target){.path = path}, &destination, &ignored) ? REMAINS_PARTIAL
-                                                                                        : REMAINS_NONE;
-    for (int i = 0; remains != REMAINS_NONE && i < destination.place_count; i++) {
-        const enum volume_remains here = remains_at(&destination.places[i], seal ? &seal->inodes[i] : NULL);
-        remains = here == REMAINS_PARTIAL ? remains : here;
-    }
+    const bool is_found = destination_find(&(struct volume_target){.path = path}, &destination, error);
+    bool ok = is_found || error->kind == ERROR_REFUSED;
+    *remains = is_found ? REMAINS_PARTIAL : REMAINS_NONE;
+    for (int i = 0; ok && *remains != REMAINS_NONE && i < destination.place_count; i++)
+        ok = find_remains_at(&destination.places[i], seal ? &seal->inodes[i] : NULL, remains, error);
     destination_free(&destination);
-    return remains;
+    return ok;
 }
 
 bool volume_open_sealed(const struct volume_target *target, const struct volume_seal *seal,
@@ -132,19 +135,21 @@ static bool sync_files(const struct volume_writer *writer, struct error *error)
     return ok;
 }
 
-static uint64_t length_of(const struct volume_writer *writer)
+static bool measure_length(const struct volume_writer *writer, uint64_t *file_bytes, struct error *error)
 {
     struct stat status;
-    const bool is_file = fstat(writer->draft.output.descriptor, &status) == 0 && S_ISREG(status.st_mode);
-    return is_file ? (uint64_t)status.st_size : 0;
+    if (fstat(writer->draft.output.descriptor, &status) != 0)
+        return FILE_ERROR(error, errno, "examine", writer->draft.output.path);
+    *file_bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    return true;
 }
 
 bool volume_sync(struct volume_writer *writer, uint64_t *file_bytes, struct error *error)
 {
     pthread_mutex_lock(&writer->sync_lock);
-    if (file_bytes)
-        *file_bytes = length_of(writer);
-    const bool ok = writer->sync_failure.kind == ERROR_NONE && sync_files(writer, &writer->sync_failure);
+    const bool ok = writer->sync_failure.kind == ERROR_NONE &&
+                    (!file_bytes || measure_length(writer, file_bytes, &writer->sync_failure)) &&
+                    sync_files(writer, &writer->sync_failure);
     if (!ok)
         *error = writer->sync_failure;
     pthread_mutex_unlock(&writer->sync_lock);
@@ -185,19 +190,25 @@ bool volume_write(struct volume_writer *writer, struct span slices, const void *
     return ok;
 }
 
-bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t file_bytes)
+bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t file_bytes, bool *holds,
+                  struct error *error)
 {
     const struct volume_format *format = writer->destination.format;
-    for (int slice = slices.first; format->holds && slice < span_end(slices); slice++)
-        if (!format->holds(&writer->draft, slice))
-            return false;
-    return length_of(writer) >= file_bytes;
+    uint64_t found_bytes = 0;
+    bool ok = measure_length(writer, &found_bytes, error);
+    *holds = found_bytes >= file_bytes;
+    for (int slice = slices.first; ok && *holds && format->holds && slice < span_end(slices); slice++)
+        ok = format->holds(&writer->draft, slice, holds, error);
+    return ok;
 }
 
-bool volume_takes_slices(const struct volume_writer *writer)
+bool volume_takes_slices(const struct volume_writer *writer, bool *takes, struct error *error)
 {
     const bool has_slots = writer->draft.target.compress && !writer->destination.format->owns_entry;
-    return !has_slots || !slots_are_closing(&writer->draft);
+    bool are_closing = false;
+    const bool ok = !has_slots || slots_are_closing(&writer->draft, &are_closing, error);
+    *takes = !are_closing;
+    return ok;
 }
 
 void volume_adopt(struct volume_writer *writer, struct span slices)

@@ -57,17 +57,26 @@ static bool owns_entry(const char *name, bool is_folder)
     }
 }
 
+static bool has_entry(char *owned_path, bool *exists, struct error *error)
+{
+    struct path_facts facts = {0};
+    const bool ok = (owned_path || OUT_OF_MEMORY(error, "a path")) && path_examine(owned_path, &facts, error);
+    *exists = facts.exists;
+    free(owned_path);
+    return ok;
+}
+
 /* Another program's chunks have names like ours, and must not be taken for an earlier result. */
 static bool check(const struct volume_target *target, struct error *error)
 {
     static const char *const marks[] = {".zattrs", ".zgroup", ".zarray", "zarr.json"};
-    bool is_zarr = false;
-    for (int i = 0; i < COUNT_OF(marks); i++) {
-        char *path = path_within(target->path, marks[i]);
-        is_zarr |= path && path_exists(path);
-        free(path);
-    }
-    return !is_zarr || zarr_is_ours(target->path) ||
+    bool is_zarr = false, is_ours = false;
+    for (int i = 0; !is_zarr && i < COUNT_OF(marks); i++)
+        if (!has_entry(path_within(target->path, marks[i]), &is_zarr, error))
+            return false;
+    if (is_zarr && !zarr_is_ours(target->path, &is_ours, error))
+        return false;
+    return !is_zarr || is_ours ||
            REFUSE(error,
                   "%s is a Zarr that fdkrecon did not write; remove it yourself, or choose another path",
                   target->path);
@@ -286,17 +295,15 @@ static bool complete(struct volume_draft *draft, struct error *error)
     return ok;
 }
 
-static bool holds_slice(const struct volume_draft *draft, int slice)
+static bool holds_slice(const struct volume_draft *draft, int slice, bool *is_there, struct error *error)
 {
     const struct zarr_array array = zarr_level(&draft->target, 0);
-    bool is_there = true;
-    for (int y = 0; is_there && y < zarr_chunk_count(&array, 1); y++)
-        for (int x = 0; is_there && x < zarr_chunk_count(&array, 0); x++) {
-            char *path = chunk_path(draft, 0, (int[]){x, y, slice});
-            is_there = path && path_exists(path);
-            free(path);
-        }
-    return is_there;
+    *is_there = true;
+    for (int y = 0; *is_there && y < zarr_chunk_count(&array, 1); y++)
+        for (int x = 0; *is_there && x < zarr_chunk_count(&array, 0); x++)
+            if (!has_entry(chunk_path(draft, 0, (int[]){x, y, slice}), is_there, error))
+                return false;
+    return true;
 }
 
 static bool sync_finest(const struct volume_draft *draft, struct error *error)

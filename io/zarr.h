@@ -40,7 +40,7 @@ bool zarr_write_metadata(const struct volume_draft *draft, struct error *error);
 bool zarr_read_chunk(const char *path, void *chunk, uint64_t bytes, struct error *error);
 
 /* Whether the group's attributes bear fdkrecon's mark. */
-bool zarr_is_ours(const char *path);
+bool zarr_is_ours(const char *path, bool *is_ours, struct error *error);
 
 bool zarr_open(const char *path, struct volume_reader *reader, struct error *error);
 

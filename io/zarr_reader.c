@@ -7,6 +7,7 @@
 #include "io/zlib_index.h"
 
 #include <cJSON.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +62,9 @@ static bool read_json(const char *folder, const char *name, cJSON **json, struct
 {
     char *path = path_within(folder, name), *text = NULL;
     bool ok = (path || OUT_OF_MEMORY(error, "a path")) && header_text_read(path, &text, error);
+    errno = 0;
     *json = ok ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    ok = ok && (*json || errno != ENOMEM || OUT_OF_MEMORY(error, path));
     ok = ok && (*json || REFUSE(error, "%s is not valid JSON; copy or export it again", path));
     free(text);
     free(path);
@@ -90,13 +93,13 @@ static bool read_reversed(const cJSON *list, int count, double *numbers)
     return ok;
 }
 
-bool zarr_is_ours(const char *path)
+bool zarr_is_ours(const char *path, bool *is_ours, struct error *error)
 {
     cJSON *attributes = NULL;
-    struct error ignored;
-    const bool is_ours = read_json(path, ".zattrs", &attributes, &ignored) && member(attributes, "fdkrecon");
+    const bool ok = read_json(path, ".zattrs", &attributes, error) || error->kind == ERROR_REFUSED;
+    *is_ours = member(attributes, "fdkrecon");
     cJSON_Delete(attributes);
-    return is_ours;
+    return ok;
 }
 
 static bool read_type(const cJSON *array, struct zarr_source *source)

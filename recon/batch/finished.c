@@ -75,7 +75,10 @@ static enum likeness compare_inputs(const struct config *config, const char *sav
 static bool holds_volume(const char *path)
 {
     struct stat status;
-    return volume_exists(path) && stat(path, &status) == 0 && (S_ISDIR(status.st_mode) || status.st_size > 0);
+    struct error ignored;
+    bool exists = false;
+    return volume_exists(path, &exists, &ignored) && exists && stat(path, &status) == 0 &&
+           (S_ISDIR(status.st_mode) || status.st_size > 0);
 }
 
 /* Until its journal goes, a new result may stand beside the saved config of the one before. */

@@ -55,13 +55,16 @@ bool scan_list_parse(const char *text, const char *folder, struct text_list *pat
     return true;
 }
 
-/* What cannot be read is left to fail as a scan, so that the others go on. */
+/* What is refused is left to fail as a scan, so that the others go on. */
 static bool add_word(const char *word, struct text_list *paths, struct error *error)
 {
     char *text = NULL;
-    struct error ignored;
-    if (text_ends_with(word, ".json") || path_is_folder(word) || import_is_scanner_file(word) ||
-        !text_file_read(word, &text, &ignored) || text[strspn(text, " \t\n")] == '{') {
+    const bool may_be_list =
+        !text_ends_with(word, ".json") && !path_is_folder(word) && !import_is_scanner_file(word);
+    const bool is_read = may_be_list && text_file_read(word, &text, error);
+    if (may_be_list && !is_read && error->kind == ERROR_FAILED)
+        return false;
+    if (!is_read || text[strspn(text, " \t\n")] == '{') {
         free(text);
         return text_list_take(paths, strdup(word), error);
     }

@@ -1,5 +1,6 @@
 #include "recon/resume/earlier.h"
 
+#include "config/json_text.h"
 #include "io/file.h"
 #include "io/result_companion.h"
 #include "io/text_file.h"
@@ -7,9 +8,9 @@
 #include "recon/resume/fingerprint.h"
 #include "recon/watch/watch.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* More work than this is never thrown away unasked. */
 static const double PRECIOUS_SECONDS = 600;
@@ -30,16 +31,24 @@ static struct progress progress_of(const struct journal_contents *contents)
     return progress;
 }
 
+/* Leaves NULL if there is no result, or nothing beside it that can be understood. */
+static bool read_saved_config(const char *output_path, cJSON **saved, struct error *error)
+{
+    char *path = result_companion_path(output_path, ".config.json"), *text = NULL;
+    bool exists = false;
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && volume_exists(output_path, &exists, error) &&
+                    (!exists || (text_file_read(path, &text, error) && json_text_parse(text, saved, error)));
+    free(text);
+    free(path);
+    return ok || error->kind == ERROR_REFUSED;
+}
+
 /* The saved config is written after the result has its name, and before the journal goes. */
 static bool consider_result(struct attempt *attempt, struct error *error)
 {
     const struct config *config = attempt->given;
-    char *path = result_companion_path(config->output.path, ".config.json"), *text = NULL;
-    struct error ignored;
-    if (path && volume_exists(config->output.path) && text_file_read(path, &text, &ignored))
-        attempt->saved_config = cJSON_Parse(text);
-    free(text);
-    free(path);
+    if (!read_saved_config(config->output.path, &attempt->saved_config, error))
+        return false;
     const cJSON *digest = cJSON_GetObjectItemCaseSensitive(attempt->saved_config, "_fingerprint");
     attempt->is_done = digest && json_is_word(digest, fingerprint_digest(attempt->fingerprint).text);
     const cJSON *slices = cJSON_GetArrayItem(json_find(attempt->saved_config, "volume.size"), 2);
@@ -58,10 +67,14 @@ bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error
     struct journal_contents *earlier = &attempt->earlier;
     if (!journal_peek(path, earlier, error))
         return false;
+    errno = 0;
     attempt->charter = charter_read(earlier->description);
-    const enum volume_remains remains =
-        attempt->charter ? volume_find_remains(path, earlier->is_sealed ? &earlier->seal : NULL)
-                         : REMAINS_NONE;
+    if (!attempt->charter && errno == ENOMEM)
+        return OUT_OF_MEMORY(error, "the journal");
+    enum volume_remains remains = REMAINS_NONE;
+    if (attempt->charter &&
+        !volume_find_remains(path, earlier->is_sealed ? &earlier->seal : NULL, &remains, error))
+        return false;
     /* A completed volume that is not to be found may have been published, with a saved config that lags. */
     if (remains == REMAINS_NONE)
         return !resumes || earlier->is_sealed || consider_result(attempt, error);
@@ -101,7 +114,10 @@ bool earlier_may_be_dropped(const char *output_path, const struct observer *obse
     const bool ok = journal_peek(output_path, &earlier, error);
     const struct progress progress = progress_of(&earlier);
     journal_contents_free(&earlier);
-    if (!ok || progress.slices == 0 || volume_find_remains(output_path, NULL) == REMAINS_NONE)
+    enum volume_remains remains = REMAINS_NONE;
+    if (ok && progress.slices && !volume_find_remains(output_path, NULL, &remains, error))
+        return false;
+    if (remains == REMAINS_NONE)
         return ok;
     if (progress.seconds > PRECIOUS_SECONDS)
         return REFUSE(error,
@@ -144,11 +160,12 @@ static bool lock_journal(struct attempt *attempt, struct error *error)
     return ok;
 }
 
-static bool is_held(const struct attempt *attempt, const struct journal_entry *entry)
+static bool check_entry(const struct attempt *attempt, const struct journal_entry *entry, bool *is_there,
+                        struct error *error)
 {
-    for (int i = 0; i < JOURNAL_SPANS; i++)
-        if (!attempt->earlier.is_sealed &&
-            !volume_holds(attempt->writer, entry->slices[i], entry->file_bytes))
+    *is_there = true;
+    for (int i = 0; *is_there && !attempt->earlier.is_sealed && i < JOURNAL_SPANS; i++)
+        if (!volume_holds(attempt->writer, entry->slices[i], entry->file_bytes, is_there, error))
             return false;
     return true;
 }
@@ -159,8 +176,9 @@ static bool adopt_entries(struct attempt *attempt, struct error *error)
     int lost_count = 0;
     for (int i = 0; i < attempt->earlier.entry_count; i++) {
         const struct journal_entry *entry = &attempt->earlier.entries[i];
-        const bool is_there = is_held(attempt, entry);
-        if (!is_there && !journal_erase(attempt->journal, entry, error))
+        bool is_there = false;
+        if (!check_entry(attempt, entry, &is_there, error) ||
+            (!is_there && !journal_erase(attempt->journal, entry, error)))
             return false;
         lost_count += !is_there;
         for (int k = 0; is_there && k < JOURNAL_SPANS; k++) {
@@ -175,23 +193,24 @@ static bool adopt_entries(struct attempt *attempt, struct error *error)
     return journal_sync(attempt->journal, error);
 }
 
-/* A run that was killed just after publishing left the saved config of the result before. Once its journal is
- * gone, that would pass for this result's. */
-static void drop_lagging_config(const struct attempt *attempt, const char *output_path)
+/* A run that ends just after publishing leaves the config and the report of the result before, which would
+ * pass for this one's. */
+static void drop_lagging_companions(const char *output_path, const struct journal_contents *journal)
 {
-    const struct journal_contents *earlier = &attempt->earlier;
-    if (!earlier->is_sealed || volume_find_remains(output_path, &earlier->seal) != REMAINS_PUBLISHED)
-        return;
-    char *path = result_companion_path(output_path, ".config.json");
+    static const char *const endings[] = {".config.json", ".report.html"};
+    enum volume_remains remains = REMAINS_NONE;
     struct error ignored;
-    if (path && unlink(path) == 0)
-        parent_sync(path, &ignored);
-    free(path);
+    if (!journal->is_sealed || !volume_find_remains(output_path, &journal->seal, &remains, &ignored) ||
+        remains != REMAINS_PUBLISHED)
+        return;
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        if (result_companion_remove(output_path, endings[i], &ignored))
+            parent_sync(output_path, &ignored);
 }
 
 static bool start_over(struct attempt *attempt, const struct volume_target *target, struct error *error)
 {
-    drop_lagging_config(attempt, target->path);
+    drop_lagging_companions(target->path, &attempt->earlier);
     volume_leave(attempt->writer);
     attempt->writer = NULL;
     attempt->goes_on = attempt->earlier.is_sealed = false;
@@ -217,8 +236,10 @@ bool earlier_take_over(struct attempt *attempt, struct error *error)
         return false;
     /* With no entry, not even the clearing of an older partial is known to have reached the disk. */
     const bool is_whole = attempt->earlier_slices == target.grid.size[2];
-    if (attempt->earlier_slices == 0 ||
-        (!is_whole && (earlier->is_sealed || !volume_takes_slices(attempt->writer))))
+    bool takes_slices = false;
+    if (!is_whole && !earlier->is_sealed && !volume_takes_slices(attempt->writer, &takes_slices, error))
+        return false;
+    if (attempt->earlier_slices == 0 || (!is_whole && !takes_slices))
         return start_over(attempt, &target, error);
     observer_note(attempt->relay.user, NOTE_NOTICE,
                   "going on from an earlier run, which finished %d of %d slices", attempt->earlier_slices,
@@ -233,6 +254,7 @@ void earlier_leave_behind(struct attempt *attempt, struct error *error)
     const bool is_read = attempt->journal && journal_read(attempt->journal, &contents, &ignored);
     const struct progress progress = progress_of(&contents);
     const int slice_count = contents.slice_count;
+    drop_lagging_companions(attempt->given->output.path, &contents);
     journal_contents_free(&contents);
     /* Slices are of no use once their input has changed, as input that is refused will. */
     const bool is_worthless =
