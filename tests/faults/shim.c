@@ -9,6 +9,7 @@
 #include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -164,6 +165,17 @@ int pthread_join(pthread_t thread, void **result)
     return REAL(pthread_join)(thread, result);
 }
 
+/* glibc never frees what this allocates. */
+int setenv(const char *name, const char *value, int replaces)
+{
+    if (STRIKES(KIND_allocate))
+        return -1;
+    is_inside_shim = true;
+    const int result = REAL(setenv)(name, value, replaces);
+    is_inside_shim = false;
+    return result;
+}
+
 int open64(const char *path, int flags, ...)
 {
     va_list arguments;
@@ -258,15 +270,28 @@ static int count_descriptors(void)
     return count;
 }
 
+/* The frames are this one, the signal's, and the one that crashed. On return it crashes again, for good. */
+static void note_crash(int number)
+{
+    (void)number;
+    is_inside_shim = true;
+    void *frames[3];
+    Dl_info frame;
+    if (cue && backtrace(frames, 3) == 3 && dladdr(frames[2], &frame))
+        cue->has_crashed_in_libtiff = strstr(frame.dli_fname, "libtiff");
+}
+
 static int watch_main(int count, char **arguments, char **environment)
 {
     struct cue *shared = mmap(NULL, CUE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, CUE_DESCRIPTOR, 0);
     if (shared == MAP_FAILED)
         abort();
     const int inherited = count_descriptors();
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = note_crash, .sa_flags = (int)SA_RESETHAND}, NULL);
     cue = shared;
     const int status = program_main(count, arguments, environment);
     cue = NULL;
+    fflush(stdout);
     __libc_freeres(); /* what glibc keeps for itself, such as the buffer of stdout */
     shared->blocks = block_count;
     shared->mappings = mappings;

@@ -11,7 +11,7 @@
 #include <string.h>
 
 struct tally {
-    int runs, struck, absorbed, resumed, complaints;
+    int runs, struck, absorbed, resumed, crashed, complaints;
 };
 
 struct hashes {
@@ -68,6 +68,7 @@ static void try_fault(const char *arguments, enum manner manner, struct call vic
     if (complaint)
         report(arguments, &outcome, complaint, outcome.log);
     tally->runs++;
+    tally->crashed += outcome.cue->has_crashed_in_libtiff;
     tally->struck += outcome.cue->has_struck;
     tally->absorbed += outcome.cue->has_struck && outcome.status == 0;
     if (!complaint && outcome.status != 0 && has_unfinished_files(&outcome.files) && can_resume(arguments)) {
@@ -127,8 +128,9 @@ void sweep(const char *arguments, enum coverage coverage)
         if ((wants_all || is_new) && (call.kind == KIND_read || call.kind == KIND_write))
             try_fault(arguments, MANNER_SHORT, call, &standard, &tally);
     }
-    printf("fdkrecon %s: %d calls; %d faults, %d absorbed, %d resumed from; %.1f s\n", arguments,
-           census->call_count, tally.struck, tally.absorbed, tally.resumed, clock_seconds() - start_seconds);
+    printf("fdkrecon %s: %d calls; %d faults, %d absorbed, %d resumed from, %d crashes in libtiff; %.1f s\n",
+           arguments, census->call_count, tally.struck, tally.absorbed, tally.resumed, tally.crashed,
+           clock_seconds() - start_seconds);
     standard_free(&standard);
     complaints += tally.complaints;
     /* With threads, a few calls are not made in every run. */
