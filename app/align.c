@@ -1,5 +1,6 @@
 #include "app/commands.h"
 #include "app/summary.h"
+#include "recon/autos.h"
 #include "recon/sweep.h"
 
 #include <stdlib.h>
@@ -37,22 +38,6 @@ static char *sheet_path(const struct config *config)
     return text_format("%.*s.sweep.png", length, output);
 }
 
-/* `value` is NULL where the scanner's file is silent. */
-static struct short_text beside_stated(const struct geometry_config *geometry, const char *value)
-{
-    struct short_text words = {""};
-    if (geometry->has_stated)
-        text_append(words.text, sizeof words.text, "; the scanner's file says %s", value ? value : "nothing");
-    return words;
-}
-
-static struct short_text beside_stated_number(const struct geometry_config *geometry, double stated)
-{
-    char value[24] = "";
-    text_append(value, sizeof value, "%g", round(stated * 1000) / 1000 + 0.0);
-    return beside_stated(geometry, isnan(stated) ? NULL : value);
-}
-
 static void print_estimate(struct console *console, const char *key, const struct estimate *estimate,
                            struct short_text stated)
 {
@@ -67,18 +52,15 @@ static void print_estimate(struct console *console, const char *key, const struc
 static cJSON *show_alignment(const struct geometry_config *geometry, const struct alignment *found,
                              struct console *console)
 {
-    static const char *const QUOTED[] = {[DIRECTION_AS_GIVEN] = "\"as-given\"",
-                                         [DIRECTION_REVERSED] = "\"reversed\"",
-                                         [DIRECTION_AUTO] = NULL};
     const char *direction = direction_word(found->direction);
     print_estimate(console, "axis_offset_px", &found->axis_offset_px,
-                   beside_stated_number(geometry, geometry->stated.axis_offset_px));
+                   autos_beside_number(geometry, geometry->stated.axis_offset_px));
     print_estimate(console, "axis_tilt_deg", &found->axis_tilt_deg,
-                   beside_stated_number(geometry, geometry->stated.axis_tilt_deg));
+                   autos_beside_number(geometry, geometry->stated.axis_tilt_deg));
     console_print(console,
                   found->is_direction_confident ? "%-16s \"%s\"%s"
                                                 : "%-16s the projections do not tell; \"%s\" is kept%s",
-                  "direction", direction, beside_stated(geometry, QUOTED[geometry->stated.direction]).text);
+                  "direction", direction, autos_beside_direction(geometry).text);
 
     cJSON *confident = json_with(cJSON_CreateObject(), "axis_offset_px",
                                  cJSON_CreateBool(found->axis_offset_px.is_confident));

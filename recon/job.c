@@ -1,12 +1,12 @@
 #include "recon/job.h"
 
+#include "recon/autos.h"
 #include "recon/batch/kit.h"
 #include "recon/budget.h"
 #include "recon/field.h"
 #include "recon/formulate.h"
 #include "recon/geometry.h"
 #include "recon/host.h"
-#include "recon/shifts.h"
 #include "recon/watch/watch.h"
 
 #include <stdlib.h>
@@ -14,9 +14,6 @@
 
 /* Beyond this, more threads only wait for the same memory and disks. */
 enum { MOST_DEFAULT_THREADS = 128 };
-
-/* A calibrated scanner's own offset stands if the one found lies this near. */
-static const double CALIBRATION_HOLDS_PX = 0.25;
 
 /* Below this, more lanes would save a GPU only milliseconds. They never save a CPU anything. */
 static const double LEAST_NEAR_UPDATES = 1e10;
@@ -51,32 +48,9 @@ static bool calibrate(struct job *job, struct error *error)
                                &job->calibration, error);
 }
 
-static bool resolve_shifts(struct job *job, struct error *error)
-{
-    struct geometry_config *geometry = &job->config.geometry;
-    double factor = NAN;
-    if (!geometry_check_shifts(geometry, job->scan.projections.list.count, error))
-        return false;
-    if (geometry->shift_origin != ORIGIN_AUTO)
-        return true;
-    if (!shifts_find_factor(geometry, &job->scan, &job->calibration, &factor, error))
-        return false;
-    if (isnan(factor)) {
-        observer_note(job->observer, NOTE_WARNING,
-                      "the projections do not tell geometry.shift_factor; using %g", geometry->shift_factor);
-    } else {
-        observer_note(job->observer, NOTE_NOTICE,
-                      "found geometry.shift_factor = %g: the detector's shifts %s", factor,
-                      factor == 0 ? "have been undone in the images" : "show in the images");
-        geometry->shift_factor = factor;
-    }
-    geometry->shift_origin = ORIGIN_GIVEN;
-    return true;
-}
-
 bool job_calibrate(struct job *job, struct error *error)
 {
-    return calibrate(job, error) && resolve_shifts(job, error);
+    return calibrate(job, error) && autos_resolve_shifts(job, error);
 }
 
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
@@ -111,97 +85,6 @@ bool job_align(const struct job *job, bool finds_all, struct alignment *alignmen
                                           &job->calibration,
                                           budget_host_bytes(job)};
     return align_scan(&request, job->pool, job->observer, alignment, error);
-}
-
-/* What to say after a finding. `value` is empty where the scanner's file is silent. */
-static struct short_text beside_stated(const struct geometry_config *geometry, const char *value)
-{
-    struct short_text words = {""};
-    if (geometry->has_stated)
-        text_append(words.text, sizeof words.text, "; the scanner's file says %s",
-                    value[0] ? value : "nothing");
-    return words;
-}
-
-/* Rounded, so that the figure that is printed reproduces the volume. */
-static double adopt(const struct job *job, const char *key, const struct estimate *estimate, double stated,
-                    double holds_within)
-{
-    const struct geometry_config *geometry = &job->config.geometry;
-    const double value = round(estimate->value * 1000) / 1000 + 0.0;
-    const bool has_stated = geometry->has_stated && !isnan(stated);
-    char stated_text[24] = "";
-    if (has_stated)
-        text_append(stated_text, sizeof stated_text, "%g", round(stated * 1000) / 1000 + 0.0);
-    if (!estimate->is_confident) {
-        observer_note(job->observer, NOTE_WARNING, "the projections do not tell geometry.%s; using %g%s", key,
-                      value, has_stated ? ", as the scanner's file says" : "");
-        return value;
-    }
-    const bool keeps_stated =
-        has_stated && geometry->stated.is_calibrated && fabs(value - stated) < holds_within;
-    observer_note(job->observer, NOTE_NOTICE, "found geometry.%s = %g (+- %.2g)%s%s", key, value,
-                  estimate->uncertainty, beside_stated(geometry, stated_text).text,
-                  keeps_stated ? ", which is kept" : "");
-    return keeps_stated ? stated : value;
-}
-
-static enum direction adopt_direction(const struct job *job, const struct alignment *found)
-{
-    static const char *const NAMES[] = {
-        [DIRECTION_AS_GIVEN] = "\"as-given\"", [DIRECTION_REVERSED] = "\"reversed\"", [DIRECTION_AUTO] = ""};
-    const struct geometry_config *geometry = &job->config.geometry;
-    const bool has_stated = geometry->has_stated && geometry->stated.direction != DIRECTION_AUTO;
-    if (found->is_direction_confident)
-        observer_note(job->observer, NOTE_NOTICE, "found geometry.direction = %s%s", NAMES[found->direction],
-                      beside_stated(geometry, NAMES[geometry->stated.direction]).text);
-    else
-        observer_note(job->observer, NOTE_WARNING,
-                      "the projections do not tell geometry.direction; using %s%s", NAMES[found->direction],
-                      has_stated ? ", as the scanner's file says" : "");
-    return found->direction;
-}
-
-static void advise_on_offset(const struct job *job, const struct alignment *found)
-{
-    if (!found->axis_offset_px.is_confident && !found->objection)
-        observer_note(job->observer, NOTE_NOTICE,
-                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
-                      "projections.rotate_deg");
-    /* An offset that was fitted at the wrong tilt is off too, by more than its uncertainty. */
-    if (found->axis_offset_px.is_confident && job->config.geometry.axis_tilt_origin == ORIGIN_DEFAULT)
-        observer_note(job->observer, NOTE_NOTICE,
-                      "geometry.axis_tilt_deg is not given, so the axis is taken to be upright; \"auto\" "
-                      "finds its tilt");
-}
-
-static bool resolve_geometry(struct job *job, struct error *error)
-{
-    struct geometry_config *geometry = &job->config.geometry;
-    if (geometry_has_poses(geometry))
-        return true;
-    if (geometry->axis_offset_origin == ORIGIN_DEFAULT)
-        observer_note(job->observer, NOTE_NOTICE,
-                      "geometry.axis_offset_px is not given, so the axis is taken to lie on the middle "
-                      "column; \"auto\" finds it");
-    const bool finds_offset = geometry->axis_offset_origin == ORIGIN_AUTO,
-               finds_tilt = geometry->axis_tilt_origin == ORIGIN_AUTO;
-    const bool finds_direction = geometry->direction == DIRECTION_AUTO;
-    struct alignment found;
-    if ((finds_offset || finds_tilt || finds_direction) && !job_align(job, false, &found, error))
-        return false;
-    if (finds_offset) {
-        geometry->scanner.axis_offset_px = adopt(job, "axis_offset_px", &found.axis_offset_px,
-                                                 geometry->stated.axis_offset_px, CALIBRATION_HOLDS_PX);
-        advise_on_offset(job, &found);
-    }
-    if (finds_tilt)
-        geometry->scanner.axis_tilt_deg =
-            adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg, 0);
-    if (finds_direction)
-        geometry->direction = adopt_direction(job, &found);
-    geometry->axis_offset_origin = geometry->axis_tilt_origin = ORIGIN_GIVEN;
-    return true;
 }
 
 static void resolve_symmetry(struct job *job)
@@ -283,7 +166,7 @@ bool job_prepare_opened(struct job *job, struct error *error)
     const struct grid one_voxel = {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}};
     return scan_check_output(&job->scan, job->config.output.path, error) &&
            check_output(job, &one_voxel, error) && budget_foresee(job, error) && job_calibrate(job, error) &&
-           resolve_geometry(job, error) && job_formulate(job, error) &&
+           autos_resolve_alignment(job, error) && job_formulate(job, error) &&
            check_output(job, &job->config.volume.grid, error) && job_plan(job, error) &&
            observer_may_continue(job->observer, error);
 }

@@ -1,0 +1,15 @@
+/* Settles the geometry's "auto" keys in a job's config, and tells what was found. */
+#ifndef FDK_RECON_AUTOS_H
+#define FDK_RECON_AUTOS_H
+
+#include "recon/job.h"
+
+/* For a job that is calibrated. The shifts come first, since the alignment undoes them. */
+bool autos_resolve_shifts(struct job *job, struct error *error);
+bool autos_resolve_alignment(struct job *job, struct error *error);
+
+/* What to say after a finding: "; the scanner's file says ...", or nothing if there is no such file. */
+struct short_text autos_beside_number(const struct geometry_config *geometry, double stated);
+struct short_text autos_beside_direction(const struct geometry_config *geometry);
+
+#endif
