@@ -66,6 +66,11 @@ struct stated_alignment {
     bool is_calibrated; /* its conventions are proven, so it stands unless the views contradict it */
 };
 
+/* The "auto" keys that the projections left open, so that they fell back. It is no key. */
+struct undecided {
+    bool axis_offset, axis_tilt, direction, shift_factor;
+};
+
 enum { POSE_NUMBERS = 12 };
 
 /* Either a rigid scanner with angles, or one of the two kinds of poses. */
@@ -86,6 +91,7 @@ struct geometry_config {
 
     bool has_stated;
     struct stated_alignment stated;
+    struct undecided undecided;
 };
 
 static inline bool geometry_has_poses(const struct geometry_config *geometry)

@@ -16,6 +16,7 @@ bool autos_resolve_shifts(struct job *job, struct error *error)
         return true;
     if (!shifts_find_factor(geometry, &job->scan, &job->calibration, &factor, error))
         return false;
+    geometry->undecided.shift_factor = isnan(factor);
     if (isnan(factor)) {
         observer_note(job->observer, NOTE_WARNING,
                       "the projections do not tell geometry.shift_factor; using %g", geometry->shift_factor);
@@ -124,6 +125,10 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
             adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg, 0);
     if (finds_direction)
         geometry->direction = adopt_direction(job, &found);
+    /* A resumed run seeks nothing, and keeps the flags of the first. */
+    geometry->undecided.axis_offset |= finds_offset && !found.axis_offset_px.is_confident;
+    geometry->undecided.axis_tilt |= finds_tilt && !found.axis_tilt_deg.is_confident;
+    geometry->undecided.direction |= finds_direction && !found.is_direction_confident;
     geometry->axis_offset_origin = geometry->axis_tilt_origin = ORIGIN_GIVEN;
     return true;
 }

@@ -17,34 +17,28 @@ static void end_section(struct html *html)
     html_markup(html, "</section>\n");
 }
 
-/* The job keeps only the value. That the data could not decide it is on record in the warning that says so.
- */
-static const char *origin_words(enum origin origin, const char *key, const struct text_list *warnings)
+static const char *origin_words(enum origin origin, bool is_undecided)
 {
     if (origin != ORIGIN_AUTO)
         return origin == ORIGIN_GIVEN ? "given" : "default";
-    char words[96] = "";
-    text_append(words, sizeof words, "do not tell geometry.%s;", key);
-    for (int i = 0; i < warnings->count; i++)
-        if (strstr(warnings->items[i], words))
-            return "\"auto\", but not found";
-    return "\"auto\"";
+    return is_undecided ? "\"auto\", but not found" : "\"auto\"";
 }
 
 static void write_scanner(struct html *html, const struct geometry_config *given,
-                          const struct geometry_config *used, const struct text_list *warnings)
+                          const struct geometry_config *used)
 {
     const struct scanner *scanner = &used->scanner;
     html_fact(html, "Source to axis", "%g mm", scanner->source_to_axis_mm);
     html_fact(html, "Source to detector", "%g mm", scanner->source_to_detector_mm);
     html_fact(html, "Pixel", "%g x %g mm", scanner->pixel_mm[0], scanner->pixel_mm[1]);
     html_fact(html, "Axis offset", "%g px (%s)", scanner->axis_offset_px,
-              origin_words(given->axis_offset_origin, "axis_offset_px", warnings));
+              origin_words(given->axis_offset_origin, used->undecided.axis_offset));
     html_fact(html, "Axis tilt", "%g\u00B0 (%s)", scanner->axis_tilt_deg,
-              origin_words(given->axis_tilt_origin, "axis_tilt_deg", warnings));
+              origin_words(given->axis_tilt_origin, used->undecided.axis_tilt));
     const char *direction = direction_word(used->direction);
     if (given->direction == DIRECTION_AUTO)
-        html_fact(html, "Direction", "%s (%s)", direction, origin_words(ORIGIN_AUTO, "direction", warnings));
+        html_fact(html, "Direction", "%s (%s)", direction,
+                  origin_words(ORIGIN_AUTO, used->undecided.direction));
     else
         html_fact(html, "Direction", "%s", direction);
     if (scanner->row_offset_px != 0)
@@ -54,11 +48,10 @@ static void write_scanner(struct html *html, const struct geometry_config *given
                   scanner->detector_pitch_deg);
     if (used->shifts_px)
         html_fact(html, "Shift factor", "%g (%s)", used->shift_factor,
-                  origin_words(given->shift_origin, "shift_factor", warnings));
+                  origin_words(given->shift_origin, used->undecided.shift_factor));
 }
 
-static void write_geometry(struct html *html, const struct config *given, const struct job *job,
-                           const struct text_list *warnings)
+static void write_geometry(struct html *html, const struct config *given, const struct job *job)
 {
     const struct geometry_config *geometry = &job->config.geometry;
     const struct orbit *orbit = &job->orbit;
@@ -72,7 +65,7 @@ static void write_geometry(struct html *html, const struct config *given, const 
         html_fact(html, "Poses", "%s", path ? path : "listed in the config");
         html_fact(html, "Source to axis", "%g mm", orbit->radius_mm);
     } else {
-        write_scanner(html, &given->geometry, geometry, warnings);
+        write_scanner(html, &given->geometry, geometry);
     }
     html_fact(html, "Magnification", "%.5g", orbit->magnification);
     html_fact(html, "Field of view", "%.4g mm across, z from %.4g to %.4g mm", 2 * orbit->field.radius_mm,
@@ -250,7 +243,7 @@ void tables_write(struct html *html, const struct config *given, const struct jo
                   const struct report_facts *facts)
 {
     html_begin_gallery(html);
-    write_geometry(html, given, job, facts->warnings);
+    write_geometry(html, given, job);
     write_corrections(html, job, &facts->run->tally);
     write_input(html, job);
     write_output(html, given, job, &facts->run->tally);

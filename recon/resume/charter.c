@@ -25,6 +25,22 @@ static const char *kind_of(const struct device_set *devices)
     return is_plain ? "CPU without vector instructions" : "CPU";
 }
 
+static cJSON *undecided_json(const struct undecided *undecided)
+{
+    cJSON *flags = json_with(cJSON_CreateObject(), "axis_offset", cJSON_CreateBool(undecided->axis_offset));
+    flags = json_with(flags, "axis_tilt", cJSON_CreateBool(undecided->axis_tilt));
+    flags = json_with(flags, "direction", cJSON_CreateBool(undecided->direction));
+    return json_with(flags, "shift_factor", cJSON_CreateBool(undecided->shift_factor));
+}
+
+static struct undecided undecided_in(const cJSON *charter)
+{
+    return (struct undecided){cJSON_IsTrue(json_find(charter, "undecided.axis_offset")),
+                              cJSON_IsTrue(json_find(charter, "undecided.axis_tilt")),
+                              cJSON_IsTrue(json_find(charter, "undecided.direction")),
+                              cJSON_IsTrue(json_find(charter, "undecided.shift_factor"))};
+}
+
 char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *notes)
 {
     const struct config *config = &job->config;
@@ -49,6 +65,7 @@ char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *note
         charter = json_with(charter, SWITCHES[i], cJSON_CreateBool(switches[i]));
     for (int i = 0; i < COUNT_OF(TEXTS); i++)
         charter = json_with(charter, TEXTS[i], cJSON_CreateString(texts[i]));
+    charter = json_with(charter, "undecided", undecided_json(&geometry->undecided));
     charter = json_with(charter, "notes", notes);
     char *text = charter ? cJSON_Print(charter) : NULL;
     cJSON_Delete(charter);
@@ -98,6 +115,7 @@ void charter_apply(const cJSON *charter, struct config *config)
     settle(charter, "range_high", &config->output.encoding.range[1], NULL);
     geometry->direction =
         cJSON_IsTrue(json_find(charter, "is_reversed")) ? DIRECTION_REVERSED : DIRECTION_AS_GIVEN;
+    geometry->undecided = undecided_in(charter);
     config->compute.symmetry =
         cJSON_IsTrue(json_find(charter, "is_symmetry_near")) ? SYMMETRY_NEAR : SYMMETRY_EXACT;
     config->output.overwrite |= cJSON_IsTrue(json_find(charter, "overwrite"));

@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+import tifffile
 from journal_file import SECONDS_OFFSET, finished_slices, path_of, read_journal
 from long_job import (
     OUTPUTS,
@@ -28,6 +29,7 @@ from long_job import (
     write_slow_job,
 )
 from program import call, report_of
+from report_page import read_page
 
 pytestmark = [pytest.mark.host_only, pytest.mark.usefixtures("slow_cpu")]
 
@@ -82,6 +84,17 @@ def test_kill_upon_kill_keeps_what_was_found_and_counted(folder):
     for line in found:
         assert line not in done.stderr and line.replace(": ", ": from the first run: ", 1) in done.stderr
     assert files_in(folder / "out") == wanted["files"]
+
+
+def test_the_report_still_tells_what_was_not_found(folder):
+    automatic = {"axis_offset_px": "auto", "axis_tilt_deg": "auto", "direction": "auto"}
+    config = write_slow_job(folder, OUTPUTS["nrrd"], geometry=automatic)
+    tifffile.imwrite(folder / "scan.tif", np.zeros((48, 48, 56), np.float32))
+    kill_halfway(config)
+    assert report_of(config, "--resume")["earlier_slices"] > 0
+    facts = read_page(f"{output_of(config)}.report.html").facts
+    for name in ("Axis offset", "Axis tilt", "Direction"):
+        assert facts[name].endswith('("auto", but not found)')
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
