@@ -17,10 +17,11 @@ cJSON *info_rounded_json(const double *numbers, int count)
 /* To the digits that a float has at the grid's far edge, so that a centre of 0 is 0. */
 static void find_positions(const struct grid *grid, double origin_mm[3], double center_mm[3])
 {
+    grid_origin_mm(grid, origin_mm);
     for (int axis = 0; axis < 3; axis++) {
         const double reach_mm = fabs(grid->center_mm[axis]) + grid->size[axis] * grid->voxel_mm[axis];
         const double step_mm = pow(10, ceil(log10(reach_mm)) - (FLOAT_DIGITS - 1));
-        origin_mm[axis] = grid_position_mm(grid, axis, 0);
+
         center_mm[axis] = round(grid->center_mm[axis] / step_mm) * step_mm + 0.0;
     }
 }

@@ -47,20 +47,9 @@ struct excerpt json_show(const cJSON *value)
     return excerpt;
 }
 
-struct short_text json_number_text(double number)
-{
-    struct short_text result;
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(result.text, sizeof result.text, "%.*g", digits, number);
-        if (strtod(result.text, NULL) == number)
-            break;
-    }
-    return result;
-}
-
 cJSON *json_number(double number)
 {
-    return isfinite(number) ? cJSON_CreateRaw(json_number_text(number).text) : cJSON_CreateNull();
+    return isfinite(number) ? cJSON_CreateRaw(text_exact(number).text) : cJSON_CreateNull();
 }
 
 cJSON *json_numbers(const double *numbers, int count)

@@ -27,10 +27,8 @@ struct excerpt {
 struct excerpt json_excerpt(const char *text, size_t length);
 struct excerpt json_show(const cJSON *value);
 
-/* The shortest text that reads back as the same double, which cJSON's own printing does not promise. */
-struct short_text json_number_text(double number);
-
-/* These give NULL when memory is out. A number that is not finite becomes null. */
+/* These give NULL when memory is out. A number reads back as the same double, which cJSON's own printing does
+ * not promise; one that is not finite becomes null. */
 cJSON *json_number(double number);
 cJSON *json_numbers(const double *numbers, int count);
 

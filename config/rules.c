@@ -91,8 +91,8 @@ static bool check_distances(struct reader *reader)
     return REFUSE(reader->error,
                   "found %s, less than geometry.source_to_axis_mm (%s); the two are probably swapped. Both "
                   "are measured from the source",
-                  json_number_text(scanner->source_to_detector_mm).text,
-                  json_number_text(scanner->source_to_axis_mm).text);
+                  text_exact(scanner->source_to_detector_mm).text,
+                  text_exact(scanner->source_to_axis_mm).text);
 }
 
 static bool check_fields(struct reader *reader)
@@ -111,7 +111,7 @@ static bool check_fields(struct reader *reader)
     if (flats->kind == FIELD_LEVEL && darks->kind == FIELD_LEVEL && flats->level <= darks->level) {
         blame(reader, "projections.flats", "projections.darks");
         return REFUSE(reader->error, "found %s; expected a level above that of projections.darks (%s)",
-                      json_number_text(flats->level).text, json_number_text(darks->level).text);
+                      text_exact(flats->level).text, text_exact(darks->level).text);
     }
     return true;
 }

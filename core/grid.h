@@ -17,6 +17,13 @@ static inline double grid_position_mm(const struct grid *grid, int axis, double 
     return grid->center_mm[axis] + (index - (grid->size[axis] - 1) / 2.0) * grid->voxel_mm[axis];
 }
 
+/* The centre of the first voxel. */
+static inline void grid_origin_mm(const struct grid *grid, double origin_mm[3])
+{
+    for (int axis = 0; axis < 3; axis++)
+        origin_mm[axis] = grid_position_mm(grid, axis, 0);
+}
+
 static inline uint64_t grid_slice_voxels(const struct grid *grid)
 {
     return (uint64_t)grid->size[0] * (uint64_t)grid->size[1];

@@ -120,6 +120,14 @@ struct short_text text_short(const char *format, ...)
     return result;
 }
 
+struct short_text text_exact(double value)
+{
+    struct short_text result = text_short("%.15g", value);
+    for (int digits = 16; digits <= 17 && strtod(result.text, NULL) != value; digits++)
+        result = text_short("%.*g", digits, value);
+    return result;
+}
+
 double text_rounded(double value, int digits)
 {
     return strtod(text_short("%.*g", digits, value).text, NULL);

@@ -35,6 +35,9 @@ struct short_text text_short(const char *format, ...) PRINTF_LIKE(1);
 struct short_text text_bytes(uint64_t bytes);    /* "1.50 GiB" */
 struct short_text text_duration(double seconds); /* "0.42 s", "3 min 05 s" */
 
+/* With no more digits than it takes to read back the same double. */
+struct short_text text_exact(double value);
+
 /* The number that `value` becomes when written with so many significant digits. */
 double text_rounded(double value, int digits);
 

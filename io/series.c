@@ -59,8 +59,8 @@ bool series_check_alike(const struct page_list *list, struct error *error)
     return true;
 }
 
-bool series_open_or_raw(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
-                        struct series *series, struct error *error)
+bool series_open(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
+                 struct series *series, struct error *error)
 {
     *series = (struct series){.paths = *paths};
     *paths = (struct text_list){0};
@@ -82,11 +82,6 @@ bool series_open_or_raw(struct text_list *paths, const struct raw_layout *raw, s
         return false;
     series->format = series->list.pages[0].format;
     return true;
-}
-
-bool series_open(struct text_list *paths, struct pool *pool, struct series *series, struct error *error)
-{
-    return series_open_or_raw(paths, NULL, pool, series, error);
 }
 
 void series_free(struct series *series)

@@ -316,13 +316,6 @@ bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error)
     return ok;
 }
 
-void tiff_stack_abandon(struct tiff_stack *stack)
-{
-    if (stack)
-        close(stack->descriptor);
-    free(stack);
-}
-
 bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples, bool sync,
                      struct error *error)
 {
@@ -330,6 +323,8 @@ bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, con
     if (tiff_stack_create(path, shape, &stack, error) &&
         tiff_stack_write(stack, (struct span){0, shape->pages}, samples, error))
         return tiff_stack_close(stack, sync, error);
-    tiff_stack_abandon(stack);
+    if (stack)
+        close(stack->descriptor);
+    free(stack);
     return false;
 }

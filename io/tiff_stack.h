@@ -31,9 +31,6 @@ bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *s
 /* Frees the stack in any case. With `sync`, success means that the data is on the disk. */
 bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error);
 
-/* Frees the stack and leaves its file unreadable. Takes NULL. */
-void tiff_stack_abandon(struct tiff_stack *stack);
-
 /* All three steps at once. */
 bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples, bool sync,
                      struct error *error);

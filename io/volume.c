@@ -105,8 +105,7 @@ static bool check_room(const struct result_place *place, uint64_t stale_bytes, s
         ok = space->needed_bytes <= space->free_bytes ||
              FAIL(error,
                   "%s needs %s, but the disk that holds %s has only %s free%s; free some space, write "
-                  "elsewhere, "
-                  "or make the volume smaller",
+                  "elsewhere, or make the volume smaller",
                   place->name, text_bytes(space->needed_bytes).text, folder,
                   text_bytes(space->free_bytes).text,
                   place->overwrite && path_exists(place->name)

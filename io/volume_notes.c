@@ -22,13 +22,7 @@ void header_add(struct header *header, const char *format, ...)
 
 struct short_text number_text(double number)
 {
-    struct short_text result;
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(result.text, sizeof result.text, "%.*g", digits, number + 0.0); /* no "-0" */
-        if (strtod(result.text, NULL) == number)
-            break;
-    }
-    return result;
+    return text_exact(number + 0.0);
 }
 
 struct triple_text triple_text(const double numbers[3], const char *separator)
@@ -38,12 +32,6 @@ struct triple_text triple_text(const double numbers[3], const char *separator)
         text_append(result.text, sizeof result.text, "%s%s", i ? separator : "",
                     number_text(numbers[i]).text);
     return result;
-}
-
-void grid_origin_mm(const struct grid *grid, double origin_mm[3])
-{
-    for (int axis = 0; axis < 3; axis++)
-        origin_mm[axis] = grid_position_mm(grid, axis, 0);
 }
 
 void notes_add(struct header *header, const char *sign, const struct encoding *encoding)

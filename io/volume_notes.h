@@ -15,7 +15,7 @@ struct header {
 
 void header_add(struct header *header, const char *format, ...) PRINTF_LIKE(2);
 
-/* With no more digits than it takes to read back the same number. */
+/* As text_exact(), but never "-0". */
 struct short_text number_text(double number);
 
 struct triple_text {
@@ -23,9 +23,6 @@ struct triple_text {
 };
 
 struct triple_text triple_text(const double numbers[3], const char *separator);
-
-/* The centre of the first voxel. */
-void grid_origin_mm(const struct grid *grid, double origin_mm[3]);
 
 /* Adds lines of KEY SIGN VALUE: the mark with its version, the unit, water's attenuation and the range. */
 void notes_add(struct header *header, const char *sign, const struct encoding *encoding);

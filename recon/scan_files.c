@@ -20,7 +20,7 @@ static bool open_darks(const struct search *search, struct error *error)
     struct text_list paths = {0};
     const bool ok = darks->kind != FIELD_IMAGES ||
                     (list_files(search, &darks->images, &paths, error) &&
-                     series_open_or_raw(&paths, search->raw, search->pool, &search->scan->darks, error));
+                     series_open(&paths, search->raw, search->pool, &search->scan->darks, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.darks");
 }
@@ -34,7 +34,7 @@ static bool open_flats(const struct search *search, struct error *error)
                     (list_files(search, &flats->images, &paths, error) &&
                      file_set_exclude(&paths, &search->scan->darks.paths, error) &&
                      (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
-                     series_open_or_raw(&paths, search->raw, search->pool, &search->scan->flats, error));
+                     series_open(&paths, search->raw, search->pool, &search->scan->flats, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.flats");
 }
@@ -172,7 +172,7 @@ static bool open_views(const struct search *search, struct error *error)
         list_views(search, &paths, error) &&
         (paths.count > 0 || REFUSE(error, "every file that it names is a flat or a dark%s",
                                    search->raw ? "" : "; views without a header need projections.raw")) &&
-        series_open_or_raw(&paths, search->raw, search->pool, &search->scan->projections, error) &&
+        series_open(&paths, search->raw, search->pool, &search->scan->projections, error) &&
         check_pages_per_file(search, error);
     text_list_free(&paths);
     if (ok)

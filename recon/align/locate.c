@@ -275,8 +275,7 @@ static const char *objection_to(const struct locating *work, const struct fit *b
     const bool is_still = evidence->moving_likeness < STILL_LIKENESS;
     if (evidence->moving_misfit > (is_still ? MOST_UNMATCHED_MISFIT : MOST_MISFIT))
         return "opposite views differ about every axis; check geometry.angles_deg and "
-               "projections.rotate_deg, and that the sample held "
-               "still";
+               "projections.rotate_deg, and that the sample held still";
     if (is_still)
         return evidence->still_misfit > MOST_STILL_MISFIT ? "nothing turns from view to view, yet the sample "
                                                             "is not round; check that the stage turned"
