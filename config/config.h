@@ -51,6 +51,12 @@ struct angles_config {
     char *path;
 };
 
+/* Such angles take their number from the images. */
+static inline bool angles_are_even(const struct angles_config *angles)
+{
+    return angles->kind == ANGLES_STEP || angles->kind == ANGLES_RANGE;
+}
+
 enum direction { DIRECTION_AS_GIVEN, DIRECTION_REVERSED, DIRECTION_AUTO };
 
 /* As geometry.direction spells it. */

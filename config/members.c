@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-size_t reader_enter(struct reader *reader, const char *name)
+static size_t reader_enter(struct reader *reader, const char *name)
 {
     const size_t mark = strlen(reader->place);
     text_append(reader->place, sizeof reader->place, "%s%s", mark ? "." : "",

@@ -10,8 +10,7 @@ bool members_read(struct reader *reader, const char *scope, const cJSON *object,
 /* A new object with the keys that apply and have a value; NULL when memory is out. */
 cJSON *members_print(const struct config *config, const char *scope, const void *base);
 
-/* These add a step to the reader's place, and return the mark that reader_leave() goes back to. */
-size_t reader_enter(struct reader *reader, const char *name);
+/* Adds a step to the reader's place, and returns the mark that reader_leave() goes back to. */
 size_t reader_enter_item(struct reader *reader, int index);
 void reader_leave(struct reader *reader, size_t mark);
 

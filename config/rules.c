@@ -36,8 +36,6 @@ static bool check_poses_stand_alone(struct reader *reader)
 static const char *reason_needed(const struct config *config, enum config_purpose purpose, enum need need)
 {
     const struct geometry_config *geometry = &config->geometry;
-    const bool angles_are_even =
-        geometry->angles.kind == ANGLES_STEP || geometry->angles.kind == ANGLES_RANGE;
     switch (need) {
     case NEED_ALWAYS:
         return "";
@@ -50,7 +48,7 @@ static const char *reason_needed(const struct config *config, enum config_purpos
     case NEED_TO_SIMULATE:
         return purpose == PURPOSE_SIMULATE ? ", and a simulation needs it" : NULL;
     case NEED_TO_COUNT_VIEWS:
-        return purpose == PURPOSE_SIMULATE && angles_are_even
+        return purpose == PURPOSE_SIMULATE && angles_are_even(&geometry->angles)
                    ? ", and a simulation needs it unless the angles are listed"
                    : NULL;
     default:

@@ -96,9 +96,7 @@ bool image_check_ratio(const char *name, const struct image_format *format, uint
 bool image_check_unchanged(const struct image_page *page, const struct image_format *found,
                            struct error *error)
 {
-    return (found->columns == page->format.columns && found->rows == page->format.rows &&
-            strcmp(found->stored_type, page->format.stored_type) == 0) ||
-           REFUSE(error, "%s " CHANGED_ADVICE, page->path);
+    return image_formats_agree(found, &page->format) || REFUSE(error, "%s " CHANGED_ADVICE, page->path);
 }
 
 bool file_start_read(const struct input_file *file, struct file_start *start, struct error *error)

@@ -7,6 +7,8 @@
 #include "core/size.h"
 #include "io/raw_layout.h"
 
+#include <string.h>
+
 /* Larger images and longer series are refused, so that a header that lies cannot exhaust memory. */
 enum { IMAGE_LONGEST_SIDE = 1 << 18, IMAGE_MOST_PIXELS = 1 << 30, IMAGE_MOST_PAGES = 1 << 22 };
 
@@ -105,6 +107,11 @@ struct image_placement {
 /* Reads a MetaImage's header alone, and refuses any other file. What it leaves out is as ITK assumes: a
  * spacing of 1, an origin of 0 and the identity. */
 bool image_read_placement(const char *path, struct image_placement *placement, struct error *error);
+
+static inline bool image_formats_agree(const struct image_format *a, const struct image_format *b)
+{
+    return a->columns == b->columns && a->rows == b->rows && strcmp(a->stored_type, b->stored_type) == 0;
+}
 
 static inline uint64_t image_row_bytes(const struct image_format *format)
 {

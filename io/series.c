@@ -4,7 +4,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct indexing {
     const struct text_list *paths;
@@ -25,11 +24,6 @@ static bool index_one_file(void *context, int index, int thread, struct error *e
                                   error);
 }
 
-static bool is_same_format(const struct image_format *a, const struct image_format *b)
-{
-    return a->columns == b->columns && a->rows == b->rows && strcmp(a->stored_type, b->stored_type) == 0;
-}
-
 /* Boyer and Moore's vote: it finds the majority if there is one. The first page may well be the odd one. */
 static const struct image_page *usual_page(const struct page_list *list)
 {
@@ -37,7 +31,7 @@ static const struct image_page *usual_page(const struct page_list *list)
     for (int i = 0, lead = 0; i < list->count; i++) {
         if (lead == 0)
             usual = &list->pages[i];
-        lead += is_same_format(&list->pages[i].format, &usual->format) ? 1 : -1;
+        lead += image_formats_agree(&list->pages[i].format, &usual->format) ? 1 : -1;
     }
     return usual;
 }
@@ -47,7 +41,7 @@ bool series_check_alike(const struct page_list *list, struct error *error)
     const struct image_page *usual = usual_page(list);
     for (int i = 0; i < list->count; i++) {
         const struct image_page *page = &list->pages[i];
-        if (!is_same_format(&page->format, &usual->format))
+        if (!image_formats_agree(&page->format, &usual->format))
             return REFUSE(error,
                           "%s is %d x %d %s, but %s is %d x %d %s; all images of a series must be alike, so "
                           "replace it or leave it out",

@@ -146,28 +146,37 @@ bool job_plan(struct job *job, struct error *error)
     return true;
 }
 
-struct volume_target job_volume_target(const struct job *job)
+static struct volume_target target_of(const struct config *config)
 {
-    return (struct volume_target){job->config.output.path, job->config.volume.grid,
-                                  job->config.output.overwrite, job->config.output.encoding,
-                                  job->config.output.compress};
+    return (struct volume_target){config->output.path, config->volume.grid, config->output.overwrite,
+                                  config->output.encoding, config->output.compress};
 }
 
-static bool check_output(struct job *job, const struct grid *grid, struct error *error)
+struct volume_target job_volume_target(const struct job *job)
 {
-    struct volume_target target = job_volume_target(job);
-    target.grid = *grid;
+    return target_of(&job->config);
+}
+
+bool job_check_output_path(const struct config *config, struct disk_space *disk, struct error *error)
+{
+    struct volume_target target = target_of(config);
+    target.grid = (struct grid){.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}};
+    return volume_check(&target, disk, error);
+}
+
+static bool check_output(struct job *job, struct error *error)
+{
+    const struct volume_target target = job_volume_target(job);
     return job->skips_output_check || volume_check(&target, &job->disk, error);
 }
 
 bool job_prepare_opened(struct job *job, struct error *error)
 {
     /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
-    const struct grid one_voxel = {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}};
     return scan_check_output(&job->scan, job->config.output.path, error) &&
-           check_output(job, &one_voxel, error) && budget_foresee(job, error) && job_calibrate(job, error) &&
-           autos_resolve_alignment(job, error) && job_formulate(job, error) &&
-           check_output(job, &job->config.volume.grid, error) && job_plan(job, error) &&
+           (job->skips_output_check || job_check_output_path(&job->config, &job->disk, error)) &&
+           budget_foresee(job, error) && job_calibrate(job, error) && autos_resolve_alignment(job, error) &&
+           job_formulate(job, error) && check_output(job, error) && job_plan(job, error) &&
            observer_may_continue(job->observer, error);
 }
 

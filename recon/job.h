@@ -67,6 +67,9 @@ bool job_plan(struct job *job, struct error *error);
 
 struct volume_target job_volume_target(const struct job *job);
 
+/* Makes those refusals of the output that do not hang on the volume's size. */
+bool job_check_output_path(const struct config *config, struct disk_space *disk, struct error *error);
+
 /* What kind of scan this is, and how it will be treated: "full turn, offset detector". */
 void job_describe_scan(const struct job *job, char *text, size_t capacity);
 

@@ -46,8 +46,9 @@ bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, sla
 /* Warns of bad pixels and clipped voxels. `raw_rows` are those of the whole volume's plan. */
 void pipeline_tell_of_counts(const struct job *job, struct span raw_rows, const struct slab_tally *tally);
 
-/* As pipeline_run(), into the config's output. On failure nothing of this run is left. A `watcher`, unless
- * NULL, sees each slice once it is written. */
+/* As pipeline_run(), into the config's output but with no journal, for jobs that cannot be resumed: a
+ * validation's, and a growing scan's. On failure nothing of this run is left. A `watcher`, unless NULL, sees
+ * each slice once it is written. */
 bool pipeline_write_volume(const struct job *job, const struct slice_sink *watcher, struct run_report *report,
                            struct error *error);
 

@@ -42,7 +42,7 @@ static bool open_flats(const struct search *search, struct error *error)
 /* Only then does a view too many or too few shift all later ones unnoticed: lists are counted. */
 static bool steps_evenly(const struct config *config)
 {
-    return config->geometry.angles.kind == ANGLES_STEP || config->geometry.angles.kind == ANGLES_RANGE;
+    return angles_are_even(&config->geometry.angles);
 }
 
 static bool check_numbering(const struct search *search, const struct text_list *paths, bool fields_fill_gaps,

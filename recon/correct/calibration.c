@@ -49,8 +49,7 @@ static void warn_of_levels(const struct projections_config *config, const struct
     if (!is_attenuation && !survey->looks_inverted && survey->brightest_level < DIMMEST_PLAUSIBLE_LEVEL)
         observer_note(observer, NOTE_WARNING,
                       "the brightest parts of the views have only %.2g%% of the air level; unless the sample "
-                      "fills them, "
-                      "values will be too high, and projections.flats does not suit this scan",
+                      "fills them, values will be too high, and projections.flats does not suit this scan",
                       100 * survey->brightest_level);
     if (survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
         observer_note(

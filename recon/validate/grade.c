@@ -354,8 +354,7 @@ static void warn_of_gaps(const struct verdict *verdict, const struct observer *o
     if (!verdict->tests_size)
         observer_note(observer, NOTE_WARNING,
                       "the size is not fully tested: with this phantom, volume and noise, it could be 3%% "
-                      "off or more and "
-                      "still pass");
+                      "off or more and still pass");
     if (verdict->left_out[FIGURE_INSERT_ERROR])
         observer_note(observer, NOTE_WARNING,
                       "the values are not fully tested: no shape has enough voxels clear of all edges, so "

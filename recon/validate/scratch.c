@@ -1,7 +1,7 @@
 #include "recon/validate/scratch.h"
 
 #include "io/file.h"
-#include "io/volume.h"
+#include "recon/job.h"
 #include "recon/simulate.h"
 
 #include <dirent.h>
@@ -27,20 +27,14 @@ bool scratch_is_needless(const struct config *config)
 
 static bool check_config(const struct config *config, struct error *error)
 {
-    const struct angles_config *angles = &config->geometry.angles;
     if (!config->simulation.detector[0])
         return REFUSE(error, "projections.files names no file that exists, and to simulate them "
                              "simulation.detector is missing; expected [columns, rows]");
-    if (!config->projections.count && (angles->kind == ANGLES_STEP || angles->kind == ANGLES_RANGE))
+    if (!config->projections.count && angles_are_even(&config->geometry.angles))
         return REFUSE(error, "projections.files names no file that exists, and to simulate them "
                              "projections.count is missing; expected the number of views");
-    const struct volume_target one_voxel = {config->output.path,
-                                            {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}},
-                                            config->output.overwrite,
-                                            config->output.encoding,
-                                            config->output.compress};
     struct disk_space space;
-    return volume_check(&one_voxel, &space, error);
+    return job_check_output_path(config, &space, error);
 }
 
 static bool make_folder(const struct config *config, struct scratch *scratch, struct error *error)

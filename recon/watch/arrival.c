@@ -88,8 +88,7 @@ static bool keeps_whole_pages(const struct arrival *arrival, const struct page_l
     for (int i = 0; keeps && i < arrival->whole_count; i++) {
         const struct image_page *old = &arrival->list.pages[i], *page = &list->pages[i];
         keeps = old->locator == page->locator && old->plain_offset == page->plain_offset &&
-                old->format.columns == page->format.columns && old->format.rows == page->format.rows &&
-                strcmp(old->format.stored_type, page->format.stored_type) == 0;
+                image_formats_agree(&old->format, &page->format);
     }
     return keeps;
 }

@@ -73,13 +73,8 @@ bool watch_create(const struct config *config, const char *hindrance, const stru
                       "--watch cannot tell when the scan is over; set projections.count to its number of "
                       "views");
     /* A wrong path should not have to wait for the scan. */
-    const struct volume_target one_voxel = {config->output.path,
-                                            {.size = {1, 1, 1}, .voxel_mm = {1, 1, 1}},
-                                            config->output.overwrite,
-                                            config->output.encoding,
-                                            config->output.compress};
     struct disk_space disk;
-    if (!volume_check(&one_voxel, &disk, error))
+    if (!job_check_output_path(config, &disk, error))
         return false;
     struct watch *watch = malloc(sizeof *watch);
     if (!watch)
