@@ -40,8 +40,9 @@ static void sections_are_printed_in_full_and_read_back(void **state)
         {"output", NULL,
          "{`path`:`volume.tif`,`overwrite`:false,`type`:`float32`,`range`:`auto`,`compress`:false,`report`:"
          "true}"},
-        {"compute", NULL, "{`devices`:`auto`,`lanes`:4}"},
-        {"compute", "compute.devices=cpu;compute.threads=2", "{`devices`:[`cpu`],`threads`:2,`lanes`:4}"},
+        {"compute", NULL, "{`devices`:`auto`,`lanes`:4,`symmetry`:`auto`}"},
+        {"compute", "compute.devices=cpu;compute.threads=2",
+         "{`devices`:[`cpu`],`threads`:2,`lanes`:4,`symmetry`:`auto`}"},
         {"simulation", NULL, "{`seed`:0,`phantom`:`shepp-logan`}"},
         {"simulation", "simulation.phantom=[{`radii_mm`: 1, `attenuation_per_mm`: 0}]",
          "`phantom`:[{`shape`:`ellipsoid`,`center_mm`:[0,0,0],`radii_mm`:[1,1,1],`turn_deg`:0,`attenuation_"
