@@ -2,9 +2,6 @@
 
 #include "config/scanner/rigid.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 /* Poses that stray no farther are those of a rigid scanner, and angles are evenly spaced. The rest is the
  * rounding in the files. */
 static const double RIGID_PX = 0.05, EVEN_DEG = 1e-3;
@@ -14,9 +11,7 @@ enum { STATED_DIGITS = 13, DISTANCE_DIGITS = 7, PITCH_DIGITS = 6 };
 
 static double to_digits(double value, int digits)
 {
-    char text[32];
-    snprintf(text, sizeof text, "%.*g", digits, value);
-    return strtod(text, NULL) + 0.0;
+    return text_rounded(value, digits) + 0.0;
 }
 
 static double to_places(double value, double per_unit)
