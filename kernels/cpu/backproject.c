@@ -13,9 +13,8 @@ enum { LINES_AHEAD = 8 };
 /* Far more than rounding moves a position on any detector. */
 static const float POSITION_MARGIN_PX = 0.5f;
 
-/* Pillars take as long for one slice as for sixteen, and longer for each column that they drift. */
-enum { LEAST_PILLAR_SLICES = 12 };
-static const float MOST_DRIFT_PX = 1.5f;
+/* Pillars take as long for one slice as for sixteen. */
+enum { LEAST_PILLAR_SLICES = 13 };
 
 /* Up to here, rounding moves a position by far less than pillars allow for. */
 enum { MOST_PILLAR_DETECTOR_PX = 1 << 16 };
@@ -119,8 +118,7 @@ bool backproject_suits_pillars(const struct recipe *recipe, enum instruction_set
         const struct view_matrix *matrix = &recipe->matrices[slot];
         const float depth = project(matrix, &box).least[2];
         if (!is_clear_of_source(matrix, depth) || !has_one_depth(matrix, &box, depth) ||
-            !(pillar_rows(matrix, depth) < MOST_WINDOW_VECTORS * LINE_VALUES) ||
-            !(pillar_drift_px(matrix, depth) < MOST_DRIFT_PX))
+            !pillar_fits(matrix, depth))
             return false;
     }
     return true;

@@ -1,7 +1,7 @@
 /* The quicker way to add a view to a strip, with AVX-512 and a detector that is nearly upright.
  *
  * A pillar is a vector of voxels along z. They have one depth, and their samples lie in a short run of rows
- * in two or a few columns. Such a run, a window, is loaded whole, and permutes pick each voxel's rows from
+ * in two or three columns. Such a run, a window, is loaded whole, and permutes pick each voxel's rows from
  * it. The pixels and the arithmetic are those of strip_plain.c, and so are the bits. */
 #ifndef FDK_KERNELS_CPU_PILLAR_H
 #define FDK_KERNELS_CPU_PILLAR_H
@@ -21,9 +21,11 @@ static inline float pillar_rows(const struct view_matrix *matrix, float least_de
     return fabsf(matrix->rows[1][2]) * (STRIP_SLICES - 1) / least_depth + 2.1f;
 }
 
-static inline float pillar_drift_px(const struct view_matrix *matrix, float least_depth)
+/* Whether a pillar's rows fit into a window, and it crosses at most one border between columns. */
+static inline bool pillar_fits(const struct view_matrix *matrix, float least_depth)
 {
-    return fabsf(matrix->rows[0][2]) * (STRIP_SLICES - 1) / least_depth;
+    return pillar_rows(matrix, least_depth) < MOST_WINDOW_VECTORS * LINE_VALUES &&
+           fabsf(matrix->rows[0][2]) * (STRIP_SLICES - 1) < 0.95f * least_depth;
 }
 
 /* A bit for each of the kernel's loops. */

@@ -11,12 +11,15 @@ _Static_assert((int)STRIP_WIDTH == LANES && (int)STRIP_SLICES == LANES, "a line 
 /* Has the compiler work a value out here and keep it. It would else load windows again for each use. */
 #define KEEP(vector) __asm__ volatile("" : "+v"(vector))
 
-/* Arrays of vectors then stay in registers, at -O2 too. */
+/* Arrays of vectors then stay in registers at -O2 too. Clang needs no telling. */
+#ifdef __clang__
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* Each step is taken for several pillars at once, since one pillar's steps all wait for each other. */
 enum { GROUP = 4 };
-#define EACH(k) UNROLLED for (int k = 0; k < GROUP; k++)
 
 /* Floats from here up to twice as much are whole, and their low bits count from it. */
 static const float WHOLE_FLOATS = 0x1p23f;
@@ -38,7 +41,6 @@ struct common {
     struct band_shape shape;
     const float *values;
     float *sums;
-    bool may_cross_twice;
 };
 
 /* Constant in each copy of the loop. */
@@ -206,15 +208,11 @@ INLINE struct pair blend_columns(const struct pillars *pillars, ptrdiff_t i, con
     struct pair left = pick_pair(first, rows, path.vectors), right = pick_pair(second, rows, path.vectors);
     if (path.drift == DRIFT_ACROSS_CELLS) {
         const __m512i columns = _mm512_cvttps_epi32(u);
-        __m512i column = _mm512_permutexvar_epi32(common->leftmost_lane, columns);
-        __mmask16 moves_on = _mm512_cmpgt_epi32_mask(columns, column);
-        do {
-            values += pitch;
-            left = either(left, moves_on, right);
-            right = either(right, moves_on,
-                           pick_pair(load_window(values + pitch, path.vectors), rows, path.vectors));
-            column = _mm512_add_epi32(column, whole(1));
-        } while (common->may_cross_twice && (moves_on = _mm512_cmpgt_epi32_mask(columns, column)));
+        const __mmask16 is_in_next =
+            _mm512_cmpgt_epi32_mask(columns, _mm512_permutexvar_epi32(common->leftmost_lane, columns));
+        const struct pair next = pick_pair(load_window(values + 2 * pitch, path.vectors), rows, path.vectors);
+        left = either(left, is_in_next, right);
+        right = either(right, is_in_next, next);
     }
     return (struct pair){blend(left.above, right.above, fraction(u)),
                          blend(left.below, right.below, fraction(u))};
@@ -228,40 +226,38 @@ INLINE unsigned add_kind(struct pillars *pillars, const struct common *common, s
     const ptrdiff_t count = pillars->counts[path.drift];
     if (count == 0)
         return 0;
-    if (path.drift != DRIFT_NONE)
-        EACH(k)
-    list[count + k] = list[count - 1];
+    for (int k = 0; path.drift != DRIFT_NONE && k < GROUP; k++)
+        list[count + k] = list[count - 1];
     for (ptrdiff_t first = 0; first < count; first += GROUP) {
         ptrdiff_t group[GROUP];
         __m512 v[GROUP], sums[GROUP];
         __m512i rows[GROUP];
         struct pair pairs[GROUP];
-        EACH(k)
-        {
+        UNROLLED
+        for (int k = 0; k < GROUP; k++) {
             const ptrdiff_t i = group[k] = path.drift == DRIFT_NONE ? first + k : list[first + k];
             v[k] = position_at(all(pillars->v_slope[i]), common->z, all(pillars->v[i]), &common->shape.down,
                                path.stays_inside);
             KEEP(v[k]);
         }
-        EACH(k)
-        {
+        UNROLLED
+        for (int k = 0; k < GROUP; k++) {
             /* Only the low bits count. */
             rows[k] = _mm512_castps_si512(_mm512_add_round_ps(v[k], all(pillars->row_bias[group[k]]),
                                                               _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC));
             KEEP(rows[k]);
         }
-        EACH(k)
-        {
+        UNROLLED
+        for (int k = 0; k < GROUP; k++)
             pairs[k] = blend_columns(pillars, group[k], common, rows[k], path);
-            KEEP(pairs[k].above);
-            KEEP(pairs[k].below);
-        }
-        EACH(k)
-        sums[k] = _mm512_fmadd_ps(all(pillars->weight[group[k]]),
-                                  blend(pairs[k].above, pairs[k].below, fraction(v[k])),
-                                  _mm512_load_ps(common->sums + LANES * group[k]));
-        EACH(k)
-        _mm512_store_ps(common->sums + LANES * group[k], sums[k]);
+        UNROLLED
+        for (int k = 0; k < GROUP; k++)
+            sums[k] = _mm512_fmadd_ps(all(pillars->weight[group[k]]),
+                                      blend(pairs[k].above, pairs[k].below, fraction(v[k])),
+                                      _mm512_load_ps(common->sums + LANES * group[k]));
+        UNROLLED
+        for (int k = 0; k < GROUP; k++)
+            _mm512_store_ps(common->sums + LANES * group[k], sums[k]);
     }
     return pillar_path(path.drift, path.vectors, path.stays_inside);
 }
@@ -278,6 +274,7 @@ INLINE unsigned add_strip(const struct strip *strip, const struct strip_view *vi
 {
     const struct view_matrix *matrix = view->matrix;
     const float *m = matrix->rows[2];
+    /* At the corner that is nearest to the source. */
     const float depth = m[3] + m[0] * (strip->x + (m[0] < 0 ? STRIP_WIDTH - 1 : 0)) +
                         m[1] * (strip->y + (float)(m[1] < 0 ? strip->lines - 1 : 0));
     const float rows = pillar_rows(matrix, depth);
@@ -285,17 +282,13 @@ INLINE unsigned add_strip(const struct strip *strip, const struct strip_view *vi
     /* Where the windows have room to spare, fewer of their loads need span two cache lines. */
     const int alignment = rows + (HALF_LINE - 1) < (float)(vectors * LANES) ? HALF_LINE : 1;
     struct pillars pillars;
-    /* Less moves no position by a bit, but for those in the border. */
+    /* A smaller slope changes no bit of a position, except in the border, where all is zero. */
     if (fabsf(matrix->rows[0][2]) * (fabsf(strip->z) + LANES) > 0x1p-27f * depth)
         locate(strip, view, alignment, true, stays_inside, &pillars);
     else
         locate(strip, view, alignment, false, stays_inside, &pillars);
-    const struct common common = {counting_from(strip->z),
-                                  whole(matrix->rows[0][2] < 0 ? LANES - 1 : 0),
-                                  *view->shape,
-                                  (const float *)view->cells + BARE_OFFSET,
-                                  strip->sums,
-                                  pillar_drift_px(matrix, depth) > 0.9f};
+    const struct common common = {counting_from(strip->z), whole(matrix->rows[0][2] < 0 ? LANES - 1 : 0),
+                                  *view->shape, (const float *)view->cells + BARE_OFFSET, strip->sums};
     switch (vectors) {
     case 1:
         return add_kinds(&pillars, &common, 1, stays_inside);
@@ -323,11 +316,13 @@ void pillars_transpose(const struct strip *strip)
         UNROLLED
         for (int i = 0; i < LANES; i++)
             rounds[0][i] = square[i];
-        for (int round = 0; round < 4; round++)
+        UNROLLED
+        for (int round = 0; round < 4; round++) {
             UNROLLED
-        for (int i = 0; i < LANES; i++)
-            rounds[round + 1][i] = _mm512_permutex2var_ps(rounds[round][i / 2], i % 2 ? late : early,
-                                                          rounds[round][i / 2 + LANES / 2]);
+            for (int i = 0; i < LANES; i++)
+                rounds[round + 1][i] = _mm512_permutex2var_ps(rounds[round][i / 2], i % 2 ? late : early,
+                                                              rounds[round][i / 2 + LANES / 2]);
+        }
         UNROLLED
         for (int i = 0; i < LANES; i++)
             square[i] = rounds[4][i];

@@ -1,7 +1,6 @@
 /* The CPU's backprojection for matrices that no scanner would give, against bilinear samples in double. */
 #include "kernels/cpu/backproject.h"
 #include "kernels/cpu/pillar.h"
-#include "tests/kernels/variants.h"
 #include "tests/support/support.h"
 
 #include <math.h>
@@ -40,11 +39,11 @@ static struct view_matrix random_matrix(int view, double pixels_per_voxel, uint6
     return matrix;
 }
 
-/* Rolled by a few degrees at most, so that a pillar drifts by nothing, by part of a pixel, or by more than
- * one. Every other view has a corner of the volume's shadow on the detector, and the others all of it. */
+/* Pillars drift either way or not at all. Every other view has only a corner of the volume's shadow on the
+ * detector. */
 static struct view_matrix upright_matrix(int view, double rows_per_voxel, uint64_t *seed)
 {
-    static const double drifts_px[VIEWS] = {0, 0, 0.3, -0.3, -1.1, 1.1};
+    static const double drifts_px[VIEWS] = {0, 0, 0.3, -0.3, -0.7, 0.7};
     const double turn = random_between(seed, 0, 2 * M_PI), nearness = 1 / 300.0, side = view < 3 ? 1 : -1;
     const float right[2] = {(float)cos(turn), (float)sin(turn)}, shift = (float)(side * (view % 2));
     return (struct view_matrix){
@@ -205,23 +204,24 @@ static void every_path_of_pillars_gives_the_same_bits(void **state)
         for (enum drift drift = 0; drift < DRIFTS; drift++)
             wanted |= pillar_path(drift, vectors, false) | pillar_path(drift, vectors, true);
     assert_int_equal(paths, wanted);
-    /* No window is that long. */
-    assert_int_equal(check_spacing(4.2, true), 0);
 }
 
-/* So the harness holds both ways of storing a band to plain C. */
-static void some_variants_suit_pillars_and_some_do_not(void **state)
+static void pillars_decline_what_they_cannot_take(void **state)
 {
     (void)state;
-    int suited = 0;
-    for (int i = 0; i < VARIANT_COUNT; i++) {
-        struct specimen specimen = specimen_create(&VARIANTS[i], 1);
-        const struct recipe *recipe = &specimen.job.recipe;
-        suited += backproject_suits_pillars(recipe, INSTRUCTIONS_AVX512,
-                                            (struct span){0, recipe->layout.slot_count}, recipe->mask.slices);
-        specimen_free(&specimen);
+    struct scene *scene = scene_create(1, true);
+    const struct span slots = {0, VIEWS}, slices = {0, HEIGHT};
+    assert_true(backproject_suits_pillars(&scene->recipe, INSTRUCTIONS_AVX512, slots, slices));
+    /* In one view only: a drift of over a pixel, rows far apart, and the slightest pitch. */
+    static const float along_z[3] = {0.07F, 4.2F, 1e-8F};
+    for (int i = 0; i < 3; i++) {
+        const struct view_matrix fitting = scene->matrices[VIEWS - 1];
+        scene->matrices[VIEWS - 1].rows[i][2] = along_z[i];
+        assert_false(backproject_suits_pillars(&scene->recipe, INSTRUCTIONS_AVX512, slots, slices));
+        scene->matrices[VIEWS - 1] = fitting;
     }
-    assert_in_range(suited, 3, VARIANT_COUNT - 3);
+    mask_free(&scene->recipe.mask);
+    free(scene);
 }
 
 static void refuses_an_unknown_instruction_set(void **state)
@@ -241,7 +241,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(takes_any_pose_and_voxel_size),
                                        cmocka_unit_test(every_path_of_pillars_gives_the_same_bits),
-                                       cmocka_unit_test(some_variants_suit_pillars_and_some_do_not),
+                                       cmocka_unit_test(pillars_decline_what_they_cannot_take),
                                        cmocka_unit_test(refuses_an_unknown_instruction_set)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

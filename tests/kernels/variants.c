@@ -254,9 +254,16 @@ static void choose_repairs(int traits, struct recipe *recipe, uint64_t *seed)
 
 struct specimen specimen_create(const struct variant *variant, int lanes)
 {
+    return specimen_create_sliced(variant, lanes, 1);
+}
+
+struct specimen specimen_create_sliced(const struct variant *variant, int lanes, int cuts)
+{
     uint64_t seed = (uint64_t)(variant - VARIANTS) + 1;
     struct paper_scan scan = BASE_SCAN;
     variant->adjust(&scan);
+    scan.grid.size[2] *= cuts;
+    scan.grid.voxel_mm[2] /= cuts;
     scan.most_lanes = lanes;
     scan.uniform_gain = scan.is_attenuation ? (struct pixel_gain){0, 1} : random_gain(scan.type, &seed);
     const size_t pixels = (size_t)scan.columns * (size_t)scan.rows;

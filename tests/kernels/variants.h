@@ -37,6 +37,8 @@ struct specimen {
 };
 
 struct specimen specimen_create(const struct variant *variant, int lanes);
+/* Each slice is cut into an odd number of thinner ones. */
+struct specimen specimen_create_sliced(const struct variant *variant, int lanes, int cuts);
 void specimen_free(struct specimen *specimen);
 
 #endif
