@@ -7,6 +7,7 @@
 #include "io/text_file.h"
 #include "recon/host.h"
 #include "recon/resume/fingerprint.h"
+#include "recon/resume/intact.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,16 +47,14 @@ enum likeness { INPUTS_SAME, INPUTS_OTHER, INPUTS_UNKNOWN };
 
 /* Times alone will not do: a new owner makes a file newer, and a removed flat or a renamed folder does not.
  */
-static enum likeness compare_inputs(const struct config *config, const char *saved_path,
+static enum likeness compare_inputs(const struct config *config, const cJSON *saved,
                                     const struct observer *observer)
 {
     const struct observer silent = {.wants_stop = observer->wants_stop, .context = observer->context};
     const int threads =
         config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_THREADS);
     struct error ignored;
-    char *text = NULL;
-    cJSON *saved = text_file_read(saved_path, &text, &ignored) ? cJSON_Parse(text) : NULL,
-          *fingerprint = NULL;
+    cJSON *fingerprint = NULL;
     const char *digest = cJSON_GetStringValue(json_find(saved, "_fingerprint"));
     struct pool *pool = NULL;
     struct scan scan = {0};
@@ -67,18 +66,7 @@ static enum likeness compare_inputs(const struct config *config, const char *sav
     scan_free(&scan);
     pool_destroy(pool);
     cJSON_Delete(fingerprint);
-    cJSON_Delete(saved);
-    free(text);
     return likeness;
-}
-
-static bool holds_volume(const char *path)
-{
-    struct stat status;
-    struct error ignored;
-    bool exists = false;
-    return volume_exists(path, &exists, &ignored) && exists && stat(path, &status) == 0 &&
-           (S_ISDIR(status.st_mode) || status.st_size > 0);
 }
 
 /* Until its journal goes, a new result may stand beside the saved config of the one before. */
@@ -99,26 +87,34 @@ bool finished_result_exists(const struct config *config, const struct observer *
     if (!saved_path)
         return OUT_OF_MEMORY(error, "a path");
     /* Without a record it is anybody's file, and the run decides whether it may be replaced. */
-    struct stat saved;
+    struct stat status;
     struct error ignored;
-    const bool has_record = holds_volume(output) && !is_being_replaced(output) &&
-                            stat(saved_path, &saved) == 0 &&
-                            resolved_config_compare(config, saved_path, &changed_key, &ignored);
+    char *text = NULL;
+    bool is_there = false;
+    const bool has_record = volume_exists(output, &is_there, &ignored) && is_there &&
+                            !is_being_replaced(output) && stat(saved_path, &status) == 0 &&
+                            resolved_config_compare(config, saved_path, &changed_key, &ignored) &&
+                            text_file_read(saved_path, &text, &ignored);
+    cJSON *saved = has_record ? cJSON_Parse(text) : NULL;
     const enum likeness inputs =
-        has_record && !changed_key ? compare_inputs(config, saved_path, observer) : INPUTS_SAME;
-    char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, saved.st_mtim);
+        saved && !changed_key ? compare_inputs(config, saved, observer) : INPUTS_SAME;
+    char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, status.st_mtim);
     if (inputs == INPUTS_UNKNOWN && newer)
         observer_note(observer, NOTE_WARNING,
                       "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",
                       newer, output);
     const char *change = inputs != INPUTS_OTHER ? changed_key : newer ? newer : "the set of input files";
-    *exists = has_record && !change;
+    if (saved && !change && !result_is_intact(output, saved))
+        change = "its own content";
+    *exists = saved && !change;
     const bool ok = observer_may_continue(observer, error) &&
                     (!change || config->output.overwrite ||
                      REFUSE(error,
                             "%s exists, but %s has changed since it was made; --overwrite --resume replaces "
                             "only such results",
                             output, change));
+    cJSON_Delete(saved);
+    free(text);
     free(newer);
     free(saved_path);
     return ok;

@@ -197,6 +197,29 @@ def test_the_same_command_again_and_again(folder):
     assert computed_slices(report_of(config, "--resume", "--set=filter.window=hann")) == SLICES
 
 
+@pytest.mark.parametrize("kind", OUTPUTS)
+@pytest.mark.parametrize("command", [[], ["batch"]])
+def test_a_finished_result_that_has_lost_slices(folder, command, kind):
+    folder /= "a [1]*"
+    config = write_job(folder, OUTPUTS[kind])
+    report_of(config)
+    output, wanted = output_of(config), files_in(folder / "out")
+    if kind.startswith("slices"):
+        shutil.copy(output / "slice_00003.tif", output / "slice_00003 copy.tif")
+    assert "finished" in call(*command, config, "--resume").stderr
+    if kind.startswith("slices"):
+        (output / "slice_00003 copy.tif").unlink()
+        (output / "slice_00047.tif").unlink()
+    elif kind in ("tiff", "tiff-deflated", "nrrd", "nifti"):
+        os.truncate(output, output.stat().st_size // 2)
+    else:
+        return
+    refused = call(*command, config, "--resume")
+    assert refused.returncode != 0 and "--overwrite" in refused.stderr
+    report_of(*command, config, "--resume", "--overwrite")
+    assert files_in(folder / "out") == wanted
+
+
 def test_a_plain_run_starts_over_unless_much_would_be_lost(folder):
     config = write_slow_job(folder, OUTPUTS["nrrd"])
     kept = kill_halfway(config)

@@ -1,0 +1,38 @@
+#include "recon/resume/intact.h"
+
+#include "core/text.h"
+#include "io/file.h"
+#include "io/file_set.h"
+#include "io/volume_reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A new string. A folder of slices may hold the user's own images too. */
+static char *readable_path(const char *output_path)
+{
+    if (volume_is_named_as_volume(output_path) || !path_is_folder(output_path))
+        return strdup(output_path);
+    char *folder = pattern_of_literal(output_path, strlen(output_path));
+    char *pattern = folder ? path_within(folder, "slice_*[0-9].tif") : NULL;
+    free(folder);
+    return pattern;
+}
+
+bool result_is_intact(const char *output_path, const cJSON *saved_config)
+{
+    double size[3];
+    for (int axis = 0; axis < 3; axis++)
+        size[axis] = cJSON_GetNumberValue(cJSON_GetArrayItem(json_find(saved_config, "volume.size"), axis));
+    /* Larger slices can be written, but not opened. */
+    if (!(size[0] * size[1] <= IMAGE_MOST_PIXELS))
+        return true;
+    char *path = readable_path(output_path);
+    struct volume_reader *reader = NULL;
+    struct error ignored;
+    const bool is_intact = path && volume_reader_open(path, &reader, &ignored) &&
+                           volume_reader_facts(reader)->grid.size[2] >= size[2];
+    volume_reader_close(reader);
+    free(path);
+    return is_intact;
+}

@@ -1,0 +1,11 @@
+/* Whether a finished result still has all its slices. A scratch disk's purge or a broken copy may have taken
+ * some, and left the saved config. */
+#ifndef FDK_RECON_RESUME_INTACT_H
+#define FDK_RECON_RESUME_INTACT_H
+
+#include "config/json_value.h"
+
+/* Goes by the files' names, headers and lengths, and reads no voxels. */
+bool result_is_intact(const char *output_path, const cJSON *saved_config);
+
+#endif
