@@ -76,7 +76,7 @@ def values_for(name):
     form = FORMS.get(name, "")
     words = re.findall(r'"([\w-]+)"', form)
     bounds = [float(bound) for bound in re.findall(r"(?<![\w.])-?\d[\d.]*(?:e[-+]\d+)?", form)]
-    numbers = [bound + step for bound in bounds for step in (-1, 0, 1)]
+    numbers = [bound + step for bound in bounds for step in (-1, 0, 1)] + [1.5] * bool(bounds)
     length = form[: form.find("]")].count(",", form.find("[")) + 1 if "[" in form else 0
     lists = [[1] * (length - 1) + [number] for number in numbers if length]
     words += ["a.tif"] * bool(re.search("path|file", form)) + [True] * ("true" in form)
