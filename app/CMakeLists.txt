@@ -1,6 +1,7 @@
 add_executable(fdkrecon
-    align.c batch.c batch_table.c check.c compare.c console.c devices.c help.c info.c info_image.c info_volume.c
-    init.c job_config.c main.c options.c reconstruct.c result_json.c simulate.c summary.c validate.c verdict.c)
+    align.c batch.c batch_table.c check.c companions.c compare.c console.c devices.c help.c info.c info_image.c
+    info_volume.c init.c job_config.c main.c options.c reconstruct.c result_json.c simulate.c summary.c validate.c
+    verdict.c)
 target_link_libraries(fdkrecon PRIVATE fdk_report fdk_recon)
 
 set(build_kind "CPU only")

@@ -1,26 +1,9 @@
 #include "app/commands.h"
+#include "app/companions.h"
 #include "app/result_json.h"
 #include "app/summary.h"
 #include "core/clock.h"
 #include "recon/watch/watch.h"
-
-static void save_companions(const struct attempt *attempt, struct report *html_report, double prepare_seconds,
-                            struct console *console)
-{
-    const struct config *config = attempt->given;
-    summary_save_config(config, &attempt->job, attempt->fingerprint);
-    if (config->output.report && !attempt->has_all_keepsakes)
-        observer_note(&console->observer, NOTE_WARNING, "there is no report: %s",
-                      attempt->keepsake_error.message);
-    if (config->output.report && attempt->has_all_keepsakes)
-        summary_save_report(html_report, config->output.path,
-                            (struct report_facts){.run = &attempt->report,
-                                                  .prepare_seconds = prepare_seconds,
-                                                  .attempt = attempt},
-                            console);
-    else
-        summary_remove_report(config->output.path, console);
-}
 
 static bool tell_result(const struct attempt *attempt, double prepare_seconds, struct console *console,
                         struct error *error)
@@ -56,7 +39,9 @@ static bool lead(struct attempt *attempt, struct console *console, struct error 
     bool ok = attempt_write(attempt, report_keeper(html_report), error);
     console_set_activity(console, NULL);
     if (ok) {
-        save_companions(attempt, html_report, prepare_seconds, console);
+        const struct report_facts facts = {
+            .run = &attempt->report, .prepare_seconds = prepare_seconds, .attempt = attempt};
+        companions_save(config, &attempt->job, attempt->fingerprint, html_report, facts, console);
         ok = tell_result(attempt, prepare_seconds, console, error);
     }
     report_free(html_report);

@@ -1,4 +1,5 @@
 #include "app/commands.h"
+#include "app/companions.h"
 #include "app/verdict.h"
 #include "core/clock.h"
 #include "recon/range.h"
@@ -37,16 +38,14 @@ static void save_companions(struct validation *validation, struct report_facts f
     projections->files = config->projections.files;
     projections->flats.images = config->projections.flats.images;
     projections->darks.images = config->projections.darks.images;
-    summary_save_config(config, &validation->job, has_fingerprint ? fingerprint : NULL);
-    cJSON_Delete(fingerprint);
-    if (!config->output.report) {
-        summary_remove_report(config->output.path, console);
-        return;
-    }
+
     struct html opening = {0};
-    verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
+    if (config->output.report)
+        verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
     facts.opening = &opening;
-    summary_save_report(validation->report, config->output.path, facts, console);
+    companions_save(config, &validation->job, has_fingerprint ? fingerprint : NULL, validation->report, facts,
+                    console);
+    cJSON_Delete(fingerprint);
     html_free(&opening);
 }
 

@@ -4,6 +4,7 @@
 
 #include "app/summary.h"
 #include "recon/validate/grade.h"
+#include "report/html.h"
 
 void verdict_print(const struct verdict *verdict, const struct phantom *phantom, struct console *console);
 
