@@ -104,10 +104,11 @@ bool finished_result_exists(const struct config *config, const struct observer *
                       "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",
                       newer, output);
     const char *change = inputs != INPUTS_OTHER ? changed_key : newer ? newer : "the set of input files";
-    if (saved && !change && !result_is_intact(output, saved))
-        change = "its own content";
+    bool is_intact = true;
+    const bool is_checked = !saved || change || result_check_intact(output, saved, &is_intact, error);
+    change = is_intact ? change : "its own content";
     *exists = saved && !change;
-    const bool ok = observer_may_continue(observer, error) &&
+    const bool ok = is_checked && observer_may_continue(observer, error) &&
                     (!change || config->output.overwrite ||
                      REFUSE(error,
                             "%s exists, but %s has changed since it was made; --overwrite --resume replaces "

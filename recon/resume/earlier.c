@@ -6,6 +6,7 @@
 #include "io/text_file.h"
 #include "recon/resume/charter.h"
 #include "recon/resume/fingerprint.h"
+#include "recon/resume/intact.h"
 #include "recon/watch/watch.h"
 
 #include <errno.h>
@@ -50,14 +51,15 @@ static bool consider_result(struct attempt *attempt, struct error *error)
     if (!read_saved_config(config->output.path, &attempt->saved_config, error))
         return false;
     const cJSON *digest = cJSON_GetObjectItemCaseSensitive(attempt->saved_config, "_fingerprint");
-    attempt->is_done = digest && json_is_word(digest, fingerprint_digest(attempt->fingerprint).text);
+    const bool is_same = digest && json_is_word(digest, fingerprint_digest(attempt->fingerprint).text);
+    if (is_same && !result_check_intact(config->output.path, attempt->saved_config, &attempt->is_done, error))
+        return false;
     const cJSON *slices = cJSON_GetArrayItem(json_find(attempt->saved_config, "volume.size"), 2);
     attempt->earlier_slices = attempt->is_done && slices ? slices->valueint : 0;
     return attempt->is_done || !digest || config->output.overwrite ||
-           REFUSE(error,
-                  "%s exists already, and was made from other inputs or settings; use --overwrite to "
-                  "replace it, or choose another path",
-                  config->output.path);
+           REFUSE(error, "%s exists already, and %s; use --overwrite to replace it, or choose another path",
+                  config->output.path,
+                  is_same ? "has lost some of its slices" : "was made from other inputs or settings");
 }
 
 bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error)

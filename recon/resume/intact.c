@@ -19,20 +19,21 @@ static char *readable_path(const char *output_path)
     return pattern;
 }
 
-bool result_is_intact(const char *output_path, const cJSON *saved_config)
+bool result_check_intact(const char *output_path, const cJSON *saved_config, bool *is_intact,
+                         struct error *error)
 {
     double size[3];
     for (int axis = 0; axis < 3; axis++)
         size[axis] = cJSON_GetNumberValue(cJSON_GetArrayItem(json_find(saved_config, "volume.size"), axis));
     /* Larger slices can be written, but not opened. */
-    if (!(size[0] * size[1] <= IMAGE_MOST_PIXELS))
+    *is_intact = !(size[0] * size[1] <= IMAGE_MOST_PIXELS);
+    if (*is_intact)
         return true;
     char *path = readable_path(output_path);
     struct volume_reader *reader = NULL;
-    struct error ignored;
-    const bool is_intact = path && volume_reader_open(path, &reader, &ignored) &&
-                           volume_reader_facts(reader)->grid.size[2] >= size[2];
+    const bool is_open = (path || OUT_OF_MEMORY(error, "a path")) && volume_reader_open(path, &reader, error);
+    *is_intact = is_open && volume_reader_facts(reader)->grid.size[2] >= size[2];
     volume_reader_close(reader);
     free(path);
-    return is_intact;
+    return is_open || error->kind == ERROR_REFUSED;
 }

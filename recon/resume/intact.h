@@ -4,8 +4,10 @@
 #define FDK_RECON_RESUME_INTACT_H
 
 #include "config/json_value.h"
+#include "core/error.h"
 
 /* Goes by the files' names, headers and lengths, and reads no voxels. */
-bool result_is_intact(const char *output_path, const cJSON *saved_config);
+bool result_check_intact(const char *output_path, const cJSON *saved_config, bool *is_intact,
+                         struct error *error);
 
 #endif
