@@ -238,7 +238,7 @@ bool console_print_json(struct console *console, cJSON *result, struct error *er
     if (console->label) {
         console->result = result;
         console->has_printed_json = true;
-        return true;
+        return result || OUT_OF_MEMORY(error, "the JSON result");
     }
     result = json_with(result, "warnings", console_warnings_json(console));
     char *text = result ? cJSON_Print(result) : NULL;

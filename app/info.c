@@ -72,13 +72,14 @@ static cJSON *import_json(const struct import *import)
 /* The images add what the file leaves out, but are not needed. */
 static bool describe_import(struct import *import, struct console *console, struct error *error)
 {
-    struct error absence;
     int used_files = 0;
-    const bool has_images = views_find(import, &(struct view_wishes){0}, &used_files, &absence);
+    const bool has_images = views_find(import, &(struct view_wishes){0}, &used_files, error);
+    if (!has_images && error->kind != ERROR_REFUSED)
+        return false;
     import_tell(import, &console->observer);
     if (!has_images)
         observer_note(&console->observer, import->files.count ? NOTE_WARNING : NOTE_NOTICE, "%s: %s",
-                      import->name, absence.message);
+                      import->name, error->message);
     print_import(import, console);
     return console_print_json(console, import_json(import), error);
 }

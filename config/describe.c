@@ -24,21 +24,26 @@ static const char *absence_words(const struct key *key)
     }
 }
 
-static void write_tables(FILE *stream)
+/* A memory stream that cannot grow tells of it only in what fprintf returns. */
+static bool write_tables(FILE *stream)
 {
+    bool ok = true;
     for (const struct key *key = config_keys; key->name; key++) {
         if (key_is_in(key, "") && key->kind == &kind_section) {
-            fprintf(stream, "%s## %s\n\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
-                    ftell(stream) > 0 ? "\n" : "", key->name, key->help);
+            ok &= 0 < fprintf(stream,
+                              "%s## %s\n\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
+                              ftell(stream) > 0 ? "\n" : "", key->name, key->help);
         } else if (!key_is_in(key, "")) {
             const char *tick = key->default_json ? "`" : "";
-            fprintf(stream, "| `%s` | %s | %s%s%s | %s |\n", key->name, key->kind->describe(key).text, tick,
-                    key->default_json ? key->default_json : absence_words(key), tick, key->help);
+            ok &= 0 < fprintf(stream, "| `%s` | %s | %s%s%s | %s |\n", key->name,
+                              key->kind->describe(key).text, tick,
+                              key->default_json ? key->default_json : absence_words(key), tick, key->help);
         }
     }
     for (const struct key *key = config_keys; key->name; key++)
         if (key_is_in(key, "") && key->kind != &kind_section)
-            fprintf(stream, "\n## %s\n\n%s\n", key->name, key->help);
+            ok &= 0 < fprintf(stream, "\n## %s\n\n%s\n", key->name, key->help);
+    return ok;
 }
 
 char *config_describe_keys(void)
@@ -48,9 +53,8 @@ char *config_describe_keys(void)
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
         return NULL;
-    write_tables(stream);
-    const bool failed = ferror(stream);
-    if (fclose(stream) == 0 && !failed)
+    const bool is_whole = write_tables(stream);
+    if (fclose(stream) == 0 && is_whole)
         return text;
     free(text);
     return NULL;

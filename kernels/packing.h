@@ -43,7 +43,8 @@ PORTABLE int pack_voxel(const struct packing *packing, float sum, void *voxels, 
         return 0;
     }
     const double raised = number + 0.5, end = packing->type == VOXEL_UINT16 ? UINT16_MAX + 1 : UINT8_MAX + 1;
-    const int side = raised < 0 ? -1 : raised >= end ? 1 : 0;
+    /* A trial run has no range yet, so this may be no number. */
+    const int side = raised >= end ? 1 : raised >= 0 ? 0 : -1;
     const int whole = side < 0 ? 0 : side > 0 ? (int)end - 1 : (int)raised;
     if (packing->type == VOXEL_UINT16)
         ((uint16_t *)voxels)[index] = (uint16_t)whole;

@@ -270,15 +270,19 @@ static int count_descriptors(void)
     return count;
 }
 
-/* The frames are this one, the signal's, and the one that crashed. On return it crashes again, for good. */
+/* Blames the innermost frame beyond this one and glibc. On return it crashes again, for good. */
 static void note_crash(int number)
 {
     (void)number;
     is_inside_shim = true;
-    void *frames[3];
+    void *frames[MOST_FRAMES];
     Dl_info frame;
-    if (cue && backtrace(frames, 3) == 3 && dladdr(frames[2], &frame))
-        cue->has_crashed_in_libtiff = strstr(frame.dli_fname, "libtiff");
+    for (int i = 1, count = backtrace(frames, MOST_FRAMES); cue && i < count && dladdr(frames[i], &frame);
+         i++)
+        if (!strstr(frame.dli_fname, "/libc.so")) {
+            cue->has_crashed_in_libtiff = strstr(frame.dli_fname, "libtiff");
+            return;
+        }
 }
 
 static int watch_main(int count, char **arguments, char **environment)

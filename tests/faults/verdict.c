@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/size.h"
+#include "core/text.h"
 
 #include <ctype.h>
 #include <signal.h>
@@ -91,11 +92,12 @@ static const char *check_error(const struct outcome *outcome, const struct stand
     return outcome->status == 1 ? NULL : say("its status is %d, though the input is sound", outcome->status);
 }
 
-/* Where no pattern could be tried, a config may name the files one by one. */
+/* Where a pattern could not be tried, a config names the files in another way, and is else the same. */
 static bool lists_files_instead(const char *text, const char *wanted)
 {
-    return strstr(wanted, "[0-9]*.tif") && !strstr(text, "[0-9]*.tif") &&
-           count_of(text, ".tif\"") > count_of(wanted, ".tif\"");
+    const char *files = strstr(wanted, "\"files\""), *rest = files ? strstr(files, "[0-9]*.tif\"") : NULL;
+    return rest && strncmp(text, wanted, (size_t)(files - wanted)) == 0 &&
+           text_ends_with(text, rest + strcspn(rest, "\n"));
 }
 
 /* A report holds times, and may lack a picture if it says why. */
@@ -178,12 +180,13 @@ static const char *check_files(const struct outcome *outcome, const struct stand
     return complaint;
 }
 
-/* Figures may be times, or depend on the machine's state. */
+/* Figures may be times, or depend on the machine's state, and so does the bottleneck. */
 static bool has_same_words(const char *text, const char *wanted)
 {
-    static const char figure[] = "0123456789.e+-";
-    while (*text && *text == *wanted && !isdigit((unsigned char)*text))
-        text++, wanted++;
+    static const char figure[] = "0123456789.e+-", verdict[] = "\"bottleneck\"";
+    for (; *text && *text == *wanted && !isdigit((unsigned char)*text); text++, wanted++)
+        if (strncmp(text, verdict, strlen(verdict)) == 0)
+            return has_same_words(text + strcspn(text, "\n"), wanted + strcspn(wanted, "\n"));
     if (!isdigit((unsigned char)*text) || !isdigit((unsigned char)*wanted))
         return *text == *wanted;
     return has_same_words(text + strspn(text, figure), wanted + strspn(wanted, figure));
