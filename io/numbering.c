@@ -2,6 +2,7 @@
 #include "io/numbering.h"
 
 #include "core/size.h"
+#include "core/statistics.h"
 #include "io/file.h"
 #include "io/file_set.h"
 
@@ -17,12 +18,16 @@
 /* Doubles hold numbers of this many digits exactly. Longer ones are timestamps or serial numbers. */
 enum { LONGEST_NUMBER = 15 };
 
+/* Further ones are a float's rounding error, as in "0.30000000000000004". */
+enum { MOST_DECIMALS = 6 };
+
 /* A stride of this much or more that keeps changing is a clock's. */
 enum { SMALLEST_CLOCK_STRIDE = 100 };
 
 struct numbered {
     char *path;
     double value; /* in units of the series' last decimal place, so always whole */
+    int decimals; /* as written */
 };
 
 struct numbering {
@@ -45,49 +50,51 @@ static bool numbering_create(char *const *paths, int count, struct numbering *nu
     return true;
 }
 
-/* The length of the start that all paths share, cut back so as not to end inside a number. */
+/* The length of the start that all paths share, in either case, cut back so as not to end inside a number. */
 static size_t shared_start(const struct numbering *numbering)
 {
     const char *first = numbering->files[0].path;
     size_t length = strlen(first);
     for (int i = 1; i < numbering->count; i++)
-        while (strncmp(first, numbering->files[i].path, length) != 0)
+        while (strncasecmp(first, numbering->files[i].path, length) != 0)
             length--;
     while (length && is_digit(first[length - 1]))
         length--;
     return length;
 }
 
-/* Parses "-12.5" and the like, but no exponent. Gives its length, or 0. */
+/* Parses "-12.5", "0,25" and the like, but no exponent. Gives its length, or 0. */
 static size_t parse_decimal(const char *text, double *value, int *decimals)
 {
     const size_t sign = text[0] == '-' || text[0] == '+', whole = strspn(text + sign, DIGITS);
-    const size_t fraction = text[sign + whole] == '.' ? strspn(text + sign + whole + 1, DIGITS) : 0;
-    if (whole == 0 || whole + fraction > LONGEST_NUMBER)
+    const char *mark = text + sign + whole;
+    const size_t fraction = *mark == '.' || *mark == ',' ? strspn(mark + 1, DIGITS) : 0;
+    if (whole == 0 || whole > LONGEST_NUMBER)
         return 0;
-    const size_t length = sign + whole + (fraction ? fraction + 1 : 0);
-    char copy[LONGEST_NUMBER + 3];
-    snprintf(copy, sizeof copy, "%.*s", (int)length, text);
-    *value = strtod(copy, NULL);
+    *value = strtod(
+        text_short("%.*s.%.*s", (int)(sign + whole), text, (int)fraction, fraction ? mark + 1 : "").text,
+        NULL);
     *decimals = (int)fraction;
-    return length;
+    return sign + whole + (fraction ? fraction + 1 : 0);
 }
 
-/* Fills in the values if the paths differ in one number and in nothing else but their ending's case. */
-static bool read_only_number(struct numbering *numbering)
+/* Fills in the values if the paths first differ in a number. `is_alone` says that the rest differs only in
+ * case. */
+static bool read_first_number(struct numbering *numbering, bool *is_alone)
 {
     const size_t start = shared_start(numbering);
     const char *first_rest = NULL;
     numbering->decimals = 0;
+    *is_alone = true;
     for (int i = 0; i < numbering->count; i++) {
         struct numbered *file = &numbering->files[i];
-        int decimals = 0;
-        const size_t length = parse_decimal(file->path + start, &file->value, &decimals);
+        const size_t length = parse_decimal(file->path + start, &file->value, &file->decimals);
+        if (length == 0)
+            return false;
         const char *rest = file->path + start + length;
         first_rest = first_rest ? first_rest : rest;
-        if (length == 0 || strcasecmp(rest, first_rest) != 0)
-            return false;
-        numbering->decimals = int_max(numbering->decimals, decimals);
+        *is_alone &= strcasecmp(rest, first_rest) == 0;
+        numbering->decimals = int_clamp(file->decimals, numbering->decimals, MOST_DECIMALS);
     }
     for (int i = 0; i < numbering->count; i++)
         numbering->files[i].value = round(numbering->files[i].value * pow(10, numbering->decimals));
@@ -99,15 +106,12 @@ static int compare_paths(const void *a, const void *b)
     return text_compare_naturally(*(char *const *)a, *(char *const *)b);
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    const double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
 static int compare_values(const void *a, const void *b)
 {
-    return compare_numbers(&((const struct numbered *)a)->value, &((const struct numbered *)b)->value);
+    const struct numbered *left = a, *right = b;
+    if (left->value != right->value)
+        return left->value < right->value ? -1 : 1;
+    return text_compare_naturally(left->path, right->path);
 }
 
 static double step_before(const struct numbering *numbering, int index)
@@ -124,6 +128,16 @@ static int first_repeat(const struct numbering *numbering)
     return 0;
 }
 
+/* Where "1.1" and "1.10" both occur, the point parts two counters. */
+static bool has_two_counters(const struct numbering *numbering)
+{
+    for (int i = 1; i < numbering->count; i++)
+        if (step_before(numbering, i) == 0 &&
+            numbering->files[i].decimals != numbering->files[i - 1].decimals)
+            return true;
+    return false;
+}
+
 bool numbering_sort(char **paths, int count, struct error *error)
 {
     if (count < 2)
@@ -132,10 +146,10 @@ bool numbering_sort(char **paths, int count, struct error *error)
     struct numbering numbering;
     if (!numbering_create(paths, count, &numbering, error))
         return false;
-    if (read_only_number(&numbering)) {
+    bool is_alone = false;
+    if (read_first_number(&numbering, &is_alone)) {
         qsort(numbering.files, (size_t)count, sizeof *numbering.files, compare_values);
-        /* Where "1.1" and "1.10" both occur, the point parts two counters. */
-        if (!first_repeat(&numbering))
+        if (!has_two_counters(&numbering))
             for (int i = 0; i < count; i++)
                 paths[i] = numbering.files[i].path;
     }
@@ -147,9 +161,9 @@ bool numbering_sort(char **paths, int count, struct error *error)
 static int next_in_shape(const char **name)
 {
     enum { NUMBER_MARK = 256 };
-    const size_t run = strspn(*name, DIGITS "+-.,");
-    if (strcspn(*name, DIGITS) < run) {
-        *name += run;
+    const char *digits = *name + strspn(*name, "+-.,");
+    if (is_digit(*digits)) {
+        *name = digits + strspn(digits, DIGITS ".,");
         return NUMBER_MARK;
     }
     return **name ? tolower((unsigned char)*(*name)++) : 0;
@@ -238,7 +252,8 @@ static bool is_restart(const struct numbering *numbering, int index)
 }
 
 /* How many steps are 1, or 0 if the values are no counter's: an angle's whole part or a clock's minutes keep
- * standing still, and its seconds fall. */
+ * standing still, and its seconds fall. A counter stands still only at the few views that were taken twice.
+ */
 static int counter_score(const struct numbering *numbering)
 {
     int ones = 0, standstills = 0;
@@ -249,7 +264,7 @@ static int counter_score(const struct numbering *numbering)
         ones += step == 1;
         standstills += step == 0;
     }
-    return standstills <= 1 && 2 * ones >= numbering->count - 1 ? ones : 0;
+    return standstills <= 1 + numbering->count / 50 && 2 * ones >= numbering->count - 1 ? ones : 0;
 }
 
 /* Fills in the values from the number that counts best, where names hold several. */
@@ -276,7 +291,7 @@ static bool usual_step(const struct numbering *numbering, double *stride, struct
         return OUT_OF_MEMORY(error, "a list of names");
     for (size_t i = 0; i < count; i++)
         steps[i] = fabs(step_before(numbering, (int)i + 1));
-    qsort(steps, count, sizeof *steps, compare_numbers);
+    statistics_sort(steps, count);
     *stride = steps[(count - 1) / 2];
     free(steps);
     return true;
@@ -311,12 +326,32 @@ static void describe_gap(const struct numbering *numbering, double stride, char 
         text_append(gap, capacity, " (the first of %d breaks)", breaks);
 }
 
-static bool is_rising(const struct numbering *numbering)
+/* Within one folder, a counter that starts afresh is a second scan's, unless it is as short as a clock's. */
+static void describe_restart(const struct numbering *numbering, char *gap, size_t capacity)
 {
-    for (int i = 1; i < numbering->count; i++)
-        if (step_before(numbering, i) < 0)
-            return false;
-    return true;
+    enum { LONGEST_CLOCK_CYCLE = 60 };
+    int index = 1;
+    while (index < numbering->count && !is_restart(numbering, index))
+        index++;
+    if (index <= LONGEST_CLOCK_CYCLE || index == numbering->count)
+        return;
+    const char *before = numbering->files[index - 1].path, *after = numbering->files[index].path;
+    const ptrdiff_t folder_length = path_name(before) - before;
+    if (path_name(after) - after == folder_length && strncmp(before, after, (size_t)folder_length) == 0)
+        snprintf(
+            gap, capacity,
+            "the numbering starts afresh between %s and %s (if these are two scans, give a pattern for one)",
+            before, after);
+}
+
+/* Fills in the values if the paths differ in one number alone, which never falls. */
+static bool read_only_number(struct numbering *numbering)
+{
+    bool is_alone = false;
+    bool ok = read_first_number(numbering, &is_alone) && is_alone;
+    for (int i = 1; ok && i < numbering->count; i++)
+        ok = step_before(numbering, i) >= 0;
+    return ok;
 }
 
 bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity, struct error *error)
@@ -329,13 +364,15 @@ bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_
         return false;
 
     bool ok = true;
-    if ((read_only_number(&numbering) && is_rising(&numbering)) || read_counter(&numbering)) {
+    if (read_only_number(&numbering) || read_counter(&numbering)) {
         const int repeat = first_repeat(&numbering);
         double stride = 1;
         ok = repeat ? REFUSE(error, "%s and %s have the same number; move one away, or list the files",
                              paths->items[repeat - 1], paths->items[repeat])
                     : usual_step(&numbering, &stride, error);
         if (ok)
+            describe_restart(&numbering, gap, gap_capacity);
+        if (ok && !gap[0])
             describe_gap(&numbering, stride, gap, gap_capacity);
     }
     free(numbering.files);
@@ -348,7 +385,7 @@ bool file_set_is_one_run(const struct text_list *paths)
     struct error error;
     if (paths->count < 2 || !numbering_create(paths->items, paths->count, &numbering, &error))
         return false;
-    const bool has_one_number = read_only_number(&numbering) && is_rising(&numbering);
+    const bool has_one_number = read_only_number(&numbering);
     free(numbering.files);
     char gap[2];
     return has_one_number && file_set_check_series(paths, gap, sizeof gap, &error) && !gap[0];

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 
-/* Natural order, except that names which differ in one signed or decimal number alone go by its value:
+/* Natural order, except that names which first differ in a signed or decimal number go by its value:
  * digit by digit, "-10" would follow "-5", and "0.25" would follow "0.5". */
 bool numbering_sort(char **paths, int count, struct error *error);
 

@@ -113,6 +113,15 @@ static void angles_in_names_sort_by_value(void **state)
     check_set(".", "b*", 0, "b0.25.tif|b0.5.tif|b1.tif");
     check_set(".", "c*", 0, "c-1.tif|c-2.tif");
     check_set(".", "d*", 0, "d1.1.tif|d1.2.tif|d1.10.tif|d2.1.tif");
+
+    static const char *const rising[] = {
+        "e0.tif|e0,25.tif|e0,5.tif|e1.tif", "f0.2.tif|f0.30000000000000004.tif|f0.4.tif|f1.0.tif",
+        "g_-10_1.tif|g_-10_2.tif|g_-5_1.tif|g_0.25_1.tif|g_0.5_1.tif", "h1.tif|H2.tif|h3.tif"};
+    static const char *const patterns[] = {"e*", "f*", "g*", "[Hh]*"};
+    for (int i = 0; i < COUNT_OF(rising); i++) {
+        create(rising[i]);
+        check_set(".", patterns[i], 0, rising[i]);
+    }
 }
 
 static void excludes_a_file_however_it_is_spelled(void **state)
@@ -149,6 +158,9 @@ static void finds_strays_and_breaks(void **state)
         {"p1.tif|p3.tif|p4.tif|p5.tif|p7.tif",
          "number 2 is missing between p1.tif and p3.tif (the first of 2 breaks)"},
         {"a0.0.tif|a0.5.tif|a1.5.tif|a2.0.tif", "number 1.0 is missing between a0.5.tif and a1.5.tif"},
+        {"a0|a0,25|a0,75|a1", "number 0.50 is missing between a0,25 and a0,75"},
+        {"a0.9|a1.2000000000000002|a1.8|a2.1",
+         "number 1.500000 is missing between a1.2000000000000002 and a1.8"},
         {"p0|p10|p20|p25|p30|p40|p50",
          "the numbering steps by 5 instead of 10 between p20 and p25 (the first of 2 breaks)"},
         {"p1_t907|p2_t915|p4_t931|p5_t940", "number 3 is missing between p2_t915 and p4_t931"},
@@ -157,6 +169,8 @@ static void finds_strays_and_breaks(void **state)
         {"p1.tif|p2 (copy).tif|p2.tif|p3.tif", "!p2 (copy).tif does not belong"},
         {"dark1.tif|flat1.tif|p1.tif|p2.tif", "!dark1.tif, flat1.tif do not belong"},
         {"proj.tif|proj1.tif|proj2.tif", "!proj.tif does not belong"},
+        {"p1.tif|p2-1.tif|p2.tif|p3-1.tif|p3.tif", "!p2-1.tif, p3-1.tif do not belong"},
+        {"p1.tif|P2.tif|p2.tif", "!P2.tif and p2.tif have the same number"},
         {"p01.tif|p1.tif|p2.tif", "!p01.tif and p1.tif have the same number"},
         {"p1_t907|p2_t915|p2_t922|p3_t940", "!p2_t915 and p2_t922 have the same number"},
     };
@@ -173,6 +187,40 @@ static void finds_strays_and_breaks(void **state)
             assert_string_equal(gap, cases[i][1]);
         }
     }
+}
+
+/* Of 200 names, each made of index / `cycle` and index % `cycle`. `wanted` is in the gap, or NULL for none.
+ */
+static void check_long_series(const char *before, const char *between, int cycle, const char *wanted)
+{
+    struct text_list paths = {0};
+    struct error error;
+    for (int i = 0; i < 200; i++)
+        assert_ok(
+            text_list_take(&paths, text_format("%s%d%s%d", before, i / cycle, between, i % cycle), &error),
+            &error);
+    char gap[256];
+    assert_ok(file_set_check_series(&paths, gap, sizeof gap, &error), &error);
+    text_list_free(&paths);
+    require(wanted ? strstr(gap, wanted) != NULL : !gap[0], "%s0%s0: \"%s\"", before, between, gap);
+}
+
+static void finds_a_second_scan_and_views_taken_twice(void **state)
+{
+    (void)state;
+    check_long_series("raw/scan", "_", 100, "starts afresh between raw/scan0_99 and raw/scan1_0");
+    check_long_series("part", "/p", 100, NULL);
+    check_long_series("12-", "-", 60, NULL);
+
+    struct text_list paths = {0};
+    struct error error;
+    for (int i = 0; i < 100; i++)
+        assert_ok(text_list_take(&paths, text_format("p%d_t%d", i - (i > 20) - (i > 70), 7 * i), &error),
+                  &error);
+    char gap[256];
+    assert_error(file_set_check_series(&paths, gap, sizeof gap, &error), &error, ERROR_REFUSED,
+                 "p20_t140 and p20_t147 have the same number");
+    text_list_free(&paths);
 }
 
 static void invents_names_and_creates_nothing(void **state)
@@ -200,9 +248,13 @@ static void invents_names_and_creates_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(lists_patterns_folders_and_files), scratch_test(leaves_out_thumbnails_and_data_files),
-        scratch_test(angles_in_names_sort_by_value),    scratch_test(excludes_a_file_however_it_is_spelled),
-        cmocka_unit_test(finds_strays_and_breaks),      scratch_test(invents_names_and_creates_nothing),
+        scratch_test(lists_patterns_folders_and_files),
+        scratch_test(leaves_out_thumbnails_and_data_files),
+        scratch_test(angles_in_names_sort_by_value),
+        scratch_test(excludes_a_file_however_it_is_spelled),
+        cmocka_unit_test(finds_strays_and_breaks),
+        scratch_test(invents_names_and_creates_nothing),
+        cmocka_unit_test(finds_a_second_scan_and_views_taken_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
