@@ -139,11 +139,11 @@ static bool describe_images(struct description description, struct console *cons
 {
     const struct observer *observer = &console->observer;
     struct text_list paths = {0};
-    struct page_list list = {0};
+    struct page_list list = {.observer = observer};
     bool ok =
         file_set_list(&(struct file_set){.entries = &description.first_path, .count = 1}, &paths, error);
     for (int i = 0; ok && i < paths.count; i++)
-        ok = observer_may_continue(observer, error) && image_index(paths.items[i], &list, error);
+        ok = image_index(paths.items[i], &list, error);
     ok = ok && list.count > 0 && measure_page(list.pages, observer, &description.values, error) &&
          image_read_spacing(list.pages, description.spacing_mm, error) &&
          volume_facts_of_images(&list, &description.facts, error);

@@ -15,6 +15,8 @@ static const struct image_reader *const readers[] = {&tiff_reader, &png_reader, 
 
 bool page_list_add(struct page_list *list, const struct image_page *page, struct error *error)
 {
+    if (list->observer && !observer_may_continue(list->observer, error))
+        return false;
     if (list->count == IMAGE_MOST_PAGES)
         return REFUSE(error, "with %s there are more than %d images, the most that can be read", page->path,
                       IMAGE_MOST_PAGES);

@@ -2,7 +2,7 @@
 #ifndef FDK_IO_IMAGE_H
 #define FDK_IO_IMAGE_H
 
-#include "core/error.h"
+#include "core/observer.h"
 #include "core/sample.h"
 #include "core/size.h"
 #include "io/raw_layout.h"
@@ -49,7 +49,8 @@ struct page_list {
     struct image_page *pages;
     int count, capacity;
     struct page_store *stores;
-    uint64_t held_bytes; /* the most that the stores hold to find their way in compressed files */
+    uint64_t held_bytes;             /* the most that the stores hold to find their way in compressed files */
+    const struct observer *observer; /* may stop the indexing, which takes long for some files; or NULL */
 };
 
 /* A file's first bytes. Zeros follow them. */

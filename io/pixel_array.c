@@ -82,7 +82,7 @@ static struct array_store *add_store(const struct input_file *data, const struct
     if (!array->is_compressed)
         return store;
     if (!zlib_index_create(data, array->offset, pixel_array_page_bytes(array), (int)array->pages,
-                           &store->zlib, error))
+                           list->observer, &store->zlib, error))
         return NULL;
     list->held_bytes += zlib_index_bytes(store->zlib);
     return store;

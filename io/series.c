@@ -8,6 +8,7 @@
 struct indexing {
     const struct text_list *paths;
     const struct raw_layout *raw;
+    const struct observer *observer;
     struct page_list *lists; /* one for each file */
     _Atomic uint64_t page_count;
 };
@@ -17,6 +18,7 @@ static bool index_one_file(void *context, int index, int thread, struct error *e
     (void)thread;
     struct indexing *indexing = context;
     struct page_list *list = &indexing->lists[index];
+    list->observer = indexing->observer;
     if (!image_index_or_raw(indexing->paths->items[index], indexing->raw, list, error))
         return false;
     const uint64_t count = (uint64_t)list->count;
@@ -54,14 +56,14 @@ bool series_check_alike(const struct page_list *list, struct error *error)
 }
 
 bool series_open(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
-                 struct series *series, struct error *error)
+                 const struct observer *observer, struct series *series, struct error *error)
 {
     *series = (struct series){.paths = *paths};
     *paths = (struct text_list){0};
     const int count = series->paths.count;
     if (count < 1)
         return REFUSE(error, "no image files are left to read");
-    struct indexing indexing = {&series->paths, raw,
+    struct indexing indexing = {&series->paths, raw, observer,
                                 .lists = calloc((size_t)count, sizeof(struct page_list))};
     if (!indexing.lists)
         return OUT_OF_MEMORY(error, "a list of images");

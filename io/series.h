@@ -13,10 +13,10 @@ struct series {
 };
 
 /* Takes over `paths` and reads every header on the pool. A page whose size or type differs from most others'
- * is refused by name. Files in no known format have the layout `raw`, unless that is NULL. Free the series
- * whether or not this succeeds. */
+ * is refused by name. Files in no known format have the layout `raw`, unless that is NULL. The observer may
+ * be NULL. Free the series whether or not this succeeds. */
 bool series_open(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
-                 struct series *series, struct error *error);
+                 const struct observer *observer, struct series *series, struct error *error);
 
 /* Refuses by name a page whose size or type differs from most others'. The list must not be empty. */
 bool series_check_alike(const struct page_list *list, struct error *error);

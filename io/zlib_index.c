@@ -105,12 +105,14 @@ static bool advance_to(struct inflater *inflater, const struct input_file *file,
     return offset == inflater->offset || advance(inflater, file, NULL, offset - inflater->offset, error);
 }
 
-static bool set_marks(struct zlib_index *index, const struct input_file *file, struct error *error)
+static bool set_marks(struct zlib_index *index, const struct input_file *file,
+                      const struct observer *observer, struct error *error)
 {
     struct inflater *inflater = inflater_create(index, NULL);
     bool ok = inflater || OUT_OF_MEMORY(error, file->path);
     for (int i = 0; ok && i < index->mark_count && !inflater->has_ended; i++) {
-        ok = advance_to(inflater, file, (uint64_t)(i + 1) * index->mark_distance_bytes, error);
+        ok = (!observer || observer_may_continue(observer, error)) &&
+             advance_to(inflater, file, (uint64_t)(i + 1) * index->mark_distance_bytes, error);
         index->marks[i] = ok ? inflater_create(index, inflater) : NULL;
         ok = ok && (index->marks[i] || OUT_OF_MEMORY(error, file->path));
     }
@@ -126,7 +128,7 @@ static bool set_marks(struct zlib_index *index, const struct input_file *file, s
 }
 
 bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
-                       struct zlib_index **index, struct error *error)
+                       const struct observer *observer, struct zlib_index **index, struct error *error)
 {
     const int pages_per_mark =
         int_max(size_count(LEAST_MARK_DISTANCE_BYTES + page_bytes - 1, page_bytes, 1, pages),
@@ -141,7 +143,7 @@ bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t 
     made->mark_count = mark_count;
     made->cursor_capacity = pages_per_mark > 1 ? int_min(pages / PAGES_PER_CURSOR, MOST_CURSORS) : 0;
     pthread_mutex_init(&made->lock, NULL);
-    if (!set_marks(made, file, error)) {
+    if (!set_marks(made, file, observer, error)) {
         zlib_index_destroy(made);
         return false;
     }

@@ -2,6 +2,7 @@
 #ifndef FDK_IO_ZLIB_INDEX_H
 #define FDK_IO_ZLIB_INDEX_H
 
+#include "core/observer.h"
 #include "io/file.h"
 
 /* Deflate cannot shrink anything by more than this factor. */
@@ -13,9 +14,9 @@ enum { ZLIB_READ_BYTES = 192 << 10 };
 struct zlib_index;
 
 /* Inflates the stream at `offset` once, and refuses it unless it is sound and holds exactly `pages` times
- * `page_bytes`. Reads are cheapest from the start of a page. */
+ * `page_bytes`. Reads are cheapest from the start of a page. The observer may be NULL. */
 bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
-                       struct zlib_index **index, struct error *error);
+                       const struct observer *observer, struct zlib_index **index, struct error *error);
 void zlib_index_destroy(struct zlib_index *index);
 
 /* The most memory that the index will hold between reads. */

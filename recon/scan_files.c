@@ -18,9 +18,10 @@ static bool open_darks(const struct search *search, struct error *error)
 {
     const struct field_config *darks = &search->config->projections.darks;
     struct text_list paths = {0};
-    const bool ok = darks->kind != FIELD_IMAGES ||
-                    (list_files(search, &darks->images, &paths, error) &&
-                     series_open(&paths, search->raw, search->pool, &search->scan->darks, error));
+    const bool ok =
+        darks->kind != FIELD_IMAGES ||
+        (list_files(search, &darks->images, &paths, error) &&
+         series_open(&paths, search->raw, search->pool, search->observer, &search->scan->darks, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.darks");
 }
@@ -30,11 +31,12 @@ static bool open_flats(const struct search *search, struct error *error)
 {
     const struct field_config *flats = &search->config->projections.flats;
     struct text_list paths = {0};
-    const bool ok = flats->kind != FIELD_IMAGES ||
-                    (list_files(search, &flats->images, &paths, error) &&
-                     file_set_exclude(&paths, &search->scan->darks.paths, error) &&
-                     (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
-                     series_open(&paths, search->raw, search->pool, &search->scan->flats, error));
+    const bool ok =
+        flats->kind != FIELD_IMAGES ||
+        (list_files(search, &flats->images, &paths, error) &&
+         file_set_exclude(&paths, &search->scan->darks.paths, error) &&
+         (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
+         series_open(&paths, search->raw, search->pool, search->observer, &search->scan->flats, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.flats");
 }
@@ -172,7 +174,7 @@ static bool open_views(const struct search *search, struct error *error)
         list_views(search, &paths, error) &&
         (paths.count > 0 || REFUSE(error, "every file that it names is a flat or a dark%s",
                                    search->raw ? "" : "; views without a header need projections.raw")) &&
-        series_open(&paths, search->raw, search->pool, &search->scan->projections, error) &&
+        series_open(&paths, search->raw, search->pool, search->observer, &search->scan->projections, error) &&
         check_pages_per_file(search, error);
     text_list_free(&paths);
     if (ok)
@@ -190,8 +192,6 @@ bool scan_files_open_fields(const struct config *config, struct pool *pool, stru
 bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
                      struct scan *scan, struct error *error)
 {
-    return scan_files_open_fields(config, pool, scan, error) &&
-           open_views(
-               &(struct search){config, pool, observer, projections_raw_layout(&config->projections), scan},
-               error);
+    const struct search search = {config, pool, observer, projections_raw_layout(&config->projections), scan};
+    return open_darks(&search, error) && open_flats(&search, error) && open_views(&search, error);
 }

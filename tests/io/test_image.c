@@ -313,17 +313,23 @@ static void reads_imagej_stacks_with_one_directory(void **state)
     page_list_free(&list);
 }
 
-static bool open_three(struct series *series, struct error *error)
+static bool open_three(const struct observer *observer, struct series *series, struct error *error)
 {
     struct text_list paths = {0};
     struct pool *pool = NULL;
     for (int i = 0; i < 3; i++)
         assert_ok(text_list_take(&paths, text_format("p%d.tif", i), error), error);
     assert_ok(pool_create(2, &pool, error), error);
-    const bool ok = series_open(&paths, NULL, pool, series, error);
+    const bool ok = series_open(&paths, NULL, pool, observer, series, error);
     pool_destroy(pool);
     assert_int_equal(paths.count, 0);
     return ok;
+}
+
+static bool wants_stop(void *context)
+{
+    (void)context;
+    return true;
 }
 
 static void a_series_keeps_its_order_and_names_the_odd_file(void **state)
@@ -334,21 +340,24 @@ static void a_series_keeps_its_order_and_names_the_odd_file(void **state)
     make_tiff("p0.tif", (struct tiff_recipe){.columns = 8, .rows = 4, .pages = 2});
     make_png("p1.tif", (struct png_recipe){8, 4, 16, PNG_COLOR_TYPE_GRAY, false, false});
     make_tiff("p2.tif", (struct tiff_recipe){.columns = 8, .rows = 4});
-    assert_ok(open_three(&series, &error), &error);
+    assert_ok(open_three(NULL, &series, &error), &error);
     assert_int_equal(series.list.count, 4);
     assert_int_equal(series.format.columns, 8);
     assert_int_equal(series.list.pages[1].index_in_file, 1);
     assert_string_equal(series.list.pages[2].path, "p1.tif");
     series_free(&series);
+    assert_error(open_three(&(struct observer){.wants_stop = wants_stop}, &series, &error), &error,
+                 ERROR_STOPPED, "stopped");
+    series_free(&series);
 
     make_tiff("p0.tif", (struct tiff_recipe){.columns = 9, .rows = 4});
-    assert_error(open_three(&series, &error), &error, ERROR_REFUSED, "p0.tif is 9 x 4 uint16, but");
+    assert_error(open_three(NULL, &series, &error), &error, ERROR_REFUSED, "p0.tif is 9 x 4 uint16, but");
     series_free(&series);
     make_tiff("p0.tif", (struct tiff_recipe){.columns = 8, .rows = 4, .bits = 12});
-    assert_error(open_three(&series, &error), &error, ERROR_REFUSED, "p0.tif is 8 x 4 uint12, but");
+    assert_error(open_three(NULL, &series, &error), &error, ERROR_REFUSED, "p0.tif is 8 x 4 uint12, but");
     series_free(&series);
     write_text("p1.tif", "");
-    assert_error(open_three(&series, &error), &error, ERROR_REFUSED, "p1.tif is cut short");
+    assert_error(open_three(NULL, &series, &error), &error, ERROR_REFUSED, "p1.tif is cut short");
     series_free(&series);
 }
 
