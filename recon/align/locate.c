@@ -109,10 +109,10 @@ static bool load_stack(struct locating *work, const struct stack_plan *plan, str
                                         half_width_mm / work->scanner->source_to_detector_mm,
                                         plan->most_views, least_step_rad};
     stack_free(&work->stack);
-    if (!observer_may_continue(work->observer, error) || !slots_create(&slots, &work->stack.slots, error))
+    if (!slots_create(&slots, &work->stack.slots, error))
         return false;
     return work->stack.slots.count == 0 ||
-           (stack_read(work->request, plan, work->pool, &work->stack, error) &&
+           (stack_read(work->request, plan, work->pool, work->observer, &work->stack, error) &&
             renew_mismatches(work, error));
 }
 

@@ -22,6 +22,7 @@ const double STACK_BLUR_PX2[2] = {STACK_SIGMA_ACROSS * STACK_SIGMA_ACROSS + 1.0 
 
 struct reading {
     const struct align_request *request;
+    const struct observer *observer;
     struct stack *stack;
     int rows_per_read;
     double shear;   /* columns that the blur moves for each row */
@@ -196,7 +197,8 @@ static bool read_views(void *context, int reader, int thread, struct error *erro
         buffers.totals = buffers.row + row_floats(reading);
         buffers.sums = buffers.totals + reading->stack->rows;
         memset(buffers.totals, 0, sum_floats(reading) * sizeof(float));
-        ok = blur_down(reading, &buffers, slots->views[index], error);
+        ok = observer_may_continue(reading->observer, error) &&
+             blur_down(reading, &buffers, slots->views[index], error);
         if (ok)
             blur_across(reading, &buffers, index);
         else
@@ -262,11 +264,14 @@ static void set_weights(const struct reading *reading, int bin)
 }
 
 bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
-                struct stack *stack, struct error *error)
+                const struct observer *observer, struct stack *stack, struct error *error)
 {
     const struct scan *scan = request->scan;
     place_stack(request, plan, stack);
-    struct reading reading = {request, stack, plan->down.pixels.count,
+    struct reading reading = {request,
+                              observer,
+                              stack,
+                              plan->down.pixels.count,
                               stack_shear(stack) * plan->across.bin / plan->down.bin,
                               .reach = (int)(REACH_SIGMAS * STACK_SIGMA_ACROSS * plan->across.bin)};
     if (!scan->decodes_whole_images)

@@ -40,7 +40,7 @@ extern const double STACK_BLUR_PX2[2];
 
 /* Reads the views that `stack->slots` names. */
 bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
-                struct stack *stack, struct error *error);
+                const struct observer *observer, struct stack *stack, struct error *error);
 void stack_free(struct stack *stack);
 
 /* The covariance with which the blur would look the same in a mirror along an axis with this tilt. */

@@ -3,6 +3,7 @@
 
 #include "core/text.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 static const struct scene SCENE = {
@@ -90,16 +91,17 @@ static void threads_and_memory_change_nothing(void **state)
 
 static bool stop_when_counted_down(void *context)
 {
-    int *calls_left = context;
-    return --*calls_left < 0;
+    return atomic_fetch_sub((atomic_int *)context, 1) <= 0;
 }
 
 static void it_stops_when_asked(void **state)
 {
     (void)state;
     scene_write(&SCENE);
-    for (int calls = 0; calls < 4; calls++) {
-        int calls_left = calls;
+    /* Views may be slow to read, so it asks before each. Without that, it would not ask 60 times. */
+    static const int CALLS[] = {0, 3, 60};
+    for (int i = 0; i < COUNT_OF(CALLS); i++) {
+        atomic_int calls_left = CALLS[i];
         const struct run run = {
             .observer = &(struct observer){.wants_stop = stop_when_counted_down, .context = &calls_left}};
         struct alignment found;
