@@ -26,7 +26,8 @@ static bool watch(void *context, struct span slices, const void *voxels, struct 
            (!report || report->write(report->context, slices, voxels, error));
 }
 
-static void save_companions(struct validation *validation, struct report_facts facts, struct console *console)
+static void save_companions(struct validation *validation, bool is_graded, struct report_facts facts,
+                            struct console *console)
 {
     /* Without this, a batch would take the phantom for the result of a real scan that comes later. */
     const struct config *config = validation->config;
@@ -40,7 +41,7 @@ static void save_companions(struct validation *validation, struct report_facts f
     projections->darks.images = config->projections.darks.images;
 
     struct html opening = {0};
-    if (config->output.report)
+    if (config->output.report && is_graded)
         verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
     facts.opening = &opening;
     companions_save(config, &validation->job, has_fingerprint ? fingerprint : NULL, validation->report, facts,
@@ -64,12 +65,14 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     validation->report = config->output.report ? report_start(config, job) : NULL;
     summary_write(job, console, console_tell);
     console_set_activity(console, "reconstructing");
-    const bool ok = pipeline_write_volume(job, &(struct slice_sink){watch, validation}, &run, error) &&
-                    verdict_reach(&validation->inspection, &validation->verdict, error);
+    const bool is_written = pipeline_write_volume(job, &(struct slice_sink){watch, validation}, &run, error);
     console_set_activity(console, NULL);
-    if (ok)
-        save_companions(validation, facts, console);
-    return ok;
+    if (!is_written)
+        return false;
+    /* Graded or not, the volume has replaced the one that earlier companions describe. */
+    const bool is_graded = verdict_reach(&validation->inspection, &validation->verdict, error);
+    save_companions(validation, is_graded, facts, console);
+    return is_graded;
 }
 
 static bool announce(const struct validation *validation, struct console *console, struct error *error)

@@ -228,6 +228,18 @@ def test_a_result_is_kept_and_the_report_shows_the_verdict(folder):
 
 
 @pytest.mark.host_only
+def test_a_volume_with_nothing_to_grade_keeps_no_earlier_verdict(folder):
+    config = config_of(folder, "quality")
+    validate(config, "output.report=true", "volume.size=[8,8,8]")
+    settings = ["output.report=true", "volume.size=[4,4,4]", "volume.center_mm=[9,9,0]"]
+    settings += ['simulation.phantom=[{"radii_mm": 1, "attenuation_per_mm": 1}]']
+    done = call("validate", config, "--overwrite", *(f"--set={setting}" for setting in settings))
+    assert done.returncode == 1 and "nothing to grade" in done.stderr
+    assert json.loads((folder / "volume.tif.config.json").read_text())["volume"]["size"] == [4, 4, 4]
+    assert "Validation" not in (folder / "volume.tif.report.html").read_text()
+
+
+@pytest.mark.host_only
 def test_a_signal_leaves_nothing(folder):
     config = config_of(folder, "quality", detector=[256, 256])
     with subprocess.Popen([program.PATH, "validate", config, "--quiet"]) as process:
