@@ -1,10 +1,21 @@
 /* Switches, choices and paths. */
+#include "config/json_text.h"
 #include "config/value.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 _Static_assert(sizeof(enum direction) == sizeof(int), "words are stored in enums through an int");
+
+static bool is_json(const char *text)
+{
+    cJSON *value = NULL;
+    struct error ignored;
+    const bool ok = json_text_parse(text, &value, &ignored);
+    cJSON_Delete(value);
+    return ok;
+}
 
 /* For a string that was probably meant as something else. */
 static const char *string_hint(const char *text)
@@ -14,9 +25,10 @@ static const char *string_hint(const char *text)
     if (text[0] == '[')
         return " (this is text, not a list: look for a mistake in its JSON, or for quotes around it)";
     char *end = NULL;
-    (void)strtod(text, &end);
-    if (end == text)
+    if (!isfinite(strtod(text, &end)) || end == text)
         return "";
+    if (!*end && !is_json(text))
+        return " (numbers are written as in JSON: 0.5 and 5, not .5, 5., 05 or +5)";
     return *end == ',' ? " (a number takes a decimal point, not a comma, and a list takes brackets)"
                        : " (a number takes no quotes and no unit)";
 }

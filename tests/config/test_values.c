@@ -152,6 +152,8 @@ static void wrong_values_are_refused(void **state)
         {"filter.cutoff=1.01", "found 1.01; expected"},
         {"filter.cutoff=true", "found true; expected a number"},
         {"filter.cutoff=`0.5`", "a number takes no quotes"},
+        {"filter.cutoff=.5", "0.5 and 5, not .5"},
+        {"geometry.axis_offset_px=+2", "0.5 and 5, not .5"},
         {"filter.cutoff=0,5", "a decimal point, not a comma"},
         {"volume.mask=1", "found 1; expected true or false"},
         {"volume.mask=`true`", "true and false take no quotes"},
