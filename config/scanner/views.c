@@ -12,8 +12,9 @@ static bool list_field(const struct file_set *set, const char *key, struct text_
     return set->count == 0 || file_set_list_with_raw(set, paths, error) || WITHIN(error, "%s", key);
 }
 
-static bool list_wished(const struct view_wishes *wishes, struct text_list *paths, struct error *error)
+static bool list_wished(struct import *import, const struct view_wishes *wishes, struct error *error)
 {
+    struct text_list *paths = &import->files;
     struct text_list others = {0};
     char gap[1024] = "";
     const bool has_fields = list_field(&wishes->flats, "projections.flats", &others, error) &&
@@ -27,6 +28,11 @@ static bool list_wished(const struct view_wishes *wishes, struct text_list *path
         (!gap[0] || wishes->allow_gaps || wishes->has_angles ||
          REFUSE(error, "%s; restore what is missing, or set projections.allow_gaps", gap));
     text_list_free(&others);
+    if (ok && gap[0] && !wishes->has_angles)
+        import_remark(import, NOTE_WARNING,
+                      "the files that projections.files names take its angles in order, whatever their "
+                      "numbers; without that key, each would keep its own. %s",
+                      gap);
     return ok || (has_fields && WITHIN(error, "projections.files"));
 }
 
@@ -79,8 +85,9 @@ static bool close_gaps(struct import *import, const int *places, bool allow_gaps
         if (import->poses)
             import->poses[kept] = import->poses[places[kept]];
     }
-    import_remark(import, NOTE_WARNING, "only %d of its %d views are there; each keeps its own angle", count,
-                  import->view_count);
+    const bool ends_with_repeat = places[count - 1] >= import->view_count;
+    import_remark(import, NOTE_WARNING, "only %d of its %d views are there; each keeps its own angle",
+                  count - ends_with_repeat, import->view_count);
     import->entry_count = kept;
     import->view_count = count;
     return kept > 0 || REFUSE(error, "none of its views has an image");
@@ -136,12 +143,11 @@ bool views_find(struct import *import, const struct view_wishes *wishes, int *us
     const struct raw_layout *raw = wishes->raw.size[0]   ? &wishes->raw
                                    : import->raw.size[0] ? &import->raw
                                                          : NULL;
-    const bool ok = (wishes->files.count ? list_wished(wishes, &import->files, error)
-                                         : search_images(import, &places, error)) &&
-                    image_index_or_raw(import->files.items[0], raw, &list, error) &&
-                    meet(import, list.pages, error) &&
-                    (!places || list.count > 1 || close_gaps(import, places, wishes->allow_gaps, error)) &&
-                    count_views(import, wishes, list.count, used_files, error);
+    const bool ok =
+        (wishes->files.count ? list_wished(import, wishes, error) : search_images(import, &places, error)) &&
+        image_index_or_raw(import->files.items[0], raw, &list, error) && meet(import, list.pages, error) &&
+        (!places || list.count > 1 || close_gaps(import, places, wishes->allow_gaps, error)) &&
+        count_views(import, wishes, list.count, used_files, error);
     page_list_free(&list);
     free(places);
     return ok;

@@ -1,6 +1,7 @@
 /* A config's own keys over the scanner's. */
 #include "tests/scanner/made_up.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -101,6 +102,21 @@ static void the_repeated_view_stays_where_the_config_counts_it(void **state)
     expect_last_image("projections.files=moved/p[0-3].tif;geometry.angles_deg.step=90", "p3.tif ");
 }
 
+static void named_files_with_a_gap_are_warned_of(void **state)
+{
+    (void)state;
+    /* With the repeated view, enough are left for the count to be right. */
+    write_scan(&NIKON, NULL, NULL);
+    assert_int_equal(remove("a_0003.tif"), 0);
+    expect_refusal(NIKON.path, "projections.files=a_*.tif", "set projections.allow_gaps");
+    struct config config = loaded(NIKON.path, "projections.files=a_*.tif;projections.allow_gaps=true");
+    expect_words(remarks_of(config.import).text, "warning: the files that projections.files names take its");
+    config_free(&config);
+    config = loaded(NIKON.path, "projections.allow_gaps=true");
+    expect_words(remarks_of(config.import).text, "warning: only 7 of its 8 views are there");
+    config_free(&config);
+}
+
 static void images_binned_since_need_their_pitch(void **state)
 {
     (void)state;
@@ -130,6 +146,7 @@ int main(void)
         scratch_test(a_latin_config_finds_its_paths_in_either_encoding),
         scratch_test(keys_of_another_form_replace_the_scanners),
         scratch_test(the_repeated_view_stays_where_the_config_counts_it),
+        scratch_test(named_files_with_a_gap_are_warned_of),
         scratch_test(images_binned_since_need_their_pitch),
         scratch_test(the_files_direction_is_not_laid_on_other_angles),
     };
