@@ -89,9 +89,13 @@ __attribute__((format(printf, 2, 0))) static void note_complaint(struct tiff_sou
     if (source->complaint[0])
         return;
     vsnprintf(source->complaint, sizeof source->complaint, format, arguments);
-    /* Cameras write 0 here, and the resolution is never used. */
-    if (strstr(source->complaint, "\"ResolutionUnit\" tag"))
-        source->complaint[0] = '\0';
+    /* Cameras write 0 for "not set", and private tags of any type. libtiff reads on as if they were absent.
+     */
+    static const char *const harmless[] = {"\"ResolutionUnit\" tag", "Bad value 0 for \"Orientation\"",
+                                           "Bad value 0 for \"FillOrder\"", "of custom tag"};
+    for (int i = 0; i < COUNT_OF(harmless); i++)
+        if (strstr(source->complaint, harmless[i]))
+            source->complaint[0] = '\0';
 }
 
 #if TIFFLIB_VERSION >= 20221213 /* 4.5 */

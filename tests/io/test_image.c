@@ -261,7 +261,7 @@ static void put_big_endian(FILE *file, uint32_t value, int bytes)
         fputc((int)(value >> 8 * bytes & 0xFF), file);
 }
 
-/* Header, one directory with a vendor's tag, description, then every page. */
+/* Header, one directory with a camera's odd tags, description, then every page. */
 static void make_imagej_stack(const char *path, int pages)
 {
     enum { DESCRIPTION_OFFSET = 200, PIXELS_OFFSET = 256 };
@@ -272,11 +272,14 @@ static void make_imagej_stack(const char *path, int pages)
         {TIFFTAG_IMAGEWIDTH, TIFF_LONG, 1, COLUMNS},
         {TIFFTAG_IMAGELENGTH, TIFF_LONG, 1, ROWS},
         {TIFFTAG_BITSPERSAMPLE, TIFF_SHORT, 1, 16 << 16},
+        {TIFFTAG_FILLORDER, TIFF_SHORT, 1, 0},
         {TIFFTAG_IMAGEDESCRIPTION, TIFF_ASCII, length + 1, DESCRIPTION_OFFSET},
         {TIFFTAG_STRIPOFFSETS, TIFF_LONG, 1, PIXELS_OFFSET},
+        {TIFFTAG_ORIENTATION, TIFF_SHORT, 1, 0},
         {TIFFTAG_STRIPBYTECOUNTS, TIFF_LONG, 1, COLUMNS * ROWS * 2},
         {TIFFTAG_RESOLUTIONUNIT, TIFF_SHORT, 1, 0},
         {65001, TIFF_LONG, 1, 7},
+        {65002, TIFF_NOTYPE, 1, 7},
     };
     FILE *file = fopen(path, "wb");
     require(file, "cannot create %s", path);
