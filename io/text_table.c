@@ -188,9 +188,10 @@ static void split_lines(struct text_table *table, bool is_comma_decimal)
         struct row row = {.line = line, .is_comment = is_comment(content)};
         if (row.is_comment)
             start = content + strspn(content, "#%!/");
-        /* A comment at the end of a line follows a space. */
+        /* A comment at the end of a line follows a space, or a tab unless that may part a heading's names. */
+        const char *blanks = strspn(content, DIGITS "+-.") ? " \t" : " ";
         const char *end = start;
-        while (end < line_end && !(end[0] == ' ' && is_comment(end + 1)))
+        while (end < line_end && !(strchr(blanks, end[0]) && is_comment(end + 1)))
             end++;
         split_line(table, &row, start, end, is_comma_decimal);
 

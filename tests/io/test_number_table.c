@@ -62,6 +62,8 @@ static void reads_angles_as_people_save_them(void **state)
     static const char *const texts[] = {
         "-0.5\n0\n1.25\n12",
         "\r\n -5e-1 \r\n\r\n+0.\r\n1.250 # again\r\n12\r\n\r\n",
+        "-0.5\t# start\n0\n1.25\t% again\n12\n",
+        "view\t% dose\tangle\n1\t9\t-0.5\n2\t9\t0\n3\t9\t1.25\n4\t9\t12\n",
         "Scan 3, 4 views\n# degrees\nAngle\n-.5\n0\n% pause\n1.25\n12\nEND\n",
         "Proj\tAngle(deg)\n1:\t-0.5\n2:\t0\n3:\t1.25\n4:\t12\n",
         "1: -0.5\n2: 0\n3: 1.25\n4: 12\n",
