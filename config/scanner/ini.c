@@ -137,3 +137,18 @@ void ini_report_unread(const struct ini *ini, const char *section, const char *c
             import_report_unused(import, entry->key, entry->value);
     }
 }
+
+bool ini_judge_lean(const struct ini *ini, const char *section, const char *key, struct import *import,
+                    struct error *error)
+{
+    const double most_deg = 2;
+    double lean_deg = 0;
+    if (!read_field(ini, &(struct ini_field){section, key, .number = &lean_deg}, error))
+        return false;
+    if (fabs(lean_deg) > most_deg)
+        import_obstruct(import, "%s is %g degrees: this is laminography, which FDK cannot reconstruct", key,
+                        lean_deg);
+    else if (lean_deg != 0)
+        import_report_unused(import, key, ini_text(ini, section, key));
+    return true;
+}

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An axis that leans farther towards the source is laminography. */
-static const double MOST_LEAN_DEG = 2;
-
 static bool recognises(const char *text)
 {
     return strcasestr(text, "[XTekCT]") || strcasestr(text, "[XTekHelixCT]");
@@ -33,12 +30,11 @@ static bool read_unit(const char *name, double *unit_mm, struct error *error)
 static bool read_axis(const struct ini *ini, const char *section, struct import *import, struct error *error)
 {
     struct scanner *scanner = &import->scanner;
-    double top = NAN, bottom = NAN, at_object = NAN, roll_deg = NAN, lean_deg = 0, detector[2] = {0, 0};
+    double top = NAN, bottom = NAN, at_object = NAN, roll_deg = NAN, detector[2] = {0, 0};
     const struct ini_field fields[] = {{section, "CentreOfRotationTop", .number = &top},
                                        {section, "CentreOfRotationBottom", .number = &bottom},
                                        {section, "ObjectOffsetX", .number = &at_object},
                                        {section, "ObjectRoll", .number = &roll_deg},
-                                       {section, "ObjectTilt", .number = &lean_deg},
                                        {section, "DetectorOffsetX", .number = &detector[0]},
                                        {section, "DetectorOffsetY", .number = &detector[1]},
                                        {0}};
@@ -54,12 +50,7 @@ static bool read_axis(const struct ini *ini, const char *section, struct import 
                                        ? to_degrees(atan2(top - bottom, import->rows * scanner->pixel_mm[1]))
                                        : -roll_deg;
     scanner->row_offset_px = detector[1] / scanner->pixel_mm[1];
-    if (fabs(lean_deg) > MOST_LEAN_DEG)
-        import_obstruct(
-            import, "ObjectTilt is %g degrees: this is laminography, which FDK cannot reconstruct", lean_deg);
-    else if (lean_deg != 0)
-        import_report_unused(import, "ObjectTilt", ini_text(ini, section, "ObjectTilt"));
-    return true;
+    return ini_judge_lean(ini, section, "ObjectTilt", import, error);
 }
 
 /* Both kinds of file number their rows from 1, below a header that may hold numbers too. */

@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An axis that leans farther is laminography. */
-static const double MOST_LEAN_DEG = 2;
-
 enum column { COLUMN_NUMBER, COLUMN_ANGLE, COLUMN_SHIFT, COLUMN_HEIGHT, COLUMN_COUNT };
 
 static const struct table_kind {
@@ -181,11 +178,10 @@ static bool read_axis(const struct ini *ini, struct import *import, struct error
 {
     static const char *const CENTRE_KEYS[] = {"cx", "cy"};
     const double middle_px[2] = {(import->columns - 1) / 2.0, (import->rows - 1) / 2.0};
-    double centre_px[2] = {middle_px[0], middle_px[1]}, calibration_px = NAN, lean_deg = 0;
+    double centre_px[2] = {middle_px[0], middle_px[1]}, calibration_px = NAN;
     const struct ini_field fields[] = {{"Geometry", CENTRE_KEYS[0], .number = &centre_px[0]},
                                        {"Geometry", CENTRE_KEYS[1], .number = &centre_px[1]},
                                        {"Geometry", "CalibValue", .number = &calibration_px},
-                                       {"Geometry", "Tilt", .number = &lean_deg},
                                        {0}};
     if (!ini_read_fields(ini, fields, error))
         return false;
@@ -197,12 +193,7 @@ static bool read_axis(const struct ini *ini, struct import *import, struct error
     import->stated.axis_offset_px = centre_px[0] - middle_px[0] + calibration_px;
     import->stated.direction = DIRECTION_REVERSED;
     import->scanner.row_offset_px = centre_px[1] - middle_px[1];
-    if (fabs(lean_deg) > MOST_LEAN_DEG)
-        import_obstruct(import, "Tilt is %g degrees: this is laminography, which FDK cannot reconstruct",
-                        lean_deg);
-    else if (lean_deg != 0)
-        import_report_unused(import, "Tilt", ini_text(ini, "Geometry", "Tilt"));
-    return true;
+    return ini_judge_lean(ini, "Geometry", "Tilt", import, error);
 }
 
 static bool read_kind(const struct ini *ini, struct import *import, struct error *error)
