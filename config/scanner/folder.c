@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DIGITS "0123456789"
-
 static const char *const ROLE_WORDS[] = {
     [ROLE_UNKNOWN] = "",
     [ROLE_VIEWS] = " proj projs projection projections view views radio radios radiograph radiographs tomo ",
@@ -190,8 +188,7 @@ static bool find_pattern(char *const *paths, int count, char *pattern, size_t ca
     for (size_t other = strlen(last); end > start && other > start && first[end - 1] == last[other - 1];
          other--)
         end--;
-    while (start && isdigit((unsigned char)first[start - 1]))
-        start--;
+    start = name_unnumbered_length(first, start);
     end += strspn(first + end, DIGITS);
 
     char *before = pattern_of_literal(first, start),

@@ -72,19 +72,12 @@ static size_t scan_name_length(const char *name)
     return length;
 }
 
-static size_t without_last_digits(const char *name, size_t length)
-{
-    while (length && strchr("0123456789", name[length - 1]))
-        length--;
-    return length;
-}
-
 static bool describe_one_scan(const struct importer *importer, const char *a, const char *b)
 {
     size_t lengths[2] = {scan_name_length(a), scan_name_length(b)};
     if (importer == &plastimatch_importer) {
-        lengths[0] = without_last_digits(a, lengths[0]);
-        lengths[1] = without_last_digits(b, lengths[1]);
+        lengths[0] = name_unnumbered_length(a, lengths[0]);
+        lengths[1] = name_unnumbered_length(b, lengths[1]);
     }
     /* SkyScan's "a_.log" becomes "a__rec.log" or "a_rec.log". */
     lengths[0] -= lengths[0] && a[lengths[0] - 1] == '_';

@@ -51,3 +51,10 @@ size_t name_stem_length(const char *name)
     const char *dot = strrchr(name, '.');
     return dot && dot > name ? (size_t)(dot - name) : strlen(name);
 }
+
+size_t name_unnumbered_length(const char *name, size_t length)
+{
+    while (length && strchr(DIGITS, name[length - 1]))
+        length--;
+    return length;
+}

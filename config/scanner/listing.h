@@ -4,6 +4,8 @@
 
 #include "core/text.h"
 
+#define DIGITS "0123456789"
+
 /* Appends the names that are not hidden, in natural order. */
 bool listing_read(const char *folder, struct text_list *names, struct error *error);
 
@@ -13,5 +15,8 @@ bool listing_find(const char *folder, const char *name, char **path, struct erro
 
 /* The length of a name without its ending. */
 size_t name_stem_length(const char *name);
+
+/* The length of the first `length` bytes without the digits at their end. */
+size_t name_unnumbered_length(const char *name, size_t length);
 
 #endif

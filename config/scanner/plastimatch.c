@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define DIGITS "0123456789"
-
 /* Where the parts of a file start. The matrix counts pixels from the centre. A normal and two factors of the
  * matrix follow, which add nothing. */
 enum { CENTRE = 0, MATRIX = 2, TO_AXIS = 14, TO_DETECTOR = 15, NUMBER_COUNT = 16 };
@@ -166,9 +164,7 @@ static bool read_series(const struct text_list *names, struct import *import, st
 static bool read_plastimatch(char *text, struct import *import, struct error *error)
 {
     (void)text;
-    size_t length = strlen(import->stem);
-    while (length && strchr(DIGITS, import->stem[length - 1]))
-        import->stem[--length] = '\0';
+    import->stem[name_unnumbered_length(import->stem, strlen(import->stem))] = '\0';
     import->is_attenuation = true;
     import->stated.is_calibrated = true;
     struct text_list names = {0};

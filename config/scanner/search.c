@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DIGITS "0123456789"
-
 /* A folder's entries, as they are and in UTF-8. */
 struct entries {
     const char *folder;
