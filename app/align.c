@@ -1,5 +1,6 @@
 #include "app/commands.h"
 #include "app/summary.h"
+#include "io/file.h"
 #include "recon/autos.h"
 #include "recon/sweep.h"
 

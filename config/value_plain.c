@@ -1,6 +1,7 @@
 /* Switches, choices and paths. */
 #include "config/json_text.h"
 #include "config/value.h"
+#include "io/file.h"
 
 #include <math.h>
 #include <stdlib.h>

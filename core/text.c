@@ -1,5 +1,6 @@
 #include "core/text.h"
 
+#include "core/array.h"
 #include "core/size.h"
 
 #include <ctype.h>
@@ -161,18 +162,12 @@ struct short_text text_duration(double seconds)
 
 bool text_list_take(struct text_list *list, char *item, struct error *error)
 {
-    if (item && list->count == list->capacity) {
-        const int capacity = 2 * list->capacity + 16;
-        char **items = realloc(list->items, (size_t)capacity * sizeof *items);
-        if (items) {
-            list->items = items;
-            list->capacity = capacity;
-        }
-    }
-    if (!item || list->count == list->capacity) {
+    char **items = item ? array_with_room(list->items, list->count, &list->capacity, sizeof *items) : NULL;
+    if (!items) {
         free(item);
         return OUT_OF_MEMORY(error, "a list of names");
     }
+    list->items = items;
     list->items[list->count++] = item;
     return true;
 }

@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include "core/size.h"
+#include "core/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -247,4 +248,42 @@ char *path_parent(const char *path)
     char *parent = copy ? strdup(dirname(copy)) : NULL;
     free(copy);
     return parent;
+}
+
+char *path_within(const char *folder, const char *path)
+{
+    if (path[0] == '/' || !folder || !folder[0] || strcmp(folder, ".") == 0)
+        return strdup(path);
+    return text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", path);
+}
+
+char *nearest_existing_folder(const char *path)
+{
+    char *folder = path_parent(path);
+    while (folder && !path_is_folder(folder) && strcmp(folder, ".") != 0 && strcmp(folder, "/") != 0) {
+        char *parent = path_parent(folder);
+        free(folder);
+        folder = parent;
+    }
+    return folder;
+}
+
+bool path_create_parents(const char *path, struct error *error)
+{
+    char *folder = strdup(path);
+    if (!folder)
+        return OUT_OF_MEMORY(error, "a path");
+    bool ok = true;
+    for (char *slash = strchr(folder + strspn(folder, "/"), '/'); ok && slash;
+         slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        const int code = mkdir(folder, 0777) == 0 ? 0 : errno;
+        struct path_facts facts = {.is_folder = true};
+        ok = !code || path_examine(folder, &facts, error);
+        if (ok && !facts.is_folder)
+            ok = FILE_ERROR(error, code == EEXIST ? ENOTDIR : code, "create the folder", folder);
+        *slash = '/';
+    }
+    free(folder);
+    return ok;
 }

@@ -1,4 +1,4 @@
-/* System calls on files, with their failures put into words. */
+/* Paths, and system calls on files with their failures put into words. */
 #ifndef FDK_IO_FILE_H
 #define FDK_IO_FILE_H
 
@@ -77,5 +77,14 @@ char *path_whole_name(const char *path);
 
 /* A new string: the folder that holds `path`, which may be "." or "/". */
 char *path_parent(const char *path);
+
+/* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
+char *path_within(const char *folder, const char *path);
+
+/* A new string: the nearest folder above `path` that exists. */
+char *nearest_existing_folder(const char *path);
+
+/* Creates the missing folders that lead to `path`: all that stand before its last slash. */
+bool path_create_parents(const char *path, struct error *error);
 
 #endif

@@ -10,17 +10,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { INVENTED_DIGITS = 5 };
-
-char *path_within(const char *folder, const char *path)
-{
-    if (path[0] == '/' || !folder || !folder[0] || strcmp(folder, ".") == 0)
-        return strdup(path);
-    return text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", path);
-}
 
 char *pattern_of_literal(const char *text, size_t length)
 {
@@ -32,26 +24,6 @@ char *pattern_of_literal(const char *text, size_t length)
         end = stpcpy(end, is_wildcard ? "]" : "");
     }
     return pattern;
-}
-
-bool path_create_parents(const char *path, struct error *error)
-{
-    char *folder = strdup(path);
-    if (!folder)
-        return OUT_OF_MEMORY(error, "a path");
-    bool ok = true;
-    for (char *slash = strchr(folder + strspn(folder, "/"), '/'); ok && slash;
-         slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        const int code = mkdir(folder, 0777) == 0 ? 0 : errno;
-        struct path_facts facts = {.is_folder = true};
-        ok = !code || path_examine(folder, &facts, error);
-        if (ok && !facts.is_folder)
-            ok = FILE_ERROR(error, code == EEXIST ? ENOTDIR : code, "create the folder", folder);
-        *slash = '/';
-    }
-    free(folder);
-    return ok;
 }
 
 /* How much of an entry's path is taken letter for letter: the base folder, and every further folder that

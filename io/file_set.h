@@ -14,14 +14,8 @@ struct file_set {
     bool is_list; /* written as a list, whose order is the user's */
 };
 
-/* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
-char *path_within(const char *folder, const char *path);
-
 /* A new string: the first `length` bytes of `text`, as a piece of a pattern that matches just them. */
 char *pattern_of_literal(const char *text, size_t length);
-
-/* Creates the missing folders that lead to `path`: all that stand before its last slash. */
-bool path_create_parents(const char *path, struct error *error);
 
 /* Lists the files: entry by entry, each in natural order. Patterns and folders leave out hidden files,
  * thumbnails and the data files of .mhd headers. A folder gives its image files, and its raw files too where

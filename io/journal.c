@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "io/file.h"
-#include "io/file_set.h"
 #include "io/image.h"
 #include "io/result_place.h"
 #include "io/run_lock.h"

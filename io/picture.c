@@ -1,6 +1,6 @@
 #include "io/picture.h"
 
-#include "io/file_set.h"
+#include "io/file.h"
 
 #include <errno.h>
 #include <png.h>

@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "io/file.h"
-#include "io/file_set.h"
 #include "io/result_walk.h"
 #include "io/run_lock.h"
 
@@ -51,17 +50,6 @@ bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, 
         .name = final_name(path), .owns_entry = owns_entry, .overwrite = overwrite, .descriptor = -1};
     place->partial = place->name ? text_format("%s.partial", place->name) : NULL;
     return place->partial || OUT_OF_MEMORY(error, "a path");
-}
-
-char *nearest_existing_folder(const char *path)
-{
-    char *folder = path_parent(path);
-    while (folder && !path_is_folder(folder) && strcmp(folder, ".") != 0 && strcmp(folder, "/") != 0) {
-        char *parent = path_parent(folder);
-        free(folder);
-        folder = parent;
-    }
-    return folder;
 }
 
 void result_place_let_go(struct result_place *place)

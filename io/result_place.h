@@ -51,7 +51,4 @@ bool result_place_publish(struct result_place *place, struct error *error);
  * claimed has its name already. */
 bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error);
 
-/* A new string: the nearest folder above `path` that exists. */
-char *nearest_existing_folder(const char *path);
-
 #endif

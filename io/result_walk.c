@@ -1,7 +1,6 @@
 #include "io/result_walk.h"
 
 #include "io/file.h"
-#include "io/file_set.h"
 
 #include <dirent.h>
 #include <errno.h>

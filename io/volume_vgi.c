@@ -1,6 +1,5 @@
 /* VGStudio's text header (.vgi) beside the bare voxels (.vol). It has no public specification, so this keeps
  * to the keys that scanners write. */
-#include "io/file_set.h"
 #include "io/readers.h"
 #include "io/voxel_array.h"
 

@@ -3,7 +3,6 @@
 #include "core/text.h"
 #include "io/deflate.h"
 #include "io/file.h"
-#include "io/file_set.h"
 #include "io/zarr.h"
 
 #include <math.h>

@@ -1,5 +1,4 @@
 /* Reads the finest level of an OME-Zarr that is laid out as ours are. */
-#include "io/file_set.h"
 #include "io/readers.h"
 #include "io/volume_notes.h"
 #include "io/volume_source.h"

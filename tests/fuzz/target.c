@@ -2,7 +2,7 @@
 
 #include "core/size.h"
 #include "core/text.h"
-#include "io/file_set.h"
+#include "io/file.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
 #include "core/size.h"
+#include "io/file.h"
 #include "io/file_set.h"
 #include "tests/support/support.h"
 

@@ -1,6 +1,6 @@
 /* The limits of a container or a batch job, from imitations of /proc and /sys. */
 #include "core/size.h"
-#include "io/file_set.h"
+#include "io/file.h"
 #include "recon/host.h"
 #include "tests/support/support.h"
 
