@@ -53,10 +53,23 @@ bool job_calibrate(struct job *job, struct error *error)
     return calibrate(job, error) && autos_resolve_shifts(job, error);
 }
 
+bool job_recalibrate(struct job *job, struct error *error)
+{
+    if (!job->calibration.awaits_axis)
+        return true;
+    observer_note(job->observer, NOTE_NOTICE,
+                  "calibrating again, since it takes the axis to tell some bad pixels from the sample");
+    calibration_free(&job->calibration);
+    return calibrate(job, error);
+}
+
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error)
 {
-    return open_scan(config, (struct job_supplies){0}, observer, needs_devices, job, error) &&
+    struct config unaligned = *config;
+    if (unaligned.geometry.axis_offset_origin == ORIGIN_DEFAULT)
+        unaligned.geometry.axis_offset_origin = ORIGIN_AUTO;
+    return open_scan(&unaligned, (struct job_supplies){0}, observer, needs_devices, job, error) &&
            job_calibrate(job, error);
 }
 
@@ -176,8 +189,8 @@ bool job_prepare_opened(struct job *job, struct error *error)
     return scan_check_output(&job->scan, job->config.output.path, error) &&
            (job->skips_output_check || job_check_output_path(&job->config, &job->disk, error)) &&
            budget_foresee(job, error) && job_calibrate(job, error) && autos_resolve_alignment(job, error) &&
-           job_formulate(job, error) && check_output(job, error) && job_plan(job, error) &&
-           observer_may_continue(job->observer, error);
+           job_recalibrate(job, error) && job_formulate(job, error) && check_output(job, error) &&
+           job_plan(job, error) && observer_may_continue(job->observer, error);
 }
 
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,

@@ -46,7 +46,8 @@ bool job_prepare(const struct config *config, const struct observer *observer, s
                  struct error *error);
 void job_free(struct job *job);
 
-/* Checks the files and calibrates. With `needs_devices`, they open meanwhile. */
+/* Checks the files and calibrates, for an alignment: an offset that is not given counts as "auto". With
+ * `needs_devices`, they open meanwhile. */
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error);
 
@@ -57,6 +58,10 @@ bool job_prepare_opened(struct job *job, struct error *error);
 
 /* What job_open() does once the scan is open. */
 bool job_calibrate(struct job *job, struct error *error);
+
+/* Once the config has the axis that was found: calibrates again if that may change which pixels are bad. A
+ * resumed run and the saved config know the axis from the start, and must get the same. */
+bool job_recalibrate(struct job *job, struct error *error);
 
 /* Estimates offset, tilt and direction: all three, or just those that the config leaves to "auto". */
 bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error);

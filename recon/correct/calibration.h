@@ -18,6 +18,7 @@ struct calibration {
     struct pixel_gain *gains; /* for each pixel; NULL if row.uniform_gain serves them all */
     float *flux;              /* for each view, the attenuation of air; or NULL */
     bool is_truncated[2];     /* the sample reaches past the first column; past the last */
+    bool awaits_axis;         /* whether some pixels are bad hangs on an axis that is still "auto" */
     struct correction_findings findings;
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */
 };

@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <limits.h>
+#include <stdatomic.h>
 
 enum {
     LEAST_VIEWS = 4,
@@ -34,6 +35,8 @@ struct search {
     double axis_column, axis_slope, axis_doubt_px; /* in the middle row; columns for each row down */
     float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
     bool *is_bad;
+    const bool *is_bad_bin; /* by the flats and darks */
+    atomic_bool *has_asked_axis;
 };
 
 /* Binning would thin a fault out. */
@@ -64,6 +67,12 @@ static size_t index_of(const struct search *search, int column, int row)
     return (size_t)row * (size_t)search->columns + (size_t)column;
 }
 
+static size_t bin_of(const struct search *search, int column, int row)
+{
+    return (size_t)(row / search->bin) * (size_t)search->calibration->row.columns +
+           (size_t)(column / search->bin);
+}
+
 static void track_extremes(void *context, int image, int row, const float *values)
 {
     const struct search *search = context;
@@ -86,9 +95,7 @@ struct swing {
 
 static struct swing swing_at(const struct search *search, int column, int row)
 {
-    const struct pixel_gain gain = calibration_gain(
-        search->calibration, (size_t)(row / search->bin) * (size_t)search->calibration->row.columns +
-                                 (size_t)(column / search->bin));
+    const struct pixel_gain gain = calibration_gain(search->calibration, bin_of(search, column, row));
     const size_t i = index_of(search, column, row);
     const float rounding = search->type == SAMPLE_FLOAT32 ? 1e-4F * search->high[i] : 2;
     return (struct swing){(search->low[i] - gain.dark) * gain.inverse_flat,
@@ -123,18 +130,26 @@ static void mark_run(const struct search *search, int row, int first, int end)
         search->is_bad[index_of(search, column, row)] = true;
 }
 
-static double distance_from_axis(const struct search *search, int row, int first, int end)
+/* Asking may cost a second calibration, so pixels that are bad in any case do not ask. */
+static bool axis_may_explain(const struct search *search, int row, int first, int end, double reach_px)
 {
+    int column = first;
+    while (column < end &&
+           (search->is_bad[index_of(search, column, row)] || search->is_bad_bin[bin_of(search, column, row)]))
+        column++;
+    if (column == end)
+        return false;
+    *search->has_asked_axis = true;
     return fabs((first + end - 1) / 2.0 - search->axis_column -
-                search->axis_slope * (row - (search->rows - 1) / 2.0));
+                search->axis_slope * (row - (search->rows - 1) / 2.0)) < reach_px;
 }
 
 /* An opaque pin on the axis looks the same, but it ends, and it is more than a speck. */
 static bool may_be_pin(const struct search *search, int row, int first, int end)
 {
     const bool is_speck = is_alive(search, first, row - 1) && is_alive(search, first, row + 1);
-    return distance_from_axis(search, row, first, end) < 0.75 && !is_speck &&
-           !(is_black(search, first, 0) && is_black(search, first, search->rows - 1));
+    return !is_speck && !(is_black(search, first, 0) && is_black(search, first, search->rows - 1)) &&
+           axis_may_explain(search, row, first, end, 0.75);
 }
 
 static void find_weak_runs(const struct search *search, int row)
@@ -148,7 +163,7 @@ static void find_weak_runs(const struct search *search, int row)
             const struct swing after = swing_at(search, end, row);
             if (brightest < WEAK_SHARE * after.low && after.low > 0.7F * before &&
                 before > 0.7F * after.low &&
-                distance_from_axis(search, row, first, end) > search->axis_doubt_px + LONGEST_STUCK_RUN_PX)
+                !axis_may_explain(search, row, first, end, search->axis_doubt_px + LONGEST_STUCK_RUN_PX))
                 mark_run(search, row, first, end);
             brightest = fmaxf(brightest, after.high);
         }
@@ -233,11 +248,11 @@ static bool judge_row(void *context, int row, int thread, struct error *error)
         search->is_bad[i] = search->low[i] > search->high[i];
     if (!search->calibration->row.takes_logarithm)
         return true;
-    find_dead_runs(search, row);
-    find_weak_runs(search, row);
-    find_stuck_runs(search, row);
     if (is_dead_row(search, row))
         mark_run(search, row, 0, search->columns);
+    find_stuck_runs(search, row);
+    find_dead_runs(search, row);
+    find_weak_runs(search, row);
     return true;
 }
 
@@ -277,7 +292,7 @@ static void mark_bins(const struct search *search, bool *is_bad)
 }
 
 bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
-                       const struct calibration *calibration, bool *is_bad, struct error *error)
+                       struct calibration *calibration, bool *is_bad, struct error *error)
 {
     if (bench->scan->view_count < LEAST_VIEWS)
         return true;
@@ -287,7 +302,8 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
     struct pages pages = pages_allocate(stuck_pixels_table_bytes(bench->scan));
     if (!pages.memory)
         return OUT_OF_MEMORY(error, "a search for bad pixels");
-    const bool is_axis_known = geometry->axis_offset_origin == ORIGIN_GIVEN && !geometry_has_poses(geometry);
+    const bool is_axis_known = geometry->axis_offset_origin != ORIGIN_AUTO && !geometry_has_poses(geometry);
+    atomic_bool has_asked_axis = false;
     float *low = (float *)pages.memory, *high = low + scan_pixels(&scan);
     struct search search = {calibration,
                             bench->scan->window.bin,
@@ -300,7 +316,9 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
                             is_axis_known ? 0 : scan.window.columns / 10.0,
                             low,
                             high,
-                            (void *)(high + scan_pixels(&scan))};
+                            (void *)(high + scan_pixels(&scan)),
+                            is_bad,
+                            &has_asked_axis};
     const struct image_pass pass = {&scan.projections,
                                     int_clamp(scan.view_count / 16, LEAST_VIEWS, MOST_VIEWS_SEEN), NULL,
                                     track_extremes, &search};
@@ -309,6 +327,9 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
     if (ok) {
         complete_columns(&search);
         mark_bins(&search, is_bad);
+        calibration->awaits_axis =
+            has_asked_axis && !geometry_has_poses(geometry) &&
+            (geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO);
     }
     pages_free(&pages);
     return ok;

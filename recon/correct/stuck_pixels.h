@@ -4,9 +4,9 @@
 
 #include "recon/correct/calibration.h"
 
-/* Sets their flags, of which there is one for each binned pixel. */
+/* Sets their flags, of which there is one for each binned pixel, and the calibration's awaits_axis. */
 bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
-                       const struct calibration *calibration, bool *is_bad, struct error *error);
+                       struct calibration *calibration, bool *is_bad, struct error *error);
 
 /* What that holds beside the images that it reads; and what reading one of those takes. */
 uint64_t stuck_pixels_table_bytes(const struct scan *scan);

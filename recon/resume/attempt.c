@@ -91,7 +91,7 @@ static bool follow_charter(struct attempt *attempt, struct error *error)
     if (!attempt->charter)
         return OUT_OF_MEMORY(error, "the journal");
     charter_apply(attempt->charter, &job->config);
-    return job_formulate(job, error) && make_flags(attempt, error) &&
+    return job_recalibrate(job, error) && job_formulate(job, error) && make_flags(attempt, error) &&
            (charter_has_recipe_of(attempt->charter, job) ||
             REFUSE(error,
                    "the calibration or the geometry comes out differently than on rank 0; give all ranks "

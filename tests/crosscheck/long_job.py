@@ -58,6 +58,14 @@ def write_slow_job(folder, output, side=220, **more):
     return write_job(folder, output, volume, slabs=SLICES, **more)
 
 
+def add_weak_column(config):
+    """The views become transmissions. This near the axis, only its place tells the column from a wire."""
+    light = np.exp(-program.read_stack(config.parent / "scan.tif"))
+    light[..., 23] *= 0.1
+    program.save_stack(config.parent / "scan.tif", light)
+    config.write_text(config.read_text().replace('"attenuation"', '"transmission"'))
+
+
 def output_of(config):
     return config.parent / json.loads(config.read_text())["output"]["path"]
 

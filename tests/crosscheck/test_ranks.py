@@ -14,6 +14,7 @@ from launchers import MPIRUN, PLUGIN, mpi_environment, needs_mpi
 from long_job import (
     OUTPUTS,
     SLICES,
+    add_weak_column,
     assert_same,
     clear,
     computed_slices,
@@ -59,6 +60,7 @@ def test_any_number_of_ranks_gives_the_same_bits(folder):
     config = write_job(
         folder, {"path": "v.tif", "type": "uint16"}, geometry=automatic, corrections=corrections
     )
+    add_weak_column(config)
     wanted = uninterrupted(config)
     for ranks in (1, 2, 3, 5):
         report = report_on(ranks, config)

@@ -15,6 +15,7 @@ from journal_file import SECONDS_OFFSET, finished_slices, path_of, read_journal
 from long_job import (
     OUTPUTS,
     SLICES,
+    add_weak_column,
     assert_same,
     clear,
     computed_slices,
@@ -73,6 +74,7 @@ def test_kills_at_random_moments(folder, kind, figure):
 def test_kill_upon_kill_keeps_what_was_found_and_counted(folder):
     automatic = {"axis_offset_px": "auto", "axis_tilt_deg": "auto", "direction": "auto"}
     config = write_slow_job(folder, {"path": "v.nrrd", "type": "uint8"}, geometry=automatic)
+    add_weak_column(config)
     first = call(config)
     clear(config)
     wanted = uninterrupted(config)
@@ -84,6 +86,17 @@ def test_kill_upon_kill_keeps_what_was_found_and_counted(folder):
     for line in found:
         assert line not in done.stderr and line.replace(": ", ": from the first run: ", 1) in done.stderr
     assert files_in(folder / "out") == wanted["files"]
+
+
+@pytest.mark.parametrize("key", ["axis_offset_px", "_left_out"])
+def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
+    config = write_job(folder, OUTPUTS["nrrd"], geometry={"axis_offset_px": "auto"})
+    config.write_text(config.read_text().replace("axis_offset_px", key))
+    add_weak_column(config)
+    assert report_of(config)["corrections"]["bad_pixels"] == 48
+    wanted = files_in(folder / "out")
+    report_of(f"{output_of(config)}.config.json", "--overwrite")
+    assert files_in(folder / "out") == wanted
 
 
 def test_the_report_still_tells_what_was_not_found(folder):
