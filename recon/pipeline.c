@@ -151,6 +151,20 @@ void pipeline_tell_of_counts(const struct job *job, struct span raw_rows, const 
                       100 * (double)zingers / samples);
 }
 
+/* A rank or a resumed run may have only outer slabs, whose mirrored bands leave the very middle out. */
+static int middle_row_read(const struct plan *plan)
+{
+    const int middle = plan->raw_rows.first + plan->raw_rows.count / 2;
+    int nearest = plan->raw_rows.first;
+    for (int i = 0; i < plan->slab_count; i++)
+        for (int part = 0; part < SLAB_PARTS; part++) {
+            const struct span band = plan->slabs[i].parts[part].raw_rows;
+            const int row = band.count ? int_clamp(middle, band.first, span_end(band) - 1) : nearest;
+            nearest = abs(row - middle) < abs(nearest - middle) ? row : nearest;
+        }
+    return nearest;
+}
+
 bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, slab_listener listener,
                        struct run_report *report, struct error *error)
 {
@@ -172,7 +186,7 @@ bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, sla
                               job->observer, &run.dispatch, error) &&
               row_cache_create(&job->scan, &job->plan, recipe_parts(&job->recipe), worker_count, &run.cache,
                                error) &&
-              view_levels_create(&job->scan, &job->recipe, job->plan.raw_rows, &run.levels, error);
+              view_levels_create(&job->scan, &job->recipe, middle_row_read(&job->plan), &run.levels, error);
     if (ok) {
         for (int i = 0; i < worker_count; i++)
             worker_start(&workers[i], &run, i);

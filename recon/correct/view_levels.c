@@ -14,13 +14,12 @@ static const float BLACK_ATTENUATION = 2;
 /* With less in the row, a view without the sample cannot be told from the others. */
 static const float LEAST_SAMPLE_ATTENUATION = 0.05F;
 
-bool view_levels_create(const struct scan *scan, const struct recipe *recipe, struct span rows,
+bool view_levels_create(const struct scan *scan, const struct recipe *recipe, int row,
                         struct view_levels *levels, struct error *error)
 {
     const size_t views = (size_t)scan->view_count;
-    *levels =
-        (struct view_levels){scan, recipe, rows.first + rows.count / 2, calloc(3 * views, sizeof(float)),
-                             .is_recorded = calloc(views, sizeof *levels->is_recorded)};
+    *levels = (struct view_levels){scan, recipe, row, calloc(3 * views, sizeof(float)),
+                                   .is_recorded = calloc(views, sizeof *levels->is_recorded)};
     if (!levels->least || !levels->is_recorded)
         return OUT_OF_MEMORY(error, "the views' levels");
     levels->mean = levels->least + views;

@@ -17,8 +17,8 @@ struct view_levels {
     atomic_bool *is_recorded;
 };
 
-/* `rows` are all that the run reads. Free the levels in any case. */
-bool view_levels_create(const struct scan *scan, const struct recipe *recipe, struct span rows,
+/* The run must read that row. Free the levels in any case. */
+bool view_levels_create(const struct scan *scan, const struct recipe *recipe, int row,
                         struct view_levels *levels, struct error *error);
 void view_levels_free(struct view_levels *levels);
 

@@ -99,6 +99,16 @@ def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
     assert files_in(folder / "out") == wanted
 
 
+def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
+    config = write_slow_job(folder, OUTPUTS["nrrd"], side=150)
+    config.write_text(config.read_text().replace("[0.5, 0, 0.1]", "[0.5, 0, 0]"))  # for the mirror
+    views = tifffile.imread(folder / "scan.tif")
+    views[7] = 9
+    tifffile.imwrite(folder / "scan.tif", views)
+    kill_halfway(config, count=24)
+    assert "1 blank view " in "".join(report_of(config, "--resume")["warnings"])
+
+
 def test_the_report_still_tells_what_was_not_found(folder):
     automatic = {"axis_offset_px": "auto", "axis_tilt_deg": "auto", "direction": "auto"}
     config = write_slow_job(folder, OUTPUTS["nrrd"], geometry=automatic)
