@@ -232,6 +232,9 @@ static bool is_kept(const struct config *config, const char *name, const cJSON *
     const cJSON *asked = json_find(saved, "_asked"), *then = json_find(saved, name);
     if (is_same_value(value, then) || (!then && !json_find(config->document, name)))
         return true;
+    /* A count may be left to the files, though --watch had filled it in. */
+    if (strcmp(name, "projections.count") == 0 && is_same_value(value, NULL))
+        return true;
     /* The first release did not record what it had settled. */
     if (!asked)
         return is_same_value(value, NULL) || json_is_word(value, "auto");

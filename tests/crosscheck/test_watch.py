@@ -378,3 +378,4 @@ def test_a_scanner_file_before_its_images(folder):
         for number, (image, data) in enumerate(images.items()):
             live.write_in_halves(image, data, stall_at(number if number < len(images) - 1 else VIEWS - 1))
         assert np.array_equal(program.read_stack(watcher.end(0)["output"]), wanted.volume)
+    assert program.report_of("batch", path, *OPTIONS, "--resume")["skipped"] == 1
