@@ -50,7 +50,7 @@ enum likeness { INPUTS_SAME, INPUTS_OTHER, INPUTS_UNKNOWN };
 static enum likeness compare_inputs(const struct config *config, const cJSON *saved,
                                     const struct observer *observer)
 {
-    const struct observer silent = {.wants_stop = observer->wants_stop, .context = observer->context};
+    const struct observer silent = observer_silenced(observer);
     const int threads =
         config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_THREADS);
     struct error ignored;
