@@ -73,8 +73,8 @@ static bool draft_import(struct import *import, const struct observer *observer,
     cJSON *files = has_images ? files_to_json(import->files.items, import->files.count)
                               : string_or_null(has_any ? NULL : search_pattern(import));
     char *output = fill_output_name(import);
-    *document =
-        json_with(cJSON_CreateObject(), "scanner", string_or_null(path_within(import->folder, import->name)));
+    char *scanner = path_within(import->folder, import->name);
+    *document = json_with(cJSON_CreateObject(), "scanner", scanner ? string_or_null(scanner) : NULL);
     *document = json_with(*document, "projections", projections_with(files, sections));
     *document = with_output(json_with(*document, "geometry", short_geometry(sections, import)), output);
     free(output);

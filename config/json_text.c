@@ -11,7 +11,6 @@
 
 enum { DEEPEST_NESTING = 32 };
 
-#define DIGITS "0123456789"
 #define BACKSLASH_HINT "if this is a Windows path, write / for each backslash"
 
 struct cursor {

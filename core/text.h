@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define DIGITS "0123456789"
+
 /* A new string, or NULL when memory is out. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
 

@@ -2,6 +2,7 @@
 #ifndef FDK_IO_FILE_SET_H
 #define FDK_IO_FILE_SET_H
 
+#include "core/observer.h"
 #include "core/text.h"
 
 #define WILDCARDS "*?["
@@ -46,6 +47,11 @@ void file_identities_free(struct file_identities *identities);
  * left empty if there is none; a constant stride is no break. */
 bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
                            struct error *error);
+
+/* Within one folder, a counter that starts afresh may be a second scan's, unless it is as short as a clock's.
+ */
+bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
+                              struct error *error);
 
 /* Whether the paths differ in nothing but one number, which rises without a break. */
 bool file_set_is_one_run(const struct text_list *paths);

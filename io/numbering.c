@@ -13,8 +13,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define DIGITS "0123456789"
-
 /* Doubles hold numbers of this many digits exactly. Longer ones are timestamps or serial numbers. */
 enum { LONGEST_NUMBER = 15 };
 
@@ -326,24 +324,6 @@ static void describe_gap(const struct numbering *numbering, double stride, char 
         text_append(gap, capacity, " (the first of %d breaks)", breaks);
 }
 
-/* Within one folder, a counter that starts afresh is a second scan's, unless it is as short as a clock's. */
-static void describe_restart(const struct numbering *numbering, char *gap, size_t capacity)
-{
-    enum { LONGEST_CLOCK_CYCLE = 60 };
-    int index = 1;
-    while (index < numbering->count && !is_restart(numbering, index))
-        index++;
-    if (index <= LONGEST_CLOCK_CYCLE || index == numbering->count)
-        return;
-    const char *before = numbering->files[index - 1].path, *after = numbering->files[index].path;
-    const ptrdiff_t folder_length = path_name(before) - before;
-    if (path_name(after) - after == folder_length && strncmp(before, after, (size_t)folder_length) == 0)
-        snprintf(
-            gap, capacity,
-            "the numbering starts afresh between %s and %s (if these are two scans, give a pattern for one)",
-            before, after);
-}
-
 /* Fills in the values if the paths differ in one number alone, which never falls. */
 static bool read_only_number(struct numbering *numbering)
 {
@@ -371,12 +351,38 @@ bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_
                              paths->items[repeat - 1], paths->items[repeat])
                     : usual_step(&numbering, &stride, error);
         if (ok)
-            describe_restart(&numbering, gap, gap_capacity);
-        if (ok && !gap[0])
             describe_gap(&numbering, stride, gap, gap_capacity);
     }
     free(numbering.files);
     return ok;
+}
+
+static bool share_folder(const char *a, const char *b)
+{
+    const ptrdiff_t length = path_name(a) - a;
+    return path_name(b) - b == length && strncmp(a, b, (size_t)length) == 0;
+}
+
+bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
+                              struct error *error)
+{
+    enum { LONGEST_CLOCK_CYCLE = 60 };
+    struct numbering numbering;
+    if (paths->count <= LONGEST_CLOCK_CYCLE)
+        return true;
+    if (!numbering_create(paths->items, paths->count, &numbering, error))
+        return false;
+    int index = !read_only_number(&numbering) && read_counter(&numbering) ? 1 : paths->count;
+    while (index < paths->count && !is_restart(&numbering, index))
+        index++;
+    if (index > LONGEST_CLOCK_CYCLE && index < paths->count &&
+        share_folder(paths->items[index - 1], paths->items[index]))
+        observer_note(observer, NOTE_WARNING,
+                      "the numbering starts afresh between %s and %s; they are taken for one scan, so if "
+                      "they are two, give a pattern for one",
+                      paths->items[index - 1], paths->items[index]);
+    free(numbering.files);
+    return true;
 }
 
 bool file_set_is_one_run(const struct text_list *paths)

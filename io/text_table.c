@@ -1,5 +1,6 @@
 #include "io/text_table.h"
 
+#include "core/text.h"
 #include "core/size.h"
 #include "io/text_file.h"
 
@@ -8,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#define DIGITS "0123456789"
 
 /* What may stand around a number: quotes, brackets, the colon after an index. */
 #define WRAPPING " \t\"'[](){}:"

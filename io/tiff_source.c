@@ -169,6 +169,10 @@ bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_s
         return false;
     errno = 0; /* libtiff has many words for a lack of memory, but they all come with ENOMEM */
     source->tiff = open_handle(source);
+    /* Where libtiff has no memory for a text, it says that the tag is there and gives none. */
+    const char *description = "";
+    if (source->tiff && TIFFGetField(source->tiff, TIFFTAG_IMAGEDESCRIPTION, &description) && !description)
+        source->read_errno = ENOMEM;
     if (tiff_source_check(source, source->tiff != NULL, error))
         return true;
     tiff_source_close(source);

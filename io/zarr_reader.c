@@ -172,20 +172,32 @@ static char *chunk_path(const struct zarr_source *source, const int index[3])
                        source->separator, index[0]);
 }
 
-/* Shows up a header that claims more or larger chunks than there are, before anything is made that size. */
-static bool check_last_chunk(const struct zarr_source *source, struct error *error)
+static bool check_chunk(const struct zarr_source *source, const int index[3], struct error *error)
 {
-    const struct zarr_array *array = &source->array;
-    char *path = chunk_path(
-        source, (int[]){zarr_chunk_count(array, 0) - 1, zarr_chunk_count(array, 1) - 1, array->size[2] - 1});
+    char *path = chunk_path(source, index);
     struct input_file file;
     bool ok = (path || OUT_OF_MEMORY(error, "a path")) && input_open(path, &file, error);
     if (ok) {
-        ok = input_holds(&file, 0, zarr_chunk_bytes(array) / DEFLATE_BEST_RATIO, error);
+        ok = input_holds(&file, 0, zarr_chunk_bytes(&source->array) / DEFLATE_BEST_RATIO, error);
         input_close(&file);
     }
     free(path);
     return ok;
+}
+
+/* The last one shows up a header that claims more or larger chunks than there are, before anything is made
+ * that size. In our own volumes, the others show what a purge has taken. */
+static bool check_chunks(const struct zarr_source *source, bool is_ours, struct error *error)
+{
+    const struct zarr_array *array = &source->array;
+    for (int slice = array->size[2] - 1; slice >= 0; slice--)
+        for (int y = zarr_chunk_count(array, 1) - 1; y >= 0; y--)
+            for (int x = zarr_chunk_count(array, 0) - 1; x >= 0; x--) {
+                const bool ok = check_chunk(source, (int[]){x, y, slice}, error);
+                if (!ok || !is_ours)
+                    return ok;
+            }
+    return true;
 }
 
 /* Every chunk is written, so a missing one is damage, though Zarr would call it empty. */
@@ -242,7 +254,8 @@ static bool open_finest(const char *path, const cJSON *attributes, struct volume
     cJSON *array = NULL;
     const bool ok = (source->folder || OUT_OF_MEMORY(error, "a path")) &&
                     read_json(source->folder, ".zarray", &array, error) &&
-                    read_array(array, source, &reader->facts, error) && check_last_chunk(source, error) &&
+                    read_array(array, source, &reader->facts, error) &&
+                    check_chunks(source, member(attributes, "fdkrecon"), error) &&
                     read_notes(path, member(attributes, "fdkrecon"), &reader->facts, error);
     if (ok)
         read_placement(multiscale, dataset, &reader->facts);

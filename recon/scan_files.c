@@ -51,7 +51,8 @@ static bool check_numbering(const struct search *search, const struct text_list 
                             struct error *error)
 {
     char gap[1024] = "";
-    if (!file_set_check_series(paths, gap, sizeof gap, error))
+    if (!file_set_check_series(paths, gap, sizeof gap, error) ||
+        (steps_evenly(search->config) && !file_set_warn_of_restart(paths, search->observer, error)))
         return false;
     if (!gap[0] || !steps_evenly(search->config))
         return true;

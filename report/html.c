@@ -119,7 +119,7 @@ __attribute__((format(printf, 2, 0))) static void add_formatted(struct html *htm
 
 void html_base64(struct html *html, const unsigned char *bytes, size_t count)
 {
-    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     const size_t length = (count + 2) / 3 * 4;
     char *end = reserve(html, length);
     if (!end)
@@ -127,10 +127,10 @@ void html_base64(struct html *html, const unsigned char *bytes, size_t count)
     for (size_t i = 0; i < count; i += 3) {
         const size_t left = count - i;
         const int bits = bytes[i] << 16 | (left > 1 ? bytes[i + 1] << 8 : 0) | (left > 2 ? bytes[i + 2] : 0);
-        *end++ = DIGITS[bits >> 18];
-        *end++ = DIGITS[bits >> 12 & 63];
-        *end++ = left > 1 ? DIGITS[bits >> 6 & 63] : '=';
-        *end++ = left > 2 ? DIGITS[bits & 63] : '=';
+        *end++ = ALPHABET[bits >> 18];
+        *end++ = ALPHABET[bits >> 12 & 63];
+        *end++ = left > 1 ? ALPHABET[bits >> 6 & 63] : '=';
+        *end++ = left > 2 ? ALPHABET[bits & 63] : '=';
     }
     html->count += length;
 }

@@ -4,8 +4,6 @@
 
 #include "core/text.h"
 
-#define DIGITS "0123456789"
-
 /* Appends the names that are not hidden, in natural order. */
 bool listing_read(const char *folder, struct text_list *names, struct error *error);
 

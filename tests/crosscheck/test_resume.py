@@ -233,6 +233,8 @@ def test_a_finished_result_that_has_lost_slices(folder, command, kind):
     if kind.startswith("slices"):
         (output / "slice_00003 copy.tif").unlink()
         (output / "slice_00047.tif").unlink()
+    elif kind == "zarr":
+        shutil.rmtree(output / "0" / "5")
     elif kind in ("tiff", "tiff-deflated", "nrrd", "nifti"):
         os.truncate(output, output.stat().st_size // 2)
     else:

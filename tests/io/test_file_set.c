@@ -3,6 +3,7 @@
 #include "io/file_set.h"
 #include "tests/support/support.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -190,7 +191,14 @@ static void finds_strays_and_breaks(void **state)
     }
 }
 
-/* Of 200 names, each made of index / `cycle` and index % `cycle`. `wanted` is in the gap, or NULL for none.
+static void keep_note(void *text, enum note_level level, const char *note)
+{
+    assert_int_equal(level, NOTE_WARNING);
+    snprintf(text, sizeof(struct path), "%s", note);
+}
+
+/* Of 200 names, each made of index / `cycle` and index % `cycle`. `wanted` is in the warning, or NULL for
+ * none.
  */
 static void check_long_series(const char *before, const char *between, int cycle, const char *wanted)
 {
@@ -202,8 +210,14 @@ static void check_long_series(const char *before, const char *between, int cycle
             &error);
     char gap[256];
     assert_ok(file_set_check_series(&paths, gap, sizeof gap, &error), &error);
+    assert_string_equal(gap, "");
+    struct path note = {""};
+    assert_ok(
+        file_set_warn_of_restart(&paths, &(struct observer){.note = keep_note, .context = note.text}, &error),
+        &error);
     text_list_free(&paths);
-    require(wanted ? strstr(gap, wanted) != NULL : !gap[0], "%s0%s0: \"%s\"", before, between, gap);
+    require(wanted ? strstr(note.text, wanted) != NULL : !note.text[0], "%s0%s0: \"%s\"", before, between,
+            note.text);
 }
 
 static void finds_a_second_scan_and_views_taken_twice(void **state)
