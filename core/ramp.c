@@ -1,5 +1,6 @@
 #include "core/ramp.h"
 
+#include <complex.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -31,30 +32,51 @@ double ramp_window_gain(enum ramp_window window, double t)
     return 1;
 }
 
-/* This transforms the band-limited kernel of Kak and Slaney (chapter 3): 1/4 at lag 0, and -1 / (pi lag)^2 at
- * odd lags. Sampling |f| instead would lose the zero frequency and read several percent low. The lowest gains
- * are small differences of large terms, hence the direct sum in double. */
+/* The band-limited kernel of Kak and Slaney (chapter 3), laid round a circle. */
+static double kernel_at(int place, int length)
+{
+    const double lag = place <= length / 2 ? place : length - place;
+    return place == 0 ? 0.25 : (int)lag % 2 ? -1 / (M_PI * M_PI * lag * lag) : 0;
+}
+
+/* The Fourier transform of every stride-th value of the kernel. `turns` are the length's roots of unity. */
+static void transform_kernel(int first, int stride, int length, const double complex *turns,
+                             double complex *spectrum)
+{
+    const int count = length / stride, half = count / 2;
+    if (count % 2) {
+        for (int bin = 0; bin < count; bin++) {
+            spectrum[bin] = 0;
+            for (int i = 0; i < count; i++)
+                spectrum[bin] +=
+                    kernel_at(first + i * stride, length) * turns[(long)i * bin % count * stride];
+        }
+        return;
+    }
+    transform_kernel(first, 2 * stride, length, turns, spectrum);
+    transform_kernel(first + stride, 2 * stride, length, turns, spectrum + half);
+    for (int bin = 0; bin < half; bin++) {
+        const double complex even = spectrum[bin], odd = spectrum[half + bin] * turns[bin * stride];
+        spectrum[bin] = even + odd;
+        spectrum[half + bin] = even - odd;
+    }
+}
+
+/* Sampling |f| instead would lose the zero frequency and read several percent low. The lowest gains are small
+ * differences of large terms, which the back ends' transforms in float would spoil. */
 bool ramp_spectrum(enum ramp_window window, double cutoff, int length, float *gains, struct error *error)
 {
-    const int half = length / 2;
-    double *sums = calloc((size_t)half + 1, sizeof *sums), *cosines = calloc((size_t)length, sizeof *cosines);
-    const bool ok = (sums && cosines) || OUT_OF_MEMORY(error, "the ramp filter");
-    if (ok) {
-        for (int i = 0; i < length; i++)
-            cosines[i] = cos(2 * M_PI * i / length);
-        for (int lag = 1; lag <= half; lag += 2) {
-            const double weight = (lag == half ? 1 : 2) / (M_PI * M_PI * lag * lag);
-            for (int bin = 0, phase = 0; bin <= half; bin++) {
-                sums[bin] += weight * cosines[phase];
-                phase += phase + lag < length ? lag : lag - length;
-            }
-        }
-        for (int bin = 0; bin <= half; bin++) {
-            const double gain = (0.25 - sums[bin]) * ramp_window_gain(window, bin / (half * cutoff));
-            gains[bin] = gains[bin ? length - bin : 0] = (float)(gain / length);
-        }
+    double complex *turns = calloc(2 * (size_t)length, sizeof *turns);
+    if (!turns)
+        return OUT_OF_MEMORY(error, "the ramp filter");
+    for (int i = 0; i < length; i++)
+        turns[i] = cexp(-2 * M_PI * I * i / length);
+    double complex *spectrum = turns + length;
+    transform_kernel(0, 1, length, turns, spectrum);
+    for (int bin = 0, half = length / 2; bin <= half; bin++) {
+        const double gain = creal(spectrum[bin]) * ramp_window_gain(window, bin / (half * cutoff));
+        gains[bin] = gains[bin ? length - bin : 0] = (float)(gain / length);
     }
-    free(cosines);
-    free(sums);
-    return ok;
+    free(turns);
+    return true;
 }

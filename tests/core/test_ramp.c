@@ -3,6 +3,7 @@
 #include "tests/support/support.h"
 
 #include <math.h>
+#include <time.h>
 
 enum { LONGEST = 512 };
 
@@ -54,6 +55,21 @@ static void test_the_gains_transform_back_to_the_band_limited_kernel(void **stat
     }
 }
 
+/* The tail of 1 / lag^2 beyond half the length leaves 2 / (pi^2 length). A direct sum would take half a
+ * minute. */
+static void test_the_widest_detector_keeps_its_zero_frequency(void **state)
+{
+    (void)state;
+    enum { LENGTH = 1 << 19 };
+    static float gains[LENGTH];
+    struct error error;
+    const clock_t start = clock();
+    assert_ok(ramp_spectrum(WINDOW_RAM_LAK, 1, LENGTH, gains, &error), &error);
+    assert_true(clock() - start < 3 * CLOCKS_PER_SEC);
+    assert_near(gains[0] * M_PI * M_PI * LENGTH * LENGTH, 2, 1e-6);
+    assert_near(gains[LENGTH / 4] * LENGTH, 0.25, 1e-6);
+}
+
 static void test_windows_are_stretched_to_the_cutoff(void **state)
 {
     (void)state;
@@ -84,6 +100,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lengths_are_even_smooth_and_not_wasteful),
         cmocka_unit_test(test_the_gains_transform_back_to_the_band_limited_kernel),
+        cmocka_unit_test(test_the_widest_detector_keeps_its_zero_frequency),
         cmocka_unit_test(test_windows_are_stretched_to_the_cutoff),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
