@@ -21,7 +21,7 @@ endif()
 # The driver maps memory where the sanitizers keep their shadow.
 set(FDK_CUDA OFF)
 # Line numbers in reports, at a fraction of the cost of full debugging information.
-add_compile_options(${sanitizer_options} -O1 -g1 -fno-omit-frame-pointer)
+add_compile_options(${sanitizer_options} -O2 -g1 -fno-omit-frame-pointer)
 if(CMAKE_C_COMPILER_ID MATCHES Clang)
     # The checks keep the kernels' loops from being vectorised as they ask.
     add_compile_options(-Wno-pass-failed)

@@ -60,10 +60,43 @@ install_cuda_if_useful() {
     fi
 }
 
+install_build_tools() {
+    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev
+}
+
+install_test_tools() {
+    install_packages libcmocka-dev python3-numpy python3-pytest python3-tifffile
+    # Other programs' readers, which judge the volumes. Debian has no ITK for Python.
+    install_packages python3-nibabel python3-zarr teem-apps imagej xvfb xauth
+    # Real launchers, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
+    install_packages openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge strace
+    # The judges of the packages, the man pages and the schema.
+    install_packages git man-db python3-jsonschema
+    [ -d "$build/itk/SimpleITK" ] || install_wheels "$build/pip" --target "$build/itk" SimpleITK==2.6.0 ||
+        echo "SimpleITK could not be installed, so the checks that need it are skipped." >&2
+    export PYTHONPATH=$build/itk${PYTHONPATH:+:$PYTHONPATH}
+}
+
 # Usage: build_target TARGET CMAKE_OPTION...
 build_target() {
-    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev
+    install_build_tools
     install_cuda_if_useful
     cmake -S . -B "$build" "${@:2}"
     cmake --build "$build" --target "$1" --parallel "$(nproc)"
+}
+
+# Usage: build_sanitized address|thread TARGET...
+# Into $build/address or $build/thread. The first serves the fuzzers too.
+build_sanitized() {
+    install_build_tools
+    install_packages clang-14 libclang-rt-14-dev llvm-14 libcmocka-dev
+    local fuzzes=OFF
+    [ "$1" != address ] || fuzzes=ON
+    cmake -S . -B "$build/$1" -DCMAKE_C_COMPILER=clang-14 -DFDK_SANITIZE="$1" -DFDK_FUZZ=$fuzzes -DFDK_WARNINGS_AS_ERRORS=ON
+    cmake --build "$build/$1" --parallel "$(nproc)" --target "${@:2}"
+}
+
+# Usage: run_tests FOLDER CTEST_OPTION...
+run_tests() {
+    ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error "${@:2}"
 }

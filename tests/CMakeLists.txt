@@ -32,7 +32,7 @@ function(add_test_folder folder)
 endfunction()
 
 set(test_environment "FDK_SHARED_DIR=${FDK_SHARED_DIR}" "FDK_SOURCE_DIR=${PROJECT_SOURCE_DIR}"
-    "FDK_PROGRAM=${PROJECT_BINARY_DIR}/fdkrecon")
+    "FDK_PROGRAM=${PROJECT_BINARY_DIR}/fdkrecon" "FDK_SANITIZE=${FDK_SANITIZE}")
 
 add_test_folder(core)
 add_test_folder(io fdk_io TIFF::TIFF PNG::PNG ZLIB::ZLIB)
@@ -74,3 +74,7 @@ foreach(source IN LISTS crosschecks)
 endforeach()
 
 add_subdirectory(package)
+
+# In a new build folder ctest knows no times yet, and a long test that started last would leave the other cores idle.
+set_tests_properties(crosscheck_cpu_resume crosscheck_cpu_ranks crosscheck_cpu_watch crosscheck_cpu_validate
+                     kernels_cpu_variants PROPERTIES COST 50)

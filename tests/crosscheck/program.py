@@ -13,6 +13,7 @@ import tifffile
 
 PATH = os.path.abspath(os.environ.get("FDK_PROGRAM", "fdkrecon"))
 DEVICE = os.environ.get("FDK_DEVICE", "cpu")
+IS_SANITIZED = bool(os.environ.get("FDK_SANITIZE"))
 DEVICES = [0] if DEVICE == "gpu" else "cpu"
 
 # Relative RMS difference allowed from exact arithmetic. Textures hold halves and interpolate in 1/256 steps.

@@ -9,6 +9,7 @@ import subprocess
 import live_scan as live
 import numpy as np
 import program
+import pytest
 from batch_scans import make_scans, statuses_of, volume_of
 from launchers import MPIRUN, needs_mpi
 from small_scan import INTEGRALS
@@ -248,6 +249,7 @@ def test_ranks_share_out_scans(folder):
         assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
 
 
+@pytest.mark.measures
 def test_nothing_piles_up(folder):
     """A leaked ring or slab would be over 1 MiB a scan, and a leaked descriptor would reach the limit."""
     configs = make_scans(folder, 40)

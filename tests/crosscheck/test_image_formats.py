@@ -12,6 +12,8 @@ from image_files import save_metaimage, save_pfm, save_png
 from program import call, refusal, report_of, run, save_stack, write_config
 from small_scan import COLUMNS, GEOMETRY, ROWS, TRANSMISSION, VIEWS, VOLUME
 
+pytestmark = pytest.mark.every_case
+
 RANDOM = np.random.default_rng(0)
 DARK = np.uint16(RANDOM.integers(100, 200, (ROWS, COLUMNS)))
 FLAT = np.uint16(RANDOM.integers(30000, 30100, (ROWS, COLUMNS)))

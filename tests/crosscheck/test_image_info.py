@@ -9,9 +9,19 @@ import pytest
 import tifffile
 from image_files import save_metaimage, save_pfm, save_png, save_repeated_tiff
 from phantoms import scanner
-from program import call, cost_of, reconstruct, report_of, run, save_stack, write_config, write_scan
+from program import (
+    IS_SANITIZED,
+    call,
+    cost_of,
+    reconstruct,
+    report_of,
+    run,
+    save_stack,
+    write_config,
+    write_scan,
+)
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
 
 IMAGES = np.random.default_rng(0).integers(0, 65536, (3, 40, 50), np.uint16)
 FULL_TURN = {**scanner([]), "angles_deg": {"range": 360}}
@@ -133,6 +143,7 @@ LONG_STACKS = {
 }
 
 
+@pytest.mark.measures
 @pytest.mark.parametrize("name", LONG_STACKS)
 def test_70000_pages_take_linear_time(name, folder, figure):
     seconds = []
@@ -184,5 +195,4 @@ def test_header_that_lies_is_refused_cheaply(name, folder):
         status, message, seconds, peak_mib = cost_of(*arguments)
         assert status == 2
         assert name in message
-        assert seconds < 1
-        assert peak_mib < idle_mib + 50
+        assert IS_SANITIZED or (seconds < 1 and peak_mib < idle_mib + 50)

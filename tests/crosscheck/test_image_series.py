@@ -9,7 +9,7 @@ from image_files import save_png
 from program import call, run, save_stack, write_config
 from small_scan import COLUMNS, GEOMETRY, ROWS, TRANSMISSION, VIEWS, VOLUME
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
 
 COUNTS = np.uint16(np.round(100 + 50000 * TRANSMISSION))
 FLAT, DARK = (np.full((ROWS, COLUMNS), level, np.uint16) for level in (50100, 100))

@@ -17,6 +17,8 @@ from small_scan import (
     plain_volume,
 )
 
+pytestmark = pytest.mark.every_case
+
 EVEN_GEOMETRY = {**GEOMETRY, "angles_deg": {"range": 360}}
 COUNTS = np.uint16(np.round(100 + 50000 * TRANSMISSION))
 LEVELS = {"flats": 50100, "darks": 100}

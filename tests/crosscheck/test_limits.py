@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from image_files import save_metaimage
 from phantoms import even_turn, poses_of, scanner
-from program import call, cost_of, report_of, save_stack, write_config
+from program import IS_SANITIZED, call, cost_of, report_of, save_stack, write_config
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
 
 MIB = 2**20
 MOST_VALUES = 4_200_000
@@ -134,8 +134,7 @@ def test_refusal_is_cheap(name, folder, figure):
     idle_mib = cost_of("--version")[3]
     status, message, seconds, peak_mib = cost_of(*arguments)
     assert (status, cause in message) == (2, True), message
-    assert figure(seconds, "seconds") < 1
-    assert peak_mib < idle_mib + 50
+    assert IS_SANITIZED or (figure(seconds, "seconds") < 1 and peak_mib < idle_mib + 50)
 
 
 def save_views(folder, names):
@@ -198,6 +197,7 @@ JOBS = {
 }
 
 
+@pytest.mark.measures
 @pytest.mark.parametrize("name", JOBS)
 def test_ten_times_the_job_costs_ten_times_as_much(name, folder, figure):
     """A square law would make it a hundred. The floors keep the clock's ticks out of the ratio."""

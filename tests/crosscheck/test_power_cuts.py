@@ -19,6 +19,12 @@ VOLUME = {"size": [20, 20, SLICES], "voxel_mm": [1.3, 1.3, 2], "center_mm": [0, 
 OLD = "--set=filter.window=hann"
 
 
+@pytest.fixture(autouse=True)
+def without_leak_check(monkeypatch):
+    """LeakSanitizer does not work under strace."""
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
+
+
 class Trial:
     """The run is recorded on a disk, where no file is written through a mapping, and resumed in memory."""
 

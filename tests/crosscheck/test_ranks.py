@@ -159,7 +159,8 @@ def test_ranks_with_different_jobs_are_refused(folder):
 
 
 @pytest.mark.host_only
-def test_ranks_that_round_differently_are_warned_of(folder, slow_cpu):
+def test_ranks_that_round_differently_are_warned_of(folder, monkeypatch):
+    monkeypatch.setenv("FDKRECON_CPU", "plain")
     config = write_job(folder, OUTPUTS["nrrd"])
     done = with_another_second(config, "env", "FDKRECON_CPU=avx2", PATH, config)
     if "FDKRECON_CPU" in done.stderr:

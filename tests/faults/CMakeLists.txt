@@ -8,7 +8,7 @@ target_link_libraries(faults_host PRIVATE fdk_test_support)
 target_compile_definitions(faults_host PRIVATE FDK_FAULT_SHIM="$<TARGET_FILE:fault_shim>")
 add_dependencies(faults_host fault_shim)
 add_test(NAME faults_host COMMAND faults_host)
-set_tests_properties(faults_host PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT "${test_environment}")
+set_tests_properties(faults_host PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 COST 100 ENVIRONMENT "${test_environment}")
 
 if(FDK_HAVE_CUDA)
     add_executable(faults_gpu test_gpu.c)
