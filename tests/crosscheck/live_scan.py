@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import program
 import tifffile
+from launchers import mpi_environment
 from phantoms import blobs, even_turn, poses_of, project, scanner
 
 VIEWS, COLUMNS, ROWS = 96, 50, 38
@@ -149,7 +150,9 @@ def watching(config, *options, launcher=(), command=()):
     folder = config.parent
     with open(folder / "log", "w") as log, open(folder / "result", "w") as result:
         words = [*launcher, program.PATH, *command, config, "--watch", "--json", *options]
-        process = subprocess.Popen(words, stdout=result, stderr=log)
+        process = subprocess.Popen(
+            words, stdout=result, stderr=log, env=mpi_environment() if launcher else None
+        )
     try:
         watcher = Watcher(process, folder)
         watcher.wait_for("\n")
