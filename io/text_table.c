@@ -1,7 +1,7 @@
 #include "io/text_table.h"
 
-#include "core/text.h"
 #include "core/size.h"
+#include "core/text.h"
 #include "io/text_file.h"
 
 #include <ctype.h>

@@ -11,7 +11,7 @@ import numpy as np
 import program
 import pytest
 from batch_scans import make_scans, statuses_of, volume_of
-from launchers import MPIRUN, needs_mpi
+from launchers import MPIRUN, mpi_environment, needs_mpi
 from small_scan import INTEGRALS
 from vendor_folders import OPTIONS, Scan, nikon, run_scanner
 
@@ -238,7 +238,11 @@ def test_ranks_share_out_scans(folder):
     configs = make_scans(folder, 7)
     configs[4].write_text("{")
     done = subprocess.run(
-        [*MPIRUN, "3", program.PATH, "batch", *configs, "--json"], capture_output=True, text=True, timeout=120
+        [*MPIRUN, "3", program.PATH, "batch", *configs, "--json"],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        env=mpi_environment(),
     )
     assert done.returncode == 1, done.stderr
     report = json.loads(done.stdout)
