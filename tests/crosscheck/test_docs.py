@@ -39,7 +39,7 @@ OPERANDS = {
 }
 INSTALLED_SAMPLES = "/usr/share/fdkrecon/samples/"
 PAGES_WITH_OTHERS_WORDS = {"geometry.md", "install.md", "scanner-files.md"}
-OTHER_PROGRAMS_OPTIONS = {"--gpus", "--nv", "--mpi", "--bind-to", "--gpus-per-task", "--array"}
+OTHER_PROGRAMS_OPTIONS = {"--gpus", "--nv", "--mpi", "--bind-to", "--gpus-per-task", "--array", "--all"}
 SOURCE_FOLDERS = (
     "app bench cmake config core docs examples io kernels packaging recon report scripts tests .ci"
 )
