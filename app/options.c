@@ -126,6 +126,9 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
             options->command = command;
             return true;
         }
+    /* A config of that name comes first. */
+    if (is_first && strcmp(word, "help") == 0 && access(word, F_OK) != 0)
+        return options->help = true;
     if (options->command == COMMAND_BATCH) {
         options->words[options->word_count++] = word;
         return true;

@@ -9,7 +9,7 @@
 static void test_help_and_version_need_no_config(void **state)
 {
     (void)state;
-    const char *const ways[] = {"--help", "-h", "check --help", "missing.json --help"};
+    const char *const ways[] = {"--help", "-h", "help", "check --help", "missing.json --help"};
     const char *const topics[] = {"check",     "align",       "simulate",   "devices",
                                   "--set",     "--overwrite", "--json",     "--quiet",
                                   "--verbose", "--bandwidth", "Exit status"};
