@@ -277,8 +277,8 @@ static bool judge_lone_commas(const struct text_table *table, const struct comma
     const bool is_even = evidence->most_step - evidence->least_step <= even_step_spread;
 
     /* A heading of two names settles it, unless it is a title with a comma in it. */
-    const struct row *heading = evidence->first > table->rows ? evidence->first - 1 : NULL;
-    if (heading && is_two_names(heading) && !evidence->has_leading_zero && evidence->is_left_rising &&
+    const bool has_two_names = evidence->first > table->rows && is_two_names(evidence->first - 1);
+    if (has_two_names && !evidence->has_leading_zero && evidence->is_left_rising &&
         !evidence->is_right_constant && (is_right_series || !is_even)) {
         *is_decimal = false;
         return true;
