@@ -10,7 +10,8 @@ static const double ZONE_DEG = 1.5;
 /* A shape as one slice meets it. */
 struct presence {
     int index;
-    double cone_share; /* of its attenuation, that FDK may lose or smear here */
+    double cone_share;                    /* of its attenuation, that FDK may lose or smear here */
+    double cap_share, cap_squared_radius; /* the same outside it, out to that of the unit ball */
     bool is_in_zone, is_wall, is_spoiled, has_zone_voxels;
     struct marker_sums marker;
 };
@@ -102,6 +103,14 @@ static double cone_share(const struct inspection *inspection, const struct solid
     return shape->kind == SHAPE_CYLINDER ? smeared : clamp(faded, smeared, 1);
 }
 
+/* The cap of an ellipsoid that is flatter than the rays is smeared like a face, but only outwards. */
+static double cap_reach_mm(const struct orbit *orbit, const struct shape *shape, double z_mm)
+{
+    const double slope = (z_mm - orbit->height_mm) / orbit->radius_mm;
+    const double width_mm = fmax(shape->radii_mm[0], shape->radii_mm[1]);
+    return has_faces(shape) ? 0 : 3 * pow(slope * width_mm, 2) / shape->radii_mm[2];
+}
+
 static bool has_useful_wall(const struct inspection *inspection, const struct solid *solid, double z_mm)
 {
     const struct shape *shape = solid->shape;
@@ -145,9 +154,13 @@ static void meet_shapes(struct slice_work *work, double z_mm)
             clamp(clamp(orbit->height_mm, middle_mm - half_mm / 3, middle_mm + half_mm / 3),
                   inspection->seen_mm[0], inspection->seen_mm[1]);
         const double clear_mm = solid->shape->kind == SHAPE_CYLINDER ? half_mm / 3 : half_mm;
+        const double cap_mm = cap_reach_mm(orbit, solid->shape, z_mm),
+                     from_pole_mm = fabs(fabs(z_mm - middle_mm) - half_mm);
         work->presences[work->count++] = (struct presence){
             .index = i,
             .cone_share = share,
+            .cap_share = from_pole_mm < cap_mm ? 0.25 * (1 - from_pole_mm / cap_mm) : 0,
+            .cap_squared_radius = pow(1 + cap_mm / half_mm, 2),
             .is_in_zone = fabs(z_mm - best_mm) <=
                           fmax(fmin(zone_mm, clear_mm), inspection->job->recipe.grid.voxel_mm[2]),
             .is_wall = has_useful_wall(inspection, solid, z_mm),
@@ -157,7 +170,7 @@ static void meet_shapes(struct slice_work *work, double z_mm)
 
 /* What the phantom holds at one voxel. */
 struct finding {
-    double truth, cone, cone_size, near_squares, near_contrast;
+    double truth, cone, cone_size, caps, near_squares, near_contrast;
     int near_count, around_count;
     struct presence *owner;
     int zone;
@@ -217,6 +230,8 @@ static void find_shape(struct slice_work *work, struct presence *presence, struc
         finding->cone += presence->cone_share * per_mm;
         finding->cone_size += presence->cone_share * fabs(per_mm);
     }
+    if (side == SIDE_OUTSIDE && squared_radius + unit.z * unit.z < presence->cap_squared_radius)
+        finding->caps += presence->cap_share * fabs(per_mm);
     if (!(presence->is_wall && note_wall(inspection, solid, unit, finding))) {
         finding->beside_walls += share * per_mm;
         finding->spoils_edge |= side == SIDE_NEAR && !presence->is_wall;
@@ -285,7 +300,7 @@ static double take_voxel(struct slice_work *work, struct vector point, double va
             find_shape(work, work->on_line[i], point, &finding);
     }
     const double truth = finding.truth,
-                 cone = fabs(finding.cone) + 0.1 * finding.cone_size +
+                 cone = fabs(finding.cone) + 0.1 * finding.cone_size + finding.caps +
                         (inspection->expectation.is_one_sided ? 0.12 : 0.04) * work->spill_per_mm;
     const double error = value - (truth < bounds[0] ? bounds[0] : truth > bounds[1] ? bounds[1] : truth);
     const double half_step = inspection->expectation.step_per_mm / 2;

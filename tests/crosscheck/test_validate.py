@@ -250,6 +250,20 @@ def test_a_signal_leaves_nothing(folder):
     assert list(folder.iterdir()) == [config]
 
 
+def test_a_shell_passes_though_the_cone_smears_its_poles(folder):
+    shell = [
+        {"radii_mm": [24, 24, 20], "attenuation_per_mm": 0.05},
+        {"radii_mm": [22, 22, 17.5], "attenuation_per_mm": -0.04},
+    ]
+    config = config_of(folder, shell, detector=[160, 160])
+    wide = ["geometry.source_to_axis_mm=100", "geometry.source_to_detector_mm=200", "geometry.pixel_mm=0.75"]
+    report_of("simulate", config, *(f"--set={setting}" for setting in wide))
+    sound = validate(config, *wide)
+    assert not missed(sound)
+    assert value_of(sound, "cone_falloff_percent") < -15
+    assert "cone_falloff_percent" in missed(validate(config, *wide, "geometry.row_offset_px=6"))
+
+
 @pytest.mark.parametrize("name", [*PHANTOMS, "short-scan", "offset-detector"])
 def test_samples_pass(name, folder):
     sample = shutil.copy(Path(__file__).parents[2] / "data-samples" / f"{name}.json", folder)
