@@ -65,13 +65,16 @@ install_build_tools() {
 }
 
 install_test_tools() {
-    install_packages libcmocka-dev python3-numpy python3-pytest python3-tifffile
-    # Other programs' readers, which judge the volumes. Debian has no ITK for Python.
-    install_packages python3-nibabel python3-zarr teem-apps imagej xvfb xauth
-    # Real launchers, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
-    install_packages openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge strace
-    # The judges of the packages, the man pages and the schema.
-    install_packages git man-db python3-jsonschema
+    local packages=(
+        libcmocka-dev python3-numpy python3-pytest python3-tifffile
+        # Other programs' readers, which judge the volumes. Debian has no ITK for Python.
+        python3-nibabel python3-zarr teem-apps imagej xvfb xauth
+        # Real launchers, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
+        openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge strace
+        # The judges of the packages, the man pages and the schema.
+        git man-db python3-jsonschema
+    )
+    install_packages "${packages[@]}"
     [ -d "$build/itk/SimpleITK" ] || install_wheels "$build/pip" --target "$build/itk" SimpleITK==2.6.0 ||
         echo "SimpleITK could not be installed, so the checks that need it are skipped." >&2
     export PYTHONPATH=$build/itk${PYTHONPATH:+:$PYTHONPATH}
