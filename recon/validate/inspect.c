@@ -10,8 +10,9 @@ static const double ZONE_DEG = 1.5;
 /* A shape as one slice meets it. */
 struct presence {
     int index;
-    double cone_share;                    /* of its attenuation, that FDK may lose or smear here */
-    double cap_share, cap_squared_radius; /* the same outside it, out to that of the unit ball */
+    double cone_share;         /* of its attenuation, that FDK may lose or smear here */
+    double cap_share;          /* of its attenuation, that FDK may smear beyond a pole */
+    double cap_squared_radius; /* how far that reaches, where the shape is the unit ball */
     bool is_in_zone, is_wall, is_spoiled, has_zone_voxels;
     struct marker_sums marker;
 };
@@ -83,14 +84,18 @@ static double clamp(double value, double low, double high)
     return fmin(fmax(value, low), high);
 }
 
+static double cone_slope(const struct orbit *orbit, double z_mm)
+{
+    return fabs(z_mm - orbit->height_mm) / orbit->radius_mm;
+}
+
 /* A circular orbit misses the frequencies within the cone angle of the axis. A flat face is therefore smeared
  * as far as the rays rise over it, and an ellipsoid fades with the square of that angle, the more the
  * flatter. */
 static double cone_share(const struct inspection *inspection, const struct solid *solid, double z_mm)
 {
-    const struct orbit *orbit = &inspection->job->orbit;
     const struct shape *shape = solid->shape;
-    const double slope = fabs(z_mm - orbit->height_mm) / orbit->radius_mm;
+    const double slope = cone_slope(&inspection->job->orbit, z_mm);
     const double width_mm = fmax(shape->radii_mm[0], shape->radii_mm[1]),
                  aspect = width_mm / shape->radii_mm[2];
     const double beyond_mm = fabs(z_mm - shape->center_mm[2]) - shape->radii_mm[2];
@@ -106,16 +111,14 @@ static double cone_share(const struct inspection *inspection, const struct solid
 /* The cap of an ellipsoid that is flatter than the rays is smeared like a face, but only outwards. */
 static double cap_reach_mm(const struct orbit *orbit, const struct shape *shape, double z_mm)
 {
-    const double slope = (z_mm - orbit->height_mm) / orbit->radius_mm;
     const double width_mm = fmax(shape->radii_mm[0], shape->radii_mm[1]);
-    return has_faces(shape) ? 0 : 3 * pow(slope * width_mm, 2) / shape->radii_mm[2];
+    return has_faces(shape) ? 0 : 3 * pow(cone_slope(orbit, z_mm) * width_mm, 2) / shape->radii_mm[2];
 }
 
 static bool has_useful_wall(const struct inspection *inspection, const struct solid *solid, double z_mm)
 {
     const struct shape *shape = solid->shape;
-    const double rise_mm = fabs(z_mm - inspection->job->orbit.height_mm) / inspection->job->orbit.radius_mm *
-                           2 * solid->least_radius_mm;
+    const double rise_mm = cone_slope(&inspection->job->orbit, z_mm) * 2 * solid->least_radius_mm;
     return solid->least_radius_mm > inspection->edge_reach_mm &&
            fabs(z_mm - shape->center_mm[2]) + rise_mm + inspection->expectation.margin.along_mm <
                shape->radii_mm[2];
