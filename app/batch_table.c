@@ -33,14 +33,10 @@ static const char *text_of(const cJSON *record, const char *name)
     return text ? text : "";
 }
 
-static double number_of(const cJSON *record, const char *name)
-{
-    return cJSON_GetNumberValue(json_find(record, name));
-}
-
 static int compare_records(const void *a, const void *b)
 {
-    return (int)number_of(*(cJSON *const *)a, "number") - (int)number_of(*(cJSON *const *)b, "number");
+    return (int)json_number_of(*(cJSON *const *)a, "number") -
+           (int)json_number_of(*(cJSON *const *)b, "number");
 }
 
 /* A new list of every rank's records, in the batch's order; NULL if memory is out. */
@@ -87,7 +83,7 @@ static void print_rows(const cJSON *records, struct console *console)
     for (const cJSON *record = records->child; record; record = record->next)
         console_print(console, "%-*s  %-7s  %11s  %8d  %s",
                       width + continuation_bytes(text_of(record, "config")), text_of(record, "config"),
-                      text_of(record, "status"), text_duration(number_of(record, "seconds")).text,
+                      text_of(record, "status"), text_duration(json_number_of(record, "seconds")).text,
                       cJSON_GetArraySize(json_find(record, "warnings")),
                       text_of(record, json_find(record, "error") ? "error" : "output"));
 }
@@ -108,13 +104,13 @@ static bool print(cJSON *records, const int *counts, struct console *console, st
     return console_print_json(console, json_with_number(result, "seconds", seconds), error);
 }
 
-bool batch_table_print(cJSON *records, struct cluster *cluster, struct console *console, struct error *error)
+bool batch_table_print(const cJSON *own_records, struct cluster *cluster, struct console *console,
+                       struct error *error)
 {
-    char *mine = records ? cJSON_PrintUnformatted(records) : NULL;
-    cJSON_Delete(records);
+    char *mine = own_records ? cJSON_PrintUnformatted(own_records) : NULL;
     struct text_list texts = {0};
     const bool is_gathered = cluster_gather_texts(cluster, mine, &texts, error);
-    records = is_gathered ? merge(&texts) : NULL;
+    cJSON *records = is_gathered ? merge(&texts) : NULL;
     text_list_free(&texts);
     cJSON_free(mine);
     if (!records)

@@ -17,6 +17,12 @@ bool json_is_note(const char *name);
 /* The value at a dotted name such as "geometry.pixel_mm", or NULL. */
 const cJSON *json_find(const cJSON *object, const char *name);
 
+/* Not a number if there is none. */
+static inline double json_number_of(const cJSON *object, const char *name)
+{
+    return cJSON_GetNumberValue(json_find(object, name));
+}
+
 bool json_is_word(const cJSON *value, const char *word);
 
 /* Text for a message, cut short with "..." where it is long. */

@@ -77,7 +77,7 @@ cJSON *charter_read(const char *text)
     cJSON *charter = text ? cJSON_Parse(text) : NULL;
     bool ok = cJSON_IsObject(charter) && cJSON_IsObject(charter_fingerprint(charter));
     for (int i = 0; ok && i < COUNT_OF(NUMBERS); i++)
-        ok = isfinite(cJSON_GetNumberValue(json_find(charter, NUMBERS[i])));
+        ok = isfinite(json_number_of(charter, NUMBERS[i]));
     for (int i = 0; ok && i < COUNT_OF(SWITCHES); i++)
         ok = cJSON_IsBool(json_find(charter, SWITCHES[i]));
     for (int i = 0; ok && i < COUNT_OF(TEXTS); i++)
@@ -100,7 +100,7 @@ const cJSON *charter_notes(const cJSON *charter)
 
 static void settle(const cJSON *charter, const char *name, double *value, enum origin *origin)
 {
-    *value = cJSON_GetNumberValue(json_find(charter, name));
+    *value = json_number_of(charter, name);
     if (origin && *origin == ORIGIN_AUTO)
         *origin = ORIGIN_GIVEN;
 }

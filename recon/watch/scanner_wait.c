@@ -12,7 +12,7 @@ static const double PAUSE_SECONDS = 0.2, MISSED_BEATS = 3;
 /* The config has not been read yet. A wrong value is refused once it is. */
 static double seconds_of(const struct config *config, const char *name)
 {
-    const double seconds = cJSON_GetNumberValue(json_find(config->document, name));
+    const double seconds = json_number_of(config->document, name);
     return seconds > 0 ? seconds : strtod(key_find(name)->default_json, NULL);
 }
 

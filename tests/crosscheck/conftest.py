@@ -1,12 +1,13 @@
 """Checks of the built program against truth that shares no code with it.
 
-FDK_PROGRAM      the binary
-FDK_DEVICE       "cpu" (the default) or "gpu"
-FDK_SHARED_DIR   the independent FDK and the measured scans; tests that need them are skipped without
-FDK_FIGURES      a file that gets a "test, device, figure" line for each measured error
-FDK_HEAVY        1 adds the tests that need tens of GiB
-FDK_SANITIZE     not empty if the program has a sanitizer, whose time and memory are then not judged
-FDK_BRIEF        1 runs only one case of each test, unless it is marked `every_case`
+FDK_PROGRAM        the binary
+FDK_FRAIL_PROGRAM  the binary with a stand-in GPU that can be lost; its tests are skipped without
+FDK_DEVICE         "cpu" (the default) or "gpu"
+FDK_SHARED_DIR     the independent FDK and the measured scans; tests that need them are skipped without
+FDK_FIGURES        a file that gets a "test, device, figure" line for each measured error
+FDK_HEAVY          1 adds the tests that need tens of GiB
+FDK_SANITIZE       not empty if the program has a sanitizer, whose time and memory are then not judged
+FDK_BRIEF          1 runs only one case of each test, unless it is marked `every_case`
 
 The exit status is 77 if every test was skipped.
 """

@@ -72,6 +72,14 @@ def write_config(folder, **sections):
     return path
 
 
+def edit(config, section, **keys):
+    """None removes a key."""
+    sections = json.loads(config.read_text())
+    merged = {**sections.get(section, {}), **keys}
+    sections[section] = {key: value for key, value in merged.items() if value is not None}
+    config.write_text(json.dumps(sections))
+
+
 def write_scan(folder, images, geometry, projections=None, **sections):
     """Saves line integrals as one stack, with a config. Arrays of poses become text files."""
     save_stack(Path(folder, "scan.tif"), np.asarray(images, np.float32))

@@ -12,6 +12,7 @@ import program
 import pytest
 from batch_scans import make_scans, statuses_of, volume_of
 from launchers import MPIRUN, mpi_environment, needs_mpi
+from program import edit
 from small_scan import INTEGRALS
 from vendor_folders import OPTIONS, Scan, nikon, run_scanner
 
@@ -20,14 +21,6 @@ def batch(*words, status=0):
     done = program.call("batch", *words, "--json")
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)
-
-
-def edit(config, section, **keys):
-    """None removes a key."""
-    sections = json.loads(config.read_text())
-    merged = {**sections.get(section, {}), **keys}
-    sections[section] = {key: value for key, value in merged.items() if value is not None}
-    config.write_text(json.dumps(sections))
 
 
 def test_scans_that_differ(folder):
@@ -147,7 +140,7 @@ def test_what_only_looks_finished_is_not_skipped(folder):
     edit(emptied, "output", path="slices/")
     edit(parted, "output", path="volume.vgi", overwrite=True)
     batch(emptied, parted)
-    for path in [*(emptied.parent / "slices").iterdir(), *parted.parent.glob("volume.[rv][ao][wl]")]:
+    for path in [*(emptied.parent / "slices").iterdir(), parted.parent / "volume.vol"]:
         path.unlink()
     (phantom.parent / "scan.tif").rename(folder / "later.tif")
     edit(phantom, "simulation", detector=[50, 38])

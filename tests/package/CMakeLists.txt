@@ -1,7 +1,7 @@
 # The program again, with its calls to find a GPU answered by made_up_gpu.c.
 if(FDK_HAVE_CUDA)
-    add_executable(fdkrecon_made_up_gpu made_up_gpu.c $<TARGET_OBJECTS:fdkrecon>)
-    target_link_libraries(fdkrecon_made_up_gpu PRIVATE $<TARGET_PROPERTY:fdkrecon,LINK_LIBRARIES> CUDA::cudart_static)
+    add_executable(fdkrecon_made_up_gpu made_up_gpu.c)
+    target_link_libraries(fdkrecon_made_up_gpu PRIVATE fdk_app CUDA::cudart_static)
     foreach(function cudaGetDeviceCount cudaDriverGetVersion cudaSetDevice cudaGetDeviceProperties
             cudaGetDeviceProperties_v2 cudaFuncGetAttributes cudaMemGetInfo dlopen)
         target_link_options(fdkrecon_made_up_gpu PRIVATE LINKER:--wrap=${function})
