@@ -12,6 +12,7 @@ struct validation {
     const struct config *config; /* the user's */
     bool is_simulated;
     struct job job;
+    cJSON *fingerprint; /* without it, a batch would take the phantom for the result of a later, real scan */
     struct specimen specimen;
     struct inspection inspection;
     struct report *report;
@@ -29,11 +30,7 @@ static bool watch(void *context, struct span slices, const void *voxels, struct 
 static void save_companions(struct validation *validation, bool is_graded, struct report_facts facts,
                             struct console *console)
 {
-    /* Without this, a batch would take the phantom for the result of a real scan that comes later. */
     const struct config *config = validation->config;
-    cJSON *fingerprint = NULL;
-    struct error ignored;
-    const bool has_fingerprint = fingerprint_take(config, &validation->job.scan, &fingerprint, &ignored);
     /* The scratch scan will be gone, and `simulate` makes the same one under the user's names. */
     struct projections_config *projections = &validation->job.config.projections;
     projections->files = config->projections.files;
@@ -44,9 +41,7 @@ static void save_companions(struct validation *validation, bool is_graded, struc
     if (config->output.report && is_graded)
         verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
     facts.opening = &opening;
-    companions_save(config, &validation->job, has_fingerprint ? fingerprint : NULL, validation->report, facts,
-                    console);
-    cJSON_Delete(fingerprint);
+    companions_save(config, &validation->job, validation->fingerprint, validation->report, facts, console);
     html_free(&opening);
 }
 
@@ -54,7 +49,9 @@ static bool reconstruct(struct validation *validation, const struct config *conf
                         struct error *error)
 {
     struct job *job = &validation->job;
-    if (!job_prepare(config, &console->observer, job, error) || !job_resolve_range(job, error) ||
+    if (!job_prepare(config, &console->observer, job, error) ||
+        !fingerprint_take(validation->config, &job->scan, &validation->fingerprint, error) ||
+        !job_resolve_range(job, error) ||
         !specimen_recall(config, job->scan.projections.paths.items[0], job->scan.projections.list.count,
                          &job->scan.window, &console->observer, &validation->specimen, error) ||
         !inspection_start(job, &validation->specimen.phantom, &validation->inspection, error))
@@ -96,9 +93,10 @@ static bool announce(const struct validation *validation, struct console *consol
 
 bool command_validate(const struct config *config, struct console *console, struct error *error)
 {
-    if (!earlier_may_be_dropped(config->output.path, &console->observer, error))
+    struct validation validation = {.config = config};
+    if (!earlier_may_be_dropped(config->output.path, &console->observer, error) ||
+        !scratch_is_needed(config, &validation.is_simulated, error))
         return false;
-    struct validation validation = {.config = config, .is_simulated = !scratch_is_needless(config)};
     struct scratch scratch = {0};
     bool ok = true;
     if (validation.is_simulated) {
@@ -117,8 +115,9 @@ bool command_validate(const struct config *config, struct console *console, stru
         report_free(validation.report);
         inspection_free(&validation.inspection);
         specimen_free(&validation.specimen);
+        cJSON_Delete(validation.fingerprint);
         job_free(&validation.job);
     }
-    scratch_remove(&scratch);
+    scratch_remove(&scratch, &console->observer);
     return ok;
 }

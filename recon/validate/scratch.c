@@ -4,25 +4,28 @@
 #include "recon/job.h"
 #include "recon/simulate.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-bool scratch_is_needless(const struct config *config)
+bool scratch_is_needed(const struct config *config, bool *is_needed, struct error *error)
 {
     const struct file_set *set = &config->projections.files;
-    bool exists = false;
-    for (int entry = 0; !exists && entry < set->count; entry++) {
+    struct path_facts first = {0};
+    bool ok = true;
+    for (int entry = 0; ok && !first.exists && entry < set->count; entry++) {
         const struct file_set one = {
             .base_folder = set->base_folder, .entries = set->entries + entry, .count = 1};
         struct text_list paths = {0};
-        struct error none;
-        exists =
-            file_set_list_with_raw(&one, &paths, &none) && paths.count > 0 && path_exists(paths.items[0]);
+        /* A disk that fails must not pass for a scan that is not there. */
+        ok = file_set_list_with_raw(&one, &paths, error)
+                 ? paths.count == 0 || path_examine(paths.items[0], &first, error)
+                 : error->kind == ERROR_REFUSED;
         text_list_free(&paths);
     }
-    return exists;
+    *is_needed = !first.exists;
+    return ok;
 }
 
 static bool check_config(const struct config *config, struct error *error)
@@ -70,15 +73,25 @@ bool scratch_simulate(const struct config *config, const struct observer *observ
     return simulate_scan(&scratch->config, false, observer, &report, error);
 }
 
-void scratch_remove(struct scratch *scratch)
+static bool remove_entry(void *folder, const char *name, bool is_plain, struct error *error)
 {
-    DIR *folder = scratch->folder ? opendir(scratch->folder) : NULL;
-    if (folder) {
-        for (const struct dirent *entry; (entry = readdir(folder));)
-            unlinkat(dirfd(folder), entry->d_name, 0);
-        closedir(folder);
-        rmdir(scratch->folder);
-    }
-    free(scratch->folder);
+    (void)is_plain;
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return true;
+    char *path = path_within(folder, name);
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
+                    (unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path));
+    free(path);
+    return ok;
+}
+
+void scratch_remove(struct scratch *scratch, const struct observer *observer)
+{
+    char *folder = scratch->folder;
+    struct error error;
+    if (folder && !(folder_visit(folder, remove_entry, folder, &error) &&
+                    (rmdir(folder) == 0 || FILE_ERROR(&error, errno, "remove", folder))))
+        observer_note(observer, NOTE_WARNING, "the simulated scan is left in %s: %s", folder, error.message);
+    free(folder);
     scratch->folder = NULL;
 }
