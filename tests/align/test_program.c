@@ -232,28 +232,8 @@ static void a_bad_sweep_is_refused(void **state)
     assert_false(file_exists("sweep.png"));
 }
 
-static void every_glyph_differs_from_the_others(void **state)
-{
-    (void)state;
-    const char glyphs[] = " 0123456789+-.px";
-    enum { COUNT = sizeof glyphs - 1, COLUMNS = 6 };
-    struct picture column;
-    struct error error;
-    assert_ok(picture_create(COLUMNS, COUNT * PICTURE_GLYPH_ROWS, &column, &error), &error);
-    const size_t bytes = (size_t)COLUMNS * PICTURE_GLYPH_ROWS;
-    for (int i = 0; i < COUNT; i++) {
-        picture_write_label(&column, 0, i * PICTURE_GLYPH_ROWS, 1, (char[]){glyphs[i], '\0'});
-        for (int j = 0; j < i; j++)
-            require(memcmp(column.pixels + i * bytes, column.pixels + j * bytes, bytes) != 0,
-                    "'%c' looks like '%c'", glyphs[i], glyphs[j]);
-    }
-    picture_free(&column);
-}
-
 int main(void)
 {
-    if (!getenv("FDK_PROGRAM"))
-        return EXIT_SKIPPED;
     const struct CMUnitTest tests[] = {
         scratch_test(align_and_a_run_find_the_same),
         scratch_test(what_is_undecided_is_kept_and_warned_of),
@@ -261,7 +241,6 @@ int main(void)
         scratch_test(findings_stand_beside_the_figures_of_a_scanners_file),
         scratch_test(the_sharpest_tile_bears_the_true_offset),
         scratch_test(a_bad_sweep_is_refused),
-        cmocka_unit_test(every_glyph_differs_from_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,45 +6,19 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Less than a view, and so less than a slice. */
-static void limit_files(void)
+/* So that the machine never sees the mounts. It takes root. */
+static bool enter_own_namespace(void)
 {
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){2048, 2048});
+    return unshare(CLONE_NEWNS) == 0 && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
 }
 
-static void assert_fails_cleanly(const char *arguments, const char *words)
+static void mount_small_disk(void)
 {
-    const uint64_t before = fingerprint(".");
-    assert_one_error(program_finish(program_start((struct surroundings){.in_child = limit_files}, arguments)),
-                     STATUS_FAILED, words);
-    assert_int_equal(fingerprint("."), before);
-}
-
-static void test_a_limit_on_the_size_of_files(void **state)
-{
-    (void)state;
-    simulate_ball();
-    const char *const runs[][2] = {{"scan.json --overwrite", "volume.tif"},
-                                   {"scan.json --overwrite --set output.path=slices/", "slices"}};
-    for (int i = 0; i < COUNT_OF(runs); i++) {
-        assert_fails_cleanly(runs[i][0], runs[i][1]);
-        program_succeed("%s --set filter.window=hann", runs[i][0]);
-        assert_fails_cleanly(runs[i][0], runs[i][1]);
-    }
-    assert_fails_cleanly("simulate scan.json --set projections.files=raw/new_*.tif --set "
-                         "projections.flats=60000 --set projections.darks=0",
-                         "raw/new_");
-}
-
-/* In a namespace of this process's own, so that the machine never sees the mount. */
-static bool mount_small_disk(void)
-{
-    return unshare(CLONE_NEWNS) == 0 && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
-           mkdir("disk", 0777) == 0 && mount("tmpfs", "disk", "tmpfs", 0, "size=32m") == 0;
+    mkdir("disk", 0777);
+    assert_int_equal(mount("tmpfs", "disk", "tmpfs", 0, "size=32m"), 0);
 }
 
 static int unmount_and_leave(void **state)
@@ -67,8 +41,7 @@ static void fill_disk(void)
 static void test_a_disk_that_fills_during_the_run_or_before(void **state)
 {
     (void)state;
-    if (!mount_small_disk())
-        skip();
+    mount_small_disk();
     char arguments[1024] = "";
     text_append(arguments, sizeof arguments, "%s --overwrite --set output.path=disk/slices/",
                 simulate_long_job());
@@ -91,14 +64,13 @@ static void test_a_disk_that_fills_during_the_run_or_before(void **state)
 static void test_a_full_disk_keeps_the_finished_slabs(void **state)
 {
     (void)state;
-    if (!mount_small_disk())
-        skip();
+    mount_small_disk();
     char arguments[1024] = "";
     text_append(arguments, sizeof arguments, "%s --set projections.every=4 --set output.path=disk/slices/",
                 simulate_long_job());
     program_succeed("%s", arguments);
     const uint64_t wanted = fingerprint("disk/slices");
-    assert_int_equal(mount("tmpfs", "disk", "tmpfs", 0, "size=32m"), 0);
+    mount_small_disk();
 
     /* The room is taken once the run has seen that there is enough. */
     struct process *process = program_start((struct surroundings){0}, arguments);
@@ -118,8 +90,9 @@ static void test_a_full_disk_keeps_the_finished_slabs(void **state)
 
 int main(void)
 {
+    if (!enter_own_namespace())
+        return EXIT_SKIPPED;
     const struct CMUnitTest tests[] = {
-        scratch_test(test_a_limit_on_the_size_of_files),
         cmocka_unit_test_setup_teardown(test_a_disk_that_fills_during_the_run_or_before, enter_scratch_folder,
                                         unmount_and_leave),
         cmocka_unit_test_setup_teardown(test_a_full_disk_keeps_the_finished_slabs, enter_scratch_folder,

@@ -50,5 +50,5 @@ int main(void)
         scratch_test(test_a_volume_ten_times_the_cap),
         scratch_test(test_a_scan_ten_times_the_cap),
     };
-    return CAN_MEASURE_MEMORY ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_SKIPPED;
+    return CAN_MEASURE ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_SKIPPED;
 }

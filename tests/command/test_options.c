@@ -99,7 +99,8 @@ static void test_check_prints_the_plan_and_writes_nothing(void **state)
     const uint64_t before = fingerprint(".");
     const struct process *process = program_succeed("check scan.json --set output.path=new/slices/");
     const char *const items[] = {
-        "36 views of 40 x 32", "40 x 40 x 32", "slab", "memory:", "disk:", "time:", "bottleneck"};
+        "36 views of 40 x 32", "40 x 40 x 32 voxels of 0.5 mm", "slab", "memory:", "disk:", "time:",
+        "bottleneck"};
     for (int i = 0; i < COUNT_OF(items); i++)
         assert_holds(process->output, items[i]);
 

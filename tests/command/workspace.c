@@ -1,6 +1,5 @@
 #include "tests/command/workspace.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <tiffio.h>
@@ -33,37 +32,6 @@ const char *simulate_long_job(void)
     program_succeed("simulate scan.json");
     return "scan.json --set volume.size=[192,192,192] --set volume.voxel_mm=0.07 --set compute.threads=1 "
            "--set compute.slabs=48";
-}
-
-/* nftw() has no context. */
-static uint64_t fingerprint_sum;
-
-static uint64_t mix(uint64_t hash, int byte)
-{
-    return (hash ^ (uint8_t)byte) * 1099511628211U;
-}
-
-/* A sum, since folders list their entries in no fixed order. */
-static int add_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
-{
-    (void)status, (void)position;
-    uint64_t hash = 1;
-    for (const char *letter = path; *letter; letter++)
-        hash = mix(hash, *letter);
-    FILE *file = kind == FTW_F ? fopen(path, "rb") : NULL;
-    for (int byte; file && (byte = getc(file)) != EOF;)
-        hash = mix(hash, byte);
-    if (file)
-        fclose(file);
-    fingerprint_sum += hash;
-    return 0;
-}
-
-uint64_t fingerprint(const char *path)
-{
-    fingerprint_sum = 0;
-    require(nftw(path, add_entry, 16, FTW_PHYS) == 0, "cannot go through %s", path);
-    return fingerprint_sum;
 }
 
 float middle_voxel(const char *path, int page)

@@ -11,9 +11,6 @@ void simulate_ball(void);
 /* Simulates the same ball with more views, and returns the arguments of a run that takes many seconds. */
 const char *simulate_long_job(void);
 
-/* Changes with any name or content in a file or a folder. */
-uint64_t fingerprint(const char *path);
-
 /* The voxel in the middle of a page of a TIFF file, as libtiff reads it. */
 float middle_voxel(const char *path, int page);
 

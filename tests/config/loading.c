@@ -5,15 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct path with_quotes(const char *text)
-{
-    struct path result;
-    snprintf(result.text, sizeof result.text, "%s", text);
-    for (char *at = strchr(result.text, '`'); at; at = strchr(at, '`'))
-        *at = '"';
-    return result;
-}
-
 bool load(const char *json, const char *settings, enum config_purpose purpose, struct config *config,
           struct error *error)
 {

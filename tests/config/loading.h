@@ -11,9 +11,6 @@
 #define OUTPUT "`output`: {`path`: `volume.tif`}"
 #define SMALLEST "{" PROJECTIONS ", " GEOMETRY ", " OUTPUT "}"
 
-/* `text` with " for each `. */
-struct path with_quotes(const char *text);
-
 /* Saves `json` as job/scan.json. `settings` are separated by semicolons, and may be NULL. */
 bool load(const char *json, const char *settings, enum config_purpose purpose, struct config *config,
           struct error *error);

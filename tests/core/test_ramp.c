@@ -65,7 +65,7 @@ static void test_the_widest_detector_keeps_its_zero_frequency(void **state)
     struct error error;
     const clock_t start = clock();
     assert_ok(ramp_spectrum(WINDOW_RAM_LAK, 1, LENGTH, gains, &error), &error);
-    assert_true(clock() - start < 3 * CLOCKS_PER_SEC);
+    assert_true(!CAN_MEASURE || clock() - start < 3 * CLOCKS_PER_SEC);
     assert_near(gains[0] * M_PI * M_PI * LENGTH * LENGTH, 2, 1e-6);
     assert_near(gains[LENGTH / 4] * LENGTH, 0.25, 1e-6);
 }

@@ -1,5 +1,4 @@
 #include "core/size.h"
-#include "core/statistics.h"
 #include "tests/support/support.h"
 
 static void test_sizes_stick_at_overflow(void **state)
@@ -44,23 +43,12 @@ static void test_spans(void **state)
     assert_false(span_holds(middle, 0) || span_holds(middle, 7) || span_holds(empty, 100));
 }
 
-static void test_quantiles(void **state)
-{
-    (void)state;
-    double values[] = {7, -1, 0.25, 0.5, 3};
-    assert_near(statistics_quantile(values, 5, 0.5), 0.5, 0);
-    assert_near(statistics_quantile(values, 5, 0), -1, 0);
-    assert_near(statistics_quantile(values, 5, 1), 7, 0);
-    assert_near(statistics_quantile(NULL, 0, 0.5), 0, 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sizes_stick_at_overflow),
         cmocka_unit_test(test_counts_stay_within_their_bounds),
         cmocka_unit_test(test_spans),
-        cmocka_unit_test(test_quantiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,7 @@ target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 target_compile_options(fault_shim PRIVATE -fno-builtin)
 
 add_executable(faults_host test_host.c outcome.c snapshot.c sweep.c verdict.c)
-target_link_libraries(faults_host PRIVATE fdk_test_support)
+target_link_libraries(faults_host PRIVATE fdk_test_support PkgConfig::CJSON)
 target_compile_definitions(faults_host PRIVATE FDK_FAULT_SHIM="$<TARGET_FILE:fault_shim>")
 add_dependencies(faults_host fault_shim)
 add_test(NAME faults_host COMMAND faults_host)

@@ -74,6 +74,7 @@ struct cue {
 
     _Atomic bool has_struck;
     struct trace strike;
+    _Atomic bool has_struck_libtiff;
     bool has_crashed_in_libtiff;
     bool has_returned; /* from main(), leaving these behind: */
     int blocks, mappings, threads, descriptors;

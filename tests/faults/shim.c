@@ -61,6 +61,12 @@ static void trace_program(struct trace *trace)
             trace->offsets[kept++] = (uintptr_t)frames[i] - 1 - (uintptr_t)program.dli_fbase;
 }
 
+static bool is_in_libtiff(const void *address)
+{
+    Dl_info place;
+    return dladdr(address, &place) && strstr(place.dli_fname, "libtiff");
+}
+
 /* Whether this call is to go wrong. If so, errno is set. */
 static bool strikes(enum kind kind, const void *caller)
 {
@@ -81,6 +87,8 @@ static bool strikes(enum kind kind, const void *caller)
         is_hit = cue->manner == MANNER_LASTING && cue->has_struck &&
                  facts_of(kind).family == facts_of(victim->kind).family;
     }
+    if (is_hit && is_in_libtiff(caller))
+        cue->has_struck_libtiff = true;
     errno = is_hit ? facts_of(kind).code : code;
     is_inside_shim = false;
     return is_hit;
@@ -280,7 +288,7 @@ static void note_crash(int number)
     for (int i = 1, count = backtrace(frames, MOST_FRAMES); cue && i < count && dladdr(frames[i], &frame);
          i++)
         if (!strstr(frame.dli_fname, "/libc.so")) {
-            cue->has_crashed_in_libtiff = strstr(frame.dli_fname, "libtiff");
+            cue->has_crashed_in_libtiff = is_in_libtiff(frames[i]);
             return;
         }
 }

@@ -162,6 +162,7 @@ static void commands_that_read(void **state)
         sweep(words("compare %s %s --json", volumes[i], volumes[i + 1]).text, NEW_STACKS);
     sweep("info c.ome.zarr --json", NEW_STACKS);
     sweep("--help config", NEW_STACKS);
+    sweep("devices --json", NEW_STACKS);
 }
 
 static void commands_on_a_config(void **state)
@@ -170,6 +171,18 @@ static void commands_on_a_config(void **state)
     simulate(24, 32, 16);
     sweep("check scan.json --json", NEW_STACKS);
     sweep("align scan.json --sweep=-1:1:1 --json", NEW_STACKS);
+}
+
+static void a_validation(void **state)
+{
+    (void)state;
+    simulate(24, 32, 16);
+    empty_folder("raw");
+    sweep("validate scan.json --json --set "
+          "projections={\"files\":\"raw/view_*.tif\",\"count\":24,\"flats\":60000}",
+          NEW_STACKS);
+    run_unharmed("simulate scan.json --overwrite");
+    sweep("validate scan.json --json", NEW_STACKS);
 }
 
 static void a_simulation(void **state)
@@ -184,7 +197,7 @@ static void a_simulation(void **state)
 
 int main(int count, char **arguments)
 {
-    if (!CAN_MEASURE_MEMORY) {
+    if (!CAN_MEASURE) {
         fputs("skipped: a sanitizer has taken the allocator's place\n", stderr);
         return EXIT_SKIPPED;
     }
@@ -211,6 +224,7 @@ int main(int count, char **arguments)
         scratch_test(commands_that_read),
         scratch_test(commands_on_a_config),
         scratch_test(a_simulation),
+        scratch_test(a_validation),
     };
     const int failed_tests = cmocka_run_group_tests(tests, NULL, NULL);
     printf("%d runs went wrong\n", sweep_complaints());

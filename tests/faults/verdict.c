@@ -3,8 +3,9 @@
 #include "core/error.h"
 #include "core/size.h"
 #include "core/text.h"
+#include "tests/support/support.h"
 
-#include <ctype.h>
+#include <cJSON.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,14 +19,6 @@ PRINTF_LIKE(1) static const char *say(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     return text;
-}
-
-static int count_of(const char *text, const char *words)
-{
-    int count = 0;
-    for (; (text = strstr(text, words)); text++)
-        count++;
-    return count;
 }
 
 static bool is_unfinished(const char *path)
@@ -78,7 +71,7 @@ static const char *check_ending(const struct outcome *outcome)
     return NULL;
 }
 
-static const char *check_error(const struct outcome *outcome, const struct standard *standard)
+static const char *check_message(const struct outcome *outcome, const struct standard *standard)
 {
     const int errors = count_of(outcome->log, "error: ");
     if (outcome->status == 0)
@@ -100,13 +93,24 @@ static bool lists_files_instead(const char *text, const char *wanted)
            text_ends_with(text, rest + strcspn(rest, "\n"));
 }
 
+/* A scan that `validate` simulates has new times in each run, and so another digest. */
+static bool differs_only_in_digest(const char *text, const char *wanted)
+{
+    const char *digest = strstr(wanted, "\"_fingerprint\"");
+    return digest && strlen(text) == strlen(wanted) &&
+           strncmp(text, wanted, (size_t)(digest - wanted)) == 0 &&
+           text_ends_with(text, digest + strcspn(digest, "\n"));
+}
+
 /* A report holds times, and may lack a picture if it says why. */
 static bool is_as_wanted(const struct entry *entry, const struct entry *wanted, const struct entry *earlier,
-                         const struct outcome *outcome)
+                         const struct outcome *outcome, const struct standard *standard)
 {
     if (!entry || !wanted || !is_report(entry->path))
-        return entries_agree(entry, wanted) ||
-               (entry && wanted && lists_files_instead(entry->bytes, wanted->bytes));
+        return entries_agree(entry, wanted) || (entry && wanted &&
+                                                (lists_files_instead(entry->bytes, wanted->bytes) ||
+                                                 (strstr(standard->unharmed.output, "\"simulated\":\ttrue") &&
+                                                  differs_only_in_digest(entry->bytes, wanted->bytes))));
     const bool is_stale = entries_agree(entry, earlier) && !entries_agree(wanted, earlier);
     static const char *const parts[] = {"</html>", "<img", "<svg", "<table"};
     for (int i = 0; i < (names_cause(outcome->log, outcome) ? 1 : COUNT_OF(parts)); i++)
@@ -145,6 +149,10 @@ static const char *check_file(const char *path, const struct outcome *outcome,
                        *wanted = snapshot_find(&standard->unharmed.files, path),
                        *earlier = snapshot_find(&standard->before, path);
     const bool may_linger = outcome->status != 0 || family_of(outcome) == FAMILY_REMOVING;
+    if (strstr(path, "fdkrecon-scratch-"))
+        return outcome->signal || strstr(outcome->log, "the simulated scan is left in")
+                   ? NULL
+                   : say("%s is left", path);
     if (is_unfinished(path))
         return entry && !wanted && !may_linger ? say("%s is left", path) : NULL;
     const char *not_new = find_difference(&outcome->files, &standard->unharmed.files, path),
@@ -163,8 +171,9 @@ static const char *check_file(const char *path, const struct outcome *outcome,
         return NULL;
     if (!entry && wanted)
         return names_cause(outcome->log, outcome) ? NULL : say("%s is missing, and nothing says why", path);
-    return is_as_wanted(entry, wanted, earlier, outcome) ? NULL
-                                                         : say("%s does not describe the result", path);
+    return is_as_wanted(entry, wanted, earlier, outcome, standard)
+               ? NULL
+               : say("%s does not describe the result", path);
 }
 
 static const char *check_files(const struct outcome *outcome, const struct standard *standard)
@@ -180,16 +189,26 @@ static const char *check_files(const struct outcome *outcome, const struct stand
     return complaint;
 }
 
-/* Figures may be times, or depend on the machine's state, and so does the bottleneck. */
-static bool has_same_words(const char *text, const char *wanted)
+/* Times, and what depends on the machine's state or on which worker came first. */
+static void drop_fleeting_members(cJSON *value)
 {
-    static const char figure[] = "0123456789.e+-", verdict[] = "\"bottleneck\"";
-    for (; *text && *text == *wanted && !isdigit((unsigned char)*text); text++, wanted++)
-        if (strncmp(text, verdict, strlen(verdict)) == 0)
-            return has_same_words(text + strcspn(text, "\n"), wanted + strcspn(wanted, "\n"));
-    if (!isdigit((unsigned char)*text) || !isdigit((unsigned char)*wanted))
-        return *text == *wanted;
-    return has_same_words(text + strspn(text, figure), wanted + strspn(wanted, figure));
+    static const char *const NAMES[] = {"seconds",         "expected_seconds", "bottleneck",
+                                        "disk_free_bytes", "free_bytes",       "gups"};
+    for (int i = 0; i < COUNT_OF(NAMES); i++)
+        cJSON_DeleteItemFromObjectCaseSensitive(value, NAMES[i]);
+    for (cJSON *member = value ? value->child : NULL; member; member = member->next)
+        drop_fleeting_members(member);
+}
+
+static bool says_the_same(const char *output, const char *wanted)
+{
+    cJSON *results[] = {cJSON_Parse(output), cJSON_Parse(wanted)};
+    drop_fleeting_members(results[0]);
+    drop_fleeting_members(results[1]);
+    const bool does = strcmp(output, wanted) == 0 || cJSON_Compare(results[0], results[1], true);
+    cJSON_Delete(results[0]);
+    cJSON_Delete(results[1]);
+    return does;
 }
 
 static bool has_own_warning(const char *log, const char *other)
@@ -212,14 +231,8 @@ static const char *check_words(const struct outcome *outcome, const struct stand
         return "a warning is lost";
     if (has_own_warning(outcome->log, unharmed->log))
         return names_cause(outcome->log, outcome) ? NULL : "a warning does not name the cause";
-    /* A forecast leaves out what it could not measure. */
-    if (strstr(unharmed->output, "expected") && family_of(outcome) != FAMILY_MEMORY)
-        return NULL;
-    if (lists_files_instead(outcome->output, unharmed->output))
-        return NULL;
-    const bool has_times = strstr(unharmed->output, "seconds");
-    if (has_times ? has_same_words(outcome->output, unharmed->output)
-                  : strcmp(outcome->output, unharmed->output) == 0)
+    if (lists_files_instead(outcome->output, unharmed->output) ||
+        says_the_same(outcome->output, unharmed->output))
         return NULL;
     return "it succeeds, but prints something else";
 }
@@ -229,10 +242,10 @@ const char *complaint_about(const struct outcome *outcome, const struct standard
     /* libtiff 4.5 goes on with a null table of tags when it cannot enlarge it. Nothing may be harmed even so.
      */
     if (outcome->signal == SIGSEGV && outcome->cue->has_crashed_in_libtiff &&
-        family_of(outcome) == FAMILY_MEMORY)
+        outcome->cue->has_struck_libtiff && family_of(outcome) == FAMILY_MEMORY)
         return check_files(outcome, standard);
     const char *complaint = check_ending(outcome);
     complaint = complaint ? complaint : check_files(outcome, standard);
-    complaint = complaint ? complaint : check_error(outcome, standard);
+    complaint = complaint ? complaint : check_message(outcome, standard);
     return complaint ? complaint : check_words(outcome, standard);
 }

@@ -25,11 +25,14 @@ static bool parse_page(const struct image_page *page, struct error *error)
          *part = allocate_zeroed((size_t)band.count, row_bytes);
     double *values = allocate_zeroed((size_t)band.count * (size_t)format->columns, sizeof *values);
     double spacing_mm[3];
-    const bool ok = image_read_rows(page, all, whole, error) && image_read_rows(page, band, part, error) &&
-                    image_read_exact_rows(page, band, values, error) &&
-                    image_read_spacing(page, spacing_mm, error);
-    require(!ok || memcmp(whole + (size_t)band.first * row_bytes, part, (size_t)band.count * row_bytes) == 0,
-            "a band differs from the whole image");
+    bool ok = image_read_rows(page, all, whole, error);
+    if (ok) {
+        assert_ok(image_read_rows(page, band, part, error), error);
+        require(memcmp(whole + (size_t)band.first * row_bytes, part, (size_t)band.count * row_bytes) == 0,
+                "a band differs from the whole image");
+    }
+    ok =
+        ok && image_read_exact_rows(page, band, values, error) && image_read_spacing(page, spacing_mm, error);
     free(values);
     free(part);
     free(whole);

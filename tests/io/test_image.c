@@ -329,12 +329,6 @@ static bool open_three(const struct observer *observer, struct series *series, s
     return ok;
 }
 
-static bool wants_stop(void *context)
-{
-    (void)context;
-    return true;
-}
-
 static void a_series_keeps_its_order_and_names_the_odd_file(void **state)
 {
     (void)state;
@@ -349,7 +343,7 @@ static void a_series_keeps_its_order_and_names_the_odd_file(void **state)
     assert_int_equal(series.list.pages[1].index_in_file, 1);
     assert_string_equal(series.list.pages[2].path, "p1.tif");
     series_free(&series);
-    assert_error(open_three(&(struct observer){.wants_stop = wants_stop}, &series, &error), &error,
+    assert_error(open_three(&(struct observer){.wants_stop = always_wants_stop}, &series, &error), &error,
                  ERROR_STOPPED, "stopped");
     series_free(&series);
 

@@ -1,43 +1,10 @@
 #include "core/size.h"
 #include "core/text.h"
 #include "io/number_table.h"
-#include "io/text_file.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-static void check_text(const char *bytes, size_t count, const char *wanted)
-{
-    char *text = NULL;
-    struct error error;
-    write_bytes("a.txt", bytes, count);
-    assert_ok(text_file_read("a.txt", &text, &error), &error);
-    assert_string_equal(text, wanted);
-    free(text);
-}
-
-#define CHECK_TEXT(bytes, wanted) check_text(bytes, sizeof(bytes) - 1, wanted)
-
-static void text_arrives_as_utf8_with_plain_line_ends(void **state)
-{
-    (void)state;
-    CHECK_TEXT("", "");
-    CHECK_TEXT("\xEF\xBB\xBFx\r\ny\rz\r\r\n\xB0\x1A", "x\ny\nz\n\xB0");
-    CHECK_TEXT("\xFF\xFEx\0\r\0\n\0\xB0\0\x3D\xD8\x00\xDE", "x\n\xC2\xB0\xF0\x9F\x98\x80");
-    CHECK_TEXT("\xFE\xFF\0x\x22\x12\xD8\x3D", "x\xE2\x88\x92\xEF\xBF\xBD");
-    CHECK_TEXT("x\0y\0", "xy");
-
-    char *text = NULL;
-    struct error error;
-    write_bytes("a.bin", "II*\0\1\2\3", 7);
-    assert_error(text_file_read("a.bin", &text, &error), &error, ERROR_REFUSED, "a.bin is not a text file");
-    assert_int_equal(truncate("a.bin", 100 * MIB) || mkfifo("pipe", 0600), 0);
-    assert_error(text_file_read("a.bin", &text, &error), &error, ERROR_REFUSED, "100 MiB");
-    assert_error(text_file_read("pipe", &text, &error), &error, ERROR_REFUSED, "pipe");
-}
 
 /* `wanted` is the numbers, or "!" and words of the refusal. */
 static void check_table(const char *text, int width, const char *wanted)
@@ -158,7 +125,6 @@ static void reads_twelve_numbers_a_view(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(text_arrives_as_utf8_with_plain_line_ends),
         scratch_test(reads_angles_as_people_save_them),
         scratch_test(a_lone_comma_is_judged_by_the_whole_column),
         scratch_test(refuses_rather_than_guesses),

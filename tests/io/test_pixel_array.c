@@ -295,12 +295,6 @@ static bool read_one_band(void *context, int index, int thread, struct error *er
     return band_matches(page, reading->recipe, (struct span){index % 50, 9}, error);
 }
 
-static bool wants_stop(void *context)
-{
-    (void)context;
-    return true;
-}
-
 /* The stack is long enough for the reader to keep several ways into it. */
 static void reads_a_compressed_stack_in_any_order_from_many_threads(void **state)
 {
@@ -323,7 +317,7 @@ static void reads_a_compressed_stack_in_any_order_from_many_threads(void **state
     assert_error(band_matches(&list.pages[100], recipe, (struct span){0, 1}, &error), &error, ERROR_REFUSED,
                  "a.mha is cut short");
     /* Checking it is stopped before the cut is reached. */
-    list.observer = &(struct observer){.wants_stop = wants_stop};
+    list.observer = &(struct observer){.wants_stop = always_wants_stop};
     assert_error(image_index("a.mha", &list, &error), &error, ERROR_STOPPED, "stopped");
     pool_destroy(pool);
     page_list_free(&list);

@@ -2,7 +2,6 @@
 #include "io/volume.h"
 #include "tests/io/fixtures.h"
 
-#include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,15 +52,6 @@ static void save(struct volume_target target, int mark)
 {
     struct error error;
     assert_ok(volume_finish(filled(target, mark, 0), NULL, &error), &error);
-}
-
-static int count_matches(const char *pattern)
-{
-    glob_t found = {0};
-    glob(pattern, 0, NULL, &found);
-    const int count = (int)found.gl_pathc;
-    globfree(&found);
-    return count;
 }
 
 static void check_volume(const char *path, int slices, int mark)

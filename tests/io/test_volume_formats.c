@@ -4,7 +4,6 @@
 #include "tests/io/fixtures.h"
 
 #include <ftw.h>
-#include <glob.h>
 #include <malloc.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -13,7 +12,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 static const struct form {
     const char *path;
@@ -153,49 +151,22 @@ static void check_volume(const struct volume_target *target, uint64_t seed)
     free(values);
 }
 
-static struct survey {
-    uint64_t checksum, bytes;
-} survey;
+/* nftw() has no context. */
+static uint64_t counted_bytes;
 
-static int survey_file(const char *path, const struct stat *status, int kind, struct FTW *place)
+static int count_file(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
-    (void)place;
-    FILE *file = kind == FTW_F ? fopen(path, "rb") : NULL;
-    if (!file)
-        return 0;
-    unsigned char *bytes = allocate_zeroed((size_t)status->st_size + 1, 1);
-    const size_t count = fread(bytes, 1, (size_t)status->st_size, file);
-    survey.checksum += crc32_z(crc32_z(0, (const unsigned char *)path, strlen(path)), bytes, count);
-    survey.bytes += count;
-    free(bytes);
-    return fclose(file);
+    (void)path, (void)place;
+    counted_bytes += kind == FTW_F ? (uint64_t)status->st_size : 0;
+    return 0;
 }
 
-/* Of all files under the working folder, with their names. */
-static struct survey survey_files(void)
+/* Under the working folder. */
+static uint64_t bytes_of_files(void)
 {
-    survey = (struct survey){0};
-    assert_int_equal(nftw(".", survey_file, 8, FTW_PHYS), 0);
-    return survey;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind;
-    return place->level ? remove(path) : 0;
-}
-
-static void remove_files(void)
-{
-    assert_int_equal(nftw(".", remove_entry, 8, FTW_PHYS | FTW_DEPTH), 0);
-}
-
-static bool has_match(const char *pattern)
-{
-    glob_t found = {0};
-    const bool is_found = glob(pattern, 0, NULL, &found) == 0;
-    globfree(&found);
-    return is_found;
+    counted_bytes = 0;
+    assert_int_equal(nftw(".", count_file, 8, FTW_PHYS), 0);
+    return counted_bytes;
 }
 
 static void the_bytes_do_not_depend_on_the_order_and_read_back(void **state)
@@ -208,12 +179,12 @@ static void the_bytes_do_not_depend_on_the_order_and_read_back(void **state)
             struct error error;
             assert_ok(volume_check(&target, &space, &error), &error);
             save(&target, 1);
-            const struct survey in_order = survey_files();
-            assert_true(in_order.bytes <= space.needed_bytes);
+            const uint64_t in_order = fingerprint("."), bytes = bytes_of_files();
+            assert_true(bytes <= space.needed_bytes);
             finish_in_disorder(&target, filled(&target, 2), 1);
-            require(survey_files().checksum == in_order.checksum, "%s depends on the order", target.path);
+            require(fingerprint(".") == in_order, "%s depends on the order", target.path);
             check_volume(&target, 1);
-            remove_files();
+            empty_folder(".");
         }
 }
 
@@ -227,7 +198,7 @@ static void thin_and_wide_volumes_read_back(void **state)
             memcpy(target.grid.size, sizes[j], sizeof sizes[j]);
             save(&target, 1);
             check_volume(&target, 1);
-            remove_files();
+            empty_folder(".");
         }
 }
 
@@ -242,8 +213,8 @@ static void compression_shrinks_what_it_can_and_survives_noise(void **state)
         target.grid = (struct grid){{600, 500, 3}, {1, 1, 1}, {0}};
         save(&target, 1);
         check_volume(&target, 1);
-        assert_true(survey_files().bytes < 0.7 * 600 * 500 * 3 * sizeof(uint16_t));
-        remove_files();
+        assert_true(bytes_of_files() < 0.7 * 600 * 500 * 3 * sizeof(uint16_t));
+        empty_folder(".");
     }
 }
 
@@ -254,7 +225,7 @@ static void the_old_result_outlives_a_full_disk(void **state)
         struct volume_target target = target_of(forms[i], encodings[0]);
         struct error error;
         save(&target, 1);
-        const uint64_t checksum = survey_files().checksum;
+        const uint64_t checksum = fingerprint(".");
 
         struct volume_writer *writer = filled(&target, 2);
         unsigned char *voxels = voxels_of(&target, 2);
@@ -275,8 +246,8 @@ static void the_old_result_outlives_a_full_disk(void **state)
         }
         target.overwrite = false;
         assert_error(volume_create(&target, &writer, &error), &error, ERROR_REFUSED, "--overwrite");
-        require(survey_files().checksum == checksum && !has_match("*.partial"), "%s changed", target.path);
-        remove_files();
+        require(fingerprint(".") == checksum && !count_matches("*.partial"), "%s changed", target.path);
+        empty_folder(".");
     }
 }
 
@@ -319,7 +290,7 @@ static void cut_and_damaged_volumes_are_refused(void **state)
         }
         assert_int_equal(unlink(path), 0);
         assert_false(reads_whole(&target, &error));
-        remove_files();
+        empty_folder(".");
     }
 }
 
@@ -330,11 +301,11 @@ static void a_vgi_and_its_vol_go_together(void **state)
     target.overwrite = false;
     struct volume_writer *writer = filled(&target, 1);
     struct error error;
-    assert_false(has_match("*.vol") || has_match("*.VGI"));
+    assert_false(count_matches("*.vol") || count_matches("*.VGI"));
     write_text("a <&\"'> \xC3\xA9.vol", "mine");
     assert_error(volume_finish(writer, NULL, &error), &error, ERROR_FAILED, ".vol exists already");
     assert_error(volume_create(&target, &writer, &error), &error, ERROR_REFUSED, ".vol exists already");
-    assert_int_equal(survey_files().bytes, 4);
+    assert_int_equal(bytes_of_files(), 4);
     target.overwrite = true;
     save(&target, 1);
     check_volume(&target, 1);
@@ -364,7 +335,7 @@ static void replacing_a_zarr_keeps_the_users_files(void **state)
     for (int i = 0; i < COUNT_OF(kept); i++)
         require(file_exists(kept[i]), "%s is gone", kept[i]);
     assert_false(file_exists("v.ome.zarr/0/4/0/0") || file_exists("v.ome.zarr/0/3") ||
-                 has_match("*.partial"));
+                 count_matches("*.partial"));
 }
 
 static void what_a_format_cannot_do_is_refused(void **state)
@@ -388,7 +359,7 @@ static void what_a_format_cannot_do_is_refused(void **state)
     assert_error(reads_whole(&target, &error), &error, ERROR_REFUSED, "version 2");
 }
 
-/* Threads that meet in one file in memory write through mappings. */
+/* Here the writer may choose mappings, which test_shared_output.c forces. */
 static void threads_share_a_file_in_memory(void **state)
 {
     (void)state;
@@ -440,7 +411,7 @@ static bool write_or_watch(void *context, int index, int thread, struct error *e
 static void writing_stays_within_the_memory_that_it_states(void **state)
 {
     (void)state;
-    if (!CAN_MEASURE_MEMORY)
+    if (!CAN_MEASURE)
         skip();
     const size_t paths_and_threads_bytes = 64 << 10;
     for (int i = 0; i < COUNT_OF(forms); i++) {
@@ -455,7 +426,7 @@ static void writing_stays_within_the_memory_that_it_states(void **state)
         require(gauge.most_bytes <= allowed_bytes, "%s took %zu bytes too many", target.path,
                 gauge.most_bytes - allowed_bytes);
         free(voxels);
-        remove_files();
+        empty_folder(".");
     }
 }
 

@@ -24,8 +24,6 @@ static struct outcome run(const struct specimen *specimen, enum instruction_set 
 static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
 {
     (void)state;
-    if (!instructions_are_available(INSTRUCTIONS_AVX512))
-        skip();
     int suited = 0;
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
         struct specimen specimen = specimen_create_sliced(variant, variant->most_lanes, 3);
@@ -51,6 +49,8 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
 
 int main(void)
 {
+    if (!instructions_are_available(INSTRUCTIONS_AVX512))
+        return EXIT_SKIPPED;
     const struct CMUnitTest tests[] = {cmocka_unit_test(finely_sliced_variants_have_the_bits_of_avx2)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

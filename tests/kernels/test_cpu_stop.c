@@ -4,12 +4,6 @@
 
 #include <stdatomic.h>
 
-static bool always_wants_stop(void *context)
-{
-    ++*(_Atomic int *)context;
-    return true;
-}
-
 static void gives_up_after_one_task_on_each_thread(void **state)
 {
     (void)state;
@@ -31,7 +25,9 @@ static void gives_up_after_one_task_on_each_thread(void **state)
     assert_ok(backend->begin_slab(engine.device, 0, &slab, &error), &error);
     assert_error(backend->filter(engine.device, slots, &error), &error, ERROR_STOPPED, "");
     assert_in_range(questions, 1, capacity.threads);
+    questions = 0;
     assert_error(backend->backproject(engine.device, slots, &error), &error, ERROR_STOPPED, "");
+    assert_in_range(questions, 1, capacity.threads);
     backend->release(engine.device);
     engine_close(&engine);
     specimen_free(&specimen);

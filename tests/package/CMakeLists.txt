@@ -13,17 +13,11 @@ endif()
 set(names schema manual drivers)
 # A sanitized program is not one to ship.
 if(NOT FDK_SANITIZE)
-    list(APPEND names archives clone)
+    list(APPEND names archives clone configure)
 endif()
 
 foreach(name IN LISTS names)
-    if(FDK_PYTHON)
-        add_test(NAME package_${name} COMMAND "${FDK_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
-                 "${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py")
-    else()
-        add_test(NAME package_${name} COMMAND sh -c "exit 77")
-    endif()
-    set_tests_properties(package_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT "${test_environment}")
+    add_pytest(package_${name} "${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py" 900)
 endforeach()
 if(NOT FDK_SANITIZE)
     # Installing writes the man pages into the build folder first.

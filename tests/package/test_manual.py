@@ -37,7 +37,8 @@ def page(prefix, name):
 @needs("man", "groff")
 def test_the_man_page_has_every_command_option_and_variable(prefix):
     text = page(prefix, "fdkrecon")
-    sources = "".join(path.read_text() for path in SOURCE.glob("*/**/*.h") if "tests" not in path.parts)
+    layers = ["core", "kernels", "io", "config", "recon", "report", "app"]
+    sources = "".join(path.read_text() for layer in layers for path in (SOURCE / layer).rglob("*.h"))
     variables = re.findall(r'"(FDKRECON_\w+)"', sources)
     assert variables
     for name in [*OPTIONS, *variables, *(f"fdkrecon {command}" for command in COMMANDS)]:

@@ -141,13 +141,14 @@ static void test_memory_caps(void **state)
     trial_free(whole);
 }
 
-static void test_wide_cone_with_roll_and_a_raised_volume(void **state)
+static void test_wide_cone_with_roll_and_a_raised_or_lowered_volume(void **state)
 {
     (void)state;
     struct trial *whole = reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,3]");
     assert_false(whole->job.recipe.row.is_resampled);
     compare_split(whole, 3, 1, 2);
     compare_splits(whole);
+    compare_splits(reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,-3]"));
 }
 
 /* The lowest slices leave the detector, where a slab's rows end with the image's. */
@@ -289,7 +290,7 @@ int run_split_tests(const char *device_json, int view_count)
     const struct CMUnitTest tests[] = {
         scratch_test(test_any_slabs_workers_and_threads),
         scratch_test(test_memory_caps),
-        scratch_test(test_wide_cone_with_roll_and_a_raised_volume),
+        scratch_test(test_wide_cone_with_roll_and_a_raised_or_lowered_volume),
         scratch_test(test_wide_cone_with_an_unmasked_volume_off_the_axis),
         scratch_test(test_levelled_rows),
         scratch_test(test_short_scan),

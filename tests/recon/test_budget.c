@@ -123,6 +123,25 @@ static uint64_t resident_bytes(void)
     return strtoull(line + strcspn(line, " "), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
+/* As in a cgroup, whose files test_host.c reads. */
+static void test_a_job_shrinks_to_the_memory_that_is_free(void **state)
+{
+    (void)state;
+    trial_simulate("compute.devices=cpu projections.count=8 volume.size=[512,512,64] volume.voxel_mm=0.04");
+    struct trial *roomy = trial_run(trial_prepare("compute.slabs=1")),
+                 *trial = trial_prepare("compute.slabs=1");
+    struct job *job = &trial->job;
+    struct error error;
+    job->available_bytes = MIB;
+    assert_error(job_plan(job, &error), &error, ERROR_REFUSED, "is free");
+    job->available_bytes = roomy->job.plan.memory.host_bytes / 2;
+    assert_ok(job_plan(job, &error), &error);
+    assert_in_range(job->plan.memory.host_bytes, 1, job->available_bytes);
+    assert_same_bits(trial_run(trial), roomy, "little free memory");
+    trial_free(trial);
+    trial_free(roomy);
+}
+
 static void write_one_volume(void)
 {
     struct trial *trial = trial_prepare("compute.threads=3 %s", workers_setting("\"cpu\"", 2).text);
@@ -144,7 +163,7 @@ static void test_many_jobs_in_one_process_do_not_grow(void **state)
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     /* A thread that has been joined may be listed a moment longer. */
     assert_in_range(count_entries("/proc/self/task"), 1, threads + JOBS / 2);
-    if (CAN_MEASURE_MEMORY)
+    if (CAN_MEASURE)
         assert_in_range(resident_bytes(), 0, before_bytes + 6 * MIB);
 }
 
@@ -155,6 +174,7 @@ int main(void)
         scratch_test(test_the_least_host_cap_covers_calibration),
         scratch_test(test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read),
         scratch_test(test_the_largest_volume_is_turned_down_before_it_is_allocated),
+        scratch_test(test_a_job_shrinks_to_the_memory_that_is_free),
         scratch_test(test_many_jobs_in_one_process_do_not_grow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

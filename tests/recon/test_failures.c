@@ -167,14 +167,6 @@ static struct trial *reconstruct_unharmed(void)
     return trial_run(trial_prepare("compute.devices=cpu"));
 }
 
-static int count_of(const char *text, const char *words)
-{
-    int count = 0;
-    for (; (text = strstr(text, words)); text++)
-        count++;
-    return count;
-}
-
 /* The last of the workers is sound. */
 static void lose_all_but_one(const struct trial *wanted, int workers, struct fault fault)
 {

@@ -15,7 +15,7 @@ static double rows_read(const struct trial *trial)
     return (double)trial->report.bytes_read / ROW_BYTES / VIEWS;
 }
 
-/* By the kernel's count; negative where it keeps none. */
+/* By the kernel's count. Where it keeps none, the test is skipped. */
 static double bytes_read_by_process(void)
 {
     char line[64] = "";
@@ -23,7 +23,9 @@ static double bytes_read_by_process(void)
     const bool is_known = file && fgets(line, sizeof line, file) && strncmp(line, "rchar:", 6) == 0;
     if (file)
         fclose(file);
-    return is_known ? strtod(line + 6, NULL) : -1;
+    if (!is_known)
+        skip();
+    return strtod(line + 6, NULL);
 }
 
 /* Slices from `low_mm` to `high_mm` above the source, within 16 mm of the axis, span this many rows. */
@@ -47,7 +49,7 @@ static void test_a_region_reads_only_its_rows(void **state)
         trial_run(trial);
         /* Interpolation, rounding and the filling of bad pixels add a few rows. */
         assert_near(rows_read(trial), rows_seen(low_mm, high_mm) + 5, 3);
-        assert_true(bytes_read_by_process() - before_bytes <= 1.5 * (double)trial->report.bytes_read);
+        assert_near((bytes_read_by_process() - before_bytes) / (double)trial->report.bytes_read, 1.25, 0.25);
         for (int voxel = 0; voxel < 24 * 24 * regions[i].count; voxel++)
             assert_near(trial->voxels[voxel], whole->voxels[24 * 24 * regions[i].first + voxel], 1e-4);
         trial_free(trial);
@@ -105,7 +107,7 @@ static void test_compressed_views_are_decoded_once(void **state)
     const double before_bytes = bytes_read_by_process();
     assert_same_bits(trial_run(trial), plain, "compressed views");
     assert_near(rows_read(trial), rows_read(plain), 0);
-    assert_true(bytes_read_by_process() - before_bytes < 2.0 * VIEWS * SIDE_PX * ROW_BYTES);
+    assert_in_range(bytes_read_by_process() - before_bytes, 1, 2 * VIEWS * SIDE_PX * ROW_BYTES);
     trial_free(trial);
     trial_free(plain);
 }

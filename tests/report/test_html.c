@@ -1,11 +1,9 @@
 /* The parts of the page builder that a plain reconstruction does not reach. */
 #include "core/size.h"
-#include "io/picture.h"
 #include "report/plot.h"
 #include "tests/support/support.h"
 
 #include <math.h>
-#include <png.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,23 +71,6 @@ static void test_long_plots_keep_their_peaks_and_skip_gaps(void **state)
     free(values);
 }
 
-static void test_palettes_colour_pictures(void **state)
-{
-    (void)state;
-    unsigned char pixels[] = {0, 255, 7, 0}, colours[4][3], *bytes;
-    const struct palette palette = {{[0] = {1, 2, 3}, [7] = {40, 50, 60}, [255] = {200, 0, 100}}};
-    size_t count;
-    struct error error;
-    assert_ok(picture_encode_png(&(struct picture){2, 2, pixels}, &palette, &bytes, &count, &error), &error);
-    png_image image = {.version = PNG_IMAGE_VERSION};
-    assert_true(png_image_begin_read_from_memory(&image, bytes, count));
-    image.format = PNG_FORMAT_RGB;
-    assert_true(png_image_finish_read(&image, NULL, colours, 0, NULL));
-    for (int i = 0; i < COUNT_OF(pixels); i++)
-        assert_memory_equal(colours[i], palette.colours[pixels[i]], 3);
-    free(bytes);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,7 +78,6 @@ int main(void)
         cmocka_unit_test(test_all_text_is_escaped),
         cmocka_unit_test(test_a_failed_part_fails_the_page),
         cmocka_unit_test(test_long_plots_keep_their_peaks_and_skip_gaps),
-        cmocka_unit_test(test_palettes_colour_pictures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -80,15 +80,6 @@ struct path replaced(const char *text, const char *from, const char *to)
     return result;
 }
 
-static struct path with_quotes(const char *text)
-{
-    struct path result;
-    snprintf(result.text, sizeof result.text, "%s", text);
-    for (char *at = result.text; (at = strchr(at, '`'));)
-        *at = '"';
-    return result;
-}
-
 /* The readers go by the content, so the simplest format will do under any name. */
 void write_image(const char *path, int columns, int rows)
 {

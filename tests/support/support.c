@@ -1,6 +1,7 @@
 #include "tests/support/support.h"
 
 #include <ftw.h>
+#include <glob.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,13 +21,19 @@ int enter_scratch_folder(void **state)
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
 {
-    (void)status, (void)kind, (void)position;
-    return remove(path);
+    (void)status, (void)kind;
+    return position->level ? remove(path) : 0;
+}
+
+void empty_folder(const char *path)
+{
+    require(nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0, "cannot empty %s", path);
 }
 
 int leave_scratch_folder(void **state)
 {
-    const int result = chdir("/") || nftw(*state, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    empty_folder(*state);
+    const int result = chdir("/") || rmdir(*state);
     free(*state);
     return result;
 }
@@ -59,6 +66,70 @@ bool file_exists(const char *path)
 {
     struct stat status;
     return lstat(path, &status) == 0;
+}
+
+int count_matches(const char *pattern)
+{
+    glob_t found = {0};
+    glob(pattern, 0, NULL, &found);
+    const int count = (int)found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+/* nftw() has no context. */
+static uint64_t fingerprint_sum;
+
+static uint64_t mix(uint64_t hash, int byte)
+{
+    return (hash ^ (uint8_t)byte) * 1099511628211U;
+}
+
+/* A sum, since folders list their entries in no fixed order. */
+static int add_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status, (void)position;
+    uint64_t hash = 1;
+    for (const char *letter = path; *letter; letter++)
+        hash = mix(hash, *letter);
+    FILE *file = kind == FTW_F ? fopen(path, "rb") : NULL;
+    for (int byte; file && (byte = getc(file)) != EOF;)
+        hash = mix(hash, byte);
+    if (file)
+        fclose(file);
+    fingerprint_sum += hash;
+    return 0;
+}
+
+uint64_t fingerprint(const char *path)
+{
+    fingerprint_sum = 0;
+    require(nftw(path, add_entry, 16, FTW_PHYS) == 0, "cannot go through %s", path);
+    return fingerprint_sum;
+}
+
+int count_of(const char *text, const char *words)
+{
+    int count = 0;
+    for (; (text = strstr(text, words)); text++)
+        count++;
+    return count;
+}
+
+struct path with_quotes(const char *text)
+{
+    struct path result;
+    snprintf(result.text, sizeof result.text, "%s", text);
+    for (char *at = strchr(result.text, '`'); at; at = strchr(at, '`'))
+        *at = '"';
+    return result;
+}
+
+bool always_wants_stop(void *context)
+{
+    if (context)
+        ++*(_Atomic int *)context;
+    return true;
 }
 
 double random_fraction(uint64_t *seed)

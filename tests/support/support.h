@@ -14,16 +14,16 @@
 /* The exit status that tells CTest a program could not run. */
 enum { EXIT_SKIPPED = 77 };
 
-/* A sanitiser's own memory spoils any measure of the program's. */
+/* A sanitiser spoils any measure of the program's memory or time. */
 #ifdef __has_feature /* Clang's way to tell */
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
 #define IS_SANITIZED
 #endif
 #endif
 #if defined(IS_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-enum { CAN_MEASURE_MEMORY = false };
+enum { CAN_MEASURE = false };
 #else
-enum { CAN_MEASURE_MEMORY = true };
+enum { CAN_MEASURE = true };
 #endif
 
 /* A test listed with this runs with a new, empty working directory, which is removed afterwards. */
@@ -42,6 +42,22 @@ struct path path_under(const char *variable, const char *relative);
 void write_bytes(const char *path, const void *bytes, size_t count);
 void write_text(const char *path, const char *text);
 bool file_exists(const char *path);
+
+int count_matches(const char *pattern);
+
+/* Leaves the folder itself. */
+void empty_folder(const char *path);
+
+/* Changes with any name or content in a file or a folder. */
+uint64_t fingerprint(const char *path);
+
+int count_of(const char *text, const char *words);
+
+/* `text` with " for each `, in which JSON is easier to read. */
+struct path with_quotes(const char *text);
+
+/* For an observer. Counts the questions if `context` is an atomic int. */
+bool always_wants_stop(void *context);
 
 /* Uniform in [0, 1), and the same on every machine. */
 double random_fraction(uint64_t *seed);
