@@ -76,6 +76,9 @@ def time_jobs(options: argparse.Namespace) -> None:
                     times[name] = peer.seconds()
                     ratio = f"{peer.seconds() / own.seconds():.1f}"
                     print_row(job.upper(), name, str(peer), ratio, "", f"{peer.error:.1%}")
+    print("\nfdkrecon computes only the field of view; ASTRA and Plastimatch compute the corners too.")
+    if any("Plastimatch" in times for times in bars.values()):
+        print("Plastimatch reads attenuation from its own files; its error is after a fitted scale.")
     if options.chart:
         options.chart.write_text(chart.draw(f"From files to files on {options.machine}", bars))
 
@@ -160,6 +163,7 @@ def time_cpu(options: argparse.Namespace) -> None:
                     rate(many),
                     f"{many / one:.1f}",
                 )
+    print("\nRates on one thread, Plastimatch's too, count only the time for which the process had a core.")
     if "a" not in options.jobs:
         return
     print_head(f"Job A on {cores} threads", "Kernel", "Time", "GUPS", "Filtering", "Its share of the time")

@@ -139,7 +139,7 @@ def draw_symptoms(studio: Studio, into: Path) -> None:
         before = draw(symptom.name, *([fault] if isinstance(fault, str) else []))
         after = draw(f"{symptom.name}-cured", symptom.cure)
         print(f"{symptom.name}: {before:.1%} off; with {symptom.cure}, {after:.1%}")
-        if after > before / 3:
+        if not after <= before / 3:
             raise SystemExit("that is no cure")
 
 

@@ -80,7 +80,8 @@ def scan(name: str, shrink: int) -> Config:
     """Job B, misaligned, with the angles or the volume of one of SCANS."""
     config, chosen = job("b", shrink), SCANS[name]
     geometry, volume = config["geometry"], config["volume"]
-    views = config["projections"]["count"] = chosen.views // shrink | chosen.views % 2
+    # The remainder decides which views have partners.
+    views = config["projections"]["count"] = chosen.views // shrink // 4 * 4 + chosen.views % 4
     geometry.update({key: value / (shrink if "px" in key else 1) for key, value in MISALIGNMENT.items()})
     even_deg = np.arange(views, dtype=np.float64) * 360 / views
     if chosen.step_deg:

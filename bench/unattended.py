@@ -3,6 +3,7 @@
 import argparse
 import filecmp
 import json
+import resource
 import shutil
 import statistics
 import subprocess
@@ -30,7 +31,10 @@ class Job:
         self.views = sorted(config.parent.glob(projections["files"]))
         for key in "files", "flats", "darks":
             projections[key] = str(config.parent.resolve() / projections[key])
-        self.alone = self.finish(self.start(self.config("alone")))
+        alone = [
+            self.finish(self.start(self.config("alone"), "--overwrite")) for _ in range(1 + options.runs)
+        ]
+        self.alone_seconds = statistics.median(result["seconds"]["total"] for result in alone[1:])
 
     def config(self, name: str, **projections: str) -> Path:
         sections = {**self.sections, "output": {"path": f"{name}/"}}
@@ -60,7 +64,7 @@ class Job:
 
 
 def resident_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 2**20
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
 
 
 def time_batch(job: Job, count: int) -> None:
@@ -80,7 +84,7 @@ def time_batch(job: Job, count: int) -> None:
         job.check_and_remove(f"scan-{number}")
     quarters = [max(peaks[count * part // 4 : count * (part + 1) // 4], default=0) for part in range(4)]
     print(f"batch of {count}: {seconds:.2f} s, {seconds / count:.3f} s a scan", end="; ")
-    print(f"alone {job.alone['seconds']['total']:.2f} s, without the exit")
+    print(f"alone {job.alone_seconds:.2f} s, without the exit")
     print("  peak resident MiB in each quarter of the batch:", *(f"{peak:.0f}" for peak in quarters))
 
 
@@ -134,7 +138,7 @@ def main() -> None:
         job = Job(config, Path(scratch), options)
         if options.what == "watch":
             seconds = [time_watch(job, options.views_per_second) for _ in range(options.runs)]
-            print(f"median {statistics.median(seconds):.3f} s; alone {job.alone['seconds']['total']:.2f} s")
+            print(f"median {statistics.median(seconds):.3f} s; alone {job.alone_seconds:.2f} s")
         else:
             for _ in range(options.runs):
                 time_batch(job, options.scans)

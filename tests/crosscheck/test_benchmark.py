@@ -20,7 +20,7 @@ def test_prints_every_table_and_draws_the_chart(folder):
     command += ["--scratch", folder, "--chart", folder / "chart.svg", "--set", "compute.devices=cpu"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
-    tables = [section.strip().splitlines()[2:] for section in done.stdout.split("\n## ")[1:]]
+    tables = [section.split("\n\n")[1].splitlines() for section in done.stdout.split("\n## ")[1:]]
     assert len(tables) == 7
     for table in tables:
         assert len(table) > 2 and len({row.count("|") for row in table}) == 1
