@@ -71,6 +71,8 @@ install_test_tools() {
         python3-nibabel python3-zarr teem-apps imagej xvfb xauth
         # Real launchers, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
         openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge strace
+        # For a run's peak memory.
+        time
         # The judges of the packages, the man pages and the schema.
         git man-db python3-jsonschema
     )

@@ -67,8 +67,15 @@ def pytest_runtest_logreport(report):
         outcomes.add(report.outcome)
 
 
+def pytest_collectreport(report):
+    if report.skipped:
+        outcomes.add(report.outcome)
+
+
 def pytest_sessionfinish(session):
-    if session.exitstatus == 0 and outcomes == {"skipped"}:
+    if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and outcomes == {
+        "skipped"
+    }:
         session.exitstatus = SKIPPED_STATUS
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from base_scan import SAMPLE
-from phantoms import even_turn, poses_of, relative_rms, scanner
+from phantoms import chords_of, even_turn, poses_of, rays_of, relative_rms, scanner
 from program import run, save_stack, write_config
 
 COLUMNS, ROWS, VIEWS = 128, 112, 120
@@ -43,20 +43,11 @@ SAMPLES = {
 
 @lru_cache
 def integrals_of(sample):
-    source, middle, column, row = np.float32(poses_of(GEOMETRY)).transpose(1, 2, 0)[..., None, None]
-    down, across = np.float32(
-        np.indices((ROWS, COLUMNS)) - np.reshape([ROWS - 1, COLUMNS - 1], (2, 1, 1)) / 2
+    source, ray = rays_of(poses_of(GEOMETRY), COLUMNS, ROWS)
+    return sum(
+        per_mm * chords_of(source, ray, center_mm, np.diag(np.reciprocal(np.float64(radii_mm))))
+        for center_mm, radii_mm, per_mm in SAMPLES[sample]
     )
-    ray = np.float64(middle - source + across * column + down * row)
-    ray /= np.linalg.norm(ray, axis=0)
-    total = 0
-    for center_mm, radii_mm, per_mm in SAMPLES[sample]:
-        radii_mm = np.reshape(radii_mm, (3, 1, 1, 1))
-        start, step = (source - np.reshape(center_mm, (3, 1, 1, 1))) / radii_mm, ray / radii_mm
-        square, along = np.einsum("i...,i...", step, step), np.einsum("i...,i...", start, step)
-        reach = along**2 - square * (np.square(start).sum(axis=0) - 1)
-        total = total + per_mm * 2 * np.sqrt(np.maximum(reach, 0)) / square
-    return total
 
 
 def light_of(sample, photons=None):

@@ -1,6 +1,5 @@
 """Reads and alters NAME.resume by its documented layout."""
 
-import json
 import struct
 import zlib
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ class Journal:
     data: bytearray
     checksum: int
     slice_count: int
-    description: dict
     table_offset: int
 
     def slot(self, index):
@@ -63,10 +61,7 @@ def read_journal(output):
     version, checksum, slice_count, length = struct.unpack_from("<4I", data, 16)
     if version != 1 or zlib.crc32(data[24 : 32 + length]) != checksum:
         return None
-    description = json.loads(data[32 : 32 + length])
-    return Journal(
-        path_of(output), data, checksum, slice_count, description, -(-(32 + length) // 4096) * 4096
-    )
+    return Journal(path_of(output), data, checksum, slice_count, -(-(32 + length) // 4096) * 4096)
 
 
 def finished_slices(output):

@@ -54,11 +54,6 @@ def with_directory_last(data):
     return data[:4] + len(data).to_bytes(4, "little") + data[8:] + data[offset : offset + length]
 
 
-def write_at_once(path, data, stall=None):
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(data)
-
-
 def write_in_halves(path, data, stall):
     with open(path, "wb", buffering=0) as file:
         file.write(data[: len(data) // 2])
@@ -105,7 +100,8 @@ def write_with_wrong_clock(path, data, stall):
 
 def write_series(folder, name, images, numbers=None):
     for number in range(len(images)) if numbers is None else numbers:
-        write_at_once(folder / "raw" / f"{name}_{number}.tif", tiff_bytes(images[number]))
+        (folder / "raw").mkdir(exist_ok=True)
+        (folder / "raw" / f"{name}_{number}.tif").write_bytes(tiff_bytes(images[number]))
 
 
 def write_fields(folder):

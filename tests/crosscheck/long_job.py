@@ -63,7 +63,7 @@ def add_weak_column(config):
     light = np.exp(-program.read_stack(config.parent / "scan.tif"))
     light[..., 23] *= 0.1
     program.save_stack(config.parent / "scan.tif", light)
-    config.write_text(config.read_text().replace('"attenuation"', '"transmission"'))
+    program.edit(config, "projections", values="transmission")
 
 
 def output_of(config):

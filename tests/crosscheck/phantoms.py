@@ -120,15 +120,28 @@ def attenuation_at(parts, positions):
     return sum(part.at(part.squared_distance(positions)) for part in parts)
 
 
-def project(parts, poses, columns, rows):
-    """Line integrals through the pixels' centres, indexed view, row, column."""
+def rays_of(poses, columns, rows):
+    """The sources, and the steps from them to the pixels' centres, indexed axis, view, row, column."""
+    source, middle, column, row = poses.transpose(1, 2, 0)[..., None, None]
     across = np.arange(columns) - (columns - 1) / 2
     down = (np.arange(rows) - (rows - 1) / 2)[:, None]
+    return source, middle - source + across * column + down * row
+
+
+def chords_of(source, ray, center_mm, to_ball):
+    """Each ray's millimetres within the ellipsoid that the matrix `to_ball` makes a unit ball."""
+    start = np.tensordot(to_ball, source - np.reshape(center_mm, (3, 1, 1, 1)), 1)
+    step = np.tensordot(to_ball, ray / np.linalg.norm(ray, axis=0), 1)
+    square, along = np.einsum("i...,i...", step, step), np.einsum("i...,i...", start, step)
+    return 2 * np.sqrt(np.maximum(along**2 - square * (np.square(start).sum(axis=0) - 1), 0)) / square
+
+
+def project(parts, poses, columns, rows):
+    """Line integrals through the pixels' centres, indexed view, row, column."""
     images = np.zeros((len(poses), rows, columns), np.float32)
     batch = max(1, 20000 // (rows * columns))
     for first in range(0, len(poses), batch):
-        source, middle, column, row = poses[first : first + batch].transpose(1, 2, 0)[..., None, None]
-        ray = middle - source + across * column + down * row
+        source, ray = rays_of(poses[first : first + batch], columns, rows)
         inverse_square = 1 / np.einsum("i...,i...", ray, ray)
         total = 0
         for part in parts:

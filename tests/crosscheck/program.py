@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 
 PATH = os.path.abspath(os.environ.get("FDK_PROGRAM", "fdkrecon"))
@@ -39,14 +41,18 @@ def call(*arguments):
 
 
 def cost_of(*arguments):
-    """The exit status, stderr, the processor's seconds and the peak memory in MiB."""
-    with subprocess.Popen(
-        [PATH, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as child:
-        message = child.stderr.read()
+    """The exit status, stderr, the processor's seconds and the peak memory in MiB.
+
+    A child's peak starts from its parent's, so a small program stands between.
+    """
+    if not shutil.which("time"):
+        pytest.skip("needs GNU time")
+    command = ["time", "--quiet", "--format=%M", PATH, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+        *lines, peak_kib = child.stderr.readlines()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-    return child.returncode, message, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return child.returncode, "".join(lines), usage.ru_utime + usage.ru_stime, int(peak_kib) / 1024
 
 
 def report_of(*arguments):
@@ -114,3 +120,12 @@ def refusal(config, *options):
     assert done.returncode == 2, done.stderr
     assert not list(Path(config).parent.glob("volume*"))
     return done.stderr
+
+
+def assert_cheap_refusal(*arguments, cause):
+    """Gives the processor's seconds."""
+    idle_mib = cost_of("--version")[3]
+    status, message, seconds, peak_mib = cost_of(*arguments)
+    assert (status, cause in message) == (2, True), message
+    assert IS_SANITIZED or (seconds < 1 and peak_mib < idle_mib + 50)
+    return seconds

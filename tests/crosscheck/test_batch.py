@@ -11,7 +11,7 @@ import numpy as np
 import program
 import pytest
 from batch_scans import make_scans, statuses_of, volume_of
-from launchers import MPIRUN, mpi_environment, needs_mpi
+from launchers import MPIRUN, launch, needs_mpi
 from program import edit
 from small_scan import INTEGRALS
 from vendor_folders import OPTIONS, Scan, nikon, run_scanner
@@ -230,13 +230,7 @@ def test_an_unfinished_scan_is_resumed(folder):
 def test_ranks_share_out_scans(folder):
     configs = make_scans(folder, 7)
     configs[4].write_text("{")
-    done = subprocess.run(
-        [*MPIRUN, "3", program.PATH, "batch", *configs, "--json"],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        env=mpi_environment(),
-    )
+    done = launch(*MPIRUN, 3, program.PATH, "batch", *configs, "--json")
     assert done.returncode == 1, done.stderr
     report = json.loads(done.stdout)
     assert statuses_of(report) == ["done"] * 4 + ["failed"] + ["done"] * 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from phantoms import even_turn, poses_of, positions_of, scanner
+from phantoms import even_turn, poses_of, positions_of, rays_of, scanner
 from program import reconstruct
 
 CENTER_MM, SIGMA_MM, PER_MM = np.array([2.0, -1.5]), 3, 0.02
@@ -10,9 +10,7 @@ COLUMNS, ROWS = 160, 200
 
 
 def project_rod(poses):
-    source, middle, column, row = poses.transpose(1, 2, 0)[..., None, None]
-    down, across = np.indices((ROWS, COLUMNS)) - np.reshape([ROWS - 1, COLUMNS - 1], (2, 1, 1)) / 2
-    ray = middle - source + across * column + down * row
+    source, ray = rays_of(poses, COLUMNS, ROWS)
     level = np.hypot(ray[0], ray[1])
     miss = ((CENTER_MM[0] - source[0]) * ray[1] - (CENTER_MM[1] - source[1]) * ray[0]) / level
     slant = np.hypot(level, ray[2]) / level

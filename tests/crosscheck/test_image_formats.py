@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from image_files import save_metaimage, save_pfm, save_png
 from program import call, refusal, report_of, run, save_stack, write_config
-from small_scan import COLUMNS, GEOMETRY, ROWS, TRANSMISSION, VIEWS, VOLUME
+from small_scan import COLUMNS, EVEN_GEOMETRY, ROWS, TRANSMISSION, VIEWS, config_of
 
 pytestmark = pytest.mark.every_case
 
@@ -18,12 +18,7 @@ RANDOM = np.random.default_rng(0)
 DARK = np.uint16(RANDOM.integers(100, 200, (ROWS, COLUMNS)))
 FLAT = np.uint16(RANDOM.integers(30000, 30100, (ROWS, COLUMNS)))
 COUNTS = np.uint16(np.round(DARK + (FLAT - DARK) * TRANSMISSION))
-EVEN_GEOMETRY = {**GEOMETRY, "angles_deg": {"range": 360}}
 RAW = {"size": [COLUMNS, ROWS]}
-
-
-def config_of(folder, **projections):
-    return write_config(folder, projections=projections, geometry=EVEN_GEOMETRY, volume=VOLUME)
 
 
 def save_scan(folder, ending, save, is_stack=False):

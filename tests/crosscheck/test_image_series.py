@@ -4,27 +4,19 @@ import shutil
 
 import numpy as np
 import pytest
+import small_scan
 import tifffile
 from image_files import save_png
-from program import call, run, save_stack, write_config
-from small_scan import COLUMNS, GEOMETRY, ROWS, TRANSMISSION, VIEWS, VOLUME
+from program import call, run, save_stack
+from small_scan import COLUMNS, COUNTS, GEOMETRY, LEVELS, ROWS, VIEWS, save_series
 
 pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
 
-COUNTS = np.uint16(np.round(100 + 50000 * TRANSMISSION))
 FLAT, DARK = (np.full((ROWS, COLUMNS), level, np.uint16) for level in (50100, 100))
 
 
 def config_of(folder, files, **projections):
-    projections = {"files": files, "flats": 50100, "darks": 100, **projections}
-    geometry = {**GEOMETRY, "angles_deg": {"range": 360}}
-    return write_config(folder, projections=projections, geometry=geometry, volume=VOLUME)
-
-
-def save_series(folder, images):
-    folder.mkdir()
-    for number, image in enumerate(images, 1):
-        save_stack(folder / f"p{number}.tif", image)
+    return small_scan.config_of(folder, files, **{**LEVELS, **projections})
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +97,8 @@ FAULTS = {
     "far number": ("p9999.tif", lambda path: save_stack(path, COUNTS[6])),
     "cut": ("p17.tif", cut_in_half),
     "last one cut": (f"p{VIEWS}.tif", cut_in_half),
+    "empty": ("p17.tif", lambda path: path.write_bytes(b"")),
+    "another size": ("p17.tif", lambda path: save_stack(path, COUNTS[0, 1:])),
     "zeros": ("p17.tif", blank_out),
     "broken link": ("p17.tif", link_to_nothing),
     "first of another size": ("p1.tif", lambda path: save_stack(path, COUNTS[0].T)),
@@ -131,6 +125,8 @@ def test_gap_is_refused_unless_allowed(files, scan):
     assert done.returncode == 2
     assert "number 17 is missing" in done.stderr
     assert "number 17 is missing" in run(config, "--set", "projections.allow_gaps=true").warnings
+    angles = np.delete(GEOMETRY["angles_deg"], 16).tolist()
+    assert run(config, "--set", f"geometry.angles_deg={angles}").report["projections"]["count"] == VIEWS - 1
 
 
 def test_file_lost_from_the_end_of_a_round_count_is_warned_of(folder):

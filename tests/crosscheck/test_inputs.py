@@ -4,35 +4,22 @@ import numpy as np
 import pytest
 import tifffile
 from phantoms import relative_rms
-from program import ROUNDING, reconstruct, refusal, run, save_stack, write_config
+from program import ROUNDING, reconstruct, run, save_stack
 from small_scan import (
     COLUMNS,
+    COUNTS,
     GEOMETRY,
-    INTEGRALS,
+    LEVELS,
     ROWS,
     TRANSMISSION,
     VIEWS,
     VOLUME,
+    config_of,
     difference_of,
-    plain_volume,
+    save_series,
 )
 
 pytestmark = pytest.mark.every_case
-
-EVEN_GEOMETRY = {**GEOMETRY, "angles_deg": {"range": 360}}
-COUNTS = np.uint16(np.round(100 + 50000 * TRANSMISSION))
-LEVELS = {"flats": 50100, "darks": 100}
-
-
-def config_of(folder, **projections):
-    projections = {"files": "scan.tif", **projections}
-    return write_config(folder, projections=projections, geometry=EVEN_GEOMETRY, volume=VOLUME)
-
-
-def save_series(folder, images, name="p{}.tif", first=1):
-    folder.mkdir(exist_ok=True)
-    for number, image in enumerate(images, first):
-        save_stack(folder / name.format(number), image)
 
 
 @pytest.mark.parametrize(
@@ -130,99 +117,3 @@ def test_transmission(folder, figure):
     result = run(config_of(folder, values="transmission"))
     assert not result.warnings
     assert figure(difference_of(result)) <= ROUNDING
-
-
-NOISE = np.random.default_rng(1).normal(0, 0.002, INTEGRALS.shape)
-MISTAKES = {
-    "counts as transmission": (COUNTS, {"values": "transmission"}, "projections.values"),
-    "percent as transmission": (100 * TRANSMISSION, {"values": "transmission"}, "projections.values"),
-    "counts as attenuation": (COUNTS, {"values": "attenuation"}, "projections.values"),
-    "transmission as attenuation": (TRANSMISSION, {"values": "attenuation"}, "projections.values"),
-    "attenuation as counts": (np.float32(INTEGRALS + NOISE), {}, "projections.values"),
-    "attenuation as transmission": (INTEGRALS, {"values": "transmission"}, "projections.values"),
-    "negative image": (65535 - COUNTS, {}, "projections.values"),
-    "air level far too low": (COUNTS, {"flats": 4095}, "projections.flats"),
-    "air level far too high": (COUNTS // 16, {"flats": 65535}, "projections.flats"),
-}
-
-
-@pytest.mark.host_only
-@pytest.mark.parametrize("name", MISTAKES)
-def test_values_that_belie_the_config_are_warned_of(name, folder):
-    images, projections, key = MISTAKES[name]
-    save_stack(folder / "scan.tif", images)
-    result = run(config_of(folder, **projections))
-    assert key in result.warnings
-    assert np.isfinite(result.volume).all()
-
-
-HARMFUL = [0, -1, -3e38, 3e38, 1e-45, np.nan, np.inf, -np.inf]
-FORMS = {
-    "intensity": (np.float32(COUNTS), LEVELS),
-    "auto": (np.float32(COUNTS), {"darks": 100}),
-    "transmission": (TRANSMISSION, {"values": "transmission"}),
-    "attenuation": (INTEGRALS, {"values": "attenuation"}),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("setting", ["compute.lanes=4", "geometry.axis_tilt_deg=5", "projections.bin=2"])
-def test_harmful_pixels_leave_every_voxel_finite(form, setting, folder):
-    images, projections = FORMS[form]
-    images = images.copy()
-    for i, value in enumerate(HARMFUL):
-        images[3 * i, 12 + i, 10 + 4 * i] = value
-        images[3 * i + 1, 14:18, : 1 + i] = value
-        images[:, 20, 20 + i] = value
-    images[30], images[31] = 0, np.nan
-    save_stack(folder / "scan.tif", images)
-    result = run(config_of(folder, **projections), "--set", setting)
-    assert np.isfinite(result.volume).all()
-    assert result.report["corrections"]["clamped_samples"] > 0
-    assert "not finite" in result.warnings
-
-
-def test_harmful_flats_and_darks_spoil_only_their_rows(folder, figure):
-    flat, dark = (np.full((ROWS, COLUMNS), level, np.float32) for level in LEVELS.values())
-    flat[8, 5:21:2], dark[8, 25:41:2], flat[8, 45] = HARMFUL, HARMFUL, 100
-    counts = COUNTS.copy()
-    counts[:, 8, 22:25] = 0, 99, 65535
-    for name, images in [("flat", flat), ("dark", dark), ("scan", counts)]:
-        save_stack(folder / f"{name}.tif", images)
-    result = run(config_of(folder, flats="flat.tif", darks="dark.tif"))
-    assert np.isfinite(result.volume).all()
-    assert "bad pixels" in result.warnings
-    assert figure(relative_rms(result.volume[:8], plain_volume()[:8])) <= ROUNDING
-
-
-def cut_in_half(path):
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-
-
-DAMAGE = {
-    "cut": ("p17.tif", cut_in_half),
-    "empty": ("p17.tif", lambda path: path.write_bytes(b"")),
-    "another size": ("p17.tif", lambda path: save_stack(path, COUNTS[0, 1:])),
-    "another type": ("p17.tif", lambda path: save_stack(path, np.float32(COUNTS[0]))),
-    "stray view": ("p180deg.tif", lambda path: save_stack(path, COUNTS[18])),
-    "stray flat": ("flat.tif", lambda path: save_stack(path, COUNTS[0])),
-}
-
-
-@pytest.mark.host_only
-@pytest.mark.parametrize("name", DAMAGE)
-def test_damaged_series_is_refused_by_name(name, folder):
-    file_name, damage = DAMAGE[name]
-    save_series(folder / "raw", COUNTS)
-    damage(folder / "raw" / file_name)
-    assert file_name in refusal(config_of(folder, files="raw", **LEVELS))
-
-
-@pytest.mark.host_only
-def test_missing_file_is_refused_unless_the_angles_are_listed(folder):
-    save_series(folder / "raw", COUNTS)
-    (folder / "raw/p17.tif").unlink()
-    config = config_of(folder, files="raw", **LEVELS)
-    assert "number 17 is missing" in refusal(config)
-    angles = np.delete(GEOMETRY["angles_deg"], 16).tolist()
-    assert run(config, "--set", f"geometry.angles_deg={angles}").report["projections"]["count"] == VIEWS - 1

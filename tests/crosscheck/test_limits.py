@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from image_files import save_metaimage
 from phantoms import even_turn, poses_of, scanner
-from program import IS_SANITIZED, call, cost_of, report_of, save_stack, write_config
+from program import assert_cheap_refusal, cost_of, report_of, save_stack, write_config
 
 pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
 
@@ -130,11 +130,7 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_refusal_is_cheap(name, folder, figure):
     make, cause = PAST_A_LIMIT[name]
-    arguments = make(folder)
-    idle_mib = cost_of("--version")[3]
-    status, message, seconds, peak_mib = cost_of(*arguments)
-    assert (status, cause in message) == (2, True), message
-    assert IS_SANITIZED or (figure(seconds, "seconds") < 1 and peak_mib < idle_mib + 50)
+    figure(assert_cheap_refusal(*make(folder), cause=cause), "seconds")
 
 
 def save_views(folder, names):
@@ -209,13 +205,3 @@ def test_ten_times_the_job_costs_ten_times_as_much(name, folder, figure):
         costs.append((max(figure(seconds, f"seconds for {count}"), 0.02), peak_mib))
     assert costs[1][0] < 25 * costs[0][0]
     assert costs[1][1] < 10 * costs[0][1]
-
-
-def test_origin_that_is_no_number_counts_as_absent(folder):
-    path = volume_of(folder, "v.nii")
-    header = bytearray(path.read_bytes())
-    header[292:296] = struct.pack("f", np.nan)  # the end of srow_x
-    path.write_bytes(header)
-    done = call("info", path)
-    assert done.returncode == 0
-    assert "nan" not in done.stdout.lower()

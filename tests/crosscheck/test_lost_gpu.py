@@ -19,7 +19,16 @@ pytestmark = [pytest.mark.host_only, pytest.mark.skipif(not FRAIL_PATH, reason="
 
 
 def run_batch(folder, configs, *options, devices="auto", launcher=(), environment=os.environ):
-    words = [*launcher, FRAIL_PATH, "batch", *configs, "--json", "--set", f"compute.devices={devices}", *options]
+    words = [
+        *launcher,
+        FRAIL_PATH,
+        "batch",
+        *configs,
+        "--json",
+        "--set",
+        f"compute.devices={devices}",
+        *options,
+    ]
     done = subprocess.run(words, capture_output=True, text=True, cwd=folder, env=environment, timeout=120)
     assert done.returncode == 1, done.stderr
     return json.loads(done.stdout), done.stderr
@@ -55,9 +64,15 @@ def test_a_card_that_stays_lost_is_not_replaced_by_the_cpu(folder):
 def test_a_task_of_an_array_keeps_its_share(folder):
     configs = make_scans(folder, 6)
     edit(configs[1], "volume", size=FAULTING_SIZE)
-    task = {f"SLURM_ARRAY_TASK_{name}": value for name, value in dict(ID="1", MIN="0", MAX="1", COUNT="2").items()}
+    task = {
+        f"SLURM_ARRAY_TASK_{name}": value for name, value in dict(ID="1", MIN="0", MAX="1", COUNT="2").items()
+    }
     report, _ = run_batch(folder, configs, environment={**os.environ, **task})
-    assert [(scan["number"], scan["status"]) for scan in report["scans"]] == [(2, "failed"), (4, "done"), (6, "done")]
+    assert [(scan["number"], scan["status"]) for scan in report["scans"]] == [
+        (2, "failed"),
+        (4, "done"),
+        (6, "done"),
+    ]
 
 
 @needs_mpi

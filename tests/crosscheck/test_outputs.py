@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 import tifffile
 from phantoms import attenuation_at, blobs, poses_of, positions_of, project, relative_rms, scanner
-from program import reconstruct, report_of, write_scan
-from small_scan import GEOMETRY, INTEGRALS
-
-VOLUME = {"size": [31, 22, 12], "voxel_mm": [0.2, 0.3, 0.5], "center_mm": [5, -3, 2]}
+from program import reconstruct
+from volume_files import VOLUME, write_volume
 
 
 def voxel_mm_of(file):
@@ -16,12 +14,6 @@ def voxel_mm_of(file):
     assert file.imagej_metadata["unit"] == "cm"
     across = [10 * tags[name].value[1] / tags[name].value[0] for name in ("XResolution", "YResolution")]
     return [*across, 10 * file.imagej_metadata["spacing"]]
-
-
-def write_volume(folder, path):
-    report_of(write_scan(folder, INTEGRALS, GEOMETRY, volume=VOLUME, output={"path": path}))
-    assert not list(folder.glob("*.partial"))
-    return folder / path
 
 
 def test_single_tiff(folder):

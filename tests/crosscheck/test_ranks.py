@@ -5,12 +5,11 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from journal_file import finished_slices
-from launchers import MPIRUN, PLUGIN, mpi_environment, needs_mpi
+from launchers import MPIRUN, PLUGIN, await_true, launch, mpi_environment, needs_mpi
 from long_job import (
     OUTPUTS,
     SLICES,
@@ -29,16 +28,6 @@ from long_job import (
 from program import PATH, call, report_of
 
 pytestmark = needs_mpi
-
-
-def launch(*command, **environment):
-    return subprocess.run(
-        list(map(str, command)),
-        env=mpi_environment(**environment),
-        capture_output=True,
-        text=True,
-        timeout=200,
-    )
 
 
 def report_on(ranks, *arguments):
@@ -126,8 +115,8 @@ def test_a_rank_that_outlives_the_first_keeps_a_new_run_out(folder, slow_cpu):
         for process in (launcher.pid, second):
             os.kill(process, signal.SIGSTOP)
         os.kill(first, signal.SIGKILL)
-        while "zombie" not in Path(f"/proc/{first}/status").read_text():
-            time.sleep(0.01)
+        status = Path(f"/proc/{first}/status")
+        await_true(lambda: "zombie" in status.read_text(), status.read_text)
         done = call(config, "--resume")
     finally:
         os.kill(second, signal.SIGKILL)

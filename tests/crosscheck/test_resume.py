@@ -29,7 +29,7 @@ from long_job import (
     write_job,
     write_slow_job,
 )
-from program import call, report_of
+from program import call, edit, report_of
 from report_page import read_page
 
 pytestmark = [pytest.mark.host_only, pytest.mark.usefixtures("slow_cpu")]
@@ -52,7 +52,8 @@ def test_kills_at_random_moments(folder, kind, figure):
     wanted = outcome_of(config, report)
     dice = random.Random(kind)
     kills = with_work_kept = 0
-    while kills < KILLS // len(OUTPUTS):
+    while kills < KILLS // len(OUTPUTS) or not with_work_kept:
+        assert kills < KILLS, "no kill finds work to keep"
         clear(config)
         process = start(config)
         time.sleep(dice.random() * seconds)
@@ -91,7 +92,7 @@ def test_kill_upon_kill_keeps_what_was_found_and_counted(folder):
 @pytest.mark.parametrize("key", ["axis_offset_px", "_left_out"])
 def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
     config = write_job(folder, OUTPUTS["nrrd"], geometry={"axis_offset_px": "auto"})
-    config.write_text(config.read_text().replace("axis_offset_px", key))
+    edit(config, "geometry", **{"axis_offset_px": None, key: "auto"})
     add_weak_column(config)
     assert report_of(config)["corrections"]["bad_pixels"] == 48
     wanted = files_in(folder / "out")
@@ -101,7 +102,7 @@ def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
 
 def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
     config = write_slow_job(folder, OUTPUTS["nrrd"], side=150)
-    config.write_text(config.read_text().replace("[0.5, 0, 0.1]", "[0.5, 0, 0]"))  # for the mirror
+    edit(config, "volume", center_mm=[0.5, 0, 0])  # for the mirror
     views = tifffile.imread(folder / "scan.tif")
     views[7] = 9
     tifffile.imwrite(folder / "scan.tif", views)
@@ -229,16 +230,16 @@ def test_a_finished_result_that_has_lost_slices(folder, command, kind):
     output, wanted = output_of(config), files_in(folder / "out")
     if kind.startswith("slices"):
         shutil.copy(output / "slice_00003.tif", output / "slice_00003 copy.tif")
-    assert "finished" in call(*command, config, "--resume").stderr
+    done = call(*command, config, "--resume")
+    assert done.returncode == 0 and "is finished" in done.stderr
     if kind.startswith("slices"):
         (output / "slice_00003 copy.tif").unlink()
         (output / "slice_00047.tif").unlink()
     elif kind == "zarr":
         shutil.rmtree(output / "0" / "5")
-    elif kind in ("tiff", "tiff-deflated", "nrrd", "nifti"):
-        os.truncate(output, output.stat().st_size // 2)
     else:
-        return
+        voxels = output.with_suffix(".vol") if kind == "vgi" else output
+        os.truncate(voxels, voxels.stat().st_size // 2)
     refused = call(*command, config, "--resume")
     assert refused.returncode != 0 and "--overwrite" in refused.stderr
     report_of(*command, config, "--resume", "--overwrite")

@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from image_files import save_metaimage
 from phantoms import Ball, attenuation_at, positions_of, relative_rms
 from program import DEVICES, call, run
 from rtk_scripts import made_by_rtk
@@ -87,15 +88,12 @@ def test_rtk(name, rtk_folder, figure):
     assert np.array_equal(run(config, *OPTIONS).volume, result.volume)
 
 
-def save_metaimage(path, center_mm):
+def save_phantom(path, center_mm):
     grid = {"size": [72, 72, 72], "voxel_mm": 0.375}
     positions = positions_of(grid)
-    header = (
-        "ObjectType = Image\nNDims = 3\nDimSize = 72 72 72\nElementSpacing = 0.375 0.375 0.375\n"
-        f"Offset = {' '.join(map(str, positions[0, 0, 0] + center_mm))}\n"
-        "ElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
-    )
-    path.write_bytes(header.encode() + attenuation_at(BALLS, positions).astype("<f4").tobytes())
+    offset = " ".join(map(str, positions[0, 0, 0] + center_mm))
+    voxels = np.float32(attenuation_at(BALLS, positions))
+    save_metaimage(path, voxels, ElementSpacing="0.375 0.375 0.375", Offset=offset)
 
 
 PLASTIMATCH_SCANS = {
@@ -109,7 +107,7 @@ PLASTIMATCH_SCANS = {
 @pytest.mark.parametrize("name", PLASTIMATCH_SCANS)
 def test_plastimatch(name, folder, figure):
     options, center_mm = PLASTIMATCH_SCANS[name]
-    save_metaimage(folder / "phantom.mha", center_mm)
+    save_phantom(folder / "phantom.mha", center_mm)
     # It integrates over centimetres, hence the scale.
     command = ["plastimatch", "drr", "-P", "none", "-s", "10", "-a", "120", "--sad", "150", "--sid", "300"]
     command += ["-r", "96 80", "-z", "72 64", "-o", " ".join(map(str, center_mm)), *options]

@@ -96,14 +96,38 @@ def test_findings_stand_beside_the_files_figures(folder):
     assert 'found geometry.direction = "reversed"; the scanner\'s file says "as-given"' in told
 
 
+BLANK = np.full((VIEWS + 1, ROWS, COLUMNS), AIR, np.uint16)
+
+
 @pytest.mark.host_only
-def test_the_files_figures_serve_where_the_views_are_blank(folder):
+@pytest.mark.parametrize(("sense", "direction"), [("CC", "reversed"), ("CW", "as-given")])
+def test_a_skyscans_figures_serve_where_the_views_are_blank(sense, direction, folder):
     path = skyscan(folder, Scan())
-    path.write_bytes(path.read_bytes() + b"[Reconstruction]\r\nPostalignment=-2.50\r\n")
-    save_series(folder, "bone_{:08}.tif", np.full((VIEWS + 1, ROWS, COLUMNS), AIR, np.uint16))
+    log = path.read_bytes().replace(b"Direction=CC", f"Direction={sense}".encode())
+    path.write_bytes(log + b"[Reconstruction]\r\nPostalignment=-2.50\r\n")
+    save_series(folder, "bone_{:08}.tif", BLANK)
     report = report_of("check", path, *OPTIONS)
-    assert (report["geometry"]["axis_offset_px"], report["geometry"]["direction"]) == (-2.5, "reversed")
+    assert (report["geometry"]["axis_offset_px"], report["geometry"]["direction"]) == (-2.5, direction)
     assert "using -2.5, as the scanner's file says" in "\n".join(report["warnings"])
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize(
+    "keys",
+    [{"ObjectOffsetX": 0.64}, {"CentreOfRotationTop": 1.6, "CentreOfRotationBottom": 1.6}],
+    ids=["new", "old"],
+)
+def test_a_nikons_figures_serve_where_the_views_are_blank(keys, folder):
+    path = nikon(folder, Scan(), keys=keys)
+    save_series(folder, "bolt_{:04}.tif", BLANK, 1)
+    assert report_of("check", path, *OPTIONS)["geometry"]["axis_offset_px"] == pytest.approx(2)
+
+
+def test_a_nikon_that_steps_backwards(folder):
+    scan = Scan(angles_deg=-Scan().angles_deg)
+    result = run_scanner(nikon(folder, scan, keys={"AngularStep": -360 / VIEWS}))
+    assert result.report["geometry"]["direction"] == "as-given"
+    assert scan.error_of(result) < CLOSE
 
 
 @pytest.mark.parametrize("write", [skyscan, phoenix, rx_solutions])

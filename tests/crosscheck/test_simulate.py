@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
-from phantoms import even_turn, poses_of, positions_of, relative_rms, rotation, scanner
+from phantoms import chords_of, even_turn, poses_of, positions_of, rays_of, relative_rms, rotation, scanner
 from program import call, run, write_config
 
 pytestmark = pytest.mark.host_only
@@ -25,16 +25,11 @@ ELLIPSOIDS = [
 
 
 def line_integrals():
-    source, middle, column, row = poses_of(GEOMETRY).transpose(1, 0, 2)[:, :, None, None]
-    down, across = np.indices((ROWS, COLUMNS))[..., None]
-    rays = middle + (across - (COLUMNS - 1) / 2) * column + (down - (ROWS - 1) / 2) * row - source
+    source, ray = rays_of(poses_of(GEOMETRY), COLUMNS, ROWS)
     total = 0
     for part in ELLIPSOIDS:
-        to_ball = rotation(2, part["turn_deg"]) / part["radii_mm"]
-        start, step = (source - part["center_mm"]) @ to_ball, rays @ to_ball
-        a, b, c = (step * step).sum(-1), (start * step).sum(-1), (start * start).sum(-1) - 1
-        chord_mm = 2 * np.sqrt(np.maximum(b * b - a * c, 0)) / a * np.linalg.norm(rays, axis=-1)
-        total = total + part["attenuation_per_mm"] * chord_mm
+        to_ball = (rotation(2, part["turn_deg"]) / part["radii_mm"]).T
+        total = total + part["attenuation_per_mm"] * chords_of(source, ray, part["center_mm"], to_ball)
     return total
 
 

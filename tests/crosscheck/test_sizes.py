@@ -19,7 +19,20 @@ from phantoms import (
     relative_rms,
     scanner,
 )
-from program import ROUNDING, call, reconstruct, refusal, report_of, run, save_stack, write_config, write_scan
+from program import (
+    DEVICE,
+    IS_SANITIZED,
+    ROUNDING,
+    call,
+    cost_of,
+    reconstruct,
+    refusal,
+    report_of,
+    run,
+    save_stack,
+    write_config,
+    write_scan,
+)
 
 FULL_TURN = {"range": 360}
 
@@ -33,23 +46,26 @@ def test_long_detector(columns, reference, figure):
     assert figure(relative_rms(reconstruct(images, geometry, volume=volume).volume, wanted)) <= ROUNDING
 
 
-def from_many_views(views):
+FEW_VOXELS = {"size": [20, 20, 4], "voxel_mm": 1}
+
+
+def many_views(views):
     """The phantom is so smooth that a thousand views already give the limit."""
     geometry = scanner(even_turn(views), pixel_mm=2)
-    images = project([Blob((3, -2, 0.5), 3, PER_MM)], poses_of(geometry), 32, 8)
-    volume = {"size": [20, 20, 4], "voxel_mm": 1}
-    result = reconstruct(images, {**geometry, "angles_deg": FULL_TURN}, volume=volume)
-    return result.volume, images, poses_of(geometry), positions_of(volume)
+    return project([Blob((3, -2, 0.5), 3, PER_MM)], poses_of(geometry), 32, 8), geometry
 
 
 @pytest.fixture(scope="module")
 def limit_of_many_views(reference):
-    return reference.fdk(*from_many_views(1000)[1:])
+    images, geometry = many_views(1000)
+    return reference.fdk(images, poses_of(geometry), positions_of(FEW_VOXELS))
 
 
 @pytest.mark.parametrize("views", [1025, 2049, 4320, 70000])
 def test_many_views(views, limit_of_many_views, figure):
-    assert figure(relative_rms(from_many_views(views)[0], limit_of_many_views)) <= ROUNDING
+    images, geometry = many_views(views)
+    result = reconstruct(images, {**geometry, "angles_deg": FULL_TURN}, volume=FEW_VOXELS)
+    assert figure(relative_rms(result.volume, limit_of_many_views)) <= ROUNDING
 
 
 def test_tall_volume(reference, figure):
@@ -134,7 +150,21 @@ def test_more_than_2_to_32_voxels_in_one_slab(folder, figure):
 def test_volume_four_times_the_memory_caps(folder):
     config = link_views(folder, 360, 512, volume={"size": [512] * 3, "voxel_mm": 1 / 16})
     free = run(config)
-    capped = run(config, "--set", "compute.device_memory_mb=128", "--set", "compute.host_memory_mb=128")
+    caps = ["--set", "compute.device_memory_mb=128", "--set", "compute.host_memory_mb=128"]
+    capped = run(config, *caps)
     assert capped.report["slabs"] > 4
     assert np.array_equal(capped.volume, free.volume)
     assert capped.volume[248:264, 248:264, 248:264].mean() == pytest.approx(PER_MM, rel=0.005)
+    if DEVICE == "cpu" and not IS_SANITIZED:
+        status, _, _, peak_mib = cost_of(config, *caps)
+        assert status == 0 and peak_mib < 128 + 32
+
+
+@pytest.mark.skipif(DEVICE != "gpu", reason="only a GPU has a watchdog")
+def test_no_launch_comes_near_a_displays_watchdog(folder, figure):
+    """It allows 2 s. All slices of job B's volume are in one slab, if the card holds them."""
+    config = link_views(
+        folder, 360, 1024, volume={"size": [1024] * 3, "voxel_mm": 1 / 32}, compute={"slabs": 1}
+    )
+    report = report_of(config, "--set", "compute.lanes=1", "--set", "output.type=uint8")
+    assert 0 < figure(report["seconds"]["longest_launch"]) < 0.5

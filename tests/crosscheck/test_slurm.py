@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from journal_file import finished_slices
-from launchers import needs_mpi, running_slurm
+from launchers import needs_mpi
 from long_job import (
     OUTPUTS,
     SLICES,
@@ -19,6 +19,7 @@ from long_job import (
     write_slow_job,
 )
 from program import PATH
+from slurm_node import running_slurm
 
 pytestmark = [pytest.mark.host_only, pytest.mark.usefixtures("slow_cpu")]
 

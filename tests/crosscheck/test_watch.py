@@ -20,6 +20,7 @@ from live_scan import (
     write_fields,
     write_series,
 )
+from program import edit, run
 from vendor_folders import OPTIONS, Scan, nikon, run_scanner
 
 FIRST = range(20)
@@ -81,7 +82,7 @@ def attenuation_scan(folder):
 
 def test_a_last_attenuation_image_that_stalls(folder):
     config, images = attenuation_scan(folder)
-    config.write_text(config.read_text().replace("[22, 22, 12]", "[22, 22, 26]"))
+    edit(config, "volume", size=[22, 22, 26])
     write_series(folder, "view", images, range(VIEWS - 1))
     with watching(config) as watcher:
         watcher.wait_for_start()
@@ -102,6 +103,9 @@ def test_a_scan_that_is_all_there_can_be_resumed(folder):
     options = ["--set=compute.slabs=6", "--set=output.report=false", "--set=watch.settle_s=0.5"]
     with watching(config, *options, launcher=limit) as watcher:
         assert "slices are kept" in watcher.end(1)["error"]
+    resumed = run(config, *options, "--resume")
+    assert resumed.report["earlier_slices"] > 0
+    assert np.array_equal(resumed.volume, run(config, "--overwrite").volume)
 
 
 def test_all_files_made_blank_beforehand(folder):
@@ -274,9 +278,7 @@ def test_with_resume(folder):
 @pytest.mark.host_only
 def test_a_file_that_changes_under_resume(folder):
     config = config_in(folder, compute={"slabs": 4, "threads": 1})
-    config.write_text(
-        config.read_text().replace('[22, 22, 12], "voxel_mm": 1', '[300, 300, 40], "voxel_mm": 0.08')
-    )
+    edit(config, "volume", size=[300, 300, 40], voxel_mm=0.08)
     write_fields(folder)
     write_series(folder, "view", IMAGES)
     with watching(config, "--resume", launcher=["nice"]) as watcher:
