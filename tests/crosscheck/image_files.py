@@ -5,6 +5,8 @@ import zlib
 
 import numpy as np
 
+# For tests of the files alone, where the content does not matter.
+IMAGES = np.random.default_rng(0).integers(0, 65536, (3, 40, 50), np.uint16)
 ELEMENT_TYPES = {
     "uint16": "USHORT",
     "int16": "SHORT",

@@ -41,10 +41,11 @@ def await_true(condition, explain, seconds=120):
         time.sleep(0.1)
 
 
-def launch(*command, **environment):
+def launch(*command, folder=None, **environment):
     return subprocess.run(
         list(map(str, command)),
         env=mpi_environment(**environment),
+        cwd=folder,
         capture_output=True,
         text=True,
         timeout=200,

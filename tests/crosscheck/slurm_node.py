@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from launchers import SEARCH_PATH, await_true, mpi_environment
+from launchers import SEARCH_PATH, await_true, launch, mpi_environment
 
 
 def free_ports(count):
@@ -27,6 +27,7 @@ class Slurm:
     def __init__(self, folder):
         self.folder = folder
         self.daemons = []
+        self.variables = {"SLURM_CONF": str(folder / "slurm.conf")}
         host, user = socket.gethostname().split(".")[0], getpass.getuser()
         controller_port, node_port = free_ports(2)
         (folder / "slurm.conf").write_text(f"""
@@ -57,13 +58,10 @@ class Slurm:
             "".join(f"Name=gpu File=/dev/{name}\n" for name in ("null", "zero", "full", "random"))
         )
 
-    @property
-    def environment(self):
-        return mpi_environment(SLURM_CONF=str(self.folder / "slurm.conf"))
-
     def start_daemon(self, *command):
         with open(self.folder / f"{command[0]}.log", "w") as log:
-            self.daemons.append(subprocess.Popen(command, stdout=log, stderr=log, env=self.environment))
+            environment = mpi_environment(**self.variables)
+            self.daemons.append(subprocess.Popen(command, stdout=log, stderr=log, env=environment))
 
     def logs(self):
         return "\n".join(path.read_text()[-3000:] for path in self.folder.glob("*.log"))
@@ -97,14 +95,7 @@ class Slurm:
                     daemon.kill()
 
     def run(self, *command, check=True):
-        done = subprocess.run(
-            list(map(str, command)),
-            env=self.environment,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            timeout=200,
-        )
+        done = launch(*command, folder=self.folder, **self.variables)
         assert done.returncode == 0 or not check, done.stderr + self.logs()
         return done
 

@@ -4,20 +4,12 @@ import struct
 
 import numpy as np
 import pytest
-from image_files import save_metaimage, save_pfm, save_png
+from image_files import IMAGES, save_metaimage, save_pfm, save_png
 from phantoms import scanner
-from program import (
-    call,
-    report_of,
-    save_stack,
-    write_scan,
-)
+from program import call, report_of, save_stack, write_scan
 from volume_files import write_volume
 
 pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
-
-IMAGES = np.random.default_rng(0).integers(0, 65536, (3, 40, 50), np.uint16)
-
 
 WIDE = np.uint32(IMAGES) * 65537
 FILES = {

@@ -5,21 +5,12 @@ import struct
 import numpy as np
 import pytest
 import tifffile
-from image_files import save_metaimage, save_png, save_repeated_tiff
+from image_files import IMAGES, save_metaimage, save_png, save_repeated_tiff
 from phantoms import scanner
-from program import (
-    assert_cheap_refusal,
-    cost_of,
-    reconstruct,
-    report_of,
-    run,
-    save_stack,
-    write_config,
-)
+from program import assert_cheap_refusal, cost_of, reconstruct, report_of, run, save_stack, write_config
 
 pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
 
-IMAGES = np.random.default_rng(0).integers(0, 65536, (3, 40, 50), np.uint16)
 FULL_TURN = {**scanner([]), "angles_deg": {"range": 360}}
 
 
