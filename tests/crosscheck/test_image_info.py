@@ -1,5 +1,7 @@
 """What `fdkrecon info` reports of images and volumes."""
 
+import csv
+import json
 import struct
 
 import numpy as np
@@ -10,6 +12,27 @@ from program import call, report_of, save_stack, write_scan
 from volume_files import write_volume
 
 pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+
+
+def test_public_tiff_files(shared):
+    with open(shared / "tiff/expected.tsv") as file:
+        entries = list(csv.DictReader(file, delimiter="\t"))
+    assert len(entries) >= 50
+    for entry in entries:
+        name = entry["file"]
+        done = call("info", shared / "tiff" / name, "--json")
+        if entry["verdict"] == "read":
+            assert done.returncode == 0, done.stderr
+            report = json.loads(done.stdout)
+            for key in ["pages", "columns", "rows", "type"]:
+                assert str(report[key]) == entry[key], name
+            assert report["sum"] == pytest.approx(float(entry["sum"]), rel=1e-11), name
+            assert bool(report["warnings"]) == ("MINISWHITE" in entry["notes"]), name
+        elif entry["verdict"] == "refuse" or done.returncode != 0:
+            assert done.returncode == 2, name
+            assert name in done.stderr
+            assert "colour" in done.stderr or "8 bits" in done.stderr
+
 
 WIDE = np.uint32(IMAGES) * 65537
 FILES = {

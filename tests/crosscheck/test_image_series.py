@@ -7,7 +7,7 @@ import pytest
 import small_scan
 import tifffile
 from image_files import save_png
-from program import call, run, save_stack
+from program import call, refusal, run, save_stack
 from small_scan import COLUMNS, COUNTS, GEOMETRY, LEVELS, ROWS, VIEWS, save_series
 
 pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
@@ -112,9 +112,11 @@ FAULTS = {
 def test_fault_is_named(name, files, scan):
     file_name, spoil = FAULTS[name]
     spoil(scan / file_name)
-    done = call("check", config_of(scan.parent, files))
+    config = config_of(scan.parent, files)
+    done = call("check", config)
     assert done.returncode == 2
     assert file_name in done.stderr
+    assert file_name in refusal(config)
 
 
 @pytest.mark.parametrize("files", ["scan/*.tif", ["scan/p?.tif", "scan/p??.tif"]], ids=["pattern", "list"])
@@ -124,6 +126,7 @@ def test_gap_is_refused_unless_allowed(files, scan):
     done = call("check", config)
     assert done.returncode == 2
     assert "number 17 is missing" in done.stderr
+    assert "number 17 is missing" in refusal(config)
     assert "number 17 is missing" in run(config, "--set", "projections.allow_gaps=true").warnings
     angles = np.delete(GEOMETRY["angles_deg"], 16).tolist()
     assert run(config, "--set", f"geometry.angles_deg={angles}").report["projections"]["count"] == VIEWS - 1
