@@ -104,13 +104,13 @@ static bool print(cJSON *records, const int *counts, struct console *console, st
     return console_print_json(console, json_with_number(result, "seconds", seconds), error);
 }
 
-bool batch_table_print(cJSON *records, struct cluster *cluster, struct console *console, struct error *error)
+bool batch_table_print(const cJSON *own_records, struct cluster *cluster, struct console *console,
+                       struct error *error)
 {
-    char *mine = records ? cJSON_PrintUnformatted(records) : NULL;
-    cJSON_Delete(records);
+    char *mine = own_records ? cJSON_PrintUnformatted(own_records) : NULL;
     struct text_list texts = {0};
     const bool is_gathered = cluster_gather_texts(cluster, mine, &texts, error);
-    records = is_gathered ? merge(&texts) : NULL;
+    cJSON *records = is_gathered ? merge(&texts) : NULL;
     text_list_free(&texts);
     cJSON_free(mine);
     if (!records)

@@ -18,8 +18,9 @@ struct scan_outcome {
 /* Takes the warnings and the result from the scan's console. NULL if memory is out. */
 cJSON *batch_record(const struct scan_outcome *outcome, struct console *scan_console);
 
-/* Collective. Takes this rank's list of records, and has rank 0 print those of all ranks. Fails if any scan
+/* Collective. Has rank 0 print the lists of records of all ranks. Fails if any scan
  * did, or was stopped. */
-bool batch_table_print(cJSON *records, struct cluster *cluster, struct console *console, struct error *error);
+bool batch_table_print(const cJSON *own_records, struct cluster *cluster, struct console *console,
+                       struct error *error);
 
 #endif

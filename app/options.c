@@ -180,7 +180,8 @@ static bool check_combination(struct options *options, struct error *error)
 
 bool options_parse(int count, char **arguments, struct options *options, struct error *error)
 {
-    *options = (struct options){.settings = calloc((size_t)count + 1, sizeof *options->settings),
+    *options = (struct options){.arguments = arguments,
+                                .settings = calloc((size_t)count + 1, sizeof *options->settings),
                                 .words = calloc((size_t)count + 1, sizeof *options->words)};
     const bool has_room = options->settings && options->words;
     bool ok = has_room || OUT_OF_MEMORY(error, "the command line");

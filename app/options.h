@@ -18,6 +18,7 @@ enum command {
 };
 
 struct options {
+    char **arguments; /* as main() got them */
     enum command command;
     const char *config_path; /* or the path for init or info, or with --help a topic; may be NULL */
     const char *second_path, *tolerance; /* for compare; the first volume is config_path */

@@ -137,8 +137,11 @@ bool job_plan(struct job *job, struct error *error)
     plan_free(&job->plan);
     struct plan_request request;
     if (!device_set_finish(&job->devices, job->observer, error) ||
-        !kit_equip(job->supplies.loan, &job->devices, job->observer, error))
+        !kit_equip(job->supplies.loan, &job->devices, job->observer, error)) {
+        if (error->kind == ERROR_FAILED)
+            kit_note_no_device(job->supplies.loan);
         return false;
+    }
     /* When this job was opened, the one before it in the batch still held its buffers. */
     if (job->supplies.loan)
         job->available_bytes = size_max(job->available_bytes, host_available_bytes(""));

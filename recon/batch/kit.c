@@ -29,6 +29,11 @@ bool kit_create(bool keeps_rings, struct kit **result, struct error *error)
     return true;
 }
 
+void kit_insist_on_gpu(struct kit *kit)
+{
+    kit->has_had_gpu = true;
+}
+
 void kit_destroy(struct kit *kit)
 {
     if (!kit)
@@ -142,6 +147,14 @@ bool kit_equip(const struct kit_loan *loan, struct device_set *devices, const st
             idle->backend->keep_buffers(idle->device, false, &idle->info, &idle->error);
     }
     return observer_may_continue(observer, error) && check_devices(devices, observer, error);
+}
+
+void kit_note_no_device(struct kit_loan *loan)
+{
+    if (!loan || loan->is_over)
+        return;
+    await_turn(loan);
+    loan->finds_gpu_lost = loan->ticket > 0 && loan->kit->shelf_count > 0;
 }
 
 struct ring_store *kit_rings(const struct kit_loan *loan)

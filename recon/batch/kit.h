@@ -13,10 +13,14 @@ struct kit_loan {
     struct kit *kit;
     int ticket;
     bool is_over;
+    bool finds_gpu_lost; /* see kit_note_no_device() */
 };
 
 /* Kept rings hold host memory that the next job's calibration does not allow for. */
 bool kit_create(bool keeps_rings, struct kit **kit, struct error *error);
+
+/* As if it had had a GPU already; see kit_equip(). */
+void kit_insist_on_gpu(struct kit *kit);
 
 /* After the last job has been freed. Takes NULL. */
 void kit_destroy(struct kit *kit);
@@ -34,6 +38,10 @@ struct pool *kit_pool(const struct kit_loan *loan, int threads);
  * has been a GPU, it fails rather than let "auto" fall back on the CPU. */
 bool kit_equip(const struct kit_loan *loan, struct device_set *devices, const struct observer *observer,
                struct error *error);
+
+/* For a job whose devices have failed before it could use them. If an earlier job had a GPU, the loan is
+ * marked: a new process may get that GPU back. The first loan never is, so each process gets further. */
+void kit_note_no_device(struct kit_loan *loan);
 
 /* Where rings go between jobs. Only for the loan whose turn it is. */
 struct ring_store *kit_rings(const struct kit_loan *loan);

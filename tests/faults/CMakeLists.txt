@@ -23,3 +23,9 @@ if(FDK_HAVE_CUDA)
     add_test(NAME faults_gpu COMMAND faults_gpu)
     set_tests_properties(faults_gpu PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endif()
+
+add_executable(fdkrecon_frail_gpu frail_gpu.c)
+target_link_libraries(fdkrecon_frail_gpu PRIVATE fdk_app)
+target_link_options(fdkrecon_frail_gpu PRIVATE LINKER:--wrap=backend_cuda)
+# Beside the real program, where it finds the MPI plug-in.
+set_target_properties(fdkrecon_frail_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

@@ -1,0 +1,60 @@
+/* Takes the CUDA back end's place in a copy of the program. The CPU does the work, but a volume of a certain
+ * width faults, and then, as with CUDA, every later call of the process fails. */
+#include "kernels/backend.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* After the second, the card is gone for new processes too. A file in the working folder says so. */
+enum { FAULTING_WIDTH = 13, FATAL_WIDTH = 14 };
+static const char GONE_PATH[] = "gpu-is-gone";
+
+static _Atomic bool is_lost;
+
+static bool is_sound(struct error *error)
+{
+    return (!is_lost && access(GONE_PATH, F_OK) != 0) || FAIL(error, "an illegal memory access");
+}
+
+static bool open_card(int ordinal, struct device **device, struct device_info *info, struct error *error)
+{
+    return is_sound(error) && backend_cpu()->open(ordinal, device, info, error);
+}
+
+static bool keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error)
+{
+    (void)device, (void)keeps, (void)info;
+    return is_sound(error);
+}
+
+static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
+                     const struct device_limits *limits, struct pool *pool, struct error *error)
+{
+    const int width = recipe->grid.size[0];
+    FILE *mark = width == FATAL_WIDTH ? fopen(GONE_PATH, "we") : NULL;
+    if (mark)
+        fclose(mark);
+    if (width == FAULTING_WIDTH)
+        is_lost = true;
+    return is_sound(error) && backend_cpu()->allocate(device, recipe, capacity, limits, pool, error);
+}
+
+static struct backend table;
+
+__attribute__((constructor)) static void fill_table(void)
+{
+    table = *backend_cpu();
+    table.name = "gpu";
+    table.open = open_card;
+    table.keep_buffers = keep_buffers;
+    table.allocate = allocate;
+}
+
+const struct backend *frail_backend(void) __asm__("__wrap_backend_cuda");
+
+const struct backend *frail_backend(void)
+{
+    return &table;
+}
