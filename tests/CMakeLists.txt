@@ -32,8 +32,7 @@ function(add_test_folder folder)
 endfunction()
 
 set(test_environment "FDK_SHARED_DIR=${FDK_SHARED_DIR}" "FDK_SOURCE_DIR=${PROJECT_SOURCE_DIR}"
-    "FDK_PROGRAM=${PROJECT_BINARY_DIR}/fdkrecon" "FDK_SANITIZE=${FDK_SANITIZE}"
-    "FDK_FRAIL_PROGRAM=${PROJECT_BINARY_DIR}/fdkrecon_frail_gpu")
+    "FDK_PROGRAM=${PROJECT_BINARY_DIR}/fdkrecon" "FDK_SANITIZE=${FDK_SANITIZE}")
 
 add_test_folder(core)
 add_test_folder(io fdk_io TIFF::TIFF PNG::PNG ZLIB::ZLIB)

@@ -1,7 +1,6 @@
 """Checks of the built program against truth that shares no code with it.
 
 FDK_PROGRAM        the binary
-FDK_FRAIL_PROGRAM  the binary with a stand-in GPU that can be lost; its tests are skipped without
 FDK_DEVICE         "cpu" (the default) or "gpu"
 FDK_SHARED_DIR     the independent FDK and the measured scans; tests that need them are skipped without
 FDK_FIGURES        a file that gets a "test, device, figure" line for each measured error

@@ -1,8 +1,12 @@
-"""A batch whose GPU is lost on the way. tests/faults/frail_gpu.c stands in for the card."""
+"""A batch whose GPU is lost on the way: to a real fault in a kernel, or without a card, to a stand-in's.
+
+The two copies of the program are made in tests/faults.
+"""
 
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import program
@@ -11,17 +15,18 @@ from batch_scans import make_scans, statuses_of, volume_of
 from launchers import MPIRUN, mpi_environment, needs_mpi
 from program import edit
 
-FRAIL_PATH = os.environ.get("FDK_FRAIL_PROGRAM")
+FAULTY_NAME = "fdkrecon_stray_kernel" if program.DEVICE == "gpu" else "fdkrecon_frail_gpu"
+FAULTY_PATH = Path(program.PATH).with_name(FAULTY_NAME)
 FAULTING_SIZE, FATAL_SIZE = [13, 8, 8], [14, 8, 8]
 RESTART = "a new one takes the other scans"
 
-pytestmark = [pytest.mark.host_only, pytest.mark.skipif(not FRAIL_PATH, reason="needs FDK_FRAIL_PROGRAM")]
+pytestmark = pytest.mark.skipif(not FAULTY_PATH.exists(), reason=f"needs {FAULTY_NAME} beside the program")
 
 
 def run_batch(folder, configs, *options, devices="auto", launcher=(), environment=os.environ):
     words = [
         *launcher,
-        FRAIL_PATH,
+        FAULTY_PATH,
         "batch",
         *configs,
         "--json",
@@ -53,6 +58,7 @@ def test_the_other_scans_go_on_in_a_new_process(folder, devices, options):
         assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
 
 
+@pytest.mark.host_only
 def test_a_card_that_stays_lost_is_not_replaced_by_the_cpu(folder):
     configs = make_scans(folder, 5)
     edit(configs[1], "volume", size=FATAL_SIZE)

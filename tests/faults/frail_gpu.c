@@ -1,14 +1,14 @@
 /* Takes the CUDA back end's place in a copy of the program. The CPU does the work, but a volume of a certain
  * width faults, and then, as with CUDA, every later call of the process fails. */
 #include "kernels/backend.h"
+#include "tests/faults/widths.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* After the second, the card is gone for new processes too. A file in the working folder says so. */
-enum { FAULTING_WIDTH = 13, FATAL_WIDTH = 14 };
+/* A file in the working folder tells new processes. */
 static const char GONE_PATH[] = "gpu-is-gone";
 
 static _Atomic bool is_lost;
