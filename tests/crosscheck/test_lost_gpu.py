@@ -1,4 +1,4 @@
-"""A batch whose GPU is lost on the way: to a real fault in a kernel, or without a card, to a stand-in's.
+"""A GPU is lost on the way: to a real fault in a kernel, or without a card, to a stand-in's.
 
 The two copies of the program are made in tests/faults.
 """
@@ -39,7 +39,7 @@ def run_batch(folder, configs, *options, devices="auto", launcher=(), environmen
     return json.loads(done.stdout), done.stderr
 
 
-@pytest.mark.parametrize("devices", ["auto", "[0]"])
+@pytest.mark.parametrize("devices", ["auto", "[0,0]"])
 @pytest.mark.parametrize("options", [["--overwrite"], ["--set", "compute.host_memory_mb=500"]])
 def test_the_other_scans_go_on_in_a_new_process(folder, devices, options):
     """With a cap the scans do not overlap, so each opens its GPU after the fault and not before."""
@@ -54,8 +54,17 @@ def test_the_other_scans_go_on_in_a_new_process(folder, devices, options):
         if scan["status"] == "failed":
             assert "illegal memory access" in scan["error"]
             continue
-        assert [worker["device"] for worker in scan["result"]["workers"]] == [0] and not scan["warnings"]
+        assert {worker["device"] for worker in scan["result"]["workers"]} == {0} and not scan["warnings"]
         assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
+
+
+def test_a_single_run_ends_with_one_error_and_no_volume(folder):
+    (config,) = make_scans(folder, 1)
+    edit(config, "volume", size=FAULTING_SIZE)
+    words = [FAULTY_PATH, config, "--set", "compute.devices=[0]"]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=folder, timeout=120)
+    assert (done.returncode, done.stderr.count("error: ")) == (1, 1), done.stderr
+    assert "illegal memory access" in done.stderr and not (config.parent / "volume.tif").exists()
 
 
 @pytest.mark.host_only
