@@ -1,4 +1,4 @@
-add_library(fault_shim MODULE shim.c)
+add_library(fault_shim MODULE server.c shim.c)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 # Else the compiler may turn one allocator into a call of another.
 target_compile_options(fault_shim PRIVATE -fno-builtin)

@@ -1,31 +1,50 @@
 #include "tests/faults/outcome.h"
 
-#include "core/size.h"
+#include "tests/faults/server.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { HANG_SECONDS = 30 };
-
-static _Noreturn void become_program(const char *arguments, int cue, int output, int log)
+static _Noreturn void become_server(int socket)
 {
-    char *words[64] = {getenv("FDK_PROGRAM")}, *rest = strdup(arguments);
-    for (int count = 1; rest && count < COUNT_OF(words) - 1; count++)
-        words[count] = strsep(&rest, " ");
+    char *words[] = {getenv("FDK_PROGRAM"), NULL};
     /* Memory that is fresh or freed is filled with rubbish, so that using it shows. */
-    char *environment[] = {"LD_PRELOAD=" FDK_FAULT_SHIM,
+    char *environment[] = {"LD_PRELOAD=" FDK_FAULT_SHIM, "LD_BIND_NOW=1",
                            "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0", NULL};
-    dup2(cue, CUE_DESCRIPTOR);
-    dup2(output, STDOUT_FILENO);
-    dup2(log, STDERR_FILENO);
-    alarm(HANG_SECONDS);
+    dup2(socket, SERVER_DESCRIPTOR);
     if (words[0])
         execve(words[0], words, environment);
     _exit(127);
+}
+
+/* The server ends with this process, when the socket closes. */
+static int start_server(void)
+{
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0, "cannot create a socket");
+    const pid_t id = fork();
+    if (id == 0)
+        become_server(ends[1]);
+    require(id > 0, "cannot start the program");
+    close(ends[1]);
+    return ends[0];
+}
+
+static int status_of(const struct request *request)
+{
+    static int server = -1;
+    if (server < 0)
+        server = start_server();
+    int status = 0;
+    require(send(server, request, sizeof *request, MSG_NOSIGNAL) == sizeof *request &&
+                recv(server, &status, sizeof status, 0) == sizeof status,
+            "cannot run the program");
+    return status;
 }
 
 static char *take_text(int file)
@@ -46,11 +65,10 @@ struct outcome outcome_of(const char *arguments, enum manner manner, struct call
     require(outcome.cue != MAP_FAILED, "cannot map the cue");
     outcome.cue->manner = manner;
     outcome.cue->victim = victim;
-    const pid_t id = fork();
-    if (id == 0)
-        become_program(arguments, cue, output, log);
-    int status = 0;
-    require(id > 0 && waitpid(id, &status, 0) == id, "cannot run the program");
+    struct request request = {cue, output, log, ""};
+    require(strlen(arguments) < sizeof request.arguments, "the arguments are too long");
+    memcpy(request.arguments, arguments, strlen(arguments) + 1);
+    const int status = status_of(&request);
     close(cue);
     outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

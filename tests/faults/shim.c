@@ -3,6 +3,7 @@
 #undef _FILE_OFFSET_BITS /* the functions are defined here by their true names */
 #undef _FORTIFY_SOURCE
 #include "tests/faults/cue.h"
+#include "tests/faults/server.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -295,13 +296,15 @@ static void note_crash(int number)
 
 static int watch_main(int count, char **arguments, char **environment)
 {
+    char *words[MOST_WORDS] = {arguments[0]};
+    count = serve(words);
     struct cue *shared = mmap(NULL, CUE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, CUE_DESCRIPTOR, 0);
     if (shared == MAP_FAILED)
         abort();
     const int inherited = count_descriptors();
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = note_crash, .sa_flags = (int)SA_RESETHAND}, NULL);
     cue = shared;
-    const int status = program_main(count, arguments, environment);
+    const int status = program_main(count, words, environment);
     cue = NULL;
     fflush(stdout);
     __libc_freeres(); /* what glibc keeps for itself, such as the buffer of stdout */
