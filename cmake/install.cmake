@@ -4,9 +4,15 @@ option(FDK_BUNDLE_CUFFT "Put cuFFT (several hundred MB) in the bundle" ON)
 
 set(bundle_lib "${CMAKE_INSTALL_LIBDIR}/fdkrecon")
 file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${bundle_lib}")
-set_target_properties(fdkrecon PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+# What is installed is linked apart. To rewrite a run path as it installs, CMake pads it with empty entries, and the
+# loader takes those for the working folder.
+add_executable(fdkrecon_to_install)
+target_link_libraries(fdkrecon_to_install PRIVATE fdk_app)
+add_dependencies(fdkrecon fdkrecon_to_install)
+set_target_properties(fdkrecon_to_install PROPERTIES OUTPUT_NAME fdkrecon INSTALL_RPATH "$ORIGIN/${bin_to_lib}"
+    BUILD_WITH_INSTALL_RPATH ON)
 # The old kind of run path also serves the libraries' own dependencies, such as libtiff's codecs.
-target_link_options(fdkrecon PRIVATE LINKER:--disable-new-dtags)
+target_link_options(fdk_app INTERFACE LINKER:--disable-new-dtags)
 
 set(data_folder "${CMAKE_INSTALL_DATADIR}/fdkrecon")
 set(generated "${PROJECT_BINARY_DIR}/generated")
@@ -17,7 +23,7 @@ foreach(component program bundle)
     if(component STREQUAL bundle)
         list(APPEND part EXCLUDE_FROM_ALL)
     endif()
-    install(TARGETS fdkrecon RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" ${part})
+    install(TARGETS fdkrecon_to_install RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" ${part})
     install(FILES ${samples} DESTINATION "${data_folder}/samples" ${part})
     install(FILES "${PROJECT_SOURCE_DIR}/README.md" TYPE DOC ${part})
     install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" "${PROJECT_SOURCE_DIR}/examples" TYPE DOC ${part})

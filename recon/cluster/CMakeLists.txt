@@ -17,7 +17,7 @@ message(STATUS "fdkrecon: building the MPI plug-in with ${MPI_C_LIBRARIES}")
 add_library(fdk_mpi MODULE mpi_plugin.c)
 target_link_libraries(fdk_mpi PRIVATE MPI::MPI_C)
 set_target_properties(fdk_mpi PROPERTIES OUTPUT_NAME fdkrecon-mpi PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 add_dependencies(fdk_recon fdk_mpi)
 # MPI itself stays out of the bundle: it must be the one that the cluster's launcher belongs to.
 install(TARGETS fdk_mpi LIBRARY DESTINATION "${plugin_folder}" COMPONENT program)

@@ -18,8 +18,8 @@ def pack(generator, folder, pattern, *options):
     return package
 
 
-def libraries_of(binary):
-    return dict(re.findall(r"(\S+) => (.*?)(?: \(0x|$)", output_of("ldd", binary), re.MULTILINE))
+def libraries_of(binary, **options):
+    return dict(re.findall(r"(\S+) => (.*?)(?: \(0x|$)", output_of("ldd", binary, **options), re.MULTILINE))
 
 
 def packages_in(deb, field):
@@ -73,6 +73,21 @@ def test_the_archive_reconstructs_with_its_own_libraries(from_archive, folder):
     for name, path in libraries.items():
         assert path.startswith(str(from_archive)) != bool(RUN_TIMES.match(name)), f"{name} is {path}"
     assert not list(from_archive.glob("**/libcufft*"))
+
+
+def test_no_library_comes_from_the_working_folder(from_archive, folder):
+    """That is often a scan's folder, which others can write to."""
+    for binary in [
+        BUILD / "fdkrecon",
+        from_archive / "bin/fdkrecon",
+        *BUILD.glob("fdkrecon-mpi.so"),
+        *from_archive.glob("**/fdkrecon-mpi.so"),
+    ]:
+        libraries = libraries_of(binary)
+        assert "libc.so.6" in libraries
+        for name in libraries:
+            (folder / name).touch()
+        assert libraries_of(binary, cwd=folder) == libraries
 
 
 @needs_mpi
