@@ -20,6 +20,7 @@ enum family { FAMILY_MEMORY, FAMILY_THREADS, FAMILY_READING, FAMILY_WRITING, FAM
     X(read, READING, EIO)                                                                                    \
     X(seek, READING, EIO)                                                                                    \
     X(stat, READING, EIO)                                                                                    \
+    X(statfs, READING, EIO)                                                                                  \
     X(list, READING, EIO)                                                                                    \
     X(create, WRITING, ENOSPC)                                                                               \
     X(write, WRITING, ENOSPC)                                                                                \

@@ -250,7 +250,7 @@ PLAIN(off64_t, lseek64, seek, -1, (int file, off64_t offset, int origin), (file,
 PLAIN(int, stat64, stat, -1, (const char *path, struct stat64 *status), (path, status))
 PLAIN(int, lstat64, stat, -1, (const char *path, struct stat64 *status), (path, status))
 PLAIN(int, fstat64, stat, -1, (int file, struct stat64 *status), (file, status))
-PLAIN(int, statfs64, stat, -1, (const char *path, struct statfs64 *status), (path, status))
+PLAIN(int, statfs64, statfs, -1, (const char *path, struct statfs64 *status), (path, status))
 PLAIN(int, statx, stat, -1, (int folder, const char *path, int flags, unsigned mask, struct statx *status),
       (folder, path, flags, mask, status))
 PLAIN(DIR *, opendir, list, NULL, (const char *path), (path))

@@ -189,23 +189,28 @@ static const char *check_files(const struct outcome *outcome, const struct stand
     return complaint;
 }
 
-/* Times, and what depends on the machine's state or on which worker came first. */
-static void drop_fleeting_members(cJSON *value)
+/* Times, and what depends on the machine's state or on which worker came first. A scan that is not found to
+ * lie in memory has its rows cached. */
+static void drop_fleeting_members(cJSON *value, enum kind failed)
 {
     static const char *const NAMES[] = {"seconds",         "expected_seconds", "bottleneck",
                                         "disk_free_bytes", "free_bytes",       "gups"};
     for (int i = 0; i < COUNT_OF(NAMES); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(value, NAMES[i]);
+    if (failed == KIND_statfs) {
+        cJSON_DeleteItemFromObjectCaseSensitive(value, "bytes_read");
+        cJSON_DeleteItemFromObjectCaseSensitive(value, "host_memory_bytes");
+    }
     for (cJSON *member = value ? value->child : NULL; member; member = member->next)
-        drop_fleeting_members(member);
+        drop_fleeting_members(member, failed);
 }
 
-static bool says_the_same(const char *output, const char *wanted)
+static bool says_the_same(const struct outcome *outcome, const char *wanted)
 {
-    cJSON *results[] = {cJSON_Parse(output), cJSON_Parse(wanted)};
-    drop_fleeting_members(results[0]);
-    drop_fleeting_members(results[1]);
-    const bool does = strcmp(output, wanted) == 0 || cJSON_Compare(results[0], results[1], true);
+    cJSON *results[] = {cJSON_Parse(outcome->output), cJSON_Parse(wanted)};
+    for (int i = 0; i < COUNT_OF(results); i++)
+        drop_fleeting_members(results[i], outcome->cue->victim.kind);
+    const bool does = strcmp(outcome->output, wanted) == 0 || cJSON_Compare(results[0], results[1], true);
     cJSON_Delete(results[0]);
     cJSON_Delete(results[1]);
     return does;
@@ -231,8 +236,7 @@ static const char *check_words(const struct outcome *outcome, const struct stand
         return "a warning is lost";
     if (has_own_warning(outcome->log, unharmed->log))
         return names_cause(outcome->log, outcome) ? NULL : "a warning does not name the cause";
-    if (lists_files_instead(outcome->output, unharmed->output) ||
-        says_the_same(outcome->output, unharmed->output))
+    if (lists_files_instead(outcome->output, unharmed->output) || says_the_same(outcome, unharmed->output))
         return NULL;
     return "it succeeds, but prints something else";
 }
