@@ -82,6 +82,16 @@ install_test_tools() {
     export PYTHONPATH=$build/itk${PYTHONPATH:+:$PYTHONPATH}
 }
 
+install_sanitizers() {
+    install_packages clang-14 libclang-rt-14-dev llvm-14 libcmocka-dev
+}
+
+install_linters() {
+    # Another clang-format would lay the code out differently.
+    install_packages clang-format-14 clang-tidy-14 shellcheck
+    install_wheels "$build/lint" --requirement scripts/lint-requirements.txt
+}
+
 # Usage: build_target TARGET CMAKE_OPTION...
 build_target() {
     install_build_tools
@@ -90,14 +100,17 @@ build_target() {
     cmake --build "$build" --target "$1" --parallel "$(nproc)"
 }
 
+sanitizer_exceptions="'-fsanitize-ignorelist=$PWD/scripts/inner-loops.txt'"
+
 # Usage: build_sanitized address|thread TARGET...
 # Into $build/address or $build/thread. The first serves the fuzzers too.
 build_sanitized() {
     install_build_tools
-    install_packages clang-14 libclang-rt-14-dev llvm-14 libcmocka-dev
+    install_sanitizers
     local fuzzes=OFF
     [ "$1" != address ] || fuzzes=ON
-    cmake -S . -B "$build/$1" -DCMAKE_C_COMPILER=clang-14 -DFDK_SANITIZE="$1" -DFDK_FUZZ=$fuzzes -DFDK_WARNINGS_AS_ERRORS=ON
+    cmake -S . -B "$build/$1" -DCMAKE_C_COMPILER=clang-14 -DCMAKE_C_FLAGS="$sanitizer_exceptions" -DFDK_SANITIZE="$1" \
+        -DFDK_FUZZ=$fuzzes -DFDK_WARNINGS_AS_ERRORS=ON
     cmake --build "$build/$1" --parallel "$(nproc)" --target "${@:2}"
 }
 

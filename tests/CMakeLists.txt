@@ -66,7 +66,7 @@ function(add_pytest name source timeout_s)
     else()
         add_test(NAME ${name} COMMAND sh -c "exit 77")
     endif()
-    list(APPEND test_environment ${ARGN})
+    list(APPEND test_environment PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 ${ARGN})
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${timeout_s} ENVIRONMENT "${test_environment}")
 endfunction()
 
