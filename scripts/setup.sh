@@ -110,7 +110,7 @@ build_sanitized() {
     local fuzzes=OFF
     [ "$1" != address ] || fuzzes=ON
     cmake -S . -B "$build/$1" -DCMAKE_C_COMPILER=clang-14 -DCMAKE_C_FLAGS="$sanitizer_exceptions" -DFDK_SANITIZE="$1" \
-        -DFDK_FUZZ=$fuzzes -DFDK_WARNINGS_AS_ERRORS=ON
+        -DFDK_FUZZ=$fuzzes -DFDK_WARNINGS_AS_ERRORS=ON -DCMAKE_RULE_MESSAGES=OFF
     cmake --build "$build/$1" --parallel "$(nproc)" --target "${@:2}"
 }
 
