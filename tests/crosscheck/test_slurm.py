@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -75,7 +76,7 @@ def test_an_array_does_every_scan_once(slurm, folder, options, tasks):
 
 def test_tasks_without_srun_are_no_ranks(slurm, folder):
     config = write_job(folder, OUTPUTS["nrrd"])
-    job = slurm.submit("--ntasks=3", f"--wrap={PATH} {config} --json")
+    job = slurm.submit("--ntasks=3", "--wrap", shlex.join([PATH, str(config), "--json"]))
     assert slurm.wait(job) == ["COMPLETED"]
     assert slurm.outputs(job)[0].count('"host"') == 1
 
