@@ -5,7 +5,8 @@ target_compile_options(fault_shim PRIVATE -fno-builtin)
 
 add_executable(faults_host test_host.c outcome.c snapshot.c sweep.c verdict.c)
 target_link_libraries(faults_host PRIVATE fdk_test_support PkgConfig::CJSON)
-target_compile_definitions(faults_host PRIVATE FDK_FAULT_SHIM="$<TARGET_FILE:fault_shim>")
+target_compile_definitions(faults_host PRIVATE FDK_SHIM_FOLDER="$<TARGET_FILE_DIR:fault_shim>"
+    FDK_SHIM_NAME="$<TARGET_FILE_NAME:fault_shim>")
 add_dependencies(faults_host fault_shim)
 add_test(NAME faults_host COMMAND faults_host)
 set_tests_properties(faults_host PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 COST 100 ENVIRONMENT "${test_environment}")

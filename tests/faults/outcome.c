@@ -13,8 +13,8 @@
 static _Noreturn void become_server(int socket)
 {
     char *words[] = {getenv("FDK_PROGRAM"), NULL};
-    /* Memory that is fresh or freed is filled with rubbish, so that using it shows. */
-    char *environment[] = {"LD_PRELOAD=" FDK_FAULT_SHIM, "LD_BIND_NOW=1",
+    /* LD_PRELOAD cannot hold a space. Fresh and freed memory gets rubbish, so that using it shows. */
+    char *environment[] = {"LD_LIBRARY_PATH=" FDK_SHIM_FOLDER, "LD_PRELOAD=" FDK_SHIM_NAME, "LD_BIND_NOW=1",
                            "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0", NULL};
     dup2(socket, SERVER_DESCRIPTOR);
     if (words[0])
