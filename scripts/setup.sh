@@ -64,13 +64,16 @@ install_build_tools() {
     install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev
 }
 
+# CMake looks for these as it configures.
+test_libraries=(libcmocka-dev libopenmpi-dev openmpi-bin python3-numpy python3-pytest python3-tifffile)
+
 install_test_tools() {
     local packages=(
-        libcmocka-dev python3-numpy python3-pytest python3-tifffile
+        "${test_libraries[@]}"
         # Other programs' readers, which judge the volumes. Debian has no ITK for Python.
         python3-nibabel python3-zarr teem-apps imagej xvfb xauth
-        # Real launchers, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
-        openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge strace
+        # Real Slurm, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
+        slurmctld slurmd slurm-client munge strace
         # For a run's peak memory.
         time
         # The judges of the packages, the man pages and the schema.
@@ -100,7 +103,7 @@ build_target() {
     cmake --build "$build" --target "$1" --parallel "$(nproc)"
 }
 
-sanitizer_exceptions="'-fsanitize-ignorelist=$PWD/scripts/inner-loops.txt'"
+sanitizer_exceptions="-fsanitize-ignorelist='$PWD/scripts/inner-loops.txt'"
 
 # Usage: build_sanitized address|thread TARGET...
 # Into $build/address or $build/thread. The first serves the fuzzers too.
