@@ -39,9 +39,9 @@ def run_batch(folder, configs, *options, devices="auto", launcher=(), environmen
     return json.loads(done.stdout), done.stderr
 
 
-@pytest.mark.parametrize("devices", ["auto", "[0,0]"])
+@pytest.mark.parametrize(("devices", "workers"), [("auto", [0]), ("[0]", [0]), ("[0,0]", [0, 0])])
 @pytest.mark.parametrize("options", [["--overwrite"], ["--set", "compute.host_memory_mb=500"]])
-def test_the_other_scans_go_on_in_a_new_process(folder, devices, options):
+def test_the_other_scans_go_on_in_a_new_process(folder, devices, workers, options):
     """With a cap the scans do not overlap, so each opens its GPU after the fault and not before."""
     configs = make_scans(folder, 7)
     for number in 1, 4:
@@ -54,7 +54,7 @@ def test_the_other_scans_go_on_in_a_new_process(folder, devices, options):
         if scan["status"] == "failed":
             assert "illegal memory access" in scan["error"]
             continue
-        assert {worker["device"] for worker in scan["result"]["workers"]} == {0} and not scan["warnings"]
+        assert [worker["device"] for worker in scan["result"]["workers"]] == workers and not scan["warnings"]
         assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
 
 
