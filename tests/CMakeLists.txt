@@ -31,6 +31,16 @@ function(add_test_folder folder)
     endforeach()
 endfunction()
 
+# The program again, with the source's functions in the place of those that the further arguments name.
+function(add_altered_program name source)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE fdk_app $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+    list(TRANSFORM ARGN PREPEND "LINKER:--wrap=" OUTPUT_VARIABLE wraps)
+    target_link_options(${name} PRIVATE ${wraps})
+    # Beside the real program, where it finds the MPI plug-in and the tests find it.
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+endfunction()
+
 set(test_environment "FDK_SHARED_DIR=${FDK_SHARED_DIR}" "FDK_SOURCE_DIR=${PROJECT_SOURCE_DIR}"
     "FDK_PROGRAM=${PROJECT_BINARY_DIR}/fdkrecon" "FDK_SANITIZE=${FDK_SANITIZE}")
 

@@ -25,16 +25,7 @@ if(FDK_HAVE_CUDA)
     set_tests_properties(faults_gpu PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endif()
 
-# The program again, with the source's function in the place of one of its own.
-function(add_faulty_program name source replaced)
-    add_executable(${name} ${source})
-    target_link_libraries(${name} PRIVATE fdk_app ${ARGN})
-    target_link_options(${name} PRIVATE LINKER:--wrap=${replaced})
-    # Beside the real program, where it finds the MPI plug-in and the tests find it.
-    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-endfunction()
-
-add_faulty_program(fdkrecon_frail_gpu frail_gpu.c backend_cuda)
+add_altered_program(fdkrecon_frail_gpu frail_gpu.c backend_cuda)
 if(FDK_HAVE_CUDA)
-    add_faulty_program(fdkrecon_stray_kernel stray_kernel.c launch_backproject CUDA::cudart_static)
+    add_altered_program(fdkrecon_stray_kernel stray_kernel.c launch_backproject)
 endif()

@@ -31,14 +31,17 @@ def machines():
     """The program, its variables, and the message."""
     if not HAS_CUDA:
         return {"no-cuda": (program.PATH, {}, "built without CUDA; build it again with the CUDA toolkit")}
-    here = BUILD / "tests/package"
     found = {
-        fault: (here / "fdkrecon_made_up_gpu", {"MADE_UP_FAULT": fault}, cure)
+        fault: (BUILD / "fdkrecon_made_up_gpu", {"MADE_UP_FAULT": fault}, cure)
         for fault, cure in MADE_UP.items()
     }
     # These meet the real runtime.
     too_old = r"supports CUDA 10.2, but this build needs \d+; install driver \d{3} or later"
-    found["old-driver"] = (program.PATH, {"LD_LIBRARY_PATH": str(here / "old-driver")}, too_old)
+    found["old-driver"] = (
+        program.PATH,
+        {"LD_LIBRARY_PATH": str(BUILD / "tests/package/old-driver")},
+        too_old,
+    )
     if not any(Path(sign).exists() for sign in ("/dev/nvidiactl", "/dev/dxg")):
         found["this-machine"] = (program.PATH, {}, "NVIDIA driver")
     return found
