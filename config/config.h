@@ -63,18 +63,18 @@ enum direction { DIRECTION_AS_GIVEN, DIRECTION_REVERSED, DIRECTION_AUTO };
 const char *direction_word(enum direction direction);
 
 /* Where a number that may be "auto" came from. An "auto" holds the value to fall back on. */
-enum origin { ORIGIN_DEFAULT, ORIGIN_GIVEN, ORIGIN_AUTO };
+enum origin { ORIGIN_GIVEN, ORIGIN_AUTO };
 
 /* What a scanner's file says of the keys that may be "auto": NaN, or DIRECTION_AUTO, where it is silent. */
 struct stated_alignment {
-    double axis_offset_px, axis_tilt_deg, shift_factor;
+    double axis_offset_px, axis_tilt_deg, row_offset_px, shift_factor;
     enum direction direction;
     bool is_calibrated; /* its conventions are proven, so it stands unless the views contradict it */
 };
 
 /* The "auto" keys that the projections left open, so that they fell back. It is no key. */
 struct undecided {
-    bool axis_offset, axis_tilt, direction, shift_factor;
+    bool axis_offset, axis_tilt, row_offset, direction, shift_factor;
 };
 
 enum { POSE_NUMBERS = 12 };
@@ -84,7 +84,7 @@ struct geometry_config {
     struct scanner scanner;
     struct angles_config angles;
     enum direction direction;
-    enum origin axis_offset_origin, axis_tilt_origin;
+    enum origin axis_offset_origin, axis_tilt_origin, row_offset_origin;
     bool has_shifts;
     double *shifts_px, shift_factor;
     int shift_count;
@@ -105,18 +105,22 @@ static inline bool geometry_has_poses(const struct geometry_config *geometry)
     return geometry->vectors || geometry->vectors_path || geometry->matrices_path;
 }
 
+/* An automatic correction acts only where it finds its fault, and otherwise changes no bit. */
+enum correction_mode { CORRECTION_OFF, CORRECTION_ON, CORRECTION_AUTO };
+
 struct corrections_config {
     bool truncation, bad_pixels;
     struct {
-        bool is_on;
+        enum correction_mode mode;
         double sigmas;
     } zingers;
     struct {
-        bool is_on;
+        enum correction_mode mode;
         int width_px;
     } rings;
     struct {
-        bool is_on, has_air;
+        enum correction_mode mode;
+        bool has_air;
         int air_px[4]; /* first column, first row, columns, rows */
     } flux;
     struct polynomial beam_hardening;

@@ -176,7 +176,8 @@ static cJSON *phantom_forms(const struct key *key)
 
 static cJSON *option_forms(const struct key *key)
 {
-    return either(of_type("boolean"), object(key->name, true));
+    cJSON *forms = either(of_type("boolean"), object(key->name, true));
+    return key->choices ? json_with(forms, NULL, word("auto")) : forms;
 }
 
 static cJSON *range_forms(const struct key *key)

@@ -1,25 +1,32 @@
 /* The kinds of value that only corrections take. */
 #include "config/members.h"
 
+/* An option takes "auto" if its row has that choice. */
 static struct form describe_option(const struct key *key)
 {
-    (void)key;
-    return (struct form){"true, false, or an object of settings"};
+    struct form form = {""};
+    text_append(form.text, sizeof form.text, "%strue, false, or an object of settings",
+                key->choices ? "\"auto\", " : "");
+    return form;
 }
 
 /* The settings get their defaults whether or not they are spelled out. */
 static bool read_option(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
-    if (!cJSON_IsBool(value) && !cJSON_IsObject(value))
+    const bool is_auto = key->choices && json_is_word(value, "auto");
+    if (!is_auto && !cJSON_IsBool(value) && !cJSON_IsObject(value))
         return value_refuse(reader, key, value);
-    *(bool *)member_to_write(key, base) = !cJSON_IsFalse(value);
+    enum correction_mode *mode = member_to_write(key, base);
+    *mode = is_auto ? CORRECTION_AUTO : cJSON_IsFalse(value) ? CORRECTION_OFF : CORRECTION_ON;
     return members_read(reader, key->name, cJSON_IsObject(value) ? value : NULL, base);
 }
 
 static cJSON *print_option(const struct config *config, const struct key *key, const void *base)
 {
-    return *(const bool *)member_to_read(key, base) ? members_print(config, key->name, base)
-                                                    : cJSON_CreateFalse();
+    const enum correction_mode mode = *(const enum correction_mode *)member_to_read(key, base);
+    if (mode != CORRECTION_ON)
+        return mode == CORRECTION_AUTO ? cJSON_CreateString("auto") : cJSON_CreateFalse();
+    return members_print(config, key->name, base);
 }
 
 const struct value_kind kind_option = {describe_option, read_option, print_option};

@@ -5,7 +5,7 @@
 #include "core/grid.h"
 #include "core/sample.h"
 
-enum voxel_type { VOXEL_FLOAT32, VOXEL_UINT16, VOXEL_UINT8 };
+enum voxel_type { VOXEL_FLOAT32, VOXEL_UINT16, VOXEL_UINT8, VOXEL_INT16 };
 
 /* A value is in 1/mm, or in Hounsfield units if water's attenuation is given. */
 struct encoding {

@@ -93,11 +93,6 @@ static void advise_on_offset(const struct job *job, const struct alignment *foun
         observer_note(job->observer, NOTE_NOTICE,
                       "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
                       "projections.rotate_deg");
-    /* An offset that was fitted at the wrong tilt is off too, by more than its uncertainty. */
-    if (found->axis_offset_px.is_confident && job->config.geometry.axis_tilt_origin == ORIGIN_DEFAULT)
-        observer_note(job->observer, NOTE_NOTICE,
-                      "geometry.axis_tilt_deg is not given, so the axis is taken to be upright; \"auto\" "
-                      "finds its tilt");
 }
 
 bool autos_resolve_alignment(struct job *job, struct error *error)
@@ -105,10 +100,6 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
     struct geometry_config *geometry = &job->config.geometry;
     if (geometry_has_poses(geometry))
         return true;
-    if (geometry->axis_offset_origin == ORIGIN_DEFAULT)
-        observer_note(job->observer, NOTE_NOTICE,
-                      "geometry.axis_offset_px is not given, so the axis is taken to lie on the middle "
-                      "column; \"auto\" finds it");
     const bool finds_offset = geometry->axis_offset_origin == ORIGIN_AUTO,
                finds_tilt = geometry->axis_tilt_origin == ORIGIN_AUTO;
     const bool finds_direction = geometry->direction == DIRECTION_AUTO;

@@ -66,10 +66,7 @@ bool job_recalibrate(struct job *job, struct error *error)
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error)
 {
-    struct config unaligned = *config;
-    if (unaligned.geometry.axis_offset_origin == ORIGIN_DEFAULT)
-        unaligned.geometry.axis_offset_origin = ORIGIN_AUTO;
-    return open_scan(&unaligned, (struct job_supplies){0}, observer, needs_devices, job, error) &&
+    return open_scan(config, (struct job_supplies){0}, observer, needs_devices, job, error) &&
            job_calibrate(job, error);
 }
 

@@ -46,8 +46,7 @@ bool job_prepare(const struct config *config, const struct observer *observer, s
                  struct error *error);
 void job_free(struct job *job);
 
-/* Checks the files and calibrates, for an alignment: an offset that is not given counts as "auto". With
- * `needs_devices`, they open meanwhile. */
+/* Checks the files and calibrates, for an alignment. With `needs_devices`, they open meanwhile. */
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error);
 

@@ -138,11 +138,11 @@ static void write_corrections(struct html *html, const struct job *job, const st
                      text_short("%llu on the detector", (unsigned long long)found->bad_pixels).text);
     html_fact(html, "In single views", "%llu pixels filled, %llu clamped", tally->counts[PIXEL_FILLED],
               tally->counts[PIXEL_CLAMPED]);
-    write_correction(html, "Zingers", config->zingers.is_on,
+    write_correction(html, "Zingers", config->zingers.mode == CORRECTION_ON,
                      text_short("%llu replaced", tally->counts[PIXEL_ZINGER]).text);
-    write_correction(html, "Rings", config->rings.is_on,
+    write_correction(html, "Rings", config->rings.mode == CORRECTION_ON,
                      text_short("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
-    write_correction(html, "Flux", config->flux.is_on,
+    write_correction(html, "Flux", config->flux.mode == CORRECTION_ON,
                      calibration->flux
                          ? text_short("a drift of %.3g%% evened out", 100 * found->flux_drift).text
                          : "left out");

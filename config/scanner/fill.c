@@ -302,6 +302,8 @@ void fill_stated_alignment(struct config *config)
         geometry->scanner.axis_offset_px = stated->axis_offset_px;
     if (geometry->axis_tilt_origin == ORIGIN_AUTO && fabs(stated->axis_tilt_deg) <= 45)
         geometry->scanner.axis_tilt_deg = stated->axis_tilt_deg;
+    if (geometry->row_offset_origin == ORIGIN_AUTO && !isnan(stated->row_offset_px))
+        geometry->scanner.row_offset_px = stated->row_offset_px;
     if (geometry->shift_origin == ORIGIN_AUTO && !isnan(stated->shift_factor))
         geometry->shift_factor = stated->shift_factor;
 }

@@ -126,7 +126,7 @@ static bool locate(const char *path, struct import *import, struct error *error)
 
 bool import_read(const char *path, struct import *import, struct error *error)
 {
-    *import = (struct import){.stated = {NAN, NAN, NAN, DIRECTION_AUTO, false}};
+    *import = (struct import){.stated = {NAN, NAN, NAN, NAN, DIRECTION_AUTO, false}};
     snprintf(import->name, sizeof import->name, "%s", path_name(path));
     char *text = NULL;
     if (!words_read_file(path, &text, error))

@@ -145,7 +145,8 @@ static uint64_t table_bytes(const struct config *config, const struct scan *scan
     const struct corrections_config *corrections = &config->corrections;
     const uint64_t search_bytes =
         corrections->bad_pixels ? stuck_pixels_table_bytes(scan) + scan_pixels(scan) : 0;
-    return size_max(search_bytes, corrections->rings.is_on ? scan_pixels(scan) * RING_PIXEL_BYTES : 0) +
+    return size_max(search_bytes,
+                    corrections->rings.mode == CORRECTION_ON ? scan_pixels(scan) * RING_PIXEL_BYTES : 0) +
            (has_gains ? scan_pixels(scan) * sizeof(struct pixel_gain) : 0);
 }
 
@@ -190,19 +191,19 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
     set_hardening_and_limit(&(struct polynomial){0}, &survey, &calibration->row);
 
     float noise = 0;
-    if ((corrections->rings.is_on &&
+    if ((corrections->rings.mode == CORRECTION_ON &&
          !rings_remove(&bench, corrections->rings.width_px, calibration, error)) ||
-        (corrections->flux.is_on &&
+        (corrections->flux.mode == CORRECTION_ON &&
          !flux_measure(&bench, corrections->flux.has_air ? corrections->flux.air_px : NULL, calibration,
                        error)) ||
-        (corrections->zingers.is_on && !measure_noise(scan, calibration, &noise, error)))
+        (corrections->zingers.mode == CORRECTION_ON && !measure_noise(scan, calibration, &noise, error)))
         return false;
     /* A dead column at the edge, or a dim source, would pass for a sample that reaches past it. */
     if ((calibration->findings.bad_pixels || calibration->flux) &&
         !survey_views(&bench, calibration, false, &survey, error))
         return false;
     memcpy(calibration->is_truncated, survey.is_truncated, sizeof survey.is_truncated);
-    calibration->row.repair.removes_zingers = corrections->zingers.is_on;
+    calibration->row.repair.removes_zingers = corrections->zingers.mode == CORRECTION_ON;
     calibration->row.repair.zinger_margin = (float)corrections->zingers.sigmas * noise;
     set_hardening_and_limit(&corrections->beam_hardening, &survey, &calibration->row);
     calibration->least_bytes = least_bytes_of(config, scan, calibration->gains);
@@ -220,7 +221,7 @@ void calibration_free(struct calibration *calibration)
 /* Of the steps that take a few views, the survey takes the most, and so comes nearest to the end. */
 int calibration_views_needed(const struct config *config, const struct scan *scan)
 {
-    if (config->corrections.rings.is_on || config->corrections.flux.is_on)
+    if (config->corrections.rings.mode == CORRECTION_ON || config->corrections.flux.mode == CORRECTION_ON)
         return scan->view_count;
     return spread_view(scan, SURVEY_VIEWS, SURVEY_VIEWS - 1) + 1;
 }

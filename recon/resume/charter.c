@@ -29,6 +29,7 @@ static cJSON *undecided_json(const struct undecided *undecided)
 {
     cJSON *flags = json_with(cJSON_CreateObject(), "axis_offset", cJSON_CreateBool(undecided->axis_offset));
     flags = json_with(flags, "axis_tilt", cJSON_CreateBool(undecided->axis_tilt));
+    flags = json_with(flags, "row_offset", cJSON_CreateBool(undecided->row_offset));
     flags = json_with(flags, "direction", cJSON_CreateBool(undecided->direction));
     return json_with(flags, "shift_factor", cJSON_CreateBool(undecided->shift_factor));
 }
@@ -37,6 +38,7 @@ static struct undecided undecided_in(const cJSON *charter)
 {
     return (struct undecided){cJSON_IsTrue(json_find(charter, "undecided.axis_offset")),
                               cJSON_IsTrue(json_find(charter, "undecided.axis_tilt")),
+                              cJSON_IsTrue(json_find(charter, "undecided.row_offset")),
                               cJSON_IsTrue(json_find(charter, "undecided.direction")),
                               cJSON_IsTrue(json_find(charter, "undecided.shift_factor"))};
 }

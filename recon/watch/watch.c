@@ -42,16 +42,16 @@ static const char *hindrance_of(const struct config *config)
         return "geometry.shift_factor = \"auto\"";
     if (encoding->type != VOXEL_FLOAT32 && !encoding_has_range(encoding))
         return "output.range = \"auto\"";
-    if (config->corrections.rings.is_on)
+    if (config->corrections.rings.mode == CORRECTION_ON)
         return "corrections.rings";
-    return config->corrections.flux.is_on ? "corrections.flux" : NULL;
+    return config->corrections.flux.mode == CORRECTION_ON ? "corrections.flux" : NULL;
 }
 
 /* Some figures differ with every choice of views, and under a cap there is no room to calibrate twice. */
 static bool is_guess_worthwhile(const struct config *config)
 {
     const struct projections_config *projections = &config->projections;
-    return !config->corrections.zingers.is_on && !config->compute.host_memory_mb &&
+    return config->corrections.zingers.mode != CORRECTION_ON && !config->compute.host_memory_mb &&
            (projections->values == VALUES_TRANSMISSION ||
             (projections->values == VALUES_INTENSITY && projections->flats.kind != FIELD_AUTO));
 }

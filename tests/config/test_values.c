@@ -14,8 +14,8 @@ static void absent_keys_get_their_defaults(void **state)
     assert_true(projections->bin == 1 && projections->every == 1 && projections->count == 0);
     assert_true(config.geometry.angles.kind == ANGLES_RANGE && config.geometry.angles.range_deg == 360);
     assert_true(config.geometry.scanner.pixel_mm[0] == 0.1 && config.geometry.scanner.pixel_mm[1] == 0.1);
-    assert_true(config.geometry.axis_offset_origin == ORIGIN_DEFAULT &&
-                config.geometry.axis_tilt_origin == ORIGIN_DEFAULT);
+    assert_true(config.geometry.axis_offset_origin == ORIGIN_AUTO &&
+                config.geometry.axis_tilt_origin == ORIGIN_AUTO);
     assert_true(config.corrections.truncation && config.volume.mask && !config.output.overwrite);
     assert_true(config.filter.window == WINDOW_RAM_LAK && config.filter.cutoff == 1);
     assert_false(config.volume.has_voxel || config.volume.has_size || config.volume.has_center);
