@@ -87,7 +87,7 @@ bool command_align(const struct config *config, struct console *console, struct 
     struct alignment found;
     char *path = options->sweep ? sheet_path(config) : NULL;
     bool ok = job_open(config, &console->observer, options->sweep, &job, error) &&
-              job_align(&job, true, &found, error);
+              autos_measure_alignment(&job, &found, error);
     if (ok && options->sweep) {
         console_set_activity(console, "sweeping");
         ok = (path || OUT_OF_MEMORY(error, "a file's name")) && sweep_draw(&job, &found, range, path, error);

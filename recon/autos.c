@@ -1,10 +1,9 @@
 #include "recon/autos.h"
 
+#include "config/json_value.h"
+#include "recon/budget.h"
 #include "recon/geometry.h"
 #include "recon/shifts.h"
-
-/* A calibrated scanner's own offset stands if the one found lies this near. */
-static const double CALIBRATION_HOLDS_PX = 0.25;
 
 bool autos_resolve_shifts(struct job *job, struct error *error)
 {
@@ -53,73 +52,114 @@ struct short_text autos_beside_direction(const struct geometry_config *geometry)
     return beside_stated(geometry, stated == DIRECTION_AUTO ? "nothing" : quoted.text);
 }
 
-/* Rounded, so that the figure that is printed reproduces the volume. */
-static double adopt(const struct job *job, const char *key, const struct estimate *estimate, double stated,
-                    double holds_within)
+/* Whether the user wrote "auto" for a key, and so awaits an answer. A scanner's file writes it unasked. */
+static bool is_asked_for(const struct job *job, const char *key)
+{
+    return !job->config.geometry.has_stated &&
+           cJSON_IsString(json_find(job->config.document, text_short("geometry.%s", key).text));
+}
+
+static void note_undecided(const struct job *job, const char *key, const char *value, bool is_stated)
+{
+    observer_note(job->observer, is_asked_for(job, key) ? NOTE_WARNING : NOTE_NOTICE,
+                  "the projections do not tell geometry.%s; using %s%s", key, value,
+                  is_stated ? ", as the scanner's file says" : "");
+}
+
+/* That the views bear out a default is no news. */
+static enum note_level level_of_finding(const struct job *job, const char *key, bool is_changed)
+{
+    return is_changed || job->config.geometry.has_stated || is_asked_for(job, key) ? NOTE_NOTICE
+                                                                                   : NOTE_DETAIL;
+}
+
+/* A new value is rounded, so that the figure that is printed reproduces the volume. Returns whether the
+ * projections decided. */
+static bool adopt(const struct job *job, const char *key, const struct estimate *estimate, double stated,
+                  double *value)
 {
     const struct geometry_config *geometry = &job->config.geometry;
-    const double value = in_thousandths(estimate->value);
-    const bool has_stated = geometry->has_stated && !isnan(stated);
-    if (!estimate->is_confident) {
-        observer_note(job->observer, NOTE_WARNING, "the projections do not tell geometry.%s; using %g%s", key,
-                      value, has_stated ? ", as the scanner's file says" : "");
-        return value;
+    const bool is_changed = estimate->value != *value, is_stated = geometry->has_stated && !isnan(stated);
+    if (!is_changed && !estimate->is_confident) {
+        note_undecided(job, key, text_short("%g", in_thousandths(*value)).text, is_stated);
+        return false;
     }
-    const bool keeps_stated =
-        has_stated && geometry->stated.is_calibrated && fabs(value - stated) < holds_within;
-    observer_note(job->observer, NOTE_NOTICE, "found geometry.%s = %g (+- %.2g)%s%s", key, value,
-                  estimate->uncertainty, autos_beside_number(geometry, stated).text,
-                  keeps_stated ? ", which is kept" : "");
-    return keeps_stated ? stated : value;
+    const double guess = in_thousandths(estimate->guess);
+    const char *remark = is_changed ? "" : is_stated ? ", which is kept" : "; the default is kept";
+    observer_note(
+        job->observer, estimate->is_confident ? level_of_finding(job, key, is_changed) : NOTE_WARNING,
+        "found geometry.%s = %g (%s+- %.2g)%s%s", key, guess, estimate->is_confident ? "" : "only roughly, ",
+        estimate->uncertainty, autos_beside_number(geometry, stated).text, remark);
+    *value = is_changed ? guess : *value;
+    return true;
 }
 
-static enum direction adopt_direction(const struct job *job, const struct alignment *found)
+static bool adopt_direction(struct job *job, const struct alignment *found)
+{
+    struct geometry_config *geometry = &job->config.geometry;
+    const struct short_text quoted = text_short("\"%s\"", direction_word(found->direction));
+    if (found->is_direction_confident)
+        observer_note(job->observer,
+                      level_of_finding(job, "direction", found->direction != DIRECTION_AS_GIVEN),
+                      "found geometry.direction = %s%s", quoted.text, autos_beside_direction(geometry).text);
+    else
+        note_undecided(job, "direction", quoted.text,
+                       geometry->has_stated && geometry->stated.direction != DIRECTION_AUTO);
+    geometry->direction = found->direction;
+    return found->is_direction_confident;
+}
+
+/* The request points to `fallback`, in which a direction that is "auto" has the scanner's file's value. */
+static struct align_request request_of(const struct job *job, struct geometry_config *fallback)
 {
     const struct geometry_config *geometry = &job->config.geometry;
-    const bool has_stated = geometry->has_stated && geometry->stated.direction != DIRECTION_AUTO;
-    if (found->is_direction_confident)
-        observer_note(job->observer, NOTE_NOTICE, "found geometry.direction = \"%s\"%s",
-                      direction_word(found->direction), autos_beside_direction(geometry).text);
-    else
-        observer_note(job->observer, NOTE_WARNING,
-                      "the projections do not tell geometry.direction; using \"%s\"%s",
-                      direction_word(found->direction), has_stated ? ", as the scanner's file says" : "");
-    return found->direction;
+    *fallback = *geometry;
+    if (geometry->direction == DIRECTION_AUTO && geometry->has_stated)
+        fallback->direction = geometry->stated.direction;
+    return (struct align_request){fallback,
+                                  geometry->axis_offset_origin == ORIGIN_AUTO,
+                                  geometry->axis_tilt_origin == ORIGIN_AUTO,
+                                  geometry->direction == DIRECTION_AUTO,
+                                  &job->scan,
+                                  &job->calibration,
+                                  budget_host_bytes(job)};
 }
 
-static void advise_on_offset(const struct job *job, const struct alignment *found)
+bool autos_measure_alignment(const struct job *job, struct alignment *alignment, struct error *error)
 {
-    if (!found->axis_offset_px.is_confident && !found->objection)
-        observer_note(job->observer, NOTE_NOTICE,
-                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
-                      "projections.rotate_deg");
+    if (geometry_has_poses(&job->config.geometry))
+        return REFUSE(
+            error, "alignment needs distances and angles; geometry.vectors and geometry.matrices already fix "
+                   "every view's pose");
+    struct geometry_config fallback;
+    struct align_request request = request_of(job, &fallback);
+    request.finds_offset = request.finds_tilt = request.finds_direction = true;
+    return align_scan(&request, job->pool, job->observer, alignment, error);
 }
 
 bool autos_resolve_alignment(struct job *job, struct error *error)
 {
-    struct geometry_config *geometry = &job->config.geometry;
+    struct geometry_config *geometry = &job->config.geometry, fallback;
     if (geometry_has_poses(geometry))
         return true;
-    const bool finds_offset = geometry->axis_offset_origin == ORIGIN_AUTO,
-               finds_tilt = geometry->axis_tilt_origin == ORIGIN_AUTO;
-    const bool finds_direction = geometry->direction == DIRECTION_AUTO;
+    const struct align_request request = request_of(job, &fallback);
     struct alignment found;
-    if ((finds_offset || finds_tilt || finds_direction) && !job_align(job, false, &found, error))
+    if (!align_choose(&request, job->pool, job->observer, &found, error))
         return false;
-    if (finds_offset) {
-        geometry->scanner.axis_offset_px = adopt(job, "axis_offset_px", &found.axis_offset_px,
-                                                 geometry->stated.axis_offset_px, CALIBRATION_HOLDS_PX);
-        advise_on_offset(job, &found);
-    }
-    if (finds_tilt)
-        geometry->scanner.axis_tilt_deg =
-            adopt(job, "axis_tilt_deg", &found.axis_tilt_deg, geometry->stated.axis_tilt_deg, 0);
-    if (finds_direction)
-        geometry->direction = adopt_direction(job, &found);
     /* A resumed run seeks nothing, and keeps the flags of the first. */
-    geometry->undecided.axis_offset |= finds_offset && !found.axis_offset_px.is_confident;
-    geometry->undecided.axis_tilt |= finds_tilt && !found.axis_tilt_deg.is_confident;
-    geometry->undecided.direction |= finds_direction && !found.is_direction_confident;
-    geometry->axis_offset_origin = geometry->axis_tilt_origin = ORIGIN_GIVEN;
+    struct undecided *undecided = &geometry->undecided;
+    if (request.finds_offset)
+        undecided->axis_offset = !adopt(job, "axis_offset_px", &found.axis_offset_px,
+                                        geometry->stated.axis_offset_px, &geometry->scanner.axis_offset_px);
+    if (request.finds_offset && undecided->axis_offset && !found.objection)
+        observer_note(job->observer, NOTE_NOTICE,
+                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
+                      "projections.rotate_deg");
+    if (request.finds_tilt)
+        undecided->axis_tilt = !adopt(job, "axis_tilt_deg", &found.axis_tilt_deg,
+                                      geometry->stated.axis_tilt_deg, &geometry->scanner.axis_tilt_deg);
+    if (request.finds_direction)
+        undecided->direction = !adopt_direction(job, &found);
+    geometry->axis_offset_origin = geometry->axis_tilt_origin = geometry->row_offset_origin = ORIGIN_GIVEN;
     return true;
 }

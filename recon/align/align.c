@@ -9,8 +9,19 @@ enum { LEAST_COLUMNS = 12, LEAST_ROWS_FOR_TILT = 12 };
  * panel is compared in columns of many pixels, and cannot do better than a share of one. */
 static const double MOST_OFFSET_ERROR_PX = 0.2, MOST_OFFSET_ERROR_COLUMNS = 0.1, MOST_TILT_ERROR_DEG = 0.2;
 
-/* A value is contradicted by an estimate that is this many of its uncertainties away. */
-static const double CONTRADICTION = 3;
+/* A value is contradicted by an estimate that is this many of its uncertainties away: a confident estimate,
+ * and a rough one, whose uncertainty is itself less sure. */
+static const double CONTRADICTION = 4, ROUGH_CONTRADICTION = 6;
+
+/* In pixels as they are read. A smaller move of the axis, or of the panel's edge by a tilt, cannot be seen in
+ * the volume, and lies within the bias that aliased edges give the estimate. */
+static const double LEAST_CHANGE_PX = 0.1;
+
+/* In the whole image's pixels: a calibrated scanner's offset is known better than the views can tell it. */
+static const double LEAST_CALIBRATED_CHANGE_PX = 0.25;
+
+/* In pixels as they are read: a typed offset must be this wrong to be worth a warning. */
+static const double LEAST_WARNED_ERROR_PX = 0.5;
 
 static struct estimate estimate_of(double found, double uncertainty, double most_error, double given)
 {
@@ -18,110 +29,160 @@ static struct estimate estimate_of(double found, double uncertainty, double most
     return (struct estimate){is_confident ? found : given, uncertainty, is_confident, found};
 }
 
+static struct estimate offset_estimate(const struct align_request *request, const struct location *location,
+                                       bool holds_tilt)
+{
+    const struct scanner *given = &request->geometry->scanner;
+    const struct conditional *held = &location->offset_at_tilt;
+    return estimate_of(location->axis.offset_px +
+                           (holds_tilt ? held->slope * (given->axis_tilt_deg - location->axis.tilt_deg) : 0),
+                       holds_tilt ? held->uncertainty : location->offset_uncertainty_px,
+                       fmax(MOST_OFFSET_ERROR_PX * request->scan->window.bin,
+                            MOST_OFFSET_ERROR_COLUMNS * location->column_px),
+                       given->axis_offset_px);
+}
+
+static struct estimate tilt_estimate(const struct align_request *request, const struct location *location,
+                                     bool holds_offset)
+{
+    const struct scanner *given = &request->geometry->scanner;
+    const struct conditional *held = &location->tilt_at_offset;
+    return estimate_of(
+        location->axis.tilt_deg +
+            (holds_offset ? held->slope * (given->axis_offset_px - location->axis.offset_px) : 0),
+        holds_offset ? held->uncertainty : location->tilt_uncertainty_deg, MOST_TILT_ERROR_DEG,
+        given->axis_tilt_deg);
+}
+
+static bool contradicts(const struct estimate *estimate, double given, double least_change)
+{
+    return fabs(estimate->guess - given) >
+           fmax((estimate->is_confident ? CONTRADICTION : ROUGH_CONTRADICTION) * estimate->uncertainty,
+                least_change);
+}
+
+static bool contradicts_offset(const struct align_request *request, const struct estimate *offset)
+{
+    const struct geometry_config *geometry = request->geometry;
+    const bool is_calibrated =
+        geometry->has_stated && geometry->stated.is_calibrated && !isnan(geometry->stated.axis_offset_px);
+    return contradicts(
+        offset, geometry->scanner.axis_offset_px,
+        fmax(LEAST_CHANGE_PX * request->scan->window.bin, is_calibrated ? LEAST_CALIBRATED_CHANGE_PX : 0));
+}
+
+static bool contradicts_tilt(const struct align_request *request, const struct estimate *tilt)
+{
+    const struct window *window = &request->scan->window;
+    return contradicts(tilt, request->geometry->scanner.axis_tilt_deg,
+                       to_degrees(LEAST_CHANGE_PX / (0.5 * int_max(window->columns, window->rows))));
+}
+
 static enum direction given_direction(const struct align_request *request)
 {
     return request->geometry->direction == DIRECTION_REVERSED ? DIRECTION_REVERSED : DIRECTION_AS_GIVEN;
 }
 
-static struct alignment nothing_found(const struct align_request *request)
+static enum direction found_direction(const struct align_request *request, const struct location *location)
 {
-    const struct scanner *scanner = &request->geometry->scanner;
-    return (struct alignment){estimate_of(0, INFINITY, 0, scanner->axis_offset_px),
-                              estimate_of(0, INFINITY, 0, scanner->axis_tilt_deg), given_direction(request),
-                              false, NULL};
+    if (!location->is_sense_decided)
+        return given_direction(request);
+    return location->axis.sense > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
 }
 
-static bool estimate_all(const struct align_request *request, struct pool *pool,
-                         const struct observer *observer, struct alignment *alignment, struct error *error)
-{
-    const struct scanner *scanner = &request->geometry->scanner;
-    struct location location;
-    if (!locate_axis(request, pool, observer, &location, error))
-        return false;
-    const double most_offset_error = fmax(MOST_OFFSET_ERROR_PX * request->scan->window.bin,
-                                          MOST_OFFSET_ERROR_COLUMNS * location.column_px);
-    const enum direction direction = location.axis.sense > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
-    *alignment = (struct alignment){estimate_of(location.axis.offset_px, location.offset_uncertainty_px,
-                                                most_offset_error, scanner->axis_offset_px),
-                                    estimate_of(location.axis.tilt_deg, location.tilt_uncertainty_deg,
-                                                MOST_TILT_ERROR_DEG, scanner->axis_tilt_deg),
-                                    location.is_sense_decided ? direction : given_direction(request),
-                                    location.is_sense_decided, location.objection};
-    return true;
-}
-
-/* Returns whether there was anything to warn of. */
-static bool warn_of_contradictions(const struct align_request *request, const struct alignment *found,
+static void warn_of_contradictions(const struct align_request *request, const struct location *location,
                                    const struct observer *observer)
 {
-    const struct estimate *offset = &found->axis_offset_px;
+    const struct estimate offset = offset_estimate(request, location, false);
     const double given_px = request->geometry->scanner.axis_offset_px;
-    const bool is_offset_wrong = !request->finds_offset && offset->is_confident &&
-                                 fabs(offset->value - given_px) >
-                                     0.5 * request->scan->window.bin + CONTRADICTION * offset->uncertainty;
-    const bool is_direction_wrong = !request->finds_direction && found->direction != given_direction(request);
-    if (is_offset_wrong)
+    if (!request->finds_offset && offset.is_confident &&
+        fabs(offset.guess - given_px) >
+            LEAST_WARNED_ERROR_PX * request->scan->window.bin + CONTRADICTION * offset.uncertainty)
         observer_note(
             observer, NOTE_WARNING,
             "geometry.axis_offset_px is %g, but the projections suggest %.2f; \"auto\" would use that",
-            given_px, offset->value);
-    if (is_direction_wrong)
+            given_px, offset.guess);
+    if (!request->finds_direction && found_direction(request, location) != given_direction(request))
         observer_note(observer, NOTE_WARNING,
                       "the projections suggest geometry.direction = \"%s\"; \"auto\" would use that",
-                      direction_word(found->direction));
-    return is_offset_wrong || is_direction_wrong;
+                      direction_word(found_direction(request, location)));
 }
 
-/* An estimate too rough to use may still show that the value kept in its place is wrong. */
-static void note_guess(const struct observer *observer, const char *key, const struct estimate *estimate)
+/* A wrong offset or direction would lead the rest astray, so both are sought even if they are typed. What is
+ * typed is held only if no axis stands out without it. */
+static bool locate(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                   struct location *location, struct error *error)
 {
-    if (fabs(estimate->guess - estimate->value) > CONTRADICTION * estimate->uncertainty)
-        observer_note(observer, NOTE_NOTICE,
-                      "geometry.%s may be about %.2f (+- %.2g), which is too uncertain to use", key,
-                      estimate->guess, estimate->uncertainty);
+    struct align_request held = *request;
+    held.finds_tilt = request->finds_tilt && request->scan->window.rows >= LEAST_ROWS_FOR_TILT;
+    *location = location_unknown();
+    if (request->scan->window.columns < LEAST_COLUMNS ||
+        !(held.finds_offset || held.finds_tilt || held.finds_direction))
+        return true;
+
+    struct align_request loose = held;
+    loose.finds_offset = loose.finds_direction = true;
+    if (!locate_axis(&loose, pool, observer, location, error))
+        return false;
+    warn_of_contradictions(request, location, observer);
+    const bool can_typed_help =
+        isinf(location->offset_uncertainty_px) && !(held.finds_offset && held.finds_direction);
+    if (can_typed_help && !locate_axis(&held, pool, observer, location, error))
+        return false;
+    if (location->objection)
+        observer_note(observer, NOTE_NOTICE, "no axis fits: %s", location->objection);
+    return true;
 }
 
-static bool is_answered(const struct align_request *request, const struct alignment *found)
+static struct alignment alignment_of(const struct align_request *request, const struct location *location)
 {
-    return (!request->finds_offset || found->axis_offset_px.is_confident) &&
-           (!request->finds_tilt || found->axis_tilt_deg.is_confident) &&
-           (!request->finds_direction || found->is_direction_confident);
+    const struct location unknown = location_unknown();
+    const struct estimate offset = offset_estimate(request, location, false);
+    /* A typed offset that the views bear out may settle a tilt that they leave open. */
+    const bool holds_offset = !request->finds_offset && !contradicts_offset(request, &offset) &&
+                              !tilt_estimate(request, location, false).is_confident;
+    const struct location *of_direction = request->finds_direction ? location : &unknown;
+    return (struct alignment){request->finds_offset ? offset : offset_estimate(request, &unknown, false),
+                              tilt_estimate(request, location, holds_offset),
+                              found_direction(request, of_direction), of_direction->is_sense_decided,
+                              location->objection};
+}
+
+static void note_rough_guess(const struct observer *observer, const char *key,
+                             const struct estimate *estimate)
+{
+    if (contradicts(estimate, estimate->value, 0))
+        observer_note(observer, NOTE_NOTICE, "geometry.%s may be about %.2f (+- %.2g)", key, estimate->guess,
+                      estimate->uncertainty);
 }
 
 bool align_scan(const struct align_request *request, struct pool *pool, const struct observer *observer,
                 struct alignment *alignment, struct error *error)
 {
-    struct align_request held = *request;
-    held.finds_tilt = request->finds_tilt && request->scan->window.rows >= LEAST_ROWS_FOR_TILT;
-    *alignment = nothing_found(request);
-    if (request->scan->window.columns < LEAST_COLUMNS ||
-        !(held.finds_offset || held.finds_tilt || held.finds_direction))
-        return true;
-
-    /* An offset or a direction that was merely left at its default would lead the rest astray, so both are
-     * sought in any case. What is given only settles what the projections leave open. */
-    struct align_request loose = held;
-    loose.finds_offset = loose.finds_direction = true;
-    struct alignment found;
-    if (!estimate_all(&loose, pool, observer, &found, error))
+    struct location location;
+    if (!locate(request, pool, observer, &location, error))
         return false;
-    const bool can_given_help = !warn_of_contradictions(&held, &found, observer) &&
-                                !is_answered(&held, &found) && !(held.finds_offset && held.finds_direction);
-    if (can_given_help && !estimate_all(&held, pool, observer, &found, error))
-        return false;
+    *alignment = alignment_of(request, &location);
+    note_rough_guess(observer, "axis_offset_px", &alignment->axis_offset_px);
+    note_rough_guess(observer, "axis_tilt_deg", &alignment->axis_tilt_deg);
+    return true;
+}
 
-    if (request->finds_offset)
-        alignment->axis_offset_px = found.axis_offset_px;
-    if (request->finds_tilt)
-        alignment->axis_tilt_deg = found.axis_tilt_deg;
-    if (request->finds_direction) {
-        alignment->direction = found.direction;
-        alignment->is_direction_confident = found.is_direction_confident;
-    }
-    alignment->objection = found.objection;
-    if (found.objection)
-        observer_note(observer, NOTE_NOTICE, "no axis fits: %s", found.objection);
-    note_guess(observer, "axis_offset_px", &alignment->axis_offset_px);
-    note_guess(observer, "axis_tilt_deg", &alignment->axis_tilt_deg);
+bool align_choose(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                  struct alignment *alignment, struct error *error)
+{
+    struct location location;
+    if (!locate(request, pool, observer, &location, error))
+        return false;
+    *alignment = alignment_of(request, &location);
+    struct estimate *offset = &alignment->axis_offset_px, *tilt = &alignment->axis_tilt_deg;
+    const bool keeps_tilt = !contradicts_tilt(request, tilt);
+    if (keeps_tilt && request->finds_offset)
+        *offset = offset_estimate(request, &location, true);
+    const bool keeps_offset = !contradicts_offset(request, offset);
+    if (keeps_offset && !keeps_tilt && request->finds_offset)
+        *tilt = tilt_estimate(request, &location, true);
+    offset->value = keeps_offset ? request->geometry->scanner.axis_offset_px : offset->guess;
+    tilt->value = keeps_tilt ? request->geometry->scanner.axis_tilt_deg : tilt->guess;
     return true;
 }

@@ -5,7 +5,7 @@
 #include "recon/correct/calibration.h"
 
 struct estimate {
-    double value;       /* the config's own value, or its default, unless confident */
+    double value;       /* to use: the guess, or the config's own value */
     double uncertainty; /* about one standard deviation; infinite if the data says nothing */
     bool is_confident;
     double guess; /* what was found, however uncertain */
@@ -28,8 +28,14 @@ struct align_request {
     uint64_t memory_bytes; /* to stay within, where that can be done without changing the result */
 };
 
-/* The result depends on the scan alone: not on the number of threads, nor on the memory. */
+/* Measures. Each value is the guess if that is confident. The result depends on the scan alone: not on the
+ * number of threads, nor on the memory. */
 bool align_scan(const struct align_request *request, struct pool *pool, const struct observer *observer,
                 struct alignment *alignment, struct error *error);
+
+/* Chooses for a run. Each value is exactly the config's unless the guess contradicts that, as even a rough
+ * guess may. Where one value is kept, the other is the best with that one held. */
+bool align_choose(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                  struct alignment *alignment, struct error *error);
 
 #endif

@@ -93,6 +93,19 @@ static void set_uncertainties(const struct fit_request *request, const double st
     fit->tilt_uncertainty_deg = request->finds_tilt ? to_degrees(deviations[1]) : INFINITY;
 }
 
+static void set_conditionals(const struct fit_request *request, const double step[2], struct fit *fit)
+{
+    struct fit_request offset_alone = *request, tilt_alone = *request;
+    offset_alone.finds_tilt = tilt_alone.finds_offset = false;
+    const double *firmness = fit->evidence.firmness, column_px = request->stack->scale[0];
+    set_uncertainties(&offset_alone, step, fit);
+    fit->offset_at_tilt = (struct conditional){
+        firmness[0] > 0 ? -firmness[1] / firmness[0] * to_radians(column_px) : 0, fit->offset_uncertainty_px};
+    set_uncertainties(&tilt_alone, step, fit);
+    fit->tilt_at_offset = (struct conditional){
+        firmness[2] > 0 ? -firmness[1] / firmness[2] / to_radians(column_px) : 0, fit->tilt_uncertainty_deg};
+}
+
 bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
               struct mismatch *mismatch, struct fit *fit, struct error *error)
 {
@@ -110,6 +123,7 @@ bool fit_axis(const struct fit_request *request, struct axis start, struct pool 
         if (fabs(step[0]) + fabs(step[1]) * request->stack->columns / 4 < request->tolerance)
             break;
     }
+    set_conditionals(request, step, fit);
     set_uncertainties(request, step, fit);
     return true;
 }

@@ -12,10 +12,17 @@ struct fit_request {
     double tolerance; /* in the stack's columns */
 };
 
+/* How the best value of the offset or the tilt follows the other one, if that is held. */
+struct conditional {
+    double slope;       /* in pixels for each degree, or the reverse */
+    double uncertainty; /* that is then left */
+};
+
 struct fit {
     struct axis axis;
     double offset_uncertainty_px, tilt_uncertainty_deg; /* infinite for what was not found */
-    struct evidence evidence;                           /* from before the last step */
+    struct conditional offset_at_tilt, tilt_at_offset;
+    struct evidence evidence; /* from before the last step */
 };
 
 /* Leaves `mismatch` as it was before the last step. */

@@ -310,19 +310,22 @@ static bool measure(struct locating *work, struct location *location, struct err
     const bool is_sense_decided =
         !work->request->finds_direction ||
         (fabs(fine.contrast) > LEAST_CONTRAST && best->evidence.moving_likeness > STILL_LIKENESS);
-    *location = (struct location){best->axis,
-                                  best->offset_uncertainty_px,
-                                  best->tilt_uncertainty_deg,
-                                  work->fine_plan.across.bin * work->request->scan->window.bin,
-                                  is_sense_decided,
-                                  NULL};
-    if (!is_sense_decided) {
-        /* Either axis could be the true one. */
-        location->offset_uncertainty_px =
-            hypot(best->offset_uncertainty_px, (best->axis.offset_px - rival->axis.offset_px) / 2);
-        location->tilt_uncertainty_deg =
-            hypot(best->tilt_uncertainty_deg, (best->axis.tilt_deg - rival->axis.tilt_deg) / 2);
-    }
+    /* A sense that is not decided stays as it is given, and the axis must suit it. */
+    const bool keeps_rival =
+        !is_sense_decided && rival->axis.sense == given_sense(work->request) && is_same_place(work, rival);
+    const struct fit *kept = keeps_rival ? rival : best;
+    /* Either sense's axis could then be the true one. */
+    const double offset_spread = is_sense_decided ? 0 : (best->axis.offset_px - rival->axis.offset_px) / 2,
+                 tilt_spread = is_sense_decided ? 0 : (best->axis.tilt_deg - rival->axis.tilt_deg) / 2;
+    *location = (struct location){
+        kept->axis,
+        hypot(kept->offset_uncertainty_px, offset_spread),
+        hypot(kept->tilt_uncertainty_deg, tilt_spread),
+        {kept->offset_at_tilt.slope, hypot(kept->offset_at_tilt.uncertainty, offset_spread)},
+        {kept->tilt_at_offset.slope, hypot(kept->tilt_at_offset.uncertainty, tilt_spread)},
+        work->fine_plan.across.bin * work->request->scan->window.bin,
+        is_sense_decided,
+        NULL};
     return true;
 }
 
@@ -330,7 +333,7 @@ bool locate_axis(const struct align_request *request, struct pool *pool, const s
                  struct location *location, struct error *error)
 {
     struct locating work = {request, &request->geometry->scanner, pool, .observer = observer};
-    *location = (struct location){.offset_uncertainty_px = INFINITY, .tilt_uncertainty_deg = INFINITY};
+    *location = location_unknown();
     const bool ok = list_view_angles(request, &work.angles_deg, error) && look_coarsely(&work, error) &&
                     (!stands_alone(&work) || measure(&work, location, error));
     stack_free(&work.stack);

@@ -20,7 +20,8 @@ bool try_aligning(const char *path, const struct run *run, struct alignment *ali
                                           &job.scan,
                                           &job.calibration,
                                           run->memory_bytes ? run->memory_bytes : 1024 * MIB};
-    const bool ok = align_scan(&request, job.pool, run->observer ? run->observer : &silent, alignment, error);
+    const bool ok = (run->chooses ? align_choose : align_scan)(
+        &request, job.pool, run->observer ? run->observer : &silent, alignment, error);
     job_free(&job);
     config_free(&config);
     return ok;

@@ -14,6 +14,7 @@ struct run {
     int threads;             /* [2] */
     uint64_t memory_bytes;   /* [plenty] */
     const struct observer *observer;
+    bool chooses; /* as a run does; otherwise it measures */
 };
 
 /* Finds whatever the config leaves to "auto". */

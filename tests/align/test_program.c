@@ -97,19 +97,15 @@ static void what_is_undecided_is_kept_and_warned_of(void **state)
     assert_non_null(strstr(run.text, "check geometry.angles_deg"));
 }
 
-static void a_tilt_that_is_not_sought_is_mentioned(void **state)
+static void a_key_that_is_left_out_brings_no_warning(void **state)
 {
     (void)state;
-    scene_write(&(struct scene){SCENE.sample, 96, .views = 90});
-    const char *advice = "geometry.axis_tilt_deg is not given";
-    assert_non_null(strstr(
-        run_program("check config.json --set output.path=volume.tif --set geometry.axis_tilt_deg=null 2>&1")
-            .text,
-        advice));
-    assert_null(strstr(
-        run_program("check config.json --set output.path=volume.tif --set geometry.axis_tilt_deg=0 2>&1")
-            .text,
-        advice));
+    scene_write(&(struct scene){&CENTRED_SPHERE, 64, .views = 60});
+    const struct output run = run_program("check config.json --set output.path=volume.tif --set "
+                                          "geometry.axis_tilt_deg=null --set geometry.direction=null 2>&1");
+    assert_int_equal(run.status, 0);
+    assert_non_null(strstr(run.text, "note: the projections do not tell geometry.direction"));
+    assert_null(strstr(run.text, "warning: the projections"));
 }
 
 static void findings_stand_beside_the_figures_of_a_scanners_file(void **state)
@@ -237,7 +233,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(align_and_a_run_find_the_same),
         scratch_test(what_is_undecided_is_kept_and_warned_of),
-        scratch_test(a_tilt_that_is_not_sought_is_mentioned),
+        scratch_test(a_key_that_is_left_out_brings_no_warning),
         scratch_test(findings_stand_beside_the_figures_of_a_scanners_file),
         scratch_test(the_sharpest_tile_bears_the_true_offset),
         scratch_test(a_bad_sweep_is_refused),
