@@ -2,6 +2,9 @@
 #include "app/info_image.h"
 #include "app/summary.h"
 #include "config/scanner/views.h"
+#include "io/file.h"
+
+#include <stdlib.h>
 
 /* What a file does not state is 0 or NaN here, and null in the JSON. */
 static double or_unknown(double value)
@@ -39,6 +42,16 @@ static void print_import(const struct import *import, struct console *console)
     if (!isnan(import->stated.axis_offset_px))
         console_print(console, "axis        %.3f pixels from the middle column",
                       import->stated.axis_offset_px);
+    if (fabs(scanner->row_offset_px) >= 0.01)
+        console_print(console, "source row  %.3f pixels below the middle row", scanner->row_offset_px);
+    if (import->flip_columns)
+        console_print(
+            console,
+            "mirrored    the images are flipped left to right; direction and axis describe them after that");
+    const struct grid *box = &import->volume;
+    if (box->size[0])
+        console_print(console, "volume      %d x %d x %d voxels of %.6g mm", box->size[0], box->size[1],
+                      box->size[2], box->voxel_mm[0]);
     if (import->air_level > 0)
         console_print(console, "air level   %g", import->air_level);
     if (import->files.count)
@@ -64,6 +77,9 @@ static cJSON *import_json(const struct import *import)
     result = json_with_number(result, "step_deg", import->step_deg);
     result = json_with(result, "direction", text_or_null(direction_name(import)));
     result = json_with_number(result, "axis_offset_px", import->stated.axis_offset_px);
+    result = json_with_number(result, "row_offset_px", import->poses ? NAN : scanner->row_offset_px);
+    result = json_with(result, "flip_columns",
+                       import->poses ? cJSON_CreateNull() : cJSON_CreateBool(import->flip_columns));
     result = json_with_number(result, "air_level", or_unknown(import->air_level));
     result = json_with_number(result, "files", import->files.count);
     return json_with(result, "refusal", text_or_null(import->obstacle));
@@ -76,6 +92,8 @@ static bool describe_import(struct import *import, struct console *console, stru
     const bool has_images = views_find(import, &(struct view_wishes){0}, &used_files, error);
     if (!has_images && error->kind != ERROR_REFUSED)
         return false;
+    if (import->open_key_count)
+        import_obstruct(import, "%s", import->open_keys[0].cause);
     import_tell(import, &console->observer);
     if (!has_images)
         observer_note(&console->observer, import->files.count ? NOTE_WARNING : NOTE_NOTICE, "%s: %s",
@@ -84,12 +102,22 @@ static bool describe_import(struct import *import, struct console *console, stru
     return console_print_json(console, import_json(import), error);
 }
 
-bool command_info(const char *path, struct console *console, struct error *error)
+static bool describe_scanner_file(const char *path, struct console *console, struct error *error)
 {
-    if (!import_is_scanner_file(path))
-        return info_image(path, console, error);
     struct import import;
     const bool ok = import_read(path, &import, error) && describe_import(&import, console, error);
     import_free(&import);
+    return ok;
+}
+
+bool command_info(const char *path, struct console *console, struct error *error)
+{
+    char *found = NULL;
+    if (path_is_folder(path) && !import_find_in_folder(path, &found, error))
+        return false;
+    const bool ok = found || import_is_scanner_file(path)
+                        ? describe_scanner_file(found ? found : path, console, error)
+                        : info_image(path, console, error);
+    free(found);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "config/scanner/fill.h"
 
+#include "config/scanner/box.h"
 #include "config/scanner/folder.h"
 #include "config/scanner/search.h"
 #include "config/scanner/sections.h"
@@ -64,7 +65,8 @@ static struct view_wishes read_wishes(const struct config *config, struct config
     static const char *const KEYS[] = {"projections.files",      "projections.flats",   "projections.darks",
                                        "projections.allow_gaps", "projections.count",   "projections.raw",
                                        "geometry.pixel_mm",      "geometry.angles_deg", "geometry.vectors",
-                                       "geometry.matrices",      "simulation.detector"};
+                                       "geometry.matrices",      "simulation.detector", "projections.bin",
+                                       "projections.crop",       "volume.voxel_mm",     "volume.size"};
     for (int i = 0; i < COUNT_OF(KEYS); i++)
         peek(config, KEYS[i], own);
     const struct projections_config *projections = &own->projections;
@@ -135,6 +137,60 @@ static void yield_angles(cJSON *document, cJSON *geometry, struct import *import
             item->valuedouble += turn_deg;
         drop(document, "geometry", "angles_deg");
     }
+}
+
+/* The same scanner as seen in the mirrored images. */
+static void mirror(struct import *import)
+{
+    struct stated_alignment *stated = &import->stated;
+    double *const signed_values[] = {&stated->axis_offset_px, &stated->axis_tilt_deg, &stated->shift_factor,
+                                     &import->scanner.detector_yaw_deg, &import->volume.center_mm[0]};
+    for (int i = 0; i < COUNT_OF(signed_values); i++)
+        *signed_values[i] = 0.0 - *signed_values[i];
+    if (stated->direction != DIRECTION_AUTO)
+        stated->direction = stated->direction == DIRECTION_AS_GIVEN ? DIRECTION_REVERSED : DIRECTION_AS_GIVEN;
+    const int left = import->crop[0];
+    import->crop[0] = import->crop[2];
+    import->crop[2] = left;
+}
+
+/* Restates the import for the way in which the config takes the images and the volume. */
+static void adapt(const cJSON *document, const struct config *own, bool is_simulation, struct import *import)
+{
+    const cJSON *flip = written(document, "projections.flip_columns");
+    if (cJSON_IsBool(flip) && !import->poses && (bool)cJSON_IsTrue(flip) != import->flip_columns)
+        mirror(import);
+    /* The config's poses have a frame of their own. */
+    if (has_own_poses(document)) {
+        import->volume = (struct grid){0};
+        memset(import->crop, 0, sizeof import->crop);
+    }
+    if (import->volume.size[0])
+        box_adapt(own, import);
+    if (import->beam_hardening.count && !written(document, "corrections.beam_hardening"))
+        import_remark(import, NOTE_NOTICE, "%s",
+                      is_simulation ? "simulated images have no beam hardening; reconstruct them with "
+                                      "corrections.beam_hardening=false, or the file's polynomial is applied"
+                                    : "its beam-hardening polynomial is applied");
+    if (is_simulation)
+        import->beam_hardening.count = 0;
+}
+
+/* The first key that the file leaves open, and that the config lacks, becomes the obstacle. A simulation has
+ * no measured images that such a field could bear on. */
+static void close_open_keys(cJSON *document, bool is_simulation, struct import *import)
+{
+    for (int i = 0; i < import->open_key_count; i++) {
+        const struct key *key = key_find(import->open_keys[i].name);
+        const bool is_replaced = (key->rigid_only && has_own_poses(document)) ||
+                                 (key->companion && written(document, key->companion));
+        if (!is_simulation && !is_replaced && !written(document, key->name))
+            import_obstruct(import, "%s", import->open_keys[i].cause);
+        /* A shift_factor of 0 has said all that it had to, where there are no shifts for it to multiply. */
+        if (key->companion && !is_replaced && json_number_of(document, key->name) == 0)
+            drop(document, "geometry", key_leaf(key));
+    }
+    import->open_key_count = 0;
 }
 
 /* Takes out of the scanner's sections what would clash with the document's own keys. */
@@ -258,7 +314,10 @@ static bool fill(struct config *config, const char *scanner, bool is_simulation,
     int used_files = 0;
     bool ok = is_simulation ? plan_simulation(import, &own, error)
                             : views_find(import, &wishes, &used_files, error);
+    if (ok)
+        adapt(document, &own, is_simulation, import);
     config_free(&own);
+    close_open_keys(document, is_simulation, import);
     /* Files that were written wrongly stay as they are, to be refused. */
     if (written(document, "projections.files") && wishes.files.count == 0)
         used_files = import->files.count;

@@ -1,6 +1,8 @@
 #include "config/scanner/import.h"
 
+#include "config/scanner/box.h"
 #include "config/scanner/listing.h"
+#include "config/scanner/revisions.h"
 #include "io/file.h"
 
 #include <errno.h>
@@ -72,7 +74,7 @@ static size_t scan_name_length(const char *name)
     return length;
 }
 
-static bool describe_one_scan(const struct importer *importer, const char *a, const char *b)
+static bool are_named_as_one_scan(const struct importer *importer, const char *a, const char *b)
 {
     size_t lengths[2] = {scan_name_length(a), scan_name_length(b)};
     if (importer == &plastimatch_importer) {
@@ -85,30 +87,40 @@ static bool describe_one_scan(const struct importer *importer, const char *a, co
     return importer == &rx_solutions_importer || (lengths[0] == lengths[1] && strncmp(a, b, lengths[0]) == 0);
 }
 
+/* Adds the entry to `paths` if it is a scanner's file, but not one more file of the scan that `paths` starts
+ * with. Revisions are all added. */
+static bool add_candidate(const char *folder, const char *name, const struct importer **first,
+                          struct text_list *paths, struct error *error)
+{
+    if (*first && !(*first)->has_revisions && has_ending_of(*first, name) &&
+        are_named_as_one_scan(*first, path_name(paths->items[0]), name))
+        return true;
+    char *path = path_within(folder, name);
+    const struct importer *importer = path ? importer_of_file(path) : NULL;
+    if (path && !importer) {
+        free(path);
+        return true;
+    }
+    *first = *first ? *first : importer;
+    return text_list_take(paths, path, error);
+}
+
 bool import_find_in_folder(const char *folder, char **path, struct error *error)
 {
-    struct text_list names = {0};
-    const struct importer *chosen = NULL;
-    const char *name = NULL;
+    struct text_list names = {0}, paths = {0};
+    const struct importer *importer = NULL;
     bool ok = listing_read(folder, &names, error);
-    for (int i = 0; ok && i < names.count; i++) {
-        if (chosen && has_ending_of(chosen, names.items[i]) &&
-            describe_one_scan(chosen, name, names.items[i]))
-            continue;
-        char *candidate = path_within(folder, names.items[i]);
-        const struct importer *importer = candidate ? importer_of_file(candidate) : NULL;
-        ok = candidate || OUT_OF_MEMORY(error, "a path");
-        free(candidate);
-        if (importer && chosen) {
-            ok = REFUSE(error, "%s holds more than one scan (%s, %s); name the scanner's file that you mean",
-                        folder, name, names.items[i]);
-        } else if (importer) {
-            chosen = importer;
-            name = names.items[i];
-        }
-    }
-    *path = ok && name ? path_within(folder, name) : NULL;
-    ok = ok && (*path || !name || OUT_OF_MEMORY(error, "a path"));
+    for (int i = 0; ok && i < names.count && (paths.count < 2 || (importer && importer->has_revisions)); i++)
+        ok = add_candidate(folder, names.items[i], &importer, &paths, error);
+    int chosen = 0, rival = paths.count > 1;
+    if (ok && rival && importer && importer->has_revisions)
+        ok = revisions_choose(&paths, &chosen, &rival, error);
+    if (ok && rival)
+        ok = REFUSE(error, "%s holds more than one scan (%s, %s); name the scanner's file that you mean",
+                    folder, path_name(paths.items[0]), path_name(paths.items[rival]));
+    *path = ok && paths.count ? strdup(paths.items[chosen]) : NULL;
+    ok = ok && (*path || !paths.count || OUT_OF_MEMORY(error, "a path"));
+    text_list_free(&paths);
     text_list_free(&names);
     return ok;
 }
@@ -160,6 +172,8 @@ void import_tell(const struct import *import, const struct observer *observer)
 {
     for (int i = 0; i < import->remark_count; i++)
         observer_note(observer, import->remarks[i].level, "%s: %s", import->name, import->remarks[i].text);
+    for (int i = 0; i < import->open_key_count; i++)
+        observer_note(observer, NOTE_WARNING, "%s: %s", import->name, import->open_keys[i].cause);
 }
 
 void import_remark(struct import *import, enum note_level level, const char *format, ...)
@@ -190,6 +204,21 @@ void import_obstruct(struct import *import, const char *format, ...)
     va_end(arguments);
 }
 
+void import_require_key(struct import *import, const char *name, const char *format, ...)
+{
+    for (int i = 0; i < import->open_key_count; i++)
+        if (strcmp(import->open_keys[i].name, name) == 0)
+            return;
+    if (import->open_key_count == MOST_OPEN_KEYS)
+        return;
+    struct open_key *key = &import->open_keys[import->open_key_count++];
+    key->name = name;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(key->cause, sizeof key->cause, format, arguments);
+    va_end(arguments);
+}
+
 bool import_obstruct_with(struct import *import, double start_deg, struct error *error)
 {
     if (error->kind != ERROR_REFUSED)
@@ -214,6 +243,10 @@ bool import_check_size(struct import *import, const struct image_page *image, st
     import->scanner.row_offset_px *= import->scanner.pixel_mm[1] / import->user_pixel_mm[1];
     for (int i = 0; import->shifts_px && i < import->entry_count; i++)
         import->shifts_px[i] *= scale;
+    for (int side = 0; side < 4; side++)
+        import->crop[side] = (int)fmin(ceil(import->crop[side] * scale), MOST_VIEWS);
+    if (import->volume.size[0])
+        box_coarsen(&import->volume, 1 / scale);
     return true;
 }
 

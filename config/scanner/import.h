@@ -8,7 +8,7 @@
 #include "core/observer.h"
 #include "io/image.h"
 
-enum { MOST_REMARKS = 16 };
+enum { MOST_REMARKS = 16, MOST_OPEN_KEYS = 8 };
 
 /* Images named PREFIX + number + ".tif". */
 struct numbered_names {
@@ -28,9 +28,17 @@ struct import {
     int columns, rows;
     int view_count;
     int position_count; /* of the camera, side by side */
+    int part_count;     /* of the stack that the scan belongs to */
     double step_deg;
     double air_level;
-    struct stated_alignment stated;
+    struct stated_alignment stated; /* like `scanner`, it describes the images after flip_columns */
+    bool flip_columns;              /* the images are stored as seen from behind the detector */
+    bool seeks_row_offset;          /* the file gives none, or one whose sign is unproven */
+    bool mentions_shifts;           /* of the views, which the file does not list itself */
+    double level_distances_mm[2];   /* to the axis and the detector, if rigid_place_axis() changed them */
+    int crop[4];                    /* as projections.crop */
+    struct polynomial beam_hardening;
+    struct grid volume; /* the box that the operator chose, where its size is not 0 */
 
     /* One entry for each image. There may be one more than view_count, for the image that ends a scan. */
     int entry_count;
@@ -50,11 +58,15 @@ struct import {
     double user_pixel_mm[2]; /* 0 if the config has none */
 
     char obstacle[512]; /* why FDK cannot reconstruct this scan; empty if it can */
+    struct open_key {
+        const char *name;
+        char cause[400];
+    } open_keys[MOST_OPEN_KEYS]; /* see import_require_key() */
     struct remark {
         enum note_level level;
         char text[512];
     } remarks[MOST_REMARKS];
-    int remark_count;
+    int open_key_count, remark_count;
     char unused[400]; /* geometry fields that were not understood */
 };
 
@@ -69,6 +81,9 @@ struct importer {
     /* Optional: completes what hangs on the images. It sees the sizes that the file stated, and those of the
      * image take their place afterwards. Without it, the two must agree. */
     bool (*meet_image)(const struct image_page *first, struct import *import, struct error *error);
+
+    /* Each of the vendor's reconstructions leaves another file of this kind in the scan's folder. */
+    bool has_revisions;
 };
 
 extern const struct importer nikon_importer, skyscan_importer, phoenix_importer, rx_solutions_importer,
@@ -77,14 +92,15 @@ extern const struct importer nikon_importer, skyscan_importer, phoenix_importer,
 /* Whether the file is meant as a scanner's. Its ending decides, or its content if the ending is ".txt". */
 bool import_is_scanner_file(const char *path);
 
-/* Gives the folder's only scanner file as a new string, or NULL if it has none. Several are refused. */
+/* Gives the file of the folder's only scan as a new string, or NULL if it has none. Several scans are
+ * refused. */
 bool import_find_in_folder(const char *folder, char **path, struct error *error);
 
 /* Goes by the content. Free the import whether or not this succeeds. */
 bool import_read(const char *path, struct import *import, struct error *error);
 void import_free(struct import *import);
 
-/* Hands the remarks over. */
+/* Hands the remarks over, and warns of the keys that are still open. */
 void import_tell(const struct import *import, const struct observer *observer);
 
 /* For the importers. */
@@ -94,6 +110,10 @@ void import_report_unused(struct import *import, const char *key, const char *va
 
 /* Keeps the first obstacle. */
 void import_obstruct(struct import *import, const char *format, ...) PRINTF_LIKE(2);
+
+/* For a field that changes the result but cannot be applied, where the config's key `name` can stand in for
+ * it. A config without that key is refused with the cause, which should end in what to write. */
+void import_require_key(struct import *import, const char *name, const char *format, ...) PRINTF_LIKE(3);
 
 /* Turns the refusal of a file beside the scanner's into an obstacle, so that the scan can still be described.
  * The views go back to even steps. Any other error stays one. */

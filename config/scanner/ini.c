@@ -138,17 +138,11 @@ void ini_report_unread(const struct ini *ini, const char *section, const char *c
     }
 }
 
-bool ini_judge_lean(const struct ini *ini, const char *section, const char *key, struct import *import,
-                    struct error *error)
+void ini_require_key(const struct ini *ini, const char *section, const char *key, const char *name,
+                     const char *advice, struct import *import)
 {
-    const double most_deg = 2;
-    double lean_deg = 0;
-    if (!read_field(ini, &(struct ini_field){section, key, .number = &lean_deg}, error))
-        return false;
-    if (fabs(lean_deg) > most_deg)
-        import_obstruct(import, "%s is %g degrees: this is laminography, which FDK cannot reconstruct", key,
-                        lean_deg);
-    else if (lean_deg != 0)
-        import_report_unused(import, key, ini_text(ini, section, key));
-    return true;
+    const char *value = ini_text(ini, section, key);
+    if (!words_mean_nothing(value))
+        import_require_key(import, name, "%s is %s, which cannot be applied; give %s (%s)", key,
+                           shown(value).text, name, advice);
 }

@@ -46,9 +46,9 @@ bool ini_read_fields(const struct ini *ini, const struct ini_field *fields, stru
 void ini_report_unread(const struct ini *ini, const char *section, const char *const *harmless,
                        struct import *import);
 
-/* For an optional key that says how far the axis leans towards the source: a little is warned of, and more is
- * an obstacle. */
-bool ini_judge_lean(const struct ini *ini, const char *section, const char *key, struct import *import,
-                    struct error *error);
+/* For an optional field that cannot be applied: unless it is absent, off or 0, the config must have `name`.
+ * `advice` says what to write there. */
+void ini_require_key(const struct ini *ini, const char *section, const char *key, const char *name,
+                     const char *advice, struct import *import);
 
 #endif

@@ -1,5 +1,8 @@
-/* Nikon and X-Tek: NAME.xtekct beside NAME_0001.tif ..., which are flat-corrected already. */
+/* Nikon and X-Tek: NAME.xtekct beside NAME_0001.tif ..., which are flat-corrected already, and stored as seen
+ * from behind the detector. The file's x runs along the stored columns, so it is minus ours. The signs follow
+ * those of CIL's reader; docs/scanner-files.md says what is proven. */
 #include "config/scanner/ini.h"
+#include "config/scanner/rigid.h"
 #include "io/file.h"
 
 #include <stdio.h>
@@ -25,32 +28,95 @@ static bool read_unit(const char *name, double *unit_mm, struct error *error)
     return REFUSE(error, "Units is \"%.40s\"; expected mm, um, cm, m or inch", name);
 }
 
-/* Old files place the axis at the detector's top and bottom; new ones give its shift at the sample, and its
- * roll. */
-static bool read_axis(const struct ini *ini, const char *section, struct import *import, struct error *error)
+/* Old files place the axis at the detector's top and bottom; new ones give its shift at the sample, its roll
+ * and its lean. `*middle_z_mm` is the height in our frame of the point where the central ray passes it. */
+static bool read_axis(const struct ini *ini, const char *section, double unit_mm, double *middle_z_mm,
+                      struct import *import, struct error *error)
 {
     struct scanner *scanner = &import->scanner;
-    double top = NAN, bottom = NAN, at_object = NAN, roll_deg = NAN, detector[2] = {0, 0};
+    double top = NAN, bottom = NAN, at_object[2] = {0, 0}, detector[2] = {0, 0};
+    struct axis_placement axis = {.roll_deg = NAN};
     const struct ini_field fields[] = {{section, "CentreOfRotationTop", .number = &top},
                                        {section, "CentreOfRotationBottom", .number = &bottom},
-                                       {section, "ObjectOffsetX", .number = &at_object},
-                                       {section, "ObjectRoll", .number = &roll_deg},
+                                       {section, "ObjectOffsetX", .number = &at_object[0]},
+                                       {section, "ObjectOffsetY", .number = &at_object[1]},
+                                       {section, "ObjectRoll", .number = &axis.roll_deg},
+                                       {section, "ObjectTilt", .number = &axis.lean_deg},
                                        {section, "DetectorOffsetX", .number = &detector[0]},
                                        {section, "DetectorOffsetY", .number = &detector[1]},
                                        {0}};
     if (!ini_read_fields(ini, fields, error))
         return false;
-    top = isnan(top) ? bottom : top;
-    bottom = isnan(bottom) ? top : bottom;
-    const bool is_old = !isnan(top) && (isnan(at_object) || at_object == 0);
+    top = unit_mm * (isnan(top) ? bottom : top);
+    bottom = isnan(bottom) ? top : unit_mm * bottom;
+    const bool is_old = !isnan(top) && at_object[0] == 0, has_roll = is_old || !isnan(axis.roll_deg);
     const double magnification = scanner->source_to_detector_mm / scanner->source_to_axis_mm;
-    const double shift = is_old ? (top + bottom) / 2 : isnan(at_object) ? 0 : at_object * magnification;
-    import->stated.axis_offset_px = (shift + detector[0]) / scanner->pixel_mm[0];
-    import->stated.axis_tilt_deg = is_old && (isnan(roll_deg) || roll_deg == 0)
-                                       ? to_degrees(atan2(top - bottom, import->rows * scanner->pixel_mm[1]))
-                                       : -roll_deg;
-    scanner->row_offset_px = detector[1] / scanner->pixel_mm[1];
-    return ini_judge_lean(ini, section, "ObjectTilt", import, error);
+    axis.aside_mm = -(is_old ? (top + bottom) / 2 / magnification : unit_mm * at_object[0]);
+    if (isnan(axis.roll_deg) || axis.roll_deg == 0)
+        axis.roll_deg = is_old ? to_degrees(atan2(bottom - top, import->rows * scanner->pixel_mm[1])) : 0;
+    if (fabs(axis.lean_deg) > MOST_LEAN_DEG) {
+        import_obstruct(import,
+                        "ObjectTilt is %g degrees: this is laminography, which FDK cannot reconstruct",
+                        axis.lean_deg);
+        axis.lean_deg = 0;
+    }
+    if (fabs(unit_mm * at_object[1]) > 1e-4 * scanner->source_to_axis_mm)
+        import_require_key(import, "geometry.source_to_axis_mm",
+                           "ObjectOffsetY moves the axis %g mm along the beam, and its sign is unknown; give "
+                           "geometry.source_to_axis_mm",
+                           fabs(unit_mm * at_object[1]));
+
+    import->stated.axis_offset_px = unit_mm * detector[0] / scanner->pixel_mm[0];
+    scanner->row_offset_px = unit_mm * detector[1] / scanner->pixel_mm[1];
+    import->seeks_row_offset = detector[1] != 0;
+    *middle_z_mm = rigid_place_axis(axis, import);
+    if (!has_roll && axis.lean_deg == 0)
+        import->stated.axis_tilt_deg = NAN;
+    return true;
+}
+
+/* The box's x and y point against ours at angle 0, and its z runs up the axis from the central ray. */
+static bool read_box(const struct ini *ini, const char *section, double unit_mm, double middle_z_mm,
+                     struct import *import, struct error *error)
+{
+    static const char *const KEYS[3][3] = {{"VoxelsX", "VoxelSizeX", "OffsetX"},
+                                           {"VoxelsY", "VoxelSizeY", "OffsetY"},
+                                           {"VoxelsZ", "VoxelSizeZ", "OffsetZ"}};
+    struct grid box = {0};
+    bool is_whole = true;
+    for (int axis = 0; axis < 3; axis++) {
+        double voxel = 0, offset = 0;
+        const struct ini_field fields[] = {{section, KEYS[axis][0], .count = &box.size[axis]},
+                                           {section, KEYS[axis][1], .number = &voxel},
+                                           {section, KEYS[axis][2], .number = &offset},
+                                           {0}};
+        if (!ini_read_fields(ini, fields, error))
+            return false;
+        is_whole = is_whole && box.size[axis] > 0 && voxel > 0;
+        box.voxel_mm[axis] = unit_mm * voxel;
+        box.center_mm[axis] = axis < 2 ? -unit_mm * offset : middle_z_mm + unit_mm * offset;
+    }
+    if (is_whole)
+        import->volume = box;
+    return true;
+}
+
+/* The part of the stored images that the vendor's reconstruction reads. */
+static bool read_region(const struct ini *ini, const char *section, struct import *import,
+                        struct error *error)
+{
+    int left = 0, top = 0, columns = 0, rows = 0;
+    const struct ini_field fields[] = {{section, "RegionStartX", .count = &left},
+                                       {section, "RegionStartY", .count = &top},
+                                       {section, "RegionPixelsX", .count = &columns},
+                                       {section, "RegionPixelsY", .count = &rows},
+                                       {0}};
+    if (!ini_read_fields(ini, fields, error))
+        return false;
+    const int right = columns ? int_max(import->columns - left - columns, 0) : 0;
+    const int bottom = rows ? int_max(import->rows - top - rows, 0) : 0;
+    memcpy(import->crop, (int[4]){right, top, left, bottom}, sizeof import->crop);
+    return true;
 }
 
 /* Both kinds of file number their rows from 1, below a header that may hold numbers too. */
@@ -147,21 +213,29 @@ static void name_images(const struct ini *ini, const char *section, struct impor
              ini_text(ini, section, "InputFolderName"));
 }
 
-static bool note_beam_hardening(const struct ini *ini, const char *section, struct import *import,
-                                struct error *error)
+/* A line integral p becomes Scale (CoefX0 + CoefX1 p + ... + CoefX4 p^4). */
+static bool read_corrections(const struct ini *ini, const char *section, struct import *import,
+                             struct error *error)
 {
-    double terms[4] = {1, 0, 0, 0}, scale = 1;
+    struct polynomial polynomial = {.coefficients = {1}};
+    double *terms = polynomial.coefficients, scale = 1;
     const struct ini_field fields[] = {
         {section, "CoefX1", .number = &terms[0]}, {section, "CoefX2", .number = &terms[1]},
         {section, "CoefX3", .number = &terms[2]}, {section, "CoefX4", .number = &terms[3]},
         {section, "Scale", .number = &scale},     {0}};
     if (!ini_read_fields(ini, fields, error))
         return false;
-    if (terms[1] != 0 || terms[2] != 0 || terms[3] != 0)
-        import_remark(import, NOTE_NOTICE,
-                      "its beam-hardening polynomial is not applied; --set "
-                      "corrections.beam_hardening=[%g,%g,%g,%g] would apply it",
-                      scale * terms[0], scale * terms[1], scale * terms[2], scale * terms[3]);
+    for (int i = 0; i < 4; i++) {
+        terms[i] *= scale;
+        polynomial.count = terms[i] != 0 ? i + 1 : polynomial.count;
+    }
+    if (polynomial.count > 1 || terms[0] != 1)
+        import->beam_hardening = polynomial;
+    static const char ADVICE[] = "a polynomial without a constant, or false for no correction";
+    ini_require_key(ini, section, "CoefX0", "corrections.beam_hardening", ADVICE, import);
+    ini_require_key(ini, section, "BeamHardeningLUTFile", "corrections.beam_hardening", ADVICE, import);
+    ini_require_key(ini, section, "Scattering", "projections.darks",
+                    "the level of scatter to subtract, or 0 for none", import);
     return true;
 }
 
@@ -172,7 +246,8 @@ static bool read_keys(const struct ini *ini, struct import *import, struct error
     if (is_helical)
         import_obstruct(import, "this is a helical scan, and FDK needs a circular orbit");
     struct scanner *scanner = &import->scanner;
-    double initial_deg = 0, unit_mm = 1;
+    double initial_deg = 0, unit_mm = 1, middle_z_mm = 0;
+    import->flip_columns = true;
     import->numbered = (struct numbered_names){.first_number = 1, .digits = 4};
     import->stated.direction = DIRECTION_AS_GIVEN;
     const struct ini_field fields[] = {
@@ -188,21 +263,22 @@ static bool read_keys(const struct ini *ini, struct import *import, struct error
         {section, "WhiteLevel", .number = &import->air_level},
         {section, "InputDigits", .count = &import->numbered.digits},
         {0}};
-    if (!ini_read_fields(ini, fields, error) ||
-        !read_unit(ini_text(ini, section, "Units"), &unit_mm, error) ||
-        !read_axis(ini, section, import, error) || !read_angles(ini, section, initial_deg, import, error) ||
-        !note_beam_hardening(ini, section, import, error))
+    if (!ini_read_fields(ini, fields, error) || !read_unit(ini_text(ini, section, "Units"), &unit_mm, error))
         return false;
     scanner->source_to_axis_mm *= unit_mm;
     scanner->source_to_detector_mm *= unit_mm;
     scanner->pixel_mm[0] *= unit_mm;
     scanner->pixel_mm[1] *= unit_mm;
+    if (!read_axis(ini, section, unit_mm, &middle_z_mm, import, error) ||
+        !read_box(ini, section, unit_mm, middle_z_mm, import, error) ||
+        !read_region(ini, section, import, error) || !read_angles(ini, section, initial_deg, import, error) ||
+        !read_corrections(ini, section, import, error))
+        return false;
     name_images(ini, section, import);
 
     /* These describe the vendor's own reconstruction. */
-    static const char *const HARMLESS[] = {"offsetx",      "offsety",   "offsetz",    "virtualdetector",
-                                           "srctovirtual", "automatic", "lowpercent", "highpercent",
-                                           "anglefile",    NULL};
+    static const char *const HARMLESS[] = {"virtualdetector", "srctovirtual", "automatic", "lowpercent",
+                                           "highpercent",     "anglefile",    NULL};
     ini_report_unread(ini, section, HARMLESS, import);
     return true;
 }
@@ -216,4 +292,4 @@ static bool read_nikon(char *text, struct import *import, struct error *error)
 }
 
 const struct importer nikon_importer = {"Nikon", (const char *const[]){".xtekct", ".xtekhelixct", NULL},
-                                        recognises, read_nikon, NULL};
+                                        recognises, read_nikon, .has_revisions = true};

@@ -1,28 +1,53 @@
 /* Waygate (GE) phoenix: NAME.pca beside NAME00001.tif ..., which are flat-corrected already. NAME.pcj and
  * NAME.pcp list each image's angle and how far the detector was shifted for it. */
 #include "config/scanner/ini.h"
+#include "config/scanner/rigid.h"
 #include "io/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum column { COLUMN_NUMBER, COLUMN_ANGLE, COLUMN_SHIFT, COLUMN_HEIGHT, COLUMN_COUNT };
+enum column {
+    COLUMN_NUMBER,
+    COLUMN_ANGLE,
+    COLUMN_SHIFT,
+    COLUMN_HEIGHT,
+    COLUMN_ASIDE,
+    COLUMN_DISTANCE,
+    COLUMN_COUNT
+};
 
 static const struct table_kind {
     const char *ending;
     const char *headings[COLUMN_COUNT];
     bool shifts_in_mm; /* else in the panel's pixels */
-} TABLES[] = {{".pcj", {"ImgNr", "RS", "XD", "YS"}, true},
-              {".pcp", {"ImgNr", "RotPos", "XDShift", NULL}, false}};
+} TABLES[] = {{".pcj", {"ImgNr", "RS", "XD", "YS", "XS", "ZS"}, true},
+              {".pcp", {"ImgNr", "RotPos", "XDShift"}, false}};
 
 /* What a table holds besides angles and shifts. */
 struct table {
     const struct table_kind *kind;
     double shift_to_px;
     int places[COLUMN_COUNT]; /* of the columns in a row; -1 if absent */
-    double lowest_mm, highest_mm;
+    double least[COLUMN_COUNT], most[COLUMN_COUNT];
 };
+
+/* Version 1 has other names for version 2's keys, in these sections. Names that it shares are not listed. */
+static const struct {
+    const char *old_section, *old_key, *section, *key;
+} VERSION_1_KEYS[] = {{"GEOMETRY", "Voxelsize", "Geometry", "VoxelSizeX"},
+                      {"GEOMETRY", "CorrValue", "Geometry", "CalibValue"},
+                      {"GEOMETRY", "TiltAngle", "Geometry", "Tilt"},
+                      {"ACQUISITION", "NumberImages", "CT", "NumberImages"},
+                      {"ACQUISITION", "TotalRotation", "CT", "RotationSector"},
+                      {"ACQUISITION", "NoRot", "CT", "NoRotation"},
+                      {"ACQUISITION", "DimX", "Image", "DimX"},
+                      {"ACQUISITION", "DimY", "Image", "DimY"},
+                      {"ACQUISITION", "FreeRay", "Image", "FreeRay"},
+                      {"ACQUISITION", "ImgRect_Left", "Image", "Left"},
+                      {"ACQUISITION", "ImgRect_Right", "Image", "Right"},
+                      {"ACQUISITION", "DetMoveEnable", "DetectorShift", "Enable"}};
 
 static bool recognises(const char *text)
 {
@@ -69,8 +94,10 @@ static bool parse_table(char *text, struct table *table, struct import *import, 
                           import->view_count);
         import->angles_deg[index] = row[COLUMN_ANGLE];
         import->shifts_px[index] = row[COLUMN_SHIFT] * table->shift_to_px;
-        table->lowest_mm = fmin(table->lowest_mm, row[COLUMN_HEIGHT]);
-        table->highest_mm = fmax(table->highest_mm, row[COLUMN_HEIGHT]);
+        for (int column = 0; column < COLUMN_COUNT; column++) {
+            table->least[column] = count ? fmin(table->least[column], row[column]) : row[column];
+            table->most[column] = count ? fmax(table->most[column], row[column]) : row[column];
+        }
         count = int_max(count, index + 1);
     }
     import->entry_count = count;
@@ -90,10 +117,26 @@ static void centre_shifts(struct import *import)
         import->shifts_px[i] -= (least_px + most_px) / 2;
 }
 
+/* The stage may only turn. Its encoders flicker by less than two voxels. */
+static void check_stage(const struct table *table, struct import *import)
+{
+    const struct scanner *scanner = &import->scanner;
+    const double voxel_mm =
+        scanner->pixel_mm[1] * scanner->source_to_axis_mm / scanner->source_to_detector_mm;
+    for (int column = COLUMN_HEIGHT; column <= COLUMN_DISTANCE; column++) {
+        const double travel_mm = table->most[column] - table->least[column];
+        if (travel_mm > 2 * voxel_mm)
+            import_obstruct(
+                import, "the sample moves %.4g mm %s the axis (%s in the .pcj)%s FDK needs a circular orbit",
+                travel_mm, column == COLUMN_HEIGHT ? "along" : "across", table->kind->headings[column],
+                column == COLUMN_HEIGHT ? ": this is a helical or a stacked scan, and" : ", but");
+    }
+}
+
 /* Leaves the import without shifts if neither table is there. */
 static bool read_table(double panel_pixel_mm, struct import *import, struct error *error)
 {
-    struct table table = {.lowest_mm = INFINITY, .highest_mm = -INFINITY};
+    struct table table = {0};
     char *path = NULL, *text = NULL;
     for (int i = 0; !path && i < COUNT_OF(TABLES); i++) {
         table.kind = &TABLES[i];
@@ -109,14 +152,7 @@ static bool read_table(double panel_pixel_mm, struct import *import, struct erro
                     (parse_table(text, &table, import, error) || WITHIN(error, "%s", path_name(path)));
     free(text);
     free(path);
-    const struct scanner *scanner = &import->scanner;
-    const double climb_mm = table.highest_mm - table.lowest_mm;
-    if (climb_mm > 2 * scanner->pixel_mm[1] * scanner->source_to_axis_mm / scanner->source_to_detector_mm)
-        import_obstruct(
-            import,
-            "the sample moves %.4g mm along the axis (YS in the .pcj): this is a helical scan, and "
-            "FDK needs a circular orbit",
-            climb_mm);
+    check_stage(&table, import);
     if (ok)
         centre_shifts(import);
     return ok || import_obstruct_with(import, 0, error);
@@ -137,11 +173,11 @@ static bool read_shifts(const struct ini *ini, double panel_pixel_mm, struct imp
     import->stated.shift_factor = is_in_line ? 0 : 1;
     if (import->shifts_px)
         return true;
-    if (ini_is_on(ini, "DetectorShift", "Enable"))
-        import_remark(
-            import, is_in_line ? NOTE_NOTICE : NOTE_WARNING,
-            "the detector was shifted from view to view, but %s.pcj and .pcp are not there; the images "
-            "are taken to be in line already",
+    if (ini_is_on(ini, "DetectorShift", "Enable") && !is_in_line)
+        import_require_key(
+            import, "geometry.shift_factor",
+            "the detector was shifted from view to view ([DetectorShift]), but %s.pcj and .pcp are not "
+            "there; restore one, or set geometry.shift_factor=0 if the images are in line already",
             import->stem);
     const char *section = ini_is_on(ini, "Trajectory", "Active") ? "Trajectory" : "SectorScan";
     if (ini_is_on(ini, section, "Active"))
@@ -178,22 +214,48 @@ static bool read_axis(const struct ini *ini, struct import *import, struct error
 {
     static const char *const CENTRE_KEYS[] = {"cx", "cy"};
     const double middle_px[2] = {(import->columns - 1) / 2.0, (import->rows - 1) / 2.0};
-    double centre_px[2] = {middle_px[0], middle_px[1]}, calibration_px = NAN;
+    double centre_px[2] = {middle_px[0], middle_px[1]}, calibration_px = NAN, stage_x_mm = 0, lean_deg = 0;
     const struct ini_field fields[] = {{"Geometry", CENTRE_KEYS[0], .number = &centre_px[0]},
                                        {"Geometry", CENTRE_KEYS[1], .number = &centre_px[1]},
                                        {"Geometry", "CalibValue", .number = &calibration_px},
+                                       {"Geometry", "Tilt", .number = &lean_deg},
+                                       {"Axis", "XSample", .number = &stage_x_mm},
                                        {0}};
     if (!ini_read_fields(ini, fields, error))
         return false;
+    import->seeks_row_offset = fabs(centre_px[1] - middle_px[1]) > 0;
     for (int i = 0; i < 2; i++)
         if (fabs(centre_px[i] - middle_px[i]) >= middle_px[i]) {
             import_report_unused(import, CENTRE_KEYS[i], ini_text(ini, "Geometry", CENTRE_KEYS[i]));
             centre_px[i] = middle_px[i];
         }
-    import->stated.axis_offset_px = centre_px[0] - middle_px[0] + calibration_px;
-    import->stated.direction = DIRECTION_REVERSED;
-    import->scanner.row_offset_px = centre_px[1] - middle_px[1];
-    return ini_judge_lean(ini, "Geometry", "Tilt", import, error);
+    struct scanner *scanner = &import->scanner;
+    import->stated.direction = DIRECTION_AS_GIVEN;
+    import->stated.axis_offset_px = centre_px[0] - middle_px[0];
+    scanner->row_offset_px = centre_px[1] - middle_px[1];
+
+    /* In an offset scan the stage has carried the axis aside, and CalibValue measures how far. */
+    const double aside_mm =
+        calibration_px * scanner->pixel_mm[0] * scanner->source_to_axis_mm / scanner->source_to_detector_mm;
+    if (fabs(aside_mm - stage_x_mm) < fabs(stage_x_mm) / 2)
+        rigid_place_axis((struct axis_placement){.aside_mm = aside_mm}, import);
+    else
+        import->stated.axis_offset_px += calibration_px;
+    import->stated.axis_tilt_deg = NAN;
+
+    if (fabs(lean_deg) > MOST_LEAN_DEG)
+        import_obstruct(import, "Tilt is %g degrees: this is laminography, which FDK cannot reconstruct",
+                        lean_deg);
+    /* The file does not tell the sense. A lean of a radians moves the end rows' voxels by about a rows / 2.
+     */
+    if (fabs(to_radians(lean_deg)) * import->rows / 2 > 0.25)
+        ini_require_key(ini, "Geometry", "Tilt", "geometry.detector_pitch_deg",
+                        "with geometry.row_offset_px, or 0 to ignore it", import);
+    ini_require_key(ini, "Geometry", "DetectorRot", "geometry.axis_tilt_deg",
+                    "a number, or \"auto\" to take it from the views", import);
+    ini_require_key(ini, "Image", "Rotation", "projections.rotate_deg",
+                    "0 if the axis is upright in the stored images", import);
+    return true;
 }
 
 static bool read_kind(const struct ini *ini, struct import *import, struct error *error)
@@ -245,13 +307,27 @@ static bool read_keys(const struct ini *ini, struct import *import, struct error
     return true;
 }
 
+static void rename_version_1_keys(struct ini *ini)
+{
+    for (struct ini_entry *entry = ini->entries; entry < ini->entries + ini->count; entry++)
+        for (int i = 0; i < COUNT_OF(VERSION_1_KEYS); i++)
+            if (words_agree(entry->key, VERSION_1_KEYS[i].old_key) &&
+                words_agree(entry->section, VERSION_1_KEYS[i].old_section)) {
+                entry->section = VERSION_1_KEYS[i].section;
+                entry->key = VERSION_1_KEYS[i].key;
+            }
+}
+
 static bool read_phoenix(char *text, struct import *import, struct error *error)
 {
     struct ini ini;
-    const bool ok = ini_parse(text, &ini, error) && read_keys(&ini, import, error);
+    bool ok = ini_parse(text, &ini, error);
+    if (ok && !ini_has_section(&ini, "CT"))
+        rename_version_1_keys(&ini);
+    ok = ok && read_keys(&ini, import, error);
     ini_free(&ini);
     return ok;
 }
 
 const struct importer phoenix_importer = {"Waygate phoenix", (const char *const[]){".pca", NULL}, recognises,
-                                          read_phoenix, NULL};
+                                          .read = read_phoenix};

@@ -188,4 +188,4 @@ static bool meet_image(const struct image_page *first, struct import *import, st
 }
 
 const struct importer plastimatch_importer = {"Plastimatch", (const char *const[]){".txt", NULL}, recognises,
-                                              read_plastimatch, meet_image};
+                                              read_plastimatch, .meet_image = meet_image};

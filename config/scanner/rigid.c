@@ -66,3 +66,66 @@ struct rigid_fit rigid_fit(struct pose *poses, int count, int columns, int rows)
         fit.deviation_px = fmax(fit.deviation_px, deviation_px(&poses[i], &fit.scanner, size));
     return fit;
 }
+
+struct scanner rigid_tidied(struct scanner scanner)
+{
+    double *const lengths[] = {&scanner.source_to_axis_mm, &scanner.source_to_detector_mm,
+                               &scanner.pixel_mm[0], &scanner.pixel_mm[1]};
+    double *const others[] = {&scanner.axis_offset_px, &scanner.row_offset_px, &scanner.axis_tilt_deg,
+                              &scanner.detector_yaw_deg, &scanner.detector_pitch_deg};
+    for (int i = 0; i < COUNT_OF(lengths); i++)
+        *lengths[i] = text_rounded(*lengths[i], i < 2 ? DISTANCE_DIGITS : PITCH_DIGITS);
+    /* Adding zero turns a negative zero into a plain one. */
+    for (int i = 0; i < COUNT_OF(others); i++)
+        *others[i] = round(*others[i] * 1e4) / 1e4 + 0.0;
+    return scanner;
+}
+
+/* A yaw that moves no pixel farther than this is left out, so that the file's own distances stand. */
+static const double NEGLIGIBLE_YAW_PX = 0.1;
+
+static struct vector in_frame(const struct vector frame[3], struct vector vector)
+{
+    return (struct vector){vector_dot(frame[0], vector), vector_dot(frame[1], vector),
+                           vector_dot(frame[2], vector)};
+}
+
+double rigid_place_axis(struct axis_placement axis, struct import *import)
+{
+    struct scanner *scanner = &import->scanner;
+    const double to_axis_mm = scanner->source_to_axis_mm, to_detector_mm = scanner->source_to_detector_mm;
+    const double *pixel_mm = scanner->pixel_mm;
+
+    /* A yaw of y radians moves the point (u, v) by y u hypot(u, v) / D. */
+    const double corner_mm = hypot(import->columns * pixel_mm[0], import->rows * pixel_mm[1]) / 2;
+    const double yaw_px = fabs(axis.aside_mm) / to_axis_mm * import->columns / 2 * corner_mm / to_detector_mm;
+    if (axis.lean_deg == 0 && yaw_px < NEGLIGIBLE_YAW_PX) {
+        import->stated.axis_offset_px += axis.aside_mm * to_detector_mm / to_axis_mm / pixel_mm[0];
+        import->stated.axis_tilt_deg = axis.roll_deg + 0.0;
+        return 0;
+    }
+
+    /* The vendor's frame has the source at its origin, and the central ray along y. */
+    const double roll_rad = to_radians(axis.roll_deg), lean_rad = to_radians(axis.lean_deg);
+    const struct vector up = {sin(roll_rad), sin(lean_rad) * cos(roll_rad), cos(lean_rad) * cos(roll_rad)};
+    const struct vector across = unit(vector_cross((struct vector){0, 1, 0}, up));
+    const struct vector frame[3] = {across, vector_cross(up, across), up};
+    const struct vector on_axis = in_frame(frame, (struct vector){axis.aside_mm, to_axis_mm, 0});
+    const struct vector source = {-on_axis.x, -on_axis.y, 0};
+    const struct vector middle = {-import->stated.axis_offset_px * pixel_mm[0], to_detector_mm,
+                                  scanner->row_offset_px * pixel_mm[1]};
+    const struct pose pose = {source, vector_step(source, 1, in_frame(frame, middle)),
+                              in_frame(frame, (struct vector){pixel_mm[0], 0, 0}),
+                              in_frame(frame, (struct vector){0, 0, -pixel_mm[1]})};
+    struct scanner exact = {0};
+    add_scanner(&pose, 1, &exact);
+    exact = rigid_tidied(exact);
+    import->level_distances_mm[0] = exact.source_to_axis_mm;
+    import->level_distances_mm[1] = exact.source_to_detector_mm;
+    import->stated.axis_offset_px = exact.axis_offset_px;
+    import->stated.axis_tilt_deg = exact.axis_tilt_deg;
+    scanner->row_offset_px = exact.row_offset_px;
+    scanner->detector_yaw_deg = exact.detector_yaw_deg;
+    scanner->detector_pitch_deg = exact.detector_pitch_deg;
+    return on_axis.z;
+}

@@ -1,6 +1,7 @@
 /* RTK's geometry file. It names no images, and their pitch and origin stand in their own header. */
 #include "config/scanner/import.h"
 #include "config/scanner/xml.h"
+#include "io/file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -78,28 +79,34 @@ static struct pose pose_of(const double *values)
                          placed(values, (struct vector){1, 0, 0}), placed(values, (struct vector){0, 1, 0})};
 }
 
-/* The matrix says it all again, and so shows an edit that went half way. One point beside the axis tells. */
+/* The matrix says it all again, and so shows an edit that went half way. They are compared at the corners of
+ * a cube about the isocentre. */
 static bool matrix_agrees(const struct xml_node *node, const struct pose *pose)
 {
     char text[1024];
     snprintf(text, sizeof text, "%s", node->text);
-    const double reach_mm = 0.1 * pose_radius_mm(pose),
-                 point[4] = {reach_mm, 0.5 * reach_mm, 0.7 * reach_mm, 1};
-    double mapped[3] = {0, 0, 0}, number = 0;
+    double matrix[12];
     int count = 0;
-    for (char *rest = text, *word; (word = strsep(&rest, " \t\n"));) {
-        if (word[0] && (count == 12 || !words_number(word, &number)))
+    for (char *rest = text, *word; (word = strsep(&rest, " \t\n"));)
+        if (word[0] && (count == 12 || !words_number(word, &matrix[count++])))
             return false;
-        if (word[0]) {
-            mapped[count / 4] += number * point[count % 4];
-            count++;
-        }
-    }
     const struct projector projector = pose_projector(pose);
-    const struct detector_point own =
-        projector_map(&projector, vector_from_y_up((struct vector){point[0], point[1], point[2]}));
-    return count == 12 &&
-           hypot(mapped[0] / mapped[2] - own.column_px, mapped[1] / mapped[2] - own.row_px) < 1e-3 * reach_mm;
+    const double reach_mm = 0.1 * pose_radius_mm(pose);
+    bool agrees = count == 12;
+    for (int corner = 0; agrees && corner < 8; corner++) {
+        const struct vector point = vector_scale(
+            (struct vector){corner & 1 ? 1 : -1, corner & 2 ? 1 : -1, corner & 4 ? 1 : -1}, reach_mm);
+        double mapped[3];
+        for (size_t i = 0; i < 3; i++) {
+            const double *line = &matrix[4 * i];
+            mapped[i] = vector_dot((struct vector){line[0], line[1], line[2]}, point) + line[3];
+        }
+        const struct detector_point own = projector_map(&projector, vector_from_y_up(point));
+        const double miss_mm =
+            hypot(mapped[0] / mapped[2] - own.column_px, mapped[1] / mapped[2] - own.row_px);
+        agrees = miss_mm * own.depth < 1e-3 * reach_mm;
+    }
+    return agrees;
 }
 
 static bool read_view(const struct xml_node *node, double *values, struct pose *pose, struct import *import,
@@ -132,7 +139,7 @@ static bool read_tree(const struct xml_node *root, struct import *import, struct
     if (!read_parameters(root, shared, import, error) ||
         !import_reserve(import, import->view_count, true, error))
         return false;
-    int view = 0, doubtful_line = 0;
+    int view = 0;
     for (const struct xml_node *node = root->child; node; node = node->next) {
         if (!xml_is(node, "Projection"))
             continue;
@@ -142,13 +149,13 @@ static bool read_tree(const struct xml_node *root, struct import *import, struct
         if (!read_view(node, values, pose, import, error))
             return false;
         const struct xml_node *matrix = xml_find(node, "Matrix");
-        if (matrix && !doubtful_line && !import->obstacle[0] && !matrix_agrees(matrix, pose))
-            doubtful_line = matrix->line;
+        if (matrix && !import->obstacle[0] && !matrix_agrees(matrix, pose))
+            import_obstruct(
+                import,
+                "the Matrix in line %d contradicts its view's distances, angles or offsets; correct "
+                "those, or remove every <Matrix> if they are right",
+                matrix->line);
     }
-    if (doubtful_line)
-        import_remark(import, NOTE_WARNING,
-                      "the Matrix in line %d contradicts its view's parameters, which are used",
-                      doubtful_line);
     import->scanner.source_to_axis_mm /= view;
     import->scanner.source_to_detector_mm /= view;
     import->stated.is_calibrated = true;
@@ -188,6 +195,31 @@ static struct vector on_detector(const struct pose *pose, const double coordinat
                        pose->row);
 }
 
+/* A program that writes MetaImages without a thought for their origin leaves it at 0, 0: the first pixel. The
+ * isocentre then appears at the images' edge. A half fan puts it near one edge too, but by an offset. */
+static void check_origin(const struct image_page *first, const struct image_placement *placement,
+                         struct import *import)
+{
+    const double half_px[2] = {(first->format.columns - 1) / 2.0, (first->format.rows - 1) / 2.0};
+    const struct projector projector = pose_projector(import->poses);
+    const struct detector_point seen = projector_map(&projector, (struct vector){0, 0, 0});
+    const double seen_px[2] = {seen.column_px, seen.row_px};
+    const double *origin_mm = placement->origin_mm;
+    const bool is_at_side = half_px[0] >= 1 && fabs(seen_px[0]) > half_px[0] - 1;
+    const bool is_row_wrong =
+        half_px[1] >= 1 && fabs(seen_px[1]) > half_px[1] / 2 && (origin_mm[1] == 0 || is_at_side);
+    const char *key = is_row_wrong ? "geometry.row_offset_px" : "geometry.axis_offset_px";
+    if (is_row_wrong || (is_at_side && origin_mm[0] == 0))
+        import_require_key(import, key,
+                           "the origin of %.100s (%g, %g mm) and the projection offsets put the isocentre in "
+                           "column %.1f and row %.1f, far from the images' middle. Centred images have "
+                           "Offset = %g %g; correct "
+                           "the header, or give %s",
+                           path_name(first->path), origin_mm[0], origin_mm[1], half_px[0] + seen_px[0],
+                           half_px[1] + seen_px[1], -half_px[0] * placement->spacing_mm[0],
+                           -half_px[1] * placement->spacing_mm[1], key);
+}
+
 static bool meet_image(const struct image_page *first, struct import *import, struct error *error)
 {
     struct image_placement placement;
@@ -202,6 +234,7 @@ static bool meet_image(const struct image_page *first, struct import *import, st
             on_detector(pose, placement.direction[1], placement.spacing_mm[1])};
         import->poses[i] = pose_windowed(at_first_pixel, to_middle_px, 1);
     }
+    check_origin(first, &placement, import);
     memcpy(import->scanner.pixel_mm, placement.spacing_mm, sizeof import->scanner.pixel_mm);
     /* RTK takes floats for line integrals, and whole numbers for counts. */
     import->is_attenuation = strncmp(first->format.stored_type, "float", strlen("float")) == 0;
@@ -209,4 +242,4 @@ static bool meet_image(const struct image_page *first, struct import *import, st
 }
 
 const struct importer rtk_importer = {"RTK", (const char *const[]){".xml", NULL}, recognises, read_rtk,
-                                      meet_image};
+                                      .meet_image = meet_image};

@@ -10,6 +10,9 @@
 /* A name, then the source and the detector's middle, top edge and right edge. */
 enum { POINTS = 4, FIELDS = 1 + 3 * POINTS };
 
+/* A drift over this span keeps each view within a pixel of the middle. */
+static const double HARMLESS_DRIFT_PX = 2;
+
 struct settings {
     double source_to_axis_mm, source_to_detector_mm, voxel_mm, images, turns, offset_px;
 };
@@ -24,14 +27,91 @@ static bool recognises(const char *text)
     return is_xml(text) || strcasestr(text, "Imager Center");
 }
 
-static void report_corrections(const struct xml_node *scan, struct import *import)
+/* Of a list of numbers: the span from the least to the greatest, and whether it is 1, 0, 0, ... */
+static double span_of_list(const struct xml_node *node, bool *is_identity)
 {
-    const struct xml_node *corrections = xml_find(scan, "correction"),
-                          *kind = xml_find(scan, "profile/acquisition");
-    for (const struct xml_node *node = corrections ? corrections->child : NULL; node; node = node->next)
-        if (!xml_is(node, "offsetX") && !xml_is(node, "offsetXCorrectionIndex") &&
-            !words_mean_nothing(node->text))
-            import_report_unused(import, node->name, node->text);
+    double least = INFINITY, most = -INFINITY;
+    *is_identity = true;
+    for (char *at = node ? node->text : "", *end; *at; at = end) {
+        const double number = strtod(at, &end);
+        if (end == at)
+            break;
+        *is_identity = *is_identity && number == (at == node->text);
+        least = fmin(least, number);
+        most = fmax(most, number);
+    }
+    return most - least;
+}
+
+/* X-Act's corrections other than offsetX have unknown signs and units. */
+static void check_geometry_corrections(const struct xml_node *corrections, struct import *import)
+{
+    static const struct {
+        const char *field, *key; /* no key: it has no bearing on one circular turn */
+    } KNOWN[] = {{"offsetX", NULL},
+                 {"offsetXCorrectionIndex", NULL},
+                 {"offsetXStack", NULL},
+                 {"helicoilOffsetXCorrection", NULL},
+                 {"TrapXAndScaleWithOffsetX", NULL},
+                 {"tiltZ", "geometry.axis_tilt_deg"},
+                 {"offsetY", "geometry.row_offset_px"},
+                 {"trapezoidX", "geometry.detector_yaw_deg"},
+                 {"trapezoidY", "geometry.detector_pitch_deg"}};
+    for (const struct xml_node *node = corrections ? corrections->child : NULL; node; node = node->next) {
+        int i = 0;
+        while (i < COUNT_OF(KNOWN) && !xml_is(node, KNOWN[i].field))
+            i++;
+        if (words_mean_nothing(node->text))
+            continue;
+        if (i == COUNT_OF(KNOWN))
+            import_obstruct(import,
+                            "%.40s in <correction> is %.24s, which cannot be applied; set it to 0 in "
+                            "unireconstruction.xml to reconstruct without it",
+                            node->name, node->text);
+        else if (KNOWN[i].key)
+            import_require_key(import, KNOWN[i].key,
+                               "%s in <correction> is %.24s, which cannot be applied; give %s",
+                               KNOWN[i].field, node->text, KNOWN[i].key);
+    }
+}
+
+static void check_view_corrections(const struct xml_node *scan, struct import *import)
+{
+    bool is_identity = true;
+    const double drift_px = fmax(span_of_list(xml_find(scan, "spot/horizontal"), &is_identity),
+                                 span_of_list(xml_find(scan, "spot/vertical"), &is_identity));
+    if (drift_px > HARMLESS_DRIFT_PX)
+        import_require_key(
+            import, "geometry.shift_factor",
+            "<spot> shifts the views by up to %.3g pixels for the focal spot's drift, which cannot be "
+            "applied; set geometry.shift_factor=0 to reconstruct without that, at the cost of some blur",
+            drift_px);
+    span_of_list(xml_find(scan, "beam/spectrum"), &is_identity);
+    if (!is_identity)
+        import_require_key(import, "corrections.beam_hardening",
+                           "spectrum in <beam> corrects beam hardening in a way that cannot be applied; give "
+                           "corrections.beam_hardening (a polynomial, or false for no correction)");
+    const struct xml_node *black = xml_find(scan, "beam/black_level"),
+                          *unused = xml_find(scan, "projections/unused");
+    if (black && !words_mean_nothing(black->text))
+        import_require_key(
+            import, "projections.darks",
+            "black_level in <beam> is %.24s, which cannot be applied; give projections.darks (the level "
+            "to subtract, or 0 for none)",
+            black->text);
+    if (unused && unused->text[0])
+        import_obstruct(
+            import,
+            "<projections> marks views as unused (%.40s); empty that list, remove their images and set "
+            "projections.allow_gaps",
+            unused->text);
+}
+
+static void check_corrections(const struct xml_node *scan, struct import *import)
+{
+    check_geometry_corrections(xml_find(scan, "correction"), import);
+    check_view_corrections(scan, import);
+    const struct xml_node *kind = xml_find(scan, "profile/acquisition");
     if (kind && (strcasestr(kind->text, "heli") || strcasestr(kind->text, "lamino")))
         import_obstruct(import,
                         "acquisition is \"%.40s\": FDK needs a circular orbit, not a helical or tilted one",
@@ -56,7 +136,7 @@ static bool read_tree(const struct xml_node *root, struct settings *settings, st
         !xml_number(xml_find(scan, "profile/turns"), &settings->turns, error) ||
         !xml_number(xml_find(scan, "correction/offsetX"), &settings->offset_px, error))
         return false;
-    report_corrections(scan, import);
+    check_corrections(scan, import);
     return true;
 }
 
@@ -123,26 +203,28 @@ static bool parse_poses(char *text, struct import *import, struct error *error)
 }
 
 /* A stack holds its height for a turn and then jumps, where a helix climbs with every view. */
-static void keep_first_part(struct import *import)
+static void obstruct_stack(struct import *import)
 {
     const struct pose *poses = import->poses;
-    const double level_mm = 1e-4 * pose_radius_mm(poses);
-    int count = 1;
-    double turn_rad = 0;
-    for (; count < import->entry_count && fabs(poses[count].source.z - poses[0].source.z) < level_mm; count++)
-        turn_rad += remainder(pose_angle_rad(&poses[count]) - pose_angle_rad(&poses[count - 1]), 2 * M_PI);
-    if (count == import->entry_count || fabs(turn_rad) < M_PI ||
-        fabs(poses[count].source.z - poses[0].source.z) < 10 * level_mm)
-        return;
-    import_remark(import, NOTE_WARNING,
-                  "this is a stacked scan; only its first part is reconstructed, from %d of the %d views",
-                  count, import->entry_count);
-    import->entry_count = count;
+    const double jump_mm = 1e-3 * pose_radius_mm(poses);
+    int part_count = 1;
+    double lowest_mm = poses[0].source.z, highest_mm = lowest_mm;
+    for (int i = 1; i < import->entry_count; i++) {
+        part_count += fabs(poses[i].source.z - poses[i - 1].source.z) > jump_mm;
+        lowest_mm = fmin(lowest_mm, poses[i].source.z);
+        highest_mm = fmax(highest_mm, poses[i].source.z);
+    }
+    if (part_count > 1 && 4 * part_count <= import->entry_count)
+        import_obstruct(
+            import,
+            "this is a stacked scan, of %d parts whose heights span %.4g mm, and they cannot be joined. "
+            "To reconstruct one part, copy its lines of geom.csv and its images to a folder of their own",
+            part_count, highest_mm - lowest_mm);
 }
 
 static void settle_poses(struct import *import)
 {
-    keep_first_part(import);
+    obstruct_stack(import);
     import_follow_sources(import);
     const struct pose first = import->poses[0];
     const struct vector first_ray = pose_in_view_frame(&first, pose_ray(&first, 0, 0));
@@ -205,9 +287,10 @@ static bool settle(const struct settings *settings, bool is_about_xml, struct im
             import,
             "it has %g turns, so it is a helical or a stacked scan, and geom.csv is not there to tell",
             settings->turns);
-    import_remark(
-        import, NOTE_WARNING,
-        "geom.csv is not there, so the steps are taken to be even and the source level with the middle row");
+    import->seeks_row_offset = true;
+    import_remark(import, NOTE_WARNING,
+                  "geom.csv is not there, so the steps are taken to be even and the detector to face the "
+                  "source squarely");
     return import_step_angles(import, 0, error);
 }
 
@@ -265,4 +348,4 @@ static bool meet_image(const struct image_page *first, struct import *import, st
 }
 
 const struct importer rx_solutions_importer = {"RX Solutions", (const char *const[]){".xml", ".csv", NULL},
-                                               recognises, read_rx_solutions, meet_image};
+                                               recognises, read_rx_solutions, .meet_image = meet_image};

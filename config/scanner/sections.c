@@ -7,7 +7,7 @@
 static const double RIGID_PX = 0.05, EVEN_DEG = 1e-3;
 
 /* With no more than 15 digits, cJSON prints a number so that it reads back the same. */
-enum { STATED_DIGITS = 13, DISTANCE_DIGITS = 7, PITCH_DIGITS = 6 };
+enum { STATED_DIGITS = 13 };
 
 static double to_digits(double value, int digits)
 {
@@ -83,15 +83,17 @@ static bool has_shifts(const struct import *import)
     return false;
 }
 
-static cJSON *rigid_geometry(const struct scanner *scanner, const struct import *import)
+static cJSON *rigid_geometry(const struct scanner *scanner, struct import *import)
 {
+    import->stated.row_offset_px = scanner->row_offset_px;
     cJSON *geometry = json_with(distances(scanner), "angles_deg", angles(import));
     geometry = json_with(geometry, "direction", cJSON_CreateString("auto"));
     geometry = json_with(geometry, "axis_offset_px", cJSON_CreateString("auto"));
     geometry = import->stated.is_calibrated
                    ? with_unless_zero(geometry, "axis_tilt_deg", scanner->axis_tilt_deg)
                    : json_with(geometry, "axis_tilt_deg", cJSON_CreateString("auto"));
-    geometry = with_unless_zero(geometry, "row_offset_px", scanner->row_offset_px);
+    geometry = import->seeks_row_offset ? json_with(geometry, "row_offset_px", cJSON_CreateString("auto"))
+                                        : with_unless_zero(geometry, "row_offset_px", scanner->row_offset_px);
     geometry = with_unless_zero(geometry, "detector_yaw_deg", scanner->detector_yaw_deg);
     geometry = with_unless_zero(geometry, "detector_pitch_deg", scanner->detector_pitch_deg);
     if (!has_shifts(import))
@@ -116,20 +118,6 @@ static cJSON *listed_geometry(const struct import *import)
     return json_with(cJSON_CreateObject(), "vectors", list);
 }
 
-/* Takes out the fit's noise, so that an upright detector comes out as exactly that. */
-static struct scanner tidied(struct scanner scanner)
-{
-    double *const lengths[] = {&scanner.source_to_axis_mm, &scanner.source_to_detector_mm,
-                               &scanner.pixel_mm[0], &scanner.pixel_mm[1]};
-    double *const others[] = {&scanner.axis_offset_px, &scanner.row_offset_px, &scanner.axis_tilt_deg,
-                              &scanner.detector_yaw_deg, &scanner.detector_pitch_deg};
-    for (int i = 0; i < COUNT_OF(lengths); i++)
-        *lengths[i] = to_digits(*lengths[i], i < 2 ? DISTANCE_DIGITS : PITCH_DIGITS);
-    for (int i = 0; i < COUNT_OF(others); i++)
-        *others[i] = to_places(*others[i], 1e4);
-    return scanner;
-}
-
 static cJSON *posed_geometry(struct import *import, const struct rigid_fit *fit, bool must_be_rigid)
 {
     const bool is_rigid = fit->deviation_px <= RIGID_PX;
@@ -141,11 +129,31 @@ static cJSON *posed_geometry(struct import *import, const struct rigid_fit *fit,
             "the keys in geometry describe a rigid scanner, so its poses give way to their mean; they "
             "stray from that by up to %.3g pixels",
             fit->deviation_px);
-    const struct scanner scanner = tidied(fit->scanner);
+    const struct scanner scanner = rigid_tidied(fit->scanner);
     import->stated.axis_offset_px = scanner.axis_offset_px;
     import->stated.axis_tilt_deg = scanner.axis_tilt_deg;
     import->stated.direction = DIRECTION_AS_GIVEN;
     return rigid_geometry(&scanner, import);
+}
+
+/* A draft shows the keys that are open as null, where the scanner's file would fill them in. */
+static cJSON *without_open_keys(cJSON *sections, const struct import *import)
+{
+    for (int i = 0; sections && i < import->open_key_count; i++) {
+        const struct key *key = key_find(import->open_keys[i].name);
+        for (cJSON *section = sections->child; section; section = section->next) {
+            cJSON *member = cJSON_GetObjectItemCaseSensitive(section, key_leaf(key));
+            if (!member || !key_is_in(key, section->string))
+                continue;
+            cJSON *null = cJSON_CreateNull();
+            if (!null) {
+                cJSON_Delete(sections);
+                return NULL;
+            }
+            json_replace(section, member, null);
+        }
+    }
+    return sections;
 }
 
 cJSON *sections_of_import(struct import *import, bool must_be_rigid)
@@ -169,7 +177,29 @@ cJSON *sections_of_import(struct import *import, bool must_be_rigid)
             with_if(with_if(projections, "flip_columns", fit.flip_columns), "flip_rows", fit.flip_rows);
         geometry = posed_geometry(import, &fit, must_be_rigid);
     } else {
-        geometry = rigid_geometry(&import->scanner, import);
+        struct scanner scanner = import->scanner;
+        if (import->level_distances_mm[0] > 0) {
+            scanner.source_to_axis_mm = import->level_distances_mm[0];
+            scanner.source_to_detector_mm = import->level_distances_mm[1];
+        }
+        projections = with_if(projections, "flip_columns", import->flip_columns);
+        geometry = rigid_geometry(&scanner, import);
     }
-    return json_with(json_with(cJSON_CreateObject(), "projections", projections), "geometry", geometry);
+    const int *crop = import->crop;
+    if (crop[0] || crop[1] || crop[2] || crop[3])
+        projections = json_with(projections, "crop", cJSON_CreateIntArray(crop, 4));
+    cJSON *sections =
+        json_with(json_with(cJSON_CreateObject(), "projections", projections), "geometry", geometry);
+    const struct polynomial *hardening = &import->beam_hardening;
+    if (hardening->count)
+        sections = json_with(sections, "corrections",
+                             json_with(cJSON_CreateObject(), "beam_hardening",
+                                       numbers(hardening->coefficients, hardening->count)));
+    const struct grid *box = &import->volume;
+    if (box->size[0]) {
+        cJSON *volume = json_with(cJSON_CreateObject(), "voxel_mm", numbers(box->voxel_mm, 3));
+        volume = json_with(volume, "size", cJSON_CreateIntArray(box->size, 3));
+        sections = json_with(sections, "volume", json_with(volume, "center_mm", numbers(box->center_mm, 3)));
+    }
+    return without_open_keys(sections, import);
 }

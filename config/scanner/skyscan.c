@@ -1,5 +1,7 @@
 /* Bruker SkyScan: PREFIX.log beside PREFIX00000000.tif ..., which are flat-corrected already. */
 #include "config/scanner/ini.h"
+#include "config/scanner/listing.h"
+#include "io/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +10,11 @@
 #define SCAN "Acquisition"
 #define UNJOINED "the scan has several camera positions (Number Of Horizontal Offset Positions)"
 
-/* The pitch and the calibrated pixel at the axis differ by up to 8% on some models. Beyond the second figure,
- * the binning must have been misstated. */
-static const double PITCH_AGREES = 0.005, PITCH_IS_WRONG = 0.25;
+/* A log's figures are rounded to about this share. */
+static const double LOG_ROUNDING = 1e-4;
+
+/* Thermal shifts of up to this many pixels from their middle are too small to blur the volume. */
+static const double HARMLESS_SHIFT_PX = 0.25;
 
 /* No single camera's image is both this oblong and this wide. */
 static const double WIDEST_CAMERA_ASPECT = 2.2, FEWEST_JOINED_COLUMNS = 1000;
@@ -33,14 +37,16 @@ static bool read_binning(const char *text, long binning[2], struct error *error)
            REFUSE(error, "Camera binning is \"%.40s\"; expected something like 2x2", text);
 }
 
+/* Image Pixel Size is calibrated, and is NRecon's voxel; the camera's nominal pitch differs from it by up to
+ * 8%. Pixels are square whatever Camera X/Y Ratio says, as the cone angles in NRecon's own logs show. */
 static bool read_pitch(const struct ini *ini, struct import *import, struct error *error)
 {
     struct scanner *scanner = &import->scanner;
-    double camera_um = 0, at_axis_um = 0, ratio = 1;
+    double camera_um = 0, at_axis_um = 0, scaled_um = 0;
     long binning[2];
     const struct ini_field fields[] = {
         {"System", "Camera Pixel Size (um)", .number = &camera_um},
-        {"System", "Camera X/Y Ratio", .number = &ratio},
+        {SCAN, "Scaled Image Pixel Size (um)", .number = &scaled_um},
         {SCAN, "Image Pixel Size (um)", .number = &at_axis_um},
         {SCAN, "Camera to Source (mm)", .number = &scanner->source_to_detector_mm},
         {0}};
@@ -58,24 +64,15 @@ static bool read_pitch(const struct ini *ini, struct import *import, struct erro
         scanner->source_to_detector_mm = scanner->source_to_axis_mm;
 
     const double implied_mm = 1e-3 * at_axis_um * scanner->source_to_detector_mm / scanner->source_to_axis_mm;
-    const double excess = has_pitch && at_axis_um > 0 ? implied_mm / scanner->pixel_mm[0] - 1 : 0;
-    if (fabs(excess) > PITCH_IS_WRONG && binning[0])
-        import_remark(
-            import, NOTE_WARNING,
-            "Camera Pixel Size and Camera binning make %.6g mm, but Image Pixel Size implies %.6g mm; "
-            "using the latter",
-            scanner->pixel_mm[0], implied_mm);
-    else if (fabs(excess) > PITCH_AGREES && fabs(excess) <= PITCH_IS_WRONG)
-        import_remark(
-            import, NOTE_WARNING,
-            "Image Pixel Size implies a pitch %+.1f%% from the camera's %.6g mm, which is used; for "
-            "NRecon's scale, --set geometry.pixel_mm=%.6g",
-            100 * excess, scanner->pixel_mm[0], implied_mm);
-    if (!has_pitch || fabs(excess) > PITCH_IS_WRONG)
+    if (!has_pitch || (at_axis_um > 0 && fabs(implied_mm / scanner->pixel_mm[0] - 1) > LOG_ROUNDING))
         scanner->pixel_mm[0] = scanner->pixel_mm[1] = implied_mm;
-    if (ratio != 1)
-        import_remark(import, fabs(ratio - 1) > 0.01 ? NOTE_WARNING : NOTE_NOTICE,
-                      "Camera X/Y Ratio (%g) is not applied: pixels are taken to be square", ratio);
+    /* Some logs write either size with two decimals. */
+    if (at_axis_um > 0 && scaled_um > 0 && fabs(scaled_um - at_axis_um) > 0.0051 + LOG_ROUNDING * at_axis_um)
+        import_require_key(
+            import, "geometry.pixel_mm",
+            "Image Pixel Size is %g um, but Scaled Image Pixel Size is %g; give geometry.pixel_mm, as "
+            "%.6g for the first or %.6g for the second",
+            at_axis_um, scaled_um, implied_mm, implied_mm * scaled_um / at_axis_um);
     return true;
 }
 
@@ -90,18 +87,18 @@ static bool read_turn(const struct ini *ini, struct import *import, struct error
         {0}};
     if (!ini_read_fields(ini, fields, error))
         return false;
-    /* A whole number cannot name the middle of an even number of rows. */
-    const double below_px = level_row - (import->rows - 1) / 2.0;
-    if (level_row <= 0 || level_row >= import->rows)
-        import_report_unused(import, "Optical Axis (line)", ini_text(ini, SCAN, "Optical Axis (line)"));
-    else if (fabs(below_px) > 0.5)
+    /* Lines count from the bottom, as NRecon's slices do. A whole number cannot name the middle of an even
+     * number of rows, and 0 stands for none. */
+    const double below_px = (import->rows - 1) / 2.0 - level_row;
+    import->seeks_row_offset = fabs(below_px) > 0.5;
+    if (import->seeks_row_offset && level_row != 0)
         import->scanner.row_offset_px = below_px;
 
     const char *sense = ini_text(ini, SCAN, "Rotation Direction");
     if (words_agree(sense, "CW"))
-        import->stated.direction = DIRECTION_AS_GIVEN;
-    else if (words_agree(sense, "CC") || words_agree(sense, "CCW"))
         import->stated.direction = DIRECTION_REVERSED;
+    else if (words_agree(sense, "CC") || words_agree(sense, "CCW"))
+        import->stated.direction = DIRECTION_AS_GIVEN;
     else if (sense[0])
         import_report_unused(import, "Rotation Direction", sense);
 
@@ -111,6 +108,8 @@ static bool read_turn(const struct ini *ini, struct import *import, struct error
                         "Scanning Trajectory is %.40s: FDK needs a circular orbit (ROUND), not a helical or "
                         "spiral one",
                         path);
+    ini_require_key(ini, SCAN, "High Aspect Ratio", "geometry.angles_deg",
+                    "each view's angle, since such a scan has uneven steps", import);
     return import_step_angles(import, start_deg, error);
 }
 
@@ -124,18 +123,20 @@ static void obstruct_unjoined(struct import *import, int columns)
 
 static bool read_parts(const struct ini *ini, struct import *import, struct error *error)
 {
-    int parts = 1, positions = 1, camera_columns = 0;
+    int parts = 1, part = 1, positions = 1, camera_columns = 0;
     const struct ini_field fields[] = {{SCAN, "Number of connected scans", .count = &parts},
+                                       {SCAN, "Current scan number", .count = &part},
                                        {SCAN, "Number Of Horizontal Offset Positions", .count = &positions},
                                        {SCAN, "Intermediate Dat File Width", .count = &camera_columns},
                                        {0}};
     if (!ini_read_fields(ini, fields, error))
         return false;
-    if (parts > 1)
-        import_remark(import, NOTE_NOTICE,
-                      "this is one part of a stack of %d connected scans; each is reconstructed from its own "
-                      "log, and they are not joined",
-                      parts);
+    const struct short_text alignment = text_short("Sub-scan post alignment [%d]", part - 1);
+    const struct ini_field of_part[] = {
+        {"Reconstruction", alignment.text, .number = &import->stated.axis_offset_px}, {0}};
+    if (parts > 1 && !ini_read_fields(ini, of_part, error))
+        return false;
+    import->part_count = parts;
     /* Some logs give the joined width and some one camera's. Only the images can settle the latter. */
     const int columns = import->columns;
     const bool is_joined =
@@ -145,6 +146,16 @@ static bool read_parts(const struct ini *ini, struct import *import, struct erro
     if (positions > 1 && !is_joined)
         obstruct_unjoined(import, columns);
     return true;
+}
+
+/* Every log has a Maximum vertical TS, which bounds the shifts whether or not there are any. */
+static bool mentions_thermal_shifts(const struct ini *ini)
+{
+    double vertical_px = INFINITY, horizontal_px = INFINITY;
+    (void)words_number(ini_text(ini, SCAN, "Maximum vertical TS"), &vertical_px);
+    (void)words_number(ini_text(ini, SCAN, "Maximum horizontal TS"), &horizontal_px);
+    return (ini_text(ini, SCAN, "TS modified according to")[0] || ini_text(ini, SCAN, "TS modified at")[0]) &&
+           fmax(vertical_px, horizontal_px) > HARMLESS_SHIFT_PX;
 }
 
 static bool read_keys(const struct ini *ini, struct import *import, struct error *error)
@@ -171,8 +182,7 @@ static bool read_keys(const struct ini *ini, struct import *import, struct error
         import_remark(import, NOTE_WARNING,
                       "Flat Field Correction was off, so expect rings unless projections.flats names images");
     }
-    if (ini_text(ini, SCAN, "TS modified according to")[0])
-        import_remark(import, NOTE_NOTICE, "the thermal shifts that it mentions are not applied");
+    import->mentions_shifts = mentions_thermal_shifts(ini);
     static const char *const HARMLESS[] = {"use360",           "cameraoffset", "sourcefocus",
                                            "sourceautocenter", "intrinsiccs",  NULL};
     ini_report_unread(ini, SCAN, HARMLESS, import);
@@ -185,6 +195,74 @@ static bool read_skyscan(char *text, struct import *import, struct error *error)
     const bool ok = ini_parse(text, &ini, error) && read_keys(&ini, import, error);
     ini_free(&ini);
     return ok;
+}
+
+/* The farthest that a view lies from the middle of all, in either direction; infinite if no shifts are
+ * listed. Below some lines of heading, each row ends in a view's two shifts. */
+static double largest_shift_px(char *text)
+{
+    struct lines lines = {.rest = text};
+    double least[2] = {INFINITY, INFINITY}, most[2] = {-INFINITY, -INFINITY}, shift[2];
+    while (lines_next(&lines, ", ")) {
+        if (lines.count < 2 || !words_number(lines.fields[lines.count - 2], &shift[0]) ||
+            !words_number(lines.fields[lines.count - 1], &shift[1]))
+            continue;
+        for (int i = 0; i < 2; i++) {
+            least[i] = fmin(least[i], shift[i]);
+            most[i] = fmax(most[i], shift[i]);
+        }
+    }
+    return fmax(fabs(most[0] - least[0]), fabs(most[1] - least[1])) / 2;
+}
+
+/* PREFIX_TS.csv, beside the images, as a new path; NULL if it is not there. */
+static bool find_thermal_shifts(const char *image, const struct import *import, char **path,
+                                struct error *error)
+{
+    const char *const candidates[][2] = {
+        {import->numbered.prefix, "_"}, {import->numbered.prefix, ""}, {import->stem, "_"}};
+    char *folder = path_parent(image);
+    bool ok = folder || OUT_OF_MEMORY(error, "a path");
+    for (int i = 0; ok && !*path && i < COUNT_OF(candidates); i++) {
+        char *name = text_format("%s%sTS.csv", candidates[i][0], candidates[i][1]);
+        ok = name ? listing_find(folder, name, path, error) : OUT_OF_MEMORY(error, "a path");
+        free(name);
+    }
+    free(folder);
+    return ok;
+}
+
+/* NRecon moves each view by its thermal shifts. They have a vertical part, which a rigid scanner cannot
+ * express, and their signs and units are unproven. */
+static bool check_thermal_shifts(const char *image, struct import *import, struct error *error)
+{
+    char *path = NULL, *text = NULL;
+    const bool ok =
+        find_thermal_shifts(image, import, &path, error) && (!path || words_read_file(path, &text, error));
+    if (ok && (text ? largest_shift_px(text) > HARMLESS_SHIFT_PX : import->mentions_shifts))
+        import_require_key(import, "geometry.shift_factor",
+                           "the views have thermal shifts (%.200s), which cannot be applied; set "
+                           "geometry.shift_factor=0 to reconstruct without them, at the cost of some blur",
+                           path ? path_name(path) : "\"TS modified\" in the log");
+    free(text);
+    free(path);
+    return ok;
+}
+
+/* The parts of a stack are called PREFIX~00, PREFIX~01, ... Its overall log names the first part's images. */
+static void check_part(const char *image, struct import *import)
+{
+    if (import->part_count > 1 && !strchr(import->name, '~') && strchr(path_name(image), '~'))
+        import_require_key(
+            import, "projections.files",
+            "it stands for a stack of %d connected scans, which cannot be joined; give one part's log "
+            "(NAME~00.log ...), or name a part's images in projections.files",
+            import->part_count);
+    else if (import->part_count > 1)
+        import_remark(import, NOTE_NOTICE,
+                      "this is one part of a stack of %d connected scans; each is reconstructed from its own "
+                      "log, and they are not joined",
+                      import->part_count);
 }
 
 static bool meet_image(const struct image_page *first, struct import *import, struct error *error)
@@ -200,8 +278,10 @@ static bool meet_image(const struct image_page *first, struct import *import, st
     /* The reference is a 16-bit level. */
     if (first->format.type == SAMPLE_UINT8)
         import->air_level = 0;
-    return is_joined || import_check_size(import, first, error);
+    check_part(first->path, import);
+    return (is_joined || import_check_size(import, first, error)) &&
+           (import->files.count == 0 || check_thermal_shifts(first->path, import, error));
 }
 
 const struct importer skyscan_importer = {"Bruker SkyScan", (const char *const[]){".log", NULL}, recognises,
-                                          read_skyscan, meet_image};
+                                          read_skyscan, .meet_image = meet_image};

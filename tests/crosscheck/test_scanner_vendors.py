@@ -92,7 +92,7 @@ def test_rx_without_its_table(folder):
 @pytest.mark.host_only
 def test_findings_stand_beside_the_files_figures(folder):
     told = call("check", nikon(folder, Scan("reversed"), keys={"ObjectOffsetX": 0.64}), *OPTIONS).stderr
-    assert re.search(r"found geometry.axis_offset_px = 3\.[34].*the scanner's file says 2\n", told)
+    assert re.search(r"found geometry.axis_offset_px = 3\.[34].*the scanner's file says -2\n", told)
     assert 'found geometry.direction = "reversed"; the scanner\'s file says "as-given"' in told
 
 
@@ -100,7 +100,7 @@ BLANK = np.full((VIEWS + 1, ROWS, COLUMNS), AIR, np.uint16)
 
 
 @pytest.mark.host_only
-@pytest.mark.parametrize(("sense", "direction"), [("CC", "reversed"), ("CW", "as-given")])
+@pytest.mark.parametrize(("sense", "direction"), [("CC", "as-given"), ("CW", "reversed")])
 def test_a_skyscans_figures_serve_where_the_views_are_blank(sense, direction, folder):
     path = skyscan(folder, Scan())
     log = path.read_bytes().replace(b"Direction=CC", f"Direction={sense}".encode())
@@ -108,7 +108,6 @@ def test_a_skyscans_figures_serve_where_the_views_are_blank(sense, direction, fo
     save_series(folder, "bone_{:08}.tif", BLANK)
     report = report_of("check", path, *OPTIONS)
     assert (report["geometry"]["axis_offset_px"], report["geometry"]["direction"]) == (-2.5, direction)
-    assert "using -2.5, as the scanner's file says" in "\n".join(report["warnings"])
 
 
 @pytest.mark.host_only
@@ -120,7 +119,7 @@ def test_a_skyscans_figures_serve_where_the_views_are_blank(sense, direction, fo
 def test_a_nikons_figures_serve_where_the_views_are_blank(keys, folder):
     path = nikon(folder, Scan(), keys=keys)
     save_series(folder, "bolt_{:04}.tif", BLANK, 1)
-    assert report_of("check", path, *OPTIONS)["geometry"]["axis_offset_px"] == pytest.approx(2)
+    assert report_of("check", path, *OPTIONS)["geometry"]["axis_offset_px"] == pytest.approx(-2)
 
 
 def test_a_nikon_that_steps_backwards(folder):

@@ -88,7 +88,8 @@ def save_ini(path, sections):
 
 
 def nikon(folder, scan, name="bolt", keys=None, use_angle_file=False):
-    save_series(folder, name + "_{:04}.tif", scan.with_repeat(), 1)
+    """Its images are stored as seen from behind the detector."""
+    save_series(folder, name + "_{:04}.tif", scan.with_repeat()[..., ::-1], 1)
     save_strays(folder, f"{name}_flat.tif", f"{name}_2_0001.tif", f"{name}_01/{name}_0001.tif")
     stated = {
         "Name": name,
@@ -122,7 +123,7 @@ def skyscan(folder, scan, name="bone_"):
         "Number Of Rows": f"{ROWS:5}",
         "Number Of Columns": f"{COLUMNS:5}",
         "Camera binning": "2x2",
-        "Optical Axis (line)": (ROWS - 1) / 2 + scan.keys.get("row_offset_px", 0),
+        "Optical Axis (line)": (ROWS - 1) / 2 - scan.keys.get("row_offset_px", 0),
         "Object to Source (mm)": float(AXIS_MM),
         "Camera to Source (mm)": float(DETECTOR_MM),
         "Image Pixel Size (µm)": 1000 * PIXEL_MM * AXIS_MM / DETECTOR_MM,

@@ -21,6 +21,10 @@ static void sow_nikon(struct seeds *seeds)
     keep_changed(seeds, &NIKON, "CentreOfRotationTop=0.26",
                  "ObjectOffsetX=0.1\nObjectRoll=0.2\nObjectTilt=1\nDetectorOffsetX=0.1\nDetectorOffsetY=0.1\n"
                  "CoefX1=1\nCoefX2=0.1\nScale=2\nInputDigits=4\nInputName=a\nSlant=1");
+    keep_changed(
+        seeds, &NIKON, "Units=mm",
+        "VoxelsX=6\nVoxelsY=5\nVoxelsZ=4\nVoxelSizeX=0.06\nVoxelSizeY=0.06\nVoxelSizeZ=0.06\nOffsetZ=0.1\n"
+        "RegionStartX=1\nRegionPixelsX=4\nRegionStartY=1\nRegionPixelsY=2\nObjectOffsetY=0\nCoefX0=0");
     write_text("a.ang", "Angles\n1: 0\n2: -45\n3: -90\n4: -130\n5: -180\n6: -225\n7: -270\n8: -315\n");
     keep_changed(seeds, &NIKON, "Use=False", "Use=True");
     keep_changed(seeds, &NIKON, "Use=False", "Use=True\nAngleFile_IgnoreErrors=True");
@@ -31,7 +35,8 @@ static void sow_skyscan(struct seeds *seeds)
     keep_changed(seeds, &SKYSCAN, NULL, NULL);
     keep_changed(seeds, &SKYSCAN, "[Acquisition]",
                  "Camera X/Y Ratio=1.001\n[Acquisition]\nScanning Start Angle=10\nImage Rotation=0.1\n"
-                 "Number of connected scans=2\nTS modified according to=b_TS.csv");
+                 "Number of connected scans=2\nTS modified according to=b_TS.csv\n"
+                 "Maximum vertical TS=0\nMaximum horizontal TS=0");
     keep_changed(seeds, &SKYSCAN, "Positions=1", "Positions=2\nIntermediate Dat File Width=4");
 }
 
@@ -40,6 +45,9 @@ static void sow_phoenix(struct seeds *seeds)
     keep_changed(seeds, &PHOENIX, NULL, NULL);
     keep_changed(seeds, &PHOENIX, "Enable=0",
                  "Enable=1\n[Trajectory]\nActive=0\n[SectorScan]\nActive=0\n[CT]\nNoRotation=0");
+    keep_changed(
+        seeds, &PHOENIX, "[CT]",
+        "Voxelsize=0.1\nCorrValue=1\n[Axis]\nXSample=0.1\n[ACQUISITION]\nTotalRotation=360\nNoRot=0");
     for (int is_pcj = 0; is_pcj < 2; is_pcj++) {
         struct path table = {""};
         text_append(table.text, sizeof table.text, "%s\n",

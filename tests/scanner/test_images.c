@@ -94,7 +94,7 @@ static void renamed_images_serve_only_where_there_is_no_doubt(void **state)
     expect_words(remarks_of(config.import).text,
                  "warning: no images have the names that it states; taking the series of x000.tif");
     config_free(&config);
-    write_text("x.xtekct", NIKON.text);
+    write_text("x.xtekct", replaced(NIKON.text, "Name=a", "Name=x").text);
     expect_refusal(NIKON.path, NULL, "are not in");
     expect_refusal(".", NULL, "holds more than one scan (a.xtekct, x.xtekct)");
 
@@ -102,6 +102,39 @@ static void renamed_images_serve_only_where_there_is_no_doubt(void **state)
     expect_refusal(RTK.path, NULL, "give geometry.pixel_mm");
     write_series("proj", 1, 0, 8);
     expect_refusal(RTK.path, "geometry.pixel_mm=1", "both proj0.tif and view0.tif would fit");
+}
+
+static void expect_choice(const char *name)
+{
+    struct config config = loaded(".", NULL);
+    assert_string_equal(config.import->name, name);
+    config_free(&config);
+}
+
+static void of_one_scans_nikon_files_the_last_change_counts(void **state)
+{
+    (void)state;
+    write_scan(&NIKON, NULL, NULL);
+    write_text("a_01.xtekct", replaced(NIKON.text, "Units=mm", "OutputName=a_01").text);
+    expect_choice("a.xtekct");
+    write_text("a_02.xtekct", replaced(NIKON.text, "Units=mm", "CoefX2=0.1").text);
+    expect_choice("a_02.xtekct");
+    write_text("a_10.xtekct", replaced(replaced(NIKON.text, "=0.26", "=0").text, "=0.24", "=0").text);
+    expect_choice("a_02.xtekct");
+    write_text("a_recon.xtekct", replaced(NIKON.text, "=0.26", "=0.3").text);
+    expect_choice("a_recon.xtekct");
+
+    static const char *const OTHER_SCANS[][2] = {{"Name=a", "Name=a_03"},
+                                                 {"FolderName=", "FolderName=again"},
+                                                 {"=50.5", "=70"},
+                                                 {"Projections=8", "Projections=9"}};
+    for (int i = 0; i < COUNT_OF(OTHER_SCANS); i++) {
+        write_text("a_03.xtekct", replaced(NIKON.text, OTHER_SCANS[i][0], OTHER_SCANS[i][1]).text);
+        expect_refusal(".", NULL, "more than one scan (a.xtekct, a_03.xtekct)");
+    }
+    assert_int_equal(remove("a_03.xtekct"), 0);
+    write_text(PHOENIX.path, PHOENIX.text);
+    expect_refusal(".", NULL, "more than one scan (a.xtekct, c.pca)");
 }
 
 static void skyscan_parts_and_joined_positions(void **state)
@@ -113,6 +146,12 @@ static void skyscan_parts_and_joined_positions(void **state)
     write_series("b_~01", 8, 0, 9);
     expect_names("b_~01.log", NULL, "b_~0100000000", "b_~0100000007.tif ");
     expect_names(SKYSCAN.path, NULL, "b_~0000000000", "b_~0000000007.tif ");
+
+    write_text(SKYSCAN.path, replaced(SKYSCAN.text, "=ROUND", "=ROUND\nNumber of connected scans=2").text);
+    expect_refusal(SKYSCAN.path, NULL, "a stack of 2 connected scans");
+    write_text("b_~00.log",
+               replaced(SKYSCAN.text, "Prefix=b_\n", "Prefix=b_~00\nNumber of connected scans=2\n").text);
+    expect_names("b_~00.log", NULL, "b_~0000000000", "b_~0000000007.tif ");
 
     assert_int_equal(mkdir("Rec", 0777), 0);
     write_text("Rec/b_~01_rec.log", SKYSCAN.text);
@@ -141,6 +180,7 @@ int main(void)
         scratch_test(missing_and_surplus_images_are_named),
         scratch_test(names_may_differ_in_case_encoding_and_folder),
         scratch_test(renamed_images_serve_only_where_there_is_no_doubt),
+        scratch_test(of_one_scans_nikon_files_the_last_change_counts),
         scratch_test(skyscan_parts_and_joined_positions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* A config's own keys over the scanner's. */
+#include "config/draft.h"
 #include "tests/scanner/made_up.h"
 
 #include <stdio.h>
@@ -6,6 +7,8 @@
 #include <sys/stat.h>
 
 #define PITCH "geometry.pixel_mm=0.5"
+
+static const struct observer SILENT = {0};
 
 static void expect_section(const char *path, const char *settings, const char *section, const char *words)
 {
@@ -123,7 +126,7 @@ static void images_binned_since_need_their_pitch(void **state)
     write_scan(&NIKON, "X=6\nDetectorPixelsY=4", "X=12\nDetectorPixelsY=8");
     expect_refusal(NIKON.path, "geometry.pixel_mm=0.25", "If they were binned since");
     struct config config = loaded(NIKON.path, PITCH);
-    assert_near(config.geometry.scanner.axis_offset_px, 0.5, 1e-9);
+    assert_near(config.geometry.scanner.axis_offset_px, -0.5, 1e-9);
     config_free(&config);
 }
 
@@ -134,9 +137,120 @@ static void the_files_direction_is_not_laid_on_other_angles(void **state)
     for (int i = 0; i < 2; i++) {
         struct config config =
             loaded(SKYSCAN.path, i ? "geometry.angles_deg.step=-45" : "geometry.angles_deg.step=45");
-        assert_int_equal(config.geometry.stated.direction, i ? DIRECTION_AUTO : DIRECTION_REVERSED);
+        assert_int_equal(config.geometry.stated.direction, i ? DIRECTION_AUTO : DIRECTION_AS_GIVEN);
         config_free(&config);
     }
+}
+
+static void another_flip_mirrors_what_the_file_states(void **state)
+{
+    (void)state;
+    write_scan(&NIKON, "Units=mm", "RegionStartX=1\nRegionPixelsX=5\nRegionPixelsY=3");
+    for (int is_flipped = 0; is_flipped < 2; is_flipped++) {
+        struct config config = loaded(NIKON.path, is_flipped ? NULL : "projections.flip_columns=false");
+        const double sign = is_flipped ? -1 : 1;
+        assert_near(config.geometry.scanner.axis_offset_px, sign, 1e-9);
+        assert_near(config.geometry.scanner.axis_tilt_deg, sign * 1.1458, 1e-4);
+        assert_int_equal(config.geometry.stated.direction,
+                         is_flipped ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED);
+        expect_words(printed(&config, "projections").text,
+                     is_flipped ? "`crop`:[0,0,1,1]" : "`crop`:[1,0,0,1]");
+        config_free(&config);
+    }
+}
+
+static void nikons_box_follows_the_configs_keys(void **state)
+{
+    (void)state;
+    /* A pixel is 0.0625 mm at the axis, and the file has OffsetX=4.5. */
+    write_scan(&NIKON, "Units=mm",
+               "VoxelsX=6\nVoxelsY=9\nVoxelsZ=4\nVoxelSizeX=0.0625\nVoxelSizeY=0.0625\nVoxelSizeZ=0.0625\n"
+               "OffsetY=-1\nOffsetZ=0");
+    static const char *const CASES[][2] = {
+        {NULL, "[0.0625,0.0625,0.0625],`size`:[6,9,4],`center_mm`:[-4.5,1,0]"},
+        {"projections.bin=2", "[0.125,0.125,0.125],`size`:[3,5,2],`center_mm`:[-4.5,1,0]"},
+        {"volume.voxel_mm=0.03125;projections.bin=2", "`size`:[12,18,8],`center_mm`:[-4.5,1,0]"},
+        {"volume.size=[7,7,1];projections.bin=2",
+         "[0.125,0.125,0.125],`size`:[7,7,1],`center_mm`:[-4.5,1,0]"},
+        {"volume.center_mm=[0,0,1]", "`size`:[6,9,4],`center_mm`:[0,0,1]"},
+        {"projections.crop=[0,2,0,0]", "`size`:[6,9,2],`center_mm`:[-4.5,1,-0.0625]"},
+        {"projections.flip_columns=false", "`center_mm`:[4.5,1,0]"},
+        {"geometry.matrices=m.txt", "{`mask`:true"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++)
+        expect_section(NIKON.path, CASES[i][0], "volume", CASES[i][1]);
+    expect_refusal(NIKON.path, "volume.voxel_mm=[1,-1,1]", "volume.voxel_mm[1]");
+    for (int i = 1; i <= 9; i++)
+        write_image(text_short("a_%04d.tif", i).text, 3, 2);
+    expect_section(NIKON.path, PITCH, "volume", "[0.125,0.125,0.125],`size`:[3,5,2]");
+}
+
+static void nikons_polynomial_applies_unless_the_config_has_its_own(void **state)
+{
+    (void)state;
+    write_scan(&NIKON, "Units=mm", "CoefX0=0\nCoefX1=1.0\nCoefX2=0.0\nScale=1.0\nBeamHardeningLUTFile=");
+    expect_section(NIKON.path, NULL, "corrections", "`beam_hardening`:false");
+    write_scan(&NIKON, "Units=mm", "CoefX1=0.5\nCoefX3=0.25\nScale=2");
+    expect_section(NIKON.path, NULL, "corrections", "`beam_hardening`:[1,0,0.5]");
+    expect_section(NIKON.path, "corrections.beam_hardening=false", "corrections", "`beam_hardening`:false");
+}
+
+/* Each is refused by its name, until the config says what to do in its place. */
+static const struct open_field {
+    const struct vendor *vendor;
+    const char *from, *to, *words, *setting;
+} OPEN_FIELDS[] = {
+    {&NIKON, "Units=mm", "CoefX0=0.1", "CoefX0 is 0.1", "corrections.beam_hardening=false"},
+    {&NIKON, "Units=mm", "BeamHardeningLUTFile=steel.lut", "BeamHardeningLUTFile",
+     "corrections.beam_hardening=[1]"},
+    {&NIKON, "Units=mm", "Scattering=900", "Scattering is 900", "projections.darks=0"},
+    {&NIKON, "Units=mm", "ObjectOffsetY=2", "ObjectOffsetY", "geometry.source_to_axis_mm=52.5"},
+    {&SKYSCAN, "=ROUND", "=ROUND\nTS modified according to=D:\\b__TS.csv", "thermal shifts",
+     "geometry.shift_factor=0"},
+    {&SKYSCAN, "=ROUND", "=ROUND\nScaled Image Pixel Size (um)=6.5", "Scaled Image",
+     "geometry.pixel_mm=0.026"},
+    {&SKYSCAN, "=ROUND", "=ROUND\nHigh Aspect Ratio=YES", "High Aspect Ratio", "geometry.angles_deg.step=45"},
+    {&PHOENIX, "DetectorRot=0.0", "DetectorRot=0.2", "DetectorRot is 0.2", "geometry.axis_tilt_deg=auto"},
+    {&PHOENIX, "FreeRay", "Rotation=1\nFreeRay", "Rotation is 1", "projections.rotate_deg=0"},
+    {&PHOENIX, "Enable=0", "Enable=1", "[DetectorShift]", "geometry.shift_factor=0"},
+    {&RX_SOLUTIONS, "tiltZ='0'", "tiltZ='0.1'", "tiltZ in <correction>", "geometry.axis_tilt_deg=auto"},
+    {&RX_SOLUTIONS, "tiltZ='0'", "offsetY='2'", "offsetY in <correction>", "geometry.row_offset_px=2"},
+    {&RX_SOLUTIONS, "</conebeam>", "<beam spectrum='0.9 0.1 0'/></conebeam>", "spectrum",
+     "corrections.beam_hardening=false"},
+    {&RX_SOLUTIONS, "</conebeam>", "<beam black_level='80'/></conebeam>", "black_level",
+     "projections.darks=80"},
+    {&RX_SOLUTIONS, "</conebeam>", "<spot vertical='0 1.5 3'/></conebeam>", "<spot>",
+     "geometry.shift_factor=0"},
+};
+
+static void a_field_that_cannot_be_applied_needs_a_key(void **state)
+{
+    (void)state;
+    for (const struct open_field *field = OPEN_FIELDS; field < OPEN_FIELDS + COUNT_OF(OPEN_FIELDS); field++) {
+        write_scan(field->vendor, field->from, field->to);
+        expect_refusal(field->vendor->path, NULL, field->words);
+        struct config config = loaded(field->vendor->path, field->setting);
+        config_free(&config);
+
+        /* A draft must not answer for the user. */
+        cJSON *draft = NULL;
+        struct error error;
+        assert_ok(draft_config(field->vendor->path, NULL, 0, &SILENT, &draft, &error), &error);
+        write_text("draft.json", shown(draft).text);
+        cJSON_Delete(draft);
+        expect_refusal("draft.json", NULL, field->words);
+    }
+}
+
+static void thermal_shifts_are_refused_only_where_they_would_blur(void **state)
+{
+    (void)state;
+    write_scan(&SKYSCAN, "=ROUND", "=ROUND\nMaximum vertical TS=5.0");
+    expect_section(SKYSCAN.path, NULL, "geometry", "`step`:45");
+    write_text("b__TS.csv", "Shifts of 9 views\nname, x, y\nb_0, 0.10, 3.0\nb_1, -0.20, 3.1\n");
+    expect_section(SKYSCAN.path, NULL, "geometry", "`step`:45");
+    write_text("b__TS.csv", "Shifts of 9 views\nname, x, y\nb_0, 0.10, 0.0\nb_1, -0.20, 3.1\n");
+    expect_refusal(SKYSCAN.path, NULL, "thermal shifts (b__TS.csv)");
+    expect_section(SKYSCAN.path, "geometry.shifts_px=[0,1,0,1,0,1,0,1]", "geometry", "`shift_factor`:1");
 }
 
 int main(void)
@@ -149,6 +263,11 @@ int main(void)
         scratch_test(named_files_with_a_gap_are_warned_of),
         scratch_test(images_binned_since_need_their_pitch),
         scratch_test(the_files_direction_is_not_laid_on_other_angles),
+        scratch_test(another_flip_mirrors_what_the_file_states),
+        scratch_test(nikons_box_follows_the_configs_keys),
+        scratch_test(nikons_polynomial_applies_unless_the_config_has_its_own),
+        scratch_test(a_field_that_cannot_be_applied_needs_a_key),
+        scratch_test(thermal_shifts_are_refused_only_where_they_would_blur),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

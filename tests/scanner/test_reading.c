@@ -15,12 +15,12 @@ static const struct expectation {
     double offset_px;
     enum direction direction;
 } EXPECTED[] = {
-    {&NIKON, DISTANCES "`pixel_mm`:[0.25,0.25],`angles_deg`:{`start`:10.5,`step`:45}", "`flats`:60000", 1,
+    {&NIKON, DISTANCES "`pixel_mm`:[0.25,0.25],`angles_deg`:{`start`:10.5,`step`:45}", "`flats`:60000", -1,
      DIRECTION_AS_GIVEN},
     {&SKYSCAN, DISTANCES "`pixel_mm`:[0.025,0.025],`angles_deg`:{`start`:0,`step`:45}", "`flats`:57000",
-     -0.75, DIRECTION_REVERSED},
+     -0.75, DIRECTION_AS_GIVEN},
     {&PHOENIX, DISTANCES "`pixel_mm`:[0.4,0.4],`angles_deg`:{`start`:0,`step`:45}", "`flats`:3000", -1.25,
-     DIRECTION_REVERSED},
+     DIRECTION_AS_GIVEN},
     {&RX_SOLUTIONS, DISTANCES "`pixel_mm`:[0.5,0.5],`angles_deg`:{`start`:0,`step`:45}", "`flats`:`auto`",
      0.5, DIRECTION_AS_GIVEN},
     {&RTK, DISTANCES "`pixel_mm`:[0.5,0.5],`angles_deg`:{`start`:90,`step`:-45}", "`flip_rows`:true", 0.5,
@@ -114,6 +114,13 @@ static const struct change {
         {&NIKON, "[XTekCT]", "[XTekHelixCT]", "helical"},
         {&NIKON, "Units=mm", "ObjectTilt=-30", "ObjectTilt is -30 degrees: this is laminography"},
         {&NIKON, "Use=False", "Use=True", "asks for a.ang or _ctdata.txt"},
+        {&RX_SOLUTIONS, "tiltZ='0'", "shearing='0.1'", "shearing in <correction> is 0.1"},
+        {&RX_SOLUTIONS, "</conebeam>", "<projections unused='3 4'/></conebeam>", "views as unused (3 4)"},
+        {&RTK, ">0</GantryAngle>", ">0</GantryAngle><Matrix>-202 0 0 0 0 -202 0 0 0 0 1 -50.5</Matrix>",
+         "Matrix in line 9 contradicts"},
+        {&RTK, ">0</GantryAngle>",
+         ">0</GantryAngle><Matrix>-202 0 0.25 -12.625 0 202 0 0 0 0 1 -50.5</Matrix>",
+         "Matrix in line 9 contradicts"},
         {&SKYSCAN, "ROUND", "SPIRAL", "Scanning Trajectory is SPIRAL"},
         {&SKYSCAN, "Positions=1", "Positions=2",
          "camera positions (Number Of Horizontal Offset Positions) that are not joined"},
@@ -150,21 +157,12 @@ static const struct change {
 },
   REMARKS[] = {
       {&NIKON, "Units=mm", "DetectorSkewAngle=0.3\nObjectOffsetY=0.0\nObjectTilt=0.5",
-       "not applied: ObjectTilt=0.5, DetectorSkewAngle=0.3\n"},
-      {&NIKON, "Units=mm", "CoefX1=0.5\nCoefX2=0.25\nScale=2", "corrections.beam_hardening=[1,0.5,0,0]"},
+       "not applied: DetectorSkewAngle=0.3\n"},
       {&NIKON, "Use=False", "Use=True\nAngleFile_IgnoreErrors=True", "warning: AngleFile_Use asks for"},
-      {&SKYSCAN, "=6.25", "=6.75", "warning: Image Pixel Size implies a pitch +8.0%"},
-      {&SKYSCAN, "=6.25", "=3.125", "implies 0.0125 mm; using the latter"},
       {&SKYSCAN, "Correction=ON", "Correction=OFF", "warning: Flat Field Correction was off"},
-      {&SKYSCAN, "=ROUND", "=ROUND\nNumber of connected scans=3", "one part of a stack of 3"},
       {&SKYSCAN, "=ROUND", "=ROUND\nInclination in lifting(um/mm)=1.5", "Inclination in lifting(um/mm)=1.5"},
-      {&PHOENIX, "DetectorRot=0.0", "DetectorRot=0.2", "not applied: DetectorRot=0.2"},
       {&PHOENIX, "[Multiscan]\nActive=0", "[Multiscan]\nActive=1", "one part of a stacked scan"},
-      {&PHOENIX, "Enable=0", "Enable=1", "warning: the detector was shifted"},
-      {&RX_SOLUTIONS, "tiltZ='0'", "tiltZ='0.1'", "not applied: tiltZ=0.1"},
       {&RTK, ">0</GantryAngle>", ">0</GantryAngle><Wobble>2</Wobble>", "not applied: Wobble=2"},
-      {&RTK, ">0</GantryAngle>", ">0</GantryAngle><Matrix>-202 0 0 0 0 -202 0 0 0 0 1 -50.5</Matrix>",
-       "Matrix in line 9 contradicts"},
 };
 
 static void what_fdk_cannot_do_is_described_but_refused(void **state)
@@ -190,7 +188,7 @@ static void mistakes_are_named(void **state)
     }
 }
 
-static void what_is_not_applied_is_reported(void **state)
+static void what_is_not_understood_is_reported(void **state)
 {
     (void)state;
     for (const struct change *change = REMARKS; change < REMARKS + COUNT_OF(REMARKS); change++) {
@@ -207,7 +205,8 @@ static void expect_geometry(const struct vendor *vendor, const char *from, const
 {
     write_scan(vendor, from, to);
     struct config config = loaded(vendor->path, NULL);
-    config.geometry.axis_offset_origin = config.geometry.axis_tilt_origin = ORIGIN_GIVEN;
+    config.geometry.axis_offset_origin = config.geometry.axis_tilt_origin =
+        config.geometry.row_offset_origin = ORIGIN_GIVEN;
     expect_words(printed(&config, "geometry").text, words);
     config_free(&config);
 }
@@ -215,15 +214,22 @@ static void expect_geometry(const struct vendor *vendor, const char *from, const
 static void other_layouts_are_understood(void **state)
 {
     (void)state;
-    expect_geometry(&NIKON, NULL, NULL, "`axis_tilt_deg`:1.1457");
+    expect_geometry(&NIKON, NULL, NULL, "`axis_tilt_deg`:-1.1457");
     expect_geometry(&NIKON, "CentreOfRotationTop=0.26\nCentreOfRotationBottom=0.24",
                     "ObjectOffsetX=0.125\nObjectRoll=0.5\nDetectorOffsetY=0.25",
-                    "`axis_offset_px`:2,`axis_tilt_deg`:-0.5,`row_offset_px`:1,");
+                    "`axis_offset_px`:-2,`axis_tilt_deg`:0.5,`row_offset_px`:1,");
     expect_geometry(&NIKON, "Units=mm", "Units=cm", "505,`source_to_detector_mm`:2020,`pixel_mm`:[2.5,2.5]");
     expect_geometry(&SKYSCAN, "Camera to Source (mm)=202.0\n", "",
                     "`source_to_detector_mm`:50.5,`pixel_mm`:[0.00625,");
     expect_geometry(&SKYSCAN, "Camera binning=2x2\n", "", "`pixel_mm`:[0.025,");
-    expect_geometry(&SKYSCAN, "(line)=    2", "(line)=3", "`row_offset_px`:1.5,");
+    expect_geometry(&SKYSCAN, "(line)=    2", "(line)=3", "`row_offset_px`:-1.5,");
+    expect_geometry(&SKYSCAN, "=6.25", "=6.75", "`pixel_mm`:[0.027,0.027]");
+    expect_geometry(&SKYSCAN, "=6.25", "=6.2501", "`pixel_mm`:[0.025,0.025]");
+    expect_geometry(&SKYSCAN, "[Reconstruction]",
+                    "Number of connected scans=2\nCurrent scan number=2\n[Reconstruction]\n"
+                    "Sub-scan post alignment [0]=0.5\nSub-scan post alignment [1]=1.5",
+                    "`axis_offset_px`:1.5,");
+    expect_geometry(&RX_SOLUTIONS, "tiltZ='0'", "offsetXStack='3'", "`axis_offset_px`:0.5,");
     write_text("a.ang", "Angles\n1: 0\n2: -45\n3: -90\n4: -130\n5: -180\n6: -225\n7: -270\n8: -315\n");
     expect_geometry(&NIKON, "Use=False", "Use=True", "`angles_deg`:[-10.5,-55.5,-100.5,-140.5,");
     write_text("a.ang", "Angles\n1: 0\n2: 45\n4: 135\n");
@@ -245,6 +251,8 @@ static void phoenix_tables_give_angles_and_shifts(void **state)
     expect_geometry(&PHOENIX, NULL, NULL, "`shifts_px`:[0,1,-1,0,0,0,0,0],`shift_factor`:`auto`");
     write_text("C.PCJ", replaced(TABLE, "8\t7\t315", "8\t9\t315").text);
     expect_refusal(PHOENIX.path, NULL, "the sample moves 2 mm along the axis");
+    write_text("C.PCJ", replaced(replaced(TABLE, "8\t7\t315", "8\t9\t315").text, "YS", "XS").text);
+    expect_refusal(PHOENIX.path, NULL, "the sample moves 2 mm across the axis (XS");
 }
 
 /* The source is on +x and then on +y, round an isocentre at z = 3. */
@@ -292,13 +300,8 @@ static void rx_poses_show_stacks_helices_and_tiles(void **state)
     write_rx_table(16, NULL, second_turn);
     expect_refusal("geom.csv", NULL, "positions that are not joined");
     write_rx_table(16, second_turn, NULL);
-    for (int i = 0; i < 2; i++) {
-        struct config config = loaded("geom.csv", i ? "projections.files=Proj" : NULL);
-        expect_words(remarks_of(config.import).text,
-                     "only its first part is reconstructed, from 8 of the 16 views");
-        assert_true(text_ends_with(names_of(&config.projections.files).text, "img_00007.tif "));
-        config_free(&config);
-    }
+    expect_refusal("geom.csv", NULL, "a stacked scan, of 2 parts whose heights span 2 mm");
+    expect_refusal(RX_SOLUTIONS.path, "projections.files=Proj", "a stacked scan");
 }
 
 /* Under a sanitiser this finds more than it asserts. */
@@ -329,7 +332,7 @@ int main(void)
         scratch_test(each_file_reads_alike_however_it_was_saved),
         scratch_test(what_fdk_cannot_do_is_described_but_refused),
         scratch_test(mistakes_are_named),
-        scratch_test(what_is_not_applied_is_reported),
+        scratch_test(what_is_not_understood_is_reported),
         scratch_test(other_layouts_are_understood),
         scratch_test(phoenix_tables_give_angles_and_shifts),
         scratch_test(plastimatch_matrices_need_no_more_than_their_numbers),

@@ -28,13 +28,16 @@ static void check_specimen(char *row)
         require(cell, "%s lacks column %d", name, i);
         /* The table holds what each file says alone, and the first angle is in RX Solutions' other file. */
         const bool is_first_angle = i == 6, is_borrowed = is_first_angle && strstr(name, "unireconstruction");
-        const double wanted = strtod(cell, NULL), tolerance = is_first_angle ? 1e-4 : 2e-6 * fabs(wanted);
+        /* It gives the camera's nominal pitch, which this model's calibrated 51.423 um at the axis overrules.
+         */
+        const double wanted = i == 2 && strstr(name, "1278") ? 0.051423 * 286 / 200 : strtod(cell, NULL);
+        const double tolerance = is_first_angle ? 1e-4 : 2e-6 * fabs(wanted);
         require(!cell[0] || is_borrowed || fabs(found[i] - wanted) <= tolerance,
                 "%s, column %d: %.9g, not %s", name, i, found[i], cell);
     }
     assert_string_equal(import.obstacle, "");
     assert_string_equal(import.unused, "");
-    require(!strstr(remarks_of(&import).text, "Matrix"), "%s: %s", name, remarks_of(&import).text);
+    assert_int_equal(import.open_key_count, 0);
     import_free(&import);
 }
 
@@ -80,11 +83,26 @@ static void both_phoenix_tables_give_the_same_views(void **state)
     import_free(&imports[1]);
 }
 
+static void two_files_of_one_nikon_scan_are_one_scan(void **state)
+{
+    (void)state;
+    const struct path folder = path_under(
+        "FDK_SHARED_DIR", "formats/nikon-lego-metadata/Lego_alignment test_1 [2023-10-18 11.22.08]");
+    if (!folder.text[0])
+        skip();
+    char *path = NULL;
+    struct error error;
+    assert_ok(import_find_in_folder(folder.text, &path, &error), &error);
+    assert_true(text_ends_with(path, "/Lego_alignment test_1.xtekct"));
+    free(path);
+}
+
 int main(void)
 {
     if (!path_under("FDK_SHARED_DIR", "scanner-files/expected.tsv").text[0])
         return EXIT_SKIPPED;
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_specimen_gives_its_values),
+                                       cmocka_unit_test(two_files_of_one_nikon_scan_are_one_scan),
                                        scratch_test(both_phoenix_tables_give_the_same_views)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
