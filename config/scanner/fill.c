@@ -160,6 +160,11 @@ static void adapt(const cJSON *document, const struct config *own, bool is_simul
     const cJSON *flip = written(document, "projections.flip_columns");
     if (cJSON_IsBool(flip) && !import->poses && (bool)cJSON_IsTrue(flip) != import->flip_columns)
         mirror(import);
+    else if (!flip && import->flip_columns && fabs(json_number_of(document, "geometry.axis_offset_px")) > 0)
+        import_remark(
+            import, NOTE_NOTICE,
+            "its images are flipped left to right (projections.flip_columns), so geometry.axis_offset_px "
+            "and axis_tilt_deg have the opposite sign to what a viewer shows");
     /* The config's poses have a frame of their own. */
     if (has_own_poses(document)) {
         import->volume = (struct grid){0};

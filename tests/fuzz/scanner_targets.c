@@ -43,11 +43,13 @@ static void sow_skyscan(struct seeds *seeds)
 static void sow_phoenix(struct seeds *seeds)
 {
     keep_changed(seeds, &PHOENIX, NULL, NULL);
-    keep_changed(seeds, &PHOENIX, "Enable=0",
-                 "Enable=1\n[Trajectory]\nActive=0\n[SectorScan]\nActive=0\n[CT]\nNoRotation=0");
     keep_changed(
-        seeds, &PHOENIX, "[CT]",
-        "Voxelsize=0.1\nCorrValue=1\n[Axis]\nXSample=0.1\n[ACQUISITION]\nTotalRotation=360\nNoRot=0");
+        seeds, &PHOENIX, "Enable=0",
+        "Enable=1\n[Image]\nRight=19\n[Trajectory]\nActive=0\n[SectorScan]\nActive=0\n[CT]\nNoRotation=0");
+    write_text(PHOENIX.path,
+               "[GEOMETRY]\nFDD=202\nFOD=50.5\nVoxelsize=0.1\nCorrValue=1\nTiltAngle=0\n[Axis]\nXSample=0.1\n"
+               "[ACQUISITION]\nNumberImages=8\nTotalRotation=360\nNoRot=0\nDimX=6\nDimY=4\n");
+    seeds_keep(seeds);
     for (int is_pcj = 0; is_pcj < 2; is_pcj++) {
         struct path table = {""};
         text_append(table.text, sizeof table.text, "%s\n",
