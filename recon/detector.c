@@ -1,5 +1,7 @@
 #include "recon/detector.h"
 
+#include "config/scanner/import.h"
+
 #include <stdlib.h>
 
 static const double AIR_LEVEL = 50000, DARK_LEVEL = 100;
@@ -52,7 +54,8 @@ bool detector_create(const struct config *config, struct detector *detector, str
         columns,
         rows,
         calloc(pixels, sizeof(float)),
-        calloc(pixels, sizeof(float))};
+        calloc(pixels, sizeof(float)),
+        config->import ? config->import->beam_hardening : (struct polynomial){0}};
     if (!detector->dark || !detector->flat)
         return OUT_OF_MEMORY(error, "the simulated detector");
     if (darks->kind == FIELD_IMAGES && air_level < 2 * DARK_LEVEL)
@@ -84,6 +87,22 @@ void detector_free(struct detector *detector)
     *detector = (struct detector){0};
 }
 
+/* The measured line integral that the polynomial corrects to `integral`, by Newton's method. */
+static double hardened(const struct polynomial *polynomial, double integral)
+{
+    double measured = integral, step = integral;
+    for (int round = 0; polynomial->count && round < 50 && fabs(step) > 1e-7 * fabs(measured); round++) {
+        double value = 0, slope = 0;
+        for (int term = polynomial->count - 1; term >= 0; term--) {
+            value = (value + polynomial->coefficients[term]) * measured;
+            slope = slope * measured + (term + 1) * polynomial->coefficients[term];
+        }
+        step = slope > 0 ? (value - integral) / slope : 0;
+        measured -= step;
+    }
+    return measured;
+}
+
 void detector_record_row(const struct detector *detector, int view, int row, const double *integrals,
                          float *values)
 {
@@ -93,7 +112,8 @@ void detector_record_row(const struct detector *detector, int view, int row, con
     const size_t first = (size_t)row * (size_t)detector->columns;
     const float *dark = detector->dark + first, *flat = detector->flat + first;
     for (int i = 0; i < detector->columns; i++) {
-        float transmission = integrals[i] == 0 ? 1 : expf((float)-integrals[i]);
+        const double integral = hardened(&detector->hardening, integrals[i]);
+        float transmission = integral == 0 ? 1 : expf((float)-integral);
         if (detector->photons > 0)
             transmission =
                 (float)(next_poisson(&state, detector->photons * transmission) / detector->photons);
@@ -102,7 +122,7 @@ void detector_record_row(const struct detector *detector, int view, int row, con
         else if (detector->values == VALUES_TRANSMISSION)
             values[i] = transmission;
         else
-            values[i] = (float)(detector->photons > 0 ? -log(fmax(transmission, 0.5 / detector->photons))
-                                                      : integrals[i]);
+            values[i] =
+                (float)(detector->photons > 0 ? -log(fmax(transmission, 0.5 / detector->photons)) : integral);
     }
 }

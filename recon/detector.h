@@ -12,7 +12,8 @@ struct detector {
     double photons;
     uint64_t seed;
     int columns, rows;
-    float *dark, *flat; /* for each pixel */
+    float *dark, *flat;          /* for each pixel */
+    struct polynomial hardening; /* of the scanner's file; the recorded values are those that it corrects */
 };
 
 bool detector_create(const struct config *config, struct detector *detector, struct error *error);

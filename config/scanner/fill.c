@@ -155,7 +155,7 @@ static void mirror(struct import *import)
 }
 
 /* Restates the import for the way in which the config takes the images and the volume. */
-static void adapt(const cJSON *document, const struct config *own, bool is_simulation, struct import *import)
+static void adapt(const cJSON *document, const struct config *own, struct import *import)
 {
     const cJSON *flip = written(document, "projections.flip_columns");
     if (cJSON_IsBool(flip) && !import->poses && (bool)cJSON_IsTrue(flip) != import->flip_columns)
@@ -172,13 +172,12 @@ static void adapt(const cJSON *document, const struct config *own, bool is_simul
     }
     if (import->volume.size[0])
         box_adapt(own, import);
-    if (import->beam_hardening.count && !written(document, "corrections.beam_hardening"))
-        import_remark(import, NOTE_NOTICE, "%s",
-                      is_simulation ? "simulated images have no beam hardening; reconstruct them with "
-                                      "corrections.beam_hardening=false, or the file's polynomial is applied"
-                                    : "its beam-hardening polynomial is applied");
-    if (is_simulation)
-        import->beam_hardening.count = 0;
+    if (written(document, "corrections.beam_hardening"))
+        import->beam_hardening = (struct polynomial){0};
+    if (import->beam_hardening.count)
+        import_remark(
+            import, NOTE_NOTICE,
+            "its beam-hardening polynomial is applied; corrections.beam_hardening=false turns that off");
 }
 
 /* The first key that the file leaves open, and that the config lacks, becomes the obstacle. A simulation has
@@ -320,7 +319,7 @@ static bool fill(struct config *config, const char *scanner, bool is_simulation,
     bool ok = is_simulation ? plan_simulation(import, &own, error)
                             : views_find(import, &wishes, &used_files, error);
     if (ok)
-        adapt(document, &own, is_simulation, import);
+        adapt(document, &own, import);
     config_free(&own);
     close_open_keys(document, is_simulation, import);
     /* Files that were written wrongly stay as they are, to be refused. */

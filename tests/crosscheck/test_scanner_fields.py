@@ -144,12 +144,14 @@ def test_every_command_takes_a_folders_refined_file(folder):
 @pytest.mark.host_only
 def test_a_simulation_stores_what_the_file_says(folder, figure):
     placement, keys = NIKON_AXES["all at once"]
-    path = nikon(folder, integrals(**placement), **keys)
+    path = nikon(folder, integrals(**placement), **keys, CoefX1=0.5, CoefX2=0.5, Scale=1.2)
     ball = {"center_mm": [3, -2, -5], "radii_mm": 2.5, "attenuation_per_mm": 0.2}
     report_of("simulate", path, *ON_DEVICE, *settings(simulation__phantom=[ball]))
     result = run(path, *ON_DEVICE, *as_stated(path))
     center_mm = positions_of(result.report["volume"])[result.volume > 0.1].mean(axis=0)
     assert figure(np.linalg.norm(center_mm - ball["center_mm"])) < 0.1
+    inside = np.linalg.norm(positions_of(result.report["volume"]) - ball["center_mm"], axis=-1) < 1.5
+    assert result.volume[inside].mean() == pytest.approx(0.2, rel=0.02)
 
 
 def phoenix(folder, values, sections):

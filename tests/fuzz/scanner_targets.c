@@ -72,7 +72,10 @@ static void sow_rx_solutions(struct seeds *seeds)
     write_rx_table(8, NULL, NULL);
     keep_changed(seeds, &RX_SOLUTIONS, NULL, NULL);
     write_rx_table(8, NULL, wobble_mm);
-    keep_changed(seeds, &RX_SOLUTIONS, "tiltZ='0'", "tiltZ='1'");
+    keep_changed(seeds, &RX_SOLUTIONS, "tiltZ='0'", "offsetXStack='1'");
+    keep_changed(
+        seeds, &RX_SOLUTIONS, "</conebeam>",
+        "<beam spectrum='1 0' black_level='0'/><spot vertical='0 1'/><projections unused=''/></conebeam>");
 }
 
 static void sow_rtk(struct seeds *seeds)
