@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from image_files import save_metaimage
-from phantoms import attenuation_at, blobs, positions_of, project, radii_of, relative_rms, rotation
+from phantoms import attenuation_at, blobs, poses_of, positions_of, project, radii_of, relative_rms, rotation
 from program import DEVICES, call, report_of, run
 from vendor_folders import save_ini, save_series, save_text
 
@@ -28,7 +28,7 @@ def settings(**keys):
     return [word for pair in pairs for word in ("--set", pair)]
 
 
-def integrals(aside_mm=0, roll_deg=0, lean_deg=0, detector_mm=(0, 0), scale=1):
+def poses(aside_mm=0, roll_deg=0, lean_deg=0, detector_mm=(0, 0), scale=1):
     """As seen from the source. The axis stands to the right, and its top leans right and away. The detector
     has moved right and up. The sample's origin is where the axis passes the central ray."""
     source = np.array([-aside_mm, -AXIS_MM * scale, 0])
@@ -38,7 +38,19 @@ def integrals(aside_mm=0, roll_deg=0, lean_deg=0, detector_mm=(0, 0), scale=1):
     # The sample's frame is the one in which the first view's source stands on -y.
     first_deg = np.degrees(np.arctan2(pose[0, 0], -pose[0, 1]))
     turns = rotation(2, np.arange(VIEWS) * 360 / VIEWS - first_deg)
-    return DENSITY * project(SAMPLE, pose @ turns.transpose(0, 2, 1), COLUMNS, ROWS)
+    return pose @ turns.transpose(0, 2, 1)
+
+
+def integrals(**placement):
+    return DENSITY * project(SAMPLE, poses(**placement), COLUMNS, ROWS)
+
+
+def assert_same_detector(result, **placement):
+    """A yaw of some degrees hardly shows in so small a volume, so the first pose is compared too."""
+    (found,) = poses_of(result.report["geometry"] | {"angles_deg": [0]})
+    true = poses(**placement)[0]
+    assert found[1] - found[0] == pytest.approx(true[1] - true[0], abs=0.05)
+    assert found[2:] == pytest.approx(true[2:], abs=1e-3)
 
 
 def counts(values):
@@ -114,6 +126,7 @@ def test_nikons_axis_and_box(name, folder, figure):
         result = run(path, *ON_DEVICE, *options)
         assert result.report["volume"]["size"] == [40, 36, 20]
         assert figure(error_of(result, BOX_CENTER_MM), label) < CLOSE
+        assert_same_detector(result, **placement)
 
 
 def test_the_limit_shows_a_wrong_sign(folder):
@@ -167,7 +180,9 @@ def test_a_phoenix_offset_scan(folder, figure):
         "Image": {"DimX": COLUMNS, "DimY": ROWS, "FreeRay": AIR},
         "Axis": {"XSample": -8.2},
     }
-    assert figure(error_of(run(phoenix(folder, integrals(aside_mm=-8), sections), *ON_DEVICE))) < CLOSE
+    result = run(phoenix(folder, integrals(aside_mm=-8), sections), *ON_DEVICE)
+    assert figure(error_of(result)) < CLOSE
+    assert_same_detector(result, aside_mm=-8)
 
 
 def test_a_phoenix_of_version_1_whose_fan_hides_the_direction(folder, figure):
