@@ -105,7 +105,7 @@ static void warn_of_placement(const struct operand operands[2], const struct obs
 
 static bool is_plain_attenuation(const struct volume_facts *facts)
 {
-    return facts->encoding.water_per_mm == 0 && facts->encoding.type == VOXEL_FLOAT32;
+    return facts->encoding.water_per_mm == 0 && (facts->encoding.type == VOXEL_FLOAT32 || facts->slope != 1);
 }
 
 static void reconcile_units(struct comparison *comparison, const struct observer *observer)

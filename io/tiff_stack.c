@@ -37,6 +37,7 @@ struct layout {
 struct tiff_stack {
     int descriptor, columns, rows, pages;
     enum sample_type type;
+    int sample_format;
     struct layout layout;
     const uint64_t *deflated_bytes; /* of each page, or NULL */
     bool has_resolution;
@@ -200,8 +201,7 @@ static void put_directory(const struct tiff_stack *stack, int page, uint64_t pag
     add_number(&directory, TIFFTAG_PLANARCONFIG, TIFF_SHORT, PLANARCONFIG_CONTIG);
     if (stack->has_resolution)
         add_number(&directory, TIFFTAG_RESOLUTIONUNIT, TIFF_SHORT, RESUNIT_CENTIMETER);
-    add_number(&directory, TIFFTAG_SAMPLEFORMAT, TIFF_SHORT,
-               stack->type == SAMPLE_FLOAT32 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT);
+    add_number(&directory, TIFFTAG_SAMPLEFORMAT, TIFF_SHORT, (uint64_t)stack->sample_format);
     put_number(directory.next_entry, page + 1 < stack->pages ? directory_offset(stack, page + 1) : 0,
                directory.offset_bytes);
     put_number(start, (uint64_t)directory.entries, count_bytes);
@@ -263,6 +263,9 @@ static bool lay_out(const char *path, const struct tiff_stack_shape *shape, cons
     made->rows = shape->rows;
     made->pages = shape->pages;
     made->type = shape->type;
+    made->sample_format = shape->type == SAMPLE_FLOAT32 ? SAMPLEFORMAT_IEEEFP
+                          : shape->is_signed            ? SAMPLEFORMAT_INT
+                                                        : SAMPLEFORMAT_UINT;
     made->layout = layout_of(shape, deflated_bytes);
     made->deflated_bytes = deflated_bytes;
     describe(made, shape);

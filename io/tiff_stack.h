@@ -16,6 +16,7 @@ struct tiff_stack_shape {
     double voxel_mm[3];            /* all zero to record no size */
     const char *value_unit;        /* "1/mm", or NULL */
     const char *description_lines; /* more for ImageJ's description, or NULL */
+    bool is_signed;                /* the integers are */
 };
 
 struct tiff_stack;

@@ -3,6 +3,7 @@
 
 #include "core/text.h"
 #include "io/deflate.h"
+#include "io/display_range.h"
 #include "io/file.h"
 #include "io/volume_destination.h"
 
@@ -28,6 +29,55 @@ const struct volume_format *volume_format_of(const char *path)
         if (text_ends_with(path, formats[i].ending))
             return formats[i].format;
     return NULL;
+}
+
+struct draft_loop {
+    const struct volume_draft *draft;
+    int count;
+    bool (*work)(const void *context, int item, struct error *error);
+    const void *context;
+};
+
+static bool work_on_share(void *context, int share, int thread, struct error *error)
+{
+    (void)thread;
+    const struct draft_loop *loop = context;
+    bool ok = true;
+    for (int item = share; ok && item < loop->count; item += loop->draft->threads)
+        ok = observer_may_continue(loop->draft->observer, error) && loop->work(loop->context, item, error);
+    return ok;
+}
+
+bool draft_for_each(const struct volume_draft *draft, int count,
+                    bool (*work)(const void *context, int item, struct error *error), const void *context,
+                    struct error *error)
+{
+    struct draft_loop loop = {draft, count, work, context};
+    return draft->pool ? pool_run(draft->pool, work_on_share, &loop, draft->threads, error)
+                       : work_on_share(&loop, 0, 0, error);
+}
+
+static bool hides_scale(const struct volume_format *format, const struct encoding *encoding)
+{
+    return !format->carries_scale && encoding_is_scaled(encoding) &&
+           !(encoding_slope(encoding) == 1 && encoding_intercept(encoding) == 0);
+}
+
+bool volume_hides_scale(const char *path, const struct encoding *encoding)
+{
+    const struct volume_format *format = volume_format_of(path);
+    return format && hides_scale(format, encoding);
+}
+
+/* Grey levels that rise with the attenuation are usual in CT, but Hounsfield units are read as they stand. */
+static bool check_encoding(const struct destination *destination, struct error *error)
+{
+    const struct volume_target *target = &destination->target;
+    return !(target->encoding.water_per_mm > 0 && hides_scale(destination->format, &target->encoding)) ||
+           REFUSE(error,
+                  "%s: viewers apply no scale to this format, so they would misread Hounsfield units in an "
+                  "unsigned type; set output.type to \"int16\", or write .nii or .tif",
+                  target->path);
 }
 
 static bool check_size(const struct destination *destination, struct error *error)
@@ -58,6 +108,7 @@ bool destination_find(const struct volume_target *target, struct destination *de
             "the ending of \"%s\" names no format; end it with .tif, .nrrd, .mha, .nii, .nii.gz, .vgi or "
             ".ome.zarr, or with / for a folder of slices",
             target->path);
+    destination->target.encoding = encoding_settled(target->encoding);
     destination->target.compress |= format->is_always_compressed;
     if (!add_place(destination, target->path, error))
         return false;
@@ -73,8 +124,8 @@ bool destination_find(const struct volume_target *target, struct destination *de
 bool destination_check(struct destination *destination, struct error *error)
 {
     const struct volume_format *format = destination->format;
-    bool ok =
-        check_size(destination, error) && (!format->check || format->check(&destination->target, error));
+    bool ok = check_size(destination, error) && check_encoding(destination, error) &&
+              (!format->check || format->check(&destination->target, error));
     for (int i = 0; ok && i < destination->place_count; i++) {
         uint64_t stale_bytes = 0;
         ok = result_place_check(&destination->places[i], &stale_bytes, error);
@@ -152,7 +203,8 @@ char *volume_existing_folder(const char *path)
 uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
 {
     const struct volume_format *format = volume_format_of(target->path);
-    const uint64_t list_bytes = (uint64_t)target->grid.size[2] * sizeof(atomic_bool);
+    /* A flag and a compressed length for each slice. */
+    const uint64_t list_bytes = (uint64_t)target->grid.size[2] * (sizeof(atomic_bool) + sizeof(uint64_t));
     if (!format)
         return list_bytes;
     uint64_t thread_bytes = format->thread_bytes ? format->thread_bytes(target) : 0;
@@ -160,5 +212,5 @@ uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
         thread_bytes += DEFLATE_MEMORY_BYTES;
     else if (!format->owns_entry && threads > 1)
         thread_bytes += SHARED_OUTPUT_WINDOW_BYTES;
-    return list_bytes + thread_bytes * (uint64_t)int_max(threads, 1);
+    return list_bytes + DISPLAY_RANGE_BYTES + thread_bytes * (uint64_t)int_max(threads, 1);
 }

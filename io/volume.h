@@ -23,6 +23,9 @@ struct disk_space {
  * that fills later. */
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
+/* Whether the format's usual readers show the stored numbers of this encoding, and not the values. */
+bool volume_hides_scale(const char *path, const struct encoding *encoding);
+
 /* Whether a result stands at this path, with its data's file if it has one. */
 bool volume_exists(const char *path, bool *exists, struct error *error);
 

@@ -20,6 +20,9 @@ struct volume_draft {
     int threads;
     const struct observer *observer;
 
+    /* From display_range_measure(): the stored numbers that a viewer should show as black and as white. */
+    double display_range[2];
+
     /* From complete(): the lengths that the files are to be cut to afterwards, or 0. */
     uint64_t final_output_bytes, final_header_bytes;
 };
@@ -30,6 +33,7 @@ enum { MOST_UNSYNCED_BYTES = 128 << 20 };
 /* Only needed_bytes and write must be there. */
 struct volume_format {
     bool is_always_compressed;
+    bool carries_scale;                   /* its usual readers turn stored integers into values */
     entry_test owns_entry;                /* for a format that is a folder */
     char *(*data_path)(const char *path); /* a new string, for one with the voxels in a second file */
 
@@ -54,6 +58,11 @@ extern const struct volume_format tiff_slices_format, tiff_stack_format, nrrd_fo
 
 /* Goes by the ending, and gives NULL for an unknown one. */
 const struct volume_format *volume_format_of(const char *path);
+
+/* For complete(): calls `work` for the items 0 to `count` - 1 on the draft's threads, until one fails. */
+bool draft_for_each(const struct volume_draft *draft, int count,
+                    bool (*work)(const void *context, int item, struct error *error), const void *context,
+                    struct error *error);
 
 static inline uint64_t target_slice_bytes(const struct volume_target *target)
 {

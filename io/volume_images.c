@@ -15,7 +15,8 @@ struct images {
     void *samples; /* one page's, unless they are floats */
 };
 
-/* ImageJ's origin is the pixel at which a coordinate is 0, and its function 0 is a straight line. */
+/* ImageJ's origin is the pixel at which a coordinate is 0, and its function 0 is a straight line. That counts
+ * an int16's numbers from -32768. */
 static bool read_imagej_facts(const struct image_page *page, const char *description,
                               struct volume_facts *facts, struct error *error)
 {
@@ -34,7 +35,7 @@ static bool read_imagej_facts(const struct image_page *page, const char *descrip
     facts_set_spacing(facts, spacing_mm, has_origin ? origin_mm : NULL);
     if (header_value_is(description, "cf", "0") && header_numbers(description, "c0", 1, &intercept) &&
         header_numbers(description, "c1", 1, &slope))
-        facts_set_scale(facts, slope, intercept);
+        facts_set_scale(facts, slope, intercept - slope * voxel_type_least(facts->encoding.type));
     return notes_read(page->path, description, facts, error);
 }
 
@@ -70,14 +71,11 @@ static bool read_metaimage_facts(const char *path, struct volume_facts *facts, s
 bool volume_facts_of_images(const struct page_list *list, struct volume_facts *facts, struct error *error)
 {
     const struct image_page *page = list->pages;
-    const enum sample_type type = page->format.type;
     *facts = (struct volume_facts){.format = image_format_name(page)};
     if (!facts_set_size(facts, page->path, (double[]){page->format.columns, page->format.rows, list->count},
                         error))
         return false;
-    facts_set_type(facts, (struct stored_type){type == SAMPLE_FLOAT32 ? NUMBER_FLOAT : NUMBER_UNSIGNED,
-                                               8 * (int)sample_bytes(type)});
-    memcpy(facts->stored_type, page->format.stored_type, sizeof facts->stored_type);
+    facts_set_type_name(facts, page->format.stored_type);
     if (page->reader == &tiff_reader)
         return read_tiff_facts(page, facts, error);
     return page->reader != &metaimage_reader || read_metaimage_facts(page->path, facts, error);

@@ -4,10 +4,13 @@
 
 #include <inttypes.h>
 
-static void compose(const struct volume_target *target, uint64_t stream_bytes, struct header *header)
+static void compose(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
 {
-    static const char *const types[] = {
-        [VOXEL_FLOAT32] = "MET_FLOAT", [VOXEL_UINT16] = "MET_USHORT", [VOXEL_UINT8] = "MET_UCHAR"};
+    static const char *const types[] = {[VOXEL_FLOAT32] = "MET_FLOAT",
+                                        [VOXEL_UINT16] = "MET_USHORT",
+                                        [VOXEL_UINT8] = "MET_UCHAR",
+                                        [VOXEL_INT16] = "MET_SHORT"};
+    const struct volume_target *target = &draft->target;
     const struct grid *grid = &target->grid;
     const struct encoding *encoding = &target->encoding;
     double origin_mm[3];
@@ -23,7 +26,7 @@ static void compose(const struct volume_target *target, uint64_t stream_bytes, s
                triple_text(origin_mm, " ").text);
     header_add(header, "ElementSpacing = %s\nDimSize = %d %d %d\n", triple_text(grid->voxel_mm, " ").text,
                grid->size[0], grid->size[1], grid->size[2]);
-    if (encoding->type != VOXEL_FLOAT32)
+    if (encoding_is_scaled(encoding))
         header_add(header, "ElementToIntensityFunctionSlope = %s\nElementToIntensityFunctionOffset = %s\n",
                    number_text(encoding_slope(encoding)).text,
                    number_text(encoding_intercept(encoding)).text);
@@ -33,7 +36,7 @@ static void compose(const struct volume_target *target, uint64_t stream_bytes, s
 
 static struct array_style style_of(const struct volume_draft *draft)
 {
-    return (struct array_style){draft->target.compress ? STREAM_ZLIB : STREAM_NONE, compose};
+    return (struct array_style){draft->target.compress ? STREAM_ZLIB : STREAM_NONE, compose, false};
 }
 
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,

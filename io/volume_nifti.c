@@ -42,14 +42,15 @@ static const struct {
     [VOXEL_FLOAT32] = {16, {NUMBER_FLOAT, 32}},
     [VOXEL_UINT16] = {512, {NUMBER_UNSIGNED, 16}},
     [VOXEL_UINT8] = {2, {NUMBER_UNSIGNED, 8}},
-    {4, {NUMBER_SIGNED, 16}},
+    [VOXEL_INT16] = {4, {NUMBER_SIGNED, 16}},
     {8, {NUMBER_SIGNED, 32}},
     {64, {NUMBER_FLOAT, 64}},
 };
 
-static void compose(const struct volume_target *target, uint64_t stream_bytes, struct header *header)
+static void compose(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
 {
     (void)stream_bytes;
+    const struct volume_target *target = &draft->target;
     const struct grid *grid = &target->grid;
     const struct encoding *encoding = &target->encoding;
     struct nifti_header nifti = {
@@ -62,6 +63,8 @@ static void compose(const struct volume_target *target, uint64_t stream_bytes, s
         .scl_slope = (float)encoding_slope(encoding),
         .scl_inter = (float)encoding_intercept(encoding),
         .xyzt_units = UNITS_MM,
+        .cal_min = (float)encoding_value_of_number(encoding, draft->display_range[0]),
+        .cal_max = (float)encoding_value_of_number(encoding, draft->display_range[1]),
         .qform_code = SCANNER_FRAME,
         .sform_code = SCANNER_FRAME,
         .quatern = {0, 0, 1}, /* half a turn about z */
@@ -104,7 +107,8 @@ static bool check_plain(const struct volume_target *target, struct error *error)
 
 static struct array_style style_of(const struct volume_draft *draft)
 {
-    return (struct array_style){draft->target.compress ? STREAM_GZIP_WITH_HEADER : STREAM_NONE, compose};
+    return (struct array_style){draft->target.compress ? STREAM_GZIP_WITH_HEADER : STREAM_NONE, compose,
+                                true};
 }
 
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
@@ -204,6 +208,7 @@ static bool open_file(const char *path, struct volume_reader *reader, struct err
 }
 
 const struct volume_format nifti_format = {
+    .carries_scale = true,
     .check = check_plain,
     .needed_bytes = array_needed_bytes,
     .write = write_slices,
@@ -213,6 +218,7 @@ const struct volume_format nifti_format = {
 
 const struct volume_format nifti_gzip_format = {
     .is_always_compressed = true,
+    .carries_scale = true,
     .check = check_size,
     .needed_bytes = array_needed_bytes,
     .write = write_slices,

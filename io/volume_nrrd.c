@@ -14,14 +14,16 @@ static const struct {
     [VOXEL_UINT16] = {{"unsigned short", "ushort", "unsigned short int", "uint16", "uint16_t"},
                       {NUMBER_UNSIGNED, 16}},
     [VOXEL_UINT8] = {{"unsigned char", "uchar", "uint8", "uint8_t"}, {NUMBER_UNSIGNED, 8}},
+    [VOXEL_INT16] = {{"short", "short int", "signed short", "signed short int", "int16", "int16_t"},
+                     {NUMBER_SIGNED, 16}},
     {{"double"}, {NUMBER_FLOAT, 64}},
-    {{"short", "short int", "signed short", "signed short int", "int16", "int16_t"}, {NUMBER_SIGNED, 16}},
     {{"int", "signed int", "int32", "int32_t"}, {NUMBER_SIGNED, 32}},
 };
 
-static void compose(const struct volume_target *target, uint64_t stream_bytes, struct header *header)
+static void compose(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
 {
     (void)stream_bytes;
+    const struct volume_target *target = &draft->target;
     const struct grid *grid = &target->grid;
     const struct encoding *encoding = &target->encoding;
     double origin_mm[3];
@@ -34,8 +36,9 @@ static void compose(const struct volume_target *target, uint64_t stream_bytes, s
                triple_text(origin_mm, ",").text);
     header_add(header, "kinds: domain domain domain\nendian: %s\nencoding: %s\n",
                HOST_IS_BIG_ENDIAN ? "big" : "little", target->compress ? "gzip" : "raw");
-    /* To NRRD each stored number is a bin, and these are the outer edges of the first and the last. */
-    if (encoding->type != VOXEL_FLOAT32)
+    /* To NRRD each stored number is a bin, and these are the outer edges of the first and the last. Teem 1.12
+     * unquantizes signed numbers a whole range too low, so those have their scale in the notes alone. */
+    if (encoding_is_scaled(encoding) && encoding->type != VOXEL_INT16)
         header_add(header, "old min: %s\nold max: %s\n",
                    number_text(encoding->range[0] - encoding_slope(encoding) / 2).text,
                    number_text(encoding->range[1] + encoding_slope(encoding) / 2).text);
@@ -45,7 +48,7 @@ static void compose(const struct volume_target *target, uint64_t stream_bytes, s
 
 static struct array_style style_of(const struct volume_draft *draft)
 {
-    return (struct array_style){draft->target.compress ? STREAM_GZIP : STREAM_NONE, compose};
+    return (struct array_style){draft->target.compress ? STREAM_GZIP : STREAM_NONE, compose, false};
 }
 
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,

@@ -6,6 +6,7 @@
 #include "io/volume_source.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,16 +28,26 @@ bool facts_set_size(struct volume_facts *facts, const char *path, const double s
     return image_check_size(path, (uint32_t)size[0], (uint32_t)size[1], error);
 }
 
+void facts_set_type_name(struct volume_facts *facts, const char *stored_type)
+{
+    static const char *const names[] = {[VOXEL_FLOAT32] = "float32",
+                                        [VOXEL_UINT16] = "uint16",
+                                        [VOXEL_UINT8] = "uint8",
+                                        [VOXEL_INT16] = "int16"};
+    snprintf(facts->stored_type, sizeof facts->stored_type, "%s", stored_type);
+    facts->encoding.type = VOXEL_FLOAT32;
+    for (int type = 0; type < COUNT_OF(names); type++)
+        if (strcmp(stored_type, names[type]) == 0)
+            facts->encoding.type = (enum voxel_type)type;
+    facts_set_scale(facts, 1, 0);
+    facts->has_range = false;
+}
+
 void facts_set_type(struct volume_facts *facts, struct stored_type type)
 {
     struct image_format format;
     stored_type_describe(type, &format);
-    memcpy(facts->stored_type, format.stored_type, sizeof facts->stored_type);
-    facts->encoding.type = format.type == SAMPLE_UINT16  ? VOXEL_UINT16
-                           : format.type == SAMPLE_UINT8 ? VOXEL_UINT8
-                                                         : VOXEL_FLOAT32;
-    facts_set_scale(facts, 1, 0);
-    facts->has_range = false;
+    facts_set_type_name(facts, format.stored_type);
 }
 
 void facts_set_scale(struct volume_facts *facts, double slope, double intercept)
@@ -46,8 +57,8 @@ void facts_set_scale(struct volume_facts *facts, double slope, double intercept)
     facts->intercept = intercept;
     facts->has_range = encoding->type != VOXEL_FLOAT32;
     if (facts->has_range) {
-        encoding->range[0] = intercept;
-        encoding->range[1] = intercept + slope * (encoding->type == VOXEL_UINT16 ? UINT16_MAX : UINT8_MAX);
+        encoding->range[0] = intercept + slope * voxel_type_least(encoding->type);
+        encoding->range[1] = intercept + slope * voxel_type_greatest(encoding->type);
     }
 }
 

@@ -9,7 +9,7 @@
 struct volume_facts {
     const char *format; /* "TIFF", "NRRD", ... */
     struct grid grid;
-    char stored_type[12];     /* "uint16", "float32", or in another program's file "int16", ... */
+    char stored_type[12];     /* "uint16", "float32", or in another program's file "int32", ... */
     struct encoding encoding; /* float32 stands for all types that cannot be written */
     double slope, intercept;  /* a stored number stands for intercept + slope * number */
     bool is_ours;             /* it bears fdkrecon's mark, and so the encoding's unit is known */

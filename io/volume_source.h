@@ -18,6 +18,7 @@ bool images_open(const char *path, struct volume_reader *reader, struct error *e
 /* These set the facts in this order. The first refuses sizes that are not whole or not to be believed. */
 bool facts_set_size(struct volume_facts *facts, const char *path, const double size[3], struct error *error);
 void facts_set_type(struct volume_facts *facts, struct stored_type type);
+void facts_set_type_name(struct volume_facts *facts, const char *stored_type); /* or by its name */
 void facts_set_scale(struct volume_facts *facts, double slope, double intercept);
 
 /* `steps_mm` lead to the next column, row and slice. Either may be NULL where the file does not say. */

@@ -32,9 +32,9 @@ static bool check(const struct volume_target *target, struct error *error)
     return true;
 }
 
-static void compose_nothing(const struct volume_target *target, uint64_t stream_bytes, struct header *header)
+static void compose_nothing(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
 {
-    (void)target, (void)stream_bytes, (void)header;
+    (void)draft, (void)stream_bytes, (void)header;
 }
 
 /* Of the finite values. */
@@ -70,7 +70,8 @@ static bool write_slices(struct volume_draft *draft, struct span slices, const v
                           extremes_offset((uint64_t)slices.first + i), &extremes, sizeof extremes, error))
             return false;
     }
-    return array_write(draft, (struct array_style){STREAM_NONE, compose_nothing}, slices, voxels, error);
+    return array_write(draft, (struct array_style){STREAM_NONE, compose_nothing, false}, slices, voxels,
+                       error);
 }
 
 static bool find_range(const struct volume_draft *draft, struct extremes *range, struct error *error)
@@ -79,7 +80,7 @@ static bool find_range(const struct volume_draft *draft, struct extremes *range,
     const uint64_t slice_count = (uint64_t)draft->target.grid.size[2];
     const struct input_file file = {draft->header.path, draft->header.descriptor,
                                     extremes_offset(slice_count)};
-    *range = (struct extremes){0, type == VOXEL_UINT16 ? UINT16_MAX : UINT8_MAX};
+    *range = (struct extremes){(float)voxel_type_least(type), (float)voxel_type_greatest(type)};
     for (uint64_t slice = 0; type == VOXEL_FLOAT32 && slice < slice_count; slice++) {
         struct extremes found;
         if (!input_read(&file, extremes_offset(slice), &found, sizeof found, error))
@@ -97,8 +98,10 @@ static void compose(const struct volume_target *target, const char *data_name, s
 {
     const struct grid *grid = &target->grid;
     const struct encoding *encoding = &target->encoding;
-    const int *size = grid->size, bits = 8 * (int)sample_bytes(encoding_sample_type(encoding));
-    const char *type = encoding->type == VOXEL_FLOAT32 ? "float" : "unsigned integer";
+    const int *size = grid->size, bits = 8 * (int)voxel_type_bytes(encoding->type);
+    const char *type = encoding->type == VOXEL_FLOAT32 ? "float"
+                       : encoding->type == VOXEL_INT16 ? "signed integer"
+                                                       : "unsigned integer";
     header_add(header, "{volume1}\n[representation]\nsize = %d %d %d\n", size[0], size[1], size[2]);
     header_add(header, "datatype = %s\ndatarange = %.9g %.9g\nbitsperelement = %d\n", type, range.low,
                range.high, bits);
@@ -151,15 +154,19 @@ static bool read_storage(const char *path, const char *section, struct volume_fa
     const bool is_float = header_value_is(section, "Datatype", "float") && bits == 32;
     const bool is_unsigned =
         header_value_is(section, "Datatype", "unsigned integer") && (bits == 8 || bits == 16);
+    const bool is_signed = header_value_is(section, "Datatype", "signed integer") && bits == 16;
     if (!header_numbers(section, "Size", 3, size) || !header_value(section, "Name") ||
-        !(is_float || is_unsigned) || !(skipped_bytes >= 0 && skipped_bytes <= 0x1p30) ||
+        !(is_float || is_unsigned || is_signed) || !(skipped_bytes >= 0 && skipped_bytes <= 0x1p30) ||
         strstr(section, "\n[file2]"))
         return REFUSE(
             error,
             "%s is a kind of .vgi that cannot be read; it must have one [file1] with a Name and a Size, "
-            "of 32-bit floats or unsigned integers of 8 or 16 bits",
+            "of 32-bit floats, 16-bit integers or unsigned 8-bit ones",
             path);
-    location->type = (struct stored_type){is_float ? NUMBER_FLOAT : NUMBER_UNSIGNED, (int)bits};
+    location->type = (struct stored_type){is_float    ? NUMBER_FLOAT
+                                          : is_signed ? NUMBER_SIGNED
+                                                      : NUMBER_UNSIGNED,
+                                          (int)bits};
     location->offset = (uint64_t)skipped_bytes;
     if (!facts_set_size(facts, path, size, error))
         return false;

@@ -2,6 +2,7 @@
  * coarser levels are made at the end, each from the files of the one before. */
 #include "core/text.h"
 #include "io/deflate.h"
+#include "io/display_range.h"
 #include "io/file.h"
 #include "io/zarr.h"
 
@@ -33,7 +34,7 @@ int zarr_level_count(const struct volume_target *target)
  * levels that are large enough, so that each is made from whole chunks of the level before. */
 struct zarr_array zarr_level(const struct volume_target *target, int level)
 {
-    struct zarr_array array = {.voxel_bytes = sample_bytes(encoding_sample_type(&target->encoding))};
+    struct zarr_array array = {.voxel_bytes = voxel_type_bytes(target->encoding.type)};
     for (int axis = 0; axis < 3; axis++) {
         const int full = target->grid.size[axis], chunks = (full - 1) / LONGEST_CHUNK_SIDE + 1;
         array.size[axis] = halved(full, level);
@@ -213,13 +214,13 @@ static bool add_fine_chunk(const struct halving *halving, const int index[3], vo
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
                     zarr_read_chunk(path, chunk, zarr_chunk_bytes(fine), error);
     free(path);
-    const enum sample_type type = encoding_sample_type(&halving->draft->target.encoding);
+    const enum voxel_type type = halving->draft->target.encoding.type;
     const struct span columns = zarr_chunk_span(fine, 0, index[0]), rows = zarr_chunk_span(fine, 1, index[1]);
     for (int row = 0; ok && row < rows.count; row++) {
         float *sums = halving->sums + (size_t)((rows.first + row) / 2 % coarse->chunk[1]) * coarse->chunk[0] +
                       columns.first / 2 % coarse->chunk[0];
         for (int column = 0; column < columns.count; column++)
-            sums[column / 2] += sample_at(chunk, type, (size_t)row * fine->chunk[0] + column);
+            sums[column / 2] += voxel_number_at(chunk, type, (size_t)row * fine->chunk[0] + column);
     }
     return ok;
 }
@@ -229,6 +230,7 @@ static void store_means(const struct halving *halving, const int index[3], void 
     const struct zarr_array *fine = &halving->fine, *coarse = &halving->coarse;
     const struct span columns = zarr_chunk_span(coarse, 0, index[0]),
                       rows = zarr_chunk_span(coarse, 1, index[1]);
+    const enum voxel_type type = halving->draft->target.encoding.type;
     memset(chunk, 0, zarr_chunk_bytes(coarse));
     for (int row = 0; row < rows.count; row++) {
         const int lines =
@@ -237,12 +239,8 @@ static void store_means(const struct halving *halving, const int index[3], void 
             const size_t at = (size_t)row * coarse->chunk[0] + column;
             const float mean =
                 halving->sums[at] / (float)(lines * pair_at(columns.first + column, fine->size[0]).count);
-            if (coarse->voxel_bytes == sizeof(float))
-                ((float *)chunk)[at] = mean;
-            else if (coarse->voxel_bytes == sizeof(uint16_t))
-                ((uint16_t *)chunk)[at] = (uint16_t)lrintf(mean);
-            else
-                ((uint8_t *)chunk)[at] = (uint8_t)lrintf(mean);
+            /* Ties go to the even number, so that the levels do not grow brighter. */
+            voxel_store(chunk, type, at, type == VOXEL_FLOAT32 ? mean : rintf(mean));
         }
     }
 }
@@ -278,6 +276,26 @@ static bool halve_share(void *context, int share, int thread, struct error *erro
     return ok;
 }
 
+static bool sample_slice(const struct volume_draft *draft, const void *context, struct slice_samples *samples,
+                         struct error *error)
+{
+    (void)context;
+    const struct zarr_array array = zarr_level(&draft->target, 0);
+    bool ok = true;
+    for (int y = 0; ok && y < zarr_chunk_count(&array, 1); y++)
+        for (int x = 0; ok && x < zarr_chunk_count(&array, 0); x++) {
+            const struct voxel_block block = {.storage = STORAGE_ZLIB,
+                                              .columns = zarr_chunk_span(&array, 0, x),
+                                              .rows = zarr_chunk_span(&array, 1, y),
+                                              .row_voxels = array.chunk[0]};
+            char *path = chunk_path(draft, 0, (int[]){x, y, samples->slice});
+            ok = (path || OUT_OF_MEMORY(error, "a path")) &&
+                 slice_samples_read_file(samples, path, block, error);
+            free(path);
+        }
+    return ok;
+}
+
 static bool complete(struct volume_draft *draft, struct error *error)
 {
     const struct volume_target *target = &draft->target;
@@ -288,7 +306,7 @@ static bool complete(struct volume_draft *draft, struct error *error)
         ok = draft->pool ? pool_run(draft->pool, halve_share, &halving, draft->threads, error)
                          : halve_share(&halving, 0, 0, error);
     }
-    ok = ok && zarr_write_metadata(draft, error);
+    ok = ok && display_range_measure(draft, sample_slice, NULL, error) && zarr_write_metadata(draft, error);
     for (int level = 0; ok && level < zarr_level_count(target); level++)
         ok = sync_folder(text_format("%s/%d", draft->output.path, level), error);
     return ok;

@@ -17,7 +17,8 @@ enum array_stream {
 struct array_style {
     enum array_stream stream;
     /* Adds to an empty header. `stream_bytes` is known only for the last call; without a stream it is 0. */
-    void (*compose)(const struct volume_target *target, uint64_t stream_bytes, struct header *header);
+    void (*compose)(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header);
+    bool has_display_range; /* which must not change the header's length */
 };
 
 uint64_t array_needed_bytes(const struct volume_target *target);

@@ -1,9 +1,11 @@
 /* Some readers stop after one gzip member, and MetaImage knows only one zlib stream. So the slices are
  * deflated apart, and joined into a single stream with a checksum that is combined from theirs. */
+#include "io/display_range.h"
 #include "io/file.h"
 #include "io/slice_slots.h"
 #include "io/voxel_array.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -45,7 +47,7 @@ bool array_write(struct volume_draft *draft, struct array_style style, struct sp
     if (style.stream != STREAM_NONE)
         return slots_write(draft, packing_of(style.stream), slices, voxels, error);
     struct header header = {0};
-    style.compose(&draft->target, 0, &header);
+    style.compose(draft, 0, &header);
     const uint64_t slice_bytes = target_slice_bytes(&draft->target);
     shared_output_expect(&draft->output, header.bytes + target_voxel_bytes(&draft->target));
     return shared_output_write(&draft->output, header.bytes + (uint64_t)slices.first * slice_bytes, voxels,
@@ -78,42 +80,68 @@ static void add_stored_block(struct bytes *bytes, const struct header *header)
     add_bytes(bytes, header->text, header->bytes);
 }
 
-static bool complete_stream(struct volume_draft *draft, struct array_style style, struct error *error)
+/* What comes before and after the compressed slices. */
+static void frame_stream(const struct volume_draft *draft, struct array_style style,
+                         const struct slots_summary *slices, struct bytes *front, struct bytes *back)
 {
-    struct slots_summary slices;
-    if (!slots_summarise(draft, packing_of(style.stream), &slices, NULL, error))
-        return false;
     const uint64_t voxel_bytes = target_voxel_bytes(&draft->target);
     struct header header = {0};
-    struct bytes front = {0}, back = {0};
+    front->count = back->count = 0;
     if (style.stream == STREAM_GZIP_WITH_HEADER) {
-        style.compose(&draft->target, 0, &header);
+        style.compose(draft, 0, &header);
         const uLong checksum = crc32_z(0, (const unsigned char *)header.text, header.bytes);
-        add_stream_start(&front, style.stream);
-        add_stored_block(&front, &header);
-        add_stream_end(&back, style.stream, crc32_combine(checksum, slices.checksum, (z_off_t)voxel_bytes),
+        add_stream_start(front, style.stream);
+        add_stored_block(front, &header);
+        add_stream_end(back, style.stream, crc32_combine(checksum, slices->checksum, (z_off_t)voxel_bytes),
                        header.bytes + voxel_bytes);
     } else {
         struct bytes start = {0};
         add_stream_start(&start, style.stream);
-        add_stream_end(&back, style.stream, slices.checksum, voxel_bytes);
-        style.compose(&draft->target, start.count + slices.bytes + back.count, &header);
-        add_bytes(&front, header.text, header.bytes);
-        add_bytes(&front, start.data, start.count);
+        add_stream_end(back, style.stream, slices->checksum, voxel_bytes);
+        style.compose(draft, start.count + slices->bytes + back->count, &header);
+        add_bytes(front, header.text, header.bytes);
+        add_bytes(front, start.data, start.count);
     }
+}
+
+static bool complete_stream(struct volume_draft *draft, struct array_style style, struct error *error)
+{
+    uint64_t *slice_bytes = calloc((size_t)draft->target.grid.size[2], sizeof *slice_bytes);
+    struct slots_summary slices;
+    struct bytes front, back;
+    bool ok = (slice_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
+              slots_summarise(draft, packing_of(style.stream), &slices, slice_bytes, error);
+    if (ok) {
+        frame_stream(draft, style, &slices, &front, &back);
+        ok = slots_close_up(draft, front.count, error) &&
+             (!style.has_display_range ||
+              display_range_of_file(draft, front.count, STORAGE_DEFLATE, slice_bytes, error));
+    }
+    free(slice_bytes);
+    if (!ok)
+        return false;
+    frame_stream(draft, style, &slices, &front, &back); /* with the display range */
     const struct shared_output *output = &draft->output;
     draft->final_output_bytes = front.count + slices.bytes + back.count;
-    return slots_close_up(draft, front.count, error) &&
-           output_write(output->descriptor, output->path, front.count + slices.bytes, back.data, back.count,
+    return output_write(output->descriptor, output->path, front.count + slices.bytes, back.data, back.count,
                         error) &&
            output_write(output->descriptor, output->path, 0, front.data, front.count, error);
+}
+
+static struct header plain_header(const struct volume_draft *draft, struct array_style style)
+{
+    struct header header = {0};
+    style.compose(draft, 0, &header);
+    return header;
 }
 
 bool array_complete(struct volume_draft *draft, struct array_style style, struct error *error)
 {
     if (style.stream != STREAM_NONE)
         return complete_stream(draft, style, error);
-    struct header header = {0};
-    style.compose(&draft->target, 0, &header);
+    if (style.has_display_range &&
+        !display_range_of_file(draft, plain_header(draft, style).bytes, STORAGE_PLAIN, NULL, error))
+        return false;
+    const struct header header = plain_header(draft, style);
     return output_write(draft->output.descriptor, draft->output.path, 0, header.text, header.bytes, error);
 }

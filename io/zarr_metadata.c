@@ -23,13 +23,17 @@ static bool save(char *path, const char *text, struct error *error)
 static bool save_array(const struct volume_draft *draft, int level, struct error *error)
 {
     const struct zarr_array array = zarr_level(&draft->target, level);
+    const enum voxel_type type = draft->target.encoding.type;
     const char *order = array.voxel_bytes == 1 ? "|" : HOST_IS_BIG_ENDIAN ? ">" : "<";
     struct header json = {0};
     header_add(&json, "{\n  \"zarr_format\": 2,\n  \"shape\": [%d, %d, %d],\n  \"chunks\": [%d, %d, %d],\n",
                array.size[2], array.size[1], array.size[0], array.chunk[2], array.chunk[1], array.chunk[0]);
     header_add(&json, "  \"dtype\": \"%s%c%zu\",\n  \"compressor\": {\"id\": \"zlib\", \"level\": %d},\n",
-               order, draft->target.encoding.type == VOXEL_FLOAT32 ? 'f' : 'u', array.voxel_bytes,
-               draft->target.compress ? DEFLATE_LEVEL : 0);
+               order,
+               type == VOXEL_FLOAT32 ? 'f'
+               : type == VOXEL_INT16 ? 'i'
+                                     : 'u',
+               array.voxel_bytes, draft->target.compress ? DEFLATE_LEVEL : 0);
     header_add(&json, "  \"fill_value\": 0,\n  \"order\": \"C\",\n  \"filters\": null,\n"
                       "  \"dimension_separator\": \"/\"\n}\n");
     return save(text_format("%s/%d/.zarray", draft->output.path, level), json.text, error);
@@ -69,6 +73,20 @@ static void add_multiscales(char *text, const struct volume_target *target)
     text_append(text, LONGEST_DOCUMENT_BYTES, "]\n  }],\n");
 }
 
+/* The window is in stored numbers. Its `min` and `max` are the ends of a viewer's slider. */
+static void add_rendering(char *text, const struct volume_draft *draft)
+{
+    const enum voxel_type type = draft->target.encoding.type;
+    const double *range = draft->display_range;
+    const bool is_float = type == VOXEL_FLOAT32;
+    text_append(text, LONGEST_DOCUMENT_BYTES,
+                "  \"omero\": {\n    \"rdefs\": {\"model\": \"greyscale\"},\n"
+                "    \"channels\": [{\"label\": \"attenuation\", \"color\": \"FFFFFF\", \"active\": true,\n"
+                "      \"window\": {\"min\": %.9g, \"max\": %.9g, \"start\": %.9g, \"end\": %.9g}}]\n  },\n",
+                is_float ? range[0] : voxel_type_least(type), is_float ? range[1] : voxel_type_greatest(type),
+                range[0], range[1]);
+}
+
 static void add_notes(char *text, const struct encoding *encoding)
 {
     text_append(text, LONGEST_DOCUMENT_BYTES, "  \"fdkrecon\": {\"version\": %d, \"value_unit\": \"%s\"",
@@ -89,6 +107,7 @@ bool zarr_write_metadata(const struct volume_draft *draft, struct error *error)
             return false;
     char attributes[LONGEST_DOCUMENT_BYTES] = "{\n";
     add_multiscales(attributes, &draft->target);
+    add_rendering(attributes, draft);
     add_notes(attributes, &draft->target.encoding);
     return save(text_format("%s/.zattrs", draft->output.path), attributes, error) &&
            save(text_format("%s/.zgroup", draft->output.path), "{\"zarr_format\": 2}\n", error);

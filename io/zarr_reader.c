@@ -106,7 +106,10 @@ static bool read_type(const cJSON *array, struct zarr_source *source)
     static const struct {
         const char *code;
         struct stored_type type;
-    } types[] = {{"f4", {NUMBER_FLOAT, 32}}, {"u2", {NUMBER_UNSIGNED, 16}}, {"u1", {NUMBER_UNSIGNED, 8}}};
+    } types[] = {{"f4", {NUMBER_FLOAT, 32}},
+                 {"u2", {NUMBER_UNSIGNED, 16}},
+                 {"u1", {NUMBER_UNSIGNED, 8}},
+                 {"i2", {NUMBER_SIGNED, 16}}};
     const char *name = cJSON_GetStringValue(member(array, "dtype"));
     for (int i = 0; name && name[0] && i < COUNT_OF(types); i++)
         if (strcmp(name + 1, types[i].code) == 0) {
@@ -134,7 +137,7 @@ static bool read_array(const cJSON *array, struct zarr_source *source, struct vo
         return REFUSE(
             error,
             "%s is a kind of Zarr that cannot be read; it must have three axes and zlib chunks one slice "
-            "deep, of float32, uint16 or uint8",
+            "deep, of float32, int16, uint16 or uint8",
             source->folder);
     source->separator = member_is(array, "dimension_separator", "/") ? '/' : '.';
     if (!facts_set_size(facts, source->folder, size, error))

@@ -37,19 +37,7 @@ static inline struct packing packing_of(const struct encoding *encoding)
 /* Returns -1 or 1 if the voxel lay below or above the range. Masked voxels, exactly 0, never count. */
 PORTABLE int pack_voxel(const struct packing *packing, float sum, void *voxels, size_t index)
 {
-    const double number = sum * packing->scale + packing->offset;
-    if (packing->type == VOXEL_FLOAT32) {
-        ((float *)voxels)[index] = (float)number;
-        return 0;
-    }
-    const double raised = number + 0.5, end = packing->type == VOXEL_UINT16 ? UINT16_MAX + 1 : UINT8_MAX + 1;
-    /* A trial run has no range yet, so this may be no number. */
-    const int side = raised >= end ? 1 : raised >= 0 ? 0 : -1;
-    const int whole = side < 0 ? 0 : side > 0 ? (int)end - 1 : (int)raised;
-    if (packing->type == VOXEL_UINT16)
-        ((uint16_t *)voxels)[index] = (uint16_t)whole;
-    else
-        ((uint8_t *)voxels)[index] = (uint8_t)whole;
+    const int side = voxel_store(voxels, packing->type, index, sum * packing->scale + packing->offset);
     return sum == 0 ? 0 : side;
 }
 

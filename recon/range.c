@@ -102,10 +102,15 @@ bool job_resolve_range(struct job *job, struct error *error)
 {
     struct encoding *encoding = &job->config.output.encoding;
     const struct observer *observer = job->observer;
-    const bool is_given = encoding_has_range(encoding);
+    const struct encoding settled = encoding_settled(*encoding);
+    const bool is_given = encoding->range[0] < encoding->range[1];
     if (is_given && encoding->type == VOXEL_FLOAT32)
         observer_note(observer, NOTE_NOTICE, "output.range has no effect, since output.type is \"float32\"");
-    if (is_given || encoding->type == VOXEL_FLOAT32)
+    if (is_given && (settled.range[0] != encoding->range[0] || settled.range[1] != encoding->range[1]))
+        observer_note(observer, NOTE_NOTICE,
+                      "output.range has no effect, since int16 holds whole Hounsfield units");
+    job->recipe.encoding = *encoding = settled;
+    if (is_given || !encoding_is_scaled(encoding))
         return true;
 
     /* All that could be said of the job has been, or will be by the real run. */

@@ -119,11 +119,11 @@ static size_t index_of(const struct samples *samples, int x, int y)
 static void gather(const struct samples *samples, const void *slice, const size_t *indices, int count,
                    float *values)
 {
-    const enum sample_type type = encoding_sample_type(&samples->encoding);
+    const enum voxel_type type = samples->encoding.type;
     const double intercept = encoding_intercept(&samples->encoding),
                  slope = encoding_slope(&samples->encoding);
     for (int i = 0; i < count; i++)
-        values[i] = (float)(intercept + slope * sample_at(slice, type, indices[i]));
+        values[i] = (float)(intercept + slope * voxel_number_at(slice, type, indices[i]));
 }
 
 static void take_patch(const struct samples *samples, struct patch *patch, int z, const void *slice)
@@ -138,7 +138,7 @@ static void take_patch(const struct samples *samples, struct patch *patch, int z
         const int place = spread(patch->voxels[0], columns, column);
         indices[column] = patch->axes[0] == 0 ? (size_t)place : index_of(samples, patch->level, place);
     }
-    const size_t voxel_bytes = sample_bytes(encoding_sample_type(&samples->encoding));
+    const size_t voxel_bytes = voxel_type_bytes(samples->encoding.type);
     for (int i = row; i < (is_level ? patch->counts[1] : row + 1); i++) {
         const int y = is_level              ? spread(patch->voxels[1], patch->counts[1], i)
                       : patch->axes[0] == 0 ? patch->level
@@ -154,14 +154,14 @@ static float cell_mean(const struct samples *samples, const void *slice, const i
                        int cell_row)
 {
     const struct patch *plane = &samples->patches[PATCH_XY];
-    const enum sample_type type = encoding_sample_type(&samples->encoding);
+    const enum voxel_type type = samples->encoding.type;
     float sum = 0;
     for (int row = cell_row * side; row < (cell_row + 1) * side; row++) {
         const int y = spread(plane->voxels[1], plane->counts[1], row);
         if (!span_holds(samples->mask->lines[y], xs[0]) || !span_holds(samples->mask->lines[y], xs[side - 1]))
             return NAN;
         for (int i = 0; i < side; i++)
-            sum += sample_at(slice, type, index_of(samples, xs[i], y));
+            sum += voxel_number_at(slice, type, index_of(samples, xs[i], y));
     }
     return sum / (float)(side * side);
 }

@@ -97,11 +97,12 @@ def test_every_format_equals_the_tiff(folder):
 
 def test_integers_and_hounsfield_units_are_compared_as_values(folder):
     paths = {kind: write_volume(folder, f"{kind}.nrrd", kind) for kind in KINDS}
-    step_hu, step_per_mm = scale_of("uint16")[0], scale_of("uint8")[0]
+    step_hu, step_per_mm = scale_of("int16-HU")[0], scale_of("uint8")[0]
     for first, second, unit, step in [
         ("uint8", "float32", "1/mm", step_per_mm),
-        ("float32", "uint16", "HU", step_hu),
-        ("uint16", "float32", "1/mm", step_hu * WATER_PER_MM / 1000),
+        ("float32", "int16-HU", "HU", step_hu),
+        ("int16", "float32", "1/mm", scale_of("int16")[0]),
+        ("int16-HU", "float32", "1/mm", step_hu * WATER_PER_MM / 1000),
     ]:
         found = report_of("compare", paths[first], paths[second])
         assert found["unit"] == unit

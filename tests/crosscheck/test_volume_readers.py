@@ -10,8 +10,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from program import report_of
-from volume_files import KINDS, ORIGIN_MM, VOLUME, VOXEL_MM, scale_of, unit_of, write_volume
+from program import call, report_of
+from volume_files import (
+    ALL_KINDS,
+    KINDS,
+    ORIGIN_MM,
+    VOLUME,
+    VOXEL_MM,
+    WATER_PER_MM,
+    range_of,
+    scale_of,
+    type_of,
+    unit_of,
+    write_volume,
+)
 
 pytestmark = pytest.mark.host_only
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -27,7 +39,8 @@ for (i = 0; i < paths.length; i++) {
     x = 0; y = 0; z = 0;
     toScaled(x, y, z);
     setSlice(nSlices);
-    numbers = newArray(nSlices, width, height, depth, x, y, z, getPixel(7, 9), getValue(7, 9));
+    getMinAndMax(black, white);
+    numbers = newArray(nSlices, width, height, depth, x, y, z, getValue(7, 9), black, white);
     line = unit;
     for (j = 0; j < numbers.length; j++) line = line + " " + d2s(numbers[j], -9);
     print(line);
@@ -39,7 +52,7 @@ for (i = 0; i < paths.length; i++) {
 def stored(tmp_path_factory):
     """For each kind, the numbers of the plain TIFF, which other tests hold against the truth."""
     folder = tmp_path_factory.mktemp("stored")
-    volumes = {kind: tifffile.imread(write_volume(folder, f"{kind}.tif", kind)) for kind in KINDS}
+    volumes = {kind: tifffile.imread(write_volume(folder, f"{kind}.tif", kind)) for kind in ALL_KINDS}
     assert all(len(np.unique(volume)) > 20 for volume in volumes.values())
     shutil.rmtree(folder)
     return volumes
@@ -48,6 +61,34 @@ def stored(tmp_path_factory):
 def assert_same(found, wanted):
     assert found.dtype == wanted.dtype
     np.testing.assert_array_equal(found, wanted)
+
+
+def values_of(kind, stored):
+    """What the floats are in the kind's unit, and half a step."""
+    floats = stored["float32"].astype(float)
+    return (1000 * (floats / WATER_PER_MM - 1) if unit_of(kind) == "HU" else floats), 0.51 * scale_of(kind)[0]
+
+
+@pytest.mark.parametrize("kind", list(ALL_KINDS)[1:])
+def test_integers_stand_for_the_floats(kind, stored):
+    slope, intercept = scale_of(kind)
+    wanted, rounding = values_of(kind, stored)
+    assert stored[kind].dtype == type_of(kind)
+    np.testing.assert_allclose(intercept + slope * stored[kind].astype(float), wanted, rtol=0, atol=rounding)
+
+
+@pytest.mark.parametrize("path", ["v.nrrd", "v.mha", "v.vgi", "v.ome.zarr"])
+def test_unsigned_hounsfield_units_are_refused_where_no_scale_is_applied(path, folder, stored):
+    write_volume(folder, "v.nii", "uint16-HU")
+    config = [folder / "config.json", "--set", f"output.path={folder / path}"]
+    for unsigned in ("uint16", "uint8"):
+        done = call(*config, "--set", f"output.type={unsigned}")
+        assert (done.returncode, '"int16"' in done.stderr) == (2, True), done.stderr
+        assert not list(folder.glob(f"{path}*"))
+    # The range may stay in the config.
+    assert report_of(*config, "--set", "output.type=int16")["encoding"]["range"] == [-32768, 32767]
+    found = report_of("compare", folder / path, write_volume(folder, "whole.tif", "int16-HU"))
+    assert (found["max"], found["unit"]) == (0, "HU")
 
 
 def inflate_one_stream(data, window_bits):
@@ -67,7 +108,9 @@ def test_tifffile(kind, compress, folder, stored):
         assert {page.compression for page in file.pages} == {8 if compress else 1}
         assert_same(file.asarray(), stored[kind])
         facts = file.imagej_metadata
-    assert (facts.get("c1", 1), facts.get("c0", 0)) == pytest.approx(scale_of(kind))
+    assert (facts.get("c1", 1), facts.get("c0", 0)) == pytest.approx(
+        (scale_of(kind)[0], (range_of(kind) or [0])[0])
+    )
     assert facts["vunit"] == unit_of(kind)
     assert [-facts[f"{axis}origin"] for axis in "xyz"] == pytest.approx(np.divide(ORIGIN_MM, VOXEL_MM))
     slices = sorted(write_volume(folder, "v/", kind, compress).iterdir())
@@ -76,7 +119,7 @@ def test_tifffile(kind, compress, folder, stored):
 
 @pytest.mark.skipif(not IMAGEJ.exists() or not shutil.which("xvfb-run"), reason="needs imagej and xvfb")
 def test_imagej(folder, stored):
-    cases = [(kind, compress) for kind in KINDS for compress in (False, True)]
+    cases = [(kind, compress) for kind in ALL_KINDS for compress in (False, True)]
     paths = [str(write_volume(folder, f"{index}.tif", *case)) for index, case in enumerate(cases)]
     (folder / "probe.ijm").write_text(IMAGEJ_MACRO)
     # An error opens a dialog and waits. The limit is inside xvfb-run, so that the display is closed too.
@@ -86,15 +129,17 @@ def test_imagej(folder, stored):
     lines = [line.split() for line in done.stdout.splitlines() if line.startswith("cm ")]
     assert len(lines) == len(cases), done.stdout + done.stderr
     for (kind, _), line in zip(cases, lines, strict=True):
-        slices, *lengths_cm, number, value = map(float, line[1:])
+        slices, *lengths_cm, value, black, white = map(float, line[1:])
         slope, intercept = scale_of(kind)
         assert slices == VOLUME["size"][2]
         assert 10 * np.array(lengths_cm) == pytest.approx([*VOXEL_MM, *ORIGIN_MM], rel=1e-6)
-        assert number == pytest.approx(stored[kind][-1, 9, 7], rel=1e-7)
-        assert value == pytest.approx(intercept + slope * number, rel=1e-6)
+        assert value == pytest.approx(intercept + slope * float(stored[kind][-1, 9, 7]), rel=1e-6)
+        values = values_of(kind, stored)[0]
+        air = -1000 if unit_of(kind) == "HU" else 0
+        assert [black, white] == pytest.approx([air, values.max()], abs=0.15 * (values.max() - air))
 
 
-@every_kind
+@pytest.mark.parametrize("kind", ALL_KINDS)
 @pytest.mark.parametrize("path", ["v.nii", "v.nii.gz"])
 def test_nibabel(kind, path, folder, stored):
     nibabel = pytest.importorskip("nibabel")
@@ -135,7 +180,8 @@ def test_teem(kind, compress, folder, stored):
     assert numbers("space origin") == pytest.approx(ORIGIN_MM)
     if compress:
         assert inflate_one_stream(path.read_bytes().split(b"\n\n", 1)[1], 31) == stored[kind].tobytes()
-    if kind != "float32":
+    assert ("old min" in fields) == kind.startswith("uint")
+    if "old min" in fields:
         subprocess.run(["teem-unu", "unquantize", "-i", path, "-o", folder / "q.nhdr"], check=True)
         slope, intercept = scale_of(kind)
         wanted = intercept + slope * stored[kind].ravel().astype(float)
@@ -187,11 +233,14 @@ def test_vgi_describes_its_vol(kind, folder, stored):
     header.read_string(text.replace("{", "[").replace("}", "]"))
     file = header["file1"]
     assert file["Name"] == f"{name}.vol"
-    dtype = {"float": "float", "unsigned integer": "uint"}[file["Datatype"]] + file["BitsPerElement"]
+    dtype = {"float": "float", "unsigned integer": "uint", "signed integer": "int"}[file["Datatype"]] + file[
+        "BitsPerElement"
+    ]
     shape = [int(word) for word in reversed(file["Size"].split())]
     assert_same(np.fromfile(folder / file["Name"], dtype).reshape(shape), stored[kind])
     assert np.array(header["geometry"]["resolution"].split(), float) == pytest.approx(VOXEL_MM)
-    wanted = [stored[kind].min(), stored[kind].max()] if kind == "float32" else [0, np.iinfo(kind).max]
+    limits = None if kind == "float32" else np.iinfo(type_of(kind))
+    wanted = [limits.min, limits.max] if limits else [stored[kind].min(), stored[kind].max()]
     assert np.array(file["datarange"].split(), float) == pytest.approx(wanted)
 
 
@@ -232,7 +281,7 @@ def test_zarr(kind, compress, folder, stored):
     assert len(levels) == 2
     assert_same(levels[0], stored[kind])
     notes = json.loads((path / ".zattrs").read_text())["fdkrecon"]
-    assert (notes["value_unit"], notes.get("value_range")) == (unit_of(kind), KINDS[kind].get("range"))
+    assert (notes["value_unit"], notes.get("value_range")) == (unit_of(kind), range_of(kind))
 
 
 @pytest.mark.parametrize("size", [[2051, 5, 3], [3, 3075, 5], [1027, 1030, 1]])
@@ -244,16 +293,16 @@ def test_zarr_with_several_chunks_a_slice(size, folder):
     assert_same(levels[0], tifffile.imread(write_volume(folder, "v.tif", **volume)).reshape(size[::-1]))
 
 
-@pytest.mark.parametrize("kind", ["float32", "uint16"])
+@pytest.mark.parametrize("kind", ["float32", "uint16", "int16", "int16-HU"])
 @pytest.mark.parametrize("path", ["v.tif", "v/", "v.nrrd", "v.mha", "v.nii.gz", "v.vgi", "v.ome.zarr"])
 def test_info(path, kind, folder, stored):
     found = report_of("info", write_volume(folder, path, kind))
     assert found["size"] == [found["columns"], found["rows"], found["pages"]] == VOLUME["size"]
-    assert (found["type"], found["unit"]) == (kind, unit_of(kind))
+    assert (found["type"], found["unit"]) == (type_of(kind), unit_of(kind))
     assert (found["spacing_mm"], found["center_mm"]) == (VOXEL_MM, VOLUME["center_mm"])
     assert found["origin_mm"] == pytest.approx(ORIGIN_MM)
     assert found.get("water_per_mm") == KINDS[kind].get("water_per_mm")
-    assert found.get("range") == pytest.approx(KINDS[kind].get("range"))
+    assert found.get("range") == pytest.approx(range_of(kind), rel=1e-5)
     first = stored[kind][0].astype(float)
     assert [found["min"], found["max"], found["sum"]] == pytest.approx(
         [first.min(), first.max(), first.sum()]

@@ -14,7 +14,7 @@ void write_volume(const char *path, int variant)
     static const struct encoding ENCODINGS[VOLUME_VARIANTS] = {
         {VOXEL_FLOAT32, 0, {0, 0}},
         {VOXEL_FLOAT32, 0, {0, 0}},
-        {VOXEL_UINT16, 0.02, {-1000, 3000}},
+        {VOXEL_INT16, 0.02, {-32768, 32767}},
         {VOXEL_UINT8, 0, {0, 0.05}},
     };
     const struct volume_target target = {

@@ -33,8 +33,11 @@ static const struct form {
     {"v.ome.zarr/", true, "v.ome.zarr/0/1/0/0"},
 };
 
-static const struct encoding encodings[] = {
-    {VOXEL_FLOAT32, 0, {0, 0}}, {VOXEL_UINT16, 0.0193, {-1024, 3071.5}}, {VOXEL_UINT8, 0, {-0.01, 0.09}}};
+static const struct encoding encodings[] = {{VOXEL_FLOAT32, 0, {0, 0}},
+                                            {VOXEL_UINT16, 0, {-0.024, 0.0715}},
+                                            {VOXEL_UINT8, 0, {-0.01, 0.09}},
+                                            {VOXEL_INT16, 0, {-0.01, 0.09}},
+                                            {VOXEL_INT16, 0.0193, {-32768, 32767}}};
 
 static struct volume_target target_of(struct form form, struct encoding encoding)
 {
@@ -51,7 +54,7 @@ static unsigned char *voxels_of(const struct volume_target *target, uint64_t see
         const double fraction = i / slice_voxels % 2 || i % 16 == 0 ? random_fraction(&seed) : 0.5;
         if (target->encoding.type == VOXEL_FLOAT32)
             ((float *)voxels)[i] = (float)(fraction - 0.3);
-        else if (target->encoding.type == VOXEL_UINT16)
+        else if (target->encoding.type != VOXEL_UINT8)
             ((uint16_t *)voxels)[i] = (uint16_t)(fraction * 65536);
         else
             ((uint8_t *)voxels)[i] = (uint8_t)(fraction * 256);
