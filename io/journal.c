@@ -4,6 +4,7 @@
 #include "io/file.h"
 #include "io/image.h"
 #include "io/result_place.h"
+#include "io/run_lease.h"
 #include "io/run_lock.h"
 
 #include <errno.h>
@@ -42,6 +43,7 @@ _Static_assert(sizeof(struct slot) == 128 && sizeof(struct journal_entry) == 80 
 struct journal {
     char *path;
     int descriptor;
+    struct run_lease *lease; /* where the file system has no locks */
     struct head head;
     bool is_name_synced;
 };
@@ -55,6 +57,12 @@ static char *path_of(const char *output_path)
                      : NULL;
     result_place_free(&place);
     return path;
+}
+
+/* A new string: the name of the result that the journal at `path` belongs to. */
+static char *result_name_of(const char *path)
+{
+    return strndup(path, (size_t)(strrchr(path, '.') - path));
 }
 
 static uint64_t slot_offset(const struct head *head, int index)
@@ -187,6 +195,14 @@ static bool read_contents(struct journal *journal, struct journal_contents *cont
            (!contents->description || read_slots(&file, &journal->head, contents, error));
 }
 
+static bool check_no_lease(const char *path, struct error *error)
+{
+    char *name = result_name_of(path);
+    const bool ok = (name || OUT_OF_MEMORY(error, "a path")) && run_lease_check_free(name, error);
+    free(name);
+    return ok;
+}
+
 bool journal_peek(const char *output_path, struct journal_contents *contents, struct error *error)
 {
     *contents = (struct journal_contents){0};
@@ -203,7 +219,7 @@ bool journal_peek(const char *output_path, struct journal_contents *contents, st
                                 : errno == ENOENT || FILE_ERROR(error, errno, "open", journal.path);
         } else {
             ok = (!run_lock_is_held(journal.descriptor) || refuse_busy(journal.path, error)) &&
-                 read_contents(&journal, contents, error);
+                 check_no_lease(journal.path, error) && read_contents(&journal, contents, error);
             close(journal.descriptor);
         }
     }
@@ -218,17 +234,22 @@ void journal_contents_free(struct journal_contents *contents)
     *contents = (struct journal_contents){0};
 }
 
-bool journal_void(const char *output_path, struct error *error)
+bool journal_exists(const char *output_path, bool *exists, struct error *error)
 {
-    struct journal_contents contents = {0};
     char *path = path_of(output_path);
-    struct path_facts facts;
-    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &facts, error) &&
-                    (!facts.exists || (journal_peek(output_path, &contents, error) &&
-                                       (unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path)) &&
-                                       parent_sync(path, error)));
-    journal_contents_free(&contents);
+    struct path_facts facts = {0};
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &facts, error);
+    *exists = facts.exists;
     free(path);
+    return ok;
+}
+
+static bool take_lease(struct journal *journal, int seat, struct error *error)
+{
+    char *name = result_name_of(journal->path);
+    const bool ok =
+        (name || OUT_OF_MEMORY(error, "a path")) && run_lease_take(name, seat, &journal->lease, error);
+    free(name);
     return ok;
 }
 
@@ -247,9 +268,10 @@ static bool open_and_lock(struct journal *journal, int seat, bool *is_locked, st
         return FILE_ERROR(error, errno, "create", path);
     /* A run that ended between the opening and the locking has removed what is open here. */
     const enum lock_outcome outcome = run_lock_take(journal->descriptor, seat);
-    *is_locked = outcome == LOCK_HELD;
+    *is_locked = true;
     bool has_name = false;
-    return descriptor_has_name(journal->descriptor, path, &has_name, error) &&
+    return (outcome != LOCK_UNSUPPORTED || take_lease(journal, seat, error)) &&
+           descriptor_has_name(journal->descriptor, path, &has_name, error) &&
            ((outcome != LOCK_BUSY && has_name) || refuse_busy(path, error));
 }
 
@@ -268,27 +290,35 @@ bool journal_open(const char *output_path, int seat, struct journal **journal, b
     return true;
 }
 
+bool journal_confirm(const struct journal *journal, struct error *error)
+{
+    return !journal || run_lease_confirm(journal->lease, error);
+}
+
 void journal_close(struct journal *journal)
 {
     if (!journal)
         return;
     if (journal->descriptor >= 0)
         close(journal->descriptor);
+    run_lease_end(journal->lease);
     free(journal->path);
     free(journal);
 }
 
 void journal_remove(struct journal *journal)
 {
-    if (journal)
+    struct error ignored;
+    if (journal && journal_confirm(journal, &ignored))
         unlink(journal->path);
     journal_close(journal);
 }
 
 bool journal_read(struct journal *journal, struct journal_contents *contents, struct error *error)
 {
+    *contents = (struct journal_contents){0};
     run_lock_refresh(journal->descriptor);
-    return read_contents(journal, contents, error);
+    return journal_confirm(journal, error) && read_contents(journal, contents, error);
 }
 
 /* Entries of an earlier run must be gone from the disk before the voxels that they vouch for change. */
@@ -298,6 +328,21 @@ static bool forget_all(struct journal *journal, struct error *error)
     return (fstat(journal->descriptor, &status) == 0 && status.st_size == 0) ||
            ((ftruncate(journal->descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", journal->path)) &&
             output_sync(journal->descriptor, journal->path, error));
+}
+
+bool journal_open_empty(const char *output_path, struct journal **journal, struct error *error)
+{
+    struct journal_contents contents;
+    struct journal *made = NULL;
+    bool is_locked = false;
+    const bool ok = journal_peek(output_path, &contents, error) &&
+                    journal_open(output_path, 0, &made, &is_locked, error) && forget_all(made, error);
+    journal_contents_free(&contents);
+    if (ok)
+        *journal = made;
+    else
+        journal_close(made);
+    return ok;
 }
 
 bool journal_begin(struct journal *journal, const char *description, int slice_count, struct error *error)
@@ -325,7 +370,8 @@ static bool put_slot(struct journal *journal, int index, enum slot_kind kind, co
     struct slot slot = {.kind = kind, .bytes = {0}};
     memcpy(slot.bytes, content, bytes);
     slot.checksum = block_checksum(&journal->head, &slot, sizeof slot);
-    return output_write(journal->descriptor, journal->path, slot_offset(&journal->head, index), &slot,
+    return journal_confirm(journal, error) &&
+           output_write(journal->descriptor, journal->path, slot_offset(&journal->head, index), &slot,
                         sizeof slot, error);
 }
 

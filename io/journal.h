@@ -1,5 +1,6 @@
 /* NAME.resume, which says what job an unfinished result belongs to and how much of it is safely on the disk.
- * It is also what a run locks. docs/development.md gives its layout.
+ * It is also what a run locks, or takes a lease on where there are no locks. docs/development.md gives its
+ * layout.
  *
  * Each entry has a place and a checksum of its own, so ranks write side by side, and a torn write loses only
  * that entry. */
@@ -32,14 +33,21 @@ struct journal_contents {
 bool journal_peek(const char *output_path, struct journal_contents *contents, struct error *error);
 void journal_contents_free(struct journal_contents *contents);
 
-/* Removes any journal of this output, unless a run holds it or it is another program's file. */
-bool journal_void(const char *output_path, struct error *error);
+bool journal_exists(const char *output_path, bool *exists, struct error *error);
 
 struct journal;
 
-/* Locks it as rank `seat`. Rank 0 creates it if need be. `is_locked` is false where there are no locks. */
+/* Locks it as rank `seat`. Rank 0 creates it if need be. */
 bool journal_open(const char *output_path, int seat, struct journal **journal, bool *is_locked,
                   struct error *error);
+
+/* For a run that cannot be resumed: an empty journal, which only keeps other runs off the output and marks
+ * the partial as fdkrecon's. Refuses as journal_peek() does. */
+bool journal_open_empty(const char *output_path, struct journal **journal, struct error *error);
+
+/* Fails if another run has taken the output over, which only a lease allows. Call it before changing the
+ * output. Takes NULL. */
+bool journal_confirm(const struct journal *journal, struct error *error);
 
 /* These take NULL. */
 void journal_close(struct journal *journal);

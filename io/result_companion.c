@@ -27,9 +27,9 @@ bool result_companion_remove(const char *output_path, const char *ending, struct
     return ok;
 }
 
-bool result_companion_save(const char *path, const void *bytes, size_t count, struct error *error)
+bool result_file_replace(const char *path, const void *bytes, size_t count, struct error *error)
 {
-    char *partial = text_format("%s.partial", path);
+    char *partial = text_format("%s.partial~", path);
     if (!partial)
         return OUT_OF_MEMORY(error, "a path");
     unlink(partial);
@@ -38,10 +38,16 @@ bool result_companion_save(const char *path, const void *bytes, size_t count, st
         (descriptor >= 0 || FILE_ERROR(error, errno, "create", partial)) &&
         output_close(descriptor, path, output_write(descriptor, path, 0, bytes, count, error), error) &&
         (rename(partial, path) == 0 || FILE_ERROR(error, errno, "replace", path));
-    if (!ok) {
+    if (!ok)
         unlink(partial);
-        unlink(path);
-    }
     free(partial);
+    return ok;
+}
+
+bool result_companion_save(const char *path, const void *bytes, size_t count, struct error *error)
+{
+    const bool ok = result_file_replace(path, bytes, count, error);
+    if (!ok)
+        unlink(path);
     return ok;
 }

@@ -9,7 +9,10 @@
 /* A new string: the output's whole name, without a folder's final slash, and then `ending`. */
 char *result_companion_path(const char *output_path, const char *ending);
 
-/* A reader finds the old file or the new one, never a part. If this fails, the old one is gone too, since it
+/* A reader finds the old file or the new one, never a part. */
+bool result_file_replace(const char *path, const void *bytes, size_t count, struct error *error);
+
+/* Likewise, but if this fails, the old one is gone too, since it
  * describes another result. */
 bool result_companion_save(const char *path, const void *bytes, size_t count, struct error *error);
 

@@ -126,7 +126,7 @@ static bool check_existing_folder(const struct result_place *place, const struct
     return place->overwrite ? check_writable(place->name, error) : refuse_existing(place, error);
 }
 
-static bool check_existing(const struct result_place *place, struct error *error)
+bool result_place_check_name(const struct result_place *place, struct error *error)
 {
     struct stat status;
     if (stat(place->name, &status) != 0)
@@ -147,7 +147,8 @@ static bool check_existing(const struct result_place *place, struct error *error
     return place->overwrite || refuse_existing(place, error);
 }
 
-/* A folder takes no lock on bytes. Where a file system has no locks, the work goes on without one. */
+/* A folder takes no lock on bytes. Where a file system has no locks, the journal's lease keeps other runs
+ * off. */
 static bool is_folder_locked(int descriptor, int operation)
 {
     return flock(descriptor, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -158,7 +159,8 @@ static bool refuse_busy(const struct result_place *place, struct error *error)
     return REFUSE(error, "another run is writing %s; wait for it, or choose another path", place->partial);
 }
 
-static bool check_partial(const struct result_place *place, uint64_t *stale_bytes, struct error *error)
+static bool check_partial(const struct result_place *place, bool has_journal, uint64_t *stale_bytes,
+                          struct error *error)
 {
     struct stat status;
     if (lstat(place->partial, &status) != 0)
@@ -179,15 +181,23 @@ static bool check_partial(const struct result_place *place, uint64_t *stale_byte
     struct folder_contents contents = {.owned_bytes = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES};
     const bool ok = !place->owns_entry || result_walk(place, place->partial, CHORE_COUNT, &contents, error);
     *stale_bytes = contents.owned_bytes;
-    return ok;
+    const bool is_empty =
+        place->owns_entry ? contents.owned_count + contents.other_count == 0 : status.st_size == 0;
+    return ok &&
+           (has_journal || is_empty || place->overwrite ||
+            REFUSE(error,
+                   "%s is in the way, and no .resume marks it as an unfinished result; move it away, or use "
+                   "--overwrite to replace it",
+                   place->partial));
 }
 
-bool result_place_check(const struct result_place *place, uint64_t *stale_bytes, struct error *error)
+bool result_place_check(const struct result_place *place, bool has_journal, uint64_t *stale_bytes,
+                        struct error *error)
 {
     *stale_bytes = 0;
     char *folder = nearest_existing_folder(place->name);
-    const bool ok = (folder || OUT_OF_MEMORY(error, "a path")) && check_existing(place, error) &&
-                    check_writable(folder, error) && check_partial(place, stale_bytes, error);
+    const bool ok = (folder || OUT_OF_MEMORY(error, "a path")) && result_place_check_name(place, error) &&
+                    check_writable(folder, error) && check_partial(place, has_journal, stale_bytes, error);
     free(folder);
     return ok;
 }
@@ -222,7 +232,16 @@ bool result_place_claim(struct result_place *place, struct error *error)
     struct folder_contents contents;
     if (place->owns_entry)
         return result_walk(place, place->partial, CHORE_CLEAR, &contents, error);
-    return ftruncate(place->descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", place->partial);
+    /* A stale file is replaced and not emptied, since a run whose lease has lapsed may still write to it. */
+    struct stat status;
+    if (fstat(place->descriptor, &status) != 0)
+        return FILE_ERROR(error, errno, "examine", place->partial);
+    if (status.st_size == 0)
+        return true;
+    if (unlink(place->partial) != 0)
+        return FILE_ERROR(error, errno, "remove", place->partial);
+    result_place_let_go(place);
+    return open_and_lock(place, true, 0, error);
 }
 
 bool result_place_rejoin(struct result_place *place, int seat, struct error *error)
@@ -348,20 +367,4 @@ bool result_place_publish(struct result_place *place, struct error *error)
 {
     return output_sync(place->descriptor, place->partial, error) && take_name(place, error) &&
            parent_sync(place->name, error);
-}
-
-static bool vacate(const struct result_place *place, struct error *error)
-{
-    return !place->overwrite || unlink(place->name) == 0 || errno == ENOENT ||
-           FILE_ERROR(error, errno, "replace", place->name);
-}
-
-bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error)
-{
-    const bool has_data = data->descriptor >= 0;
-    return (!has_data ||
-            (output_sync(data->descriptor, data->partial, error) && check_existing(data, error))) &&
-           output_sync(header->descriptor, header->partial, error) && check_existing(header, error) &&
-           vacate(header, error) && (!has_data || take_name(data, error)) && take_name(header, error) &&
-           parent_sync(header->name, error);
 }

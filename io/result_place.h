@@ -26,8 +26,13 @@ bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, 
 void result_place_free(struct result_place *place);
 void result_place_let_go(struct result_place *place);
 
-/* Makes the refusals, and writes nothing. `stale_bytes` is what clearing a dead run's partial will free. */
-bool result_place_check(const struct result_place *place, uint64_t *stale_bytes, struct error *error);
+/* Makes the refusals, and writes nothing. `stale_bytes` is what clearing a dead run's partial will free. A
+ * partial with no journal beside it may be the user's own file. */
+bool result_place_check(const struct result_place *place, bool has_journal, uint64_t *stale_bytes,
+                        struct error *error);
+
+/* Those of them that concern what has the result's name. */
+bool result_place_check_name(const struct result_place *place, struct error *error);
 
 /* Creates the partial, or clears a stale one, and locks it. */
 bool result_place_claim(struct result_place *place, struct error *error);
@@ -46,9 +51,5 @@ bool result_place_tidy(const struct result_place *place, uint64_t inode, struct 
 
 /* Syncs the partial and gives it the result's name. */
 bool result_place_publish(struct result_place *place, struct error *error);
-
-/* Likewise for two files. At no time does the header stand beside data that is not its own. Data that is not
- * claimed has its name already. */
-bool result_place_publish_pair(struct result_place *header, struct result_place *data, struct error *error);
 
 #endif

@@ -26,8 +26,10 @@ enum lock_outcome run_lock_take(int descriptor, int seat)
     }
     if (errno == EAGAIN || errno == EACCES)
         return LOCK_BUSY;
-    /* Some systems have only locks on whole files. */
-    if (seat > 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0)
+    /* Some systems have only locks on whole files, which ranks cannot share. */
+    if (seat > 0)
+        return LOCK_UNSUPPORTED;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0)
         return LOCK_HELD;
     return errno == EWOULDBLOCK ? LOCK_BUSY : LOCK_UNSUPPORTED;
 }

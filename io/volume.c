@@ -5,6 +5,7 @@
 #include "io/deflate.h"
 #include "io/display_range.h"
 #include "io/file.h"
+#include "io/journal.h"
 #include "io/volume_destination.h"
 
 #include <errno.h>
@@ -124,11 +125,13 @@ bool destination_find(const struct volume_target *target, struct destination *de
 bool destination_check(struct destination *destination, struct error *error)
 {
     const struct volume_format *format = destination->format;
-    bool ok = check_size(destination, error) && check_encoding(destination, error) &&
+    bool has_journal = false;
+    bool ok = journal_exists(destination->target.path, &has_journal, error) &&
+              check_size(destination, error) && check_encoding(destination, error) &&
               (!format->check || format->check(&destination->target, error));
     for (int i = 0; ok && i < destination->place_count; i++) {
         uint64_t stale_bytes = 0;
-        ok = result_place_check(&destination->places[i], &stale_bytes, error);
+        ok = result_place_check(&destination->places[i], has_journal, &stale_bytes, error);
         destination->stale_bytes += stale_bytes;
     }
     return ok;

@@ -1,5 +1,6 @@
 #include "io/file.h"
 #include "io/journal.h"
+#include "io/result_pair.h"
 #include "io/run_lock.h"
 #include "io/slice_slots.h"
 #include "io/volume_destination.h"
@@ -13,6 +14,7 @@
 struct volume_writer {
     struct destination destination;
     struct volume_draft draft;
+    struct journal *own_journal; /* from volume_create(); else the caller holds one */
     atomic_int writing_threads, most_writing_threads;
     bool has_adopted;
 
@@ -77,7 +79,15 @@ bool volume_create(const struct volume_target *target, struct volume_writer **wr
     const bool ok = destination_find(target, &destination, error) && destination_check(&destination, error);
     destination_free(&destination);
     /* An earlier run's journal would vouch for slices that are about to go. */
-    return ok && journal_void(target->path, error) && volume_open(target, VOLUME_FRESH, 0, writer, error);
+    struct journal *journal = NULL;
+    if (!ok || !journal_open_empty(target->path, &journal, error))
+        return false;
+    if (!volume_open(target, VOLUME_FRESH, 0, writer, error)) {
+        journal_remove(journal);
+        return false;
+    }
+    (*writer)->own_journal = journal;
+    return true;
 }
 
 static bool find_remains_at(const struct result_place *place, const uint64_t *inode,
@@ -179,7 +189,8 @@ bool volume_write(struct volume_writer *writer, struct span slices, const void *
         return FAIL(error, "%s has %d slices, but %d from slice %d were given", target->path, slice_count,
                     slices.count, slices.first);
     count_thread(writer);
-    const bool ok = writer->destination.format->write(&writer->draft, slices, voxels, error) &&
+    const bool ok = journal_confirm(writer->own_journal, error) &&
+                    writer->destination.format->write(&writer->draft, slices, voxels, error) &&
                     keep_pace(writer, target_slice_bytes(target) * (uint64_t)slices.count, error);
     writer->writing_threads--;
     /* A failed write may have spoilt what an earlier one stored. */
@@ -272,19 +283,28 @@ static bool cut(const struct result_place *place, uint64_t bytes, struct error *
            FILE_ERROR(error, errno, "shorten", place->partial);
 }
 
+static bool publish_pair(struct destination *destination, struct error *error)
+{
+    char *data_path = destination->format->data_path(destination->target.path);
+    const bool ok = (data_path || OUT_OF_MEMORY(error, "a path")) &&
+                    result_pair_publish(&destination->places[0], data_place(destination), data_path, error);
+    free(data_path);
+    return ok;
+}
+
 bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal, struct error *error)
 {
     struct result_place *places = writer->destination.places;
     bool ok = true;
     for (int i = 0; ok && i < writer->destination.place_count; i++)
         ok = cut(&places[i], seal->final_bytes[i], error);
-    if (places[0].descriptor < 0)
+    if (writer->destination.place_count > 1)
+        ok = ok && publish_pair(&writer->destination, error);
+    else if (places[0].descriptor < 0)
         ok =
             ok && result_place_tidy(&places[0], seal->inodes[0], error) && parent_sync(places[0].name, error);
-    else if (writer->destination.place_count == 1)
-        ok = ok && result_place_publish(places, error);
     else
-        ok = ok && result_place_publish_pair(&places[0], &places[1], error);
+        ok = ok && result_place_publish(places, error);
     return ok || fail_late(error);
 }
 
@@ -292,7 +312,7 @@ bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error
 {
     struct volume_seal seal;
     const bool ok = volume_complete(writer, pool, 0, &(struct observer){0}, &seal, error) &&
-                    volume_publish(writer, &seal, error);
+                    journal_confirm(writer->own_journal, error) && volume_publish(writer, &seal, error);
     volume_discard(writer);
     return ok;
 }
@@ -311,7 +331,12 @@ void volume_discard(struct volume_writer *writer)
     if (!writer)
         return;
     shared_output_settle(&writer->draft.output);
+    /* After a takeover, the partial is the other run's. */
+    struct error ignored;
+    if (!journal_confirm(writer->own_journal, &ignored))
+        let_go(&writer->destination);
     destination_free(&writer->destination);
+    journal_remove(writer->own_journal);
     pthread_mutex_destroy(&writer->sync_lock);
     free(writer);
 }

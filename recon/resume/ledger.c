@@ -110,7 +110,8 @@ static bool write_slices(void *context, struct span slices, const void *voxels, 
 {
     struct ledger *ledger = context;
     const struct slice_sink *watcher = ledger->keeper ? &ledger->keeper->watcher : NULL;
-    bool ok = volume_write(ledger->writer, slices, voxels, error) &&
+    bool ok = journal_confirm(ledger->journal, error) &&
+              volume_write(ledger->writer, slices, voxels, error) &&
               (!watcher || watcher->write(watcher->context, slices, voxels, error));
     for (int slice = slices.first; ok && slice < span_end(slices); slice++)
         ok = move_keepsake(ledger, slice, KEEPSAKE_SAVE, error);

@@ -25,6 +25,15 @@ def without_leak_check(monkeypatch):
     monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
 
 
+def visible_files(folder, names):
+    """While a .vgi is replaced, the old header may name its voxels by their second name."""
+    files = files_in(folder)
+    if b"v.vol.replaced" in files.get("v.vgi", b""):
+        files["v.vgi"] = files["v.vgi"].replace(b".replaced", b"")
+        files["v.vol"] = files.get("v.vol.replaced")
+    return {name: data for name, data in files.items() if name in names}
+
+
 class Trial:
     """The run is recorded on a disk, where no file is written through a mapping, and resumed in memory."""
 
@@ -55,10 +64,7 @@ class Trial:
                     journal.change(journal.slice_count, "<Q", offset, path.stat().st_ino)
 
     def shows_a_whole_result(self):
-        found = {name: data for name, data in files_in(self.out).items() if name in {**self.old, **self.new}}
-        if list(found) == ["v.vol"]:  # between the two renames, no header misleads
-            return found["v.vol"] in (self.old["v.vol"], self.new["v.vol"])
-        return found in (self.old, self.new)
+        return visible_files(self.out, {**self.old, **self.new}) in (self.old, self.new)
 
 
 @pytest.fixture
@@ -133,6 +139,22 @@ def test_a_kill_where_folders_cannot_be_exchanged_at_once(folder, moment):
     assert list(folder.glob("out/v.old-*"))
     assert computed_slices(report_of(config, "--resume")) == 0
     assert files_in(folder / "out") == wanted
+
+
+@pytest.mark.parametrize("links", [[], ["link:error=EPERM"]], ids=["hard links", "no hard links"])
+def test_a_vgi_is_whole_at_every_step_of_its_replacement(folder, links):
+    config = write_job(folder, OUTPUTS["vgi"], VOLUME)
+    report_of(config)
+    new = files_in(folder / "out")
+    for step in (1, 2, 3):
+        report_of(config, OLD, "--overwrite")
+        old = files_in(folder / "out")
+        assert tampered(config, *links, f"rename:error=EIO:when={step}").returncode == 1
+        assert {name: files_in(folder / "out")[name] for name in old} == old
+        assert tampered(config, *links, f"rename:signal=KILL:when={step}").returncode == -9
+        assert visible_files(folder / "out", old) == old
+        report_of(config, "--overwrite" if step % 2 else "--resume")
+        assert files_in(folder / "out") == new
 
 
 def test_a_config_that_lags_does_not_pass_for_the_new_results(folder):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 CALLS = (
     "openat,pwrite64,write,ftruncate,fallocate,fsync,fdatasync,"
-    "?mkdir,mkdirat,?rename,?renameat,renameat2,?unlink,unlinkat,?rmdir"
+    "?mkdir,mkdirat,?rename,?renameat,renameat2,?unlink,unlinkat,?rmdir,?link,linkat"
 )
 SECTOR_BYTES = 512
 
@@ -112,6 +112,8 @@ class Recording:
             self.changes.append(Change(node, time, offset=offset, data=texts[1] if texts[1:] else None))
         elif name.startswith("mkdir"):
             self.link(time, {path: Node(path.name, {})})
+        elif name.startswith("link"):
+            self.link(time, {Path(texts[1].decode()): node})
         elif name.startswith("rename"):
             other = Path(texts[1].decode())
             self.link(time, {path: self.find(other) if "EXCHANGE" in arguments else None, other: node})

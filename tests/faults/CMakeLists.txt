@@ -25,6 +25,7 @@ if(FDK_HAVE_CUDA)
     set_tests_properties(faults_gpu PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endif()
 
+add_altered_program(fdkrecon_no_locks no_locks.c flock fcntl64)
 add_altered_program(fdkrecon_frail_gpu frail_gpu.c backend_cuda)
 if(FDK_HAVE_CUDA)
     add_altered_program(fdkrecon_stray_kernel stray_kernel.c launch_backproject)

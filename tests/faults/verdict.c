@@ -157,10 +157,13 @@ static const char *check_file(const char *path, const struct outcome *outcome,
         return entry && !wanted && !may_linger ? say("%s is left", path) : NULL;
     const char *not_new = find_difference(&outcome->files, &standard->unharmed.files, path),
                *not_old = find_difference(&outcome->files, &standard->before, path);
-    /* No call renames two files at once, so a header goes first and comes last. */
-    if (strstr(outcome->log, "--resume to go on") && snapshot_find(&outcome->files, "./volume.vgi.partial") &&
-        !snapshot_find(&outcome->files, "./volume.vgi") && belong_together("./volume", path))
-        return NULL;
+    /* If the old header cannot be put back either, it goes on naming its voxels by their second name. */
+    const struct entry *header = snapshot_find(&outcome->files, "./volume.vgi");
+    if (header && strstr(header->bytes, "volume.vol.replaced") && belong_together("./volume", path))
+        return outcome->status != 0 && entries_agree(snapshot_find(&outcome->files, "./volume.vol.replaced"),
+                                                     snapshot_find(&standard->before, "./volume.vol"))
+                   ? NULL
+                   : say("the earlier volume.vgi has lost its voxels");
     if (not_new && (not_old || outcome->status == 0))
         return say("%s is wrong", not_new);
     if (!is_companion(path))
