@@ -6,6 +6,7 @@
 #include "config/rules.h"
 #include "config/scanner/fill.h"
 #include "config/settings.h"
+#include "config/upgrade.h"
 #include "io/file.h"
 #include "io/text_file.h"
 
@@ -91,7 +92,7 @@ bool config_load(const char *path, const char *const *settings, int setting_coun
                  enum config_purpose purpose, struct config *config, struct error *error)
 {
     *config = (struct config){0};
-    if (!read_document(path, config, error) ||
+    if (!read_document(path, config, error) || !upgrade_saved_config(config->document, error) ||
         !settings_apply(settings, setting_count, config->document, error) ||
         !fill_from_scanner(config, purpose, error))
         return false;
@@ -134,6 +135,18 @@ void config_free(struct config *config)
     free(config->folder);
     cJSON_Delete(config->document);
     *config = (struct config){0};
+}
+
+void config_describe_stated(const struct config *config, char *text, size_t capacity)
+{
+    const struct stated_alignment *stated = &config->geometry.stated;
+    text[0] = '\0';
+    if (!config->geometry.has_stated)
+        return;
+    text_append(text, capacity, "offset %.17g, tilt %.17g, shift factor %.17g, direction %d",
+                stated->axis_offset_px, stated->axis_tilt_deg, stated->shift_factor, (int)stated->direction);
+    if (config->geometry.row_offset_origin == ORIGIN_AUTO)
+        text_append(text, capacity, ", row offset %.17g", stated->row_offset_px);
 }
 
 cJSON *config_section_to_json(const struct config *config, const char *section)

@@ -236,6 +236,11 @@ void config_free(struct config *config);
 /* Hands over what was assumed or not understood in the scanner's file, if there is one. */
 void config_tell(const struct config *config, const struct observer *observer);
 
+/* What the "auto" keys fall back on, as a text that tells two jobs apart. Empty without a scanner's file. */
+#define STATED_ALIGNMENT_NAME "the scanner's alignment"
+enum { STATED_TEXT_BYTES = 200 };
+void config_describe_stated(const struct config *config, char *text, size_t capacity);
+
 /* One section ("geometry", "volume", ...) as new JSON with its defaults written out, which config_load()
  * would take back. It shows the struct's present values, so resolve "auto" in a copy first. NULL if memory is
  * out. */

@@ -27,7 +27,7 @@ enum { LONGEST_SIDE = 262144, MOST_SLICES = 4194304, MOST_MIB = 1000000000 };
 /* Words are listed in the order of their enum. The formatter would put each field on a line of its own. */
 /* clang-format off */
 const struct key config_keys[] = {
-    {"scanner", &kind_path, MEMBER(scanner_path),
+    {"scanner", &kind_path, MEMBER(scanner_path), .role = ROLE_THIS_RUN_ONLY,
      .help = "The path of a scanner's own file. It fills in the keys that are absent or null."},
 
     {"projections", &kind_section,
@@ -46,9 +46,10 @@ const struct key config_keys[] = {
      .help = "What the pixels hold: raw counts, the fraction of the beam that passed, or line integrals. Only "
              "raw counts take flats and darks."},
     {"projections.allow_gaps", &kind_switch, MEMBER(projections.allow_gaps), .default_json = "false",
+     .role = ROLE_INCIDENTAL,
      .help = "Go on although numbers are missing from the series of file names."},
     {"projections.count", &kind_whole, MEMBER(projections.count), BETWEEN(1, MOST_VIEWS),
-     .need = NEED_TO_COUNT_VIEWS, .default_words = "as many as are found",
+     .need = NEED_TO_COUNT_VIEWS, .default_words = "as many as are found", .role = ROLE_INCIDENTAL,
      .help = "How many views the scan has, before `every` thins them. A simulation and `--watch` need it unless the angles "
              "or poses are listed."},
     {"projections.rotate_deg", &kind_whole_choice, MEMBER(projections.rotate_deg),
@@ -104,13 +105,13 @@ const struct key config_keys[] = {
      .default_json = "false",
      .help = "Whether the last view stands at `start` + `range`, or one step before it."},
     {"geometry.direction", &kind_word, MEMBER(geometry.direction), CHOICES("as-given", "reversed", "auto"),
-     .default_json = "\"auto\"", .rigid_only = true,
+     .default_json = "\"auto\"", .rigid_only = true, .format_1_json = "\"as-given\"",
      .help = "Keeps the angles' sign, changes it, or lets the views decide."},
     {"geometry.axis_offset_px", &kind_number_or_auto, MEMBER(geometry.scanner.axis_offset_px), ANY,
-     FLAG(geometry.axis_offset_origin), .default_json = "\"auto\"", .rigid_only = true,
+     FLAG(geometry.axis_offset_origin), .default_json = "\"auto\"", .rigid_only = true, .format_1_json = "0",
      .help = "How many columns right of the image's middle the axis appears, at the height of the source."},
     {"geometry.axis_tilt_deg", &kind_number_or_auto, MEMBER(geometry.scanner.axis_tilt_deg), BETWEEN(-45, 45),
-     FLAG(geometry.axis_tilt_origin), .default_json = "\"auto\"", .rigid_only = true,
+     FLAG(geometry.axis_tilt_origin), .default_json = "\"auto\"", .rigid_only = true, .format_1_json = "0",
      .help = "How far the top of the axis leans to the right in the image."},
     {"geometry.row_offset_px", &kind_number_or_auto, MEMBER(geometry.scanner.row_offset_px), ANY,
      FLAG(geometry.row_offset_origin), .default_json = "0", .rigid_only = true,
@@ -142,7 +143,7 @@ const struct key config_keys[] = {
     {"corrections.bad_pixels", &kind_switch, MEMBER(corrections.bad_pixels), .default_json = "true",
      .help = "Fills dead, stuck and hot pixels, and samples that are not finite, from their neighbours."},
     {"corrections.zingers", &kind_option, MEMBER(corrections.zingers.mode), CHOICES("auto"),
-     .default_json = "\"auto\"",
+     .default_json = "\"auto\"", .format_1_json = "false",
      .help = "Replaces the bright specks that stray photons leave in single views. `\"auto\"` does so only in "
              "a scan that has specks far above the air level."},
     {"corrections.zingers.sigmas", &kind_number, MEMBER(corrections.zingers.sigmas), BETWEEN(1, 1000),
@@ -154,7 +155,7 @@ const struct key config_keys[] = {
      .default_json = "4",
      .help = "The widest stripe that is taken for a fault, in binned pixels."},
     {"corrections.flux", &kind_option, MEMBER(corrections.flux.mode), CHOICES("auto"),
-     .default_json = "\"auto\"",
+     .default_json = "\"auto\"", .format_1_json = "false",
      .help = "Scales each view so that its air reads 0. `\"auto\"` does so only where the air shows that the "
              "source drifts, or that the flats had another exposure."},
     {"corrections.flux.air_px", &kind_wholes, MEMBER(corrections.flux.air_px), BETWEEN(0, LONGEST_SIDE),
@@ -190,9 +191,10 @@ const struct key config_keys[] = {
 
     {"output", &kind_section,
      .help = "The result."},
-    {"output.path", &kind_path, MEMBER(output.path), .need = NEED_TO_RECONSTRUCT,
+    {"output.path", &kind_path, MEMBER(output.path), .need = NEED_TO_RECONSTRUCT, .role = ROLE_INCIDENTAL,
      .help = "Where the volume goes. The ending chooses the format; a final `/` means a folder of TIFF slices."},
     {"output.overwrite", &kind_switch, MEMBER(output.overwrite), .default_json = "false",
+     .role = ROLE_THIS_RUN_ONLY,
      .help = "Lets the result take the place of an earlier one."},
     {"output.type", &kind_word, MEMBER(output.encoding.type), CHOICES("float32", "uint16", "uint8", "int16"),
      .default_json = "\"float32\"",
@@ -205,22 +207,23 @@ const struct key config_keys[] = {
      .help = "Water's attenuation. With it, values and `range` are in Hounsfield units."},
     {"output.compress", &kind_switch, MEMBER(output.compress), .default_json = "false",
      .help = "Deflates the voxels, where the format allows a choice."},
-    {"output.report", &kind_switch, MEMBER(output.report), .default_json = "true",
+    {"output.report", &kind_switch, MEMBER(output.report), .default_json = "true", .role = ROLE_INCIDENTAL,
      .help = "Writes an HTML page about the run beside the result."},
 
     {"compute", &kind_section,
      .help = "What the run may use."},
     {"compute.devices", &kind_devices, AT(compute.devices), BETWEEN(0, 1023), .default_json = "\"auto\"",
+     .role = ROLE_INCIDENTAL,
      .help = "Each entry of a list is one worker, and may repeat. `\"auto\"` takes all GPUs, or the CPU if there "
              "is none."},
     {"compute.device_memory_mb", &kind_whole, MEMBER(compute.device_memory_mb), BETWEEN(1, MOST_MIB),
-     .default_words = "the free memory",
+     .default_words = "the free memory", .role = ROLE_INCIDENTAL,
      .help = "The most MiB that one worker may take, on a GPU or on the CPU."},
     {"compute.host_memory_mb", &kind_whole, MEMBER(compute.host_memory_mb), BETWEEN(1, MOST_MIB),
-     .default_words = "what the machine and the cgroup allow",
+     .default_words = "what the machine and the cgroup allow", .role = ROLE_INCIDENTAL,
      .help = "The most MiB of main memory that the process may take."},
     {"compute.threads", &kind_whole, MEMBER(compute.threads), BETWEEN(1, 1024),
-     .default_words = "the cores that the process may use",
+     .default_words = "the cores that the process may use", .role = ROLE_INCIDENTAL,
      .help = "The most threads that compute at once."},
     {"compute.lanes", &kind_whole_choice, MEMBER(compute.lanes), CHOICES("1", "2", "4"), .default_json = "4",
      .help = "The most samples packed in one texel. 1 is the plain float32 path."},
@@ -229,10 +232,10 @@ const struct key config_keys[] = {
      .help = "`\"near\"` fills more lanes: it may resample the detector upright, and misplace a sample by 0.1 px. "
              "`\"auto\"` allows that on a GPU, above 10^10 voxel updates."},
     {"compute.slabs", &kind_whole, MEMBER(compute.slabs), BETWEEN(1, MOST_SLICES),
-     .default_words = "chosen by the planner",
+     .default_words = "chosen by the planner", .role = ROLE_INCIDENTAL,
      .help = "Cuts the volume into at least this many equal slabs."},
 
-    {"watch", &kind_section,
+    {"watch", &kind_section, .role = ROLE_INCIDENTAL,
      .help = "How `--watch` waits for a scan."},
     {"watch.timeout_s", &kind_number, MEMBER(watch.timeout_s), POSITIVE, .default_json = "600",
      .help = "Gives up once no file has come or changed for so many seconds, before the first one too."},
@@ -245,7 +248,7 @@ const struct key config_keys[] = {
      .default_words = "those that come before a pause",
      .help = "Likewise for the darks."},
 
-    {"simulation", &kind_section,
+    {"simulation", &kind_section, .role = ROLE_INCIDENTAL,
      .help = "The scan that `fdkrecon simulate` makes."},
     {"simulation.detector", &kind_wholes, MEMBER(simulation.detector), BETWEEN(1, LONGEST_SIDE),
      .shape = "[columns, rows]", .need = NEED_TO_SIMULATE,
@@ -254,7 +257,7 @@ const struct key config_keys[] = {
      .help = "Adds Poisson noise, for this many photons in a pixel that sees only air."},
     {"simulation.seed", &kind_whole, MEMBER(simulation.seed), BETWEEN(0, INT32_MAX), .default_json = "0",
      .help = "The same seed gives the same noise."},
-    {"simulation.truth", &kind_path, MEMBER(simulation.truth_path),
+    {"simulation.truth", &kind_path, MEMBER(simulation.truth_path), .role = ROLE_THIS_RUN_ONLY,
      .help = "Where `simulate` also writes the true volume, in any format that `output.path` takes."},
     {"simulation.field_mm", &kind_numbers, MEMBER(simulation.field_mm), ANY, .shape = "[radius, bottom, top]",
      FLAG(simulation.has_field), .default_words = "the field of view",
@@ -277,7 +280,7 @@ const struct key config_keys[] = {
      .need = NEED_IN_OBJECT,
      .help = "What it adds; a negative value hollows out another."},
 
-    {"validation", &kind_section,
+    {"validation", &kind_section, .role = ROLE_INCIDENTAL,
      .help = "The limits of `fdkrecon validate`. [Validation](validation.md) defines the figures."},
     {"validation.rms_error_percent", &kind_number, LIMIT(FIGURE_RMS_ERROR),
      .help = "The most RMS error, over the RMS of the truth."},
@@ -300,6 +303,7 @@ const struct key config_keys[] = {
     {"validation.cone_falloff_percent", &kind_number, LIMIT(FIGURE_CONE_FALLOFF),
      .help = "The most error of the mean at any cone angle."},
     {"validation.scratch", &kind_path, MEMBER(validation.scratch_path), .default_words = "the output's folder",
+     .role = ROLE_THIS_RUN_ONLY,
      .help = "An existing folder that holds the simulated scan while the command runs."},
     {0},
 };
@@ -311,6 +315,17 @@ const struct key *key_find(const char *name)
         if (strcmp(key->name, name) == 0)
             return key;
     return NULL;
+}
+
+bool key_decides_result(const struct key *key)
+{
+    for (const struct key *outer = config_keys; outer <= key; outer++) {
+        const size_t length = strlen(outer->name);
+        if (outer->role != ROLE_DECIDES_RESULT && strncmp(key->name, outer->name, length) == 0 &&
+            (outer == key || key->name[length] == '.'))
+            return false;
+    }
+    return true;
 }
 
 const char *key_choice(const char *name, int value)

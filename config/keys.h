@@ -25,6 +25,13 @@ enum need {
     NEED_IN_OBJECT,      /* wherever the object that it belongs to is written out */
 };
 
+/* What a key has to do with the result. A key that says nothing counts, so a new one is safe. */
+enum key_role {
+    ROLE_DECIDES_RESULT, /* two jobs that differ in it are different jobs */
+    ROLE_INCIDENTAL,     /* it cannot change a stored voxel; on a section, none of its keys can */
+    ROLE_THIS_RUN_ONLY,  /* ... and it is left out of the saved config */
+};
+
 struct key {
     const char *name; /* dotted; the part before the last dot is the key's scope */
     const struct value_kind *kind;
@@ -35,6 +42,8 @@ struct key {
     const char *const *choices; /* ends with NULL */
     const char *default_json;   /* read as if the user had written it; with none, the member stays zero */
     const char *default_words;  /* what the reference says where there is no default_json */
+    const char *format_1_json;  /* what its absence meant in state of format 1, if that was something else */
+    enum key_role role;
     enum need need;
     bool rigid_only;       /* a file of poses takes its place */
     const char *companion; /* the key without which this one means nothing */
@@ -46,6 +55,9 @@ extern const struct key config_keys[];
 
 /* NULL if there is no such key. */
 const struct key *key_find(const char *name);
+
+/* False if the key, or an object that it lies in, is marked as unable to change a voxel. */
+bool key_decides_result(const struct key *key);
 
 /* The word for a value of the enum that such a key is read into. */
 const char *key_choice(const char *name, int value);

@@ -2,7 +2,8 @@
 
 #include "config/json_text.h"
 #include "config/json_value.h"
-#include "config/keys.h"
+#include "config/upgrade.h"
+#include "config/value.h"
 #include "io/file.h"
 #include "io/result_companion.h"
 #include "io/text_file.h"
@@ -11,9 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* Raise it if a key ever has to be read differently in configs that were saved before. */
-enum { CONFIG_FORMAT = 1 };
 
 struct move {
     const char *old_folder; /* of the config that was read */
@@ -95,56 +93,56 @@ static bool move_paths(const struct move *move, cJSON *section, const char *name
     return moved;
 }
 
-static cJSON *section_moved(const struct config *config, const char *name, const struct move *move)
+static bool holds_paths(const struct key *key)
 {
-    static const char *const path_keys[] = {"files", "flats", "darks", "angles_deg", "vectors", "matrices"};
-    cJSON *section = config_section_to_json(config, name);
-    bool ok = section;
-    for (int i = 0; ok && i < COUNT_OF(path_keys); i++)
-        ok = move_paths(move, section, path_keys[i]);
-    if (ok)
-        return section;
-    cJSON_Delete(section);
-    return NULL;
+    return key->kind == &kind_path || key->kind == &kind_files || key->kind == &kind_field ||
+           key->kind == &kind_angles || key->kind == &kind_vectors;
 }
 
-/* Leave to overwrite was given for one run, and must not linger. */
-static cJSON *output_section(const struct config *config)
+/* The result stands beside its config, so its name is its whole path. */
+static cJSON *output_name(const char *output_path)
 {
-    char *name = path_whole_name(config->output.path);
+    char *name = path_whole_name(output_path);
     char *path =
-        name ? text_format("%s%s", path_name(name), text_ends_with(config->output.path, "/") ? "/" : "")
-             : NULL;
-    struct config copy = *config;
-    copy.document = NULL;
-    copy.output.path = path;
-    copy.output.overwrite = false;
-    cJSON *section = path ? config_section_to_json(&copy, "output") : NULL;
+        name ? text_format("%s%s", path_name(name), text_ends_with(output_path, "/") ? "/" : "") : NULL;
+    cJSON *value = path ? cJSON_CreateString(path) : NULL;
     free(path);
     free(name);
-    return section;
+    return value;
 }
 
-static cJSON *section_without(const struct config *config, const char *name, const char *key)
+static cJSON *saved_section(const struct config *config, const char *name, const struct move *move)
 {
     cJSON *section = config_section_to_json(config, name);
-    cJSON_DeleteItemFromObjectCaseSensitive(section, key);
+    for (const struct key *key = config_keys; section && key->name; key++) {
+        if (!key_is_in(key, name))
+            continue;
+        const bool is_output = strcmp(key->name, "output.path") == 0;
+        if (key->role == ROLE_THIS_RUN_ONLY || is_output)
+            cJSON_DeleteItemFromObjectCaseSensitive(section, key_leaf(key));
+        if (is_output) {
+            section = json_with(section, key_leaf(key), output_name(config->output.path));
+        } else if (holds_paths(key) && !move_paths(move, section, key_leaf(key))) {
+            cJSON_Delete(section);
+            section = NULL;
+        }
+    }
     return section;
 }
 
-/* `path` is where the document is to stand. */
+/* Adds each section that decides the result, and each other one that the user wrote. `path` is where the
+ * document is to stand. */
 static bool document_of(const struct config *config, const char *path, cJSON **document, struct error *error)
 {
-    static const char *const sections[] = {"projections", "geometry", "corrections",
-                                           "filter",      "volume",   "compute"};
     char *parent = path_parent(path);
     const struct move move = {config->folder, parent ? real_folder(parent) : NULL};
     free(parent);
     if (!move.new_folder)
         return FILE_ERROR(error, errno, "find the folder of", path);
-    for (int i = 0; *document && i < COUNT_OF(sections); i++)
-        *document = json_with(*document, sections[i], section_moved(config, sections[i], &move));
-    *document = json_with(*document, "output", output_section(config));
+    for (const struct key *key = config_keys; *document && key->name; key++)
+        if (key_is_in(key, "") && key->role != ROLE_THIS_RUN_ONLY &&
+            (key_decides_result(key) || json_find(config->document, key->name)))
+            *document = json_with(*document, key->name, saved_section(config, key->name, &move));
     free(move.new_folder);
     return *document || OUT_OF_MEMORY(error, path);
 }
@@ -177,14 +175,11 @@ static bool is_same_value(const cJSON *a, const cJSON *b)
     return is_same;
 }
 
-static bool decides_result(const struct key *key)
+/* A section's own keys are compared one by one, each as a whole. */
+static bool is_compared(const struct key *key)
 {
-    static const char *const sections[] = {"projections", "geometry", "corrections",
-                                           "filter",      "volume",   "output"};
-    bool does = false;
-    for (int i = 0; i < COUNT_OF(sections); i++)
-        does |= key_is_in(key, sections[i]);
-    return does && strcmp(key->name, "output.path") != 0 && strcmp(key->name, "output.report") != 0;
+    const char *dot = strchr(key->name, '.');
+    return dot && dot + 1 == key_leaf(key) && key_decides_result(key);
 }
 
 /* What the user had for each key that the run has settled. */
@@ -193,10 +188,82 @@ static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
     cJSON *asked = cJSON_CreateObject();
     for (const struct key *key = config_keys; key->name; key++) {
         const cJSON *value = json_find(given, key->name);
-        if (decides_result(key) && !is_same_value(value, json_find(resolved, key->name)))
+        if (is_compared(key) && !is_same_value(value, json_find(resolved, key->name)))
             asked = json_with(asked, key->name, value ? cJSON_Duplicate(value, true) : cJSON_CreateNull());
     }
     return asked;
+}
+
+static bool is_kept(const struct config *config, const char *name, const cJSON *value, const cJSON *saved)
+{
+    const cJSON *asked = json_find(saved, "_asked"), *then = json_find(saved, name);
+    const bool is_written = json_find(config->document, name);
+    if (is_same_value(value, then) || (!then && !is_written))
+        return true;
+    /* The first release did not record what it had settled. */
+    if (!asked)
+        return !is_written || json_is_word(value, "auto");
+    const cJSON *asked_value = cJSON_GetObjectItemCaseSensitive(asked, name);
+    return asked_value && (is_same_value(value, asked_value) || (cJSON_IsNull(asked_value) && !is_written));
+}
+
+/* `document` is that of `config`. */
+static const char *changed_key_of(const struct config *config, const cJSON *document, const cJSON *saved)
+{
+    for (const struct key *key = config_keys; key->name; key++)
+        if (is_compared(key) && !is_kept(config, key->name, json_find(document, key->name), saved))
+            return key->name;
+    return NULL;
+}
+
+static bool read_saved(const char *path, cJSON **saved, struct error *error)
+{
+    char *text = NULL;
+    const bool ok = text_file_read(path, &text, error) &&
+                    (json_text_parse(text, saved, error) || WITHIN(error, "%s", path)) &&
+                    upgrade_saved_config(*saved, error);
+    free(text);
+    return ok;
+}
+
+const char *resolved_config_inputs(const cJSON *saved)
+{
+    const char *fingerprint = cJSON_GetStringValue(json_find(saved, "_fingerprint"));
+    const char *dash = fingerprint ? strchr(fingerprint, '-') : NULL;
+    return dash ? dash + 1 : NULL;
+}
+
+static bool has_same_values(const cJSON *document, const cJSON *other)
+{
+    const char *inputs = resolved_config_inputs(document), *other_inputs = resolved_config_inputs(other);
+    bool is_same = inputs && other_inputs && strcmp(inputs, other_inputs) == 0;
+    for (const struct key *key = config_keys; is_same && key->name; key++)
+        is_same =
+            !is_compared(key) || is_same_value(json_find(document, key->name), json_find(other, key->name));
+    return is_same;
+}
+
+/* A run that makes the result at `path` again, as its saved config does, leaves it the result of the job that
+ * first asked for it. So that job's notes are handed on. */
+static cJSON *with_earlier_notes(cJSON *document, const char *path)
+{
+    struct error ignored;
+    cJSON *earlier = NULL, *asked = cJSON_GetObjectItemCaseSensitive(document, "_asked");
+    if (document && read_saved(path, &earlier, &ignored) && has_same_values(document, earlier)) {
+        const cJSON *earlier_asked = json_find(earlier, "_asked"), *stated = json_find(earlier, "_stated");
+        for (const cJSON *member = cJSON_IsObject(earlier_asked) ? earlier_asked->child : NULL; member;
+             member = member->next) {
+            cJSON *copy = cJSON_GetObjectItemCaseSensitive(asked, member->string)
+                              ? NULL
+                              : cJSON_Duplicate(member, true);
+            /* Added as to a list, the copy keeps its name. */
+            cJSON_AddItemToArray(asked, copy);
+        }
+        if (stated && !json_find(document, "_stated"))
+            document = json_with(document, "_stated", cJSON_Duplicate(stated, true));
+    }
+    cJSON_Delete(earlier);
+    return document;
 }
 
 bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
@@ -209,11 +276,12 @@ bool resolved_config_save(const struct config *config, const struct config *give
         document = json_with(document, "_fingerprint", cJSON_CreateString(fingerprint));
     cJSON *as_given = cJSON_CreateObject();
     bool ok = document_of(config, path, &document, error) && document_of(given, path, &as_given, error);
-    if (json_find(config->document, "simulation"))
-        document = json_with(document, "simulation", section_without(config, "simulation", "truth"));
-    if (json_find(config->document, "validation"))
-        document = json_with(document, "validation", section_without(config, "validation", "scratch"));
     document = json_with(document, "_asked", asked_values(as_given, document));
+    char stated[STATED_TEXT_BYTES];
+    config_describe_stated(given, stated, sizeof stated);
+    if (stated[0])
+        document = json_with(document, "_stated", cJSON_CreateString(stated));
+    document = with_earlier_notes(document, path);
     char *json = ok && document ? cJSON_Print(document) : NULL,
          *text = json ? text_format("%s\n", json) : NULL;
     ok = ok && (text || OUT_OF_MEMORY(error, path)) && result_companion_save(path, text, strlen(text), error);
@@ -227,35 +295,18 @@ bool resolved_config_save(const struct config *config, const struct config *give
     return ok;
 }
 
-static bool is_kept(const struct config *config, const char *name, const cJSON *value, const cJSON *saved)
-{
-    const cJSON *asked = json_find(saved, "_asked"), *then = json_find(saved, name);
-    if (is_same_value(value, then) || (!then && !json_find(config->document, name)))
-        return true;
-    /* A count may be left to the files, though --watch had filled it in. */
-    if (strcmp(name, "projections.count") == 0 && is_same_value(value, NULL))
-        return true;
-    /* The first release did not record what it had settled. */
-    if (!asked)
-        return is_same_value(value, NULL) || json_is_word(value, "auto");
-    const cJSON *asked_value = cJSON_GetObjectItemCaseSensitive(asked, name);
-    return asked_value && is_same_value(value, asked_value);
-}
-
 bool resolved_config_compare(const struct config *given, const char *path, const char **changed_key,
                              struct error *error)
 {
-    char *text = NULL;
     cJSON *saved = NULL, *document = cJSON_CreateObject();
-    const bool ok = text_file_read(path, &text, error) &&
-                    (json_text_parse(text, &saved, error) || WITHIN(error, "%s", path)) &&
-                    document_of(given, path, &document, error);
-    *changed_key = NULL;
-    for (const struct key *key = config_keys; ok && key->name && !*changed_key; key++)
-        if (decides_result(key) && !is_kept(given, key->name, json_find(document, key->name), saved))
-            *changed_key = key->name;
+    const bool ok = read_saved(path, &saved, error) && document_of(given, path, &document, error);
+    *changed_key = ok ? changed_key_of(given, document, saved) : NULL;
+    char stated[STATED_TEXT_BYTES];
+    config_describe_stated(given, stated, sizeof stated);
+    const cJSON *stated_then = json_find(saved, "_stated");
+    if (ok && !*changed_key && stated[0] && stated_then && !json_is_word(stated_then, stated))
+        *changed_key = STATED_ALIGNMENT_NAME;
     cJSON_Delete(document);
     cJSON_Delete(saved);
-    free(text);
     return ok;
 }

@@ -16,4 +16,7 @@ bool resolved_config_save(const struct config *config, const struct config *give
 bool resolved_config_compare(const struct config *given, const char *path, const char **changed_key,
                              struct error *error);
 
+/* The checksum of the input files that a saved config records, or NULL. */
+const char *resolved_config_inputs(const struct cJSON *saved);
+
 #endif

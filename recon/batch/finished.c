@@ -55,14 +55,14 @@ static enum likeness compare_inputs(const struct config *config, const cJSON *sa
         config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_THREADS);
     struct error ignored;
     cJSON *fingerprint = NULL;
-    const char *digest = cJSON_GetStringValue(json_find(saved, "_fingerprint"));
+    const char *digest = resolved_config_inputs(saved);
     struct pool *pool = NULL;
     struct scan scan = {0};
     enum likeness likeness = INPUTS_UNKNOWN;
     if (digest && pool_create(threads, &pool, &ignored) &&
         scan_open(config, pool, &silent, &scan, &ignored) &&
         fingerprint_take(config, &scan, &fingerprint, &ignored))
-        likeness = fingerprint_has_inputs_of(fingerprint, digest) ? INPUTS_SAME : INPUTS_OTHER;
+        likeness = strcmp(fingerprint_inputs(fingerprint), digest) == 0 ? INPUTS_SAME : INPUTS_OTHER;
     scan_free(&scan);
     pool_destroy(pool);
     cJSON_Delete(fingerprint);

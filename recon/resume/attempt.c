@@ -66,9 +66,18 @@ static bool lead(struct attempt *attempt, bool resumes, struct error *error)
     struct job *job = &attempt->job;
     if (!earlier_consider(attempt, resumes, error))
         return false;
-    return attempt->is_done ||
-           (job_prepare_opened(job, error) && job_resolve_range(job, error) && make_flags(attempt, error) &&
-            (attempt->goes_on ? hold_to_charter(attempt, error) : draw_up_charter(attempt, error)));
+    if (attempt->is_done)
+        return true;
+    if (!job_prepare_opened(job, error) || !job_resolve_range(job, error) || !make_flags(attempt, error))
+        return false;
+    if (attempt->goes_on && !charter_is_current(attempt->charter) &&
+        !charter_has_recipe_of(attempt->charter, job)) {
+        earlier_abandon(attempt);
+        const struct volume_target target = job_volume_target(job);
+        if (!volume_check(&target, &job->disk, error))
+            return false;
+    }
+    return attempt->goes_on ? hold_to_charter(attempt, error) : draw_up_charter(attempt, error);
 }
 
 /* Each rank calibrates for itself while rank 0 aligns. The charter then proves that all found the same. */

@@ -44,7 +44,8 @@ struct attempt {
     char *charter_text;
     cJSON *charter;
     struct journal_contents earlier;
-    bool goes_on; /* from that */
+    bool goes_on;              /* from that */
+    bool is_earlier_published; /* it had given the result its name, at least in part */
     struct journal *journal;
     struct volume_writer *writer;
     bool *is_unfinished, *is_own;

@@ -7,6 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
+/* Raise it when an "auto" or a default comes out differently, or the same recipe gives other voxels. */
+enum { CHARTER_FORMAT = 2 };
+
+/* Every format has these. */
 static const char *const NUMBERS[] = {"axis_offset_px", "axis_tilt_deg", "shift_factor", "range_low",
                                       "range_high"};
 static const char *const SWITCHES[] = {"is_reversed", "is_symmetry_near", "overwrite"};
@@ -60,6 +64,8 @@ char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *note
     text_append(run, sizeof run, "%lld.%09ld/%d", (long long)now.tv_sec, now.tv_nsec, (int)getpid());
 
     cJSON *charter = json_with(cJSON_CreateObject(), "run", cJSON_CreateString(run));
+    charter = json_with_number(charter, "format", CHARTER_FORMAT);
+    charter = json_with_number(charter, "row_offset_px", geometry->scanner.row_offset_px);
     charter = json_with(charter, "job", cJSON_Duplicate(fingerprint, true));
     for (int i = 0; i < COUNT_OF(NUMBERS); i++)
         charter = json_with(charter, NUMBERS[i], json_number(numbers[i]));
@@ -77,7 +83,7 @@ char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *note
 cJSON *charter_read(const char *text)
 {
     cJSON *charter = text ? cJSON_Parse(text) : NULL;
-    bool ok = cJSON_IsObject(charter) && cJSON_IsObject(charter_fingerprint(charter));
+    bool ok = cJSON_IsObject(charter) && cJSON_IsObject(json_find(charter, "job"));
     for (int i = 0; ok && i < COUNT_OF(NUMBERS); i++)
         ok = isfinite(json_number_of(charter, NUMBERS[i]));
     for (int i = 0; ok && i < COUNT_OF(SWITCHES); i++)
@@ -90,9 +96,14 @@ cJSON *charter_read(const char *text)
     return NULL;
 }
 
-const cJSON *charter_fingerprint(const cJSON *charter)
+bool charter_is_current(const cJSON *charter)
 {
-    return json_find(charter, "job");
+    return json_number_of(charter, "format") == CHARTER_FORMAT;
+}
+
+cJSON *charter_fingerprint(cJSON *charter)
+{
+    return cJSON_GetObjectItemCaseSensitive(charter, "job");
 }
 
 const cJSON *charter_notes(const cJSON *charter)
@@ -102,9 +113,17 @@ const cJSON *charter_notes(const cJSON *charter)
 
 static void settle(const cJSON *charter, const char *name, double *value, enum origin *origin)
 {
-    *value = json_number_of(charter, name);
+    const double found = json_number_of(charter, name);
+    *value = isfinite(found) ? found : *value;
     if (origin && *origin == ORIGIN_AUTO)
         *origin = ORIGIN_GIVEN;
+}
+
+void charter_apply_choices(const cJSON *charter, struct config *config)
+{
+    config->compute.symmetry =
+        cJSON_IsTrue(json_find(charter, "is_symmetry_near")) ? SYMMETRY_NEAR : SYMMETRY_EXACT;
+    config->output.overwrite |= cJSON_IsTrue(json_find(charter, "overwrite"));
 }
 
 void charter_apply(const cJSON *charter, struct config *config)
@@ -112,15 +131,14 @@ void charter_apply(const cJSON *charter, struct config *config)
     struct geometry_config *geometry = &config->geometry;
     settle(charter, "axis_offset_px", &geometry->scanner.axis_offset_px, &geometry->axis_offset_origin);
     settle(charter, "axis_tilt_deg", &geometry->scanner.axis_tilt_deg, &geometry->axis_tilt_origin);
+    settle(charter, "row_offset_px", &geometry->scanner.row_offset_px, &geometry->row_offset_origin);
     settle(charter, "shift_factor", &geometry->shift_factor, &geometry->shift_origin);
     settle(charter, "range_low", &config->output.encoding.range[0], NULL);
     settle(charter, "range_high", &config->output.encoding.range[1], NULL);
     geometry->direction =
         cJSON_IsTrue(json_find(charter, "is_reversed")) ? DIRECTION_REVERSED : DIRECTION_AS_GIVEN;
     geometry->undecided = undecided_in(charter);
-    config->compute.symmetry =
-        cJSON_IsTrue(json_find(charter, "is_symmetry_near")) ? SYMMETRY_NEAR : SYMMETRY_EXACT;
-    config->output.overwrite |= cJSON_IsTrue(json_find(charter, "overwrite"));
+    charter_apply_choices(charter, config);
 }
 
 bool charter_has_recipe_of(const cJSON *charter, const struct job *job)

@@ -12,10 +12,16 @@ char *charter_write(const struct job *job, const cJSON *fingerprint, cJSON *note
 /* NULL unless the text has all that the calls below need. */
 cJSON *charter_read(const char *text);
 
-const cJSON *charter_fingerprint(const cJSON *charter);
+/* False if another release wrote it, which may have found other values in the same views. */
+bool charter_is_current(const cJSON *charter);
+
+cJSON *charter_fingerprint(cJSON *charter);
 const cJSON *charter_notes(const cJSON *charter);
 
-/* Gives each "auto" the value that was found for it, and hands on any leave to overwrite. */
+/* Hands on what does not come from the views: the symmetry that was chosen, and any leave to overwrite. */
+void charter_apply_choices(const cJSON *charter, struct config *config);
+
+/* Does that too, and gives each "auto" the value that was found for it. */
 void charter_apply(const cJSON *charter, struct config *config);
 
 /* Whether a job that was formulated since has derived the same from its inputs. */

@@ -1,6 +1,7 @@
 #include "recon/resume/earlier.h"
 
 #include "config/json_text.h"
+#include "config/resolved.h"
 #include "io/file.h"
 #include "io/result_companion.h"
 #include "io/text_file.h"
@@ -44,6 +45,23 @@ static bool read_saved_config(const char *output_path, cJSON **saved, struct err
     return ok || error->kind == ERROR_REFUSED;
 }
 
+/* The digests of two configs can differ though they ask for one result: one may be the other's saved config,
+ * or another release may have taken the digest. */
+static bool is_result_of_job(const struct attempt *attempt, bool *is_same, struct error *error)
+{
+    const cJSON *saved = attempt->saved_config;
+    const char *inputs = resolved_config_inputs(saved), *changed_key = NULL;
+    *is_same = json_is_word(json_find(saved, "_fingerprint"), fingerprint_digest(attempt->fingerprint).text);
+    if (*is_same || !inputs || strcmp(inputs, fingerprint_inputs(attempt->fingerprint)) != 0)
+        return true;
+    char *path = result_companion_path(attempt->given->output.path, ".config.json");
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
+                    resolved_config_compare(attempt->given, path, &changed_key, error);
+    *is_same = ok && !changed_key;
+    free(path);
+    return ok;
+}
+
 /* The saved config is written after the result has its name, and before the journal goes. */
 static bool consider_result(struct attempt *attempt, struct error *error)
 {
@@ -51,8 +69,10 @@ static bool consider_result(struct attempt *attempt, struct error *error)
     if (!read_saved_config(config->output.path, &attempt->saved_config, error))
         return false;
     const cJSON *digest = cJSON_GetObjectItemCaseSensitive(attempt->saved_config, "_fingerprint");
-    const bool is_same = digest && json_is_word(digest, fingerprint_digest(attempt->fingerprint).text);
-    if (is_same && !result_check_intact(config->output.path, attempt->saved_config, &attempt->is_done, error))
+    bool is_same = false;
+    if (!is_result_of_job(attempt, &is_same, error) ||
+        (is_same &&
+         !result_check_intact(config->output.path, attempt->saved_config, &attempt->is_done, error)))
         return false;
     const cJSON *slices = cJSON_GetArrayItem(json_find(attempt->saved_config, "volume.size"), 2);
     attempt->earlier_slices = attempt->is_done && slices ? slices->valueint : 0;
@@ -60,6 +80,21 @@ static bool consider_result(struct attempt *attempt, struct error *error)
            REFUSE(error, "%s exists already, and %s; use --overwrite to replace it, or choose another path",
                   config->output.path,
                   is_same ? "has lost some of its slices" : "was made from other inputs or settings");
+}
+
+void earlier_abandon(struct attempt *attempt)
+{
+    const struct progress progress = progress_of(&attempt->earlier);
+    observer_note(
+        attempt->relay.user, NOTE_WARNING,
+        "another version of fdkrecon began %s, and this one computes other voxels for the same job; "
+        "computing all afresh, in place of its %d slices (%s of work)",
+        attempt->job.config.output.path, progress.slices, text_duration(progress.seconds).text);
+    attempt->goes_on = false;
+    /* What has the result's name already is the earlier run's own. */
+    attempt->job.config.output.overwrite |= attempt->is_earlier_published;
+    free(attempt->charter_text);
+    attempt->charter_text = NULL;
 }
 
 bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error)
@@ -81,9 +116,20 @@ bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error
     if (remains == REMAINS_NONE)
         return !resumes || earlier->is_sealed || consider_result(attempt, error);
 
+    attempt->is_earlier_published = remains == REMAINS_PUBLISHED;
+    const bool is_current = charter_is_current(attempt->charter);
+    cJSON *before = charter_fingerprint(attempt->charter);
+    if (!is_current && !fingerprint_upgrade(before, attempt->fingerprint, error))
+        return false;
     char change[1024];
-    const bool is_other = fingerprint_differs(charter_fingerprint(attempt->charter), attempt->fingerprint,
-                                              change, sizeof change);
+    const bool is_other = fingerprint_differs(before, attempt->fingerprint, change, sizeof change);
+    /* Another release may have drawn other settings from the same scanner's file. */
+    if (is_other && resumes && !is_current && job->config.import &&
+        strcmp(fingerprint_inputs(before), fingerprint_inputs(attempt->fingerprint)) == 0) {
+        charter_apply_choices(attempt->charter, &job->config);
+        earlier_abandon(attempt);
+        return true;
+    }
     const struct progress progress = progress_of(earlier);
     const bool is_precious = progress.seconds > PRECIOUS_SECONDS;
     if (is_other && resumes)
@@ -104,7 +150,8 @@ bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error
                 is_other ? change : "--resume keeps such slices");
         return true;
     }
-    charter_apply(attempt->charter, &job->config);
+    /* After another release the views are examined again, and the recipes then show whether both agree. */
+    (is_current ? charter_apply : charter_apply_choices)(attempt->charter, &job->config);
     job->skips_output_check = earlier->is_sealed;
     attempt->charter_text = strdup(earlier->description);
     return attempt->charter_text || OUT_OF_MEMORY(error, "the journal");

@@ -13,6 +13,9 @@
  * nothing. */
 bool earlier_consider(struct attempt *attempt, bool resumes, struct error *error);
 
+/* Gives up going on from a run of another release, whose slices are not those of this one, and says so. */
+void earlier_abandon(struct attempt *attempt);
+
 /* Locks and opens the journal and the volume, and flags the slices that are unfinished. */
 bool earlier_take_over(struct attempt *attempt, struct error *error);
 

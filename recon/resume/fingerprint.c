@@ -14,14 +14,6 @@ enum { LONGEST_VALUE = 120, GAIN_BANDS = 16, SAMPLE_BYTES = 4096 };
 
 static const char INPUTS[] = "the inputs' checksum";
 
-static const char *const SECTIONS[] = {"projections", "geometry", "corrections", "filter",
-                                       "volume",      "output",   "compute"};
-
-static const char *const IMMATERIAL_KEYS[] = {
-    "projections.count",      "projections.allow_gaps", "output.path",     "output.overwrite",
-    "output.report",          "compute.devices",        "compute.threads", "compute.device_memory_mb",
-    "compute.host_memory_mb", "compute.slabs"};
-
 static void digest_add(uLong *digest, const void *bytes, size_t count)
 {
     if (bytes)
@@ -44,21 +36,12 @@ static bool put(cJSON *fingerprint, const char *key, const char *text, struct er
     return cJSON_AddStringToObject(fingerprint, key, text) || OUT_OF_MEMORY(error, "the job's fingerprint");
 }
 
-static bool is_default(const char *name, const char *value)
+/* `value` is JSON without spaces. */
+static bool is_spelling_of(const char *json, const char *value)
 {
-    const struct key *key = key_find(name);
-    const char *usual = key ? key->default_json : NULL;
-    for (; usual && (*usual == ' ' || (*usual && *usual == *value)); usual++)
-        value += *usual != ' ';
-    return usual && !*usual && !*value;
-}
-
-static bool is_immaterial(const char *name)
-{
-    for (int i = 0; i < COUNT_OF(IMMATERIAL_KEYS); i++)
-        if (strcmp(name, IMMATERIAL_KEYS[i]) == 0)
-            return true;
-    return false;
+    for (; json && (*json == ' ' || (*json && *json == *value)); json++)
+        value += *json != ' ';
+    return json && !*json && !*value;
 }
 
 static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *object, struct error *error)
@@ -67,7 +50,8 @@ static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *obj
     for (const cJSON *member = ok ? object->child : NULL; ok && member; member = member->next) {
         char name[128] = "";
         text_append(name, sizeof name, "%s.%s", scope, member->string);
-        if (is_immaterial(name))
+        const struct key *key = key_find(name);
+        if (!key_decides_result(key))
             continue;
         if (cJSON_IsObject(member)) {
             ok = put(fingerprint, name, "given", error) && add_settings(fingerprint, name, member, error);
@@ -81,7 +65,8 @@ static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *obj
             text_append(brief, sizeof brief, "%s (checksum %s)", json_show(member).text,
                         digest_digits(digest).text);
         }
-        ok = ok && (is_default(name, value) || put(fingerprint, name, brief[0] ? brief : value, error));
+        ok = ok && (is_spelling_of(key->default_json, value) ||
+                    put(fingerprint, name, brief[0] ? brief : value, error));
         cJSON_free(value);
     }
     return ok;
@@ -173,16 +158,6 @@ static bool add_table(cJSON *fingerprint, const char *key, const char *path, str
     return ok && put(fingerprint, key, text, error);
 }
 
-/* An "auto" may fall back on these. */
-static bool add_stated(cJSON *fingerprint, const struct geometry_config *geometry, struct error *error)
-{
-    const struct stated_alignment *stated = &geometry->stated;
-    char text[160] = "";
-    text_append(text, sizeof text, "offset %.17g, tilt %.17g, shift factor %.17g, direction %d",
-                stated->axis_offset_px, stated->axis_tilt_deg, stated->shift_factor, (int)stated->direction);
-    return !geometry->has_stated || put(fingerprint, "the scanner's alignment", text, error);
-}
-
 /* A sum, so that the order of the keys does not count. */
 static struct short_text digest_members(const cJSON *object)
 {
@@ -220,12 +195,36 @@ bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON
 {
     cJSON *made = *fingerprint = cJSON_CreateObject();
     bool ok = made || OUT_OF_MEMORY(error, "the job's fingerprint");
-    for (int i = 0; ok && i < COUNT_OF(SECTIONS); i++) {
-        cJSON *section = config_section_to_json(given, SECTIONS[i]);
-        ok = add_settings(made, SECTIONS[i], section, error);
+    for (const struct key *key = config_keys; ok && key->name; key++) {
+        if (!key_is_in(key, "") || !key_decides_result(key))
+            continue;
+        cJSON *section = config_section_to_json(given, key->name);
+        ok = add_settings(made, key->name, section, error);
         cJSON_Delete(section);
     }
-    return ok && add_stated(made, &given->geometry, error) && add_inputs(made, &given->geometry, scan, error);
+    char stated[STATED_TEXT_BYTES];
+    config_describe_stated(given, stated, sizeof stated);
+    return ok && (!stated[0] || put(made, STATED_ALIGNMENT_NAME, stated, error)) &&
+           add_inputs(made, &given->geometry, scan, error);
+}
+
+/* Format 1 left out a key at its default of the time, or wrote it, whether or not the user had. So that value
+ * may stand for today's default as well as for itself. */
+bool fingerprint_upgrade(cJSON *old, const cJSON *now, struct error *error)
+{
+    for (const struct key *key = config_keys; key->name; key++) {
+        if (!key->format_1_json)
+            continue;
+        const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(old, key->name));
+        const bool is_old_default = !value || is_spelling_of(key->format_1_json, value);
+        if (is_old_default && cJSON_GetObjectItemCaseSensitive(now, key->name)) {
+            if (!put(old, key->name, key->format_1_json, error))
+                return false;
+        } else if (is_old_default || is_spelling_of(key->default_json, value)) {
+            cJSON_DeleteItemFromObjectCaseSensitive(old, key->name);
+        }
+    }
+    return true;
 }
 
 static const char *value_in(const cJSON *fingerprint, const char *key)
@@ -253,14 +252,13 @@ bool fingerprint_differs(const cJSON *before, const cJSON *now, char *text, size
 struct short_text fingerprint_digest(const cJSON *fingerprint)
 {
     struct short_text digest = digest_members(fingerprint);
-    text_append(digest.text, sizeof digest.text, "-%s", value_in(fingerprint, INPUTS));
+    text_append(digest.text, sizeof digest.text, "-%s", fingerprint_inputs(fingerprint));
     return digest;
 }
 
-bool fingerprint_has_inputs_of(const cJSON *fingerprint, const char *digest)
+const char *fingerprint_inputs(const cJSON *fingerprint)
 {
-    const char *dash = strchr(digest, '-');
-    return dash && strcmp(dash + 1, value_in(fingerprint, INPUTS)) == 0;
+    return value_in(fingerprint, INPUTS);
 }
 
 struct gain_digests {

@@ -1,5 +1,6 @@
-/* What makes two runs the same job: the input files, and every setting that changes a voxel. Devices, caps,
- * threads and ranks are no part of it, and nor are the folders that the files lie in. */
+/* What makes two runs the same job: the input files, and every key that the table of keys does not mark as
+ * incidental. Devices, caps, threads and ranks are no part of it, and nor are the folders that the files lie
+ * in. */
 #ifndef FDK_RECON_RESUME_FINGERPRINT_H
 #define FDK_RECON_RESUME_FINGERPRINT_H
 
@@ -11,14 +12,17 @@
 bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON **fingerprint,
                       struct error *error);
 
+/* Rewrites a fingerprint from a journal of format 1 so that it can be compared with `now`. */
+bool fingerprint_upgrade(cJSON *old, const cJSON *now, struct error *error);
+
 /* Returns whether they differ, and then says how: "filter.window was the default, and is now "hann"". */
 bool fingerprint_differs(const cJSON *before, const cJSON *now, char *text, size_t capacity);
 
 /* A few hex digits that stand for the whole. */
 struct short_text fingerprint_digest(const cJSON *fingerprint);
 
-/* Whether the job of that digest had the same input files, whatever its settings. */
-bool fingerprint_has_inputs_of(const cJSON *fingerprint, const char *digest);
+/* The checksum of the input files alone. It is the part of that digest after the dash. */
+const char *fingerprint_inputs(const cJSON *fingerprint);
 
 /* A digest of all that a formulated job has derived: calibration, filter and geometry. */
 struct short_text fingerprint_recipe(const struct job *job);

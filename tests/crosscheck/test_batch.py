@@ -13,7 +13,7 @@ import pytest
 from batch_scans import make_scans, statuses_of, volume_of
 from launchers import MPIRUN, launch, needs_mpi
 from program import edit
-from small_scan import INTEGRALS
+from small_scan import GEOMETRY, INTEGRALS
 from vendor_folders import OPTIONS, Scan, nikon, run_scanner
 
 
@@ -272,3 +272,15 @@ def test_watching_in_a_batch(folder):
         live.write_series(folder, "view", live.IMAGES + 9)
         assert watcher.end(0)["scans"][0]["result"]["watch"]["restarts"] >= 1
     assert np.array_equal(volume_of(config), program.run(config).volume)
+
+
+def test_a_scan_stays_finished_after_its_saved_config_is_run(folder):
+    """That run gives the same voxels, and saves a config in which nothing was left to find."""
+    config = program.write_scan(folder, INTEGRALS, GEOMETRY, output={"path": "volume.tif"})
+    saved = folder / "volume.tif.config.json"
+    assert program.call("batch", config).returncode == 0
+    program.report_of(saved, "--overwrite")
+    assert program.call("batch", config).returncode == 0
+    assert "finished already" in program.call(config, "--resume").stderr
+    program.report_of(saved, "--overwrite", "--set", "geometry.axis_offset_px=2")
+    assert "geometry.axis_offset_px has changed" in program.call("batch", config).stderr
