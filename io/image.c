@@ -55,6 +55,21 @@ void page_list_free(struct page_list *list)
     *list = (struct page_list){0};
 }
 
+void page_list_stamp(struct page_list *list, int first, const struct file_stamp *stamp)
+{
+    for (struct image_page *page = list->pages + first; page < list->pages + list->count; page++)
+        if (!page->is_stamped) {
+            page->is_stamped = true;
+            page->stamp = *stamp;
+        }
+}
+
+void page_list_allow_changes(struct page_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        list->pages[i].is_stamped = false;
+}
+
 struct page_name page_name(const char *path, int index_in_file)
 {
     struct page_name name;
@@ -150,23 +165,14 @@ bool image_is_raw(const struct image_page *page)
     return page->reader == &raw_reader;
 }
 
-/* Gives NULL for a file that no reader knows. */
-static bool find_reader(const char *path, const struct image_reader **reader, struct error *error)
+/* NULL for a file that no reader knows. */
+static const struct image_reader *find_reader(const char *path, const struct file_start *start)
 {
-    struct input_file file;
-    if (!input_open(path, &file, error))
-        return false;
-    struct file_start start;
-    const bool ok = file_start_read(&file, &start, error);
-    input_close(&file);
-    *reader = NULL;
-    for (int i = 0; ok && !*reader && i < COUNT_OF(readers); i++)
-        if (readers[i]->recognises(&start))
-            *reader = readers[i];
+    for (int i = 0; i < COUNT_OF(readers); i++)
+        if (readers[i]->recognises(start))
+            return readers[i];
     /* A MetaImage's keys may come in any order, and its writer's own among them. */
-    if (!*reader && reader_by_name(path) == &metaimage_reader)
-        *reader = &metaimage_reader;
-    return ok;
+    return reader_by_name(path) == &metaimage_reader ? &metaimage_reader : NULL;
 }
 
 static bool refuse_unknown(const char *path, struct error *error)
@@ -188,18 +194,20 @@ static bool refuse_unknown(const char *path, struct error *error)
                   path);
 }
 
-static bool index_by_content(const char *path, const struct raw_layout *raw, struct page_list *list,
-                             struct error *error)
+static bool index_by_content(const struct input_file *file, const struct raw_layout *raw,
+                             struct page_list *list, struct error *error)
 {
-    const struct image_reader *reader = NULL;
-    if (!find_reader(path, &reader, error))
+    const char *path = file->path;
+    struct file_start start;
+    if (!file_start_read(file, &start, error))
         return false;
+    const struct image_reader *reader = find_reader(path, &start);
     /* A TIFF that has lost its header is damaged, not raw. */
     if (!reader)
         return raw && !image_is_named_as_image(path) ? raw_index(path, raw, list, error)
                                                      : refuse_unknown(path, error);
     const int count_before = list->count;
-    if (reader->index(path, list, error))
+    if (reader->index(file, list, error))
         return true;
 
     /* Two pixels can spell a TIFF's mark by chance. */
@@ -211,11 +219,18 @@ static bool index_by_content(const char *path, const struct raw_layout *raw, str
 bool image_index_or_raw(const char *path, const struct raw_layout *raw, struct page_list *list,
                         struct error *error)
 {
+    struct input_file file;
+    if (!input_open(path, &file, error))
+        return false;
     const int count_before = list->count;
-    if (index_by_content(path, raw, list, error))
-        return true;
-    list->count = count_before;
-    return false;
+    struct file_stamp stamp;
+    const bool ok = file_stamp_take(&file, &stamp, error) && index_by_content(&file, raw, list, error);
+    input_close(&file);
+    if (ok)
+        page_list_stamp(list, count_before, &stamp);
+    else
+        list->count = count_before;
+    return ok;
 }
 
 bool image_index(const char *path, struct page_list *list, struct error *error)
@@ -223,16 +238,12 @@ bool image_index(const char *path, struct page_list *list, struct error *error)
     return image_index_or_raw(path, NULL, list, error);
 }
 
-static bool read_plain_rows(const struct image_page *page, struct span rows, void *samples,
-                            struct error *error)
+static bool read_plain_rows(const struct image_page *page, const struct input_file *file, struct span rows,
+                            void *samples, struct error *error)
 {
-    struct input_file file;
-    if (!input_open(page->data_path ? page->data_path : page->path, &file, error))
-        return false;
     const uint64_t row_bytes = image_row_bytes(&page->format);
-    const bool ok = input_read(&file, page->plain_offset + (uint64_t)rows.first * row_bytes, samples,
+    const bool ok = input_read(file, page->plain_offset + (uint64_t)rows.first * row_bytes, samples,
                                (size_t)rows.count * row_bytes, error);
-    input_close(&file);
     if (ok && page->is_byte_swapped)
         swap_bytes(samples, sample_bytes(page->format.type),
                    (size_t)rows.count * (size_t)page->format.columns);
@@ -246,8 +257,17 @@ bool image_read_rows(const struct image_page *page, struct span rows, void *samp
     if (rows.first < 0 || rows.count < 0 || rows.count > page->format.rows - rows.first)
         return FAIL(error, "%s has %d rows, but %d from row %d were asked for", page->path, page->format.rows,
                     rows.count, rows.first);
-    return page->is_plain ? read_plain_rows(page, rows, samples, error)
-                          : page->reader->read_rows(page, rows, samples, error);
+    struct input_file file;
+    if (!input_open(image_pixels_path(page), &file, error))
+        return page->is_stamped && error->kind == ERROR_REFUSED
+                   ? WITHIN(error, "an input changed during the run")
+                   : false;
+    const bool is_read =
+        (page->is_plain ? read_plain_rows : page->reader->read_rows)(page, &file, rows, samples, error);
+    /* A change is the cause to name even where it made the read fail. */
+    const bool is_unchanged = !page->is_stamped || file_stamp_check(&file, &page->stamp, error);
+    input_close(&file);
+    return is_read && is_unchanged;
 }
 
 bool image_read_exact_rows(const struct image_page *page, struct span rows, double *values,

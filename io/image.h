@@ -5,6 +5,7 @@
 #include "core/observer.h"
 #include "core/sample.h"
 #include "core/size.h"
+#include "io/file_stamp.h"
 #include "io/raw_layout.h"
 
 #include <string.h>
@@ -40,9 +41,16 @@ struct image_page {
     bool is_white_zero;   /* tagged as a negative; the stored values are delivered all the same */
     bool wants_doubles;   /* set only by image_read_exact_rows(), on a copy */
     uint64_t plain_offset;
-    int rows_per_decode;    /* reading one row costs as much as reading this many; 1 if plain */
-    uint64_t scratch_bytes; /* the most that one image_read_rows() call allocates */
+    int rows_per_decode;     /* reading one row costs as much as reading this many; 1 if plain */
+    uint64_t scratch_bytes;  /* the most that one image_read_rows() call allocates */
+    bool is_stamped;         /* reads fail once the file no longer matches `stamp` */
+    struct file_stamp stamp; /* of the file that holds the pixels, from before its header was read */
 };
+
+static inline const char *image_pixels_path(const struct image_page *page)
+{
+    return page->data_path ? page->data_path : page->path;
+}
 
 /* A growing list. Zero it to start. */
 struct page_list {
@@ -61,8 +69,10 @@ struct file_start {
 struct image_reader {
     const char *name, *endings[2]; /* the second ending may be NULL */
     bool (*recognises)(const struct file_start *start);
-    bool (*index)(const char *path, struct page_list *list, struct error *error);
-    bool (*read_rows)(const struct image_page *page, struct span rows, void *samples, struct error *error);
+    bool (*index)(const struct input_file *file, struct page_list *list, struct error *error);
+    /* `file` is the one that holds the pixels. */
+    bool (*read_rows)(const struct image_page *page, const struct input_file *file, struct span rows,
+                      void *samples, struct error *error);
     bool (*read_spacing)(const char *path, double spacing_mm[3], struct error *error); /* may be NULL */
 };
 
@@ -71,6 +81,9 @@ bool page_list_add(struct page_list *list, const struct image_page *page, struct
 /* Moves every page of `other` to the end of `list`. `other` is left empty in any case. */
 bool page_list_take(struct page_list *list, struct page_list *other, struct error *error);
 void page_list_free(struct page_list *list);
+
+/* For files that are still being written, and whose changes the caller follows itself. */
+void page_list_allow_changes(struct page_list *list);
 
 /* Appends a file's pages, going by its content and not its name. Reads headers only, and refuses a file that
  * is shorter than they say. `path` must outlive the pages. */
@@ -88,7 +101,8 @@ bool image_is_named_as_raw(const char *path);
 const char *image_format_name(const struct image_page *page);
 bool image_is_raw(const struct image_page *page);
 
-/* Fills `samples` with whole rows, in the page's delivered type. Touches no more of the file than it must. */
+/* Fills `samples` with whole rows, in the page's delivered type. Touches no more of the file than it must.
+ * Refuses a file that has changed since it was indexed. */
 bool image_read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error);
 
 /* Likewise, but as doubles, which keep the digits of wide types that floats drop. */

@@ -77,8 +77,14 @@ static bool index_data(const char *path, const char *data_path, const struct met
     struct input_file data;
     if (!input_open(data_path, &data, error))
         return false;
-    const bool ok = locate_pixels(header, &data, array, error) &&
+    const int first = list->count;
+    struct file_stamp stamp;
+    const bool is_detached = header->data_name[0];
+    const bool ok = (!is_detached || file_stamp_take(&data, &stamp, error)) &&
+                    locate_pixels(header, &data, array, error) &&
                     pixel_array_index(path, &data, array, &metaimage_reader, list, error);
+    if (ok && is_detached)
+        page_list_stamp(list, first, &stamp);
     input_close(&data);
     return ok;
 }
@@ -89,8 +95,9 @@ static bool names_several_files(const char *name)
     return strcmp(name, "LIST") == 0 || strncmp(name, "LIST ", strlen("LIST ")) == 0 || strchr(name, '%');
 }
 
-static bool index_file(const char *path, struct page_list *list, struct error *error)
+static bool index_file(const struct input_file *file, struct page_list *list, struct error *error)
 {
+    const char *path = file->path;
     struct metaimage_header header;
     struct pixel_array array;
     if (!metaimage_read_header(path, &header, error) || !describe_array(path, &header, &array, error))

@@ -57,7 +57,7 @@ static bool recognises(const struct file_start *start)
     return parse_header(start->text, &header);
 }
 
-static bool index_open_file(const struct input_file *file, struct page_list *list, struct error *error)
+static bool index_file(const struct input_file *file, struct page_list *list, struct error *error)
 {
     struct file_start start;
     struct pfm_header header;
@@ -77,16 +77,6 @@ static bool index_open_file(const struct input_file *file, struct page_list *lis
                                       .is_big_endian = header.scale > 0,
                                       .is_bottom_up = true};
     return pixel_array_index(file->path, file, &array, &pfm_reader, list, error);
-}
-
-static bool index_file(const char *path, struct page_list *list, struct error *error)
-{
-    struct input_file file;
-    if (!input_open(path, &file, error))
-        return false;
-    const bool ok = index_open_file(&file, list, error);
-    input_close(&file);
-    return ok;
 }
 
 const struct image_reader pfm_reader = {

@@ -163,15 +163,10 @@ static bool read_through_buffer(const struct image_page *page, const struct inpu
     return ok;
 }
 
-bool pixel_array_read_rows(const struct image_page *page, struct span rows, void *samples,
-                           struct error *error)
+bool pixel_array_read_rows(const struct image_page *page, const struct input_file *data, struct span rows,
+                           void *samples, struct error *error)
 {
     const struct array_store *store = (const struct array_store *)page->store;
-    struct input_file data;
-    if (!input_open(store->data_path, &data, error))
-        return false;
-    const bool ok = is_read_in_place(&store->array) ? read_stored(page, &data, rows, samples, error)
-                                                    : read_through_buffer(page, &data, rows, samples, error);
-    input_close(&data);
-    return ok;
+    return is_read_in_place(&store->array) ? read_stored(page, data, rows, samples, error)
+                                           : read_through_buffer(page, data, rows, samples, error);
 }

@@ -25,7 +25,7 @@ static inline uint64_t pixel_array_page_bytes(const struct pixel_array *array)
 bool pixel_array_index(const char *path, const struct input_file *data, const struct pixel_array *array,
                        const struct image_reader *reader, struct page_list *list, struct error *error);
 
-bool pixel_array_read_rows(const struct image_page *page, struct span rows, void *samples,
-                           struct error *error);
+bool pixel_array_read_rows(const struct image_page *page, const struct input_file *data, struct span rows,
+                           void *samples, struct error *error);
 
 #endif

@@ -10,7 +10,7 @@
 enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12, READ_BYTES = 64 << 10, INFLATE_BYTES = 64 << 10 };
 
 struct decoder {
-    struct input_file file;
+    struct input_file file; /* not owned */
     uint64_t position;
     png_structp png;
     png_infop info;
@@ -40,9 +40,13 @@ static void on_error(png_structp png, png_const_charp message)
     png_longjmp(png, 1);
 }
 
+/* Once it has the last row, libpng only warns of faults in the pixels' stream, a wrong checksum among them.
+ * Bytes after the stream's end, and a chunk that is longer than it need be, do no harm. */
 static void on_warning(png_structp png, png_const_charp message)
 {
-    (void)png, (void)message;
+    if (strstr(message, "IDAT: ") && !strstr(message, "Extra compressed data") &&
+        !strstr(message, "too large"))
+        on_error(png, message);
 }
 
 static void read_bytes(png_structp png, png_bytep bytes, size_t count)
@@ -127,6 +131,7 @@ static size_t buffer_bytes(const struct decoder *decoder, int rows)
     return decoder->row_bytes * (size_t)(decoder->passes > 1 ? rows : 1);
 }
 
+/* All rows are decoded, since the checksums that cover the wanted ones come after the last. */
 static bool decode_rows(struct decoder *decoder)
 {
     const struct span rows = decoder->rows;
@@ -135,7 +140,7 @@ static bool decode_rows(struct decoder *decoder)
         return OUT_OF_MEMORY(decoder->error, decoder->file.path);
     for (int pass = 1; pass <= decoder->passes; pass++) {
         const bool is_last_pass = pass == decoder->passes;
-        for (int row = 0; row < (is_last_pass ? span_end(rows) : decoder->format.rows); row++) {
+        for (int row = 0; row < decoder->format.rows; row++) {
             if (!span_holds(rows, row)) {
                 png_read_row(decoder->png, NULL, NULL);
                 continue;
@@ -184,26 +189,24 @@ static bool decode_guarded(struct decoder *decoder)
     return image_check_unchanged(decoder->page, &decoder->format, decoder->error) && decode_rows(decoder);
 }
 
-static bool decode(const char *path, struct decoder *decoder)
+static bool decode(struct decoder *decoder)
 {
-    if (!input_open(path, &decoder->file, decoder->error))
-        return false;
     decoder->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, decoder, on_error, on_warning);
     decoder->info = png_create_info_struct(decoder->png);
-    const bool ok = (decoder->info || OUT_OF_MEMORY(decoder->error, path)) && decode_guarded(decoder);
+    const bool ok =
+        (decoder->info || OUT_OF_MEMORY(decoder->error, decoder->file.path)) && decode_guarded(decoder);
     png_destroy_read_struct(&decoder->png, &decoder->info, NULL);
     free(decoder->buffer);
-    input_close(&decoder->file);
     return ok;
 }
 
-static bool index_file(const char *path, struct page_list *list, struct error *error)
+static bool index_file(const struct input_file *file, struct page_list *list, struct error *error)
 {
-    struct decoder decoder = {.error = error};
-    if (!decode(path, &decoder))
+    struct decoder decoder = {.file = *file, .error = error};
+    if (!decode(&decoder))
         return false;
     const struct image_page page = {
-        .path = path,
+        .path = file->path,
         .reader = &png_reader,
         .format = decoder.format,
         .rows_per_decode = decoder.format.rows,
@@ -213,10 +216,11 @@ static bool index_file(const char *path, struct page_list *list, struct error *e
     return page_list_add(list, &page, error);
 }
 
-static bool read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+static bool read_rows(const struct image_page *page, const struct input_file *file, struct span rows,
+                      void *samples, struct error *error)
 {
-    struct decoder decoder = {.error = error, .page = page, .rows = rows, .samples = samples};
-    return decode(page->path, &decoder);
+    struct decoder decoder = {.file = *file, .error = error, .page = page, .rows = rows, .samples = samples};
+    return decode(&decoder);
 }
 
 const struct image_reader png_reader = {"PNG", {".png"}, recognises, index_file, .read_rows = read_rows};

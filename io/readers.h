@@ -11,6 +11,9 @@ extern const struct image_reader tiff_reader, png_reader, pfm_reader, metaimage_
 bool raw_index(const char *path, const struct raw_layout *layout, struct page_list *list,
                struct error *error);
 
+/* Gives the stamp to those pages from `first` on that have none. */
+void page_list_stamp(struct page_list *list, int first, const struct file_stamp *stamp);
+
 bool file_start_read(const struct input_file *file, struct file_start *start, struct error *error);
 
 static inline size_t delivered_sample_bytes(const struct image_page *page)
@@ -22,9 +25,6 @@ static inline size_t delivered_sample_bytes(const struct image_page *page)
 
 /* How a refusal of colour ends. */
 #define GREY_ADVICE "projections must be grey, so export them as 16-bit grey"
-
-/* What follows the name of a file that no longer holds what was indexed. */
-#define CHANGED_ADVICE "changed while it was in use; run again once it is complete"
 
 /* "a.tif", or "a.tif, page 3" beyond the first page. Returned by value, to stand in an argument list. */
 struct page_name {

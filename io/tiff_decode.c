@@ -71,28 +71,43 @@ struct band {
     struct tiff_source source;
     struct tiff_layout layout;
     struct span stored_rows; /* as the file counts them */
-    unsigned char *samples, *blocks;
+    unsigned char *samples;
+    unsigned char *blocks; /* one for each plane, and then a spare row */
     size_t block_bytes;
 };
 
-/* Decodes each plane of the block whose corner is given. A strip is decoded only as far as it is needed. */
-static bool decode_block(struct band *band, int column, int row, int needed_rows, struct error *error)
+static bool decode_with_libtiff(const struct band *band, uint32_t index, int rows, unsigned char *block,
+                                struct error *error)
+{
+    const tmsize_t bytes = (tmsize_t)((size_t)rows * band->layout.block_row_bytes);
+    const tmsize_t decoded = (band->layout.is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(
+        band->source.tiff, index, block, bytes);
+    return tiff_source_check(&band->source, decoded == bytes, error);
+}
+
+/* Decodes each plane of the block whose corner is given; `wanted` counts from its first row. A compressed
+ * block is decoded to its end, since only its length and its checksum can show damage in the wanted rows. */
+static bool decode_block(struct band *band, int column, int first_row, struct span wanted,
+                         struct error *error)
 {
     TIFF *tiff = band->source.tiff;
     const struct tiff_layout *layout = &band->layout;
-    const tmsize_t bytes =
-        (tmsize_t)(layout->is_tiled ? band->block_bytes : (size_t)needed_rows * layout->block_row_bytes);
+    const int rows = layout->is_tiled ? layout->block_rows
+                     : layout->compression == COMPRESSION_NONE
+                         ? span_end(wanted)
+                         : int_min(layout->block_rows, layout->format.rows - first_row);
+    unsigned char *spare_row = band->blocks + (size_t)layout->planes * band->block_bytes;
     for (int plane = 0; plane < layout->planes; plane++) {
         unsigned char *block = band->blocks + (size_t)plane * band->block_bytes;
-        const tmsize_t decoded =
+        const uint32_t index =
             layout->is_tiled
-                ? TIFFReadEncodedTile(
-                      tiff, TIFFComputeTile(tiff, (uint32_t)column, (uint32_t)row, 0, (uint16_t)plane), block,
-                      bytes)
-                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, (uint32_t)row, (uint16_t)plane), block,
-                                       bytes);
-        if (!tiff_source_check(&band->source, decoded == bytes, error))
+                ? TIFFComputeTile(tiff, (uint32_t)column, (uint32_t)first_row, 0, (uint16_t)plane)
+                : TIFFComputeStrip(tiff, (uint32_t)first_row, (uint16_t)plane);
+        if (tiff_is_deflated(layout) ? !tiff_inflate_block(&band->source, layout, index, rows, block, error)
+                                     : !decode_with_libtiff(band, index, rows, block, error))
             return false;
+        for (int row = wanted.first; tiff_is_deflated(layout) && row < span_end(wanted); row++)
+            tiff_restore_row(layout, block + (size_t)row * layout->block_row_bytes, spare_row);
     }
     return true;
 }
@@ -102,7 +117,7 @@ static bool deliver_block(struct band *band, int column, int first_row, struct e
     const struct tiff_layout *layout = &band->layout;
     const struct span rows = span_overlap(band->stored_rows, (struct span){first_row, layout->block_rows});
     const size_t count = (size_t)int_min(layout->block_columns, layout->format.columns - column);
-    if (!decode_block(band, column, first_row, span_end(rows) - first_row, error))
+    if (!decode_block(band, column, first_row, (struct span){rows.first - first_row, rows.count}, error))
         return false;
     for (int row = rows.first; row < span_end(rows); row++) {
         const unsigned char *stored = band->blocks + (size_t)(row - first_row) * layout->block_row_bytes;
@@ -125,7 +140,7 @@ static bool deliver_band(struct band *band, struct span rows, struct error *erro
     if (layout->is_upside_down)
         band->stored_rows.first = layout->format.rows - span_end(rows);
     band->block_bytes = (size_t)layout->block_rows * layout->block_row_bytes;
-    band->blocks = calloc((size_t)layout->planes, band->block_bytes);
+    band->blocks = calloc((size_t)layout->planes * band->block_bytes + layout->block_row_bytes, 1);
 
     bool ok = band->blocks || OUT_OF_MEMORY(error, band->source.file.path);
     for (int row = band->stored_rows.first / layout->block_rows * layout->block_rows;
@@ -139,10 +154,11 @@ static bool deliver_band(struct band *band, struct span rows, struct error *erro
     return ok;
 }
 
-bool tiff_decode_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+bool tiff_decode_rows(const struct image_page *page, const struct input_file *file, struct span rows,
+                      void *samples, struct error *error)
 {
     struct band band = {.page = page, .samples = samples};
-    if (!tiff_source_open(page->path, page->locator, &band.source, error))
+    if (!tiff_source_attach(file, page->locator, &band.source, error))
         return false;
     band.source.page = page->index_in_file;
     const bool ok = tiff_source_layout(&band.source, &band.layout, error) &&

@@ -95,13 +95,13 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
     };
     if (page->is_plain) {
         page->plain_offset = TIFFGetStrileOffset(source->tiff, 0);
-        page->is_byte_swapped = layout.stored.bits > 8 && TIFFIsByteSwapped(source->tiff);
+        page->is_byte_swapped = layout.is_byte_swapped;
     } else {
         const uint64_t table_bytes = 2 * sizeof(uint64_t) * survey.count;
         page->rows_per_decode = int_min(layout.block_rows, layout.format.rows);
         page->scratch_bytes =
             size_times3((uint64_t)layout.planes, (uint64_t)layout.block_rows, layout.block_row_bytes) +
-            survey.largest_bytes + table_bytes + CODEC_BYTES;
+            layout.block_row_bytes + survey.largest_bytes + table_bytes + CODEC_BYTES;
     }
     return true;
 }
@@ -215,19 +215,20 @@ static bool index_pages(struct tiff_source *source, struct page_list *list, stru
     return check_last_link(source, error) && (!has_one_directory || add_described_pages(source, list, error));
 }
 
-static bool index_file(const char *path, struct page_list *list, struct error *error)
+static bool index_file(const struct input_file *file, struct page_list *list, struct error *error)
 {
     struct tiff_source source;
-    if (!tiff_source_open(path, 0, &source, error))
+    if (!tiff_source_attach(file, 0, &source, error))
         return false;
     const bool ok = index_pages(&source, list, error);
     tiff_source_close(&source);
     return ok;
 }
 
-static bool read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+static bool read_rows(const struct image_page *page, const struct input_file *file, struct span rows,
+                      void *samples, struct error *error)
 {
-    return (page->store ? pixel_array_read_rows : tiff_decode_rows)(page, rows, samples, error);
+    return (page->store ? pixel_array_read_rows : tiff_decode_rows)(page, file, rows, samples, error);
 }
 
 /* Only ImageJ's unit is trusted: most programs fill the resolution tags with 72 or 300 dots an inch. */

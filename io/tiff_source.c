@@ -161,12 +161,10 @@ static TIFF *open_handle(struct tiff_source *source)
 
 #endif
 
-bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
-                      struct error *error)
+bool tiff_source_attach(const struct input_file *file, uint64_t directory_offset, struct tiff_source *source,
+                        struct error *error)
 {
-    *source = (struct tiff_source){.directory_offset = directory_offset};
-    if (!input_open(path, &source->file, error))
-        return false;
+    *source = (struct tiff_source){.file = *file, .directory_offset = directory_offset};
     errno = 0; /* libtiff has many words for a lack of memory, but they all come with ENOMEM */
     source->tiff = open_handle(source);
     /* Where libtiff has no memory for a text, it says that the tag is there and gives none. */
@@ -179,11 +177,24 @@ bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_s
     return false;
 }
 
+bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
+                      struct error *error)
+{
+    struct input_file file;
+    if (!input_open(path, &file, error))
+        return false;
+    source->owns_file = tiff_source_attach(&file, directory_offset, source, error);
+    if (!source->owns_file)
+        input_close(&file);
+    return source->owns_file;
+}
+
 void tiff_source_close(struct tiff_source *source)
 {
     if (source->tiff)
         TIFFClose(source->tiff);
-    input_close(&source->file);
+    if (source->owns_file)
+        input_close(&source->file);
 }
 
 bool tiff_source_check(const struct tiff_source *source, bool call_succeeded, struct error *error)
@@ -300,15 +311,18 @@ static bool read_blocks(TIFF *tiff, const char *name, struct tiff_layout *layout
                       name, compression);
     layout->compression = compression;
     layout->is_bit_reversed = short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) != FILLORDER_MSB2LSB;
+    layout->is_byte_swapped = layout->stored.bits > 8 && TIFFIsByteSwapped(tiff);
     layout->is_tiled = TIFFIsTiled(tiff);
+    layout->stated_block_rows = layout->is_tiled ? long_tag(tiff, TIFFTAG_TILELENGTH, 0)
+                                                 : long_tag(tiff, TIFFTAG_ROWSPERSTRIP, UINT32_MAX);
 
     uint64_t columns = (uint64_t)layout->format.columns, rows = (uint64_t)layout->format.rows;
     const uint64_t page_pixels = columns * rows, spare_pixels = 16 * MIB;
     if (layout->is_tiled) {
         columns = long_tag(tiff, TIFFTAG_TILEWIDTH, 0);
-        rows = long_tag(tiff, TIFFTAG_TILELENGTH, 0);
+        rows = layout->stated_block_rows;
     } else {
-        rows = size_min(rows, long_tag(tiff, TIFFTAG_ROWSPERSTRIP, UINT32_MAX));
+        rows = size_min(rows, layout->stated_block_rows);
     }
     if (!columns || !rows || size_max(columns, rows) > IMAGE_LONGEST_SIDE ||
         columns * rows > 4 * page_pixels + spare_pixels || long_tag(tiff, TIFFTAG_IMAGEDEPTH, 1) != 1)
@@ -318,6 +332,18 @@ static bool read_blocks(TIFF *tiff, const char *name, struct tiff_layout *layout
     layout->block_rows = (int)rows;
     layout->block_row_bytes = (columns * (uint64_t)(layout->interleaved * layout->stored.bits) + 7) / 8;
     return true;
+}
+
+static bool read_predictor(TIFF *tiff, const char *name, struct tiff_layout *layout, struct error *error)
+{
+    layout->predictor =
+        tiff_is_deflated(layout) ? short_tag(tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE) : PREDICTOR_NONE;
+    return layout->predictor == PREDICTOR_NONE ||
+           (layout->predictor == PREDICTOR_HORIZONTAL && layout->stored.bits % 8 == 0) ||
+           (layout->predictor == PREDICTOR_FLOATINGPOINT && layout->stored.kind == NUMBER_FLOAT) ||
+           REFUSE(error,
+                  "%s has Predictor %d with %s pixels, which cannot be read; export it without a predictor",
+                  name, layout->predictor, layout->format.stored_type);
 }
 
 bool tiff_source_layout(const struct tiff_source *source, struct tiff_layout *layout, struct error *error)
@@ -330,5 +356,6 @@ bool tiff_source_layout(const struct tiff_source *source, struct tiff_layout *la
     return image_check_size(name.text, columns, rows, error) &&
            read_sample_type(tiff, name.text, layout, error) &&
            read_channels(tiff, name.text, layout, error) &&
-           read_orientation(tiff, name.text, layout, error) && read_blocks(tiff, name.text, layout, error);
+           read_orientation(tiff, name.text, layout, error) && read_blocks(tiff, name.text, layout, error) &&
+           read_predictor(tiff, name.text, layout, error);
 }

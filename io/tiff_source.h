@@ -11,6 +11,7 @@
 struct tiff_source {
     TIFF *tiff;
     struct input_file file;
+    bool owns_file;
     uint64_t position, directory_offset;
     int page;            /* the current one, for messages */
     int read_errno;      /* of a read that failed, or 0 */
@@ -22,6 +23,10 @@ struct tiff_source {
  * needs closing. */
 bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
                       struct error *error);
+
+/* Likewise for a file that is open, and that the caller closes afterwards. */
+bool tiff_source_attach(const struct input_file *file, uint64_t directory_offset, struct tiff_source *source,
+                        struct error *error);
 void tiff_source_close(struct tiff_source *source);
 
 /* Passes if a libtiff call succeeded and nothing was reported: it recovers from some damage by guessing. */
@@ -36,9 +41,11 @@ struct tiff_layout {
     int planes;      /* sets of blocks to decode: 3 where RGB is stored a plane at a time, else 1 */
     int block_columns, block_rows;
     uint64_t block_row_bytes;
+    uint32_t stated_block_rows; /* which for a lone strip may be more than the page has */
     int compression;
+    int predictor; /* only of Deflate; libtiff undoes that of the other codecs */
     bool is_tiled, is_white_zero;
-    bool is_mirrored, is_upside_down, is_bit_reversed;
+    bool is_mirrored, is_upside_down, is_bit_reversed, is_byte_swapped;
     bool has_palette; /* one that changes values */
     uint8_t palette[256];
 };
@@ -46,6 +53,19 @@ struct tiff_layout {
 /* Refuses a page that cannot be read as grey. */
 bool tiff_source_layout(const struct tiff_source *source, struct tiff_layout *layout, struct error *error);
 
-bool tiff_decode_rows(const struct image_page *page, struct span rows, void *samples, struct error *error);
+static inline bool tiff_is_deflated(const struct tiff_layout *layout)
+{
+    return layout->compression == COMPRESSION_DEFLATE || layout->compression == COMPRESSION_ADOBE_DEFLATE;
+}
+
+/* Inflates a whole block, and refuses it unless its stream is sound and holds just its `rows`. */
+bool tiff_inflate_block(const struct tiff_source *source, const struct tiff_layout *layout, uint32_t index,
+                        int rows, unsigned char *block, struct error *error);
+
+/* Undoes the predictor and the byte order in one row of an inflated block. `spare` has room for a row. */
+void tiff_restore_row(const struct tiff_layout *layout, unsigned char *row, unsigned char *spare);
+
+bool tiff_decode_rows(const struct image_page *page, const struct input_file *file, struct span rows,
+                      void *samples, struct error *error);
 
 #endif

@@ -104,6 +104,7 @@ bool scan_open_growing(const struct config *config, const struct image_page *fir
     struct image_page absent = *first;
     absent.format.rows = 0;
     bool ok = scan_files_open_fields(config, pool, scan, error);
+    scan_allow_changes(scan);
     for (int i = 0; ok && i < count; i++)
         ok = page_list_add(&scan->projections.list, i ? &absent : first, error);
     return ok && describe(&config->projections, scan, error);
@@ -114,6 +115,24 @@ void scan_free(struct scan *scan)
     series_free(&scan->projections);
     series_free(&scan->flats);
     series_free(&scan->darks);
+}
+
+void scan_allow_changes(struct scan *scan)
+{
+    page_list_allow_changes(&scan->projections.list);
+    page_list_allow_changes(&scan->flats.list);
+    page_list_allow_changes(&scan->darks.list);
+}
+
+bool scan_hides_change(const struct scan *scan)
+{
+    for (int i = 0; i < scan->projections.list.count; i++) {
+        const struct image_page *page = &scan->projections.list.pages[i];
+        if (page->is_stamped && page->index_in_file == 0 &&
+            file_stamp_hides_change(image_pixels_path(page), &page->stamp))
+            return true;
+    }
+    return false;
 }
 
 uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)

@@ -27,6 +27,14 @@ bool scan_open_growing(const struct config *config, const struct image_page *fir
                        struct pool *pool, struct scan *scan, struct error *error);
 void scan_free(struct scan *scan);
 
+/* Reads refuse a file that has changed since the scan was opened. This is for a caller that looks for changes
+ * itself. */
+void scan_allow_changes(struct scan *scan);
+
+/* Whether a view's file has changed although its size and modification time have not, so that a later run
+ * could take it for the same. */
+bool scan_hides_change(const struct scan *scan);
+
 static inline const struct image_page *scan_page(const struct scan *scan, int view)
 {
     return &scan->projections.list.pages[(size_t)view * (size_t)scan->every];

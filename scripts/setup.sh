@@ -61,7 +61,8 @@ install_cuda_if_useful() {
 }
 
 install_build_tools() {
-    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev
+    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev \
+        libdeflate-dev
 }
 
 # CMake looks for these as it configures.

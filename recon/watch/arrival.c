@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 /* Longer than a tick of the clock that stamps files, so that a later write cannot get the same stamp. */
@@ -41,32 +40,15 @@ static void set_obstacle(struct arrival *arrival, char *text)
     arrival->obstacle = text;
 }
 
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-struct file_stamp file_stamp_of(const char *path)
-{
-    struct stat status;
-    if (!path || stat(path, &status) != 0)
-        return (struct file_stamp){0};
-    return (struct file_stamp){(uint64_t)status.st_size, status.st_ino, nanoseconds(status.st_mtim),
-                               nanoseconds(status.st_ctim)};
-}
-
 static struct file_stamp stamp_of(const struct arrival *arrival)
 {
     const struct file_stamp own = file_stamp_of(arrival->path),
                             data =
                                 file_stamp_of(arrival->list.count ? arrival->list.pages[0].data_path : NULL);
-    return (struct file_stamp){own.bytes + data.bytes, own.inode + data.inode,
-                               own.written_ns + data.written_ns, own.changed_ns + data.changed_ns};
-}
-
-bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b)
-{
-    return a.bytes != b.bytes || a.inode != b.inode || a.written_ns != b.written_ns;
+    return (struct file_stamp){.bytes = own.bytes + data.bytes,
+                               .inode = own.inode + data.inode,
+                               .written_ns = own.written_ns + data.written_ns,
+                               .changed_ns = own.changed_ns + data.changed_ns};
 }
 
 static bool is_touched(struct file_stamp a, struct file_stamp b)
@@ -104,6 +86,7 @@ static bool index_afresh(struct arrival *arrival, const struct arrival_rules *ru
         page_list_free(&list);
         return true;
     }
+    page_list_allow_changes(&list);
     if (!keeps_whole_pages(arrival, &list))
         withdraw(arrival);
     struct sighting *sightings = calloc((size_t)list.count, sizeof *sightings);

@@ -9,16 +9,6 @@
 #include "core/observer.h"
 #include "io/image.h"
 
-/* With a separate file of pixels, the sums for both. */
-struct file_stamp {
-    uint64_t bytes, inode;
-    uint64_t written_ns, changed_ns;
-};
-
-/* All zero if there is no such file, or no path. */
-struct file_stamp file_stamp_of(const char *path);
-bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b);
-
 struct sighting {
     bool is_seen;
     struct file_stamp stamp; /* from before the pixels were read */
@@ -34,8 +24,8 @@ struct arrival {
     bool is_field;                          /* a flat or a dark that the views' pattern matches too */
     bool is_placed;                         /* its place in the series is believed */
 
-    struct file_stamp stamp;
-    bool is_indexed; /* `list` goes with `stamp` */
+    struct file_stamp stamp; /* with a separate file of pixels, the sums for both */
+    bool is_indexed;         /* `list` goes with `stamp` */
     struct page_list list;
     struct sighting *sightings; /* for each page */
     int whole_count;            /* of its first pages */

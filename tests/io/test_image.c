@@ -244,11 +244,13 @@ static void notices_a_file_that_changes_after_indexing(void **state)
     struct page_list list = indexed("a.tif");
     assert_int_equal(truncate("a.tif", 1000), 0);
     assert_error(image_read_rows(list.pages, (struct span){0, ROWS}, samples, &error), &error, ERROR_REFUSED,
-                 "a.tif is cut short");
+                 "a.tif changed during the run");
     page_list_free(&list);
 
+    /* Even where changes are allowed, a larger image must not overrun the buffer. */
     make_png("a.png", (struct png_recipe){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
     list = indexed("a.png");
+    page_list_allow_changes(&list);
     make_png("a.png", (struct png_recipe){2 * COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
     assert_error(image_read_rows(list.pages, (struct span){0, ROWS}, samples, &error), &error, ERROR_REFUSED,
                  "a.png changed");

@@ -315,7 +315,7 @@ static void reads_a_compressed_stack_in_any_order_from_many_threads(void **state
 
     assert_int_equal(truncate("a.mha", (off_t)size_of_file("a.mha") / 2), 0);
     assert_error(band_matches(&list.pages[100], recipe, (struct span){0, 1}, &error), &error, ERROR_REFUSED,
-                 "a.mha is cut short");
+                 "a.mha changed during the run");
     /* Checking it is stopped before the cut is reached. */
     list.observer = &(struct observer){.wants_stop = always_wants_stop};
     assert_error(image_index("a.mha", &list, &error), &error, ERROR_STOPPED, "stopped");
