@@ -77,18 +77,33 @@ static bool *value_of(struct options *options, const struct flag *flag)
     return (bool *)((char *)options + flag->member);
 }
 
+/* A slip of the hand, the start of the name, or the name with more after it. */
+static bool is_near(const char *word, const char *name)
+{
+    enum { LEAST_LETTERS = 3, MOST_EDITS = 2 };
+    word += strspn(word, "-");
+    name += strspn(name, "-");
+    const size_t letters = size_min(strlen(word), strlen(name));
+    return letters >= LEAST_LETTERS &&
+           (strncmp(word, name, letters) == 0 ||
+            text_edit_distance(word, name) <= int_min(MOST_EDITS, (int)letters / 2));
+}
+
 static bool take_flag(const char *word, struct options *options, struct error *error)
 {
-    const char *nearest = options->command == COMMAND_COMPARE ? "--tolerance" : "--set";
+    const char *with_value = options->command == COMMAND_COMPARE ? "--tolerance" : "--set";
+    const char *near = is_near(word, with_value) ? with_value : NULL;
     for (int i = 0; i < COUNT_OF(FLAGS); i++) {
-        if (strcmp(word, FLAGS[i].name) == 0) {
+        const char *name = FLAGS[i].name;
+        if (strcmp(word, name) == 0) {
             *value_of(options, &FLAGS[i]) = true;
             return true;
         }
-        if (text_edit_distance(word, FLAGS[i].name) < text_edit_distance(word, nearest))
-            nearest = FLAGS[i].name;
+        if (is_near(word, name) && (!near || text_edit_distance(word, name) < text_edit_distance(word, near)))
+            near = name;
     }
-    return REFUSE(error, "unknown option %s; the nearest is %s", word, nearest);
+    return near ? REFUSE(error, "unknown option %s; did you mean %s?", word, near)
+                : REFUSE(error, "unknown option %s; `fdkrecon --help` lists them", word);
 }
 
 static bool takes_config(const struct options *options)

@@ -63,8 +63,12 @@ bool key_check_leaf(const char *scope, const char *leaf, struct error *error)
         return REFUSE(error, "unknown key in this place; did you mean %s?", anywhere->name);
     if (here_distance <= SLIP_EDITS && strlen(leaf) > SHORT_WORD)
         return REFUSE(error, "unknown key; did you mean %s?", here->name);
-    return REFUSE(error, "unknown key; the nearest is %s. The keys here are %s; a note's name starts with _",
-                  here->name, choices);
+    /* One edit may be a slip in a short word too, but it is less sure. */
+    char guess[128] = ".";
+    if (strlen(leaf) >= SHORT_WORD - 1 &&
+        (here_distance <= 1 || strcasestr(key_leaf(here), leaf) == key_leaf(here)))
+        snprintf(guess, sizeof guess, "; did you mean %s?", here->name);
+    return REFUSE(error, "unknown key%s The keys here are %s; a note's name starts with _", guess, choices);
 }
 
 bool key_check_name(const char *name, struct error *error)

@@ -3,6 +3,7 @@
 #include "core/size.h"
 #include "io/companions.h"
 #include "io/file.h"
+#include "io/file_kind.h"
 #include "io/image.h"
 #include "io/numbering.h"
 #include "io/wildcards.h"
@@ -84,6 +85,8 @@ static bool list_folder(const char *path, bool takes_raw, struct text_list *path
         return false;
     if (!takes_raw)
         drop_raw_minority(paths);
+    if (paths->count == 0 && !file_kind_check_folder(path, error))
+        return false;
     return paths->count > 0 || REFUSE(error,
                                       "the folder %s holds no .tif, .tiff, .png, .pfm, .mha, .mhd, .raw or "
                                       ".bin files; name the folder that does, or give a pattern",

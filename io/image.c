@@ -2,6 +2,7 @@
 
 #include "core/array.h"
 #include "core/text.h"
+#include "io/file_kind.h"
 #include "io/readers.h"
 #include "io/stored_type.h"
 
@@ -168,11 +169,22 @@ bool image_is_raw(const struct image_page *page)
 /* NULL for a file that no reader knows. */
 static const struct image_reader *find_reader(const char *path, const struct file_start *start)
 {
-    for (int i = 0; i < COUNT_OF(readers); i++)
+    const struct image_reader *reader = NULL;
+    for (int i = 0; !reader && i < COUNT_OF(readers); i++)
         if (readers[i]->recognises(start))
-            return readers[i];
+            reader = readers[i];
     /* A MetaImage's keys may come in any order, and its writer's own among them. */
-    return reader_by_name(path) == &metaimage_reader ? &metaimage_reader : NULL;
+    return !reader && has_ending_of(&metaimage_reader, path) ? &metaimage_reader : reader;
+}
+
+/* Replaces a refusal with one that names the file's format, if that is known and cannot be read. */
+static bool name_other_format(const struct input_file *file, struct error *error)
+{
+    const struct file_kind *kind = NULL;
+    if (error->kind == ERROR_REFUSED && file_kind_find(file, &kind, error) && kind && kind->advice)
+        return REFUSE(error, "%s is %s, which cannot be read as a scan's image; %s", file->path, kind->name,
+                      kind->advice);
+    return false;
 }
 
 static bool refuse_unknown(const char *path, struct error *error)
@@ -204,8 +216,9 @@ static bool index_by_content(const struct input_file *file, const struct raw_lay
     const struct image_reader *reader = find_reader(path, &start);
     /* A TIFF that has lost its header is damaged, not raw. */
     if (!reader)
-        return raw && !image_is_named_as_image(path) ? raw_index(path, raw, list, error)
-                                                     : refuse_unknown(path, error);
+        return (raw && !image_is_named_as_image(path) ? raw_index(path, raw, list, error)
+                                                      : refuse_unknown(path, error)) ||
+               name_other_format(file, error);
     const int count_before = list->count;
     if (reader->index(file, list, error))
         return true;

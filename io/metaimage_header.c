@@ -262,15 +262,19 @@ bool metaimage_read_header(const char *path, struct metaimage_header *header, st
     static const size_t lengths[] = {USUAL_HEADER_BYTES, LONGEST_HEADER_BYTES};
     struct fields fields;
     char *text = NULL;
-    bool ok = true;
+    bool ok = true, is_all_text = false;
     for (int i = 0; ok && header->bytes == 0 && i < COUNT_OF(lengths); i++) {
         const size_t length = size_min(lengths[i], file.bytes);
         free(text);
         text = calloc(length + 1, 1);
         fields = (struct fields){.path = path};
         ok = (text || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, text, length, error);
+        is_all_text = ok && strlen(text) == length;
         header->bytes = ok ? split_fields(text, length == file.bytes, &fields) : 0;
     }
+    if (ok && header->bytes == 0 && is_all_text && file.bytes > LONGEST_HEADER_BYTES)
+        ok = REFUSE(error, "%s has a header longer than the limit of %s; remove its comments and tags", path,
+                    text_bytes(LONGEST_HEADER_BYTES).text);
     ok = ok && read_fields(&fields, header, error);
     free(text);
     input_close(&file);

@@ -2,13 +2,15 @@
 
 #include "core/size.h"
 #include "core/text.h"
-#include "io/file.h"
+#include "io/file_kind.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Room for the matrices of 200,000 views at full precision. */
 #define LARGEST_TEXT_BYTES (64 * MIB)
+
+#define TEXT_ADVICE "a config, a scanner's file or a table must be text"
 
 enum encoding { ENCODING_BYTES, ENCODING_UTF16_LITTLE, ENCODING_UTF16_BIG };
 
@@ -72,7 +74,8 @@ static bool tidy(const char *path, char *text, size_t length, struct error *erro
 {
     enum { DOS_END_OF_FILE = 0x1A };
     if (memchr(text, '\0', length))
-        return REFUSE(error, "%s is not a text file: it holds a zero byte; save it as plain text in UTF-8",
+        return REFUSE(error,
+                      "%s is not a text file: it holds a zero byte, so it is binary or damaged; " TEXT_ADVICE,
                       path);
     if (length && text[length - 1] == DOS_END_OF_FILE)
         length--;
@@ -92,15 +95,33 @@ static bool tidy(const char *path, char *text, size_t length, struct error *erro
     return true;
 }
 
+static bool check_kind(const struct input_file *file, struct error *error)
+{
+    const struct file_kind *kind = NULL;
+    if (!file_kind_find(file, &kind, error))
+        return false;
+    if (kind && !kind->advice)
+        return REFUSE(error,
+                      "%s is %s, but " TEXT_ADVICE "; `fdkrecon init` drafts a config for a folder of images",
+                      file->path, kind->name);
+    return !kind ||
+           REFUSE(error, "%s is %s, which cannot be read here; %s", file->path, kind->name, kind->advice);
+}
+
+static bool check_length(const struct input_file *file, struct error *error)
+{
+    return file->bytes <= LARGEST_TEXT_BYTES ||
+           REFUSE(error, "%s has %s, too much for a text file; the limit is %s", file->path,
+                  text_bytes(file->bytes).text, text_bytes(LARGEST_TEXT_BYTES).text);
+}
+
 bool text_file_read(const char *path, char **text, struct error *error)
 {
     struct input_file file;
     if (!input_open(path, &file, error))
         return false;
 
-    bool ok = file.bytes <= LARGEST_TEXT_BYTES ||
-              REFUSE(error, "%s has %s, too much for a text file; the limit is %s", path,
-                     text_bytes(file.bytes).text, text_bytes(LARGEST_TEXT_BYTES).text);
+    bool ok = check_kind(&file, error) && check_length(&file, error);
     size_t length = (size_t)file.bytes;
     unsigned char *bytes = ok ? calloc(length + 1, 1) : NULL;
     ok = ok && (bytes || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, bytes, length, error);

@@ -9,7 +9,7 @@ enum { TEXT_MOST_VALUES = 4200000 };
 #define TOO_MANY_VALUES "holds more than %d values, the most that can be read; is it the right file?"
 
 /* Gives a new string with "\n" line ends and no byte-order mark. UTF-16 is converted to UTF-8; other bytes
- * are kept as they are. Refuses binary and oversized files. */
+ * are kept as they are. Refuses oversized files, and binary ones by the name of their format. */
 bool text_file_read(const char *path, char **text, struct error *error);
 
 #endif

@@ -67,7 +67,7 @@ bool tiff_inflate_block(const struct tiff_source *source, const struct tiff_layo
                    count = TIFFGetStrileByteCount(source->tiff, index);
     if (!tiff_source_check(source, count > 0, error) || !input_holds(&source->file, offset, count, error))
         return false;
-    unsigned char *compressed = malloc(count);
+    unsigned char *compressed = malloc(size_max(count, 1));
     bool ok = (compressed || OUT_OF_MEMORY(error, source->file.path)) &&
               input_read(&source->file, offset, compressed, count, error);
     if (ok && layout->is_bit_reversed)

@@ -3,6 +3,7 @@
 #include "config/json_value.h"
 #include "config/scanner/listing.h"
 #include "io/file.h"
+#include "io/file_kind.h"
 #include "io/file_set.h"
 #include "io/image.h"
 
@@ -140,21 +141,44 @@ static bool survey_one(const char *folder, size_t root_length, struct families *
     return ok;
 }
 
-bool families_survey(const char *folder, struct families *families, struct error *error)
+/* The folder itself, and then those in it. */
+static bool list_folders(const char *folder, struct text_list *folders, struct error *error)
 {
-    *families = (struct families){0};
     struct text_list names = {0};
-    bool ok = listing_read(folder, &names, error) && survey_one(folder, strlen(folder), families, error);
+    bool ok = listing_read(folder, &names, error) && text_list_take(folders, strdup(folder), error);
     for (int i = 0; ok && i < names.count; i++) {
         if (image_is_named_as_image(names.items[i]))
             continue;
         char *path = path_within(folder, names.items[i]);
         struct path_facts facts;
         ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &facts, error) &&
-             (!facts.is_folder || survey_one(path, strlen(folder), families, error));
+             (!facts.is_folder || text_list_take(folders, strdup(path), error));
         free(path);
     }
     text_list_free(&names);
+    return ok;
+}
+
+static bool has_series(const struct families *families)
+{
+    for (int i = 0; i < families->count; i++)
+        if (families->items[i].image_count > 1)
+            return true;
+    return false;
+}
+
+bool families_survey(const char *folder, struct families *families, struct error *error)
+{
+    *families = (struct families){0};
+    struct text_list folders = {0};
+    bool ok = list_folders(folder, &folders, error);
+    for (int i = 0; ok && i < folders.count; i++)
+        ok = survey_one(folders.items[i], strlen(folder), families, error);
+    for (int i = 0; ok && !has_series(families) && i < folders.count; i++)
+        ok = file_kind_check_series(folders.items[i], error);
+    for (int i = 0; ok && families->count == 0 && i < folders.count; i++)
+        ok = file_kind_check_folder(folders.items[i], error);
+    text_list_free(&folders);
     return ok;
 }
 

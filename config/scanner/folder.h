@@ -22,7 +22,8 @@ struct families {
     int count;
 };
 
-/* Looks in the folder and in those directly inside it. Free the result whether or not this succeeds. */
+/* Looks in the folder and in those directly inside it. Refuses one that holds a scan only in a format that
+ * cannot be read. Free the result whether or not this succeeds. */
 bool families_survey(const char *folder, struct families *families, struct error *error);
 void families_free(struct families *families);
 

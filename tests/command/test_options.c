@@ -37,7 +37,9 @@ static void test_usage_errors(void **state)
     const char *const cases[][2] = {
         {"", "no config given"},
         {"check", "no config given"},
-        {"scan.json --overwite", "the nearest is --overwrite"},
+        {"scan.json --overwite", "did you mean --overwrite?"},
+        {"scan.json -json", "did you mean --json?"},
+        {"scan.json --gpu", "unknown option --gpu; `fdkrecon --help` lists them"},
         {"chekc scan.json", "unknown command chekc"},
         {"scan.json other.json", "expected one config"},
         {"scan.json --set", "KEY=VALUE"},

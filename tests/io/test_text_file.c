@@ -29,7 +29,7 @@ static void text_arrives_as_utf8_with_plain_line_ends(void **state)
 
     char *text = NULL;
     struct error error;
-    write_bytes("a.bin", "II*\0\1\2\3", 7);
+    write_bytes("a.bin", "IJ*\0\1\2\3", 7);
     assert_error(text_file_read("a.bin", &text, &error), &error, ERROR_REFUSED, "a.bin is not a text file");
     assert_int_equal(truncate("a.bin", 100 * MIB) || mkfifo("pipe", 0600), 0);
     assert_error(text_file_read("a.bin", &text, &error), &error, ERROR_REFUSED, "100 MiB");
