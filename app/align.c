@@ -1,6 +1,7 @@
 #include "app/commands.h"
 #include "app/summary.h"
 #include "io/file.h"
+#include "io/result_companion.h"
 #include "recon/autos.h"
 #include "recon/sweep.h"
 
@@ -86,6 +87,10 @@ bool command_align(const struct config *config, struct console *console, struct 
     struct job job;
     struct alignment found;
     char *path = options->sweep ? sheet_path(config) : NULL;
+    if (path && !config->output.overwrite && !result_companion_check(path, error)) {
+        free(path);
+        return false;
+    }
     bool ok = job_open(config, &console->observer, options->sweep, &job, error) &&
               autos_measure_alignment(&job, &found, error);
     if (ok && options->sweep) {

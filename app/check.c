@@ -1,4 +1,5 @@
 #include "app/commands.h"
+#include "app/companions.h"
 #include "app/summary.h"
 #include "core/clock.h"
 #include "recon/forecast.h"
@@ -54,6 +55,8 @@ static cJSON *plan_json(const struct job *job, const struct forecast *forecast)
 
 bool command_check(const struct config *config, struct console *console, struct error *error)
 {
+    if (!companions_check(config, console, error))
+        return false;
     struct job job;
     struct forecast forecast;
     bool ok = job_prepare(config, &console->observer, &job, error) &&

@@ -8,11 +8,70 @@
 #include "recon/resume/fingerprint.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static const char PROGRAM[] = "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")";
-static const char REPORT_ENDING[] = ".report.html";
+static const char CONFIG_ENDING[] = ".config.json", REPORT_ENDING[] = ".report.html";
 
-static void save_config(const struct config *given, const struct job *job, const cJSON *fingerprint)
+static bool is_being_run(const char *path, const struct console *console)
+{
+    /* A scan of a batch is labelled with its config's path. */
+    const char *run_path = console->label ? console->label : console->options->config_path;
+    struct stat own, run;
+    return stat(path, &own) == 0 && stat(run_path, &run) == 0 && own.st_dev == run.st_dev &&
+           own.st_ino == run.st_ino;
+}
+
+/* A saved config that is run as it stands describes the new result too, and need not be replaced. */
+static bool check_config(const char *path, const struct console *console, struct error *error)
+{
+    return result_companion_check(path, error) &&
+           (console->options->setting_count == 0 || !is_being_run(path, console) ||
+            REFUSE(error,
+                   "%s is the config being run, and with --set the result needs another in its place; choose "
+                   "another output.path, or use --overwrite",
+                   path));
+}
+
+bool companions_check(const struct config *config, const struct console *console, struct error *error)
+{
+    const char *output_path = config->output.path;
+    bool has_result = false;
+    if (config->output.overwrite)
+        return true;
+    char *config_path = result_companion_path(output_path, CONFIG_ENDING),
+         *report_path = result_companion_path(output_path, REPORT_ENDING);
+    /* A result that is there is refused or found finished, and either says more. */
+    const bool ok = ((config_path && report_path) || OUT_OF_MEMORY(error, "a path")) &&
+                    volume_exists(output_path, &has_result, error) &&
+                    (has_result || (check_config(config_path, console, error) &&
+                                    (!config->output.report || result_companion_check(report_path, error))));
+    free(report_path);
+    free(config_path);
+    return ok;
+}
+
+/* The file may have appeared or been edited during the run, so it is examined again. */
+static bool may_replace(const char *path, const struct job *job, struct error *error)
+{
+    return job->config.output.overwrite || result_companion_check(path, error);
+}
+
+static bool keeps_as_input(const char *path, const struct job *job, const struct console *console)
+{
+    if (!is_being_run(path, console))
+        return false;
+    enum companion_state state = COMPANION_FOREIGN;
+    struct error ignored;
+    if (result_companion_examine(path, &state, &ignored) && state == COMPANION_INTACT)
+        return !job->config.output.overwrite;
+    observer_note(job->observer, NOTE_NOTICE,
+                  "%s is the config being run, so it is kept, and no config is saved with the volume", path);
+    return true;
+}
+
+static void save_config(const struct config *given, const struct job *job, const cJSON *fingerprint,
+                        const struct console *console)
 {
     /* With the count, a scan that has since lost or gained a file is refused. */
     struct config config = job->config;
@@ -21,29 +80,35 @@ static void save_config(const struct config *given, const struct job *job, const
     for (int i = 0; i < job->devices.count; i++)
         text_append(devices, sizeof devices, "%s%s", i ? ", " : "", job->devices.entries[i].info.name);
     struct error error;
-    char *path = result_companion_path(config.output.path, ".config.json");
-    if (!(path || OUT_OF_MEMORY(&error, "a path")) ||
-        !resolved_config_save(&config, given, PROGRAM, devices,
-                              fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error))
+    char *path = result_companion_path(config.output.path, CONFIG_ENDING);
+    const bool ok =
+        (path || OUT_OF_MEMORY(&error, "a path")) &&
+        (keeps_as_input(path, job, console) ||
+         (may_replace(path, job, &error) &&
+          resolved_config_save(&config, given, PROGRAM, devices,
+                               fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error)));
+    if (!ok)
         observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
                       error.message);
     if (!path)
-        result_companion_remove(config.output.path, ".config.json", &error);
+        result_companion_remove(config.output.path, CONFIG_ENDING, false, &error);
     free(path);
 }
 
 /* One that is there describes the result that was replaced. */
-static void remove_report(const char *output_path, struct console *console)
+static void remove_report(const struct job *job, struct console *console)
 {
     struct error error;
-    if (!result_companion_remove(output_path, REPORT_ENDING, &error))
+    if (!result_companion_remove(job->config.output.path, REPORT_ENDING, job->config.output.overwrite,
+                                 &error))
         observer_note(&console->observer, NOTE_WARNING, "a report of an earlier result may be left: %s",
                       error.message);
 }
 
-static void save_report(struct report *report, const char *output_path, struct report_facts facts,
+static void save_report(struct report *report, const struct job *job, struct report_facts facts,
                         struct console *console)
 {
+    const char *output_path = job->config.output.path;
     char *name = result_companion_path(output_path, ""),
          *path = result_companion_path(output_path, REPORT_ENDING);
     if (!facts.title && name)
@@ -56,12 +121,12 @@ static void save_report(struct report *report, const char *output_path, struct r
     struct error error;
     if (((name && path) || OUT_OF_MEMORY(&error, "a path")) &&
         (!console->has_lost_note || OUT_OF_MEMORY(&error, "its warnings")) &&
-        report_compose(report, &facts, &page, &error) &&
+        report_compose(report, &facts, &page, &error) && may_replace(path, job, &error) &&
         result_companion_save(path, page.bytes, page.count, &error)) {
         console_tell(console, "report:  %s", path);
     } else {
         observer_note(&console->observer, NOTE_WARNING, "the report was not saved: %s", error.message);
-        remove_report(output_path, console);
+        remove_report(job, console);
     }
     html_free(&page);
     free(path);
@@ -72,13 +137,13 @@ void companions_save(const struct config *given, const struct job *job, const cJ
                      struct report *report, struct report_facts facts, struct console *console)
 {
     const struct attempt *attempt = facts.attempt;
-    save_config(given, job, fingerprint);
+    save_config(given, job, fingerprint, console);
     const bool has_samples = !attempt || attempt->has_all_keepsakes;
     if (given->output.report && !has_samples)
         observer_note(&console->observer, NOTE_WARNING, "there is no report: %s",
                       attempt->keepsake_error.message);
     if (given->output.report && has_samples)
-        save_report(report, given->output.path, facts, console);
+        save_report(report, job, facts, console);
     else
-        remove_report(given->output.path, console);
+        remove_report(job, console);
 }

@@ -98,6 +98,8 @@ static bool reconstruct_watching(const struct config *config, struct cluster *cl
 bool command_reconstruct(const struct config *config, struct cluster *cluster, struct kit_loan *loan,
                          struct console *console, struct error *error)
 {
-    return (console->options->watch ? reconstruct_watching : reconstruct)(
-        config, cluster, (struct job_supplies){.loan = loan}, console, error);
+    const bool may_start = cluster->rank > 0 || companions_check(config, console, error);
+    return cluster_agree(cluster, may_start, error) && may_start &&
+           (console->options->watch ? reconstruct_watching : reconstruct)(
+               config, cluster, (struct job_supplies){.loan = loan}, console, error);
 }

@@ -94,7 +94,8 @@ static bool announce(const struct validation *validation, struct console *consol
 bool command_validate(const struct config *config, struct console *console, struct error *error)
 {
     struct validation validation = {.config = config};
-    if (!earlier_may_be_dropped(config->output.path, &console->observer, error) ||
+    if (!companions_check(config, console, error) ||
+        !earlier_may_be_dropped(config->output.path, &console->observer, error) ||
         !scratch_is_needed(config, &validation.is_simulated, error))
         return false;
     struct scratch scratch = {0};

@@ -270,6 +270,7 @@ bool resolved_config_save(const struct config *config, const struct config *give
                           const char *made_on, const char *fingerprint, const char *path, struct error *error)
 {
     cJSON *document = json_with(cJSON_CreateObject(), "_made_by", cJSON_CreateString(made_by));
+    document = json_with(document, "_checksum", cJSON_CreateString(COMPANION_CHECKSUM));
     document = json_with(document, "_made_on", cJSON_CreateString(made_on));
     document = json_with(document, "_format", json_number(CONFIG_FORMAT));
     if (fingerprint)

@@ -253,7 +253,7 @@ static bool take_lease(struct journal *journal, int seat, struct error *error)
     return ok;
 }
 
-static bool open_and_lock(struct journal *journal, int seat, bool *is_locked, struct error *error)
+static bool open_and_lock(struct journal *journal, int seat, struct error *error)
 {
     const char *path = journal->path;
     if (seat == 0 && !path_create_parents(path, error))
@@ -268,21 +268,19 @@ static bool open_and_lock(struct journal *journal, int seat, bool *is_locked, st
         return FILE_ERROR(error, errno, "create", path);
     /* A run that ended between the opening and the locking has removed what is open here. */
     const enum lock_outcome outcome = run_lock_take(journal->descriptor, seat);
-    *is_locked = true;
     bool has_name = false;
     return (outcome != LOCK_UNSUPPORTED || take_lease(journal, seat, error)) &&
            descriptor_has_name(journal->descriptor, path, &has_name, error) &&
            ((outcome != LOCK_BUSY && has_name) || refuse_busy(path, error));
 }
 
-bool journal_open(const char *output_path, int seat, struct journal **journal, bool *is_locked,
-                  struct error *error)
+bool journal_open(const char *output_path, int seat, struct journal **journal, struct error *error)
 {
     struct journal *made = malloc(sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, "the journal");
     *made = (struct journal){.path = path_of(output_path), .descriptor = -1};
-    if (!(made->path || OUT_OF_MEMORY(error, "a path")) || !open_and_lock(made, seat, is_locked, error)) {
+    if (!(made->path || OUT_OF_MEMORY(error, "a path")) || !open_and_lock(made, seat, error)) {
         journal_close(made);
         return false;
     }
@@ -334,9 +332,8 @@ bool journal_open_empty(const char *output_path, struct journal **journal, struc
 {
     struct journal_contents contents;
     struct journal *made = NULL;
-    bool is_locked = false;
     const bool ok = journal_peek(output_path, &contents, error) &&
-                    journal_open(output_path, 0, &made, &is_locked, error) && forget_all(made, error);
+                    journal_open(output_path, 0, &made, error) && forget_all(made, error);
     journal_contents_free(&contents);
     if (ok)
         *journal = made;

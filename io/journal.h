@@ -38,8 +38,7 @@ bool journal_exists(const char *output_path, bool *exists, struct error *error);
 struct journal;
 
 /* Locks it as rank `seat`. Rank 0 creates it if need be. */
-bool journal_open(const char *output_path, int seat, struct journal **journal, bool *is_locked,
-                  struct error *error);
+bool journal_open(const char *output_path, int seat, struct journal **journal, struct error *error);
 
 /* For a run that cannot be resumed: an empty journal, which only keeps other runs off the output and marks
  * the partial as fdkrecon's. Refuses as journal_peek() does. */

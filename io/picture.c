@@ -1,6 +1,7 @@
 #include "io/picture.h"
 
 #include "io/file.h"
+#include "io/result_companion.h"
 
 #include <errno.h>
 #include <png.h>
@@ -50,17 +51,6 @@ void picture_write_label(struct picture *picture, int left, int top, int scale, 
                 if (GLYPH_ROWS[y / scale][(name - GLYPH_NAMES) * (GLYPH_COLUMNS + 1) + x / scale] == '#')
                     picture_set(picture, left + x, top + y, 255);
     }
-}
-
-bool picture_save_png(const struct picture *picture, const char *path, struct error *error)
-{
-    png_image image = {.version = PNG_IMAGE_VERSION,
-                       .width = (png_uint_32)picture->columns,
-                       .height = (png_uint_32)picture->rows,
-                       .format = PNG_FORMAT_GRAY};
-    return path_create_parents(path, error) &&
-           (png_image_write_to_file(&image, path, 0, picture->pixels, 0, NULL) ||
-            FAIL(error, "cannot write %s: %s", path, image.message));
 }
 
 struct encoded {
@@ -132,4 +122,36 @@ bool picture_encode_png(const struct picture *picture, const struct palette *pal
     *bytes = encoded.bytes;
     *count = encoded.count;
     return true;
+}
+
+/* The checksum of the whole file goes into a text chunk after the header, whose own CRC then follows from it.
+ */
+bool picture_save_png(const struct picture *picture, const char *path, struct error *error)
+{
+    static const char TEXT[] = "tEXtSoftware\0" COMPANION_CHECKSUM;
+    enum {
+        HEADER_BYTES = 33,
+        WORD_BYTES = 4,
+        TEXT_BYTES = sizeof TEXT - 1,
+        CHUNK_BYTES = TEXT_BYTES + 2 * WORD_BYTES
+    };
+    unsigned char *plain = NULL;
+    size_t count = 0;
+    if (!picture_encode_png(picture, NULL, &plain, &count, error))
+        return false;
+    unsigned char *bytes = realloc(plain, count + CHUNK_BYTES);
+    if (!bytes) {
+        free(plain);
+        return OUT_OF_MEMORY(error, "a picture");
+    }
+    unsigned char *chunk = bytes + HEADER_BYTES, *text = chunk + WORD_BYTES;
+    memmove(chunk + CHUNK_BYTES, chunk, count - HEADER_BYTES);
+    png_save_uint_32(chunk, TEXT_BYTES - WORD_BYTES);
+    memcpy(text, TEXT, TEXT_BYTES);
+    result_companion_sign(bytes, count + CHUNK_BYTES);
+    png_save_uint_32(text + TEXT_BYTES, (png_uint_32)crc32_z(0, text, TEXT_BYTES));
+    const bool ok =
+        path_create_parents(path, error) && result_file_replace(path, bytes, count + CHUNK_BYTES, error);
+    free(bytes);
+    return ok;
 }

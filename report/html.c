@@ -1,6 +1,7 @@
 #include "report/html.h"
 
 #include "core/size.h"
+#include "io/result_companion.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -141,7 +142,8 @@ void html_begin_page(struct html *html, const char *title)
     html_markup(html, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                       "<meta http-equiv=\"Content-Security-Policy\" "
                       "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"
-                      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>");
+                      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                      "<meta name=\"generator\" content=\"" COMPANION_CHECKSUM "\">\n<title>");
     html_text(html, title);
     html_markup(html, "</title>\n<style>\n%s</style>\n</head>\n<body>\n<h1>", STYLE);
     html_text(html, title);

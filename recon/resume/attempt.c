@@ -138,8 +138,7 @@ static bool join_output(struct attempt *attempt, struct error *error)
 {
     const struct volume_target target = job_volume_target(&attempt->job);
     const int rank = attempt->cluster->rank;
-    bool is_locked = false;
-    return journal_open(target.path, rank, &attempt->journal, &is_locked, error) &&
+    return journal_open(target.path, rank, &attempt->journal, error) &&
            journal_read(attempt->journal, &attempt->earlier, error) &&
            ((attempt->earlier.description &&
              strcmp(attempt->earlier.description, attempt->charter_text) == 0) ||

@@ -33,13 +33,17 @@ static struct progress progress_of(const struct journal_contents *contents)
     return progress;
 }
 
-/* Leaves NULL if there is no result, or nothing beside it that can be understood. */
+/* Leaves NULL if there is no result, or nothing beside it that can be understood. A config that was edited
+ * may have been run since, and kept as an input with the fingerprint of the result before. */
 static bool read_saved_config(const char *output_path, cJSON **saved, struct error *error)
 {
     char *path = result_companion_path(output_path, ".config.json"), *text = NULL;
     bool exists = false;
+    enum companion_state state = COMPANION_ABSENT;
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && volume_exists(output_path, &exists, error) &&
-                    (!exists || (text_file_read(path, &text, error) && json_text_parse(text, saved, error)));
+                    (!exists || result_companion_examine(path, &state, error)) &&
+                    (!exists || state == COMPANION_EDITED ||
+                     (text_file_read(path, &text, error) && json_text_parse(text, saved, error)));
     free(text);
     free(path);
     return ok || error->kind == ERROR_REFUSED;
@@ -189,20 +193,14 @@ static bool lock_journal(struct attempt *attempt, struct error *error)
 {
     const char *path = attempt->job.config.output.path;
     struct journal_contents now = {0};
-    bool is_locked = false;
     const bool ok =
-        journal_open(path, 0, &attempt->journal, &is_locked, error) &&
-        journal_read(attempt->journal, &now, error) &&
+        journal_open(path, 0, &attempt->journal, error) && journal_read(attempt->journal, &now, error) &&
         ((is_same_text(now.description, attempt->earlier.description) &&
           now.is_sealed == attempt->earlier.is_sealed) ||
          REFUSE(error, "another run has been at %s while this one prepared; start it again", path));
     if (!ok) {
         journal_close(attempt->journal);
         attempt->journal = NULL;
-    } else if (!is_locked) {
-        observer_note(attempt->relay.user, NOTE_WARNING,
-                      "the file system of %s has no locks, so nothing keeps a second run from spoiling it",
-                      path);
     }
     journal_contents_free(&attempt->earlier);
     attempt->earlier = now;
@@ -253,7 +251,7 @@ static void drop_lagging_companions(const char *output_path, const struct journa
         remains != REMAINS_PUBLISHED)
         return;
     for (int i = 0; i < COUNT_OF(endings); i++)
-        if (result_companion_remove(output_path, endings[i], &ignored))
+        if (result_companion_remove(output_path, endings[i], false, &ignored))
             parent_sync(output_path, &ignored);
 }
 

@@ -172,7 +172,7 @@ def test_findings_are_told(folder):
         corrections={"flux": True},
     )
     assert page.facts["Axis offset"] == f'{result.report["geometry"]["axis_offset_px"]:g} px ("auto")'
-    assert page.facts["Axis tilt"] == "0° (default)"
+    assert page.facts["Axis tilt"] == '0° ("auto")'
     assert page.facts["Flux"] == "a drift of 10% evened out"
     assert page.facts["Rings"] == "off"
     assert page.facts["Program"] == call("--version").stdout.strip()
@@ -240,7 +240,6 @@ def test_names_stay_text(folder, name, shown):
 def test_report_goes_with_its_result(folder, path):
     config = write_scan(folder, INTEGRALS, GEOMETRY, volume=SMALL, output={"path": path})
     report = folder / f"{path.rstrip('/')}.report.html"
-    report.write_text("left over")
     report_of(config)
     first = report.read_bytes()
     assert read_page(report).facts["Size"] == "21 x 21 x 11 voxels"

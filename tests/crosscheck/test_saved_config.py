@@ -50,9 +50,10 @@ def test_saved_config_reproduces_the_volume(make, place, folder):
     )
     assert call(saved).returncode == 2, "it must not overwrite unasked"
     assert np.array_equal(run(saved, "--overwrite").volume, first.volume)
-    # These two notes describe the config that was run, which is now another.
+    # These notes depend on the config that was run, which is now another.
     before, after = (
-        {**json.loads(words), "_asked": 0, "_fingerprint": 0} for words in (text, saved.read_text())
+        {**json.loads(words), "_asked": 0, "_fingerprint": 0, "_checksum": 0}
+        for words in (text, saved.read_text())
     )
     assert after == before
 

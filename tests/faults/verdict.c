@@ -85,6 +85,13 @@ static const char *check_message(const struct outcome *outcome, const struct sta
     return outcome->status == 1 ? NULL : say("its status is %d, though the input is sound", outcome->status);
 }
 
+/* A saved config's checksum changes with anything else in it. */
+static const char *after_checksum(const char *text)
+{
+    const char *checksum = strstr(text, "\"_checksum\"");
+    return checksum ? checksum + strcspn(checksum, "\n") : text;
+}
+
 /* Where a pattern could not be tried, a config names the files in another way, and is else the same. */
 static bool lists_files_instead(const char *text, const char *wanted)
 {
@@ -107,10 +114,11 @@ static bool is_as_wanted(const struct entry *entry, const struct entry *wanted, 
                          const struct outcome *outcome, const struct standard *standard)
 {
     if (!entry || !wanted || !is_report(entry->path))
-        return entries_agree(entry, wanted) || (entry && wanted &&
-                                                (lists_files_instead(entry->bytes, wanted->bytes) ||
-                                                 (strstr(standard->unharmed.output, "\"simulated\":\ttrue") &&
-                                                  differs_only_in_digest(entry->bytes, wanted->bytes))));
+        return entries_agree(entry, wanted) ||
+               (entry && wanted &&
+                (lists_files_instead(after_checksum(entry->bytes), after_checksum(wanted->bytes)) ||
+                 (strstr(standard->unharmed.output, "\"simulated\":\ttrue") &&
+                  differs_only_in_digest(after_checksum(entry->bytes), after_checksum(wanted->bytes)))));
     const bool is_stale = entries_agree(entry, earlier) && !entries_agree(wanted, earlier);
     static const char *const parts[] = {"</html>", "<img", "<svg", "<table"};
     for (int i = 0; i < (names_cause(outcome->log, outcome) ? 1 : COUNT_OF(parts)); i++)
