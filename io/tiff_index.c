@@ -251,10 +251,14 @@ static bool read_spacing(const char *path, double spacing_mm[3], struct error *e
     if (!tiff_source_open(path, 0, &source, error))
         return false;
     const double unit_mm = imagej_unit_mm(source.tiff);
+    /* As in ImageJ, tags in centimetres may stand beside a description in micrometres. */
+    uint16_t tag_unit = RESUNIT_NONE;
+    TIFFGetField(source.tiff, TIFFTAG_RESOLUTIONUNIT, &tag_unit);
+    const double tag_unit_mm = tag_unit == RESUNIT_CENTIMETER && unit_mm == 1e-3 ? 10 : unit_mm;
     for (int axis = 0; axis < COUNT_OF(tags); axis++) {
         float pixels_per_unit = 0;
         if (TIFFGetField(source.tiff, tags[axis], &pixels_per_unit) && pixels_per_unit > 0)
-            spacing_mm[axis] = unit_mm / pixels_per_unit;
+            spacing_mm[axis] = tag_unit_mm / pixels_per_unit;
     }
     const double page_mm = unit_mm * strtod(imagej_value(source.tiff, "\nspacing="), NULL);
     spacing_mm[2] = isfinite(page_mm) ? page_mm : 0;

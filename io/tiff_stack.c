@@ -101,10 +101,11 @@ static void nearest_fraction(double value, uint32_t fraction[2])
     fraction[1] = (uint32_t)bottom[1];
 }
 
-/* Centimetres are the one metric unit that ImageJ and ITK both read from the resolution tags. */
+/* Only this pairing suits all readers. ITK takes the resolution tags only in cm or inches, Bio-Formats takes
+ * the spacing as micrometres whatever the unit, and ImageJ converts tags in cm to no unit but um. */
 static void describe(struct tiff_stack *stack, const struct tiff_stack_shape *shape)
 {
-    const double mm_per_cm = 10;
+    const double mm_per_cm = 10, um_per_mm = 1000;
     char *text = stack->description;
     const size_t capacity = sizeof stack->description;
     text_append(text, capacity, "ImageJ=1.11a\nimages=%d\nslices=%d\nloop=false\n", shape->pages,
@@ -113,9 +114,9 @@ static void describe(struct tiff_stack *stack, const struct tiff_stack_shape *sh
     if (stack->has_resolution) {
         for (int axis = 0; axis < 2; axis++)
             nearest_fraction(mm_per_cm / shape->voxel_mm[axis], stack->pixels_per_cm[axis]);
-        text_append(text, capacity, "unit=cm\n");
+        text_append(text, capacity, "unit=um\n");
         if (shape->voxel_mm[2] > 0)
-            text_append(text, capacity, "spacing=%.12g\n", shape->voxel_mm[2] / mm_per_cm);
+            text_append(text, capacity, "spacing=%.12g\n", shape->voxel_mm[2] * um_per_mm);
     }
     if (shape->value_unit)
         text_append(text, capacity, "vunit=%s\n", shape->value_unit);

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import tifffile
 from phantoms import attenuation_at, blobs, poses_of, positions_of, project, relative_rms, scanner
-from program import reconstruct
+from program import reconstruct, report_of
 from volume_files import VOLUME, write_volume
 
 
 def voxel_mm_of(file):
     tags = file.pages[0].tags
     assert tags["ResolutionUnit"].value == tifffile.RESUNIT.CENTIMETER
-    assert file.imagej_metadata["unit"] == "cm"
+    assert file.imagej_metadata["unit"] == "um"
     across = [10 * tags[name].value[1] / tags[name].value[0] for name in ("XResolution", "YResolution")]
-    return [*across, 10 * file.imagej_metadata["spacing"]]
+    return [*across, file.imagej_metadata["spacing"] / 1000]
 
 
 def test_single_tiff(folder):
@@ -25,6 +25,17 @@ def test_single_tiff(folder):
     assert volume.dtype == np.float32
     assert volume.shape == (12, 22, 31)
     assert relative_rms(volume, 4 * attenuation_at(blobs(13), positions_of(VOLUME))) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("unit", "tag_unit", "pixels", "spacing"),
+    [("cm", "CENTIMETER", 40, 0.04), ("um", "CENTIMETER", 40, 400), ("um", "NONE", 0.004, 400)],
+)
+def test_the_voxel_is_read_in_any_pairing_of_units(unit, tag_unit, pixels, spacing, folder):
+    description = f"ImageJ=1.11a\nimages=2\nslices=2\nunit={unit}\nspacing={spacing}\n"
+    options = {"resolution": (pixels, 2 * pixels), "resolutionunit": tag_unit, "description": description}
+    tifffile.imwrite(folder / "v.tif", np.ones((2, 5, 6), np.float32), metadata=None, **options)
+    assert report_of("info", folder / "v.tif")["spacing_mm"] == [0.25, 0.125, 0.4]
 
 
 def test_folder_holds_the_same_slices(folder):

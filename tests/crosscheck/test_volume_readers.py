@@ -41,7 +41,7 @@ for (i = 0; i < paths.length; i++) {
     setSlice(nSlices);
     getMinAndMax(black, white);
     numbers = newArray(nSlices, width, height, depth, x, y, z, getValue(7, 9), black, white);
-    line = unit;
+    line = "unit " + (unit == getInfo("micrometer.abbreviation") || unit == "microns");
     for (j = 0; j < numbers.length; j++) line = line + " " + d2s(numbers[j], -9);
     print(line);
 }
@@ -126,13 +126,13 @@ def test_imagej(folder, stored):
     java = ["xvfb-run", "-a", "timeout", "60", "java", f"-Duser.home={folder}"]
     arguments = ["-jar", IMAGEJ, "-port0", "-batch", folder / "probe.ijm", ",".join(paths)]
     done = subprocess.run([*java, *arguments], capture_output=True, text=True)
-    lines = [line.split() for line in done.stdout.splitlines() if line.startswith("cm ")]
+    lines = [line.split() for line in done.stdout.splitlines() if line.startswith("unit ")]
     assert len(lines) == len(cases), done.stdout + done.stderr
     for (kind, _), line in zip(cases, lines, strict=True):
-        slices, *lengths_cm, value, black, white = map(float, line[1:])
+        is_um, slices, *lengths_um, value, black, white = map(float, line[1:])
         slope, intercept = scale_of(kind)
-        assert slices == VOLUME["size"][2]
-        assert 10 * np.array(lengths_cm) == pytest.approx([*VOXEL_MM, *ORIGIN_MM], rel=1e-6)
+        assert (is_um, slices) == (1, VOLUME["size"][2])
+        assert np.array(lengths_um) / 1000 == pytest.approx([*VOXEL_MM, *ORIGIN_MM], rel=1e-6)
         assert value == pytest.approx(intercept + slope * float(stored[kind][-1, 9, 7]), rel=1e-6)
         values = values_of(kind, stored)[0]
         air = -1000 if unit_of(kind) == "HU" else 0

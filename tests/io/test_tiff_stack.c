@@ -72,13 +72,13 @@ static void check_voxel_size(TIFF *tiff, const double voxel_mm[3])
                 TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description),
             "a tag is missing");
     const char *spacing = strstr(description, "\nspacing=");
-    require(spacing && strncmp(description, "ImageJ=", 7) == 0 && strstr(description, "\nunit=cm\n") &&
+    require(spacing && strncmp(description, "ImageJ=", 7) == 0 && strstr(description, "\nunit=um\n") &&
                 strstr(description, "\nvunit=1/mm\n"),
             "%s", description);
     assert_int_equal(unit, RESUNIT_CENTIMETER);
     assert_near(10 / (x_per_cm * voxel_mm[0]), 1, 2e-7);
     assert_near(10 / (y_per_cm * voxel_mm[1]), 1, 2e-7);
-    assert_near(10 * strtod(spacing + 9, NULL) / voxel_mm[2], 1, 1e-10);
+    assert_near(1e-3 * strtod(spacing + 9, NULL) / voxel_mm[2], 1, 1e-10);
 }
 
 static void records_voxels_from_nanometres_to_centimetres(void **state)
