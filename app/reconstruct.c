@@ -5,6 +5,8 @@
 #include "core/clock.h"
 #include "recon/watch/watch.h"
 
+#include <string.h>
+
 static bool tell_result(const struct attempt *attempt, double prepare_seconds, struct console *console,
                         struct error *error)
 {
@@ -38,7 +40,7 @@ static bool lead(struct attempt *attempt, struct console *console, struct error 
     console_set_activity(console, "reconstructing");
     bool ok = attempt_write(attempt, report_keeper(html_report), error);
     console_set_activity(console, NULL);
-    if (ok) {
+    if (ok && !attempt->must_repeat) {
         const struct report_facts facts = {
             .run = &attempt->report, .prepare_seconds = prepare_seconds, .attempt = attempt};
         companions_save(config, &attempt->job, attempt->fingerprint, html_report, facts, console);
@@ -61,12 +63,23 @@ static bool follow(struct attempt *attempt, struct error *error)
 static bool reconstruct(const struct config *config, struct cluster *cluster, struct job_supplies supplies,
                         struct console *console, struct error *error)
 {
-    struct attempt attempt;
-    const bool ok = attempt_prepare(config, supplies, console->options->resume, cluster, &console->observer,
-                                    &attempt, error) &&
-                    (cluster->rank == 0 ? lead(&attempt, console, error) : follow(&attempt, error));
-    attempt_close(&attempt);
-    return ok;
+    struct config given = *config;
+    double revised_range[2];
+    const struct console_mark mark = console_mark(console);
+    for (;;) {
+        struct attempt attempt;
+        const bool ok = attempt_prepare(&given, supplies, console->options->resume, cluster,
+                                        &console->observer, &attempt, error) &&
+                        (cluster->rank == 0 ? lead(&attempt, console, error) : follow(&attempt, error));
+        /* A resumed run has the first run's leave to overwrite. */
+        given.output.overwrite = attempt.job.config.output.overwrite;
+        attempt_close(&attempt);
+        if (!ok || !attempt.must_repeat)
+            return ok;
+        memcpy(revised_range, attempt.revised_range, sizeof revised_range);
+        supplies.revised_range = revised_range;
+        console_forget_since(console, mark);
+    }
 }
 
 /* What was said of a run that is given up does not belong in the report of the next. */

@@ -51,7 +51,7 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     struct job *job = &validation->job;
     if (!job_prepare(config, &console->observer, job, error) ||
         !fingerprint_take(validation->config, &job->scan, &validation->fingerprint, error) ||
-        !job_resolve_range(job, error) ||
+        !job_resolve_final_range(job, error) ||
         !specimen_recall(config, job->scan.projections.paths.items[0], job->scan.projections.list.count,
                          &job->scan.window, &console->observer, &validation->specimen, error) ||
         !inspection_start(job, &validation->specimen.phantom, &validation->inspection, error))

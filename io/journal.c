@@ -36,9 +36,9 @@ struct slot {
         char bytes[120];
     };
 };
-_Static_assert(sizeof(struct slot) == 128 && sizeof(struct journal_entry) == 80 &&
+_Static_assert(sizeof(struct slot) == 128 && sizeof(struct journal_entry) == 88 &&
                    sizeof(struct volume_seal) == 32,
-               "these are stored; a change needs a new version");
+               "these are stored; a change needs a new version, unless it adds a member that may be zeros");
 
 struct journal {
     char *path;

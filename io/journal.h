@@ -7,6 +7,7 @@
 #ifndef FDK_IO_JOURNAL_H
 #define FDK_IO_JOURNAL_H
 
+#include "core/extremes.h"
 #include "io/volume.h"
 
 enum { JOURNAL_SPANS = 2, JOURNAL_COUNTS = 6 };
@@ -17,6 +18,7 @@ struct journal_entry {
     uint64_t counts[JOURNAL_COUNTS];   /* the caller's */
     uint64_t file_bytes;               /* that the unfinished result had by then */
     double seconds;                    /* of work */
+    struct extremes extremes;          /* of the voxels, or zeros */
 };
 
 struct journal_contents {

@@ -38,13 +38,13 @@ static void compose_nothing(const struct volume_draft *draft, uint64_t stream_by
 }
 
 /* Of the finite values. */
-struct extremes {
+struct data_range {
     float low, high;
 };
 
-static struct extremes extremes_of(const float *values, size_t count)
+static struct data_range extremes_of(const float *values, size_t count)
 {
-    struct extremes extremes = {FLT_MAX, -FLT_MAX};
+    struct data_range extremes = {FLT_MAX, -FLT_MAX};
     for (size_t i = 0; i < count; i++) {
         if (values[i] < extremes.low && values[i] >= -FLT_MAX)
             extremes.low = values[i];
@@ -57,7 +57,7 @@ static struct extremes extremes_of(const float *values, size_t count)
 /* The header must give the range of floats. Until the end, its file keeps each slice's after the text. */
 static uint64_t extremes_offset(uint64_t slice)
 {
-    return sizeof(struct header) + slice * sizeof(struct extremes);
+    return sizeof(struct header) + slice * sizeof(struct data_range);
 }
 
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
@@ -65,7 +65,7 @@ static bool write_slices(struct volume_draft *draft, struct span slices, const v
 {
     const size_t count = grid_slice_voxels(&draft->target.grid);
     for (int i = 0; draft->target.encoding.type == VOXEL_FLOAT32 && i < slices.count; i++) {
-        const struct extremes extremes = extremes_of((const float *)voxels + (size_t)i * count, count);
+        const struct data_range extremes = extremes_of((const float *)voxels + (size_t)i * count, count);
         if (!output_write(draft->header.descriptor, draft->header.path,
                           extremes_offset((uint64_t)slices.first + i), &extremes, sizeof extremes, error))
             return false;
@@ -74,26 +74,26 @@ static bool write_slices(struct volume_draft *draft, struct span slices, const v
                        error);
 }
 
-static bool find_range(const struct volume_draft *draft, struct extremes *range, struct error *error)
+static bool find_range(const struct volume_draft *draft, struct data_range *range, struct error *error)
 {
     const enum voxel_type type = draft->target.encoding.type;
     const uint64_t slice_count = (uint64_t)draft->target.grid.size[2];
     const struct input_file file = {draft->header.path, draft->header.descriptor,
                                     extremes_offset(slice_count)};
-    *range = (struct extremes){(float)voxel_type_least(type), (float)voxel_type_greatest(type)};
+    *range = (struct data_range){(float)voxel_type_least(type), (float)voxel_type_greatest(type)};
     for (uint64_t slice = 0; type == VOXEL_FLOAT32 && slice < slice_count; slice++) {
-        struct extremes found;
+        struct data_range found;
         if (!input_read(&file, extremes_offset(slice), &found, sizeof found, error))
             return false;
         *range =
-            slice ? (struct extremes){fminf(range->low, found.low), fmaxf(range->high, found.high)} : found;
+            slice ? (struct data_range){fminf(range->low, found.low), fmaxf(range->high, found.high)} : found;
     }
     if (range->low > range->high)
-        *range = (struct extremes){0, 0};
+        *range = (struct data_range){0, 0};
     return true;
 }
 
-static void compose(const struct volume_target *target, const char *data_name, struct extremes range,
+static void compose(const struct volume_target *target, const char *data_name, struct data_range range,
                     struct header *header)
 {
     const struct grid *grid = &target->grid;
@@ -125,7 +125,7 @@ static void compose(const struct volume_target *target, const char *data_name, s
 
 static bool complete(struct volume_draft *draft, struct error *error)
 {
-    struct extremes range;
+    struct data_range range;
     if (!find_range(draft, &range, error))
         return false;
     char *data = data_path(draft->target.path);

@@ -34,11 +34,16 @@ static inline struct packing packing_of(const struct encoding *encoding)
     return packing;
 }
 
-/* Returns -1 or 1 if the voxel lay below or above the range. Masked voxels, exactly 0, never count. */
-PORTABLE int pack_voxel(const struct packing *packing, float sum, void *voxels, size_t index)
+/* Adds to the tally's clipped voxels and extremes. Masked voxels, exactly 0, never count. */
+PORTABLE void pack_voxel(const struct packing *packing, float sum, void *voxels, size_t index,
+                         struct slab_tally *tally)
 {
     const int side = voxel_store(voxels, packing->type, index, sum * packing->scale + packing->offset);
-    return sum == 0 ? 0 : side;
+    if (sum == 0)
+        return;
+    tally->clipped[0] += side < 0;
+    tally->clipped[1] += side > 0;
+    extremes_add(&tally->extremes, sum);
 }
 
 #endif

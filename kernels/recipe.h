@@ -4,6 +4,7 @@
 #define FDK_KERNELS_RECIPE_H
 
 #include "core/encoding.h"
+#include "core/extremes.h"
 #include "core/lanes.h"
 #include "core/polynomial.h"
 #include "core/sample.h"
@@ -36,6 +37,7 @@ enum pixel_fate { PIXEL_KEPT, PIXEL_FILLED, PIXEL_CLAMPED, PIXEL_ZINGER, PIXEL_F
 struct slab_tally {
     unsigned long long counts[PIXEL_FATES]; /* but for PIXEL_KEPT */
     unsigned long long clipped[2];          /* voxels below the output's range, and above */
+    struct extremes extremes;               /* of the unmasked voxels' attenuation, where they are packed */
 };
 
 static inline void tally_add(struct slab_tally *total, const struct slab_tally *part)
@@ -44,6 +46,7 @@ static inline void tally_add(struct slab_tally *total, const struct slab_tally *
         total->counts[fate] += part->counts[fate];
     for (int side = 0; side < 2; side++)
         total->clipped[side] += part->clipped[side];
+    extremes_join(&total->extremes, part->extremes);
 }
 
 /* An interpolation: the weights of the samples that lie `first`, `first` + 1, ... places on. */

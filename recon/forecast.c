@@ -255,7 +255,7 @@ static void tell_of_omissions(const struct job *job)
     if (target.compress || text_ends_with(target.path, ".gz"))
         observer_note(job->observer, NOTE_NOTICE,
                       "the estimate leaves compression out, since its time depends on the voxels");
-    if (target.encoding.type != VOXEL_FLOAT32 && !(target.encoding.range[0] < target.encoding.range[1]))
+    if (encoding_is_scaled(&target.encoding) && !encoding_has_range(&target.encoding))
         observer_note(job->observer, NOTE_NOTICE,
                       "the estimate leaves out the coarse pass that finds output.range");
 }

@@ -8,10 +8,11 @@
 #include "recon/devices.h"
 #include "recon/plan.h"
 
-/* What a job is given that outlasts it. Either may be NULL. */
+/* What a job is given that outlasts it. Any may be NULL. */
 struct job_supplies {
-    struct kit_loan *loan; /* of a batch's threads and buffers */
-    struct watch *watch;   /* over a scan that is still being written */
+    struct kit_loan *loan;       /* of a batch's threads and buffers */
+    struct watch *watch;         /* over a scan that is still being written */
+    const double *revised_range; /* for an "auto" output.range, from a first run; see recon/range.h */
 };
 
 struct job {

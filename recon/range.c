@@ -4,39 +4,29 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Coarse voxels still sample the sharp filtered views, so they meet the noise's extremes too. */
 enum { LONGEST_COARSE_SIDE = 192, SHORTEST_HALVED_SIDE = 64, ENOUGH_VIEWS = 360 };
 
-static const double MARGIN_SHARE = 0.25;
+/* Shares of the span. The second only allows for another kind of device, whose rounding differs. */
+static const double ESTIMATE_MARGIN = 0.25, EXACT_MARGIN = 0.01;
 
-struct extent {
-    const struct recipe *recipe;
-    pthread_mutex_t lock;
-    float least, most;
-};
+/* Half of uint8's. Fewer views are noisier, so an estimate can also be much too wide. */
+static const double FEWEST_GREY_LEVELS = 128;
 
-static bool widen_extent(void *context, struct span slices, const void *voxels, struct error *error)
+static bool discard_slices(void *context, struct span slices, const void *voxels, struct error *error)
 {
-    (void)error;
-    struct extent *extent = context;
-    const struct mask *mask = &extent->recipe->mask;
-    const int *size = extent->recipe->grid.size;
-    const struct span inside = span_overlap(slices, mask->slices);
-    float least = INFINITY, most = -INFINITY;
-    for (int z = inside.first; z < span_end(inside); z++)
-        for (int y = 0; y < size[1]; y++) {
-            const float *line = (const float *)voxels + ((size_t)(z - slices.first) * size[1] + y) * size[0];
-            for (int x = mask->lines[y].first; x < span_end(mask->lines[y]); x++) {
-                least = line[x] < least ? line[x] : least;
-                most = line[x] > most ? line[x] : most;
-            }
-        }
-    pthread_mutex_lock(&extent->lock);
-    extent->least = fminf(extent->least, least);
-    extent->most = fmaxf(extent->most, most);
-    pthread_mutex_unlock(&extent->lock);
+    (void)context, (void)slices, (void)voxels, (void)error;
     return true;
+}
+
+static bool tally_volume(const struct job *job, struct slab_tally *tally, struct error *error)
+{
+    struct run_report report;
+    const bool ok = pipeline_run(job, &(struct slice_sink){discard_slices, NULL}, &report, error);
+    *tally = report.tally;
+    return ok;
 }
 
 static void coarsen_grid(struct grid *grid)
@@ -60,7 +50,7 @@ static void thin_views(struct job *job, float *flux)
 }
 
 /* Leaves the job's config and scan as they were, but not its recipe and plan. */
-static bool measure_extent(struct job *job, struct extent *extent, struct error *error)
+static bool tally_coarse_volume(struct job *job, struct slab_tally *tally, struct error *error)
 {
     const struct config config = job->config;
     const struct scan scan = job->scan;
@@ -70,7 +60,8 @@ static bool measure_extent(struct job *job, struct extent *extent, struct error 
         return OUT_OF_MEMORY(error, "the coarse pass");
     coarsen_grid(&job->config.volume.grid);
     thin_views(job, thinned_flux);
-    job->config.output.encoding = (struct encoding){0};
+    /* Only the tally is wanted, so the voxels are made as small as can be. */
+    job->config.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
     bool ok = job_formulate(job, error);
     if (!ok && error->kind == ERROR_REFUSED) {
         /* What little of the volume or the orbit there was has been thinned away. */
@@ -79,9 +70,7 @@ static bool measure_extent(struct job *job, struct extent *extent, struct error 
         job->calibration.flux = flux;
         ok = job_formulate(job, error);
     }
-    struct run_report report;
-    ok = ok && job_plan(job, error) &&
-         pipeline_run(job, &(struct slice_sink){widen_extent, extent}, &report, error);
+    ok = ok && job_plan(job, error) && tally_volume(job, tally, error);
     job->config = config;
     job->scan = scan;
     job->calibration.flux = flux;
@@ -98,37 +87,117 @@ static double tidy(double value, double span)
     return strtod(text, NULL);
 }
 
-bool job_resolve_range(struct job *job, struct error *error)
+/* In the encoding's unit. A blank volume has no extremes, and counts as air. */
+static void find_extremes(const struct encoding *encoding, const struct slab_tally *tally, double values[2])
+{
+    for (int side = 0; side < 2; side++)
+        values[side] = encoding_value_of_attenuation(encoding, extremes_value(&tally->extremes, side));
+}
+
+static void find_range(const struct encoding *encoding, const struct slab_tally *tally, double margin,
+                       double range[2])
+{
+    double values[2];
+    find_extremes(encoding, tally, values);
+    /* A blank volume, or a single voxel, has no span of its own. */
+    const double span = values[1] > values[0] ? values[1] - values[0] : values[0] != 0 ? fabs(values[0]) : 1;
+    range[0] = tidy(values[0] - margin * span, span);
+    range[1] = tidy(values[1] + margin * span, span);
+}
+
+static bool is_automatic(const struct encoding *encoding)
+{
+    return encoding_is_scaled(encoding) && !encoding_has_range(encoding);
+}
+
+static void settle_unscaled_range(struct job *job)
 {
     struct encoding *encoding = &job->config.output.encoding;
-    const struct observer *observer = job->observer;
     const struct encoding settled = encoding_settled(*encoding);
     const bool is_given = encoding->range[0] < encoding->range[1];
     if (is_given && encoding->type == VOXEL_FLOAT32)
-        observer_note(observer, NOTE_NOTICE, "output.range has no effect, since output.type is \"float32\"");
+        observer_note(job->observer, NOTE_NOTICE,
+                      "output.range has no effect, since output.type is \"float32\"");
     if (is_given && (settled.range[0] != encoding->range[0] || settled.range[1] != encoding->range[1]))
-        observer_note(observer, NOTE_NOTICE,
+        observer_note(job->observer, NOTE_NOTICE,
                       "output.range has no effect, since int16 holds whole Hounsfield units");
     job->recipe.encoding = *encoding = settled;
-    if (is_given || !encoding_is_scaled(encoding))
-        return true;
+}
 
-    /* All that could be said of the job has been, or will be by the real run. */
-    const struct observer silent = observer_silenced(observer);
-    struct extent extent = {&job->recipe, PTHREAD_MUTEX_INITIALIZER, INFINITY, -INFINITY};
-    job->observer = &silent;
-    bool ok = measure_extent(job, &extent, error);
-    if (ok) {
-        const double least = encoding_value_of_attenuation(encoding, extent.least),
-                     most = encoding_value_of_attenuation(encoding, extent.most);
-        /* A blank volume, or a single voxel, has no span of its own. */
-        const double span = most > least ? most - least : least != 0 ? fabs(least) : 1;
-        encoding->range[0] = tidy(least - MARGIN_SHARE * span, span);
-        encoding->range[1] = tidy(most + MARGIN_SHARE * span, span);
+/* With a silenced observer, since all that could be said of the job has been, or will be by the real run. */
+static bool settle_automatic_range(struct job *job, bool is_final, struct error *error)
+{
+    const struct config given = job->config;
+    struct encoding *encoding = &job->config.output.encoding;
+    struct slab_tally tally;
+    if (job->supplies.revised_range)
+        memcpy(encoding->range, job->supplies.revised_range, sizeof encoding->range);
+    else if (tally_coarse_volume(job, &tally, error))
+        find_range(encoding, &tally, ESTIMATE_MARGIN, encoding->range);
+    else
+        return false;
+    if (!job_formulate(job, error) || !job_plan(job, error) ||
+        (is_final && !tally_volume(job, &tally, error)))
+        return false;
+    if (is_final && job_revise_range(job, &given, &tally, encoding->range))
+        job->recipe.encoding = *encoding;
+    return true;
+}
+
+static bool resolve(struct job *job, bool is_final, struct error *error)
+{
+    const struct encoding *encoding = &job->config.output.encoding;
+    const struct observer *observer = job->observer;
+    if (!encoding_is_scaled(encoding))
+        settle_unscaled_range(job);
+    if (is_automatic(encoding)) {
+        const struct observer silent = observer_silenced(observer);
+        job->observer = &silent;
+        const bool ok = settle_automatic_range(job, is_final, error);
+        job->observer = observer;
+        if (!ok)
+            return false;
         observer_note(observer, NOTE_NOTICE, "found output.range = [%g, %g], in %s", encoding->range[0],
                       encoding->range[1], encoding_unit(encoding));
-        ok = job_formulate(job, error) && job_plan(job, error);
     }
-    job->observer = observer;
-    return ok;
+    if (volume_hides_scale(job->config.output.path, encoding))
+        observer_note(
+            observer, NOTE_NOTICE,
+            "viewers show this format's stored numbers; the attenuation in 1/mm is %.7g + %.7g x number",
+            encoding_intercept(encoding), encoding_slope(encoding));
+    return true;
+}
+
+bool job_resolve_range(struct job *job, struct error *error)
+{
+    return resolve(job, false, error);
+}
+
+bool job_resolve_final_range(struct job *job, struct error *error)
+{
+    return resolve(job, true, error);
+}
+
+bool job_revise_range(const struct job *job, const struct config *given, const struct slab_tally *tally,
+                      double range[2])
+{
+    const struct encoding *encoding = &job->config.output.encoding;
+    if (!is_automatic(&given->output.encoding))
+        return false;
+    double values[2], exact[2];
+    find_extremes(encoding, tally, values);
+    find_range(encoding, tally, EXACT_MARGIN, exact);
+    const double levels = (values[1] - values[0]) / encoding_slope(encoding);
+    const bool clips = tally->clipped[0] || tally->clipped[1],
+               wastes = levels > 0 && levels < FEWEST_GREY_LEVELS;
+    /* No range holds voxels that are not finite. */
+    if (!(clips || wastes) || (exact[0] == encoding->range[0] && exact[1] == encoding->range[1]))
+        return false;
+    observer_note(job->observer, NOTE_NOTICE,
+                  "the voxels run from %.4g to %.4g %s, for which the range from the coarse pass is too %s; "
+                  "computing the volume again, which output.range = [%g, %g] would spare",
+                  values[0], values[1], encoding_unit(encoding), clips ? "narrow" : "wide", exact[0],
+                  exact[1]);
+    memcpy(range, exact, sizeof exact);
+    return true;
 }

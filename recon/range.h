@@ -1,11 +1,23 @@
-/* Settles output.range where it is "auto". */
+/* Settles output.range where it is "auto", so that no voxel is clipped.
+ *
+ * A coarse pass gives an estimate, which a small dense inclusion can escape. So the run itself tallies the
+ * extremes of all its voxels, and if the estimate does not suit those, the volume is computed again with
+ * their range. Neither depends on the split or the memory. */
 #ifndef FDK_RECON_RANGE_H
 #define FDK_RECON_RANGE_H
 
 #include "recon/job.h"
 
-/* For a prepared job, before it runs. Where an integer type needs a range, this reconstructs a coarse volume,
- * which depends neither on the split nor on the memory. */
+/* For a prepared job, before it runs. It takes the supplies' revised range, if there is one. */
 bool job_resolve_range(struct job *job, struct error *error);
+
+/* Whether the volume that gave this tally must be computed again. If so, `range` gets the range for that, and
+ * the observer is told why. `given` is the user's config. */
+bool job_revise_range(const struct job *job, const struct config *given, const struct slab_tally *tally,
+                      double range[2]);
+
+/* As job_resolve_range(), for a caller that cannot run twice. The estimate is checked by a whole run
+ * beforehand. */
+bool job_resolve_final_range(struct job *job, struct error *error);
 
 #endif

@@ -80,15 +80,9 @@ static void add_shape(const struct truth *truth, const struct shape *shape, int 
 static void encode(const struct encoding *encoding, const float *attenuations, size_t count, void *voxels)
 {
     const double intercept = encoding_intercept(encoding), slope = encoding_slope(encoding);
-    for (size_t i = 0; i < count; i++) {
-        const double number = (encoding_value_of_attenuation(encoding, attenuations[i]) - intercept) / slope;
-        if (encoding->type == VOXEL_FLOAT32)
-            ((float *)voxels)[i] = (float)number;
-        else if (encoding->type == VOXEL_UINT16)
-            ((uint16_t *)voxels)[i] = (uint16_t)fmin(fmax(number + 0.5, 0), UINT16_MAX);
-        else
-            ((uint8_t *)voxels)[i] = (uint8_t)fmin(fmax(number + 0.5, 0), UINT8_MAX);
-    }
+    for (size_t i = 0; i < count; i++)
+        voxel_store(voxels, encoding->type, i,
+                    (encoding_value_of_attenuation(encoding, attenuations[i]) - intercept) / slope);
 }
 
 static bool draw_slices(void *context, int index, int thread, struct error *error)

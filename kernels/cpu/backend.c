@@ -33,6 +33,7 @@ struct device {
     bool has_pillars[SLAB_PARTS]; /* for the batch that was last filtered */
     struct backprojection backprojection;
     _Atomic uint64_t counts[PIXEL_FATES], clipped[2];
+    _Atomic uint32_t extreme_keys[2];
 };
 
 static bool count_devices(int *count, struct error *error)
@@ -315,14 +316,16 @@ static bool pack_slice(void *context, int index, int thread, struct error *error
     const struct packing packing = packing_of(&device->recipe->encoding);
     const float *sums = slice_of(device, device->buffer, index);
     void *voxels = stored_slice_of(device, device->buffer, index);
-    uint64_t below = 0, above = 0;
-    for (size_t i = 0, count = grid_slice_voxels(&device->recipe->grid); i < count; i++) {
-        const int side = pack_voxel(&packing, sums[i], voxels, i);
-        below += side < 0;
-        above += side > 0;
+    struct slab_tally tally = {0};
+    for (size_t i = 0, count = grid_slice_voxels(&device->recipe->grid); i < count; i++)
+        pack_voxel(&packing, sums[i], voxels, i, &tally);
+    for (int side = 0; side < 2; side++) {
+        device->clipped[side] += tally.clipped[side];
+        const uint32_t key = tally.extremes.keys[side];
+        uint32_t greatest = device->extreme_keys[side];
+        while (greatest < key && !atomic_compare_exchange_weak(&device->extreme_keys[side], &greatest, key))
+            continue;
     }
-    device->clipped[0] += below;
-    device->clipped[1] += above;
     return true;
 }
 
@@ -331,10 +334,13 @@ static bool end_slab(struct device *device, struct error *error)
     if (packing_of(&device->recipe->encoding).is_needed &&
         !pool_run(device->pool, pack_slice, device, slab_slice_count(&device->slab), error))
         return false;
-    for (int side = 0; side < 2; side++)
-        device->reports[device->buffer].tally.clipped[side] = atomic_exchange(&device->clipped[side], 0);
+    struct slab_tally *tally = &device->reports[device->buffer].tally;
+    for (int side = 0; side < 2; side++) {
+        tally->clipped[side] = atomic_exchange(&device->clipped[side], 0);
+        tally->extremes.keys[side] = atomic_exchange(&device->extreme_keys[side], 0);
+    }
     for (int fate = 0; fate < PIXEL_FATES; fate++)
-        device->reports[device->buffer].tally.counts[fate] = device->counts[fate];
+        tally->counts[fate] = device->counts[fate];
     return true;
 }
 

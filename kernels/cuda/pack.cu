@@ -8,17 +8,21 @@ constexpr int BLOCK_THREADS = 256, MOST_BLOCKS = 4096;
 
 __global__ void __launch_bounds__(BLOCK_THREADS) pack(const pack_launch launch)
 {
-    unsigned long long below = 0, above = 0;
+    slab_tally tally = {};
     for (size_t i = blockIdx.x * BLOCK_THREADS + threadIdx.x; i < launch.count;
-         i += (size_t)gridDim.x * BLOCK_THREADS) {
-        const int side = pack_voxel(&launch.packing, launch.sums[i], launch.voxels, i);
-        below += side < 0;
-        above += side > 0;
+         i += (size_t)gridDim.x * BLOCK_THREADS)
+        pack_voxel(&launch.packing, launch.sums[i], launch.voxels, i, &tally);
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        if (tally.clipped[side])
+            atomicAdd(&launch.tally->clipped[side], tally.clipped[side]);
+        // Every thread has extremes, so a warp joins its own first.
+        uint32_t key = tally.extremes.keys[side];
+        for (int distance = warpSize / 2; distance > 0; distance /= 2)
+            key = max(key, __shfl_xor_sync(~0U, key, distance));
+        if (threadIdx.x % warpSize == 0)
+            atomicMax(&launch.tally->extremes.keys[side], key);
     }
-    if (below)
-        atomicAdd(&launch.tally->clipped[0], below);
-    if (above)
-        atomicAdd(&launch.tally->clipped[1], above);
 }
 
 } // namespace

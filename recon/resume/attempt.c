@@ -263,6 +263,17 @@ static bool finish(struct attempt *attempt, struct ledger *ledger, struct error 
     const int threads = job->wanted_slices || job->plan.slab_count == 0 ? job->plan.download.buffers : 0;
     if (!take_stock(attempt, error))
         return false;
+    attempt->must_repeat =
+        !attempt->earlier.is_sealed &&
+        job_revise_range(job, attempt->given, &attempt->report.tally, attempt->revised_range);
+    if (attempt->must_repeat) {
+        volume_discard(attempt->writer);
+        journal_remove(attempt->journal);
+        attempt->writer = NULL;
+        attempt->journal = NULL;
+        return true;
+    }
+    kit_end_loan(job->supplies.loan);
     if (!attempt->earlier.is_sealed &&
         !(volume_complete(attempt->writer, job->pool, threads, job->observer, &seal, error) &&
           journal_seal(attempt->journal, &seal, error) && journal_sync(attempt->journal, error)))
@@ -308,7 +319,6 @@ bool attempt_write(struct attempt *attempt, const struct slice_keeper *keeper, s
     struct ledger *ledger = NULL;
     bool ok = ledger_open(&attempt->job, attempt->writer, attempt->journal, keeper, &ledger, error) &&
               (attempt->job.plan.slab_count == 0 || ledger_run(ledger, &attempt->report, error));
-    kit_end_loan(attempt->job.supplies.loan);
     /* Some file systems do not rename a file that is open elsewhere. */
     if (!is_leader(attempt))
         close_output(attempt);
@@ -316,6 +326,8 @@ bool attempt_write(struct attempt *attempt, const struct slice_keeper *keeper, s
          relay_gather(&attempt->relay, error) &&
          agree(attempt, !is_leader(attempt) || finish(attempt, ledger, error), error);
     ledger_close(ledger);
+    if (ok)
+        cluster_broadcast(attempt->cluster, 0, &attempt->must_repeat, sizeof attempt->must_repeat);
     return ok || give_up(attempt, error);
 }
 

@@ -39,6 +39,11 @@ struct attempt {
     bool has_all_keepsakes;
     struct error keepsake_error; /* why not */
 
+    /* attempt_write(), on all ranks: the "auto" range did not suit the volume, so nothing was published or
+     * kept. Another attempt must follow, with rank 0's revised range in its supplies. */
+    bool must_repeat;
+    double revised_range[2];
+
     /* The rest is private. */
     struct relay relay;
     char *charter_text;

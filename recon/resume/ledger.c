@@ -128,7 +128,8 @@ static bool write_slices(void *context, struct span slices, const void *voxels, 
 
 struct slab_tally ledger_tally_of(const struct journal_entry *entry)
 {
-    struct slab_tally tally = {.clipped = {entry->counts[PIXEL_FATES], entry->counts[PIXEL_FATES + 1]}};
+    struct slab_tally tally = {.clipped = {entry->counts[PIXEL_FATES], entry->counts[PIXEL_FATES + 1]},
+                               .extremes = entry->extremes};
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         tally.counts[fate] = entry->counts[fate];
     return tally;
@@ -136,7 +137,8 @@ struct slab_tally ledger_tally_of(const struct journal_entry *entry)
 
 static struct journal_entry entry_of(const struct slab *slab, const struct slab_tally *tally)
 {
-    struct journal_entry entry = {.counts = {[PIXEL_FATES] = tally->clipped[0], tally->clipped[1]}};
+    struct journal_entry entry = {.counts = {[PIXEL_FATES] = tally->clipped[0], tally->clipped[1]},
+                                  .extremes = tally->extremes};
     for (int fate = 0; fate < PIXEL_FATES; fate++)
         entry.counts[fate] = tally->counts[fate];
     for (int part = 0, count = 0; part < SLAB_PARTS; part++)

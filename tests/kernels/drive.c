@@ -104,7 +104,9 @@ static void collect_part(const struct engine *engine, const struct recipe *recip
             uint16_t whole = 0;
             memcpy(type == SAMPLE_FLOAT32 ? (void *)&number : &whole, (char *)voxels + i * sample_bytes(type),
                    sample_bytes(type));
-            voxels[i] = type == SAMPLE_FLOAT32 ? number : (float)whole;
+            voxels[i] = type == SAMPLE_FLOAT32                 ? number
+                        : recipe->encoding.type == VOXEL_INT16 ? (float)(int16_t)whole
+                                                               : (float)whole;
         }
     }
 }

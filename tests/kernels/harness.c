@@ -121,8 +121,10 @@ static void check_lanes(const struct trial *trial, int lanes)
 /* Against the candidate's own floats. Integer ranges cut off both ends, and one leaves out the mask's 0. */
 static void check_encodings(const struct trial *trial)
 {
-    static const struct encoding encodings[] = {
-        {VOXEL_UINT16, 0, {0.01, 0.06}}, {VOXEL_UINT8, 0.04, {-1100, 300}}, {VOXEL_FLOAT32, 0.04, {0, 0}}};
+    static const struct encoding encodings[] = {{VOXEL_UINT16, 0, {0.01, 0.06}},
+                                                {VOXEL_UINT8, 0.04, {-1100, 300}},
+                                                {VOXEL_FLOAT32, 0.04, {0, 0}},
+                                                {VOXEL_INT16, 0, {0.01, 0.06}}};
     struct specimen specimen = specimen_create(trial->variant, trial->variant->most_lanes);
     struct recipe *recipe = &specimen.job.recipe;
     const struct split split = cut_split(&trial->candidate, recipe);
@@ -131,7 +133,8 @@ static void check_encodings(const struct trial *trial)
          encoding++) {
         recipe->encoding = *encoding;
         const struct outcome stored = engine_run(&trial->candidate, &specimen, &split);
-        const double greatest = encoding->type == VOXEL_UINT16 ? 65535 : 255;
+        const double greatest = encoding->type == VOXEL_UINT8 ? 255 : 65535;
+        float least = INFINITY, most = -INFINITY;
         uint64_t clipped[2] = {0, 0};
         for (size_t i = 0; i < voxel_count(&recipe->grid); i++) {
             double wanted =
@@ -140,12 +143,18 @@ static void check_encodings(const struct trial *trial)
                 wanted = greatest * (wanted - encoding->range[0]) / (encoding->range[1] - encoding->range[0]);
                 clipped[0] += is_computed(recipe, i) && plain.voxels[i] != 0 && wanted < -0.5;
                 clipped[1] += wanted >= greatest + 0.5;
-                wanted = fmin(fmax(wanted, 0), greatest);
+                wanted = fmin(fmax(wanted, 0), greatest) - (encoding->type == VOXEL_INT16 ? 32768 : 0);
+            }
+            if (plain.voxels[i] != 0) {
+                least = fminf(least, plain.voxels[i]);
+                most = fmaxf(most, plain.voxels[i]);
             }
             assert_near(stored.voxels[i], wanted,
                         encoding->type == VOXEL_FLOAT32 ? 1e-3 + 1e-7 * fabs(wanted) : 0.50001);
         }
         assert_memory_equal(stored.tally.clipped, clipped, sizeof clipped);
+        assert_true(extremes_value(&stored.tally.extremes, 0) == least &&
+                    extremes_value(&stored.tally.extremes, 1) == most);
         free(stored.voxels);
     }
     free(plain.voxels);
