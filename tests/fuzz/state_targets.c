@@ -24,9 +24,7 @@ static void sow_journal(struct seeds *seeds)
     static const struct journal_entry ENTRIES[] = {{.slices = {{0, 1}, {3, 1}}}, {.slices = {{1, 2}}}};
     struct journal *journal = NULL;
     struct error error;
-    bool is_locked = false;
-    assert_ok(journal_open(RESULT, 0, &journal, &is_locked, &error) &&
-                  journal_begin(journal, DESCRIPTION, 4, &error) &&
+    assert_ok(journal_open(RESULT, 0, &journal, &error) && journal_begin(journal, DESCRIPTION, 4, &error) &&
                   journal_add(journal, &ENTRIES[0], &error) && journal_add(journal, &ENTRIES[1], &error) &&
                   journal_seal(journal, &(struct volume_seal){0}, &error),
               &error);

@@ -167,9 +167,9 @@ static void holds_more_than_65535_pages(void **state)
     for (int page = PAGES - 1; page >= 0; page -= 97) {
         float plain = -1, decoded = -1;
         assert_ok(image_read_rows(&list.pages[page], (struct span){0, 1}, &plain, &error), &error);
-        assert_ok(
-            list.pages[page].reader->read_rows(&list.pages[page], (struct span){0, 1}, &decoded, &error),
-            &error);
+        struct image_page through_libtiff = list.pages[page];
+        through_libtiff.is_plain = false;
+        assert_ok(image_read_rows(&through_libtiff, (struct span){0, 1}, &decoded, &error), &error);
         assert_true(plain == (float)page && decoded == plain);
     }
     page_list_free(&list);

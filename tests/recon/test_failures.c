@@ -216,9 +216,7 @@ static void test_a_slab_that_is_done_twice_is_entered_once(void **state)
     struct ledger *ledger = NULL;
     struct journal_contents contents = {0};
     struct error error;
-    bool is_locked = false;
-    assert_ok(journal_open(target.path, 0, &journal, &is_locked, &error) &&
-                  journal_begin(journal, "", SLICES, &error) &&
+    assert_ok(journal_open(target.path, 0, &journal, &error) && journal_begin(journal, "", SLICES, &error) &&
                   volume_open(&target, VOLUME_FRESH, 0, &writer, &error) &&
                   ledger_open(&trial->job, writer, journal, NULL, &ledger, &error) &&
                   ledger_run(ledger, &trial->report, &error) && journal_read(journal, &contents, &error),
