@@ -52,9 +52,17 @@ bool companions_check(const struct config *config, const struct console *console
 }
 
 /* The file may have appeared or been edited during the run, so it is examined again. */
-static bool may_replace(const char *path, const struct job *job, struct error *error)
+static bool make_way(const char *path, const struct job *job, struct error *error)
 {
-    return job->config.output.overwrite || result_companion_check(path, error);
+    bool is_kept = false;
+    if (!job->config.output.overwrite && !result_companion_make_way(path, &is_kept, error))
+        return false;
+    if (is_kept)
+        observer_note(
+            job->observer, NOTE_NOTICE,
+            "%s is from release 0.1.0, so an edit would not show; it is kept as %s" COMPANION_BACKUP_ENDING,
+            path, path);
+    return true;
 }
 
 static bool keeps_as_input(const char *path, const struct job *job, const struct console *console)
@@ -65,6 +73,9 @@ static bool keeps_as_input(const char *path, const struct job *job, const struct
     struct error ignored;
     if (result_companion_examine(path, &state, &ignored) && state == COMPANION_INTACT)
         return !job->config.output.overwrite;
+    /* If it was edited, its fingerprint is not this result's. */
+    if (state == COMPANION_UNSIGNED)
+        return false;
     observer_note(job->observer, NOTE_NOTICE,
                   "%s is the config being run, so it is kept, and no config is saved with the volume", path);
     return true;
@@ -84,7 +95,7 @@ static void save_config(const struct config *given, const struct job *job, const
     const bool ok =
         (path || OUT_OF_MEMORY(&error, "a path")) &&
         (keeps_as_input(path, job, console) ||
-         (may_replace(path, job, &error) &&
+         (make_way(path, job, &error) &&
           resolved_config_save(&config, given, PROGRAM, devices,
                                fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error)));
     if (!ok)
@@ -121,7 +132,7 @@ static void save_report(struct report *report, const struct job *job, struct rep
     struct error error;
     if (((name && path) || OUT_OF_MEMORY(&error, "a path")) &&
         (!console->has_lost_note || OUT_OF_MEMORY(&error, "its warnings")) &&
-        report_compose(report, &facts, &page, &error) && may_replace(path, job, &error) &&
+        report_compose(report, &facts, &page, &error) && make_way(path, job, &error) &&
         result_companion_save(path, page.bytes, page.count, &error)) {
         console_tell(console, "report:  %s", path);
     } else {

@@ -72,6 +72,19 @@ bool result_companion_save(const char *path, void *bytes, size_t count, struct e
     return ok;
 }
 
+static bool starts_as_unsigned(const char *bytes, size_t count)
+{
+    static const char *const starts[] = {
+        "{\n\t\"_made_by\":\t\"fdkrecon 0.1.0 (",
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+        "<meta http-equiv=\"Content-Security-Policy\" "
+        "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"};
+    for (int i = 0; i < COUNT_OF(starts); i++)
+        if (count >= strlen(starts[i]) && memcmp(bytes, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
 static bool examine_content(const struct input_file *file, enum companion_state *state, struct error *error)
 {
     char bytes[READ_BYTES];
@@ -79,8 +92,10 @@ static bool examine_content(const struct input_file *file, enum companion_state 
     if (!input_read(file, 0, bytes, count, error))
         return false;
     const char *digits = find_digits(bytes, count);
-    if (!digits)
+    if (!digits) {
+        *state = starts_as_unsigned(bytes, count) ? COMPANION_UNSIGNED : COMPANION_FOREIGN;
         return true;
+    }
     const struct short_text stated = text_short("%.*s", CHECKSUM_DIGITS, digits);
     uLong checksum = checksum_around(bytes, count, digits);
     for (uint64_t offset = count; offset < file->bytes; offset += count) {
@@ -111,25 +126,55 @@ bool result_companion_examine(const char *path, enum companion_state *state, str
     return ok;
 }
 
+static bool check_state(const char *path, enum companion_state state, struct error *error)
+{
+    return (state != COMPANION_EDITED && state != COMPANION_FOREIGN) ||
+           REFUSE(error,
+                  "%s is in the way, and %s; rename it, choose another output.path, or use --overwrite", path,
+                  state == COMPANION_EDITED ? "has been edited since fdkrecon wrote it" : "may be your own");
+}
+
 bool result_companion_check(const char *path, struct error *error)
 {
     enum companion_state state;
-    return result_companion_examine(path, &state, error) &&
-           (state == COMPANION_ABSENT || state == COMPANION_INTACT ||
-            REFUSE(
-                error, "%s is in the way, and %s; rename it, choose another output.path, or use --overwrite",
-                path,
-                state == COMPANION_EDITED ? "has been edited since fdkrecon wrote it" : "may be your own"));
+    return result_companion_examine(path, &state, error) && check_state(path, state, error);
+}
+
+/* A copy, since a new saved config takes notes from the one that it replaces. */
+static bool keep_as_backup(const char *path, struct error *error)
+{
+    struct input_file file;
+    if (!input_open(path, &file, error))
+        return false;
+    char *backup = text_format("%s" COMPANION_BACKUP_ENDING, path), *bytes = malloc((size_t)file.bytes);
+    const bool ok = ((backup && bytes) || OUT_OF_MEMORY(error, path)) &&
+                    input_read(&file, 0, bytes, (size_t)file.bytes, error) &&
+                    result_file_replace(backup, bytes, (size_t)file.bytes, error);
+    free(bytes);
+    free(backup);
+    input_close(&file);
+    return ok;
+}
+
+bool result_companion_make_way(const char *path, bool *is_kept, struct error *error)
+{
+    enum companion_state state;
+    const bool ok = result_companion_examine(path, &state, error) && check_state(path, state, error) &&
+                    (state != COMPANION_UNSIGNED || keep_as_backup(path, error));
+    *is_kept = ok && state == COMPANION_UNSIGNED;
+    return ok;
 }
 
 bool result_companion_remove(const char *output_path, const char *ending, bool overwrite, struct error *error)
 {
     char *path = result_companion_path(output_path, ending);
     enum companion_state state = COMPANION_INTACT;
-    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
-                    (overwrite || result_companion_examine(path, &state, error)) &&
-                    (state != COMPANION_INTACT || unlink(path) == 0 || errno == ENOENT || errno == EISDIR ||
-                     errno == ENAMETOOLONG || FILE_ERROR(error, errno, "remove", path));
+    const bool ok =
+        (path || OUT_OF_MEMORY(error, "a path")) &&
+        (overwrite || result_companion_examine(path, &state, error)) &&
+        (state != COMPANION_UNSIGNED || keep_as_backup(path, error)) &&
+        ((state != COMPANION_INTACT && state != COMPANION_UNSIGNED) || unlink(path) == 0 || errno == ENOENT ||
+         errno == EISDIR || errno == ENAMETOOLONG || FILE_ERROR(error, errno, "remove", path));
     free(path);
     return ok;
 }

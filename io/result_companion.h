@@ -30,7 +30,8 @@ enum companion_state {
     COMPANION_ABSENT,
     COMPANION_INTACT, /* as fdkrecon wrote it */
     COMPANION_EDITED,
-    COMPANION_FOREIGN, /* with no checksum, or a link or a folder */
+    COMPANION_UNSIGNED, /* from release 0.1.0, which wrote no checksum, so it may have been edited */
+    COMPANION_FOREIGN,  /* with no checksum, or a link or a folder */
 };
 
 bool result_companion_examine(const char *path, enum companion_state *state, struct error *error);
@@ -38,7 +39,13 @@ bool result_companion_examine(const char *path, enum companion_state *state, str
 /* Refuses a file that may be replaced only with --overwrite. */
 bool result_companion_check(const char *path, struct error *error);
 
-/* Removes one that is intact, and with `overwrite` any file. Succeeds if there is none. */
+/* As result_companion_check(), just before the file is replaced. An unsigned one is copied to its name with
+ * COMPANION_BACKUP_ENDING added, and `is_kept` tells so. */
+#define COMPANION_BACKUP_ENDING ".0.1.0"
+bool result_companion_make_way(const char *path, bool *is_kept, struct error *error);
+
+/* Removes one that is intact or, after copying it as above, unsigned; with `overwrite`, any file.
+ * Succeeds if there is none. */
 bool result_companion_remove(const char *output_path, const char *ending, bool overwrite,
                              struct error *error);
 

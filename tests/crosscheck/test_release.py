@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from journal_file import finished_slices
 from long_job import computed_slices
 from phantoms import attenuation_at, blobs, positions_of
@@ -43,7 +44,9 @@ def test_volume_opens_with_its_grid_and_values(name, stored):
     assert facts["spacing_mm"] == pytest.approx(INNER["voxel_mm"], rel=1e-5)
     assert facts["center_mm"] == pytest.approx(INNER["center_mm"], abs=1e-4)
     truth = attenuation_at(blobs(11), positions_of(INNER))
-    save_stack(stored / "truth.tif", np.float32(1000 * (truth / 0.02 - 1) if facts["unit"] == "HU" else truth))
+    save_stack(
+        stored / "truth.tif", np.float32(1000 * (truth / 0.02 - 1) if facts["unit"] == "HU" else truth)
+    )
     assert report_of("compare", stored / name, stored / "truth.tif")["relative_rms"] < 0.2
     # Half a step of the coarsest type, uint8.
     assert largest_difference(stored / name, stored / "stack.tif") < 1e-4
@@ -81,6 +84,12 @@ def test_unfinished_run_goes_on_where_its_voxels_are_the_same(name, stored):
     resumed, kept, difference = resume_and_run_afresh(stored, name)
     assert computed_slices(resumed) == INNER["size"][2] - kept
     assert difference < 1e-8
+    if name.endswith(".tif"):
+        with (
+            tifffile.TiffFile(stored / name) as finished,
+            tifffile.TiffFile(stored / f"fresh-{name}") as fresh,
+        ):
+            assert finished.imagej_metadata == pytest.approx(fresh.imagej_metadata)
 
 
 @pytest.mark.every_case
@@ -106,3 +115,20 @@ def test_job_stays_done_after_its_saved_config_is_run(stored):
     report_of(stored / "stack.tif.config.json", "--overwrite")
     assert json.loads((stored / "stack.tif.config.json").read_text())["_format"] == 2
     assert call("batch", job).returncode == 0
+
+
+@pytest.mark.every_case
+@pytest.mark.parametrize("config", ["stack.tif.job.json", "stack.tif.config.json"])
+def test_deleted_result_is_made_again_and_its_companions_are_kept(config, stored):
+    saved, report = stored / "stack.tif.config.json", stored / "stack.tif.report.html"
+    saved.write_text(saved.read_text().replace('"_format"', '"_note": "mine", "_format"'))
+    # The release's reports differ from today's in their first lines only by the checksum.
+    report_of(stored / "stack.tif.job.json", "--set", "output.path=other.tif", "--set", "output.report=true")
+    lines = (stored / "other.tif.report.html").read_text().splitlines(keepends=True)
+    report.write_text("".join(line for line in lines if "fdkrecon-crc32" not in line))
+    before = {path: path.read_text() for path in (saved, report)}
+    for _ in range(2):
+        (stored / "stack.tif").unlink()
+        assert report_of(stored / config)["warnings"] == []
+        assert {path: Path(f"{path}.0.1.0").read_text() for path in before} == before
+    assert call("batch", stored / "stack.tif.job.json").returncode == 0
