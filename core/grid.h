@@ -1,8 +1,9 @@
-/* The volume's voxels, and which of them are computed. */
+/* The volume's voxels. */
 #ifndef FDK_CORE_GRID_H
 #define FDK_CORE_GRID_H
 
 #include "core/error.h"
+#include "core/portable.h"
 #include "core/size.h"
 
 /* Indexed x, y, z. */
@@ -12,7 +13,7 @@ struct grid {
 };
 
 /* The position of a voxel's centre along one axis. */
-static inline double grid_position_mm(const struct grid *grid, int axis, double index)
+PORTABLE double grid_position_mm(const struct grid *grid, int axis, double index)
 {
     return grid->center_mm[axis] + (index - (grid->size[axis] - 1) / 2.0) * grid->voxel_mm[axis];
 }
@@ -36,18 +37,5 @@ static inline uint64_t grid_slice_bytes(const struct grid *grid)
 
 /* The distance from the axis of the farthest voxel. */
 double grid_reach_mm(const struct grid *grid);
-
-/* The voxels inside a cylinder about the axis. It is worked out once, in double, so that every back end and
- * every slab agrees on the border. */
-struct mask {
-    struct span *lines; /* for each y, the x inside */
-    struct span slices;
-    uint64_t slice_voxels; /* inside, in each of those slices */
-};
-
-/* Infinite bounds keep every voxel. */
-bool mask_create(const struct grid *grid, double radius_mm, double bottom_mm, double top_mm,
-                 struct mask *mask, struct error *error);
-void mask_free(struct mask *mask);
 
 #endif

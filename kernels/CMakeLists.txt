@@ -23,7 +23,8 @@ if(NOT FDK_HAVE_CUDA)
 endif()
 
 target_sources(fdk_kernels PRIVATE
-    cuda/backend.c cuda/device.c cuda/fft.c cuda/resources.c cuda/backproject.cu cuda/filter.cu cuda/pack.cu)
+    cuda/backend.c cuda/device.c cuda/fft.c cuda/resources.c cuda/backproject.cu cuda/filter.cu cuda/mask.cu
+    cuda/pack.cu)
 # The runtime is linked statically and cuFFT is loaded on demand, so one binary runs with or without a GPU.
 target_link_libraries(fdk_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(fdk_kernels PRIVATE FDK_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

@@ -6,6 +6,7 @@
 #include "core/encoding.h"
 #include "core/extremes.h"
 #include "core/lanes.h"
+#include "core/mask.h"
 #include "core/polynomial.h"
 #include "core/sample.h"
 #include "kernels/slab.h"

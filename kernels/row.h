@@ -21,7 +21,8 @@ PORTABLE float attenuation_in_row(const struct row_recipe *recipe, const struct 
                                   enum pixel_fate *fate)
 {
     if (!recipe->is_resampled)
-        return attenuation_at(recipe, band, flux, column, filtered_row + recipe->row_reach.first, fate);
+        return attenuation_or_nearest(recipe, band, flux, column, filtered_row + recipe->row_reach.first,
+                                      fate);
     const struct taps *taps = &column_taps[column];
     float sum = 0;
     for (int tap = 0; tap < TAP_COUNT; tap++) {

@@ -11,10 +11,20 @@ static double tidy(double value)
     return text_rounded(value, 11);
 }
 
+static double height_of(const struct field_of_view *field)
+{
+    return field->top_mm - field->bottom_mm;
+}
+
+/* Too thin for the usual even number of slices, which would lie on the detector's edges or beyond. */
+static bool is_single_slice(const struct field_of_view *field, const struct grid *grid)
+{
+    return height_of(field) < 1.99 * grid->voxel_mm[2];
+}
+
 static bool default_size(const struct field_of_view *field, struct grid *grid, struct error *error)
 {
-    const double extents_mm[3] = {2 * field->radius_mm, 2 * field->radius_mm,
-                                  field->top_mm - field->bottom_mm};
+    const double extents_mm[3] = {2 * field->radius_mm, 2 * field->radius_mm, height_of(field)};
     for (int axis = 0; axis < 3; axis++) {
         /* The slack keeps a trace of tilt from adding two slices. */
         const double size = 2 * fmax(ceil(extents_mm[axis] / grid->voxel_mm[axis] / 2 - 0.01), 1);
@@ -26,22 +36,42 @@ static bool default_size(const struct field_of_view *field, struct grid *grid, s
                 grid->voxel_mm[axis], size, extents_mm[axis]);
         grid->size[axis] = (int)size;
     }
+    grid->size[2] = is_single_slice(field, grid) ? 1 : grid->size[2];
     return true;
 }
 
-bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, const struct observer *observer,
-                          struct volume_config *volume, struct error *error)
+/* Slices lie at half voxels from the source's plane, which the mirror symmetry needs. Those whose middle is
+ * on the detector's edge or beyond it are left out, as is any other that the mask would clear wholly. */
+static void place_default_slices(const struct field_of_view *field, const struct coverage *coverage,
+                                 struct grid *grid)
+{
+    const double pitch_mm = grid->voxel_mm[2], middle_mm = (field->bottom_mm + field->top_mm) / 2;
+    grid->center_mm[2] = round(middle_mm / pitch_mm) * pitch_mm;
+    const double margin_mm = 0.1 * coverage->row_mm;
+    const struct height_range seen = coverage_at(coverage, grid->voxel_mm[0] / 2, grid->voxel_mm[1] / 2);
+    const double lowest_mm = grid_position_mm(grid, 2, 0);
+    const double first = fmax(ceil((seen.bottom_mm + margin_mm - lowest_mm) / pitch_mm), 0);
+    const double last = fmin(floor((seen.top_mm - margin_mm - lowest_mm) / pitch_mm), grid->size[2] - 1);
+    const bool is_single = grid->size[2] == 1 || last < first;
+    const double center_mm = is_single ? middle_mm : grid_position_mm(grid, 2, (first + last) / 2);
+    grid->size[2] = is_single ? 1 : (int)(last - first) + 1;
+    /* Rounding noise is dropped, and adding zero turns a negative zero into a plain one. */
+    grid->center_mm[2] = tidy(round(center_mm / pitch_mm * 1e6) / 1e6 * pitch_mm) + 0.0;
+}
+
+bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
+                          const struct observer *observer, struct volume_config *volume, struct error *error)
 {
     const struct field_of_view *field = &orbit->field;
     struct grid *grid = &volume->grid;
     for (int axis = 0; axis < 3 && !volume->has_voxel; axis++)
-        grid->voxel_mm[axis] = tidy(pixel_width_mm / orbit->magnification);
+        grid->voxel_mm[axis] = tidy(vector_length(poses[0].column) / orbit->magnification);
     if (!volume->has_size && !default_size(field, grid, error))
         return false;
-    /* Adding zero turns a negative zero into a plain one. */
-    if (!volume->has_size && !volume->has_center)
-        grid->center_mm[2] =
-            tidy(round((field->bottom_mm + field->top_mm) / 2 / grid->voxel_mm[2]) * grid->voxel_mm[2]) + 0.0;
+    if (!volume->has_size && !volume->has_center) {
+        const struct coverage coverage = coverage_measure(poses, orbit, rows);
+        place_default_slices(field, &coverage, grid);
+    }
 
     /* A very wide fan puts the corners of the default square beyond the orbit, where the mask takes care of
      * them. */
@@ -69,6 +99,18 @@ bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, cons
 struct field_of_view field_computed(const struct orbit *orbit, const struct volume_config *volume)
 {
     return volume->mask ? orbit->field : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
+}
+
+bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
+                       const struct volume_config *volume, struct mask *mask, struct error *error)
+{
+    const struct field_of_view field = field_computed(orbit, volume);
+    if (!mask_create(&volume->grid, field.radius_mm, field.bottom_mm, field.top_mm, mask, error))
+        return false;
+    const struct coverage coverage = coverage_measure(poses, orbit, rows);
+    if (volume->mask)
+        mask_limit_to(&volume->grid, field.radius_mm, &coverage, mask);
+    return true;
 }
 
 static void warn_of_detector(const struct orbit *orbit, const struct observer *observer)

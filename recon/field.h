@@ -3,15 +3,19 @@
 #define FDK_RECON_FIELD_H
 
 #include "config/config.h"
+#include "core/mask.h"
 #include "core/observer.h"
-#include "core/orbit.h"
 
 /* Fills in what the config leaves open from the field of view, and refuses an impossible volume. */
-bool field_resolve_volume(const struct orbit *orbit, double pixel_width_mm, const struct observer *observer,
-                          struct volume_config *volume, struct error *error);
+bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
+                          const struct observer *observer, struct volume_config *volume, struct error *error);
 
 /* The part of space whose voxels are computed: all of it, without a mask. */
 struct field_of_view field_computed(const struct orbit *orbit, const struct volume_config *volume);
+
+/* For a resolved volume. Free the mask whether or not this succeeds. */
+bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
+                       const struct volume_config *volume, struct mask *mask, struct error *error);
 
 /* Warns of gaps, of arcs that are too short, and of a field of view that is smaller than it looks. */
 void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer);

@@ -180,17 +180,16 @@ static struct field_of_view computed_field(const struct ingredients *ingredients
     return field_computed(ingredients->orbit, &ingredients->config->volume);
 }
 
-static bool mask_volume(const struct field_of_view *field, struct recipe *recipe, struct error *error)
+static bool mask_volume(const struct ingredients *ingredients, struct recipe *recipe, struct error *error)
 {
-    if (!mask_create(&recipe->grid, field->radius_mm, field->bottom_mm, field->top_mm, &recipe->mask, error))
-        return false;
-    if (recipe->mask.slice_voxels == 0 || recipe->mask.slices.count == 0)
-        return REFUSE(
-            error,
-            "no voxel lies in the field of view, which is %.4g mm across and runs from z = %.4g to %.4g mm; "
-            "check volume.center_mm and volume.voxel_mm",
-            2 * field->radius_mm, field->bottom_mm, field->top_mm);
-    return true;
+    const struct field_of_view *field = &ingredients->orbit->field;
+    return field_create_mask(ingredients->poses, ingredients->orbit, recipe->row.rows,
+                             &ingredients->config->volume, &recipe->mask, error) &&
+           (mask_holds_any(&recipe->mask, &recipe->grid) ||
+            REFUSE(error,
+                   "no voxel lies in the field of view, which is %.4g mm across and on the axis runs from "
+                   "z = %.4g to %.4g mm; check volume.center_mm and volume.voxel_mm",
+                   2 * field->radius_mm, field->bottom_mm, field->top_mm));
 }
 
 static bool place_detector(const struct ingredients *ingredients, struct filtered_detector *detector,
@@ -209,7 +208,6 @@ static bool choose_lanes(const struct ingredients *ingredients, struct filtered_
     const struct orbit *orbit = ingredients->orbit;
     const struct compute_config *compute = &ingredients->config->compute;
     const bool is_near = compute->symmetry == SYMMETRY_NEAR;
-    const int columns = recipe->row.columns, rows = recipe->row.rows;
     const double radius_mm = fmin(computed_field(ingredients).radius_mm, grid_reach_mm(&recipe->grid));
     struct lane_request request = {.orbit = orbit,
                                    .grid = &recipe->grid,
@@ -217,8 +215,10 @@ static bool choose_lanes(const struct ingredients *ingredients, struct filtered_
                                    .radius_mm = is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
                                    .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
                                    .most_lanes = compute->lanes};
-    plain->resampling = resampling_plain(ingredients->poses, orbit, columns, rows);
-    if (!resampling_upright(ingredients->poses, orbit, columns, rows, &upright->resampling))
+    const struct image_shape image = {recipe->row.columns, recipe->row.rows,
+                                      mask_has_end_slices(&recipe->mask, recipe->mask.slices)};
+    plain->resampling = resampling_plain(ingredients->poses, orbit, &image);
+    if (!resampling_upright(ingredients->poses, orbit, &image, &upright->resampling))
         request.mirror_obstacle = "the source's plane misses the detector";
     else if (upright->resampling.is_needed && !plain->resampling.is_needed && !is_near)
         request.mirror_obstacle = "the mirror needs resampling, which compute.symmetry \"exact\" rules out";
@@ -261,10 +261,9 @@ bool formulate_recipe(const struct ingredients *ingredients, const struct observ
                               .grid = ingredients->config->volume.grid,
                               .encoding = ingredients->config->output.encoding};
     choose_redundancy(ingredients, observer, &recipe->row);
-    const struct field_of_view field = computed_field(ingredients);
     struct filtered_detector plain = {0}, upright = {0};
     bool ok =
-        mask_volume(&field, recipe, error) && choose_lanes(ingredients, &plain, &upright, recipe, error);
+        mask_volume(ingredients, recipe, error) && choose_lanes(ingredients, &plain, &upright, recipe, error);
     const struct filtered_detector *detector = recipe->layout.symmetry.is_mirrored ? &upright : &plain;
     ok = ok && resampling_apply(&detector->resampling, recipe, error) &&
          cover_volume(ingredients, detector->poses, recipe, footprint, error) &&

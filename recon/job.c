@@ -117,7 +117,7 @@ bool job_formulate(struct job *job, struct error *error)
     bool ok =
         geometry_poses_of_scan(&job->config.geometry, scan, &poses, error) &&
         orbit_analyse(poses, scan->view_count, scan->window.columns, scan->window.rows, &job->orbit, error) &&
-        field_resolve_volume(&job->orbit, vector_length(poses[0].column), job->observer, &job->config.volume,
+        field_resolve_volume(poses, &job->orbit, scan->window.rows, job->observer, &job->config.volume,
                              error);
     if (ok) {
         field_warn_of_orbit(&job->orbit, job->observer);

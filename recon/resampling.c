@@ -5,15 +5,18 @@
 /* Filtering along the image's rows errs by 0.27% at this tilt, and with its square beyond. */
 static const double LARGEST_UNLEVELLED_DEG = 2.001;
 
-static struct resampling unchanged(int rows)
+static struct resampling unchanged(const struct image_shape *image)
 {
-    return (struct resampling){rows, rows, .live_rows = {0, rows}};
+    const int count = image->rows + 2 * image->margin_rows;
+    return (struct resampling){image->rows, count, {0, count}, .row_shift = -image->margin_rows};
 }
 
-static struct resampling levelled(const struct orbit *orbit, int columns, int rows)
+static struct resampling levelled(const struct orbit *orbit, const struct image_shape *image)
 {
-    const int extra_rows = (int)ceil(fabs(orbit->row_slope) * columns / 2), count = rows + 2 * extra_rows;
-    return (struct resampling){rows, count, {0, count}, -extra_rows, orbit->row_slope, .is_needed = true};
+    const int extra_rows = (int)ceil(fabs(orbit->row_slope) * image->columns / 2) + image->margin_rows;
+    const int count = image->rows + 2 * extra_rows;
+    return (struct resampling){image->rows,      count, {0, count}, -extra_rows, orbit->row_slope,
+                               .is_needed = true};
 }
 
 static double column_slope_of(const struct resampling *resampling, const struct pose *poses, int count)
@@ -27,16 +30,18 @@ static double column_slope_of(const struct resampling *resampling, const struct 
     return fabs(slope) * resampling->image_rows > NEAR_PX / 4 ? slope : 0;
 }
 
-struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit, int columns, int rows)
+struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit,
+                                   const struct image_shape *image)
 {
     const bool is_nearly_level = fabs(orbit->row_slope) * vector_length(poses[0].row) <=
                                  tan(to_radians(LARGEST_UNLEVELLED_DEG)) * vector_length(poses[0].column);
-    return is_nearly_level ? unchanged(rows) : levelled(orbit, columns, rows);
+    return is_nearly_level ? unchanged(image) : levelled(orbit, image);
 }
 
-bool resampling_upright(const struct pose *poses, const struct orbit *orbit, int columns, int rows,
+bool resampling_upright(const struct pose *poses, const struct orbit *orbit, const struct image_shape *image,
                         struct resampling *resampling)
 {
+    const int columns = image->columns, rows = image->rows;
     double plane_row = (rows - 1) / 2.0;
     for (int view = 0; view < orbit->view_count; view++)
         plane_row += (orbit->height_mm - poses[view].middle.z) / poses[view].row.z / orbit->view_count;
@@ -46,11 +51,11 @@ bool resampling_upright(const struct pose *poses, const struct orbit *orbit, int
     /* Opposite rows add up to this. */
     const int sum = (int)lround(2 * plane_row);
     const double fraction = plane_row - sum / 2.0;
-    *resampling = levelled(orbit, columns, rows);
+    *resampling = levelled(orbit, image);
     resampling->column_slope = column_slope_of(resampling, poses, orbit->view_count);
     if (fabs(fraction) + fabs(resampling->row_slope) * columns + fabs(resampling->column_slope) * rows <=
         EXACT_PX / 2)
-        *resampling = unchanged(rows);
+        *resampling = unchanged(image);
 
     const int first_live = (int)resampling->row_shift,
               last_live = first_live + resampling->live_rows.count - 1;

@@ -15,12 +15,19 @@ struct resampling {
     bool is_needed;        /* otherwise both slopes are 0, and the shift is whole */
 };
 
+struct image_shape {
+    int columns, rows;
+    /* A voxel in the outer half of the first or last row would be interpolated towards zero, and read up to
+     * half too low. With a margin of 1, each of those rows is repeated once. */
+    int margin_rows;
+};
+
 /* Leaves the image as it is, unless it is tilted so far that the ramp must not follow its rows. */
-struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit, int columns,
-                                   int rows);
+struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit,
+                                   const struct image_shape *image);
 
 /* Symmetric about the source's plane. Returns false if that plane misses the image. */
-bool resampling_upright(const struct pose *poses, const struct orbit *orbit, int columns, int rows,
+bool resampling_upright(const struct pose *poses, const struct orbit *orbit, const struct image_shape *image,
                         struct resampling *resampling);
 
 /* The detector after the first shear, on which rays are weighted, and the one that is backprojected. */

@@ -19,10 +19,8 @@ static bool resolve_volume(const struct config *config, const struct pose *poses
     struct volume_config volume = config->volume;
     struct orbit orbit;
     bool ok = orbit_analyse(windowed, kept, window->columns, window->rows, &orbit, error) &&
-              field_resolve_volume(&orbit, vector_length(windowed[0].column), &(struct observer){0}, &volume,
-                                   error);
-    const struct field_of_view field = field_computed(&orbit, &volume);
-    ok = ok && mask_create(&volume.grid, field.radius_mm, field.bottom_mm, field.top_mm, &truth->mask, error);
+              field_resolve_volume(windowed, &orbit, window->rows, &(struct observer){0}, &volume, error);
+    ok = ok && field_create_mask(windowed, &orbit, window->rows, &volume, &truth->mask, error);
     truth->target.grid = volume.grid;
     orbit_free(&orbit);
     free(windowed);
@@ -98,6 +96,8 @@ static bool draw_slices(void *context, int index, int thread, struct error *erro
         memset(attenuations, 0, grid_slice_bytes(grid));
         for (int i = 0; span_holds(truth->mask.slices, z) && i < drawing->phantom->count; i++)
             add_shape(truth, &drawing->phantom->shapes[i], z, attenuations);
+        for (int y = 0; mask_has_end_slices(&truth->mask, (struct span){z, 1}) && y < grid->size[1]; y++)
+            mask_clear_line(&truth->mask, grid, y, (struct span){z, 1}, attenuations);
         encode(&truth->target.encoding, attenuations, grid_slice_voxels(grid), voxels);
         ok = observer_may_continue(drawing->observer, error) &&
              volume_write(drawing->writer, (struct span){z, 1}, voxels, error);

@@ -2,6 +2,7 @@
 #ifndef FDK_RECON_TRUTH_H
 #define FDK_RECON_TRUTH_H
 
+#include "core/mask.h"
 #include "core/observer.h"
 #include "io/volume.h"
 #include "recon/window.h"

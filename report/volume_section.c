@@ -136,7 +136,8 @@ static void write_histogram(struct html *html, const struct samples *samples, co
             counts[int_clamp((int)((samples->scattered[i] - range[0]) * bins_per_unit), 0, bin_count - 1)]++;
     char caption[CAPTION_BYTES] = "";
     text_append(caption, sizeof caption,
-                "%zu of the %.0f unmasked voxels, from %.4g to %.4g. The slices' grey window is shaded. Air "
+                "%zu of the %.0f voxels in the field of view's cylinder, from %.4g to %.4g. The slices' grey "
+                "window is shaded. Air "
                 "should peak at %g.",
                 count, (double)samples->mask->slice_voxels * samples->mask->slices.count, levels.extremes[0],
                 levels.extremes[1], encoding_value_of_attenuation(&samples->encoding, 0));

@@ -329,8 +329,25 @@ static bool pack_slice(void *context, int index, int thread, struct error *error
     return true;
 }
 
+static bool mask_line(void *context, int y, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct device *device = context;
+    const struct recipe *recipe = device->recipe;
+    for (int part = 0; part < SLAB_PARTS; part++)
+        if (mask_has_end_slices(&recipe->mask, device->slab.parts[part].slices))
+            mask_clear_line(&recipe->mask, &recipe->grid, y, device->slab.parts[part].slices,
+                            slice_of(device, device->buffer, slab_slices_before(&device->slab, part)));
+    return true;
+}
+
 static bool end_slab(struct device *device, struct error *error)
 {
+    const struct mask *mask = &device->recipe->mask;
+    const struct slab_part *parts = device->slab.parts;
+    if ((mask_has_end_slices(mask, parts[0].slices) || mask_has_end_slices(mask, parts[1].slices)) &&
+        !pool_run(device->pool, mask_line, device, device->recipe->grid.size[1], error))
+        return false;
     if (packing_of(&device->recipe->encoding).is_needed &&
         !pool_run(device->pool, pack_slice, device, slab_slice_count(&device->slab), error))
         return false;

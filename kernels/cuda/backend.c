@@ -153,6 +153,17 @@ static bool backproject(struct device *device, struct span slots, struct error *
     return true;
 }
 
+static bool mask_part(const struct job_resources *job, int part, struct error *error)
+{
+    const struct recipe *recipe = job->recipe;
+    const uint64_t first_voxel =
+        grid_slice_voxels(&recipe->grid) * (uint64_t)slab_slices_before(&job->slab, part);
+    const struct mask_launch launch = {recipe->grid, recipe->mask.coverage, job->slab.parts[part].slices,
+                                       job->sums[job->buffer] + first_voxel};
+    return !mask_has_end_slices(&recipe->mask, launch.slices) ||
+           cuda_check(launch_mask(&launch, job->compute_stream), "masking a slab", error);
+}
+
 static bool end_slab(struct device *device, struct error *error)
 {
     const struct job_resources *job = &device->job;
@@ -160,7 +171,7 @@ static bool end_slab(struct device *device, struct error *error)
         packing_of(&job->recipe->encoding), job->sums[job->buffer], job->stored[job->buffer],
         grid_slice_voxels(&job->recipe->grid) * (uint64_t)slab_slice_count(&job->slab),
         &job->tallies[job->buffer]};
-    return cuda_enter(device, error) &&
+    return cuda_enter(device, error) && mask_part(job, 0, error) && mask_part(job, 1, error) &&
            (!launch.packing.is_needed ||
             cuda_check(launch_pack(&launch, job->compute_stream), "converting a slab", error)) &&
            cuda_check(cudaEventRecord(job->slab_finished[job->buffer], job->compute_stream), "ending a slab",

@@ -56,6 +56,16 @@ struct backproject_launch {
 
 cudaError_t launch_backproject(const struct backproject_launch *launch, cudaStream_t stream);
 
+/* Clears the voxels that the detector's rows do not cover. */
+struct mask_launch {
+    struct grid grid;
+    struct coverage coverage;
+    struct span slices;
+    float *voxels; /* of the first of those */
+};
+
+cudaError_t launch_mask(const struct mask_launch *launch, cudaStream_t stream);
+
 struct pack_launch {
     struct packing packing;
     const float *sums;

@@ -299,5 +299,8 @@ struct short_text fingerprint_recipe(const struct job *job)
     digest_add(&digest, recipe->spectrum, (size_t)row->transform_length * sizeof *recipe->spectrum);
     digest_add(&digest, recipe->layout.views, slots * sizeof *recipe->layout.views);
     digest_add(&digest, recipe->matrices, slots * sizeof *recipe->matrices);
+    /* A step that is not taken adds nothing, so the digest stays that of a release which lacks the step. */
+    if (mask_has_end_slices(&recipe->mask, recipe->mask.slices))
+        digest_add(&digest, &recipe->mask.whole_slices, sizeof recipe->mask.whole_slices);
     return digest_digits(digest);
 }

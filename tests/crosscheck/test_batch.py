@@ -283,4 +283,4 @@ def test_a_scan_stays_finished_after_its_saved_config_is_run(folder):
     assert program.call("batch", config).returncode == 0
     assert "finished already" in program.call(config, "--resume").stderr
     program.report_of(saved, "--overwrite", "--set", "geometry.axis_offset_px=2")
-    assert "geometry.axis_offset_px has changed" in program.call("batch", config).stderr
+    assert "has changed since it was made" in program.call("batch", config).stderr
