@@ -108,8 +108,14 @@ static inline bool geometry_has_poses(const struct geometry_config *geometry)
 /* An automatic correction acts only where it finds its fault, and otherwise changes no bit. */
 enum correction_mode { CORRECTION_OFF, CORRECTION_ON, CORRECTION_AUTO };
 
+struct truncation_config {
+    enum correction_mode mode;
+    double diameter_mm; /* 0 if not given */
+};
+
 struct corrections_config {
-    bool truncation, bad_pixels;
+    struct truncation_config truncation;
+    bool bad_pixels;
     struct {
         enum correction_mode mode;
         double sigmas;
@@ -205,6 +211,7 @@ struct config {
     struct {
         enum ramp_window window;
         double cutoff;
+        bool antialias;
     } filter;
     struct volume_config volume;
     struct {

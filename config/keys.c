@@ -138,8 +138,11 @@ const struct key config_keys[] = {
 
     {"corrections", &kind_section,
      .help = "Repairs to the views."},
-    {"corrections.truncation", &kind_switch, MEMBER(corrections.truncation), .default_json = "true",
+    {"corrections.truncation", &kind_option, MEMBER(corrections.truncation.mode), .default_json = "true",
      .help = "Extends rows before filtering where the sample is wider than the detector."},
+    {"corrections.truncation.diameter_mm", &kind_number, MEMBER(corrections.truncation.diameter_mm), POSITIVE,
+     .default_words = "from each row's slope at the edge",
+     .help = "The sample's width. Give it for a zoom scan of a sample much wider than the field of view."},
     {"corrections.bad_pixels", &kind_switch, MEMBER(corrections.bad_pixels), .default_json = "true",
      .help = "Fills dead, stuck and hot pixels, and samples that are not finite, from their neighbours."},
     {"corrections.zingers", &kind_option, MEMBER(corrections.zingers.mode), CHOICES("auto"),
@@ -173,6 +176,9 @@ const struct key config_keys[] = {
      .help = "The first is the sharpest; the others trade detail for less noise."},
     {"filter.cutoff", &kind_number, MEMBER(filter.cutoff), POSITIVE_UP_TO(1), .default_json = "1",
      .help = "Where the window ends, with 1 for the Nyquist frequency."},
+    {"filter.antialias", &kind_switch, MEMBER(filter.antialias), .default_json = "true", .format_1_json = "false",
+     .help = "Makes a voxel that is larger than a pixel at the axis the mean over its extent, not the value at "
+             "its centre."},
 
     {"volume", &kind_section,
      .help = "The voxels to compute. z runs up the axis, from the source's plane."},

@@ -26,7 +26,11 @@ static cJSON *print_option(const struct config *config, const struct key *key, c
     const enum correction_mode mode = *(const enum correction_mode *)member_to_read(key, base);
     if (mode != CORRECTION_ON)
         return mode == CORRECTION_AUTO ? cJSON_CreateString("auto") : cJSON_CreateFalse();
-    return members_print(config, key->name, base);
+    cJSON *settings = members_print(config, key->name, base);
+    if (!settings || settings->child)
+        return settings;
+    cJSON_Delete(settings);
+    return cJSON_CreateTrue();
 }
 
 const struct value_kind kind_option = {describe_option, read_option, print_option};

@@ -60,6 +60,12 @@ struct taps {
 
 #define STRETCH 1.5f
 
+/* A weighted mean over the image's rows within `reach` of one; see recon/antialias.h. */
+struct row_box {
+    int reach; /* 0 for the row itself */
+    float inner_weight, end_weight;
+};
+
 /* From raw samples to the padded rows that the ramp filters. Kernels get it by value. */
 struct row_recipe {
     int columns, rows;
@@ -70,6 +76,7 @@ struct row_recipe {
     float least_signal;             /* above the dark level; less counts as this much */
     float attenuation_limit;        /* larger magnitudes are cut, so that halves cannot overflow */
     struct pixel_repair repair;
+    struct row_box box;
 
     /* Filtered rows need not be the image's; see recon/resampling.h. */
     int filtered_rows;
@@ -86,8 +93,9 @@ struct row_recipe {
         feather_rad; /* REDUNDANCY_OFFSET: to the narrow edge, and the width of the fade there */
     float wide_side; /* 1 or -1: the sign of the fan angle on the wide side */
 
-    int taper_columns[2]; /* the extension of a truncated row, before its first and after its last column */
-    int transform_length; /* of the padded row */
+    int extension_columns[2]; /* room to extend a truncated row, before its first and after its last column */
+    float sample_radius;      /* for that, over the orbit's; 0 if it is not known */
+    int transform_length;     /* of the padded row */
     struct span kept_columns; /* of the filtered row; they may lie beyond the detector */
 };
 
@@ -122,6 +130,11 @@ struct recipe {
     struct mask mask;
     struct encoding encoding;
 };
+
+static inline bool recipe_extends_rows(const struct row_recipe *row)
+{
+    return row->extension_columns[0] > 0 || row->extension_columns[1] > 0;
+}
 
 static inline int recipe_parts(const struct recipe *recipe)
 {

@@ -15,20 +15,41 @@ PORTABLE float attenuation_or_nearest(const struct row_recipe *recipe, const str
     return attenuation;
 }
 
+PORTABLE float box_weight(const struct row_box *box, int offset)
+{
+    return offset == box->reach || offset == -box->reach ? box->end_weight : box->inner_weight;
+}
+
+/* The fate is that of the middle pixel. */
+PORTABLE float attenuation_in_box(const struct row_recipe *recipe, const struct raw_band *band, float flux,
+                                  int column, int row, enum pixel_fate *fate)
+{
+    if (recipe->box.reach == 0)
+        return attenuation_or_nearest(recipe, band, flux, column, row, fate);
+    float sum = 0;
+    *fate = PIXEL_KEPT;
+    for (int offset = -recipe->box.reach; offset <= recipe->box.reach; offset++) {
+        enum pixel_fate row_fate;
+        sum += box_weight(&recipe->box, offset) *
+               attenuation_or_nearest(recipe, band, flux, column, row + offset, &row_fate);
+        *fate = offset == 0 ? row_fate : *fate;
+    }
+    return sum;
+}
+
 /* With `taps` if the recipe resamples. The fate is that of one pixel, so that each is counted once. */
 PORTABLE float attenuation_in_row(const struct row_recipe *recipe, const struct taps *column_taps,
                                   const struct raw_band *band, float flux, int column, int filtered_row,
                                   enum pixel_fate *fate)
 {
     if (!recipe->is_resampled)
-        return attenuation_or_nearest(recipe, band, flux, column, filtered_row + recipe->row_reach.first,
-                                      fate);
+        return attenuation_in_box(recipe, band, flux, column, filtered_row + recipe->row_reach.first, fate);
     const struct taps *taps = &column_taps[column];
     float sum = 0;
     for (int tap = 0; tap < TAP_COUNT; tap++) {
         enum pixel_fate tap_fate;
-        sum += taps->weights[tap] * attenuation_or_nearest(recipe, band, flux, column,
-                                                           filtered_row + taps->first + tap, &tap_fate);
+        sum += taps->weights[tap] *
+               attenuation_in_box(recipe, band, flux, column, filtered_row + taps->first + tap, &tap_fate);
         if (tap == OWN_TAP)
             *fate = tap_fate;
     }
@@ -63,57 +84,48 @@ PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position
                           fade_in(recipe->overlap_rad - outwards_rad, recipe->feather_rad));
 }
 
+/* From the source to a pixel, in the frame of view_weights. */
+struct view_ray {
+    float along, inwards, up;
+};
+
+PORTABLE struct view_ray view_ray_at(const struct row_recipe *recipe, const struct view_weights *view,
+                                     int column, int filtered_row)
+{
+    const float u = (float)column - 0.5f * (float)(recipe->columns - 1);
+    const float v = (float)filtered_row + recipe->row_shift - 0.5f * (float)(recipe->rows - 1);
+    const struct view_ray ray = {view->ray[0][0] * u + view->ray[0][1] * v + view->ray[0][2],
+                                 view->ray[1][0] * u + view->ray[1][1] * v + view->ray[1][2],
+                                 view->ray[2][0] * u + view->ray[2][1] * v + view->ray[2][2]};
+    return ray;
+}
+
 /* What an attenuation is multiplied by before the ramp. */
 PORTABLE float ray_weight(const struct row_recipe *recipe, const struct view_weights *view, int column,
                           int filtered_row)
 {
-    const float u = (float)column - 0.5f * (float)(recipe->columns - 1);
-    const float v = (float)filtered_row + recipe->row_shift - 0.5f * (float)(recipe->rows - 1);
-    const float along = view->ray[0][0] * u + view->ray[0][1] * v + view->ray[0][2];
-    const float inwards = view->ray[1][0] * u + view->ray[1][1] * v + view->ray[1][2];
-    const float up = view->ray[2][0] * u + view->ray[2][1] * v + view->ray[2][2];
-    const float cosine = inwards / sqrtf(along * along + inwards * inwards + up * up);
+    const struct view_ray ray = view_ray_at(recipe, view, column, filtered_row);
+    const float cosine =
+        ray.inwards / sqrtf(ray.along * ray.along + ray.inwards * ray.inwards + ray.up * ray.up);
     /* The ramp answers in inverse proportion to a row's length, so a nearer row must weigh more. */
-    const float nearness = 1 / clamp_float(1 - up * view->lean, 0.1f, 10);
-    return cosine * nearness * view->scale * redundancy_weight(recipe, view->position_rad, along, inwards);
+    const float nearness = 1 / clamp_float(1 - ray.up * view->lean, 0.1f, 10);
+    return cosine * nearness * view->scale *
+           redundancy_weight(recipe, view->position_rad, ray.along, ray.inwards);
 }
 
-/* Where an element of a padded row comes from. The transform is circular, so the columns before the first are
- * at its end. A truncated row goes on with its edge value, which fades to nothing. */
-struct padding {
-    int column;
-    float fade;
-};
-
-PORTABLE struct padding padding_at(const struct row_recipe *recipe, int index)
-{
-    struct padding padding = {index, 1};
-    if (index >= recipe->columns) {
-        const int after = index - recipe->columns + 1, before = recipe->transform_length - index;
-        const bool is_after = after <= recipe->taper_columns[1];
-        const int length = is_after ? recipe->taper_columns[1] : recipe->taper_columns[0];
-        const int distance = is_after ? after : before;
-        padding.column = is_after ? recipe->columns - 1 : 0;
-        padding.fade = distance > length ? 0 : fade_in((float)(length + 1 - distance), (float)(length + 1));
-    }
-    return padding;
-}
-
+/* An element of the padded row, before kernels/truncation.h extends that. */
 PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct taps *column_taps,
                                 const struct view_weights *view, const struct raw_band *band, int index,
                                 int filtered_row, enum pixel_fate *fate)
 {
-    const struct padding padding = padding_at(recipe, index);
     *fate = PIXEL_KEPT;
-    if (padding.fade == 0 || view->scale == 0)
+    if (index >= recipe->columns || view->scale == 0)
         return 0;
-    enum pixel_fate source_fate = PIXEL_KEPT;
-    const float attenuation =
-        attenuation_in_row(recipe, column_taps, band, view->flux, padding.column, filtered_row, &source_fate);
-    *fate = padding.column == index ? source_fate : PIXEL_KEPT;
-    return padding.fade * (attenuation * ray_weight(recipe, view, padding.column, filtered_row));
+    return attenuation_in_row(recipe, column_taps, band, view->flux, index, filtered_row, fate) *
+           ray_weight(recipe, view, index, filtered_row);
 }
 
+/* The transform is circular, so the columns before the first are at the padded row's end. */
 PORTABLE int padded_index_of_column(const struct row_recipe *recipe, int column)
 {
     return column < 0 ? column + recipe->transform_length : column;

@@ -1,8 +1,10 @@
 #include "recon/formulate.h"
 
 #include "kernels/row.h"
+#include "recon/antialias.h"
 #include "recon/field.h"
 #include "recon/resampling.h"
+#include "recon/truncation.h"
 
 #include <stdlib.h>
 
@@ -16,8 +18,8 @@ struct filtered_detector {
     struct pose *poses;
 };
 
-static void choose_redundancy(const struct ingredients *ingredients, const struct observer *observer,
-                              struct row_recipe *row)
+static bool choose_redundancy(const struct ingredients *ingredients, const struct observer *observer,
+                              struct row_recipe *row, struct error *error)
 {
     const struct orbit *orbit = ingredients->orbit;
     const int wide = orbit->last_column_is_wide, narrow = !wide;
@@ -40,24 +42,8 @@ static void choose_redundancy(const struct ingredients *ingredients, const struc
         row->wide_side = (float)orbit->wide_side;
         is_truncated[narrow] = false;
     }
-
-    if (!is_truncated[0] && !is_truncated[1])
-        return;
-    const bool extends = ingredients->config->corrections.truncation;
-    observer_note(observer, NOTE_WARNING,
-                  "the projections are truncated: the sample reaches past the %s. %s%s",
-                  is_truncated[0] && is_truncated[1] ? "first and the last column"
-                  : is_truncated[0]                  ? "first column"
-                                                     : "last column",
-                  extends ? "Rows are extended smoothly, so values are approximate, most of all near the edge"
-                          : "With corrections.truncation off, expect a bright rim",
-                  is_truncated[0] && is_truncated[1] ? ". If the sample does fit, check projections.values "
-                                                       "and projections.flats, and crop off any collimator"
-                                                     : "");
-    /* Half the width that the detector would have if it were centred. */
-    const int taper = (int)ceil(orbit->wide_fan_rad / pixel_rad - 0.5);
-    for (int side = 0; side < 2 && extends; side++)
-        row->taper_columns[side] = is_truncated[side] ? taper : 0;
+    return truncation_plan(&ingredients->config->corrections.truncation, orbit, is_truncated, observer, row,
+                           error);
 }
 
 /* The columns of the ramp's output that the kept ones draw on. */
@@ -80,9 +66,9 @@ static struct span used_columns(const struct row_recipe *row)
 static int transform_length_of(const struct row_recipe *row)
 {
     const struct span used = used_columns(row);
-    const int longest_lag = int_max(span_end(used) - 1 + row->taper_columns[0],
-                                    row->columns - 1 + row->taper_columns[1] - used.first);
-    const int inputs = row->columns + row->taper_columns[0] + row->taper_columns[1];
+    const int longest_lag = int_max(span_end(used) - 1 + row->extension_columns[0],
+                                    row->columns - 1 + row->extension_columns[1] - used.first);
+    const int inputs = row->columns + row->extension_columns[0] + row->extension_columns[1];
     const int slack = row->columns / 32 + int_min(row->columns / 8, 3);
     return ramp_transform_length(int_max(inputs, 2 * int_max(row->columns, longest_lag - slack)));
 }
@@ -245,12 +231,25 @@ static bool cover_volume(const struct ingredients *ingredients, const struct pos
     return true;
 }
 
-static bool make_spectrum(const struct config *config, struct recipe *recipe, struct error *error)
+static bool make_filter(const struct ingredients *ingredients, struct recipe *recipe, struct error *error)
 {
+    const struct config *config = ingredients->config;
     const int length = recipe->row.transform_length = transform_length_of(&recipe->row);
     recipe->spectrum = calloc((size_t)length, sizeof *recipe->spectrum);
-    return (recipe->spectrum || OUT_OF_MEMORY(error, "the ramp filter")) &&
-           ramp_spectrum(config->filter.window, config->filter.cutoff, length, recipe->spectrum, error);
+    if (!recipe->spectrum)
+        return OUT_OF_MEMORY(error, "the ramp filter");
+    if (!ramp_spectrum(config->filter.window, config->filter.cutoff, length, recipe->spectrum, error))
+        return false;
+    if (config->filter.antialias) {
+        /* Of an oblong voxel's sides in the slice, the shorter counts, so that neither is blurred. */
+        const struct pose *pose = &ingredients->poses[0];
+        const double *extent_mm = ingredients->averaged_mm, magnification = ingredients->orbit->magnification;
+        antialias_spectrum(fmin(extent_mm[0], extent_mm[1]) * magnification / vector_length(pose->column),
+                           length, recipe->spectrum);
+        recipe->row.box =
+            antialias_box(extent_mm[2] * magnification / vector_length(pose->row), recipe->row.rows);
+    }
+    return true;
 }
 
 bool formulate_recipe(const struct ingredients *ingredients, const struct observer *observer,
@@ -260,15 +259,14 @@ bool formulate_recipe(const struct ingredients *ingredients, const struct observ
                               .gains = ingredients->calibration->gains,
                               .grid = ingredients->config->volume.grid,
                               .encoding = ingredients->config->output.encoding};
-    choose_redundancy(ingredients, observer, &recipe->row);
     struct filtered_detector plain = {0}, upright = {0};
-    bool ok =
-        mask_volume(ingredients, recipe, error) && choose_lanes(ingredients, &plain, &upright, recipe, error);
+    bool ok = choose_redundancy(ingredients, observer, &recipe->row, error) &&
+              mask_volume(ingredients, recipe, error) &&
+              choose_lanes(ingredients, &plain, &upright, recipe, error);
     const struct filtered_detector *detector = recipe->layout.symmetry.is_mirrored ? &upright : &plain;
     ok = ok && resampling_apply(&detector->resampling, recipe, error) &&
          cover_volume(ingredients, detector->poses, recipe, footprint, error) &&
-         make_spectrum(ingredients->config, recipe, error) &&
-         fill_slots(ingredients, detector, recipe, error);
+         make_filter(ingredients, recipe, error) && fill_slots(ingredients, detector, recipe, error);
     free(upright.poses);
     free(plain.poses);
     return ok;

@@ -10,6 +10,7 @@ struct ingredients {
     const struct pose *poses;
     const struct orbit *orbit;
     const struct calibration *calibration;
+    const double *averaged_mm; /* the extent in x, y and z over which filter.antialias takes the mean */
 };
 
 /* The footprint is in filtered rows. Free the recipe whether or not this succeeds. */

@@ -122,7 +122,9 @@ bool job_formulate(struct job *job, struct error *error)
     if (ok) {
         field_warn_of_orbit(&job->orbit, job->observer);
         resolve_symmetry(job);
-        const struct ingredients ingredients = {&job->config, poses, &job->orbit, &job->calibration};
+        const struct ingredients ingredients = {&job->config, poses, &job->orbit, &job->calibration,
+                                                job->averaged_mm ? job->averaged_mm
+                                                                 : job->config.volume.grid.voxel_mm};
         ok = formulate_recipe(&ingredients, job->observer, &job->recipe, &job->footprint, error);
     }
     free(poses);
@@ -209,7 +211,7 @@ void job_describe_scan(const struct job *job, char *text, size_t capacity)
         text_append(text, capacity, ", per-view poses");
     if (row->is_resampled)
         text_append(text, capacity, ", rows levelled");
-    if (row->taper_columns[0] || row->taper_columns[1])
+    if (recipe_extends_rows(row))
         text_append(text, capacity, ", truncated rows extended");
 }
 

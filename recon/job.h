@@ -28,6 +28,7 @@ struct job {
     struct calibration calibration;
 
     /* job_formulate() */
+    const double *averaged_mm; /* if not NULL, in place of the voxel size for filter.antialias */
     struct orbit orbit;
     struct recipe recipe;
     struct footprint footprint;

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Coarse voxels still sample the sharp filtered views, so they meet the noise's extremes too. */
+/* Coarse voxels sample views that are filtered as for the real ones, so they meet the noise's extremes too.
+ */
 enum { LONGEST_COARSE_SIDE = 192, SHORTEST_HALVED_SIDE = 64, ENOUGH_VIEWS = 360 };
 
 /* Shares of the span. The second only allows for another kind of device, whose rounding differs. */
@@ -59,6 +60,7 @@ static bool tally_coarse_volume(struct job *job, struct slab_tally *tally, struc
     if (!thinned_flux)
         return OUT_OF_MEMORY(error, "the coarse pass");
     coarsen_grid(&job->config.volume.grid);
+    job->averaged_mm = config.volume.grid.voxel_mm;
     thin_views(job, thinned_flux);
     /* Only the tally is wanted, so the voxels are made as small as can be. */
     job->config.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
@@ -71,6 +73,7 @@ static bool tally_coarse_volume(struct job *job, struct slab_tally *tally, struc
         ok = job_formulate(job, error);
     }
     ok = ok && job_plan(job, error) && tally_volume(job, tally, error);
+    job->averaged_mm = NULL;
     job->config = config;
     job->scan = scan;
     job->calibration.flux = flux;

@@ -87,7 +87,7 @@ static struct span raw_rows_of(const struct row_recipe *row, struct span filtere
         return filtered;
     const int first = int_clamp(filtered.first + row->row_reach.first, 0, row->rows - 1);
     const int end = int_clamp(span_end(filtered) - 1 + span_end(row->row_reach), 1, row->rows);
-    const int reach = repair_reach_rows(&row->repair);
+    const int reach = repair_reach_rows(&row->repair) + row->box.reach;
     return span_between(int_max(first - reach, 0), int_min(end + reach, row->rows));
 }
 

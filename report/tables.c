@@ -128,7 +128,7 @@ static void write_corrections(struct html *html, const struct job *job, const st
     const struct corrections_config *config = &job->config.corrections;
     const struct calibration *calibration = &job->calibration;
     const struct correction_findings *found = &calibration->findings;
-    const int *tapers = job->recipe.row.taper_columns;
+    const int *extensions = job->recipe.row.extension_columns;
     char terms[256] = "";
     for (int i = 0; i < config->beam_hardening.count; i++)
         text_append(terms, sizeof terms, "%s%g", i ? ", " : "coefficients ",
@@ -146,11 +146,11 @@ static void write_corrections(struct html *html, const struct job *job, const st
                      calibration->flux
                          ? text_short("a drift of %.3g%% evened out", 100 * found->flux_drift).text
                          : "left out");
-    write_correction(html, "Truncation", config->truncation,
-                     tapers[0] && tapers[1] ? "rows extended at both ends"
-                     : tapers[0]            ? "rows extended before the first column"
-                     : tapers[1]            ? "rows extended past the last column"
-                                            : "not needed");
+    write_correction(html, "Truncation", config->truncation.mode == CORRECTION_ON,
+                     extensions[0] && extensions[1] ? "rows extended at both ends"
+                     : extensions[0]                ? "rows extended before the first column"
+                     : extensions[1]                ? "rows extended past the last column"
+                                                    : "not needed");
     write_correction(html, "Beam hardening", config->beam_hardening.count, terms);
     end_section(html);
 }

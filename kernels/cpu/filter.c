@@ -11,7 +11,6 @@ struct row_filter {
     const struct recipe *recipe;
     enum instruction_set instructions;
     struct convolution *convolution;
-    float *fades;
     struct pages scratch;
 };
 
@@ -23,8 +22,7 @@ static uint64_t scratch_bytes(const struct row_recipe *recipe)
 uint64_t row_filter_bytes(const struct recipe *recipe, int threads)
 {
     const int length = recipe->row.transform_length;
-    return convolution_bytes(length) + (uint64_t)length * sizeof(float) +
-           scratch_bytes(&recipe->row) * (uint64_t)threads;
+    return convolution_bytes(length) + scratch_bytes(&recipe->row) * (uint64_t)threads;
 }
 
 struct row_filter *row_filter_create(const struct recipe *recipe, enum instruction_set instructions,
@@ -35,14 +33,11 @@ struct row_filter *row_filter_create(const struct recipe *recipe, enum instructi
     if (!filter)
         return NULL;
     *filter = (struct row_filter){recipe, instructions, convolution_create(length, recipe->spectrum),
-                                  calloc((size_t)length, sizeof *filter->fades),
                                   pages_allocate(scratch_bytes(&recipe->row) * (uint64_t)threads)};
-    if (!filter->convolution || !filter->fades || !filter->scratch.memory) {
+    if (!filter->convolution || !filter->scratch.memory) {
         row_filter_destroy(filter);
         return NULL;
     }
-    for (int i = 0; i < length; i++)
-        filter->fades[i] = padding_at(&recipe->row, i).fade;
     return filter;
 }
 
@@ -51,7 +46,6 @@ void row_filter_destroy(struct row_filter *filter)
     if (!filter)
         return;
     free(filter->convolution);
-    free(filter->fades);
     pages_free(&filter->scratch);
     free(filter);
 }
@@ -158,8 +152,7 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
                                       &recipe->weights[task->first_slot + part],
                                       {task->samples[part], recipe->gains, task->part->raw_rows.first},
                                       task->rows,
-                                      task->part->counted_rows,
-                                      filter->fades};
+                                      task->part->counted_rows};
         weighting_run(&bundle, filter->instructions, columns, part, tally);
     }
     convolution_run(filter->convolution, filter->instructions, columns);

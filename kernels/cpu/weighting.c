@@ -109,21 +109,45 @@ __attribute__((noinline)) static float read_odd(const struct bundle *bundle, int
     return value;
 }
 
+INLINE void read_row(const struct row_recipe *recipe, const struct bundle *bundle, int row,
+                     struct span columns, float *values, struct slab_tally *tally)
+{
+    int is_odd[BLOCK_COLUMNS];
+    if (read_ordinary(recipe, bundle, int_clamp(row, 0, recipe->rows - 1), columns, values, is_odd))
+        for (int i = 0; i < columns.count; i++)
+            if (is_odd[i])
+                values[i] = read_odd(bundle, columns.first + i, row, tally);
+}
+
 INLINE void read_block(const struct row_recipe *recipe, const struct bundle *bundle, struct block *block,
                        struct slab_tally *tally)
 {
-    const struct span columns = block->columns;
     for (int place = 0; place < block->rows.count; place++) {
-        const int row = block->rows.first + place;
         float values[BLOCK_COLUMNS];
-        int is_odd[BLOCK_COLUMNS];
-        if (read_ordinary(recipe, bundle, int_clamp(row, 0, recipe->rows - 1), columns, values, is_odd))
-            for (int i = 0; i < columns.count; i++)
-                if (is_odd[i])
-                    values[i] = read_odd(bundle, columns.first + i, row, tally);
-        for (int i = 0; i < columns.count; i++)
+        read_row(recipe, bundle, block->rows.first + place, block->columns, values, tally);
+        for (int i = 0; i < block->columns.count; i++)
             block->attenuations[i][place] = values[i];
     }
+}
+
+/* Each of the image's rows is read once, and added to all the boxes that hold it. */
+INLINE void read_block_in_boxes(const struct row_recipe *recipe, const struct bundle *bundle,
+                                struct block *block, struct slab_tally *tally)
+{
+    const int reach = recipe->box.reach;
+    float sums[BLOCK_ROWS][BLOCK_COLUMNS] = {{0}}, values[BLOCK_COLUMNS] = {0};
+    for (int row = -reach; row < block->rows.count + reach; row++) {
+        read_row(recipe, bundle, block->rows.first + row, block->columns, values, tally);
+        for (int place = int_max(row - reach, 0); place <= int_min(row + reach, block->rows.count - 1);
+             place++) {
+            const float weight = box_weight(&recipe->box, row - place);
+            for (int i = 0; i < BLOCK_COLUMNS; i++)
+                sums[place][i] += weight * values[i];
+        }
+    }
+    for (int place = 0; place < block->rows.count; place++)
+        for (int i = 0; i < block->columns.count; i++)
+            block->attenuations[i][place] = sums[place][i];
 }
 
 INLINE void resample_column(const struct taps *taps, const float *restrict column, float *restrict sums)
@@ -158,15 +182,34 @@ INLINE void weigh_block(struct row_recipe recipe, enum redundancy redundancy, co
     }
 }
 
-INLINE void pad(const struct row_recipe *recipe, const float *fades, struct bundle_column *columns, int part)
+static void clear_columns(struct bundle_column *columns, int part, int first, int end)
 {
-    for (int i = recipe->columns; i < recipe->transform_length; i++) {
-        const bool is_after = i - recipe->columns < recipe->taper_columns[1];
-        const float fade = fades[i], *edge = columns[is_after ? recipe->columns - 1 : 0].parts[part];
-        INDEPENDENT
-        for (int row = 0; row < BUNDLE_ROWS; row++)
-            columns[i].parts[part][row] = fade * edge[row];
+    for (int i = first; i < end; i++)
+        memset(columns[i].parts[part], 0, sizeof columns[i].parts[part]);
+}
+
+INLINE void extend(struct row_recipe recipe, enum redundancy redundancy, const struct bundle *bundle,
+                   struct bundle_column *columns, int part)
+{
+    const struct view_weights view = *bundle->view;
+    const int first_row = bundle->rows.first;
+    recipe.redundancy = redundancy;
+    struct extension extensions[2][BUNDLE_ROWS];
+    for (int row = 0; row < BUNDLE_ROWS; row++) {
+        const struct weighted_row weighted = {&view, first_row + row, &columns->parts[part][row],
+                                              2 * BUNDLE_ROWS};
+        const struct edge_fit fits[2] = {fit_edge(&recipe, &weighted, 0), fit_edge(&recipe, &weighted, 1)};
+        for (int side = 0; side < 2; side++)
+            extensions[side][row] = extension_of(&recipe, fits, side);
     }
+    for (int side = 0; side < 2; side++)
+        for (int distance = 1; distance <= recipe.extension_columns[side]; distance++) {
+            const int column = column_beyond(&recipe, side, distance);
+            float *values = columns[padded_index_of_column(&recipe, column)].parts[part];
+            INDEPENDENT
+            for (int row = 0; row < BUNDLE_ROWS; row++)
+                values[row] = extension_at(&recipe, &view, extensions[side][row], column, first_row + row);
+        }
 }
 
 INLINE void run(const struct bundle *bundle, struct bundle_column *columns, int part,
@@ -176,7 +219,10 @@ INLINE void run(const struct bundle *bundle, struct bundle_column *columns, int 
     struct block block = {0}; /* the rows that a short bundle lacks must still be numbers */
     for (int first = 0; first < recipe.columns; first = span_end(block.columns)) {
         place_block(bundle, first, &block);
-        read_block(&recipe, bundle, &block, tally);
+        if (recipe.box.reach > 0)
+            read_block_in_boxes(&recipe, bundle, &block, tally);
+        else
+            read_block(&recipe, bundle, &block, tally);
         if (recipe.redundancy == REDUNDANCY_EVEN)
             weigh_block(recipe, REDUNDANCY_EVEN, bundle, &block, columns, part);
         else if (recipe.redundancy == REDUNDANCY_SHORT)
@@ -184,7 +230,16 @@ INLINE void run(const struct bundle *bundle, struct bundle_column *columns, int 
         else
             weigh_block(recipe, REDUNDANCY_OFFSET, bundle, &block, columns, part);
     }
-    pad(&recipe, bundle->fades, columns, part);
+    clear_columns(columns, part, recipe.columns + recipe.extension_columns[1],
+                  recipe.transform_length - recipe.extension_columns[0]);
+    if (!recipe_extends_rows(&recipe))
+        return;
+    if (recipe.redundancy == REDUNDANCY_EVEN)
+        extend(recipe, REDUNDANCY_EVEN, bundle, columns, part);
+    else if (recipe.redundancy == REDUNDANCY_SHORT)
+        extend(recipe, REDUNDANCY_SHORT, bundle, columns, part);
+    else
+        extend(recipe, REDUNDANCY_OFFSET, bundle, columns, part);
 }
 
 FOR_AVX512 static void run_avx512(const struct bundle *bundle, struct bundle_column *columns, int part,
@@ -203,8 +258,7 @@ void weighting_run(const struct bundle *bundle, enum instruction_set instruction
                    struct bundle_column *columns, int part, struct slab_tally *tally)
 {
     if (bundle->view->scale == 0)
-        for (int i = 0; i < bundle->recipe->row.transform_length; i++)
-            memset(columns[i].parts[part], 0, sizeof columns[i].parts[part]);
+        clear_columns(columns, part, 0, bundle->recipe->row.transform_length);
     else if (instructions == INSTRUCTIONS_AVX512)
         run_avx512(bundle, columns, part, tally);
     else if (instructions == INSTRUCTIONS_AVX2)

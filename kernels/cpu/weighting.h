@@ -1,10 +1,10 @@
-/* From raw samples to the padded rows that the ramp filters: padded_row_value(), a bundle of rows at a time.
- */
+/* From raw samples to the padded rows that the ramp filters: padded_row_value() and extension_at(), a bundle
+ * of rows at a time. */
 #ifndef FDK_KERNELS_CPU_WEIGHTING_H
 #define FDK_KERNELS_CPU_WEIGHTING_H
 
 #include "kernels/cpu/convolution.h"
-#include "kernels/row.h"
+#include "kernels/truncation.h"
 
 /* Up to BUNDLE_ROWS filtered rows of one view. */
 struct bundle {
@@ -13,7 +13,6 @@ struct bundle {
     struct raw_band raw;
     struct span rows;
     struct span counted_rows; /* whose pixels' fates go into the tally */
-    const float *fades;       /* padding_at() for each element of a padded row */
 };
 
 /* Fills one of the two parts of each column. */

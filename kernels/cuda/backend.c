@@ -94,6 +94,8 @@ static bool filter(struct device *device, struct span slots, struct error *error
     for (; ok && launch.first_quad < quads; launch.first_quad += job->transform_rows) {
         launch.quad_count = int_min(job->transform_rows, quads - launch.first_quad);
         ok = cuda_check(launch_weigh(&launch, stream), action, error) &&
+             (!recipe_extends_rows(&recipe->row) ||
+              cuda_check(launch_extend(&launch, stream), action, error)) &&
              fft_run(device->fft, job->rows, true, error) &&
              cuda_check(launch_multiply(&launch, stream), action, error) &&
              fft_run(device->fft, job->rows, false, error) &&

@@ -1,6 +1,6 @@
 // The steps round cuFFT: raw samples to padded rows, the ramp's gains, and filtered rows into the texture.
 #include "kernels/cuda/launch.h"
-#include "kernels/row.h"
+#include "kernels/truncation.h"
 
 #include <cuda_fp16.h>
 
@@ -11,6 +11,8 @@ constexpr int BLOCK_THREADS = 256;
 
 // A resampling thread goes down a column, and so works out each attenuation about twice, not once a tap.
 constexpr int RESAMPLED_QUADS = 16, RESAMPLING_THREADS = 128;
+
+constexpr int EXTENDING_THREADS = 128;
 
 __device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
 {
@@ -52,18 +54,21 @@ __device__ void count_fate(struct slab_tally *tally, pixel_fate fate)
             atomicAdd(&tally->counts[kind], 1ULL);
 }
 
-// Most jobs remove no zingers, and without that code a kernel needs far fewer registers.
-template <bool Zingers, bool Resampled> __device__ row_recipe recipe_of(const filter_launch &launch)
+// Most jobs remove no zingers and average no rows, and without that code a kernel needs far fewer registers.
+template <bool Zingers, bool Boxes, bool Resampled>
+__device__ row_recipe recipe_of(const filter_launch &launch)
 {
     row_recipe recipe = launch.recipe;
     recipe.repair.removes_zingers = Zingers;
+    recipe.box.reach = Boxes ? recipe.box.reach : 0;
     recipe.is_resampled = Resampled;
     return recipe;
 }
 
-template <bool Zingers> __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
+template <bool Zingers, bool Boxes>
+__global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
 {
-    const row_recipe recipe = recipe_of<Zingers, false>(launch);
+    const row_recipe recipe = recipe_of<Zingers, Boxes, false>(launch);
     const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x;
     if (index >= recipe.transform_length)
         return;
@@ -103,23 +108,22 @@ __device__ void slide(tap_window &window, float attenuation, pixel_fate fate)
 }
 
 // Gives what padded_row_value() does. Neighbouring threads take the two slots of one complex number.
-template <bool Zingers>
+template <bool Zingers, bool Boxes>
 __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filter_launch launch)
 {
-    const row_recipe recipe = recipe_of<Zingers, true>(launch);
+    const row_recipe recipe = recipe_of<Zingers, Boxes, true>(launch);
     const int element = blockIdx.x * RESAMPLING_THREADS + threadIdx.x, index = element / 2,
               slot = element % 2;
     if (index >= recipe.transform_length)
         return;
     const int half = blockIdx.z, first = blockIdx.y * RESAMPLED_QUADS;
     const int count = min(RESAMPLED_QUADS, launch.quad_count - first);
-    const padding source = padding_at(&recipe, index);
-    if (source.fade == 0) {
+    if (index >= recipe.columns) {
         for (int quad = first; quad < first + count; quad++)
             reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = 0;
         return;
     }
-    const taps column_taps = launch.column_taps[source.column];
+    const taps column_taps = launch.column_taps[index];
     tap_window window = {};
     int window_position = -1, next_row = 0;
     for (int step = 0; step < count; step++) {
@@ -137,18 +141,45 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
             for (; next_row < first_row + TAP_COUNT; next_row++) {
                 pixel_fate fate;
                 const float attenuation =
-                    attenuation_or_nearest(&recipe, &band, view->flux, source.column, next_row, &fate);
+                    attenuation_in_box(&recipe, &band, view->flux, index, next_row, &fate);
                 slide(window, attenuation, fate);
             }
 #pragma unroll
             for (int tap = 0; tap < TAP_COUNT; tap++)
                 value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
-            value = source.fade * (value * ray_weight(&recipe, view, source.column, place.filtered_row));
+            value *= ray_weight(&recipe, view, index, place.filtered_row);
             const pixel_fate fate = (pixel_fate)(window.fates & 3);
-            if (fate != PIXEL_KEPT && source.column == index && holds(part.counted_rows, place.filtered_row))
+            if (fate != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
                 count_fate(launch.tally, fate);
         }
         reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = value;
+    }
+}
+
+// A block takes one complex row, whose two slots have two edges each.
+__global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch launch)
+{
+    __shared__ edge_fit fits[2][2];
+    const row_recipe *recipe = &launch.recipe;
+    const half_quad place = place_of(launch, blockIdx.y, blockIdx.z);
+    const int slot = threadIdx.x % 2, first = threadIdx.x / 2;
+    const view_weights view = launch.weights[place.position + slot];
+    float *values = reinterpret_cast<float *>(padded_row(launch, blockIdx.y, blockIdx.z)) + slot;
+    const bool is_live = view.scale != 0 && holds(part_of(launch, place).filtered_rows, place.filtered_row);
+    if (is_live && first < 2) {
+        const weighted_row row = {&view, place.filtered_row, values, 2};
+        fits[slot][first] = fit_edge(recipe, &row, first);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int side = 0; side < 2 && is_live; side++) {
+        const extension cylinder = extension_of(recipe, fits[slot], side);
+        for (int distance = 1 + first; distance <= recipe->extension_columns[side];
+             distance += EXTENDING_THREADS / 2) {
+            const int column = column_beyond(recipe, side, distance);
+            values[2 * (size_t)padded_index_of_column(recipe, column)] =
+                extension_at(recipe, &view, cylinder, column, place.filtered_row);
+        }
     }
 }
 
@@ -234,18 +265,29 @@ cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, dim3
                             stream);
 }
 
+template <bool Zingers, bool Boxes> cudaError_t run_weigh(const filter_launch *launch, cudaStream_t stream)
+{
+    const int length = launch->recipe.transform_length;
+    if (launch->recipe.is_resampled)
+        return run(weigh_resampled<Zingers, Boxes>, launch,
+                   dim3(2 * length, divide_up(launch->quad_count, RESAMPLED_QUADS), 2), RESAMPLING_THREADS,
+                   stream);
+    return run(weigh<Zingers, Boxes>, launch, dim3(length, launch->quad_count), BLOCK_THREADS, stream);
+}
+
 } // namespace
 
 cudaError_t launch_weigh(const filter_launch *launch, cudaStream_t stream)
 {
-    const int length = launch->recipe.transform_length;
-    const bool has_zingers = launch->recipe.repair.removes_zingers;
-    if (launch->recipe.is_resampled)
-        return run(has_zingers ? weigh_resampled<true> : weigh_resampled<false>, launch,
-                   dim3(2 * length, divide_up(launch->quad_count, RESAMPLED_QUADS), 2), RESAMPLING_THREADS,
-                   stream);
-    return run(has_zingers ? weigh<true> : weigh<false>, launch, dim3(length, launch->quad_count),
-               BLOCK_THREADS, stream);
+    const bool has_boxes = launch->recipe.box.reach > 0;
+    if (launch->recipe.repair.removes_zingers)
+        return (has_boxes ? run_weigh<true, true> : run_weigh<true, false>)(launch, stream);
+    return (has_boxes ? run_weigh<false, true> : run_weigh<false, false>)(launch, stream);
+}
+
+cudaError_t launch_extend(const filter_launch *launch, cudaStream_t stream)
+{
+    return run(extend, launch, dim3(EXTENDING_THREADS, launch->quad_count, 2), EXTENDING_THREADS, stream);
 }
 
 cudaError_t launch_multiply(const filter_launch *launch, cudaStream_t stream)

@@ -35,6 +35,7 @@ struct filter_launch {
 };
 
 cudaError_t launch_weigh(const struct filter_launch *launch, cudaStream_t stream);
+cudaError_t launch_extend(const struct filter_launch *launch, cudaStream_t stream);
 cudaError_t launch_multiply(const struct filter_launch *launch, cudaStream_t stream);
 cudaError_t launch_store(const struct filter_launch *launch, cudaStream_t stream);
 

@@ -285,7 +285,7 @@ struct short_text fingerprint_recipe(const struct job *job)
     const double numbers[] = {
         row->uniform_gain.dark, row->uniform_gain.inverse_flat, row->least_signal,
         row->attenuation_limit, row->repair.zinger_margin,      row->repair.fill_rows,
-        row->redundancy,        row->taper_columns[0],          row->taper_columns[1],
+        row->redundancy,        row->extension_columns[0],      row->extension_columns[1],
         recipe->layout.lanes,   recipe->encoding.range[0],      recipe->encoding.range[1]};
     const size_t slots = (size_t)recipe->layout.slot_count;
     uLong digest = 0;
@@ -302,5 +302,7 @@ struct short_text fingerprint_recipe(const struct job *job)
     /* A step that is not taken adds nothing, so the digest stays that of a release which lacks the step. */
     if (mask_has_end_slices(&recipe->mask, recipe->mask.slices))
         digest_add(&digest, &recipe->mask.whole_slices, sizeof recipe->mask.whole_slices);
+    if (row->box.reach > 0)
+        digest_add(&digest, &row->box, sizeof row->box);
     return digest_digits(digest);
 }

@@ -16,7 +16,8 @@ static void absent_keys_get_their_defaults(void **state)
     assert_true(config.geometry.scanner.pixel_mm[0] == 0.1 && config.geometry.scanner.pixel_mm[1] == 0.1);
     assert_true(config.geometry.axis_offset_origin == ORIGIN_AUTO &&
                 config.geometry.axis_tilt_origin == ORIGIN_AUTO);
-    assert_true(config.corrections.truncation && config.volume.mask && !config.output.overwrite);
+    assert_true(config.corrections.truncation.mode == CORRECTION_ON && config.volume.mask &&
+                !config.output.overwrite);
     assert_true(config.filter.window == WINDOW_RAM_LAK && config.filter.cutoff == 1);
     assert_false(config.volume.has_voxel || config.volume.has_size || config.volume.has_center);
     assert_string_equal(config.output.path, "job/volume.tif");
@@ -95,7 +96,8 @@ static void the_other_sections_reach_their_members(void **state)
     for (int i = 0; i < COUNT_OF(shapes); i++)
         assert_memory_equal(&simulation->phantom.list.shapes[i], &shapes[i],
                             offsetof(struct shape, kind) + sizeof shapes[i].kind);
-    assert_true(config.filter.cutoff == 0.5 && !config.corrections.truncation && config.output.overwrite);
+    assert_true(config.filter.cutoff == 0.5 && config.corrections.truncation.mode == CORRECTION_OFF &&
+                config.output.overwrite);
     config_free(&config);
 }
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from base_scan import PER_MM, SLICE, SLICE_POSITIONS, mean_near, middle_rows, middle_slice, plain_slice
-from phantoms import Ball, positions_of, radii_of, scanner
-from program import reconstruct
+from base_scan import INSIDE, PER_MM, SLICE, SLICE_POSITIONS, mean_near, middle_rows, middle_slice, plain_slice
+from phantoms import Ball, Blob, attenuation_at, positions_of, radii_of, scanner
+from program import reconstruct, refusal, write_scan
 
 WIDE = [Ball((0, 0, 0), 24, PER_MM)]
 RIM = np.abs(radii_of(SLICE_POSITIONS) - 11.5) < 0.25
@@ -14,15 +14,50 @@ def errors_of(result):
     return mean_near(result.volume, 0, 1) / PER_MM - 1, result.volume[RIM].mean() / PER_MM - 1
 
 
-@pytest.mark.parametrize("views", [360, 200])
-def test_rows_are_extended(views, figure):
-    result = middle_slice(scanner(range(views)), WIDE)
+FULL_TURN, SHORT_SCAN = scanner(range(0, 360, 2)), scanner(range(0, 200, 2))
+OFFSET_DETECTOR = scanner(range(0, 360, 2), axis_offset_px=40)
+INSERT = Blob((5, 2, 0), 1.5, PER_MM)
+
+
+def largest_error(geometry, center_mm, radius_mm, **corrections):
+    """Of a sample with an insert, anywhere in the slice, as a share of the sample's attenuation."""
+    parts = [Ball((*center_mm, 0), radius_mm, PER_MM), INSERT]
+    result = middle_slice(geometry, parts, corrections=corrections)
     assert "truncated rows extended" in result.scan
-    assert "truncated" in result.warnings
-    assert "approximate" in result.warnings
-    centre, rim = errors_of(result)
-    assert abs(figure(centre, "centre")) < 0.06
-    assert abs(figure(rim, "rim")) < 0.09
+    assert "values are approximate" in result.warnings
+    errors = (result.volume - attenuation_at(parts, SLICE_POSITIONS)) / PER_MM
+    return np.abs(errors[INSIDE]).max()
+
+
+@pytest.mark.parametrize("geometry", [FULL_TURN, SHORT_SCAN], ids=["full turn", "short scan"])
+@pytest.mark.parametrize(("center_mm", "radius_mm"), [((0, 0), 17), ((0, 0), 24), ((1, -2), 18), ((0, 0), 40)])
+def test_slope_at_the_edge_gives_a_cylinder_its_values(geometry, center_mm, radius_mm, figure):
+    assert figure(largest_error(geometry, center_mm, radius_mm), "error") < 0.03
+
+
+@pytest.mark.parametrize(
+    ("geometry", "center_mm", "radius_mm"),
+    [(FULL_TURN, (0, 0), 90), (FULL_TURN, (30, -20), 60), (SHORT_SCAN, (0, 0), 70), (OFFSET_DETECTOR, (0, 0), 100)],
+)
+def test_diameter_gives_a_zoom_scan_its_values(geometry, center_mm, radius_mm, figure):
+    assert largest_error(geometry, center_mm, radius_mm) > 0.2
+    given = {"diameter_mm": 2 * radius_mm}
+    assert figure(largest_error(geometry, center_mm, radius_mm, truncation=given), "error") < 0.03
+
+
+def test_diameter_within_the_field_leaves_it_to_the_slope():
+    assert largest_error(FULL_TURN, (0, 0), 24, truncation={"diameter_mm": 20}) < 0.03
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize(
+    ("axis_mm", "diameter_mm", "cause"),
+    [(200, 410, "the source is only 200 mm from the axis"), (2000, 600, "at most 16 times the field of view")],
+)
+def test_impossible_diameter_is_refused(folder, axis_mm, diameter_mm, cause):
+    geometry = scanner(range(0, 360, 4), axis_mm, 2 * axis_mm)
+    corrections = {"truncation": {"diameter_mm": diameter_mm}}
+    assert cause in refusal(write_scan(folder, middle_rows(geometry, WIDE), geometry, corrections=corrections))
 
 
 def test_without_extension_the_rim_is_bright(figure):
@@ -39,8 +74,8 @@ def test_offset_detector_is_extended_on_its_wide_side(figure):
     result = middle_slice(geometry, wider)
     assert "past the first column" in result.warnings
     centre, rim = errors_of(result)
-    assert abs(figure(centre, "centre")) < 0.09
-    assert abs(figure(rim, "rim")) < 0.09
+    assert abs(figure(centre, "centre")) < 0.01
+    assert abs(figure(rim, "rim")) < 0.01
 
 
 def test_sample_that_fits_is_left_alone():

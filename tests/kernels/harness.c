@@ -34,8 +34,8 @@ static size_t voxel_count(const struct grid *grid)
 static bool is_computed(const struct recipe *recipe, size_t index)
 {
     const size_t columns = (size_t)recipe->grid.size[0], lines = (size_t)recipe->grid.size[1];
-    return span_holds(recipe->mask.slices, (int)(index / columns / lines)) &&
-           span_holds(recipe->mask.lines[index / columns % lines], (int)(index % columns));
+    return mask_holds(&recipe->mask, &recipe->grid, (int)(index % columns), (int)(index / columns % lines),
+                      (int)(index / columns / lines));
 }
 
 static void expect_close(const struct specimen *specimen, double strictness, const char *how,

@@ -63,20 +63,40 @@ static void convolves_at_every_length(void **state)
         check_convolution(length, &seed);
 }
 
+static void extend_row(const struct row_recipe *recipe, const struct view_weights *view, int row,
+                       float *values)
+{
+    const struct weighted_row weighted = {view, row, values, 1};
+    const struct edge_fit fits[2] = {fit_edge(recipe, &weighted, 0), fit_edge(recipe, &weighted, 1)};
+    for (int side = 0; side < 2; side++)
+        for (int distance = 1; distance <= recipe->extension_columns[side]; distance++) {
+            const int column = column_beyond(recipe, side, distance);
+            values[padded_index_of_column(recipe, column)] =
+                extension_at(recipe, view, extension_of(recipe, fits, side), column, row);
+        }
+}
+
 static void check_bundle(const struct bundle *bundle, enum instruction_set set, struct bundle_column *columns)
 {
     const struct recipe *recipe = bundle->recipe;
+    const int length = recipe->row.transform_length;
     struct slab_tally tally = {0}, wanted_tally = {0};
+    float *wanted = allocate_zeroed((size_t)length, sizeof *wanted);
     weighting_run(bundle, set, columns, 1, &tally);
-    for (int row = 0; row < bundle->rows.count; row++)
-        for (int i = 0; i < recipe->row.transform_length; i++) {
+    for (int row = 0; row < bundle->rows.count; row++) {
+        for (int i = 0; i < length; i++) {
             enum pixel_fate fate;
-            const float wanted = padded_row_value(&recipe->row, recipe->column_taps, bundle->view,
-                                                  &bundle->raw, i, bundle->rows.first + row, &fate);
-            assert_near(columns[i].parts[1][row], wanted, 0);
+            wanted[i] = padded_row_value(&recipe->row, recipe->column_taps, bundle->view, &bundle->raw, i,
+                                         bundle->rows.first + row, &fate);
             wanted_tally.counts[fate] += fate != PIXEL_KEPT;
         }
+        if (bundle->view->scale != 0)
+            extend_row(&recipe->row, bundle->view, bundle->rows.first + row, wanted);
+        for (int i = 0; i < length; i++)
+            assert_near(columns[i].parts[1][row], wanted[i], 0);
+    }
     assert_memory_equal(&tally, &wanted_tally, sizeof tally);
+    free(wanted);
 }
 
 static void weighs_exactly_as_one_value_at_a_time(void **state)
@@ -88,9 +108,6 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
         const struct span live = recipe->row.live_rows;
         const size_t length = (size_t)recipe->row.transform_length;
         struct bundle_column *columns = allocate_zeroed(length, sizeof *columns);
-        float *fades = allocate_zeroed(length, sizeof *fades);
-        for (size_t i = 0; i < length; i++)
-            fades[i] = padding_at(&recipe->row, (int)i).fade;
         for (int slot = 0; slot < recipe->layout.slot_count; slot += 7) {
             const size_t view = (size_t)int_max(recipe->layout.views[slot], 0);
             const char *image =
@@ -100,14 +117,12 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
                                               &recipe->weights[slot],
                                               {image, recipe->gains, 0},
                                               span_overlap(live, (struct span){first, BUNDLE_ROWS}),
-                                              live,
-                                              fades};
+                                              live};
                 for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set);
                      set++)
                     check_bundle(&bundle, set, columns);
             }
         }
-        free(fades);
         free(columns);
         specimen_free(&specimen);
     }

@@ -63,6 +63,31 @@ static void truncate_both_sides(struct paper_scan *scan)
     scan->is_truncated[0] = scan->is_truncated[1] = true;
 }
 
+static void zoom_in_on_a_short_scan(struct paper_scan *scan)
+{
+    shorten_the_arc(scan);
+    truncate_both_sides(scan);
+    scan->diameter_mm = 70;
+}
+
+static void truncate_an_offset_detector(struct paper_scan *scan)
+{
+    offset_the_detector(scan);
+    truncate_both_sides(scan);
+}
+
+static void coarsen_the_voxels(struct paper_scan *scan)
+{
+    scan->is_antialiased = true;
+    scan->grid = (struct grid){{15, 15, 9}, {1.5, 1.5, 1.9}, {0, 0, 0}};
+}
+
+static void tilt_far_with_coarse_voxels(struct paper_scan *scan)
+{
+    tilt_far(scan);
+    coarsen_the_voxels(scan);
+}
+
 static void skew_the_detector(struct paper_scan *scan)
 {
     scan->scanner = (struct scanner){40,
@@ -137,6 +162,13 @@ static void mirror_a_short_scan(struct paper_scan *scan)
     scan->step_deg = 5;
 }
 
+static void mirror_coarse_voxels_of_truncated_rows(struct paper_scan *scan)
+{
+    mirror_half_turns(scan);
+    coarsen_the_voxels(scan);
+    truncate_both_sides(scan);
+}
+
 const struct variant VARIANTS[VARIANT_COUNT] = {
     {"odd sizes", TRAIT_GAINS, 4, keep_as_it_is},
     {"bytes and even sizes", 0, 4, use_bytes_and_even_sizes},
@@ -146,7 +178,7 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
     {"short scan", TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4, shorten_the_arc},
     {"offset detector", TRAIT_GAINS | TRAIT_OFFSET, 4, offset_the_detector},
     {"levelled rows", TRAIT_GAINS | TRAIT_LEVELLED, 4, tilt_far},
-    {"truncated rows", TRAIT_TAPERED, 4, truncate_both_sides},
+    {"truncated rows", TRAIT_EXTENDED, 4, truncate_both_sides},
     {"skewed detector", 0, 4, skew_the_detector},
     {"thin oblong volume", 0, 2, thin_an_oblong_volume},
     {"off-centre volume", TRAIT_GAINS, 1, move_the_volume},
@@ -164,6 +196,15 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
      4, mirror_half_turns},
     {"mirrored short scan", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4,
      mirror_a_short_scan},
+    {"short zoom scan", TRAIT_EXTENDED | TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4, zoom_in_on_a_short_scan},
+    {"truncated offset detector", TRAIT_EXTENDED | TRAIT_OFFSET, 4, truncate_an_offset_detector},
+    {"coarse voxels", TRAIT_BOXES | TRAIT_GAINS | TRAIT_BAD_PIXELS, 4, coarsen_the_voxels},
+    {"coarse voxels with all repairs", TRAIT_BOXES | TRAIT_REPAIRED | TRAIT_ZINGERS, 4, coarsen_the_voxels},
+    {"coarse voxels of levelled rows", TRAIT_BOXES | TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS, 4,
+     tilt_far_with_coarse_voxels},
+    {"mirrored coarse voxels of truncated rows",
+     TRAIT_BOXES | TRAIT_EXTENDED | TRAIT_MIRRORED | TRAIT_UPRIGHT, 4,
+     mirror_coarse_voxels_of_truncated_rows},
 };
 
 static void check_traits(const struct recipe *recipe, const struct variant *variant, int lanes)
@@ -178,7 +219,8 @@ static void check_traits(const struct recipe *recipe, const struct variant *vari
     if (lanes == variant->most_lanes)
         assert_int_equal(is_mirrored, (traits & TRAIT_MIRRORED) != 0);
     assert_int_equal(row->is_resampled, traits & TRAIT_LEVELLED || (traits & TRAIT_UPRIGHT && is_mirrored));
-    assert_int_equal(row->taper_columns[0] > 0 && row->taper_columns[1] > 0, (traits & TRAIT_TAPERED) != 0);
+    assert_int_equal(recipe_extends_rows(row), (traits & TRAIT_EXTENDED) != 0);
+    assert_int_equal(row->box.reach > 0, (traits & TRAIT_BOXES) != 0);
     if (traits & TRAIT_EMPTY_LANES && recipe->layout.symmetry.layer_views > 1)
         assert_true(recipe->layout.layer_count * recipe->layout.symmetry.layer_views >
                     recipe->layout.view_count);
@@ -202,7 +244,7 @@ static void store_sample(void *samples, enum sample_type type, size_t index, dou
 }
 
 /* A hump with a wave on it that differs from view to view, so that a mixed-up lane shows, and a little noise.
- * The edges are not zero, so that tapers and borders matter. */
+ * The edges are not zero, so that extensions and borders matter. */
 static void draw_view(const struct paper_scan *scan, uint64_t *seed, void *samples)
 {
     const double across_rad = random_between(seed, 4, 12), down_rad = random_between(seed, -8, 8);

@@ -11,12 +11,13 @@ enum trait {
     TRAIT_SHORT_SCAN = 1 << 2,
     TRAIT_OFFSET = 1 << 3,
     TRAIT_LEVELLED = 1 << 4,
-    TRAIT_TAPERED = 1 << 5,
+    TRAIT_EXTENDED = 1 << 5,
     TRAIT_EMPTY_LANES = 1 << 6,
     TRAIT_REPAIRED = 1 << 7, /* bad pixels are filled, and flux and beam hardening corrected */
     TRAIT_ZINGERS = 1 << 8,
     TRAIT_MIRRORED = 1 << 9, /* with its most lanes */
     TRAIT_UPRIGHT = 1 << 10, /* resampled for the mirror alone */
+    TRAIT_BOXES = 1 << 11,   /* rows are averaged for thick slices */
 };
 
 struct variant {
@@ -26,7 +27,7 @@ struct variant {
     void (*adjust)(struct paper_scan *scan);
 };
 
-enum { VARIANT_COUNT = 23 };
+enum { VARIANT_COUNT = 29 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
 struct specimen {

@@ -206,7 +206,8 @@ static void test_truncated_sample(void **state)
     struct trial *whole =
         reconstruct_whole("simulation.phantom=[{\"radii_mm\":[24,24,9],\"attenuation_per_mm\":0.02}] "
                           "volume.size=[64,64,45] volume.voxel_mm=0.5");
-    assert_true(whole->job.recipe.row.taper_columns[0] > 0 && whole->job.recipe.row.taper_columns[1] > 0);
+    assert_true(whole->job.recipe.row.extension_columns[0] > 0 &&
+                whole->job.recipe.row.extension_columns[1] > 0);
     compare_splits(whole);
 }
 

@@ -10,8 +10,8 @@ struct paper_job paper_job_create(const struct paper_scan *scan)
     for (int view = 0; view < scan->views; view++)
         job.poses[view] = pose_of_scanner(&scan->scanner, scan->start_deg + view * scan->step_deg);
     const struct config config = {
-        .corrections.truncation = true,
-        .filter = {WINDOW_RAM_LAK, 1},
+        .corrections.truncation = {CORRECTION_ON, scan->diameter_mm},
+        .filter = {WINDOW_RAM_LAK, 1, scan->is_antialiased},
         .volume = {.grid = scan->grid, .mask = !scan->is_unmasked},
         .compute = {.lanes = scan->most_lanes, .symmetry = scan->is_near ? SYMMETRY_NEAR : SYMMETRY_EXACT}};
     const struct calibration calibration = {.row = {.columns = scan->columns,
@@ -23,7 +23,8 @@ struct paper_job paper_job_create(const struct paper_scan *scan)
                                                     .attenuation_limit = scan->is_attenuation ? 256 : 14},
                                             .gains = scan->gains,
                                             .is_truncated = {scan->is_truncated[0], scan->is_truncated[1]}};
-    const struct ingredients ingredients = {&config, job.poses, &job.orbit, &calibration};
+    const struct ingredients ingredients = {&config, job.poses, &job.orbit, &calibration,
+                                            scan->grid.voxel_mm};
     struct error error;
     assert_ok(orbit_analyse(job.poses, scan->views, scan->columns, scan->rows, &job.orbit, &error), &error);
     assert_ok(formulate_recipe(&ingredients, &(struct observer){0}, &job.recipe, &job.footprint, &error),

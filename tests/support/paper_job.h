@@ -13,9 +13,10 @@ struct paper_scan {
     bool is_attenuation;
     struct pixel_gain uniform_gain, *gains;
     bool is_truncated[2];
+    double diameter_mm;
 
     struct grid grid;
-    bool is_unmasked;
+    bool is_unmasked, is_antialiased;
     int most_lanes;
     bool is_near; /* compute.symmetry */
 };

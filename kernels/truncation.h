@@ -1,0 +1,140 @@
+/* Extends a truncated row as if the sample were a cylinder about an upright line. Both back ends
+ * build this same text.
+ *
+ * A ray whose fan angle has the sine s passes the axis at R s. So the square of a cylinder's line integrals
+ * is a parabola in s, p^2 = k (a^2 - (s - c)^2), where a is its radius and c its centre, in units of R. Each
+ * row of each view gets the parabola that goes through its edge pixel. Where the sample's diameter is known,
+ * that gives a, and the two edges together give c. Otherwise c is 0, and the slope at the edge gives a. */
+#ifndef FDK_KERNELS_TRUNCATION_H
+#define FDK_KERNELS_TRUNCATION_H
+
+#include "kernels/row.h"
+
+/* An edge is fitted over a sixth of the row: less follows the sample's texture, more its inner shape. */
+enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32 };
+
+/* If (p_last^2 - p_first^2) / (p_last^2 + p_first^2) is beyond this, one edge is in air. */
+#define MOST_EDGE_CONTRAST 0.98f
+
+/* A row after ray_weight(), as it lies in the input of the ramp filter. */
+struct weighted_row {
+    const struct view_weights *view; /* not of an empty slot */
+    int filtered_row;
+    const float *values;
+    int stride;
+};
+
+struct edge_fit {
+    float attenuation, sine; /* at the edge pixel */
+    float far_sine;          /* of the first column beyond the room for the extension */
+    float mean_square, mean_sine;
+    float curvature; /* k / p^2, for c = 0 */
+};
+
+/* p^2 = attenuation^2 (1 - curvature (s - sine) (s + sine - 2 centre)) */
+struct extension {
+    float attenuation, sine, centre, curvature;
+};
+
+PORTABLE float fan_sine(const struct row_recipe *recipe, const struct view_weights *view, int column,
+                        int filtered_row)
+{
+    const struct view_ray ray = view_ray_at(recipe, view, column, filtered_row);
+    const float inwards = ray.inwards > 0 ? ray.inwards : 0;
+    return ray.along / sqrtf(ray.along * ray.along + inwards * inwards);
+}
+
+/* Columns count outwards from the edge pixel of side 0, the first, or side 1. */
+PORTABLE int column_beyond(const struct row_recipe *recipe, int side, int distance)
+{
+    return side ? recipe->columns - 1 + distance : -distance;
+}
+
+PORTABLE float unweighted_at(const struct row_recipe *recipe, const struct weighted_row *row, int column)
+{
+    const float weight = ray_weight(recipe, row->view, column, row->filtered_row);
+    return weight > 0 ? row->values[(size_t)column * (size_t)row->stride] / weight : 0;
+}
+
+/* A straight line through p^2 against s^2, by least squares. */
+PORTABLE struct edge_fit fit_edge(const struct row_recipe *recipe, const struct weighted_row *row, int side)
+{
+    const int width = (recipe->columns + EDGE_SHARE - 1) / EDGE_SHARE;
+    const int count = width < MOST_EDGE_SAMPLES ? width : (int)MOST_EDGE_SAMPLES;
+    const int edge = column_beyond(recipe, side, 0),
+              far = column_beyond(recipe, side, recipe->extension_columns[side] + 1);
+    struct edge_fit fit = {unweighted_at(recipe, row, edge),
+                           fan_sine(recipe, row->view, edge, row->filtered_row),
+                           fan_sine(recipe, row->view, far, row->filtered_row),
+                           0,
+                           0,
+                           0};
+    /* In this unit the sums stay in range, however narrow the fan is. */
+    const float per_unit = 1 / (fit.far_sine * fit.far_sine);
+    float sum_x = 0, sum_xx = 0, sum_xy = 0, sum_y = 0, sum_sines = 0;
+    for (int i = 0; i < count; i++) {
+        const int column = column_beyond(recipe, side, -(i * width / count));
+        const float sine = fan_sine(recipe, row->view, column, row->filtered_row);
+        const float attenuation = unweighted_at(recipe, row, column);
+        const float x = (sine - fit.sine) * (sine + fit.sine) * per_unit, y = attenuation * attenuation;
+        sum_x += x, sum_xx += x * x, sum_xy += x * y, sum_y += y, sum_sines += sine;
+    }
+    fit.mean_square = sum_y / (float)count;
+    fit.mean_sine = sum_sines / (float)count;
+    /* The line's slope over its value at the edge. A row that rises outwards, as in a tube's wall, is near
+     * the sample's end too. */
+    const float slope = (float)count * sum_xy - sum_x * sum_y, value = sum_y * sum_xx - sum_x * sum_xy;
+    fit.curvature = value != 0 ? fabsf(slope / value) * per_unit : 0;
+    return fit;
+}
+
+/* The centre at which a cylinder of the known radius has the ratio of the two edges' mean squares. */
+PORTABLE bool locate_cylinder(const struct row_recipe *recipe, const struct edge_fit fits[2], float *centre)
+{
+    /* The narrow side of an offset detector has no weight left, and lies near the axis anyway. */
+    *centre = 0;
+    if (recipe->redundancy == REDUNDANCY_OFFSET)
+        return true;
+    const float sum = fits[1].mean_square + fits[0].mean_square,
+                difference = fits[1].mean_square - fits[0].mean_square;
+    const float half = 0.5f * (fits[1].mean_sine - fits[0].mean_sine);
+    const float room = recipe->sample_radius * recipe->sample_radius - half * half;
+    if (!(fabsf(difference) < MOST_EDGE_CONTRAST * sum) || room <= 0)
+        return false;
+    const float contrast = difference / sum;
+    *centre = fits[0].mean_sine + half +
+              contrast * room / (half + copysignf(sqrtf(half * half + contrast * contrast * room), half));
+    return true;
+}
+
+PORTABLE struct extension extension_of(const struct row_recipe *recipe, const struct edge_fit fits[2],
+                                       int side)
+{
+    const struct edge_fit *fit = &fits[side];
+    struct extension extension = {fit->attenuation, fit->sine, 0, fit->curvature};
+    float centre;
+    if (recipe->sample_radius > 0 && locate_cylinder(recipe, fits, &centre)) {
+        const float room =
+            recipe->sample_radius * recipe->sample_radius - (fit->sine - centre) * (fit->sine - centre);
+        extension.centre = room > 0 ? centre : 0;
+        extension.curvature = room > 0 ? 1 / room : fit->curvature;
+    }
+    /* The cylinder must end within the padded row. */
+    const float reach = (fit->far_sine - fit->sine) * (fit->far_sine + fit->sine - 2 * extension.centre);
+    extension.curvature = extension.curvature * reach < 1 ? 1 / reach : extension.curvature;
+    return extension;
+}
+
+/* The weighted value of a column beyond the edge. It only selects, so that loops over it vectorise. */
+PORTABLE float extension_at(const struct row_recipe *recipe, const struct view_weights *view,
+                            struct extension extension, int column, int filtered_row)
+{
+    const float sine = fan_sine(recipe, view, column, filtered_row);
+    const float square =
+        1 - extension.curvature * (sine - extension.sine) * (sine + extension.sine - 2 * extension.centre);
+    const float attenuation = clamp_float(extension.attenuation * sqrtf(square > 0 ? square : 0),
+                                          -recipe->attenuation_limit, recipe->attenuation_limit);
+    return attenuation * ray_weight(recipe, view, column, filtered_row);
+}
+
+#endif
