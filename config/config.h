@@ -105,6 +105,13 @@ static inline bool geometry_has_poses(const struct geometry_config *geometry)
     return geometry->vectors || geometry->vectors_path || geometry->matrices_path;
 }
 
+static inline bool geometry_seeks_alignment(const struct geometry_config *geometry)
+{
+    return !geometry_has_poses(geometry) &&
+           (geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO ||
+            geometry->row_offset_origin == ORIGIN_AUTO || geometry->direction == DIRECTION_AUTO);
+}
+
 /* An automatic correction acts only where it finds its fault, and otherwise changes no bit. */
 enum correction_mode { CORRECTION_OFF, CORRECTION_ON, CORRECTION_AUTO };
 

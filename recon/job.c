@@ -48,6 +48,12 @@ static bool calibrate(struct job *job, struct error *error)
                                &job->calibration, error);
 }
 
+static bool align(struct job *job, struct error *error)
+{
+    return job->supplies.watch ? watch_align(job->supplies.watch, job, error)
+                               : autos_resolve_alignment(job, error);
+}
+
 bool job_calibrate(struct job *job, struct error *error)
 {
     return calibrate(job, error) && autos_resolve_shifts(job, error);
@@ -190,7 +196,7 @@ bool job_prepare_opened(struct job *job, struct error *error)
     /* The volume's size may hang on the alignment, but a wrong path should not have to wait for that. */
     return scan_check_output(&job->scan, job->config.output.path, error) &&
            (job->skips_output_check || job_check_output_path(&job->config, &job->disk, error)) &&
-           budget_foresee(job, error) && job_calibrate(job, error) && autos_resolve_alignment(job, error) &&
+           budget_foresee(job, error) && job_calibrate(job, error) && align(job, error) &&
            job_recalibrate(job, error) && job_formulate(job, error) && check_output(job, error) &&
            job_plan(job, error) && observer_may_continue(job->observer, error);
 }

@@ -1,5 +1,7 @@
 #include "recon/watch/watch.h"
 
+#include "config/json_value.h"
+#include "recon/autos.h"
 #include "recon/budget.h"
 #include "recon/watch/lookout.h"
 
@@ -27,16 +29,28 @@ struct watch {
     struct image_page *pages;
     _Atomic int page_count; /* of those that are filled in */
     bool is_guess_open, is_scan_confirmed, is_stale;
-    struct error failure; /* the first, which every later call repeats */
+    struct geometry_config *assumed; /* the job's, while its alignment is unchecked */
+    struct error failure;            /* the first, which every later call repeats */
 };
+
+/* An alignment that is only the default most often changes nothing, so a job starts without it, and
+ * check_alignment() follows. One that the user or the scanner's file asks for is awaited. */
+static bool awaits_alignment(const struct config *config)
+{
+    static const char *const KEYS[] = {"geometry.axis_offset_px", "geometry.axis_tilt_deg",
+                                       "geometry.row_offset_px", "geometry.direction"};
+    bool is_asked_for = false;
+    for (int i = 0; i < COUNT_OF(KEYS); i++)
+        is_asked_for |= json_is_word(json_find(config->document, KEYS[i]), "auto");
+    /* Under a cap there is no room to align beside a run. */
+    return is_asked_for || (config->compute.host_memory_mb && geometry_seeks_alignment(&config->geometry));
+}
 
 static const char *hindrance_of(const struct config *config)
 {
     const struct geometry_config *geometry = &config->geometry;
     const struct encoding *encoding = &config->output.encoding;
-    if (!geometry_has_poses(geometry) &&
-        (geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO ||
-         geometry->direction == DIRECTION_AUTO))
+    if (awaits_alignment(config))
         return "\"auto\" in the geometry";
     if (geometry->shift_origin == ORIGIN_AUTO)
         return "geometry.shift_factor = \"auto\"";
@@ -288,6 +302,17 @@ bool watch_calibrate(struct watch *watch, struct job *job, struct error *error)
                                &job->calibration, error);
 }
 
+bool watch_align(struct watch *watch, struct job *job, struct error *error)
+{
+    struct geometry_config *geometry = &job->config.geometry;
+    if (!job->scan.is_growing || !geometry_seeks_alignment(geometry))
+        return autos_resolve_alignment(job, error);
+    geometry->axis_offset_origin = geometry->axis_tilt_origin = geometry->row_offset_origin = ORIGIN_GIVEN;
+    geometry->direction = geometry->direction == DIRECTION_AUTO ? DIRECTION_AS_GIVEN : geometry->direction;
+    watch->assumed = geometry;
+    return true;
+}
+
 void watch_tell_of_plan(const struct job *job)
 {
     if (job->scan.is_growing && job->plan.slab_count > job->devices.count)
@@ -306,7 +331,7 @@ static bool check_guess(struct watch *watch, const struct job *job, struct error
         return true;
     watch->is_guess_open = false;
     struct calibration calibration;
-    bool ok = calibration_measure(watch->config, &job->scan, job->pool,
+    bool ok = calibration_measure(&job->config, &job->scan, job->pool,
                                   size_less(budget_host_bytes(job), job->plan.memory.host_bytes),
                                   watch->observer, &calibration, error);
     const char *difference = ok ? calibration_difference(&job->calibration, &calibration, &job->scan) : NULL;
@@ -336,11 +361,39 @@ bool watch_await_slots(const struct job *job, struct span slots, struct error *e
     return leave(watch, ok, error);
 }
 
+/* Calibrates and aligns the whole scan as an ordinary job does. */
+static bool check_alignment(struct watch *watch, const struct job *job, const struct scan *scan,
+                            struct error *error)
+{
+    struct geometry_config *assumed = watch->assumed;
+    watch->assumed = NULL;
+    struct job whole = {.config = *watch->config,
+                        .observer = job->observer,
+                        .pool = job->pool,
+                        .available_bytes = job->available_bytes,
+                        .scan = *scan};
+    const struct observer silent = observer_silenced(job->observer);
+    const bool ok = calibration_measure(&whole.config, scan, job->pool, budget_host_bytes(&whole), &silent,
+                                        &whole.calibration, error) &&
+                    autos_resolve_alignment(&whole, error);
+    calibration_free(&whole.calibration);
+    const struct geometry_config *found = &whole.config.geometry;
+    assumed->undecided = found->undecided;
+    return ok && ((found->scanner.axis_offset_px == assumed->scanner.axis_offset_px &&
+                   found->scanner.axis_tilt_deg == assumed->scanner.axis_tilt_deg &&
+                   found->direction == assumed->direction) ||
+                  STALE(watch, error,
+                        "the views contradict the default axis or direction; with what they show in the "
+                        "config, computing can start during the scan"));
+}
+
 static bool confirm_scan(struct watch *watch, const struct job *job, struct error *error)
 {
     struct scan scan = {0};
-    const bool ok = watch->is_scan_confirmed || (open_whole_scan(watch, job->pool, &scan, error) &&
-                                                 scan_check_output(&scan, job->config.output.path, error));
+    const bool ok =
+        watch->is_scan_confirmed || (open_whole_scan(watch, job->pool, &scan, error) &&
+                                     scan_check_output(&scan, job->config.output.path, error) &&
+                                     (!watch->assumed || check_alignment(watch, job, &scan, error)));
     scan_free(&scan);
     return ok;
 }
@@ -376,6 +429,7 @@ bool watch_wants_retry(struct watch *watch, const struct error *cause)
                   watch->starts_early ? "" : " once the scan is whole", change.message);
     lookout_forget_use(&watch->lookout);
     watch->pages = NULL;
+    watch->assumed = NULL;
     watch->page_count = watch->report.early_views = 0;
     watch->is_guess_open = watch->is_scan_confirmed = watch->is_stale = false;
     watch->failure.kind = ERROR_NONE;

@@ -1,8 +1,9 @@
 /* Reconstruction while the scan is still being written.
  *
- * A job that has a watch starts on the first views, with a calibration guessed from them. Before its volume
- * counts, the scan is opened and calibrated as any other, and if anything differs from what was used the job
- * fails and is to be started again. So the result always has the bits of an ordinary run. */
+ * A job that has a watch starts on the first views, with a calibration guessed from them and the default
+ * axis. Before its volume counts, the scan is opened, calibrated and aligned as any other, and if anything
+ * differs from what was used the job fails and is to be started again. So the result always has the bits of
+ * an ordinary run. */
 #ifndef FDK_RECON_WATCH_WATCH_H
 #define FDK_RECON_WATCH_WATCH_H
 
@@ -30,9 +31,10 @@ struct watch_report {
 
 struct watch_report watch_report(const struct watch *watch);
 
-/* The steps of a job, in their order. The first two take the place of the ordinary ones. */
+/* The steps of a job, in their order. The first three take the place of the ordinary ones. */
 bool watch_open_scan(struct watch *watch, struct job *job, struct error *error);
 bool watch_calibrate(struct watch *watch, struct job *job, struct error *error);
+bool watch_align(struct watch *watch, struct job *job, struct error *error);
 void watch_tell_of_plan(const struct job *job);
 
 /* These do nothing for a job without a watch. Any thread but the pool's may call them. */

@@ -18,8 +18,14 @@ VIEWS, COLUMNS, ROWS = 96, 50, 38
 GEOMETRY = scanner(even_turn(VIEWS), pixel_mm=1.4, axis_offset_px=1.3)
 AIR, DARK = 30000, 100
 _random = np.random.default_rng(7)
-_light = AIR * np.exp(-4 * project(blobs(13), poses_of(GEOMETRY), COLUMNS, ROWS))
-IMAGES = (_random.poisson(_light) + DARK).astype(np.uint16)
+
+
+def images_of(geometry):
+    light = AIR * np.exp(-4 * project(blobs(13), poses_of(geometry), COLUMNS, ROWS))
+    return (_random.poisson(light) + DARK).astype(np.uint16)
+
+
+IMAGES = images_of(GEOMETRY)
 FLATS = (_random.poisson(AIR, (4, ROWS, COLUMNS)) + DARK).astype(np.uint16)
 DARKS = _random.poisson(DARK, (2, ROWS, COLUMNS)).astype(np.uint16)
 

@@ -48,7 +48,9 @@ def test_voxels_of_one_pixel_keep_their_bits():
 @pytest.mark.parametrize("voxel_px", [1.2, 2.5, 3.7])
 def test_voxels_of_any_size_are_less_noisy_and_keep_the_samples_mass(voxel_px):
     volume = {"voxel_mm": PIXEL_MM * voxel_px}
-    total = reconstruct(views_of("upright", False), SCANNERS["upright"], volume=volume).volume.sum(dtype=float)
+    total = reconstruct(views_of("upright", False), SCANNERS["upright"], volume=volume).volume.sum(
+        dtype=float
+    )
     mass = sum(blob.per_mm * (2 * np.pi * blob.size_mm**2) ** 1.5 for blob in blobs(5))
     assert total * volume["voxel_mm"] ** 3 == pytest.approx(mass, rel=0.01)
     noise = reconstruct(views_of("upright", True), SCANNERS["upright"], volume=volume).volume

@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from base_scan import INSIDE, PER_MM, SLICE, SLICE_POSITIONS, mean_near, middle_rows, middle_slice, plain_slice
+from base_scan import (
+    INSIDE,
+    PER_MM,
+    SLICE,
+    SLICE_POSITIONS,
+    mean_near,
+    middle_rows,
+    middle_slice,
+    plain_slice,
+)
 from phantoms import Ball, Blob, attenuation_at, positions_of, radii_of, scanner
 from program import reconstruct, refusal, write_scan
 
@@ -30,14 +39,21 @@ def largest_error(geometry, center_mm, radius_mm, **corrections):
 
 
 @pytest.mark.parametrize("geometry", [FULL_TURN, SHORT_SCAN], ids=["full turn", "short scan"])
-@pytest.mark.parametrize(("center_mm", "radius_mm"), [((0, 0), 17), ((0, 0), 24), ((1, -2), 18), ((0, 0), 40)])
+@pytest.mark.parametrize(
+    ("center_mm", "radius_mm"), [((0, 0), 17), ((0, 0), 24), ((1, -2), 18), ((0, 0), 40)]
+)
 def test_slope_at_the_edge_gives_a_cylinder_its_values(geometry, center_mm, radius_mm, figure):
     assert figure(largest_error(geometry, center_mm, radius_mm), "error") < 0.03
 
 
 @pytest.mark.parametrize(
     ("geometry", "center_mm", "radius_mm"),
-    [(FULL_TURN, (0, 0), 90), (FULL_TURN, (30, -20), 60), (SHORT_SCAN, (0, 0), 70), (OFFSET_DETECTOR, (0, 0), 100)],
+    [
+        (FULL_TURN, (0, 0), 90),
+        (FULL_TURN, (30, -20), 60),
+        (SHORT_SCAN, (0, 0), 70),
+        (OFFSET_DETECTOR, (0, 0), 100),
+    ],
 )
 def test_diameter_gives_a_zoom_scan_its_values(geometry, center_mm, radius_mm, figure):
     assert largest_error(geometry, center_mm, radius_mm) > 0.2
@@ -52,12 +68,17 @@ def test_diameter_within_the_field_leaves_it_to_the_slope():
 @pytest.mark.host_only
 @pytest.mark.parametrize(
     ("axis_mm", "diameter_mm", "cause"),
-    [(200, 410, "the source is only 200 mm from the axis"), (2000, 600, "at most 16 times the field of view")],
+    [
+        (200, 410, "the source is only 200 mm from the axis"),
+        (2000, 600, "at most 16 times the field of view"),
+    ],
 )
 def test_impossible_diameter_is_refused(folder, axis_mm, diameter_mm, cause):
     geometry = scanner(range(0, 360, 4), axis_mm, 2 * axis_mm)
     corrections = {"truncation": {"diameter_mm": diameter_mm}}
-    assert cause in refusal(write_scan(folder, middle_rows(geometry, WIDE), geometry, corrections=corrections))
+    assert cause in refusal(
+        write_scan(folder, middle_rows(geometry, WIDE), geometry, corrections=corrections)
+    )
 
 
 def test_without_extension_the_rim_is_bright(figure):

@@ -1,5 +1,6 @@
 """--watch gives the bits of an ordinary run, however the files arrive."""
 
+import json
 import signal
 import time
 
@@ -381,3 +382,18 @@ def test_a_scanner_file_before_its_images(folder):
             live.write_in_halves(image, data, stall_at(number if number < len(images) - 1 else VIEWS - 1))
         assert np.array_equal(program.read_stack(watcher.end(0)["output"]), wanted.volume)
     assert program.report_of("batch", path, *OPTIONS, "--resume")["skipped"] == 1
+
+
+@pytest.mark.parametrize(("axis_px", "restarts"), [(0, 0), (2.4, 1)])
+def test_default_axis_is_assumed_until_the_whole_scan_shows_it(folder, axis_px, restarts):
+    images = live.images_of({**live.GEOMETRY, "axis_offset_px": axis_px})
+    config = config_in(folder, compute={"lanes": 1})
+    edit(config, "geometry", axis_offset_px=None)
+    with watching(config) as watcher:
+        begin(folder, watcher, images)
+        write_series(folder, "view", images, REST)
+        report = watcher.check_against_ordinary_run(config)
+        assert ("the views contradict the default axis" in watcher.log) == (restarts > 0)
+    assert report["watch"]["restarts"] == restarts
+    saved = json.loads((folder / "volume.tif.config.json").read_text())
+    assert saved["geometry"]["axis_offset_px"] == pytest.approx(axis_px, abs=0.1)
