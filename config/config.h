@@ -156,9 +156,14 @@ enum symmetry_choice { SYMMETRY_AUTO, SYMMETRY_EXACT, SYMMETRY_NEAR };
 
 /* The other ranks on this process's node. It is no key; all zeros is a process by itself. */
 struct node_share {
-    int place, others;   /* how many of them come before it, and how many there are */
-    int others_on_cores; /* those that may run on its cores */
-    bool has_own_gpus;   /* the launcher shows it no other rank's */
+    int others;              /* how many there are */
+    int others_on_cores;     /* those that may run on its cores */
+    int peers, peers_before; /* those that see the same GPUs in the same order, and those of them with a lower
+                                rank */
+    struct gpu_share {
+        bool is_left_to_others;
+        int others;       /* that use it too */
+    } gpus[MOST_WORKERS]; /* by ordinal; it holds where compute.devices is "auto" */
 };
 
 /* Zero stands for "choose". */

@@ -34,6 +34,11 @@ struct device_limits {
     uint64_t fetches_per_launch; /* keeps each launch far below a display watchdog's time */
 };
 
+/* Of a GPU, or of a MIG instance. */
+struct device_uuid {
+    unsigned char bytes[16];
+};
+
 struct device_info {
     char name[256];
     char details[128];
@@ -66,6 +71,8 @@ struct backend {
 
     /* If there is none, the error says why, and what would cure it. */
     bool (*count_devices)(int *count, struct error *error);
+    /* Needs no context. NULL for the CPU. */
+    bool (*identify)(int ordinal, struct device_uuid *uuid);
     bool (*open)(int ordinal, struct device **device, struct device_info *info, struct error *error);
     void (*close)(struct device *device);
 

@@ -39,19 +39,32 @@ static bool is_dealt_to(int place, int ranks, int index, int count)
     return count >= ranks ? index % ranks == place : index == place % count;
 }
 
-void device_set_deal(struct device_set *set)
+/* An ordinal in a list means the same GPU only to ranks that see the same ones. */
+static void deal_listed_workers(struct device_set *set)
 {
-    const int ranks = set->node.others + 1, count = set->count;
-    if (set->node.has_own_gpus)
-        return;
+    const int ranks = set->node.peers + 1, own_place = set->node.peers_before, count = set->count;
     for (int i = 0; i < count; i++)
         for (int k = 0; k < count; k++)
             for (int place = 0; set->entries[k].ordinal == set->entries[i].ordinal && place < ranks; place++)
                 set->entries[i].other_ranks_workers +=
-                    place != set->node.place && is_dealt_to(place, ranks, k, count);
+                    place != own_place && is_dealt_to(place, ranks, k, count);
     for (int i = count - 1; i >= 0; i--)
-        if (!is_dealt_to(set->node.place, ranks, i, count))
+        if (!is_dealt_to(own_place, ranks, i, count))
             device_set_drop(set, i);
+}
+
+void device_set_deal(struct device_set *set)
+{
+    if (set->wanted.count > 0) {
+        deal_listed_workers(set);
+        return;
+    }
+    for (int i = set->count - 1; i >= 0; i--) {
+        const struct gpu_share *share = &set->node.gpus[set->entries[i].ordinal];
+        set->entries[i].other_ranks_workers = share->others;
+        if (share->is_left_to_others)
+            device_set_drop(set, i);
+    }
 }
 
 static void *open_all(void *argument)

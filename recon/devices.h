@@ -36,7 +36,8 @@ void device_set_start(const struct devices_config *wanted, struct device_set *se
 void device_set_start_shared(const struct devices_config *wanted, const struct node_share *node,
                              struct device_set *set);
 
-/* Keeps this rank's workers of all that the node has. With more ranks than workers, ranks share them. */
+/* Keeps this rank's workers: the GPUs of its share of the node, or its turns among those that compute.devices
+ * lists. With more ranks than workers, ranks share them. */
 void device_set_deal(struct device_set *set);
 
 /* Whether any worker is to have a GPU. It waits for the driver, but not for the contexts. */

@@ -213,6 +213,7 @@ const struct backend *backend_cuda(void)
         .name = "gpu",
         .batch_layers = LAUNCH_LAYERS,
         .count_devices = cuda_count_devices,
+        .identify = cuda_identify,
         .open = cuda_open,
         .close = cuda_close,
         .bytes_needed = cuda_bytes_needed,

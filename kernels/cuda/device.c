@@ -4,8 +4,10 @@
 #include "core/clock.h"
 #include "core/text.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A multiprocessor fetches four texels a clock, so this takes about 70 ms at 1 GHz, whatever the card's size.
  */
@@ -87,6 +89,36 @@ bool cuda_count_devices(int *count, struct error *error)
     return FAIL(error,
                 "the NVIDIA driver does not start (%s); see whether nvidia-smi works, or restart the machine",
                 cudaGetErrorString(status));
+}
+
+/* The driver's cuDeviceGetUuid_v2 (CUDA 11.4 and later) is documented to tell the MIG instances of one card
+ * apart, which the runtime's properties are not. The runtime has loaded the driver. */
+static bool identify_by_driver(int ordinal, struct device_uuid *uuid)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!driver)
+        return false;
+    int (*get_device)(int *handle, int ordinal) = NULL;
+    int (*get_uuid)(struct device_uuid * uuid, int handle) = NULL;
+    void *const symbols[] = {dlsym(driver, "cuDeviceGet"), dlsym(driver, "cuDeviceGetUuid_v2")};
+    memcpy(&get_device, &symbols[0], sizeof get_device);
+    memcpy(&get_uuid, &symbols[1], sizeof get_uuid);
+    int handle = 0;
+    const bool ok =
+        get_device && get_uuid && get_device(&handle, ordinal) == 0 && get_uuid(uuid, handle) == 0;
+    dlclose(driver);
+    return ok;
+}
+
+bool cuda_identify(int ordinal, struct device_uuid *uuid)
+{
+    struct cudaDeviceProp card;
+    if (identify_by_driver(ordinal, uuid))
+        return true;
+    if (cudaGetDeviceProperties(&card, ordinal) != cudaSuccess)
+        return false;
+    memcpy(uuid->bytes, card.uuid.bytes, sizeof uuid->bytes);
+    return true;
 }
 
 static bool refuse_card(const struct cudaDeviceProp *card, struct error *error)

@@ -65,6 +65,7 @@ bool cuda_enter(const struct device *device, struct error *error);
 
 /* device.c */
 bool cuda_count_devices(int *count, struct error *error);
+bool cuda_identify(int ordinal, struct device_uuid *uuid);
 bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error);
 void cuda_close(struct device *device);
 bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error);

@@ -1,4 +1,4 @@
-target_sources(fdk_recon PRIVATE cluster.c launcher.c node.c)
+target_sources(fdk_recon PRIVATE cluster.c gpu_deal.c launcher.c node.c)
 target_link_libraries(fdk_recon PRIVATE ${CMAKE_DL_LIBS})
 set(plugin_folder "${CMAKE_INSTALL_LIBDIR}/fdkrecon")
 file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${plugin_folder}")

@@ -56,8 +56,21 @@ static bool load_transport(const struct launcher *launcher, const struct transpo
                   launcher->size, launcher->variable, found ? "it belongs to another version" : dlerror());
 }
 
-static bool survey_nodes(struct cluster *cluster, bool deals_gpus, const struct observer *observer,
-                         struct error *error)
+/* A rank that has its node to itself need not wait for the driver. */
+static bool deal_gpus(struct cluster *cluster, const struct seat *seats, struct error *error)
+{
+    const struct visible_gpus mine =
+        cluster->node.others ? visible_gpus_of_process() : (struct visible_gpus){0};
+    void *all = NULL;
+    const bool ok =
+        cluster_gather(cluster, &mine, sizeof mine, &all, error) &&
+        cluster_agree(cluster,
+                      node_deal_gpus(seats, all, cluster->size, cluster->rank, &cluster->node, error), error);
+    free(all);
+    return ok;
+}
+
+static bool survey_nodes(struct cluster *cluster, const struct observer *observer, struct error *error)
 {
     const struct seat mine = seat_of_process();
     void *seats = NULL;
@@ -65,11 +78,11 @@ static bool survey_nodes(struct cluster *cluster, bool deals_gpus, const struct 
         return false;
     text_append(cluster->host, sizeof cluster->host, "%s", mine.host);
     cluster->node = node_share_of(seats, cluster->size, cluster->rank);
-    cluster->node.has_own_gpus = deals_gpus;
     if (cluster->rank == 0)
         node_warn_of_pinning(seats, cluster->size, observer);
+    const bool ok = deal_gpus(cluster, seats, error);
     free(seats);
-    return true;
+    return ok;
 }
 
 bool cluster_join(const struct observer *observer, struct cluster *cluster, struct error *error)
@@ -95,7 +108,7 @@ bool cluster_join(const struct observer *observer, struct cluster *cluster, stru
         cluster->transport->abort(); /* there is no other way to tell the others */
         return OUT_OF_MEMORY(error, "the ranks");
     }
-    return survey_nodes(cluster, launcher.deals_gpus, observer, error);
+    return survey_nodes(cluster, observer, error);
 }
 
 void cluster_leave(struct cluster *cluster)

@@ -11,7 +11,6 @@ struct launcher {
     int rank, size;       /* 0 of 1 without one */
     const char *variable; /* which told the size */
     bool serves_mpi;      /* srun does so only when asked to */
-    bool deals_gpus;      /* each rank sees only its own */
 };
 
 struct launcher launcher_detect(void);

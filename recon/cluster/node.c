@@ -51,11 +51,22 @@ struct node_share node_share_of(const struct seat *seats, int count, int rank)
             continue;
         cpu_set_t common;
         CPU_AND(&common, &seats[other].cores, &seats[rank].cores);
-        share.place += other < rank;
         share.others++;
         share.others_on_cores += CPU_COUNT(&common) > 0;
     }
     return share;
+}
+
+bool node_deal_gpus(const struct seat *seats, struct visible_gpus *gpus, int count, int rank,
+                    struct node_share *share, struct error *error)
+{
+    int on_node = 0, place = 0;
+    for (int other = 0; other < count; other++) {
+        place = other == rank ? on_node : place;
+        if (strcmp(seats[other].host, seats[rank].host) == 0)
+            gpus[on_node++] = gpus[other];
+    }
+    return gpu_deal(gpus, on_node, place, share, error);
 }
 
 void node_warn_of_pinning(const struct seat *seats, int count, const struct observer *observer)

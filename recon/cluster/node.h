@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "core/observer.h"
+#include "recon/cluster/gpu_deal.h"
 
 #include <sched.h>
 
@@ -16,6 +17,11 @@ struct seat {
 struct seat seat_of_process(void);
 
 struct node_share node_share_of(const struct seat *seats, int count, int rank);
+
+/* Completes that share. `gpus` has an entry for each rank, and is overwritten. */
+bool node_deal_gpus(const struct seat *seats, struct visible_gpus *gpus, int count, int rank,
+                    struct node_share *share, struct error *error);
+
 void node_warn_of_pinning(const struct seat *seats, int count, const struct observer *observer);
 
 #endif

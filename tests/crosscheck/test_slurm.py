@@ -1,13 +1,15 @@
 """The example scripts, as they are shipped, under real Slurm."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 from journal_file import finished_slices
-from launchers import needs_mpi
+from launchers import mpi_environment, needs_mpi
 from long_job import (
     OUTPUTS,
     SLICES,
@@ -86,3 +88,39 @@ def test_srun_without_mpi_is_refused(slurm, folder):
     done = slurm.run("srun", "--mpi=none", "-n2", PATH, config, check=False)
     assert done.returncode == 2 and "srun --mpi=pmix" in done.stderr
     assert files_in(folder / "out") == {}
+
+
+def in_interactive_shell(slurm, folder, command):
+    """Runs a command line as in `srun --pty bash` with two tasks. Gives its exit status and its stderr."""
+    script = f'[ "$SLURM_PROCID" != 0 ] || {{ {command} 2>{folder}/said; echo $? >{folder}/status; }}'
+    terminal, its_other_end = os.openpty()
+    subprocess.run(
+        ["srun", "--mpi=none", "-n2", "--pty", "bash", "-c", script],
+        stdin=its_other_end,
+        stdout=its_other_end,
+        stderr=its_other_end,
+        env=mpi_environment(**slurm.variables),
+        cwd=folder,
+        timeout=100,
+        check=True,
+    )
+    os.close(terminal)
+    os.close(its_other_end)
+    return int((folder / "status").read_text()), (folder / "said").read_text()
+
+
+@pytest.mark.parametrize("redirection", ["", "</dev/null"])
+def test_a_command_in_an_interactive_shell_runs_alone(slurm, folder, redirection):
+    config = write_job(folder, OUTPUTS["nrrd"])
+    status, said = in_interactive_shell(slurm, folder, f"{PATH} {config} {redirection}")
+    assert (status, "ranks:" in said) == (0, False), said
+
+
+@needs_mpi
+@pytest.mark.parametrize("wrapper", ["", "timeout 100"])
+def test_a_step_from_an_interactive_shell_has_ranks(slurm, folder, wrapper):
+    config = write_job(folder, OUTPUTS["nrrd"])
+    status, said = in_interactive_shell(
+        slurm, folder, f"srun --overlap --mpi=pmix -n2 {wrapper} {PATH} {config}"
+    )
+    assert (status, said.count("ranks:   2"), said.count("wrote ")) == (0, 1, 1), said

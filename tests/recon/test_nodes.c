@@ -4,36 +4,108 @@
 #include "recon/devices.h"
 #include "tests/support/support.h"
 
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-/* "0/1 2/0" is GPU 0, which one worker of another rank uses too, and GPU 2 alone. */
-static void assert_dealt(const char *ordinals, struct node_share node, const char *wanted)
+enum { MOST_RANKS = 8 };
+
+/* A letter stands for a UUID. "ab b" is a rank that sees GPUs a and b, and one that sees b; "-" sees none. */
+static int parse_node(const char *text, struct visible_gpus ranks[MOST_RANKS])
 {
-    struct device_set *set = allocate_zeroed(1, sizeof *set);
-    set->node = node;
-    for (; ordinals[set->count]; set->count++)
-        set->entries[set->count].ordinal = ordinals[set->count] - '0';
-    device_set_deal(set);
-    char found[64] = "";
-    for (int i = 0; i < set->count; i++)
-        text_append(found, sizeof found, "%s%d/%d", i ? " " : "", set->entries[i].ordinal,
-                    set->entries[i].other_ranks_workers);
-    assert_string_equal(found, wanted);
-    free(set);
+    int count = 1;
+    memset(ranks, 0, MOST_RANKS * sizeof *ranks);
+    for (; *text; text++) {
+        count += *text == ' ';
+        if (*text >= 'a')
+            ranks[count - 1].uuids[ranks[count - 1].count++].bytes[15] = (unsigned char)*text;
+    }
+    return count;
 }
 
-static void test_gpus_are_dealt_out(void **state)
+/* The workers of each rank in turn. "a1c" is GPU a, which one worker of another rank uses too, and GPU c
+ * alone. `ordinals` are those of compute.devices, or "" for "auto". */
+static void deal(const char *node, const char *ordinals, char *found, size_t capacity)
+{
+    struct visible_gpus ranks[MOST_RANKS];
+    const int count = parse_node(node, ranks);
+    found[0] = '\0';
+    for (int rank = 0; rank < count; rank++) {
+        struct device_set *set = allocate_zeroed(1, sizeof *set);
+        struct error error;
+        assert_ok(gpu_deal(ranks, count, rank, &set->node, &error), &error);
+        set->wanted.count = (int)strlen(ordinals);
+        for (; set->count < (ordinals[0] ? set->wanted.count : ranks[rank].count); set->count++)
+            set->entries[set->count].ordinal = ordinals[0] ? ordinals[set->count] - '0' : set->count;
+        device_set_deal(set);
+        text_append(found, capacity, "%s%s", rank ? " " : "", set->count ? "" : "-");
+        for (const struct worker_device *entry = set->entries; entry < set->entries + set->count; entry++)
+            text_append(found, capacity, "%c%.0d", ranks[rank].uuids[entry->ordinal].bytes[15],
+                        entry->other_ranks_workers);
+        free(set);
+    }
+}
+
+static void test_gpus_are_dealt_by_their_uuids(void **state)
 {
     (void)state;
-    assert_dealt("0123", (struct node_share){0}, "0/0 1/0 2/0 3/0");
-    assert_dealt("0123", (struct node_share){.place = 2, .others = 3}, "2/0");
-    assert_dealt("0123", (struct node_share){.place = 1, .others = 1}, "1/0 3/0");
-    assert_dealt("0", (struct node_share){.place = 4, .others = 4}, "0/4");
-    assert_dealt("01", (struct node_share){.place = 2, .others = 2}, "0/1");
-    assert_dealt("01", (struct node_share){.place = 1, .others = 2}, "1/0");
-    assert_dealt("0011", (struct node_share){.place = 0, .others = 1}, "0/1 1/1");
-    assert_dealt("01", (struct node_share){.place = 3, .others = 3, .has_own_gpus = true}, "0/0 1/0");
+    static const char *const cases[][3] = {
+        {"abcd", "", "abcd"},
+        {"abcd abcd", "", "ac bd"},
+        {"abcd abcd abcd abcd", "", "a b c d"},
+        {"ab cd", "", "ab cd"},
+        {"a b c", "", "a b c"},
+        {"ab ab cd cd", "", "a b c d"},
+        {"ab ba", "", "a b"},
+        {"ab a", "", "b a"},
+        {"abcd ab", "", "cd ab"},
+        {"a a a", "", "a2 a2 a2"},
+        {"ab ab ab", "", "a1 b a1"},
+        {"ab - a a", "", "b - a1 a1"},
+        {"abcd abcd", "13", "b d"},
+        {"ab ab", "0011", "a1b1 a1b1"},
+        {"ab cd", "01", "ab cd"},
+        {"ab cd ab cd", "01", "a c b d"},
+        {"a a b", "0", "a1 a1 b"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        char found[64];
+        deal(cases[i][0], cases[i][1], found, sizeof found);
+        require(strcmp(found, cases[i][2]) == 0, "%s with [%s] gave %s", cases[i][0], cases[i][1], found);
+    }
+}
+
+/* Every way in which four ranks can see three GPUs, against every way to give each rank one. */
+static void test_no_gpu_idles_and_none_is_shared_needlessly(void **state)
+{
+    (void)state;
+    static const char *const subsets[] = {"a", "b", "c", "ab", "ca", "bc", "cba"};
+    for (int node = 0; node < 7 * 7 * 7 * 4; node++) {
+        const char *seen[] = {subsets[node % 7], subsets[node / 7 % 7], subsets[node / 49 % 7],
+                              subsets[node / 343 * 2]};
+        const struct short_text text = text_short("%s %s %s %s", seen[0], seen[1], seen[2], seen[3]);
+        int least_squares = INT_MAX;
+        for (int choice = 0; choice < 3 * 3 * 3 * 3; choice++) {
+            int loads[3] = {0}, squares = 0;
+            bool is_possible = true;
+            for (int rank = 0, rest = choice; rank < 4; rank++, rest /= 3) {
+                is_possible &= strchr(seen[rank], 'a' + rest % 3) != NULL;
+                squares += 2 * loads[rest % 3]++;
+            }
+            least_squares = is_possible ? int_min(least_squares, squares) : least_squares;
+        }
+        char found[64];
+        deal(text.text, "", found, sizeof found);
+        int sharers = 0;
+        for (const char *at = found; *at; at++)
+            sharers += isdigit(*at) ? *at - '0' : 0;
+        require(sharers == least_squares && !strchr(found, '-'), "%s gave %s", text.text, found);
+        for (const char *gpu = "abc"; *gpu; gpu++)
+            require(!strchr(text.text, *gpu) == !strchr(found, *gpu), "%s gave %s", text.text, found);
+    }
 }
 
 static struct seat seat_at(const char *host, struct span cores)
@@ -52,8 +124,11 @@ static void test_only_ranks_on_the_same_node_and_cores_count(void **state)
                                  seat_at("a", (struct span){8, 8}), seat_at("a", (struct span){0, 8})};
     const int wanted[][3] = {{0, 2, 1}, {0, 0, 0}, {1, 2, 0}, {2, 2, 1}};
     for (int rank = 0; rank < COUNT_OF(seats); rank++) {
-        const struct node_share share = node_share_of(seats, COUNT_OF(seats), rank);
-        assert_memory_equal(((int[]){share.place, share.others, share.others_on_cores}), wanted[rank],
+        struct node_share share = node_share_of(seats, COUNT_OF(seats), rank);
+        struct visible_gpus gpus[MOST_RANKS];
+        struct error error;
+        assert_ok(node_deal_gpus(seats, gpus, parse_node("ab ab ab ab", gpus), rank, &share, &error), &error);
+        assert_memory_equal(((int[]){share.peers_before, share.others, share.others_on_cores}), wanted[rank],
                             sizeof wanted[rank]);
     }
 }
@@ -64,20 +139,29 @@ static void test_the_innermost_launcher_counts(void **state)
     static const struct {
         const char *variables;
         int rank, size;
+        bool has_terminal;
     } cases[] = {
-        {"SLURM_NTASKS=4 SLURM_PROCID=0", 0, 1},
-        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3", 3, 4},
-        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1", 0, 1},
-        {"SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_RANK=5", 5, 8},
-        {"SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0", 0, 1},
-        {"PMI_SIZE=3 PMI_RANK=2", 2, 3},
-        {"PMI_SIZE=3 PMI_RANK=2 FDKRECON_MPI=off", 0, 1},
-        {"PMI_SIZE=3 PMI_RANK=3", 0, 1},
-        {"PMI_SIZE=many PMI_RANK=1", 0, 1},
+        {"SLURM_NTASKS=4 SLURM_PROCID=0", 0, 1, false},
+        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3", 3, 4, false},
+        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1", 0, 4, false},
+        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1", 0, 1, true},
+        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_STEP_ID=4294967290", 0, 1, false},
+        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=2 SLURM_PTY_PORT=1", 2, 4, true},
+        {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1 PMI_SIZE=4 PMI_RANK=0", 0, 1, true},
+        {"SLURM_STEP_ID=4294967290 SLURM_PTY_PORT=1 PMI_SIZE=4 PMI_RANK=0", 0, 4, false},
+        {"SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_RANK=5", 5, 8, false},
+        {"SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0", 0, 1, false},
+        {"PMI_SIZE=3 PMI_RANK=2", 2, 3, false},
+        {"PMI_SIZE=3 PMI_RANK=2 FDKRECON_MPI=off", 0, 1, false},
+        {"PMI_SIZE=3 PMI_RANK=3", 0, 1, false},
+        {"PMI_SIZE=many PMI_RANK=1", 0, 1, false},
     };
+    const int inputs[] = {open("/dev/null", O_RDONLY), posix_openpt(O_RDWR | O_NOCTTY)};
+    require(inputs[0] >= 0 && inputs[1] >= 0, "cannot open a terminal");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         char text[256] = "", *rest = text;
         text_append(text, sizeof text, "%s", cases[i].variables);
+        dup2(inputs[cases[i].has_terminal], STDIN_FILENO);
         clearenv();
         while (rest) {
             const char *name = strsep(&rest, "=");
@@ -92,7 +176,8 @@ static void test_the_innermost_launcher_counts(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_gpus_are_dealt_out),
+        cmocka_unit_test(test_gpus_are_dealt_by_their_uuids),
+        cmocka_unit_test(test_no_gpu_idles_and_none_is_shared_needlessly),
         cmocka_unit_test(test_only_ranks_on_the_same_node_and_cores_count),
         cmocka_unit_test(test_the_innermost_launcher_counts),
     };
