@@ -8,18 +8,40 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+apt_install=(apt-get install -qq -y --no-install-recommends)
+
+# Prints the NVIDIA driver's packages that apt would install, upgrade or remove along with these. Every package of
+# NVIDIA's counts as one, unless it is known to be part of the toolkit.
+driver_packages_moved_by() {
+    local plan
+    plan=$("${apt_install[@]}" --simulate "$@") || return
+    awk '$1 == "Inst" || $1 == "Remv" || $1 == "Purg" {
+        sub(/:.*/, "", $2)
+        if ($2 ~ /nvidia|cuda|^libnv(cuvid|optix)/ &&
+            $2 !~ /^(nvidia-(cuda-(toolkit.*|dev|gdb)|profiler|opencl-dev)|libnvidia-ml-dev|libcudart[0-9.]*)$/)
+            printf "%s ", $2
+    }' <<<"$plan"
+}
+
+# Fails without installing anything if that would touch the driver: a library of another version than the running
+# kernel module makes the GPUs unusable.
 install_packages() {
     if ! command -v apt-get >/dev/null; then
         echo "There is no apt-get here; assuming that the likes of these are installed: $*" >&2
         return
     fi
-    local package missing=()
+    local package missing=() drivers
     for package; do
         [ "$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
     done
     [ ${#missing[@]} = 0 ] && return
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+    as_root apt-get update -qq || return
+    drivers=$(driver_packages_moved_by "${missing[@]}") || return
+    if [ -n "$drivers" ]; then
+        echo "Not installing ${missing[*]}, since apt would change the NVIDIA driver's packages: $drivers" >&2
+        return 1
+    fi
+    as_root env DEBIAN_FRONTEND=noninteractive "${apt_install[@]}" "${missing[@]}"
 }
 
 # Usage: install_wheels FOLDER PIP_ARGUMENT...
@@ -40,6 +62,15 @@ install_cuda_13() {
     export CUDACXX=$root/bin/nvcc
 }
 
+# It depends on the driver's libraries, so it is installed only where apt finds those in place already.
+install_distributions_cuda() {
+    [[ $(apt-cache policy nvidia-cuda-toolkit 2>/dev/null) =~ Candidate:\ [0-9] ]] || return
+    # An installed Clang would satisfy apt, but Debian's nvcc looks only for a g++ of its own time.
+    local compilers
+    mapfile -t compilers < <(apt-cache depends nvidia-cuda-toolkit | grep -om1 'g++-[0-9]*')
+    install_packages nvidia-cuda-toolkit "${compilers[@]}"
+}
+
 # The driver is the machine's own affair. Where one runs and there is no toolkit, this gets one that suits it.
 install_cuda_if_useful() {
     local cards
@@ -49,14 +80,9 @@ install_cuda_if_useful() {
     fi
     if awk -F, '$1 + 0 < 580 || $2 + 0 < 7.5 { exit 1 }' <<<"$cards"; then
         install_cuda_13
-    elif [[ $(apt-cache policy nvidia-cuda-toolkit 2>/dev/null) =~ Candidate:\ [0-9] ]]; then
-        # An installed Clang would satisfy apt, but Debian's nvcc looks only for a g++ of its own time.
-        local compilers
-        mapfile -t compilers < <(apt-cache depends nvidia-cuda-toolkit | grep -om1 'g++-[0-9]*')
-        install_packages nvidia-cuda-toolkit "${compilers[@]}"
-    else
-        echo "This driver or card needs CUDA 12 or older, which no package source here offers. Install it" \
-            "(Debian: nvidia-cuda-toolkit, in non-free) and run this again. Building for the CPU meanwhile." >&2
+    elif ! install_distributions_cuda; then
+        echo "This driver or card needs CUDA 12 or older. Install it from NVIDIA without the driver (the package" \
+            "cuda-toolkit-12-9, or the runfile with --toolkit) and run this again. Building for the CPU meanwhile." >&2
     fi
 }
 

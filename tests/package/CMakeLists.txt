@@ -6,7 +6,7 @@ if(FDK_HAVE_CUDA)
     set_target_properties(fdk_old_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY old-driver)
 endif()
 
-set(names schema manual drivers)
+set(names schema manual drivers setup)
 # A sanitized program is not one to ship.
 if(NOT FDK_SANITIZE)
     list(APPEND names archives clone configure)
