@@ -124,6 +124,10 @@ static bool read_header(const char *path, char *text, struct volume_facts *facts
 {
     double size[3];
     location->offset = cut_header(text);
+    if (location->offset == 0 && strlen(text) == HEADER_TEXT_BYTES)
+        return REFUSE(error,
+                      "%s has a header longer than the limit of %s; remove its comments and key-value pairs",
+                      path, text_bytes(HEADER_TEXT_BYTES).text);
     if (strncmp(text, "NRRD000", strlen("NRRD000")) != 0 || location->offset == 0)
         return REFUSE(error, "%s does not start with a whole NRRD header; copy or export it again", path);
     location->is_big_endian = header_value_is(text, "endian", "big");

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_HEADER_BYTES = 1 << 20 };
-
 /* Lengths beyond this, like those that are not numbers, count as not given. */
 static const double LONGEST_MM = 1e30;
 
@@ -111,7 +109,7 @@ bool header_text_read(const char *path, char **text, struct error *error)
     *text = NULL;
     if (!input_open(path, &file, error))
         return false;
-    const size_t length = size_min(file.bytes, LONGEST_HEADER_BYTES);
+    const size_t length = size_min(file.bytes, HEADER_TEXT_BYTES);
     *text = calloc(length + 1, 1);
     const bool ok = (*text || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, *text, length, error);
     input_close(&file);

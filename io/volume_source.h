@@ -28,6 +28,8 @@ void facts_set_spacing(struct volume_facts *facts, const double spacing_mm[3], c
 /* From aligned numbers in the host's byte order. */
 void stored_to_floats(struct stored_type type, const void *stored, size_t count, float *numbers);
 
+enum { HEADER_TEXT_BYTES = 1 << 20 };
+
 /* A new string: the start of a file, up to a length that holds any header. */
 bool header_text_read(const char *path, char **text, struct error *error);
 

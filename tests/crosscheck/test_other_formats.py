@@ -135,3 +135,5 @@ def test_text_that_starts_like_a_signature(folder):
 def test_a_header_over_the_limit(folder):
     save_metaimage(folder / "a.mha", IMAGES, Comment="x" * 2**20)
     assert "longer than the limit of 1.00 MiB" in said("info", folder / "a.mha")
+    (folder / "a.nrrd").write_text("NRRD0004\n# " + "x" * 2**20 + "\n\n")
+    assert "longer than the limit of 1.00 MiB" in said("info", folder / "a.nrrd")
