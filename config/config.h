@@ -112,6 +112,14 @@ static inline bool geometry_seeks_alignment(const struct geometry_config *geomet
             geometry->row_offset_origin == ORIGIN_AUTO || geometry->direction == DIRECTION_AUTO);
 }
 
+/* The file of angles or poses, or NULL. */
+static inline const char *geometry_table_path(const struct geometry_config *geometry)
+{
+    return geometry->angles.path    ? geometry->angles.path
+           : geometry->vectors_path ? geometry->vectors_path
+                                    : geometry->matrices_path;
+}
+
 /* An automatic correction acts only where it finds its fault, and otherwise changes no bit. */
 enum correction_mode { CORRECTION_OFF, CORRECTION_ON, CORRECTION_AUTO };
 

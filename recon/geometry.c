@@ -177,6 +177,11 @@ bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct
     int count = scan->projections.list.count;
     if (!geometry_poses(geometry, &count, window->whole_columns, window->whole_rows, poses, error))
         return false;
+    if (!scan_check_table(scan, geometry, error)) {
+        free(*poses);
+        *poses = NULL;
+        return false;
+    }
     for (int view = 0; view < scan->view_count; view++)
         (*poses)[view] =
             pose_windowed((*poses)[(size_t)view * (size_t)scan->every], window->shift_px, window->bin);

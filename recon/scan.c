@@ -74,12 +74,38 @@ static bool describe(const struct projections_config *wanted, struct scan *scan,
     return true;
 }
 
+/* A table that cannot be opened is refused by whoever needs it. */
+static bool stamp_table(const char *path, struct scan *scan, struct error *error)
+{
+    struct input_file file;
+    if (!path)
+        return true;
+    if (!input_open(path, &file, error))
+        return error->kind == ERROR_REFUSED;
+    scan->is_table_stamped = file_stamp_take(&file, &scan->table_stamp, error);
+    input_close(&file);
+    return scan->is_table_stamped;
+}
+
+bool scan_check_table(const struct scan *scan, const struct geometry_config *geometry, struct error *error)
+{
+    struct input_file file;
+    if (!scan->is_table_stamped)
+        return true;
+    if (!input_open(geometry_table_path(geometry), &file, error))
+        return false;
+    const bool ok = file_stamp_check(&file, &scan->table_stamp, error);
+    input_close(&file);
+    return ok;
+}
+
 bool scan_open(const struct config *config, struct pool *pool, const struct observer *observer,
                struct scan *scan, struct error *error)
 {
     const struct projections_config *wanted = &config->projections;
     *scan = (struct scan){.every = wanted->every};
-    if (!scan_files_open(config, pool, observer, scan, error) || !describe(wanted, scan, error))
+    if (!stamp_table(geometry_table_path(&config->geometry), scan, error) ||
+        !scan_files_open(config, pool, observer, scan, error) || !describe(wanted, scan, error))
         return false;
 
     const struct page_list *list = &scan->projections.list;
@@ -122,6 +148,7 @@ void scan_allow_changes(struct scan *scan)
     page_list_allow_changes(&scan->projections.list);
     page_list_allow_changes(&scan->flats.list);
     page_list_allow_changes(&scan->darks.list);
+    scan->is_table_stamped = false;
 }
 
 bool scan_hides_change(const struct scan *scan)

@@ -16,6 +16,8 @@ struct scan {
     bool is_in_memory;         /* the files lie in host memory already, and reading them is a plain copy */
     bool is_growing;           /* views are still to come, and their pages cannot be read until they have */
     uint64_t reader_scratch_bytes;
+    bool is_table_stamped; /* the file of angles or poses must still match `table_stamp` */
+    struct file_stamp table_stamp;
 };
 
 /* Free the scan whether or not this succeeds. */
@@ -30,6 +32,10 @@ void scan_free(struct scan *scan);
 /* Reads refuse a file that has changed since the scan was opened. This is for a caller that looks for changes
  * itself. */
 void scan_allow_changes(struct scan *scan);
+
+/* Refuses a file of angles or poses that has changed since the scan was opened. Call it after reading that.
+ */
+bool scan_check_table(const struct scan *scan, const struct geometry_config *geometry, struct error *error);
 
 /* Whether a view's file has changed although its size and modification time have not, so that a later run
  * could take it for the same. */

@@ -303,9 +303,11 @@ void earlier_leave_behind(struct attempt *attempt, struct error *error)
     const int slice_count = contents.slice_count;
     drop_lagging_companions(attempt->given->output.path, &contents);
     journal_contents_free(&contents);
-    /* Slices are of no use once their input has changed, as input that is refused will. */
+    /* Slices are of no use once their input has changed, as input that is refused will. After a change that
+     * keeps the sizes and times, --resume might even take the new scan for theirs. */
     const bool is_worthless =
         progress.slices == 0 || watch_is_stale(attempt->job.supplies.watch) ||
+        scan_hides_change(&attempt->job.scan) ||
         (error->kind == ERROR_REFUSED && !attempt->goes_on && progress.seconds <= PRECIOUS_SECONDS);
     if (is_read && is_worthless) {
         volume_discard(attempt->writer);

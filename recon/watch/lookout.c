@@ -21,13 +21,6 @@ static struct inbox field_inbox(const char *key, const struct field_config *fiel
     return (struct inbox){key, field->kind == FIELD_IMAGES ? &field->images : NULL, count, .rules = rules};
 }
 
-static const char *table_path_of(const struct geometry_config *geometry)
-{
-    return geometry->angles.path    ? geometry->angles.path
-           : geometry->vectors_path ? geometry->vectors_path
-                                    : geometry->matrices_path;
-}
-
 bool lookout_create(const struct config *config, int view_count, const struct observer *observer,
                     struct lookout *lookout, struct error *error)
 {
@@ -45,7 +38,8 @@ bool lookout_create(const struct config *config, int view_count, const struct ob
                                 dark_rules),
                     field_inbox("projections.flats", &projections->flats, config->watch.flat_count, rules),
                     {"projections.files", &projections->files, view_count, true, .rules = rules}},
-        .table = {table_path_of(&config->geometry), .stamp = file_stamp_of(table_path_of(&config->geometry))},
+        .table = {geometry_table_path(&config->geometry),
+                  .stamp = file_stamp_of(geometry_table_path(&config->geometry))},
         .config = config->watch,
         .observer = observer,
         .start_seconds = clock_seconds()};

@@ -238,8 +238,11 @@ static bool check_fields(struct watch *watch, const struct scan *scan, struct er
 static bool open_whole_scan(struct watch *watch, struct pool *pool, struct scan *scan, struct error *error)
 {
     watch->is_scan_confirmed = true;
-    return scan_open(watch->config, pool, watch->observer, scan, error) && check_fields(watch, scan, error) &&
-           check_series(watch, SERIES_VIEWS, &scan->projections, error);
+    if (!scan_open(watch->config, pool, watch->observer, scan, error))
+        return false;
+    /* The watch compares the pixels of a file that was touched, and starts over only if they differ. */
+    scan_allow_changes(scan);
+    return check_fields(watch, scan, error) && check_series(watch, SERIES_VIEWS, &scan->projections, error);
 }
 
 /* Nothing tells that more are to come after the last view, and by then the run is over. */

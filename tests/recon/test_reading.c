@@ -1,4 +1,5 @@
 /* How much of the scan a run reads. */
+#include "core/text.h"
 #include "tests/recon/trial.h"
 
 #include <stdio.h>
@@ -127,6 +128,29 @@ static void test_bad_pixels_count_once_however_many_slabs_read_them(void **state
     }
 }
 
+static void write_angles(double start_deg)
+{
+    char text[1024] = "";
+    for (int view = 0; view < VIEWS; view++)
+        text_append(text, sizeof text, "%g\n", start_deg + view * 360.0 / VIEWS);
+    write_text("angles.txt", text);
+}
+
+/* A job is formulated again after its alignment and its range are found. */
+static void test_angles_that_change_while_a_job_is_prepared_are_refused(void **state)
+{
+    (void)state;
+    trial_simulate(COARSE);
+    write_angles(0);
+    struct trial *trial = trial_prepare("geometry.angles_deg=angles.txt");
+    struct error error;
+    assert_ok(job_formulate(&trial->job, &error), &error);
+    write_angles(90);
+    assert_error(job_formulate(&trial->job, &error), &error, ERROR_REFUSED,
+                 "angles.txt changed during the run");
+    trial_free(trial);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +158,7 @@ int main(void)
         scratch_test(test_slabs_share_their_rows_where_memory_allows),
         scratch_test(test_compressed_views_are_decoded_once),
         scratch_test(test_bad_pixels_count_once_however_many_slabs_read_them),
+        scratch_test(test_angles_that_change_while_a_job_is_prepared_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
