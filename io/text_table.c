@@ -10,6 +10,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define BLANKS " \t\n"
+
 /* What may stand around a number: quotes, brackets, the colon after an index. */
 #define WRAPPING " \t\"'[](){}:"
 
@@ -178,6 +180,49 @@ static bool is_comment(const char *line)
            !(capitals && (line[capitals + 1] == '!' || line[capitals + 1] == '?'));
 }
 
+/* A comment at the end of a line follows a space, or a tab unless that may part a heading's names. */
+static const char *content_end(const char *start, const char *line_end)
+{
+    const char *blanks = strspn(start + strspn(start, " \t"), DIGITS "+-.") ? " \t" : " ";
+    while (start < line_end && !(strchr(blanks, start[0]) && is_comment(start + 1)))
+        start++;
+    return start;
+}
+
+/* Whether the comma stands between digits that belong to no name, and to no number with another mark. */
+static bool may_be_decimal_mark(const char *line, const char *comma)
+{
+    const char *left = comma, *right = comma + 1 + strspn(comma + 1, DIGITS);
+    while (left > line && isdigit((unsigned char)left[-1]))
+        left--;
+    return left < comma && right > comma + 1 && *right != '.' &&
+           (*right != ',' || strchr(BLANKS, right[1])) &&
+           (left == line || !(isalpha((unsigned char)left[-1]) || strchr(".,_", left[-1])));
+}
+
+/* One comma that cannot be a decimal mark makes separators of all. That leaves out a comma before a blank, as
+ * titles have them, the commas in a line that tabs or semicolons divide, and comments other than a heading.
+ */
+static bool may_have_decimal_commas(const char *text)
+{
+    bool has_candidate = false;
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const char *start = line + strspn(line, " \t"),
+                   *end = content_end(start, start + strcspn(start, "\n"));
+        while (end > start && strchr(" \t;", end[-1]))
+            end--;
+        if (is_comment(start) && find_unquoted(start, end, DIGITS) < end)
+            continue;
+        const bool is_divided = find_unquoted(start, end, ";\t") < end;
+        for (const char *comma = start; (comma = find_unquoted(comma, end, ",")) < end; comma++)
+            if (may_be_decimal_mark(start, comma))
+                has_candidate = true;
+            else if (!is_divided && !strchr(BLANKS, comma[1]))
+                return false;
+    }
+    return has_candidate;
+}
+
 static void split_lines(struct text_table *table, bool is_comma_decimal)
 {
     table->cell_count = table->row_count = 0;
@@ -187,12 +232,7 @@ static void split_lines(struct text_table *table, bool is_comma_decimal)
         struct row row = {.line = line, .is_comment = is_comment(content)};
         if (row.is_comment)
             start = content + strspn(content, "#%!/");
-        /* A comment at the end of a line follows a space, or a tab unless that may part a heading's names. */
-        const char *blanks = strspn(content, DIGITS "+-.") ? " \t" : " ";
-        const char *end = start;
-        while (end < line_end && !(strchr(blanks, end[0]) && is_comment(end + 1)))
-            end++;
-        split_line(table, &row, start, end, is_comma_decimal);
+        split_line(table, &row, start, content_end(start, line_end), is_comma_decimal);
 
         if (row.cell_count && table->rows) {
             row.cells = table->cells + table->cell_count;
@@ -221,113 +261,94 @@ static bool split(struct text_table *table, bool is_comma_decimal, struct error 
     return true;
 }
 
-static bool has_comma(const struct cell *cell)
+/* The row's only number, if it has a comma. Quotes, tabs and semicolons leave no doubt about one. */
+static const struct cell *doubtful_cell(const struct row *row)
 {
-    return memchr(cell->text, ',', (size_t)cell->length) != NULL;
+    if (row->number_count != 1 || (!row->is_split_at_spaces && row->cell_count > 1))
+        return NULL;
+    const struct cell *cell = row->cells;
+    while (cell->kind != CELL_NUMBER)
+        cell++;
+    return memchr(cell->text, ',', (size_t)cell->length) && cell->text[cell->length] != '"' ? cell : NULL;
 }
 
-/* "0.5,1.0", or the "1" of "1, 2". */
-static bool is_part_of_comma_list(const struct cell *cell)
+static const char *after_comma(const struct cell *cell)
 {
-    if (cell->kind == CELL_NUMBER)
-        return !has_comma(cell) && cell->text[cell->length] == ',';
-    return has_comma(cell) && strspn(cell->text, DIGITS ",.+-eE") >= (size_t)cell->length;
+    return strchr(cell->text, ',') + 1;
 }
 
-/* What the lines say if each is like "1,5", which may be one number or two. */
-struct comma_evidence {
+/* What stands on either side of the commas, if every row of data is like "1,5" or "view 1,5". */
+struct lone_commas {
     const struct row *first;
-    int count;
-    bool is_left_counting, is_left_rising;
-    bool is_right_rising, is_right_falling, is_right_constant, has_leading_zero;
-    double least_step, most_step; /* if each is one number */
+    int steps, counted; /* from row to row; those in which the digits before the comma go up by 1 */
+    int rises, falls;   /* of the digits after it, as a whole number */
+    bool has_leading_zero, has_last_zero, has_other_widths;
+    double least_fraction, most_fraction;
 };
 
-static void weigh_line(struct comma_evidence *evidence, const struct cell *before, const struct cell *cell)
+static void add_lone_comma(struct lone_commas *commas, const struct cell *before, const struct cell *cell)
 {
-    const char *right_text = strchr(cell->text, ',') + 1;
-    evidence->has_leading_zero |= right_text[0] == '0' && isdigit((unsigned char)right_text[1]);
+    const char *right = after_comma(cell);
+    const size_t digits = strspn(right, DIGITS);
+    const double fraction = fabs(cell->value - trunc(cell->value));
+    commas->has_leading_zero |= digits > 1 && right[0] == '0';
+    commas->has_last_zero |= digits > 1 && right[digits - 1] == '0';
+    commas->least_fraction = before ? fmin(commas->least_fraction, fraction) : fraction;
+    commas->most_fraction = fmax(commas->most_fraction, fraction);
     if (!before)
         return;
-    const double left_step = trunc(cell->value) - trunc(before->value);
-    const double right_step = strtod(right_text, NULL) - strtod(strchr(before->text, ',') + 1, NULL);
-    evidence->is_left_counting &= left_step == 1;
-    evidence->is_left_rising &= left_step > 0;
-    evidence->is_right_rising &= right_step > 0;
-    evidence->is_right_falling &= right_step < 0;
-    evidence->is_right_constant &= right_step == 0;
-    evidence->least_step = fmin(evidence->least_step, cell->value - before->value);
-    evidence->most_step = fmax(evidence->most_step, cell->value - before->value);
+    const double step = strtod(right, NULL) - strtod(after_comma(before), NULL);
+    commas->has_other_widths |= digits != strspn(after_comma(before), DIGITS);
+    commas->steps++;
+    commas->counted += trunc(cell->value) == trunc(before->value) + 1;
+    commas->rises += step > 0;
+    commas->falls += step < 0;
 }
 
-static bool is_two_names(const struct row *row)
+/* The rows of data are those with as many cells and numbers as the last. False if one leaves no doubt. */
+static bool survey_lone_commas(const struct text_table *table, struct lone_commas *commas)
 {
-    const struct cell *last = &row->cells[row->cell_count - 1];
-    int commas = 0;
-    for (const char *at = row->cells->text; at < last->text + last->length; at++)
-        commas += *at == ',';
-    return commas == 1 && row->number_count == 0;
-}
-
-static bool judge_lone_commas(const struct text_table *table, const struct comma_evidence *evidence,
-                              bool *is_decimal, struct error *error)
-{
-    const double even_step_spread = 0.05;
-    const bool is_right_series = evidence->is_right_rising || evidence->is_right_falling;
-    const bool is_even = evidence->most_step - evidence->least_step <= even_step_spread;
-
-    /* A heading of two names settles it, unless it is a title with a comma in it. */
-    const bool has_two_names = evidence->first > table->rows && is_two_names(evidence->first - 1);
-    if (has_two_names && !evidence->has_leading_zero && evidence->is_left_rising &&
-        !evidence->is_right_constant && (is_right_series || !is_even)) {
-        *is_decimal = false;
-        return true;
+    const struct row *last = NULL, *end = table->rows + table->row_count;
+    for (const struct row *row = table->rows; row < end; row++)
+        last = !row->is_comment && row->number_count ? row : last;
+    const struct cell *before = NULL;
+    for (const struct row *row = table->rows; last && row < end; row++) {
+        if (row->is_comment || row->cell_count != last->cell_count || row->number_count != last->number_count)
+            continue;
+        const struct cell *cell = doubtful_cell(row);
+        if (!cell)
+            return false;
+        add_lone_comma(commas, before, cell);
+        commas->first = commas->first ? commas->first : row;
+        before = cell;
     }
-    *is_decimal = evidence->has_leading_zero || (evidence->count > 1 && evidence->is_right_constant) ||
-                  !(evidence->is_left_counting || (evidence->is_left_rising && is_right_series)) ||
-                  (is_even && !is_right_series);
-    if (*is_decimal || (evidence->is_left_counting && is_right_series && !is_even))
+    return commas->steps > 0;
+}
+
+/* "1,5" may be one number, or an index and an angle. An index counts up. The digits of a fraction do not rise
+ * or fall throughout, and they end in zeros only to fill a fixed width. The table has been split with decimal
+ * commas. */
+static bool judge_lone_commas(const struct text_table *table, bool *is_decimal, struct error *error)
+{
+    /* Measured angles in steps of one degree count up too, but their fractions hardly differ. */
+    const double most_jitter_deg = 0.05;
+    struct lone_commas commas = {0};
+    *is_decimal = true;
+    if (!survey_lone_commas(table, &commas) || commas.has_leading_zero)
         return true;
-    const struct cell *cell = evidence->first->cells;
+    const bool has_index = commas.counted == commas.steps;
+    const bool has_angle = commas.rises == commas.steps || commas.falls == commas.steps ||
+                           (commas.has_last_zero && commas.has_other_widths);
+    *is_decimal =
+        !has_angle && (!has_index || commas.most_fraction - commas.least_fraction <= most_jitter_deg);
+    if (*is_decimal || (has_index && has_angle))
+        return true;
+    const struct cell *cell = doubtful_cell(commas.first);
     return REFUSE(
         error,
         "%s, line %d: \"%.*s\" may be one number with a decimal comma, or two numbers; write decimal "
         "points, or head the columns \"index,angle\"",
-        table->path, evidence->first->line, cell->length, cell->text);
-}
-
-/* The table has been split as if commas were decimal marks. */
-static bool judge_commas(const struct text_table *table, bool *is_decimal, struct error *error)
-{
-    struct comma_evidence evidence = {.is_left_counting = true,
-                                      .is_left_rising = true,
-                                      .is_right_rising = true,
-                                      .is_right_falling = true,
-                                      .is_right_constant = true,
-                                      .least_step = INFINITY,
-                                      .most_step = -INFINITY};
-    int decimal_count = 0, list_count = 0, other_count = 0;
-    const struct cell *before = NULL;
-    for (const struct row *row = table->rows; row < table->rows + table->row_count; row++) {
-        if (row->is_comment)
-            continue;
-        for (const struct cell *cell = row->cells; cell < row->cells + row->cell_count; cell++) {
-            decimal_count += cell->kind == CELL_NUMBER && has_comma(cell);
-            list_count += row->text_count <= 1 && is_part_of_comma_list(cell);
-        }
-        if (row->cell_count == 1 && row->number_count == 1 && has_comma(row->cells) &&
-            row->cells->text[row->cells->length] != '"') {
-            evidence.first = evidence.first ? evidence.first : row;
-            evidence.count++;
-            weigh_line(&evidence, before, row->cells);
-            before = row->cells;
-        } else {
-            other_count += row->number_count > 0 && row->text_count == 0;
-        }
-    }
-    *is_decimal = decimal_count > 0 && list_count == 0;
-    return !*is_decimal || other_count > 0 || !evidence.first ||
-           judge_lone_commas(table, &evidence, is_decimal, error);
+        table->path, commas.first->line, cell->length, cell->text);
 }
 
 /* A count that is quick, and spares a far too long file the slower passes. Commas may part further cells. */
@@ -351,9 +372,11 @@ bool text_table_read(const char *path, struct text_table *table, struct error *e
     const char *opening = table->text + strspn(table->text, " \t\n");
     table->is_flat_list = *opening == '[' && !strchr(opening + 1, '[') && !isalpha((unsigned char)opening[1]);
 
-    bool is_comma_decimal = true;
-    return split(table, true, error) && judge_commas(table, &is_comma_decimal, error) &&
-           (is_comma_decimal || split(table, false, error));
+    bool is_comma_decimal = may_have_decimal_commas(table->text);
+    if (is_comma_decimal &&
+        !(split(table, true, error) && judge_lone_commas(table, &is_comma_decimal, error)))
+        return false;
+    return is_comma_decimal || split(table, false, error);
 }
 
 void text_table_free(struct text_table *table)

@@ -69,9 +69,40 @@ static void a_lone_comma_is_judged_by_the_whole_column(void **state)
     check_table("1,0\n2,90\n3,180\n4,270\n", 1, "0 90 180 270");
     check_table("index,angle\n0,0\n1,1\n2,2\n", 1, "0 1 2");
     check_table("angle,view\n0,1\n90,2\n180,3\n", 1, "0 90 180");
-    check_table("0,0\n1,1\n2,2\n", 1, "!line 1: \"0,0\" may be one number");
-    check_table("1,90\n2,0\n3,270\n", 1, "!may be one number");
+    check_table("Angle, degrees\n0,0\n1,2\n2,4\n4,0\n", 1, "0 1.2 2.4 4");
+    check_table("Voxels of 3,5 um\n1,0\n2,90\n3,180\n", 1, "0 90 180");
+    check_table("# angle,current\n0,80\n2,81\n4,80\n", 1, "0 2 4");
+    check_table("1 0,5\n2 1,0\n3 1,5\n", 1, "0.5 1 1.5");
+    check_table("1;0,5;cold,dry\n2;1,0;ok\n3;1,5;ok\n", 1, "0.5 1 1.5");
+    check_table("1,90\n2,0\n3,270\n", 1, "90 0 270");
+    check_table("1 0,53\n2 1,48\n3 2,51\n", 1, "0.53 1.48 2.51");
+    check_table("0,5,\n1,0,\n1,5,\n", 1, "0.5 1 1.5");
+    check_table("12,503\n13,498\n14,501\n", 1, "12.503 13.498 14.501");
+    check_table("1,53\n2,18\n3,91\n", 1, "!line 1: \"1,53\" may be one number");
+    check_table("view 1,53\nview 2,18\nview 3,91\n", 1, "!line 1: \"1,53\" may be one number");
+    check_table("view 1,0\nview 2,2\nview 4,6\n", 1, "!may be one number");
+    check_table("12:00:01,0\n12:00:03,2\n12:00:05,4\n", 1, "!nothing says which is the angle");
     check_table("0,1\n90,2\n180,3\n", 1, "!may be one number");
+}
+
+static void other_columns_do_not_change_the_separator(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {
+        "file,angle\nview 1,0\nview 2,2\nview 3,4\n",
+        "file, angle\nview 1,0\nview 2,2\nview 3,4\n",
+        "view 1,0\nview 2,2\nview 3,4\n",
+        "view 1, 0\nview 2, 2\nview 3, 4\n",
+        "view 1,0.0\nview 2,2.0\nview 3,4.0\n",
+        "p_7,0\np_9,2\np_8,4\n",
+        "angle,file\n0,1 a.tif\n2,2 a.tif\n4,3 a.tif\n",
+        "time,angle_deg\n12:00:01,0\n12:00:02,2\n12:00:03,4\n",
+        "date,angle\n2024-05-01 12:00:07,0\n2024-05-01 12:00:09,2\n2024-05-01 12:00:11,4\n",
+        "current_uA,angle_deg,file,index\n1200.5,0.000,view 1,1\n1200.5,2.000,view 2,2\n1200.5,4.000,view "
+        "3,3\n",
+    };
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        check_table(texts[i], 1, "0 2 4");
 }
 
 static void refuses_rather_than_guesses(void **state)
@@ -127,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(reads_angles_as_people_save_them),
         scratch_test(a_lone_comma_is_judged_by_the_whole_column),
+        scratch_test(other_columns_do_not_change_the_separator),
         scratch_test(refuses_rather_than_guesses),
         scratch_test(reads_twelve_numbers_a_view),
     };
