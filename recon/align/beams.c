@@ -1,5 +1,7 @@
 #include "recon/align/beams.h"
 
+#include "kernels/cpu/instructions.h"
+
 #include <string.h>
 
 enum { TAPS = 4, LANES = 8 };
@@ -30,8 +32,8 @@ static void add_four(const float *const lines[TAPS], const float weights[TAPS], 
         sums[i] += (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i]);
 }
 
-void trace_probe(const struct stack *stack, double column, double row, const struct probe *probe,
-                 float *trace)
+INLINE void read_probe(const struct stack *stack, double column, double row, const struct probe *probe,
+                       float *trace)
 {
     const struct spline across = spline_at(column), down = spline_at(row);
     const int count = stack->slots.count;
@@ -57,6 +59,21 @@ void trace_probe(const struct stack *stack, double column, double row, const str
         for (int i = 0; i < TAPS; i++)
             middle[2 * count + i] = middle[i % count];
     }
+}
+
+FOR_AVX2 static void read_probe_avx2(const struct stack *stack, double column, double row,
+                                     const struct probe *probe, float *trace)
+{
+    read_probe(stack, column, row, probe, trace);
+}
+
+void trace_probe(const struct stack *stack, double column, double row, const struct probe *probe,
+                 float *trace)
+{
+    if (instructions_are_available(INSTRUCTIONS_AVX2))
+        read_probe_avx2(stack, column, row, probe, trace);
+    else
+        read_probe(stack, column, row, probe, trace);
 }
 
 void trace_to_beams(const struct slots *slots, const float *trace, int half, double lag_rad, bool is_rate,

@@ -1,8 +1,10 @@
 #include "recon/align/fit.h"
 
 /* No sample is located better than this, in the stack's columns, however little noise there is: sampling and
- * the cone see to that. A tilt compares places with each other, so that a part of the error cancels. */
+ * the cone see to that. Columns of several pixels suffer less from the pixels' aliasing. A tilt compares
+ * places with each other, so that a part of the error cancels. */
 static const double LEAST_ERRORS[2] = {0.01, 0.0035};
+static const double MOST_HELPFUL_BIN = 4;
 
 /* For grid_lever(): in rows, and as a share of the outline. */
 static const double RIPPLE_ROWS = 0.6, JAGGED_SHARE = 0.2;
@@ -81,12 +83,17 @@ static void set_uncertainties(const struct fit_request *request, const double st
     const double matrix[3] = {evidence->firmness[0], evidence->firmness[1],
                               fmax(tilt_firmness, pow(evidence->firmness[1], 2) / evidence->firmness[0]) +
                                   spring};
-    if (invert(request, matrix, inverse))
+    const bool is_firm = invert(request, matrix, inverse);
+    fit->is_limited_by_noise = !is_firm;
+    if (is_firm)
         for (int i = 0; i < 2; i++) {
             const double x = inverse[i], y = inverse[i + 1], *scatter = evidence->scatter;
             const double by_noise = x * x * scatter[0] + 2 * x * y * scatter[1] + y * y * scatter[2];
             const double by_spring = pow(y * spring * to_radians(USUAL_TILT_DEG), 2);
-            const double by_model = pow(LEAST_ERRORS[i], 2) * fmax(matrix[0], 0) * inverse[2 * i];
+            const double by_model = pow(LEAST_ERRORS[i], 2) /
+                                    fmin(request->stack->plan.across.bin, MOST_HELPFUL_BIN) *
+                                    fmax(matrix[0], 0) * inverse[2 * i];
+            fit->is_limited_by_noise |= by_noise > 3 * (by_model + by_spring);
             deviations[i] = sqrt(fmax(by_noise, 0) + by_spring + by_model + step[i] * step[i] / 4);
         }
     fit->offset_uncertainty_px = request->finds_offset ? deviations[0] * request->stack->scale[0] : INFINITY;
@@ -120,7 +127,8 @@ bool fit_axis(const struct fit_request *request, struct axis start, struct pool 
         if (request->finds_tilt)
             fit->axis.tilt_deg =
                 fmin(fmax(fit->axis.tilt_deg + to_degrees(step[1]), -STEEPEST_TILT_DEG), STEEPEST_TILT_DEG);
-        if (fabs(step[0]) + fabs(step[1]) * request->stack->columns / 4 < request->tolerance)
+        if (fabs(step[0]) + fabs(step[1]) * request->stack->columns / 4 < request->tolerance ||
+            fit->evidence.score < request->hopeless_score)
             break;
     }
     set_conditionals(request, step, fit);

@@ -9,7 +9,8 @@ struct fit_request {
     const struct scanner *scanner;
     bool finds_offset, finds_tilt;
     int most_steps;
-    double tolerance; /* in the stack's columns */
+    double tolerance;      /* in the stack's columns */
+    double hopeless_score; /* the fit is given up as soon as it scores less */
 };
 
 /* How the best value of the offset or the tilt follows the other one, if that is held. */
@@ -22,6 +23,7 @@ struct fit {
     struct axis axis;
     double offset_uncertainty_px, tilt_uncertainty_deg; /* infinite for what was not found */
     struct conditional offset_at_tilt, tilt_at_offset;
+    bool is_limited_by_noise; /* more views or wider columns might halve an uncertainty */
     struct evidence evidence; /* from before the last step */
 };
 

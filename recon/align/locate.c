@@ -29,6 +29,9 @@ static const double LEAST_SCORE = 6, LEAST_LEAD = 1.3;
 /* No axis at the panel's edge could rival one with this score. */
 static const double PLAIN_SCORE = 60;
 
+/* Beside such an axis, a candidate or a fine fit with less than this share of its score is given up. */
+static const double HOPELESS_SHARE = 0.4;
+
 /* With this likeness there is too little noise for a smoother look to gain anything. */
 static const double CLEAN_LIKENESS = 0.97;
 
@@ -47,6 +50,9 @@ static const double BACKING_LIKENESS = 0.7;
 /* In standard deviations, for the sense. */
 static const double LEAST_CONTRAST = 5;
 
+/* With this contrast and this likeness in a part of the views, the others are not needed. */
+static const double SURE_CONTRAST = 20, SURE_LIKENESS = 0.7;
+
 struct locating {
     const struct align_request *request;
     const struct scanner *scanner;
@@ -59,6 +65,7 @@ struct locating {
 
     struct fit rough_fits[MOST_ROUGH_FITS], rough; /* all, and the best */
     int rough_count;
+    double search_score; /* of the candidate that led to the best */
     double same_place_px;
     bool looks_sideways;
     struct stack_plan fine_plan; /* for the best */
@@ -119,12 +126,15 @@ static bool load_stack(struct locating *work, const struct stack_plan *plan, str
 static bool fit_from(const struct locating *work, struct axis start, bool is_fine, struct mismatch *mismatch,
                      struct fit *fit, struct error *error)
 {
+    const double best_score = work->rough.evidence.score;
     const struct fit_request request = {&work->stack,
                                         work->scanner,
                                         work->request->finds_offset,
                                         work->request->finds_tilt,
                                         FIT_STEPS,
-                                        is_fine ? FINE_TOLERANCE : COARSE_TOLERANCE};
+                                        is_fine ? FINE_TOLERANCE : COARSE_TOLERANCE,
+                                        is_fine && best_score >= PLAIN_SCORE ? best_score * HOPELESS_SHARE
+                                                                             : 0};
     if (!observer_may_continue(work->observer, error) ||
         !fit_axis(&request, start, work->pool, mismatch, fit, error))
         return false;
@@ -147,11 +157,15 @@ static bool try_sense(struct locating *work, int sense, struct error *error)
                      sense, work->pool, &candidates, error))
         return false;
     for (int i = 0; i < candidates.count; i++) {
+        if (work->rough.evidence.score >= PLAIN_SCORE &&
+            candidates.scores[i] < HOPELESS_SHARE * work->search_score)
+            break;
         struct fit *fit = &work->rough_fits[work->rough_count++];
         if (!fit_from(work, candidates.axes[i], false, &work->mismatches[0], fit, error))
             return false;
         if (fit->evidence.score > work->rough.evidence.score) {
             work->rough = *fit;
+            work->search_score = fmax(work->search_score, candidates.scores[i]);
             work->fine_plan = plans_fine(work->request, &work->stack.plan, &work->mismatches[0], fit->axis);
         }
     }
@@ -253,9 +267,26 @@ static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits
     return true;
 }
 
+/* Whether less noise would change nothing. */
+static bool is_settled(const struct fine_fits *fine)
+{
+    const struct fit *best = &fine->fits[fine->contrast < 0];
+    return fabs(fine->contrast) > SURE_CONTRAST && best->evidence.moving_likeness > SURE_LIKENESS &&
+           !best->is_limited_by_noise;
+}
+
+/* Reading takes most of the time, so a large scan is first tried with a part of the views. */
 static bool look_finely(struct locating *work, struct fine_fits *fine, struct error *error)
 {
     bool is_clean;
+    struct stack_plan quick_plan;
+    if (plans_quick(work->request, &work->fine_plan, &quick_plan)) {
+        if (!load_stack(work, &quick_plan, error) || !add_fine_fits(work, true, fine, &is_clean, error))
+            return false;
+        if (is_settled(fine))
+            return true;
+        *fine = (struct fine_fits){0};
+    }
     if (!load_stack(work, &work->fine_plan, error) || !add_fine_fits(work, true, fine, &is_clean, error))
         return false;
     for (int i = 0; i < MOST_HALVINGS && !is_clean && work->stack.columns >= LEAST_COLUMNS_TO_HALVE; i++)

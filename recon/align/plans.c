@@ -6,7 +6,7 @@ enum {
     COARSE_COLUMNS = 128,
     COARSE_ROWS = 28,
     COARSE_VIEWS = 120,
-    COARSE_PIXELS = 32 << 20, /* to read */
+    COARSE_PIXELS = 20 << 20, /* to read */
 
     EDGE_BINS = 28, /* of the whole panel's */
     EDGE_COLUMNS = 80,
@@ -100,4 +100,14 @@ struct stack_plan plans_fine(const struct align_request *request, const struct s
     const int views =
         size_count(FINE_PIXELS, size_times(row_count, window->columns), LEAST_FINE_VIEWS, FINE_VIEWS);
     return (struct stack_plan){across, down, down.bin, views, axis.tilt_deg};
+}
+
+bool plans_quick(const struct align_request *request, const struct stack_plan *fine, struct stack_plan *quick)
+{
+    *quick = *fine;
+    quick->most_views = LEAST_FINE_VIEWS;
+    const int views = int_min(fine->most_views, request->scan->view_count);
+    return views >= 2 * LEAST_FINE_VIEWS &&
+           size_times3(views, fine->down.pixels.count, request->scan->window.columns) >
+               2 * (uint64_t)COARSE_PIXELS;
 }

@@ -15,4 +15,8 @@ int plans_coarse(const struct align_request *request, struct stack_plan plans[MO
 struct stack_plan plans_fine(const struct align_request *request, const struct stack_plan *coarse,
                              const struct mismatch *mismatch, struct axis axis);
 
+/* The fine plan with fewer views. Returns false if that would save too little. */
+bool plans_quick(const struct align_request *request, const struct stack_plan *fine,
+                 struct stack_plan *quick);
+
 #endif

@@ -11,6 +11,7 @@
 enum {
     LEAST_TILT_STEPS = 3, /* to each side */
     MOST_TILT_STEPS = 10,
+    BANDS = 4,            /* of rows, so that each tilt gives several threads work */
     LEAST_GAP = 4,        /* columns any closer share their noise */
     SAME_PLACE_HALVES = 6 /* candidates are more half columns apart than this */
 };
@@ -27,7 +28,7 @@ struct searching {
     const struct stack *stack;
     const struct scanner *scanner;
     int sense, trial_count, place_count; /* places are half columns */
-    struct votes *votes;                 /* by trial and place */
+    struct votes *votes;                 /* by band, trial and place; then the first band gets the sums */
 };
 
 /* One level line through the stack. Each column has beams for both half turns, with running totals of them
@@ -111,17 +112,18 @@ static void vote(const struct line *line, size_t count, const int columns[2], st
     votes->count += beams.count;
 }
 
-static bool run_trial(void *context, int trial, int thread, struct error *error)
+static bool run_trial(void *context, int task, int thread, struct error *error)
 {
     (void)thread;
     const struct searching *work = context;
     const struct slots *slots = &work->stack->slots;
+    const int trial = task % work->trial_count, band = task / work->trial_count, rows = work->stack->rows;
     const size_t count = (size_t)slots->beams.count, lines = 2 * (size_t)work->stack->columns;
     struct line line = {calloc(trace_floats(slots), sizeof(float)), calloc(lines * count, sizeof(float)),
                         calloc(lines * 2 * (count + 1), sizeof(double)), calloc(lines / 2, sizeof(bool))};
     const bool ok =
         (line.trace && line.beams && line.totals && line.is_held) || OUT_OF_MEMORY(error, "the alignment");
-    for (int row = 0; ok && row < work->stack->rows; row++) {
+    for (int row = band * rows / BANDS; ok && row < (band + 1) * rows / BANDS; row++) {
         read_line(work, trial_tilt_deg(work, trial), row, &line);
         for (int first = 0; first < work->stack->columns; first++)
             for (int second = slots->is_closed ? first : 0;
@@ -130,7 +132,7 @@ static bool run_trial(void *context, int trial, int thread, struct error *error)
                     slots_shared_beams(slots, lag_rad(work, first), lag_rad(work, second));
                 if (line.is_held[second] && abs(first - second) >= LEAST_GAP && beams.count)
                     vote(&line, count, (int[2]){first, second}, beams,
-                         &work->votes[trial * work->place_count + first + second]);
+                         &work->votes[task * work->place_count + first + second]);
             }
     }
     free(line.trace);
@@ -151,6 +153,19 @@ static struct axis axis_of(const struct searching *work, int index)
     const double column =
         point[0] + tan(to_radians(tilt_deg)) * rows_below_source * stack->pixel_mm[1] / stack->pixel_mm[0];
     return (struct axis){(column - stack->middle_px[0]) * stack->scale[0], tilt_deg, work->sense};
+}
+
+static void add_up_bands(const struct searching *work)
+{
+    const int count = work->trial_count * work->place_count;
+    for (int i = count; i < BANDS * count; i++) {
+        struct votes *sum = &work->votes[i % count];
+        for (int part = 0; part < 2; part++) {
+            sum->shared[part] += work->votes[i].shared[part];
+            sum->energy[part] += work->votes[i].energy[part];
+        }
+        sum->count += work->votes[i].count;
+    }
 }
 
 static void score_places(const struct searching *work, double *scores)
@@ -185,6 +200,7 @@ static void pick_candidates(const struct searching *work, bool finds_offset, dou
             best = scores[i] > scores[best] ? i : best;
         if (!(scores[best] > 0))
             return;
+        candidates->scores[candidates->count] = scores[best];
         struct axis *axis = &candidates->axes[candidates->count++];
         *axis = axis_of(work, best);
         axis->offset_px = finds_offset ? axis->offset_px : work->scanner->axis_offset_px;
@@ -201,11 +217,12 @@ bool search_axes(const struct stack *stack, const struct scanner *scanner, bool 
                              NULL};
     const size_t count = (size_t)work.trial_count * (size_t)work.place_count;
     double *scores = calloc(count, sizeof *scores);
-    work.votes = calloc(count, sizeof *work.votes);
+    work.votes = calloc(BANDS * count, sizeof *work.votes);
     const bool ok = ((scores && work.votes) || OUT_OF_MEMORY(error, "the alignment")) &&
-                    pool_run(pool, run_trial, &work, work.trial_count, error);
+                    pool_run(pool, run_trial, &work, BANDS * work.trial_count, error);
     candidates->count = 0;
     if (ok) {
+        add_up_bands(&work);
         score_places(&work, scores);
         pick_candidates(&work, finds_offset, scores, candidates);
     }

@@ -8,6 +8,7 @@ enum { MOST_CANDIDATES = 3 };
 
 struct candidates {
     struct axis axes[MOST_CANDIDATES]; /* the most promising first */
+    double scores[MOST_CANDIDATES];
     int count;
 };
 

@@ -1,13 +1,15 @@
 #include "recon/align/stack.h"
 
+#include "kernels/cpu/instructions.h"
 #include "recon/align/shadows.h"
+#include "recon/attenuation.h"
 #include "recon/shifts.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { PIXELS_PER_READ = 1 << 18, LEAST_ROWS_WITH_MARGIN = 8, WIDEST_CLUSTER = 6 };
+enum { PIXELS_PER_READ = 1 << 18, LEAST_ROWS_WITH_MARGIN = 8, WIDEST_CLUSTER = 6, LEAST_GROUPS_PER_BIN = 3 };
 
 /* By how much attenuation one pixel, or a few, must stand out to be taken for bad. Any less, and a thin wall
  * would be worn down unevenly, as it crosses the pixels. */
@@ -34,7 +36,9 @@ struct reading {
 
 /* One reader's memory. */
 struct buffers {
-    float *band, *row, *sums, *totals;
+    float *band, *row;
+    float *group; /* the sum of a few rows, which are blurred as one */
+    float *sums, *totals;
 };
 
 static double gaussian(double distance, double sigma)
@@ -93,29 +97,62 @@ static void clean_row(const float *restrict raw, int count, int margin, float *r
     extend_row(clean, count, margin);
 }
 
-/* Adds one of the plan's rows to each row of the stack that it blurs into. */
-static void spread_row(const struct reading *reading, const struct buffers *buffers, int row)
+/* Adds a group of the plan's rows to each row of the stack that it blurs into. */
+static void spread_group(const struct reading *reading, const struct buffers *buffers, struct span rows)
 {
     const struct stack_plan *plan = &reading->stack->plan;
     const int count = plan->across.pixels.count, bin = plan->down.bin;
-    const double place = (row + 0.5) / bin - 0.5, reach = REACH_SIGMAS * STACK_SIGMA_DOWN;
+    const double place = (rows.first + 0.5 * rows.count) / bin - 0.5, reach = REACH_SIGMAS * STACK_SIGMA_DOWN;
     const int last = int_min((int)floor(place + reach), reading->stack->rows - 1);
     for (int target = int_max((int)ceil(place - reach), 0); target <= last; target++) {
         const double weight = gaussian(place - target, STACK_SIGMA_DOWN);
         const double shift = reading->shear * (place - target) * bin, whole = floor(shift);
         const float right = (float)(weight * (shift - whole)), left = (float)weight - right;
-        const float *restrict from = buffers->row + reading->margin + (int)whole;
+        const float *restrict from = buffers->group + reading->margin + (int)whole;
         float *restrict sums = buffers->sums + (size_t)target * (size_t)count;
         for (int i = 0; i < count; i++)
             sums[i] += left * from[i] + right * from[i + 1];
-        buffers->totals[target] += (float)weight;
+        buffers->totals[target] += (float)(weight * rows.count);
     }
+}
+
+/* The rows that are read of a row's bin. */
+static struct span rows_read_near(const struct stack_plan *plan, int row)
+{
+    const int bin = plan->down.bin;
+    return (struct span){row / bin * bin + (bin - plan->rows_read_per_bin) / 2, plan->rows_read_per_bin};
 }
 
 static bool is_row_read(const struct stack_plan *plan, int row)
 {
-    const struct span run = {(plan->down.bin - plan->rows_read_per_bin) / 2, plan->rows_read_per_bin};
-    return span_holds(run, row % plan->down.bin);
+    return span_holds(rows_read_near(plan, row), row);
+}
+
+/* Rows so close together have nearly the same weights in the blur. */
+static struct span group_of(const struct stack_plan *plan, int row)
+{
+    const struct span read = rows_read_near(plan, row);
+    const int size = int_max(plan->down.bin / LEAST_GROUPS_PER_BIN, 1);
+    return span_overlap(read, (struct span){row - (row - read.first) % size, size});
+}
+
+INLINE void add_row(const struct reading *reading, const struct buffers *buffers, const float *raw, int row)
+{
+    const struct span columns = reading->stack->plan.across.pixels,
+                      group = group_of(&reading->stack->plan, row);
+    float *restrict sums = buffers->group, *restrict clean = buffers->row;
+    clean_row(raw + columns.first, columns.count, reading->margin,
+              (row == group.first ? sums : clean) + reading->margin);
+    for (int i = 0; row > group.first && i < columns.count + 2 * reading->margin; i++)
+        sums[i] += clean[i];
+    if (row == span_end(group) - 1)
+        spread_group(reading, buffers, group);
+}
+
+FOR_AVX2 static void add_row_avx2(const struct reading *reading, const struct buffers *buffers,
+                                  const float *raw, int row)
+{
+    add_row(reading, buffers, raw, row);
 }
 
 static bool blur_down(const struct reading *reading, const struct buffers *buffers, int view,
@@ -132,16 +169,17 @@ static bool blur_down(const struct reading *reading, const struct buffers *buffe
             while (span_end(held) < plan->down.pixels.count && held.count < reading->rows_per_read &&
                    (scan->decodes_whole_images || is_row_read(plan, span_end(held))))
                 held.count++;
-            if (!calibration_read_attenuation(reading->request->calibration, scan, view,
-                                              (struct span){plan->down.pixels.first + row, held.count},
-                                              buffers->band, error))
+            if (!attenuation_read_rows(reading->request->calibration, scan, view,
+                                       (struct span){plan->down.pixels.first + row, held.count},
+                                       buffers->band, error))
                 return false;
             shifts_undo(reading->request->geometry, scan, view, buffers->band, held.count);
         }
         const float *raw = buffers->band + (size_t)(row - held.first) * (size_t)scan->window.columns;
-        clean_row(raw + plan->across.pixels.first, plan->across.pixels.count, reading->margin,
-                  buffers->row + reading->margin);
-        spread_row(reading, buffers, row);
+        if (instructions_are_available(INSTRUCTIONS_AVX2))
+            add_row_avx2(reading, buffers, raw, row);
+        else
+            add_row(reading, buffers, raw, row);
     }
     return true;
 }
@@ -153,14 +191,22 @@ static void blur_across(const struct reading *reading, const struct buffers *buf
     const int count = stack->plan.across.pixels.count, bin = stack->plan.across.bin;
     for (int row = 0; row < stack->rows; row++) {
         const float *sums = buffers->sums + (size_t)row * (size_t)count;
-        float *padded = buffers->row,
-              *to = stack_line(stack, 0, row) + (size_t)index * (size_t)stack->columns;
+        float *padded = buffers->row, *restrict phases = buffers->group;
+        float *restrict to = stack_line(stack, 0, row) + (size_t)index * (size_t)stack->columns;
+        const float share = 1 / buffers->totals[row];
         for (int i = 0; i < count; i++)
-            padded[reading->reach + i] = sums[i] / buffers->totals[row];
+            padded[reading->reach + i] = sums[i] * share;
         extend_row(padded + reading->reach, count, reading->reach);
-        for (int tap = 0; tap < bin + 2 * reading->reach; tap++)
-            for (int column = 0; column < stack->columns; column++)
-                to[column] += reading->weights[tap] * padded[column * bin + tap];
+        /* Taps that are whole bins apart meet the same pixels, which are gathered once. */
+        for (int phase = 0; phase < bin; phase++) {
+            for (int i = 0; phase + i * bin < count + 2 * reading->reach; i++)
+                phases[i] = padded[phase + i * bin];
+            for (int i = 0; phase + i * bin < bin + 2 * reading->reach; i++) {
+                const float weight = reading->weights[phase + i * bin];
+                for (int column = 0; column < stack->columns; column++)
+                    to[column] += weight * phases[column + i];
+            }
+        }
     }
 }
 
@@ -181,7 +227,7 @@ static size_t sum_floats(const struct reading *reading)
 
 static uint64_t buffer_bytes(const struct reading *reading)
 {
-    return (band_floats(reading) + row_floats(reading) + sum_floats(reading)) * sizeof(float);
+    return (band_floats(reading) + 2 * row_floats(reading) + sum_floats(reading)) * sizeof(float);
 }
 
 /* One task for each reader that the memory allows; they share out the views as they go. */
@@ -194,7 +240,8 @@ static bool read_views(void *context, int reader, int thread, struct error *erro
     bool ok = buffers.band || OUT_OF_MEMORY(error, "the alignment");
     for (int index; ok && (index = atomic_fetch_add(&reading->next_view, 1)) < slots->view_count;) {
         buffers.row = buffers.band + band_floats(reading);
-        buffers.totals = buffers.row + row_floats(reading);
+        buffers.group = buffers.row + row_floats(reading);
+        buffers.totals = buffers.group + row_floats(reading);
         buffers.sums = buffers.totals + reading->stack->rows;
         memset(buffers.totals, 0, sum_floats(reading) * sizeof(float));
         ok = observer_may_continue(reading->observer, error) &&
