@@ -3,7 +3,7 @@
 
 #include "recon/align/locate.h"
 
-enum { LEAST_COLUMNS = 12, LEAST_ROWS_FOR_TILT = 12 };
+enum { LEAST_COLUMNS = 12, LEAST_VIEWS = 10, LEAST_ROWS_FOR_TILT = 12 };
 
 /* The greatest uncertainties that count as confident. The offset's is in pixels as they are read, but a wide
  * panel is compared in columns of many pixels, and cannot do better than a share of one. */
@@ -11,11 +11,11 @@ static const double MOST_OFFSET_ERROR_PX = 0.2, MOST_OFFSET_ERROR_COLUMNS = 0.1,
 
 /* A value is contradicted by an estimate that is this many of its uncertainties away: a confident estimate,
  * and a rough one, whose uncertainty is itself less sure. */
-static const double CONTRADICTION = 4, ROUGH_CONTRADICTION = 6;
+static const double CONTRADICTION = 4, ROUGH_CONTRADICTION = 5;
 
 /* In pixels as they are read. A smaller move of the axis, or of the panel's edge by a tilt, cannot be seen in
  * the volume, and lies within the bias that aliased edges give the estimate. */
-static const double LEAST_CHANGE_PX = 0.1;
+static const double LEAST_CHANGE_PX = 0.12;
 
 /* In the whole image's pixels: a calibrated scanner's offset is known better than the views can tell it. */
 static const double LEAST_CALIBRATED_CHANGE_PX = 0.25;
@@ -116,7 +116,7 @@ static bool locate(const struct align_request *request, struct pool *pool, const
     struct align_request held = *request;
     held.finds_tilt = request->finds_tilt && request->scan->window.rows >= LEAST_ROWS_FOR_TILT;
     *location = location_unknown();
-    if (request->scan->window.columns < LEAST_COLUMNS ||
+    if (request->scan->window.columns < LEAST_COLUMNS || request->scan->view_count < LEAST_VIEWS ||
         !(held.finds_offset || held.finds_tilt || held.finds_direction))
         return true;
 
@@ -162,6 +162,10 @@ bool align_scan(const struct align_request *request, struct pool *pool, const st
     struct location location;
     if (!locate(request, pool, observer, &location, error))
         return false;
+    if (request->finds_direction) {
+        location.offset_uncertainty_px = hypot(location.offset_uncertainty_px, location.offset_spread_px);
+        location.tilt_uncertainty_deg = hypot(location.tilt_uncertainty_deg, location.tilt_spread_deg);
+    }
     *alignment = alignment_of(request, &location);
     note_rough_guess(observer, "axis_offset_px", &alignment->axis_offset_px);
     note_rough_guess(observer, "axis_tilt_deg", &alignment->axis_tilt_deg);

@@ -1,10 +1,11 @@
 #include "recon/align/beams.h"
 
 #include "kernels/cpu/instructions.h"
+#include "recon/align/seam.h"
 
 #include <string.h>
 
-enum { TAPS = 4, LANES = 8 };
+enum { LANES = 8 };
 
 /* The cubic B-spline's weights, and those of its derivatives, for the taps from `first` on. */
 struct spline {
@@ -76,21 +77,30 @@ void trace_probe(const struct stack *stack, double column, double row, const str
         read_probe(stack, column, row, probe, trace);
 }
 
-void trace_to_beams(const struct slots *slots, const float *trace, int half, double lag_rad, bool is_rate,
-                    float *beams)
+struct beam_taps beam_taps_at(const struct slots *slots, int half, double lag_rad)
 {
+    if (slots->seam_taps)
+        return seam_taps_at(slots, half, lag_rad);
     const struct spline spline = spline_at(slots_position(slots, half, lag_rad));
     /* Beams that a short scan does not hold are never used, so it does not matter what they are made of. */
-    const int first = slots->is_closed ? (spline.first % slots->count + slots->count) % slots->count
-                                       : int_clamp(spline.first, -slots->count - TAPS, slots->count);
-    const float *lines[TAPS];
-    float weights[TAPS];
+    struct beam_taps taps = {.first = slots->is_closed
+                                          ? (spline.first % slots->count + slots->count) % slots->count
+                                          : int_clamp(spline.first, -slots->count - TAPS, slots->count)};
     for (int i = 0; i < TAPS; i++) {
-        lines[i] = trace + slots->count + TAPS + first + i;
-        weights[i] = (float)(is_rate ? spline.slope[i] : spline.value[i]);
+        taps.value[i] = (float)spline.value[i];
+        taps.rate[i] = (float)spline.slope[i];
     }
+    return taps;
+}
+
+void trace_to_beams(const struct slots *slots, const float *trace, const struct beam_taps *taps, bool is_rate,
+                    float *beams)
+{
+    const float *lines[TAPS];
+    for (int i = 0; i < TAPS; i++)
+        lines[i] = trace + slots->count + TAPS + taps->first + i;
     memset(beams, 0, (size_t)slots->beams.count * sizeof *beams);
-    add_four(lines, weights, slots->beams.count, beams);
+    add_four(lines, is_rate ? taps->rate : taps->value, slots->beams.count, beams);
 }
 
 static double lanes_total(const float lanes[LANES])

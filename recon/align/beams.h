@@ -19,8 +19,20 @@ static inline size_t trace_floats(const struct slots *slots)
 void trace_probe(const struct stack *stack, double column, double row, const struct probe *probe,
                  float *trace);
 
-/* One value for each of slots->beams; see slots_position(). With `is_rate`, the change from slot to slot. */
-void trace_to_beams(const struct slots *slots, const float *trace, int half, double lag_rad, bool is_rate,
+enum { TAPS = 4 };
+
+/* The weights of the slots from `first` on that make the first beam: its value, and its change from slot to
+ * slot. Each further beam lies one slot later. */
+struct beam_taps {
+    int first;
+    float value[TAPS], rate[TAPS];
+};
+
+/* See slots_position(). */
+struct beam_taps beam_taps_at(const struct slots *slots, int half, double lag_rad);
+
+/* One value, or one rate, for each of slots->beams. */
+void trace_to_beams(const struct slots *slots, const float *trace, const struct beam_taps *taps, bool is_rate,
                     float *beams);
 
 /* The sum of a[i] b[i], always added up in the same order. */

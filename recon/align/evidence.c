@@ -30,6 +30,9 @@ static const double STEEPEST_SHADING = 0.02;
 /* A misfit in what moves is judged against this share of all structure at least. */
 static const double LEAST_MOVING_SHARE = 0.02;
 
+/* A seam is bridged no better than to this share of the mean energy, even without noise. */
+static const double SEAM_FAINT_SHARE = 3e-3;
+
 /* Of the squares of normal deviates. */
 static const double MEAN_OVER_GEOMETRIC = 3.56;
 
@@ -86,8 +89,8 @@ static double split(const struct mismatch *mismatch, const struct table parts[PA
             still[i].sums[term] = cell->sums[term] / cell->count;
         set_products(&still[i], cell->count);
         moving[i].count = cell->count - 1;
-
-        for (int product = 0; product < PRODUCT_COUNT; product++)
+        /* Of a single pair, only the rounding error would be left. */
+        for (int product = 0; moving[i].count > 0 && product < PRODUCT_COUNT; product++)
             moving[i].products[product] =
                 (cell->products[product] - still[i].products[product]) / cell->noise_gain;
     }
@@ -378,6 +381,68 @@ static double still_misfit(const struct table parts[PART_COUNT], double variance
     return total > 0 ? residual / total : 0;
 }
 
+/* Copies a row of a seam's cells without the residual's and the signal's means along it, which uneven
+ * illumination would bring. Each cell then counts as one value. */
+static void center_seam_row(const struct cell *from, int count, struct cell *to)
+{
+    double means[TERM_COUNT] = {0}, total = 0;
+    for (int i = 0; i < count; i++) {
+        total += from[i].count;
+        for (int term = 0; term < TERM_COUNT; term++)
+            means[term] += from[i].sums[term];
+    }
+    for (int i = 0; i < count; i++) {
+        if (from[i].count == 0)
+            continue;
+        to[i].count = 1;
+        for (int product = 0; product < PRODUCT_COUNT; product++) {
+            const enum term a = PRODUCT_TERMS[product][0], b = PRODUCT_TERMS[product][1];
+            const double of_means = (means[a] * from[i].sums[b] + means[b] * from[i].sums[a] -
+                                     from[i].count * means[a] * means[b] / total) /
+                                    total;
+            to[i].products[product] = (from[i].products[product] - of_means) / from[i].noise_gain;
+        }
+    }
+}
+
+/* At a seam nothing tells what moves from what stays still, so all is one part, which counts as still. */
+static void weigh_seam(const struct mismatch *mismatch, const struct table *table, double energy,
+                       struct evidence *evidence)
+{
+    const int count = table->columns * table->rows;
+    for (int first = 0; first < count; first += table->columns)
+        center_seam_row(mismatch->cells + first, table->columns, table->cells + first);
+    const double variance = usual_variance(table->cells, count, SEAM_FAINT_SHARE * energy);
+    const struct tally tally = tally_part(table, variance);
+    add_part(&tally, 1, evidence);
+    double signal = 0, residual = 0, faint = 0;
+    for (const struct cell *cell = table->cells; cell < table->cells + count; cell++) {
+        signal += cell->products[SIGNAL_SQUARED];
+        residual += cell->products[RESIDUAL_SQUARED];
+        faint += FAINT_SHARE * energy * cell->count;
+    }
+    evidence->still_likeness = likeness_of(signal, residual, faint);
+    evidence->outline_width = shared_width(table);
+    evidence->score = evidence_score(0, 0, evidence->still_likeness, evidence->outline_width);
+}
+
+static void weigh_parts(const struct mismatch *mismatch, const struct table parts[PART_COUNT], double energy,
+                        struct evidence *evidence)
+{
+    const double skew = split(mismatch, parts);
+    double variances[PART_COUNT];
+    find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
+    find_likenesses(parts, variances, energy, skew, evidence);
+    add_parts(parts, variances, evidence);
+    evidence->moving_misfit = moving_misfit(mismatch, &parts[PART_MOVING], energy);
+    evidence->still_misfit = still_misfit(parts, variances[PART_MOVING]);
+    evidence->outline_width = outline_width(mismatch, variances, evidence->moving_likeness < STILL_LIKENESS);
+    const double moving_width = shared_width(&parts[PART_MOVING]);
+    evidence->moving_score = evidence_score(evidence->moving_likeness, moving_width, 0, 0);
+    evidence->score = evidence_score(evidence->moving_likeness, moving_width, evidence->still_likeness,
+                                     evidence->outline_width);
+}
+
 bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error)
 {
     *evidence = (struct evidence){0};
@@ -393,18 +458,10 @@ bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, 
     const struct table parts[PART_COUNT] = {{cells, columns, rows, alike * ALIKE_BEAMS, true},
                                             {cells + count, columns, rows, alike, false},
                                             {cells + 2 * count, columns, 1, ALIKE_COLUMNS, false}};
-    const double skew = split(mismatch, parts);
-    double variances[PART_COUNT];
-    find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
-    find_likenesses(parts, variances, energy, skew, evidence);
-    add_parts(parts, variances, evidence);
-    evidence->moving_misfit = moving_misfit(mismatch, &parts[PART_MOVING], energy);
-    evidence->still_misfit = still_misfit(parts, variances[PART_MOVING]);
-    evidence->outline_width = outline_width(mismatch, variances, evidence->moving_likeness < STILL_LIKENESS);
-    const double moving_width = shared_width(&parts[PART_MOVING]);
-    evidence->moving_score = evidence_score(evidence->moving_likeness, moving_width, 0, 0);
-    evidence->score = evidence_score(evidence->moving_likeness, moving_width, evidence->still_likeness,
-                                     evidence->outline_width);
+    if (mismatch->is_seam)
+        weigh_seam(mismatch, &parts[PART_STILL], energy, evidence);
+    else
+        weigh_parts(mismatch, parts, energy, evidence);
     free(cells);
     return true;
 }

@@ -12,6 +12,13 @@ static const double RIPPLE_ROWS = 0.6, JAGGED_SHARE = 0.2;
 /* A tilt that the data leaves open stays near the scanner's, and is thought to be about this far from it. */
 static const double USUAL_TILT_DEG = 5;
 
+/* A seam's error is taken as this many times the change that a view less brings. Its few views do not average
+ * the aliasing of sharp edges out, which adds so many pixels as they are read. */
+static const double SEAM_ERROR_FACTOR = 2, LEAST_SEAM_ERROR_PX = 0.025;
+
+/* Where the sample may move by more columns than this from view to view, that estimate fails too. */
+static const double MOST_SEAM_MOTION = 2;
+
 static const double LONGEST_STEP = 0.8, LONGEST_STEP_DEG = 2, STEEPEST_TILT_DEG = 20;
 
 /* Inverts a symmetric matrix within the free parameters. Returns false unless it is positive there. */
@@ -113,8 +120,8 @@ static void set_conditionals(const struct fit_request *request, const double ste
         firmness[2] > 0 ? -firmness[1] / firmness[2] / to_radians(column_px) : 0, fit->tilt_uncertainty_deg};
 }
 
-bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
-              struct mismatch *mismatch, struct fit *fit, struct error *error)
+static bool iterate(const struct fit_request *request, struct axis start, struct pool *pool,
+                    struct mismatch *mismatch, struct fit *fit, struct error *error)
 {
     double step[2] = {0, 0};
     fit->axis = start;
@@ -134,4 +141,36 @@ bool fit_axis(const struct fit_request *request, struct axis start, struct pool 
     set_conditionals(request, step, fit);
     set_uncertainties(request, step, fit);
     return true;
+}
+
+/* The error of bridging a seam shows in how far the axis moves with one view less on each side. */
+static bool add_seam_error(const struct fit_request *request, struct pool *pool, struct mismatch *mismatch,
+                           struct fit *fit, struct error *error)
+{
+    struct stack stack = *request->stack;
+    stack.slots.seam_taps--;
+    struct fit_request cruder = *request;
+    cruder.stack = &stack;
+    cruder.most_steps = 1;
+    struct fit other;
+    if (!iterate(&cruder, fit->axis, pool, mismatch, &other, error))
+        return false;
+    const double offset_px = SEAM_ERROR_FACTOR * (other.axis.offset_px - fit->axis.offset_px),
+                 tilt_deg = SEAM_ERROR_FACTOR * (other.axis.tilt_deg - fit->axis.tilt_deg);
+    const double least_px = LEAST_SEAM_ERROR_PX * stack.scale[0] / stack.plan.across.bin;
+    const double growth = pow(fmax(stack.slots.step_rad * stack.columns / 2 / MOST_SEAM_MOTION, 1), 2);
+    struct conditional *offset = &fit->offset_at_tilt, *tilt = &fit->tilt_at_offset;
+    fit->offset_uncertainty_px = growth * hypot(fit->offset_uncertainty_px, hypot(offset_px, least_px));
+    fit->tilt_uncertainty_deg = growth * hypot(fit->tilt_uncertainty_deg, tilt_deg);
+    offset->uncertainty =
+        growth * hypot(offset->uncertainty, hypot(offset_px - offset->slope * tilt_deg, least_px));
+    tilt->uncertainty = growth * hypot(tilt->uncertainty, tilt_deg - tilt->slope * offset_px);
+    return true;
+}
+
+bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
+              struct mismatch *mismatch, struct fit *fit, struct error *error)
+{
+    return iterate(request, start, pool, mismatch, fit, error) &&
+           (!mismatch->is_seam || add_seam_error(request, pool, mismatch, fit, error));
 }

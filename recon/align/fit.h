@@ -27,7 +27,7 @@ struct fit {
     struct evidence evidence; /* from before the last step */
 };
 
-/* Leaves `mismatch` as it was before the last step. */
+/* Leaves in `mismatch` the table of an axis within a step of the result. */
 bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
               struct mismatch *mismatch, struct fit *fit, struct error *error);
 

@@ -26,6 +26,9 @@ static const double COARSE_TOLERANCE = 0.05, FINE_TOLERANCE = 0.015, SAME_PLACE 
 /* An axis needs this score, and this many times the score of any other. */
 static const double LEAST_SCORE = 6, LEAST_LEAD = 1.3;
 
+/* No chance match of noise has reached this score. */
+static const double DISTINCT_SCORE = 10;
+
 /* No axis at the panel's edge could rival one with this score. */
 static const double PLAIN_SCORE = 60;
 
@@ -50,6 +53,12 @@ static const double BACKING_LIKENESS = 0.7;
 /* In standard deviations, for the sense. */
 static const double LEAST_CONTRAST = 5;
 
+/* At a seam, both senses need this likeness, and the worse must leave this many times as much unexplained. */
+static const double LEAST_SEAM_LIKENESS = 0.3, DECISIVE_SEAM_RATIO = 8;
+
+/* Pairs of rays that are too few to tell the sense may err by this many times their uncertainty. */
+static const double FEW_PAIRS_OPTIMISM = 2.5;
+
 /* With this contrast and this likeness in a part of the views, the others are not needed. */
 static const double SURE_CONTRAST = 20, SURE_LIKENESS = 0.7;
 
@@ -58,7 +67,8 @@ struct locating {
     const struct scanner *scanner;
     struct pool *pool;
     const struct observer *observer;
-    double *angles_deg; /* of each view, as written */
+    const double *angles_deg; /* of each view, as written */
+    bool is_seam;             /* see seam.h */
 
     struct stack stack;
     struct mismatch mismatches[SENSES];
@@ -112,9 +122,12 @@ static bool load_stack(struct locating *work, const struct stack_plan *plan, str
     const double half_width_mm = 0.5 * window->columns * window->bin * work->scanner->pixel_mm[0];
     /* Closer views add little but noise to the derivative by angle. */
     const double least_step_rad = 1.5 * plan->across.bin / window->columns;
-    const struct slots_request slots = {work->angles_deg, work->request->scan->view_count,
+    const struct slots_request slots = {work->angles_deg,
+                                        work->request->scan->view_count,
                                         half_width_mm / work->scanner->source_to_detector_mm,
-                                        plan->most_views, least_step_rad};
+                                        plan->most_views,
+                                        least_step_rad,
+                                        work->is_seam};
     stack_free(&work->stack);
     if (!slots_create(&slots, &work->stack.slots, error))
         return false;
@@ -175,9 +188,12 @@ static bool try_sense(struct locating *work, int sense, struct error *error)
 static bool look_coarsely(struct locating *work, struct error *error)
 {
     struct stack_plan plans[MOST_COARSE_PLANS];
-    const int count = plans_coarse(work->request, plans), sense = given_sense(work->request);
-    work->same_place_px = SAME_PLACE * plans[0].across.bin * work->request->scan->window.bin;
-    for (int i = 0; i < count && work->rough.evidence.score < PLAIN_SCORE; i++) {
+    const int count = (work->is_seam ? plans_coarse_for_seam : plans_coarse)(work->request, plans);
+    const int sense = given_sense(work->request);
+    const double enough_score = work->is_seam ? DISTINCT_SCORE : PLAIN_SCORE;
+    for (int i = 0; i < count && work->rough.evidence.score < enough_score; i++) {
+        work->same_place_px =
+            fmax(work->same_place_px, SAME_PLACE * plans[i].across.bin * work->request->scan->window.bin);
         if (!load_stack(work, &plans[i], error))
             return false;
         if (work->stack.slots.count == 0)
@@ -239,11 +255,21 @@ static double doubt_of(const struct locating *work, const struct fit *fit)
            sqrt(1 + fit->evidence.score);
 }
 
+/* In a fan, each sense compares other rays across a seam, and they may differ in noise and in content. So
+ * only a far better match counts, and only against one that has something to match. */
+static double seam_contrast(const double likenesses[SENSES])
+{
+    if (fmin(likenesses[0], likenesses[1]) < LEAST_SEAM_LIKENESS)
+        return 0;
+    return LEAST_CONTRAST * log((1 - likenesses[1]) / (1 - likenesses[0])) / log(DECISIVE_SEAM_RATIO);
+}
+
 /* Fits the stack as it is in each sense, and keeps what is surer than before. */
 static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits *fine, bool *is_clean,
                           struct error *error)
 {
     const struct axis starts[SENSES] = {work->rough.axis, rival_start(work)};
+    double likenesses[SENSES] = {0};
     *is_clean = false;
     for (int i = 0; i < (work->request->finds_direction ? SENSES : 1); i++) {
         struct fit fit;
@@ -253,10 +279,12 @@ static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits
             fine->fits[i] = fit;
         if (fit.evidence.score > fine->strongest.score)
             fine->strongest = fit.evidence;
+        likenesses[i] = fit.evidence.still_likeness;
         *is_clean |= fit.evidence.moving_likeness > CLEAN_LIKENESS;
     }
     const double contrast = work->request->finds_direction
-                                ? contrast_between(&work->mismatches[0], &work->mismatches[1])
+                                ? work->is_seam ? seam_contrast(likenesses)
+                                                : contrast_between(&work->mismatches[0], &work->mismatches[1])
                                 : INFINITY;
     if (work->request->finds_direction)
         observer_note(work->observer, NOTE_DETAIL,
@@ -280,7 +308,7 @@ static bool look_finely(struct locating *work, struct fine_fits *fine, struct er
 {
     bool is_clean;
     struct stack_plan quick_plan;
-    if (plans_quick(work->request, &work->fine_plan, &quick_plan)) {
+    if (!work->is_seam && plans_quick(work->request, &work->fine_plan, &quick_plan)) {
         if (!load_stack(work, &quick_plan, error) || !add_fine_fits(work, true, fine, &is_clean, error))
             return false;
         if (is_settled(fine))
@@ -300,6 +328,8 @@ static bool look_finely(struct locating *work, struct fine_fits *fine, struct er
 static const char *objection_to(const struct locating *work, const struct fit *best,
                                 const struct evidence *evidence)
 {
+    if (work->is_seam)
+        return NULL;
     if (work->looks_sideways && evidence->moving_misfit > MOST_SIDEWAYS_MISFIT)
         return "the sample seems to move up and down the images; if the axis lies along their rows, set "
                "projections.rotate_deg";
@@ -330,7 +360,9 @@ static bool measure(struct locating *work, struct location *location, struct err
     if (!look_finely(work, &fine, error))
         return false;
     const struct fit *best = &fine.fits[fine.contrast < 0], *rival = &fine.fits[fine.contrast >= 0];
-    if (!is_same_place(work, best))
+    const bool is_distinct = fmin(work->rough.evidence.score, fine.strongest.score) >= DISTINCT_SCORE;
+    /* A periodic sample has weak false axes, which what stays still speaks against. */
+    if (!is_same_place(work, best) || (!is_distinct && fine.strongest.still_likeness < -STILL_LIKENESS))
         return true;
     const char *objection = objection_to(work, best, &fine.strongest);
     if (objection) {
@@ -340,36 +372,70 @@ static bool measure(struct locating *work, struct location *location, struct err
     /* With wrong angles, one sense may fit less badly than the other though neither fits. */
     const bool is_sense_decided =
         !work->request->finds_direction ||
-        (fabs(fine.contrast) > LEAST_CONTRAST && best->evidence.moving_likeness > STILL_LIKENESS);
+        (fabs(fine.contrast) > LEAST_CONTRAST &&
+         (work->is_seam ? is_distinct : best->evidence.moving_likeness > STILL_LIKENESS));
     /* A sense that is not decided stays as it is given, and the axis must suit it. */
     const bool keeps_rival =
         !is_sense_decided && rival->axis.sense == given_sense(work->request) && is_same_place(work, rival);
     const struct fit *kept = keeps_rival ? rival : best;
-    /* Either sense's axis could then be the true one. */
-    const double offset_spread = is_sense_decided ? 0 : (best->axis.offset_px - rival->axis.offset_px) / 2,
-                 tilt_spread = is_sense_decided ? 0 : (best->axis.tilt_deg - rival->axis.tilt_deg) / 2;
-    *location = (struct location){
-        kept->axis,
-        hypot(kept->offset_uncertainty_px, offset_spread),
-        hypot(kept->tilt_uncertainty_deg, tilt_spread),
-        {kept->offset_at_tilt.slope, hypot(kept->offset_at_tilt.uncertainty, offset_spread)},
-        {kept->tilt_at_offset.slope, hypot(kept->tilt_at_offset.uncertainty, tilt_spread)},
-        work->fine_plan.across.bin * work->request->scan->window.bin,
-        is_sense_decided,
-        NULL};
+    *location = (struct location){kept->axis,
+                                  kept->offset_uncertainty_px,
+                                  kept->tilt_uncertainty_deg,
+                                  kept->offset_at_tilt,
+                                  kept->tilt_at_offset,
+                                  .column_px = work->fine_plan.across.bin * work->request->scan->window.bin,
+                                  .is_sense_decided = is_sense_decided};
+    if (!is_sense_decided) {
+        location->offset_spread_px = fabs(best->axis.offset_px - rival->axis.offset_px) / 2;
+        location->tilt_spread_deg = fabs(best->axis.tilt_deg - rival->axis.tilt_deg) / 2;
+    }
     return true;
 }
 
-bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
-                 struct location *location, struct error *error)
+static bool look(struct locating work, struct location *location, struct error *error)
 {
-    struct locating work = {request, &request->geometry->scanner, pool, .observer = observer};
     *location = location_unknown();
-    const bool ok = list_view_angles(request, &work.angles_deg, error) && look_coarsely(&work, error) &&
-                    (!stands_alone(&work) || measure(&work, location, error));
+    const bool ok = look_coarsely(&work, error) && (!stands_alone(&work) || measure(&work, location, error));
     stack_free(&work.stack);
     for (int i = 0; i < SENSES; i++)
         mismatch_free(&work.mismatches[i]);
-    free(work.angles_deg);
+    return ok;
+}
+
+static bool is_seam_surer(const struct align_request *request, const struct location *at_seam,
+                          const struct location *of_pairs)
+{
+    if (at_seam->is_sense_decided != of_pairs->is_sense_decided)
+        return at_seam->is_sense_decided;
+    const double ratio = request->finds_offset
+                             ? at_seam->offset_at_tilt.uncertainty / of_pairs->offset_at_tilt.uncertainty
+                             : at_seam->tilt_at_offset.uncertainty / of_pairs->tilt_at_offset.uncertainty;
+    return ratio < (of_pairs->is_sense_decided ? 1 : FEW_PAIRS_OPTIMISM);
+}
+
+/* An arc near half a turn has few rays that are measured twice, or none, so its seam is tried too. */
+bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                 struct location *location, struct error *error)
+{
+    double *angles_deg = NULL;
+    if (!list_view_angles(request, &angles_deg, error))
+        return false;
+    struct locating work = {request, &request->geometry->scanner, pool, observer, .angles_deg = angles_deg};
+    struct location at_seam = location_unknown();
+    bool ok = look(work, location, error);
+    /* A sense that is decided stays so. */
+    struct geometry_config geometry = *request->geometry;
+    struct align_request for_seam = *request;
+    if (location->is_sense_decided) {
+        geometry.direction = location->axis.sense > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
+        for_seam.geometry = &geometry;
+        for_seam.finds_direction = false;
+    }
+    work.request = &for_seam;
+    work.is_seam = true;
+    ok = ok && look(work, &at_seam, error);
+    if (is_seam_surer(request, &at_seam, location))
+        *location = at_seam;
+    free(angles_deg);
     return ok;
 }

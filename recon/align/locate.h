@@ -10,6 +10,8 @@ struct location {
     struct conditional offset_at_tilt, tilt_at_offset;
     double column_px; /* the width of the columns that were compared */
     bool is_sense_decided;
+    /* If not, the axis is that for the config's sense, and the other sense's lies twice this far away. */
+    double offset_spread_px, tilt_spread_deg;
     const char *objection; /* why the best axis was turned down, or NULL */
 };
 

@@ -9,6 +9,7 @@
 #include "recon/align/mismatch.h"
 
 #include "recon/align/beams.h"
+#include "recon/align/seam.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -118,11 +119,15 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
                                  .twist = work->twist_by_tilt},
             [READING_CONE] = {.slope = {cone * height * up[0], cone * height * up[1]},
                               .curvature = {cone * STACK_BLUR_PX2[0], cone * STACK_BLUR_PX2[1]}}};
+        const int orders = slots->is_closed ? 1 : ORDERS;
+        struct beam_taps taps[ORDERS];
+        for (int order = 0; order < orders; order++)
+            taps[order] = beam_taps_at(slots, side ^ order, work->sense * fan);
         for (enum reading reading = 0; reading < READING_COUNT; reading++) {
             trace_probe(work->stack, point.column_px, point.row_px, &probes[reading], scratch->trace);
-            for (int order = 0; order < (slots->is_closed ? 1 : ORDERS); order++)
-                trace_to_beams(slots, scratch->trace, side ^ order, work->sense * fan,
-                               reading == READING_CONE, reading_of(scratch, distance, order, side, reading));
+            for (int order = 0; order < orders; order++)
+                trace_to_beams(slots, scratch->trace, &taps[order], reading == READING_CONE,
+                               reading_of(scratch, distance, order, side, reading));
         }
     }
     return true;
@@ -189,17 +194,18 @@ static void fill_cell(const struct measuring *work, const struct scratch *scratc
     for (int order = 0; order < (slots->is_closed ? 1 : ORDERS); order++) {
         const double lag_rad = (order ? -1 : 1) * work->sense * fan_rad(work, distance);
         const struct span beams = slots_shared_beams(slots, lag_rad, -lag_rad);
-        if (beams.count == 0)
+        const double weight = slots->seam_taps ? seam_weight_at(slots, lag_rad) : 1;
+        if (beams.count == 0 || weight == 0)
             continue;
         memset(scratch->terms, 0, TERM_COUNT * scratch->beam_count * sizeof(float));
         for (int side = 0; side < SIDES; side++)
             add_side(scratch, distance, order, side, beams);
-        cell->count += beams.count;
+        cell->count += weight * beams.count;
         for (int i = 0; i < TERM_COUNT; i++)
-            cell->sums[i] += beams_sum(term_of(scratch, i), beams.count);
+            cell->sums[i] += weight * beams_sum(term_of(scratch, i), beams.count);
         for (int i = 0; i < PRODUCT_COUNT; i++)
-            cell->products[i] += beams_dot(term_of(scratch, PRODUCT_TERMS[i][0]),
-                                           term_of(scratch, PRODUCT_TERMS[i][1]), beams.count);
+            cell->products[i] += weight * beams_dot(term_of(scratch, PRODUCT_TERMS[i][0]),
+                                                    term_of(scratch, PRODUCT_TERMS[i][1]), beams.count);
         cell->lasting += lasting_part(term_of(scratch, TERM_RESIDUAL), beams.count);
     }
 }
@@ -231,7 +237,7 @@ static bool measure_row(void *context, int row, int thread, struct error *error)
 
 bool mismatch_create(const struct stack *stack, struct mismatch *mismatch, struct error *error)
 {
-    *mismatch = (struct mismatch){stack->columns / 2, stack->rows, NULL};
+    *mismatch = (struct mismatch){stack->columns / 2, stack->rows, stack->slots.seam_taps > 0, NULL};
     mismatch->cells = calloc((size_t)mismatch->columns * (size_t)mismatch->rows, sizeof *mismatch->cells);
     return mismatch->cells || OUT_OF_MEMORY(error, "the alignment");
 }

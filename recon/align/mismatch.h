@@ -44,6 +44,7 @@ struct cell {
 
 struct mismatch {
     int columns, rows; /* distances from the axis; heights */
+    bool is_seam;      /* each cell has at most two pairs, which are weighted */
     struct cell *cells;
 };
 

@@ -12,6 +12,9 @@ enum {
     EDGE_COLUMNS = 80,
     EDGE_VIEWS = 240,
 
+    LEAST_SEAM_COLUMNS = 22,
+    LEAST_SEAM_ROWS = 12,
+
     FINE_CELLS = 384 * 56, /* columns times rows */
     FINE_COLUMNS = 1024,
     FINE_ROWS = 56,
@@ -48,6 +51,24 @@ int plans_coarse(const struct align_request *request, struct stack_plan plans[MO
     plans[1] = coarse_plan(request, (struct stack_side){{0, count}, bin}, EDGE_VIEWS);
     plans[2] = coarse_plan(request, (struct stack_side){{columns - count, count}, bin}, EDGE_VIEWS);
     return MOST_COARSE_PLANS;
+}
+
+int plans_coarse_for_seam(const struct align_request *request, struct stack_plan plans[MOST_COARSE_PLANS])
+{
+    const struct window *window = &request->scan->window;
+    const int first_bin = divide_up(window->columns, COARSE_COLUMNS);
+    int count = 0;
+    for (int scale = 1; count < MOST_COARSE_PLANS; scale *= 2) {
+        const int columns = divide_up(window->columns, first_bin * scale);
+        if (count > 0 && columns < LEAST_SEAM_COLUMNS)
+            break;
+        const struct stack_side down =
+            side_of((struct span){0, window->rows}, int_max(COARSE_ROWS / scale, LEAST_SEAM_ROWS));
+        plans[count++] =
+            (struct stack_plan){side_of((struct span){0, window->columns}, columns), down, down.bin,
+                                COARSE_VIEWS, request->geometry->scanner.axis_tilt_deg};
+    }
+    return count;
 }
 
 /* The band of so many rows in which opposite rays share the most structure. */

@@ -10,6 +10,9 @@ enum { MOST_COARSE_PLANS = 3 };
  * overlap may be only a few bins wide. Returns how many. */
 int plans_coarse(const struct align_request *request, struct stack_plan plans[MOST_COARSE_PLANS]);
 
+/* For a seam: the whole panel in wider and wider columns, since its few views may be noisy, or far apart. */
+int plans_coarse_for_seam(const struct align_request *request, struct stack_plan plans[MOST_COARSE_PLANS]);
+
 /* The columns that have opposites about a roughly known axis, and the rows that tell most. `mismatch` is that
  * axis's, measured in a stack of the `coarse` plan. */
 struct stack_plan plans_fine(const struct align_request *request, const struct stack_plan *coarse,

@@ -70,6 +70,9 @@ static void read_line(const struct searching *work, double tilt_deg, int row, st
 {
     const struct stack *stack = work->stack;
     const size_t count = (size_t)stack->slots.beams.count;
+    /* How far a seam's ray lies from its opposite is not known yet, so the nearest view stands for it. */
+    struct slots slots = stack->slots;
+    slots.seam_taps = int_min(slots.seam_taps, 1);
     const struct probe probe = {
         .slope = {1, tan(to_radians(tilt_deg)) * stack->pixel_mm[0] / stack->pixel_mm[1]}};
     for (int column = 0; column < stack->columns; column++) {
@@ -82,7 +85,8 @@ static void read_line(const struct searching *work, double tilt_deg, int row, st
         for (int half = 0; half < 2; half++) {
             float *beams = line->beams + (2 * column + half) * count;
             double *totals = line->totals + (2 * column + half) * 2 * (count + 1);
-            trace_to_beams(&stack->slots, line->trace, half, lag_rad(work, column), false, beams);
+            const struct beam_taps taps = beam_taps_at(&slots, half, lag_rad(work, column));
+            trace_to_beams(&slots, line->trace, &taps, false, beams);
             for (size_t i = 0; i < count; i++) {
                 totals[2 * i + 2] = totals[2 * i] + beams[i];
                 totals[2 * i + 3] = totals[2 * i + 1] + beams[i] * beams[i];

@@ -12,6 +12,12 @@ static const double TURN_RAD = 2 * M_PI, SAME_ANGLE_RAD = 1e-5;
 /* A hole of more steps than this makes a scan a short one. */
 static const double LONGEST_BRIDGE_STEPS = 3.5;
 
+/* On each side of a seam: the views that bridge it, and the most that a fan may call for. */
+enum { SEAM_TAPS = 4, MOST_SEAM_VIEWS = 24 };
+
+/* A wider gap cannot be bridged, and a wider overlap has enough rays that are measured twice. */
+static const double WIDEST_SEAM_GAP_STEPS = 3.1, WIDEST_SEAM_OVERLAP_STEPS = 8;
+
 struct stop {
     double angle_rad;
     int view;
@@ -120,21 +126,76 @@ static void choose_views(struct stop *stops, int stop_count, int first_end_slots
     }
 }
 
+/* Takes views from one end of the arc inwards, no closer than the step. */
+static void choose_seam_views(const struct stop *stops, int stop_count, int half, struct slots *slots)
+{
+    const int count = slots->count / 2, inwards = half ? -1 : 1;
+    for (int taken = 0, skipped = 0, stop = half ? stop_count - 1 : 0; taken < count; stop += inwards) {
+        const int slot = half ? slots->count - 1 - taken : taken;
+        if (taken > 0 && count + skipped < stop_count / 2 &&
+            fabs(stops[stop].angle_rad - slots->seam_angles_rad[slot - inwards]) < 0.75 * slots->step_rad) {
+            skipped++;
+            continue;
+        }
+        slots->seam_angles_rad[slot] = stops[stop].angle_rad;
+        slots->views[slot] = stops[stop].view;
+        slots->blends[slot] = (struct slot_blend){slot, slot, 0};
+        taken++;
+    }
+}
+
+static bool create_for_seam(const struct slots_request *request, const struct stop *stops, int stop_count,
+                            struct slots *slots, struct error *error)
+{
+    if (stop_count < 2 * SEAM_TAPS)
+        return true;
+    const double arc_rad = stops[stop_count - 1].angle_rad,
+                 step_rad = fmax(arc_rad / (stop_count - 1), request->least_step_rad);
+    const double overlap_steps = (arc_rad - M_PI) / step_rad, fan_steps = request->half_fan_rad / step_rad;
+    if (overlap_steps < -WIDEST_SEAM_GAP_STEPS || overlap_steps > WIDEST_SEAM_OVERLAP_STEPS)
+        return true;
+    const double reach_steps = fmin(fmax(overlap_steps / 2 + fan_steps, 0), MOST_SEAM_VIEWS - SEAM_TAPS);
+    const int count = 2 * int_min(SEAM_TAPS + (int)reach_steps, stop_count / 2);
+    *slots = (struct slots){.arc_rad = arc_rad,
+                            .step_rad = step_rad,
+                            .count = count,
+                            .blends = calloc((size_t)count, sizeof *slots->blends),
+                            .views = calloc((size_t)count, sizeof *slots->views),
+                            .view_count = count,
+                            .beams = {0, 1},
+                            .seam_taps = SEAM_TAPS,
+                            .seam_angles_rad = calloc((size_t)count, sizeof *slots->seam_angles_rad)};
+    if (!slots->blends || !slots->views || !slots->seam_angles_rad)
+        return OUT_OF_MEMORY(error, "the angles");
+    for (int half = 0; half < 2; half++)
+        choose_seam_views(stops, stop_count, half, slots);
+    return true;
+}
+
+static bool create_for_pairs(const struct slots_request *request, struct stop *stops, int stop_count,
+                             struct slots *slots, struct error *error)
+{
+    const int first_end_slots =
+        stop_count > 1 ? lay_out(request, stops[stop_count - 1].angle_rad, stop_count, slots) : 0;
+    if (slots->count == 0)
+        return true;
+    slots->blends = calloc((size_t)slots->count, sizeof *slots->blends);
+    slots->views = calloc((size_t)slots->count, sizeof *slots->views);
+    if (!slots->blends || !slots->views)
+        return OUT_OF_MEMORY(error, "the angles");
+    choose_views(stops, stop_count, first_end_slots, slots);
+    return true;
+}
+
 bool slots_create(const struct slots_request *request, struct slots *slots, struct error *error)
 {
     *slots = (struct slots){0};
     struct stop *stops = calloc((size_t)request->view_count + 1, sizeof *stops);
-    bool ok = stops || OUT_OF_MEMORY(error, "the angles");
-    const int stop_count = ok ? order_stops(request, stops) : 0;
-    const int first_end_slots =
-        stop_count > 1 ? lay_out(request, stops[stop_count - 1].angle_rad, stop_count, slots) : 0;
-    if (ok && slots->count) {
-        slots->blends = calloc((size_t)slots->count, sizeof *slots->blends);
-        slots->views = calloc((size_t)slots->count, sizeof *slots->views);
-        ok = (slots->blends && slots->views) || OUT_OF_MEMORY(error, "the angles");
-        if (ok)
-            choose_views(stops, stop_count, first_end_slots, slots);
-    }
+    if (!stops)
+        return OUT_OF_MEMORY(error, "the angles");
+    const int stop_count = order_stops(request, stops);
+    const bool ok = request->is_seam ? create_for_seam(request, stops, stop_count, slots, error)
+                                     : create_for_pairs(request, stops, stop_count, slots, error);
     free(stops);
     return ok;
 }
@@ -143,6 +204,7 @@ void slots_free(struct slots *slots)
 {
     free(slots->blends);
     free(slots->views);
+    free(slots->seam_angles_rad);
     *slots = (struct slots){0};
 }
 
@@ -155,7 +217,7 @@ double slots_position(const struct slots *slots, int half, double lag_rad)
 struct span slots_shared_beams(const struct slots *slots, double first_lag_rad, double second_lag_rad)
 {
     const struct span all = {0, slots->beams.count};
-    if (slots->is_closed)
+    if (slots->is_closed || slots->seam_taps)
         return all;
     /* The padding is only extrapolated, so keep away from it if the arc has room. */
     const double spare = (slots->arc_rad - M_PI) / slots->step_rad,

@@ -23,6 +23,11 @@ struct slots {
 
     /* Rays are compared as parallel beams at these multiples of the step, and half a turn later. */
     struct span beams;
+
+    /* For a look at the seam alone (see seam.h), the slots are as many first views as last ones, at their own
+     * angles, and there is one beam. */
+    int seam_taps; /* the views on each side that make it; 0 for any other look */
+    double *seam_angles_rad;
 };
 
 struct slots_request {
@@ -31,6 +36,7 @@ struct slots_request {
     double half_fan_rad;
     int most_views;
     double least_step_rad;
+    bool is_seam; /* no slots are made unless the arc is near half a turn */
 };
 
 /* Free the slots whether or not this succeeds. */

@@ -61,7 +61,8 @@ static void draw_scanner(enum scan_kind kind, uint64_t *seed, struct scene *scen
         arc_deg = 180 + fan_deg + random_scale(seed, 1, 90);
     if (kind == SCAN_HALF_TURN) {
         arc_deg = 180;
-        scene->source_to_axis_mm = random_scale(seed, 500, 1e6);
+        if (chance(seed, 0.5))
+            scene->source_to_axis_mm = random_scale(seed, 500, 1e6);
     }
     scene->step_deg = (chance(seed, 0.5) ? 1 : -1) * arc_deg / scene->views;
     scene->row_offset_px = chance(seed, 0.3) ? random_between(seed, -0.4, 0.4) * scene->rows : 0;
