@@ -59,18 +59,19 @@ static bool is_asked_for(const struct job *job, const char *key)
            cJSON_IsString(json_find(job->config.document, text_short("geometry.%s", key).text));
 }
 
-static void note_undecided(const struct job *job, const char *key, const char *value, bool is_stated)
+/* Of a key that the user left out, only a change is news. */
+static enum note_level level_of(const struct job *job, const char *key, bool is_confident, bool is_changed)
 {
-    observer_note(job->observer, is_asked_for(job, key) ? NOTE_WARNING : NOTE_NOTICE,
-                  "the projections do not tell geometry.%s; using %s%s", key, value,
-                  is_stated ? ", as the scanner's file says" : "");
+    if (is_asked_for(job, key))
+        return is_confident ? NOTE_NOTICE : NOTE_WARNING;
+    return is_changed ? NOTE_NOTICE : NOTE_DETAIL;
 }
 
-/* That the views bear out a default is no news. */
-static enum note_level level_of_finding(const struct job *job, const char *key, bool is_changed)
+static void note_undecided(const struct job *job, const char *key, const char *value, bool is_stated)
 {
-    return is_changed || job->config.geometry.has_stated || is_asked_for(job, key) ? NOTE_NOTICE
-                                                                                   : NOTE_DETAIL;
+    observer_note(job->observer, level_of(job, key, false, false),
+                  "the projections do not tell geometry.%s; using %s%s", key, value,
+                  is_stated ? ", as the scanner's file says" : "");
 }
 
 /* A new value is rounded, so that the figure that is printed reproduces the volume. Returns whether the
@@ -86,10 +87,10 @@ static bool adopt(const struct job *job, const char *key, const struct estimate 
     }
     const double guess = in_thousandths(estimate->guess);
     const char *remark = is_changed ? "" : is_stated ? ", which is kept" : "; the default is kept";
-    observer_note(
-        job->observer, estimate->is_confident ? level_of_finding(job, key, is_changed) : NOTE_WARNING,
-        "found geometry.%s = %g (%s+- %.2g)%s%s", key, guess, estimate->is_confident ? "" : "only roughly, ",
-        estimate->uncertainty, autos_beside_number(geometry, stated).text, remark);
+    observer_note(job->observer, level_of(job, key, estimate->is_confident, is_changed),
+                  "found geometry.%s = %g (%s+- %.2g)%s%s", key, guess,
+                  estimate->is_confident ? "" : "only roughly, ", estimate->uncertainty,
+                  autos_beside_number(geometry, stated).text, remark);
     *value = is_changed ? guess : *value;
     return true;
 }
@@ -98,13 +99,13 @@ static bool adopt_direction(struct job *job, const struct alignment *found)
 {
     struct geometry_config *geometry = &job->config.geometry;
     const struct short_text quoted = text_short("\"%s\"", direction_word(found->direction));
+    const enum direction stated = geometry->has_stated ? geometry->stated.direction : DIRECTION_AUTO;
+    const bool is_changed = (found->direction == DIRECTION_REVERSED) != (stated == DIRECTION_REVERSED);
     if (found->is_direction_confident)
-        observer_note(job->observer,
-                      level_of_finding(job, "direction", found->direction != DIRECTION_AS_GIVEN),
+        observer_note(job->observer, level_of(job, "direction", true, is_changed),
                       "found geometry.direction = %s%s", quoted.text, autos_beside_direction(geometry).text);
     else
-        note_undecided(job, "direction", quoted.text,
-                       geometry->has_stated && geometry->stated.direction != DIRECTION_AUTO);
+        note_undecided(job, "direction", quoted.text, stated != DIRECTION_AUTO);
     geometry->direction = found->direction;
     return found->is_direction_confident;
 }
@@ -122,7 +123,8 @@ static struct align_request request_of(const struct job *job, struct geometry_co
                                   geometry->direction == DIRECTION_AUTO,
                                   &job->scan,
                                   &job->calibration,
-                                  budget_host_bytes(job)};
+                                  budget_host_bytes(job),
+                                  geometry->row_offset_origin == ORIGIN_AUTO};
 }
 
 bool autos_measure_alignment(const struct job *job, struct alignment *alignment, struct error *error)
@@ -148,11 +150,14 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
         return false;
     /* A resumed run seeks nothing, and keeps the flags of the first. */
     struct undecided *undecided = &geometry->undecided;
+    if (request.finds_row_offset)
+        undecided->row_offset = !adopt(job, "row_offset_px", &found.row_offset_px,
+                                       geometry->stated.row_offset_px, &geometry->scanner.row_offset_px);
     if (request.finds_offset)
         undecided->axis_offset = !adopt(job, "axis_offset_px", &found.axis_offset_px,
                                         geometry->stated.axis_offset_px, &geometry->scanner.axis_offset_px);
     if (request.finds_offset && undecided->axis_offset && !found.objection)
-        observer_note(job->observer, NOTE_NOTICE,
+        observer_note(job->observer, is_asked_for(job, "axis_offset_px") ? NOTE_NOTICE : NOTE_DETAIL,
                       "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
                       "projections.rotate_deg");
     if (request.finds_tilt)

@@ -82,27 +82,6 @@ bool job_open_scan(const struct config *config, struct job_supplies supplies, co
     return open_scan(config, supplies, observer, true, job, error);
 }
 
-bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error)
-{
-    const struct geometry_config *geometry = &job->config.geometry;
-    if (geometry_has_poses(geometry))
-        return REFUSE(
-            error, "alignment needs distances and angles; geometry.vectors and geometry.matrices already fix "
-                   "every view's pose");
-    /* The alignment falls back on the direction that it is given. */
-    struct geometry_config fallback = *geometry;
-    if (geometry->direction == DIRECTION_AUTO && geometry->has_stated)
-        fallback.direction = geometry->stated.direction;
-    const struct align_request request = {&fallback,
-                                          finds_all || geometry->axis_offset_origin == ORIGIN_AUTO,
-                                          finds_all || geometry->axis_tilt_origin == ORIGIN_AUTO,
-                                          finds_all || geometry->direction == DIRECTION_AUTO,
-                                          &job->scan,
-                                          &job->calibration,
-                                          budget_host_bytes(job)};
-    return align_scan(&request, job->pool, job->observer, alignment, error);
-}
-
 static void resolve_symmetry(struct job *job)
 {
     struct compute_config *compute = &job->config.compute;

@@ -64,9 +64,6 @@ bool job_calibrate(struct job *job, struct error *error);
  * resumed run and the saved config know the axis from the start, and must get the same. */
 bool job_recalibrate(struct job *job, struct error *error);
 
-/* Estimates offset, tilt and direction: all three, or just those that the config leaves to "auto". */
-bool job_align(const struct job *job, bool finds_all, struct alignment *alignment, struct error *error);
-
 /* Makes the recipe for job->config, and then the plan. Both may be called again after changing it. */
 bool job_formulate(struct job *job, struct error *error);
 bool job_plan(struct job *job, struct error *error);

@@ -2,8 +2,9 @@
 #include "recon/align/align.h"
 
 #include "recon/align/locate.h"
+#include "recon/align/row_offset.h"
 
-enum { LEAST_COLUMNS = 12, LEAST_VIEWS = 10, LEAST_ROWS_FOR_TILT = 12 };
+enum { LEAST_COLUMNS = 12, LEAST_VIEWS = 10, LEAST_ROWS_FOR_TILT = 12, MOST_ROW_OFFSET_ROUNDS = 3 };
 
 /* The greatest uncertainties that count as confident. The offset's is in pixels as they are read, but a wide
  * panel is compared in columns of many pixels, and cannot do better than a share of one. */
@@ -19,6 +20,13 @@ static const double LEAST_CHANGE_PX = 0.12;
 
 /* In the whole image's pixels: a calibrated scanner's offset is known better than the views can tell it. */
 static const double LEAST_CALIBRATED_CHANGE_PX = 0.25;
+
+/* In pixels as they are read. A row offset that is out by less hardly does more than move the volume by as
+ * much. */
+static const double LEAST_ROW_CHANGE_PX = 1;
+
+/* Of the detector's height: the greatest uncertainty of a confident row offset. */
+static const double MOST_ROW_ERROR_SHARE = 0.05;
 
 /* In pixels as they are read: a typed offset must be this wrong to be worth a warning. */
 static const double LEAST_WARNED_ERROR_PX = 0.5;
@@ -108,20 +116,30 @@ static void warn_of_contradictions(const struct align_request *request, const st
                       direction_word(found_direction(request, location)));
 }
 
+static struct align_request loosened(const struct align_request *request)
+{
+    struct align_request loose = *request;
+    loose.finds_offset = loose.finds_direction = true;
+    loose.finds_tilt = request->finds_tilt && request->scan->window.rows >= LEAST_ROWS_FOR_TILT;
+    return loose;
+}
+
+static bool is_large_enough(const struct scan *scan)
+{
+    return scan->window.columns >= LEAST_COLUMNS && scan->view_count >= LEAST_VIEWS;
+}
+
 /* A wrong offset or direction would lead the rest astray, so both are sought even if they are typed. What is
  * typed is held only if no axis stands out without it. */
 static bool locate(const struct align_request *request, struct pool *pool, const struct observer *observer,
                    struct location *location, struct error *error)
 {
+    const struct align_request loose = loosened(request);
     struct align_request held = *request;
-    held.finds_tilt = request->finds_tilt && request->scan->window.rows >= LEAST_ROWS_FOR_TILT;
+    held.finds_tilt = loose.finds_tilt;
     *location = location_unknown();
-    if (request->scan->window.columns < LEAST_COLUMNS || request->scan->view_count < LEAST_VIEWS ||
-        !(held.finds_offset || held.finds_tilt || held.finds_direction))
+    if (!is_large_enough(request->scan) || !(held.finds_offset || held.finds_tilt || held.finds_direction))
         return true;
-
-    struct align_request loose = held;
-    loose.finds_offset = loose.finds_direction = true;
     if (!locate_axis(&loose, pool, observer, location, error))
         return false;
     warn_of_contradictions(request, location, observer);
@@ -141,10 +159,13 @@ static struct alignment alignment_of(const struct align_request *request, const 
     /* A typed offset that the views bear out may settle a tilt that they leave open. */
     const bool holds_offset = !request->finds_offset && !contradicts_offset(request, &offset) &&
                               !tilt_estimate(request, location, false).is_confident;
+    const double row_px = request->geometry->scanner.row_offset_px;
     const struct location *of_direction = request->finds_direction ? location : &unknown;
     return (struct alignment){request->finds_offset ? offset : offset_estimate(request, &unknown, false),
                               tilt_estimate(request, location, holds_offset),
-                              found_direction(request, of_direction), of_direction->is_sense_decided,
+                              estimate_of(row_px, INFINITY, 0, row_px),
+                              found_direction(request, of_direction),
+                              of_direction->is_sense_decided,
                               location->objection};
 }
 
@@ -172,8 +193,8 @@ bool align_scan(const struct align_request *request, struct pool *pool, const st
     return true;
 }
 
-bool align_choose(const struct align_request *request, struct pool *pool, const struct observer *observer,
-                  struct alignment *alignment, struct error *error)
+static bool choose_axis(const struct align_request *request, struct pool *pool,
+                        const struct observer *observer, struct alignment *alignment, struct error *error)
 {
     struct location location;
     if (!locate(request, pool, observer, &location, error))
@@ -188,5 +209,59 @@ bool align_choose(const struct align_request *request, struct pool *pool, const 
         *tilt = tilt_estimate(request, &location, true);
     offset->value = keeps_offset ? request->geometry->scanner.axis_offset_px : offset->guess;
     tilt->value = keeps_tilt ? request->geometry->scanner.axis_tilt_deg : tilt->guess;
+    return true;
+}
+
+/* The row offset is measured about an axis, which in turn is found better with the right row offset. It needs
+ * the direction, since the other one turns each feature's rise into a fall. */
+static bool choose_row_offset(const struct align_request *request, struct pool *pool,
+                              const struct observer *observer, struct estimate *row, struct error *error)
+{
+    const struct window *window = &request->scan->window;
+    const double given_px = request->geometry->scanner.row_offset_px,
+                 least_change_px = LEAST_ROW_CHANGE_PX * window->bin;
+    struct geometry_config geometry = *request->geometry;
+    struct align_request loose = loosened(request);
+    loose.geometry = &geometry;
+    for (int round = 0; round < MOST_ROW_OFFSET_ROUNDS; round++) {
+        struct location location;
+        if (!locate_axis(&loose, pool, observer, &location, error))
+            return false;
+        if (isinf(location.offset_at_tilt.uncertainty))
+            break;
+        struct estimate found;
+        if (!row_offset_fit(&loose, location.axis, pool, observer, &found, error))
+            return false;
+        observer_note(observer, NOTE_DETAIL, "alignment: row offset %.2f +- %.2f px", found.guess,
+                      found.uncertainty);
+        found.is_confident = found.uncertainty <= MOST_ROW_ERROR_SHARE * window->rows * window->bin;
+        if (!contradicts(&found, geometry.scanner.row_offset_px, least_change_px)) {
+            if (!location.is_sense_decided && request->finds_direction)
+                break;
+            *row = found;
+            row->value = contradicts(&found, given_px, least_change_px) ? found.guess : given_px;
+            break;
+        }
+        geometry.scanner.row_offset_px = found.guess;
+    }
+    return true;
+}
+
+bool align_choose(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                  struct alignment *alignment, struct error *error)
+{
+    struct geometry_config geometry = *request->geometry;
+    struct align_request at_row = *request;
+    at_row.geometry = &geometry;
+    const double given_px = geometry.scanner.row_offset_px;
+    struct estimate row = estimate_of(given_px, INFINITY, 0, given_px);
+    if (request->finds_row_offset && is_large_enough(request->scan) &&
+        request->scan->window.rows >= LEAST_ROWS_FOR_TILT &&
+        !choose_row_offset(request, pool, observer, &row, error))
+        return false;
+    geometry.scanner.row_offset_px = row.value;
+    if (!choose_axis(&at_row, pool, observer, alignment, error))
+        return false;
+    alignment->row_offset_px = row;
     return true;
 }

@@ -15,7 +15,8 @@ struct estimate {
  * written. */
 struct alignment {
     struct estimate axis_offset_px, axis_tilt_deg;
-    enum direction direction; /* never DIRECTION_AUTO */
+    struct estimate row_offset_px; /* sought only by align_choose() */
+    enum direction direction;      /* never DIRECTION_AUTO */
     bool is_direction_confident;
     const char *objection; /* why the best axis was turned down, or NULL */
 };
@@ -26,6 +27,7 @@ struct align_request {
     const struct scan *scan;
     const struct calibration *calibration;
     uint64_t memory_bytes; /* to stay within, where that can be done without changing the result */
+    bool finds_row_offset;
 };
 
 /* Measures. Each value is the guess if that is confident. The result depends on the scan alone: not on the

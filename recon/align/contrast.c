@@ -2,6 +2,9 @@
 
 #include "recon/align/evidence.h"
 
+/* A seam's block has too few values for the usual test of chance, so it needs just this likeness. */
+static const double LEAST_SEAM_LIKENESS = 0.3;
+
 /* Variances over the beams, summed over the cells that both tables have. */
 struct block {
     double count, residual[2], signal;
@@ -31,24 +34,48 @@ static struct block block_at(const struct mismatch *const tables[2], int first_c
     return block;
 }
 
+/* Across a seam each sense compares other rays, so a block counts only as far as both have something to
+ * match. */
+static struct block seam_block_at(const struct mismatch *const tables[2], int first_column, int first_row)
+{
+    struct block block = {0};
+    double signals[2] = {0, 0};
+    const int columns = tables[0]->columns;
+    for (int row = first_row; row < int_min(first_row + BLOCK_ROWS, tables[0]->rows); row++)
+        for (int column = first_column; column < int_min(first_column + BLOCK_COLUMNS, columns); column++) {
+            const struct cell *cells[2] = {&tables[0]->cells[row * columns + column],
+                                           &tables[1]->cells[row * columns + column]};
+            if (cells[0]->count == 0 || cells[1]->count == 0)
+                continue;
+            for (int i = 0; i < 2; i++) {
+                block.residual[i] += cells[i]->products[RESIDUAL_SQUARED];
+                signals[i] += cells[i]->products[SIGNAL_SQUARED];
+            }
+            block.count++;
+        }
+    block.signal = fmin(signals[0], signals[1]);
+    return block;
+}
+
 double contrast_between(const struct mismatch *first, const struct mismatch *second)
 {
     const double faint = 1e-2 * FAINT_SHARE * evidence_energy(first),
-                 alike = ALIKE_BEAMS * ALIKE_COLUMNS * fmin(ALIKE_ROWS, first->rows);
+                 alike = (first->is_seam ? 1 : ALIKE_BEAMS) * ALIKE_COLUMNS * fmin(ALIKE_ROWS, first->rows);
     double sum = 0, expected = 0, squares[2] = {0, 0};
     for (int row = 0; row < first->rows; row += BLOCK_ROWS)
         for (int column = 0; column < first->columns; column += BLOCK_COLUMNS) {
-            const struct block block = block_at((const struct mismatch *[2]){first, second}, column, row);
+            const struct block block = (first->is_seam ? seam_block_at : block_at)(
+                (const struct mismatch *[2]){first, second}, column, row);
             const double residual = (block.residual[0] + block.residual[1]) / 2 + faint * block.count;
             if (!(residual > 0))
                 continue;
             const double root = sqrt(block.count / alike),
                          least = fmin(block.residual[0], block.residual[1]) + faint * block.count;
+            const double chance = first->is_seam ? LEAST_SEAM_LIKENESS : CHANCE_LIKENESS / root;
             /* Blocks that show nothing would only water down those that do, as would those near the axis,
              * where the sense makes no difference. */
-            const double weight =
-                fmax((block.signal - least) / (block.signal + least) - CHANCE_LIKENESS / root, 0) *
-                (column + BLOCK_COLUMNS / 2.0);
+            const double weight = fmax((block.signal - least) / (block.signal + least) - chance, 0) *
+                                  (column + BLOCK_COLUMNS / 2.0);
             const double gain = weight * root * (block.residual[1] - block.residual[0]) / (2 * residual);
             sum += gain;
             squares[gain < 0] += gain * gain;

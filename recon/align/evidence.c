@@ -426,6 +426,15 @@ static void weigh_seam(const struct mismatch *mismatch, const struct table *tabl
     evidence->score = evidence_score(0, 0, evidence->still_likeness, evidence->outline_width);
 }
 
+/* What is left of a likeness after the part that chance could give to so few values (Fisher's z). */
+static double beyond_chance(const struct table *table, double likeness)
+{
+    double count = 0;
+    for (int i = 0; i < table->columns * table->rows; i++)
+        count += table->cells[i].count;
+    return count > 0 ? tanh(atanh(likeness) - CHANCE_LIKENESS * sqrt(table->alike / count)) : 0;
+}
+
 static void weigh_parts(const struct mismatch *mismatch, const struct table parts[PART_COUNT], double energy,
                         struct evidence *evidence)
 {
@@ -438,9 +447,10 @@ static void weigh_parts(const struct mismatch *mismatch, const struct table part
     evidence->still_misfit = still_misfit(parts, variances[PART_MOVING]);
     evidence->outline_width = outline_width(mismatch, variances, evidence->moving_likeness < STILL_LIKENESS);
     const double moving_width = shared_width(&parts[PART_MOVING]);
-    evidence->moving_score = evidence_score(evidence->moving_likeness, moving_width, 0, 0);
-    evidence->score = evidence_score(evidence->moving_likeness, moving_width, evidence->still_likeness,
-                                     evidence->outline_width);
+    const double moving_likeness = beyond_chance(&parts[PART_MOVING], evidence->moving_likeness);
+    evidence->moving_score = evidence_score(moving_likeness, moving_width, 0, 0);
+    evidence->score =
+        evidence_score(moving_likeness, moving_width, evidence->still_likeness, evidence->outline_width);
 }
 
 bool evidence_weigh(const struct mismatch *mismatch, struct evidence *evidence, struct error *error)

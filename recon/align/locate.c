@@ -8,9 +8,6 @@
 #include "recon/align/plans.h"
 #include "recon/align/search.h"
 #include "recon/align/sideways.h"
-#include "recon/geometry.h"
-
-#include <stdlib.h>
 
 enum {
     MOST_HALVINGS = 3,
@@ -50,11 +47,8 @@ static const double NEAREST_FALSE_AXIS = 10;
 /* With this likeness, what stays still bears an axis out. */
 static const double BACKING_LIKENESS = 0.7;
 
-/* In standard deviations, for the sense. */
-static const double LEAST_CONTRAST = 5;
-
-/* At a seam, both senses need this likeness, and the worse must leave this many times as much unexplained. */
-static const double LEAST_SEAM_LIKENESS = 0.3, DECISIVE_SEAM_RATIO = 8;
+/* In standard deviations, for the sense. A seam's blocks are small, so that their scatter is overstated. */
+static const double LEAST_CONTRAST = 5, LEAST_SEAM_CONTRAST = 3;
 
 /* Pairs of rays that are too few to tell the sense may err by this many times their uncertainty. */
 static const double FEW_PAIRS_OPTIMISM = 2.5;
@@ -67,8 +61,7 @@ struct locating {
     const struct scanner *scanner;
     struct pool *pool;
     const struct observer *observer;
-    const double *angles_deg; /* of each view, as written */
-    bool is_seam;             /* see seam.h */
+    bool is_seam; /* see seam.h */
 
     struct stack stack;
     struct mismatch mismatches[SENSES];
@@ -93,18 +86,6 @@ static int given_sense(const struct align_request *request)
     return request->geometry->direction == DIRECTION_REVERSED ? -1 : 1;
 }
 
-static bool list_view_angles(const struct align_request *request, double **angles_deg, struct error *error)
-{
-    struct geometry_config as_written = *request->geometry;
-    as_written.direction = DIRECTION_AS_GIVEN;
-    int count = request->scan->projections.list.count;
-    if (!geometry_angles(&as_written, &count, angles_deg, error))
-        return false;
-    for (int view = 0; view < request->scan->view_count; view++)
-        (*angles_deg)[view] = (*angles_deg)[(size_t)view * (size_t)request->scan->every];
-    return true;
-}
-
 static bool renew_mismatches(struct locating *work, struct error *error)
 {
     for (int i = 0; i < SENSES; i++) {
@@ -115,25 +96,10 @@ static bool renew_mismatches(struct locating *work, struct error *error)
     return true;
 }
 
-/* Leaves the stack without slots if no ray is measured twice. */
 static bool load_stack(struct locating *work, const struct stack_plan *plan, struct error *error)
 {
-    const struct window *window = &work->request->scan->window;
-    const double half_width_mm = 0.5 * window->columns * window->bin * work->scanner->pixel_mm[0];
-    /* Closer views add little but noise to the derivative by angle. */
-    const double least_step_rad = 1.5 * plan->across.bin / window->columns;
-    const struct slots_request slots = {work->angles_deg,
-                                        work->request->scan->view_count,
-                                        half_width_mm / work->scanner->source_to_detector_mm,
-                                        plan->most_views,
-                                        least_step_rad,
-                                        work->is_seam};
-    stack_free(&work->stack);
-    if (!slots_create(&slots, &work->stack.slots, error))
-        return false;
-    return work->stack.slots.count == 0 ||
-           (stack_read(work->request, plan, work->pool, work->observer, &work->stack, error) &&
-            renew_mismatches(work, error));
+    return stack_load(work->request, plan, work->is_seam, work->pool, work->observer, &work->stack, error) &&
+           (work->stack.slots.count == 0 || renew_mismatches(work, error));
 }
 
 static bool fit_from(const struct locating *work, struct axis start, bool is_fine, struct mismatch *mismatch,
@@ -255,21 +221,11 @@ static double doubt_of(const struct locating *work, const struct fit *fit)
            sqrt(1 + fit->evidence.score);
 }
 
-/* In a fan, each sense compares other rays across a seam, and they may differ in noise and in content. So
- * only a far better match counts, and only against one that has something to match. */
-static double seam_contrast(const double likenesses[SENSES])
-{
-    if (fmin(likenesses[0], likenesses[1]) < LEAST_SEAM_LIKENESS)
-        return 0;
-    return LEAST_CONTRAST * log((1 - likenesses[1]) / (1 - likenesses[0])) / log(DECISIVE_SEAM_RATIO);
-}
-
 /* Fits the stack as it is in each sense, and keeps what is surer than before. */
 static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits *fine, bool *is_clean,
                           struct error *error)
 {
     const struct axis starts[SENSES] = {work->rough.axis, rival_start(work)};
-    double likenesses[SENSES] = {0};
     *is_clean = false;
     for (int i = 0; i < (work->request->finds_direction ? SENSES : 1); i++) {
         struct fit fit;
@@ -279,12 +235,10 @@ static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits
             fine->fits[i] = fit;
         if (fit.evidence.score > fine->strongest.score)
             fine->strongest = fit.evidence;
-        likenesses[i] = fit.evidence.still_likeness;
         *is_clean |= fit.evidence.moving_likeness > CLEAN_LIKENESS;
     }
     const double contrast = work->request->finds_direction
-                                ? work->is_seam ? seam_contrast(likenesses)
-                                                : contrast_between(&work->mismatches[0], &work->mismatches[1])
+                                ? contrast_between(&work->mismatches[0], &work->mismatches[1])
                                 : INFINITY;
     if (work->request->finds_direction)
         observer_note(work->observer, NOTE_DETAIL,
@@ -370,10 +324,10 @@ static bool measure(struct locating *work, struct location *location, struct err
         return true;
     }
     /* With wrong angles, one sense may fit less badly than the other though neither fits. */
-    const bool is_sense_decided =
-        !work->request->finds_direction ||
-        (fabs(fine.contrast) > LEAST_CONTRAST &&
-         (work->is_seam ? is_distinct : best->evidence.moving_likeness > STILL_LIKENESS));
+    const bool is_sense_decided = !work->request->finds_direction ||
+                                  (work->is_seam ? fabs(fine.contrast) > LEAST_SEAM_CONTRAST
+                                                 : fabs(fine.contrast) > LEAST_CONTRAST &&
+                                                       best->evidence.moving_likeness > STILL_LIKENESS);
     /* A sense that is not decided stays as it is given, and the axis must suit it. */
     const bool keeps_rival =
         !is_sense_decided && rival->axis.sense == given_sense(work->request) && is_same_place(work, rival);
@@ -417,10 +371,7 @@ static bool is_seam_surer(const struct align_request *request, const struct loca
 bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
                  struct location *location, struct error *error)
 {
-    double *angles_deg = NULL;
-    if (!list_view_angles(request, &angles_deg, error))
-        return false;
-    struct locating work = {request, &request->geometry->scanner, pool, observer, .angles_deg = angles_deg};
+    struct locating work = {request, &request->geometry->scanner, pool, observer, .is_seam = false};
     struct location at_seam = location_unknown();
     bool ok = look(work, location, error);
     /* A sense that is decided stays so. */
@@ -436,6 +387,5 @@ bool locate_axis(const struct align_request *request, struct pool *pool, const s
     ok = ok && look(work, &at_seam, error);
     if (is_seam_surer(request, &at_seam, location))
         *location = at_seam;
-    free(angles_deg);
     return ok;
 }

@@ -19,14 +19,17 @@ const enum term PRODUCT_TERMS[PRODUCT_COUNT][2] = {
     {TERM_RESIDUAL, TERM_BY_OFFSET},      {TERM_RESIDUAL, TERM_BY_TILT},
     {TERM_BY_OFFSET, TERM_BY_OFFSET},     {TERM_BY_OFFSET, TERM_BY_TILT},
     {TERM_BY_TILT, TERM_BY_TILT},         {TERM_OFFSET_NOISE, TERM_OFFSET_NOISE},
-    {TERM_OFFSET_NOISE, TERM_TILT_NOISE}, {TERM_TILT_NOISE, TERM_TILT_NOISE}};
+    {TERM_OFFSET_NOISE, TERM_TILT_NOISE}, {TERM_TILT_NOISE, TERM_TILT_NOISE},
+    {TERM_RESIDUAL, TERM_BY_ROW},         {TERM_BY_ROW, TERM_BY_ROW},
+    {TERM_ROW_NOISE, TERM_ROW_NOISE}};
 
 /* What is kept of both rays of a pair, for each beam. */
 enum reading {
     READING_VALUE,
     READING_BY_OFFSET, /* how the value changes as the axis moves */
     READING_BY_TILT,
-    READING_CONE, /* the second term above */
+    READING_CONE,   /* the second term above */
+    READING_BY_ROW, /* how that changes as the source's plane moves down a row */
     READING_COUNT
 };
 
@@ -108,7 +111,7 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
         const struct detector_point above = point_of(work, &work->projector, fan, height_mm + work->step_mm);
         const struct detector_point tilted = point_of(work, &work->tilted_projector, fan, height_mm);
         const double up[2] = {above.column_px - point.column_px, above.row_px - point.row_px};
-        const double height = height_mm / work->step_mm;
+        const double height = height_mm / work->step_mm, row_steps = work->row_mm / work->step_mm;
         const double cone = work->sense * work->step_mm / (work->radius_mm * cos(fan) * slots->step_rad);
         /* The blur is narrower for the sample's side near the source, which the curvatures make up for. */
         const struct probe probes[READING_COUNT] = {
@@ -118,15 +121,17 @@ static bool read_pair(const struct measuring *work, const struct scratch *scratc
                                            (tilted.row_px - point.row_px) / SMALL_TILT_RAD},
                                  .twist = work->twist_by_tilt},
             [READING_CONE] = {.slope = {cone * height * up[0], cone * height * up[1]},
-                              .curvature = {cone * STACK_BLUR_PX2[0], cone * STACK_BLUR_PX2[1]}}};
+                              .curvature = {cone * STACK_BLUR_PX2[0], cone * STACK_BLUR_PX2[1]}},
+            [READING_BY_ROW] = {.slope = {cone * row_steps * up[0], cone * row_steps * up[1]}}};
         const int orders = slots->is_closed ? 1 : ORDERS;
         struct beam_taps taps[ORDERS];
         for (int order = 0; order < orders; order++)
             taps[order] = beam_taps_at(slots, side ^ order, work->sense * fan);
-        for (enum reading reading = 0; reading < READING_COUNT; reading++) {
+        const enum reading readings = work->mismatch->seeks_row_offset ? READING_COUNT : READING_BY_ROW;
+        for (enum reading reading = 0; reading < readings; reading++) {
             trace_probe(work->stack, point.column_px, point.row_px, &probes[reading], scratch->trace);
             for (int order = 0; order < orders; order++)
-                trace_to_beams(slots, scratch->trace, &taps[order], reading == READING_CONE,
+                trace_to_beams(slots, scratch->trace, &taps[order], reading >= READING_CONE,
                                reading_of(scratch, distance, order, side, reading));
         }
     }
@@ -149,20 +154,20 @@ static void add_slope(const struct scratch *scratch, const float *const lines[NE
 /* Simpson's rule averages the cone term as the difference across two steps averages the slope. In the signal
  * the sample's part cancels, which leaves it with just the residual's noise. */
 static void add_cone(const struct scratch *scratch, const float *const lines[NEIGHBOURS], float sign,
-                     int count)
+                     enum term sum, enum term difference, int count)
 {
-    float *restrict residuals = term_of(scratch, TERM_RESIDUAL), *restrict signals =
-                                                                     term_of(scratch, TERM_SIGNAL);
+    float *restrict sums = term_of(scratch, sum), *restrict differences = term_of(scratch, difference);
     const float *restrict before = lines[0], *restrict here = lines[1], *restrict after = lines[2];
     for (int i = 0; i < count; i++) {
         const float cone = (before[i] + 4 * here[i] + after[i]) * (1.0F / 6);
-        residuals[i] += cone;
-        signals[i] += sign * cone;
+        sums[i] += cone;
+        differences[i] += sign * cone;
     }
 }
 
 /* Each term is one ray's part plus or minus the other's. */
-static void add_side(const struct scratch *scratch, int distance, int order, int side, struct span beams)
+static void add_side(const struct scratch *scratch, int distance, int order, int side, struct span beams,
+                     bool seeks_row_offset)
 {
     const float *lines[READING_COUNT][NEIGHBOURS];
     for (enum reading reading = 0; reading < READING_COUNT; reading++)
@@ -172,7 +177,9 @@ static void add_side(const struct scratch *scratch, int distance, int order, int
     add_slope(scratch, lines[READING_VALUE], sign, TERM_RESIDUAL, TERM_SIGNAL, beams.count);
     add_slope(scratch, lines[READING_BY_OFFSET], sign, TERM_BY_OFFSET, TERM_OFFSET_NOISE, beams.count);
     add_slope(scratch, lines[READING_BY_TILT], sign, TERM_BY_TILT, TERM_TILT_NOISE, beams.count);
-    add_cone(scratch, lines[READING_CONE], sign, beams.count);
+    add_cone(scratch, lines[READING_CONE], sign, TERM_RESIDUAL, TERM_SIGNAL, beams.count);
+    if (seeks_row_offset)
+        add_cone(scratch, lines[READING_BY_ROW], sign, TERM_BY_ROW, TERM_ROW_NOISE, beams.count);
 }
 
 static double lasting_part(const float *term, int beam_count)
@@ -190,6 +197,9 @@ static void fill_cell(const struct measuring *work, const struct scratch *scratc
 {
     const struct slots *slots = &work->stack->slots;
     const double cone = height_mm / (work->radius_mm * slots->step_rad) * work->step_mm / work->row_mm;
+    const bool seeks_row_offset = work->mismatch->seeks_row_offset;
+    const int terms = seeks_row_offset ? TERM_COUNT : TERM_BY_ROW,
+              products = seeks_row_offset ? PRODUCT_COUNT : ROW_PULL;
     cell->noise_gain = 1 + CONE_NOISE * cone * cone;
     for (int order = 0; order < (slots->is_closed ? 1 : ORDERS); order++) {
         const double lag_rad = (order ? -1 : 1) * work->sense * fan_rad(work, distance);
@@ -197,17 +207,19 @@ static void fill_cell(const struct measuring *work, const struct scratch *scratc
         const double weight = slots->seam_taps ? seam_weight_at(slots, lag_rad) : 1;
         if (beams.count == 0 || weight == 0)
             continue;
-        memset(scratch->terms, 0, TERM_COUNT * scratch->beam_count * sizeof(float));
+        memset(scratch->terms, 0, (size_t)terms * scratch->beam_count * sizeof(float));
         for (int side = 0; side < SIDES; side++)
-            add_side(scratch, distance, order, side, beams);
+            add_side(scratch, distance, order, side, beams, seeks_row_offset);
         cell->count += weight * beams.count;
-        for (int i = 0; i < TERM_COUNT; i++)
+        for (int i = 0; i < terms; i++)
             cell->sums[i] += weight * beams_sum(term_of(scratch, i), beams.count);
-        for (int i = 0; i < PRODUCT_COUNT; i++)
+        for (int i = 0; i < products; i++)
             cell->products[i] += weight * beams_dot(term_of(scratch, PRODUCT_TERMS[i][0]),
                                                     term_of(scratch, PRODUCT_TERMS[i][1]), beams.count);
         cell->lasting += lasting_part(term_of(scratch, TERM_RESIDUAL), beams.count);
     }
+    /* The residual holds the cone term, and so shares its noise with that term's derivative. */
+    cell->products[ROW_PULL] -= height_mm / work->row_mm * cell->products[ROW_JITTER];
 }
 
 static bool measure_row(void *context, int row, int thread, struct error *error)
@@ -237,7 +249,7 @@ static bool measure_row(void *context, int row, int thread, struct error *error)
 
 bool mismatch_create(const struct stack *stack, struct mismatch *mismatch, struct error *error)
 {
-    *mismatch = (struct mismatch){stack->columns / 2, stack->rows, stack->slots.seam_taps > 0, NULL};
+    *mismatch = (struct mismatch){stack->columns / 2, stack->rows, .is_seam = stack->slots.seam_taps > 0};
     mismatch->cells = calloc((size_t)mismatch->columns * (size_t)mismatch->rows, sizeof *mismatch->cells);
     return mismatch->cells || OUT_OF_MEMORY(error, "the alignment");
 }

@@ -20,6 +20,9 @@ enum term {
      * tell how much of the two above is noise. */
     TERM_OFFSET_NOISE,
     TERM_TILT_NOISE,
+    /* The same two for the row offset, for each of the stack's rows. They are zero unless it is sought. */
+    TERM_BY_ROW,
+    TERM_ROW_NOISE,
     TERM_COUNT
 };
 
@@ -29,7 +32,10 @@ enum product {
     PULL,                   /* 2: the residual times each derivative */
     STIFFNESS = PULL + 2,   /* 3: offset by offset, offset by tilt, tilt by tilt */
     JITTER = STIFFNESS + 3, /* 3: likewise for the noise terms */
-    PRODUCT_COUNT = JITTER + 3
+    ROW_PULL = JITTER + 3,  /* without the part that the noise brings */
+    ROW_STIFFNESS,
+    ROW_JITTER,
+    PRODUCT_COUNT
 };
 
 /* The two terms of each product. */
@@ -46,6 +52,7 @@ struct mismatch {
     int columns, rows; /* distances from the axis; heights */
     bool is_seam;      /* each cell has at most two pairs, which are weighted */
     struct cell *cells;
+    bool seeks_row_offset;
 };
 
 bool mismatch_create(const struct stack *stack, struct mismatch *mismatch, struct error *error);

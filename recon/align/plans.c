@@ -14,6 +14,7 @@ enum {
 
     LEAST_SEAM_COLUMNS = 22,
     LEAST_SEAM_ROWS = 12,
+    LEAST_ROW_OFFSET_COLUMNS = 48,
 
     FINE_CELLS = 384 * 56, /* columns times rows */
     FINE_COLUMNS = 1024,
@@ -131,4 +132,17 @@ bool plans_quick(const struct align_request *request, const struct stack_plan *f
     return views >= 2 * LEAST_FINE_VIEWS &&
            size_times3(views, fine->down.pixels.count, request->scan->window.columns) >
                2 * (uint64_t)COARSE_PIXELS;
+}
+
+struct stack_plan plans_for_row_offset(const struct align_request *request, struct axis axis)
+{
+    const struct window *window = &request->scan->window;
+    const int views = int_min(request->scan->view_count, FINE_VIEWS);
+    const int bin = divide_up(window->columns, int_max(views * 2 / 5, LEAST_ROW_OFFSET_COLUMNS));
+    const struct span columns = paired_columns(request, axis, SPARE_BINS * bin);
+    const struct stack_side down = side_of((struct span){0, window->rows}, FINE_ROWS);
+    const int rows_read =
+        size_count(FINE_PIXELS, size_times3(views, FINE_ROWS, window->columns), 1, down.bin);
+    return (struct stack_plan){side_of(columns, divide_up(columns.count, bin)), down, rows_read, views,
+                               axis.tilt_deg};
 }

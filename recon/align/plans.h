@@ -22,4 +22,7 @@ struct stack_plan plans_fine(const struct align_request *request, const struct s
 bool plans_quick(const struct align_request *request, const struct stack_plan *fine,
                  struct stack_plan *quick);
 
+/* All rows, and columns so wide that a feature moves by about one from view to view. */
+struct stack_plan plans_for_row_offset(const struct align_request *request, struct axis axis);
+
 #endif

@@ -3,6 +3,7 @@
 #include "kernels/cpu/instructions.h"
 #include "recon/align/shadows.h"
 #include "recon/attenuation.h"
+#include "recon/geometry.h"
 #include "recon/shifts.h"
 
 #include <stdatomic.h>
@@ -310,8 +311,8 @@ static void set_weights(const struct reading *reading, int bin)
         reading->weights[tap] = (float)(gaussian(tap - (taps - 1) / 2.0, STACK_SIGMA_ACROSS * bin) / total);
 }
 
-bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
-                const struct observer *observer, struct stack *stack, struct error *error)
+static bool read_stack(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
+                       const struct observer *observer, struct stack *stack, struct error *error)
 {
     const struct scan *scan = request->scan;
     place_stack(request, plan, stack);
@@ -339,6 +340,38 @@ bool stack_read(const struct align_request *request, const struct stack_plan *pl
          pool_run(pool, fill_slots, stack, stack->rows, error) && shadows_mark(request, stack, error);
     free(reading.weights);
     return ok;
+}
+
+static bool create_slots(const struct align_request *request, const struct stack_plan *plan, bool is_seam,
+                         struct slots *slots, struct error *error)
+{
+    const struct scan *scan = request->scan;
+    struct geometry_config as_written = *request->geometry;
+    as_written.direction = DIRECTION_AS_GIVEN;
+    int count = scan->projections.list.count;
+    double *angles_deg = NULL;
+    if (!geometry_angles(&as_written, &count, &angles_deg, error))
+        return false;
+    for (int view = 0; view < scan->view_count; view++)
+        angles_deg[view] = angles_deg[(size_t)view * (size_t)scan->every];
+    const double half_width_mm =
+        0.5 * scan->window.columns * scan->window.bin * as_written.scanner.pixel_mm[0];
+    /* Closer views add little but noise to the derivative by angle. */
+    const double least_step_rad = 1.5 * plan->across.bin / scan->window.columns;
+    const struct slots_request wanted = {
+        angles_deg,       scan->view_count, half_width_mm / as_written.scanner.source_to_detector_mm,
+        plan->most_views, least_step_rad,   is_seam};
+    const bool ok = slots_create(&wanted, slots, error);
+    free(angles_deg);
+    return ok;
+}
+
+bool stack_load(const struct align_request *request, const struct stack_plan *plan, bool is_seam,
+                struct pool *pool, const struct observer *observer, struct stack *stack, struct error *error)
+{
+    stack_free(stack);
+    return create_slots(request, plan, is_seam, &stack->slots, error) &&
+           (stack->slots.count == 0 || read_stack(request, plan, pool, observer, stack, error));
 }
 
 void stack_free(struct stack *stack)

@@ -38,9 +38,10 @@ struct stack {
 /* The variance of the blur that a value has after interpolation, in the stack's pixels, across and down. */
 extern const double STACK_BLUR_PX2[2];
 
-/* Reads the views that `stack->slots` names. */
-bool stack_read(const struct align_request *request, const struct stack_plan *plan, struct pool *pool,
-                const struct observer *observer, struct stack *stack, struct error *error);
+/* Replaces the stack, which starts out zeroed. It is left without slots if no ray is measured twice or, with
+ * `is_seam`, if the scan has no seam (see seam.h). */
+bool stack_load(const struct align_request *request, const struct stack_plan *plan, bool is_seam,
+                struct pool *pool, const struct observer *observer, struct stack *stack, struct error *error);
 void stack_free(struct stack *stack);
 
 /* The covariance with which the blur would look the same in a mirror along an axis with this tilt. */

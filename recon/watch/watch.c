@@ -384,6 +384,7 @@ static bool check_alignment(struct watch *watch, const struct job *job, const st
     assumed->undecided = found->undecided;
     return ok && ((found->scanner.axis_offset_px == assumed->scanner.axis_offset_px &&
                    found->scanner.axis_tilt_deg == assumed->scanner.axis_tilt_deg &&
+                   found->scanner.row_offset_px == assumed->scanner.row_offset_px &&
                    found->direction == assumed->direction) ||
                   STALE(watch, error,
                         "the views contradict the default axis or direction; with what they show in the "

@@ -19,7 +19,8 @@ bool try_aligning(const char *path, const struct run *run, struct alignment *ali
                                           config.geometry.direction == DIRECTION_AUTO,
                                           &job.scan,
                                           &job.calibration,
-                                          run->memory_bytes ? run->memory_bytes : 1024 * MIB};
+                                          run->memory_bytes ? run->memory_bytes : 1024 * MIB,
+                                          config.geometry.row_offset_origin == ORIGIN_AUTO};
     const bool ok = (run->chooses ? align_choose : align_scan)(
         &request, job.pool, run->observer ? run->observer : &silent, alignment, error);
     job_free(&job);

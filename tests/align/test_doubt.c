@@ -172,7 +172,9 @@ static void a_ring_of_pins_with_the_axis_at_the_edge_tells_nothing(void **state)
         {&PINS, 136, 40, .offset_px = 68.5, .photons = 3000},
         {&PINS, 192, 40, .offset_px = -96, .photons = 2000},
     };
-    assert_turned_down(scenes, COUNT_OF(scenes), "edge");
+    assert_nothing_found(scenes, COUNT_OF(scenes));
+    /* Only on the wider panel does a false axis score enough to need turning down. */
+    assert_turned_down(&scenes[1], 1, "edge");
 }
 
 static void a_stage_that_never_turned_tells_nothing(void **state)

@@ -97,15 +97,28 @@ static void what_is_undecided_is_kept_and_warned_of(void **state)
     assert_non_null(strstr(run.text, "check geometry.angles_deg"));
 }
 
-static void a_key_that_is_left_out_brings_no_warning(void **state)
+static struct output check_without_keys(const struct scene *scene)
+{
+    scene_write(scene);
+    const struct output run = run_program(
+        "check config.json --set output.path=volume.tif --set compute.devices=cpu --set "
+        "geometry.axis_offset_px=null --set geometry.axis_tilt_deg=null --set geometry.direction=null 2>&1");
+    assert_int_equal(run.status, 0);
+    return run;
+}
+
+static void a_key_that_is_left_out_is_mentioned_only_if_it_changes(void **state)
 {
     (void)state;
-    scene_write(&(struct scene){&CENTRED_SPHERE, 64, .views = 60});
-    const struct output run = run_program("check config.json --set output.path=volume.tif --set "
-                                          "geometry.axis_tilt_deg=null --set geometry.direction=null 2>&1");
-    assert_int_equal(run.status, 0);
-    assert_non_null(strstr(run.text, "note: the projections do not tell geometry.direction"));
-    assert_null(strstr(run.text, "warning: the projections"));
+    const struct sample *const samples[] = {&AIR, &CENTRED_SPHERE, &PEBBLES};
+    for (int i = 0; i < COUNT_OF(samples); i++) {
+        const struct output run = check_without_keys(&(struct scene){samples[i], 64, .views = 60});
+        require(!strstr(run.text, "geometry."), "case %d: %s", i, run.text);
+    }
+    const struct output run = check_without_keys(&(struct scene){&PEBBLES, 64, .offset_px = 4, .views = 60});
+    assert_non_null(strstr(run.text, "note: found geometry.axis_offset_px"));
+    assert_null(strstr(run.text, "geometry.axis_tilt_deg"));
+    assert_null(strstr(run.text, "geometry.direction"));
 }
 
 static void findings_stand_beside_the_figures_of_a_scanners_file(void **state)
@@ -120,8 +133,10 @@ static void findings_stand_beside_the_figures_of_a_scanners_file(void **state)
         "InitialAngle=0\nAngularStep=2\nWhiteLevel=40000\nObjectOffsetX=0.5\n");
     const struct output output = run_program("align config.json --set scanner=a.xtekct");
     assert_int_equal(output.status, 0);
-    assert_non_null(strstr(output.text, "; the scanner's file says 2\naxis_tilt_deg"));
-    assert_non_null(strstr(output.text, "\"reversed\"; the scanner's file says nothing\n"));
+    require(strstr(output.text, "; the scanner's file says -2\naxis_tilt_deg") &&
+                strstr(output.text, "; the scanner's file says nothing\ndirection") &&
+                strstr(output.text, "\"as-given\"; the scanner's file says nothing\n"),
+            "%s", output.text);
 }
 
 static struct picture read_sheet(const char *path)
@@ -233,7 +248,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(align_and_a_run_find_the_same),
         scratch_test(what_is_undecided_is_kept_and_warned_of),
-        scratch_test(a_key_that_is_left_out_brings_no_warning),
+        scratch_test(a_key_that_is_left_out_is_mentioned_only_if_it_changes),
         scratch_test(findings_stand_beside_the_figures_of_a_scanners_file),
         scratch_test(the_sharpest_tile_bears_the_true_offset),
         scratch_test(a_bad_sweep_is_refused),
