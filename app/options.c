@@ -47,7 +47,7 @@ const char *options_help(void)
            "  fdkrecon simulate CONFIG   write the scan that the config names, from a phantom\n"
            "  fdkrecon validate CONFIG   simulate, reconstruct, and grade against the phantom\n"
            "  fdkrecon init PATH         print a config for a scanner's file or a folder of images\n"
-           "  fdkrecon info FILE         describe an image, a volume or a scanner's file\n"
+           "  fdkrecon info FILE         describe an image, a volume, or a scanner's file or folder\n"
            "  fdkrecon compare A B       measure how volume A differs from volume B\n"
            "  fdkrecon devices           list the devices\n"
            "\n"

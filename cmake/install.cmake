@@ -25,7 +25,7 @@ foreach(component program bundle)
     endif()
     install(TARGETS fdkrecon_to_install RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" ${part})
     install(FILES ${samples} DESTINATION "${data_folder}/samples" ${part})
-    install(FILES "${PROJECT_SOURCE_DIR}/README.md" TYPE DOC ${part})
+    install(FILES "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/CHANGELOG.md" TYPE DOC ${part})
     install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" "${PROJECT_SOURCE_DIR}/examples" TYPE DOC ${part})
     install(FILES "${PROJECT_SOURCE_DIR}/packaging/completion.bash" RENAME fdkrecon
             DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" ${part})

@@ -167,7 +167,7 @@ const struct key config_keys[] = {
      .help = "A patch that the sample never enters, in the turned and flipped image, neither cropped nor "
              "binned."},
     {"corrections.beam_hardening", &kind_polynomial, AT(corrections.beam_hardening), ANY,
-     .help = "Turns each line integral p into c1 p + c2 p^2 + ..."},
+     .help = "Turns each line integral p into c1 p + c2 p^2 + ... A Nikon file brings its own."},
 
     {"filter", &kind_section,
      .help = "The ramp filter."},
@@ -181,7 +181,8 @@ const struct key config_keys[] = {
              "its centre."},
 
     {"volume", &kind_section,
-     .help = "The voxels to compute. z runs up the axis, from the source's plane."},
+     .help = "The voxels to compute. z runs up the axis, from the source's plane. A Nikon file brings its own "
+             "defaults."},
     {"volume.voxel_mm", &kind_number_or_each, MEMBER(volume.grid.voxel_mm), POSITIVE, .shape = "[x, y, z]",
      FLAG(volume.has_voxel), .default_words = "a binned pixel's width at the axis",
      .help = "The spacing of the voxels."},
@@ -193,7 +194,7 @@ const struct key config_keys[] = {
      FLAG(volume.has_center), .default_words = "the origin; without `size`, the middle of the field of view",
      .help = "Where the middle of the volume lies."},
     {"volume.mask", &kind_switch, MEMBER(volume.mask), .default_json = "true",
-     .help = "Writes 0 outside the cylinder that the detector sees."},
+     .help = "Writes 0 in the voxels that some view misses: beside the detector, above it or below it."},
 
     {"output", &kind_section,
      .help = "The result."},

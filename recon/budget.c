@@ -149,8 +149,7 @@ bool budget_request(struct job *job, struct plan_request *request, struct error 
 /* With any of these, the volume's size and the rows of a slice are yet to be found. */
 static bool awaits_alignment(const struct geometry_config *geometry)
 {
-    return geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO ||
-           geometry->direction == DIRECTION_AUTO || geometry->shift_origin == ORIGIN_AUTO;
+    return geometry_seeks_alignment(geometry) || geometry->shift_origin == ORIGIN_AUTO;
 }
 
 /* For a job that is formulated with a blank calibration. */

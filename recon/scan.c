@@ -1,5 +1,7 @@
 #include "recon/scan.h"
 
+#include "config/json_value.h"
+#include "config/scanner/import.h"
 #include "io/file.h"
 #include "io/raw_doubt.h"
 #include "recon/scan_files.h"
@@ -35,20 +37,23 @@ static bool warn_of_raw_layout(const struct raw_layout *layout, const struct ima
     return true;
 }
 
-/* Plastimatch stores a PFM's top row first, against the format. Its mark is the matrix beside each view. */
-static void warn_of_row_order(const struct config *config, const struct image_page *page,
-                              const struct observer *observer)
+/* Plastimatch stores a PFM's top row first, against the format, and no view can reveal that. Its mark is the
+ * matrix file beside each view. */
+static bool check_row_order(const struct config *config, const struct image_page *page, struct error *error)
 {
     const char *ending = ".pfm";
-    if (config->projections.flip_rows || config->geometry.vectors_path || !text_ends_with(page->path, ending))
-        return;
+    if (config->import || geometry_has_poses(&config->geometry) || !text_ends_with(page->path, ending) ||
+        cJSON_IsBool(json_find(config->document, "projections.flip_rows")))
+        return true;
     char *matrix_path = text_format("%.*s.txt", (int)(strlen(page->path) - strlen(ending)), page->path);
-    if (matrix_path && path_exists(matrix_path))
-        observer_note(observer, NOTE_WARNING,
-                      "%s seems to come from Plastimatch, whose PFM files are upside down; if so, set "
-                      "projections.flip_rows",
-                      page->path);
+    const bool ok = (matrix_path || OUT_OF_MEMORY(error, "a path")) &&
+                    (!import_is_scanner_file(matrix_path) ||
+                     REFUSE(error,
+                            "%s comes from Plastimatch, whose PFM files are upside down; give fdkrecon %s in "
+                            "place of the config, or set projections.flip_rows to true",
+                            page->path, matrix_path));
     free(matrix_path);
+    return ok;
 }
 
 /* Works out the rest from the three series. */
@@ -117,8 +122,8 @@ bool scan_open(const struct config *config, struct pool *pool, const struct obse
             observer, NOTE_WARNING,
             "%s is tagged as a negative (MinIsWhite); its values are used as stored, so air must be high",
             list->pages[0].path);
-    warn_of_row_order(config, &list->pages[0], observer);
-    return warn_of_raw_layout(&wanted->raw, &list->pages[0], observer, error);
+    return check_row_order(config, &list->pages[0], error) &&
+           warn_of_raw_layout(&wanted->raw, &list->pages[0], observer, error);
 }
 
 bool scan_open_growing(const struct config *config, const struct image_page *first, int count,

@@ -192,7 +192,7 @@ static void move_crop_to_edge(const struct samples *samples, const void *slice, 
         }
 }
 
-/* One voxel from each equal share of the slice's unmasked ones, at a place in it that wanders, so that no
+/* One voxel from each equal share of the mask's circle, at a place in it that wanders, so that no
  * pattern in the sample can fall in step with them. */
 static void take_scattered(struct samples *samples, int z, const void *slice)
 {

@@ -36,7 +36,7 @@ struct samples {
     struct encoding encoding;
     struct patch patches[PATCH_COUNT];
 
-    /* Unmasked voxels from all over the volume, or all of them if they are few. */
+    /* Voxels from all over the mask's cylinder, or all of them if they are few. */
     float *scattered;
     int scattered_slices, scattered_in_slice;
 };

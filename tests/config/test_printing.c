@@ -14,14 +14,13 @@ static void sections_are_printed_in_full_and_read_back(void **state)
     } rows[] = {
         {"geometry", NULL,
          "{`source_to_axis_mm`:200,`source_to_detector_mm`:400,`pixel_mm`:[0.1,0.1],"
-         "`angles_deg`:{`start`:0,`range`:360,`includes_end`:false},`direction`:`as-given`,`axis_offset_px`:"
-         "0,"
-         "`axis_tilt_deg`:0,`row_offset_px`:0,`detector_yaw_deg`:0,`detector_pitch_deg`:0}"},
+         "`angles_deg`:{`start`:0,`range`:360,`includes_end`:false},`direction`:`auto`,"
+         "`axis_offset_px`:`auto`,`axis_tilt_deg`:`auto`,`row_offset_px`:0,`detector_yaw_deg`:0,`detector_pitch_deg`:0}"},
         {"geometry", "geometry.angles_deg={`step`: -1}", "`angles_deg`:{`start`:0,`step`:-1},"},
         {"geometry", "geometry.angles_deg=[0.1, 0.30000000000000004]",
          "`angles_deg`:[0.1,0.30000000000000004],"},
         {"geometry", "geometry.angles_deg=a.txt", "`angles_deg`:`a.txt`,"},
-        {"geometry", "geometry.axis_tilt_deg=auto", "`axis_offset_px`:0,`axis_tilt_deg`:`auto`,"},
+        {"geometry", "geometry.axis_offset_px=0", "`axis_offset_px`:0,`axis_tilt_deg`:`auto`,"},
         {"geometry", "geometry={`vectors`: `v.txt`}", "{`vectors`:`v.txt`}"},
         {"geometry", "geometry={`matrices`: `m.txt`, `pixel_mm`: 2}",
          "{`pixel_mm`:[2,2],`matrices`:`m.txt`}"},
@@ -36,7 +35,7 @@ static void sections_are_printed_in_full_and_read_back(void **state)
          "p_*.tif`,`flats`:`auto`,`darks`:0,`values`:`intensity`,`allow_gaps`:false,`rotate_deg`:0,"
          "`flip_columns`:false,`flip_rows`:false,`crop`:[0,0,0,0],`bin`:1,`every`:1}"},
         {"projections", "projections.flats=[`f.tif`]", "`flats`:[`f.tif`],"},
-        {"filter", NULL, "{`window`:`ram-lak`,`cutoff`:1}"},
+        {"filter", NULL, "{`window`:`ram-lak`,`cutoff`:1,`antialias`:true}"},
         {"output", NULL,
          "{`path`:`volume.tif`,`overwrite`:false,`type`:`float32`,`range`:`auto`,`compress`:false,`report`:"
          "true}"},

@@ -111,9 +111,9 @@ static void words_map_to_their_enums(void **state)
         enum direction direction;
     } rows[] = {
         {"filter.window=shepp-logan;projections.values=transmission", WINDOW_SHEPP_LOGAN, VALUES_TRANSMISSION,
-         DIRECTION_AS_GIVEN},
-        {"filter.window=cosine;projections.values=attenuation", WINDOW_COSINE, VALUES_ATTENUATION,
-         DIRECTION_AS_GIVEN},
+         DIRECTION_AUTO},
+        {"filter.window=cosine;projections.values=attenuation;geometry.direction=as-given", WINDOW_COSINE,
+         VALUES_ATTENUATION, DIRECTION_AS_GIVEN},
         {"filter.window=hamming;geometry.direction=auto", WINDOW_HAMMING, VALUES_INTENSITY, DIRECTION_AUTO},
         {"filter.window=hann;geometry.direction=reversed", WINDOW_HANN, VALUES_INTENSITY, DIRECTION_REVERSED},
     };
@@ -248,7 +248,7 @@ static void corrections_take_a_switch_or_settings(void **state)
                                             "`beam_hardening`: [1, 0.25]}");
     assert_string_equal(printed(&config, "corrections").text,
                         with_quotes("{`truncation`:true,`bad_pixels`:true,`zingers`:{`sigmas`:6},"
-                                    "`rings`:{`width_px`:9},`flux`:false,`beam_hardening`:[1,0.25]}")
+                                    "`rings`:{`width_px`:9},`flux`:`auto`,`beam_hardening`:[1,0.25]}")
                             .text);
     config_free(&config);
     expect_refusal(SMALLEST, "corrections.rings={`width`: 9}", PURPOSE_RECONSTRUCT, "width_px");

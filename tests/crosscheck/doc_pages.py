@@ -54,5 +54,7 @@ def commands_of(script):
     return [part for part in parts if part and not re.match(r"for \w+ in |(do|done)$", part)]
 
 
-PAGES = [Page(path) for path in [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]]
+PAGES = [
+    Page(path) for path in [SOURCE / "README.md", SOURCE / "CHANGELOG.md", *sorted(SOURCE.glob("docs/*.md"))]
+]
 EXAMPLES = [example for page in PAGES for example in page.examples()]

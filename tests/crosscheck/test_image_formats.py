@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from image_files import save_metaimage, save_pfm, save_png
+from phantoms import scanner
 from program import call, refusal, report_of, run, save_stack, write_config
 from small_scan import COLUMNS, EVEN_GEOMETRY, ROWS, TRANSMISSION, VIEWS, config_of
 
@@ -167,11 +168,23 @@ def test_plastimatch_stores_the_top_row_first(folder):
     config = write_config(
         folder, projections=projections, geometry=geometry, volume={"size": [1, 1, 3], "voxel_mm": 40}
     )
-    assert "projections.flip_rows" in run(config).warnings
+    assert "projections.flip_rows" in refusal(config)
     result = run(config, "--set", "projections.flip_rows=true")
-    assert "flip_rows" not in result.warnings
     below, _, above = result.volume.ravel()
     assert above > 10 * abs(below)
+
+
+@pytest.mark.host_only
+def test_pfm_beside_plastimatchs_matrix_needs_its_row_order_stated(folder):
+    for view in range(24):
+        (folder / f"view{view:02}.pfm").write_bytes(b"Pf\n8 4\n-1\n" + np.zeros(32, "<f4").tobytes())
+    projections = {"files": "view*.pfm", "values": "attenuation"}
+    config = write_config(folder, projections=projections, geometry=scanner(range(0, 360, 15)))
+    (folder / "view00.txt").write_text("80 kV\n")
+    run(config)
+    (folder / "view00.txt").write_text("3.5 1.5\n0 1 0 0\n0 0 -1 0\n-0.001 0 0 0.6\n1000\n1500\n")
+    assert "comes from Plastimatch" in refusal(config, "--overwrite")
+    run(config, "--set", "projections.flip_rows=false")
 
 
 @pytest.mark.host_only

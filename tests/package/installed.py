@@ -57,7 +57,7 @@ def assert_complete(prefix, page_ending=""):
     share = prefix / "share"
     copies = {share / "fdkrecon/samples" / sample.name: sample for sample in SAMPLES}
     copies[share / "bash-completion/completions/fdkrecon"] = SOURCE / "packaging/completion.bash"
-    for source in [SOURCE / "README.md", *SOURCE.glob("docs/*"), *SOURCE.glob("examples/**/*")]:
+    for source in [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*"), *SOURCE.glob("examples/**/*")]:
         if source.is_file():
             copies[share / "doc/fdkrecon" / source.relative_to(SOURCE)] = source
     for copy, source in copies.items():

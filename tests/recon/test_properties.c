@@ -149,7 +149,7 @@ static void add_random_options(struct scene *scene, uint64_t *seed)
              "projections.bin=2", "output.report=false"));
 }
 
-/* Without the note of what was asked for, which the second time is all settled. */
+/* Without the note of what was asked for, which the second time is all settled, and so without the checksum. */
 static char *save(const struct trial *trial)
 {
     struct error error;
@@ -160,6 +160,9 @@ static char *save(const struct trial *trial)
     char *note = strstr(text, "\"_asked\"");
     require(note, "no note in %s", text);
     *note = '\0';
+    char *checksum = strstr(text, "crc32:");
+    require(checksum, "no checksum in %s", text);
+    memset(checksum + strlen("crc32:"), '0', 8);
     return text;
 }
 
