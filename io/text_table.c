@@ -283,22 +283,21 @@ struct lone_commas {
     int steps, counted; /* from row to row; those in which the digits before the comma go up by 1 */
     int rises, falls;   /* of the digits after it, as a whole number */
     bool has_leading_zero, has_last_zero, has_other_widths;
-    double least_fraction, most_fraction;
+    double least_step, most_step; /* if each is one number */
 };
 
 static void add_lone_comma(struct lone_commas *commas, const struct cell *before, const struct cell *cell)
 {
     const char *right = after_comma(cell);
     const size_t digits = strspn(right, DIGITS);
-    const double fraction = fabs(cell->value - trunc(cell->value));
     commas->has_leading_zero |= digits > 1 && right[0] == '0';
     commas->has_last_zero |= digits > 1 && right[digits - 1] == '0';
-    commas->least_fraction = before ? fmin(commas->least_fraction, fraction) : fraction;
-    commas->most_fraction = fmax(commas->most_fraction, fraction);
     if (!before)
         return;
     const double step = strtod(right, NULL) - strtod(after_comma(before), NULL);
     commas->has_other_widths |= digits != strspn(after_comma(before), DIGITS);
+    commas->least_step = fmin(commas->least_step, cell->value - before->value);
+    commas->most_step = fmax(commas->most_step, cell->value - before->value);
     commas->steps++;
     commas->counted += trunc(cell->value) == trunc(before->value) + 1;
     commas->rises += step > 0;
@@ -330,18 +329,18 @@ static bool survey_lone_commas(const struct text_table *table, struct lone_comma
  * commas. */
 static bool judge_lone_commas(const struct text_table *table, bool *is_decimal, struct error *error)
 {
-    /* Measured angles in steps of one degree count up too, but their fractions hardly differ. */
-    const double most_jitter_deg = 0.05;
-    struct lone_commas commas = {0};
+    /* Angles in steps of about a degree count up too, but evenly. Rounding to tenths spreads steps by 0.2. */
+    const double even_spread_deg = 0.25;
+    struct lone_commas commas = {.least_step = INFINITY, .most_step = -INFINITY};
     *is_decimal = true;
     if (!survey_lone_commas(table, &commas) || commas.has_leading_zero)
         return true;
     const bool has_index = commas.counted == commas.steps;
     const bool has_angle = commas.rises == commas.steps || commas.falls == commas.steps ||
                            (commas.has_last_zero && commas.has_other_widths);
-    *is_decimal =
-        !has_angle && (!has_index || commas.most_fraction - commas.least_fraction <= most_jitter_deg);
-    if (*is_decimal || (has_index && has_angle))
+    const bool is_even = commas.most_step - commas.least_step <= even_spread_deg;
+    *is_decimal = !has_angle && (!has_index || is_even);
+    if (*is_decimal || (has_index && has_angle && !is_even))
         return true;
     const struct cell *cell = doubtful_cell(commas.first);
     return REFUSE(

@@ -77,6 +77,11 @@ static void a_lone_comma_is_judged_by_the_whole_column(void **state)
     check_table("1,90\n2,0\n3,270\n", 1, "90 0 270");
     check_table("1 0,53\n2 1,48\n3 2,51\n", 1, "0.53 1.48 2.51");
     check_table("0,5,\n1,0,\n1,5,\n", 1, "0.5 1 1.5");
+    check_table("view 1,6\nview 2,8\nview 3,10\n", 1, "6 8 10");
+    check_table("file, angle\nview 1,6\nview 2,8\nview 3,10\n", 1, "6 8 10");
+    check_table("12,4\n13,3\n14,4\n15,3\n", 1, "12.4 13.3 14.4 15.3");
+    check_table("12,345\n13,348\n14,350\n", 1, "!may be one number");
+    check_table("0,0\n1,1\n2,2\n", 1, "!line 1: \"0,0\" may be one number");
     check_table("12,503\n13,498\n14,501\n", 1, "12.503 13.498 14.501");
     check_table("1,53\n2,18\n3,91\n", 1, "!line 1: \"1,53\" may be one number");
     check_table("view 1,53\nview 2,18\nview 3,91\n", 1, "!line 1: \"1,53\" may be one number");
@@ -90,8 +95,6 @@ static void other_columns_do_not_change_the_separator(void **state)
     (void)state;
     static const char *const texts[] = {
         "file,angle\nview 1,0\nview 2,2\nview 3,4\n",
-        "file, angle\nview 1,0\nview 2,2\nview 3,4\n",
-        "view 1,0\nview 2,2\nview 3,4\n",
         "view 1, 0\nview 2, 2\nview 3, 4\n",
         "view 1,0.0\nview 2,2.0\nview 3,4.0\n",
         "p_7,0\np_9,2\np_8,4\n",
