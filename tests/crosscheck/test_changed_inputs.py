@@ -19,7 +19,7 @@ def while_paused(process, change):
 
 
 def rewrite_in_place(path):
-    """One value changes, far from the bytes that stand for the file in a job's fingerprint. The time is put back."""
+    """One value changes, far from the bytes that a job's fingerprint samples. The time is put back."""
     before = path.stat()
     with open(path, "r+b") as file:
         file.seek(before.st_size // 4 & ~3)

@@ -101,8 +101,7 @@ static void other_columns_do_not_change_the_separator(void **state)
         "angle,file\n0,1 a.tif\n2,2 a.tif\n4,3 a.tif\n",
         "time,angle_deg\n12:00:01,0\n12:00:02,2\n12:00:03,4\n",
         "date,angle\n2024-05-01 12:00:07,0\n2024-05-01 12:00:09,2\n2024-05-01 12:00:11,4\n",
-        "current_uA,angle_deg,file,index\n1200.5,0.000,view 1,1\n1200.5,2.000,view 2,2\n1200.5,4.000,view "
-        "3,3\n",
+        "uA,angle_deg,file,index\n12.5,0.000,view 1,1\n12.5,2.000,view 2,2\n12.5,4.000,view 3,3\n",
     };
     for (int i = 0; i < COUNT_OF(texts); i++)
         check_table(texts[i], 1, "0 2 4");

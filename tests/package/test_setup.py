@@ -7,7 +7,10 @@ import pytest
 from installed import SOURCE
 
 STAND_INS = {
-    "apt-get": 'case "$*" in *--simulate*) printf "$PLAN"; exit "$STATUS";; install*) echo "$*" >>"$LOG";; esac',
+    "apt-get": """case "$*" in
+        *--simulate*) printf "$PLAN"; exit "$STATUS";;
+        install*) echo "$*" >>"$LOG";;
+    esac""",
     "apt-cache": 'echo "Candidate: 11.8.89"; echo "Depends: g++-11"',
     "dpkg-query": "exit 1",
     "nvidia-smi": 'echo "535.104.05, 7.0"',
@@ -24,7 +27,7 @@ TOOLKIT = [
 
 
 def set_up(folder, command, plan, status=0):
-    """Gives the finished script, and what apt was told to install. Only the stand-ins and a few tools are found."""
+    """Gives the finished script, and what apt was told to install. The real apt is not on its path."""
     for name, script in STAND_INS.items():
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
