@@ -152,17 +152,13 @@ static const struct row *find_odd_row(const struct body *body, int count)
 /* How surely a heading means the angle in degrees; 0 if it does not. */
 static int angle_score(const struct cell *cell)
 {
-    static const char *const angle_words[] = {"angle", "theta", "winkel", "omega"};
     static const char *const other_words[] = {"index", "idx", "number", "count", "step", "temp", "tilt"};
     char name[LONGEST_QUOTE + 1];
     snprintf(name, sizeof name, "%.*s", cell->kind == CELL_TEXT ? cell->length : 0, cell->text);
-    int score = 0;
-    for (int i = 0; i < COUNT_OF(angle_words); i++)
-        score = strcasestr(name, angle_words[i]) ? 2 : score;
     for (int i = 0; i < COUNT_OF(other_words); i++)
         if (strcasestr(name, other_words[i]))
             return 0;
-    return score + (strcasestr(name, "deg") != NULL);
+    return text_angle_score(name, (int)strlen(name));
 }
 
 /* The column that a row names as the angle's, or -1. `rival` is another that is as likely, or -1. */

@@ -200,9 +200,25 @@ static bool may_be_decimal_mark(const char *line, const char *comma)
            (left == line || !(isalpha((unsigned char)left[-1]) || strchr(".,_", left[-1])));
 }
 
-/* One comma that cannot be a decimal mark makes separators of all. That leaves out a comma before a blank, as
- * titles have them, the commas in a line that tabs or semicolons divide, and comments other than a heading.
- */
+int text_angle_score(const char *text, int length)
+{
+    static const char *const angle_words[] = {"angle", "theta", "winkel", "omega"};
+    int score = 0;
+    bool has_unit = false;
+    for (int at = 0; at < length; at++) {
+        for (int i = 0; i < COUNT_OF(angle_words); i++) {
+            const int letters = (int)strlen(angle_words[i]);
+            if (at + letters <= length && strncasecmp(text + at, angle_words[i], (size_t)letters) == 0)
+                score = 2;
+        }
+        has_unit |= at + 3 <= length && strncasecmp(text + at, "deg", 3) == 0;
+    }
+    return score + has_unit;
+}
+
+/* One comma that cannot be a decimal mark makes separators of all. That leaves out the commas of titles: one
+ * before a blank, and one before a letter unless the line names the angle. It also leaves out the commas in a
+ * line that tabs or semicolons divide, and comments other than a heading. */
 static bool may_have_decimal_commas(const char *text)
 {
     bool has_candidate = false;
@@ -213,11 +229,13 @@ static bool may_have_decimal_commas(const char *text)
             end--;
         if (is_comment(start) && find_unquoted(start, end, DIGITS) < end)
             continue;
-        const bool is_divided = find_unquoted(start, end, ";\t") < end;
+        const bool is_divided =
+            find_unquoted(start, end, ";\t")<end, is_heading = text_angle_score(start, (int)(end - start))> 0;
         for (const char *comma = start; (comma = find_unquoted(comma, end, ",")) < end; comma++)
             if (may_be_decimal_mark(start, comma))
                 has_candidate = true;
-            else if (!is_divided && !strchr(BLANKS, comma[1]))
+            else if (!is_divided && !strchr(BLANKS, comma[1]) &&
+                     (is_heading || !isalpha((unsigned char)comma[1])))
                 return false;
     }
     return has_candidate;

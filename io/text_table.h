@@ -36,4 +36,7 @@ struct text_table {
 bool text_table_read(const char *path, struct text_table *table, struct error *error);
 void text_table_free(struct text_table *table);
 
+/* How surely the text names an angle: 2 for a word such as "theta", and 1 more for "deg". */
+int text_angle_score(const char *text, int length);
+
 #endif

@@ -79,6 +79,8 @@ static void a_lone_comma_is_judged_by_the_whole_column(void **state)
     check_table("0,5,\n1,0,\n1,5,\n", 1, "0.5 1 1.5");
     check_table("view 1,6\nview 2,8\nview 3,10\n", 1, "6 8 10");
     check_table("file, angle\nview 1,6\nview 2,8\nview 3,10\n", 1, "6 8 10");
+    check_table("Scan A,day two\n0,003\n1,001\n2,004\n", 1, "0.003 1.001 2.004");
+    check_table("view,rotation\n1,0\n2,90\n3,180\n", 1, "0 90 180");
     check_table("12,4\n13,3\n14,4\n15,3\n", 1, "12.4 13.3 14.4 15.3");
     check_table("12,345\n13,348\n14,350\n", 1, "!may be one number");
     check_table("0,0\n1,1\n2,2\n", 1, "!line 1: \"0,0\" may be one number");
