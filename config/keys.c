@@ -233,9 +233,10 @@ const struct key config_keys[] = {
      .default_words = "the cores that the process may use", .role = ROLE_INCIDENTAL,
      .help = "The most threads that compute at once."},
     {"compute.lanes", &kind_whole_choice, MEMBER(compute.lanes), CHOICES("1", "2", "4"), .default_json = "4",
+     .role = ROLE_DECIDES_ROUNDING,
      .help = "The most samples packed in one texel. 1 is the plain float32 path."},
     {"compute.symmetry", &kind_word, MEMBER(compute.symmetry), CHOICES("auto", "exact", "near"),
-     .default_json = "\"auto\"",
+     .default_json = "\"auto\"", .role = ROLE_DECIDES_ROUNDING,
      .help = "`\"near\"` fills more lanes: it may resample the detector upright, and misplace a sample by 0.1 px. "
              "`\"auto\"` allows that on a GPU, above 10^10 voxel updates."},
     {"compute.slabs", &kind_whole, MEMBER(compute.slabs), BETWEEN(1, MOST_SLICES),
@@ -328,7 +329,7 @@ bool key_decides_result(const struct key *key)
 {
     for (const struct key *outer = config_keys; outer <= key; outer++) {
         const size_t length = strlen(outer->name);
-        if (outer->role != ROLE_DECIDES_RESULT && strncmp(key->name, outer->name, length) == 0 &&
+        if (outer->role >= ROLE_INCIDENTAL && strncmp(key->name, outer->name, length) == 0 &&
             (outer == key || key->name[length] == '.'))
             return false;
     }

@@ -27,9 +27,10 @@ enum need {
 
 /* What a key has to do with the result. A key that says nothing counts, so a new one is safe. */
 enum key_role {
-    ROLE_DECIDES_RESULT, /* two jobs that differ in it are different jobs */
-    ROLE_INCIDENTAL,     /* it cannot change a stored voxel; on a section, none of its keys can */
-    ROLE_THIS_RUN_ONLY,  /* ... and it is left out of the saved config */
+    ROLE_DECIDES_RESULT,   /* two jobs that differ in it are different jobs */
+    ROLE_DECIDES_ROUNDING, /* an unfinished run must keep it, but a finished result stands whatever it is */
+    ROLE_INCIDENTAL,       /* it cannot change a stored voxel; on a section, none of its keys can */
+    ROLE_THIS_RUN_ONLY,    /* ... and it is left out of the saved config */
 };
 
 struct key {

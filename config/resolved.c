@@ -179,7 +179,7 @@ static bool is_same_value(const cJSON *a, const cJSON *b)
 static bool is_compared(const struct key *key)
 {
     const char *dot = strchr(key->name, '.');
-    return dot && dot + 1 == key_leaf(key) && key_decides_result(key);
+    return dot && dot + 1 == key_leaf(key) && key_decides_result(key) && key->role != ROLE_DECIDES_ROUNDING;
 }
 
 /* What the user had for each key that the run has settled. */

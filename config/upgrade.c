@@ -33,8 +33,7 @@ bool upgrade_saved_config(cJSON *document, struct error *error)
         return true;
     cJSON *asked = cJSON_GetObjectItemCaseSensitive(document, "_asked");
     asked = cJSON_IsObject(asked) ? asked : NULL;
-    /* Format 1 did not record whether the symmetry was chosen automatically. */
-    bool ok = !asked || add_if_absent(asked, "compute.symmetry", cJSON_CreateString("auto"));
+    bool ok = true;
     for (const struct key *key = config_keys; ok && key->name; key++)
         ok = !key->format_1_json || upgrade_key(document, key, asked);
     return ok || OUT_OF_MEMORY(error, "a saved config");

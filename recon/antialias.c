@@ -23,18 +23,24 @@ static double mean_response(double count, double frequency)
 
 /* One filter serves all views, so the square's response is averaged over the directions from which they see
  * it. The midpoint rule is exact for that once it has a few steps for each lobe. */
+double antialias_response(double width_px, double frequency)
+{
+    if (width_px <= LEAST_WIDTH_PX || frequency == 0)
+        return 1;
+    const int steps = 4 + (int)(width_px / 2);
+    double sum = 0;
+    for (int step = 0; step < steps; step++) {
+        const double angle_rad = M_PI_4 * (step + 0.5) / steps;
+        sum += mean_response(width_px, frequency * cos(angle_rad)) *
+               mean_response(width_px, frequency * sin(angle_rad));
+    }
+    return sum / steps;
+}
+
 void antialias_spectrum(double width_px, int length, float *gains)
 {
     const double width = fmin(width_px, length / 2.0);
-    const int steps = 4 + (int)(width / 2);
-    for (int bin = 1; width > LEAST_WIDTH_PX && bin <= length / 2; bin++) {
-        const double frequency = (double)bin / length;
-        double sum = 0;
-        for (int step = 0; step < steps; step++) {
-            const double angle_rad = M_PI_4 * (step + 0.5) / steps;
-            sum += mean_response(width, frequency * cos(angle_rad)) *
-                   mean_response(width, frequency * sin(angle_rad));
-        }
-        gains[bin] = gains[length - bin] = (float)(gains[bin] * sum / steps);
-    }
+    for (int bin = 1; width > LEAST_WIDTH_PX && bin <= length / 2; bin++)
+        gains[bin] = gains[length - bin] =
+            (float)(gains[bin] * antialias_response(width, (double)bin / length));
 }

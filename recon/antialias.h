@@ -10,6 +10,9 @@
 /* The box for voxels of that many rows, on a detector of `rows`. */
 struct row_box antialias_box(double height_px, int rows);
 
+/* The factor on the ramp filter for square voxels of that many columns, at up to half a cycle a column. */
+double antialias_response(double width_px, double frequency);
+
 /* Multiplies the `length` gains of a ramp filter for square voxels of that many columns. */
 void antialias_spectrum(double width_px, int length, float *gains);
 

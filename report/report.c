@@ -118,6 +118,7 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
     struct error trouble;
     if (!await_scan(report, &trouble))
         observer_note(job->observer, NOTE_WARNING, "the report shows no projection: %s", trouble.message);
+    samples_drop_masked(&report->samples);
     const struct appraisal appraisal = volume_section_appraise(&report->samples);
 
     html_begin_page(page, facts->title);

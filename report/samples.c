@@ -93,7 +93,8 @@ bool samples_create(const struct grid *grid, const struct mask *mask, const stru
         samples->scattered_in_slice =
             (int)size_min(mask->slice_voxels, (uint64_t)(MOST_SCATTERED / samples->scattered_slices));
     }
-    samples->scattered = calloc(samples_scattered_count(samples) + 1, sizeof(float));
+    samples->scattered_count = (size_t)samples->scattered_slices * (size_t)samples->scattered_in_slice;
+    samples->scattered = calloc(samples->scattered_count + 1, sizeof(float));
     bool ok = samples->scattered;
     for (int i = 0; ok && i < PATCH_COUNT; i++) {
         samples->patches[i].values = calloc(patch_count(&samples->patches[i]), sizeof(float));
@@ -192,29 +193,55 @@ static void move_crop_to_edge(const struct samples *samples, const void *slice, 
         }
 }
 
-/* One voxel from each equal share of the mask's circle, at a place in it that wanders, so that no
- * pattern in the sample can fall in step with them. */
-static void take_scattered(struct samples *samples, int z, const void *slice)
+/* A walk through one slice's scattered samples. */
+struct scatter {
+    uint64_t random, passed_voxels;
+    int taken, x, y;
+};
+
+/* One voxel from each equal share of the mask's circle, at a random place in it, so that no pattern in the
+ * sample can fall in step with them. */
+static void scatter_step(const struct samples *samples, struct scatter *at)
 {
     const struct mask *mask = samples->mask;
-    const int number = unspread(mask->slices, samples->scattered_slices, z),
+    at->random = at->random * 6364136223846793005U + 1442695040888963407U;
+    const uint64_t place =
+        (uint64_t)at->taken++ * mask->slice_voxels + (at->random >> 16) % mask->slice_voxels;
+    const uint64_t ordinal = place / (uint64_t)samples->scattered_in_slice;
+    while (ordinal >= at->passed_voxels + (uint64_t)mask->lines[at->y].count)
+        at->passed_voxels += (uint64_t)mask->lines[at->y++].count;
+    at->x = mask->lines[at->y].first + (int)(ordinal - at->passed_voxels);
+}
+
+static void take_scattered(struct samples *samples, int z, const void *slice)
+{
+    const int number = unspread(samples->mask->slices, samples->scattered_slices, z),
               count = samples->scattered_in_slice;
     if (number < 0)
         return;
-    uint64_t state = (uint64_t)z, passed = 0;
+    struct scatter at = {.random = (uint64_t)z};
     size_t indices[LONGEST_SIDE];
-    for (int first = 0, y = 0; first < count; first += COUNT_OF(indices)) {
+    for (int first = 0; first < count; first += COUNT_OF(indices)) {
         const int batch = int_min(count - first, COUNT_OF(indices));
         for (int i = 0; i < batch; i++) {
-            state = state * 6364136223846793005U + 1442695040888963407U;
-            const uint64_t place =
-                (uint64_t)(first + i) * mask->slice_voxels + (state >> 16) % mask->slice_voxels;
-            const uint64_t ordinal = place / (uint64_t)count;
-            while (ordinal >= passed + (uint64_t)mask->lines[y].count)
-                passed += (uint64_t)mask->lines[y++].count;
-            indices[i] = index_of(samples, mask->lines[y].first + (int)(ordinal - passed), y);
+            scatter_step(samples, &at);
+            indices[i] = index_of(samples, at.x, at.y);
         }
         gather(samples, slice, indices, batch, samples->scattered + (size_t)number * (size_t)count + first);
+    }
+}
+
+void samples_drop_masked(struct samples *samples)
+{
+    const float *next = samples->scattered;
+    samples->scattered_count = 0;
+    for (int number = 0; number < samples->scattered_slices; number++) {
+        const int z = spread(samples->mask->slices, samples->scattered_slices, number);
+        for (struct scatter at = {.random = (uint64_t)z}; at.taken < samples->scattered_in_slice; next++) {
+            scatter_step(samples, &at);
+            if (mask_holds(samples->mask, samples->grid, at.x, at.y, z))
+                samples->scattered[samples->scattered_count++] = *next;
+        }
     }
 }
 

@@ -39,16 +39,12 @@ struct samples {
     /* Voxels from all over the mask's cylinder, or all of them if they are few. */
     float *scattered;
     int scattered_slices, scattered_in_slice;
+    size_t scattered_count;
 };
 
 static inline size_t patch_count(const struct patch *patch)
 {
     return (size_t)patch->counts[0] * (size_t)patch->counts[1];
-}
-
-static inline size_t samples_scattered_count(const struct samples *samples)
-{
-    return (size_t)samples->scattered_slices * (size_t)samples->scattered_in_slice;
 }
 
 /* The grid and the mask must outlive the samples. Free those whether or not this succeeds. */
@@ -57,6 +53,10 @@ bool samples_create(const struct grid *grid, const struct mask *mask, const stru
 void samples_free(struct samples *samples);
 
 void samples_take(struct samples *samples, struct span slices, const void *voxels);
+
+/* Once, after the last slice: drops the scattered samples that the end slices' mask set to 0, which would
+ * pass for air. */
+void samples_drop_masked(struct samples *samples);
 
 /* Copies what was taken of one slice to or from `bytes`, and returns how many those are. They are stored, so
  * SAMPLES_LAYOUT must rise with any change to which voxels are taken. */

@@ -40,8 +40,8 @@ static bool is_worth_showing(const struct samples *samples, enum patch_name name
 /* A small sample may be rare in the volume and yet plain in a slice, so the slices have a say in the top. */
 static struct levels levels_of_volume(const struct samples *samples, bool *is_finite)
 {
-    struct levels levels = levels_measure(samples->scattered, samples_scattered_count(samples));
-    *is_finite = levels.finite_count == samples_scattered_count(samples);
+    struct levels levels = levels_measure(samples->scattered, samples->scattered_count);
+    *is_finite = levels.finite_count == samples->scattered_count;
     for (enum patch_name name = PATCH_XY; name <= PATCH_YZ; name++) {
         if (!is_worth_showing(samples, name))
             continue;
@@ -62,7 +62,7 @@ struct appraisal volume_section_appraise(const struct samples *samples)
     levels_window(&levels, appraisal.window);
     const double low_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[0]),
                  high_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[1]);
-    const uint64_t count = samples_scattered_count(samples);
+    const uint64_t count = samples->scattered_count;
     if (!is_finite)
         appraisal.symptom = "Some voxels are not finite.";
     else if (count > 1 && levels.extremes[0] == levels.extremes[1])
@@ -124,7 +124,7 @@ static int lay_out_bins(const struct encoding *encoding, const struct levels *le
 
 static void write_histogram(struct html *html, const struct samples *samples, const double window[2])
 {
-    const size_t count = samples_scattered_count(samples);
+    const size_t count = samples->scattered_count;
     const struct levels levels = levels_measure(samples->scattered, count);
     if (levels.finite_count == 0)
         return;
@@ -135,12 +135,11 @@ static void write_histogram(struct html *html, const struct samples *samples, co
         if (isfinite(samples->scattered[i]))
             counts[int_clamp((int)((samples->scattered[i] - range[0]) * bins_per_unit), 0, bin_count - 1)]++;
     char caption[CAPTION_BYTES] = "";
-    text_append(caption, sizeof caption,
-                "%zu of the %.0f voxels in the field of view's cylinder, from %.4g to %.4g. The slices' grey "
-                "window is shaded. Air "
-                "should peak at %g.",
-                count, (double)samples->mask->slice_voxels * samples->mask->slices.count, levels.extremes[0],
-                levels.extremes[1], encoding_value_of_attenuation(&samples->encoding, 0));
+    text_append(
+        caption, sizeof caption,
+        "%zu unmasked voxels from all over the volume, from %.4g to %.4g. The slices' grey window is shaded. "
+        "Air should peak at %g.",
+        count, levels.extremes[0], levels.extremes[1], encoding_value_of_attenuation(&samples->encoding, 0));
     html_histogram(html, &(struct histogram){"histogram",
                                              caption,
                                              samples->encoding.water_per_mm > 0 ? "Hounsfield units"

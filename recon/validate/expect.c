@@ -1,5 +1,6 @@
 #include "recon/validate/expect.h"
 
+#include "recon/antialias.h"
 #include "recon/geometry.h"
 
 #include <stdlib.h>
@@ -11,12 +12,14 @@ static double sinc(double x)
     return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
 }
 
-/* The window, the linear interpolation and the binning. Past Nyquist, the sampled filter repeats itself. */
+/* The window, the voxel's mean, the interpolation and the binning. Past Nyquist, the sampled filter repeats
+ * itself. */
 double expectation_mtf(const struct expectation *expectation, double frequency)
 {
     const double folded = fabs(frequency - round(frequency));
     return (frequency > 0.5 ? folded / frequency : 1) *
-           ramp_window_gain(expectation->window, 2 * folded / expectation->cutoff) * pow(sinc(frequency), 3) /
+           ramp_window_gain(expectation->window, 2 * folded / expectation->cutoff) *
+           antialias_response(expectation->averaged_px, folded) * pow(sinc(frequency), 3) /
            sinc(frequency / expectation->bin);
 }
 
@@ -60,7 +63,9 @@ static double noise_gain(const struct expectation *expectation)
     double sum = 0;
     for (int i = 0; i < STEPS; i++) {
         const double t = (i + 0.5) / STEPS, frequency = 0.5 * t * expectation->cutoff;
-        sum += pow(frequency * ramp_window_gain(expectation->window, t), 2) *
+        sum += pow(frequency * ramp_window_gain(expectation->window, t) *
+                       antialias_response(expectation->averaged_px, frequency),
+                   2) *
                (2 + cos(2 * M_PI * frequency)) / 3;
     }
     return sum * expectation->cutoff / STEPS;
@@ -88,10 +93,14 @@ static bool predict_noise(const struct job *job, const struct phantom *phantom, 
     free(integrals);
     for (int view = 0; view < views; view++)
         shares += pow(job->orbit.views[view].share_rad * M_PI / job->orbit.arc_rad, 2);
+    const struct row_box box = job->recipe.row.box;
+    const double box_gain =
+        box.reach ? (2 * box.reach - 1) * pow(box.inner_weight, 2) + 2 * pow(box.end_weight, 2) : 1;
     const double uneven_weights = !job->orbit.is_closed ? 1.3 : job->orbit.is_lopsided ? 2 : 1;
     expectation->log_bias = variance / squares;
-    expectation->noise_per_mm = sqrt(variance / weight * shares * uneven_weights * noise_gain(expectation)) /
-                                expectation->bin / expectation->pixel_mm;
+    expectation->noise_per_mm =
+        sqrt(variance / weight * shares * uneven_weights * box_gain * noise_gain(expectation)) /
+        expectation->bin / expectation->pixel_mm;
     return true;
 }
 
@@ -112,11 +121,14 @@ bool expectation_make(const struct job *job, const struct phantom *phantom, stru
         .window = job->config.filter.window,
         .cutoff = job->config.filter.cutoff,
         .bin = job->scan.window.bin,
+        .averaged_px = job->config.filter.antialias
+                           ? fmin(fmin(voxel_mm[0], voxel_mm[1]) / pixel_mm, job->scan.window.columns)
+                           : 1,
         .sight = sight_measure(poses, job->scan.view_count, job->scan.window.rows, orbit->field.radius_mm),
         .is_one_sided = !orbit->is_closed || orbit->is_lopsided};
     const double blur = expectation->blur = RAM_LAK_MTF_50 / expectation_frequency_at(expectation, 0.5);
     /* Levelling a tilted image interpolates between its rows once more. */
-    const double reach_rows = job->recipe.row.is_resampled ? 1.9 : 1.25;
+    const double reach_rows = (job->recipe.row.is_resampled ? 1.9 : 1.25) + job->recipe.row.box.reach;
     expectation->margin =
         (struct reach){fmax((1 + 0.75 * blur) * pixel_mm, 0.71 * fmax(voxel_mm[0], voxel_mm[1])),
                        fmax(reach_rows * row_mm, 0.5 * voxel_mm[2])};

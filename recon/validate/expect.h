@@ -11,6 +11,7 @@ struct expectation {
     enum ramp_window window;
     double cutoff;
     int bin;
+    double averaged_px;  /* the width of the mean that filter.antialias takes, else 1 */
     double blur;         /* the width of an edge, against Ram-Lak's */
     struct reach margin; /* beyond it, a surface leaves a voxel alone */
     struct sight sight;

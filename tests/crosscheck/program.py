@@ -21,6 +21,9 @@ DEVICES = [0] if DEVICE == "gpu" else "cpu"
 # Relative RMS difference allowed from exact arithmetic. Textures hold halves and interpolate in 1/256 steps.
 ROUNDING = 1e-3 if DEVICE == "gpu" else 1e-4
 
+# Large voxels then hold the value at their centre, as those of other programs do.
+PLAIN_FILTER = {"antialias": False}
+
 
 @dataclass
 class Result:

@@ -181,9 +181,9 @@ def test_pfm_beside_plastimatchs_matrix_needs_its_row_order_stated(folder):
     projections = {"files": "view*.pfm", "values": "attenuation"}
     config = write_config(folder, projections=projections, geometry=scanner(range(0, 360, 15)))
     (folder / "view00.txt").write_text("80 kV\n")
-    run(config)
+    assert call("check", config).returncode == 0
     (folder / "view00.txt").write_text("3.5 1.5\n0 1 0 0\n0 0 -1 0\n-0.001 0 0 0.6\n1000\n1500\n")
-    assert "comes from Plastimatch" in refusal(config, "--overwrite")
+    assert "comes from Plastimatch" in refusal(config)
     run(config, "--set", "projections.flip_rows=false")
 
 

@@ -46,7 +46,7 @@ def test_truncation_handling_leaves_the_molar_alone(shared, folder, figure):
 
 
 def test_rings_fade_and_the_wall_stays(shared, folder, figure):
-    settings = ["volume.size=[120,120,12]", "volume.voxel_mm=[0.5,0.5,5]", "output.overwrite=true"]
+    settings = ["volume.size=[120,120,12]", "volume.voxel_mm=[0.5,0.5,5]", "filter.antialias=false"]
     radii = np.hypot(*(np.indices((120, 120)) - 59.5)).round()
     profiles = []
     for switch in ["false", "true"]:

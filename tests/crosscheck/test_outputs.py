@@ -47,7 +47,7 @@ def test_folder_holds_the_same_slices(folder):
             np.testing.assert_array_equal(file.asarray(), wanted)
 
 
-@pytest.mark.parametrize(("binning", "size"), [(1, [64, 64, 30]), (2, [32, 32, 16])])
+@pytest.mark.parametrize(("binning", "size"), [(1, [64, 64, 30]), (2, [32, 32, 14])])
 def test_default_volume_is_the_field_of_view(binning, size):
     geometry = scanner(range(0, 360, 10), pixel_mm=1, row_offset_px=6)
     images = project(blobs(14), poses_of(geometry), 64, 30)

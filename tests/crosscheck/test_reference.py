@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from phantoms import Ball, blobs, even_turn, poses_of, positions_of, project, radii_of, relative_rms, scanner
-from program import ROUNDING, reconstruct
+from program import PLAIN_FILTER, ROUNDING, reconstruct
 
 
 def grid(size, voxel_mm, center_mm=(0, 0, 0)):
@@ -66,7 +66,7 @@ def test_matches_independent_fdk(name, reference, figure):
     # The ball's sharp edge shows slips of a small fraction of a pixel.
     parts = [*blobs(radius_mm), Ball((0.2 * radius_mm, 0.3 * radius_mm, 0), 0.25 * radius_mm, 0.01)]
     images = project(parts, poses_of(geometry), columns, rows)
-    result = reconstruct(images, geometry, volume=volume, compute={"lanes": most_lanes})
+    result = reconstruct(images, geometry, volume=volume, compute={"lanes": most_lanes}, filter=PLAIN_FILTER)
     assert result.report["lanes"] == lanes
 
     positions = positions_of(volume)
@@ -80,7 +80,10 @@ def test_unmasked_corners_and_ends_match(reference, figure):
     geometry, volume = scanner(TURN, pixel_mm=1), {**grid((25, 25, 21), 1.5), "mask": False}
     images = project(blobs(15), poses_of(geometry), 64, 32)
     wanted = reference.fdk(images, reference.views_of(geometry, len(images)), positions_of(volume))
-    assert figure(relative_rms(reconstruct(images, geometry, volume=volume).volume, wanted)) <= ROUNDING
+    assert (
+        figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted))
+        <= ROUNDING
+    )
 
 
 def test_poses_of_these_tests_follow_the_same_conventions(reference):

@@ -107,13 +107,14 @@ def test_edges_are_found_at_three_heights(folder):
         assert f"z = {centre[2]} mm" in crop.element.text
 
 
-def test_histogram_counts_the_unmasked_voxels(folder):
-    volume = {"size": [44, 44, 5], "voxel_mm": 1}
+@pytest.mark.parametrize("slices", [5, 40], ids=["within the cones", "past the cones"])
+def test_histogram_counts_the_unmasked_voxels(folder, slices):
+    volume = {"size": [44, 44, slices], "voxel_mm": 1}
     result, page = run_and_read(folder, volume=volume)
     unmasked = result.volume[result.volume != 0]
     assert 1000 < unmasked.size < 0.6 * result.volume.size
     histogram = page.by_id("histogram")
-    assert f"{unmasked.size} of the {unmasked.size} unmasked voxels" in histogram.text
+    assert f"{unmasked.size} unmasked voxels" in histogram.text
     ticks = histogram.all("text", "tick-y")
     decades = np.polyfit(
         [tick.number("y") - 4 for tick in ticks], [np.log10(float(t.text)) for t in ticks], 1

@@ -19,7 +19,7 @@ from phantoms import (
     relative_rms,
     scanner,
 )
-from program import (
+from program import PLAIN_FILTER, (
     DEVICE,
     IS_SANITIZED,
     ROUNDING,
@@ -43,7 +43,7 @@ def test_long_detector(columns, reference, figure):
     volume = {"size": [45, 45, 2], "voxel_mm": [0.48, 0.48, 0.25]}
     images = project(blobs(14, height=0), poses_of(geometry), columns, 4)
     wanted = reference.fdk(images, poses_of(geometry), positions_of(volume))
-    assert figure(relative_rms(reconstruct(images, geometry, volume=volume).volume, wanted)) <= ROUNDING
+    assert figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted)) <= ROUNDING
 
 
 FEW_VOXELS = {"size": [20, 20, 4], "voxel_mm": 1}
@@ -72,7 +72,7 @@ def test_tall_volume(reference, figure):
     geometry = scanner(even_turn(24), pixel_mm=1)
     volume = {"size": [8, 8, 70000], "voxel_mm": [2, 2, 2e-4]}
     images = project(blobs(14), poses_of(geometry), 64, 40)
-    got = reconstruct(images, geometry, volume=volume).volume
+    got = reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume
     chosen = np.r_[0:70000:211, 65530:65540, 69999]
     wanted = reference.fdk(images, poses_of(geometry), positions_of(volume)[chosen])
     assert figure(relative_rms(got[chosen], wanted)) <= ROUNDING

@@ -45,7 +45,7 @@ static void test_every_sample_is_filled_in_any_order(void **state)
             assert_near(across->values[30 * row + 7], 600 * z + 30 * 10 + 7 + 1, 0);
             assert_near(along->values[20 * row + 3], 600 * z + 30 * 3 + 15 + 1, 0);
         }
-        const size_t count = samples_scattered_count(&samples);
+        const size_t count = samples.scattered_count;
         double sum = 0;
         for (size_t k = 0; k < count; k++) {
             const int index = (int)samples.scattered[k] - 1;
@@ -66,7 +66,7 @@ static void test_memory_is_bounded(void **state)
     struct mask mask;
     struct samples samples;
     start(&grid, INFINITY, &(struct encoding){0}, &mask, &samples);
-    size_t count = samples_scattered_count(&samples);
+    size_t count = samples.scattered_count;
     for (int i = 0; i < PATCH_COUNT; i++)
         count += patch_count(&samples.patches[i]);
     assert_in_range(count * sizeof(float), MIB, 4 * MIB);
