@@ -35,7 +35,7 @@ def means_of(volume, factors):
 def test_large_voxels_have_the_values_and_the_noise_of_means(name, factors, figure):
     wanted = means_of(volume_of(name, False), factors)
     error = figure(relative_rms(volume_of(name, False, factors), wanted), "difference")
-    # The centre of a voxel of an even number of rows lies between two, where interpolation blurs a little more.
+    # With an even number of rows the centre lies between two, where interpolation blurs a little more.
     assert error < (0.005 if factors[2] % 2 else 0.02)
     noise = volume_of(name, True, factors).std() / means_of(volume_of(name, True), factors).std()
     assert 0.75 < figure(noise, "noise") < 1.15

@@ -128,7 +128,7 @@ def test_inputs_that_change_without_getting_newer(folder):
     (folder / "again").rename(folder / "first")
     (configs[1].parent / "flat_2.tif").unlink()
     (configs[2].parent / "scan.tif").chmod(0o444)
-    edit(configs[2], "compute", threads=1)
+    edit(configs[2], "compute", lanes=1)
     report = batch(*configs, status=1)
     assert statuses_of(report) == ["failed", "failed", "skipped"]
     assert "input files has changed" in report["scans"][0]["error"]

@@ -34,7 +34,11 @@ def views_of_rods(geometry, rows):
         (ray[0] * (rod.center_mm[1] - source[1]) - ray[1] * (rod.center_mm[0] - source[0])) / level
         for rod in RODS
     ]
-    return sum(rod.along(miss**2) for rod, miss in zip(RODS, misses)) * np.linalg.norm(ray, axis=0) / level
+    return (
+        sum(rod.along(miss**2) for rod, miss in zip(RODS, misses, strict=True))
+        * np.linalg.norm(ray, axis=0)
+        / level
+    )
 
 
 def run(geometry, rows=ROWS, **volume):

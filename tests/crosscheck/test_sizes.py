@@ -19,9 +19,10 @@ from phantoms import (
     relative_rms,
     scanner,
 )
-from program import PLAIN_FILTER, (
+from program import (
     DEVICE,
     IS_SANITIZED,
+    PLAIN_FILTER,
     ROUNDING,
     call,
     cost_of,
@@ -43,7 +44,10 @@ def test_long_detector(columns, reference, figure):
     volume = {"size": [45, 45, 2], "voxel_mm": [0.48, 0.48, 0.25]}
     images = project(blobs(14, height=0), poses_of(geometry), columns, 4)
     wanted = reference.fdk(images, poses_of(geometry), positions_of(volume))
-    assert figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted)) <= ROUNDING
+    assert (
+        figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted))
+        <= ROUNDING
+    )
 
 
 FEW_VOXELS = {"size": [20, 20, 4], "voxel_mm": 1}
