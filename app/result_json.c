@@ -10,7 +10,12 @@ static cJSON *corrections_json(const struct correction_findings *findings, const
     result = json_with_number(result, "clamped_samples", (double)tally->counts[PIXEL_CLAMPED]);
     result = json_with_number(result, "zingers", (double)tally->counts[PIXEL_ZINGER]);
     result = json_with_number(result, "ring_strength", findings->ring_strength);
-    return json_with_number(result, "flux_drift", findings->flux_drift);
+    result = json_with_number(result, "flux_drift", findings->flux_drift);
+    result =
+        json_with(result, "air_levels",
+                  findings->air_levels[1] > 0 ? json_numbers(findings->air_levels, 2) : cJSON_CreateNull());
+    result = json_with_number(result, "odd_flats", findings->odd_flats);
+    return json_with_number(result, "odd_darks", findings->odd_darks);
 }
 
 static cJSON *encoding_json(const struct encoding *encoding)

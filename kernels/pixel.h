@@ -24,7 +24,17 @@
 /* It must also stand out by this share of the differences in its surround. */
 #define ZINGER_ROUGHNESS_SHARE 0.5f
 
-enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2 };
+/* A black sample is not alone if a neighbour has this much more attenuation than those that would fill it. */
+#define LEAST_LINE_ATTENUATION 0.7f
+
+enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2, SPECK_REACH = 3 };
+
+/* Unrolling a loop that hardly ever runs would cost every GPU thread registers. */
+#ifdef __CUDA_ARCH__
+#define NOT_UNROLLED _Pragma("unroll 1")
+#else
+#define NOT_UNROLLED
+#endif
 
 /* Some rows of one view. */
 struct raw_band {
@@ -69,14 +79,19 @@ PORTABLE struct reading reading_of(const struct row_recipe *recipe, float sample
     return reading;
 }
 
+PORTABLE struct pixel_gain gain_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                   int row)
+{
+    return band->gains ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
+                       : recipe->uniform_gain;
+}
+
 PORTABLE struct reading reading_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
                                    int row)
 {
     const size_t index = (size_t)(row - band->first_row) * (size_t)recipe->columns + (size_t)column;
     const float sample = sample_at(band->samples, recipe->type, index);
-    const struct pixel_gain gain = band->gains
-                                       ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
-                                       : recipe->uniform_gain;
+    const struct pixel_gain gain = gain_at(recipe, band, column, row);
     return reading_of(recipe, sample, gain.dark, gain.inverse_flat);
 }
 
@@ -91,8 +106,10 @@ PORTABLE struct reading reading_if_inside(const struct row_recipe *recipe, const
 /* How many rows above and below a pixel its correction may read. */
 static inline int repair_reach_rows(const struct pixel_repair *repair)
 {
-    return int_max(repair->fills_bad_pixels ? repair->fill_rows : 0,
-                   repair->removes_zingers ? ZINGER_REACH : 0);
+    const int zinger_rows = repair->above_air_margin > 0 ? SPECK_REACH
+                            : repair->removes_zingers    ? ZINGER_REACH
+                                                         : 0;
+    return int_max(repair->fills_bad_pixels ? repair->fill_rows : 0, zinger_rows);
 }
 
 struct estimate_sum {
@@ -127,6 +144,20 @@ PORTABLE void add_interpolation(const struct row_recipe *recipe, const struct ra
     }
 }
 
+/* Whether any of the eight pixels round one has more attenuation than `level`. */
+PORTABLE bool has_darker_neighbour(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                   int row, float level)
+{
+    NOT_UNROLLED
+    for (int i = 0; i < 9; i++) {
+        const int right = i % 3 - 1, down = i / 3 - 1;
+        if ((down ? recipe->repair.fill_rows > 0 : right != 0) &&
+            reading_if_inside(recipe, band, column + right, row + down).attenuation > level)
+            return true;
+    }
+    return false;
+}
+
 /* Returns false, and leaves the reading, where the neighbours offer nothing better. */
 PORTABLE bool fill_from_neighbours(const struct row_recipe *recipe, const struct raw_band *band, int column,
                                    int row, struct reading *reading)
@@ -137,10 +168,14 @@ PORTABLE bool fill_from_neighbours(const struct row_recipe *recipe, const struct
                       &total);
     add_interpolation(recipe, band, column, row, false,
                       is_black && recipe->repair.fill_rows ? 1 : recipe->repair.fill_rows, is_black, &total);
-    if (total.weight == 0 ||
-        (is_black && total.sum / total.weight > reading->attenuation - LEAST_DROPOUT_ATTENUATION))
+    if (total.weight == 0)
         return false;
-    reading->attenuation = total.sum / total.weight;
+    const float estimate = total.sum / total.weight;
+    if (is_black && (estimate > reading->attenuation - LEAST_DROPOUT_ATTENUATION ||
+                     (recipe->repair.keeps_black_lines &&
+                      has_darker_neighbour(recipe, band, column, row, estimate + LEAST_LINE_ATTENUATION))))
+        return false;
+    reading->attenuation = estimate;
     return true;
 }
 
@@ -218,6 +253,79 @@ PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_b
     return true;
 }
 
+/* Whether a pixel belongs to something bright that is more than SPECK_REACH pixels long, such as a phase
+ * fringe: each of the square rings round it, up to that distance, has a pixel with less attenuation than
+ * `level`. */
+PORTABLE bool is_in_bright_feature(const struct row_recipe *recipe, const struct raw_band *band, int column,
+                                   int row, float level)
+{
+    NOT_UNROLLED
+    for (int distance = 1; distance <= SPECK_REACH; distance++) {
+        bool has_bright = false;
+        NOT_UNROLLED
+        for (int i = 0; i < 8 * distance && !has_bright; i++) {
+            /* The ring's four sides, each of 2 * distance pixels, in turn. */
+            const int along = i / 4 - distance, sign = i & 1 ? -1 : 1;
+            const struct reading reading =
+                reading_if_inside(recipe, band, column + sign * (i & 2 ? distance : along),
+                                  row + sign * (i & 2 ? along : -distance));
+            has_bright = reading.kind == READING_GOOD && reading.attenuation < level;
+        }
+        if (!has_bright)
+            return false;
+    }
+    return true;
+}
+
+/* Interpolates across a speck, between the nearest pixels with at least the attenuation `level`. Of the row,
+ * the column and the diagonals it takes the line whose ends agree best, since that one follows any edge. */
+PORTABLE bool interpolate_across_speck(const struct row_recipe *recipe, const struct raw_band *band,
+                                       int column, int row, float level, float *attenuation)
+{
+    float least_gap = FLT_MAX, before = 0;
+    int before_distance = 0;
+    NOT_UNROLLED
+    for (int ray = 0; ray < 8; ray++) {
+        const int line = ray / 2, sign = ray & 1 ? 1 : -1;
+        const int right = line == 3 ? 0 : sign, down = line == 3 ? sign : (line - 1) * sign;
+        struct reading end = {0, READING_NOT_FINITE};
+        int distance = 1;
+        NOT_UNROLLED
+        for (; distance <= SPECK_REACH; distance++) {
+            end = reading_if_inside(recipe, band, column + distance * right, row + distance * down);
+            if (end.kind <= READING_BLACK && end.attenuation >= level)
+                break;
+        }
+        if (distance <= SPECK_REACH) {
+            /* One end alone serves only where no line has two. */
+            const bool has_both = sign > 0 && before_distance <= SPECK_REACH;
+            const float gap = has_both ? fabsf(end.attenuation - before) : 0.5f * FLT_MAX;
+            const float share = has_both ? (float)distance / (float)(distance + before_distance) : 0;
+            if (gap < least_gap)
+                *attenuation = end.attenuation + share * (before - end.attenuation);
+            least_gap = fminf(least_gap, gap);
+        }
+        before = end.attenuation;
+        before_distance = distance;
+    }
+    return least_gap < FLT_MAX;
+}
+
+/* No sample makes a pixel much brighter than air, so a speck that is must be a zinger. */
+PORTABLE bool replace_speck_above_air(const struct row_recipe *recipe, const struct raw_band *band,
+                                      float flux, int column, int row, float *attenuation)
+{
+    const struct pixel_repair *repair = &recipe->repair;
+    /* Nearly every pixel leaves here. */
+    if (*attenuation - flux >= -repair->above_air_margin || repair->above_air_margin == 0)
+        return false;
+    const float variance =
+        repair->above_air_variance * gain_at(recipe, band, column, row).inverse_flat * expf(flux);
+    const float margin = fmaxf(repair->above_air_margin, sqrtf(variance)), level = flux - 0.5f * margin;
+    return *attenuation < flux - margin && !is_in_bright_feature(recipe, band, column, row, level) &&
+           interpolate_across_speck(recipe, band, column, row, level, attenuation);
+}
+
 PORTABLE float without_hardening(const struct pixel_repair *repair, float attenuation)
 {
     float factor = 0;
@@ -234,7 +342,9 @@ PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_
     struct reading reading = reading_at(recipe, band, column, row);
     *fate = PIXEL_KEPT;
     if (reading.kind == READING_GOOD) {
-        if (repair->removes_zingers && replace_zinger(recipe, band, flux, column, row, &reading.attenuation))
+        if (repair->removes_zingers
+                ? replace_zinger(recipe, band, flux, column, row, &reading.attenuation)
+                : replace_speck_above_air(recipe, band, flux, column, row, &reading.attenuation))
             *fate = PIXEL_ZINGER;
     } else if (!repair->fills_bad_pixels || !fill_from_neighbours(recipe, band, column, row, &reading)) {
         *fate = PIXEL_CLAMPED;

@@ -30,6 +30,12 @@ struct pixel_repair {
     int fill_rows;       /* how far up and down a bad pixel may look for good ones */
     float zinger_margin; /* in attenuation, for a pixel in air */
     float hardening[MOST_TERMS];
+    /* A speck is replaced if its attenuation lies this far below the air's; 0 for never. */
+    float above_air_margin;
+    /* The margin grows with the noise where the flats are dim: its square is at least this times
+     * inverse_flat. */
+    float above_air_variance;
+    bool keeps_black_lines; /* the sample has thin opaque parts, so only a lone black sample is a fault */
 };
 
 /* What became of a sample. Pixels that calibration found bad count as kept once they are filled. */

@@ -146,7 +146,7 @@ void pipeline_tell_of_counts(const struct job *job, struct span raw_rows, const 
             100 * (double)(clipped[0] + clipped[1]) / (double)job->recipe.mask.slice_voxels /
                 job->recipe.mask.slices.count,
             clipped[0], encoding->range[0], clipped[1], encoding->range[1], encoding_unit(encoding));
-    if (job->recipe.row.repair.removes_zingers)
+    if (job->recipe.row.repair.removes_zingers || zingers)
         observer_note(job->observer, NOTE_NOTICE, "replaced %llu zingers (%.2g%% of the pixels)", zingers,
                       100 * (double)zingers / samples);
 }

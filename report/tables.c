@@ -123,6 +123,25 @@ static void write_correction(struct html *html, const char *name, bool is_on, co
     html_fact(html, name, "%s", is_on ? finding : "off");
 }
 
+static struct short_text describe_zingers(const struct pixel_repair *repair, const struct slab_tally *tally)
+{
+    if (repair->above_air_margin > 0)
+        return text_short("%llu replaced, of %.0f%% or more above the air", tally->counts[PIXEL_ZINGER],
+                          100 * expm1f(repair->above_air_margin));
+    return repair->removes_zingers ? text_short("%llu replaced", tally->counts[PIXEL_ZINGER])
+                                   : text_short("not sought, since the air level is unknown");
+}
+
+static struct short_text describe_flux(const struct calibration *calibration)
+{
+    const struct correction_findings *found = &calibration->findings;
+    if (!calibration->flux)
+        return text_short("%s", found->has_air ? "not needed" : "left out, since no air is certain");
+    return found->flux_drift > 0
+               ? text_short("a drift of %.3g%% evened out", 100 * found->flux_drift)
+               : text_short("scaled to air at %.3g%% of the flats", 100 * found->air_levels[0]);
+}
+
 static void write_corrections(struct html *html, const struct job *job, const struct slab_tally *tally)
 {
     const struct corrections_config *config = &job->config.corrections;
@@ -134,18 +153,18 @@ static void write_corrections(struct html *html, const struct job *job, const st
         text_append(terms, sizeof terms, "%s%g", i ? ", " : "coefficients ",
                     config->beam_hardening.coefficients[i]);
     begin_section(html, "Corrections");
+    if (found->odd_flats || found->odd_darks)
+        html_fact(html, "Odd images", "%d of the flats and %d of the darks left out", found->odd_flats,
+                  found->odd_darks);
     write_correction(html, "Bad pixels", config->bad_pixels,
                      text_short("%llu on the detector", (unsigned long long)found->bad_pixels).text);
     html_fact(html, "In single views", "%llu pixels filled, %llu clamped", tally->counts[PIXEL_FILLED],
               tally->counts[PIXEL_CLAMPED]);
-    write_correction(html, "Zingers", config->zingers.mode == CORRECTION_ON,
-                     text_short("%llu replaced", tally->counts[PIXEL_ZINGER]).text);
+    write_correction(html, "Zingers", config->zingers.mode != CORRECTION_OFF,
+                     describe_zingers(&calibration->row.repair, tally).text);
     write_correction(html, "Rings", config->rings.mode == CORRECTION_ON,
                      text_short("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
-    write_correction(html, "Flux", config->flux.mode == CORRECTION_ON,
-                     calibration->flux
-                         ? text_short("a drift of %.3g%% evened out", 100 * found->flux_drift).text
-                         : "left out");
+    write_correction(html, "Flux", config->flux.mode != CORRECTION_OFF, describe_flux(calibration).text);
     write_correction(html, "Truncation", config->truncation.mode == CORRECTION_ON,
                      extensions[0] && extensions[1] ? "rows extended at both ends"
                      : extensions[0]                ? "rows extended before the first column"

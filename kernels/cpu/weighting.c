@@ -84,8 +84,11 @@ INLINE bool read_ordinary(const struct row_recipe *recipe, const struct bundle *
             is_odd[i] |= (values[i - 1] - values[i] >= margin) | (values[i + 1] - values[i] >= margin);
     }
     const float flux = bundle->view->flux;
-    for (int i = 0; i < columns.count; i++)
+    const float least = recipe->repair.above_air_margin > 0 ? -recipe->repair.above_air_margin : -FLT_MAX;
+    for (int i = 0; i < columns.count; i++) {
         values[i] -= flux;
+        is_odd[i] |= values[i] < least;
+    }
     if (recipe->repair.corrects_hardening)
         for (int i = 0; i < columns.count; i++)
             values[i] = without_hardening(&recipe->repair, values[i]);

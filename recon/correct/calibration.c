@@ -1,13 +1,14 @@
 #include "recon/correct/calibration.h"
 
-#include "core/statistics.h"
 #include "kernels/pixel.h"
 #include "recon/correct/bad_pixels.h"
 #include "recon/correct/fields.h"
 #include "recon/correct/flux.h"
+#include "recon/correct/flux_auto.h"
 #include "recon/correct/rings.h"
 #include "recon/correct/stuck_pixels.h"
 #include "recon/correct/survey.h"
+#include "recon/correct/zingers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +22,20 @@ static const double DIMMEST_PLAUSIBLE_LEVEL = 0.6, BRIGHTEST_PLAUSIBLE_LEVEL = 1
 /* A dead column or two may be stuck at the top of the range. */
 static const double MOST_SATURATED_SHARE = 0.02;
 
-static void warn_of_levels(const struct projections_config *config, const struct survey *survey,
+/* Noise-free air at the top of the range is not saturated if the user says that this is the air's level. */
+static bool is_saturated(const struct projections_config *config, const struct survey *survey)
+{
+    return survey->saturated_share > MOST_SATURATED_SHARE &&
+           (survey->is_noisy || config->flats.kind != FIELD_LEVEL ||
+            config->flats.level < survey->saturated_level);
+}
+
+static bool finds_air_level(const struct projections_config *config)
+{
+    return config->values == VALUES_INTENSITY && config->flats.kind == FIELD_AUTO;
+}
+
+static void warn_of_values(const struct projections_config *config, const struct survey *survey,
                            const struct observer *observer)
 {
     const bool is_attenuation = config->values == VALUES_ATTENUATION;
@@ -33,9 +47,7 @@ static void warn_of_levels(const struct projections_config *config, const struct
                   "projections.values really \"attenuation\"?"
                 : "the views are dark at their edges and bright in the middle, so they look logged "
                   "already; if they are, set projections.values to \"attenuation\"");
-    if (survey->saturated_share > MOST_SATURATED_SHARE &&
-        (survey->is_noisy || config->flats.kind != FIELD_LEVEL ||
-         config->flats.level < survey->saturated_level))
+    if (is_saturated(config, survey))
         observer_note(
             observer, NOTE_WARNING,
             "%.2g%% of the pixels are saturated, at %g; thin parts of the sample will be lost or too "
@@ -46,7 +58,14 @@ static void warn_of_levels(const struct projections_config *config, const struct
             observer, NOTE_WARNING,
             "projections.flats is \"auto\", but the sample leaves little or no air, so the level was taken "
             "at the very edges; unless they see air, values will be too low. Give flats or the air level");
-    if (!is_attenuation && !survey->looks_inverted && survey->brightest_level < DIMMEST_PLAUSIBLE_LEVEL)
+}
+
+/* For views that were not scaled to their air. */
+static void warn_of_air_level(const struct projections_config *config, const struct survey *survey,
+                              const struct observer *observer)
+{
+    if (config->values != VALUES_ATTENUATION && !survey->looks_inverted &&
+        survey->brightest_level < DIMMEST_PLAUSIBLE_LEVEL)
         observer_note(observer, NOTE_WARNING,
                       "the brightest parts of the views have only %.2g%% of the air level; unless the sample "
                       "fills them, values will be too high, and projections.flats does not suit this scan",
@@ -80,40 +99,50 @@ static bool take_stock(const struct config *config, const struct workbench *benc
                        struct calibration *calibration, struct survey *survey, struct error *error)
 {
     const struct projections_config *projections = &config->projections;
-    const bool finds_air_level =
-        projections->values == VALUES_INTENSITY && projections->flats.kind == FIELD_AUTO;
+    const struct survey_request request = {finds_air_level(projections),
+                                           config->corrections.zingers.mode == CORRECTION_AUTO};
     const bool ok =
-        survey_views(bench, calibration, finds_air_level, survey, error) &&
-        (!finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
+        survey_views(bench, calibration, request, survey, error) &&
+        (!request.finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
         (!config->corrections.bad_pixels || bad_pixels_mark(bench, &config->geometry, calibration, error));
     if (ok)
-        warn_of_levels(projections, survey, bench->observer);
+        warn_of_values(projections, survey, bench->observer);
     return ok;
 }
 
-/* From second differences along a few rows, each scaled to what it would be in air. */
-static bool measure_noise(const struct scan *scan, const struct calibration *calibration, float *noise,
-                          struct error *error)
+/* Whether the brightest parts of the views read what reached them, in units that we know. */
+static bool shows_plain_values(const struct projections_config *config, const struct survey *survey)
 {
-    enum { ROWS = 8 };
-    const int columns = scan->window.columns;
-    float *values = calloc((size_t)columns * (ROWS + 1), sizeof *values),
-          *row = values + (size_t)columns * ROWS;
-    bool ok = values || OUT_OF_MEMORY(error, "a few rows");
-    size_t count = 0;
-    for (int i = 0; ok && i < ROWS; i++) {
-        const struct span rows = {(2 * i + 1) * scan->window.rows / (2 * ROWS), 1};
-        ok = calibration_read_attenuation(calibration, scan, spread_view(scan, ROWS, i), rows, row, error);
-        for (int column = 1; ok && column + 1 < columns; column++) {
-            const float bend = row[column - 1] - 2 * row[column] + row[column + 1];
-            /* Saturated air has no noise, but that says nothing of the rest. */
-            if (fabsf(bend) > 0)
-                values[count++] = bend / sqrtf(6) * expf(-0.5F * clamp_float(row[column], 0, 8));
-        }
-    }
-    *noise = ok ? statistics_scatter(values, count) : 0;
-    free(values);
-    return ok;
+    return !survey->looks_inverted && survey->densest < MOST_LINE_INTEGRAL &&
+           (config->values == VALUES_ATTENUATION || !survey->is_noisy || !is_saturated(config, survey));
+}
+
+/* Leaves air->cell_count 0 where the brightest level cells are the outer part of a sample that fills the
+ * view: they grow darker inwards by a tenth of the sample's contrast. */
+static bool find_air(const struct config *config, const struct workbench *bench, const struct survey *survey,
+                     const struct calibration *calibration, struct air *air, struct error *error)
+{
+    if (!shows_plain_values(&config->projections, survey) || survey->lacks_air)
+        return true;
+    if (!air_find(bench->scan, calibration, survey->cells, survey->view_count, survey->air_level, air, error))
+        return false;
+    if (-air->curvature > 3 * air->curvature_error + 0.1 * fmax(survey->densest - air->level, 0.1))
+        air->cell_count = 0;
+    return true;
+}
+
+static bool set_zinger_margins(const struct config *config, const struct workbench *bench,
+                               const struct survey *survey, const struct air *air,
+                               struct calibration *calibration, struct error *error)
+{
+    const struct projections_config *projections = &config->projections;
+    if (config->corrections.zingers.mode == CORRECTION_ON)
+        return zingers_set_margin(bench->scan, config->corrections.zingers.sigmas, calibration, error);
+    /* Without flats or air, a gap in the sample may be brighter than what was taken for air. */
+    const bool knows_air_level =
+        air->cell_count > 0 || (projections->values != VALUES_ATTENUATION && !finds_air_level(projections));
+    return config->corrections.zingers.mode == CORRECTION_OFF || !knows_air_level || survey->looks_inverted ||
+           zingers_set_margin_above_air(bench, survey->first_lit_view, calibration, error);
 }
 
 static double bound_of(const struct polynomial *polynomial, double x)
@@ -190,21 +219,27 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
         return false;
     set_hardening_and_limit(&(struct polynomial){0}, &survey, &calibration->row);
 
-    float noise = 0;
-    if ((corrections->rings.mode == CORRECTION_ON &&
+    struct air air = {0};
+    if (!find_air(config, &bench, &survey, calibration, &air, error) ||
+        (corrections->flux.mode == CORRECTION_AUTO && shows_plain_values(&config->projections, &survey) &&
+         !flux_auto_measure(&bench, &config->projections, &survey, &air, calibration, error)) ||
+        (corrections->rings.mode == CORRECTION_ON &&
          !rings_remove(&bench, corrections->rings.width_px, calibration, error)) ||
         (corrections->flux.mode == CORRECTION_ON &&
          !flux_measure(&bench, corrections->flux.has_air ? corrections->flux.air_px : NULL, calibration,
                        error)) ||
-        (corrections->zingers.mode == CORRECTION_ON && !measure_noise(scan, calibration, &noise, error)))
+        !set_zinger_margins(config, &bench, &survey, &air, calibration, error))
         return false;
+    if (!calibration->flux)
+        warn_of_air_level(&config->projections, &survey, observer);
     /* A dead column at the edge, or a dim source, would pass for a sample that reaches past it. */
+    const struct survey_request again = {.skips_zingers = corrections->zingers.mode == CORRECTION_AUTO};
     if ((calibration->findings.bad_pixels || calibration->flux) &&
-        !survey_views(&bench, calibration, false, &survey, error))
+        !survey_views(&bench, calibration, again, &survey, error))
         return false;
+    const float margin = calibration->row.repair.above_air_margin;
+    calibration->findings.has_specks = margin > 0 && survey.speck_height > margin;
     memcpy(calibration->is_truncated, survey.is_truncated, sizeof survey.is_truncated);
-    calibration->row.repair.removes_zingers = corrections->zingers.mode == CORRECTION_ON;
-    calibration->row.repair.zinger_margin = (float)corrections->zingers.sigmas * noise;
     set_hardening_and_limit(&corrections->beam_hardening, &survey, &calibration->row);
     calibration->least_bytes = least_bytes_of(config, scan, calibration->gains);
     return true;
@@ -221,7 +256,7 @@ void calibration_free(struct calibration *calibration)
 /* Of the steps that take a few views, the survey takes the most, and so comes nearest to the end. */
 int calibration_views_needed(const struct config *config, const struct scan *scan)
 {
-    if (config->corrections.rings.mode == CORRECTION_ON || config->corrections.flux.mode == CORRECTION_ON)
+    if (config->corrections.rings.mode == CORRECTION_ON || config->corrections.flux.mode != CORRECTION_OFF)
         return scan->view_count;
     return spread_view(scan, SURVEY_VIEWS, SURVEY_VIEWS - 1) + 1;
 }
@@ -237,15 +272,18 @@ const char *calibration_difference(const struct calibration *a, const struct cal
     if (a->is_truncated[0] != b->is_truncated[0] || a->is_truncated[1] != b->is_truncated[1])
         return "whether the sample reaches past the detector";
     if (a->findings.bad_pixels != b->findings.bad_pixels ||
-        a->row.repair.fill_rows != b->row.repair.fill_rows)
+        a->row.repair.fill_rows != b->row.repair.fill_rows ||
+        a->row.repair.keeps_black_lines != b->row.repair.keeps_black_lines)
         return "their bad pixels";
     if (a->row.attenuation_limit != b->row.attenuation_limit)
         return "the range of their values";
-    if (a->row.repair.zinger_margin != b->row.repair.zinger_margin)
-        return "their noise";
     for (int view = 0; view < scan->view_count; view++)
         if (calibration_flux(a, view) != calibration_flux(b, view))
             return "their flux";
+    if (a->row.repair.zinger_margin != b->row.repair.zinger_margin ||
+        a->row.repair.above_air_margin != b->row.repair.above_air_margin ||
+        a->row.repair.above_air_variance != b->row.repair.above_air_variance)
+        return "their noise";
     for (size_t pixel = 0; pixel < (a->gains || b->gains ? scan_pixels(scan) : 1); pixel++)
         if (!is_same_gain(calibration_gain(a, pixel), calibration_gain(b, pixel)))
             return "their pixels' gains";
@@ -261,6 +299,7 @@ bool calibration_read_attenuation(const struct calibration *calibration, const s
     struct row_recipe recipe = calibration->row;
     recipe.repair.fill_rows = 0;
     recipe.repair.removes_zingers = false;
+    recipe.repair.above_air_margin = 0;
     const struct raw_band band = {samples, calibration->gains, rows.first};
     const float flux = calibration_flux(calibration, view);
     enum pixel_fate fate;

@@ -9,8 +9,12 @@
 /* What the corrections found; zero for those that are off. */
 struct correction_findings {
     uint64_t bad_pixels;
-    double ring_strength; /* the RMS of the gains' pattern that was taken out */
-    double flux_drift;    /* from the dimmest view to the brightest, as a share of the brightest */
+    double ring_strength;     /* the RMS of the gains' pattern that was taken out */
+    double flux_drift;        /* from the dimmest view to the brightest, as a share of the brightest */
+    double air_levels[2];     /* of those two views, as shares of the flats' */
+    bool has_air;             /* by which flux = "auto" could judge the views */
+    bool has_specks;          /* the surveyed views have samples beyond the repair's above_air_margin */
+    int odd_flats, odd_darks; /* images that were left out */
 };
 
 struct calibration {
@@ -18,7 +22,7 @@ struct calibration {
     struct pixel_gain *gains; /* for each pixel; NULL if row.uniform_gain serves them all */
     float *flux;              /* for each view, the attenuation of air; or NULL */
     bool is_truncated[2];     /* the sample reaches past the first column; past the last */
-    bool awaits_axis;         /* whether some pixels are bad hangs on an axis that is still "auto" */
+    bool awaits_axis;         /* the bad pixels or the rings hang on an axis that is still "auto" */
     struct correction_findings findings;
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */
 };

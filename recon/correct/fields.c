@@ -1,10 +1,9 @@
 #include "recon/correct/fields.h"
 
-#include "core/statistics.h"
+#include "recon/correct/odd_images.h"
 
 #include <float.h>
 #include <stdlib.h>
-#include <string.h>
 
 static size_t pixel_count(const struct calibration *calibration)
 {
@@ -27,21 +26,14 @@ struct averaging {
     const struct scan *scan;
     const struct series *series;
     struct calibration *calibration;
-    float *levels; /* of each image */
+    struct thumbnail *thumbnails; /* of each image */
+    int *ranks;                   /* of each image among those that are averaged; -1 for the others */
 };
 
-static void note_level(void *context, int image, const void *samples)
+static void make_thumbnail(void *context, int image, const void *samples)
 {
-    enum { PROBES = 1024 };
     const struct averaging *work = context;
-    const enum sample_type type = window_sample_type(&work->scan->window, work->series->list.pages);
-    const size_t pixels = scan_pixels(work->scan);
-    float values[PROBES];
-    size_t count = 0;
-    for (size_t i = 0; i < pixels && count < PROBES; i += (pixels / PROBES + 1) | 1)
-        if (isfinite(sample_at(samples, type, i)))
-            values[count++] = sample_at(samples, type, i);
-    work->levels[image] = statistics_select(values, count, 0.5);
+    thumbnail_make(work->scan, work->series, samples, &work->thumbnails[image]);
 }
 
 /* A running mean stays accurate in float for any number of images, where a sum of 16-bit counts would not. */
@@ -52,19 +44,23 @@ static float next_mean(float mean, int image, float value)
 
 static void average_darks(void *context, int image, int row, const float *values)
 {
-    const struct calibration *calibration = ((const struct averaging *)context)->calibration;
+    const struct averaging *work = context;
+    const struct calibration *calibration = work->calibration;
+    const int rank = work->ranks[image];
     struct pixel_gain *gains = calibration->gains + (size_t)row * (size_t)calibration->row.columns;
-    for (int i = 0; i < calibration->row.columns; i++)
-        gains[i].dark = next_mean(gains[i].dark, image, values[i]);
+    for (int i = 0; rank >= 0 && i < calibration->row.columns; i++)
+        gains[i].dark = next_mean(gains[i].dark, rank, values[i]);
 }
 
 /* Leaves the mean in `inverse_flat`, not yet inverted. */
 static void average_flats(void *context, int image, int row, const float *values)
 {
-    const struct calibration *calibration = ((const struct averaging *)context)->calibration;
+    const struct averaging *work = context;
+    const struct calibration *calibration = work->calibration;
+    const int rank = work->ranks[image];
     struct pixel_gain *gains = calibration->gains + (size_t)row * (size_t)calibration->row.columns;
-    for (int i = 0; i < calibration->row.columns; i++)
-        gains[i].inverse_flat = next_mean(gains[i].inverse_flat, image, values[i]);
+    for (int i = 0; rank >= 0 && i < calibration->row.columns; i++)
+        gains[i].inverse_flat = next_mean(gains[i].inverse_flat, rank, values[i]);
 }
 
 static struct pixel_gain gain_of(float dark, float flat)
@@ -97,42 +93,65 @@ static bool form_gains(const struct projections_config *config, struct calibrati
     return true;
 }
 
-/* Flats from before and after a scan differ by some percent, and darks by less than their own level. */
-static bool average_field(const struct workbench *bench, bool is_dark, struct calibration *calibration,
-                          struct error *error)
+static void note_odd_images(const struct workbench *bench, const struct series *series,
+                            const struct field_images *images)
 {
-    const struct series *series = is_dark ? &bench->scan->darks : &bench->scan->flats;
-    const int count = series->list.count;
+    enum { MOST_NAMED = 5 };
+    char names[768] = "";
+    for (int image = 0, named = 0; image < images->count && named < MOST_NAMED; image++)
+        if (images->thumbnails[image].is_odd)
+            text_append(names, sizeof names, "%simage %d, in %s (level %.5g)", named++ ? "; " : "", image + 1,
+                        series->list.pages[image].path, images->thumbnails[image].level);
+    observer_note(
+        bench->observer, NOTE_NOTICE,
+        "left %d of the %d images of projections.%s out of their mean, as unlike the others (level %.5g) "
+        "in level or pattern: %s%s",
+        images->odd_count, images->count, images->is_dark ? "darks" : "flats", images->usual_level, names,
+        images->odd_count > MOST_NAMED ? "; ..." : "");
+}
+
+/* Odd images are rare, so all are averaged as they are first read, and the others again if some prove odd. */
+static bool average_field(const struct workbench *bench, struct field_images *images,
+                          struct calibration *calibration, struct error *error)
+{
+    const struct series *series = images->is_dark ? &bench->scan->darks : &bench->scan->flats;
+    const int count = images->count = series->list.count;
     if (count == 0)
         return true;
-    struct averaging work = {bench->scan, series, calibration, calloc(2 * (size_t)count, sizeof(float))};
-    const struct image_pass pass = {series, count, note_level, is_dark ? average_darks : average_flats,
-                                    &work};
-    const bool ok = (work.levels || OUT_OF_MEMORY(error, "the flats and darks")) &&
-                    fields_spread_gain(calibration, error) && image_pass_run(bench, &pass, error);
-    const float usual =
-        ok ? statistics_select(memcpy(work.levels + count, work.levels, (size_t)count * sizeof(float)),
-                               (size_t)count, is_dark ? 0.49 : 0.5)
-           : 0;
-    int odd = 0;
-    while (ok && odd < count &&
-           fabsf(work.levels[odd] - usual) <= (is_dark ? fmaxf(fabsf(usual), 10) : 0.25F * fabsf(usual)))
-        odd++;
-    if (ok && odd < count)
-        observer_note(
-            bench->observer, NOTE_WARNING,
-            "image %d of projections.%s, in %s, has a level of %g where the others have %g; it is averaged "
-            "with them, so values will be wrong unless it is left out",
-            odd + 1, is_dark ? "darks" : "flats", series->list.pages[odd].path, work.levels[odd], usual);
-    free(work.levels);
+    images->thumbnails = calloc((size_t)count, sizeof *images->thumbnails);
+    struct averaging work = {bench->scan, series, calibration, images->thumbnails,
+                             calloc((size_t)count, sizeof(int))};
+    struct image_pass pass = {series, count, make_thumbnail, images->is_dark ? average_darks : average_flats,
+                              &work};
+    bool ok = (work.thumbnails && work.ranks) || OUT_OF_MEMORY(error, "the flats and darks");
+    for (int image = 0; ok && image < count; image++)
+        work.ranks[image] = image;
+    ok = ok && fields_spread_gain(calibration, error) && image_pass_run(bench, &pass, error) &&
+         odd_images_mark(bench, images, error);
+    if (ok && images->odd_count) {
+        note_odd_images(bench, series, images);
+        for (int image = 0, rank = 0; image < count; image++)
+            work.ranks[image] = work.thumbnails[image].is_odd ? -1 : rank++;
+        pass.take_image = NULL;
+        ok = image_pass_run(bench, &pass, error);
+    }
+    free(work.thumbnails);
+    free(work.ranks);
     return ok;
 }
 
 bool fields_measure(const struct projections_config *config, const struct workbench *bench,
                     struct calibration *calibration, struct error *error)
 {
-    return average_field(bench, true, calibration, error) &&
-           average_field(bench, false, calibration, error) && form_gains(config, calibration, error);
+    struct field_images darks = {.is_dark = true, .usual_level = (float)config->darks.level};
+    if (!average_field(bench, &darks, calibration, error))
+        return false;
+    struct field_images flats = {.dark_level = darks.usual_level};
+    if (!average_field(bench, &flats, calibration, error))
+        return false;
+    calibration->findings.odd_darks = darks.odd_count;
+    calibration->findings.odd_flats = flats.odd_count;
+    return form_gains(config, calibration, error);
 }
 
 void fields_set_air_level(double air_level, struct calibration *calibration)

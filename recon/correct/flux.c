@@ -72,47 +72,24 @@ static bool read_air(const struct meter *meter, int view, float *cells, size_t *
     return ok;
 }
 
-static bool scout_view(const struct meter *meter, int index, struct error *error)
+static bool scout_view(void *context, int index, struct error *error)
 {
+    const struct meter *meter = context;
     size_t count = 0;
     return read_air(meter, spread_view(meter->scan, meter->scouted_count, index), meter->scouted[index],
                     &count, error);
 }
 
 /* The median passes over a cell that the sample enters after all. */
-static bool measure_view(const struct meter *meter, int view, struct error *error)
+static bool measure_view(void *context, int view, struct error *error)
 {
+    const struct meter *meter = context;
     float cells[MOST_CELLS];
     size_t count = 0;
     if (!read_air(meter, view, cells, &count, error))
         return false;
     meter->flux[view] = statistics_select(cells, count, 0.5);
     return true;
-}
-
-/* A few rows may take a whole image to decode, so the memory bounds the readers. */
-struct tour {
-    const struct meter *meter;
-    const struct workbench *bench;
-    bool (*visit)(const struct meter *meter, int index, struct error *error);
-    int count, readers;
-};
-
-static bool visit_share(void *context, int reader, int thread, struct error *error)
-{
-    (void)thread;
-    const struct tour *tour = context;
-    bool ok = true;
-    for (int index = reader; ok && index < tour->count; index += tour->readers)
-        ok = observer_may_continue(tour->bench->observer, error) && tour->visit(tour->meter, index, error);
-    return ok;
-}
-
-static bool visit_all(struct tour tour, struct error *error)
-{
-    tour.readers = size_count(tour.bench->memory_bytes, scan_scratch_bytes(tour.meter->scan, BAND_ROWS), 1,
-                              pool_threads(tour.bench->pool));
-    return pool_run(tour.bench->pool, visit_share, &tour, tour.readers, error);
 }
 
 /* Drift moves all cells alike, so air is where the mean over the views is least. Returns false if that is no
@@ -210,11 +187,33 @@ static bool scout(struct meter *meter, const struct workbench *bench, bool *has_
 {
     meter->scouted_count = int_min(SCOUTED_VIEWS, meter->scan->view_count);
     meter->scouted = calloc(SCOUTED_VIEWS, sizeof *meter->scouted);
-    const bool ok = (meter->scouted || OUT_OF_MEMORY(error, "a search for air")) &&
-                    visit_all((struct tour){meter, bench, scout_view, .count = meter->scouted_count}, error);
+    const bool ok =
+        (meter->scouted || OUT_OF_MEMORY(error, "a search for air")) &&
+        band_pass_run(bench, &(struct band_pass){meter->scouted_count, BAND_ROWS, scout_view, meter}, error);
     *has_air = ok && choose_air(meter);
     free(meter->scouted);
     return ok;
+}
+
+void flux_note(const struct workbench *bench, struct calibration *calibration)
+{
+    float least = calibration->flux[0], most = least;
+    for (int view = 0; view < bench->scan->view_count; view++) {
+        least = fminf(least, calibration->flux[view]);
+        most = fmaxf(most, calibration->flux[view]);
+    }
+    struct correction_findings *findings = &calibration->findings;
+    findings->flux_drift = -expm1f(least - most);
+    findings->air_levels[0] = expf(-most);
+    findings->air_levels[1] = expf(-least);
+    if (least == most)
+        observer_note(bench->observer, NOTE_NOTICE,
+                      "scaled the views to their air, which had %.1f%% of the flats' brightness",
+                      100 * findings->air_levels[0]);
+    else
+        observer_note(bench->observer, NOTE_NOTICE,
+                      "evened out the flux, which ran from %.1f%% to %.1f%% of the air level",
+                      100 * findings->air_levels[0], 100 * findings->air_levels[1]);
 }
 
 bool flux_measure(const struct workbench *bench, const int *air_px, struct calibration *calibration,
@@ -235,23 +234,15 @@ bool flux_measure(const struct workbench *bench, const int *air_px, struct calib
     drop_needless_bands(&meter);
     meter.flux = calloc((size_t)views, sizeof *meter.flux);
     const bool ok = (meter.flux || OUT_OF_MEMORY(error, "the views' flux")) &&
-                    visit_all((struct tour){&meter, bench, measure_view, .count = views}, error);
+                    band_pass_run(bench, &(struct band_pass){views, BAND_ROWS, measure_view, &meter}, error);
     calibration->flux = meter.flux;
     if (!ok)
         return false;
-    float least = meter.flux[0], most = least;
-    for (int view = 0; view < views; view++) {
-        least = fminf(least, meter.flux[view]);
-        most = fmaxf(most, meter.flux[view]);
-    }
-    if (air_px && least > NEAR_ATTENUATION)
+    flux_note(bench, calibration);
+    if (air_px && calibration->findings.air_levels[1] < expf(-NEAR_ATTENUATION))
         observer_note(bench->observer, NOTE_WARNING,
                       "corrections.flux.air_px never has more than %.0f%% of the air level; if the sample "
                       "covers it, values will be too low",
-                      100 * expf(-least));
-    calibration->findings.flux_drift = -expm1f(least - most);
-    observer_note(bench->observer, NOTE_NOTICE,
-                  "evened out the flux, which ran from %.1f%% to %.1f%% of the air level", 100 * expf(-most),
-                  100 * expf(-least));
+                      100 * calibration->findings.air_levels[1]);
     return true;
 }

@@ -9,4 +9,7 @@
 bool flux_measure(const struct workbench *bench, const int *air_px, struct calibration *calibration,
                   struct error *error);
 
+/* Puts the range of calibration->flux into the findings, and tells the user. */
+void flux_note(const struct workbench *bench, struct calibration *calibration);
+
 #endif

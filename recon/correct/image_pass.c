@@ -102,3 +102,30 @@ bool image_pass_run(const struct workbench *bench, const struct image_pass *pass
     pages_free(&images);
     return ok;
 }
+
+struct band_readers {
+    const struct workbench *bench;
+    const struct band_pass *pass;
+    int count;
+};
+
+static bool visit_share(void *context, int reader, int thread, struct error *error)
+{
+    (void)thread;
+    const struct band_readers *readers = context;
+    bool ok = true;
+    for (int index = reader; ok && index < readers->pass->count; index += readers->count)
+        ok = observer_may_continue(readers->bench->observer, error) &&
+             readers->pass->visit(readers->pass->context, index, error);
+    return ok;
+}
+
+bool band_pass_run(const struct workbench *bench, const struct band_pass *pass, struct error *error)
+{
+    /* A few rows may take a whole image to decode, so the memory bounds the readers. */
+    struct band_readers readers = {bench, pass,
+                                   size_count(bench->memory_bytes,
+                                              scan_scratch_bytes(bench->scan, pass->rows), 1,
+                                              pool_threads(bench->pool))};
+    return pool_run(bench->pool, visit_share, &readers, readers.count, error);
+}

@@ -24,10 +24,25 @@ struct image_pass {
 
 bool image_pass_run(const struct workbench *bench, const struct image_pass *pass, struct error *error);
 
+/* Visits each index below `count` on the pool. A visit reads up to `rows` rows of a view at a time. */
+struct band_pass {
+    int count, rows;
+    bool (*visit)(void *context, int index, struct error *error);
+    void *context;
+};
+
+bool band_pass_run(const struct workbench *bench, const struct band_pass *pass, struct error *error);
+
 /* The view that is `index` of `count` spread evenly through the scan. */
 static inline int spread_view(const struct scan *scan, int count, int index)
 {
     return (int)((int64_t)scan->view_count * index / count);
+}
+
+/* One of `parts` nearly equal spans that make up `size`. */
+static inline struct span part_of(int size, int parts, int part)
+{
+    return span_between((int)((int64_t)size * part / parts), (int)((int64_t)size * (part + 1) / parts));
 }
 
 /* The memory that reading one whole image of a series takes. */

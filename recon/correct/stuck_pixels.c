@@ -1,43 +1,27 @@
 #include "recon/correct/stuck_pixels.h"
 
 #include "core/pages.h"
+#include "recon/correct/stuck_search.h"
 
 #include <float.h>
 #include <limits.h>
-#include <stdatomic.h>
 
 enum {
     LEAST_VIEWS = 4,
-    MOST_VIEWS_SEEN = 8,
+    MOST_VIEWS_SEEN = 8, /* a bit for each fits in a byte */
     LONGEST_DEAD_RUN_PX = 16,
     LONGEST_STUCK_RUN_PX = 4,
     TALLEST_DEAD_ROWS = 8
 };
 
-/* A dead pixel never gets above this transmission, though the pixels right beside it always get above the
- * second. A dense sample does not darken that abruptly. */
-static const float DEAD_LEVEL = 0.003F, ALIVE_LEVEL = 0.05F;
-
-/* Off the axis no part of the sample stays put, so there this share of the neighbours' light is proof. */
-static const float WEAK_SHARE = 0.3F;
+/* A pixel with so few counts in one view may have none in the next. */
+static const float BLACK_COUNTS = 10;
 
 /* A thin plate that lies level is black in every view too, but not along the whole row. */
 static const float DEAD_ROW_SHARE = 0.97F;
 
 /* A stuck pixel never changes, and is off its neighbours by this share. */
 static const float STUCK_SHARE = 0.05F;
-
-struct search {
-    const struct calibration *calibration;
-    int bin; /* of the calibration's pixels, in those that are searched */
-    int columns, rows;
-    enum sample_type type;
-    double axis_column, axis_slope, axis_doubt_px; /* in the middle row; columns for each row down */
-    float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
-    bool *is_bad;
-    const bool *is_bad_bin; /* by the flats and darks */
-    atomic_bool *has_asked_axis;
-};
 
 /* Binning would thin a fault out. */
 static struct scan searched_scan(const struct scan *scan)
@@ -53,24 +37,13 @@ static struct scan searched_scan(const struct scan *scan)
 uint64_t stuck_pixels_table_bytes(const struct scan *scan)
 {
     const struct scan searched = searched_scan(scan);
-    return scan_pixels(&searched) * (2 * sizeof(float) + sizeof(bool));
+    return scan_pixels(&searched) * (2 * sizeof(float) + sizeof(uint8_t) + sizeof(bool));
 }
 
 uint64_t stuck_pixels_image_bytes(const struct scan *scan)
 {
     const struct scan searched = searched_scan(scan);
     return image_pass_bytes(&searched, &searched.projections);
-}
-
-static size_t index_of(const struct search *search, int column, int row)
-{
-    return (size_t)row * (size_t)search->columns + (size_t)column;
-}
-
-static size_t bin_of(const struct search *search, int column, int row)
-{
-    return (size_t)(row / search->bin) * (size_t)search->calibration->row.columns +
-           (size_t)(column / search->bin);
 }
 
 static void track_extremes(void *context, int image, int row, const float *values)
@@ -85,34 +58,17 @@ static void track_extremes(void *context, int image, int row, const float *value
         low[i] = is_finite && values[i] < low[i] ? values[i] : low[i];
         high[i] = is_finite && values[i] > high[i] ? values[i] : high[i];
     }
-}
-
-/* The least and the greatest transmission of a pixel. */
-struct swing {
-    float low, high;
-    bool is_lively; /* by more than rounding */
-};
-
-static struct swing swing_at(const struct search *search, int column, int row)
-{
-    const struct pixel_gain gain = calibration_gain(search->calibration, bin_of(search, column, row));
-    const size_t i = index_of(search, column, row);
-    const float rounding = search->type == SAMPLE_FLOAT32 ? 1e-4F * search->high[i] : 2;
-    return (struct swing){(search->low[i] - gain.dark) * gain.inverse_flat,
-                          (search->high[i] - gain.dark) * gain.inverse_flat,
-                          search->high[i] - search->low[i] > rounding};
-}
-
-static bool is_black(const struct search *search, int column, int row)
-{
-    return swing_at(search, column, row).high < DEAD_LEVEL;
-}
-
-/* What lies beyond the image does not object. */
-static bool is_alive(const struct search *search, int column, int row)
-{
-    return column < 0 || column >= search->columns || row < 0 || row >= search->rows ||
-           swing_at(search, column, row).low > ALIVE_LEVEL;
+    if (!search->calibration->row.takes_logarithm)
+        return;
+    /* A gain serves `bin` pixels in a row. */
+    uint8_t *dark_views = search->dark_views + index_of(search, 0, row);
+    const size_t first_bin = bin_of(search, 0, row);
+    for (int bin = 0, i = 0; i < columns; bin++) {
+        const struct pixel_gain gain = calibration_gain(search->calibration, first_bin + (size_t)bin);
+        for (const int end = i + search->bin; i < end; i++)
+            if (is_nearly_black(search, gain, values[i], 1))
+                dark_views[i] |= (uint8_t)(1U << image);
+    }
 }
 
 /* A shadow's edge goes on brightening beyond its first pixel. */
@@ -130,28 +86,6 @@ static void mark_run(const struct search *search, int row, int first, int end)
         search->is_bad[index_of(search, column, row)] = true;
 }
 
-/* Asking may cost a second calibration, so pixels that are bad in any case do not ask. */
-static bool axis_may_explain(const struct search *search, int row, int first, int end, double reach_px)
-{
-    int column = first;
-    while (column < end &&
-           (search->is_bad[index_of(search, column, row)] || search->is_bad_bin[bin_of(search, column, row)]))
-        column++;
-    if (column == end)
-        return false;
-    *search->has_asked_axis = true;
-    return fabs((first + end - 1) / 2.0 - search->axis_column -
-                search->axis_slope * (row - (search->rows - 1) / 2.0)) < reach_px;
-}
-
-/* An opaque pin on the axis looks the same, but it ends, and it is more than a speck. */
-static bool may_be_pin(const struct search *search, int row, int first, int end)
-{
-    const bool is_speck = is_alive(search, first, row - 1) && is_alive(search, first, row + 1);
-    return !is_speck && !(is_black(search, first, 0) && is_black(search, first, search->rows - 1)) &&
-           axis_may_explain(search, row, first, end, 0.75);
-}
-
 static void find_weak_runs(const struct search *search, int row)
 {
     for (int first = 1; first + 1 < search->columns; first++) {
@@ -163,7 +97,8 @@ static void find_weak_runs(const struct search *search, int row)
             const struct swing after = swing_at(search, end, row);
             if (brightest < WEAK_SHARE * after.low && after.low > 0.7F * before &&
                 before > 0.7F * after.low &&
-                !axis_may_explain(search, row, first, end, search->axis_doubt_px + LONGEST_STUCK_RUN_PX))
+                !wires_axis_may_explain(search, row, first, end,
+                                        search->axis_doubt_px + LONGEST_STUCK_RUN_PX))
                 mark_run(search, row, first, end);
             brightest = fmaxf(brightest, after.high);
         }
@@ -179,7 +114,7 @@ static void find_dead_runs(const struct search *search, int row)
         if (end > first &&
             end - first <= int_min(is_border ? INT_MAX : LONGEST_DEAD_RUN_PX, search->columns / 4) &&
             is_sharp_edge(search, first - 1, row, -1) && is_sharp_edge(search, end, row, 1) &&
-            !may_be_pin(search, row, first, end))
+            !wires_may_explain(search, first, row))
             mark_run(search, row, first, end);
     }
 }
@@ -211,7 +146,8 @@ static void find_stuck_runs(const struct search *search, int row)
             int column = first;
             while (column < end && is_stuck(search, column, row, before, swing_at(search, end, row)))
                 column++;
-            if (column == end)
+            /* Black pixels are constant behind a wire too. */
+            if (column == end && !(is_black(search, first, row) && wires_may_explain(search, first, row)))
                 mark_run(search, row, first, end);
         }
     }
@@ -291,6 +227,26 @@ static void mark_bins(const struct search *search, bool *is_bad)
         }
 }
 
+static bool judge_rows(const struct workbench *bench, struct search *search, struct error *error)
+{
+    *search->evidence = (struct evidence){.has_asked_axis = false};
+    return pool_run(bench->pool, judge_row, search, search->rows, error);
+}
+
+/* Poses take a file to read, which a growing scan may still lack, so their axis is worked out only if it
+ * matters. */
+static bool judge_with_axis(const struct workbench *bench, const struct geometry_config *geometry,
+                            struct search *search, struct error *error)
+{
+    if (geometry_has_poses(geometry)) {
+        if (!judge_rows(bench, search, error))
+            return false;
+        if (!search->evidence->has_asked_axis)
+            return true;
+    }
+    return axis_line_find(geometry, bench->scan, &search->axis, error) && judge_rows(bench, search, error);
+}
+
 bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
                        struct calibration *calibration, bool *is_bad, struct error *error)
 {
@@ -302,34 +258,37 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
     struct pages pages = pages_allocate(stuck_pixels_table_bytes(bench->scan));
     if (!pages.memory)
         return OUT_OF_MEMORY(error, "a search for bad pixels");
-    const bool is_axis_known = geometry->axis_offset_origin != ORIGIN_AUTO && !geometry_has_poses(geometry);
-    atomic_bool has_asked_axis = false;
-    float *low = (float *)pages.memory, *high = low + scan_pixels(&scan);
-    struct search search = {calibration,
-                            bench->scan->window.bin,
-                            scan.window.columns,
-                            scan.window.rows,
-                            scan.type,
-                            (scan.window.whole_columns - 1) / 2.0 + geometry->scanner.axis_offset_px -
-                                scan.window.left,
-                            -tan(to_radians(geometry->scanner.axis_tilt_deg)),
-                            is_axis_known ? 0 : scan.window.columns / 10.0,
-                            low,
-                            high,
-                            (void *)(high + scan_pixels(&scan)),
-                            is_bad,
-                            &has_asked_axis};
-    const struct image_pass pass = {&scan.projections,
-                                    int_clamp(scan.view_count / 16, LEAST_VIEWS, MOST_VIEWS_SEEN), NULL,
-                                    track_extremes, &search};
-    const bool ok = image_pass_run(&own_bench, &pass, error) &&
-                    pool_run(bench->pool, judge_row, &search, search.rows, error);
-    if (ok) {
+    const size_t pixels = scan_pixels(&scan);
+    float *low = (float *)pages.memory, *high = low + pixels;
+    uint8_t *dark_views = (uint8_t *)(high + pixels);
+    struct evidence evidence;
+    struct search search = {.calibration = calibration,
+                            .bin = bench->scan->window.bin,
+                            .columns = scan.window.columns,
+                            .rows = scan.window.rows,
+                            .view_count = int_clamp(scan.view_count / 16, LEAST_VIEWS, MOST_VIEWS_SEEN),
+                            .type = scan.type,
+                            .axis_doubt_px =
+                                !geometry_has_poses(geometry) && geometry->axis_offset_origin == ORIGIN_AUTO
+                                    ? scan.window.columns / 10.0
+                                    : 0,
+                            .black_counts = calibration->row.least_signal > 0 ? BLACK_COUNTS : 0,
+                            .has_flats = scan.flats.list.count > 0,
+                            .low = low,
+                            .high = high,
+                            .dark_views = dark_views,
+                            .is_bad = (bool *)(dark_views + pixels),
+                            .is_bad_bin = is_bad,
+                            .evidence = &evidence};
+    const struct image_pass pass = {&scan.projections, search.view_count, NULL, track_extremes, &search};
+    bool ok =
+        image_pass_run(&own_bench, &pass, error) && judge_with_axis(&own_bench, geometry, &search, error);
+    if (ok)
         complete_columns(&search);
+    ok = ok && wires_find_lines(&search, bench->pool, &calibration->row.repair.keeps_black_lines, error);
+    if (ok) {
         mark_bins(&search, is_bad);
-        calibration->awaits_axis =
-            has_asked_axis && !geometry_has_poses(geometry) &&
-            (geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO);
+        calibration->awaits_axis = evidence.has_asked_axis && axis_line_is_awaited(geometry);
     }
     pages_free(&pages);
     return ok;

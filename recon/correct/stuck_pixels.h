@@ -4,7 +4,8 @@
 
 #include "recon/correct/calibration.h"
 
-/* Sets their flags, of which there is one for each binned pixel, and the calibration's awaits_axis. */
+/* Sets their flags, of which there is one for each binned pixel, and the calibration's awaits_axis and
+ * keeps_black_lines. */
 bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
                        struct calibration *calibration, bool *is_bad, struct error *error);
 

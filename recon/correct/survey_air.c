@@ -41,6 +41,8 @@ double blocks_agree_on_air_level(struct blocks *blocks)
             blocks_air_level(blocks->scratch, blocks_sort_numbers(blocks->scratch, per_view));
     }
     const double level = statistics_quantile(sorted, (size_t)blocks->view_count, 0.7);
+    while (level > 0 && levels[blocks->first_lit] <= BLACK_VIEW_SHARE * level)
+        blocks->first_lit++;
     for (int line = 0; level > 0 && line < blocks->view_count * blocks->down; line++) {
         if (levels[line / blocks->down] > BLACK_VIEW_SHARE * level)
             continue;

@@ -290,6 +290,12 @@ struct short_text fingerprint_recipe(const struct job *job)
     const size_t slots = (size_t)recipe->layout.slot_count;
     uLong digest = 0;
     digest_add(&digest, numbers, sizeof numbers);
+    /* A scan that shows neither specks nor black lines keeps the digest of a release without these repairs.
+     */
+    const float repairs[] = {row->repair.above_air_margin, row->repair.above_air_variance,
+                             row->repair.keeps_black_lines};
+    if (job->calibration.findings.has_specks || row->repair.keeps_black_lines)
+        digest_add(&digest, repairs, sizeof repairs);
     digest_add(&digest, recipe->grid.size, sizeof recipe->grid.size);
     struct gain_digests gains = {.recipe = recipe};
     struct error ignored;

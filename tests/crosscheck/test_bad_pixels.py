@@ -92,6 +92,23 @@ def test_an_opaque_pin_on_the_axis_stays():
     assert np.array_equal(reconstruct_raw(views).volume, reconstruct_raw(views, bad_pixels=False).volume)
 
 
+@pytest.mark.parametrize("sample", ["wire", "thin wire"])
+def test_a_wire_through_all_rows_stays(sample):
+    views, flats = counts_of(light_of(sample, 20000)), counts_of(np.ones((ROWS, COLUMNS)))
+    results = [reconstruct_raw(views, flats, bad_pixels=switch) for switch in (True, False)]
+    assert np.array_equal(results[0].volume, results[1].volume)
+
+
+@pytest.mark.parametrize("level", [DARK, 65535])
+@pytest.mark.parametrize("sample", ["wire", "thin wire"])
+def test_a_column_that_failed_after_the_flats_is_filled_beside_a_wire(sample, level, figure):
+    views, flats = counts_of(light_of(sample, 20000)), counts_of(np.ones((ROWS, COLUMNS)))
+    views[:, :, 30] = level
+    result = reconstruct_raw(views, flats)
+    assert result.report["corrections"]["bad_pixels"] == ROWS
+    assert figure(error_of(result, sample, 20000)) < 0.02
+
+
 def test_hot_pixels_show_in_the_darks(figure):
     mask = np.random.default_rng(1).random((ROWS, COLUMNS)) < 0.005
     views = counts_of(light_of("ball"))

@@ -20,7 +20,7 @@ NOISE = pytest.mark.parametrize("photons", [None, 20000], ids=["clean", "noisy"]
 
 
 def improvement(views, sample, photons, correction, **options):
-    before = error_of(reconstruct_raw(views, **options), sample, photons)
+    before = error_of(reconstruct_raw(views, **options, **{correction: False}), sample, photons)
     result = reconstruct_raw(views, **options, **{correction: True})
     return before / error_of(result, sample, photons), result
 
@@ -160,6 +160,6 @@ def test_all_faults_at_once_without_flats(figure):
     light = light_of("ball", 20000) * ring_gains("every column") * DRIFTS["decay"][:, None, None]
     views = counts_of(with_zingers(light, "saturated"))
     views[:, :, 70] = 0
-    before = error_of(reconstruct_raw(views, "auto"), "ball", 20000)
+    before = error_of(reconstruct_raw(views, "auto", zingers=False, flux=False), "ball", 20000)
     result = reconstruct_raw(views, "auto", zingers=True, rings=True, flux=True)
     assert figure(before / error_of(result, "ball", 20000)) > 10

@@ -73,7 +73,8 @@ def test_a_negative_looks_logged():
 
 
 def test_air_level_that_is_far_too_high():
-    assert "only 30% of the air level" in reconstruct_raw(counts_of(0.3 * light_of("ball"))).warnings
+    views = counts_of(0.3 * light_of("ball"))
+    assert "only 30% of the air level" in reconstruct_raw(views, flux=False).warnings
 
 
 @pytest.mark.parametrize("factor", [0, 1.2])
@@ -83,15 +84,6 @@ def test_one_view_does_not_set_the_air_level(factor):
     result = reconstruct_raw(counts_of(light), "auto")
     assert "truncated" not in result.warnings
     assert np.array_equal(result.volume, reconstruct_raw(counts_of(light)).volume)
-
-
-@pytest.mark.parametrize(("key", "usual", "odd"), [("flats", FLAT, DARK), ("darks", DARK, FLAT)])
-def test_a_stray_flat_or_dark_is_named(key, usual, odd):
-    images = np.full((5, ROWS, COLUMNS), usual, np.uint16)
-    views = counts_of(light_of("ball"))
-    assert error_of(reconstruct_raw(views, **{key: images}), "ball") < 1e-4
-    images[2] = odd
-    assert f"image 3 of projections.{key}" in reconstruct_raw(views, **{key: images}).warnings
 
 
 def test_metal_hides_no_truncation():

@@ -76,6 +76,23 @@ def test_views_are_computed_as_they_come(folder, compute):
     assert report["slabs"] == len(report["workers"])
 
 
+@pytest.mark.every_case
+@pytest.mark.parametrize(("fault", "restarts"), [("zingers", 0), ("last view dim", 1)])
+def test_faults_that_come_late(folder, fault, restarts):
+    images = IMAGES.copy()
+    if fault == "zingers":
+        images[50::9, 19, 22] = 65535
+    else:
+        images[-1] = 0.8 * images[-1]
+    config = config_in(folder)
+    with watching(config) as watcher:
+        begin(folder, watcher)
+        write_series(folder, "view", images, REST)
+        report = watcher.check_against_ordinary_run(config)
+    assert report["watch"]["restarts"] == restarts
+    assert report["corrections"]["flux_drift" if restarts else "zingers"] > 0
+
+
 def attenuation_scan(folder):
     values = {"values": "attenuation", "flats": "auto", "darks": 0}
     return config_in(folder, projections=values), np.float32(np.log(40000 / IMAGES))
@@ -84,6 +101,7 @@ def attenuation_scan(folder):
 def test_a_last_attenuation_image_that_stalls(folder):
     config, images = attenuation_scan(folder)
     edit(config, "volume", size=[22, 22, 26])
+    edit(config, "corrections", flux=False)  # which would wait for the last view
     write_series(folder, "view", images, range(VIEWS - 1))
     with watching(config) as watcher:
         watcher.wait_for_start()
@@ -304,8 +322,8 @@ def test_with_ranks(folder):
         ({"geometry": {"axis_offset_px": "auto"}}, '"auto" in the geometry needs the whole scan'),
         ({"output": {"path": "volume.tif", "type": "uint16"}}, 'output.range = "auto" needs the whole scan'),
         ({"corrections": {"flux": True}}, "corrections.flux needs the whole scan"),
-        ({"projections": {"flats": "auto"}}, "computing starts after 89 of the 96"),
-        ({"corrections": {"zingers": True}}, "computing starts after 89 of the 96"),
+        ({"projections": {"flats": "auto"}}, "computing starts after 96 of the 96"),
+        ({"corrections": {"zingers": True, "flux": False}}, "computing starts after 89 of the 96"),
         ({"compute": {"slabs": 3}}, "only 1 of its 3 slabs"),
     ],
 )

@@ -205,6 +205,9 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
     {"mirrored coarse voxels of truncated rows",
      TRAIT_BOXES | TRAIT_EXTENDED | TRAIT_MIRRORED | TRAIT_UPRIGHT, 4,
      mirror_coarse_voxels_of_truncated_rows},
+    {"specks above the air", TRAIT_GAINS | TRAIT_ZINGERS | TRAIT_ABOVE_AIR, 4, keep_as_it_is},
+    {"levelled specks above the air", TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS | TRAIT_ABOVE_AIR, 4,
+     tilt_far},
 };
 
 static void check_traits(const struct recipe *recipe, const struct variant *variant, int lanes)
@@ -288,8 +291,12 @@ static void plant_zingers(const struct paper_scan *scan, uint64_t *seed, char *v
 static void choose_repairs(int traits, struct recipe *recipe, uint64_t *seed)
 {
     const bool is_repaired = traits & TRAIT_REPAIRED;
-    recipe->row.repair = (struct pixel_repair){is_repaired, traits & TRAIT_ZINGERS, is_repaired, 2,
-                                               0.1F,        {0.9F, 0.1F, -0.01F}};
+    recipe->row.repair = (struct pixel_repair){is_repaired, traits & TRAIT_ZINGERS,           is_repaired, 2,
+                                               0.1F,        .hardening = {0.9F, 0.1F, -0.01F}};
+    if (traits & TRAIT_ABOVE_AIR) {
+        recipe->row.repair.removes_zingers = false;
+        recipe->row.repair.above_air_margin = 0.05F;
+    }
     for (int slot = 0; is_repaired && slot < recipe->layout.slot_count; slot++)
         recipe->weights[slot].flux = (float)random_between(seed, -0.05, 0.05);
 }

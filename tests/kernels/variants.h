@@ -15,9 +15,10 @@ enum trait {
     TRAIT_EMPTY_LANES = 1 << 6,
     TRAIT_REPAIRED = 1 << 7, /* bad pixels are filled, and flux and beam hardening corrected */
     TRAIT_ZINGERS = 1 << 8,
-    TRAIT_MIRRORED = 1 << 9, /* with its most lanes */
-    TRAIT_UPRIGHT = 1 << 10, /* resampled for the mirror alone */
-    TRAIT_BOXES = 1 << 11,   /* rows are averaged for thick slices */
+    TRAIT_MIRRORED = 1 << 9,   /* with its most lanes */
+    TRAIT_UPRIGHT = 1 << 10,   /* resampled for the mirror alone */
+    TRAIT_BOXES = 1 << 11,     /* rows are averaged for thick slices */
+    TRAIT_ABOVE_AIR = 1 << 12, /* zingers are told by the air level alone */
 };
 
 struct variant {
@@ -27,7 +28,7 @@ struct variant {
     void (*adjust)(struct paper_scan *scan);
 };
 
-enum { VARIANT_COUNT = 29 };
+enum { VARIANT_COUNT = 31 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
 struct specimen {

@@ -230,8 +230,9 @@ static void test_turned_and_binned_images_with_a_measured_air_level(void **state
                                      "projections.flats=auto volume.size=[48,48,45] volume.voxel_mm=0.5"));
 }
 
-/* Dead and hot lines across the whole scan, a dimmer column, and specks that differ from view to view. */
-static void write_faulty_views(void)
+/* Dead and hot lines across the whole scan, a dimmer column, and specks that differ from view to view. The
+ * source loses the share `fade`. */
+static void write_faulty_views(double fade)
 {
     enum { SIDE_PX = 128 };
     static uint16_t image[SIDE_PX][SIDE_PX];
@@ -242,6 +243,9 @@ static void write_faulty_views(void)
     for (int view = 0; view < views; view++) {
         struct error error;
         assert_ok(scan_read_rows(&source->job.scan, view, (struct span){0, SIDE_PX}, image, &error), &error);
+        for (int i = 0; i < SIDE_PX * SIDE_PX; i++)
+            image[i / SIDE_PX][i % SIDE_PX] -=
+                (uint16_t)(fade * view / (views - 1) * image[i / SIDE_PX][i % SIDE_PX]);
         for (int i = 0; i < SIDE_PX; i++)
             image[random_whole(&seed, 0, SIDE_PX - 1)][i] = i % 2 ? UINT16_MAX : 0;
         for (int i = 0; i < SIDE_PX; i++) {
@@ -261,7 +265,7 @@ static void test_corrections(void **state)
         trial_simulate(
             "projections.count=%d geometry.axis_tilt_deg=%d volume.size=[48,48,45] volume.voxel_mm=0.5",
             views, tilt_deg);
-        write_faulty_views();
+        write_faulty_views(0);
         trial_keep_settings(
             "projections.files=faulty.raw projections.raw.size=[128,128] "
             "corrections={\"zingers\":true,\"rings\":true,\"flux\":true,\"beam_hardening\":[1,0.1]}");
@@ -273,6 +277,19 @@ static void test_corrections(void **state)
         compare_splits(whole);
         assert_int_equal(remove("faulty.raw"), 0);
     }
+}
+
+static void test_automatic_corrections(void **state)
+{
+    (void)state;
+    trial_simulate("projections.count=%d volume.size=[48,48,45] volume.voxel_mm=0.5", views);
+    write_faulty_views(0.2);
+    trial_keep_settings("projections.files=faulty.raw projections.raw.size=[128,128]");
+    struct trial *whole = trial_run(prepare(1, "compute.slabs=1 compute.threads=2"));
+    assert_true(whole->report.tally.counts[PIXEL_ZINGER] > 0);
+    assert_true(fabs(whole->job.calibration.findings.flux_drift - 0.2) < 0.01);
+    compare_splits(whole);
+    assert_int_equal(remove("faulty.raw"), 0);
 }
 
 static void test_more_workers_than_slices(void **state)
@@ -301,6 +318,7 @@ int run_split_tests(const char *device_json, int view_count)
         scratch_test(test_fewer_lanes),
         scratch_test(test_turned_and_binned_images_with_a_measured_air_level),
         scratch_test(test_corrections),
+        scratch_test(test_automatic_corrections),
         scratch_test(test_more_workers_than_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

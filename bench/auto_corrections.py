@@ -1,0 +1,217 @@
+"""Measures the automatic corrections on seeded, varied scans: faultless ones, and the same with a fault planted.
+
+    python3 bench/auto_corrections.py build/fdkrecon 400
+
+A faultless scan must give the bits that it gives with the corrections off. A fault counts if it costs over 2%
+(relative RMS) with them off, and as cured if they leave under 2%, or under a fifth of that cost.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+TALL_MM = 1e4
+FIELD_MM = 12
+OFF = {"flux": False, "zingers": False}
+SAMPLES = [
+    *["compact", "grains", "fringes", "tall rod", "rod off the axis", "offset detector"],
+    *["tall oval", "plate", "truncated", "zoom", "oval zoom", "wide tube"],
+]
+FAULTS = ["dim flats", "bright flats", "fade", "flicker", "step", "zingers"]
+
+
+def shapes_of(sample, random):
+    """Ellipsoids: centre and half-axes in mm, and attenuation in 1/mm."""
+    between, per_mm = random.uniform, 0.04 * 10 ** random.uniform(-1, 0.4)
+
+    def rod(x, half_width, half_depth=None, factor=1):
+        return (x, 0, 0), (half_width, half_depth or half_width, TALL_MM), per_mm * factor
+
+    inserts = [(between(-4, 4, 3), [between(0.6, 1.5)] * 3, per_mm * between(-0.5, 2)) for _ in range(2)]
+    body = [(between(-1, 1, 3), between(6.5, 10, 3), per_mm)]
+    wide = between(13, 30)
+    return {
+        "compact": body + inserts,
+        "grains": [(between(-9, 9, 3), [between(1.5, 3)] * 3, 8 * per_mm) for _ in range(14)],
+        "fringes": [*body, *((between(-4, 4, 3), [0.4] * 3, -per_mm) for _ in range(3))],
+        "tall rod": [rod(between(0, 0.5), between(6, 11)), *inserts],
+        "rod off the axis": [rod(between(5, 9), between(3, 6))],
+        "tall oval": [rod(0, between(11.5, 16), between(5, 10)), *inserts],
+        "offset detector": [rod(between(0, 4), between(10, 14), between(8, 14)), *inserts],
+        "plate": [rod(0, between(14, 80), between(0.3, 1.5)), *inserts],
+        "truncated": [rod(between(0, 2), between(12.5, 18)), *inserts],
+        "zoom": [rod(between(0, 5), 4 * wide, factor=0.2), *inserts],
+        "oval zoom": [rod(0, 4 * wide, wide * between(1, 4), factor=0.2), *inserts],
+        "wide tube": [rod(0, wide + 1), rod(0, wide, factor=-1), *body],
+    }[sample]
+
+
+def line_integrals(shapes, geometry, views, rows, columns):
+    angles = np.radians(geometry["angles_deg"]["range"] * np.arange(views) / views)[:, None, None]
+    across = (np.arange(columns) - (columns - 1) / 2 - geometry["axis_offset_px"]) * geometry["pixel_mm"]
+    up = ((rows - 1) / 2 - np.arange(rows))[:, None] * geometry["pixel_mm"]
+    sine, cosine, depth = np.sin(angles), np.cos(angles), geometry["source_to_detector_mm"]
+    source = [geometry["source_to_axis_mm"] * sine, -geometry["source_to_axis_mm"] * cosine, 0]
+    ray = [across * cosine - depth * sine, across * sine + depth * cosine, up]
+    total = 0
+    for centre, radii, per_mm in shapes:
+        start = [(s - c) / r for s, c, r in zip(source, centre, radii, strict=True)]
+        step = [d / r for d, r in zip(ray, radii, strict=True)]
+        square, along = sum(d * d for d in step), sum(s * d for s, d in zip(start, step, strict=True))
+        reach = np.maximum(along**2 - square * (sum(s * s for s in start) - 1), 0)
+        total = total + 2 * per_mm * np.sqrt(reach) / square
+    return total * np.sqrt(across**2 + up**2 + depth**2)
+
+
+@dataclass
+class Scan:
+    sample: str
+    geometry: dict
+    light: np.ndarray  # the share of the beam that each pixel counted
+    flats: np.ndarray  # likewise
+    form: str
+    air: int  # in counts
+    zingers: np.ndarray | None = None
+    flux: np.ndarray | None = None  # by which the counts are divided again before they are stored
+
+
+def scan_of(seed):
+    random = np.random.default_rng(seed)
+    sample = SAMPLES[seed % len(SAMPLES)]
+    views, columns = random.choice([8, 36, 90, 90, 120]), random.choice([64, 96, 160])
+    rows = random.choice([1, 16, 48, 48, 64])
+    distance_mm = random.choice([200, 400, 1000])
+    geometry = {
+        "source_to_axis_mm": int(distance_mm),
+        "source_to_detector_mm": int(2 * distance_mm),
+        "pixel_mm": 4 * FIELD_MM / columns,
+        "angles_deg": {"range": 360 if sample == "offset detector" else int(random.choice([360, 360, 220]))},
+        "axis_offset_px": 0.35 * columns if sample == "offset detector" else random.uniform(-2, 2),
+        "axis_tilt_deg": 0,
+        "direction": "as-given",
+    }
+    integrals = line_integrals(shapes_of(sample, random), geometry, views, rows, columns)
+    light = np.exp(-integrals)
+    if sample == "fringes":
+        bends = sum(
+            np.diff(integrals, 2, axis, *np.split(integrals.take([0, -1], axis), 2, axis)) for axis in (1, 2)
+        )
+        light *= np.exp(random.uniform(0.05, 0.6) * bends / abs(bends).max())
+    form = random.choice(["flats", "flats", "level", "auto", "8 bits", "transmission", "attenuation"])
+    photons = 0 if random.random() < 0.2 else int(100 * 600 ** random.random())
+    flats = np.ones((random.choice([1, 5]), rows, columns))
+    if form == "flats":
+        flats *= random.normal(1, 0.01, (rows, columns)) * (1 - 0.15 * np.linspace(-1, 1, columns) ** 2)
+        light = light * flats[0]
+    if photons:
+        light, flats = (random.poisson(photons * images) / photons for images in (light, flats))
+    air = 120 if form == "8 bits" else min(photons, 30000) or 30000
+    return Scan(sample, geometry, light, flats, form, air)
+
+
+def with_fault(scan, fault, seed):
+    """The faulty scan, and the same with a perfect correction."""
+    random = np.random.default_rng([seed, 1])
+    views = len(scan.light)
+    if fault == "zingers":
+        return replace(scan, zingers=random.random(scan.light.shape) < 10 ** random.uniform(-4.5, -2.7)), scan
+    size = random.uniform(0.05, 0.4)
+    flux = {
+        "dim flats": np.full(views, 1 + size),
+        "bright flats": np.full(views, 1 - size),
+        "fade": np.linspace(1, 1 - size, views),
+        "flicker": random.normal(1, size / 5, views),
+        "step": np.where(np.arange(views) < random.uniform(0.2, 0.8) * views, 1, 1 - size),
+    }[fault]
+    faulty = replace(scan, light=scan.light * flux[:, None, None])
+    return faulty, replace(faulty, flux=flux[:, None, None])
+
+
+def reconstruct(program, folder, scan, corrections):
+    """The volume, or None if the scan is refused."""
+    top = 255 if scan.form == "8 bits" else 65535
+    counts = np.minimum(np.rint(scan.air * scan.light), top)
+    if scan.zingers is not None:
+        counts[scan.zingers] = top
+    images = counts.astype(np.uint8 if top == 255 else np.uint16)
+    if scan.flux is not None:
+        counts = images = np.float32(np.maximum(counts, 0.5) / scan.flux)
+    projections = {
+        "files": "scan.tif",
+        "flats": {"flats": "flats.tif", "auto": "auto"}.get(scan.form, scan.air),
+    }
+    if scan.form in ("transmission", "attenuation"):
+        projections = {"files": "scan.tif", "values": scan.form}
+        images = np.float32(np.maximum(counts, 0.5) / scan.air)
+        images = images if scan.form == "transmission" else -np.log(images)
+    tifffile.imwrite(folder / "scan.tif", images, photometric="minisblack")
+    tifffile.imwrite(
+        folder / "flats.tif", np.uint16(np.rint(scan.air * scan.flats)), photometric="minisblack"
+    )
+    _, rows, columns = images.shape
+    height_mm = 2 * FIELD_MM / columns
+    config = {
+        "projections": projections,
+        "geometry": scan.geometry,
+        "corrections": corrections,
+        "volume": {"size": [32, 32, rows], "voxel_mm": [0.6, 0.6, height_mm]},
+        "output": {"path": "volume.tif", "overwrite": True, "report": False},
+        "compute": {"devices": "cpu", "threads": 1},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    done = subprocess.run([program, folder / "config.json"], capture_output=True, text=True)
+    if done.returncode not in (0, 2):
+        raise RuntimeError(done.stderr)
+    return None if done.returncode else tifffile.imread(folder / "volume.tif")
+
+
+def outcomes_of(program, folder, seed):
+    """Pairs of a fault and what became of it."""
+    scan = scan_of(seed)
+    right = reconstruct(program, folder, scan, OFF)
+    if right is None:
+        return
+    got = reconstruct(program, folder, scan, {})
+    yield "none", "refused" if got is None else "same bits" if np.array_equal(got, right) else "altered"
+
+    fault = FAULTS[seed // len(SAMPLES) % len(FAULTS)]
+    faulty, corrected = with_fault(scan, fault, seed)
+    right = reconstruct(program, folder, corrected, OFF)
+    volumes = [reconstruct(program, folder, faulty, corrections) for corrections in (OFF, {})]
+    before, after = (
+        np.nan if v is None else np.linalg.norm(v - right) / np.linalg.norm(right) for v in volumes
+    )
+    if before > 0.02:
+        outcome = "cured" if after < max(0.02, before / 5) else "worse" if after > 1.05 * before else "left"
+        yield fault, "refused" if np.isnan(after) else outcome
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("program", type=Path)
+    parser.add_argument("scans", type=int)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    tally: Counter = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(arguments.first_seed, arguments.first_seed + arguments.scans):
+            sample = SAMPLES[seed % len(SAMPLES)]
+            for fault, outcome in outcomes_of(arguments.program.resolve(), Path(folder), seed):
+                tally[fault, SAMPLES.index(sample) >= SAMPLES.index("tall oval"), outcome] += 1
+                if outcome not in ("same bits", "cured"):
+                    print(f"seed {seed}: {sample}, {fault}: {outcome}")
+    for (fault, lacks_air, outcome), count in sorted(tally.items()):
+        print(f"{fault:14}{'no air' if lacks_air else 'air':8}{outcome:11}{count:5}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+#include "recon/correct/zingers.h"
+
+#include "core/pages.h"
+#include "core/statistics.h"
+#include "kernels/pixel.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum {
+    NOISE_PROBES = 4096,
+    LEAST_AIR_PROBES = 256,
+    NOISE_LAG = 3, /* a scintillator spreads the noise over nearer pixels */
+    TASK_ROWS = 16,
+    HEIGHT_BINS = 64, /* four to a doubling */
+    LEAST_FEATURE_PIXELS = 8,
+};
+
+/* Noise does not reach this far above the air in any scan's 10^11 samples, even if it is underestimated a
+ * little. */
+static const float ABOVE_AIR_SIGMAS = 8;
+
+/* Flats that are a little stale leave pixels this far off. */
+static const float LEAST_ABOVE_AIR_MARGIN = 0.05F;
+
+/* Pixels with less attenuation have about the noise of air. */
+static const float NEARLY_AIR_ATTENUATION = 0.15F;
+
+/* From second differences along a few rows, each scaled to what it would be in air. */
+static bool measure_noise(const struct scan *scan, const struct calibration *calibration, float *noise,
+                          struct error *error)
+{
+    enum { ROWS = 8 };
+    const int columns = scan->window.columns;
+    float *values = calloc((size_t)columns * (ROWS + 1), sizeof *values),
+          *row = values + (size_t)columns * ROWS;
+    bool ok = values || OUT_OF_MEMORY(error, "a few rows");
+    size_t count = 0;
+    for (int i = 0; ok && i < ROWS; i++) {
+        const struct span rows = {(2 * i + 1) * scan->window.rows / (2 * ROWS), 1};
+        ok = calibration_read_attenuation(calibration, scan, spread_view(scan, ROWS, i), rows, row, error);
+        for (int column = 1; ok && column + 1 < columns; column++) {
+            const float bend = row[column - 1] - 2 * row[column] + row[column + 1];
+            /* Saturated air has no noise, but that says nothing of the rest. */
+            if (fabsf(bend) > 0)
+                values[count++] = bend / sqrtf(6) * expf(-0.5F * clamp_float(row[column], 0, 8));
+        }
+    }
+    *noise = ok ? statistics_scatter(values, count) : 0;
+    free(values);
+    return ok;
+}
+
+bool zingers_set_margin(const struct scan *scan, double sigmas, struct calibration *calibration,
+                        struct error *error)
+{
+    float noise = 0;
+    if (!measure_noise(scan, calibration, &noise, error))
+        return false;
+    calibration->row.repair.removes_zingers = true;
+    calibration->row.repair.zinger_margin = (float)sigmas * noise;
+    return true;
+}
+
+/* One whole view, and what in it is brighter than air by half the margin. */
+struct view {
+    const struct row_recipe *recipe;
+    struct raw_band band;
+    float flux, margin;
+    atomic_uint speck_count, feature_counts[HEIGHT_BINS];
+};
+
+/* Lists second differences, each over the root of its variance for a variance of 1 in every count:
+ * inverse_flat exp(attenuation). With `needs_air`, it takes only places that other pixels show to be near
+ * air. */
+static size_t list_noise(const struct view *view, bool needs_air, float *values, float *inverse_flats)
+{
+    static const int offsets[] = {-NOISE_LAG, 0, NOISE_LAG, -NOISE_LAG - 1, -1, 1, NOISE_LAG + 1};
+    const struct row_recipe *recipe = view->recipe;
+    const size_t pixels = (size_t)recipe->columns * (size_t)recipe->rows;
+    size_t count = 0;
+    for (size_t i = 0; i < pixels && count < NOISE_PROBES; i += (pixels / NOISE_PROBES + 1) | 1) {
+        const int column = (int)(i % (size_t)recipe->columns), row = (int)(i / (size_t)recipe->columns);
+        float line[COUNT_OF(offsets)];
+        bool is_good = true;
+        for (size_t j = 0; j < COUNT_OF(offsets); j++) {
+            const struct reading reading = reading_if_inside(recipe, &view->band, column + offsets[j], row);
+            line[j] = reading.attenuation;
+            is_good &= reading.kind == READING_GOOD;
+        }
+        const float level = (line[3] + line[4] + line[5] + line[6]) / 4;
+        if (!is_good || (needs_air && level - view->flux > NEARLY_AIR_ATTENUATION))
+            continue;
+        inverse_flats[count] = gain_at(recipe, &view->band, column, row).inverse_flat;
+        values[count] = (line[0] - 2 * line[1] + line[2]) /
+                        sqrtf(6 * inverse_flats[count] * expf(clamp_float(level, -30, 30)));
+        count += isfinite(values[count]) != 0;
+    }
+    return count;
+}
+
+/* Sets the margin that the noise calls for, and returns above_air_variance; or NaN if the view shows no
+ * noise. */
+static float measure_variance(struct view *view)
+{
+    float values[NOISE_PROBES], inverse_flats[NOISE_PROBES], safety = 1;
+    size_t count = list_noise(view, true, values, inverse_flats);
+    if (count < LEAST_AIR_PROBES) {
+        /* Behind the sample, the flats' own noise hardly shows. */
+        safety = view->band.gains ? (float)M_SQRT2 : 1;
+        count = list_noise(view, false, values, inverse_flats);
+    }
+    if (count == 0)
+        return NAN;
+    safety *= 1 + 3 / sqrtf((float)count);
+    const float deviation = ABOVE_AIR_SIGMAS * safety * statistics_scatter(values, count);
+    view->margin = fmaxf(LEAST_ABOVE_AIR_MARGIN,
+                         deviation * sqrtf(statistics_select(inverse_flats, count, 0.5) * expf(view->flux)));
+    return deviation * deviation;
+}
+
+static bool count_bright_pixels(void *context, int task, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct view *view = context;
+    const struct row_recipe *recipe = view->recipe;
+    const float half_margin = view->margin / 2, level = view->flux - half_margin;
+    /* Comparing before the logarithm is quicker. */
+    const float bound = recipe->takes_logarithm ? expf(-level) : level;
+    for (int row = task * TASK_ROWS; row < int_min((task + 1) * TASK_ROWS, recipe->rows); row++)
+        for (int column = 0; column < recipe->columns; column++) {
+            const struct pixel_gain gain = gain_at(recipe, &view->band, column, row);
+            const size_t i = (size_t)row * (size_t)recipe->columns + (size_t)column;
+            const float value =
+                (sample_at(view->band.samples, recipe->type, i) - gain.dark) * gain.inverse_flat;
+            if (!(recipe->takes_logarithm ? value > bound : value < bound))
+                continue;
+            const float height = view->flux - reading_at(recipe, &view->band, column, row).attenuation;
+            const int bin = (int)clamp_float(4 * log2f(fmaxf(height / half_margin, 1)), 0, HEIGHT_BINS - 1);
+            if (recipe->rows < LEAST_FEATURE_PIXELS ||
+                is_in_bright_feature(recipe, &view->band, column, row, level))
+                view->feature_counts[bin]++;
+            else
+                view->speck_count++;
+        }
+    return true;
+}
+
+/* Phase fringes, and shading that no flats took out, are brighter than air too. Their brightest points may
+ * stand alone, so in a scan that has them the margin is twice their height. In a few rows, any speck may be a
+ * piece of one. */
+static float margin_above_features(const struct view *view)
+{
+    unsigned total = 0, below = 0;
+    for (int bin = 0; bin < HEIGHT_BINS; bin++)
+        total += view->feature_counts[bin];
+    if (total < (view->recipe->rows < LEAST_FEATURE_PIXELS ? 1 : LEAST_FEATURE_PIXELS) ||
+        total < view->speck_count / 3)
+        return view->margin;
+    int end = 0;
+    while (below < total - total / 20)
+        below += view->feature_counts[end++];
+    return view->margin * exp2f((float)end / 4);
+}
+
+bool zingers_set_margin_above_air(const struct workbench *bench, int view_index,
+                                  struct calibration *calibration, struct error *error)
+{
+    const struct scan *scan = bench->scan;
+    const struct span rows = {0, scan->window.rows};
+    struct pages image = pages_allocate(scan_row_bytes(scan) * (uint64_t)rows.count);
+    struct view view = {&calibration->row,
+                        {image.memory, calibration->gains, 0},
+                        .flux = calibration_flux(calibration, view_index)};
+    bool ok = (image.memory || OUT_OF_MEMORY(error, "a projection")) &&
+              scan_read_rows(scan, view_index, rows, image.memory, error);
+    const float variance = ok ? measure_variance(&view) : NAN;
+    if (isfinite(variance)) {
+        ok = pool_run(bench->pool, count_bright_pixels, &view, divide_up(rows.count, TASK_ROWS), error);
+        calibration->row.repair.above_air_margin = margin_above_features(&view);
+        calibration->row.repair.above_air_variance = variance;
+    }
+    pages_free(&image);
+    return ok;
+}
