@@ -63,8 +63,14 @@ bool job_recalibrate(struct job *job, struct error *error)
 {
     if (!job->calibration.awaits_axis)
         return true;
-    observer_note(job->observer, NOTE_NOTICE,
-                  "calibrating again, since it takes the axis to tell some bad pixels from the sample");
+    struct axis_line axis;
+    if (!axis_line_find(&job->config.geometry, &job->scan, &axis, error))
+        return false;
+    if (axis.column == job->calibration.axis.column && axis.slope == job->calibration.axis.slope)
+        return true;
+    observer_note(
+        job->observer, NOTE_NOTICE,
+        "calibrating again, since it takes the axis to tell faults of the detector from the sample");
     calibration_free(&job->calibration);
     return calibrate(job, error);
 }

@@ -60,8 +60,8 @@ bool job_prepare_opened(struct job *job, struct error *error);
 /* What job_open() does once the scan is open. */
 bool job_calibrate(struct job *job, struct error *error);
 
-/* Once the config has the axis that was found: calibrates again if that may change which pixels are bad. A
- * resumed run and the saved config know the axis from the start, and must get the same. */
+/* Once the config has the axis that was found: calibrates again if that may change the bad pixels or the
+ * rings. A resumed run and the saved config know the axis from the start, and must get the same. */
 bool job_recalibrate(struct job *job, struct error *error);
 
 /* Makes the recipe for job->config, and then the plan. Both may be called again after changing it. */

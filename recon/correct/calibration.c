@@ -224,7 +224,7 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
         (corrections->flux.mode == CORRECTION_AUTO && shows_plain_values(&config->projections, &survey) &&
          !flux_auto_measure(&bench, &config->projections, &survey, &air, calibration, error)) ||
         (corrections->rings.mode == CORRECTION_ON &&
-         !rings_remove(&bench, corrections->rings.width_px, calibration, error)) ||
+         !rings_remove(&bench, &config->geometry, corrections->rings.width_px, calibration, error)) ||
         (corrections->flux.mode == CORRECTION_ON &&
          !flux_measure(&bench, corrections->flux.has_air ? corrections->flux.air_px : NULL, calibration,
                        error)) ||

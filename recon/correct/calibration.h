@@ -4,6 +4,7 @@
 #define FDK_RECON_CORRECT_CALIBRATION_H
 
 #include "kernels/recipe.h"
+#include "recon/correct/axis_line.h"
 #include "recon/correct/image_pass.h"
 
 /* What the corrections found; zero for those that are off. */
@@ -22,6 +23,7 @@ struct calibration {
     struct pixel_gain *gains; /* for each pixel; NULL if row.uniform_gain serves them all */
     float *flux;              /* for each view, the attenuation of air; or NULL */
     bool is_truncated[2];     /* the sample reaches past the first column; past the last */
+    struct axis_line axis;    /* that bad pixels and rings were told from the sample by */
     bool awaits_axis;         /* the bad pixels or the rings hang on an axis that is still "auto" */
     struct correction_findings findings;
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */

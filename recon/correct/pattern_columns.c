@@ -2,6 +2,7 @@
 #include "core/size.h"
 #include "core/statistics.h"
 #include "recon/correct/pattern_steps.h"
+#include "recon/correct/shells.h"
 #include "recon/correct/stripes.h"
 
 #include <math.h>
@@ -11,9 +12,8 @@
 enum { PROFILE_ROWS = 128, STRIP_ROWS = 8, TASK_ROWS = 32 };
 
 static const float MOST_SIGMAS = 3.5F;
-static const double LEAST_SHELL_SYMMETRY = 0.7;
 
-/* Where one row errs the others outvote it, so each bears a stiff line. */
+/* Each row is smoothed strongly, since the median over the rows rejects a bad fit. */
 static const struct smoothing ROW_SMOOTHING = {3000, 0.7, 0};
 
 /* What a spread of rows has in common. */
@@ -22,9 +22,10 @@ struct vote {
     int row_count;
     double clearest_share; /* of those rows, that count in each column */
     float scatter;
-    double middle;          /* the column about which the sample is balanced */
+    double shift_px;        /* from the axis to the column about which the sample is mirrored */
     float *details;         /* for each of those rows, what is asked of it */
     float *profile, *noise; /* their median; and that of the mean's noise */
+    float *fine_detail;     /* of the profile, for finding shells */
 };
 
 static int voting_row(const struct vote *vote, int index)
@@ -129,65 +130,37 @@ static void unbend(float *values, int count)
     }
 }
 
-/* How well a profile matches its mirror image, from -1 to 1. Columns that mirror themselves prove nothing. */
-static double symmetry_about(const float *profile, int count, double middle, int width_px)
+static double mirror_column(const struct vote *vote, struct span rows)
 {
-    double shared = 0, own = 0, mirrored = 0;
-    for (int column = 0; column < count; column++) {
-        const double place = 2 * middle - column, part = place - floor(place);
-        own += (double)profile[column] * profile[column];
-        if (place < 0 || place >= count - 1)
-            continue;
-        const double other = (1 - part) * profile[(int)place] + part * profile[(int)place + 1];
-        mirrored += other * other;
-        shared += fabs(column - middle) > width_px ? other * profile[column] : 0;
-    }
-    return own > 0 ? shared / sqrt(own * fmax(mirrored, own / 2)) : 0;
+    return axis_line_column(&vote->search->axis, rows.first + (rows.count - 1) / 2.0) + vote->shift_px;
 }
 
-/* Shells round the axis look like faulty columns, but come in pairs, one on each side. */
-static void spare_shells(const struct vote *vote, float *profile)
-{
-    double best = 0;
-    for (int eighths = -12; eighths <= 12; eighths++)
-        best = fmax(best, symmetry_about(profile, vote->search->columns, vote->middle + eighths / 8.0,
-                                         vote->search->width_px));
-    if (best > LEAST_SHELL_SYMMETRY)
-        memset(profile, 0, (size_t)vote->search->columns * sizeof *profile);
-}
-
-static double find_middle(const struct vote *vote)
+/* Turns the bends of the profile of some rows into its stripes. */
+static bool find_stripes(const struct vote *vote, struct span rows, float *bends, float *profile,
+                         struct error *error)
 {
     const struct pattern_search *search = vote->search;
-    double moment = 0, mass = 0;
-    for (int i = 0; i < vote->row_count; i++) {
-        const float *row = search->mean + pattern_index(search, 0, voting_row(vote, i));
-        const float air = fminf(row[0], row[search->columns - 1]);
-        for (int column = 0; column < search->columns; column++) {
-            const double weight = fmaxf(row[column] - air, 0);
-            moment += weight * weight * column;
-            mass += weight * weight;
-        }
-    }
-    return mass > 0 ? moment / mass : 0;
-}
-
-/* Turns the bends of a profile into its stripes. */
-static bool find_stripes(const struct vote *vote, float *profile, float *scratch, struct error *error)
-{
-    const struct pattern_search *search = vote->search;
-    float scatter = 0;
-    unbend(profile, search->columns);
+    float scatter = 0, *stripes = bends;
+    unbend(bends, search->columns);
+    memcpy(profile, bends, (size_t)search->columns * sizeof *profile);
     if (!scatter_of_rows(profile, search->columns, 1, &scatter, error))
         return false;
-    memcpy(scratch, profile, (size_t)search->columns * sizeof *profile);
-    stripes_bridge(scratch, search->columns, search->width_px, scatter);
+    stripes_bridge(stripes, search->columns, search->width_px, scatter);
     for (int column = 0; column < search->columns; column++)
-        profile[column] -= scratch[column];
-    /* On the axis, a stripe that the clearest rows did not show is a shaft or a bore. */
-    for (int column = 0; vote->clearest_share == 1 && column < search->columns; column++)
-        profile[column] = fabs(column - vote->middle) <= search->width_px / 2.0 + 1 ? 0 : profile[column];
-    spare_shells(vote, profile);
+        stripes[column] = profile[column] - stripes[column];
+    shells_spare_stripes(profile, vote->fine_detail, search->columns, mirror_column(vote, rows), stripes);
+    return true;
+}
+
+/* Leaves the bends in vote->profile. */
+static bool find_fine_detail(struct vote *vote, struct pool *pool, struct error *error)
+{
+    const int columns = vote->search->columns;
+    if (!hold_vote(vote, list_bends, pool, error))
+        return false;
+    float *profile = memcpy(vote->noise, vote->profile, (size_t)columns * sizeof *profile);
+    unbend(profile, columns);
+    shells_take_detail(profile, columns, vote->fine_detail);
     return true;
 }
 
@@ -213,7 +186,9 @@ static bool take_whole_columns(struct vote *vote, struct pool *pool, struct erro
 {
     const struct pattern_search *search = vote->search;
     const int tasks = divide_up(search->rows, TASK_ROWS);
-    if (!hold_vote(vote, list_bends, pool, error) || !find_stripes(vote, vote->profile, vote->noise, error) ||
+    const struct span rows = {0, search->rows};
+    if (!find_fine_detail(vote, pool, error) ||
+        !find_stripes(vote, rows, vote->profile, vote->noise, error) ||
         !pool_run(pool, take_out_profile, vote, tasks, error) ||
         !pool_run(pool, list_strips, vote, vote->row_count, error) ||
         !blurred_scatter_of_rows(vote->details, search->columns, vote->row_count, &vote->scatter, error))
@@ -225,12 +200,13 @@ static bool take_whole_columns(struct vote *vote, struct pool *pool, struct erro
         !blurred_scatter_of_rows(vote->profile, search->columns, 1, &scatter, error) ||
         !scatter_of_rows(vote->noise, search->columns, 1, &noise, error))
         return false;
-    spare_shells(vote, vote->profile);
     /* What exceeds the columns' own scatter by far is a wall that the rows' larger scatter has rounded. */
     for (int column = 0; column < search->columns; column++)
         vote->profile[column] =
             strength_of(scatter, noise) *
             fmaxf(-MOST_SIGMAS * scatter, fminf(vote->profile[column], MOST_SIGMAS * scatter));
+    shells_spare_pattern(vote->profile, search->columns, mirror_column(vote, rows), vote->noise);
+    shells_spare_stretches(vote->fine_detail, search->columns, mirror_column(vote, rows), vote->profile);
     return pool_run(pool, take_out_profile, vote, tasks, error);
 }
 
@@ -249,7 +225,7 @@ static bool take_short_stripes(void *context, int strip, int thread, struct erro
             bends[i] = bend_at(search->mean + pattern_index(search, column, rows.first + i));
         lines.values[0][column] = median_of(bends, STRIP_ROWS);
     }
-    const bool ok = find_stripes(context, lines.values[0], lines.values[1], error);
+    const bool ok = find_stripes(context, rows, lines.values[0], lines.values[1], error);
     if (ok)
         take_out(search, rows, lines.values[0]);
     free(lines.scratch);
@@ -258,17 +234,21 @@ static bool take_short_stripes(void *context, int strip, int thread, struct erro
 
 bool pattern_take_columns(const struct pattern_search *search, struct pool *pool, struct error *error)
 {
-    float *table = calloc(pattern_index(search, 0, PROFILE_ROWS + 2), sizeof *table);
+    float *table = calloc(pattern_index(search, 0, PROFILE_ROWS + 3), sizeof *table);
     if (!table)
         return OUT_OF_MEMORY(error, "a search for rings");
     struct vote vote = {search,
                         int_min(search->rows, PROFILE_ROWS),
-                        0.25,
+                        1,
                         .profile = table,
                         .noise = table + search->columns,
-                        .details = table + pattern_index(search, 0, 2)};
-    vote.middle = find_middle(&vote);
-    bool ok = take_whole_columns(&vote, pool, error);
+                        .fine_detail = table + pattern_index(search, 0, 2),
+                        .details = table + pattern_index(search, 0, 3)};
+    bool ok = find_fine_detail(&vote, pool, error);
+    vote.shift_px = shells_find_shift(vote.fine_detail, search->columns,
+                                      mirror_column(&vote, (struct span){0, search->rows}));
+    vote.clearest_share = 0.25;
+    ok = ok && take_whole_columns(&vote, pool, error);
     /* A column may answer differently behind the sample than in air, so all rows get a turn as well. */
     vote.clearest_share = 1;
     ok = ok && take_whole_columns(&vote, pool, error) &&

@@ -1,6 +1,7 @@
 /* The part of the pattern that differs from pixel to pixel. */
 #include "core/size.h"
 #include "recon/correct/pattern_steps.h"
+#include "recon/correct/shells.h"
 #include "recon/correct/stripes.h"
 
 #include <math.h>
@@ -53,15 +54,20 @@ static bool remove_specks(void *context, int row, int thread, struct error *erro
     (void)thread, (void)error;
     const struct work *work = context;
     const struct pattern_search *images = &work->images;
+    const size_t first = pattern_index(images, 0, row);
+    const float *mean = images->mean + first;
+    float *specks = images->noise + first;
     for (int column = 0; column < images->columns; column++) {
-        const size_t i = pattern_index(&work->images, column, row);
         const bool is_inner =
             row >= 2 && row + 2 < images->rows && column >= 2 && column + 2 < images->columns;
-        float speck = is_inner ? speck_at(work, images->mean + i) : 0;
+        const float speck = is_inner ? speck_at(work, mean + column) : 0;
         /* A zinger is in only one half of the views. */
-        speck = fabsf(images->noise[i]) < 0.5F * fabsf(speck) ? speck : 0;
-        images->noise[i] = images->mean[i] - speck;
-        images->pattern[i] += speck;
+        specks[column] = fabsf(images->noise[first + column]) < 0.5F * fabsf(speck) ? speck : 0;
+    }
+    shells_spare_stripes(mean, NULL, images->columns, axis_line_column(&images->axis, row), specks);
+    for (int column = 0; column < images->columns; column++) {
+        images->pattern[first + column] += specks[column];
+        images->noise[first + column] = mean[column] - specks[column];
     }
     return true;
 }
@@ -110,9 +116,12 @@ static bool smooth_rows(void *context, int task, int thread, struct error *error
         }
         smoother_run(&smoothing, smooth, images->columns, lines.scratch);
         smoother_run(&ROW_TREND, layer, images->columns, lines.scratch);
+        float *rough = smooth;
         for (int column = 0; column < images->columns; column++)
-            images->pattern[first + column] +=
-                work->strength * (images->noise[first + column] - smooth[column] - layer[column]);
+            rough[column] = images->noise[first + column] - smooth[column] - layer[column];
+        shells_spare_pattern(rough, images->columns, axis_line_column(&images->axis, row), layer);
+        for (int column = 0; column < images->columns; column++)
+            images->pattern[first + column] += work->strength * rough[column];
     }
     free(lines.scratch);
     return true;

@@ -80,8 +80,8 @@ static double correct_gains(const float *pattern, size_t pixels, struct calibrat
     return sqrt(squares / (double)pixels);
 }
 
-bool rings_remove(const struct workbench *bench, int width_px, struct calibration *calibration,
-                  struct error *error)
+bool rings_remove(const struct workbench *bench, const struct geometry_config *geometry, int width_px,
+                  struct calibration *calibration, struct error *error)
 {
     const struct scan *scan = bench->scan;
     const int columns = scan->window.columns, rows = scan->window.rows;
@@ -91,6 +91,9 @@ bool rings_remove(const struct workbench *bench, int width_px, struct calibratio
                       LEAST_AVERAGED_VIEWS, PATTERN_LEAST_PX);
         return true;
     }
+    if (!axis_line_find(geometry, scan, &calibration->axis, error))
+        return false;
+    calibration->awaits_axis |= axis_line_is_awaited(geometry);
     const size_t pixels = scan_pixels(scan);
     struct pages pages = pages_allocate(RING_PIXEL_BYTES * pixels);
     if (!pages.memory)
@@ -101,7 +104,7 @@ bool rings_remove(const struct workbench *bench, int width_px, struct calibratio
                              {images, images + pixels},
                              images + 2 * pixels};
     const struct image_pass pass = {&scan->projections, work.view_count, NULL, add_row, &work};
-    const struct pattern_search search = {columns,    rows,           width_px,
+    const struct pattern_search search = {columns,    rows,           width_px,      calibration->axis,
                                           work.spare, work.halves[0], work.halves[1]};
     const bool ok = image_pass_run(bench, &pass, error) &&
                     pool_run(bench->pool, convert_even_row, &work, rows, error) &&

@@ -8,7 +8,7 @@
 /* What it holds for each pixel. */
 enum { RING_PIXEL_BYTES = 3 * sizeof(float) };
 
-bool rings_remove(const struct workbench *bench, int width_px, struct calibration *calibration,
-                  struct error *error);
+bool rings_remove(const struct workbench *bench, const struct geometry_config *geometry, int width_px,
+                  struct calibration *calibration, struct error *error);
 
 #endif

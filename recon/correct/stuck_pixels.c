@@ -288,6 +288,7 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
     ok = ok && wires_find_lines(&search, bench->pool, &calibration->row.repair.keeps_black_lines, error);
     if (ok) {
         mark_bins(&search, is_bad);
+        calibration->axis = search.axis;
         calibration->awaits_axis = evidence.has_asked_axis && axis_line_is_awaited(geometry);
     }
     pages_free(&pages);
