@@ -20,6 +20,8 @@ enum {
 /* In the stack's columns. */
 static const double COARSE_TOLERANCE = 0.05, FINE_TOLERANCE = 0.015, SAME_PLACE = 2;
 
+static const double SAME_TILT_DEG = 1;
+
 /* An axis needs this score, and this many times the score of any other. */
 static const double LEAST_SCORE = 6, LEAST_LEAD = 1.3;
 
@@ -48,7 +50,7 @@ static const double NEAREST_FALSE_AXIS = 10;
 static const double BACKING_LIKENESS = 0.7;
 
 /* In standard deviations, for the sense. A seam's blocks are small, so that their scatter is overstated. */
-static const double LEAST_CONTRAST = 5, LEAST_SEAM_CONTRAST = 3;
+static const double LEAST_CONTRAST = 5, LEAST_SEAM_CONTRAST = 2.5;
 
 /* Pairs of rays that are too few to tell the sense may err by this many times their uncertainty. */
 static const double FEW_PAIRS_OPTIMISM = 2.5;
@@ -129,6 +131,39 @@ static bool fit_from(const struct locating *work, struct axis start, bool is_fin
     return true;
 }
 
+static bool is_same_place(const struct locating *work, const struct fit *fit)
+{
+    return fabs(fit->axis.offset_px - work->rough.axis.offset_px) <= work->same_place_px;
+}
+
+/* One figure for both uncertainties, in which a pixel counts as much as a degree. A tilt that stays open
+ * leaves the choice to the offset. A poor match is less sure than it seems. */
+static double doubt_of(const struct locating *work, const struct fit *fit)
+{
+    if (!is_same_place(work, fit))
+        return INFINITY;
+    return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
+                                             : 0,
+                 work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0) /
+           sqrt(1 + fit->evidence.score);
+}
+
+/* Few pairs of rays can fit two tilts at one offset about equally well. */
+static bool has_rival_tilt(const struct locating *work, const struct fit *fit)
+{
+    const struct fit *best = &work->rough;
+    const double score = fit->evidence.score, best_score = best->evidence.score;
+    return fit->axis.sense == best->axis.sense && is_same_place(work, fit) &&
+           fabs(fit->axis.tilt_deg - best->axis.tilt_deg) > SAME_TILT_DEG &&
+           LEAST_LEAD * fmin(score, best_score) > fmax(score, best_score);
+}
+
+static bool is_best_so_far(const struct locating *work, const struct fit *fit)
+{
+    return has_rival_tilt(work, fit) ? doubt_of(work, fit) < doubt_of(work, &work->rough)
+                                     : fit->evidence.score > work->rough.evidence.score;
+}
+
 static bool try_sense(struct locating *work, int sense, struct error *error)
 {
     struct candidates candidates;
@@ -142,7 +177,7 @@ static bool try_sense(struct locating *work, int sense, struct error *error)
         struct fit *fit = &work->rough_fits[work->rough_count++];
         if (!fit_from(work, candidates.axes[i], false, &work->mismatches[0], fit, error))
             return false;
-        if (fit->evidence.score > work->rough.evidence.score) {
+        if (is_best_so_far(work, fit)) {
             work->rough = *fit;
             work->search_score = fmax(work->search_score, candidates.scores[i]);
             work->fine_plan = plans_fine(work->request, &work->stack.plan, &work->mismatches[0], fit->axis);
@@ -166,16 +201,15 @@ static bool look_coarsely(struct locating *work, struct error *error)
             break;
         if (i == 0)
             work->looks_sideways = stack_looks_sideways(&work->stack);
-        if (!try_sense(work, sense, error) ||
-            (work->request->finds_direction && !try_sense(work, -sense, error)))
+        if (!try_sense(work, sense, error))
+            return false;
+        /* No other place could rival such a match, and the fine look tries both senses at this one. */
+        const struct evidence *best = &work->rough.evidence;
+        const bool is_plain = best->score >= PLAIN_SCORE && best->moving_likeness > CLEAN_LIKENESS;
+        if (work->request->finds_direction && !is_plain && !try_sense(work, -sense, error))
             return false;
     }
     return true;
-}
-
-static bool is_same_place(const struct locating *work, const struct fit *fit)
-{
-    return fabs(fit->axis.offset_px - work->rough.axis.offset_px) <= work->same_place_px;
 }
 
 /* What stays still cannot outvote what moves, since it may belong to the panel. */
@@ -207,18 +241,6 @@ static struct axis rival_start(const struct locating *work)
         }
     }
     return start;
-}
-
-/* One figure for both uncertainties, in which a pixel counts as much as a degree. A tilt that stays open
- * leaves the choice to the offset. A poor match is less sure than it seems. */
-static double doubt_of(const struct locating *work, const struct fit *fit)
-{
-    if (!is_same_place(work, fit))
-        return INFINITY;
-    return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
-                                             : 0,
-                 work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0) /
-           sqrt(1 + fit->evidence.score);
 }
 
 /* Fits the stack as it is in each sense, and keeps what is surer than before. */
@@ -308,11 +330,34 @@ static const char *objection_to(const struct locating *work, const struct fit *b
     return NULL;
 }
 
+/* A seam's coarse looks read every row, and are less noisy than the fine ones, so they may be surer. */
+static void keep_surer_rough_fits(const struct locating *work, struct fine_fits *fine)
+{
+    for (const struct fit *fit = work->rough_fits; fit < work->rough_fits + work->rough_count; fit++) {
+        struct fit *kept = &fine->fits[fit->axis.sense != work->rough.axis.sense];
+        if (doubt_of(work, fit) < doubt_of(work, kept))
+            *kept = *fit;
+    }
+}
+
+/* A fit's own uncertainty knows only the minimum that it is in. */
+static void allow_for_rival_tilts(const struct locating *work, struct location *location)
+{
+    for (const struct fit *fit = work->rough_fits; fit < work->rough_fits + work->rough_count; fit++)
+        if (has_rival_tilt(work, fit)) {
+            const double half_gap_deg = fabs(fit->axis.tilt_deg - location->axis.tilt_deg) / 2;
+            location->tilt_uncertainty_deg = fmax(location->tilt_uncertainty_deg, half_gap_deg);
+            location->tilt_at_offset.uncertainty = fmax(location->tilt_at_offset.uncertainty, half_gap_deg);
+        }
+}
+
 static bool measure(struct locating *work, struct location *location, struct error *error)
 {
     struct fine_fits fine = {0};
     if (!look_finely(work, &fine, error))
         return false;
+    if (work->is_seam)
+        keep_surer_rough_fits(work, &fine);
     const struct fit *best = &fine.fits[fine.contrast < 0], *rival = &fine.fits[fine.contrast >= 0];
     const bool is_distinct = fmin(work->rough.evidence.score, fine.strongest.score) >= DISTINCT_SCORE;
     /* A periodic sample has weak false axes, which what stays still speaks against. */
@@ -339,6 +384,7 @@ static bool measure(struct locating *work, struct location *location, struct err
                                   kept->tilt_at_offset,
                                   .column_px = work->fine_plan.across.bin * work->request->scan->window.bin,
                                   .is_sense_decided = is_sense_decided};
+    allow_for_rival_tilts(work, location);
     if (!is_sense_decided) {
         location->offset_spread_px = fabs(best->axis.offset_px - rival->axis.offset_px) / 2;
         location->tilt_spread_deg = fabs(best->axis.tilt_deg - rival->axis.tilt_deg) / 2;

@@ -138,11 +138,12 @@ struct stack_plan plans_for_row_offset(const struct align_request *request, stru
 {
     const struct window *window = &request->scan->window;
     const int views = int_min(request->scan->view_count, FINE_VIEWS);
-    const int bin = divide_up(window->columns, int_max(views * 2 / 5, LEAST_ROW_OFFSET_COLUMNS));
+    const int bin =
+        side_of((struct span){0, window->columns}, int_max(views * 2 / 5, LEAST_ROW_OFFSET_COLUMNS)).bin;
     const struct span columns = paired_columns(request, axis, SPARE_BINS * bin);
     const struct stack_side down = side_of((struct span){0, window->rows}, FINE_ROWS);
     const int rows_read =
         size_count(FINE_PIXELS, size_times3(views, FINE_ROWS, window->columns), 1, down.bin);
-    return (struct stack_plan){side_of(columns, divide_up(columns.count, bin)), down, rows_read, views,
-                               axis.tilt_deg};
+    return (struct stack_plan){side_of(columns, int_max(divide_up(columns.count, bin), 1)), down, rows_read,
+                               views, axis.tilt_deg};
 }
