@@ -112,6 +112,28 @@ static void short_scans(void **state)
     assert_each_found(scenes, COUNT_OF(scenes), PARTIAL_TOLERANCE);
 }
 
+/* The last view stands one step before 180 degrees. Only a fan tells the direction. */
+static void half_turns(void **state)
+{
+    (void)state;
+    const struct scene scenes[] = {
+        {&PEBBLES, 96, .source_to_axis_mm = 1e6, .offset_px = 4, .tilt_deg = 1.5, .step_deg = 1},
+        {&HEAD, .source_to_axis_mm = 1e6, .offset_px = -11.3, .tilt_deg = -1, .views = 120, .step_deg = -1.5},
+        {&WIDE_ROD, 96, .source_to_axis_mm = 1e6, .offset_px = 2.6, .tilt_deg = 2, .step_deg = 1,
+         .photons = -1},
+        {&PEBBLES, .source_to_axis_mm = 100, .offset_px = 4, .tilt_deg = -1.5, .step_deg = 1,
+         .is_reversed = true},
+        {&HEAD, .offset_px = -2.2, .tilt_deg = 1, .step_deg = 1},
+    };
+    for (int i = 0; i < COUNT_OF(scenes); i++) {
+        scene_write(&scenes[i]);
+        const struct alignment found = align_scene((struct run){.chooses = true});
+        assert_near(found.axis_offset_px.value, scenes[i].offset_px, FULL_TOLERANCE);
+        assert_near(found.axis_tilt_deg.value, scenes[i].tilt_deg, PARTIAL_TOLERANCE);
+        assert_int_equal(found.direction == DIRECTION_REVERSED, scenes[i].is_reversed);
+    }
+}
+
 static void offset_detectors(void **state)
 {
     (void)state;
@@ -163,6 +185,7 @@ int main(void)
         scratch_test(shadows_on_the_rim_of_the_panel),
         scratch_test(what_moves_outvotes_what_stays_still),
         scratch_test(short_scans),
+        scratch_test(half_turns),
         scratch_test(offset_detectors),
         scratch_test(cropped_binned_and_flipped_images),
     };

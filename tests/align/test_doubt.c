@@ -146,7 +146,9 @@ static void padding_is_not_taken_for_the_sample(void **state)
                                     .border_light = 0.6,
                                     .is_padded = true};
         scene_write(&scene);
-        const struct estimate offset = align_scene((struct run){0}).axis_offset_px;
+        /* The padding would also pass for air of another exposure. */
+        const struct estimate offset =
+            align_scene((struct run){.settings = {"corrections.flux=false"}}).axis_offset_px;
         require(!offset.is_confident || fabs(offset.value - scene.offset_px) < FULL_TOLERANCE,
                 "%g px was taken for %g", scene.offset_px, offset.value);
     }

@@ -65,6 +65,36 @@ static void a_given_offset_settles_a_tilt_that_was_open(void **state)
     assert_near(found.axis_tilt_deg.value, -3, FULL_TOLERANCE);
 }
 
+static struct alignment choose_with_row_offset(struct scene scene)
+{
+    scene_write(&scene);
+    return align_scene((struct run){{"geometry.row_offset_px=auto"}, .chooses = true});
+}
+
+static void the_row_offset_is_found_or_kept(void **state)
+{
+    (void)state;
+    struct scene scene = {&PEBBLES,
+                          96,
+                          80,
+                          .source_to_axis_mm = 80,
+                          .offset_px = 2,
+                          .tilt_deg = 2,
+                          .row_offset_px = -14,
+                          .is_reversed = true};
+    struct alignment found = choose_with_row_offset(scene);
+    assert_near(found.row_offset_px.value, -14, 1);
+    assert_found(&scene, &found, FULL_TOLERANCE, 0);
+
+    scene.row_offset_px = 0;
+    found = choose_with_row_offset(scene);
+    assert_true(found.row_offset_px.is_confident && found.row_offset_px.value == 0);
+
+    /* Nothing in a rod rises or falls as it turns. */
+    found = choose_with_row_offset((struct scene){&CENTRED_ROD, 96, 80, .row_offset_px = 9, .views = 60});
+    assert_true(!found.row_offset_px.is_confident && found.row_offset_px.value == 0);
+}
+
 static void assert_same(const struct estimate *a, const struct estimate *b)
 {
     assert_near(a->value, b->value, 0);
@@ -116,6 +146,7 @@ int main(void)
         scratch_test(any_keys_may_be_given),
         scratch_test(a_wrong_key_is_kept_and_warned_of_but_misleads_no_other),
         scratch_test(a_given_offset_settles_a_tilt_that_was_open),
+        scratch_test(the_row_offset_is_found_or_kept),
         scratch_test(threads_and_memory_change_nothing),
         scratch_test(it_stops_when_asked),
     };

@@ -24,9 +24,10 @@ def core_of(slices):
 @pytest.mark.parametrize(
     ("name", "least_correlation", "mode"), [("cylinder", 0.97, "full turn"), ("molar", 0.995, "short scan")]
 )
-def test_correlates_with_expected_slices(name, least_correlation, mode, shared, folder, figure):
+@pytest.mark.parametrize("left_out", [[], ["axis_offset_px", "axis_tilt_deg"]], ids=["typed", "found"])
+def test_correlates_with_expected_slices(name, least_correlation, mode, left_out, shared, folder, figure):
     scan = shared / "scans" / name
-    result = reconstruct_scan(scan, folder)
+    result = reconstruct_scan(scan, folder, *(f"geometry.{key}=null" for key in left_out))
     assert mode in result.scan
     expected = core_of(tifffile.imread(scan / "expected-slices.tif"))
     found = core_of(result.volume[SLICES[name]])
