@@ -190,7 +190,9 @@ static bool is_provably_level(const struct levels *levels, float deficit, float 
     const float doubt = 3 * air->curvature_error, share = fminf(fmaxf(contrast, 0) / deficit, 1);
     /* Without noise, whole counts may hide a slope. */
     const float rounding = air->noise > 0 ? 0 : half_count_of(levels->calibration) * expf(deficit);
-    return air->reaches_edge && fabsf(air->curvature) <= doubt + 0.0015F * deficit &&
+    /* A tube up to four times as wide as the view darkens the sides by twice this, or more. */
+    const bool may_be_tube = air->curvature > fmaxf(0.015F * deficit, air->curvature_error);
+    return air->reaches_edge && !may_be_tube && fabsf(air->curvature) <= doubt + 0.0015F * deficit &&
            doubt + rounding <= deficit * (0.004F + 0.1F * share * share);
 }
 
@@ -280,10 +282,11 @@ static bool judge_levels(const struct workbench *bench, const struct projections
     const float tolerance = level_tolerance(levels);
     bool varies = levels_vary(levels);
     /* Levels that might follow the rotation need more proof: wide air, and either the flats' own brightness
-     * or a sample that is far denser than the change. */
+     * or a sample that is far denser than the change, in enough views to judge by. */
     const bool is_proven =
         3 * levels->air->curvature_error < 0.1F &&
-        ((has_flats && levels->least <= levels->harmless) || 3 * range_of(levels) < contrast);
+        ((has_flats && levels->least <= levels->harmless) ||
+         (3 * range_of(levels) < contrast && levels->known_count >= LEAST_VIEWS_FOR_A_TREND));
     if (varies && (sample_explains_levels(levels) || (!is_proven && may_follow_rotation(levels)))) {
         /* The brightest views may still show that the flats are too dim. */
         levels->mean = statistics_select(levels->scratch, list_levels(levels), 0.1);

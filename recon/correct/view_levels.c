@@ -14,11 +14,11 @@ static const float BLACK_ATTENUATION = 2;
 /* With less in the row, a view without the sample cannot be told from the others. */
 static const float LEAST_SAMPLE_ATTENUATION = 0.05F;
 
-bool view_levels_create(const struct scan *scan, const struct recipe *recipe, int row,
+bool view_levels_create(const struct scan *scan, const struct calibration *calibration, int row,
                         struct view_levels *levels, struct error *error)
 {
     const size_t views = (size_t)scan->view_count;
-    *levels = (struct view_levels){scan, recipe, row, calloc(3 * views, sizeof(float)),
+    *levels = (struct view_levels){scan, calibration, row, calloc(3 * views, sizeof(float)),
                                    .is_recorded = calloc(views, sizeof *levels->is_recorded)};
     if (!levels->least || !levels->is_recorded)
         return OUT_OF_MEMORY(error, "the views' levels");
@@ -37,8 +37,8 @@ void view_levels_record(struct view_levels *levels, int view, struct span rows, 
 {
     if (!span_holds(rows, levels->row) || atomic_exchange(&levels->is_recorded[view], true))
         return;
-    const struct row_recipe *recipe = &levels->recipe->row;
-    const struct raw_band band = {samples, levels->recipe->gains, rows.first};
+    const struct row_recipe *recipe = &levels->calibration->row;
+    const struct raw_band band = {samples, levels->calibration->gains, rows.first};
     const int stride = divide_up(recipe->columns, MOST_PROBES);
     float values[MOST_PROBES];
     double sum = 0;
@@ -46,7 +46,7 @@ void view_levels_record(struct view_levels *levels, int view, struct span rows, 
     for (int column = 0; column < recipe->columns; column += stride) {
         const struct reading reading = reading_at(recipe, &band, column, levels->row);
         if (reading.kind <= READING_BLACK)
-            sum += values[count++] = reading.attenuation;
+            sum += values[count++] = reading.attenuation - calibration_flux(levels->calibration, view);
     }
     /* Not the very least, which may be a hot pixel. */
     levels->least[view] = statistics_select(values, count, 0.05);

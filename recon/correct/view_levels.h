@@ -3,14 +3,13 @@
 #ifndef FDK_RECON_CORRECT_VIEW_LEVELS_H
 #define FDK_RECON_CORRECT_VIEW_LEVELS_H
 
-#include "kernels/recipe.h"
-#include "recon/scan.h"
+#include "recon/correct/calibration.h"
 
 #include <stdatomic.h>
 
 struct view_levels {
     const struct scan *scan;
-    const struct recipe *recipe;
+    const struct calibration *calibration;
     int row;
     float *least, *mean; /* attenuation, for each view */
     float *scratch;
@@ -18,7 +17,7 @@ struct view_levels {
 };
 
 /* The run must read that row. Free the levels in any case. */
-bool view_levels_create(const struct scan *scan, const struct recipe *recipe, int row,
+bool view_levels_create(const struct scan *scan, const struct calibration *calibration, int row,
                         struct view_levels *levels, struct error *error);
 void view_levels_free(struct view_levels *levels);
 

@@ -50,6 +50,7 @@ FLUXES = {
     "bright flats": 0.93,
     "fade": FADE,
     "flicker": np.random.default_rng(4).normal(1, 0.03, (VIEWS, 1, 1)),
+    "step": np.where(np.arange(VIEWS) < 40, 1, 0.7)[:, None, None],
     "one dim view": np.where(np.arange(VIEWS) == 53, 0.6, 1)[:, None, None],
 }
 
