@@ -37,7 +37,7 @@ static struct scan searched_scan(const struct scan *scan)
 uint64_t stuck_pixels_table_bytes(const struct scan *scan)
 {
     const struct scan searched = searched_scan(scan);
-    return scan_pixels(&searched) * (2 * sizeof(float) + sizeof(uint8_t) + sizeof(bool));
+    return scan_pixels(&searched) * (2 * sizeof(float) + sizeof(struct pixel_marks));
 }
 
 uint64_t stuck_pixels_image_bytes(const struct scan *scan)
@@ -58,16 +58,16 @@ static void track_extremes(void *context, int image, int row, const float *value
         low[i] = is_finite && values[i] < low[i] ? values[i] : low[i];
         high[i] = is_finite && values[i] > high[i] ? values[i] : high[i];
     }
-    if (!search->calibration->row.takes_logarithm)
+    if (!search->calibration->row.takes_logarithm || image >= MARKED_VIEWS)
         return;
     /* A gain serves `bin` pixels in a row. */
-    uint8_t *dark_views = search->dark_views + index_of(search, 0, row);
+    struct pixel_marks *marks = search->marks + index_of(search, 0, row);
     const size_t first_bin = bin_of(search, 0, row);
     for (int bin = 0, i = 0; i < columns; bin++) {
         const struct pixel_gain gain = calibration_gain(search->calibration, first_bin + (size_t)bin);
         for (const int end = i + search->bin; i < end; i++)
             if (is_nearly_black(search, gain, values[i], 1))
-                dark_views[i] |= (uint8_t)(1U << image);
+                marks[i].dark_views |= 1U << image;
     }
 }
 
@@ -83,7 +83,7 @@ static bool is_sharp_edge(const struct search *search, int column, int row, int 
 static void mark_run(const struct search *search, int row, int first, int end)
 {
     for (int column = first; column < end; column++)
-        search->is_bad[index_of(search, column, row)] = true;
+        search->marks[index_of(search, column, row)].is_bad = true;
 }
 
 static void find_weak_runs(const struct search *search, int row)
@@ -181,7 +181,7 @@ static bool judge_row(void *context, int row, int thread, struct error *error)
     (void)thread, (void)error;
     const struct search *search = context;
     for (size_t i = index_of(search, 0, row); i < index_of(search, 0, row + 1); i++)
-        search->is_bad[i] = search->low[i] > search->high[i];
+        search->marks[i].is_bad = search->low[i] > search->high[i];
     if (!search->calibration->row.takes_logarithm)
         return true;
     if (is_dead_row(search, row))
@@ -199,16 +199,16 @@ static void complete_columns(const struct search *search)
         int count = 0;
         float low = FLT_MAX, high = -FLT_MAX;
         for (int row = 0; row < search->rows; row++)
-            if (search->is_bad[index_of(search, column, row)]) {
+            if (search->marks[index_of(search, column, row)].is_bad) {
                 count++;
                 low = fminf(low, search->low[index_of(search, column, row)]);
                 high = fmaxf(high, search->high[index_of(search, column, row)]);
             }
         for (int row = 0; count > search->rows / 8 && low >= 0.9F * high && row < search->rows; row++) {
             const size_t i = index_of(search, column, row);
-            search->is_bad[i] |= search->low[i] >= low && search->high[i] <= high &&
-                                 search->low[i] == search->high[i] && column > 0 &&
-                                 swing_at(search, column - 1, row).is_lively;
+            search->marks[i].is_bad |= search->low[i] >= low && search->high[i] <= high &&
+                                       search->low[i] == search->high[i] && column > 0 &&
+                                       swing_at(search, column - 1, row).is_lively;
         }
     }
 }
@@ -222,7 +222,7 @@ static void mark_bins(const struct search *search, bool *is_bad)
             int64_t count = 0;
             for (int row = top; row < top + bin; row++)
                 for (int column = left; column < left + bin; column++)
-                    count += search->is_bad[index_of(search, column, row)];
+                    count += search->marks[index_of(search, column, row)].is_bad;
             *is_bad++ |= 16 * count >= (int64_t)bin * bin;
         }
 }
@@ -260,7 +260,6 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
         return OUT_OF_MEMORY(error, "a search for bad pixels");
     const size_t pixels = scan_pixels(&scan);
     float *low = (float *)pages.memory, *high = low + pixels;
-    uint8_t *dark_views = (uint8_t *)(high + pixels);
     struct evidence evidence;
     struct search search = {.calibration = calibration,
                             .bin = bench->scan->window.bin,
@@ -276,8 +275,7 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
                             .has_flats = scan.flats.list.count > 0,
                             .low = low,
                             .high = high,
-                            .dark_views = dark_views,
-                            .is_bad = (bool *)(dark_views + pixels),
+                            .marks = (struct pixel_marks *)(high + pixels),
                             .is_bad_bin = is_bad,
                             .evidence = &evidence};
     const struct image_pass pass = {&scan.projections, search.view_count, NULL, track_extremes, &search};

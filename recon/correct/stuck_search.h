@@ -21,6 +21,14 @@ struct evidence {
     atomic_uint line_views; /* a bit for each view in which a thin, opaque part of the sample has moved on */
 };
 
+/* One byte, since the search's tables set the least memory that a job needs. */
+enum { MARKED_VIEWS = 7 };
+struct pixel_marks {
+    uint8_t dark_views
+        : MARKED_VIEWS; /* a bit for each of the first views in which the pixel is nearly black */
+    bool is_bad : 1;
+};
+
 struct search {
     const struct calibration *calibration;
     int bin; /* of the calibration's pixels, in those that are searched */
@@ -29,10 +37,9 @@ struct search {
     struct axis_line axis;
     double axis_doubt_px;
     float black_counts;
-    bool has_flats;      /* images, which show the pixels that they did not find bad to be alive */
-    float *low, *high;   /* each pixel's least and greatest sample; crossed where none was a number */
-    uint8_t *dark_views; /* for each pixel, a bit for each view in which it is nearly black */
-    bool *is_bad;
+    bool has_flats;    /* images, which show the pixels that they did not find bad to be alive */
+    float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
+    struct pixel_marks *marks;
     const bool *is_bad_bin; /* by the flats and darks */
     struct evidence *evidence;
 };

@@ -13,7 +13,7 @@ static const float SOFT_SHARE = 0.9F;
 static bool is_bad_already(const struct search *search, int row, int first, int end)
 {
     for (int column = first; column < end; column++)
-        if (!search->is_bad[index_of(search, column, row)] &&
+        if (!search->marks[index_of(search, column, row)].is_bad &&
             !search->is_bad_bin[bin_of(search, column, row)])
             return false;
     return true;
@@ -101,8 +101,8 @@ static unsigned line_views_at(const struct search *search, int column, int row)
     unsigned adjoining = search->rows == 1 ? ~0U : 0;
     for (int y = int_max(row - 1, 0); y <= int_min(row + 1, search->rows - 1); y++)
         for (int x = int_max(column - 1, 0); x <= int_min(column + 1, search->columns - 1); x++)
-            adjoining |= x == column && y == row ? 0 : search->dark_views[index_of(search, x, y)];
-    return adjoining & search->dark_views[index_of(search, column, row)];
+            adjoining |= x == column && y == row ? 0 : search->marks[index_of(search, x, y)].dark_views;
+    return adjoining & search->marks[index_of(search, column, row)].dark_views;
 }
 
 /* The kernels fill a black sample between bright ones, which would erase a thin wire off the axis. Unlike a
@@ -112,11 +112,11 @@ static bool find_black_lines(void *context, int row, int thread, struct error *e
 {
     (void)thread, (void)error;
     const struct search *search = context;
-    const unsigned all = (1U << search->view_count) - 1;
+    const unsigned all = (1U << int_min(search->view_count, MARKED_VIEWS)) - 1;
     for (int column = 0; column < search->columns; column++) {
         const size_t i = index_of(search, column, row);
-        const unsigned dark = search->dark_views[i], first = dark & -dark;
-        if (!dark || search->is_bad[i] || search->is_bad_bin[bin_of(search, column, row)])
+        const unsigned dark = search->marks[i].dark_views, first = dark & -dark;
+        if (!dark || search->marks[i].is_bad || search->is_bad_bin[bin_of(search, column, row)])
             continue;
         const bool recovers = dark != (all & -first);
         if (recovers)
