@@ -9,6 +9,9 @@ static const float MIRROR_FACTOR = 4;
 /* A pixel beside a wire's black ones has less than this share of the next one's light. */
 static const float SOFT_SHARE = 0.9F;
 
+/* How far from a black line light is sought, in bins. The edges of a wider shadow are safe from filling. */
+enum { THIN_LINE_REACH = 2, SWAYING_LINE_REACH = 6 };
+
 /* Asking for the axis may cost a second calibration, so pixels that are bad in any case do not ask. */
 static bool is_bad_already(const struct search *search, int row, int first, int end)
 {
@@ -78,10 +81,10 @@ bool wires_may_explain(const struct search *search, int column, int row)
     return end - first > 2 && wires_axis_may_explain(search, row, first, end, 0.3);
 }
 
-/* Whether a pixel within two bins of one, in some direction, is bright in every view. */
-static bool has_bright_side(const struct search *search, int column, int row, int right, int down)
+/* Whether a pixel within `reach` bins of one, in some direction, is bright in every view. */
+static bool has_bright_side(const struct search *search, int column, int row, int right, int down, int reach)
 {
-    for (int distance = 1; distance <= 2 * search->bin; distance++) {
+    for (int distance = 1; distance <= reach * search->bin; distance++) {
         const int x = column + distance * right, y = row + distance * down;
         if (x >= 0 && x < search->columns && y >= 0 && y < search->rows &&
             !is_nearly_black(search, calibration_gain(search->calibration, bin_of(search, x, y)),
@@ -93,16 +96,32 @@ static bool has_bright_side(const struct search *search, int column, int row, in
 
 /* The views in which a pixel lies on a thin, nearly black line: it is bright on two opposite sides, and
  * another dark pixel adjoins it. */
-static unsigned line_views_at(const struct search *search, int column, int row)
+static unsigned line_views_at(const struct search *search, int column, int row, int reach)
 {
-    if (!(has_bright_side(search, column, row, -1, 0) && has_bright_side(search, column, row, 1, 0)) &&
-        !(has_bright_side(search, column, row, 0, -1) && has_bright_side(search, column, row, 0, 1)))
+    if (!(has_bright_side(search, column, row, -1, 0, reach) &&
+          has_bright_side(search, column, row, 1, 0, reach)) &&
+        !(has_bright_side(search, column, row, 0, -1, reach) &&
+          has_bright_side(search, column, row, 0, 1, reach)))
         return 0;
     unsigned adjoining = search->rows == 1 ? ~0U : 0;
     for (int y = int_max(row - 1, 0); y <= int_min(row + 1, search->rows - 1); y++)
         for (int x = int_max(column - 1, 0); x <= int_min(column + 1, search->columns - 1); x++)
             adjoining |= x == column && y == row ? 0 : search->marks[index_of(search, x, y)].dark_views;
     return adjoining & search->marks[index_of(search, column, row)].dark_views;
+}
+
+/* The shadow of a wire near the axis stays on a few pixels, which take turns: each is dark in a view in which
+ * another is not. A line of the detector that fails now and then does so all at once. */
+static bool shadow_sways(const struct search *search, int column, int row)
+{
+    const unsigned own = search->marks[index_of(search, column, row)].dark_views;
+    const int reach = SWAYING_LINE_REACH * search->bin;
+    for (int x = int_max(column - reach, 0); x <= int_min(column + reach, search->columns - 1); x++) {
+        const unsigned other = search->marks[index_of(search, x, row)].dark_views;
+        if ((own & ~other) && (other & ~own) && line_views_at(search, x, row, SWAYING_LINE_REACH))
+            return true;
+    }
+    return false;
 }
 
 /* The kernels fill a black sample between bright ones, which would erase a thin wire off the axis. Unlike a
@@ -119,9 +138,11 @@ static bool find_black_lines(void *context, int row, int thread, struct error *e
         if (!dark || search->marks[i].is_bad || search->is_bad_bin[bin_of(search, column, row)])
             continue;
         const bool recovers = dark != (all & -first);
-        if (recovers)
-            search->evidence->line_views |= first & line_views_at(search, column, row);
-        else if (dark == all && search->has_flats && line_views_at(search, column, row))
+        if (shadow_sways(search, column, row))
+            search->evidence->line_views |= line_views_at(search, column, row, SWAYING_LINE_REACH);
+        else if (recovers)
+            search->evidence->line_views |= first & line_views_at(search, column, row, THIN_LINE_REACH);
+        else if (dark == all && search->has_flats && line_views_at(search, column, row, THIN_LINE_REACH))
             search->evidence->has_spared_pixels = true;
     }
     return true;

@@ -92,7 +92,7 @@ def test_an_opaque_pin_on_the_axis_stays():
     assert np.array_equal(reconstruct_raw(views).volume, reconstruct_raw(views, bad_pixels=False).volume)
 
 
-@pytest.mark.parametrize("sample", ["wire", "thin wire"])
+@pytest.mark.parametrize("sample", ["wire", "thin wire", "wire near the axis", "thin wire near the axis"])
 def test_a_wire_through_all_rows_stays(sample):
     views, flats = counts_of(light_of(sample, 20000)), counts_of(np.ones((ROWS, COLUMNS)))
     results = [reconstruct_raw(views, flats, bad_pixels=switch) for switch in (True, False)]
