@@ -1,4 +1,4 @@
-"""Measures the automatic corrections on seeded, varied scans: faultless ones, and the same with a fault planted.
+"""Measures the automatic corrections on varied, seeded scans, without a fault and with one.
 
     python3 bench/auto_corrections.py build/fdkrecon 400
 
@@ -11,11 +11,18 @@ import json
 import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Section = dict[str, Any]
+Ellipsoid = tuple[Any, Any, float]
 
 TALL_MM = 1e4
 FIELD_MM = 12
@@ -27,17 +34,19 @@ SAMPLES = [
 FAULTS = ["dim flats", "bright flats", "fade", "flicker", "step", "zingers"]
 
 
-def shapes_of(sample, random):
+def shapes_of(sample: str, random: np.random.Generator) -> list[Ellipsoid]:
     """Ellipsoids: centre and half-axes in mm, and attenuation in 1/mm."""
     between, per_mm = random.uniform, 0.04 * 10 ** random.uniform(-1, 0.4)
 
-    def rod(x, half_width, half_depth=None, factor=1):
+    def rod(x: float, half_width: float, half_depth: float | None = None, factor: float = 1) -> Ellipsoid:
         return (x, 0, 0), (half_width, half_depth or half_width, TALL_MM), per_mm * factor
 
-    inserts = [(between(-4, 4, 3), [between(0.6, 1.5)] * 3, per_mm * between(-0.5, 2)) for _ in range(2)]
-    body = [(between(-1, 1, 3), between(6.5, 10, 3), per_mm)]
+    inserts: list[Ellipsoid] = [
+        (between(-4, 4, 3), [between(0.6, 1.5)] * 3, per_mm * between(-0.5, 2)) for _ in range(2)
+    ]
+    body: list[Ellipsoid] = [(between(-1, 1, 3), between(6.5, 10, 3), per_mm)]
     wide = between(13, 30)
-    return {
+    samples: dict[str, list[Ellipsoid]] = {
         "compact": body + inserts,
         "grains": [(between(-9, 9, 3), [between(1.5, 3)] * 3, 8 * per_mm) for _ in range(14)],
         "fringes": [*body, *((between(-4, 4, 3), [0.4] * 3, -per_mm) for _ in range(3))],
@@ -50,39 +59,40 @@ def shapes_of(sample, random):
         "zoom": [rod(between(0, 5), 4 * wide, factor=0.2), *inserts],
         "oval zoom": [rod(0, 4 * wide, wide * between(1, 4), factor=0.2), *inserts],
         "wide tube": [rod(0, wide + 1), rod(0, wide, factor=-1), *body],
-    }[sample]
+    }
+    return samples[sample]
 
 
-def line_integrals(shapes, geometry, views, rows, columns):
+def line_integrals(shapes: list[Ellipsoid], geometry: Section, views: int, rows: int, columns: int) -> Array:
     angles = np.radians(geometry["angles_deg"]["range"] * np.arange(views) / views)[:, None, None]
     across = (np.arange(columns) - (columns - 1) / 2 - geometry["axis_offset_px"]) * geometry["pixel_mm"]
     up = ((rows - 1) / 2 - np.arange(rows))[:, None] * geometry["pixel_mm"]
     sine, cosine, depth = np.sin(angles), np.cos(angles), geometry["source_to_detector_mm"]
     source = [geometry["source_to_axis_mm"] * sine, -geometry["source_to_axis_mm"] * cosine, 0]
     ray = [across * cosine - depth * sine, across * sine + depth * cosine, up]
-    total = 0
+    total = np.zeros((views, rows, columns))
     for centre, radii, per_mm in shapes:
         start = [(s - c) / r for s, c, r in zip(source, centre, radii, strict=True)]
         step = [d / r for d, r in zip(ray, radii, strict=True)]
         square, along = sum(d * d for d in step), sum(s * d for s, d in zip(start, step, strict=True))
         reach = np.maximum(along**2 - square * (sum(s * s for s in start) - 1), 0)
         total = total + 2 * per_mm * np.sqrt(reach) / square
-    return total * np.sqrt(across**2 + up**2 + depth**2)
+    return np.asarray(total * np.sqrt(across**2 + up**2 + depth**2))
 
 
 @dataclass
 class Scan:
     sample: str
-    geometry: dict
-    light: np.ndarray  # the share of the beam that each pixel counted
-    flats: np.ndarray  # likewise
+    geometry: Section
+    light: Array  # the share of the beam that each pixel counted
+    flats: Array  # likewise
     form: str
     air: int  # in counts
-    zingers: np.ndarray | None = None
-    flux: np.ndarray | None = None  # by which the counts are divided again before they are stored
+    zingers: Array | None = None
+    flux: Array | None = None  # by which the counts are divided again before they are stored
 
 
-def scan_of(seed):
+def scan_of(seed: int) -> Scan:
     random = np.random.default_rng(seed)
     sample = SAMPLES[seed % len(SAMPLES)]
     views, columns = random.choice([8, 36, 90, 90, 120]), random.choice([64, 96, 160])
@@ -103,7 +113,7 @@ def scan_of(seed):
         bends = sum(
             np.diff(integrals, 2, axis, *np.split(integrals.take([0, -1], axis), 2, axis)) for axis in (1, 2)
         )
-        light *= np.exp(random.uniform(0.05, 0.6) * bends / abs(bends).max())
+        light *= np.exp(random.uniform(0.05, 0.6) * bends / np.abs(bends).max())
     form = random.choice(["flats", "flats", "level", "auto", "8 bits", "transmission", "attenuation"])
     photons = 0 if random.random() < 0.2 else int(100 * 600 ** random.random())
     flats = np.ones((random.choice([1, 5]), rows, columns))
@@ -116,7 +126,7 @@ def scan_of(seed):
     return Scan(sample, geometry, light, flats, form, air)
 
 
-def with_fault(scan, fault, seed):
+def with_fault(scan: Scan, fault: str, seed: int) -> tuple[Scan, Scan]:
     """The faulty scan, and the same with a perfect correction."""
     random = np.random.default_rng([seed, 1])
     views = len(scan.light)
@@ -134,7 +144,7 @@ def with_fault(scan, fault, seed):
     return faulty, replace(faulty, flux=flux[:, None, None])
 
 
-def reconstruct(program, folder, scan, corrections):
+def reconstruct(program: Path, folder: Path, scan: Scan, corrections: Section) -> Array | None:
     """The volume, or None if the scan is refused."""
     top = 255 if scan.form == "8 bits" else 65535
     counts = np.minimum(np.rint(scan.air * scan.light), top)
@@ -172,7 +182,7 @@ def reconstruct(program, folder, scan, corrections):
     return None if done.returncode else tifffile.imread(folder / "volume.tif")
 
 
-def outcomes_of(program, folder, seed):
+def outcomes_of(program: Path, folder: Path, seed: int) -> Iterator[tuple[str, str]]:
     """Pairs of a fault and what became of it."""
     scan = scan_of(seed)
     right = reconstruct(program, folder, scan, OFF)
@@ -184,6 +194,8 @@ def outcomes_of(program, folder, seed):
     fault = FAULTS[seed // len(SAMPLES) % len(FAULTS)]
     faulty, corrected = with_fault(scan, fault, seed)
     right = reconstruct(program, folder, corrected, OFF)
+    if right is None:
+        return
     volumes = [reconstruct(program, folder, faulty, corrections) for corrections in (OFF, {})]
     before, after = (
         np.nan if v is None else np.linalg.norm(v - right) / np.linalg.norm(right) for v in volumes
@@ -193,7 +205,7 @@ def outcomes_of(program, folder, seed):
         yield fault, "refused" if np.isnan(after) else outcome
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -201,7 +213,7 @@ def main():
     parser.add_argument("scans", type=int)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    tally: Counter = Counter()
+    tally: Counter[tuple[str, bool, str]] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.scans):
             sample = SAMPLES[seed % len(SAMPLES)]

@@ -219,7 +219,7 @@ static void choose_level_cells(const struct search *search)
 static float noise_of_cells(const struct search *search)
 {
     const struct air *air = search->air;
-    int cells[AIR_CELLS], cell_count = 0;
+    int cells[AIR_CELLS] = {0}, cell_count = 0;
     for (int i = 0; i < search->bands * AIR_CELLS_ACROSS; i++)
         if (air->is_air[i / AIR_CELLS_ACROSS][i % AIR_CELLS_ACROSS])
             cells[cell_count++] = i;

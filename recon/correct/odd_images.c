@@ -33,7 +33,8 @@ static float block_mean(const struct scan *scan, enum sample_type type, const vo
              column += divide_up(columns.count, BLOCK_PROBES_ACROSS)) {
             values[found] =
                 sample_at(samples, type, (size_t)row * (size_t)scan->window.columns + (size_t)column);
-            found += fabsf(values[found]) < 1e30F;
+            if (fabsf(values[found]) < 1e30F)
+                found++;
         }
     for (size_t i = 1; i < found; i++)
         steps[i - 1] = (values[i] - values[i - 1]) / (float)M_SQRT2;

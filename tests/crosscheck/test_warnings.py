@@ -8,7 +8,6 @@ from faulty_scan import (
     FLAT,
     ROWS,
     counts_of,
-    error_of,
     integrals_of,
     light_of,
     reconstruct_raw,
