@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fdkrecon VERSION 0.1.0 LANGUAGES C)
+project(fdkrecon VERSION 0.2.0 LANGUAGES C)
 
 option(FDK_CUDA "Build the GPU back end where a CUDA toolkit is found" ON)
 option(FDK_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)

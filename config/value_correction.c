@@ -1,6 +1,8 @@
 /* The kinds of value that only corrections take. */
 #include "config/members.h"
 
+#include <string.h>
+
 /* An option takes "auto" if its row has that choice. */
 static struct form describe_option(const struct key *key)
 {
@@ -27,7 +29,8 @@ static cJSON *print_option(const struct config *config, const struct key *key, c
     if (mode != CORRECTION_ON)
         return mode == CORRECTION_AUTO ? cJSON_CreateString("auto") : cJSON_CreateFalse();
     cJSON *settings = members_print(config, key->name, base);
-    if (!settings || settings->child)
+    /* The default is printed as it is spelt in the table, by which a job's fingerprint knows it. */
+    if (!settings || settings->child || strcmp(key->default_json, "true") != 0)
         return settings;
     cJSON_Delete(settings);
     return cJSON_CreateTrue();

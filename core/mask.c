@@ -69,6 +69,16 @@ bool mask_holds(const struct mask *mask, const struct grid *grid, int x, int y, 
            (span_holds(mask->whole_slices, z) || span_holds(slices_at(mask, grid, x, y), z));
 }
 
+/* The field of view is convex, so the corners decide. */
+bool mask_holds_all(const struct mask *mask, const struct grid *grid)
+{
+    bool holds = true;
+    for (int corner = 0; corner < 8; corner++)
+        holds &= mask_holds(mask, grid, corner & 1 ? grid->size[0] - 1 : 0,
+                            corner & 2 ? grid->size[1] - 1 : 0, corner & 4 ? grid->size[2] - 1 : 0);
+    return holds;
+}
+
 bool mask_holds_any(const struct mask *mask, const struct grid *grid)
 {
     for (int y = 0; y < grid->size[1]; y++)

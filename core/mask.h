@@ -44,6 +44,8 @@ PORTABLE struct span covered_slices(const struct grid *grid, const struct covera
 
 bool mask_holds(const struct mask *mask, const struct grid *grid, int x, int y, int z);
 
+bool mask_holds_all(const struct mask *mask, const struct grid *grid);
+
 /* Whether it holds any voxel at all. */
 bool mask_holds_any(const struct mask *mask, const struct grid *grid);
 

@@ -158,6 +158,7 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
     orbit->narrow_fan_rad = edge_rad[!wide];
     /* A tilted axis may leave the detector in its farthest rows; the others must not pay for that. */
     orbit->overlap_fan_rad = fmax(corner_rad[!wide], 0.25 * edge_rad[!wide]);
+    orbit->overlap_px *= fmin(orbit->overlap_fan_rad / orbit->narrow_fan_rad + 0.5 / orbit->overlap_px, 1);
     orbit->is_lopsided = orbit->narrow_fan_rad < LOPSIDED_RATIO * orbit->wide_fan_rad;
     return true;
 }

@@ -66,9 +66,9 @@ struct taps {
 
 #define STRETCH 1.5f
 
-/* A weighted mean over the image's rows within `reach` of one; see recon/antialias.h. */
+/* A weighted mean over the rows, or the columns, within `reach` of one; see recon/antialias.h. */
 struct row_box {
-    int reach; /* 0 for the row itself */
+    int reach; /* 0 for that one itself */
     float inner_weight, end_weight;
 };
 
@@ -83,6 +83,7 @@ struct row_recipe {
     float attenuation_limit;        /* larger magnitudes are cut, so that halves cannot overflow */
     struct pixel_repair repair;
     struct row_box box;
+    int column_reach; /* the greatest of any view's column_box */
 
     /* Filtered rows need not be the image's; see recon/resampling.h. */
     int filtered_rows;
@@ -96,8 +97,9 @@ struct row_recipe {
     enum redundancy redundancy;
     float arc_rad; /* REDUNDANCY_SHORT */
     float overlap_rad,
-        feather_rad; /* REDUNDANCY_OFFSET: to the narrow edge, and the width of the fade there */
-    float wide_side; /* 1 or -1: the sign of the fan angle on the wide side */
+        feather_rad;        /* REDUNDANCY_OFFSET: to the narrow edge, and the width of the fade there */
+    bool is_overlap_narrow; /* only a few pixels, which needs a smoother fade */
+    float wide_side;        /* 1 or -1: the sign of the fan angle on the wide side */
 
     int extension_columns[2]; /* room to extend a truncated row, before its first and after its last column */
     float sample_radius;      /* for that, over the orbit's; 0 if it is not known */
@@ -111,9 +113,10 @@ struct view_weights {
     float ray[3][3];
     /* A pitched detector's rows come closer to the source by this share for each unit of `up`. */
     float lean;
-    float scale;        /* 0 for an empty slot */
-    float flux;         /* the attenuation of air, which the source's drift moves off 0 */
-    float position_rad; /* from the start of a short scan */
+    float scale;               /* 0 for an empty slot */
+    float flux;                /* the attenuation of air, which the source's drift moves off 0 */
+    float position_rad;        /* from the start of a short scan */
+    struct row_box column_box; /* after the ramp, for voxels that are oblong across the axis */
 };
 
 /* Maps (x, y, z, 1), in voxels from the volume's middle, to (column w, row w, w), in filtered pixels from the

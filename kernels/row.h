@@ -65,6 +65,15 @@ PORTABLE float fade_in(float part, float whole)
     return sine * sine;
 }
 
+/* Rays and their opposites are sampled at different places, so what a fade has beyond the Nyquist frequency
+ * does not cancel, and makes rings about the axis. That of 6 t^5 - 15 t^4 + 10 t^3 falls off faster. */
+PORTABLE float fade_in_overlap(const struct row_recipe *recipe, float part_rad)
+{
+    const float t = clamp_float(part_rad / recipe->feather_rad, 0, 1);
+    return recipe->is_overlap_narrow ? t * t * t * (10 + t * (6 * t - 15))
+                                     : fade_in(part_rad, recipe->feather_rad);
+}
+
 /* The weights of rays that measure the same line add up to one. The ray at (position, fan) is measured again
  * at (position + pi - 2 fan, -fan). */
 PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position_rad, float along,
@@ -80,8 +89,8 @@ PORTABLE float redundancy_weight(const struct row_recipe *recipe, float position
     }
     /* The wide side gains what the narrow side gives up. Feathered over the whole overlap, this is Wang's. */
     const float outwards_rad = recipe->wide_side * fan_rad;
-    return 0.5f + 0.5f * (fade_in(recipe->overlap_rad + outwards_rad, recipe->feather_rad) -
-                          fade_in(recipe->overlap_rad - outwards_rad, recipe->feather_rad));
+    return 0.5f + 0.5f * (fade_in_overlap(recipe, recipe->overlap_rad + outwards_rad) -
+                          fade_in_overlap(recipe, recipe->overlap_rad - outwards_rad));
 }
 
 /* From the source to a pixel, in the frame of view_weights. */
@@ -129,6 +138,13 @@ PORTABLE float padded_row_value(const struct row_recipe *recipe, const struct ta
 PORTABLE int padded_index_of_column(const struct row_recipe *recipe, int column)
 {
     return column < 0 ? column + recipe->transform_length : column;
+}
+
+/* The transform is circular, so an index beyond either end goes round. */
+PORTABLE int padded_index_beside(const struct row_recipe *recipe, int index, int offset)
+{
+    const int beside = index + offset, length = recipe->transform_length;
+    return beside < 0 ? beside + length : beside >= length ? beside - length : beside;
 }
 
 /* Where a kept column lies in the padded row, unless that is stretched. */

@@ -11,7 +11,7 @@
 #include "kernels/row.h"
 
 /* An edge is fitted over a sixth of the row: less follows the sample's texture, more its inner shape. */
-enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32 };
+enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32, OUTERMOST_SHARE = 3, LEAST_OUTERMOST_COLUMNS = 4 };
 
 /* If (p_last^2 - p_first^2) / (p_last^2 + p_first^2) is beyond this, one edge is in air. */
 #define MOST_EDGE_CONTRAST 0.98f
@@ -56,12 +56,41 @@ PORTABLE float unweighted_at(const struct row_recipe *recipe, const struct weigh
     return weight > 0 ? row->values[(size_t)column * (size_t)row->stride] / weight : 0;
 }
 
-/* A straight line through p^2 against s^2, by least squares. */
+/* A straight line through p^2 against s^2 in the outermost `width` columns, by least squares. Its slope over
+ * its value at the edge is the curvature, to which `sigmas` times the slope's standard error is added. */
+PORTABLE void fit_edge_line(const struct row_recipe *recipe, const struct weighted_row *row, int side,
+                            int width, float sigmas, struct edge_fit *fit)
+{
+    const int count = width < MOST_EDGE_SAMPLES ? width : (int)MOST_EDGE_SAMPLES;
+    /* In these units, and about the edge's own value, the sums keep their digits however narrow the fan is.
+     */
+    const float per_unit = 1 / (fit->far_sine * fit->far_sine),
+                edge_square = fit->attenuation * fit->attenuation;
+    float sum_x = 0, sum_y = 0, sum_xx = 0, sum_xy = 0, sum_yy = 0, sum_sines = 0;
+    for (int i = 0; i < count; i++) {
+        const int column = column_beyond(recipe, side, -(i * width / count));
+        const float sine = fan_sine(recipe, row->view, column, row->filtered_row);
+        const float attenuation = unweighted_at(recipe, row, column);
+        const float x = (sine - fit->sine) * (sine + fit->sine) * per_unit,
+                    y = attenuation * attenuation - edge_square;
+        sum_x += x, sum_y += y, sum_xx += x * x, sum_xy += x * y, sum_yy += y * y, sum_sines += sine;
+    }
+    const float mean_x = sum_x / (float)count, mean_y = sum_y / (float)count;
+    const float xx = sum_xx - mean_x * sum_x, xy = sum_xy - mean_x * sum_y, yy = sum_yy - mean_y * sum_y;
+    const float slope = xx > 0 ? xy / xx : 0, value = edge_square + mean_y - slope * mean_x;
+    const float variance = xx > 0 && count > 2 ? (yy - slope * xy) / (xx * (float)(count - 2)) : 0;
+    /* A row that rises outwards, as in a tube's wall, is near the sample's end too. */
+    const float steepness = fabsf(slope) + sigmas * sqrtf(variance > 0 ? variance : 0);
+    fit->curvature = value != 0 ? steepness / fabsf(value) * per_unit : 0;
+    fit->mean_square = edge_square + mean_y;
+    fit->mean_sine = sum_sines / (float)count;
+}
+
+/* A dense core within the outer sixth steepens that fit, and would end the sample too soon. So where the very
+ * edge is flatter beyond its noise, it counts instead. */
 PORTABLE struct edge_fit fit_edge(const struct row_recipe *recipe, const struct weighted_row *row, int side)
 {
-    const int width = (recipe->columns + EDGE_SHARE - 1) / EDGE_SHARE;
-    const int count = width < MOST_EDGE_SAMPLES ? width : (int)MOST_EDGE_SAMPLES;
-    const int edge = column_beyond(recipe, side, 0),
+    const int width = (recipe->columns + EDGE_SHARE - 1) / EDGE_SHARE, edge = column_beyond(recipe, side, 0),
               far = column_beyond(recipe, side, recipe->extension_columns[side] + 1);
     struct edge_fit fit = {unweighted_at(recipe, row, edge),
                            fan_sine(recipe, row->view, edge, row->filtered_row),
@@ -69,22 +98,12 @@ PORTABLE struct edge_fit fit_edge(const struct row_recipe *recipe, const struct 
                            0,
                            0,
                            0};
-    /* In this unit the sums stay in range, however narrow the fan is. */
-    const float per_unit = 1 / (fit.far_sine * fit.far_sine);
-    float sum_x = 0, sum_xx = 0, sum_xy = 0, sum_y = 0, sum_sines = 0;
-    for (int i = 0; i < count; i++) {
-        const int column = column_beyond(recipe, side, -(i * width / count));
-        const float sine = fan_sine(recipe, row->view, column, row->filtered_row);
-        const float attenuation = unweighted_at(recipe, row, column);
-        const float x = (sine - fit.sine) * (sine + fit.sine) * per_unit, y = attenuation * attenuation;
-        sum_x += x, sum_xx += x * x, sum_xy += x * y, sum_y += y, sum_sines += sine;
+    struct edge_fit outermost = fit;
+    fit_edge_line(recipe, row, side, width, 0, &fit);
+    if (width / OUTERMOST_SHARE >= LEAST_OUTERMOST_COLUMNS) {
+        fit_edge_line(recipe, row, side, width / OUTERMOST_SHARE, 2, &outermost);
+        fit.curvature = fminf(fit.curvature, outermost.curvature);
     }
-    fit.mean_square = sum_y / (float)count;
-    fit.mean_sine = sum_sines / (float)count;
-    /* The line's slope over its value at the edge. A row that rises outwards, as in a tube's wall, is near
-     * the sample's end too. */
-    const float slope = (float)count * sum_xy - sum_x * sum_y, value = sum_y * sum_xx - sum_x * sum_xy;
-    fit.curvature = value != 0 ? fabsf(slope / value) * per_unit : 0;
     return fit;
 }
 

@@ -15,6 +15,15 @@ struct row_box antialias_box(double height_px, int rows)
     return (struct row_box){(int)reach, (float)(1 / (inner + 2 * end)), (float)(end / (inner + 2 * end))};
 }
 
+/* Variances add, and a side's counts by the square of its projection onto the row. */
+struct row_box antialias_oblong_box(const double widths_px[2], double cosine, int columns)
+{
+    const double shorter = fmax(fmin(widths_px[0], widths_px[1]), 1),
+                 longer = fmax(widths_px[0], widths_px[1]);
+    const double excess = longer > LEAST_WIDTH_PX * shorter ? longer * longer - shorter * shorter : 0;
+    return antialias_box(sqrt(1 + excess * cosine * cosine), columns);
+}
+
 /* The response of a mean over that many samples (Dirichlet's kernel), at a frequency in cycles a sample. */
 static double mean_response(double count, double frequency)
 {

@@ -3,7 +3,7 @@
 enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
 
 /* Beyond these a geometry still runs, but is more likely mistyped than meant. */
-static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15, LEAST_OVERLAP_PX = 3;
+static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15, LEAST_OVERLAP_PX = 4;
 
 /* Drops the rounding noise of a derived number, so that 0.25 is shown as 0.25. */
 static double tidy(double value)

@@ -12,6 +12,9 @@
  * overflow, and nothing that matters is left subnormal. */
 static const double STORED_LIMIT = 16384;
 
+/* From the axis to the last pixel. With less, Wang's weights leave errors of over 1% near the axis. */
+static const double NARROW_OVERLAP_PX = 10;
+
 /* The detector that the filtered rows form. */
 struct filtered_detector {
     struct resampling resampling;
@@ -26,6 +29,12 @@ static bool choose_redundancy(const struct ingredients *ingredients, const struc
     bool is_truncated[2] = {ingredients->calibration->is_truncated[0],
                             ingredients->calibration->is_truncated[1]};
 
+    /* A sample that is known to be wider than the field is truncated, however faint its edges are. */
+    if (!is_truncated[0] && !is_truncated[1] &&
+        ingredients->config->corrections.truncation.diameter_mm >
+            2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad))
+        is_truncated[0] = is_truncated[1] = true;
+
     /* Even weights have the least noise, but they need the sample inside both edges. Where it leaves only by
      * the narrow side, the wide side takes over in a strip that grows with the offset until it is the whole
      * overlap. */
@@ -37,8 +46,11 @@ static bool choose_redundancy(const struct ingredients *ingredients, const struc
         row->arc_rad = (float)orbit->arc_rad;
     } else if (orbit->is_lopsided || needs_wide_side) {
         row->redundancy = REDUNDANCY_OFFSET;
-        row->overlap_rad = (float)orbit->overlap_fan_rad;
-        row->feather_rad = (float)fmin(2 * orbit->overlap_fan_rad, 8 * excess_rad);
+        /* A narrow overlap needs all its room, and weights have to be 0 only in the first missing pixel. */
+        row->is_overlap_narrow = orbit->is_lopsided && orbit->overlap_fan_rad < NARROW_OVERLAP_PX * pixel_rad;
+        const double overlap_rad = orbit->overlap_fan_rad + (row->is_overlap_narrow ? pixel_rad : 0);
+        row->overlap_rad = (float)overlap_rad;
+        row->feather_rad = (float)fmin(2 * overlap_rad, 8 * excess_rad);
         row->wide_side = (float)orbit->wide_side;
         is_truncated[narrow] = false;
     }
@@ -66,7 +78,8 @@ static struct span used_columns(const struct row_recipe *row)
 static int transform_length_of(const struct row_recipe *row)
 {
     const struct span used = used_columns(row);
-    const int longest_lag = int_max(span_end(used) - 1 + row->extension_columns[0],
+    const int longest_lag =
+        row->column_reach + int_max(span_end(used) - 1 + row->extension_columns[0],
                                     row->columns - 1 + row->extension_columns[1] - used.first);
     const int inputs = row->columns + row->extension_columns[0] + row->extension_columns[1];
     const int slack = row->columns / 32 + int_min(row->columns / 8, 3);
@@ -127,6 +140,24 @@ static struct view_matrix matrix_of(const struct pose *pose, const struct grid *
     return matrix;
 }
 
+/* The sides of the voxel's mean in x and y, in columns. */
+static void find_averaged_widths(const struct ingredients *ingredients, double widths_px[2])
+{
+    const double pixel_mm = vector_length(ingredients->poses[0].column) / ingredients->orbit->magnification;
+    for (int axis = 0; axis < 2; axis++)
+        widths_px[axis] =
+            ingredients->config->filter.antialias ? ingredients->averaged_mm[axis] / pixel_mm : 1;
+}
+
+static struct row_box column_box_of(const struct ingredients *ingredients, const struct pose *pose,
+                                    int columns)
+{
+    double widths_px[2];
+    find_averaged_widths(ingredients, widths_px);
+    const double along = widths_px[0] > widths_px[1] ? pose->source.y : pose->source.x;
+    return antialias_oblong_box(widths_px, along / pose_radius_mm(pose), columns);
+}
+
 /* What differs from view to view goes into the filtered data. What is common goes into the matrices, along
  * with undoing the scale for halves, so that backprojection needs no factor of its own. */
 static bool fill_slots(const struct ingredients *ingredients, const struct filtered_detector *detector,
@@ -156,6 +187,7 @@ static bool fill_slots(const struct ingredients *ingredients, const struct filte
             weights_of(&levelled, stored_scale * weight_at_axis(&levelled, &orbit->views[view]),
                        orbit->views[view].position_rad);
         recipe->weights[slot].flux = calibration_flux(ingredients->calibration, view);
+        recipe->weights[slot].column_box = column_box_of(ingredients, &levelled, recipe->row.columns);
         recipe->matrices[slot] = matrix_of(&shared, &recipe->grid, sqrt(stored_scale));
     }
     return true;
@@ -234,21 +266,19 @@ static bool cover_volume(const struct ingredients *ingredients, const struct pos
 static bool make_filter(const struct ingredients *ingredients, struct recipe *recipe, struct error *error)
 {
     const struct config *config = ingredients->config;
+    double widths_px[2];
+    find_averaged_widths(ingredients, widths_px);
+    recipe->row.column_reach = antialias_oblong_box(widths_px, 1, recipe->row.columns).reach;
     const int length = recipe->row.transform_length = transform_length_of(&recipe->row);
     recipe->spectrum = calloc((size_t)length, sizeof *recipe->spectrum);
     if (!recipe->spectrum)
         return OUT_OF_MEMORY(error, "the ramp filter");
     if (!ramp_spectrum(config->filter.window, config->filter.cutoff, length, recipe->spectrum, error))
         return false;
-    if (config->filter.antialias) {
-        /* Of an oblong voxel's sides in the slice, the shorter counts, so that neither is blurred. */
-        const struct pose *pose = &ingredients->poses[0];
-        const double *extent_mm = ingredients->averaged_mm, magnification = ingredients->orbit->magnification;
-        antialias_spectrum(fmin(extent_mm[0], extent_mm[1]) * magnification / vector_length(pose->column),
-                           length, recipe->spectrum);
-        recipe->row.box =
-            antialias_box(extent_mm[2] * magnification / vector_length(pose->row), recipe->row.rows);
-    }
+    antialias_spectrum(fmin(widths_px[0], widths_px[1]), length, recipe->spectrum);
+    const double row_mm = vector_length(ingredients->poses[0].row) / ingredients->orbit->magnification;
+    if (config->filter.antialias)
+        recipe->row.box = antialias_box(ingredients->averaged_mm[2] / row_mm, recipe->row.rows);
     return true;
 }
 

@@ -90,18 +90,23 @@ static double tidy(double value, double span)
     return strtod(text, NULL);
 }
 
-/* In the encoding's unit. A blank volume has no extremes, and counts as air. */
-static void find_extremes(const struct encoding *encoding, const struct slab_tally *tally, double values[2])
+/* In the encoding's unit. Masked voxels are not tallied, but must be stored as air. A blank volume has no
+ * extremes, and counts as air too. */
+static void find_extremes(const struct encoding *encoding, const struct slab_tally *tally, bool has_air,
+                          double values[2])
 {
-    for (int side = 0; side < 2; side++)
-        values[side] = encoding_value_of_attenuation(encoding, extremes_value(&tally->extremes, side));
+    for (int side = 0; side < 2; side++) {
+        const double extreme = extremes_value(&tally->extremes, side);
+        values[side] =
+            encoding_value_of_attenuation(encoding, has_air ? (side ? fmax : fmin)(extreme, 0) : extreme);
+    }
 }
 
-static void find_range(const struct encoding *encoding, const struct slab_tally *tally, double margin,
-                       double range[2])
+static void find_range(const struct encoding *encoding, const struct slab_tally *tally, bool has_air,
+                       double margin, double range[2])
 {
     double values[2];
-    find_extremes(encoding, tally, values);
+    find_extremes(encoding, tally, has_air, values);
     /* A blank volume, or a single voxel, has no span of its own. */
     const double span = values[1] > values[0] ? values[1] - values[0] : values[0] != 0 ? fabs(values[0]) : 1;
     range[0] = tidy(values[0] - margin * span, span);
@@ -133,10 +138,11 @@ static bool settle_automatic_range(struct job *job, bool is_final, struct error 
     const struct config given = job->config;
     struct encoding *encoding = &job->config.output.encoding;
     struct slab_tally tally;
+    const bool has_air = !mask_holds_all(&job->recipe.mask, &job->recipe.grid);
     if (job->supplies.revised_range)
         memcpy(encoding->range, job->supplies.revised_range, sizeof encoding->range);
     else if (tally_coarse_volume(job, &tally, error))
-        find_range(encoding, &tally, ESTIMATE_MARGIN, encoding->range);
+        find_range(encoding, &tally, has_air, ESTIMATE_MARGIN, encoding->range);
     else
         return false;
     if (!job_formulate(job, error) || !job_plan(job, error) ||
@@ -188,8 +194,9 @@ bool job_revise_range(const struct job *job, const struct config *given, const s
     if (!is_automatic(&given->output.encoding))
         return false;
     double values[2], exact[2];
-    find_extremes(encoding, tally, values);
-    find_range(encoding, tally, EXACT_MARGIN, exact);
+    const bool has_air = !mask_holds_all(&job->recipe.mask, &job->recipe.grid);
+    find_extremes(encoding, tally, has_air, values);
+    find_range(encoding, tally, has_air, EXACT_MARGIN, exact);
     const double levels = (values[1] - values[0]) / encoding_slope(encoding);
     const bool clips = tally->clipped[0] || tally->clipped[1],
                wastes = levels > 0 && levels < FEWEST_GREY_LEVELS;

@@ -53,23 +53,41 @@ void row_filter_destroy(struct row_filter *filter)
 /* A bundle after the ramp. */
 struct ramped {
     const struct row_recipe *recipe;
+    const struct view_weights *views; /* of its two parts */
     const struct bundle_column *columns;
     struct span rows;
 };
+
+INLINE float ramped_value(const struct ramped *ramped, int part, int index, int row)
+{
+    const struct row_box *box = &ramped->views[part].column_box;
+    if (box->reach == 0)
+        return ramped->columns[index].parts[part][row];
+    float sum = 0;
+    for (int offset = -box->reach; offset <= box->reach; offset++)
+        sum += box_weight(box, offset) *
+               ramped->columns[padded_index_beside(ramped->recipe, index, offset)].parts[part][row];
+    return sum;
+}
 
 INLINE void load_kept(const struct ramped *ramped, int part, int kept, float *restrict values)
 {
     const struct row_recipe *recipe = ramped->recipe;
     const bool is_kept = kept >= 0 && kept < recipe->kept_columns.count;
-    if (is_kept && !recipe->is_stretched) {
+    if (is_kept && !recipe->is_stretched && recipe->column_reach == 0) {
         memcpy(values, ramped->columns[padded_index(recipe, kept)].parts[part], BUNDLE_ROWS * sizeof(float));
+        return;
+    }
+    if (is_kept && !recipe->is_stretched) {
+        for (int row = 0; row < BUNDLE_ROWS; row++)
+            values[row] = ramped_value(ramped, part, padded_index(recipe, kept), row);
         return;
     }
     memset(values, 0, BUNDLE_ROWS * sizeof(float));
     for (int row = 0; is_kept && row < ramped->rows.count; row++) {
         const struct stretch stretch = stretch_at(recipe, ramped->rows.first + row, kept);
         for (int tap = 0; tap < STRETCH_TAPS; tap++)
-            values[row] += stretch.weights[tap] * ramped->columns[stretch.indices[tap]].parts[part][row];
+            values[row] += stretch.weights[tap] * ramped_value(ramped, part, stretch.indices[tap], row);
     }
 }
 
@@ -157,7 +175,7 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
     }
     convolution_run(filter->convolution, filter->instructions, columns);
 
-    const struct ramped ramped = {&recipe->row, columns, task->rows};
+    const struct ramped ramped = {&recipe->row, &recipe->weights[task->first_slot], columns, task->rows};
     for (int part = 0; part < 2; part++)
         if (filter->instructions == INSTRUCTIONS_AVX512)
             store_avx512(&ramped, task, part);

@@ -210,18 +210,34 @@ __device__ void put(const filter_launch &launch, Texel texel, int column, int ro
                        layer * launch.texture_shape.folds + (int)blockIdx.z);
 }
 
-__device__ float2 kept_value(const filter_launch &launch, int half, int kept)
+template <bool Oblong> __device__ float2 ramped_value(const filter_launch &launch, int half, int index)
 {
     const float2 *row = padded_row(launch, blockIdx.y, half);
+    if (!Oblong)
+        return row[index];
+    float sums[2] = {0, 0};
+#pragma unroll
+    for (int slot = 0; slot < 2; slot++) {
+        const row_box box = launch.weights[place_of(launch, blockIdx.y, half).position + slot].column_box;
+        for (int offset = -box.reach; offset <= box.reach; offset++) {
+            const float2 value = row[padded_index_beside(&launch.recipe, index, offset)];
+            sums[slot] += (box.reach ? box_weight(&box, offset) : 1) * (slot ? value.y : value.x);
+        }
+    }
+    return make_float2(sums[0], sums[1]);
+}
+
+template <bool Oblong> __device__ float2 kept_value(const filter_launch &launch, int half, int kept)
+{
     float2 sum = make_float2(0, 0);
     if (kept >= launch.recipe.kept_columns.count)
         return sum;
     if (!launch.recipe.is_stretched)
-        return row[padded_index(&launch.recipe, kept)];
+        return ramped_value<Oblong>(launch, half, padded_index(&launch.recipe, kept));
     const stretch source = stretch_at(&launch.recipe, place_of(launch, blockIdx.y, half).filtered_row, kept);
 #pragma unroll
     for (int tap = 0; tap < STRETCH_TAPS; tap++) {
-        const float2 value = row[source.indices[tap]];
+        const float2 value = ramped_value<Oblong>(launch, half, source.indices[tap]);
         sum.x = __fmaf_rn(source.weights[tap], value.x, sum.x);
         sum.y = __fmaf_rn(source.weights[tap], value.y, sum.y);
     }
@@ -229,7 +245,7 @@ __device__ float2 kept_value(const filter_launch &launch, int half, int kept)
 }
 
 // A texel's lanes are its layer's views, and then their mirror images.
-__global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launch)
+template <bool Oblong> __global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launch)
 {
     const int column = blockIdx.x * BLOCK_THREADS + threadIdx.x;
     if (column >= launch.texture_shape.columns)
@@ -238,7 +254,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launc
     const int views = launch.symmetry.layer_views;
     const int row = place.filtered_row - launch.texture_first_row, layer = place.position / views;
     const int kept = blockIdx.z * launch.texture_shape.fold_columns + column;
-    const float2 a = kept_value(launch, 0, kept), b = kept_value(launch, 1, kept);
+    const float2 a = kept_value<Oblong>(launch, 0, kept), b = kept_value<Oblong>(launch, 1, kept);
     if (views == quad_slots(&launch.symmetry)) {
         const ushort2 low = halves(a), high = halves(b);
         put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, layer);
@@ -298,7 +314,7 @@ cudaError_t launch_multiply(const filter_launch *launch, cudaStream_t stream)
 
 cudaError_t launch_store(const filter_launch *launch, cudaStream_t stream)
 {
-    return run(store, launch,
+    return run(launch->recipe.column_reach > 0 ? store<true> : store<false>, launch,
                dim3(launch->texture_shape.columns, launch->quad_count, launch->texture_shape.folds),
                BLOCK_THREADS, stream);
 }

@@ -7,6 +7,7 @@
 /* An edge is truncated where its attenuation exceeds this share of the sample's, and plain air's scatter. It
  * must be so in more than a stray block or two. */
 static const double EDGE_SHARE = 0.08, LEAST_EDGE_ATTENUATION = 0.03, LEAST_TRUNCATED_BLOCKS = 0.02;
+static const double FAINT_EDGE_SHARE = 0.3, LEAST_FAINT_ATTENUATION = 0.005;
 
 /* Air is level. From the edge to the outermost block's middle, a sample that fills the view gains twice this
  * share of its contrast. */
@@ -61,6 +62,8 @@ void blocks_judge_edges(struct blocks *blocks, struct survey *survey)
     /* A speck of metal must not hide the plastic round it. Past MOST_LINE_INTEGRAL, the unit is not ours. */
     const double scale = contrast < MOST_LINE_INTEGRAL ? fmin(contrast, MOST_CONTRAST) : contrast;
     const double threshold = fmax(EDGE_SHARE * scale, takes_logarithm ? LEAST_EDGE_ATTENUATION : 0);
+    /* A faint sample, such as foam, is truncated where its edges are not much fainter than its middle. */
+    const double least_edge = fmin(threshold, fmax(FAINT_EDGE_SHARE * scale, LEAST_FAINT_ATTENUATION));
     const double noise = fmin(edge_noise(blocks, survey), MOST_EDGE_NOISE);
     survey->lacks_air = blocks->finds_air_level && edges_slope(blocks, survey, threshold, scale);
     for (int side = 0; side < 2; side++) {
@@ -68,7 +71,7 @@ void blocks_judge_edges(struct blocks *blocks, struct survey *survey)
         for (int line = 0; line < lines; line++)
             covered +=
                 !isnan(blocks->edges[side][line]) &&
-                blocks_attenuation(blocks, survey, blocks->edges[side][line]) > fmax(threshold, 3 * noise);
+                blocks_attenuation(blocks, survey, blocks->edges[side][line]) > fmax(least_edge, 3 * noise);
         survey->is_truncated[side] = covered > LEAST_TRUNCATED_BLOCKS * lines;
     }
 }

@@ -310,5 +310,9 @@ struct short_text fingerprint_recipe(const struct job *job)
         digest_add(&digest, &recipe->mask.whole_slices, sizeof recipe->mask.whole_slices);
     if (row->box.reach > 0)
         digest_add(&digest, &row->box, sizeof row->box);
+    if (row->column_reach > 0)
+        digest_add(&digest, &row->column_reach, sizeof row->column_reach);
+    if (row->is_overlap_narrow)
+        digest_add(&digest, &row->overlap_rad, sizeof row->overlap_rad);
     return digest_digits(digest);
 }

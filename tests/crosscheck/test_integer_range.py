@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import base_scan
 import numpy as np
 import pytest
 from launchers import MPIRUN, launch, needs_mpi
@@ -24,7 +25,13 @@ def write_speckled_scan(folder, *specks, **output):
         value * chords_of(source, ray, center, np.eye(3) / radius) for center, radius, value in balls
     )
     images += np.random.default_rng(5).normal(0, 0.002, images.shape)
-    return write_scan(folder, images, GEOMETRY, volume=VOLUME, output={"path": "out/v.tif", **output})
+    # The hollow speck is brighter than air in the views, as no real sample's is.
+    sections = {
+        "volume": VOLUME,
+        "corrections": {"zingers": False},
+        "output": {"path": "out/v.tif", **output},
+    }
+    return write_scan(folder, images, GEOMETRY, **sections)
 
 
 def assert_holds(config, kind):
@@ -111,3 +118,15 @@ def test_the_true_volume_is_stored_in_whole_hounsfield_units(folder):
     )
     assert report_of("info", folder / "truth.nrrd")["type"] == "int16"
     assert report_of("compare", folder / "truth.nrrd", folder / "floats.nrrd")["max"] <= 0.501
+
+
+@pytest.mark.parametrize(("slices", "is_masked"), [(2, False), (12, True)])
+def test_masked_voxels_read_as_air_where_the_volume_has_no_other(slices, is_masked):
+    volume = {"size": [16, 16, slices], "voxel_mm": 0.25}
+    result = base_scan.middle_slice(
+        scanner(range(0, 360, 2)), volume=volume, output={"path": "v.tif", "type": "uint16"}
+    )
+    low, high = result.report["encoding"]["range"]
+    values = low + result.volume * (high - low) / 65535
+    assert values[slices // 2] == pytest.approx(base_scan.PER_MM, rel=0.02)
+    assert np.abs(values[0]).max() < 1e-6 if is_masked else low > 0

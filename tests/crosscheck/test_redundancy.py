@@ -40,6 +40,14 @@ def test_short_scan(start, direction, figure):
     assert figure(rms_between(result.volume, plain_slice())) < 0.005
 
 
+@pytest.mark.parametrize("overlap_px", [4.3, 5.2, 6.8, -7.3])
+def test_narrow_overlap_leaves_no_rings_about_the_axis(overlap_px, figure):
+    result = middle_slice(scanner(range(360), axis_offset_px=np.sign(overlap_px) * 64 - overlap_px))
+    assert not result.warnings
+    errors = result.volume[radii_of(positions_of(SLICE)) < 2.5] / PER_MM - 1
+    assert figure(np.abs(errors).max()) < 0.05
+
+
 def test_slightly_offset_short_scan_is_level(figure):
     result = middle_slice(scanner(range(200), axis_offset_px=0.3))
     assert "offset" not in result.scan

@@ -79,7 +79,7 @@ def resume_and_run_afresh(stored, name):
 
 
 @pytest.mark.every_case
-@pytest.mark.parametrize("name", ["inner.tif", "inner.nii.gz", "typed.nrrd"])
+@pytest.mark.parametrize("name", ["inner.tif", "inner.nii.gz", "typed.nrrd", "corrected.nrrd"])
 def test_unfinished_run_goes_on_where_its_voxels_are_the_same(name, stored):
     resumed, kept, difference = resume_and_run_afresh(stored, name)
     assert computed_slices(resumed) == INNER["size"][2] - kept

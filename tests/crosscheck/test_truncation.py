@@ -61,6 +61,19 @@ def test_diameter_gives_a_zoom_scan_its_values(geometry, center_mm, radius_mm, f
     assert figure(largest_error(geometry, center_mm, radius_mm, truncation=given), "error") < 0.03
 
 
+def test_dense_core_near_the_edge_does_not_end_the_sample_too_soon(figure):
+    parts = [Ball((0, 0, 0), 21, PER_MM), Ball((0, 0, 0), 13.5, 2 * PER_MM)]
+    assert abs(figure(mean_near(middle_slice(FULL_TURN, parts).volume, 0, 12) / (3 * PER_MM) - 1)) < 0.02
+
+
+@pytest.mark.parametrize(("per_mm", "truncation"), [(6e-4, True), (5e-5, {"diameter_mm": 48})])
+def test_faint_sample_is_extended_too(per_mm, truncation):
+    counts = 50000 * np.exp(-middle_rows(FULL_TURN, [Ball((0, 0, 0), 24, per_mm)]))
+    projections = {"values": "intensity", "flats": 50000}
+    sections = {"projections": projections, "volume": SLICE, "corrections": {"truncation": truncation}}
+    assert reconstruct(counts, FULL_TURN, **sections).volume[RIM].mean() == pytest.approx(per_mm, rel=0.03)
+
+
 def test_diameter_within_the_field_leaves_it_to_the_slope():
     assert largest_error(FULL_TURN, (0, 0), 24, truncation={"diameter_mm": 20}) < 0.03
 

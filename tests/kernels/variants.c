@@ -82,6 +82,12 @@ static void coarsen_the_voxels(struct paper_scan *scan)
     scan->grid = (struct grid){{15, 15, 9}, {1.5, 1.5, 1.9}, {0, 0, 0}};
 }
 
+static void stretch_the_voxels(struct paper_scan *scan)
+{
+    coarsen_the_voxels(scan);
+    scan->grid = (struct grid){{7, 31, 8}, {3.1, 0.7, 1.9}, {0, 0, 0}};
+}
+
 static void tilt_far_with_coarse_voxels(struct paper_scan *scan)
 {
     tilt_far(scan);
@@ -169,6 +175,18 @@ static void mirror_coarse_voxels_of_truncated_rows(struct paper_scan *scan)
     truncate_both_sides(scan);
 }
 
+static void mirror_oblong_voxels(struct paper_scan *scan)
+{
+    mirror_half_turns(scan);
+    stretch_the_voxels(scan);
+}
+
+static void narrow_the_overlap(struct paper_scan *scan)
+{
+    offset_the_detector(scan);
+    scan->scanner.axis_offset_px = scan->columns / 2.0 - 3.7;
+}
+
 const struct variant VARIANTS[VARIANT_COUNT] = {
     {"odd sizes", TRAIT_GAINS, 4, keep_as_it_is},
     {"bytes and even sizes", 0, 4, use_bytes_and_even_sizes},
@@ -205,6 +223,9 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
     {"mirrored coarse voxels of truncated rows",
      TRAIT_BOXES | TRAIT_EXTENDED | TRAIT_MIRRORED | TRAIT_UPRIGHT, 4,
      mirror_coarse_voxels_of_truncated_rows},
+    {"oblong voxels", TRAIT_BOXES | TRAIT_MIRRORED | TRAIT_GAINS, 4, stretch_the_voxels},
+    {"mirrored oblong voxels", TRAIT_BOXES | TRAIT_MIRRORED | TRAIT_UPRIGHT, 4, mirror_oblong_voxels},
+    {"narrow overlap", TRAIT_OFFSET, 4, narrow_the_overlap},
     {"specks above the air", TRAIT_GAINS | TRAIT_ZINGERS | TRAIT_ABOVE_AIR, 4, keep_as_it_is},
     {"levelled specks above the air", TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS | TRAIT_ABOVE_AIR, 4,
      tilt_far},

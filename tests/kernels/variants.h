@@ -28,7 +28,7 @@ struct variant {
     void (*adjust)(struct paper_scan *scan);
 };
 
-enum { VARIANT_COUNT = 31 };
+enum { VARIANT_COUNT = 34 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
 struct specimen {

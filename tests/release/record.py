@@ -41,6 +41,7 @@ UNFINISHED = {
     "inner.tif": {},
     "inner.nii.gz": {},
     "typed.nrrd": {"geometry": {"axis_offset_px": 0, "direction": "auto"}, "corrections": {"flux": False}},
+    "corrected.nrrd": {"corrections": {"flux": True, "zingers": True, "truncation": False}},
     "whole-field.nrrd": {"volume": {}},
     "axis-not-sought.nrrd": {"projections": {"files": "offset-scan.tif"}},
 }
