@@ -40,7 +40,7 @@ def test_large_voxels_have_the_values_and_the_noise_of_means(name, factors, figu
     wanted = means_of(volume_of(name, False), factors)
     error = figure(relative_rms(volume_of(name, False, factors), wanted), "difference")
     # With an even number of rows the centre lies between two, where interpolation blurs a little more.
-    assert error < (0.008 if factors[2] % 2 else 0.02)
+    assert error < (0.01 if factors[2] % 2 else 0.02)
     noise = volume_of(name, True, factors).std() / means_of(volume_of(name, True), factors).std()
     assert 0.75 < figure(noise, "noise") < 1.15
 

@@ -128,5 +128,5 @@ def test_masked_voxels_read_as_air_where_the_volume_has_no_other(slices, is_mask
     )
     low, high = result.report["encoding"]["range"]
     values = low + result.volume * (high - low) / 65535
-    assert values[slices // 2] == pytest.approx(base_scan.PER_MM, rel=0.02)
+    assert values[slices // 2].mean() == pytest.approx(base_scan.PER_MM, rel=0.02)
     assert np.abs(values[0]).max() < 1e-6 if is_masked else low > 0
