@@ -27,9 +27,20 @@ MISTAKES = {
 def test_values_that_belie_the_config_are_warned_of(name, folder):
     images, projections, key = MISTAKES[name]
     save_stack(folder / "scan.tif", images)
-    result = run(config_of(folder, **projections))
+    result = run(config_of(folder, **projections), "--set", "corrections.flux=false")
     assert key in result.warnings
     assert np.isfinite(result.volume).all()
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize(
+    "name", ["counts as transmission", "percent as transmission", "air level far too low"]
+)
+def test_a_wrong_scale_is_mended_by_the_air(name, folder):
+    images, projections, _ = MISTAKES[name]
+    save_stack(folder / "scan.tif", images)
+    # The counts still hold their dark level.
+    assert relative_rms(run(config_of(folder, **projections)).volume, plain_volume()) < 0.005
 
 
 HARMFUL = [0, -1, -3e38, 3e38, 1e-45, np.nan, np.inf, -np.inf]

@@ -119,7 +119,7 @@ static void a_scanner_file(void **state)
     write_text("raw/part.xtekct",
                "[XTekCT]\nName=part\nSrcToObject=200\nSrcToDetector=400\nDetectorPixelsX=16\n"
                "DetectorPixelsY=8\nDetectorPixelSizeX=1\nDetectorPixelSizeY=1\nProjections=4\n"
-               "InitialAngle=0\nAngularStep=90\nWhiteLevel=20000\n");
+               "InitialAngle=0\nAngularStep=90\nWhiteLevel=60000\n");
     write_text("raw/part.ang", "Projection: Angle\n1: 0\n2: 91\n3: 180\n4: 268\n");
     write_text("part.json",
                "{\"scanner\": \"raw/part.xtekct\", \"output\": {\"path\": \"volume.tif\"}, " COMPUTE "}");
