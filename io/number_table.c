@@ -214,7 +214,8 @@ static bool check_not_title(const struct body *body, const struct row *heading, 
 {
     const struct cell *name = heading->cells;
     const struct row *first = body->first, *last = body->end - 1;
-    const bool is_phrase = heading->is_split_at_spaces || memchr(name->text, ' ', (size_t)name->length);
+    const bool is_phrase = heading->is_split_at_spaces || text_angle_score(name[1].text, name[1].length) ||
+                           memchr(name->text, ' ', (size_t)name->length);
     if (!is_phrase || first->cell_count != 2 || last->cell_count != 2 ||
         !is_counting(body->numbers, body->count, 1) || first->cells[1].value == last->cells[1].value)
         return true;

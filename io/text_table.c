@@ -2,15 +2,13 @@
 
 #include "core/size.h"
 #include "core/text.h"
+#include "io/decimal_comma.h"
 #include "io/text_file.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#define BLANKS " \t\n"
 
 /* What may stand around a number: quotes, brackets, the colon after an index. */
 #define WRAPPING " \t\"'[](){}:"
@@ -189,17 +187,6 @@ static const char *content_end(const char *start, const char *line_end)
     return start;
 }
 
-/* Whether the comma stands between digits that belong to no name, and to no number with another mark. */
-static bool may_be_decimal_mark(const char *line, const char *comma)
-{
-    const char *left = comma, *right = comma + 1 + strspn(comma + 1, DIGITS);
-    while (left > line && isdigit((unsigned char)left[-1]))
-        left--;
-    return left < comma && right > comma + 1 && *right != '.' &&
-           (*right != ',' || strchr(BLANKS, right[1])) &&
-           (left == line || !(isalpha((unsigned char)left[-1]) || strchr(".,_", left[-1])));
-}
-
 int text_angle_score(const char *text, int length)
 {
     static const char *const angle_words[] = {"angle", "theta", "winkel", "omega"};
@@ -214,31 +201,6 @@ int text_angle_score(const char *text, int length)
         has_unit |= at + 3 <= length && strncasecmp(text + at, "deg", 3) == 0;
     }
     return score + has_unit;
-}
-
-/* One comma that cannot be a decimal mark makes separators of all. That leaves out the commas of titles: one
- * before a blank, and one before a letter unless the line names the angle. It also leaves out the commas in a
- * line that tabs or semicolons divide, and comments other than a heading. */
-static bool may_have_decimal_commas(const char *text)
-{
-    bool has_candidate = false;
-    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
-        const char *start = line + strspn(line, " \t"),
-                   *end = content_end(start, start + strcspn(start, "\n"));
-        while (end > start && strchr(" \t;", end[-1]))
-            end--;
-        if (is_comment(start) && find_unquoted(start, end, DIGITS) < end)
-            continue;
-        const bool is_divided =
-            find_unquoted(start, end, ";\t")<end, is_heading = text_angle_score(start, (int)(end - start))> 0;
-        for (const char *comma = start; (comma = find_unquoted(comma, end, ",")) < end; comma++)
-            if (may_be_decimal_mark(start, comma))
-                has_candidate = true;
-            else if (!is_divided && !strchr(BLANKS, comma[1]) &&
-                     (is_heading || !isalpha((unsigned char)comma[1])))
-                return false;
-    }
-    return has_candidate;
 }
 
 static void split_lines(struct text_table *table, bool is_comma_decimal)
@@ -279,95 +241,6 @@ static bool split(struct text_table *table, bool is_comma_decimal, struct error 
     return true;
 }
 
-/* The row's only number, if it has a comma. Quotes, tabs and semicolons leave no doubt about one. */
-static const struct cell *doubtful_cell(const struct row *row)
-{
-    if (row->number_count != 1 || (!row->is_split_at_spaces && row->cell_count > 1))
-        return NULL;
-    const struct cell *cell = row->cells;
-    while (cell->kind != CELL_NUMBER)
-        cell++;
-    return memchr(cell->text, ',', (size_t)cell->length) && cell->text[cell->length] != '"' ? cell : NULL;
-}
-
-static const char *after_comma(const struct cell *cell)
-{
-    return strchr(cell->text, ',') + 1;
-}
-
-/* What stands on either side of the commas, if every row of data is like "1,5" or "view 1,5". */
-struct lone_commas {
-    const struct row *first;
-    int steps, counted; /* from row to row; those in which the digits before the comma go up by 1 */
-    int rises, falls;   /* of the digits after it, as a whole number */
-    bool has_leading_zero, has_last_zero, has_other_widths;
-    double least_step, most_step; /* if each is one number */
-};
-
-static void add_lone_comma(struct lone_commas *commas, const struct cell *before, const struct cell *cell)
-{
-    const char *right = after_comma(cell);
-    const size_t digits = strspn(right, DIGITS);
-    commas->has_leading_zero |= digits > 1 && right[0] == '0';
-    commas->has_last_zero |= digits > 1 && right[digits - 1] == '0';
-    if (!before)
-        return;
-    const double step = strtod(right, NULL) - strtod(after_comma(before), NULL);
-    commas->has_other_widths |= digits != strspn(after_comma(before), DIGITS);
-    commas->least_step = fmin(commas->least_step, cell->value - before->value);
-    commas->most_step = fmax(commas->most_step, cell->value - before->value);
-    commas->steps++;
-    commas->counted += trunc(cell->value) == trunc(before->value) + 1;
-    commas->rises += step > 0;
-    commas->falls += step < 0;
-}
-
-/* The rows of data are those with as many cells and numbers as the last. False if one leaves no doubt. */
-static bool survey_lone_commas(const struct text_table *table, struct lone_commas *commas)
-{
-    const struct row *last = NULL, *end = table->rows + table->row_count;
-    for (const struct row *row = table->rows; row < end; row++)
-        last = !row->is_comment && row->number_count ? row : last;
-    const struct cell *before = NULL;
-    for (const struct row *row = table->rows; last && row < end; row++) {
-        if (row->is_comment || row->cell_count != last->cell_count || row->number_count != last->number_count)
-            continue;
-        const struct cell *cell = doubtful_cell(row);
-        if (!cell)
-            return false;
-        add_lone_comma(commas, before, cell);
-        commas->first = commas->first ? commas->first : row;
-        before = cell;
-    }
-    return commas->steps > 0;
-}
-
-/* "1,5" may be one number, or an index and an angle. An index counts up. The digits of a fraction do not rise
- * or fall throughout, and they end in zeros only to fill a fixed width. The table has been split with decimal
- * commas. */
-static bool judge_lone_commas(const struct text_table *table, bool *is_decimal, struct error *error)
-{
-    /* Angles in steps of about a degree count up too, but evenly. Rounding to tenths spreads steps by 0.2. */
-    const double even_spread_deg = 0.25;
-    struct lone_commas commas = {.least_step = INFINITY, .most_step = -INFINITY};
-    *is_decimal = true;
-    if (!survey_lone_commas(table, &commas) || commas.has_leading_zero)
-        return true;
-    const bool has_index = commas.counted == commas.steps;
-    const bool has_angle = commas.rises == commas.steps || commas.falls == commas.steps ||
-                           (commas.has_last_zero && commas.has_other_widths);
-    const bool is_even = commas.most_step - commas.least_step <= even_spread_deg;
-    *is_decimal = !has_angle && (!has_index || is_even);
-    if (*is_decimal || (has_index && has_angle && !is_even))
-        return true;
-    const struct cell *cell = doubtful_cell(commas.first);
-    return REFUSE(
-        error,
-        "%s, line %d: \"%.*s\" may be one number with a decimal comma, or two numbers; write decimal "
-        "points, or head the columns \"index,angle\"",
-        table->path, commas.first->line, cell->length, cell->text);
-}
-
 /* A count that is quick, and spares a far too long file the slower passes. Commas may part further cells. */
 static int count_numbers_after_blanks(const char *text)
 {
@@ -389,11 +262,9 @@ bool text_table_read(const char *path, struct text_table *table, struct error *e
     const char *opening = table->text + strspn(table->text, " \t\n");
     table->is_flat_list = *opening == '[' && !strchr(opening + 1, '[') && !isalpha((unsigned char)opening[1]);
 
-    bool is_comma_decimal = may_have_decimal_commas(table->text);
-    if (is_comma_decimal &&
-        !(split(table, true, error) && judge_lone_commas(table, &is_comma_decimal, error)))
-        return false;
-    return is_comma_decimal || split(table, false, error);
+    bool is_comma_decimal = true;
+    return split(table, true, error) && decimal_comma_decide(table, &is_comma_decimal, error) &&
+           (is_comma_decimal || split(table, false, error));
 }
 
 void text_table_free(struct text_table *table)

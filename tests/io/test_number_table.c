@@ -3,6 +3,8 @@
 #include "io/number_table.h"
 #include "tests/support/support.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -65,7 +67,7 @@ static void a_lone_comma_is_judged_by_the_whole_column(void **state)
     (void)state;
     check_table("0,0\n0,5\n1,0\n1,5\n", 1, "0 0.5 1 1.5");
     check_table("0,5\n1,5\n2,5\n", 1, "0.5 1.5 2.5");
-    check_table("0,000\n1,003\n2,006\n", 1, "0 1.003 2.006");
+    check_table("0,000\n1,003\n2,006\n", 1, "!may be one number");
     check_table("1,0\n2,90\n3,180\n4,270\n", 1, "0 90 180 270");
     check_table("index,angle\n0,0\n1,1\n2,2\n", 1, "0 1 2");
     check_table("angle,view\n0,1\n90,2\n180,3\n", 1, "0 90 180");
@@ -85,11 +87,111 @@ static void a_lone_comma_is_judged_by_the_whole_column(void **state)
     check_table("12,345\n13,348\n14,350\n", 1, "!may be one number");
     check_table("0,0\n1,1\n2,2\n", 1, "!line 1: \"0,0\" may be one number");
     check_table("12,503\n13,498\n14,501\n", 1, "12.503 13.498 14.501");
-    check_table("1,53\n2,18\n3,91\n", 1, "!line 1: \"1,53\" may be one number");
-    check_table("view 1,53\nview 2,18\nview 3,91\n", 1, "!line 1: \"1,53\" may be one number");
+    check_table("1,53\n2,18\n3,91\n", 1, "1.53 2.18 3.91");
+    check_table("view 1,153\nview 2,018\nview 3,191\nview 4,052\n", 1,
+                "!line 1: \"1,153\" may be one number");
     check_table("view 1,0\nview 2,2\nview 4,6\n", 1, "!may be one number");
     check_table("12:00:01,0\n12:00:03,2\n12:00:05,4\n", 1, "!nothing says which is the angle");
-    check_table("0,1\n90,2\n180,3\n", 1, "!may be one number");
+    check_table("0,1\n30,2\n60,3\n", 1, "!may be one number");
+    check_table("angle,degrees\n1,0\n2,90\n3,180\n", 1, "!looks like an index");
+}
+
+/* A scan's file of angles. In `line`, # stands for the index and @ for the angle. */
+struct scan_file {
+    const char *title, *line;
+    int count;
+    double start_deg, step_deg;
+    const char *refusal; /* NULL if it must be read */
+    int width, decimals; /* of the angle; -1 decimals for as few as it needs */
+    int index_step;      /* 0 for 1 */
+    int lost_view;       /* left out, unless 0 */
+};
+
+/* The angles wrap round at 360, and every point is written as a comma. */
+static void check_scan_file(const struct scan_file *file)
+{
+    static char text[1 << 15];
+    double wanted[720], *found = NULL;
+    int wanted_count = 0, count = 0;
+    text[0] = '\0';
+    text_append(text, sizeof text, "%s\n", file->title);
+    for (int view = 0; view < file->count; view++) {
+        if (view && view == file->lost_view)
+            continue;
+        const double angle_deg = wanted[wanted_count++] = fmod(file->start_deg + view * file->step_deg, 360);
+        for (const char *at = file->line; *at; at++)
+            if (*at == '#')
+                text_append(text, sizeof text, "%d", view * int_max(file->index_step, 1));
+            else if (*at != '@')
+                text_append(text, sizeof text, "%c", *at);
+            else if (file->decimals < 0)
+                text_append(text, sizeof text, "%g", angle_deg);
+            else
+                text_append(text, sizeof text, "%0*.*f", file->width, file->decimals, angle_deg);
+        text_append(text, sizeof text, "\n");
+    }
+    for (char *point = text; (point = strchr(point, '.'));)
+        *point = ',';
+    write_text("a.txt", text);
+    struct error error = {0};
+    const bool ok = number_table_read("a.txt", 1, &found, &count, &error);
+    bool is_right = file->refusal ? !ok && strstr(error.message, file->refusal) : ok && count == wanted_count;
+    for (int i = 0; ok && is_right && i < count; i++)
+        is_right = fabs(found[i] - wanted[i]) < 1e-3;
+    free(found);
+    require(is_right, "%s from:\n%.80s", ok ? "misread" : error.message, text);
+}
+
+static void a_whole_scan_is_read_rightly_or_refused(void **state)
+{
+    (void)state;
+    static const char EITHER[] = "may be one number", NO_INDEX[] = "line 2 has 2 numbers";
+    static const struct scan_file files[] = {
+        {"", "#,@", 180, 0, .step_deg = 2},
+        {"", "#,@", 180, 1, .step_deg = 2},
+        {"", "#,@", 60, 183, .step_deg = 6},
+        {"", "#,@", 360, 0, .step_deg = 137},
+        {"", "view #,@", 180, 0, .step_deg = 2},
+        {"", "view #,@", 60, 0, .step_deg = 6, .width = 3},
+        {"", "view #,@", 180, 0, .step_deg = 2, .refusal = EITHER, .width = 3},
+        {"file,angle", "view #,@", 180, 0, .step_deg = 2, .width = 3},
+        {"", "img-0#,@", 60, 0, .step_deg = 6},
+        {"", "img-0#,@", 60, 183, .step_deg = 6, .lost_view = 20},
+        {"n,rotation", "#,@", 60, 183, .step_deg = 6},
+        {"proj,deg", "#,@", 60, 0, .step_deg = 6, .index_step = 2},
+        {"", "#,@", 60, 183, .step_deg = 6, .refusal = NO_INDEX, .lost_view = 20},
+        {"", "#,@", 60, 183, .step_deg = 6, .refusal = NO_INDEX, .index_step = 2},
+        {"index,angle", "#,@", 60, 183, .step_deg = 6, .index_step = 2, .lost_view = 20},
+        {"", "@,#", 180, 0, .step_deg = 2, .refusal = "nothing says which is the angle"},
+        {"Sample A,angles", "@", 720, 0, .step_deg = 0.5, .decimals = 1},
+        {"Angles,scan A", "@", 720, 0, .step_deg = 0.5, .decimals = 1},
+        {"Angles,scan A", "@", 60, 0.5, .step_deg = 6, .refusal = EITHER, .decimals = 1},
+        {"angle,view", "@,#", 180, 0, .step_deg = 2},
+        {"angle,exposure", "@,250", 180, 0, .step_deg = 2},
+    };
+    for (int i = 0; i < COUNT_OF(files); i++)
+        check_scan_file(&files[i]);
+}
+
+static void titles_leave_decimal_commas_alone(void **state)
+{
+    (void)state;
+    static const char *const titles[] = {"",          "# angles,degrees", "Winkel,Grad",
+                                         "Probe A,1", "Angles, day two",  "Angles for sample 1,2,3"};
+    static const struct scan_file scans[] = {
+        {"", "@", 60, 0.5, .step_deg = 6, .decimals = 1},
+        {"", "@", 720, 0, .step_deg = 0.5, .decimals = 1},
+        {"", "@", 300, 0, .step_deg = 1.2, .decimals = -1},
+        {"", "@", 60, 0, .step_deg = 6.01, .decimals = 2},
+        {"", "@", 360, 0.5, .step_deg = 1, .lost_view = 20, .decimals = 3},
+        {"", "@", 180, 0, .step_deg = 360.0 / 179, .decimals = 3},
+        {"", "@", 200, 0, .step_deg = 137.5078, .decimals = 4},
+    };
+    for (int i = 0; i < COUNT_OF(scans) * COUNT_OF(titles); i++) {
+        struct scan_file file = scans[i / COUNT_OF(titles)];
+        file.title = titles[i % COUNT_OF(titles)];
+        check_scan_file(&file);
+    }
 }
 
 static void other_columns_do_not_change_the_separator(void **state)
@@ -162,6 +264,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(reads_angles_as_people_save_them),
         scratch_test(a_lone_comma_is_judged_by_the_whole_column),
+        scratch_test(a_whole_scan_is_read_rightly_or_refused),
+        scratch_test(titles_leave_decimal_commas_alone),
         scratch_test(other_columns_do_not_change_the_separator),
         scratch_test(refuses_rather_than_guesses),
         scratch_test(reads_twelve_numbers_a_view),
