@@ -5,6 +5,7 @@
 #include "config/members.h"
 #include "config/rules.h"
 #include "config/scanner/fill.h"
+#include "config/scanner/folder.h"
 #include "config/settings.h"
 #include "config/upgrade.h"
 #include "io/file.h"
@@ -27,6 +28,18 @@ static bool read_json(const char *path, cJSON **document, struct error *error)
                   json_show(*document).text);
 }
 
+/* `init` is advised only where it would help. */
+static bool refuse_plain_folder(const char *path, struct error *error)
+{
+    struct families families;
+    const bool has_images = families_survey_scan(path, &families, error);
+    families_free(&families);
+    return has_images &&
+           REFUSE(error,
+                  "%s is a folder without a scanner's file; `fdkrecon init` drafts a config for its images",
+                  path);
+}
+
 /* A scanner's file stands for a config beside it that names it and nothing else. */
 static bool read_document(const char *path, struct config *config, struct error *error)
 {
@@ -36,9 +49,7 @@ static bool read_document(const char *path, struct config *config, struct error 
         (facts.is_folder && !import_find_in_folder(path, &found, error)))
         return false;
     if (facts.is_folder && !found)
-        return REFUSE(
-            error, "%s is a folder without a scanner's file; `fdkrecon init` drafts a config for its images",
-            path);
+        return refuse_plain_folder(path, error);
     const bool is_scanner = found || import_is_scanner_file(path);
     config->folder = path_parent(found ? found : path);
     if (is_scanner)

@@ -189,10 +189,8 @@ static bool draft_folder(const char *path, const struct observer *observer, cJSO
 {
     struct families families = {0};
     char *folder = realpath(path, NULL);
-    bool ok =
-        (folder || FILE_ERROR(error, errno, "look for", path)) && families_survey(folder, &families, error) &&
-        (families.count > 0 ||
-         REFUSE(error, "%s holds neither a scanner's file nor images, and nor do the folders in it", path));
+    bool ok = (folder || FILE_ERROR(error, errno, "look for", path)) &&
+              families_survey_scan(folder, &families, error);
     *document = ok ? draft_families(&families, observer) : NULL;
     ok = ok && (*document || OUT_OF_MEMORY(error, "the config"));
     families_free(&families);

@@ -21,13 +21,18 @@ enum { START_BYTES = 352, LONGEST_WORD = 5, MOST_PLACES_EXAMINED = 32, LEAST_SER
 
 #define SIGNATURE(offset, bytes) offset, sizeof(bytes) - 1, bytes
 
+enum { DICOM_SIGNATURE, HDF5_SIGNATURE };
+
 static const struct signature {
     size_t offset, length;
     const char *bytes;
     struct file_kind kind;
 } SIGNATURES[] = {
     /* First, since DICOM's preamble may hold a TIFF's header. */
-    {SIGNATURE(128, "DICM"), {"a DICOM file", EXPORT_ADVICE}},
+    [DICOM_SIGNATURE] = {SIGNATURE(128, "DICM"), {"a DICOM file", EXPORT_ADVICE}},
+    [HDF5_SIGNATURE] = {SIGNATURE(0, "\x89HDF\r\n\x1A\n"),
+                        {"an HDF5 file, such as NeXus or Data Exchange",
+                         "save its images as TIFF and its angles as text, for example with h5py"}},
     {SIGNATURE(0, "II*\0"), {"a TIFF image", NULL}},
     {SIGNATURE(0, "MM\0*"), {"a TIFF image", NULL}},
     {SIGNATURE(0, "II+\0"), {"a TIFF image", NULL}},
@@ -35,9 +40,6 @@ static const struct signature {
     {SIGNATURE(0, "\x89PNG"), {"a PNG image", NULL}},
     {SIGNATURE(0, "Pf\n"), {"a PFM image", NULL}},
     {SIGNATURE(0, "ObjectType = Image"), {"a MetaImage", NULL}},
-    {SIGNATURE(0, "\x89HDF\r\n\x1A\n"),
-     {"an HDF5 file, such as NeXus or Data Exchange",
-      "save its images as TIFF and its angles as text, for example with h5py"}},
     {SIGNATURE(0, "\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1"),
      {"an OLE2 file, such as a Zeiss .txrm or .xrm or an Excel .xls",
       "export images as 16-bit TIFF, and a table as CSV"}},
@@ -78,6 +80,43 @@ static bool has_control_byte(const unsigned char *bytes, size_t count)
     return false;
 }
 
+static size_t little_endian_16(const unsigned char *bytes)
+{
+    return bytes[0] | (size_t)bytes[1] << 8;
+}
+
+/* Without its preamble, a DICOM file starts with a data element of group 2 or 8: a tag, perhaps two capitals
+ * for the type, a length and the value. Pixels may look like a tag and a length,
+ * so without a type the value must be text, or the group's length with a further tag of the group after it.
+ */
+static bool is_bare_dicom(const unsigned char *start, size_t count)
+{
+    if (count < 8 || (little_endian_16(start) != 2 && little_endian_16(start) != 8) || start[3])
+        return false;
+    if (isupper(start[4]) && isupper(start[5]))
+        return true;
+    const size_t length = little_endian_16(start + 4), next = 8 + length;
+    if (little_endian_16(start + 6) || length == 0 || length % 2 || next + 4 > count)
+        return false;
+    const bool has_text = length >= 8 && !has_control_byte(start + 8, length - 1);
+    return has_text || (memcmp(start + next, start, 2) == 0 &&
+                        little_endian_16(start + next + 2) > start[2] && length == 4 && start[2] <= 1);
+}
+
+/* An HDF5 file may start with a block of its writer's own, of 512 bytes times a power of two. */
+static bool find_hdf5_after_user_block(const struct input_file *file, const struct file_kind **kind,
+                                       struct error *error)
+{
+    const struct signature *hdf5 = &SIGNATURES[HDF5_SIGNATURE];
+    char bytes[8];
+    for (uint64_t offset = 512; !*kind && offset + sizeof bytes <= file->bytes; offset *= 2) {
+        if (!input_read(file, offset, bytes, sizeof bytes, error))
+            return false;
+        *kind = memcmp(bytes, hdf5->bytes, sizeof bytes) == 0 ? &hdf5->kind : NULL;
+    }
+    return true;
+}
+
 bool file_kind_find(const struct input_file *file, const struct file_kind **kind, struct error *error)
 {
     unsigned char start[START_BYTES];
@@ -92,7 +131,9 @@ bool file_kind_find(const struct input_file *file, const struct file_kind **kind
             (!is_word || has_control_byte(start, count)))
             *kind = &at->kind;
     }
-    return true;
+    if (!*kind && is_bare_dicom(start, count))
+        *kind = &SIGNATURES[DICOM_SIGNATURE].kind;
+    return find_hdf5_after_user_block(file, kind, error);
 }
 
 struct listing {

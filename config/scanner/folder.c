@@ -182,6 +182,14 @@ bool families_survey(const char *folder, struct families *families, struct error
     return ok;
 }
 
+bool families_survey_scan(const char *folder, struct families *families, struct error *error)
+{
+    return families_survey(folder, families, error) &&
+           (families->count > 0 ||
+            REFUSE(error, "%s holds neither a scanner's file nor images, and nor do the folders in it",
+                   folder));
+}
+
 void families_free(struct families *families)
 {
     for (int i = 0; i < families->count; i++)

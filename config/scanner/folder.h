@@ -25,6 +25,10 @@ struct families {
 /* Looks in the folder and in those directly inside it. Refuses one that holds a scan only in a format that
  * cannot be read. Free the result whether or not this succeeds. */
 bool families_survey(const char *folder, struct families *families, struct error *error);
+
+/* The same for a folder without a scanner's file, which is also refused if it has no images. */
+bool families_survey_scan(const char *folder, struct families *families, struct error *error);
+
 void families_free(struct families *families);
 
 /* What the name suggests, leaving out the words that `sample_name` has too. That may be "". */

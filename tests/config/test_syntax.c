@@ -151,7 +151,7 @@ static void other_files_are_named_for_what_they_are(void **state)
     static const struct example examples[] = {
         {"scan.LOG", "scan.LOG: not a scanner's file; expected a Nikon .xtekct"},
         {"scan.txt", "scan.txt: line 1"},
-        {".", "a folder without a scanner's file"},
+        {".", "holds neither a scanner's file nor images"},
         {"absent.json", "absent.json"},
     };
     write_text("scan.LOG", "started\n");

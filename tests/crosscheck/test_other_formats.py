@@ -33,6 +33,11 @@ def write_zip(stream):
 FILES = {
     "DICOM": ("a.dcm", bytes(128) + b"DICM\2\0\0\0UL\4\0"),
     "HDF5": ("a.nxs", b"\x89HDF\r\n\x1a\n" + bytes(100)),
+    "DICOM file": ("a.dcm", b"\x08\0\5\0\x0a\0\0\0ISO_IR 100" + bytes(20)),  # no preamble
+    "a DICOM": ("a.ima", b"\x08\0\0\0\4\0\0\0\x90\1\0\0\x08\0\5\0"),  # the group's length first
+    "is a DICOM": ("a.dcm", b"\2\0\0\0UL\4\0\xc0\0\0\0"),  # with types
+    "HDF5 file": ("a.h5", bytes(512) + b"\x89HDF\r\n\x1a\n" + bytes(100)),  # after a user block
+    "an HDF5": ("a.nxs", b"<?xml?>".ljust(4096) + b"\x89HDF\r\n\x1a\n" + bytes(100)),
     "Zeiss": ("a.txrm", bytes.fromhex("d0cf11e0a1b11ae1") + bytes(100)),
     "JPEG": ("a.jpg", b"\xff\xd8\xff\xe0\0\x10JFIF\0"),
     "BMP": ("a.bmp", b"BM\x46\0\0\0\0\0\0\0\x36\0\0\0"),
@@ -83,7 +88,7 @@ def test_real_files(shared, folder, path, kind):
     if not found:
         pytest.skip("the specimen is absent")
     assert all(kind in message for message in messages_about(found, folder))
-    assert kind in said("init", found.parent)
+    assert kind in said("init", found.parent) and kind in said(found.parent)
 
 
 @pytest.mark.parametrize(
@@ -107,10 +112,30 @@ def test_a_folder(folder, name, data, words):
         (views / (name % view)).write_bytes(data)
     (views.parent / "about.pdf").write_bytes(b"%PDF-1.4\n")
     config = write_config(folder, projections={"files": str(views)}, geometry=GEOMETRY)
-    for arguments in ["init", views], ["init", views.parent], ["info", views], [config]:
+    for arguments in (
+        ["init", views],
+        ["init", views.parent],
+        ["info", views],
+        [config],
+        [views],
+        [views.parent],
+    ):
         assert words in said(*arguments)
     save_stack(views / "photo.tif", IMAGES[0])
     assert words in said("init", views)
+
+
+def test_init_is_advised_only_for_a_folder_that_it_takes(folder):
+    assert "neither a scanner's file nor images" in said(folder)
+    save_stack(folder / "scan.tif", IMAGES)
+    assert "`fdkrecon init`" in said(folder)
+    assert call("init", folder).returncode == 0
+
+
+def test_dark_pixels_are_no_dicom_tag(folder):
+    for view in range(4):
+        (folder / f"raw.{view:04}").write_bytes(np.uint16([8, 5, 10, 0, 7, 9, 8, 6, 7, 8, 9, 9]).tobytes())
+    assert "projections.raw" in said(folder)
 
 
 def test_an_image_as_the_config(folder):
