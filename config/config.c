@@ -158,6 +158,9 @@ void config_describe_stated(const struct config *config, char *text, size_t capa
                 stated->axis_offset_px, stated->axis_tilt_deg, stated->shift_factor, (int)stated->direction);
     if (config->geometry.row_offset_origin == ORIGIN_AUTO)
         text_append(text, capacity, ", row offset %.17g", stated->row_offset_px);
+    /* The same size and centre give more slices if the user has typed them. */
+    if (config->volume.is_scanner_box)
+        text_append(text, capacity, ", its box");
 }
 
 cJSON *config_section_to_json(const struct config *config, const char *section)

@@ -150,6 +150,7 @@ struct corrections_config {
 struct volume_config {
     struct grid grid; /* zero where not given */
     bool has_voxel, has_size, has_center;
+    bool is_scanner_box; /* size and centre are both a scanner's file's, and may yet lose unmeasured slices */
     bool mask;
 };
 

@@ -88,6 +88,19 @@ bool mask_holds_any(const struct mask *mask, const struct grid *grid)
     return false;
 }
 
+struct span mask_held_slices(const struct mask *mask, const struct grid *grid)
+{
+    /* A mistyped voxel makes a vast grid, which is sampled so that its refusal need not wait. */
+    const int most_samples = 4096, y_step = divide_up(grid->size[1], most_samples);
+    struct span held = {0};
+    for (int y = 0; y < grid->size[1] && held.count < mask->slices.count; y += y_step) {
+        const struct span line = mask->lines[y];
+        for (int x = line.first; x < span_end(line); x += divide_up(line.count, most_samples))
+            held = span_hull(held, slices_at(mask, grid, x, y));
+    }
+    return held;
+}
+
 void mask_clear_line(const struct mask *mask, const struct grid *grid, int y, struct span slices,
                      float *voxels)
 {

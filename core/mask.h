@@ -49,6 +49,9 @@ bool mask_holds_all(const struct mask *mask, const struct grid *grid);
 /* Whether it holds any voxel at all. */
 bool mask_holds_any(const struct mask *mask, const struct grid *grid);
 
+/* The slices from the first to the last in which it holds a voxel. */
+struct span mask_held_slices(const struct mask *mask, const struct grid *grid);
+
 /* Clears the voxels of line y that the rows do not cover. `voxels` holds the whole of those slices. */
 void mask_clear_line(const struct mask *mask, const struct grid *grid, int y, struct span slices,
                      float *voxels);

@@ -59,6 +59,24 @@ static void place_default_slices(const struct field_of_view *field, const struct
     grid->center_mm[2] = tidy(round(center_mm / pitch_mm * 1e6) / 1e6 * pitch_mm) + 0.0;
 }
 
+/* Drops the slices that the mask would clear wholly, and leaves the others where they are. A box that would
+ * vanish is left to be refused. */
+static bool trim_box(const struct pose *poses, const struct orbit *orbit, int rows, struct grid *grid,
+                     struct error *error)
+{
+    const struct volume_config masked = {.grid = *grid, .mask = true};
+    struct mask mask;
+    const bool ok = field_create_mask(poses, orbit, rows, &masked, &mask, error);
+    const struct span held = ok ? mask_held_slices(&mask, grid) : (struct span){0};
+    mask_free(&mask);
+    if (held.count == 0 || held.count == grid->size[2])
+        return ok;
+    grid->center_mm[2] = tidy(grid_position_mm(grid, 2, held.first + (held.count - 1) / 2.0)) + 0.0;
+    grid->size[2] = held.count;
+    /* Rounding may have moved a slice that lay just on the border. */
+    return trim_box(poses, orbit, rows, grid, error);
+}
+
 bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
                           const struct observer *observer, struct volume_config *volume, struct error *error)
 {
@@ -83,6 +101,8 @@ bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, i
             "volume.size, volume.voxel_mm and that all lengths are in mm (the field of view is %.4g mm "
             "across)",
             reach_mm, orbit->least_radius_mm, 2 * field->radius_mm);
+    if (volume->is_scanner_box && !trim_box(poses, orbit, rows, grid, error))
+        return false;
     const double width_mm = fmax(grid->size[0] * grid->voxel_mm[0], grid->size[1] * grid->voxel_mm[1]);
     const double height_mm = grid->size[2] * grid->voxel_mm[2];
     if (width_mm > 6 * field->radius_mm ||
@@ -93,6 +113,7 @@ bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, i
             "%.4g mm tall); check volume.voxel_mm",
             width_mm, height_mm, 2 * field->radius_mm, field->top_mm - field->bottom_mm);
     volume->has_voxel = volume->has_size = volume->has_center = true;
+    volume->is_scanner_box = false;
     return true;
 }
 

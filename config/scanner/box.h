@@ -7,8 +7,8 @@
 /* Multiplies the voxel by `factor`, and keeps the box's extent. */
 void box_coarsen(struct grid *box, double factor);
 
-/* The box keeps its place and extent under another voxel or projections.bin, and loses the slices whose rows
- * are cropped. `own` holds those keys as the config writes them, and zeros otherwise. */
+/* The box keeps its place and extent under another voxel or projections.bin. `own` holds those keys as the
+ * config writes them, and zeros otherwise. */
 void box_adapt(const struct config *own, struct import *import);
 
 #endif

@@ -66,7 +66,7 @@ static struct view_wishes read_wishes(const struct config *config, struct config
                                        "projections.allow_gaps", "projections.count",   "projections.raw",
                                        "geometry.pixel_mm",      "geometry.angles_deg", "geometry.vectors",
                                        "geometry.matrices",      "simulation.detector", "projections.bin",
-                                       "projections.crop",       "volume.voxel_mm",     "volume.size"};
+                                       "volume.voxel_mm",        "volume.size"};
     for (int i = 0; i < COUNT_OF(KEYS); i++)
         peek(config, KEYS[i], own);
     const struct projections_config *projections = &own->projections;
@@ -321,6 +321,8 @@ static bool fill(struct config *config, const char *scanner, bool is_simulation,
     if (ok)
         adapt(document, &own, import);
     config_free(&own);
+    config->volume.is_scanner_box =
+        import->volume.size[0] && !written(document, "volume.size") && !written(document, "volume.center_mm");
     close_open_keys(document, is_simulation, import);
     /* Files that were written wrongly stay as they are, to be refused. */
     if (written(document, "projections.files") && wishes.files.count == 0)

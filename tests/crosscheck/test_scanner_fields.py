@@ -129,6 +129,48 @@ def test_nikons_axis_and_box(name, folder, figure):
         assert_same_detector(result, **placement)
 
 
+TALL_BOX = {"VoxelsZ": 61, "OffsetZ": 0.1}
+SHORT_DETECTORS = {
+    "whole": ({}, {}, {}),
+    "region": ({}, {"RegionStartY": 20, "RegionPixelsY": 14}, {}),
+    "moved": ({"detector_mm": (0, 3.2)}, {"DetectorOffsetY": 3.2}, {}),
+    "leaning": ({"lean_deg": 4}, {"ObjectTilt": 4}, {}),
+    "binned": ({}, {}, {"projections__bin": 3}),
+    "cropped": ({}, {}, {"projections__crop": [0, 15, 0, 3]}),
+    "beside the axis": ({}, {"VoxelsX": 6, "OffsetX": 9}, {}),
+}
+
+
+@pytest.mark.parametrize("name", SHORT_DETECTORS)
+def test_nikons_box_loses_only_its_wholly_masked_slices(name, folder):
+    placement, keys, own = SHORT_DETECTORS[name]
+    # An even background keeps measured air from being exactly 0.
+    path = nikon(folder, integrals(**placement) + 0.05, **TALL_BOX | keys)
+    options = [*ON_DEVICE, *as_stated(path), *settings(corrections__flux=False, **own)]
+    trimmed = run(path, *options)
+    size = [*trimmed.report["volume"]["size"][:2], -(-TALL_BOX["VoxelsZ"] // own.get("projections__bin", 1))]
+    whole = run(path, *options, *settings(volume__size=size))
+    is_measured = whole.volume.any(axis=(1, 2))
+    assert not is_measured.all()
+    np.testing.assert_allclose(
+        positions_of(trimmed.report["volume"]), positions_of(whole.report["volume"])[is_measured], atol=1e-9
+    )
+    assert relative_rms(trimmed.volume, whole.volume[is_measured]) < 1e-3
+
+
+def test_a_trimmed_box_is_the_same_job_until_its_size_is_typed(folder):
+    path = nikon(folder, integrals(), **TALL_BOX)
+    volume = run(path, *ON_DEVICE).volume
+    output = folder / "a_volume.tif"
+    written_ns = output.stat().st_mtime_ns
+    assert call(path, "--resume", *ON_DEVICE[1:]).returncode == 0
+    assert call("batch", folder, *ON_DEVICE[1:]).returncode == 0
+    assert output.stat().st_mtime_ns == written_ns
+    typed = call(path, "--resume", *ON_DEVICE[1:], *settings(volume__size=[40, 36, 61]))
+    assert typed.returncode == 2 and "other inputs or settings" in typed.stderr
+    np.testing.assert_array_equal(run(folder / "a_volume.tif.config.json", *ON_DEVICE).volume, volume)
+
+
 def test_the_limit_shows_a_wrong_sign(folder):
     path = nikon(folder, integrals(lean_deg=4), ObjectTilt=-4)
     assert error_of(run(path, *ON_DEVICE), BOX_CENTER_MM) > 2 * CLOSE

@@ -173,7 +173,6 @@ static void nikons_box_follows_the_configs_keys(void **state)
         {"volume.size=[7,7,1];projections.bin=2",
          "[0.125,0.125,0.125],`size`:[7,7,1],`center_mm`:[-4.5,1,0]"},
         {"volume.center_mm=[0,0,1]", "`size`:[6,9,4],`center_mm`:[0,0,1]"},
-        {"projections.crop=[0,2,0,0]", "`size`:[6,9,2],`center_mm`:[-4.5,1,-0.0625]"},
         {"projections.flip_columns=false", "`center_mm`:[4.5,1,0]"},
         {"geometry.matrices=m.txt", "{`mask`:true"}};
     for (int i = 0; i < COUNT_OF(CASES); i++)
