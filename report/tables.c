@@ -19,8 +19,8 @@ static void end_section(struct html *html)
 
 static const char *origin_words(enum origin origin, bool is_undecided)
 {
-    if (origin != ORIGIN_AUTO)
-        return origin == ORIGIN_GIVEN ? "given" : "default";
+    if (origin == ORIGIN_GIVEN)
+        return "given";
     return is_undecided ? "\"auto\", but not found" : "\"auto\"";
 }
 
@@ -41,7 +41,10 @@ static void write_scanner(struct html *html, const struct geometry_config *given
                   origin_words(ORIGIN_AUTO, used->undecided.direction));
     else
         html_fact(html, "Direction", "%s", direction);
-    if (scanner->row_offset_px != 0)
+    if (given->row_offset_origin == ORIGIN_AUTO)
+        html_fact(html, "Row offset", "%g px (%s)", scanner->row_offset_px,
+                  origin_words(ORIGIN_AUTO, used->undecided.row_offset));
+    else if (scanner->row_offset_px != 0)
         html_fact(html, "Row offset", "%g px", scanner->row_offset_px);
     if (scanner->detector_yaw_deg != 0 || scanner->detector_pitch_deg != 0)
         html_fact(html, "Detector yaw, pitch", "%g\u00B0, %g\u00B0", scanner->detector_yaw_deg,
