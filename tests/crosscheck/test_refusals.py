@@ -82,7 +82,11 @@ WARNINGS = {
         "far larger",
     ),
     "hardly any overlap": (scanner(TURN, axis_offset_px=62.5), SLICE, "from the detector's edge"),
-    "overlap lost to a tilt": (scanner(TURN, axis_offset_px=59.7, axis_tilt_deg=20), SLICE, "from the detector's edge"),
+    "overlap lost to a tilt": (
+        scanner(TURN, axis_offset_px=59.7, axis_tilt_deg=20),
+        SLICE,
+        "from the detector's edge",
+    ),
     "laminography": (scanner(TURN, row_offset_px=-460), {}, "degrees off the source's plane"),
     "pixels in micrometres": (scanner(TURN, pixel_mm=500), {}, "geometry.pixel_mm"),
 }
