@@ -102,5 +102,6 @@ def test_flats_and_darks_follow_and_counts_are_binned_before_the_logarithm(folde
 def test_one_slice_reads_few_rows(figure):
     whole = reconstruct(INTEGRALS, GEOMETRY, volume=VOLUME)
     alone = reconstruct(INTEGRALS, GEOMETRY, volume={**VOLUME, "size": [21, 21, 1], "center_mm": [0, 0, 2]})
-    assert alone.report["bytes_read"] <= INTEGRALS[:, :10].nbytes
+    # Of 38 rows: those of the voxels' mean, and the margin in which zingers are sought.
+    assert alone.report["bytes_read"] <= INTEGRALS[:, :14].nbytes
     assert figure(relative_rms(alone.volume[0], whole.volume[7])) <= ROUNDING
