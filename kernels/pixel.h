@@ -27,7 +27,10 @@
 /* A black sample is not alone if a neighbour has this much more attenuation than those that would fill it. */
 #define LEAST_LINE_ATTENUATION 0.7f
 
-enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2, SPECK_REACH = 3 };
+/* A speck above the air is at most SMALL_SPECK_PX long, or SPECK_REACH if its peak lies this far above. */
+#define LEAST_TRACK_ATTENUATION 0.2f
+
+enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2, SMALL_SPECK_PX = 3, SPECK_REACH = 6 };
 
 /* Unrolling a loop that hardly ever runs would cost every GPU thread registers. */
 #ifdef __CUDA_ARCH__
@@ -253,28 +256,55 @@ PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_b
     return true;
 }
 
-/* Whether a pixel belongs to something bright that is more than SPECK_REACH pixels long, such as a phase
- * fringe: each of the square rings round it, up to that distance, has a pixel with less attenuation than
- * `level`. */
-PORTABLE bool is_in_bright_feature(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                   int row, float level)
+/* Whether any pixel of a box, bounds included, has less attenuation than `level`. */
+PORTABLE bool has_bright_pixel(const struct row_recipe *recipe, const struct raw_band *band, int left,
+                               int top, int right, int bottom, float level)
 {
     NOT_UNROLLED
-    for (int distance = 1; distance <= SPECK_REACH; distance++) {
-        bool has_bright = false;
+    for (int row = top; row <= bottom; row++) {
         NOT_UNROLLED
-        for (int i = 0; i < 8 * distance && !has_bright; i++) {
-            /* The ring's four sides, each of 2 * distance pixels, in turn. */
-            const int along = i / 4 - distance, sign = i & 1 ? -1 : 1;
-            const struct reading reading =
-                reading_if_inside(recipe, band, column + sign * (i & 2 ? distance : along),
-                                  row + sign * (i & 2 ? along : -distance));
-            has_bright = reading.kind == READING_GOOD && reading.attenuation < level;
+        for (int column = left; column <= right; column++) {
+            const struct reading reading = reading_if_inside(recipe, band, column, row);
+            if (reading.kind == READING_GOOD && reading.attenuation < level)
+                return true;
         }
-        if (!has_bright)
-            return false;
     }
-    return true;
+    return false;
+}
+
+enum bright_shape {
+    SHAPE_SPECK,
+    SHAPE_FEATURE, /* longer than a speck, such as a phase fringe */
+    SHAPE_CUT,     /* by the image's edge, so it may be either */
+};
+
+/* What a pixel above the air belongs to. A box grows round it until nothing beside the box is brighter than
+ * the air by half the margin. All pixels of a speck reach the same box, so it goes or stays as a whole. */
+PORTABLE enum bright_shape bright_shape_at(const struct row_recipe *recipe, const struct raw_band *band,
+                                           float flux, float margin, int column, int row)
+{
+    int left = column, right = column, top = row, bottom = row, length = 1;
+    NOT_UNROLLED
+    for (int side = 0, clear_sides = 0; clear_sides < 4; side = (side + 1) % 4) {
+        const bool grows = has_bright_pixel(
+            recipe, band, side == 1 ? right + 1 : left - 1, side == 3 ? bottom + 1 : top - 1,
+            side == 0 ? left - 1 : right + 1, side == 2 ? top - 1 : bottom + 1, flux - 0.5f * margin);
+        clear_sides = grows ? 0 : clear_sides + 1;
+        left -= grows && side == 0;
+        right += grows && side == 1;
+        top -= grows && side == 2;
+        bottom += grows && side == 3;
+        length = 1 + (right - left > bottom - top ? right - left : bottom - top);
+        if (length > SPECK_REACH)
+            return SHAPE_FEATURE;
+    }
+    if (length <= SMALL_SPECK_PX)
+        return SHAPE_SPECK;
+    if (!has_bright_pixel(recipe, band, left, top, right, bottom,
+                          flux - fmaxf(2 * margin, LEAST_TRACK_ATTENUATION)))
+        return SHAPE_FEATURE;
+    const bool is_cut = left == 0 || top == 0 || right == recipe->columns - 1 || bottom == recipe->rows - 1;
+    return is_cut ? SHAPE_CUT : SHAPE_SPECK;
 }
 
 /* Interpolates across a speck, between the nearest pixels with at least the attenuation `level`. Of the row,
@@ -322,7 +352,8 @@ PORTABLE bool replace_speck_above_air(const struct row_recipe *recipe, const str
     const float variance =
         repair->above_air_variance * gain_at(recipe, band, column, row).inverse_flat * expf(flux);
     const float margin = fmaxf(repair->above_air_margin, sqrtf(variance)), level = flux - 0.5f * margin;
-    return *attenuation < flux - margin && !is_in_bright_feature(recipe, band, column, row, level) &&
+    return *attenuation < flux - margin &&
+           bright_shape_at(recipe, band, flux, margin, column, row) == SHAPE_SPECK &&
            interpolate_across_speck(recipe, band, column, row, level, attenuation);
 }
 

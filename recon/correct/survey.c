@@ -38,7 +38,7 @@ static bool is_speck(const struct image *image, int column, int row, float value
 {
     const struct row_recipe *recipe = &image->calibration->row;
     for (int i = 0; i < 4; i++) {
-        const int step = i & 1 ? SPECK_REACH : -SPECK_REACH;
+        const int step = i & 1 ? SMALL_SPECK_PX : -SMALL_SPECK_PX;
         const int x = column + (i & 2 ? step : 0), y = row + (i & 2 ? 0 : step);
         bool is_usable = false;
         if (x >= 0 && x < recipe->columns && y >= 0 && y < recipe->rows &&

@@ -23,6 +23,9 @@ static const float ABOVE_AIR_SIGMAS = 8;
 /* Flats that are a little stale leave pixels this far off. */
 static const float LEAST_ABOVE_AIR_MARGIN = 0.05F;
 
+/* Of a view's pixels, noise takes a thirtieth of this share past half the margin. */
+static const double MOST_NOISE_SHARE = 0.001;
+
 /* Pixels with less attenuation have about the noise of air. */
 static const float NEARLY_AIR_ATTENUATION = 0.15F;
 
@@ -67,7 +70,8 @@ struct view {
     const struct row_recipe *recipe;
     struct raw_band band;
     float flux, margin;
-    atomic_uint speck_count, feature_counts[HEIGHT_BINS];
+    atomic_uint speck_counts[2]; /* within the margin; beyond it */
+    atomic_uint feature_counts[HEIGHT_BINS];
 };
 
 /* Lists second differences, each over the root of its variance for a variance of 1 in every count:
@@ -137,11 +141,14 @@ static bool count_bright_pixels(void *context, int task, int thread, struct erro
                 continue;
             const float height = view->flux - reading_at(recipe, &view->band, column, row).attenuation;
             const int bin = (int)clamp_float(4 * log2f(fmaxf(height / half_margin, 1)), 0, HEIGHT_BINS - 1);
-            if (recipe->rows < LEAST_FEATURE_PIXELS ||
-                is_in_bright_feature(recipe, &view->band, column, row, level))
+            const enum bright_shape shape =
+                recipe->rows < LEAST_FEATURE_PIXELS
+                    ? SHAPE_FEATURE
+                    : bright_shape_at(recipe, &view->band, view->flux, view->margin, column, row);
+            if (shape == SHAPE_FEATURE)
                 view->feature_counts[bin]++;
-            else
-                view->speck_count++;
+            else if (shape == SHAPE_SPECK)
+                view->speck_counts[height > view->margin]++;
         }
     return true;
 }
@@ -155,8 +162,12 @@ static float margin_above_features(const struct view *view)
     for (int bin = 0; bin < HEIGHT_BINS; bin++)
         total += view->feature_counts[bin];
     if (total < (view->recipe->rows < LEAST_FEATURE_PIXELS ? 1 : LEAST_FEATURE_PIXELS) ||
-        total < view->speck_count / 3)
-        return view->margin;
+        total < (view->speck_counts[0] + view->speck_counts[1]) / 3) {
+        /* In noise only the fringes' peaks reach half the margin, but in far more pixels than noise does. */
+        const double pixels = (double)view->recipe->columns * view->recipe->rows;
+        const bool has_peaks = view->speck_counts[0] > fmax(MOST_NOISE_SHARE * pixels, view->speck_counts[1]);
+        return has_peaks ? 2 * view->margin : view->margin;
+    }
     int end = 0;
     while (below < total - total / 20)
         below += view->feature_counts[end++];

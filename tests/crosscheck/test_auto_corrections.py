@@ -93,6 +93,15 @@ def test_specks_above_the_air_are_replaced(sample, size_px, figure):
     assert 0.5 * hits.sum() < result.report["corrections"]["zingers"] <= hits.sum()
 
 
+@pytest.mark.parametrize("shape_px", [(1, 4), (6, 1), (4, 4)])
+def test_tracks_far_above_the_air_are_replaced_whole(shape_px, figure):
+    hits = np.zeros((VIEWS, ROWS // 16, 16, COLUMNS // 16, 16), bool)
+    is_hit = np.random.default_rng(3).random(hits[:, :, :1, :, :1].shape) < 0.02
+    hits[:, :, 4 : 4 + shape_px[0], :, 4 : 4 + shape_px[1]] = is_hit
+    views = np.where(hits.reshape(VIEWS, ROWS, COLUMNS), 65535, counts_of(light_of("ball", 20000)))
+    assert figure(error_of(reconstruct_raw(views.astype(np.uint16)), "ball", 20000)) < 0.01
+
+
 def test_a_single_zinger_is_replaced():
     views = counts_of(light_of("ball", 20000))
     views[77, 56, 60] = 65535

@@ -48,8 +48,8 @@ static void test_a_region_reads_only_its_rows(void **state)
                                             regions[i].count, (low_mm + high_mm) / 2);
         const double before_bytes = bytes_read_by_process();
         trial_run(trial);
-        /* Interpolation, rounding and the filling of bad pixels add a few rows. */
-        assert_near(rows_read(trial), rows_seen(low_mm, high_mm) + 5, 3);
+        /* Interpolation and rounding add a few rows, and the repair of zingers six on each side. */
+        assert_near(rows_read(trial), rows_seen(low_mm, high_mm) + 15, 3);
         assert_near((bytes_read_by_process() - before_bytes) / (double)trial->report.bytes_read, 1.25, 0.25);
         for (int voxel = 0; voxel < 24 * 24 * regions[i].count; voxel++)
             assert_near(trial->voxels[voxel], whole->voxels[24 * 24 * regions[i].first + voxel], 1e-4);
@@ -84,7 +84,7 @@ static void write_compressed_views(const int *black_rows, int black_count)
         struct error error;
         assert_ok(scan_read_rows(&source->job.scan, view, (struct span){0, SIDE_PX}, image, &error), &error);
         for (int i = 0; i < black_count; i++)
-            image[black_rows[i]][40 + view] = 0;
+            image[black_rows[i]][30 + 4 * i + view] = 0; /* apart, or they would pass for a wire */
         TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, SIDE_PX);
         TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, SIDE_PX);
         TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, SIDE_PX);
