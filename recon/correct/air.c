@@ -12,6 +12,8 @@ enum {
     LEAST_MINORITY = 10, /* of cells that may set a view's level while the sample covers most others */
     ENOUGH_CELLS = 48,
     MOST_USED_BANDS = 3,
+    MEANS = 12,
+    MOST_VIEWS_IN_MEAN = 10,
 };
 
 /* Beyond their noise, cells this close see the same thing: from place to place, and from view to view. */
@@ -76,7 +78,7 @@ static float squared_place(const struct air *air, int cell)
  * of the source moves nothing. A cell without a value counts as opaque. */
 struct search {
     struct air *air;
-    int bands, view_count;
+    int view_count;
     struct air_cells *views;
     float *scratch; /* for every cell of every view */
     float bright_level;
@@ -88,13 +90,13 @@ static void subtract_bright_levels(struct search *search, const struct air_cells
     float *brightest = search->scratch + AIR_CELLS;
     for (int view = 0; view < search->view_count; view++) {
         size_t count = 0;
-        for (int band = 0; band < search->bands; band++)
+        for (int band = 0; band < search->air->bands; band++)
             for (int i = 0; i < air->across; i++) {
                 const float value = attenuation_of(air, views[view].means[band][i], air_level);
                 search->scratch[count++] = search->views[view].means[band][i] = isnan(value) ? 1e30F : value;
             }
         brightest[view] = statistics_select(search->scratch, count, 0.03);
-        for (int band = 0; band < search->bands; band++)
+        for (int band = 0; band < search->air->bands; band++)
             for (int i = 0; i < air->across; i++)
                 search->views[view].means[band][i] -= brightest[view];
     }
@@ -104,7 +106,7 @@ static void subtract_bright_levels(struct search *search, const struct air_cells
 /* The median over the views passes over a sample that covers the cell in a few. */
 static void take_medians(const struct search *search)
 {
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < search->air->bands; band++)
         for (int i = 0; i < search->air->across; i++) {
             for (int view = 0; view < search->view_count; view++)
                 search->scratch[view] = search->views[view].means[band][i];
@@ -118,7 +120,7 @@ static float scatter_of_offsets(const struct search *search)
 {
     const struct air *air = search->air;
     size_t count = 0;
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < search->air->bands; band++)
         for (int i = 1; i + 1 < air->across; i++) {
             const float *offset = &air->offsets[band][i];
             if (air->is_air[band][i - 1] && air->is_air[band][i + 1])
@@ -131,7 +133,7 @@ static float scatter_of_offsets(const struct search *search)
 static size_t list_offsets(const struct search *search)
 {
     size_t count = 0;
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < search->air->bands; band++)
         for (int i = 0; i < search->air->across; i++)
             if (search->air->is_air[band][i])
                 search->scratch[count++] = search->air->offsets[band][i];
@@ -142,7 +144,7 @@ static size_t list_offsets(const struct search *search)
 static int drop_short_runs(const struct search *search, bool is_air[AIR_BANDS][AIR_CELLS_ACROSS])
 {
     int count = 0;
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < search->air->bands; band++)
         for (int first = 0, end = 0; first < search->air->across; first = ++end) {
             while (end < search->air->across && is_air[band][end])
                 end++;
@@ -161,7 +163,7 @@ static void drop_faint_stretches(const struct search *search)
     struct air *air = search->air;
     float means[AIR_BANDS][AIR_CELLS_ACROSS], errors[AIR_BANDS][AIR_CELLS_ACROSS];
     size_t count = 0;
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++) {
             float sum = 0, cells = 0;
             for (int j = int_max(i - STRETCH_REACH, 0); j <= int_min(i + STRETCH_REACH, air->across - 1);
@@ -175,7 +177,7 @@ static void drop_faint_stretches(const struct search *search)
                 search->scratch[count++] = means[band][i];
         }
     const float level = statistics_select(search->scratch, count, 0.3);
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++)
             air->is_air[band][i] &=
                 means[band][i] - level <= fmaxf(LEVEL_ATTENUATION / 2, 3 * errors[band][i]);
@@ -195,13 +197,13 @@ static void choose_level_cells(const struct search *search)
 {
     struct air *air = search->air;
     float level = FLT_MAX;
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < search->air->bands; band++)
         for (int i = 1; i + 1 < air->across; i++)
             level = fminf(level, offset_round(air, band, i));
     /* The noise is not known yet, so the first choice is wide. */
     float tolerance = 10 * LEVEL_ATTENUATION;
     for (int round = 0; round < 4; round++) {
-        for (int band = 0; band < search->bands; band++)
+        for (int band = 0; band < search->air->bands; band++)
             for (int i = 0; i < air->across; i++)
                 air->is_air[band][i] = fabsf(air->offsets[band][i] - level) <= tolerance;
         air->scatter = scatter_of_offsets(search);
@@ -220,7 +222,7 @@ static float noise_of_cells(const struct search *search)
 {
     const struct air *air = search->air;
     int cells[AIR_CELLS] = {0}, cell_count = 0;
-    for (int i = 0; i < search->bands * AIR_CELLS_ACROSS; i++)
+    for (int i = 0; i < search->air->bands * AIR_CELLS_ACROSS; i++)
         if (air->is_air[i / AIR_CELLS_ACROSS][i % AIR_CELLS_ACROSS])
             cells[cell_count++] = i;
     const int lag = int_min(3, cell_count - 1);
@@ -253,7 +255,7 @@ static void prefer_uncovered_cells(const struct search *search)
 {
     struct air *air = search->air;
     bool is_uncovered[AIR_BANDS][AIR_CELLS_ACROSS] = {{false}};
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++) {
             int covered = 0;
             for (int view = 0; view < search->view_count; view++)
@@ -265,16 +267,30 @@ static void prefer_uncovered_cells(const struct search *search)
         memcpy(air->is_air, is_uncovered, sizeof is_uncovered);
 }
 
+/* The last cell of a long run may hold the sample's rim. */
+static bool is_beside_sample(const struct air *air, int band, int cell)
+{
+    const bool *is_air = air->is_air[band];
+    for (int step = -1; step <= 1; step += 2) {
+        const int next = cell + step, far = cell - 2 * LEAST_RUN * step;
+        if (next >= 0 && next < air->across && !is_air[next] && far >= 0 && far < air->across &&
+            is_air[far] && is_air[cell - LEAST_RUN * step])
+            return true;
+    }
+    return false;
+}
+
 /* Least squares. It also centres the offsets, and returns their former mean. */
 static float fit_curvature(const struct search *search)
 {
     struct air *air = search->air;
     double count = 0, x = 0, y = 0, xx = 0, xy = 0;
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++)
-            if (air->is_air[band][i]) {
+            if (air->is_air[band][i] && !is_beside_sample(air, band, i)) {
                 const double place = squared_place(air, i), offset = air->offsets[band][i];
                 air->reaches_edge |= place > 0.9;
+                air->reaches_inwards |= place < 0.5;
                 count++;
                 x += place;
                 y += offset;
@@ -284,22 +300,20 @@ static float fit_curvature(const struct search *search)
     const double spread = fmax(xx - x * x / count, 1e-12);
     air->curvature = (float)((xy - x * y / count) / spread);
     air->curvature_error = (float)(air->scatter / sqrt(spread));
-    for (int band = 0; band < search->bands; band++)
+    for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++)
             air->offsets[band][i] -= (float)(y / count);
     return (float)(y / count);
 }
 
-/* Once the offsets are centred. */
-static float shading_of(const struct search *search)
+float air_shading(const struct air *air, float most)
 {
-    const struct air *air = search->air;
-    float most = 0;
-    for (int i = 0; i < 2 * search->bands; i++) {
+    float shading = 0;
+    for (int i = 0; i < 2 * air->bands; i++) {
         const float offset = offset_round(air, i / 2, i % 2 ? air->across - 2 : 1);
-        most = offset < AIR_NEAR_ATTENUATION ? fmaxf(most, offset - 2 * air->scatter) : most;
+        shading = offset < most ? fmaxf(shading, offset - 2 * air->scatter) : shading;
     }
-    return most;
+    return shading;
 }
 
 /* Each band costs a read of every view, so those with the most air are taken first. */
@@ -309,7 +323,7 @@ static void choose_bands(const struct search *search, int most_bands)
     air->cell_count = 0;
     for (int used = 0; used < most_bands && air->cell_count < ENOUGH_CELLS; used++) {
         int best = 0, best_count = 0;
-        for (int band = 0; band < search->bands; band++) {
+        for (int band = 0; band < search->air->bands; band++) {
             int count = 0;
             for (int i = 0; !air->is_used[band] && i < air->across; i++)
                 count += air->is_air[band][i];
@@ -319,15 +333,20 @@ static void choose_bands(const struct search *search, int most_bands)
         air->is_used[best] |= best_count > 0;
         air->cell_count += best_count;
     }
+    bool has_side[2] = {false, false};
+    for (int band = 0; band < air->bands; band++)
+        for (int i = 0; air->is_used[band] && i < air->across; i++)
+            has_side[2 * i >= air->across] |= air->is_air[band][i] && squared_place(air, i) > 0.8F;
+    air->has_both_sides = has_side[0] && has_side[1];
 }
 
 bool air_find(const struct scan *scan, const struct calibration *calibration, const struct air_cells *views,
               int view_count, double air_level, struct air *air, struct error *error)
 {
-    *air = (struct air){cells_across(scan), .takes_logarithm = calibration->row.takes_logarithm};
+    *air = (struct air){cells_across(scan), air_band_count(scan),
+                        .takes_logarithm = calibration->row.takes_logarithm};
     air->pixels_per_cell = (float)(air_band_rows(scan, 0).count * scan->window.columns) / (float)air->across;
-    struct search search = {air, air_band_count(scan), view_count,
-                            calloc((size_t)view_count, sizeof *search.views),
+    struct search search = {air, view_count, calloc((size_t)view_count, sizeof *search.views),
                             .scratch = calloc(((size_t)view_count + 1) * AIR_CELLS, sizeof *search.scratch)};
     const bool ok = (search.views && search.scratch) || OUT_OF_MEMORY(error, "a search for air");
     if (ok) {
@@ -336,14 +355,58 @@ bool air_find(const struct scan *scan, const struct calibration *calibration, co
         choose_level_cells(&search);
     }
     if (ok && air->cell_count > 0) {
+        air->share = (float)air->cell_count / (float)(air->bands * air->across);
         air->noise = noise_of_cells(&search);
         prefer_uncovered_cells(&search);
         air->level = search.bright_level + fit_curvature(&search);
-        air->shading = shading_of(&search);
         choose_bands(&search, scan->decodes_whole_images ? 1 : MOST_USED_BANDS);
     }
     free(search.views);
     free(search.scratch);
+    return ok;
+}
+
+struct averaging {
+    const struct scan *scan;
+    const struct calibration *calibration;
+    int views_in_mean;
+    struct air_cells *means;
+};
+
+static bool average_views(void *context, int mean, struct error *error)
+{
+    const struct averaging *averaging = context;
+    const struct scan *scan = averaging->scan;
+    const int count = averaging->views_in_mean;
+    struct air_cells cells;
+    void *samples = malloc(scan_row_bytes(scan) * AIR_BAND_ROWS);
+    bool ok = samples || OUT_OF_MEMORY(error, "a few rows");
+    for (int view = mean * count; view < (mean + 1) * count; view++)
+        for (int band = 0; ok && band < air_band_count(scan); band++) {
+            ok = scan_read_rows(scan, spread_view(scan, MEANS * count, view), air_band_rows(scan, band),
+                                samples, error);
+            if (ok)
+                air_measure_band(scan, averaging->calibration, band, samples, &cells);
+            for (int i = 0; ok && i < cells_across(scan); i++)
+                averaging->means[mean].means[band][i] += cells.means[band][i] / (float)count;
+        }
+    free(samples);
+    return ok;
+}
+
+bool air_find_in_means(const struct workbench *bench, const struct calibration *calibration, struct air *air,
+                       struct error *error)
+{
+    const struct scan *scan = bench->scan;
+    const int views_in_mean = int_min(scan->view_count / MEANS, MOST_VIEWS_IN_MEAN);
+    if (views_in_mean < 2 || scan->decodes_whole_images)
+        return true;
+    struct averaging averaging = {scan, calibration, views_in_mean, calloc(MEANS, sizeof *averaging.means)};
+    const bool ok =
+        (averaging.means || OUT_OF_MEMORY(error, "a search for air")) &&
+        band_pass_run(bench, &(struct band_pass){MEANS, AIR_BAND_ROWS, average_views, &averaging}, error) &&
+        air_find(scan, calibration, averaging.means, MEANS, 1, air, error);
+    free(averaging.means);
     return ok;
 }
 

@@ -26,7 +26,7 @@ void air_measure_band(const struct scan *scan, const struct calibration *calibra
 
 /* All figures are attenuations. */
 struct air {
-    int across;
+    int across, bands;
     bool takes_logarithm;
     int cell_count; /* in the bands that are used; 0 if there is no air */
     bool is_air[AIR_BANDS][AIR_CELLS_ACROSS];
@@ -36,8 +36,10 @@ struct air {
     float noise;                                /* of a cell, from view to view */
     float scatter;                              /* of the offsets */
     float pixels_per_cell;
-    float shading;     /* how much darker the image's sides are, where they may be air too */
-    bool reaches_edge; /* of the image, left or right; the clear middle of a wide tube does not */
+    float share;          /* of all cells, that are air */
+    bool reaches_edge;    /* of the image, left or right; the clear middle of a wide tube does not */
+    bool reaches_inwards; /* farther than a border of the detector does */
+    bool has_both_sides;  /* in the bands that are used */
     /* The offsets are fitted by c + curvature x^2, with x from -1 to 1 across the image. Air gives 0, and a
      * solid sample that fills the view gives less. */
     float curvature, curvature_error;
@@ -46,6 +48,14 @@ struct air {
 /* From the cells of some views, which are first divided by `air_level`. */
 bool air_find(const struct scan *scan, const struct calibration *calibration, const struct air_cells *views,
               int view_count, double air_level, struct air *air, struct error *error);
+
+/* Likewise, from the means of many views, which show the air's shape in less noise. Where views must be
+ * decoded, it leaves `air` as it is. */
+bool air_find_in_means(const struct workbench *bench, const struct calibration *calibration, struct air *air,
+                       struct error *error);
+
+/* How much darker than the air the image's sides are, of those that are darker by less than `most`. */
+float air_shading(const struct air *air, float most);
 
 /* What the air's cells read in one view. */
 struct air_reading {

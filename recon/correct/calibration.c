@@ -122,7 +122,7 @@ static bool shows_plain_values(const struct projections_config *config, const st
 static bool find_air(const struct config *config, const struct workbench *bench, const struct survey *survey,
                      const struct calibration *calibration, struct air *air, struct error *error)
 {
-    if (!shows_plain_values(&config->projections, survey) || survey->lacks_air)
+    if (!shows_plain_values(&config->projections, survey))
         return true;
     if (!air_find(bench->scan, calibration, survey->cells, survey->view_count, survey->air_level, air, error))
         return false;
@@ -139,8 +139,8 @@ static bool set_zinger_margins(const struct config *config, const struct workben
     if (config->corrections.zingers.mode == CORRECTION_ON)
         return zingers_set_margin(bench->scan, config->corrections.zingers.sigmas, calibration, error);
     /* Without flats or air, a gap in the sample may be brighter than what was taken for air. */
-    const bool knows_air_level =
-        air->cell_count > 0 || (projections->values != VALUES_ATTENUATION && !finds_air_level(projections));
+    const bool knows_air_level = (air->cell_count > 0 && !survey->lacks_air) ||
+                                 (projections->values != VALUES_ATTENUATION && !finds_air_level(projections));
     return config->corrections.zingers.mode == CORRECTION_OFF || !knows_air_level || survey->looks_inverted ||
            zingers_set_margin_above_air(bench, survey->first_lit_view, calibration, error);
 }
@@ -222,7 +222,7 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
     struct air air = {0};
     if (!find_air(config, &bench, &survey, calibration, &air, error) ||
         (corrections->flux.mode == CORRECTION_AUTO && shows_plain_values(&config->projections, &survey) &&
-         !flux_auto_measure(&bench, &config->projections, &survey, &air, calibration, error)) ||
+         !flux_auto_measure(&bench, config, &survey, &air, calibration, error)) ||
         (corrections->rings.mode == CORRECTION_ON &&
          !rings_remove(&bench, &config->geometry, corrections->rings.width_px, calibration, error)) ||
         (corrections->flux.mode == CORRECTION_ON &&

@@ -5,6 +5,7 @@
 
 #include "core/statistics.h"
 #include "recon/correct/flux.h"
+#include "recon/geometry.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -22,7 +23,10 @@ static const float BLACK_ATTENUATION = 2;
 /* Views that exceed the flats by this factor prove them grossly wrong. */
 static const double BRIGHTEST_PLAUSIBLE_LEVEL = 1.25;
 
-enum { LEAST_VIEWS_FOR_A_TREND = 24 };
+/* Without flat images, the heel effect shades the air by up to this much from one side to the other. */
+static const float MOST_HEEL_ATTENUATION = 0.4F;
+
+enum { LEAST_VIEWS_FOR_A_TREND = 24, OPPOSITE_PAIRS = 64 };
 
 /* The air in a series of views. */
 struct levels {
@@ -137,7 +141,20 @@ static float range_of(const struct levels *levels)
     return fmaxf(levels->most - levels->least - 4 * levels->error, levels->harmless);
 }
 
-/* What the sample's turning causes is smooth, and comes back. A fade or a step does not come back, and a
+/* Whether the level changes by half its range between two views, and hardly before and after them. */
+static bool has_step(const struct levels *levels)
+{
+    for (int view = 3; view + 2 < levels->count; view++) {
+        const struct air_reading *at = &levels->readings[view];
+        const float step = fabsf(at[0].level - at[-1].level);
+        if (step > range_of(levels) / 2 + LEAST_SIGMAS * levels->error &&
+            fabsf(at[-1].level - at[-3].level) + fabsf(at[2].level - at[0].level) < step / 4)
+            return true;
+    }
+    return false;
+}
+
+/* What the sample's turning causes is smooth, and comes back. A fade does not come back, and a step or a
  * flicker is not smooth. */
 static bool may_follow_rotation(const struct levels *levels)
 {
@@ -151,11 +168,51 @@ static bool may_follow_rotation(const struct levels *levels)
     }
     if (count < LEAST_VIEWS_FOR_A_TREND)
         return true;
-    if (fminf(rise, fall) < fmaxf(rise, fall) / 3)
+    if (fminf(rise, fall) < fmaxf(rise, fall) / 3 || has_step(levels))
         return false;
     for (size_t i = 0; i + 2 < count; i++)
         values[i] = (values[i] - 2 * values[i + 1] + values[i + 2]) / sqrtf(6);
     return statistics_scatter(values, count - 2) < fmaxf(range_of(levels) / 10, 2 * levels->error);
+}
+
+/* The view whose source lies opposite, to within the mean step between views; or -1. */
+static int opposite_view(const struct pose *poses, int count, int view)
+{
+    const struct vector source = poses[view].source;
+    double least_mm = 2 * M_PI * pose_radius_mm(&poses[view]) / count;
+    int opposite = -1;
+    for (int other = 0; other < count; other++) {
+        const struct vector place = poses[other].source;
+        const double distance_mm = hypot(place.x + source.x, place.y + source.y);
+        if (distance_mm < least_mm && fabs(place.z - source.z) < vector_length(poses[view].row)) {
+            least_mm = distance_mm;
+            opposite = other;
+        }
+    }
+    return opposite;
+}
+
+/* Opposite views look along the same lines, so a sample that spans the image darkens them alike. */
+static bool compare_opposite_views(const struct geometry_config *geometry, const struct levels *levels,
+                                   bool *differ, struct error *error)
+{
+    struct pose *poses = NULL;
+    if (!geometry_poses_of_scan(geometry, levels->scan, &poses, error))
+        return false;
+    int pairs = 0, unlike = 0;
+    for (int view = 1; view + 1 < levels->count; view += divide_up(levels->count, OPPOSITE_PAIRS)) {
+        const int opposite = opposite_view(poses, levels->count, view);
+        if (opposite < 0)
+            continue;
+        /* The views need not be exactly opposite, so the change to the next ones is allowed for. */
+        const struct air_reading *at = &levels->readings[view];
+        pairs++;
+        unlike += fabsf(at->level - levels->readings[opposite].level) >
+                  range_of(levels) / 5 + fabsf(at[1].level - at[-1].level) + LEAST_SIGMAS * levels->error;
+    }
+    free(poses);
+    *differ = unlike > 2 + pairs / 8;
+    return true;
 }
 
 /* A turning sample can darken all the cells too. If it reaches out over them, it darkens the inner ones more.
@@ -180,20 +237,48 @@ static float half_count_of(const struct calibration *calibration)
     return calibration->row.least_signal * fminf(calibration_gain(calibration, middle).inverse_flat, 0.02F);
 }
 
-/* Whether the cells are so level that a sample which fills the view, and has `deficit` there, is ruled out. A
- * cylinder 18 times as wide as the view would pass. In noise a narrower one would, so the noise must be the
- * lower the less else there is in the view: `contrast` is the attenuation of what stands before the
- * background. */
-static bool is_provably_level(const struct levels *levels, float deficit, float contrast)
+/* Whether the cells are too level for a wide sample or tube that has `deficit` there. Across the view, one
+ * that is n times as wide changes by 1 / 2n^2 of that. `contrast` is the attenuation of what stands before
+ * the background. */
+static bool is_level_as_air(const struct levels *levels, const struct air *air, float deficit, float contrast)
 {
-    const struct air *air = levels->air;
     const float doubt = 3 * air->curvature_error, share = fminf(fmaxf(contrast, 0) / deficit, 1);
     /* Without noise, whole counts may hide a slope. */
     const float rounding = air->noise > 0 ? 0 : half_count_of(levels->calibration) * expf(deficit);
-    /* A tube up to four times as wide as the view darkens the sides by twice this, or more. */
-    const bool may_be_tube = air->curvature > fmaxf(0.015F * deficit, air->curvature_error);
-    return air->reaches_edge && !may_be_tube && fabsf(air->curvature) <= doubt + 0.0015F * deficit &&
-           doubt + rounding <= deficit * (0.004F + 0.1F * share * share);
+    if (air->cell_count == 0 || !air->reaches_edge || fabsf(air->curvature) > doubt + 0.0015F * deficit)
+        return false;
+    /* To refuse a scan, more than a border must rule out a cylinder 7 times as wide as the view, or 14 times
+     * if little else is in the view. */
+    if (deficit > AIR_NEAR_ATTENUATION)
+        return air->reaches_inwards &&
+               fabsf(air->curvature) + doubt + rounding <= deficit * (0.0025F + 0.008F * share * share);
+    /* A tube five times as wide as the view has a curvature of 0.02 of the deficit. The measured one must be
+     * nearer to 0, with an error below that, and far below where little else is in the view. */
+    return air->curvature <= fmaxf(0.01F * deficit, air->curvature_error) &&
+           doubt + rounding <= deficit * (0.004F + 0.056F * share * share);
+}
+
+/* A few views show most wide samples, and only the others need more. */
+static bool judge_dark_background(const struct workbench *bench, const struct levels *levels, float deficit,
+                                  float contrast, bool *is_level, struct error *error)
+{
+    struct air air = *levels->air;
+    *is_level = false;
+    if (fabsf(air.curvature) > 4 * air.curvature_error + 0.0015F * deficit)
+        return true;
+    if (!air_find_in_means(bench, levels->calibration, &air, error))
+        return false;
+    *is_level = is_level_as_air(levels, &air, deficit, contrast);
+    return true;
+}
+
+/* By how much the brightest air may exceed flats that are right on average. Under the heel effect only a
+ * small part of the image has that brightness. */
+static float shading_of(const struct levels *levels)
+{
+    const struct air *air = levels->air;
+    const bool may_have_heel = levels->scan->flats.list.count == 0 && air->share < 0.25F;
+    return air_shading(air, may_have_heel ? MOST_HEEL_ATTENUATION : AIR_NEAR_ATTENUATION);
 }
 
 /* How far the level may be off with the right flats. The logarithm of a noisy ratio is biased by up to a
@@ -272,42 +357,62 @@ static bool read_levels(const struct workbench *bench, const struct survey *surv
     return true;
 }
 
-static bool judge_levels(const struct workbench *bench, const struct projections_config *config,
-                         struct levels *levels, float contrast, struct calibration *calibration,
-                         struct error *error)
+/* Levels that might follow the rotation need more proof: wide air, and either the flats' own brightness, a
+ * sample that is far denser than the change, or opposite views that differ. */
+static bool judge_variation(const struct geometry_config *geometry, const struct levels *levels,
+                            bool has_flats, float contrast, bool *is_source, struct error *error)
 {
+    const bool is_wide = 3 * levels->air->curvature_error < 0.1F,
+               has_many_views = levels->known_count >= LEAST_VIEWS_FOR_A_TREND;
+    *is_source = false;
+    if (sample_explains_levels(levels))
+        return true;
+    *is_source =
+        !may_follow_rotation(levels) || (is_wide && ((has_flats && levels->least <= levels->harmless) ||
+                                                     (3 * range_of(levels) < contrast && has_many_views)));
+    return *is_source || !has_many_views || !levels->air->has_both_sides ||
+           compare_opposite_views(geometry, levels, is_source, error);
+}
+
+static bool judge_levels(const struct workbench *bench, const struct config *config, struct levels *levels,
+                         float contrast, struct calibration *calibration, struct error *error)
+{
+    const struct projections_config *projections = &config->projections;
     if (3 * levels->known_count < levels->count)
         return true;
-    const bool has_flats = config->values != VALUES_INTENSITY || config->flats.kind != FIELD_AUTO;
+    const bool has_flats = projections->values != VALUES_INTENSITY || projections->flats.kind != FIELD_AUTO;
     const float tolerance = level_tolerance(levels);
     bool varies = levels_vary(levels);
-    /* Levels that might follow the rotation need more proof: wide air, and either the flats' own brightness
-     * or a sample that is far denser than the change, in enough views to judge by. */
-    const bool is_proven =
-        3 * levels->air->curvature_error < 0.1F &&
-        ((has_flats && levels->least <= levels->harmless) ||
-         (3 * range_of(levels) < contrast && levels->known_count >= LEAST_VIEWS_FOR_A_TREND));
-    if (varies && (sample_explains_levels(levels) || (!is_proven && may_follow_rotation(levels)))) {
-        /* The brightest views may still show that the flats are too dim. */
-        levels->mean = statistics_select(levels->scratch, list_levels(levels), 0.1);
-        if (levels->mean > -tolerance - LEAST_SIGMAS * levels->error)
+    if (varies) {
+        if (!judge_variation(&config->geometry, levels, has_flats, contrast, &varies, error))
+            return false;
+        /* If the sample is the cause, the brightest views may still show that the flats are too dim. */
+        if (!varies)
+            levels->mean = statistics_select(levels->scratch, list_levels(levels), 0.1);
+        if (!varies && levels->mean > -tolerance - LEAST_SIGMAS * levels->error)
             return true;
-        varies = false;
     }
     /* By how much the brightest view falls short of the flats. A level that was taken from the views suits
      * them. */
     const float deficit = !has_flats ? 0 : varies ? levels->least : levels->mean;
-    const bool is_level = deficit > tolerance && is_provably_level(levels, deficit, contrast);
-    if (deficit > fmaxf(tolerance, AIR_NEAR_ATTENUATION))
-        return !is_level || contrast <= tolerance || refuse_dark_air(config, deficit, error);
+    bool is_level = false;
+    if (deficit > tolerance) {
+        /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
+        if (config->corrections.truncation.diameter_mm > 0)
+            return true;
+        if (!judge_dark_background(bench, levels, deficit, contrast, &is_level, error))
+            return false;
+        if (deficit > AIR_NEAR_ATTENUATION)
+            return !is_level || contrast <= tolerance || refuse_dark_air(projections, deficit, error);
+    }
     /* A source that varies by far more than the deficit explains it. */
     calibration->findings.has_air =
         deficit <= tolerance || is_level || (varies && range_of(levels) > 2 * deficit);
-    const bool is_off = varies || deficit > tolerance || -deficit > tolerance + levels->air->shading;
+    const bool is_off = varies || deficit > tolerance || -deficit > tolerance + shading_of(levels);
     return !calibration->findings.has_air || !is_off || adopt(bench, levels, varies, calibration, error);
 }
 
-bool flux_auto_measure(const struct workbench *bench, const struct projections_config *config,
+bool flux_auto_measure(const struct workbench *bench, const struct config *config,
                        const struct survey *survey, const struct air *air, struct calibration *calibration,
                        struct error *error)
 {
@@ -330,6 +435,6 @@ bool flux_auto_measure(const struct workbench *bench, const struct projections_c
                       "parts of the views are %.3g times as bright as %s, and no part is certainly air, to "
                       "scale them by. Give flats of the views' exposure, or name a patch of air in "
                       "corrections.flux.air_px",
-                      survey->brightest_level, flats_named(config));
+                      survey->brightest_level, flats_named(&config->projections));
     return ok;
 }

@@ -7,7 +7,7 @@
 
 /* Sets calibration->flux if the source drifts or the flats had another exposure. Refuses flats that are far
  * off where the views cannot say by how much. */
-bool flux_auto_measure(const struct workbench *bench, const struct projections_config *config,
+bool flux_auto_measure(const struct workbench *bench, const struct config *config,
                        const struct survey *survey, const struct air *air, struct calibration *calibration,
                        struct error *error);
 

@@ -10,6 +10,7 @@ from faulty_scan import (
     VIEWS,
     counts_of,
     error_of,
+    integrals_of,
     light_of,
     reconstruct_raw,
 )
@@ -30,11 +31,38 @@ def test_a_faultless_scan_keeps_its_bits(sample, photons):
     assert_left_alone(counts_of(0.6 * light_of(sample, photons)), DARK + 0.6 * (FLAT - DARK))
 
 
-@pytest.mark.parametrize("shading", ["stripe", "slope"])
+@pytest.mark.host_only
+@pytest.mark.parametrize("photons", [3000, 30000])
+@pytest.mark.parametrize("sample", ["huge rod", "ball in a huge tube"])
+def test_a_nearly_level_sample_is_no_air(sample, photons):
+    assert_left_alone(counts_of(light_of(sample, photons)))
+
+
+@pytest.mark.host_only
+def test_a_dark_border_is_no_air():
+    light = np.exp(-2 * integrals_of("wide rod"))
+    light[:, :, :10] = light[:, :, -10:] = 0.6
+    assert_left_alone(counts_of(np.random.default_rng(1).poisson(40000 * light) / 40000))
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("level", [0.6, 0.93])
+def test_a_given_diameter_explains_a_dark_background(level):
+    result = reconstruct_raw(counts_of(level * light_of("ball", 20000)), truncation={"diameter_mm": 100})
+    assert result.report["corrections"]["air_levels"] is None
+
+
+SHADINGS = {
+    "stripe": np.where(np.arange(COLUMNS) // 6 == 2, 1.04, 1),
+    "slope": np.linspace(0.97, 1.03, COLUMNS),
+    "heel across": np.linspace(0.88, 1.12, COLUMNS),
+    "heel down": np.linspace(0.85, 1.15, ROWS)[:, None],
+}
+
+
+@pytest.mark.parametrize("shading", SHADINGS)
 def test_a_bright_part_of_the_detector_is_no_air_level(shading):
-    gains = np.linspace(0.97, 1.03, COLUMNS) if shading == "slope" else np.ones(COLUMNS)
-    gains[10:16] *= 1.04 if shading == "stripe" else 1
-    assert_left_alone(counts_of(light_of("ball", 20000) * gains))
+    assert_left_alone(counts_of(light_of("ball", 20000) * SHADINGS[shading]))
 
 
 def test_phase_fringes_are_no_zingers():
@@ -65,8 +93,36 @@ def test_views_are_scaled_to_their_air(fault, sample, figure):
     assert result.report["corrections"]["air_levels"] == pytest.approx(wanted, abs=0.003)
 
 
-def test_a_fading_source_without_flats(figure):
-    assert figure(error_of(reconstruct_raw(counts_of(light_of("ball") * FADE), "auto"), "ball")) < 0.01
+@pytest.mark.host_only
+@pytest.mark.parametrize(("photons", "excess"), [(10000, 1.03), (2000, 1.05), (1000, 1.08)])
+def test_flats_a_little_too_bright_are_found_in_noise(photons, excess):
+    result = reconstruct_raw(counts_of(light_of("ball", photons) / excess))
+    assert result.report["corrections"]["air_levels"] == pytest.approx([1 / excess] * 2, abs=0.003)
+
+
+@pytest.mark.parametrize("sample", ["ball", "rod that nearly fills the view"])
+def test_a_fading_source_without_flats(sample, figure):
+    assert figure(error_of(reconstruct_raw(counts_of(light_of(sample) * FADE), "auto"), sample)) < 0.01
+
+
+TIME = np.linspace(0, 1, VIEWS)[:, None, None]
+RECOVERIES = {
+    "dip": 1 - 0.2 * np.sin(np.pi * TIME),
+    "top-ups": 1 - 0.1 * (4 * TIME % 1),
+    "two steps": 1 - 0.15 * (abs(TIME - 0.45) < 0.15),
+}
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("fault", RECOVERIES)
+def test_a_source_that_recovers_behind_a_faint_sample(fault):
+    views = counts_of(light_of("faint") * RECOVERIES[fault])
+    assert error_of(reconstruct_raw(views, "auto"), "faint") < 0.01
+
+
+@pytest.mark.host_only
+def test_a_wide_oval_is_no_change_of_the_source():
+    assert_left_alone(counts_of(light_of("wide oval", 20000)), "auto")
 
 
 @pytest.mark.host_only
