@@ -185,8 +185,8 @@ bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, sla
         (workers || OUT_OF_MEMORY(error, "the workers")) &&
         dispatch_create(job->plan.slab_count, worker_count, job->plan.capacity.slab_buffers, job->observer,
                         &run.dispatch, error) &&
-        row_cache_create(&job->scan, &job->plan, recipe_parts(&job->recipe), worker_count, &run.cache,
-                         error) &&
+        row_cache_create(&job->scan, &job->calibration, &job->plan, recipe_parts(&job->recipe), worker_count,
+                         &run.cache, error) &&
         view_levels_create(&job->scan, &job->calibration, middle_row_read(&job->plan), &run.levels, error);
     if (ok) {
         for (int i = 0; i < worker_count; i++)

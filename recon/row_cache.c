@@ -13,6 +13,7 @@ enum { LOCKS = 251 };
  * move steadily across the detector, so the rows that this pushes out are the ones no longer needed. */
 struct row_cache {
     const struct scan *scan;
+    const struct calibration *calibration;
     const struct plan *plan;
     bool has_several_workers;
     int part_places; /* all of them, if the parts share the whole image */
@@ -24,14 +25,15 @@ struct row_cache {
         locks[LOCKS]; /* held while reading, so that another worker waits rather than read the same */
 };
 
-bool row_cache_create(const struct scan *scan, const struct plan *plan, int parts, int worker_count,
-                      struct row_cache **result, struct error *error)
+bool row_cache_create(const struct scan *scan, const struct calibration *calibration, const struct plan *plan,
+                      int parts, int worker_count, struct row_cache **result, struct error *error)
 {
     struct row_cache *cache = malloc(sizeof *cache);
     if (!cache)
         return OUT_OF_MEMORY(error, "the cache of rows");
     const uint64_t places = (uint64_t)scan->view_count * (uint64_t)plan->cached_rows;
     *cache = (struct row_cache){scan,
+                                calibration,
                                 plan,
                                 worker_count > 1,
                                 plan->cached_rows / (plan->caches_all_rows ? 1 : parts),
@@ -91,7 +93,7 @@ static bool holds(const struct row_cache *cache, struct shelf shelf, int row)
 static bool read_rows(struct row_cache *cache, int view, struct span rows, void *samples, struct error *error)
 {
     cache->rows_read += (uint64_t)rows.count;
-    return scan_read_rows(cache->scan, view, rows, samples, error);
+    return calibration_read_rows(cache->calibration, cache->scan, view, rows, samples, error);
 }
 
 static bool fill_view(struct row_cache *cache, struct shelf shelf, struct error *error)

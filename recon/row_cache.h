@@ -3,13 +3,13 @@
 #ifndef FDK_RECON_ROW_CACHE_H
 #define FDK_RECON_ROW_CACHE_H
 
+#include "recon/correct/calibration.h"
 #include "recon/plan.h"
-#include "recon/scan.h"
 
 struct row_cache;
 
-bool row_cache_create(const struct scan *scan, const struct plan *plan, int parts, int worker_count,
-                      struct row_cache **result, struct error *error);
+bool row_cache_create(const struct scan *scan, const struct calibration *calibration, const struct plan *plan,
+                      int parts, int worker_count, struct row_cache **result, struct error *error);
 void row_cache_destroy(struct row_cache *cache);
 
 /* Fills `samples` with a slab's raw rows of one view, part after part. Any thread may call it. */

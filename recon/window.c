@@ -100,6 +100,45 @@ static void bin_run(float *to, const char *from, const struct source *source, in
     }
 }
 
+/* The mean of one bin's samples within the limit. Returns how many are beyond it. */
+static int bin_within_limit(float *to, const char *from, const struct source *source, int bin,
+                            const struct bin_limit *limit, struct pixel_gain gain)
+{
+    double sum = 0;
+    int kept = 0;
+    for (int row = 0; row < bin; row++)
+        for (int column = 0; column < bin; column++) {
+            const float sample =
+                sample_at(from + row * source->row_bytes + column * source->column_bytes, source->type, 0);
+            const bool is_beyond = gain.inverse_flat != 0 &&
+                                   (sample - gain.dark) * gain.inverse_flat * limit->sign > limit->most;
+            sum += is_beyond ? 0 : sample;
+            kept += !is_beyond;
+        }
+    if (kept > 0)
+        *to = (float)(sum / kept);
+    else
+        bin_run(to, from, source, 1, bin);
+    return bin * bin - kept;
+}
+
+static void gather_within_limit(const struct window *window, const struct source *source, struct span rows,
+                                const struct bin_limit *limit, float *samples)
+{
+    const size_t columns = (size_t)window->columns;
+    for (int row = 0; row < rows.count; row++)
+        for (int column = 0; column < window->columns; column++) {
+            const size_t i = (size_t)row * columns + (size_t)column;
+            const char *from =
+                source->first + window->bin * (row * source->row_bytes + column * source->column_bytes);
+            const struct pixel_gain gain =
+                limit->gains ? limit->gains[(size_t)rows.first * columns + i] : limit->uniform_gain;
+            const int beyond = bin_within_limit(samples + i, from, source, window->bin, limit, gain);
+            if (limit->is_exceeded)
+                limit->is_exceeded[i] = beyond > 0;
+        }
+}
+
 static void gather(const struct window *window, const struct source *source, int row_count, void *samples)
 {
     /* Transposing in narrow strips keeps the file's rows in the cache between the result's rows. */
@@ -121,6 +160,12 @@ static void gather(const struct window *window, const struct source *source, int
 bool window_read_rows(const struct window *window, const struct image_page *page, struct span rows,
                       void *samples, struct error *error)
 {
+    return window_read_limited_rows(window, page, rows, NULL, samples, error);
+}
+
+bool window_read_limited_rows(const struct window *window, const struct image_page *page, struct span rows,
+                              const struct bin_limit *limit, void *samples, struct error *error)
+{
     const struct span file_rows = file_rows_of(window, rows);
     if (window->is_whole_rows)
         return image_read_rows(page, file_rows, samples, error);
@@ -137,7 +182,10 @@ bool window_read_rows(const struct window *window, const struct image_page *page
                                       window->column_step.row * pitch + window->column_step.column * bytes,
                                       window->row_step.row * pitch + window->row_step.column * bytes,
                                       page->format.type};
-        gather(window, &source, rows.count, samples);
+        if (limit && window->bin > 1)
+            gather_within_limit(window, &source, rows, limit, samples);
+        else
+            gather(window, &source, rows.count, samples);
     }
     free(stored);
     return ok;

@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "io/image.h"
+#include "kernels/recipe.h"
 
 struct pixel_place {
     int column, row;
@@ -39,6 +40,20 @@ static inline enum sample_type window_sample_type(const struct window *window, c
 /* Reads rows of the result, from no more of the file than they need. */
 bool window_read_rows(const struct window *window, const struct image_page *page, struct span rows,
                       void *samples, struct error *error);
+
+/* Binning dilutes a zinger until it cannot be told, so it must be left out before. A sample is one if
+ * (sample - dark) * inverse_flat * sign, with its bin's gain, exceeds `most`. */
+struct bin_limit {
+    const struct pixel_gain *gains; /* of the whole result, or NULL */
+    struct pixel_gain uniform_gain;
+    float sign, most;
+    bool *is_exceeded; /* set for each bin that is read; may be NULL */
+};
+
+/* Like window_read_rows(), but a bin is the mean of its samples within the limit, if it has any. `limit` may
+ * be NULL. */
+bool window_read_limited_rows(const struct window *window, const struct image_page *page, struct span rows,
+                              const struct bin_limit *limit, void *samples, struct error *error);
 
 /* The memory that such a read allocates, apart from the file reader's own. */
 uint64_t window_scratch_bytes(const struct window *window, const struct image_format *format, int row_count);

@@ -284,10 +284,29 @@ const char *calibration_difference(const struct calibration *a, const struct cal
         a->row.repair.above_air_margin != b->row.repair.above_air_margin ||
         a->row.repair.above_air_variance != b->row.repair.above_air_variance)
         return "their noise";
+    if (a->binned_zinger_margin != b->binned_zinger_margin)
+        return "their zingers";
     for (size_t pixel = 0; pixel < (a->gains || b->gains ? scan_pixels(scan) : 1); pixel++)
         if (!is_same_gain(calibration_gain(a, pixel), calibration_gain(b, pixel)))
             return "their pixels' gains";
     return NULL;
+}
+
+struct bin_limit calibration_bin_limit(const struct calibration *calibration, int view, float margin)
+{
+    const float height = margin - calibration_flux(calibration, view);
+    const bool takes_logarithm = calibration->row.takes_logarithm;
+    return (struct bin_limit){calibration->gains, calibration->row.uniform_gain, takes_logarithm ? 1 : -1,
+                              .most = takes_logarithm ? expf(height) : height};
+}
+
+bool calibration_read_rows(const struct calibration *calibration, const struct scan *scan, int view,
+                           struct span rows, void *samples, struct error *error)
+{
+    const float margin = calibration->binned_zinger_margin;
+    const struct bin_limit limit = calibration_bin_limit(calibration, view, margin);
+    return window_read_limited_rows(&scan->window, scan_page(scan, view), rows, margin > 0 ? &limit : NULL,
+                                    samples, error);
 }
 
 bool calibration_read_attenuation(const struct calibration *calibration, const struct scan *scan, int view,

@@ -19,12 +19,13 @@ struct correction_findings {
 };
 
 struct calibration {
-    struct row_recipe row;    /* only the members up to `repair` */
-    struct pixel_gain *gains; /* for each pixel; NULL if row.uniform_gain serves them all */
-    float *flux;              /* for each view, the attenuation of air; or NULL */
-    bool is_truncated[2];     /* the sample reaches past the first column; past the last */
-    struct axis_line axis;    /* that bad pixels and rings were told from the sample by */
-    bool awaits_axis;         /* the bad pixels or the rings hang on an axis that is still "auto" */
+    struct row_recipe row;      /* only the members up to `repair` */
+    struct pixel_gain *gains;   /* for each pixel; NULL if row.uniform_gain serves them all */
+    float *flux;                /* for each view, the attenuation of air; or NULL */
+    bool is_truncated[2];       /* the sample reaches past the first column; past the last */
+    float binned_zinger_margin; /* samples this far above the air stay out of their bins; 0 for none */
+    struct axis_line axis;      /* that bad pixels and rings were told from the sample by */
+    bool awaits_axis;           /* the bad pixels or the rings hang on an axis that is still "auto" */
     struct correction_findings findings;
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */
 };
@@ -54,6 +55,13 @@ static inline float calibration_flux(const struct calibration *calibration, int 
 {
     return calibration->flux ? calibration->flux[view] : 0;
 }
+
+/* For the samples of a view that have `margin` less attenuation than its air. */
+struct bin_limit calibration_bin_limit(const struct calibration *calibration, int view, float margin);
+
+/* Reads rows of a view for the kernels. Bins are without the zingers that they would hide. */
+bool calibration_read_rows(const struct calibration *calibration, const struct scan *scan, int view,
+                           struct span rows, void *samples, struct error *error);
 
 /* Reads rows of a view as attenuation, which is always finite. Each row is corrected from itself alone, so
  * zingers stay. */

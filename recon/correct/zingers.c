@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     NOISE_PROBES = 4096,
@@ -14,6 +15,8 @@ enum {
     TASK_ROWS = 16,
     HEIGHT_BINS = 64, /* four to a doubling */
     LEAST_FEATURE_PIXELS = 8,
+    BIN_SEARCH_VIEWS = 12,
+    BIN_SEARCH_ROWS = 64,
 };
 
 /* Noise does not reach this far above the air in any scan's 10^11 samples, even if it is underestimated a
@@ -174,6 +177,78 @@ static float margin_above_features(const struct view *view)
     return view->margin * exp2f((float)end / 4);
 }
 
+/* Counts the bins that hold a sample far above the air, in a band of some views. */
+struct bin_search {
+    const struct scan *scan;
+    const struct calibration *calibration;
+    int view_count, rows;
+    float margin;
+    atomic_uint counts[2]; /* of those that the view before has not; has too */
+};
+
+static bool mark_bins(const struct bin_search *search, int view, struct span rows, float margin,
+                      float *samples, bool *marks, struct error *error)
+{
+    struct bin_limit limit = calibration_bin_limit(search->calibration, view, margin);
+    limit.is_exceeded = marks;
+    return window_read_limited_rows(&search->scan->window, scan_page(search->scan, view), rows, &limit,
+                                    samples, error);
+}
+
+static bool has_mark_near(const bool *marks, int columns, int rows, int column, int row)
+{
+    for (int y = int_max(row - 1, 0); y <= int_min(row + 1, rows - 1); y++)
+        for (int x = int_max(column - 1, 0); x <= int_min(column + 1, columns - 1); x++)
+            if (marks[(size_t)y * (size_t)columns + (size_t)x])
+                return true;
+    return false;
+}
+
+static bool count_bright_bins(void *context, int index, struct error *error)
+{
+    struct bin_search *search = context;
+    const struct window *window = &search->scan->window;
+    const int view = int_max(spread_view(search->scan, search->view_count, index), 1);
+    const struct span rows = {(window->rows - search->rows) * index / search->view_count, search->rows};
+    const int count = window->columns * rows.count;
+    float *samples = malloc((size_t)count * sizeof *samples);
+    bool *marks = calloc(2 * (size_t)count, sizeof *marks);
+    bool ok = ((samples && marks) || OUT_OF_MEMORY(error, "a few rows")) &&
+              mark_bins(search, view, rows, search->margin, samples, marks, error);
+    if (ok && memchr(marks, true, (size_t)count))
+        ok = mark_bins(search, view - 1, rows, search->margin / 2, samples, marks + count, error);
+    for (int i = 0; ok && i < count; i++)
+        if (marks[i])
+            search->counts[has_mark_near(marks + count, window->columns, rows.count, i % window->columns,
+                                         i / window->columns)]++;
+    free(samples);
+    free(marks);
+    return ok;
+}
+
+/* A single sample has up to `bin` times the noise of a bin. Phase fringes and hot pixels may be as bright as
+ * zingers, but are still there in the next view. */
+static bool set_margin_in_bins(const struct workbench *bench, float margin, struct calibration *calibration,
+                               struct error *error)
+{
+    const struct scan *scan = bench->scan;
+    if (scan->window.bin == 1 || scan->view_count < 2)
+        return true;
+    struct bin_search search = {scan, calibration, int_min(scan->view_count, BIN_SEARCH_VIEWS),
+                                int_min(scan->window.rows, BIN_SEARCH_ROWS),
+                                .margin = fmaxf((float)scan->window.bin * margin, LEAST_TRACK_ATTENUATION)};
+    if (!band_pass_run(bench, &(struct band_pass){search.view_count, search.rows, count_bright_bins, &search},
+                       error))
+        return false;
+    if (search.counts[0] > 4 * search.counts[1]) {
+        calibration->binned_zinger_margin = search.margin;
+        observer_note(bench->observer, NOTE_NOTICE,
+                      "found zingers; samples %.0f%% or more above the air are left out before binning",
+                      100 * expm1f(search.margin));
+    }
+    return true;
+}
+
 bool zingers_set_margin_above_air(const struct workbench *bench, int view_index,
                                   struct calibration *calibration, struct error *error)
 {
@@ -192,5 +267,5 @@ bool zingers_set_margin_above_air(const struct workbench *bench, int view_index,
         calibration->row.repair.above_air_variance = variance;
     }
     pages_free(&image);
-    return ok;
+    return ok && (!isfinite(variance) || set_margin_in_bins(bench, view.margin, calibration, error));
 }

@@ -8,8 +8,8 @@
 bool zingers_set_margin(const struct scan *scan, double sigmas, struct calibration *calibration,
                         struct error *error);
 
-/* For specks far above the air level alone. It reads one view, so the thresholds of a scan that is still
- * being written are those of the whole. */
+/* For specks far above the air level alone. It measures one view, so the thresholds of a scan that is still
+ * being written are those of the whole. In a binned scan, it looks for zingers within the bins too. */
 bool zingers_set_margin_above_air(const struct workbench *bench, int view_index,
                                   struct calibration *calibration, struct error *error);
 

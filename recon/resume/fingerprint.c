@@ -296,6 +296,8 @@ struct short_text fingerprint_recipe(const struct job *job)
                              row->repair.keeps_black_lines};
     if (job->calibration.findings.has_specks || row->repair.keeps_black_lines)
         digest_add(&digest, repairs, sizeof repairs);
+    if (job->calibration.binned_zinger_margin > 0)
+        digest_add(&digest, &job->calibration.binned_zinger_margin, sizeof(float));
     digest_add(&digest, recipe->grid.size, sizeof recipe->grid.size);
     struct gain_digests gains = {.recipe = recipe};
     struct error ignored;

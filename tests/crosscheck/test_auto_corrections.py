@@ -14,15 +14,15 @@ from faulty_scan import (
     light_of,
     reconstruct_raw,
 )
+from phantoms import relative_rms
 
 OFF = {"flux": False, "zingers": False}
 FADE = np.linspace(1, 0.75, VIEWS)[:, None, None]
 
 
-def assert_left_alone(views, *fields):
-    assert np.array_equal(
-        reconstruct_raw(views, *fields).volume, reconstruct_raw(views, *fields, **OFF).volume
-    )
+def assert_left_alone(views, *fields, projections=None):
+    got, wanted = (reconstruct_raw(views, *fields, projections=projections, **keys) for keys in ({}, OFF))
+    assert np.array_equal(got.volume, wanted.volume)
 
 
 @pytest.mark.parametrize("photons", [None, 300, 20000])
@@ -65,12 +65,13 @@ def test_a_bright_part_of_the_detector_is_no_air_level(shading):
     assert_left_alone(counts_of(light_of("ball", 20000) * SHADINGS[shading]))
 
 
-def test_phase_fringes_are_no_zingers():
+@pytest.mark.parametrize("factor", [1, 2])
+def test_phase_fringes_are_no_zingers(factor):
     light = light_of("ball", 20000)
     bends = np.diff(np.log(light_of("ball")), 2, axis=2, prepend=0, append=0)
     light = light * np.exp(-0.25 * bends / abs(bends).max())
     assert light.max() > 1.15
-    assert_left_alone(counts_of(light))
+    assert_left_alone(counts_of(light), projections={"bin": factor})
 
 
 FLUXES = {
@@ -156,6 +157,18 @@ def test_tracks_far_above_the_air_are_replaced_whole(shape_px, figure):
     hits[:, :, 4 : 4 + shape_px[0], :, 4 : 4 + shape_px[1]] = is_hit
     views = np.where(hits.reshape(VIEWS, ROWS, COLUMNS), 65535, counts_of(light_of("ball", 20000)))
     assert figure(error_of(reconstruct_raw(views.astype(np.uint16)), "ball", 20000)) < 0.01
+
+
+@pytest.mark.parametrize(("factor", "values"), [(2, "intensity"), (3, "intensity"), (2, "attenuation")])
+def test_zingers_are_left_out_of_bins(factor, values):
+    light = light_of("ball", 20000)
+    struck = np.where(np.random.default_rng(3).random(light.shape) < 5e-4, 1.3, light)
+    store = counts_of if values == "intensity" else lambda light: np.float32(-np.log(light))
+    got, wanted = (
+        reconstruct_raw(store(views), projections={"bin": factor, "values": values}).volume
+        for views in (struck, light)
+    )
+    assert relative_rms(got, wanted) < 0.003
 
 
 def test_a_single_zinger_is_replaced():
