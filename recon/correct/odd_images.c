@@ -12,9 +12,9 @@
 enum { BLOCK_PROBES_ACROSS = 16, MOST_CANDIDATES = 16 };
 
 /* Gross differences between flats: in the logarithm of their level; in some block, as a share of the level,
- * from the first bound if the rest agrees closely up to the second; and in grain, likewise as a share. */
+ * from the first bound if the rest agrees closely up to the second; and in noise, likewise as a share. */
 static const float GROSS_LEVEL = 0.36F, LEAST_GROSS_PATTERN = 0.04F, MOST_GROSS_PATTERN = 0.1F,
-                   GROSS_GRAIN = 0.05F;
+                   GROSS_NOISE = 0.05F;
 
 /* A mild difference, as a share of a gross one. */
 static const float MILD = 0.25F;
@@ -24,7 +24,7 @@ static const float LEAST_GROSS_DARK = 10;
 
 /* The mean of a lattice of pixels. It is cut off at their upper quartile, so that zingers do not count. */
 static float block_mean(const struct scan *scan, enum sample_type type, const void *samples,
-                        struct span columns, struct span rows, float *grain, float *count)
+                        struct span columns, struct span rows, float *noise, float *count)
 {
     float values[BLOCK_PROBES_ACROSS * BLOCK_PROBES_ACROSS], steps[BLOCK_PROBES_ACROSS * BLOCK_PROBES_ACROSS];
     size_t found = 0;
@@ -38,7 +38,7 @@ static float block_mean(const struct scan *scan, enum sample_type type, const vo
         }
     for (size_t i = 1; i < found; i++)
         steps[i - 1] = (values[i] - values[i - 1]) / (float)M_SQRT2;
-    *grain = statistics_scatter(steps, found ? found - 1 : 0);
+    *noise = statistics_scatter(steps, found ? found - 1 : 0);
     *count = (float)found;
     const float most = statistics_select(values, found, 0.75);
     float sum = 0;
@@ -53,18 +53,18 @@ void thumbnail_make(const struct scan *scan, const struct series *series, const 
     const struct window *window = &scan->window;
     *thumbnail = (struct thumbnail){int_clamp(window->columns / 8, 1, THUMBNAIL_SIDE),
                                     .down = int_clamp(window->rows / 4, 1, THUMBNAIL_SIDE)};
-    float means[THUMBNAIL_BLOCKS], grains[THUMBNAIL_BLOCKS], probes[THUMBNAIL_BLOCKS];
+    float means[THUMBNAIL_BLOCKS], noises[THUMBNAIL_BLOCKS], probes[THUMBNAIL_BLOCKS];
     size_t found = 0;
     for (int i = 0; i < thumbnail->across * thumbnail->down; i++) {
         means[found] = thumbnail->blocks[i] = block_mean(
             scan, window_sample_type(window, series->list.pages), samples,
             part_of(window->columns, thumbnail->across, i % thumbnail->across),
-            part_of(window->rows, thumbnail->down, i / thumbnail->across), &grains[found], &probes[found]);
+            part_of(window->rows, thumbnail->down, i / thumbnail->across), &noises[found], &probes[found]);
         found += !isnan(means[found]);
     }
     thumbnail->level = statistics_select(means, found, 0.9);
-    thumbnail->grain = statistics_select(grains, found, 0.75);
-    thumbnail->block_noise = thumbnail->grain / sqrtf(fmaxf(statistics_select(probes, found, 0.5), 1));
+    thumbnail->noise = statistics_select(noises, found, 0.75);
+    thumbnail->block_noise = thumbnail->noise / sqrtf(fmaxf(statistics_select(probes, found, 0.5), 1));
 }
 
 /* What differences are measured against: a flat's response, or a dark's own level. */
@@ -82,9 +82,9 @@ static struct difference difference_of(const struct field_images *images, float 
                                        const struct thumbnail *a, const struct thumbnail *b)
 {
     float scales[2] = {scale_of(images, a), scale_of(images, b)};
-    const float least_grain = fminf(a->grain, b->grain), most_grain = fmaxf(a->grain, b->grain);
+    const float least_noise = fminf(a->noise, b->noise), most_noise = fmaxf(a->noise, b->noise);
     if (images->is_dark)
-        scales[0] = scales[1] = fmaxf(fminf(scales[0], scales[1]), fmaxf(least_dark_scale, least_grain));
+        scales[0] = scales[1] = fmaxf(fminf(scales[0], scales[1]), fmaxf(least_dark_scale, least_noise));
     float gaps[THUMBNAIL_BLOCKS], widest = 0;
     const size_t count = (size_t)a->across * (size_t)a->down;
     for (size_t i = 0; i < count; i++) {
@@ -94,13 +94,13 @@ static struct difference difference_of(const struct field_images *images, float 
         widest = fmaxf(widest, gaps[i]);
     }
     widest -= 8 * fminf(a->block_noise / scales[0], b->block_noise / scales[1]);
-    const float grain = most_grain > 3 * least_grain ? most_grain / fmaxf(scales[0], scales[1]) : 0;
+    const float noise = most_noise > 3 * least_noise ? most_noise / fmaxf(scales[0], scales[1]) : 0;
     if (images->is_dark)
-        return (struct difference){fabsf(a->level - b->level) / scales[0], fmaxf(widest, grain)};
+        return (struct difference){fabsf(a->level - b->level) / scales[0], fmaxf(widest, noise)};
     const float gross =
         fminf(fmaxf(8 * statistics_select(gaps, count, 0.5), LEAST_GROSS_PATTERN), MOST_GROSS_PATTERN);
     return (struct difference){fabsf(logf(scales[0]) - logf(scales[1])) / GROSS_LEVEL,
-                               fmaxf(widest / gross, grain / GROSS_GRAIN)};
+                               fmaxf(widest / gross, noise / GROSS_NOISE)};
 }
 
 struct search {
@@ -137,7 +137,7 @@ static bool suits_view(const struct search *search, const struct thumbnail *imag
                            : scale_of(images, image) > 0.1F * scale_of(images, &search->view);
 }
 
-/* The mean step between adjoining blocks, and the grain. A sample in view or missing rows add to the first.
+/* The mean step between adjoining blocks, and the noise. A sample in view or missing rows add to the first.
  */
 static float unevenness_of(const struct thumbnail *image)
 {
@@ -147,7 +147,7 @@ static float unevenness_of(const struct thumbnail *image)
         sum += i % image->across ? fabsf(image->blocks[i] - image->blocks[i - 1]) : 0;
     for (int i = image->across; i < count; i++)
         sum += fabsf(image->blocks[i] - image->blocks[i - image->across]);
-    return isnan(sum) ? INFINITY : sum / (float)count + image->grain;
+    return isnan(sum) ? INFINITY : sum / (float)count + image->noise;
 }
 
 static bool is_better_reference(const struct search *search, int image, int rival)
@@ -158,7 +158,7 @@ static bool is_better_reference(const struct search *search, int image, int riva
         return suits_view(search, a);
     const struct difference difference = difference_of(images, search->least_dark_scale, a, b);
     /* A saturated or empty frame is the most even of all. */
-    const bool is_one_blank = (a->grain > 0) != (b->grain > 0);
+    const bool is_one_blank = (a->noise > 0) != (b->noise > 0);
     const bool is_more_even = unevenness_of(a) / scale_of(images, a) < unevenness_of(b) / scale_of(images, b);
     /* The sample may be in view in most of the flats. */
     if (!images->is_dark && difference.pattern > 1 && difference.level <= MILD && !is_one_blank)
@@ -166,9 +166,9 @@ static bool is_better_reference(const struct search *search, int image, int riva
     const float lead = support_of(search, image) - support_of(search, rival);
     if (fabsf(lead) > 0.05F)
         return lead > 0;
-    if (is_one_blank && search->view.grain > 0)
-        return (a->grain > 0) ==
-               (fmaxf(a->grain, b->grain) < 3 * fmaxf(search->view.grain, 0.01F * search->view.level));
+    if (is_one_blank && search->view.noise > 0)
+        return (a->noise > 0) ==
+               (fmaxf(a->noise, b->noise) < 3 * fmaxf(search->view.noise, 0.01F * search->view.level));
     if (images->is_dark)
         return a->level < b->level;
     if (difference.pattern > 1)

@@ -12,7 +12,7 @@ struct thumbnail {
     int across, down;
     float blocks[THUMBNAIL_BLOCKS]; /* NaN where no pixel is finite */
     float level;                    /* of its bright parts */
-    float grain;                    /* the standard deviation from pixel to pixel */
+    float noise;                    /* the standard deviation from pixel to pixel */
     float block_noise;              /* what that leaves in a block */
     bool is_odd;
 };

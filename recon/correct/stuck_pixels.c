@@ -77,7 +77,7 @@ static bool is_sharp_edge(const struct search *search, int column, int row, int 
     const int next = column + outwards;
     return is_alive(search, column, row) &&
            (next < 0 || next >= search->columns ||
-            swing_at(search, column, row).high > 0.7F * swing_at(search, next, row).low);
+            pixel_range_at(search, column, row).high > 0.7F * pixel_range_at(search, next, row).low);
 }
 
 static void mark_run(const struct search *search, int row, int first, int end)
@@ -89,12 +89,12 @@ static void mark_run(const struct search *search, int row, int first, int end)
 static void find_weak_runs(const struct search *search, int row)
 {
     for (int first = 1; first + 1 < search->columns; first++) {
-        const float before = swing_at(search, first - 1, row).low;
-        float brightest = swing_at(search, first, row).high;
+        const float before = pixel_range_at(search, first - 1, row).low;
+        float brightest = pixel_range_at(search, first, row).high;
         for (int end = first + 1; end <= first + LONGEST_STUCK_RUN_PX && end < search->columns &&
                                   brightest < WEAK_SHARE * before && before > ALIVE_LEVEL;
              end++) {
-            const struct swing after = swing_at(search, end, row);
+            const struct pixel_range after = pixel_range_at(search, end, row);
             if (brightest < WEAK_SHARE * after.low && after.low > 0.7F * before &&
                 before > 0.7F * after.low &&
                 !wires_axis_may_explain(search, row, first, end,
@@ -121,15 +121,15 @@ static void find_dead_runs(const struct search *search, int row)
 
 /* A wire on the axis is constant too, but then so are its neighbours; only the top of the range needs no such
  * proof. */
-static bool is_stuck(const struct search *search, int column, int row, struct swing before,
-                     struct swing after)
+static bool is_stuck(const struct search *search, int column, int row, struct pixel_range before,
+                     struct pixel_range after)
 {
     const size_t i = index_of(search, column, row);
-    const struct swing own = swing_at(search, column, row);
+    const struct pixel_range own = pixel_range_at(search, column, row);
     const bool is_at_top = search->high[i] == (search->type == SAMPLE_UINT8 ? UINT8_MAX : UINT16_MAX);
-    const bool has_lively_neighbours = before.is_lively && after.is_lively;
+    const bool neighbours_vary = before.varies && after.varies;
     return search->high[i] == search->low[i] &&
-           (is_at_top || (has_lively_neighbours && fminf(before.low, after.low) > ALIVE_LEVEL)) &&
+           (is_at_top || (neighbours_vary && fminf(before.low, after.low) > ALIVE_LEVEL)) &&
            (own.high < (1 - STUCK_SHARE) * fminf(before.low, after.low) ||
             own.low > (1 + STUCK_SHARE) * fmaxf(before.high, after.high));
 }
@@ -139,12 +139,12 @@ static void find_stuck_runs(const struct search *search, int row)
     for (int first = 1; first + 1 < search->columns; first++) {
         if (search->high[index_of(search, first, row)] != search->low[index_of(search, first, row)])
             continue;
-        const struct swing before = swing_at(search, first - 1, row);
+        const struct pixel_range before = pixel_range_at(search, first - 1, row);
         for (int end = first + 1; end <= first + LONGEST_STUCK_RUN_PX && end < search->columns &&
                                   is_stuck(search, end - 1, row, before, before);
              end++) {
             int column = first;
-            while (column < end && is_stuck(search, column, row, before, swing_at(search, end, row)))
+            while (column < end && is_stuck(search, column, row, before, pixel_range_at(search, end, row)))
                 column++;
             /* Black pixels are constant behind a wire too. */
             if (column == end && !(is_black(search, first, row) && wires_may_explain(search, first, row)))
@@ -208,7 +208,7 @@ static void complete_columns(const struct search *search)
             const size_t i = index_of(search, column, row);
             search->marks[i].is_bad |= search->low[i] >= low && search->high[i] <= high &&
                                        search->low[i] == search->high[i] && column > 0 &&
-                                       swing_at(search, column - 1, row).is_lively;
+                                       pixel_range_at(search, column - 1, row).varies;
         }
     }
 }

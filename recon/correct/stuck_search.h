@@ -64,31 +64,31 @@ static inline bool is_nearly_black(const struct search *search, struct pixel_gai
 }
 
 /* The least and the greatest transmission of a pixel. */
-struct swing {
+struct pixel_range {
     float low, high;
-    bool is_lively; /* by more than rounding */
+    bool varies; /* by more than rounding */
 };
 
-static inline struct swing swing_at(const struct search *search, int column, int row)
+static inline struct pixel_range pixel_range_at(const struct search *search, int column, int row)
 {
     const struct pixel_gain gain = calibration_gain(search->calibration, bin_of(search, column, row));
     const size_t i = index_of(search, column, row);
     const float rounding = search->type == SAMPLE_FLOAT32 ? 1e-4F * search->high[i] : 2;
-    return (struct swing){(search->low[i] - gain.dark) * gain.inverse_flat,
-                          (search->high[i] - gain.dark) * gain.inverse_flat,
-                          search->high[i] - search->low[i] > rounding};
+    return (struct pixel_range){(search->low[i] - gain.dark) * gain.inverse_flat,
+                                (search->high[i] - gain.dark) * gain.inverse_flat,
+                                search->high[i] - search->low[i] > rounding};
 }
 
 static inline bool is_black(const struct search *search, int column, int row)
 {
-    return swing_at(search, column, row).high < DEAD_LEVEL;
+    return pixel_range_at(search, column, row).high < DEAD_LEVEL;
 }
 
 /* What lies beyond the image does not object. */
 static inline bool is_alive(const struct search *search, int column, int row)
 {
     return column < 0 || column >= search->columns || row < 0 || row >= search->rows ||
-           swing_at(search, column, row).low > ALIVE_LEVEL;
+           pixel_range_at(search, column, row).low > ALIVE_LEVEL;
 }
 
 /* Whether the run of pixels from `first` up to `end`, which is dark in every view, is round about the axis:

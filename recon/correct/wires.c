@@ -28,13 +28,13 @@ static bool has_soft_edges(const struct search *search, int row, int first, int 
 {
     if (first < 2 || end + 2 > search->columns)
         return false;
-    const float middle = swing_at(search, (first + end - 1) / 2, row).high;
+    const float middle = pixel_range_at(search, (first + end - 1) / 2, row).high;
     bool is_soft = false;
     for (int side = 0; side < 2; side++) {
         const int outwards = side ? 1 : -1, edge = side ? end - 1 : first;
-        is_soft |= (end - first > 2 && swing_at(search, edge, row).low > middle) ||
-                   swing_at(search, edge + outwards, row).high <
-                       SOFT_SHARE * swing_at(search, edge + 2 * outwards, row).low;
+        is_soft |= (end - first > 2 && pixel_range_at(search, edge, row).low > middle) ||
+                   pixel_range_at(search, edge + outwards, row).high <
+                       SOFT_SHARE * pixel_range_at(search, edge + 2 * outwards, row).low;
     }
     return is_soft;
 }
@@ -48,7 +48,7 @@ bool wires_axis_may_explain(const struct search *search, int row, int first, int
     search->evidence->has_asked_axis = true;
     const double axis = axis_line_column(&search->axis, row), middle = (first + end - 1) / 2.0;
     bool is_explained = fabs(middle - axis) < reach_px;
-    const float own = fmaxf(swing_at(search, (int)middle, row).high, DEAD_LEVEL);
+    const float own = fmaxf(pixel_range_at(search, (int)middle, row).high, DEAD_LEVEL);
     const int mirrored = (int)floor(fmin(fmax(2 * axis - middle, -2), search->columns));
     /* Two black runs may both be dead, as two borders often are. */
     const bool may_be_black =
@@ -56,7 +56,7 @@ bool wires_axis_may_explain(const struct search *search, int row, int first, int
     for (int column = int_max(mirrored, 0); column <= int_min(mirrored + 1, search->columns - 1); column++)
         is_explained |= (column < first - 1 || column > end) &&
                         !search->is_bad_bin[bin_of(search, column, row)] &&
-                        swing_at(search, column, row).high < fminf(MIRROR_FACTOR * own, WEAK_SHARE) &&
+                        pixel_range_at(search, column, row).high < fminf(MIRROR_FACTOR * own, WEAK_SHARE) &&
                         (may_be_black || !is_black(search, column, row));
     if (is_explained)
         search->evidence->has_spared_pixels = true;
