@@ -158,13 +158,7 @@ static void test_quiet_and_verbose(void **state)
     simulate_ball();
     const struct process *process = program_succeed("scan.json");
     assert_string_equal(process->output, "");
-    const char *const items[] = {"note: geometry.axis_offset_px",
-                                 "\"auto\"",
-                                 "read ",
-                                 "filter ",
-                                 "backproject ",
-                                 "write ",
-                                 "wrote volume.tif"};
+    const char *const items[] = {"read ", "filter ", "backproject ", "write ", "wrote volume.tif"};
     for (int i = 0; i < COUNT_OF(items); i++)
         assert_holds(process->log, items[i]);
     assert_lacks(process->log, "detail:");

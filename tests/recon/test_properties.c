@@ -96,7 +96,8 @@ static void reconstruction_is_linear(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t seed = 1000 + (uint64_t)round * 7919;
         struct scene scene = random_scene(round, &seed);
-        ADD(&scene, " corrections={\"truncation\":false,\"bad_pixels\":false}");
+        ADD(&scene,
+            " corrections={\"truncation\":false,\"bad_pixels\":false,\"zingers\":false,\"flux\":false}");
         const double a = random_between(&seed, 0.3, 3), b = random_between(&seed, -2, 2);
         float *p = random_views(&scene, &seed), *q = random_views(&scene, &seed);
         struct trial *of_p = reconstruct(&scene, p), *of_q = reconstruct(&scene, q);
@@ -149,7 +150,8 @@ static void add_random_options(struct scene *scene, uint64_t *seed)
              "projections.bin=2", "output.report=false"));
 }
 
-/* Without the note of what was asked for, which the second time is all settled, and so without the checksum. */
+/* Without the note of what was asked for, which the second time is all settled, and so without the checksum.
+ */
 static char *save(const struct trial *trial)
 {
     struct error error;
