@@ -54,23 +54,41 @@ static bool align(struct job *job, struct error *error)
                                : autos_resolve_alignment(job, error);
 }
 
+bool job_calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error)
+{
+    struct config config = job->config;
+    config.corrections.rings.mode = CORRECTION_OFF;
+    return calibration_measure(&config, &job->scan, job->pool, budget_host_bytes(job), observer,
+                               &job->calibration, error);
+}
+
+/* A growing scan is not aligned until it is complete; see watch_align(). */
 bool job_calibrate(struct job *job, struct error *error)
 {
-    return calibrate(job, error) && autos_resolve_shifts(job, error);
+    job->awaits_rings = job->config.corrections.rings.mode == CORRECTION_ON &&
+                        geometry_seeks_alignment(&job->config.geometry) && !job->scan.is_growing;
+    /* The second calibration will give the same notes. */
+    const struct observer silent = observer_silenced(job->observer);
+    return (job->awaits_rings ? job_calibrate_without_rings(job, &silent, error) : calibrate(job, error)) &&
+           autos_resolve_shifts(job, error);
 }
 
 bool job_recalibrate(struct job *job, struct error *error)
 {
-    if (!job->calibration.awaits_axis)
-        return true;
-    struct axis_line axis;
-    if (!axis_line_find(&job->config.geometry, &job->scan, &axis, error))
-        return false;
-    if (axis.column == job->calibration.axis.column && axis.slope == job->calibration.axis.slope)
-        return true;
-    observer_note(
-        job->observer, NOTE_NOTICE,
-        "calibrating again, since it takes the axis to tell faults of the detector from the sample");
+    if (!job->awaits_rings) {
+        if (!job->calibration.awaits_axis)
+            return true;
+        struct axis_line axis;
+        if (!axis_line_find(&job->config.geometry, &job->scan, &axis, error))
+            return false;
+        if (!job->calibration.doubts_axis && axis.column == job->calibration.axis.column &&
+            axis.slope == job->calibration.axis.slope)
+            return true;
+        observer_note(
+            job->observer, NOTE_NOTICE,
+            "calibrating again, since it takes the axis to tell faults of the detector from the sample");
+    }
+    job->awaits_rings = false;
     calibration_free(&job->calibration);
     return calibrate(job, error);
 }
@@ -79,7 +97,7 @@ bool job_open(const struct config *config, const struct observer *observer, bool
               struct job *job, struct error *error)
 {
     return open_scan(config, (struct job_supplies){0}, observer, needs_devices, job, error) &&
-           job_calibrate(job, error);
+           job_calibrate_without_rings(job, observer, error) && autos_resolve_shifts(job, error);
 }
 
 bool job_open_scan(const struct config *config, struct job_supplies supplies, const struct observer *observer,

@@ -26,6 +26,7 @@ struct job {
     uint64_t available_bytes; /* of host memory, at the start */
     struct scan scan;
     struct calibration calibration;
+    bool awaits_rings; /* they are left in the calibration until job_recalibrate() */
 
     /* job_formulate() */
     const double *averaged_mm; /* if not NULL, in place of the voxel size for filter.antialias */
@@ -57,11 +58,16 @@ bool job_open_scan(const struct config *config, struct job_supplies supplies, co
                    struct job *job, struct error *error);
 bool job_prepare_opened(struct job *job, struct error *error);
 
-/* What job_open() does once the scan is open. */
+/* The calibration that an alignment reads the views by. Removing rings about a wrong axis would remove a
+ * round sample's layers too, and with them the evidence of the true axis. */
+bool job_calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error);
+
+/* Calibrates an open scan for a run, without rings if it is still to be aligned. */
 bool job_calibrate(struct job *job, struct error *error);
 
-/* Once the config has the axis that was found: calibrates again if that may change the bad pixels or the
- * rings. A resumed run and the saved config know the axis from the start, and must get the same. */
+/* Once the config has the axis that was found: calibrates again if rings are still to be removed, or if
+ * the bad pixels may change. A resumed run and the saved config know the axis from the start, and must get
+ * the same. */
 bool job_recalibrate(struct job *job, struct error *error);
 
 /* Makes the recipe for job->config, and then the plan. Both may be called again after changing it. */

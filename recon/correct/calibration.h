@@ -26,6 +26,7 @@ struct calibration {
     float binned_zinger_margin; /* samples this far above the air stay out of their bins; 0 for none */
     struct axis_line axis;      /* that bad pixels and rings were told from the sample by */
     bool awaits_axis;           /* the bad pixels or the rings hang on an axis that is still "auto" */
+    bool doubts_axis;           /* ... and pixels were spared that this axis would not explain */
     struct correction_findings findings;
     uint64_t least_bytes; /* of memory, that measuring all this gets by with */
 };

@@ -97,8 +97,7 @@ static void find_weak_runs(const struct search *search, int row)
             const struct pixel_range after = pixel_range_at(search, end, row);
             if (brightest < WEAK_SHARE * after.low && after.low > 0.7F * before &&
                 before > 0.7F * after.low &&
-                !wires_axis_may_explain(search, row, first, end,
-                                        search->axis_doubt_px + LONGEST_STUCK_RUN_PX))
+                !wires_axis_may_explain(search, row, first, end, LONGEST_STUCK_RUN_PX, search->axis_doubt_px))
                 mark_run(search, row, first, end);
             brightest = fmaxf(brightest, after.high);
         }
@@ -288,6 +287,7 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
         mark_bins(&search, is_bad);
         calibration->axis = search.axis;
         calibration->awaits_axis = evidence.has_asked_axis && axis_line_is_awaited(geometry);
+        calibration->doubts_axis = evidence.has_spared_in_doubt;
     }
     pages_free(&pages);
     return ok;

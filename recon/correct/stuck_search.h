@@ -18,6 +18,7 @@ static const float WEAK_SHARE = 0.3F;
 /* What the rows' tasks have found. */
 struct evidence {
     atomic_bool has_asked_axis, has_spared_pixels;
+    atomic_bool has_spared_in_doubt; /* only because the axis may lie elsewhere */
     atomic_uint line_views; /* a bit for each view in which a thin, opaque part of the sample has moved on */
 };
 
@@ -35,7 +36,7 @@ struct search {
     int columns, rows, view_count;
     enum sample_type type;
     struct axis_line axis;
-    double axis_doubt_px;
+    double axis_doubt_px; /* how far an alignment may still move it */
     float black_counts;
     bool has_flats;    /* images, which show the pixels that they did not find bad to be alive */
     float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
@@ -92,8 +93,9 @@ static inline bool is_alive(const struct search *search, int column, int row)
 }
 
 /* Whether the run of pixels from `first` up to `end`, which is dark in every view, is round about the axis:
- * it lies within `reach_px` of it, or is as dark on its other side. */
-bool wires_axis_may_explain(const struct search *search, int row, int first, int end, double reach_px);
+ * it lies within `reach_px` of it, or `doubt_px` more for now, or is as dark on its other side. */
+bool wires_axis_may_explain(const struct search *search, int row, int first, int end, double reach_px,
+                            double doubt_px);
 
 /* Whether the run of black pixels round a black one may be the sample's. */
 bool wires_may_explain(const struct search *search, int column, int row);

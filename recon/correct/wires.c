@@ -41,7 +41,8 @@ static bool has_soft_edges(const struct search *search, int row, int first, int 
 
 /* What stands still in the views is round about the axis: a wire on it, or a tube's wall, which is as dark on
  * the other side. */
-bool wires_axis_may_explain(const struct search *search, int row, int first, int end, double reach_px)
+bool wires_axis_may_explain(const struct search *search, int row, int first, int end, double reach_px,
+                            double doubt_px)
 {
     if (is_bad_already(search, row, first, end))
         return false;
@@ -58,6 +59,10 @@ bool wires_axis_may_explain(const struct search *search, int row, int first, int
                         !search->is_bad_bin[bin_of(search, column, row)] &&
                         pixel_range_at(search, column, row).high < fminf(MIRROR_FACTOR * own, WEAK_SHARE) &&
                         (may_be_black || !is_black(search, column, row));
+    if (!is_explained && fabs(middle - axis) < reach_px + doubt_px) {
+        search->evidence->has_spared_in_doubt = true;
+        is_explained = true;
+    }
     if (is_explained)
         search->evidence->has_spared_pixels = true;
     return is_explained;
@@ -77,8 +82,8 @@ bool wires_may_explain(const struct search *search, int column, int row)
         return false;
     const bool ends = !(is_black(search, first, 0) && is_black(search, first, search->rows - 1));
     if (search->has_flats || ends || has_soft_edges(search, row, first, end))
-        return wires_axis_may_explain(search, row, first, end, search->has_flats ? 1.5 : 0.75);
-    return end - first > 2 && wires_axis_may_explain(search, row, first, end, 0.3);
+        return wires_axis_may_explain(search, row, first, end, search->has_flats ? 1.5 : 0.75, 0);
+    return end - first > 2 && wires_axis_may_explain(search, row, first, end, 0.3, 0);
 }
 
 /* Whether a pixel within `reach` bins of one, in some direction, is bright in every view. */

@@ -376,9 +376,8 @@ static bool check_alignment(struct watch *watch, const struct job *job, const st
                         .available_bytes = job->available_bytes,
                         .scan = *scan};
     const struct observer silent = observer_silenced(job->observer);
-    const bool ok = calibration_measure(&whole.config, scan, job->pool, budget_host_bytes(&whole), &silent,
-                                        &whole.calibration, error) &&
-                    autos_resolve_alignment(&whole, error);
+    const bool ok =
+        job_calibrate_without_rings(&whole, &silent, error) && autos_resolve_alignment(&whole, error);
     calibration_free(&whole.calibration);
     const struct geometry_config *found = &whole.config.geometry;
     assumed->undecided = found->undecided;
