@@ -27,6 +27,9 @@ static const double CLEAR_SLOPE = 3, LEAST_SLOPE = 2e-4;
 /* In attenuation for each column, of both rays together. */
 static const double STEEPEST_SHADING = 0.02;
 
+/* Likewise. A steeper edge, such as a metal pin's, makes the rest of the sample no fainter. */
+static const double STEEPEST_COUNTED_SLOPE = 0.5;
+
 /* A misfit in what moves is judged against this share of all structure at least. */
 static const double LEAST_MOVING_SHARE = 0.02;
 
@@ -213,17 +216,23 @@ static void add_part(const struct tally *tally, double heed, struct evidence *ev
     }
 }
 
-double evidence_energy(const struct mismatch *mismatch)
+static double energy_up_to(const struct mismatch *mismatch, double steepest_slope)
 {
     double sum = 0, count = 0;
     for (int i = 0; i < mismatch->columns * mismatch->rows; i++) {
         const struct cell *cell = &mismatch->cells[i];
         if (cell->count > 0) {
-            sum += (cell->products[SIGNAL_SQUARED] + cell->products[RESIDUAL_SQUARED]) / cell->noise_gain;
+            const double squares = cell->products[SIGNAL_SQUARED] + cell->products[RESIDUAL_SQUARED];
+            sum += fmin(squares, steepest_slope * steepest_slope * cell->count) / cell->noise_gain;
             count += cell->count / cell->noise_gain;
         }
     }
     return count > 0 ? sum / count : 0;
+}
+
+double evidence_energy(const struct mismatch *mismatch)
+{
+    return energy_up_to(mismatch, INFINITY);
 }
 
 /* Over how many columns the likeness is spread. A single feature matches by chance too easily. */
@@ -441,7 +450,7 @@ static void weigh_parts(const struct mismatch *mismatch, const struct table part
     const double skew = split(mismatch, parts);
     double variances[PART_COUNT];
     find_variances(parts, 1e-2 * FAINT_SHARE * energy, variances);
-    find_likenesses(parts, variances, energy, skew, evidence);
+    find_likenesses(parts, variances, energy_up_to(mismatch, STEEPEST_COUNTED_SLOPE), skew, evidence);
     add_parts(parts, variances, evidence);
     evidence->moving_misfit = moving_misfit(mismatch, &parts[PART_MOVING], energy);
     evidence->still_misfit = still_misfit(parts, variances[PART_MOVING]);

@@ -1,5 +1,5 @@
-/* Coarse looks at the scan find the axis roughly and show whether there is only one. A fine look measures it
- * in both senses of rotation. */
+/* A coarse pass over binned copies of the scan finds the axis roughly and shows whether there is only one. A
+ * fine pass measures it in both senses of rotation. */
 #include "recon/align/locate.h"
 
 #include "recon/align/contrast.h"
@@ -7,6 +7,7 @@
 #include "recon/align/halve.h"
 #include "recon/align/plans.h"
 #include "recon/align/search.h"
+#include "recon/align/shadows.h"
 #include "recon/align/sideways.h"
 
 enum {
@@ -34,7 +35,7 @@ static const double PLAIN_SCORE = 60;
 /* Beside such an axis, a candidate or a fine fit with less than this share of its score is given up. */
 static const double HOPELESS_SHARE = 0.4;
 
-/* With this likeness there is too little noise for a smoother look to gain anything. */
+/* With this likeness there is too little noise for a coarser scale to gain anything. */
 static const double CLEAN_LIKENESS = 0.97;
 
 /* The most that may stay unexplained: of what moves; of that, if none of it has an opposite, and if the
@@ -49,11 +50,15 @@ static const double NEAREST_FALSE_AXIS = 10;
 /* With this likeness, what stays still bears an axis out. */
 static const double BACKING_LIKENESS = 0.7;
 
-/* In standard deviations, for the sense. A seam's blocks are small, so that their scatter is overstated. */
-static const double LEAST_CONTRAST = 5, LEAST_SEAM_CONTRAST = 2.5;
+/* In standard deviations, for the sense. A clean match leaves less room for faults that mimic the other
+ * sense. A seam's blocks are small, so that their scatter is overstated. */
+static const double LEAST_CONTRAST = 5, LEAST_CLEAN_CONTRAST = 4, LEAST_SEAM_CONTRAST = 2.5;
 
 /* Pairs of rays that are too few to tell the sense may err by this many times their uncertainty. */
 static const double FEW_PAIRS_OPTIMISM = 2.5;
+
+/* In pixels as they are read: about how far an opaque edge draws the axis aside. */
+static const double OPAQUE_EDGE_ERROR_PX = 0.1;
 
 /* With this contrast and this likeness in a part of the views, the others are not needed. */
 static const double SURE_CONTRAST = 20, SURE_LIKENESS = 0.7;
@@ -63,7 +68,8 @@ struct locating {
     const struct scanner *scanner;
     struct pool *pool;
     const struct observer *observer;
-    bool is_seam; /* see seam.h */
+    bool is_seam;           /* see seam.h */
+    bool *has_opaque_edges; /* if not NULL, they are left out, and this is set if there are any */
 
     struct stack stack;
     struct mismatch mismatches[SENSES];
@@ -76,7 +82,7 @@ struct locating {
     struct stack_plan fine_plan; /* for the best */
 };
 
-/* The best that the fine looks have given so far. The first fit has the sense of the rough one. */
+/* The best that the fine pass has given so far. The first fit has the sense of the rough one. */
 struct fine_fits {
     struct fit fits[SENSES];
     double contrast;
@@ -100,8 +106,13 @@ static bool renew_mismatches(struct locating *work, struct error *error)
 
 static bool load_stack(struct locating *work, const struct stack_plan *plan, struct error *error)
 {
-    return stack_load(work->request, plan, work->is_seam, work->pool, work->observer, &work->stack, error) &&
-           (work->stack.slots.count == 0 || renew_mismatches(work, error));
+    if (!stack_load(work->request, plan, work->is_seam, work->pool, work->observer, &work->stack, error))
+        return false;
+    if (work->stack.slots.count == 0)
+        return true;
+    if (work->has_opaque_edges)
+        *work->has_opaque_edges |= shadows_mark_opaque_edges(&work->stack);
+    return renew_mismatches(work, error);
 }
 
 static bool fit_from(const struct locating *work, struct axis start, bool is_fine, struct mismatch *mismatch,
@@ -186,7 +197,7 @@ static bool try_sense(struct locating *work, int sense, struct error *error)
     return true;
 }
 
-static bool look_coarsely(struct locating *work, struct error *error)
+static bool run_coarse_pass(struct locating *work, struct error *error)
 {
     struct stack_plan plans[MOST_COARSE_PLANS];
     const int count = (work->is_seam ? plans_coarse_for_seam : plans_coarse)(work->request, plans);
@@ -203,7 +214,7 @@ static bool look_coarsely(struct locating *work, struct error *error)
             work->looks_sideways = stack_looks_sideways(&work->stack);
         if (!try_sense(work, sense, error))
             return false;
-        /* No other place could rival such a match, and the fine look tries both senses at this one. */
+        /* No other place could rival such a match, and the fine pass tries both senses at this one. */
         const struct evidence *best = &work->rough.evidence;
         const bool is_plain = best->score >= PLAIN_SCORE && best->moving_likeness > CLEAN_LIKENESS;
         if (work->request->finds_direction && !is_plain && !try_sense(work, -sense, error))
@@ -280,7 +291,7 @@ static bool is_settled(const struct fine_fits *fine)
 }
 
 /* Reading takes most of the time, so a large scan is first tried with a part of the views. */
-static bool look_finely(struct locating *work, struct fine_fits *fine, struct error *error)
+static bool run_fine_pass(struct locating *work, struct fine_fits *fine, struct error *error)
 {
     bool is_clean;
     struct stack_plan quick_plan;
@@ -330,7 +341,7 @@ static const char *objection_to(const struct locating *work, const struct fit *b
     return NULL;
 }
 
-/* A seam's coarse looks read every row, and are less noisy than the fine ones, so they may be surer. */
+/* A seam's coarse pass reads every row, and is less noisy than the fine one, so it may be surer. */
 static void keep_surer_rough_fits(const struct locating *work, struct fine_fits *fine)
 {
     for (const struct fit *fit = work->rough_fits; fit < work->rough_fits + work->rough_count; fit++) {
@@ -351,10 +362,20 @@ static void allow_for_rival_tilts(const struct locating *work, struct location *
         }
 }
 
+/* With wrong angles, one sense may fit less badly than the other though neither fits. */
+static bool tells_sense(const struct locating *work, double contrast, const struct fit *best)
+{
+    if (work->is_seam)
+        return fabs(contrast) > LEAST_SEAM_CONTRAST;
+    const double likeness = best->evidence.moving_likeness;
+    return likeness > STILL_LIKENESS &&
+           fabs(contrast) > (likeness > CLEAN_LIKENESS ? LEAST_CLEAN_CONTRAST : LEAST_CONTRAST);
+}
+
 static bool measure(struct locating *work, struct location *location, struct error *error)
 {
     struct fine_fits fine = {0};
-    if (!look_finely(work, &fine, error))
+    if (!run_fine_pass(work, &fine, error))
         return false;
     if (work->is_seam)
         keep_surer_rough_fits(work, &fine);
@@ -368,11 +389,7 @@ static bool measure(struct locating *work, struct location *location, struct err
         location->objection = objection;
         return true;
     }
-    /* With wrong angles, one sense may fit less badly than the other though neither fits. */
-    const bool is_sense_decided = !work->request->finds_direction ||
-                                  (work->is_seam ? fabs(fine.contrast) > LEAST_SEAM_CONTRAST
-                                                 : fabs(fine.contrast) > LEAST_CONTRAST &&
-                                                       best->evidence.moving_likeness > STILL_LIKENESS);
+    const bool is_sense_decided = !work->request->finds_direction || tells_sense(work, fine.contrast, best);
     /* A sense that is not decided stays as it is given, and the axis must suit it. */
     const bool keeps_rival =
         !is_sense_decided && rival->axis.sense == given_sense(work->request) && is_same_place(work, rival);
@@ -392,10 +409,11 @@ static bool measure(struct locating *work, struct location *location, struct err
     return true;
 }
 
-static bool look(struct locating work, struct location *location, struct error *error)
+static bool run_passes(struct locating work, struct location *location, struct error *error)
 {
     *location = location_unknown();
-    const bool ok = look_coarsely(&work, error) && (!stands_alone(&work) || measure(&work, location, error));
+    const bool ok =
+        run_coarse_pass(&work, error) && (!stands_alone(&work) || measure(&work, location, error));
     stack_free(&work.stack);
     for (int i = 0; i < SENSES; i++)
         mismatch_free(&work.mismatches[i]);
@@ -414,12 +432,11 @@ static bool is_seam_surer(const struct align_request *request, const struct loca
 }
 
 /* An arc near half a turn has few rays that are measured twice, or none, so its seam is tried too. */
-bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
-                 struct location *location, struct error *error)
+static bool locate_by_pairs_and_seam(struct locating work, struct location *location, struct error *error)
 {
-    struct locating work = {request, &request->geometry->scanner, pool, observer, .is_seam = false};
+    const struct align_request *request = work.request;
     struct location at_seam = location_unknown();
-    bool ok = look(work, location, error);
+    bool ok = run_passes(work, location, error);
     /* A sense that is decided stays so. */
     struct geometry_config geometry = *request->geometry;
     struct align_request for_seam = *request;
@@ -430,8 +447,29 @@ bool locate_axis(const struct align_request *request, struct pool *pool, const s
     }
     work.request = &for_seam;
     work.is_seam = true;
-    ok = ok && look(work, &at_seam, error);
+    ok = ok && run_passes(work, &at_seam, error);
     if (is_seam_surer(request, &at_seam, location))
         *location = at_seam;
     return ok;
+}
+
+/* Opaque edges are used only if the rest of the sample tells the axis less well than they could. */
+bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                 struct location *location, struct error *error)
+{
+    bool has_opaque_edges = false;
+    struct locating work = {request, &request->geometry->scanner, pool, observer,
+                            .has_opaque_edges = &has_opaque_edges};
+    if (!locate_by_pairs_and_seam(work, location, error))
+        return false;
+    const double uncertainty_px = location->offset_at_tilt.uncertainty;
+    if (!has_opaque_edges || uncertainty_px <= OPAQUE_EDGE_ERROR_PX * request->scan->window.bin)
+        return true;
+    work.has_opaque_edges = NULL;
+    struct location with_edges;
+    if (!locate_by_pairs_and_seam(work, &with_edges, error))
+        return false;
+    if (with_edges.offset_at_tilt.uncertainty <= uncertainty_px)
+        *location = with_edges;
+    return true;
 }

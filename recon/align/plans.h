@@ -1,4 +1,4 @@
-/* Which pixels and views each look at a scan takes in. The choice depends on the scan alone. */
+/* Which pixels and views each binned copy of a scan is made from. The choice depends on the scan alone. */
 #ifndef FDK_RECON_ALIGN_PLANS_H
 #define FDK_RECON_ALIGN_PLANS_H
 

@@ -16,6 +16,9 @@ static const double LEAST_FALL = 0.03, STEADINESS = 3;
 /* Behind a step of this much attenuation, nothing of the sample is left to compare. */
 static const double OPAQUE_STEP = 2;
 
+/* In attenuation for each column of the stack: after the blur, that is a step of 4 or more. */
+static const double OPAQUE_FALL = 1.2;
+
 /* A row or a column of the stack, from the rim inwards. Pixels are counted row by row. */
 struct path {
     const struct align_request *request;
@@ -149,4 +152,23 @@ bool shadows_mark(const struct align_request *request, struct stack *stack, stru
         mark_from_both_ends(&(struct path){request, stack, means, column, columns, rows});
     free(means);
     return ok;
+}
+
+bool shadows_mark_opaque_edges(struct stack *stack)
+{
+    const int count = stack->slots.count;
+    bool has_any = false;
+    for (int row = 0; row < stack->rows; row++) {
+        double before = 0;
+        for (int column = 0; column < stack->columns; column++) {
+            const double mean = beams_sum(stack_line(stack, column, row), count) / count;
+            if (column > 0 && fabs(mean - before) > OPAQUE_FALL) {
+                stack_shadow_round(stack, column - 1, row, MARGIN_COLUMNS + 1, MARGIN_ROWS);
+                stack_shadow_round(stack, column, row, MARGIN_COLUMNS + 1, MARGIN_ROWS);
+                has_any = true;
+            }
+            before = mean;
+        }
+    }
+    return has_any;
 }

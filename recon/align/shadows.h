@@ -8,4 +8,9 @@
 /* Fills `stack->is_shadowed` from the stack's values, and from the pixels that are known to be bad. */
 bool shadows_mark(const struct align_request *request, struct stack *stack, struct error *error);
 
+/* Also leaves out the edges of opaque parts that stay in their place, such as a pin on the axis. The
+ * logarithm turns such an edge into a jump from one pixel to the next, which would draw the axis to the
+ * nearest half pixel. Returns whether there are any. */
+bool shadows_mark_opaque_edges(struct stack *stack);
+
 #endif

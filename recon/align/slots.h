@@ -24,9 +24,9 @@ struct slots {
     /* Rays are compared as parallel beams at these multiples of the step, and half a turn later. */
     struct span beams;
 
-    /* For a look at the seam alone (see seam.h), the slots are as many first views as last ones, at their own
+    /* For a fit of the seam alone (see seam.h), the slots are as many first views as last ones, at their own
      * angles, and there is one beam. */
-    int seam_taps; /* the views on each side that make it; 0 for any other look */
+    int seam_taps; /* the views on each side that make it; 0 unless the seam is fitted */
     double *seam_angles_rad;
 };
 

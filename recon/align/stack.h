@@ -1,4 +1,4 @@
-/* A small, smooth copy of part of a scan: all that the alignment ever looks at. */
+/* A binned, blurred copy of part of a scan, on which the alignment works. */
 #ifndef FDK_RECON_ALIGN_STACK_H
 #define FDK_RECON_ALIGN_STACK_H
 

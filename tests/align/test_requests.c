@@ -104,7 +104,7 @@ static void assert_same(const struct estimate *a, const struct estimate *b)
 static void threads_and_memory_change_nothing(void **state)
 {
     (void)state;
-    /* Wide and noisy enough to take every kind of look. */
+    /* Wide and noisy enough to take every pass and scale. */
     const struct scene scene = {&PEBBLES,       200, 90, .offset_px = -70.2, .tilt_deg = 2, .views = 120,
                                 .photons = 1000};
     scene_write(&scene);
