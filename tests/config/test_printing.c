@@ -15,7 +15,8 @@ static void sections_are_printed_in_full_and_read_back(void **state)
         {"geometry", NULL,
          "{`source_to_axis_mm`:200,`source_to_detector_mm`:400,`pixel_mm`:[0.1,0.1],"
          "`angles_deg`:{`start`:0,`range`:360,`includes_end`:false},`direction`:`auto`,"
-         "`axis_offset_px`:`auto`,`axis_tilt_deg`:`auto`,`row_offset_px`:0,`detector_yaw_deg`:0,`detector_pitch_deg`:0}"},
+         "`axis_offset_px`:`auto`,`axis_tilt_deg`:`auto`,`row_offset_px`:0,`detector_yaw_deg`:0,`detector_"
+         "pitch_deg`:0}"},
         {"geometry", "geometry.angles_deg={`step`: -1}", "`angles_deg`:{`start`:0,`step`:-1},"},
         {"geometry", "geometry.angles_deg=[0.1, 0.30000000000000004]",
          "`angles_deg`:[0.1,0.30000000000000004],"},

@@ -37,14 +37,15 @@ def test_automatic_range(kind, water_per_mm, folder):
     assert 1.25 < (high - low) / np.ptp(values) < 1.6
 
 
-def test_automatic_range_passes_over_the_mask(folder):
-    """A sample that fills the field of view has no voxel near the mask's 0."""
+def test_automatic_range_holds_the_masks_air(folder):
+    """A sample that fills the field of view has no other voxel near 0."""
     config = scan_in(folder)
     save_stack(folder / "scan.tif", counts_of(light_of("wide rod")))
     result = run_with(config, type="uint16")
-    assert result.report["encoding"]["range"][0] > 0.005
+    low, high = result.report["encoding"]["range"]
     assert result.report["clipped_voxels"] == 0
-    assert not result.volume[radii_of(positions_of(VOLUME)) > 16].any()
+    masked = result.volume[radii_of(positions_of(VOLUME)) > 16]
+    assert np.abs(masked + 65535 * low / (high - low)).max() <= 0.51
 
 
 def test_many_views_are_thinned_for_the_range_alone(folder):

@@ -41,12 +41,19 @@ static bool allocate(struct device *device, const struct recipe *recipe, const s
     return is_sound(error) && backend_cpu()->allocate(device, recipe, capacity, limits, pool, error);
 }
 
+static bool identify(int ordinal, struct device_uuid *uuid)
+{
+    *uuid = (struct device_uuid){{(unsigned char)(ordinal + 1)}};
+    return true;
+}
+
 static struct backend table;
 
 __attribute__((constructor)) static void fill_table(void)
 {
     table = *backend_cpu();
     table.name = "gpu";
+    table.identify = identify;
     table.open = open_card;
     table.keep_buffers = keep_buffers;
     table.allocate = allocate;

@@ -70,8 +70,9 @@ static void test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read(void **
 {
     (void)state;
     static const char *const cases[] = {
-        ("volume.size=[1024,1024,3] volume.voxel_mm=0.02 compute.host_memory_mb=5 simulation.detector=[64,64] "
-        "geometry.axis_offset_px=0 geometry.axis_tilt_deg=0 geometry.direction=as-given"),
+        ("volume.size=[1024,1024,3] volume.voxel_mm=0.02 compute.host_memory_mb=5 "
+         "simulation.detector=[64,64] "
+         "geometry.axis_offset_px=0 geometry.axis_tilt_deg=0 geometry.direction=as-given"),
         ("volume.size=[1024,1024,3] volume.voxel_mm=0.02 compute.host_memory_mb=3 "
          "geometry.axis_offset_px=auto"),
         "volume=null simulation.detector=[1024,512] compute.host_memory_mb=3 geometry.axis_tilt_deg=auto"};
