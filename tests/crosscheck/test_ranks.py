@@ -25,7 +25,7 @@ from long_job import (
     write_job,
     write_slow_job,
 )
-from program import PATH, call, report_of
+from program import PATH, call, edit, report_of
 
 pytestmark = needs_mpi
 
@@ -77,6 +77,8 @@ def test_a_detector_that_is_resampled_for_the_mirror(folder):
 
 def test_each_rank_reads_only_its_rows(folder):
     config = write_job(folder, OUTPUTS["nrrd"], {"voxel_mm": 0.6}, slabs=1)
+    # Zingers are sought in six more rows to each side, which is much on so small a detector.
+    edit(config, "corrections", zingers=False)
     whole = report_of(config)["bytes_read"]
     shares = [rank["bytes_read"] for rank in report_on(4, config, "--overwrite")["ranks"]]
     assert len(shares) == 4 and 0 < min(shares) and max(shares) < whole / 2

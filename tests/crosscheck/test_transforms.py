@@ -101,7 +101,8 @@ def test_flats_and_darks_follow_and_counts_are_binned_before_the_logarithm(folde
 
 def test_one_slice_reads_few_rows(figure):
     whole = reconstruct(INTEGRALS, GEOMETRY, volume=VOLUME)
-    alone = reconstruct(INTEGRALS, GEOMETRY, volume={**VOLUME, "size": [21, 21, 1], "center_mm": [0, 0, 2]})
-    # Of 38 rows: those of the voxels' mean, and the margin in which zingers are sought.
-    assert alone.report["bytes_read"] <= INTEGRALS[:, :14].nbytes
+    volume = {**VOLUME, "size": [21, 21, 1], "center_mm": [0, 0, 2]}
+    # Zingers are sought in six more rows to each side, which is much on so small a detector.
+    alone = reconstruct(INTEGRALS, GEOMETRY, volume=volume, corrections={"zingers": False})
+    assert alone.report["bytes_read"] <= INTEGRALS[:, :10].nbytes
     assert figure(relative_rms(alone.volume[0], whole.volume[7])) <= ROUNDING
