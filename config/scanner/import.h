@@ -35,6 +35,7 @@ struct import {
     bool flip_columns;              /* the images are stored as seen from behind the detector */
     bool seeks_row_offset;          /* the file gives none, or one whose sign is unproven */
     bool mentions_shifts;           /* of the views, which the file does not list itself */
+    bool is_attenuation;            /* the images hold line integrals */
     double level_distances_mm[2];   /* to the axis and the detector, if rigid_place_axis() changed them */
     int crop[4];                    /* as projections.crop */
     struct polynomial beam_hardening;
@@ -50,7 +51,6 @@ struct import {
     char image_folder[256]; /* relative; looked for in any case */
     struct text_list names;
     struct numbered_names numbered;
-    bool is_attenuation;
     struct raw_layout raw; /* where its size is not 0 */
 
     /* views_find() */

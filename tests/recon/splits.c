@@ -243,9 +243,9 @@ static void write_faulty_views(double fade)
     for (int view = 0; view < views; view++) {
         struct error error;
         assert_ok(scan_read_rows(&source->job.scan, view, (struct span){0, SIDE_PX}, image, &error), &error);
-        for (int i = 0; i < SIDE_PX * SIDE_PX; i++)
-            image[i / SIDE_PX][i % SIDE_PX] -=
-                (uint16_t)(fade * view / (views - 1) * image[i / SIDE_PX][i % SIDE_PX]);
+        for (int row = 0; row < SIDE_PX; row++)
+            for (int column = 0; column < SIDE_PX; column++)
+                image[row][column] -= (uint16_t)(fade * view / (views - 1) * image[row][column]);
         for (int i = 0; i < SIDE_PX; i++)
             image[random_whole(&seed, 0, SIDE_PX - 1)][i] = i % 2 ? UINT16_MAX : 0;
         for (int i = 0; i < SIDE_PX; i++) {
