@@ -11,7 +11,7 @@ from program import run, save_stack, write_config
 
 COLUMNS, ROWS, VIEWS = 128, 112, 120
 DARK, FLAT = 100, 50100
-GEOMETRY = scanner(even_turn(VIEWS), axis_offset_px=0)
+GEOMETRY = scanner(even_turn(VIEWS), axis_offset_px=0, axis_tilt_deg=0, direction="as-given")
 VOLUME = {"size": [112, 112, 7], "voxel_mm": [0.25, 0.25, 2.6]}
 
 # Centre, half-axes and attenuation of ellipsoids.

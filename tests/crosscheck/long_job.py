@@ -13,7 +13,7 @@ from phantoms import blobs, even_turn, poses_of, project, scanner
 from report_page import read_page
 
 SLICES = 48
-GEOMETRY = scanner(even_turn(48), pixel_mm=1.2, axis_offset_px=1.3)
+GEOMETRY = scanner(even_turn(48), pixel_mm=1.2, axis_offset_px=1.3, axis_tilt_deg=0, direction="as-given")
 SMALL = {"size": [24, 24, SLICES], "voxel_mm": [1.1, 1.1, 0.5]}
 
 # Every path through the writers. The ranges clip, so that there is something to count.

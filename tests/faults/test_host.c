@@ -18,6 +18,7 @@ static void simulate(int views, int columns, int rows)
                 "{\"projections\": {\"files\": \"raw/view_*.tif\", \"flats\": \"flats.tif\","
                 "                   \"darks\": \"darks.tif\", \"count\": %d},"
                 " \"geometry\": {\"source_to_axis_mm\": 200, \"source_to_detector_mm\": 400, \"pixel_mm\": 1,"
+                "                \"axis_tilt_deg\": 0, \"direction\": \"as-given\","
                 "                \"angles_deg\": {\"range\": 360}, \"axis_offset_px\": 0},"
                 " \"volume\": {\"size\": [8, 8, 4], \"voxel_mm\": 0.75},"
                 " \"output\": {\"path\": \"volume.tif\"}, " COMPUTE ","
