@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from base_scan import SAMPLE
-from phantoms import chords_of, even_turn, poses_of, rays_of, relative_rms, scanner
+from phantoms import ALIGNED, chords_of, even_turn, poses_of, rays_of, relative_rms, scanner
 from program import run, save_stack, write_config
 
 COLUMNS, ROWS, VIEWS = 128, 112, 120
 DARK, FLAT = 100, 50100
-GEOMETRY = scanner(even_turn(VIEWS), axis_offset_px=0, axis_tilt_deg=0, direction="as-given")
+GEOMETRY = scanner(even_turn(VIEWS), **ALIGNED)
 VOLUME = {"size": [112, 112, 7], "voxel_mm": [0.25, 0.25, 2.6]}
 
 # Centre, half-axes and attenuation of ellipsoids.

@@ -17,6 +17,10 @@ def rotation(axis, degrees):
     return matrix
 
 
+# Seeking these takes most of a small run's time, so tests of other things type them.
+ALIGNED = {"axis_offset_px": 0, "axis_tilt_deg": 0, "direction": "as-given"}
+
+
 def scanner(angles_deg, axis_mm=200, detector_mm=400, pixel_mm=0.5, **keys):
     """A config's geometry section, with the angles listed."""
     return {

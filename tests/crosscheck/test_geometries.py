@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 from phantoms import (
+    ALIGNED,
     attenuation_at,
     blobs,
     even_turn,
@@ -110,7 +111,9 @@ class Trial:
 def trial(request):
     name, direction = request.param
     case = CASES[name]
-    geometry = scanner(case.angles_deg, **{"pixel_mm": PIXEL_MM, "direction": direction, **case.keys})
+    geometry = scanner(
+        case.angles_deg, **{"pixel_mm": PIXEL_MM, **ALIGNED, "direction": direction, **case.keys}
+    )
     poses = wobbled(poses_of(geometry)) if case.wobbles else poses_of(geometry)
     if case.form == "vectors":
         geometry = {"vectors": poses}
