@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import live_scan as live
 import numpy as np
@@ -206,6 +207,10 @@ def test_a_signal_and_then_resume(folder):
     words = [program.PATH, "batch", *configs, "--json"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert any(line.startswith(f"{configs[1]}: plan:") for line in process.stderr)
+        # The second scan is planned while the first is still being finished.
+        while not list(configs[0].parent.glob("*.report.html")) or list(configs[0].parent.glob("*.resume")):
+            assert process.poll() is None
+            time.sleep(0.01)
         process.terminate()
         output, errors = process.communicate()
     assert process.returncode == 128 + signal.SIGTERM
