@@ -45,6 +45,7 @@ struct coverage coverage_measure(const struct pose *poses, const struct orbit *o
                              .cos_half_arc = orbit->is_closed ? -1 : cos(orbit->arc_rad / 2),
                              .sin_half_arc = sin(orbit->arc_rad / 2),
                              .source_radius_mm = orbit->radius_mm,
+                             .core = orbit->core,
                              .row_mm =
                                  fmax(row_height_mm(poses, -rows / 2.0), row_height_mm(poses, rows / 2.0))};
 }
@@ -53,6 +54,8 @@ struct height_range coverage_inside_edges(const struct coverage *coverage, doubl
 {
     const struct edge_plane *bottom = &coverage->edges[0], *top = &coverage->edges[1];
     const double margin_mm = coverage->row_mm * (1 + radius_mm / coverage->source_radius_mm);
-    return (struct height_range){bottom->height_mm + bottom->slope * radius_mm + margin_mm,
-                                 top->height_mm - top->slope * radius_mm - margin_mm};
+    return coverage_limit_to_core(
+        coverage, 0, 0,
+        (struct height_range){bottom->height_mm + bottom->slope * radius_mm + margin_mm,
+                              top->height_mm - top->slope * radius_mm - margin_mm});
 }

@@ -23,7 +23,8 @@ struct coverage {
     struct edge_plane edges[2]; /* bottom, top */
     double cos_half_arc, sin_half_arc;
     double source_radius_mm;
-    double row_mm; /* a row's height on the axis */
+    double row_mm;             /* a row's height on the axis */
+    struct field_of_view core; /* as in struct orbit */
 };
 
 struct height_range {
@@ -32,7 +33,8 @@ struct height_range {
 
 struct coverage coverage_measure(const struct pose *poses, const struct orbit *orbit, int rows);
 
-/* The heights at which every point within `radius_mm` of the axis stays a row clear of the edges. */
+/* The heights at which every point within `radius_mm` of the axis stays a row clear of the edges, and is
+ * right in the core. */
 struct height_range coverage_inside_edges(const struct coverage *coverage, double radius_mm);
 
 /* How much of its height an edge loses at a point, in the view of the arc in which it loses most. */
@@ -52,6 +54,18 @@ PORTABLE struct height_range coverage_at(const struct coverage *coverage, double
     const struct edge_plane *bottom = &coverage->edges[0], *top = &coverage->edges[1];
     const struct height_range range = {bottom->height_mm + coverage_loss_mm(coverage, bottom, x_mm, y_mm),
                                        top->height_mm - coverage_loss_mm(coverage, top, x_mm, y_mm)};
+    return range;
+}
+
+/* Narrows the heights of a point that lies in the core. */
+PORTABLE struct height_range coverage_limit_to_core(const struct coverage *coverage, double x_mm, double y_mm,
+                                                    struct height_range range)
+{
+    const struct field_of_view *core = &coverage->core;
+    if (x_mm * x_mm + y_mm * y_mm < core->radius_mm * core->radius_mm) {
+        range.bottom_mm = fmax(range.bottom_mm, core->bottom_mm);
+        range.top_mm = fmin(range.top_mm, core->top_mm);
+    }
     return range;
 }
 

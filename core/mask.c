@@ -69,10 +69,18 @@ bool mask_holds(const struct mask *mask, const struct grid *grid, int x, int y, 
            (span_holds(mask->whole_slices, z) || span_holds(slices_at(mask, grid, x, y), z));
 }
 
-/* The field of view is convex, so the corners decide. */
+static int index_nearest_to_axis(const struct grid *grid, int axis)
+{
+    return (int)fmin(fmax(round(-grid_position_mm(grid, axis, 0) / grid->voxel_mm[axis]), 0),
+                     grid->size[axis] - 1);
+}
+
+/* But for its core, the field of view is convex. So the corners decide, with the voxels nearest to the axis.
+ */
 bool mask_holds_all(const struct mask *mask, const struct grid *grid)
 {
-    bool holds = true;
+    const int x = index_nearest_to_axis(grid, 0), y = index_nearest_to_axis(grid, 1);
+    bool holds = mask_holds(mask, grid, x, y, 0) && mask_holds(mask, grid, x, y, grid->size[2] - 1);
     for (int corner = 0; corner < 8; corner++)
         holds &= mask_holds(mask, grid, corner & 1 ? grid->size[0] - 1 : 0,
                             corner & 2 ? grid->size[1] - 1 : 0, corner & 4 ? grid->size[2] - 1 : 0);

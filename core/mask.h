@@ -6,7 +6,8 @@
 #include "core/grid.h"
 
 /* Voxels are computed inside a cylinder about the axis. In its end slices, those that some view misses are
- * then cleared. All is worked out in double, so that every back end and every slab agrees on the border. */
+ * then cleared, as is the core of an offset detector with too little overlap. All is worked out in double, so
+ * that every back end and every slab agrees on the border. */
 struct mask {
     struct span *lines; /* for each y, the x inside the cylinder */
     struct span slices;
@@ -33,8 +34,9 @@ static inline bool mask_has_end_slices(const struct mask *mask, struct span slic
 /* The slices in which the rows cover the voxel at (x, y). */
 PORTABLE struct span covered_slices(const struct grid *grid, const struct coverage *coverage, int x, int y)
 {
+    const double x_mm = grid_position_mm(grid, 0, x), y_mm = grid_position_mm(grid, 1, y);
     const struct height_range range =
-        coverage_at(coverage, grid_position_mm(grid, 0, x), grid_position_mm(grid, 1, y));
+        coverage_limit_to_core(coverage, x_mm, y_mm, coverage_at(coverage, x_mm, y_mm));
     const double lowest_mm = grid_position_mm(grid, 2, 0), size = grid->size[2];
     const double first = fmin(fmax(ceil((range.bottom_mm - lowest_mm) / grid->voxel_mm[2]), 0.0), size);
     const double end = fmin(fmax(floor((range.top_mm - lowest_mm) / grid->voxel_mm[2]) + 1, first), size);

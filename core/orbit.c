@@ -17,6 +17,13 @@ static const double WIDEST_LONE_GAP_DEG = 5;
 /* A detector is offset once its narrow side is under this fraction of its wide side. */
 static const double LOPSIDED_RATIO = 0.8;
 
+/* The redundancy weights of an offset detector need this many pixels between the axis and the near edge. A
+ * steeper fade aliases, and errs by over 5% at the axis of a sample that is 100 pixels wide. */
+static const double LEAST_OVERLAP_PX = 4;
+
+/* The errors of a fade that is too steep or cut off end this far beyond it, whatever the sample's width. */
+static const double FADE_ERROR_REACH_PX = 2.5;
+
 /* How far a real gantry may stray from its circle, as fractions of the radius. */
 static const double RADIUS_TOLERANCE = 0.05, HEIGHT_TOLERANCE = 0.02;
 
@@ -156,11 +163,49 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
     orbit->last_column_is_wide = wide == last_column_leads;
     orbit->wide_fan_rad = edge_rad[wide];
     orbit->narrow_fan_rad = edge_rad[!wide];
-    /* A tilted axis may leave the detector in its farthest rows; the others must not pay for that. */
+    /* A tilted axis may leave the detector in its farthest rows. The other rows keep a fade of a quarter of
+     * the overlap, and of LEAST_OVERLAP_PX if there is room; measure_core() finds the slices that lack it. */
     orbit->overlap_fan_rad = fmax(corner_rad[!wide], 0.25 * edge_rad[!wide]);
-    orbit->overlap_px *= fmin(orbit->overlap_fan_rad / orbit->narrow_fan_rad + 0.5 / orbit->overlap_px, 1);
+    if (orbit->overlap_px >= LEAST_OVERLAP_PX)
+        orbit->overlap_fan_rad = fmax(orbit->overlap_fan_rad,
+                                      (LEAST_OVERLAP_PX - 0.5) * orbit->narrow_fan_rad / orbit->overlap_px);
     orbit->is_lopsided = orbit->narrow_fan_rad < LOPSIDED_RATIO * orbit->wide_fan_rad;
     return true;
+}
+
+/* Finds the voxels round the axis that an offset detector cannot give. They are wrong in every slice if the
+ * overlap is too narrow for the weights' fade, unless opposite rays meet exactly, as they do when the axis
+ * runs along the middle or the border of a column. They are also wrong at the heights where a tilted axis
+ * comes so near to the detector's edge that the fade is cut off. */
+static struct field_of_view measure_core(const struct pose *poses, int columns, const struct orbit *orbit)
+{
+    const double heights_mm[2] = {orbit->field.bottom_mm, orbit->field.top_mm};
+    double overlaps_px[2] = {INFINITY, INFINITY}; /* at those heights; negative off the detector */
+    bool rays_meet = true;
+    for (int i = 0; i < orbit->view_count; i++) {
+        const struct projector projector = pose_projector(&poses[i]);
+        for (int end = 0; end < 2; end++) {
+            const double column_px =
+                projector_map(&projector, (struct vector){0, 0, heights_mm[end]}).column_px;
+            const double overlap_px = columns / 2.0 + (orbit->last_column_is_wide ? column_px : -column_px);
+            overlaps_px[end] = fmin(overlaps_px[end], overlap_px);
+            rays_meet &= fabs(overlap_px - round(2 * orbit->overlap_px) / 2) < 0.005;
+        }
+    }
+    /* The fade ends at the middle of a pixel, and the overlap at its border. */
+    const double fade_px = orbit->overlap_fan_rad / orbit->narrow_fan_rad * orbit->overlap_px;
+    const double least_px = fmin(overlaps_px[0], overlaps_px[1]),
+                 most_px = fmax(overlaps_px[0], overlaps_px[1]);
+    const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;
+    const double radius_mm = (fmax(fade_px, -least_px) + FADE_ERROR_REACH_PX) * pixel_mm;
+    if (orbit->overlap_px < LEAST_OVERLAP_PX && !rays_meet)
+        return (struct field_of_view){radius_mm, INFINITY, -INFINITY};
+    if (least_px >= fade_px || least_px == most_px)
+        return (struct field_of_view){0};
+    const double limit_mm = heights_mm[0] + (heights_mm[1] - heights_mm[0]) * (fade_px - overlaps_px[0]) /
+                                                (overlaps_px[1] - overlaps_px[0]);
+    return overlaps_px[0] < overlaps_px[1] ? (struct field_of_view){radius_mm, limit_mm, INFINITY}
+                                           : (struct field_of_view){radius_mm, -INFINITY, limit_mm};
 }
 
 struct stop {
@@ -312,6 +357,8 @@ bool orbit_analyse(const struct pose *poses, int count, int columns, int rows, s
     const bool sees_wide_side = orbit->is_lopsided && orbit->is_closed;
     orbit->field.radius_mm =
         orbit->least_radius_mm * sin(sees_wide_side ? orbit->wide_fan_rad : orbit->narrow_fan_rad);
+    if (sees_wide_side)
+        orbit->core = measure_core(poses, columns, orbit);
     return true;
 }
 

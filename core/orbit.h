@@ -33,7 +33,8 @@ struct orbit {
     /* The detector reaches farther to one side of the axis than to the other, if only by rounding. */
     double narrow_fan_rad, wide_fan_rad; /* from the axis to each side's edge */
     double overlap_fan_rad; /* to the narrow side's last pixel, in the row where that is nearest */
-    double overlap_px; /* from the axis to the nearer edge, in the view and the row where that is least */
+    double overlap_px; /* from the axis to the nearer edge in the source's plane, in the view where that is
+                          least */
     int wide_side;     /* 1 if the wide side is where the source heads, else -1 */
     bool last_column_is_wide;
     bool is_lopsided; /* enough so to count as an offset detector */
@@ -43,6 +44,9 @@ struct orbit {
     double magnification;
     double row_slope; /* rows to go down for each column, to stay level */
     struct field_of_view field;
+    /* Within this radius of the axis, only the heights from bottom to top are right, which may be none. The
+     * radius is 0 unless an offset detector has too little overlap. */
+    struct field_of_view core;
 };
 
 /* Refuses orbits that are not circles about the z axis, and detectors that the axis misses. */

@@ -3,7 +3,7 @@
 enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
 
 /* Beyond these a geometry still runs, but is more likely mistyped than meant. */
-static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15, LEAST_OVERLAP_PX = 4;
+static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15;
 
 /* Drops the rounding noise of a derived number, so that 0.25 is shown as 0.25. */
 static double tidy(double value)
@@ -141,12 +141,15 @@ static void warn_of_detector(const struct orbit *orbit, const struct observer *o
             observer, NOTE_WARNING,
             "the fan is %.4g degrees wide; check that geometry.pixel_mm and the distances are all in mm",
             to_degrees(orbit->wide_fan_rad + orbit->narrow_fan_rad));
-    if (orbit->is_closed && orbit->is_lopsided && orbit->overlap_px < LEAST_OVERLAP_PX)
+    const bool is_whole_core = orbit->core.bottom_mm > orbit->core.top_mm;
+    if (orbit->core.radius_mm > 0)
         observer_note(
             observer, NOTE_WARNING,
-            "the axis lies only %.2g pixels from the detector's edge, so opposite views hardly overlap; "
-            "expect false values near the axis",
-            orbit->overlap_px);
+            "the rotation axis lies only %.2g pixels from the detector's edge%s. Opposite projections "
+            "overlap too "
+            "little to reconstruct the voxels within %.3g mm of the axis%s, so volume.mask sets them to 0",
+            orbit->overlap_px, is_whole_core ? "" : ", and its tilt takes it nearer still",
+            orbit->core.radius_mm, is_whole_core ? "" : " at that end of the volume");
     const double clearance_mm =
         fmax(orbit->field.bottom_mm - orbit->height_mm, orbit->height_mm - orbit->field.top_mm);
     const double cone_deg = to_degrees(atan(clearance_mm / orbit->radius_mm));

@@ -81,9 +81,9 @@ WARNINGS = {
         {"size": [97, 97, 1], "voxel_mm": 0.25},
         "far larger",
     ),
-    "hardly any overlap": (scanner(TURN, axis_offset_px=62.5), SLICE, "from the detector's edge"),
+    "hardly any overlap": (scanner(TURN, axis_offset_px=62.3), SLICE, "from the detector's edge"),
     "overlap lost to a tilt": (
-        scanner(TURN, axis_offset_px=59.7, axis_tilt_deg=20),
+        scanner(TURN, axis_offset_px=59.9, axis_tilt_deg=30),
         SLICE,
         "from the detector's edge",
     ),
