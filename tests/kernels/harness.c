@@ -1,8 +1,10 @@
 #include "tests/kernels/harness.h"
 
+#include "core/text.h"
 #include "kernels/cpu/instructions.h"
 #include "kernels/tiling.h"
 #include "tests/kernels/drive.h"
+#include "tests/support/checksums.h"
 #include "tests/support/support.h"
 
 #include <limits.h>
@@ -89,6 +91,26 @@ static struct split folded_split(const struct engine *engine, const struct recip
     return split;
 }
 
+/* Other processors and GPUs round differently, so checksums exist only for x86-64 and compute capability 9.0.
+ */
+static void check_bits(const struct trial *trial, const struct recipe *recipe, const char *how,
+                       const float *voxels)
+{
+#ifdef __x86_64__
+    const bool is_cpu = trial->backend == backend_cpu();
+    if (!is_cpu && !strstr(trial->candidate.info.details, "capability 9.0"))
+        return;
+    char name[200] = "";
+    text_append(name, sizeof name, "%s, %s, %d lanes, %s",
+                is_cpu ? instructions_keyword(trial->instructions) : "sm_90", trial->variant->name,
+                recipe->layout.lanes, how);
+    expect_checksum(is_cpu ? "kernels-cpu" : "kernels-gpu", name, voxels,
+                    voxel_count(&recipe->grid) * sizeof *voxels);
+#else
+    (void)trial, (void)recipe, (void)how, (void)voxels;
+#endif
+}
+
 static void check_lanes(const struct trial *trial, int lanes)
 {
     struct specimen specimen = specimen_create(trial->variant, lanes);
@@ -111,6 +133,9 @@ static void check_lanes(const struct trial *trial, int lanes)
     const size_t volume_bytes = voxel_count(&recipe->grid) * sizeof(float);
     require(memcmp(outcomes[WHOLE].voxels, outcomes[CUT].voxels, volume_bytes) == 0,
             "%d lanes: cutting the work up changed the bits", lanes);
+    check_bits(trial, recipe, "whole", outcomes[WHOLE].voxels);
+    if (!is_cpu)
+        check_bits(trial, recipe, "folded", outcomes[FOLDED].voxels);
 
     for (int i = 0; i < count; i++)
         free(outcomes[i].voxels);

@@ -1,0 +1,11 @@
+/* Holds computed volumes to the checksums in tests/checksums/, so that no change moves a bit unnoticed. */
+#ifndef FDK_TESTS_SUPPORT_CHECKSUMS_H
+#define FDK_TESTS_SUPPORT_CHECKSUMS_H
+
+#include <stddef.h>
+
+/* Compares the bytes' checksum with the line `name` of tests/checksums/`list`.txt. Where the variable
+ * FDK_RECORD_CHECKSUMS names a folder, the line is appended to that list there instead. */
+void expect_checksum(const char *list, const char *name, const void *bytes, size_t count);
+
+#endif
