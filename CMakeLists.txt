@@ -14,6 +14,10 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The same objects go into the program and the shared library, which exports only what include/fdkrecon.h declares.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
@@ -30,10 +34,7 @@ if(FDK_WARNINGS_AS_ERRORS)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${FDK_C_OPTIONS}>")
 
-# One library a layer, each linking only those below it.
-foreach(layer core kernels io config recon report app)
-    add_subdirectory(${layer})
-endforeach()
+include(cmake/layers.cmake)
 
 if(FDK_TESTS)
     enable_testing()

@@ -1,7 +1,5 @@
-add_library(fdk_app OBJECT
-    align.c batch.c batch_table.c check.c companions.c compare.c console.c devices.c handover.c help.c info.c
-    info_image.c info_volume.c init.c job_config.c main.c options.c reconstruct.c result_json.c simulate.c summary.c
-    validate.c verdict.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(fdk_app OBJECT ${sources})
 target_link_libraries(fdk_app PUBLIC fdk_report fdk_recon)
 add_executable(fdkrecon)
 target_link_libraries(fdkrecon PRIVATE fdk_app)

@@ -2,10 +2,10 @@
 
 #include "config/resolved.h"
 #include "core/clock.h"
-#include "io/file.h"
-#include "io/result_companion.h"
-#include "recon/resume/attempt.h"
-#include "recon/resume/fingerprint.h"
+#include "io/file/file.h"
+#include "io/result/companion.h"
+#include "run/resume/fingerprint.h"
+#include "run/resume/run.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -147,12 +147,11 @@ static void save_report(struct report *report, const struct job *job, struct rep
 void companions_save(const struct config *given, const struct job *job, const cJSON *fingerprint,
                      struct report *report, struct report_facts facts, struct console *console)
 {
-    const struct attempt *attempt = facts.attempt;
+    const struct run *run = facts.run;
     save_config(given, job, fingerprint, console);
-    const bool has_samples = !attempt || attempt->has_all_keepsakes;
+    const bool has_samples = !run || run->has_all_previews;
     if (given->output.report && !has_samples)
-        observer_note(&console->observer, NOTE_WARNING, "there is no report: %s",
-                      attempt->keepsake_error.message);
+        observer_note(&console->observer, NOTE_WARNING, "there is no report: %s", run->preview_error.message);
     if (given->output.report && has_samples)
         save_report(report, job, facts, console);
     else

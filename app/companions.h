@@ -10,7 +10,7 @@ bool companions_check(const struct config *config, const struct console *console
 
 /* The config that is being run is an input, and stays unless it is one that fdkrecon saved and there is leave
  * to overwrite. Trouble with them is only a warning. The fingerprint may be null. Of the facts it needs the
- * run and the time to prepare, and any attempt or opening; it fills in the rest. */
+ * run and the time to prepare, and any run or opening; it fills in the rest. */
 void companions_save(const struct config *given, const struct job *job, const cJSON *fingerprint,
                      struct report *report, struct report_facts facts, struct console *console);
 

@@ -1,6 +1,6 @@
 #include "app/job_config.h"
 
-#include "recon/watch/scanner_wait.h"
+#include "run/watch/scanner_wait.h"
 
 #include <malloc.h>
 

@@ -1,8 +1,8 @@
-#include "app/commands.h"
+#include "app/commands/commands.h"
 #include "app/help.h"
 #include "app/job_config.h"
 #include "core/clock.h"
-#include "recon/cluster/launcher.h"
+#include "run/cluster/launcher.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,14 +1,15 @@
 #include "app/result_json.h"
 
 #include "app/summary.h"
-#include "recon/watch/watch.h"
+#include "run/watch/watch.h"
 
-static cJSON *corrections_json(const struct correction_findings *findings, const struct slab_tally *tally)
+static cJSON *corrections_json(const struct correction_findings *findings,
+                               const struct slab_counters *counters)
 {
     cJSON *result = json_with_number(cJSON_CreateObject(), "bad_pixels", (double)findings->bad_pixels);
-    result = json_with_number(result, "filled_samples", (double)tally->counts[PIXEL_FILLED]);
-    result = json_with_number(result, "clamped_samples", (double)tally->counts[PIXEL_CLAMPED]);
-    result = json_with_number(result, "zingers", (double)tally->counts[PIXEL_ZINGER]);
+    result = json_with_number(result, "filled_samples", (double)counters->counts[PIXEL_FILLED]);
+    result = json_with_number(result, "clamped_samples", (double)counters->counts[PIXEL_CLAMPED]);
+    result = json_with_number(result, "zingers", (double)counters->counts[PIXEL_ZINGER]);
     result = json_with_number(result, "ring_strength", findings->ring_strength);
     result = json_with_number(result, "flux_drift", findings->flux_drift);
     result =
@@ -31,7 +32,7 @@ static cJSON *watch_json(struct watch_report report)
                             "restarts", report.restarts);
 }
 
-static cJSON *seconds_json(const struct run_report *report, double prepare_seconds, double total_seconds)
+static cJSON *seconds_json(const struct pipeline_report *report, double prepare_seconds, double total_seconds)
 {
     cJSON *seconds = json_with_number(cJSON_CreateObject(), "total", total_seconds);
     seconds = json_with_number(seconds, "prepare", prepare_seconds);
@@ -54,11 +55,11 @@ static cJSON *with_workers(cJSON *list, const struct rank_report *report, int ra
     return list;
 }
 
-static cJSON *with_ranks(cJSON *result, const struct attempt *attempt)
+static cJSON *with_ranks(cJSON *result, const struct run *run)
 {
     cJSON *ranks = cJSON_CreateArray(), *workers = cJSON_CreateArray();
-    for (int i = 0; attempt->ranks && i < attempt->cluster->size; i++) {
-        const struct rank_report *report = &attempt->ranks[i];
+    for (int i = 0; run->ranks && i < run->cluster->size; i++) {
+        const struct rank_report *report = &run->ranks[i];
         cJSON *rank = json_with(json_with_number(cJSON_CreateObject(), "rank", i), "host",
                                 cJSON_CreateString(report->host));
         rank = json_with_number(rank, "threads", report->threads);
@@ -68,42 +69,43 @@ static cJSON *with_ranks(cJSON *result, const struct attempt *attempt)
             json_with(ranks, NULL, json_with(rank, "workers", with_workers(cJSON_CreateArray(), report, i)));
         workers = with_workers(workers, report, i);
     }
-    result = json_with_number(result, "earlier_slices", attempt->earlier_slices);
+    result = json_with_number(result, "earlier_slices", run->earlier_slices);
     return json_with(json_with(result, "workers", workers), "ranks", ranks);
 }
 
-cJSON *result_json_of_done(const struct attempt *attempt, double total_seconds)
+cJSON *result_json_of_done(const struct run *run, double total_seconds)
 {
-    const struct scan *scan = &attempt->job.scan;
+    const struct scan *scan = &run->job.scan;
     cJSON *result = cJSON_CreateObject();
     static const char *const sections[] = {"geometry", "volume"};
     for (int i = 0; i < COUNT_OF(sections); i++) {
-        const cJSON *saved = json_find(attempt->saved_config, sections[i]);
+        const cJSON *saved = json_find(run->saved_config, sections[i]);
         result = json_with(result, sections[i], saved ? cJSON_Duplicate(saved, true) : cJSON_CreateNull());
     }
     result = json_with(result, "projections",
                        summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
-    result = json_with(result, "output", cJSON_CreateString(attempt->job.config.output.path));
-    result = json_with(result, "seconds", seconds_json(&attempt->report, total_seconds, total_seconds));
+    result = json_with(result, "output", cJSON_CreateString(run->job.config.output.path));
+    result = json_with(result, "seconds", seconds_json(&run->report, total_seconds, total_seconds));
     result = json_with_number(json_with_number(result, "slabs", 0), "gups", 0);
-    return with_ranks(json_with_number(result, "bytes_read", 0), attempt);
+    return with_ranks(json_with_number(result, "bytes_read", 0), run);
 }
 
-cJSON *result_json(const struct attempt *attempt, double prepare_seconds, double total_seconds)
+cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds)
 {
-    const struct job *job = &attempt->job;
-    const struct run_report *report = &attempt->report;
+    const struct job *job = &run->job;
+    const struct pipeline_report *report = &run->report;
     cJSON *result = summary_json(job);
     cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
-    result = json_with_number(result, "slabs", attempt->slab_count);
+    result = json_with_number(result, "slabs", run->slab_count);
     result = json_with(result, "seconds", seconds_json(report, prepare_seconds, total_seconds));
-    result = json_with_number(result, "gups", run_report_gups(report));
+    result = json_with_number(result, "gups", pipeline_report_gups(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
     result = json_with_number(result, "clipped_voxels",
-                              (double)(report->tally.clipped[0] + report->tally.clipped[1]));
+                              (double)(report->counters.clipped[0] + report->counters.clipped[1]));
     result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
-    result = json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->tally));
+    result =
+        json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->counters));
     if (job->supplies.watch)
         result = json_with(result, "watch", watch_json(watch_report(job->supplies.watch)));
-    return with_ranks(result, attempt);
+    return with_ranks(result, run);
 }

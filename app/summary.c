@@ -2,7 +2,7 @@
 
 void summary_write(const struct job *job, struct console *console, line_writer write)
 {
-    const struct grid *grid = &job->recipe.grid;
+    const struct grid *grid = &job->parameters.grid;
     const double *voxel_mm = grid->voxel_mm;
     char kind[256], voxel[96] = "", workers[1024] = "";
     job_describe_scan(job, kind, sizeof kind);
@@ -14,7 +14,7 @@ void summary_write(const struct job *job, struct console *console, line_writer w
         text_append(workers, sizeof workers, "%s%s (%s)", i ? ", " : "", entry->label,
                     entry->ordinal == DEVICE_CPU ? entry->info.details : entry->info.name);
     }
-    const int lanes = job->recipe.layout.lanes, slabs = job->plan.slab_count;
+    const int lanes = job->parameters.layout.lanes, slabs = job->plan.slab_count;
     write(console, "scan:    %d views of %d x %d %s; %s", job->scan.view_count, job->scan.window.columns,
           job->scan.window.rows, job->scan.projections.format.stored_type, kind);
     write(console, "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
@@ -35,7 +35,7 @@ cJSON *summary_json(const struct job *job)
                        summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
     result = json_with(result, "scan", cJSON_CreateString(kind));
     result = json_with(result, "output", cJSON_CreateString(job->config.output.path));
-    result = json_with_number(result, "lanes", job->recipe.layout.lanes);
+    result = json_with_number(result, "lanes", job->parameters.layout.lanes);
     return json_with_number(result, "slabs", job->plan.slab_count);
 }
 

@@ -3,7 +3,7 @@
 #define FDK_APP_SUMMARY_H
 
 #include "app/console.h"
-#include "recon/job.h"
+#include "job/job.h"
 
 typedef void (*line_writer)(struct console *console, const char *format, ...) PRINTF_LIKE(2);
 

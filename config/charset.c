@@ -2,8 +2,8 @@
 
 #include "config/json_value.h"
 #include "config/scanner/words.h"
-#include "io/file.h"
-#include "io/file_set.h"
+#include "io/file/file.h"
+#include "io/file/file_set.h"
 
 #include <stdlib.h>
 #include <string.h>

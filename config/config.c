@@ -8,8 +8,8 @@
 #include "config/scanner/folder.h"
 #include "config/settings.h"
 #include "config/upgrade.h"
-#include "io/file.h"
-#include "io/text_file.h"
+#include "io/file/file.h"
+#include "io/text/text_file.h"
 
 #include <stdlib.h>
 #include <string.h>

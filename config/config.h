@@ -3,11 +3,11 @@
 #define FDK_CONFIG_CONFIG_H
 
 #include "core/encoding.h"
-#include "core/phantom_designs.h"
 #include "core/polynomial.h"
 #include "core/ramp.h"
-#include "io/file_set.h"
-#include "io/raw_layout.h"
+#include "geometry/phantom_designs.h"
+#include "io/file/file_set.h"
+#include "io/image/raw_layout.h"
 
 struct cJSON;
 struct import;

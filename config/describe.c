@@ -1,5 +1,5 @@
 /* The reference of the keys, from their table. */
-#include "config/value.h"
+#include "config/values/value.h"
 
 #include <stdio.h>
 #include <stdlib.h>

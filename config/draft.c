@@ -6,7 +6,7 @@
 #include "config/scanner/sections.h"
 #include "config/scanner/views.h"
 #include "config/settings.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

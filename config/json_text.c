@@ -2,7 +2,7 @@
 
 #include "config/json_value.h"
 #include "core/size.h"
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "config/keys.h"
 
-#include "config/value.h"
+#include "config/values/value.h"
 
 #include <math.h>
 #include <string.h>

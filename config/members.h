@@ -2,7 +2,7 @@
 #ifndef FDK_CONFIG_MEMBERS_H
 #define FDK_CONFIG_MEMBERS_H
 
-#include "config/value.h"
+#include "config/values/value.h"
 
 /* Checks the names, reads the values and fills in the defaults. `object` may be NULL. */
 bool members_read(struct reader *reader, const char *scope, const cJSON *object, void *base);

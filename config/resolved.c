@@ -3,10 +3,10 @@
 #include "config/json_text.h"
 #include "config/json_value.h"
 #include "config/upgrade.h"
-#include "config/value.h"
-#include "io/file.h"
-#include "io/result_companion.h"
-#include "io/text_file.h"
+#include "config/values/value.h"
+#include "io/file/file.h"
+#include "io/result/companion.h"
+#include "io/text/text_file.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "config/rules.h"
 
-#include "io/image.h"
+#include "io/image/image.h"
 
 #include <stdio.h>
 

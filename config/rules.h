@@ -2,7 +2,7 @@
 #ifndef FDK_CONFIG_RULES_H
 #define FDK_CONFIG_RULES_H
 
-#include "config/value.h"
+#include "config/values/value.h"
 
 bool rules_check(struct reader *reader, enum config_purpose purpose);
 

@@ -2,7 +2,7 @@
 #include "config/schema.h"
 
 #include "config/schema_rules.h"
-#include "config/value.h"
+#include "config/values/value.h"
 
 #include <math.h>
 

@@ -15,7 +15,7 @@
 
 #include "core/observer.h"
 #include "core/pool.h"
-#include "kernels/recipe.h"
+#include "kernels/parameters.h"
 
 enum { MOST_SLAB_BUFFERS = 2 };
 
@@ -50,7 +50,7 @@ struct device_info {
 struct slab_report {
     double filter_seconds, backproject_seconds;
     double longest_launch_seconds; /* averaged within a batch; 0 where there are no launches */
-    struct slab_tally tally;
+    struct slab_counters counters;
 };
 
 /* Copies between `host` and scratch memory of the device's own, over and over. */
@@ -77,16 +77,17 @@ struct backend {
     void (*close)(struct device *device);
 
     /* What allocate() would take. It needs no device. */
-    uint64_t (*bytes_needed)(const struct recipe *recipe, const struct capacity *capacity,
+    uint64_t (*bytes_needed)(const struct parameters *parameters, const struct capacity *capacity,
                              const struct device_limits *limits);
-    /* Allocates and plans for all slabs of a job. The recipe and the pool must outlive release(), which is
-     * called whether or not this succeeds. */
-    bool (*allocate)(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
-                     const struct device_limits *limits, struct pool *pool, struct error *error);
+    /* Allocates and plans for all slabs of a job. The parameters and the pool must outlive release(), which
+     * is called whether or not this succeeds. */
+    bool (*allocate)(struct device *device, const struct parameters *parameters,
+                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
+                     struct error *error);
     void (*release)(struct device *device);
     /* NULL where every call is short. Until release(), long ones fail with ERROR_STOPPED if the observer
      * asks. */
-    void (*heed)(struct device *device, const struct observer *observer);
+    void (*set_cancel_callback)(struct device *device, const struct observer *observer);
     /* May be NULL. Between jobs: whether release() is to keep memory and plans for a next job of the same
      * size. Brings the info up to date, and fails if the device has been lost. */
     bool (*keep_buffers)(struct device *device, bool keeps, struct device_info *info, struct error *error);
@@ -103,7 +104,7 @@ struct backend {
     bool (*end_slab)(struct device *device, struct error *error);
 
     bool (*await_slab)(struct device *device, int buffer, struct slab_report *report, struct error *error);
-    /* `slices` count from the slab's start. The voxels come in the recipe's encoding. */
+    /* `slices` count from the slab's start. The voxels come in the parameters's encoding. */
     bool (*download)(struct device *device, int buffer, struct span slices, void *voxels,
                      struct error *error);
 

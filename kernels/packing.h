@@ -7,15 +7,17 @@
 #include <math.h>
 
 /* Integers get buffers of their own, and then one buffer of sums serves every slab. Floats stay in place. */
-static inline int packing_sum_buffers(const struct recipe *recipe, const struct capacity *capacity)
+static inline int packing_sum_buffers(const struct parameters *parameters, const struct capacity *capacity)
 {
-    return recipe->encoding.type == VOXEL_FLOAT32 ? capacity->slab_buffers : 1;
+    return parameters->encoding.type == VOXEL_FLOAT32 ? capacity->slab_buffers : 1;
 }
 
-static inline uint64_t packing_buffer_bytes(const struct recipe *recipe, const struct capacity *capacity)
+static inline uint64_t packing_buffer_bytes(const struct parameters *parameters,
+                                            const struct capacity *capacity)
 {
-    return recipe->encoding.type == VOXEL_FLOAT32 ? 0
-                                                  : size_times(recipe_slice_bytes(recipe), capacity->slices);
+    return parameters->encoding.type == VOXEL_FLOAT32
+               ? 0
+               : size_times(parameters_slice_bytes(parameters), capacity->slices);
 }
 
 struct packing {
@@ -34,16 +36,16 @@ static inline struct packing packing_of(const struct encoding *encoding)
     return packing;
 }
 
-/* Adds to the tally's clipped voxels and extremes. Masked voxels, exactly 0, never count. */
+/* Adds to the counters's clipped voxels and extremes. Masked voxels, exactly 0, never count. */
 PORTABLE void pack_voxel(const struct packing *packing, float sum, void *voxels, size_t index,
-                         struct slab_tally *tally)
+                         struct slab_counters *counters)
 {
     const int side = voxel_store(voxels, packing->type, index, sum * packing->scale + packing->offset);
     if (sum == 0)
         return;
-    tally->clipped[0] += side < 0;
-    tally->clipped[1] += side > 0;
-    extremes_add(&tally->extremes, sum);
+    counters->clipped[0] += side < 0;
+    counters->clipped[1] += side > 0;
+    extremes_add(&counters->extremes, sum);
 }
 
 #endif

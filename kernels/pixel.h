@@ -6,7 +6,7 @@
 #define FDK_KERNELS_PIXEL_H
 
 #include "kernels/elementary.h"
-#include "kernels/recipe.h"
+#include "kernels/parameters.h"
 
 #include <float.h>
 #include <math.h>
@@ -64,14 +64,14 @@ PORTABLE float clamp_float(float value, float low, float high)
 }
 
 /* It only selects between values, so that loops over it vectorise. */
-PORTABLE struct reading reading_of(const struct row_recipe *recipe, float sample, float dark,
+PORTABLE struct reading reading_of(const struct row_parameters *parameters, float sample, float dark,
                                    float inverse_flat)
 {
     const float signal = sample - dark;
     struct reading reading = {signal, READING_GOOD};
-    if (recipe->takes_logarithm) {
+    if (parameters->takes_logarithm) {
         const float transmission =
-            (signal > recipe->least_signal ? signal : recipe->least_signal) * inverse_flat;
+            (signal > parameters->least_signal ? signal : parameters->least_signal) * inverse_flat;
         reading.attenuation =
             -quick_log(clamp_float(transmission, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
         reading.kind = signal > 0 ? READING_GOOD : READING_BLACK;
@@ -82,28 +82,28 @@ PORTABLE struct reading reading_of(const struct row_recipe *recipe, float sample
     return reading;
 }
 
-PORTABLE struct pixel_gain gain_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                   int row)
+PORTABLE struct pixel_gain gain_at(const struct row_parameters *parameters, const struct raw_band *band,
+                                   int column, int row)
 {
-    return band->gains ? band->gains[(size_t)row * (size_t)recipe->columns + (size_t)column]
-                       : recipe->uniform_gain;
+    return band->gains ? band->gains[(size_t)row * (size_t)parameters->columns + (size_t)column]
+                       : parameters->uniform_gain;
 }
 
-PORTABLE struct reading reading_at(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                   int row)
+PORTABLE struct reading reading_at(const struct row_parameters *parameters, const struct raw_band *band,
+                                   int column, int row)
 {
-    const size_t index = (size_t)(row - band->first_row) * (size_t)recipe->columns + (size_t)column;
-    const float sample = sample_at(band->samples, recipe->type, index);
-    const struct pixel_gain gain = gain_at(recipe, band, column, row);
-    return reading_of(recipe, sample, gain.dark, gain.inverse_flat);
+    const size_t index = (size_t)(row - band->first_row) * (size_t)parameters->columns + (size_t)column;
+    const float sample = sample_at(band->samples, parameters->type, index);
+    const struct pixel_gain gain = gain_at(parameters, band, column, row);
+    return reading_of(parameters, sample, gain.dark, gain.inverse_flat);
 }
 
-PORTABLE struct reading reading_if_inside(const struct row_recipe *recipe, const struct raw_band *band,
-                                          int column, int row)
+PORTABLE struct reading reading_if_inside(const struct row_parameters *parameters,
+                                          const struct raw_band *band, int column, int row)
 {
     const struct reading outside = {0, READING_NOT_FINITE};
-    const bool is_inside = column >= 0 && column < recipe->columns && row >= 0 && row < recipe->rows;
-    return is_inside ? reading_at(recipe, band, column, row) : outside;
+    const bool is_inside = column >= 0 && column < parameters->columns && row >= 0 && row < parameters->rows;
+    return is_inside ? reading_at(parameters, band, column, row) : outside;
 }
 
 /* How many rows above and below a pixel its correction may read. */
@@ -121,16 +121,16 @@ struct estimate_sum {
 
 /* Interpolates between the nearest good pixels before and after, along a row or a column. The error of that
  * grows with the product of their distances, which sets its weight. One side alone counts for very little. */
-PORTABLE void add_interpolation(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                int row, bool is_across, int reach, bool needs_both,
+PORTABLE void add_interpolation(const struct row_parameters *parameters, const struct raw_band *band,
+                                int column, int row, bool is_across, int reach, bool needs_both,
                                 struct estimate_sum *total)
 {
     float values[2] = {0, 0}, distances[2] = {0, 0};
     for (int side = 0; side < 2; side++)
         for (int distance = 1; distance <= reach && distances[side] == 0; distance++) {
             const int step = side ? distance : -distance;
-            const struct reading reading = reading_if_inside(recipe, band, column + (is_across ? step : 0),
-                                                             row + (is_across ? 0 : step));
+            const struct reading reading = reading_if_inside(
+                parameters, band, column + (is_across ? step : 0), row + (is_across ? 0 : step));
             /* Beside a pixel that says nothing, black is as good a value as any. */
             if (reading.kind == READING_GOOD || (reading.kind == READING_BLACK && !needs_both)) {
                 values[side] = reading.attenuation;
@@ -148,35 +148,37 @@ PORTABLE void add_interpolation(const struct row_recipe *recipe, const struct ra
 }
 
 /* Whether any of the eight pixels round one has more attenuation than `level`. */
-PORTABLE bool has_darker_neighbour(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                   int row, float level)
+PORTABLE bool has_darker_neighbour(const struct row_parameters *parameters, const struct raw_band *band,
+                                   int column, int row, float level)
 {
     NOT_UNROLLED
     for (int i = 0; i < 9; i++) {
         const int right = i % 3 - 1, down = i / 3 - 1;
-        if ((down ? recipe->repair.fill_rows > 0 : right != 0) &&
-            reading_if_inside(recipe, band, column + right, row + down).attenuation > level)
+        if ((down ? parameters->repair.fill_rows > 0 : right != 0) &&
+            reading_if_inside(parameters, band, column + right, row + down).attenuation > level)
             return true;
     }
     return false;
 }
 
 /* Returns false, and leaves the reading, where the neighbours offer nothing better. */
-PORTABLE bool fill_from_neighbours(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                   int row, struct reading *reading)
+PORTABLE bool fill_from_neighbours(const struct row_parameters *parameters, const struct raw_band *band,
+                                   int column, int row, struct reading *reading)
 {
     const bool is_black = reading->kind == READING_BLACK;
     struct estimate_sum total = {0, 0};
-    add_interpolation(recipe, band, column, row, true, is_black ? 1 : (int)FILL_REACH_COLUMNS, is_black,
+    add_interpolation(parameters, band, column, row, true, is_black ? 1 : (int)FILL_REACH_COLUMNS, is_black,
                       &total);
-    add_interpolation(recipe, band, column, row, false,
-                      is_black && recipe->repair.fill_rows ? 1 : recipe->repair.fill_rows, is_black, &total);
+    add_interpolation(parameters, band, column, row, false,
+                      is_black && parameters->repair.fill_rows ? 1 : parameters->repair.fill_rows, is_black,
+                      &total);
     if (total.weight == 0)
         return false;
     const float estimate = total.sum / total.weight;
-    if (is_black && (estimate > reading->attenuation - LEAST_DROPOUT_ATTENUATION ||
-                     (recipe->repair.keeps_black_lines &&
-                      has_darker_neighbour(recipe, band, column, row, estimate + LEAST_LINE_ATTENUATION))))
+    if (is_black &&
+        (estimate > reading->attenuation - LEAST_DROPOUT_ATTENUATION ||
+         (parameters->repair.keeps_black_lines &&
+          has_darker_neighbour(parameters, band, column, row, estimate + LEAST_LINE_ATTENUATION))))
         return false;
     reading->attenuation = estimate;
     return true;
@@ -190,15 +192,15 @@ struct surround {
     int darker_count;            /* with more attenuation than `level` */
 };
 
-PORTABLE struct surround surround_of(const struct row_recipe *recipe, const struct raw_band *band, int column,
-                                     int row, int distance, float level)
+PORTABLE struct surround surround_of(const struct row_parameters *parameters, const struct raw_band *band,
+                                     int column, int row, int distance, float level)
 {
     struct surround surround = {{FLT_MAX, FLT_MAX}, FLT_MAX, -FLT_MAX, 0, 0};
     float least_gap = FLT_MAX;
     for (int pair = 0; pair < 4; pair++) {
         const int right = pair == 3 ? 0 : distance, down = pair == 3 ? distance : (pair - 1) * distance;
-        const struct reading a = reading_if_inside(recipe, band, column + right, row + down);
-        const struct reading b = reading_if_inside(recipe, band, column - right, row - down);
+        const struct reading a = reading_if_inside(parameters, band, column + right, row + down);
+        const struct reading b = reading_if_inside(parameters, band, column - right, row - down);
         const bool has_a = a.kind <= READING_BLACK, has_b = b.kind <= READING_BLACK;
         if (!has_a && !has_b)
             continue;
@@ -228,22 +230,23 @@ PORTABLE float least_zinger_step(const struct pixel_repair *repair)
 
 /* A zinger is brighter than all round it but for one more zinger; an edge or a crack is not, along itself. On
  * a slope it stands out from every pair alike. A speck of up to 2 x 2 pixels shows two pixels out. */
-PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_band *band, float flux,
+PORTABLE bool replace_zinger(const struct row_parameters *parameters, const struct raw_band *band, float flux,
                              int column, int row, float *attenuation)
 {
     const float value = *attenuation;
-    const float beside = fmaxf(reading_if_inside(recipe, band, column - 1, row).attenuation,
-                               reading_if_inside(recipe, band, column + 1, row).attenuation);
+    const float beside = fmaxf(reading_if_inside(parameters, band, column - 1, row).attenuation,
+                               reading_if_inside(parameters, band, column + 1, row).attenuation);
     /* Nearly every pixel leaves here. */
-    if (beside - value < least_zinger_step(&recipe->repair))
+    if (beside - value < least_zinger_step(&parameters->repair))
         return false;
     /* Noise in attenuation grows as the light fails. */
-    const float level = value + fmaxf(recipe->repair.zinger_margin * expf(0.5f * clamp_float(value, 0, 8)),
-                                      LEAST_ZINGER_ATTENUATION);
-    const struct surround near = surround_of(recipe, band, column, row, 1, level);
+    const float level =
+        value + fmaxf(parameters->repair.zinger_margin * expf(0.5f * clamp_float(value, 0, 8)),
+                      LEAST_ZINGER_ATTENUATION);
+    const struct surround near = surround_of(parameters, band, column, row, 1, level);
     if (near.darker_count < 3)
         return false;
-    const struct surround far = surround_of(recipe, band, column, row, ZINGER_REACH, level);
+    const struct surround far = surround_of(parameters, band, column, row, ZINGER_REACH, level);
     /* A gap between dense grains is a bright speck too, but in rough surroundings, and never brighter than
      * air. */
     const float roughness = level < flux ? 0 : ZINGER_ROUGHNESS_SHARE * (far.most_mean - far.least_mean);
@@ -257,14 +260,14 @@ PORTABLE bool replace_zinger(const struct row_recipe *recipe, const struct raw_b
 }
 
 /* Whether any pixel of a box, bounds included, has less attenuation than `level`. */
-PORTABLE bool has_bright_pixel(const struct row_recipe *recipe, const struct raw_band *band, int left,
+PORTABLE bool has_bright_pixel(const struct row_parameters *parameters, const struct raw_band *band, int left,
                                int top, int right, int bottom, float level)
 {
     NOT_UNROLLED
     for (int row = top; row <= bottom; row++) {
         NOT_UNROLLED
         for (int column = left; column <= right; column++) {
-            const struct reading reading = reading_if_inside(recipe, band, column, row);
+            const struct reading reading = reading_if_inside(parameters, band, column, row);
             if (reading.kind == READING_GOOD && reading.attenuation < level)
                 return true;
         }
@@ -280,14 +283,15 @@ enum bright_shape {
 
 /* What a pixel above the air belongs to. A box grows round it until nothing beside the box is brighter than
  * the air by half the margin. All pixels of a speck reach the same box, so it goes or stays as a whole. */
-PORTABLE enum bright_shape bright_shape_at(const struct row_recipe *recipe, const struct raw_band *band,
-                                           float flux, float margin, int column, int row)
+PORTABLE enum bright_shape bright_shape_at(const struct row_parameters *parameters,
+                                           const struct raw_band *band, float flux, float margin, int column,
+                                           int row)
 {
     int left = column, right = column, top = row, bottom = row, length = 1;
     NOT_UNROLLED
     for (int side = 0, clear_sides = 0; clear_sides < 4; side = (side + 1) % 4) {
         const bool grows = has_bright_pixel(
-            recipe, band, side == 1 ? right + 1 : left - 1, side == 3 ? bottom + 1 : top - 1,
+            parameters, band, side == 1 ? right + 1 : left - 1, side == 3 ? bottom + 1 : top - 1,
             side == 0 ? left - 1 : right + 1, side == 2 ? top - 1 : bottom + 1, flux - 0.5f * margin);
         clear_sides = grows ? 0 : clear_sides + 1;
         left -= grows && side == 0;
@@ -300,16 +304,17 @@ PORTABLE enum bright_shape bright_shape_at(const struct row_recipe *recipe, cons
     }
     if (length <= SMALL_SPECK_PX)
         return SHAPE_SPECK;
-    if (!has_bright_pixel(recipe, band, left, top, right, bottom,
+    if (!has_bright_pixel(parameters, band, left, top, right, bottom,
                           flux - fmaxf(2 * margin, LEAST_TRACK_ATTENUATION)))
         return SHAPE_FEATURE;
-    const bool is_cut = left == 0 || top == 0 || right == recipe->columns - 1 || bottom == recipe->rows - 1;
+    const bool is_cut =
+        left == 0 || top == 0 || right == parameters->columns - 1 || bottom == parameters->rows - 1;
     return is_cut ? SHAPE_CUT : SHAPE_SPECK;
 }
 
 /* Interpolates across a speck, between the nearest pixels with at least the attenuation `level`. Of the row,
  * the column and the diagonals it takes the line whose ends agree best, since that one follows any edge. */
-PORTABLE bool interpolate_across_speck(const struct row_recipe *recipe, const struct raw_band *band,
+PORTABLE bool interpolate_across_speck(const struct row_parameters *parameters, const struct raw_band *band,
                                        int column, int row, float level, float *attenuation)
 {
     float least_gap = FLT_MAX, before = 0;
@@ -322,7 +327,7 @@ PORTABLE bool interpolate_across_speck(const struct row_recipe *recipe, const st
         int distance = 1;
         NOT_UNROLLED
         for (; distance <= SPECK_REACH; distance++) {
-            end = reading_if_inside(recipe, band, column + distance * right, row + distance * down);
+            end = reading_if_inside(parameters, band, column + distance * right, row + distance * down);
             if (end.kind <= READING_BLACK && end.attenuation >= level)
                 break;
         }
@@ -342,19 +347,19 @@ PORTABLE bool interpolate_across_speck(const struct row_recipe *recipe, const st
 }
 
 /* No sample makes a pixel much brighter than air, so a speck that is must be a zinger. */
-PORTABLE bool replace_speck_above_air(const struct row_recipe *recipe, const struct raw_band *band,
+PORTABLE bool replace_speck_above_air(const struct row_parameters *parameters, const struct raw_band *band,
                                       float flux, int column, int row, float *attenuation)
 {
-    const struct pixel_repair *repair = &recipe->repair;
+    const struct pixel_repair *repair = &parameters->repair;
     /* Nearly every pixel leaves here. */
     if (*attenuation - flux >= -repair->above_air_margin || repair->above_air_margin == 0)
         return false;
     const float variance =
-        repair->above_air_variance * gain_at(recipe, band, column, row).inverse_flat * expf(flux);
+        repair->above_air_variance * gain_at(parameters, band, column, row).inverse_flat * expf(flux);
     const float margin = fmaxf(repair->above_air_margin, sqrtf(variance)), level = flux - 0.5f * margin;
     return *attenuation < flux - margin &&
-           bright_shape_at(recipe, band, flux, margin, column, row) == SHAPE_SPECK &&
-           interpolate_across_speck(recipe, band, column, row, level, attenuation);
+           bright_shape_at(parameters, band, flux, margin, column, row) == SHAPE_SPECK &&
+           interpolate_across_speck(parameters, band, column, row, level, attenuation);
 }
 
 PORTABLE float without_hardening(const struct pixel_repair *repair, float attenuation)
@@ -365,32 +370,32 @@ PORTABLE float without_hardening(const struct pixel_repair *repair, float attenu
     return attenuation * factor;
 }
 
-/* Always within the recipe's limit. `flux` is the attenuation that air has in this view. */
-PORTABLE float attenuation_at(const struct row_recipe *recipe, const struct raw_band *band, float flux,
-                              int column, int row, enum pixel_fate *fate)
+/* Always within the parameters's limit. `flux` is the attenuation that air has in this view. */
+PORTABLE float attenuation_at(const struct row_parameters *parameters, const struct raw_band *band,
+                              float flux, int column, int row, enum pixel_status *status)
 {
-    const struct pixel_repair *repair = &recipe->repair;
-    struct reading reading = reading_at(recipe, band, column, row);
-    *fate = PIXEL_KEPT;
+    const struct pixel_repair *repair = &parameters->repair;
+    struct reading reading = reading_at(parameters, band, column, row);
+    *status = PIXEL_KEPT;
     if (reading.kind == READING_GOOD) {
         if (repair->removes_zingers
-                ? replace_zinger(recipe, band, flux, column, row, &reading.attenuation)
-                : replace_speck_above_air(recipe, band, flux, column, row, &reading.attenuation))
-            *fate = PIXEL_ZINGER;
-    } else if (!repair->fills_bad_pixels || !fill_from_neighbours(recipe, band, column, row, &reading)) {
-        *fate = PIXEL_CLAMPED;
+                ? replace_zinger(parameters, band, flux, column, row, &reading.attenuation)
+                : replace_speck_above_air(parameters, band, flux, column, row, &reading.attenuation))
+            *status = PIXEL_ZINGER;
+    } else if (!repair->fills_bad_pixels || !fill_from_neighbours(parameters, band, column, row, &reading)) {
+        *status = PIXEL_CLAMPED;
         flux = reading.kind == READING_BLACK ? flux : 0;
     } else if (reading.kind != READING_BLIND) {
-        *fate = PIXEL_FILLED;
+        *status = PIXEL_FILLED;
     }
 
     float value = reading.attenuation - flux;
     if (repair->corrects_hardening)
         value = without_hardening(repair, value);
-    if (fabsf(value) <= recipe->attenuation_limit)
+    if (fabsf(value) <= parameters->attenuation_limit)
         return value;
-    *fate = PIXEL_CLAMPED;
-    return value > 0 ? recipe->attenuation_limit : value < 0 ? -recipe->attenuation_limit : 0;
+    *status = PIXEL_CLAMPED;
+    return value > 0 ? parameters->attenuation_limit : value < 0 ? -parameters->attenuation_limit : 0;
 }
 
 #endif

@@ -4,7 +4,7 @@
 #ifndef FDK_KERNELS_QUAD_H
 #define FDK_KERNELS_QUAD_H
 
-#include "kernels/recipe.h"
+#include "kernels/parameters.h"
 
 struct half_quad {
     int position; /* in the batch, of the first of its two slots */
@@ -17,14 +17,15 @@ PORTABLE int quad_slots(const struct symmetry *symmetry)
 }
 
 /* A batch's quads run through the slab's texture rows, for one group of slots after another. */
-PORTABLE struct half_quad half_quad_of(const struct row_recipe *recipe, const struct symmetry *symmetry,
-                                       struct span texture_rows, int quad, int half)
+PORTABLE struct half_quad half_quad_of(const struct row_parameters *parameters,
+                                       const struct symmetry *symmetry, struct span texture_rows, int quad,
+                                       int half)
 {
     const int first = quad / texture_rows.count * quad_slots(symmetry);
     const int row = texture_rows.first + quad % texture_rows.count;
     const bool is_opposite = symmetry->is_mirrored && half;
     const struct half_quad result = {symmetry->is_mirrored ? first : first + 2 * half, is_opposite,
-                                     is_opposite ? recipe->filtered_rows - 1 - row : row};
+                                     is_opposite ? parameters->filtered_rows - 1 - row : row};
     return result;
 }
 

@@ -6,17 +6,17 @@ static const uint64_t TRANSFORM_BYTES = 16 * MIB;
 /* Rows of a transform are a launch's second dimension, which every card allows up to 65535. */
 enum { MOST_TRANSFORM_ROWS = 16384 };
 
-struct texture_shape texture_shape_of(const struct recipe *recipe, const struct capacity *capacity,
+struct texture_shape texture_shape_of(const struct parameters *parameters, const struct capacity *capacity,
                                       const struct device_limits *limits)
 {
-    const int columns = int_max(recipe->row.kept_columns.count, 1);
+    const int columns = int_max(parameters->row.kept_columns.count, 1);
     struct texture_shape shape = {columns, int_max(capacity->filtered_rows, 1), 0, 1, columns};
     if (columns > limits->texture_columns) {
         shape.folds = divide_up(columns, limits->texture_columns - 1);
         shape.fold_columns = divide_up(columns, shape.folds);
         shape.columns = shape.fold_columns + 1;
     }
-    shape.layers = capacity->batch_slots / recipe->layout.symmetry.layer_views * shape.folds;
+    shape.layers = capacity->batch_slots / parameters->layout.symmetry.layer_views * shape.folds;
     return shape;
 }
 
@@ -25,24 +25,26 @@ bool texture_shape_fits(const struct texture_shape *shape, const struct device_l
     return shape->rows <= limits->texture_rows && shape->layers <= limits->texture_layers;
 }
 
-int texture_first_row(const struct recipe *recipe, const struct texture_shape *shape, const struct slab *slab)
+int texture_first_row(const struct parameters *parameters, const struct texture_shape *shape,
+                      const struct slab *slab)
 {
-    return int_min(slab->texture_rows.first, recipe->row.filtered_rows - shape->rows);
+    return int_min(slab->texture_rows.first, parameters->row.filtered_rows - shape->rows);
 }
 
-struct launch_size launch_size_of(const struct recipe *recipe, const struct device_limits *limits)
+struct launch_size launch_size_of(const struct parameters *parameters, const struct device_limits *limits)
 {
     /* A layer costs each voxel one fetch, however many lanes it has. */
-    const uint64_t group_fetches = recipe->mask.slice_voxels * thread_slices(recipe);
+    const uint64_t group_fetches = parameters->mask.slice_voxels * thread_slices(parameters);
     const int layers = size_count(limits->fetches_per_launch, group_fetches, 1, LAUNCH_LAYERS);
     const int groups = size_count(limits->fetches_per_launch, group_fetches * (uint64_t)layers, 1,
                                   int_min(limits->grid_blocks, UINT16_MAX));
-    return (struct launch_size){groups * thread_slices(recipe), layers};
+    return (struct launch_size){groups * thread_slices(parameters), layers};
 }
 
-struct launch_slices launch_slices_of(const struct recipe *recipe, const struct slab *slab, struct span upper)
+struct launch_slices launch_slices_of(const struct parameters *parameters, const struct slab *slab,
+                                      struct span upper)
 {
-    const int sum = recipe->layout.mirror_sum;
+    const int sum = parameters->layout.mirror_sum;
     const struct slab_part *above = &slab->parts[0], *below = &slab->parts[1];
     struct launch_slices slices = {upper.count,
                                    {span_overlap(upper, above->computed_slices),
@@ -54,11 +56,11 @@ struct launch_slices launch_slices_of(const struct recipe *recipe, const struct 
     return slices;
 }
 
-int transform_batch_rows(const struct recipe *recipe)
+int transform_batch_rows(const struct parameters *parameters)
 {
-    const uint64_t row_bytes = (uint64_t)recipe->row.transform_length * SLOT_MULTIPLE * sizeof(float);
+    const uint64_t row_bytes = (uint64_t)parameters->row.transform_length * SLOT_MULTIPLE * sizeof(float);
     const uint64_t job_rows =
-        (uint64_t)recipe->row.filtered_rows * (uint64_t)(recipe->layout.slot_count / SLOT_MULTIPLE);
+        (uint64_t)parameters->row.filtered_rows * (uint64_t)(parameters->layout.slot_count / SLOT_MULTIPLE);
     /* A small job must not need much memory, nor spend its time on rows that are not there. */
     return size_count(size_min(TRANSFORM_BYTES, job_rows * row_bytes / 16), row_bytes, 1,
                       MOST_TRANSFORM_ROWS);

@@ -14,9 +14,9 @@ enum {
 /* The slices, or pairs of them, that one thread computes: enough for a burst of fetches, within 32 sums. */
 #define THREAD_SLICES_OF(turns, is_mirrored) ((is_mirrored) ? 16 / (turns) : 8)
 
-static inline int thread_slices(const struct recipe *recipe)
+static inline int thread_slices(const struct parameters *parameters)
 {
-    return THREAD_SLICES_OF(recipe->layout.symmetry.turns, recipe->layout.symmetry.is_mirrored);
+    return THREAD_SLICES_OF(parameters->layout.symmetry.turns, parameters->layout.symmetry.is_mirrored);
 }
 
 /* A row too wide for a texture is folded: each layer becomes `folds` layers of fold_columns + 1 columns, of
@@ -26,13 +26,13 @@ struct texture_shape {
     int folds, fold_columns;
 };
 
-struct texture_shape texture_shape_of(const struct recipe *recipe, const struct capacity *capacity,
+struct texture_shape texture_shape_of(const struct parameters *parameters, const struct capacity *capacity,
                                       const struct device_limits *limits);
 bool texture_shape_fits(const struct texture_shape *shape, const struct device_limits *limits);
 
 /* The filtered row that lies in the texture's row 0. A band that ends with the detector ends with the texture
  * too, so that samples beyond it meet the texture's border of zeros and never an earlier slab's rows. */
-int texture_first_row(const struct recipe *recipe, const struct texture_shape *shape,
+int texture_first_row(const struct parameters *parameters, const struct texture_shape *shape,
                       const struct slab *slab);
 
 /* The most slices and layers in one backprojection launch. */
@@ -40,7 +40,7 @@ struct launch_size {
     int slices, layers;
 };
 
-struct launch_size launch_size_of(const struct recipe *recipe, const struct device_limits *limits);
+struct launch_size launch_size_of(const struct parameters *parameters, const struct device_limits *limits);
 
 /* A launch steps up through `count` slices, and down through their mirror images. */
 struct launch_slices {
@@ -49,12 +49,12 @@ struct launch_slices {
     int origins[SLAB_PARTS];       /* the place in the slab of step 0's slice, if there were one */
 };
 
-/* `upper` is among recipe_upper_slices(). */
-struct launch_slices launch_slices_of(const struct recipe *recipe, const struct slab *slab,
+/* `upper` is among parameters_upper_slices(). */
+struct launch_slices launch_slices_of(const struct parameters *parameters, const struct slab *slab,
                                       struct span upper);
 
 /* How many padded rows, of SLOT_MULTIPLE slots each, are transformed at once. It depends on the job alone,
  * because an FFT library may round differently for another batch size. */
-int transform_batch_rows(const struct recipe *recipe);
+int transform_batch_rows(const struct parameters *parameters);
 
 #endif

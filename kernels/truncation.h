@@ -36,29 +36,30 @@ struct extension {
     float attenuation, sine, centre, curvature;
 };
 
-PORTABLE float fan_sine(const struct row_recipe *recipe, const struct view_weights *view, int column,
+PORTABLE float fan_sine(const struct row_parameters *parameters, const struct view_weights *view, int column,
                         int filtered_row)
 {
-    const struct view_ray ray = view_ray_at(recipe, view, column, filtered_row);
+    const struct view_ray ray = view_ray_at(parameters, view, column, filtered_row);
     const float inwards = ray.inwards > 0 ? ray.inwards : 0;
     return ray.along / sqrtf(ray.along * ray.along + inwards * inwards);
 }
 
 /* Columns count outwards from the edge pixel of side 0, the first, or side 1. */
-PORTABLE int column_beyond(const struct row_recipe *recipe, int side, int distance)
+PORTABLE int column_beyond(const struct row_parameters *parameters, int side, int distance)
 {
-    return side ? recipe->columns - 1 + distance : -distance;
+    return side ? parameters->columns - 1 + distance : -distance;
 }
 
-PORTABLE float unweighted_at(const struct row_recipe *recipe, const struct weighted_row *row, int column)
+PORTABLE float unweighted_at(const struct row_parameters *parameters, const struct weighted_row *row,
+                             int column)
 {
-    const float weight = ray_weight(recipe, row->view, column, row->filtered_row);
+    const float weight = ray_weight(parameters, row->view, column, row->filtered_row);
     return weight > 0 ? row->values[(size_t)column * (size_t)row->stride] / weight : 0;
 }
 
 /* A straight line through p^2 against s^2 in the outermost `width` columns, by least squares. Its slope over
  * its value at the edge is the curvature, to which `sigmas` times the slope's standard error is added. */
-PORTABLE void fit_edge_line(const struct row_recipe *recipe, const struct weighted_row *row, int side,
+PORTABLE void fit_edge_line(const struct row_parameters *parameters, const struct weighted_row *row, int side,
                             int width, float sigmas, struct edge_fit *fit)
 {
     const int count = width < MOST_EDGE_SAMPLES ? width : (int)MOST_EDGE_SAMPLES;
@@ -68,9 +69,9 @@ PORTABLE void fit_edge_line(const struct row_recipe *recipe, const struct weight
                 edge_square = fit->attenuation * fit->attenuation;
     float sum_x = 0, sum_y = 0, sum_xx = 0, sum_xy = 0, sum_yy = 0, sum_sines = 0;
     for (int i = 0; i < count; i++) {
-        const int column = column_beyond(recipe, side, -(i * width / count));
-        const float sine = fan_sine(recipe, row->view, column, row->filtered_row);
-        const float attenuation = unweighted_at(recipe, row, column);
+        const int column = column_beyond(parameters, side, -(i * width / count));
+        const float sine = fan_sine(parameters, row->view, column, row->filtered_row);
+        const float attenuation = unweighted_at(parameters, row, column);
         const float x = (sine - fit->sine) * (sine + fit->sine) * per_unit,
                     y = attenuation * attenuation - edge_square;
         sum_x += x, sum_y += y, sum_xx += x * x, sum_xy += x * y, sum_yy += y * y, sum_sines += sine;
@@ -88,36 +89,39 @@ PORTABLE void fit_edge_line(const struct row_recipe *recipe, const struct weight
 
 /* A dense core within the outer sixth steepens that fit, and would end the sample too soon. So where the very
  * edge is flatter beyond its noise, it counts instead. */
-PORTABLE struct edge_fit fit_edge(const struct row_recipe *recipe, const struct weighted_row *row, int side)
+PORTABLE struct edge_fit fit_edge(const struct row_parameters *parameters, const struct weighted_row *row,
+                                  int side)
 {
-    const int width = (recipe->columns + EDGE_SHARE - 1) / EDGE_SHARE, edge = column_beyond(recipe, side, 0),
-              far = column_beyond(recipe, side, recipe->extension_columns[side] + 1);
-    struct edge_fit fit = {unweighted_at(recipe, row, edge),
-                           fan_sine(recipe, row->view, edge, row->filtered_row),
-                           fan_sine(recipe, row->view, far, row->filtered_row),
+    const int width = (parameters->columns + EDGE_SHARE - 1) / EDGE_SHARE,
+              edge = column_beyond(parameters, side, 0),
+              far = column_beyond(parameters, side, parameters->extension_columns[side] + 1);
+    struct edge_fit fit = {unweighted_at(parameters, row, edge),
+                           fan_sine(parameters, row->view, edge, row->filtered_row),
+                           fan_sine(parameters, row->view, far, row->filtered_row),
                            0,
                            0,
                            0};
     struct edge_fit outermost = fit;
-    fit_edge_line(recipe, row, side, width, 0, &fit);
+    fit_edge_line(parameters, row, side, width, 0, &fit);
     if (width / OUTERMOST_SHARE >= LEAST_OUTERMOST_COLUMNS) {
-        fit_edge_line(recipe, row, side, width / OUTERMOST_SHARE, 2, &outermost);
+        fit_edge_line(parameters, row, side, width / OUTERMOST_SHARE, 2, &outermost);
         fit.curvature = fminf(fit.curvature, outermost.curvature);
     }
     return fit;
 }
 
 /* The centre at which a cylinder of the known radius has the ratio of the two edges' mean squares. */
-PORTABLE bool locate_cylinder(const struct row_recipe *recipe, const struct edge_fit fits[2], float *centre)
+PORTABLE bool locate_cylinder(const struct row_parameters *parameters, const struct edge_fit fits[2],
+                              float *centre)
 {
     /* The narrow side of an offset detector has no weight left, and lies near the axis anyway. */
     *centre = 0;
-    if (recipe->redundancy == REDUNDANCY_OFFSET)
+    if (parameters->redundancy == REDUNDANCY_OFFSET)
         return true;
     const float sum = fits[1].mean_square + fits[0].mean_square,
                 difference = fits[1].mean_square - fits[0].mean_square;
     const float half = 0.5f * (fits[1].mean_sine - fits[0].mean_sine);
-    const float room = recipe->sample_radius * recipe->sample_radius - half * half;
+    const float room = parameters->sample_radius * parameters->sample_radius - half * half;
     if (!(fabsf(difference) < MOST_EDGE_CONTRAST * sum) || room <= 0)
         return false;
     const float contrast = difference / sum;
@@ -126,15 +130,15 @@ PORTABLE bool locate_cylinder(const struct row_recipe *recipe, const struct edge
     return true;
 }
 
-PORTABLE struct extension extension_of(const struct row_recipe *recipe, const struct edge_fit fits[2],
+PORTABLE struct extension extension_of(const struct row_parameters *parameters, const struct edge_fit fits[2],
                                        int side)
 {
     const struct edge_fit *fit = &fits[side];
     struct extension extension = {fit->attenuation, fit->sine, 0, fit->curvature};
     float centre;
-    if (recipe->sample_radius > 0 && locate_cylinder(recipe, fits, &centre)) {
-        const float room =
-            recipe->sample_radius * recipe->sample_radius - (fit->sine - centre) * (fit->sine - centre);
+    if (parameters->sample_radius > 0 && locate_cylinder(parameters, fits, &centre)) {
+        const float room = parameters->sample_radius * parameters->sample_radius -
+                           (fit->sine - centre) * (fit->sine - centre);
         extension.centre = room > 0 ? centre : 0;
         extension.curvature = room > 0 ? 1 / room : fit->curvature;
     }
@@ -145,15 +149,15 @@ PORTABLE struct extension extension_of(const struct row_recipe *recipe, const st
 }
 
 /* The weighted value of a column beyond the edge. It only selects, so that loops over it vectorise. */
-PORTABLE float extension_at(const struct row_recipe *recipe, const struct view_weights *view,
+PORTABLE float extension_at(const struct row_parameters *parameters, const struct view_weights *view,
                             struct extension extension, int column, int filtered_row)
 {
-    const float sine = fan_sine(recipe, view, column, filtered_row);
+    const float sine = fan_sine(parameters, view, column, filtered_row);
     const float square =
         1 - extension.curvature * (sine - extension.sine) * (sine + extension.sine - 2 * extension.centre);
     const float attenuation = clamp_float(extension.attenuation * sqrtf(square > 0 ? square : 0),
-                                          -recipe->attenuation_limit, recipe->attenuation_limit);
-    return attenuation * ray_weight(recipe, view, column, filtered_row);
+                                          -parameters->attenuation_limit, parameters->attenuation_limit);
+    return attenuation * ray_weight(parameters, view, column, filtered_row);
 }
 
 #endif

@@ -1,6 +1,6 @@
 #include "report/figure.h"
 
-#include "io/picture.h"
+#include "io/image/picture.h"
 #include "report/svg.h"
 
 #include <math.h>

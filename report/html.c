@@ -1,7 +1,7 @@
 #include "report/html.h"
 
 #include "core/size.h"
-#include "io/result_companion.h"
+#include "io/result/companion.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -10,7 +10,7 @@ struct report {
     const struct config *given;
     const struct job *job;
     struct samples samples;
-    struct slice_keeper keeper;
+    struct slice_observer slice_observer;
 
     struct html scan_section;
     struct task_group scan_task;
@@ -38,7 +38,7 @@ static bool await_scan(struct report *report, struct error *error)
     return !was_drawing || pool_wait(report->job->pool, &report->scan_task, error);
 }
 
-static size_t move_samples(void *context, int slice, enum keepsake_move move, void *bytes)
+static size_t move_samples(void *context, int slice, enum preview_move move, void *bytes)
 {
     return samples_move(context, slice, move, bytes);
 }
@@ -48,11 +48,11 @@ struct report *report_start_sampling(const struct job *job)
     struct report *report = calloc(1, sizeof *report);
     if (!report)
         return NULL;
-    *report = (struct report){.job = job,
-                              .keeper = {{watch_slices, &report->samples}, SAMPLES_LAYOUT, move_samples}};
+    *report = (struct report){
+        .job = job, .slice_observer = {{watch_slices, &report->samples}, SAMPLES_LAYOUT, move_samples}};
     struct error ignored;
-    if (samples_create(&job->recipe.grid, &job->recipe.mask, &job->config.output.encoding, &report->samples,
-                       &ignored))
+    if (samples_create(&job->parameters.grid, &job->parameters.mask, &job->config.output.encoding,
+                       &report->samples, &ignored))
         return report;
     report_free(report);
     return NULL;
@@ -82,12 +82,12 @@ void report_free(struct report *report)
 
 const struct slice_sink *report_watcher(struct report *report)
 {
-    return report ? &report->keeper.watcher : NULL;
+    return report ? &report->slice_observer.watcher : NULL;
 }
 
-const struct slice_keeper *report_keeper(struct report *report)
+const struct slice_observer *report_slice_observer(struct report *report)
 {
-    return report ? &report->keeper : NULL;
+    return report ? &report->slice_observer : NULL;
 }
 
 static void write_notes(struct html *page, const struct report_facts *facts, const char *symptom)
@@ -114,7 +114,7 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
     if (!report)
         return OUT_OF_MEMORY(error, "the report");
     const struct job *job = report->job;
-    const struct grid *grid = &job->recipe.grid;
+    const struct grid *grid = &job->parameters.grid;
     struct error trouble;
     if (!await_scan(report, &trouble))
         observer_note(job->observer, NOTE_WARNING, "the report shows no projection: %s", trouble.message);

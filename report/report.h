@@ -3,8 +3,8 @@
 #ifndef FDK_REPORT_REPORT_H
 #define FDK_REPORT_REPORT_H
 
-#include "recon/resume/attempt.h"
 #include "report/html.h"
+#include "run/resume/run.h"
 
 struct report;
 
@@ -21,15 +21,15 @@ void report_free(struct report *report);
 const struct slice_sink *report_watcher(struct report *report);
 
 /* Likewise, for slices that several runs or ranks compute. */
-const struct slice_keeper *report_keeper(struct report *report);
+const struct slice_observer *report_slice_observer(struct report *report);
 
 struct report_facts {
     const char *title, *version;
-    const struct run_report *run;
+    const struct pipeline_report *stages;
     double prepare_seconds, total_seconds;
     const struct text_list *warnings, *notices;
-    const struct html *opening;    /* a command's own sections, which go first; or NULL */
-    const struct attempt *attempt; /* which tells of ranks and earlier runs; or NULL */
+    const struct html *opening; /* a command's own sections, which go first; or NULL */
+    const struct run *run;      /* which tells of ranks and earlier runs; or NULL */
 };
 
 /* Fills an empty page, which must be freed whether or not this succeeds. */

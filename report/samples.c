@@ -260,21 +260,21 @@ void samples_take(struct samples *samples, struct span slices, const void *voxel
 }
 
 struct mover {
-    enum keepsake_move move;
+    enum preview_move move;
     char *bytes;
     size_t count;
 };
 
 static void move_bytes(struct mover *mover, void *own, size_t count)
 {
-    if (mover->move == KEEPSAKE_SAVE)
+    if (mover->move == PREVIEW_SAVE)
         memcpy(mover->bytes + mover->count, own, count);
-    if (mover->move == KEEPSAKE_RESTORE)
+    if (mover->move == PREVIEW_RESTORE)
         memcpy(own, mover->bytes + mover->count, count);
     mover->count += count;
 }
 
-size_t samples_move(struct samples *samples, int z, enum keepsake_move move, void *bytes)
+size_t samples_move(struct samples *samples, int z, enum preview_move move, void *bytes)
 {
     struct mover mover = {move, bytes, 0};
     for (int i = 0; i < PATCH_COUNT; i++) {

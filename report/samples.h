@@ -4,7 +4,7 @@
 #define FDK_REPORT_SAMPLES_H
 
 #include "core/encoding.h"
-#include "recon/resume/keeper.h"
+#include "run/resume/slice_observer.h"
 
 /* Of a picture in the report. A browser shows fewer pixels than this. */
 enum { LONGEST_SIDE = 512 };
@@ -61,6 +61,6 @@ void samples_drop_masked(struct samples *samples);
 /* Copies what was taken of one slice to or from `bytes`, and returns how many those are. They are stored, so
  * SAMPLES_LAYOUT must rise with any change to which voxels are taken. */
 enum { SAMPLES_LAYOUT = 1 };
-size_t samples_move(struct samples *samples, int z, enum keepsake_move move, void *bytes);
+size_t samples_move(struct samples *samples, int z, enum preview_move move, void *bytes);
 
 #endif

@@ -1,10 +1,10 @@
 #include "report/scan_section.h"
 
-#include "recon/geometry.h"
 #include "report/figure.h"
 #include "report/levels.h"
 #include "report/plot.h"
 #include "report/samples.h"
+#include "scan/poses.h"
 
 #include <stdlib.h>
 
@@ -115,7 +115,7 @@ static void draw_profile(struct html *html, const struct job *job, const struct 
                 "Row %d of that view. An end%s that stays off the air level means a sample wider than the "
                 "field of view, or flats that do not fit.",
                 preview->profile_row,
-                job->orbit.is_closed && job->orbit.is_lopsided ? " on the wide side" : "");
+                job->orbit.is_closed && job->orbit.is_offset_detector ? " on the wide side" : "");
     html_plot(html,
               &(struct plot){"profile", caption, "column", "attenuation", series, COUNT_OF(series), {0, 0}});
 }

@@ -2,7 +2,7 @@
 #ifndef FDK_REPORT_SCAN_SECTION_H
 #define FDK_REPORT_SCAN_SECTION_H
 
-#include "recon/job.h"
+#include "job/job.h"
 #include "report/html.h"
 
 /* It needs nothing of the volume, so it can run beside the reconstruction. */

@@ -126,12 +126,13 @@ static void write_correction(struct html *html, const char *name, bool is_on, co
     html_fact(html, name, "%s", is_on ? finding : "off");
 }
 
-static struct short_text describe_zingers(const struct pixel_repair *repair, const struct slab_tally *tally)
+static struct short_text describe_zingers(const struct pixel_repair *repair,
+                                          const struct slab_counters *counters)
 {
     if (repair->above_air_margin > 0)
-        return text_short("%llu replaced, of %.0f%% or more above the air", tally->counts[PIXEL_ZINGER],
+        return text_short("%llu replaced, of %.0f%% or more above the air", counters->counts[PIXEL_ZINGER],
                           100 * expm1f(repair->above_air_margin));
-    return repair->removes_zingers ? text_short("%llu replaced", tally->counts[PIXEL_ZINGER])
+    return repair->removes_zingers ? text_short("%llu replaced", counters->counts[PIXEL_ZINGER])
                                    : text_short("not sought, since the air level is unknown");
 }
 
@@ -145,12 +146,12 @@ static struct short_text describe_flux(const struct calibration *calibration)
                : text_short("scaled to air at %.3g%% of the flats", 100 * found->air_levels[0]);
 }
 
-static void write_corrections(struct html *html, const struct job *job, const struct slab_tally *tally)
+static void write_corrections(struct html *html, const struct job *job, const struct slab_counters *counters)
 {
     const struct corrections_config *config = &job->config.corrections;
     const struct calibration *calibration = &job->calibration;
     const struct correction_findings *found = &calibration->findings;
-    const int *extensions = job->recipe.row.extension_columns;
+    const int *extensions = job->parameters.row.extension_columns;
     char terms[256] = "";
     for (int i = 0; i < config->beam_hardening.count; i++)
         text_append(terms, sizeof terms, "%s%g", i ? ", " : "coefficients ",
@@ -161,10 +162,10 @@ static void write_corrections(struct html *html, const struct job *job, const st
                   found->odd_darks);
     write_correction(html, "Bad pixels", config->bad_pixels,
                      text_short("%llu on the detector", (unsigned long long)found->bad_pixels).text);
-    html_fact(html, "In single views", "%llu pixels filled, %llu clamped", tally->counts[PIXEL_FILLED],
-              tally->counts[PIXEL_CLAMPED]);
+    html_fact(html, "In single views", "%llu pixels filled, %llu clamped", counters->counts[PIXEL_FILLED],
+              counters->counts[PIXEL_CLAMPED]);
     write_correction(html, "Zingers", config->zingers.mode != CORRECTION_OFF,
-                     describe_zingers(&calibration->row.repair, tally).text);
+                     describe_zingers(&calibration->row.repair, counters).text);
     write_correction(html, "Rings", config->rings.mode == CORRECTION_ON,
                      text_short("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
     write_correction(html, "Flux", config->flux.mode != CORRECTION_OFF, describe_flux(calibration).text);
@@ -178,9 +179,9 @@ static void write_corrections(struct html *html, const struct job *job, const st
 }
 
 static void write_output(struct html *html, const struct config *given, const struct job *job,
-                         const struct slab_tally *tally)
+                         const struct slab_counters *counters)
 {
-    const struct grid *grid = &job->recipe.grid;
+    const struct grid *grid = &job->parameters.grid;
     const struct encoding *encoding = &job->config.output.encoding;
     begin_section(html, "Output");
     html_fact(html, "Size", "%d x %d x %d voxels", grid->size[0], grid->size[1], grid->size[2]);
@@ -197,7 +198,8 @@ static void write_output(struct html *html, const struct config *given, const st
 
         html_fact(html, "Range", "%g to %g (%s)", encoding->range[0], encoding->range[1],
                   encoding_has_range(&given->output.encoding) ? "given" : "\"auto\"");
-        html_fact(html, "Clipped", "%llu voxels below it, %llu above", tally->clipped[0], tally->clipped[1]);
+        html_fact(html, "Clipped", "%llu voxels below it, %llu above", counters->clipped[0],
+                  counters->clipped[1]);
     }
     end_section(html);
 }
@@ -212,25 +214,25 @@ static void write_stage(struct html *html, const char *name, double seconds, dou
 
 static void write_times(struct html *html, const struct report_facts *facts)
 {
-    const struct run_report *run = facts->run;
+    const struct pipeline_report *stages = facts->stages;
     html_markup(html, "<section>");
     html_heading(html, "Time");
     html_begin_table(html, NULL, 0);
     write_stage(html, "Total", facts->total_seconds, facts->total_seconds);
     write_stage(html, "Prepare", facts->prepare_seconds, facts->total_seconds);
-    write_stage(html, "Read", run->read_seconds, facts->total_seconds);
-    write_stage(html, "Filter", run->filter_seconds, facts->total_seconds);
-    write_stage(html, "Backproject", run->backproject_seconds, facts->total_seconds);
-    write_stage(html, "Write", run->write_seconds, facts->total_seconds);
+    write_stage(html, "Read", stages->read_seconds, facts->total_seconds);
+    write_stage(html, "Filter", stages->filter_seconds, facts->total_seconds);
+    write_stage(html, "Backproject", stages->backproject_seconds, facts->total_seconds);
+    write_stage(html, "Write", stages->write_seconds, facts->total_seconds);
     html_end_table(html);
     html_paragraph(html, "The last four overlap.");
     html_markup(html, "</section>\n");
 }
 
-static void write_ranks(struct html *html, const struct attempt *attempt)
+static void write_ranks(struct html *html, const struct run *run)
 {
-    for (int rank = 0; rank < attempt->cluster->size; rank++) {
-        const struct rank_report *report = &attempt->ranks[rank];
+    for (int rank = 0; rank < run->cluster->size; rank++) {
+        const struct rank_report *report = &run->ranks[rank];
         char label[32] = "";
         text_append(label, sizeof label, "Rank %d", rank);
         for (int i = 0; i < report->worker_count; i++)
@@ -241,23 +243,23 @@ static void write_ranks(struct html *html, const struct attempt *attempt)
 
 static void write_computer(struct html *html, const struct job *job, const struct report_facts *facts)
 {
-    const struct run_report *run = facts->run;
+    const struct pipeline_report *stages = facts->stages;
     begin_section(html, "Run");
     html_fact(html, "Program", "%s", facts->version);
-    const struct attempt *attempt = facts->attempt;
-    const bool has_ranks = attempt && attempt->cluster->size > 1;
-    if (attempt && attempt->earlier_slices)
-        html_fact(html, "Earlier runs", "%d slices", attempt->earlier_slices);
+    const struct run *run = facts->run;
+    const bool has_ranks = run && run->cluster->size > 1;
+    if (run && run->earlier_slices)
+        html_fact(html, "Earlier runs", "%d slices", run->earlier_slices);
     if (has_ranks)
-        write_ranks(html, attempt);
+        write_ranks(html, run);
     for (int i = 0; !has_ranks && i < job->devices.count; i++)
         html_fact(html, job->devices.entries[i].label, "%s: %d slices", job->devices.entries[i].info.name,
-                  run->worker_slices[i]);
-    html_fact(html, "Slabs", "%d", attempt ? attempt->slab_count : job->plan.slab_count);
+                  stages->worker_slices[i]);
+    html_fact(html, "Slabs", "%d", run ? run->slab_count : job->plan.slab_count);
     html_fact(html, "Threads", "%d", pool_threads(job->pool));
-    html_fact(html, "Bytes read", "%s", text_bytes(run->bytes_read).text);
-    if (run->backproject_seconds > 0)
-        html_fact(html, "Backprojection", "%.4g GUPS", run_report_gups(run));
+    html_fact(html, "Bytes read", "%s", text_bytes(stages->bytes_read).text);
+    if (stages->backproject_seconds > 0)
+        html_fact(html, "Backprojection", "%.4g GUPS", pipeline_report_gups(stages));
     end_section(html);
 }
 
@@ -266,9 +268,9 @@ void tables_write(struct html *html, const struct config *given, const struct jo
 {
     html_begin_gallery(html);
     write_geometry(html, given, job);
-    write_corrections(html, job, &facts->run->tally);
+    write_corrections(html, job, &facts->stages->counters);
     write_input(html, job);
-    write_output(html, given, job, &facts->run->tally);
+    write_output(html, given, job, &facts->stages->counters);
     write_times(html, facts);
     write_computer(html, job, facts);
     html_end_gallery(html);

@@ -4,6 +4,9 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
+# The libraries that tests preload or put in the place of a driver must export their functions.
+set(CMAKE_C_VISIBILITY_PRESET default)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(fdk_test_support STATIC ${support_sources})
 target_link_libraries(fdk_test_support PUBLIC fdk_core PkgConfig::CMOCKA)

@@ -5,9 +5,9 @@
 #include "config/scanner/search.h"
 #include "config/scanner/sections.h"
 #include "config/scanner/views.h"
-#include "config/value.h"
-#include "io/file.h"
-#include "io/number_table.h"
+#include "config/values/value.h"
+#include "io/file/file.h"
+#include "io/text/number_table.h"
 
 #include <stdlib.h>
 #include <string.h>

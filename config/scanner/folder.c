@@ -2,10 +2,10 @@
 
 #include "config/json_value.h"
 #include "config/scanner/listing.h"
-#include "io/file.h"
-#include "io/file_kind.h"
-#include "io/file_set.h"
-#include "io/image.h"
+#include "io/file/file.h"
+#include "io/file/file_kind.h"
+#include "io/file/file_set.h"
+#include "io/image/image.h"
 
 #include <ctype.h>
 #include <stdlib.h>

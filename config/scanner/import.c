@@ -3,7 +3,7 @@
 #include "config/scanner/box.h"
 #include "config/scanner/listing.h"
 #include "config/scanner/revisions.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -6,7 +6,7 @@
 #include "config/keys.h"
 #include "config/scanner/words.h"
 #include "core/observer.h"
-#include "io/image.h"
+#include "io/image/image.h"
 
 enum { MOST_REMARKS = 16, MOST_OPEN_KEYS = 8 };
 

@@ -1,8 +1,8 @@
 #include "config/scanner/listing.h"
 
 #include "config/scanner/words.h"
-#include "io/file.h"
-#include "io/file_set.h"
+#include "io/file/file.h"
+#include "io/file/file_set.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "config/scanner/folder.h"
 #include "config/scanner/listing.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>

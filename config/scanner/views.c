@@ -1,7 +1,7 @@
 #include "config/scanner/views.h"
 
 #include "config/scanner/search.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "config/scanner/words.h"
 
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 
 #include <ctype.h>
 #include <math.h>

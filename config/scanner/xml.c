@@ -3,7 +3,7 @@
 #include "config/json_value.h"
 #include "config/scanner/words.h"
 #include "core/size.h"
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 
 #include <expat.h>
 #include <stdlib.h>

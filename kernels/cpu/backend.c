@@ -18,7 +18,7 @@ static const uint64_t COPY_TASK_BYTES = MIB / 4;
 
 struct device {
     enum instruction_set instructions;
-    const struct recipe *recipe;
+    const struct parameters *parameters;
     struct capacity capacity;
     struct pool *pool;
     const struct observer *observer; /* or NULL */
@@ -32,7 +32,7 @@ struct device {
     int part;                     /* that the tasks work on */
     bool has_pillars[SLAB_PARTS]; /* for the batch that was last filtered */
     struct backprojection backprojection;
-    _Atomic uint64_t counts[PIXEL_FATES], clipped[2];
+    _Atomic uint64_t counts[PIXEL_STATUSES], clipped[2];
     _Atomic uint32_t extreme_keys[2];
 };
 
@@ -63,57 +63,60 @@ static void close_device(struct device *device)
     free(device);
 }
 
-static uint64_t raw_bytes(const struct recipe *recipe, const struct capacity *capacity)
+static uint64_t raw_bytes(const struct parameters *parameters, const struct capacity *capacity)
 {
-    return size_times3(recipe_raw_row_bytes(recipe), capacity->raw_rows, capacity->batch_slots);
+    return size_times3(parameters_raw_row_bytes(parameters), capacity->raw_rows, capacity->batch_slots);
 }
 
-static uint64_t filtered_bytes(const struct recipe *recipe, const struct capacity *capacity)
+static uint64_t filtered_bytes(const struct parameters *parameters, const struct capacity *capacity)
 {
     /* The kernels count a band's cells in 32 bits. */
-    if ((uint64_t)recipe->row.filtered_rows + band_cells(recipe, capacity->filtered_rows) > INT_MAX)
+    if ((uint64_t)parameters->row.filtered_rows + band_cells(parameters, capacity->filtered_rows) > INT_MAX)
         return SIZE_OVERFLOW;
-    return size_add(size_times3(band_cells(recipe, capacity->filtered_rows), capacity->batch_slots,
-                                (uint64_t)recipe_parts(recipe) * sizeof(struct band_cell)),
+    return size_add(size_times3(band_cells(parameters, capacity->filtered_rows), capacity->batch_slots,
+                                (uint64_t)parameters_parts(parameters) * sizeof(struct band_cell)),
                     (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
 }
 
-static uint64_t tile_bytes(const struct recipe *recipe, const struct capacity *capacity)
+static uint64_t tile_bytes(const struct parameters *parameters, const struct capacity *capacity)
 {
-    return backproject_scratch_bytes(recipe, capacity->slices) * (uint64_t)capacity->threads;
+    return backproject_scratch_bytes(parameters, capacity->slices) * (uint64_t)capacity->threads;
 }
 
-static uint64_t bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
+static uint64_t bytes_needed(const struct parameters *parameters, const struct capacity *capacity,
                              const struct device_limits *limits)
 {
     (void)limits;
-    const uint64_t slabs = size_add(
-        size_times3(grid_slice_bytes(&recipe->grid), capacity->slices, packing_sum_buffers(recipe, capacity)),
-        size_times(packing_buffer_bytes(recipe, capacity), capacity->slab_buffers));
-    return size_add(size_add(slabs, filtered_bytes(recipe, capacity)),
-                    raw_bytes(recipe, capacity) + tile_bytes(recipe, capacity) +
-                        row_filter_bytes(recipe, capacity->threads));
+    const uint64_t slabs =
+        size_add(size_times3(grid_slice_bytes(&parameters->grid), capacity->slices,
+                             packing_sum_buffers(parameters, capacity)),
+                 size_times(packing_buffer_bytes(parameters, capacity), capacity->slab_buffers));
+    return size_add(size_add(slabs, filtered_bytes(parameters, capacity)),
+                    raw_bytes(parameters, capacity) + tile_bytes(parameters, capacity) +
+                        row_filter_bytes(parameters, capacity->threads));
 }
 
-static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
-                     const struct device_limits *limits, struct pool *pool, struct error *error)
+static bool allocate(struct device *device, const struct parameters *parameters,
+                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
+                     struct error *error)
 {
     (void)limits;
-    *device = (struct device){device->instructions,
-                              recipe,
-                              *capacity,
-                              pool,
-                              .filter = row_filter_create(recipe, device->instructions, capacity->threads),
-                              .raw = pages_allocate(raw_bytes(recipe, capacity)),
-                              .filtered = pages_allocate(filtered_bytes(recipe, capacity)),
-                              .tiles = pages_allocate(tile_bytes(recipe, capacity))};
+    *device =
+        (struct device){device->instructions,
+                        parameters,
+                        *capacity,
+                        pool,
+                        .filter = row_filter_create(parameters, device->instructions, capacity->threads),
+                        .raw = pages_allocate(raw_bytes(parameters, capacity)),
+                        .filtered = pages_allocate(filtered_bytes(parameters, capacity)),
+                        .tiles = pages_allocate(tile_bytes(parameters, capacity))};
     bool ok = device->filter && device->tiles.memory && device->raw.memory && device->filtered.memory;
-    for (int i = 0; ok && i < packing_sum_buffers(recipe, capacity); i++) {
-        device->sums[i] = pages_allocate(size_times(grid_slice_bytes(&recipe->grid), capacity->slices));
+    for (int i = 0; ok && i < packing_sum_buffers(parameters, capacity); i++) {
+        device->sums[i] = pages_allocate(size_times(grid_slice_bytes(&parameters->grid), capacity->slices));
         ok = device->sums[i].memory;
     }
-    for (int i = 0; ok && packing_buffer_bytes(recipe, capacity) && i < capacity->slab_buffers; i++) {
-        device->packed[i] = pages_allocate(packing_buffer_bytes(recipe, capacity));
+    for (int i = 0; ok && packing_buffer_bytes(parameters, capacity) && i < capacity->slab_buffers; i++) {
+        device->packed[i] = pages_allocate(packing_buffer_bytes(parameters, capacity));
         ok = device->packed[i].memory;
     }
     return ok || OUT_OF_MEMORY(error, "a CPU worker's buffers; lower compute.host_memory_mb");
@@ -132,7 +135,7 @@ static void release(struct device *device)
     *device = (struct device){.instructions = device->instructions};
 }
 
-static void heed(struct device *device, const struct observer *observer)
+static void set_cancel_callback(struct device *device, const struct observer *observer)
 {
     device->observer = observer;
 }
@@ -151,32 +154,33 @@ static bool pin(struct device *device, void *memory, uint64_t bytes)
 
 static float *slice_of(const struct device *device, int buffer, int slice_in_slab)
 {
-    return (float *)device->sums[buffer % packing_sum_buffers(device->recipe, &device->capacity)].memory +
-           grid_slice_voxels(&device->recipe->grid) * (uint64_t)slice_in_slab;
+    return (float *)device->sums[buffer % packing_sum_buffers(device->parameters, &device->capacity)].memory +
+           grid_slice_voxels(&device->parameters->grid) * (uint64_t)slice_in_slab;
 }
 
 static char *stored_slice_of(const struct device *device, int buffer, int slice_in_slab)
 {
     char *memory =
         device->packed[buffer].memory ? device->packed[buffer].memory : device->sums[buffer].memory;
-    return memory + recipe_slice_bytes(device->recipe) * (uint64_t)slice_in_slab;
+    return memory + parameters_slice_bytes(device->parameters) * (uint64_t)slice_in_slab;
 }
 
 static char *raw_of(const struct device *device, int position)
 {
-    return device->raw.memory + recipe_raw_row_bytes(device->recipe) *
+    return device->raw.memory + parameters_raw_row_bytes(device->parameters) *
                                     (uint64_t)slab_raw_row_count(&device->slab) * (uint64_t)position;
 }
 
 /* A band's first row after the border starts a cache line, so that no two tasks write to one. */
 static struct band_cell *band_of(const struct device *device, int part, int position)
 {
-    const struct recipe *recipe = device->recipe;
+    const struct parameters *parameters = device->parameters;
     const struct slab_part *parts = device->slab.parts;
     const uint64_t before =
-        part ? band_cells(recipe, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots : 0;
+        part ? band_cells(parameters, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots
+             : 0;
     return (struct band_cell *)device->filtered.memory + BAND_SLACK_BEFORE + before +
-           band_cells(recipe, parts[part].filtered_rows.count) * (uint64_t)position;
+           band_cells(parameters, parts[part].filtered_rows.count) * (uint64_t)position;
 }
 
 struct copy {
@@ -209,7 +213,7 @@ static bool clear_slice(void *context, int index, int thread, struct error *erro
 {
     (void)thread, (void)error;
     const struct device *device = context;
-    memset(slice_of(device, device->buffer, index), 0, grid_slice_bytes(&device->recipe->grid));
+    memset(slice_of(device, device->buffer, index), 0, grid_slice_bytes(&device->parameters->grid));
     return true;
 }
 
@@ -218,8 +222,8 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     device->slab = *slab;
     device->buffer = buffer;
     device->reports[buffer] = (struct slab_report){0};
-    for (int fate = 0; fate < PIXEL_FATES; fate++)
-        device->counts[fate] = 0;
+    for (int status = 0; status < PIXEL_STATUSES; status++)
+        device->counts[status] = 0;
     return pool_run(device->pool, clear_slice, device, slab_slice_count(slab), error);
 }
 
@@ -236,8 +240,8 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
     const struct slab_part *part = &device->slab.parts[device->part];
     const struct span band = part->filtered_rows;
     const int pairs = device->slots.count / 2, position = 2 * (index % pairs);
-    const uint64_t skipped_bytes =
-        recipe_raw_row_bytes(device->recipe) * (uint64_t)slab_raw_rows_before(&device->slab, device->part);
+    const uint64_t skipped_bytes = parameters_raw_row_bytes(device->parameters) *
+                                   (uint64_t)slab_raw_rows_before(&device->slab, device->part);
     const struct filter_task task = {
         part,
         span_overlap(band, (struct span){band.first + index / pairs * BUNDLE_ROWS, BUNDLE_ROWS}),
@@ -245,11 +249,11 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
         {raw_of(device, position) + skipped_bytes, raw_of(device, position + 1) + skipped_bytes},
         {band_of(device, device->part, position), band_of(device, device->part, position + 1)},
         device->has_pillars[device->part]};
-    struct slab_tally tally = {0};
-    row_filter_run(device->filter, thread, &task, &tally);
-    for (int fate = 0; fate < PIXEL_FATES; fate++)
-        if (tally.counts[fate])
-            device->counts[fate] += tally.counts[fate];
+    struct slab_counters counters = {0};
+    row_filter_run(device->filter, thread, &task, &counters);
+    for (int status = 0; status < PIXEL_STATUSES; status++)
+        if (counters.counts[status])
+            device->counts[status] += counters.counts[status];
     return may_continue(device, error);
 }
 
@@ -270,7 +274,7 @@ static bool filter(struct device *device, struct span slots, struct error *error
         const struct slab_part *part = &device->slab.parts[device->part];
         const int rows = part->filtered_rows.count;
         device->has_pillars[device->part] =
-            backproject_suits_pillars(device->recipe, device->instructions, slots, part->computed_slices);
+            backproject_suits_pillars(device->parameters, device->instructions, slots, part->computed_slices);
         ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, BUNDLE_ROWS),
                        &device->reports[device->buffer].filter_seconds, error);
     }
@@ -280,7 +284,7 @@ static bool filter(struct device *device, struct span slots, struct error *error
 static bool backproject_task(void *context, int index, int thread, struct error *error)
 {
     const struct device *device = context;
-    const uint64_t bytes = backproject_scratch_bytes(device->recipe, device->capacity.slices);
+    const uint64_t bytes = backproject_scratch_bytes(device->parameters, device->capacity.slices);
     backproject_tile(&device->backprojection, index,
                      (float *)(device->tiles.memory + bytes * (uint64_t)thread));
     return may_continue(device, error);
@@ -295,7 +299,7 @@ static bool backproject(struct device *device, struct span slots, struct error *
             continue;
         const int first =
             slab_slices_before(&device->slab, i) + part->computed_slices.first - part->slices.first;
-        device->backprojection = (struct backprojection){device->recipe,
+        device->backprojection = (struct backprojection){device->parameters,
                                                          device->instructions,
                                                          slots,
                                                          part->computed_slices,
@@ -313,15 +317,15 @@ static bool pack_slice(void *context, int index, int thread, struct error *error
 {
     (void)thread, (void)error;
     struct device *device = context;
-    const struct packing packing = packing_of(&device->recipe->encoding);
+    const struct packing packing = packing_of(&device->parameters->encoding);
     const float *sums = slice_of(device, device->buffer, index);
     void *voxels = stored_slice_of(device, device->buffer, index);
-    struct slab_tally tally = {0};
-    for (size_t i = 0, count = grid_slice_voxels(&device->recipe->grid); i < count; i++)
-        pack_voxel(&packing, sums[i], voxels, i, &tally);
+    struct slab_counters counters = {0};
+    for (size_t i = 0, count = grid_slice_voxels(&device->parameters->grid); i < count; i++)
+        pack_voxel(&packing, sums[i], voxels, i, &counters);
     for (int side = 0; side < 2; side++) {
-        device->clipped[side] += tally.clipped[side];
-        const uint32_t key = tally.extremes.keys[side];
+        device->clipped[side] += counters.clipped[side];
+        const uint32_t key = counters.extremes.keys[side];
         uint32_t greatest = device->extreme_keys[side];
         while (greatest < key && !atomic_compare_exchange_weak(&device->extreme_keys[side], &greatest, key))
             continue;
@@ -333,31 +337,31 @@ static bool mask_line(void *context, int y, int thread, struct error *error)
 {
     (void)thread, (void)error;
     const struct device *device = context;
-    const struct recipe *recipe = device->recipe;
+    const struct parameters *parameters = device->parameters;
     for (int part = 0; part < SLAB_PARTS; part++)
-        if (mask_has_end_slices(&recipe->mask, device->slab.parts[part].slices))
-            mask_clear_line(&recipe->mask, &recipe->grid, y, device->slab.parts[part].slices,
+        if (mask_has_end_slices(&parameters->mask, device->slab.parts[part].slices))
+            mask_clear_line(&parameters->mask, &parameters->grid, y, device->slab.parts[part].slices,
                             slice_of(device, device->buffer, slab_slices_before(&device->slab, part)));
     return true;
 }
 
 static bool end_slab(struct device *device, struct error *error)
 {
-    const struct mask *mask = &device->recipe->mask;
+    const struct mask *mask = &device->parameters->mask;
     const struct slab_part *parts = device->slab.parts;
     if ((mask_has_end_slices(mask, parts[0].slices) || mask_has_end_slices(mask, parts[1].slices)) &&
-        !pool_run(device->pool, mask_line, device, device->recipe->grid.size[1], error))
+        !pool_run(device->pool, mask_line, device, device->parameters->grid.size[1], error))
         return false;
-    if (packing_of(&device->recipe->encoding).is_needed &&
+    if (packing_of(&device->parameters->encoding).is_needed &&
         !pool_run(device->pool, pack_slice, device, slab_slice_count(&device->slab), error))
         return false;
-    struct slab_tally *tally = &device->reports[device->buffer].tally;
+    struct slab_counters *counters = &device->reports[device->buffer].counters;
     for (int side = 0; side < 2; side++) {
-        tally->clipped[side] = atomic_exchange(&device->clipped[side], 0);
-        tally->extremes.keys[side] = atomic_exchange(&device->extreme_keys[side], 0);
+        counters->clipped[side] = atomic_exchange(&device->clipped[side], 0);
+        counters->extremes.keys[side] = atomic_exchange(&device->extreme_keys[side], 0);
     }
-    for (int fate = 0; fate < PIXEL_FATES; fate++)
-        tally->counts[fate] = device->counts[fate];
+    for (int status = 0; status < PIXEL_STATUSES; status++)
+        counters->counts[status] = device->counts[status];
     return true;
 }
 
@@ -370,7 +374,7 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
 
 static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
 {
-    const uint64_t bytes = recipe_slice_bytes(device->recipe) * (uint64_t)slices.count;
+    const uint64_t bytes = parameters_slice_bytes(device->parameters) * (uint64_t)slices.count;
     return copy_on_pool(device->pool,
                         (struct copy){voxels, stored_slice_of(device, buffer, slices.first), bytes}, error);
 }
@@ -408,7 +412,7 @@ const struct backend *backend_cpu(void)
         .bytes_needed = bytes_needed,
         .allocate = allocate,
         .release = release,
-        .heed = heed,
+        .set_cancel_callback = set_cancel_callback,
         .pin = pin,
         .begin_slab = begin_slab,
         .upload = upload,

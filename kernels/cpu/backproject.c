@@ -30,9 +30,9 @@ struct tile {
     struct box box; /* round all strips, from the volume's middle */
 };
 
-uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices)
+uint64_t backproject_scratch_bytes(const struct parameters *parameters, int slices)
 {
-    const int *size = recipe->grid.size;
+    const int *size = parameters->grid.size;
     return (uint64_t)round_up(int_min(size[0], TILE_COLUMNS), STRIP_WIDTH) *
            (uint64_t)int_min(size[1], TILE_LINES) *
            (uint64_t)(slices < LEAST_PILLAR_SLICES ? slices : STRIP_SLICES) * sizeof(float);
@@ -40,15 +40,15 @@ uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices)
 
 int backproject_tile_count(const struct backprojection *work)
 {
-    const int *size = work->recipe->grid.size;
+    const int *size = work->parameters->grid.size;
     return divide_up(size[0], TILE_COLUMNS) * divide_up(size[1], TILE_LINES) *
            divide_up(work->slices.count, STRIP_SLICES);
 }
 
 /* The voxels of a strip on line y that lie inside the mask. */
-static struct span inside_of(const struct recipe *recipe, const struct tile *tile, int strip, int y)
+static struct span inside_of(const struct parameters *parameters, const struct tile *tile, int strip, int y)
 {
-    return span_overlap(recipe->mask.lines[y],
+    return span_overlap(parameters->mask.lines[y],
                         (struct span){tile->first_x + strip * STRIP_WIDTH, STRIP_WIDTH});
 }
 
@@ -101,21 +101,21 @@ static bool has_one_depth(const struct view_matrix *matrix, const struct box *bo
     return fabsf(matrix->rows[2][2]) * height < 0x1p-27f * least_depth;
 }
 
-bool backproject_suits_pillars(const struct recipe *recipe, enum instruction_set instructions,
+bool backproject_suits_pillars(const struct parameters *parameters, enum instruction_set instructions,
                                struct span slots, struct span slices)
 {
-    const int pillars = divide_up(slices.count, STRIP_SLICES), *size = recipe->grid.size;
+    const int pillars = divide_up(slices.count, STRIP_SLICES), *size = parameters->grid.size;
     if (instructions != INSTRUCTIONS_AVX512 || slices.count == 0 ||
         slices.count / pillars < LEAST_PILLAR_SLICES ||
-        int_max(recipe->row.filtered_rows, recipe->row.kept_columns.count) > MOST_PILLAR_DETECTOR_PX)
+        int_max(parameters->row.filtered_rows, parameters->row.kept_columns.count) > MOST_PILLAR_DETECTOR_PX)
         return false;
     const struct span spans[3] = {
         {0, round_up(size[0], STRIP_WIDTH)}, {0, size[1]}, {slices.first, pillars * STRIP_SLICES}};
-    const struct box box = box_of(&recipe->grid, spans);
+    const struct box box = box_of(&parameters->grid, spans);
     for (int slot = slots.first; slot < span_end(slots); slot++) {
-        if (recipe->layout.views[slot] == EMPTY_SLOT)
+        if (parameters->layout.views[slot] == EMPTY_SLOT)
             continue;
-        const struct view_matrix *matrix = &recipe->matrices[slot];
+        const struct view_matrix *matrix = &parameters->matrices[slot];
         const float depth = project(matrix, &box).least[2];
         if (!is_clear_of_source(matrix, depth) || !has_one_depth(matrix, &box, depth) ||
             !pillar_fits(matrix, depth))
@@ -127,7 +127,7 @@ bool backproject_suits_pillars(const struct recipe *recipe, enum instruction_set
 /* Tiles of the same slices follow each other, since they sample the same rows. False if it is all masked. */
 static bool place_tile(const struct backprojection *work, int index, float *scratch, struct tile *tile)
 {
-    const struct grid *grid = &work->recipe->grid;
+    const struct grid *grid = &work->parameters->grid;
     const int across = divide_up(grid->size[0], TILE_COLUMNS), down = divide_up(grid->size[1], TILE_LINES);
     const int first_y = index / across % down * TILE_LINES;
     *tile = (struct tile){.first_x = index % across * TILE_COLUMNS,
@@ -138,7 +138,7 @@ static bool place_tile(const struct backprojection *work, int index, float *scra
     for (int i = 0; i < TILE_STRIPS; i++) {
         struct span *lines = &tile->lines[i];
         for (int y = first_y; y < int_min(first_y + TILE_LINES, grid->size[1]); y++)
-            if (inside_of(work->recipe, tile, i, y).count > 0)
+            if (inside_of(work->parameters, tile, i, y).count > 0)
                 *lines = span_hull(*lines, (struct span){y, 1});
         if (lines->count == 0)
             continue;
@@ -160,13 +160,13 @@ static bool place_tile(const struct backprojection *work, int index, float *scra
 /* A strip's voxels outside the mask are computed too, from 0, but never copied back. */
 static void copy_sums(const struct backprojection *work, const struct tile *tile, bool is_back)
 {
-    const struct grid *grid = &work->recipe->grid;
+    const struct grid *grid = &work->parameters->grid;
     for (int slice = 0; slice < STRIP_SLICES; slice++)
         for (int i = 0; i < TILE_STRIPS; i++) {
             const struct strip *strip = &tile->strips[i];
             for (int line = 0; slice < strip->slices && line < strip->lines; line++) {
                 const int y = tile->lines[i].first + line;
-                const struct span inside = inside_of(work->recipe, tile, i, y);
+                const struct span inside = inside_of(work->parameters, tile, i, y);
                 float *held = strip->sums + (ptrdiff_t)STRIP_WIDTH * (line * strip->slices + slice);
                 if (slice >= tile->slices) {
                     memset(held, 0, STRIP_WIDTH * sizeof(float));
@@ -193,7 +193,7 @@ static void copy_sums(const struct backprojection *work, const struct tile *tile
 }
 
 /* A view as one tile sees it, and the cells of its band that the tile samples. */
-struct sighting {
+struct observation {
     struct strip_view view;
     struct span columns, rows;
 };
@@ -204,52 +204,53 @@ static struct span cells_between(const struct band_axis *axis, float least, floa
                         (int)(fminf(fmaxf(most, axis->low), axis->high) - axis->low) + 2);
 }
 
-static struct sighting sight(const struct backprojection *work, const struct band_shape *shape,
-                             const struct tile *tile, int position)
+static struct observation sampled_region(const struct backprojection *work, const struct band_shape *shape,
+                                         const struct tile *tile, int position)
 {
-    const struct view_matrix *matrix = &work->recipe->matrices[work->slots.first + position];
+    const struct view_matrix *matrix = &work->parameters->matrices[work->slots.first + position];
     const struct band_axis *axes[2] = {&shape->across, &shape->down};
-    struct sighting sighting = {
+    struct observation observation = {
         .view = {.matrix = matrix,
                  .shape = shape,
-                 .cells =
-                     work->bands + band_cells(work->recipe, work->filtered_rows.count) * (size_t)position}};
+                 .cells = work->bands +
+                          band_cells(work->parameters, work->filtered_rows.count) * (size_t)position}};
     const struct box seen = project(matrix, &tile->box);
     if (!is_clear_of_source(matrix, seen.least[2]))
-        return sighting;
-    sighting.view.has_one_depth = has_one_depth(matrix, &tile->box, seen.least[2]);
-    sighting.view.stays_inside = true;
+        return observation;
+    observation.view.has_one_depth = has_one_depth(matrix, &tile->box, seen.least[2]);
+    observation.view.stays_inside = true;
     for (int i = 0; i < 2; i++) {
         const float least = seen.least[i] + axes[i]->middle, most = seen.most[i] + axes[i]->middle;
-        sighting.view.stays_inside &=
+        observation.view.stays_inside &=
             least > axes[i]->low + POSITION_MARGIN_PX && most < axes[i]->high - POSITION_MARGIN_PX;
-        *(i ? &sighting.rows : &sighting.columns) = cells_between(axes[i], least, most);
+        *(i ? &observation.rows : &observation.columns) = cells_between(axes[i], least, most);
     }
-    return sighting;
+    return observation;
 }
 
 static unsigned add_strip(const struct backprojection *work, const struct strip *strip,
-                          const struct sighting *sighting)
+                          const struct observation *observation)
 {
 #ifdef FDK_HAVE_X86
     if (work->has_pillars)
-        return pillars_add(strip, &sighting->view);
+        return pillars_add(strip, &observation->view);
     if (work->instructions == INSTRUCTIONS_AVX512)
-        strip_add_avx512(strip, &sighting->view);
+        strip_add_avx512(strip, &observation->view);
     else if (work->instructions == INSTRUCTIONS_AVX2)
-        strip_add_avx2(strip, &sighting->view);
+        strip_add_avx2(strip, &observation->view);
     else
 #endif
-        strip_add_plain(strip, &sighting->view);
+        strip_add_plain(strip, &observation->view);
     (void)work;
     return 0;
 }
 
-INLINE void fetch_column(const struct backprojection *work, const struct sighting *sighting, int column)
+INLINE void fetch_column(const struct backprojection *work, const struct observation *observation, int column)
 {
-    const ptrdiff_t floats = work->has_pillars ? 1 : 2, count = floats * sighting->rows.count;
-    const float *values = (const float *)sighting->view.cells + (work->has_pillars ? BARE_OFFSET : 0) +
-                          floats * ((ptrdiff_t)column * sighting->view.shape->pitch + sighting->rows.first);
+    const ptrdiff_t floats = work->has_pillars ? 1 : 2, count = floats * observation->rows.count;
+    const float *values =
+        (const float *)observation->view.cells + (work->has_pillars ? BARE_OFFSET : 0) +
+        floats * ((ptrdiff_t)column * observation->view.shape->pitch + observation->rows.first);
     for (ptrdiff_t i = 0; i < count; i += LINE_VALUES)
         __builtin_prefetch(values + i, 0, 2);
     __builtin_prefetch(values + count - 1, 0, 2);
@@ -257,7 +258,7 @@ INLINE void fetch_column(const struct backprojection *work, const struct sightin
 
 /* Meanwhile the next view's cells are fetched, a few columns between every few lines. */
 static unsigned add_view(const struct backprojection *work, const struct tile *tile,
-                         const struct sighting *sighting, const struct sighting *next)
+                         const struct observation *observation, const struct observation *next)
 {
     const int step =
         work->has_pillars ? PILLAR_LINES : 4 * STRIP_SLICES / int_min(work->slices.count, STRIP_SLICES);
@@ -277,7 +278,7 @@ static unsigned add_view(const struct backprojection *work, const struct tile *t
             piece.sums += (ptrdiff_t)STRIP_WIDTH * strip->slices * line;
             piece.y += (float)line;
             piece.lines = int_min(step, strip->lines - line);
-            paths |= add_strip(work, &piece, sighting);
+            paths |= add_strip(work, &piece, observation);
         }
     return paths;
 }
@@ -294,7 +295,7 @@ static void transpose_for_pillars(const struct backprojection *work, const struc
 static int next_position(const struct backprojection *work, int position)
 {
     while (position < work->slots.count &&
-           work->recipe->layout.views[work->slots.first + position] == EMPTY_SLOT)
+           work->parameters->layout.views[work->slots.first + position] == EMPTY_SLOT)
         position++;
     return position;
 }
@@ -305,15 +306,17 @@ unsigned backproject_tile(const struct backprojection *work, int index, float *s
     int position = next_position(work, 0);
     if (position == work->slots.count || !place_tile(work, index, scratch, &tile))
         return 0;
-    const struct band_shape shape = band_shape_of(work->recipe, work->filtered_rows, work->has_pillars);
+    const struct band_shape shape = band_shape_of(work->parameters, work->filtered_rows, work->has_pillars);
     copy_sums(work, &tile, false);
     transpose_for_pillars(work, &tile);
     unsigned paths = 0;
-    for (struct sighting next = sight(work, &shape, &tile, position); position < work->slots.count;) {
-        const struct sighting sighting = next;
+    for (struct observation next = sampled_region(work, &shape, &tile, position);
+         position < work->slots.count;) {
+        const struct observation observation = next;
         position = next_position(work, position + 1);
-        next = position < work->slots.count ? sight(work, &shape, &tile, position) : (struct sighting){0};
-        paths |= add_view(work, &tile, &sighting, &next);
+        next = position < work->slots.count ? sampled_region(work, &shape, &tile, position)
+                                            : (struct observation){0};
+        paths |= add_view(work, &tile, &observation, &next);
     }
     transpose_for_pillars(work, &tile);
     copy_sums(work, &tile, true);

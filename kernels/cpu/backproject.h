@@ -8,7 +8,7 @@
 
 /* A batch of views, into one part of a slab. */
 struct backprojection {
-    const struct recipe *recipe;
+    const struct parameters *parameters;
     enum instruction_set instructions;
     struct span slots, slices, filtered_rows;
     const struct band_cell *bands; /* of each slot, band_cells() apart */
@@ -17,11 +17,11 @@ struct backprojection {
 };
 
 /* Whether pillars can take all of these views and slices, and are the quicker way. It changes no bit. */
-bool backproject_suits_pillars(const struct recipe *recipe, enum instruction_set instructions,
+bool backproject_suits_pillars(const struct parameters *parameters, enum instruction_set instructions,
                                struct span slots, struct span slices);
 
 /* For one thread, with slabs of up to so many slices. */
-uint64_t backproject_scratch_bytes(const struct recipe *recipe, int slices);
+uint64_t backproject_scratch_bytes(const struct parameters *parameters, int slices);
 
 int backproject_tile_count(const struct backprojection *work);
 /* Returns the pillar_path()s that it took, so that tests can tell that they reach them all. */

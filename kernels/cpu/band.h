@@ -3,7 +3,7 @@
 #ifndef FDK_KERNELS_CPU_BAND_H
 #define FDK_KERNELS_CPU_BAND_H
 
-#include "kernels/recipe.h"
+#include "kernels/parameters.h"
 
 enum { BAND_BORDER = 2, CACHE_LINE_BYTES = 64 };
 
@@ -47,14 +47,16 @@ static inline int band_pitch(int rows, bool is_bare)
     return (divide_up(rows + 2 * BAND_BORDER, line) | 1) * line;
 }
 
-static inline uint64_t band_cells(const struct recipe *recipe, int rows)
+static inline uint64_t band_cells(const struct parameters *parameters, int rows)
 {
-    return (uint64_t)(recipe->row.kept_columns.count + 2 * BAND_BORDER) * (uint64_t)band_pitch(rows, false);
+    return (uint64_t)(parameters->row.kept_columns.count + 2 * BAND_BORDER) *
+           (uint64_t)band_pitch(rows, false);
 }
 
-static inline struct band_shape band_shape_of(const struct recipe *recipe, struct span rows, bool is_bare)
+static inline struct band_shape band_shape_of(const struct parameters *parameters, struct span rows,
+                                              bool is_bare)
 {
-    const struct row_recipe *row = &recipe->row;
+    const struct row_parameters *row = &parameters->row;
     return (struct band_shape){band_axis_of(row->columns, row->kept_columns.first, row->kept_columns),
                                band_axis_of(row->filtered_rows, 0, rows), band_pitch(rows.count, is_bare)};
 }

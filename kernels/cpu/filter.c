@@ -8,32 +8,32 @@
 enum { COLUMNS_AHEAD = 8 };
 
 struct row_filter {
-    const struct recipe *recipe;
+    const struct parameters *parameters;
     enum instruction_set instructions;
     struct convolution *convolution;
     struct pages scratch;
 };
 
-static uint64_t scratch_bytes(const struct row_recipe *recipe)
+static uint64_t scratch_bytes(const struct row_parameters *parameters)
 {
-    return (uint64_t)recipe->transform_length * sizeof(struct bundle_column);
+    return (uint64_t)parameters->transform_length * sizeof(struct bundle_column);
 }
 
-uint64_t row_filter_bytes(const struct recipe *recipe, int threads)
+uint64_t row_filter_bytes(const struct parameters *parameters, int threads)
 {
-    const int length = recipe->row.transform_length;
-    return convolution_bytes(length) + scratch_bytes(&recipe->row) * (uint64_t)threads;
+    const int length = parameters->row.transform_length;
+    return convolution_bytes(length) + scratch_bytes(&parameters->row) * (uint64_t)threads;
 }
 
-struct row_filter *row_filter_create(const struct recipe *recipe, enum instruction_set instructions,
+struct row_filter *row_filter_create(const struct parameters *parameters, enum instruction_set instructions,
                                      int threads)
 {
-    const int length = recipe->row.transform_length;
+    const int length = parameters->row.transform_length;
     struct row_filter *filter = malloc(sizeof *filter);
     if (!filter)
         return NULL;
-    *filter = (struct row_filter){recipe, instructions, convolution_create(length, recipe->spectrum),
-                                  pages_allocate(scratch_bytes(&recipe->row) * (uint64_t)threads)};
+    *filter = (struct row_filter){parameters, instructions, convolution_create(length, parameters->spectrum),
+                                  pages_allocate(scratch_bytes(&parameters->row) * (uint64_t)threads)};
     if (!filter->convolution || !filter->scratch.memory) {
         row_filter_destroy(filter);
         return NULL;
@@ -52,7 +52,7 @@ void row_filter_destroy(struct row_filter *filter)
 
 /* A bundle after the ramp. */
 struct ramped {
-    const struct row_recipe *recipe;
+    const struct row_parameters *parameters;
     const struct view_weights *views; /* of its two parts */
     const struct bundle_column *columns;
     struct span rows;
@@ -66,26 +66,27 @@ INLINE float ramped_value(const struct ramped *ramped, int part, int index, int 
     float sum = 0;
     for (int offset = -box->reach; offset <= box->reach; offset++)
         sum += box_weight(box, offset) *
-               ramped->columns[padded_index_beside(ramped->recipe, index, offset)].parts[part][row];
+               ramped->columns[padded_index_beside(ramped->parameters, index, offset)].parts[part][row];
     return sum;
 }
 
 INLINE void load_kept(const struct ramped *ramped, int part, int kept, float *restrict values)
 {
-    const struct row_recipe *recipe = ramped->recipe;
-    const bool is_kept = kept >= 0 && kept < recipe->kept_columns.count;
-    if (is_kept && !recipe->is_stretched && recipe->column_reach == 0) {
-        memcpy(values, ramped->columns[padded_index(recipe, kept)].parts[part], BUNDLE_ROWS * sizeof(float));
+    const struct row_parameters *parameters = ramped->parameters;
+    const bool is_kept = kept >= 0 && kept < parameters->kept_columns.count;
+    if (is_kept && !parameters->is_stretched && parameters->column_reach == 0) {
+        memcpy(values, ramped->columns[padded_index(parameters, kept)].parts[part],
+               BUNDLE_ROWS * sizeof(float));
         return;
     }
-    if (is_kept && !recipe->is_stretched) {
+    if (is_kept && !parameters->is_stretched) {
         for (int row = 0; row < BUNDLE_ROWS; row++)
-            values[row] = ramped_value(ramped, part, padded_index(recipe, kept), row);
+            values[row] = ramped_value(ramped, part, padded_index(parameters, kept), row);
         return;
     }
     memset(values, 0, BUNDLE_ROWS * sizeof(float));
     for (int row = 0; is_kept && row < ramped->rows.count; row++) {
-        const struct stretch stretch = stretch_at(recipe, ramped->rows.first + row, kept);
+        const struct stretch stretch = stretch_at(parameters, ramped->rows.first + row, kept);
         for (int tap = 0; tap < STRETCH_TAPS; tap++)
             values[row] += stretch.weights[tap] * ramped_value(ramped, part, stretch.indices[tap], row);
     }
@@ -95,7 +96,7 @@ INLINE void store_cells(const struct ramped *ramped, const struct filter_task *t
 {
     const struct span band = task->part->filtered_rows, rows = task->rows;
     const ptrdiff_t pitch = band_pitch(band.count, false);
-    const int end = ramped->recipe->kept_columns.count + BAND_BORDER;
+    const int end = ramped->parameters->kept_columns.count + BAND_BORDER;
     struct band_cell *cells = task->bands[part] + BAND_BORDER + (rows.first - band.first);
     float values[2][BUNDLE_ROWS] = {{0}};
     for (int kept = -BAND_BORDER; kept < end; kept++, cells += pitch) {
@@ -121,7 +122,7 @@ INLINE void store_bare(const struct ramped *ramped, const struct filter_task *ta
 {
     const struct span band = task->part->filtered_rows, rows = task->rows;
     const ptrdiff_t pitch = band_pitch(band.count, true);
-    const int end = ramped->recipe->kept_columns.count + BAND_BORDER;
+    const int end = ramped->parameters->kept_columns.count + BAND_BORDER;
     float *values = (float *)task->bands[part] + BARE_OFFSET + BAND_BORDER + (rows.first - band.first);
     for (int kept = -BAND_BORDER; kept < end; kept++, values += pitch) {
         if (kept + COLUMNS_AHEAD < end)
@@ -160,22 +161,23 @@ FOR_AVX2 static void store_avx2(const struct ramped *ramped, const struct filter
 /* Rounding lets the two parts of a transform touch each other's last bits. They are always the same row of
  * the same two slots, so no split can tell. */
 void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
-                    struct slab_tally *tally)
+                    struct slab_counters *counters)
 {
-    const struct recipe *recipe = filter->recipe;
+    const struct parameters *parameters = filter->parameters;
     struct bundle_column *columns =
-        (struct bundle_column *)(filter->scratch.memory + scratch_bytes(&recipe->row) * (uint64_t)thread);
+        (struct bundle_column *)(filter->scratch.memory + scratch_bytes(&parameters->row) * (uint64_t)thread);
     for (int part = 0; part < 2; part++) {
-        const struct bundle bundle = {recipe,
-                                      &recipe->weights[task->first_slot + part],
-                                      {task->samples[part], recipe->gains, task->part->raw_rows.first},
+        const struct bundle bundle = {parameters,
+                                      &parameters->weights[task->first_slot + part],
+                                      {task->samples[part], parameters->gains, task->part->raw_rows.first},
                                       task->rows,
                                       task->part->counted_rows};
-        weighting_run(&bundle, filter->instructions, columns, part, tally);
+        weighting_run(&bundle, filter->instructions, columns, part, counters);
     }
     convolution_run(filter->convolution, filter->instructions, columns);
 
-    const struct ramped ramped = {&recipe->row, &recipe->weights[task->first_slot], columns, task->rows};
+    const struct ramped ramped = {&parameters->row, &parameters->weights[task->first_slot], columns,
+                                  task->rows};
     for (int part = 0; part < 2; part++)
         if (filter->instructions == INSTRUCTIONS_AVX512)
             store_avx512(&ramped, task, part);

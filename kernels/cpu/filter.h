@@ -8,9 +8,9 @@
 /* Tables that all threads share, and scratch rows for each. */
 struct row_filter;
 
-uint64_t row_filter_bytes(const struct recipe *recipe, int threads);
+uint64_t row_filter_bytes(const struct parameters *parameters, int threads);
 /* NULL if memory is out. */
-struct row_filter *row_filter_create(const struct recipe *recipe, enum instruction_set instructions,
+struct row_filter *row_filter_create(const struct parameters *parameters, enum instruction_set instructions,
                                      int threads);
 void row_filter_destroy(struct row_filter *filter);
 
@@ -26,6 +26,6 @@ struct filter_task {
 
 /* Also clears the border beside those rows. */
 void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
-                    struct slab_tally *tally);
+                    struct slab_counters *counters);
 
 #endif

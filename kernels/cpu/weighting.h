@@ -8,15 +8,15 @@
 
 /* Up to BUNDLE_ROWS filtered rows of one view. */
 struct bundle {
-    const struct recipe *recipe;
+    const struct parameters *parameters;
     const struct view_weights *view;
     struct raw_band raw;
     struct span rows;
-    struct span counted_rows; /* whose pixels' fates go into the tally */
+    struct span counted_rows; /* whose pixels' statuses go into the counters */
 };
 
 /* Fills one of the two parts of each column. */
 void weighting_run(const struct bundle *bundle, enum instruction_set instructions,
-                   struct bundle_column *columns, int part, struct slab_tally *tally);
+                   struct bundle_column *columns, int part, struct slab_counters *counters);
 
 #endif

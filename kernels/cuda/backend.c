@@ -13,7 +13,7 @@ static bool begin_slab(struct device *device, int buffer, const struct slab *sla
     job->slab = *slab;
     job->buffer = buffer;
     job->reports[buffer] = (struct slab_report){0};
-    const uint64_t bytes = grid_slice_bytes(&job->recipe->grid) * (uint64_t)slab_slice_count(slab);
+    const uint64_t bytes = grid_slice_bytes(&job->parameters->grid) * (uint64_t)slab_slice_count(slab);
     return cuda_enter(device, error) &&
            cuda_check(cudaMemsetAsync(job->sums[buffer], 0, bytes, job->compute_stream), action, error) &&
            cuda_check(cudaMemsetAsync(&job->tallies[buffer], 0, sizeof *job->tallies, job->compute_stream),
@@ -45,7 +45,7 @@ static bool collect_times(struct device *device, struct batch_marks *marks, int 
 
 static size_t raw_band_bytes(const struct job_resources *job)
 {
-    return recipe_raw_row_bytes(job->recipe) * (size_t)slab_raw_row_count(&job->slab);
+    return parameters_raw_row_bytes(job->parameters) * (size_t)slab_raw_row_count(&job->slab);
 }
 
 static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
@@ -65,26 +65,26 @@ static bool filter(struct device *device, struct span slots, struct error *error
 {
     static const char action[] = "filtering";
     struct job_resources *job = &device->job;
-    const struct recipe *recipe = job->recipe;
+    const struct parameters *parameters = job->parameters;
     struct batch_marks *marks = &job->marks[job->raw_buffer];
     cudaStream_t stream = job->compute_stream;
-    struct filter_launch launch = {.recipe = recipe->row,
+    struct filter_launch launch = {.parameters = parameters->row,
                                    .slab = job->slab,
-                                   .symmetry = recipe->layout.symmetry,
+                                   .symmetry = parameters->layout.symmetry,
                                    .raw = job->raw[job->raw_buffer],
                                    .raw_band_bytes = raw_band_bytes(job),
-                                   .raw_row_bytes = recipe_raw_row_bytes(recipe),
+                                   .raw_row_bytes = parameters_raw_row_bytes(parameters),
                                    .gains = job->gains,
                                    .column_taps = job->column_taps,
 
                                    .weights = job->weights + slots.first,
-                                   .tally = &job->tallies[job->buffer],
+                                   .counters = &job->tallies[job->buffer],
                                    .rows = job->rows,
                                    .spectrum = job->spectrum,
                                    .surface = job->surface,
                                    .texture_shape = job->texture_shape,
                                    .texture_first_row =
-                                       texture_first_row(recipe, &job->texture_shape, &job->slab)};
+                                       texture_first_row(parameters, &job->texture_shape, &job->slab)};
     bool ok = cuda_enter(device, error) &&
               cuda_check(cudaEventSynchronize(marks->finished), "backprojecting", error) &&
               collect_times(device, marks, ANY_BUFFER, error) &&
@@ -94,7 +94,7 @@ static bool filter(struct device *device, struct span slots, struct error *error
     for (; ok && launch.first_quad < quads; launch.first_quad += job->transform_rows) {
         launch.quad_count = int_min(job->transform_rows, quads - launch.first_quad);
         ok = cuda_check(launch_weigh(&launch, stream), action, error) &&
-             (!recipe_extends_rows(&recipe->row) ||
+             (!parameters_extends_rows(&parameters->row) ||
               cuda_check(launch_extend(&launch, stream), action, error)) &&
              fft_run(device->fft, job->rows, true, error) &&
              cuda_check(launch_multiply(&launch, stream), action, error) &&
@@ -106,18 +106,18 @@ static bool filter(struct device *device, struct span slots, struct error *error
 
 static struct backproject_launch launch_for_slab(const struct job_resources *job)
 {
-    const struct recipe *recipe = job->recipe;
+    const struct parameters *parameters = job->parameters;
     /* In a texture, pixel i has its centre at i + 0.5. */
     return (struct backproject_launch){
         .texture = job->texture,
         .voxels = job->sums[job->buffer],
         .mask_lines = job->mask_lines,
-        .size_x = recipe->grid.size[0],
-        .size_y = recipe->grid.size[1],
-        .column_middle = 0.5f * (float)recipe->row.columns - (float)recipe->row.kept_columns.first,
-        .row_middle = 0.5f * (float)recipe->row.filtered_rows,
-        .first_row = (float)texture_first_row(recipe, &job->texture_shape, &job->slab),
-        .symmetry = recipe->layout.symmetry,
+        .size_x = parameters->grid.size[0],
+        .size_y = parameters->grid.size[1],
+        .column_middle = 0.5f * (float)parameters->row.columns - (float)parameters->row.kept_columns.first,
+        .row_middle = 0.5f * (float)parameters->row.filtered_rows,
+        .first_row = (float)texture_first_row(parameters, &job->texture_shape, &job->slab),
+        .symmetry = parameters->layout.symmetry,
         .folds = job->texture_shape.folds,
         .fold_columns = job->texture_shape.fold_columns};
 }
@@ -126,9 +126,9 @@ static bool backproject(struct device *device, struct span slots, struct error *
 {
     static const char action[] = "backprojecting";
     struct job_resources *job = &device->job;
-    const struct recipe *recipe = job->recipe;
-    const struct span layers = layers_of_slots(&recipe->layout, slots);
-    const struct span slices = recipe_upper_slices(recipe, &job->slab);
+    const struct parameters *parameters = job->parameters;
+    const struct span layers = layers_of_slots(&parameters->layout, slots);
+    const struct span slices = parameters_upper_slices(parameters, &job->slab);
     struct backproject_launch launch = launch_for_slab(job);
     int launches = 0;
     bool ok = cuda_enter(device, error);
@@ -136,11 +136,11 @@ static bool backproject(struct device *device, struct span slots, struct error *
         launch.layer_count = int_min(job->launch_size.layers, layers.count - launch.first_layer);
         for (int i = 0; i < launch.layer_count; i++)
             launch.matrices[i] =
-                recipe->matrices[slots.first + (launch.first_layer + i) * launch.symmetry.layer_views];
+                parameters->matrices[slots.first + (launch.first_layer + i) * launch.symmetry.layer_views];
         for (int z = slices.first; ok && z < span_end(slices); z += job->launch_size.slices, launches++) {
-            launch.slices = launch_slices_of(recipe, &job->slab,
+            launch.slices = launch_slices_of(parameters, &job->slab,
                                              span_overlap(slices, (struct span){z, job->launch_size.slices}));
-            launch.first_z = (float)z - 0.5f * (float)(recipe->grid.size[2] - 1);
+            launch.first_z = (float)z - 0.5f * (float)(parameters->grid.size[2] - 1);
             ok = cuda_check(launch_backproject(&launch, job->compute_stream), action, error);
         }
     }
@@ -157,12 +157,12 @@ static bool backproject(struct device *device, struct span slots, struct error *
 
 static bool mask_part(const struct job_resources *job, int part, struct error *error)
 {
-    const struct recipe *recipe = job->recipe;
+    const struct parameters *parameters = job->parameters;
     const uint64_t first_voxel =
-        grid_slice_voxels(&recipe->grid) * (uint64_t)slab_slices_before(&job->slab, part);
-    const struct mask_launch launch = {recipe->grid, recipe->mask.coverage, job->slab.parts[part].slices,
-                                       job->sums[job->buffer] + first_voxel};
-    return !mask_has_end_slices(&recipe->mask, launch.slices) ||
+        grid_slice_voxels(&parameters->grid) * (uint64_t)slab_slices_before(&job->slab, part);
+    const struct mask_launch launch = {parameters->grid, parameters->mask.coverage,
+                                       job->slab.parts[part].slices, job->sums[job->buffer] + first_voxel};
+    return !mask_has_end_slices(&parameters->mask, launch.slices) ||
            cuda_check(launch_mask(&launch, job->compute_stream), "masking a slab", error);
 }
 
@@ -170,8 +170,8 @@ static bool end_slab(struct device *device, struct error *error)
 {
     const struct job_resources *job = &device->job;
     const struct pack_launch launch = {
-        packing_of(&job->recipe->encoding), job->sums[job->buffer], job->stored[job->buffer],
-        grid_slice_voxels(&job->recipe->grid) * (uint64_t)slab_slice_count(&job->slab),
+        packing_of(&job->parameters->encoding), job->sums[job->buffer], job->stored[job->buffer],
+        grid_slice_voxels(&job->parameters->grid) * (uint64_t)slab_slice_count(&job->slab),
         &job->tallies[job->buffer]};
     return cuda_enter(device, error) && mask_part(job, 0, error) && mask_part(job, 1, error) &&
            (!launch.packing.is_needed ||
@@ -183,16 +183,16 @@ static bool end_slab(struct device *device, struct error *error)
 static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
 {
     struct job_resources *job = &device->job;
-    struct slab_tally tally;
+    struct slab_counters counters;
     bool ok = cuda_enter(device, error) &&
               cuda_check(cudaEventSynchronize(job->slab_finished[buffer]), "computing a slab", error) &&
-              cuda_copy(&tally, &job->tallies[buffer], sizeof tally, cudaMemcpyDeviceToHost,
+              cuda_copy(&counters, &job->tallies[buffer], sizeof counters, cudaMemcpyDeviceToHost,
                         job->download_stream, error);
     for (int i = 0; ok && i < RAW_BUFFERS; i++)
         ok = collect_times(device, &job->marks[i], buffer, error);
     if (ok) {
         *report = job->reports[buffer];
-        report->tally = tally;
+        report->counters = counters;
     }
     return ok;
 }
@@ -200,7 +200,7 @@ static bool await_slab(struct device *device, int buffer, struct slab_report *re
 static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
 {
     const struct job_resources *job = &device->job;
-    const uint64_t slice_bytes = recipe_slice_bytes(job->recipe);
+    const uint64_t slice_bytes = parameters_slice_bytes(job->parameters);
     return cuda_enter(device, error) &&
            cuda_copy(voxels, job->stored[buffer] + slice_bytes * (uint64_t)slices.first,
                      slice_bytes * (uint64_t)slices.count, cudaMemcpyDeviceToHost, job->download_stream,

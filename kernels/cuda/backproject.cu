@@ -1,9 +1,9 @@
 // Backprojection from a layered texture.
 //
 // A texture unit filters one texel a clock, be it one float or four halves, and that rate is the limit. So a
-// texel holds up to four lanes (see core/lanes.h), and a thread owns the voxels that the symmetry maps onto
-// each other. One fetch then updates them all, with no atomics. The arithmetic for a fully general pose hides
-// behind the fetches.
+// texel holds up to four lanes (see geometry/lanes.h), and a thread owns the voxels that the symmetry maps
+// onto each other. One fetch then updates them all, with no atomics. The arithmetic for a fully general pose
+// hides behind the fetches.
 //
 // Every rounding is spelled out, and sums start from the stored voxel. A voxel's bits then depend neither on
 // its place among a thread's slices nor on how layers are cut into launches.

@@ -17,7 +17,7 @@ struct batch_marks {
 
 /* What allocate() makes and release() frees. */
 struct job_resources {
-    const struct recipe *recipe;
+    const struct parameters *parameters;
     struct texture_shape texture_shape;
     struct launch_size launch_size;
     int transform_rows;
@@ -36,7 +36,7 @@ struct job_resources {
     struct taps *column_taps;
     struct view_weights *weights;
     struct span *mask_lines;
-    struct slab_tally *tallies; /* for each slab buffer */
+    struct slab_counters *tallies; /* for each slab buffer */
 
     cudaArray_t array;
     cudaSurfaceObject_t surface;
@@ -82,10 +82,11 @@ bool cuda_copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kin
                struct error *error);
 
 /* resources.c */
-uint64_t cuda_bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
+uint64_t cuda_bytes_needed(const struct parameters *parameters, const struct capacity *capacity,
                            const struct device_limits *limits);
-bool cuda_allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
-                   const struct device_limits *limits, struct pool *pool, struct error *error);
+bool cuda_allocate(struct device *device, const struct parameters *parameters,
+                   const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
+                   struct error *error);
 void cuda_release(struct device *device);
 
 #endif

@@ -16,13 +16,13 @@ constexpr int EXTENDING_THREADS = 128;
 
 __device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
 {
-    return launch.rows + (size_t)(2 * quad + half) * launch.recipe.transform_length;
+    return launch.rows + (size_t)(2 * quad + half) * launch.parameters.transform_length;
 }
 
 __device__ half_quad place_of(const filter_launch &launch, int quad, int half)
 {
-    return half_quad_of(&launch.recipe, &launch.symmetry, launch.slab.texture_rows, launch.first_quad + quad,
-                        half);
+    return half_quad_of(&launch.parameters, &launch.symmetry, launch.slab.texture_rows,
+                        launch.first_quad + quad, half);
 }
 
 __device__ bool holds(span rows, int row)
@@ -46,31 +46,31 @@ __device__ raw_band band_of(const filter_launch &launch, half_quad place, int sl
 
 // With an address that is known to be the same, the compiler adds up a warp's counts before it goes to
 // memory.
-__device__ void count_fate(struct slab_tally *tally, pixel_fate fate)
+__device__ void count_status(struct slab_counters *counters, pixel_status status)
 {
 #pragma unroll
-    for (int kind = PIXEL_FILLED; kind < PIXEL_FATES; kind++)
-        if (fate == kind)
-            atomicAdd(&tally->counts[kind], 1ULL);
+    for (int kind = PIXEL_FILLED; kind < PIXEL_STATUSES; kind++)
+        if (status == kind)
+            atomicAdd(&counters->counts[kind], 1ULL);
 }
 
 // Most jobs remove no zingers and average no rows, and without that code a kernel needs far fewer registers.
 template <bool Zingers, bool Boxes, bool Resampled>
-__device__ row_recipe recipe_of(const filter_launch &launch)
+__device__ row_parameters parameters_of(const filter_launch &launch)
 {
-    row_recipe recipe = launch.recipe;
-    recipe.repair.removes_zingers = Zingers;
-    recipe.box.reach = Boxes ? recipe.box.reach : 0;
-    recipe.is_resampled = Resampled;
-    return recipe;
+    row_parameters parameters = launch.parameters;
+    parameters.repair.removes_zingers = Zingers;
+    parameters.box.reach = Boxes ? parameters.box.reach : 0;
+    parameters.is_resampled = Resampled;
+    return parameters;
 }
 
 template <bool Zingers, bool Boxes>
 __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
 {
-    const row_recipe recipe = recipe_of<Zingers, Boxes, false>(launch);
+    const row_parameters parameters = parameters_of<Zingers, Boxes, false>(launch);
     const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x;
-    if (index >= recipe.transform_length)
+    if (index >= parameters.transform_length)
         return;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
@@ -80,45 +80,45 @@ __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launc
 #pragma unroll
         for (int slot = 0; slot < 2; slot++) {
             const raw_band band = band_of(launch, place, slot);
-            pixel_fate fate = PIXEL_KEPT;
+            pixel_status status = PIXEL_KEPT;
             if (holds(part.filtered_rows, place.filtered_row))
-                values[slot] = padded_row_value(&recipe, nullptr, &launch.weights[place.position + slot],
-                                                &band, index, place.filtered_row, &fate);
-            if (fate != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
-                count_fate(launch.tally, fate);
+                values[slot] = padded_row_value(&parameters, nullptr, &launch.weights[place.position + slot],
+                                                &band, index, place.filtered_row, &status);
+            if (status != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
+                count_status(launch.counters, status);
         }
         padded_row(launch, blockIdx.y, half)[index] = make_float2(values[0], values[1]);
     }
 }
 
-// The attenuations under a column's taps, and the fates of those from its own tap on, at two bits each.
-static_assert(2 * (TAP_COUNT - OWN_TAP) <= 32 && PIXEL_FATES <= 4, "the fates must fit");
+// The attenuations under a column's taps, and the statuses of those from its own tap on, at two bits each.
+static_assert(2 * (TAP_COUNT - OWN_TAP) <= 32 && PIXEL_STATUSES <= 4, "the fates must fit");
 struct tap_window {
     float attenuations[TAP_COUNT];
-    unsigned fates;
+    unsigned statuses;
 };
 
-__device__ void slide(tap_window &window, float attenuation, pixel_fate fate)
+__device__ void slide(tap_window &window, float attenuation, pixel_status status)
 {
 #pragma unroll
     for (int tap = 0; tap + 1 < TAP_COUNT; tap++)
         window.attenuations[tap] = window.attenuations[tap + 1];
     window.attenuations[TAP_COUNT - 1] = attenuation;
-    window.fates = window.fates >> 2 | (unsigned)fate << 2 * (TAP_COUNT - 1 - OWN_TAP);
+    window.statuses = window.statuses >> 2 | (unsigned)status << 2 * (TAP_COUNT - 1 - OWN_TAP);
 }
 
 // Gives what padded_row_value() does. Neighbouring threads take the two slots of one complex number.
 template <bool Zingers, bool Boxes>
 __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filter_launch launch)
 {
-    const row_recipe recipe = recipe_of<Zingers, Boxes, true>(launch);
+    const row_parameters parameters = parameters_of<Zingers, Boxes, true>(launch);
     const int element = blockIdx.x * RESAMPLING_THREADS + threadIdx.x, index = element / 2,
               slot = element % 2;
-    if (index >= recipe.transform_length)
+    if (index >= parameters.transform_length)
         return;
     const int half = blockIdx.z, first = blockIdx.y * RESAMPLED_QUADS;
     const int count = min(RESAMPLED_QUADS, launch.quad_count - first);
-    if (index >= recipe.columns) {
+    if (index >= parameters.columns) {
         for (int quad = first; quad < first + count; quad++)
             reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = 0;
         return;
@@ -139,18 +139,18 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
             next_row = place.position == window_position ? next_row : first_row;
             window_position = place.position;
             for (; next_row < first_row + TAP_COUNT; next_row++) {
-                pixel_fate fate;
+                pixel_status status;
                 const float attenuation =
-                    attenuation_in_box(&recipe, &band, view->flux, index, next_row, &fate);
-                slide(window, attenuation, fate);
+                    attenuation_in_box(&parameters, &band, view->flux, index, next_row, &status);
+                slide(window, attenuation, status);
             }
 #pragma unroll
             for (int tap = 0; tap < TAP_COUNT; tap++)
                 value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
-            value *= ray_weight(&recipe, view, index, place.filtered_row);
-            const pixel_fate fate = (pixel_fate)(window.fates & 3);
-            if (fate != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
-                count_fate(launch.tally, fate);
+            value *= ray_weight(&parameters, view, index, place.filtered_row);
+            const pixel_status status = (pixel_status)(window.statuses & 3);
+            if (status != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
+                count_status(launch.counters, status);
         }
         reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = value;
     }
@@ -160,7 +160,7 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
 __global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch launch)
 {
     __shared__ edge_fit fits[2][2];
-    const row_recipe *recipe = &launch.recipe;
+    const row_parameters *parameters = &launch.parameters;
     const half_quad place = place_of(launch, blockIdx.y, blockIdx.z);
     const int slot = threadIdx.x % 2, first = threadIdx.x / 2;
     const view_weights view = launch.weights[place.position + slot];
@@ -168,17 +168,17 @@ __global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch 
     const bool is_live = view.scale != 0 && holds(part_of(launch, place).filtered_rows, place.filtered_row);
     if (is_live && first < 2) {
         const weighted_row row = {&view, place.filtered_row, values, 2};
-        fits[slot][first] = fit_edge(recipe, &row, first);
+        fits[slot][first] = fit_edge(parameters, &row, first);
     }
     __syncthreads();
 #pragma unroll
     for (int side = 0; side < 2 && is_live; side++) {
-        const extension cylinder = extension_of(recipe, fits[slot], side);
-        for (int distance = 1 + first; distance <= recipe->extension_columns[side];
+        const extension cylinder = extension_of(parameters, fits[slot], side);
+        for (int distance = 1 + first; distance <= parameters->extension_columns[side];
              distance += EXTENDING_THREADS / 2) {
-            const int column = column_beyond(recipe, side, distance);
-            values[2 * (size_t)padded_index_of_column(recipe, column)] =
-                extension_at(recipe, &view, cylinder, column, place.filtered_row);
+            const int column = column_beyond(parameters, side, distance);
+            values[2 * (size_t)padded_index_of_column(parameters, column)] =
+                extension_at(parameters, &view, cylinder, column, place.filtered_row);
         }
     }
 }
@@ -187,7 +187,7 @@ __global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch 
 __global__ void __launch_bounds__(BLOCK_THREADS) multiply(const filter_launch launch)
 {
     const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x,
-              half_length = launch.recipe.transform_length / 2;
+              half_length = launch.parameters.transform_length / 2;
     if (index >= half_length)
         return;
     const float2 gains = reinterpret_cast<const float2 *>(launch.spectrum)[index];
@@ -220,7 +220,7 @@ template <bool Oblong> __device__ float2 ramped_value(const filter_launch &launc
     for (int slot = 0; slot < 2; slot++) {
         const row_box box = launch.weights[place_of(launch, blockIdx.y, half).position + slot].column_box;
         for (int offset = -box.reach; offset <= box.reach; offset++) {
-            const float2 value = row[padded_index_beside(&launch.recipe, index, offset)];
+            const float2 value = row[padded_index_beside(&launch.parameters, index, offset)];
             sums[slot] += (box.reach ? box_weight(&box, offset) : 1) * (slot ? value.y : value.x);
         }
     }
@@ -230,11 +230,12 @@ template <bool Oblong> __device__ float2 ramped_value(const filter_launch &launc
 template <bool Oblong> __device__ float2 kept_value(const filter_launch &launch, int half, int kept)
 {
     float2 sum = make_float2(0, 0);
-    if (kept >= launch.recipe.kept_columns.count)
+    if (kept >= launch.parameters.kept_columns.count)
         return sum;
-    if (!launch.recipe.is_stretched)
-        return ramped_value<Oblong>(launch, half, padded_index(&launch.recipe, kept));
-    const stretch source = stretch_at(&launch.recipe, place_of(launch, blockIdx.y, half).filtered_row, kept);
+    if (!launch.parameters.is_stretched)
+        return ramped_value<Oblong>(launch, half, padded_index(&launch.parameters, kept));
+    const stretch source =
+        stretch_at(&launch.parameters, place_of(launch, blockIdx.y, half).filtered_row, kept);
 #pragma unroll
     for (int tap = 0; tap < STRETCH_TAPS; tap++) {
         const float2 value = ramped_value<Oblong>(launch, half, source.indices[tap]);
@@ -283,8 +284,8 @@ cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, dim3
 
 template <bool Zingers, bool Boxes> cudaError_t run_weigh(const filter_launch *launch, cudaStream_t stream)
 {
-    const int length = launch->recipe.transform_length;
-    if (launch->recipe.is_resampled)
+    const int length = launch->parameters.transform_length;
+    if (launch->parameters.is_resampled)
         return run(weigh_resampled<Zingers, Boxes>, launch,
                    dim3(2 * length, divide_up(launch->quad_count, RESAMPLED_QUADS), 2), RESAMPLING_THREADS,
                    stream);
@@ -295,8 +296,8 @@ template <bool Zingers, bool Boxes> cudaError_t run_weigh(const filter_launch *l
 
 cudaError_t launch_weigh(const filter_launch *launch, cudaStream_t stream)
 {
-    const bool has_boxes = launch->recipe.box.reach > 0;
-    if (launch->recipe.repair.removes_zingers)
+    const bool has_boxes = launch->parameters.box.reach > 0;
+    if (launch->parameters.repair.removes_zingers)
         return (has_boxes ? run_weigh<true, true> : run_weigh<true, false>)(launch, stream);
     return (has_boxes ? run_weigh<false, true> : run_weigh<false, false>)(launch, stream);
 }
@@ -308,13 +309,13 @@ cudaError_t launch_extend(const filter_launch *launch, cudaStream_t stream)
 
 cudaError_t launch_multiply(const filter_launch *launch, cudaStream_t stream)
 {
-    return run(multiply, launch, dim3(launch->recipe.transform_length / 2, launch->quad_count), BLOCK_THREADS,
-               stream);
+    return run(multiply, launch, dim3(launch->parameters.transform_length / 2, launch->quad_count),
+               BLOCK_THREADS, stream);
 }
 
 cudaError_t launch_store(const filter_launch *launch, cudaStream_t stream)
 {
-    return run(launch->recipe.column_reach > 0 ? store<true> : store<false>, launch,
+    return run(launch->parameters.column_reach > 0 ? store<true> : store<false>, launch,
                dim3(launch->texture_shape.columns, launch->quad_count, launch->texture_shape.folds),
                BLOCK_THREADS, stream);
 }

@@ -14,7 +14,7 @@ extern "C" {
 
 /* The filter works on quads; see kernels/quad.h. */
 struct filter_launch {
-    struct row_recipe recipe;
+    struct row_parameters parameters;
     struct slab slab;
     struct symmetry symmetry;
     int first_quad, quad_count;
@@ -24,7 +24,7 @@ struct filter_launch {
     const struct pixel_gain *gains;
     const struct taps *column_taps;
     const struct view_weights *weights; /* from the batch's first slot */
-    struct slab_tally *tally;
+    struct slab_counters *counters;
 
     float2 *rows;
     const float *spectrum;
@@ -72,7 +72,7 @@ struct pack_launch {
     const float *sums;
     void *voxels; /* for floats, the same memory */
     size_t count;
-    struct slab_tally *tally;
+    struct slab_counters *counters;
 };
 
 cudaError_t launch_pack(const struct pack_launch *launch, cudaStream_t stream);

@@ -15,49 +15,49 @@ static void *carve(struct carver *carver, uint64_t bytes)
     return part;
 }
 
-static uint64_t transform_bytes(const struct recipe *recipe)
+static uint64_t transform_bytes(const struct parameters *parameters)
 {
-    return size_times3(transform_batch_rows(recipe), recipe->row.transform_length,
+    return size_times3(transform_batch_rows(parameters), parameters->row.transform_length,
                        SLOT_MULTIPLE * sizeof(float));
 }
 
-/* The parts of the recipe that live on the device. */
+/* The parts of the parameters that live on the device. */
 struct table_bytes {
     uint64_t spectrum, gains, column_taps, weights, mask_lines;
 };
 
-static struct table_bytes table_bytes_of(const struct recipe *recipe)
+static struct table_bytes table_bytes_of(const struct parameters *parameters)
 {
-    const struct row_recipe *row = &recipe->row;
+    const struct row_parameters *row = &parameters->row;
     const uint64_t taps_bytes = row->is_resampled ? sizeof(struct taps) : 0;
-    return (struct table_bytes){size_times(row->transform_length, sizeof *recipe->spectrum),
-                                recipe->gains ? size_times3(row->columns, row->rows, sizeof *recipe->gains)
-                                              : 0,
-                                size_times(row->columns, taps_bytes),
+    return (struct table_bytes){
+        size_times(row->transform_length, sizeof *parameters->spectrum),
+        parameters->gains ? size_times3(row->columns, row->rows, sizeof *parameters->gains) : 0,
+        size_times(row->columns, taps_bytes),
 
-                                size_times(recipe->layout.slot_count, sizeof *recipe->weights),
-                                size_times(recipe->grid.size[1], sizeof *recipe->mask.lines)};
+        size_times(parameters->layout.slot_count, sizeof *parameters->weights),
+        size_times(parameters->grid.size[1], sizeof *parameters->mask.lines)};
 }
 
-static uint64_t lay_out(const struct recipe *recipe, const struct capacity *capacity,
+static uint64_t lay_out(const struct parameters *parameters, const struct capacity *capacity,
                         struct job_resources *job)
 {
     struct carver carver = {job->memory, 0};
-    const struct table_bytes tables = table_bytes_of(recipe);
-    job->rows = carve(&carver, transform_bytes(recipe));
+    const struct table_bytes tables = table_bytes_of(parameters);
+    job->rows = carve(&carver, transform_bytes(parameters));
     job->spectrum = carve(&carver, tables.spectrum);
-    job->gains = recipe->gains ? carve(&carver, tables.gains) : NULL;
+    job->gains = parameters->gains ? carve(&carver, tables.gains) : NULL;
     job->column_taps = carve(&carver, tables.column_taps);
     job->weights = carve(&carver, tables.weights);
     job->mask_lines = carve(&carver, tables.mask_lines);
     job->tallies = carve(&carver, MOST_SLAB_BUFFERS * sizeof *job->tallies);
     for (int i = 0; i < RAW_BUFFERS; i++)
-        job->raw[i] = carve(
-            &carver, size_times3(recipe_raw_row_bytes(recipe), capacity->raw_rows, capacity->batch_slots));
+        job->raw[i] = carve(&carver, size_times3(parameters_raw_row_bytes(parameters), capacity->raw_rows,
+                                                 capacity->batch_slots));
     for (int i = 0; i < capacity->slab_buffers; i++) {
-        const uint64_t packed_bytes = packing_buffer_bytes(recipe, capacity);
-        job->sums[i] = i < packing_sum_buffers(recipe, capacity)
-                           ? carve(&carver, size_times(grid_slice_bytes(&recipe->grid), capacity->slices))
+        const uint64_t packed_bytes = packing_buffer_bytes(parameters, capacity);
+        job->sums[i] = i < packing_sum_buffers(parameters, capacity)
+                           ? carve(&carver, size_times(grid_slice_bytes(&parameters->grid), capacity->slices))
                            : job->sums[0];
         job->stored[i] = packed_bytes ? carve(&carver, packed_bytes) : (void *)job->sums[i];
     }
@@ -73,21 +73,21 @@ static struct cudaChannelFormatDesc texel_format(int lanes)
     return (struct cudaChannelFormatDesc){16, 16, upper_bits, upper_bits, cudaChannelFormatKindFloat};
 }
 
-uint64_t cuda_bytes_needed(const struct recipe *recipe, const struct capacity *capacity,
+uint64_t cuda_bytes_needed(const struct parameters *parameters, const struct capacity *capacity,
                            const struct device_limits *limits)
 {
-    const struct texture_shape shape = texture_shape_of(recipe, capacity, limits);
+    const struct texture_shape shape = texture_shape_of(parameters, capacity, limits);
     if (!texture_shape_fits(&shape, limits))
         return SIZE_OVERFLOW;
     /* The driver stores a texture in tiles of 64 bytes by up to 128 rows. */
     int tile_rows = 8;
     while (tile_rows < shape.rows && tile_rows < 128)
         tile_rows *= 2;
-    const int row_bytes = round_up(shape.columns * (recipe->layout.lanes == 4 ? 8 : 4), 64);
+    const int row_bytes = round_up(shape.columns * (parameters->layout.lanes == 4 ? 8 : 4), 64);
     const uint64_t texture_bytes = size_times3(row_bytes, round_up(shape.rows, tile_rows), shape.layers);
     /* For long rows cuFFT takes a work area as large as its data. */
     struct job_resources unused = {0};
-    return size_add(lay_out(recipe, capacity, &unused), texture_bytes + transform_bytes(recipe));
+    return size_add(lay_out(parameters, capacity, &unused), texture_bytes + transform_bytes(parameters));
 }
 
 static bool create_queues(struct job_resources *job, struct error *error)
@@ -113,7 +113,7 @@ static bool create_queues(struct job_resources *job, struct error *error)
 static bool create_texture(struct job_resources *job, struct error *error)
 {
     static const char action[] = "creating the texture";
-    const struct cudaChannelFormatDesc format = texel_format(job->recipe->layout.lanes);
+    const struct cudaChannelFormatDesc format = texel_format(job->parameters->layout.lanes);
     const struct cudaExtent extent = {(size_t)job->texture_shape.columns, (size_t)job->texture_shape.rows,
                                       (size_t)job->texture_shape.layers};
     if (!cuda_check(
@@ -132,20 +132,20 @@ static bool create_texture(struct job_resources *job, struct error *error)
 
 static bool send_tables(const struct job_resources *job, struct error *error)
 {
-    const struct recipe *recipe = job->recipe;
-    const struct table_bytes bytes = table_bytes_of(recipe);
+    const struct parameters *parameters = job->parameters;
+    const struct table_bytes bytes = table_bytes_of(parameters);
     const struct {
         void *device;
         const void *host;
         uint64_t bytes;
-    } tables[] = {{job->spectrum, recipe->spectrum, bytes.spectrum},
-                  {job->gains, recipe->gains, bytes.gains},
-                  {job->column_taps, recipe->column_taps, bytes.column_taps},
+    } tables[] = {{job->spectrum, parameters->spectrum, bytes.spectrum},
+                  {job->gains, parameters->gains, bytes.gains},
+                  {job->column_taps, parameters->column_taps, bytes.column_taps},
 
-                  {job->weights, recipe->weights, bytes.weights},
-                  {job->mask_lines, recipe->mask.lines, bytes.mask_lines}};
+                  {job->weights, parameters->weights, bytes.weights},
+                  {job->mask_lines, parameters->mask.lines, bytes.mask_lines}};
     /* A batch's last transform may be partly empty, and what it finds there should at least be numbers. */
-    cudaError_t status = cudaMemsetAsync(job->rows, 0, transform_bytes(recipe), job->compute_stream);
+    cudaError_t status = cudaMemsetAsync(job->rows, 0, transform_bytes(parameters), job->compute_stream);
     for (int i = 0; !status && i < COUNT_OF(tables); i++)
         if (tables[i].bytes)
             status = cudaMemcpyAsync(tables[i].device, tables[i].host, tables[i].bytes,
@@ -153,22 +153,23 @@ static bool send_tables(const struct job_resources *job, struct error *error)
     return cuda_check(status, "sending the geometry", error);
 }
 
-bool cuda_allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
-                   const struct device_limits *limits, struct pool *pool, struct error *error)
+bool cuda_allocate(struct device *device, const struct parameters *parameters,
+                   const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
+                   struct error *error)
 {
     (void)pool;
     struct job_resources *job = &device->job;
-    *job = (struct job_resources){.recipe = recipe,
-                                  .texture_shape = texture_shape_of(recipe, capacity, limits),
-                                  .launch_size = launch_size_of(recipe, limits),
-                                  .transform_rows = transform_batch_rows(recipe)};
-    if (!cuda_enter(device, error) || !cuda_reserve_memory(device, lay_out(recipe, capacity, job), error))
+    *job = (struct job_resources){.parameters = parameters,
+                                  .texture_shape = texture_shape_of(parameters, capacity, limits),
+                                  .launch_size = launch_size_of(parameters, limits),
+                                  .transform_rows = transform_batch_rows(parameters)};
+    if (!cuda_enter(device, error) || !cuda_reserve_memory(device, lay_out(parameters, capacity, job), error))
         return false;
     job->memory = device->memory;
-    lay_out(recipe, capacity, job);
+    lay_out(parameters, capacity, job);
     return create_queues(job, error) && create_texture(job, error) && send_tables(job, error) &&
-           fft_plan(device->fft, recipe->row.transform_length, 2 * job->transform_rows, job->compute_stream,
-                    error);
+           fft_plan(device->fft, parameters->row.transform_length, 2 * job->transform_rows,
+                    job->compute_stream, error);
 }
 
 static void destroy_event(cudaEvent_t event)

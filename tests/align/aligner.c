@@ -1,6 +1,6 @@
 #include "tests/align/aligner.h"
 
-#include "recon/job.h"
+#include "job/job.h"
 
 bool try_aligning(const char *path, const struct run *run, struct alignment *alignment, struct error *error)
 {

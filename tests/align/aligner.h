@@ -2,7 +2,7 @@
 #ifndef FDK_TESTS_ALIGN_ALIGNER_H
 #define FDK_TESTS_ALIGN_ALIGNER_H
 
-#include "recon/align/align.h"
+#include "align/align.h"
 #include "tests/align/scene.h"
 #include "tests/support/support.h"
 

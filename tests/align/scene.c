@@ -1,6 +1,6 @@
 #include "tests/align/scene.h"
 
-#include "io/tiff_stack.h"
+#include "io/image/tiff/stack.h"
 #include "tests/support/support.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The align command, its sheet of slices, and "auto" in a run, through the real program. */
 #include "tests/align/aligner.h"
 
-#include "io/picture.h"
+#include "io/image/picture.h"
 
 #include <cJSON.h>
 #include <png.h>

@@ -31,16 +31,16 @@ static void faultless_scans_keep_exactly_the_defaults(void **state)
         }
 }
 
-struct tally {
+struct counters {
     int right, kept, worse;
 };
 
 /* The default is 0. */
-static void count_value(double chosen, double truth, struct tally *tally)
+static void count_value(double chosen, double truth, struct counters *counters)
 {
-    tally->right += fabs(chosen - truth) <= TOLERANCE;
-    tally->kept += chosen == 0;
-    tally->worse += fabs(chosen - truth) > fabs(truth);
+    counters->right += fabs(chosen - truth) <= TOLERANCE;
+    counters->kept += chosen == 0;
+    counters->worse += fabs(chosen - truth) > fabs(truth);
 }
 
 static double either_sign(uint64_t *seed, double least, double most)
@@ -55,7 +55,7 @@ static void faulty_scans_are_mended_or_left_alone(void **state)
     (void)state;
     int right_offsets = 0;
     for (enum scan_kind kind = 0; kind < SCAN_TINY; kind++) {
-        struct tally offsets = {0}, tilts = {0};
+        struct counters offsets = {0}, tilts = {0};
         int reversals = 0;
         for (int seed = 0; seed < seed_count(); seed++) {
             struct random_scene drawn;

@@ -1,6 +1,6 @@
 /* Lists of scans, and each array task's share of them. */
-#include "recon/batch/scan_list.h"
-#include "recon/batch/share.h"
+#include "run/batch/scan_list.h"
+#include "run/batch/share.h"
 #include "tests/support/support.h"
 
 #include "core/size.h"

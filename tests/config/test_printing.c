@@ -1,5 +1,5 @@
 /* Sections as JSON, and the reference of the keys. */
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 #include "tests/config/loading.h"
 
 #include <math.h>

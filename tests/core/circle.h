@@ -2,8 +2,8 @@
 #ifndef FDK_TESTS_CORE_CIRCLE_H
 #define FDK_TESTS_CORE_CIRCLE_H
 
-#include "core/orbit.h"
 #include "core/size.h"
+#include "geometry/orbit.h"
 #include "tests/support/support.h"
 
 enum { MOST_VIEWS = 800, SIDE_PX = 128 };

@@ -1,6 +1,6 @@
 /* The mask and the footprint, against going through every voxel. */
-#include "core/footprint.h"
-#include "core/mask.h"
+#include "geometry/footprint.h"
+#include "geometry/mask.h"
 #include "tests/support/support.h"
 
 enum { CASES = 60, VIEWS = 24, SIDE_PX = 400 };

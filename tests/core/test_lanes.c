@@ -1,4 +1,4 @@
-#include "core/lanes.h"
+#include "geometry/lanes.h"
 #include "tests/core/circle.h"
 
 #include <string.h>

@@ -18,7 +18,7 @@ static void test_full_turns_share_evenly(void **state)
     } turns[] = {{0, 1, 360, 0}, {37, -1, 360, 0}, {300, 1, 720, 360}, {0, 360.0 / 23, 23, 0}, {5, 90, 4, 0}};
     for (int i = 0; i < COUNT_OF(turns); i++) {
         struct orbit orbit = even_orbit(0, turns[i].start_deg, turns[i].step_deg, turns[i].count);
-        assert_true(orbit.is_closed && !orbit.is_uneven && !orbit.is_lopsided);
+        assert_true(orbit.is_closed && !orbit.is_uneven && !orbit.is_offset_detector);
         assert_int_equal(orbit.repeated_views, turns[i].repeated);
         for (int view = 0; view < turns[i].count; view++)
             assert_degrees(orbit.views[view].share_rad, 360.0 / turns[i].count);
@@ -96,7 +96,7 @@ static void test_the_field_of_view(void **state)
     const struct {
         double axis_offset_px, edge_px;
         int count;
-        bool is_lopsided;
+        bool is_offset_detector;
     } cases[] = {{0, 64, 360, false},
                  {3, 61, 360, false},
                  {48, 112, 360, true},
@@ -104,12 +104,12 @@ static void test_the_field_of_view(void **state)
                  {48, 16, 200, true}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct orbit orbit = even_orbit(cases[i].axis_offset_px, 0, 1, cases[i].count);
-        assert_int_equal(orbit.is_lopsided, cases[i].is_lopsided);
+        assert_int_equal(orbit.is_offset_detector, cases[i].is_offset_detector);
         assert_near(orbit.field.radius_mm, radius_seen_mm(cases[i].edge_px), 1e-9);
         assert_near(orbit.field.bottom_mm, -16, 1e-9);
         assert_near(orbit.field.top_mm, 16, 1e-9);
         assert_near(orbit.magnification, 2, 1e-9);
-        if (cases[i].is_lopsided) {
+        if (cases[i].is_offset_detector) {
             assert_int_equal(orbit.last_column_is_wide, cases[i].axis_offset_px < 0);
             assert_int_equal(orbit.wide_side > 0, cases[i].axis_offset_px < 0);
         }

@@ -1,4 +1,4 @@
-#include "core/phantom.h"
+#include "geometry/phantom.h"
 #include "tests/core/circle.h"
 
 /* Walks along the ray in small steps, and adds up what it is inside of. */

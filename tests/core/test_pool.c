@@ -16,33 +16,33 @@ static struct pool *create(int threads)
     return pool;
 }
 
-struct tally {
+struct counters {
     _Atomic int runs[TASKS];
     atomic_bool is_busy[THREADS];
 };
 
 static bool count_run(void *context, int index, int thread, struct error *error)
 {
-    struct tally *tally = context;
-    if (thread < 0 || thread >= THREADS || atomic_exchange(&tally->is_busy[thread], true))
+    struct counters *counters = context;
+    if (thread < 0 || thread >= THREADS || atomic_exchange(&counters->is_busy[thread], true))
         return FAIL(error, "thread number %d is not this task's alone", thread);
-    tally->runs[index]++;
+    counters->runs[index]++;
     if (index % 100 == 0)
         usleep(100);
-    tally->is_busy[thread] = false;
+    counters->is_busy[thread] = false;
     return true;
 }
 
 static void test_each_task_runs_once_with_a_thread_number_of_its_own(void **state)
 {
     (void)state;
-    static struct tally tally;
+    static struct counters counters;
     struct pool *pool = create(THREADS);
     struct error error;
-    assert_ok(pool_run(pool, count_run, &tally, 0, &error), &error);
-    assert_ok(pool_run(pool, count_run, &tally, TASKS, &error), &error);
+    assert_ok(pool_run(pool, count_run, &counters, 0, &error), &error);
+    assert_ok(pool_run(pool, count_run, &counters, TASKS, &error), &error);
     for (int i = 0; i < TASKS; i++)
-        assert_int_equal(tally.runs[i], 1);
+        assert_int_equal(counters.runs[i], 1);
     pool_destroy(pool);
 }
 

@@ -29,16 +29,17 @@ static bool keep_buffers(struct device *device, bool keeps, struct device_info *
     return is_sound(error);
 }
 
-static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
-                     const struct device_limits *limits, struct pool *pool, struct error *error)
+static bool allocate(struct device *device, const struct parameters *parameters,
+                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
+                     struct error *error)
 {
-    const int width = recipe->grid.size[0];
+    const int width = parameters->grid.size[0];
     FILE *mark = width == FATAL_WIDTH ? fopen(GONE_PATH, "we") : NULL;
     if (mark)
         fclose(mark);
     if (width == FAULTING_WIDTH)
         is_lost = true;
-    return is_sound(error) && backend_cpu()->allocate(device, recipe, capacity, limits, pool, error);
+    return is_sound(error) && backend_cpu()->allocate(device, parameters, capacity, limits, pool, error);
 }
 
 static bool identify(int ordinal, struct device_uuid *uuid)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct tally {
+struct counters {
     int runs, struck, absorbed, resumed, crashed, complaints;
 };
 
@@ -61,16 +61,16 @@ static struct outcome resume(const char *arguments)
 }
 
 static void try_fault(const char *arguments, enum manner manner, struct call victim,
-                      const struct standard *standard, struct tally *tally)
+                      const struct standard *standard, struct counters *counters)
 {
     struct outcome outcome = outcome_of(arguments, manner, victim);
     const char *complaint = complaint_about(&outcome, standard);
     if (complaint)
         report(arguments, &outcome, complaint, outcome.log);
-    tally->runs++;
-    tally->crashed += outcome.cue->has_crashed_in_libtiff;
-    tally->struck += outcome.cue->has_struck;
-    tally->absorbed += outcome.cue->has_struck && outcome.status == 0;
+    counters->runs++;
+    counters->crashed += outcome.cue->has_crashed_in_libtiff;
+    counters->struck += outcome.cue->has_struck;
+    counters->absorbed += outcome.cue->has_struck && outcome.status == 0;
     if (!complaint && outcome.status != 0 && has_unfinished_files(&outcome.files) && can_resume(arguments)) {
         struct outcome resumed = resume(arguments);
         /* What it prints tells of the earlier run. */
@@ -83,13 +83,13 @@ static void try_fault(const char *arguments, enum manner manner, struct call vic
             text_append(text, sizeof text, "and --resume follows, %s", complaint);
             report(arguments, &outcome, text, resumed.log);
         }
-        tally->resumed++;
+        counters->resumed++;
         snapshot_restore(&standard->before, &resumed.files);
         outcome_free(&resumed);
     } else {
         snapshot_restore(&standard->before, &outcome.files);
     }
-    tally->complaints += complaint != NULL;
+    counters->complaints += complaint != NULL;
     outcome_free(&outcome);
 }
 
@@ -117,24 +117,25 @@ void sweep(const char *arguments, enum coverage coverage)
     const double start_seconds = clock_seconds();
     struct standard standard = take_census(arguments);
     const struct cue *census = standard.unharmed.cue;
-    struct tally tally = {0};
+    struct counters counters = {0};
     for (int i = 0; i < census->call_count; i++) {
         const struct call call = census->calls[i];
         const bool is_new = add_if_new(&failed_stacks, call.stack_hash + call.kind);
         if (wants_all || is_new || coverage == EVERY_CALL)
-            try_fault(arguments, MANNER_ONCE, call, &standard, &tally);
+            try_fault(arguments, MANNER_ONCE, call, &standard, &counters);
         if (wants_all || (is_new && coverage == EVERY_CALL))
-            try_fault(arguments, MANNER_LASTING, call, &standard, &tally);
+            try_fault(arguments, MANNER_LASTING, call, &standard, &counters);
         if ((wants_all || is_new) && (call.kind == KIND_read || call.kind == KIND_write))
-            try_fault(arguments, MANNER_SHORT, call, &standard, &tally);
+            try_fault(arguments, MANNER_SHORT, call, &standard, &counters);
     }
     printf("fdkrecon %s: %d calls; %d faults, %d absorbed, %d resumed from, %d crashes in libtiff; %.1f s\n",
-           arguments, census->call_count, tally.struck, tally.absorbed, tally.resumed, tally.crashed,
-           clock_seconds() - start_seconds);
+           arguments, census->call_count, counters.struck, counters.absorbed, counters.resumed,
+           counters.crashed, clock_seconds() - start_seconds);
     standard_free(&standard);
-    complaints += tally.complaints;
+    complaints += counters.complaints;
     /* With threads, a few calls are not made in every run. */
-    require(tally.struck >= 0.9 * tally.runs - 2, "only %d of %d faults struck", tally.struck, tally.runs);
+    require(counters.struck >= 0.9 * counters.runs - 2, "only %d of %d faults struck", counters.struck,
+            counters.runs);
 }
 
 int sweep_complaints(void)

@@ -1,7 +1,7 @@
 /* What users type: configs, settings, tables of numbers, and the names of their files. */
-#include "io/number_table.h"
-#include "io/numbering.h"
-#include "io/text_file.h"
+#include "io/file/numbering.h"
+#include "io/text/number_table.h"
+#include "io/text/text_file.h"
 #include "tests/fuzz/target.h"
 #include "tests/scanner/made_up.h"
 

@@ -1,7 +1,7 @@
 /* Image files, read as projections and as volumes. */
 #include "core/text.h"
-#include "io/image.h"
-#include "io/raw_doubt.h"
+#include "io/image/image.h"
+#include "io/image/raw_doubt.h"
 #include "tests/fuzz/target.h"
 #include "tests/io/fixtures.h"
 
@@ -83,7 +83,7 @@ static void write_lone_directory(const char *description)
 
 static void sow_tiff(struct seeds *seeds)
 {
-    static const struct tiff_recipe RECIPES[] = {
+    static const struct tiff_parameters PARAMETER_SETS[] = {
         {.pages = 2},
         {.mode = "w8", .bits = 32, .number_format = SAMPLEFORMAT_IEEEFP, .rows_per_strip = 2},
         {.mode = "wb", .bits = 16, .number_format = SAMPLEFORMAT_INT, .orientation = ORIENTATION_BOTRIGHT},
@@ -93,11 +93,11 @@ static void sow_tiff(struct seeds *seeds)
         {.bits = 12, .channels = 4},
         {.bits = 8, .has_inverse_palette = true},
         {.pages = 2, .has_thumbnails = true, .rows_per_strip = 1, .has_strips_reversed = true}};
-    for (int i = 0; i < COUNT_OF(RECIPES); i++) {
-        struct tiff_recipe recipe = RECIPES[i];
-        recipe.columns = 5;
-        recipe.rows = 4;
-        make_tiff("a.tif", recipe);
+    for (int i = 0; i < COUNT_OF(PARAMETER_SETS); i++) {
+        struct tiff_parameters parameters = PARAMETER_SETS[i];
+        parameters.columns = 5;
+        parameters.rows = 4;
+        make_tiff("a.tif", parameters);
         seeds_keep(seeds);
     }
     write_lone_directory("ImageJ=1.54\nimages=3\nunit=um\nspacing=2\n");
@@ -112,12 +112,12 @@ static void sow_tiff(struct seeds *seeds)
 
 static void sow_png(struct seeds *seeds)
 {
-    static const struct png_recipe RECIPES[] = {{5, 4, 16, PNG_COLOR_TYPE_GRAY, false, false},
-                                                {9, 9, 8, PNG_COLOR_TYPE_GRAY_ALPHA, true, false},
-                                                {5, 4, 16, PNG_COLOR_TYPE_RGB_ALPHA, false, false},
-                                                {5, 4, 8, PNG_COLOR_TYPE_PALETTE, false, false}};
-    for (int i = 0; i < COUNT_OF(RECIPES); i++) {
-        make_png("a.png", RECIPES[i]);
+    static const struct png_parameters PARAMETER_SETS[] = {{5, 4, 16, PNG_COLOR_TYPE_GRAY, false, false},
+                                                           {9, 9, 8, PNG_COLOR_TYPE_GRAY_ALPHA, true, false},
+                                                           {5, 4, 16, PNG_COLOR_TYPE_RGB_ALPHA, false, false},
+                                                           {5, 4, 8, PNG_COLOR_TYPE_PALETTE, false, false}};
+    for (int i = 0; i < COUNT_OF(PARAMETER_SETS); i++) {
+        make_png("a.png", PARAMETER_SETS[i]);
         seeds_keep(seeds);
     }
 }

@@ -1,10 +1,10 @@
 /* What unattended runs read: the state for resuming, the config beside a result, and a batch's list. */
 #include "config/resolved.h"
-#include "io/journal.h"
-#include "io/text_file.h"
-#include "recon/batch/scan_list.h"
-#include "recon/resume/charter.h"
-#include "recon/resume/fingerprint.h"
+#include "io/result/journal.h"
+#include "io/text/text_file.h"
+#include "run/batch/scan_list.h"
+#include "run/resume/fingerprint.h"
+#include "run/resume/manifest.h"
 #include "tests/fuzz/target.h"
 
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static void load_job(struct config *config)
               &error);
 }
 
-static void sow_charters(struct seeds *seeds)
+static void sow_manifests(struct seeds *seeds)
 {
     static struct job job;
     cJSON *fingerprint = NULL;
@@ -101,7 +101,7 @@ static void sow_charters(struct seeds *seeds)
     write_text("job.json", PLAIN_CONFIG);
     load_job(&job.config);
     assert_ok(fingerprint_take(&job.config, &job.scan, &fingerprint, &error), &error);
-    char *text = charter_write(&job, fingerprint, cJSON_CreateArray());
+    char *text = manifest_write(&job, fingerprint, cJSON_CreateArray());
     require(text, "out of memory");
     seeds_keep_text(seeds, text);
     free(text);
@@ -109,26 +109,26 @@ static void sow_charters(struct seeds *seeds)
     config_free(&job.config);
 }
 
-static bool parse_charter(const struct fuzz_target *target, struct error *error)
+static bool parse_manifest(const struct fuzz_target *target, struct error *error)
 {
     static const struct observer SILENT = {0};
     static const struct job JOB = {.observer = &SILENT};
     size_t bytes = 0;
     char *text = read_whole(target->files[0], &bytes), change[256];
-    cJSON *charter = charter_read(text);
+    cJSON *manifest = manifest_read(text);
     free(text);
-    if (!charter)
+    if (!manifest)
         return REFUSE(error, "this is no charter");
     struct config config = {0};
-    charter_apply(charter, &config);
+    manifest_apply(manifest, &config);
     require(isfinite(config.geometry.scanner.axis_offset_px) && isfinite(config.output.encoding.range[1]),
             "a number that is not finite was settled");
-    const cJSON *fingerprint = charter_fingerprint(charter);
+    const cJSON *fingerprint = manifest_fingerprint(manifest);
     require(!fingerprint_differs(fingerprint, fingerprint, change, sizeof change), "%s", change);
     (void)fingerprint_differs(fingerprint, NULL, change, sizeof change);
-    (void)charter_has_recipe_of(charter, &JOB);
-    charter_compare_devices(charter, &JOB);
-    cJSON_Delete(charter);
+    (void)manifest_has_parameters_of(manifest, &JOB);
+    manifest_compare_devices(manifest, &JOB);
+    cJSON_Delete(manifest);
     return true;
 }
 
@@ -176,7 +176,7 @@ static bool parse_list(const struct fuzz_target *target, struct error *error)
 
 const struct fuzz_target state_targets[] = {
     {"batch_list", {"list.txt"}, sow_lists, parse_list, false},
-    {"charter", {"charter.json"}, sow_charters, parse_charter, false},
+    {"charter", {"charter.json"}, sow_manifests, parse_manifest, false},
     {"saved_config", {"saved.json"}, sow_saved_configs, parse_saved_config, false},
     {"journal", {"head", "slots"}, sow_journal, parse_journal, false},
     {0}};

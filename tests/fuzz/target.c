@@ -2,7 +2,7 @@
 
 #include "core/size.h"
 #include "core/text.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <ctype.h>
 #include <stdio.h>

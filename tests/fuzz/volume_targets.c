@@ -1,6 +1,6 @@
 /* The formats that hold volumes only, with the notes in their headers. */
-#include "io/volume.h"
-#include "io/volume_reader.h"
+#include "io/volume/reader.h"
+#include "io/volume/volume.h"
 #include "tests/fuzz/target.h"
 
 #include <math.h>

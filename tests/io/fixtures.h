@@ -7,7 +7,7 @@
 #include <tiffio.h>
 
 /* Zero stands for the usual: one page of 16-bit unsigned grey, uncompressed, in one strip. */
-struct tiff_recipe {
+struct tiff_parameters {
     const char *mode, *description;
     int columns, rows, pages;
     int bits, number_format, compression, predictor, orientation;
@@ -16,7 +16,7 @@ struct tiff_recipe {
     bool is_planar, is_coloured, has_inverse_palette, has_thumbnails, has_strips_reversed;
 };
 
-struct png_recipe {
+struct png_parameters {
     int columns, rows, bits, colour_type;
     bool is_interlaced, is_coloured;
 };
@@ -24,10 +24,10 @@ struct png_recipe {
 /* What the files hold: whole numbers that use all of `bits` up to 16, negative ones too where `is_signed`. */
 int pattern_value(int bits, bool is_signed, int column, int row, int page);
 
-void make_tiff(const char *path, struct tiff_recipe recipe);
+void make_tiff(const char *path, struct tiff_parameters parameters);
 
 /* A palette runs from white to black. */
-void make_png(const char *path, struct png_recipe recipe);
+void make_png(const char *path, struct png_parameters parameters);
 
 /* A new array with the current page's bytes. */
 void *read_tiff_page(TIFF *tiff);

@@ -1,5 +1,5 @@
 /* Deflate in TIFF and PNG: zlib is the judge of what is damaged, and libtiff of what sound files hold. */
-#include "io/image.h"
+#include "io/image/image.h"
 #include "tests/io/fixtures.h"
 
 #include <png.h>
@@ -141,20 +141,20 @@ static void a_last_strip_may_be_padded(void **state)
     assert_false(reads_rows((struct span){0, 1}));
 }
 
-static void check_against_pattern(struct tiff_recipe recipe)
+static void check_against_pattern(struct tiff_parameters parameters)
 {
-    make_tiff("image", recipe);
+    make_tiff("image", parameters);
     struct page_list list = {0};
     struct error error;
     const struct span rows = {3, ROWS - 5};
     double values[ROWS * COLUMNS];
     assert_ok(image_index("image", &list, &error) && image_read_exact_rows(list.pages, rows, values, &error),
               &error);
-    for (int i = 0; i < rows.count * recipe.columns; i++)
-        require(values[i] == pattern_value(recipe.bits, recipe.number_format != SAMPLEFORMAT_UINT,
-                                           i % recipe.columns, rows.first + i / recipe.columns, 0),
-                "%s, %d bits, predictor %d, %d channels: sample %d is wrong", recipe.mode, recipe.bits,
-                recipe.predictor, recipe.channels, i);
+    for (int i = 0; i < rows.count * parameters.columns; i++)
+        require(values[i] == pattern_value(parameters.bits, parameters.number_format != SAMPLEFORMAT_UINT,
+                                           i % parameters.columns, rows.first + i / parameters.columns, 0),
+                "%s, %d bits, predictor %d, %d channels: sample %d is wrong", parameters.mode,
+                parameters.bits, parameters.predictor, parameters.channels, i);
     page_list_free(&list);
 }
 
@@ -169,18 +169,18 @@ static void undoes_every_predictor(void **state)
                  */
                 if (is_big_endian && is_float)
                     continue;
-                check_against_pattern(
-                    (struct tiff_recipe){.mode = is_big_endian ? "wb" : "wl",
-                                         .columns = COLUMNS - 5,
-                                         .rows = ROWS,
-                                         .bits = bits,
-                                         .number_format = is_float ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT,
-                                         .compression = COMPRESSION_ADOBE_DEFLATE,
-                                         .predictor = predictor,
-                                         .rows_per_strip = 7,
-                                         .tile_side = form & 2 ? 16 : 0,
-                                         .channels = form & 4 ? 3 : 1,
-                                         .is_planar = form & 8});
+                check_against_pattern((struct tiff_parameters){.mode = is_big_endian ? "wb" : "wl",
+                                                               .columns = COLUMNS - 5,
+                                                               .rows = ROWS,
+                                                               .bits = bits,
+                                                               .number_format = is_float ? SAMPLEFORMAT_IEEEFP
+                                                                                         : SAMPLEFORMAT_UINT,
+                                                               .compression = COMPRESSION_ADOBE_DEFLATE,
+                                                               .predictor = predictor,
+                                                               .rows_per_strip = 7,
+                                                               .tile_side = form & 2 ? 16 : 0,
+                                                               .channels = form & 4 ? 3 : 1,
+                                                               .is_planar = form & 8});
             }
 }
 

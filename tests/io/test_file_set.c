@@ -1,6 +1,6 @@
 #include "core/size.h"
-#include "io/file.h"
-#include "io/file_set.h"
+#include "io/file/file.h"
+#include "io/file/file_set.h"
 #include "tests/support/support.h"
 
 #include <stdio.h>

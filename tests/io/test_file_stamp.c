@@ -1,6 +1,6 @@
 /* Files that change between indexing and reading. */
 #include "core/text.h"
-#include "io/image.h"
+#include "io/image/image.h"
 #include "tests/io/fixtures.h"
 
 #include <fcntl.h>
@@ -21,10 +21,10 @@ static const char *const KINDS[][2] = {{"plain.tif", "plain.tif"},
 
 static void make_files(void)
 {
-    make_tiff("plain.tif", (struct tiff_recipe){.columns = SIDE, .rows = SIDE, .pages = 2});
+    make_tiff("plain.tif", (struct tiff_parameters){.columns = SIDE, .rows = SIDE, .pages = 2});
     make_tiff("packed.tif",
-              (struct tiff_recipe){.columns = SIDE, .rows = SIDE, .compression = COMPRESSION_LZW});
-    make_png("a.png", (struct png_recipe){SIDE, SIDE, 16, PNG_COLOR_TYPE_GRAY, false, false});
+              (struct tiff_parameters){.columns = SIDE, .rows = SIDE, .compression = COMPRESSION_LZW});
+    make_png("a.png", (struct png_parameters){SIDE, SIDE, 16, PNG_COLOR_TYPE_GRAY, false, false});
     write_text("a.mhd", "NDims = 2\nDimSize = 96 96\nElementType = MET_USHORT\nElementDataFile = a.raw\n");
     char pixels[BYTES + 1] = "";
     memset(pixels, 'x', BYTES);

@@ -1,4 +1,4 @@
-#include "io/series.h"
+#include "io/image/series.h"
 #include "tests/io/fixtures.h"
 
 #include <png.h>
@@ -55,20 +55,21 @@ static void check_refused(const char *path, const char *words)
     page_list_free(&list);
 }
 
-static void check_tiff(const char *path, struct tiff_recipe recipe, const char *stored_type, bool is_plain)
+static void check_tiff(const char *path, struct tiff_parameters parameters, const char *stored_type,
+                       bool is_plain)
 {
-    recipe.columns = COLUMNS;
-    recipe.rows = ROWS;
-    recipe.pages = 3;
-    make_tiff(path, recipe);
+    parameters.columns = COLUMNS;
+    parameters.rows = ROWS;
+    parameters.pages = 3;
+    make_tiff(path, parameters);
     struct page_list list = indexed(path);
-    assert_int_equal(list.count, recipe.pages);
+    assert_int_equal(list.count, parameters.pages);
     for (int page = list.count - 1; page >= 0; page--) {
         assert_string_equal(list.pages[page].format.stored_type, stored_type);
         assert_int_equal(list.pages[page].is_plain, is_plain);
         assert_int_equal(list.pages[page].scratch_bytes == 0, is_plain);
-        check_bands(&list.pages[page], recipe.bits ? recipe.bits : 16,
-                    recipe.number_format > SAMPLEFORMAT_UINT);
+        check_bands(&list.pages[page], parameters.bits ? parameters.bits : 16,
+                    parameters.number_format > SAMPLEFORMAT_UINT);
     }
     page_list_free(&list);
 }
@@ -91,7 +92,7 @@ static void reads_every_type_in_every_layout(void **state)
     static const struct {
         const char *path;
         bool is_plain;
-        struct tiff_recipe recipe;
+        struct tiff_parameters parameters;
     } layouts[] = {
         {"one-strip.tif", true, {0}},
         {"strips.tif", true, {.rows_per_strip = 5}},
@@ -112,15 +113,17 @@ static void reads_every_type_in_every_layout(void **state)
     };
     for (int t = 0; t < COUNT_OF(types); t++)
         for (int l = 0; l < COUNT_OF(layouts); l++) {
-            struct tiff_recipe recipe = layouts[l].recipe;
-            recipe.bits = types[t].bits;
-            recipe.number_format = types[t].number_format;
-            check_tiff(layouts[l].path, recipe, types[t].name, types[t].can_be_plain && layouts[l].is_plain);
+            struct tiff_parameters parameters = layouts[l].parameters;
+            parameters.bits = types[t].bits;
+            parameters.number_format = types[t].number_format;
+            check_tiff(layouts[l].path, parameters, types[t].name,
+                       types[t].can_be_plain && layouts[l].is_plain);
         }
     check_tiff("predictor.tif",
-               (struct tiff_recipe){.mode = "wb", .compression = COMPRESSION_LZW, .predictor = 2}, "uint16",
+               (struct tiff_parameters){.mode = "wb", .compression = COMPRESSION_LZW, .predictor = 2},
+               "uint16", false);
+    check_tiff("palette.tif", (struct tiff_parameters){.bits = 8, .has_inverse_palette = true}, "uint8",
                false);
-    check_tiff("palette.tif", (struct tiff_recipe){.bits = 8, .has_inverse_palette = true}, "uint8", false);
 }
 
 static void overwrite_with_ones(const char *path, long offset, int count)
@@ -135,10 +138,10 @@ static void overwrite_with_ones(const char *path, long offset, int count)
 static void decodes_only_the_strips_it_needs(void **state)
 {
     (void)state;
-    make_tiff("a.tif", (struct tiff_recipe){.columns = COLUMNS,
-                                            .rows = ROWS,
-                                            .rows_per_strip = 8,
-                                            .compression = COMPRESSION_ADOBE_DEFLATE});
+    make_tiff("a.tif", (struct tiff_parameters){.columns = COLUMNS,
+                                                .rows = ROWS,
+                                                .rows_per_strip = 8,
+                                                .compression = COMPRESSION_ADOBE_DEFLATE});
     overwrite_with_ones("a.tif", 8, 40);
     struct page_list list = indexed("a.tif");
     assert_int_equal(list.pages[0].rows_per_decode, 8);
@@ -156,7 +159,7 @@ static void reads_grey_png_of_every_kind(void **state)
         for (int bits = 8; bits <= (types[t] == PNG_COLOR_TYPE_PALETTE ? 8 : 16); bits += 8)
             for (int is_interlaced = 0; is_interlaced < 2; is_interlaced++) {
                 make_png("named.tif",
-                         (struct png_recipe){COLUMNS, ROWS, bits, types[t], is_interlaced, false});
+                         (struct png_parameters){COLUMNS, ROWS, bits, types[t], is_interlaced, false});
                 if (is_interlaced)
                     assert_int_equal(truncate("named.tif", (off_t)size_of_file("named.tif") + 100), 0);
                 struct page_list list = indexed("named.tif");
@@ -171,7 +174,7 @@ static void refuses_what_is_not_a_grey_image(void **state)
     (void)state;
     static const struct {
         const char *words;
-        struct tiff_recipe recipe;
+        struct tiff_parameters parameters;
     } cases[] = {
         {"colour", {.channels = 3, .is_coloured = true}},
         {"colour", {.channels = 3, .is_coloured = true, .is_planar = true}},
@@ -181,21 +184,21 @@ static void refuses_what_is_not_a_grey_image(void **state)
         {"rotate_deg", {.orientation = ORIENTATION_RIGHTTOP}},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct tiff_recipe recipe = cases[i].recipe;
-        recipe.columns = COLUMNS;
-        recipe.rows = ROWS;
-        make_tiff("a.tif", recipe);
+        struct tiff_parameters parameters = cases[i].parameters;
+        parameters.columns = COLUMNS;
+        parameters.rows = ROWS;
+        make_tiff("a.tif", parameters);
         check_refused("a.tif", cases[i].words);
     }
-    make_tiff("wide.tif", (struct tiff_recipe){.columns = IMAGE_LONGEST_SIDE + 1, .rows = 1});
+    make_tiff("wide.tif", (struct tiff_parameters){.columns = IMAGE_LONGEST_SIDE + 1, .rows = 1});
     check_refused("wide.tif", "262145 x 1");
-    make_png("a.png", (struct png_recipe){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_RGB, false, true});
+    make_png("a.png", (struct png_parameters){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_RGB, false, true});
     check_refused("a.png", "colour");
-    make_png("a.png", (struct png_recipe){COLUMNS, ROWS, 8, PNG_COLOR_TYPE_PALETTE, false, true});
+    make_png("a.png", (struct png_parameters){COLUMNS, ROWS, 8, PNG_COLOR_TYPE_PALETTE, false, true});
     check_refused("a.png", "colour palette");
-    make_png("a.png", (struct png_recipe){COLUMNS, ROWS, 2, PNG_COLOR_TYPE_GRAY, false, false});
+    make_png("a.png", (struct png_parameters){COLUMNS, ROWS, 2, PNG_COLOR_TYPE_GRAY, false, false});
     check_refused("a.png", "2-bit");
-    make_png("a.png", (struct png_recipe){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
+    make_png("a.png", (struct png_parameters){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
     overwrite_with_ones("a.png", 60, 8);
     check_refused("a.png", "damaged");
 
@@ -222,12 +225,12 @@ static void check_every_cut_is_refused(const char *path)
 static void refuses_a_file_cut_anywhere(void **state)
 {
     (void)state;
-    make_tiff("pages.tif", (struct tiff_recipe){.columns = 6, .rows = 5, .pages = 3});
-    make_tiff("big.tif", (struct tiff_recipe){.mode = "w8b", .columns = 6, .rows = 5, .pages = 2});
+    make_tiff("pages.tif", (struct tiff_parameters){.columns = 6, .rows = 5, .pages = 3});
+    make_tiff("big.tif", (struct tiff_parameters){.mode = "w8b", .columns = 6, .rows = 5, .pages = 2});
     make_tiff("lzw.tif",
-              (struct tiff_recipe){
+              (struct tiff_parameters){
                   .columns = 6, .rows = 5, .pages = 2, .rows_per_strip = 1, .compression = COMPRESSION_LZW});
-    make_png("a.png", (struct png_recipe){6, 5, 16, PNG_COLOR_TYPE_GRAY, false, false});
+    make_png("a.png", (struct png_parameters){6, 5, 16, PNG_COLOR_TYPE_GRAY, false, false});
     check_every_cut_is_refused("pages.tif");
     check_every_cut_is_refused("big.tif");
     check_every_cut_is_refused("lzw.tif");
@@ -237,10 +240,10 @@ static void refuses_a_file_cut_anywhere(void **state)
 static void notices_a_file_that_changes_after_indexing(void **state)
 {
     (void)state;
-    struct tiff_recipe recipe = {.columns = COLUMNS, .rows = ROWS};
+    struct tiff_parameters parameters = {.columns = COLUMNS, .rows = ROWS};
     uint16_t samples[COLUMNS * ROWS];
     struct error error;
-    make_tiff("a.tif", recipe);
+    make_tiff("a.tif", parameters);
     struct page_list list = indexed("a.tif");
     assert_int_equal(truncate("a.tif", 1000), 0);
     assert_error(image_read_rows(list.pages, (struct span){0, ROWS}, samples, &error), &error, ERROR_REFUSED,
@@ -248,10 +251,10 @@ static void notices_a_file_that_changes_after_indexing(void **state)
     page_list_free(&list);
 
     /* Even where changes are allowed, a larger image must not overrun the buffer. */
-    make_png("a.png", (struct png_recipe){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
+    make_png("a.png", (struct png_parameters){COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
     list = indexed("a.png");
     page_list_allow_changes(&list);
-    make_png("a.png", (struct png_recipe){2 * COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
+    make_png("a.png", (struct png_parameters){2 * COLUMNS, ROWS, 16, PNG_COLOR_TYPE_GRAY, false, false});
     assert_error(image_read_rows(list.pages, (struct span){0, ROWS}, samples, &error), &error, ERROR_REFUSED,
                  "a.png changed");
     page_list_free(&list);
@@ -311,7 +314,7 @@ static void reads_imagej_stacks_with_one_directory(void **state)
     assert_int_equal(truncate("stack.tif", (off_t)size_of_file("stack.tif") - 1), 0);
     check_refused("stack.tif", "cut short");
 
-    make_tiff("split.tif", (struct tiff_recipe){
+    make_tiff("split.tif", (struct tiff_parameters){
                                .columns = COLUMNS, .rows = ROWS, .description = "ImageJ=1.54f\nimages=4\n"});
     list = indexed("split.tif");
     assert_int_equal(list.count, 1);
@@ -336,9 +339,9 @@ static void a_series_keeps_its_order_and_names_the_odd_file(void **state)
     (void)state;
     struct series series;
     struct error error;
-    make_tiff("p0.tif", (struct tiff_recipe){.columns = 8, .rows = 4, .pages = 2});
-    make_png("p1.tif", (struct png_recipe){8, 4, 16, PNG_COLOR_TYPE_GRAY, false, false});
-    make_tiff("p2.tif", (struct tiff_recipe){.columns = 8, .rows = 4});
+    make_tiff("p0.tif", (struct tiff_parameters){.columns = 8, .rows = 4, .pages = 2});
+    make_png("p1.tif", (struct png_parameters){8, 4, 16, PNG_COLOR_TYPE_GRAY, false, false});
+    make_tiff("p2.tif", (struct tiff_parameters){.columns = 8, .rows = 4});
     assert_ok(open_three(NULL, &series, &error), &error);
     assert_int_equal(series.list.count, 4);
     assert_int_equal(series.format.columns, 8);
@@ -349,10 +352,10 @@ static void a_series_keeps_its_order_and_names_the_odd_file(void **state)
                  ERROR_STOPPED, "stopped");
     series_free(&series);
 
-    make_tiff("p0.tif", (struct tiff_recipe){.columns = 9, .rows = 4});
+    make_tiff("p0.tif", (struct tiff_parameters){.columns = 9, .rows = 4});
     assert_error(open_three(NULL, &series, &error), &error, ERROR_REFUSED, "p0.tif is 9 x 4 uint16, but");
     series_free(&series);
-    make_tiff("p0.tif", (struct tiff_recipe){.columns = 8, .rows = 4, .bits = 12});
+    make_tiff("p0.tif", (struct tiff_parameters){.columns = 8, .rows = 4, .bits = 12});
     assert_error(open_three(NULL, &series, &error), &error, ERROR_REFUSED, "p0.tif is 8 x 4 uint12, but");
     series_free(&series);
     write_text("p1.tif", "");

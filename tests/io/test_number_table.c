@@ -1,6 +1,6 @@
 #include "core/size.h"
 #include "core/text.h"
-#include "io/number_table.h"
+#include "io/text/number_table.h"
 #include "tests/support/support.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 #include "core/size.h"
-#include "io/picture.h"
+#include "io/image/picture.h"
 #include "tests/support/support.h"
 
 #include <png.h>

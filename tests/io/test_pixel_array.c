@@ -1,7 +1,7 @@
 /* PFM, MetaImage and raw files, put together here byte by byte. */
 #include "core/pool.h"
 #include "core/text.h"
-#include "io/image.h"
+#include "io/image/image.h"
 #include "tests/io/fixtures.h"
 
 #include <stdio.h>
@@ -13,21 +13,21 @@
 
 enum { COLUMNS = 37, ROWS = 41, PAGES = 3 };
 
-struct array_recipe {
+struct array_parameters {
     char kind; /* 'u', 'i' or 'f' */
     int bytes;
     bool is_big_endian, is_bottom_up, is_compressed;
     int columns, rows, pages;
 };
 
-static const struct array_recipe COUNTS = {'u', 2, .columns = COLUMNS, .rows = ROWS, .pages = PAGES};
+static const struct array_parameters COUNTS = {'u', 2, .columns = COLUMNS, .rows = ROWS, .pages = PAGES};
 
-static int value_at(struct array_recipe recipe, int column, int row, int page)
+static int value_at(struct array_parameters parameters, int column, int row, int page)
 {
-    return pattern_value(recipe.bytes == 1 ? 8 : 16, recipe.kind != 'u', column, row, page);
+    return pattern_value(parameters.bytes == 1 ? 8 : 16, parameters.kind != 'u', column, row, page);
 }
 
-static uint64_t bits_of(struct array_recipe recipe, int value)
+static uint64_t bits_of(struct array_parameters parameters, int value)
 {
     const union {
         float number;
@@ -37,24 +37,28 @@ static uint64_t bits_of(struct array_recipe recipe, int value)
         double number;
         uint64_t bits;
     } wide = {value};
-    return recipe.kind != 'f' ? (uint64_t)(int64_t)value : recipe.bytes == 4 ? narrow.bits : wide.bits;
+    return parameters.kind != 'f'  ? (uint64_t)(int64_t)value
+           : parameters.bytes == 4 ? narrow.bits
+                                   : wide.bits;
 }
 
-static void make_array(const char *path, const char *header, struct array_recipe recipe)
+static void make_array(const char *path, const char *header, struct array_parameters parameters)
 {
-    const size_t count = size_times3((uint64_t)recipe.columns, (uint64_t)recipe.rows, (uint64_t)recipe.pages);
-    uLongf length = count * (size_t)recipe.bytes;
+    const size_t count =
+        size_times3((uint64_t)parameters.columns, (uint64_t)parameters.rows, (uint64_t)parameters.pages);
+    uLongf length = count * (size_t)parameters.bytes;
     unsigned char *bytes = allocate_zeroed(length, 1), *at = bytes;
-    for (int page = 0; page < recipe.pages; page++)
-        for (int row = 0; row < recipe.rows; row++)
-            for (int column = 0; column < recipe.columns; column++) {
-                const uint64_t bits =
-                    bits_of(recipe, value_at(recipe, column,
-                                             recipe.is_bottom_up ? recipe.rows - 1 - row : row, page));
-                for (int i = 0; i < recipe.bytes; i++)
-                    *at++ = (unsigned char)(bits >> 8 * (recipe.is_big_endian ? recipe.bytes - 1 - i : i));
+    for (int page = 0; page < parameters.pages; page++)
+        for (int row = 0; row < parameters.rows; row++)
+            for (int column = 0; column < parameters.columns; column++) {
+                const uint64_t bits = bits_of(
+                    parameters, value_at(parameters, column,
+                                         parameters.is_bottom_up ? parameters.rows - 1 - row : row, page));
+                for (int i = 0; i < parameters.bytes; i++)
+                    *at++ = (unsigned char)(bits >>
+                                            8 * (parameters.is_big_endian ? parameters.bytes - 1 - i : i));
             }
-    if (recipe.is_compressed) {
+    if (parameters.is_compressed) {
         const uLong plain_length = length;
         length = compressBound(length);
         unsigned char *packed = allocate_zeroed(length, 1);
@@ -70,16 +74,16 @@ static void make_array(const char *path, const char *header, struct array_recipe
     free(bytes);
 }
 
-static bool band_matches(const struct image_page *page, struct array_recipe recipe, struct span rows,
+static bool band_matches(const struct image_page *page, struct array_parameters parameters, struct span rows,
                          struct error *error)
 {
-    const size_t count = (size_t)rows.count * (size_t)recipe.columns;
+    const size_t count = (size_t)rows.count * (size_t)parameters.columns;
     void *samples = allocate_zeroed(count, sample_bytes(page->format.type));
     double *values = allocate_zeroed(count, sizeof *values);
     bool ok = image_read_rows(page, rows, samples, error) && image_read_exact_rows(page, rows, values, error);
     for (int i = 0; ok && i < (int)count; i++) {
-        const int wanted =
-            value_at(recipe, i % recipe.columns, rows.first + i / recipe.columns, page->index_in_file);
+        const int wanted = value_at(parameters, i % parameters.columns, rows.first + i / parameters.columns,
+                                    page->index_in_file);
         ok = (sample_at(samples, page->format.type, (size_t)i) == (float)wanted && values[i] == wanted) ||
              FAIL(error, "%s, page %d: sample %d from row %d is wrong", page->path, page->index_in_file, i,
                   rows.first);
@@ -89,18 +93,18 @@ static bool band_matches(const struct image_page *page, struct array_recipe reci
     return ok;
 }
 
-static void check_array(const char *path, const struct raw_layout *raw, struct array_recipe recipe)
+static void check_array(const char *path, const struct raw_layout *raw, struct array_parameters parameters)
 {
-    const struct span bands[] = {{0, recipe.rows}, {recipe.rows - 1, 1}, {0, 1}, {7, 13}};
+    const struct span bands[] = {{0, parameters.rows}, {parameters.rows - 1, 1}, {0, 1}, {7, 13}};
     struct page_list list = {0};
     struct error error;
     assert_ok(image_index_or_raw(path, raw, &list, &error), &error);
-    assert_int_equal(list.count, recipe.pages);
+    assert_int_equal(list.count, parameters.pages);
     for (int page = list.count - 1; page >= 0; page--) {
-        assert_int_equal(list.pages[page].format.columns, recipe.columns);
-        assert_int_equal(list.pages[page].format.rows, recipe.rows);
+        assert_int_equal(list.pages[page].format.columns, parameters.columns);
+        assert_int_equal(list.pages[page].format.rows, parameters.rows);
         for (int i = 0; i < COUNT_OF(bands); i++)
-            assert_ok(band_matches(&list.pages[page], recipe, bands[i], &error), &error);
+            assert_ok(band_matches(&list.pages[page], parameters, bands[i], &error), &error);
     }
     page_list_free(&list);
 }
@@ -115,16 +119,16 @@ static void check_refused(const char *path, const struct raw_layout *raw, const 
     page_list_free(&list);
 }
 
-/* `lines` come last, so they override what the recipe gives. */
-static struct path header_of(struct array_recipe recipe, const char *lines, const char *data_name)
+/* `lines` come last, so they override what the parameters gives. */
+static struct path header_of(struct array_parameters parameters, const char *lines, const char *data_name)
 {
     struct path header;
     snprintf(header.text, sizeof header.text,
              "ObjectType = Image\nNDims = 3\nBinaryDataByteOrderMSB = %s\nCompressedData = %s\nDimSize = %d "
              "%d %d\n"
              "ElementType = MET_USHORT\n%s\nElementDataFile = %s\n",
-             recipe.is_big_endian ? "True" : "False", recipe.is_compressed ? "True" : "False", recipe.columns,
-             recipe.rows, recipe.pages, lines, data_name);
+             parameters.is_big_endian ? "True" : "False", parameters.is_compressed ? "True" : "False",
+             parameters.columns, parameters.rows, parameters.pages, lines, data_name);
     return header;
 }
 
@@ -133,15 +137,16 @@ static void reads_pfm_from_the_bottom_up(void **state)
     (void)state;
     static const char *const headers[] = {"Pf\n37 41\n-1\n", "Pf\r\n37 41\r\n-1.000000\r\n",
                                           "Pf\n# a note\n37\n41\n-0.5 \n", "Pf 37 41 -1 "};
-    struct array_recipe recipe = {'f', 4, .is_bottom_up = true, .columns = COLUMNS, .rows = ROWS, .pages = 1};
+    struct array_parameters parameters = {'f',          4,         .is_bottom_up = true, .columns = COLUMNS,
+                                          .rows = ROWS, .pages = 1};
     for (int i = 0; i < COUNT_OF(headers); i++) {
-        make_array("a.pfm", headers[i], recipe);
-        check_array("a.pfm", NULL, recipe);
+        make_array("a.pfm", headers[i], parameters);
+        check_array("a.pfm", NULL, parameters);
     }
-    recipe.is_big_endian = true;
-    recipe.columns = 4000; /* so that a page is read in several pieces */
-    make_array("a.pfm", "Pf\n4000 41\n1.0\n", recipe);
-    check_array("a.pfm", NULL, recipe);
+    parameters.is_big_endian = true;
+    parameters.columns = 4000; /* so that a page is read in several pieces */
+    make_array("a.pfm", "Pf\n4000 41\n1.0\n", parameters);
+    check_array("a.pfm", NULL, parameters);
 
     static const char *const refusals[][2] = {
         {"PF\n4000 41\n1\n", "colour"},
@@ -150,7 +155,7 @@ static void reads_pfm_from_the_bottom_up(void **state)
         {"Pf\n4000 99999999999\n1\n", "each side"},
         {"Pf\n4000 41\n0\n", "not a PFM"}};
     for (int i = 0; i < COUNT_OF(refusals); i++) {
-        make_array("a.pfm", refusals[i][0], recipe);
+        make_array("a.pfm", refusals[i][0], parameters);
         check_refused("a.pfm", NULL, refusals[i][1]);
     }
 }
@@ -168,15 +173,15 @@ static void reads_metaimage_of_every_type_and_storage(void **state)
     assert_int_equal(mkdir("in", 0700), 0);
     for (int i = 0; i < COUNT_OF(types); i++)
         for (int form = 0; form < 4; form++) {
-            const struct array_recipe recipe = {types[i].kind, types[i].bytes, form & 1, false,
-                                                form & 2,      COLUMNS,        ROWS,     PAGES};
+            const struct array_parameters parameters = {types[i].kind, types[i].bytes, form & 1, false,
+                                                        form & 2,      COLUMNS,        ROWS,     PAGES};
             char line[64];
             snprintf(line, sizeof line, "ElementType = MET_%s", types[i].name);
-            make_array("a.mha", header_of(recipe, line, "LOCAL").text, recipe);
-            check_array("a.mha", NULL, recipe);
-            write_text("in/a.mhd", header_of(recipe, line, "the data.raw").text);
-            make_array("in/the data.raw", "", recipe);
-            check_array("in/a.mhd", NULL, recipe);
+            make_array("a.mha", header_of(parameters, line, "LOCAL").text, parameters);
+            check_array("a.mha", NULL, parameters);
+            write_text("in/a.mhd", header_of(parameters, line, "the data.raw").text);
+            make_array("in/the data.raw", "", parameters);
+            check_array("in/a.mhd", NULL, parameters);
         }
 }
 
@@ -193,7 +198,7 @@ static void reads_metaimage_headers_as_people_write_them(void **state)
         write_text("a.mhd", headers[i]);
         check_array("a.mhd", NULL, COUNTS);
     }
-    struct array_recipe single = COUNTS;
+    struct array_parameters single = COUNTS;
     single.pages = 1;
     single.is_big_endian = true;
     char *header = text_format("NDims = 2\nDimSize = 37 41\nNote = %9000d\nElementByteOrderMSB = True\n"
@@ -252,11 +257,11 @@ static void refuses_metaimage_headers_that_do_not_fit(void **state)
         {"ElementDataFile = absent.raw", .plain_words = "cannot open absent.raw"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct array_recipe recipe = COUNTS;
-        make_array("a.mha", header_of(recipe, cases[i].lines, "LOCAL").text, recipe);
+        struct array_parameters parameters = COUNTS;
+        make_array("a.mha", header_of(parameters, cases[i].lines, "LOCAL").text, parameters);
         check_refused("a.mha", NULL, cases[i].plain_words);
-        recipe.is_compressed = true;
-        make_array("a.mha", header_of(recipe, cases[i].lines, "LOCAL").text, recipe);
+        parameters.is_compressed = true;
+        make_array("a.mha", header_of(parameters, cases[i].lines, "LOCAL").text, parameters);
         check_refused("a.mha", NULL,
                       cases[i].compressed_words ? cases[i].compressed_words : cases[i].plain_words);
     }
@@ -267,12 +272,12 @@ static void refuses_metaimage_headers_that_do_not_fit(void **state)
 static void refuses_a_file_cut_anywhere(void **state)
 {
     (void)state;
-    struct array_recipe recipe = {'u', 2, .columns = 6, .rows = 5, .pages = 2};
-    make_array("plain.mha", header_of(recipe, "", "LOCAL").text, recipe);
-    recipe.is_compressed = true;
-    make_array("packed.mha", header_of(recipe, "", "LOCAL").text, recipe);
+    struct array_parameters parameters = {'u', 2, .columns = 6, .rows = 5, .pages = 2};
+    make_array("plain.mha", header_of(parameters, "", "LOCAL").text, parameters);
+    parameters.is_compressed = true;
+    make_array("packed.mha", header_of(parameters, "", "LOCAL").text, parameters);
     make_array("a.pfm", "Pf\r\n6 5\r\n-1\r\n",
-               (struct array_recipe){'f', 4, .columns = 6, .rows = 5, .pages = 1});
+               (struct array_parameters){'f', 4, .columns = 6, .rows = 5, .pages = 1});
     static const char *const paths[] = {"plain.mha", "packed.mha", "a.pfm"};
     for (int i = 0; i < COUNT_OF(paths); i++)
         for (off_t bytes = (off_t)size_of_file(paths[i]) - 1; bytes >= 0; bytes--) {
@@ -283,7 +288,7 @@ static void refuses_a_file_cut_anywhere(void **state)
 
 struct reading {
     const struct page_list *list;
-    struct array_recipe recipe;
+    struct array_parameters parameters;
     int stride;
 };
 
@@ -292,16 +297,16 @@ static bool read_one_band(void *context, int index, int thread, struct error *er
     (void)thread;
     const struct reading *reading = context;
     const struct image_page *page = &reading->list->pages[index * reading->stride % reading->list->count];
-    return band_matches(page, reading->recipe, (struct span){index % 50, 9}, error);
+    return band_matches(page, reading->parameters, (struct span){index % 50, 9}, error);
 }
 
 /* The stack is long enough for the reader to keep several ways into it. */
 static void reads_a_compressed_stack_in_any_order_from_many_threads(void **state)
 {
     (void)state;
-    const struct array_recipe recipe = {'u',         2,           .is_compressed = true, .columns = 300,
-                                        .rows = 200, .pages = 101};
-    make_array("a.mha", header_of(recipe, "", "LOCAL").text, recipe);
+    const struct array_parameters parameters = {
+        'u', 2, .is_compressed = true, .columns = 300, .rows = 200, .pages = 101};
+    make_array("a.mha", header_of(parameters, "", "LOCAL").text, parameters);
     struct page_list list = {0};
     struct pool *pool = NULL;
     struct error error;
@@ -309,13 +314,13 @@ static void reads_a_compressed_stack_in_any_order_from_many_threads(void **state
     assert_in_range(list.held_bytes, 1, MIB);
     static const int strides[] = {1, 37};
     for (int i = 0; i < COUNT_OF(strides); i++)
-        assert_ok(
-            pool_run(pool, read_one_band, &(struct reading){&list, recipe, strides[i]}, list.count, &error),
-            &error);
+        assert_ok(pool_run(pool, read_one_band, &(struct reading){&list, parameters, strides[i]}, list.count,
+                           &error),
+                  &error);
 
     assert_int_equal(truncate("a.mha", (off_t)size_of_file("a.mha") / 2), 0);
-    assert_error(band_matches(&list.pages[100], recipe, (struct span){0, 1}, &error), &error, ERROR_REFUSED,
-                 "a.mha changed during the run");
+    assert_error(band_matches(&list.pages[100], parameters, (struct span){0, 1}, &error), &error,
+                 ERROR_REFUSED, "a.mha changed during the run");
     /* Checking it is stopped before the cut is reached. */
     list.observer = &(struct observer){.wants_stop = always_wants_stop};
     assert_error(image_index("a.mha", &list, &error), &error, ERROR_STOPPED, "stopped");
@@ -334,11 +339,11 @@ static void reads_raw_files_by_their_layout(void **state)
                  {RAW_INT32, 'i', 4}, {RAW_FLOAT32, 'f', 4}, {RAW_FLOAT64, 'f', 8}};
     for (int i = 0; i < COUNT_OF(types); i++)
         for (int is_big_endian = 0; is_big_endian < 2; is_big_endian++) {
-            const struct array_recipe recipe = {types[i].kind, types[i].bytes, is_big_endian, false,
-                                                false,         COLUMNS,        ROWS,          PAGES};
-            make_array("a.dat", "odd", recipe);
+            const struct array_parameters parameters = {types[i].kind, types[i].bytes, is_big_endian, false,
+                                                        false,         COLUMNS,        ROWS,          PAGES};
+            make_array("a.dat", "odd", parameters);
             check_array("a.dat", &(struct raw_layout){{COLUMNS, ROWS}, types[i].type, is_big_endian, 3},
-                        recipe);
+                        parameters);
         }
 }
 
@@ -346,7 +351,7 @@ static void tells_raw_files_from_those_with_a_header(void **state)
 {
     (void)state;
     const struct raw_layout layout = {{COLUMNS, ROWS}, RAW_UINT16, .header_bytes = 4};
-    make_tiff("tiff.raw", (struct tiff_recipe){.columns = COLUMNS, .rows = ROWS, .pages = PAGES});
+    make_tiff("tiff.raw", (struct tiff_parameters){.columns = COLUMNS, .rows = ROWS, .pages = PAGES});
     check_array("tiff.raw", &layout, COUNTS);
     make_array("a.dat", "Pf\n1", COUNTS);
     check_array("a.dat", &layout, COUNTS);

@@ -1,6 +1,6 @@
 /* Files from other projects' test suites, against sums that another reader worked out. */
-#include "io/image.h"
-#include "io/text_file.h"
+#include "io/image/image.h"
+#include "io/text/text_file.h"
 #include "tests/support/support.h"
 
 #include <math.h>

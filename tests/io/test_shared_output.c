@@ -1,4 +1,4 @@
-#include "io/shared_output.h"
+#include "io/file/shared_output.h"
 #include "tests/support/support.h"
 
 #include <fcntl.h>

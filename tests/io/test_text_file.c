@@ -1,5 +1,5 @@
 #include "core/size.h"
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>

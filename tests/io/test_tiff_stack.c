@@ -1,5 +1,5 @@
-#include "io/image.h"
-#include "io/tiff_stack.h"
+#include "io/image/image.h"
+#include "io/image/tiff/stack.h"
 #include "tests/io/fixtures.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 #include "core/pool.h"
-#include "io/volume.h"
+#include "io/volume/volume.h"
 #include "tests/io/fixtures.h"
 
 #include <limits.h>

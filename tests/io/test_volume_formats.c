@@ -1,6 +1,6 @@
 /* What holds for every format. Other programs' readers judge the files in tests/crosscheck. */
-#include "io/volume.h"
-#include "io/volume_reader.h"
+#include "io/volume/reader.h"
+#include "io/volume/volume.h"
 #include "tests/io/fixtures.h"
 
 #include <ftw.h>

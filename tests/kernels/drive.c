@@ -1,6 +1,6 @@
 #include "tests/kernels/drive.h"
 
-#include "recon/slabs.h"
+#include "engine/slabs.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>
@@ -31,14 +31,14 @@ static struct capacity capacity_for(const struct engine *engine, const struct pa
                                     const struct cutting *cutting, const struct split *split)
 {
     struct capacity capacity = {.slab_buffers = MOST_SLAB_BUFFERS,
-                                .batch_slots = int_min(split->batch_slots, job->recipe.layout.slot_count),
+                                .batch_slots = int_min(split->batch_slots, job->parameters.layout.slot_count),
                                 .threads = pool_threads(engine->pool)};
-    for (struct slab_walk walk = {0}; slab_walk_next(&job->recipe, &job->footprint, cutting, &walk);) {
+    for (struct slab_walk walk = {0}; slab_walk_next(&job->parameters, &job->footprint, cutting, &walk);) {
         capacity.slices = int_max(capacity.slices, slab_slice_count(&walk.slab));
         capacity.raw_rows = int_max(capacity.raw_rows, slab_raw_row_count(&walk.slab));
         capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.texture_rows.count);
     }
-    while (engine->backend->bytes_needed(&job->recipe, &capacity, &split->limits) == SIZE_OVERFLOW) {
+    while (engine->backend->bytes_needed(&job->parameters, &capacity, &split->limits) == SIZE_OVERFLOW) {
         capacity.batch_slots -= SLOT_MULTIPLE;
         require(capacity.batch_slots > 0, "no batch fits the limits");
     }
@@ -46,22 +46,23 @@ static struct capacity capacity_for(const struct engine *engine, const struct pa
 }
 
 /* A worker leaves an empty slot's samples as it finds them, so here they are poison. */
-static void upload_batch(const struct engine *engine, const struct specimen *specimen,
+static void upload_batch(const struct engine *engine, const struct test_scan *test_scan,
                          const struct slab *slab, struct span batch)
 {
-    const struct recipe *recipe = &specimen->job.recipe;
-    const size_t row_bytes = recipe_raw_row_bytes(recipe), band_bytes = row_bytes * slab_raw_row_count(slab);
+    const struct parameters *parameters = &test_scan->job.parameters;
+    const size_t row_bytes = parameters_raw_row_bytes(parameters),
+                 band_bytes = row_bytes * slab_raw_row_count(slab);
     char *samples = allocate_zeroed(UPLOAD_SLOTS, band_bytes);
     for (int first = 0; first < batch.count; first += UPLOAD_SLOTS) {
         const struct span positions = span_between(first, int_min(first + UPLOAD_SLOTS, batch.count));
         memset(samples, POISON, UPLOAD_SLOTS * band_bytes);
         for (int i = 0; i < positions.count; i++) {
-            const int view = recipe->layout.views[batch.first + first + i];
+            const int view = parameters->layout.views[batch.first + first + i];
             for (int part = 0; view != EMPTY_SLOT && part < SLAB_PARTS; part++) {
                 const struct span rows = slab->parts[part].raw_rows;
                 if (rows.count)
                     memcpy(samples + band_bytes * i + row_bytes * slab_raw_rows_before(slab, part),
-                           specimen->views + row_bytes * (view * recipe->row.rows + rows.first),
+                           test_scan->views + row_bytes * (view * parameters->row.rows + rows.first),
                            row_bytes * rows.count);
             }
         }
@@ -71,28 +72,28 @@ static void upload_batch(const struct engine *engine, const struct specimen *spe
     free(samples);
 }
 
-static void compute_slab(const struct engine *engine, const struct specimen *specimen,
+static void compute_slab(const struct engine *engine, const struct test_scan *test_scan,
                          const struct slab *slab, int buffer, int batch_slots)
 {
     const struct backend *backend = engine->backend;
-    const struct recipe *recipe = &specimen->job.recipe;
-    const int slot_count = slab_has_work(recipe, slab) ? recipe->layout.slot_count : 0;
+    const struct parameters *parameters = &test_scan->job.parameters;
+    const int slot_count = slab_has_work(parameters, slab) ? parameters->layout.slot_count : 0;
     struct error error;
     assert_ok(backend->begin_slab(engine->device, buffer, slab, &error), &error);
     for (int first = 0; first < slot_count; first += batch_slots) {
         const struct span batch = span_between(first, int_min(first + batch_slots, slot_count));
-        upload_batch(engine, specimen, slab, batch);
+        upload_batch(engine, test_scan, slab, batch);
         assert_ok(backend->filter(engine->device, batch, &error), &error);
         assert_ok(backend->backproject(engine->device, batch, &error), &error);
     }
     assert_ok(backend->end_slab(engine->device, &error), &error);
 }
 
-static void collect_part(const struct engine *engine, const struct recipe *recipe, struct span slices,
+static void collect_part(const struct engine *engine, const struct parameters *parameters, struct span slices,
                          int slices_before, int buffer, struct outcome *outcome)
 {
-    const struct grid *grid = &recipe->grid;
-    const enum sample_type type = encoding_sample_type(&recipe->encoding);
+    const struct grid *grid = &parameters->grid;
+    const enum sample_type type = encoding_sample_type(&parameters->encoding);
     struct error error;
     for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
         const struct span part = {slices_before + first, int_min(DOWNLOAD_SLICES, slices.count - first)};
@@ -104,50 +105,51 @@ static void collect_part(const struct engine *engine, const struct recipe *recip
             uint16_t whole = 0;
             memcpy(type == SAMPLE_FLOAT32 ? (void *)&number : &whole, (char *)voxels + i * sample_bytes(type),
                    sample_bytes(type));
-            voxels[i] = type == SAMPLE_FLOAT32                 ? number
-                        : recipe->encoding.type == VOXEL_INT16 ? (float)(int16_t)whole
-                                                               : (float)whole;
+            voxels[i] = type == SAMPLE_FLOAT32                     ? number
+                        : parameters->encoding.type == VOXEL_INT16 ? (float)(int16_t)whole
+                                                                   : (float)whole;
         }
     }
 }
 
-static void collect_slab(const struct engine *engine, const struct recipe *recipe, const struct slab *slab,
-                         int buffer, struct outcome *outcome)
+static void collect_slab(const struct engine *engine, const struct parameters *parameters,
+                         const struct slab *slab, int buffer, struct outcome *outcome)
 {
     struct slab_report report;
     struct error error;
     assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
-    tally_add(&outcome->tally, &report.tally);
+    counters_add(&outcome->counters, &report.counters);
     for (int part = 0; part < SLAB_PARTS; part++)
-        collect_part(engine, recipe, slab->parts[part].slices, slab_slices_before(slab, part), buffer,
+        collect_part(engine, parameters, slab->parts[part].slices, slab_slices_before(slab, part), buffer,
                      outcome);
 }
 
-struct outcome engine_run(const struct engine *engine, const struct specimen *specimen,
+struct outcome engine_run(const struct engine *engine, const struct test_scan *test_scan,
                           const struct split *split)
 {
-    const struct paper_job *job = &specimen->job;
-    const struct recipe *recipe = &job->recipe;
-    const struct cutting cutting = {.most_levels = int_max(split->slab_slices / recipe_parts(recipe), 1)};
+    const struct paper_job *job = &test_scan->job;
+    const struct parameters *parameters = &job->parameters;
+    const struct cutting cutting = {.most_levels =
+                                        int_max(split->slab_slices / parameters_parts(parameters), 1)};
     const struct capacity capacity = capacity_for(engine, job, &cutting, split);
-    const size_t volume_bytes = grid_slice_bytes(&recipe->grid) * (size_t)recipe->grid.size[2];
+    const size_t volume_bytes = grid_slice_bytes(&parameters->grid) * (size_t)parameters->grid.size[2];
     struct outcome outcome = {.voxels = memset(allocate_zeroed(volume_bytes, 1), POISON, volume_bytes)};
     struct error error;
-    assert_ok(
-        engine->backend->allocate(engine->device, recipe, &capacity, &split->limits, engine->pool, &error),
-        &error);
+    assert_ok(engine->backend->allocate(engine->device, parameters, &capacity, &split->limits, engine->pool,
+                                        &error),
+              &error);
 
     /* Each slab is collected only once the next is under way in the other buffer. */
     struct slab waiting = {0};
     int buffer = 0;
-    for (struct slab_walk walk = {0}; slab_walk_next(recipe, &job->footprint, &cutting, &walk);) {
-        compute_slab(engine, specimen, &walk.slab, buffer, capacity.batch_slots);
+    for (struct slab_walk walk = {0}; slab_walk_next(parameters, &job->footprint, &cutting, &walk);) {
+        compute_slab(engine, test_scan, &walk.slab, buffer, capacity.batch_slots);
         buffer = !buffer;
         if (walk.count > 1)
-            collect_slab(engine, recipe, &waiting, buffer, &outcome);
+            collect_slab(engine, parameters, &waiting, buffer, &outcome);
         waiting = walk.slab;
     }
-    collect_slab(engine, recipe, &waiting, !buffer, &outcome);
+    collect_slab(engine, parameters, &waiting, !buffer, &outcome);
     engine->backend->release(engine->device);
     return outcome;
 }

@@ -1,4 +1,4 @@
-/* Takes a specimen through a back end's table, in the order that a worker would. */
+/* Takes a test scan through a back end's table, in the order that a worker would. */
 #ifndef FDK_TESTS_KERNELS_DRIVE_H
 #define FDK_TESTS_KERNELS_DRIVE_H
 
@@ -22,10 +22,10 @@ struct split {
 
 struct outcome {
     float *voxels; /* NaN where nothing was downloaded; the caller frees them */
-    struct slab_tally tally;
+    struct slab_counters counters;
 };
 
-struct outcome engine_run(const struct engine *engine, const struct specimen *specimen,
+struct outcome engine_run(const struct engine *engine, const struct test_scan *test_scan,
                           const struct split *split);
 
 #endif

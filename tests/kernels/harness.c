@@ -33,24 +33,24 @@ static size_t voxel_count(const struct grid *grid)
     return grid_slice_voxels(grid) * (size_t)grid->size[2];
 }
 
-static bool is_computed(const struct recipe *recipe, size_t index)
+static bool is_computed(const struct parameters *parameters, size_t index)
 {
-    const size_t columns = (size_t)recipe->grid.size[0], lines = (size_t)recipe->grid.size[1];
-    return mask_holds(&recipe->mask, &recipe->grid, (int)(index % columns), (int)(index / columns % lines),
-                      (int)(index / columns / lines));
+    const size_t columns = (size_t)parameters->grid.size[0], lines = (size_t)parameters->grid.size[1];
+    return mask_holds(&parameters->mask, &parameters->grid, (int)(index % columns),
+                      (int)(index / columns % lines), (int)(index / columns / lines));
 }
 
-static void expect_close(const struct specimen *specimen, double strictness, const char *how,
+static void expect_close(const struct test_scan *test_scan, double strictness, const char *how,
                          const float *expected, struct outcome outcome)
 {
-    const struct recipe *recipe = &specimen->job.recipe;
-    const int lanes = recipe->layout.lanes, *size = recipe->grid.size;
+    const struct parameters *parameters = &test_scan->job.parameters;
+    const int lanes = parameters->layout.lanes, *size = parameters->grid.size;
     double squares = 0, error_squares = 0, largest = 0, worst = 0;
     int worst_index = 0;
-    for (size_t i = 0; i < voxel_count(&recipe->grid); i++) {
+    for (size_t i = 0; i < voxel_count(&parameters->grid); i++) {
         const double voxel = outcome.voxels[i], difference = fabs(voxel - expected[i]);
-        require(is_computed(recipe, i) ? isfinite(voxel) : voxel == 0, "%d lanes, %s: voxel %zu is %g", lanes,
-                how, i, voxel);
+        require(is_computed(parameters, i) ? isfinite(voxel) : voxel == 0, "%d lanes, %s: voxel %zu is %g",
+                lanes, how, i, voxel);
         squares += (double)expected[i] * expected[i];
         error_squares += difference * difference;
         largest = fmax(largest, fabsf(expected[i]));
@@ -62,10 +62,10 @@ static void expect_close(const struct specimen *specimen, double strictness, con
                   relative_rms, worst / largest, worst_index % size[0], worst_index / size[0] % size[1],
                   worst_index / size[0] / size[1]);
     assert_near(relative_rms, 0,
-                strictness * (specimen->tally.counts[PIXEL_CLAMPED] ? STREAKED_LIMIT : SMOOTH_LIMIT));
+                strictness * (test_scan->counters.counts[PIXEL_CLAMPED] ? STREAKED_LIMIT : SMOOTH_LIMIT));
     assert_near(worst / largest, 0, strictness * VOXEL_LIMIT);
-    for (int fate = PIXEL_FILLED; fate < PIXEL_FATES; fate++)
-        assert_int_equal(outcome.tally.counts[fate], specimen->tally.counts[fate]);
+    for (int status = PIXEL_FILLED; status < PIXEL_STATUSES; status++)
+        assert_int_equal(outcome.counters.counts[status], test_scan->counters.counts[status]);
 }
 
 static struct split whole_split(const struct engine *engine)
@@ -74,18 +74,18 @@ static struct split whole_split(const struct engine *engine)
 }
 
 /* Three slabs, so that a buffer is used again, each in several batches of several launches. */
-static struct split cut_split(const struct engine *engine, const struct recipe *recipe)
+static struct split cut_split(const struct engine *engine, const struct parameters *parameters)
 {
-    struct split split = {divide_up(recipe->grid.size[2], 3) + 2, 5 * SLOT_MULTIPLE, engine->info.limits};
-    split.limits.fetches_per_launch = 3 * recipe->mask.slice_voxels * thread_slices(recipe);
+    struct split split = {divide_up(parameters->grid.size[2], 3) + 2, 5 * SLOT_MULTIPLE, engine->info.limits};
+    split.limits.fetches_per_launch = 3 * parameters->mask.slice_voxels * thread_slices(parameters);
     return split;
 }
 
 /* The narrow texture folds each row three times, and the few layers then bound the batch. */
-static struct split folded_split(const struct engine *engine, const struct recipe *recipe)
+static struct split folded_split(const struct engine *engine, const struct parameters *parameters)
 {
-    struct split split = {recipe->grid.size[2] / 2 + 1, INT_MAX, engine->info.limits};
-    split.limits.texture_columns = recipe->row.kept_columns.count / 3 + 3;
+    struct split split = {parameters->grid.size[2] / 2 + 1, INT_MAX, engine->info.limits};
+    split.limits.texture_columns = parameters->row.kept_columns.count / 3 + 3;
     split.limits.texture_layers = 27;
     split.limits.grid_blocks = 1;
     return split;
@@ -93,7 +93,7 @@ static struct split folded_split(const struct engine *engine, const struct recip
 
 /* Other processors and GPUs round differently, so checksums exist only for x86-64 and compute capability 9.0.
  */
-static void check_bits(const struct trial *trial, const struct recipe *recipe, const char *how,
+static void check_bits(const struct trial *trial, const struct parameters *parameters, const char *how,
                        const float *voxels)
 {
 #ifdef __x86_64__
@@ -103,44 +103,44 @@ static void check_bits(const struct trial *trial, const struct recipe *recipe, c
     char name[200] = "";
     text_append(name, sizeof name, "%s, %s, %d lanes, %s",
                 is_cpu ? instructions_keyword(trial->instructions) : "sm_90", trial->variant->name,
-                recipe->layout.lanes, how);
+                parameters->layout.lanes, how);
     expect_checksum(is_cpu ? "kernels-cpu" : "kernels-gpu", name, voxels,
-                    voxel_count(&recipe->grid) * sizeof *voxels);
+                    voxel_count(&parameters->grid) * sizeof *voxels);
 #else
-    (void)trial, (void)recipe, (void)how, (void)voxels;
+    (void)trial, (void)parameters, (void)how, (void)voxels;
 #endif
 }
 
 static void check_lanes(const struct trial *trial, int lanes)
 {
-    struct specimen specimen = specimen_create(trial->variant, lanes);
-    const struct recipe *recipe = &specimen.job.recipe;
+    struct test_scan test_scan = test_scan_create(trial->variant, lanes);
+    const struct parameters *parameters = &test_scan.job.parameters;
     const struct split reference_split = whole_split(&trial->reference);
-    const struct outcome expected = engine_run(&trial->reference, &specimen, &reference_split);
+    const struct outcome expected = engine_run(&trial->reference, &test_scan, &reference_split);
 
     enum { WHOLE, CUT, FOLDED, SPLIT_COUNT };
     static const char *const names[] = {"whole:", "cut:", "folded:"};
-    const struct split splits[] = {whole_split(&trial->candidate), cut_split(&trial->candidate, recipe),
-                                   folded_split(&trial->candidate, recipe)};
+    const struct split splits[] = {whole_split(&trial->candidate), cut_split(&trial->candidate, parameters),
+                                   folded_split(&trial->candidate, parameters)};
     const bool is_cpu = trial->backend == backend_cpu();
     const int count = is_cpu ? FOLDED : SPLIT_COUNT;
     struct outcome outcomes[SPLIT_COUNT];
     for (int i = 0; i < count; i++) {
-        outcomes[i] = engine_run(&trial->candidate, &specimen, &splits[i]);
-        expect_close(&specimen, is_cpu ? CPU_STRICTNESS : 1, names[i], expected.voxels, outcomes[i]);
+        outcomes[i] = engine_run(&trial->candidate, &test_scan, &splits[i]);
+        expect_close(&test_scan, is_cpu ? CPU_STRICTNESS : 1, names[i], expected.voxels, outcomes[i]);
     }
     /* Folding depends on the kind of device alone, so it need not keep the bits. */
-    const size_t volume_bytes = voxel_count(&recipe->grid) * sizeof(float);
+    const size_t volume_bytes = voxel_count(&parameters->grid) * sizeof(float);
     require(memcmp(outcomes[WHOLE].voxels, outcomes[CUT].voxels, volume_bytes) == 0,
             "%d lanes: cutting the work up changed the bits", lanes);
-    check_bits(trial, recipe, "whole", outcomes[WHOLE].voxels);
+    check_bits(trial, parameters, "whole", outcomes[WHOLE].voxels);
     if (!is_cpu)
-        check_bits(trial, recipe, "folded", outcomes[FOLDED].voxels);
+        check_bits(trial, parameters, "folded", outcomes[FOLDED].voxels);
 
     for (int i = 0; i < count; i++)
         free(outcomes[i].voxels);
     free(expected.voxels);
-    specimen_free(&specimen);
+    test_scan_free(&test_scan);
 }
 
 /* Against the candidate's own floats. Integer ranges cut off both ends, and one leaves out the mask's 0. */
@@ -150,23 +150,23 @@ static void check_encodings(const struct trial *trial)
                                                 {VOXEL_UINT8, 0.04, {-1100, 300}},
                                                 {VOXEL_FLOAT32, 0.04, {0, 0}},
                                                 {VOXEL_INT16, 0, {0.01, 0.06}}};
-    struct specimen specimen = specimen_create(trial->variant, trial->variant->most_lanes);
-    struct recipe *recipe = &specimen.job.recipe;
-    const struct split split = cut_split(&trial->candidate, recipe);
-    const struct outcome plain = engine_run(&trial->candidate, &specimen, &split);
+    struct test_scan test_scan = test_scan_create(trial->variant, trial->variant->most_lanes);
+    struct parameters *parameters = &test_scan.job.parameters;
+    const struct split split = cut_split(&trial->candidate, parameters);
+    const struct outcome plain = engine_run(&trial->candidate, &test_scan, &split);
     for (const struct encoding *encoding = encodings; encoding < encodings + COUNT_OF(encodings);
          encoding++) {
-        recipe->encoding = *encoding;
-        const struct outcome stored = engine_run(&trial->candidate, &specimen, &split);
+        parameters->encoding = *encoding;
+        const struct outcome stored = engine_run(&trial->candidate, &test_scan, &split);
         const double greatest = encoding->type == VOXEL_UINT8 ? 255 : 65535;
         float least = INFINITY, most = -INFINITY;
         uint64_t clipped[2] = {0, 0};
-        for (size_t i = 0; i < voxel_count(&recipe->grid); i++) {
+        for (size_t i = 0; i < voxel_count(&parameters->grid); i++) {
             double wanted =
                 encoding->water_per_mm > 0 ? 1000 * (plain.voxels[i] - 0.04) / 0.04 : plain.voxels[i];
             if (encoding->type != VOXEL_FLOAT32) {
                 wanted = greatest * (wanted - encoding->range[0]) / (encoding->range[1] - encoding->range[0]);
-                clipped[0] += is_computed(recipe, i) && plain.voxels[i] != 0 && wanted < -0.5;
+                clipped[0] += is_computed(parameters, i) && plain.voxels[i] != 0 && wanted < -0.5;
                 clipped[1] += wanted >= greatest + 0.5;
                 wanted = fmin(fmax(wanted, 0), greatest) - (encoding->type == VOXEL_INT16 ? 32768 : 0);
             }
@@ -177,13 +177,13 @@ static void check_encodings(const struct trial *trial)
             assert_near(stored.voxels[i], wanted,
                         encoding->type == VOXEL_FLOAT32 ? 1e-3 + 1e-7 * fabs(wanted) : 0.50001);
         }
-        assert_memory_equal(stored.tally.clipped, clipped, sizeof clipped);
-        assert_true(extremes_value(&stored.tally.extremes, 0) == least &&
-                    extremes_value(&stored.tally.extremes, 1) == most);
+        assert_memory_equal(stored.counters.clipped, clipped, sizeof clipped);
+        assert_true(extremes_value(&stored.counters.extremes, 0) == least &&
+                    extremes_value(&stored.counters.extremes, 1) == most);
         free(stored.voxels);
     }
     free(plain.voxels);
-    specimen_free(&specimen);
+    test_scan_free(&test_scan);
 }
 
 static void matches_the_reference(void **state)

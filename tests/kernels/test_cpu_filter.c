@@ -63,39 +63,39 @@ static void convolves_at_every_length(void **state)
         check_convolution(length, &seed);
 }
 
-static void extend_row(const struct row_recipe *recipe, const struct view_weights *view, int row,
+static void extend_row(const struct row_parameters *parameters, const struct view_weights *view, int row,
                        float *values)
 {
     const struct weighted_row weighted = {view, row, values, 1};
-    const struct edge_fit fits[2] = {fit_edge(recipe, &weighted, 0), fit_edge(recipe, &weighted, 1)};
+    const struct edge_fit fits[2] = {fit_edge(parameters, &weighted, 0), fit_edge(parameters, &weighted, 1)};
     for (int side = 0; side < 2; side++)
-        for (int distance = 1; distance <= recipe->extension_columns[side]; distance++) {
-            const int column = column_beyond(recipe, side, distance);
-            values[padded_index_of_column(recipe, column)] =
-                extension_at(recipe, view, extension_of(recipe, fits, side), column, row);
+        for (int distance = 1; distance <= parameters->extension_columns[side]; distance++) {
+            const int column = column_beyond(parameters, side, distance);
+            values[padded_index_of_column(parameters, column)] =
+                extension_at(parameters, view, extension_of(parameters, fits, side), column, row);
         }
 }
 
 static void check_bundle(const struct bundle *bundle, enum instruction_set set, struct bundle_column *columns)
 {
-    const struct recipe *recipe = bundle->recipe;
-    const int length = recipe->row.transform_length;
-    struct slab_tally tally = {0}, wanted_tally = {0};
+    const struct parameters *parameters = bundle->parameters;
+    const int length = parameters->row.transform_length;
+    struct slab_counters counters = {0}, wanted_counters = {0};
     float *wanted = allocate_zeroed((size_t)length, sizeof *wanted);
-    weighting_run(bundle, set, columns, 1, &tally);
+    weighting_run(bundle, set, columns, 1, &counters);
     for (int row = 0; row < bundle->rows.count; row++) {
         for (int i = 0; i < length; i++) {
-            enum pixel_fate fate;
-            wanted[i] = padded_row_value(&recipe->row, recipe->column_taps, bundle->view, &bundle->raw, i,
-                                         bundle->rows.first + row, &fate);
-            wanted_tally.counts[fate] += fate != PIXEL_KEPT;
+            enum pixel_status status;
+            wanted[i] = padded_row_value(&parameters->row, parameters->column_taps, bundle->view,
+                                         &bundle->raw, i, bundle->rows.first + row, &status);
+            wanted_counters.counts[status] += status != PIXEL_KEPT;
         }
         if (bundle->view->scale != 0)
-            extend_row(&recipe->row, bundle->view, bundle->rows.first + row, wanted);
+            extend_row(&parameters->row, bundle->view, bundle->rows.first + row, wanted);
         for (int i = 0; i < length; i++)
             assert_near(columns[i].parts[1][row], wanted[i], 0);
     }
-    assert_memory_equal(&tally, &wanted_tally, sizeof tally);
+    assert_memory_equal(&counters, &wanted_counters, sizeof counters);
     free(wanted);
 }
 
@@ -103,19 +103,19 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
 {
     (void)state;
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
-        struct specimen specimen = specimen_create(variant, variant->most_lanes);
-        const struct recipe *recipe = &specimen.job.recipe;
-        const struct span live = recipe->row.live_rows;
-        const size_t length = (size_t)recipe->row.transform_length;
+        struct test_scan test_scan = test_scan_create(variant, variant->most_lanes);
+        const struct parameters *parameters = &test_scan.job.parameters;
+        const struct span live = parameters->row.live_rows;
+        const size_t length = (size_t)parameters->row.transform_length;
         struct bundle_column *columns = allocate_zeroed(length, sizeof *columns);
-        for (int slot = 0; slot < recipe->layout.slot_count; slot += 7) {
-            const size_t view = (size_t)int_max(recipe->layout.views[slot], 0);
+        for (int slot = 0; slot < parameters->layout.slot_count; slot += 7) {
+            const size_t view = (size_t)int_max(parameters->layout.views[slot], 0);
             const char *image =
-                specimen.views + recipe_raw_row_bytes(recipe) * (size_t)recipe->row.rows * view;
+                test_scan.views + parameters_raw_row_bytes(parameters) * (size_t)parameters->row.rows * view;
             for (int first = live.first; first < span_end(live); first += BUNDLE_ROWS) {
-                const struct bundle bundle = {recipe,
-                                              &recipe->weights[slot],
-                                              {image, recipe->gains, 0},
+                const struct bundle bundle = {parameters,
+                                              &parameters->weights[slot],
+                                              {image, parameters->gains, 0},
                                               span_overlap(live, (struct span){first, BUNDLE_ROWS}),
                                               live};
                 for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set);
@@ -124,7 +124,7 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
             }
         }
         free(columns);
-        specimen_free(&specimen);
+        test_scan_free(&test_scan);
     }
 }
 

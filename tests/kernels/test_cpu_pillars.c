@@ -9,12 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct outcome run(const struct specimen *specimen, enum instruction_set instructions, int slab_slices)
+static struct outcome run(const struct test_scan *test_scan, enum instruction_set instructions,
+                          int slab_slices)
 {
     setenv(INSTRUCTIONS_VARIABLE, instructions_keyword(instructions), true);
     struct engine engine = engine_open(backend_cpu());
     const struct split split = {slab_slices, 5 * SLOT_MULTIPLE, engine.info.limits};
-    const struct outcome outcome = engine_run(&engine, specimen, &split);
+    const struct outcome outcome = engine_run(&engine, test_scan, &split);
     engine_close(&engine);
     return outcome;
 }
@@ -26,22 +27,22 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
     (void)state;
     int suited = 0;
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
-        struct specimen specimen = specimen_create_sliced(variant, variant->most_lanes, 3);
-        const struct recipe *recipe = &specimen.job.recipe;
-        suited += backproject_suits_pillars(recipe, INSTRUCTIONS_AVX512,
-                                            (struct span){0, recipe->layout.slot_count},
-                                            (struct span){recipe->mask.slices.first, STRIP_SLICES});
-        const struct outcome wanted = run(&specimen, INSTRUCTIONS_AVX2, INT_MAX);
+        struct test_scan test_scan = test_scan_create_sliced(variant, variant->most_lanes, 3);
+        const struct parameters *parameters = &test_scan.job.parameters;
+        suited += backproject_suits_pillars(parameters, INSTRUCTIONS_AVX512,
+                                            (struct span){0, parameters->layout.slot_count},
+                                            (struct span){parameters->mask.slices.first, STRIP_SLICES});
+        const struct outcome wanted = run(&test_scan, INSTRUCTIONS_AVX2, INT_MAX);
         static const int heights[] = {INT_MAX, STRIP_SLICES};
         for (int i = 0; i < COUNT_OF(heights); i++) {
-            const struct outcome outcome = run(&specimen, INSTRUCTIONS_AVX512, heights[i]);
+            const struct outcome outcome = run(&test_scan, INSTRUCTIONS_AVX512, heights[i]);
             require(memcmp(outcome.voxels, wanted.voxels,
-                           grid_slice_bytes(&recipe->grid) * (size_t)recipe->grid.size[2]) == 0,
+                           grid_slice_bytes(&parameters->grid) * (size_t)parameters->grid.size[2]) == 0,
                     "%s: the bits differ, in slabs of up to %d slices", variant->name, heights[i]);
             free(outcome.voxels);
         }
         free(wanted.voxels);
-        specimen_free(&specimen);
+        test_scan_free(&test_scan);
     }
     /* Not those with a pitched or strongly tilted detector. */
     assert_in_range(suited, VARIANT_COUNT - 4, VARIANT_COUNT - 1);

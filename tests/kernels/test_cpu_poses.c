@@ -15,7 +15,7 @@ enum { COLUMNS = 150, ROWS = 120, VIEWS = 6 };
 static const struct span HELD_ROWS = {7, 101};
 
 struct scene {
-    struct recipe recipe;
+    struct parameters parameters;
     struct view_matrix matrices[VIEWS];
     int views[VIEWS];
     float images[VIEWS][ROWS][COLUMNS];
@@ -56,13 +56,14 @@ static struct scene *scene_create(double pixels_per_voxel, bool is_upright)
 {
     uint64_t seed = (uint64_t)(100 * pixels_per_voxel);
     struct scene *scene = allocate_zeroed(1, sizeof *scene);
-    scene->recipe = (struct recipe){
+    scene->parameters = (struct parameters){
         .row = {.columns = COLUMNS, .rows = ROWS, .filtered_rows = ROWS, .kept_columns = {0, COLUMNS}},
         .layout.views = scene->views,
         .matrices = scene->matrices,
         .grid = {.size = {WIDTH, DEPTH, HEIGHT}, .voxel_mm = {1, 1, 1}}};
     struct error error;
-    assert_ok(mask_create(&scene->recipe.grid, 45, -INFINITY, INFINITY, &scene->recipe.mask, &error), &error);
+    assert_ok(mask_create(&scene->parameters.grid, 45, -INFINITY, INFINITY, &scene->parameters.mask, &error),
+              &error);
     for (int view = 0; view < VIEWS; view++) {
         scene->matrices[view] = (is_upright ? upright_matrix : random_matrix)(view, pixels_per_voxel, &seed);
         for (int i = 0; i < ROWS * COLUMNS; i++)
@@ -80,7 +81,7 @@ static float pixel(const struct scene *scene, int view, int column, int row)
 static double true_sum(const struct scene *scene, int x, int y, int z)
 {
     double sum = 0;
-    for (int view = 0; view < VIEWS && span_holds(scene->recipe.mask.lines[y], x); view++) {
+    for (int view = 0; view < VIEWS && span_holds(scene->parameters.mask.lines[y], x); view++) {
         double mapped[3];
         for (int i = 0; i < 3; i++) {
             const float *m = scene->matrices[view].rows[i];
@@ -102,7 +103,7 @@ static double true_sum(const struct scene *scene, int x, int y, int z)
  * is not a number. */
 static struct band_cell *bands_of(const struct scene *scene, bool is_bare)
 {
-    const size_t cells = band_cells(&scene->recipe, HELD_ROWS.count);
+    const size_t cells = band_cells(&scene->parameters, HELD_ROWS.count);
     const size_t count = cells * VIEWS + (is_bare ? BAND_SLACK_BEFORE + BAND_SLACK_AFTER : 0);
     struct band_cell *bands = allocate_zeroed(count, sizeof *bands);
     memset(bands, 0xFF, count * sizeof *bands);
@@ -127,12 +128,13 @@ static float *backproject(const struct scene *scene, enum instruction_set instru
 {
     struct band_cell *bands = bands_of(scene, false), *bare = bands_of(scene, true);
     float *sums = allocate_zeroed(VOXELS, sizeof *sums);
-    float *scratch = aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->recipe, slab_slices));
+    float *scratch =
+        aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->parameters, slab_slices));
     require(scratch, "out of memory");
     for (int z = 0; z < HEIGHT; z += slab_slices) {
         const struct span slots = {0, VIEWS}, slices = span_between(z, int_min(z + slab_slices, HEIGHT));
-        const bool has_pillars = backproject_suits_pillars(&scene->recipe, instructions, slots, slices);
-        const struct backprojection work = {&scene->recipe,
+        const bool has_pillars = backproject_suits_pillars(&scene->parameters, instructions, slots, slices);
+        const struct backprojection work = {&scene->parameters,
                                             instructions,
                                             slots,
                                             slices,
@@ -179,7 +181,7 @@ static unsigned check_spacing(double pixels_per_voxel, bool is_upright)
                 "AVX2 and AVX-512 differ");
     for (int set = 0; set < INSTRUCTION_SETS; set++)
         free(sums[set]);
-    mask_free(&scene->recipe.mask);
+    mask_free(&scene->parameters.mask);
     free(scene);
     return paths;
 }
@@ -211,16 +213,16 @@ static void pillars_decline_what_they_cannot_take(void **state)
     (void)state;
     struct scene *scene = scene_create(1, true);
     const struct span slots = {0, VIEWS}, slices = {0, HEIGHT};
-    assert_true(backproject_suits_pillars(&scene->recipe, INSTRUCTIONS_AVX512, slots, slices));
+    assert_true(backproject_suits_pillars(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
     /* In one view only: a drift of over a pixel, rows far apart, and the slightest pitch. */
     static const float along_z[3] = {0.07F, 4.2F, 1e-8F};
     for (int i = 0; i < 3; i++) {
         const struct view_matrix fitting = scene->matrices[VIEWS - 1];
         scene->matrices[VIEWS - 1].rows[i][2] = along_z[i];
-        assert_false(backproject_suits_pillars(&scene->recipe, INSTRUCTIONS_AVX512, slots, slices));
+        assert_false(backproject_suits_pillars(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
         scene->matrices[VIEWS - 1] = fitting;
     }
-    mask_free(&scene->recipe.mask);
+    mask_free(&scene->parameters.mask);
     free(scene);
 }
 

@@ -9,10 +9,10 @@ static const struct device_limits LIMITS = {.texture_columns = 1000,
 
 static struct texture_shape shape_of(int kept_columns, int lanes, int rows, int batch_slots)
 {
-    const struct recipe recipe = {.row.kept_columns = {-3, kept_columns},
-                                  .layout.symmetry.layer_views = lanes};
+    const struct parameters parameters = {.row.kept_columns = {-3, kept_columns},
+                                          .layout.symmetry.layer_views = lanes};
     const struct capacity capacity = {.filtered_rows = rows, .batch_slots = batch_slots};
-    return texture_shape_of(&recipe, &capacity, &LIMITS);
+    return texture_shape_of(&parameters, &capacity, &LIMITS);
 }
 
 static void a_layer_holds_as_many_slots_as_it_has_lanes(void **state)
@@ -61,12 +61,12 @@ static void a_shape_fits_up_to_the_limits(void **state)
 static void a_band_at_the_detectors_edge_lies_at_the_textures_edge(void **state)
 {
     (void)state;
-    const struct recipe recipe = {.row = {.rows = 24, .filtered_rows = 30}};
+    const struct parameters parameters = {.row = {.rows = 24, .filtered_rows = 30}};
     const struct texture_shape shape = {.rows = 11};
     for (int first = 0; first < 30; first++)
         for (int end = first + 1; end <= int_min(first + shape.rows, 30); end++) {
             const struct slab slab = {.texture_rows = span_between(first, end)};
-            const int origin = texture_first_row(&recipe, &shape, &slab);
+            const int origin = texture_first_row(&parameters, &shape, &slab);
             assert_true(origin <= first && end <= origin + shape.rows);
             assert_true(first > 0 || origin == 0);
             assert_true(end < 30 || origin + shape.rows == 30);
@@ -77,15 +77,16 @@ static void launches_stay_within_the_limits_and_make_progress(void **state)
 {
     (void)state;
     for (uint64_t slice_voxels = 1; slice_voxels < (uint64_t)1 << 36; slice_voxels *= 3) {
-        const struct recipe recipe = {.mask.slice_voxels = slice_voxels, .layout.lanes = 4};
-        const struct launch_size size = launch_size_of(&recipe, &LIMITS);
+        const struct parameters parameters = {.mask.slice_voxels = slice_voxels, .layout.lanes = 4};
+        const struct launch_size size = launch_size_of(&parameters, &LIMITS);
         assert_in_range(size.layers, 1, LAUNCH_LAYERS);
-        assert_in_range(size.slices, thread_slices(&recipe), LIMITS.grid_blocks * thread_slices(&recipe));
-        assert_int_equal(size.slices % thread_slices(&recipe), 0);
+        assert_in_range(size.slices, thread_slices(&parameters),
+                        LIMITS.grid_blocks * thread_slices(&parameters));
+        assert_int_equal(size.slices % thread_slices(&parameters), 0);
 
         const uint64_t fetches = slice_voxels * (uint64_t)size.slices * (uint64_t)size.layers;
-        const bool is_least = size.slices == thread_slices(&recipe) && size.layers == 1;
-        const bool is_most = size.slices == LIMITS.grid_blocks * thread_slices(&recipe);
+        const bool is_least = size.slices == thread_slices(&parameters) && size.layers == 1;
+        const bool is_most = size.slices == LIMITS.grid_blocks * thread_slices(&parameters);
         assert_true(is_least || fetches <= LIMITS.fetches_per_launch);
         assert_true(is_most || 2 * fetches > LIMITS.fetches_per_launch);
     }
@@ -97,9 +98,10 @@ static void a_transform_batch_fits_a_launch_and_the_job(void **state)
     for (int length = 8; length <= 1 << 21; length *= 4)
         for (int rows = 1; rows <= 4096; rows *= 8)
             for (int groups = 1; groups <= 20000; groups *= 7) {
-                const struct recipe recipe = {.row = {.filtered_rows = rows, .transform_length = length},
-                                              .layout.slot_count = groups * SLOT_MULTIPLE};
-                assert_in_range(transform_batch_rows(&recipe), 1, int_min(UINT16_MAX, rows * groups));
+                const struct parameters parameters = {
+                    .row = {.filtered_rows = rows, .transform_length = length},
+                    .layout.slot_count = groups * SLOT_MULTIPLE};
+                assert_in_range(transform_batch_rows(&parameters), 1, int_min(UINT16_MAX, rows * groups));
             }
 }
 

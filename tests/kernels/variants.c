@@ -231,23 +231,23 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
      tilt_far},
 };
 
-static void check_traits(const struct recipe *recipe, const struct variant *variant, int lanes)
+static void check_traits(const struct parameters *parameters, const struct variant *variant, int lanes)
 {
     const int traits = variant->traits;
-    const bool is_mirrored = recipe->layout.symmetry.is_mirrored;
-    const struct row_recipe *row = &recipe->row;
-    assert_int_equal(recipe->layout.lanes, lanes);
+    const bool is_mirrored = parameters->layout.symmetry.is_mirrored;
+    const struct row_parameters *row = &parameters->row;
+    assert_int_equal(parameters->layout.lanes, lanes);
     assert_int_equal(row->redundancy, traits & TRAIT_SHORT_SCAN ? REDUNDANCY_SHORT
                                       : traits & TRAIT_OFFSET   ? REDUNDANCY_OFFSET
                                                                 : REDUNDANCY_EVEN);
     if (lanes == variant->most_lanes)
         assert_int_equal(is_mirrored, (traits & TRAIT_MIRRORED) != 0);
     assert_int_equal(row->is_resampled, traits & TRAIT_LEVELLED || (traits & TRAIT_UPRIGHT && is_mirrored));
-    assert_int_equal(recipe_extends_rows(row), (traits & TRAIT_EXTENDED) != 0);
+    assert_int_equal(parameters_extends_rows(row), (traits & TRAIT_EXTENDED) != 0);
     assert_int_equal(row->box.reach > 0, (traits & TRAIT_BOXES) != 0);
-    if (traits & TRAIT_EMPTY_LANES && recipe->layout.symmetry.layer_views > 1)
-        assert_true(recipe->layout.layer_count * recipe->layout.symmetry.layer_views >
-                    recipe->layout.view_count);
+    if (traits & TRAIT_EMPTY_LANES && parameters->layout.symmetry.layer_views > 1)
+        assert_true(parameters->layout.layer_count * parameters->layout.symmetry.layer_views >
+                    parameters->layout.view_count);
 }
 
 static struct pixel_gain random_gain(enum sample_type type, uint64_t *seed)
@@ -309,25 +309,25 @@ static void plant_zingers(const struct paper_scan *scan, uint64_t *seed, char *v
     }
 }
 
-static void choose_repairs(int traits, struct recipe *recipe, uint64_t *seed)
+static void choose_repairs(int traits, struct parameters *parameters, uint64_t *seed)
 {
     const bool is_repaired = traits & TRAIT_REPAIRED;
-    recipe->row.repair = (struct pixel_repair){is_repaired, traits & TRAIT_ZINGERS,           is_repaired, 2,
-                                               0.1F,        .hardening = {0.9F, 0.1F, -0.01F}};
+    parameters->row.repair = (struct pixel_repair){
+        is_repaired, traits & TRAIT_ZINGERS, is_repaired, 2, 0.1F, .hardening = {0.9F, 0.1F, -0.01F}};
     if (traits & TRAIT_ABOVE_AIR) {
-        recipe->row.repair.removes_zingers = false;
-        recipe->row.repair.above_air_margin = 0.05F;
+        parameters->row.repair.removes_zingers = false;
+        parameters->row.repair.above_air_margin = 0.05F;
     }
-    for (int slot = 0; is_repaired && slot < recipe->layout.slot_count; slot++)
-        recipe->weights[slot].flux = (float)random_between(seed, -0.05, 0.05);
+    for (int slot = 0; is_repaired && slot < parameters->layout.slot_count; slot++)
+        parameters->weights[slot].flux = (float)random_between(seed, -0.05, 0.05);
 }
 
-struct specimen specimen_create(const struct variant *variant, int lanes)
+struct test_scan test_scan_create(const struct variant *variant, int lanes)
 {
-    return specimen_create_sliced(variant, lanes, 1);
+    return test_scan_create_sliced(variant, lanes, 1);
 }
 
-struct specimen specimen_create_sliced(const struct variant *variant, int lanes, int cuts)
+struct test_scan test_scan_create_sliced(const struct variant *variant, int lanes, int cuts)
 {
     uint64_t seed = (uint64_t)(variant - VARIANTS) + 1;
     struct paper_scan scan = BASE_SCAN;
@@ -344,29 +344,29 @@ struct specimen specimen_create_sliced(const struct variant *variant, int lanes,
     }
 
     const size_t view_bytes = pixels * sample_bytes(scan.type);
-    struct specimen specimen = {paper_job_create(&scan), scan.gains,
-                                .views = allocate_zeroed((size_t)scan.views, view_bytes)};
-    check_traits(&specimen.job.recipe, variant, lanes);
+    struct test_scan test_scan = {paper_job_create(&scan), scan.gains,
+                                  .views = allocate_zeroed((size_t)scan.views, view_bytes)};
+    check_traits(&test_scan.job.parameters, variant, lanes);
     for (int view = 0; view < scan.views; view++)
-        draw_view(&scan, &seed, specimen.views + view_bytes * (size_t)view);
-    choose_repairs(variant->traits, &specimen.job.recipe, &seed);
+        draw_view(&scan, &seed, test_scan.views + view_bytes * (size_t)view);
+    choose_repairs(variant->traits, &test_scan.job.parameters, &seed);
     if (variant->traits & TRAIT_BAD_PIXELS) {
-        plant_bad_pixels(&scan, &seed, specimen.views);
+        plant_bad_pixels(&scan, &seed, test_scan.views);
         if (variant->traits & TRAIT_REPAIRED)
-            specimen.tally.counts[PIXEL_FILLED] = (uint64_t)scan.views;
+            test_scan.counters.counts[PIXEL_FILLED] = (uint64_t)scan.views;
         else
-            specimen.tally.counts[PIXEL_CLAMPED] = (uint64_t)scan.views * (scan.gains ? 2 : 1);
+            test_scan.counters.counts[PIXEL_CLAMPED] = (uint64_t)scan.views * (scan.gains ? 2 : 1);
     }
     if (variant->traits & TRAIT_ZINGERS) {
-        plant_zingers(&scan, &seed, specimen.views);
-        specimen.tally.counts[PIXEL_ZINGER] = (uint64_t)scan.views;
+        plant_zingers(&scan, &seed, test_scan.views);
+        test_scan.counters.counts[PIXEL_ZINGER] = (uint64_t)scan.views;
     }
-    return specimen;
+    return test_scan;
 }
 
-void specimen_free(struct specimen *specimen)
+void test_scan_free(struct test_scan *test_scan)
 {
-    paper_job_free(&specimen->job);
-    free(specimen->gains);
-    free(specimen->views);
+    paper_job_free(&test_scan->job);
+    free(test_scan->gains);
+    free(test_scan->views);
 }

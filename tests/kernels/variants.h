@@ -4,7 +4,7 @@
 
 #include "tests/support/paper_job.h"
 
-/* What a variant is there to exercise. The recipe is held to this, so that none goes stale unnoticed. */
+/* What a variant is there to exercise. The parameters is held to this, so that none goes stale unnoticed. */
 enum trait {
     TRAIT_GAINS = 1 << 0,
     TRAIT_BAD_PIXELS = 1 << 1,
@@ -31,16 +31,16 @@ struct variant {
 enum { VARIANT_COUNT = 34 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
-struct specimen {
+struct test_scan {
     struct paper_job job;
     struct pixel_gain *gains;
-    char *views;             /* whole images, one after another */
-    struct slab_tally tally; /* of the faults that were planted */
+    char *views;                   /* whole images, one after another */
+    struct slab_counters counters; /* of the faults that were planted */
 };
 
-struct specimen specimen_create(const struct variant *variant, int lanes);
+struct test_scan test_scan_create(const struct variant *variant, int lanes);
 /* Each slice is cut into an odd number of thinner ones. */
-struct specimen specimen_create_sliced(const struct variant *variant, int lanes, int cuts);
-void specimen_free(struct specimen *specimen);
+struct test_scan test_scan_create_sliced(const struct variant *variant, int lanes, int cuts);
+void test_scan_free(struct test_scan *test_scan);
 
 #endif

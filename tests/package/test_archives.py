@@ -112,7 +112,7 @@ def test_the_bundle_has_cufft_and_every_licence(folder):
 
 @needs("nm")
 def test_it_asks_no_more_of_libtiff_than_cmake_does():
-    """But for the calls that io/tiff_source.c makes only where they exist."""
+    """But for the calls that io/image/tiff/source.c makes only where they exist."""
     oldest = re.search(r"TIFF 4\.(\d+)", (SOURCE / "cmake/dependencies.cmake").read_text())[1]
     calls = re.findall(r"(\w+)@+LIBTIFF_4\.(\d+)", output_of("nm", "--dynamic", BUILD / "fdkrecon"))
     if not calls:

@@ -1,6 +1,6 @@
 #include "tests/recon/splits.h"
 
-#include "recon/budget.h"
+#include "job/budget.h"
 #include "tests/recon/trial.h"
 
 #include <stdio.h>
@@ -35,7 +35,7 @@ static void run_and_compare(struct trial *trial, int workers, const struct trial
     int slices = 0;
     for (int i = 0; i < workers; i++)
         slices += trial->report.worker_slices[i];
-    assert_int_equal(slices, whole->job.recipe.grid.size[2]);
+    assert_int_equal(slices, whole->job.parameters.grid.size[2]);
 }
 
 /* With 0 slabs, the planner chooses. */
@@ -80,7 +80,7 @@ static void compare_splits(struct trial *whole)
 {
     compare_split(whole, 2, 2, 1);
     compare_split(whole, 7, 3, 5);
-    compare_split(whole, slabs_wanted_levels(&whole->job.recipe, NULL), 4, 2);
+    compare_split(whole, slabs_wanted_levels(&whole->job.parameters, NULL), 4, 2);
     compare_leanest(whole, 1);
     trial_free(whole);
 }
@@ -89,7 +89,7 @@ static void test_any_slabs_workers_and_threads(void **state)
 {
     (void)state;
     struct trial *whole = reconstruct_whole("");
-    assert_int_equal(whole->job.recipe.layout.lanes, 4);
+    assert_int_equal(whole->job.parameters.layout.lanes, 4);
     const int slabs[] = {1, 2, 3, 7, 97}, threads[] = {1, 3, 16};
     for (int i = 0; i < COUNT_OF(slabs); i++)
         compare_split(whole, slabs[i], 1, 2);
@@ -145,7 +145,7 @@ static void test_wide_cone_with_roll_and_a_raised_or_lowered_volume(void **state
 {
     (void)state;
     struct trial *whole = reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,3]");
-    assert_false(whole->job.recipe.row.is_resampled);
+    assert_false(whole->job.parameters.row.is_resampled);
     compare_split(whole, 3, 1, 2);
     compare_splits(whole);
     compare_splits(reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,-3]"));
@@ -165,7 +165,7 @@ static void test_levelled_rows(void **state)
     struct trial *whole =
         reconstruct_whole("geometry.axis_tilt_deg=-9 volume.size=[64,64,41] volume.voxel_mm="
                           "[0.4,0.4,0.8]");
-    assert_true(whole->job.recipe.row.is_resampled);
+    assert_true(whole->job.parameters.row.is_resampled);
     compare_splits(whole);
 }
 
@@ -174,7 +174,7 @@ static void test_short_scan(void **state)
     (void)state;
     struct trial *whole =
         reconstruct_whole("geometry.angles_deg={\"start\":37,\"range\":-216} volume.size=[63,63,45]");
-    assert_int_equal(whole->job.recipe.row.redundancy, REDUNDANCY_SHORT);
+    assert_int_equal(whole->job.parameters.row.redundancy, REDUNDANCY_SHORT);
     compare_splits(whole);
 }
 
@@ -185,8 +185,9 @@ static void test_mirrored_lanes_on_a_resampled_detector(void **state)
     struct trial *whole = reconstruct_whole(
         "projections.count=38 compute.symmetry=near geometry.axis_tilt_deg=0.7 geometry.row_offset_px=9.3 "
         "volume.size=[41,41,45] volume.voxel_mm=0.6 volume.center_mm=[0,0,-2.1] volume.mask=false");
-    const struct recipe *recipe = &whole->job.recipe;
-    assert_true(recipe->layout.symmetry.is_mirrored && recipe->layout.lanes == 4 && recipe->row.is_resampled);
+    const struct parameters *parameters = &whole->job.parameters;
+    assert_true(parameters->layout.symmetry.is_mirrored && parameters->layout.lanes == 4 &&
+                parameters->row.is_resampled);
     compare_splits(whole);
 }
 
@@ -195,7 +196,7 @@ static void test_offset_detector(void **state)
     (void)state;
     struct trial *whole =
         reconstruct_whole("geometry.axis_offset_px=-44.3 volume.size=[64,64,45] volume.voxel_mm=0.8");
-    assert_int_equal(whole->job.recipe.row.redundancy, REDUNDANCY_OFFSET);
+    assert_int_equal(whole->job.parameters.row.redundancy, REDUNDANCY_OFFSET);
     compare_splits(whole);
 }
 
@@ -206,8 +207,8 @@ static void test_truncated_sample(void **state)
     struct trial *whole =
         reconstruct_whole("simulation.phantom=[{\"radii_mm\":[24,24,9],\"attenuation_per_mm\":0.02}] "
                           "volume.size=[64,64,45] volume.voxel_mm=0.5");
-    assert_true(whole->job.recipe.row.extension_columns[0] > 0 &&
-                whole->job.recipe.row.extension_columns[1] > 0);
+    assert_true(whole->job.parameters.row.extension_columns[0] > 0 &&
+                whole->job.parameters.row.extension_columns[1] > 0);
     compare_splits(whole);
 }
 
@@ -218,7 +219,7 @@ static void test_fewer_lanes(void **state)
         char settings[256] = WIDE_CONE "volume.size=[65,65,45] ";
         text_append(settings, sizeof settings, "compute.lanes=%d", lanes);
         struct trial *whole = reconstruct_whole(settings);
-        assert_int_equal(whole->job.recipe.layout.lanes, lanes);
+        assert_int_equal(whole->job.parameters.layout.lanes, lanes);
         compare_splits(whole);
     }
 }
@@ -270,9 +271,9 @@ static void test_corrections(void **state)
             "projections.files=faulty.raw projections.raw.size=[128,128] "
             "corrections={\"zingers\":true,\"rings\":true,\"flux\":true,\"beam_hardening\":[1,0.1]}");
         struct trial *whole = trial_run(prepare(1, "compute.slabs=1 compute.threads=2"));
-        assert_int_equal(whole->job.recipe.row.repair.fill_rows, 3);
-        assert_true(whole->report.tally.counts[PIXEL_ZINGER] > 0 &&
-                    whole->report.tally.counts[PIXEL_FILLED] > 0);
+        assert_int_equal(whole->job.parameters.row.repair.fill_rows, 3);
+        assert_true(whole->report.counters.counts[PIXEL_ZINGER] > 0 &&
+                    whole->report.counters.counts[PIXEL_FILLED] > 0);
         assert_true(whole->job.calibration.flux && whole->job.calibration.findings.ring_strength > 0);
         compare_splits(whole);
         assert_int_equal(remove("faulty.raw"), 0);
@@ -286,7 +287,7 @@ static void test_automatic_corrections(void **state)
     write_faulty_views(0.2);
     trial_keep_settings("projections.files=faulty.raw projections.raw.size=[128,128]");
     struct trial *whole = trial_run(prepare(1, "compute.slabs=1 compute.threads=2"));
-    assert_true(whole->report.tally.counts[PIXEL_ZINGER] > 0);
+    assert_true(whole->report.counters.counts[PIXEL_ZINGER] > 0);
     assert_true(fabs(whole->job.calibration.findings.flux_drift - 0.2) < 0.01);
     compare_splits(whole);
     assert_int_equal(remove("faulty.raw"), 0);

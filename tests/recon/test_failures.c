@@ -1,6 +1,6 @@
 /* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a table that
  * fails on cue. */
-#include "recon/resume/ledger.h"
+#include "run/resume/checkpoint.h"
 #include "tests/recon/trial.h"
 
 #include <string.h>
@@ -77,11 +77,12 @@ static bool survives(const struct device *device, enum call call, struct error *
 }
 
 /* Memory runs out after some of it has been taken. */
-static bool allocate(struct device *device, const struct recipe *recipe, const struct capacity *capacity,
-                     const struct device_limits *limits, struct pool *pool, struct error *error)
+static bool allocate(struct device *device, const struct parameters *parameters,
+                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
+                     struct error *error)
 {
     actor_of(device)->is_allocated = true;
-    return backend_cpu()->allocate(device, recipe, capacity, limits, pool, error) &&
+    return backend_cpu()->allocate(device, parameters, capacity, limits, pool, error) &&
            survives(device, CALL_ALLOCATE, error);
 }
 
@@ -145,7 +146,7 @@ static struct trial *prepare_staged(int workers)
     backend->await_slab = await_slab;
     backend->download = download;
     stage.faults = stage.ended_slabs = 0;
-    stage.slice_bytes = grid_slice_bytes(&trial->job.recipe.grid);
+    stage.slice_bytes = grid_slice_bytes(&trial->job.parameters.grid);
     memset(stage.actors, 0, sizeof stage.actors);
     for (int i = 0; i < workers; i++) {
         stage.actors[i].device = trial->job.devices.entries[i].device;
@@ -213,13 +214,14 @@ static void test_a_slab_that_is_done_twice_is_entered_once(void **state)
     const struct volume_target target = job_volume_target(&trial->job);
     struct journal *journal = NULL;
     struct volume_writer *writer = NULL;
-    struct ledger *ledger = NULL;
+    struct checkpoint *checkpoint = NULL;
     struct journal_contents contents = {0};
     struct error error;
     assert_ok(journal_open(target.path, 0, &journal, &error) && journal_begin(journal, "", SLICES, &error) &&
                   volume_open(&target, VOLUME_FRESH, 0, &writer, &error) &&
-                  ledger_open(&trial->job, writer, journal, NULL, &ledger, &error) &&
-                  ledger_run(ledger, &trial->report, &error) && journal_read(journal, &contents, &error),
+                  checkpoint_open(&trial->job, writer, journal, NULL, &checkpoint, &error) &&
+                  checkpoint_run(checkpoint, &trial->report, &error) &&
+                  journal_read(journal, &contents, &error),
               &error);
     assert_int_equal(count_of(trial->warnings, "the others take its slabs"), 1);
     int slices = 0;
@@ -227,7 +229,7 @@ static void test_a_slab_that_is_done_twice_is_entered_once(void **state)
         slices += contents.entries[i].slices[0].count + contents.entries[i].slices[1].count;
     assert_int_equal(slices, SLICES);
     journal_contents_free(&contents);
-    ledger_close(ledger);
+    checkpoint_close(checkpoint);
     volume_discard(writer);
     journal_remove(journal);
     finish_staged(trial);

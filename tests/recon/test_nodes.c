@@ -1,7 +1,7 @@
 /* How ranks find each other, and divide a node's cores and GPUs. */
-#include "recon/cluster/launcher.h"
-#include "recon/cluster/node.h"
-#include "recon/devices.h"
+#include "engine/devices.h"
+#include "run/cluster/launcher.h"
+#include "run/cluster/node.h"
 #include "tests/support/support.h"
 
 #include <ctype.h>

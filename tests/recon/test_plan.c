@@ -1,6 +1,6 @@
 /* What every plan must keep to, whatever its tuning, on random jobs, budgets and device limits. */
+#include "engine/plan.h"
 #include "kernels/tiling.h"
-#include "recon/plan.h"
 #include "tests/support/paper_job.h"
 #include "tests/support/support.h"
 
@@ -49,7 +49,7 @@ static struct paper_scan random_scan(uint64_t *seed)
 
 static struct plan_request request_for(const struct paper_job *job, int workers)
 {
-    struct plan_request request = {&job->recipe, &job->footprint, .worker_count = workers, .threads = 4,
+    struct plan_request request = {&job->parameters, &job->footprint, .worker_count = workers, .threads = 4,
                                    .host_budget_bytes = 1 << 30};
     for (int i = 0; i < workers; i++)
         request.workers[i] = (struct plan_worker){backend_cpu(), ROOMY_CARD, .budget_bytes = 1 << 30};
@@ -94,16 +94,16 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
 }
 
 /* A resumed run wants some stretches, and a rank its share of those. */
-static bool *random_wishes(uint64_t *seed, const struct recipe *recipe)
+static bool *random_wishes(uint64_t *seed, const struct parameters *parameters)
 {
-    const int slices = recipe->grid.size[2], ranks = random_whole(seed, 1, 5);
+    const int slices = parameters->grid.size[2], ranks = random_whole(seed, 1, 5);
     bool *unfinished = allocate_zeroed(slices, sizeof(bool)), *share = allocate_zeroed(slices, sizeof(bool));
     int *owners = allocate_zeroed(slices, sizeof(int));
     for (int z = 0; z < slices; z++)
         unfinished[z] =
             z == 0 || random_whole(seed, 0, 9) == 0 ? random_whole(seed, 0, 2) : unfinished[z - 1];
     for (int rank = 0; rank < ranks; rank++) {
-        slabs_share(recipe, unfinished, rank, ranks, share);
+        slabs_share(parameters, unfinished, rank, ranks, share);
         for (int z = 0; z < slices; z++)
             owners[z] += share[z];
     }
@@ -116,19 +116,19 @@ static bool *random_wishes(uint64_t *seed, const struct recipe *recipe)
 
 static void check_slabs(const struct plan_request *request, const struct plan *plan)
 {
-    const struct recipe *recipe = request->recipe;
-    const int slices = recipe->grid.size[2];
+    const struct parameters *parameters = request->parameters;
+    const int slices = parameters->grid.size[2];
     int *uses = allocate_zeroed(slices, sizeof(int)),
-        *counts = allocate_zeroed(recipe->row.filtered_rows, sizeof(int));
+        *counts = allocate_zeroed(parameters->row.filtered_rows, sizeof(int));
     int counted_rows = 0;
     for (const struct slab *slab = plan->slabs; slab < plan->slabs + plan->slab_count; slab++) {
         assert_in_range(slab_slice_count(slab), 1, plan->capacity.slices);
         assert_in_range(slab_raw_row_count(slab), 0, plan->capacity.raw_rows);
         assert_in_range(slab->texture_rows.count, 0, plan->capacity.filtered_rows);
         for (const struct slab_part *part = slab->parts; part < slab->parts + SLAB_PARTS; part++) {
-            const struct span rows = part == slab->parts
-                                         ? part->filtered_rows
-                                         : span_mirrored(part->filtered_rows, recipe->row.filtered_rows - 1);
+            const struct span rows =
+                part == slab->parts ? part->filtered_rows
+                                    : span_mirrored(part->filtered_rows, parameters->row.filtered_rows - 1);
             assert_int_equal(span_overlap(rows, slab->texture_rows).count, rows.count);
             assert_int_equal(span_overlap(part->raw_rows, plan->raw_rows).count, part->raw_rows.count);
             for (int z = part->slices.first; z < span_end(part->slices); z++)
@@ -140,10 +140,10 @@ static void check_slabs(const struct plan_request *request, const struct plan *p
     }
     for (int z = 0; z < slices; z++)
         assert_int_equal(uses[z], !request->wanted_slices || request->wanted_slices[z]);
-    assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= recipe->row.rows);
+    assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= parameters->row.rows);
     assert_true(counted_rows > 0 || request->wanted_slices);
     assert_true(request->wanted_slices ||
-                plan->slab_count >= int_min(request->even_slabs, slices / recipe_parts(recipe)));
+                plan->slab_count >= int_min(request->even_slabs, slices / parameters_parts(parameters)));
     free(counts);
     free(uses);
 }
@@ -159,13 +159,13 @@ static void check_row(struct span band, int row, int rows)
 static void check_voxel(const struct paper_job *job, const struct slab_part *part, int slot,
                         const int voxel[3])
 {
-    const struct recipe *recipe = &job->recipe;
-    const struct row_recipe *row = &recipe->row;
-    const struct view_matrix *matrix = &recipe->matrices[slot];
+    const struct parameters *parameters = &job->parameters;
+    const struct row_parameters *row = &parameters->row;
+    const struct view_matrix *matrix = &parameters->matrices[slot];
     double row_w = matrix->rows[1][3], w = matrix->rows[2][3];
     for (int axis = 0; axis < 3; axis++) {
-        row_w += matrix->rows[1][axis] * (voxel[axis] - (recipe->grid.size[axis] - 1) / 2.0);
-        w += matrix->rows[2][axis] * (voxel[axis] - (recipe->grid.size[axis] - 1) / 2.0);
+        row_w += matrix->rows[1][axis] * (voxel[axis] - (parameters->grid.size[axis] - 1) / 2.0);
+        w += matrix->rows[2][axis] * (voxel[axis] - (parameters->grid.size[axis] - 1) / 2.0);
     }
     const int upper = (int)floor(row_w / w + (row->filtered_rows - 1) / 2.0);
     for (int filtered = upper; filtered <= upper + 1; filtered++) {
@@ -173,16 +173,16 @@ static void check_voxel(const struct paper_job *job, const struct slab_part *par
             continue;
         check_row(part->filtered_rows, filtered, row->filtered_rows);
         for (int column = 0; row->is_resampled && column < row->columns; column += row->columns - 1) {
-            check_row(part->raw_rows, filtered + recipe->column_taps[column].first, row->rows);
-            check_row(part->raw_rows, filtered + recipe->column_taps[column].first + TAP_COUNT - 1,
+            check_row(part->raw_rows, filtered + parameters->column_taps[column].first, row->rows);
+            check_row(part->raw_rows, filtered + parameters->column_taps[column].first + TAP_COUNT - 1,
                       row->rows);
         }
     }
-    const struct projector projector = pose_projector(&job->poses[recipe->layout.views[slot]]);
+    const struct projector projector = pose_projector(&job->poses[parameters->layout.views[slot]]);
     const struct detector_point hit =
-        projector_map(&projector, (struct vector){grid_position_mm(&recipe->grid, 0, voxel[0]),
-                                                  grid_position_mm(&recipe->grid, 1, voxel[1]),
-                                                  grid_position_mm(&recipe->grid, 2, voxel[2])});
+        projector_map(&projector, (struct vector){grid_position_mm(&parameters->grid, 0, voxel[0]),
+                                                  grid_position_mm(&parameters->grid, 1, voxel[1]),
+                                                  grid_position_mm(&parameters->grid, 2, voxel[2])});
     if (fabs(hit.column_px) < row->columns / 2.0)
         for (int side = 0; side < 2; side++)
             check_row(part->raw_rows, (int)floor(hit.row_px + (row->rows - 1) / 2.0) + side, row->rows);
@@ -191,16 +191,16 @@ static void check_voxel(const struct paper_job *job, const struct slab_part *par
 /* The extremes lie on the rim of a slab's first and last slice. */
 static void check_rows(uint64_t *seed, const struct paper_job *job, const struct slab_part *part)
 {
-    const struct grid *grid = &job->recipe.grid;
-    const struct span slices = span_overlap(part->slices, job->recipe.mask.slices);
+    const struct grid *grid = &job->parameters.grid;
+    const struct span slices = span_overlap(part->slices, job->parameters.mask.slices);
     assert_int_equal(part->computed_slices.count, slices.count);
     for (int i = 0; i < 200 && slices.count > 0; i++) {
         const int y = random_whole(seed, 0, grid->size[1] - 1);
-        const struct span line = job->recipe.mask.lines[y];
+        const struct span line = job->parameters.mask.lines[y];
         const int voxel[3] = {i & 1 ? line.first : span_end(line) - 1, y,
                               i & 2 ? slices.first : span_end(slices) - 1};
-        const int slot = random_whole(seed, 0, job->recipe.layout.slot_count - 1);
-        if (line.count > 0 && job->recipe.layout.views[slot] != EMPTY_SLOT)
+        const int slot = random_whole(seed, 0, job->parameters.layout.slot_count - 1);
+        if (line.count > 0 && job->parameters.layout.views[slot] != EMPTY_SLOT)
             check_voxel(job, part, slot, voxel);
     }
 }
@@ -208,19 +208,20 @@ static void check_rows(uint64_t *seed, const struct paper_job *job, const struct
 static void check_texture(const struct plan_request *request, const struct plan *plan,
                           const struct device_limits *limits)
 {
-    const struct recipe *recipe = request->recipe;
-    const struct texture_shape shape = texture_shape_of(recipe, &plan->capacity, limits);
+    const struct parameters *parameters = request->parameters;
+    const struct texture_shape shape = texture_shape_of(parameters, &plan->capacity, limits);
     assert_in_range(shape.columns, 1, limits->texture_columns);
     assert_in_range(shape.rows, plan->capacity.filtered_rows, limits->texture_rows);
-    assert_in_range(shape.layers, plan->capacity.batch_slots / recipe->layout.symmetry.layer_views,
+    assert_in_range(shape.layers, plan->capacity.batch_slots / parameters->layout.symmetry.layer_views,
                     limits->texture_layers);
 }
 
 /* Adds up the buffers that the plan asks for, rather than trust its own sum. */
 static void check_memory(const struct plan_request *request, const struct plan *plan)
 {
-    const struct recipe *recipe = request->recipe;
-    const uint64_t row_bytes = recipe_raw_row_bytes(recipe), slice_bytes = grid_slice_bytes(&recipe->grid);
+    const struct parameters *parameters = request->parameters;
+    const uint64_t row_bytes = parameters_raw_row_bytes(parameters),
+                   slice_bytes = grid_slice_bytes(&parameters->grid);
     assert_true(plan->capacity.batch_slots > 0 && plan->capacity.batch_slots % SLOT_MULTIPLE == 0);
     assert_in_range(plan->capacity.slab_buffers, 1, MOST_SLAB_BUFFERS);
     assert_true(plan->upload.buffers > 0 && plan->upload.items > 0 && plan->download.buffers > 0 &&
@@ -230,10 +231,10 @@ static void check_memory(const struct plan_request *request, const struct plan *
 
     uint64_t host_bytes = request->host_held_bytes + request->read_scratch_bytes +
                           plan->download.buffer_bytes * plan->download.buffers +
-                          row_bytes * plan->cached_rows * recipe->layout.view_count;
+                          row_bytes * plan->cached_rows * parameters->layout.view_count;
     for (int i = 0; i < request->worker_count; i++) {
         const struct plan_worker *worker = &request->workers[i];
-        const uint64_t bytes = worker->backend->bytes_needed(recipe, &plan->capacity, &worker->limits);
+        const uint64_t bytes = worker->backend->bytes_needed(parameters, &plan->capacity, &worker->limits);
         assert_in_range(bytes, slice_bytes * plan->capacity.slices * plan->capacity.slab_buffers,
                         worker->budget_bytes);
         assert_int_equal(plan->memory.device_bytes[i], bytes);
@@ -255,7 +256,7 @@ static void test_random_plans(void **state)
         const struct paper_scan scan = random_scan(&seed);
         struct paper_job job = paper_job_create(&scan);
         struct plan_request request = request_for(&job, random_whole(&seed, 1, 4));
-        bool *wanted = i % 3 ? NULL : random_wishes(&seed, &job.recipe);
+        bool *wanted = i % 3 ? NULL : random_wishes(&seed, &job.parameters);
         request.wanted_slices = wanted;
         const bool is_possible = randomise_request(&seed, &request);
         struct plan plan = {0};
@@ -273,7 +274,7 @@ static void test_random_plans(void **state)
         split_count += plan.slab_count > 1;
         whole_count += plan.slab_count == 1;
         cached_count += plan.cached_rows > 0;
-        mirrored_count += job.recipe.layout.symmetry.is_mirrored;
+        mirrored_count += job.parameters.layout.symmetry.is_mirrored;
         free(wanted);
         plan_free(&plan);
         paper_job_free(&job);
@@ -319,7 +320,7 @@ static void test_a_sum_beyond_64_bits_fits_no_budget(void **state)
 {
     (void)state;
     struct paper_job job = huge_job();
-    job.recipe.grid.size[0] = job.recipe.grid.size[1] = 1 << 30;
+    job.parameters.grid.size[0] = job.parameters.grid.size[1] = 1 << 30;
     struct plan_request request = request_for(&job, 3);
     request.host_budget_bytes = INT64_MAX;
     for (int i = 0; i < 3; i++)

@@ -1,6 +1,6 @@
 /* What must hold for any scanner and any settings, on seeded random ones. */
 #include "config/resolved.h"
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 #include "tests/recon/trial.h"
 
 #include <stdio.h>
@@ -105,9 +105,9 @@ static void reconstruction_is_linear(void **state)
             p[i] = (float)(a * p[i] + b * q[i]);
         struct trial *of_sum = reconstruct(&scene, p);
 
-        const struct recipe *recipe = &of_sum->job.recipe;
+        const struct parameters *parameters = &of_sum->job.parameters;
         double largest = 0, largest_error = 0;
-        for (size_t i = 0; i < grid_slice_voxels(&recipe->grid) * (size_t)recipe->grid.size[2]; i++) {
+        for (size_t i = 0; i < grid_slice_voxels(&parameters->grid) * (size_t)parameters->grid.size[2]; i++) {
             const double error = fabs(of_sum->voxels[i] - a * of_p->voxels[i] - b * of_q->voxels[i]);
             require(isfinite(error), "%s: a voxel is not finite", scene.settings.text);
             largest = fmax(largest, fabs(a * of_p->voxels[i]) + fabs(b * of_q->voxels[i]));
@@ -116,8 +116,8 @@ static void reconstruction_is_linear(void **state)
         require(largest > 0.01 && largest_error < 1e-5 * largest, "%s: off by %g of %g", scene.settings.text,
                 largest_error, largest);
         worst = fmax(worst, largest_error / largest);
-        kinds_of_lanes |= recipe->layout.lanes;
-        resampled += recipe->row.is_resampled;
+        kinds_of_lanes |= parameters->layout.lanes;
+        resampled += parameters->row.is_resampled;
         trial_free(of_p), trial_free(of_q), trial_free(of_sum);
         free(p), free(q);
     }

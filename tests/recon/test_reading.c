@@ -122,7 +122,7 @@ static void test_bad_pixels_count_once_however_many_slabs_read_them(void **state
     for (int i = 0; i < COUNT_OF(slabs); i++) {
         struct trial *trial =
             trial_run(trial_prepare("projections.files=packed.tif compute.slabs=%d", slabs[i]));
-        assert_int_equal(trial->report.tally.counts[PIXEL_FILLED], VIEWS * COUNT_OF(black_rows));
+        assert_int_equal(trial->report.counters.counts[PIXEL_FILLED], VIEWS * COUNT_OF(black_rows));
         assert_non_null(strstr(trial->warnings, "240 bad pixels"));
         trial_free(trial);
     }
@@ -136,7 +136,7 @@ static void write_angles(double start_deg)
     write_text("angles.txt", text);
 }
 
-/* A job is formulated again after its alignment and its range are found. */
+/* A job is derived again after its alignment and its range are found. */
 static void test_angles_that_change_while_a_job_is_prepared_are_refused(void **state)
 {
     (void)state;
@@ -144,10 +144,9 @@ static void test_angles_that_change_while_a_job_is_prepared_are_refused(void **s
     write_angles(0);
     struct trial *trial = trial_prepare("geometry.angles_deg=angles.txt");
     struct error error;
-    assert_ok(job_formulate(&trial->job, &error), &error);
+    assert_ok(job_derive(&trial->job, &error), &error);
     write_angles(90);
-    assert_error(job_formulate(&trial->job, &error), &error, ERROR_REFUSED,
-                 "angles.txt changed during the run");
+    assert_error(job_derive(&trial->job, &error), &error, ERROR_REFUSED, "angles.txt changed during the run");
     trial_free(trial);
 }
 

@@ -1,6 +1,6 @@
 #include "tests/recon/trial.h"
 
-#include "recon/simulate.h"
+#include "run/simulate/simulate.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,7 +102,7 @@ bool trial_is_accepted(const char *settings, struct error *error)
 static bool keep_slices(void *context, struct span slices, const void *voxels, struct error *error)
 {
     const struct trial *trial = context;
-    const struct grid *grid = &trial->job.recipe.grid;
+    const struct grid *grid = &trial->job.parameters.grid;
     if (slices.first < 0 || span_end(slices) > grid->size[2])
         return FAIL(error, "slices %d to %d are not in the volume", slices.first, span_end(slices) - 1);
     memcpy(trial->voxels + grid_slice_voxels(grid) * (size_t)slices.first, voxels,
@@ -112,7 +112,7 @@ static bool keep_slices(void *context, struct span slices, const void *voxels, s
 
 static size_t voxel_count(const struct trial *trial)
 {
-    return grid_slice_voxels(&trial->job.recipe.grid) * (size_t)trial->job.recipe.grid.size[2];
+    return grid_slice_voxels(&trial->job.parameters.grid) * (size_t)trial->job.parameters.grid.size[2];
 }
 
 bool trial_try_run(struct trial *trial, struct error *error)
@@ -157,8 +157,8 @@ static uint32_t bits_of(float value)
 
 void assert_same_bits(const struct trial *trial, const struct trial *wanted, const char *description)
 {
-    const size_t count = voxel_count(wanted), width = (size_t)wanted->job.recipe.grid.size[0];
-    const size_t slice_voxels = grid_slice_voxels(&wanted->job.recipe.grid);
+    const size_t count = voxel_count(wanted), width = (size_t)wanted->job.parameters.grid.size[0];
+    const size_t slice_voxels = grid_slice_voxels(&wanted->job.parameters.grid);
     assert_int_equal(voxel_count(trial), count);
     size_t filled = 0, differing = 0, first = 0;
     for (size_t i = 0; i < count; i++) {

@@ -5,7 +5,7 @@
 #ifndef FDK_TESTS_RECON_TRIAL_H
 #define FDK_TESTS_RECON_TRIAL_H
 
-#include "recon/pipeline.h"
+#include "engine/pipeline.h"
 #include "tests/support/support.h"
 
 struct trial {
@@ -16,7 +16,7 @@ struct trial {
     struct job job;
 
     float *voxels; /* NaN where the run wrote nothing */
-    struct run_report report;
+    struct pipeline_report report;
 };
 
 /* The settings hold for every trial until the next simulation. */

@@ -1,6 +1,6 @@
 #include "tests/scanner/made_up.h"
 
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <stdio.h>
 #include <string.h>

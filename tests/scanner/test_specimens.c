@@ -1,5 +1,5 @@
 /* Real scanners' files, against the values that were read from them separately. */
-#include "io/text_file.h"
+#include "io/text/text_file.h"
 #include "tests/scanner/made_up.h"
 
 #include <stdio.h>

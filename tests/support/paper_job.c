@@ -23,18 +23,16 @@ struct paper_job paper_job_create(const struct paper_scan *scan)
                                                     .attenuation_limit = scan->is_attenuation ? 256 : 14},
                                             .gains = scan->gains,
                                             .is_truncated = {scan->is_truncated[0], scan->is_truncated[1]}};
-    const struct ingredients ingredients = {&config, job.poses, &job.orbit, &calibration,
-                                            scan->grid.voxel_mm};
+    const struct fdk_inputs inputs = {&config, job.poses, &job.orbit, &calibration, scan->grid.voxel_mm};
     struct error error;
     assert_ok(orbit_analyse(job.poses, scan->views, scan->columns, scan->rows, &job.orbit, &error), &error);
-    assert_ok(formulate_recipe(&ingredients, &(struct observer){0}, &job.recipe, &job.footprint, &error),
-              &error);
+    assert_ok(fdk_prepare(&inputs, &(struct observer){0}, &job.parameters, &job.footprint, &error), &error);
     return job;
 }
 
 void paper_job_free(struct paper_job *job)
 {
-    recipe_free(&job->recipe);
+    parameters_free(&job->parameters);
     orbit_free(&job->orbit);
     free(job->poses);
 }

@@ -1,8 +1,8 @@
-/* A job that exists only on paper: a real recipe, made without any files. Its users link fdk_recon. */
+/* A job that exists only on paper: a real parameters, made without any files. Its users link fdk_recon. */
 #ifndef FDK_TESTS_SUPPORT_PAPER_JOB_H
 #define FDK_TESTS_SUPPORT_PAPER_JOB_H
 
-#include "recon/formulate.h"
+#include "methods/fdk/prepare.h"
 
 struct paper_scan {
     struct scanner scanner;
@@ -24,7 +24,7 @@ struct paper_scan {
 struct paper_job {
     struct pose *poses;
     struct orbit orbit;
-    struct recipe recipe;
+    struct parameters parameters;
     struct footprint footprint;
 };
 

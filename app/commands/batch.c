@@ -1,0 +1,273 @@
+/* Many scans. Two threads take them in turn, so that one opens and calibrates its scan, or syncs its volume
+ * and draws its report, while the other has the devices. */
+#include "app/commands/batch_table.h"
+#include "app/commands/commands.h"
+#include "app/job_config.h"
+#include "app/restart.h"
+#include "core/clock.h"
+#include "engine/resource_cache.h"
+#include "io/file/file.h"
+#include "run/batch/finished.h"
+#include "run/batch/scan_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct batch {
+    const struct options *options;
+    struct console *console;
+    struct cluster *cluster;
+    char **outputs; /* for each scan, its canonical path; NULL if its config does not load */
+    bool is_capped; /* some scan has a cap on host memory, which leaves no room for another's buffers */
+    struct resource_cache *resource_cache;
+    bool may_restart; /* a rank cannot: MPI would take it for dead */
+
+    pthread_mutex_t lock; /* of the progress's records, and of all after it */
+    struct batch_progress progress;
+    bool *has_record; /* for each scan */
+    int next_scan;
+    bool wants_restart;
+};
+
+/* Every task and rank reads all configs, so that all agree on which of two may have an output. */
+static bool survey_configs(struct batch *batch, struct error *error)
+{
+    batch->outputs = calloc((size_t)batch->progress.paths.count, sizeof(char *));
+    batch->has_record = calloc((size_t)batch->progress.paths.count, sizeof(bool));
+    bool ok = (batch->outputs && batch->has_record) || OUT_OF_MEMORY(error, "a list of scans");
+    for (int i = 0; ok && i < batch->progress.paths.count; i++) {
+        struct config config;
+        struct error ignored;
+        if (config_load(batch->progress.paths.items[i], batch->options->settings,
+                        batch->options->setting_count, PURPOSE_RECONSTRUCT, &config, &ignored)) {
+            batch->outputs[i] = scan_list_canonical_path(config.output.path);
+            batch->is_capped |= config.compute.host_memory_mb > 0;
+            ok = batch->outputs[i] || OUT_OF_MEMORY(error, "a path");
+        }
+        config_free(&config);
+        ok = ok && observer_may_continue(&batch->console->observer, error);
+    }
+    return ok;
+}
+
+static bool is_saved_config(const struct batch *batch, int scan)
+{
+    static const char ENDING[] = ".config.json";
+    if (!batch->outputs[scan] || !text_ends_with(batch->progress.paths.items[scan], ENDING))
+        return false;
+    const char *name = path_name(batch->progress.paths.items[scan]),
+               *output = path_name(batch->outputs[scan]);
+    return strlen(name) == strlen(output) + strlen(ENDING) && strncmp(name, output, strlen(output)) == 0;
+}
+
+static bool is_saved_config_of_another(const struct batch *batch, int scan)
+{
+    const bool is_saved = is_saved_config(batch, scan);
+    for (int other = 0; is_saved && other < batch->progress.paths.count; other++)
+        if (batch->outputs[other] && strcmp(batch->outputs[other], batch->outputs[scan]) == 0 &&
+            !is_saved_config(batch, other))
+            return true;
+    return false;
+}
+
+/* Once a scan is done, `*.json` also matches the config that was saved beside its result. It must not count,
+ * or the tasks of an array that start late would number the scans differently. */
+static void drop_saved_configs(struct batch *batch, const struct observer *observer)
+{
+    struct text_list *paths = &batch->progress.paths;
+    for (int i = 0; i < paths->count; i++)
+        if (is_saved_config_of_another(batch, i)) {
+            free(batch->outputs[i]);
+            free(paths->items[i]);
+            batch->outputs[i] = paths->items[i] = NULL;
+        }
+    int kept = 0;
+    for (int i = 0; i < paths->count; i++)
+        if (paths->items[i]) {
+            batch->outputs[kept] = batch->outputs[i];
+            paths->items[kept++] = paths->items[i];
+        }
+    if (kept < paths->count)
+        observer_note(
+            observer, NOTE_NOTICE,
+            "configs that were saved beside these scans' results do not count as scans (%d of them)",
+            paths->count - kept);
+    paths->count = kept;
+}
+
+static bool find_share(struct batch *batch, struct error *error)
+{
+    int first = 0;
+    while (first + 1 < batch->progress.paths.count && !batch->outputs[first])
+        first++;
+    char *folder = path_parent(batch->outputs[first] ? batch->outputs[first] : ".");
+    struct cluster *cluster = batch->cluster;
+    const bool ok = cluster->rank > 0 || ((folder || OUT_OF_MEMORY(error, "a path")) &&
+                                          share_of_array_task(folder, &batch->progress.share, error));
+    free(folder);
+    return ok;
+}
+
+static bool begin(struct batch *batch, struct error *error)
+{
+    struct batch_progress *progress = &batch->progress;
+    const struct observer *observer =
+        batch->cluster->rank ? &(struct observer){0} : &batch->console->observer;
+    bool ok = scan_list_read(batch->options->words, batch->options->word_count, observer, &progress->paths,
+                             error) &&
+              survey_configs(batch, error);
+    if (ok)
+        drop_saved_configs(batch, observer);
+    ok = ok && find_share(batch, error) &&
+         resource_cache_create(!batch->is_capped, &batch->resource_cache, error);
+    if (!cluster_agree(batch->cluster, ok, error) || !ok)
+        return false;
+    struct share *share = &progress->share;
+    cluster_broadcast(batch->cluster, 0, share, sizeof *share);
+    if (share->count > 1)
+        observer_note(observer, NOTE_NOTICE,
+                      "as one of %d tasks of a Slurm array, this takes %d of the %d scans", share->count,
+                      divide_up(int_max(progress->paths.count - share->index, 0), share->count),
+                      progress->paths.count);
+    *share = share_divide(*share, batch->cluster->rank, batch->cluster->size);
+    progress->records = cJSON_CreateArray();
+    return true;
+}
+
+static bool take_over(struct batch *batch, struct error *error)
+{
+    if (!restart_receive_progress(&batch->progress, batch->console, error) || !survey_configs(batch, error) ||
+        !resource_cache_create(!batch->is_capped, &batch->resource_cache, error))
+        return false;
+    resource_cache_insist_on_gpu(batch->resource_cache);
+    for (const cJSON *record = batch->progress.records->child; record; record = record->next)
+        batch->has_record[(int)json_number_of(record, "number") - 1] = true;
+    return true;
+}
+
+static bool check_output_is_own(const struct batch *batch, int scan, const char *path, struct error *error)
+{
+    for (int other = 0; batch->outputs[scan] && other < scan; other++)
+        if (batch->outputs[other] && strcmp(batch->outputs[other], batch->outputs[scan]) == 0)
+            return REFUSE(error, "%s is also the output of %s; give each scan its own output.path", path,
+                          batch->progress.paths.items[other]);
+    return true;
+}
+
+static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *lease, struct config *config,
+                                struct console *console, struct scan_outcome *outcome, struct error *error)
+{
+    const struct options *options = batch->options;
+    const int scan = outcome->number - 1;
+    if (!observer_may_continue(&console->observer, error) ||
+        !job_config_load(outcome->config, PURPOSE_RECONSTRUCT, console, config, error))
+        return false;
+    outcome->output = config->output.path;
+    config->compute.node = batch->cluster->node;
+    bool is_finished = false;
+    if (!check_output_is_own(batch, scan, config->output.path, error) ||
+        ((!options->overwrite || options->resume) &&
+         !finished_result_exists(config, &console->observer, &is_finished, error)))
+        return false;
+    outcome->status = is_finished ? STATUS_SKIPPED : STATUS_DONE;
+    if (is_finished) {
+        console_tell(console, "skipped, since %s is finished", config->output.path);
+        return true;
+    }
+    config_tell(config, &console->observer);
+    return command_reconstruct(config, &CLUSTER_ALONE, lease, console, error);
+}
+
+/* Returns false, and no record, if the scan is left to a new process. */
+static bool run_scan(struct batch *batch, int scan, struct resource_lease *lease, cJSON **record)
+{
+    struct scan_outcome outcome = {scan + 1, .config = batch->progress.paths.items[scan]};
+    struct console console;
+    struct config config = {0};
+    struct error error;
+    console_open_for_scan(&console, batch->console, outcome.config);
+    const bool ok = reconstruct_or_skip(batch, lease, &config, &console, &outcome, &error);
+    const bool has_ended = ok || !batch->may_restart || !lease->finds_gpu_lost;
+    if (!ok && has_ended) {
+        outcome.status = error.kind == ERROR_STOPPED ? STATUS_STOPPED : STATUS_FAILED;
+        if (outcome.status == STATUS_FAILED) {
+            outcome.error = error.message;
+            console_report_error(&console, &error);
+        }
+    }
+    outcome.seconds = clock_seconds() - console.start_seconds;
+    *record = has_ended ? batch_record(&outcome, &console) : NULL;
+    console_close(&console);
+    config_free(&config);
+    return has_ended;
+}
+
+static bool run_lane(void *context, int lane, int thread, struct error *error)
+{
+    (void)lane, (void)thread, (void)error;
+    struct batch *batch = context;
+    struct batch_progress *progress = &batch->progress;
+    pthread_mutex_lock(&batch->lock);
+    while (batch->next_scan < progress->paths.count && !batch->wants_restart) {
+        const int scan = batch->next_scan;
+        batch->next_scan += progress->share.count;
+        if (batch->has_record[scan])
+            continue;
+        struct resource_lease lease = resource_cache_lease(batch->resource_cache);
+        pthread_mutex_unlock(&batch->lock);
+        cJSON *record;
+        const bool has_ended = run_scan(batch, scan, &lease, &record);
+        resource_lease_end(&lease);
+        pthread_mutex_lock(&batch->lock);
+        if (has_ended)
+            progress->records = json_with(progress->records, NULL, record);
+        batch->has_record[scan] = has_ended;
+        batch->wants_restart |= !has_ended;
+    }
+    pthread_mutex_unlock(&batch->lock);
+    return true;
+}
+
+static void run_share(struct batch *batch, bool may_restart)
+{
+    struct error ignored;
+    batch->next_scan = batch->progress.share.index;
+    batch->may_restart = may_restart;
+    batch->wants_restart = false;
+    /* A watched scan would time out while the one before it is still being taken. */
+    if (batch->is_capped || batch->options->watch || !run_side_by_side(run_lane, batch, 2, &ignored))
+        run_lane(batch, 0, 0, &ignored);
+}
+
+/* If there can be no new process, the other scans still get their rows of the table. */
+static void restart(struct batch *batch)
+{
+    const struct observer *observer = &batch->console->observer;
+    struct error error;
+    observer_note(observer, NOTE_NOTICE,
+                  "the GPU is lost to this process, so a new one takes the other scans");
+    restart_process(&batch->progress, batch->console, &error);
+    if (error.kind != ERROR_STOPPED)
+        observer_note(observer, NOTE_WARNING, "no new process starts: %s", error.message);
+    run_share(batch, false);
+}
+
+bool command_batch(struct cluster *cluster, struct console *console, struct error *error)
+{
+    struct batch batch = {console->options, console, cluster, .lock = PTHREAD_MUTEX_INITIALIZER};
+    bool ok = restart_is_waiting() ? take_over(&batch, error) : begin(&batch, error);
+    if (ok) {
+        run_share(&batch, cluster->size == 1);
+        if (batch.wants_restart)
+            restart(&batch);
+        ok = batch_table_print(batch.progress.records, cluster, console, error);
+    }
+    cJSON_Delete(batch.progress.records);
+    resource_cache_destroy(batch.resource_cache);
+    for (int i = 0; batch.outputs && i < batch.progress.paths.count; i++)
+        free(batch.outputs[i]);
+    free(batch.outputs);
+    free(batch.has_record);
+    text_list_free(&batch.progress.paths);
+    return ok;
+}

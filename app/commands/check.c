@@ -1,0 +1,70 @@
+#include "app/commands/commands.h"
+#include "app/companions.h"
+#include "app/summary.h"
+#include "core/clock.h"
+#include "run/forecast.h"
+
+static void print_plan(const struct job *job, const struct forecast *forecast, struct console *console)
+{
+    const struct plan *plan = &job->plan;
+    summary_write(job, console, console_print);
+    console_print(console, "slabs:   up to %d slices and %d detector rows each", plan->capacity.slices,
+                  plan->capacity.raw_rows);
+    console_print(console, "memory:  %s on the host, of %s free", text_bytes(plan->memory.host_bytes).text,
+                  text_bytes(job->available_bytes).text);
+    for (int i = 0; i < job->devices.count; i++) {
+        const struct worker_device *entry = &job->devices.entries[i];
+        const struct short_text bytes = text_bytes(plan->memory.device_bytes[i]);
+        if (entry->backend->uses_host_memory)
+            console_print(console, "         %s of that for worker %d (%s)", bytes.text, i + 1, entry->label);
+        else
+            console_print(console, "         %s for worker %d (%s), of %s free", bytes.text, i + 1,
+                          entry->label, text_bytes(entry->info.free_bytes).text);
+    }
+    console_print(console, "disk:    %s for %s, of %s free", text_bytes(job->disk.needed_bytes).text,
+                  job->config.output.path, text_bytes(job->disk.free_bytes).text);
+    console_print(console, "time:    about %s; the bottleneck is %s",
+                  text_duration(forecast->total_seconds).text, forecast->bottleneck);
+    console_print(console, "         start %s; reading %s, copying %s, computing %s, writing %s",
+                  text_duration(forecast->start_seconds).text, text_duration(forecast->read_seconds).text,
+                  text_duration(forecast->link_seconds).text, text_duration(forecast->compute_seconds).text,
+                  text_duration(forecast->write_seconds).text);
+}
+
+static cJSON *plan_json(const struct job *job, const struct forecast *forecast)
+{
+    cJSON *workers = cJSON_CreateArray();
+    for (int i = 0; i < job->devices.count; i++)
+        workers = json_with(workers, NULL,
+                            json_with_number(summary_device_json(&job->devices.entries[i]), "memory_bytes",
+                                             (double)job->plan.memory.device_bytes[i]));
+    cJSON *seconds = json_with_number(cJSON_CreateObject(), "total", forecast->total_seconds);
+    seconds = json_with_number(seconds, "start", forecast->start_seconds);
+    seconds = json_with_number(seconds, "read", forecast->read_seconds);
+    seconds = json_with_number(seconds, "copy", forecast->link_seconds);
+    seconds = json_with_number(seconds, "compute", forecast->compute_seconds);
+    seconds = json_with_number(seconds, "write", forecast->write_seconds);
+
+    cJSON *result = json_with(summary_json(job), "workers", workers);
+    result = json_with_number(result, "host_memory_bytes", (double)job->plan.memory.host_bytes);
+    result = json_with_number(result, "disk_needed_bytes", (double)job->disk.needed_bytes);
+    result = json_with_number(result, "disk_free_bytes", (double)job->disk.free_bytes);
+    result = json_with(result, "expected_seconds", seconds);
+    return json_with(result, "bottleneck", cJSON_CreateString(forecast->bottleneck));
+}
+
+bool command_check(const struct config *config, struct console *console, struct error *error)
+{
+    if (!companions_check(config, console, error))
+        return false;
+    struct job job;
+    struct forecast forecast;
+    bool ok = job_prepare(config, &console->observer, &job, error) &&
+              forecast_job(&job, clock_seconds() - console->start_seconds, &forecast, error);
+    if (ok) {
+        print_plan(&job, &forecast, console);
+        ok = console_print_json(console, plan_json(&job, &forecast), error);
+    }
+    job_free(&job);
+    return ok;
+}

@@ -1,0 +1,119 @@
+#include "app/commands/commands.h"
+#include "app/companions.h"
+#include "app/result_json.h"
+#include "app/summary.h"
+#include "core/clock.h"
+#include "run/watch/watch.h"
+
+#include <string.h>
+
+static bool tell_result(const struct run *run, double prepare_seconds, struct console *console,
+                        struct error *error)
+{
+    const struct pipeline_report *report = &run->report;
+    const double total_seconds = clock_seconds() - console->start_seconds,
+                 gups = pipeline_report_gups(report);
+    console_tell(
+        console,
+        "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f GUPS), write %s",
+        text_duration(prepare_seconds).text, text_duration(report->read_seconds).text,
+        text_duration(report->filter_seconds).text, text_duration(report->backproject_seconds).text,
+        gups < 10 ? 2 : 0, gups, text_duration(report->write_seconds).text);
+    console_tell(console, "wrote %s (%s) in %s", run->given->output.path,
+                 text_bytes(run->job.disk.needed_bytes).text, text_duration(total_seconds).text);
+    return console_print_json(console, result_json(run, prepare_seconds, total_seconds), error);
+}
+
+static bool lead(struct run *run, struct console *console, struct error *error)
+{
+    const struct config *config = run->given;
+    const double prepare_seconds = clock_seconds() - console->start_seconds;
+    if (run->is_done) {
+        console_tell(console, "%s is finished already, from the same inputs and settings",
+                     config->output.path);
+        return console_print_json(console, result_json_of_done(run, prepare_seconds), error);
+    }
+    struct report *html_report = config->output.report ? report_start(config, &run->job) : NULL;
+    summary_write(&run->job, console, console_tell);
+    if (run->cluster->size > 1)
+        console_tell(console, "ranks:   %d, each with a share like this one; the progress is that of rank 0",
+                     run->cluster->size);
+    console_set_activity(console, "reconstructing");
+    bool ok = run_write(run, report_slice_observer(html_report), error);
+    console_set_activity(console, NULL);
+    if (ok && !run->must_repeat) {
+        const struct report_facts facts = {
+            .stages = &run->report, .prepare_seconds = prepare_seconds, .run = run};
+        companions_save(config, &run->job, run->fingerprint, html_report, facts, console);
+        ok = tell_result(run, prepare_seconds, console, error);
+    }
+    report_free(html_report);
+    return ok;
+}
+
+static bool follow(struct run *run, struct error *error)
+{
+    if (run->is_done)
+        return true;
+    struct report *samples = run->given->output.report ? report_start_sampling(&run->job) : NULL;
+    const bool ok = run_write(run, report_slice_observer(samples), error);
+    report_free(samples);
+    return ok;
+}
+
+static bool reconstruct(const struct config *config, struct cluster *cluster, struct job_supplies supplies,
+                        struct console *console, struct error *error)
+{
+    struct config given = *config;
+    double revised_range[2];
+    const struct console_mark mark = console_mark(console);
+    for (;;) {
+        struct run run;
+        const bool ok = run_prepare(&given, supplies, console->options->resume, cluster, &console->observer,
+                                    &run, error) &&
+                        (cluster->rank == 0 ? lead(&run, console, error) : follow(&run, error));
+        /* A resumed run has the first run's leave to overwrite. */
+        given.output.overwrite = run.job.config.output.overwrite;
+        run_close(&run);
+        if (!ok || !run.must_repeat)
+            return ok;
+        memcpy(revised_range, run.revised_range, sizeof revised_range);
+        supplies.revised_range = revised_range;
+        console_forget_since(console, mark);
+    }
+}
+
+/* What was said of a run that is given up does not belong in the report of the next. */
+static bool reconstruct_watching(const struct config *config, struct cluster *cluster,
+                                 struct job_supplies supplies, struct console *console, struct error *error)
+{
+    const char *wait_reason = cluster->size > 1          ? "a run on several ranks"
+                              : console->options->resume ? "--resume"
+                                                         : NULL;
+    /* A result that is there may be this very job's, which only the whole scan can tell. */
+    struct config watched = *config;
+    watched.output.overwrite |= console->options->resume;
+    bool ok = watch_create(&watched, wait_reason, &console->observer, &supplies.watch, error);
+    if (!cluster_agree(cluster, ok, error) || !ok) {
+        if (ok)
+            watch_destroy(supplies.watch);
+        return false;
+    }
+    do {
+        const struct console_mark mark = console_mark(console);
+        ok = reconstruct(config, cluster, supplies, console, error);
+        if (!ok)
+            console_forget_since(console, mark);
+    } while (!ok && cluster->size == 1 && watch_wants_retry(supplies.watch, error));
+    watch_destroy(supplies.watch);
+    return ok;
+}
+
+bool command_reconstruct(const struct config *config, struct cluster *cluster, struct resource_lease *lease,
+                         struct console *console, struct error *error)
+{
+    const bool may_start = cluster->rank > 0 || companions_check(config, console, error);
+    return cluster_agree(cluster, may_start, error) && may_start &&
+           (console->options->watch ? reconstruct_watching : reconstruct)(
+               config, cluster, (struct job_supplies){.lease = lease}, console, error);
+}

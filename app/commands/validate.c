@@ -1,0 +1,125 @@
+#include "app/commands/commands.h"
+#include "app/commands/verdict.h"
+#include "app/companions.h"
+#include "core/clock.h"
+#include "job/range.h"
+#include "run/resume/earlier.h"
+#include "run/resume/fingerprint.h"
+#include "run/simulate/placed_phantom.h"
+#include "run/validate/scratch.h"
+
+struct validation {
+    const struct config *config; /* the user's */
+    bool is_simulated;
+    struct job job;
+    cJSON *fingerprint; /* without it, a batch would take the phantom for the result of a later, real scan */
+    struct placed_phantom placed_phantom;
+    struct inspection inspection;
+    struct report *report;
+    struct verdict verdict;
+};
+
+static bool watch(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    struct validation *validation = context;
+    const struct slice_sink *report = report_watcher(validation->report);
+    return inspection_take(&validation->inspection, slices, voxels, error) &&
+           (!report || report->write(report->context, slices, voxels, error));
+}
+
+static void save_companions(struct validation *validation, bool is_graded, struct report_facts facts,
+                            struct console *console)
+{
+    const struct config *config = validation->config;
+    /* The scratch scan will be gone, and `simulate` makes the same one under the user's names. */
+    struct projections_config *projections = &validation->job.config.projections;
+    projections->files = config->projections.files;
+    projections->flats.images = config->projections.flats.images;
+    projections->darks.images = config->projections.darks.images;
+
+    struct html opening = {0};
+    if (config->output.report && is_graded)
+        verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
+    facts.opening = &opening;
+    companions_save(config, &validation->job, validation->fingerprint, validation->report, facts, console);
+    html_free(&opening);
+}
+
+static bool reconstruct(struct validation *validation, const struct config *config, struct console *console,
+                        struct error *error)
+{
+    struct job *job = &validation->job;
+    if (!job_prepare(config, &console->observer, job, error) ||
+        !fingerprint_take(validation->config, &job->scan, &validation->fingerprint, error) ||
+        !job_resolve_final_range(job, error) ||
+        !placed_phantom_recall(config, job->scan.projections.paths.items[0], job->scan.projections.list.count,
+                               &job->scan.window, &console->observer, &validation->placed_phantom, error) ||
+        !inspection_start(job, &validation->placed_phantom.phantom, &validation->inspection, error))
+        return false;
+    struct pipeline_report run;
+    const struct report_facts facts = {.stages = &run,
+                                       .prepare_seconds = clock_seconds() - console->start_seconds};
+    validation->report = config->output.report ? report_start(config, job) : NULL;
+    summary_write(job, console, console_tell);
+    console_set_activity(console, "reconstructing");
+    const bool is_written = pipeline_write_volume(job, &(struct slice_sink){watch, validation}, &run, error);
+    console_set_activity(console, NULL);
+    if (!is_written)
+        return false;
+    /* Graded or not, the volume has replaced the one that earlier companions describe. */
+    const bool is_graded = verdict_reach(&validation->inspection, &validation->verdict, error);
+    save_companions(validation, is_graded, facts, console);
+    return is_graded;
+}
+
+static bool announce(const struct validation *validation, struct console *console, struct error *error)
+{
+    const struct verdict *verdict = &validation->verdict;
+    const struct phantom *phantom = &validation->placed_phantom.phantom;
+    verdict_print(verdict, phantom, console);
+    cJSON *result =
+        json_with(summary_json(&validation->job), "simulated", cJSON_CreateBool(validation->is_simulated));
+    result =
+        json_with(result, "phantom", cJSON_CreateString(phantom_kind_name(validation->placed_phantom.kind)));
+    char missed[512] = "";
+    for (int i = 0, last = -1; i < verdict->count; i++)
+        if (!verdict->grades[i].has_passed && (int)verdict->grades[i].kind != last) {
+            last = (int)verdict->grades[i].kind;
+            text_append(missed, sizeof missed, "%s%s", missed[0] ? ", " : "",
+                        figure_name(verdict->grades[i].kind));
+        }
+    return console_print_json(console, verdict_json(verdict, phantom, result), error) &&
+           (verdict->missed_count == 0 || FAIL(error, "the validation failed on %s", missed));
+}
+
+bool command_validate(const struct config *config, struct console *console, struct error *error)
+{
+    struct validation validation = {.config = config};
+    if (!companions_check(config, console, error) ||
+        !earlier_may_be_dropped(config->output.path, &console->observer, error) ||
+        !scratch_is_needed(config, &validation.is_simulated, error))
+        return false;
+    struct scratch scratch = {0};
+    bool ok = true;
+    if (validation.is_simulated) {
+        console_set_activity(console, "simulating");
+        ok = scratch_simulate(config, &console->observer, &scratch, error);
+        console_set_activity(console, NULL);
+    } else {
+        observer_note(
+            &console->observer, NOTE_NOTICE,
+            "the projections exist, so nothing is simulated: that scan is graded against simulation.phantom");
+    }
+    if (ok) {
+        ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, console, error) &&
+             announce(&validation, console, error);
+        verdict_free(&validation.verdict);
+        report_free(validation.report);
+        inspection_free(&validation.inspection);
+        placed_phantom_free(&validation.placed_phantom);
+        cJSON_Delete(validation.fingerprint);
+        job_free(&validation.job);
+    }
+    scratch_remove(&scratch, &console->observer);
+    return ok;
+}

@@ -1,0 +1,35 @@
+# The static libraries that hold the product. Each takes every C file in its folders, so a new file needs no entry here.
+# scripts/check-layers enforces the order of the folders.
+function(add_layers library)
+    list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+    list(FILTER sources EXCLUDE REGEX "_plugin\\.c$")
+    add_library(${library} STATIC ${sources})
+endfunction()
+
+add_layers(fdk_core os core geometry)
+target_link_libraries(fdk_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+
+add_subdirectory(kernels)
+
+add_layers(fdk_io io)
+target_link_libraries(fdk_io PUBLIC fdk_core PRIVATE TIFF::TIFF PNG::PNG ZLIB::ZLIB PkgConfig::CJSON)
+if(LIBDEFLATE_FOUND)
+    target_link_libraries(fdk_io PRIVATE PkgConfig::LIBDEFLATE)
+    set_source_files_properties(io/image/tiff/inflate.c PROPERTIES COMPILE_DEFINITIONS FDK_LIBDEFLATE)
+endif()
+
+add_layers(fdk_config config)
+target_link_libraries(fdk_config PUBLIC fdk_io PkgConfig::CJSON PRIVATE EXPAT::EXPAT)
+
+add_layers(fdk_recon engine methods scan correct align job run)
+target_link_libraries(fdk_recon PUBLIC fdk_config fdk_kernels PRIVATE ZLIB::ZLIB)
+# These rely on the compiler's vectoriser, which does little at the -O2 of distributions' builds.
+set_source_files_properties(align/beams.c align/stack.c correct/attenuation.c
+    PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
+include(cmake/mpi.cmake)
+
+add_layers(fdk_report report)
+target_link_libraries(fdk_report PUBLIC fdk_recon)
+
+add_subdirectory(app)

@@ -1,0 +1,70 @@
+/* Finds the air in the views: the brightest level stretch of a few bands of rows, which are cut into cells.
+ */
+#ifndef FDK_CORRECT_AIR_H
+#define FDK_CORRECT_AIR_H
+
+#include "correct/calibration.h"
+
+enum { AIR_BANDS = 5, AIR_BAND_ROWS = 6, AIR_CELLS_ACROSS = 128, AIR_CELLS = AIR_BANDS * AIR_CELLS_ACROSS };
+
+/* A source drifts this far between the flats and the views, and the air is shaded this much across a
+ * detector. */
+static const float AIR_NEAR_ATTENUATION = 0.12F;
+
+/* One view's cells, band by band. Each holds the mean of its pixels after the gains, or NaN if all are bad.
+ */
+struct air_cells {
+    float means[AIR_BANDS][AIR_CELLS_ACROSS];
+};
+
+int air_band_count(const struct scan *scan);
+struct span air_band_rows(const struct scan *scan, int band);
+
+/* `samples` starts at the band's first row. */
+void air_measure_band(const struct scan *scan, const struct calibration *calibration, int band,
+                      const void *samples, struct air_cells *cells);
+
+/* All figures are attenuations. */
+struct air {
+    int across, bands;
+    bool takes_logarithm;
+    int cell_count; /* in the bands that are used; 0 if there is no air */
+    bool is_air[AIR_BANDS][AIR_CELLS_ACROSS];
+    bool is_used[AIR_BANDS];                    /* the few bands that suffice to measure a view */
+    float offsets[AIR_BANDS][AIR_CELLS_ACROSS]; /* of each cell from the air's level, in every view */
+    float level;                                /* in a typical view */
+    float noise;                                /* of a cell, from view to view */
+    float scatter;                              /* of the offsets */
+    float pixels_per_cell;
+    float share;          /* of all cells, that are air */
+    bool reaches_edge;    /* of the image, left or right; the clear middle of a wide tube does not */
+    bool reaches_inwards; /* farther than a border of the detector does */
+    bool has_both_sides;  /* in the bands that are used */
+    /* The offsets are fitted by c + curvature x^2, with x from -1 to 1 across the image. Air gives 0, and a
+     * solid sample that fills the view gives less. */
+    float curvature, curvature_error;
+};
+
+/* From the cells of some views, which are first divided by `air_level`. */
+bool air_find(const struct scan *scan, const struct calibration *calibration, const struct air_cells *views,
+              int view_count, double air_level, struct air *air, struct error *error);
+
+/* Likewise, from the means of many views, which show the air's shape in less noise. Where views must be
+ * decoded, it leaves `air` as it is. */
+bool air_find_in_means(const struct workbench *bench, const struct calibration *calibration, struct air *air,
+                       struct error *error);
+
+/* How much darker than the air the image's sides are, of those that are darker by less than `most`. */
+float air_shading(const struct air *air, float most);
+
+/* What the air's cells read in one view. */
+struct air_reading {
+    float level;       /* NaN if too few cells agree on one */
+    float error;       /* its standard deviation */
+    float inward_rise; /* from the outer half of those cells to the inner half */
+    float band_excess; /* the mean of all cells of the bands, above the level */
+};
+
+struct air_reading air_read(const struct air *air, const struct air_cells *cells, double air_level);
+
+#endif

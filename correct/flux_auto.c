@@ -1,0 +1,440 @@
+/* Nothing is brighter than air. So level cells that reach the flats' brightness in some view are air, and
+ * what changes them all alike is the source. Cells that are darker in every view may lie behind a sample that
+ * fills the view, or behind an even absorber. */
+#include "correct/flux_auto.h"
+
+#include "core/statistics.h"
+#include "correct/flux.h"
+#include "scan/poses.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* An error of the air's level matters from this share of the sample's attenuation, within these bounds. */
+static const float HARMLESS_SHARE = 0.01F, LEAST_HARMLESS = 0.003F, MOST_HARMLESS = 0.01F;
+
+/* Enough for millions of faultless views, though the noise is itself an estimate. */
+static const float LEAST_SIGMAS = 7;
+
+/* A view with this much more than is usual was taken with the beam off, and scaling would only raise its
+ * noise. */
+static const float BLACK_ATTENUATION = 2;
+
+/* Views that exceed the flats by this factor prove them grossly wrong. */
+static const double BRIGHTEST_PLAUSIBLE_LEVEL = 1.25;
+
+/* Without flat images, the heel effect shades the air by up to this much from one side to the other. */
+static const float MOST_HEEL_ATTENUATION = 0.4F;
+
+enum { LEAST_VIEWS_FOR_A_TREND = 24, OPPOSITE_PAIRS = 64 };
+
+/* The air in a series of views. */
+struct levels {
+    const struct scan *scan;
+    const struct calibration *calibration;
+    const struct air *air;
+    float harmless;
+    int count;
+    struct air_reading *readings;
+    float *scratch; /* for each view */
+    /* summarise() */
+    int known_count;
+    float least, most, mean, error; /* the last is that of one view */
+};
+
+static bool read_view(void *context, int view, struct error *error)
+{
+    const struct levels *levels = context;
+    const struct scan *scan = levels->scan;
+    struct air_cells cells;
+    void *samples = malloc(scan_row_bytes(scan) * AIR_BAND_ROWS);
+    bool ok = samples || OUT_OF_MEMORY(error, "a few rows");
+    for (int band = 0; ok && band < AIR_BANDS; band++) {
+        if (!levels->air->is_used[band])
+            continue;
+        ok = scan_read_rows(scan, view, air_band_rows(scan, band), samples, error);
+        if (ok)
+            air_measure_band(scan, levels->calibration, band, samples, &cells);
+    }
+    if (ok)
+        levels->readings[view] = air_read(levels->air, &cells, 1);
+    free(samples);
+    return ok;
+}
+
+/* Forgets the levels of black views too. */
+static void summarise(struct levels *levels)
+{
+    double sum = 0;
+    levels->known_count = 0;
+    levels->least = INFINITY;
+    levels->most = -INFINITY;
+    for (int view = 0; view < levels->count; view++) {
+        struct air_reading *reading = &levels->readings[view];
+        if (!(reading->level < levels->air->level + BLACK_ATTENUATION)) {
+            reading->level = NAN;
+            continue;
+        }
+        levels->scratch[levels->known_count++] = reading->error;
+        levels->least = fminf(levels->least, reading->level);
+        levels->most = fmaxf(levels->most, reading->level);
+        sum += reading->level;
+    }
+    levels->mean = (float)(sum / int_max(levels->known_count, 1));
+    levels->error = statistics_select(levels->scratch, (size_t)levels->known_count, 0.5);
+}
+
+/* Whether the mean of some `length` views in a row is off the mean of all. */
+static bool has_odd_stretch(const struct levels *levels, int length)
+{
+    for (int first = 0; first < levels->count; first += length) {
+        float sum = 0, variance = 0, count = 0;
+        for (int view = first; view < int_min(first + length, levels->count); view++) {
+            const struct air_reading *reading = &levels->readings[view];
+            if (isnan(reading->level))
+                continue;
+            sum += reading->level - levels->mean;
+            variance += reading->error * reading->error;
+            count++;
+        }
+        if (fabsf(sum) > count * levels->harmless + LEAST_SIGMAS * sqrtf(variance))
+            return true;
+    }
+    return false;
+}
+
+/* Single views show a flicker, and long stretches a drift that the noise of one view hides. */
+static bool levels_vary(const struct levels *levels)
+{
+    return has_odd_stretch(levels, 1) || has_odd_stretch(levels, divide_up(levels->count, 4));
+}
+
+/* The medians of the other readings, over the views whose levels lie in a range. */
+static struct air_reading typical_reading(const struct levels *levels, float least, float most)
+{
+    float medians[2];
+    for (int member = 0; member < 2; member++) {
+        size_t count = 0;
+        for (int view = 0; view < levels->count; view++) {
+            const struct air_reading *reading = &levels->readings[view];
+            if (reading->level >= least && reading->level <= most)
+                levels->scratch[count++] = member ? reading->band_excess : reading->inward_rise;
+        }
+        medians[member] = statistics_select(levels->scratch, count, 0.5);
+    }
+    return (struct air_reading){.inward_rise = medians[0], .band_excess = medians[1]};
+}
+
+/* Lists the known levels in the scratch space, in the order of the views. */
+static size_t list_levels(const struct levels *levels)
+{
+    size_t count = 0;
+    for (int view = 0; view < levels->count; view++)
+        if (!isnan(levels->readings[view].level))
+            levels->scratch[count++] = levels->readings[view].level;
+    return count;
+}
+
+/* Less what the noise adds. */
+static float range_of(const struct levels *levels)
+{
+    return fmaxf(levels->most - levels->least - 4 * levels->error, levels->harmless);
+}
+
+/* Whether the level changes by half its range between two views, and hardly before and after them. */
+static bool has_step(const struct levels *levels)
+{
+    for (int view = 3; view + 2 < levels->count; view++) {
+        const struct air_reading *at = &levels->readings[view];
+        const float step = fabsf(at[0].level - at[-1].level);
+        if (step > range_of(levels) / 2 + LEAST_SIGMAS * levels->error &&
+            fabsf(at[-1].level - at[-3].level) + fabsf(at[2].level - at[0].level) < step / 4)
+            return true;
+    }
+    return false;
+}
+
+/* What the sample's turning causes is smooth, and comes back. A fade does not come back, and a step or a
+ * flicker is not smooth. */
+static bool may_follow_rotation(const struct levels *levels)
+{
+    const size_t count = list_levels(levels);
+    float *values = levels->scratch, least = INFINITY, most = -INFINITY, rise = 0, fall = 0;
+    for (size_t i = 0; i < count; i++) {
+        least = fminf(least, values[i]);
+        most = fmaxf(most, values[i]);
+        rise = fmaxf(rise, values[i] - least);
+        fall = fmaxf(fall, most - values[i]);
+    }
+    if (count < LEAST_VIEWS_FOR_A_TREND)
+        return true;
+    if (fminf(rise, fall) < fmaxf(rise, fall) / 3 || has_step(levels))
+        return false;
+    for (size_t i = 0; i + 2 < count; i++)
+        values[i] = (values[i] - 2 * values[i + 1] + values[i + 2]) / sqrtf(6);
+    return statistics_scatter(values, count - 2) < fmaxf(range_of(levels) / 10, 2 * levels->error);
+}
+
+/* The view whose source lies opposite, to within the mean step between views; or -1. */
+static int opposite_view(const struct pose *poses, int count, int view)
+{
+    const struct vector source = poses[view].source;
+    double least_mm = 2 * M_PI * pose_radius_mm(&poses[view]) / count;
+    int opposite = -1;
+    for (int other = 0; other < count; other++) {
+        const struct vector place = poses[other].source;
+        const double distance_mm = hypot(place.x + source.x, place.y + source.y);
+        if (distance_mm < least_mm && fabs(place.z - source.z) < vector_length(poses[view].row)) {
+            least_mm = distance_mm;
+            opposite = other;
+        }
+    }
+    return opposite;
+}
+
+/* Opposite views look along the same lines, so a sample that spans the image darkens them alike. */
+static bool compare_opposite_views(const struct geometry_config *geometry, const struct levels *levels,
+                                   bool *differ, struct error *error)
+{
+    struct pose *poses = NULL;
+    if (!geometry_poses_of_scan(geometry, levels->scan, &poses, error))
+        return false;
+    int pairs = 0, unlike = 0;
+    for (int view = 1; view + 1 < levels->count; view += divide_up(levels->count, OPPOSITE_PAIRS)) {
+        const int opposite = opposite_view(poses, levels->count, view);
+        if (opposite < 0)
+            continue;
+        /* The views need not be exactly opposite, so the change to the next ones is allowed for. */
+        const struct air_reading *at = &levels->readings[view];
+        pairs++;
+        unlike += fabsf(at->level - levels->readings[opposite].level) >
+                  range_of(levels) / 5 + fabsf(at[1].level - at[-1].level) + LEAST_SIGMAS * levels->error;
+    }
+    free(poses);
+    *differ = unlike > 2 + pairs / 8;
+    return true;
+}
+
+/* A turning sample can darken all the cells too. If it reaches out over them, it darkens the inner ones more.
+ * If it is a wide plate, it darkens them evenly, but when it is seen edge on they are brightest, and all its
+ * attenuation lies elsewhere in the band. */
+static bool sample_explains_levels(const struct levels *levels)
+{
+    const float range = range_of(levels), middle = (levels->least + levels->most) / 2;
+    const struct air_reading dark = typical_reading(levels, middle, INFINITY),
+                             bright = typical_reading(levels, -INFINITY, middle);
+    const struct air_reading brightest =
+        typical_reading(levels, -INFINITY, statistics_select(levels->scratch, list_levels(levels), 0.05));
+    return dark.inward_rise - bright.inward_rise > range / 8 ||
+           brightest.band_excess - dark.band_excess > fmaxf(range / 3, brightest.band_excess / 2);
+}
+
+/* As a share of the flats; 0 unless the views hold whole counts. */
+static float half_count_of(const struct calibration *calibration)
+{
+    const size_t middle = (size_t)(calibration->row.rows / 2) * (size_t)calibration->row.columns +
+                          (size_t)calibration->row.columns / 2;
+    return calibration->row.least_signal * fminf(calibration_gain(calibration, middle).inverse_flat, 0.02F);
+}
+
+/* Whether the cells are too level for a wide sample or tube that has `deficit` there. Across the view, one
+ * that is n times as wide changes by 1 / 2n^2 of that. `contrast` is the attenuation of what stands before
+ * the background. */
+static bool is_level_as_air(const struct levels *levels, const struct air *air, float deficit, float contrast)
+{
+    const float doubt = 3 * air->curvature_error, share = fminf(fmaxf(contrast, 0) / deficit, 1);
+    /* Without noise, whole counts may hide a slope. */
+    const float rounding = air->noise > 0 ? 0 : half_count_of(levels->calibration) * expf(deficit);
+    if (air->cell_count == 0 || !air->reaches_edge || fabsf(air->curvature) > doubt + 0.0015F * deficit)
+        return false;
+    /* To refuse a scan, more than a border must rule out a cylinder 7 times as wide as the view, or 14 times
+     * if little else is in the view. */
+    if (deficit > AIR_NEAR_ATTENUATION)
+        return air->reaches_inwards &&
+               fabsf(air->curvature) + doubt + rounding <= deficit * (0.0025F + 0.008F * share * share);
+    /* A tube five times as wide as the view has a curvature of 0.02 of the deficit. The measured one must be
+     * nearer to 0, with an error below that, and far below where little else is in the view. */
+    return air->curvature <= fmaxf(0.01F * deficit, air->curvature_error) &&
+           doubt + rounding <= deficit * (0.004F + 0.056F * share * share);
+}
+
+/* A few views show most wide samples, and only the others need more. */
+static bool judge_dark_background(const struct workbench *bench, const struct levels *levels, float deficit,
+                                  float contrast, bool *is_level, struct error *error)
+{
+    struct air air = *levels->air;
+    *is_level = false;
+    if (fabsf(air.curvature) > 4 * air.curvature_error + 0.0015F * deficit)
+        return true;
+    if (!air_find_in_means(bench, levels->calibration, &air, error))
+        return false;
+    *is_level = is_level_as_air(levels, &air, deficit, contrast);
+    return true;
+}
+
+/* By how much the brightest air may exceed flats that are right on average. Under the heel effect only a
+ * small part of the image has that brightness. */
+static float shading_of(const struct levels *levels)
+{
+    const struct air *air = levels->air;
+    const bool may_have_heel = levels->scan->flats.list.count == 0 && air->share < 0.25F;
+    return air_shading(air, may_have_heel ? MOST_HEEL_ATTENUATION : AIR_NEAR_ATTENUATION);
+}
+
+/* How far the level may be off with the right flats. The logarithm of a noisy ratio is biased by up to a
+ * pixel's variance, and whole counts are rounded. */
+static float level_tolerance(const struct levels *levels)
+{
+    const struct air *air = levels->air;
+    const float scatter = fmaxf(air->scatter, air->noise);
+    return levels->harmless + 1.5F * scatter * scatter * air->pixels_per_cell +
+           LEAST_SIGMAS * hypotf(air->scatter / sqrtf((float)air->cell_count),
+                                 levels->error / sqrtf((float)levels->known_count)) +
+           half_count_of(levels->calibration);
+}
+
+/* Views without a level get the line between their neighbours that have one. */
+static void interpolate_levels(const struct levels *levels, float *flux)
+{
+    for (int before = -1, after = 0; before < levels->count; before = after++) {
+        while (after < levels->count && isnan(levels->readings[after].level))
+            after++;
+        const float from = levels->readings[before >= 0 ? before : after].level;
+        const float to = after < levels->count ? levels->readings[after].level : from;
+        for (int view = before + 1; view <= after && view < levels->count; view++)
+            flux[view] = to + (from - to) * (float)(after - view) / (float)(after - before);
+        if (after >= levels->count)
+            break;
+    }
+}
+
+static bool adopt(const struct workbench *bench, const struct levels *levels, bool varies,
+                  struct calibration *calibration, struct error *error)
+{
+    /* A scan that is still growing needs an entry for the views to come too. */
+    const int views = divide_up(bench->scan->projections.list.count, bench->scan->every);
+    calibration->flux = malloc((size_t)views * sizeof *calibration->flux);
+    if (!calibration->flux)
+        return OUT_OF_MEMORY(error, "the views' flux");
+    for (int view = 0; view < views; view++)
+        calibration->flux[view] = levels->mean;
+    if (varies)
+        interpolate_levels(levels, calibration->flux);
+    flux_note(bench, calibration);
+    return true;
+}
+
+static const char *flats_named(const struct projections_config *config)
+{
+    return config->values == VALUES_INTENSITY ? "projections.flats"
+                                              : "the flats that the views were divided by";
+}
+
+static bool refuse_dark_air(const struct projections_config *config, float deficit, struct error *error)
+{
+    return REFUSE(error,
+                  "the background of the views is level, like air, but has at most %.0f%% of the brightness "
+                  "of %s. Give flats of the views' exposure. Or, if that background is air, set "
+                  "corrections.flux to true to scale the views to it; if it is part of the sample, to false",
+                  100 * expf(-deficit), flats_named(config));
+}
+
+/* The surveyed views are enough to show most faults. The others are read too unless that means decoding them.
+ */
+static bool read_levels(const struct workbench *bench, const struct survey *survey, struct levels *levels,
+                        struct error *error)
+{
+    levels->count = survey->view_count;
+    for (int view = 0; view < levels->count; view++)
+        levels->readings[view] = air_read(levels->air, &survey->cells[view], survey->air_level);
+    summarise(levels);
+    if (bench->scan->decodes_whole_images && !levels_vary(levels))
+        return true;
+    levels->count = bench->scan->view_count;
+    if (!band_pass_run(bench, &(struct band_pass){levels->count, AIR_BAND_ROWS, read_view, levels}, error))
+        return false;
+    summarise(levels);
+    return true;
+}
+
+/* Levels that might follow the rotation need more proof: wide air, and either the flats' own brightness, a
+ * sample that is far denser than the change, or opposite views that differ. */
+static bool judge_variation(const struct geometry_config *geometry, const struct levels *levels,
+                            bool has_flats, float contrast, bool *is_source, struct error *error)
+{
+    const bool is_wide = 3 * levels->air->curvature_error < 0.1F,
+               has_many_views = levels->known_count >= LEAST_VIEWS_FOR_A_TREND;
+    *is_source = false;
+    if (sample_explains_levels(levels))
+        return true;
+    *is_source =
+        !may_follow_rotation(levels) || (is_wide && ((has_flats && levels->least <= levels->harmless) ||
+                                                     (3 * range_of(levels) < contrast && has_many_views)));
+    return *is_source || !has_many_views || !levels->air->has_both_sides ||
+           compare_opposite_views(geometry, levels, is_source, error);
+}
+
+static bool judge_levels(const struct workbench *bench, const struct config *config, struct levels *levels,
+                         float contrast, struct calibration *calibration, struct error *error)
+{
+    const struct projections_config *projections = &config->projections;
+    if (3 * levels->known_count < levels->count)
+        return true;
+    const bool has_flats = projections->values != VALUES_INTENSITY || projections->flats.kind != FIELD_AUTO;
+    const float tolerance = level_tolerance(levels);
+    bool varies = levels_vary(levels);
+    if (varies) {
+        if (!judge_variation(&config->geometry, levels, has_flats, contrast, &varies, error))
+            return false;
+        /* If the sample is the cause, the brightest views may still show that the flats are too dim. */
+        if (!varies)
+            levels->mean = statistics_select(levels->scratch, list_levels(levels), 0.1);
+        if (!varies && levels->mean > -tolerance - LEAST_SIGMAS * levels->error)
+            return true;
+    }
+    /* By how much the brightest view falls short of the flats. A level that was taken from the views suits
+     * them. */
+    const float deficit = !has_flats ? 0 : varies ? levels->least : levels->mean;
+    bool is_level = false;
+    if (deficit > tolerance) {
+        /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
+        if (config->corrections.truncation.diameter_mm > 0)
+            return true;
+        if (!judge_dark_background(bench, levels, deficit, contrast, &is_level, error))
+            return false;
+        if (deficit > AIR_NEAR_ATTENUATION)
+            return !is_level || contrast <= tolerance || refuse_dark_air(projections, deficit, error);
+    }
+    /* A source that varies by far more than the deficit explains it. */
+    calibration->findings.has_air =
+        deficit <= tolerance || is_level || (varies && range_of(levels) > 2 * deficit);
+    const bool is_off = varies || deficit > tolerance || -deficit > tolerance + shading_of(levels);
+    return !calibration->findings.has_air || !is_off || adopt(bench, levels, varies, calibration, error);
+}
+
+bool flux_auto_measure(const struct workbench *bench, const struct config *config,
+                       const struct survey *survey, const struct air *air, struct calibration *calibration,
+                       struct error *error)
+{
+    const float contrast = (float)survey->densest - air->level;
+    struct levels levels = {bench->scan, calibration, air,
+                            .harmless =
+                                fminf(fmaxf(HARMLESS_SHARE * contrast, LEAST_HARMLESS), MOST_HARMLESS)};
+    bool ok = true;
+    if (air->cell_count > 0) {
+        levels.readings = calloc((size_t)bench->scan->view_count, sizeof *levels.readings);
+        levels.scratch = calloc((size_t)bench->scan->view_count, sizeof *levels.scratch);
+        ok = ((levels.readings && levels.scratch) || OUT_OF_MEMORY(error, "the views' flux")) &&
+             read_levels(bench, survey, &levels, error) &&
+             judge_levels(bench, config, &levels, contrast, calibration, error);
+        free(levels.readings);
+        free(levels.scratch);
+    }
+    if (ok && !calibration->flux && survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
+        return REFUSE(error,
+                      "parts of the views are %.3g times as bright as %s, and no part is certainly air, to "
+                      "scale them by. Give flats of the views' exposure, or name a patch of air in "
+                      "corrections.flux.air_px",
+                      survey->brightest_level, flats_named(&config->projections));
+    return ok;
+}

@@ -1,0 +1,195 @@
+#include "engine/devices.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void add_entry(struct device_set *set, int ordinal)
+{
+    struct worker_device *entry = &set->entries[set->count++];
+    *entry = (struct worker_device){.backend = ordinal == DEVICE_CPU ? backend_cpu() : backend_cuda(),
+                                    .ordinal = ordinal};
+    if (ordinal == DEVICE_CPU)
+        snprintf(entry->label, sizeof entry->label, "cpu");
+    else
+        snprintf(entry->label, sizeof entry->label, "gpu %d", ordinal);
+}
+
+/* One device's failure must not keep the others from opening, so it stays in the entry. */
+static bool open_entry(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct device_set *set = context;
+    struct worker_device *entry = &set->entries[index];
+    if (entry->ordinal < set->gpu_count &&
+        !entry->backend->open(entry->ordinal, &entry->device, &entry->info, &entry->error))
+        entry->device = NULL;
+    return true;
+}
+
+static bool wants_gpu(const struct devices_config *wanted)
+{
+    bool does = wanted->count == 0;
+    for (int i = 0; i < wanted->count; i++)
+        does |= wanted->ordinals[i] != DEVICE_CPU;
+    return does;
+}
+
+static bool is_dealt_to(int place, int ranks, int index, int count)
+{
+    return count >= ranks ? index % ranks == place : index == place % count;
+}
+
+/* An ordinal in a list means the same GPU only to ranks that see the same ones. */
+static void deal_listed_workers(struct device_set *set)
+{
+    const int ranks = set->node.peers + 1, own_place = set->node.peers_before, count = set->count;
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < count; k++)
+            for (int place = 0; set->entries[k].ordinal == set->entries[i].ordinal && place < ranks; place++)
+                set->entries[i].other_ranks_workers +=
+                    place != own_place && is_dealt_to(place, ranks, k, count);
+    for (int i = count - 1; i >= 0; i--)
+        if (!is_dealt_to(own_place, ranks, i, count))
+            device_set_drop(set, i);
+}
+
+void device_set_deal(struct device_set *set)
+{
+    if (set->wanted.count > 0) {
+        deal_listed_workers(set);
+        return;
+    }
+    for (int i = set->count - 1; i >= 0; i--) {
+        const struct gpu_share *share = &set->node.gpus[set->entries[i].ordinal];
+        set->entries[i].other_ranks_workers = share->others;
+        if (share->is_left_to_others)
+            device_set_drop(set, i);
+    }
+}
+
+static void *open_all(void *argument)
+{
+    struct device_set *set = argument;
+    for (int i = 0; i < set->wanted.count; i++)
+        add_entry(set, set->wanted.ordinals[i]);
+    if (wants_gpu(&set->wanted))
+        backend_cuda()->count_devices(&set->gpu_count, &set->no_gpu);
+    for (int i = 0; set->wanted.count == 0 && i < int_min(set->gpu_count, MOST_WORKERS); i++)
+        add_entry(set, i);
+    device_set_deal(set);
+
+    struct error error;
+    if (!run_side_by_side(open_entry, set, set->count, &error))
+        for (int i = 0; i < set->count; i++)
+            open_entry(set, i, 0, &error);
+    return NULL;
+}
+
+void device_set_start(const struct devices_config *wanted, struct device_set *set)
+{
+    device_set_start_shared(wanted, &(struct node_share){0}, set);
+}
+
+void device_set_start_shared(const struct devices_config *wanted, const struct node_share *node,
+                             struct device_set *set)
+{
+    memset(set, 0, sizeof *set);
+    set->wanted = *wanted;
+    set->node = *node;
+    set->is_opening = pthread_create(&set->opener, NULL, open_all, set) == 0;
+    if (!set->is_opening)
+        open_all(set);
+}
+
+static void await_opener(struct device_set *set)
+{
+    if (set->is_opening)
+        pthread_join(set->opener, NULL);
+    set->is_opening = false;
+}
+
+bool device_set_has_gpu(const struct device_set *set)
+{
+    int count = 0;
+    struct error ignored;
+    return wants_gpu(&set->wanted) && backend_cuda()->count_devices(&count, &ignored);
+}
+
+static bool check_ordinals(const struct device_set *set, struct error *error)
+{
+    for (int i = 0; i < set->count; i++) {
+        const int ordinal = set->entries[i].ordinal;
+        if (ordinal >= 0 && set->gpu_count == 0)
+            return REFUSE(error, "compute.devices asks for GPU %d, but %s; \"cpu\" works without one",
+                          ordinal, set->no_gpu.message);
+        if (ordinal >= set->gpu_count)
+            return REFUSE(
+                error,
+                "compute.devices asks for GPU %d, but the highest is %d; `fdkrecon devices` lists them",
+                ordinal, set->gpu_count - 1);
+    }
+    return true;
+}
+
+bool device_set_finish(struct device_set *set, const struct observer *observer, struct error *error)
+{
+    await_opener(set);
+    if (!check_ordinals(set, error))
+        return false;
+    const bool is_automatic = set->wanted.count == 0;
+    for (int i = set->count - 1; i >= 0; i--) {
+        const struct worker_device *entry = &set->entries[i];
+        if (entry->device)
+            continue;
+        if (entry->error.kind == ERROR_REFUSED && entry->ordinal == DEVICE_CPU)
+            return REFUSE(error, "%s", entry->error.message);
+        if (set->count == 1 && !is_automatic)
+            return FAIL(error, "%s: %s", entry->label, entry->error.message);
+        observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, entry->error.message);
+        device_set_drop(set, i);
+    }
+    for (int i = 0; i < set->count; i++)
+        if (set->entries[i].ordinal != DEVICE_CPU)
+            observer_note(observer, NOTE_DETAIL, "%s: %s", set->entries[i].label,
+                          set->entries[i].info.details);
+    if (set->count > 0)
+        return true;
+
+    observer_note(observer, NOTE_NOTICE, "using the CPU, since %s",
+                  set->gpu_count ? "no GPU would open" : set->no_gpu.message);
+    add_entry(set, DEVICE_CPU);
+    struct worker_device *cpu = &set->entries[0];
+    return cpu->backend->open(cpu->ordinal, &cpu->device, &cpu->info, error);
+}
+
+void device_set_drop(struct device_set *set, int index)
+{
+    struct worker_device *entry = &set->entries[index];
+    if (entry->device && !entry->is_borrowed)
+        entry->backend->close(entry->device);
+    set->count--;
+    memmove(entry, entry + 1, (size_t)(set->count - index) * sizeof *entry);
+}
+
+int device_set_sharers(const struct device_set *set, int index)
+{
+    int sharers = 0;
+    for (int i = 0; i < set->count; i++)
+        sharers += set->entries[i].ordinal == set->entries[index].ordinal;
+    return sharers;
+}
+
+int device_set_first_sharer(const struct device_set *set, int index)
+{
+    int first = 0;
+    while (set->entries[first].ordinal != set->entries[index].ordinal)
+        first++;
+    return first;
+}
+
+void device_set_close(struct device_set *set)
+{
+    await_opener(set);
+    while (set->count > 0)
+        device_set_drop(set, set->count - 1);
+}

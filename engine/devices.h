@@ -1,0 +1,60 @@
+/* The devices of a run: one entry for each worker. */
+#ifndef FDK_ENGINE_DEVICES_H
+#define FDK_ENGINE_DEVICES_H
+
+#include "config/config.h"
+#include "core/observer.h"
+#include "kernels/backend.h"
+
+struct worker_device {
+    const struct backend *backend;
+    int ordinal; /* DEVICE_CPU, or a GPU's */
+    char label[16];
+    int other_ranks_workers; /* on the same device */
+    struct device *device;
+    bool is_borrowed; /* from a batch, which will close it */
+    struct device_info info;
+    struct error error; /* why `device` is NULL */
+};
+
+struct device_set {
+    struct worker_device entries[MOST_WORKERS];
+    int count;
+
+    struct devices_config wanted;
+    struct node_share node;
+    int gpu_count;
+    struct error no_gpu;
+    pthread_t opener;
+    bool is_opening, is_equipped;
+};
+
+/* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */
+void device_set_start(const struct devices_config *wanted, struct device_set *set);
+
+/* Likewise for one of a node's ranks, among which the workers are dealt out. */
+void device_set_start_shared(const struct devices_config *wanted, const struct node_share *node,
+                             struct device_set *set);
+
+/* Keeps this rank's workers: the GPUs of its share of the node, or its turns among those that compute.devices
+ * lists. With more ranks than workers, ranks share them. */
+void device_set_deal(struct device_set *set);
+
+/* Whether any worker is to have a GPU. It waits for the driver, but not for the contexts. */
+bool device_set_has_gpu(const struct device_set *set);
+
+/* Waits for it. Workers whose device does not open are dropped with a warning, unless none would be left. */
+bool device_set_finish(struct device_set *set, const struct observer *observer, struct error *error);
+
+/* Closes one worker's device and moves the later ones up. */
+void device_set_drop(struct device_set *set, int index);
+
+/* How many workers, this one included, use the same device. */
+int device_set_sharers(const struct device_set *set, int index);
+
+/* The first of them, which stands for the device. */
+int device_set_first_sharer(const struct device_set *set, int index);
+
+void device_set_close(struct device_set *set);
+
+#endif

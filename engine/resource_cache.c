@@ -1,0 +1,163 @@
+#include "engine/resource_cache.h"
+
+#include <stdlib.h>
+
+struct resource_cache {
+    pthread_mutex_t lock;
+    pthread_cond_t turn_ended;
+    int lent_count, present_ticket;
+    struct pool *pool;
+    bool keeps_rings;
+
+    /* These belong to whoever has the turn. */
+    struct worker_device shelf[MOST_WORKERS];
+    int shelf_count;
+    struct ring_store rings;
+    bool has_had_gpu;
+};
+
+bool resource_cache_create(bool keeps_rings, struct resource_cache **result, struct error *error)
+{
+    struct resource_cache *cache = calloc(1, sizeof *cache);
+    if (!cache)
+        return OUT_OF_MEMORY(error, "a batch");
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->turn_ended, NULL);
+    cache->keeps_rings = keeps_rings;
+    ring_store_create(&cache->rings);
+    *result = cache;
+    return true;
+}
+
+void resource_cache_insist_on_gpu(struct resource_cache *cache)
+{
+    cache->has_had_gpu = true;
+}
+
+void resource_cache_destroy(struct resource_cache *cache)
+{
+    if (!cache)
+        return;
+    ring_store_free(&cache->rings);
+    for (int i = 0; i < cache->shelf_count; i++)
+        cache->shelf[i].backend->close(cache->shelf[i].device);
+    pool_destroy(cache->pool);
+    pthread_cond_destroy(&cache->turn_ended);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+struct resource_lease resource_cache_lease(struct resource_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    const struct resource_lease lease = {cache, .ticket = cache->lent_count++};
+    pthread_mutex_unlock(&cache->lock);
+    return lease;
+}
+
+static void await_turn(const struct resource_lease *lease)
+{
+    struct resource_cache *cache = lease->cache;
+    pthread_mutex_lock(&cache->lock);
+    while (cache->present_ticket != lease->ticket)
+        pthread_cond_wait(&cache->turn_ended, &cache->lock);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void resource_lease_end(struct resource_lease *lease)
+{
+    if (!lease || lease->is_over)
+        return;
+    await_turn(lease);
+    lease->is_over = true;
+    pthread_mutex_lock(&lease->cache->lock);
+    lease->cache->present_ticket++;
+    pthread_cond_broadcast(&lease->cache->turn_ended);
+    pthread_mutex_unlock(&lease->cache->lock);
+}
+
+struct pool *resource_lease_pool(const struct resource_lease *lease, int threads)
+{
+    if (!lease)
+        return NULL;
+    struct resource_cache *cache = lease->cache;
+    struct error ignored;
+    pthread_mutex_lock(&cache->lock);
+    const bool has_pool = cache->pool || pool_create(threads, &cache->pool, &ignored);
+    struct pool *pool = has_pool && pool_threads(cache->pool) == threads ? cache->pool : NULL;
+    pthread_mutex_unlock(&cache->lock);
+    return pool;
+}
+
+static void exchange(struct resource_cache *cache, struct worker_device *entry, bool *is_taken)
+{
+    int place = 0;
+    while (place < cache->shelf_count && (is_taken[place] || cache->shelf[place].ordinal != entry->ordinal))
+        place++;
+    if (!entry->backend->keep_buffers || place == MOST_WORKERS)
+        return;
+    if (place == cache->shelf_count)
+        cache->shelf[cache->shelf_count++] = *entry;
+    else
+        entry->backend->close(entry->device);
+    entry->device = cache->shelf[place].device;
+    entry->is_borrowed = is_taken[place] = true;
+}
+
+/* What was free when the devices were opened says little, since another job was running then. */
+static bool check_devices(struct device_set *devices, const struct observer *observer, struct error *error)
+{
+    for (int i = devices->count - 1; i >= 0; i--) {
+        struct worker_device *entry = &devices->entries[i];
+        if (!entry->is_borrowed || entry->backend->keep_buffers(entry->device, true, &entry->info, error))
+            continue;
+        if (devices->count == 1)
+            return FAIL(error, "%s has been lost to this process; run the batch again to go on",
+                        entry->label);
+        observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, error->message);
+        device_set_drop(devices, i);
+    }
+    for (int i = 0; i < devices->count; i++)
+        for (int other = 0; other < devices->count; other++)
+            if (devices->entries[other].ordinal == devices->entries[i].ordinal)
+                devices->entries[i].info.free_bytes += devices->entries[other].info.kept_bytes;
+    return true;
+}
+
+bool resource_lease_take_devices(const struct resource_lease *lease, struct device_set *devices,
+                                 const struct observer *observer, struct error *error)
+{
+    if (!lease || lease->is_over || devices->is_equipped)
+        return true;
+    struct resource_cache *cache = lease->cache;
+    await_turn(lease);
+    devices->is_equipped = true;
+    if (cache->has_had_gpu && devices->wanted.count == 0 && devices->entries[0].ordinal == DEVICE_CPU)
+        return FAIL(error,
+                    "no GPU opens any more in this process, and the CPU would be far slower; run the batch "
+                    "again to go on");
+    bool is_taken[MOST_WORKERS] = {false};
+    for (int i = 0; i < devices->count; i++) {
+        cache->has_had_gpu |= devices->entries[i].ordinal != DEVICE_CPU;
+        exchange(cache, &devices->entries[i], is_taken);
+    }
+    for (int i = 0; i < cache->shelf_count; i++) {
+        struct worker_device *idle = &cache->shelf[i];
+        if (!is_taken[i])
+            idle->backend->keep_buffers(idle->device, false, &idle->info, &idle->error);
+    }
+    return observer_may_continue(observer, error) && check_devices(devices, observer, error);
+}
+
+void resource_lease_note_no_device(struct resource_lease *lease)
+{
+    if (!lease || lease->is_over)
+        return;
+    await_turn(lease);
+    lease->finds_gpu_lost = lease->ticket > 0 && lease->cache->shelf_count > 0;
+}
+
+struct ring_store *resource_lease_rings(const struct resource_lease *lease)
+{
+    return lease && !lease->is_over && lease->cache->keeps_rings ? &lease->cache->rings : NULL;
+}

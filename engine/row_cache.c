@@ -1,0 +1,173 @@
+#include "engine/row_cache.h"
+
+#include "core/pages.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A prime, so that views a quarter turn apart, which are read together, rarely share a lock. */
+enum { LOCKS = 251 };
+
+/* Each part of a view has its places, and a row can only be in one of them: its number modulo theirs. Bands
+ * move steadily across the detector, so the rows that this pushes out are the ones no longer needed. */
+struct row_cache {
+    const struct scan *scan;
+    const struct calibration *calibration;
+    const struct plan *plan;
+    bool has_several_workers;
+    int part_places; /* all of them, if the parts share the whole image */
+    struct pages rows;
+    int *held;          /* for each view and place: the row there plus one, or 0 */
+    struct span *users; /* for each row: the slabs that need it */
+    _Atomic uint64_t rows_read;
+    pthread_mutex_t
+        locks[LOCKS]; /* held while reading, so that another worker waits rather than read the same */
+};
+
+bool row_cache_create(const struct scan *scan, const struct calibration *calibration, const struct plan *plan,
+                      int parts, int worker_count, struct row_cache **result, struct error *error)
+{
+    struct row_cache *cache = malloc(sizeof *cache);
+    if (!cache)
+        return OUT_OF_MEMORY(error, "the cache of rows");
+    const uint64_t places = (uint64_t)scan->view_count * (uint64_t)plan->cached_rows;
+    *cache = (struct row_cache){scan,
+                                calibration,
+                                plan,
+                                worker_count > 1,
+                                plan->cached_rows / (plan->caches_all_rows ? 1 : parts),
+                                pages_allocate(size_times(places, scan_row_bytes(scan))),
+                                calloc(places + 1, sizeof *cache->held),
+                                .users = calloc((size_t)scan->window.rows, sizeof *cache->users)};
+    for (int i = 0; i < LOCKS; i++)
+        pthread_mutex_init(&cache->locks[i], NULL);
+    if (!cache->rows.memory || !cache->held || !cache->users) {
+        row_cache_destroy(cache);
+        return OUT_OF_MEMORY(error, "the cache of rows; lower compute.host_memory_mb");
+    }
+    for (int i = 0; i < plan->slab_count; i++)
+        for (int part = 0; part < parts; part++) {
+            const struct span band = plan->slabs[i].parts[part].raw_rows;
+            for (int row = band.first; row < span_end(band); row++)
+                cache->users[row] = span_hull(cache->users[row], (struct span){i, 1});
+        }
+    *result = cache;
+    return true;
+}
+
+void row_cache_destroy(struct row_cache *cache)
+{
+    if (!cache)
+        return;
+    for (int i = 0; i < LOCKS; i++)
+        pthread_mutex_destroy(&cache->locks[i]);
+    pages_free(&cache->rows);
+    free(cache->held);
+    free(cache->users);
+    free(cache);
+}
+
+struct shelf {
+    int view, part;
+};
+
+static uint64_t place_of(const struct row_cache *cache, struct shelf shelf, int row)
+{
+    const struct plan *plan = cache->plan;
+    return (uint64_t)shelf.view * (uint64_t)plan->cached_rows +
+           (uint64_t)(shelf.part * cache->part_places % plan->cached_rows) +
+           (uint64_t)((row - plan->raw_rows.first) % cache->part_places);
+}
+
+static char *stored_row(const struct row_cache *cache, struct shelf shelf, int row)
+{
+    return cache->rows.memory + place_of(cache, shelf, row) * scan_row_bytes(cache->scan);
+}
+
+static bool holds(const struct row_cache *cache, struct shelf shelf, int row)
+{
+    return cache->held[place_of(cache, shelf, row)] == row + 1;
+}
+
+static bool read_rows(struct row_cache *cache, int view, struct span rows, void *samples, struct error *error)
+{
+    cache->rows_read += (uint64_t)rows.count;
+    return calibration_read_rows(cache->calibration, cache->scan, view, rows, samples, error);
+}
+
+static bool fill_view(struct row_cache *cache, struct shelf shelf, struct error *error)
+{
+    const struct span rows = cache->plan->raw_rows;
+    if (holds(cache, shelf, rows.first))
+        return true;
+    if (!read_rows(cache, shelf.view, rows, stored_row(cache, shelf, rows.first), error))
+        return false;
+    for (int row = rows.first; row < span_end(rows); row++)
+        cache->held[place_of(cache, shelf, row)] = row + 1;
+    return true;
+}
+
+static bool copy_or_read(struct row_cache *cache, struct shelf shelf, struct span band, char *samples,
+                         struct error *error)
+{
+    const uint64_t row_bytes = scan_row_bytes(cache->scan);
+    for (int row = band.first; row < span_end(band);) {
+        char *target = samples + (uint64_t)(row - band.first) * row_bytes;
+        const int first = row;
+        while (row < span_end(band) && !holds(cache, shelf, row))
+            row++;
+        if (row == first)
+            memcpy(target, stored_row(cache, shelf, row++), row_bytes);
+        else if (!read_rows(cache, shelf.view, span_between(first, row), target, error))
+            return false;
+    }
+    return true;
+}
+
+static void keep_for_others(struct row_cache *cache, struct shelf shelf, int slab_index, const char *samples)
+{
+    const struct span band = cache->plan->slabs[slab_index].parts[shelf.part].raw_rows;
+    const uint64_t row_bytes = scan_row_bytes(cache->scan);
+    for (int row = band.first, room = cache->part_places; row < span_end(band) && room > 0; row++) {
+        /* With several workers, an earlier slab may not have come to this view yet. */
+        const struct span users = cache->users[row];
+        if (span_end(users) == slab_index + 1 && (users.count == 1 || !cache->has_several_workers))
+            continue;
+        room--;
+        if (!holds(cache, shelf, row))
+            memcpy(stored_row(cache, shelf, row), samples + (uint64_t)(row - band.first) * row_bytes,
+                   row_bytes);
+        cache->held[place_of(cache, shelf, row)] = row + 1;
+    }
+}
+
+static bool fetch_part(struct row_cache *cache, struct shelf shelf, int slab_index, char *samples,
+                       struct error *error)
+{
+    const struct span band = cache->plan->slabs[slab_index].parts[shelf.part].raw_rows;
+    if (band.count == 0)
+        return true;
+    if (cache->plan->cached_rows == 0)
+        return read_rows(cache, shelf.view, band, samples, error);
+    pthread_mutex_lock(&cache->locks[shelf.view % LOCKS]);
+    const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, shelf, error)) &&
+                    copy_or_read(cache, shelf, band, samples, error);
+    if (ok)
+        keep_for_others(cache, shelf, slab_index, samples);
+    pthread_mutex_unlock(&cache->locks[shelf.view % LOCKS]);
+    return ok;
+}
+
+bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *samples, struct error *error)
+{
+    const uint64_t first_bytes =
+        scan_row_bytes(cache->scan) * (uint64_t)slab_raw_rows_before(&cache->plan->slabs[slab_index], 1);
+    return fetch_part(cache, (struct shelf){view, 0}, slab_index, samples, error) &&
+           fetch_part(cache, (struct shelf){view, 1}, slab_index, (char *)samples + first_bytes, error);
+}
+
+uint64_t row_cache_rows_read(const struct row_cache *cache)
+{
+    return cache->rows_read;
+}

@@ -1,0 +1,210 @@
+#include "engine/worker.h"
+
+#include "engine/resource_cache.h"
+#include "run/watch/watch.h"
+
+#include <string.h>
+
+/* Writing is mostly hidden behind computing, but the bar should not stand at 100% while the last slab is
+ * written. */
+static const double WRITING_SHARE = 0.1;
+
+int64_t pipeline_slab_work(const struct pipeline *pipeline, int slab_index)
+{
+    const struct slab *slab = &pipeline->job->plan.slabs[slab_index];
+    return (int64_t)slab_computed_count(slab) * pipeline->job->parameters.layout.slot_count;
+}
+
+void pipeline_show_progress(const struct pipeline *pipeline)
+{
+    const double computed = (double)pipeline->queued_work / fmax((double)pipeline->total_work, 1);
+    const double written = (double)pipeline->written_slices / pipeline->total_slices;
+    observer_progress(pipeline->job->observer, (1 - WRITING_SHARE) * computed + WRITING_SHARE * written);
+}
+
+static const struct worker_device *device_of(const struct worker *worker)
+{
+    return &worker->pipeline->job->devices.entries[worker->index];
+}
+
+static bool read_slot(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    const struct ring_buffer *buffer = context;
+    const struct worker *worker = buffer->owner;
+    const struct job *job = worker->pipeline->job;
+    const int view = job->parameters.layout.views[buffer->items.first + index];
+    if (view == EMPTY_SLOT)
+        return true;
+    const struct slab *slab = &job->plan.slabs[worker->slab_index];
+    const uint64_t row_bytes = scan_row_bytes(&job->scan);
+    char *samples = buffer->memory + row_bytes * (uint64_t)slab_raw_row_count(slab) * (uint64_t)index;
+    if (!row_cache_fetch(worker->pipeline->cache, view, worker->slab_index, samples, error))
+        return false;
+    for (int part = 0; part < SLAB_PARTS; part++)
+        view_levels_record(&worker->pipeline->levels, view, slab->parts[part].raw_rows,
+                           samples + row_bytes * (uint64_t)slab_raw_rows_before(slab, part));
+    return true;
+}
+
+/* The batch that a slot belongs to. */
+static struct span batch_of(const struct job *job, int slot)
+{
+    const int size = job->plan.capacity.batch_slots, first = slot - slot % size;
+    return span_between(first, int_min(first + size, job->parameters.layout.slot_count));
+}
+
+/* Starts reading the next slots into a buffer, never across the end of a batch. Returns the next slot. */
+static int start_reading(struct worker *worker, struct ring_buffer *buffer, int slot)
+{
+    const struct job *job = worker->pipeline->job;
+    buffer->items = span_overlap((struct span){slot, job->plan.upload.items}, batch_of(job, slot));
+    struct error error;
+    if (watch_await_slots(job, buffer->items, &error))
+        ring_lend(&worker->ring, buffer, TASK_URGENT, read_slot, buffer->items.count);
+    else
+        dispatch_abort(worker->pipeline->dispatch, &error);
+    return slot + buffer->items.count;
+}
+
+static pthread_mutex_t *turn_of(const struct worker *worker)
+{
+    return &worker->pipeline->turns[device_set_first_sharer(&worker->pipeline->job->devices, worker->index)];
+}
+
+static bool compute_batch(const struct worker *worker, struct span batch, struct error *error)
+{
+    const struct worker_device *entry = device_of(worker);
+    pthread_mutex_lock(turn_of(worker));
+    const bool ok = entry->backend->filter(entry->device, batch, error) &&
+                    entry->backend->backproject(entry->device, batch, error);
+    pthread_mutex_unlock(turn_of(worker));
+    return ok;
+}
+
+enum outcome { OUTCOME_DONE, OUTCOME_DEVICE_FAILED, OUTCOME_RUN_FAILED };
+
+/* Streams every view of a slab through the ring to the device. Adds what it queues to *work. */
+static enum outcome feed(struct worker *worker, const struct slab *slab, int64_t *work, struct error *error)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    const struct backend *backend = device_of(worker)->backend;
+    struct device *device = device_of(worker)->device;
+    struct ring *ring = &worker->ring;
+    int next_slot = 0;
+    for (int i = 0; i < ring->count; i++)
+        next_slot = start_reading(worker, &ring->buffers[i], next_slot);
+
+    for (int i = 0, sent = 0; sent < pipeline->job->parameters.layout.slot_count; i = (i + 1) % ring->count) {
+        struct ring_buffer *buffer = &ring->buffers[i];
+        if (!ring_reclaim(ring, buffer, error) || !dispatch_is_healthy(pipeline->dispatch, error))
+            return OUTCOME_RUN_FAILED;
+        const struct span batch = batch_of(pipeline->job, sent);
+        if (!backend->upload(device, (struct span){sent - batch.first, buffer->items.count}, buffer->memory,
+                             error))
+            return OUTCOME_DEVICE_FAILED;
+        sent += buffer->items.count;
+        next_slot = start_reading(worker, buffer, next_slot);
+        if (sent < span_end(batch))
+            continue;
+        if (!compute_batch(worker, batch, error))
+            return error->kind == ERROR_STOPPED ? OUTCOME_RUN_FAILED : OUTCOME_DEVICE_FAILED;
+        const int64_t batch_work = (int64_t)batch.count * slab_computed_count(slab);
+        *work += batch_work;
+        pipeline->queued_work += batch_work;
+        pipeline_show_progress(pipeline);
+    }
+    return OUTCOME_DONE;
+}
+
+static enum outcome compute_slab(struct worker *worker, struct assignment assignment, struct error *error)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    const struct worker_device *entry = device_of(worker);
+    const struct slab *slab = &pipeline->job->plan.slabs[assignment.slab];
+    worker->slab_index = assignment.slab;
+    int64_t work = 0;
+    enum outcome outcome = OUTCOME_DONE;
+    if (!entry->backend->begin_slab(entry->device, assignment.buffer, slab, error))
+        outcome = OUTCOME_DEVICE_FAILED;
+    if (outcome == OUTCOME_DONE && slab_has_work(&pipeline->job->parameters, slab))
+        outcome = feed(worker, slab, &work, error);
+    struct error ignored;
+    ring_reclaim_all(&worker->ring, &ignored);
+    pthread_mutex_lock(turn_of(worker));
+    if (outcome == OUTCOME_DONE && !entry->backend->end_slab(entry->device, error))
+        outcome = OUTCOME_DEVICE_FAILED;
+    pthread_mutex_unlock(turn_of(worker));
+    pipeline->queued_work +=
+        (outcome == OUTCOME_DONE ? pipeline_slab_work(pipeline, assignment.slab) : 0) - work;
+    return outcome;
+}
+
+static bool prepare(struct worker *worker, struct error *error)
+{
+    const struct job *job = worker->pipeline->job;
+    const struct worker_device *entry = device_of(worker);
+    if (!ring_borrow(resource_lease_rings(job->supplies.lease), &job->plan.upload, job->pool, worker,
+                     &worker->ring, error))
+        return false;
+    /* Planning an FFT loads code, which under compute-sanitizer can deadlock with another's first launch. */
+    pthread_mutex_lock(turn_of(worker));
+    worker->has_allocated = entry->backend->allocate(entry->device, &job->parameters, &job->plan.capacity,
+                                                     &entry->info.limits, job->pool, error);
+    pthread_mutex_unlock(turn_of(worker));
+    if (entry->backend->set_cancel_callback)
+        entry->backend->set_cancel_callback(entry->device, job->observer);
+    /* What a failed worker did get may be just what another one on the same card lacks. */
+    if (worker->has_allocated)
+        ring_pin(&worker->ring, entry);
+    else
+        entry->backend->release(entry->device);
+    return worker->has_allocated;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct dispatch *dispatch = worker->pipeline->dispatch;
+    struct error error;
+    if (!prepare(worker, &error))
+        dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, NULL, &error);
+    for (struct assignment assignment; dispatch_take(dispatch, worker->index, &assignment);) {
+        const enum outcome outcome = compute_slab(worker, assignment, &error);
+        if (outcome == OUTCOME_DONE)
+            dispatch_computed(dispatch, assignment);
+        else if (outcome == OUTCOME_DEVICE_FAILED)
+            dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, &assignment, &error);
+        else
+            dispatch_abort(dispatch, &error);
+        /* Most of the run's last check can be made now, while the slab is written. */
+        const struct job *job = worker->pipeline->job;
+        if (outcome == OUTCOME_DONE && job->scan.is_growing &&
+            slab_has_work(&job->parameters, &job->plan.slabs[assignment.slab]) && !watch_confirm(job, &error))
+            dispatch_abort(dispatch, &error);
+    }
+    return NULL;
+}
+
+void worker_start(struct worker *worker, struct pipeline *pipeline, int index)
+{
+    *worker = (struct worker){.pipeline = pipeline, .index = index};
+    const int code = pthread_create(&worker->thread, NULL, work, worker);
+    worker->has_thread = code == 0;
+    if (code) {
+        struct error error;
+        error_set(&error, ERROR_FAILED, "cannot start its thread: %s", strerror(code));
+        dispatch_lose_worker(pipeline->dispatch, index, device_of(worker)->label, NULL, &error);
+    }
+}
+
+double worker_finish(struct worker *worker)
+{
+    if (worker->has_thread)
+        pthread_join(worker->thread, NULL);
+    const double read_seconds = worker->ring.busy_seconds;
+    if (worker->has_allocated)
+        device_of(worker)->backend->release(device_of(worker)->device);
+    ring_free(&worker->ring);
+    return read_seconds;
+}

@@ -1,0 +1,61 @@
+#include "geometry/coverage.h"
+
+/* A voxel that lies on the edge itself counts as seen, whatever the rounding. */
+static const double EDGE_SLACK_PX = 0.05;
+
+/* z = height_mm + rise . (x, y) */
+struct plane {
+    double height_mm;
+    struct vector rise;
+};
+
+static struct plane plane_of_row(const struct pose *pose, double row_px)
+{
+    const struct projector projector = pose_projector(pose);
+    const struct vector normal = vector_step(projector.rows[1], -row_px, projector.rows[2]);
+    return (struct plane){vector_dot(normal, projector.source) / normal.z,
+                          {-normal.x / normal.z, -normal.y / normal.z, 0}};
+}
+
+static struct edge_plane edge_of(const struct pose *poses, const struct orbit *orbit, int rows, bool is_top)
+{
+    const double outwards = is_top ? 1 : -1;
+    double tightest_mm = INFINITY, slope = 0;
+    struct vector sum = {0, 0, 0};
+    for (int view = 0; view < orbit->view_count; view++) {
+        const double side = poses[view].row.z > 0 ? outwards : -outwards;
+        const struct plane plane = plane_of_row(&poses[view], side * (rows / 2.0 + EDGE_SLACK_PX));
+        tightest_mm = fmin(tightest_mm, outwards * plane.height_mm);
+        slope = fmax(slope, vector_length(plane.rise));
+        sum = vector_step(sum, -outwards,
+                          vector_turn(plane.rise, orbit->arc_rad / 2 - orbit->views[view].position_rad));
+    }
+    const double angle_rad = atan2(sum.y, sum.x);
+    return (struct edge_plane){outwards * tightest_mm, slope, {cos(angle_rad), sin(angle_rad)}};
+}
+
+static double row_height_mm(const struct pose *pose, double row_px)
+{
+    return fabs(plane_of_row(pose, row_px + 0.5).height_mm - plane_of_row(pose, row_px - 0.5).height_mm);
+}
+
+struct coverage coverage_measure(const struct pose *poses, const struct orbit *orbit, int rows)
+{
+    return (struct coverage){.edges = {edge_of(poses, orbit, rows, false), edge_of(poses, orbit, rows, true)},
+                             .cos_half_arc = orbit->is_closed ? -1 : cos(orbit->arc_rad / 2),
+                             .sin_half_arc = sin(orbit->arc_rad / 2),
+                             .source_radius_mm = orbit->radius_mm,
+                             .core = orbit->core,
+                             .row_mm =
+                                 fmax(row_height_mm(poses, -rows / 2.0), row_height_mm(poses, rows / 2.0))};
+}
+
+struct height_range coverage_inside_edges(const struct coverage *coverage, double radius_mm)
+{
+    const struct edge_plane *bottom = &coverage->edges[0], *top = &coverage->edges[1];
+    const double margin_mm = coverage->row_mm * (1 + radius_mm / coverage->source_radius_mm);
+    return coverage_limit_to_core(
+        coverage, 0, 0,
+        (struct height_range){bottom->height_mm + bottom->slope * radius_mm + margin_mm,
+                              top->height_mm - top->slope * radius_mm - margin_mm});
+}

@@ -1,0 +1,72 @@
+/* How far along the axis a voxel may lie and still be measured by every view.
+ *
+ * The detector's first and last rows each span a plane with the source, and a view sees what lies between
+ * the two. The beam is lower near the source, so what all views see ends in two cones.
+ *
+ * A voxel beyond them cannot be mended by giving more weight to the views that do see it. A fan's redundancy
+ * weights must be applied before the ramp filter; applied after it, they leave errors of up to 2 r / (pi R)
+ * of the sample's attenuation, at radius r of an orbit of radius R. */
+#ifndef FDK_GEOMETRY_COVERAGE_H
+#define FDK_GEOMETRY_COVERAGE_H
+
+#include "core/portable.h"
+#include "geometry/orbit.h"
+
+/* The plane of the lowest or the highest row, where it is tightest over the views. */
+struct edge_plane {
+    double height_mm;    /* on the axis */
+    double slope;        /* at which it closes in, in its steepest direction */
+    double direction[2]; /* that direction, for the view in the middle of the arc */
+};
+
+struct coverage {
+    struct edge_plane edges[2]; /* bottom, top */
+    double cos_half_arc, sin_half_arc;
+    double source_radius_mm;
+    double row_mm;             /* a row's height on the axis */
+    struct field_of_view core; /* as in struct orbit */
+};
+
+struct height_range {
+    double bottom_mm, top_mm; /* empty if the bottom lies above the top */
+};
+
+struct coverage coverage_measure(const struct pose *poses, const struct orbit *orbit, int rows);
+
+/* The heights at which every point within `radius_mm` of the axis stays a row clear of the edges, and is
+ * right in the core. */
+struct height_range coverage_inside_edges(const struct coverage *coverage, double radius_mm);
+
+/* How much of its height an edge loses at a point, in the view of the arc in which it loses most. */
+PORTABLE double coverage_loss_mm(const struct coverage *coverage, const struct edge_plane *edge, double x_mm,
+                                 double y_mm)
+{
+    const double radius_mm = sqrt(x_mm * x_mm + y_mm * y_mm);
+    const double along_mm = x_mm * edge->direction[0] + y_mm * edge->direction[1];
+    const double across_mm = fabs(x_mm * edge->direction[1] - y_mm * edge->direction[0]);
+    const bool faces_arc = coverage->cos_half_arc <= -1 || along_mm >= radius_mm * coverage->cos_half_arc;
+    return edge->slope *
+           (faces_arc ? radius_mm : along_mm * coverage->cos_half_arc + across_mm * coverage->sin_half_arc);
+}
+
+PORTABLE struct height_range coverage_at(const struct coverage *coverage, double x_mm, double y_mm)
+{
+    const struct edge_plane *bottom = &coverage->edges[0], *top = &coverage->edges[1];
+    const struct height_range range = {bottom->height_mm + coverage_loss_mm(coverage, bottom, x_mm, y_mm),
+                                       top->height_mm - coverage_loss_mm(coverage, top, x_mm, y_mm)};
+    return range;
+}
+
+/* Narrows the heights of a point that lies in the core. */
+PORTABLE struct height_range coverage_limit_to_core(const struct coverage *coverage, double x_mm, double y_mm,
+                                                    struct height_range range)
+{
+    const struct field_of_view *core = &coverage->core;
+    if (x_mm * x_mm + y_mm * y_mm < core->radius_mm * core->radius_mm) {
+        range.bottom_mm = fmax(range.bottom_mm, core->bottom_mm);
+        range.top_mm = fmin(range.top_mm, core->top_mm);
+    }
+    return range;
+}
+
+#endif

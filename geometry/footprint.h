@@ -1,0 +1,29 @@
+/* The part of the detector that a volume's slices project on, over all views. */
+#ifndef FDK_GEOMETRY_FOOTPRINT_H
+#define FDK_GEOMETRY_FOOTPRINT_H
+
+#include "core/grid.h"
+#include "geometry/pose.h"
+
+enum { FOOTPRINT_KNOTS = 33 };
+
+/* Positions are in pixels from the detector's middle. The bounds never fall short, and a query's cost does
+ * not depend on the number of views. */
+struct footprint {
+    struct span slices;
+    double least_row_px[FOOTPRINT_KNOTS], most_row_px[FOOTPRINT_KNOTS]; /* at even steps through `slices` */
+    double least_column_px, most_column_px;
+    double least_depth; /* not positive if some voxel is level with a source, or behind it */
+};
+
+/* For the voxels of `slices` that lie within `radius_mm` of the axis, which may be infinite. */
+struct footprint footprint_measure(const struct grid *grid, struct span slices, double radius_mm,
+                                   const struct pose *poses, int pose_count);
+
+/* The rows, of a detector with `rows`, that interpolating in some of those slices can touch. */
+struct span footprint_rows(const struct footprint *footprint, struct span slices, int rows);
+
+/* Likewise the columns, for all slices. They may lie up to `overhang` beyond either edge. */
+struct span footprint_columns(const struct footprint *footprint, int columns, int overhang);
+
+#endif

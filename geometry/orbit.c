@@ -1,0 +1,370 @@
+#include "geometry/orbit.h"
+
+#include "core/statistics.h"
+
+#include <stdlib.h>
+
+/* Views closer than this are one angle taken twice. */
+static const double SAME_ANGLE_RAD = 1e-6;
+
+/* A hole narrower than this, or than two steps, is a gap in a full turn and not the end of a short scan. */
+static const double WIDEST_GAP_DEG = 20;
+
+/* Bridging a gap leaves streaks: 0.2% at this width, and 6% at 19 degrees. A wider one that stands alone is
+ * better filled with the rays from the far side, as in a short scan, though that is a fifth noisier. */
+static const double WIDEST_LONE_GAP_DEG = 5;
+
+/* A detector is offset once its narrow side is under this fraction of its wide side. */
+static const double OFFSET_DETECTOR_RATIO = 0.8;
+
+/* The redundancy weights of an offset detector need this many pixels between the axis and the near edge. A
+ * steeper fade aliases, and errs by over 5% at the axis of a sample that is 100 pixels wide. */
+static const double LEAST_OVERLAP_PX = 4;
+
+/* The errors of a fade that is too steep or cut off end this far beyond it, whatever the sample's width. */
+static const double FADE_ERROR_REACH_PX = 2.5;
+
+/* How far a real gantry may stray from its circle, as fractions of the radius. */
+static const double RADIUS_TOLERANCE = 0.05, HEIGHT_TOLERANCE = 0.02;
+
+static bool check_poses(const struct pose *poses, int count, struct error *error)
+{
+    for (int i = 0; i < count; i++) {
+        const struct pose *pose = &poses[i];
+        if (!(pose_radius_mm(pose) > 0))
+            return REFUSE(error, "view %d has its source on the axis; the orbit must be a circle about z", i);
+        if (!(pose_detector_distance_mm(pose) > 0))
+            return REFUSE(error,
+                          "view %d has no usable detector: its column and row steps are zero or parallel, or "
+                          "the source lies in its plane",
+                          i);
+    }
+    return true;
+}
+
+/* A helix climbs steadily from view to view, where a gantry's wobble comes back. */
+static bool climbs_steadily(const struct pose *poses, int count)
+{
+    double mean_mm = 0, covariance = 0, index_variance = 0, height_variance = 0;
+    for (int i = 0; i < count; i++)
+        mean_mm += poses[i].source.z / count;
+    for (int i = 0; i < count; i++) {
+        const double index = i - (count - 1) / 2.0, height_mm = poses[i].source.z - mean_mm;
+        covariance += index * height_mm;
+        index_variance += index * index;
+        height_variance += height_mm * height_mm;
+    }
+    return covariance * covariance > 0.98 * index_variance * height_variance;
+}
+
+static bool measure_circle(const struct pose *poses, int count, struct orbit *orbit, struct error *error)
+{
+    double most_radius_mm = 0, lowest_mm = INFINITY, highest_mm = -INFINITY;
+    orbit->least_radius_mm = INFINITY;
+    for (int i = 0; i < count; i++) {
+        const double radius_mm = pose_radius_mm(&poses[i]);
+        orbit->radius_mm += radius_mm / count;
+        orbit->least_radius_mm = fmin(orbit->least_radius_mm, radius_mm);
+        most_radius_mm = fmax(most_radius_mm, radius_mm);
+        lowest_mm = fmin(lowest_mm, poses[i].source.z);
+        highest_mm = fmax(highest_mm, poses[i].source.z);
+    }
+    orbit->height_mm = (lowest_mm + highest_mm) / 2;
+    const double rise_mm = highest_mm - lowest_mm;
+    const double row_at_axis_mm =
+        vector_length(poses[0].row) * orbit->radius_mm / pose_detector_distance_mm(poses);
+    const bool rises_far = rise_mm > HEIGHT_TOLERANCE * orbit->radius_mm;
+    if ((rises_far || rise_mm > fmax(4 * row_at_axis_mm, 0.004 * orbit->radius_mm)) &&
+        climbs_steadily(poses, count))
+        return REFUSE(error,
+                      "the source climbs steadily by %.4g mm along the axis: this is a helical scan, and FDK "
+                      "needs a circular orbit",
+                      rise_mm);
+    if (rises_far)
+        return REFUSE(
+            error,
+            "the source moves between z = %.4g and %.4g mm, so the orbit is not circular about z (a "
+            "helical or saddle orbit, or poses written for another axis)",
+            lowest_mm, highest_mm);
+    if (most_radius_mm - orbit->least_radius_mm > RADIUS_TOLERANCE * orbit->radius_mm)
+        return REFUSE(
+            error,
+            "the source's distance from the z axis varies from %.5g to %.5g mm: FDK needs a circular "
+            "orbit centred on that axis",
+            orbit->least_radius_mm, most_radius_mm);
+    return true;
+}
+
+static double fan_rad(const struct pose *pose, double column_px, double row_px)
+{
+    const struct vector ray = pose_in_view_frame(pose, pose_ray(pose, column_px, row_px));
+    return atan2(ray.x, ray.y);
+}
+
+/* The height at which the axis projects on a row. */
+static double axis_height_mm(const struct projector *projector, double row_px)
+{
+    const struct vector plane = vector_step(projector->rows[1], -row_px, projector->rows[2]);
+    return vector_dot(plane, projector->source) / plane.z;
+}
+
+static bool measure_detector(const struct pose *poses, int columns, int rows, struct orbit *orbit,
+                             struct error *error)
+{
+    /* Index 0 is the side that the source leaves, 1 the side that it heads for. */
+    double edge_rad[2] = {INFINITY, INFINITY}, corner_rad[2] = {INFINITY, INFINITY};
+    bool last_column_leads = true;
+    orbit->overlap_px = INFINITY;
+    orbit->field = (struct field_of_view){0, -INFINITY, INFINITY};
+    for (int i = 0; i < orbit->view_count; i++) {
+        const struct pose *pose = &poses[i];
+        const struct projector projector = pose_projector(pose);
+        const struct detector_point axis = projector_map(&projector, (struct vector){0, 0, pose->source.z});
+        if (!(axis.depth > 0 && axis.depth <= 1 + 1e-6))
+            return REFUSE(error,
+                          "in view %d the axis does not lie between the source and the detector; are the two "
+                          "swapped, or in different units?",
+                          i);
+        if (!(fabs(pose->column.z) <=
+              fabs(pose->row.z) * vector_length(pose->column) / vector_length(pose->row) + 1e-9))
+            return REFUSE(error,
+                          "in view %d the axis runs along the image's rows, not its columns; turn the images "
+                          "with projections.rotate_deg",
+                          i);
+        if (!(fabs(axis.column_px) < (columns - 1) / 2.0))
+            return REFUSE(
+                error,
+                "the axis projects on column %.1f in view %d, off the detector's columns 0 to %d; "
+                "check geometry.axis_offset_px (pixels from the middle column) and projections.crop",
+                axis.column_px + (columns - 1) / 2.0, i, columns - 1);
+
+        orbit->overlap_px = fmin(orbit->overlap_px, columns / 2.0 - fabs(axis.column_px));
+        last_column_leads = pose_in_view_frame(pose, pose->column).x > 0;
+        for (int side = 0; side < 2; side++) {
+            const double sign = side ? 1 : -1, outwards = last_column_leads ? sign : -sign;
+            edge_rad[side] = fmin(edge_rad[side], sign * fan_rad(pose, outwards * columns / 2, axis.row_px));
+            for (int end = -1; end <= 1; end += 2)
+                corner_rad[side] = fmin(corner_rad[side], sign * fan_rad(pose, outwards * (columns - 1) / 2,
+                                                                         end * (rows - 1) / 2.0));
+        }
+        const double first_mm = axis_height_mm(&projector, -rows / 2.0),
+                     last_mm = axis_height_mm(&projector, rows / 2.0);
+        orbit->field.bottom_mm = fmax(orbit->field.bottom_mm, fmin(first_mm, last_mm));
+        orbit->field.top_mm = fmin(orbit->field.top_mm, fmax(first_mm, last_mm));
+        orbit->magnification += 1 / axis.depth / orbit->view_count;
+        orbit->row_slope -= pose->column.z / pose->row.z / orbit->view_count;
+    }
+    if (!(orbit->field.top_mm > orbit->field.bottom_mm))
+        return REFUSE(error,
+                      "no part of the axis is seen in every view: the detector moves too far along it");
+
+    const int wide = edge_rad[1] >= edge_rad[0];
+    orbit->wide_side = wide ? 1 : -1;
+    orbit->last_column_is_wide = wide == last_column_leads;
+    orbit->wide_fan_rad = edge_rad[wide];
+    orbit->narrow_fan_rad = edge_rad[!wide];
+    /* A tilted axis may leave the detector in its farthest rows. The other rows keep a fade of a quarter of
+     * the overlap, and of LEAST_OVERLAP_PX if there is room; measure_core() finds the slices that lack it. */
+    orbit->overlap_fan_rad = fmax(corner_rad[!wide], 0.25 * edge_rad[!wide]);
+    if (orbit->overlap_px >= LEAST_OVERLAP_PX)
+        orbit->overlap_fan_rad = fmax(orbit->overlap_fan_rad,
+                                      (LEAST_OVERLAP_PX - 0.5) * orbit->narrow_fan_rad / orbit->overlap_px);
+    orbit->is_offset_detector = orbit->narrow_fan_rad < OFFSET_DETECTOR_RATIO * orbit->wide_fan_rad;
+    return true;
+}
+
+/* Finds the voxels round the axis that an offset detector cannot give. They are wrong in every slice if the
+ * overlap is too narrow for the weights' fade, unless opposite rays meet exactly, as they do when the axis
+ * runs along the middle or the border of a column. They are also wrong at the heights where a tilted axis
+ * comes so near to the detector's edge that the fade is cut off. */
+static struct field_of_view measure_core(const struct pose *poses, int columns, const struct orbit *orbit)
+{
+    const double heights_mm[2] = {orbit->field.bottom_mm, orbit->field.top_mm};
+    double overlaps_px[2] = {INFINITY, INFINITY}; /* at those heights; negative off the detector */
+    bool rays_meet = true;
+    for (int i = 0; i < orbit->view_count; i++) {
+        const struct projector projector = pose_projector(&poses[i]);
+        for (int end = 0; end < 2; end++) {
+            const double column_px =
+                projector_map(&projector, (struct vector){0, 0, heights_mm[end]}).column_px;
+            const double overlap_px = columns / 2.0 + (orbit->last_column_is_wide ? column_px : -column_px);
+            overlaps_px[end] = fmin(overlaps_px[end], overlap_px);
+            rays_meet &= fabs(overlap_px - round(2 * orbit->overlap_px) / 2) < 0.005;
+        }
+    }
+    /* The fade ends at the middle of a pixel, and the overlap at its border. */
+    const double fade_px = orbit->overlap_fan_rad / orbit->narrow_fan_rad * orbit->overlap_px;
+    const double least_px = fmin(overlaps_px[0], overlaps_px[1]),
+                 most_px = fmax(overlaps_px[0], overlaps_px[1]);
+    const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;
+    const double radius_mm = (fmax(fade_px, -least_px) + FADE_ERROR_REACH_PX) * pixel_mm;
+    if (orbit->overlap_px < LEAST_OVERLAP_PX && !rays_meet)
+        return (struct field_of_view){radius_mm, INFINITY, -INFINITY};
+    if (least_px >= fade_px || least_px == most_px)
+        return (struct field_of_view){0};
+    const double limit_mm = heights_mm[0] + (heights_mm[1] - heights_mm[0]) * (fade_px - overlaps_px[0]) /
+                                                (overlaps_px[1] - overlaps_px[0]);
+    return overlaps_px[0] < overlaps_px[1] ? (struct field_of_view){radius_mm, limit_mm, INFINITY}
+                                           : (struct field_of_view){radius_mm, -INFINITY, limit_mm};
+}
+
+struct stop {
+    double angle_rad;
+    int view;
+};
+
+static int compare_stops(const void *a, const void *b)
+{
+    const struct stop *left = a, *right = b;
+    if (left->angle_rad != right->angle_rad)
+        return left->angle_rad < right->angle_rad ? -1 : 1;
+    return left->view - right->view;
+}
+
+/* The distinct angles round the circle. Stops starts[i] to starts[i + 1] - 1 share angle i. */
+struct ring {
+    struct stop *stops;
+    int *starts;
+    double *steps_rad; /* from each distinct angle to the next */
+    int count;
+};
+
+static void sort_into_ring(const struct pose *poses, int view_count, struct ring *ring)
+{
+    for (int i = 0; i < view_count; i++) {
+        const double angle_rad = pose_angle_rad(&poses[i]);
+        ring->stops[i] =
+            (struct stop){angle_rad > 2 * M_PI - SAME_ANGLE_RAD ? angle_rad - 2 * M_PI : angle_rad, i};
+    }
+    qsort(ring->stops, (size_t)view_count, sizeof *ring->stops, compare_stops);
+    for (int i = 0; i < view_count; i++)
+        if (i == 0 || ring->stops[i].angle_rad - ring->stops[i - 1].angle_rad > SAME_ANGLE_RAD)
+            ring->starts[ring->count++] = i;
+    ring->starts[ring->count] = view_count;
+    for (int i = 0; i < ring->count; i++) {
+        const double next_rad = i + 1 < ring->count ? ring->stops[ring->starts[i + 1]].angle_rad
+                                                    : ring->stops[0].angle_rad + 2 * M_PI;
+        ring->steps_rad[i] = next_rad - ring->stops[ring->starts[i]].angle_rad;
+    }
+}
+
+static int widest_step(const struct ring *ring)
+{
+    int widest = 0;
+    for (int i = 1; i < ring->count; i++)
+        if (ring->steps_rad[i] > ring->steps_rad[widest])
+            widest = i;
+    return widest;
+}
+
+/* The step that a typical part of the orbit has: half of the arc lies in steps no wider. A plain median would
+ * be misled by a second turn that falls just beside the first. */
+static double typical_step_rad(const struct ring *ring, int hole, double *scratch)
+{
+    int count = 0;
+    for (int i = 0; i < ring->count; i++)
+        if (i != hole)
+            scratch[count++] = ring->steps_rad[i];
+    statistics_sort(scratch, (size_t)count);
+    double left_rad = (2 * M_PI - ring->steps_rad[hole]) / 2;
+    int i = 0;
+    for (; i < count - 1 && left_rad > scratch[i]; i++)
+        left_rad -= scratch[i];
+    return scratch[i];
+}
+
+static bool is_full_turn(const struct ring *ring, int hole, const struct orbit *orbit)
+{
+    const double hole_rad = ring->steps_rad[hole];
+    double next_widest_rad = 0;
+    for (int i = 0; i < ring->count; i++)
+        if (i != hole)
+            next_widest_rad = fmax(next_widest_rad, ring->steps_rad[i]);
+    /* The far side of an offset detector lacks most of the rays. */
+    if (!orbit->is_offset_detector && hole_rad > 2.5 * next_widest_rad)
+        return hole_rad < to_radians(WIDEST_LONE_GAP_DEG) + SAME_ANGLE_RAD;
+    return hole_rad < fmax(to_radians(WIDEST_GAP_DEG), 2 * orbit->step_rad) - SAME_ANGLE_RAD;
+}
+
+static void share_out(struct ring *ring, double *scratch, struct orbit *orbit)
+{
+    const int hole = widest_step(ring);
+    orbit->step_rad = typical_step_rad(ring, hole, scratch);
+    orbit->is_closed = is_full_turn(ring, hole, orbit);
+    orbit->is_broken_turn =
+        !orbit->is_closed && ring->steps_rad[hole] < to_radians(WIDEST_GAP_DEG) - SAME_ANGLE_RAD;
+    orbit->end_rad = ring->stops[ring->starts[hole]].angle_rad;
+    orbit->arc_rad = 2 * M_PI;
+    if (!orbit->is_closed) {
+        orbit->arc_rad -= ring->steps_rad[hole];
+        ring->steps_rad[hole] = 0;
+    }
+    const int gap = widest_step(ring);
+    orbit->gap_rad = ring->steps_rad[gap];
+    orbit->gap_start_rad = ring->stops[ring->starts[gap]].angle_rad;
+    orbit->repeated_views = orbit->view_count - ring->count;
+
+    double position_rad = 0;
+    for (int n = 0; n < ring->count; n++) {
+        const int i = (hole + 1 + n) % ring->count, first = ring->starts[i], end = ring->starts[i + 1];
+        const double before_rad = ring->steps_rad[(i + ring->count - 1) % ring->count],
+                     after_rad = ring->steps_rad[i];
+        for (int stop = first; stop < end; stop++) {
+            orbit->by_angle[stop] = ring->stops[stop].view;
+            orbit->views[ring->stops[stop].view] = (struct orbit_view){
+                ring->stops[stop].angle_rad, (before_rad + after_rad) / 2 / (end - first), position_rad};
+        }
+        position_rad += after_rad;
+        orbit->is_uneven |= after_rad > 0 && fabs(after_rad - orbit->step_rad) > 0.05 * orbit->step_rad;
+    }
+}
+
+static bool measure_angles(const struct pose *poses, struct orbit *orbit, struct error *error)
+{
+    const size_t count = (size_t)orbit->view_count;
+    struct ring ring = {calloc(count, sizeof *ring.stops), calloc(count + 1, sizeof *ring.starts),
+                        calloc(count, sizeof *ring.steps_rad), 0};
+    double *scratch = calloc(count, sizeof *scratch);
+    orbit->views = calloc(count, sizeof *orbit->views);
+    orbit->by_angle = calloc(count, sizeof *orbit->by_angle);
+    bool ok = (ring.stops && ring.starts && ring.steps_rad && scratch && orbit->views && orbit->by_angle) ||
+              OUT_OF_MEMORY(error, "the angles");
+    if (ok) {
+        sort_into_ring(poses, orbit->view_count, &ring);
+        ok = ring.count >= 2 ||
+             REFUSE(error, "all %d views are at one angle; a reconstruction needs views round the sample",
+                    orbit->view_count);
+    }
+    if (ok)
+        share_out(&ring, scratch, orbit);
+    free(scratch);
+    free(ring.steps_rad);
+    free(ring.starts);
+    free(ring.stops);
+    return ok;
+}
+
+bool orbit_analyse(const struct pose *poses, int count, int columns, int rows, struct orbit *orbit,
+                   struct error *error)
+{
+    *orbit = (struct orbit){.view_count = count};
+    if (!check_poses(poses, count, error) || !measure_circle(poses, count, orbit, error) ||
+        !measure_detector(poses, columns, rows, orbit, error) || !measure_angles(poses, orbit, error)) {
+        orbit_free(orbit);
+        return false;
+    }
+    /* Only a full turn sees the wide side's rays from both ends. */
+    const bool sees_wide_side = orbit->is_offset_detector && orbit->is_closed;
+    orbit->field.radius_mm =
+        orbit->least_radius_mm * sin(sees_wide_side ? orbit->wide_fan_rad : orbit->narrow_fan_rad);
+    if (sees_wide_side)
+        orbit->core = measure_core(poses, columns, orbit);
+    return true;
+}
+
+void orbit_free(struct orbit *orbit)
+{
+    free(orbit->views);
+    free(orbit->by_angle);
+    *orbit = (struct orbit){0};
+}

@@ -1,0 +1,123 @@
+#include "geometry/pose.h"
+
+/* Turns `from` towards `to` in their common plane, and `to` along with it. */
+static void turn_pair(struct vector *from, struct vector *to, double angle_deg)
+{
+    const double cosine = cos(to_radians(angle_deg)), sine = sin(to_radians(angle_deg));
+    const struct vector turned = vector_step(vector_scale(*from, cosine), sine, *to);
+    *to = vector_step(vector_scale(*to, cosine), -sine, *from);
+    *from = turned;
+}
+
+struct pose pose_of_scanner(const struct scanner *scanner, double angle_deg)
+{
+    struct vector across = {1, 0, 0}, away = {0, 1, 0}, down = {0, 0, -1};
+    turn_pair(&across, &away, scanner->detector_yaw_deg);
+    turn_pair(&down, &away, scanner->detector_pitch_deg);
+    turn_pair(&down, &across, scanner->axis_tilt_deg);
+
+    const struct vector source = {0, -scanner->source_to_axis_mm, 0};
+    const struct vector column = vector_scale(across, scanner->pixel_mm[0]);
+    const struct vector row = vector_scale(down, scanner->pixel_mm[1]);
+    struct vector middle = {0, scanner->source_to_detector_mm - scanner->source_to_axis_mm, 0};
+    middle = vector_step(middle, -scanner->axis_offset_px, column);
+    middle = vector_step(middle, -scanner->row_offset_px, row);
+
+    return pose_turned((struct pose){source, middle, column, row}, to_radians(fmod(angle_deg, 360)));
+}
+
+struct pose pose_turned(struct pose pose, double angle_rad)
+{
+    return (struct pose){vector_turn(pose.source, angle_rad), vector_turn(pose.middle, angle_rad),
+                         vector_turn(pose.column, angle_rad), vector_turn(pose.row, angle_rad)};
+}
+
+static struct vector blend(struct vector from, struct vector to, double share)
+{
+    return vector_step(from, share, vector_minus(to, from));
+}
+
+struct pose pose_blended(struct pose from, struct pose to, double share)
+{
+    return (struct pose){blend(from.source, to.source, share), blend(from.middle, to.middle, share),
+                         blend(from.column, to.column, share), blend(from.row, to.row, share)};
+}
+
+/* The vectors whose dot products with `basis` form the identity: a 3x3 inverse. Returns the determinant. */
+static double dual_basis(const struct vector basis[3], struct vector dual[3])
+{
+    const double determinant = vector_dot(basis[0], vector_cross(basis[1], basis[2]));
+    for (int i = 0; i < 3; i++)
+        dual[i] = vector_scale(vector_cross(basis[(i + 1) % 3], basis[(i + 2) % 3]), 1 / determinant);
+    return determinant;
+}
+
+bool pose_of_matrix(const double matrix[12], double pixel_width_mm, int columns, int rows, struct pose *pose)
+{
+    const struct vector lines[3] = {{matrix[0], matrix[1], matrix[2]},
+                                    {matrix[4], matrix[5], matrix[6]},
+                                    {matrix[8], matrix[9], matrix[10]}};
+    struct vector steps[3];
+    const double determinant = dual_basis(lines, steps);
+    if (!(fabs(determinant) >
+          1e-12 * vector_length(lines[0]) * vector_length(lines[1]) * vector_length(lines[2])))
+        return false;
+
+    pose->source = vector_scale(steps[0], -matrix[3]);
+    pose->source = vector_step(pose->source, -matrix[7], steps[1]);
+    pose->source = vector_step(pose->source, -matrix[11], steps[2]);
+
+    /* A matrix's scale is arbitrary, sign included: choose it to put the origin in front of the source. */
+    const double scale = copysign(pixel_width_mm / vector_length(steps[0]), matrix[11]);
+    pose->column = vector_scale(steps[0], scale);
+    pose->row = vector_scale(steps[1], scale);
+    pose->middle = vector_step(pose->source, scale, steps[2]);
+    *pose = pose_windowed(*pose, (double[2]){(columns - 1) / 2.0, (rows - 1) / 2.0}, 1);
+    return true;
+}
+
+struct pose pose_windowed(struct pose pose, const double shift_px[2], int bin)
+{
+    pose.middle = vector_step(vector_step(pose.middle, shift_px[0], pose.column), shift_px[1], pose.row);
+    pose.column = vector_scale(pose.column, bin);
+    pose.row = vector_scale(pose.row, bin);
+    return pose;
+}
+
+struct vector pose_ray(const struct pose *pose, double column_px, double row_px)
+{
+    const struct vector central = vector_minus(pose->middle, pose->source);
+    return vector_step(vector_step(central, column_px, pose->column), row_px, pose->row);
+}
+
+double pose_angle_rad(const struct pose *pose)
+{
+    return fmod(atan2(pose->source.x, -pose->source.y) + 2 * M_PI, 2 * M_PI);
+}
+
+double pose_radius_mm(const struct pose *pose)
+{
+    return sqrt(pose->source.x * pose->source.x + pose->source.y * pose->source.y);
+}
+
+struct vector pose_in_view_frame(const struct pose *pose, struct vector direction)
+{
+    const double radius_mm = pose_radius_mm(pose);
+    const double sine = pose->source.x / radius_mm, cosine = -pose->source.y / radius_mm;
+    return (struct vector){cosine * direction.x + sine * direction.y,
+                           cosine * direction.y - sine * direction.x, direction.z};
+}
+
+double pose_detector_distance_mm(const struct pose *pose)
+{
+    const struct vector normal = vector_cross(pose->column, pose->row);
+    const double area = vector_length(normal);
+    return area > 0 ? fabs(vector_dot(pose_ray(pose, 0, 0), normal)) / area : 0;
+}
+
+struct projector pose_projector(const struct pose *pose)
+{
+    struct projector projector = {.source = pose->source};
+    dual_basis((struct vector[3]){pose->column, pose->row, pose_ray(pose, 0, 0)}, projector.rows);
+    return projector;
+}

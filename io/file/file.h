@@ -1,0 +1,90 @@
+/* Paths, and system calls on files with their failures put into words. */
+#ifndef FDK_IO_FILE_FILE_H
+#define FDK_IO_FILE_FILE_H
+
+#include "core/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* "cannot VERB PATH: reason". It is a refusal where errno's `code` blames the path, else a failure. */
+void file_explain(struct error *error, int code, const char *verb, const char *path);
+#define FILE_ERROR(error, code, verb, path) (file_explain(error, code, verb, path), false)
+
+/* For a call whose failure may just mean "no": passes if `code` blames the path, and not the disk. */
+bool file_blames_path(int code, const char *verb, const char *path, struct error *error);
+
+struct input_file {
+    const char *path; /* not owned */
+    int descriptor;
+    uint64_t bytes;
+};
+
+/* Refuses anything but a regular file, without waiting on a pipe. */
+bool input_open(const char *path, struct input_file *file, struct error *error);
+void input_close(const struct input_file *file);
+
+/* Both refuse a file that ends before the last of these bytes. */
+bool input_holds(const struct input_file *file, uint64_t offset, uint64_t count, struct error *error);
+bool input_read(const struct input_file *file, uint64_t offset, void *bytes, size_t count,
+                struct error *error);
+
+bool output_write(int descriptor, const char *path, uint64_t offset, const void *bytes, size_t count,
+                  struct error *error);
+
+/* Succeeds on file systems that have no way to sync. */
+bool output_sync(int descriptor, const char *path, struct error *error);
+
+/* Creates the file for writing, or empties it. */
+bool output_create(const char *path, int *descriptor, struct error *error);
+
+/* Closes the file in any case. If all was well so far, success means that its data is on the disk. */
+bool output_close(int descriptor, const char *path, bool was_ok, struct error *error);
+
+/* Makes its entries last. A folder that may be written but not read cannot be synced, and is let be. */
+bool folder_sync(const char *path, struct error *error);
+
+/* Likewise for the folder that holds `path`. */
+bool parent_sync(const char *path, struct error *error);
+
+/* Whether `path` itself, and not a link, is still the file that is open. */
+bool descriptor_has_name(int descriptor, const char *path, bool *has_name, struct error *error);
+
+/* Calls `visit` for each entry, in no order, until one fails. `is_plain` marks one known to be a file. */
+bool folder_visit(const char *path,
+                  bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
+                  void *context, struct error *error);
+
+struct path_facts {
+    bool exists, is_folder; /* a link exists even if it leads nowhere, and is a folder if it leads to one */
+};
+
+/* Fails only if the disk does. Use it wherever a wrong "no" would change what is read, kept or said. */
+bool path_examine(const char *path, struct path_facts *facts, struct error *error);
+
+/* For a second look, or where a failure will show later anyway. They say no if the disk fails. */
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+/* Whether it lies on a file system that is held in the host's memory. */
+bool path_is_in_memory(const char *path);
+
+/* What follows the last slash. */
+const char *path_name(const char *path);
+
+/* A new string: `path` without final slashes, and spelled out if it ends in "." or "..". */
+char *path_whole_name(const char *path);
+
+/* A new string: the folder that holds `path`, which may be "." or "/". */
+char *path_parent(const char *path);
+
+/* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
+char *path_within(const char *folder, const char *path);
+
+/* A new string: the nearest folder above `path` that exists. */
+char *nearest_existing_folder(const char *path);
+
+/* Creates the missing folders that lead to `path`: all that stand before its last slash. */
+bool path_create_parents(const char *path, struct error *error);
+
+#endif

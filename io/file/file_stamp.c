@@ -1,0 +1,104 @@
+#include "io/file/file_stamp.h"
+
+#include "core/size.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+enum { SAMPLE_BYTES = 4096 };
+
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static struct file_stamp stamp_of_status(const struct stat *status)
+{
+    const uint64_t attributes[] = {status->st_mode, status->st_uid, status->st_gid, status->st_nlink};
+    return (struct file_stamp){.bytes = (uint64_t)status->st_size,
+                               .inode = status->st_ino,
+                               .written_ns = nanoseconds(status->st_mtim),
+                               .changed_ns = nanoseconds(status->st_ctim),
+                               .attributes =
+                                   (uint32_t)crc32(0, (const Bytef *)attributes, sizeof attributes)};
+}
+
+struct file_stamp file_stamp_of(const char *path)
+{
+    struct stat status;
+    return path && stat(path, &status) == 0 ? stamp_of_status(&status) : (struct file_stamp){0};
+}
+
+bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b)
+{
+    return a.bytes != b.bytes || a.inode != b.inode || a.written_ns != b.written_ns;
+}
+
+/* NFS gives ESTALE for an open file that another machine has deleted or replaced. */
+static bool examine(const struct input_file *file, struct file_stamp *stamp, struct error *error)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0)
+        return errno == ESTALE ? REFUSE(error, "%s " CHANGED_ADVICE, file->path)
+                               : FILE_ERROR(error, errno, "examine", file->path);
+    *stamp = stamp_of_status(&status);
+    return true;
+}
+
+static bool read_sample(const struct input_file *file, uint32_t *checksum, struct error *error)
+{
+    unsigned char bytes[SAMPLE_BYTES];
+    const size_t count = size_min(file->bytes, sizeof bytes);
+    if (!input_read(file, (file->bytes - count) / 2, bytes, count, error))
+        return false;
+    *checksum = (uint32_t)crc32_z(0, bytes, count);
+    return true;
+}
+
+bool file_stamp_take(const struct input_file *file, struct file_stamp *stamp, struct error *error)
+{
+    return examine(file, stamp, error) && read_sample(file, &stamp->sample, error);
+}
+
+/* A program can put the mtime back, but not the ctime. That also moves with chmod, chown and link, which
+ * leave a trace in the attributes. FAT, SMB and FUSE may give an untouched file another inode number. In both
+ * cases the sample must confirm that the content is the same. */
+static bool compare(const struct input_file *file, const struct file_stamp *then,
+                    const struct file_stamp *now, bool *is_same, struct error *error)
+{
+    const bool has_same_inode = now->inode == then->inode,
+               has_same_ctime = now->changed_ns == then->changed_ns;
+    *is_same = now->bytes == then->bytes && now->written_ns == then->written_ns &&
+               (has_same_ctime || (has_same_inode && now->attributes != then->attributes));
+    if (!*is_same || (has_same_inode && has_same_ctime))
+        return true;
+    uint32_t sample = 0;
+    if (!read_sample(file, &sample, error))
+        return false;
+    *is_same = sample == then->sample;
+    return true;
+}
+
+bool file_stamp_check(const struct input_file *file, const struct file_stamp *stamp, struct error *error)
+{
+    struct file_stamp now;
+    bool is_same = false;
+    return examine(file, &now, error) && compare(file, stamp, &now, &is_same, error) &&
+           (is_same || REFUSE(error, "%s " CHANGED_ADVICE, file->path));
+}
+
+bool file_stamp_hides_change(const char *path, const struct file_stamp *stamp)
+{
+    struct input_file file;
+    struct error error;
+    if (!input_open(path, &file, &error))
+        return false;
+    struct file_stamp now;
+    bool is_same = false;
+    const bool hides = examine(&file, &now, &error) && now.bytes == stamp->bytes &&
+                       now.written_ns == stamp->written_ns && compare(&file, stamp, &now, &is_same, &error) &&
+                       !is_same;
+    input_close(&file);
+    return hides;
+}

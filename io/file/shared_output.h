@@ -1,0 +1,31 @@
+/* One file that many threads write at once, each in its own part. Private to this layer. */
+#ifndef FDK_IO_FILE_SHARED_OUTPUT_H
+#define FDK_IO_FILE_SHARED_OUTPUT_H
+
+#include "core/error.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A huge page: the most of the file that one thread has resident at a time. */
+enum { SHARED_OUTPUT_WINDOW_BYTES = 2 << 20 };
+
+struct shared_output {
+    const char *path; /* not owned */
+    int descriptor;   /* likewise; open for reading and writing */
+    atomic_bool is_prepared, can_map, can_collapse;
+    char *mapping; /* of the whole file, from a huge page's start */
+    uint64_t mapped_bytes;
+};
+
+/* Tells it the length that the file will have, which can make writing faster. Only the first call counts. */
+void shared_output_expect(struct shared_output *output, uint64_t bytes);
+
+bool shared_output_write(struct shared_output *output, uint64_t offset, const void *bytes, size_t count,
+                         struct error *error);
+
+/* Call it once the writes are over, before the descriptor is closed. */
+void shared_output_settle(struct shared_output *output);
+
+#endif

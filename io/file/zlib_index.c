@@ -1,0 +1,222 @@
+/* A stream can be entered only with the inflater's state at that point. Marks are copies of it, taken at even
+ * distances on the first pass, and bound the cost of any jump. Cursors are the inflaters that recent reads
+ * left behind, so that reading page after page never goes back to a mark. */
+#include "io/file/zlib_index.h"
+
+#include "io/image/readers.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+/* With marks this far apart, they take a hundredth of the memory that the pixels would. */
+static const uint64_t LEAST_MARK_DISTANCE_BYTES = 4 * MIB;
+
+enum { MOST_MARKS = 2048, MOST_CURSORS = 64, PAGES_PER_CURSOR = 8 };
+enum { INFLATER_BYTES = 41 << 10, LEAST_INPUT_BYTES = 1 << 10, BUFFER_BYTES = 64 << 10 };
+enum { ZLIB_OR_GZIP = MAX_WBITS + 32 };
+
+/* zlib keeps a pointer to `stream`, so this must stay in place. */
+struct inflater {
+    z_stream stream;
+    uint64_t file_offset, offset; /* of the next byte in, and the next byte out */
+    bool has_ended;
+};
+
+struct zlib_index {
+    uint64_t file_offset, total_bytes, mark_distance_bytes;
+    pthread_mutex_t lock;                   /* for the cursors */
+    struct inflater *cursors[MOST_CURSORS]; /* the longest unused first */
+    int cursor_count, cursor_capacity, mark_count;
+    struct inflater *marks[]; /* marks[i] stands at i + 1 distances */
+};
+
+static void inflater_destroy(struct inflater *inflater)
+{
+    if (inflater)
+        inflateEnd(&inflater->stream);
+    free(inflater);
+}
+
+/* A copy of `original`, or without one an inflater at the stream's start. NULL if memory is out. */
+static struct inflater *inflater_create(const struct zlib_index *index, struct inflater *original)
+{
+    struct inflater *inflater = malloc(sizeof *inflater);
+    if (!inflater)
+        return NULL;
+    *inflater = original ? *original : (struct inflater){.file_offset = index->file_offset};
+    if ((original ? inflateCopy(&inflater->stream, &original->stream)
+                  : inflateInit2(&inflater->stream, ZLIB_OR_GZIP)) == Z_OK)
+        return inflater;
+    free(inflater);
+    return NULL;
+}
+
+static bool feed(struct inflater *inflater, const struct input_file *file, uint64_t wanted_bytes,
+                 unsigned char *input, struct error *error)
+{
+    const uint64_t count = size_min(size_min(size_max(wanted_bytes, LEAST_INPUT_BYTES), BUFFER_BYTES),
+                                    size_less(file->bytes, inflater->file_offset));
+    inflater->stream.next_in = input;
+    inflater->stream.avail_in = (uInt)count;
+    inflater->file_offset += count;
+    return count == 0 || input_read(file, inflater->file_offset - count, input, count, error);
+}
+
+/* Inflates `count` bytes, or fewer if the stream ends. Without `bytes` they are passed over. */
+static bool advance(struct inflater *inflater, const struct input_file *file, unsigned char *bytes,
+                    uint64_t count, struct error *error)
+{
+    z_stream *stream = &inflater->stream;
+    unsigned char *input = malloc(2 * (size_t)BUFFER_BYTES);
+    bool ok = input || OUT_OF_MEMORY(error, file->path);
+    for (uint64_t done = 0; ok && done < count && !inflater->has_ended;) {
+        if (stream->avail_in == 0 && !feed(inflater, file, count - done, input, error)) {
+            ok = false;
+            break;
+        }
+        const uInt room = (uInt)size_min(count - done, bytes ? INT32_MAX : BUFFER_BYTES);
+        stream->next_out = bytes ? bytes + done : input + BUFFER_BYTES;
+        stream->avail_out = room;
+        const int status = inflate(stream, Z_NO_FLUSH);
+        done += room - stream->avail_out;
+        inflater->offset += room - stream->avail_out;
+        inflater->has_ended = status == Z_STREAM_END;
+        if (status == Z_BUF_ERROR)
+            ok = input_holds(file, file->bytes, 1, error);
+        else if (status == Z_MEM_ERROR)
+            ok = OUT_OF_MEMORY(error, file->path);
+        else if (status != Z_OK && status != Z_STREAM_END)
+            ok = REFUSE(error, "%s is damaged (%s); copy or export it again", file->path,
+                        stream->msg ? stream->msg : "its pixels cannot be inflated");
+    }
+    inflater->file_offset -= stream->avail_in;
+    stream->avail_in = 0;
+    stream->next_in = stream->next_out = NULL;
+    free(input);
+    return ok;
+}
+
+static bool advance_to(struct inflater *inflater, const struct input_file *file, uint64_t offset,
+                       struct error *error)
+{
+    return offset == inflater->offset || advance(inflater, file, NULL, offset - inflater->offset, error);
+}
+
+static bool set_marks(struct zlib_index *index, const struct input_file *file,
+                      const struct observer *observer, struct error *error)
+{
+    struct inflater *inflater = inflater_create(index, NULL);
+    bool ok = inflater || OUT_OF_MEMORY(error, file->path);
+    for (int i = 0; ok && i < index->mark_count && !inflater->has_ended; i++) {
+        ok = (!observer || observer_may_continue(observer, error)) &&
+             advance_to(inflater, file, (uint64_t)(i + 1) * index->mark_distance_bytes, error);
+        index->marks[i] = ok ? inflater_create(index, inflater) : NULL;
+        ok = ok && (index->marks[i] || OUT_OF_MEMORY(error, file->path));
+    }
+    /* Asking for one byte too many makes zlib reach the checksum. */
+    ok = ok && advance_to(inflater, file, index->total_bytes + 1, error);
+    if (ok && inflater->offset != index->total_bytes)
+        ok = REFUSE(error,
+                    "%s inflates to %s than the %" PRIu64
+                    " bytes that its size and type call for; correct the header, or export it again",
+                    file->path, inflater->offset < index->total_bytes ? "fewer" : "more", index->total_bytes);
+    inflater_destroy(inflater);
+    return ok;
+}
+
+bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
+                       const struct observer *observer, struct zlib_index **index, struct error *error)
+{
+    const int pages_per_mark =
+        int_max(size_count(LEAST_MARK_DISTANCE_BYTES + page_bytes - 1, page_bytes, 1, pages),
+                divide_up(pages, MOST_MARKS));
+    const int mark_count = (pages - 1) / pages_per_mark;
+    struct zlib_index *made = calloc(1, sizeof *made + (size_t)mark_count * sizeof(struct inflater *));
+    if (!made)
+        return OUT_OF_MEMORY(error, file->path);
+    made->file_offset = offset;
+    made->total_bytes = page_bytes * (uint64_t)pages;
+    made->mark_distance_bytes = page_bytes * (uint64_t)pages_per_mark;
+    made->mark_count = mark_count;
+    made->cursor_capacity = pages_per_mark > 1 ? int_min(pages / PAGES_PER_CURSOR, MOST_CURSORS) : 0;
+    pthread_mutex_init(&made->lock, NULL);
+    if (!set_marks(made, file, observer, error)) {
+        zlib_index_destroy(made);
+        return false;
+    }
+    *index = made;
+    return true;
+}
+
+void zlib_index_destroy(struct zlib_index *index)
+{
+    if (!index)
+        return;
+    for (int i = 0; i < index->mark_count; i++)
+        inflater_destroy(index->marks[i]);
+    for (int i = 0; i < index->cursor_count; i++)
+        inflater_destroy(index->cursors[i]);
+    pthread_mutex_destroy(&index->lock);
+    free(index);
+}
+
+uint64_t zlib_index_bytes(const struct zlib_index *index)
+{
+    return sizeof *index + (uint64_t)(index->mark_count + index->cursor_capacity) * INFLATER_BYTES;
+}
+
+static struct inflater *remove_cursor(struct zlib_index *index, int place)
+{
+    struct inflater *cursor = index->cursors[place];
+    index->cursor_count--;
+    for (int i = place; i < index->cursor_count; i++)
+        index->cursors[i] = index->cursors[i + 1];
+    return cursor;
+}
+
+/* The inflater that stands nearest before `offset`, for the caller alone. */
+static struct inflater *take_inflater(struct zlib_index *index, uint64_t offset)
+{
+    const uint64_t marks_passed = offset / index->mark_distance_bytes;
+    uint64_t nearest_offset = marks_passed * index->mark_distance_bytes;
+    int nearest = -1;
+    pthread_mutex_lock(&index->lock);
+    for (int i = 0; i < index->cursor_count; i++)
+        if (index->cursors[i]->offset >= nearest_offset && index->cursors[i]->offset <= offset) {
+            nearest_offset = index->cursors[i]->offset;
+            nearest = i;
+        }
+    struct inflater *cursor = nearest >= 0 ? remove_cursor(index, nearest) : NULL;
+    pthread_mutex_unlock(&index->lock);
+    return cursor ? cursor : inflater_create(index, marks_passed ? index->marks[marks_passed - 1] : NULL);
+}
+
+static void leave_as_cursor(struct zlib_index *index, struct inflater *inflater)
+{
+    struct inflater *spare = inflater;
+    if (index->cursor_capacity > 0) {
+        pthread_mutex_lock(&index->lock);
+        spare = index->cursor_count == index->cursor_capacity ? remove_cursor(index, 0) : NULL;
+        index->cursors[index->cursor_count++] = inflater;
+        pthread_mutex_unlock(&index->lock);
+    }
+    inflater_destroy(spare);
+}
+
+bool zlib_index_read(struct zlib_index *index, const struct input_file *file, uint64_t offset, void *bytes,
+                     size_t count, struct error *error)
+{
+    struct inflater *inflater = take_inflater(index, offset);
+    const bool ok = (inflater || OUT_OF_MEMORY(error, file->path)) &&
+                    advance_to(inflater, file, offset, error) &&
+                    advance(inflater, file, bytes, count, error) &&
+                    (inflater->offset == offset + count || REFUSE(error, "%s " CHANGED_ADVICE, file->path));
+    if (ok)
+        leave_as_cursor(index, inflater);
+    else
+        inflater_destroy(inflater);
+    return ok;
+}

@@ -1,0 +1,29 @@
+/* Reads from anywhere in one long zlib or gzip stream, from any number of threads. Private to this layer. */
+#ifndef FDK_IO_FILE_ZLIB_INDEX_H
+#define FDK_IO_FILE_ZLIB_INDEX_H
+
+#include "core/observer.h"
+#include "io/file/file.h"
+
+/* Deflate cannot shrink anything by more than this factor. */
+enum { DEFLATE_BEST_RATIO = 1032 };
+
+/* The most that one read allocates. */
+enum { ZLIB_READ_BYTES = 192 << 10 };
+
+struct zlib_index;
+
+/* Inflates the stream at `offset` once, and refuses it unless it is sound and holds exactly `pages` times
+ * `page_bytes`. Reads are cheapest from the start of a page. The observer may be NULL. */
+bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
+                       const struct observer *observer, struct zlib_index **index, struct error *error);
+void zlib_index_destroy(struct zlib_index *index);
+
+/* The most memory that the index will hold between reads. */
+uint64_t zlib_index_bytes(const struct zlib_index *index);
+
+/* `offset` and `count` are of the inflated bytes. */
+bool zlib_index_read(struct zlib_index *index, const struct input_file *file, uint64_t offset, void *bytes,
+                     size_t count, struct error *error);
+
+#endif

@@ -1,0 +1,13 @@
+/* A wrong layout often divides a raw file as neatly as the right one, but it makes the picture rough. */
+#ifndef FDK_IO_IMAGE_RAW_DOUBT_H
+#define FDK_IO_IMAGE_RAW_DOUBT_H
+
+#include "io/image/image.h"
+
+enum raw_doubt { RAW_PLAUSIBLE, RAW_OTHER_BYTE_ORDER, RAW_WIDER_TYPE, RAW_SIDES_EXCHANGED };
+
+/* Looks for a layout under which the middle of the file's first image is far smoother than under this one. */
+bool raw_find_doubt(const char *path, const struct raw_layout *layout, enum raw_doubt *doubt,
+                    struct error *error);
+
+#endif

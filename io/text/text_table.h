@@ -1,0 +1,42 @@
+/* Splits a text file into rows of cells, working out its separators and its decimal mark. Private to this
+ * layer. */
+#ifndef FDK_IO_TEXT_TEXT_TABLE_H
+#define FDK_IO_TEXT_TEXT_TABLE_H
+
+#include "core/error.h"
+
+enum cell_kind { CELL_EMPTY, CELL_NUMBER, CELL_TEXT };
+
+struct cell {
+    const char *text; /* not terminated */
+    int length;
+    enum cell_kind kind;
+    double value; /* of a number, which may be NaN or infinite */
+};
+
+struct row {
+    int line; /* from 1 */
+    const struct cell *cells;
+    int cell_count, number_count, text_count; /* empty cells at the end are left out */
+    bool is_comment;                          /* kept because it may name the columns */
+    bool is_split_at_spaces;                  /* for want of any firmer separator */
+};
+
+/* Lines without content have no row. */
+struct text_table {
+    const char *path; /* not owned */
+    char *text;
+    struct cell *cells;
+    struct row *rows;
+    int cell_count, row_count;
+    bool is_flat_list; /* the numbers stand in a single pair of brackets */
+};
+
+/* Free the table whether or not this succeeds. */
+bool text_table_read(const char *path, struct text_table *table, struct error *error);
+void text_table_free(struct text_table *table);
+
+/* How surely the text names an angle: 2 for a word such as "theta", and 1 more for "deg". */
+int text_angle_score(const char *text, int length);
+
+#endif

@@ -1,0 +1,53 @@
+/* The display range of a volume: the stored numbers that a viewer should show as black and as white. Private
+ * to this layer.
+ *
+ * It is measured on a lattice of voxels that is read back from the unfinished result, so it depends on the
+ * voxels alone, and not on which thread, rank or run wrote them. */
+#ifndef FDK_IO_VOLUME_DISPLAY_RANGE_H
+#define FDK_IO_VOLUME_DISPLAY_RANGE_H
+
+#include "io/volume/format.h"
+
+enum { DISPLAY_RANGE_SAMPLES = 1 << 16, DISPLAY_RANGE_BYTES = DISPLAY_RANGE_SAMPLES * sizeof(float) };
+
+enum voxel_storage { STORAGE_PLAIN, STORAGE_ZLIB, STORAGE_DEFLATE /* bare blocks */ };
+
+/* A rectangle of a slice, as it lies in a file. */
+struct voxel_block {
+    uint64_t offset;
+    enum voxel_storage storage;
+    struct span columns, rows;
+    int row_voxels; /* with any padding */
+};
+
+static inline struct voxel_block voxel_block_of_slice(const struct grid *grid, uint64_t offset,
+                                                      enum voxel_storage storage)
+{
+    return (struct voxel_block){offset, storage, {0, grid->size[0]}, {0, grid->size[1]}, grid->size[0]};
+}
+
+/* One slice's part of the lattice. */
+struct slice_samples {
+    const struct volume_target *target;
+    int slice, columns, rows;
+    float *numbers;
+};
+
+/* Fills in the samples that lie in the block. */
+bool slice_samples_read_file(struct slice_samples *samples, const char *path, struct voxel_block block,
+                             struct error *error);
+
+/* Fills in all of a slice's samples. It is called from several threads at once. */
+typedef bool (*slice_sampler)(const struct volume_draft *draft, const void *context,
+                              struct slice_samples *samples, struct error *error);
+
+/* Sets the draft's display_range, which is never empty. */
+bool display_range_measure(struct volume_draft *draft, slice_sampler sample, const void *context,
+                           struct error *error);
+
+/* Likewise, for slices that lie back to back in the draft's output from `offset` on. `slice_bytes` has their
+ * lengths if they are compressed, and is NULL if not. */
+bool display_range_of_file(struct volume_draft *draft, uint64_t offset, enum voxel_storage storage,
+                           const uint64_t *slice_bytes, struct error *error);
+
+#endif

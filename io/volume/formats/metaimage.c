@@ -1,0 +1,57 @@
+/* Writes ITK's MetaImage with the voxels after the header. It is read like any other stack of images. */
+#include "io/image/readers.h"
+#include "io/volume/voxel_array.h"
+
+#include <inttypes.h>
+
+static void compose(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
+{
+    static const char *const types[] = {[VOXEL_FLOAT32] = "MET_FLOAT",
+                                        [VOXEL_UINT16] = "MET_USHORT",
+                                        [VOXEL_UINT8] = "MET_UCHAR",
+                                        [VOXEL_INT16] = "MET_SHORT"};
+    const struct volume_target *target = &draft->target;
+    const struct grid *grid = &target->grid;
+    const struct encoding *encoding = &target->encoding;
+    double origin_mm[3];
+    grid_origin_mm(grid, origin_mm);
+    header_add(header, "ObjectType = Image\nNDims = 3\nBinaryData = True\nBinaryDataByteOrderMSB = %s\n",
+               HOST_IS_BIG_ENDIAN ? "True" : "False");
+    if (target->compress)
+        header_add(header, "CompressedData = True\nCompressedDataSize = %" PRIu64 "\n", stream_bytes);
+    else
+        header_add(header, "CompressedData = False\n");
+    /* MetaImage names the side that each axis comes from, so this is LPS. */
+    header_add(header, "TransformMatrix = 1 0 0 0 1 0 0 0 1\nOffset = %s\nAnatomicalOrientation = RAI\n",
+               triple_text(origin_mm, " ").text);
+    header_add(header, "ElementSpacing = %s\nDimSize = %d %d %d\n", triple_text(grid->voxel_mm, " ").text,
+               grid->size[0], grid->size[1], grid->size[2]);
+    if (encoding_is_scaled(encoding))
+        header_add(header, "ElementToIntensityFunctionSlope = %s\nElementToIntensityFunctionOffset = %s\n",
+                   number_text(encoding_slope(encoding)).text,
+                   number_text(encoding_intercept(encoding)).text);
+    notes_add(header, " = ", encoding);
+    header_add(header, "ElementType = %s\nElementDataFile = LOCAL\n", types[encoding->type]);
+}
+
+static struct array_style style_of(const struct volume_draft *draft)
+{
+    return (struct array_style){draft->target.compress ? STREAM_ZLIB : STREAM_NONE, compose, false};
+}
+
+static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
+                         struct error *error)
+{
+    return array_write(draft, style_of(draft), slices, voxels, error);
+}
+
+static bool complete(struct volume_draft *draft, struct error *error)
+{
+    return array_complete(draft, style_of(draft), error);
+}
+
+const struct volume_format metaimage_format = {
+    .needed_bytes = array_needed_bytes,
+    .write = write_slices,
+    .complete = complete,
+};

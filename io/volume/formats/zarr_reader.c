@@ -1,0 +1,280 @@
+/* Reads the finest level of an OME-Zarr that is laid out as ours are. */
+#include "io/file/zlib_index.h"
+#include "io/image/readers.h"
+#include "io/volume/formats/zarr.h"
+#include "io/volume/notes.h"
+#include "io/volume/source.h"
+
+#include <cJSON.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+enum { INPUT_BYTES = 64 << 10 };
+static const uint64_t LARGEST_CHUNK_BYTES = 1024 * MIB;
+
+struct zarr_source {
+    char *folder; /* of the array */
+    struct zarr_array array;
+    struct stored_type type;
+    bool is_byte_swapped;
+    char separator;
+    void *chunk;
+};
+
+static bool inflate_file(const struct input_file *file, z_stream *stream, struct error *error)
+{
+    unsigned char input[INPUT_BYTES];
+    int status = Z_OK;
+    for (uint64_t offset = 0; status == Z_OK && offset < file->bytes;) {
+        const size_t count = size_min(file->bytes - offset, sizeof input);
+        if (!input_read(file, offset, input, count, error))
+            return false;
+        stream->next_in = input;
+        stream->avail_in = (uInt)count;
+        status = inflate(stream, Z_NO_FLUSH);
+        offset += count - stream->avail_in;
+        stream->next_in = NULL;
+    }
+    if (status == Z_MEM_ERROR)
+        return OUT_OF_MEMORY(error, file->path);
+    return (status == Z_STREAM_END && stream->avail_out == 0) ||
+           REFUSE(error, "the chunk %s is damaged or cut short; copy it again", file->path);
+}
+
+bool zarr_read_chunk(const char *path, void *chunk, uint64_t bytes, struct error *error)
+{
+    struct input_file file;
+    if (!input_open(path, &file, error))
+        return false;
+    z_stream stream = {.next_out = chunk, .avail_out = (uInt)bytes};
+    const bool ok =
+        (inflateInit(&stream) == Z_OK || OUT_OF_MEMORY(error, path)) && inflate_file(&file, &stream, error);
+    inflateEnd(&stream);
+    input_close(&file);
+    return ok;
+}
+
+static bool read_json(const char *folder, const char *name, cJSON **json, struct error *error)
+{
+    char *path = path_within(folder, name), *text = NULL;
+    bool ok = (path || OUT_OF_MEMORY(error, "a path")) && header_text_read(path, &text, error);
+    errno = 0;
+    *json = ok ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    ok = ok && (*json || errno != ENOMEM || OUT_OF_MEMORY(error, path));
+    ok = ok && (*json || REFUSE(error, "%s is not valid JSON; copy or export it again", path));
+    free(text);
+    free(path);
+    return ok;
+}
+
+static const cJSON *member(const cJSON *object, const char *name)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;
+}
+
+static bool member_is(const cJSON *object, const char *name, const char *word)
+{
+    const char *text = cJSON_GetStringValue(member(object, name));
+    return text && strcmp(text, word) == 0;
+}
+
+/* Takes a list of finite numbers, last first. */
+static bool read_reversed(const cJSON *list, int count, double *numbers)
+{
+    bool ok = cJSON_IsArray(list) && cJSON_GetArraySize(list) == count;
+    for (int i = 0; ok && i < count; i++) {
+        numbers[i] = cJSON_GetNumberValue(cJSON_GetArrayItem(list, count - 1 - i));
+        ok = isfinite(numbers[i]);
+    }
+    return ok;
+}
+
+bool zarr_is_ours(const char *path, bool *is_ours, struct error *error)
+{
+    cJSON *attributes = NULL;
+    const bool ok = read_json(path, ".zattrs", &attributes, error) || error->kind == ERROR_REFUSED;
+    *is_ours = member(attributes, "fdkrecon");
+    cJSON_Delete(attributes);
+    return ok;
+}
+
+static bool read_type(const cJSON *array, struct zarr_source *source)
+{
+    static const struct {
+        const char *code;
+        struct stored_type type;
+    } types[] = {{"f4", {NUMBER_FLOAT, 32}},
+                 {"u2", {NUMBER_UNSIGNED, 16}},
+                 {"u1", {NUMBER_UNSIGNED, 8}},
+                 {"i2", {NUMBER_SIGNED, 16}}};
+    const char *name = cJSON_GetStringValue(member(array, "dtype"));
+    for (int i = 0; name && name[0] && i < COUNT_OF(types); i++)
+        if (strcmp(name + 1, types[i].code) == 0) {
+            source->type = types[i].type;
+            source->array.voxel_bytes = (size_t)source->type.bits / 8;
+            source->is_byte_swapped = name[0] == (HOST_IS_BIG_ENDIAN ? '<' : '>') && source->type.bits > 8;
+            return true;
+        }
+    return false;
+}
+
+static bool read_array(const cJSON *array, struct zarr_source *source, struct volume_facts *facts,
+                       struct error *error)
+{
+    double size[3], chunk[3];
+    bool ok = read_reversed(member(array, "shape"), 3, size) &&
+              read_reversed(member(array, "chunks"), 3, chunk) && chunk[2] == 1 && read_type(array, source) &&
+              member_is(array, "order", "C") && member_is(member(array, "compressor"), "id", "zlib") &&
+              cJSON_GetArraySize(member(array, "filters")) == 0;
+    for (int axis = 0; ok && axis < 3; axis++) {
+        ok = chunk[axis] >= 1 && chunk[axis] <= IMAGE_LONGEST_SIDE;
+        source->array.chunk[axis] = ok ? (int)chunk[axis] : 0;
+    }
+    if (!ok || zarr_chunk_bytes(&source->array) > LARGEST_CHUNK_BYTES)
+        return REFUSE(
+            error,
+            "%s is a kind of Zarr that cannot be read; it must have three axes and zlib chunks one slice "
+            "deep, of float32, int16, uint16 or uint8",
+            source->folder);
+    source->separator = member_is(array, "dimension_separator", "/") ? '/' : '.';
+    if (!facts_set_size(facts, source->folder, size, error))
+        return false;
+    memcpy(source->array.size, facts->grid.size, sizeof source->array.size);
+    facts_set_type(facts, source->type);
+    return true;
+}
+
+static void read_placement(const cJSON *multiscale, const cJSON *dataset, struct volume_facts *facts)
+{
+    const cJSON *steps = member(dataset, "coordinateTransformations");
+    double scale_mm[3], translation_mm[3];
+    for (int axis = 0; axis < 3; axis++)
+        if (!member_is(cJSON_GetArrayItem(member(multiscale, "axes"), axis), "unit", "millimeter"))
+            return;
+    const bool has_scale = read_reversed(member(cJSON_GetArrayItem(steps, 0), "scale"), 3, scale_mm);
+    const bool is_moved =
+        read_reversed(member(cJSON_GetArrayItem(steps, 1), "translation"), 3, translation_mm);
+    facts_set_spacing(facts, has_scale ? scale_mm : NULL, is_moved ? translation_mm : NULL);
+}
+
+static bool read_notes(const char *path, const cJSON *notes, struct volume_facts *facts, struct error *error)
+{
+    double ends[2] = {0};
+    const bool has_range = read_reversed(member(notes, "value_range"), 2, ends);
+    return !notes || notes_take(path, cJSON_GetNumberValue(member(notes, "version")),
+                                cJSON_GetNumberValue(member(notes, "water_per_mm")),
+                                has_range ? (double[]){ends[1], ends[0]} : NULL, facts, error);
+}
+
+static char *chunk_path(const struct zarr_source *source, const int index[3])
+{
+    return text_format("%s/%d%c%d%c%d", source->folder, index[2], source->separator, index[1],
+                       source->separator, index[0]);
+}
+
+static bool check_chunk(const struct zarr_source *source, const int index[3], struct error *error)
+{
+    char *path = chunk_path(source, index);
+    struct input_file file;
+    bool ok = (path || OUT_OF_MEMORY(error, "a path")) && input_open(path, &file, error);
+    if (ok) {
+        ok = input_holds(&file, 0, zarr_chunk_bytes(&source->array) / DEFLATE_BEST_RATIO, error);
+        input_close(&file);
+    }
+    free(path);
+    return ok;
+}
+
+/* The last one shows up a header that claims more or larger chunks than there are, before anything is made
+ * that size. In our own volumes, the others show what a purge has taken. */
+static bool check_chunks(const struct zarr_source *source, bool is_ours, struct error *error)
+{
+    const struct zarr_array *array = &source->array;
+    for (int slice = array->size[2] - 1; slice >= 0; slice--)
+        for (int y = zarr_chunk_count(array, 1) - 1; y >= 0; y--)
+            for (int x = zarr_chunk_count(array, 0) - 1; x >= 0; x--) {
+                const bool ok = check_chunk(source, (int[]){x, y, slice}, error);
+                if (!ok || !is_ours)
+                    return ok;
+            }
+    return true;
+}
+
+/* Every chunk is written, so a missing one is damage, though Zarr would call it empty. */
+static bool read_chunk_into(struct zarr_source *source, const int index[3], float *numbers,
+                            struct error *error)
+{
+    const struct zarr_array *array = &source->array;
+    char *path = chunk_path(source, index);
+    const uint64_t bytes = zarr_chunk_bytes(array);
+    const bool ok =
+        (path || OUT_OF_MEMORY(error, "a path")) && zarr_read_chunk(path, source->chunk, bytes, error);
+    free(path);
+    if (ok && source->is_byte_swapped)
+        swap_bytes(source->chunk, array->voxel_bytes, bytes / array->voxel_bytes);
+    const struct span columns = zarr_chunk_span(array, 0, index[0]),
+                      rows = zarr_chunk_span(array, 1, index[1]);
+    for (size_t row = 0; ok && row < (size_t)rows.count; row++)
+        stored_to_floats(
+            source->type, (const char *)source->chunk + row * array->chunk[0] * array->voxel_bytes,
+            (size_t)columns.count, numbers + (rows.first + row) * array->size[0] + columns.first);
+    return ok;
+}
+
+static bool read_slice(struct volume_reader *reader, int slice, float *numbers, struct error *error)
+{
+    struct zarr_source *source = reader->state;
+    if (!source->chunk)
+        source->chunk = malloc(size_max(zarr_chunk_bytes(&source->array), 1));
+    bool ok = source->chunk || OUT_OF_MEMORY(error, "a chunk");
+    for (int y = 0; ok && y < zarr_chunk_count(&source->array, 1); y++)
+        for (int x = 0; ok && x < zarr_chunk_count(&source->array, 0); x++)
+            ok = read_chunk_into(source, (int[]){x, y, slice}, numbers, error);
+    return ok;
+}
+
+static void destroy(void *state)
+{
+    struct zarr_source *source = state;
+    free(source->folder);
+    free(source->chunk);
+    free(source);
+}
+
+static bool open_finest(const char *path, const cJSON *attributes, struct volume_reader *reader,
+                        struct error *error)
+{
+    struct zarr_source *source = reader->state;
+    const cJSON *multiscale = cJSON_GetArrayItem(member(attributes, "multiscales"), 0);
+    const cJSON *dataset = cJSON_GetArrayItem(member(multiscale, "datasets"), 0);
+    const char *name = cJSON_GetStringValue(member(dataset, "path"));
+    if (!name)
+        return REFUSE(error, "%s lists no multiscales with a dataset, so it is no OME-Zarr image", path);
+    source->folder = text_format("%s%s%s", path, text_ends_with(path, "/") ? "" : "/", name);
+    cJSON *array = NULL;
+    const bool ok = (source->folder || OUT_OF_MEMORY(error, "a path")) &&
+                    read_json(source->folder, ".zarray", &array, error) &&
+                    read_array(array, source, &reader->facts, error) &&
+                    check_chunks(source, member(attributes, "fdkrecon"), error) &&
+                    read_notes(path, member(attributes, "fdkrecon"), &reader->facts, error);
+    if (ok)
+        read_placement(multiscale, dataset, &reader->facts);
+    cJSON_Delete(array);
+    return ok;
+}
+
+bool zarr_open(const char *path, struct volume_reader *reader, struct error *error)
+{
+    struct zarr_source *source = calloc(1, sizeof *source);
+    if (!source)
+        return OUT_OF_MEMORY(error, path);
+    *reader = (struct volume_reader){{.format = "OME-Zarr"}, source, read_slice, destroy};
+    cJSON *attributes = NULL;
+    const bool ok =
+        read_json(path, ".zattrs", &attributes, error) && open_finest(path, attributes, reader, error);
+    cJSON_Delete(attributes);
+    return ok;
+}

@@ -1,0 +1,43 @@
+/* Reading a volume slice by slice, in any format that can be written. */
+#ifndef FDK_IO_VOLUME_READER_H
+#define FDK_IO_VOLUME_READER_H
+
+#include "core/encoding.h"
+#include "io/image/image.h"
+
+/* What a header says. Another program's may say little: voxels of 1 mm, the first at 0, are then assumed. */
+struct volume_facts {
+    const char *format; /* "TIFF", "NRRD", ... */
+    struct grid grid;
+    char stored_type[12];     /* "uint16", "float32", or in another program's file "int32", ... */
+    struct encoding encoding; /* float32 stands for all types that cannot be written */
+    double slope, intercept;  /* a stored number stands for intercept + slope * number */
+    bool is_ours;             /* it bears fdkrecon's mark, and so the encoding's unit is known */
+    bool has_spacing, has_origin, has_range;
+    bool is_turned; /* its axes do not run along x, y and z, so the grid misplaces its voxels */
+};
+
+struct volume_reader;
+
+/* The ending picks the format. Without one of its own, `path` is a file, folder or pattern of images. */
+bool volume_reader_open(const char *path, struct volume_reader **reader, struct error *error);
+
+/* Takes NULL. */
+void volume_reader_close(struct volume_reader *reader);
+
+const struct volume_facts *volume_reader_facts(const struct volume_reader *reader);
+
+/* Gives values in the volume's unit, x fastest. A reader serves one thread at a time, holds about one slice,
+ * and is fastest when slices rise. */
+bool volume_reader_read(struct volume_reader *reader, struct span slices, float *values, struct error *error);
+
+/* Likewise, but one slice's numbers as they are stored. */
+bool volume_reader_read_stored(struct volume_reader *reader, int slice, float *numbers, struct error *error);
+
+/* Whether the ending is that of a format which holds volumes only, and is no image to image_index(). */
+bool volume_is_named_as_volume(const char *path);
+
+/* The facts of images that are indexed already. The list must not be empty. */
+bool volume_facts_of_images(const struct page_list *list, struct volume_facts *facts, struct error *error);
+
+#endif

@@ -1,0 +1,44 @@
+/* Compressed slices in one file, stored in any order. Private to this layer.
+ *
+ * Each slice goes into a slot that would hold it at its worst, and the rest of the slot stays a hole. At the
+ * end the slices are moved together, so the file is the same whatever the order was.
+ *
+ * That move survives a crash. A hole comes before the slots, so that no slice lands on itself; their lengths
+ * are listed after them; and a mark in that list says how many are safely in their new place. */
+#ifndef FDK_IO_VOLUME_SLICE_SLOTS_H
+#define FDK_IO_VOLUME_SLICE_SLOTS_H
+
+#include "io/volume/format.h"
+
+/* The slots leave this much free at the file's start. */
+enum { SLOTS_OFFSET = 4096, SLOTS_TRAILER_BYTES = 320 };
+
+enum packing {
+    PACKING_ZLIB_EACH,  /* a zlib stream for each slice */
+    PACKING_ZLIB_PIECE, /* pieces of one zlib stream */
+    PACKING_GZIP_PIECE, /* pieces of one gzip member */
+};
+
+struct slots_summary {
+    uint64_t bytes;    /* of all compressed slices */
+    uint32_t checksum; /* for pieces, the stream's own over all voxels */
+};
+
+/* The file's greatest length while it has slots. */
+uint64_t slots_file_bytes(const struct volume_target *target);
+
+bool slots_write(const struct volume_draft *draft, enum packing packing, struct span slices,
+                 const void *voxels, struct error *error);
+
+/* `slice_bytes`, unless it is NULL, gets each slice's compressed length. */
+bool slots_summarise(const struct volume_draft *draft, enum packing packing, struct slots_summary *summary,
+                     uint64_t *slice_bytes, struct error *error);
+
+/* Whether slots_close_up() has begun to write over the slots, so that none may be filled any more. */
+bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, struct error *error);
+
+/* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET. After them come a few zeros
+ * as padding, and room for SLOTS_TRAILER_BYTES for each slice. The file is left at its full length. */
+bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error);
+
+#endif

@@ -1,0 +1,219 @@
+/* Where a volume goes, and all that can be refused before it is written. */
+#include "io/volume/volume.h"
+
+#include "core/text.h"
+#include "io/file/deflate.h"
+#include "io/file/file.h"
+#include "io/result/journal.h"
+#include "io/volume/destination.h"
+#include "io/volume/display_range.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+
+/* The first ending that fits counts. */
+static const struct {
+    const char *ending;
+    const struct volume_format *format;
+} formats[] = {
+    {".tif", &tiff_stack_format}, {".tiff", &tiff_stack_format}, {".nrrd", &nrrd_format},
+    {".mha", &metaimage_format},  {".nii", &nifti_format},       {".nii.gz", &nifti_gzip_format},
+    {".vgi", &vgi_format},        {".ome.zarr", &zarr_format},   {".ome.zarr/", &zarr_format},
+    {"/", &tiff_slices_format},
+};
+
+const struct volume_format *volume_format_of(const char *path)
+{
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (text_ends_with(path, formats[i].ending))
+            return formats[i].format;
+    return NULL;
+}
+
+struct draft_loop {
+    const struct volume_draft *draft;
+    int count;
+    bool (*work)(const void *context, int item, struct error *error);
+    const void *context;
+};
+
+static bool work_on_share(void *context, int share, int thread, struct error *error)
+{
+    (void)thread;
+    const struct draft_loop *loop = context;
+    bool ok = true;
+    for (int item = share; ok && item < loop->count; item += loop->draft->threads)
+        ok = observer_may_continue(loop->draft->observer, error) && loop->work(loop->context, item, error);
+    return ok;
+}
+
+bool draft_for_each(const struct volume_draft *draft, int count,
+                    bool (*work)(const void *context, int item, struct error *error), const void *context,
+                    struct error *error)
+{
+    struct draft_loop loop = {draft, count, work, context};
+    return draft->pool ? pool_run(draft->pool, work_on_share, &loop, draft->threads, error)
+                       : work_on_share(&loop, 0, 0, error);
+}
+
+static bool hides_scale(const struct volume_format *format, const struct encoding *encoding)
+{
+    return !format->carries_scale && encoding_is_scaled(encoding) &&
+           !(encoding_slope(encoding) == 1 && encoding_intercept(encoding) == 0);
+}
+
+bool volume_hides_scale(const char *path, const struct encoding *encoding)
+{
+    const struct volume_format *format = volume_format_of(path);
+    return format && hides_scale(format, encoding);
+}
+
+/* Grey levels that rise with the attenuation are usual in CT, but Hounsfield units are read as they stand. */
+static bool check_encoding(const struct destination *destination, struct error *error)
+{
+    const struct volume_target *target = &destination->target;
+    return !(target->encoding.water_per_mm > 0 && hides_scale(destination->format, &target->encoding)) ||
+           REFUSE(error,
+                  "%s: viewers apply no scale to this format, so they would misread Hounsfield units in an "
+                  "unsigned type; set output.type to \"int16\", or write .nii or .tif",
+                  target->path);
+}
+
+static bool check_size(const struct destination *destination, struct error *error)
+{
+    const int *size = destination->target.grid.size;
+    return (size[0] > 0 && size[1] > 0 && size[2] > 0 &&
+            destination->format->needed_bytes(&destination->target) <= INT64_MAX) ||
+           REFUSE(error,
+                  "no file can hold a volume of %d x %d x %d voxels; check volume.size and volume.voxel_mm",
+                  size[0], size[1], size[2]);
+}
+
+static bool add_place(struct destination *destination, const char *path, struct error *error)
+{
+    struct result_place *place = &destination->places[destination->place_count++];
+    return result_place_find(path, destination->format->owns_entry, destination->target.overwrite, place,
+                             error);
+}
+
+bool destination_find(const struct volume_target *target, struct destination *destination,
+                      struct error *error)
+{
+    const struct volume_format *format = volume_format_of(target->path);
+    *destination = (struct destination){.format = format, .target = *target};
+    if (!format)
+        return REFUSE(
+            error,
+            "the ending of \"%s\" names no format; end it with .tif, .nrrd, .mha, .nii, .nii.gz, .vgi or "
+            ".ome.zarr, or with / for a folder of slices",
+            target->path);
+    destination->target.encoding = encoding_settled(target->encoding);
+    destination->target.compress |= format->is_always_compressed;
+    if (!add_place(destination, target->path, error))
+        return false;
+    destination->target.path = destination->places[0].name;
+    if (!format->data_path)
+        return true;
+    char *path = format->data_path(destination->target.path);
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && add_place(destination, path, error);
+    free(path);
+    return ok;
+}
+
+bool destination_check(struct destination *destination, struct error *error)
+{
+    const struct volume_format *format = destination->format;
+    bool has_journal = false;
+    bool ok = journal_exists(destination->target.path, &has_journal, error) &&
+              check_size(destination, error) && check_encoding(destination, error) &&
+              (!format->check || format->check(&destination->target, error));
+    for (int i = 0; ok && i < destination->place_count; i++) {
+        uint64_t stale_bytes = 0;
+        ok = result_place_check(&destination->places[i], has_journal, &stale_bytes, error);
+        destination->stale_bytes += stale_bytes;
+    }
+    return ok;
+}
+
+void destination_free(struct destination *destination)
+{
+    for (int i = 0; i < destination->place_count; i++)
+        result_place_free(&destination->places[i]);
+}
+
+static bool check_room(const struct result_place *place, uint64_t stale_bytes, struct disk_space *space,
+                       struct error *error)
+{
+    char *folder = nearest_existing_folder(place->name);
+    struct statfs disk;
+    bool ok = (folder || OUT_OF_MEMORY(error, "a path")) &&
+              (statfs(folder, &disk) == 0 || FILE_ERROR(error, errno, "measure the free space in", folder));
+    if (ok) {
+        const uint64_t block_bytes = (uint64_t)(disk.f_frsize ? disk.f_frsize : disk.f_bsize);
+        space->is_memory = path_is_in_memory(folder);
+        /* A file system without a limit reports no blocks at all. */
+        space->free_bytes =
+            disk.f_blocks ? size_add(size_times(disk.f_bavail, block_bytes), stale_bytes) : INT64_MAX;
+        ok = space->needed_bytes <= space->free_bytes ||
+             FAIL(error,
+                  "%s needs %s, but the disk that holds %s has only %s free%s; free some space, write "
+                  "elsewhere, or make the volume smaller",
+                  place->name, text_bytes(space->needed_bytes).text, folder,
+                  text_bytes(space->free_bytes).text,
+                  place->overwrite && path_exists(place->name)
+                      ? " (the old result stays until the new one is whole)"
+                      : "");
+    }
+    free(folder);
+    return ok;
+}
+
+bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error)
+{
+    *space = (struct disk_space){0};
+    struct destination destination;
+    bool ok = destination_find(target, &destination, error) && destination_check(&destination, error);
+    if (ok) {
+        space->needed_bytes = destination.format->needed_bytes(&destination.target);
+        ok = check_room(data_place(&destination), destination.stale_bytes, space, error);
+    }
+    destination_free(&destination);
+    return ok;
+}
+
+bool volume_exists(const char *path, bool *exists, struct error *error)
+{
+    struct destination destination;
+    bool ok = *exists = destination_find(&(struct volume_target){.path = path}, &destination, error);
+    for (int i = 0; ok && *exists && i < destination.place_count; i++)
+        ok = result_place_is_filled(&destination.places[i], exists, error);
+    destination_free(&destination);
+    return ok || error->kind == ERROR_REFUSED;
+}
+
+char *volume_existing_folder(const char *path)
+{
+    struct result_place place;
+    struct error error;
+    char *folder =
+        result_place_find(path, NULL, false, &place, &error) ? nearest_existing_folder(place.name) : NULL;
+    result_place_free(&place);
+    return folder;
+}
+
+uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
+{
+    const struct volume_format *format = volume_format_of(target->path);
+    /* A flag and a compressed length for each slice. */
+    const uint64_t list_bytes = (uint64_t)target->grid.size[2] * (sizeof(atomic_bool) + sizeof(uint64_t));
+    if (!format)
+        return list_bytes;
+    uint64_t thread_bytes = format->thread_bytes ? format->thread_bytes(target) : 0;
+    if (target->compress || format->is_always_compressed)
+        thread_bytes += DEFLATE_MEMORY_BYTES;
+    else if (!format->owns_entry && threads > 1)
+        thread_bytes += SHARED_OUTPUT_WINDOW_BYTES;
+    return list_bytes + DISPLAY_RANGE_BYTES + thread_bytes * (uint64_t)int_max(threads, 1);
+}

@@ -1,0 +1,342 @@
+#include "io/file/file.h"
+#include "io/result/journal.h"
+#include "io/result/lock.h"
+#include "io/result/pair.h"
+#include "io/volume/destination.h"
+#include "io/volume/slice_slots.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct volume_writer {
+    struct destination destination;
+    struct volume_draft draft;
+    struct journal *own_journal; /* from volume_create(); else the caller holds one */
+    atomic_int writing_threads, most_writing_threads;
+    bool has_adopted;
+
+    bool paces_syncs;
+    _Atomic uint64_t written_bytes;
+    pthread_mutex_t sync_lock;
+    struct error sync_failure;
+
+    atomic_bool is_written[]; /* for each slice */
+};
+
+/* On SMB a lock on a whole file bars writes through any other opening of it, so the locked one is used. */
+static void attach(struct shared_output *output, const struct result_place *place)
+{
+    output->path = place->partial;
+    output->descriptor = place->descriptor;
+}
+
+/* Takes the destination if it succeeds. */
+static bool make_writer(struct destination *destination, struct volume_writer **writer, struct error *error)
+{
+    struct volume_writer *made =
+        calloc(1, sizeof *made + (size_t)destination->target.grid.size[2] * sizeof(atomic_bool));
+    if (!made)
+        return OUT_OF_MEMORY(error, "a list of slices");
+    made->destination = *destination;
+    made->draft.target = destination->target;
+    attach(&made->draft.header, &destination->places[0]);
+    attach(&made->draft.output, data_place(destination));
+    made->paces_syncs = !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
+    pthread_mutex_init(&made->sync_lock, NULL);
+    *writer = made;
+    return true;
+}
+
+static void let_go(struct destination *destination)
+{
+    for (int i = 0; i < destination->place_count; i++)
+        result_place_let_go(&destination->places[i]);
+}
+
+bool volume_open(const struct volume_target *target, enum volume_access access, int seat,
+                 struct volume_writer **writer, struct error *error)
+{
+    struct destination destination;
+    bool ok =
+        destination_find(target, &destination, error) && (seat > 0 || destination_check(&destination, error));
+    for (int i = 0; ok && i < destination.place_count; i++)
+        ok = access == VOLUME_FRESH ? result_place_claim(&destination.places[i], error)
+                                    : result_place_rejoin(&destination.places[i], seat, error);
+    if (ok && make_writer(&destination, writer, error))
+        return true;
+    if (access != VOLUME_FRESH)
+        let_go(&destination);
+    destination_free(&destination);
+    return false;
+}
+
+bool volume_create(const struct volume_target *target, struct volume_writer **writer, struct error *error)
+{
+    struct destination destination;
+    const bool ok = destination_find(target, &destination, error) && destination_check(&destination, error);
+    destination_free(&destination);
+    /* An earlier run's journal would vouch for slices that are about to go. */
+    struct journal *journal = NULL;
+    if (!ok || !journal_open_empty(target->path, &journal, error))
+        return false;
+    if (!volume_open(target, VOLUME_FRESH, 0, writer, error)) {
+        journal_remove(journal);
+        return false;
+    }
+    (*writer)->own_journal = journal;
+    return true;
+}
+
+static bool find_remains_at(const struct result_place *place, const uint64_t *inode,
+                            enum volume_remains *remains, struct error *error)
+{
+    struct stat named, partial;
+    const bool has_name = lstat(place->name, &named) == 0;
+    if (!has_name && !file_blames_path(errno, "examine", place->name, error))
+        return false;
+    const bool has_partial = lstat(place->partial, &partial) == 0;
+    if (!has_partial && !file_blames_path(errno, "examine", place->partial, error))
+        return false;
+    /* Where inodes do not last, a folder of this name may be the old result, after an exchange. */
+    if (inode && has_name && named.st_ino == *inode)
+        *remains = REMAINS_PUBLISHED;
+    else if (!has_partial || (inode && place->owns_entry && partial.st_ino != *inode && has_name))
+        *remains = REMAINS_NONE;
+    return true;
+}
+
+bool volume_find_remains(const char *path, const struct volume_seal *seal, enum volume_remains *remains,
+                         struct error *error)
+{
+    struct destination destination;
+    const bool is_found = destination_find(&(struct volume_target){.path = path}, &destination, error);
+    bool ok = is_found || error->kind == ERROR_REFUSED;
+    *remains = is_found ? REMAINS_PARTIAL : REMAINS_NONE;
+    for (int i = 0; ok && *remains != REMAINS_NONE && i < destination.place_count; i++)
+        ok = find_remains_at(&destination.places[i], seal ? &seal->inodes[i] : NULL, remains, error);
+    destination_free(&destination);
+    return ok;
+}
+
+bool volume_open_sealed(const struct volume_target *target, const struct volume_seal *seal,
+                        struct volume_writer **writer, struct error *error)
+{
+    struct destination destination;
+    bool ok = destination_find(target, &destination, error);
+    for (int i = 0; ok && i < destination.place_count; i++)
+        ok = result_place_is_published(&destination.places[i], seal->inodes[i]) ||
+             result_place_rejoin(&destination.places[i], 0, error);
+    if (ok && make_writer(&destination, writer, error))
+        return true;
+    let_go(&destination);
+    destination_free(&destination);
+    return false;
+}
+
+static bool sync_files(const struct volume_writer *writer, struct error *error)
+{
+    const struct destination *destination = &writer->destination;
+    bool ok = !destination->format->sync || destination->format->sync(&writer->draft, error);
+    for (int i = 0; ok && i < destination->place_count; i++)
+        ok = output_sync(destination->places[i].descriptor, destination->places[i].partial, error);
+    return ok;
+}
+
+static bool measure_length(const struct volume_writer *writer, uint64_t *file_bytes, struct error *error)
+{
+    struct stat status;
+    if (fstat(writer->draft.output.descriptor, &status) != 0)
+        return FILE_ERROR(error, errno, "examine", writer->draft.output.path);
+    *file_bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    return true;
+}
+
+bool volume_sync(struct volume_writer *writer, uint64_t *file_bytes, struct error *error)
+{
+    pthread_mutex_lock(&writer->sync_lock);
+    const bool ok = writer->sync_failure.kind == ERROR_NONE &&
+                    (!file_bytes || measure_length(writer, file_bytes, &writer->sync_failure)) &&
+                    sync_files(writer, &writer->sync_failure);
+    if (!ok)
+        *error = writer->sync_failure;
+    pthread_mutex_unlock(&writer->sync_lock);
+    return ok;
+}
+
+static void count_thread(struct volume_writer *writer)
+{
+    const int threads = ++writer->writing_threads;
+    int most = writer->most_writing_threads;
+    while (most < threads && !atomic_compare_exchange_weak(&writer->most_writing_threads, &most, threads))
+        continue;
+}
+
+static bool keep_pace(struct volume_writer *writer, uint64_t bytes, struct error *error)
+{
+    const uint64_t before = atomic_fetch_add(&writer->written_bytes, bytes);
+    return !writer->paces_syncs || before / MOST_UNSYNCED_BYTES == (before + bytes) / MOST_UNSYNCED_BYTES ||
+           volume_sync(writer, NULL, error);
+}
+
+bool volume_write(struct volume_writer *writer, struct span slices, const void *voxels, struct error *error)
+{
+    const struct volume_target *target = &writer->draft.target;
+    const int slice_count = target->grid.size[2];
+    if (slices.first < 0 || slices.count < 0 || slices.count > slice_count - slices.first)
+        return FAIL(error, "%s has %d slices, but %d from slice %d were given", target->path, slice_count,
+                    slices.count, slices.first);
+    count_thread(writer);
+    const bool ok = journal_confirm(writer->own_journal, error) &&
+                    writer->destination.format->write(&writer->draft, slices, voxels, error) &&
+                    keep_pace(writer, target_slice_bytes(target) * (uint64_t)slices.count, error);
+    writer->writing_threads--;
+    /* A failed write may have spoilt what an earlier one stored. */
+    for (int slice = slices.first; slice < span_end(slices); slice++)
+        atomic_store(&writer->is_written[slice], ok);
+    if (!ok)
+        error->kind = ERROR_FAILED;
+    return ok;
+}
+
+bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t file_bytes, bool *holds,
+                  struct error *error)
+{
+    const struct volume_format *format = writer->destination.format;
+    uint64_t found_bytes = 0;
+    bool ok = measure_length(writer, &found_bytes, error);
+    *holds = found_bytes >= file_bytes;
+    for (int slice = slices.first; ok && *holds && format->holds && slice < span_end(slices); slice++)
+        ok = format->holds(&writer->draft, slice, holds, error);
+    return ok;
+}
+
+bool volume_takes_slices(const struct volume_writer *writer, bool *takes, struct error *error)
+{
+    const bool has_slots = writer->draft.target.compress && !writer->destination.format->owns_entry;
+    bool are_closing = false;
+    const bool ok = !has_slots || slots_are_closing(&writer->draft, &are_closing, error);
+    *takes = !are_closing;
+    return ok;
+}
+
+void volume_adopt(struct volume_writer *writer, struct span slices)
+{
+    for (int slice = slices.first; slice < span_end(slices); slice++)
+        writer->has_adopted |= !atomic_exchange(&writer->is_written[slice], true);
+}
+
+static bool check_whole(struct volume_writer *writer, struct error *error)
+{
+    for (int slice = 0; slice < writer->draft.target.grid.size[2]; slice++)
+        if (!atomic_load(&writer->is_written[slice]))
+            return FAIL(error, "slice %d of %s was never written", slice, writer->draft.target.path);
+    return true;
+}
+
+static bool make_seal(const struct volume_writer *writer, struct volume_seal *seal, struct error *error)
+{
+    const struct destination *destination = &writer->destination;
+    *seal = (struct volume_seal){.final_bytes = {writer->draft.final_header_bytes}};
+    seal->final_bytes[destination->place_count - 1] = writer->draft.final_output_bytes;
+    for (int i = 0; i < destination->place_count; i++) {
+        struct stat status;
+        if (fstat(destination->places[i].descriptor, &status) != 0)
+            return FILE_ERROR(error, errno, "examine", destination->places[i].partial);
+        seal->inodes[i] = status.st_ino;
+    }
+    return true;
+}
+
+/* Whatever the cause, it is too late for a refusal. */
+static bool fail_late(struct error *error)
+{
+    if (error->kind == ERROR_REFUSED)
+        error->kind = ERROR_FAILED;
+    return false;
+}
+
+bool volume_complete(struct volume_writer *writer, struct pool *pool, int threads,
+                     const struct observer *observer, struct volume_seal *seal, struct error *error)
+{
+    const struct destination *destination = &writer->destination;
+    struct volume_draft *draft = &writer->draft;
+    shared_output_settle(&draft->output);
+    draft->pool = pool;
+    draft->threads =
+        pool ? int_clamp(int_max(threads, writer->most_writing_threads), 1, pool_threads(pool)) : 1;
+    draft->observer = observer;
+    for (int i = 0; writer->has_adopted && !destination->format->owns_entry && i < destination->place_count;
+         i++)
+        run_lock_refresh(destination->places[i].descriptor);
+    return (check_whole(writer, error) &&
+            (!destination->format->complete || destination->format->complete(draft, error)) &&
+            volume_sync(writer, NULL, error) && make_seal(writer, seal, error)) ||
+           fail_late(error);
+}
+
+static bool cut(const struct result_place *place, uint64_t bytes, struct error *error)
+{
+    return place->descriptor < 0 || bytes == 0 || ftruncate(place->descriptor, (off_t)bytes) == 0 ||
+           FILE_ERROR(error, errno, "shorten", place->partial);
+}
+
+static bool publish_pair(struct destination *destination, struct error *error)
+{
+    char *data_path = destination->format->data_path(destination->target.path);
+    const bool ok = (data_path || OUT_OF_MEMORY(error, "a path")) &&
+                    result_pair_publish(&destination->places[0], data_place(destination), data_path, error);
+    free(data_path);
+    return ok;
+}
+
+bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal, struct error *error)
+{
+    struct result_place *places = writer->destination.places;
+    bool ok = true;
+    for (int i = 0; ok && i < writer->destination.place_count; i++)
+        ok = cut(&places[i], seal->final_bytes[i], error);
+    if (writer->destination.place_count > 1)
+        ok = ok && publish_pair(&writer->destination, error);
+    else if (places[0].descriptor < 0)
+        ok =
+            ok && result_place_tidy(&places[0], seal->inodes[0], error) && parent_sync(places[0].name, error);
+    else
+        ok = ok && result_place_publish(places, error);
+    return ok || fail_late(error);
+}
+
+bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error *error)
+{
+    struct volume_seal seal;
+    const bool ok = volume_complete(writer, pool, 0, &(struct observer){0}, &seal, error) &&
+                    journal_confirm(writer->own_journal, error) && volume_publish(writer, &seal, error);
+    volume_discard(writer);
+    return ok;
+}
+
+void volume_leave(struct volume_writer *writer)
+{
+    if (!writer)
+        return;
+    shared_output_settle(&writer->draft.output);
+    let_go(&writer->destination);
+    volume_discard(writer);
+}
+
+void volume_discard(struct volume_writer *writer)
+{
+    if (!writer)
+        return;
+    shared_output_settle(&writer->draft.output);
+    /* After a takeover, the partial is the other run's. */
+    struct error ignored;
+    if (!journal_confirm(writer->own_journal, &ignored))
+        let_go(&writer->destination);
+    destination_free(&writer->destination);
+    journal_remove(writer->own_journal);
+    pthread_mutex_destroy(&writer->sync_lock);
+    free(writer);
+}

@@ -1,0 +1,213 @@
+#include "job/range.h"
+
+#include "engine/pipeline.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Coarse voxels sample views that are filtered as for the real ones, so they meet the noise's extremes too.
+ */
+enum { LONGEST_COARSE_SIDE = 192, SHORTEST_HALVED_SIDE = 64, ENOUGH_VIEWS = 360 };
+
+/* Shares of the span. The second only allows for another kind of device, whose rounding differs. */
+static const double ESTIMATE_MARGIN = 0.25, EXACT_MARGIN = 0.01;
+
+/* Half of uint8's. Fewer views are noisier, so an estimate can also be much too wide. */
+static const double FEWEST_GREY_LEVELS = 128;
+
+static bool discard_slices(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    (void)context, (void)slices, (void)voxels, (void)error;
+    return true;
+}
+
+static bool count_volume(const struct job *job, struct slab_counters *counters, struct error *error)
+{
+    struct pipeline_report report;
+    const bool ok = pipeline_run(job, &(struct slice_sink){discard_slices, NULL}, &report, error);
+    *counters = report.counters;
+    return ok;
+}
+
+static void coarsen_grid(struct grid *grid)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        const int size = grid->size[axis];
+        grid->size[axis] = size < SHORTEST_HALVED_SIDE ? size : int_min(size / 2, LONGEST_COARSE_SIDE);
+        grid->voxel_mm[axis] *= (double)size / grid->size[axis];
+    }
+}
+
+/* `flux` has room for each view. */
+static void thin_views(struct job *job, float *flux)
+{
+    const int stride = int_max(job->scan.view_count / ENOUGH_VIEWS, 1);
+    job->scan.every *= stride;
+    job->scan.view_count = divide_up(job->scan.view_count, stride);
+    for (int view = 0; view < job->scan.view_count; view++)
+        flux[view] = calibration_flux(&job->calibration, view * stride);
+    job->calibration.flux = flux;
+}
+
+/* Leaves the job's config and scan as they were, but not its parameters and plan. */
+static bool count_coarse_volume(struct job *job, struct slab_counters *counters, struct error *error)
+{
+    const struct config config = job->config;
+    const struct scan scan = job->scan;
+    float *flux = job->calibration.flux,
+          *thinned_flux = calloc((size_t)scan.view_count, sizeof *thinned_flux);
+    if (!thinned_flux)
+        return OUT_OF_MEMORY(error, "the coarse pass");
+    coarsen_grid(&job->config.volume.grid);
+    job->averaged_mm = config.volume.grid.voxel_mm;
+    thin_views(job, thinned_flux);
+    /* Only the counters is wanted, so the voxels are made as small as can be. */
+    job->config.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
+    bool ok = job_derive(job, error);
+    if (!ok && error->kind == ERROR_REFUSED) {
+        /* What little of the volume or the orbit there was has been thinned away. */
+        job->config.volume = config.volume;
+        job->scan = scan;
+        job->calibration.flux = flux;
+        ok = job_derive(job, error);
+    }
+    ok = ok && job_plan(job, error) && count_volume(job, counters, error);
+    job->averaged_mm = NULL;
+    job->config = config;
+    job->scan = scan;
+    job->calibration.flux = flux;
+    free(thinned_flux);
+    return ok;
+}
+
+/* To a thousandth of the span or finer, so that the range is short to write down. */
+static double tidy(double value, double span)
+{
+    const int decimals = 3 - (int)floor(log10(span));
+    char text[128];
+    snprintf(text, sizeof text, "%.0fe%d", value * pow(10, decimals) + 0.0, -decimals);
+    return strtod(text, NULL);
+}
+
+/* In the encoding's unit. Masked voxels are not tallied, but must be stored as air. A blank volume has no
+ * extremes, and counts as air too. */
+static void find_extremes(const struct encoding *encoding, const struct slab_counters *counters, bool has_air,
+                          double values[2])
+{
+    for (int side = 0; side < 2; side++) {
+        const double extreme = extremes_value(&counters->extremes, side);
+        values[side] =
+            encoding_value_of_attenuation(encoding, has_air ? (side ? fmax : fmin)(extreme, 0) : extreme);
+    }
+}
+
+static void find_range(const struct encoding *encoding, const struct slab_counters *counters, bool has_air,
+                       double margin, double range[2])
+{
+    double values[2];
+    find_extremes(encoding, counters, has_air, values);
+    /* A blank volume, or a single voxel, has no span of its own. */
+    const double span = values[1] > values[0] ? values[1] - values[0] : values[0] != 0 ? fabs(values[0]) : 1;
+    range[0] = tidy(values[0] - margin * span, span);
+    range[1] = tidy(values[1] + margin * span, span);
+}
+
+static bool is_automatic(const struct encoding *encoding)
+{
+    return encoding_is_scaled(encoding) && !encoding_has_range(encoding);
+}
+
+static void settle_unscaled_range(struct job *job)
+{
+    struct encoding *encoding = &job->config.output.encoding;
+    const struct encoding settled = encoding_settled(*encoding);
+    const bool is_given = encoding->range[0] < encoding->range[1];
+    if (is_given && encoding->type == VOXEL_FLOAT32)
+        observer_note(job->observer, NOTE_NOTICE,
+                      "output.range has no effect, since output.type is \"float32\"");
+    if (is_given && (settled.range[0] != encoding->range[0] || settled.range[1] != encoding->range[1]))
+        observer_note(job->observer, NOTE_NOTICE,
+                      "output.range has no effect, since int16 holds whole Hounsfield units");
+    job->parameters.encoding = *encoding = settled;
+}
+
+/* With a silenced observer, since all that could be said of the job has been, or will be by the real run. */
+static bool settle_automatic_range(struct job *job, bool is_final, struct error *error)
+{
+    const struct config given = job->config;
+    struct encoding *encoding = &job->config.output.encoding;
+    struct slab_counters counters;
+    const bool has_air = !mask_holds_all(&job->parameters.mask, &job->parameters.grid);
+    if (job->supplies.revised_range)
+        memcpy(encoding->range, job->supplies.revised_range, sizeof encoding->range);
+    else if (count_coarse_volume(job, &counters, error))
+        find_range(encoding, &counters, has_air, ESTIMATE_MARGIN, encoding->range);
+    else
+        return false;
+    if (!job_derive(job, error) || !job_plan(job, error) ||
+        (is_final && !count_volume(job, &counters, error)))
+        return false;
+    if (is_final && job_revise_range(job, &given, &counters, encoding->range))
+        job->parameters.encoding = *encoding;
+    return true;
+}
+
+static bool resolve(struct job *job, bool is_final, struct error *error)
+{
+    const struct encoding *encoding = &job->config.output.encoding;
+    const struct observer *observer = job->observer;
+    if (!encoding_is_scaled(encoding))
+        settle_unscaled_range(job);
+    if (is_automatic(encoding)) {
+        const struct observer silent = observer_silenced(observer);
+        job->observer = &silent;
+        const bool ok = settle_automatic_range(job, is_final, error);
+        job->observer = observer;
+        if (!ok)
+            return false;
+        observer_note(observer, NOTE_NOTICE, "found output.range = [%g, %g], in %s", encoding->range[0],
+                      encoding->range[1], encoding_unit(encoding));
+    }
+    if (volume_hides_scale(job->config.output.path, encoding))
+        observer_note(
+            observer, NOTE_NOTICE,
+            "viewers show this format's stored numbers; the attenuation in 1/mm is %.7g + %.7g x number",
+            encoding_intercept(encoding), encoding_slope(encoding));
+    return true;
+}
+
+bool job_resolve_range(struct job *job, struct error *error)
+{
+    return resolve(job, false, error);
+}
+
+bool job_resolve_final_range(struct job *job, struct error *error)
+{
+    return resolve(job, true, error);
+}
+
+bool job_revise_range(const struct job *job, const struct config *given, const struct slab_counters *counters,
+                      double range[2])
+{
+    const struct encoding *encoding = &job->config.output.encoding;
+    if (!is_automatic(&given->output.encoding))
+        return false;
+    double values[2], exact[2];
+    const bool has_air = !mask_holds_all(&job->parameters.mask, &job->parameters.grid);
+    find_extremes(encoding, counters, has_air, values);
+    find_range(encoding, counters, has_air, EXACT_MARGIN, exact);
+    const double levels = (values[1] - values[0]) / encoding_slope(encoding);
+    const bool clips = counters->clipped[0] || counters->clipped[1],
+               wastes = levels > 0 && levels < FEWEST_GREY_LEVELS;
+    /* No range holds voxels that are not finite. */
+    if (!(clips || wastes) || (exact[0] == encoding->range[0] && exact[1] == encoding->range[1]))
+        return false;
+    observer_note(job->observer, NOTE_NOTICE,
+                  "the voxels run from %.4g to %.4g %s, for which the range from the coarse pass is too %s; "
+                  "computing the volume again, which output.range = [%g, %g] would spare",
+                  values[0], values[1], encoding_unit(encoding), clips ? "narrow" : "wide", exact[0],
+                  exact[1]);
+    memcpy(range, exact, sizeof exact);
+    return true;
+}

@@ -1,0 +1,209 @@
+#include "methods/fdk/field_of_view.h"
+
+enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
+
+/* Beyond these a geometry still runs, but is more likely mistyped than meant. */
+static const double WIDEST_HALF_FAN_DEG = 60, STEEPEST_CONE_DEG = 15;
+
+/* Drops the rounding noise of a derived number, so that 0.25 is shown as 0.25. */
+static double tidy(double value)
+{
+    return text_rounded(value, 11);
+}
+
+static double height_of(const struct field_of_view *field)
+{
+    return field->top_mm - field->bottom_mm;
+}
+
+/* Too thin for the usual even number of slices, which would lie on the detector's edges or beyond. */
+static bool is_single_slice(const struct field_of_view *field, const struct grid *grid)
+{
+    return height_of(field) < 1.99 * grid->voxel_mm[2];
+}
+
+static bool default_size(const struct field_of_view *field, struct grid *grid, struct error *error)
+{
+    const double extents_mm[3] = {2 * field->radius_mm, 2 * field->radius_mm, height_of(field)};
+    for (int axis = 0; axis < 3; axis++) {
+        /* The slack keeps a trace of tilt from adding two slices. */
+        const double size = 2 * fmax(ceil(extents_mm[axis] / grid->voxel_mm[axis] / 2 - 0.01), 1);
+        if (!(size <= LONGEST_DEFAULT_SIDE))
+            return REFUSE(
+                error,
+                "volume.voxel_mm: voxels of %g mm would need %.3g across a field of view of %.4g mm; choose "
+                "larger ones, or give volume.size",
+                grid->voxel_mm[axis], size, extents_mm[axis]);
+        grid->size[axis] = (int)size;
+    }
+    grid->size[2] = is_single_slice(field, grid) ? 1 : grid->size[2];
+    return true;
+}
+
+/* Slices lie at half voxels from the source's plane, which the mirror symmetry needs. Those whose middle is
+ * on the detector's edge or beyond it are left out, as is any other that the mask would clear wholly. */
+static void place_default_slices(const struct field_of_view *field, const struct coverage *coverage,
+                                 struct grid *grid)
+{
+    const double pitch_mm = grid->voxel_mm[2], middle_mm = (field->bottom_mm + field->top_mm) / 2;
+    grid->center_mm[2] = round(middle_mm / pitch_mm) * pitch_mm;
+    const double margin_mm = 0.1 * coverage->row_mm;
+    const struct height_range seen = coverage_at(coverage, grid->voxel_mm[0] / 2, grid->voxel_mm[1] / 2);
+    const double lowest_mm = grid_position_mm(grid, 2, 0);
+    const double first = fmax(ceil((seen.bottom_mm + margin_mm - lowest_mm) / pitch_mm), 0);
+    const double last = fmin(floor((seen.top_mm - margin_mm - lowest_mm) / pitch_mm), grid->size[2] - 1);
+    const bool is_single = grid->size[2] == 1 || last < first;
+    const double center_mm = is_single ? middle_mm : grid_position_mm(grid, 2, (first + last) / 2);
+    grid->size[2] = is_single ? 1 : (int)(last - first) + 1;
+    /* Rounding noise is dropped, and adding zero turns a negative zero into a plain one. */
+    grid->center_mm[2] = tidy(round(center_mm / pitch_mm * 1e6) / 1e6 * pitch_mm) + 0.0;
+}
+
+/* Drops the slices that the mask would clear wholly, and leaves the others where they are. A box that would
+ * vanish is left to be refused. */
+static bool trim_box(const struct pose *poses, const struct orbit *orbit, int rows, struct grid *grid,
+                     struct error *error)
+{
+    const struct volume_config masked = {.grid = *grid, .mask = true};
+    struct mask mask;
+    const bool ok = field_create_mask(poses, orbit, rows, &masked, &mask, error);
+    const struct span held = ok ? mask_held_slices(&mask, grid) : (struct span){0};
+    mask_free(&mask);
+    if (held.count == 0 || held.count == grid->size[2])
+        return ok;
+    grid->center_mm[2] = tidy(grid_position_mm(grid, 2, held.first + (held.count - 1) / 2.0)) + 0.0;
+    grid->size[2] = held.count;
+    /* Rounding may have moved a slice that lay just on the border. */
+    return trim_box(poses, orbit, rows, grid, error);
+}
+
+bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
+                          const struct observer *observer, struct volume_config *volume, struct error *error)
+{
+    const struct field_of_view *field = &orbit->field;
+    struct grid *grid = &volume->grid;
+    for (int axis = 0; axis < 3 && !volume->has_voxel; axis++)
+        grid->voxel_mm[axis] = tidy(vector_length(poses[0].column) / orbit->magnification);
+    if (!volume->has_size && !default_size(field, grid, error))
+        return false;
+    if (!volume->has_size && !volume->has_center) {
+        const struct coverage coverage = coverage_measure(poses, orbit, rows);
+        place_default_slices(field, &coverage, grid);
+    }
+
+    /* A very wide fan puts the corners of the default square beyond the orbit, where the mask takes care of
+     * them. */
+    const double reach_mm = grid_reach_mm(grid);
+    if (reach_mm >= orbit->least_radius_mm && (volume->has_size || !volume->mask))
+        return REFUSE(
+            error,
+            "the volume reaches %.4g mm from the axis, but the source is only %.4g mm from it; check "
+            "volume.size, volume.voxel_mm and that all lengths are in mm (the field of view is %.4g mm "
+            "across)",
+            reach_mm, orbit->least_radius_mm, 2 * field->radius_mm);
+    if (volume->is_scanner_box && !trim_box(poses, orbit, rows, grid, error))
+        return false;
+    const double width_mm = fmax(grid->size[0] * grid->voxel_mm[0], grid->size[1] * grid->voxel_mm[1]);
+    const double height_mm = grid->size[2] * grid->voxel_mm[2];
+    if (width_mm > 6 * field->radius_mm ||
+        height_mm > 3 * fmax(field->top_mm - field->bottom_mm, 2 * field->radius_mm))
+        observer_note(
+            observer, NOTE_WARNING,
+            "the volume (%.4g mm across, %.4g mm tall) is far larger than the field of view (%.4g mm across, "
+            "%.4g mm tall); check volume.voxel_mm",
+            width_mm, height_mm, 2 * field->radius_mm, field->top_mm - field->bottom_mm);
+    volume->has_voxel = volume->has_size = volume->has_center = true;
+    volume->is_scanner_box = false;
+    return true;
+}
+
+struct field_of_view field_computed(const struct orbit *orbit, const struct volume_config *volume)
+{
+    return volume->mask ? orbit->field : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
+}
+
+bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
+                       const struct volume_config *volume, struct mask *mask, struct error *error)
+{
+    const struct field_of_view field = field_computed(orbit, volume);
+    if (!mask_create(&volume->grid, field.radius_mm, field.bottom_mm, field.top_mm, mask, error))
+        return false;
+    const struct coverage coverage = coverage_measure(poses, orbit, rows);
+    if (volume->mask)
+        mask_limit_to(&volume->grid, field.radius_mm, &coverage, mask);
+    return true;
+}
+
+static void warn_of_detector(const struct orbit *orbit, const struct observer *observer)
+{
+    if (orbit->wide_fan_rad > to_radians(WIDEST_HALF_FAN_DEG))
+        observer_note(
+            observer, NOTE_WARNING,
+            "the fan is %.4g degrees wide; check that geometry.pixel_mm and the distances are all in mm",
+            to_degrees(orbit->wide_fan_rad + orbit->narrow_fan_rad));
+    const bool is_whole_core = orbit->core.bottom_mm > orbit->core.top_mm;
+    if (orbit->core.radius_mm > 0)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the rotation axis lies only %.2g pixels from the detector's edge%s. Opposite projections "
+            "overlap too "
+            "little to reconstruct the voxels within %.3g mm of the axis%s, so volume.mask sets them to 0",
+            orbit->overlap_px, is_whole_core ? "" : ", and its tilt takes it nearer still",
+            orbit->core.radius_mm, is_whole_core ? "" : " at that end of the volume");
+    const double clearance_mm =
+        fmax(orbit->field.bottom_mm - orbit->height_mm, orbit->height_mm - orbit->field.top_mm);
+    const double cone_deg = to_degrees(atan(clearance_mm / orbit->radius_mm));
+    if (cone_deg > STEEPEST_CONE_DEG)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the whole field of view lies over %.3g degrees off the source's plane, as in laminography, "
+            "where FDK is only a rough guide; if that is not meant, check geometry.row_offset_px",
+            cone_deg);
+}
+
+void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer)
+{
+    warn_of_detector(orbit, observer);
+    const double needed_rad = M_PI + 2 * orbit->narrow_fan_rad;
+    if (!orbit->is_closed && orbit->arc_rad + orbit->step_rad / 2 < needed_rad)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the arc of %.4g degrees is too short: 180 plus the fan angle makes %.4g. Some directions are "
+            "missing, so expect shading and streaks",
+            to_degrees(orbit->arc_rad), to_degrees(needed_rad));
+    if (orbit->gap_rad > 2.5 * orbit->step_rad && orbit->gap_rad > to_radians(2))
+        observer_note(
+            observer, NOTE_WARNING,
+            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; expect streaks",
+            to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), to_degrees(orbit->step_rad));
+    if (orbit->is_broken_turn)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; the views "
+            "are weighted as a short scan, which is noisier than a full turn",
+            360 - to_degrees(orbit->arc_rad), to_degrees(orbit->end_rad), to_degrees(orbit->step_rad));
+    if (!orbit->is_closed && orbit->is_offset_detector)
+        observer_note(
+            observer, NOTE_WARNING,
+            "the detector is offset, but the scan is not a full turn: the field of view shrinks to the "
+            "narrow side's, %.4g mm across instead of %.4g",
+            2 * orbit->field.radius_mm, 2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad));
+}
+
+void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity)
+{
+    if (orbit->is_closed)
+        text_append(text, capacity, "full turn");
+    else
+        text_append(text, capacity, "short scan of %.4g degrees", to_degrees(orbit->arc_rad));
+    if (orbit->is_closed && orbit->is_offset_detector)
+        text_append(text, capacity, ", offset detector");
+    if (orbit->is_uneven)
+        text_append(text, capacity, ", uneven angles");
+    const int angle_count = orbit->view_count - orbit->repeated_views;
+    if (orbit->is_closed && orbit->repeated_views >= angle_count)
+        text_append(text, capacity, ", repeated as in %d turns", orbit->view_count / angle_count);
+    else if (orbit->repeated_views)
+        text_append(text, capacity, ", %d repeated angle%s", orbit->repeated_views,
+                    orbit->repeated_views > 1 ? "s" : "");
+}

@@ -1,0 +1,41 @@
+/* Lays the filtered rows over the image: as they are, or resampled onto an upright detector. */
+#ifndef FDK_METHODS_FDK_RESAMPLING_H
+#define FDK_METHODS_FDK_RESAMPLING_H
+
+#include "kernels/parameters.h"
+
+/* Two shears make the turn. The first slides each column, so that rows run level. The second, which only the
+ * mirror needs, slides each filtered row, so that columns run straight up. Each axis is interpolated once. */
+struct resampling {
+    int image_rows, filtered_rows;
+    struct span live_rows; /* the filtered rows that meet the image */
+    double row_shift;      /* from a filtered row to the image's row, at the middle column */
+    double row_slope;      /* rows down for each column */
+    double column_slope;   /* columns to the right for each row; unless it is 0, rows are stretched too */
+    bool is_needed;        /* otherwise both slopes are 0, and the shift is whole */
+};
+
+struct image_shape {
+    int columns, rows;
+    /* A voxel in the outer half of the first or last row would be interpolated towards zero, and read up to
+     * half too low. With a margin of 1, each of those rows is repeated once. */
+    int margin_rows;
+};
+
+/* Leaves the image as it is, unless it is tilted so far that the ramp must not follow its rows. */
+struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit,
+                                   const struct image_shape *image);
+
+/* Symmetric about the source's plane. Returns false if that plane misses the image. */
+bool resampling_upright(const struct pose *poses, const struct orbit *orbit, const struct image_shape *image,
+                        struct resampling *resampling);
+
+/* The detector after the first shear, on which rays are weighted, and the one that is backprojected. */
+struct pose resampling_levelled_pose(const struct resampling *resampling, struct pose pose);
+struct pose resampling_final_pose(const struct resampling *resampling, struct pose pose);
+
+/* Fills in the parameters's rows and its table of taps. */
+bool resampling_apply(const struct resampling *resampling, struct parameters *parameters,
+                      struct error *error);
+
+#endif

@@ -1,1 +1,0 @@
-target_sources(fdk_recon PRIVATE finished.c kit.c scan_list.c share.c)

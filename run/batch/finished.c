@@ -1,0 +1,122 @@
+#include "run/batch/finished.h"
+
+#include "config/resolved.h"
+#include "core/host.h"
+#include "io/file/file.h"
+#include "io/result/companion.h"
+#include "io/result/journal.h"
+#include "io/text/text_file.h"
+#include "run/resume/fingerprint.h"
+#include "run/resume/intact.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MOST_THREADS = 16 };
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* A new string: an input that has been written or put in place since `made`. NULL if there is none. */
+static char *find_newer_input(const struct config *config, struct timespec made)
+{
+    const struct projections_config *projections = &config->projections;
+    const struct geometry_config *geometry = &config->geometry;
+    const struct file_set *sets[] = {&projections->files, &projections->flats.images,
+                                     &projections->darks.images};
+    const char *tables[] = {geometry->angles.path, geometry->vectors_path, geometry->matrices_path};
+    struct text_list paths = {0};
+    struct error ignored;
+    for (int i = 0; i < COUNT_OF(sets); i++)
+        (void)file_set_list_with_raw(sets[i], &paths, &ignored);
+    char *newer = NULL;
+    for (int i = 0; !newer && i < paths.count + COUNT_OF(tables); i++) {
+        const char *path = i < paths.count ? paths.items[i] : tables[i - paths.count];
+        struct stat status;
+        if (path && stat(path, &status) == 0 && !is_later(made, status.st_ctim))
+            newer = strdup(path);
+    }
+    text_list_free(&paths);
+    return newer;
+}
+
+enum likeness { INPUTS_SAME, INPUTS_OTHER, INPUTS_UNKNOWN };
+
+/* Times alone will not do: a new owner makes a file newer, and a removed flat or a renamed folder does not.
+ */
+static enum likeness compare_inputs(const struct config *config, const cJSON *saved,
+                                    const struct observer *observer)
+{
+    const struct observer silent = observer_silenced(observer);
+    const int threads =
+        config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_THREADS);
+    struct error ignored;
+    cJSON *fingerprint = NULL;
+    const char *digest = resolved_config_inputs(saved);
+    struct pool *pool = NULL;
+    struct scan scan = {0};
+    enum likeness likeness = INPUTS_UNKNOWN;
+    if (digest && pool_create(threads, &pool, &ignored) &&
+        scan_open(config, pool, &silent, &scan, &ignored) &&
+        fingerprint_take(config, &scan, &fingerprint, &ignored))
+        likeness = strcmp(fingerprint_inputs(fingerprint), digest) == 0 ? INPUTS_SAME : INPUTS_OTHER;
+    scan_free(&scan);
+    pool_destroy(pool);
+    cJSON_Delete(fingerprint);
+    return likeness;
+}
+
+/* Until its journal goes, a new result may stand beside the saved config of the one before. */
+static bool is_being_replaced(const char *path)
+{
+    struct journal_contents journal;
+    struct error ignored;
+    const bool is_sealed = journal_peek(path, &journal, &ignored) && journal.is_sealed;
+    journal_contents_free(&journal);
+    return is_sealed;
+}
+
+bool finished_result_exists(const struct config *config, const struct observer *observer, bool *exists,
+                            struct error *error)
+{
+    const char *output = config->output.path, *changed_key = NULL;
+    char *saved_path = result_companion_path(output, ".config.json");
+    if (!saved_path)
+        return OUT_OF_MEMORY(error, "a path");
+    /* Without a record it is anybody's file, and the run decides whether it may be replaced. */
+    struct stat status;
+    struct error ignored;
+    char *text = NULL;
+    bool is_there = false;
+    const bool has_record = volume_exists(output, &is_there, &ignored) && is_there &&
+                            !is_being_replaced(output) && stat(saved_path, &status) == 0 &&
+                            resolved_config_compare(config, saved_path, &changed_key, &ignored) &&
+                            text_file_read(saved_path, &text, &ignored);
+    cJSON *saved = has_record ? cJSON_Parse(text) : NULL;
+    const enum likeness inputs =
+        saved && !changed_key ? compare_inputs(config, saved, observer) : INPUTS_SAME;
+    char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, status.st_mtim);
+    if (inputs == INPUTS_UNKNOWN && newer)
+        observer_note(observer, NOTE_WARNING,
+                      "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",
+                      newer, output);
+    const char *change = inputs != INPUTS_OTHER ? changed_key : newer ? newer : "the set of input files";
+    bool is_intact = true;
+    const bool is_checked = !saved || change || result_check_intact(output, saved, &is_intact, error);
+    change = is_intact ? change : "its own content";
+    *exists = saved && !change;
+    const bool ok = is_checked && observer_may_continue(observer, error) &&
+                    (!change || config->output.overwrite ||
+                     REFUSE(error,
+                            "%s exists, but %s has changed since it was made; --overwrite --resume replaces "
+                            "only such results",
+                            output, change));
+    cJSON_Delete(saved);
+    free(text);
+    free(newer);
+    free(saved_path);
+    return ok;
+}

@@ -1,0 +1,146 @@
+#include "run/batch/scan_list.h"
+
+#include "config/scanner/import.h"
+#include "io/file/file.h"
+#include "io/file/file_set.h"
+#include "io/text/text_file.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The second is a no-break space, which comes with text pasted from pages. */
+static const char *const BLANKS[] = {" ", "\xC2\xA0", "\t"};
+
+static size_t blank_length(const char *start, const char *end, bool is_at_end)
+{
+    for (int i = 0; i < COUNT_OF(BLANKS); i++) {
+        const size_t length = strlen(BLANKS[i]);
+        if ((size_t)(end - start) >= length &&
+            memcmp(is_at_end ? end - length : start, BLANKS[i], length) == 0)
+            return length;
+    }
+    return 0;
+}
+
+/* Lists that were written on Windows separate folders with backslashes. */
+static char *path_of_line(const char *folder, const char *start, const char *end)
+{
+    char *line = strndup(start, (size_t)(end - start)), *path = line ? path_within(folder, line) : NULL;
+    if (path && strchr(line, '\\') && !path_exists(path)) {
+        for (char *slash = strchr(line, '\\'); slash; slash = strchr(slash, '\\'))
+            *slash = '/';
+        free(path);
+        path = path_within(folder, line);
+    }
+    free(line);
+    return path;
+}
+
+bool scan_list_parse(const char *text, const char *folder, struct text_list *paths, struct error *error)
+{
+    while (*text) {
+        const char *start = text, *end = text + strcspn(text, "\n");
+        text = end + (*end == '\n');
+        for (size_t length; (length = blank_length(start, end, false));)
+            start += length;
+        for (size_t length; (length = blank_length(start, end, true));)
+            end -= length;
+        if (start == end || *start == '#')
+            continue;
+        const bool is_quoted = end - start > 2 && strchr("\"'", *start) && end[-1] == *start;
+        if (!text_list_take(paths, path_of_line(folder, start + is_quoted, end - is_quoted), error))
+            return false;
+    }
+    return true;
+}
+
+/* What is refused is left to fail as a scan, so that the others go on. */
+static bool add_word(const char *word, struct text_list *paths, struct error *error)
+{
+    char *text = NULL;
+    const bool may_be_list =
+        !text_ends_with(word, ".json") && !path_is_folder(word) && !import_is_scanner_file(word);
+    const bool is_read = may_be_list && text_file_read(word, &text, error);
+    if (may_be_list && !is_read && error->kind == ERROR_FAILED)
+        return false;
+    if (!is_read || text[strspn(text, " \t\n")] == '{') {
+        free(text);
+        return text_list_take(paths, strdup(word), error);
+    }
+    const int count_before = paths->count;
+    char *folder = path_parent(word);
+    const bool ok =
+        (folder || OUT_OF_MEMORY(error, "a path")) && scan_list_parse(text, folder, paths, error) &&
+        (paths->count > count_before ||
+         REFUSE(error, "the list %s names no scan; give one config or scanner's file a line", word));
+    free(folder);
+    free(text);
+    return ok;
+}
+
+char *scan_list_canonical_path(const char *path)
+{
+    char *whole = realpath(path[0] == '/' ? "/" : ".", NULL);
+    while (whole && *(path += strspn(path, "/"))) {
+        const int length = (int)strcspn(path, "/");
+        char *longer = text_format("%s%s%.*s", whole, whole[1] ? "/" : "", length, path);
+        char *real = longer ? realpath(longer, NULL) : NULL;
+        if (longer && !real && length <= 2 && (int)strspn(path, ".") == length)
+            real = length == 1 ? strdup(whole) : path_parent(whole);
+        free(whole);
+        whole = real ? real : longer;
+        if (real)
+            free(longer);
+        path += length;
+    }
+    return whole;
+}
+
+/* A config's paths start from where its name stands, so links to one config in two folders are two scans. */
+static char *identity_of(const char *path)
+{
+    if (path_is_folder(path))
+        return scan_list_canonical_path(path);
+    char *parent = path_parent(path), *folder = parent ? scan_list_canonical_path(parent) : NULL;
+    char *identity = folder ? path_within(folder, path_name(path)) : NULL;
+    free(folder);
+    free(parent);
+    return identity;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* Takes the identity. */
+static bool remember(void **identities, char *identity, bool *is_new, struct error *error)
+{
+    char *const *kept = identity ? tsearch(identity, identities, compare_texts) : NULL;
+    *is_new = kept && *kept == identity;
+    if (!*is_new)
+        free(identity);
+    return kept || OUT_OF_MEMORY(error, "a list of scans");
+}
+
+bool scan_list_read(const char *const *words, int word_count, const struct observer *observer,
+                    struct text_list *paths, struct error *error)
+{
+    struct text_list named = {0};
+    void *identities = NULL;
+    bool ok = true;
+    for (int i = 0; ok && i < word_count; i++)
+        ok = add_word(words[i], &named, error);
+    for (int i = 0; ok && i < named.count; i++) {
+        bool is_new = false;
+        ok = remember(&identities, identity_of(named.items[i]), &is_new, error);
+        if (ok && !is_new)
+            observer_note(observer, NOTE_NOTICE, "%s is named again, and counts once", named.items[i]);
+        else
+            ok = ok && text_list_take(paths, strdup(named.items[i]), error);
+    }
+    tdestroy(identities, free);
+    text_list_free(&named);
+    return ok;
+}

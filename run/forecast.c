@@ -1,0 +1,277 @@
+#include "run/forecast.h"
+
+#include "core/clock.h"
+#include "engine/link.h"
+#include "engine/ring.h"
+#include "run/write_trial.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double TRIAL_SECONDS = 0.05;
+
+/* A CPU needs seconds for a batch of a whole slab, so it gets only about this many updates a thread. */
+static const uint64_t CPU_TRIAL_UPDATES = 100000000;
+
+/* The amounts of work in the plan. */
+struct workload {
+    double band_rows; /* added up over the slabs, for one view */
+    double filtered_rows, computed_levels;
+    double file_rows, file_reads; /* for one view, given the cache */
+};
+
+static struct workload workload_of(const struct job *job)
+{
+    const struct plan *plan = &job->plan;
+    struct workload work = {0};
+    struct span previous[SLAB_PARTS] = {{0, 0}, {0, 0}};
+    for (int i = 0; i < plan->slab_count; i++) {
+        const struct slab *slab = &plan->slabs[i];
+        if (!slab_has_work(&job->parameters, slab))
+            continue;
+        work.band_rows += slab_raw_row_count(slab);
+        work.filtered_rows += slab->texture_rows.count;
+        work.computed_levels += parameters_upper_slices(&job->parameters, slab).count;
+        for (int part = 0; part < SLAB_PARTS; part++) {
+            const struct span rows = slab->parts[part].raw_rows;
+            const int missing = rows.count - int_min(span_overlap(previous[part], rows).count,
+                                                     plan->cached_rows / parameters_parts(&job->parameters));
+            previous[part] = rows;
+            work.file_rows += missing;
+            work.file_reads += missing > 0;
+        }
+    }
+    if (plan->caches_all_rows) {
+        work.file_rows = plan->raw_rows.count;
+        work.file_reads = 1;
+    }
+    return work;
+}
+
+struct read_trial {
+    const struct job *job;
+    const struct ring *ring;
+    struct span rows;
+    double end_seconds;
+    _Atomic int reads;
+};
+
+/* Views are taken in strides, so that a disk's read-ahead does not flatter the result. */
+static bool read_for_a_while(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    struct read_trial *trial = context;
+    const struct scan *scan = &trial->job->scan;
+    bool ok = true;
+    do {
+        const int view = (int)((int64_t)trial->reads++ * 7919 % scan->view_count);
+        ok = scan_read_rows(scan, view, trial->rows, trial->ring->buffers[index].memory, error);
+    } while (ok && clock_seconds() < trial->end_seconds && trial->reads < scan->view_count);
+    return ok;
+}
+
+static bool time_reading(const struct job *job, const struct workload *work, double *seconds,
+                         struct error *error)
+{
+    const struct plan *plan = &job->plan;
+    const int rows = (int)ceil(work->file_rows / fmax(work->file_reads, 1));
+    const int in_flight =
+        int_min(pool_threads(job->pool), plan->upload.buffers * plan->upload.items * job->devices.count);
+    struct ring ring;
+    struct read_trial trial = {job, &ring,
+                               .rows = {plan->raw_rows.first + (plan->raw_rows.count - rows) / 2, rows}};
+    bool ok = ring_create(&(struct ring_shape){in_flight, 1, scan_row_bytes(&job->scan) * (uint64_t)rows},
+                          job->pool, NULL, &ring, error);
+    const double start_seconds = clock_seconds();
+    trial.end_seconds = start_seconds + TRIAL_SECONDS;
+    ok = ok && (rows == 0 || pool_run(job->pool, read_for_a_while, &trial, in_flight, error));
+    *seconds =
+        (clock_seconds() - start_seconds) / int_max(trial.reads, 1) * work->file_reads * job->scan.view_count;
+    ring_free(&ring);
+    return ok;
+}
+
+struct compute_trial {
+    const struct job *job;
+    const struct workload *work;
+    const char *samples;                /* one ring buffer's worth */
+    double alone_seconds[MOST_WORKERS]; /* for the whole job */
+    double allocate_seconds[MOST_WORKERS];
+};
+
+/* Off the middle, where bands and the cache's behaviour are typical. */
+static struct slab trial_slab(const struct job *job, const struct backend *backend)
+{
+    const struct parameters *parameters = &job->parameters;
+    const struct slab *slab = job->plan.slabs;
+    while (slab + 1 < job->plan.slabs + job->plan.slab_count &&
+           (span_end(slab->parts[0].slices) <=
+                parameters->mask.slices.first + parameters->mask.slices.count / 4 ||
+            !slab_has_work(parameters, slab)))
+        slab++;
+    if (!backend->uses_host_memory || !slab_has_work(parameters, slab))
+        return *slab;
+    const uint64_t level_updates = parameters->mask.slice_voxels * (uint64_t)parameters_parts(parameters) *
+                                   (uint64_t)job->plan.capacity.batch_slots;
+    return slab_thinned(parameters, &job->footprint, slab,
+                        size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->pool), level_updates, 1,
+                                   parameters->grid.size[2]));
+}
+
+static bool run_batch(const struct compute_trial *trial, const struct worker_device *entry,
+                      const struct slab *slab, struct slab_report *report, struct error *error)
+{
+    const struct backend *backend = entry->backend;
+    const struct plan *plan = &trial->job->plan;
+    const struct span batch = {0, plan->capacity.batch_slots};
+    bool ok = backend->begin_slab(entry->device, 0, slab, error);
+    for (int first = 0; ok && first < batch.count; first += plan->upload.items)
+        ok = backend->upload(entry->device, span_overlap(batch, (struct span){first, plan->upload.items}),
+                             trial->samples, error);
+    return ok && backend->filter(entry->device, batch, error) &&
+           backend->backproject(entry->device, batch, error) && backend->end_slab(entry->device, error) &&
+           backend->await_slab(entry->device, 0, report, error);
+}
+
+/* Workers that share a device share its speed, so only the first of them is tried. */
+static bool try_device(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    struct compute_trial *trial = context;
+    const struct job *job = trial->job;
+    const struct worker_device *entry = &job->devices.entries[index];
+    const struct slab slab = trial_slab(job, entry->backend);
+    if (device_set_first_sharer(&job->devices, index) != index || !slab_has_work(&job->parameters, &slab))
+        return true;
+
+    struct slab_report report;
+    const double start_seconds = clock_seconds();
+    bool ok = entry->backend->allocate(entry->device, &job->parameters, &job->plan.capacity,
+                                       &entry->info.limits, job->pool, error);
+    trial->allocate_seconds[index] = clock_seconds() - start_seconds;
+    /* The first run loads code and touches memory. */
+    for (int run = 0; ok && run < 2; run++)
+        ok = run_batch(trial, entry, &slab, &report, error);
+    entry->backend->release(entry->device);
+    if (!ok)
+        return WITHIN(error, "%s", entry->label);
+    const double batches = (double)job->parameters.layout.slot_count / job->plan.capacity.batch_slots;
+    trial->alone_seconds[index] =
+        batches * (report.filter_seconds * trial->work->filtered_rows / slab.texture_rows.count +
+                   report.backproject_seconds * trial->work->computed_levels /
+                       parameters_upper_slices(&job->parameters, &slab).count);
+    return true;
+}
+
+static bool time_computing(const struct job *job, const struct workload *work, struct forecast *forecast,
+                           struct error *error)
+{
+    struct pages samples = pages_allocate(job->plan.upload.buffer_bytes);
+    struct compute_trial trial = {job, work, .samples = samples.memory};
+    bool ok = samples.memory || OUT_OF_MEMORY(error, "a trial of the devices");
+    /* Real rows: blank ones would be counted as bad pixels, which takes time of its own. */
+    const struct span rows = {job->plan.raw_rows.first,
+                              int_min(job->plan.capacity.raw_rows, job->plan.raw_rows.count)};
+    const uint64_t band_bytes = scan_row_bytes(&job->scan) * (uint64_t)rows.count;
+    ok = ok && (rows.count == 0 || scan_read_rows(&job->scan, 0, rows, samples.memory, error));
+    for (uint64_t done = band_bytes; ok && done < job->plan.upload.buffer_bytes; done += band_bytes)
+        memcpy(samples.memory + done, samples.memory,
+               size_min(band_bytes, job->plan.upload.buffer_bytes - done));
+    ok = ok && run_side_by_side(try_device, &trial, job->devices.count, error);
+    pages_free(&samples);
+
+    double jobs_per_s = 0, allocate_seconds = 0;
+    for (int i = 0; i < job->devices.count; i++) {
+        jobs_per_s += trial.alone_seconds[i] > 0 ? 1 / trial.alone_seconds[i] : 0;
+        allocate_seconds = fmax(allocate_seconds, trial.allocate_seconds[i]);
+    }
+    forecast->compute_seconds = jobs_per_s > 0 ? 1 / jobs_per_s : 0;
+    forecast->start_seconds += allocate_seconds;
+    return ok;
+}
+
+static bool time_copying(const struct job *job, const struct workload *work, double *seconds,
+                         struct error *error)
+{
+    struct link_rate rates[MOST_WORKERS] = {{0}};
+    if (!link_measure(job->devices.entries, job->devices.count, true,
+                      size_max(job->plan.upload.buffer_bytes, 4096), TRIAL_SECONDS / 2, rates, error))
+        return false;
+    double upload_bytes_per_s = 0, download_bytes_per_s = 0;
+    for (int i = 0; i < job->devices.count; i++) {
+        upload_bytes_per_s += rates[i].upload_bytes_per_s;
+        download_bytes_per_s += rates[i].download_bytes_per_s;
+    }
+    const double upload_bytes =
+        work->band_rows * job->parameters.layout.slot_count * (double)scan_row_bytes(&job->scan);
+    *seconds = upload_bytes / upload_bytes_per_s + (double)job->disk.needed_bytes / download_bytes_per_s;
+    return true;
+}
+
+static bool time_writing(const struct job *job, double *seconds, struct error *error)
+{
+    const struct volume_target target = job_volume_target(job);
+    double bytes_per_s = 0;
+    if (!write_trial_measure(&target, job->pool, job->plan.download.buffers, TRIAL_SECONDS, &bytes_per_s,
+                             error))
+        return false;
+    *seconds = bytes_per_s > 0 ? (double)job->disk.needed_bytes / bytes_per_s : 0;
+    if (!(bytes_per_s > 0))
+        observer_note(job->observer, NOTE_NOTICE,
+                      "the output's file system cannot be timed without creating a file, so the estimate "
+                      "leaves writing out");
+    return true;
+}
+
+/* Reading and writing share the threads, as does a CPU worker. A GPU works beside them, but through small
+ * rings: the slower side sets the pace, and the closer the other comes, the more often each waits. The last
+ * slab is written after all else. */
+static void conclude(const struct job *job, struct forecast *forecast)
+{
+    const struct plan *plan = &job->plan;
+    const double slices = job->parameters.grid.size[2];
+    const double last_share =
+        plan->capacity.slab_buffers == 1 ? 1 : slab_slice_count(&plan->slabs[plan->slab_count - 1]) / slices;
+    const double last_seconds = last_share * forecast->write_seconds;
+    bool computes_on_host = true;
+    for (int i = 0; i < job->devices.count; i++)
+        computes_on_host &= job->devices.entries[i].backend->uses_host_memory;
+
+    const double files_seconds = forecast->read_seconds + forecast->write_seconds;
+    const double device_seconds = fmax(forecast->compute_seconds, forecast->link_seconds);
+    const double paced_seconds = computes_on_host
+                                     ? forecast->compute_seconds + forecast->link_seconds + files_seconds
+                                     : hypot(device_seconds, files_seconds - last_seconds) + last_seconds;
+    forecast->total_seconds = forecast->start_seconds + paced_seconds;
+    if (files_seconds > device_seconds)
+        forecast->bottleneck = forecast->read_seconds > forecast->write_seconds ? "reading" : "writing";
+    else
+        forecast->bottleneck = forecast->compute_seconds >= forecast->link_seconds ? "computing" : "copying";
+}
+
+static void tell_of_omissions(const struct job *job)
+{
+    const struct volume_target target = job_volume_target(job);
+    if (target.compress || text_ends_with(target.path, ".gz"))
+        observer_note(job->observer, NOTE_NOTICE,
+                      "the estimate leaves compression out, since its time depends on the voxels");
+    if (encoding_is_scaled(&target.encoding) && !encoding_has_range(&target.encoding))
+        observer_note(job->observer, NOTE_NOTICE,
+                      "the estimate leaves out the coarse pass that finds output.range");
+}
+
+bool forecast_job(const struct job *job, double prepare_seconds, struct forecast *forecast,
+                  struct error *error)
+{
+    const struct workload work = workload_of(job);
+    *forecast = (struct forecast){.start_seconds = prepare_seconds};
+    if (!time_reading(job, &work, &forecast->read_seconds, error) ||
+        !time_writing(job, &forecast->write_seconds, error) ||
+        !time_copying(job, &work, &forecast->link_seconds, error) ||
+        !time_computing(job, &work, forecast, error))
+        return false;
+    conclude(job, forecast);
+    tell_of_omissions(job);
+    return true;
+}

@@ -1,0 +1,248 @@
+#include "run/resume/checkpoint.h"
+
+#include "core/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert((int)SLAB_PARTS == (int)JOURNAL_SPANS && PIXEL_STATUSES + 2 == JOURNAL_COUNTS,
+               "a journal's entry holds a slab and its tally");
+
+struct checkpoint {
+    const struct job *job;
+    struct volume_writer *writer;
+    struct journal *journal;
+    const struct slice_observer *slice_observer;
+    uint64_t *preview_offsets; /* for each slice, and the end */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool *is_written;
+    /* Computed slabs: those that the thread has taken come first, and only it touches them. */
+    struct journal_entry *entries;
+    int entry_count, taken_count;
+    double last_entry_seconds;
+    bool is_ending;
+    struct error failure;
+};
+
+static void lay_out_previews(struct checkpoint *checkpoint)
+{
+    const struct slice_observer *slice_observer = checkpoint->slice_observer;
+    for (int slice = 0; slice_observer && slice < checkpoint->job->parameters.grid.size[2]; slice++) {
+        const size_t bytes =
+            slice_observer->move(slice_observer->watcher.context, slice, PREVIEW_MEASURE, NULL);
+        checkpoint->preview_offsets[slice + 1] =
+            checkpoint->preview_offsets[slice] + (bytes ? JOURNAL_ATTACHMENT_HEAD_BYTES + bytes : 0);
+    }
+}
+
+bool checkpoint_open(const struct job *job, struct volume_writer *writer, struct journal *journal,
+                     const struct slice_observer *slice_observer, struct checkpoint **checkpoint,
+                     struct error *error)
+{
+    const size_t slices = (size_t)job->parameters.grid.size[2];
+    struct checkpoint *made = malloc(sizeof *made);
+    if (!made)
+        return OUT_OF_MEMORY(error, "a list of slices");
+    *made = (struct checkpoint){job,
+                                writer,
+                                journal,
+                                slice_observer,
+                                calloc(slices + 1, sizeof *made->preview_offsets),
+                                .is_written = calloc(slices, sizeof *made->is_written),
+                                .entries = calloc((size_t)job->plan.slab_count + 1, sizeof *made->entries)};
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->changed, NULL);
+    if (!made->preview_offsets || !made->is_written || !made->entries) {
+        checkpoint_close(made);
+        return OUT_OF_MEMORY(error, "a list of slices");
+    }
+    lay_out_previews(made);
+    *checkpoint = made;
+    return true;
+}
+
+void checkpoint_close(struct checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        return;
+    pthread_cond_destroy(&checkpoint->changed);
+    pthread_mutex_destroy(&checkpoint->lock);
+    free(checkpoint->preview_offsets);
+    free(checkpoint->is_written);
+    free(checkpoint->entries);
+    free(checkpoint);
+}
+
+static bool move_preview(const struct checkpoint *checkpoint, int slice, enum preview_move move,
+                         struct error *error)
+{
+    const struct slice_observer *slice_observer = checkpoint->slice_observer;
+    const uint64_t offset = checkpoint->preview_offsets[slice],
+                   bytes = checkpoint->preview_offsets[slice + 1] - offset;
+    if (!slice_observer || bytes == 0)
+        return true;
+    char *block = malloc(bytes);
+    bool ok = block || OUT_OF_MEMORY(error, "the report's samples");
+    if (ok && move == PREVIEW_RESTORE)
+        ok =
+            journal_find_attachment(checkpoint->journal, offset, slice_observer->layout, block, bytes, error);
+    if (ok)
+        slice_observer->move(slice_observer->watcher.context, slice, move,
+                             block + JOURNAL_ATTACHMENT_HEAD_BYTES);
+    if (ok && move == PREVIEW_SAVE)
+        ok = journal_attach(checkpoint->journal, offset, slice_observer->layout, block, bytes, error);
+    free(block);
+    return ok;
+}
+
+bool checkpoint_restore_previews(struct checkpoint *checkpoint, struct error *error)
+{
+    for (int slice = 0; slice < checkpoint->job->parameters.grid.size[2]; slice++)
+        if (!checkpoint->is_written[slice] && !move_preview(checkpoint, slice, PREVIEW_RESTORE, error))
+            return false;
+    return true;
+}
+
+static void mark(struct checkpoint *checkpoint, struct span slices, bool is_written)
+{
+    memset(checkpoint->is_written + slices.first, is_written, (size_t)slices.count);
+}
+
+static bool write_slices(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    struct checkpoint *checkpoint = context;
+    const struct slice_sink *watcher =
+        checkpoint->slice_observer ? &checkpoint->slice_observer->watcher : NULL;
+    bool ok = journal_confirm(checkpoint->journal, error) &&
+              volume_write(checkpoint->writer, slices, voxels, error) &&
+              (!watcher || watcher->write(watcher->context, slices, voxels, error));
+    for (int slice = slices.first; ok && slice < span_end(slices); slice++)
+        ok = move_preview(checkpoint, slice, PREVIEW_SAVE, error);
+    pthread_mutex_lock(&checkpoint->lock);
+    mark(checkpoint, slices, ok);
+    if (ok && checkpoint->failure.kind != ERROR_NONE) {
+        *error = checkpoint->failure;
+        ok = false;
+    }
+    pthread_cond_signal(&checkpoint->changed);
+    pthread_mutex_unlock(&checkpoint->lock);
+    return ok;
+}
+
+struct slab_counters checkpoint_counters_of(const struct journal_entry *entry)
+{
+    struct slab_counters counters = {
+        .clipped = {entry->counts[PIXEL_STATUSES], entry->counts[PIXEL_STATUSES + 1]},
+        .extremes = entry->extremes};
+    for (int status = 0; status < PIXEL_STATUSES; status++)
+        counters.counts[status] = entry->counts[status];
+    return counters;
+}
+
+static struct journal_entry entry_of(const struct slab *slab, const struct slab_counters *counters)
+{
+    struct journal_entry entry = {.counts = {[PIXEL_STATUSES] = counters->clipped[0], counters->clipped[1]},
+                                  .extremes = counters->extremes};
+    for (int status = 0; status < PIXEL_STATUSES; status++)
+        entry.counts[status] = counters->counts[status];
+    for (int part = 0, count = 0; part < SLAB_PARTS; part++)
+        if (slab->parts[part].slices.count)
+            entry.slices[count++] = slab->parts[part].slices;
+    return entry;
+}
+
+static void end_slab(void *context, const struct slab *slab, const struct slab_counters *counters)
+{
+    struct checkpoint *checkpoint = context;
+    pthread_mutex_lock(&checkpoint->lock);
+    if (counters) {
+        const double now_seconds = clock_seconds();
+        struct journal_entry *entry = &checkpoint->entries[checkpoint->entry_count++];
+        *entry = entry_of(slab, counters);
+        entry->seconds = now_seconds - checkpoint->last_entry_seconds;
+        checkpoint->last_entry_seconds = now_seconds;
+    }
+    for (int part = 0; !counters && part < SLAB_PARTS; part++)
+        if (slab->parts[part].slices.count)
+            mark(checkpoint, slab->parts[part].slices, false);
+    pthread_cond_signal(&checkpoint->changed);
+    pthread_mutex_unlock(&checkpoint->lock);
+}
+
+static bool is_whole(const struct checkpoint *checkpoint, const struct journal_entry *entry)
+{
+    for (int i = 0; i < JOURNAL_SPANS; i++)
+        if (memchr(checkpoint->is_written + entry->slices[i].first, false, (size_t)entry->slices[i].count))
+            return false;
+    return true;
+}
+
+/* Waits for slabs that are written whole. Gives none at the end. */
+static struct span take_whole_slabs(struct checkpoint *checkpoint)
+{
+    pthread_mutex_lock(&checkpoint->lock);
+    const int first = checkpoint->taken_count;
+    for (;;) {
+        for (int i = checkpoint->taken_count; i < checkpoint->entry_count; i++) {
+            const struct journal_entry entry = checkpoint->entries[i];
+            if (!is_whole(checkpoint, &entry))
+                continue;
+            checkpoint->entries[i] = checkpoint->entries[checkpoint->taken_count];
+            checkpoint->entries[checkpoint->taken_count++] = entry;
+        }
+        if (checkpoint->taken_count > first || checkpoint->is_ending)
+            break;
+        pthread_cond_wait(&checkpoint->changed, &checkpoint->lock);
+    }
+    const struct span taken = span_between(first, checkpoint->taken_count);
+    pthread_mutex_unlock(&checkpoint->lock);
+    return taken;
+}
+
+/* Voxels, previews and names are on the disk before an entry can be. */
+static bool enter(struct checkpoint *checkpoint, struct span slabs, struct error *error)
+{
+    uint64_t file_bytes = 0;
+    bool ok = volume_sync(checkpoint->writer, &file_bytes, error) && journal_sync(checkpoint->journal, error);
+    for (int i = slabs.first; ok && i < span_end(slabs); i++) {
+        checkpoint->entries[i].file_bytes = file_bytes;
+        ok = journal_add(checkpoint->journal, &checkpoint->entries[i], error);
+    }
+    return ok && journal_sync(checkpoint->journal, error);
+}
+
+static void *keep_books(void *argument)
+{
+    struct checkpoint *checkpoint = argument;
+    struct error error;
+    for (struct span slabs; (slabs = take_whole_slabs(checkpoint)).count > 0;)
+        if (!enter(checkpoint, slabs, &error)) {
+            pthread_mutex_lock(&checkpoint->lock);
+            checkpoint->failure = error;
+            checkpoint->failure.kind = ERROR_FAILED;
+            pthread_mutex_unlock(&checkpoint->lock);
+            break;
+        }
+    return NULL;
+}
+
+bool checkpoint_run(struct checkpoint *checkpoint, struct pipeline_report *report, struct error *error)
+{
+    checkpoint->last_entry_seconds = clock_seconds();
+    pthread_t thread;
+    const int code = pthread_create(&thread, NULL, keep_books, checkpoint);
+    if (code)
+        return FAIL(error, "cannot start a thread: %s", strerror(code));
+    const bool ok = pipeline_run_part(checkpoint->job, &(struct slice_sink){write_slices, checkpoint},
+                                      end_slab, report, error);
+    pthread_mutex_lock(&checkpoint->lock);
+    checkpoint->is_ending = true;
+    pthread_cond_signal(&checkpoint->changed);
+    pthread_mutex_unlock(&checkpoint->lock);
+    pthread_join(thread, NULL);
+    if (ok && checkpoint->failure.kind != ERROR_NONE)
+        *error = checkpoint->failure;
+    return ok && checkpoint->failure.kind == ERROR_NONE;
+}

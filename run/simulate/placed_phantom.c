@@ -1,0 +1,172 @@
+#include "run/simulate/placed_phantom.h"
+
+#include "geometry/sampled_region.h"
+#include "io/file/file.h"
+#include "io/text/number_table.h"
+#include "scan/poses.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool build(const struct config *config, struct placed_phantom *placed_phantom, struct error *error)
+{
+    const struct phantom *listed = &config->simulation.phantom.list;
+    struct phantom *phantom = &placed_phantom->phantom;
+    placed_phantom->kind = config->simulation.phantom.kind;
+    phantom->shapes = calloc((size_t)int_max(listed->count, MOST_DESIGN_SHAPES), sizeof *phantom->shapes);
+    if (!phantom->shapes)
+        return OUT_OF_MEMORY(error, "the phantom");
+    if (placed_phantom->kind == PHANTOM_LIST) {
+        phantom->count = listed->count;
+        memcpy(phantom->shapes, listed->shapes, (size_t)listed->count * sizeof *listed->shapes);
+    } else {
+        phantom->count = phantom_design(placed_phantom->kind, &placed_phantom->field, phantom->shapes);
+    }
+    return true;
+}
+
+static bool take_field(const double numbers[3], struct field_of_view *field, struct error *error)
+{
+    *field = (struct field_of_view){numbers[0], numbers[1], numbers[2]};
+    return (field->radius_mm > 0 && field->top_mm > field->bottom_mm) ||
+           REFUSE(error, "found %g, %g and %g; expected a radius above 0, a bottom, and a top above that",
+                  numbers[0], numbers[1], numbers[2]);
+}
+
+static bool measure_field(const struct pose *poses, int count, int columns, int rows,
+                          struct field_of_view *field, struct error *error)
+{
+    struct orbit orbit;
+    if (!orbit_analyse(poses, count, columns, rows, &orbit, error))
+        return false;
+    *field = orbit.field;
+    orbit_free(&orbit);
+    return true;
+}
+
+/* Binning is left out, so that one scan serves for any. */
+static bool fit_field(const struct config *config, const struct pose *poses, int count,
+                      const struct window *window, struct field_of_view *field, struct error *error)
+{
+    const int *crop = config->projections.crop;
+    const int columns = window->whole_columns - crop[0] - crop[2],
+              rows = window->whole_rows - crop[1] - crop[3];
+    const double shift_px[2] = {(crop[0] - crop[2]) / 2.0, (crop[1] - crop[3]) / 2.0};
+    struct pose *cropped = calloc((size_t)count, sizeof *cropped);
+    if (!cropped)
+        return OUT_OF_MEMORY(error, "the poses");
+    for (int i = 0; i < count; i++)
+        cropped[i] = pose_windowed(poses[i], shift_px, 1);
+    struct field_of_view whole;
+    const bool ok = measure_field(poses, count, window->whole_columns, window->whole_rows, &whole, error) &&
+                    measure_field(cropped, count, columns, rows, field, error);
+    if (ok && config->simulation.phantom.kind == PHANTOM_SHEPP_LOGAN) {
+        /* The head keeps its proportions, and its size too unless the crop would cut it. */
+        if (field->radius_mm >= DESIGN_REACH * whole.radius_mm)
+            *field = whole;
+    } else if (ok) {
+        const struct sampled_region sampled_region =
+            sampled_region_measure(cropped, count, rows, field->radius_mm);
+        const struct field_of_view seen =
+            sampled_region_cylinder(&sampled_region, DESIGN_REACH * field->radius_mm);
+        if (seen.top_mm - seen.bottom_mm > 0.25 * (field->top_mm - field->bottom_mm))
+            *field = (struct field_of_view){field->radius_mm, seen.bottom_mm, seen.top_mm};
+    }
+    free(cropped);
+    return ok;
+}
+
+bool placed_phantom_fit(const struct config *config, const struct pose *poses, int count,
+                        const struct window *window, struct placed_phantom *placed_phantom,
+                        struct error *error)
+{
+    *placed_phantom = (struct placed_phantom){0};
+    return fit_field(config, poses, count, window, &placed_phantom->field, error) &&
+           (!config->simulation.has_field ||
+            take_field(config->simulation.field_mm, &placed_phantom->field, error) ||
+            WITHIN(error, "simulation.field_mm")) &&
+           build(config, placed_phantom, error);
+}
+
+static char *record_path(const char *first_view_path)
+{
+    const char *name = path_name(first_view_path);
+    return text_format("%.*s.%s.field", (int)(name - first_view_path), first_view_path, name);
+}
+
+static bool read_record(const char *path, struct field_of_view *field, struct error *error)
+{
+    double *numbers = NULL;
+    int count = 0;
+    const bool ok = number_table_read(path, 3, &numbers, &count, error) &&
+                    (take_field(numbers, field, error) || WITHIN(error, "%s", path));
+    free(numbers);
+    return ok;
+}
+
+bool placed_phantom_recall(const struct config *config, const char *first_view_path, int count,
+                           const struct window *window, const struct observer *observer,
+                           struct placed_phantom *placed_phantom, struct error *error)
+{
+    *placed_phantom = (struct placed_phantom){0};
+    const bool is_fitted = config->simulation.phantom.kind != PHANTOM_LIST && !config->simulation.has_field;
+    char *path = record_path(first_view_path);
+    struct pose *poses = NULL;
+    struct path_facts record;
+    bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &record, error);
+    if (ok && is_fitted && record.exists) {
+        ok = read_record(path, &placed_phantom->field, error) && build(config, placed_phantom, error);
+    } else if (ok) {
+        if (is_fitted)
+            observer_note(
+                observer, NOTE_WARNING,
+                "nothing records the size of the phantom in this scan, so it is fitted to the stated "
+                "geometry and follows any error of scale or height in it; give simulation.field_mm");
+        ok = geometry_poses(&config->geometry, &count, window->whole_columns, window->whole_rows, &poses,
+                            error) &&
+             placed_phantom_fit(config, poses, count, window, placed_phantom, error);
+    }
+    free(poses);
+    free(path);
+    return ok;
+}
+
+void placed_phantom_forget(const char *first_view_path)
+{
+    char *path = record_path(first_view_path);
+    if (path)
+        unlink(path);
+    free(path);
+}
+
+bool placed_phantom_record(const struct placed_phantom *placed_phantom, const char *first_view_path,
+                           struct error *error)
+{
+    placed_phantom_forget(first_view_path);
+    if (placed_phantom->kind == PHANTOM_LIST)
+        return true;
+    char *path = record_path(first_view_path);
+    if (!path)
+        return OUT_OF_MEMORY(error, "a path");
+    const struct field_of_view *field = &placed_phantom->field;
+    FILE *file = fopen(path, "wx");
+    bool ok =
+        file &&
+        fprintf(file, "# format 1: simulation.field_mm of the %s phantom in this scan\n%.17g %.17g %.17g\n",
+                phantom_kind_name(placed_phantom->kind), field->radius_mm, field->bottom_mm,
+                field->top_mm) > 0;
+    ok = (file && fclose(file) == 0 && ok) || FILE_ERROR(error, errno, "write", path);
+    if (!ok)
+        unlink(path);
+    free(path);
+    return ok;
+}
+
+void placed_phantom_free(struct placed_phantom *placed_phantom)
+{
+    free(placed_phantom->phantom.shapes);
+    *placed_phantom = (struct placed_phantom){0};
+}

@@ -1,0 +1,302 @@
+#include "run/simulate/simulate.h"
+
+#include "core/host.h"
+#include "io/file/file.h"
+#include "io/image/tiff/stack.h"
+#include "run/simulate/detector.h"
+#include "run/simulate/placed_phantom.h"
+#include "run/simulate/truth.h"
+#include "scan/poses.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { FIELD_IMAGE_COUNT = 2 };
+enum image_kind { KIND_DARKS, KIND_FLATS, KIND_PROJECTIONS, KIND_COUNT };
+
+/* The files of one kind of image. A single path holds all its pages. */
+struct image_files {
+    const char *key;
+    const struct file_set *set;
+    int count;
+    struct text_list paths;
+    bool *is_written; /* for each path */
+};
+
+/* One thread's memory. */
+struct canvas {
+    double *integrals;
+    float *values;
+    void *samples;
+};
+
+struct simulation {
+    const struct observer *observer;
+    struct pose *poses;
+    struct placed_phantom placed_phantom;
+    struct truth truth;
+    struct detector detector;
+    struct window window;
+    struct tiff_stack_shape shape; /* of one image, as stored */
+    struct image_files files[KIND_COUNT];
+
+    struct pool *pool;
+    struct canvas *canvases;
+    enum image_kind kind;     /* being written */
+    struct tiff_stack *stack; /* if they share a file */
+    _Atomic int finished_views;
+};
+
+static bool choose_phantom(const struct config *config, struct simulation *simulation, struct error *error)
+{
+    const struct placed_phantom *placed_phantom = &simulation->placed_phantom;
+    if (!placed_phantom_fit(config, simulation->poses, simulation->files[KIND_PROJECTIONS].count,
+                            &simulation->window, &simulation->placed_phantom, error))
+        return false;
+    const struct field_of_view *field = &placed_phantom->field;
+    const double per_mm = placed_phantom->phantom.shapes[0].attenuation_per_mm;
+    if (placed_phantom->kind != PHANTOM_LIST)
+        observer_note(simulation->observer, NOTE_DETAIL,
+                      "the phantom fills simulation.field_mm = [%.6g, %.6g, %.6g]", field->radius_mm,
+                      field->bottom_mm, field->top_mm);
+    if (placed_phantom->kind == PHANTOM_SHEPP_LOGAN)
+        observer_note(simulation->observer, NOTE_DETAIL,
+                      "Shepp-Logan is scaled by %.6g mm; the skull has %g /mm and the brain %g",
+                      DESIGN_REACH * field->radius_mm, per_mm, 0.2 * per_mm);
+    else if (placed_phantom->kind != PHANTOM_LIST)
+        observer_note(simulation->observer, NOTE_DETAIL, "%s %g /mm",
+                      placed_phantom->kind == PHANTOM_QUALITY ? "its water has" : "its discs have", per_mm);
+    return true;
+}
+
+/* Each thread holds an image, beside the detector's own two. */
+static int threads_within(const struct config *config, const struct simulation *simulation,
+                          uint64_t budget_bytes)
+{
+    const uint64_t pixels = (uint64_t)simulation->detector.columns * (uint64_t)simulation->detector.rows;
+    return size_count(size_less(budget_bytes, 2 * pixels * sizeof(float)),
+                      pixels * sample_bytes(simulation->shape.type), 1,
+                      config->compute.threads ? config->compute.threads : host_cores(""));
+}
+
+/* Images are stored so that the config's rotation and flips bring them into the geometry's orientation. */
+static bool choose_storage(const struct config *config, struct simulation *simulation, struct error *error)
+{
+    const int *size = config->simulation.detector, is_transposed = config->projections.rotate_deg % 180 != 0;
+    simulation->shape = (struct tiff_stack_shape){size[is_transposed], size[!is_transposed], 1,
+                                                  .type = simulation->detector.type};
+    return window_create(&config->projections, simulation->shape.columns, simulation->shape.rows,
+                         &simulation->window, error);
+}
+
+static bool is_listed(const struct simulation *simulation, const char *path)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        for (int i = 0; i < simulation->files[kind].paths.count; i++)
+            if (strcmp(simulation->files[kind].paths.items[i], path) == 0)
+                return true;
+    return false;
+}
+
+/* A measured scan must never be lost to a simulation, and leftovers of a longer one would be read with this
+ * one. */
+static bool check_room(const struct simulation *simulation, const struct image_files *files, bool overwrite,
+                       struct error *error)
+{
+    for (int i = 0; !overwrite && i < files->paths.count; i++)
+        if (access(files->paths.items[i], F_OK) == 0)
+            return REFUSE(error, "%s exists; pass --overwrite to replace it with simulated data",
+                          files->paths.items[i]);
+    struct text_list present = {0};
+    struct error none_present;
+    bool ok = true;
+    if (files->count > 0 && file_set_list(files->set, &present, &none_present))
+        for (int i = 0; ok && i < present.count; i++)
+            ok = (i < files->paths.count && strcmp(present.items[i], files->paths.items[i]) == 0) ||
+                 is_listed(simulation, present.items[i]) ||
+                 REFUSE(error, "%s is not part of this simulation, but would be read with it; move it away",
+                        present.items[i]);
+    text_list_free(&present);
+    return ok;
+}
+
+static bool may_name_tiff(const char *path)
+{
+    return text_ends_with(path, ".tif") || text_ends_with(path, ".tiff") || !strchr(path_name(path), '.');
+}
+
+static bool name_files(const struct config *config, bool overwrite, struct simulation *simulation,
+                       struct error *error)
+{
+    if (config->projections.has_raw)
+        return REFUSE(error, "projections.raw: simulated images are TIFF files; leave the key out");
+    const struct field_config *fields[] = {&config->projections.darks, &config->projections.flats};
+    struct image_files *files = simulation->files;
+    for (int kind = KIND_DARKS; kind <= KIND_FLATS; kind++) {
+        const struct file_set *set = files[kind].set = &fields[kind]->images;
+        if (fields[kind]->kind == FIELD_IMAGES)
+            files[kind].count = set->count > 1 ? set->count : FIELD_IMAGE_COUNT;
+    }
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        if (files[kind].count > 0 &&
+            !file_set_invent(files[kind].set, files[kind].count, &files[kind].paths, error))
+            return WITHIN(error, "%s", files[kind].key);
+        for (int i = 0; i < files[kind].paths.count; i++)
+            if (!may_name_tiff(files[kind].paths.items[i]))
+                return REFUSE(error,
+                              "%s: simulated images are TIFF files, so %s will not do; end the names in .tif",
+                              files[kind].key, files[kind].paths.items[i]);
+        files[kind].is_written = calloc((size_t)files[kind].paths.count + 1, sizeof(bool));
+        if (!files[kind].is_written)
+            return OUT_OF_MEMORY(error, "a list of names");
+    }
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        if (!check_room(simulation, &files[kind], overwrite, error))
+            return WITHIN(error, "%s", files[kind].key);
+    return true;
+}
+
+static void store_row(const struct simulation *simulation, int row, const float *values, void *samples)
+{
+    const struct window *window = &simulation->window;
+    const struct pixel_place first = window_to_file(window, 0, row);
+    const ptrdiff_t pitch = simulation->shape.columns, start = first.row * pitch + first.column;
+    const ptrdiff_t step = window->column_step.row * pitch + window->column_step.column;
+    for (int i = 0; i < window->whole_columns; i++) {
+        if (simulation->shape.type == SAMPLE_UINT16)
+            ((uint16_t *)samples)[start + i * step] =
+                (uint16_t)(values[i] < UINT16_MAX ? values[i] + 0.5F : UINT16_MAX);
+        else
+            ((float *)samples)[start + i * step] = values[i];
+    }
+}
+
+static void draw_image(const struct simulation *simulation, int index, const struct canvas *canvas)
+{
+    const struct detector *detector = &simulation->detector;
+    for (int row = 0; row < detector->rows; row++) {
+        const float *values = (simulation->kind == KIND_DARKS ? detector->dark : detector->flat) +
+                              (size_t)row * (size_t)detector->columns;
+        if (simulation->kind == KIND_PROJECTIONS) {
+            phantom_project_row(&simulation->placed_phantom.phantom, &simulation->poses[index],
+                                detector->columns, row - (detector->rows - 1) / 2.0, canvas->integrals);
+            detector_record_row(detector, index, row, canvas->integrals, canvas->values);
+            values = canvas->values;
+        }
+        store_row(simulation, row, values, canvas->samples);
+    }
+}
+
+static bool write_image(void *context, int index, int thread, struct error *error)
+{
+    struct simulation *simulation = context;
+    const struct image_files *files = &simulation->files[simulation->kind];
+    struct canvas *canvas = &simulation->canvases[thread];
+    const size_t columns = (size_t)simulation->detector.columns;
+    if (!canvas->integrals && !canvas->values && !canvas->samples)
+        *canvas = (struct canvas){
+            calloc(columns, sizeof(double)), calloc(columns, sizeof(float)),
+            calloc(columns * (size_t)simulation->detector.rows, sample_bytes(simulation->shape.type))};
+    if (!canvas->integrals || !canvas->values || !canvas->samples)
+        return OUT_OF_MEMORY(error, "a simulated image");
+    if (!observer_may_continue(simulation->observer, error))
+        return false;
+    draw_image(simulation, index, canvas);
+    if (simulation->kind == KIND_PROJECTIONS)
+        observer_progress(simulation->observer, (double)++simulation->finished_views / files->count);
+    if (simulation->stack)
+        return tiff_stack_write(simulation->stack, (struct span){index, 1}, canvas->samples, error);
+    files->is_written[index] = true;
+    return path_create_parents(files->paths.items[index], error) &&
+           tiff_stack_save(files->paths.items[index], &simulation->shape, canvas->samples, false, error);
+}
+
+static bool write_kind(struct simulation *simulation, enum image_kind kind, uint64_t *bytes,
+                       struct error *error)
+{
+    const struct image_files *files = &simulation->files[kind];
+    struct tiff_stack_shape shape = simulation->shape;
+    simulation->kind = kind;
+    simulation->stack = NULL;
+    if (files->paths.count == 1) {
+        shape.pages = files->count;
+        files->is_written[0] = true;
+        if (!path_create_parents(files->paths.items[0], error) ||
+            !tiff_stack_create(files->paths.items[0], &shape, &simulation->stack, error))
+            return false;
+    }
+    *bytes += tiff_stack_file_bytes(&shape) * (uint64_t)files->paths.count;
+    const bool ok = pool_run(simulation->pool, write_image, simulation, files->count, error);
+    struct error later;
+    return (!simulation->stack || tiff_stack_close(simulation->stack, false, ok ? error : &later)) && ok;
+}
+
+static void free_canvases(struct simulation *simulation)
+{
+    for (int i = 0; simulation->canvases && i < pool_threads(simulation->pool); i++) {
+        free(simulation->canvases[i].integrals);
+        free(simulation->canvases[i].values);
+        free(simulation->canvases[i].samples);
+    }
+    free(simulation->canvases);
+    simulation->canvases = NULL;
+}
+
+static void clean_up(struct simulation *simulation, bool keeps_files)
+{
+    const struct image_files *views = &simulation->files[KIND_PROJECTIONS];
+    if (!keeps_files && views->is_written && views->is_written[0])
+        placed_phantom_forget(views->paths.items[0]);
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        struct image_files *files = &simulation->files[kind];
+        for (int i = 0; !keeps_files && files->is_written && i < files->paths.count; i++)
+            if (files->is_written[i])
+                unlink(files->paths.items[i]);
+        free(files->is_written);
+        text_list_free(&files->paths);
+    }
+    pool_destroy(simulation->pool);
+    truth_free(&simulation->truth);
+    placed_phantom_free(&simulation->placed_phantom);
+    free(simulation->poses);
+}
+
+bool simulate_scan(const struct config *config, bool overwrite, const struct observer *observer,
+                   struct simulation_report *report, struct error *error)
+{
+    const int *size = config->simulation.detector;
+    const int cap_mb = config->compute.host_memory_mb;
+    const uint64_t budget_bytes = cap_mb ? (uint64_t)cap_mb * MIB : host_available_bytes("") / 2;
+    const bool writes_truth = config->simulation.truth_path != NULL;
+    struct simulation simulation = {
+        .observer = observer,
+        .files = {{.key = "projections.darks"},
+                  {.key = "projections.flats"},
+                  {"projections.files", &config->projections.files, .count = config->projections.count}}};
+    struct image_files *files = simulation.files;
+    bool ok = geometry_poses(&config->geometry, &files[KIND_PROJECTIONS].count, size[0], size[1],
+                             &simulation.poses, error) &&
+              detector_create(config, &simulation.detector, error) &&
+              choose_storage(config, &simulation, error) && choose_phantom(config, &simulation, error) &&
+              name_files(config, overwrite, &simulation, error) &&
+              (!writes_truth || truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count,
+                                              &simulation.window, overwrite, &simulation.truth, error)) &&
+              pool_create(threads_within(config, &simulation, budget_bytes), &simulation.pool, error);
+    simulation.canvases =
+        ok ? calloc((size_t)pool_threads(simulation.pool), sizeof *simulation.canvases) : NULL;
+    ok = ok && (simulation.canvases || OUT_OF_MEMORY(error, "a simulated image"));
+    *report = (struct simulation_report){
+        files[KIND_PROJECTIONS].count, size[0], size[1], files[KIND_FLATS].count, files[KIND_DARKS].count, 0};
+    for (int kind = 0; ok && kind < KIND_COUNT; kind++)
+        ok = write_kind(&simulation, kind, &report->bytes, error);
+    free_canvases(&simulation);
+    detector_free(&simulation.detector);
+    ok = ok &&
+         placed_phantom_record(&simulation.placed_phantom, files[KIND_PROJECTIONS].paths.items[0], error) &&
+         (!writes_truth || truth_write(&simulation.truth, &simulation.placed_phantom.phantom, simulation.pool,
+                                       budget_bytes, observer, error));
+    clean_up(&simulation, ok);
+    return ok;
+}

@@ -1,0 +1,134 @@
+#include "run/simulate/truth.h"
+
+#include "methods/fdk/field_of_view.h"
+#include "run/resume/earlier.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool resolve_volume(const struct config *config, const struct pose *poses, int count,
+                           const struct window *window, struct truth *truth, struct error *error)
+{
+    const int every = config->projections.every, kept = divide_up(count, every);
+    struct pose *windowed = calloc((size_t)kept, sizeof *windowed);
+    if (!windowed)
+        return OUT_OF_MEMORY(error, "the poses");
+    for (int i = 0; i < kept; i++)
+        windowed[i] = pose_windowed(poses[(size_t)i * (size_t)every], window->shift_px, window->bin);
+    struct volume_config volume = config->volume;
+    struct orbit orbit;
+    bool ok = orbit_analyse(windowed, kept, window->columns, window->rows, &orbit, error) &&
+              field_resolve_volume(windowed, &orbit, window->rows, &(struct observer){0}, &volume, error);
+    ok = ok && field_create_mask(windowed, &orbit, window->rows, &volume, &truth->mask, error);
+    truth->target.grid = volume.grid;
+    orbit_free(&orbit);
+    free(windowed);
+    return ok;
+}
+
+bool truth_prepare(const struct config *config, const struct pose *poses, int count,
+                   const struct window *window, bool overwrite, struct truth *truth, struct error *error)
+{
+    *truth = (struct truth){.target = {.path = config->simulation.truth_path,
+                                       .overwrite = overwrite,
+                                       .encoding = config->output.encoding}};
+    /* An "auto" range comes from a reconstruction, and there is none yet. */
+    struct encoding *encoding = &truth->target.encoding;
+    if (!encoding_has_range(encoding))
+        encoding->type = VOXEL_FLOAT32;
+    if (config->output.path && strcmp(config->output.path, truth->target.path) == 0)
+        return REFUSE(error, "simulation.truth is the same as output.path; give it a name of its own");
+    struct disk_space space;
+    return resolve_volume(config, poses, count, window, truth, error) &&
+           (volume_check(&truth->target, &space, error) || WITHIN(error, "simulation.truth"));
+}
+
+struct drawing {
+    const struct truth *truth;
+    const struct phantom *phantom;
+    const struct observer *observer;
+    struct volume_writer *writer;
+    _Atomic int next_slice;
+};
+
+static void add_shape(const struct truth *truth, const struct shape *shape, int z, float *voxels)
+{
+    const struct grid *grid = &truth->target.grid;
+    const struct solid solid = solid_of(shape);
+    struct span box[3];
+    for (int axis = 0; axis < 3; axis++) {
+        const double middle =
+            (shape->center_mm[axis] - grid_position_mm(grid, axis, 0)) / grid->voxel_mm[axis];
+        const double half = solid.half_extent_mm[axis] / grid->voxel_mm[axis] + 0.5, size = grid->size[axis];
+        box[axis] = span_between((int)fmin(fmax(middle - half, 0), size),
+                                 (int)fmin(fmax(middle + half + 1, 0), size));
+    }
+    for (int y = box[1].first; span_holds(box[2], z) && y < span_end(box[1]); y++) {
+        const struct span line = span_overlap(box[0], truth->mask.lines[y]);
+        for (int x = line.first; x < span_end(line); x++) {
+            const struct vector middle = {grid_position_mm(grid, 0, x), grid_position_mm(grid, 1, y),
+                                          grid_position_mm(grid, 2, z)};
+            voxels[(size_t)y * (size_t)grid->size[0] + (size_t)x] +=
+                (float)(shape->attenuation_per_mm * solid_share(&solid, middle, grid->voxel_mm));
+        }
+    }
+}
+
+static void encode(const struct encoding *encoding, const float *attenuations, size_t count, void *voxels)
+{
+    const double intercept = encoding_intercept(encoding), slope = encoding_slope(encoding);
+    for (size_t i = 0; i < count; i++)
+        voxel_store(voxels, encoding->type, i,
+                    (encoding_value_of_attenuation(encoding, attenuations[i]) - intercept) / slope);
+}
+
+static bool draw_slices(void *context, int index, int thread, struct error *error)
+{
+    (void)index, (void)thread;
+    struct drawing *drawing = context;
+    const struct truth *truth = drawing->truth;
+    const struct grid *grid = &truth->target.grid;
+    float *attenuations = malloc(grid_slice_bytes(grid));
+    void *voxels = malloc(encoding_slice_bytes(&truth->target.encoding, grid));
+    bool ok = (attenuations && voxels) || OUT_OF_MEMORY(error, "a slice of the true volume");
+    for (int z; ok && (z = drawing->next_slice++) < grid->size[2];) {
+        memset(attenuations, 0, grid_slice_bytes(grid));
+        for (int i = 0; span_holds(truth->mask.slices, z) && i < drawing->phantom->count; i++)
+            add_shape(truth, &drawing->phantom->shapes[i], z, attenuations);
+        for (int y = 0; mask_has_end_slices(&truth->mask, (struct span){z, 1}) && y < grid->size[1]; y++)
+            mask_clear_line(&truth->mask, grid, y, (struct span){z, 1}, attenuations);
+        encode(&truth->target.encoding, attenuations, grid_slice_voxels(grid), voxels);
+        ok = observer_may_continue(drawing->observer, error) &&
+             volume_write(drawing->writer, (struct span){z, 1}, voxels, error);
+    }
+    if (!ok)
+        drawing->next_slice = grid->size[2];
+    free(voxels);
+    free(attenuations);
+    return ok;
+}
+
+bool truth_write(const struct truth *truth, const struct phantom *phantom, struct pool *pool,
+                 uint64_t budget_bytes, const struct observer *observer, struct error *error)
+{
+    const struct volume_target *target = &truth->target;
+    const uint64_t slice_bytes =
+        grid_slice_bytes(&target->grid) + encoding_slice_bytes(&target->encoding, &target->grid);
+    int tasks = pool_threads(pool);
+    while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
+        tasks--;
+    struct drawing drawing = {.truth = truth, .phantom = phantom, .observer = observer};
+    if (!earlier_may_be_dropped(target->path, observer, error) ||
+        !volume_create(target, &drawing.writer, error))
+        return WITHIN(error, "simulation.truth");
+    if (pool_run(pool, draw_slices, &drawing, tasks, error))
+        return volume_finish(drawing.writer, pool, error);
+    volume_discard(drawing.writer);
+    return false;
+}
+
+void truth_free(struct truth *truth)
+{
+    mask_free(&truth->mask);
+}

@@ -1,0 +1,26 @@
+/* The volume that a perfect reconstruction of a phantom would give: each voxel's mean attenuation. */
+#ifndef FDK_RUN_SIMULATE_TRUTH_H
+#define FDK_RUN_SIMULATE_TRUTH_H
+
+#include "core/observer.h"
+#include "geometry/mask.h"
+#include "io/volume/volume.h"
+#include "scan/window.h"
+
+struct truth {
+    struct volume_target target;
+    struct mask mask;
+};
+
+/* Finds the voxels that the config would reconstruct from these poses of the whole detector, and makes every
+ * refusal that can be foreseen. Free the truth whether or not this succeeds. */
+bool truth_prepare(const struct config *config, const struct pose *poses, int count,
+                   const struct window *window, bool overwrite, struct truth *truth, struct error *error);
+
+/* Runs as many of the pool's threads as fit into `budget_bytes`, and at least one. */
+bool truth_write(const struct truth *truth, const struct phantom *phantom, struct pool *pool,
+                 uint64_t budget_bytes, const struct observer *observer, struct error *error);
+
+void truth_free(struct truth *truth);
+
+#endif

@@ -1,0 +1,198 @@
+#include "scan/files.h"
+
+struct search {
+    const struct config *config;
+    struct pool *pool;
+    const struct observer *observer;
+    const struct raw_layout *raw; /* NULL if every file must have a header */
+    struct scan *scan;
+};
+
+static bool list_files(const struct search *search, const struct file_set *set, struct text_list *paths,
+                       struct error *error)
+{
+    return search->raw ? file_set_list_with_raw(set, paths, error) : file_set_list(set, paths, error);
+}
+
+static bool open_darks(const struct search *search, struct error *error)
+{
+    const struct field_config *darks = &search->config->projections.darks;
+    struct text_list paths = {0};
+    const bool ok =
+        darks->kind != FIELD_IMAGES ||
+        (list_files(search, &darks->images, &paths, error) &&
+         series_open(&paths, search->raw, search->pool, search->observer, &search->scan->darks, error));
+    text_list_free(&paths);
+    return ok || WITHIN(error, "projections.darks");
+}
+
+/* "ref*.tif" also matches "ref_dark.tif", which would lower the flats' mean. */
+static bool open_flats(const struct search *search, struct error *error)
+{
+    const struct field_config *flats = &search->config->projections.flats;
+    struct text_list paths = {0};
+    const bool ok =
+        flats->kind != FIELD_IMAGES ||
+        (list_files(search, &flats->images, &paths, error) &&
+         file_set_exclude(&paths, &search->scan->darks.paths, error) &&
+         (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
+         series_open(&paths, search->raw, search->pool, search->observer, &search->scan->flats, error));
+    text_list_free(&paths);
+    return ok || WITHIN(error, "projections.flats");
+}
+
+/* Only then does a view too many or too few shift all later ones unnoticed: lists are counted. */
+static bool steps_evenly(const struct config *config)
+{
+    return angles_are_even(&config->geometry.angles);
+}
+
+static bool check_numbering(const struct search *search, const struct text_list *paths, bool fields_fill_gaps,
+                            struct error *error)
+{
+    char gap[1024] = "";
+    if (!file_set_check_series(paths, gap, sizeof gap, error) ||
+        (steps_evenly(search->config) && !file_set_warn_of_restart(paths, search->observer, error)))
+        return false;
+    if (!gap[0] || !steps_evenly(search->config))
+        return true;
+    if (fields_fill_gaps)
+        observer_note(search->observer, NOTE_NOTICE,
+                      "flats or darks are numbered among the views; the angles do not advance over them");
+    else if (search->config->projections.allow_gaps)
+        observer_note(search->observer, NOTE_WARNING,
+                      "%s; the angles still step evenly from each file to the next", gap);
+    else
+        return REFUSE(error, "%s; restore what is missing, list the angles, or set projections.allow_gaps",
+                      gap);
+    return true;
+}
+
+/* Leaves the views among what one pattern or folder matches. Some scanners number every frame. */
+static bool sift_matches(const struct search *search, const struct file_identities fields[2],
+                         struct text_list *paths, struct error *error)
+{
+    bool fields_fill_gaps = false;
+    for (int i = 0; i < 2; i++) {
+        fields_fill_gaps = fields_fill_gaps || (fields[i].sorted.count > 0 && file_set_is_one_run(paths));
+        if (!file_identities_exclude(&fields[i], paths, error))
+            return false;
+    }
+    return check_numbering(search, paths, fields_fill_gaps, error);
+}
+
+/* A list's order is the user's, but each pattern or folder in it is a series like any other. */
+static bool list_views(const struct search *search, struct text_list *paths, struct error *error)
+{
+    const struct file_set *set = &search->config->projections.files;
+    struct file_identities fields[2] = {0};
+    bool ok = file_identities_of(&search->scan->darks.paths, &fields[0], error) &&
+              file_identities_of(&search->scan->flats.paths, &fields[1], error);
+    bool has_single_files = false;
+    for (int entry = 0; ok && entry < set->count; entry++) {
+        const struct file_set one = {
+            .base_folder = set->base_folder, .entries = set->entries + entry, .count = 1};
+        struct text_list matches = {0};
+        ok = list_files(search, &one, &matches, error);
+        has_single_files |= matches.count == 1;
+        ok = ok && (matches.count == 1 || sift_matches(search, fields, &matches, error)) &&
+             file_set_append(paths, &matches, error);
+        text_list_free(&matches);
+    }
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        ok = ok && (!has_single_files || file_identities_exclude(&fields[i], paths, error));
+        file_identities_free(&fields[i]);
+    }
+    return ok;
+}
+
+static int pages_in_file(const struct page_list *list, int first)
+{
+    int count = 1;
+    while (first + count < list->count && list->pages[first + count].index_in_file > 0)
+        count++;
+    return count;
+}
+
+/* A file with more or fewer images than its fellows breaks the series as a stray or a gap would. */
+static bool check_pages_per_file(const struct search *search, struct error *error)
+{
+    const struct series *series = &search->scan->projections;
+    const struct page_list *list = &series->list;
+    const struct projections_config *wanted = &search->config->projections;
+    if (!steps_evenly(search->config) || wanted->count || wanted->files.count == series->paths.count)
+        return true;
+    int single_count = 0, longest = 0, longest_count = 0;
+    for (int first = 0, count; first < list->count; first += count) {
+        count = pages_in_file(list, first);
+        single_count += count == 1;
+        if (count > longest_count) {
+            longest = first;
+            longest_count = count;
+        }
+    }
+    if (longest_count > 1 && 2 * single_count > series->paths.count)
+        return REFUSE(
+            error,
+            "%s holds %d images, but most files of the series hold one; replace it, or if all are views "
+            "set projections.count to %d",
+            list->pages[longest].path, longest_count, list->count);
+
+    /* With no header to say otherwise, a cut between two images leaves a sound file. */
+    for (int first = 0, count; first < list->count; first += count) {
+        count = pages_in_file(list, first);
+        if (count < longest_count && first + count < list->count && image_is_raw(&list->pages[first]))
+            return REFUSE(error,
+                          "%s holds %d images, but %s holds %d; copy it again, or if it is whole set "
+                          "projections.count to %d",
+                          list->pages[first].path, count, list->pages[longest].path, longest_count,
+                          list->count);
+    }
+    return true;
+}
+
+/* A file lost from either end leaves no gap, but it leaves a count that hardly anyone would choose. */
+static void warn_of_lost_end(const struct search *search)
+{
+    const struct projections_config *wanted = &search->config->projections;
+    const struct angles_config *angles = &search->config->geometry.angles;
+    const struct text_list *paths = &search->scan->projections.paths;
+    const int round_count = paths->count + 1;
+    if (angles->kind == ANGLES_RANGE && !wanted->count && !wanted->allow_gaps && wanted->files.count == 1 &&
+        paths->count == search->scan->projections.list.count &&
+        (round_count % 100 == 0 || round_count % 180 == 0))
+        observer_note(search->observer, NOTE_WARNING,
+                      "there are %d views, one short of %d; if none is missing before %s or after %s, set "
+                      "projections.count to %d",
+                      paths->count, round_count, paths->items[0], paths->items[paths->count - 1],
+                      paths->count);
+}
+
+static bool open_views(const struct search *search, struct error *error)
+{
+    struct text_list paths = {0};
+    const bool ok =
+        list_views(search, &paths, error) &&
+        (paths.count > 0 || REFUSE(error, "every file that it names is a flat or a dark%s",
+                                   search->raw ? "" : "; views without a header need projections.raw")) &&
+        series_open(&paths, search->raw, search->pool, search->observer, &search->scan->projections, error) &&
+        check_pages_per_file(search, error);
+    text_list_free(&paths);
+    if (ok)
+        warn_of_lost_end(search);
+    return ok || WITHIN(error, "projections.files");
+}
+
+bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan *scan,
+                            struct error *error)
+{
+    const struct search search = {config, pool, NULL, projections_raw_layout(&config->projections), scan};
+    return open_darks(&search, error) && open_flats(&search, error);
+}
+
+bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
+                     struct scan *scan, struct error *error)
+{
+    const struct search search = {config, pool, observer, projections_raw_layout(&config->projections), scan};
+    return open_darks(&search, error) && open_flats(&search, error) && open_views(&search, error);
+}

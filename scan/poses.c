@@ -1,0 +1,189 @@
+#include "scan/poses.h"
+
+#include "io/text/number_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool agree_on_count(int *image_count, int listed, const char *what, struct error *error)
+{
+    if (*image_count && *image_count != listed)
+        return REFUSE(error, "it gives %d %s, but there are %d images; each image needs exactly one", listed,
+                      what, *image_count);
+    *image_count = listed;
+    return true;
+}
+
+static bool list_angles(const struct angles_config *angles, int *count, double **angles_deg,
+                        struct error *error)
+{
+    int listed = angles->count;
+    if (angles->kind == ANGLES_FILE)
+        return number_table_read(angles->path, 1, angles_deg, &listed, error) &&
+               (agree_on_count(count, listed, "angles", error) || WITHIN(error, "%s", angles->path));
+    if (angles->kind == ANGLES_LIST && !agree_on_count(count, listed, "angles", error))
+        return false;
+    if (*count < 2)
+        return REFUSE(error, "there is only %d image; a reconstruction needs views round the sample", *count);
+
+    *angles_deg = calloc((size_t)*count, sizeof **angles_deg);
+    if (!*angles_deg)
+        return OUT_OF_MEMORY(error, "the angles");
+    const double step_deg =
+        angles->kind == ANGLES_STEP ? angles->step_deg : angles->range_deg / (*count - angles->includes_end);
+    for (int i = 0; i < *count; i++)
+        (*angles_deg)[i] =
+            angles->kind == ANGLES_LIST ? angles->list_deg[i] : angles->start_deg + step_deg * i;
+    return true;
+}
+
+static bool is_near_multiple(double value, double unit, double tolerance)
+{
+    return fabs(value - unit * round(value / unit)) < tolerance;
+}
+
+static bool check_unit(const double *angles_deg, int count, struct error *error)
+{
+    double least = INFINITY, most = -INFINITY;
+    for (int i = 0; i < count; i++) {
+        least = fmin(least, angles_deg[i]);
+        most = fmax(most, angles_deg[i]);
+    }
+    const double span_deg = most - least;
+    if (span_deg > 0 && span_deg < 4 * M_PI + 0.1)
+        return REFUSE(
+            error,
+            "the angles span only %.4g degrees; they look like radians, which would make %.4g degrees. "
+            "Give them in degrees",
+            span_deg, to_degrees(span_deg));
+
+    /* Golden-angle scans run through many turns too, but only degrees taken for radians come out round. */
+    const double meant_deg = to_radians(span_deg), meant_step_deg = meant_deg / int_max(count - 1, 1);
+    const bool is_round = is_near_multiple(meant_deg, 10, 0.002) ||
+                          is_near_multiple(meant_deg + meant_step_deg, 10, 0.002) ||
+                          is_near_multiple(meant_step_deg, 0.05, 1e-6);
+    if (meant_deg > 150 && meant_deg < 730 && is_round)
+        return REFUSE(
+            error,
+            "the angles span %.6g degrees, or %.0f turns; they look like %.5g degrees that were taken for "
+            "radians and converted. Give them in degrees",
+            span_deg, span_deg / 360, meant_deg);
+    return true;
+}
+
+bool geometry_angles(const struct geometry_config *geometry, int *count, double **angles_deg,
+                     struct error *error)
+{
+    *angles_deg = NULL;
+    if (!list_angles(&geometry->angles, count, angles_deg, error) ||
+        !check_unit(*angles_deg, *count, error)) {
+        free(*angles_deg);
+        *angles_deg = NULL;
+        return WITHIN(error, "geometry.angles_deg");
+    }
+    for (int i = 0; i < *count && geometry->direction == DIRECTION_REVERSED; i++)
+        (*angles_deg)[i] = -(*angles_deg)[i];
+    return true;
+}
+
+static struct vector vector_at(const double *numbers)
+{
+    return (struct vector){numbers[0], numbers[1], numbers[2]};
+}
+
+static bool pose_of_record(const struct geometry_config *geometry, const double *numbers, int view,
+                           int columns, int rows, struct pose *pose, struct error *error)
+{
+    if (!geometry->matrices_path) {
+        *pose = (struct pose){vector_at(numbers), vector_at(numbers + 3), vector_at(numbers + 6),
+                              vector_at(numbers + 9)};
+        return true;
+    }
+    const double *pixel_mm = geometry->scanner.pixel_mm;
+    if (!pose_of_matrix(numbers, pixel_mm[0], columns, rows, pose))
+        return REFUSE(error, "the matrix of view %d is singular; it must be a 3x4 projection, row by row",
+                      view);
+    const double height_mm = vector_length(pose->row);
+    if (fabs(height_mm - pixel_mm[1]) > 0.05 * pixel_mm[1])
+        return REFUSE(
+            error,
+            "the matrix of view %d implies pixels of %.4g x %.4g mm, but geometry.pixel_mm is %.4g x %.4g; "
+            "the matrices must map mm to (column, row), and be written row by row",
+            view, pixel_mm[0], height_mm, pixel_mm[0], pixel_mm[1]);
+    return true;
+}
+
+static bool make_room(int count, struct pose **poses, struct error *error)
+{
+    *poses = calloc((size_t)int_max(count, 1), sizeof **poses);
+    return *poses || OUT_OF_MEMORY(error, "the poses");
+}
+
+static bool listed_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
+                         struct pose **poses, struct error *error)
+{
+    const char *path = geometry->vectors_path ? geometry->vectors_path : geometry->matrices_path;
+    double *read = NULL;
+    int listed = geometry->vector_count;
+    bool ok = (!path || number_table_read(path, POSE_NUMBERS, &read, &listed, error)) &&
+              (agree_on_count(count, listed, "poses", error) || (path && WITHIN(error, "%s", path))) &&
+              make_room(*count, poses, error);
+    const double *numbers = path ? read : geometry->vectors;
+    for (int i = 0; ok && i < *count; i++)
+        ok = pose_of_record(geometry, numbers + (size_t)i * POSE_NUMBERS, i, columns, rows, &(*poses)[i],
+                            error);
+    free(read);
+    return ok || WITHIN(error, "geometry.%s", geometry->matrices_path ? "matrices" : "vectors");
+}
+
+bool geometry_check_shifts(const struct geometry_config *geometry, int count, struct error *error)
+{
+    return !geometry->shifts_px || agree_on_count(&count, geometry->shift_count, "shifts", error) ||
+           WITHIN(error, "geometry.shifts_px");
+}
+
+static bool rigid_poses(const struct geometry_config *geometry, int *count, struct pose **poses,
+                        struct error *error)
+{
+    double *angles_deg = NULL;
+    const bool ok = geometry_angles(geometry, count, &angles_deg, error) &&
+                    geometry_check_shifts(geometry, *count, error) && make_room(*count, poses, error);
+    for (int i = 0; ok && i < *count; i++) {
+        struct scanner scanner = geometry->scanner;
+        if (geometry->shifts_px)
+            scanner.axis_offset_px -= geometry->shift_factor * geometry->shifts_px[i];
+        (*poses)[i] = pose_of_scanner(&scanner, angles_deg[i]);
+    }
+    free(angles_deg);
+    return ok;
+}
+
+bool geometry_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
+                    struct pose **poses, struct error *error)
+{
+    *poses = NULL;
+    if (geometry_has_poses(geometry) ? listed_poses(geometry, count, columns, rows, poses, error)
+                                     : rigid_poses(geometry, count, poses, error))
+        return true;
+    free(*poses);
+    *poses = NULL;
+    return false;
+}
+
+bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct scan *scan,
+                            struct pose **poses, struct error *error)
+{
+    const struct window *window = &scan->window;
+    int count = scan->projections.list.count;
+    if (!geometry_poses(geometry, &count, window->whole_columns, window->whole_rows, poses, error))
+        return false;
+    if (!scan_check_table(scan, geometry, error)) {
+        free(*poses);
+        *poses = NULL;
+        return false;
+    }
+    for (int view = 0; view < scan->view_count; view++)
+        (*poses)[view] =
+            pose_windowed((*poses)[(size_t)view * (size_t)scan->every], window->shift_px, window->bin);
+    return true;
+}

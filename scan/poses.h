@@ -1,0 +1,24 @@
+/* From a config's geometry section to angles and poses. An "auto" counts as its fallback here. */
+#ifndef FDK_SCAN_POSES_H
+#define FDK_SCAN_POSES_H
+
+#include "scan/scan.h"
+
+/* Each gives a new array. `*count` is the number of images; if it is 0, a list or file sets it. */
+
+/* The angles of a rigid scanner, with the direction applied. Refuses angles that seem in another unit. */
+bool geometry_angles(const struct geometry_config *geometry, int *count, double **angles_deg,
+                     struct error *error);
+
+/* Refuses shifts that are not one for each of `count` images. */
+bool geometry_check_shifts(const struct geometry_config *geometry, int count, struct error *error);
+
+/* A pose for every image, for a whole detector of that size. */
+bool geometry_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
+                    struct pose **poses, struct error *error);
+
+/* A pose for each of the scan's views as they are read: after `every`, cropping and binning. */
+bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct scan *scan,
+                            struct pose **poses, struct error *error);
+
+#endif

@@ -1,0 +1,192 @@
+#include "scan/window.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct pixel_place negated(struct pixel_place step)
+{
+    return (struct pixel_place){-step.column, -step.row};
+}
+
+bool window_create(const struct projections_config *config, int file_columns, int file_rows,
+                   struct window *window, struct error *error)
+{
+    struct pixel_place across = {1, 0}, down = {0, 1};
+    for (int turned_deg = 0; turned_deg < config->rotate_deg; turned_deg += 90) {
+        const struct pixel_place old_across = across;
+        across = down;
+        down = negated(old_across);
+    }
+    across = config->flip_columns ? negated(across) : across;
+    down = config->flip_rows ? negated(down) : down;
+
+    const bool is_transposed = across.row != 0;
+    const int whole_columns = is_transposed ? file_rows : file_columns,
+              whole_rows = is_transposed ? file_columns : file_rows;
+    const int *crop = config->crop, bin = config->bin;
+    const int64_t columns = ((int64_t)whole_columns - crop[0] - crop[2]) / bin;
+    const int64_t rows = ((int64_t)whole_rows - crop[1] - crop[3]) / bin;
+    if (columns < 2 || rows < 1)
+        return REFUSE(
+            error,
+            "images of %d x %d pixels, with projections.crop [%d, %d, %d, %d] and projections.bin %d, "
+            "leave less than the 2 columns and 1 row that a reconstruction needs",
+            whole_columns, whole_rows, crop[0], crop[1], crop[2], crop[3], bin);
+
+    *window =
+        (struct window){.whole_columns = whole_columns,
+                        .whole_rows = whole_rows,
+                        .left = crop[0],
+                        .top = crop[1],
+                        .bin = bin,
+                        .columns = (int)columns,
+                        .rows = (int)rows,
+                        .shift_px = {crop[0] + (double)(columns * bin - whole_columns) / 2,
+                                     crop[1] + (double)(rows * bin - whole_rows) / 2},
+                        .is_transposed = is_transposed,
+                        .is_whole_rows = across.column == 1 && down.row == 1 && columns == whole_columns,
+                        .origin = {across.column + down.column < 0 ? file_columns - 1 : 0,
+                                   across.row + down.row < 0 ? file_rows - 1 : 0},
+                        .column_step = across,
+                        .row_step = down};
+    return true;
+}
+
+static struct span file_rows_of(const struct window *window, struct span rows)
+{
+    const int first = window_to_file(window, window->left, window->top + rows.first * window->bin).row;
+    const int last = window_to_file(window, window->left + window->columns * window->bin - 1,
+                                    window->top + span_end(rows) * window->bin - 1)
+                         .row;
+    return span_between(int_min(first, last), int_max(first, last) + 1);
+}
+
+uint64_t window_scratch_bytes(const struct window *window, const struct image_format *format, int row_count)
+{
+    if (window->is_whole_rows)
+        return 0;
+    return image_row_bytes(format) * (uint64_t)file_rows_of(window, (struct span){0, row_count}).count;
+}
+
+/* The stored pixels that one read needs, and the way through them. */
+struct source {
+    const char *first; /* the first pixel of the result's first row */
+    ptrdiff_t column_bytes, row_bytes;
+    enum sample_type type;
+};
+
+/* Constant sizes let the compiler turn each copy into one move. */
+static void copy_run(char *to, const char *from, ptrdiff_t step_bytes, int count, size_t bytes)
+{
+    for (int i = 0; i < count; i++, from += step_bytes, to += bytes) {
+        if (bytes == 2)
+            memcpy(to, from, 2);
+        else if (bytes == 4)
+            memcpy(to, from, 4);
+        else
+            *to = *from;
+    }
+}
+
+static void bin_run(float *to, const char *from, const struct source *source, int count, int bin)
+{
+    for (int i = 0; i < count; i++, from += bin * source->column_bytes) {
+        double sum = 0;
+        for (int row = 0; row < bin; row++)
+            for (int column = 0; column < bin; column++)
+                sum += sample_at(from + row * source->row_bytes + column * source->column_bytes, source->type,
+                                 0);
+        to[i] = (float)(sum / bin / bin);
+    }
+}
+
+/* The mean of one bin's samples within the limit. Returns how many are beyond it. */
+static int bin_within_limit(float *to, const char *from, const struct source *source, int bin,
+                            const struct bin_limit *limit, struct pixel_gain gain)
+{
+    double sum = 0;
+    int kept = 0;
+    for (int row = 0; row < bin; row++)
+        for (int column = 0; column < bin; column++) {
+            const float sample =
+                sample_at(from + row * source->row_bytes + column * source->column_bytes, source->type, 0);
+            const bool is_beyond = gain.inverse_flat != 0 &&
+                                   (sample - gain.dark) * gain.inverse_flat * limit->sign > limit->most;
+            sum += is_beyond ? 0 : sample;
+            kept += !is_beyond;
+        }
+    if (kept > 0)
+        *to = (float)(sum / kept);
+    else
+        bin_run(to, from, source, 1, bin);
+    return bin * bin - kept;
+}
+
+static void gather_within_limit(const struct window *window, const struct source *source, struct span rows,
+                                const struct bin_limit *limit, float *samples)
+{
+    const size_t columns = (size_t)window->columns;
+    for (int row = 0; row < rows.count; row++)
+        for (int column = 0; column < window->columns; column++) {
+            const size_t i = (size_t)row * columns + (size_t)column;
+            const char *from =
+                source->first + window->bin * (row * source->row_bytes + column * source->column_bytes);
+            const struct pixel_gain gain =
+                limit->gains ? limit->gains[(size_t)rows.first * columns + i] : limit->uniform_gain;
+            const int beyond = bin_within_limit(samples + i, from, source, window->bin, limit, gain);
+            if (limit->is_exceeded)
+                limit->is_exceeded[i] = beyond > 0;
+        }
+}
+
+static void gather(const struct window *window, const struct source *source, int row_count, void *samples)
+{
+    /* Transposing in narrow strips keeps the file's rows in the cache between the result's rows. */
+    const int strip = window->is_transposed ? 32 : window->columns;
+    const size_t bytes = sample_bytes(source->type);
+    for (int first = 0; first < window->columns; first += strip)
+        for (int row = 0; row < row_count; row++) {
+            const int count = int_min(strip, window->columns - first);
+            const size_t index = (size_t)row * (size_t)window->columns + (size_t)first;
+            const char *from =
+                source->first + window->bin * (row * source->row_bytes + first * source->column_bytes);
+            if (window->bin > 1)
+                bin_run((float *)samples + index, from, source, count, window->bin);
+            else
+                copy_run((char *)samples + index * bytes, from, source->column_bytes, count, bytes);
+        }
+}
+
+bool window_read_rows(const struct window *window, const struct image_page *page, struct span rows,
+                      void *samples, struct error *error)
+{
+    return window_read_limited_rows(window, page, rows, NULL, samples, error);
+}
+
+bool window_read_limited_rows(const struct window *window, const struct image_page *page, struct span rows,
+                              const struct bin_limit *limit, void *samples, struct error *error)
+{
+    const struct span file_rows = file_rows_of(window, rows);
+    if (window->is_whole_rows)
+        return image_read_rows(page, file_rows, samples, error);
+
+    char *stored = malloc(size_max(window_scratch_bytes(window, &page->format, rows.count), 1));
+    const bool ok =
+        (stored || OUT_OF_MEMORY(error, page->path)) && image_read_rows(page, file_rows, stored, error);
+    if (ok) {
+        const ptrdiff_t bytes = (ptrdiff_t)sample_bytes(page->format.type),
+                        pitch = bytes * page->format.columns;
+        const struct pixel_place first =
+            window_to_file(window, window->left, window->top + rows.first * window->bin);
+        const struct source source = {stored + (first.row - file_rows.first) * pitch + first.column * bytes,
+                                      window->column_step.row * pitch + window->column_step.column * bytes,
+                                      window->row_step.row * pitch + window->row_step.column * bytes,
+                                      page->format.type};
+        if (limit && window->bin > 1)
+            gather_within_limit(window, &source, rows, limit, samples);
+        else
+            gather(window, &source, rows.count, samples);
+    }
+    free(stored);
+    return ok;
+}
