@@ -13,7 +13,7 @@ from peer_files import all_cores, empty_volume, read_attenuation, write_slices
 
 
 def main(config_path: Path, output: Path) -> None:
-    # This part is not needed, and would add SciPy's start to ASTRA's time.
+    # Stub out astra.optomo: it is not needed, and would add SciPy's import to ASTRA's time.
     unused = sys.modules["astra.optomo"] = types.ModuleType("astra.optomo")
     vars(unused)["OpTomo"] = None
     import astra

@@ -1,9 +1,10 @@
-"""Measures the automatic corrections on varied, seeded scans, without a fault and with one.
+"""Measures the automatic flux and zinger corrections on random scans, each with and without a fault.
 
     python3 bench/auto_corrections.py build/fdkrecon 400
 
-A faultless scan must give the bits that it gives with the corrections off. A fault counts if it costs over 2%
-(relative RMS) with them off, and as cured if they leave under 2%, or under a fifth of that cost.
+A scan without a fault must give exactly the same volume as with the corrections off. A fault is counted if it
+causes an error of over 2% (relative RMS) with the corrections off. It is "cured" if they reduce the error to
+under 2%, or to under a fifth.
 """
 
 import argparse
@@ -84,12 +85,12 @@ def line_integrals(shapes: list[Ellipsoid], geometry: Section, views: int, rows:
 class Scan:
     sample: str
     geometry: Section
-    light: Array  # the share of the beam that each pixel counted
-    flats: Array  # likewise
+    light: Array  # each projection pixel's signal, as a fraction of the air level
+    flats: Array  # the same for the flat fields
     form: str
     air: int  # in counts
     zingers: Array | None = None
-    flux: Array | None = None  # by which the counts are divided again before they are stored
+    flux: Array | None = None  # if set, the counts are divided by it: a perfect flux correction
 
 
 def scan_of(seed: int) -> Scan:
@@ -183,7 +184,7 @@ def reconstruct(program: Path, folder: Path, scan: Scan, corrections: Section) -
 
 
 def outcomes_of(program: Path, folder: Path, seed: int) -> Iterator[tuple[str, str]]:
-    """Pairs of a fault and what became of it."""
+    """Yields (fault, outcome) for one scan: first without a fault, then with one."""
     scan = scan_of(seed)
     right = reconstruct(program, folder, scan, OFF)
     if right is None:
@@ -213,15 +214,15 @@ def main() -> None:
     parser.add_argument("scans", type=int)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    tally: Counter[tuple[str, bool, str]] = Counter()
+    counts: Counter[tuple[str, bool, str]] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.scans):
             sample = SAMPLES[seed % len(SAMPLES)]
             for fault, outcome in outcomes_of(arguments.program.resolve(), Path(folder), seed):
-                tally[fault, SAMPLES.index(sample) >= SAMPLES.index("tall oval"), outcome] += 1
+                counts[fault, SAMPLES.index(sample) >= SAMPLES.index("tall oval"), outcome] += 1
                 if outcome not in ("same bits", "cured"):
                     print(f"seed {seed}: {sample}, {fault}: {outcome}")
-    for (fault, lacks_air, outcome), count in sorted(tally.items()):
+    for (fault, lacks_air, outcome), count in sorted(counts.items()):
         print(f"{fault:14}{'no air' if lacks_air else 'air':8}{outcome:11}{count:5}")
 
 

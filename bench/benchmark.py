@@ -1,9 +1,11 @@
-"""Times fdkrecon and each installed peer from files to files, checks every result, and prints Markdown.
+"""Times fdkrecon and its peers (LEAP, ASTRA and Plastimatch, if installed) from files to files.
 
-jobs     jobs A, B and C beside the peers; each stage's share of its limit; how kernel time grows
-scans    misaligned scans of job B's size, beside compute.lanes=1
-outputs  job B into single files and into a folder
-cpu      each instruction set and Plastimatch on one thread; all threads; filtering's share of job A
+Every volume is checked against the phantom. The tables of docs/speed.md are printed as Markdown, by part:
+
+jobs     jobs A, B and C against the peers; how near each stage is to its hardware limit; kernel scaling
+scans    misaligned scans of job B's size, with and without the use of symmetry (compute.lanes=1)
+outputs  job B written to single files and to a folder
+cpu      each instruction set on one thread and on all, against Plastimatch; filtering's share of job A
 """
 
 import argparse
@@ -32,7 +34,7 @@ PEERS: dict[str, tuple[str, Callable[[Bench], Timing]]] = {
     "astra": ("ASTRA", Bench.astra),
     "plastimatch": ("Plastimatch", Bench.plastimatch),
 }
-# Kernel time for each update may differ by this much between runs of one job.
+# Run-to-run variation of the kernel time per voxel update, which the scaling check allows for.
 GROWTH_NOISE = 0.05
 
 
@@ -51,7 +53,7 @@ def rate(gups: float) -> str:
 
 
 def try_peer(name: str, time: Callable[[], Timing], options: argparse.Namespace) -> Timing | None:
-    """A peer's failure must not cost the other figures."""
+    """Gives None if the peer fails, so that the other measurements still run."""
     try:
         return time()
     except (subprocess.CalledProcessError, phantom.WrongResult) as failure:
@@ -61,7 +63,7 @@ def try_peer(name: str, time: Callable[[], Timing], options: argparse.Namespace)
 
 
 def time_jobs(options: argparse.Namespace) -> None:
-    print_head("Files to files", "Job", "Program", "Time", "Times ours", "GUPS", "Error")
+    print_head("Files to files", "Job", "Program", "Time", "Relative to fdkrecon", "GUPS", "Error")
     ours: dict[str, Timing] = {}
     bars: dict[str, dict[str, float]] = {}
     for job in options.jobs:
@@ -69,7 +71,7 @@ def time_jobs(options: argparse.Namespace) -> None:
             own = ours[job] = bench.ours()
             times = bars[f"Job {job.upper()}"] = {"fdkrecon": own.seconds()}
             print_row(job.upper(), "fdkrecon", str(own), "", rate(own.reported("gups")), f"{own.error:.1%}")
-            # Beside a GPU, Plastimatch would take a thousand times as long.
+            # Plastimatch runs on the CPU, a thousand times slower than a GPU, so only CPU runs include it.
             peers = [peer for peer in options.peers if (peer == "plastimatch") != options.uses_gpu]
             for name, time in (PEERS[peer] for peer in peers if job in options.peer_jobs):
                 if peer := try_peer(name, partial(time, bench), options):
@@ -78,11 +80,11 @@ def time_jobs(options: argparse.Namespace) -> None:
                     print_row(job.upper(), name, str(peer), ratio, "", f"{peer.error:.1%}")
     print("\nfdkrecon computes only the field of view; ASTRA and Plastimatch compute the corners too.")
     if any("Plastimatch" in times for times in bars.values()):
-        print("Plastimatch reads attenuation from its own files; its error is after a fitted scale.")
+        print("Plastimatch reads attenuation from its own files; its values are rescaled to fit.")
     if options.chart:
         options.chart.write_text(chart.draw(f"From files to files on {options.machine}", bars))
 
-    print_head("Each stage's share of its limit", "Job", "Stage", "Limit", "Least time", "Took", "Share")
+    print_head("Stages against their limits", "Job", "Stage", "Limit", "Least time", "Took", "Share")
     files = limits.measure_files(options.scratch, max(16 // options.shrink, 1))
     card = limits.measure_card(options.program) if options.uses_gpu else None
     for job, own in ours.items():
@@ -93,14 +95,14 @@ def time_jobs(options: argparse.Namespace) -> None:
 
 
 def print_growth(ours: dict[str, Timing], shrink: int) -> None:
-    print_head("Growth of kernel time", "Jobs", "Views x voxels", "Kernel time", "No faster, within 5%")
+    print_head("Growth of kernel time", "Jobs", "Work", "Kernel time", "At most linear, within 5%")
     configs = {job: scans.job(job, shrink) for job in sorted(ours)}
     work = {job: each["projections"]["count"] * prod(each["volume"]["size"]) for job, each in configs.items()}
     for small, large in combinations(configs, 2):
         wanted = work[large] / work[small]
         found = ours[large].stage_seconds("backproject") / ours[small].stage_seconds("backproject")
-        verdict = "yes" if found <= wanted * (1 + GROWTH_NOISE) else "**no**"
-        print_row(f"{small.upper()} to {large.upper()}", f"x {wanted:.1f}", f"x {found:.1f}", verdict)
+        is_linear = "yes" if found <= wanted * (1 + GROWTH_NOISE) else "**no**"
+        print_row(f"{small.upper()} to {large.upper()}", f"x {wanted:.1f}", f"x {found:.1f}", is_linear)
 
 
 def time_scans(options: argparse.Namespace) -> None:
@@ -116,7 +118,7 @@ def time_scans(options: argparse.Namespace) -> None:
 
 
 def time_outputs(options: argparse.Namespace) -> None:
-    print_head("Job B's output", "Output", "Time", "Times the folder's")
+    print_head("Job B's output", "Output", "Time", "Relative to a folder")
     with simulated(scans.job("b", options.shrink), options) as bench:
         folder = bench.ours()
         print_row("A folder", str(folder), "")
@@ -131,7 +133,7 @@ def one_thread_gups(bench: Bench, instructions: str) -> float:
 
 
 def plastimatch_gups(bench: Bench) -> float | None:
-    """It has no mask, so all voxels count."""
+    """Plastimatch has no field-of-view mask, so its rate counts all voxels."""
     updates = bench.config["projections"]["count"] * prod(bench.config["volume"]["size"])
 
     def gups(run: Run) -> float:
@@ -143,7 +145,12 @@ def plastimatch_gups(bench: Bench) -> float | None:
 
 def time_cpu(options: argparse.Namespace) -> None:
     cores, best = options.cpu["cores"], options.cpu["instructions"]
-    heads = ("GUPS, one thread", "Times Plastimatch", f"GUPS, {cores} threads", "Times one thread")
+    heads = (
+        "GUPS, one thread",
+        "Relative to Plastimatch",
+        f"GUPS, {cores} threads",
+        "Relative to one thread",
+    )
     print_head("Backprojection on the CPU", "Kernel", "Tilt", *heads)
     available = list(INSTRUCTIONS)[: list(INSTRUCTIONS).index(best) + 1]
     baseline = None
@@ -163,7 +170,7 @@ def time_cpu(options: argparse.Namespace) -> None:
                     rate(many),
                     f"{many / one:.1f}",
                 )
-    print("\nRates on one thread, Plastimatch's too, count only the time for which the process had a core.")
+    print("\nSingle-thread rates, including Plastimatch's, are based on CPU time.")
     if "a" not in options.jobs:
         return
     print_head(f"Job A on {cores} threads", "Kernel", "Time", "GUPS", "Filtering", "Its share of the time")
@@ -194,8 +201,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--leap", type=Path, help="the prefix that LEAP is installed in")
     parser.add_argument("--astra", type=Path, help="the folder that holds ASTRA, if Python does not find it")
     parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="where scans and volumes go")
-    parser.add_argument("--runs", type=int, default=5, help="of which the median counts")
-    parser.add_argument("--warm-ups", type=int, default=1, help="runs before those")
+    parser.add_argument("--runs", type=int, default=5, help="timed runs; the median is reported")
+    parser.add_argument("--warm-ups", type=int, default=1, help="untimed runs before those")
     parser.add_argument("--shrink", type=int, choices=[1, 2, 4, 8, 16], default=1, help="divides every size")
     parser.add_argument("--chart", type=Path, help="an SVG file for the jobs' times")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="passed to fdkrecon")
@@ -203,7 +210,7 @@ def parse_options() -> argparse.Namespace:
     if options.runs < 1 or options.warm_ups < 0:
         parser.error("--runs must be at least 1, and --warm-ups at least 0")
     if not shutil.which(options.program.resolve()):
-        parser.error(f"{options.program} is no program; build it, or give --program")
+        parser.error(f"{options.program} is not a program; build it, or give --program")
     options.program, options.scratch = options.program.resolve(), options.scratch.resolve()
     return options
 
@@ -213,7 +220,7 @@ def survey_machine(options: argparse.Namespace) -> None:
     *gpus, options.cpu = json.loads(listed.stdout)["devices"]
     options.uses_gpu = bool(gpus) and "compute.devices=cpu" not in options.set
     if options.uses_gpu:
-        # The limits are those of one card, and so are the peers' times.
+        # Use one GPU, because the hardware limits and the peers' times are for one.
         options.set.insert(0, "compute.devices=[0]")
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cpu = f"{options.cpu['cores']} cores" + (f" of {models[0]}" if models else "")
@@ -226,8 +233,8 @@ def survey_machine(options: argparse.Namespace) -> None:
     absent = [PEERS[peer][0] for peer in options.peers if not is_installed[peer]]
     options.peers = [peer for peer in options.peers if is_installed[peer]]
     print(f"{options.machine} and {cpu}." if options.uses_gpu else f"{cpu}.", end=" ")
-    print(f"Files in {options.scratch}; medians of {options.runs}, after {options.warm_ups} not counted.")
-    print("Error is the RMS against the phantom, away from its edges, as a share of the brain's attenuation.")
+    print(f"Files in {options.scratch}; medians of {options.runs}, after {options.warm_ups} warm-ups.")
+    print("Error is the RMS against the phantom, away from its edges, relative to the brain's attenuation.")
     if options.shrink > 1:
         print(f"All sizes are divided by {options.shrink}.")
     if absent:

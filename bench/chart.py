@@ -1,4 +1,4 @@
-"""Draws times as bars, in SVG."""
+"""Draws the benchmark's times as an SVG bar chart."""
 
 from html import escape
 
@@ -7,7 +7,7 @@ OUR_COLOUR, PEER_COLOUR = "#1769aa", "#a3abb3"
 
 
 def draw(title: str, groups: dict[str, dict[str, float]]) -> str:
-    """Each group has a scale of its own, and its first bar is ours."""
+    """Each group of bars has its own scale. Its first bar is fdkrecon's, and is highlighted."""
     parts, y = [f'<text x="12" y="22" font-weight="bold">{escape(title)}</text>'], 40
     for group, times in groups.items():
         parts.append(f'<text x="12" y="{y + 14}" font-weight="bold">{escape(group)}</text>')

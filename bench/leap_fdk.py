@@ -13,12 +13,12 @@ from peer_files import all_cores, empty_volume, read_attenuation, write_slices
 
 
 def open_leap(folder: Path) -> Any:
-    # LEAP takes torch where it finds it, which would add seconds to its start.
+    # Hide torch: LEAP imports it if it is installed, which would add seconds to its time.
     sys.modules["torch"] = None  # type: ignore[assignment]
     sys.path[:0] = [str(folder), *map(str, folder.glob("lib/python*/site-packages"))]
     import leapctype
 
-    # It looks for its library under the interpreter's prefix.
+    # LEAP looks for its library under the interpreter's prefix.
     sys.prefix = str(folder)
     return leapctype.tomographicModels()
 

@@ -1,4 +1,4 @@
-"""What the machine could do at best, and each stage's share of that."""
+"""Measures the hardware's limits (file system, GPU, link), and how near each stage comes to them."""
 
 import ctypes
 import json
@@ -15,16 +15,16 @@ from runs import Timing
 from scans import Config
 
 FILE_BYTES = 4 << 20
-BUFFER_BYTES = 256 << 10  # used over and over, so that it stays in the cache
+BUFFER_BYTES = 256 << 10  # small and reused, so that it stays in the cache
 TEXELS_PER_MULTIPROCESSOR_CLOCK = 4
 
-# The CUDA driver's numbers for a card's attributes.
+# Values of the CUDA driver's CUdevice_attribute enum.
 CLOCK_KHZ, MULTIPROCESSORS, MEMORY_CLOCK_KHZ, MEMORY_BUS_BITS = 13, 16, 36, 37
 
 
 @dataclass
 class Card:
-    """Rates are per second."""
+    """A GPU's peak rates, per second."""
 
     texels: float
     memory_bytes: float
@@ -52,7 +52,7 @@ def measure_card(program: Path) -> Card:
 
 
 def measure_files(scratch: Path, files_per_core: int) -> tuple[float, float]:
-    """Bytes read and written in a second, with a thread on every core; the best of three tries."""
+    """Bytes read and written per second, with a thread on every core; the best of three tries."""
     cores = len(os.sched_getaffinity(0))
     buffers = [[bytearray(os.urandom(BUFFER_BYTES))] * (FILE_BYTES // BUFFER_BYTES) for _ in range(cores)]
 
@@ -95,10 +95,8 @@ def shares(config: Config, ours: Timing, files: tuple[float, float], card: Card 
         least_seconds = kernel_seconds * ours.reported("gups") / peak_gups
         rows += [
             moving("Upload, over the whole run", "Link", in_bytes, card.upload_bytes, ours.seconds()),
-            # A pixel is 2 bytes in and 2 out, and 8 of padded row written and read on each side of the ramp.
-            moving(
-                "Filtering", "Card's memory", 36 * pixels, card.memory_bytes, ours.stage_seconds("filter")
-            ),
+            # Per pixel: 2 bytes in, 2 out, and 8 of padded row written and read before and after the ramp.
+            moving("Filtering", "GPU memory", 36 * pixels, card.memory_bytes, ours.stage_seconds("filter")),
             row("Backprojection", f"Texture units, {peak_gups:,.0f} GUPS", least_seconds, kernel_seconds),
             moving("Download, over the whole run", "Link", out_bytes, card.download_bytes, ours.seconds()),
         ]

@@ -1,4 +1,4 @@
-"""Reading and writing for the peers, as fast as a script can: on all cores, into memory taken once."""
+"""File I/O for LEAP and ASTRA, which have none. For fairness it uses all cores and preallocated arrays."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ def mean_image(paths: list[Path]) -> Floats:
 def read_attenuation(
     folder: Path, section: dict[str, Any], pool: ThreadPoolExecutor, view_axis: int = 0
 ) -> Floats:
-    """The peers' rows rise with z, and an image's fall, so the images are flipped."""
+    """Gives line integrals, flipped vertically because the peers' row index increases with z."""
     views, flats, darks = (sorted(folder.glob(section[key])) for key in ("files", "flats", "darks"))
     dark = mean_image(darks)[::-1].copy()
     light = mean_image(flats)[::-1] - dark

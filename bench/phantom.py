@@ -1,4 +1,4 @@
-"""The sample that the benchmark scans, and the check of a result against it."""
+"""The benchmark's phantom, and the check of a reconstructed volume against it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ Array = npt.NDArray[np.float64]
 SCALE_MM, SKULL_PER_MM = 85, 0.04
 BRAIN_PER_MM = 0.2 * SKULL_PER_MM
 
-# The larger parts of Kak and Slaney's head: centre, half-axes, turn about z, and attenuation added.
+# The larger parts of Kak and Slaney's head: centre, semi-axes, rotation about z, added attenuation.
 HEAD = [
     ((0, 0, 0), (0.69, 0.92, 0.9), 0, 1),
     ((0, 0, 0), (0.6624, 0.874, 0.88), 0, -0.8),
@@ -29,12 +29,12 @@ SHAPES: list[dict[str, Any]] = [
     for center, radii, turn_deg, share in HEAD
 ]
 
-# Through the ventricles, the source's plane and the top of the head, as far as the volume reaches.
+# The slices checked are those nearest to the ventricles, the central plane and the top of the head.
 HEIGHTS_MM = (-0.25 * SCALE_MM, 0, 0.5 * SCALE_MM)
 EDGE_VOXELS = 2
 LEAST_TISSUE_VOXELS = 20
 
-# Shares of the brain's attenuation. They leave room for FDK's cone error and the streaks of few views.
+# Relative to the brain's attenuation. They allow for cone-beam artefacts and undersampling streaks.
 MOST_MEAN_ERROR, MOST_RMS_ERROR = 0.06, 0.25
 
 
@@ -56,7 +56,7 @@ def attenuation(x: Array, y: Array, z: float) -> Array:
 def check(
     read_slice: Callable[[int], npt.NDArray[Any]], volume: dict[str, Any], fits_scale: bool = False
 ) -> float:
-    """The RMS error inside the head, away from edges, as a share of the brain's attenuation.
+    """The RMS error inside the head, away from edges, relative to the brain's attenuation.
 
     Raises WrongResult if that is large, or if the mean of any tissue is off. `fits_scale` is for a program
     whose values are in units of its own.

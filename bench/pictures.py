@@ -1,7 +1,7 @@
 """Remakes the pictures in docs/pictures/.
 
-Each is taken from the report of a run on a simulated scan. Faults of the detector and of the beam are put
-into the simulated images; those of the geometry into the config.
+Each is taken from the report of a run on a simulated scan. Detector faults and beam hardening are added to
+the simulated projections; geometry errors are put into the config.
 """
 
 import argparse
@@ -68,7 +68,7 @@ def with_uneven_columns(transmission: Views) -> Views:
 
 
 def with_hardening(transmission: Views) -> Views:
-    """Half of the photons are absorbed four times as readily as the others."""
+    """Beam hardening from two energies: half of the photons are attenuated four times as much."""
     return (transmission**0.4 + transmission**1.6) / 2
 
 
@@ -87,7 +87,7 @@ SYMPTOMS = [
 ]
 
 
-class Studio:
+class ScratchScan:
     """A scratch folder with one simulated scan."""
 
     def __init__(self, program: Path, folder: Path, config: Config):
@@ -99,12 +99,12 @@ class Studio:
     def call(self, *words: str) -> None:
         subprocess.run([self.program, *words, "config.json", "--quiet"], cwd=self.folder, check=True)
 
-    def expose(self, transmission: Views) -> None:
+    def write_projections(self, transmission: Views) -> None:
         counts = np.round(AIR_LEVEL * transmission).astype(np.uint16)
         tifffile.imwrite(self.folder / "scan.tif", counts, photometric="minisblack")
 
-    def cuts(self, *settings: str) -> list[bytes]:
-        """The report's first three pictures: across the axis, and twice along it."""
+    def report_slices(self, *settings: str) -> list[bytes]:
+        """Reconstructs, and gives the report's first three PNGs: the axial and two vertical slices."""
         self.call(*(word for setting in settings for word in ("--set", setting)))
         page = (self.folder / "volume.tif.report.html").read_text()
         return [base64.b64decode(text) for text in re.findall(r'"data:image/png;base64,([^"]+)"', page)[:3]]
@@ -114,33 +114,33 @@ class Studio:
         return np.asarray(volume[len(volume) // 2], np.float64)
 
 
-def draw_head(studio: Studio, into: Path) -> None:
-    _, *upright = studio.cuts()
-    # The head's detail lies below its middle.
-    level = studio.cuts("volume.size=[256,256,2]", "volume.center_mm=[0,0,-6.3]")[0]
-    for name, picture in zip(("xy", "xz", "yz"), [level, *upright], strict=True):
+def draw_head(scan: ScratchScan, into: Path) -> None:
+    _, *vertical = scan.report_slices()
+    # The head's small features lie below its middle, so take the axial slice there.
+    axial = scan.report_slices("volume.size=[256,256,2]", "volume.center_mm=[0,0,-6.3]")[0]
+    for name, picture in zip(("xy", "xz", "yz"), [axial, *vertical], strict=True):
         (into / f"head-{name}.png").write_bytes(picture)
 
 
-def draw_symptoms(studio: Studio, into: Path) -> None:
-    studio.cuts()
-    faultless = studio.middle_slice()
+def draw_symptoms(scan: ScratchScan, into: Path) -> None:
+    scan.report_slices()
+    faultless = scan.middle_slice()
 
     def draw(name: str, *settings: str) -> float:
-        """Gives the relative RMS difference from the faultless slice, whatever the scale."""
-        (into / f"{name}.png").write_bytes(studio.cuts(*settings)[0])
-        found = studio.middle_slice()
+        """Saves a picture. Gives its slice's relative RMS error, after scaling to the right mean."""
+        (into / f"{name}.png").write_bytes(scan.report_slices(*settings)[0])
+        found = scan.middle_slice()
         difference = found * faultless.sum() / found.sum() - faultless
         return float(np.linalg.norm(difference) / np.linalg.norm(faultless))
 
     for symptom in SYMPTOMS:
         fault = symptom.fault
-        studio.expose(studio.transmission if isinstance(fault, str) else fault(studio.transmission))
+        scan.write_projections(scan.transmission if isinstance(fault, str) else fault(scan.transmission))
         before = draw(symptom.name, *([fault] if isinstance(fault, str) else []))
         after = draw(f"{symptom.name}-cured", symptom.cure)
         print(f"{symptom.name}: {before:.1%} off; with {symptom.cure}, {after:.1%}")
         if not after <= before / 3:
-            raise SystemExit("that is no cure")
+            raise SystemExit(f"{symptom.cure} did not reduce the error to a third")
 
 
 PARTS = {"head": (HEAD, draw_head), "symptoms": (ROD, draw_symptoms)}
@@ -155,7 +155,7 @@ def main() -> None:
     options.into.mkdir(exist_ok=True)
     for config, draw in map(PARTS.__getitem__, options.parts):
         with tempfile.TemporaryDirectory() as folder:
-            draw(Studio(options.program.resolve(), Path(folder), config), options.into)
+            draw(ScratchScan(options.program.resolve(), Path(folder), config), options.into)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Plastimatch's files. It reads no TIFF, so its input is converted before its clock starts."""
+"""Plastimatch's input files and command. It cannot read TIFF, so the scan is converted before timing."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from scans import Config
 
 
 def write_input(config: Config, scan_folder: Path, folder: Path) -> None:
-    """An image and a matrix for each view of a full, aligned turn."""
+    """Writes a PFM image and a matrix file for each projection of a full, aligned turn."""
     geometry = config["geometry"]
     near_mm, far_mm = geometry["source_to_axis_mm"], geometry["source_to_detector_mm"]
     with all_cores() as pool:

@@ -1,4 +1,4 @@
-"""Times whole processes, ours and the peers', and checks what they wrote."""
+"""Times fdkrecon and its peers as whole processes, and checks the volumes that they write."""
 
 import argparse
 import json
@@ -31,14 +31,14 @@ class Run:
     printed: str
 
     def running_share(self) -> float:
-        """For one thread: how much of the time it had a core. That takes a busy machine out of its rate."""
+        """CPU time over elapsed time. Dividing a single-thread rate by it removes the effect of load."""
         return min(self.cpu_seconds / self.seconds, 1)
 
 
 @dataclass
 class Timing:
     runs: list[Run]
-    error: float  # against the phantom
+    error: float  # RMS against the phantom; see phantom.check()
 
     def __str__(self) -> str:
         seconds = [run.seconds for run in self.runs]
@@ -73,7 +73,7 @@ def read_slice(output: Path, size: list[int], index: int) -> npt.NDArray[Any]:
         return np.asarray(tifffile.imread(output / f"slice_{index:05}.tif"))
     if output.suffix == ".tif":
         return np.asarray(tifffile.imread(output, key=index))
-    # NRRD and MetaImage end with their voxels.
+    # In NRRD and MetaImage files, the voxels follow the header and run to the end of the file.
     header_bytes = output.stat().st_size - 4 * size[0] * size[1] * size[2]
     return np.asarray(np.memmap(output, np.float32, "r", header_bytes, (size[2], size[1], size[0]))[index])
 
@@ -98,7 +98,7 @@ class Bench:
         variables: dict[str, str] | None = None,
         fits_scale: bool = False,
     ) -> Timing:
-        """The last run's result is checked, and none is kept."""
+        """Runs the command repeatedly. Checks the last run's volume, and deletes every volume."""
         runs, volume = [], self.config["volume"]
         for left in reversed(range(self.options.warm_ups + self.options.runs)):
             with self.output(name) as output:

@@ -11,12 +11,12 @@ import phantom
 ROOT = Path(__file__).resolve().parent.parent
 Config = dict[str, Any]
 
-# As a real scanner is out of true.
+# The misalignment of a typical real scanner.
 MISALIGNMENT = {"axis_offset_px": 3.3, "axis_tilt_deg": 0.5, "row_offset_px": 40.3}
 
 
 def job(name: str, shrink: int) -> Config:
-    """One of the sample jobs, with `shrink` times fewer views, pixels and voxels along each axis."""
+    """One of the sample jobs, with `shrink` times fewer projections, pixels and voxels along each axis."""
     config: Config = json.loads((ROOT / "data-samples" / f"job-{name}.json").read_text())
     config["projections"]["count"] //= shrink
     config["geometry"]["pixel_mm"] *= shrink
@@ -28,7 +28,7 @@ def job(name: str, shrink: int) -> Config:
 
 
 def thin_job(shrink: int, tilt_deg: float) -> Config:
-    """A third of job A's views and its middle eighth of slices, which one slow thread can get through."""
+    """A third of job A's projections and the middle eighth of its slices: small enough for one thread."""
     config = job("a", shrink)
     config["projections"]["count"] = max(config["projections"]["count"] // 3, 90)
     config["volume"]["size"][2] //= 8
@@ -46,19 +46,19 @@ class Scan:
 
 
 SCANS = {
-    "full": Scan("Full turn, 1,440 views", 1440),
-    "nikon": Scan("3,142 views in steps of 0.1145767027°", 3142, 5.8475, 0.1145767027),
-    "inexact": Scan("3,142 views in steps of 0.114582°", 3142, 327.0097, 0.114582),
+    "full": Scan("Full turn, 1,440 projections", 1440),
+    "nikon": Scan("3,142 projections in steps of 0.1145767027°", 3142, 5.8475, 0.1145767027),
+    "inexact": Scan("3,142 projections in steps of 0.114582°", 3142, 327.0097, 0.114582),
     "short": Scan("200° in steps of 0.2°", 1000, 0, 0.2),
-    "odd": Scan("Full turn, 1,441 views", 1441),
+    "odd": Scan("Full turn, 1,441 projections", 1441),
     "uneven": Scan("1,440 uneven angles", 1440),
-    "region": Scan("An off-axis region, centred on the source's plane", 1440),
-    "poses": Scan("1,440 poses, each out of true by itself", 1440),
+    "region": Scan("An off-axis region, centred on the central plane", 1440),
+    "poses": Scan("1,440 poses, each with its own misalignment", 1440),
 }
 
 
-def shaken_poses(geometry: Config, angles_deg: phantom.Array) -> list[list[float]]:
-    """The misaligned orbit, with each view's source and detector moved and turned a little."""
+def jittered_poses(geometry: Config, angles_deg: phantom.Array) -> list[list[float]]:
+    """The misaligned orbit, with small random shifts and rotations of source and detector in each pose."""
     angles, zero = np.radians(angles_deg), np.zeros(len(angles_deg))
     beam = np.stack([-np.sin(angles), np.cos(angles), zero], 1)
     right = np.stack([np.cos(angles), np.sin(angles), zero], 1)
@@ -80,7 +80,7 @@ def scan(name: str, shrink: int) -> Config:
     """Job B, misaligned, with the angles or the volume of one of SCANS."""
     config, chosen = job("b", shrink), SCANS[name]
     geometry, volume = config["geometry"], config["volume"]
-    # The remainder decides which views have partners.
+    # Keep the count modulo 4, which decides the symmetry that the GPU can use.
     views = config["projections"]["count"] = chosen.views // shrink // 4 * 4 + chosen.views % 4
     geometry.update({key: value / (shrink if "px" in key else 1) for key, value in MISALIGNMENT.items()})
     even_deg = np.arange(views, dtype=np.float64) * 360 / views
@@ -95,5 +95,5 @@ def scan(name: str, shrink: int) -> Config:
         volume["size"][:2] = [size * 5 // 8 for size in volume["size"][:2]]
         volume["center_mm"] = [12, -9, 0]
     elif name == "poses":
-        config["geometry"] = {"vectors": shaken_poses(geometry, even_deg)}
+        config["geometry"] = {"vectors": jittered_poses(geometry, even_deg)}
     return config

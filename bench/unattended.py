@@ -1,4 +1,4 @@
-"""Times a batch, and --watch on a scan that is arriving. Both are held to an ordinary run's bytes."""
+"""Times `fdkrecon batch` or `--watch`, and checks that the volumes equal those of an ordinary run."""
 
 import argparse
 import filecmp
@@ -18,7 +18,7 @@ SAMPLE_SECONDS = 0.01
 
 
 class Job:
-    """A simulated scan, and what an ordinary run makes of it."""
+    """A simulated scan, with the volume and the time of an ordinary run as the reference."""
 
     def __init__(self, config: Path, scratch: Path, options: argparse.Namespace) -> None:
         self.scratch, self.program = scratch, options.program
@@ -89,7 +89,7 @@ def time_batch(job: Job, count: int) -> None:
 
 
 def time_watch(job: Job, views_per_second: float) -> float:
-    """Each file stands half written for half of its time. Gives the seconds from the last to the volume."""
+    """Writes each file in two halves, like a scanner. Gives the time from the last file to the volume."""
     arriving = job.scratch / "arriving"
     process = job.start(job.config("watched", files="arriving/*.tif"), "--watch")
     arriving.mkdir()
@@ -111,9 +111,9 @@ def time_watch(job: Job, views_per_second: float) -> float:
     watch = job.finish(process)["watch"]
     job.check_and_remove("watched")
     shutil.rmtree(arriving)
-    print(f"watch at {len(job.views) / (last_seconds - start_seconds):.0f} views/s: ", end="")
+    print(f"watch at {len(job.views) / (last_seconds - start_seconds):.0f} projections/s: ", end="")
     print(f"volume {volume_seconds:.3f} s and exit {exit_seconds:.3f} s after the last file; ", end="")
-    print(f"{watch['early_views']} early views, {watch['restarts']} restarts", flush=True)
+    print(f"{watch['early_views']} projections early, {watch['restarts']} restarts", flush=True)
     return volume_seconds
 
 
@@ -121,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["batch", "watch"])
     parser.add_argument(
-        "--config", type=Path, help="job A for batch, B for watch; simulated unless it has been"
+        "--config", type=Path, help="default: job A for batch, B for watch; simulated if need be"
     )
     parser.add_argument("--program", type=Path, default=ROOT / "build" / "fdkrecon")
     parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="where scans and volumes go")

@@ -1,4 +1,4 @@
-# Runs while installing. It copies other people's libraries, and the terms that they come under.
+# Functions that find the third-party libraries to bundle, and install their licences. They run during installation.
 
 function(ask_quietly result)
     execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET RESULT_VARIABLE status)
@@ -8,10 +8,10 @@ function(ask_quietly result)
     set(${result} "${answer}" PARENT_SCOPE)
 endfunction()
 
-# Sets `licences` to files, and `origin` to words that lead to the library's source.
+# Sets `licences` to the library's licence files, and `origin` to the name of its source package or else its path.
 function(find_licences library)
     file(REAL_PATH "${library}" real)
-    # Where /lib is a link to /usr/lib, dpkg may know a file under either.
+    # Where /lib is a link to /usr/lib, dpkg may list the file under either path.
     string(REGEX REPLACE "^/usr/" "/" unmerged "${real}")
     foreach(path "${real}" "${unmerged}")
         ask_quietly(owner dpkg-query --search "${path}")
@@ -26,7 +26,7 @@ function(find_licences library)
         ask_quietly(listed rpm --query --file --licensefiles "${real}")
         string(REGEX MATCHALL "/[^\n]+" licences "${listed}")
     endif()
-    # NVIDIA's installer keeps the terms at the toolkit's root, and its wheels beside their metadata.
+    # NVIDIA's installer puts the licence at the toolkit's root; its wheels put it in their dist-info folder.
     if(NOT licences AND real MATCHES "/lib(cufft|nvJitLink|cudart_static)[^/]*$")
         get_filename_component(here "${real}" DIRECTORY)
         foreach(root "${here}/.." "${here}/../../..")
@@ -42,7 +42,7 @@ function(find_licences library)
     set(origin "${origin}" PARENT_SCOPE)
 endfunction()
 
-# Makes FOLDER/LIBRARY.txt for each library, with its origin and its terms.
+# Makes FOLDER/LIBRARY.txt for each library, with its origin and its licence.
 function(install_licences folder scratch)
     foreach(library ${ARGN})
         unset(licences)
@@ -51,7 +51,7 @@ function(install_licences folder scratch)
         get_filename_component(name "${library}" NAME)
         set(text "${name} comes from ${origin}.\n")
         if(NOT licences)
-            message(WARNING "fdkrecon: found no licence for ${library}; add it to ${folder} before you pass this on")
+            message(WARNING "fdkrecon: found no licence for ${library}; add it to ${folder} before you redistribute this")
             string(APPEND text "Its licence was not found there.\n")
         endif()
         foreach(licence IN LISTS licences)
@@ -61,7 +61,7 @@ function(install_licences folder scratch)
         file(WRITE "${scratch}/${name}.txt" "${text}")
         file(INSTALL "${scratch}/${name}.txt" DESTINATION "${folder}")
 
-        # Debian's files only point to the common texts, which another machine may lack.
+        # Debian's copyright files only refer to the common licences, which another machine may lack, so copy those too.
         string(REGEX MATCHALL "/usr/share/common-licenses/[-A-Za-z0-9.]*[A-Za-z0-9]" commons "${text}")
         list(REMOVE_DUPLICATES commons)
         foreach(common IN LISTS commons)
@@ -73,7 +73,7 @@ function(install_licences folder scratch)
     set(CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_MANIFEST_FILES}" PARENT_SCOPE)
 endfunction()
 
-# The C and C++ run-time libraries stay behind: they must match the machine's own loader and GPU driver.
+# The C and C++ run-time libraries are not bundled: they must match the target machine's loader and GPU driver.
 function(find_linked_libraries program result)
     file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "${program}" RESOLVED_DEPENDENCIES_VAR libraries
          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc[+][+])[.]so")

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Completion for fdkrecon. It asks the program for its commands, options and keys, so it suits any version.
+# Bash completion for fdkrecon. It gets the commands, options and keys from `--help words`, so it works with any version.
 
-# Usage: _fdkrecon_offer PREFIX CANDIDATE...
+# Usage: _fdkrecon_offer PREFIX CANDIDATE...; adds the candidates that start with PREFIX to COMPREPLY.
 _fdkrecon_offer() {
     local candidate
     for candidate in "${@:2}"; do
@@ -9,7 +9,7 @@ _fdkrecon_offer() {
     done
 }
 
-# Usage: _fdkrecon_look_up KIND [NAME]; gives the names of that kind, or the words that follow one of them.
+# Usage: _fdkrecon_look_up KIND [NAME]; sets `found` to all names of that kind, or to the words listed after NAME.
 _fdkrecon_look_up() {
     local kind name rest
     found=()
@@ -47,7 +47,7 @@ _fdkrecon_offer_setting() {
 _fdkrecon() {
     local IFS=$' \t\n' table found words word command=- has_word='' previous='' current=''
     table=$("${1/#\~\//$HOME/}" --help words 2>/dev/null) || return
-    # Bash's own list of words is cut at each "=".
+    # Split the line here, because bash's COMP_WORDS is also split at each "=".
     local line=${COMP_LINE:0:COMP_POINT}
     read -ra words <<<"$line"
     if [[ $line != *[[:space:]] ]]; then
@@ -63,7 +63,7 @@ _fdkrecon() {
         previous=$word
     done
 
-    # Where nothing is offered, bash completes the names of files.
+    # If COMPREPLY stays empty, bash completes file names.
     COMPREPLY=()
     if [[ $previous == --set || $current == --set=* ]]; then
         _fdkrecon_offer_setting "${current#--set=}"

@@ -1,4 +1,4 @@
-# CPack reads this once for each kind of package.
+# Settings that differ between the .deb and the .tar.gz. CPack reads this file once for each.
 if(NOT CPACK_GENERATOR STREQUAL DEB)
     set(CPACK_INSTALL_CMAKE_PROJECTS "${CPACK_FDK_BUILD_DIR};fdkrecon;bundle;/")
     if(DEFINED FDK_BUNDLE_CUFFT)
@@ -9,13 +9,13 @@ endif()
 set(CPACK_INSTALL_CMAKE_PROJECTS "${CPACK_FDK_BUILD_DIR};fdkrecon;program;/")
 set(CPACK_PRE_BUILD_SCRIPTS "${CMAKE_CURRENT_LIST_DIR}/debian_policy.cmake")
 
-# Whoever makes the package answers for it. Debian's own tools read the same two variables.
+# The maintainer is whoever builds the package, taken from the same two variables that Debian's tools use.
 if(NOT CPACK_PACKAGE_CONTACT)
     if(DEFINED ENV{DEBFULLNAME} AND DEFINED ENV{DEBEMAIL})
         set(CPACK_PACKAGE_CONTACT "$ENV{DEBFULLNAME} <$ENV{DEBEMAIL}>")
     else()
         set(CPACK_PACKAGE_CONTACT unknown)
-        message(STATUS "fdkrecon: the package names no maintainer; set DEBFULLNAME and DEBEMAIL to be named")
+        message(STATUS "fdkrecon: the package names no maintainer; set DEBFULLNAME and DEBEMAIL to name one")
     endif()
 endif()
 

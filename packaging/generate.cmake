@@ -1,7 +1,7 @@
-# Runs while installing. It asks the program for its usage, keys and schema, so that what is shipped cannot go stale.
+# Generates the man pages and the schema during installation, from the program's --help, so that they are never out of date.
 
 function(ask_program program result)
-    # Inside a Slurm step, all tasks but the first would stay silent.
+    # Turn MPI off: inside a Slurm job step, only rank 0 would print anything.
     execute_process(COMMAND "${CMAKE_COMMAND}" -E env FDKRECON_MPI=off "${program}" ${ARGN}
                     OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
     set(${result} "${text}" PARENT_SCOPE)
@@ -15,7 +15,7 @@ function(escape_roff variable)
     set(${variable} "${text}" PARENT_SCOPE)
 endfunction()
 
-# A heading is a word and a colon. An entry is indented by two spaces, and two more part it from its meaning.
+# Converts --help to roff. Headings end in a colon. Entries are indented by two spaces, with two or more before the description.
 function(usage_as_roff program result)
     ask_program("${program}" text --help)
     escape_roff(text)
@@ -31,7 +31,7 @@ function(usage_as_roff program result)
     set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
-# The reference is Markdown, with a table for each section.
+# Converts --help config, which prints a Markdown table for each section, to roff.
 function(keys_as_roff program result)
     ask_program("${program}" text --help config)
     string(REGEX REPLACE "\n[|] Key [^\n]*\n[-|]+" "" text "${text}")
@@ -46,7 +46,7 @@ function(keys_as_roff program result)
     set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
-# The last three arguments go into the pages' text.
+# Writes both man pages and the schema into `folder`. The last three arguments are substituted into the pages.
 function(generate_from_program program folder version data_folder doc_folder)
     usage_as_roff("${program}" usage)
     keys_as_roff("${program}" keys)

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Many scans, each on one GPU:  sbatch many-scans.sbatch LIST_OR_CONFIG... [OPTION...]
-# Each task of the array takes its share. Submit it again to do only what is not finished.
+# Reconstructs many scans, each on one GPU:  sbatch many-scans.sbatch LIST_OR_CONFIG... [OPTION...]
+# The tasks of the job array divide the scans among them. If you submit it again, finished scans are skipped.
 #SBATCH --job-name=fdkrecon-batch
 #SBATCH --array=0-3
 #SBATCH --ntasks=1

@@ -1,7 +1,7 @@
 #!/bin/bash
-# One huge volume on many GPUs:  sbatch one-volume.sbatch CONFIG [OPTION...]
-# If the job is cancelled or runs out of time, submit it again: only unfinished slabs are redone, with any number
-# of nodes. Once the volume is whole, a further job ends at once.
+# Reconstructs one large volume on many GPUs:  sbatch one-volume.sbatch CONFIG [OPTION...]
+# If the job is cancelled or runs out of time, submit it again, with any number of nodes: only the missing slices
+# are computed. If the volume is already complete, the job ends at once.
 #SBATCH --job-name=fdkrecon
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4

@@ -52,10 +52,8 @@ def test_the_config_page_has_every_key(prefix):
     text = page(prefix, "fdkrecon-config")
     for name, _ in KEYS:
         assert f" {name} " in text
-    assert (
-        "filter.cutoff Where the window ends, with 1 for the Nyquist frequency. Value: a number above 0"
-        in text
-    )
+    meaning = "The cut-off frequency of the window, as a fraction of the Nyquist frequency."
+    assert f"filter.cutoff {meaning} Value: a number above 0" in text
     assert "c1 p + c2 p^2" in text and not set("|`#") & set(text)
 
 
