@@ -14,18 +14,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What messages call the config. */
+static const char *source_name(const struct config_request *request)
+{
+    return request->path ? request->path : "config";
+}
+
+static bool parse_document(const char *text, const char *name, cJSON **document, struct error *error)
+{
+    if (!json_text_parse(text, document, error))
+        return WITHIN(error, "%s", name);
+    return cJSON_IsObject(*document) ||
+           REFUSE(error, "%s: found %s; expected an object at the top level, {...}", name,
+                  json_show(*document).text);
+}
+
 static bool read_json(const char *path, cJSON **document, struct error *error)
 {
     char *text = NULL;
-    if (!text_file_read(path, &text, error))
-        return false;
-    const bool parsed = json_text_parse(text, document, error);
+    const bool ok = text_file_read(path, &text, error) && parse_document(text, path, document, error);
     free(text);
-    if (!parsed)
-        return WITHIN(error, "%s", path);
-    return cJSON_IsObject(*document) ||
-           REFUSE(error, "%s: found %s; expected an object at the top level, {...}", path,
-                  json_show(*document).text);
+    return ok;
 }
 
 /* `init` is advised only where it would help. */
@@ -41,7 +50,7 @@ static bool refuse_plain_folder(const char *path, struct error *error)
 }
 
 /* A scanner's file stands for a config beside it that names it and nothing else. */
-static bool read_document(const char *path, struct config *config, struct error *error)
+static bool read_path(const char *path, struct config *config, struct error *error)
 {
     char *found = NULL;
     struct path_facts facts;
@@ -60,6 +69,17 @@ static bool read_document(const char *path, struct config *config, struct error 
         return OUT_OF_MEMORY(error, "a path");
     return is_scanner || (read_json(path, &config->document, error) &&
                           charset_repair(config->document, config->folder, error));
+}
+
+static bool read_document(const struct config_request *request, struct config *config, struct error *error)
+{
+    if (!request->path == !request->json)
+        return REFUSE(error, "give a config either as a path or as JSON text");
+    if (request->path)
+        return read_path(request->path, config, error);
+    config->folder = strdup(request->folder && request->folder[0] ? request->folder : ".");
+    return config->folder ? parse_document(request->json, source_name(request), &config->document, error)
+                          : OUT_OF_MEMORY(error, "a path");
 }
 
 static struct excerpt shown_setting(const char *setting)
@@ -82,12 +102,12 @@ static void suspect_decimal_comma(const char *path, const char *place, struct er
 }
 
 /* Puts the key in front of the message, and the setting or the file that it came from in front of that. */
-static bool name_the_source(const struct reader *reader, const char *path, const char *const *settings,
-                            int setting_count)
+static bool name_the_source(const struct reader *reader, const struct config_request *request)
 {
+    const char *path = source_name(request), *const *settings = request->settings;
     const char *place = reader->place, *rival = reader->rival;
     error_prefix(reader->error, "%s", place);
-    for (int i = setting_count - 1; i >= 0; i--) {
+    for (int i = request->setting_count - 1; i >= 0; i--) {
         const bool covers = setting_covers(settings[i], place);
         if (covers && !rival)
             return WITHIN(reader->error, "--set %s", shown_setting(settings[i]).text);
@@ -95,27 +115,43 @@ static bool name_the_source(const struct reader *reader, const char *path, const
             (rival && setting_covers(settings[i], rival)))
             return WITHIN(reader->error, "%s with --set %s", path, shown_setting(settings[i]).text);
     }
-    suspect_decimal_comma(path, place, reader->error);
+    if (request->path)
+        suspect_decimal_comma(path, place, reader->error);
     return WITHIN(reader->error, "%s", path);
 }
 
-bool config_load(const char *path, const char *const *settings, int setting_count,
-                 enum config_purpose purpose, struct config *config, struct error *error)
+bool config_read(const struct config_request *request, struct config *config, struct error *error)
 {
     *config = (struct config){0};
-    if (!read_document(path, config, error) || !upgrade_saved_config(config->document, error) ||
-        !settings_apply(settings, setting_count, config->document, error) ||
-        !fill_from_scanner(config, purpose, error))
-        return false;
-
     struct reader reader = {.config = config, .error = error};
-    if (!members_read(&reader, "", config->document, config) || !rules_check(&reader, purpose))
-        return name_the_source(&reader, path, settings, setting_count);
+    if (!read_document(request, config, error) || !upgrade_saved_config(config->document, error) ||
+        !settings_apply(request->settings, request->setting_count, config->document, error))
+        return false;
+    if (!rules_check_arrays(&reader, request))
+        return name_the_source(&reader, request);
+    if (!fill_from_scanner(config, request, error))
+        return false;
+    if (!members_read(&reader, "", config->document, config))
+        return name_the_source(&reader, request);
+    if (request->has_flats)
+        config->projections.flats.kind = FIELD_IMAGES;
+    if (request->has_darks)
+        config->projections.darks.kind = FIELD_IMAGES;
+    if (!rules_check(&reader, request))
+        return name_the_source(&reader, request);
     if (config->geometry.shift_origin == ORIGIN_AUTO)
         config->geometry.shift_factor = 1;
     if (config->import)
         fill_stated_alignment(config);
     return true;
+}
+
+bool config_load(const char *path, const char *const *settings, int setting_count,
+                 enum config_purpose purpose, struct config *config, struct error *error)
+{
+    const struct config_request request = {
+        .path = path, .settings = settings, .setting_count = setting_count, .purpose = purpose};
+    return config_read(&request, config, error);
 }
 
 void config_tell(const struct config *config, const struct observer *observer)

@@ -255,8 +255,28 @@ struct config {
 /* Which keys a command cannot do without. */
 enum config_purpose { PURPOSE_RECONSTRUCT, PURPOSE_ALIGN, PURPOSE_SIMULATE };
 
-/* `path` is a JSON config, a scanner's own file, or the folder that holds one. Each setting is
- * "section.key=value", as --set takes it. Free the config whether or not this succeeds. */
+/* Where a config comes from and what it is for. Give either `path` or `json`. */
+struct config_request {
+    const char *path;            /* a JSON config, a scanner's file, or the folder that holds one */
+    const char *json;            /* the config's text, in UTF-8; it may name a `scanner` */
+    const char *folder;          /* where relative paths in `json` start; NULL for the working folder */
+    const char *const *settings; /* each is "section.key=value", as --set takes it */
+    int setting_count;
+    enum config_purpose purpose;
+
+    /* The caller supplies these as arrays. The keys that would name their files are then refused, and so is a
+     * scanner's file together with has_projections. Supplied flats and darks are FIELD_IMAGES with an empty
+     * file set. */
+    bool has_projections, has_flats, has_darks;
+
+    /* The volume goes into the caller's memory. output.path is then optional, and NULL if absent. */
+    bool has_volume;
+};
+
+/* Free the config whether or not this succeeds. The config keeps no pointer into the request. */
+bool config_read(const struct config_request *request, struct config *config, struct error *error);
+
+/* config_read() for a path, with all data in files. */
 bool config_load(const char *path, const char *const *settings, int setting_count,
                  enum config_purpose purpose, struct config *config, struct error *error);
 void config_free(struct config *config);

@@ -32,7 +32,7 @@ const struct key config_keys[] = {
 
     {"projections", &kind_section,
      .help = "The input images, and how they are converted to line integrals."},
-    {"projections.files", &kind_files, AT(projections.files), .need = NEED_ALWAYS,
+    {"projections.files", &kind_files, AT(projections.files), .need = NEED_WITHOUT_ARRAY,
      .help = "The projections. Files from a pattern or a folder are sorted by the numbers in their names; a list "
              "keeps its own order; a single file supplies all its pages."},
     {"projections.flats", &kind_field, AT(projections.flats), POSITIVE, CHOICES("auto"),

@@ -16,7 +16,7 @@ struct range {
 
 enum need {
     NEED_NEVER,
-    NEED_ALWAYS,
+    NEED_WITHOUT_ARRAY,   /* unless the caller supplies the projections */
     NEED_WITHOUT_POSES,   /* unless geometry.vectors or geometry.matrices is given */
     NEED_WITHOUT_VECTORS, /* matrices do not hold the pixel's size */
     NEED_TO_RECONSTRUCT,

@@ -33,18 +33,20 @@ static bool check_poses_stand_alone(struct reader *reader)
 }
 
 /* Why the key must be there, to follow "is missing"; NULL if it need not. */
-static const char *reason_needed(const struct config *config, enum config_purpose purpose, enum need need)
+static const char *reason_needed(const struct config *config, const struct config_request *request,
+                                 enum need need)
 {
+    const enum config_purpose purpose = request->purpose;
     const struct geometry_config *geometry = &config->geometry;
     switch (need) {
-    case NEED_ALWAYS:
-        return "";
+    case NEED_WITHOUT_ARRAY:
+        return request->has_projections ? NULL : "";
     case NEED_WITHOUT_POSES:
         return geometry_has_poses(geometry) ? NULL : "";
     case NEED_WITHOUT_VECTORS:
         return geometry->has_vectors ? NULL : geometry->matrices_path ? ", and matrices do not hold it" : "";
     case NEED_TO_RECONSTRUCT:
-        return purpose == PURPOSE_RECONSTRUCT ? "" : NULL;
+        return purpose == PURPOSE_RECONSTRUCT && !request->has_volume ? "" : NULL;
     case NEED_TO_SIMULATE:
         return purpose == PURPOSE_SIMULATE ? ", and a simulation needs it" : NULL;
     case NEED_TO_COUNT_VIEWS:
@@ -56,10 +58,10 @@ static const char *reason_needed(const struct config *config, enum config_purpos
     }
 }
 
-static bool check_required(struct reader *reader, enum config_purpose purpose)
+static bool check_required(struct reader *reader, const struct config_request *request)
 {
     for (const struct key *key = config_keys; key->name; key++) {
-        const char *reason = reason_needed(reader->config, purpose, key->need);
+        const char *reason = reason_needed(reader->config, request, key->need);
         if (reason && !json_find(reader->config->document, key->name)) {
             blame(reader, key->name, NULL);
             return REFUSE(reader->error, "is missing%s; expected %s", reason, key->kind->describe(key).text);
@@ -125,8 +127,40 @@ static bool check_detector(struct reader *reader)
                   IMAGE_MOST_PIXELS);
 }
 
-bool rules_check(struct reader *reader, enum config_purpose purpose)
+bool rules_check_arrays(struct reader *reader, const struct config_request *request)
 {
-    return check_poses_stand_alone(reader) && check_required(reader, purpose) && check_companions(reader) &&
+    const struct {
+        const char *key, *array;
+        bool is_supplied;
+    } replaced[] = {
+        {"scanner", "projections", request->has_projections},
+        {"projections.files", "projections", request->has_projections},
+        {"projections.raw", "projections", request->has_projections},
+        {"projections.allow_gaps", "projections", request->has_projections},
+        {"projections.flats", "flat fields", request->has_flats},
+        {"projections.darks", "dark fields", request->has_darks},
+    };
+    cJSON *document = reader->config->document;
+    for (int i = 0; i < COUNT_OF(replaced); i++) {
+        const struct key *key = key_find(replaced[i].key);
+        const cJSON *value = json_find(document, key->name);
+        if (!replaced[i].is_supplied || !value || (key->kind == &kind_switch && cJSON_IsFalse(value)))
+            continue;
+        if (!cJSON_IsNull(value)) {
+            blame(reader, key->name, NULL);
+            return REFUSE(reader->error,
+                          "would be ignored, since the %s are given as an array; give only one of the two",
+                          replaced[i].array);
+        }
+        cJSON *object =
+            key_is_in(key, "") ? document : cJSON_GetObjectItemCaseSensitive(document, "projections");
+        cJSON_DeleteItemFromObjectCaseSensitive(object, key_leaf(key));
+    }
+    return true;
+}
+
+bool rules_check(struct reader *reader, const struct config_request *request)
+{
+    return check_poses_stand_alone(reader) && check_required(reader, request) && check_companions(reader) &&
            check_distances(reader) && check_fields(reader) && check_detector(reader);
 }

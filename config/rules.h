@@ -4,6 +4,10 @@
 
 #include "config/values/value.h"
 
-bool rules_check(struct reader *reader, enum config_purpose purpose);
+/* Before the keys are read: refuses those that describe files which the caller's arrays replace. Where such a
+ * key is null, as in the saved config of a run on arrays, it is removed. */
+bool rules_check_arrays(struct reader *reader, const struct config_request *request);
+
+bool rules_check(struct reader *reader, const struct config_request *request);
 
 #endif

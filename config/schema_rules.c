@@ -55,7 +55,7 @@ static cJSON *with_need(cJSON *rules, const struct key *key)
 {
     char scope[128] = "";
     switch (key->need) {
-    case NEED_ALWAYS:
+    case NEED_WITHOUT_ARRAY:
         return json_with(rules, NULL, given(key->name));
     case NEED_WITHOUT_POSES:
         return json_with(rules, NULL, implies(pair("not", has_poses()), given(key->name)));

@@ -198,7 +198,8 @@ static void close_open_keys(cJSON *document, bool is_simulation, struct import *
 }
 
 /* Takes out of the scanner's sections what would clash with the document's own keys. */
-static void yield(cJSON *document, cJSON *sections, struct import *import)
+static void yield(cJSON *document, cJSON *sections, const struct config_request *request,
+                  struct import *import)
 {
     if (has_own_poses(document)) {
         for (const struct key *key = config_keys; key->name; key++)
@@ -214,11 +215,12 @@ static void yield(cJSON *document, cJSON *sections, struct import *import)
     const cJSON *values = written(document, "projections.values");
     if (written(document, "geometry.shifts_px"))
         drop(sections, "geometry", "shift_factor");
-    if (values && !json_is_word(values, "intensity"))
+    if (request->has_flats || (values && !json_is_word(values, "intensity")))
         drop(sections, "projections", "flats");
     const cJSON *flats = written(document, "projections.flats"),
                 *darks = written(document, "projections.darks");
-    if ((flats && !json_is_word(flats, "auto")) || (darks && cJSON_GetNumberValue(darks) != 0))
+    if (request->has_flats || request->has_darks || (flats && !json_is_word(flats, "auto")) ||
+        (darks && cJSON_GetNumberValue(darks) != 0))
         drop(sections, "projections", "values");
 }
 
@@ -306,8 +308,10 @@ static bool add_files(cJSON *document, cJSON *sections, const struct import *imp
     return add(sections, "projections", "files", list, error);
 }
 
-static bool fill(struct config *config, const char *scanner, bool is_simulation, struct error *error)
+static bool fill(struct config *config, const char *scanner, const struct config_request *request,
+                 struct error *error)
 {
+    const bool is_simulation = request->purpose == PURPOSE_SIMULATE;
     struct import *import = config->import;
     cJSON *document = config->document, *sections = NULL;
     struct config own = {.folder = config->folder};
@@ -334,16 +338,16 @@ static bool fill(struct config *config, const char *scanner, bool is_simulation,
     sections = ok ? sections_of_import(import, !has_own_poses(document) && has_rigid_key(document)) : NULL;
     ok = ok && (sections || OUT_OF_MEMORY(error, "the config")) &&
          add_files(document, sections, import, used_files, is_simulation, error) &&
-         add_output(sections, scanner, import, error);
+         (request->has_volume || add_output(sections, scanner, import, error));
     if (ok) {
-        yield(document, sections, import);
+        yield(document, sections, request, import);
         merge(document, sections);
     }
     cJSON_Delete(sections);
     return ok;
 }
 
-bool fill_from_scanner(struct config *config, enum config_purpose purpose, struct error *error)
+bool fill_from_scanner(struct config *config, const struct config_request *request, struct error *error)
 {
     const char *scanner = cJSON_GetStringValue(json_find(config->document, "scanner"));
     if (!scanner || !scanner[0])
@@ -352,7 +356,7 @@ bool fill_from_scanner(struct config *config, enum config_purpose purpose, struc
     config->import = calloc(1, sizeof *config->import);
     const bool ok = ((path && config->import) || OUT_OF_MEMORY(error, "a scanner's file")) &&
                     import_read(path, config->import, error) &&
-                    (fill(config, scanner, purpose == PURPOSE_SIMULATE, error) || WITHIN(error, "%s", path));
+                    (fill(config, scanner, request, error) || WITHIN(error, "%s", path));
     free(path);
     return ok;
 }

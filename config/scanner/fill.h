@@ -6,7 +6,7 @@
 
 /* Sets config->import. What is written in the document wins, also over keys of another form that would clash
  * with it; a null is filled in. Mistakes in the document are left for its reader to name. */
-bool fill_from_scanner(struct config *config, enum config_purpose purpose, struct error *error);
+bool fill_from_scanner(struct config *config, const struct config_request *request, struct error *error);
 
 /* Gives each "auto" of the config that has been read the file's value to fall back on. */
 void fill_stated_alignment(struct config *config);

@@ -33,8 +33,12 @@ static bool read_file_set(struct reader *reader, const struct key *key, const cJ
     return true;
 }
 
+/* An empty set stands for the caller's array. It prints as null, so that a saved config asks for the files.
+ */
 static cJSON *print_file_set(const struct file_set *set)
 {
+    if (set->count == 0)
+        return cJSON_CreateNull();
     return set->is_list ? cJSON_CreateStringArray(set->entries, set->count)
                         : cJSON_CreateString(set->entries[0]);
 }

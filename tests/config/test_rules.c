@@ -1,6 +1,7 @@
 /* Rules between keys, and --set. */
 #include "tests/config/loading.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define VECTORS "geometry={`vectors`: `v.txt`}"
@@ -132,12 +133,80 @@ static void a_refusal_starts_with_its_source(void **state)
     }
 }
 
+static bool read_text(const char *json, struct config_request request, struct config *config,
+                      struct error *error)
+{
+    const struct path text = with_quotes(json);
+    request.json = text.text;
+    return config_read(&request, config, error);
+}
+
+static void text_takes_its_paths_from_the_folder(void **state)
+{
+    (void)state;
+    struct config config;
+    struct error error;
+    assert_ok(read_text(SMALLEST, (struct config_request){.folder = "job"}, &config, &error), &error);
+    assert_string_equal(config.output.path, "job/volume.tif");
+    assert_string_equal(config.projections.files.base_folder, "job");
+    config_free(&config);
+    assert_ok(read_text(SMALLEST, (struct config_request){0}, &config, &error), &error);
+    assert_string_equal(config.output.path, "volume.tif");
+    config_free(&config);
+    assert_error(read_text(SMALLEST, (struct config_request){.path = "a.json"}, &config, &error), &error,
+                 ERROR_REFUSED, "either as a path or as JSON text");
+    config_free(&config);
+}
+
+static void arrays_replace_the_keys_of_files(void **state)
+{
+    (void)state;
+    struct config_request request = {
+        .has_projections = true, .has_flats = true, .has_darks = true, .has_volume = true};
+    struct config config;
+    struct error error;
+    assert_ok(read_text("{" GEOMETRY "}", request, &config, &error), &error);
+    assert_null(config.output.path);
+    assert_int_equal(config.projections.values, VALUES_INTENSITY);
+    assert_int_equal(config.projections.flats.kind, FIELD_IMAGES);
+    assert_int_equal(config.projections.darks.kind, FIELD_IMAGES);
+    assert_int_equal(config.projections.files.count + config.projections.flats.images.count, 0);
+
+    /* What is printed reads back with the arrays, and asks for the files without them. */
+    char *again = text_format("{" GEOMETRY ", `projections`: %s}", printed(&config, "projections").text);
+    config_free(&config);
+    assert_ok(read_text(again, request, &config, &error), &error);
+    config_free(&config);
+    assert_error(read_text(again, (struct config_request){.has_projections = true}, &config, &error), &error,
+                 ERROR_REFUSED, "projections.flats: is null");
+    config_free(&config);
+    free(again);
+
+    static const struct example refused[] = {
+        {"scanner=a.xtekct", "scanner: would be ignored, since the projections are given as an array"},
+        {"projections.files=a.tif", "projections.files: would be ignored"},
+        {"projections.raw.size=[4,4]", "projections.raw: would be ignored"},
+        {"projections.allow_gaps=true", "projections.allow_gaps: would be ignored"},
+        {"projections.flats=100", "projections.flats: would be ignored, since the flat fields"},
+        {"projections.darks=0", "projections.darks: would be ignored, since the dark fields"},
+        {"projections.values=attenuation", "projections.flats: would be ignored, since projections.values"},
+    };
+    request.setting_count = 1;
+    for (int i = 0; i < COUNT_OF(refused); i++) {
+        request.settings = &refused[i].input;
+        assert_error(read_text("{" GEOMETRY "}", request, &config, &error), &error, ERROR_REFUSED,
+                     refused[i].words);
+        config_free(&config);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(keys_that_disagree_are_refused),   scratch_test(each_purpose_has_its_needs),
         scratch_test(settings_add_replace_and_remove),  scratch_test(malformed_settings_are_refused),
-        scratch_test(a_refusal_starts_with_its_source),
+        scratch_test(a_refusal_starts_with_its_source), scratch_test(text_takes_its_paths_from_the_folder),
+        scratch_test(arrays_replace_the_keys_of_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

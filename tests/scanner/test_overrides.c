@@ -46,6 +46,22 @@ static void written_keys_win_and_nulls_are_filled(void **state)
     expect_refusal("jobs/j.json", "scanner=j.json", "not a scanner's file");
 }
 
+static void the_callers_arrays_replace_the_scanners_flats_and_output(void **state)
+{
+    (void)state;
+    write_scan(&NIKON, NULL, NULL);
+    const struct config_request request = {
+        .json = "{\"scanner\": \"a.xtekct\"}", .has_flats = true, .has_volume = true};
+    struct config config;
+    struct error error;
+    assert_ok(config_read(&request, &config, &error), &error);
+    assert_null(config.output.path);
+    assert_int_equal(config.projections.flats.kind, FIELD_IMAGES);
+    assert_near(config.projections.flats.level, 0, 0);
+    expect_words(printed(&config, "geometry").text, "`source_to_detector_mm`:202,");
+    config_free(&config);
+}
+
 static void a_latin_config_finds_its_paths_in_either_encoding(void **state)
 {
     (void)state;
@@ -256,6 +272,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(written_keys_win_and_nulls_are_filled),
+        scratch_test(the_callers_arrays_replace_the_scanners_flats_and_output),
         scratch_test(a_latin_config_finds_its_paths_in_either_encoding),
         scratch_test(keys_of_another_form_replace_the_scanners),
         scratch_test(the_repeated_view_stays_where_the_config_counts_it),
