@@ -22,13 +22,14 @@ static bool is_being_run(const char *path, const struct console *console)
            own.st_ino == run.st_ino;
 }
 
-/* A saved config that is run as it stands describes the new result too, and need not be replaced. */
+/* Running a saved config unchanged is allowed, since it also describes the new volume. With --set it would
+ * have to be replaced. */
 static bool check_config(const char *path, const struct console *console, struct error *error)
 {
     return result_companion_check(path, error) &&
            (console->options->setting_count == 0 || !is_being_run(path, console) ||
             REFUSE(error,
-                   "%s is the config being run, and with --set the result needs another in its place; choose "
+                   "%s is the config being run, and with --set the run would have to replace it; choose "
                    "another output.path, or use --overwrite",
                    path));
 }
@@ -41,7 +42,8 @@ bool companions_check(const struct config *config, const struct console *console
         return true;
     char *config_path = result_companion_path(output_path, CONFIG_ENDING),
          *report_path = result_companion_path(output_path, REPORT_ENDING);
-    /* A result that is there is refused or found finished, and either says more. */
+    /* If the volume itself exists, skip the check: the run will refuse it or find it finished, which is the
+     * more useful message. */
     const bool ok = ((config_path && report_path) || OUT_OF_MEMORY(error, "a path")) &&
                     volume_exists(output_path, &has_result, error) &&
                     (has_result || (check_config(config_path, console, error) &&
@@ -58,10 +60,10 @@ static bool make_way(const char *path, const struct job *job, struct error *erro
     if (!job->config.output.overwrite && !result_companion_make_way(path, &is_kept, error))
         return false;
     if (is_kept)
-        observer_note(
-            job->observer, NOTE_NOTICE,
-            "%s is from release 0.1.0, so an edit would not show; it is kept as %s" COMPANION_BACKUP_ENDING,
-            path, path);
+        observer_note(job->observer, NOTE_NOTICE,
+                      "%s is from release 0.1.0, so edits to it cannot be detected; a copy is kept as "
+                      "%s" COMPANION_BACKUP_ENDING,
+                      path, path);
     return true;
 }
 
@@ -73,7 +75,7 @@ static bool keeps_as_input(const char *path, const struct job *job, const struct
     struct error ignored;
     if (result_companion_examine(path, &state, &ignored) && state == COMPANION_INTACT)
         return !job->config.output.overwrite;
-    /* If it was edited, its fingerprint is not this result's. */
+    /* A config saved by 0.1.0 has no checksum. If it was edited, its fingerprint is stale, so replace it. */
     if (state == COMPANION_UNSIGNED)
         return false;
     observer_note(job->observer, NOTE_NOTICE,
@@ -84,7 +86,7 @@ static bool keeps_as_input(const char *path, const struct job *job, const struct
 static void save_config(const struct config *given, const struct job *job, const cJSON *fingerprint,
                         const struct console *console)
 {
-    /* With the count, a scan that has since lost or gained a file is refused. */
+    /* Save the projection count, so that a later run notices a lost or added file. */
     struct config config = job->config;
     config.projections.count = job->scan.projections.list.count;
     char devices[1024] = "";
@@ -99,21 +101,21 @@ static void save_config(const struct config *given, const struct job *job, const
           resolved_config_save(&config, given, PROGRAM, devices,
                                fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error)));
     if (!ok)
-        observer_note(job->observer, NOTE_WARNING, "the volume is whole, but its config was not saved: %s",
+        observer_note(job->observer, NOTE_WARNING, "the volume is complete, but its config was not saved: %s",
                       error.message);
     if (!path)
         result_companion_remove(config.output.path, CONFIG_ENDING, false, &error);
     free(path);
 }
 
-/* One that is there describes the result that was replaced. */
+/* An existing report describes the volume that has just been replaced, so it must go. */
 static void remove_report(const struct job *job, struct console *console)
 {
     struct error error;
     if (!result_companion_remove(job->config.output.path, REPORT_ENDING, job->config.output.overwrite,
                                  &error))
-        observer_note(&console->observer, NOTE_WARNING, "a report of an earlier result may be left: %s",
-                      error.message);
+        observer_note(&console->observer, NOTE_WARNING,
+                      "the report of the previous volume could not be removed: %s", error.message);
 }
 
 static void save_report(struct report *report, const struct job *job, struct report_facts facts,

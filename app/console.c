@@ -13,11 +13,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* A terminal is redrawn often. A log gets a line for each tenth, but none closer than a second, and at least
- * one a minute. */
+/* On a terminal the progress bar is redrawn often. A log file gets a line for every 10% of progress, but at
+ * most one a second and at least one a minute. */
 static const double REDRAW_SECONDS = 0.1, LOG_LEAST_SECONDS = 1, LOG_MOST_SECONDS = 60;
 
-/* A signal handler has nowhere else to put it. */
+/* The signal that asked to stop. It is global because a signal handler takes no context. */
 static _Atomic int stop_signal;
 
 static void note_signal(int number)
@@ -49,7 +49,7 @@ static void erase_bar(struct console *console)
     console->shows_bar = false;
 }
 
-/* File names may hold anything, but must not steer the terminal or forge a line of the log. */
+/* Control characters become '?', so that a file name cannot send escape codes or fake a line in a log. */
 static void write_line(struct console *console, FILE *stream, const char *prefix, const char *text)
 {
     char line[4096];
@@ -61,7 +61,7 @@ static void write_line(struct console *console, FILE *stream, const char *prefix
         if ((unsigned char)*byte < ' ' || *byte == 0x7F)
             *byte = '?';
     pthread_mutex_lock(&console->lock);
-    /* The bar may be another scan's. */
+    /* In a batch, another scan's console may have drawn a bar, so always erase the line. */
     console->shows_bar |= console->label && console->is_terminal;
     erase_bar(console);
     fprintf(stream, "%s\n", line);
@@ -146,11 +146,11 @@ void console_open(struct console *console, const struct options *options, double
               &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART | (int)SA_RESETHAND},
               NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
-    /* A dropped login stops the run in good order, but under nohup the run goes on. */
+    /* A lost terminal stops the run cleanly, unless SIGHUP is ignored, as under nohup. */
     struct sigaction inherited;
     if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
         sigaction(SIGHUP, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
-    /* A file-size limit or a closed pipe then gives an error that can be reported and cleaned up after. */
+    /* Make a file-size limit or a closed pipe an ordinary write error, so that the run can clean up. */
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
 }
@@ -255,7 +255,8 @@ bool console_print_json(struct console *console, cJSON *result, struct error *er
 void console_report_error(struct console *console, const struct error *error)
 {
     char message[sizeof error->message];
-    /* What a stopped run has kept follows a semicolon. */
+    /* The message of a stopped run says, after a semicolon, what was kept. Put the signal's name before that.
+     */
     const char *kept = strchr(error->message, ';');
     if (error->kind == ERROR_STOPPED)
         snprintf(message, sizeof message, "stopped by %s%.1400s", stop_signal_name(),

@@ -8,6 +8,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* packaging/generate.cmake makes the man page from this text, and relies on its layout. */
+static const char USAGE[] =
+    "Reconstructs cone-beam CT scans with the FDK algorithm, on GPUs or the CPU.\n"
+    "\n"
+    "Usage:\n"
+    "  fdkrecon CONFIG            reconstruct a scan, given a JSON config or a scanner file\n"
+    "  fdkrecon batch CONFIG...   reconstruct many scans; a CONFIG may be a file that lists them\n"
+    "  fdkrecon check CONFIG      check the config and files; estimate memory, disk space and time\n"
+    "  fdkrecon align CONFIG      measure the centre of rotation, axis tilt and direction\n"
+    "  fdkrecon simulate CONFIG   write the projections of a phantom\n"
+    "  fdkrecon validate CONFIG   reconstruct a phantom and measure the image quality\n"
+    "  fdkrecon init PATH         print a draft config for a scanner file or a folder of images\n"
+    "  fdkrecon info FILE         describe an image, a volume, a scanner file or a folder\n"
+    "  fdkrecon compare A B       measure how volume A differs from volume B\n"
+    "  fdkrecon devices           list the GPUs and the CPU\n"
+    "\n"
+    "Scanner files: Nikon .xtekct, SkyScan .log, phoenix .pca, RX Solutions unireconstruction.xml,\n"
+    "RTK geometry .xml, Plastimatch .txt.\n"
+    "\n"
+    "Options:\n"
+    "  --set KEY=VALUE            override a config key, as in --set geometry.axis_offset_px=auto\n"
+    "  --overwrite                replace an existing result\n"
+    "  --resume                   continue an interrupted run, if there is one\n"
+    "  --watch                    start while the scan is still being written\n"
+    "  --json                     print the result as one JSON object\n"
+    "  --quiet                    show only warnings and errors\n"
+    "  --verbose                  also explain automatic choices, and show performance details\n"
+    "  --sweep[=FROM:TO:STEP]     with align: draw a slice at several centres of rotation (PNG)\n"
+    "  --tolerance LIMIT          with compare: fail above this relative RMS; or rms=X, or max=X\n"
+    "  --bandwidth                with devices: measure the transfer rate to and from each GPU\n"
+    "  --help                     print this text\n"
+    "  --help config              list the config keys\n"
+    "  --help schema              print a JSON Schema of the config, for editors\n"
+    "  --help words               list the commands, options and keys, for shell completion\n"
+    "  --version                  print the version and the build options\n"
+    "\n"
+    "Exit status: 0 success; 1 run failed; 2 input refused; 128 + N stopped by signal N.\n";
+
 static bool show_keys(struct error *error)
 {
     char *keys = config_describe_keys();
@@ -70,6 +108,6 @@ bool help_show(const char *topic, struct error *error)
         return show_schema(error);
     if (topic && strcmp(topic, "words") == 0)
         return show_words(error);
-    fputs(options_help(), stdout);
+    fputs(USAGE, stdout);
     return true;
 }

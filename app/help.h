@@ -1,4 +1,4 @@
-/* `--help`, and its topics. */
+/* `--help` and its topics: the usage, the config keys, the JSON Schema, and the word list for completion. */
 #ifndef FDK_APP_HELP_H
 #define FDK_APP_HELP_H
 

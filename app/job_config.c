@@ -4,9 +4,9 @@
 
 #include <malloc.h>
 
-/* glibc learns to keep large freed blocks, in a heap for each thread, so every thread that ever decoded an
- * image would hold one outside the plan. A fixed threshold ends the learning, at the price of some page
- * faults. */
+/* glibc raises its mmap threshold as large blocks are freed, and then keeps such blocks in per-thread heaps.
+ * Every thread that ever decoded an image would hold one, beyond the memory limit. A fixed threshold turns
+ * that off, at the cost of some page faults. */
 static void give_freed_memory_back(void)
 {
 #ifdef M_MMAP_THRESHOLD

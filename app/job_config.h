@@ -1,4 +1,4 @@
-/* A config, with what the command line adds to it. */
+/* Loads a config and applies the command line to it: --set, --overwrite and --watch. */
 #ifndef FDK_APP_JOB_CONFIG_H
 #define FDK_APP_JOB_CONFIG_H
 

@@ -1,3 +1,5 @@
+/* The fdkrecon command: parses the command line, runs one command, and turns its outcome into the exit
+ * status. */
 #include "app/commands/commands.h"
 #include "app/help.h"
 #include "app/job_config.h"
@@ -52,13 +54,14 @@ static bool uses_ranks(const struct options *options)
 static bool run(const struct options *options, struct cluster *cluster, struct console *console,
                 struct error *error)
 {
-    /* Copies of the other commands would only repeat each other's words, or race for the same files. */
+    /* Other commands run on rank 0 only: several copies would repeat the output, or race for the same files.
+     */
     if (!uses_ranks(options) && cluster->rank > 0)
         return true;
     if (!uses_ranks(options) && cluster->size > 1)
         observer_note(&console->observer, NOTE_NOTICE,
-                      "this command runs on the first of the %d ranks alone; with " LAUNCHER_SWITCH
-                      "=off, each runs its own",
+                      "this command runs only on the first of the %d MPI ranks; set " LAUNCHER_SWITCH
+                      "=off to run it on each",
                       cluster->size);
     if (options->help)
         return help_show(options->config_path, error);
@@ -91,8 +94,9 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
     }
 }
 
-/* The driver makes eight queues of each kind for a GPU, at about 17 ms of start-up and exit for each. A
- * worker needs one for kernels and two for copies. It must be set before any thread starts. */
+/* By default the CUDA driver creates eight compute and eight copy queues per GPU, at about 17 ms of start-up
+ * and exit each. A worker needs only one for kernels and two for copies. Call this before any thread starts,
+ * since setenv() is not thread-safe. */
 static void ask_for_few_gpu_queues(void)
 {
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", false);
@@ -110,13 +114,14 @@ int main(int count, char **arguments)
     const struct launcher launcher = launcher_detect();
     struct cluster cluster = {.rank = launcher.rank, .size = launcher.size};
     ok = ok && (!uses_ranks(&options) || cluster_join(&console.observer, &cluster, &error));
-    /* Once joined, all ranks get the same error. Until then, the first to leave may end the rest. */
-    const bool tells_errors = cluster.rank == 0 || !ok;
+    /* After MPI has started, all ranks get the same error, so only rank 0 reports it. Before that, every rank
+     * reports its own, because the launcher may kill the others as soon as one exits. */
+    const bool reports_errors = cluster.rank == 0 || !ok;
     options.json &= ok || cluster.rank == 0;
     ok = ok && run(&options, &cluster, &console, &error) &&
          ((fflush(stdout) == 0 && !ferror(stdout)) ||
           FAIL(&error, "cannot write to stdout: %s", strerror(errno)));
-    if (!ok && tells_errors)
+    if (!ok && reports_errors)
         console_report_error(&console, &error);
     fflush(stdout);
     cluster_leave(&cluster);
@@ -124,7 +129,7 @@ int main(int count, char **arguments)
     options_free(&options);
     if (ok)
         return EXIT_SUCCESS;
-    /* The signal may have been another rank's. */
+    /* If only another rank received the signal, this one exits as failed. */
     if (error.kind == ERROR_STOPPED && console_stop_signal())
         return EXIT_SIGNAL_BASE + console_stop_signal();
     return error.kind == ERROR_REFUSED ? EXIT_REFUSED : EXIT_FAILED;

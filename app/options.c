@@ -18,7 +18,7 @@ enum { EVERY_COMMAND = -1 };
 static const struct flag {
     const char *name;
     size_t member;
-    int commands; /* a bit for each that takes it */
+    int commands; /* a bit for each command that accepts it */
 } FLAGS[] = {
     {"--overwrite", offsetof(struct options, overwrite),
      ~(1 << COMMAND_DEVICES | 1 << COMMAND_INIT | 1 << COMMAND_INFO | 1 << COMMAND_COMPARE)},
@@ -34,51 +34,12 @@ static const struct flag {
     {"--sweep", offsetof(struct options, sweep), 1 << COMMAND_ALIGN},
 };
 
-const char *options_help(void)
-{
-    return "Reconstructs cone-beam CT scans with the FDK algorithm, on GPUs or the CPU.\n"
-           "\n"
-           "Usage:\n"
-           "  fdkrecon CONFIG            reconstruct a scan, given a JSON config or a scanner file\n"
-           "  fdkrecon batch CONFIG...   reconstruct many scans; a CONFIG may be a file that lists them\n"
-           "  fdkrecon check CONFIG      check the config and files; estimate memory, disk space and time\n"
-           "  fdkrecon align CONFIG      measure the centre of rotation, axis tilt and direction\n"
-           "  fdkrecon simulate CONFIG   write the projections of a phantom\n"
-           "  fdkrecon validate CONFIG   reconstruct a phantom and measure the image quality\n"
-           "  fdkrecon init PATH         print a draft config for a scanner file or a folder of images\n"
-           "  fdkrecon info FILE         describe an image, a volume, a scanner file or a folder\n"
-           "  fdkrecon compare A B       measure how volume A differs from volume B\n"
-           "  fdkrecon devices           list the GPUs and the CPU\n"
-           "\n"
-           "Scanner files: Nikon .xtekct, SkyScan .log, phoenix .pca, RX Solutions unireconstruction.xml,\n"
-           "RTK geometry .xml, Plastimatch .txt.\n"
-           "\n"
-           "Options:\n"
-           "  --set KEY=VALUE            override a config key, as in --set geometry.axis_offset_px=auto\n"
-           "  --overwrite                replace an existing result\n"
-           "  --resume                   continue an interrupted run, if there is one\n"
-           "  --watch                    start while the scan is still being written\n"
-           "  --json                     print the result as one JSON object\n"
-           "  --quiet                    show only warnings and errors\n"
-           "  --verbose                  also explain automatic choices, and show performance details\n"
-           "  --sweep[=FROM:TO:STEP]     with align: draw a slice at several centres of rotation (PNG)\n"
-           "  --tolerance LIMIT          with compare: fail above this relative RMS; or rms=X, or max=X\n"
-           "  --bandwidth                with devices: measure the transfer rate to and from each GPU\n"
-           "  --help                     print this text\n"
-           "  --help config              list the config keys\n"
-           "  --help schema              print a JSON Schema of the config, for editors\n"
-           "  --help words               list the commands, options and keys, for shell completion\n"
-           "  --version                  print the version and the build options\n"
-           "\n"
-           "Exit status: 0 success; 1 run failed; 2 input refused; 128 + N stopped by signal N.\n";
-}
-
 static bool *value_of(struct options *options, const struct flag *flag)
 {
     return (bool *)((char *)options + flag->member);
 }
 
-/* A slip of the hand, the start of the name, or the name with more after it. */
+/* Whether `word` is probably meant as `name`: a typo of it, a prefix of it, or it with a suffix. */
 static bool is_near(const char *word, const char *name)
 {
     enum { LEAST_LETTERS = 3, MOST_EDITS = 2 };
@@ -142,7 +103,7 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
             options->command = command;
             return true;
         }
-    /* A config of that name comes first. */
+    /* "help" means --help, unless a file has that name. */
     if (is_first && strcmp(word, "help") == 0 && access(word, F_OK) != 0)
         return options->help = true;
     if (options->command == COMMAND_BATCH) {
@@ -158,10 +119,11 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
     }
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
         access(options->config_path, F_OK) != 0)
-        return REFUSE(error,
-                      "unknown command %s; there are batch, check, align, simulate, validate, init, info, "
-                      "compare and devices",
-                      options->config_path);
+        return REFUSE(
+            error,
+            "unknown command %s; the commands are batch, check, align, simulate, validate, init, info, "
+            "compare and devices",
+            options->config_path);
     if (options->config_path)
         return REFUSE(error, "expected one %s, but got %s and %s%s",
                       takes_config(options) ? "config" : "path", options->config_path, word,
@@ -176,14 +138,14 @@ static bool check_combination(struct options *options, struct error *error)
         return true;
     for (int i = 0; i < COUNT_OF(FLAGS); i++)
         if (*value_of(options, &FLAGS[i]) && !(FLAGS[i].commands & 1 << options->command))
-            return REFUSE(error, "%s does not go with this command; see `fdkrecon --help`", FLAGS[i].name);
+            return REFUSE(error, "%s cannot be used with this command; see `fdkrecon --help`", FLAGS[i].name);
     const char *name = COMMAND_NAMES[options->command];
     if (options->setting_count && !takes_settings(options->command))
-        return REFUSE(error, "--set does not go with %s, which reads no config", name);
+        return REFUSE(error, "--set cannot be used with %s, which reads no config", name);
     if (options->command == COMMAND_COMPARE)
         return options->second_path || REFUSE(error, "compare needs two volumes; run `fdkrecon compare A B`");
     if (options->tolerance)
-        return REFUSE(error, "--tolerance does not go with this command; see `fdkrecon --help`");
+        return REFUSE(error, "--tolerance cannot be used with this command; see `fdkrecon --help`");
     if (options->command == COMMAND_DEVICES)
         return true;
     if (options->command == COMMAND_BATCH)

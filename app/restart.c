@@ -13,25 +13,27 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* It holds the descriptor of a file in memory. Only the same binary reads that, so it needs no version. */
+/* This environment variable holds the descriptor of the in-memory file. Only the same binary reads the file,
+ * so its format needs no version. */
 #define VARIABLE "FDKRECON_HANDOVER"
 static const char TITLE[] = "the batch's progress";
 
 static char *text_of_progress(const struct batch_progress *progress, double start_seconds)
 {
-    cJSON *note = json_with_number(cJSON_CreateObject(), "start_seconds", start_seconds);
-    note = json_with_number(note, "share_index", progress->share.index);
-    note = json_with_number(note, "share_count", progress->share.count);
-    note =
-        json_with(note, "paths",
+    cJSON *state = json_with_number(cJSON_CreateObject(), "start_seconds", start_seconds);
+    state = json_with_number(state, "share_index", progress->share.index);
+    state = json_with_number(state, "share_count", progress->share.count);
+    state =
+        json_with(state, "paths",
                   cJSON_CreateStringArray((const char *const *)progress->paths.items, progress->paths.count));
-    note = json_with(note, "records", cJSON_Duplicate(progress->records, true));
-    char *text = note ? cJSON_PrintUnformatted(note) : NULL;
-    cJSON_Delete(note);
+    state = json_with(state, "records", cJSON_Duplicate(progress->records, true));
+    char *text = state ? cJSON_PrintUnformatted(state) : NULL;
+    cJSON_Delete(state);
     return text;
 }
 
-/* A signal that is caught from here on would be forgotten, so it ends the process. No scan is under way. */
+/* A signal caught just before exec() would be lost, so let signals kill the process from here on. That is
+ * safe because no scan is running. */
 static void replace_process(const struct console *console, struct error *error)
 {
     static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
@@ -68,7 +70,7 @@ bool restart_is_waiting(void)
     return getenv(VARIABLE);
 }
 
-static cJSON *read_note(void)
+static cJSON *read_progress(void)
 {
     const int descriptor = host_count_in(VARIABLE);
     const off_t bytes = descriptor > STDERR_FILENO ? lseek(descriptor, 0, SEEK_END) : -1;
@@ -77,27 +79,27 @@ static cJSON *read_note(void)
     const struct input_file file = {TITLE, descriptor, (uint64_t)bytes};
     struct error ignored;
     char *text = calloc((size_t)bytes + 1, 1);
-    cJSON *note = text && input_read(&file, 0, text, (size_t)bytes, &ignored) ? cJSON_Parse(text) : NULL;
+    cJSON *state = text && input_read(&file, 0, text, (size_t)bytes, &ignored) ? cJSON_Parse(text) : NULL;
     input_close(&file);
     free(text);
-    return note;
+    return state;
 }
 
 bool restart_receive_progress(struct batch_progress *progress, struct console *console, struct error *error)
 {
-    /* Else it would be "exe" to ps and pkill. */
+    /* Restore the process name, which exec("/proc/self/exe") has changed to "exe". */
     prctl(PR_SET_NAME, program_invocation_short_name);
-    cJSON *note = read_note();
-    const cJSON *paths = json_find(note, "paths");
+    cJSON *state = read_progress();
+    const cJSON *paths = json_find(state, "paths");
     bool ok = paths || FAIL(error, "cannot read %s from " VARIABLE ", which only fdkrecon may set", TITLE);
     for (const cJSON *path = ok ? paths->child : NULL; ok && path; path = path->next)
         ok = text_list_take(&progress->paths, strdup(path->valuestring), error);
     if (ok) {
-        progress->share = (struct share){(int)json_number_of(note, "share_index"),
-                                         (int)json_number_of(note, "share_count")};
-        progress->records = cJSON_DetachItemFromObjectCaseSensitive(note, "records");
-        console->start_seconds = json_number_of(note, "start_seconds");
+        progress->share = (struct share){(int)json_number_of(state, "share_index"),
+                                         (int)json_number_of(state, "share_count")};
+        progress->records = cJSON_DetachItemFromObjectCaseSensitive(state, "records");
+        console->start_seconds = json_number_of(state, "start_seconds");
     }
-    cJSON_Delete(note);
+    cJSON_Delete(state);
     return ok;
 }

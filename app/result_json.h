@@ -4,7 +4,8 @@
 
 #include "run/resume/run.h"
 
-/* For an run that has written the volume, and for one that found it done. NULL if memory is out. */
+/* The first is for a run that wrote the volume, the second for one that found it finished. Both return NULL
+ * if out of memory. */
 cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds);
 cJSON *result_json_of_done(const struct run *run, double total_seconds);
 

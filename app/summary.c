@@ -15,12 +15,13 @@ void summary_write(const struct job *job, struct console *console, line_writer w
                     entry->ordinal == DEVICE_CPU ? entry->info.details : entry->info.name);
     }
     const int lanes = job->parameters.layout.lanes, slabs = job->plan.slab_count;
-    write(console, "scan:    %d views of %d x %d %s; %s", job->scan.view_count, job->scan.window.columns,
-          job->scan.window.rows, job->scan.projections.format.stored_type, kind);
+    write(console, "scan:    %d projections of %d x %d %s; %s", job->scan.view_count,
+          job->scan.window.columns, job->scan.window.rows, job->scan.projections.format.stored_type, kind);
     write(console, "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
           grid->size[1], grid->size[2], voxel, grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
-    write(console, "plan:    %d slab%s, %d lane%s, on %s", slabs, slabs != 1 ? "s" : "", lanes,
-          lanes > 1 ? "s" : "", workers);
+    const struct short_text packing = text_short(", %d lane%s,", lanes, lanes > 1 ? "s" : "");
+    write(console, "plan:    %d slab%s%s on %s", slabs, slabs != 1 ? "s" : "",
+          console->options->verbose ? packing.text : "", workers);
 }
 
 cJSON *summary_json(const struct job *job)

@@ -1,4 +1,5 @@
-/* How a prepared job is shown, by a reconstruction and by `check` alike. */
+/* The summary of a prepared job (scan, volume and plan), as text and as JSON. Runs and `check` both print it.
+ */
 #ifndef FDK_APP_SUMMARY_H
 #define FDK_APP_SUMMARY_H
 
@@ -11,7 +12,7 @@ void summary_write(const struct job *job, struct console *console, line_writer w
 cJSON *summary_json(const struct job *job);
 cJSON *summary_projections_json(int count, int columns, int rows);
 
-/* As compute.devices names it, with its product name. */
+/* A device as JSON: its entry in compute.devices, and its product name. */
 cJSON *summary_device_json(const struct worker_device *device);
 
 #endif

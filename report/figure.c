@@ -44,7 +44,7 @@ static void embed_image(struct html *html, const struct figure *figure, const st
 {
     struct picture picture;
     struct palette palette;
-    struct error ignored; /* only memory can run out, and the page tells of that */
+    struct error ignored; /* the only failure is out of memory, which html->has_failed records */
     unsigned char *bytes = NULL;
     size_t count = 0;
     fill_palette(figure->shading, &palette);
@@ -56,7 +56,8 @@ static void embed_image(struct html *html, const struct figure *figure, const st
     }
     picture_free(&picture);
     html->has_failed |= !ok;
-    /* Enlarged voxels stay squares, so that the browser's blur is not taken for the scan's. */
+    /* Enlarge without interpolation, so that the browser's smoothing is not mistaken for blur in the volume.
+     */
     const bool is_enlarged = figure->columns <= frame->width && figure->rows <= frame->height;
     html_markup(html,
                 "<image%s x=\"%d\" y=\"%d\" width=\"%.2f\" height=\"%.2f\" preserveAspectRatio=\"none\" "
@@ -69,7 +70,7 @@ static void embed_image(struct html *html, const struct figure *figure, const st
 
 static void draw_marks(struct html *html, const struct figure *figure, const struct frame *frame)
 {
-    /* An inner drawing cuts off what leaves it. */
+    /* A nested <svg> clips the marks to the image. */
     html_markup(html,
                 "<svg x=\"%d\" y=\"%d\" width=\"%.2f\" height=\"%.2f\" viewBox=\"%d %d %.2f %.2f\">"
                 "<g fill=\"none\" stroke=\"#ffb000\">",
@@ -103,12 +104,12 @@ static struct short_text level_text(double value)
     return text_short(fabs(value) >= 100 && fabs(value) < 1e6 ? "%.0f" : "%.3g", value + 0.0);
 }
 
-static void draw_key(struct html *html, const struct figure *figure, double top)
+static void draw_colour_bar(struct html *html, const struct figure *figure, double top)
 {
     const int left = SVG_LEFT + SVG_INNER_WIDTH - KEY_WIDTH, step = 5;
     struct palette palette;
     fill_palette(figure->shading, &palette);
-    /* Each patch reaches to the end, so that no seams show between them. */
+    /* Each step of the colour bar is drawn to the bar's end, so that no gaps show between steps. */
     for (int x = 0; x < KEY_WIDTH; x += step) {
         const unsigned char *colour = palette.colours[x * (PICTURE_SHADES - 1) / (KEY_WIDTH - step)];
         html_markup(html, "<path d=\"M%d %.1fh%dv8H%dZ\" fill=\"#%02x%02x%02x\"/>", left + x, top + 2,
@@ -152,7 +153,7 @@ void html_figure(struct html *html, const struct figure *figure)
         draw_marks(html, figure, &frame);
     svg_axes(html, &frame, figure->across.label, figure->along.label, AXES_PLAIN);
     draw_scale_bar(html, units_per_mm, key_top);
-    draw_key(html, figure, key_top);
+    draw_colour_bar(html, figure, key_top);
     svg_end(html, figure->caption);
 }
 

@@ -1,4 +1,4 @@
-/* An image in a page, in true proportions, with named axes, a scale bar and a key to its shades. */
+/* Draws an image into an HTML page, in true proportions, with labelled axes, a scale bar and a colour bar. */
 #ifndef FDK_REPORT_FIGURE_H
 #define FDK_REPORT_FIGURE_H
 
@@ -8,19 +8,19 @@
 
 enum shading {
     SHADING_GREY,
-    SHADING_DIVERGING, /* blue, white, red: for differences, with a window that is even about 0 */
+    SHADING_DIVERGING, /* blue, white, red: for differences, with a window symmetric about 0 */
 };
 
 struct figure_axis {
     const char *label;  /* "x (mm)" */
     double first, last; /* at the outer edges of the first and the last pixel */
-    double unit_mm;     /* the length of one of those units; 0 stands for 1 */
+    double unit_mm;     /* the length of one axis unit; 0 means 1 mm */
 };
 
-/* For those voxels along one of a volume's axes. */
+/* The figure axis, in mm, for a range of voxels along x, y or z. */
 struct figure_axis figure_axis_of(const struct grid *grid, int axis, struct span voxels);
 
-/* A line or a box over the image, in the axes' units. It is cut off at the image's edges. */
+/* A line or a box over the image, in the axes' units. It is clipped at the image's edges. */
 struct figure_mark {
     enum { FIGURE_LINE, FIGURE_BOX } kind;
     double from[2], to[2];
@@ -29,13 +29,13 @@ struct figure_mark {
 /* Any text may be NULL. */
 struct figure {
     const char *id, *caption;
-    const float *values; /* row by row; every one is embedded, so keep to about 512 x 512 */
+    const float *values; /* row by row; all are embedded, so keep to about 512 x 512 */
     int columns, rows;
-    struct figure_axis across, along; /* the columns' axis; the rows' */
+    struct figure_axis across, along; /* horizontal; vertical */
 
     bool is_top_down; /* the first row is drawn at the top; otherwise at the bottom */
     enum shading shading;
-    double window[2]; /* the values at the ends of the shades; NaN is drawn as the lower */
+    double window[2]; /* the values at the ends of the colour scale; NaN is drawn as the lower */
     const char *unit;
 
     const struct figure_mark *marks;
@@ -44,7 +44,7 @@ struct figure {
 
 void html_figure(struct html *html, const struct figure *figure);
 
-/* The same for several, encoded side by side. */
+/* Draws several figures, encoding their PNGs in parallel. */
 void html_figures(struct html *html, const struct figure *figures, int count, struct pool *pool);
 
 #endif

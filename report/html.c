@@ -40,7 +40,7 @@ static const char STYLE[] =
 
 static const char *const MARK_CLASSES[] = {"", "pass", "warning", "fail"};
 
-/* Room for `count` more bytes and a terminator, or NULL. */
+/* Makes room for `count` more bytes and a terminator. Returns where to write them, or NULL. */
 static char *reserve(struct html *html, size_t count)
 {
     if (!html->has_failed && html->count + count >= html->capacity) {
@@ -90,7 +90,7 @@ void html_markup(struct html *html, const char *format, ...)
     va_end(arguments);
 }
 
-/* Takes `text`; NULL means that memory ran out. */
+/* Frees `text`; NULL means that memory ran out. */
 static void add_escaped(struct html *html, char *text)
 {
     if (!text) {
@@ -138,7 +138,7 @@ void html_base64(struct html *html, const unsigned char *bytes, size_t count)
 
 void html_begin_page(struct html *html, const char *title)
 {
-    /* The policy makes a browser hold the page to its promise: no scripts, and nothing from outside. */
+    /* The Content-Security-Policy makes the browser block all scripts and external resources. */
     html_markup(html, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                       "<meta http-equiv=\"Content-Security-Policy\" "
                       "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"

@@ -4,7 +4,8 @@
 
 #include "core/text.h"
 
-/* Zero it to start. Once memory has run out, further calls do nothing, so one check at the end is enough. */
+/* Start with a zeroed struct. Once memory has run out, further calls do nothing, so one check at the end is
+ * enough. */
 struct html {
     char *bytes;
     size_t count, capacity;
@@ -13,13 +14,13 @@ struct html {
 
 void html_free(struct html *html);
 
-/* What stands around the content, with the style sheet. The end reports a failure of any call before it. */
+/* The page's head, with the style sheet, and its end. html_end_page() fails if any earlier call did. */
 void html_begin_page(struct html *html, const char *title);
 bool html_end_page(struct html *html, struct error *error);
 
 void html_append(struct html *html, const struct html *part);
 
-/* Written as it is: never pass it text from outside the program. */
+/* Written without escaping: never pass it text from outside the program. */
 void html_markup(struct html *html, const char *format, ...) PRINTF_LIKE(2);
 
 /* Safe in an element and in a quoted attribute. Control characters and invalid UTF-8 become "?". */
@@ -34,13 +35,13 @@ enum mark { MARK_NONE, MARK_PASS, MARK_WARNING, MARK_FAIL };
 /* A coloured box, for what must not be overlooked. */
 void html_banner(struct html *html, enum mark mark, const char *format, ...) PRINTF_LIKE(3);
 
-/* `headings` may be NULL. A row with a mark gets one more cell, which says it in a word. */
+/* `headings` may be NULL. A row with a mark gets one more cell, such as "pass" or "FAIL". */
 void html_begin_table(struct html *html, const char *const *headings, int count);
 void html_row(struct html *html, enum mark mark, const char *const *cells, int count);
 void html_fact(struct html *html, const char *name, const char *format, ...) PRINTF_LIKE(3); /* two cells */
 void html_end_table(struct html *html);
 
-/* Figures and plots in a gallery stand side by side as far as the window allows. */
+/* Figures and plots in a gallery are laid out side by side, as the browser's width allows. */
 void html_begin_gallery(struct html *html);
 void html_end_gallery(struct html *html);
 

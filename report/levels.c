@@ -21,7 +21,7 @@ struct levels levels_measure(const float *values, size_t count)
     if (finite_count == 0)
         return (struct levels){0};
 
-    /* Steps of the golden ratio do not fall in step with an image's rows. */
+    /* Subsample in golden-ratio steps, which cannot alias with the length of an image's rows. */
     float picked[MOST_PICKED];
     size_t picked_count = 0;
     double place = 0;
@@ -39,7 +39,8 @@ struct levels levels_measure(const float *values, size_t count)
 
 void levels_window(const struct levels *levels, double window[2])
 {
-    const double *range = levels->bulk[0] < levels->bulk[1] ? levels->bulk : levels->extremes;
+    const double *range =
+        levels->percentiles[0] < levels->percentiles[1] ? levels->percentiles : levels->extremes;
     const double margin = range[0] < range[1] ? MARGIN_SHARE * (range[1] - range[0])
                           : range[0] != 0     ? 0.1 * fabs(range[0])
                                               : 1;

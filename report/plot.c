@@ -8,7 +8,7 @@
 
 enum { PLOT_HEIGHT = 220, MOST_RUNS = 2 * SVG_INNER_WIDTH, LEGEND_LINE_HEIGHT = 16 };
 
-/* Told apart by the colour-blind too. */
+/* Colours that colour-blind readers can also tell apart. */
 static const char *const COLOURS[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555"};
 
 static double x_at(const struct plot_series *series, int index)
@@ -21,7 +21,7 @@ static bool is_point(const struct plot_series *series, int index)
     return isfinite(x_at(series, index)) && isfinite(series->y[index]);
 }
 
-/* Also makes something drawable of a range that is empty or a single value. */
+/* Adds a margin to each end of an axis range. An empty or single-valued range gets a non-zero width. */
 static void widen(double *low, double *high, double share)
 {
     if (!(*low <= *high))
@@ -62,7 +62,7 @@ static void begin_stroke(struct html *html, const struct plot_series *series, in
                                                  : "stroke-width=\"1.5\"");
 }
 
-/* Each run of points is drawn by its lowest and its highest. */
+/* Min-max decimation: of each run of neighbouring points, only the lowest and the highest are drawn. */
 static void draw_series(struct html *html, const struct frame *frame, const struct plot_series *series)
 {
     const int run = divide_up(series->count, MOST_RUNS);
@@ -85,7 +85,7 @@ static void draw_series(struct html *html, const struct frame *frame, const stru
     }
 }
 
-/* Returns the legend's height. Without a page it only measures. */
+/* Returns the legend's height. If `html` is NULL, nothing is drawn. */
 static int draw_legend(struct html *html, const struct plot *plot, int top)
 {
     int x = SVG_WIDTH, height = 0;
@@ -129,7 +129,7 @@ void html_histogram(struct html *html, const struct histogram *histogram)
     double greatest = 10;
     for (int i = 0; i < histogram->bin_count; i++)
         greatest = fmax(greatest, histogram->counts[i]);
-    /* The floor lies below a count of one, so that a single voxel shows. */
+    /* The logarithmic axis starts below a count of 1, so that a bin with a single voxel is visible. */
     struct frame frame = {SVG_INNER_WIDTH,     PLOT_HEIGHT, histogram->range[0],
                           histogram->range[1], -0.3,        log10(greatest) + 0.1};
     widen(&frame.left, &frame.right, 0.01);

@@ -1,8 +1,6 @@
 #include "report/report.h"
 
-#include "report/scan_section.h"
-#include "report/tables.h"
-#include "report/volume_section.h"
+#include "report/sections.h"
 
 #include <stdlib.h>
 
@@ -97,7 +95,8 @@ static void write_notes(struct html *page, const struct report_facts *facts, con
         html_banner(page, MARK_FAIL, "%s", symptom);
     for (int i = 0; i < facts->warnings->count; i++)
         html_banner(page, MARK_WARNING, "Warning: %s", facts->warnings->items[i]);
-    /* Not green: a run without warnings can still have a wrong axis, which only the pictures show. */
+    /* Not green: a run without warnings can still have a wrong centre of rotation, which only the pictures
+     * show. */
     if (!symptom && facts->warnings->count == 0)
         html_banner(page, MARK_NONE, "No warnings.");
     for (int i = 0; i < facts->notices->count; i++) {
@@ -115,22 +114,22 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
         return OUT_OF_MEMORY(error, "the report");
     const struct job *job = report->job;
     const struct grid *grid = &job->parameters.grid;
-    struct error trouble;
-    if (!await_scan(report, &trouble))
-        observer_note(job->observer, NOTE_WARNING, "the report shows no projection: %s", trouble.message);
+    struct error cause;
+    if (!await_scan(report, &cause))
+        observer_note(job->observer, NOTE_WARNING, "the report shows no projection: %s", cause.message);
     samples_drop_masked(&report->samples);
-    const struct appraisal appraisal = volume_section_appraise(&report->samples);
+    const struct volume_check check = volume_section_check(&report->samples);
 
     html_begin_page(page, facts->title);
-    html_paragraph(page, "%d x %d x %d voxels from %d views, in %s, by %s", grid->size[0], grid->size[1],
-                   grid->size[2], job->scan.view_count, text_duration(facts->total_seconds).text,
-                   facts->version);
+    html_paragraph(page, "%d x %d x %d voxels from %d projections, in %s, by %s", grid->size[0],
+                   grid->size[1], grid->size[2], job->scan.view_count,
+                   text_duration(facts->total_seconds).text, facts->version);
     if (facts->opening) {
         html_append(page, facts->opening);
         html_heading(page, "Warnings and notes");
     }
-    write_notes(page, facts, appraisal.symptom);
-    volume_section_write(page, &report->samples, appraisal.window, job->pool);
+    write_notes(page, facts, check.symptom);
+    volume_section_write(page, &report->samples, check.window, job->pool);
     html_append(page, &report->scan_section);
     tables_write(page, report->given, job, facts);
     return html_end_page(page, error);

@@ -1,4 +1,4 @@
-/* The page that shows a reconstruction. It is made from samples taken while the volume is written, so its
+/* The HTML report of a reconstruction. It is made from samples taken while the volume is written, so its
  * time and memory hardly depend on the volume's size. */
 #ifndef FDK_REPORT_REPORT_H
 #define FDK_REPORT_REPORT_H
@@ -9,18 +9,18 @@
 struct report;
 
 /* Call it once the job is prepared and its output's range is settled. `given` is the config as the user wrote
- * it, which tells what was "auto". Both must outlive the report. Returns NULL if memory is out; the functions
- * below take that too. */
+ * it, which shows which keys were "auto". Both must outlive the report. Returns NULL if memory is out; the
+ * functions below take that too. */
 struct report *report_start(const struct config *given, const struct job *job);
 
-/* For a rank that only takes samples, for the one that makes the page. */
+/* For MPI ranks other than 0, which only collect samples; rank 0 makes the page. */
 struct report *report_start_sampling(const struct job *job);
 void report_free(struct report *report);
 
-/* Must see every slice of the volume. It never fails. NULL if the report is. */
+/* A sink that collects the samples. It must be given every slice, and never fails. NULL if `report` is. */
 const struct slice_sink *report_watcher(struct report *report);
 
-/* Likewise, for slices that several runs or ranks compute. */
+/* The same, but it can also save and restore the samples, for resumed runs and MPI ranks. */
 const struct slice_observer *report_slice_observer(struct report *report);
 
 struct report_facts {
@@ -29,7 +29,7 @@ struct report_facts {
     double prepare_seconds, total_seconds;
     const struct text_list *warnings, *notices;
     const struct html *opening; /* a command's own sections, which go first; or NULL */
-    const struct run *run;      /* which tells of ranks and earlier runs; or NULL */
+    const struct run *run;      /* for the MPI ranks and earlier runs; or NULL */
 };
 
 /* Fills an empty page, which must be freed whether or not this succeeds. */

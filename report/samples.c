@@ -13,18 +13,18 @@ enum {
 };
 
 /* The middle of the `index`-th of `count` equal parts of a span. */
-static int spread(struct span span, int count, int index)
+static int sample_position(struct span span, int count, int index)
 {
     return span.first + (int)((2 * (int64_t)index + 1) * span.count / (2 * (int64_t)count));
 }
 
-/* The index that spread() takes to `value`, or -1. */
-static int unspread(struct span span, int count, int value)
+/* The inverse of sample_position(): the index of the sample at `value`, or -1 if none lies there. */
+static int sample_index(struct span span, int count, int value)
 {
     if (count == 0 || !span_holds(span, value))
         return -1;
-    const int index = spread((struct span){0, count}, span.count, value - span.first);
-    return spread(span, count, index) == value ? index : -1;
+    const int index = sample_position((struct span){0, count}, span.count, value - span.first);
+    return sample_position(span, count, index) == value ? index : -1;
 }
 
 static int middle_of(struct span span, int size)
@@ -32,7 +32,8 @@ static int middle_of(struct span span, int size)
     return span.count ? span.first + span.count / 2 : size / 2;
 }
 
-/* The slices cross in the middle of what is not masked, which an off-centre volume's own middle may be. */
+/* The three slices cross in the middle of the unmasked region. The middle of an off-centre volume may itself
+ * be masked. */
 static void find_crossing(const struct grid *grid, const struct mask *mask, int crossing[3])
 {
     struct span lines = {0};
@@ -64,7 +65,7 @@ static void move_crop(const struct grid *grid, const double middle[2], struct pa
 static struct patch crop_at_axis(const struct grid *grid, int slice)
 {
     const int side = int_clamp(int_max(grid->size[0], grid->size[1]) / 3, SHORTEST_CROP, LONGEST_CROP);
-    struct patch crop = {.axes = {0, 1}, .level = slice};
+    struct patch crop = {.axes = {0, 1}, .position = slice};
     double middle[2];
     for (int axis = 0; axis < 2; axis++) {
         crop.counts[axis] = crop.voxels[axis].count = int_min(side, grid->size[axis]);
@@ -84,8 +85,8 @@ bool samples_create(const struct grid *grid, const struct mask *mask, const stru
         (struct samples){grid, mask, *encoding,
                          .patches = {whole_plane(grid, 0, 1, crossing), whole_plane(grid, 0, 2, crossing),
                                      whole_plane(grid, 1, 2, crossing), crop, crop, crop, crop}};
-    samples->patches[PATCH_LOW_EDGE].level -= mask->slices.count / 4;
-    samples->patches[PATCH_HIGH_EDGE].level += int_max(mask->slices.count - 1, 0) / 4;
+    samples->patches[PATCH_LOW_EDGE].position -= mask->slices.count / 4;
+    samples->patches[PATCH_HIGH_EDGE].position += int_max(mask->slices.count - 1, 0) / 4;
     if (mask->slice_voxels && mask->slices.count) {
         samples->scattered_slices =
             int_min(mask->slices.count,
@@ -116,7 +117,7 @@ static size_t index_of(const struct samples *samples, int x, int y)
     return (size_t)y * (size_t)samples->grid->size[0] + (size_t)x;
 }
 
-/* Nearly every voxel misses the cache. With the places worked out beforehand, many loads wait at once. */
+/* Nearly every load is a cache miss. Computing the indices first lets the processor overlap the loads. */
 static void gather(const struct samples *samples, const void *slice, const size_t *indices, int count,
                    float *values)
 {
@@ -129,28 +130,30 @@ static void gather(const struct samples *samples, const void *slice, const size_
 
 static void take_patch(const struct samples *samples, struct patch *patch, int z, const void *slice)
 {
-    const bool is_level = patch->axes[1] == 1;
-    const int row = is_level ? (z == patch->level ? 0 : -1) : unspread(patch->voxels[1], patch->counts[1], z);
+    const bool is_axial = patch->axes[1] == 1;
+    const int row =
+        is_axial ? (z == patch->position ? 0 : -1) : sample_index(patch->voxels[1], patch->counts[1], z);
     if (row < 0)
         return;
     const int columns = patch->counts[0];
     size_t indices[LONGEST_SIDE];
     for (int column = 0; column < columns; column++) {
-        const int place = spread(patch->voxels[0], columns, column);
-        indices[column] = patch->axes[0] == 0 ? (size_t)place : index_of(samples, patch->level, place);
+        const int place = sample_position(patch->voxels[0], columns, column);
+        indices[column] = patch->axes[0] == 0 ? (size_t)place : index_of(samples, patch->position, place);
     }
     const size_t voxel_bytes = voxel_type_bytes(samples->encoding.type);
-    for (int i = row; i < (is_level ? patch->counts[1] : row + 1); i++) {
-        const int y = is_level              ? spread(patch->voxels[1], patch->counts[1], i)
-                      : patch->axes[0] == 0 ? patch->level
+    for (int i = row; i < (is_axial ? patch->counts[1] : row + 1); i++) {
+        const int y = is_axial              ? sample_position(patch->voxels[1], patch->counts[1], i)
+                      : patch->axes[0] == 0 ? patch->position
                                             : 0;
         gather(samples, (const char *)slice + index_of(samples, 0, y) * voxel_bytes, indices, columns,
                patch->values + (size_t)i * (size_t)columns);
     }
 }
 
-/* The mean of one cell of a slice, in which noise has died down; NaN if the mask cuts it, since the mask's
- * border is no edge of the sample. A cell has `side` x `side` of the places that the level plane samples. */
+/* The mean of one cell of a slice: `side` x `side` of the positions that PATCH_XY samples. Averaging
+ * suppresses noise. Returns NaN if the cell is partly masked, so that the mask's border is not taken for an
+ * edge. */
 static float cell_mean(const struct samples *samples, const void *slice, const int *xs, int side,
                        int cell_row)
 {
@@ -158,7 +161,7 @@ static float cell_mean(const struct samples *samples, const void *slice, const i
     const enum voxel_type type = samples->encoding.type;
     float sum = 0;
     for (int row = cell_row * side; row < (cell_row + 1) * side; row++) {
-        const int y = spread(plane->voxels[1], plane->counts[1], row);
+        const int y = sample_position(plane->voxels[1], plane->counts[1], row);
         if (!span_holds(samples->mask->lines[y], xs[0]) || !span_holds(samples->mask->lines[y], xs[side - 1]))
             return NAN;
         for (int i = 0; i < side; i++)
@@ -167,6 +170,8 @@ static float cell_mean(const struct samples *samples, const void *slice, const i
     return sum / (float)(side * side);
 }
 
+/* Centres the crop on the slice's strongest edge: the largest central-difference gradient of the cell means.
+ */
 static void move_crop_to_edge(const struct samples *samples, const void *slice, struct patch *crop)
 {
     const struct patch *plane = &samples->patches[PATCH_XY];
@@ -174,7 +179,7 @@ static void move_crop_to_edge(const struct samples *samples, const void *slice, 
     const int columns = plane->counts[0] / side, rows = plane->counts[1] / side;
     int xs[LONGEST_SIDE] = {0};
     for (int i = 0; i < plane->counts[0]; i++)
-        xs[i] = spread(plane->voxels[0], plane->counts[0], i);
+        xs[i] = sample_position(plane->voxels[0], plane->counts[0], i);
     float means[EDGE_CELLS][EDGE_CELLS] = {{0}}, steepest = 0;
     for (int row = 0; row < rows; row++)
         for (int column = 0; column < columns; column++)
@@ -186,21 +191,22 @@ static void move_crop_to_edge(const struct samples *samples, const void *slice, 
             if (slope > steepest) {
                 steepest = slope;
                 const int middle_column = column * side + side / 2;
-                const double middle[2] = {xs[middle_column],
-                                          spread(plane->voxels[1], plane->counts[1], row * side + side / 2)};
+                const double middle[2] = {
+                    xs[middle_column],
+                    sample_position(plane->voxels[1], plane->counts[1], row * side + side / 2)};
                 move_crop(samples->grid, middle, crop);
             }
         }
 }
 
-/* A walk through one slice's scattered samples. */
+/* An iterator over the positions of one slice's histogram samples. */
 struct scatter {
     uint64_t random, passed_voxels;
     int taken, x, y;
 };
 
-/* One voxel from each equal share of the mask's circle, at a random place in it, so that no pattern in the
- * sample can fall in step with them. */
+/* Stratified sampling: the mask's circle is divided into equal parts, and one voxel is picked at random from
+ * each, so that a periodic sample cannot alias with the picks. */
 static void scatter_step(const struct samples *samples, struct scatter *at)
 {
     const struct mask *mask = samples->mask;
@@ -215,7 +221,7 @@ static void scatter_step(const struct samples *samples, struct scatter *at)
 
 static void take_scattered(struct samples *samples, int z, const void *slice)
 {
-    const int number = unspread(samples->mask->slices, samples->scattered_slices, z),
+    const int number = sample_index(samples->mask->slices, samples->scattered_slices, z),
               count = samples->scattered_in_slice;
     if (number < 0)
         return;
@@ -236,7 +242,7 @@ void samples_drop_masked(struct samples *samples)
     const float *next = samples->scattered;
     samples->scattered_count = 0;
     for (int number = 0; number < samples->scattered_slices; number++) {
-        const int z = spread(samples->mask->slices, samples->scattered_slices, number);
+        const int z = sample_position(samples->mask->slices, samples->scattered_slices, number);
         for (struct scatter at = {.random = (uint64_t)z}; at.taken < samples->scattered_in_slice; next++) {
             scatter_step(samples, &at);
             if (mask_holds(samples->mask, samples->grid, at.x, at.y, z))
@@ -251,7 +257,7 @@ void samples_take(struct samples *samples, struct span slices, const void *voxel
     for (int z = slices.first; z < span_end(slices); z++) {
         const void *slice = (const char *)voxels + (uint64_t)(z - slices.first) * slice_bytes;
         for (int i = 0; i < PATCH_COUNT; i++) {
-            if (i >= PATCH_LOW_EDGE && i <= PATCH_HIGH_EDGE && z == samples->patches[i].level)
+            if (i >= PATCH_LOW_EDGE && i <= PATCH_HIGH_EDGE && z == samples->patches[i].position)
                 move_crop_to_edge(samples, slice, &samples->patches[i]);
             take_patch(samples, &samples->patches[i], z, slice);
         }
@@ -259,39 +265,39 @@ void samples_take(struct samples *samples, struct span slices, const void *voxel
     }
 }
 
-struct mover {
+struct copier {
     enum preview_move move;
     char *bytes;
     size_t count;
 };
 
-static void move_bytes(struct mover *mover, void *own, size_t count)
+static void move_bytes(struct copier *copier, void *own, size_t count)
 {
-    if (mover->move == PREVIEW_SAVE)
-        memcpy(mover->bytes + mover->count, own, count);
-    if (mover->move == PREVIEW_RESTORE)
-        memcpy(own, mover->bytes + mover->count, count);
-    mover->count += count;
+    if (copier->move == PREVIEW_SAVE)
+        memcpy(copier->bytes + copier->count, own, count);
+    if (copier->move == PREVIEW_RESTORE)
+        memcpy(own, copier->bytes + copier->count, count);
+    copier->count += count;
 }
 
 size_t samples_move(struct samples *samples, int z, enum preview_move move, void *bytes)
 {
-    struct mover mover = {move, bytes, 0};
+    struct copier copier = {move, bytes, 0};
     for (int i = 0; i < PATCH_COUNT; i++) {
         struct patch *patch = &samples->patches[i];
         const size_t columns = (size_t)patch->counts[0];
-        const int row = patch->axes[1] == 1 ? -1 : unspread(patch->voxels[1], patch->counts[1], z);
+        const int row = patch->axes[1] == 1 ? -1 : sample_index(patch->voxels[1], patch->counts[1], z);
         if (row >= 0)
-            move_bytes(&mover, patch->values + (size_t)row * columns, columns * sizeof(float));
-        if (patch->axes[1] != 1 || z != patch->level)
+            move_bytes(&copier, patch->values + (size_t)row * columns, columns * sizeof(float));
+        if (patch->axes[1] != 1 || z != patch->position)
             continue;
         for (int axis = 0; i != PATCH_XY && axis < 2; axis++)
-            move_bytes(&mover, &patch->voxels[axis].first, sizeof(int));
-        move_bytes(&mover, patch->values, patch_count(patch) * sizeof(float));
+            move_bytes(&copier, &patch->voxels[axis].first, sizeof(int));
+        move_bytes(&copier, patch->values, patch_count(patch) * sizeof(float));
     }
-    const int number = unspread(samples->mask->slices, samples->scattered_slices, z);
+    const int number = sample_index(samples->mask->slices, samples->scattered_slices, z);
     const size_t count = (size_t)samples->scattered_in_slice;
     if (number >= 0)
-        move_bytes(&mover, samples->scattered + (size_t)number * count, count * sizeof(float));
-    return mover.count;
+        move_bytes(&copier, samples->scattered + (size_t)number * count, count * sizeof(float));
+    return copier.count;
 }

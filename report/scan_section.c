@@ -1,4 +1,5 @@
-#include "report/scan_section.h"
+/* The report's pictures of the scan: a projection, the profile of one of its rows, and the flux. */
+#include "report/sections.h"
 
 #include "report/figure.h"
 #include "report/levels.h"
@@ -10,7 +11,8 @@
 
 enum { SHOWN_VIEW = 0, BAND_PIXELS = 1 << 18 };
 
-/* A view as attenuation, averaged down to a picture's size, and one of its rows in full. */
+/* One projection as line integrals, binned down to a picture's size, and one of its rows at full resolution.
+ */
 struct preview {
     int columns, rows;
     float *values;
@@ -18,7 +20,7 @@ struct preview {
     double *profile;
 };
 
-/* The first of `size` pixels that goes into a bin, of `count`. */
+/* The first pixel of a bin, when `size` pixels are divided into `count` bins. */
 static int bin_start(int bin, int count, int size)
 {
     return (int)(((int64_t)bin * size + count - 1) / count);
@@ -60,7 +62,7 @@ static bool read_preview(const struct job *job, struct preview *preview, struct 
     return ok;
 }
 
-/* Where a point of the axis is seen, counted from the first pixel. */
+/* Projects the point of the rotation axis at height z onto the detector, in pixels from the first pixel. */
 static struct detector_point axis_point(const struct window *window, const struct pose *pose, double z_mm)
 {
     const struct projector projector = pose_projector(pose);
@@ -76,18 +78,17 @@ static void draw_projection(struct html *html, const struct job *job, const stru
     const struct window *window = &job->scan.window;
     const struct detector_point low = axis_point(window, pose, job->orbit.field.bottom_mm),
                                 high = axis_point(window, pose, job->orbit.field.top_mm);
-    /* Drawn on past both ends, so that it crosses the whole image. */
+    /* Extend the axis past both points, so that the line crosses the whole image. */
     const double across = high.column_px - low.column_px, down = high.row_px - low.row_px,
                  reach = (window->columns + window->rows) / fmax(hypot(across, down), 1e-9);
     const struct figure_mark axis = {FIGURE_LINE,
                                      {low.column_px - reach * across, low.row_px - reach * down},
                                      {high.column_px + reach * across, high.row_px + reach * down}};
     char caption[256] = "";
-    text_append(
-        caption, sizeof caption,
-        "The first view, at %.5g\u00B0, as attenuation seen from the source. The dashed line is the axis "
-        "that was used. The scale is the detector's.",
-        fmod(round(1e4 * to_degrees(pose_angle_rad(pose))) / 1e4, 360));
+    text_append(caption, sizeof caption,
+                "The first projection, at %.5g\u00B0, as line integrals seen from the source. The dashed "
+                "line is the rotation axis that was used. The scale bar applies at the detector.",
+                fmod(round(1e4 * to_degrees(pose_angle_rad(pose))) / 1e4, 360));
     struct figure figure = {"projection",
                             caption,
                             preview->values,
@@ -112,12 +113,12 @@ static void draw_profile(struct html *html, const struct job *job, const struct 
                                          {"air", ends, air, 2, SERIES_DASHED}};
     char caption[256] = "";
     text_append(caption, sizeof caption,
-                "Row %d of that view. An end%s that stays off the air level means a sample wider than the "
-                "field of view, or flats that do not fit.",
+                "Row %d of that projection. If an end%s does not reach the air level, the sample is wider "
+                "than the field of view, or the flat field does not match.",
                 preview->profile_row,
                 job->orbit.is_closed && job->orbit.is_offset_detector ? " on the wide side" : "");
-    html_plot(html,
-              &(struct plot){"profile", caption, "column", "attenuation", series, COUNT_OF(series), {0, 0}});
+    html_plot(html, &(struct plot){
+                        "profile", caption, "column", "line integral", series, COUNT_OF(series), {0, 0}});
 }
 
 static bool draw_flux(struct html *html, const struct job *job, struct error *error)
@@ -130,8 +131,8 @@ static bool draw_flux(struct html *html, const struct job *job, struct error *er
         percents[view] = 100 * exp(-(double)calibration_flux(&job->calibration, view));
     const struct plot_series series = {.y = percents, .count = count};
     html_plot(html, &(struct plot){"flux",
-                                   "The source's brightness in each view, which was evened out.",
-                                   "view",
+                                   "The source's intensity in each projection, before flux correction.",
+                                   "projection",
                                    "flux (% of the air level)",
                                    &series,
                                    1,
@@ -148,11 +149,11 @@ bool scan_section_write(struct html *html, const struct job *job, struct error *
         return false;
     const struct pose pose = poses[SHOWN_VIEW];
     free(poses);
-    const double level_row = round(axis_point(window, &pose, job->orbit.height_mm).row_px);
-    /* Whole factors keep the noise even across the picture. */
+    const double central_row = round(axis_point(window, &pose, job->orbit.height_mm).row_px);
+    /* Bin by about a whole factor, so that the noise is uniform across the picture. */
     struct preview preview = {divide_up(window->columns, divide_up(window->columns, LONGEST_SIDE)),
                               divide_up(window->rows, divide_up(window->rows, LONGEST_SIDE)),
-                              .profile_row = (int)fmax(0, fmin(level_row, window->rows - 1))};
+                              .profile_row = (int)fmax(0, fmin(central_row, window->rows - 1))};
     bool ok = read_preview(job, &preview, error);
     if (ok) {
         html_heading(html, "Scan");

@@ -40,7 +40,7 @@ double svg_round_length(double limit)
     return power * (ratio >= 5 ? 5 : ratio >= 2 ? 2 : 1);
 }
 
-/* Round values between two ends, at least `spacing` apart on an axis of that `length`. */
+/* Finds round tick values between `from` and `to`, at least `spacing` apart on an axis of that `length`. */
 static int find_ticks(double from, double to, double length, double spacing, double least_step, double *ticks)
 {
     const double low = fmin(from, to), high = fmax(from, to);

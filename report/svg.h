@@ -1,13 +1,13 @@
-/* What plots and figures share: a drawing with a caption, and a frame with labelled axes. */
+/* SVG drawing shared by plots and figures: a captioned drawing, and a frame with labelled axes. */
 #ifndef FDK_REPORT_SVG_H
 #define FDK_REPORT_SVG_H
 
 #include "report/html.h"
 
-/* In the drawing's own units, which are about a screen's pixels. */
+/* In SVG user units, each about one screen pixel. */
 enum { SVG_WIDTH = 420, SVG_LEFT = 58, SVG_TOP = 8, SVG_INNER_WIDTH = 350, SVG_AXIS_HEIGHT = 36 };
 
-/* A rectangle at SVG_LEFT and SVG_TOP, and the values at its edges. */
+/* The plot area, whose top left corner is (SVG_LEFT, SVG_TOP), and the data values at its edges. */
 struct frame {
     double width, height;
     double left, right, bottom, top;

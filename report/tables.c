@@ -1,4 +1,5 @@
-#include "report/tables.h"
+/* The report's tables: geometry, corrections, input, output, times and devices. */
+#include "report/sections.h"
 
 #include "config/keys.h"
 
@@ -30,8 +31,8 @@ static void write_scanner(struct html *html, const struct geometry_config *given
     const struct scanner *scanner = &used->scanner;
     html_fact(html, "Source to axis", "%g mm", scanner->source_to_axis_mm);
     html_fact(html, "Source to detector", "%g mm", scanner->source_to_detector_mm);
-    html_fact(html, "Pixel", "%g x %g mm", scanner->pixel_mm[0], scanner->pixel_mm[1]);
-    html_fact(html, "Axis offset", "%g px (%s)", scanner->axis_offset_px,
+    html_fact(html, "Pixel pitch", "%g x %g mm", scanner->pixel_mm[0], scanner->pixel_mm[1]);
+    html_fact(html, "Centre of rotation", "%g px (%s)", scanner->axis_offset_px,
               origin_words(given->axis_offset_origin, used->undecided.axis_offset));
     html_fact(html, "Axis tilt", "%g\u00B0 (%s)", scanner->axis_tilt_deg,
               origin_words(given->axis_tilt_origin, used->undecided.axis_tilt));
@@ -61,7 +62,7 @@ static void write_geometry(struct html *html, const struct config *given, const 
     char kind[256];
     job_describe_scan(job, kind, sizeof kind);
     begin_section(html, "Geometry");
-    html_fact(html, "Orbit", "%s", kind);
+    html_fact(html, "Scan type", "%s", kind);
     html_fact(html, "Angular step", "%.5g\u00B0", to_degrees(orbit->step_rad));
     if (geometry_has_poses(geometry)) {
         const char *path = geometry->matrices_path ? geometry->matrices_path : geometry->vectors_path;
@@ -93,15 +94,15 @@ static void write_input(struct html *html, const struct job *job)
     const struct scan *scan = &job->scan;
     begin_section(html, "Input");
     if (job->config.scanner_path)
-        html_fact(html, "Scanner's file", "%s", job->config.scanner_path);
+        html_fact(html, "Scanner file", "%s", job->config.scanner_path);
     html_fact(html, "First file", "%s", scan_page(scan, 0)->path);
-    html_fact(html, "Views", "%d of %d x %d pixels", scan->view_count, scan->window.columns,
+    html_fact(html, "Projections", "%d of %d x %d pixels", scan->view_count, scan->window.columns,
               scan->window.rows);
     html_fact(html, "Values", "%s, as %s", key_choice("projections.values", (int)config->values),
               scan->projections.format.stored_type);
     if (config->values == VALUES_INTENSITY) {
-        write_field(html, "Flats", &config->flats, &scan->flats);
-        write_field(html, "Darks", &config->darks, &scan->darks);
+        write_field(html, "Flat field", &config->flats, &scan->flats);
+        write_field(html, "Dark field", &config->darks, &scan->darks);
     }
     if (config->rotate_deg)
         html_fact(html, "Rotated", "%d\u00B0", config->rotate_deg);
@@ -117,7 +118,7 @@ static void write_input(struct html *html, const struct job *job)
     if (config->bin > 1)
         html_fact(html, "Binned", "%d x %d", config->bin, config->bin);
     if (config->every > 1)
-        html_fact(html, "Thinned", "one view in %d", config->every);
+        html_fact(html, "Subsampled", "one projection in %d", config->every);
     end_section(html);
 }
 
@@ -130,20 +131,21 @@ static struct short_text describe_zingers(const struct pixel_repair *repair,
                                           const struct slab_counters *counters)
 {
     if (repair->above_air_margin > 0)
-        return text_short("%llu replaced, of %.0f%% or more above the air", counters->counts[PIXEL_ZINGER],
+        return text_short("%llu replaced (at least %.0f%% brighter than air)", counters->counts[PIXEL_ZINGER],
                           100 * expm1f(repair->above_air_margin));
     return repair->removes_zingers ? text_short("%llu replaced", counters->counts[PIXEL_ZINGER])
-                                   : text_short("not sought, since the air level is unknown");
+                                   : text_short("not checked, because the air level is unknown");
 }
 
 static struct short_text describe_flux(const struct calibration *calibration)
 {
     const struct correction_findings *found = &calibration->findings;
     if (!calibration->flux)
-        return text_short("%s", found->has_air ? "not needed" : "left out, since no air is certain");
-    return found->flux_drift > 0
-               ? text_short("a drift of %.3g%% evened out", 100 * found->flux_drift)
-               : text_short("scaled to air at %.3g%% of the flats", 100 * found->air_levels[0]);
+        return text_short("%s",
+                          found->has_air ? "not needed" : "not applied, because no region is certainly air");
+    return found->flux_drift > 0 ? text_short("a drift of %.3g%% corrected", 100 * found->flux_drift)
+                                 : text_short("rescaled, because air was at %.3g%% of the flat field",
+                                              100 * found->air_levels[0]);
 }
 
 static void write_corrections(struct html *html, const struct job *job, const struct slab_counters *counters)
@@ -158,16 +160,16 @@ static void write_corrections(struct html *html, const struct job *job, const st
                     config->beam_hardening.coefficients[i]);
     begin_section(html, "Corrections");
     if (found->odd_flats || found->odd_darks)
-        html_fact(html, "Odd images", "%d of the flats and %d of the darks left out", found->odd_flats,
+        html_fact(html, "Outlier images", "%d of the flats and %d of the darks left out", found->odd_flats,
                   found->odd_darks);
-    write_correction(html, "Bad pixels", config->bad_pixels,
+    write_correction(html, "Defective pixels", config->bad_pixels,
                      text_short("%llu on the detector", (unsigned long long)found->bad_pixels).text);
-    html_fact(html, "In single views", "%llu pixels filled, %llu clamped", counters->counts[PIXEL_FILLED],
-              counters->counts[PIXEL_CLAMPED]);
+    html_fact(html, "In single projections", "%llu pixels interpolated, %llu clamped",
+              counters->counts[PIXEL_FILLED], counters->counts[PIXEL_CLAMPED]);
     write_correction(html, "Zingers", config->zingers.mode != CORRECTION_OFF,
                      describe_zingers(&calibration->row.repair, counters).text);
-    write_correction(html, "Rings", config->rings.mode == CORRECTION_ON,
-                     text_short("a pattern of %.2g%% RMS taken out", 100 * found->ring_strength).text);
+    write_correction(html, "Ring artefacts", config->rings.mode == CORRECTION_ON,
+                     text_short("a pattern of %.2g%% RMS removed", 100 * found->ring_strength).text);
     write_correction(html, "Flux", config->flux.mode != CORRECTION_OFF, describe_flux(calibration).text);
     write_correction(html, "Truncation", config->truncation.mode == CORRECTION_ON,
                      extensions[0] && extensions[1] ? "rows extended at both ends"
@@ -185,7 +187,7 @@ static void write_output(struct html *html, const struct config *given, const st
     const struct encoding *encoding = &job->config.output.encoding;
     begin_section(html, "Output");
     html_fact(html, "Size", "%d x %d x %d voxels", grid->size[0], grid->size[1], grid->size[2]);
-    html_fact(html, "Voxel", "%g x %g x %g mm", grid->voxel_mm[0], grid->voxel_mm[1], grid->voxel_mm[2]);
+    html_fact(html, "Voxel size", "%g x %g x %g mm", grid->voxel_mm[0], grid->voxel_mm[1], grid->voxel_mm[2]);
     html_fact(html, "Centre", "(%g, %g, %g) mm", grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
     html_fact(html, "Mask", "%s", job->config.volume.mask ? "the field of view" : "off");
     html_fact(html, "Filter", "%s, cut off at %g of Nyquist",
@@ -195,10 +197,9 @@ static void write_output(struct html *html, const struct config *given, const st
     if (encoding->water_per_mm > 0)
         html_fact(html, "Water", "%g /mm", encoding->water_per_mm);
     if (encoding->type != VOXEL_FLOAT32) {
-
         html_fact(html, "Range", "%g to %g (%s)", encoding->range[0], encoding->range[1],
                   encoding_has_range(&given->output.encoding) ? "given" : "\"auto\"");
-        html_fact(html, "Clipped", "%llu voxels below it, %llu above", counters->clipped[0],
+        html_fact(html, "Clipped", "%llu voxels below the range, %llu above", counters->clipped[0],
                   counters->clipped[1]);
     }
     end_section(html);
@@ -225,7 +226,7 @@ static void write_times(struct html *html, const struct report_facts *facts)
     write_stage(html, "Backproject", stages->backproject_seconds, facts->total_seconds);
     write_stage(html, "Write", stages->write_seconds, facts->total_seconds);
     html_end_table(html);
-    html_paragraph(html, "The last four overlap.");
+    html_paragraph(html, "The last four stages run in parallel.");
     html_markup(html, "</section>\n");
 }
 
@@ -234,7 +235,7 @@ static void write_ranks(struct html *html, const struct run *run)
     for (int rank = 0; rank < run->cluster->size; rank++) {
         const struct rank_report *report = &run->ranks[rank];
         char label[32] = "";
-        text_append(label, sizeof label, "Rank %d", rank);
+        text_append(label, sizeof label, "MPI rank %d", rank);
         for (int i = 0; i < report->worker_count; i++)
             html_fact(html, label, "%s on %s: %d slices", report->workers[i].name, report->host,
                       report->run.worker_slices[i]);
@@ -259,7 +260,8 @@ static void write_computer(struct html *html, const struct job *job, const struc
     html_fact(html, "Threads", "%d", pool_threads(job->pool));
     html_fact(html, "Bytes read", "%s", text_bytes(stages->bytes_read).text);
     if (stages->backproject_seconds > 0)
-        html_fact(html, "Backprojection", "%.4g GUPS", pipeline_report_gups(stages));
+        html_fact(html, "Backprojection", "%.4g billion voxel updates per second",
+                  pipeline_report_gups(stages));
     end_section(html);
 }
 

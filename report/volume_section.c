@@ -1,4 +1,6 @@
-#include "report/volume_section.h"
+/* The report's pictures of the volume: slices, crops and histogram; and its check for a plainly wrong volume.
+ */
+#include "report/sections.h"
 
 #include "report/figure.h"
 #include "report/levels.h"
@@ -8,24 +10,25 @@
 
 enum { MOST_BINS = 128, CAPTION_BYTES = 320, LEAST_SLICES_FOR_HEIGHTS = 16 };
 
-/* Noise and streaks go below zero too, but not nearly as far as a sample goes above it. */
+/* A volume is suspect if its negative values reach this fraction of its positive ones. Noise and streaks are
+ * negative too, but much less so. */
 static const double SUSPECT_NEGATIVE_SHARE = 0.7;
 
 static const struct {
     const char *id, *title, *hint;
 } WORDS[PATCH_COUNT] = {
-    [PATCH_XY] = {"slice-xy", "Seen from above", ""},
-    [PATCH_XZ] = {"slice-xz", "Seen from -y", ""},
-    [PATCH_YZ] = {"slice-yz", "Seen from +x", ""},
-    [PATCH_LOW_EDGE] = {"crop-low-edge", "The strongest edge lower down", ""},
-    [PATCH_EDGE] = {"crop-edge", "The strongest edge, voxel for voxel",
-                    " A doubled edge or a halo means a wrong axis, or a sample that moved."},
-    [PATCH_HIGH_EDGE] = {"crop-high-edge", "The strongest edge higher up",
-                         " Edges that are sharp at only one height mean a tilted axis."},
-    [PATCH_AXIS] = {"crop-axis", "Nearest the axis, voxel for voxel and in its own grey window",
-                    " Rings come from the detector; see corrections.rings."}};
+    [PATCH_XY] = {"slice-xy", "Axial slice, seen from above", ""},
+    [PATCH_XZ] = {"slice-xz", "Vertical slice, seen from -y", ""},
+    [PATCH_YZ] = {"slice-yz", "Vertical slice, seen from +x", ""},
+    [PATCH_LOW_EDGE] = {"crop-low-edge", "The strongest edge in a lower slice", ""},
+    [PATCH_EDGE] = {"crop-edge", "The strongest edge, at full resolution",
+                    " A doubled edge or a halo means a wrong centre of rotation, or a sample that moved."},
+    [PATCH_HIGH_EDGE] = {"crop-high-edge", "The strongest edge in a higher slice",
+                         " Edges that are sharp at only one height mean a wrong axis tilt."},
+    [PATCH_AXIS] = {"crop-axis", "Near the rotation axis, at full resolution and with its own grey window",
+                    " Ring artefacts come from the detector; see corrections.rings."}};
 
-/* A cut through a single slice is a line, and a crop of a small slice is the slice again. */
+/* Leaves out a vertical slice that is only a line, and a crop that would repeat the whole slice. */
 static bool is_worth_showing(const struct samples *samples, enum patch_name name)
 {
     const struct patch *patch = &samples->patches[name];
@@ -37,7 +40,8 @@ static bool is_worth_showing(const struct samples *samples, enum patch_name name
     return name == PATCH_XY || (patch->counts[0] > 1 && patch->counts[1] > 1);
 }
 
-/* A small sample may be rare in the volume and yet plain in a slice, so the slices have a say in the top. */
+/* A small sample may be missing from the random voxels but prominent in a slice, so the slices can raise the
+ * top of the range. */
 static struct levels levels_of_volume(const struct samples *samples, bool *is_finite)
 {
     struct levels levels = levels_measure(samples->scattered, samples->scattered_count);
@@ -48,32 +52,31 @@ static struct levels levels_of_volume(const struct samples *samples, bool *is_fi
         const struct patch *patch = &samples->patches[name];
         const struct levels plane = levels_measure(patch->values, patch_count(patch));
         *is_finite &= plane.finite_count == patch_count(patch);
-        levels.bulk[1] = fmax(levels.bulk[1], plane.bulk[1]);
+        levels.percentiles[1] = fmax(levels.percentiles[1], plane.percentiles[1]);
         levels.extremes[1] = fmax(levels.extremes[1], plane.extremes[1]);
     }
     return levels;
 }
 
-struct appraisal volume_section_appraise(const struct samples *samples)
+struct volume_check volume_section_check(const struct samples *samples)
 {
-    struct appraisal appraisal = {0};
+    struct volume_check check = {0};
     bool is_finite;
     const struct levels levels = levels_of_volume(samples, &is_finite);
-    levels_window(&levels, appraisal.window);
-    const double low_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[0]),
-                 high_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.bulk[1]);
+    levels_window(&levels, check.window);
+    const double low_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.percentiles[0]),
+                 high_per_mm = encoding_attenuation_of_value(&samples->encoding, levels.percentiles[1]);
     const uint64_t count = samples->scattered_count;
     if (!is_finite)
-        appraisal.symptom = "Some voxels are not finite.";
+        check.symptom = "Some voxels are NaN or infinite.";
     else if (count > 1 && levels.extremes[0] == levels.extremes[1])
-        appraisal.symptom = "The volume is blank: every voxel that was sampled has the same value. Check the "
-                            "projections, the flats and output.range.";
+        check.symptom = "The volume is blank: every voxel that was sampled has the same value. Check the "
+                        "projections, the flats and output.range.";
     else if (low_per_mm < 0 && -low_per_mm > SUSPECT_NEGATIVE_SHARE * high_per_mm)
-        appraisal.symptom =
-            "Attenuation goes about as far below zero as above it, or farther. The volume holds "
-            "little but noise and streaks, or its contrast is inverted: check "
-            "projections.values, the flats and the geometry.";
-    return appraisal;
+        check.symptom =
+            "Attenuation goes about as far below zero as above it, or farther. The volume is mostly noise "
+            "and streaks, or its contrast is inverted: check projections.values, the flats and the geometry.";
+    return check;
 }
 
 static struct figure figure_of(const struct samples *samples, enum patch_name name, const double window[2],
@@ -83,9 +86,9 @@ static struct figure figure_of(const struct samples *samples, enum patch_name na
     const struct patch *patch = &samples->patches[name];
     const int normal = 3 - patch->axes[0] - patch->axes[1];
     caption[0] = '\0';
-    const double level_mm = grid_position_mm(grid, normal, patch->level);
+    const double position_mm = grid_position_mm(grid, normal, patch->position);
     text_append(caption, CAPTION_BYTES, "%s, at %c = %.5g mm (index %d)", WORDS[name].title, 'x' + normal,
-                level_mm, patch->level);
+                position_mm, patch->position);
     if (patch->counts[0] < patch->voxels[0].count || patch->counts[1] < patch->voxels[1].count)
         text_append(caption, CAPTION_BYTES, "; %d x %d of its %d x %d voxels", patch->counts[0],
                     patch->counts[1], patch->voxels[0].count, patch->voxels[1].count);
@@ -101,7 +104,8 @@ static struct figure figure_of(const struct samples *samples, enum patch_name na
                            .unit = encoding_unit(&samples->encoding)};
 }
 
-/* An integer type's numbers must fall evenly into the bins, or the histogram would look like a comb. */
+/* For an integer type, every bin must cover the same number of integers, or the histogram would look like a
+ * comb. */
 static int lay_out_bins(const struct encoding *encoding, const struct levels *levels, double range[2])
 {
     const double width = levels->extremes[1] - levels->extremes[0];

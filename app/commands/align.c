@@ -1,3 +1,5 @@
+/* `fdkrecon align`: measures the centre of rotation, the axis tilt and the direction. --sweep also draws a
+ * slice at several centres. */
 #include "app/commands/commands.h"
 #include "app/summary.h"
 #include "io/file/file.h"
@@ -28,7 +30,8 @@ static bool parse_range(const char *text, struct sweep_range *range, struct erro
     return true;
 }
 
-/* Beside the result and named after it, or else beside the config. */
+/* The sweep's picture goes next to the output and is named after it; without an output, next to the config.
+ */
 static char *sheet_path(const struct config *config)
 {
     const char *output = config->output.path;
@@ -47,7 +50,7 @@ static void print_estimate(struct console *console, const char *key, const struc
         console_print(console, "%-16s %.3f +- %.3f%s", key, estimate->value, estimate->uncertainty,
                       stated.text);
     else
-        console_print(console, "%-16s the projections do not tell; %g is kept%s", key, estimate->value,
+        console_print(console, "%-16s not found from the projections; %g is kept%s", key, estimate->value,
                       stated.text);
 }
 
@@ -61,7 +64,7 @@ static cJSON *show_alignment(const struct geometry_config *geometry, const struc
                    autos_beside_number(geometry, geometry->stated.axis_tilt_deg));
     console_print(console,
                   found->is_direction_confident ? "%-16s \"%s\"%s"
-                                                : "%-16s the projections do not tell; \"%s\" is kept%s",
+                                                : "%-16s not found from the projections; \"%s\" is kept%s",
                   "direction", direction, autos_beside_direction(geometry).text);
 
     cJSON *confident = json_with(cJSON_CreateObject(), "axis_offset_px",
@@ -94,7 +97,7 @@ bool command_align(const struct config *config, struct console *console, struct 
     bool ok = job_open(config, &console->observer, options->sweep, &job, error) &&
               autos_measure_alignment(&job, &found, error);
     if (ok && options->sweep) {
-        console_set_activity(console, "sweeping");
+        console_set_activity(console, "drawing the sweep");
         ok = (path || OUT_OF_MEMORY(error, "a file's name")) && sweep_draw(&job, &found, range, path, error);
         console_set_activity(console, NULL);
     }

@@ -1,5 +1,5 @@
-/* Many scans. Two threads take them in turn, so that one opens and calibrates its scan, or syncs its volume
- * and draws its report, while the other has the devices. */
+/* `fdkrecon batch`: reconstructs many scans. Two threads take scans alternately, so that one opens and
+ * calibrates its scan, or syncs its volume and draws its report, while the other uses the devices. */
 #include "app/commands/batch_table.h"
 #include "app/commands/commands.h"
 #include "app/job_config.h"
@@ -18,18 +18,19 @@ struct batch {
     struct console *console;
     struct cluster *cluster;
     char **outputs; /* for each scan, its canonical path; NULL if its config does not load */
-    bool is_capped; /* some scan has a cap on host memory, which leaves no room for another's buffers */
+    bool is_capped; /* some scan limits host memory, so scans must not overlap */
     struct resource_cache *resource_cache;
-    bool may_restart; /* a rank cannot: MPI would take it for dead */
+    bool may_restart; /* false under MPI, which would treat the restart as a crash */
 
-    pthread_mutex_t lock; /* of the progress's records, and of all after it */
+    pthread_mutex_t lock; /* guards progress.records and the members below */
     struct batch_progress progress;
     bool *has_record; /* for each scan */
     int next_scan;
     bool wants_restart;
 };
 
-/* Every task and rank reads all configs, so that all agree on which of two may have an output. */
+/* Every array task and rank reads all configs, so that they agree on which scan fails if two have the same
+ * output. */
 static bool survey_configs(struct batch *batch, struct error *error)
 {
     batch->outputs = calloc((size_t)batch->progress.paths.count, sizeof(char *));
@@ -70,8 +71,8 @@ static bool is_saved_config_of_another(const struct batch *batch, int scan)
     return false;
 }
 
-/* Once a scan is done, `*.json` also matches the config that was saved beside its result. It must not count,
- * or the tasks of an array that start late would number the scans differently. */
+/* Once a scan is done, `*.json` also matches the config that was saved next to its volume. Drop those, or
+ * array tasks that start late would number the scans differently from the others. */
 static void drop_saved_configs(struct batch *batch, const struct observer *observer)
 {
     struct text_list *paths = &batch->progress.paths;
@@ -88,10 +89,9 @@ static void drop_saved_configs(struct batch *batch, const struct observer *obser
             paths->items[kept++] = paths->items[i];
         }
     if (kept < paths->count)
-        observer_note(
-            observer, NOTE_NOTICE,
-            "configs that were saved beside these scans' results do not count as scans (%d of them)",
-            paths->count - kept);
+        observer_note(observer, NOTE_NOTICE,
+                      "ignoring the configs that were saved next to these scans' volumes (%d of them)",
+                      paths->count - kept);
     paths->count = kept;
 }
 
@@ -126,7 +126,7 @@ static bool begin(struct batch *batch, struct error *error)
     cluster_broadcast(batch->cluster, 0, share, sizeof *share);
     if (share->count > 1)
         observer_note(observer, NOTE_NOTICE,
-                      "as one of %d tasks of a Slurm array, this takes %d of the %d scans", share->count,
+                      "this is one of %d tasks of a Slurm array, and takes %d of the %d scans", share->count,
                       divide_up(int_max(progress->paths.count - share->index, 0), share->count),
                       progress->paths.count);
     *share = share_divide(*share, batch->cluster->rank, batch->cluster->size);
@@ -178,7 +178,7 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
     return command_reconstruct(config, &CLUSTER_ALONE, lease, console, error);
 }
 
-/* Returns false, and no record, if the scan is left to a new process. */
+/* Returns false, and no record, if the GPU is lost and the scan must wait for the restart. */
 static bool run_scan(struct batch *batch, int scan, struct resource_lease *lease, cJSON **record)
 {
     struct scan_outcome outcome = {scan + 1, .config = batch->progress.paths.items[scan]};
@@ -234,21 +234,22 @@ static void run_share(struct batch *batch, bool may_restart)
     batch->next_scan = batch->progress.share.index;
     batch->may_restart = may_restart;
     batch->wants_restart = false;
-    /* A watched scan would time out while the one before it is still being taken. */
+    /* Watched scans run one at a time: the next would time out while the scanner is still busy with this one.
+     */
     if (batch->is_capped || batch->options->watch || !run_side_by_side(run_lane, batch, 2, &ignored))
         run_lane(batch, 0, 0, &ignored);
 }
 
-/* If there can be no new process, the other scans still get their rows of the table. */
+/* If the restart fails, the remaining scans are run anyway, so that each gets its row in the table. */
 static void restart(struct batch *batch)
 {
     const struct observer *observer = &batch->console->observer;
     struct error error;
     observer_note(observer, NOTE_NOTICE,
-                  "the GPU is lost to this process, so a new one takes the other scans");
+                  "this process can no longer use the GPU, so it restarts for the remaining scans");
     restart_process(&batch->progress, batch->console, &error);
     if (error.kind != ERROR_STOPPED)
-        observer_note(observer, NOTE_WARNING, "no new process starts: %s", error.message);
+        observer_note(observer, NOTE_WARNING, "cannot restart: %s", error.message);
     run_share(batch, false);
 }
 

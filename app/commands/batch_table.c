@@ -39,7 +39,7 @@ static int compare_records(const void *a, const void *b)
            (int)json_number_of(*(cJSON *const *)b, "number");
 }
 
-/* A new list of every rank's records, in the batch's order; NULL if memory is out. */
+/* Merges the ranks' records into one list, in the batch's order; NULL if out of memory. */
 static cJSON *merge(const struct text_list *texts)
 {
     cJSON *all = cJSON_CreateArray();
@@ -64,7 +64,7 @@ static cJSON *merge(const struct text_list *texts)
     return all;
 }
 
-/* printf pads by bytes. */
+/* printf pads to a width in bytes, so UTF-8 text needs this many more to line up. */
 static int continuation_bytes(const char *text)
 {
     int count = 0;
@@ -88,7 +88,7 @@ static void print_rows(const cJSON *records, struct console *console)
                       text_of(record, json_find(record, "error") ? "error" : "output"));
 }
 
-/* Takes the records. */
+/* Takes ownership of the records. */
 static bool print(cJSON *records, const int *counts, struct console *console, struct error *error)
 {
     const double seconds = clock_seconds() - console->start_seconds;
@@ -126,10 +126,10 @@ bool batch_table_print(const cJSON *own_records, struct cluster *cluster, struct
     else if (!print(records, counts, console, error))
         return false;
     if (counts[STATUS_STOPPED])
-        error_set(error, console_stop_signal() ? ERROR_STOPPED : ERROR_FAILED,
-                  "a rank was stopped; %d of %d scans are left, and the same command with --resume goes on "
-                  "from there",
-                  counts[STATUS_STOPPED], count);
+        error_set(
+            error, console_stop_signal() ? ERROR_STOPPED : ERROR_FAILED,
+            "a rank was stopped; %d of %d scans are left: run the same command with --resume to continue",
+            counts[STATUS_STOPPED], count);
     else if (counts[STATUS_FAILED])
         error_set(error, ERROR_FAILED, "%d of %d scans failed", counts[STATUS_FAILED], count);
     return !counts[STATUS_STOPPED] && !counts[STATUS_FAILED];

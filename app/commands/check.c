@@ -1,3 +1,5 @@
+/* `fdkrecon check`: prepares a job without running it, and prints its memory, disk space and estimated time.
+ */
 #include "app/commands/commands.h"
 #include "app/companions.h"
 #include "app/summary.h"

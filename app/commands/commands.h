@@ -1,4 +1,4 @@
-/* The commands, one file each. */
+/* The commands of the program. Each is defined in the file of its name. */
 #ifndef FDK_APP_COMMANDS_COMMANDS_H
 #define FDK_APP_COMMANDS_COMMANDS_H
 
@@ -7,7 +7,7 @@
 #include "engine/resource_cache.h"
 #include "run/cluster/cluster.h"
 
-/* All ranks of the cluster call it. The lease may be NULL. */
+/* Every MPI rank must call this. The lease may be NULL. */
 bool command_reconstruct(const struct config *config, struct cluster *cluster, struct resource_lease *lease,
                          struct console *console, struct error *error);
 bool command_batch(struct cluster *cluster, struct console *console, struct error *error);

@@ -1,3 +1,4 @@
+/* `fdkrecon compare`: measures the difference between two volumes, reading one slice of each at a time. */
 #include "app/commands/commands.h"
 #include "app/summary.h"
 #include "io/volume/reader.h"
@@ -24,7 +25,8 @@ struct operand {
     uint64_t non_finite_count;
 };
 
-/* Over the voxels that are finite in both. The moments are about the first such values, lest they cancel. */
+/* Sums over the voxels that are finite in both volumes. For the correlation, each volume's first such value
+ * is subtracted, which avoids cancellation when the mean is large. */
 struct sums {
     uint64_t count, worst_index;
     double first[2], sum[2], squares[2], products;
@@ -34,11 +36,11 @@ struct sums {
 /* The second volume is the reference, and gives the unit. */
 struct comparison {
     struct operand operands[2];
-    double gain, offset; /* from the first one's unit */
+    double gain, offset; /* convert the first volume to the second's unit */
     struct sums sums;
 };
 
-/* NaN where there is no such figure. */
+/* A figure that is undefined is NaN. */
 struct figures {
     double differences[FIGURE_COUNT], psnr_db, correlation;
     double worst_voxel[3], worst_mm[3];
@@ -61,7 +63,7 @@ static bool parse_tolerance(const char *text, struct tolerance *tolerance, struc
     tolerance->limit = strtod(number, &end);
     return (end != number && !*end && isfinite(tolerance->limit) && tolerance->limit >= 0) ||
            REFUSE(error,
-                  "--tolerance is \"%s\"; give a number from 0 up for the relative RMS difference, as in "
+                  "--tolerance is \"%s\"; give a non-negative number for the relative RMS difference, as in "
                   "1e-3, or rms=NUMBER or max=NUMBER in the second volume's unit",
                   text);
 }
@@ -99,7 +101,7 @@ static void warn_of_placement(const struct operand operands[2], const struct obs
     for (int i = 0; i < 2; i++)
         if (operands[i].facts->is_turned)
             observer_note(observer, NOTE_WARNING,
-                          "the axes of %s are turned or mirrored; voxels are compared by index",
+                          "the axes of %s are rotated or mirrored; voxels are compared by index",
                           operands[i].path);
 }
 
@@ -118,7 +120,7 @@ static void reconcile_units(struct comparison *comparison, const struct observer
         if (!own->is_ours && other->is_ours &&
             !(is_plain_attenuation(own) && other->encoding.water_per_mm == 0))
             observer_note(observer, NOTE_WARNING,
-                          "%s records no unit; its values are taken to be in %s, like those of %s",
+                          "%s records no unit; its values are assumed to be in %s, like those of %s",
                           operands[i].path, encoding_unit(&other->encoding), operands[!i].path);
     }
     if (!operands[0].facts->is_ours || !operands[1].facts->is_ours || from->water_per_mm == to->water_per_mm)
@@ -199,11 +201,11 @@ static struct figures figures_of(const struct sums *sums, const struct grid *gri
     figures.differences[FIGURE_RELATIVE_RMS] = rms == 0 ? 0 : rms / sqrt(sums->reference_squares / count);
     figures.differences[FIGURE_MAX] = sums->count ? sums->worst_difference : NAN;
 
-    double spreads[2];
+    double variances[2];
     for (int which = 0; which < 2; which++)
-        spreads[which] = sums->squares[which] - sums->sum[which] * sums->sum[which] / count;
+        variances[which] = sums->squares[which] - sums->sum[which] * sums->sum[which] / count;
     const double correlation =
-        (sums->products - sums->sum[0] * sums->sum[1] / count) / sqrt(spreads[0] * spreads[1]);
+        (sums->products - sums->sum[0] * sums->sum[1] / count) / sqrt(variances[0] * variances[1]);
     figures.correlation = isfinite(correlation) ? fmax(-1, fmin(correlation, 1)) : NAN;
 
     uint64_t index = sums->worst_index;
@@ -214,7 +216,7 @@ static struct figures figures_of(const struct sums *sums, const struct grid *gri
     return figures;
 }
 
-/* NULL if neither volume records one. */
+/* The unit of the differences; NULL if neither volume records one. */
 static const char *unit_of(const struct operand operands[2])
 {
     const struct volume_facts *facts = operands[1].facts->is_ours ? operands[1].facts : operands[0].facts;
@@ -265,8 +267,8 @@ static cJSON *figures_json(const struct operand operands[2], const struct figure
                      2));
 }
 
-static bool judge(const struct operand operands[2], const struct figures *figures, struct tolerance tolerance,
-                  struct error *error)
+static bool check_tolerance(const struct operand operands[2], const struct figures *figures,
+                            struct tolerance tolerance, struct error *error)
 {
     for (int i = 0; i < 2; i++)
         if (operands[i].non_finite_count)
@@ -275,7 +277,7 @@ static bool judge(const struct operand operands[2], const struct figures *figure
                         operands[i].non_finite_count > 1 ? "s that are" : " that is");
     const double found = figures->differences[tolerance.figure];
     return !tolerance.is_set || found <= tolerance.limit ||
-           FAIL(error, "%s and %s differ by more than the tolerance: %s is %.6g, and may be %.6g",
+           FAIL(error, "%s and %s differ by more than the tolerance: %s is %.6g, and the limit is %.6g",
                 operands[0].path, operands[1].path, FIGURE_NAMES[tolerance.figure], found, tolerance.limit);
 }
 
@@ -298,7 +300,7 @@ bool command_compare(const struct options *options, struct console *console, str
     }
     if (ok) {
         const struct figures figures = figures_of(&comparison.sums, &operands[1].facts->grid);
-        const bool has_passed = judge(operands, &figures, tolerance, error);
+        const bool has_passed = check_tolerance(operands, &figures, tolerance, error);
         print_figures(operands, &figures, console);
         ok = console_print_json(console, figures_json(operands, &figures, has_passed), error) && has_passed;
     }

@@ -1,3 +1,4 @@
+/* `fdkrecon devices`: lists the GPUs and the CPU. --bandwidth also times copies to and from each GPU. */
 #include "app/commands/commands.h"
 #include "app/summary.h"
 #include "core/host.h"
@@ -11,7 +12,7 @@ enum { ALONE, TOGETHER };
 enum { PINNED, PAGEABLE };
 
 struct bandwidth {
-    struct link_rate rates[2][2][MOST_WORKERS];
+    struct link_rate rates[2][2][MOST_WORKERS]; /* [ALONE or TOGETHER][PINNED or PAGEABLE][GPU] */
 };
 
 static bool measure(const struct worker_device *devices, int count, struct bandwidth *bandwidth,
@@ -28,10 +29,10 @@ static bool measure(const struct worker_device *devices, int count, struct bandw
     return ok;
 }
 
-static void print_rates(struct console *console, const char *label, const char *company,
-                        struct link_rate pinned, struct link_rate pageable)
+static void print_rates(struct console *console, const char *label, const char *mode, struct link_rate pinned,
+                        struct link_rate pageable)
 {
-    console_print(console, "%-7s %-12s %9.1f %9.1f %11.1f %9.1f", label, company,
+    console_print(console, "%-7s %-12s %9.1f %9.1f %11.1f %9.1f", label, mode,
                   1e-9 * pinned.upload_bytes_per_s, 1e-9 * pinned.download_bytes_per_s,
                   1e-9 * pageable.upload_bytes_per_s, 1e-9 * pageable.download_bytes_per_s);
 }
@@ -42,14 +43,13 @@ static void print_bandwidth(const struct worker_device *devices, int count, cons
     console_print(console, "%s", "");
     console_print(console, "%-20s %9s %9s %11s %9s", "GB/s", "pinned to", "from", "pageable to", "from");
     struct link_rate sums[2] = {{0}};
-    for (int company = ALONE; company <= TOGETHER; company++)
+    for (int mode = ALONE; mode <= TOGETHER; mode++)
         for (int i = 0; i < count; i++) {
-            print_rates(console, devices[i].label, company == ALONE ? "alone" : "all at once",
-                        bandwidth->rates[company][PINNED][i], bandwidth->rates[company][PAGEABLE][i]);
-            for (int memory = PINNED; company == TOGETHER && memory <= PAGEABLE; memory++) {
-                sums[memory].upload_bytes_per_s += bandwidth->rates[company][memory][i].upload_bytes_per_s;
-                sums[memory].download_bytes_per_s +=
-                    bandwidth->rates[company][memory][i].download_bytes_per_s;
+            print_rates(console, devices[i].label, mode == ALONE ? "alone" : "all at once",
+                        bandwidth->rates[mode][PINNED][i], bandwidth->rates[mode][PAGEABLE][i]);
+            for (int memory = PINNED; mode == TOGETHER && memory <= PAGEABLE; memory++) {
+                sums[memory].upload_bytes_per_s += bandwidth->rates[mode][memory][i].upload_bytes_per_s;
+                sums[memory].download_bytes_per_s += bandwidth->rates[mode][memory][i].download_bytes_per_s;
             }
         }
     if (count > 1)
@@ -59,15 +59,15 @@ static void print_bandwidth(const struct worker_device *devices, int count, cons
 static cJSON *bandwidth_json(const struct bandwidth *bandwidth, int index)
 {
     cJSON *result = cJSON_CreateObject();
-    for (int company = ALONE; company <= TOGETHER; company++) {
+    for (int mode = ALONE; mode <= TOGETHER; mode++) {
         cJSON *rates = cJSON_CreateObject();
         for (int memory = PINNED; memory <= PAGEABLE; memory++) {
-            const struct link_rate rate = bandwidth->rates[company][memory][index];
+            const struct link_rate rate = bandwidth->rates[mode][memory][index];
             cJSON *ways = json_with_number(cJSON_CreateObject(), "to_device", round(rate.upload_bytes_per_s));
             ways = json_with_number(ways, "from_device", round(rate.download_bytes_per_s));
             rates = json_with(rates, memory == PINNED ? "pinned" : "pageable", ways);
         }
-        result = json_with(result, company == ALONE ? "alone" : "all_at_once", rates);
+        result = json_with(result, mode == ALONE ? "alone" : "all_at_once", rates);
     }
     return result;
 }
@@ -117,7 +117,7 @@ bool command_devices(struct console *console, struct error *error)
         if (measures)
             print_bandwidth(set.entries, gpu_count, &bandwidth, console);
         else if (console->options->bandwidth)
-            observer_note(&console->observer, NOTE_NOTICE, "without a GPU there is no link to measure");
+            observer_note(&console->observer, NOTE_NOTICE, "there is no GPU, so no transfer rate to measure");
         ok = console_print_json(console, json_with(cJSON_CreateObject(), "devices", list), error);
     }
     device_set_close(&set);

@@ -1,3 +1,4 @@
+/* `fdkrecon info`: describes a scanner file, and passes anything else on to info_image.c. */
 #include "app/commands/commands.h"
 #include "app/commands/info_image.h"
 #include "app/summary.h"
@@ -6,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* What a file does not state is 0 or NaN here, and null in the JSON. */
+/* A value that the file does not state is 0 in the import. NaN makes it null in the JSON. */
 static double or_unknown(double value)
 {
     return value == 0 ? NAN : value;
@@ -35,7 +36,7 @@ static void print_import(const struct import *import, struct console *console)
         console_print(console, "pixels      %.6g x %.6g mm; %.6g mm at the axis", scanner->pixel_mm[0],
                       scanner->pixel_mm[1],
                       scanner->pixel_mm[0] * scanner->source_to_axis_mm / scanner->source_to_detector_mm);
-    console_print(console, "views       %d from %.7g degrees, in steps of %.7g", import->view_count,
+    console_print(console, "projections %d from %.7g degrees, in steps of %.7g", import->view_count,
                   import->angles_deg[0], import->step_deg);
     if (direction_name(import))
         console_print(console, "direction   \"%s\"", direction_name(import));
@@ -43,11 +44,10 @@ static void print_import(const struct import *import, struct console *console)
         console_print(console, "axis        %.3f pixels from the middle column",
                       import->stated.axis_offset_px);
     if (fabs(scanner->row_offset_px) >= 0.01)
-        console_print(console, "source row  %.3f pixels below the middle row", scanner->row_offset_px);
+        console_print(console, "row offset  %.3f pixels below the middle row", scanner->row_offset_px);
     if (import->flip_columns)
-        console_print(
-            console,
-            "mirrored    the images are flipped left to right; direction and axis describe them after that");
+        console_print(console, "mirrored    the images are flipped left to right; direction and axis refer "
+                               "to the flipped images");
     const struct grid *box = &import->volume;
     if (box->size[0])
         console_print(console, "volume      %d x %d x %d voxels of %.6g mm", box->size[0], box->size[1],
@@ -85,7 +85,7 @@ static cJSON *import_json(const struct import *import)
     return json_with(result, "refusal", text_or_null(import->obstacle));
 }
 
-/* The images add what the file leaves out, but are not needed. */
+/* If the images are there, they supply what the file leaves out, such as their size. They may be missing. */
 static bool describe_import(struct import *import, struct console *console, struct error *error)
 {
     int used_files = 0;

@@ -1,9 +1,9 @@
 #include "app/commands/info_image.h"
 
-#include "app/commands/info_volume.h"
 #include "app/summary.h"
 #include "io/file/file_set.h"
 #include "io/image/series.h"
+#include "io/volume/reader.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,7 +12,7 @@
 
 static const uint64_t BAND_BYTES = 64 * MIB;
 
-/* Of the finite values. The extremes are infinite if there is none. */
+/* Statistics of one image's finite values. `min` and `max` are infinite if it has none. */
 struct page_values {
     double min, max, sum;
     uint64_t non_finite_count;
@@ -55,6 +55,67 @@ static bool measure_page(const struct image_page *page, const struct observer *o
     return ok;
 }
 
+enum { FLOAT_DIGITS = 7 };
+
+/* Some headers hold floats, whose digits beyond these are rounding noise. */
+static cJSON *rounded_json(const double *numbers, int count)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (int i = 0; i < count; i++)
+        list = json_with(list, NULL, json_number(text_rounded(numbers[i], FLOAT_DIGITS)));
+    return list;
+}
+
+/* The centre is rounded to a float's precision at the grid's far edge, so that a centre of 0 prints as 0. */
+static void find_positions(const struct grid *grid, double origin_mm[3], double center_mm[3])
+{
+    grid_origin_mm(grid, origin_mm);
+    for (int axis = 0; axis < 3; axis++) {
+        const double reach_mm = fabs(grid->center_mm[axis]) + grid->size[axis] * grid->voxel_mm[axis];
+        const double step_mm = pow(10, ceil(log10(reach_mm)) - (FLOAT_DIGITS - 1));
+
+        center_mm[axis] = round(grid->center_mm[axis] / step_mm) * step_mm + 0.0;
+    }
+}
+
+static void print_volume_facts(const struct volume_facts *facts, struct console *console)
+{
+    const struct encoding *encoding = &facts->encoding;
+    double origin_mm[3], center_mm[3];
+    find_positions(&facts->grid, origin_mm, center_mm);
+    if (facts->has_origin)
+        console_print(console, "origin      %g, %g, %g mm (the first voxel's centre)", origin_mm[0],
+                      origin_mm[1], origin_mm[2]);
+    if (facts->is_turned)
+        console_print(console, "axes        rotated or mirrored");
+    else if (facts->has_origin)
+        console_print(console, "centre      %g, %g, %g mm", center_mm[0], center_mm[1], center_mm[2]);
+    if (encoding->water_per_mm > 0)
+        console_print(console, "unit        HU, with water at %g /mm", encoding->water_per_mm);
+    else if (facts->is_ours)
+        console_print(console, "unit        %s", encoding_unit(encoding));
+    if (facts->has_range)
+        console_print(console, "range       %.7g to %.7g, in steps of %.4g", encoding->range[0],
+                      encoding->range[1], facts->slope);
+}
+
+static cJSON *with_volume_facts(cJSON *result, const struct volume_facts *facts)
+{
+    const struct encoding *encoding = &facts->encoding;
+    double origin_mm[3], center_mm[3];
+    find_positions(&facts->grid, origin_mm, center_mm);
+    result = json_with(result, "size", cJSON_CreateIntArray(facts->grid.size, 3));
+    if (facts->has_origin)
+        result = json_with(result, "origin_mm", rounded_json(origin_mm, 3));
+    if (facts->has_origin && !facts->is_turned)
+        result = json_with(result, "center_mm", rounded_json(center_mm, 3));
+    if (facts->is_ours)
+        result = json_with(result, "unit", cJSON_CreateString(encoding_unit(encoding)));
+    if (encoding->water_per_mm > 0)
+        result = json_with_number(result, "water_per_mm", encoding->water_per_mm);
+    return facts->has_range ? json_with(result, "range", json_numbers(encoding->range, 2)) : result;
+}
+
 static int spacing_count(const struct description *description)
 {
     const double *spacing_mm = description->spacing_mm;
@@ -82,7 +143,7 @@ static void print_description(const struct description *description, struct cons
     else if (spacing_count(description) == 2)
         console_print(console, "spacing     %g x %g mm", spacing_mm[0], spacing_mm[1]);
     if (description->is_volume)
-        info_volume_print(facts, console);
+        print_volume_facts(facts, console);
     if (values->min <= values->max)
         console_print(console, "first page  min %.10g, max %.10g, sum %.15g", values->min, values->max,
                       values->sum);
@@ -103,9 +164,9 @@ static cJSON *description_json(const struct description *description)
     result = json_with(result, "type", cJSON_CreateString(facts->stored_type));
     if (spacing_count(description))
         result = json_with(result, "spacing_mm",
-                           info_rounded_json(description->spacing_mm, spacing_count(description)));
+                           rounded_json(description->spacing_mm, spacing_count(description)));
     if (description->is_volume)
-        result = info_volume_json(result, facts);
+        result = with_volume_facts(result, facts);
     result = json_with_number(result, "min", values->min);
     result = json_with_number(result, "max", values->max);
     result = json_with_number(result, "sum", values->sum);

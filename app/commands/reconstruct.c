@@ -1,3 +1,4 @@
+/* `fdkrecon CONFIG`: reconstructs one scan, and saves its config and report. */
 #include "app/commands/commands.h"
 #include "app/companions.h"
 #include "app/result_json.h"
@@ -13,12 +14,12 @@ static bool tell_result(const struct run *run, double prepare_seconds, struct co
     const struct pipeline_report *report = &run->report;
     const double total_seconds = clock_seconds() - console->start_seconds,
                  gups = pipeline_report_gups(report);
-    console_tell(
-        console,
-        "stages:  prepare %s; then, overlapping: read %s, filter %s, backproject %s (%.*f GUPS), write %s",
-        text_duration(prepare_seconds).text, text_duration(report->read_seconds).text,
-        text_duration(report->filter_seconds).text, text_duration(report->backproject_seconds).text,
-        gups < 10 ? 2 : 0, gups, text_duration(report->write_seconds).text);
+    const struct short_text rate = text_short(" (%.*f GUPS)", gups < 10 ? 2 : 0, gups);
+    console_tell(console,
+                 "stages:  prepare %s; then in parallel: read %s, filter %s, backproject %s%s, write %s",
+                 text_duration(prepare_seconds).text, text_duration(report->read_seconds).text,
+                 text_duration(report->filter_seconds).text, text_duration(report->backproject_seconds).text,
+                 console->options->verbose ? rate.text : "", text_duration(report->write_seconds).text);
     console_tell(console, "wrote %s (%s) in %s", run->given->output.path,
                  text_bytes(run->job.disk.needed_bytes).text, text_duration(total_seconds).text);
     return console_print_json(console, result_json(run, prepare_seconds, total_seconds), error);
@@ -36,7 +37,8 @@ static bool lead(struct run *run, struct console *console, struct error *error)
     struct report *html_report = config->output.report ? report_start(config, &run->job) : NULL;
     summary_write(&run->job, console, console_tell);
     if (run->cluster->size > 1)
-        console_tell(console, "ranks:   %d, each with a share like this one; the progress is that of rank 0",
+        console_tell(console,
+                     "ranks:   %d MPI ranks share the slices; the plan and the progress are those of rank 0",
                      run->cluster->size);
     console_set_activity(console, "reconstructing");
     bool ok = run_write(run, report_slice_observer(html_report), error);
@@ -72,7 +74,7 @@ static bool reconstruct(const struct config *config, struct cluster *cluster, st
         const bool ok = run_prepare(&given, supplies, console->options->resume, cluster, &console->observer,
                                     &run, error) &&
                         (cluster->rank == 0 ? lead(&run, console, error) : follow(&run, error));
-        /* A resumed run has the first run's leave to overwrite. */
+        /* A resumed run inherits the first run's --overwrite, and so must its repetition. */
         given.output.overwrite = run.job.config.output.overwrite;
         run_close(&run);
         if (!ok || !run.must_repeat)
@@ -83,14 +85,16 @@ static bool reconstruct(const struct config *config, struct cluster *cluster, st
     }
 }
 
-/* What was said of a run that is given up does not belong in the report of the next. */
+/* With --watch, a run may have to start over. Its warnings are then dropped, so that the report shows only
+ * those of the last run. */
 static bool reconstruct_watching(const struct config *config, struct cluster *cluster,
                                  struct job_supplies supplies, struct console *console, struct error *error)
 {
     const char *wait_reason = cluster->size > 1          ? "a run on several ranks"
                               : console->options->resume ? "--resume"
                                                          : NULL;
-    /* A result that is there may be this very job's, which only the whole scan can tell. */
+    /* With --resume, an existing volume may be this job's. That can be told only from the complete scan, so
+     * do not refuse it yet. */
     struct config watched = *config;
     watched.output.overwrite |= console->options->resume;
     bool ok = watch_create(&watched, wait_reason, &console->observer, &supplies.watch, error);

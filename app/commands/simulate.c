@@ -1,3 +1,4 @@
+/* `fdkrecon simulate`: writes the projections, flats and darks of a phantom. */
 #include "run/simulate/simulate.h"
 #include "app/commands/commands.h"
 #include "app/summary.h"
@@ -7,17 +8,18 @@ bool command_simulate(const struct config *config, struct console *console, stru
 {
     struct simulation_report report;
     console_set_activity(console, "simulating");
-    /* Only the flag will do: output.overwrite speaks of volumes, and these files might be a measured scan. */
+    /* Only --overwrite allows replacing the files, not output.overwrite: that key is about volumes, and these
+     * files could be a measured scan. */
     const bool ok = simulate_scan(config, console->options->overwrite, &console->observer, &report, error);
     console_set_activity(console, NULL);
     if (!ok)
         return false;
     const double seconds = clock_seconds() - console->start_seconds;
-    console_tell(console, "wrote %d views of %d x %d, %d flats and %d darks (%s) in %s", report.view_count,
-                 report.columns, report.rows, report.flat_count, report.dark_count,
+    console_tell(console, "wrote %d projections of %d x %d, %d flats and %d darks (%s) in %s",
+                 report.view_count, report.columns, report.rows, report.flat_count, report.dark_count,
                  text_bytes(report.bytes).text, text_duration(seconds).text);
     if (config->simulation.truth_path)
-        console_tell(console, "wrote the true volume, %s", config->simulation.truth_path);
+        console_tell(console, "wrote the ground truth, %s", config->simulation.truth_path);
     cJSON *result = json_with(cJSON_CreateObject(), "projections",
                               summary_projections_json(report.view_count, report.columns, report.rows));
     result = json_with(result, "seconds", json_with_number(cJSON_CreateObject(), "total", seconds));

@@ -1,5 +1,7 @@
+/* `fdkrecon validate`: simulates a phantom's scan if there is none, reconstructs it, and measures the image
+ * quality. */
 #include "app/commands/commands.h"
-#include "app/commands/verdict.h"
+#include "app/commands/validate_output.h"
 #include "app/companions.h"
 #include "core/clock.h"
 #include "job/range.h"
@@ -12,7 +14,7 @@ struct validation {
     const struct config *config; /* the user's */
     bool is_simulated;
     struct job job;
-    cJSON *fingerprint; /* without it, a batch would take the phantom for the result of a later, real scan */
+    cJSON *fingerprint; /* saved so that a batch cannot mistake this volume for a real scan's */
     struct placed_phantom placed_phantom;
     struct inspection inspection;
     struct report *report;
@@ -31,7 +33,8 @@ static void save_companions(struct validation *validation, bool is_graded, struc
                             struct console *console)
 {
     const struct config *config = validation->config;
-    /* The scratch scan will be gone, and `simulate` makes the same one under the user's names. */
+    /* Save the user's file names, not the temporary scan's: that is deleted, and `simulate` can write the
+     * same scan under those names. */
     struct projections_config *projections = &validation->job.config.projections;
     projections->files = config->projections.files;
     projections->flats.images = config->projections.flats.images;
@@ -39,7 +42,8 @@ static void save_companions(struct validation *validation, bool is_graded, struc
 
     struct html opening = {0};
     if (config->output.report && is_graded)
-        verdict_write_html(&validation->verdict, &validation->inspection, validation->is_simulated, &opening);
+        validation_write_html(&validation->verdict, &validation->inspection, validation->is_simulated,
+                              &opening);
     facts.opening = &opening;
     companions_save(config, &validation->job, validation->fingerprint, validation->report, facts, console);
     html_free(&opening);
@@ -66,7 +70,8 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     console_set_activity(console, NULL);
     if (!is_written)
         return false;
-    /* Graded or not, the volume has replaced the one that earlier companions describe. */
+    /* Save the config and the report even if grading fails, because the old ones describe a replaced volume.
+     */
     const bool is_graded = verdict_reach(&validation->inspection, &validation->verdict, error);
     save_companions(validation, is_graded, facts, console);
     return is_graded;
@@ -76,7 +81,7 @@ static bool announce(const struct validation *validation, struct console *consol
 {
     const struct verdict *verdict = &validation->verdict;
     const struct phantom *phantom = &validation->placed_phantom.phantom;
-    verdict_print(verdict, phantom, console);
+    validation_print(verdict, phantom, console);
     cJSON *result =
         json_with(summary_json(&validation->job), "simulated", cJSON_CreateBool(validation->is_simulated));
     result =
@@ -88,7 +93,7 @@ static bool announce(const struct validation *validation, struct console *consol
             text_append(missed, sizeof missed, "%s%s", missed[0] ? ", " : "",
                         figure_name(verdict->grades[i].kind));
         }
-    return console_print_json(console, verdict_json(verdict, phantom, result), error) &&
+    return console_print_json(console, validation_json(verdict, phantom, result), error) &&
            (verdict->missed_count == 0 || FAIL(error, "the validation failed on %s", missed));
 }
 
@@ -108,7 +113,7 @@ bool command_validate(const struct config *config, struct console *console, stru
     } else {
         observer_note(
             &console->observer, NOTE_NOTICE,
-            "the projections exist, so nothing is simulated: that scan is graded against simulation.phantom");
+            "the projections exist, so nothing is simulated: that scan is compared with simulation.phantom");
     }
     if (ok) {
         ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, console, error) &&

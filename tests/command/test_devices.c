@@ -34,7 +34,7 @@ static void test_bandwidth_is_measured_every_way(void **state)
     const struct process *process = program_succeed("devices --bandwidth --json");
     cJSON *result = program_json(process);
     if (count_gpus() == 0)
-        assert_holds(process->log, "no link to measure");
+        assert_holds(process->log, "no transfer rate to measure");
     for (int way = 0; count_gpus() > 0 && way < 8; way++) {
         char path[128];
         snprintf(path, sizeof path, "devices.0.bytes_per_second.%s.%s.%s", way & 1 ? "alone" : "all_at_once",

@@ -100,9 +100,13 @@ static void test_check_prints_the_plan_and_writes_nothing(void **state)
     simulate_ball();
     const uint64_t before = fingerprint(".");
     const struct process *process = program_succeed("check scan.json --set output.path=new/slices/");
-    const char *const items[] = {
-        "36 views of 40 x 32", "40 x 40 x 32 voxels of 0.5 mm", "slab", "memory:", "disk:", "time:",
-        "bottleneck"};
+    const char *const items[] = {"36 projections of 40 x 32",
+                                 "40 x 40 x 32 voxels of 0.5 mm",
+                                 "slab",
+                                 "memory:",
+                                 "disk:",
+                                 "time:",
+                                 "bottleneck"};
     for (int i = 0; i < COUNT_OF(items); i++)
         assert_holds(process->output, items[i]);
 
@@ -183,6 +187,20 @@ static void test_quiet_and_verbose(void **state)
     }
 }
 
+static void test_lanes_and_gups_show_only_with_verbose(void **state)
+{
+    (void)state;
+    simulate_ball();
+    const char *const terms[] = {"lane", "GUPS"};
+    for (int i = 0; i < COUNT_OF(terms); i++) {
+        const struct process *process = program_succeed("scan.json --overwrite");
+        assert_holds(process->log, "backproject");
+        assert_lacks(process->log, terms[i]);
+        assert_lacks(process->output, terms[i]);
+        assert_holds(program_succeed("scan.json --overwrite --verbose")->log, terms[i]);
+    }
+}
+
 static void test_names_cannot_steer_the_terminal(void **state)
 {
     (void)state;
@@ -213,6 +231,7 @@ int main(void)
         scratch_test(test_json_carries_errors_and_warnings),
         scratch_test(test_set_and_overwrite),
         scratch_test(test_quiet_and_verbose),
+        scratch_test(test_lanes_and_gups_show_only_with_verbose),
         scratch_test(test_names_cannot_steer_the_terminal),
         scratch_test(test_a_result_that_cannot_be_printed_is_a_failure),
     };

@@ -172,10 +172,10 @@ def test_findings_are_told(folder):
         projections={"values": "transmission"},
         corrections={"flux": True},
     )
-    assert page.facts["Axis offset"] == f'{result.report["geometry"]["axis_offset_px"]:g} px ("auto")'
+    assert page.facts["Centre of rotation"] == f'{result.report["geometry"]["axis_offset_px"]:g} px ("auto")'
     assert page.facts["Axis tilt"] == '0° ("auto")'
-    assert page.facts["Flux"] == "a drift of 10% evened out"
-    assert page.facts["Rings"] == "off"
+    assert page.facts["Flux"] == "a drift of 10% corrected"
+    assert page.facts["Ring artefacts"] == "off"
     assert page.facts["Program"] == call("--version").stdout.strip()
     assert float(page.facts["Backproject"].split()[0]) == pytest.approx(
         result.report["seconds"]["backproject"], abs=0.006
@@ -193,7 +193,7 @@ def test_warnings_come_first(folder):
     result, page = run_and_read(folder, 0 * INTEGRALS, geometry)
     assert len(result.report["warnings"]) >= 2
     assert banners(page, "warning") == [f"Warning: {text}" for text in result.report["warnings"]]
-    assert page.facts["Axis offset"] == '0 px ("auto", but not found)'
+    assert page.facts["Centre of rotation"] == '0 px ("auto", but not found)'
     names = [element.attributes.get("id") for element in page.walk()]
     assert names.index("notes") < names.index("slice-xy")
 

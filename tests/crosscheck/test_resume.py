@@ -117,7 +117,7 @@ def test_the_report_still_tells_what_was_not_found(folder):
     kill_halfway(config)
     assert report_of(config, "--resume")["earlier_slices"] > 0
     facts = read_page(f"{output_of(config)}.report.html").facts
-    for name in ("Axis offset", "Axis tilt", "Direction"):
+    for name in ("Centre of rotation", "Axis tilt", "Direction"):
         assert facts[name].endswith('("auto", but not found)')
 
 

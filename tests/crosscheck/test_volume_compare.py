@@ -79,7 +79,7 @@ def test_what_is_not_finite_never_passes(value, options, folder):
         (["--tolerance", "psnr=3"], "give a number"),
         (["--tolerance"], "give a number"),
         (["c.tif"], "a third"),
-        (["--overwrite"], "does not go with"),
+        (["--overwrite"], "cannot be used with"),
     ],
 )
 def test_refusals(options, words, folder):

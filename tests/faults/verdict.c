@@ -178,7 +178,7 @@ static const char *check_file(const char *path, const struct outcome *outcome,
         return NULL;
     if (not_new)
         return entries_agree(entry, earlier) ? NULL : say("%s of the earlier result has changed", path);
-    if (is_report(path) && strstr(outcome->log, "a report of an earlier result may be left"))
+    if (is_report(path) && strstr(outcome->log, "the report of the previous volume could not be removed"))
         return NULL;
     if (!entry && wanted)
         return names_cause(outcome->log, outcome) ? NULL : say("%s is missing, and nothing says why", path);

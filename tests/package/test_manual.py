@@ -120,5 +120,5 @@ def test_completion_offers_just_the_options_that_a_command_takes(prefix, folder)
         for option in OPTIONS:
             value = {"--set": ["filter.cutoff=1"], "--tolerance": ["1"]}.get(option, [])
             arguments = [*command.split(), *(folder / path for path in paths), option, *value]
-            is_taken = not re.search("does not go with|unknown option", program.call(*arguments).stderr)
+            is_taken = not re.search("cannot be used with|unknown option", program.call(*arguments).stderr)
             assert (option in line.split()) == is_taken, arguments

@@ -1,6 +1,6 @@
 /* Voxels that hold their own index show which ones were picked. */
 #include "report/samples.h"
-#include "report/volume_section.h"
+#include "report/sections.h"
 #include "tests/support/support.h"
 
 #include <math.h>
@@ -104,17 +104,17 @@ static void test_outliers_do_not_set_the_window(void **state)
     voxels[5050] = 1e9F;
     voxels[20] = -1e9F;
     samples_take(&samples, (struct span){0, 1}, voxels);
-    struct appraisal appraisal = volume_section_appraise(&samples);
-    assert_near(appraisal.window[0], 0, 500);
-    assert_near(appraisal.window[1], 10000, 500);
-    assert_null(appraisal.symptom);
+    struct volume_check check = volume_section_check(&samples);
+    assert_near(check.window[0], 0, 500);
+    assert_near(check.window[1], 10000, 500);
+    assert_null(check.symptom);
 
     voxels[30] = NAN;
     voxels[40] = INFINITY;
     samples_take(&samples, (struct span){0, 1}, voxels);
-    appraisal = volume_section_appraise(&samples);
-    assert_near(appraisal.window[1], 10000, 500);
-    require(appraisal.symptom && strstr(appraisal.symptom, "not finite"), "NaN went unnoticed");
+    check = volume_section_check(&samples);
+    assert_near(check.window[1], 10000, 500);
+    require(check.symptom && strstr(check.symptom, "NaN or infinite"), "NaN went unnoticed");
     free(voxels);
     samples_free(&samples);
     mask_free(&mask);

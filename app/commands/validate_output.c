@@ -1,4 +1,4 @@
-#include "app/commands/verdict.h"
+#include "app/commands/validate_output.h"
 
 #include "report/figure.h"
 #include "report/plot.h"
@@ -21,7 +21,7 @@ static struct short_text limit_text(const struct grade *grade)
     return text_short("%s %.3g", figure_has_lower_limit(grade->kind) ? "at least" : "within", grade->limit);
 }
 
-void verdict_print(const struct verdict *verdict, const struct phantom *phantom, struct console *console)
+void validation_print(const struct verdict *verdict, const struct phantom *phantom, struct console *console)
 {
     for (const struct grade *grade = verdict->grades; grade < verdict->grades + verdict->count; grade++)
         console_print(console, "%-21s %-16s %10s  %-15s %s", figure_name(grade->kind),
@@ -33,13 +33,13 @@ void verdict_print(const struct verdict *verdict, const struct phantom *phantom,
     console_print(console, "%s", verdict->missed_count ? "FAILED" : "passed");
 }
 
-/* The sums' last bits depend on the order in which slices arrive. */
+/* Rounded so that the output is reproducible: the last bits of the sums depend on the order of the slices. */
 static cJSON *json_figure(double value)
 {
     return json_number(text_rounded(value, 6));
 }
 
-cJSON *verdict_json(const struct verdict *verdict, const struct phantom *phantom, cJSON *result)
+cJSON *validation_json(const struct verdict *verdict, const struct phantom *phantom, cJSON *result)
 {
     cJSON *figures = cJSON_CreateArray(), *left_out = cJSON_CreateObject();
     for (const struct grade *grade = verdict->grades; grade < verdict->grades + verdict->count; grade++) {
@@ -72,7 +72,7 @@ static void plot_mtf(const struct verdict *verdict, const struct inspection *ins
         expected[i] = expectation_mtf(expectation, per_mm[i] * expectation->pixel_mm);
     }
     const struct plot_series series[] = {{"measured", per_mm, measured, POINTS, SERIES_LINE},
-                                         {"the filter's own", per_mm, expected, POINTS, SERIES_DASHED}};
+                                         {"theory for this filter", per_mm, expected, POINTS, SERIES_DASHED}};
     html_plot(html,
               &(struct plot){"mtf", "MTF across the phantom's walls", "cycles/mm", "MTF", series, 2, {0, 1}});
 }
@@ -86,8 +86,8 @@ static void draw_errors(const struct inspection *inspection, struct html *html)
         const int along = picture->axes[1];
         html_figure(
             html, &(struct figure){.id = i ? "difference-xz" : "difference-xy",
-                                   .caption = i ? "Volume minus truth, along the axis"
-                                                : "Volume minus truth, in the middle slice",
+                                   .caption = i ? "Volume minus ground truth, vertical slice"
+                                                : "Volume minus ground truth, middle axial slice",
                                    .values = picture->values,
                                    .columns = picture->counts[0],
                                    .rows = picture->counts[1],
@@ -99,17 +99,17 @@ static void draw_errors(const struct inspection *inspection, struct html *html)
     }
 }
 
-void verdict_write_html(const struct verdict *verdict, const struct inspection *inspection, bool is_simulated,
-                        struct html *html)
+void validation_write_html(const struct verdict *verdict, const struct inspection *inspection,
+                           bool is_simulated, struct html *html)
 {
     html_heading(html, "Validation");
     html_banner(html, verdict->missed_count ? MARK_FAIL : MARK_PASS,
                 "%s: %d of %d figures are within their limits.", verdict->missed_count ? "Failed" : "Passed",
                 verdict->count - verdict->missed_count, verdict->count);
-    html_paragraph(html, "%s is graded against the %s phantom.",
+    html_paragraph(html, "%s is compared with the %s phantom.",
                    is_simulated ? "A simulated scan" : "The existing scan",
                    phantom_kind_name(inspection->job->config.simulation.phantom.kind));
-    html_begin_table(html, (const char *const[]){"Figure", "Of", "Value", "Limit"}, 4);
+    html_begin_table(html, (const char *const[]){"Figure", "Shape", "Value", "Limit"}, 4);
     for (const struct grade *grade = verdict->grades; grade < verdict->grades + verdict->count; grade++) {
         const struct short_text shape = shape_name(inspection->phantom, grade->shape),
                                 value = value_text(grade), limit = limit_text(grade);
@@ -128,7 +128,7 @@ void verdict_write_html(const struct verdict *verdict, const struct inspection *
                                         verdict->height_count, SERIES_DOTS};
     if (!verdict->left_out[FIGURE_CONE_FALLOFF])
         html_plot(html, &(struct plot){"falloff",
-                                       "Error of the mean, by cone angle",
+                                       "Error of the mean value against the cone angle",
                                        "cone angle (degrees)",
                                        "error (%)",
                                        &falloff,

@@ -1,0 +1,17 @@
+/* Shows the results of `fdkrecon validate`: as text, as JSON and in the report. */
+#ifndef FDK_APP_COMMANDS_VALIDATE_OUTPUT_H
+#define FDK_APP_COMMANDS_VALIDATE_OUTPUT_H
+
+#include "app/summary.h"
+#include "report/html.h"
+#include "run/validate/grade.h"
+
+void validation_print(const struct verdict *verdict, const struct phantom *phantom, struct console *console);
+
+/* Adds the figures to `result`, as json_with() does. */
+cJSON *validation_json(const struct verdict *verdict, const struct phantom *phantom, cJSON *result);
+
+void validation_write_html(const struct verdict *verdict, const struct inspection *inspection,
+                           bool is_simulated, struct html *html);
+
+#endif
