@@ -4,7 +4,7 @@
 
 #include "align/align.h"
 #include "align/slots.h"
-#include "core/pages.h"
+#include "os/memory.h"
 
 /* One dimension of the stack, in terms of the scan's images as they are read. */
 struct stack_side {

@@ -1,9 +1,9 @@
 #include "app/companions.h"
 
 #include "config/resolved.h"
-#include "core/clock.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
+#include "os/clock.h"
 #include "run/resume/fingerprint.h"
 #include "run/resume/run.h"
 

@@ -1,7 +1,7 @@
 #include "app/console.h"
 
-#include "core/clock.h"
 #include "core/size.h"
+#include "os/clock.h"
 
 #include <math.h>
 #include <signal.h>
@@ -60,12 +60,12 @@ static void write_line(struct console *console, FILE *stream, const char *prefix
     for (char *byte = line; *byte; byte++)
         if ((unsigned char)*byte < ' ' || *byte == 0x7F)
             *byte = '?';
-    pthread_mutex_lock(&console->lock);
+    mutex_lock(&console->lock);
     /* In a batch, another scan's console may have drawn a bar, so always erase the line. */
     console->shows_bar |= console->label && console->is_terminal;
     erase_bar(console);
     fprintf(stream, "%s\n", line);
-    pthread_mutex_unlock(&console->lock);
+    mutex_unlock(&console->lock);
 }
 
 static void show_note(void *context, enum note_level level, const char *text)
@@ -73,10 +73,10 @@ static void show_note(void *context, enum note_level level, const char *text)
     struct console *console = context;
     if (level != NOTE_DETAIL) {
         struct error ignored;
-        pthread_mutex_lock(&console->lock);
+        mutex_lock(&console->lock);
         console->has_lost_note |= !text_list_take(
             level == NOTE_WARNING ? &console->warnings : &console->notices, strdup(text), &ignored);
-        pthread_mutex_unlock(&console->lock);
+        mutex_unlock(&console->lock);
     }
     if (level == NOTE_WARNING) {
         write_line(console, stderr, "warning: ", text);
@@ -110,7 +110,7 @@ static bool is_due(const struct console *console, double fraction, double waited
 static void show_progress(void *context, double fraction)
 {
     struct console *console = context;
-    pthread_mutex_lock(&console->lock);
+    mutex_lock(&console->lock);
     const double now_seconds = clock_seconds();
     if (console->activity && !console->options->quiet && fraction > 0 &&
         is_due(console, fraction, now_seconds - console->last_shown_seconds)) {
@@ -127,7 +127,7 @@ static void show_progress(void *context, double fraction)
         console->last_shown_seconds = now_seconds;
         console->last_shown_fraction = fraction;
     }
-    pthread_mutex_unlock(&console->lock);
+    mutex_unlock(&console->lock);
 }
 
 void console_open(struct console *console, const struct options *options, double start_seconds)
@@ -138,7 +138,7 @@ void console_open(struct console *console, const struct options *options, double
                                 start_seconds,
                                 .is_terminal =
                                     isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0)};
-    pthread_mutex_init(&console->lock, NULL);
+    mutex_init(&console->lock);
 
     /* A second Ctrl-C ends the process at once. SIGTERM stays caught, since schedulers send it more than
      * once. */
@@ -160,7 +160,7 @@ void console_open_for_scan(struct console *console, const struct console *batch,
     *console = (struct console){batch->observer, batch->options, clock_seconds(), label,
                                 .is_terminal = batch->is_terminal};
     console->observer.context = console;
-    pthread_mutex_init(&console->lock, NULL);
+    mutex_init(&console->lock);
 }
 
 void console_close(struct console *console)
@@ -169,17 +169,17 @@ void console_close(struct console *console)
     erase_bar(console);
     text_list_free(&console->warnings);
     text_list_free(&console->notices);
-    pthread_mutex_destroy(&console->lock);
+    mutex_destroy(&console->lock);
 }
 
 void console_set_activity(struct console *console, const char *activity)
 {
-    pthread_mutex_lock(&console->lock);
+    mutex_lock(&console->lock);
     erase_bar(console);
     console->activity = activity;
     console->activity_start_seconds = console->last_shown_seconds = clock_seconds();
     console->last_shown_fraction = 0;
-    pthread_mutex_unlock(&console->lock);
+    mutex_unlock(&console->lock);
 }
 
 __attribute__((format(printf, 3, 0))) static void write_formatted(struct console *console, FILE *stream,

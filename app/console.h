@@ -6,8 +6,7 @@
 #include "app/options.h"
 #include "config/json_value.h"
 #include "core/observer.h"
-
-#include <pthread.h>
+#include "os/thread.h"
 
 struct console {
     struct observer observer; /* passes the library's notes and progress to this console */
@@ -16,7 +15,7 @@ struct console {
     const char *label; /* in a batch, the scan's name, which prefixes each line; else NULL */
     cJSON *result;     /* in a batch, the scan's JSON result, kept for the batch's table */
 
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct text_list warnings, notices;
     bool has_lost_note; /* an allocation failed, so the two lists are incomplete */
     bool is_terminal, shows_bar, has_printed_json;

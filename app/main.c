@@ -3,7 +3,7 @@
 #include "app/commands/commands.h"
 #include "app/help.h"
 #include "app/job_config.h"
-#include "core/clock.h"
+#include "os/clock.h"
 #include "run/cluster/launcher.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "app/restart.h"
 
-#include "core/host.h"
 #include "core/size.h"
+#include "core/text.h"
 #include "io/file/file.h"
 
 #include <errno.h>
@@ -72,7 +72,7 @@ bool restart_is_waiting(void)
 
 static cJSON *read_progress(void)
 {
-    const int descriptor = host_count_in(VARIABLE);
+    const int descriptor = text_to_count(getenv(VARIABLE));
     const off_t bytes = descriptor > STDERR_FILENO ? lseek(descriptor, 0, SEEK_END) : -1;
     if (bytes < 0)
         return NULL;

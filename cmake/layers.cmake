@@ -7,7 +7,7 @@ function(add_layers library)
     add_library(${library} STATIC ${sources})
 endfunction()
 
-add_layers(fdk_core os core geometry)
+add_layers(fdk_core os/posix core geometry)
 target_link_libraries(fdk_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_subdirectory(kernels)

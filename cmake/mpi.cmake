@@ -14,7 +14,7 @@ endif()
 message(STATUS "fdkrecon: building the MPI plug-in with ${MPI_C_LIBRARIES}")
 
 add_library(fdk_mpi MODULE run/cluster/mpi_plugin.c)
-target_link_libraries(fdk_mpi PRIVATE MPI::MPI_C)
+target_link_libraries(fdk_mpi PRIVATE MPI::MPI_C fdk_core)
 set_target_properties(fdk_mpi PROPERTIES OUTPUT_NAME fdkrecon-mpi PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
     C_VISIBILITY_PRESET default INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 add_dependencies(fdk_recon fdk_mpi)

@@ -1,17 +1,17 @@
 #include "core/pool.h"
 
-#include "core/clock.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 struct pool {
-    pthread_mutex_t lock;
-    pthread_cond_t work_arrived;
+    struct mutex lock;
+    struct condition work_arrived;
     struct task_group *queues[2]; /* by priority: the groups with tasks left to start */
     bool closing;
     int thread_count, numbered_threads;
-    pthread_t threads[];
+    struct thread threads[];
 };
 
 static void dequeue(struct pool *pool, const struct task_group *group)
@@ -31,14 +31,14 @@ static void run_next_task(struct pool *pool, struct task_group *group, int threa
     group->running++;
     if (group->started == group->count)
         dequeue(pool, group);
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
 
     struct error error;
     const double start_seconds = clock_seconds();
     const bool ok = group->function(group->context, index, thread, &error);
     const double busy_seconds = clock_seconds() - start_seconds;
 
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     group->busy_seconds += busy_seconds;
     if (!ok && index < group->failed_index) {
         group->failed_index = index;
@@ -47,34 +47,34 @@ static void run_next_task(struct pool *pool, struct task_group *group, int threa
         dequeue(pool, group);
     }
     if (--group->running == 0 && group->started == group->count)
-        pthread_cond_signal(&group->finished);
+        condition_signal(&group->finished);
 }
 
 static void *serve(void *argument)
 {
     struct pool *pool = argument;
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     const int thread = pool->numbered_threads++;
     while (!pool->closing) {
         struct task_group *group = pool->queues[pool->queues[TASK_URGENT] ? TASK_URGENT : TASK_NORMAL];
         if (group)
             run_next_task(pool, group, thread);
         else
-            pthread_cond_wait(&pool->work_arrived, &pool->lock);
+            condition_wait(&pool->work_arrived, &pool->lock);
     }
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
     return NULL;
 }
 
 bool pool_create(int threads, struct pool **result, struct error *error)
 {
-    struct pool *pool = calloc(1, sizeof *pool + (size_t)threads * sizeof(pthread_t));
+    struct pool *pool = calloc(1, sizeof *pool + (size_t)threads * sizeof(struct thread));
     if (!pool)
         return OUT_OF_MEMORY(error, "a thread pool");
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->work_arrived, NULL);
+    mutex_init(&pool->lock);
+    condition_init(&pool->work_arrived);
     for (; pool->thread_count < threads; pool->thread_count++) {
-        const int code = pthread_create(&pool->threads[pool->thread_count], NULL, serve, pool);
+        const int code = thread_start(&pool->threads[pool->thread_count], serve, pool);
         if (code) {
             pool_destroy(pool);
             return FAIL(error, "cannot start %d threads: %s; lower compute.threads", threads, strerror(code));
@@ -88,14 +88,14 @@ void pool_destroy(struct pool *pool)
 {
     if (!pool)
         return;
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     pool->closing = true;
-    pthread_cond_broadcast(&pool->work_arrived);
-    pthread_mutex_unlock(&pool->lock);
+    condition_broadcast(&pool->work_arrived);
+    mutex_unlock(&pool->lock);
     for (int i = 0; i < pool->thread_count; i++)
-        pthread_join(pool->threads[i], NULL);
-    pthread_cond_destroy(&pool->work_arrived);
-    pthread_mutex_destroy(&pool->lock);
+        thread_join(&pool->threads[i]);
+    condition_destroy(&pool->work_arrived);
+    mutex_destroy(&pool->lock);
     free(pool);
 }
 
@@ -109,26 +109,26 @@ void pool_start(struct pool *pool, struct task_group *group, enum task_priority 
 {
     *group =
         (struct task_group){.function = function, .context = context, .count = count, .failed_index = count};
-    pthread_cond_init(&group->finished, NULL);
+    condition_init(&group->finished);
     if (count == 0)
         return;
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     struct task_group **link = &pool->queues[priority];
     while (*link)
         link = &(*link)->next;
     *link = group;
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
     for (int i = 0; i < count && i < pool->thread_count; i++)
-        pthread_cond_signal(&pool->work_arrived);
+        condition_signal(&pool->work_arrived);
 }
 
 bool pool_wait(struct pool *pool, struct task_group *group, struct error *error)
 {
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     while (group->started < group->count || group->running)
-        pthread_cond_wait(&group->finished, &pool->lock);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_destroy(&group->finished);
+        condition_wait(&group->finished, &pool->lock);
+    mutex_unlock(&pool->lock);
+    condition_destroy(&group->finished);
     if (group->failed_index == group->count)
         return true;
     *error = group->error;

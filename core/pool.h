@@ -3,8 +3,7 @@
 #define FDK_CORE_POOL_H
 
 #include "core/error.h"
-
-#include <pthread.h>
+#include "os/thread.h"
 
 struct pool;
 
@@ -21,7 +20,7 @@ struct task_group {
     int count, started, running, failed_index;
     double busy_seconds; /* after pool_wait(): the tasks' durations, added up */
     struct error error;
-    pthread_cond_t finished;
+    struct condition finished;
     struct task_group *next;
 };
 

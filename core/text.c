@@ -4,6 +4,7 @@
 #include "core/size.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,6 +80,13 @@ int text_edit_distance(const char *a, const char *b)
         }
     }
     return edits[b_length];
+}
+
+int text_to_count(const char *text)
+{
+    char *end = NULL;
+    const long count = text ? strtol(text, &end, 10) : -1;
+    return text && end != text && !*end && count >= 0 && count <= INT_MAX ? (int)count : -1;
 }
 
 /* The length of the valid sequence that starts here, or 0. */

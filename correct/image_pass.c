@@ -1,6 +1,6 @@
 #include "correct/image_pass.h"
 
-#include "core/pages.h"
+#include "os/memory.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 #include "correct/rings.h"
 
-#include "core/pages.h"
 #include "correct/fields.h"
 #include "correct/pattern.h"
 #include "kernels/pixel.h"
+#include "os/memory.h"
 
 /* More would lower the mean's noise too little to be worth reading. Each half's sum of 16-bit counts is
  * exact. */

@@ -1,7 +1,7 @@
 #include "correct/stuck_pixels.h"
 
-#include "core/pages.h"
 #include "correct/stuck_search.h"
+#include "os/memory.h"
 
 #include <float.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 #include "correct/zingers.h"
 
-#include "core/pages.h"
 #include "core/statistics.h"
 #include "kernels/pixel.h"
+#include "os/memory.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

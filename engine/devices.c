@@ -96,7 +96,7 @@ void device_set_start_shared(const struct devices_config *wanted, const struct n
     memset(set, 0, sizeof *set);
     set->wanted = *wanted;
     set->node = *node;
-    set->is_opening = pthread_create(&set->opener, NULL, open_all, set) == 0;
+    set->is_opening = thread_start(&set->opener, open_all, set) == 0;
     if (!set->is_opening)
         open_all(set);
 }
@@ -104,7 +104,7 @@ void device_set_start_shared(const struct devices_config *wanted, const struct n
 static void await_opener(struct device_set *set)
 {
     if (set->is_opening)
-        pthread_join(set->opener, NULL);
+        thread_join(&set->opener);
     set->is_opening = false;
 }
 

@@ -25,7 +25,7 @@ struct device_set {
     struct node_share node;
     int gpu_count;
     struct error no_gpu;
-    pthread_t opener;
+    struct thread opener;
     bool is_opening, is_equipped;
 };
 

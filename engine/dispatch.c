@@ -14,8 +14,8 @@ struct worker_state {
 struct dispatch {
     const struct observer *observer;
     int slab_count, slab_buffers;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    struct mutex lock;
+    struct condition changed;
 
     int next_slab, done_count;
     int returned[MOST_IN_FLIGHT], returned_count;
@@ -33,8 +33,8 @@ bool dispatch_create(int slab_count, int worker_count, int slab_buffers, const s
     if (!dispatch)
         return OUT_OF_MEMORY(error, "the queue of slabs");
     *dispatch = (struct dispatch){observer, slab_count, slab_buffers, .living_count = worker_count};
-    pthread_mutex_init(&dispatch->lock, NULL);
-    pthread_cond_init(&dispatch->changed, NULL);
+    mutex_init(&dispatch->lock);
+    condition_init(&dispatch->changed);
     *result = dispatch;
     return true;
 }
@@ -43,8 +43,8 @@ void dispatch_destroy(struct dispatch *dispatch)
 {
     if (!dispatch)
         return;
-    pthread_cond_destroy(&dispatch->changed);
-    pthread_mutex_destroy(&dispatch->lock);
+    condition_destroy(&dispatch->changed);
+    mutex_destroy(&dispatch->lock);
     free(dispatch);
 }
 
@@ -55,8 +55,8 @@ static bool is_over(const struct dispatch *dispatch)
 
 static void announce_and_unlock(struct dispatch *dispatch)
 {
-    pthread_cond_broadcast(&dispatch->changed);
-    pthread_mutex_unlock(&dispatch->lock);
+    condition_broadcast(&dispatch->changed);
+    mutex_unlock(&dispatch->lock);
 }
 
 /* A worker that finds the queue empty still waits for the end, since another may yet give a slab back. */
@@ -64,7 +64,7 @@ bool dispatch_take(struct dispatch *dispatch, int worker, struct assignment *ass
 {
     struct worker_state *state = &dispatch->workers[worker];
     bool is_taken = false;
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     while (!is_taken && !is_over(dispatch) && !state->is_lost) {
         int buffer = 0;
         while (buffer < dispatch->slab_buffers && state->is_busy[buffer])
@@ -77,38 +77,38 @@ bool dispatch_take(struct dispatch *dispatch, int worker, struct assignment *ass
             *assignment = (struct assignment){worker, buffer, slab};
             state->is_busy[buffer] = true;
         } else {
-            pthread_cond_wait(&dispatch->changed, &dispatch->lock);
+            condition_wait(&dispatch->changed, &dispatch->lock);
         }
     }
-    pthread_mutex_unlock(&dispatch->lock);
+    mutex_unlock(&dispatch->lock);
     return is_taken;
 }
 
 void dispatch_computed(struct dispatch *dispatch, struct assignment assignment)
 {
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     dispatch->computed[(dispatch->computed_first + dispatch->computed_count++) % MOST_IN_FLIGHT] = assignment;
     announce_and_unlock(dispatch);
 }
 
 bool dispatch_next_computed(struct dispatch *dispatch, struct assignment *assignment)
 {
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     while (!is_over(dispatch) && dispatch->computed_count == 0)
-        pthread_cond_wait(&dispatch->changed, &dispatch->lock);
+        condition_wait(&dispatch->changed, &dispatch->lock);
     const bool has_one = !is_over(dispatch);
     if (has_one) {
         *assignment = dispatch->computed[dispatch->computed_first];
         dispatch->computed_first = (dispatch->computed_first + 1) % MOST_IN_FLIGHT;
         dispatch->computed_count--;
     }
-    pthread_mutex_unlock(&dispatch->lock);
+    mutex_unlock(&dispatch->lock);
     return has_one;
 }
 
 void dispatch_done(struct dispatch *dispatch, struct assignment assignment)
 {
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     dispatch->workers[assignment.worker].is_busy[assignment.buffer] = false;
     dispatch->done_count++;
     announce_and_unlock(dispatch);
@@ -117,7 +117,7 @@ void dispatch_done(struct dispatch *dispatch, struct assignment assignment)
 void dispatch_lose_worker(struct dispatch *dispatch, int worker, const char *label,
                           const struct assignment *failed, const struct error *cause)
 {
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     if (failed)
         dispatch->returned[dispatch->returned_count++] = failed->slab;
     if (!dispatch->workers[worker].is_lost && !is_over(dispatch)) {
@@ -134,7 +134,7 @@ void dispatch_lose_worker(struct dispatch *dispatch, int worker, const char *lab
 
 void dispatch_abort(struct dispatch *dispatch, const struct error *cause)
 {
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     if (dispatch->failure.kind == ERROR_NONE)
         dispatch->failure = *cause;
     announce_and_unlock(dispatch);
@@ -145,10 +145,10 @@ bool dispatch_is_healthy(struct dispatch *dispatch, struct error *error)
     struct error stop;
     if (!observer_may_continue(dispatch->observer, &stop))
         dispatch_abort(dispatch, &stop);
-    pthread_mutex_lock(&dispatch->lock);
+    mutex_lock(&dispatch->lock);
     const bool is_healthy = dispatch->failure.kind == ERROR_NONE;
     if (!is_healthy)
         *error = dispatch->failure;
-    pthread_mutex_unlock(&dispatch->lock);
+    mutex_unlock(&dispatch->lock);
     return is_healthy;
 }

@@ -1,6 +1,6 @@
 #include "engine/link.h"
 
-#include "core/pages.h"
+#include "os/memory.h"
 
 #include <string.h>
 

@@ -181,7 +181,7 @@ bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, sla
         pipeline.total_slices += slab_slice_count(&job->plan.slabs[i]);
     }
     for (int i = 0; i < worker_count; i++)
-        pthread_mutex_init(&pipeline.turns[i], NULL);
+        mutex_init(&pipeline.turns[i]);
     struct drain drain = {&pipeline, sink, listener, .report = report};
     struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
     bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
@@ -214,7 +214,7 @@ bool pipeline_run_part(const struct job *job, const struct slice_sink *sink, sla
     dispatch_destroy(pipeline.dispatch);
     free(workers);
     for (int i = 0; i < worker_count; i++)
-        pthread_mutex_destroy(&pipeline.turns[i]);
+        mutex_destroy(&pipeline.turns[i]);
     return ok;
 }
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 struct resource_cache {
-    pthread_mutex_t lock;
-    pthread_cond_t turn_ended;
+    struct mutex lock;
+    struct condition turn_ended;
     int lent_count, present_ticket;
     struct pool *pool;
     bool keeps_rings;
@@ -21,8 +21,8 @@ bool resource_cache_create(bool keeps_rings, struct resource_cache **result, str
     struct resource_cache *cache = calloc(1, sizeof *cache);
     if (!cache)
         return OUT_OF_MEMORY(error, "a batch");
-    pthread_mutex_init(&cache->lock, NULL);
-    pthread_cond_init(&cache->turn_ended, NULL);
+    mutex_init(&cache->lock);
+    condition_init(&cache->turn_ended);
     cache->keeps_rings = keeps_rings;
     ring_store_create(&cache->rings);
     *result = cache;
@@ -42,26 +42,26 @@ void resource_cache_destroy(struct resource_cache *cache)
     for (int i = 0; i < cache->shelf_count; i++)
         cache->shelf[i].backend->close(cache->shelf[i].device);
     pool_destroy(cache->pool);
-    pthread_cond_destroy(&cache->turn_ended);
-    pthread_mutex_destroy(&cache->lock);
+    condition_destroy(&cache->turn_ended);
+    mutex_destroy(&cache->lock);
     free(cache);
 }
 
 struct resource_lease resource_cache_lease(struct resource_cache *cache)
 {
-    pthread_mutex_lock(&cache->lock);
+    mutex_lock(&cache->lock);
     const struct resource_lease lease = {cache, .ticket = cache->lent_count++};
-    pthread_mutex_unlock(&cache->lock);
+    mutex_unlock(&cache->lock);
     return lease;
 }
 
 static void await_turn(const struct resource_lease *lease)
 {
     struct resource_cache *cache = lease->cache;
-    pthread_mutex_lock(&cache->lock);
+    mutex_lock(&cache->lock);
     while (cache->present_ticket != lease->ticket)
-        pthread_cond_wait(&cache->turn_ended, &cache->lock);
-    pthread_mutex_unlock(&cache->lock);
+        condition_wait(&cache->turn_ended, &cache->lock);
+    mutex_unlock(&cache->lock);
 }
 
 void resource_lease_end(struct resource_lease *lease)
@@ -70,10 +70,10 @@ void resource_lease_end(struct resource_lease *lease)
         return;
     await_turn(lease);
     lease->is_over = true;
-    pthread_mutex_lock(&lease->cache->lock);
+    mutex_lock(&lease->cache->lock);
     lease->cache->present_ticket++;
-    pthread_cond_broadcast(&lease->cache->turn_ended);
-    pthread_mutex_unlock(&lease->cache->lock);
+    condition_broadcast(&lease->cache->turn_ended);
+    mutex_unlock(&lease->cache->lock);
 }
 
 struct pool *resource_lease_pool(const struct resource_lease *lease, int threads)
@@ -82,10 +82,10 @@ struct pool *resource_lease_pool(const struct resource_lease *lease, int threads
         return NULL;
     struct resource_cache *cache = lease->cache;
     struct error ignored;
-    pthread_mutex_lock(&cache->lock);
+    mutex_lock(&cache->lock);
     const bool has_pool = cache->pool || pool_create(threads, &cache->pool, &ignored);
     struct pool *pool = has_pool && pool_threads(cache->pool) == threads ? cache->pool : NULL;
-    pthread_mutex_unlock(&cache->lock);
+    mutex_unlock(&cache->lock);
     return pool;
 }
 

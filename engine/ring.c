@@ -24,7 +24,7 @@ static void free_spare(struct spare_ring *spare)
 void ring_store_create(struct ring_store *store)
 {
     store->count = 0;
-    pthread_mutex_init(&store->lock, NULL);
+    mutex_init(&store->lock);
 }
 
 static void empty_store(struct ring_store *store)
@@ -36,13 +36,13 @@ static void empty_store(struct ring_store *store)
 void ring_store_free(struct ring_store *store)
 {
     empty_store(store);
-    pthread_mutex_destroy(&store->lock);
+    mutex_destroy(&store->lock);
 }
 
 /* If none fits, the job is of another size, and the others would only take up room. */
 static bool take_spare(struct ring_store *store, uint64_t bytes, struct spare_ring *spare)
 {
-    pthread_mutex_lock(&store->lock);
+    mutex_lock(&store->lock);
     int place = 0;
     while (place < store->count && store->spares[place].pages.bytes != bytes)
         place++;
@@ -53,17 +53,17 @@ static bool take_spare(struct ring_store *store, uint64_t bytes, struct spare_ri
     } else {
         empty_store(store);
     }
-    pthread_mutex_unlock(&store->lock);
+    mutex_unlock(&store->lock);
     return is_found;
 }
 
 static bool give_spare(struct ring_store *store, const struct spare_ring *spare)
 {
-    pthread_mutex_lock(&store->lock);
+    mutex_lock(&store->lock);
     const bool has_room = store->count < COUNT_OF(store->spares);
     if (has_room)
         store->spares[store->count++] = *spare;
-    pthread_mutex_unlock(&store->lock);
+    mutex_unlock(&store->lock);
     return has_room;
 }
 

@@ -3,9 +3,9 @@
 #ifndef FDK_ENGINE_RING_H
 #define FDK_ENGINE_RING_H
 
-#include "core/pages.h"
 #include "engine/devices.h"
 #include "engine/plan.h"
+#include "os/memory.h"
 
 struct ring_buffer {
     char *memory;
@@ -23,7 +23,7 @@ struct spare_ring {
 
 /* The memory of rings that have been freed, still pinned, for rings of the same size to take over. */
 struct ring_store {
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct spare_ring spares[MOST_WORKERS + 1];
     int count;
 };

@@ -1,6 +1,6 @@
 #include "engine/row_cache.h"
 
-#include "core/pages.h"
+#include "os/memory.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ struct row_cache {
     int *held;          /* for each view and place: the row there plus one, or 0 */
     struct span *users; /* for each row: the slabs that need it */
     _Atomic uint64_t rows_read;
-    pthread_mutex_t
+    struct mutex
         locks[LOCKS]; /* held while reading, so that another worker waits rather than read the same */
 };
 
@@ -41,7 +41,7 @@ bool row_cache_create(const struct scan *scan, const struct calibration *calibra
                                 calloc(places + 1, sizeof *cache->held),
                                 .users = calloc((size_t)scan->window.rows, sizeof *cache->users)};
     for (int i = 0; i < LOCKS; i++)
-        pthread_mutex_init(&cache->locks[i], NULL);
+        mutex_init(&cache->locks[i]);
     if (!cache->rows.memory || !cache->held || !cache->users) {
         row_cache_destroy(cache);
         return OUT_OF_MEMORY(error, "the cache of rows; lower compute.host_memory_mb");
@@ -61,7 +61,7 @@ void row_cache_destroy(struct row_cache *cache)
     if (!cache)
         return;
     for (int i = 0; i < LOCKS; i++)
-        pthread_mutex_destroy(&cache->locks[i]);
+        mutex_destroy(&cache->locks[i]);
     pages_free(&cache->rows);
     free(cache->held);
     free(cache->users);
@@ -150,12 +150,12 @@ static bool fetch_part(struct row_cache *cache, struct shelf shelf, int slab_ind
         return true;
     if (cache->plan->cached_rows == 0)
         return read_rows(cache, shelf.view, band, samples, error);
-    pthread_mutex_lock(&cache->locks[shelf.view % LOCKS]);
+    mutex_lock(&cache->locks[shelf.view % LOCKS]);
     const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, shelf, error)) &&
                     copy_or_read(cache, shelf, band, samples, error);
     if (ok)
         keep_for_others(cache, shelf, slab_index, samples);
-    pthread_mutex_unlock(&cache->locks[shelf.view % LOCKS]);
+    mutex_unlock(&cache->locks[shelf.view % LOCKS]);
     return ok;
 }
 

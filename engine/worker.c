@@ -67,7 +67,7 @@ static int start_reading(struct worker *worker, struct ring_buffer *buffer, int 
     return slot + buffer->items.count;
 }
 
-static pthread_mutex_t *turn_of(const struct worker *worker)
+static struct mutex *turn_of(const struct worker *worker)
 {
     return &worker->pipeline->turns[device_set_first_sharer(&worker->pipeline->job->devices, worker->index)];
 }
@@ -75,10 +75,10 @@ static pthread_mutex_t *turn_of(const struct worker *worker)
 static bool compute_batch(const struct worker *worker, struct span batch, struct error *error)
 {
     const struct worker_device *entry = device_of(worker);
-    pthread_mutex_lock(turn_of(worker));
+    mutex_lock(turn_of(worker));
     const bool ok = entry->backend->filter(entry->device, batch, error) &&
                     entry->backend->backproject(entry->device, batch, error);
-    pthread_mutex_unlock(turn_of(worker));
+    mutex_unlock(turn_of(worker));
     return ok;
 }
 
@@ -131,10 +131,10 @@ static enum outcome compute_slab(struct worker *worker, struct assignment assign
         outcome = feed(worker, slab, &work, error);
     struct error ignored;
     ring_reclaim_all(&worker->ring, &ignored);
-    pthread_mutex_lock(turn_of(worker));
+    mutex_lock(turn_of(worker));
     if (outcome == OUTCOME_DONE && !entry->backend->end_slab(entry->device, error))
         outcome = OUTCOME_DEVICE_FAILED;
-    pthread_mutex_unlock(turn_of(worker));
+    mutex_unlock(turn_of(worker));
     pipeline->queued_work +=
         (outcome == OUTCOME_DONE ? pipeline_slab_work(pipeline, assignment.slab) : 0) - work;
     return outcome;
@@ -148,10 +148,10 @@ static bool prepare(struct worker *worker, struct error *error)
                      &worker->ring, error))
         return false;
     /* Planning an FFT loads code, which under compute-sanitizer can deadlock with another's first launch. */
-    pthread_mutex_lock(turn_of(worker));
+    mutex_lock(turn_of(worker));
     worker->has_allocated = entry->backend->allocate(entry->device, &job->parameters, &job->plan.capacity,
                                                      &entry->info.limits, job->pool, error);
-    pthread_mutex_unlock(turn_of(worker));
+    mutex_unlock(turn_of(worker));
     if (entry->backend->set_cancel_callback)
         entry->backend->set_cancel_callback(entry->device, job->observer);
     /* What a failed worker did get may be just what another one on the same card lacks. */
@@ -189,7 +189,7 @@ static void *work(void *argument)
 void worker_start(struct worker *worker, struct pipeline *pipeline, int index)
 {
     *worker = (struct worker){.pipeline = pipeline, .index = index};
-    const int code = pthread_create(&worker->thread, NULL, work, worker);
+    const int code = thread_start(&worker->thread, work, worker);
     worker->has_thread = code == 0;
     if (code) {
         struct error error;
@@ -201,7 +201,7 @@ void worker_start(struct worker *worker, struct pipeline *pipeline, int index)
 double worker_finish(struct worker *worker)
 {
     if (worker->has_thread)
-        pthread_join(worker->thread, NULL);
+        thread_join(&worker->thread);
     const double read_seconds = worker->ring.busy_seconds;
     if (worker->has_allocated)
         device_of(worker)->backend->release(device_of(worker)->device);

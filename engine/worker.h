@@ -21,7 +21,7 @@ struct pipeline {
     _Atomic int64_t queued_work;
     _Atomic int written_slices;
     /* For each device. Workers that share one hand it whole batches, so that each stage's time is its own. */
-    pthread_mutex_t turns[MOST_WORKERS];
+    struct mutex turns[MOST_WORKERS];
 };
 
 void pipeline_show_progress(const struct pipeline *pipeline);
@@ -35,7 +35,7 @@ struct worker {
     struct ring ring;
     int slab_index;
     bool has_allocated;
-    pthread_t thread;
+    struct thread thread;
     bool has_thread;
 };
 

@@ -1,11 +1,11 @@
 #include "job/job.h"
 
-#include "core/host.h"
 #include "engine/resource_cache.h"
 #include "job/autos.h"
 #include "job/budget.h"
 #include "methods/fdk/field_of_view.h"
 #include "methods/fdk/prepare.h"
+#include "os/host.h"
 #include "run/watch/watch.h"
 #include "scan/poses.h"
 

@@ -1,8 +1,8 @@
 #include "run/forecast.h"
 
-#include "core/clock.h"
 #include "engine/link.h"
 #include "engine/ring.h"
+#include "os/clock.h"
 #include "run/write_trial.h"
 
 #include <stdatomic.h>

@@ -1,8 +1,8 @@
 #include "run/write_trial.h"
 
-#include "core/clock.h"
-#include "core/pages.h"
 #include "core/text.h"
+#include "os/clock.h"
+#include "os/memory.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

@@ -4,9 +4,9 @@
 #include "app/commands/commands.h"
 #include "app/job_config.h"
 #include "app/restart.h"
-#include "core/clock.h"
 #include "engine/resource_cache.h"
 #include "io/file/file.h"
+#include "os/clock.h"
 #include "run/batch/finished.h"
 #include "run/batch/scan_list.h"
 
@@ -22,7 +22,7 @@ struct batch {
     struct resource_cache *resource_cache;
     bool may_restart; /* false under MPI, which would treat the restart as a crash */
 
-    pthread_mutex_t lock; /* guards progress.records and the members below */
+    struct mutex lock; /* guards progress.records and the members below */
     struct batch_progress progress;
     bool *has_record; /* for each scan */
     int next_scan;
@@ -207,24 +207,24 @@ static bool run_lane(void *context, int lane, int thread, struct error *error)
     (void)lane, (void)thread, (void)error;
     struct batch *batch = context;
     struct batch_progress *progress = &batch->progress;
-    pthread_mutex_lock(&batch->lock);
+    mutex_lock(&batch->lock);
     while (batch->next_scan < progress->paths.count && !batch->wants_restart) {
         const int scan = batch->next_scan;
         batch->next_scan += progress->share.count;
         if (batch->has_record[scan])
             continue;
         struct resource_lease lease = resource_cache_lease(batch->resource_cache);
-        pthread_mutex_unlock(&batch->lock);
+        mutex_unlock(&batch->lock);
         cJSON *record;
         const bool has_ended = run_scan(batch, scan, &lease, &record);
         resource_lease_end(&lease);
-        pthread_mutex_lock(&batch->lock);
+        mutex_lock(&batch->lock);
         if (has_ended)
             progress->records = json_with(progress->records, NULL, record);
         batch->has_record[scan] = has_ended;
         batch->wants_restart |= !has_ended;
     }
-    pthread_mutex_unlock(&batch->lock);
+    mutex_unlock(&batch->lock);
     return true;
 }
 
@@ -255,7 +255,7 @@ static void restart(struct batch *batch)
 
 bool command_batch(struct cluster *cluster, struct console *console, struct error *error)
 {
-    struct batch batch = {console->options, console, cluster, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct batch batch = {console->options, console, cluster, .lock = {{0}}};
     bool ok = restart_is_waiting() ? take_over(&batch, error) : begin(&batch, error);
     if (ok) {
         run_share(&batch, cluster->size == 1);

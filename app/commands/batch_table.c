@@ -1,7 +1,7 @@
 #include "app/commands/batch_table.h"
 
 #include "app/summary.h"
-#include "core/clock.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

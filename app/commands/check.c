@@ -3,7 +3,7 @@
 #include "app/commands/commands.h"
 #include "app/companions.h"
 #include "app/summary.h"
-#include "core/clock.h"
+#include "os/clock.h"
 #include "run/forecast.h"
 
 static void print_plan(const struct job *job, const struct forecast *forecast, struct console *console)

@@ -1,9 +1,9 @@
 /* `fdkrecon devices`: lists the GPUs and the CPU. --bandwidth also times copies to and from each GPU. */
 #include "app/commands/commands.h"
 #include "app/summary.h"
-#include "core/host.h"
 #include "engine/link.h"
 #include "kernels/cpu/instructions.h"
+#include "os/host.h"
 
 static const uint64_t COPY_BYTES = 64 * MIB;
 static const double COPY_SECONDS = 0.1;

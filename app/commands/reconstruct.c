@@ -3,7 +3,7 @@
 #include "app/companions.h"
 #include "app/result_json.h"
 #include "app/summary.h"
-#include "core/clock.h"
+#include "os/clock.h"
 #include "run/watch/watch.h"
 
 #include <string.h>

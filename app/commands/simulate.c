@@ -2,7 +2,7 @@
 #include "run/simulate/simulate.h"
 #include "app/commands/commands.h"
 #include "app/summary.h"
-#include "core/clock.h"
+#include "os/clock.h"
 
 bool command_simulate(const struct config *config, struct console *console, struct error *error)
 {

@@ -4,9 +4,9 @@
 #include "io/file/zlib_index.h"
 
 #include "io/image/readers.h"
+#include "os/thread.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
@@ -27,7 +27,7 @@ struct inflater {
 
 struct zlib_index {
     uint64_t file_offset, total_bytes, mark_distance_bytes;
-    pthread_mutex_t lock;                   /* for the cursors */
+    struct mutex lock;                      /* for the cursors */
     struct inflater *cursors[MOST_CURSORS]; /* the longest unused first */
     int cursor_count, cursor_capacity, mark_count;
     struct inflater *marks[]; /* marks[i] stands at i + 1 distances */
@@ -142,7 +142,7 @@ bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t 
     made->mark_distance_bytes = page_bytes * (uint64_t)pages_per_mark;
     made->mark_count = mark_count;
     made->cursor_capacity = pages_per_mark > 1 ? int_min(pages / PAGES_PER_CURSOR, MOST_CURSORS) : 0;
-    pthread_mutex_init(&made->lock, NULL);
+    mutex_init(&made->lock);
     if (!set_marks(made, file, observer, error)) {
         zlib_index_destroy(made);
         return false;
@@ -159,7 +159,7 @@ void zlib_index_destroy(struct zlib_index *index)
         inflater_destroy(index->marks[i]);
     for (int i = 0; i < index->cursor_count; i++)
         inflater_destroy(index->cursors[i]);
-    pthread_mutex_destroy(&index->lock);
+    mutex_destroy(&index->lock);
     free(index);
 }
 
@@ -183,14 +183,14 @@ static struct inflater *take_inflater(struct zlib_index *index, uint64_t offset)
     const uint64_t marks_passed = offset / index->mark_distance_bytes;
     uint64_t nearest_offset = marks_passed * index->mark_distance_bytes;
     int nearest = -1;
-    pthread_mutex_lock(&index->lock);
+    mutex_lock(&index->lock);
     for (int i = 0; i < index->cursor_count; i++)
         if (index->cursors[i]->offset >= nearest_offset && index->cursors[i]->offset <= offset) {
             nearest_offset = index->cursors[i]->offset;
             nearest = i;
         }
     struct inflater *cursor = nearest >= 0 ? remove_cursor(index, nearest) : NULL;
-    pthread_mutex_unlock(&index->lock);
+    mutex_unlock(&index->lock);
     return cursor ? cursor : inflater_create(index, marks_passed ? index->marks[marks_passed - 1] : NULL);
 }
 
@@ -198,10 +198,10 @@ static void leave_as_cursor(struct zlib_index *index, struct inflater *inflater)
 {
     struct inflater *spare = inflater;
     if (index->cursor_capacity > 0) {
-        pthread_mutex_lock(&index->lock);
+        mutex_lock(&index->lock);
         spare = index->cursor_count == index->cursor_capacity ? remove_cursor(index, 0) : NULL;
         index->cursors[index->cursor_count++] = inflater;
-        pthread_mutex_unlock(&index->lock);
+        mutex_unlock(&index->lock);
     }
     inflater_destroy(spare);
 }

@@ -2,11 +2,13 @@
 
 #include "core/text.h"
 #include "io/file/file.h"
+#include "os/clock.h"
+#include "os/host.h"
+#include "os/process.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -22,10 +24,10 @@ enum { RENEWAL_SECONDS = 2 };
 struct run_lease {
     char *folder, *path;
     int descriptor;
-    pthread_t thread;
+    struct thread thread;
     bool has_thread, is_ending;
-    pthread_mutex_t lock;
-    pthread_cond_t ending;
+    struct mutex lock;
+    struct condition ending;
 };
 
 /* Where a process's number has a meaning: containers on one host number theirs apart. */
@@ -36,30 +38,10 @@ struct host {
 static struct host this_host(void)
 {
     char name[65] = "";
-    struct stat numbering = {0};
-    gethostname(name, sizeof name - 1);
-    stat("/proc/self/ns/pid", &numbering);
+    host_name(name, sizeof name);
     struct host host = {""};
-    text_append(host.text, sizeof host.text, "@%s-%llu", name, (unsigned long long)numbering.st_ino);
+    text_append(host.text, sizeof host.text, "@%s-%llu", name, (unsigned long long)process_id_namespace());
     return host;
-}
-
-/* When a process started, in ticks since the boot, which tells it from a later one with its number. It is 0
- * if the process has ended or is hidden. */
-static unsigned long long start_of_process(pid_t process)
-{
-    enum { STATE_FIELD = 3, START_FIELD = 22 };
-    char text[1024] = "";
-    const int descriptor = open(text_short("/proc/%d/stat", (int)process).text, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return 0;
-    const char *at = read(descriptor, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    close(descriptor);
-    if (!at || strncmp(at, ") Z", 3) == 0)
-        return 0;
-    for (int field = STATE_FIELD; at && field <= START_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
 }
 
 static char *folder_of(const char *name)
@@ -79,11 +61,11 @@ static bool has_lapsed(const struct survey *survey, const char *lease, const str
     const char *host = strchr(lease, '@');
     if (host && strcmp(host, survey->host.text) == 0) {
         char *rest = NULL;
-        const pid_t process = (pid_t)strtol(lease + strlen(LEASE_PREFIX), &rest, 10);
-        const unsigned long long start = start_of_process(process);
+        const int process = (int)strtol(lease + strlen(LEASE_PREFIX), &rest, 10);
+        const unsigned long long start = process_start_time(process);
         if (start)
             return start != strtoull(rest + 1, NULL, 10);
-        if (kill(process, 0) != 0 && errno == ESRCH)
+        if (process_is_gone(process))
             return true;
     }
     return survey->now - status->st_mtime > RUN_LEASE_SECONDS;
@@ -146,27 +128,23 @@ static bool displace_others(const struct run_lease *lease, const char *name, str
 static void *renew(void *argument)
 {
     struct run_lease *lease = argument;
-    pthread_mutex_lock(&lease->lock);
+    mutex_lock(&lease->lock);
     while (!lease->is_ending) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += RENEWAL_SECONDS;
-        if (pthread_cond_timedwait(&lease->ending, &lease->lock, &until) == ETIMEDOUT)
+        if (!condition_wait_for(&lease->ending, &lease->lock, RENEWAL_SECONDS))
             futimens(lease->descriptor, NULL);
     }
-    pthread_mutex_unlock(&lease->lock);
+    mutex_unlock(&lease->lock);
     return NULL;
 }
 
 static bool create_lease(struct run_lease *lease, const char *name, struct error *error)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     lease->folder = folder_of(name);
-    lease->path = lease->folder ? text_format("%s/" LEASE_PREFIX "%d-%llu-%lld%09ld%s", lease->folder,
-                                              (int)getpid(), start_of_process(getpid()),
-                                              (long long)now.tv_sec, now.tv_nsec, this_host().text)
-                                : NULL;
+    lease->path = lease->folder
+                      ? text_format("%s/" LEASE_PREFIX "%d-%llu-%lld%s", lease->folder, process_id(),
+                                    (unsigned long long)process_start_time(process_id()),
+                                    (long long)clock_epoch_ns(), this_host().text)
+                      : NULL;
     if (!lease->path)
         return OUT_OF_MEMORY(error, "a path");
     if (!path_create_parents(lease->path, error))
@@ -174,7 +152,7 @@ static bool create_lease(struct run_lease *lease, const char *name, struct error
     lease->descriptor = open(lease->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (lease->descriptor < 0)
         return FILE_ERROR(error, errno, "create", lease->path);
-    const int code = pthread_create(&lease->thread, NULL, renew, lease);
+    const int code = thread_start(&lease->thread, renew, lease);
     lease->has_thread = code == 0;
     return lease->has_thread || FAIL(error, "cannot start a thread: %s", strerror(code));
 }
@@ -185,8 +163,8 @@ bool run_lease_take(const char *name, int seat, struct run_lease **lease, struct
     if (!made)
         return OUT_OF_MEMORY(error, "a lease");
     *made = (struct run_lease){.descriptor = -1};
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->ending, NULL);
+    mutex_init(&made->lock);
+    condition_init(&made->ending);
     if (!create_lease(made, name, error) || (seat == 0 && !displace_others(made, name, error))) {
         run_lease_end(made);
         return false;
@@ -216,19 +194,19 @@ void run_lease_end(struct run_lease *lease)
     if (!lease)
         return;
     if (lease->has_thread) {
-        pthread_mutex_lock(&lease->lock);
+        mutex_lock(&lease->lock);
         lease->is_ending = true;
-        pthread_cond_signal(&lease->ending);
-        pthread_mutex_unlock(&lease->lock);
-        pthread_join(lease->thread, NULL);
+        condition_signal(&lease->ending);
+        mutex_unlock(&lease->lock);
+        thread_join(&lease->thread);
     }
     if (lease->path && lease->descriptor >= 0) {
         close(lease->descriptor);
         unlink(lease->path);
         rmdir(lease->folder); /* it stays while it holds another's */
     }
-    pthread_cond_destroy(&lease->ending);
-    pthread_mutex_destroy(&lease->lock);
+    condition_destroy(&lease->ending);
+    mutex_destroy(&lease->lock);
     free(lease->path);
     free(lease->folder);
     free(lease);

@@ -20,7 +20,7 @@ struct volume_writer {
 
     bool paces_syncs;
     _Atomic uint64_t written_bytes;
-    pthread_mutex_t sync_lock;
+    struct mutex sync_lock;
     struct error sync_failure;
 
     atomic_bool is_written[]; /* for each slice */
@@ -45,7 +45,7 @@ static bool make_writer(struct destination *destination, struct volume_writer **
     attach(&made->draft.header, &destination->places[0]);
     attach(&made->draft.output, data_place(destination));
     made->paces_syncs = !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
-    pthread_mutex_init(&made->sync_lock, NULL);
+    mutex_init(&made->sync_lock);
     *writer = made;
     return true;
 }
@@ -156,13 +156,13 @@ static bool measure_length(const struct volume_writer *writer, uint64_t *file_by
 
 bool volume_sync(struct volume_writer *writer, uint64_t *file_bytes, struct error *error)
 {
-    pthread_mutex_lock(&writer->sync_lock);
+    mutex_lock(&writer->sync_lock);
     const bool ok = writer->sync_failure.kind == ERROR_NONE &&
                     (!file_bytes || measure_length(writer, file_bytes, &writer->sync_failure)) &&
                     sync_files(writer, &writer->sync_failure);
     if (!ok)
         *error = writer->sync_failure;
-    pthread_mutex_unlock(&writer->sync_lock);
+    mutex_unlock(&writer->sync_lock);
     return ok;
 }
 
@@ -337,6 +337,6 @@ void volume_discard(struct volume_writer *writer)
         let_go(&writer->destination);
     destination_free(&writer->destination);
     journal_remove(writer->own_journal);
-    pthread_mutex_destroy(&writer->sync_lock);
+    mutex_destroy(&writer->sync_lock);
     free(writer);
 }

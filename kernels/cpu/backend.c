@@ -1,11 +1,11 @@
 /* The back-end table for the host's own cores. Each call spreads its work over the pool and waits for it. */
 #include "kernels/backend.h"
 
-#include "core/clock.h"
-#include "core/pages.h"
 #include "kernels/cpu/backproject.h"
 #include "kernels/cpu/filter.h"
 #include "kernels/packing.h"
+#include "os/clock.h"
+#include "os/memory.h"
 
 #include <limits.h>
 #include <stdatomic.h>

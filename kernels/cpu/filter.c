@@ -1,6 +1,6 @@
 #include "kernels/cpu/filter.h"
 
-#include "core/pages.h"
+#include "os/memory.h"
 
 #include <stdlib.h>
 

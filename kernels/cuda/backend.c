@@ -27,7 +27,7 @@ enum { ANY_BUFFER = -1 };
 static bool collect_times(struct device *device, struct batch_marks *marks, int buffer, struct error *error)
 {
     cudaError_t status = cudaSuccess;
-    pthread_mutex_lock(&device->marks_lock);
+    mutex_lock(&device->marks_lock);
     if (marks->launches && (buffer == ANY_BUFFER || buffer == marks->buffer)) {
         float filter_ms = 0, backproject_ms = 0;
         status = cudaEventElapsedTime(&filter_ms, marks->started, marks->filtered);
@@ -39,7 +39,7 @@ static bool collect_times(struct device *device, struct batch_marks *marks, int 
             fmax(report->longest_launch_seconds, 1e-3 * backproject_ms / marks->launches);
         marks->launches = 0;
     }
-    pthread_mutex_unlock(&device->marks_lock);
+    mutex_unlock(&device->marks_lock);
     return cuda_check(status, "reading the device's clock", error);
 }
 
@@ -147,10 +147,10 @@ static bool backproject(struct device *device, struct span slots, struct error *
     struct batch_marks *marks = &job->marks[job->raw_buffer];
     if (!ok || !cuda_check(cudaEventRecord(marks->finished, job->compute_stream), action, error))
         return false;
-    pthread_mutex_lock(&device->marks_lock);
+    mutex_lock(&device->marks_lock);
     marks->launches = launches;
     marks->buffer = job->buffer;
-    pthread_mutex_unlock(&device->marks_lock);
+    mutex_unlock(&device->marks_lock);
     job->raw_buffer = (job->raw_buffer + 1) % RAW_BUFFERS;
     return true;
 }

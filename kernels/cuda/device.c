@@ -1,10 +1,10 @@
 /* Finding and opening GPUs, and their link to the host. */
 #include "kernels/cuda/device.h"
 
-#include "core/clock.h"
 #include "core/text.h"
+#include "os/clock.h"
+#include "os/library.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,18 +95,16 @@ bool cuda_count_devices(int *count, struct error *error)
  * apart, which the runtime's properties are not. The runtime has loaded the driver. */
 static bool identify_by_driver(int ordinal, struct device_uuid *uuid)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *driver = library_open("libcuda.so.1", LIBRARY_IF_LOADED);
     if (!driver)
         return false;
     int (*get_device)(int *handle, int ordinal) = NULL;
     int (*get_uuid)(struct device_uuid * uuid, int handle) = NULL;
-    void *const symbols[] = {dlsym(driver, "cuDeviceGet"), dlsym(driver, "cuDeviceGetUuid_v2")};
-    memcpy(&get_device, &symbols[0], sizeof get_device);
-    memcpy(&get_uuid, &symbols[1], sizeof get_uuid);
     int handle = 0;
-    const bool ok =
-        get_device && get_uuid && get_device(&handle, ordinal) == 0 && get_uuid(uuid, handle) == 0;
-    dlclose(driver);
+    const bool ok = library_find(driver, "cuDeviceGet", &get_device) &&
+                    library_find(driver, "cuDeviceGetUuid_v2", &get_uuid) &&
+                    get_device(&handle, ordinal) == 0 && get_uuid(uuid, handle) == 0;
+    library_close(driver);
     return ok;
 }
 
@@ -194,7 +192,7 @@ bool cuda_open(int ordinal, struct device **result, struct device_info *info, st
     if (!opening.device)
         return OUT_OF_MEMORY(error, "a GPU worker");
     opening.device->ordinal = ordinal;
-    pthread_mutex_init(&opening.device->marks_lock, NULL);
+    mutex_init(&opening.device->marks_lock);
     if (!run_side_by_side(open_part, &opening, 2, error)) {
         cuda_close(opening.device);
         return false;
@@ -256,7 +254,7 @@ void cuda_close(struct device *device)
     if (device->memory && cudaSetDevice(device->ordinal) == cudaSuccess)
         cuda_shed_buffers(device);
     fft_close(device->fft);
-    pthread_mutex_destroy(&device->marks_lock);
+    mutex_destroy(&device->marks_lock);
     free(device);
 }
 

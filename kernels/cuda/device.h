@@ -50,7 +50,7 @@ struct job_resources {
 struct device {
     int ordinal;
     struct fft *fft;
-    pthread_mutex_t marks_lock; /* both of a worker's threads collect timings */
+    struct mutex marks_lock; /* both of a worker's threads collect timings */
     struct job_resources job;
 
     bool keeps_buffers;

@@ -1,10 +1,10 @@
 #include "kernels/cuda/fft.h"
 
+#include "os/library.h"
+
 #include <cufft.h>
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct fft {
     cufftResult (*plan_1d)(cufftHandle *plan, int length, cufftType type, int batch);
@@ -25,24 +25,23 @@ static void *load_library(struct error *error)
         char path[1024];
         snprintf(path, sizeof path, "%slibcufft.so.%d", folders[i], CUFFT_VER_MAJOR);
         /* It is never unloaded: the CUDA runtime keeps pointers into it. */
-        void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+        void *library = library_open(path, LIBRARY_PRIVATE);
         if (library)
             return library;
         if (i == 0)
             error_set(
                 error, ERROR_FAILED,
                 "cannot load cuFFT (%s); install the one of CUDA %d, or name its folder in LD_LIBRARY_PATH",
-                dlerror(), CUDART_VERSION / 1000);
+                library_failure(), CUDART_VERSION / 1000);
     }
     return NULL;
 }
 
 static bool find(void *library, const char *name, void *function_pointer, struct error *error)
 {
-    void *symbol = dlsym(library, name);
-    memcpy(function_pointer, &symbol, sizeof symbol);
-    return symbol || FAIL(error, "the installed cuFFT lacks %s; install the one of CUDA %d", name,
-                          CUDART_VERSION / 1000);
+    return library_find(library, name, function_pointer) ||
+           FAIL(error, "the installed cuFFT lacks %s; install the one of CUDA %d", name,
+                CUDART_VERSION / 1000);
 }
 
 bool fft_open(struct fft **fft, struct error *error)

@@ -1,11 +1,11 @@
 #include "run/batch/finished.h"
 
 #include "config/resolved.h"
-#include "core/host.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "io/result/journal.h"
 #include "io/text/text_file.h"
+#include "os/host.h"
 #include "run/resume/fingerprint.h"
 #include "run/resume/intact.h"
 

@@ -1,6 +1,6 @@
 #include "run/batch/share.h"
 
-#include "core/host.h"
+#include "core/text.h"
 #include "io/file/file.h"
 #include "io/file/file_set.h"
 
@@ -53,9 +53,11 @@ bool share_of_array_task(const char *meeting_folder, struct share *share, struct
     *share = (struct share){0, 1};
     if (!getenv("SLURM_ARRAY_TASK_ID"))
         return true;
-    const long task = host_count_in("SLURM_ARRAY_TASK_ID"), count = host_count_in("SLURM_ARRAY_TASK_COUNT"),
-               least = host_count_in("SLURM_ARRAY_TASK_MIN"), most = host_count_in("SLURM_ARRAY_TASK_MAX"),
-               job = host_count_in("SLURM_ARRAY_JOB_ID");
+    const long task = text_to_count(getenv("SLURM_ARRAY_TASK_ID")),
+               count = text_to_count(getenv("SLURM_ARRAY_TASK_COUNT")),
+               least = text_to_count(getenv("SLURM_ARRAY_TASK_MIN")),
+               most = text_to_count(getenv("SLURM_ARRAY_TASK_MAX")),
+               job = text_to_count(getenv("SLURM_ARRAY_JOB_ID"));
     if (least < 0 || task < least || task > most || count < 1 || count > most - least + 1)
         return REFUSE(error,
                       "SLURM_ARRAY_TASK_ID is set, but SLURM_ARRAY_TASK_MIN, _MAX and _COUNT do not go with "

@@ -1,16 +1,16 @@
 #include "run/cluster/cluster.h"
 
-#include "core/clock.h"
 #include "io/file/file.h"
+#include "os/clock.h"
+#include "os/library.h"
+#include "os/process.h"
 #include "run/cluster/launcher.h"
 #include "run/cluster/node.h"
 #include "run/cluster/transport.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define PLUGIN_NAME "fdkrecon-mpi.so"
 #define WAY_OUT "; or set " LAUNCHER_SWITCH "=off if each process has a job of its own"
@@ -21,7 +21,7 @@ static const double POLL_SECONDS = 0.01;
  * installed. */
 static char *plugin_path(void)
 {
-    char *program = realpath("/proc/self/exe", NULL), *folder = program ? path_parent(program) : NULL;
+    char *program = process_program_path(), *folder = program ? path_parent(program) : NULL;
     char *path = folder ? text_format("%s/" PLUGIN_NAME, folder) : NULL;
     if (path && !path_exists(path)) {
         free(path);
@@ -43,17 +43,18 @@ static bool load_transport(const struct launcher *launcher, const struct transpo
     if (!path)
         return FAIL(error, "cannot find the program's own folder, which leads to " PLUGIN_NAME);
     /* Open MPI's own plug-ins look for its symbols among the global ones. */
-    void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    void *library = library_open(path, LIBRARY_GLOBAL);
     free(path);
-    const struct transport *found = library ? dlsym(library, TRANSPORT_SYMBOL) : NULL;
-    if (found && found->version == TRANSPORT_VERSION) {
+    const struct transport *found = NULL;
+    if (library && library_find(library, TRANSPORT_SYMBOL, &found) && found->version == TRANSPORT_VERSION) {
         *transport = found;
         return true;
     }
     return REFUSE(error,
                   "%d ranks were started (%s), but the MPI plug-in is of no use (%s); build fdkrecon with "
                   "this machine's MPI, or start one process" WAY_OUT,
-                  launcher->size, launcher->variable, found ? "it belongs to another version" : dlerror());
+                  launcher->size, launcher->variable,
+                  found ? "it belongs to another version" : library_failure());
 }
 
 /* A rank that has its node to itself need not wait for the driver. */
@@ -93,7 +94,7 @@ bool cluster_join(const struct observer *observer, struct cluster *cluster, stru
         return true;
     if (!load_transport(&launcher, &cluster->transport, error))
         return false;
-    pthread_mutex_init(&cluster->lock, NULL);
+    mutex_init(&cluster->lock);
     int rank = 0, size = 0;
     if (!cluster->transport->start(&rank, &size))
         return REFUSE(error, "this MPI lacks MPI_THREAD_SERIALIZED; build fdkrecon with another");
@@ -119,7 +120,7 @@ void cluster_leave(struct cluster *cluster)
     if (cluster->verdicts)
         cluster->transport->gather_to_all(&cluster->rank, sizeof cluster->rank, cluster->verdicts);
     cluster->transport->finish();
-    pthread_mutex_destroy(&cluster->lock);
+    mutex_destroy(&cluster->lock);
     free(cluster->verdicts);
     cluster->transport = NULL;
 }
@@ -132,7 +133,7 @@ bool cluster_agree(struct cluster *cluster, bool ok, struct error *error)
     const struct transport *transport = cluster->transport;
     if (!transport)
         return ok;
-    pthread_mutex_lock(&cluster->lock);
+    mutex_lock(&cluster->lock);
     const int verdict = ok                             ? VERDICT_OK
                         : error->kind != ERROR_STOPPED ? VERDICT_FAILED
                         : cluster->is_alarmed          ? VERDICT_ALARMED
@@ -154,14 +155,14 @@ bool cluster_agree(struct cluster *cluster, bool ok, struct error *error)
         error_prefix(error, "rank %d on %s", worst, cluster->host);
     if (!ok)
         transport->broadcast(error, sizeof *error, worst);
-    pthread_mutex_unlock(&cluster->lock);
+    mutex_unlock(&cluster->lock);
     return ok;
 }
 
 bool cluster_is_alarmed(struct cluster *cluster)
 {
     /* Whoever holds the lock is looking already, or is in a collective. */
-    if (!cluster->transport || pthread_mutex_trylock(&cluster->lock) != 0)
+    if (!cluster->transport || !mutex_try_lock(&cluster->lock))
         return false;
     const double now_seconds = clock_seconds();
     if (!cluster->is_alarmed && now_seconds - cluster->last_poll_seconds >= POLL_SECONDS) {
@@ -171,7 +172,7 @@ bool cluster_is_alarmed(struct cluster *cluster)
             cluster->is_alarmed = cluster->transport->has_alarm();
     }
     const bool is_alarmed = cluster->is_alarmed;
-    pthread_mutex_unlock(&cluster->lock);
+    mutex_unlock(&cluster->lock);
     return is_alarmed;
 }
 
@@ -179,10 +180,10 @@ void cluster_broadcast(struct cluster *cluster, int root, void *bytes, size_t co
 {
     if (!cluster->transport)
         return;
-    pthread_mutex_lock(&cluster->lock);
+    mutex_lock(&cluster->lock);
     for (size_t done = 0; done < count; done += INT_MAX)
         cluster->transport->broadcast((char *)bytes + done, (int)size_min(count - done, INT_MAX), root);
-    pthread_mutex_unlock(&cluster->lock);
+    mutex_unlock(&cluster->lock);
 }
 
 bool cluster_broadcast_text(struct cluster *cluster, int root, char **text, struct error *error)
@@ -206,9 +207,9 @@ bool cluster_gather(struct cluster *cluster, const void *mine, size_t count, voi
         return false;
     }
     if (cluster->transport) {
-        pthread_mutex_lock(&cluster->lock);
+        mutex_lock(&cluster->lock);
         cluster->transport->gather_to_all(mine, (int)count, gathered);
-        pthread_mutex_unlock(&cluster->lock);
+        mutex_unlock(&cluster->lock);
     } else {
         memcpy(gathered, mine, count);
     }

@@ -7,8 +7,7 @@
 
 #include "config/config.h"
 #include "core/observer.h"
-
-#include <pthread.h>
+#include "os/thread.h"
 
 struct cluster {
     int rank, size;
@@ -16,7 +15,7 @@ struct cluster {
     char host[64];
 
     const struct transport *transport; /* NULL for a lone process */
-    pthread_mutex_t lock;
+    struct mutex lock;
     int *verdicts; /* one for each rank */
     double last_poll_seconds;
     bool is_alarmed;

@@ -1,8 +1,9 @@
 /* The only file that knows MPI. It is built as fdkrecon-mpi.so. */
 #include "run/cluster/transport.h"
 
+#include "os/clock.h"
+
 #include <mpi.h>
-#include <time.h>
 
 enum { ALARM_TAG = 1, EAGER_POLLS = 200, NAP_NANOSECONDS = 500000 };
 
@@ -32,7 +33,7 @@ static void doze(MPI_Request request)
         if (polls < EAGER_POLLS)
             polls++;
         else
-            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+            sleep_seconds(1e-9 * NAP_NANOSECONDS);
         MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE);
     }
 }

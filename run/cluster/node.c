@@ -1,45 +1,16 @@
 #include "run/cluster/node.h"
 
-#include <stdio.h>
+#include "os/host.h"
+
 #include <string.h>
-#include <unistd.h>
-
-/* Hyperthreads of one core have the same list. Where the system does not tell, each counts as a core. */
-static struct short_text siblings_of(int cpu)
-{
-    char path[96];
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-    struct short_text list = {""};
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(list.text, sizeof list.text, file))
-        snprintf(list.text, sizeof list.text, "%d", cpu);
-    if (file)
-        fclose(file);
-    return list;
-}
-
-static bool is_one_core(const cpu_set_t *cores)
-{
-    struct short_text first = {""};
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, cores))
-            continue;
-        if (!first.text[0])
-            first = siblings_of(cpu);
-        else if (strcmp(first.text, siblings_of(cpu).text) != 0)
-            return false;
-    }
-    return true;
-}
 
 struct seat seat_of_process(void)
 {
     struct seat seat;
     memset(&seat, 0, sizeof seat);
-    gethostname(seat.host, sizeof seat.host - 1);
-    if (sched_getaffinity(0, sizeof seat.cores, &seat.cores) != 0)
-        memset(&seat.cores, 0xFF, sizeof seat.cores);
-    seat.is_pinned = CPU_COUNT(&seat.cores) < sysconf(_SC_NPROCESSORS_ONLN) && is_one_core(&seat.cores);
+    host_name(seat.host, sizeof seat.host);
+    seat.cores = process_cpus();
+    seat.is_pinned = process_is_pinned();
     return seat;
 }
 
@@ -49,10 +20,8 @@ struct node_share node_share_of(const struct seat *seats, int count, int rank)
     for (int other = 0; other < count; other++) {
         if (other == rank || strcmp(seats[other].host, seats[rank].host) != 0)
             continue;
-        cpu_set_t common;
-        CPU_AND(&common, &seats[other].cores, &seats[rank].cores);
         share.others++;
-        share.others_on_cores += CPU_COUNT(&common) > 0;
+        share.others_on_cores += cpu_masks_overlap(&seats[other].cores, &seats[rank].cores);
     }
     return share;
 }

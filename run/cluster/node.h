@@ -4,13 +4,12 @@
 
 #include "config/config.h"
 #include "core/observer.h"
+#include "os/process.h"
 #include "run/cluster/gpu_deal.h"
-
-#include <sched.h>
 
 struct seat {
     char host[256];
-    cpu_set_t cores;
+    struct cpu_mask cores;
     bool is_pinned; /* to one core, with any hyperthreads of that, on a machine that has more */
 };
 

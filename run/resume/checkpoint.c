@@ -1,6 +1,6 @@
 #include "run/resume/checkpoint.h"
 
-#include "core/clock.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +15,8 @@ struct checkpoint {
     const struct slice_observer *slice_observer;
     uint64_t *preview_offsets; /* for each slice, and the end */
 
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    struct mutex lock;
+    struct condition changed;
     bool *is_written;
     /* Computed slabs: those that the thread has taken come first, and only it touches them. */
     struct journal_entry *entries;
@@ -52,8 +52,8 @@ bool checkpoint_open(const struct job *job, struct volume_writer *writer, struct
                                 calloc(slices + 1, sizeof *made->preview_offsets),
                                 .is_written = calloc(slices, sizeof *made->is_written),
                                 .entries = calloc((size_t)job->plan.slab_count + 1, sizeof *made->entries)};
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->changed, NULL);
+    mutex_init(&made->lock);
+    condition_init(&made->changed);
     if (!made->preview_offsets || !made->is_written || !made->entries) {
         checkpoint_close(made);
         return OUT_OF_MEMORY(error, "a list of slices");
@@ -67,8 +67,8 @@ void checkpoint_close(struct checkpoint *checkpoint)
 {
     if (!checkpoint)
         return;
-    pthread_cond_destroy(&checkpoint->changed);
-    pthread_mutex_destroy(&checkpoint->lock);
+    condition_destroy(&checkpoint->changed);
+    mutex_destroy(&checkpoint->lock);
     free(checkpoint->preview_offsets);
     free(checkpoint->is_written);
     free(checkpoint->entries);
@@ -120,14 +120,14 @@ static bool write_slices(void *context, struct span slices, const void *voxels, 
               (!watcher || watcher->write(watcher->context, slices, voxels, error));
     for (int slice = slices.first; ok && slice < span_end(slices); slice++)
         ok = move_preview(checkpoint, slice, PREVIEW_SAVE, error);
-    pthread_mutex_lock(&checkpoint->lock);
+    mutex_lock(&checkpoint->lock);
     mark(checkpoint, slices, ok);
     if (ok && checkpoint->failure.kind != ERROR_NONE) {
         *error = checkpoint->failure;
         ok = false;
     }
-    pthread_cond_signal(&checkpoint->changed);
-    pthread_mutex_unlock(&checkpoint->lock);
+    condition_signal(&checkpoint->changed);
+    mutex_unlock(&checkpoint->lock);
     return ok;
 }
 
@@ -156,7 +156,7 @@ static struct journal_entry entry_of(const struct slab *slab, const struct slab_
 static void end_slab(void *context, const struct slab *slab, const struct slab_counters *counters)
 {
     struct checkpoint *checkpoint = context;
-    pthread_mutex_lock(&checkpoint->lock);
+    mutex_lock(&checkpoint->lock);
     if (counters) {
         const double now_seconds = clock_seconds();
         struct journal_entry *entry = &checkpoint->entries[checkpoint->entry_count++];
@@ -167,8 +167,8 @@ static void end_slab(void *context, const struct slab *slab, const struct slab_c
     for (int part = 0; !counters && part < SLAB_PARTS; part++)
         if (slab->parts[part].slices.count)
             mark(checkpoint, slab->parts[part].slices, false);
-    pthread_cond_signal(&checkpoint->changed);
-    pthread_mutex_unlock(&checkpoint->lock);
+    condition_signal(&checkpoint->changed);
+    mutex_unlock(&checkpoint->lock);
 }
 
 static bool is_whole(const struct checkpoint *checkpoint, const struct journal_entry *entry)
@@ -182,7 +182,7 @@ static bool is_whole(const struct checkpoint *checkpoint, const struct journal_e
 /* Waits for slabs that are written whole. Gives none at the end. */
 static struct span take_whole_slabs(struct checkpoint *checkpoint)
 {
-    pthread_mutex_lock(&checkpoint->lock);
+    mutex_lock(&checkpoint->lock);
     const int first = checkpoint->taken_count;
     for (;;) {
         for (int i = checkpoint->taken_count; i < checkpoint->entry_count; i++) {
@@ -194,10 +194,10 @@ static struct span take_whole_slabs(struct checkpoint *checkpoint)
         }
         if (checkpoint->taken_count > first || checkpoint->is_ending)
             break;
-        pthread_cond_wait(&checkpoint->changed, &checkpoint->lock);
+        condition_wait(&checkpoint->changed, &checkpoint->lock);
     }
     const struct span taken = span_between(first, checkpoint->taken_count);
-    pthread_mutex_unlock(&checkpoint->lock);
+    mutex_unlock(&checkpoint->lock);
     return taken;
 }
 
@@ -219,10 +219,10 @@ static void *keep_books(void *argument)
     struct error error;
     for (struct span slabs; (slabs = take_whole_slabs(checkpoint)).count > 0;)
         if (!enter(checkpoint, slabs, &error)) {
-            pthread_mutex_lock(&checkpoint->lock);
+            mutex_lock(&checkpoint->lock);
             checkpoint->failure = error;
             checkpoint->failure.kind = ERROR_FAILED;
-            pthread_mutex_unlock(&checkpoint->lock);
+            mutex_unlock(&checkpoint->lock);
             break;
         }
     return NULL;
@@ -231,17 +231,17 @@ static void *keep_books(void *argument)
 bool checkpoint_run(struct checkpoint *checkpoint, struct pipeline_report *report, struct error *error)
 {
     checkpoint->last_entry_seconds = clock_seconds();
-    pthread_t thread;
-    const int code = pthread_create(&thread, NULL, keep_books, checkpoint);
+    struct thread thread;
+    const int code = thread_start(&thread, keep_books, checkpoint);
     if (code)
         return FAIL(error, "cannot start a thread: %s", strerror(code));
     const bool ok = pipeline_run_part(checkpoint->job, &(struct slice_sink){write_slices, checkpoint},
                                       end_slab, report, error);
-    pthread_mutex_lock(&checkpoint->lock);
+    mutex_lock(&checkpoint->lock);
     checkpoint->is_ending = true;
-    pthread_cond_signal(&checkpoint->changed);
-    pthread_mutex_unlock(&checkpoint->lock);
-    pthread_join(thread, NULL);
+    condition_signal(&checkpoint->changed);
+    mutex_unlock(&checkpoint->lock);
+    thread_join(&thread);
     if (ok && checkpoint->failure.kind != ERROR_NONE)
         *error = checkpoint->failure;
     return ok && checkpoint->failure.kind == ERROR_NONE;

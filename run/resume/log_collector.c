@@ -9,13 +9,13 @@ static bool is_news(struct log_collector *log_collector, enum note_level level, 
 {
     struct text_list *said = &log_collector->said[level];
     struct error ignored;
-    pthread_mutex_lock(&log_collector->lock);
+    mutex_lock(&log_collector->lock);
     bool is_new = true;
     for (int i = 0; is_new && i < said->count; i++)
         is_new = strcmp(said->items[i], text) != 0;
     if (is_new)
         text_list_take(said, strdup(text), &ignored);
-    pthread_mutex_unlock(&log_collector->lock);
+    mutex_unlock(&log_collector->lock);
     return is_new;
 }
 
@@ -46,27 +46,27 @@ void log_collector_open(struct log_collector *log_collector, const struct observ
 {
     *log_collector =
         (struct log_collector){{note, progress, wants_stop, log_collector}, .user = user, .cluster = cluster};
-    pthread_mutex_init(&log_collector->lock, NULL);
+    mutex_init(&log_collector->lock);
 }
 
 void log_collector_close(struct log_collector *log_collector)
 {
     for (int level = 0; level < COUNT_OF(log_collector->said); level++)
         text_list_free(&log_collector->said[level]);
-    pthread_mutex_destroy(&log_collector->lock);
+    mutex_destroy(&log_collector->lock);
 }
 
 cJSON *log_collector_to_json(struct log_collector *log_collector)
 {
     cJSON *notes = cJSON_CreateObject();
-    pthread_mutex_lock(&log_collector->lock);
+    mutex_lock(&log_collector->lock);
     for (int level = NOTE_NOTICE; level <= NOTE_WARNING; level++) {
         cJSON *list = cJSON_CreateArray();
         for (int i = 0; i < log_collector->said[level].count; i++)
             list = json_with(list, NULL, cJSON_CreateString(log_collector->said[level].items[i]));
         notes = json_with(notes, LIST_NAMES[level], list);
     }
-    pthread_mutex_unlock(&log_collector->lock);
+    mutex_unlock(&log_collector->lock);
     return notes;
 }
 

@@ -10,7 +10,7 @@ struct log_collector {
     struct observer observer; /* give this to the job */
     const struct observer *user;
     struct cluster *cluster;
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct text_list said[NOTE_WARNING + 1]; /* only rank 0 passes them on */
 };
 

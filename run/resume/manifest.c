@@ -1,11 +1,11 @@
 #include "run/resume/manifest.h"
 
 #include "kernels/cpu/instructions.h"
+#include "os/clock.h"
+#include "os/process.h"
 #include "run/resume/fingerprint.h"
 
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 /* Raise it when an "auto" or a default comes out differently, or the same parameters gives other voxels. */
 enum { MANIFEST_FORMAT = 2 };
@@ -58,10 +58,9 @@ char *manifest_write(const struct job *job, const cJSON *fingerprint, cJSON *not
                              config->compute.symmetry == SYMMETRY_NEAR, config->output.overwrite};
     const struct short_text parameters = fingerprint_parameters(job);
     const char *const texts[] = {parameters.text, kind_of(&job->devices)};
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    const long long now = clock_epoch_ns();
     char run[64] = "";
-    text_append(run, sizeof run, "%lld.%09ld/%d", (long long)now.tv_sec, now.tv_nsec, (int)getpid());
+    text_append(run, sizeof run, "%lld.%09lld/%d", now / NS_PER_SECOND, now % NS_PER_SECOND, process_id());
 
     cJSON *manifest = json_with(cJSON_CreateObject(), "run", cJSON_CreateString(run));
     manifest = json_with_number(manifest, "format", MANIFEST_FORMAT);

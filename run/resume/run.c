@@ -2,6 +2,7 @@
 
 #include "engine/resource_cache.h"
 #include "job/range.h"
+#include "os/host.h"
 #include "run/cluster/launcher.h"
 #include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"
@@ -211,7 +212,7 @@ static bool gather_reports(struct run *run, struct error *error)
     struct rank_report mine = {run->report, .slab_count = job->plan.slab_count,
                                .worker_count = job->devices.count};
     mine.threads = pool_threads(job->pool);
-    gethostname(mine.host, sizeof mine.host - 1);
+    host_name(mine.host, sizeof mine.host);
     for (int i = 0; i < job->devices.count; i++) {
         mine.workers[i].ordinal = job->devices.entries[i].ordinal;
         text_append(mine.workers[i].name, sizeof mine.workers[i].name, "%s",

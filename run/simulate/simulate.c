@@ -1,8 +1,8 @@
 #include "run/simulate/simulate.h"
 
-#include "core/host.h"
 #include "io/file/file.h"
 #include "io/image/tiff/stack.h"
+#include "os/host.h"
 #include "run/simulate/detector.h"
 #include "run/simulate/placed_phantom.h"
 #include "run/simulate/truth.h"

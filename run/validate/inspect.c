@@ -36,7 +36,7 @@ bool inspection_start(const struct job *job, const struct phantom *phantom, stru
                       struct error *error)
 {
     const struct grid *grid = &job->parameters.grid;
-    *inspection = (struct inspection){.job = job, .phantom = phantom, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *inspection = (struct inspection){.job = job, .phantom = phantom, .lock = {{0}}};
     inspection->solids = calloc((size_t)phantom->count, sizeof *inspection->solids);
     inspection->is_done = calloc((size_t)grid->size[2], sizeof *inspection->is_done);
     inspection->sums = calloc(1, sums_bytes(inspection));
@@ -434,10 +434,10 @@ static bool take_slice(struct inspection *inspection, int z, const void *voxels,
         for (int y = 0; work.radius_mm > 0 && y < grid->size[1]; y++)
             take_line(&work, y, z, voxels);
         close_shapes(&work, z_mm);
-        pthread_mutex_lock(&inspection->lock);
+        mutex_lock(&inspection->lock);
         for (size_t i = 0; i < sums_bytes(inspection) / sizeof(double); i++)
             ((double *)inspection->sums)[i] += ((const double *)work.sums)[i];
-        pthread_mutex_unlock(&inspection->lock);
+        mutex_unlock(&inspection->lock);
     }
     free(work.sums);
     free(work.presences);

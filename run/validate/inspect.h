@@ -48,7 +48,7 @@ struct inspection {
     struct solid *solids;
     double edge_reach_mm, strongest_per_mm;
     double seen_mm[2]; /* the lowest and the highest graded slice */
-    pthread_mutex_t lock;
+    struct mutex lock;
     bool *is_done; /* for each slice */
     struct sums *sums;
     struct error_picture *pictures; /* across the axis, and along it */

@@ -1,7 +1,7 @@
 #include "run/watch/file_queue.h"
 
 #include "core/array.h"
-#include "core/clock.h"
+#include "os/clock.h"
 
 #include <math.h>
 #include <stdlib.h>

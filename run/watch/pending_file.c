@@ -1,7 +1,7 @@
 #include "run/watch/pending_file.h"
 
-#include "core/clock.h"
 #include "core/text.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "run/watch/poller.h"
 
-#include "core/clock.h"
-#include "core/host.h"
+#include "os/clock.h"
+#include "os/host.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -167,7 +167,7 @@ bool poller_poll(struct poller *poller, struct error *error)
 
 void poller_nap(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    sleep_seconds(1e-9 * NAP_NS);
 }
 
 bool poller_use(struct poller *poller, enum series_kind kind, struct error *error)

@@ -2,7 +2,7 @@
 
 #include "config/json_value.h"
 #include "config/scanner/import.h"
-#include "core/clock.h"
+#include "os/clock.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -81,7 +81,7 @@ bool scanner_wait_and_load(const char *path, const char *const *settings, int se
                         seconds_of(config, "watch.timeout_s"), is_loaded ? "Nothing follows " : "",
                         is_loaded ? config->import->files.items[count - 1] : cause.message);
         }
-        nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * PAUSE_SECONDS)}, NULL);
+        sleep_seconds(PAUSE_SECONDS);
         if (!observer_may_continue(observer, error))
             return false;
     }

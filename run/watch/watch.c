@@ -22,7 +22,7 @@ struct watch {
     bool starts_early, guesses;
     struct watch_report report;
 
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct poller poller;
 
     /* Of the present job. */
@@ -96,7 +96,7 @@ bool watch_create(const struct config *config, const char *wait_reason, const st
     wait_reason = wait_reason ? wait_reason : wait_reason_of(config);
     *watch =
         (struct watch){config, observer, view_count, !wait_reason, .guesses = is_guess_worthwhile(config)};
-    pthread_mutex_init(&watch->lock, NULL);
+    mutex_init(&watch->lock);
     if (!poller_create(config, view_count, observer, &watch->poller, error)) {
         watch_destroy(watch);
         return false;
@@ -118,7 +118,7 @@ void watch_destroy(struct watch *watch)
     if (!watch)
         return;
     poller_free(&watch->poller);
-    pthread_mutex_destroy(&watch->lock);
+    mutex_destroy(&watch->lock);
     free(watch);
 }
 
@@ -163,7 +163,7 @@ static bool hand_over_views(struct watch *watch, struct error *error)
 
 static bool enter(struct watch *watch, struct error *error)
 {
-    pthread_mutex_lock(&watch->lock);
+    mutex_lock(&watch->lock);
     if (watch->failure.kind != ERROR_NONE)
         *error = watch->failure;
     return watch->failure.kind == ERROR_NONE;
@@ -173,7 +173,7 @@ static bool leave(struct watch *watch, bool ok, const struct error *error)
 {
     if (!ok)
         watch->failure = *error;
-    pthread_mutex_unlock(&watch->lock);
+    mutex_unlock(&watch->lock);
     return ok;
 }
 

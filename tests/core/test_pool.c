@@ -2,6 +2,7 @@
 #include "core/text.h"
 #include "tests/support/support.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "tests/faults/sweep.h"
 
-#include "core/clock.h"
 #include "core/text.h"
+#include "os/clock.h"
 #include "tests/faults/verdict.h"
 #include "tests/support/support.h"
 

@@ -1,7 +1,7 @@
 /* The limits of a container or a batch job, from imitations of /proc and /sys. */
-#include "core/host.h"
 #include "core/size.h"
 #include "io/file/file.h"
+#include "os/host.h"
 #include "tests/support/support.h"
 
 #include <sched.h>

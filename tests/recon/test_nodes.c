@@ -113,7 +113,7 @@ static struct seat seat_at(const char *host, struct span cores)
     struct seat seat = {.host = ""};
     text_append(seat.host, sizeof seat.host, "%s", host);
     for (int core = cores.first; core < span_end(cores); core++)
-        CPU_SET(core, &seat.cores);
+        seat.cores.bits[core / 64] |= UINT64_C(1) << core % 64;
     return seat;
 }
 

@@ -8,6 +8,8 @@
 #include "engine/pipeline.h"
 #include "tests/support/support.h"
 
+#include <pthread.h>
+
 struct trial {
     struct config config;
     struct observer observer;

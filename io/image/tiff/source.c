@@ -1,9 +1,9 @@
 #include "io/image/tiff/source.h"
 
 #include "io/image/readers.h"
+#include "os/thread.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -153,8 +153,8 @@ static void install_handlers(void)
 
 static TIFF *open_handle(struct tiff_source *source)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_handlers);
+    static struct once once;
+    run_once(&once, install_handlers);
     return TIFFClientOpen(path_name(source->file.path), OPEN_MODE, source, read_bytes, write_nothing, seek_to,
                           leave_open, file_bytes, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 /* Large buffers taken straight from the kernel: zeroed, page-aligned, and resident only once touched. */
-#ifndef FDK_CORE_PAGES_H
-#define FDK_CORE_PAGES_H
+#ifndef FDK_OS_MEMORY_H
+#define FDK_OS_MEMORY_H
 
 #include <stdint.h>
 

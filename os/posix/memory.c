@@ -1,13 +1,11 @@
-#include "core/pages.h"
-
-#include "core/size.h"
+#include "os/memory.h"
 
 #include <stddef.h>
 #include <sys/mman.h>
 
 struct pages pages_allocate(uint64_t bytes)
 {
-    bytes = size_max(bytes, 1);
+    bytes = bytes ? bytes : 1;
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return (struct pages){0};

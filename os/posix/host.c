@@ -1,14 +1,18 @@
-#include "core/host.h"
-
-#include "core/size.h"
+#include "os/host.h"
 
 #include <ctype.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static uint64_t lesser(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
 
 /* Reads the `skip`-th number after `label` at the start of a line; "max" and -1 are no numbers. */
 static bool read_number(const char *folder, const char *name, const char *label, int skip, uint64_t *number)
@@ -63,7 +67,7 @@ static uint64_t tightest(const char *root, const char *controller, cgroup_bound 
         snprintf(folder + top, sizeof folder - (size_t)top, "%s", group);
         for (char *slash = folder + strlen(folder); slash; slash = strrchr(folder + top, '/')) {
             *slash = '\0';
-            least = size_min(least, bound(folder));
+            least = lesser(least, bound(folder));
         }
     }
     if (file)
@@ -85,7 +89,8 @@ static uint64_t memory_left(const char *folder)
     } else {
         return UINT64_MAX;
     }
-    return size_less(limit, size_less(used, inactive + active));
+    used -= lesser(used, inactive + active);
+    return limit - lesser(limit, used);
 }
 
 static uint64_t quota_cores(const char *folder)
@@ -103,23 +108,21 @@ int host_cores(const char *root)
     cpu_set_t mask;
     const long cores =
         sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
-    return size_count(tightest(root, "cpu", quota_cores), 1, 1, cores > 0 ? (int)cores : 1);
+    const uint64_t usable = lesser(tightest(root, "cpu", quota_cores), cores > 0 ? (uint64_t)cores : 1);
+    return usable ? (int)usable : 1;
 }
 
 uint64_t host_available_bytes(const char *root)
 {
     uint64_t available_kib = 0;
-    const uint64_t machine_bytes =
-        read_number(root, "proc/meminfo", "MemAvailable:", 0, &available_kib)
-            ? size_times(available_kib, 1024)
-            : size_times((uint64_t)sysconf(_SC_PHYS_PAGES), (uint64_t)sysconf(_SC_PAGESIZE));
-    return size_min(machine_bytes, tightest(root, "memory", memory_left));
+    const uint64_t machine_bytes = read_number(root, "proc/meminfo", "MemAvailable:", 0, &available_kib)
+                                       ? lesser(available_kib, UINT64_MAX / 1024) * 1024
+                                       : (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return lesser(machine_bytes, tightest(root, "memory", memory_left));
 }
 
-int host_count_in(const char *variable)
+void host_name(char *name, size_t capacity)
 {
-    const char *text = getenv(variable);
-    char *end = NULL;
-    const long count = text ? strtol(text, &end, 10) : -1;
-    return text && end != text && !*end && count >= 0 && count <= INT_MAX ? (int)count : -1;
+    memset(name, 0, capacity);
+    gethostname(name, capacity - 1);
 }
