@@ -109,6 +109,13 @@ static int utf8_length(const unsigned char *bytes)
     return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? 0 : length;
 }
 
+bool text_is_utf8(const char *text)
+{
+    for (int length = 1; *text && length; text += length)
+        length = utf8_length((const unsigned char *)text);
+    return !*text;
+}
+
 void text_repair_utf8(char *text)
 {
     while (*text) {

@@ -27,6 +27,8 @@ int text_edit_distance(const char *a, const char *b);
 /* The count that all of `text` spells, as in text_to_count(getenv(name)); -1 for anything else or NULL. */
 int text_to_count(const char *text);
 
+bool text_is_utf8(const char *text);
+
 /* Replaces with "?" each byte that is not part of valid UTF-8, such as Latin-1 in a file's name. */
 void text_repair_utf8(char *text);
 

@@ -4,72 +4,59 @@
 #include "core/text.h"
 #include "io/file/file_kind.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Room for the matrices of 200,000 views at full precision. */
+/* Room for the matrices of 200,000 projections at full precision. */
 #define LARGEST_TEXT_BYTES (64 * MIB)
 
 #define TEXT_ADVICE "a config, a scanner's file or a table must be text"
 
-enum encoding { ENCODING_BYTES, ENCODING_UTF16_LITTLE, ENCODING_UTF16_BIG };
-
-static enum encoding encoding_of(const unsigned char *bytes, size_t count)
+/* iconv's name for the kind of UTF-16 that these bytes are, or NULL. */
+static const char *utf16_kind(const unsigned char *bytes, size_t count)
 {
     if (count < 2 || count % 2)
-        return ENCODING_BYTES;
-    if (bytes[0] == 0xFF && bytes[1] == 0xFE)
-        return ENCODING_UTF16_LITTLE;
-    if (bytes[0] == 0xFE && bytes[1] == 0xFF)
-        return ENCODING_UTF16_BIG;
-
-    /* Without a mark, Latin letters and digits give it away: every second byte is zero. */
+        return NULL;
+    /* Without a byte-order mark, Latin letters and digits give it away: every second byte is zero. */
     size_t zeros[2] = {0, 0};
     for (size_t i = 0; i < count; i++)
         zeros[i % 2] += bytes[i] == 0;
-    if (zeros[1] > count / 4 && zeros[0] <= count / 64)
-        return ENCODING_UTF16_LITTLE;
-    if (zeros[0] > count / 4 && zeros[1] <= count / 64)
-        return ENCODING_UTF16_BIG;
-    return ENCODING_BYTES;
+    if (bytes[0] == 0xFE && bytes[1] == 0xFF)
+        return "UTF-16BE";
+    if ((bytes[0] == 0xFF && bytes[1] == 0xFE) || (zeros[1] > count / 4 && zeros[0] <= count / 64))
+        return "UTF-16LE";
+    return zeros[0] > count / 4 && zeros[1] <= count / 64 ? "UTF-16BE" : NULL;
 }
 
-static size_t put_utf8(uint32_t code, unsigned char *out)
+/* Converts `*length` bytes to a new UTF-8 string, and updates the length. Returns NULL on failure. */
+static char *convert(const char *encoding, const char *bytes, size_t *length)
 {
-    static const unsigned char lead_marks[] = {0x00, 0xC0, 0xE0, 0xF0};
-    const int followers = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    out[0] = (unsigned char)(lead_marks[followers] | code >> 6 * followers);
-    for (int i = 1; i <= followers; i++)
-        out[i] = (unsigned char)(0x80 | (code >> 6 * (followers - i) & 0x3F));
-    return (size_t)followers + 1;
-}
-
-static uint32_t utf16_unit(const unsigned char *bytes, enum encoding encoding)
-{
-    return encoding == ENCODING_UTF16_BIG ? bytes[0] * 256U + bytes[1] : bytes[1] * 256U + bytes[0];
-}
-
-/* `out` has room for three bytes a unit. */
-static size_t utf16_to_utf8(const unsigned char *bytes, size_t count, enum encoding encoding,
-                            unsigned char *out)
-{
-    enum { HIGH_HALF = 0xD800, LOW_HALF = 0xDC00, HALF_MASK = 0xFC00, REPLACEMENT = 0xFFFD };
-    size_t length = 0;
-    for (size_t i = 0; i < count; i += 2) {
-        uint32_t code = utf16_unit(bytes + i, encoding);
-        const uint32_t next = i + 2 < count ? utf16_unit(bytes + i + 2, encoding) : 0;
-        if ((code & HALF_MASK) == HIGH_HALF && (next & HALF_MASK) == LOW_HALF) {
-            code = 0x10000 + ((code - HIGH_HALF) << 10) + (next - LOW_HALF);
-            i += 2;
-        } else if ((code & HALF_MASK) == HIGH_HALF || (code & HALF_MASK) == LOW_HALF) {
-            code = REPLACEMENT;
-        }
-        length += put_utf8(code, out + length);
+    static const char replacement[] = "\xEF\xBF\xBD"; /* U+FFFD */
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return NULL;
+    size_t left = *length, room = 2 * left;
+    char *text = calloc(room + 1, 1), *from = (char *)bytes, *to = text;
+    /* The only invalid input is half of a UTF-16 surrogate pair. */
+    while (text && iconv(converter, &from, &left, &to, &room) == (size_t)-1 && left >= 2) {
+        memcpy(to, replacement, sizeof replacement);
+        to += 3, room -= 3, from += 2, left -= 2;
     }
-    return length;
+    iconv_close(converter);
+    *length = (size_t)(to - text);
+    return text;
 }
 
-/* Works in place; `text` has room for a terminator after `length`. */
+char *text_decode(const char *bytes)
+{
+    size_t length = strlen(bytes);
+    return text_is_utf8(bytes) ? strdup(bytes) : convert("ISO-8859-1", bytes, &length);
+}
+
+/* Removes byte-order marks and unifies line ends, in place. `text` has room for a terminator after `length`.
+ */
 static bool tidy(const char *path, char *text, size_t length, struct error *error)
 {
     enum { DOS_END_OF_FILE = 0x1A };
@@ -123,20 +110,19 @@ bool text_file_read(const char *path, char **text, struct error *error)
 
     bool ok = check_kind(&file, error) && check_length(&file, error);
     size_t length = (size_t)file.bytes;
-    unsigned char *bytes = ok ? calloc(length + 1, 1) : NULL;
+    char *bytes = ok ? calloc(length + 1, 1) : NULL;
     ok = ok && (bytes || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, bytes, length, error);
     input_close(&file);
 
-    const enum encoding encoding = ok ? encoding_of(bytes, length) : ENCODING_BYTES;
-    if (encoding != ENCODING_BYTES) {
-        unsigned char *converted = calloc(length / 2 * 3 + 1, 1);
-        ok = converted || OUT_OF_MEMORY(error, path);
-        length = ok ? utf16_to_utf8(bytes, length, encoding, converted) : 0;
+    const char *encoding = ok ? utf16_kind((unsigned char *)bytes, length) : NULL;
+    if (encoding) {
+        char *converted = convert(encoding, bytes, &length);
+        ok = converted || FAIL(error, "cannot convert %s from UTF-16: %s", path, strerror(errno));
         free(bytes);
         bytes = converted;
     }
-    if (ok && tidy(path, (char *)bytes, length, error)) {
-        *text = (char *)bytes;
+    if (ok && tidy(path, bytes, length, error)) {
+        *text = bytes;
         return true;
     }
     free(bytes);

@@ -36,8 +36,23 @@ static void text_arrives_as_utf8_with_plain_line_ends(void **state)
     assert_error(text_file_read("pipe", &text, &error), &error, ERROR_REFUSED, "pipe");
 }
 
+static void names_that_are_not_utf8_are_read_as_latin1(void **state)
+{
+    (void)state;
+    static const char *const pairs[][2] = {{"", ""},
+                                           {"5 \xC2\xB5m", "5 \xC2\xB5m"},
+                                           {"5 \xB5m \xFF", "5 \xC2\xB5m \xC3\xBF"},
+                                           {"\xC2", "\xC3\x82"}};
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        char *text = text_decode(pairs[i][0]);
+        assert_string_equal(text, pairs[i][1]);
+        free(text);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {scratch_test(text_arrives_as_utf8_with_plain_line_ends)};
+    const struct CMUnitTest tests[] = {scratch_test(text_arrives_as_utf8_with_plain_line_ends),
+                                       cmocka_unit_test(names_that_are_not_utf8_are_read_as_latin1)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
