@@ -1,21 +1,23 @@
-/* How far along the axis a voxel may lie and still be measured by every view.
+/* The fully sampled region: how far along the rotation axis a point may lie and still project onto the
+ * detector in every view.
  *
- * The detector's first and last rows each span a plane with the source, and a view sees what lies between
- * the two. The beam is lower near the source, so what all views see ends in two cones.
+ * The detector's first and last rows each span a plane with the source, and a view measures what lies between
+ * the two. The beam is narrower near the source, so the region that all views measure ends in two cones.
  *
- * A voxel beyond them cannot be mended by giving more weight to the views that do see it. A fan's redundancy
- * weights must be applied before the ramp filter; applied after it, they leave errors of up to 2 r / (pi R)
- * of the sample's attenuation, at radius r of an orbit of radius R. */
+ * A voxel outside it cannot be recovered by giving more weight to the views that do measure it. A fan's
+ * redundancy weights must be applied before the ramp filter; applied after it, they leave errors of up to 2 r
+ * / (pi R) of the sample's attenuation, at radius r of an orbit of radius R. */
 #ifndef FDK_GEOMETRY_COVERAGE_H
 #define FDK_GEOMETRY_COVERAGE_H
 
 #include "core/portable.h"
 #include "geometry/orbit.h"
 
-/* The plane of the lowest or the highest row, where it is tightest over the views. */
+/* The plane through the source and the detector's bottom or top edge, in the view that restricts the region
+ * most. */
 struct edge_plane {
     double height_mm;    /* on the axis */
-    double slope;        /* at which it closes in, in its steepest direction */
+    double slope;        /* towards the source's plane, in its steepest direction */
     double direction[2]; /* that direction, for the view in the middle of the arc */
 };
 
@@ -33,11 +35,12 @@ struct height_range {
 
 struct coverage coverage_measure(const struct pose *poses, const struct orbit *orbit, int rows);
 
-/* The heights at which every point within `radius_mm` of the axis stays a row clear of the edges, and is
- * right in the core. */
+/* The heights at which every point within `radius_mm` of the axis projects at least a row inside the edges,
+ * and lies outside the faulty part of the core. */
 struct height_range coverage_inside_edges(const struct coverage *coverage, double radius_mm);
 
-/* How much of its height an edge loses at a point, in the view of the arc in which it loses most. */
+/* How much nearer to the source's plane an edge lies at (x, y) than on the axis, in the worst view of the
+ * arc. */
 PORTABLE double coverage_loss_mm(const struct coverage *coverage, const struct edge_plane *edge, double x_mm,
                                  double y_mm)
 {
@@ -57,7 +60,7 @@ PORTABLE struct height_range coverage_at(const struct coverage *coverage, double
     return range;
 }
 
-/* Narrows the heights of a point that lies in the core. */
+/* Restricts the heights of a point that lies in an offset detector's core; see struct orbit. */
 PORTABLE struct height_range coverage_limit_to_core(const struct coverage *coverage, double x_mm, double y_mm,
                                                     struct height_range range)
 {
@@ -68,5 +71,21 @@ PORTABLE struct height_range coverage_limit_to_core(const struct coverage *cover
     }
     return range;
 }
+
+/* A simpler, rotationally symmetric bound on the same region, which ends at the middle of the outermost rows.
+ * It serves to place and judge phantoms. Index 0 is the height on the axis and index 1 that at `radius_mm`;
+ * between them the height is linear in the radius. */
+struct sampled_region {
+    double radius_mm;
+    double bottom_mm[2], top_mm[2];
+};
+
+struct sampled_region sampled_region_measure(const struct pose *poses, int count, int rows, double radius_mm);
+
+/* The region's radius at this height; negative above and below it. */
+double sampled_region_radius_mm(const struct sampled_region *region, double height_mm);
+
+/* The tallest cylinder of that radius inside the region. If there is none, its top lies below its bottom. */
+struct field_of_view sampled_region_cylinder(const struct sampled_region *region, double radius_mm);
 
 #endif

@@ -11,7 +11,7 @@ struct outline {
     int count;
 };
 
-/* Keeps the part with corner . normal <= limit_mm. */
+/* Clips the polygon to the half plane corner . normal <= limit_mm (Sutherland-Hodgman). */
 static struct outline cut(const struct outline *outline, struct vector normal, double limit_mm)
 {
     struct outline result = {.count = 0};

@@ -1,4 +1,5 @@
-/* The part of the detector that a volume's slices project on, over all views. */
+/* The detector rows and columns onto which a range of slices projects, over all views. This decides which
+ * rows a slab must read. */
 #ifndef FDK_GEOMETRY_FOOTPRINT_H
 #define FDK_GEOMETRY_FOOTPRINT_H
 
@@ -7,8 +8,8 @@
 
 enum { FOOTPRINT_KNOTS = 33 };
 
-/* Positions are in pixels from the detector's middle. The bounds never fall short, and a query's cost does
- * not depend on the number of views. */
+/* Bounds on the projection, in pixels from the detector's middle, tabulated at evenly spaced heights (knots).
+ * They are conservative, and the cost of a query does not depend on the number of views. */
 struct footprint {
     struct span slices;
     double least_row_px[FOOTPRINT_KNOTS], most_row_px[FOOTPRINT_KNOTS]; /* at even steps through `slices` */

@@ -12,7 +12,8 @@ static struct span indices_within(const struct grid *grid, int axis, double low_
     return span_between((int)fmin(fmax(first, 0), size), (int)fmin(fmax(end, 0), size));
 }
 
-/* Symmetric in x and y to the last bit, which lanes rely on. */
+/* Exactly symmetric in x and y, as the GPU kernel requires: one thread takes a voxel and its quarter
+ * turns. */
 static bool is_inside(const struct grid *grid, int x, int y, double radius_mm)
 {
     const double x_mm = grid_position_mm(grid, 0, x), y_mm = grid_position_mm(grid, 1, y);
@@ -75,8 +76,8 @@ static int index_nearest_to_axis(const struct grid *grid, int axis)
                      grid->size[axis] - 1);
 }
 
-/* But for its core, the field of view is convex. So the corners decide, with the voxels nearest to the axis.
- */
+/* Apart from the core the mask is convex, so it is enough to test the corners and the voxels nearest to the
+ * axis. */
 bool mask_holds_all(const struct mask *mask, const struct grid *grid)
 {
     const int x = index_nearest_to_axis(grid, 0), y = index_nearest_to_axis(grid, 1);
@@ -98,7 +99,7 @@ bool mask_holds_any(const struct mask *mask, const struct grid *grid)
 
 struct span mask_held_slices(const struct mask *mask, const struct grid *grid)
 {
-    /* A mistyped voxel makes a vast grid, which is sampled so that its refusal need not wait. */
+    /* A mistyped voxel size can make a vast grid. Sampling it keeps the refusal quick. */
     const int most_samples = 4096, y_step = divide_up(grid->size[1], most_samples);
     struct span held = {0};
     for (int y = 0; y < grid->size[1] && held.count < mask->slices.count; y += y_step) {

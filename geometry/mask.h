@@ -5,15 +5,16 @@
 #include "core/grid.h"
 #include "geometry/coverage.h"
 
-/* Voxels are computed inside a cylinder about the axis. In its end slices, those that some view misses are
- * then cleared, as is the core of an offset detector with too little overlap. All is worked out in double, so
- * that every back end and every slab agrees on the border. */
+/* Voxels are backprojected inside a cylinder about the axis. In the slices at its two ends, the voxels
+ * outside the fully sampled region (geometry/coverage.h) are then cleared, as is the core of an offset
+ * detector with too little overlap. The border is computed in double, so that every back end and every slab
+ * agrees on it. */
 struct mask {
     struct span *lines; /* for each y, the x inside the cylinder */
     struct span slices;
     uint64_t slice_voxels; /* inside the cylinder, in each of those slices */
 
-    struct span whole_slices; /* those of which every view sees all that; the others are the end slices */
+    struct span whole_slices; /* fully sampled out to the rim; the others are the end slices */
     struct coverage coverage; /* only if there are end slices */
 };
 
@@ -22,7 +23,7 @@ bool mask_create(const struct grid *grid, double radius_mm, double bottom_mm, do
                  struct mask *mask, struct error *error);
 void mask_free(struct mask *mask);
 
-/* Narrows a cylinder of that radius to the voxels that the detector's rows cover. */
+/* Restricts a mask of that radius to the fully sampled region. */
 void mask_limit_to(const struct grid *grid, double radius_mm, const struct coverage *coverage,
                    struct mask *mask);
 
@@ -31,7 +32,7 @@ static inline bool mask_has_end_slices(const struct mask *mask, struct span slic
     return span_overlap(slices, mask->whole_slices).count < span_overlap(slices, mask->slices).count;
 }
 
-/* The slices in which the rows cover the voxel at (x, y). */
+/* The slices in which the voxel at (x, y) is fully sampled. */
 PORTABLE struct span covered_slices(const struct grid *grid, const struct coverage *coverage, int x, int y)
 {
     const double x_mm = grid_position_mm(grid, 0, x), y_mm = grid_position_mm(grid, 1, y);
@@ -54,7 +55,7 @@ bool mask_holds_any(const struct mask *mask, const struct grid *grid);
 /* The slices from the first to the last in which it holds a voxel. */
 struct span mask_held_slices(const struct mask *mask, const struct grid *grid);
 
-/* Clears the voxels of line y that the rows do not cover. `voxels` holds the whole of those slices. */
+/* Clears the voxels of line y that are not fully sampled. `voxels` holds the whole of those slices. */
 void mask_clear_line(const struct mask *mask, const struct grid *grid, int y, struct span slices,
                      float *voxels);
 

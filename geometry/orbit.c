@@ -7,11 +7,13 @@
 /* Views closer than this are one angle taken twice. */
 static const double SAME_ANGLE_RAD = 1e-6;
 
-/* A hole narrower than this, or than two steps, is a gap in a full turn and not the end of a short scan. */
+/* If the widest angular step is below this, or below two typical steps, the scan is a full turn with a gap,
+ * not a short scan. */
 static const double WIDEST_GAP_DEG = 20;
 
-/* Bridging a gap leaves streaks: 0.2% at this width, and 6% at 19 degrees. A wider one that stands alone is
- * better filled with the rays from the far side, as in a short scan, though that is a fifth noisier. */
+/* Giving a gap's weight to the views beside it leaves streaks: 0.2% at this width, and 6% at 19 degrees. A
+ * single wider gap is better filled with the opposite rays, by short-scan weights, though that adds a fifth
+ * to the noise. */
 static const double WIDEST_LONE_GAP_DEG = 5;
 
 /* A detector is offset once its narrow side is under this fraction of its wide side. */
@@ -21,7 +23,8 @@ static const double OFFSET_DETECTOR_RATIO = 0.8;
  * steeper fade aliases, and errs by over 5% at the axis of a sample that is 100 pixels wide. */
 static const double LEAST_OVERLAP_PX = 4;
 
-/* The errors of a fade that is too steep or cut off end this far beyond it, whatever the sample's width. */
+/* A transition that is too steep or cut off causes errors up to this far beyond it, whatever the sample's
+ * width. */
 static const double FADE_ERROR_REACH_PX = 2.5;
 
 /* How far a real gantry may stray from its circle, as fractions of the radius. */
@@ -32,17 +35,22 @@ static bool check_poses(const struct pose *poses, int count, struct error *error
     for (int i = 0; i < count; i++) {
         const struct pose *pose = &poses[i];
         if (!(pose_radius_mm(pose) > 0))
-            return REFUSE(error, "view %d has its source on the axis; the orbit must be a circle about z", i);
+            return REFUSE(
+                error,
+                "the source of projection %d lies on the rotation axis; the orbit must be a circle about z",
+                i);
         if (!(pose_detector_distance_mm(pose) > 0))
-            return REFUSE(error,
-                          "view %d has no usable detector: its column and row steps are zero or parallel, or "
-                          "the source lies in its plane",
-                          i);
+            return REFUSE(
+                error,
+                "projection %d has no usable detector: its column and row steps are zero or parallel, or "
+                "the source lies in its plane",
+                i);
     }
     return true;
 }
 
-/* A helix climbs steadily from view to view, where a gantry's wobble comes back. */
+/* Tells a helix from a gantry's wobble: the source's height correlates with the view's index, with r^2 >
+ * 0.98. */
 static bool climbs_steadily(const struct pose *poses, int count)
 {
     double mean_mm = 0, covariance = 0, index_variance = 0, height_variance = 0;
@@ -122,19 +130,22 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
         const struct detector_point axis = projector_map(&projector, (struct vector){0, 0, pose->source.z});
         if (!(axis.depth > 0 && axis.depth <= 1 + 1e-6))
             return REFUSE(error,
-                          "in view %d the axis does not lie between the source and the detector; are the two "
+                          "in projection %d the rotation axis does not lie between the source and the "
+                          "detector; are the two "
                           "swapped, or in different units?",
                           i);
         if (!(fabs(pose->column.z) <=
               fabs(pose->row.z) * vector_length(pose->column) / vector_length(pose->row) + 1e-9))
             return REFUSE(error,
-                          "in view %d the axis runs along the image's rows, not its columns; turn the images "
+                          "in projection %d the rotation axis runs along the image's rows, not its columns; "
+                          "turn the images "
                           "with projections.rotate_deg",
                           i);
         if (!(fabs(axis.column_px) < (columns - 1) / 2.0))
             return REFUSE(
                 error,
-                "the axis projects on column %.1f in view %d, off the detector's columns 0 to %d; "
+                "the rotation axis projects on column %.1f in projection %d, off the detector's columns 0 to "
+                "%d; "
                 "check geometry.axis_offset_px (pixels from the middle column) and projections.crop",
                 axis.column_px + (columns - 1) / 2.0, i, columns - 1);
 
@@ -155,8 +166,9 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
         orbit->row_slope -= pose->column.z / pose->row.z / orbit->view_count;
     }
     if (!(orbit->field.top_mm > orbit->field.bottom_mm))
-        return REFUSE(error,
-                      "no part of the axis is seen in every view: the detector moves too far along it");
+        return REFUSE(
+            error,
+            "no part of the rotation axis is seen in every projection: the detector moves too far along it");
 
     const int wide = edge_rad[1] >= edge_rad[0];
     orbit->wide_side = wide ? 1 : -1;
@@ -208,111 +220,114 @@ static struct field_of_view measure_core(const struct pose *poses, int columns, 
                                            : (struct field_of_view){radius_mm, -INFINITY, limit_mm};
 }
 
-struct stop {
+struct view_angle {
     double angle_rad;
     int view;
 };
 
-static int compare_stops(const void *a, const void *b)
+static int compare_entries(const void *a, const void *b)
 {
-    const struct stop *left = a, *right = b;
+    const struct view_angle *left = a, *right = b;
     if (left->angle_rad != right->angle_rad)
         return left->angle_rad < right->angle_rad ? -1 : 1;
     return left->view - right->view;
 }
 
-/* The distinct angles round the circle. Stops starts[i] to starts[i + 1] - 1 share angle i. */
-struct ring {
-    struct stop *stops;
+/* The views sorted by angle, and grouped by distinct angles: entries starts[i] to starts[i + 1] - 1 share
+ * angle i. Below, the `hole` is the widest step, at which a short scan ends. */
+struct angle_list {
+    struct view_angle *entries;
     int *starts;
     double *steps_rad; /* from each distinct angle to the next */
     int count;
 };
 
-static void sort_into_ring(const struct pose *poses, int view_count, struct ring *ring)
+static void sort_angles(const struct pose *poses, int view_count, struct angle_list *angles)
 {
     for (int i = 0; i < view_count; i++) {
         const double angle_rad = pose_angle_rad(&poses[i]);
-        ring->stops[i] =
-            (struct stop){angle_rad > 2 * M_PI - SAME_ANGLE_RAD ? angle_rad - 2 * M_PI : angle_rad, i};
+        angles->entries[i] =
+            (struct view_angle){angle_rad > 2 * M_PI - SAME_ANGLE_RAD ? angle_rad - 2 * M_PI : angle_rad, i};
     }
-    qsort(ring->stops, (size_t)view_count, sizeof *ring->stops, compare_stops);
+    qsort(angles->entries, (size_t)view_count, sizeof *angles->entries, compare_entries);
     for (int i = 0; i < view_count; i++)
-        if (i == 0 || ring->stops[i].angle_rad - ring->stops[i - 1].angle_rad > SAME_ANGLE_RAD)
-            ring->starts[ring->count++] = i;
-    ring->starts[ring->count] = view_count;
-    for (int i = 0; i < ring->count; i++) {
-        const double next_rad = i + 1 < ring->count ? ring->stops[ring->starts[i + 1]].angle_rad
-                                                    : ring->stops[0].angle_rad + 2 * M_PI;
-        ring->steps_rad[i] = next_rad - ring->stops[ring->starts[i]].angle_rad;
+        if (i == 0 || angles->entries[i].angle_rad - angles->entries[i - 1].angle_rad > SAME_ANGLE_RAD)
+            angles->starts[angles->count++] = i;
+    angles->starts[angles->count] = view_count;
+    for (int i = 0; i < angles->count; i++) {
+        const double next_rad = i + 1 < angles->count ? angles->entries[angles->starts[i + 1]].angle_rad
+                                                      : angles->entries[0].angle_rad + 2 * M_PI;
+        angles->steps_rad[i] = next_rad - angles->entries[angles->starts[i]].angle_rad;
     }
 }
 
-static int widest_step(const struct ring *ring)
+static int widest_step(const struct angle_list *angles)
 {
     int widest = 0;
-    for (int i = 1; i < ring->count; i++)
-        if (ring->steps_rad[i] > ring->steps_rad[widest])
+    for (int i = 1; i < angles->count; i++)
+        if (angles->steps_rad[i] > angles->steps_rad[widest])
             widest = i;
     return widest;
 }
 
-/* The step that a typical part of the orbit has: half of the arc lies in steps no wider. A plain median would
- * be misled by a second turn that falls just beside the first. */
-static double typical_step_rad(const struct ring *ring, int hole, double *scratch)
+/* The median step, weighted by arc length: half of the arc lies in steps that are no wider. A plain median
+ * would be misled by a second turn whose angles fall just beside the first's. */
+static double typical_step_rad(const struct angle_list *angles, int hole, double *scratch)
 {
     int count = 0;
-    for (int i = 0; i < ring->count; i++)
+    for (int i = 0; i < angles->count; i++)
         if (i != hole)
-            scratch[count++] = ring->steps_rad[i];
+            scratch[count++] = angles->steps_rad[i];
     statistics_sort(scratch, (size_t)count);
-    double left_rad = (2 * M_PI - ring->steps_rad[hole]) / 2;
+    double left_rad = (2 * M_PI - angles->steps_rad[hole]) / 2;
     int i = 0;
     for (; i < count - 1 && left_rad > scratch[i]; i++)
         left_rad -= scratch[i];
     return scratch[i];
 }
 
-static bool is_full_turn(const struct ring *ring, int hole, const struct orbit *orbit)
+static bool is_full_turn(const struct angle_list *angles, int hole, const struct orbit *orbit)
 {
-    const double hole_rad = ring->steps_rad[hole];
+    const double hole_rad = angles->steps_rad[hole];
     double next_widest_rad = 0;
-    for (int i = 0; i < ring->count; i++)
+    for (int i = 0; i < angles->count; i++)
         if (i != hole)
-            next_widest_rad = fmax(next_widest_rad, ring->steps_rad[i]);
-    /* The far side of an offset detector lacks most of the rays. */
+            next_widest_rad = fmax(next_widest_rad, angles->steps_rad[i]);
+    /* Short-scan weights need the opposite rays, most of which an offset detector lacks. */
     if (!orbit->is_offset_detector && hole_rad > 2.5 * next_widest_rad)
         return hole_rad < to_radians(WIDEST_LONE_GAP_DEG) + SAME_ANGLE_RAD;
     return hole_rad < fmax(to_radians(WIDEST_GAP_DEG), 2 * orbit->step_rad) - SAME_ANGLE_RAD;
 }
 
-static void share_out(struct ring *ring, double *scratch, struct orbit *orbit)
+/* Decides between a full turn and a short scan, and gives each view half of the steps on both sides of its
+ * angle, divided among the views at that angle. */
+static void weigh_angles(struct angle_list *angles, double *scratch, struct orbit *orbit)
 {
-    const int hole = widest_step(ring);
-    orbit->step_rad = typical_step_rad(ring, hole, scratch);
-    orbit->is_closed = is_full_turn(ring, hole, orbit);
+    const int hole = widest_step(angles);
+    orbit->step_rad = typical_step_rad(angles, hole, scratch);
+    orbit->is_closed = is_full_turn(angles, hole, orbit);
     orbit->is_broken_turn =
-        !orbit->is_closed && ring->steps_rad[hole] < to_radians(WIDEST_GAP_DEG) - SAME_ANGLE_RAD;
-    orbit->end_rad = ring->stops[ring->starts[hole]].angle_rad;
+        !orbit->is_closed && angles->steps_rad[hole] < to_radians(WIDEST_GAP_DEG) - SAME_ANGLE_RAD;
+    orbit->end_rad = angles->entries[angles->starts[hole]].angle_rad;
     orbit->arc_rad = 2 * M_PI;
     if (!orbit->is_closed) {
-        orbit->arc_rad -= ring->steps_rad[hole];
-        ring->steps_rad[hole] = 0;
+        orbit->arc_rad -= angles->steps_rad[hole];
+        angles->steps_rad[hole] = 0;
     }
-    const int gap = widest_step(ring);
-    orbit->gap_rad = ring->steps_rad[gap];
-    orbit->gap_start_rad = ring->stops[ring->starts[gap]].angle_rad;
-    orbit->repeated_views = orbit->view_count - ring->count;
+    const int gap = widest_step(angles);
+    orbit->gap_rad = angles->steps_rad[gap];
+    orbit->gap_start_rad = angles->entries[angles->starts[gap]].angle_rad;
+    orbit->repeated_views = orbit->view_count - angles->count;
 
     double position_rad = 0;
-    for (int n = 0; n < ring->count; n++) {
-        const int i = (hole + 1 + n) % ring->count, first = ring->starts[i], end = ring->starts[i + 1];
-        const double before_rad = ring->steps_rad[(i + ring->count - 1) % ring->count],
-                     after_rad = ring->steps_rad[i];
-        for (int stop = first; stop < end; stop++) {
-            orbit->by_angle[stop] = ring->stops[stop].view;
-            orbit->views[ring->stops[stop].view] = (struct orbit_view){
-                ring->stops[stop].angle_rad, (before_rad + after_rad) / 2 / (end - first), position_rad};
+    for (int n = 0; n < angles->count; n++) {
+        const int i = (hole + 1 + n) % angles->count, first = angles->starts[i], end = angles->starts[i + 1];
+        const double before_rad = angles->steps_rad[(i + angles->count - 1) % angles->count],
+                     after_rad = angles->steps_rad[i];
+        for (int entry = first; entry < end; entry++) {
+            orbit->by_angle[entry] = angles->entries[entry].view;
+            orbit->views[angles->entries[entry].view] = (struct orbit_view){
+                angles->entries[entry].angle_rad, (before_rad + after_rad) / 2 / (end - first), position_rad};
         }
         position_rad += after_rad;
         orbit->is_uneven |= after_rad > 0 && fabs(after_rad - orbit->step_rad) > 0.05 * orbit->step_rad;
@@ -322,25 +337,28 @@ static void share_out(struct ring *ring, double *scratch, struct orbit *orbit)
 static bool measure_angles(const struct pose *poses, struct orbit *orbit, struct error *error)
 {
     const size_t count = (size_t)orbit->view_count;
-    struct ring ring = {calloc(count, sizeof *ring.stops), calloc(count + 1, sizeof *ring.starts),
-                        calloc(count, sizeof *ring.steps_rad), 0};
+    struct angle_list angles = {calloc(count, sizeof *angles.entries),
+                                calloc(count + 1, sizeof *angles.starts),
+                                calloc(count, sizeof *angles.steps_rad), 0};
     double *scratch = calloc(count, sizeof *scratch);
     orbit->views = calloc(count, sizeof *orbit->views);
     orbit->by_angle = calloc(count, sizeof *orbit->by_angle);
-    bool ok = (ring.stops && ring.starts && ring.steps_rad && scratch && orbit->views && orbit->by_angle) ||
-              OUT_OF_MEMORY(error, "the angles");
+    bool ok =
+        (angles.entries && angles.starts && angles.steps_rad && scratch && orbit->views && orbit->by_angle) ||
+        OUT_OF_MEMORY(error, "the angles");
     if (ok) {
-        sort_into_ring(poses, orbit->view_count, &ring);
-        ok = ring.count >= 2 ||
-             REFUSE(error, "all %d views are at one angle; a reconstruction needs views round the sample",
-                    orbit->view_count);
+        sort_angles(poses, orbit->view_count, &angles);
+        ok = angles.count >= 2 || REFUSE(error,
+                                         "all %d projections are at one angle; a reconstruction needs "
+                                         "projections from all round the sample",
+                                         orbit->view_count);
     }
     if (ok)
-        share_out(&ring, scratch, orbit);
+        weigh_angles(&angles, scratch, orbit);
     free(scratch);
-    free(ring.steps_rad);
-    free(ring.starts);
-    free(ring.stops);
+    free(angles.steps_rad);
+    free(angles.starts);
+    free(angles.entries);
     return ok;
 }
 

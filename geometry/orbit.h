@@ -1,4 +1,5 @@
-/* What a list of poses amounts to: a full turn or a short scan, each view's share of it, and what it sees. */
+/* Analysis of a list of poses as a circular orbit: full turn or short scan, each view's angular weight, the
+ * fan angles and the field of view. */
 #ifndef FDK_GEOMETRY_ORBIT_H
 #define FDK_GEOMETRY_ORBIT_H
 
@@ -7,7 +8,7 @@
 
 struct orbit_view {
     double angle_rad;    /* within one turn */
-    double share_rad;    /* the part of the orbit that this view stands for */
+    double share_rad;    /* its weight in the integral over the angle, by the trapezoidal rule */
     double position_rad; /* from the orbit's start, with rising angles */
 };
 
@@ -30,22 +31,24 @@ struct orbit {
     double step_rad;               /* the typical step between distinct angles */
     double gap_rad, gap_start_rad; /* the widest step inside the arc */
 
-    /* The detector reaches farther to one side of the axis than to the other, if only by rounding. */
+    /* The rotation axis divides the detector into a narrow and a wide side, which may differ only by
+     * rounding. */
     double narrow_fan_rad, wide_fan_rad; /* from the axis to each side's edge */
     double overlap_fan_rad; /* to the narrow side's last pixel, in the row where that is nearest */
     double overlap_px; /* from the axis to the nearer edge in the source's plane, in the view where that is
                           least */
     int wide_side;     /* 1 if the wide side is where the source heads, else -1 */
     bool last_column_is_wide;
-    bool is_offset_detector; /* enough so to count as an offset detector */
+    bool is_offset_detector; /* the sides differ so much that it is a half fan */
 
     double radius_mm, least_radius_mm;
     double height_mm; /* of the source */
     double magnification;
     double row_slope; /* rows to go down for each column, to stay level */
     struct field_of_view field;
-    /* Within this radius of the axis, only the heights from bottom to top are right, which may be none. The
-     * radius is 0 unless an offset detector has too little overlap. */
+    /* The core is the cylinder about the axis in which an offset detector with too little overlap gives wrong
+     * values. Within its radius, only the heights from bottom to top are right, which may be none. The radius
+     * is 0 for other scans. */
     struct field_of_view core;
 };
 

@@ -4,8 +4,9 @@
 
 #include <string.h>
 
-/* A voxel that a surface cuts is split into this many pillars a side, each of which is exact along z. */
-enum { PILLARS = 8 };
+/* A voxel that a surface cuts is sampled at this many points in x and in y, and integrated exactly along
+ * z. */
+enum { SUBSAMPLES = 8 };
 
 /* A direction in the frame where the shape has unit radii. */
 static struct vector to_unit_frame(const struct shape *shape, struct vector direction)
@@ -37,8 +38,8 @@ struct fan {
 
 /* A ray s + t d crosses the unit sphere for a range of t that is 2 sqrt(|d|^2 - |s x d|^2) / |d|^2 long. */
 struct crossing {
-    struct quadratic ray, hit; /* |d|^2, and what stands under the root */
-    struct span columns;       /* no others see the sphere */
+    struct quadratic ray, hit; /* |d|^2, and |d|^2 - |s x d|^2 */
+    struct span columns;       /* the only ones whose rays can hit the sphere */
 };
 
 static struct crossing cross_unit_sphere(const struct fan *fan, int columns)
@@ -160,16 +161,16 @@ double solid_share(const struct solid *solid, struct vector middle, const double
         return side == SIDE_INSIDE;
     const double half_z = voxel_mm[2] / 2 / solid->half_extent_mm[2];
     double sum = 0;
-    for (int j = 0; j < PILLARS; j++)
-        for (int i = 0; i < PILLARS; i++) {
-            const double x = ((i + 0.5) / PILLARS - 0.5) * voxel_mm[0],
-                         y = ((j + 0.5) / PILLARS - 0.5) * voxel_mm[1];
+    for (int j = 0; j < SUBSAMPLES; j++)
+        for (int i = 0; i < SUBSAMPLES; i++) {
+            const double x = ((i + 0.5) / SUBSAMPLES - 0.5) * voxel_mm[0],
+                         y = ((j + 0.5) / SUBSAMPLES - 0.5) * voxel_mm[1];
             const double u = unit.x + solid->to_unit[0][0] * x + solid->to_unit[0][1] * y;
             const double v = unit.y + solid->to_unit[1][0] * x + solid->to_unit[1][1] * y;
             const double left = greater(1 - u * u - v * v, 0), height = is_cylinder ? left > 0 : sqrt(left);
             sum += greater(lesser(unit.z + half_z, height) - greater(unit.z - half_z, -height), 0);
         }
-    return sum / (2 * half_z * PILLARS * PILLARS);
+    return sum / (2 * half_z * SUBSAMPLES * SUBSAMPLES);
 }
 
 double solid_distance_mm(const struct solid *solid, struct vector unit, double *normal_z)

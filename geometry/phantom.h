@@ -1,4 +1,4 @@
-/* Analytic phantoms: their exact line integrals, and what they hold at a place. */
+/* Analytic phantoms of ellipsoids and cylinders: their exact line integrals, and their true voxel values. */
 #ifndef FDK_GEOMETRY_PHANTOM_H
 #define FDK_GEOMETRY_PHANTOM_H
 
@@ -25,7 +25,7 @@ struct phantom {
 void phantom_project_row(const struct phantom *phantom, const struct pose *pose, int columns, double row_px,
                          double *integrals);
 
-/* A shape made ready for many questions about points. */
+/* A shape with its transform and bounds precomputed, for testing many points. */
 struct solid {
     const struct shape *shape;
     double to_unit[2][2];     /* takes (x, y) from the centre to where the outline is the unit circle */
@@ -44,9 +44,9 @@ static inline struct vector solid_to_unit(const struct solid *solid, struct vect
                            (point.z - center_mm[2]) / solid->shape->radii_mm[2]};
 }
 
-/* How far about a point to look. */
+/* The half-axes of a spheroid about a point, across and along the rotation axis. */
 struct reach {
-    double across_mm, along_mm; /* the axis */
+    double across_mm, along_mm;
 };
 
 enum side { SIDE_OUTSIDE, SIDE_NEAR, SIDE_INSIDE };
@@ -54,7 +54,7 @@ enum side { SIDE_OUTSIDE, SIDE_NEAR, SIDE_INSIDE };
 /* SIDE_NEAR wherever the surface may pass through the spheroid with the half-axes of `reach`. */
 enum side solid_side(const struct solid *solid, struct vector unit, struct reach reach);
 
-/* The share of a voxel that the shape fills. */
+/* The fraction of a voxel's volume that lies inside the shape. */
 double solid_share(const struct solid *solid, struct vector middle, const double voxel_mm[3]);
 
 /* The distance to the curved surface, positive outside and exact only near it, and the z of its normal. */

@@ -1,4 +1,5 @@
-/* Where source and detector stand for one view. Every geometry reduces to this; see docs/geometry.md. */
+/* The position of the source and the detector in one view. Every way of giving a geometry is reduced to one
+ * pose a view; see docs/geometry.md. */
 #ifndef FDK_GEOMETRY_POSE_H
 #define FDK_GEOMETRY_POSE_H
 
@@ -6,7 +7,8 @@
 
 #include <stdbool.h>
 
-/* In mm, in the sample's frame. `column` and `row` lead from one pixel to the next. */
+/* In mm, in the sample's frame. `middle` is the detector's centre; `column` and `row` are the steps from a
+ * pixel to the next column and the next row. */
 struct pose {
     struct vector source, middle, column, row;
 };
@@ -31,7 +33,7 @@ struct pose pose_windowed(struct pose pose, const double shift_px[2], int bin);
 /* Counter-clockwise about the axis, seen from above. */
 struct pose pose_turned(struct pose pose, double angle_rad);
 
-/* `share` of the way from one pose to another. */
+/* Linear interpolation: from + share (to - from). */
 struct pose pose_blended(struct pose from, struct pose to, double share);
 
 /* From the source to a pixel, counted from the detector's middle. */

@@ -1,33 +1,38 @@
-/* From one raw sample to its corrected attenuation. Both back ends build this same text.
+/* From one raw sample to its line integral, p = -ln((sample - dark) / (flat - dark)), with the corrections
+ * that act on single pixels: defective pixels, zingers, source drift and beam hardening. The CPU and the CUDA
+ * back end both compile this file.
  *
- * A pixel's value depends only on the raw samples within repair_reach_rows() of its row, and every band
- * holds those. So it does not depend on the band. */
+ * A pixel's value depends only on the raw samples within repair_reach_rows() of its row. Every band of rows
+ * that is read includes those, so the value does not depend on how the volume is cut into slabs. */
 #ifndef FDK_KERNELS_PIXEL_H
 #define FDK_KERNELS_PIXEL_H
 
-#include "kernels/elementary.h"
 #include "kernels/parameters.h"
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
-/* Beyond any real exposure. It bounds the attenuation that intensities can give. */
+/* Transmission is clamped to [1e-6, 1e6], beyond any real exposure, so that |p| stays below 14. */
 #define LEAST_TRANSMISSION 1e-6f
 
-/* A black sample is a fault only if the pixels right beside it are this much brighter; otherwise it is a
- * dense sample. */
+/* A sample at or below the dark level is a dropout only if its neighbours have this much less attenuation.
+ * Otherwise the object is simply opaque there. */
 #define LEAST_DROPOUT_ATTENUATION 5.0f
 
-/* Fainter specks do little harm, and might be pores. */
+/* A zinger is at least this much brighter than its neighbours. Fainter spots do little harm, and might be
+ * pores. */
 #define LEAST_ZINGER_ATTENUATION 0.04f
 
-/* It must also stand out by this share of the differences in its surround. */
+/* A zinger must also exceed this share of the spread among its neighbours, so that texture is left alone. */
 #define ZINGER_ROUGHNESS_SHARE 0.5f
 
-/* A black sample is not alone if a neighbour has this much more attenuation than those that would fill it. */
+/* A black sample belongs to a thin opaque line, and is kept, if a neighbour has this much more attenuation
+ * than the value that would replace it. */
 #define LEAST_LINE_ATTENUATION 0.7f
 
-/* A speck above the air is at most SMALL_SPECK_PX long, or SPECK_REACH if its peak lies this far above. */
+/* A speck is a small group of pixels that are brighter than air. It is at most SMALL_SPECK_PX long, or
+ * SPECK_REACH if its peak is this much brighter than air, as a particle's track is. */
 #define LEAST_TRACK_ATTENUATION 0.2f
 
 enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2, SMALL_SPECK_PX = 3, SPECK_REACH = 6 };
@@ -39,7 +44,7 @@ enum { FILL_REACH_COLUMNS = 16, ZINGER_REACH = 2, SMALL_SPECK_PX = 3, SPECK_REAC
 #define NOT_UNROLLED
 #endif
 
-/* Some rows of one view. */
+/* Consecutive raw rows of one view, from `first_row` on. */
 struct raw_band {
     const void *samples;
     const struct pixel_gain *gains; /* of the whole image, or NULL */
@@ -50,20 +55,44 @@ enum reading_kind {
     READING_GOOD,
     READING_BLACK,      /* no brighter than the dark level */
     READING_NOT_FINITE, /* also any place beyond the image */
-    READING_BLIND,      /* the pixel is known to be bad */
+    READING_DEFECTIVE,  /* calibration has found the pixel defective */
 };
 
+/* One pixel after flat-field correction and the logarithm, before any repair. */
 struct reading {
     float attenuation; /* always finite */
     enum reading_kind kind;
 };
+
+/* The natural logarithm of a positive, normal number. The C library's logf() cannot be vectorised and differs
+ * between versions, so the host uses a series without branches, whose relative error is below 3e-7. */
+PORTABLE float quick_log(float value)
+{
+#ifdef __CUDA_ARCH__
+    return logf(value);
+#else
+    /* value = 2^exponent m, with m within a factor of sqrt(2) of 1; log m = 2 artanh((m - 1) / (m + 1)). */
+    const uint32_t root_half_bits = 0x3F3504F3, one_bits = 0x3F800000;
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits += one_bits - root_half_bits;
+    const int exponent = (int)(bits >> 23) - 127;
+    bits = (bits & 0x7FFFFF) + root_half_bits;
+    float m;
+    memcpy(&m, &bits, sizeof m);
+    const float t = (m - 1) / (m + 1), s = t * t;
+    return (float)exponent * 0.69314718056f +
+           t * (2 + s * (2.0f / 3 + s * (2.0f / 5 + s * (2.0f / 7 + s * (2.0f / 9)))));
+#endif
+}
 
 PORTABLE float clamp_float(float value, float low, float high)
 {
     return value < low ? low : value > high ? high : value;
 }
 
-/* It only selects between values, so that loops over it vectorise. */
+/* Applies the dark field, the flat field and the logarithm. It has no branches, only selections, so that
+ * loops over it vectorise. */
 PORTABLE struct reading reading_of(const struct row_parameters *parameters, float sample, float dark,
                                    float inverse_flat)
 {
@@ -77,7 +106,7 @@ PORTABLE struct reading reading_of(const struct row_parameters *parameters, floa
         reading.kind = signal > 0 ? READING_GOOD : READING_BLACK;
     }
     reading.kind = fabsf(signal) <= FLT_MAX ? reading.kind : READING_NOT_FINITE;
-    reading.kind = inverse_flat == 0 ? READING_BLIND : reading.kind;
+    reading.kind = inverse_flat == 0 ? READING_DEFECTIVE : reading.kind;
     reading.attenuation = reading.kind > READING_BLACK ? 0 : reading.attenuation;
     return reading;
 }
@@ -115,12 +144,14 @@ static inline int repair_reach_rows(const struct pixel_repair *repair)
     return int_max(repair->fills_bad_pixels ? repair->fill_rows : 0, zinger_rows);
 }
 
+/* A weighted sum of estimates of one pixel, and the sum of their weights. */
 struct estimate_sum {
     float sum, weight;
 };
 
-/* Interpolates between the nearest good pixels before and after, along a row or a column. The error of that
- * grows with the product of their distances, which sets its weight. One side alone counts for very little. */
+/* Adds a linear interpolation between the nearest good pixels on both sides, along the row or the column. Its
+ * error grows with the product of the two distances, so its weight is 1 / (d0 d1). A value from one side
+ * alone gets a weight of 1e-4 / d. */
 PORTABLE void add_interpolation(const struct row_parameters *parameters, const struct raw_band *band,
                                 int column, int row, bool is_across, int reach, bool needs_both,
                                 struct estimate_sum *total)
@@ -131,7 +162,7 @@ PORTABLE void add_interpolation(const struct row_parameters *parameters, const s
             const int step = side ? distance : -distance;
             const struct reading reading = reading_if_inside(
                 parameters, band, column + (is_across ? step : 0), row + (is_across ? 0 : step));
-            /* Beside a pixel that says nothing, black is as good a value as any. */
+            /* A black neighbour may fill a pixel that has no value at all, but not another black one. */
             if (reading.kind == READING_GOOD || (reading.kind == READING_BLACK && !needs_both)) {
                 values[side] = reading.attenuation;
                 distances[side] = (float)distance;
@@ -161,7 +192,8 @@ PORTABLE bool has_darker_neighbour(const struct row_parameters *parameters, cons
     return false;
 }
 
-/* Returns false, and leaves the reading, where the neighbours offer nothing better. */
+/* Replaces a defective, non-finite or black pixel by interpolation. Returns false, and leaves it as it is, if
+ * no neighbour is usable or the pixel is black for good reason. */
 PORTABLE bool fill_from_neighbours(const struct row_parameters *parameters, const struct raw_band *band,
                                    int column, int row, struct reading *reading)
 {
@@ -184,18 +216,19 @@ PORTABLE bool fill_from_neighbours(const struct row_parameters *parameters, cons
     return true;
 }
 
-/* The eight pixels round one at some distance, taken as four opposite pairs. */
-struct surround {
+/* Statistics of the eight pixels at a given distance from one pixel, taken as four opposite pairs. */
+struct neighbourhood {
     float brightest[2];          /* the least attenuation, and the next */
-    float least_mean, most_mean; /* of a pair, which a slope does not move */
-    float likeliest;             /* the mean of the pair that agrees best, and so lies along any edge */
+    float least_mean, most_mean; /* of a pair; a linear gradient does not change a pair's mean */
+    float best_mean;             /* of the pair that differs least, which lies along any edge */
     int darker_count;            /* with more attenuation than `level` */
 };
 
-PORTABLE struct surround surround_of(const struct row_parameters *parameters, const struct raw_band *band,
-                                     int column, int row, int distance, float level)
+PORTABLE struct neighbourhood neighbourhood_of(const struct row_parameters *parameters,
+                                               const struct raw_band *band, int column, int row, int distance,
+                                               float level)
 {
-    struct surround surround = {{FLT_MAX, FLT_MAX}, FLT_MAX, -FLT_MAX, 0, 0};
+    struct neighbourhood neighbourhood = {{FLT_MAX, FLT_MAX}, FLT_MAX, -FLT_MAX, 0, 0};
     float least_gap = FLT_MAX;
     for (int pair = 0; pair < 4; pair++) {
         const int right = pair == 3 ? 0 : distance, down = pair == 3 ? distance : (pair - 1) * distance;
@@ -208,28 +241,31 @@ PORTABLE struct surround surround_of(const struct row_parameters *parameters, co
         const float values[2] = {has_a ? a.attenuation : b.attenuation,
                                  has_b ? b.attenuation : a.attenuation};
         for (int i = 0; i < 2; i++) {
-            surround.brightest[1] = fminf(surround.brightest[1], fmaxf(surround.brightest[0], values[i]));
-            surround.brightest[0] = fminf(surround.brightest[0], values[i]);
-            surround.darker_count += values[i] > level;
+            neighbourhood.brightest[1] =
+                fminf(neighbourhood.brightest[1], fmaxf(neighbourhood.brightest[0], values[i]));
+            neighbourhood.brightest[0] = fminf(neighbourhood.brightest[0], values[i]);
+            neighbourhood.darker_count += values[i] > level;
         }
         const float mean = 0.5f * (values[0] + values[1]);
         const float gap = has_a && has_b ? fabsf(values[0] - values[1]) : 0.5f * FLT_MAX;
-        surround.least_mean = fminf(surround.least_mean, mean);
-        surround.most_mean = fmaxf(surround.most_mean, mean);
-        surround.likeliest = gap < least_gap ? mean : surround.likeliest;
+        neighbourhood.least_mean = fminf(neighbourhood.least_mean, mean);
+        neighbourhood.most_mean = fmaxf(neighbourhood.most_mean, mean);
+        neighbourhood.best_mean = gap < least_gap ? mean : neighbourhood.best_mean;
         least_gap = fminf(least_gap, gap);
     }
-    return surround;
+    return neighbourhood;
 }
 
-/* From a zinger to the darker of the pixels beside it. */
+/* The least difference in attenuation between a zinger and the darker of its two neighbours in the row. */
 PORTABLE float least_zinger_step(const struct pixel_repair *repair)
 {
     return fmaxf(repair->zinger_margin, LEAST_ZINGER_ATTENUATION);
 }
 
-/* A zinger is brighter than all round it but for one more zinger; an edge or a crack is not, along itself. On
- * a slope it stands out from every pair alike. A speck of up to 2 x 2 pixels shows two pixels out. */
+/* Detects a zinger and replaces it by the mean of the best pair of neighbours. A zinger is brighter than all
+ * of its neighbours but at most one, which an edge or a crack is not. On a gradient it is brighter than the
+ * mean of every opposite pair. A group of up to 2 x 2 pixels is found by the same test at a distance of two
+ * pixels. */
 PORTABLE bool replace_zinger(const struct row_parameters *parameters, const struct raw_band *band, float flux,
                              int column, int row, float *attenuation)
 {
@@ -239,23 +275,23 @@ PORTABLE bool replace_zinger(const struct row_parameters *parameters, const stru
     /* Nearly every pixel leaves here. */
     if (beside - value < least_zinger_step(&parameters->repair))
         return false;
-    /* Noise in attenuation grows as the light fails. */
+    /* Photon noise in p grows as exp(p / 2), and the threshold with it. */
     const float level =
         value + fmaxf(parameters->repair.zinger_margin * expf(0.5f * clamp_float(value, 0, 8)),
                       LEAST_ZINGER_ATTENUATION);
-    const struct surround near = surround_of(parameters, band, column, row, 1, level);
+    const struct neighbourhood near = neighbourhood_of(parameters, band, column, row, 1, level);
     if (near.darker_count < 3)
         return false;
-    const struct surround far = surround_of(parameters, band, column, row, ZINGER_REACH, level);
-    /* A gap between dense grains is a bright speck too, but in rough surroundings, and never brighter than
-     * air. */
+    const struct neighbourhood far = neighbourhood_of(parameters, band, column, row, ZINGER_REACH, level);
+    /* A pore between dense grains is a bright spot too, but it lies in a rough neighbourhood and is never
+     * brighter than air. */
     const float roughness = level < flux ? 0 : ZINGER_ROUGHNESS_SHARE * (far.most_mean - far.least_mean);
     const bool is_speck = far.darker_count >= 3 && far.brightest[1] > level + roughness;
     const bool is_wide = is_speck && near.brightest[1] < 0.5f * (value + far.brightest[1]);
     const bool is_on_slope = near.least_mean > level + roughness + 2 * (near.most_mean - near.least_mean);
     if (!is_speck && !is_on_slope && near.brightest[1] <= level + roughness)
         return false;
-    *attenuation = is_wide ? far.likeliest : near.likeliest;
+    *attenuation = is_wide ? far.best_mean : near.best_mean;
     return true;
 }
 
@@ -281,8 +317,9 @@ enum bright_shape {
     SHAPE_CUT,     /* by the image's edge, so it may be either */
 };
 
-/* What a pixel above the air belongs to. A box grows round it until nothing beside the box is brighter than
- * the air by half the margin. All pixels of a speck reach the same box, so it goes or stays as a whole. */
+/* Classifies the bright region that a pixel belongs to. A bounding box grows until no adjacent pixel is
+ * brighter than air by half the margin. All pixels of a speck reach the same box, so it is replaced or kept
+ * as a whole. */
 PORTABLE enum bright_shape bright_shape_at(const struct row_parameters *parameters,
                                            const struct raw_band *band, float flux, float margin, int column,
                                            int row)
@@ -346,7 +383,8 @@ PORTABLE bool interpolate_across_speck(const struct row_parameters *parameters, 
     return least_gap < FLT_MAX;
 }
 
-/* No sample makes a pixel much brighter than air, so a speck that is must be a zinger. */
+/* The default zinger removal. No object makes a pixel much brighter than air, so a speck that is must be a
+ * zinger. */
 PORTABLE bool replace_speck_above_air(const struct row_parameters *parameters, const struct raw_band *band,
                                       float flux, int column, int row, float *attenuation)
 {
@@ -362,6 +400,7 @@ PORTABLE bool replace_speck_above_air(const struct row_parameters *parameters, c
            interpolate_across_speck(parameters, band, column, row, level, attenuation);
 }
 
+/* Beam-hardening correction: c[0] p + c[1] p^2 + ..., by Horner's rule. */
 PORTABLE float without_hardening(const struct pixel_repair *repair, float attenuation)
 {
     float factor = 0;
@@ -370,7 +409,8 @@ PORTABLE float without_hardening(const struct pixel_repair *repair, float attenu
     return attenuation * factor;
 }
 
-/* Always within the parameters's limit. `flux` is the attenuation that air has in this view. */
+/* The corrected line integral of one pixel, within +-attenuation_limit. `flux` is the attenuation that air
+ * has in this view, and is subtracted. */
 PORTABLE float attenuation_at(const struct row_parameters *parameters, const struct raw_band *band,
                               float flux, int column, int row, enum pixel_status *status)
 {
@@ -385,7 +425,7 @@ PORTABLE float attenuation_at(const struct row_parameters *parameters, const str
     } else if (!repair->fills_bad_pixels || !fill_from_neighbours(parameters, band, column, row, &reading)) {
         *status = PIXEL_CLAMPED;
         flux = reading.kind == READING_BLACK ? flux : 0;
-    } else if (reading.kind != READING_BLIND) {
+    } else if (reading.kind != READING_DEFECTIVE) {
         *status = PIXEL_FILLED;
     }
 

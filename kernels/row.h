@@ -1,11 +1,12 @@
-/* The arithmetic from attenuation to the input of the ramp filter, one value at a time. Both back ends build
- * this same text, so they cannot drift apart; tests hold it to an independent reconstruction. */
+/* From line integrals to the input of the ramp filter, one value at a time: averaging and resampling of rows,
+ * FDK's cosine weight, and the redundancy weights of short scans and offset detectors. methods/fdk/prepare.h
+ * has the whole formula. The CPU and the CUDA back end both compile this file. */
 #ifndef FDK_KERNELS_ROW_H
 #define FDK_KERNELS_ROW_H
 
 #include "kernels/pixel.h"
 
-/* Beyond the image the last row repeats, since a long sample goes on there. */
+/* Above and below the image the outermost row is repeated, since a long object continues there. */
 PORTABLE float attenuation_or_nearest(const struct row_parameters *parameters, const struct raw_band *band,
                                       float flux, int column, int row, enum pixel_status *status)
 {
@@ -20,7 +21,7 @@ PORTABLE float box_weight(const struct row_box *box, int offset)
     return offset == box->reach || offset == -box->reach ? box->end_weight : box->inner_weight;
 }
 
-/* The status is that of the middle pixel. */
+/* The weighted mean over the rows that a thick slice covers. The status is that of the middle pixel. */
 PORTABLE float attenuation_in_box(const struct row_parameters *parameters, const struct raw_band *band,
                                   float flux, int column, int row, enum pixel_status *status)
 {
@@ -37,7 +38,8 @@ PORTABLE float attenuation_in_box(const struct row_parameters *parameters, const
     return sum;
 }
 
-/* With `taps` if the parameters resamples. The status is that of one pixel, so that each is counted once. */
+/* The value of a filtered row before weighting, interpolated down the column if the detector is resampled.
+ * The status is that of the nearest pixel, so that each pixel is counted once. */
 PORTABLE float attenuation_in_row(const struct row_parameters *parameters, const struct taps *column_taps,
                                   const struct raw_band *band, float flux, int column, int filtered_row,
                                   enum pixel_status *status)
@@ -57,7 +59,36 @@ PORTABLE float attenuation_in_row(const struct row_parameters *parameters, const
     return sum;
 }
 
-/* Rises smoothly from 0 to 1 as `part` goes from 0 to `whole`. */
+#define HALF_PI 1.57079632679f
+
+/* The sine of an angle of up to pi / 2. Like quick_log(), the host's version is a series without branches.
+ * Its error, and quick_angle()'s, is below 5e-7. */
+PORTABLE float quick_sine(float angle_rad)
+{
+#ifdef __CUDA_ARCH__
+    return sinf(angle_rad);
+#else
+    const float s = angle_rad * angle_rad, tail = 1.0f / 362880 - s * (1.0f / 39916800);
+    return angle_rad * (1 - s * (1.0f / 6 - s * (1.0f / 120 - s * (1.0f / 5040 - s * tail))));
+#endif
+}
+
+/* atan2(y, x), for x > 0. */
+PORTABLE float quick_angle(float y, float x)
+{
+#ifdef __CUDA_ARCH__
+    return atan2f(y, x);
+#else
+    /* Halving the angle twice leaves a tangent of at most 0.42, for which the series is short. */
+    const float x_of_half = x + sqrtf(x * x + y * y);
+    const float t = y / (x_of_half + sqrtf(x_of_half * x_of_half + y * y)), s = t * t;
+    const float tail = 1.0f / 9 - s * (1.0f / 11 - s * (1.0f / 13 - s * (1.0f / 15)));
+    return 4 * t * (1 - s * (1.0f / 3 - s * (1.0f / 5 - s * (1.0f / 7 - s * tail))));
+#endif
+}
+
+/* S(a, b) = sin^2(pi / 2 * a / b), which rises smoothly from 0 at a = 0 to 1 at a = b, and is constant
+ * outside. */
 PORTABLE float fade_in(float part, float whole)
 {
     if (part >= whole)
@@ -66,8 +97,10 @@ PORTABLE float fade_in(float part, float whole)
     return sine * sine;
 }
 
-/* Rays and their opposites are sampled at different places, so what a fade has beyond the Nyquist frequency
- * does not cancel, and makes rings about the axis. That of 6 t^5 - 15 t^4 + 10 t^3 falls off faster. */
+/* The transition of an offset detector's weights. A ray and its opposite are sampled at different places, so
+ * the part of a weight's spectrum beyond the Nyquist frequency does not cancel, and leaves ring artefacts
+ * about the axis. For a narrow overlap, 6 t^5 - 15 t^4 + 10 t^3 replaces sin^2, since its spectrum falls off
+ * faster. */
 PORTABLE float fade_in_overlap(const struct row_parameters *parameters, float part_rad)
 {
     const float t = clamp_float(part_rad / parameters->feather_rad, 0, 1);
@@ -75,8 +108,17 @@ PORTABLE float fade_in_overlap(const struct row_parameters *parameters, float pa
                                          : fade_in(part_rad, parameters->feather_rad);
 }
 
-/* The weights of rays that measure the same line add up to one. The ray at (position, fan) is measured again
- * at (position + pi - 2 fan, -fan). */
+/* The ray at source position b and fan angle g measures the same line as the ray at (b + pi - 2 g, -g). The
+ * weights of the two add up to one. With S as in fade_in():
+ *
+ *     full turn:        w = 1 / 2
+ *     short scan:       w = S(b, A - pi + 2 g) S(A - b, A - pi - 2 g), for an arc A
+ *     offset detector:  w = 1 / 2 + (S(G + g, F) - S(G - g, F)) / 2, with g positive on the wide side
+ *
+ * The second is Parker's weight (Med. Phys. 9, 254, 1982), widened to the arc that was scanned. In the third,
+ * G is the fan angle of the narrow side's edge, and F the width of the transition. For F = 2 G it is Wang's
+ * weight (Med. Phys. 29, 1634, 2002); a smaller F keeps w = 1 / 2, which has the least noise, in the
+ * middle. */
 PORTABLE float redundancy_weight(const struct row_parameters *parameters, float position_rad, float along,
                                  float inwards)
 {
@@ -88,7 +130,6 @@ PORTABLE float redundancy_weight(const struct row_parameters *parameters, float 
         return fade_in(position_rad, spare_rad + 2 * fan_rad) *
                fade_in(parameters->arc_rad - position_rad, spare_rad - 2 * fan_rad);
     }
-    /* The wide side gains what the narrow side gives up. Feathered over the whole overlap, this is Wang's. */
     const float outwards_rad = parameters->wide_side * fan_rad;
     return 0.5f + 0.5f * (fade_in_overlap(parameters, parameters->overlap_rad + outwards_rad) -
                           fade_in_overlap(parameters, parameters->overlap_rad - outwards_rad));
@@ -110,20 +151,23 @@ PORTABLE struct view_ray view_ray_at(const struct row_parameters *parameters, co
     return ray;
 }
 
-/* What an attenuation is multiplied by before the ramp. */
+/* The weight of a line integral before the ramp filter: FDK's cosine weight D / sqrt(D^2 + u^2 + v^2), which
+ * is the cosine between the ray and the direction to the axis, times the redundancy weight and the view's
+ * scale. */
 PORTABLE float ray_weight(const struct row_parameters *parameters, const struct view_weights *view,
                           int column, int filtered_row)
 {
     const struct view_ray ray = view_ray_at(parameters, view, column, filtered_row);
     const float cosine =
         ray.inwards / sqrtf(ray.along * ray.along + ray.inwards * ray.inwards + ray.up * ray.up);
-    /* The ramp answers in inverse proportion to a row's length, so a nearer row must weigh more. */
-    const float nearness = 1 / clamp_float(1 - ray.up * view->lean, 0.1f, 10);
-    return cosine * nearness * view->scale *
+    /* The ramp filter's response is inversely proportional to the pixel pitch at the axis. On a pitched
+     * detector each row has its own distance from the source, and so its own pitch there. */
+    const float pitch_factor = 1 / clamp_float(1 - ray.up * view->lean, 0.1f, 10);
+    return cosine * pitch_factor * view->scale *
            redundancy_weight(parameters, view->position_rad, ray.along, ray.inwards);
 }
 
-/* An element of the padded row, before kernels/truncation.h extends that. */
+/* One element of the zero-padded input of the ramp filter, before kernels/truncation.h extends it. */
 PORTABLE float padded_row_value(const struct row_parameters *parameters, const struct taps *column_taps,
                                 const struct view_weights *view, const struct raw_band *band, int index,
                                 int filtered_row, enum pixel_status *status)
@@ -148,13 +192,13 @@ PORTABLE int padded_index_beside(const struct row_parameters *parameters, int in
     return beside < 0 ? beside + length : beside >= length ? beside - length : beside;
 }
 
-/* Where a kept column lies in the padded row, unless that is stretched. */
+/* The index in the padded row of a column of the filtered view, if rows are not stretched. */
 PORTABLE int padded_index(const struct row_parameters *parameters, int kept)
 {
     return padded_index_of_column(parameters, parameters->kept_columns.first + kept);
 }
 
-/* The image's column at which a stretched row's kept column lies. */
+/* The position, in the image's columns, of a column of a stretched filtered row. */
 PORTABLE float stretched_position(const struct row_parameters *parameters, int filtered_row, int kept)
 {
     const float middle = 0.5f * (float)(parameters->columns - 1);
@@ -174,9 +218,10 @@ struct stretch {
     float weights[STRETCH_TAPS];
 };
 
-/* Linear interpolation passes some detail beyond the Nyquist frequency, and the volume is the sharper for it.
- * No shift at the same pitch can keep that, however many taps it has. So the line through the samples is
- * sampled more densely, and sharpened by as much as backprojection will blur it again. */
+/* The interpolation that shifts a filtered row sideways and oversamples it by STRETCH. The linear
+ * interpolation of plain FDK passes some detail beyond the Nyquist frequency, which no shift at the same
+ * pitch can keep. So the linearly interpolated row is sampled more densely, and sharpened by (-s, 1 + 2 s,
+ * -s) to undo the blur of the second interpolation, in the backprojection. */
 PORTABLE struct stretch stretch_at(const struct row_parameters *parameters, int filtered_row, int kept)
 {
     const float sharpening = 0.14f, position = stretched_position(parameters, filtered_row, kept);

@@ -1,16 +1,19 @@
-/* Extends a truncated row as if the sample were a cylinder about an upright line. Both back ends
- * build this same text.
+/* Truncation correction: extends a row beyond the detector's edges as if the object were a uniform upright
+ * cylinder, after the water-cylinder method of Hsieh et al. (Med. Phys. 31, 2385, 2004). The CPU and the CUDA
+ * back end both compile this file.
  *
- * A ray whose fan angle has the sine s passes the axis at R s. So the square of a cylinder's line integrals
- * is a parabola in s, p^2 = k (a^2 - (s - c)^2), where a is its radius and c its centre, in units of R. Each
- * row of each view gets the parabola that goes through its edge pixel. Where the sample's diameter is known,
- * that gives a, and the two edges together give c. Otherwise c is 0, and the slope at the edge gives a. */
+ * A ray whose fan angle has the sine s passes the axis at a distance R s, where R is the source's radius. So
+ * the square of a cylinder's line integrals is a parabola in s, p^2 = k (a^2 - (s - c)^2), where a is its
+ * radius and c its centre, in units of R. Each row of each view gets the parabola that goes through its edge
+ * pixel. If the object's diameter is known, that gives a, and the two edges together give c. Otherwise c is
+ * 0, and the slope at the edge gives a. */
 #ifndef FDK_KERNELS_TRUNCATION_H
 #define FDK_KERNELS_TRUNCATION_H
 
 #include "kernels/row.h"
 
-/* An edge is fitted over a sixth of the row: less follows the sample's texture, more its inner shape. */
+/* The slope at an edge is fitted over a sixth of the row. A shorter fit would follow the object's texture,
+ * and a longer one its inner shape. */
 enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32, OUTERMOST_SHARE = 3, LEAST_OUTERMOST_COLUMNS = 4 };
 
 /* If (p_last^2 - p_first^2) / (p_last^2 + p_first^2) is beyond this, one edge is in air. */
@@ -18,7 +21,7 @@ enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32, OUTERMOST_SHARE = 3, LEAST_OUTERM
 
 /* A row after ray_weight(), as it lies in the input of the ramp filter. */
 struct weighted_row {
-    const struct view_weights *view; /* not of an empty slot */
+    const struct view_weights *view; /* of a real view, not of padding */
     int filtered_row;
     const float *values;
     int stride;
@@ -63,8 +66,8 @@ PORTABLE void fit_edge_line(const struct row_parameters *parameters, const struc
                             int width, float sigmas, struct edge_fit *fit)
 {
     const int count = width < MOST_EDGE_SAMPLES ? width : (int)MOST_EDGE_SAMPLES;
-    /* In these units, and about the edge's own value, the sums keep their digits however narrow the fan is.
-     */
+    /* Scaling x and centring both variables on the edge pixel avoids cancellation in float, however narrow
+     * the fan is. */
     const float per_unit = 1 / (fit->far_sine * fit->far_sine),
                 edge_square = fit->attenuation * fit->attenuation;
     float sum_x = 0, sum_y = 0, sum_xx = 0, sum_xy = 0, sum_yy = 0, sum_sines = 0;
@@ -80,15 +83,17 @@ PORTABLE void fit_edge_line(const struct row_parameters *parameters, const struc
     const float xx = sum_xx - mean_x * sum_x, xy = sum_xy - mean_x * sum_y, yy = sum_yy - mean_y * sum_y;
     const float slope = xx > 0 ? xy / xx : 0, value = edge_square + mean_y - slope * mean_x;
     const float variance = xx > 0 && count > 2 ? (yy - slope * xy) / (xx * (float)(count - 2)) : 0;
-    /* A row that rises outwards, as in a tube's wall, is near the sample's end too. */
+    /* The slope's sign is ignored: a row that rises outwards, as in a tube's wall, is near the object's end
+     * too. */
     const float steepness = fabsf(slope) + sigmas * sqrtf(variance > 0 ? variance : 0);
     fit->curvature = value != 0 ? steepness / fabsf(value) * per_unit : 0;
     fit->mean_square = edge_square + mean_y;
     fit->mean_sine = sum_sines / (float)count;
 }
 
-/* A dense core within the outer sixth steepens that fit, and would end the sample too soon. So where the very
- * edge is flatter beyond its noise, it counts instead. */
+/* Fits one edge of a row. A dense inclusion within the outer sixth steepens the fit, and would end the object
+ * too soon. So the outermost third of that range is fitted too, and is used if it is flatter by two standard
+ * errors. */
 PORTABLE struct edge_fit fit_edge(const struct row_parameters *parameters, const struct weighted_row *row,
                                   int side)
 {
@@ -110,7 +115,8 @@ PORTABLE struct edge_fit fit_edge(const struct row_parameters *parameters, const
     return fit;
 }
 
-/* The centre at which a cylinder of the known radius has the ratio of the two edges' mean squares. */
+/* Finds the centre at which a cylinder of the known radius gives the measured ratio of p^2 at the two
+ * edges. */
 PORTABLE bool locate_cylinder(const struct row_parameters *parameters, const struct edge_fit fits[2],
                               float *centre)
 {
@@ -148,7 +154,7 @@ PORTABLE struct extension extension_of(const struct row_parameters *parameters, 
     return extension;
 }
 
-/* The weighted value of a column beyond the edge. It only selects, so that loops over it vectorise. */
+/* The weighted value of a column beyond the edge. It has no branches, so that loops over it vectorise. */
 PORTABLE float extension_at(const struct row_parameters *parameters, const struct view_weights *view,
                             struct extension extension, int column, int filtered_row)
 {

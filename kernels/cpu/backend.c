@@ -23,14 +23,14 @@ struct device {
     struct pool *pool;
     const struct observer *observer; /* or NULL */
     struct row_filter *filter;
-    struct pages raw, filtered, tiles, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
+    struct pages raw, filtered, blocks, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
     struct slab_report reports[MOST_SLAB_BUFFERS];
 
     struct slab slab;
     int buffer;
     struct span slots;
-    int part;                     /* that the tasks work on */
-    bool has_pillars[SLAB_PARTS]; /* for the batch that was last filtered */
+    int part;                        /* that the tasks work on */
+    bool uses_z_vectors[SLAB_PARTS]; /* for the batch that was last filtered */
     struct backprojection backprojection;
     _Atomic uint64_t counts[PIXEL_STATUSES], clipped[2];
     _Atomic uint32_t extreme_keys[2];
@@ -78,7 +78,7 @@ static uint64_t filtered_bytes(const struct parameters *parameters, const struct
                     (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
 }
 
-static uint64_t tile_bytes(const struct parameters *parameters, const struct capacity *capacity)
+static uint64_t block_bytes(const struct parameters *parameters, const struct capacity *capacity)
 {
     return backproject_scratch_bytes(parameters, capacity->slices) * (uint64_t)capacity->threads;
 }
@@ -92,7 +92,7 @@ static uint64_t bytes_needed(const struct parameters *parameters, const struct c
                              packing_sum_buffers(parameters, capacity)),
                  size_times(packing_buffer_bytes(parameters, capacity), capacity->slab_buffers));
     return size_add(size_add(slabs, filtered_bytes(parameters, capacity)),
-                    raw_bytes(parameters, capacity) + tile_bytes(parameters, capacity) +
+                    raw_bytes(parameters, capacity) + block_bytes(parameters, capacity) +
                         row_filter_bytes(parameters, capacity->threads));
 }
 
@@ -109,8 +109,8 @@ static bool allocate(struct device *device, const struct parameters *parameters,
                         .filter = row_filter_create(parameters, device->instructions, capacity->threads),
                         .raw = pages_allocate(raw_bytes(parameters, capacity)),
                         .filtered = pages_allocate(filtered_bytes(parameters, capacity)),
-                        .tiles = pages_allocate(tile_bytes(parameters, capacity))};
-    bool ok = device->filter && device->tiles.memory && device->raw.memory && device->filtered.memory;
+                        .blocks = pages_allocate(block_bytes(parameters, capacity))};
+    bool ok = device->filter && device->blocks.memory && device->raw.memory && device->filtered.memory;
     for (int i = 0; ok && i < packing_sum_buffers(parameters, capacity); i++) {
         device->sums[i] = pages_allocate(size_times(grid_slice_bytes(&parameters->grid), capacity->slices));
         ok = device->sums[i].memory;
@@ -125,7 +125,7 @@ static bool allocate(struct device *device, const struct parameters *parameters,
 static void release(struct device *device)
 {
     row_filter_destroy(device->filter);
-    pages_free(&device->tiles);
+    pages_free(&device->blocks);
     pages_free(&device->raw);
     pages_free(&device->filtered);
     for (int i = 0; i < MOST_SLAB_BUFFERS; i++) {
@@ -244,11 +244,11 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
                                    (uint64_t)slab_raw_rows_before(&device->slab, device->part);
     const struct filter_task task = {
         part,
-        span_overlap(band, (struct span){band.first + index / pairs * BUNDLE_ROWS, BUNDLE_ROWS}),
+        span_overlap(band, (struct span){band.first + index / pairs * BATCH_ROWS, BATCH_ROWS}),
         device->slots.first + position,
         {raw_of(device, position) + skipped_bytes, raw_of(device, position + 1) + skipped_bytes},
         {band_of(device, device->part, position), band_of(device, device->part, position + 1)},
-        device->has_pillars[device->part]};
+        device->uses_z_vectors[device->part]};
     struct slab_counters counters = {0};
     row_filter_run(device->filter, thread, &task, &counters);
     for (int status = 0; status < PIXEL_STATUSES; status++)
@@ -273,9 +273,9 @@ static bool filter(struct device *device, struct span slots, struct error *error
     for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
         const struct slab_part *part = &device->slab.parts[device->part];
         const int rows = part->filtered_rows.count;
-        device->has_pillars[device->part] =
-            backproject_suits_pillars(device->parameters, device->instructions, slots, part->computed_slices);
-        ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, BUNDLE_ROWS),
+        device->uses_z_vectors[device->part] = backproject_suits_z_vectors(
+            device->parameters, device->instructions, slots, part->computed_slices);
+        ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, BATCH_ROWS),
                        &device->reports[device->buffer].filter_seconds, error);
     }
     return ok;
@@ -285,8 +285,8 @@ static bool backproject_task(void *context, int index, int thread, struct error 
 {
     const struct device *device = context;
     const uint64_t bytes = backproject_scratch_bytes(device->parameters, device->capacity.slices);
-    backproject_tile(&device->backprojection, index,
-                     (float *)(device->tiles.memory + bytes * (uint64_t)thread));
+    backproject_block(&device->backprojection, index,
+                      (float *)(device->blocks.memory + bytes * (uint64_t)thread));
     return may_continue(device, error);
 }
 
@@ -306,8 +306,8 @@ static bool backproject(struct device *device, struct span slots, struct error *
                                                          part->filtered_rows,
                                                          band_of(device, i, 0),
                                                          slice_of(device, device->buffer, first),
-                                                         device->has_pillars[i]};
-        ok = run_timed(device, slots, backproject_task, backproject_tile_count(&device->backprojection),
+                                                         device->uses_z_vectors[i]};
+        ok = run_timed(device, slots, backproject_task, backproject_block_count(&device->backprojection),
                        &device->reports[device->buffer].backproject_seconds, error);
     }
     return ok;

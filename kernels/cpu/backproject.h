@@ -1,5 +1,6 @@
-/* Backprojection on the CPU, a tile of voxels at a time. A tile's sums stay in the second-level cache while a
- * whole batch of views is added to them, and so does the patch of each view that they sample. */
+/* Backprojection on the CPU. Each task takes a block of up to 64 x 64 x 16 voxels, made of four tiles
+ * (tile.h). The block's sums stay in the L2 cache while a whole batch of views is added to them, and so does
+ * the part of each view that they sample. */
 #ifndef FDK_KERNELS_CPU_BACKPROJECT_H
 #define FDK_KERNELS_CPU_BACKPROJECT_H
 
@@ -13,18 +14,20 @@ struct backprojection {
     struct span slots, slices, filtered_rows;
     const struct band_cell *bands; /* of each slot, band_cells() apart */
     float *sums;                   /* of the first of those slices */
-    bool has_pillars;              /* and so bands of bare values */
+    bool uses_z_vectors;           /* the bands then hold scalars; see band.h */
 };
 
-/* Whether pillars can take all of these views and slices, and are the quicker way. It changes no bit. */
-bool backproject_suits_pillars(const struct parameters *parameters, enum instruction_set instructions,
-                               struct span slots, struct span slices);
+/* Whether the z-vector kernel can take all of these views and slices, and is the faster one. Both kernels
+ * give the same bits. */
+bool backproject_suits_z_vectors(const struct parameters *parameters, enum instruction_set instructions,
+                                 struct span slots, struct span slices);
 
-/* For one thread, with slabs of up to so many slices. */
+/* The scratch memory of one thread, for slabs of up to `slices` slices. */
 uint64_t backproject_scratch_bytes(const struct parameters *parameters, int slices);
 
-int backproject_tile_count(const struct backprojection *work);
-/* Returns the pillar_path()s that it took, so that tests can tell that they reach them all. */
-unsigned backproject_tile(const struct backprojection *work, int index, float *scratch);
+int backproject_block_count(const struct backprojection *work);
+/* Returns the z_vector_path() bits of the loops that ran, so that tests can check that they reach them
+ * all. */
+unsigned backproject_block(const struct backprojection *work, int index, float *scratch);
 
 #endif

@@ -1,5 +1,5 @@
-/* How the CPU keeps some filtered rows of one view: column by column, with a border of zeros on all sides in
- * which samples that miss the band land. */
+/* The CPU's layout of a band: the filtered rows of one view that a slab needs. It is stored column by column,
+ * with a border of zeros on all sides, to which positions outside the band are clamped. */
 #ifndef FDK_KERNELS_CPU_BAND_H
 #define FDK_KERNELS_CPU_BAND_H
 
@@ -7,22 +7,22 @@
 
 enum { BAND_BORDER = 2, CACHE_LINE_BYTES = 64 };
 
-/* Two cells in a row of memory hold all that a bilinear sample needs. */
+/* Two consecutive cells, 16 bytes, hold all that a bilinear interpolation needs. */
 struct band_cell {
-    float value, rise; /* to the next column */
+    float value, rise; /* the next column's value less this one */
 };
 
 enum { LINE_CELLS = CACHE_LINE_BYTES / sizeof(struct band_cell) };
 
-/* For pillars (pillar.h), the same memory holds bare values instead. They start so many floats in, which
- * keeps the first row after the border where it is. */
-enum { BARE_OFFSET = BAND_BORDER, LINE_VALUES = CACHE_LINE_BYTES / sizeof(float) };
+/* For the z-vector kernel (z_vector.h) the same memory holds scalars, the values without `rise`. They start
+ * SCALAR_OFFSET floats later, so that the first row after the border still starts a cache line. */
+enum { SCALAR_OFFSET = BAND_BORDER, LINE_VALUES = CACHE_LINE_BYTES / sizeof(float) };
 
-/* Pillars load, but never use, up to so many cells before and after a band. */
+/* The z-vector kernel loads, but never uses, up to this many cells before and after a band. */
 enum { BAND_SLACK_BEFORE = LINE_CELLS - BAND_BORDER, BAND_SLACK_AFTER = 5 * LINE_CELLS };
 
-/* One axis of the detector. Positions count from a place that is the same for every band, and before all of
- * them, so that fractions do not depend on the band and truncation rounds down. */
+/* One axis of a band. Positions count from an origin that is the same for every band and lies before all of
+ * them. So the interpolation weights do not depend on the band, and conversion to int rounds down. */
 struct band_axis {
     float middle;    /* the position of the detector's middle */
     float low, high; /* those of the border's first cell, and of the first cell after the band */
@@ -30,7 +30,7 @@ struct band_axis {
 
 struct band_shape {
     struct band_axis across, down;
-    int pitch; /* in cells, or in bare values */
+    int pitch; /* from column to column, in cells or in scalars */
 };
 
 static inline struct band_axis band_axis_of(int size, int first_possible, struct span held)
@@ -41,9 +41,9 @@ static inline struct band_axis band_axis_of(int size, int first_possible, struct
 }
 
 /* An odd number of cache lines, so that neighbouring columns fall into different sets of the cache. */
-static inline int band_pitch(int rows, bool is_bare)
+static inline int band_pitch(int rows, bool is_scalar)
 {
-    const int line = is_bare ? LINE_VALUES : LINE_CELLS;
+    const int line = is_scalar ? LINE_VALUES : LINE_CELLS;
     return (divide_up(rows + 2 * BAND_BORDER, line) | 1) * line;
 }
 
@@ -54,11 +54,11 @@ static inline uint64_t band_cells(const struct parameters *parameters, int rows)
 }
 
 static inline struct band_shape band_shape_of(const struct parameters *parameters, struct span rows,
-                                              bool is_bare)
+                                              bool is_scalar)
 {
     const struct row_parameters *row = &parameters->row;
     return (struct band_shape){band_axis_of(row->columns, row->kept_columns.first, row->kept_columns),
-                               band_axis_of(row->filtered_rows, 0, rows), band_pitch(rows.count, is_bare)};
+                               band_axis_of(row->filtered_rows, 0, rows), band_pitch(rows.count, is_scalar)};
 }
 
 /* The index of the cell at whole positions (u, v) is u * pitch + v - band_origin(). */

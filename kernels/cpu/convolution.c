@@ -1,4 +1,5 @@
-/* Decimation in frequency on the way in, and the same steps undone in reverse order on the way out. */
+/* A mixed-radix (2, 3, 4, 5) Cooley-Tukey FFT by decimation in frequency, the product with the spectrum, and
+ * then the same stages undone in reverse order, so that no permutation is needed. */
 #include "kernels/cpu/convolution.h"
 
 #include <math.h>
@@ -116,19 +117,19 @@ INLINE void butterfly(int radix, struct phasor *x)
 
 /* With its real and imaginary parts exchanged, a forward transform is an inverse one. */
 INLINE void run_butterflies(const struct convolution *plan, int radix, int length, bool is_inverse,
-                            struct bundle_column *columns, int count)
+                            struct batch_column *columns, int count)
 {
     const ptrdiff_t stride = length / radix, root_step = plan->length / length;
-    for (struct bundle_column *piece = columns; piece < columns + count; piece += length)
+    for (struct batch_column *piece = columns; piece < columns + count; piece += length)
         for (ptrdiff_t i = 0; i < stride; i++) {
             struct phasor roots[MOST_RADIX];
             for (int k = 1; k < radix; k++)
                 roots[k] = plan->roots[k * i * root_step];
             INDEPENDENT
-            for (int row = 0; row < BUNDLE_ROWS; row++) {
+            for (int row = 0; row < BATCH_ROWS; row++) {
                 struct phasor x[MOST_RADIX];
                 for (int k = 0; k < radix; k++) {
-                    const struct bundle_column *column = &piece[i + k * stride];
+                    const struct batch_column *column = &piece[i + k * stride];
                     x[k] = (struct phasor){column->parts[is_inverse][row], column->parts[!is_inverse][row]};
                     if (is_inverse && k > 0)
                         x[k] = times(x[k], roots[k]);
@@ -146,7 +147,7 @@ INLINE void run_butterflies(const struct convolution *plan, int radix, int lengt
 
 /* Stages `first` to `end` - 1, or their inverses from the last to the first. */
 INLINE void run_stages(const struct convolution *plan, int first, int end, bool is_inverse,
-                       struct bundle_column *columns, int count)
+                       struct batch_column *columns, int count)
 {
     for (int i = first; i < end; i++) {
         const struct stage stage = plan->stages[is_inverse ? first + end - 1 - i : i];
@@ -161,7 +162,7 @@ INLINE void run_stages(const struct convolution *plan, int first, int end, bool 
     }
 }
 
-INLINE void run(const struct convolution *plan, struct bundle_column *columns)
+INLINE void run(const struct convolution *plan, struct batch_column *columns)
 {
     const int cached = plan->first_cached_stage, count = plan->stages[cached].length;
     run_stages(plan, 0, cached, false, columns, plan->length);
@@ -170,7 +171,7 @@ INLINE void run(const struct convolution *plan, struct bundle_column *columns)
         for (int i = first; i < first + count; i++) {
             const float gain = plan->gains[i];
             for (int part = 0; part < 2; part++)
-                for (int row = 0; row < BUNDLE_ROWS; row++)
+                for (int row = 0; row < BATCH_ROWS; row++)
                     columns[i].parts[part][row] *= gain;
         }
         run_stages(plan, cached, plan->stage_count, true, columns + first, count);
@@ -178,18 +179,18 @@ INLINE void run(const struct convolution *plan, struct bundle_column *columns)
     run_stages(plan, 0, cached, true, columns, plan->length);
 }
 
-FOR_AVX512 static void run_avx512(const struct convolution *plan, struct bundle_column *columns)
+FOR_AVX512 static void run_avx512(const struct convolution *plan, struct batch_column *columns)
 {
     run(plan, columns);
 }
 
-FOR_AVX2 static void run_avx2(const struct convolution *plan, struct bundle_column *columns)
+FOR_AVX2 static void run_avx2(const struct convolution *plan, struct batch_column *columns)
 {
     run(plan, columns);
 }
 
 void convolution_run(const struct convolution *convolution, enum instruction_set instructions,
-                     struct bundle_column *columns)
+                     struct batch_column *columns)
 {
     if (instructions == INSTRUCTIONS_AVX512)
         run_avx512(convolution, columns);

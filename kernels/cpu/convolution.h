@@ -1,8 +1,7 @@
-/* Circular convolution of many rows side by side, one in each lane of a vector.
+/* The ramp filter on the CPU: circular convolution by FFT, of 16 rows at once, one in each SIMD lane.
  *
- * A library's FFT takes one row at a time, and spends much of it moving values between lanes and into their
- * natural order. Here no value changes lanes, and the spectrum stays in the order that the transform leaves.
- */
+ * A library's FFT takes one row at a time, and spends much of its time moving values between lanes and into
+ * their natural order. Here no value changes lanes, and the spectrum stays in digit-reversed order. */
 #ifndef FDK_KERNELS_CPU_CONVOLUTION_H
 #define FDK_KERNELS_CPU_CONVOLUTION_H
 
@@ -10,12 +9,12 @@
 
 #include <stdint.h>
 
-enum { BUNDLE_ROWS = 16 };
+enum { BATCH_ROWS = 16 };
 
-/* One column of two bundles of rows. A spectrum that is real and even keeps the real and the imaginary part
- * of a transform apart, so each carries a bundle. */
-struct bundle_column {
-    float parts[2][BUNDLE_ROWS];
+/* One column of a row batch in each of two views. A filter whose spectrum is real and even does not mix the
+ * real and the imaginary part of its input, so one complex transform filters both views. */
+struct batch_column {
+    float parts[2][BATCH_ROWS];
 };
 
 struct convolution;
@@ -26,6 +25,6 @@ struct convolution *convolution_create(int length, const float *spectrum);
 
 /* In place, and without dividing by the length. */
 void convolution_run(const struct convolution *convolution, enum instruction_set instructions,
-                     struct bundle_column *columns);
+                     struct batch_column *columns);
 
 #endif

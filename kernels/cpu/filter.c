@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* Columns of a band lie far apart, so the processor does not fetch them ahead by itself. */
+/* A band's columns lie too far apart for the hardware prefetcher. */
 enum { COLUMNS_AHEAD = 8 };
 
 struct row_filter {
@@ -16,7 +16,7 @@ struct row_filter {
 
 static uint64_t scratch_bytes(const struct row_parameters *parameters)
 {
-    return (uint64_t)parameters->transform_length * sizeof(struct bundle_column);
+    return (uint64_t)parameters->transform_length * sizeof(struct batch_column);
 }
 
 uint64_t row_filter_bytes(const struct parameters *parameters, int threads)
@@ -50,62 +50,62 @@ void row_filter_destroy(struct row_filter *filter)
     free(filter);
 }
 
-/* A bundle after the ramp. */
-struct ramped {
+/* A row batch of two views after the ramp filter. */
+struct convolved {
     const struct row_parameters *parameters;
-    const struct view_weights *views; /* of its two parts */
-    const struct bundle_column *columns;
+    const struct view_weights *views; /* of the real and the imaginary part */
+    const struct batch_column *columns;
     struct span rows;
 };
 
-INLINE float ramped_value(const struct ramped *ramped, int part, int index, int row)
+INLINE float convolved_value(const struct convolved *convolved, int part, int index, int row)
 {
-    const struct row_box *box = &ramped->views[part].column_box;
+    const struct row_box *box = &convolved->views[part].column_box;
     if (box->reach == 0)
-        return ramped->columns[index].parts[part][row];
+        return convolved->columns[index].parts[part][row];
     float sum = 0;
     for (int offset = -box->reach; offset <= box->reach; offset++)
         sum += box_weight(box, offset) *
-               ramped->columns[padded_index_beside(ramped->parameters, index, offset)].parts[part][row];
+               convolved->columns[padded_index_beside(convolved->parameters, index, offset)].parts[part][row];
     return sum;
 }
 
-INLINE void load_kept(const struct ramped *ramped, int part, int kept, float *restrict values)
+INLINE void load_kept(const struct convolved *convolved, int part, int kept, float *restrict values)
 {
-    const struct row_parameters *parameters = ramped->parameters;
+    const struct row_parameters *parameters = convolved->parameters;
     const bool is_kept = kept >= 0 && kept < parameters->kept_columns.count;
     if (is_kept && !parameters->is_stretched && parameters->column_reach == 0) {
-        memcpy(values, ramped->columns[padded_index(parameters, kept)].parts[part],
-               BUNDLE_ROWS * sizeof(float));
+        memcpy(values, convolved->columns[padded_index(parameters, kept)].parts[part],
+               BATCH_ROWS * sizeof(float));
         return;
     }
     if (is_kept && !parameters->is_stretched) {
-        for (int row = 0; row < BUNDLE_ROWS; row++)
-            values[row] = ramped_value(ramped, part, padded_index(parameters, kept), row);
+        for (int row = 0; row < BATCH_ROWS; row++)
+            values[row] = convolved_value(convolved, part, padded_index(parameters, kept), row);
         return;
     }
-    memset(values, 0, BUNDLE_ROWS * sizeof(float));
-    for (int row = 0; is_kept && row < ramped->rows.count; row++) {
-        const struct stretch stretch = stretch_at(parameters, ramped->rows.first + row, kept);
+    memset(values, 0, BATCH_ROWS * sizeof(float));
+    for (int row = 0; is_kept && row < convolved->rows.count; row++) {
+        const struct stretch stretch = stretch_at(parameters, convolved->rows.first + row, kept);
         for (int tap = 0; tap < STRETCH_TAPS; tap++)
-            values[row] += stretch.weights[tap] * ramped_value(ramped, part, stretch.indices[tap], row);
+            values[row] += stretch.weights[tap] * convolved_value(convolved, part, stretch.indices[tap], row);
     }
 }
 
-INLINE void store_cells(const struct ramped *ramped, const struct filter_task *task, int part)
+INLINE void store_cells(const struct convolved *convolved, const struct filter_task *task, int part)
 {
     const struct span band = task->part->filtered_rows, rows = task->rows;
     const ptrdiff_t pitch = band_pitch(band.count, false);
-    const int end = ramped->parameters->kept_columns.count + BAND_BORDER;
+    const int end = convolved->parameters->kept_columns.count + BAND_BORDER;
     struct band_cell *cells = task->bands[part] + BAND_BORDER + (rows.first - band.first);
-    float values[2][BUNDLE_ROWS] = {{0}};
+    float values[2][BATCH_ROWS] = {{0}};
     for (int kept = -BAND_BORDER; kept < end; kept++, cells += pitch) {
         if (kept + COLUMNS_AHEAD < end)
             for (int row = 0; row < rows.count; row += LINE_CELLS)
                 __builtin_prefetch(cells + COLUMNS_AHEAD * pitch + row, 1);
         const float *here = values[kept & 1];
         float *next = values[~kept & 1];
-        load_kept(ramped, part, kept + 1, next);
+        load_kept(convolved, part, kept + 1, next);
         INDEPENDENT
         for (int row = 0; row < rows.count; row++) {
             cells[row].value = here[row];
@@ -118,18 +118,18 @@ INLINE void store_cells(const struct ramped *ramped, const struct filter_task *t
     }
 }
 
-INLINE void store_bare(const struct ramped *ramped, const struct filter_task *task, int part)
+INLINE void store_scalars(const struct convolved *convolved, const struct filter_task *task, int part)
 {
     const struct span band = task->part->filtered_rows, rows = task->rows;
     const ptrdiff_t pitch = band_pitch(band.count, true);
-    const int end = ramped->parameters->kept_columns.count + BAND_BORDER;
-    float *values = (float *)task->bands[part] + BARE_OFFSET + BAND_BORDER + (rows.first - band.first);
+    const int end = convolved->parameters->kept_columns.count + BAND_BORDER;
+    float *values = (float *)task->bands[part] + SCALAR_OFFSET + BAND_BORDER + (rows.first - band.first);
     for (int kept = -BAND_BORDER; kept < end; kept++, values += pitch) {
         if (kept + COLUMNS_AHEAD < end)
             __builtin_prefetch(values + COLUMNS_AHEAD * pitch, 1);
-        float column[BUNDLE_ROWS];
-        load_kept(ramped, part, kept, column);
-        if (rows.count == BUNDLE_ROWS)
+        float column[BATCH_ROWS];
+        load_kept(convolved, part, kept, column);
+        if (rows.count == BATCH_ROWS)
             memcpy(values, column, sizeof column);
         else
             memcpy(values, column, (size_t)rows.count * sizeof *values);
@@ -140,49 +140,51 @@ INLINE void store_bare(const struct ramped *ramped, const struct filter_task *ta
     }
 }
 
-INLINE void store(const struct ramped *ramped, const struct filter_task *task, int part)
+INLINE void store(const struct convolved *convolved, const struct filter_task *task, int part)
 {
-    if (task->is_bare)
-        store_bare(ramped, task, part);
+    if (task->is_scalar)
+        store_scalars(convolved, task, part);
     else
-        store_cells(ramped, task, part);
+        store_cells(convolved, task, part);
 }
 
-FOR_AVX512 static void store_avx512(const struct ramped *ramped, const struct filter_task *task, int part)
+FOR_AVX512 static void store_avx512(const struct convolved *convolved, const struct filter_task *task,
+                                    int part)
 {
-    store(ramped, task, part);
+    store(convolved, task, part);
 }
 
-FOR_AVX2 static void store_avx2(const struct ramped *ramped, const struct filter_task *task, int part)
+FOR_AVX2 static void store_avx2(const struct convolved *convolved, const struct filter_task *task, int part)
 {
-    store(ramped, task, part);
+    store(convolved, task, part);
 }
 
-/* Rounding lets the two parts of a transform touch each other's last bits. They are always the same row of
- * the same two slots, so no split can tell. */
+/* Through rounding, the real and the imaginary part of a transform affect each other's last bits. They are
+ * always the same row of the same two views, so the result still does not depend on how the work is split. */
 void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
                     struct slab_counters *counters)
 {
     const struct parameters *parameters = filter->parameters;
-    struct bundle_column *columns =
-        (struct bundle_column *)(filter->scratch.memory + scratch_bytes(&parameters->row) * (uint64_t)thread);
+    struct batch_column *columns =
+        (struct batch_column *)(filter->scratch.memory + scratch_bytes(&parameters->row) * (uint64_t)thread);
     for (int part = 0; part < 2; part++) {
-        const struct bundle bundle = {parameters,
-                                      &parameters->weights[task->first_slot + part],
-                                      {task->samples[part], parameters->gains, task->part->raw_rows.first},
-                                      task->rows,
-                                      task->part->counted_rows};
-        weighting_run(&bundle, filter->instructions, columns, part, counters);
+        const struct row_batch row_batch = {
+            parameters,
+            &parameters->weights[task->first_slot + part],
+            {task->samples[part], parameters->gains, task->part->raw_rows.first},
+            task->rows,
+            task->part->counted_rows};
+        weighting_run(&row_batch, filter->instructions, columns, part, counters);
     }
     convolution_run(filter->convolution, filter->instructions, columns);
 
-    const struct ramped ramped = {&parameters->row, &parameters->weights[task->first_slot], columns,
-                                  task->rows};
+    const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_slot], columns,
+                                        task->rows};
     for (int part = 0; part < 2; part++)
         if (filter->instructions == INSTRUCTIONS_AVX512)
-            store_avx512(&ramped, task, part);
+            store_avx512(&convolved, task, part);
         else if (filter->instructions == INSTRUCTIONS_AVX2)
-            store_avx2(&ramped, task, part);
+            store_avx2(&convolved, task, part);
         else
-            store(&ramped, task, part);
+            store(&convolved, task, part);
 }

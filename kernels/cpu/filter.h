@@ -14,14 +14,14 @@ struct row_filter *row_filter_create(const struct parameters *parameters, enum i
                                      int threads);
 void row_filter_destroy(struct row_filter *filter);
 
-/* Up to BUNDLE_ROWS of a part's filtered rows, in two neighbouring slots. */
+/* Up to BATCH_ROWS of a part's filtered rows, in two neighbouring slots. */
 struct filter_task {
     const struct slab_part *part;
     struct span rows;
     int first_slot;
     const void *samples[2];
     struct band_cell *bands[2];
-    bool is_bare; /* see band.h */
+    bool is_scalar; /* see band.h */
 };
 
 /* Also clears the border beside those rows. */

@@ -14,8 +14,8 @@ const char *instructions_title(enum instruction_set set);
 bool instructions_are_available(enum instruction_set set);
 bool instructions_choose(enum instruction_set *set, struct error *error);
 
-/* A function with one of these marks is built for that set, along with all that it inlines. Compilers neither
- * reorder nor fuse arithmetic here, so each build of the same text gives the same bits. */
+/* A function with one of these attributes is compiled for that instruction set, with all that it inlines. The
+ * build forbids reordering and fusing arithmetic, so each version of the same source gives the same bits. */
 #ifdef FDK_HAVE_X86
 #define FOR_AVX2 __attribute__((flatten, target("avx2,fma")))
 #define FOR_AVX512 __attribute__((flatten, target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")))
@@ -25,7 +25,7 @@ bool instructions_choose(enum instruction_set *set, struct error *error);
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
-/* Before a loop whose rounds touch separate memory. */
+/* Tells the compiler that the next loop's iterations touch separate memory, so that it may vectorise it. */
 #ifdef __clang__
 /* It is a permission, so a loop that stays scalar, as under a sanitiser, needs no warning. */
 #pragma clang diagnostic ignored "-Wpass-failed"

@@ -1,13 +1,13 @@
-/* From raw samples to the padded rows that the ramp filters: padded_row_value() and extension_at(), a bundle
- * of rows at a time. */
+/* From raw samples to the input of the ramp filter on the CPU. It computes what padded_row_value() and
+ * extension_at() define, to the bit, but for a batch of rows at a time in loops that vectorise. */
 #ifndef FDK_KERNELS_CPU_WEIGHTING_H
 #define FDK_KERNELS_CPU_WEIGHTING_H
 
 #include "kernels/cpu/convolution.h"
 #include "kernels/truncation.h"
 
-/* Up to BUNDLE_ROWS filtered rows of one view. */
-struct bundle {
+/* Up to BATCH_ROWS filtered rows of one view. */
+struct row_batch {
     const struct parameters *parameters;
     const struct view_weights *view;
     struct raw_band raw;
@@ -15,8 +15,8 @@ struct bundle {
     struct span counted_rows; /* whose pixels' statuses go into the counters */
 };
 
-/* Fills one of the two parts of each column. */
-void weighting_run(const struct bundle *bundle, enum instruction_set instructions,
-                   struct bundle_column *columns, int part, struct slab_counters *counters);
+/* Fills the real (`part` 0) or the imaginary part of all transform_length columns. */
+void weighting_run(const struct row_batch *row_batch, enum instruction_set instructions,
+                   struct batch_column *columns, int part, struct slab_counters *counters);
 
 #endif

@@ -1,6 +1,6 @@
 #include "run/simulate/placed_phantom.h"
 
-#include "geometry/sampled_region.h"
+#include "geometry/coverage.h"
 #include "io/file/file.h"
 #include "io/text/number_table.h"
 #include "scan/poses.h"

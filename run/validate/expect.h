@@ -2,7 +2,7 @@
 #ifndef FDK_RUN_VALIDATE_EXPECT_H
 #define FDK_RUN_VALIDATE_EXPECT_H
 
-#include "geometry/sampled_region.h"
+#include "geometry/coverage.h"
 #include "job/job.h"
 
 /* A pixel is a binned one, scaled to the axis. Frequencies are in cycles a pixel. */

@@ -151,7 +151,7 @@ static void test_what_is_no_circular_scan_is_refused(void **state)
     assert_refused(&ellipse, "varies from 200 to 240");
     assert_refused(&sideways, "rotate_deg");
     assert_refused(&near, "between the source and the detector");
-    assert_refused(&flat, "view 7");
+    assert_refused(&flat, "projection 7");
 }
 
 int main(void)

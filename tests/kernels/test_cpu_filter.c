@@ -27,23 +27,23 @@ static void check_convolution(int length, uint64_t *seed)
     const int lags[3] = {1, length / 3, length / 2 - 1};
     const double weights[3] = {0.5, -0.3, 0.2};
     float *spectrum = allocate_zeroed((size_t)length, sizeof *spectrum);
-    struct bundle_column *input = allocate_zeroed((size_t)length * (1 + INSTRUCTION_SETS), sizeof *input);
+    struct batch_column *input = allocate_zeroed((size_t)length * (1 + INSTRUCTION_SETS), sizeof *input);
     for (int i = 0; i < length; i++) {
         for (int tap = 0; tap < 3; tap++)
             spectrum[i] += (float)(2 * weights[tap] * cos(2 * M_PI * i * lags[tap] / length) / length);
-        for (int j = 0; j < 2 * BUNDLE_ROWS; j++)
+        for (int j = 0; j < 2 * BATCH_ROWS; j++)
             input[i].parts[j % 2][j / 2] = (float)random_between(seed, -1, 1);
     }
     struct convolution *convolution = convolution_create(length, spectrum);
     require(convolution, "out of memory");
     for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set); set++) {
-        struct bundle_column *output = input + (ptrdiff_t)length * (1 + set);
+        struct batch_column *output = input + (ptrdiff_t)length * (1 + set);
         memcpy(output, input, (size_t)length * sizeof *input);
         convolution_run(convolution, set, output);
         assert_memory_equal(output, input + length, (size_t)length * sizeof *input);
     }
     for (int i = 0; i < length; i++)
-        for (int j = 0; j < 2 * BUNDLE_ROWS; j++) {
+        for (int j = 0; j < 2 * BATCH_ROWS; j++) {
             double wanted = 0;
             for (int tap = 0; tap < 3; tap++)
                 wanted += weights[tap] * (input[(i + lags[tap]) % length].parts[j % 2][j / 2] +
@@ -76,22 +76,23 @@ static void extend_row(const struct row_parameters *parameters, const struct vie
         }
 }
 
-static void check_bundle(const struct bundle *bundle, enum instruction_set set, struct bundle_column *columns)
+static void check_row_batch(const struct row_batch *row_batch, enum instruction_set set,
+                            struct batch_column *columns)
 {
-    const struct parameters *parameters = bundle->parameters;
+    const struct parameters *parameters = row_batch->parameters;
     const int length = parameters->row.transform_length;
     struct slab_counters counters = {0}, wanted_counters = {0};
     float *wanted = allocate_zeroed((size_t)length, sizeof *wanted);
-    weighting_run(bundle, set, columns, 1, &counters);
-    for (int row = 0; row < bundle->rows.count; row++) {
+    weighting_run(row_batch, set, columns, 1, &counters);
+    for (int row = 0; row < row_batch->rows.count; row++) {
         for (int i = 0; i < length; i++) {
             enum pixel_status status;
-            wanted[i] = padded_row_value(&parameters->row, parameters->column_taps, bundle->view,
-                                         &bundle->raw, i, bundle->rows.first + row, &status);
+            wanted[i] = padded_row_value(&parameters->row, parameters->column_taps, row_batch->view,
+                                         &row_batch->raw, i, row_batch->rows.first + row, &status);
             wanted_counters.counts[status] += status != PIXEL_KEPT;
         }
-        if (bundle->view->scale != 0)
-            extend_row(&parameters->row, bundle->view, bundle->rows.first + row, wanted);
+        if (row_batch->view->scale != 0)
+            extend_row(&parameters->row, row_batch->view, row_batch->rows.first + row, wanted);
         for (int i = 0; i < length; i++)
             assert_near(columns[i].parts[1][row], wanted[i], 0);
     }
@@ -107,20 +108,20 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
         const struct parameters *parameters = &test_scan.job.parameters;
         const struct span live = parameters->row.live_rows;
         const size_t length = (size_t)parameters->row.transform_length;
-        struct bundle_column *columns = allocate_zeroed(length, sizeof *columns);
+        struct batch_column *columns = allocate_zeroed(length, sizeof *columns);
         for (int slot = 0; slot < parameters->layout.slot_count; slot += 7) {
             const size_t view = (size_t)int_max(parameters->layout.views[slot], 0);
             const char *image =
                 test_scan.views + parameters_raw_row_bytes(parameters) * (size_t)parameters->row.rows * view;
-            for (int first = live.first; first < span_end(live); first += BUNDLE_ROWS) {
-                const struct bundle bundle = {parameters,
-                                              &parameters->weights[slot],
-                                              {image, parameters->gains, 0},
-                                              span_overlap(live, (struct span){first, BUNDLE_ROWS}),
-                                              live};
+            for (int first = live.first; first < span_end(live); first += BATCH_ROWS) {
+                const struct row_batch row_batch = {parameters,
+                                                    &parameters->weights[slot],
+                                                    {image, parameters->gains, 0},
+                                                    span_overlap(live, (struct span){first, BATCH_ROWS}),
+                                                    live};
                 for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set);
                      set++)
-                    check_bundle(&bundle, set, columns);
+                    check_row_batch(&row_batch, set, columns);
             }
         }
         free(columns);

@@ -1,13 +1,13 @@
 /* The CPU's backprojection for matrices that no scanner would give, against bilinear samples in double. */
 #include "kernels/cpu/backproject.h"
-#include "kernels/cpu/pillar.h"
+#include "kernels/cpu/z_vector.h"
 #include "tests/support/support.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* More than one tile along each axis, and no multiple of a strip. */
+/* More than one block along each axis, and no multiple of a tile. */
 enum { WIDTH = 83, DEPTH = 70, HEIGHT = 29, VOXELS = WIDTH * DEPTH * HEIGHT };
 enum { COLUMNS = 150, ROWS = 120, VIEWS = 6 };
 
@@ -39,7 +39,7 @@ static struct view_matrix random_matrix(int view, double pixels_per_voxel, uint6
     return matrix;
 }
 
-/* Pillars drift either way or not at all. Every other view has only a corner of the volume's shadow on the
+/* Z-vectors drift either way or not at all. Every other view has only a corner of the volume's shadow on the
  * detector. */
 static struct view_matrix upright_matrix(int view, double rows_per_voxel, uint64_t *seed)
 {
@@ -47,7 +47,7 @@ static struct view_matrix upright_matrix(int view, double rows_per_voxel, uint64
     const double turn = random_between(seed, 0, 2 * M_PI), nearness = 1 / 300.0, side = view < 3 ? 1 : -1;
     const float right[2] = {(float)cos(turn), (float)sin(turn)}, shift = (float)(side * (view % 2));
     return (struct view_matrix){
-        {{0.9F * right[0], 0.9F * right[1], (float)(drifts_px[view] / (STRIP_SLICES - 1)), 3.3F + 70 * shift},
+        {{0.9F * right[0], 0.9F * right[1], (float)(drifts_px[view] / (TILE_SLICES - 1)), 3.3F + 70 * shift},
          {0.02F * right[0], 0.02F * right[1], (float)(side * rows_per_voxel), -2.7F + 48 * shift},
          {(float)(-nearness * right[1]), (float)(nearness * right[0]), 0, 1}}};
 }
@@ -101,21 +101,21 @@ static double true_sum(const struct scene *scene, int x, int y, int z)
 
 /* From the heap and no larger than need be, so that a sanitiser sees any stray load. What no kernel may use
  * is not a number. */
-static struct band_cell *bands_of(const struct scene *scene, bool is_bare)
+static struct band_cell *bands_of(const struct scene *scene, bool is_scalar)
 {
     const size_t cells = band_cells(&scene->parameters, HELD_ROWS.count);
-    const size_t count = cells * VIEWS + (is_bare ? BAND_SLACK_BEFORE + BAND_SLACK_AFTER : 0);
+    const size_t count = cells * VIEWS + (is_scalar ? BAND_SLACK_BEFORE + BAND_SLACK_AFTER : 0);
     struct band_cell *bands = allocate_zeroed(count, sizeof *bands);
     memset(bands, 0xFF, count * sizeof *bands);
     for (int view = 0; view < VIEWS; view++) {
-        struct band_cell *band = bands + (is_bare ? BAND_SLACK_BEFORE : 0) + cells * (size_t)view;
+        struct band_cell *band = bands + (is_scalar ? BAND_SLACK_BEFORE : 0) + cells * (size_t)view;
         for (int u = 0; u < COLUMNS + 2 * BAND_BORDER; u++)
             for (int v = 0; v < HELD_ROWS.count + 2 * BAND_BORDER; v++) {
                 const int column = u - BAND_BORDER, row = HELD_ROWS.first + v - BAND_BORDER;
-                const int i = u * band_pitch(HELD_ROWS.count, is_bare) + v;
+                const int i = u * band_pitch(HELD_ROWS.count, is_scalar) + v;
                 const float value = pixel(scene, view, column, row);
-                if (is_bare)
-                    ((float *)band)[BARE_OFFSET + i] = value;
+                if (is_scalar)
+                    ((float *)band)[SCALAR_OFFSET + i] = value;
                 else
                     band[i] = (struct band_cell){value, pixel(scene, view, column + 1, row) - value};
             }
@@ -126,28 +126,29 @@ static struct band_cell *bands_of(const struct scene *scene, bool is_bare)
 static float *backproject(const struct scene *scene, enum instruction_set instructions, int slab_slices,
                           unsigned *paths)
 {
-    struct band_cell *bands = bands_of(scene, false), *bare = bands_of(scene, true);
+    struct band_cell *bands = bands_of(scene, false), *scalars = bands_of(scene, true);
     float *sums = allocate_zeroed(VOXELS, sizeof *sums);
     float *scratch =
         aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->parameters, slab_slices));
     require(scratch, "out of memory");
     for (int z = 0; z < HEIGHT; z += slab_slices) {
         const struct span slots = {0, VIEWS}, slices = span_between(z, int_min(z + slab_slices, HEIGHT));
-        const bool has_pillars = backproject_suits_pillars(&scene->parameters, instructions, slots, slices);
+        const bool uses_z_vectors =
+            backproject_suits_z_vectors(&scene->parameters, instructions, slots, slices);
         const struct backprojection work = {&scene->parameters,
                                             instructions,
                                             slots,
                                             slices,
                                             HELD_ROWS,
-                                            has_pillars ? bare + BAND_SLACK_BEFORE : bands,
+                                            uses_z_vectors ? scalars + BAND_SLACK_BEFORE : bands,
                                             sums + (ptrdiff_t)z * WIDTH * DEPTH,
-                                            has_pillars};
-        for (int tile = 0; tile < backproject_tile_count(&work); tile++)
-            *paths |= backproject_tile(&work, tile, scratch);
+                                            uses_z_vectors};
+        for (int block = 0; block < backproject_block_count(&work); block++)
+            *paths |= backproject_block(&work, block, scratch);
     }
     free(scratch);
     free(bands);
-    free(bare);
+    free(scalars);
     return sums;
 }
 
@@ -156,7 +157,7 @@ static bool have_same_bits(const void *a, const void *b)
     return memcmp(a, b, VOXELS * sizeof(float)) == 0;
 }
 
-/* Returns the paths that pillars took. */
+/* Returns the paths that z-vectors took. */
 static unsigned check_spacing(double pixels_per_voxel, bool is_upright)
 {
     struct scene *scene = scene_create(pixels_per_voxel, is_upright);
@@ -194,32 +195,32 @@ static void takes_any_pose_and_voxel_size(void **state)
         assert_int_equal(check_spacing(spacings[i], false), 0);
 }
 
-static void every_path_of_pillars_gives_the_same_bits(void **state)
+static void every_path_of_z_vectors_gives_the_same_bits(void **state)
 {
     (void)state;
     static const double spacings[] = {0.3, 0.9, 1.45, 2, 2.5, 3.1};
     unsigned paths = 0, wanted = 0;
     for (int i = 0; i < COUNT_OF(spacings); i++)
         paths |= check_spacing(spacings[i], true);
-    for (int vectors = 1; instructions_are_available(INSTRUCTIONS_AVX512) && vectors <= MOST_WINDOW_VECTORS;
+    for (int vectors = 1; instructions_are_available(INSTRUCTIONS_AVX512) && vectors <= MOST_SEGMENT_VECTORS;
          vectors++)
         for (enum drift drift = 0; drift < DRIFTS; drift++)
-            wanted |= pillar_path(drift, vectors, false) | pillar_path(drift, vectors, true);
+            wanted |= z_vector_path(drift, vectors, false) | z_vector_path(drift, vectors, true);
     assert_int_equal(paths, wanted);
 }
 
-static void pillars_decline_what_they_cannot_take(void **state)
+static void z_vectors_decline_what_they_cannot_take(void **state)
 {
     (void)state;
     struct scene *scene = scene_create(1, true);
     const struct span slots = {0, VIEWS}, slices = {0, HEIGHT};
-    assert_true(backproject_suits_pillars(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
+    assert_true(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
     /* In one view only: a drift of over a pixel, rows far apart, and the slightest pitch. */
     static const float along_z[3] = {0.07F, 4.2F, 1e-8F};
     for (int i = 0; i < 3; i++) {
         const struct view_matrix fitting = scene->matrices[VIEWS - 1];
         scene->matrices[VIEWS - 1].rows[i][2] = along_z[i];
-        assert_false(backproject_suits_pillars(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
+        assert_false(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
         scene->matrices[VIEWS - 1] = fitting;
     }
     mask_free(&scene->parameters.mask);
@@ -229,7 +230,7 @@ static void pillars_decline_what_they_cannot_take(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(takes_any_pose_and_voxel_size),
-                                       cmocka_unit_test(every_path_of_pillars_gives_the_same_bits),
-                                       cmocka_unit_test(pillars_decline_what_they_cannot_take)};
+                                       cmocka_unit_test(every_path_of_z_vectors_gives_the_same_bits),
+                                       cmocka_unit_test(z_vectors_decline_what_they_cannot_take)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

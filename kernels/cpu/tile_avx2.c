@@ -1,5 +1,5 @@
-/* strip_plain.c, eight voxels at a time. */
-#include "kernels/cpu/strip.h"
+/* tile_plain.c, eight voxels at a time. */
+#include "kernels/cpu/tile.h"
 
 #include "kernels/cpu/instructions.h"
 
@@ -25,13 +25,13 @@ INLINE __m256 clamped(__m256 position, const struct band_axis *axis)
     return _mm256_min_ps(_mm256_max_ps(position, all(axis->low)), all(axis->high));
 }
 
-INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
-                   const struct band_shape *shape, const __m256 starts[3], bool stays_inside,
-                   bool has_one_depth, const float *sums, struct positions *positions)
+INLINE void locate(const struct tile *tile, const struct view_matrix *matrix, const struct band_shape *shape,
+                   const __m256 starts[3], bool stays_inside, bool has_one_depth, const float *sums,
+                   struct positions *positions)
 {
     const __m256i pitch = _mm256_set1_epi32(shape->pitch), origin = _mm256_set1_epi32(band_origin(shape));
-    __m256 z = all(strip->z);
-    for (int slice = 0; slice < strip->slices; slice++, z = _mm256_add_ps(z, all(1))) {
+    __m256 z = all(tile->z);
+    for (int slice = 0; slice < tile->slices; slice++, z = _mm256_add_ps(z, all(1))) {
         const __m256 depth =
             has_one_depth ? starts[2] : _mm256_fmadd_ps(all(matrix->rows[2][2]), z, starts[2]);
         const __m256 inverse = _mm256_div_ps(all(1), depth);
@@ -45,7 +45,7 @@ INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
         }
         const __m256i cells = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_cvttps_epi32(u), pitch),
                                                _mm256_sub_epi32(_mm256_cvttps_epi32(v), origin));
-        __builtin_prefetch(sums + (ptrdiff_t)STRIP_WIDTH * slice, 1);
+        __builtin_prefetch(sums + (ptrdiff_t)TILE_WIDTH * slice, 1);
         _mm256_store_si256((__m256i *)positions[slice].cells, cells);
         positions[slice].across = _mm256_sub_ps(u, _mm256_floor_ps(u));
         positions[slice].down = _mm256_sub_ps(v, _mm256_floor_ps(v));
@@ -78,33 +78,31 @@ INLINE __m256 sample(const struct band_cell *cells, const struct positions *at)
     return _mm256_fmadd_ps(at->down, _mm256_sub_ps(below, above), above);
 }
 
-INLINE void add_lines(struct strip strip, const struct strip_view *view, bool stays_inside,
-                      bool has_one_depth)
+INLINE void add_lines(struct tile tile, const struct tile_view *view, bool stays_inside, bool has_one_depth)
 {
     const struct view_matrix matrix = *view->matrix;
     const struct band_shape shape = *view->shape;
     const struct band_cell *cells = view->cells;
-    const __m256 x = _mm256_add_ps(all(strip.x), _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7));
-    float *sums = strip.sums;
-    for (int line = 0; line < strip.lines; line++) {
+    const __m256 x = _mm256_add_ps(all(tile.x), _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7));
+    float *sums = tile.sums;
+    for (int line = 0; line < tile.lines; line++) {
         __m256 starts[3];
         for (int i = 0; i < 3; i++) {
             const float *m = matrix.rows[i];
-            starts[i] = _mm256_fmadd_ps(all(m[1]), all(strip.y + (float)line),
+            starts[i] = _mm256_fmadd_ps(all(m[1]), all(tile.y + (float)line),
                                         _mm256_fmadd_ps(all(m[0]), x, all(m[3])));
         }
-        struct positions positions[STRIP_SLICES];
-        locate(&strip, &matrix, &shape, starts, stays_inside, has_one_depth, sums, positions);
-        for (const struct positions *at = positions; at < positions + strip.slices; at++, sums += STRIP_WIDTH)
+        struct positions positions[TILE_SLICES];
+        locate(&tile, &matrix, &shape, starts, stays_inside, has_one_depth, sums, positions);
+        for (const struct positions *at = positions; at < positions + tile.slices; at++, sums += TILE_WIDTH)
             _mm256_store_ps(sums, _mm256_fmadd_ps((has_one_depth ? positions : at)->weight, sample(cells, at),
                                                   _mm256_load_ps(sums)));
     }
 }
 
-void strip_add_avx2(const struct strip *strip, const struct strip_view *view)
+void tile_add_avx2(const struct tile *tile, const struct tile_view *view)
 {
-    for (struct strip half = *strip; half.sums < strip->sums + STRIP_WIDTH;
-         half.sums += LANES, half.x += LANES)
+    for (struct tile half = *tile; half.sums < tile->sums + TILE_WIDTH; half.sums += LANES, half.x += LANES)
         if (!view->has_one_depth)
             add_lines(half, view, false, false);
         else if (view->stays_inside)

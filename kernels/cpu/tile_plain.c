@@ -1,6 +1,6 @@
 /* Backprojection in plain C: the definition that all faster kernels are tested against. It uses each view's
  * own matrix and no symmetry. */
-#include "kernels/cpu/strip.h"
+#include "kernels/cpu/tile.h"
 
 #include <math.h>
 
@@ -30,19 +30,19 @@ static inline float position_on(const struct band_axis *axis, const float *row, 
     return raised < axis->high ? raised : axis->high;
 }
 
-void strip_add_plain(const struct strip *strip, const struct strip_view *view)
+void tile_add_plain(const struct tile *tile, const struct tile_view *view)
 {
     const struct view_matrix matrix = *view->matrix;
     const struct band_shape shape = *view->shape;
-    float *sums = strip->sums;
-    for (int line = 0; line < strip->lines; line++)
-        for (int slice = 0; slice < strip->slices; slice++, sums += STRIP_WIDTH) {
+    float *sums = tile->sums;
+    for (int line = 0; line < tile->lines; line++)
+        for (int slice = 0; slice < tile->slices; slice++, sums += TILE_WIDTH) {
             /* Positions come first, in a loop that compilers vectorise. */
-            const float y = strip->y + (float)line, z = strip->z + (float)slice;
-            float across[STRIP_WIDTH], down[STRIP_WIDTH], weights[STRIP_WIDTH];
-            int cells[STRIP_WIDTH];
-            for (int i = 0; i < STRIP_WIDTH; i++) {
-                const float x = strip->x + (float)i;
+            const float y = tile->y + (float)line, z = tile->z + (float)slice;
+            float across[TILE_WIDTH], down[TILE_WIDTH], weights[TILE_WIDTH];
+            int cells[TILE_WIDTH];
+            for (int i = 0; i < TILE_WIDTH; i++) {
+                const float x = tile->x + (float)i;
                 const float inverse = 1 / multiply_add(matrix.rows[2][2], z, in_plane(matrix.rows[2], x, y));
                 const float u = position_on(&shape.across, matrix.rows[0], x, y, z, inverse);
                 const float v = position_on(&shape.down, matrix.rows[1], x, y, z, inverse);
@@ -51,7 +51,7 @@ void strip_add_plain(const struct strip *strip, const struct strip_view *view)
                 down[i] = v - (float)(int)v;
                 weights[i] = inverse * inverse;
             }
-            for (int i = 0; i < STRIP_WIDTH; i++) {
+            for (int i = 0; i < TILE_WIDTH; i++) {
                 const struct band_cell *cell = view->cells + cells[i];
                 const float above = multiply_add(across[i], cell[0].rise, cell[0].value);
                 const float below = multiply_add(across[i], cell[1].rise, cell[1].value);

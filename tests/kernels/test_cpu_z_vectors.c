@@ -1,7 +1,8 @@
-/* Pillars need more slices than the harness's volumes have, and bands that the filter stores in another way.
+/* Z-vectors need more slices than the harness's volumes have, and bands that the filter stores in another
+ * way.
  */
 #include "kernels/cpu/backproject.h"
-#include "kernels/cpu/pillar.h"
+#include "kernels/cpu/z_vector.h"
 #include "tests/kernels/drive.h"
 #include "tests/support/support.h"
 
@@ -20,7 +21,7 @@ static struct outcome run(const struct test_scan *test_scan, enum instruction_se
     return outcome;
 }
 
-/* In slabs of one pillar's height, the ends are thinner, so both kinds of band follow each other in one
+/* In slabs of one z-vector's height, the ends are thinner, so both kinds of band follow each other in one
  * buffer. */
 static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
 {
@@ -29,11 +30,11 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
         struct test_scan test_scan = test_scan_create_sliced(variant, variant->most_lanes, 3);
         const struct parameters *parameters = &test_scan.job.parameters;
-        suited += backproject_suits_pillars(parameters, INSTRUCTIONS_AVX512,
-                                            (struct span){0, parameters->layout.slot_count},
-                                            (struct span){parameters->mask.slices.first, STRIP_SLICES});
+        suited += backproject_suits_z_vectors(parameters, INSTRUCTIONS_AVX512,
+                                              (struct span){0, parameters->layout.slot_count},
+                                              (struct span){parameters->mask.slices.first, TILE_SLICES});
         const struct outcome wanted = run(&test_scan, INSTRUCTIONS_AVX2, INT_MAX);
-        static const int heights[] = {INT_MAX, STRIP_SLICES};
+        static const int heights[] = {INT_MAX, TILE_SLICES};
         for (int i = 0; i < COUNT_OF(heights); i++) {
             const struct outcome outcome = run(&test_scan, INSTRUCTIONS_AVX512, heights[i]);
             require(memcmp(outcome.voxels, wanted.voxels,

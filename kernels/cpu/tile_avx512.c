@@ -1,5 +1,5 @@
-/* strip_plain.c, sixteen voxels at a time. */
-#include "kernels/cpu/strip.h"
+/* tile_plain.c, sixteen voxels at a time. */
+#include "kernels/cpu/tile.h"
 
 #include "kernels/cpu/instructions.h"
 
@@ -9,7 +9,7 @@
  * which is quicker than taking them out of a vector, and are ready long before they are needed. */
 struct positions {
     __m512 across, down, weight;
-    _Alignas(CACHE_LINE_BYTES) uint64_t cells[STRIP_WIDTH / 2]; /* two indices each, to save loads */
+    _Alignas(CACHE_LINE_BYTES) uint64_t cells[TILE_WIDTH / 2]; /* two indices each, to save loads */
 };
 
 INLINE __m512 all(float value)
@@ -23,13 +23,13 @@ INLINE __m512 clamped(__m512 position, const struct band_axis *axis)
     return _mm512_min_ps(_mm512_max_ps(position, all(axis->low)), all(axis->high));
 }
 
-INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
-                   const struct band_shape *shape, const __m512 starts[3], bool stays_inside,
-                   bool has_one_depth, const float *sums, struct positions *positions)
+INLINE void locate(const struct tile *tile, const struct view_matrix *matrix, const struct band_shape *shape,
+                   const __m512 starts[3], bool stays_inside, bool has_one_depth, const float *sums,
+                   struct positions *positions)
 {
     const __m512i pitch = _mm512_set1_epi32(shape->pitch), origin = _mm512_set1_epi32(band_origin(shape));
-    __m512 z = all(strip->z);
-    for (int slice = 0; slice < strip->slices; slice++, z = _mm512_add_ps(z, all(1))) {
+    __m512 z = all(tile->z);
+    for (int slice = 0; slice < tile->slices; slice++, z = _mm512_add_ps(z, all(1))) {
         const __m512 depth =
             has_one_depth ? starts[2] : _mm512_fmadd_ps(all(matrix->rows[2][2]), z, starts[2]);
         const __m512 inverse = _mm512_div_ps(all(1), depth);
@@ -43,7 +43,7 @@ INLINE void locate(const struct strip *strip, const struct view_matrix *matrix,
         }
         const __m512i cells = _mm512_add_epi32(_mm512_mullo_epi32(_mm512_cvttps_epi32(u), pitch),
                                                _mm512_sub_epi32(_mm512_cvttps_epi32(v), origin));
-        __builtin_prefetch(sums + (ptrdiff_t)STRIP_WIDTH * slice, 1);
+        __builtin_prefetch(sums + (ptrdiff_t)TILE_WIDTH * slice, 1);
         _mm512_store_si512(positions[slice].cells, cells);
         positions[slice].across = _mm512_reduce_ps(u, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
         positions[slice].down = _mm512_reduce_ps(v, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
@@ -79,36 +79,35 @@ INLINE __m512 sample(const struct band_cell *cells, const struct positions *at)
     return _mm512_fmadd_ps(at->down, _mm512_sub_ps(below, above), above);
 }
 
-INLINE void add_lines(struct strip strip, const struct strip_view *view, bool stays_inside,
-                      bool has_one_depth)
+INLINE void add_lines(struct tile tile, const struct tile_view *view, bool stays_inside, bool has_one_depth)
 {
     const struct view_matrix matrix = *view->matrix;
     const struct band_shape shape = *view->shape;
     const struct band_cell *cells = view->cells;
     const __m512 x =
-        _mm512_add_ps(all(strip.x), _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
-    float *sums = strip.sums;
-    for (int line = 0; line < strip.lines; line++) {
+        _mm512_add_ps(all(tile.x), _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+    float *sums = tile.sums;
+    for (int line = 0; line < tile.lines; line++) {
         __m512 starts[3];
         for (int i = 0; i < 3; i++) {
             const float *m = matrix.rows[i];
-            starts[i] = _mm512_fmadd_ps(all(m[1]), all(strip.y + (float)line),
+            starts[i] = _mm512_fmadd_ps(all(m[1]), all(tile.y + (float)line),
                                         _mm512_fmadd_ps(all(m[0]), x, all(m[3])));
         }
-        struct positions positions[STRIP_SLICES];
-        locate(&strip, &matrix, &shape, starts, stays_inside, has_one_depth, sums, positions);
-        for (const struct positions *at = positions; at < positions + strip.slices; at++, sums += STRIP_WIDTH)
+        struct positions positions[TILE_SLICES];
+        locate(&tile, &matrix, &shape, starts, stays_inside, has_one_depth, sums, positions);
+        for (const struct positions *at = positions; at < positions + tile.slices; at++, sums += TILE_WIDTH)
             _mm512_store_ps(sums, _mm512_fmadd_ps((has_one_depth ? positions : at)->weight, sample(cells, at),
                                                   _mm512_load_ps(sums)));
     }
 }
 
-void strip_add_avx512(const struct strip *strip, const struct strip_view *view)
+void tile_add_avx512(const struct tile *tile, const struct tile_view *view)
 {
     if (!view->has_one_depth)
-        add_lines(*strip, view, false, false);
+        add_lines(*tile, view, false, false);
     else if (view->stays_inside)
-        add_lines(*strip, view, true, true);
+        add_lines(*tile, view, true, true);
     else
-        add_lines(*strip, view, false, true);
+        add_lines(*tile, view, false, true);
 }
