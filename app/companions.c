@@ -8,7 +8,6 @@
 #include "run/resume/run.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 static const char PROGRAM[] = "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")";
 static const char CONFIG_ENDING[] = ".config.json", REPORT_ENDING[] = ".report.html";
@@ -17,9 +16,8 @@ static bool is_being_run(const char *path, const struct console *console)
 {
     /* A scan of a batch is labelled with its config's path. */
     const char *run_path = console->label ? console->label : console->options->config_path;
-    struct stat own, run;
-    return stat(path, &own) == 0 && stat(run_path, &run) == 0 && own.st_dev == run.st_dev &&
-           own.st_ino == run.st_ino;
+    struct file_status own, run;
+    return os_status(path, &own) && os_status(run_path, &run) && os_is_same_file(&own, &run);
 }
 
 /* Running a saved config unchanged is allowed, since it also describes the new volume. With --set it would

@@ -2,10 +2,10 @@
 
 #include "core/size.h"
 #include "core/text.h"
+#include "os/file.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char *const COMMAND_NAMES[] = {
     [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",       [COMMAND_ALIGN] = "align",
@@ -104,7 +104,7 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
             return true;
         }
     /* "help" means --help, unless a file has that name. */
-    if (is_first && strcmp(word, "help") == 0 && access(word, F_OK) != 0)
+    if (is_first && strcmp(word, "help") == 0 && !os_status(word, &(struct file_status){0}))
         return options->help = true;
     if (options->command == COMMAND_BATCH) {
         options->words[options->word_count++] = word;
@@ -118,7 +118,7 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
         return is_second || REFUSE(error, "compare takes two volumes, but got a third: %s", word);
     }
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
-        access(options->config_path, F_OK) != 0)
+        !os_status(options->config_path, &(struct file_status){0}))
         return REFUSE(
             error,
             "unknown command %s; the commands are batch, check, align, simulate, validate, init, info, "

@@ -188,7 +188,7 @@ static bool draft_folder(const char *path, const struct observer *observer, cJSO
                          struct error *error)
 {
     struct families families = {0};
-    char *folder = realpath(path, NULL);
+    char *folder = path_resolve(path);
     bool ok = (folder || FILE_ERROR(error, errno, "look for", path)) &&
               families_survey_scan(folder, &families, error);
     *document = ok ? draft_families(&families, observer) : NULL;

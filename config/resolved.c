@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct move {
     const char *old_folder; /* of the config that was read */
@@ -21,7 +20,7 @@ struct move {
 /* A new string: a folder's real path, with a final slash. */
 static char *real_folder(const char *folder)
 {
-    char *real = realpath(folder, NULL);
+    char *real = path_resolve(folder);
     char *path = real ? text_format("%s%s", real, real[1] ? "/" : "") : NULL;
     free(real);
     return path;
@@ -288,7 +287,7 @@ bool resolved_config_save(const struct config *config, const struct config *give
     ok = ok && (text || OUT_OF_MEMORY(error, path)) && result_companion_save(path, text, strlen(text), error);
     /* An earlier one would describe another volume. */
     if (!text)
-        unlink(path);
+        os_remove(path);
     free(text);
     cJSON_free(json);
     cJSON_Delete(as_given);

@@ -1,6 +1,6 @@
 /* Makes the library independent of its caller's locale.
  *
- * strtod(), printf(), <ctype.h> and cJSON all follow the calling thread's locale, so under de_DE "0.5" would
+ * strtod, snprintf, <ctype.h> and cJSON all follow the calling thread's locale, so under de_DE "0.5" would
  * be read as 0. Each entry point of the library therefore switches its thread to the "C" locale until it
  * returns, and thread_start() does so for the library's own threads. Other threads are not affected. */
 #ifndef FDK_OS_LOCALE_H

@@ -2,13 +2,12 @@
 
 #include "core/text.h"
 #include "os/clock.h"
+#include "os/file.h"
 #include "os/memory.h"
 
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_FILES = 32 };
 static const uint64_t LARGEST_WRITE_BYTES = 4 * MIB, MOST_TRIAL_BYTES = 1024 * MIB;
@@ -31,10 +30,10 @@ static bool write_for_a_while(void *context, int index, int thread, struct error
     const uint64_t bytes = trial->data.bytes;
     for (uint64_t count = 0; count == 0 || clock_seconds() < trial->end_seconds; count++) {
         const uint64_t claimed = atomic_fetch_add(&trial->claimed_bytes, bytes);
-        const off_t offset = (off_t)(trial->file_count == 1 ? claimed : count * bytes);
+        const uint64_t offset = trial->file_count == 1 ? claimed : count * bytes;
         if (claimed >= trial->most_bytes ||
-            pwrite(file, trial->data.memory, bytes, offset) != (ssize_t)bytes ||
-            (trial->syncs_each_write && fsync(file) != 0))
+            os_write_at(file, offset, trial->data.memory, bytes) != (int64_t)bytes ||
+            (trial->syncs_each_write && !os_sync(file)))
             break;
         trial->written_bytes += bytes;
     }
@@ -54,7 +53,7 @@ bool write_trial_measure(const struct volume_target *target, struct pool *pool, 
     bool ok = (folder && trial.data.memory) || OUT_OF_MEMORY(error, "a trial of the disk");
     writers = int_min(writers, MOST_FILES);
     for (; ok && trial.file_count < (is_folder ? writers : 1); trial.file_count++) {
-        trial.files[trial.file_count] = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+        trial.files[trial.file_count] = os_open(folder, OPEN_UNNAMED | OPEN_WRITE);
         if (trial.files[trial.file_count] < 0)
             break;
     }
@@ -64,11 +63,11 @@ bool write_trial_measure(const struct volume_target *target, struct pool *pool, 
         const double start_seconds = clock_seconds();
         trial.end_seconds = start_seconds + seconds;
         ok = pool_run(pool, write_for_a_while, &trial, writers, error);
-        if (fsync(trial.files[0]) == 0)
+        if (os_sync(trial.files[0]))
             *bytes_per_s = (double)trial.written_bytes / (clock_seconds() - start_seconds);
     }
     for (int i = 0; i < trial.file_count; i++)
-        close(trial.files[i]);
+        os_close(trial.files[i]);
     pages_free(&trial.data);
     free(folder);
     return ok;

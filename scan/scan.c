@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static bool check_field_size(const struct series *field, const char *key, const struct image_format *format,
                              struct error *error)
@@ -174,23 +173,22 @@ uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
 }
 
 /* Whether `path` is the file with that status, or lies directly in the folder with it. */
-static bool is_or_lies_in(const char *path, const struct stat *output)
+static bool is_or_lies_in(const char *path, const struct file_status *output)
 {
     const char *slash = strrchr(path, '/');
     char *folder = NULL;
-    if (S_ISDIR(output->st_mode))
+    if (output->type == FILE_FOLDER)
         path = folder = slash ? strndup(path, (size_t)(slash - path) + 1) : strdup(".");
-    struct stat status;
-    const bool is_same = path && stat(path, &status) == 0 && status.st_dev == output->st_dev &&
-                         status.st_ino == output->st_ino;
+    struct file_status status;
+    const bool is_same = path && os_status(path, &status) && os_is_same_file(&status, output);
     free(folder);
     return is_same;
 }
 
 bool scan_check_output(const struct scan *scan, const char *output_path, struct error *error)
 {
-    struct stat output;
-    if (stat(output_path, &output) != 0)
+    struct file_status output;
+    if (!os_status(output_path, &output))
         return true;
     const struct page_list *lists[] = {&scan->projections.list, &scan->flats.list, &scan->darks.list};
     for (int list = 0; list < COUNT_OF(lists); list++)
@@ -200,7 +198,7 @@ bool scan_check_output(const struct scan *scan, const char *output_path, struct 
             for (int k = 0; page->index_in_file == 0 && k < COUNT_OF(paths); k++)
                 if (paths[k] && is_or_lies_in(paths[k], &output))
                     return REFUSE(error, "output.path: %s %s the input %s; choose another place", output_path,
-                                  S_ISDIR(output.st_mode) ? "holds" : "is", paths[k]);
+                                  output.type == FILE_FOLDER ? "holds" : "is", paths[k]);
         }
     return true;
 }

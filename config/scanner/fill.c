@@ -297,7 +297,7 @@ static bool add_files(cJSON *document, cJSON *sections, const struct import *imp
         return true;
     /* The listed names start from the working folder, and the document's from its own. */
     cJSON *list = cJSON_CreateArray();
-    char *here = realpath(".", NULL);
+    char *here = path_resolve(".");
     for (int i = 0; i < used_files && list; i++) {
         char *path = here ? path_within(here, files[i]) : NULL;
         list = json_with(list, NULL, path ? cJSON_CreateString(path) : NULL);

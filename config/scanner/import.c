@@ -129,7 +129,7 @@ static bool locate(const char *path, struct import *import, struct error *error)
 {
     char *parent = path_parent(path);
     import->stem = strndup(path_name(path), scan_name_length(path_name(path)));
-    import->folder = parent ? realpath(parent, NULL) : NULL;
+    import->folder = parent ? path_resolve(parent) : NULL;
     const bool ok = ((parent && import->stem) || OUT_OF_MEMORY(error, "a path")) &&
                     (import->folder || FILE_ERROR(error, errno, "look for", parent));
     free(parent);

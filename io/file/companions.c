@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 bool companions_is_clutter(const char *name)
 {
@@ -27,8 +26,8 @@ static bool is_named_as_thumbnail(const char *path)
 
 static uint64_t bytes_of(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    struct file_status status;
+    return os_status(path, &status) ? status.bytes : 0;
 }
 
 /* A name alone proves nothing, since the sample may be a thumb. Thumbnails are also no more numerous than the

@@ -1,19 +1,11 @@
 #include "io/file/file.h"
 
 #include "core/size.h"
-#include "core/text.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
-#include <unistd.h>
 
 void file_explain(struct error *error, int code, const char *verb, const char *path)
 {
@@ -59,18 +51,18 @@ bool file_blames_path(int code, const char *verb, const char *path, struct error
 
 bool input_open(const char *path, struct input_file *file, struct error *error)
 {
-    *file = (struct input_file){.path = path, .descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    *file = (struct input_file){.path = path, .descriptor = os_open(path, OPEN_READ | OPEN_NO_WAIT)};
     if (file->descriptor < 0)
         return FILE_ERROR(error, errno, "open", path);
 
-    struct stat status;
-    if (fstat(file->descriptor, &status) != 0) {
+    struct file_status status;
+    if (!os_descriptor_status(file->descriptor, &status)) {
         file_explain(error, errno, "examine", path);
-    } else if (!S_ISREG(status.st_mode)) {
+    } else if (status.type != FILE_REGULAR) {
         error_set(error, ERROR_REFUSED, "%s is a %s; a regular file is needed", path,
-                  S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+                  status.type == FILE_FOLDER ? "folder" : "pipe or device");
     } else {
-        file->bytes = (uint64_t)status.st_size;
+        file->bytes = status.bytes;
         return true;
     }
     input_close(file);
@@ -79,7 +71,7 @@ bool input_open(const char *path, struct input_file *file, struct error *error)
 
 void input_close(const struct input_file *file)
 {
-    close(file->descriptor);
+    os_close(file->descriptor);
 }
 
 static bool refuse_cut(const char *path, uint64_t found_bytes, uint64_t needed_bytes, struct error *error)
@@ -102,13 +94,12 @@ bool input_read(const struct input_file *file, uint64_t offset, void *bytes, siz
     if (!input_holds(file, offset, count, error))
         return false;
     for (size_t done = 0; done < count;) {
-        const ssize_t got =
-            pread(file->descriptor, (char *)bytes + done, count - done, (off_t)(offset + done));
+        const int64_t got = os_read_at(file->descriptor, offset + done, (char *)bytes + done, count - done);
         if (got == 0)
             return refuse_cut(file->path, offset + done, offset + count, error);
-        if (got < 0 && errno != EINTR)
+        if (got < 0)
             return FILE_ERROR(error, errno, "read", file->path);
-        done += got > 0 ? (size_t)got : 0;
+        done += (size_t)got;
     }
     return true;
 }
@@ -117,42 +108,36 @@ bool output_write(int descriptor, const char *path, uint64_t offset, const void 
                   struct error *error)
 {
     for (size_t done = 0; done < count;) {
-        const ssize_t put =
-            pwrite(descriptor, (const char *)bytes + done, count - done, (off_t)(offset + done));
-        if (put == 0 || (put < 0 && errno != EINTR))
+        const int64_t put = os_write_at(descriptor, offset + done, (const char *)bytes + done, count - done);
+        if (put <= 0)
             return FILE_ERROR(error, put == 0 ? ENOSPC : errno, "write", path);
-        done += put > 0 ? (size_t)put : 0;
+        done += (size_t)put;
     }
     return true;
 }
 
 bool output_sync(int descriptor, const char *path, struct error *error)
 {
-    while (fsync(descriptor) != 0 && errno != EINVAL && errno != ENOTSUP)
-        if (errno != EINTR)
-            return FILE_ERROR(error, errno, "sync", path);
-    return true;
+    return os_sync(descriptor) || FILE_ERROR(error, errno, "sync", path);
 }
 
-/* Without O_NONBLOCK, a pipe of this name would wait for a reader. */
 bool output_create(const char *path, int *descriptor, struct error *error)
 {
-    *descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0666);
+    *descriptor = os_open(path, OPEN_WRITE | OPEN_CREATE | OPEN_TRUNCATE | OPEN_NO_WAIT);
     return *descriptor >= 0 || FILE_ERROR(error, errno, "create", path);
 }
 
 bool output_close(int descriptor, const char *path, bool was_ok, struct error *error)
 {
     const bool ok = was_ok && output_sync(descriptor, path, error);
-    /* Network file systems may report a full disk only now. */
-    if (close(descriptor) != 0 && errno != EINTR && ok)
+    if (!os_close(descriptor) && ok)
         return FILE_ERROR(error, errno, "write", path);
     return ok;
 }
 
 bool folder_sync(const char *path, struct error *error)
 {
-    const int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int descriptor = os_open(path, OPEN_READ | OPEN_FOLDER);
     return descriptor < 0 ? file_blames_path(errno, "sync", path, error)
                           : output_close(descriptor, path, true, error);
 }
@@ -167,94 +152,55 @@ bool parent_sync(const char *path, struct error *error)
 
 bool descriptor_has_name(int descriptor, const char *path, bool *has_name, struct error *error)
 {
-    struct stat opened, named;
-    const bool is_known = fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0;
-    *has_name = is_known && opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    struct file_status opened, named;
+    const bool is_known = os_descriptor_status(descriptor, &opened) && os_link_status(path, &named);
+    *has_name = is_known && os_is_same_file(&opened, &named);
     return is_known || file_blames_path(errno, "examine", path, error);
 }
 
 bool folder_visit(const char *path,
-                  bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
+                  bool (*visit)(void *context, const char *name, bool is_regular, struct error *error),
                   void *context, struct error *error)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
+    struct folder_listing *listing = os_listing_open(path);
+    if (!listing)
         return FILE_ERROR(error, errno, "list", path);
-    bool ok = true;
-    while (ok) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry) {
-            ok = errno == 0 || FILE_ERROR(error, errno, "list", path);
-            break;
-        }
-        ok = visit(context, entry->d_name, entry->d_type == DT_REG, error);
+    bool ok = true, is_regular = false;
+    for (const char *name = ""; ok && name;) {
+        name = os_listing_next(listing, &is_regular);
+        ok = name ? visit(context, name, is_regular, error)
+                  : errno == 0 || FILE_ERROR(error, errno, "list", path);
     }
-    closedir(folder);
+    os_listing_close(listing);
     return ok;
 }
 
 bool path_examine(const char *path, struct path_facts *facts, struct error *error)
 {
-    struct stat status;
-    *facts = (struct path_facts){.exists = lstat(path, &status) == 0};
-    if (!facts->exists || (S_ISLNK(status.st_mode) && stat(path, &status) != 0))
+    struct file_status status;
+    *facts = (struct path_facts){.exists = os_link_status(path, &status)};
+    if (!facts->exists || (status.type == FILE_LINK && !os_status(path, &status)))
         return file_blames_path(errno, "examine", path, error);
-    facts->is_folder = S_ISDIR(status.st_mode);
+    facts->is_folder = status.type == FILE_FOLDER;
     return true;
 }
 
 bool path_exists(const char *path)
 {
-    struct stat status;
-    return lstat(path, &status) == 0;
+    struct file_status status;
+    return os_link_status(path, &status);
 }
 
 bool path_is_folder(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    struct file_status status;
+    return os_status(path, &status) && status.type == FILE_FOLDER;
 }
 
 bool path_is_in_memory(const char *path)
 {
-    struct statfs disk;
-    return statfs(path, &disk) == 0 && (disk.f_type == TMPFS_MAGIC || (uint32_t)disk.f_type == RAMFS_MAGIC);
-}
-
-const char *path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-char *path_whole_name(const char *path)
-{
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    char *name = strndup(path, length);
-    const bool is_dots = name && (strcmp(path_name(name), ".") == 0 || strcmp(path_name(name), "..") == 0);
-    char *spelled_out = is_dots ? realpath(name, NULL) : NULL;
-    if (!spelled_out)
-        return name;
-    free(name);
-    return spelled_out;
-}
-
-char *path_parent(const char *path)
-{
-    char *copy = strdup(path);
-    char *parent = copy ? strdup(dirname(copy)) : NULL;
-    free(copy);
-    return parent;
-}
-
-char *path_within(const char *folder, const char *path)
-{
-    if (path[0] == '/' || !folder || !folder[0] || strcmp(folder, ".") == 0)
-        return strdup(path);
-    return text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", path);
+    struct disk_status disk;
+    return os_disk_status(path, &disk) && disk.is_memory;
 }
 
 char *nearest_existing_folder(const char *path)
@@ -277,7 +223,7 @@ bool path_create_parents(const char *path, struct error *error)
     for (char *slash = strchr(folder + strspn(folder, "/"), '/'); ok && slash;
          slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        const int code = mkdir(folder, 0777) == 0 ? 0 : errno;
+        const int code = os_create_folder(folder) ? 0 : errno;
         struct path_facts facts = {.is_folder = true};
         ok = !code || path_examine(folder, &facts, error);
         if (ok && !facts.is_folder)

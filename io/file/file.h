@@ -3,9 +3,8 @@
 #define FDK_IO_FILE_FILE_H
 
 #include "core/error.h"
-
-#include <stddef.h>
-#include <stdint.h>
+#include "os/file.h"
+#include "os/path.h"
 
 /* "cannot VERB PATH: reason". It is a refusal where errno's `code` blames the path, else a failure. */
 void file_explain(struct error *error, int code, const char *verb, const char *path);
@@ -50,9 +49,9 @@ bool parent_sync(const char *path, struct error *error);
 /* Whether `path` itself, and not a link, is still the file that is open. */
 bool descriptor_has_name(int descriptor, const char *path, bool *has_name, struct error *error);
 
-/* Calls `visit` for each entry, in no order, until one fails. `is_plain` marks one known to be a file. */
+/* Calls `visit` for each entry, in no order, until one fails. `is_regular` marks one known to be a file. */
 bool folder_visit(const char *path,
-                  bool (*visit)(void *context, const char *name, bool is_plain, struct error *error),
+                  bool (*visit)(void *context, const char *name, bool is_regular, struct error *error),
                   void *context, struct error *error);
 
 struct path_facts {
@@ -68,18 +67,6 @@ bool path_is_folder(const char *path);
 
 /* Whether it lies on a file system that is held in the host's memory. */
 bool path_is_in_memory(const char *path);
-
-/* What follows the last slash. */
-const char *path_name(const char *path);
-
-/* A new string: `path` without final slashes, and spelled out if it ends in "." or "..". */
-char *path_whole_name(const char *path);
-
-/* A new string: the folder that holds `path`, which may be "." or "/". */
-char *path_parent(const char *path);
-
-/* A new string: `path` if it is absolute or the folder is ".", else the two joined. */
-char *path_within(const char *folder, const char *path);
 
 /* A new string: the nearest folder above `path` that exists. */
 char *nearest_existing_folder(const char *path);

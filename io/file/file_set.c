@@ -5,13 +5,11 @@
 #include "io/file/file.h"
 #include "io/file/file_kind.h"
 #include "io/file/numbering.h"
-#include "io/file/wildcards.h"
 #include "io/image/image.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { INVENTED_DIGITS = 5 };
 
@@ -106,12 +104,12 @@ static bool refuse_unmatched(const char *path, size_t literal, struct error *err
 
 static bool list_matches(const char *path, size_t literal, struct text_list *paths, struct error *error)
 {
-    struct text_list found = {0};
-    bool ok = wildcards_match(path, literal, &found, error);
-    for (int i = 0; ok && i < found.count; i++)
-        if (!companions_is_clutter(path_name(found.items[i])))
-            ok = text_list_take(paths, strdup(found.items[i]), error);
-    text_list_free(&found);
+    struct path_matches found;
+    bool ok = path_expand(path, literal, &found) || FILE_ERROR(error, errno, "list", path);
+    for (size_t i = 0; ok && i < found.count; i++)
+        if (!text_ends_with(found.paths[i], "/") && !companions_is_clutter(path_name(found.paths[i])))
+            ok = text_list_take(paths, strdup(found.paths[i]), error);
+    path_matches_free(&found);
     return ok && companions_drop(paths, error) &&
            (paths->count > 0 || refuse_unmatched(path, literal, error));
 }
@@ -133,7 +131,7 @@ static bool list_entry(const char *base_folder, const char *entry, bool takes_ra
         ok = list_folder(path, takes_raw, paths, error);
     else if (facts.exists)
         ok = text_list_take(paths, strdup(path), error);
-    else if (access(path, F_OK) != 0 && errno == EACCES)
+    else if (!os_status(path, &(struct file_status){0}) && errno == EACCES)
         ok = FILE_ERROR(error, EACCES, "look for", path);
     else
         ok = list_matches(path, literal_length(path, entry), paths, error);
@@ -177,7 +175,7 @@ bool file_set_list_with_raw(const struct file_set *set, struct text_list *paths,
 /* Inode numbers would not do: hard links to one file are different members of a series. */
 static char *canonical_path(const char *path)
 {
-    char *canonical = realpath(path, NULL);
+    char *canonical = path_resolve(path);
     return canonical || errno == ENOMEM ? canonical : strdup(path);
 }
 

@@ -4,8 +4,7 @@
 
 #include "core/observer.h"
 #include "core/text.h"
-
-#define WILDCARDS "*?["
+#include "os/path.h"
 
 /* Each entry is a file, a folder, or a pattern with *, ? and [...]. */
 struct file_set {

@@ -1,33 +1,28 @@
 #include "io/file/file_stamp.h"
 
 #include "core/size.h"
+#include "os/file.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 enum { SAMPLE_BYTES = 4096 };
 
-static uint64_t nanoseconds(struct timespec time)
+static struct file_stamp stamp_of_status(const struct file_status *status)
 {
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-static struct file_stamp stamp_of_status(const struct stat *status)
-{
-    const uint64_t attributes[] = {status->st_mode, status->st_uid, status->st_gid, status->st_nlink};
-    return (struct file_stamp){.bytes = (uint64_t)status->st_size,
-                               .inode = status->st_ino,
-                               .written_ns = nanoseconds(status->st_mtim),
-                               .changed_ns = nanoseconds(status->st_ctim),
+    const uint64_t attributes[] = {status->mode, status->owner, status->group, status->link_count};
+    return (struct file_stamp){.bytes = status->bytes,
+                               .inode = status->inode,
+                               .written_ns = (uint64_t)status->written_ns,
+                               .changed_ns = (uint64_t)status->changed_ns,
                                .attributes =
                                    (uint32_t)crc32(0, (const Bytef *)attributes, sizeof attributes)};
 }
 
 struct file_stamp file_stamp_of(const char *path)
 {
-    struct stat status;
-    return path && stat(path, &status) == 0 ? stamp_of_status(&status) : (struct file_stamp){0};
+    struct file_status status;
+    return path && os_status(path, &status) ? stamp_of_status(&status) : (struct file_stamp){0};
 }
 
 bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b)
@@ -38,8 +33,8 @@ bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b)
 /* NFS gives ESTALE for an open file that another machine has deleted or replaced. */
 static bool examine(const struct input_file *file, struct file_stamp *stamp, struct error *error)
 {
-    struct stat status;
-    if (fstat(file->descriptor, &status) != 0)
+    struct file_status status;
+    if (!os_descriptor_status(file->descriptor, &status))
         return errno == ESTALE ? REFUSE(error, "%s " CHANGED_ADVICE, file->path)
                                : FILE_ERROR(error, errno, "examine", file->path);
     *stamp = stamp_of_status(&status);

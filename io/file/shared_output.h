@@ -3,20 +3,13 @@
 #define FDK_IO_FILE_SHARED_OUTPUT_H
 
 #include "core/error.h"
-
-#include <stdatomic.h>
-#include <stddef.h>
-#include <stdint.h>
-
-/* A huge page: the most of the file that one thread has resident at a time. */
-enum { SHARED_OUTPUT_WINDOW_BYTES = 2 << 20 };
+#include "os/memory.h"
 
 struct shared_output {
     const char *path; /* not owned */
     int descriptor;   /* likewise; open for reading and writing */
     atomic_bool is_prepared, can_map, can_collapse;
-    char *mapping; /* of the whole file, from a huge page's start */
-    uint64_t mapped_bytes;
+    struct pages mapping; /* each writing thread has at most one huge page of it resident */
 };
 
 /* Tells it the length that the file will have, which can make writing faster. Only the first call counts. */

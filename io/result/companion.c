@@ -5,12 +5,9 @@
 #include "io/file/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 enum { CHECKSUM_DIGITS = 8, UNCHECKED_BYTES = CHECKSUM_DIGITS + 4, HEAD_BYTES = 4096, READ_BYTES = 64 << 10 };
@@ -28,14 +25,14 @@ bool result_file_replace(const char *path, const void *bytes, size_t count, stru
     char *partial = text_format("%s.partial~", path);
     if (!partial)
         return OUT_OF_MEMORY(error, "a path");
-    unlink(partial);
-    const int descriptor = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    os_remove(partial);
+    const int descriptor = os_open(partial, OPEN_WRITE | OPEN_NEW);
     const bool ok =
         (descriptor >= 0 || FILE_ERROR(error, errno, "create", partial)) &&
         output_close(descriptor, path, output_write(descriptor, path, 0, bytes, count, error), error) &&
-        (rename(partial, path) == 0 || FILE_ERROR(error, errno, "replace", path));
+        (os_rename(partial, path) || FILE_ERROR(error, errno, "replace", path));
     if (!ok)
-        unlink(partial);
+        os_remove(partial);
     free(partial);
     return ok;
 }
@@ -68,7 +65,7 @@ bool result_companion_save(const char *path, void *bytes, size_t count, struct e
     result_companion_sign(bytes, count);
     const bool ok = result_file_replace(path, bytes, count, error);
     if (!ok)
-        unlink(path);
+        os_remove(path);
     return ok;
 }
 
@@ -111,12 +108,12 @@ static bool examine_content(const struct input_file *file, enum companion_state 
 
 bool result_companion_examine(const char *path, enum companion_state *state, struct error *error)
 {
-    struct stat status;
+    struct file_status status;
     *state = COMPANION_ABSENT;
-    if (lstat(path, &status) != 0)
+    if (!os_link_status(path, &status))
         return file_blames_path(errno, "examine", path, error);
     *state = COMPANION_FOREIGN;
-    if (!S_ISREG(status.st_mode))
+    if (status.type != FILE_REGULAR)
         return true;
     struct input_file file;
     if (!input_open(path, &file, error))
@@ -173,7 +170,7 @@ bool result_companion_remove(const char *output_path, const char *ending, bool o
         (path || OUT_OF_MEMORY(error, "a path")) &&
         (overwrite || result_companion_examine(path, &state, error)) &&
         (state != COMPANION_UNSIGNED || keep_as_backup(path, error)) &&
-        ((state != COMPANION_INTACT && state != COMPANION_UNSIGNED) || unlink(path) == 0 || errno == ENOENT ||
+        ((state != COMPANION_INTACT && state != COMPANION_UNSIGNED) || os_remove(path) || errno == ENOENT ||
          errno == EISDIR || errno == ENAMETOOLONG || FILE_ERROR(error, errno, "remove", path));
     free(path);
     return ok;

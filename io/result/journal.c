@@ -4,15 +4,12 @@
 #include "io/file/file.h"
 #include "io/image/image.h"
 #include "io/result/lease.h"
-#include "io/result/lock.h"
 #include "io/result/place.h"
+#include "os/lock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #define MARK "fdkrecon resume\n"
@@ -186,11 +183,11 @@ static bool read_slots(const struct input_file *file, const struct head *head,
 static bool read_contents(struct journal *journal, struct journal_contents *contents, struct error *error)
 {
     *contents = (struct journal_contents){0};
-    struct stat status;
-    if (fstat(journal->descriptor, &status) != 0)
+    struct file_status status;
+    if (!os_descriptor_status(journal->descriptor, &status))
         return FILE_ERROR(error, errno, "examine", journal->path);
-    const struct input_file file = {journal->path, journal->descriptor, (uint64_t)status.st_size};
-    return (S_ISREG(status.st_mode) || refuse_foreign(journal->path, error)) &&
+    const struct input_file file = {journal->path, journal->descriptor, status.bytes};
+    return (status.type == FILE_REGULAR || refuse_foreign(journal->path, error)) &&
            read_head(&file, &journal->head, &contents->description, error) &&
            (!contents->description || read_slots(&file, &journal->head, contents, error));
 }
@@ -213,14 +210,14 @@ bool journal_peek(const char *output_path, struct journal_contents *contents, st
     struct path_facts facts;
     bool ok = path_examine(journal.path, &facts, error);
     if (ok && facts.exists) {
-        journal.descriptor = open(journal.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        journal.descriptor = os_open(journal.path, OPEN_READ | OPEN_NO_FOLLOW | OPEN_NO_WAIT);
         if (journal.descriptor < 0) {
             ok = errno == ELOOP ? refuse_foreign(journal.path, error)
                                 : errno == ENOENT || FILE_ERROR(error, errno, "open", journal.path);
         } else {
             ok = (!run_lock_is_held(journal.descriptor) || refuse_busy(journal.path, error)) &&
                  check_no_lease(journal.path, error) && read_contents(&journal, contents, error);
-            close(journal.descriptor);
+            os_close(journal.descriptor);
         }
     }
     free(journal.path);
@@ -258,7 +255,8 @@ static bool open_and_lock(struct journal *journal, int seat, struct error *error
     const char *path = journal->path;
     if (seat == 0 && !path_create_parents(path, error))
         return false;
-    journal->descriptor = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC | (seat == 0 ? O_CREAT : 0), 0666);
+    journal->descriptor =
+        os_open(path, OPEN_READ | OPEN_WRITE | OPEN_NO_FOLLOW | (seat == 0 ? OPEN_CREATE : 0));
     if (journal->descriptor < 0 && seat > 0 && errno == ENOENT)
         return REFUSE(error,
                       "%s, which rank 0 created, is not to be seen here; put output.path on a file "
@@ -298,7 +296,7 @@ void journal_close(struct journal *journal)
     if (!journal)
         return;
     if (journal->descriptor >= 0)
-        close(journal->descriptor);
+        os_close(journal->descriptor);
     run_lease_end(journal->lease);
     free(journal->path);
     free(journal);
@@ -308,7 +306,7 @@ void journal_remove(struct journal *journal)
 {
     struct error ignored;
     if (journal && journal_confirm(journal, &ignored))
-        unlink(journal->path);
+        os_remove(journal->path);
     journal_close(journal);
 }
 
@@ -322,9 +320,9 @@ bool journal_read(struct journal *journal, struct journal_contents *contents, st
 /* Entries of an earlier run must be gone from the disk before the voxels that they vouch for change. */
 static bool forget_all(struct journal *journal, struct error *error)
 {
-    struct stat status;
-    return (fstat(journal->descriptor, &status) == 0 && status.st_size == 0) ||
-           ((ftruncate(journal->descriptor, 0) == 0 || FILE_ERROR(error, errno, "empty", journal->path)) &&
+    struct file_status status;
+    return (os_descriptor_status(journal->descriptor, &status) && status.bytes == 0) ||
+           ((os_set_length(journal->descriptor, 0) || FILE_ERROR(error, errno, "empty", journal->path)) &&
             output_sync(journal->descriptor, journal->path, error));
 }
 

@@ -8,12 +8,8 @@
 #include "os/thread.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 /* A lease is named lease-PID-START-NANOSECONDS@HOST-NAMESPACE. The last time keeps it apart from every
  * earlier one. */
@@ -52,11 +48,11 @@ static char *folder_of(const char *name)
 struct survey {
     const char *name, *folder;
     const char *own_lease; /* with one, lapsed leases are removed; else NULL */
-    time_t now;
+    int64_t now_ns;
     struct host host;
 };
 
-static bool has_lapsed(const struct survey *survey, const char *lease, const struct stat *status)
+static bool has_lapsed(const struct survey *survey, const char *lease, const struct file_status *status)
 {
     const char *host = strchr(lease, '@');
     if (host && strcmp(host, survey->host.text) == 0) {
@@ -68,7 +64,7 @@ static bool has_lapsed(const struct survey *survey, const char *lease, const str
         if (process_is_gone(process))
             return true;
     }
-    return survey->now - status->st_mtime > RUN_LEASE_SECONDS;
+    return survey->now_ns / NS_PER_SECOND - status->written_ns / NS_PER_SECOND > RUN_LEASE_SECONDS;
 }
 
 static bool survey_lease(void *context, const char *lease, bool is_plain, struct error *error)
@@ -82,10 +78,10 @@ static bool survey_lease(void *context, const char *lease, bool is_plain, struct
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
     /* Opening a file makes NFS ask the server for its time. */
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
+    const int descriptor = os_open(path, OPEN_READ);
+    struct file_status status;
     bool ok = true;
-    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+    if (descriptor < 0 || !os_descriptor_status(descriptor, &status))
         ok = errno == ENOENT || FILE_ERROR(error, errno, "examine", path);
     else if (!has_lapsed(survey, lease, &status))
         ok =
@@ -94,9 +90,9 @@ static bool survey_lease(void *context, const char *lease, bool is_plain, struct
                    "on another host, its lease in %s lapses after %d s)",
                    survey->name, survey->folder, RUN_LEASE_SECONDS);
     else if (survey->own_lease)
-        ok = unlink(path) == 0 || errno == ENOENT || FILE_ERROR(error, errno, "remove", path);
+        ok = os_remove(path) || errno == ENOENT || FILE_ERROR(error, errno, "remove", path);
     if (descriptor >= 0)
-        close(descriptor);
+        os_close(descriptor);
     free(path);
     return ok;
 }
@@ -105,10 +101,11 @@ bool run_lease_check_free(const char *name, struct error *error)
 {
     char *folder = folder_of(name);
     struct path_facts facts;
-    const bool ok = (folder || OUT_OF_MEMORY(error, "a path")) && path_examine(folder, &facts, error) &&
-                    (!facts.is_folder ||
-                     folder_visit(folder, survey_lease,
-                                  &(struct survey){name, folder, NULL, time(NULL), this_host()}, error));
+    const bool ok =
+        (folder || OUT_OF_MEMORY(error, "a path")) && path_examine(folder, &facts, error) &&
+        (!facts.is_folder ||
+         folder_visit(folder, survey_lease,
+                      &(struct survey){name, folder, NULL, clock_epoch_ns(), this_host()}, error));
     free(folder);
     return ok;
 }
@@ -116,11 +113,12 @@ bool run_lease_check_free(const char *name, struct error *error)
 /* Leases are compared with the time of one's own, since a file server's clock need not be this host's. */
 static bool displace_others(const struct run_lease *lease, const char *name, struct error *error)
 {
-    struct stat own;
-    return (fstat(lease->descriptor, &own) == 0 || FILE_ERROR(error, errno, "examine", lease->path)) &&
+    struct file_status own;
+    return (os_descriptor_status(lease->descriptor, &own) ||
+            FILE_ERROR(error, errno, "examine", lease->path)) &&
            folder_visit(
                lease->folder, survey_lease,
-               &(struct survey){name, lease->folder, path_name(lease->path), own.st_mtime, this_host()},
+               &(struct survey){name, lease->folder, path_name(lease->path), own.written_ns, this_host()},
                error);
 }
 
@@ -131,7 +129,7 @@ static void *renew(void *argument)
     mutex_lock(&lease->lock);
     while (!lease->is_ending) {
         if (!condition_wait_for(&lease->ending, &lease->lock, RENEWAL_SECONDS))
-            futimens(lease->descriptor, NULL);
+            os_touch(lease->descriptor);
     }
     mutex_unlock(&lease->lock);
     return NULL;
@@ -149,7 +147,7 @@ static bool create_lease(struct run_lease *lease, const char *name, struct error
         return OUT_OF_MEMORY(error, "a path");
     if (!path_create_parents(lease->path, error))
         return false;
-    lease->descriptor = open(lease->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    lease->descriptor = os_open(lease->path, OPEN_WRITE | OPEN_NEW);
     if (lease->descriptor < 0)
         return FILE_ERROR(error, errno, "create", lease->path);
     const int code = thread_start(&lease->thread, renew, lease);
@@ -177,9 +175,9 @@ bool run_lease_confirm(const struct run_lease *lease, struct error *error)
 {
     if (!lease)
         return true;
-    const int descriptor = open(lease->path, O_RDONLY | O_CLOEXEC);
+    const int descriptor = os_open(lease->path, OPEN_READ);
     if (descriptor >= 0) {
-        close(descriptor);
+        os_close(descriptor);
         return true;
     }
     if (errno != ENOENT && errno != ESTALE)
@@ -201,9 +199,9 @@ void run_lease_end(struct run_lease *lease)
         thread_join(&lease->thread);
     }
     if (lease->path && lease->descriptor >= 0) {
-        close(lease->descriptor);
-        unlink(lease->path);
-        rmdir(lease->folder); /* it stays while it holds another's */
+        os_close(lease->descriptor);
+        os_remove(lease->path);
+        os_remove_folder(lease->folder); /* it stays while it holds another's */
     }
     condition_destroy(&lease->ending);
     mutex_destroy(&lease->lock);

@@ -9,29 +9,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
-#include <unistd.h>
 
 #define ASIDE_ENDING ".replaced"
 
 /* A hard link, or a copy on file systems that have none, such as exFAT. Succeeds if there is no such file. */
 static bool duplicate(const char *from, const char *to, struct error *error)
 {
-    if (unlink(to) != 0 && errno != ENOENT)
+    if (!os_remove(to) && errno != ENOENT)
         return FILE_ERROR(error, errno, "remove", to);
-    if (link(from, to) == 0 || errno == ENOENT)
+    if (os_hard_link(from, to) || errno == ENOENT)
         return true;
     struct input_file file;
     if (!input_open(from, &file, error))
         return false;
     int descriptor = -1;
-    bool ok = output_create(to, &descriptor, error);
-    if (ok) {
-        ssize_t sent = 1;
-        while (sent > 0)
-            sent = sendfile(descriptor, file.descriptor, NULL, 1 << 30);
-        ok = output_close(descriptor, to, sent == 0 || FILE_ERROR(error, errno, "write", to), error);
-    }
+    const bool ok =
+        output_create(to, &descriptor, error) &&
+        output_close(descriptor, to,
+                     os_copy(file.descriptor, descriptor) || FILE_ERROR(error, errno, "write", to), error);
     input_close(&file);
     return ok;
 }
@@ -71,7 +66,7 @@ static bool set_old_data_aside(const struct result_place *header, const struct r
 
 static bool take_name(const struct result_place *place, struct error *error)
 {
-    return rename(place->partial, place->name) == 0 || FILE_ERROR(error, errno, "replace", place->name);
+    return os_rename(place->partial, place->name) || FILE_ERROR(error, errno, "replace", place->name);
 }
 
 /* After a failure, puts the old files back as far as it can. The old result is whole after each step. */
@@ -80,12 +75,12 @@ static void restore(const struct result_place *header, const struct result_place
 {
     struct error ignored;
     if (has_moved_data &&
-        !(rename(data->name, data->partial) == 0 && (!old_text || duplicate(aside, data->name, &ignored))))
+        !(os_rename(data->name, data->partial) && (!old_text || duplicate(aside, data->name, &ignored))))
         return;
     if (old_text && parent_sync(data->name, &ignored) &&
         result_file_replace(header->name, old_text, strlen(old_text), &ignored) &&
         parent_sync(header->name, &ignored))
-        unlink(aside);
+        os_remove(aside);
 }
 
 static bool is_ready(const struct result_place *place, struct error *error)
@@ -122,7 +117,7 @@ bool result_pair_publish(struct result_place *header, struct result_place *data,
                     (header->descriptor < 0 || take_names(header, data, data_path, aside, error)) &&
                     parent_sync(header->name, error);
     if (ok && header->overwrite)
-        unlink(aside);
+        os_remove(aside);
     free(aside);
     return ok;
 }

@@ -5,8 +5,6 @@
 
 #include "io/result/place.h"
 
-enum { STAT_BLOCK_BYTES = 512 };
-
 struct folder_contents {
     int owned_count, other_count;
     uint64_t owned_bytes;

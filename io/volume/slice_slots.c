@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 enum { SLOT_VERSION = 1, MOVE_BYTES = 512 << 10, SECTOR_BYTES = 512, TRAILER_PADDING_BYTES = 16 };
@@ -105,13 +104,13 @@ bool slots_summarise(const struct volume_draft *draft, enum packing packing, str
 
 bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, struct error *error)
 {
-    struct stat status;
-    if (fstat(draft->output.descriptor, &status) != 0)
+    struct file_status status;
+    if (!os_descriptor_status(draft->output.descriptor, &status))
         return FILE_ERROR(error, errno, "examine", draft->output.path);
     uint64_t mark = 0;
     const uint64_t offset = mark_offset(&draft->target);
-    const bool ok = (uint64_t)status.st_size < offset + sizeof mark ||
-                    read_back(draft, offset, &mark, sizeof mark, error);
+    const bool ok =
+        status.bytes < offset + sizeof mark || read_back(draft, offset, &mark, sizeof mark, error);
     *are_closing = mark > 0;
     return ok;
 }

@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/vfs.h>
 
 /* The first ending that fits counts. */
 static const struct {
@@ -147,15 +146,13 @@ static bool check_room(const struct result_place *place, uint64_t stale_bytes, s
                        struct error *error)
 {
     char *folder = nearest_existing_folder(place->name);
-    struct statfs disk;
-    bool ok = (folder || OUT_OF_MEMORY(error, "a path")) &&
-              (statfs(folder, &disk) == 0 || FILE_ERROR(error, errno, "measure the free space in", folder));
+    struct disk_status disk;
+    bool ok =
+        (folder || OUT_OF_MEMORY(error, "a path")) &&
+        (os_disk_status(folder, &disk) || FILE_ERROR(error, errno, "measure the free space in", folder));
     if (ok) {
-        const uint64_t block_bytes = (uint64_t)(disk.f_frsize ? disk.f_frsize : disk.f_bsize);
-        space->is_memory = path_is_in_memory(folder);
-        /* A file system without a limit reports no blocks at all. */
-        space->free_bytes =
-            disk.f_blocks ? size_add(size_times(disk.f_bavail, block_bytes), stale_bytes) : INT64_MAX;
+        space->is_memory = disk.is_memory;
+        space->free_bytes = size_min(size_add(disk.free_bytes, stale_bytes), INT64_MAX);
         ok = space->needed_bytes <= space->free_bytes ||
              FAIL(error,
                   "%s needs %s, but the disk that holds %s has only %s free%s; free some space, write "
@@ -214,6 +211,6 @@ uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
     if (target->compress || format->is_always_compressed)
         thread_bytes += DEFLATE_MEMORY_BYTES;
     else if (!format->owns_entry && threads > 1)
-        thread_bytes += SHARED_OUTPUT_WINDOW_BYTES;
+        thread_bytes += HUGE_PAGE_BYTES;
     return list_bytes + DISPLAY_RANGE_BYTES + thread_bytes * (uint64_t)int_max(threads, 1);
 }

@@ -2,12 +2,11 @@
 #include "io/file/zlib_index.h"
 #include "io/image/readers.h"
 #include "io/volume/voxel_array.h"
+#include "os/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
 enum { GZIP_BUFFER_BYTES = 128 << 10 };
@@ -22,16 +21,16 @@ struct array_source {
 
 static bool open_stream(const struct input_file *file, uint64_t offset, gzFile *stream, struct error *error)
 {
-    const int descriptor = fcntl(file->descriptor, F_DUPFD_CLOEXEC, 0);
+    const int descriptor = os_duplicate_at(file->descriptor, offset);
     if (descriptor < 0)
         return FILE_ERROR(error, errno, "open", file->path);
-    *stream = lseek(descriptor, (off_t)offset, SEEK_SET) < 0 ? NULL : gzdopen(descriptor, "rb");
+    *stream = gzdopen(descriptor, "rb");
     if (*stream) {
         gzbuffer(*stream, GZIP_BUFFER_BYTES);
         return true;
     }
     file_explain(error, errno, "read", file->path);
-    close(descriptor);
+    os_close(descriptor);
     return false;
 }
 

@@ -1,15 +1,13 @@
 #include "io/file/file.h"
 #include "io/result/journal.h"
-#include "io/result/lock.h"
 #include "io/result/pair.h"
 #include "io/volume/destination.h"
 #include "io/volume/slice_slots.h"
+#include "os/lock.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 struct volume_writer {
     struct destination destination;
@@ -93,17 +91,17 @@ bool volume_create(const struct volume_target *target, struct volume_writer **wr
 static bool find_remains_at(const struct result_place *place, const uint64_t *inode,
                             enum volume_remains *remains, struct error *error)
 {
-    struct stat named, partial;
-    const bool has_name = lstat(place->name, &named) == 0;
+    struct file_status named, partial;
+    const bool has_name = os_link_status(place->name, &named);
     if (!has_name && !file_blames_path(errno, "examine", place->name, error))
         return false;
-    const bool has_partial = lstat(place->partial, &partial) == 0;
+    const bool has_partial = os_link_status(place->partial, &partial);
     if (!has_partial && !file_blames_path(errno, "examine", place->partial, error))
         return false;
     /* Where inodes do not last, a folder of this name may be the old result, after an exchange. */
-    if (inode && has_name && named.st_ino == *inode)
+    if (inode && has_name && named.inode == *inode)
         *remains = REMAINS_PUBLISHED;
-    else if (!has_partial || (inode && place->owns_entry && partial.st_ino != *inode && has_name))
+    else if (!has_partial || (inode && place->owns_entry && partial.inode != *inode && has_name))
         *remains = REMAINS_NONE;
     return true;
 }
@@ -147,10 +145,10 @@ static bool sync_files(const struct volume_writer *writer, struct error *error)
 
 static bool measure_length(const struct volume_writer *writer, uint64_t *file_bytes, struct error *error)
 {
-    struct stat status;
-    if (fstat(writer->draft.output.descriptor, &status) != 0)
+    struct file_status status;
+    if (!os_descriptor_status(writer->draft.output.descriptor, &status))
         return FILE_ERROR(error, errno, "examine", writer->draft.output.path);
-    *file_bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    *file_bytes = status.type == FILE_REGULAR ? status.bytes : 0;
     return true;
 }
 
@@ -242,10 +240,10 @@ static bool make_seal(const struct volume_writer *writer, struct volume_seal *se
     *seal = (struct volume_seal){.final_bytes = {writer->draft.final_header_bytes}};
     seal->final_bytes[destination->place_count - 1] = writer->draft.final_output_bytes;
     for (int i = 0; i < destination->place_count; i++) {
-        struct stat status;
-        if (fstat(destination->places[i].descriptor, &status) != 0)
+        struct file_status status;
+        if (!os_descriptor_status(destination->places[i].descriptor, &status))
             return FILE_ERROR(error, errno, "examine", destination->places[i].partial);
-        seal->inodes[i] = status.st_ino;
+        seal->inodes[i] = status.inode;
     }
     return true;
 }
@@ -279,7 +277,7 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
 
 static bool cut(const struct result_place *place, uint64_t bytes, struct error *error)
 {
-    return place->descriptor < 0 || bytes == 0 || ftruncate(place->descriptor, (off_t)bytes) == 0 ||
+    return place->descriptor < 0 || bytes == 0 || os_set_length(place->descriptor, bytes) ||
            FILE_ERROR(error, errno, "shorten", place->partial);
 }
 

@@ -11,17 +11,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MOST_THREADS = 16 };
 
-static bool is_later(struct timespec a, struct timespec b)
-{
-    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
-
-/* A new string: an input that has been written or put in place since `made`. NULL if there is none. */
-static char *find_newer_input(const struct config *config, struct timespec made)
+/* A new string: an input that has been written or put in place since `made_ns`. NULL if there is none. */
+static char *find_newer_input(const struct config *config, int64_t made_ns)
 {
     const struct projections_config *projections = &config->projections;
     const struct geometry_config *geometry = &config->geometry;
@@ -35,8 +29,8 @@ static char *find_newer_input(const struct config *config, struct timespec made)
     char *newer = NULL;
     for (int i = 0; !newer && i < paths.count + COUNT_OF(tables); i++) {
         const char *path = i < paths.count ? paths.items[i] : tables[i - paths.count];
-        struct stat status;
-        if (path && stat(path, &status) == 0 && !is_later(made, status.st_ctim))
+        struct file_status status;
+        if (path && os_status(path, &status) && status.changed_ns >= made_ns)
             newer = strdup(path);
     }
     text_list_free(&paths);
@@ -87,18 +81,18 @@ bool finished_result_exists(const struct config *config, const struct observer *
     if (!saved_path)
         return OUT_OF_MEMORY(error, "a path");
     /* Without a record it is anybody's file, and the run decides whether it may be replaced. */
-    struct stat status;
+    struct file_status status;
     struct error ignored;
     char *text = NULL;
     bool is_there = false;
     const bool has_record = volume_exists(output, &is_there, &ignored) && is_there &&
-                            !is_being_replaced(output) && stat(saved_path, &status) == 0 &&
+                            !is_being_replaced(output) && os_status(saved_path, &status) &&
                             resolved_config_compare(config, saved_path, &changed_key, &ignored) &&
                             text_file_read(saved_path, &text, &ignored);
     cJSON *saved = has_record ? cJSON_Parse(text) : NULL;
     const enum likeness inputs =
         saved && !changed_key ? compare_inputs(config, saved, observer) : INPUTS_SAME;
-    char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, status.st_mtim);
+    char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, status.written_ns);
     if (inputs == INPUTS_UNKNOWN && newer)
         observer_note(observer, NOTE_WARNING,
                       "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",

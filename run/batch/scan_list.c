@@ -81,11 +81,11 @@ static bool add_word(const char *word, struct text_list *paths, struct error *er
 
 char *scan_list_canonical_path(const char *path)
 {
-    char *whole = realpath(path[0] == '/' ? "/" : ".", NULL);
+    char *whole = path_resolve(path[0] == '/' ? "/" : ".");
     while (whole && *(path += strspn(path, "/"))) {
         const int length = (int)strcspn(path, "/");
         char *longer = text_format("%s%s%.*s", whole, whole[1] ? "/" : "", length, path);
-        char *real = longer ? realpath(longer, NULL) : NULL;
+        char *real = longer ? path_resolve(longer) : NULL;
         if (longer && !real && length <= 2 && (int)strspn(path, ".") == length)
             real = length == 1 ? strdup(whole) : path_parent(whole);
         free(whole);

@@ -5,16 +5,14 @@
 #include "io/file/file_set.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Only one task can create a file. Its name is the place, and it holds the task's number, so that a task that
  * is requeued, or runs a second batch, finds its place again. */
 static bool try_place(const char *path, const char *task, bool *is_ours, struct error *error)
 {
-    const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int descriptor = os_open(path, OPEN_WRITE | OPEN_NEW);
     *is_ours = descriptor >= 0;
     if (*is_ours)
         return output_close(descriptor, path, output_write(descriptor, path, 0, task, strlen(task), error),

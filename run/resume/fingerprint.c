@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 enum { LONGEST_VALUE = 120, GAIN_BANDS = 16, SAMPLE_BYTES = 4096 };
@@ -82,18 +81,17 @@ struct inventory {
 
 static bool add_file(struct inventory *inventory, const char *path, struct error *error)
 {
-    struct stat status;
-    if (stat(path, &status) != 0)
+    struct file_status status;
+    if (!os_status(path, &status))
         return FILE_ERROR(error, errno, "examine", path);
-    const uint64_t time_ns = (uint64_t)status.st_mtim.tv_sec * 1000000000U + (uint64_t)status.st_mtim.tv_nsec;
-    const int64_t facts[] = {status.st_size, (int64_t)time_ns};
+    const int64_t facts[] = {(int64_t)status.bytes, status.written_ns};
     digest_text(&inventory->digest, path_name(path));
     digest_add(&inventory->digest, facts, sizeof facts);
     if (inventory->count++ == 0 || facts[1] > inventory->newest_ns) {
         inventory->newest = path;
         inventory->newest_ns = facts[1];
     }
-    inventory->bytes += (uint64_t)status.st_size;
+    inventory->bytes += status.bytes;
     return true;
 }
 

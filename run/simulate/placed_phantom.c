@@ -2,14 +2,13 @@
 
 #include "geometry/coverage.h"
 #include "io/file/file.h"
+#include "io/result/companion.h"
 #include "io/text/number_table.h"
 #include "scan/poses.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool build(const struct config *config, struct placed_phantom *placed_phantom, struct error *error)
 {
@@ -138,7 +137,7 @@ void placed_phantom_forget(const char *first_view_path)
 {
     char *path = record_path(first_view_path);
     if (path)
-        unlink(path);
+        os_remove(path);
     free(path);
 }
 
@@ -152,15 +151,11 @@ bool placed_phantom_record(const struct placed_phantom *placed_phantom, const ch
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
     const struct field_of_view *field = &placed_phantom->field;
-    FILE *file = fopen(path, "wx");
-    bool ok =
-        file &&
-        fprintf(file, "# format 1: simulation.field_mm of the %s phantom in this scan\n%.17g %.17g %.17g\n",
-                phantom_kind_name(placed_phantom->kind), field->radius_mm, field->bottom_mm,
-                field->top_mm) > 0;
-    ok = (file && fclose(file) == 0 && ok) || FILE_ERROR(error, errno, "write", path);
-    if (!ok)
-        unlink(path);
+    char text[256] = "";
+    text_append(text, sizeof text,
+                "# format 1: simulation.field_mm of the %s phantom in this scan\n%.17g %.17g %.17g\n",
+                phantom_kind_name(placed_phantom->kind), field->radius_mm, field->bottom_mm, field->top_mm);
+    const bool ok = result_file_replace(path, text, strlen(text), error);
     free(path);
     return ok;
 }

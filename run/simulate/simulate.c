@@ -11,7 +11,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { FIELD_IMAGE_COUNT = 2 };
 enum image_kind { KIND_DARKS, KIND_FLATS, KIND_PROJECTIONS, KIND_COUNT };
@@ -106,7 +105,7 @@ static bool check_room(const struct simulation *simulation, const struct image_f
                        struct error *error)
 {
     for (int i = 0; !overwrite && i < files->paths.count; i++)
-        if (access(files->paths.items[i], F_OK) == 0)
+        if (os_status(files->paths.items[i], &(struct file_status){0}))
             return REFUSE(error, "%s exists; pass --overwrite to replace it with simulated data",
                           files->paths.items[i]);
     struct text_list present = {0};
@@ -253,7 +252,7 @@ static void clean_up(struct simulation *simulation, bool keeps_files)
         struct image_files *files = &simulation->files[kind];
         for (int i = 0; !keeps_files && files->is_written && i < files->paths.count; i++)
             if (files->is_written[i])
-                unlink(files->paths.items[i]);
+                os_remove(files->paths.items[i]);
         free(files->is_written);
         text_list_free(&files->paths);
     }

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 bool scratch_is_needed(const struct config *config, bool *is_needed, struct error *error)
 {
@@ -45,8 +44,9 @@ static bool make_folder(const struct config *config, struct scratch *scratch, st
     const char *wanted = config->validation.scratch_path;
     char *parent = wanted ? text_format("%s", wanted) : volume_existing_folder(config->output.path);
     char *folder = parent ? text_format("%s/fdkrecon-scratch-XXXXXX", parent) : NULL;
-    const bool ok = (folder || OUT_OF_MEMORY(error, "a path")) &&
-                    (mkdtemp(folder) || FILE_ERROR(error, errno, "create a scratch folder in", parent));
+    const bool ok =
+        (folder || OUT_OF_MEMORY(error, "a path")) &&
+        (os_create_unique_folder(folder) || FILE_ERROR(error, errno, "create a scratch folder in", parent));
     if (ok)
         scratch->folder = folder;
     else
@@ -76,11 +76,9 @@ bool scratch_simulate(const struct config *config, const struct observer *observ
 static bool remove_entry(void *folder, const char *name, bool is_plain, struct error *error)
 {
     (void)is_plain;
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-        return true;
     char *path = path_within(folder, name);
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
-                    (unlink(path) == 0 || FILE_ERROR(error, errno, "remove", path));
+                    (os_remove(path) || FILE_ERROR(error, errno, "remove", path));
     free(path);
     return ok;
 }
@@ -90,7 +88,7 @@ void scratch_remove(struct scratch *scratch, const struct observer *observer)
     char *folder = scratch->folder;
     struct error error;
     if (folder && !(folder_visit(folder, remove_entry, folder, &error) &&
-                    (rmdir(folder) == 0 || FILE_ERROR(&error, errno, "remove", folder))))
+                    (os_remove_folder(folder) || FILE_ERROR(&error, errno, "remove", folder))))
         observer_note(observer, NOTE_WARNING, "the simulated scan is left in %s: %s", folder, error.message);
     free(folder);
     scratch->folder = NULL;

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { CUE_DESCRIPTOR = 100, MOST_CALLS = 1 << 17, MOST_FRAMES = 10 };
+enum { CUE_DESCRIPTOR = 100, MOST_CALLS = 1 << 17, MOST_FRAMES = 11 };
 
 /* Calls that fail together when a fault lasts. */
 enum family { FAMILY_MEMORY, FAMILY_THREADS, FAMILY_READING, FAMILY_WRITING, FAMILY_REMOVING };

@@ -52,6 +52,16 @@ static uint64_t hash_stack(void)
     return hash;
 }
 
+/* The program makes its system calls through os/, so they are told apart by the caller's caller too. */
+static int site_of(enum kind kind, const void *caller)
+{
+    void *frames[6];
+    uintptr_t site = (uintptr_t)caller;
+    for (int i = 1, count = kind == KIND_allocate ? 0 : backtrace(frames, 6); i < count; i++)
+        site += frames[i - 1] == caller ? 31 * (uintptr_t)frames[i] : 0;
+    return (int)(site % SITES);
+}
+
 static void trace_program(struct trace *trace)
 {
     void *frames[DEEPEST_STACK];
@@ -74,7 +84,7 @@ static bool strikes(enum kind kind, const void *caller)
     if (!cue || is_inside_shim || cue->manner == MANNER_NONE)
         return false;
     is_inside_shim = true;
-    const int site = (int)((uintptr_t)caller % SITES), occasion = ++occasions[kind][site], code = errno;
+    const int code = errno, site = site_of(kind, caller), occasion = ++occasions[kind][site];
     const struct call *victim = &cue->victim;
     bool is_hit = false;
     if (cue->manner == MANNER_CENSUS) {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OFFSET = 4099, COUNT = 2 * SHARED_OUTPUT_WINDOW_BYTES + 77, END = OFFSET + COUNT };
+enum { OFFSET = 4099, COUNT = 2 * HUGE_PAGE_BYTES + 77, END = OFFSET + COUNT };
 
 /* Gives whether the mapping is still in use. */
 static bool write_with_file_cut_to(off_t bytes)
@@ -44,7 +44,7 @@ static void mappings_store_the_bytes_at_any_offset(void **state)
 static void a_page_that_cannot_be_claimed_leads_to_a_plain_write(void **state)
 {
     (void)state;
-    assert_false(write_with_file_cut_to(SHARED_OUTPUT_WINDOW_BYTES));
+    assert_false(write_with_file_cut_to(HUGE_PAGE_BYTES));
 }
 
 int main(void)

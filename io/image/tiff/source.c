@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Not mapped, since a file that shrinks under a mapping kills the process. One long uncompressed strip is
  * presented as many, so that a band of it can be read alone. */
@@ -20,7 +19,7 @@ static void redirect_header(const struct tiff_source *source, unsigned char *byt
     const uint64_t start = source->position - count;
     unsigned char mark[4];
     if (!source->directory_offset || start >= sizeof(TIFFHeaderBig) ||
-        pread(source->file.descriptor, mark, sizeof mark, 0) != (ssize_t)sizeof mark)
+        os_read_at(source->file.descriptor, 0, mark, sizeof mark) != (int64_t)sizeof mark)
         return;
     /* The link is as long as what stands before it. */
     const bool is_big_endian = mark[0] == 'M';
@@ -36,12 +35,10 @@ static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
     struct tiff_source *source = handle;
     tmsize_t done = 0;
     while (done < count) {
-        const ssize_t got = source->position < source->file.bytes
-                                ? pread(source->file.descriptor, (char *)bytes + done, (size_t)(count - done),
-                                        (off_t)source->position)
+        const int64_t got = source->position < source->file.bytes
+                                ? os_read_at(source->file.descriptor, source->position, (char *)bytes + done,
+                                             (size_t)(count - done))
                                 : 0;
-        if (got < 0 && errno == EINTR)
-            continue;
         if (got < 0)
             source->read_errno = errno;
         if (got == 0)

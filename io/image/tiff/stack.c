@@ -14,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tiff.h>
-#include <unistd.h>
 
 enum {
     RESOLUTIONS_OFFSET = 368,
@@ -313,8 +312,7 @@ bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error)
 {
     bool ok = write_later_directories(stack, error) && write_head(stack, error) &&
               (!sync || output_sync(stack->descriptor, stack->path, error));
-    /* Network file systems may report a full disk only now. */
-    if (close(stack->descriptor) != 0 && errno != EINTR && ok)
+    if (!os_close(stack->descriptor) && ok)
         ok = FILE_ERROR(error, errno, "write", stack->path);
     free(stack);
     return ok;
@@ -328,7 +326,7 @@ bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, con
         tiff_stack_write(stack, (struct span){0, shape->pages}, samples, error))
         return tiff_stack_close(stack, sync, error);
     if (stack)
-        close(stack->descriptor);
+        os_close(stack->descriptor);
     free(stack);
     return false;
 }

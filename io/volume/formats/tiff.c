@@ -9,11 +9,9 @@
 #include "io/volume/slice_slots.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define SLICE_PREFIX "slice_"
 #define SLICE_ENDING ".tif"
@@ -157,10 +155,10 @@ static bool holds_slice(const struct volume_draft *draft, int slice, bool *is_th
     const uint64_t least_bytes =
         TIFF_STACK_HEAD_BYTES + (draft->target.compress ? 1 : target_slice_bytes(&draft->target));
     char *path = slice_path(draft, slice);
-    struct stat status = {0};
+    struct file_status status = {0};
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
-                    (stat(path, &status) == 0 || file_blames_path(errno, "examine", path, error));
-    *is_there = (uint64_t)status.st_size >= least_bytes;
+                    (os_status(path, &status) || file_blames_path(errno, "examine", path, error));
+    *is_there = status.bytes >= least_bytes;
     free(path);
     return ok;
 }
@@ -200,15 +198,15 @@ static bool rewrite_slice_head(const void *context, int slice, struct error *err
     char *path = slice_path(draft, slice);
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
-    const int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    struct stat status;
-    const bool ok =
-        (descriptor >= 0 || FILE_ERROR(error, errno, "open", path)) &&
-        output_close(descriptor, path,
-                     (fstat(descriptor, &status) == 0 || FILE_ERROR(error, errno, "examine", path)) &&
-                         write_slice_head(draft, slice, descriptor, path,
-                                          size_less((uint64_t)status.st_size, TIFF_STACK_HEAD_BYTES), error),
-                     error);
+    const int descriptor = os_open(path, OPEN_WRITE);
+    struct file_status status;
+    const bool ok = (descriptor >= 0 || FILE_ERROR(error, errno, "open", path)) &&
+                    output_close(descriptor, path,
+                                 (os_descriptor_status(descriptor, &status) ||
+                                  FILE_ERROR(error, errno, "examine", path)) &&
+                                     write_slice_head(draft, slice, descriptor, path,
+                                                      size_less(status.bytes, TIFF_STACK_HEAD_BYTES), error),
+                                 error);
     free(path);
     return ok;
 }

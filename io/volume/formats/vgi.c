@@ -2,6 +2,7 @@
  * to the keys that scanners write. */
 #include "io/image/readers.h"
 #include "io/volume/voxel_array.h"
+#include "os/path.h"
 
 #include <float.h>
 #include <math.h>
@@ -194,7 +195,7 @@ static bool open_header(const char *path, const char *text, struct volume_reader
     read_placement(text, &reader->facts);
 
     /* The header may be reached through a link, and its data lies beside the real one. */
-    char *real = realpath(path, NULL), *folder = path_parent(real ? real : path);
+    char *real = path_resolve(path), *folder = path_parent(real ? real : path);
     char *name = copy_value(section, "Name"), *notes = copy_value(text, "text");
     char *data = folder && name ? path_within(folder, name) : NULL;
     const bool ok = ((data && notes) || OUT_OF_MEMORY(error, path)) &&
