@@ -348,7 +348,7 @@ static bool create_slots(const struct align_request *request, const struct stack
     const struct scan *scan = request->scan;
     struct geometry_config as_written = *request->geometry;
     as_written.direction = DIRECTION_AS_GIVEN;
-    int count = scan->projections.list.count;
+    int count = scan->projections.count;
     double *angles_deg = NULL;
     if (!geometry_angles(&as_written, &count, &angles_deg, error))
         return false;

@@ -86,10 +86,11 @@ static void save_config(const struct config *given, const struct job *job, const
 {
     /* Save the projection count, so that a later run notices a lost or added file. */
     struct config config = job->config;
-    config.projections.count = job->scan.projections.list.count;
+    config.projections.count = job->scan.projections.count;
     char devices[1024] = "";
-    for (int i = 0; i < job->devices.count; i++)
-        text_append(devices, sizeof devices, "%s%s", i ? ", " : "", job->devices.entries[i].info.name);
+    for (int i = 0; i < job->resources.devices.count; i++)
+        text_append(devices, sizeof devices, "%s%s", i ? ", " : "",
+                    job->resources.devices.entries[i].info.name);
     struct error error;
     char *path = result_companion_path(config.output.path, CONFIG_ENDING);
     const bool ok =

@@ -105,7 +105,7 @@ cJSON *result_json(const struct run *run, double prepare_seconds, double total_s
     result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
     result =
         json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->counters));
-    if (job->supplies.watch)
-        result = json_with(result, "watch", watch_json(watch_report(job->supplies.watch)));
+    if (run->watch)
+        result = json_with(result, "watch", watch_json(watch_report(run->watch)));
     return with_ranks(result, run);
 }

@@ -9,14 +9,14 @@ void summary_write(const struct job *job, struct console *console, line_writer w
     text_append(voxel, sizeof voxel, "%.6g", voxel_mm[0]);
     if (voxel_mm[1] != voxel_mm[0] || voxel_mm[2] != voxel_mm[0])
         text_append(voxel, sizeof voxel, " x %.6g x %.6g", voxel_mm[1], voxel_mm[2]);
-    for (int i = 0; i < job->devices.count; i++) {
-        const struct worker_device *entry = &job->devices.entries[i];
+    for (int i = 0; i < job->resources.devices.count; i++) {
+        const struct worker_device *entry = &job->resources.devices.entries[i];
         text_append(workers, sizeof workers, "%s%s (%s)", i ? ", " : "", entry->label,
                     entry->ordinal == DEVICE_CPU ? entry->info.details : entry->info.name);
     }
     const int lanes = job->parameters.layout.lanes, slabs = job->plan.slab_count;
     write(console, "scan:    %d projections of %d x %d %s; %s", job->scan.view_count,
-          job->scan.window.columns, job->scan.window.rows, job->scan.projections.format.stored_type, kind);
+          job->scan.window.columns, job->scan.window.rows, job->scan.projections.stored_type, kind);
     write(console, "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
           grid->size[1], grid->size[2], voxel, grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
     const struct short_text packing = text_short(", %d lane%s,", lanes, lanes > 1 ? "s" : "");

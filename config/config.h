@@ -5,6 +5,8 @@
 #include "core/encoding.h"
 #include "core/polynomial.h"
 #include "core/ramp.h"
+#include "engine/compute.h"
+#include "geometry/field_of_view.h"
 #include "geometry/phantom_designs.h"
 #include "io/file/file_set.h"
 #include "io/image/raw_layout.h"
@@ -147,44 +149,6 @@ struct corrections_config {
     struct polynomial beam_hardening;
 };
 
-struct volume_config {
-    struct grid grid; /* zero where not given */
-    bool has_voxel, has_size, has_center;
-    bool is_scanner_box; /* size and centre are both a scanner's file's, and may yet lose unmeasured slices */
-    bool mask;
-};
-
-enum { DEVICE_CPU = -1, MOST_WORKERS = 64 };
-
-struct devices_config {
-    int count; /* 0: "auto" */
-    int ordinals[MOST_WORKERS];
-};
-
-enum symmetry_choice { SYMMETRY_AUTO, SYMMETRY_EXACT, SYMMETRY_NEAR };
-
-/* The other ranks on this process's node. It is no key; all zeros is a process by itself. */
-struct node_share {
-    int others;              /* how many there are */
-    int others_on_cores;     /* those that may run on its cores */
-    int peers, peers_before; /* those that see the same GPUs in the same order, and those of them with a lower
-                                rank */
-    struct gpu_share {
-        bool is_left_to_others;
-        int others;       /* that use it too */
-    } gpus[MOST_WORKERS]; /* by ordinal; it holds where compute.devices is "auto" */
-};
-
-/* Zero stands for "choose". */
-struct compute_config {
-    struct devices_config devices;
-    int device_memory_mb, host_memory_mb, threads;
-    int lanes; /* the most samples to a texel: 1, 2 or 4, which is the default */
-    enum symmetry_choice symmetry;
-    int slabs;
-    struct node_share node;
-};
-
 struct watch_config {
     double timeout_s, settle_s;
     int flat_count, dark_count; /* 0: unknown */
@@ -234,7 +198,7 @@ struct config {
         double cutoff;
         bool antialias;
     } filter;
-    struct volume_config volume;
+    struct volume_request volume;
     struct {
         char *path;               /* a folder keeps its final "/" */
         struct encoding encoding; /* its range is empty for "auto" */

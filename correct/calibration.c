@@ -190,7 +190,7 @@ static uint64_t least_bytes_of(const struct config *config, const struct scan *s
 struct calibration calibration_blank(const struct config *config, const struct scan *scan)
 {
     const bool counts_photons =
-        config->projections.values == VALUES_INTENSITY && strstr(scan->projections.format.stored_type, "int");
+        config->projections.values == VALUES_INTENSITY && strstr(scan->projections.stored_type, "int");
     return (struct calibration){
         .row = {.columns = scan->window.columns,
                 .rows = scan->window.rows,
@@ -201,7 +201,7 @@ struct calibration calibration_blank(const struct config *config, const struct s
                 .least_signal = counts_photons ? 0.5F / (float)scan->window.bin / (float)scan->window.bin : 0,
                 .attenuation_limit = FLT_MAX,
                 .repair = {.fills_bad_pixels = config->corrections.bad_pixels, .fill_rows = 1}},
-        .least_bytes = least_bytes_of(config, scan, scan->flats.list.count || scan->darks.list.count)};
+        .least_bytes = least_bytes_of(config, scan, scan->flats.count || scan->darks.count)};
 }
 
 bool calibration_measure(const struct config *config, const struct scan *scan, struct pool *pool,
@@ -305,8 +305,8 @@ bool calibration_read_rows(const struct calibration *calibration, const struct s
 {
     const float margin = calibration->binned_zinger_margin;
     const struct bin_limit limit = calibration_bin_limit(calibration, view, margin);
-    return window_read_limited_rows(&scan->window, scan_page(scan, view), rows, margin > 0 ? &limit : NULL,
-                                    samples, error);
+    return window_read_limited_rows(&scan->window, &scan->projections, scan_image_of(scan, view), rows,
+                                    margin > 0 ? &limit : NULL, samples, error);
 }
 
 bool calibration_read_attenuation(const struct calibration *calibration, const struct scan *scan, int view,

@@ -24,7 +24,7 @@ bool fields_spread_gain(struct calibration *calibration, struct error *error)
 
 struct averaging {
     const struct scan *scan;
-    const struct series *series;
+    const struct source *series;
     struct calibration *calibration;
     struct thumbnail *thumbnails; /* of each image */
     int *ranks;                   /* of each image among those that are averaged; -1 for the others */
@@ -93,7 +93,7 @@ static bool form_gains(const struct projections_config *config, struct calibrati
     return true;
 }
 
-static void note_odd_images(const struct workbench *bench, const struct series *series,
+static void note_odd_images(const struct workbench *bench, const struct source *series,
                             const struct field_images *images)
 {
     enum { MOST_NAMED = 5 };
@@ -101,7 +101,7 @@ static void note_odd_images(const struct workbench *bench, const struct series *
     for (int image = 0, named = 0; image < images->count && named < MOST_NAMED; image++)
         if (images->thumbnails[image].is_odd)
             text_append(names, sizeof names, "%simage %d, in %s (level %.5g)", named++ ? "; " : "", image + 1,
-                        series->list.pages[image].path, images->thumbnails[image].level);
+                        series->name(series, image), images->thumbnails[image].level);
     observer_note(
         bench->observer, NOTE_NOTICE,
         "left %d of the %d images of projections.%s out of their mean, as unlike the others (level %.5g) "
@@ -114,8 +114,8 @@ static void note_odd_images(const struct workbench *bench, const struct series *
 static bool average_field(const struct workbench *bench, struct field_images *images,
                           struct calibration *calibration, struct error *error)
 {
-    const struct series *series = images->is_dark ? &bench->scan->darks : &bench->scan->flats;
-    const int count = images->count = series->list.count;
+    const struct source *series = images->is_dark ? &bench->scan->darks : &bench->scan->flats;
+    const int count = images->count = series->count;
     if (count == 0)
         return true;
     images->thumbnails = calloc((size_t)count, sizeof *images->thumbnails);

@@ -277,7 +277,7 @@ static bool judge_dark_background(const struct workbench *bench, const struct le
 static float shading_of(const struct levels *levels)
 {
     const struct air *air = levels->air;
-    const bool may_have_heel = levels->scan->flats.list.count == 0 && air->share < 0.25F;
+    const bool may_have_heel = levels->scan->flats.count == 0 && air->share < 0.25F;
     return air_shading(air, may_have_heel ? MOST_HEEL_ATTENUATION : AIR_NEAR_ATTENUATION);
 }
 
@@ -312,7 +312,7 @@ static bool adopt(const struct workbench *bench, const struct levels *levels, bo
                   struct calibration *calibration, struct error *error)
 {
     /* A scan that is still growing needs an entry for the views to come too. */
-    const int views = divide_up(bench->scan->projections.list.count, bench->scan->every);
+    const int views = divide_up(bench->scan->projections.count, bench->scan->every);
     calibration->flux = malloc((size_t)views * sizeof *calibration->flux);
     if (!calibration->flux)
         return OUT_OF_MEMORY(error, "the views' flux");

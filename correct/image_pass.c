@@ -15,18 +15,16 @@ struct progress {
     struct span held; /* the images in `images` */
 };
 
-static uint64_t sample_image_bytes(const struct scan *scan, const struct series *series)
+static uint64_t sample_image_bytes(const struct scan *scan, const struct source *series)
 {
-    return scan_pixels(scan) * sample_bytes(window_sample_type(&scan->window, series->list.pages));
+    return scan_pixels(scan) * sample_bytes(window_sample_type(&scan->window, series));
 }
 
-uint64_t image_pass_bytes(const struct scan *scan, const struct series *series)
+uint64_t image_pass_bytes(const struct scan *scan, const struct source *series)
 {
-    if (series->list.count == 0)
+    if (series->count == 0)
         return 0;
-    const struct image_page *page = &series->list.pages[0];
-    return sample_image_bytes(scan, series) + page->scratch_bytes +
-           window_scratch_bytes(&scan->window, &page->format, scan->window.rows);
+    return sample_image_bytes(scan, series) + window_scratch_bytes(&scan->window, series, scan->window.rows);
 }
 
 static bool read_image(void *context, int index, int thread, struct error *error)
@@ -36,12 +34,12 @@ static bool read_image(void *context, int index, int thread, struct error *error
     const struct image_pass *pass = progress->pass;
     const struct scan *scan = progress->scan;
     const int image = progress->held.first + index;
-    const struct image_page *page =
-        pass->series == &scan->projections
-            ? scan_page(scan, spread_view(scan, pass->count, image))
-            : &pass->series->list.pages[(int64_t)pass->series->list.count * image / pass->count];
+    const int stored = pass->series == &scan->projections
+                           ? scan_image_of(scan, spread_view(scan, pass->count, image))
+                           : (int)((int64_t)pass->series->count * image / pass->count);
     char *samples = progress->images + progress->image_bytes * (uint64_t)index;
-    if (!window_read_rows(&scan->window, page, (struct span){0, scan->window.rows}, samples, error))
+    if (!window_read_rows(&scan->window, pass->series, stored, (struct span){0, scan->window.rows}, samples,
+                          error))
         return false;
     if (pass->take_image)
         pass->take_image(pass->context, image, samples);
@@ -87,7 +85,7 @@ bool image_pass_run(const struct workbench *bench, const struct image_pass *pass
     const struct scan *scan = bench->scan;
     const int at_once = size_count(bench->memory_bytes, image_pass_bytes(scan, pass->series), 1,
                                    int_min(pass->count, pool_threads(bench->pool)));
-    struct progress progress = {scan, pass, window_sample_type(&scan->window, pass->series->list.pages),
+    struct progress progress = {scan, pass, window_sample_type(&scan->window, pass->series),
                                 .image_bytes = sample_image_bytes(scan, pass->series)};
     struct pages images = pages_allocate(progress.image_bytes * (uint64_t)at_once);
     progress.images = images.memory;

@@ -14,7 +14,7 @@ struct workbench {
 };
 
 struct image_pass {
-    const struct series *series;
+    const struct source *series;
     int count; /* spread evenly over the series, or over the views if it is the projections */
     /* Either may be NULL. Each row meets the images in their order. */
     void (*take_image)(void *context, int image, const void *samples);
@@ -46,7 +46,7 @@ static inline struct span part_of(int size, int parts, int part)
 }
 
 /* The memory that reading one whole image of a series takes. */
-uint64_t image_pass_bytes(const struct scan *scan, const struct series *series);
+uint64_t image_pass_bytes(const struct scan *scan, const struct source *series);
 
 static inline size_t scan_pixels(const struct scan *scan)
 {

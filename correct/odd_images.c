@@ -47,7 +47,7 @@ static float block_mean(const struct scan *scan, enum sample_type type, const vo
     return found ? sum / (float)found : NAN;
 }
 
-void thumbnail_make(const struct scan *scan, const struct series *series, const void *samples,
+void thumbnail_make(const struct scan *scan, const struct source *series, const void *samples,
                     struct thumbnail *thumbnail)
 {
     const struct window *window = &scan->window;
@@ -57,7 +57,7 @@ void thumbnail_make(const struct scan *scan, const struct series *series, const 
     size_t found = 0;
     for (int i = 0; i < thumbnail->across * thumbnail->down; i++) {
         means[found] = thumbnail->blocks[i] = block_mean(
-            scan, window_sample_type(window, series->list.pages), samples,
+            scan, window_sample_type(window, series), samples,
             part_of(window->columns, thumbnail->across, i % thumbnail->across),
             part_of(window->rows, thumbnail->down, i / thumbnail->across), &noises[found], &probes[found]);
         found += !isnan(means[found]);
@@ -214,11 +214,10 @@ static bool mark_against(const struct search *search, int reference, struct fiel
 bool odd_images_mark(const struct workbench *bench, struct field_images *images, struct error *error)
 {
     const struct scan *scan = bench->scan;
-    struct search search = {scan, images,
-                            .least_dark_scale =
-                                strstr(scan->darks.list.count ? scan->darks.format.stored_type : "", "int")
-                                    ? LEAST_GROSS_DARK
-                                    : 0};
+    struct search search = {
+        scan, images,
+        .least_dark_scale =
+            strstr(scan->darks.count ? scan->darks.stored_type : "", "int") ? LEAST_GROSS_DARK : 0};
     images->usual_level = images->thumbnails[0].level;
     int agreeing = 1;
     while (agreeing < images->count && distance_between(&search, 0, agreeing) <= (images->is_dark ? 1 : MILD))

@@ -17,7 +17,7 @@ struct thumbnail {
     bool is_odd;
 };
 
-void thumbnail_make(const struct scan *scan, const struct series *series, const void *samples,
+void thumbnail_make(const struct scan *scan, const struct source *series, const void *samples,
                     struct thumbnail *thumbnail);
 
 struct field_images {

@@ -30,7 +30,7 @@ static struct scan searched_scan(const struct scan *scan)
     searched.window.columns *= scan->window.bin;
     searched.window.rows *= scan->window.bin;
     searched.window.bin = 1;
-    searched.type = window_sample_type(&searched.window, scan_page(scan, 0));
+    searched.type = window_sample_type(&searched.window, &scan->projections);
     return searched;
 }
 
@@ -271,7 +271,7 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
                                     ? scan.window.columns / 10.0
                                     : 0,
                             .black_counts = calibration->row.least_signal > 0 ? BLACK_COUNTS : 0,
-                            .has_flats = scan.flats.list.count > 0,
+                            .has_flats = scan.flats.count > 0,
                             .low = low,
                             .high = high,
                             .marks = (struct pixel_marks *)(high + pixels),

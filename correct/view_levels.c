@@ -53,6 +53,21 @@ void view_levels_record(struct view_levels *levels, int view, struct span rows, 
     levels->mean[view] = count ? (float)(sum / (double)count) : 0;
 }
 
+bool view_levels_read_rest(struct view_levels *levels, struct error *error)
+{
+    const struct span rows = {levels->row, 1};
+    void *samples = malloc(scan_row_bytes(levels->scan));
+    bool ok = samples || OUT_OF_MEMORY(error, "the views' levels");
+    for (int view = 0; ok && view < levels->scan->view_count; view++) {
+        ok = levels->is_recorded[view] ||
+             calibration_read_rows(levels->calibration, levels->scan, view, rows, samples, error);
+        if (ok)
+            view_levels_record(levels, view, rows, samples);
+    }
+    free(samples);
+    return ok;
+}
+
 static float median_of(const struct view_levels *levels, const float *values)
 {
     const size_t views = (size_t)levels->scan->view_count;
@@ -86,9 +101,8 @@ void view_levels_warn(const struct view_levels *levels, const struct observer *o
         const bool is_black = levels->least[view] > air + fmaxf(BLACK_ATTENUATION, usual);
         if ((!is_black && levels->scratch[view] == 0) || ++count > MOST_NAMED)
             continue;
-        const struct image_page *page = scan_page(scan, view);
         text_append(names, sizeof names, "%sview %d, in %s (%s)", count > 1 ? "; " : "", view * scan->every,
-                    page->path, is_black ? "black" : "no sample");
+                    scan_view_name(scan, view), is_black ? "black" : "no sample");
     }
     if (count)
         observer_note(

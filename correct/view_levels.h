@@ -24,6 +24,10 @@ void view_levels_free(struct view_levels *levels);
 /* Any thread may offer any band of any view. */
 void view_levels_record(struct view_levels *levels, int view, struct span rows, const void *samples);
 
+/* Reads the row of the views that were not offered, as when the engine has copied them straight from an
+ * array. */
+bool view_levels_read_rest(struct view_levels *levels, struct error *error);
+
 void view_levels_warn(const struct view_levels *levels, const struct observer *observer);
 
 #endif

@@ -193,8 +193,8 @@ static bool mark_bins(const struct bin_search *search, int view, struct span row
 {
     struct bin_limit limit = calibration_bin_limit(search->calibration, view, margin);
     limit.is_exceeded = marks;
-    return window_read_limited_rows(&search->scan->window, scan_page(search->scan, view), rows, &limit,
-                                    samples, error);
+    return window_read_limited_rows(&search->scan->window, &search->scan->projections,
+                                    scan_image_of(search->scan, view), rows, &limit, samples, error);
 }
 
 static bool has_mark_near(const bool *marks, int columns, int rows, int column, int row)

@@ -2,8 +2,8 @@
 #ifndef FDK_ENGINE_DEVICES_H
 #define FDK_ENGINE_DEVICES_H
 
-#include "config/config.h"
 #include "core/observer.h"
+#include "engine/compute.h"
 #include "kernels/backend.h"
 
 struct worker_device {

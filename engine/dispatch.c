@@ -1,6 +1,6 @@
 #include "engine/dispatch.h"
 
-#include "config/config.h"
+#include "engine/compute.h"
 
 #include <stdlib.h>
 

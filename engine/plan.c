@@ -84,16 +84,16 @@ static void shape_rings(const struct plan_request *request, int thrift, struct p
 static void add_up_memory(const struct plan_request *request, struct plan *plan)
 {
     const int ring_views = plan->upload.buffers * plan->upload.items * request->worker_count;
-    const uint64_t read_bytes =
-        request->read_scratch_bytes + request->read_scratch_row_bytes * (uint64_t)plan->capacity.raw_rows;
+    const uint64_t read_bytes = request->source_cost.scratch_bytes +
+                                request->source_cost.scratch_row_bytes * (uint64_t)plan->capacity.raw_rows;
     uint64_t host = request->host_held_bytes + (uint64_t)plan->slab_count * sizeof(struct slab);
     host = size_add(host, size_times(read_bytes, int_min(ring_views, request->threads)));
     host =
         size_add(host, size_times3(plan->upload.buffer_bytes, plan->upload.buffers, request->worker_count));
     host = size_add(host, size_times(plan->download.buffer_bytes, plan->download.buffers));
-    if (request->target.path)
-        host = size_add(
-            host, volume_memory_bytes(&request->target, int_min(plan->download.buffers, request->threads)));
+    if (request->sink_cost.bytes)
+        host = size_add(host, request->sink_cost.bytes(request->sink_cost.context,
+                                                       int_min(plan->download.buffers, request->threads)));
     for (int i = 0; i < request->worker_count; i++) {
         const struct plan_worker *worker = &request->workers[i];
         plan->memory.device_bytes[i] =
@@ -177,9 +177,9 @@ static void size_cache(const struct plan_request *request, struct plan *plan)
         (parameters_raw_row_bytes(request->parameters) + sizeof(int)) * (uint64_t)layout->view_count;
     const uint64_t spare_bytes = size_less(request->host_budget_bytes, plan->memory.host_bytes);
     const uint64_t whole_read_bytes =
-        size_times3(request->read_scratch_row_bytes, plan->raw_rows.count, request->threads);
+        size_times3(request->source_cost.scratch_row_bytes, plan->raw_rows.count, request->threads);
     plan->caches_all_rows =
-        request->decodes_whole_images && plan->slab_count > 1 && plan->raw_rows.count > 0 &&
+        request->source_cost.decodes_whole_images && plan->slab_count > 1 && plan->raw_rows.count > 0 &&
         size_add(size_times(row_bytes, plan->raw_rows.count), whole_read_bytes) <= spare_bytes;
     const int parts = parameters_parts(request->parameters);
     const int worthwhile = int_max(rows_worth_caching(plan, request->worker_count, 0),
@@ -217,7 +217,7 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
          slab_walk_next(request->parameters, request->footprint, &cutting, &walk);)
         plan->slabs[walk.count - 1] = walk.slab;
     /* A rank has few slabs, whose bands are mostly overlap. */
-    if (!request->is_scan_in_memory || request->wanted_slices)
+    if (!request->source_cost.is_in_memory || request->wanted_slices)
         size_cache(request, plan);
     return true;
 }
@@ -226,4 +226,18 @@ void plan_free(struct plan *plan)
 {
     free(plan->slabs);
     *plan = (struct plan){0};
+}
+
+/* A plan for some of the slices may have only outer slabs, whose mirrored bands leave the very middle out. */
+int plan_middle_row(const struct plan *plan)
+{
+    const int middle = plan->raw_rows.first + plan->raw_rows.count / 2;
+    int nearest = plan->raw_rows.first;
+    for (int i = 0; i < plan->slab_count; i++)
+        for (int part = 0; part < SLAB_PARTS; part++) {
+            const struct span band = plan->slabs[i].parts[part].raw_rows;
+            const int row = band.count ? int_clamp(middle, band.first, span_end(band) - 1) : nearest;
+            nearest = abs(row - middle) < abs(nearest - middle) ? row : nearest;
+        }
+    return nearest;
 }

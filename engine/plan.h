@@ -3,9 +3,9 @@
 #ifndef FDK_ENGINE_PLAN_H
 #define FDK_ENGINE_PLAN_H
 
-#include "config/config.h"
+#include "engine/compute.h"
 #include "engine/slabs.h"
-#include "io/volume/volume.h"
+#include "engine/source.h"
 #include "kernels/backend.h"
 
 struct plan_worker {
@@ -13,6 +13,13 @@ struct plan_worker {
     struct device_limits limits;
     uint64_t budget_bytes;
     bool shares_device; /* with an earlier worker */
+};
+
+/* The host memory that a sink takes while so many threads write to it. All zeros is a sink that takes none.
+ */
+struct sink_cost {
+    uint64_t (*bytes)(const void *context, int threads);
+    const void *context;
 };
 
 struct plan_request {
@@ -23,13 +30,10 @@ struct plan_request {
     int even_slabs;            /* compute.slabs, or 0 */
     const bool *wanted_slices; /* NULL for all */
 
-    struct volume_target target; /* without a path if no volume is written */
+    struct sink_cost sink_cost;
     uint64_t host_budget_bytes;
     uint64_t host_held_bytes; /* by tables that exist already */
-    /* One read allocates the first, and the second for each row. */
-    uint64_t read_scratch_bytes, read_scratch_row_bytes;
-    bool decodes_whole_images;
-    bool is_scan_in_memory; /* so a cache of rows would only be a second, costly copy */
+    struct source_cost source_cost;
 };
 
 /* A ring of equal buffers, each holding `items` views' bands or slices. */
@@ -61,5 +65,8 @@ struct memory_use plan_least_memory(const struct plan_request *request);
 /* The budgets must be at least that. */
 bool plan_make(const struct plan_request *request, struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
+
+/* Of the detector rows that the plan reads, the one nearest to their middle. */
+int plan_middle_row(const struct plan *plan);
 
 #endif

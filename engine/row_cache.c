@@ -12,8 +12,7 @@ enum { LOCKS = 251 };
 /* Each part of a view has its places, and a row can only be in one of them: its number modulo theirs. Bands
  * move steadily across the detector, so the rows that this pushes out are the ones no longer needed. */
 struct row_cache {
-    const struct scan *scan;
-    const struct calibration *calibration;
+    const struct source *source;
     const struct plan *plan;
     bool has_several_workers;
     int part_places; /* all of them, if the parts share the whole image */
@@ -25,21 +24,20 @@ struct row_cache {
         locks[LOCKS]; /* held while reading, so that another worker waits rather than read the same */
 };
 
-bool row_cache_create(const struct scan *scan, const struct calibration *calibration, const struct plan *plan,
-                      int parts, int worker_count, struct row_cache **result, struct error *error)
+bool row_cache_create(const struct source *source, const struct plan *plan, int parts, int worker_count,
+                      struct row_cache **result, struct error *error)
 {
     struct row_cache *cache = malloc(sizeof *cache);
     if (!cache)
         return OUT_OF_MEMORY(error, "the cache of rows");
-    const uint64_t places = (uint64_t)scan->view_count * (uint64_t)plan->cached_rows;
-    *cache = (struct row_cache){scan,
-                                calibration,
+    const uint64_t places = (uint64_t)source->count * (uint64_t)plan->cached_rows;
+    *cache = (struct row_cache){source,
                                 plan,
                                 worker_count > 1,
                                 plan->cached_rows / (plan->caches_all_rows ? 1 : parts),
-                                pages_allocate(size_times(places, scan_row_bytes(scan))),
+                                pages_allocate(size_times(places, source_row_bytes(source))),
                                 calloc(places + 1, sizeof *cache->held),
-                                .users = calloc((size_t)scan->window.rows, sizeof *cache->users)};
+                                .users = calloc((size_t)source->rows, sizeof *cache->users)};
     for (int i = 0; i < LOCKS; i++)
         mutex_init(&cache->locks[i]);
     if (!cache->rows.memory || !cache->held || !cache->users) {
@@ -82,7 +80,7 @@ static uint64_t place_of(const struct row_cache *cache, struct shelf shelf, int 
 
 static char *stored_row(const struct row_cache *cache, struct shelf shelf, int row)
 {
-    return cache->rows.memory + place_of(cache, shelf, row) * scan_row_bytes(cache->scan);
+    return cache->rows.memory + place_of(cache, shelf, row) * source_row_bytes(cache->source);
 }
 
 static bool holds(const struct row_cache *cache, struct shelf shelf, int row)
@@ -93,7 +91,7 @@ static bool holds(const struct row_cache *cache, struct shelf shelf, int row)
 static bool read_rows(struct row_cache *cache, int view, struct span rows, void *samples, struct error *error)
 {
     cache->rows_read += (uint64_t)rows.count;
-    return calibration_read_rows(cache->calibration, cache->scan, view, rows, samples, error);
+    return cache->source->read(cache->source, view, rows, samples, error);
 }
 
 static bool fill_view(struct row_cache *cache, struct shelf shelf, struct error *error)
@@ -111,7 +109,7 @@ static bool fill_view(struct row_cache *cache, struct shelf shelf, struct error 
 static bool copy_or_read(struct row_cache *cache, struct shelf shelf, struct span band, char *samples,
                          struct error *error)
 {
-    const uint64_t row_bytes = scan_row_bytes(cache->scan);
+    const uint64_t row_bytes = source_row_bytes(cache->source);
     for (int row = band.first; row < span_end(band);) {
         char *target = samples + (uint64_t)(row - band.first) * row_bytes;
         const int first = row;
@@ -128,7 +126,7 @@ static bool copy_or_read(struct row_cache *cache, struct shelf shelf, struct spa
 static void keep_for_others(struct row_cache *cache, struct shelf shelf, int slab_index, const char *samples)
 {
     const struct span band = cache->plan->slabs[slab_index].parts[shelf.part].raw_rows;
-    const uint64_t row_bytes = scan_row_bytes(cache->scan);
+    const uint64_t row_bytes = source_row_bytes(cache->source);
     for (int row = band.first, room = cache->part_places; row < span_end(band) && room > 0; row++) {
         /* With several workers, an earlier slab may not have come to this view yet. */
         const struct span users = cache->users[row];
@@ -162,7 +160,7 @@ static bool fetch_part(struct row_cache *cache, struct shelf shelf, int slab_ind
 bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *samples, struct error *error)
 {
     const uint64_t first_bytes =
-        scan_row_bytes(cache->scan) * (uint64_t)slab_raw_rows_before(&cache->plan->slabs[slab_index], 1);
+        source_row_bytes(cache->source) * (uint64_t)slab_raw_rows_before(&cache->plan->slabs[slab_index], 1);
     return fetch_part(cache, (struct shelf){view, 0}, slab_index, samples, error) &&
            fetch_part(cache, (struct shelf){view, 1}, slab_index, (char *)samples + first_bytes, error);
 }

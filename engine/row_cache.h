@@ -3,19 +3,18 @@
 #ifndef FDK_ENGINE_ROW_CACHE_H
 #define FDK_ENGINE_ROW_CACHE_H
 
-#include "correct/calibration.h"
 #include "engine/plan.h"
 
 struct row_cache;
 
-bool row_cache_create(const struct scan *scan, const struct calibration *calibration, const struct plan *plan,
-                      int parts, int worker_count, struct row_cache **result, struct error *error);
+bool row_cache_create(const struct source *source, const struct plan *plan, int parts, int worker_count,
+                      struct row_cache **result, struct error *error);
 void row_cache_destroy(struct row_cache *cache);
 
 /* Fills `samples` with a slab's raw rows of one view, part after part. Any thread may call it. */
 bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *samples, struct error *error);
 
-/* How many rows have been read from files so far, over all views. */
+/* How many rows have been read from the source so far, over all views. */
 uint64_t row_cache_rows_read(const struct row_cache *cache);
 
 #endif

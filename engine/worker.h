@@ -2,20 +2,18 @@
 #ifndef FDK_ENGINE_WORKER_H
 #define FDK_ENGINE_WORKER_H
 
-#include "correct/view_levels.h"
 #include "engine/dispatch.h"
+#include "engine/pipeline.h"
 #include "engine/ring.h"
 #include "engine/row_cache.h"
-#include "job/job.h"
 
 #include <stdatomic.h>
 
 /* What the threads of one run share. */
 struct pipeline {
-    const struct job *job;
+    const struct pipeline_setup *setup;
     struct dispatch *dispatch;
     struct row_cache *cache;
-    struct view_levels levels;
     int64_t total_work; /* slots times computed slices */
     int total_slices;
     _Atomic int64_t queued_work;
@@ -25,6 +23,9 @@ struct pipeline {
 };
 
 void pipeline_show_progress(const struct pipeline *pipeline);
+
+/* Blocks until a growing source is complete, and fails if what was read of it has changed. */
+bool pipeline_confirm_source(const struct pipeline *pipeline, struct error *error);
 
 /* A slab's part of the run's queued_work, once all of it has been queued. */
 int64_t pipeline_slab_work(const struct pipeline *pipeline, int slab_index);

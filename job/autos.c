@@ -2,14 +2,13 @@
 
 #include "config/json_value.h"
 #include "correct/shifts.h"
-#include "job/budget.h"
 #include "scan/poses.h"
 
 bool autos_resolve_shifts(struct job *job, struct error *error)
 {
     struct geometry_config *geometry = &job->config.geometry;
     double factor = NAN;
-    if (!geometry_check_shifts(geometry, job->scan.projections.list.count, error))
+    if (!geometry_check_shifts(geometry, job->scan.projections.count, error))
         return false;
     if (geometry->shift_origin != ORIGIN_AUTO)
         return true;
@@ -123,7 +122,7 @@ static struct align_request request_of(const struct job *job, struct geometry_co
                                   geometry->direction == DIRECTION_AUTO,
                                   &job->scan,
                                   &job->calibration,
-                                  budget_host_bytes(job),
+                                  budget_host_bytes(&job->resources),
                                   geometry->row_offset_origin == ORIGIN_AUTO};
 }
 
@@ -136,7 +135,7 @@ bool autos_measure_alignment(const struct job *job, struct alignment *alignment,
     struct geometry_config fallback;
     struct align_request request = request_of(job, &fallback);
     request.finds_offset = request.finds_tilt = request.finds_direction = true;
-    return align_scan(&request, job->pool, job->observer, alignment, error);
+    return align_scan(&request, job->resources.pool, job->observer, alignment, error);
 }
 
 bool autos_resolve_alignment(struct job *job, struct error *error)
@@ -146,7 +145,7 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
         return true;
     const struct align_request request = request_of(job, &fallback);
     struct alignment found;
-    if (!align_choose(&request, job->pool, job->observer, &found, error))
+    if (!align_choose(&request, job->resources.pool, job->observer, &found, error))
         return false;
     /* A resumed run seeks nothing, and keeps the flags of the first. */
     struct undecided *undecided = &geometry->undecided;

@@ -1,6 +1,7 @@
 #include "job/range.h"
 
-#include "engine/pipeline.h"
+#include "correct/calibrated_source.h"
+#include "job/problem.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,10 +23,23 @@ static bool discard_slices(void *context, struct span slices, const void *voxels
     return true;
 }
 
-static bool count_volume(const struct job *job, struct slab_counters *counters, struct error *error)
+/* Reconstructs a volume for its counters alone, and without a word: the real run says all there is to say.
+ * Voxels that are coarser than the job's are filtered as the job's are. */
+static bool count_volume(struct job *job, const struct config *config, const struct scan *scan,
+                         const struct calibration *calibration, struct slab_counters *counters,
+                         struct error *error)
 {
-    struct pipeline_report report;
-    const bool ok = pipeline_run(job, &(struct slice_sink){discard_slices, NULL}, &report, error);
+    const struct observer silent = observer_silenced(job->observer);
+    struct calibrated_source views;
+    calibrated_source_init(scan, calibration, &views);
+    struct problem problem;
+    struct pipeline_report report = {0};
+    bool ok =
+        problem_from_config(config, scan, calibration, &job->resources.devices, &silent, &problem, error);
+    problem.filter = job->problem.filter;
+    ok = ok && engine_reconstruct(&problem, &views.source, &(struct sink){.write = discard_slices},
+                                  &job->resources, &silent, &report, error);
+    problem_free(&problem);
     *counters = report.counters;
     return ok;
 }
@@ -39,45 +53,29 @@ static void coarsen_grid(struct grid *grid)
     }
 }
 
-/* `flux` has room for each view. */
-static void thin_views(struct job *job, float *flux)
-{
-    const int stride = int_max(job->scan.view_count / ENOUGH_VIEWS, 1);
-    job->scan.every *= stride;
-    job->scan.view_count = divide_up(job->scan.view_count, stride);
-    for (int view = 0; view < job->scan.view_count; view++)
-        flux[view] = calibration_flux(&job->calibration, view * stride);
-    job->calibration.flux = flux;
-}
-
-/* Leaves the job's config and scan as they were, but not its parameters and plan. */
+/* From every few views, into fewer voxels. */
 static bool count_coarse_volume(struct job *job, struct slab_counters *counters, struct error *error)
 {
-    const struct config config = job->config;
-    const struct scan scan = job->scan;
-    float *flux = job->calibration.flux,
-          *thinned_flux = calloc((size_t)scan.view_count, sizeof *thinned_flux);
-    if (!thinned_flux)
+    const int stride = int_max(job->scan.view_count / ENOUGH_VIEWS, 1);
+    struct scan scan = job->scan;
+    scan.every *= stride;
+    scan.view_count = divide_up(scan.view_count, stride);
+    struct calibration calibration = job->calibration;
+    calibration.flux = calloc((size_t)scan.view_count, sizeof *calibration.flux);
+    if (!calibration.flux)
         return OUT_OF_MEMORY(error, "the coarse pass");
-    coarsen_grid(&job->config.volume.grid);
-    job->averaged_mm = config.volume.grid.voxel_mm;
-    thin_views(job, thinned_flux);
-    /* Only the counters is wanted, so the voxels are made as small as can be. */
-    job->config.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
-    bool ok = job_derive(job, error);
-    if (!ok && error->kind == ERROR_REFUSED) {
-        /* What little of the volume or the orbit there was has been thinned away. */
-        job->config.volume = config.volume;
-        job->scan = scan;
-        job->calibration.flux = flux;
-        ok = job_derive(job, error);
-    }
-    ok = ok && job_plan(job, error) && count_volume(job, counters, error);
-    job->averaged_mm = NULL;
-    job->config = config;
-    job->scan = scan;
-    job->calibration.flux = flux;
-    free(thinned_flux);
+    for (int view = 0; view < scan.view_count; view++)
+        calibration.flux[view] = calibration_flux(&job->calibration, view * stride);
+    /* Only the counters are wanted, so the voxels are made as small as can be. */
+    struct config fine = job->config;
+    fine.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
+    struct config coarse = fine;
+    coarsen_grid(&coarse.volume.grid);
+    /* It is refused if what little there was of the volume or the orbit has been thinned away. */
+    const bool ok = count_volume(job, &coarse, &scan, &calibration, counters, error) ||
+                    (error->kind == ERROR_REFUSED &&
+                     count_volume(job, &fine, &job->scan, &job->calibration, counters, error));
+    free(calibration.flux);
     return ok;
 }
 
@@ -118,6 +116,29 @@ static bool is_automatic(const struct encoding *encoding)
     return encoding_is_scaled(encoding) && !encoding_has_range(encoding);
 }
 
+/* Whether the encoding's range clips these voxels or wastes most of its levels. If so, `range` gets a better
+ * one. */
+static bool revise(const struct encoding *encoding, const struct slab_counters *counters, bool has_air,
+                   const struct observer *observer, double range[2])
+{
+    double values[2], exact[2];
+    find_extremes(encoding, counters, has_air, values);
+    find_range(encoding, counters, has_air, EXACT_MARGIN, exact);
+    const double levels = (values[1] - values[0]) / encoding_slope(encoding);
+    const bool clips = counters->clipped[0] || counters->clipped[1],
+               wastes = levels > 0 && levels < FEWEST_GREY_LEVELS;
+    /* No range holds voxels that are not finite. */
+    if (!(clips || wastes) || (exact[0] == encoding->range[0] && exact[1] == encoding->range[1]))
+        return false;
+    observer_note(observer, NOTE_NOTICE,
+                  "the voxels run from %.4g to %.4g %s, for which the range from the coarse pass is too %s; "
+                  "computing the volume again, which output.range = [%g, %g] would spare",
+                  values[0], values[1], encoding_unit(encoding), clips ? "narrow" : "wide", exact[0],
+                  exact[1]);
+    memcpy(range, exact, sizeof exact);
+    return true;
+}
+
 static void settle_unscaled_range(struct job *job)
 {
     struct encoding *encoding = &job->config.output.encoding;
@@ -129,15 +150,14 @@ static void settle_unscaled_range(struct job *job)
     if (is_given && (settled.range[0] != encoding->range[0] || settled.range[1] != encoding->range[1]))
         observer_note(job->observer, NOTE_NOTICE,
                       "output.range has no effect, since int16 holds whole Hounsfield units");
-    job->parameters.encoding = *encoding = settled;
+    *encoding = settled;
 }
 
-/* With a silenced observer, since all that could be said of the job has been, or will be by the real run. */
 static bool settle_automatic_range(struct job *job, bool is_final, struct error *error)
 {
-    const struct config given = job->config;
     struct encoding *encoding = &job->config.output.encoding;
     struct slab_counters counters;
+    const int worker_count = job->resources.devices.count;
     const bool has_air = !mask_holds_all(&job->parameters.mask, &job->parameters.grid);
     if (job->supplies.revised_range)
         memcpy(encoding->range, job->supplies.revised_range, sizeof encoding->range);
@@ -145,12 +165,13 @@ static bool settle_automatic_range(struct job *job, bool is_final, struct error 
         find_range(encoding, &counters, has_air, ESTIMATE_MARGIN, encoding->range);
     else
         return false;
-    if (!job_derive(job, error) || !job_plan(job, error) ||
-        (is_final && !count_volume(job, &counters, error)))
-        return false;
-    if (is_final && job_revise_range(job, &given, &counters, encoding->range))
-        job->parameters.encoding = *encoding;
-    return true;
+    if (is_final) {
+        if (!count_volume(job, &job->config, &job->scan, &job->calibration, &counters, error))
+            return false;
+        revise(encoding, &counters, has_air, &(struct observer){0}, encoding->range);
+    }
+    /* These passes may have dropped a device that is short of memory. */
+    return job->resources.devices.count == worker_count || job_plan(job, error);
 }
 
 static bool resolve(struct job *job, bool is_final, struct error *error)
@@ -160,16 +181,13 @@ static bool resolve(struct job *job, bool is_final, struct error *error)
     if (!encoding_is_scaled(encoding))
         settle_unscaled_range(job);
     if (is_automatic(encoding)) {
-        const struct observer silent = observer_silenced(observer);
-        job->observer = &silent;
-        const bool ok = settle_automatic_range(job, is_final, error);
-        job->observer = observer;
-        if (!ok)
+        if (!settle_automatic_range(job, is_final, error))
             return false;
         observer_note(observer, NOTE_NOTICE, "found output.range = [%g, %g], in %s", encoding->range[0],
                       encoding->range[1], encoding_unit(encoding));
     }
-    if (volume_hides_scale(job->config.output.path, encoding))
+    job->parameters.encoding = job->problem.encoding = *encoding;
+    if (job->config.output.path && volume_hides_scale(job->config.output.path, encoding))
         observer_note(
             observer, NOTE_NOTICE,
             "viewers show this format's stored numbers; the attenuation in 1/mm is %.7g + %.7g x number",
@@ -190,24 +208,7 @@ bool job_resolve_final_range(struct job *job, struct error *error)
 bool job_revise_range(const struct job *job, const struct config *given, const struct slab_counters *counters,
                       double range[2])
 {
-    const struct encoding *encoding = &job->config.output.encoding;
-    if (!is_automatic(&given->output.encoding))
-        return false;
-    double values[2], exact[2];
     const bool has_air = !mask_holds_all(&job->parameters.mask, &job->parameters.grid);
-    find_extremes(encoding, counters, has_air, values);
-    find_range(encoding, counters, has_air, EXACT_MARGIN, exact);
-    const double levels = (values[1] - values[0]) / encoding_slope(encoding);
-    const bool clips = counters->clipped[0] || counters->clipped[1],
-               wastes = levels > 0 && levels < FEWEST_GREY_LEVELS;
-    /* No range holds voxels that are not finite. */
-    if (!(clips || wastes) || (exact[0] == encoding->range[0] && exact[1] == encoding->range[1]))
-        return false;
-    observer_note(job->observer, NOTE_NOTICE,
-                  "the voxels run from %.4g to %.4g %s, for which the range from the coarse pass is too %s; "
-                  "computing the volume again, which output.range = [%g, %g] would spare",
-                  values[0], values[1], encoding_unit(encoding), clips ? "narrow" : "wide", exact[0],
-                  exact[1]);
-    memcpy(range, exact, sizeof exact);
-    return true;
+    return is_automatic(&given->output.encoding) &&
+           revise(&job->config.output.encoding, counters, has_air, job->observer, range);
 }

@@ -1,4 +1,4 @@
-add_library(fdk_kernels STATIC tiling.c cpu/backend.c cpu/backproject.c cpu/convolution.c cpu/filter.c
+add_library(fdk_kernels STATIC parameters.c tiling.c cpu/backend.c cpu/backproject.c cpu/convolution.c cpu/filter.c
     cpu/instructions.c cpu/tile_plain.c cpu/weighting.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)
 
@@ -23,7 +23,7 @@ if(NOT FDK_HAVE_CUDA)
 endif()
 
 target_sources(fdk_kernels PRIVATE
-    cuda/backend.c cuda/device.c cuda/fft.c cuda/resources.c cuda/backproject.cu cuda/filter.cu cuda/mask.cu
+    cuda/backend.c cuda/device.c cuda/device_array.c cuda/fft.c cuda/resources.c cuda/backproject.cu cuda/filter.cu cuda/mask.cu
     cuda/pack.cu)
 # The runtime is linked statically and cuFFT is loaded on demand, so one binary runs with or without a GPU.
 target_link_libraries(fdk_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -140,6 +140,8 @@ struct parameters {
     struct encoding encoding;
 };
 
+void parameters_free(struct parameters *parameters);
+
 static inline bool parameters_extends_rows(const struct row_parameters *row)
 {
     return row->extension_columns[0] > 0 || row->extension_columns[1] > 0;

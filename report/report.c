@@ -33,7 +33,7 @@ static bool await_scan(struct report *report, struct error *error)
 {
     const bool was_drawing = report->is_drawing_scan;
     report->is_drawing_scan = false;
-    return !was_drawing || pool_wait(report->job->pool, &report->scan_task, error);
+    return !was_drawing || pool_wait(report->job->resources.pool, &report->scan_task, error);
 }
 
 static size_t move_samples(void *context, int slice, enum preview_move move, void *bytes)
@@ -62,7 +62,7 @@ struct report *report_start(const struct config *given, const struct job *job)
     if (!report)
         return NULL;
     report->given = given;
-    pool_start(job->pool, &report->scan_task, TASK_NORMAL, draw_scan, report, 1);
+    pool_start(job->resources.pool, &report->scan_task, TASK_NORMAL, draw_scan, report, 1);
     report->is_drawing_scan = true;
     return report;
 }
@@ -78,7 +78,7 @@ void report_free(struct report *report)
     free(report);
 }
 
-const struct slice_sink *report_watcher(struct report *report)
+const struct sink *report_watcher(struct report *report)
 {
     return report ? &report->slice_observer.watcher : NULL;
 }
@@ -129,7 +129,7 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
         html_heading(page, "Warnings and notes");
     }
     write_notes(page, facts, check.symptom);
-    volume_section_write(page, &report->samples, check.window, job->pool);
+    volume_section_write(page, &report->samples, check.window, job->resources.pool);
     html_append(page, &report->scan_section);
     tables_write(page, report->given, job, facts);
     return html_end_page(page, error);

@@ -76,8 +76,8 @@ static void draw_projection(struct html *html, const struct job *job, const stru
                             const struct preview *preview)
 {
     const struct window *window = &job->scan.window;
-    const struct detector_point low = axis_point(window, pose, job->orbit.field.bottom_mm),
-                                high = axis_point(window, pose, job->orbit.field.top_mm);
+    const struct detector_point low = axis_point(window, pose, job->problem.orbit.field.bottom_mm),
+                                high = axis_point(window, pose, job->problem.orbit.field.top_mm);
     /* Extend the axis past both points, so that the line crosses the whole image. */
     const double across = high.column_px - low.column_px, down = high.row_px - low.row_px,
                  reach = (window->columns + window->rows) / fmax(hypot(across, down), 1e-9);
@@ -116,7 +116,8 @@ static void draw_profile(struct html *html, const struct job *job, const struct 
                 "Row %d of that projection. If an end%s does not reach the air level, the sample is wider "
                 "than the field of view, or the flat field does not match.",
                 preview->profile_row,
-                job->orbit.is_closed && job->orbit.is_offset_detector ? " on the wide side" : "");
+                job->problem.orbit.is_closed && job->problem.orbit.is_offset_detector ? " on the wide side"
+                                                                                      : "");
     html_plot(html, &(struct plot){
                         "profile", caption, "column", "line integral", series, COUNT_OF(series), {0, 0}});
 }
@@ -149,7 +150,7 @@ bool scan_section_write(struct html *html, const struct job *job, struct error *
         return false;
     const struct pose pose = poses[SHOWN_VIEW];
     free(poses);
-    const double central_row = round(axis_point(window, &pose, job->orbit.height_mm).row_px);
+    const double central_row = round(axis_point(window, &pose, job->problem.orbit.height_mm).row_px);
     /* Bin by about a whole factor, so that the noise is uniform across the picture. */
     struct preview preview = {divide_up(window->columns, divide_up(window->columns, LONGEST_SIDE)),
                               divide_up(window->rows, divide_up(window->rows, LONGEST_SIDE)),

@@ -58,7 +58,7 @@ static void write_scanner(struct html *html, const struct geometry_config *given
 static void write_geometry(struct html *html, const struct config *given, const struct job *job)
 {
     const struct geometry_config *geometry = &job->config.geometry;
-    const struct orbit *orbit = &job->orbit;
+    const struct orbit *orbit = &job->problem.orbit;
     char kind[256];
     job_describe_scan(job, kind, sizeof kind);
     begin_section(html, "Geometry");
@@ -78,10 +78,10 @@ static void write_geometry(struct html *html, const struct config *given, const 
 }
 
 static void write_field(struct html *html, const char *name, const struct field_config *field,
-                        const struct series *images)
+                        const struct source *images)
 {
     if (field->kind == FIELD_IMAGES)
-        html_fact(html, name, "%d image%s", images->list.count, images->list.count == 1 ? "" : "s");
+        html_fact(html, name, "%d image%s", images->count, images->count == 1 ? "" : "s");
     else if (field->kind == FIELD_LEVEL)
         html_fact(html, name, "a level of %g", field->level);
     else
@@ -95,11 +95,11 @@ static void write_input(struct html *html, const struct job *job)
     begin_section(html, "Input");
     if (job->config.scanner_path)
         html_fact(html, "Scanner file", "%s", job->config.scanner_path);
-    html_fact(html, "First file", "%s", scan_page(scan, 0)->path);
+    html_fact(html, "First file", "%s", scan_view_name(scan, 0));
     html_fact(html, "Projections", "%d of %d x %d pixels", scan->view_count, scan->window.columns,
               scan->window.rows);
     html_fact(html, "Values", "%s, as %s", key_choice("projections.values", (int)config->values),
-              scan->projections.format.stored_type);
+              scan->projections.stored_type);
     if (config->values == VALUES_INTENSITY) {
         write_field(html, "Flat field", &config->flats, &scan->flats);
         write_field(html, "Dark field", &config->darks, &scan->darks);
@@ -253,11 +253,11 @@ static void write_computer(struct html *html, const struct job *job, const struc
         html_fact(html, "Earlier runs", "%d slices", run->earlier_slices);
     if (has_ranks)
         write_ranks(html, run);
-    for (int i = 0; !has_ranks && i < job->devices.count; i++)
-        html_fact(html, job->devices.entries[i].label, "%s: %d slices", job->devices.entries[i].info.name,
-                  stages->worker_slices[i]);
+    for (int i = 0; !has_ranks && i < job->resources.devices.count; i++)
+        html_fact(html, job->resources.devices.entries[i].label, "%s: %d slices",
+                  job->resources.devices.entries[i].info.name, stages->worker_slices[i]);
     html_fact(html, "Slabs", "%d", run ? run->slab_count : job->plan.slab_count);
-    html_fact(html, "Threads", "%d", pool_threads(job->pool));
+    html_fact(html, "Threads", "%d", pool_threads(job->resources.pool));
     html_fact(html, "Bytes read", "%s", text_bytes(stages->bytes_read).text);
     if (stages->backproject_seconds > 0)
         html_fact(html, "Backprojection", "%.4g billion voxel updates per second",

@@ -15,16 +15,16 @@ static const double TRIAL_SECONDS = 0.05;
 static const uint64_t CPU_TRIAL_UPDATES = 100000000;
 
 /* The amounts of work in the plan. */
-struct workload {
+struct amounts {
     double band_rows; /* added up over the slabs, for one view */
     double filtered_rows, computed_levels;
     double file_rows, file_reads; /* for one view, given the cache */
 };
 
-static struct workload workload_of(const struct job *job)
+static struct amounts amounts_of(const struct job *job)
 {
     const struct plan *plan = &job->plan;
-    struct workload work = {0};
+    struct amounts work = {0};
     struct span previous[SLAB_PARTS] = {{0, 0}, {0, 0}};
     for (int i = 0; i < plan->slab_count; i++) {
         const struct slab *slab = &plan->slabs[i];
@@ -71,21 +71,21 @@ static bool read_for_a_while(void *context, int index, int thread, struct error 
     return ok;
 }
 
-static bool time_reading(const struct job *job, const struct workload *work, double *seconds,
+static bool time_reading(const struct job *job, const struct amounts *work, double *seconds,
                          struct error *error)
 {
     const struct plan *plan = &job->plan;
     const int rows = (int)ceil(work->file_rows / fmax(work->file_reads, 1));
-    const int in_flight =
-        int_min(pool_threads(job->pool), plan->upload.buffers * plan->upload.items * job->devices.count);
+    const int in_flight = int_min(pool_threads(job->resources.pool),
+                                  plan->upload.buffers * plan->upload.items * job->resources.devices.count);
     struct ring ring;
     struct read_trial trial = {job, &ring,
                                .rows = {plan->raw_rows.first + (plan->raw_rows.count - rows) / 2, rows}};
     bool ok = ring_create(&(struct ring_shape){in_flight, 1, scan_row_bytes(&job->scan) * (uint64_t)rows},
-                          job->pool, NULL, &ring, error);
+                          job->resources.pool, NULL, &ring, error);
     const double start_seconds = clock_seconds();
     trial.end_seconds = start_seconds + TRIAL_SECONDS;
-    ok = ok && (rows == 0 || pool_run(job->pool, read_for_a_while, &trial, in_flight, error));
+    ok = ok && (rows == 0 || pool_run(job->resources.pool, read_for_a_while, &trial, in_flight, error));
     *seconds =
         (clock_seconds() - start_seconds) / int_max(trial.reads, 1) * work->file_reads * job->scan.view_count;
     ring_free(&ring);
@@ -94,7 +94,7 @@ static bool time_reading(const struct job *job, const struct workload *work, dou
 
 struct compute_trial {
     const struct job *job;
-    const struct workload *work;
+    const struct amounts *work;
     const char *samples;                /* one ring buffer's worth */
     double alone_seconds[MOST_WORKERS]; /* for the whole job */
     double allocate_seconds[MOST_WORKERS];
@@ -115,8 +115,8 @@ static struct slab trial_slab(const struct job *job, const struct backend *backe
     const uint64_t level_updates = parameters->mask.slice_voxels * (uint64_t)parameters_parts(parameters) *
                                    (uint64_t)job->plan.capacity.batch_slots;
     return slab_thinned(parameters, &job->footprint, slab,
-                        size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->pool), level_updates, 1,
-                                   parameters->grid.size[2]));
+                        size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->resources.pool),
+                                   level_updates, 1, parameters->grid.size[2]));
 }
 
 static bool run_batch(const struct compute_trial *trial, const struct worker_device *entry,
@@ -140,15 +140,16 @@ static bool try_device(void *context, int index, int thread, struct error *error
     (void)thread;
     struct compute_trial *trial = context;
     const struct job *job = trial->job;
-    const struct worker_device *entry = &job->devices.entries[index];
+    const struct worker_device *entry = &job->resources.devices.entries[index];
     const struct slab slab = trial_slab(job, entry->backend);
-    if (device_set_first_sharer(&job->devices, index) != index || !slab_has_work(&job->parameters, &slab))
+    if (device_set_first_sharer(&job->resources.devices, index) != index ||
+        !slab_has_work(&job->parameters, &slab))
         return true;
 
     struct slab_report report;
     const double start_seconds = clock_seconds();
     bool ok = entry->backend->allocate(entry->device, &job->parameters, &job->plan.capacity,
-                                       &entry->info.limits, job->pool, error);
+                                       &entry->info.limits, job->resources.pool, error);
     trial->allocate_seconds[index] = clock_seconds() - start_seconds;
     /* The first run loads code and touches memory. */
     for (int run = 0; ok && run < 2; run++)
@@ -164,7 +165,7 @@ static bool try_device(void *context, int index, int thread, struct error *error
     return true;
 }
 
-static bool time_computing(const struct job *job, const struct workload *work, struct forecast *forecast,
+static bool time_computing(const struct job *job, const struct amounts *work, struct forecast *forecast,
                            struct error *error)
 {
     struct pages samples = pages_allocate(job->plan.upload.buffer_bytes);
@@ -178,11 +179,11 @@ static bool time_computing(const struct job *job, const struct workload *work, s
     for (uint64_t done = band_bytes; ok && done < job->plan.upload.buffer_bytes; done += band_bytes)
         memcpy(samples.memory + done, samples.memory,
                size_min(band_bytes, job->plan.upload.buffer_bytes - done));
-    ok = ok && run_side_by_side(try_device, &trial, job->devices.count, error);
+    ok = ok && run_side_by_side(try_device, &trial, job->resources.devices.count, error);
     pages_free(&samples);
 
     double jobs_per_s = 0, allocate_seconds = 0;
-    for (int i = 0; i < job->devices.count; i++) {
+    for (int i = 0; i < job->resources.devices.count; i++) {
         jobs_per_s += trial.alone_seconds[i] > 0 ? 1 / trial.alone_seconds[i] : 0;
         allocate_seconds = fmax(allocate_seconds, trial.allocate_seconds[i]);
     }
@@ -191,15 +192,15 @@ static bool time_computing(const struct job *job, const struct workload *work, s
     return ok;
 }
 
-static bool time_copying(const struct job *job, const struct workload *work, double *seconds,
+static bool time_copying(const struct job *job, const struct amounts *work, double *seconds,
                          struct error *error)
 {
     struct link_rate rates[MOST_WORKERS] = {{0}};
-    if (!link_measure(job->devices.entries, job->devices.count, true,
+    if (!link_measure(job->resources.devices.entries, job->resources.devices.count, true,
                       size_max(job->plan.upload.buffer_bytes, 4096), TRIAL_SECONDS / 2, rates, error))
         return false;
     double upload_bytes_per_s = 0, download_bytes_per_s = 0;
-    for (int i = 0; i < job->devices.count; i++) {
+    for (int i = 0; i < job->resources.devices.count; i++) {
         upload_bytes_per_s += rates[i].upload_bytes_per_s;
         download_bytes_per_s += rates[i].download_bytes_per_s;
     }
@@ -213,8 +214,8 @@ static bool time_writing(const struct job *job, double *seconds, struct error *e
 {
     const struct volume_target target = job_volume_target(job);
     double bytes_per_s = 0;
-    if (!write_trial_measure(&target, job->pool, job->plan.download.buffers, TRIAL_SECONDS, &bytes_per_s,
-                             error))
+    if (!write_trial_measure(&target, job->resources.pool, job->plan.download.buffers, TRIAL_SECONDS,
+                             &bytes_per_s, error))
         return false;
     *seconds = bytes_per_s > 0 ? (double)job->disk.needed_bytes / bytes_per_s : 0;
     if (!(bytes_per_s > 0))
@@ -235,8 +236,8 @@ static void conclude(const struct job *job, struct forecast *forecast)
         plan->capacity.slab_buffers == 1 ? 1 : slab_slice_count(&plan->slabs[plan->slab_count - 1]) / slices;
     const double last_seconds = last_share * forecast->write_seconds;
     bool computes_on_host = true;
-    for (int i = 0; i < job->devices.count; i++)
-        computes_on_host &= job->devices.entries[i].backend->uses_host_memory;
+    for (int i = 0; i < job->resources.devices.count; i++)
+        computes_on_host &= job->resources.devices.entries[i].backend->uses_host_memory;
 
     const double files_seconds = forecast->read_seconds + forecast->write_seconds;
     const double device_seconds = fmax(forecast->compute_seconds, forecast->link_seconds);
@@ -264,7 +265,7 @@ static void tell_of_omissions(const struct job *job)
 bool forecast_job(const struct job *job, double prepare_seconds, struct forecast *forecast,
                   struct error *error)
 {
-    const struct workload work = workload_of(job);
+    const struct amounts work = amounts_of(job);
     *forecast = (struct forecast){.start_seconds = prepare_seconds};
     if (!time_reading(job, &work, &forecast->read_seconds, error) ||
         !time_writing(job, &forecast->write_seconds, error) ||

@@ -1,8 +1,9 @@
 #include "run/sweep.h"
 
 #include "core/statistics.h"
-#include "engine/pipeline.h"
+#include "correct/calibrated_source.h"
 #include "io/image/picture.h"
+#include "job/problem.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,41 +27,45 @@ static bool keep_slice(void *context, struct span slices, const void *voxels, st
 
 /* The config's own volume, cut down to one slice: the one that it names, or else the source's plane, where a
  * cone beam is exact, or the nearest to that. */
-static bool choose_slice(struct job *job, struct error *error)
+static bool choose_slice(struct job *job, struct config *config, struct error *error)
 {
-    struct volume_config *volume = &job->config.volume;
-    job->config.output.encoding = (struct encoding){0};
-    const bool has_center = volume->has_center;
-    if (!job_derive(job, error))
-        return false;
-    const struct field_of_view *field = &job->orbit.field;
+    struct problem problem;
+    const bool ok = problem_from_config(config, &job->scan, &job->calibration, &job->resources.devices,
+                                        job->observer, &problem, error);
+    const struct field_of_view *field = &problem.orbit.field;
     const double margin_mm = (field->top_mm - field->bottom_mm) / 8;
-    if (!has_center)
-        volume->grid.center_mm[2] = fmin(fmax(0, field->bottom_mm + margin_mm), field->top_mm - margin_mm);
+    struct grid *grid = &problem.volume.grid;
+    if (!config->volume.has_center)
+        grid->center_mm[2] = fmin(fmax(0, field->bottom_mm + margin_mm), field->top_mm - margin_mm);
     for (int axis = 0; axis < 3; axis++)
-        volume->grid.size[axis] = axis < 2 ? int_min(volume->grid.size[axis], WIDEST_TILE) : 1;
-    return device_set_finish(&job->devices, job->observer, error);
+        grid->size[axis] = axis < 2 ? int_min(grid->size[axis], WIDEST_TILE) : 1;
+    config->volume = problem.volume;
+    problem_free(&problem);
+    return ok && device_set_finish(&job->resources.devices, job->observer, error);
 }
 
-static bool reconstruct_tiles(struct job *job, struct sweep_range range, float *voxels, struct error *error)
+static bool reconstruct_tiles(struct job *job, struct config config, struct sweep_range range, float *voxels,
+                              struct error *error)
 {
     /* Each tile would repeat the same warnings, and its own progress means nothing. */
-    const struct observer *observer = job->observer;
-    const struct observer silent = observer_silenced(observer);
-    const struct grid *grid = &job->config.volume.grid;
-    job->observer = &silent;
+    const struct observer silent = observer_silenced(job->observer);
+    const struct grid *grid = &config.volume.grid;
+    struct calibrated_source views;
+    calibrated_source_init(&job->scan, &job->calibration, &views);
     bool ok = true;
     for (int i = 0; ok && i < range.count; i++) {
         struct tile tile = {voxels + grid_slice_voxels(grid) * (uint64_t)i, grid_slice_bytes(grid)};
+        struct problem problem;
         struct pipeline_report report;
-        job->config.geometry.scanner.axis_offset_px = range.first_px + range.step_px * i;
-        ok = (job_derive(job, error) ||
-              WITHIN(error, "--sweep at %g px", range.first_px + range.step_px * i)) &&
-             job_plan(job, error) &&
-             pipeline_run(job, &(struct slice_sink){keep_slice, &tile}, &report, error);
-        observer_progress(observer, (i + 1.0) / range.count);
+        config.geometry.scanner.axis_offset_px = range.first_px + range.step_px * i;
+        ok = (problem_from_config(&config, &job->scan, &job->calibration, &job->resources.devices, &silent,
+                                  &problem, error) ||
+              WITHIN(error, "--sweep at %g px", config.geometry.scanner.axis_offset_px)) &&
+             engine_reconstruct(&problem, &views.source, &(struct sink){keep_slice, .context = &tile},
+                                &job->resources, &silent, &report, error);
+        problem_free(&problem);
+        observer_progress(job->observer, (i + 1.0) / range.count);
     }
-    job->observer = observer;
     return ok;
 }
 
@@ -117,7 +122,9 @@ static bool draw_sheet(const struct grid *grid, struct sweep_range range, const 
 bool sweep_draw(struct job *job, const struct alignment *alignment, struct sweep_range range,
                 const char *path, struct error *error)
 {
-    struct geometry_config *geometry = &job->config.geometry;
+    struct config config = job->config;
+    config.output.encoding = (struct encoding){0};
+    struct geometry_config *geometry = &config.geometry;
     geometry->scanner.axis_offset_px = alignment->axis_offset_px.value;
     geometry->scanner.axis_tilt_deg = alignment->axis_tilt_deg.value;
     geometry->direction = alignment->direction;
@@ -127,12 +134,12 @@ bool sweep_draw(struct job *job, const struct alignment *alignment, struct sweep
         range.first_px = alignment->axis_offset_px.value - range.step_px * (DEFAULT_OFFSETS - 1) / 2;
         range.count = DEFAULT_OFFSETS;
     }
-    if (!choose_slice(job, error))
+    if (!choose_slice(job, &config, error))
         return false;
-    const struct grid *grid = &job->config.volume.grid;
+    const struct grid *grid = &config.volume.grid;
     float *voxels = calloc((size_t)range.count, grid_slice_bytes(grid));
     const bool ok = (voxels || OUT_OF_MEMORY(error, "the sweep")) &&
-                    reconstruct_tiles(job, range, voxels, error) &&
+                    reconstruct_tiles(job, config, range, voxels, error) &&
                     draw_sheet(grid, range, voxels, path, error);
     free(voxels);
     return ok;

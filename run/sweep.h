@@ -11,7 +11,7 @@ struct sweep_range {
     int count; /* 0: nine offsets round the alignment's */
 };
 
-/* Takes a job that has been opened with its devices, and changes its config. Tilt and direction are the
+/* Takes a job that has been opened with its devices. Tilt and direction are the
  * alignment's. */
 bool sweep_draw(struct job *job, const struct alignment *alignment, struct sweep_range range,
                 const char *path, struct error *error);

@@ -1,11 +1,19 @@
 #include "scan/files.h"
 
+#include "config/json_value.h"
+#include "config/scanner/import.h"
+#include "io/file/file.h"
+#include "io/image/raw_doubt.h"
+
+#include <stdlib.h>
+#include <string.h>
+
 struct search {
     const struct config *config;
     struct pool *pool;
     const struct observer *observer;
     const struct raw_layout *raw; /* NULL if every file must have a header */
-    struct scan *scan;
+    struct scan_files *files;
 };
 
 static bool list_files(const struct search *search, const struct file_set *set, struct text_list *paths,
@@ -19,9 +27,9 @@ static bool open_darks(const struct search *search, struct error *error)
     const struct field_config *darks = &search->config->projections.darks;
     struct text_list paths = {0};
     const bool ok =
-        darks->kind != FIELD_IMAGES ||
+        darks->kind != FIELD_IMAGES || darks->images.count == 0 ||
         (list_files(search, &darks->images, &paths, error) &&
-         series_open(&paths, search->raw, search->pool, search->observer, &search->scan->darks, error));
+         series_open(&paths, search->raw, search->pool, search->observer, &search->files->darks, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.darks");
 }
@@ -32,11 +40,11 @@ static bool open_flats(const struct search *search, struct error *error)
     const struct field_config *flats = &search->config->projections.flats;
     struct text_list paths = {0};
     const bool ok =
-        flats->kind != FIELD_IMAGES ||
+        flats->kind != FIELD_IMAGES || flats->images.count == 0 ||
         (list_files(search, &flats->images, &paths, error) &&
-         file_set_exclude(&paths, &search->scan->darks.paths, error) &&
+         file_set_exclude(&paths, &search->files->darks.paths, error) &&
          (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
-         series_open(&paths, search->raw, search->pool, search->observer, &search->scan->flats, error));
+         series_open(&paths, search->raw, search->pool, search->observer, &search->files->flats, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.flats");
 }
@@ -86,8 +94,8 @@ static bool list_views(const struct search *search, struct text_list *paths, str
 {
     const struct file_set *set = &search->config->projections.files;
     struct file_identities fields[2] = {0};
-    bool ok = file_identities_of(&search->scan->darks.paths, &fields[0], error) &&
-              file_identities_of(&search->scan->flats.paths, &fields[1], error);
+    bool ok = file_identities_of(&search->files->darks.paths, &fields[0], error) &&
+              file_identities_of(&search->files->flats.paths, &fields[1], error);
     bool has_single_files = false;
     for (int entry = 0; ok && entry < set->count; entry++) {
         const struct file_set one = {
@@ -117,7 +125,7 @@ static int pages_in_file(const struct page_list *list, int first)
 /* A file with more or fewer images than its fellows breaks the series as a stray or a gap would. */
 static bool check_pages_per_file(const struct search *search, struct error *error)
 {
-    const struct series *series = &search->scan->projections;
+    const struct series *series = &search->files->projections;
     const struct page_list *list = &series->list;
     const struct projections_config *wanted = &search->config->projections;
     if (!steps_evenly(search->config) || wanted->count || wanted->files.count == series->paths.count)
@@ -156,10 +164,10 @@ static void warn_of_lost_end(const struct search *search)
 {
     const struct projections_config *wanted = &search->config->projections;
     const struct angles_config *angles = &search->config->geometry.angles;
-    const struct text_list *paths = &search->scan->projections.paths;
+    const struct text_list *paths = &search->files->projections.paths;
     const int round_count = paths->count + 1;
     if (angles->kind == ANGLES_RANGE && !wanted->count && !wanted->allow_gaps && wanted->files.count == 1 &&
-        paths->count == search->scan->projections.list.count &&
+        paths->count == search->files->projections.list.count &&
         (round_count % 100 == 0 || round_count % 180 == 0))
         observer_note(search->observer, NOTE_WARNING,
                       "there are %d views, one short of %d; if none is missing before %s or after %s, set "
@@ -175,7 +183,8 @@ static bool open_views(const struct search *search, struct error *error)
         list_views(search, &paths, error) &&
         (paths.count > 0 || REFUSE(error, "every file that it names is a flat or a dark%s",
                                    search->raw ? "" : "; views without a header need projections.raw")) &&
-        series_open(&paths, search->raw, search->pool, search->observer, &search->scan->projections, error) &&
+        series_open(&paths, search->raw, search->pool, search->observer, &search->files->projections,
+                    error) &&
         check_pages_per_file(search, error);
     text_list_free(&paths);
     if (ok)
@@ -183,16 +192,122 @@ static bool open_views(const struct search *search, struct error *error)
     return ok || WITHIN(error, "projections.files");
 }
 
-bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan *scan,
+static bool warn_of_raw_layout(const struct raw_layout *layout, const struct image_page *page,
+                               const struct observer *observer, struct error *error)
+{
+    static const char *const suspicions[] = {
+        [RAW_OTHER_BYTE_ORDER] = "in the other byte order; check projections.raw.big_endian",
+        [RAW_WIDER_TYPE] = "if two pixels are taken for one; check projections.raw.type",
+        [RAW_SIDES_EXCHANGED] = "with columns and rows exchanged; check projections.raw.size"};
+    enum raw_doubt doubt = RAW_PLAUSIBLE;
+    if (image_is_raw(page) && !raw_find_doubt(page->path, layout, &doubt, error))
+        return false;
+    if (doubt != RAW_PLAUSIBLE)
+        observer_note(observer, NOTE_WARNING, "%s looks scrambled, and is far smoother %s", page->path,
+                      suspicions[doubt]);
+    return true;
+}
+
+/* Plastimatch stores a PFM's top row first, against the format, and no view can reveal that. Its mark is the
+ * matrix file beside each view. */
+static bool check_row_order(const struct config *config, const struct image_page *page, struct error *error)
+{
+    const char *ending = ".pfm";
+    if (config->import || geometry_has_poses(&config->geometry) || !text_ends_with(page->path, ending) ||
+        cJSON_IsBool(json_find(config->document, "projections.flip_rows")))
+        return true;
+    char *matrix_path = text_format("%.*s.txt", (int)(strlen(page->path) - strlen(ending)), page->path);
+    const bool ok = (matrix_path || OUT_OF_MEMORY(error, "a path")) &&
+                    (!import_is_scanner_file(matrix_path) ||
+                     REFUSE(error,
+                            "%s comes from Plastimatch, whose PFM files are upside down; give fdkrecon %s in "
+                            "place of the config, or set projections.flip_rows to true",
+                            page->path, matrix_path));
+    free(matrix_path);
+    return ok;
+}
+
+static bool check_views(const struct search *search, struct error *error)
+{
+    const struct projections_config *wanted = &search->config->projections;
+    const struct page_list *list = &search->files->projections.list;
+    if (wanted->count && wanted->count != list->count)
+        return REFUSE(error, "projections.count is %d, but projections.files holds %d images (%s to %s)",
+                      wanted->count, list->count, list->pages[0].path, list->pages[list->count - 1].path);
+    if (list->pages[0].is_white_zero)
+        observer_note(
+            search->observer, NOTE_WARNING,
+            "%s is tagged as a negative (MinIsWhite); its values are used as stored, so air must be high",
+            list->pages[0].path);
+    return check_row_order(search->config, &list->pages[0], error) &&
+           warn_of_raw_layout(&wanted->raw, &list->pages[0], search->observer, error);
+}
+
+/* A table that cannot be opened is refused by whoever needs it. */
+static bool stamp_table(const char *path, struct scan_files *files, struct error *error)
+{
+    struct input_file file;
+    if (!path)
+        return true;
+    if (!input_open(path, &file, error))
+        return error->kind == ERROR_REFUSED;
+    files->is_table_stamped = file_stamp_take(&file, &files->table_stamp, error);
+    input_close(&file);
+    return files->is_table_stamped;
+}
+
+bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan_files *files,
                             struct error *error)
 {
-    const struct search search = {config, pool, NULL, projections_raw_layout(&config->projections), scan};
+    const struct search search = {config, pool, NULL, projections_raw_layout(&config->projections), files};
     return open_darks(&search, error) && open_flats(&search, error);
 }
 
 bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
-                     struct scan *scan, struct error *error)
+                     struct scan_files *files, struct error *error)
 {
-    const struct search search = {config, pool, observer, projections_raw_layout(&config->projections), scan};
-    return open_darks(&search, error) && open_flats(&search, error) && open_views(&search, error);
+    const struct search search = {config, pool, observer, projections_raw_layout(&config->projections),
+                                  files};
+    return stamp_table(geometry_table_path(&config->geometry), files, error) && open_darks(&search, error) &&
+           open_flats(&search, error) &&
+           (config->projections.files.count == 0 ||
+            (open_views(&search, error) && check_views(&search, error)));
+}
+
+void scan_files_free(struct scan_files *files)
+{
+    series_free(&files->projections);
+    series_free(&files->flats);
+    series_free(&files->darks);
+}
+
+static bool read_rows(const struct source *source, int image, struct span rows, void *samples,
+                      struct error *error)
+{
+    return image_read_rows(&((const struct series *)source->context)->list.pages[image], rows, samples,
+                           error);
+}
+
+static const char *name_image(const struct source *source, int image)
+{
+    return ((const struct series *)source->context)->list.pages[image].path;
+}
+
+struct source series_source(struct series *series)
+{
+    const struct page_list *list = &series->list;
+    const struct image_format *format = &series->format;
+    struct source source = {
+        list->count,       format->columns,    format->rows,      format->type,
+        .read = read_rows, .name = name_image, .context = series, .cost.held_bytes = list->held_bytes};
+    memcpy(source.stored_type, format->stored_type, sizeof source.stored_type);
+    struct source_cost *cost = &source.cost;
+    cost->is_in_memory = list->count > 0 && path_is_in_memory(list->pages[0].path);
+    for (const struct image_page *page = list->pages; list->count && page < list->pages + list->count;
+         page++) {
+        cost->is_in_memory &= page->is_plain;
+        cost->decodes_whole_images |= !page->is_plain && 4 * (int64_t)page->rows_per_decode > format->rows;
+        cost->scratch_bytes = size_max(cost->scratch_bytes, page->scratch_bytes);
+    }
+    return source;
 }

@@ -1,15 +1,45 @@
-/* Which files are a scan's views, flats and darks, and whether they make a whole series. */
+/* The files behind a scan: which are its projections, flat fields and dark fields, whether they make a whole
+ * series, and whether they change while it is open. */
 #ifndef FDK_SCAN_FILES_H
 #define FDK_SCAN_FILES_H
 
-#include "scan/scan.h"
+#include "config/config.h"
+#include "engine/source.h"
+#include "io/image/series.h"
 
-/* Opens the scan's three series. */
+struct scan_files {
+    struct series projections, flats, darks; /* empty where the config names no files */
+    bool is_table_stamped;                   /* the file of angles or poses must still match `table_stamp` */
+    struct file_stamp table_stamp;
+};
+
+/* Lists the files and checks their headers. Zero `files` first, and free it whether or not this succeeds. */
 bool scan_files_open(const struct config *config, struct pool *pool, const struct observer *observer,
-                     struct scan *scan, struct error *error);
+                     struct scan_files *files, struct error *error);
 
-/* Only the flats and the darks. */
-bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan *scan,
+/* Likewise, but only the flat and dark fields. */
+bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan_files *files,
                             struct error *error);
+
+void scan_files_free(struct scan_files *files);
+
+/* The series must outlive the source. */
+struct source series_source(struct series *series);
+
+/* Reads refuse a file that has changed since it was opened. This turns that off, for a caller that looks for
+ * changes itself. */
+void scan_files_allow_changes(struct scan_files *files);
+
+/* Refuses a file of angles or poses that has changed since the scan was opened. Call it after reading that
+ * file. */
+bool scan_files_check_table(const struct scan_files *files, const struct geometry_config *geometry,
+                            struct error *error);
+
+/* Whether a projection's file has changed although its size and modification time have not, so that a later
+ * run could take it for the same. */
+bool scan_files_hide_change(const struct scan_files *files);
+
+/* Refuses an output that would replace one of these files. */
+bool scan_files_check_output(const struct scan_files *files, const char *output_path, struct error *error);
 
 #endif

@@ -174,10 +174,10 @@ bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct
                             struct pose **poses, struct error *error)
 {
     const struct window *window = &scan->window;
-    int count = scan->projections.list.count;
+    int count = scan->projections.count;
     if (!geometry_poses(geometry, &count, window->whole_columns, window->whole_rows, poses, error))
         return false;
-    if (!scan_check_table(scan, geometry, error)) {
+    if (!scan_files_check_table(scan->files, geometry, error)) {
         free(*poses);
         *poses = NULL;
         return false;

@@ -1,49 +1,52 @@
-/* A scan's files: found, their headers checked, and ready to be read by any thread. */
+/* A scan: its projections, flat fields and dark fields as sources, and how the config crops and thins them.
+ */
 #ifndef FDK_SCAN_SCAN_H
 #define FDK_SCAN_SCAN_H
 
-#include "core/observer.h"
-#include "io/image/series.h"
+#include "scan/files.h"
 #include "scan/window.h"
 
-struct scan {
-    struct series projections, flats, darks; /* the last two may be empty */
-    struct window window;
-    int every;
-    int view_count; /* after `every` */
-    enum sample_type type;
-    bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
-    bool is_in_memory;         /* the files lie in host memory already, and reading them is a plain copy */
-    bool is_growing;           /* views are still to come, and their pages cannot be read until they have */
-    uint64_t reader_scratch_bytes;
-    bool is_table_stamped; /* the file of angles or poses must still match `table_stamp` */
-    struct file_stamp table_stamp;
+/* Images that a caller supplies in place of files. Each may be NULL. */
+struct scan_inputs {
+    const struct source *projections, *flats, *darks;
 };
 
-/* Free the scan whether or not this succeeds. */
-bool scan_open(const struct config *config, struct pool *pool, const struct observer *observer,
-               struct scan *scan, struct error *error);
+/* A copy of a scan can be read like the scan itself. */
+struct scan {
+    struct source projections, flats, darks; /* as they are stored; the last two may be empty */
+    struct scan_files *files;                /* behind those that are not the caller's */
+    struct window window;
+    int every;
+    int view_count;            /* after `every` */
+    enum sample_type type;     /* after binning */
+    bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
+};
 
-/* Likewise, but of its `count` views only the first is there. The caller fills in the other pages. */
+/* Checks every file's header. The inputs must outlive the scan. Free it whether or not this succeeds. */
+bool scan_open(const struct config *config, struct scan_inputs inputs, struct pool *pool,
+               const struct observer *observer, struct scan *scan, struct error *error);
+
+/* Likewise, but of its `count` projections only the first has been written. The caller fills in the other
+ * pages, and sets the source's growth. */
 bool scan_open_growing(const struct config *config, const struct image_page *first, int count,
                        struct pool *pool, struct scan *scan, struct error *error);
 void scan_free(struct scan *scan);
 
-/* Reads refuse a file that has changed since the scan was opened. This is for a caller that looks for changes
- * itself. */
-void scan_allow_changes(struct scan *scan);
-
-/* Refuses a file of angles or poses that has changed since the scan was opened. Call it after reading that.
- */
-bool scan_check_table(const struct scan *scan, const struct geometry_config *geometry, struct error *error);
-
-/* Whether a view's file has changed although its size and modification time have not, so that a later run
- * could take it for the same. */
-bool scan_hides_change(const struct scan *scan);
-
-static inline const struct image_page *scan_page(const struct scan *scan, int view)
+static inline bool scan_is_growing(const struct scan *scan)
 {
-    return &scan->projections.list.pages[(size_t)view * (size_t)scan->every];
+    return scan->projections.growth.await != NULL;
+}
+
+/* A view's index among the stored projections. */
+static inline int scan_image_of(const struct scan *scan, int view)
+{
+    return view * scan->every;
+}
+
+/* The file or array that holds a view. */
+static inline const char *scan_view_name(const struct scan *scan, int view)
+{
+    return scan->projections.name(&scan->projections, scan_image_of(scan, view));
 }
 
 static inline uint64_t scan_row_bytes(const struct scan *scan)
@@ -54,19 +57,17 @@ static inline uint64_t scan_row_bytes(const struct scan *scan)
 static inline bool scan_read_rows(const struct scan *scan, int view, struct span rows, void *samples,
                                   struct error *error)
 {
-    return window_read_rows(&scan->window, scan_page(scan, view), rows, samples, error);
+    return window_read_rows(&scan->window, &scan->projections, scan_image_of(scan, view), rows, samples,
+                            error);
 }
 
-/* What the readers hold for as long as the scan is open, beside the lists of pages. */
-static inline uint64_t scan_held_bytes(const struct scan *scan)
+/* The most memory that one such read allocates. */
+static inline uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
 {
-    return scan->projections.list.held_bytes + scan->flats.list.held_bytes + scan->darks.list.held_bytes;
+    return window_scratch_bytes(&scan->window, &scan->projections, row_count);
 }
 
-/* The most memory that one read of rows allocates. */
-uint64_t scan_scratch_bytes(const struct scan *scan, int row_count);
-
-/* Refuses an output that would replace one of the scan's own files. */
-bool scan_check_output(const struct scan *scan, const char *output_path, struct error *error);
+/* What scan_read_rows() takes, with the memory that the whole scan holds. */
+struct source_cost scan_cost(const struct scan *scan);
 
 #endif

@@ -61,15 +61,21 @@ static struct span file_rows_of(const struct window *window, struct span rows)
     return span_between(int_min(first, last), int_max(first, last) + 1);
 }
 
-uint64_t window_scratch_bytes(const struct window *window, const struct image_format *format, int row_count)
+/* The stored rows that a read gathers its result from. */
+static uint64_t stored_bytes(const struct window *window, const struct source *source, int row_count)
 {
-    if (window->is_whole_rows)
-        return 0;
-    return image_row_bytes(format) * (uint64_t)file_rows_of(window, (struct span){0, row_count}).count;
+    return source_row_bytes(source) * (uint64_t)file_rows_of(window, (struct span){0, row_count}).count;
+}
+
+uint64_t window_scratch_bytes(const struct window *window, const struct source *source, int row_count)
+{
+    const uint64_t stored_rows = (uint64_t)file_rows_of(window, (struct span){0, row_count}).count;
+    return source->cost.scratch_bytes + source->cost.scratch_row_bytes * stored_rows +
+           (window->is_whole_rows ? 0 : stored_bytes(window, source, row_count));
 }
 
 /* The stored pixels that one read needs, and the way through them. */
-struct source {
+struct stored_pixels {
     const char *first; /* the first pixel of the result's first row */
     ptrdiff_t column_bytes, row_bytes;
     enum sample_type type;
@@ -88,20 +94,20 @@ static void copy_run(char *to, const char *from, ptrdiff_t step_bytes, int count
     }
 }
 
-static void bin_run(float *to, const char *from, const struct source *source, int count, int bin)
+static void bin_run(float *to, const char *from, const struct stored_pixels *pixels, int count, int bin)
 {
-    for (int i = 0; i < count; i++, from += bin * source->column_bytes) {
+    for (int i = 0; i < count; i++, from += bin * pixels->column_bytes) {
         double sum = 0;
         for (int row = 0; row < bin; row++)
             for (int column = 0; column < bin; column++)
-                sum += sample_at(from + row * source->row_bytes + column * source->column_bytes, source->type,
+                sum += sample_at(from + row * pixels->row_bytes + column * pixels->column_bytes, pixels->type,
                                  0);
         to[i] = (float)(sum / bin / bin);
     }
 }
 
 /* The mean of one bin's samples within the limit. Returns how many are beyond it. */
-static int bin_within_limit(float *to, const char *from, const struct source *source, int bin,
+static int bin_within_limit(float *to, const char *from, const struct stored_pixels *pixels, int bin,
                             const struct bin_limit *limit, struct pixel_gain gain)
 {
     double sum = 0;
@@ -109,7 +115,7 @@ static int bin_within_limit(float *to, const char *from, const struct source *so
     for (int row = 0; row < bin; row++)
         for (int column = 0; column < bin; column++) {
             const float sample =
-                sample_at(from + row * source->row_bytes + column * source->column_bytes, source->type, 0);
+                sample_at(from + row * pixels->row_bytes + column * pixels->column_bytes, pixels->type, 0);
             const bool is_beyond = gain.inverse_flat != 0 &&
                                    (sample - gain.dark) * gain.inverse_flat * limit->sign > limit->most;
             sum += is_beyond ? 0 : sample;
@@ -118,74 +124,75 @@ static int bin_within_limit(float *to, const char *from, const struct source *so
     if (kept > 0)
         *to = (float)(sum / kept);
     else
-        bin_run(to, from, source, 1, bin);
+        bin_run(to, from, pixels, 1, bin);
     return bin * bin - kept;
 }
 
-static void gather_within_limit(const struct window *window, const struct source *source, struct span rows,
-                                const struct bin_limit *limit, float *samples)
+static void gather_within_limit(const struct window *window, const struct stored_pixels *pixels,
+                                struct span rows, const struct bin_limit *limit, float *samples)
 {
     const size_t columns = (size_t)window->columns;
     for (int row = 0; row < rows.count; row++)
         for (int column = 0; column < window->columns; column++) {
             const size_t i = (size_t)row * columns + (size_t)column;
             const char *from =
-                source->first + window->bin * (row * source->row_bytes + column * source->column_bytes);
+                pixels->first + window->bin * (row * pixels->row_bytes + column * pixels->column_bytes);
             const struct pixel_gain gain =
                 limit->gains ? limit->gains[(size_t)rows.first * columns + i] : limit->uniform_gain;
-            const int beyond = bin_within_limit(samples + i, from, source, window->bin, limit, gain);
+            const int beyond = bin_within_limit(samples + i, from, pixels, window->bin, limit, gain);
             if (limit->is_exceeded)
                 limit->is_exceeded[i] = beyond > 0;
         }
 }
 
-static void gather(const struct window *window, const struct source *source, int row_count, void *samples)
+static void gather(const struct window *window, const struct stored_pixels *pixels, int row_count,
+                   void *samples)
 {
     /* Transposing in narrow strips keeps the file's rows in the cache between the result's rows. */
     const int strip = window->is_transposed ? 32 : window->columns;
-    const size_t bytes = sample_bytes(source->type);
+    const size_t bytes = sample_bytes(pixels->type);
     for (int first = 0; first < window->columns; first += strip)
         for (int row = 0; row < row_count; row++) {
             const int count = int_min(strip, window->columns - first);
             const size_t index = (size_t)row * (size_t)window->columns + (size_t)first;
             const char *from =
-                source->first + window->bin * (row * source->row_bytes + first * source->column_bytes);
+                pixels->first + window->bin * (row * pixels->row_bytes + first * pixels->column_bytes);
             if (window->bin > 1)
-                bin_run((float *)samples + index, from, source, count, window->bin);
+                bin_run((float *)samples + index, from, pixels, count, window->bin);
             else
-                copy_run((char *)samples + index * bytes, from, source->column_bytes, count, bytes);
+                copy_run((char *)samples + index * bytes, from, pixels->column_bytes, count, bytes);
         }
 }
 
-bool window_read_rows(const struct window *window, const struct image_page *page, struct span rows,
+bool window_read_rows(const struct window *window, const struct source *source, int image, struct span rows,
                       void *samples, struct error *error)
 {
-    return window_read_limited_rows(window, page, rows, NULL, samples, error);
+    return window_read_limited_rows(window, source, image, rows, NULL, samples, error);
 }
 
-bool window_read_limited_rows(const struct window *window, const struct image_page *page, struct span rows,
-                              const struct bin_limit *limit, void *samples, struct error *error)
+bool window_read_limited_rows(const struct window *window, const struct source *source, int image,
+                              struct span rows, const struct bin_limit *limit, void *samples,
+                              struct error *error)
 {
     const struct span file_rows = file_rows_of(window, rows);
     if (window->is_whole_rows)
-        return image_read_rows(page, file_rows, samples, error);
+        return source->read(source, image, file_rows, samples, error);
 
-    char *stored = malloc(size_max(window_scratch_bytes(window, &page->format, rows.count), 1));
-    const bool ok =
-        (stored || OUT_OF_MEMORY(error, page->path)) && image_read_rows(page, file_rows, stored, error);
+    char *stored = malloc(size_max(stored_bytes(window, source, rows.count), 1));
+    const bool ok = (stored || OUT_OF_MEMORY(error, source->name(source, image))) &&
+                    source->read(source, image, file_rows, stored, error);
     if (ok) {
-        const ptrdiff_t bytes = (ptrdiff_t)sample_bytes(page->format.type),
-                        pitch = bytes * page->format.columns;
+        const ptrdiff_t bytes = (ptrdiff_t)sample_bytes(source->type), pitch = bytes * source->columns;
         const struct pixel_place first =
             window_to_file(window, window->left, window->top + rows.first * window->bin);
-        const struct source source = {stored + (first.row - file_rows.first) * pitch + first.column * bytes,
-                                      window->column_step.row * pitch + window->column_step.column * bytes,
-                                      window->row_step.row * pitch + window->row_step.column * bytes,
-                                      page->format.type};
+        const struct stored_pixels pixels = {
+            stored + (first.row - file_rows.first) * pitch + first.column * bytes,
+            window->column_step.row * pitch + window->column_step.column * bytes,
+            window->row_step.row * pitch + window->row_step.column * bytes, source->type};
         if (limit && window->bin > 1)
-            gather_within_limit(window, &source, rows, limit, samples);
+            gather_within_limit(window, &pixels, rows, limit, samples);
         else
-            gather(window, &source, rows.count, samples);
+            gather(window, &pixels, rows.count, samples);
     }
     free(stored);
     return ok;

@@ -3,7 +3,7 @@
 #define FDK_SCAN_WINDOW_H
 
 #include "config/config.h"
-#include "io/image/image.h"
+#include "engine/source.h"
 #include "kernels/parameters.h"
 
 struct pixel_place {
@@ -32,13 +32,13 @@ static inline struct pixel_place window_to_file(const struct window *window, int
 }
 
 /* Binning makes floats; otherwise samples keep their type. */
-static inline enum sample_type window_sample_type(const struct window *window, const struct image_page *page)
+static inline enum sample_type window_sample_type(const struct window *window, const struct source *source)
 {
-    return window->bin > 1 ? SAMPLE_FLOAT32 : page->format.type;
+    return window->bin > 1 ? SAMPLE_FLOAT32 : source->type;
 }
 
 /* Reads rows of the result, from no more of the file than they need. */
-bool window_read_rows(const struct window *window, const struct image_page *page, struct span rows,
+bool window_read_rows(const struct window *window, const struct source *source, int image, struct span rows,
                       void *samples, struct error *error);
 
 /* Binning dilutes a zinger until it cannot be told, so it must be left out before. A sample is one if
@@ -52,10 +52,11 @@ struct bin_limit {
 
 /* Like window_read_rows(), but a bin is the mean of its samples within the limit, if it has any. `limit` may
  * be NULL. */
-bool window_read_limited_rows(const struct window *window, const struct image_page *page, struct span rows,
-                              const struct bin_limit *limit, void *samples, struct error *error);
+bool window_read_limited_rows(const struct window *window, const struct source *source, int image,
+                              struct span rows, const struct bin_limit *limit, void *samples,
+                              struct error *error);
 
-/* The memory that such a read allocates, apart from the file reader's own. */
-uint64_t window_scratch_bytes(const struct window *window, const struct image_format *format, int row_count);
+/* The memory that such a read allocates, the source's own included. */
+uint64_t window_scratch_bytes(const struct window *window, const struct source *source, int row_count);
 
 #endif

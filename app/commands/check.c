@@ -13,9 +13,9 @@ static void print_plan(const struct job *job, const struct forecast *forecast, s
     console_print(console, "slabs:   up to %d slices and %d detector rows each", plan->capacity.slices,
                   plan->capacity.raw_rows);
     console_print(console, "memory:  %s on the host, of %s free", text_bytes(plan->memory.host_bytes).text,
-                  text_bytes(job->available_bytes).text);
-    for (int i = 0; i < job->devices.count; i++) {
-        const struct worker_device *entry = &job->devices.entries[i];
+                  text_bytes(job->resources.available_bytes).text);
+    for (int i = 0; i < job->resources.devices.count; i++) {
+        const struct worker_device *entry = &job->resources.devices.entries[i];
         const struct short_text bytes = text_bytes(plan->memory.device_bytes[i]);
         if (entry->backend->uses_host_memory)
             console_print(console, "         %s of that for worker %d (%s)", bytes.text, i + 1, entry->label);
@@ -36,10 +36,10 @@ static void print_plan(const struct job *job, const struct forecast *forecast, s
 static cJSON *plan_json(const struct job *job, const struct forecast *forecast)
 {
     cJSON *workers = cJSON_CreateArray();
-    for (int i = 0; i < job->devices.count; i++)
+    for (int i = 0; i < job->resources.devices.count; i++)
         workers = json_with(workers, NULL,
-                            json_with_number(summary_device_json(&job->devices.entries[i]), "memory_bytes",
-                                             (double)job->plan.memory.device_bytes[i]));
+                            json_with_number(summary_device_json(&job->resources.devices.entries[i]),
+                                             "memory_bytes", (double)job->plan.memory.device_bytes[i]));
     cJSON *seconds = json_with_number(cJSON_CreateObject(), "total", forecast->total_seconds);
     seconds = json_with_number(seconds, "start", forecast->start_seconds);
     seconds = json_with_number(seconds, "read", forecast->read_seconds);

@@ -64,15 +64,15 @@ static bool follow(struct run *run, struct error *error)
 }
 
 static bool reconstruct(const struct config *config, struct cluster *cluster, struct job_supplies supplies,
-                        struct console *console, struct error *error)
+                        struct watch *watch, struct console *console, struct error *error)
 {
     struct config given = *config;
     double revised_range[2];
     const struct console_mark mark = console_mark(console);
     for (;;) {
         struct run run;
-        const bool ok = run_prepare(&given, supplies, console->options->resume, cluster, &console->observer,
-                                    &run, error) &&
+        const bool ok = run_prepare(&given, supplies, watch, console->options->resume, cluster,
+                                    &console->observer, &run, error) &&
                         (cluster->rank == 0 ? lead(&run, console, error) : follow(&run, error));
         /* A resumed run inherits the first run's --overwrite, and so must its repetition. */
         given.output.overwrite = run.job.config.output.overwrite;
@@ -97,19 +97,20 @@ static bool reconstruct_watching(const struct config *config, struct cluster *cl
      * do not refuse it yet. */
     struct config watched = *config;
     watched.output.overwrite |= console->options->resume;
-    bool ok = watch_create(&watched, wait_reason, &console->observer, &supplies.watch, error);
+    struct watch *watch = NULL;
+    bool ok = watch_create(&watched, wait_reason, &console->observer, &watch, error);
     if (!cluster_agree(cluster, ok, error) || !ok) {
         if (ok)
-            watch_destroy(supplies.watch);
+            watch_destroy(watch);
         return false;
     }
     do {
         const struct console_mark mark = console_mark(console);
-        ok = reconstruct(config, cluster, supplies, console, error);
+        ok = reconstruct(config, cluster, supplies, watch, console, error);
         if (!ok)
             console_forget_since(console, mark);
-    } while (!ok && cluster->size == 1 && watch_wants_retry(supplies.watch, error));
-    watch_destroy(supplies.watch);
+    } while (!ok && cluster->size == 1 && watch_wants_retry(watch, error));
+    watch_destroy(watch);
     return ok;
 }
 
@@ -117,7 +118,8 @@ bool command_reconstruct(const struct config *config, struct cluster *cluster, s
                          struct console *console, struct error *error)
 {
     const bool may_start = cluster->rank > 0 || companions_check(config, console, error);
+    const struct job_supplies supplies = {.lease = lease};
     return cluster_agree(cluster, may_start, error) && may_start &&
-           (console->options->watch ? reconstruct_watching : reconstruct)(
-               config, cluster, (struct job_supplies){.lease = lease}, console, error);
+           (console->options->watch ? reconstruct_watching(config, cluster, supplies, console, error)
+                                    : reconstruct(config, cluster, supplies, NULL, console, error));
 }

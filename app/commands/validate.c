@@ -24,7 +24,7 @@ struct validation {
 static bool watch(void *context, struct span slices, const void *voxels, struct error *error)
 {
     struct validation *validation = context;
-    const struct slice_sink *report = report_watcher(validation->report);
+    const struct sink *report = report_watcher(validation->report);
     return inspection_take(&validation->inspection, slices, voxels, error) &&
            (!report || report->write(report->context, slices, voxels, error));
 }
@@ -54,9 +54,9 @@ static bool reconstruct(struct validation *validation, const struct config *conf
 {
     struct job *job = &validation->job;
     if (!job_prepare(config, &console->observer, job, error) ||
-        !fingerprint_take(validation->config, &job->scan, &validation->fingerprint, error) ||
+        !fingerprint_take(validation->config, job->scan.files, &validation->fingerprint, error) ||
         !job_resolve_final_range(job, error) ||
-        !placed_phantom_recall(config, job->scan.projections.paths.items[0], job->scan.projections.list.count,
+        !placed_phantom_recall(config, scan_view_name(&job->scan, 0), job->scan.projections.count,
                                &job->scan.window, &console->observer, &validation->placed_phantom, error) ||
         !inspection_start(job, &validation->placed_phantom.phantom, &validation->inspection, error))
         return false;
@@ -66,7 +66,7 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     validation->report = config->output.report ? report_start(config, job) : NULL;
     summary_write(job, console, console_tell);
     console_set_activity(console, "reconstructing");
-    const bool is_written = pipeline_write_volume(job, &(struct slice_sink){watch, validation}, &run, error);
+    const bool is_written = job_write_volume(job, &(struct sink){watch, .context = validation}, &run, error);
     console_set_activity(console, NULL);
     if (!is_written)
         return false;

@@ -1,5 +1,6 @@
 /* Stands in for the CUDA back end in a build without a toolkit. */
 #include "kernels/backend.h"
+#include "kernels/device_array.h"
 
 static bool count_devices(int *count, struct error *error)
 {
@@ -12,4 +13,17 @@ const struct backend *backend_cuda(void)
 {
     static const struct backend table = {.name = "gpu", .count_devices = count_devices};
     return &table;
+}
+
+bool device_array_check(const struct strided_array *array, struct error *error)
+{
+    return REFUSE(error, "it is said to be on GPU %d, but this fdkrecon was built without CUDA",
+                  array->device);
+}
+
+bool device_array_copy_rows(const struct strided_array *array, int image, struct span rows, void *packed,
+                            enum copy_direction direction, struct error *error)
+{
+    (void)image, (void)rows, (void)packed, (void)direction;
+    return device_array_check(array, error);
 }

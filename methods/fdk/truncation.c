@@ -33,7 +33,7 @@ static int extension_columns(const struct row_parameters *row, const struct orbi
     return (int)ceil(fmax(2 * wide, beyond) / (wide + narrow) * row->columns - 0.5);
 }
 
-static void warn_of_truncation(const struct truncation_config *config, const bool is_truncated[2],
+static void warn_of_truncation(const struct truncation *truncation, const bool is_truncated[2],
                                const struct observer *observer)
 {
     const bool is_both = is_truncated[0] && is_truncated[1];
@@ -42,28 +42,28 @@ static void warn_of_truncation(const struct truncation_config *config, const boo
         is_both           ? "first and the last column"
         : is_truncated[0] ? "first column"
                           : "last column",
-        config->mode == CORRECTION_OFF ? "With corrections.truncation off, expect a bright rim"
-        : config->diameter_mm > 0
+        !truncation->extends_rows ? "With corrections.truncation off, expect a bright rim"
+        : truncation->diameter_mm > 0
             ? "Rows are extended as for a cylinder of the given diameter, so values are approximate"
             : "Rows are extended by their slope at the edge, so values are approximate; if the sample is "
               "much "
               "wider than the field of view, give corrections.truncation.diameter_mm",
-        is_both && config->diameter_mm == 0 ? ". If the sample does fit, check projections.values and "
-                                              "projections.flats, and crop off any collimator"
-                                            : "");
+        is_both && truncation->diameter_mm == 0 ? ". If the sample does fit, check projections.values and "
+                                                  "projections.flats, and crop off any collimator"
+                                                : "");
 }
 
-bool truncation_plan(const struct truncation_config *config, const struct orbit *orbit,
+bool truncation_plan(const struct truncation *truncation, const struct orbit *orbit,
                      const bool is_truncated[2], const struct observer *observer, struct row_parameters *row,
                      struct error *error)
 {
     if (!is_truncated[0] && !is_truncated[1])
         return true;
-    if (!check_diameter(config->diameter_mm, orbit, error))
+    if (!check_diameter(truncation->diameter_mm, orbit, error))
         return false;
-    warn_of_truncation(config, is_truncated, observer);
-    row->sample_radius = (float)(config->diameter_mm / 2 / orbit->radius_mm);
-    for (int side = 0; side < 2 && config->mode != CORRECTION_OFF; side++)
+    warn_of_truncation(truncation, is_truncated, observer);
+    row->sample_radius = (float)(truncation->diameter_mm / 2 / orbit->radius_mm);
+    for (int side = 0; side < 2 && truncation->extends_rows; side++)
         row->extension_columns[side] = is_truncated[side] ? extension_columns(row, orbit) : 0;
     return true;
 }

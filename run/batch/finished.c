@@ -54,8 +54,8 @@ static enum likeness compare_inputs(const struct config *config, const cJSON *sa
     struct scan scan = {0};
     enum likeness likeness = INPUTS_UNKNOWN;
     if (digest && pool_create(threads, &pool, &ignored) &&
-        scan_open(config, pool, &silent, &scan, &ignored) &&
-        fingerprint_take(config, &scan, &fingerprint, &ignored))
+        scan_open(config, (struct scan_inputs){0}, pool, &silent, &scan, &ignored) &&
+        fingerprint_take(config, scan.files, &fingerprint, &ignored))
         likeness = strcmp(fingerprint_inputs(fingerprint), digest) == 0 ? INPUTS_SAME : INPUTS_OTHER;
     scan_free(&scan);
     pool_destroy(pool);

@@ -113,8 +113,7 @@ static void mark(struct checkpoint *checkpoint, struct span slices, bool is_writ
 static bool write_slices(void *context, struct span slices, const void *voxels, struct error *error)
 {
     struct checkpoint *checkpoint = context;
-    const struct slice_sink *watcher =
-        checkpoint->slice_observer ? &checkpoint->slice_observer->watcher : NULL;
+    const struct sink *watcher = checkpoint->slice_observer ? &checkpoint->slice_observer->watcher : NULL;
     bool ok = journal_confirm(checkpoint->journal, error) &&
               volume_write(checkpoint->writer, slices, voxels, error) &&
               (!watcher || watcher->write(watcher->context, slices, voxels, error));
@@ -235,8 +234,8 @@ bool checkpoint_run(struct checkpoint *checkpoint, struct pipeline_report *repor
     const int code = thread_start(&thread, keep_books, checkpoint);
     if (code)
         return FAIL(error, "cannot start a thread: %s", strerror(code));
-    const bool ok = pipeline_run_part(checkpoint->job, &(struct slice_sink){write_slices, checkpoint},
-                                      end_slab, report, error);
+    const bool ok = job_execute(
+        checkpoint->job, &(struct sink){write_slices, checkpoint, .end_slab = end_slab}, report, error);
     mutex_lock(&checkpoint->lock);
     checkpoint->is_ending = true;
     condition_signal(&checkpoint->changed);

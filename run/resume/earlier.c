@@ -306,8 +306,7 @@ void earlier_leave_behind(struct run *run, struct error *error)
     /* Slices are of no use once their input has changed, as input that is refused will. After a change that
      * keeps the sizes and times, --resume might even take the new scan for theirs. */
     const bool is_worthless =
-        progress.slices == 0 || watch_is_stale(run->job.supplies.watch) ||
-        scan_hides_change(&run->job.scan) ||
+        progress.slices == 0 || watch_is_stale(run->watch) || scan_files_hide_change(run->job.scan.files) ||
         (error->kind == ERROR_REFUSED && !run->goes_on && progress.seconds <= PRECIOUS_SECONDS);
     if (is_read && is_worthless) {
         volume_discard(run->writer);

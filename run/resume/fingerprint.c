@@ -170,14 +170,14 @@ static struct short_text digest_members(const cJSON *object)
 }
 
 /* Their own checksum comes last, so that a difference is first found under its key. */
-static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometry, const struct scan *scan,
-                       struct error *error)
+static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometry,
+                       const struct scan_files *files, struct error *error)
 {
     cJSON *inputs = cJSON_CreateObject();
     bool ok = (inputs || OUT_OF_MEMORY(error, "the job's fingerprint")) &&
-              add_series(inputs, "projections.files", &scan->projections, error) &&
-              add_series(inputs, "projections.flats", &scan->flats, error) &&
-              add_series(inputs, "projections.darks", &scan->darks, error) &&
+              add_series(inputs, "projections.files", &files->projections, error) &&
+              add_series(inputs, "projections.flats", &files->flats, error) &&
+              add_series(inputs, "projections.darks", &files->darks, error) &&
               add_table(inputs, "geometry.angles_deg", geometry->angles.path, error) &&
               add_table(inputs, "geometry.vectors", geometry->vectors_path, error) &&
               add_table(inputs, "geometry.matrices", geometry->matrices_path, error);
@@ -188,7 +188,7 @@ static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometr
     return ok;
 }
 
-bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON **fingerprint,
+bool fingerprint_take(const struct config *given, const struct scan_files *files, cJSON **fingerprint,
                       struct error *error)
 {
     cJSON *made = *fingerprint = cJSON_CreateObject();
@@ -203,7 +203,7 @@ bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON
     char stated[STATED_TEXT_BYTES];
     config_describe_stated(given, stated, sizeof stated);
     return ok && (!stated[0] || put(made, STATED_ALIGNMENT_NAME, stated, error)) &&
-           add_inputs(made, &given->geometry, scan, error);
+           add_inputs(made, &given->geometry, files, error);
 }
 
 /* Format 1 left out a key at its default of the time, or wrote it, whether or not the user had. So that value
@@ -299,7 +299,7 @@ struct short_text fingerprint_parameters(const struct job *job)
     digest_add(&digest, parameters->grid.size, sizeof parameters->grid.size);
     struct gain_digests gains = {.parameters = parameters};
     struct error ignored;
-    if (parameters->gains && pool_run(job->pool, digest_gains, &gains, GAIN_BANDS, &ignored))
+    if (parameters->gains && pool_run(job->resources.pool, digest_gains, &gains, GAIN_BANDS, &ignored))
         digest_add(&digest, gains.bands, sizeof gains.bands);
     digest_add(&digest, job->calibration.flux, (size_t)job->scan.view_count * sizeof *job->calibration.flux);
     digest_add(&digest, parameters->spectrum, (size_t)row->transform_length * sizeof *parameters->spectrum);

@@ -9,7 +9,7 @@
 
 /* A new object with a text for each key, from the config as the user gave it. Keys at their defaults are left
  * out, so that a later version's new keys do not make it another job. */
-bool fingerprint_take(const struct config *given, const struct scan *scan, cJSON **fingerprint,
+bool fingerprint_take(const struct config *given, const struct scan_files *files, cJSON **fingerprint,
                       struct error *error);
 
 /* Rewrites a fingerprint from a journal of format 1 so that it can be compared with `now`. */

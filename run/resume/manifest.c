@@ -57,7 +57,7 @@ char *manifest_write(const struct job *job, const cJSON *fingerprint, cJSON *not
     const bool switches[] = {geometry->direction == DIRECTION_REVERSED,
                              config->compute.symmetry == SYMMETRY_NEAR, config->output.overwrite};
     const struct short_text parameters = fingerprint_parameters(job);
-    const char *const texts[] = {parameters.text, kind_of(&job->devices)};
+    const char *const texts[] = {parameters.text, kind_of(&job->resources.devices)};
     const long long now = clock_epoch_ns();
     char run[64] = "";
     text_append(run, sizeof run, "%lld.%09lld/%d", now / NS_PER_SECOND, now % NS_PER_SECOND, process_id());
@@ -148,10 +148,10 @@ bool manifest_has_parameters_of(const cJSON *manifest, const struct job *job)
 void manifest_compare_devices(const cJSON *manifest, const struct job *job)
 {
     const cJSON *first = json_find(manifest, "devices");
-    if (!json_is_word(first, kind_of(&job->devices)))
+    if (!json_is_word(first, kind_of(&job->resources.devices)))
         observer_note(
             job->observer, NOTE_WARNING,
             "some slices come from the %s and others from the %s; they differ in rounding, so no single "
             "run gives the same bits",
-            first->valuestring, kind_of(&job->devices));
+            first->valuestring, kind_of(&job->resources.devices));
 }

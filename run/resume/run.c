@@ -1,6 +1,6 @@
 #include "run/resume/run.h"
 
-#include "engine/resource_cache.h"
+#include "job/execute.h"
 #include "job/range.h"
 #include "os/host.h"
 #include "run/cluster/launcher.h"
@@ -68,7 +68,8 @@ static bool lead(struct run *run, bool resumes, struct error *error)
         return false;
     if (run->is_done)
         return true;
-    if (!job_prepare_opened(job, error) || !job_resolve_range(job, error) || !make_flags(run, error))
+    if (!(run->is_fleeting ? watch_prepare(run->watch, job, error) : job_prepare_opened(job, error)) ||
+        !job_resolve_range(job, error) || !make_flags(run, error))
         return false;
     if (run->goes_on && !manifest_is_current(run->manifest) &&
         !manifest_has_parameters_of(run->manifest, job)) {
@@ -84,11 +85,12 @@ static bool lead(struct run *run, bool resumes, struct error *error)
 static bool get_ready(struct run *run, struct job_supplies supplies, bool resumes, struct error *error)
 {
     struct job *job = &run->job;
-    if (!job_open_scan(run->given, supplies, &run->log_collector.observer, job, error))
+    if (!job_start(run->given, supplies, &run->log_collector.observer, job, error) ||
+        !(run->watch ? watch_open_scan(run->watch, job, error) : job_open_scan(job, error)))
         return false;
-    run->is_fleeting = job->scan.is_growing;
-    return fingerprint_take(run->given, run->is_fleeting ? &(struct scan){0} : &job->scan, &run->fingerprint,
-                            error) &&
+    run->is_fleeting = scan_is_growing(&job->scan);
+    return fingerprint_take(run->given, run->is_fleeting ? &(struct scan_files){0} : job->scan.files,
+                            &run->fingerprint, error) &&
            (is_leader(run) ? lead(run, resumes, error) : job_calibrate(job, error));
 }
 
@@ -155,7 +157,7 @@ static bool plan_share(struct run *run, struct error *error)
     slabs_share(&job->parameters, run->is_unfinished, cluster->rank, cluster->size, run->is_own);
     if (!memchr(run->is_own, true, (size_t)slice_count_of(run))) {
         job->plan.slab_count = 0;
-        return device_set_finish(&job->devices, job->observer, error);
+        return device_set_finish(&job->resources.devices, job->observer, error);
     }
     if (cluster->size > 1 || run->earlier_slices > 0) {
         job->wanted_slices = run->is_own;
@@ -194,13 +196,14 @@ static bool give_up(struct run *run, struct error *error)
     return false;
 }
 
-bool run_prepare(const struct config *given, struct job_supplies supplies, bool resumes,
+bool run_prepare(const struct config *given, struct job_supplies supplies, struct watch *watch, bool resumes,
                  struct cluster *cluster, const struct observer *observer, struct run *run,
                  struct error *error)
 {
     memset(run, 0, sizeof *run);
     run->given = given;
     run->cluster = cluster;
+    run->watch = watch;
     log_collector_open(&run->log_collector, observer, cluster);
     return prepare(run, supplies, resumes, error) || give_up(run, error);
 }
@@ -209,13 +212,13 @@ static bool gather_reports(struct run *run, struct error *error)
 {
     const struct job *job = &run->job;
     struct rank_report mine = {run->report, .slab_count = job->plan.slab_count,
-                               .worker_count = job->devices.count};
-    mine.threads = pool_threads(job->pool);
+                               .worker_count = job->resources.devices.count};
+    mine.threads = pool_threads(job->resources.pool);
     host_name(mine.host, sizeof mine.host);
-    for (int i = 0; i < job->devices.count; i++) {
-        mine.workers[i].ordinal = job->devices.entries[i].ordinal;
+    for (int i = 0; i < job->resources.devices.count; i++) {
+        mine.workers[i].ordinal = job->resources.devices.entries[i].ordinal;
         text_append(mine.workers[i].name, sizeof mine.workers[i].name, "%s",
-                    job->devices.entries[i].info.name);
+                    job->resources.devices.entries[i].info.name);
     }
     void *all = NULL;
     if (!cluster_gather(run->cluster, &mine, sizeof mine, &all, error))
@@ -269,15 +272,15 @@ static bool finish(struct run *run, struct checkpoint *checkpoint, struct error 
         run->journal = NULL;
         return true;
     }
-    resource_lease_end(job->supplies.lease);
+    resource_lease_end(job->resources.lease);
     if (!run->earlier.is_sealed &&
-        !(volume_complete(run->writer, job->pool, threads, job->observer, &seal, error) &&
+        !(volume_complete(run->writer, job->resources.pool, threads, job->observer, &seal, error) &&
           journal_seal(run->journal, &seal, error) && journal_sync(run->journal, error)))
         return false;
     run->is_published = volume_publish(run->writer, &seal, error);
     if (run->is_published) {
         run->has_all_previews = checkpoint_restore_previews(checkpoint, &run->preview_error);
-        pipeline_tell_of_counts(job, run->whole_raw_rows, &run->report.counters);
+        job_tell_of_counts(job, run->whole_raw_rows, &run->report.counters);
     }
     return run->is_published;
 }
@@ -296,13 +299,12 @@ static void close_output(struct run *run)
 static bool write_without_journal(struct run *run, const struct slice_observer *slice_observer,
                                   struct error *error)
 {
-    if (!pipeline_write_volume(&run->job, slice_observer ? &slice_observer->watcher : NULL, &run->report,
-                               error))
+    if (!job_write_volume(&run->job, slice_observer ? &slice_observer->watcher : NULL, &run->report, error))
         return false;
     run->has_all_previews = true;
     cJSON_Delete(run->fingerprint);
     struct error ignored;
-    if (!fingerprint_take(run->given, &run->job.scan, &run->fingerprint, &ignored)) {
+    if (!fingerprint_take(run->given, run->job.scan.files, &run->fingerprint, &ignored)) {
         cJSON_Delete(run->fingerprint);
         run->fingerprint = NULL;
     }

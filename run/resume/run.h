@@ -8,6 +8,7 @@
 
 #include "run/resume/checkpoint.h"
 #include "run/resume/log_collector.h"
+#include "run/watch/watch.h"
 
 struct rank_report {
     struct pipeline_report run;
@@ -23,6 +24,7 @@ struct run {
     const struct config *given;
     struct job job; /* its plan covers this rank's share, and may have no slabs */
     struct cluster *cluster;
+    struct watch *watch; /* or NULL */
     cJSON *fingerprint;
 
     /* The result is there already, and is this job's. Only the scan is then open, and there is nothing to
@@ -63,7 +65,7 @@ struct run {
  *
  * With `resumes`, what an earlier run left must be of the same job. Without, it is started over if that
  * loses little; see earlier.h. A scan that is still growing has no fingerprint yet, and so no journal. */
-bool run_prepare(const struct config *given, struct job_supplies supplies, bool resumes,
+bool run_prepare(const struct config *given, struct job_supplies supplies, struct watch *watch, bool resumes,
                  struct cluster *cluster, const struct observer *observer, struct run *run,
                  struct error *error);
 

@@ -1,6 +1,6 @@
 #include "run/simulate/truth.h"
 
-#include "methods/fdk/field_of_view.h"
+#include "geometry/field_of_view.h"
 #include "run/resume/earlier.h"
 
 #include <stdatomic.h>
@@ -16,7 +16,7 @@ static bool resolve_volume(const struct config *config, const struct pose *poses
         return OUT_OF_MEMORY(error, "the poses");
     for (int i = 0; i < kept; i++)
         windowed[i] = pose_windowed(poses[(size_t)i * (size_t)every], window->shift_px, window->bin);
-    struct volume_config volume = config->volume;
+    struct volume_request volume = config->volume;
     struct orbit orbit;
     bool ok = orbit_analyse(windowed, kept, window->columns, window->rows, &orbit, error) &&
               field_resolve_volume(windowed, &orbit, window->rows, &(struct observer){0}, &volume, error);

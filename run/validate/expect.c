@@ -92,11 +92,13 @@ static bool predict_noise(const struct job *job, const struct phantom *phantom, 
         }
     free(integrals);
     for (int view = 0; view < views; view++)
-        shares += pow(job->orbit.views[view].share_rad * M_PI / job->orbit.arc_rad, 2);
+        shares += pow(job->problem.orbit.views[view].share_rad * M_PI / job->problem.orbit.arc_rad, 2);
     const struct row_box box = job->parameters.row.box;
     const double box_gain =
         box.reach ? (2 * box.reach - 1) * pow(box.inner_weight, 2) + 2 * pow(box.end_weight, 2) : 1;
-    const double uneven_weights = !job->orbit.is_closed ? 1.3 : job->orbit.is_offset_detector ? 2 : 1;
+    const double uneven_weights = !job->problem.orbit.is_closed           ? 1.3
+                                  : job->problem.orbit.is_offset_detector ? 2
+                                                                          : 1;
     expectation->log_bias = variance / squares;
     expectation->noise_per_mm =
         sqrt(variance / weight * shares * uneven_weights * box_gain * noise_gain(expectation)) /
@@ -110,7 +112,7 @@ bool expectation_make(const struct job *job, const struct phantom *phantom, stru
     struct pose *poses = NULL;
     if (!geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error))
         return false;
-    const struct orbit *orbit = &job->orbit;
+    const struct orbit *orbit = &job->problem.orbit;
     const struct encoding *encoding = &job->config.output.encoding;
     const double *voxel_mm = job->parameters.grid.voxel_mm;
     const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;

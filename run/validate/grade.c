@@ -322,7 +322,7 @@ static void grade_spread(const struct grader *grader, int index)
 
 static void grade_falloff(const struct grader *grader)
 {
-    const struct orbit *orbit = &grader->inspection->job->orbit;
+    const struct orbit *orbit = &grader->inspection->job->problem.orbit;
     const double *seen_mm = grader->inspection->seen_mm;
     const double slices = fmax(
         (seen_mm[1] - seen_mm[0]) / grader->inspection->job->parameters.grid.voxel_mm[2] / HEIGHT_BINS, 1);

@@ -96,7 +96,7 @@ static double cone_slope(const struct orbit *orbit, double z_mm)
 static double cone_share(const struct inspection *inspection, const struct solid *solid, double z_mm)
 {
     const struct shape *shape = solid->shape;
-    const double slope = cone_slope(&inspection->job->orbit, z_mm);
+    const double slope = cone_slope(&inspection->job->problem.orbit, z_mm);
     const double width_mm = fmax(shape->radii_mm[0], shape->radii_mm[1]),
                  aspect = width_mm / shape->radii_mm[2];
     const double beyond_mm = fabs(z_mm - shape->center_mm[2]) - shape->radii_mm[2];
@@ -119,7 +119,7 @@ static double cap_reach_mm(const struct orbit *orbit, const struct shape *shape,
 static bool has_useful_wall(const struct inspection *inspection, const struct solid *solid, double z_mm)
 {
     const struct shape *shape = solid->shape;
-    const double rise_mm = cone_slope(&inspection->job->orbit, z_mm) * 2 * solid->least_radius_mm;
+    const double rise_mm = cone_slope(&inspection->job->problem.orbit, z_mm) * 2 * solid->least_radius_mm;
     return solid->least_radius_mm > inspection->edge_reach_mm &&
            fabs(z_mm - shape->center_mm[2]) + rise_mm + inspection->expectation.margin.along_mm <
                shape->radii_mm[2];
@@ -142,7 +142,7 @@ static bool is_window_graded(const struct slice_work *work, const struct solid *
 static void meet_shapes(struct slice_work *work, double z_mm)
 {
     const struct inspection *inspection = work->inspection;
-    const struct orbit *orbit = &inspection->job->orbit;
+    const struct orbit *orbit = &inspection->job->problem.orbit;
     const struct reach margin = inspection->expectation.margin;
     const double zone_mm = orbit->radius_mm * tan(to_radians(ZONE_DEG));
     for (int i = 0; i < inspection->phantom->count; i++) {

@@ -59,7 +59,7 @@ bool inspection_start(const struct job *job, const struct phantom *phantom, stru
                       struct error *error);
 void inspection_free(struct inspection *inspection);
 
-/* As a slice_sink takes them. */
+/* As a sink takes them. */
 bool inspection_take(struct inspection *inspection, struct span slices, const void *voxels,
                      struct error *error);
 

@@ -2,7 +2,6 @@
 
 #include "config/json_value.h"
 #include "job/autos.h"
-#include "job/budget.h"
 #include "run/watch/poller.h"
 
 #include <stdatomic.h>
@@ -26,6 +25,7 @@ struct watch {
     struct poller poller;
 
     /* Of the present job. */
+    const struct job *job;
     struct image_page *pages;
     _Atomic int page_count; /* of those that are filled in */
     bool is_guess_open, is_scan_confirmed, is_stale;
@@ -232,18 +232,19 @@ static bool check_series(struct watch *watch, enum series_kind kind, const struc
 
 static bool check_fields(struct watch *watch, const struct scan *scan, struct error *error)
 {
-    return check_series(watch, SERIES_DARKS, &scan->darks, error) &&
-           check_series(watch, SERIES_FLATS, &scan->flats, error);
+    return check_series(watch, SERIES_DARKS, &scan->files->darks, error) &&
+           check_series(watch, SERIES_FLATS, &scan->files->flats, error);
 }
 
 static bool open_whole_scan(struct watch *watch, struct pool *pool, struct scan *scan, struct error *error)
 {
     watch->is_scan_confirmed = true;
-    if (!scan_open(watch->config, pool, watch->observer, scan, error))
+    if (!scan_open(watch->config, (struct scan_inputs){0}, pool, watch->observer, scan, error))
         return false;
     /* The watch compares the pixels of a file that was touched, and starts over only if they differ. */
-    scan_allow_changes(scan);
-    return check_fields(watch, scan, error) && check_series(watch, SERIES_VIEWS, &scan->projections, error);
+    scan_files_allow_changes(scan->files);
+    return check_fields(watch, scan, error) &&
+           check_series(watch, SERIES_VIEWS, &scan->files->projections, error);
 }
 
 /* Nothing tells that more are to come after the last view, and by then the run is over. */
@@ -256,42 +257,21 @@ static void tell_of_uncounted(const struct watch *watch, enum series_kind kind, 
                       field->whole.count, count_key);
 }
 
-bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
-{
-    struct poller *poller = &watch->poller;
-    bool ok = await_start(watch, error);
-    for (int kind = 0; ok && kind < SERIES_KINDS; kind++)
-        ok = poller_use(poller, kind, error);
-    if (!ok)
-        return false;
-    tell_of_uncounted(watch, SERIES_FLATS, "watch.flat_count");
-    tell_of_uncounted(watch, SERIES_DARKS, "watch.dark_count");
-    if (poller_has_all_views(poller)) {
-        watch->page_count = watch->view_count;
-        return open_whole_scan(watch, job->pool, &job->scan, error);
-    }
-    if (!scan_open_growing(watch->config, page_of(poller->used[SERIES_VIEWS].items), watch->view_count,
-                           job->pool, &job->scan, error))
-        return false;
-    watch->pages = job->scan.projections.list.pages;
-    watch->page_count = 1;
-    return check_fields(watch, &job->scan, error) && hand_over_views(watch, error);
-}
-
 static int pages_for_views(const struct scan *scan, int view_count)
 {
     return (view_count - 1) * scan->every + 1;
 }
 
-bool watch_calibrate(struct watch *watch, struct job *job, struct error *error)
+static bool calibrate(struct watch *watch, struct job *job, struct error *error)
 {
     const int needed = pages_for_views(&job->scan, calibration_views_needed(&job->config, &job->scan));
     if (watch->guesses && watch->page_count < needed) {
         struct scan first_part = job->scan;
         first_part.view_count = divide_up(watch->page_count, first_part.every);
         const struct observer silent = observer_silenced(job->observer);
-        watch->is_guess_open = calibration_measure(&job->config, &first_part, job->pool,
-                                                   budget_host_bytes(job), &silent, &job->calibration, error);
+        watch->is_guess_open =
+            calibration_measure(&job->config, &first_part, job->resources.pool,
+                                budget_host_bytes(&job->resources), &silent, &job->calibration, error);
         if (watch->is_guess_open)
             return true;
         calibration_free(&job->calibration);
@@ -302,29 +282,35 @@ bool watch_calibrate(struct watch *watch, struct job *job, struct error *error)
                       "computing starts after %d of the %d",
                       needed, watch->view_count);
     return await_pages(watch, needed, error) &&
-           calibration_measure(&job->config, &job->scan, job->pool, budget_host_bytes(job), job->observer,
-                               &job->calibration, error);
+           calibration_measure(&job->config, &job->scan, job->resources.pool,
+                               budget_host_bytes(&job->resources), job->observer, &job->calibration, error);
 }
 
-bool watch_align(struct watch *watch, struct job *job, struct error *error)
+/* A growing scan cannot be aligned, so it starts with the values that each "auto" falls back on. */
+static void assume_alignment(struct watch *watch, struct geometry_config *geometry)
 {
-    struct geometry_config *geometry = &job->config.geometry;
-    if (!job->scan.is_growing || !geometry_seeks_alignment(geometry))
-        return autos_resolve_alignment(job, error);
+    if (!geometry_seeks_alignment(geometry))
+        return;
     geometry->axis_offset_origin = geometry->axis_tilt_origin = geometry->row_offset_origin = ORIGIN_GIVEN;
     geometry->direction = geometry->direction == DIRECTION_AUTO ? DIRECTION_AS_GIVEN : geometry->direction;
     watch->assumed = geometry;
-    return true;
 }
 
-void watch_tell_of_plan(const struct job *job)
+bool watch_prepare(struct watch *watch, struct job *job, struct error *error)
 {
-    if (job->scan.is_growing && job->plan.slab_count > job->devices.count)
+    assume_alignment(watch, &job->config.geometry);
+    if (!job_check_output_early(job, error) || !calibrate(watch, job, error) ||
+        !autos_resolve_shifts(job, error) || !job_derive(job, error) || !job_check_output(job, error) ||
+        !job_plan(job, error))
+        return false;
+    const int worker_count = job->resources.devices.count;
+    if (job->plan.slab_count > worker_count)
         observer_note(
             job->observer, NOTE_NOTICE, "%s, so only %d of its %d slabs can be computed during the scan",
             job->config.compute.slabs >= job->plan.slab_count ? "compute.slabs cuts the volume up"
                                                               : "the volume does not fit in memory at once",
-            job->devices.count, job->plan.slab_count);
+            worker_count, job->plan.slab_count);
+    return true;
 }
 
 /* As soon as the views are there that an ordinary calibration looks at. */
@@ -335,8 +321,8 @@ static bool check_guess(struct watch *watch, const struct job *job, struct error
         return true;
     watch->is_guess_open = false;
     struct calibration calibration;
-    bool ok = calibration_measure(&job->config, &job->scan, job->pool,
-                                  size_less(budget_host_bytes(job), job->plan.memory.host_bytes),
+    bool ok = calibration_measure(&job->config, &job->scan, job->resources.pool,
+                                  size_less(budget_host_bytes(&job->resources), job->plan.memory.host_bytes),
                                   watch->observer, &calibration, error);
     const char *difference = ok ? calibration_difference(&job->calibration, &calibration, &job->scan) : NULL;
     /* It may be a file that has changed, and not the guess that was wrong. */
@@ -349,14 +335,10 @@ static bool check_guess(struct watch *watch, const struct job *job, struct error
     return ok;
 }
 
-bool watch_await_slots(const struct job *job, struct span slots, struct error *error)
+static bool await_views(void *context, int view_count, struct error *error)
 {
-    struct watch *watch = job->supplies.watch;
-    if (!job->scan.is_growing)
-        return true;
-    int view_count = 0;
-    for (int slot = slots.first; slot < span_end(slots); slot++)
-        view_count = int_max(view_count, job->parameters.layout.views[slot] + 1);
+    struct watch *watch = context;
+    const struct job *job = watch->job;
     if (!await_pages(watch, pages_for_views(&job->scan, view_count), error))
         return false;
     const bool ok = enter(watch, error) && check_guess(watch, job, error);
@@ -371,11 +353,8 @@ static bool check_alignment(struct watch *watch, const struct job *job, const st
 {
     struct geometry_config *assumed = watch->assumed;
     watch->assumed = NULL;
-    struct job whole = {.config = *watch->config,
-                        .observer = job->observer,
-                        .pool = job->pool,
-                        .available_bytes = job->available_bytes,
-                        .scan = *scan};
+    struct job whole = {
+        .config = *watch->config, .observer = job->observer, .resources = job->resources, .scan = *scan};
     const struct observer silent = observer_silenced(job->observer);
     const bool ok =
         job_calibrate_without_rings(&whole, &silent, error) && autos_resolve_alignment(&whole, error);
@@ -395,24 +374,49 @@ static bool confirm_scan(struct watch *watch, const struct job *job, struct erro
 {
     struct scan scan = {0};
     const bool ok =
-        watch->is_scan_confirmed || (open_whole_scan(watch, job->pool, &scan, error) &&
-                                     scan_check_output(&scan, job->config.output.path, error) &&
+        watch->is_scan_confirmed || (open_whole_scan(watch, job->resources.pool, &scan, error) &&
+                                     scan_files_check_output(scan.files, job->config.output.path, error) &&
                                      (!watch->assumed || check_alignment(watch, job, &scan, error)));
     scan_free(&scan);
     return ok;
 }
 
-bool watch_confirm(const struct job *job, struct error *error)
+static bool confirm(void *context, struct error *error)
 {
-    struct watch *watch = job->supplies.watch;
-    if (!watch)
-        return true;
+    struct watch *watch = context;
+    const struct job *job = watch->job;
     if (!await_pages(watch, watch->view_count, error))
         return false;
     const bool ok = enter(watch, error) && check_guess(watch, job, error) &&
                     confirm_scan(watch, job, error) && poller_inspect(&watch->poller, error) &&
                     check_unchanged(watch, error);
     return leave(watch, ok, error);
+}
+
+bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
+{
+    struct poller *poller = &watch->poller;
+    watch->job = job;
+    bool ok = await_start(watch, error);
+    for (int kind = 0; ok && kind < SERIES_KINDS; kind++)
+        ok = poller_use(poller, kind, error);
+    if (!ok)
+        return false;
+    tell_of_uncounted(watch, SERIES_FLATS, "watch.flat_count");
+    tell_of_uncounted(watch, SERIES_DARKS, "watch.dark_count");
+    if (poller_has_all_views(poller)) {
+        watch->page_count = watch->view_count;
+        ok = open_whole_scan(watch, job->resources.pool, &job->scan, error);
+        job->scan.projections.growth = (struct source_growth){NULL, confirm, watch};
+        return ok;
+    }
+    if (!scan_open_growing(watch->config, page_of(poller->used[SERIES_VIEWS].items), watch->view_count,
+                           job->resources.pool, &job->scan, error))
+        return false;
+    job->scan.projections.growth = (struct source_growth){await_views, confirm, watch};
+    watch->pages = job->scan.files->projections.list.pages;
+    watch->page_count = 1;
+    return check_fields(watch, &job->scan, error) && hand_over_views(watch, error);
 }
 
 bool watch_wants_retry(struct watch *watch, const struct error *cause)

@@ -31,16 +31,12 @@ struct watch_report {
 
 struct watch_report watch_report(const struct watch *watch);
 
-/* The steps of a job, in their order. The first three take the place of the ordinary ones. */
+/* In place of job_open_scan(). It waits until there is enough to start on. The scan's source then blocks
+ * until the views that the engine wants have arrived, and confirms in the end that the job used just what an
+ * ordinary one would. */
 bool watch_open_scan(struct watch *watch, struct job *job, struct error *error);
-bool watch_calibrate(struct watch *watch, struct job *job, struct error *error);
-bool watch_align(struct watch *watch, struct job *job, struct error *error);
-void watch_tell_of_plan(const struct job *job);
 
-/* These do nothing for a job without a watch. Any thread but the pool's may call them. */
-bool watch_await_slots(const struct job *job, struct span slots, struct error *error);
-
-/* Waits for the whole scan, and fails unless the job has used just what an ordinary one would. */
-bool watch_confirm(const struct job *job, struct error *error);
+/* In place of job_prepare_opened(), if the scan is still growing. */
+bool watch_prepare(struct watch *watch, struct job *job, struct error *error);
 
 #endif

@@ -22,7 +22,7 @@ bool try_aligning(const char *path, const struct run *run, struct alignment *ali
                                           run->memory_bytes ? run->memory_bytes : 1024 * MIB,
                                           config.geometry.row_offset_origin == ORIGIN_AUTO};
     const bool ok = (run->chooses ? align_choose : align_scan)(
-        &request, job.pool, run->observer ? run->observer : &silent, alignment, error);
+        &request, job.resources.pool, run->observer ? run->observer : &silent, alignment, error);
     job_free(&job);
     config_free(&config);
     return ok;

@@ -152,7 +152,7 @@ static void set_stage(int victim, bool is_lasting)
 /* What a batch and `fdkrecon devices --bandwidth` ask of a device. */
 static bool make_other_calls(struct trial *trial, struct error *error)
 {
-    struct worker_device *gpu = &trial->job.devices.entries[0];
+    struct worker_device *gpu = &trial->job.resources.devices.entries[0];
     struct link_rate rate;
     return gpu->backend->keep_buffers(gpu->device, false, &gpu->info, error) &&
            link_measure(gpu, 1, true, 4096, 1e-9, &rate, error);
@@ -164,7 +164,7 @@ static void judge(bool ok, const struct error *error, const struct trial *trial,
     const char *name = stage.struck ? stage.struck : "nothing";
     if (ok) {
         assert_same_bits(trial, wanted, name);
-        assert_int_equal(trial->job.devices.entries[0].ordinal, 0);
+        assert_int_equal(trial->job.resources.devices.entries[0].ordinal, 0);
         return;
     }
     require(strstr(error->message, cudaGetErrorString(FAILURE)) || strstr(error->message, "cuFFT"),

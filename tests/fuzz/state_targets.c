@@ -100,7 +100,7 @@ static void sow_manifests(struct seeds *seeds)
     struct error error;
     write_text("job.json", PLAIN_CONFIG);
     load_job(&job.config);
-    assert_ok(fingerprint_take(&job.config, &job.scan, &fingerprint, &error), &error);
+    assert_ok(fingerprint_take(&job.config, &(struct scan_files){0}, &fingerprint, &error), &error);
     char *text = manifest_write(&job, fingerprint, cJSON_CreateArray());
     require(text, "out of memory");
     seeds_keep_text(seeds, text);

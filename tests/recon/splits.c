@@ -1,6 +1,6 @@
 #include "tests/recon/splits.h"
 
-#include "job/budget.h"
+#include "correct/calibrated_source.h"
 #include "tests/recon/trial.h"
 
 #include <stdio.h>
@@ -31,7 +31,7 @@ static void run_and_compare(struct trial *trial, int workers, const struct trial
     assert_same_bits(trial_run(trial), whole, description);
     /* A lost worker would add a warning, and hide behind the others. */
     assert_string_equal(trial->warnings, whole->warnings);
-    assert_int_equal(trial->job.devices.count, workers);
+    assert_int_equal(trial->job.resources.devices.count, workers);
     int slices = 0;
     for (int i = 0; i < workers; i++)
         slices += trial->report.worker_slices[i];
@@ -56,7 +56,10 @@ static void compare_split(const struct trial *whole, int slabs, int workers, int
 static struct memory_use least_memory(struct trial *trial, struct plan_request *request)
 {
     struct error error;
-    assert_ok(budget_request(&trial->job, request, &error), &error);
+    struct calibrated_source calibrated;
+    calibrated_source_init(&trial->job.scan, &trial->job.calibration, &calibrated);
+    const struct workload workload = job_workload(&trial->job, &calibrated.source);
+    assert_ok(budget_request(&workload, &trial->job.resources, &trial->observer, request, &error), &error);
     return plan_least_memory(request);
 }
 

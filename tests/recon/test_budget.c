@@ -84,7 +84,8 @@ static void test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read(void **
         struct trial *trial = trial_create(cases[i]);
         struct error error;
         assert_ok(
-            job_open_scan(&trial->config, (struct job_supplies){0}, &trial->observer, &trial->job, &error),
+            job_start(&trial->config, (struct job_supplies){0}, &trial->observer, &trial->job, &error) &&
+                job_open_scan(&trial->job, &error),
             &error);
         assert_int_equal(truncate("views.tif", 0) | truncate("flats.tif", 0) | truncate("darks.tif", 0), 0);
         assert_error(job_prepare_opened(&trial->job, &error), &error, ERROR_REFUSED,
@@ -134,11 +135,11 @@ static void test_a_job_shrinks_to_the_memory_that_is_free(void **state)
                  *trial = trial_prepare("compute.slabs=1");
     struct job *job = &trial->job;
     struct error error;
-    job->available_bytes = MIB;
+    job->resources.available_bytes = MIB;
     assert_error(job_plan(job, &error), &error, ERROR_REFUSED, "is free");
-    job->available_bytes = roomy->job.plan.memory.host_bytes / 2;
+    job->resources.available_bytes = roomy->job.plan.memory.host_bytes / 2;
     assert_ok(job_plan(job, &error), &error);
-    assert_in_range(job->plan.memory.host_bytes, 1, job->available_bytes);
+    assert_in_range(job->plan.memory.host_bytes, 1, job->resources.available_bytes);
     assert_same_bits(trial_run(trial), roomy, "little free memory");
     trial_free(trial);
     trial_free(roomy);
@@ -148,7 +149,7 @@ static void write_one_volume(void)
 {
     struct trial *trial = trial_prepare("compute.threads=3 %s", workers_setting("\"cpu\"", 2).text);
     struct error error;
-    assert_ok(pipeline_write_volume(&trial->job, NULL, &trial->report, &error), &error);
+    assert_ok(job_write_volume(&trial->job, NULL, &trial->report, &error), &error);
     trial_free(trial);
 }
 

@@ -149,8 +149,8 @@ static struct trial *prepare_staged(int workers)
     stage.slice_bytes = grid_slice_bytes(&trial->job.parameters.grid);
     memset(stage.actors, 0, sizeof stage.actors);
     for (int i = 0; i < workers; i++) {
-        stage.actors[i].device = trial->job.devices.entries[i].device;
-        trial->job.devices.entries[i].backend = backend;
+        stage.actors[i].device = trial->job.resources.devices.entries[i].device;
+        trial->job.resources.devices.entries[i].backend = backend;
     }
     return trial;
 }
@@ -245,8 +245,8 @@ static void test_the_run_fails_when_no_worker_is_left(void **state)
             for (int i = 0; i < workers; i++)
                 stage.actors[i].fault = (struct fault){call, call == CALL_ALLOCATE ? 1 : 2, true};
             struct error error;
-            assert_error(pipeline_write_volume(&trial->job, NULL, &trial->report, &error), &error,
-                         ERROR_FAILED, "cpu: staged fault");
+            assert_error(job_write_volume(&trial->job, NULL, &trial->report, &error), &error, ERROR_FAILED,
+                         "cpu: staged fault");
             assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
             finish_staged(trial);
         }
@@ -270,20 +270,21 @@ static void test_cards_with_unequal_memory(void **state)
     struct trial *wanted = reconstruct_unharmed(), *trial = prepare_staged(3);
     const uint64_t free_bytes[3] = {1024 * MIB, 1024, wanted->job.plan.memory.device_bytes[0] / 2};
     stage.backend.uses_host_memory = false;
-    trial->job.devices.gpu_count = 3;
+    trial->job.resources.devices.gpu_count = 3;
     for (int i = 0; i < 3; i++) {
-        trial->job.devices.entries[i].ordinal = i;
-        trial->job.devices.entries[i].info.free_bytes = free_bytes[i];
+        trial->job.resources.devices.entries[i].ordinal = i;
+        trial->job.resources.devices.entries[i].info.free_bytes = free_bytes[i];
     }
-    trial->job.config.compute.slabs = 0;
+    trial->job.resources.limits.slabs = 0;
     struct error error;
     assert_ok(job_plan(&trial->job, &error), &error);
-    assert_int_equal(trial->job.devices.count, 2);
+    assert_int_equal(trial->job.resources.devices.count, 2);
     assert_int_equal(count_of(trial->warnings, "left out"), 1);
     assert_true(trial->job.plan.memory.device_bytes[1] <= free_bytes[2]);
     assert_same_bits(trial_run(trial), wanted, "unequal cards");
 
-    trial->job.devices.entries[0].info.free_bytes = trial->job.devices.entries[1].info.free_bytes = 1024;
+    trial->job.resources.devices.entries[0].info.free_bytes =
+        trial->job.resources.devices.entries[1].info.free_bytes = 1024;
     assert_error(job_plan(&trial->job, &error), &error, ERROR_FAILED, "one slice at a time needs");
     finish_staged(trial);
     trial_free(wanted);
@@ -302,9 +303,9 @@ static void test_a_failed_write_ends_the_run_and_blames_no_worker(void **state)
     for (int slice = 0; slice < SLICES; slice += 9) {
         struct trial *trial = prepare_staged(2);
         struct error error;
-        assert_error(pipeline_run(&trial->job, &(struct slice_sink){write_all_but_one, &slice},
-                                  &trial->report, &error),
-                     &error, ERROR_FAILED, "the disk is full");
+        assert_error(
+            job_execute(&trial->job, &(struct sink){write_all_but_one, .context = &slice}, &trial->report, &error),
+            &error, ERROR_FAILED, "the disk is full");
         assert_string_equal(trial->warnings, "");
         finish_staged(trial);
     }
@@ -317,7 +318,7 @@ static void test_a_file_that_shrinks_ends_the_run_and_blames_no_worker(void **st
     struct trial *trial = prepare_staged(2);
     assert_int_equal(truncate("views.tif", 100000), 0);
     struct error error;
-    assert_false(pipeline_write_volume(&trial->job, NULL, &trial->report, &error));
+    assert_false(job_write_volume(&trial->job, NULL, &trial->report, &error));
     assert_non_null(strstr(error.message, "views.tif"));
     assert_string_equal(trial->warnings, "");
     assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));

@@ -68,10 +68,10 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
     request->threads = random_whole(seed, 1, 32);
     request->even_slabs = random_whole(seed, 0, 3) ? 0 : random_whole(seed, 1, 50);
     request->host_held_bytes = (uint64_t)random_whole(seed, 0, 1 << 20);
-    request->read_scratch_bytes = (uint64_t)random_whole(seed, 0, 1 << 16);
-    request->read_scratch_row_bytes = (uint64_t)random_whole(seed, 0, 1000);
-    request->decodes_whole_images = random_whole(seed, 0, 1);
-    request->is_scan_in_memory = random_whole(seed, 0, 3) == 0;
+    request->source_cost.scratch_bytes = (uint64_t)random_whole(seed, 0, 1 << 16);
+    request->source_cost.scratch_row_bytes = (uint64_t)random_whole(seed, 0, 1000);
+    request->source_cost.decodes_whole_images = random_whole(seed, 0, 1);
+    request->source_cost.is_in_memory = random_whole(seed, 0, 3) == 0;
     for (int i = 0; i < request->worker_count; i++) {
         struct plan_worker *worker = &request->workers[i];
         worker->shares_device = i > 0 && random_whole(seed, 0, 1);
@@ -229,7 +229,7 @@ static void check_memory(const struct plan_request *request, const struct plan *
     assert_true(plan->upload.buffer_bytes >= row_bytes * plan->capacity.raw_rows * plan->upload.items);
     assert_true(plan->download.buffer_bytes >= slice_bytes * plan->download.items);
 
-    uint64_t host_bytes = request->host_held_bytes + request->read_scratch_bytes +
+    uint64_t host_bytes = request->host_held_bytes + request->source_cost.scratch_bytes +
                           plan->download.buffer_bytes * plan->download.buffers +
                           row_bytes * plan->cached_rows * parameters->layout.view_count;
     for (int i = 0; i < request->worker_count; i++) {

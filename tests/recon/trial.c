@@ -84,8 +84,8 @@ struct trial *trial_prepare(const char *format, ...)
     require(job_prepare(&trial->config, &trial->observer, &trial->job, &error), "%s: %s", settings,
             error.message);
     /* Rows are cached as for a disk, also where the scratch folder lies in memory. */
-    if (trial->job.scan.is_in_memory) {
-        trial->job.scan.is_in_memory = false;
+    if (trial->job.scan.projections.cost.is_in_memory) {
+        trial->job.scan.projections.cost.is_in_memory = false;
         assert_ok(job_plan(&trial->job, &error), &error);
     }
     return trial;
@@ -120,7 +120,10 @@ bool trial_try_run(struct trial *trial, struct error *error)
     free(trial->voxels);
     trial->voxels = allocate_zeroed(voxel_count(trial), sizeof(float));
     memset(trial->voxels, 0xFF, voxel_count(trial) * sizeof(float));
-    return pipeline_run(&trial->job, &(struct slice_sink){keep_slices, trial}, &trial->report, error);
+    if (!job_execute(&trial->job, &(struct sink){keep_slices, .context = trial}, &trial->report, error))
+        return false;
+    job_tell_of_counts(&trial->job, trial->job.plan.raw_rows, &trial->report.counters);
+    return true;
 }
 
 struct trial *trial_run(struct trial *trial)

@@ -5,7 +5,7 @@
 #ifndef FDK_TESTS_RECON_TRIAL_H
 #define FDK_TESTS_RECON_TRIAL_H
 
-#include "engine/pipeline.h"
+#include "job/execute.h"
 #include "tests/support/support.h"
 
 #include <pthread.h>

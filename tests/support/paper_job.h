@@ -2,7 +2,8 @@
 #ifndef FDK_TESTS_SUPPORT_PAPER_JOB_H
 #define FDK_TESTS_SUPPORT_PAPER_JOB_H
 
-#include "methods/fdk/prepare.h"
+#include "geometry/footprint.h"
+#include "methods/methods.h"
 
 struct paper_scan {
     struct scanner scanner;

@@ -1,8 +1,9 @@
-#include "methods/fdk/prepare.h"
-
+/* The FDK method (Feldkamp, Davis and Kress, J. Opt. Soc. Am. A 1, 612, 1984): works out its weights and
+ * projection matrices in double, for the back ends to apply in float. */
+#include "engine/engine.h"
+#include "geometry/field_of_view.h"
 #include "kernels/row.h"
 #include "methods/fdk/antialias.h"
-#include "methods/fdk/field_of_view.h"
 #include "methods/fdk/resampling.h"
 #include "methods/fdk/truncation.h"
 
@@ -21,17 +22,16 @@ struct filtered_detector {
     struct pose *poses;
 };
 
-static bool choose_redundancy(const struct fdk_inputs *inputs, const struct observer *observer,
+static bool choose_redundancy(const struct problem *problem, const struct observer *observer,
                               struct row_parameters *row, struct error *error)
 {
-    const struct orbit *orbit = inputs->orbit;
+    const struct orbit *orbit = &problem->orbit;
     const int wide = orbit->last_column_is_wide, narrow = !wide;
-    bool is_truncated[2] = {inputs->calibration->is_truncated[0], inputs->calibration->is_truncated[1]};
+    bool is_truncated[2] = {problem->truncation.is_truncated[0], problem->truncation.is_truncated[1]};
 
     /* A sample that is known to be wider than the field is truncated, however faint its edges are. */
     if (!is_truncated[0] && !is_truncated[1] &&
-        inputs->config->corrections.truncation.diameter_mm >
-            2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad))
+        problem->truncation.diameter_mm > 2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad))
         is_truncated[0] = is_truncated[1] = true;
 
     /* Even weights have the least noise, but they need the sample inside both edges. Where it leaves only by
@@ -54,8 +54,7 @@ static bool choose_redundancy(const struct fdk_inputs *inputs, const struct obse
         row->wide_side = (float)orbit->wide_side;
         is_truncated[narrow] = false;
     }
-    return truncation_plan(&inputs->config->corrections.truncation, orbit, is_truncated, observer, row,
-                           error);
+    return truncation_plan(&problem->truncation, orbit, is_truncated, observer, row, error);
 }
 
 /* The columns of the ramp's output that the kept ones draw on. */
@@ -141,27 +140,27 @@ static struct view_matrix matrix_of(const struct pose *pose, const struct grid *
 }
 
 /* The sides of the voxel's mean in x and y, in columns. */
-static void find_averaged_widths(const struct fdk_inputs *inputs, double widths_px[2])
+static void find_averaged_widths(const struct problem *problem, double widths_px[2])
 {
-    const double pixel_mm = vector_length(inputs->poses[0].column) / inputs->orbit->magnification;
+    const double pixel_mm = vector_length(problem->poses[0].column) / problem->orbit.magnification;
     for (int axis = 0; axis < 2; axis++)
-        widths_px[axis] = inputs->config->filter.antialias ? inputs->averaged_mm[axis] / pixel_mm : 1;
+        widths_px[axis] = problem->filter.antialias ? problem->filter.averaged_mm[axis] / pixel_mm : 1;
 }
 
-static struct row_box column_box_of(const struct fdk_inputs *inputs, const struct pose *pose, int columns)
+static struct row_box column_box_of(const struct problem *problem, const struct pose *pose, int columns)
 {
     double widths_px[2];
-    find_averaged_widths(inputs, widths_px);
+    find_averaged_widths(problem, widths_px);
     const double along = widths_px[0] > widths_px[1] ? pose->source.y : pose->source.x;
     return antialias_oblong_box(widths_px, along / pose_radius_mm(pose), columns);
 }
 
 /* What differs from view to view goes into the filtered data. What is common goes into the matrices, along
  * with undoing the scale for halves, so that backprojection needs no factor of its own. */
-static bool fill_slots(const struct fdk_inputs *inputs, const struct filtered_detector *detector,
+static bool fill_slots(const struct problem *problem, const struct filtered_detector *detector,
                        struct parameters *parameters, struct error *error)
 {
-    const struct orbit *orbit = inputs->orbit;
+    const struct orbit *orbit = &problem->orbit;
     const struct lane_layout *layout = &parameters->layout;
     parameters->weights = calloc((size_t)layout->slot_count, sizeof *parameters->weights);
     parameters->matrices = calloc((size_t)layout->slot_count, sizeof *parameters->matrices);
@@ -169,7 +168,7 @@ static bool fill_slots(const struct fdk_inputs *inputs, const struct filtered_de
         return OUT_OF_MEMORY(error, "the views' matrices");
     double heaviest = 0;
     for (int view = 0; view < orbit->view_count; view++) {
-        const struct pose levelled = resampling_levelled_pose(&detector->resampling, inputs->poses[view]);
+        const struct pose levelled = resampling_levelled_pose(&detector->resampling, problem->poses[view]);
         heaviest = fmax(heaviest, weight_at_axis(&levelled, &orbit->views[view]));
     }
     const double stored_scale = STORED_LIMIT / parameters->row.attenuation_limit / heaviest;
@@ -177,27 +176,27 @@ static bool fill_slots(const struct fdk_inputs *inputs, const struct filtered_de
         const int view = layout->views[slot];
         if (view == EMPTY_SLOT)
             continue;
-        const struct pose levelled = resampling_levelled_pose(&detector->resampling, inputs->poses[view]);
+        const struct pose levelled = resampling_levelled_pose(&detector->resampling, problem->poses[view]);
         const struct pose shared = lanes_slot_pose(layout, &parameters->grid, detector->poses, slot);
         parameters->weights[slot] =
             weights_of(&levelled, stored_scale * weight_at_axis(&levelled, &orbit->views[view]),
                        orbit->views[view].position_rad);
-        parameters->weights[slot].flux = calibration_flux(inputs->calibration, view);
-        parameters->weights[slot].column_box = column_box_of(inputs, &levelled, parameters->row.columns);
+        parameters->weights[slot].flux = problem->detector.flux ? problem->detector.flux[view] : 0;
+        parameters->weights[slot].column_box = column_box_of(problem, &levelled, parameters->row.columns);
         parameters->matrices[slot] = matrix_of(&shared, &parameters->grid, sqrt(stored_scale));
     }
     return true;
 }
 
-static struct field_of_view computed_field(const struct fdk_inputs *inputs)
+static struct field_of_view computed_field(const struct problem *problem)
 {
-    return field_computed(inputs->orbit, &inputs->config->volume);
+    return field_computed(&problem->orbit, &problem->volume);
 }
 
-static bool mask_volume(const struct fdk_inputs *inputs, struct parameters *parameters, struct error *error)
+static bool mask_volume(const struct problem *problem, struct parameters *parameters, struct error *error)
 {
-    const struct field_of_view *field = &inputs->orbit->field;
-    return field_create_mask(inputs->poses, inputs->orbit, parameters->row.rows, &inputs->config->volume,
+    const struct field_of_view *field = &problem->orbit.field;
+    return field_create_mask(problem->poses, &problem->orbit, parameters->row.rows, &problem->volume,
                              &parameters->mask, error) &&
            (mask_holds_any(&parameters->mask, &parameters->grid) ||
             REFUSE(error,
@@ -206,39 +205,38 @@ static bool mask_volume(const struct fdk_inputs *inputs, struct parameters *para
                    2 * field->radius_mm, field->bottom_mm, field->top_mm));
 }
 
-static bool place_detector(const struct fdk_inputs *inputs, struct filtered_detector *detector,
+static bool place_detector(const struct problem *problem, struct filtered_detector *detector,
                            struct error *error)
 {
-    detector->poses = calloc((size_t)inputs->orbit->view_count, sizeof *detector->poses);
-    for (int view = 0; detector->poses && view < inputs->orbit->view_count; view++)
-        detector->poses[view] = resampling_final_pose(&detector->resampling, inputs->poses[view]);
+    detector->poses = calloc((size_t)problem->orbit.view_count, sizeof *detector->poses);
+    for (int view = 0; detector->poses && view < problem->orbit.view_count; view++)
+        detector->poses[view] = resampling_final_pose(&detector->resampling, problem->poses[view]);
     return detector->poses || OUT_OF_MEMORY(error, "the poses");
 }
 
 /* The lanes decide between the two detectors. */
-static bool choose_lanes(const struct fdk_inputs *inputs, struct filtered_detector *plain,
+static bool choose_lanes(const struct problem *problem, struct filtered_detector *plain,
                          struct filtered_detector *upright, struct parameters *parameters,
                          struct error *error)
 {
-    const struct orbit *orbit = inputs->orbit;
-    const struct compute_config *compute = &inputs->config->compute;
-    const bool is_near = compute->symmetry == SYMMETRY_NEAR;
-    const double radius_mm = fmin(computed_field(inputs).radius_mm, grid_reach_mm(&parameters->grid));
+    const struct orbit *orbit = &problem->orbit;
+    const bool is_near = problem->accepts_near_symmetry;
+    const double radius_mm = fmin(computed_field(problem).radius_mm, grid_reach_mm(&parameters->grid));
     struct lane_request request = {.orbit = orbit,
                                    .grid = &parameters->grid,
                                    .slices = parameters->mask.slices,
                                    .radius_mm = is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
                                    .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
-                                   .most_lanes = compute->lanes};
+                                   .most_lanes = problem->most_lanes};
     const struct image_shape image = {parameters->row.columns, parameters->row.rows,
                                       mask_has_end_slices(&parameters->mask, parameters->mask.slices)};
-    plain->resampling = resampling_plain(inputs->poses, orbit, &image);
-    if (!resampling_upright(inputs->poses, orbit, &image, &upright->resampling))
+    plain->resampling = resampling_plain(problem->poses, orbit, &image);
+    if (!resampling_upright(problem->poses, orbit, &image, &upright->resampling))
         request.mirror_obstacle = "the source's plane misses the detector";
     else if (upright->resampling.is_needed && !plain->resampling.is_needed && !is_near)
         request.mirror_obstacle = "the mirror needs resampling, which compute.symmetry \"exact\" rules out";
-    if (!place_detector(inputs, plain, error) ||
-        (!request.mirror_obstacle && !place_detector(inputs, upright, error)))
+    if (!place_detector(problem, plain, error) ||
+        (!request.mirror_obstacle && !place_detector(problem, upright, error)))
         return false;
     request.poses = plain->poses;
     request.upright_poses = upright->poses;
@@ -246,11 +244,11 @@ static bool choose_lanes(const struct fdk_inputs *inputs, struct filtered_detect
     return lanes_choose(&request, &parameters->layout, error);
 }
 
-static bool cover_volume(const struct fdk_inputs *inputs, const struct pose *poses,
+static bool cover_volume(const struct problem *problem, const struct pose *poses,
                          struct parameters *parameters, struct footprint *footprint, struct error *error)
 {
     *footprint = footprint_measure(&parameters->grid, parameters->mask.slices,
-                                   computed_field(inputs).radius_mm, poses, inputs->orbit->view_count);
+                                   computed_field(problem).radius_mm, poses, problem->orbit.view_count);
     if (!(footprint->least_depth > 0))
         return REFUSE(error,
                       "part of the volume lies behind the source, as the tilted detector sees it; make the "
@@ -261,52 +259,42 @@ static bool cover_volume(const struct fdk_inputs *inputs, const struct pose *pos
     return true;
 }
 
-static bool make_filter(const struct fdk_inputs *inputs, struct parameters *parameters, struct error *error)
+static bool make_filter(const struct problem *problem, struct parameters *parameters, struct error *error)
 {
-    const struct config *config = inputs->config;
     double widths_px[2];
-    find_averaged_widths(inputs, widths_px);
+    find_averaged_widths(problem, widths_px);
     parameters->row.column_reach = antialias_oblong_box(widths_px, 1, parameters->row.columns).reach;
     const int length = parameters->row.transform_length = transform_length_of(&parameters->row);
     parameters->spectrum = calloc((size_t)length, sizeof *parameters->spectrum);
     if (!parameters->spectrum)
         return OUT_OF_MEMORY(error, "the ramp filter");
-    if (!ramp_spectrum(config->filter.window, config->filter.cutoff, length, parameters->spectrum, error))
+    if (!ramp_spectrum(problem->filter.window, problem->filter.cutoff, length, parameters->spectrum, error))
         return false;
     antialias_spectrum(fmin(widths_px[0], widths_px[1]), length, parameters->spectrum);
-    const double row_mm = vector_length(inputs->poses[0].row) / inputs->orbit->magnification;
-    if (config->filter.antialias)
-        parameters->row.box = antialias_box(inputs->averaged_mm[2] / row_mm, parameters->row.rows);
+    const double row_mm = vector_length(problem->poses[0].row) / problem->orbit.magnification;
+    if (problem->filter.antialias)
+        parameters->row.box = antialias_box(problem->filter.averaged_mm[2] / row_mm, parameters->row.rows);
     return true;
 }
 
-bool fdk_prepare(const struct fdk_inputs *inputs, const struct observer *observer,
-                 struct parameters *parameters, struct footprint *footprint, struct error *error)
+static bool prepare(const struct problem *problem, const struct observer *observer,
+                    struct parameters *parameters, struct footprint *footprint, struct error *error)
 {
-    *parameters = (struct parameters){.row = inputs->calibration->row,
-                                      .gains = inputs->calibration->gains,
-                                      .grid = inputs->config->volume.grid,
-                                      .encoding = inputs->config->output.encoding};
+    *parameters = (struct parameters){.row = problem->detector.row,
+                                      .gains = problem->detector.gains,
+                                      .grid = problem->volume.grid,
+                                      .encoding = problem->encoding};
     struct filtered_detector plain = {0}, upright = {0};
-    bool ok = choose_redundancy(inputs, observer, &parameters->row, error) &&
-              mask_volume(inputs, parameters, error) &&
-              choose_lanes(inputs, &plain, &upright, parameters, error);
+    bool ok = choose_redundancy(problem, observer, &parameters->row, error) &&
+              mask_volume(problem, parameters, error) &&
+              choose_lanes(problem, &plain, &upright, parameters, error);
     const struct filtered_detector *detector = parameters->layout.symmetry.is_mirrored ? &upright : &plain;
     ok = ok && resampling_apply(&detector->resampling, parameters, error) &&
-         cover_volume(inputs, detector->poses, parameters, footprint, error) &&
-         make_filter(inputs, parameters, error) && fill_slots(inputs, detector, parameters, error);
+         cover_volume(problem, detector->poses, parameters, footprint, error) &&
+         make_filter(problem, parameters, error) && fill_slots(problem, detector, parameters, error);
     free(upright.poses);
     free(plain.poses);
     return ok;
 }
 
-void parameters_free(struct parameters *parameters)
-{
-    free(parameters->spectrum);
-    free(parameters->column_taps);
-    free(parameters->weights);
-    free(parameters->matrices);
-    lanes_free(&parameters->layout);
-    mask_free(&parameters->mask);
-    *parameters = (struct parameters){0};
-}
+const struct method METHOD_FDK = {"fbp", prepare, pipeline_run};

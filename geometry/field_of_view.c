@@ -1,4 +1,6 @@
-#include "methods/fdk/field_of_view.h"
+#include "geometry/field_of_view.h"
+
+#include "core/text.h"
 
 enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
 
@@ -64,7 +66,7 @@ static void place_default_slices(const struct field_of_view *field, const struct
 static bool trim_box(const struct pose *poses, const struct orbit *orbit, int rows, struct grid *grid,
                      struct error *error)
 {
-    const struct volume_config masked = {.grid = *grid, .mask = true};
+    const struct volume_request masked = {.grid = *grid, .mask = true};
     struct mask mask;
     const bool ok = field_create_mask(poses, orbit, rows, &masked, &mask, error);
     const struct span held = ok ? mask_held_slices(&mask, grid) : (struct span){0};
@@ -78,7 +80,7 @@ static bool trim_box(const struct pose *poses, const struct orbit *orbit, int ro
 }
 
 bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
-                          const struct observer *observer, struct volume_config *volume, struct error *error)
+                          const struct observer *observer, struct volume_request *volume, struct error *error)
 {
     const struct field_of_view *field = &orbit->field;
     struct grid *grid = &volume->grid;
@@ -117,13 +119,13 @@ bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, i
     return true;
 }
 
-struct field_of_view field_computed(const struct orbit *orbit, const struct volume_config *volume)
+struct field_of_view field_computed(const struct orbit *orbit, const struct volume_request *volume)
 {
     return volume->mask ? orbit->field : (struct field_of_view){INFINITY, -INFINITY, INFINITY};
 }
 
 bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
-                       const struct volume_config *volume, struct mask *mask, struct error *error)
+                       const struct volume_request *volume, struct mask *mask, struct error *error)
 {
     const struct field_of_view field = field_computed(orbit, volume);
     if (!mask_create(&volume->grid, field.radius_mm, field.bottom_mm, field.top_mm, mask, error))

@@ -1,0 +1,20 @@
+/* The source that the engine reads a calibrated scan through: thinned, turned, cropped and binned, with
+ * zingers left out of the bins. */
+#ifndef FDK_CORRECT_CALIBRATED_SOURCE_H
+#define FDK_CORRECT_CALIBRATED_SOURCE_H
+
+#include "correct/view_levels.h"
+
+struct calibrated_source {
+    struct source source;
+    const struct scan *scan;
+    const struct calibration *calibration;
+    struct view_levels *levels; /* if the caller sets it, it is offered every band of rows that is read */
+    struct strided_array array;
+};
+
+/* The result must stay in place. It holds nothing that needs freeing. */
+void calibrated_source_init(const struct scan *scan, const struct calibration *calibration,
+                            struct calibrated_source *calibrated);
+
+#endif

@@ -1,0 +1,37 @@
+/* The volume that a scan can give, and what its user should know about the orbit. */
+#ifndef FDK_GEOMETRY_FIELD_OF_VIEW_H
+#define FDK_GEOMETRY_FIELD_OF_VIEW_H
+
+#include "core/observer.h"
+#include "geometry/mask.h"
+#include "geometry/orbit.h"
+
+#include <stddef.h>
+
+/* A volume as it was asked for. */
+struct volume_request {
+    struct grid grid; /* zero where not given */
+    bool has_voxel, has_size, has_center;
+    bool is_scanner_box; /* size and centre are both a scanner's file's, and may yet lose unmeasured slices */
+    bool mask;
+};
+
+/* Fills in what the request leaves open from the field of view, and refuses an impossible volume. */
+bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
+                          const struct observer *observer, struct volume_request *volume,
+                          struct error *error);
+
+/* The part of space whose voxels are computed: all of it, without a mask. */
+struct field_of_view field_computed(const struct orbit *orbit, const struct volume_request *volume);
+
+/* For a resolved volume. Free the mask whether or not this succeeds. */
+bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
+                       const struct volume_request *volume, struct mask *mask, struct error *error);
+
+/* Warns of gaps, of arcs that are too short, and of a field of view that is smaller than it looks. */
+void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer);
+
+/* Appends, for example, "short scan of 199 degrees, uneven angles". */
+void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity);
+
+#endif

@@ -1,0 +1,46 @@
+#include "job/problem.h"
+
+#include "methods/methods.h"
+#include "scan/poses.h"
+
+#include <string.h>
+
+/* With fewer voxel updates, a near symmetry would save a GPU only milliseconds. It never saves a CPU
+ * anything. */
+static const double LEAST_NEAR_UPDATES = 1e10;
+
+static bool accepts_near_symmetry(enum symmetry_choice choice, const struct grid *grid, int view_count,
+                                  const struct device_set *devices)
+{
+    const double updates = (double)grid_slice_voxels(grid) * grid->size[2] * view_count;
+    return choice == SYMMETRY_AUTO ? updates > LEAST_NEAR_UPDATES && device_set_has_gpu(devices)
+                                   : choice == SYMMETRY_NEAR;
+}
+
+bool problem_from_config(const struct config *config, const struct scan *scan,
+                         const struct calibration *calibration, const struct device_set *devices,
+                         const struct observer *observer, struct problem *problem, struct error *error)
+{
+    const struct truncation_config *truncation = &config->corrections.truncation;
+    *problem = (struct problem){
+        .method = method_at(0),
+        .detector = {calibration->row, calibration->gains, calibration->flux},
+        .truncation = {{calibration->is_truncated[0], calibration->is_truncated[1]},
+                       truncation->mode != CORRECTION_OFF,
+                       truncation->diameter_mm},
+        .filter = {config->filter.window, config->filter.cutoff, .antialias = config->filter.antialias},
+        .volume = config->volume,
+        .encoding = config->output.encoding,
+        .most_lanes = config->compute.lanes};
+    const int columns = scan->window.columns, rows = scan->window.rows;
+    if (!geometry_poses_of_scan(&config->geometry, scan, &problem->poses, error) ||
+        !orbit_analyse(problem->poses, scan->view_count, columns, rows, &problem->orbit, error) ||
+        !field_resolve_volume(problem->poses, &problem->orbit, rows, observer, &problem->volume, error))
+        return false;
+    field_warn_of_orbit(&problem->orbit, observer);
+    const struct grid *grid = &problem->volume.grid;
+    memcpy(problem->filter.averaged_mm, grid->voxel_mm, sizeof grid->voxel_mm);
+    problem->accepts_near_symmetry =
+        accepts_near_symmetry(config->compute.symmetry, grid, scan->view_count, devices);
+    return true;
+}
