@@ -1,8 +1,8 @@
 #include "app/help.h"
 
 #include "app/options.h"
-#include "config/config.h"
-#include "config/schema.h"
+#include "config/reference/reference.h"
+#include "config/scanner/import.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,8 +24,7 @@ static const char USAGE[] =
     "  fdkrecon compare A B       measure how volume A differs from volume B\n"
     "  fdkrecon devices           list the GPUs and the CPU\n"
     "\n"
-    "Scanner files: Nikon .xtekct, SkyScan .log, phoenix .pca, RX Solutions unireconstruction.xml,\n"
-    "RTK geometry .xml, Plastimatch .txt.\n"
+    "Scanner files: %s.\n"
     "\n"
     "Options:\n"
     "  --set KEY=VALUE            override a config key, as in --set geometry.axis_offset_px=auto\n"
@@ -108,6 +107,6 @@ bool help_show(const char *topic, struct error *error)
         return show_schema(error);
     if (topic && strcmp(topic, "words") == 0)
         return show_words(error);
-    fputs(USAGE, stdout);
+    printf(USAGE, import_formats(",\n").text);
     return true;
 }

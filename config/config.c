@@ -1,13 +1,13 @@
+/* Reads a config in steps: parse the JSON, upgrade an old saved config, apply the --set options, fill in keys
+ * from the scanner file, read each key into the struct, and check the rules between keys. */
 #include "config/config.h"
 
-#include "config/charset.h"
-#include "config/json_text.h"
-#include "config/members.h"
-#include "config/rules.h"
+#include "config/read/reader.h"
+#include "config/read/rules.h"
+#include "config/read/settings.h"
 #include "config/scanner/fill.h"
-#include "config/scanner/folder.h"
-#include "config/settings.h"
-#include "config/upgrade.h"
+#include "config/scanner/images/groups.h"
+#include "config/scanner/import.h"
 #include "io/file/file.h"
 #include "io/text/text_file.h"
 
@@ -22,7 +22,7 @@ static const char *source_name(const struct config_request *request)
 
 static bool parse_document(const char *text, const char *name, cJSON **document, struct error *error)
 {
-    if (!json_text_parse(text, document, error))
+    if (!json_parse(text, document, error))
         return WITHIN(error, "%s", name);
     return cJSON_IsObject(*document) ||
            REFUSE(error, "%s: found %s; expected an object at the top level, {...}", name,
@@ -37,19 +37,53 @@ static bool read_json(const char *path, cJSON **document, struct error *error)
     return ok;
 }
 
-/* `init` is advised only where it would help. */
+/* Whether a path's bytes name existing files, or start with an existing folder whose name is not UTF-8. */
+static bool exists_as_written(const char *folder, const char *path, const char *decoded)
+{
+    const struct file_set set = {folder, &path, 1, false};
+    struct text_list found = {0};
+    struct error ignored;
+    const bool names_files = file_set_list(&set, &found, &ignored);
+    text_list_free(&found);
+
+    char *whole = path_within(folder, path), *parent = whole ? path_parent(whole) : NULL;
+    const bool has_odd_folder =
+        strncmp(path, decoded, (size_t)(path_name(path) - path)) != 0 && parent && path_is_folder(parent);
+    free(parent);
+    free(whole);
+    return names_files || has_odd_folder;
+}
+
+/* Converts the strings of a config that was saved in Latin-1. That cannot be done for the file as a whole: a
+ * file's name need not be UTF-8, and `init` and the saved config write such a name with its own bytes. */
+static bool decode_strings(cJSON *value, const char *folder, struct error *error)
+{
+    for (cJSON *child = value->child; child; child = child->next)
+        if (!decode_strings(child, folder, error))
+            return false;
+    if (!cJSON_IsString(value))
+        return true;
+    const char *text = value->valuestring;
+    char *decoded = text_decode(text);
+    const bool ok = decoded && (strcmp(decoded, text) == 0 || exists_as_written(folder, text, decoded) ||
+                                cJSON_SetValuestring(value, decoded));
+    free(decoded);
+    return ok || OUT_OF_MEMORY(error, "a path");
+}
+
+/* Suggests `fdkrecon init` only if the folder has images; otherwise the search's own refusal stands. */
 static bool refuse_plain_folder(const char *path, struct error *error)
 {
-    struct families families;
-    const bool has_images = families_survey_scan(path, &families, error);
-    families_free(&families);
+    struct image_groups groups;
+    const bool has_images = image_groups_find_scan(path, &groups, error);
+    image_groups_free(&groups);
     return has_images &&
            REFUSE(error,
-                  "%s is a folder without a scanner's file; `fdkrecon init` drafts a config for its images",
+                  "%s is a folder without a scanner file; `fdkrecon init` drafts a config for its images",
                   path);
 }
 
-/* A scanner's file stands for a config beside it that names it and nothing else. */
+/* A scanner file, or a folder that holds one, is read as the config {"scanner": NAME} in that folder. */
 static bool read_path(const char *path, struct config *config, struct error *error)
 {
     char *found = NULL;
@@ -68,7 +102,7 @@ static bool read_path(const char *path, struct config *config, struct error *err
     if (!config->folder || (is_scanner && !config->document))
         return OUT_OF_MEMORY(error, "a path");
     return is_scanner || (read_json(path, &config->document, error) &&
-                          charset_repair(config->document, config->folder, error));
+                          decode_strings(config->document, config->folder, error));
 }
 
 static bool read_document(const struct config_request *request, struct config *config, struct error *error)
@@ -82,41 +116,63 @@ static bool read_document(const struct config_request *request, struct config *c
                           : OUT_OF_MEMORY(error, "a path");
 }
 
+/* Adds `value` unless the object has that member already. Takes ownership of `value`. */
+static bool add_if_absent(cJSON *object, const char *name, cJSON *value)
+{
+    const bool is_present = cJSON_GetObjectItemCaseSensitive(object, name);
+    if (value && !is_present && cJSON_AddItemToObject(object, name, value))
+        return true;
+    cJSON_Delete(value);
+    return is_present;
+}
+
+static bool upgrade_key(cJSON *document, const struct key *key, cJSON *asked)
+{
+    const struct short_text scope = text_short("%.*s", (int)(key_leaf(key) - key->name - 1), key->name);
+    cJSON *section = cJSON_GetObjectItemCaseSensitive(document, scope.text);
+    cJSON *old_default = cJSON_Parse(key->format_1_json);
+    bool ok = old_default;
+    /* A rigid scanner's key is absent because poses replace it, not because it had its default. */
+    if (ok && cJSON_IsObject(section) && !key->rigid_only)
+        ok = add_if_absent(section, key_leaf(key), cJSON_Duplicate(old_default, true));
+    if (ok && asked && cJSON_Compare(json_find(document, key->name), old_default, true))
+        ok = add_if_absent(asked, key->name, cJSON_CreateNull());
+    cJSON_Delete(old_default);
+    return ok;
+}
+
+bool config_upgrade_saved(cJSON *document, struct error *error)
+{
+    if (json_number_of(document, "_format") != 1 || !json_find(document, "_made_by"))
+        return true;
+    cJSON *asked = cJSON_GetObjectItemCaseSensitive(document, "_asked");
+    asked = cJSON_IsObject(asked) ? asked : NULL;
+    bool ok = true;
+    for (const struct key *key = config_keys; ok && key->name; key++)
+        ok = !key->format_1_json || upgrade_key(document, key, asked);
+    return ok || OUT_OF_MEMORY(error, "a saved config");
+}
+
 static struct excerpt shown_setting(const char *setting)
 {
     return json_excerpt(setting, strlen(setting));
 }
 
-/* In a list or in quotes, a decimal comma is sound JSON, and shows only once the value is refused. */
-static void suspect_decimal_comma(const char *path, const char *place, struct error *error)
-{
-    char name[sizeof((struct reader *)NULL)->place] = "", *text = NULL;
-    text_append(name, sizeof name, "%.*s", (int)strcspn(place, "["), place);
-    const struct key *key = key_find(name);
-    const struct value_kind *kind = key ? key->kind : NULL;
-    struct error ignored;
-    if (kind && kind != &kind_wholes && kind != &kind_devices && kind != &kind_files &&
-        kind != &kind_section && !strstr(place, "].") && text_file_read(path, &text, &ignored))
-        json_text_suspect_comma(text, name, error);
-    free(text);
-}
-
-/* Puts the key in front of the message, and the setting or the file that it came from in front of that. */
-static bool name_the_source(const struct reader *reader, const struct config_request *request)
+/* Prefixes the refusal with the key, and with the file or the --set option that the key came from. Returns
+ * false. */
+static bool prefix_refusal(const struct reader *reader, const struct config_request *request)
 {
     const char *path = source_name(request), *const *settings = request->settings;
-    const char *place = reader->place, *rival = reader->rival;
+    const char *place = reader->place, *other_key = reader->other_key;
     error_prefix(reader->error, "%s", place);
     for (int i = request->setting_count - 1; i >= 0; i--) {
         const bool covers = setting_covers(settings[i], place);
-        if (covers && !rival)
+        if (covers && !other_key)
             return WITHIN(reader->error, "--set %s", shown_setting(settings[i]).text);
         if (covers || setting_lies_within(settings[i], place) ||
-            (rival && setting_covers(settings[i], rival)))
+            (other_key && setting_covers(settings[i], other_key)))
             return WITHIN(reader->error, "%s with --set %s", path, shown_setting(settings[i]).text);
     }
-    if (request->path)
-        suspect_decimal_comma(path, place, reader->error);
     return WITHIN(reader->error, "%s", path);
 }
 
@@ -124,21 +180,21 @@ bool config_read(const struct config_request *request, struct config *config, st
 {
     *config = (struct config){0};
     struct reader reader = {.config = config, .error = error};
-    if (!read_document(request, config, error) || !upgrade_saved_config(config->document, error) ||
+    if (!read_document(request, config, error) || !config_upgrade_saved(config->document, error) ||
         !settings_apply(request->settings, request->setting_count, config->document, error))
         return false;
     if (!rules_check_arrays(&reader, request))
-        return name_the_source(&reader, request);
+        return prefix_refusal(&reader, request);
     if (!fill_from_scanner(config, request, error))
         return false;
     if (!members_read(&reader, "", config->document, config))
-        return name_the_source(&reader, request);
+        return prefix_refusal(&reader, request);
     if (request->has_flats)
         config->projections.flats.kind = FIELD_IMAGES;
     if (request->has_darks)
         config->projections.darks.kind = FIELD_IMAGES;
     if (!rules_check(&reader, request))
-        return name_the_source(&reader, request);
+        return prefix_refusal(&reader, request);
     if (config->geometry.shift_origin == ORIGIN_AUTO)
         config->geometry.shift_factor = 1;
     if (config->import)
@@ -162,20 +218,7 @@ void config_tell(const struct config *config, const struct observer *observer)
 
 void config_free(struct config *config)
 {
-    free(config->projections.files.entries);
-    free(config->projections.flats.images.entries);
-    free(config->projections.darks.images.entries);
-    free(config->geometry.angles.list_deg);
-    free(config->geometry.angles.path);
-    free(config->geometry.shifts_px);
-    free(config->geometry.vectors);
-    free(config->geometry.vectors_path);
-    free(config->geometry.matrices_path);
-    free(config->output.path);
-    free(config->simulation.phantom.list.shapes);
-    free(config->simulation.truth_path);
-    free(config->validation.scratch_path);
-    free(config->scanner_path);
+    members_free(config);
     if (config->import)
         import_free(config->import);
     free(config->import);

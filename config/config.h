@@ -1,241 +1,8 @@
-/* A job as its user described it: every value checked, every default filled in that needs no images. */
+/* Reads a job's config from a JSON file, a scanner file or a text. */
 #ifndef FDK_CONFIG_CONFIG_H
 #define FDK_CONFIG_CONFIG_H
 
-#include "core/encoding.h"
-#include "core/polynomial.h"
-#include "core/ramp.h"
-#include "engine/compute.h"
-#include "geometry/field_of_view.h"
-#include "geometry/phantom_designs.h"
-#include "io/file/file_set.h"
-#include "io/image/raw_layout.h"
-
-struct cJSON;
-struct import;
-struct observer;
-
-enum pixel_values { VALUES_INTENSITY, VALUES_TRANSMISSION, VALUES_ATTENUATION };
-
-/* Flats or darks. */
-struct field_config {
-    enum { FIELD_AUTO, FIELD_LEVEL, FIELD_IMAGES } kind;
-    double level;
-    struct file_set images;
-};
-
-struct projections_config {
-    struct file_set files;
-    struct field_config flats, darks;
-    enum pixel_values values;
-    bool allow_gaps;
-    int count; /* 0: those found */
-    int rotate_deg;
-    bool flip_columns, flip_rows;
-    int crop[4]; /* left, top, right, bottom */
-    int bin, every;
-    bool has_raw;
-    struct raw_layout raw;
-};
-
-/* NULL if every file must have a header. */
-static inline const struct raw_layout *projections_raw_layout(const struct projections_config *projections)
-{
-    return projections->has_raw ? &projections->raw : NULL;
-}
-
-struct angles_config {
-    enum { ANGLES_NONE, ANGLES_STEP, ANGLES_RANGE, ANGLES_LIST, ANGLES_FILE } kind;
-    double start_deg, step_deg, range_deg;
-    bool includes_end;
-    double *list_deg;
-    int count; /* of the list */
-    char *path;
-};
-
-/* Such angles take their number from the images. */
-static inline bool angles_are_even(const struct angles_config *angles)
-{
-    return angles->kind == ANGLES_STEP || angles->kind == ANGLES_RANGE;
-}
-
-enum direction { DIRECTION_AS_GIVEN, DIRECTION_REVERSED, DIRECTION_AUTO };
-
-/* As geometry.direction spells it. */
-const char *direction_word(enum direction direction);
-
-/* Where a number that may be "auto" came from. An "auto" holds the value to fall back on. */
-enum origin { ORIGIN_GIVEN, ORIGIN_AUTO };
-
-/* What a scanner's file says of the keys that may be "auto": NaN, or DIRECTION_AUTO, where it is silent. */
-struct stated_alignment {
-    double axis_offset_px, axis_tilt_deg, row_offset_px, shift_factor;
-    enum direction direction;
-    bool is_calibrated; /* its conventions are proven, so it stands unless the views contradict it */
-};
-
-/* The "auto" keys that the projections left open, so that they fell back. It is no key. */
-struct undecided {
-    bool axis_offset, axis_tilt, row_offset, direction, shift_factor;
-};
-
-enum { POSE_NUMBERS = 12 };
-
-/* Either a rigid scanner with angles, or one of the two kinds of poses. */
-struct geometry_config {
-    struct scanner scanner;
-    struct angles_config angles;
-    enum direction direction;
-    enum origin axis_offset_origin, axis_tilt_origin, row_offset_origin;
-    bool has_shifts;
-    double *shifts_px, shift_factor;
-    int shift_count;
-    enum origin shift_origin;
-
-    bool has_vectors; /* in a file, or listed */
-    double *vectors;
-    int vector_count;
-    char *vectors_path, *matrices_path; /* with matrices, scanner.pixel_mm is set too */
-
-    bool has_stated;
-    struct stated_alignment stated;
-    struct undecided undecided;
-};
-
-static inline bool geometry_has_poses(const struct geometry_config *geometry)
-{
-    return geometry->vectors || geometry->vectors_path || geometry->matrices_path;
-}
-
-static inline bool geometry_seeks_alignment(const struct geometry_config *geometry)
-{
-    return !geometry_has_poses(geometry) &&
-           (geometry->axis_offset_origin == ORIGIN_AUTO || geometry->axis_tilt_origin == ORIGIN_AUTO ||
-            geometry->row_offset_origin == ORIGIN_AUTO || geometry->direction == DIRECTION_AUTO);
-}
-
-/* The file of angles or poses, or NULL. */
-static inline const char *geometry_table_path(const struct geometry_config *geometry)
-{
-    return geometry->angles.path    ? geometry->angles.path
-           : geometry->vectors_path ? geometry->vectors_path
-                                    : geometry->matrices_path;
-}
-
-/* An automatic correction acts only where it finds its fault, and otherwise changes no bit. */
-enum correction_mode { CORRECTION_OFF, CORRECTION_ON, CORRECTION_AUTO };
-
-struct truncation_config {
-    enum correction_mode mode;
-    double diameter_mm; /* 0 if not given */
-};
-
-struct corrections_config {
-    struct truncation_config truncation;
-    bool bad_pixels;
-    struct {
-        enum correction_mode mode;
-        double sigmas;
-    } zingers;
-    struct {
-        enum correction_mode mode;
-        int width_px;
-    } rings;
-    struct {
-        enum correction_mode mode;
-        bool has_air;
-        int air_px[4]; /* first column, first row, columns, rows */
-    } flux;
-    struct polynomial beam_hardening;
-};
-
-struct watch_config {
-    double timeout_s, settle_s;
-    int flat_count, dark_count; /* 0: unknown */
-};
-
-struct phantom_config {
-    enum phantom_kind kind;
-    struct phantom list;
-};
-
-struct simulation_config {
-    struct phantom_config phantom;
-    int detector[2]; /* columns, rows; zero if not given */
-    double photons;  /* through air, for each pixel; 0: no noise */
-    int seed;
-    bool has_field;
-    double field_mm[3]; /* radius, bottom, top */
-    char *truth_path;
-};
-
-enum figure_kind {
-    FIGURE_RMS_ERROR,
-    FIGURE_FLAT_ERROR,
-    FIGURE_INSERT_ERROR,
-    FIGURE_UNIFORMITY,
-    FIGURE_NOISE,
-    FIGURE_MTF_50,
-    FIGURE_MTF_10,
-    FIGURE_EDGE_SHIFT,
-    FIGURE_MARKER_ERROR,
-    FIGURE_CONE_FALLOFF,
-    FIGURE_KINDS
-};
-
-struct validation_config {
-    double limits[FIGURE_KINDS]; /* 0: worked out from the scan */
-    char *scratch_path;
-};
-
-/* Paths other than those in file sets have been joined to the config's folder. */
-struct config {
-    struct projections_config projections;
-    struct geometry_config geometry;
-    struct corrections_config corrections;
-    struct {
-        enum ramp_window window;
-        double cutoff;
-        bool antialias;
-    } filter;
-    struct volume_request volume;
-    struct {
-        char *path;               /* a folder keeps its final "/" */
-        struct encoding encoding; /* its range is empty for "auto" */
-        bool overwrite, compress, report;
-    } output;
-    struct compute_config compute;
-    struct watch_config watch;
-    struct simulation_config simulation;
-    struct validation_config validation;
-
-    char *scanner_path;
-    struct import *import; /* of that file */
-
-    char *folder;
-    struct cJSON *document; /* as written, set and filled in by the scanner; owns the file sets' strings */
-};
-
-/* Which keys a command cannot do without. */
-enum config_purpose { PURPOSE_RECONSTRUCT, PURPOSE_ALIGN, PURPOSE_SIMULATE };
-
-/* Where a config comes from and what it is for. Give either `path` or `json`. */
-struct config_request {
-    const char *path;            /* a JSON config, a scanner's file, or the folder that holds one */
-    const char *json;            /* the config's text, in UTF-8; it may name a `scanner` */
-    const char *folder;          /* where relative paths in `json` start; NULL for the working folder */
-    const char *const *settings; /* each is "section.key=value", as --set takes it */
-    int setting_count;
-    enum config_purpose purpose;
-
-    /* The caller supplies these as arrays. The keys that would name their files are then refused, and so is a
-     * scanner's file together with has_projections. Supplied flats and darks are FIELD_IMAGES with an empty
-     * file set. */
-    bool has_projections, has_flats, has_darks;
-
-    /* The volume goes into the caller's memory. output.path is then optional, and NULL if absent. */
-    bool has_volume;
-};
+#include "config/types.h"
 
 /* Free the config whether or not this succeeds. The config keeps no pointer into the request. */
 bool config_read(const struct config_request *request, struct config *config, struct error *error);
@@ -245,20 +12,26 @@ bool config_load(const char *path, const char *const *settings, int setting_coun
                  enum config_purpose purpose, struct config *config, struct error *error);
 void config_free(struct config *config);
 
-/* Hands over what was assumed or not understood in the scanner's file, if there is one. */
+/* Passes to the observer what was assumed or not understood in the scanner file, if there is one. */
 void config_tell(const struct config *config, const struct observer *observer);
 
-/* What the "auto" keys fall back on, as a text that tells two jobs apart. Empty without a scanner's file. */
+/* The scanner file's values on which the "auto" keys fall back, as a text by which to compare two jobs; empty
+ * without a scanner file. Saved configs and journals store the text and its name, so neither may change. */
 #define STATED_ALIGNMENT_NAME "the scanner's alignment"
 enum { STATED_TEXT_BYTES = 200 };
 void config_describe_stated(const struct config *config, char *text, size_t capacity);
 
-/* One section ("geometry", "volume", ...) as new JSON with its defaults written out, which config_load()
- * would take back. It shows the struct's present values, so resolve "auto" in a copy first. NULL if memory is
- * out. */
+/* One section ("geometry", "volume", ...), or all for "", as new JSON that config_read() accepts, with the
+ * defaults written out. It shows the struct's present values, so resolve "auto" in a copy first. NULL if
+ * memory is out. */
 struct cJSON *config_section_to_json(const struct config *config, const char *section);
 
-/* The reference of the keys, as a new string of Markdown tables. */
-char *config_describe_keys(void);
+/* The format of the config that is saved beside a volume. Raise it when a default changes, or when a key in
+ * earlier saved configs has to be read differently. */
+enum { CONFIG_FORMAT = 2 };
+
+/* Brings a saved config of format 1 up to date: writes out the old defaults of its absent keys, and records
+ * in the note `_asked` that they were not the user's choice. Any other document is left unchanged. */
+bool config_upgrade_saved(struct cJSON *document, struct error *error);
 
 #endif

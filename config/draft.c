@@ -1,18 +1,19 @@
 #include "config/draft.h"
 
+#include "config/read/settings.h"
 #include "config/scanner/fill.h"
-#include "config/scanner/folder.h"
-#include "config/scanner/search.h"
+#include "config/scanner/images/groups.h"
+#include "config/scanner/images/search.h"
+#include "config/scanner/images/views.h"
+#include "config/scanner/import.h"
 #include "config/scanner/sections.h"
-#include "config/scanner/views.h"
-#include "config/settings.h"
 #include "io/file/file.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Takes `text`. */
+/* Frees `text`. */
 static cJSON *string_or_null(char *text)
 {
     cJSON *value = text ? cJSON_CreateString(text) : cJSON_CreateNull();
@@ -20,7 +21,7 @@ static cJSON *string_or_null(char *text)
     return value;
 }
 
-/* Takes `files`, and moves the section's other members over from `sections`. */
+/* The draft's projections section: `files` first, then the other keys, which are moved out of `sections`. */
 static cJSON *projections_with(cJSON *files, cJSON *sections)
 {
     cJSON *projections = json_with(cJSON_CreateObject(), "files", files);
@@ -30,7 +31,8 @@ static cJSON *projections_with(cJSON *files, cJSON *sections)
     return projections;
 }
 
-/* Lists with an entry for each view stay in the scanner's files, where they are not in the reader's way. */
+/* The draft's geometry section. Lists with an entry for each projection are left out to keep the draft
+ * readable; a run takes them from the scanner file. */
 static cJSON *short_geometry(cJSON *sections, const struct import *import)
 {
     if (!sections || json_find(sections, "geometry.vectors"))
@@ -48,16 +50,17 @@ static cJSON *with_output(cJSON *document, const char *name)
                      json_with(cJSON_CreateObject(), "path", name ? cJSON_CreateString(name) : NULL));
 }
 
+/* Missing images are only a warning, since a config may be drafted before the scan is complete. */
 static bool draft_import(struct import *import, const struct observer *observer, cJSON **document,
                          struct error *error)
 {
-    struct error absence;
+    struct error search_error;
     int used_files = 0;
-    const bool has_images = views_find(import, &(struct view_wishes){0}, &used_files, &absence);
-    if (import->obstacle[0])
-        return REFUSE(error, "%s", import->obstacle);
-    if (!has_images && absence.kind != ERROR_REFUSED) {
-        *error = absence;
+    const bool has_images = views_find(import, &(struct user_keys){0}, &used_files, &search_error);
+    if (import->refusal[0])
+        return REFUSE(error, "%s", import->refusal);
+    if (!has_images && search_error.kind != ERROR_REFUSED) {
+        *error = search_error;
         return false;
     }
     const bool has_any = import->files.count > 0, can_assume = import->columns && !(has_any && import->poses);
@@ -68,7 +71,7 @@ static bool draft_import(struct import *import, const struct observer *observer,
         return OUT_OF_MEMORY(error, "the config");
     import_tell(import, observer);
     if (!has_images)
-        observer_note(observer, NOTE_WARNING, "%s: %s", import->name, absence.message);
+        observer_note(observer, NOTE_WARNING, "%s: %s", import->name, search_error.message);
 
     cJSON *files = has_images ? files_to_json(import->files.items, import->files.count)
                               : string_or_null(has_any ? NULL : search_pattern(import));
@@ -92,25 +95,27 @@ static bool draft_scanner(const char *path, const struct observer *observer, cJS
     return ok;
 }
 
-/* A sample may well be called "white_oak", so a name only weighs in. */
-static int64_t weight_as_views(const struct family *family)
+/* How likely a group is to be the projections: its number of images, weighted by what its name suggests. The
+ * name alone cannot decide, since a sample may be called "white_oak". */
+static int64_t weight_as_views(const struct image_group *group)
 {
     static const int WEIGHTS[] = {
         [ROLE_UNKNOWN] = 8, [ROLE_VIEWS] = 32, [ROLE_FLATS] = 1, [ROLE_DARKS] = 1, [ROLE_OTHER] = 0};
-    return family->image_count > 1 ? WEIGHTS[family->role] * family->image_count : 0;
+    return group->image_count > 1 ? WEIGHTS[group->role] * group->image_count : 0;
 }
 
-/* NULL if no series stands out. */
-static const struct family *choose_views(const struct families *families, const struct observer *observer)
+/* The group with the greatest weight, or NULL unless that is at least twice the next. */
+static const struct image_group *choose_views(const struct image_groups *groups,
+                                              const struct observer *observer)
 {
-    const struct family *best = NULL, *second = NULL;
-    for (int i = 0; i < families->count; i++) {
-        const struct family *family = &families->items[i];
-        if (weight_as_views(family) > (best ? weight_as_views(best) : 0)) {
+    const struct image_group *best = NULL, *second = NULL;
+    for (int i = 0; i < groups->count; i++) {
+        const struct image_group *group = &groups->items[i];
+        if (weight_as_views(group) > (best ? weight_as_views(best) : 0)) {
             second = best;
-            best = family;
-        } else if (weight_as_views(family) > (second ? weight_as_views(second) : 0)) {
-            second = family;
+            best = group;
+        } else if (weight_as_views(group) > (second ? weight_as_views(second) : 0)) {
+            second = group;
         }
     }
     if (!best)
@@ -124,17 +129,18 @@ static const struct family *choose_views(const struct families *families, const 
     return NULL;
 }
 
-/* Takes `projections`, and adds the key if such images exist. Flats from before and after are averaged. */
-static cJSON *with_field(cJSON *projections, const char *key, enum role role, const struct families *families,
-                         const struct family *views)
+/* Adds the flat or dark fields to `projections`: every group of that role whose images have the projections'
+ * size. Those from before and after the scan are thus averaged. */
+static cJSON *with_field(cJSON *projections, const char *key, enum image_role role,
+                         const struct image_groups *groups, const struct image_group *views)
 {
     cJSON *list = cJSON_CreateArray();
-    for (int i = 0; i < families->count; i++) {
-        const struct family *family = &families->items[i];
-        if (family == views || role_of_name(family->name, views ? views->name : "") != role ||
-            (views && (family->columns != views->columns || family->rows != views->rows)))
+    for (int i = 0; i < groups->count; i++) {
+        const struct image_group *group = &groups->items[i];
+        if (group == views || role_of_name(group->name, views ? views->name : "") != role ||
+            (views && (group->columns != views->columns || group->rows != views->rows)))
             continue;
-        cJSON *files = files_to_json(family->paths.items, family->paths.count);
+        cJSON *files = files_to_json(group->paths.items, group->paths.count);
         while (list && cJSON_IsArray(files) && files->child)
             cJSON_AddItemToArray(list, cJSON_DetachItemViaPointer(files, files->child));
         if (cJSON_IsArray(files))
@@ -163,23 +169,24 @@ static cJSON *unknown_geometry(void)
     return json_with(geometry, "axis_tilt_deg", cJSON_CreateString("auto"));
 }
 
-static cJSON *draft_families(const struct families *families, const struct observer *observer)
+static cJSON *draft_groups(const struct image_groups *groups, const struct observer *observer)
 {
-    const struct family *views = choose_views(families, observer);
+    const struct image_group *views = choose_views(groups, observer);
     cJSON *projections =
         json_with(cJSON_CreateObject(), "files",
                   views ? files_to_json(views->paths.items, views->paths.count) : cJSON_CreateNull());
-    projections = with_field(projections, "flats", ROLE_FLATS, families, views);
-    projections = with_field(projections, "darks", ROLE_DARKS, families, views);
+    projections = with_field(projections, "flats", ROLE_FLATS, groups, views);
+    projections = with_field(projections, "darks", ROLE_DARKS, groups, views);
     if (views && image_is_named_as_raw(views->name)) {
         cJSON *raw = json_with(cJSON_CreateObject(), "size", cJSON_CreateNull());
         projections = json_with(projections, "raw", json_with(raw, "type", cJSON_CreateNull()));
     }
     if (views)
-        observer_note(observer, NOTE_NOTICE,
-                      "found %lld views from %s on; fill in the nulls. pixel_mm is the detector's own pitch, "
-                      "and angles_deg is {\"range\": 360} for a full turn",
-                      (long long)views->image_count, views->name);
+        observer_note(
+            observer, NOTE_NOTICE,
+            "found %lld projections from %s on; fill in the nulls. pixel_mm is the detector's own pitch, "
+            "and angles_deg is {\"range\": 360} for a full turn",
+            (long long)views->image_count, views->name);
     cJSON *document = json_with(cJSON_CreateObject(), "projections", projections);
     return with_output(json_with(document, "geometry", unknown_geometry()), "volume.tif");
 }
@@ -187,13 +194,13 @@ static cJSON *draft_families(const struct families *families, const struct obser
 static bool draft_folder(const char *path, const struct observer *observer, cJSON **document,
                          struct error *error)
 {
-    struct families families = {0};
+    struct image_groups groups = {0};
     char *folder = path_resolve(path);
     bool ok = (folder || FILE_ERROR(error, errno, "look for", path)) &&
-              families_survey_scan(folder, &families, error);
-    *document = ok ? draft_families(&families, observer) : NULL;
+              image_groups_find_scan(folder, &groups, error);
+    *document = ok ? draft_groups(&groups, observer) : NULL;
     ok = ok && (*document || OUT_OF_MEMORY(error, "the config"));
-    families_free(&families);
+    image_groups_free(&groups);
     free(folder);
     return ok;
 }
@@ -205,7 +212,7 @@ static bool draft(const char *path, const struct observer *observer, cJSON **doc
         return false;
     if (!facts.is_folder)
         return image_is_named_as_image(path)
-                   ? REFUSE(error, "%s is an image; give its folder, or the scanner's own file", path)
+                   ? REFUSE(error, "%s is an image; give its folder, or the scanner file", path)
                    : draft_scanner(path, observer, document, error);
     char *scanner = NULL;
     const bool ok = import_find_in_folder(path, &scanner, error) &&

@@ -1,4 +1,4 @@
-/* A first config for a scanner's file or a folder of images, for the user to save and edit. */
+/* Drafts a config for `fdkrecon init`, from a scanner file or a folder of images. */
 #ifndef FDK_CONFIG_DRAFT_H
 #define FDK_CONFIG_DRAFT_H
 
@@ -6,8 +6,7 @@
 
 struct cJSON;
 
-/* What cannot be known is null. Inputs are named by absolute paths, so the config may be saved anywhere. The
- * settings are as for config_load(). */
+/* Values that cannot be known are null. Input paths are absolute, so the config can be saved anywhere. `settings` are --set options to apply to the draft. */
 bool draft_config(const char *path, const char *const *settings, int setting_count,
                   const struct observer *observer, struct cJSON **document, struct error *error);
 

@@ -1,4 +1,4 @@
-/* Small helpers on cJSON's trees. */
+/* Parsing, searching and building JSON with cJSON. */
 #ifndef FDK_CONFIG_JSON_VALUE_H
 #define FDK_CONFIG_JSON_VALUE_H
 
@@ -6,26 +6,32 @@
 
 #include <cJSON.h>
 
-static inline bool is_utf8_continuation(char byte)
-{
-    return ((unsigned char)byte & 0xc0) == 0x80;
-}
+#define BACKSLASH_ADVICE "if this is a Windows path, write / for each backslash"
 
-/* Keys that the program passes over: "$schema", and those that start with "_". */
+/* Parses a whole text. A refusal gives the line, the column and the likely cause. Repeated keys are kept. */
+bool json_parse(const char *text, cJSON **value, struct error *error);
+
+/* Whether a key is a note, which the program ignores: "$schema", or a name that starts with "_". */
 bool json_is_note(const char *name);
 
-/* The value at a dotted name such as "geometry.pixel_mm", or NULL. */
+/* The value at a dotted name such as "geometry.pixel_mm", or NULL. `object` may be NULL. */
 const cJSON *json_find(const cJSON *object, const char *name);
 
-/* Not a number if there is none. */
+/* The number at a dotted name, or NaN if there is none. */
 static inline double json_number_of(const cJSON *object, const char *name)
 {
     return cJSON_GetNumberValue(json_find(object, name));
 }
 
+/* Whether the value is exactly this string. */
 bool json_is_word(const cJSON *value, const char *word);
 
-/* Text for a message, cut short with "..." where it is long. */
+static inline bool is_utf8_continuation(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+/* A text or a value to quote in a message, cut short with "..." if it is long. */
 struct excerpt {
     char text[96];
 };
@@ -33,13 +39,15 @@ struct excerpt {
 struct excerpt json_excerpt(const char *text, size_t length);
 struct excerpt json_show(const cJSON *value);
 
-/* These give NULL when memory is out. A number reads back as the same double, which cJSON's own printing does
- * not promise; one that is not finite becomes null. */
+/* Numbers that read back as the same double, which cJSON's own printing does not promise. They are raw nodes,
+ * so cJSON_IsNumber() is false for them. NaN and infinity become null. The result is NULL if memory is out.
+ */
 cJSON *json_number(double number);
 cJSON *json_numbers(const double *numbers, int count);
 
 /* Adds `item` to an object, or to a list if `name` is NULL, and returns that container. If either is NULL or
- * memory is out, frees both and returns NULL, so that a chain of calls needs one check at its end. */
+ * memory is out, it frees both and returns NULL, so that a chain of calls needs only one check, at its end.
+ */
 cJSON *json_with(cJSON *container, const char *name, cJSON *item);
 
 static inline cJSON *json_with_number(cJSON *object, const char *name, double number)
@@ -47,7 +55,8 @@ static inline cJSON *json_with_number(cJSON *object, const char *name, double nu
     return json_with(object, name, json_number(number));
 }
 
-/* `item` takes a member's name and place. cJSON's own way leaves it nameless if memory is out. */
+/* Replaces an object's member by `item`, which takes over its name. Unlike cJSON_ReplaceItemInObject(), this
+ * allocates nothing, so it cannot fail. */
 void json_replace(cJSON *object, cJSON *member, cJSON *item);
 
 #endif

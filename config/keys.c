@@ -1,6 +1,7 @@
 #include "config/keys.h"
 
-#include "config/values/value.h"
+#include "config/kinds/kinds.h"
+#include "config/types.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,7 +25,8 @@
 
 enum { LONGEST_SIDE = 262144, MOST_SLICES = 4194304, MOST_MIB = 1000000000 };
 
-/* Words are listed in the order of their enum. The formatter would put each field on a line of its own. */
+/* CHOICES are listed in the order of the enum that they are read into. The formatter is off because it would
+ * put each field on a line of its own. */
 /* clang-format off */
 const struct key config_keys[] = {
     {"scanner", &kind_path, MEMBER(scanner_path), .role = ROLE_THIS_RUN_ONLY,
@@ -132,7 +134,7 @@ const struct key config_keys[] = {
      .help = "For a detector that moves sideways during the scan: its shift to the right in each projection, in "
              "columns. The rotation axis then appears that far to the left."},
     {"geometry.shift_factor", &kind_number_or_auto, MEMBER(geometry.shift_factor), ANY,
-     FLAG(geometry.shift_origin), .default_json = "1", .rigid_only = true, .companion = "geometry.shifts_px",
+     FLAG(geometry.shift_origin), .default_json = "1", .rigid_only = true, .needs_key = "geometry.shifts_px",
      .help = "Multiplies `shifts_px`. `\"auto\"` chooses 1, -1 or 0 by fitting the projections; 0 is right if "
              "the scanner has already undone the shifts."},
     {"geometry.vectors", &kind_vectors, AT(geometry), ANY, FLAG(geometry.has_vectors),

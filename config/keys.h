@@ -1,4 +1,5 @@
-/* The table of keys. Reading, defaults, printing and the reference all follow from it. */
+/* The table of config keys. Reading, defaults, the saved config, a job's fingerprint, the schema and the
+ * reference all follow from it. */
 #ifndef FDK_CONFIG_KEYS_H
 #define FDK_CONFIG_KEYS_H
 
@@ -7,13 +8,14 @@
 
 enum { MOST_VIEWS = 4000000 };
 
-/* Bounds are inclusive, and infinite where there is none. */
+/* The numbers that a key accepts. Bounds are inclusive, and infinite where there is none. */
 struct range {
     double low, high;
     bool excludes_zero;
     double last_high; /* if not 0, replaces `high` for a list's last number */
 };
 
+/* When a key is required. */
 enum need {
     NEED_NEVER,
     NEED_WITHOUT_ARRAY,   /* unless the caller supplies the projections */
@@ -21,16 +23,17 @@ enum need {
     NEED_WITHOUT_VECTORS, /* matrices do not hold the pixel's size */
     NEED_TO_RECONSTRUCT,
     NEED_TO_SIMULATE,
-    NEED_TO_COUNT_VIEWS, /* to simulate, where nothing else tells how many views there are */
-    NEED_IN_OBJECT,      /* wherever the object that it belongs to is written out */
+    NEED_TO_COUNT_VIEWS, /* to simulate, unless the angles or poses are listed */
+    NEED_IN_OBJECT,      /* whenever the object that it belongs to is given */
 };
 
-/* What a key has to do with the result. A key that says nothing counts, so a new one is safe. */
+/* How a key affects the result. The default is the strongest effect, so a new key cannot be overlooked when
+ * two jobs are compared. */
 enum key_role {
-    ROLE_DECIDES_RESULT,   /* two jobs that differ in it are different jobs */
-    ROLE_DECIDES_ROUNDING, /* an unfinished run must keep it, but a finished result stands whatever it is */
-    ROLE_INCIDENTAL,       /* it cannot change a stored voxel; on a section, none of its keys can */
-    ROLE_THIS_RUN_ONLY,    /* ... and it is left out of the saved config */
+    ROLE_DECIDES_RESULT,   /* two jobs that differ in it give different volumes */
+    ROLE_DECIDES_ROUNDING, /* a resumed run must keep it, but a finished volume is not redone for it */
+    ROLE_INCIDENTAL,       /* it cannot change a voxel; on a section, none of its keys can */
+    ROLE_THIS_RUN_ONLY,    /* as ROLE_INCIDENTAL, and it is left out of the saved config */
 };
 
 struct key {
@@ -43,11 +46,11 @@ struct key {
     const char *const *choices; /* ends with NULL */
     const char *default_json;   /* read as if the user had written it; with none, the member stays zero */
     const char *default_words;  /* what the reference says where there is no default_json */
-    const char *format_1_json;  /* what its absence meant in state of format 1, if that was something else */
+    const char *format_1_json;  /* the default in stored state of format 1, if it was a different one */
     enum key_role role;
     enum need need;
-    bool rigid_only;       /* a file of poses takes its place */
-    const char *companion; /* the key without which this one means nothing */
+    bool rigid_only;       /* it describes a rigid scanner, so it cannot be used with poses */
+    const char *needs_key; /* another key that must be given with this one */
     const char *help;
 };
 
@@ -60,7 +63,7 @@ const struct key *key_find(const char *name);
 /* False if the key, or an object that it lies in, is marked as unable to change a voxel. */
 bool key_decides_result(const struct key *key);
 
-/* The word for a value of the enum that such a key is read into. */
+/* The word that stands for an enum's value in the key of that name. */
 const char *key_choice(const char *name, int value);
 
 /* The name without its scope. */

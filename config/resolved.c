@@ -1,9 +1,8 @@
 #include "config/resolved.h"
 
-#include "config/json_text.h"
 #include "config/json_value.h"
-#include "config/upgrade.h"
-#include "config/values/value.h"
+#include "config/keys.h"
+#include "config/kinds/kinds.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "io/text/text_file.h"
@@ -12,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Relative paths have to be rewritten, because the saved config lies in another folder than the original. */
 struct move {
     const char *old_folder; /* of the config that was read */
     char *new_folder;       /* a real path, with a final slash */
@@ -26,9 +26,10 @@ static char *real_folder(const char *folder)
     return path;
 }
 
-/* A new string. The way is relative, so that a scan and its result can be archived together, unless the two
- * share nothing but the root. Brackets make wildcards in the folders' names literal. */
-static char *way_between(const char *from, const char *to, bool escapes, const char *rest)
+/* A new string: the path from folder `from` to `rest` in folder `to`. It is relative, so that a scan and its
+ * volume can be archived together, unless the folders share only the root. If `escapes`, the path is a
+ * pattern, so wildcards in the names of the folders are escaped. */
+static char *path_between(const char *from, const char *to, bool escapes, const char *rest)
 {
     size_t shared = 0, ups = 0;
     for (size_t i = 0; from[i] && from[i] == to[i]; i++)
@@ -42,18 +43,20 @@ static char *way_between(const char *from, const char *to, bool escapes, const c
         end = stpcpy(end, "../");
     end = way ? stpcpy(end, downs) : NULL;
     free(downs);
-    /* A bare "auto" would not be taken for a file. */
+    /* An empty path, or a file called "auto", needs "./" to be read as a path. */
     if (way)
         stpcpy(stpcpy(end, end == way && (!rest[0] || strcmp(rest, "auto") == 0) ? "./" : ""), rest);
     return way;
 }
 
+/* Rewrites one path. Its longest leading folder that exists and has no wildcards is resolved; the rest is
+ * kept as written. */
 static cJSON *moved_path(const struct move *move, const char *written)
 {
     char *whole = path_within(move->old_folder, written);
     const bool is_pattern = whole && !path_exists(whole);
     size_t length = is_pattern ? strcspn(written, WILDCARDS) : strlen(written);
-    /* A scan that is yet to be simulated may have no folder. */
+    /* The folder of a scan that is yet to be simulated may not exist. */
     char *real = NULL;
     for (bool is_first = true; !real && (is_first || length-- > 0); is_first = false) {
         while (length > 0 && written[length - 1] != '/')
@@ -67,7 +70,7 @@ static cJSON *moved_path(const struct move *move, const char *written)
         if (lacks_memory)
             break;
     }
-    char *way = real ? way_between(move->new_folder, real, is_pattern, written + length) : NULL;
+    char *way = real ? path_between(move->new_folder, real, is_pattern, written + length) : NULL;
     cJSON *value = whole && way ? cJSON_CreateString(way) : NULL;
     free(way);
     free(real);
@@ -98,7 +101,7 @@ static bool holds_paths(const struct key *key)
            key->kind == &kind_angles || key->kind == &kind_vectors;
 }
 
-/* The result stands beside its config, so its name is its whole path. */
+/* The volume lies beside its saved config, so its path is just its name. */
 static cJSON *output_name(const char *output_path)
 {
     char *name = path_whole_name(output_path);
@@ -129,8 +132,8 @@ static cJSON *saved_section(const struct config *config, const char *name, const
     return section;
 }
 
-/* Adds each section that decides the result, and each other one that the user wrote. `path` is where the
- * document is to stand. */
+/* Adds to `*document` each section that affects the volume, and each other one that the user wrote. `path` is
+ * where it will be saved. */
 static bool document_of(const struct config *config, const char *path, cJSON **document, struct error *error)
 {
     char *parent = path_parent(path);
@@ -151,17 +154,25 @@ static bool is_number(const cJSON *value)
     return cJSON_IsNumber(value) || cJSON_IsRaw(value);
 }
 
-/* json_number() holds it as text. */
+/* json_number() stores a number as text. */
 static double number_of(const cJSON *value)
 {
     return cJSON_IsRaw(value) ? strtod(value->valuestring, NULL) : value->valuedouble;
 }
 
-/* An absent key is null. It allocates nothing, so it cannot fail. */
+/* Both true and {} turn a correction on without settings. */
+static bool is_plain_on(const cJSON *value)
+{
+    return cJSON_IsTrue(value) || (cJSON_IsObject(value) && !value->child);
+}
+
+/* Compares two values; an absent one equals null. It allocates nothing, so it cannot fail. */
 static bool is_same_value(const cJSON *a, const cJSON *b)
 {
     if (!a || !b)
         return (!a || cJSON_IsNull(a)) && (!b || cJSON_IsNull(b));
+    if (is_plain_on(a) && is_plain_on(b))
+        return true;
     if (is_number(a) && is_number(b))
         return number_of(a) == number_of(b);
     if (!a->child || a->type != b->type)
@@ -174,14 +185,15 @@ static bool is_same_value(const cJSON *a, const cJSON *b)
     return is_same;
 }
 
-/* A section's own keys are compared one by one, each as a whole. */
+/* The keys directly in a section are compared, each with all that it holds, if they affect the volume. */
 static bool is_compared(const struct key *key)
 {
     const char *dot = strchr(key->name, '.');
     return dot && dot + 1 == key_leaf(key) && key_decides_result(key) && key->role != ROLE_DECIDES_ROUNDING;
 }
 
-/* What the user had for each key that the run has settled. */
+/* The note `_asked`: what the user gave for each key that the run has resolved, or null if the key was
+ * absent. */
 static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
 {
     cJSON *asked = cJSON_CreateObject();
@@ -193,24 +205,27 @@ static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
     return asked;
 }
 
-static bool is_kept(const struct config *config, const char *name, const cJSON *value, const cJSON *saved)
+/* Whether `value` asks for what the saved config records: either the resolved value or the one first asked
+ * for. */
+static bool matches_saved(const struct config *config, const char *name, const cJSON *value,
+                          const cJSON *saved)
 {
     const cJSON *asked = json_find(saved, "_asked"), *then = json_find(saved, name);
     const bool is_written = json_find(config->document, name);
     if (is_same_value(value, then) || (!then && !is_written))
         return true;
-    /* The first release did not record what it had settled. */
+    /* Release 0.1.0 saved no `_asked`, so an absent key or "auto" matches whatever it resolved. */
     if (!asked)
         return !is_written || json_is_word(value, "auto");
     const cJSON *asked_value = cJSON_GetObjectItemCaseSensitive(asked, name);
     return asked_value && (is_same_value(value, asked_value) || (cJSON_IsNull(asked_value) && !is_written));
 }
 
-/* `document` is that of `config`. */
+/* `document` is `config` as document_of() gives it. */
 static const char *changed_key_of(const struct config *config, const cJSON *document, const cJSON *saved)
 {
     for (const struct key *key = config_keys; key->name; key++)
-        if (is_compared(key) && !is_kept(config, key->name, json_find(document, key->name), saved))
+        if (is_compared(key) && !matches_saved(config, key->name, json_find(document, key->name), saved))
             return key->name;
     return NULL;
 }
@@ -219,8 +234,8 @@ static bool read_saved(const char *path, cJSON **saved, struct error *error)
 {
     char *text = NULL;
     const bool ok = text_file_read(path, &text, error) &&
-                    (json_text_parse(text, saved, error) || WITHIN(error, "%s", path)) &&
-                    upgrade_saved_config(*saved, error);
+                    (json_parse(text, saved, error) || WITHIN(error, "%s", path)) &&
+                    config_upgrade_saved(*saved, error);
     free(text);
     return ok;
 }
@@ -242,8 +257,8 @@ static bool has_same_values(const cJSON *document, const cJSON *other)
     return is_same;
 }
 
-/* A run that makes the result at `path` again, as its saved config does, leaves it the result of the job that
- * first asked for it. So that job's notes are handed on. */
+/* If this run repeats the volume at `path`, as running its saved config does, the volume must still count as
+ * the result of the original job. So the original's `_asked` and `_stated` notes are carried over. */
 static cJSON *with_earlier_notes(cJSON *document, const char *path)
 {
     struct error ignored;
@@ -255,7 +270,7 @@ static cJSON *with_earlier_notes(cJSON *document, const char *path)
             cJSON *copy = cJSON_GetObjectItemCaseSensitive(asked, member->string)
                               ? NULL
                               : cJSON_Duplicate(member, true);
-            /* Added as to a list, the copy keeps its name. */
+            /* cJSON_AddItemToArray() keeps the copy's name, and cannot fail. */
             cJSON_AddItemToArray(asked, copy);
         }
         if (stated && !json_find(document, "_stated"))
@@ -285,7 +300,7 @@ bool resolved_config_save(const struct config *config, const struct config *give
     char *json = ok && document ? cJSON_Print(document) : NULL,
          *text = json ? text_format("%s\n", json) : NULL;
     ok = ok && (text || OUT_OF_MEMORY(error, path)) && result_companion_save(path, text, strlen(text), error);
-    /* An earlier one would describe another volume. */
+    /* A saved config from an earlier run would describe another volume. */
     if (!text)
         os_remove(path);
     free(text);

@@ -1,18 +1,15 @@
-/* The config that is kept beside a result, and that makes the same result again. */
+/* The config that is saved beside a volume. It reproduces the volume, and tells whether another job asks for the same one. */
 #ifndef FDK_CONFIG_RESOLVED_H
 #define FDK_CONFIG_RESOLVED_H
 
 #include "config/config.h"
 
-/* Writes `config` as it stands, every default spelled out, to be read from `path`. It needs neither the
- * config that it came from nor a scanner's file. `made_by` and `made_on` go into notes, as does what `given`
- * had in place of the values that the run has settled, and the job's `fingerprint` unless that is NULL. */
+/* Saves `config` at `path`, with every default written out, so that it needs neither the original config nor a scanner file. Notes record `made_by`, `made_on`, the job's `fingerprint` (which may be NULL), and what `given` had in place of the values that the run has resolved, such as "auto". */
 bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
                           const char *made_on, const char *fingerprint, const char *path,
                           struct error *error);
 
-/* Names a key in which `given` asks for another result than the config saved at `path` records, or gives
- * NULL. */
+/* Sets `*changed_key` to a key in which `given` asks for a different volume than the config saved at `path`, or to NULL if there is none. */
 bool resolved_config_compare(const struct config *given, const char *path, const char **changed_key,
                              struct error *error);
 

@@ -2,7 +2,8 @@
 #include "app/commands/commands.h"
 #include "app/commands/info_image.h"
 #include "app/summary.h"
-#include "config/scanner/views.h"
+#include "config/scanner/images/views.h"
+#include "config/scanner/import.h"
 #include "io/file/file.h"
 
 #include <stdlib.h>
@@ -56,8 +57,8 @@ static void print_import(const struct import *import, struct console *console)
         console_print(console, "air level   %g", import->air_level);
     if (import->files.count)
         console_print(console, "files       %d, from %s on", import->files.count, import->files.items[0]);
-    if (import->obstacle[0])
-        console_print(console, "refused     %s", import->obstacle);
+    if (import->refusal[0])
+        console_print(console, "refused     %s", import->refusal);
 }
 
 static cJSON *import_json(const struct import *import)
@@ -82,18 +83,18 @@ static cJSON *import_json(const struct import *import)
                        import->poses ? cJSON_CreateNull() : cJSON_CreateBool(import->flip_columns));
     result = json_with_number(result, "air_level", or_unknown(import->air_level));
     result = json_with_number(result, "files", import->files.count);
-    return json_with(result, "refusal", text_or_null(import->obstacle));
+    return json_with(result, "refusal", text_or_null(import->refusal));
 }
 
 /* If the images are there, they supply what the file leaves out, such as their size. They may be missing. */
 static bool describe_import(struct import *import, struct console *console, struct error *error)
 {
     int used_files = 0;
-    const bool has_images = views_find(import, &(struct view_wishes){0}, &used_files, error);
+    const bool has_images = views_find(import, &(struct user_keys){0}, &used_files, error);
     if (!has_images && error->kind != ERROR_REFUSED)
         return false;
-    if (import->open_key_count)
-        import_obstruct(import, "%s", import->open_keys[0].cause);
+    if (import->required_key_count)
+        import_set_refusal(import, "%s", import->required_keys[0].cause);
     import_tell(import, &console->observer);
     if (!has_images)
         observer_note(&console->observer, import->files.count ? NOTE_WARNING : NOTE_NOTICE, "%s: %s",

@@ -1,18 +1,18 @@
 #include "config/scanner/fill.h"
 
-#include "config/scanner/box.h"
-#include "config/scanner/folder.h"
-#include "config/scanner/search.h"
+#include "config/read/reader.h"
+#include "config/scanner/images/groups.h"
+#include "config/scanner/images/search.h"
+#include "config/scanner/images/views.h"
+#include "config/scanner/import.h"
 #include "config/scanner/sections.h"
-#include "config/scanner/views.h"
-#include "config/values/value.h"
 #include "io/file/file.h"
 #include "io/text/number_table.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* The value, unless it is absent or null. */
+/* The user's value for a key, or NULL if it is absent or null. */
 static const cJSON *written(const cJSON *document, const char *name)
 {
     const cJSON *value = json_find(document, name);
@@ -26,15 +26,15 @@ static void drop(cJSON *document, const char *section, const char *key)
         cJSON_DeleteItemFromObjectCaseSensitive(object, key);
 }
 
-/* Reads one key as the config's reader will, into `peeked`. One that it would refuse is left unset. */
-static void peek(const struct config *config, const char *name, struct config *peeked)
+/* Reads one key ahead of members_read(), ignoring any refusal, which members_read() will repeat. */
+static void read_early(const struct config *config, const char *name, struct config *own)
 {
     struct error ignored;
-    struct reader reader = {.config = peeked, .error = &ignored};
+    struct reader reader = {.config = own, .error = &ignored};
     const struct key *key = key_find(name);
     const cJSON *value = written(config->document, name);
     if (value)
-        (void)key->kind->read(&reader, key, value, peeked);
+        (void)key->kind->read(&reader, key, value, own);
 }
 
 static bool has_own_poses(const cJSON *document)
@@ -42,6 +42,7 @@ static bool has_own_poses(const cJSON *document)
     return written(document, "geometry.vectors") || written(document, "geometry.matrices");
 }
 
+/* The number of records in a file of angles or poses; 0 if it cannot be read. */
 static int count_listed(const char *path, int width)
 {
     struct error ignored;
@@ -52,6 +53,7 @@ static int count_listed(const char *path, int width)
     return ok ? count : 0;
 }
 
+/* An empty set in place of one that was refused half way. */
 static struct file_set usable(const struct file_set *set)
 {
     for (int i = 0; i < set->count; i++)
@@ -60,7 +62,9 @@ static struct file_set usable(const struct file_set *set)
     return *set;
 }
 
-static struct view_wishes read_wishes(const struct config *config, struct config *own)
+/* Reads into `own` the user's keys that affect how the images are found and how the scanner file is applied.
+ */
+static struct user_keys read_user_keys(const struct config *config, struct config *own)
 {
     static const char *const KEYS[] = {"projections.files",      "projections.flats",   "projections.darks",
                                        "projections.allow_gaps", "projections.count",   "projections.raw",
@@ -68,7 +72,7 @@ static struct view_wishes read_wishes(const struct config *config, struct config
                                        "geometry.matrices",      "simulation.detector", "projections.bin",
                                        "volume.voxel_mm",        "volume.size"};
     for (int i = 0; i < COUNT_OF(KEYS); i++)
-        peek(config, KEYS[i], own);
+        read_early(config, KEYS[i], own);
     const struct projections_config *projections = &own->projections;
     const struct geometry_config *geometry = &own->geometry;
     const int counts[] = {projections->count,
@@ -77,21 +81,22 @@ static struct view_wishes read_wishes(const struct config *config, struct config
                           count_listed(geometry->angles.path, 1),
                           count_listed(geometry->vectors_path, POSE_NUMBERS),
                           count_listed(geometry->matrices_path, POSE_NUMBERS)};
-    struct view_wishes wishes = {usable(&projections->files),
-                                 usable(&projections->flats.images),
-                                 usable(&projections->darks.images),
-                                 projections->raw,
-                                 projections->allow_gaps,
-                                 .has_angles =
-                                     geometry->angles.kind != ANGLES_NONE || geometry_has_poses(geometry),
-                                 .keeps_last = geometry->angles.includes_end};
+    struct user_keys user = {usable(&projections->files),
+                             usable(&projections->flats.images),
+                             usable(&projections->darks.images),
+                             projections->raw,
+                             projections->allow_gaps,
+                             .has_angles =
+                                 geometry->angles.kind != ANGLES_NONE || geometry_has_poses(geometry),
+                             .keeps_last = geometry->angles.includes_end};
     for (int i = 0; i < COUNT_OF(counts); i++)
-        wishes.count = int_max(wishes.count, counts[i]);
-    return wishes;
+        user.count = int_max(user.count, counts[i]);
+    return user;
 }
 
-/* `init` writes these for the reader's sake. Beside poses, they would force a rigid scanner. */
-static bool drop_restated(cJSON *document, const struct import *import, struct error *error)
+/* Removes distances and a pixel size that only repeat the scanner file's. `init` writes them for information,
+ * but as the user's keys they would replace the file's poses by a rigid scanner. */
+static bool drop_repeated_distances(cJSON *document, const struct import *import, struct error *error)
 {
     cJSON *stated = sections_stated_geometry(import);
     for (const cJSON *member = stated ? stated->child : NULL; member; member = member->next) {
@@ -114,22 +119,24 @@ static bool has_rigid_key(const cJSON *document)
     return written(document, "geometry.pixel_mm");
 }
 
-static double sense_of(const cJSON *angles)
+/* A number whose sign is the direction of rotation; 0 if the angles do not tell. */
+static double turn_of(const cJSON *angles)
 {
     const cJSON *step = json_find(angles, "step"), *turn = step ? step : json_find(angles, "range");
     return cJSON_IsNumber(turn) ? turn->valuedouble : 0;
 }
 
-static void yield_angles(cJSON *document, cJSON *geometry, struct import *import)
+/* Reconciles the file's angles, in `geometry`, with the user's geometry.angles_deg. */
+static void reconcile_angles(cJSON *document, cJSON *geometry, struct import *import)
 {
     const cJSON *own = json_find(document, "geometry.angles_deg");
     cJSON *angles = cJSON_GetObjectItemCaseSensitive(geometry, "angles_deg");
-    /* The file's sense of rotation speaks of its own angles. */
-    if (!cJSON_IsObject(own) || sense_of(own) * import->step_deg < 0)
+    /* The file's direction applies only to angles that run the same way as its own. */
+    if (!cJSON_IsObject(own) || turn_of(own) * import->step_deg < 0)
         import->stated.direction = DIRECTION_AUTO;
     if (json_find(own, "range"))
         drop(geometry, "angles_deg", "step");
-    /* A start alone moves a list as a whole. */
+    /* If the user gives only `start`, the file's list is shifted to begin there. */
     const cJSON *start = json_find(own, "start");
     if (cJSON_IsArray(angles) && cJSON_IsNumber(start) && cJSON_GetArraySize(own) == 1) {
         const double turn_deg = start->valuedouble - angles->child->valuedouble;
@@ -139,7 +146,7 @@ static void yield_angles(cJSON *document, cJSON *geometry, struct import *import
     }
 }
 
-/* The same scanner as seen in the mirrored images. */
+/* Restates the import for images that are flipped left to right. */
 static void mirror(struct import *import)
 {
     struct stated_alignment *stated = &import->stated;
@@ -154,52 +161,69 @@ static void mirror(struct import *import)
     import->crop[2] = left;
 }
 
-/* Restates the import for the way in which the config takes the images and the volume. */
-static void adapt(const cJSON *document, const struct config *own, struct import *import)
+/* The scanner file's volume keeps its centre and extent when the config sets volume.voxel_mm or
+ * projections.bin. */
+static void adapt_box(const struct config *own, struct import *import)
+{
+    struct grid *box = &import->volume;
+    const struct grid *user = &own->volume.grid;
+    if (user->voxel_mm[2] > 0)
+        box_set_voxel(box, user->voxel_mm);
+    else
+        box_coarsen(box, int_max(own->projections.bin, 1));
+    if (!user->size[2])
+        import_note(
+            import, NOTE_NOTICE,
+            "using the volume that the file states; set volume.size and volume.center_mm to choose another");
+}
+
+/* Adapts the import to the user's flip, poses, voxel size and beam-hardening correction. */
+static void adapt_to_user(const cJSON *document, const struct config *own, struct import *import)
 {
     const cJSON *flip = written(document, "projections.flip_columns");
     if (cJSON_IsBool(flip) && !import->poses && (bool)cJSON_IsTrue(flip) != import->flip_columns)
         mirror(import);
     else if (!flip && import->flip_columns && fabs(json_number_of(document, "geometry.axis_offset_px")) > 0)
-        import_remark(
+        import_note(
             import, NOTE_NOTICE,
-            "its images are flipped left to right (projections.flip_columns), so geometry.axis_offset_px "
+            "the images are flipped left to right (projections.flip_columns), so geometry.axis_offset_px "
             "and axis_tilt_deg have the opposite sign to what a viewer shows");
-    /* The config's poses have a frame of their own. */
+    /* The file's box and crop do not apply in the coordinates of the user's poses. */
     if (has_own_poses(document)) {
         import->volume = (struct grid){0};
         memset(import->crop, 0, sizeof import->crop);
     }
     if (import->volume.size[0])
-        box_adapt(own, import);
+        adapt_box(own, import);
     if (written(document, "corrections.beam_hardening"))
         import->beam_hardening = (struct polynomial){0};
     if (import->beam_hardening.count)
-        import_remark(
-            import, NOTE_NOTICE,
-            "its beam-hardening polynomial is applied; corrections.beam_hardening=false turns that off");
+        import_note(import, NOTE_NOTICE,
+                    "the file's beam-hardening polynomial is applied; corrections.beam_hardening=false turns "
+                    "that off");
 }
 
-/* The first key that the file leaves open, and that the config lacks, becomes the obstacle. A simulation has
- * no measured images that such a field could bear on. */
-static void close_open_keys(cJSON *document, bool is_simulation, struct import *import)
+/* Sets a refusal if the config lacks a key that import_require_key() asked for. A simulation needs none of
+ * them, since they stand for corrections to measured images. */
+static void check_required_keys(cJSON *document, bool is_simulation, struct import *import)
 {
-    for (int i = 0; i < import->open_key_count; i++) {
-        const struct key *key = key_find(import->open_keys[i].name);
+    for (int i = 0; i < import->required_key_count; i++) {
+        const struct key *key = key_find(import->required_keys[i].name);
         const bool is_replaced = (key->rigid_only && has_own_poses(document)) ||
-                                 (key->companion && written(document, key->companion));
+                                 (key->needs_key && written(document, key->needs_key));
         if (!is_simulation && !is_replaced && !written(document, key->name))
-            import_obstruct(import, "%s", import->open_keys[i].cause);
-        /* A shift_factor of 0 has said all that it had to, where there are no shifts for it to multiply. */
-        if (key->companion && !is_replaced && json_number_of(document, key->name) == 0)
+            import_set_refusal(import, "%s", import->required_keys[i].cause);
+        /* shift_factor=0 only confirms that the file's shifts may be ignored. Without shifts_px it would be
+         * refused, so it is removed. */
+        if (key->needs_key && !is_replaced && json_number_of(document, key->name) == 0)
             drop(document, "geometry", key_leaf(key));
     }
-    import->open_key_count = 0;
+    import->required_key_count = 0;
 }
 
-/* Takes out of the scanner's sections what would clash with the document's own keys. */
-static void yield(cJSON *document, cJSON *sections, const struct config_request *request,
-                  struct import *import)
+/* Removes from `sections` the scanner file's keys that would conflict with different keys of the user's. */
+static void drop_conflicting(cJSON *document, cJSON *sections, const struct config_request *request,
+                             struct import *import)
 {
     if (has_own_poses(document)) {
         for (const struct key *key = config_keys; key->name; key++)
@@ -211,7 +235,7 @@ static void yield(cJSON *document, cJSON *sections, const struct config_request 
         drop(sections, "projections", "flip_rows");
     }
     if (written(document, "geometry.angles_deg"))
-        yield_angles(document, cJSON_GetObjectItemCaseSensitive(sections, "geometry"), import);
+        reconcile_angles(document, cJSON_GetObjectItemCaseSensitive(sections, "geometry"), import);
     const cJSON *values = written(document, "projections.values");
     if (written(document, "geometry.shifts_px"))
         drop(sections, "geometry", "shift_factor");
@@ -224,7 +248,7 @@ static void yield(cJSON *document, cJSON *sections, const struct config_request 
         drop(sections, "projections", "values");
 }
 
-/* Moves the members that `own` lacks over from `filler`. */
+/* Moves from `filler` into `own` the members that are absent or null there, recursively. */
 static void merge(cJSON *own, cJSON *filler)
 {
     for (cJSON *member = filler->child, *next; member; member = next) {
@@ -235,7 +259,7 @@ static void merge(cJSON *own, cJSON *filler)
         if (present && !cJSON_IsNull(present))
             continue;
         cJSON_Delete(cJSON_DetachItemViaPointer(own, present));
-        /* Added as to a list, the member keeps its name and needs no memory. */
+        /* cJSON_AddItemToArray() keeps the member's name, and cannot fail. */
         cJSON_AddItemToArray(own, cJSON_DetachItemViaPointer(filler, member));
     }
 }
@@ -246,7 +270,7 @@ char *fill_output_name(const struct import *import)
     return text_format("%s%svolume.tif", stem, !stem[0] || text_ends_with(stem, "_") ? "" : "_");
 }
 
-/* Adds `value` to the section, which need not exist yet. Takes `value` in any case. */
+/* Adds `value` to a section, creating that if need be. Takes ownership of `value`, even on failure. */
 static bool add(cJSON *sections, const char *section, const char *key, cJSON *value, struct error *error)
 {
     cJSON *object = cJSON_GetObjectItemCaseSensitive(sections, section);
@@ -272,14 +296,17 @@ static bool plan_simulation(struct import *import, const struct config *own, str
     const int *size = own->simulation.detector;
     if (!size[0] && !import->columns)
         return REFUSE(
-            error, "it does not tell the images' size, which a simulation needs; give simulation.detector");
+            error,
+            "the file does not tell the images' size, which a simulation needs; give simulation.detector");
     if (size[0] && !import->poses)
         import->columns = 0;
     return views_assume(import, size[0] ? size[0] : import->columns, size[0] ? size[1] : import->rows,
                         error) &&
-           search_invent(import, error);
+           search_expected_names(import, error);
 }
 
+/* Adds projections.files. If the user's own files end in one that is not used, they are replaced by a list
+ * without it. */
 static bool add_files(cJSON *document, cJSON *sections, const struct import *import, int used_files,
                       bool is_simulation, struct error *error)
 {
@@ -295,7 +322,7 @@ static bool add_files(cJSON *document, cJSON *sections, const struct import *imp
         return add(sections, "projections", "files", files_to_json(files, used_files), error);
     if (used_files == import->files.count)
         return true;
-    /* The listed names start from the working folder, and the document's from its own. */
+    /* The names found are relative to the working folder, not to the config's, so they are made absolute. */
     cJSON *list = cJSON_CreateArray();
     char *here = path_resolve(".");
     for (int i = 0; i < used_files && list; i++) {
@@ -315,32 +342,32 @@ static bool fill(struct config *config, const char *scanner, const struct config
     struct import *import = config->import;
     cJSON *document = config->document, *sections = NULL;
     struct config own = {.folder = config->folder};
-    const struct view_wishes wishes = read_wishes(config, &own);
-    own.folder = NULL;
+    const struct user_keys user = read_user_keys(config, &own);
     if (own.geometry.scanner.pixel_mm[1] > 0)
         memcpy(import->user_pixel_mm, own.geometry.scanner.pixel_mm, sizeof import->user_pixel_mm);
     int used_files = 0;
-    bool ok = is_simulation ? plan_simulation(import, &own, error)
-                            : views_find(import, &wishes, &used_files, error);
+    bool ok =
+        is_simulation ? plan_simulation(import, &own, error) : views_find(import, &user, &used_files, error);
     if (ok)
-        adapt(document, &own, import);
-    config_free(&own);
+        adapt_to_user(document, &own, import);
+    members_free(&own);
     config->volume.is_scanner_box =
         import->volume.size[0] && !written(document, "volume.size") && !written(document, "volume.center_mm");
-    close_open_keys(document, is_simulation, import);
-    /* Files that were written wrongly stay as they are, to be refused. */
-    if (written(document, "projections.files") && wishes.files.count == 0)
+    check_required_keys(document, is_simulation, import);
+    /* A malformed projections.files is kept as it is, for members_read() to refuse. */
+    if (written(document, "projections.files") && user.files.count == 0)
         used_files = import->files.count;
-    if (import->obstacle[0])
-        return REFUSE(error, "%s", import->obstacle);
+    if (import->refusal[0])
+        return REFUSE(error, "%s", import->refusal);
 
-    ok = ok && (!import->poses || has_own_poses(document) || drop_restated(document, import, error));
+    ok =
+        ok && (!import->poses || has_own_poses(document) || drop_repeated_distances(document, import, error));
     sections = ok ? sections_of_import(import, !has_own_poses(document) && has_rigid_key(document)) : NULL;
     ok = ok && (sections || OUT_OF_MEMORY(error, "the config")) &&
          add_files(document, sections, import, used_files, is_simulation, error) &&
          (request->has_volume || add_output(sections, scanner, import, error));
     if (ok) {
-        yield(document, sections, request, import);
+        drop_conflicting(document, sections, request, import);
         merge(document, sections);
     }
     cJSON_Delete(sections);
@@ -354,7 +381,7 @@ bool fill_from_scanner(struct config *config, const struct config_request *reque
         return true;
     char *path = path_within(config->folder, scanner);
     config->import = calloc(1, sizeof *config->import);
-    const bool ok = ((path && config->import) || OUT_OF_MEMORY(error, "a scanner's file")) &&
+    const bool ok = ((path && config->import) || OUT_OF_MEMORY(error, "a scanner file")) &&
                     import_read(path, config->import, error) &&
                     (fill(config, scanner, request, error) || WITHIN(error, "%s", path));
     free(path);

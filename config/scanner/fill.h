@@ -1,17 +1,16 @@
-/* Fills in a config's document from the scanner's file that it names. */
+/* Completes a config's JSON with the keys that follow from its scanner file. */
 #ifndef FDK_CONFIG_SCANNER_FILL_H
 #define FDK_CONFIG_SCANNER_FILL_H
 
-#include "config/scanner/import.h"
+#include "config/scanner/importer.h"
 
-/* Sets config->import. What is written in the document wins, also over keys of another form that would clash
- * with it; a null is filled in. Mistakes in the document are left for its reader to name. */
+/* Reads the file that the key `scanner` names, if any, into config->import, and adds the keys that are absent or null. The user's keys take precedence, also over different keys that would conflict with them. Mistakes in the user's keys are left for members_read() to refuse. */
 bool fill_from_scanner(struct config *config, const struct config_request *request, struct error *error);
 
-/* Gives each "auto" of the config that has been read the file's value to fall back on. */
+/* After the keys are read: gives each "auto" the scanner file's value as its starting value and fallback. */
 void fill_stated_alignment(struct config *config);
 
-/* The result's name where the config has none, as a new string. */
+/* A new string: the default name of the volume. */
 char *fill_output_name(const struct import *import);
 
 #endif

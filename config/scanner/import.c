@@ -1,67 +1,86 @@
 #include "config/scanner/import.h"
 
-#include "config/scanner/box.h"
-#include "config/scanner/listing.h"
-#include "config/scanner/revisions.h"
+#include "config/scanner/images/listing.h"
 #include "io/file/file.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct importer *const IMPORTERS[] = {&nikon_importer,   &skyscan_importer,
-                                                   &phoenix_importer, &rx_solutions_importer,
-                                                   &rtk_importer,     &plastimatch_importer};
+/* The table of importers. ROW(x) stands for `x_importer`, which vendors/x.c defines. The first one that
+ * recognises a file reads it. */
+/* clang-format off */
+#define EACH_IMPORTER(ROW) \
+    ROW(nikon)             \
+    ROW(skyscan)           \
+    ROW(phoenix)           \
+    ROW(rx_solutions)      \
+    ROW(rtk)               \
+    ROW(plastimatch)
+/* clang-format on */
 
-#define KNOWN_FILES                                                                                          \
-    "a Nikon .xtekct, a SkyScan .log, a phoenix .pca, RX Solutions' unireconstruction.xml or geom.csv, an "  \
-    "RTK geometry .xml, or one of Plastimatch's matrix files"
+#define DECLARE(name) extern const struct importer name##_importer;
+#define ADDRESS(name) &name##_importer,
+EACH_IMPORTER(DECLARE)
+static const struct importer *const IMPORTERS[] = {EACH_IMPORTER(ADDRESS)};
+
+struct format_list import_formats(const char *row_break)
+{
+    struct format_list list = {""};
+    for (int i = 0; i < COUNT_OF(IMPORTERS); i++)
+        text_append(list.text, sizeof list.text, "%s%s %s",
+                    i % 3 ? ", "
+                    : i   ? row_break
+                          : "",
+                    IMPORTERS[i]->vendor, IMPORTERS[i]->file);
+    return list;
+}
 
 static bool has_ending_of(const struct importer *importer, const char *path)
 {
-    for (const char *const *ending = importer->endings; *ending; ending++)
-        if (text_ends_with(path, *ending))
+    for (int i = 0; i < COUNT_OF(importer->endings) && importer->endings[i]; i++)
+        if (text_ends_with(path, importer->endings[i]))
             return true;
     return false;
 }
 
-static bool has_known_ending(const char *path)
+/* The first importer that claims the path's ending, or NULL. */
+static const struct importer *importer_by_ending(const char *path)
 {
     for (int i = 0; i < COUNT_OF(IMPORTERS); i++)
         if (has_ending_of(IMPORTERS[i], path))
-            return true;
-    return false;
-}
-
-static const struct importer *importer_of(const char *text)
-{
-    for (int i = 0; i < COUNT_OF(IMPORTERS); i++)
-        if (IMPORTERS[i]->recognises(text))
             return IMPORTERS[i];
     return NULL;
 }
 
-/* NULL also for a file that cannot be read. */
+static const struct importer *importer_by_content(struct scanner_file *file)
+{
+    for (int i = 0; i < COUNT_OF(IMPORTERS); i++)
+        if (IMPORTERS[i]->recognises(file))
+            return IMPORTERS[i];
+    return NULL;
+}
+
+/* Needs both a known ending and known content. NULL also for a file that cannot be read, and for a JSON
+ * config, whose notes might quote a scanner file. */
 static const struct importer *importer_of_file(const char *path)
 {
-    struct error ignored;
-    char *text = NULL;
-    if (!has_known_ending(path) || !words_read_file(path, &text, &ignored))
-        return NULL;
-    const bool is_json = text[strspn(text, " \t\n")] == '{';
-    const struct importer *importer = is_json ? NULL : importer_of(text);
-    free(text);
-    return importer;
+    struct scanner_file file = {.path = path};
+    const struct importer *importer = importer_by_ending(path) ? importer_by_content(&file) : NULL;
+    const bool is_json = file.text && file.text[strspn(file.text, " \t\n")] == '{';
+    free(file.text);
+    return is_json ? NULL : importer;
 }
 
 bool import_is_scanner_file(const char *path)
 {
-    return text_ends_with(path, ".txt") ? importer_of_file(path) != NULL : has_known_ending(path);
+    const struct importer *importer = importer_by_ending(path);
+    return importer && (!importer->has_generic_ending || importer_of_file(path));
 }
 
-/* A vendor's reconstruction leaves a copy of the scan's file, with "_rec" or "_recon" after its name. */
+/* The length of the scan's name within a file's. A vendor's reconstruction software leaves a copy of the
+ * scanner file with "_rec" or "_recon" added to the name. */
 static size_t scan_name_length(const char *name)
 {
     static const char *const MARKS[] = {"_recon", "_rec"};
@@ -72,57 +91,6 @@ static size_t scan_name_length(const char *name)
             return length - mark;
     }
     return length;
-}
-
-static bool are_named_as_one_scan(const struct importer *importer, const char *a, const char *b)
-{
-    size_t lengths[2] = {scan_name_length(a), scan_name_length(b)};
-    if (importer == &plastimatch_importer) {
-        lengths[0] = name_unnumbered_length(a, lengths[0]);
-        lengths[1] = name_unnumbered_length(b, lengths[1]);
-    }
-    /* SkyScan's "a_.log" becomes "a__rec.log" or "a_rec.log". */
-    lengths[0] -= lengths[0] && a[lengths[0] - 1] == '_';
-    lengths[1] -= lengths[1] && b[lengths[1] - 1] == '_';
-    return importer == &rx_solutions_importer || (lengths[0] == lengths[1] && strncmp(a, b, lengths[0]) == 0);
-}
-
-/* Adds the entry to `paths` if it is a scanner's file, but not one more file of the scan that `paths` starts
- * with. Revisions are all added. */
-static bool add_candidate(const char *folder, const char *name, const struct importer **first,
-                          struct text_list *paths, struct error *error)
-{
-    if (*first && !(*first)->has_revisions && has_ending_of(*first, name) &&
-        are_named_as_one_scan(*first, path_name(paths->items[0]), name))
-        return true;
-    char *path = path_within(folder, name);
-    const struct importer *importer = path ? importer_of_file(path) : NULL;
-    if (path && !importer) {
-        free(path);
-        return true;
-    }
-    *first = *first ? *first : importer;
-    return text_list_take(paths, path, error);
-}
-
-bool import_find_in_folder(const char *folder, char **path, struct error *error)
-{
-    struct text_list names = {0}, paths = {0};
-    const struct importer *importer = NULL;
-    bool ok = listing_read(folder, &names, error);
-    for (int i = 0; ok && i < names.count && (paths.count < 2 || (importer && importer->has_revisions)); i++)
-        ok = add_candidate(folder, names.items[i], &importer, &paths, error);
-    int chosen = 0, rival = paths.count > 1;
-    if (ok && rival && importer && importer->has_revisions)
-        ok = revisions_choose(&paths, &chosen, &rival, error);
-    if (ok && rival)
-        ok = REFUSE(error, "%s holds more than one scan (%s, %s); name the scanner's file that you mean",
-                    folder, path_name(paths.items[0]), path_name(paths.items[rival]));
-    *path = ok && paths.count ? strdup(paths.items[chosen]) : NULL;
-    ok = ok && (*path || !paths.count || OUT_OF_MEMORY(error, "a path"));
-    text_list_free(&paths);
-    text_list_free(&names);
-    return ok;
 }
 
 static bool locate(const char *path, struct import *import, struct error *error)
@@ -140,20 +108,22 @@ bool import_read(const char *path, struct import *import, struct error *error)
 {
     *import = (struct import){.stated = {NAN, NAN, NAN, NAN, DIRECTION_AUTO, false}};
     snprintf(import->name, sizeof import->name, "%s", path_name(path));
-    char *text = NULL;
-    if (!words_read_file(path, &text, error))
+    struct scanner_file file = {.path = path};
+    import->importer = importer_by_content(&file);
+    if (!import->importer && file.is_not_text) {
+        *error = file.text_error;
         return false;
-    import->importer = importer_of(text);
+    }
     const bool ok = import->importer
-                        ? locate(path, import, error) && import->importer->read(text, import, error)
-                        : REFUSE(error, "not a scanner's file; expected " KNOWN_FILES);
-    free(text);
+                        ? locate(path, import, error) && import->importer->read(&file, import, error)
+                        : REFUSE(error, "not a scanner file of a known kind: %s", import_formats(", ").text);
+    free(file.text);
     if (!ok)
         return WITHIN(error, "%s", path);
     if (import->unused[0])
-        import_remark(import, NOTE_WARNING,
-                      "these fields may bear on the geometry, but are not understood and not applied: %s",
-                      import->unused);
+        import_note(import, NOTE_WARNING,
+                    "these fields may affect the geometry, but are not understood and not applied: %s",
+                    import->unused);
     return true;
 }
 
@@ -170,136 +140,149 @@ void import_free(struct import *import)
 
 void import_tell(const struct import *import, const struct observer *observer)
 {
-    for (int i = 0; i < import->remark_count; i++)
-        observer_note(observer, import->remarks[i].level, "%s: %s", import->name, import->remarks[i].text);
-    for (int i = 0; i < import->open_key_count; i++)
-        observer_note(observer, NOTE_WARNING, "%s: %s", import->name, import->open_keys[i].cause);
+    for (int i = 0; i < import->note_count; i++)
+        observer_note(observer, import->notes[i].level, "%s: %s", import->name, import->notes[i].text);
+    for (int i = 0; i < import->required_key_count; i++)
+        observer_note(observer, NOTE_WARNING, "%s: %s", import->name, import->required_keys[i].cause);
 }
 
-void import_remark(struct import *import, enum note_level level, const char *format, ...)
+/* The vendor's software may refine the distances by up to this fraction between revisions. */
+static const double REFINED_FRACTION = 0.01;
+
+static bool is_near(double a, double b)
 {
-    if (import->remark_count == MOST_REMARKS)
-        return;
-    struct remark *remark = &import->remarks[import->remark_count++];
-    remark->level = level;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(remark->text, sizeof remark->text, format, arguments);
-    va_end(arguments);
+    return fabs(a - b) <= REFINED_FRACTION * fabs(a);
 }
 
-void import_report_unused(struct import *import, const char *key, const char *value)
+static bool are_same_scan(const struct import *a, const struct import *b)
 {
-    text_append(import->unused, sizeof import->unused, "%s%.60s=%.24s", import->unused[0] ? ", " : "", key,
-                value);
+    return a->importer == b->importer && strcasecmp(a->numbered.prefix, b->numbered.prefix) == 0 &&
+           strcasecmp(a->image_folder, b->image_folder) == 0 && a->view_count == b->view_count &&
+           a->columns == b->columns && a->rows == b->rows && is_near(a->step_deg, b->step_deg) &&
+           is_near(a->scanner.source_to_axis_mm, b->scanner.source_to_axis_mm) &&
+           is_near(a->scanner.source_to_detector_mm, b->scanner.source_to_detector_mm);
 }
 
-void import_obstruct(struct import *import, const char *format, ...)
+static bool are_equal(const double *a, const double *b, int count)
 {
-    if (import->obstacle[0])
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(import->obstacle, sizeof import->obstacle, format, arguments);
-    va_end(arguments);
-}
-
-void import_require_key(struct import *import, const char *name, const char *format, ...)
-{
-    for (int i = 0; i < import->open_key_count; i++)
-        if (strcmp(import->open_keys[i].name, name) == 0)
-            return;
-    if (import->open_key_count == MOST_OPEN_KEYS)
-        return;
-    struct open_key *key = &import->open_keys[import->open_key_count++];
-    key->name = name;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(key->cause, sizeof key->cause, format, arguments);
-    va_end(arguments);
-}
-
-bool import_obstruct_with(struct import *import, double start_deg, struct error *error)
-{
-    if (error->kind != ERROR_REFUSED)
-        return false;
-    import_obstruct(import, "%s", error->message);
-    return import_step_angles(import, start_deg, error);
-}
-
-bool import_check_size(struct import *import, const struct image_page *image, struct error *error)
-{
-    const struct image_format *format = &image->format;
-    if (import->columns == 0 || (format->columns == import->columns && format->rows == import->rows))
-        return true;
-    if (import->user_pixel_mm[0] == 0 ||
-        fabs(import->user_pixel_mm[0] / import->scanner.pixel_mm[0] - 1) < 1e-9)
-        return REFUSE(error,
-                      "it states images of %d x %d pixels, but %s has %d x %d. If they were binned since, "
-                      "give their pitch as geometry.pixel_mm",
-                      import->columns, import->rows, image->path, format->columns, format->rows);
-    const double scale = import->scanner.pixel_mm[0] / import->user_pixel_mm[0];
-    import->stated.axis_offset_px *= scale;
-    import->scanner.row_offset_px *= import->scanner.pixel_mm[1] / import->user_pixel_mm[1];
-    for (int i = 0; import->shifts_px && i < import->entry_count; i++)
-        import->shifts_px[i] *= scale;
-    for (int side = 0; side < 4; side++)
-        import->crop[side] = (int)fmin(ceil(import->crop[side] * scale), MOST_VIEWS);
-    if (import->volume.size[0])
-        box_coarsen(&import->volume, 1 / scale);
+    for (int i = 0; i < count; i++)
+        if (a[i] != b[i] && !(isnan(a[i]) && isnan(b[i])))
+            return false;
     return true;
 }
 
-bool import_reserve(struct import *import, int entry_count, bool with_poses, struct error *error)
+enum { VALUE_COUNT = 12 };
+
+static void list_values(const struct import *import, double values[VALUE_COUNT])
 {
-    free(import->angles_deg);
-    free(import->poses);
-    import->entry_count = entry_count;
-    import->angles_deg = calloc((size_t)entry_count, sizeof *import->angles_deg);
-    import->poses = with_poses ? calloc((size_t)entry_count, sizeof *import->poses) : NULL;
-    return (import->angles_deg && (import->poses || !with_poses)) || OUT_OF_MEMORY(error, "the views");
+    const struct scanner *scanner = &import->scanner;
+    memcpy(values,
+           (double[VALUE_COUNT]){
+               scanner->source_to_axis_mm, scanner->source_to_detector_mm, scanner->pixel_mm[0],
+               scanner->pixel_mm[1], scanner->row_offset_px, scanner->detector_pitch_deg,
+               import->stated.axis_offset_px, import->stated.axis_tilt_deg, import->angles_deg[0],
+               import->angles_deg[import->view_count - 1], import->air_level, import->required_key_count},
+           VALUE_COUNT * sizeof *values);
 }
 
-bool import_step_angles(struct import *import, double start_deg, struct error *error)
+static bool give_same_volume(const struct import *a, const struct import *b)
 {
-    if (!import_reserve(import, import->view_count + 1, false, error))
-        return false;
-    for (int i = 0; i < import->entry_count; i++)
-        import->angles_deg[i] = start_deg + i * import->step_deg;
-    return true;
+    double values[2][VALUE_COUNT];
+    list_values(a, values[0]);
+    list_values(b, values[1]);
+    return are_equal(values[0], values[1], VALUE_COUNT) &&
+           are_equal(a->beam_hardening.coefficients, b->beam_hardening.coefficients, MOST_TERMS) &&
+           are_equal(a->volume.voxel_mm, b->volume.voxel_mm, 3) &&
+           are_equal(a->volume.center_mm, b->volume.center_mm, 3) &&
+           memcmp(a->volume.size, b->volume.size, sizeof a->volume.size) == 0 &&
+           memcmp(a->crop, b->crop, sizeof a->crop) == 0 && strcmp(a->refusal, b->refusal) == 0;
 }
 
-void import_follow_sources(struct import *import)
+/* A later revision is preferred if it changes the volume, unless it has reset the centre of rotation to 0. */
+static bool supersedes(const struct import *later, const struct import *earlier)
 {
-    const struct pose *poses = import->poses;
-    const int last = import->entry_count - 1;
-    double lowest_mm = INFINITY, highest_mm = -INFINITY;
-    for (int i = 0; i <= last; i++) {
-        const double angle_deg = to_degrees(atan2(poses[i].source.x, -poses[i].source.y));
-        const double before_deg = i ? import->angles_deg[i - 1] : 179.5; /* so a start just below 0 stays */
-        import->angles_deg[i] = angle_deg + 360 * round((before_deg - angle_deg) / 360);
-        lowest_mm = fmin(lowest_mm, poses[i].source.z);
-        highest_mm = fmax(highest_mm, poses[i].source.z);
+    const bool loses_axis = later->stated.axis_offset_px == 0 && earlier->stated.axis_offset_px != 0;
+    return !loses_axis && !give_same_volume(later, earlier);
+}
+
+/* Chooses among several files of an importer with LAYOUT_REVISIONS. `paths` are in natural order, which is
+ * the order in which they were written. `*chosen` becomes the last one that changes anything, since that
+ * holds the refined axis and the operator's last choices. `*other` becomes one that describes a different
+ * scan, or 0. */
+static bool revisions_choose(const struct text_list *paths, int *chosen, int *other, struct error *error)
+{
+    *chosen = *other = 0;
+    struct import *imports = calloc(2, sizeof *imports), *best = imports;
+    if (!imports)
+        return OUT_OF_MEMORY(error, "a scanner file");
+    bool ok = import_read(paths->items[0], best, error);
+    for (int i = 1; ok && !*other && i < paths->count; i++) {
+        struct import *next = &imports[best == imports], *unused = next;
+        ok = import_read(paths->items[i], next, error);
+        if (ok && !are_same_scan(best, next)) {
+            *other = i;
+        } else if (ok && supersedes(next, best)) {
+            *chosen = i;
+            unused = best;
+            best = next;
+        }
+        import_free(unused);
     }
-    import->step_deg = (import->angles_deg[last] - import->angles_deg[0]) / int_max(last, 1);
-
-    /* A gantry that sags comes back to where it started, and sags less. */
-    const double climb_mm = fabs(poses[last].source.z - poses[0].source.z);
-    if (climb_mm > 0.004 * pose_radius_mm(poses) && climb_mm > 0.9 * (highest_mm - lowest_mm))
-        import_obstruct(import,
-                        "the source climbs %.4g mm along the axis: this is a helical scan, and FDK needs a "
-                        "circular orbit",
-                        climb_mm);
+    import_free(best);
+    free(imports);
+    return ok;
 }
 
-bool import_find_sibling(const struct import *import, const char *stem, const char *ending, char **path,
-                         struct error *error)
+static bool are_named_as_one_scan(const struct importer *importer, const char *a, const char *b)
 {
-    char *name = text_format("%s%s", stem, ending), *decoded = name ? words_decode(name) : NULL;
-    *path = NULL;
-    const bool ok =
-        decoded ? listing_find(import->folder, decoded, path, error) : OUT_OF_MEMORY(error, "a path");
-    free(decoded);
-    free(name);
+    size_t lengths[2] = {scan_name_length(a), scan_name_length(b)};
+    if (importer->layout == LAYOUT_FILE_PER_VIEW) {
+        lengths[0] = name_unnumbered_length(a, lengths[0]);
+        lengths[1] = name_unnumbered_length(b, lengths[1]);
+    }
+    /* SkyScan's "a_.log" becomes "a__rec.log" or "a_rec.log". */
+    lengths[0] -= lengths[0] && a[lengths[0] - 1] == '_';
+    lengths[1] -= lengths[1] && b[lengths[1] - 1] == '_';
+    return importer->layout == LAYOUT_SCAN_PER_FOLDER ||
+           (lengths[0] == lengths[1] && strncmp(a, b, lengths[0]) == 0);
+}
+
+/* Adds a folder's entry to `paths` if it is a scanner file, unless it belongs to the same scan as paths[0].
+ * Revisions are all added, for revisions_choose() to compare. `*first` is the importer of paths[0]. */
+static bool add_candidate(const char *folder, const char *name, const struct importer **first,
+                          struct text_list *paths, struct error *error)
+{
+    if (*first && (*first)->layout != LAYOUT_REVISIONS && has_ending_of(*first, name) &&
+        are_named_as_one_scan(*first, path_name(paths->items[0]), name))
+        return true;
+    char *path = path_within(folder, name);
+    const struct importer *importer = path ? importer_of_file(path) : NULL;
+    if (path && !importer) {
+        free(path);
+        return true;
+    }
+    *first = *first ? *first : importer;
+    return text_list_take(paths, path, error);
+}
+
+bool import_find_in_folder(const char *folder, char **path, struct error *error)
+{
+    struct text_list names = {0}, paths = {0};
+    const struct importer *importer = NULL;
+    bool ok = listing_read(folder, &names, error);
+    for (int i = 0;
+         ok && i < names.count && (paths.count < 2 || (importer && importer->layout == LAYOUT_REVISIONS));
+         i++)
+        ok = add_candidate(folder, names.items[i], &importer, &paths, error);
+    int chosen = 0, other = paths.count > 1;
+    if (ok && other && importer && importer->layout == LAYOUT_REVISIONS)
+        ok = revisions_choose(&paths, &chosen, &other, error);
+    if (ok && other)
+        ok = REFUSE(error, "%s holds more than one scan (%s, %s); name the scanner file that you mean",
+                    folder, path_name(paths.items[0]), path_name(paths.items[other]));
+    *path = ok && paths.count ? strdup(paths.items[chosen]) : NULL;
+    ok = ok && (*path || !paths.count || OUT_OF_MEMORY(error, "a path"));
+    text_list_free(&paths);
+    text_list_free(&names);
     return ok;
 }

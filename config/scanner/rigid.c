@@ -14,7 +14,7 @@ static struct pose upright(struct pose pose, const struct rigid_fit *fit)
     return pose;
 }
 
-/* Adds a share of the scanner that pose_of_scanner() would turn into this pose. */
+/* The inverse of pose_of_scanner(): adds `share` times the scanner that gives this pose to `sum`. */
 static void add_scanner(const struct pose *pose, double share, struct scanner *sum)
 {
     const struct vector across = unit(pose_in_view_frame(pose, pose->column)),
@@ -33,7 +33,9 @@ static void add_scanner(const struct pose *pose, double share, struct scanner *s
     sum->detector_pitch_deg += share * to_degrees(atan2(away.z, hypot(away.x, away.y)));
 }
 
-/* Follows the rays to the detector's corners, and sees where the scanner puts two points of each. */
+/* The error of `scanner` for one pose. Points on the rays to the four detector corners, at 0.8 and 1.2 times
+ * the axis' distance, are projected with the scanner; the result is the largest distance from their corner.
+ */
 static double deviation_px(const struct pose *pose, const struct scanner *scanner, const int size[2])
 {
     const struct pose ideal = pose_of_scanner(scanner, to_degrees(pose_angle_rad(pose)));
@@ -67,7 +69,7 @@ struct rigid_fit rigid_fit(struct pose *poses, int count, int columns, int rows)
     return fit;
 }
 
-struct scanner rigid_tidied(struct scanner scanner)
+struct scanner rigid_rounded(struct scanner scanner)
 {
     double *const lengths[] = {&scanner.source_to_axis_mm, &scanner.source_to_detector_mm,
                                &scanner.pixel_mm[0], &scanner.pixel_mm[1]};
@@ -81,7 +83,7 @@ struct scanner rigid_tidied(struct scanner scanner)
     return scanner;
 }
 
-/* A yaw that moves no pixel farther than this is left out, so that the file's own distances stand. */
+/* A yaw that moves no pixel by more than this is ignored, so that the file's own distances are kept. */
 static const double NEGLIGIBLE_YAW_PX = 0.1;
 
 static struct vector in_frame(const struct vector frame[3], struct vector vector)
@@ -96,7 +98,8 @@ double rigid_place_axis(struct axis_placement axis, struct import *import)
     const double to_axis_mm = scanner->source_to_axis_mm, to_detector_mm = scanner->source_to_detector_mm;
     const double *pixel_mm = scanner->pixel_mm;
 
-    /* A yaw of y radians moves the point (u, v) by y u hypot(u, v) / D. */
+    /* A yaw of y radians moves the detector point (u, v) by about y u hypot(u, v) / D, where D is the
+     * distance from the source to the detector. */
     const double corner_mm = hypot(import->columns * pixel_mm[0], import->rows * pixel_mm[1]) / 2;
     const double yaw_px = fabs(axis.aside_mm) / to_axis_mm * import->columns / 2 * corner_mm / to_detector_mm;
     if (axis.lean_deg == 0 && yaw_px < NEGLIGIBLE_YAW_PX) {
@@ -119,9 +122,9 @@ double rigid_place_axis(struct axis_placement axis, struct import *import)
                               in_frame(frame, (struct vector){0, 0, -pixel_mm[1]})};
     struct scanner exact = {0};
     add_scanner(&pose, 1, &exact);
-    exact = rigid_tidied(exact);
-    import->level_distances_mm[0] = exact.source_to_axis_mm;
-    import->level_distances_mm[1] = exact.source_to_detector_mm;
+    exact = rigid_rounded(exact);
+    import->exact_distances_mm[0] = exact.source_to_axis_mm;
+    import->exact_distances_mm[1] = exact.source_to_detector_mm;
     import->stated.axis_offset_px = exact.axis_offset_px;
     import->stated.axis_tilt_deg = exact.axis_tilt_deg;
     scanner->row_offset_px = exact.row_offset_px;

@@ -1,38 +1,41 @@
-/* The rigid scanner behind a list of poses. If there is one, its axis can be checked against the images. */
+/* Converts a vendor's geometry to the keys of a rigid scanner, whose alignment can be checked against the
+ * projections. */
 #ifndef FDK_CONFIG_SCANNER_RIGID_H
 #define FDK_CONFIG_SCANNER_RIGID_H
 
-#include "config/scanner/import.h"
+#include "config/scanner/importer.h"
 
 struct rigid_fit {
-    int rotate_deg; /* these three stand the images upright, as seen from the source */
+    int rotate_deg; /* these three make the images upright, as seen from the source */
     bool flip_columns, flip_rows;
     struct scanner scanner;
-    double deviation_px; /* the farthest that a pose strays from it; infinite if they are nothing like it */
+    double deviation_px; /* the largest error of `scanner` over all poses; may be infinite */
 };
 
-/* Changes the poses into those of the upright images. `columns` and `rows` are as stored. */
+/* Fits a rigid scanner to the poses, as the mean of the scanners that each pose implies. It also changes the
+ * poses into those of the upright images. `columns` and `rows` are the stored images' size. */
 struct rigid_fit rigid_fit(struct pose *poses, int count, int columns, int rows);
 
 enum { DISTANCE_DIGITS = 7, PITCH_DIGITS = 6 };
 
-/* Rounds off a fit's noise, so that an upright detector comes out as exactly that. */
-struct scanner rigid_tidied(struct scanner scanner);
+/* Rounds away a fit's numerical noise, so that an upright detector has angles of exactly 0. */
+struct scanner rigid_rounded(struct scanner scanner);
 
-/* An axis that leans farther along the beam is that of a laminography. */
+/* A scan whose axis leans farther along the beam counts as laminography. */
 enum { MOST_LEAN_DEG = 5 };
 
-/* An axis as a vendor places it, against a detector that faces the source squarely. */
+/* The rotation axis as vendors describe it: relative to the central ray, which is perpendicular to the
+ * detector. */
 struct axis_placement {
     double aside_mm; /* right of the central ray, as seen from the source */
     double roll_deg; /* its top leans to the right */
     double lean_deg; /* its top leans towards the detector */
 };
 
-/* Restates the import's scanner about such an axis, exactly. Seen from an axis that stands aside, the
- * detector is yawed; from one that leans, it is pitched and lies off the source's plane. The import's
- * distances, pixels and size must be set, and its two offsets must say where the central ray lands. Returns
- * the z of the point where the axis passes that ray. */
+/* Converts the import's scanner exactly into our frame, in which the rotation axis is z. An axis beside the
+ * central ray gives a detector yaw; a leaning axis gives a detector pitch and a row offset. On entry, the
+ * import's distances, pixel size and image size must be set, and its axis and row offsets must say where the
+ * central ray meets the detector. Returns the z of the point where the axis passes the central ray. */
 double rigid_place_axis(struct axis_placement axis, struct import *import);
 
 #endif

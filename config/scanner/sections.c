@@ -2,11 +2,11 @@
 
 #include "config/scanner/rigid.h"
 
-/* Poses that stray no farther are those of a rigid scanner, and angles are evenly spaced. The rest is the
- * rounding in the files. */
+/* Poses within RIGID_PX of a rigid scanner, and angles within EVEN_DEG of even steps, differ from those only
+ * by the rounding in the files. */
 static const double RIGID_PX = 0.05, EVEN_DEG = 1e-3;
 
-/* With no more than 15 digits, cJSON prints a number so that it reads back the same. */
+/* cJSON prints up to 15 significant digits so that they read back as the same double. */
 enum { STATED_DIGITS = 13 };
 
 static double to_digits(double value, int digits)
@@ -60,7 +60,9 @@ cJSON *sections_stated_geometry(const struct import *import)
     return distances(&import->scanner);
 }
 
-/* An exact step lets views a quarter turn apart share their arithmetic. */
+/* geometry.angles_deg: a start and a step if the angles are evenly spaced, and otherwise a list. A full turn
+ * gets a step of exactly 360 / count, so that the backprojector can use the symmetry of projections 90
+ * degrees apart. */
 static cJSON *angles(const struct import *import)
 {
     const double *angles_deg = import->angles_deg;
@@ -124,23 +126,24 @@ static cJSON *posed_geometry(struct import *import, const struct rigid_fit *fit,
     if (!is_rigid && !must_be_rigid)
         return listed_geometry(import);
     if (!is_rigid)
-        import_remark(
-            import, NOTE_WARNING,
-            "the keys in geometry describe a rigid scanner, so its poses give way to their mean; they "
-            "stray from that by up to %.3g pixels",
-            fit->deviation_px);
-    const struct scanner scanner = rigid_tidied(fit->scanner);
+        import_note(import, NOTE_WARNING,
+                    "the keys in geometry describe a rigid scanner, so the file's poses are replaced by "
+                    "their mean; they "
+                    "differ from it by up to %.3g pixels",
+                    fit->deviation_px);
+    const struct scanner scanner = rigid_rounded(fit->scanner);
     import->stated.axis_offset_px = scanner.axis_offset_px;
     import->stated.axis_tilt_deg = scanner.axis_tilt_deg;
     import->stated.direction = DIRECTION_AS_GIVEN;
     return rigid_geometry(&scanner, import);
 }
 
-/* A draft shows the keys that are open as null, where the scanner's file would fill them in. */
-static cJSON *without_open_keys(cJSON *sections, const struct import *import)
+/* Sets to null the keys that the user is required to give, so that a draft shows them as still to be filled
+ * in. */
+static cJSON *with_required_keys_null(cJSON *sections, const struct import *import)
 {
-    for (int i = 0; sections && i < import->open_key_count; i++) {
-        const struct key *key = key_find(import->open_keys[i].name);
+    for (int i = 0; sections && i < import->required_key_count; i++) {
+        const struct key *key = key_find(import->required_keys[i].name);
         for (cJSON *section = sections->child; section; section = section->next) {
             cJSON *member = cJSON_GetObjectItemCaseSensitive(section, key_leaf(key));
             if (!member || !key_is_in(key, section->string))
@@ -178,9 +181,9 @@ cJSON *sections_of_import(struct import *import, bool must_be_rigid)
         geometry = posed_geometry(import, &fit, must_be_rigid);
     } else {
         struct scanner scanner = import->scanner;
-        if (import->level_distances_mm[0] > 0) {
-            scanner.source_to_axis_mm = import->level_distances_mm[0];
-            scanner.source_to_detector_mm = import->level_distances_mm[1];
+        if (import->exact_distances_mm[0] > 0) {
+            scanner.source_to_axis_mm = import->exact_distances_mm[0];
+            scanner.source_to_detector_mm = import->exact_distances_mm[1];
         }
         projections = with_if(projections, "flip_columns", import->flip_columns);
         geometry = rigid_geometry(&scanner, import);
@@ -201,5 +204,5 @@ cJSON *sections_of_import(struct import *import, bool must_be_rigid)
         volume = json_with(volume, "size", cJSON_CreateIntArray(box->size, 3));
         sections = json_with(sections, "volume", json_with(volume, "center_mm", numbers(box->center_mm, 3)));
     }
-    return without_open_keys(sections, import);
+    return with_required_keys_null(sections, import);
 }

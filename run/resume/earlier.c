@@ -1,6 +1,6 @@
 #include "run/resume/earlier.h"
 
-#include "config/json_text.h"
+#include "config/json_value.h"
 #include "config/resolved.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
@@ -43,7 +43,7 @@ static bool read_saved_config(const char *output_path, cJSON **saved, struct err
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && volume_exists(output_path, &exists, error) &&
                     (!exists || result_companion_examine(path, &state, error)) &&
                     (!exists || state == COMPANION_EDITED ||
-                     (text_file_read(path, &text, error) && json_text_parse(text, saved, error)));
+                     (text_file_read(path, &text, error) && json_parse(text, saved, error)));
     free(text);
     free(path);
     return ok || error->kind == ERROR_REFUSED;

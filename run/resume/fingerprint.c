@@ -1,6 +1,7 @@
 #include "run/resume/fingerprint.h"
 
 #include "config/keys.h"
+#include "config/kinds/kinds.h"
 #include "io/file/file.h"
 
 #include <errno.h>
@@ -54,6 +55,11 @@ static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *obj
             continue;
         if (cJSON_IsObject(member)) {
             ok = put(fingerprint, name, "given", error) && add_settings(fingerprint, name, member, error);
+            continue;
+        }
+        /* A correction that is true is the same job as one that is {}. */
+        if (key->kind == &kind_option && cJSON_IsTrue(member) && !is_spelling_of(key->default_json, "true")) {
+            ok = put(fingerprint, name, "given", error);
             continue;
         }
         char *value = cJSON_PrintUnformatted(member), brief[LONGEST_VALUE + 32] = "";

@@ -20,7 +20,7 @@ static double seconds_of(const struct config *config, const char *name)
 static bool lacks_images(const struct config *config)
 {
     const struct import *import = config->import;
-    return import && import->view_count > 0 && !import->obstacle[0] && config->projections.files.count == 0;
+    return import && import->view_count > 0 && !import->refusal[0] && config->projections.files.count == 0;
 }
 
 /* As the file states it, before the import has made do with fewer. */

@@ -1,4 +1,5 @@
 /* Sections as JSON, and the reference of the keys. */
+#include "config/reference/reference.h"
 #include "io/text/text_file.h"
 #include "tests/config/loading.h"
 

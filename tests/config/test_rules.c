@@ -24,7 +24,7 @@ static void keys_that_disagree_are_refused(void **state)
          "geometry.axis_offset_px: cannot be used with geometry.matrices"},
         {VECTORS ";geometry.shifts_px=[1]", "geometry.shifts_px: cannot be used with geometry.vectors"},
         {"geometry={`vectors`: [[1, 2, 3]]}", "geometry.vectors[0]: found [1,2,3]"},
-        {"geometry.shift_factor=-1", "geometry.shift_factor: means nothing without geometry.shifts_px"},
+        {"geometry.shift_factor=-1", "geometry.shift_factor: has no effect without geometry.shifts_px"},
         {"geometry={`matrices`: `m.txt`}", "geometry.pixel_mm: is missing, and matrices do not hold it"},
         {"projections.values=attenuation;projections.flats=flat.tif",
          "projections.flats: would be ignored, since projections.values is `attenuation`"},

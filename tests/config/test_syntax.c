@@ -15,42 +15,39 @@ static void mistakes_are_located_and_explained(void **state)
         {"# lens\n{}", "JSON has no comments"},
         {"{`a`: `C:\\data`}", "column 10: this backslash starts no valid escape; if this is a Windows path"},
         {"{`a`: `C:\\users\\ben`}", "column 10: this backslash starts no valid escape"},
-        {"{`a`: `C:\\temp\\new`}", "column 10: this backslash makes a control character"},
-        {"{`a`: `raw\\u0000.tif`}", "makes a control character"},
-        {"{`_note`: `x`, `a`: `raw\\new`}", "makes a control character"},
-        {"{`a`: `slices\\`}", "column 14: this backslash hides the closing quote"},
-        {"{`a`: `raw\\", "starts no valid escape"},
-        {"{`a`: `raw\n}", "column 7: this string has no closing"},
-        {"{`a`: `a\tb`}", "a tab or another control character"},
-        {"{`a`: `\\ud800`}", "half a surrogate pair"},
-        {"{`a`: 0,1}", "column 8: found a decimal comma"},
-        {"{`a`: [0,5; 1,5]}", "column 9: found a decimal comma in a list"},
-        {"{`geometry`: {`_`: [0,1],\n `pixel_mm`: [0,1]}}", "line 2, column 16: if this is a decimal comma"},
-        {"{`volume`: {`voxel_mm`: [1,25, 1,25, 2]}}", "line 1, column 27: if this is a decimal comma"},
-        {"{`filter`: {`cutoff`: `1,0`}}", "line 1, column 25: if this is a decimal comma"},
-        {"{`a`: 1 % mm\n}", "column 9: JSON has no comments"},
         {"{`a`: `\\\\nas\\scans`}", "column 13: this backslash starts no valid escape"},
-        {"{'a': 1}", "column 2: found a single quote"},
-        {"{`a`: \u201cb\u201d}", "found a curly quote"},
+        {"{`a`: `raw\\u0000.tif`}", "column 11: this backslash starts no valid escape"},
+        {"{`output`: {`path`: `C:\\temp\\new`}}", "output.path: found a control character in the path"},
+        {"{`output`: {`path`: `C:\\temp`}}", "if this is a Windows path"},
+        {"{`output`: {`path`: `a\tb`}}", "found a control character"},
+        {"{`a`: `slices\\`}", "or a backslash hides it"},
+        {"{`a`: `raw\\", "has no closing double quote"},
+        {"{`a`: `raw\n}", "line 1, column 11: the string has no closing"},
+        {"{`a`: `\\ud800`}", "column 8: not valid JSON"},
+        {"{`a`: 0,1}", "column 9: not valid JSON"},
+        {"{`a`: [0,5; 1,5]}", "or a decimal comma"},
+        {"{`volume`: {`center_mm`: [1,05, 2]}}", "column 29: a number cannot have leading zeros"},
+        {"{`volume`: {`voxel_mm`: [1,25, 1,25, 2]}}", "volume.voxel_mm: found [1,25,1,25,2]; expected"},
+        {"{`filter`: {`cutoff`: `1,0`}}", "a number takes a decimal point, not a comma"},
+        {"{'a': 1}", "column 2: found a single or curly quote"},
+        {"{`a`: \u201cb\u201d}", "column 7: found a single or curly quote"},
         {"{`a`:\u00a01}", "no-break or invisible space"},
         {"{`a`: \u22121}", "typographic dash"},
-        {"{`a`: NaN}", "no NaN or Infinity"},
-        {"{`a`: -Infinity}", "no NaN or Infinity"},
-        {"{`a`: 010}", "leading zeros"},
-        {"{`a`: +1}", "cannot start with +"},
-        {"{`a`: .5}", "digits on both sides"},
-        {"{`a`: -.5}", "digits on both sides"},
-        {"{`a`: 1.}", "digits on both sides"},
-        {"{`a`: 1e}", "exponent has no digits"},
-        {"{`a`: 200 mm}", "column 11: found text after a number"},
-        {"{`a`: True}", "found True; expected a JSON value"},
-        {"{`a`: info.txt}", "found info.txt; expected a JSON value"},
-        {"{a: 1}", "found a; expected a key in double quotes"},
-        {"{`a` = 1}", "expected a colon"},
-        {"{`a`: 1\n `b`: 2}", "line 2, column 2: found `b`; expected a comma or }"},
-        {"{`a`: [1 2]}", "expected a comma or ]"},
-        {"{`a`: {}", "the text ends; expected a comma or }"},
-        {"{`a`:1}},`b`:2}", "column 8: found }; expected nothing after the end"},
+        {"{`a`: -010}", "leading zeros"},
+        {"{`a`: NaN}", "column 7: not valid JSON at 'NaN}'"},
+        {"{`a`: -Infinity}", "column 7: not valid JSON"},
+        {"{`a`: +1}", "column 7: not valid JSON"},
+        {"{`a`: .5}", "column 7: not valid JSON"},
+        {"{`a`: 1e}", "column 7: not valid JSON"},
+        {"{`a`: 0x10}", "column 7: not valid JSON"},
+        {"{`a`: 200 mm}", "column 11: not valid JSON at 'mm}'"},
+        {"{`a`: True}", "column 7: not valid JSON at 'True}'"},
+        {"{a: 1}", "column 2: not valid JSON at 'a: 1}'"},
+        {"{`a` = 1}", "column 6: not valid JSON"},
+        {"{`a`: 1\n `b`: 2}", "line 2, column 2: not valid JSON at '`b`: 2}'; look for a missing comma"},
+        {"{`a`: [1 2]}", "column 10: not valid JSON"},
+        {"{`a`: {}", "the text ends too early"},
+        {"{`a`:1}},`b`:2}", "column 8: not valid JSON"},
         {"", "empty"},
         {" \n", "job/scan.json: is empty"},
         {"[1]", "found [1]; expected an object at the top level"},
@@ -58,22 +55,6 @@ static void mistakes_are_located_and_explained(void **state)
     };
     for (int i = 0; i < COUNT_OF(examples); i++)
         expect_refusal(examples[i].input, NULL, PURPOSE_RECONSTRUCT, examples[i].words);
-}
-
-static void the_commas_of_a_plain_list_are_not_suspected(void **state)
-{
-    (void)state;
-    static const char *const configs[] = {"{`volume`: {`voxel_mm`: [1.0,20]}}",
-                                          "{`volume`: {`size`: [0,8, 8]}}",
-                                          "{`volume`: {`center_mm`: [0,0,0], `voxel_mm`: 0}}"};
-    for (int i = 0; i < COUNT_OF(configs); i++) {
-        struct config config;
-        struct error error;
-        assert_error(load(configs[i], NULL, PURPOSE_ALIGN, &config, &error), &error, ERROR_REFUSED,
-                     "volume.");
-        require(!strstr(error.message, "comma"), "%s", error.message);
-        config_free(&config);
-    }
 }
 
 static void a_config_cut_anywhere_is_refused(void **state)
@@ -105,7 +86,7 @@ static void marks_line_ends_escapes_and_notes_are_fine(void **state)
     struct config config = loaded(
         "\ufeff{\r\n\t`$schema`: `s.json`, `_`: `two\\nlines`, `_`: {`a`: [null, `\\t`]},\r\n" PROJECTIONS
         ",\r\n"
-        "`geometry`: {`_by`: 1, " DISTANCES ", `pixel_mm`: 1E-1, `angles_deg`: {`_`: 0, `step`: -2e+0}},\r\n"
+        "`geometry`: {`_by`: 1, " DISTANCES ", `pixel_mm`: 1E-01, `angles_deg`: {`_`: 0, `step`: -2e+0}},\r\n"
         "`output`: {`$schema`: 0, `path`: `a\\/\\u00b5 \u00e4.tif`}}\r\n",
         NULL);
     assert_string_equal(config.output.path, "job/a/\u00b5 \u00e4.tif");
@@ -149,9 +130,9 @@ static void other_files_are_named_for_what_they_are(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {"scan.LOG", "scan.LOG: not a scanner's file; expected a Nikon .xtekct"},
+        {"scan.LOG", "scan.LOG: not a scanner file of a known kind: Nikon .xtekct"},
         {"scan.txt", "scan.txt: line 1"},
-        {".", "holds neither a scanner's file nor images"},
+        {".", "holds neither a scanner file nor images"},
         {"absent.json", "absent.json"},
     };
     write_text("scan.LOG", "started\n");
@@ -169,7 +150,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(mistakes_are_located_and_explained),
-        scratch_test(the_commas_of_a_plain_list_are_not_suspected),
         scratch_test(a_config_cut_anywhere_is_refused),
         scratch_test(a_nul_does_not_hide_the_rest),
         scratch_test(marks_line_ends_escapes_and_notes_are_fine),

@@ -126,7 +126,7 @@ def test_a_folder(folder, name, data, words):
 
 
 def test_init_is_advised_only_for_a_folder_that_it_takes(folder):
-    assert "neither a scanner's file nor images" in said(folder)
+    assert "neither a scanner file nor images" in said(folder)
     save_stack(folder / "scan.tif", IMAGES)
     assert "`fdkrecon init`" in said(folder)
     assert call("init", folder).returncode == 0

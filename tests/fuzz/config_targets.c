@@ -58,7 +58,7 @@ static void check_reads_back(const struct config *config, enum config_purpose pu
     struct error error;
     char *text = spelled_out(config);
     /* A file's Latin-1 is converted on purpose, and a setting's is not. */
-    char *decoded = words_decode(text);
+    char *decoded = text_decode(text);
     const bool is_utf8 = decoded && strcmp(decoded, text) == 0;
     free(decoded);
     write_text("again.json", text);

@@ -176,9 +176,9 @@ void expect_words(const char *text, const char *words)
 struct path remarks_of(const struct import *import)
 {
     struct path result = {""};
-    for (int i = 0; i < import->remark_count; i++)
+    for (int i = 0; i < import->note_count; i++)
         text_append(result.text, sizeof result.text, "%s%s\n",
-                    import->remarks[i].level == NOTE_WARNING ? "warning: " : "", import->remarks[i].text);
+                    import->notes[i].level == NOTE_WARNING ? "warning: " : "", import->notes[i].text);
     return result;
 }
 

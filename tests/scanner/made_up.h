@@ -3,6 +3,7 @@
 #ifndef FDK_TESTS_SCANNER_MADE_UP_H
 #define FDK_TESTS_SCANNER_MADE_UP_H
 
+#include "config/config.h"
 #include "config/json_value.h"
 #include "config/scanner/import.h"
 #include "tests/support/support.h"

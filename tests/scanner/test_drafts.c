@@ -104,7 +104,7 @@ static void nothing_is_drafted_for_what_cannot_run(void **state)
     cJSON *document = NULL;
     struct error error;
     assert_error(draft_config(".", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED,
-                 "neither a scanner's file nor images");
+                 "neither a scanner file nor images");
     write_scan(&SKYSCAN, "ROUND", "SPIRAL");
     assert_error(draft_config(".", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED, "SPIRAL");
     assert_error(draft_config("b_00000000.tif", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED,

@@ -50,7 +50,7 @@ static void missing_and_surplus_images_are_named(void **state)
     (void)state;
     write_scan(&NIKON, NULL, NULL);
     write_series("a_", 4, 10, 1);
-    expect_refusal(NIKON.path, NULL, "it states 8 views, but the images go on to");
+    expect_refusal(NIKON.path, NULL, "the file states 8 projections, but the images go on to");
     assert_int_equal(remove("a_0010.tif") | remove("a_0004.tif"), 0);
     expect_refusal(NIKON.path, NULL, "a_0003.tif is missing (8 are there)");
     struct config config = loaded(NIKON.path, "projections.allow_gaps=true");
@@ -88,11 +88,11 @@ static void renamed_images_serve_only_where_there_is_no_doubt(void **state)
     (void)state;
     write_text(NIKON.path, NIKON.text);
     write_series("slice", 4, 0, 8);
-    expect_refusal(NIKON.path, NULL, "its images (a_0001.tif ...) are not in");
+    expect_refusal(NIKON.path, NULL, "the images (a_0001.tif ...) are not in");
     write_series("x", 3, 0, 9);
     struct config config = loaded(NIKON.path, NULL);
     expect_words(remarks_of(config.import).text,
-                 "warning: no images have the names that it states; taking the series of x000.tif");
+                 "warning: no images have the names that the file states; taking the series of x000.tif");
     config_free(&config);
     write_text("x.xtekct", replaced(NIKON.text, "Name=a", "Name=x").text);
     expect_refusal(NIKON.path, NULL, "are not in");

@@ -43,7 +43,7 @@ static void written_keys_win_and_nulls_are_filled(void **state)
     expect_refusal("jobs/j.json", "geometry=3", "geometry: found 3");
     expect_refusal("jobs/j.json", "projections.files=[1]", "projections.files[0]: found 1");
     expect_refusal("jobs/j.json", "scanner=1", "scanner: found 1");
-    expect_refusal("jobs/j.json", "scanner=j.json", "not a scanner's file");
+    expect_refusal("jobs/j.json", "scanner=j.json", "not a scanner file");
 }
 
 static void the_callers_arrays_replace_the_scanners_flats_and_output(void **state)
@@ -129,10 +129,10 @@ static void named_files_with_a_gap_are_warned_of(void **state)
     assert_int_equal(remove("a_0003.tif"), 0);
     expect_refusal(NIKON.path, "projections.files=a_*.tif", "set projections.allow_gaps");
     struct config config = loaded(NIKON.path, "projections.files=a_*.tif;projections.allow_gaps=true");
-    expect_words(remarks_of(config.import).text, "warning: the files that projections.files names take its");
+    expect_words(remarks_of(config.import).text, "warning: the images in projections.files get the file's");
     config_free(&config);
     config = loaded(NIKON.path, "projections.allow_gaps=true");
-    expect_words(remarks_of(config.import).text, "warning: only 7 of its 8 views are there");
+    expect_words(remarks_of(config.import).text, "warning: only 7 of the 8 projections were found");
     config_free(&config);
 }
 
@@ -261,9 +261,9 @@ static void thermal_shifts_are_refused_only_where_they_would_blur(void **state)
     (void)state;
     write_scan(&SKYSCAN, "=ROUND", "=ROUND\nMaximum vertical TS=5.0");
     expect_section(SKYSCAN.path, NULL, "geometry", "`step`:45");
-    write_text("b__TS.csv", "Shifts of 9 views\nname, x, y\nb_0, 0.10, 3.0\nb_1, -0.20, 3.1\n");
+    write_text("b__TS.csv", "Shifts of 9 projections\nname, x, y\nb_0, 0.10, 3.0\nb_1, -0.20, 3.1\n");
     expect_section(SKYSCAN.path, NULL, "geometry", "`step`:45");
-    write_text("b__TS.csv", "Shifts of 9 views\nname, x, y\nb_0, 0.10, 0.0\nb_1, -0.20, 3.1\n");
+    write_text("b__TS.csv", "Shifts of 9 projections\nname, x, y\nb_0, 0.10, 0.0\nb_1, -0.20, 3.1\n");
     expect_refusal(SKYSCAN.path, NULL, "thermal shifts (b__TS.csv)");
     expect_section(SKYSCAN.path, "geometry.shifts_px=[0,1,0,1,0,1,0,1]", "geometry", "`shift_factor`:1");
 }

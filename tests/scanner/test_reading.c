@@ -115,7 +115,8 @@ static const struct change {
         {&NIKON, "Units=mm", "ObjectTilt=-30", "ObjectTilt is -30 degrees: this is laminography"},
         {&NIKON, "Use=False", "Use=True", "asks for a.ang or _ctdata.txt"},
         {&RX_SOLUTIONS, "tiltZ='0'", "shearing='0.1'", "shearing in <correction> is 0.1"},
-        {&RX_SOLUTIONS, "</conebeam>", "<projections unused='3 4'/></conebeam>", "views as unused (3 4)"},
+        {&RX_SOLUTIONS, "</conebeam>", "<projections unused='3 4'/></conebeam>",
+         "projections as unused (3 4)"},
         {&RTK, ">0</GantryAngle>", ">0</GantryAngle><Matrix>-202 0 0 0 0 -202 0 0 0 0 1 -50.5</Matrix>",
          "Matrix in line 9 contradicts"},
         {&RTK, ">0</GantryAngle>",
@@ -147,7 +148,7 @@ static const struct change {
           {&NIKON, "Units=mm", "Units=px", "Units is `px`"},
           {&NIKON, "DetectorPixelsX=6", "DetectorPixelsX=12", "states images of 12 x 4 pixels"},
           {&SKYSCAN, "2x2", "twice", "Camera binning is `twice`"},
-          {&SKYSCAN, "[Acquisition]", "[Other]", "not a scanner's file"},
+          {&SKYSCAN, "[Acquisition]", "[Other]", "not a scanner file"},
           {&PHOENIX, "NumberImages=8\n", "", "[CT] has no NumberImages"},
           {&RX_SOLUTIONS, "</conebeam>", "", "line 7: not valid XML (mismatched tag)"},
           {&RX_SOLUTIONS, "conebeam", "parallelbeam", "parallel-beam"},
@@ -236,7 +237,7 @@ static void other_layouts_are_understood(void **state)
     expect_refusal(NIKON.path, NULL, "a.ang: line 4: expected the number 3");
     write_text("c.pcp", "ImgNr\tRotPos\tXDShift\n1\t0\t1\n2\t45,5\t-3\n");
     write_scan(&PHOENIX, NULL, NULL);
-    expect_refusal(PHOENIX.path, NULL, "c.pcp: it lists 2 images, but NumberImages is 8");
+    expect_refusal(PHOENIX.path, NULL, "c.pcp: the file lists 2 images, but NumberImages is 8");
 }
 
 static void phoenix_tables_give_angles_and_shifts(void **state)
@@ -291,7 +292,7 @@ static void rx_poses_show_stacks_helices_and_tiles(void **state)
     write_rx_table(8, NULL, NULL);
     expect_geometry(&RX_SOLUTIONS, NULL, NULL, "`axis_offset_px`:0.5,`axis_tilt_deg`:0,`row_offset_px`:0.5,");
     write_rx_table(7, NULL, NULL);
-    expect_refusal("geom.csv", NULL, "geom.csv lists 7 views, but unireconstruction.xml states 8");
+    expect_refusal("geom.csv", NULL, "geom.csv lists 7 projections, but unireconstruction.xml states 8");
     write_rx_table(8, helix, NULL);
     expect_refusal("geom.csv", NULL, "helical");
 

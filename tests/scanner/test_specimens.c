@@ -35,9 +35,9 @@ static void check_specimen(char *row)
         require(!cell[0] || is_borrowed || fabs(found[i] - wanted) <= tolerance,
                 "%s, column %d: %.9g, not %s", name, i, found[i], cell);
     }
-    assert_string_equal(import.obstacle, "");
+    assert_string_equal(import.refusal, "");
     assert_string_equal(import.unused, "");
-    assert_int_equal(import.open_key_count, 0);
+    assert_int_equal(import.required_key_count, 0);
     import_free(&import);
 }
 
