@@ -1,72 +1,72 @@
-/* Decides what to look for, and what of the answer to believe. */
+/* Decides which parameters to search for, and whether a measured value replaces the config's. */
 #include "align/align.h"
 
+#include "align/fit/fit.h"
 #include "align/locate.h"
-#include "align/row_offset.h"
 
-enum { LEAST_COLUMNS = 12, LEAST_VIEWS = 10, LEAST_ROWS_FOR_TILT = 12, MOST_ROW_OFFSET_ROUNDS = 3 };
+enum { MIN_COLUMNS = 12, MIN_VIEWS = 10, MIN_ROWS_FOR_TILT = 12, MAX_ROW_OFFSET_ROUNDS = 3 };
 
-/* The greatest uncertainties that count as confident. The offset's is in pixels as they are read, but a wide
- * panel is compared in columns of many pixels, and cannot do better than a share of one. */
-static const double MOST_OFFSET_ERROR_PX = 0.2, MOST_OFFSET_ERROR_COLUMNS = 0.1, MOST_TILT_ERROR_DEG = 0.2;
+/* The largest uncertainties that count as confident. The offset's limit is in binned pixels. A wide detector
+ * is compared in stack columns of many pixels, so its limit is a fraction of one such column. */
+static const double MAX_OFFSET_ERROR_PX = 0.2, MAX_OFFSET_ERROR_COLUMNS = 0.1, MAX_TILT_ERROR_DEG = 0.2;
 
-/* A value is contradicted by an estimate that is this many of its uncertainties away: a confident estimate,
- * and a rough one, whose uncertainty is itself less sure. */
-static const double CONTRADICTION = 4, ROUGH_CONTRADICTION = 5;
+/* An estimate contradicts a value that is more than this many standard deviations away. The threshold is
+ * higher for an estimate that is not confident, because its uncertainty is itself poorly known. */
+static const double CONTRADICTION_SIGMAS = 4, ROUGH_CONTRADICTION_SIGMAS = 5;
 
-/* In pixels as they are read. A smaller move of the axis, or of the panel's edge by a tilt, cannot be seen in
- * the volume, and lies within the bias that aliased edges give the estimate. */
-static const double LEAST_CHANGE_PX = 0.12;
+/* In binned pixels. A smaller shift of the axis, or of the detector's edge by a tilt, is invisible in the
+ * volume, and is within the bias that aliased edges cause in the estimate. */
+static const double MIN_CHANGE_PX = 0.12;
 
-/* In the whole image's pixels: a calibrated scanner's offset is known better than the views can tell it. */
-static const double LEAST_CALIBRATED_CHANGE_PX = 0.25;
+/* In unbinned pixels. A calibrated scanner knows its offset better than the projections can determine it. */
+static const double MIN_CALIBRATED_CHANGE_PX = 0.25;
 
-/* In pixels as they are read. A row offset that is out by less hardly does more than move the volume by as
- * much. */
-static const double LEAST_ROW_CHANGE_PX = 1;
+/* In binned pixels. A smaller error in the row offset does little but shift the volume by that much. */
+static const double MIN_ROW_CHANGE_PX = 1;
 
-/* Of the detector's height: the greatest uncertainty of a confident row offset. */
-static const double MOST_ROW_ERROR_SHARE = 0.05;
+/* The largest uncertainty of a confident row offset, as a fraction of the detector's height. */
+static const double MAX_ROW_ERROR_FRACTION = 0.05;
 
-/* In pixels as they are read: a typed offset must be this wrong to be worth a warning. */
-static const double LEAST_WARNED_ERROR_PX = 0.5;
+/* In binned pixels. An offset given in the config draws a warning only if it is wrong by more than this. */
+static const double MIN_WARNED_ERROR_PX = 0.5;
 
-static struct estimate estimate_of(double found, double uncertainty, double most_error, double given)
+static struct estimate estimate_of(double found, double uncertainty, double max_error, double given)
 {
-    const bool is_confident = uncertainty <= most_error;
+    const bool is_confident = uncertainty <= max_error;
     return (struct estimate){is_confident ? found : given, uncertainty, is_confident, found};
 }
 
 static struct estimate offset_estimate(const struct align_request *request, const struct location *location,
-                                       bool holds_tilt)
+                                       bool is_tilt_fixed)
 {
     const struct scanner *given = &request->geometry->scanner;
-    const struct conditional *held = &location->offset_at_tilt;
-    return estimate_of(location->axis.offset_px +
-                           (holds_tilt ? held->slope * (given->axis_tilt_deg - location->axis.tilt_deg) : 0),
-                       holds_tilt ? held->uncertainty : location->offset_uncertainty_px,
-                       fmax(MOST_OFFSET_ERROR_PX * request->scan->window.bin,
-                            MOST_OFFSET_ERROR_COLUMNS * location->column_px),
-                       given->axis_offset_px);
+    const struct conditional *fixed = &location->offset_at_tilt;
+    return estimate_of(
+        location->axis.offset_px +
+            (is_tilt_fixed ? fixed->slope * (given->axis_tilt_deg - location->axis.tilt_deg) : 0),
+        is_tilt_fixed ? fixed->uncertainty : location->offset_uncertainty_px,
+        fmax(MAX_OFFSET_ERROR_PX * request->scan->window.bin, MAX_OFFSET_ERROR_COLUMNS * location->column_px),
+        given->axis_offset_px);
 }
 
 static struct estimate tilt_estimate(const struct align_request *request, const struct location *location,
-                                     bool holds_offset)
+                                     bool is_offset_fixed)
 {
     const struct scanner *given = &request->geometry->scanner;
-    const struct conditional *held = &location->tilt_at_offset;
+    const struct conditional *fixed = &location->tilt_at_offset;
     return estimate_of(
         location->axis.tilt_deg +
-            (holds_offset ? held->slope * (given->axis_offset_px - location->axis.offset_px) : 0),
-        holds_offset ? held->uncertainty : location->tilt_uncertainty_deg, MOST_TILT_ERROR_DEG,
+            (is_offset_fixed ? fixed->slope * (given->axis_offset_px - location->axis.offset_px) : 0),
+        is_offset_fixed ? fixed->uncertainty : location->tilt_uncertainty_deg, MAX_TILT_ERROR_DEG,
         given->axis_tilt_deg);
 }
 
-static bool contradicts(const struct estimate *estimate, double given, double least_change)
+static bool contradicts(const struct estimate *estimate, double given, double min_change)
 {
-    return fabs(estimate->guess - given) >
-           fmax((estimate->is_confident ? CONTRADICTION : ROUGH_CONTRADICTION) * estimate->uncertainty,
-                least_change);
+    return fabs(estimate->measured - given) >
+           fmax((estimate->is_confident ? CONTRADICTION_SIGMAS : ROUGH_CONTRADICTION_SIGMAS) *
+                    estimate->uncertainty,
+                min_change);
 }
 
 static bool contradicts_offset(const struct align_request *request, const struct estimate *offset)
@@ -76,14 +76,14 @@ static bool contradicts_offset(const struct align_request *request, const struct
         geometry->has_stated && geometry->stated.is_calibrated && !isnan(geometry->stated.axis_offset_px);
     return contradicts(
         offset, geometry->scanner.axis_offset_px,
-        fmax(LEAST_CHANGE_PX * request->scan->window.bin, is_calibrated ? LEAST_CALIBRATED_CHANGE_PX : 0));
+        fmax(MIN_CHANGE_PX * request->scan->window.bin, is_calibrated ? MIN_CALIBRATED_CHANGE_PX : 0));
 }
 
 static bool contradicts_tilt(const struct align_request *request, const struct estimate *tilt)
 {
     const struct window *window = &request->scan->window;
     return contradicts(tilt, request->geometry->scanner.axis_tilt_deg,
-                       to_degrees(LEAST_CHANGE_PX / (0.5 * int_max(window->columns, window->rows))));
+                       to_degrees(MIN_CHANGE_PX / (0.5 * int_max(window->columns, window->rows))));
 }
 
 static enum direction given_direction(const struct align_request *request)
@@ -93,9 +93,9 @@ static enum direction given_direction(const struct align_request *request)
 
 static enum direction found_direction(const struct align_request *request, const struct location *location)
 {
-    if (!location->is_sense_decided)
+    if (!location->is_direction_decided)
         return given_direction(request);
-    return location->axis.sense > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
+    return location->axis.direction > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
 }
 
 static void warn_of_contradictions(const struct align_request *request, const struct location *location,
@@ -104,51 +104,54 @@ static void warn_of_contradictions(const struct align_request *request, const st
     const struct estimate offset = offset_estimate(request, location, false);
     const double given_px = request->geometry->scanner.axis_offset_px;
     if (!request->finds_offset && offset.is_confident &&
-        fabs(offset.guess - given_px) >
-            LEAST_WARNED_ERROR_PX * request->scan->window.bin + CONTRADICTION * offset.uncertainty)
+        fabs(offset.measured - given_px) >
+            MIN_WARNED_ERROR_PX * request->scan->window.bin + CONTRADICTION_SIGMAS * offset.uncertainty)
         observer_note(
             observer, NOTE_WARNING,
             "geometry.axis_offset_px is %g, but the projections suggest %.2f; \"auto\" would use that",
-            given_px, offset.guess);
+            given_px, offset.measured);
     if (!request->finds_direction && found_direction(request, location) != given_direction(request))
         observer_note(observer, NOTE_WARNING,
                       "the projections suggest geometry.direction = \"%s\"; \"auto\" would use that",
                       direction_word(found_direction(request, location)));
 }
 
-static struct align_request loosened(const struct align_request *request)
+/* The request with the offset and the direction free. The tilt is fixed if there are too few rows to fit
+ * it. */
+static struct align_request with_free_parameters(const struct align_request *request)
 {
-    struct align_request loose = *request;
-    loose.finds_offset = loose.finds_direction = true;
-    loose.finds_tilt = request->finds_tilt && request->scan->window.rows >= LEAST_ROWS_FOR_TILT;
-    return loose;
+    struct align_request unconstrained = *request;
+    unconstrained.finds_offset = unconstrained.finds_direction = true;
+    unconstrained.finds_tilt = request->finds_tilt && request->scan->window.rows >= MIN_ROWS_FOR_TILT;
+    return unconstrained;
 }
 
 static bool is_large_enough(const struct scan *scan)
 {
-    return scan->window.columns >= LEAST_COLUMNS && scan->view_count >= LEAST_VIEWS;
+    return scan->window.columns >= MIN_COLUMNS && scan->view_count >= MIN_VIEWS;
 }
 
-/* A wrong offset or direction would lead the rest astray, so both are sought even if they are typed. What is
- * typed is held only if no axis stands out without it. */
+/* A wrong offset or direction would bias the other parameters, so both are fitted even if the config gives
+ * them. They are fixed at the config's values only if the free fit finds no axis. */
 static bool locate(const struct align_request *request, struct pool *pool, const struct observer *observer,
                    struct location *location, struct error *error)
 {
-    const struct align_request loose = loosened(request);
-    struct align_request held = *request;
-    held.finds_tilt = loose.finds_tilt;
+    const struct align_request unconstrained = with_free_parameters(request);
+    struct align_request fixed = *request;
+    fixed.finds_tilt = unconstrained.finds_tilt;
     *location = location_unknown();
-    if (!is_large_enough(request->scan) || !(held.finds_offset || held.finds_tilt || held.finds_direction))
+    if (!is_large_enough(request->scan) || !(fixed.finds_offset || fixed.finds_tilt || fixed.finds_direction))
         return true;
-    if (!locate_axis(&loose, pool, observer, location, error))
+    if (!locate_axis(&unconstrained, pool, observer, location, error))
         return false;
     warn_of_contradictions(request, location, observer);
-    const bool can_typed_help =
-        isinf(location->offset_uncertainty_px) && !(held.finds_offset && held.finds_direction);
-    if (can_typed_help && !locate_axis(&held, pool, observer, location, error))
+    const bool can_given_values_help =
+        isinf(location->offset_uncertainty_px) && !(fixed.finds_offset && fixed.finds_direction);
+    if (can_given_values_help && !locate_axis(&fixed, pool, observer, location, error))
         return false;
-    if (location->objection)
-        observer_note(observer, NOTE_NOTICE, "no axis fits: %s", location->objection);
+    if (location->rejection)
+        observer_note(observer, NOTE_NOTICE, "no rotation axis fits the projections: %s",
+                      location->rejection);
     return true;
 }
 
@@ -156,25 +159,26 @@ static struct alignment alignment_of(const struct align_request *request, const 
 {
     const struct location unknown = location_unknown();
     const struct estimate offset = offset_estimate(request, location, false);
-    /* A typed offset that the views bear out may settle a tilt that they leave open. */
-    const bool holds_offset = !request->finds_offset && !contradicts_offset(request, &offset) &&
-                              !tilt_estimate(request, location, false).is_confident;
+    /* If the config gives an offset that the projections confirm, fixing it may determine a tilt that the
+     * joint fit cannot. */
+    const bool is_offset_fixed = !request->finds_offset && !contradicts_offset(request, &offset) &&
+                                 !tilt_estimate(request, location, false).is_confident;
     const double row_px = request->geometry->scanner.row_offset_px;
-    const struct location *of_direction = request->finds_direction ? location : &unknown;
+    const struct location *for_direction = request->finds_direction ? location : &unknown;
     return (struct alignment){request->finds_offset ? offset : offset_estimate(request, &unknown, false),
-                              tilt_estimate(request, location, holds_offset),
+                              tilt_estimate(request, location, is_offset_fixed),
                               estimate_of(row_px, INFINITY, 0, row_px),
-                              found_direction(request, of_direction),
-                              of_direction->is_sense_decided,
-                              location->objection};
+                              found_direction(request, for_direction),
+                              for_direction->is_direction_decided,
+                              location->rejection};
 }
 
-static void note_rough_guess(const struct observer *observer, const char *key,
-                             const struct estimate *estimate)
+static void note_unused_measurement(const struct observer *observer, const char *key,
+                                    const struct estimate *estimate)
 {
     if (contradicts(estimate, estimate->value, 0))
-        observer_note(observer, NOTE_NOTICE, "geometry.%s may be about %.2f (+- %.2g)", key, estimate->guess,
-                      estimate->uncertainty);
+        observer_note(observer, NOTE_NOTICE, "geometry.%s may be about %.2f (+- %.2g)", key,
+                      estimate->measured, estimate->uncertainty);
 }
 
 bool align_scan(const struct align_request *request, struct pool *pool, const struct observer *observer,
@@ -183,13 +187,14 @@ bool align_scan(const struct align_request *request, struct pool *pool, const st
     struct location location;
     if (!locate(request, pool, observer, &location, error))
         return false;
+    /* If the direction is undecided, the uncertainty must cover the best axis of both directions. */
     if (request->finds_direction) {
         location.offset_uncertainty_px = hypot(location.offset_uncertainty_px, location.offset_spread_px);
         location.tilt_uncertainty_deg = hypot(location.tilt_uncertainty_deg, location.tilt_spread_deg);
     }
     *alignment = alignment_of(request, &location);
-    note_rough_guess(observer, "axis_offset_px", &alignment->axis_offset_px);
-    note_rough_guess(observer, "axis_tilt_deg", &alignment->axis_tilt_deg);
+    note_unused_measurement(observer, "axis_offset_px", &alignment->axis_offset_px);
+    note_unused_measurement(observer, "axis_tilt_deg", &alignment->axis_tilt_deg);
     return true;
 }
 
@@ -207,42 +212,43 @@ static bool choose_axis(const struct align_request *request, struct pool *pool,
     const bool keeps_offset = !contradicts_offset(request, offset);
     if (keeps_offset && !keeps_tilt && request->finds_offset)
         *tilt = tilt_estimate(request, &location, true);
-    offset->value = keeps_offset ? request->geometry->scanner.axis_offset_px : offset->guess;
-    tilt->value = keeps_tilt ? request->geometry->scanner.axis_tilt_deg : tilt->guess;
+    offset->value = keeps_offset ? request->geometry->scanner.axis_offset_px : offset->measured;
+    tilt->value = keeps_tilt ? request->geometry->scanner.axis_tilt_deg : tilt->measured;
     return true;
 }
 
-/* The row offset is measured about an axis, which in turn is found better with the right row offset. It needs
- * the direction, since the other one turns each feature's rise into a fall. */
+/* Alternates between fitting the axis and fitting the row offset, since each depends on the other, until the
+ * row offset stops changing. The result is used only if the direction is known: the wrong direction reverses
+ * the vertical motion of features, from which the row offset is measured. */
 static bool choose_row_offset(const struct align_request *request, struct pool *pool,
                               const struct observer *observer, struct estimate *row, struct error *error)
 {
     const struct window *window = &request->scan->window;
     const double given_px = request->geometry->scanner.row_offset_px,
-                 least_change_px = LEAST_ROW_CHANGE_PX * window->bin;
+                 min_change_px = MIN_ROW_CHANGE_PX * window->bin;
     struct geometry_config geometry = *request->geometry;
-    struct align_request loose = loosened(request);
-    loose.geometry = &geometry;
-    for (int round = 0; round < MOST_ROW_OFFSET_ROUNDS; round++) {
+    struct align_request unconstrained = with_free_parameters(request);
+    unconstrained.geometry = &geometry;
+    for (int round = 0; round < MAX_ROW_OFFSET_ROUNDS; round++) {
         struct location location;
-        if (!locate_axis(&loose, pool, observer, &location, error))
+        if (!locate_axis(&unconstrained, pool, observer, &location, error))
             return false;
         if (isinf(location.offset_at_tilt.uncertainty))
             break;
         struct estimate found;
-        if (!row_offset_fit(&loose, location.axis, pool, observer, &found, error))
+        if (!row_offset_fit(&unconstrained, location.axis, pool, observer, &found, error))
             return false;
-        observer_note(observer, NOTE_DETAIL, "alignment: row offset %.2f +- %.2f px", found.guess,
+        observer_note(observer, NOTE_DETAIL, "alignment: row offset %.2f +- %.2f px", found.measured,
                       found.uncertainty);
-        found.is_confident = found.uncertainty <= MOST_ROW_ERROR_SHARE * window->rows * window->bin;
-        if (!contradicts(&found, geometry.scanner.row_offset_px, least_change_px)) {
-            if (!location.is_sense_decided && request->finds_direction)
+        found.is_confident = found.uncertainty <= MAX_ROW_ERROR_FRACTION * window->rows * window->bin;
+        if (!contradicts(&found, geometry.scanner.row_offset_px, min_change_px)) {
+            if (!location.is_direction_decided && request->finds_direction)
                 break;
             *row = found;
-            row->value = contradicts(&found, given_px, least_change_px) ? found.guess : given_px;
+            row->value = contradicts(&found, given_px, min_change_px) ? found.measured : given_px;
             break;
         }
-        geometry.scanner.row_offset_px = found.guess;
+        geometry.scanner.row_offset_px = found.measured;
     }
     return true;
 }
@@ -256,7 +262,7 @@ bool align_choose(const struct align_request *request, struct pool *pool, const 
     const double given_px = geometry.scanner.row_offset_px;
     struct estimate row = estimate_of(given_px, INFINITY, 0, given_px);
     if (request->finds_row_offset && is_large_enough(request->scan) &&
-        request->scan->window.rows >= LEAST_ROWS_FOR_TILT &&
+        request->scan->window.rows >= MIN_ROWS_FOR_TILT &&
         !choose_row_offset(request, pool, observer, &row, error))
         return false;
     geometry.scanner.row_offset_px = row.value;

@@ -1,42 +1,38 @@
-/* Finds the axis and the sense of rotation from the projections alone. */
+/* Geometric alignment from the projections alone: the offset of the rotation axis (centre of rotation), its
+ * tilt in the detector plane, the direction of rotation, and the row offset.
+ *
+ * The method is conjugate-ray consistency. A ray and its conjugate, which runs along the same line the other
+ * way about half a turn later, measure the same line integral. Which pixels are conjugate depends on the
+ * axis, so the true axis is the one that minimises their differences.
+ *
+ *   stack/      reads a binned, smoothed copy of the projections on evenly spaced angles
+ *   conjugate/  compares conjugate rays for a trial axis
+ *   fit/        cross-correlation search, Gauss-Newton fit, direction test, row offset
+ *   locate.c    runs these from coarse to fine, and rejects ambiguous results
+ *   align.c     decides whether a result replaces the config's value */
 #ifndef FDK_ALIGN_ALIGN_H
 #define FDK_ALIGN_ALIGN_H
 
-#include "correct/calibration.h"
+#include "align/request.h"
 
-struct estimate {
-    double value;       /* to use: the guess, or the config's own value */
-    double uncertainty; /* about one standard deviation; infinite if the data says nothing */
-    bool is_confident;
-    double guess; /* what was found, however uncertain */
-};
-
-/* In the config's terms: pixels of the whole image, and the direction relative to the angles as they are
- * written. */
+/* In the config's conventions: pixels of the image before cropping and binning, and the direction relative to
+ * the angles as the config lists them. */
 struct alignment {
     struct estimate axis_offset_px, axis_tilt_deg;
-    struct estimate row_offset_px; /* sought only by align_choose() */
+    struct estimate row_offset_px; /* searched for only by align_choose() */
     enum direction direction;      /* never DIRECTION_AUTO */
     bool is_direction_confident;
-    const char *objection; /* why the best axis was turned down, or NULL */
+    const char *rejection; /* why the best axis was rejected, or NULL */
 };
 
-struct align_request {
-    const struct geometry_config *geometry; /* a rigid scanner; what is not to be found is taken from here */
-    bool finds_offset, finds_tilt, finds_direction;
-    const struct scan *scan;
-    const struct calibration *calibration;
-    uint64_t memory_bytes; /* to stay within, where that can be done without changing the result */
-    bool finds_row_offset;
-};
-
-/* Measures. Each value is the guess if that is confident. The result depends on the scan alone: not on the
- * number of threads, nor on the memory. */
+/* Measures the alignment, for the `align` command. Each value is the measured one if that is confident, and
+ * else the config's. The result does not depend on the number of threads or on the memory limit. */
 bool align_scan(const struct align_request *request, struct pool *pool, const struct observer *observer,
                 struct alignment *alignment, struct error *error);
 
-/* Chooses for a run. Each value is exactly the config's unless the guess contradicts that, as even a rough
- * guess may. Where one value is kept, the other is the best with that one held. */
+/* Chooses the alignment for a reconstruction. Each value stays exactly the config's unless the measurement
+ * differs from it significantly, which even one that is not confident can do. If the offset or the tilt is
+ * kept, the other is the best fit with that one fixed. */
 bool align_choose(const struct align_request *request, struct pool *pool, const struct observer *observer,
                   struct alignment *alignment, struct error *error);
 

@@ -1,473 +1,502 @@
-/* A coarse pass over binned copies of the scan finds the axis roughly and shows whether there is only one. A
- * fine pass measures it in both senses of rotation. */
+/* The coarse pass searches heavily binned copies of the scan for candidate axes, fits each, and checks that
+ * the best clearly beats all others. The fine pass refits the best in both directions of rotation, on a copy
+ * with more resolution and more projections. Scores are those of match_score(), and correlations are between
+ * conjugate rays. */
 #include "align/locate.h"
 
-#include "align/contrast.h"
-#include "align/fit.h"
-#include "align/halve.h"
-#include "align/plans.h"
-#include "align/search.h"
-#include "align/shadows.h"
-#include "align/sideways.h"
+#include "align/stack_specs.h"
 
 enum {
-    MOST_HALVINGS = 3,
-    LEAST_COLUMNS_TO_HALVE = 32,
-    SENSES = 2,
+    MAX_HALVINGS = 3,
+    MIN_COLUMNS_TO_HALVE = 32,
+    DIRECTIONS = 2,
     FIT_STEPS = 8,
-    MOST_ROUGH_FITS = MOST_COARSE_PLANS * SENSES * MOST_CANDIDATES
+    MAX_COARSE_FITS = MAX_COARSE_SPECS * DIRECTIONS * MAX_CANDIDATES
 };
 
-/* In the stack's columns. */
-static const double COARSE_TOLERANCE = 0.05, FINE_TOLERANCE = 0.015, SAME_PLACE = 2;
+/* In stack columns: the step at which each pass's fit has converged, and the distance within which two fits
+ * have found the same axis. */
+static const double COARSE_TOLERANCE = 0.05, FINE_TOLERANCE = 0.015, SAME_AXIS_COLUMNS = 2;
 
 static const double SAME_TILT_DEG = 1;
 
-/* An axis needs this score, and this many times the score of any other. */
-static const double LEAST_SCORE = 6, LEAST_LEAD = 1.3;
+/* To be accepted, an axis needs this score, and this many times the score of any other axis. */
+static const double MIN_SCORE = 6, MIN_SCORE_RATIO = 1.3;
 
-/* No chance match of noise has reached this score. */
-static const double DISTINCT_SCORE = 10;
+/* Pure noise has not been seen to reach this score. */
+static const double SIGNIFICANT_SCORE = 10;
 
-/* No axis at the panel's edge could rival one with this score. */
-static const double PLAIN_SCORE = 60;
+/* With this score the detector's edges need no closer search: their narrow overlap cannot score as high. */
+static const double DECISIVE_SCORE = 60;
 
-/* Beside such an axis, a candidate or a fine fit with less than this share of its score is given up. */
-static const double HOPELESS_SHARE = 0.4;
+/* Once an axis has a decisive score, candidates and fine fits below this fraction of the best are
+ * abandoned. */
+static const double ABANDON_FRACTION = 0.4;
 
-/* With this likeness there is too little noise for a coarser scale to gain anything. */
-static const double CLEAN_LIKENESS = 0.97;
+/* Above this correlation there is too little noise for coarser binning to improve the fit. */
+static const double CLEAN_CORRELATION = 0.97;
 
-/* The most that may stay unexplained: of what moves; of that, if none of it has an opposite, and if the
- * images look turned; and of a sample in which nothing moves, which must be round unless the stage stood
- * still. */
-static const double MOST_MISFIT = 0.2, MOST_UNMATCHED_MISFIT = 0.06, MOST_SIDEWAYS_MISFIT = 0.015,
-                    MOST_STILL_MISFIT = 0.002;
+/* Limits on the unexplained fraction of the structure (see struct match_stats). For the moving part: in
+ * general; if it shows no correlation; and if the images seem rotated by 90 degrees. For the static part,
+ * when nothing moves: such a sample must be rotationally symmetric, or else the stage did not turn. */
+static const double MAX_MISFIT = 0.2, MAX_UNMATCHED_MISFIT = 0.06, MAX_SIDEWAYS_MISFIT = 0.015,
+                    MAX_STATIC_MISFIT = 0.002;
 
-/* In pixels as they are read: a false axis any nearer to the edge would take a very small periodic sample. */
-static const double NEAREST_FALSE_AXIS = 10;
+/* In binned pixels. A false axis closer than this to the detector's edge would need a very small periodic
+ * sample. */
+static const double NEAREST_FALSE_AXIS_PX = 10;
 
-/* With this likeness, what stays still bears an axis out. */
-static const double BACKING_LIKENESS = 0.7;
+/* With this correlation, the static part confirms an axis. */
+static const double CONFIRMING_CORRELATION = 0.7;
 
-/* In standard deviations, for the sense. A clean match leaves less room for faults that mimic the other
- * sense. A seam's blocks are small, so that their scatter is overstated. */
-static const double LEAST_CONTRAST = 5, LEAST_CLEAN_CONTRAST = 4, LEAST_SEAM_CONTRAST = 2.5;
+/* The z-score that decides the direction of rotation. A clean match leaves less room for artefacts that mimic
+ * the other direction. The wrap-around fit has small blocks, which overstate the scatter. */
+static const double MIN_DIRECTION_Z = 5, MIN_CLEAN_DIRECTION_Z = 4, MIN_WRAPAROUND_DIRECTION_Z = 2.5;
 
-/* Pairs of rays that are too few to tell the sense may err by this many times their uncertainty. */
-static const double FEW_PAIRS_OPTIMISM = 2.5;
+/* If there are too few conjugate pairs to decide the direction, their fit may be wrong by this many times its
+ * stated uncertainty. */
+static const double FEW_PAIRS_ERROR_FACTOR = 2.5;
 
-/* In pixels as they are read: about how far an opaque edge draws the axis aside. */
+/* In binned pixels: the typical bias that the edge of an opaque part causes in the offset. */
 static const double OPAQUE_EDGE_ERROR_PX = 0.1;
 
-/* With this contrast and this likeness in a part of the views, the others are not needed. */
-static const double SURE_CONTRAST = 20, SURE_LIKENESS = 0.7;
+/* If a subset of the projections reaches this z-score for the direction and this correlation, the rest are
+ * not read. */
+static const double SUFFICIENT_DIRECTION_Z = 20, SUFFICIENT_CORRELATION = 0.7;
 
-struct locating {
+struct locator {
     const struct align_request *request;
     const struct scanner *scanner;
     struct pool *pool;
     const struct observer *observer;
-    bool is_seam;           /* see seam.h */
-    bool *has_opaque_edges; /* if not NULL, they are left out, and this is set if there are any */
+    bool is_wraparound; /* fit the half turn's wrap-around (see rebin.h), not conjugate pairs */
+    /* If not NULL, the edges of opaque parts are masked, and this is set if there are any. */
+    bool *has_opaque_edges;
 
     struct stack stack;
-    struct mismatch mismatches[SENSES];
+    struct residual_map maps[DIRECTIONS];
 
-    struct fit rough_fits[MOST_ROUGH_FITS], rough; /* all, and the best */
-    int rough_count;
-    double search_score; /* of the candidate that led to the best */
-    double same_place_px;
+    struct fit coarse_fits[MAX_COARSE_FITS], coarse; /* all coarse fits, and the best */
+    int coarse_count;
+    double search_score; /* the highest search score that led to a best fit */
+    double same_axis_px;
     bool looks_sideways;
-    struct stack_plan fine_plan; /* for the best */
+    struct stack_spec fine_spec; /* for the best coarse fit */
 };
 
-/* The best that the fine pass has given so far. The first fit has the sense of the rough one. */
+/* The best results of the fine pass so far. fits[0] has the direction of the best coarse fit, and a positive
+ * z-score favours it over fits[1]. */
 struct fine_fits {
-    struct fit fits[SENSES];
-    double contrast;
-    struct evidence strongest; /* in either sense, at any scale */
+    struct fit fits[DIRECTIONS];
+    double direction_z;
+    struct match_stats best_stats; /* the highest score, in either direction and at any binning */
 };
 
-static int given_sense(const struct align_request *request)
+static int given_direction_sign(const struct align_request *request)
 {
     return request->geometry->direction == DIRECTION_REVERSED ? -1 : 1;
 }
 
-static bool renew_mismatches(struct locating *work, struct error *error)
+static bool resize_residual_maps(struct locator *work, struct error *error)
 {
-    for (int i = 0; i < SENSES; i++) {
-        mismatch_free(&work->mismatches[i]);
-        if (!mismatch_create(&work->stack, &work->mismatches[i], error))
+    for (int i = 0; i < DIRECTIONS; i++) {
+        residual_map_free(&work->maps[i]);
+        if (!residual_map_create(&work->stack, &work->maps[i], error))
             return false;
     }
     return true;
 }
 
-static bool load_stack(struct locating *work, const struct stack_plan *plan, struct error *error)
+static bool load_stack(struct locator *work, const struct stack_spec *spec, struct error *error)
 {
-    if (!stack_load(work->request, plan, work->is_seam, work->pool, work->observer, &work->stack, error))
+    if (!stack_load(work->request, spec, work->is_wraparound, work->pool, work->observer, &work->stack,
+                    error))
         return false;
-    if (work->stack.slots.count == 0)
+    if (work->stack.grid.count == 0)
         return true;
     if (work->has_opaque_edges)
-        *work->has_opaque_edges |= shadows_mark_opaque_edges(&work->stack);
-    return renew_mismatches(work, error);
+        *work->has_opaque_edges |= stack_mask_opaque_edges(&work->stack);
+    return resize_residual_maps(work, error);
 }
 
-static bool fit_from(const struct locating *work, struct axis start, bool is_fine, struct mismatch *mismatch,
+static bool fit_from(const struct locator *work, struct axis start, bool is_fine, struct residual_map *map,
                      struct fit *fit, struct error *error)
 {
-    const double best_score = work->rough.evidence.score;
-    const struct fit_request request = {&work->stack,
-                                        work->scanner,
-                                        work->request->finds_offset,
-                                        work->request->finds_tilt,
-                                        FIT_STEPS,
-                                        is_fine ? FINE_TOLERANCE : COARSE_TOLERANCE,
-                                        is_fine && best_score >= PLAIN_SCORE ? best_score * HOPELESS_SHARE
-                                                                             : 0};
+    const double best_score = work->coarse.stats.score;
+    const struct fit_request request = {
+        &work->stack,
+        work->scanner,
+        work->request->finds_offset,
+        work->request->finds_tilt,
+        FIT_STEPS,
+        is_fine ? FINE_TOLERANCE : COARSE_TOLERANCE,
+        is_fine && best_score >= DECISIVE_SCORE ? best_score * ABANDON_FRACTION : 0};
     if (!observer_may_continue(work->observer, error) ||
-        !fit_axis(&request, start, work->pool, mismatch, fit, error))
+        !fit_axis(&request, start, work->pool, map, fit, error))
         return false;
     observer_note(
         work->observer, NOTE_DETAIL,
-        "alignment, %s: offset %.3f +- %.3f px, tilt %.3f +- %.3f degrees, %s; opposite rays correlate by "
+        "alignment, %s: offset %.3f +- %.3f px, tilt %.3f +- %.3f degrees, %s; conjugate rays correlate by "
         "%.3f where the sample moves and %.3f where it does not, and leave %.3f and %.4f unexplained; score "
         "%.1f",
         is_fine ? "fine" : "coarse", fit->axis.offset_px, fit->offset_uncertainty_px, fit->axis.tilt_deg,
-        fit->tilt_uncertainty_deg, fit->axis.sense > 0 ? "as-given" : "reversed",
-        fit->evidence.moving_likeness, fit->evidence.still_likeness, fit->evidence.moving_misfit,
-        fit->evidence.still_misfit, fit->evidence.score);
+        fit->tilt_uncertainty_deg, fit->axis.direction > 0 ? "as-given" : "reversed",
+        fit->stats.moving_correlation, fit->stats.static_correlation, fit->stats.moving_misfit,
+        fit->stats.static_misfit, fit->stats.score);
     return true;
 }
 
-static bool is_same_place(const struct locating *work, const struct fit *fit)
+static bool is_same_axis(const struct locator *work, const struct fit *fit)
 {
-    return fabs(fit->axis.offset_px - work->rough.axis.offset_px) <= work->same_place_px;
+    return fabs(fit->axis.offset_px - work->coarse.axis.offset_px) <= work->same_axis_px;
 }
 
-/* One figure for both uncertainties, in which a pixel counts as much as a degree. A tilt that stays open
- * leaves the choice to the offset. A poor match is less sure than it seems. */
-static double doubt_of(const struct locating *work, const struct fit *fit)
+/* A single figure by which to rank fits of the same axis; lower is better. A pixel of offset uncertainty
+ * counts as much as a degree of tilt. The tilt's is capped, so that the offset decides if the tilt is
+ * undetermined. Dividing by sqrt(1 + score) penalises poor matches, which understate their uncertainty. */
+static double combined_uncertainty(const struct locator *work, const struct fit *fit)
 {
-    if (!is_same_place(work, fit))
+    if (!is_same_axis(work, fit))
         return INFINITY;
     return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
                                              : 0,
                  work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0) /
-           sqrt(1 + fit->evidence.score);
+           sqrt(1 + fit->stats.score);
 }
 
-/* Few pairs of rays can fit two tilts at one offset about equally well. */
-static bool has_rival_tilt(const struct locating *work, const struct fit *fit)
+/* Whether `fit` has the best coarse fit's offset and direction and a similar score, but another tilt. That
+ * happens when there are few conjugate pairs. */
+static bool has_competing_tilt(const struct locator *work, const struct fit *fit)
 {
-    const struct fit *best = &work->rough;
-    const double score = fit->evidence.score, best_score = best->evidence.score;
-    return fit->axis.sense == best->axis.sense && is_same_place(work, fit) &&
+    const struct fit *best = &work->coarse;
+    const double score = fit->stats.score, best_score = best->stats.score;
+    return fit->axis.direction == best->axis.direction && is_same_axis(work, fit) &&
            fabs(fit->axis.tilt_deg - best->axis.tilt_deg) > SAME_TILT_DEG &&
-           LEAST_LEAD * fmin(score, best_score) > fmax(score, best_score);
+           MIN_SCORE_RATIO * fmin(score, best_score) > fmax(score, best_score);
 }
 
-static bool is_best_so_far(const struct locating *work, const struct fit *fit)
+static bool is_best_so_far(const struct locator *work, const struct fit *fit)
 {
-    return has_rival_tilt(work, fit) ? doubt_of(work, fit) < doubt_of(work, &work->rough)
-                                     : fit->evidence.score > work->rough.evidence.score;
+    return has_competing_tilt(work, fit)
+               ? combined_uncertainty(work, fit) < combined_uncertainty(work, &work->coarse)
+               : fit->stats.score > work->coarse.stats.score;
 }
 
-static bool try_sense(struct locating *work, int sense, struct error *error)
+static bool try_direction(struct locator *work, int direction, struct error *error)
 {
     struct candidates candidates;
     if (!search_axes(&work->stack, work->scanner, work->request->finds_offset, work->request->finds_tilt,
-                     sense, work->pool, &candidates, error))
+                     direction, work->pool, &candidates, error))
         return false;
     for (int i = 0; i < candidates.count; i++) {
-        if (work->rough.evidence.score >= PLAIN_SCORE &&
-            candidates.scores[i] < HOPELESS_SHARE * work->search_score)
+        if (work->coarse.stats.score >= DECISIVE_SCORE &&
+            candidates.scores[i] < ABANDON_FRACTION * work->search_score)
             break;
-        struct fit *fit = &work->rough_fits[work->rough_count++];
-        if (!fit_from(work, candidates.axes[i], false, &work->mismatches[0], fit, error))
+        struct fit *fit = &work->coarse_fits[work->coarse_count++];
+        if (!fit_from(work, candidates.axes[i], false, &work->maps[0], fit, error))
             return false;
         if (is_best_so_far(work, fit)) {
-            work->rough = *fit;
+            work->coarse = *fit;
             work->search_score = fmax(work->search_score, candidates.scores[i]);
-            work->fine_plan = plans_fine(work->request, &work->stack.plan, &work->mismatches[0], fit->axis);
+            work->fine_spec = stack_spec_fine(work->request, &work->stack.spec, &work->maps[0], fit->axis);
         }
     }
     return true;
 }
 
-static bool run_coarse_pass(struct locating *work, struct error *error)
+static bool run_coarse_pass(struct locator *work, struct error *error)
 {
-    struct stack_plan plans[MOST_COARSE_PLANS];
-    const int count = (work->is_seam ? plans_coarse_for_seam : plans_coarse)(work->request, plans);
-    const int sense = given_sense(work->request);
-    const double enough_score = work->is_seam ? DISTINCT_SCORE : PLAIN_SCORE;
-    for (int i = 0; i < count && work->rough.evidence.score < enough_score; i++) {
-        work->same_place_px =
-            fmax(work->same_place_px, SAME_PLACE * plans[i].across.bin * work->request->scan->window.bin);
-        if (!load_stack(work, &plans[i], error))
+    struct stack_spec specs[MAX_COARSE_SPECS];
+    const int count =
+        (work->is_wraparound ? stack_specs_wraparound : stack_specs_coarse)(work->request, specs);
+    const int direction = given_direction_sign(work->request);
+    const double enough_score = work->is_wraparound ? SIGNIFICANT_SCORE : DECISIVE_SCORE;
+    for (int i = 0; i < count && work->coarse.stats.score < enough_score; i++) {
+        work->same_axis_px = fmax(work->same_axis_px,
+                                  SAME_AXIS_COLUMNS * specs[i].across.bin * work->request->scan->window.bin);
+        if (!load_stack(work, &specs[i], error))
             return false;
-        if (work->stack.slots.count == 0)
+        if (work->stack.grid.count == 0)
             break;
         if (i == 0)
             work->looks_sideways = stack_looks_sideways(&work->stack);
-        if (!try_sense(work, sense, error))
+        if (!try_direction(work, direction, error))
             return false;
-        /* No other place could rival such a match, and the fine pass tries both senses at this one. */
-        const struct evidence *best = &work->rough.evidence;
-        const bool is_plain = best->score >= PLAIN_SCORE && best->moving_likeness > CLEAN_LIKENESS;
-        if (work->request->finds_direction && !is_plain && !try_sense(work, -sense, error))
+        /* No other offset can compete with such a match, and the fine pass tries both directions at this
+         * one. */
+        const struct match_stats *best = &work->coarse.stats;
+        const bool is_decisive =
+            best->score >= DECISIVE_SCORE && best->moving_correlation > CLEAN_CORRELATION;
+        if (work->request->finds_direction && !is_decisive && !try_direction(work, -direction, error))
             return false;
     }
     return true;
 }
 
-/* What stays still cannot outvote what moves, since it may belong to the panel. */
-static bool is_rival(const struct evidence *other, const struct evidence *best)
+/* An axis competes with the best if its score is nearly as high, or if it matches the moving part better. The
+ * static part may come from the detector, so it must not overrule the moving part. */
+static bool is_competing_axis(const struct match_stats *other, const struct match_stats *best)
 {
-    return LEAST_LEAD * other->score > best->score ||
-           other->moving_score > fmax(best->moving_score, LEAST_SCORE);
+    return MIN_SCORE_RATIO * other->score > best->score ||
+           other->moving_score > fmax(best->moving_score, MIN_SCORE);
 }
 
-static bool stands_alone(const struct locating *work)
+static bool is_unambiguous(const struct locator *work)
 {
-    for (int i = 0; i < work->rough_count; i++)
-        if (!is_same_place(work, &work->rough_fits[i]) &&
-            is_rival(&work->rough_fits[i].evidence, &work->rough.evidence))
+    for (int i = 0; i < work->coarse_count; i++)
+        if (!is_same_axis(work, &work->coarse_fits[i]) &&
+            is_competing_axis(&work->coarse_fits[i].stats, &work->coarse.stats))
             return false;
-    return work->rough.evidence.score >= LEAST_SCORE;
+    return work->coarse.stats.score >= MIN_SCORE;
 }
 
-/* The other sense has its own best axis, which need not be quite the same. */
-static struct axis rival_start(const struct locating *work)
+/* The starting axis for the opposite direction of rotation, whose best fit may differ slightly. */
+static struct axis opposite_direction_start(const struct locator *work)
 {
-    struct axis start = {work->rough.axis.offset_px, work->rough.axis.tilt_deg, -work->rough.axis.sense};
+    struct axis start = {work->coarse.axis.offset_px, work->coarse.axis.tilt_deg,
+                         -work->coarse.axis.direction};
     double best_score = 0;
-    for (int i = 0; i < work->rough_count; i++) {
-        const struct fit *fit = &work->rough_fits[i];
-        if (fit->axis.sense == start.sense && is_same_place(work, fit) && fit->evidence.score > best_score) {
+    for (int i = 0; i < work->coarse_count; i++) {
+        const struct fit *fit = &work->coarse_fits[i];
+        if (fit->axis.direction == start.direction && is_same_axis(work, fit) &&
+            fit->stats.score > best_score) {
             start = fit->axis;
-            best_score = fit->evidence.score;
+            best_score = fit->stats.score;
         }
     }
     return start;
 }
 
-/* Fits the stack as it is in each sense, and keeps what is surer than before. */
-static bool add_fine_fits(struct locating *work, bool is_first, struct fine_fits *fine, bool *is_clean,
+/* Fits the current stack in both directions, or only in the given one, and keeps each fit that is less
+ * uncertain than the one before. */
+static bool add_fine_fits(struct locator *work, bool is_first, struct fine_fits *fine, bool *is_clean,
                           struct error *error)
 {
-    const struct axis starts[SENSES] = {work->rough.axis, rival_start(work)};
+    const struct axis starts[DIRECTIONS] = {work->coarse.axis, opposite_direction_start(work)};
     *is_clean = false;
-    for (int i = 0; i < (work->request->finds_direction ? SENSES : 1); i++) {
+    for (int i = 0; i < (work->request->finds_direction ? DIRECTIONS : 1); i++) {
         struct fit fit;
-        if (!fit_from(work, starts[i], true, &work->mismatches[i], &fit, error))
+        if (!fit_from(work, starts[i], true, &work->maps[i], &fit, error))
             return false;
-        if (is_first || doubt_of(work, &fit) < doubt_of(work, &fine->fits[i]))
+        if (is_first || combined_uncertainty(work, &fit) < combined_uncertainty(work, &fine->fits[i]))
             fine->fits[i] = fit;
-        if (fit.evidence.score > fine->strongest.score)
-            fine->strongest = fit.evidence;
-        *is_clean |= fit.evidence.moving_likeness > CLEAN_LIKENESS;
+        if (fit.stats.score > fine->best_stats.score)
+            fine->best_stats = fit.stats;
+        *is_clean |= fit.stats.moving_correlation > CLEAN_CORRELATION;
     }
-    const double contrast = work->request->finds_direction
-                                ? contrast_between(&work->mismatches[0], &work->mismatches[1])
-                                : INFINITY;
+    const double direction_z =
+        work->request->finds_direction ? direction_z_score(&work->maps[0], &work->maps[1]) : INFINITY;
     if (work->request->finds_direction)
         observer_note(work->observer, NOTE_DETAIL,
                       "alignment: in columns of %g px, the first direction leads by %.1f standard deviations",
-                      work->stack.scale[0], contrast);
-    if (is_first || fabs(contrast) > fabs(fine->contrast))
-        fine->contrast = contrast;
+                      work->stack.scale[0], direction_z);
+    if (is_first || fabs(direction_z) > fabs(fine->direction_z))
+        fine->direction_z = direction_z;
     return true;
 }
 
-/* Whether less noise would change nothing. */
-static bool is_settled(const struct fine_fits *fine)
+/* Whether reading more projections could not change the result. */
+static bool is_conclusive(const struct fine_fits *fine)
 {
-    const struct fit *best = &fine->fits[fine->contrast < 0];
-    return fabs(fine->contrast) > SURE_CONTRAST && best->evidence.moving_likeness > SURE_LIKENESS &&
-           !best->is_limited_by_noise;
+    const struct fit *best = &fine->fits[fine->direction_z < 0];
+    return fabs(fine->direction_z) > SUFFICIENT_DIRECTION_Z &&
+           best->stats.moving_correlation > SUFFICIENT_CORRELATION && !best->is_limited_by_noise;
 }
 
-/* Reading takes most of the time, so a large scan is first tried with a part of the views. */
-static bool run_fine_pass(struct locating *work, struct fine_fits *fine, struct error *error)
+/* Reading dominates the time, so a large scan is first tried with a subset of its projections. A noisy scan
+ * is refitted at up to three coarser binnings. */
+static bool run_fine_pass(struct locator *work, struct fine_fits *fine, struct error *error)
 {
     bool is_clean;
-    struct stack_plan quick_plan;
-    if (!work->is_seam && plans_quick(work->request, &work->fine_plan, &quick_plan)) {
-        if (!load_stack(work, &quick_plan, error) || !add_fine_fits(work, true, fine, &is_clean, error))
+    struct stack_spec subset_spec;
+    if (!work->is_wraparound && stack_spec_subset(work->request, &work->fine_spec, &subset_spec)) {
+        if (!load_stack(work, &subset_spec, error) || !add_fine_fits(work, true, fine, &is_clean, error))
             return false;
-        if (is_settled(fine))
+        if (is_conclusive(fine))
             return true;
         *fine = (struct fine_fits){0};
     }
-    if (!load_stack(work, &work->fine_plan, error) || !add_fine_fits(work, true, fine, &is_clean, error))
+    if (!load_stack(work, &work->fine_spec, error) || !add_fine_fits(work, true, fine, &is_clean, error))
         return false;
-    for (int i = 0; i < MOST_HALVINGS && !is_clean && work->stack.columns >= LEAST_COLUMNS_TO_HALVE; i++)
-        if (!stack_halve(&work->stack, work->pool, error) || !renew_mismatches(work, error) ||
+    for (int i = 0; i < MAX_HALVINGS && !is_clean && work->stack.columns >= MIN_COLUMNS_TO_HALVE; i++)
+        if (!stack_halve(&work->stack, work->pool, error) || !resize_residual_maps(work, error) ||
             !add_fine_fits(work, false, fine, &is_clean, error))
             return false;
     return true;
 }
 
-/* The best axis may still be a poor one. Returns why, or NULL. */
-static const char *objection_to(const struct locating *work, const struct fit *best,
-                                const struct evidence *evidence)
+/* Returns the reason to reject even the best axis, or NULL. */
+static const char *rejection_reason(const struct locator *work, const struct fit *best,
+                                    const struct match_stats *stats)
 {
-    if (work->is_seam)
+    if (work->is_wraparound)
         return NULL;
-    if (work->looks_sideways && evidence->moving_misfit > MOST_SIDEWAYS_MISFIT)
-        return "the sample seems to move up and down the images; if the axis lies along their rows, set "
+    if (work->looks_sideways && stats->moving_misfit > MAX_SIDEWAYS_MISFIT)
+        return "the sample seems to move up and down the projections; if the rotation axis is horizontal in "
+               "them, set "
                "projections.rotate_deg";
-    const bool is_still = evidence->moving_likeness < STILL_LIKENESS;
-    if (evidence->moving_misfit > (is_still ? MOST_UNMATCHED_MISFIT : MOST_MISFIT))
-        return "opposite views differ about every axis; check geometry.angles_deg and "
-               "projections.rotate_deg, and that the sample held still";
-    if (is_still)
-        return evidence->still_misfit > MOST_STILL_MISFIT ? "nothing turns from view to view, yet the sample "
-                                                            "is not round; check that the stage turned"
-                                                          : NULL;
-    /* If the true axis is at the panel's very edge, a periodic sample has a false one a little further in. */
+    const bool is_static = stats->moving_correlation < MIN_MOVING_CORRELATION;
+    if (stats->moving_misfit > (is_static ? MAX_UNMATCHED_MISFIT : MAX_MISFIT))
+        return "opposite projections disagree for every trial axis; check geometry.angles_deg and "
+               "projections.rotate_deg, and that the sample did not move";
+    if (is_static)
+        return stats->static_misfit > MAX_STATIC_MISFIT
+                   ? "nothing turns from one projection to the next, yet the sample is not rotationally "
+                     "symmetric; check that the stage turned"
+                   : NULL;
+    /* If the true axis is at the detector's very edge, a periodic sample has a false one a little further
+     * in. */
     const struct window *window = &work->request->scan->window;
     const double overlap =
         window->columns / 2.0 - fabs(best->axis.offset_px - window->shift_px[0]) / window->bin;
     const bool is_near_edge =
-        overlap > fmin(NEAREST_FALSE_AXIS, window->columns / 10.0) && overlap < window->columns / 4.0;
-    if (work->request->finds_offset && is_near_edge && evidence->moving_likeness < CLEAN_LIKENESS &&
-        evidence->still_likeness < BACKING_LIKENESS)
-        return "opposite views agree only roughly, in a narrow overlap; the axis may be too close to the "
-               "panel's edge";
+        overlap > fmin(NEAREST_FALSE_AXIS_PX, window->columns / 10.0) && overlap < window->columns / 4.0;
+    if (work->request->finds_offset && is_near_edge && stats->moving_correlation < CLEAN_CORRELATION &&
+        stats->static_correlation < CONFIRMING_CORRELATION)
+        return "opposite projections agree only roughly, in a narrow overlap; the rotation axis may be too "
+               "close to the "
+               "detector's edge";
     return NULL;
 }
 
-/* A seam's coarse pass reads every row, and is less noisy than the fine one, so it may be surer. */
-static void keep_surer_rough_fits(const struct locating *work, struct fine_fits *fine)
+/* For the wrap-around fit, the coarse pass reads every row and has less noise than the fine pass, so its fits
+ * may be the more precise. */
+static void keep_better_coarse_fits(const struct locator *work, struct fine_fits *fine)
 {
-    for (const struct fit *fit = work->rough_fits; fit < work->rough_fits + work->rough_count; fit++) {
-        struct fit *kept = &fine->fits[fit->axis.sense != work->rough.axis.sense];
-        if (doubt_of(work, fit) < doubt_of(work, kept))
+    for (const struct fit *fit = work->coarse_fits; fit < work->coarse_fits + work->coarse_count; fit++) {
+        struct fit *kept = &fine->fits[fit->axis.direction != work->coarse.axis.direction];
+        if (combined_uncertainty(work, fit) < combined_uncertainty(work, kept))
             *kept = *fit;
     }
 }
 
-/* A fit's own uncertainty knows only the minimum that it is in. */
-static void allow_for_rival_tilts(const struct locating *work, struct location *location)
+/* A fit's uncertainty describes only its own local minimum. Widen it to half the distance to any competing
+ * tilt. */
+static void widen_for_competing_tilts(const struct locator *work, struct location *location)
 {
-    for (const struct fit *fit = work->rough_fits; fit < work->rough_fits + work->rough_count; fit++)
-        if (has_rival_tilt(work, fit)) {
+    for (const struct fit *fit = work->coarse_fits; fit < work->coarse_fits + work->coarse_count; fit++)
+        if (has_competing_tilt(work, fit)) {
             const double half_gap_deg = fabs(fit->axis.tilt_deg - location->axis.tilt_deg) / 2;
             location->tilt_uncertainty_deg = fmax(location->tilt_uncertainty_deg, half_gap_deg);
             location->tilt_at_offset.uncertainty = fmax(location->tilt_at_offset.uncertainty, half_gap_deg);
         }
 }
 
-/* With wrong angles, one sense may fit less badly than the other though neither fits. */
-static bool tells_sense(const struct locating *work, double contrast, const struct fit *best)
+/* The moving part must also correlate: with wrong angles, one direction may fit less badly than the other
+ * although neither fits. */
+static bool decides_direction(const struct locator *work, double direction_z, const struct fit *best)
 {
-    if (work->is_seam)
-        return fabs(contrast) > LEAST_SEAM_CONTRAST;
-    const double likeness = best->evidence.moving_likeness;
-    return likeness > STILL_LIKENESS &&
-           fabs(contrast) > (likeness > CLEAN_LIKENESS ? LEAST_CLEAN_CONTRAST : LEAST_CONTRAST);
+    if (work->is_wraparound)
+        return fabs(direction_z) > MIN_WRAPAROUND_DIRECTION_Z;
+    const double correlation = best->stats.moving_correlation;
+    return correlation > MIN_MOVING_CORRELATION &&
+           fabs(direction_z) > (correlation > CLEAN_CORRELATION ? MIN_CLEAN_DIRECTION_Z : MIN_DIRECTION_Z);
 }
 
-static bool measure(struct locating *work, struct location *location, struct error *error)
+static bool refine_best_axis(struct locator *work, struct location *location, struct error *error)
 {
     struct fine_fits fine = {0};
     if (!run_fine_pass(work, &fine, error))
         return false;
-    if (work->is_seam)
-        keep_surer_rough_fits(work, &fine);
-    const struct fit *best = &fine.fits[fine.contrast < 0], *rival = &fine.fits[fine.contrast >= 0];
-    const bool is_distinct = fmin(work->rough.evidence.score, fine.strongest.score) >= DISTINCT_SCORE;
-    /* A periodic sample has weak false axes, which what stays still speaks against. */
-    if (!is_same_place(work, best) || (!is_distinct && fine.strongest.still_likeness < -STILL_LIKENESS))
+    if (work->is_wraparound)
+        keep_better_coarse_fits(work, &fine);
+    const struct fit *best = &fine.fits[fine.direction_z < 0], *other = &fine.fits[fine.direction_z >= 0];
+    const bool is_significant = fmin(work->coarse.stats.score, fine.best_stats.score) >= SIGNIFICANT_SCORE;
+    /* A periodic sample has weak false axes, about which the static part is anticorrelated. */
+    if (!is_same_axis(work, best) ||
+        (!is_significant && fine.best_stats.static_correlation < -MIN_MOVING_CORRELATION))
         return true;
-    const char *objection = objection_to(work, best, &fine.strongest);
-    if (objection) {
-        location->objection = objection;
+    const char *rejection = rejection_reason(work, best, &fine.best_stats);
+    if (rejection) {
+        location->rejection = rejection;
         return true;
     }
-    const bool is_sense_decided = !work->request->finds_direction || tells_sense(work, fine.contrast, best);
-    /* A sense that is not decided stays as it is given, and the axis must suit it. */
-    const bool keeps_rival =
-        !is_sense_decided && rival->axis.sense == given_sense(work->request) && is_same_place(work, rival);
-    const struct fit *kept = keeps_rival ? rival : best;
+    const bool is_direction_decided =
+        !work->request->finds_direction || decides_direction(work, fine.direction_z, best);
+    /* An undecided direction stays as the config gives it, so use the fit for that direction. */
+    const bool keeps_other = !is_direction_decided &&
+                             other->axis.direction == given_direction_sign(work->request) &&
+                             is_same_axis(work, other);
+    const struct fit *kept = keeps_other ? other : best;
     *location = (struct location){kept->axis,
                                   kept->offset_uncertainty_px,
                                   kept->tilt_uncertainty_deg,
                                   kept->offset_at_tilt,
                                   kept->tilt_at_offset,
-                                  .column_px = work->fine_plan.across.bin * work->request->scan->window.bin,
-                                  .is_sense_decided = is_sense_decided};
-    allow_for_rival_tilts(work, location);
-    if (!is_sense_decided) {
-        location->offset_spread_px = fabs(best->axis.offset_px - rival->axis.offset_px) / 2;
-        location->tilt_spread_deg = fabs(best->axis.tilt_deg - rival->axis.tilt_deg) / 2;
+                                  .column_px = work->fine_spec.across.bin * work->request->scan->window.bin,
+                                  .is_direction_decided = is_direction_decided};
+    widen_for_competing_tilts(work, location);
+    if (!is_direction_decided) {
+        location->offset_spread_px = fabs(best->axis.offset_px - other->axis.offset_px) / 2;
+        location->tilt_spread_deg = fabs(best->axis.tilt_deg - other->axis.tilt_deg) / 2;
     }
     return true;
 }
 
-static bool run_passes(struct locating work, struct location *location, struct error *error)
+static bool run_passes(struct locator work, struct location *location, struct error *error)
 {
     *location = location_unknown();
     const bool ok =
-        run_coarse_pass(&work, error) && (!stands_alone(&work) || measure(&work, location, error));
+        run_coarse_pass(&work, error) && (!is_unambiguous(&work) || refine_best_axis(&work, location, error));
     stack_free(&work.stack);
-    for (int i = 0; i < SENSES; i++)
-        mismatch_free(&work.mismatches[i]);
+    for (int i = 0; i < DIRECTIONS; i++)
+        residual_map_free(&work.maps[i]);
     return ok;
 }
 
-static bool is_seam_surer(const struct align_request *request, const struct location *at_seam,
-                          const struct location *of_pairs)
+/* Prefers the method that decides the direction, and then the one with the smaller uncertainty. */
+static bool is_wraparound_better(const struct align_request *request, const struct location *at_wraparound,
+                                 const struct location *of_pairs)
 {
-    if (at_seam->is_sense_decided != of_pairs->is_sense_decided)
-        return at_seam->is_sense_decided;
-    const double ratio = request->finds_offset
-                             ? at_seam->offset_at_tilt.uncertainty / of_pairs->offset_at_tilt.uncertainty
-                             : at_seam->tilt_at_offset.uncertainty / of_pairs->tilt_at_offset.uncertainty;
-    return ratio < (of_pairs->is_sense_decided ? 1 : FEW_PAIRS_OPTIMISM);
+    if (at_wraparound->is_direction_decided != of_pairs->is_direction_decided)
+        return at_wraparound->is_direction_decided;
+    const double ratio =
+        request->finds_offset
+            ? at_wraparound->offset_at_tilt.uncertainty / of_pairs->offset_at_tilt.uncertainty
+            : at_wraparound->tilt_at_offset.uncertainty / of_pairs->tilt_at_offset.uncertainty;
+    return ratio < (of_pairs->is_direction_decided ? 1 : FEW_PAIRS_ERROR_FACTOR);
 }
 
-/* An arc near half a turn has few rays that are measured twice, or none, so its seam is tried too. */
-static bool locate_by_pairs_and_seam(struct locating work, struct location *location, struct error *error)
+/* An arc of about 180 degrees has few conjugate pairs or none, so the wrap-around fit is tried too. For other
+ * arcs it has no projections to read, and finds nothing. */
+static bool locate_by_pairs_and_wraparound(struct locator work, struct location *location,
+                                           struct error *error)
 {
     const struct align_request *request = work.request;
-    struct location at_seam = location_unknown();
+    struct location at_wraparound = location_unknown();
     bool ok = run_passes(work, location, error);
-    /* A sense that is decided stays so. */
+    /* If the conjugate pairs have decided the direction, the wrap-around fit keeps it. */
     struct geometry_config geometry = *request->geometry;
-    struct align_request for_seam = *request;
-    if (location->is_sense_decided) {
-        geometry.direction = location->axis.sense > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
-        for_seam.geometry = &geometry;
-        for_seam.finds_direction = false;
+    struct align_request for_wraparound = *request;
+    if (location->is_direction_decided) {
+        geometry.direction = location->axis.direction > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
+        for_wraparound.geometry = &geometry;
+        for_wraparound.finds_direction = false;
     }
-    work.request = &for_seam;
-    work.is_seam = true;
-    ok = ok && run_passes(work, &at_seam, error);
-    if (is_seam_surer(request, &at_seam, location))
-        *location = at_seam;
+    work.request = &for_wraparound;
+    work.is_wraparound = true;
+    ok = ok && run_passes(work, &at_wraparound, error);
+    if (is_wraparound_better(request, &at_wraparound, location))
+        *location = at_wraparound;
     return ok;
 }
 
-/* Opaque edges are used only if the rest of the sample tells the axis less well than they could. */
+/* The edges of opaque parts bias the offset, so they are masked first. They are used only if the rest of the
+ * sample leaves an uncertainty larger than that bias. */
 bool locate_axis(const struct align_request *request, struct pool *pool, const struct observer *observer,
                  struct location *location, struct error *error)
 {
     bool has_opaque_edges = false;
-    struct locating work = {request, &request->geometry->scanner, pool, observer,
-                            .has_opaque_edges = &has_opaque_edges};
-    if (!locate_by_pairs_and_seam(work, location, error))
+    struct locator work = {request, &request->geometry->scanner, pool, observer,
+                           .has_opaque_edges = &has_opaque_edges};
+    if (!locate_by_pairs_and_wraparound(work, location, error))
         return false;
     const double uncertainty_px = location->offset_at_tilt.uncertainty;
     if (!has_opaque_edges || uncertainty_px <= OPAQUE_EDGE_ERROR_PX * request->scan->window.bin)
         return true;
     work.has_opaque_edges = NULL;
     struct location with_edges;
-    if (!locate_by_pairs_and_seam(work, &with_edges, error))
+    if (!locate_by_pairs_and_wraparound(work, &with_edges, error))
         return false;
     if (with_edges.offset_at_tilt.uncertainty <= uncertainty_px)
         *location = with_edges;

@@ -25,7 +25,7 @@ target_link_libraries(fdk_config PUBLIC fdk_io PkgConfig::CJSON PRIVATE EXPAT::E
 add_layers(fdk_recon engine methods scan correct align job run)
 target_link_libraries(fdk_recon PUBLIC fdk_config fdk_kernels PRIVATE ZLIB::ZLIB)
 # These rely on the compiler's vectoriser, which does little at the -O2 of distributions' builds.
-set_source_files_properties(align/beams.c align/stack.c correct/attenuation.c
+set_source_files_properties(align/conjugate/rebin.c align/stack/load.c align/stack/stack.c correct/attenuation.c
     PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 include(cmake/mpi.cmake)
 

@@ -84,7 +84,7 @@ static bool adopt(const struct job *job, const char *key, const struct estimate 
         note_undecided(job, key, text_short("%g", in_thousandths(*value)).text, is_stated);
         return false;
     }
-    const double guess = in_thousandths(estimate->guess);
+    const double guess = in_thousandths(estimate->measured);
     const char *remark = is_changed ? "" : is_stated ? ", which is kept" : "; the default is kept";
     observer_note(job->observer, level_of(job, key, estimate->is_confident, is_changed),
                   "found geometry.%s = %g (%s+- %.2g)%s%s", key, guess,
@@ -155,7 +155,7 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
     if (request.finds_offset)
         undecided->axis_offset = !adopt(job, "axis_offset_px", &found.axis_offset_px,
                                         geometry->stated.axis_offset_px, &geometry->scanner.axis_offset_px);
-    if (request.finds_offset && undecided->axis_offset && !found.objection)
+    if (request.finds_offset && undecided->axis_offset && !found.rejection)
         observer_note(job->observer, is_asked_for(job, "axis_offset_px") ? NOTE_NOTICE : NOTE_DETAIL,
                       "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
                       "projections.rotate_deg");

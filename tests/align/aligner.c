@@ -40,7 +40,7 @@ static void assert_estimate(const char *name, const struct estimate *estimate, d
                             int number)
 {
     require(estimate->is_confident && fabs(estimate->value - truth) <= tolerance,
-            "case %d: the %s is %g, but %g +- %g was found", number, name, truth, estimate->guess,
+            "case %d: the %s is %g, but %g +- %g was found", number, name, truth, estimate->measured,
             estimate->uncertainty);
 }
 

@@ -1,4 +1,4 @@
-/* Runs the alignment on a config, and judges its answer. */
+/* Runs the alignment on a config, and compares the result with the simulated geometry. */
 #ifndef FDK_TESTS_ALIGN_ALIGNER_H
 #define FDK_TESTS_ALIGN_ALIGNER_H
 
@@ -14,7 +14,7 @@ struct run {
     int threads;             /* [2] */
     uint64_t memory_bytes;   /* [plenty] */
     const struct observer *observer;
-    bool chooses; /* as a run does; otherwise it measures */
+    bool chooses; /* call align_choose(), as a reconstruction does, instead of align_scan() */
 };
 
 /* Finds whatever the config leaves to "auto". */
@@ -23,7 +23,8 @@ bool try_aligning(const char *path, const struct run *run, struct alignment *ali
 /* Aligns the scene that was last written. */
 struct alignment align_scene(struct run run);
 
-/* All three are confident and match the scene's. `number` names the case if they do not. */
+/* Asserts that the offset, the tilt and the direction are confident and match the scene's. `number`
+ * identifies the case in a failure's message. */
 void assert_found(const struct scene *scene, const struct alignment *found, double tolerance, int number);
 void assert_each_found(const struct scene *scenes, int count, double tolerance);
 

@@ -1,4 +1,4 @@
-/* Seeded scans of many kinds, for the tests that count how often the alignment errs. */
+/* Random scans of many kinds, from a seed, for the tests that count how often the alignment is wrong. */
 #ifndef FDK_TESTS_ALIGN_RANDOM_SCENE_H
 #define FDK_TESTS_ALIGN_RANDOM_SCENE_H
 
@@ -8,16 +8,16 @@ enum scan_kind { SCAN_FULL, SCAN_SHORT, SCAN_HALF_TURN, SCAN_OFFSET_DETECTOR, SC
 
 extern const char *const SCAN_KIND_NAMES[SCAN_KINDS];
 
-/* It points into itself, so it must stay in place. */
+/* It holds pointers to its own members, so it must not be copied. */
 struct random_scene {
     struct scene scene;
-    struct run run; /* which chooses */
+    struct run run; /* with `chooses` set */
     struct sample sample;
     struct body bodies[24];
     char settings[3][64];
 };
 
-/* The axis is upright and in the middle, and the direction as given. A crop makes an offset detector. */
+/* The axis is untilted and centred, and the direction is as given. An offset detector is made by cropping. */
 void random_scene_draw(enum scan_kind kind, int seed, struct random_scene *drawn);
 
 #endif

@@ -1,4 +1,4 @@
-/* Made-up scans to align. The geometry here shares no code with the product. */
+/* Simulated scans to align. The projector here shares no code with the product. */
 #ifndef FDK_TESTS_ALIGN_SCENE_H
 #define FDK_TESTS_ALIGN_SCENE_H
 
@@ -34,22 +34,22 @@ struct scene {
     int views;                  /* [180] */
     bool is_reversed;           /* the config's angles are the true ones negated */
 
-    bool is_stuck;                /* every view is taken at the first angle */
+    bool is_stuck;                /* every projection is taken at the first angle */
     bool is_transposed;           /* the images, which must be square */
     const struct sample *fixture; /* in the beam too, but it does not turn */
 
     int border_px[2];    /* columns on both sides, and rows above and below, that get only `border_light` */
-    double field_px;     /* ... as does all beyond this radius, if there is one */
-    double border_light; /* a share of the light; with `is_padded`, whatever the sample */
+    double field_px;     /* so does everything beyond this radius, unless it is 0 */
+    double border_light; /* transmission of the border; with `is_padded`, it hides the sample */
     bool is_padded;
 
     bool has_dead_band; /* three columns side by side */
     int bad_pixels;     /* and one dead column, if there are any */
     int seed;
     double photons;    /* through air [20000]; negative for no noise */
-    double rings;      /* the scatter of the columns' gains */
-    double shading;    /* the share of the light that is lost towards one corner */
-    double flux_drift; /* ... and by the last view */
+    double rings;      /* the standard deviation of the columns' gains */
+    double shading;    /* the fraction of the intensity that is lost towards one corner */
+    double flux_drift; /* the fraction that is lost by the last projection */
 };
 
 /* Writes scan.tif and config.json, with "auto" for all three, into the working directory. */

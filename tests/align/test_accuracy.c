@@ -1,4 +1,4 @@
-/* On ordinary scans, all three are found. */
+/* On ordinary scans, the axis offset, the axis tilt and the direction of rotation are all found. */
 #include "tests/align/aligner.h"
 
 static void full_turns_of_any_sample(void **state)
@@ -51,11 +51,11 @@ static void uneven_shuffled_and_repeated_angles(void **state)
     assert_each_found(scenes, COUNT_OF(scenes), FULL_TOLERANCE);
 }
 
-static void faults_of_the_detector_and_the_source(void **state)
+static void detector_and_source_artefacts(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
-        /* Rings draw a weak sample's tilt towards zero, where they line up with themselves. */
+        /* Column stripes bias a faint sample's tilt towards zero, where they match themselves. */
         {&BLOBS, .offset_px = -1.8, .tilt_deg = 0.8, .rings = 0.015},
         {&WIDE_ROD, .offset_px = 2.6, .tilt_deg = -0.6, .shading = 0.25, .is_reversed = true},
         {&SPHERES, .offset_px = 0.7, .tilt_deg = 1.5, .flux_drift = 0.15},
@@ -66,8 +66,8 @@ static void faults_of_the_detector_and_the_source(void **state)
     assert_each_found(scenes, COUNT_OF(scenes), FULL_TOLERANCE);
 }
 
-/* All are symmetric about the panel's middle, and steeper than the sample. */
-static void shadows_on_the_rim_of_the_panel(void **state)
+/* These borders are symmetric about the detector's centre, and their edges are steeper than the sample's. */
+static void collimator_edges_and_dark_borders(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -86,7 +86,7 @@ static void shadows_on_the_rim_of_the_panel(void **state)
 }
 
 /* The sleeve does not turn, and stands a little beside the axis. */
-static void what_moves_outvotes_what_stays_still(void **state)
+static void a_stationary_fixture_does_not_bias_the_axis(void **state)
 {
     (void)state;
     scene_write(&(struct scene){&BLOBS, 128, 64, .offset_px = 2.5, .tilt_deg = 1, .fixture = &SLEEVE,
@@ -112,7 +112,7 @@ static void short_scans(void **state)
     assert_each_found(scenes, COUNT_OF(scenes), PARTIAL_TOLERANCE);
 }
 
-/* The last view stands one step before 180 degrees. Only a fan tells the direction. */
+/* The last projection is one step short of 180 degrees. Only a fan beam determines the direction. */
 static void half_turns(void **state)
 {
     (void)state;
@@ -157,7 +157,7 @@ static void cropped_binned_and_flipped_images(void **state)
     const struct scene scene = {&PEBBLES, 192, 160, .offset_px = 6.3, .tilt_deg = 2.5};
     const struct {
         struct run run;
-        struct scene seen;
+        struct scene expected;
     } cases[] = {
         {{.settings = {"projections.crop=[21,30,4,7]"}}, scene},
         {{.settings = {"projections.crop=[5,2,18,31]", "projections.bin=2", "projections.every=2"}}, scene},
@@ -171,7 +171,7 @@ static void cropped_binned_and_flipped_images(void **state)
     scene_write(&scene);
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const struct alignment found = align_scene(cases[i].run);
-        assert_found(&cases[i].seen, &found, FULL_TOLERANCE, i);
+        assert_found(&cases[i].expected, &found, FULL_TOLERANCE, i);
     }
 }
 
@@ -181,9 +181,9 @@ int main(void)
         scratch_test(full_turns_of_any_sample),
         scratch_test(full_turns_on_any_scanner),
         scratch_test(uneven_shuffled_and_repeated_angles),
-        scratch_test(faults_of_the_detector_and_the_source),
-        scratch_test(shadows_on_the_rim_of_the_panel),
-        scratch_test(what_moves_outvotes_what_stays_still),
+        scratch_test(detector_and_source_artefacts),
+        scratch_test(collimator_edges_and_dark_borders),
+        scratch_test(a_stationary_fixture_does_not_bias_the_axis),
         scratch_test(short_scans),
         scratch_test(half_turns),
         scratch_test(offset_detectors),

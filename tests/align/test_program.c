@@ -1,4 +1,4 @@
-/* The align command, its sheet of slices, and "auto" in a run, through the real program. */
+/* The align command, its sweep image, and "auto" in a reconstruction, tested through the real program. */
 #include "tests/align/aligner.h"
 
 #include "io/image/picture.h"
@@ -76,7 +76,7 @@ static void align_and_a_run_find_the_same(void **state)
     cJSON_Delete(result);
 }
 
-static void what_is_undecided_is_kept_and_warned_of(void **state)
+static void undecided_values_are_kept_with_a_warning(void **state)
 {
     (void)state;
     scene_write(&(struct scene){&AIR, 48, .views = 60});
@@ -121,7 +121,7 @@ static void a_key_that_is_left_out_is_mentioned_only_if_it_changes(void **state)
     assert_null(strstr(run.text, "geometry.direction"));
 }
 
-static void findings_stand_beside_the_figures_of_a_scanners_file(void **state)
+static void results_are_printed_beside_the_scanner_files_values(void **state)
 {
     (void)state;
     scene_write(&SCENE);
@@ -210,7 +210,7 @@ static void assert_sharpest(const char *path, int across, int count, const char 
     picture_free(&sheet);
 }
 
-static void the_sharpest_tile_bears_the_true_offset(void **state)
+static void the_sharpest_tile_is_labelled_with_the_true_offset(void **state)
 {
     (void)state;
     scene_write(&SCENE);
@@ -247,10 +247,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(align_and_a_run_find_the_same),
-        scratch_test(what_is_undecided_is_kept_and_warned_of),
+        scratch_test(undecided_values_are_kept_with_a_warning),
         scratch_test(a_key_that_is_left_out_is_mentioned_only_if_it_changes),
-        scratch_test(findings_stand_beside_the_figures_of_a_scanners_file),
-        scratch_test(the_sharpest_tile_bears_the_true_offset),
+        scratch_test(results_are_printed_beside_the_scanner_files_values),
+        scratch_test(the_sharpest_tile_is_labelled_with_the_true_offset),
         scratch_test(a_bad_sweep_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

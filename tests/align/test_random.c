@@ -1,10 +1,11 @@
-/* What a run chooses on seeded scans of every kind. FDK_ALIGN_SEEDS sets how many of each are tried. */
+/* The alignment that a reconstruction chooses for random scans of every kind. FDK_ALIGN_SEEDS sets how many
+ * of each kind are tried. */
 #include "tests/align/random_scene.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { USUAL_SEEDS = 10 };
+enum { DEFAULT_SEEDS = 10 };
 
 /* In pixels and in degrees. */
 static const double TOLERANCE = 0.3;
@@ -12,10 +13,10 @@ static const double TOLERANCE = 0.3;
 static int seed_count(void)
 {
     const char *text = getenv("FDK_ALIGN_SEEDS");
-    return text ? (int)strtol(text, NULL, 10) : USUAL_SEEDS;
+    return text ? (int)strtol(text, NULL, 10) : DEFAULT_SEEDS;
 }
 
-static void faultless_scans_keep_exactly_the_defaults(void **state)
+static void aligned_scans_keep_exactly_the_defaults(void **state)
 {
     (void)state;
     for (enum scan_kind kind = 0; kind < SCAN_KINDS; kind++)
@@ -49,8 +50,9 @@ static double either_sign(uint64_t *seed, double least, double most)
     return random_fraction(seed) < 0.5 ? size : -size;
 }
 
-/* Many of these samples are round, faint or mostly out of view, and so tell only a part. */
-static void faulty_scans_are_mended_or_left_alone(void **state)
+/* Many of these samples are round, faint or mostly outside the field of view, and determine only some of the
+ * parameters. */
+static void misaligned_scans_are_corrected_or_left_alone(void **state)
 {
     (void)state;
     int right_offsets = 0;
@@ -74,7 +76,7 @@ static void faulty_scans_are_mended_or_left_alone(void **state)
         printf("%s: offsets %d right, %d kept, %d worse; tilts %d right, %d kept, %d worse; %d reversed\n",
                SCAN_KIND_NAMES[kind], offsets.right, offsets.kept, offsets.worse, tilts.right, tilts.kept,
                tilts.worse, reversals);
-        /* A reversal that stays hidden draws the axis aside. */
+        /* An undetected reversal of the direction biases the axis. */
         assert_in_range(offsets.worse + tilts.worse, 0, seed_count() / 50);
         right_offsets += offsets.right;
     }
@@ -84,8 +86,8 @@ static void faulty_scans_are_mended_or_left_alone(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(faultless_scans_keep_exactly_the_defaults),
-        scratch_test(faulty_scans_are_mended_or_left_alone),
+        scratch_test(aligned_scans_keep_exactly_the_defaults),
+        scratch_test(misaligned_scans_are_corrected_or_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

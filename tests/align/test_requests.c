@@ -1,4 +1,5 @@
-/* Some keys given and others "auto"; threads, memory and stopping. */
+/* Alignment with some keys given and others "auto", and its behaviour with threads, memory limits and
+ * cancellation. */
 #include "tests/align/aligner.h"
 
 #include "core/text.h"
@@ -37,7 +38,7 @@ static void any_keys_may_be_given(void **state)
     }
 }
 
-static void a_wrong_key_is_kept_and_warned_of_but_misleads_no_other(void **state)
+static void a_wrong_key_is_kept_with_a_warning_and_biases_no_other(void **state)
 {
     (void)state;
     char warnings[WARNINGS_BYTES] = "";
@@ -56,7 +57,7 @@ static void a_wrong_key_is_kept_and_warned_of_but_misleads_no_other(void **state
     assert_non_null(strstr(warnings, "geometry.direction = \"reversed\""));
 }
 
-static void a_given_offset_settles_a_tilt_that_was_open(void **state)
+static void a_given_offset_determines_an_otherwise_undecided_tilt(void **state)
 {
     (void)state;
     scene_write(&(struct scene){&RAISED_SPHERE, .offset_px = 4.5, .tilt_deg = -3, .views = 90});
@@ -124,11 +125,12 @@ static bool stop_when_counted_down(void *context)
     return atomic_fetch_sub((atomic_int *)context, 1) <= 0;
 }
 
-static void it_stops_when_asked(void **state)
+static void the_alignment_can_be_cancelled(void **state)
 {
     (void)state;
     scene_write(&SCENE);
-    /* Views may be slow to read, so it asks before each. Without that, it would not ask 60 times. */
+    /* Projections may be slow to read, so cancellation is checked before each. Otherwise there would be fewer
+     * than 60 checks. */
     static const int CALLS[] = {0, 3, 60};
     for (int i = 0; i < COUNT_OF(CALLS); i++) {
         atomic_int calls_left = CALLS[i];
@@ -144,11 +146,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(any_keys_may_be_given),
-        scratch_test(a_wrong_key_is_kept_and_warned_of_but_misleads_no_other),
-        scratch_test(a_given_offset_settles_a_tilt_that_was_open),
+        scratch_test(a_wrong_key_is_kept_with_a_warning_and_biases_no_other),
+        scratch_test(a_given_offset_determines_an_otherwise_undecided_tilt),
         scratch_test(the_row_offset_is_found_or_kept),
         scratch_test(threads_and_memory_change_nothing),
-        scratch_test(it_stops_when_asked),
+        scratch_test(the_alignment_can_be_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

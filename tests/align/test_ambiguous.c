@@ -1,4 +1,4 @@
-/* What the projections cannot tell is not guessed. */
+/* Parameters that the projections do not determine are reported as undecided, and keep their defaults. */
 #include "tests/align/aligner.h"
 
 #include <string.h>
@@ -10,14 +10,14 @@ static void assert_nothing_found(const struct scene *scenes, int count)
         const struct alignment found = align_scene((struct run){0});
         require(!found.axis_offset_px.is_confident && !found.axis_tilt_deg.is_confident &&
                     !found.is_direction_confident,
-                "case %d: something was found, at %g px", i, found.axis_offset_px.guess);
+                "case %d: something was found, at %g px", i, found.axis_offset_px.measured);
         require(found.axis_offset_px.value == 0 && found.axis_tilt_deg.value == 0 &&
                     found.direction == DIRECTION_AS_GIVEN,
                 "case %d: the defaults are not kept", i);
     }
 }
 
-static void air_tells_nothing(void **state)
+static void air_gives_no_axis(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -33,7 +33,7 @@ static void air_tells_nothing(void **state)
     assert_nothing_found(scenes, COUNT_OF(scenes));
 }
 
-static void scans_without_opposite_rays_tell_nothing(void **state)
+static void scans_without_conjugate_rays_give_no_axis(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -45,7 +45,7 @@ static void scans_without_opposite_rays_tell_nothing(void **state)
     assert_nothing_found(scenes, COUNT_OF(scenes));
 }
 
-static void the_middle_of_a_round_sample_tells_nothing(void **state)
+static void a_round_sample_without_its_edges_gives_no_axis(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -56,7 +56,7 @@ static void the_middle_of_a_round_sample_tells_nothing(void **state)
     assert_nothing_found(scenes, COUNT_OF(scenes));
 }
 
-static void a_round_sample_tells_the_offset_but_not_the_direction(void **state)
+static void a_round_sample_gives_the_offset_but_not_the_direction(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -77,8 +77,8 @@ static void a_round_sample_tells_the_offset_but_not_the_direction(void **state)
     }
 }
 
-/* The blur and the pixels are oblong, which must not lend a sphere an axis. */
-static void a_sphere_tells_no_tilt(void **state)
+/* The blur and the pixels are anisotropic, which must not make a sphere seem to have a tilt. */
+static void a_sphere_gives_no_tilt(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -94,8 +94,8 @@ static void a_sphere_tells_no_tilt(void **state)
     }
 }
 
-/* Any line through the sphere could be the axis, and each meets the source's level somewhere else. */
-static void a_raised_sphere_tells_the_offset_only_with_the_tilt(void **state)
+/* Any line through the sphere could be the axis, and each meets the source's plane at another offset. */
+static void a_raised_sphere_gives_the_offset_only_for_a_known_tilt(void **state)
 {
     (void)state;
     scene_write(&(struct scene){&RAISED_SPHERE, .offset_px = 4.5, .tilt_deg = -3, .photons = -1});
@@ -105,7 +105,7 @@ static void a_raised_sphere_tells_the_offset_only_with_the_tilt(void **state)
     assert_near(found.axis_offset_px.value, 4.5, FULL_TOLERANCE);
 }
 
-static void a_few_rows_tell_all_but_the_tilt(void **state)
+static void a_few_rows_give_all_but_the_tilt(void **state)
 {
     (void)state;
     for (int rows = 1; rows <= 9; rows += 4) {
@@ -117,8 +117,8 @@ static void a_few_rows_tell_all_but_the_tilt(void **state)
     }
 }
 
-/* With only a few pixels of overlap, the true axis has little to show against these samples' false ones. */
-static void false_axes_are_not_believed(void **state)
+/* With an overlap of only a few pixels, the true axis scores hardly better than these samples' false axes. */
+static void false_axes_are_not_confident(void **state)
 {
     (void)state;
     for (int i = 0; i < 6; i++) {
@@ -146,7 +146,7 @@ static void padding_is_not_taken_for_the_sample(void **state)
                                     .border_light = 0.6,
                                     .is_padded = true};
         scene_write(&scene);
-        /* The padding would also pass for air of another exposure. */
+        /* The flux correction would take the padding for air at another exposure. */
         const struct estimate offset =
             align_scene((struct run){.settings = {"corrections.flux=false"}}).axis_offset_px;
         require(!offset.is_confident || fabs(offset.value - scene.offset_px) < FULL_TOLERANCE,
@@ -154,20 +154,20 @@ static void padding_is_not_taken_for_the_sample(void **state)
     }
 }
 
-static void assert_turned_down(const struct scene *scenes, int count, const char *words)
+static void assert_rejected(const struct scene *scenes, int count, const char *words)
 {
     for (int i = 0; i < count; i++) {
         scene_write(&scenes[i]);
         const struct alignment found = align_scene((struct run){0});
         require(!found.axis_offset_px.is_confident && !found.axis_tilt_deg.is_confident &&
                     !found.is_direction_confident,
-                "case %d: something was found, at %g px", i, found.axis_offset_px.guess);
-        require(found.objection && strstr(found.objection, words), "case %d: the reason is \"%s\"", i,
-                found.objection ? found.objection : "");
+                "case %d: something was found, at %g px", i, found.axis_offset_px.measured);
+        require(found.rejection && strstr(found.rejection, words), "case %d: the reason is \"%s\"", i,
+                found.rejection ? found.rejection : "");
     }
 }
 
-static void a_ring_of_pins_with_the_axis_at_the_edge_tells_nothing(void **state)
+static void a_circle_of_pins_with_the_axis_at_the_edge_gives_no_axis(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -175,11 +175,11 @@ static void a_ring_of_pins_with_the_axis_at_the_edge_tells_nothing(void **state)
         {&PINS, 192, 40, .offset_px = -96, .photons = 2000},
     };
     assert_nothing_found(scenes, COUNT_OF(scenes));
-    /* Only on the wider panel does a false axis score enough to need turning down. */
-    assert_turned_down(&scenes[1], 1, "edge");
+    /* Only on the wider detector does a false axis score high enough to need rejecting. */
+    assert_rejected(&scenes[1], 1, "edge");
 }
 
-static void a_stage_that_never_turned_tells_nothing(void **state)
+static void a_stage_that_never_turned_is_rejected(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
@@ -187,20 +187,20 @@ static void a_stage_that_never_turned_tells_nothing(void **state)
         {&HEAD, 150, 40, .pixel_mm = {0.42, 0.85}, .offset_px = -1, .views = 60, .is_stuck = true,
          .rings = 0.003},
     };
-    assert_turned_down(scenes, COUNT_OF(scenes), "stage");
+    assert_rejected(scenes, COUNT_OF(scenes), "stage");
 }
 
-static void images_on_their_side_tell_nothing(void **state)
+static void images_rotated_by_90_degrees_are_rejected(void **state)
 {
     (void)state;
     const struct scene scenes[] = {
         {&SPHERES, 96, .offset_px = 2.5, .views = 120, .is_transposed = true},
         {&HEAD, 96, .offset_px = -4, .views = 120, .is_transposed = true},
     };
-    assert_turned_down(scenes, COUNT_OF(scenes), "up and down");
+    assert_rejected(scenes, COUNT_OF(scenes), "up and down");
 }
 
-static void angles_that_are_far_out_tell_no_direction(void **state)
+static void grossly_wrong_angles_give_no_direction(void **state)
 {
     (void)state;
     scene_write(&(struct scene){&HEAD, .offset_px = 2, .tilt_deg = 1});
@@ -208,7 +208,7 @@ static void angles_that_are_far_out_tell_no_direction(void **state)
                      .is_direction_confident);
 }
 
-static void the_uncertainty_follows_the_scatter(void **state)
+static void the_uncertainty_matches_the_actual_errors(void **state)
 {
     (void)state;
     enum { TRIALS = 12 };
@@ -217,10 +217,10 @@ static void the_uncertainty_follows_the_scatter(void **state)
         scene_write(&(struct scene){&BLOBS, 80, .offset_px = 1.3, .tilt_deg = 1, .views = 90, .photons = 3000,
                                     .seed = seed});
         const struct alignment found = align_scene((struct run){0});
-        squares[0] += pow((found.axis_offset_px.guess - 1.3) / found.axis_offset_px.uncertainty, 2);
-        squares[1] += pow((found.axis_tilt_deg.guess - 1) / found.axis_tilt_deg.uncertainty, 2);
+        squares[0] += pow((found.axis_offset_px.measured - 1.3) / found.axis_offset_px.uncertainty, 2);
+        squares[1] += pow((found.axis_tilt_deg.measured - 1) / found.axis_tilt_deg.uncertainty, 2);
     }
-    /* It may err on the safe side, by a factor of three. */
+    /* The uncertainty may be too large by a factor of three, but hardly too small. */
     for (int i = 0; i < 2; i++) {
         const double ratio = sqrt(squares[i] / TRIALS);
         require(ratio > 1.0 / 3 && ratio < 1.5, "the errors are %g times the uncertainty", ratio);
@@ -230,20 +230,20 @@ static void the_uncertainty_follows_the_scatter(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(air_tells_nothing),
-        scratch_test(scans_without_opposite_rays_tell_nothing),
-        scratch_test(the_middle_of_a_round_sample_tells_nothing),
-        scratch_test(a_round_sample_tells_the_offset_but_not_the_direction),
-        scratch_test(a_sphere_tells_no_tilt),
-        scratch_test(a_raised_sphere_tells_the_offset_only_with_the_tilt),
-        scratch_test(a_few_rows_tell_all_but_the_tilt),
-        scratch_test(false_axes_are_not_believed),
+        scratch_test(air_gives_no_axis),
+        scratch_test(scans_without_conjugate_rays_give_no_axis),
+        scratch_test(a_round_sample_without_its_edges_gives_no_axis),
+        scratch_test(a_round_sample_gives_the_offset_but_not_the_direction),
+        scratch_test(a_sphere_gives_no_tilt),
+        scratch_test(a_raised_sphere_gives_the_offset_only_for_a_known_tilt),
+        scratch_test(a_few_rows_give_all_but_the_tilt),
+        scratch_test(false_axes_are_not_confident),
         scratch_test(padding_is_not_taken_for_the_sample),
-        scratch_test(a_ring_of_pins_with_the_axis_at_the_edge_tells_nothing),
-        scratch_test(a_stage_that_never_turned_tells_nothing),
-        scratch_test(images_on_their_side_tell_nothing),
-        scratch_test(angles_that_are_far_out_tell_no_direction),
-        scratch_test(the_uncertainty_follows_the_scatter),
+        scratch_test(a_circle_of_pins_with_the_axis_at_the_edge_gives_no_axis),
+        scratch_test(a_stage_that_never_turned_is_rejected),
+        scratch_test(images_rotated_by_90_degrees_are_rejected),
+        scratch_test(grossly_wrong_angles_give_no_direction),
+        scratch_test(the_uncertainty_matches_the_actual_errors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

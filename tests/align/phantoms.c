@@ -1,3 +1,4 @@
+/* The phantoms of the alignment's tests. */
 #include "tests/align/scene.h"
 
 #include <stddef.h>
@@ -49,7 +50,7 @@ SAMPLE(CENTRED_ROD, {{0, 0, 0}, {9, 9, 1e4}, 0, 0.03, false});
 SAMPLE(CENTRED_TUBE, {{0, 0, 0}, {12, 12, 1e4}, 0, 0.04, false}, {{0, 0, 0}, {10.5, 10.5, 1e4}, 0, -0.04, false});
 SAMPLE(SLEEVE, {{0.15, 0, 0}, {13, 13, 1e4}, 0, 0.06, false}, {{0.15, 0, 0}, {12, 12, 1e4}, 0, -0.06, false});
 
-/* Each of these has false axes, about which opposite rays nearly agree. */
+/* Each of these has false axes, about which conjugate rays nearly agree. */
 SAMPLE(WOBBLING_ROD,
        {{0.5, 0.3, 0}, {14, 14, 1e4}, 0, 0.04, false},
        {{3, -2, 1}, {1.2, 1.2, 1.2}, 0, -0.03, false},
