@@ -56,8 +56,8 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     if (!job_prepare(config, &console->observer, job, error) ||
         !fingerprint_take(validation->config, job->scan.files, &validation->fingerprint, error) ||
         !job_resolve_final_range(job, error) ||
-        !placed_phantom_recall(config, scan_view_name(&job->scan, 0), job->scan.projections.count,
-                               &job->scan.window, &console->observer, &validation->placed_phantom, error) ||
+        !placed_phantom_load(config, scan_view_name(&job->scan, 0), job->scan.projections.count,
+                             &job->scan.window, &console->observer, &validation->placed_phantom, error) ||
         !inspection_start(job, &validation->placed_phantom.phantom, &validation->inspection, error))
         return false;
     struct pipeline_report run;

@@ -12,9 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_THREADS = 16 };
+enum { MAX_THREADS = 16 };
 
-/* A new string: an input that has been written or put in place since `made_ns`. NULL if there is none. */
+/* The path of an input that has been written or moved into place since `made_ns`, as a new string; NULL if
+ * there is none. */
 static char *find_newer_input(const struct config *config, int64_t made_ns)
 {
     const struct projections_config *projections = &config->projections;
@@ -37,33 +38,34 @@ static char *find_newer_input(const struct config *config, int64_t made_ns)
     return newer;
 }
 
-enum likeness { INPUTS_SAME, INPUTS_OTHER, INPUTS_UNKNOWN };
+enum input_state { INPUTS_SAME, INPUTS_CHANGED, INPUTS_UNKNOWN };
 
-/* Times alone will not do: a new owner makes a file newer, and a removed flat or a renamed folder does not.
- */
-static enum likeness compare_inputs(const struct config *config, const cJSON *saved,
-                                    const struct observer *observer)
+/* Compares the inputs' fingerprint with the saved one. Timestamps alone would mislead: chown makes a file
+ * look newer, while removing a flat field or renaming a folder does not. */
+static enum input_state compare_inputs(const struct config *config, const cJSON *saved,
+                                       const struct observer *observer)
 {
     const struct observer silent = observer_silenced(observer);
     const int threads =
-        config->compute.threads ? config->compute.threads : int_min(host_cores(""), MOST_THREADS);
+        config->compute.threads ? config->compute.threads : int_min(host_cores(""), MAX_THREADS);
     struct error ignored;
     cJSON *fingerprint = NULL;
     const char *digest = resolved_config_inputs(saved);
     struct pool *pool = NULL;
     struct scan scan = {0};
-    enum likeness likeness = INPUTS_UNKNOWN;
+    enum input_state state = INPUTS_UNKNOWN;
     if (digest && pool_create(threads, &pool, &ignored) &&
         scan_open(config, (struct scan_inputs){0}, pool, &silent, &scan, &ignored) &&
         fingerprint_take(config, scan.files, &fingerprint, &ignored))
-        likeness = strcmp(fingerprint_inputs(fingerprint), digest) == 0 ? INPUTS_SAME : INPUTS_OTHER;
+        state = strcmp(fingerprint_inputs(fingerprint), digest) == 0 ? INPUTS_SAME : INPUTS_CHANGED;
     scan_free(&scan);
     pool_destroy(pool);
     cJSON_Delete(fingerprint);
-    return likeness;
+    return state;
 }
 
-/* Until its journal goes, a new result may stand beside the saved config of the one before. */
+/* Whether a run has committed a new result but not yet removed its journal. Until then the saved config may
+ * still be that of the previous result. */
 static bool is_being_replaced(const char *path)
 {
     struct journal_contents journal;
@@ -80,7 +82,8 @@ bool finished_result_exists(const struct config *config, const struct observer *
     char *saved_path = result_companion_path(output, ".config.json");
     if (!saved_path)
         return OUT_OF_MEMORY(error, "a path");
-    /* Without a record it is anybody's file, and the run decides whether it may be replaced. */
+    /* Without a saved config the file is not known to be ours, and the run itself decides whether it may be
+     * replaced. */
     struct file_status status;
     struct error ignored;
     char *text = NULL;
@@ -90,14 +93,14 @@ bool finished_result_exists(const struct config *config, const struct observer *
                             resolved_config_compare(config, saved_path, &changed_key, &ignored) &&
                             text_file_read(saved_path, &text, &ignored);
     cJSON *saved = has_record ? cJSON_Parse(text) : NULL;
-    const enum likeness inputs =
+    const enum input_state inputs =
         saved && !changed_key ? compare_inputs(config, saved, observer) : INPUTS_SAME;
     char *newer = inputs == INPUTS_SAME ? NULL : find_newer_input(config, status.written_ns);
     if (inputs == INPUTS_UNKNOWN && newer)
         observer_note(observer, NOTE_WARNING,
                       "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",
                       newer, output);
-    const char *change = inputs != INPUTS_OTHER ? changed_key : newer ? newer : "the set of input files";
+    const char *change = inputs != INPUTS_CHANGED ? changed_key : newer ? newer : "the set of input files";
     bool is_intact = true;
     const bool is_checked = !saved || change || result_check_intact(output, saved, &is_intact, error);
     change = is_intact ? change : "its own content";

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The second is a no-break space, which comes with text pasted from pages. */
+/* The second is a no-break space, which text pasted from web pages often contains. */
 static const char *const BLANKS[] = {" ", "\xC2\xA0", "\t"};
 
 static size_t blank_length(const char *start, const char *end, bool is_at_end)
@@ -55,25 +55,26 @@ bool scan_list_parse(const char *text, const char *folder, struct text_list *pat
     return true;
 }
 
-/* What is refused is left to fail as a scan, so that the others go on. */
-static bool add_word(const char *word, struct text_list *paths, struct error *error)
+/* An argument that is not a readable list is added as a scan. If it is invalid, only that scan fails, and the
+ * batch goes on. */
+static bool add_argument(const char *argument, struct text_list *paths, struct error *error)
 {
     char *text = NULL;
     const bool may_be_list =
-        !text_ends_with(word, ".json") && !path_is_folder(word) && !import_is_scanner_file(word);
-    const bool is_read = may_be_list && text_file_read(word, &text, error);
+        !text_ends_with(argument, ".json") && !path_is_folder(argument) && !import_is_scanner_file(argument);
+    const bool is_read = may_be_list && text_file_read(argument, &text, error);
     if (may_be_list && !is_read && error->kind == ERROR_FAILED)
         return false;
     if (!is_read || text[strspn(text, " \t\n")] == '{') {
         free(text);
-        return text_list_take(paths, strdup(word), error);
+        return text_list_take(paths, strdup(argument), error);
     }
     const int count_before = paths->count;
-    char *folder = path_parent(word);
+    char *folder = path_parent(argument);
     const bool ok =
         (folder || OUT_OF_MEMORY(error, "a path")) && scan_list_parse(text, folder, paths, error) &&
         (paths->count > count_before ||
-         REFUSE(error, "the list %s names no scan; give one config or scanner's file a line", word));
+         REFUSE(error, "the list %s names no scan; give one config or scanner's file a line", argument));
     free(folder);
     free(text);
     return ok;
@@ -97,7 +98,8 @@ char *scan_list_canonical_path(const char *path)
     return whole;
 }
 
-/* A config's paths start from where its name stands, so links to one config in two folders are two scans. */
+/* The key by which duplicates are found. A config's relative paths start from the folder that holds its name,
+ * so symbolic links to one config from two folders are two different scans. */
 static char *identity_of(const char *path)
 {
     if (path_is_folder(path))
@@ -114,7 +116,7 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-/* Takes the identity. */
+/* Adds the identity to a search tree, and takes ownership of it. */
 static bool remember(void **identities, char *identity, bool *is_new, struct error *error)
 {
     char *const *kept = identity ? tsearch(identity, identities, compare_texts) : NULL;
@@ -124,19 +126,20 @@ static bool remember(void **identities, char *identity, bool *is_new, struct err
     return kept || OUT_OF_MEMORY(error, "a list of scans");
 }
 
-bool scan_list_read(const char *const *words, int word_count, const struct observer *observer,
+bool scan_list_read(const char *const *arguments, int argument_count, const struct observer *observer,
                     struct text_list *paths, struct error *error)
 {
     struct text_list named = {0};
     void *identities = NULL;
     bool ok = true;
-    for (int i = 0; ok && i < word_count; i++)
-        ok = add_word(words[i], &named, error);
+    for (int i = 0; ok && i < argument_count; i++)
+        ok = add_argument(arguments[i], &named, error);
     for (int i = 0; ok && i < named.count; i++) {
         bool is_new = false;
         ok = remember(&identities, identity_of(named.items[i]), &is_new, error);
         if (ok && !is_new)
-            observer_note(observer, NOTE_NOTICE, "%s is named again, and counts once", named.items[i]);
+            observer_note(observer, NOTE_NOTICE,
+                          "%s is listed more than once, and is reconstructed only once", named.items[i]);
         else
             ok = ok && text_list_take(paths, strdup(named.items[i]), error);
     }

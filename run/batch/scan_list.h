@@ -1,20 +1,21 @@
-/* The scans of a batch, from what its command line names. */
+/* Expands the arguments of the batch command into a list of scans. */
 #ifndef FDK_RUN_BATCH_SCAN_LIST_H
 #define FDK_RUN_BATCH_SCAN_LIST_H
 
 #include "core/observer.h"
 #include "core/text.h"
 
-/* Adds the paths in a list's text: one a line, relative to `folder`, perhaps in quotes. Blank lines and those
- * that start with # are passed over. */
+/* Parses a list file: one path per line, relative to `folder`, optionally in quotes. Blank lines and lines
+ * that start with # are skipped. */
 bool scan_list_parse(const char *text, const char *folder, struct text_list *paths, struct error *error);
 
-/* Each word is a config, a scanner's file or its folder, or a list of those. A scan that is named twice is
- * kept once. Free the paths in any case. */
-bool scan_list_read(const char *const *words, int word_count, const struct observer *observer,
+/* Each argument is a config, a scanner's file or its folder, or a list file of those. Duplicate scans are
+ * dropped. The caller frees the paths in any case. */
+bool scan_list_read(const char *const *arguments, int argument_count, const struct observer *observer,
                     struct text_list *paths, struct error *error);
 
-/* A new string that is the same however a path is spelled, whether or not it exists yet. */
+/* The absolute path with links resolved, as a new string. Unlike realpath(), this also works for a path that
+ * does not exist yet. */
 char *scan_list_canonical_path(const char *path);
 
 #endif

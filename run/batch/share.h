@@ -1,4 +1,4 @@
-/* Which scans of a batch fall to this task of a Slurm array. */
+/* Divides the scans of a batch among the tasks of a Slurm job array. */
 #ifndef FDK_RUN_BATCH_SHARE_H
 #define FDK_RUN_BATCH_SHARE_H
 
@@ -9,10 +9,12 @@ struct share {
     int index, count;
 };
 
-/* All scans, outside an array. Slurm does not tell a task its place among numbers with gaps, such as 1,5,7,
- * so those draw places in a hidden folder within `meeting_folder`, which all must share. */
-bool share_of_array_task(const char *meeting_folder, struct share *share, struct error *error);
+/* Outside a job array, the share is all scans. If the array's task IDs have gaps, such as 1,5,7, Slurm does
+ * not tell a task its index. The tasks then claim indices by creating files in a hidden folder inside
+ * `shared_folder`, which all of them must see. */
+bool share_of_array_task(const char *shared_folder, struct share *share, struct error *error);
 
+/* Subdivides a share, for example among MPI ranks. */
 static inline struct share share_divide(struct share share, int part, int part_count)
 {
     return (struct share){share.index + share.count * part, share.count * part_count};

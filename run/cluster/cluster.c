@@ -13,12 +13,12 @@
 #include <string.h>
 
 #define PLUGIN_NAME "fdkrecon-mpi.so"
-#define WAY_OUT "; or set " LAUNCHER_SWITCH "=off if each process has a job of its own"
+#define DISABLE_MPI_HINT "; or set " LAUNCHER_SWITCH "=off if each process has a job of its own"
 
 static const double POLL_SECONDS = 0.01;
 
-/* A new string. The plug-in lies beside the program where that was built, and among its libraries once it is
- * installed. */
+/* The MPI plug-in's path, as a new string. It is next to the program in a build folder, and in the library
+ * folder once installed. */
 static char *plugin_path(void)
 {
     char *program = process_program_path(), *folder = program ? path_parent(program) : NULL;
@@ -32,17 +32,18 @@ static char *plugin_path(void)
     return path;
 }
 
-/* It is never unloaded: MPI leaves handlers behind that run at exit. */
+/* Loads the MPI plug-in. It is never unloaded, because MPI registers handlers that run at exit. */
 static bool load_transport(const struct launcher *launcher, const struct transport **transport,
                            struct error *error)
 {
-    if (!launcher->serves_mpi)
-        return REFUSE(error, "srun started %d tasks without MPI; use srun --mpi=pmix, or -n 1" WAY_OUT,
+    if (!launcher->provides_mpi)
+        return REFUSE(error,
+                      "srun started %d tasks without MPI; use srun --mpi=pmix, or -n 1" DISABLE_MPI_HINT,
                       launcher->size);
     char *path = plugin_path();
     if (!path)
-        return FAIL(error, "cannot find the program's own folder, which leads to " PLUGIN_NAME);
-    /* Open MPI's own plug-ins look for its symbols among the global ones. */
+        return FAIL(error, "cannot find the program's own folder, in which to look for " PLUGIN_NAME);
+    /* Open MPI's own components look up its symbols in the global scope. */
     void *library = library_open(path, LIBRARY_GLOBAL);
     free(path);
     const struct transport *found = NULL;
@@ -51,14 +52,15 @@ static bool load_transport(const struct launcher *launcher, const struct transpo
         return true;
     }
     return REFUSE(error,
-                  "%d ranks were started (%s), but the MPI plug-in is of no use (%s); build fdkrecon with "
-                  "this machine's MPI, or start one process" WAY_OUT,
+                  "%d ranks were started (%s), but the MPI plug-in cannot be used (%s); build fdkrecon with "
+                  "this machine's MPI, or start one process" DISABLE_MPI_HINT,
                   launcher->size, launcher->variable,
                   found ? "it belongs to another version" : library_failure());
 }
 
-/* A rank that has its node to itself need not wait for the driver. */
-static bool deal_gpus(struct cluster *cluster, const struct seat *seats, struct error *error)
+/* Assigns each node's GPUs to its ranks. A rank that is alone on its node skips the query, and with it the
+ * CUDA driver's slow start. */
+static bool assign_gpus(struct cluster *cluster, const struct rank_info *infos, struct error *error)
 {
     const struct visible_gpus mine =
         cluster->node.others ? visible_gpus_of_process() : (struct visible_gpus){0};
@@ -66,23 +68,24 @@ static bool deal_gpus(struct cluster *cluster, const struct seat *seats, struct 
     const bool ok =
         cluster_gather(cluster, &mine, sizeof mine, &all, error) &&
         cluster_agree(cluster,
-                      node_deal_gpus(seats, all, cluster->size, cluster->rank, &cluster->node, error), error);
+                      node_assign_gpus(infos, all, cluster->size, cluster->rank, &cluster->node, error),
+                      error);
     free(all);
     return ok;
 }
 
-static bool survey_nodes(struct cluster *cluster, const struct observer *observer, struct error *error)
+static bool gather_node_info(struct cluster *cluster, const struct observer *observer, struct error *error)
 {
-    const struct seat mine = seat_of_process();
-    void *seats = NULL;
-    if (!cluster_gather(cluster, &mine, sizeof mine, &seats, error))
+    const struct rank_info mine = rank_info_of_process();
+    void *infos = NULL;
+    if (!cluster_gather(cluster, &mine, sizeof mine, &infos, error))
         return false;
     text_append(cluster->host, sizeof cluster->host, "%s", mine.host);
-    cluster->node = node_share_of(seats, cluster->size, cluster->rank);
+    cluster->node = node_share_of(infos, cluster->size, cluster->rank);
     if (cluster->rank == 0)
-        node_warn_of_pinning(seats, cluster->size, observer);
-    const bool ok = deal_gpus(cluster, seats, error);
-    free(seats);
+        node_warn_of_pinning(infos, cluster->size, observer);
+    const bool ok = assign_gpus(cluster, infos, error);
+    free(infos);
     return ok;
 }
 
@@ -101,32 +104,34 @@ bool cluster_join(const struct observer *observer, struct cluster *cluster, stru
     if (size != launcher.size)
         return REFUSE(error,
                       "%d ranks were started (%s), but MPI sees %d; use the launcher of the MPI that "
-                      "fdkrecon was built with" WAY_OUT,
+                      "fdkrecon was built with" DISABLE_MPI_HINT,
                       launcher.size, launcher.variable, size);
     cluster->rank = rank;
-    cluster->verdicts = calloc((size_t)size, sizeof *cluster->verdicts);
-    if (!cluster->verdicts) {
+    cluster->statuses = calloc((size_t)size, sizeof *cluster->statuses);
+    if (!cluster->statuses) {
         cluster->transport->abort(); /* there is no other way to tell the others */
         return OUT_OF_MEMORY(error, "the ranks");
     }
-    return survey_nodes(cluster, observer, error);
+    return gather_node_info(cluster, observer, error);
 }
 
 void cluster_leave(struct cluster *cluster)
 {
     if (!cluster->transport)
         return;
-    /* A launcher ends all ranks when one exits with an error, so none leaves before all have spoken. */
-    if (cluster->verdicts)
-        cluster->transport->gather_to_all(&cluster->rank, sizeof cluster->rank, cluster->verdicts);
+    /* A barrier. The launcher kills all ranks when one exits with an error, so none may exit before all have
+     * printed their messages. */
+    if (cluster->statuses)
+        cluster->transport->gather_to_all(&cluster->rank, sizeof cluster->rank, cluster->statuses);
     cluster->transport->finish();
     mutex_destroy(&cluster->lock);
-    free(cluster->verdicts);
+    free(cluster->statuses);
     cluster->transport = NULL;
 }
 
-/* Rises with how much an error tells. A rank that stopped for another's alarm tells the least. */
-enum verdict { VERDICT_OK, VERDICT_ALARMED, VERDICT_STOPPED, VERDICT_FAILED };
+/* In rising order of how informative the error is. A rank that stopped only because another failed knows the
+ * least. */
+enum rank_status { STATUS_OK, STATUS_PEER_FAILED, STATUS_CANCELLED, STATUS_FAILED };
 
 bool cluster_agree(struct cluster *cluster, bool ok, struct error *error)
 {
@@ -134,24 +139,25 @@ bool cluster_agree(struct cluster *cluster, bool ok, struct error *error)
     if (!transport)
         return ok;
     mutex_lock(&cluster->lock);
-    const int verdict = ok                             ? VERDICT_OK
-                        : error->kind != ERROR_STOPPED ? VERDICT_FAILED
-                        : cluster->is_alarmed          ? VERDICT_ALARMED
-                                                       : VERDICT_STOPPED;
-    for (int rank = 0; verdict > VERDICT_ALARMED && rank < cluster->size; rank++)
+    const int status = ok                             ? STATUS_OK
+                       : error->kind != ERROR_STOPPED ? STATUS_FAILED
+                       : cluster->has_failed_peer     ? STATUS_PEER_FAILED
+                                                      : STATUS_CANCELLED;
+    /* Notify the other ranks, so that they stop their work and come to this collective too. */
+    for (int rank = 0; status > STATUS_PEER_FAILED && rank < cluster->size; rank++)
         if (rank != cluster->rank)
-            transport->send_alarm(rank);
-    int *verdicts = cluster->verdicts, worst = 0, alike = 0;
-    transport->gather_to_all(&verdict, sizeof verdict, verdicts);
+            transport->send_failure(rank);
+    int *statuses = cluster->statuses, worst = 0, same_count = 0;
+    transport->gather_to_all(&status, sizeof status, statuses);
     for (int rank = 0; rank < cluster->size; rank++) {
-        if (verdicts[rank] > VERDICT_ALARMED && rank != cluster->rank)
-            transport->take_alarm(rank);
-        worst = verdicts[rank] > verdicts[worst] ? rank : worst;
-        alike += verdicts[rank] == verdicts[0];
+        if (statuses[rank] > STATUS_PEER_FAILED && rank != cluster->rank)
+            transport->receive_failure(rank);
+        worst = statuses[rank] > statuses[worst] ? rank : worst;
+        same_count += statuses[rank] == statuses[0];
     }
-    cluster->is_alarmed = false;
-    ok = verdicts[worst] == VERDICT_OK;
-    if (!ok && worst == cluster->rank && worst > 0 && alike < cluster->size && verdict == VERDICT_FAILED)
+    cluster->has_failed_peer = false;
+    ok = statuses[worst] == STATUS_OK;
+    if (!ok && worst == cluster->rank && worst > 0 && same_count < cluster->size && status == STATUS_FAILED)
         error_prefix(error, "rank %d on %s", worst, cluster->host);
     if (!ok)
         transport->broadcast(error, sizeof *error, worst);
@@ -159,21 +165,21 @@ bool cluster_agree(struct cluster *cluster, bool ok, struct error *error)
     return ok;
 }
 
-bool cluster_is_alarmed(struct cluster *cluster)
+bool cluster_peer_has_failed(struct cluster *cluster)
 {
-    /* Whoever holds the lock is looking already, or is in a collective. */
+    /* If another thread holds the lock, it is polling already or is inside a collective. */
     if (!cluster->transport || !mutex_try_lock(&cluster->lock))
         return false;
     const double now_seconds = clock_seconds();
-    if (!cluster->is_alarmed && now_seconds - cluster->last_poll_seconds >= POLL_SECONDS) {
+    if (!cluster->has_failed_peer && now_seconds - cluster->last_poll_seconds >= POLL_SECONDS) {
         cluster->last_poll_seconds = now_seconds;
-        /* The first call may only fetch what the second finds. */
-        for (int i = 0; i < 2 && !cluster->is_alarmed; i++)
-            cluster->is_alarmed = cluster->transport->has_alarm();
+        /* MPI_Iprobe may need one call to make progress before a second sees the message. */
+        for (int i = 0; i < 2 && !cluster->has_failed_peer; i++)
+            cluster->has_failed_peer = cluster->transport->has_failure();
     }
-    const bool is_alarmed = cluster->is_alarmed;
+    const bool has_failed_peer = cluster->has_failed_peer;
     mutex_unlock(&cluster->lock);
-    return is_alarmed;
+    return has_failed_peer;
 }
 
 void cluster_broadcast(struct cluster *cluster, int root, void *bytes, size_t count)

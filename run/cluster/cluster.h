@@ -1,7 +1,8 @@
-/* The processes that a launcher started together. Without a launcher, this is rank 0 of 1: no MPI is loaded,
- * and every call here is trivial.
+/* The MPI ranks that mpirun or srun started together. Without a launcher this process is rank 0 of 1: MPI is
+ * not loaded, and every call here is trivial.
  *
- * A collective must be called by all ranks, in the same order, and returns the same verdict to all. */
+ * A function marked as a collective must be called by all ranks, in the same order. It succeeds on all of
+ * them or fails on all of them. */
 #ifndef FDK_RUN_CLUSTER_CLUSTER_H
 #define FDK_RUN_CLUSTER_CLUSTER_H
 
@@ -14,37 +15,42 @@ struct cluster {
     struct node_share node; /* copy it to config.compute.node before a job is prepared */
     char host[64];
 
-    const struct transport *transport; /* NULL for a lone process */
+    const struct transport *transport; /* NULL for a single process */
     struct mutex lock;
-    int *verdicts; /* one for each rank */
+    int *statuses; /* cluster_agree()'s receive buffer, one entry per rank */
     double last_poll_seconds;
-    bool is_alarmed;
+    bool has_failed_peer;
 };
 
 #define CLUSTER_ALONE ((struct cluster){.size = 1})
 
-/* Refuses if several ranks were started and MPI cannot join them. Warns rank 0 of ranks that are pinned to
- * one core. Leave the cluster whether or not this succeeds; `rank` is set in any case. */
+/* Starts MPI if a launcher started several ranks, and refuses if MPI cannot connect them. On rank 0, warns of
+ * ranks that are pinned to one core. Call cluster_leave() whether or not this succeeds; `rank` is set in any
+ * case. */
 bool cluster_join(const struct observer *observer, struct cluster *cluster, struct error *error);
 void cluster_leave(struct cluster *cluster);
 
-/* Collective. Returns whether all ranks are `ok`. If not, all get the error of one that failed, a real cause
- * before a stop, and with that rank's number unless it is 0 or all failed. */
+/* Collective. Returns whether all ranks are `ok`. If not, every rank receives the error of one that was not,
+ * preferring a failure to a cancellation. A failure's message is prefixed with its rank and host, unless that
+ * is rank 0 or all ranks failed. */
 bool cluster_agree(struct cluster *cluster, bool ok, struct error *error);
 
-/* Whether a rank that failed is waiting in cluster_agree(). Any thread may ask, and often. */
-bool cluster_is_alarmed(struct cluster *cluster);
+/* Whether another rank has failed or was cancelled, and is waiting in cluster_agree(). This is cheap, and any
+ * thread may call it. */
+bool cluster_peer_has_failed(struct cluster *cluster);
 
 /* Collective. Copies the root's bytes to all. */
 void cluster_broadcast(struct cluster *cluster, int root, void *bytes, size_t count);
 
-/* Collective. All other ranks get a new copy of the root's string. */
+/* Collective. Every other rank gets a newly allocated copy of the root's string. */
 bool cluster_broadcast_text(struct cluster *cluster, int root, char **text, struct error *error);
 
-/* Collective. Each gives `count` bytes, and gets a new array with those of all ranks in order. */
+/* Collective, like MPI_Allgather. Each rank gives `count` bytes, and gets a new array with those of all ranks
+ * in order. */
 bool cluster_gather(struct cluster *cluster, const void *mine, size_t count, void **all, struct error *error);
 
-/* Collective. Likewise for strings; NULL means that memory ran out. Free the list in any case. */
+/* Collective. The same for strings. A rank that ran out of memory passes NULL, which fails on all. The caller
+ * frees the list in any case. */
 bool cluster_gather_texts(struct cluster *cluster, const char *mine, struct text_list *all,
                           struct error *error);
 

@@ -11,7 +11,7 @@
 #define INTERACTIVE_STEP "4294967290"
 
 /* The innermost launcher comes first: mpirun starts its daemons with srun, whose variables the ranks inherit.
- * SLURM_NTASKS is no sign, since a batch script has it too. */
+ * SLURM_NTASKS does not indicate a launcher, since a plain batch script has it too. */
 enum { OPEN_MPI, PMI, SRUN };
 static const struct {
     const char *size, *rank;
@@ -25,10 +25,10 @@ static bool has_value(const char *variable, const char *value)
     return found && strcmp(found, value) == 0;
 }
 
-/* A command in the shell of salloc or of `srun --pty bash` has the variables of task 0, but no other task
- * runs it. SLURM_PTY_PORT alone does not show that, since the steps that are started from such a shell
- * inherit it. Their tasks read from pipes, though, and the shell from a terminal, even if this command does
- * not. */
+/* A command typed into the shell of salloc or `srun --pty bash` inherits the variables of task 0, although no
+ * other task runs it. SLURM_PTY_PORT alone does not identify that case, because job steps started from such a
+ * shell inherit it too. The difference is standard input: the tasks of a job step read from pipes, while the
+ * shell reads from a terminal, even if this command's input is redirected. */
 static bool is_in_interactive_shell(int launcher, int rank)
 {
     if (launcher == SRUN && has_value("SLURM_STEP_ID", INTERACTIVE_STEP))
@@ -47,7 +47,7 @@ struct launcher launcher_detect(void)
                   rank = text_to_count(getenv(VARIABLES[i].rank));
         if (rank >= 0 && rank < size && !is_in_interactive_shell(i, rank))
             return (struct launcher){rank, size, VARIABLES[i].size,
-                                     .serves_mpi = i != SRUN || getenv("PMIX_RANK") || getenv("PMI_FD")};
+                                     .provides_mpi = i != SRUN || getenv("PMIX_RANK") || getenv("PMI_FD")};
     }
     return (struct launcher){.size = 1};
 }

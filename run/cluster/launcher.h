@@ -1,16 +1,16 @@
-/* What mpirun or srun says of this process, in its environment. Reading that needs no MPI. */
+/* Detects mpirun or srun from the process's environment variables, without loading MPI. */
 #ifndef FDK_RUN_CLUSTER_LAUNCHER_H
 #define FDK_RUN_CLUSTER_LAUNCHER_H
 
 #include <stdbool.h>
 
-/* Set to "off", it makes each process a run of its own under any launcher. */
+/* Setting this variable to "off" makes each process an independent run under any launcher. */
 #define LAUNCHER_SWITCH "FDKRECON_MPI"
 
 struct launcher {
-    int rank, size;       /* 0 of 1 without one */
-    const char *variable; /* which told the size */
-    bool serves_mpi;      /* srun does so only when asked to */
+    int rank, size;       /* 0 and 1 without a launcher */
+    const char *variable; /* the environment variable that gave the size */
+    bool provides_mpi;    /* srun provides MPI only with --mpi */
 };
 
 struct launcher launcher_detect(void);

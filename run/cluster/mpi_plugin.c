@@ -1,11 +1,11 @@
-/* The only file that knows MPI. It is built as fdkrecon-mpi.so. */
+/* The only file that calls MPI. It is built as the plug-in fdkrecon-mpi.so. */
 #include "run/cluster/transport.h"
 
 #include "os/clock.h"
 
 #include <mpi.h>
 
-enum { ALARM_TAG = 1, EAGER_POLLS = 200, NAP_NANOSECONDS = 500000 };
+enum { FAILURE_TAG = 1, BUSY_POLLS = 200, SLEEP_NANOSECONDS = 500000 };
 
 static bool start(int *rank, int *size)
 {
@@ -26,14 +26,15 @@ static void abort_all(void)
     MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-/* It leaves the request for MPI_Wait() to free. */
-static void doze(MPI_Request request)
+/* Polls until the request is complete, sleeping between polls after the first few. MPI_Wait() alone would
+ * spin on a core. The request is left for MPI_Wait() to free. */
+static void sleep_until_done(MPI_Request request)
 {
     for (int is_done = 0, polls = 0; !is_done;) {
-        if (polls < EAGER_POLLS)
+        if (polls < BUSY_POLLS)
             polls++;
         else
-            sleep_seconds(1e-9 * NAP_NANOSECONDS);
+            sleep_seconds(1e-9 * SLEEP_NANOSECONDS);
         MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE);
     }
 }
@@ -42,7 +43,7 @@ static void broadcast(void *bytes, int count, int root)
 {
     MPI_Request request;
     MPI_Ibcast(bytes, count, MPI_BYTE, root, MPI_COMM_WORLD, &request);
-    doze(request);
+    sleep_until_done(request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
@@ -50,28 +51,29 @@ static void gather_to_all(const void *mine, int count, void *all)
 {
     MPI_Request request;
     MPI_Iallgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, MPI_COMM_WORLD, &request);
-    doze(request);
+    sleep_until_done(request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static void send_alarm(int rank)
+static void send_failure(int rank)
 {
     MPI_Request request;
-    MPI_Isend(NULL, 0, MPI_BYTE, rank, ALARM_TAG, MPI_COMM_WORLD, &request);
+    MPI_Isend(NULL, 0, MPI_BYTE, rank, FAILURE_TAG, MPI_COMM_WORLD, &request);
     MPI_Request_free(&request);
 } // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): a request that is freed needs no wait
 
-static bool has_alarm(void)
+static bool has_failure(void)
 {
-    int is_there = 0;
-    MPI_Iprobe(MPI_ANY_SOURCE, ALARM_TAG, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
-    return is_there;
+    int is_pending = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, FAILURE_TAG, MPI_COMM_WORLD, &is_pending, MPI_STATUS_IGNORE);
+    return is_pending;
 }
 
-static void take_alarm(int rank)
+static void receive_failure(int rank)
 {
-    MPI_Recv(NULL, 0, MPI_BYTE, rank, ALARM_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(NULL, 0, MPI_BYTE, rank, FAILURE_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-const struct transport fdkrecon_transport = {TRANSPORT_VERSION, start,      finish,    abort_all, broadcast,
-                                             gather_to_all,     send_alarm, has_alarm, take_alarm};
+const struct transport fdkrecon_transport = {TRANSPORT_VERSION, start,       finish,
+                                             abort_all,         broadcast,   gather_to_all,
+                                             send_failure,      has_failure, receive_failure};

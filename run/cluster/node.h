@@ -1,26 +1,40 @@
-/* Where the ranks sit, and how those on one node divide it. */
+/* How the ranks on one node share its cores and GPUs. */
 #ifndef FDK_RUN_CLUSTER_NODE_H
 #define FDK_RUN_CLUSTER_NODE_H
 
 #include "config/config.h"
 #include "core/observer.h"
+#include "kernels/backend.h"
 #include "os/process.h"
-#include "run/cluster/gpu_deal.h"
 
-struct seat {
+/* Where a rank runs. Each rank gathers this from all the others. */
+struct rank_info {
     char host[256];
     struct cpu_mask cores;
-    bool is_pinned; /* to one core, with any hyperthreads of that, on a machine that has more */
+    bool is_pinned; /* to one physical core, on a machine that has more */
 };
 
-struct seat seat_of_process(void);
+struct rank_info rank_info_of_process(void);
 
-struct node_share node_share_of(const struct seat *seats, int count, int rank);
+/* Counts the other ranks on this rank's node, and those among them that compete for its cores. */
+struct node_share node_share_of(const struct rank_info *infos, int count, int rank);
 
-/* Completes that share. `gpus` has an entry for each rank, and is overwritten. */
-bool node_deal_gpus(const struct seat *seats, struct visible_gpus *gpus, int count, int rank,
-                    struct node_share *share, struct error *error);
+/* The GPUs that a rank can see, by CUDA ordinal. Each rank numbers its GPUs from 0, so only the UUID
+ * identifies a GPU across ranks. */
+struct visible_gpus {
+    int count;
+    struct device_uuid uuids[MOST_WORKERS];
+};
 
-void node_warn_of_pinning(const struct seat *seats, int count, const struct observer *observer);
+/* Initialises the CUDA driver, but creates no context. */
+struct visible_gpus visible_gpus_of_process(void);
+
+/* Fills in the share's `gpus` and `peers`. Every visible GPU gets a rank, and every rank that sees a GPU gets
+ * one. GPUs are shared only where that is unavoidable, and as evenly as possible. All ranks compute the same
+ * assignment. `gpus` has an entry for each rank, and is overwritten. */
+bool node_assign_gpus(const struct rank_info *infos, struct visible_gpus *gpus, int count, int rank,
+                      struct node_share *share, struct error *error);
+
+void node_warn_of_pinning(const struct rank_info *infos, int count, const struct observer *observer);
 
 #endif

@@ -1,5 +1,5 @@
-/* All that the program asks of MPI. The table is filled by a plug-in, so that the program itself starts where
- * no MPI is installed. A failed exchange ends all ranks, as MPI does by default. */
+/* The interface to MPI. A plug-in fills in the table, so that the program also starts on machines without
+ * MPI. A failed exchange aborts all ranks, which is MPI's default. */
 #ifndef FDK_RUN_CLUSTER_TRANSPORT_H
 #define FDK_RUN_CLUSTER_TRANSPORT_H
 
@@ -9,10 +9,10 @@
 
 enum { TRANSPORT_VERSION = 1 };
 
-/* One thread at a time may call these. */
+/* Only one thread at a time may call these. */
 struct transport {
     int version;
-    /* Fails if the library cannot be called from more than one thread. */
+    /* Fails if the MPI library does not provide MPI_THREAD_SERIALIZED. */
     bool (*start)(int *rank, int *size);
     void (*finish)(void);
     void (*abort)(void);
@@ -21,10 +21,11 @@ struct transport {
     void (*broadcast)(void *bytes, int count, int root);
     void (*gather_to_all)(const void *mine, int count, void *all);
 
-    /* Messages without content, which must each be taken before finish(). */
-    void (*send_alarm)(int rank);
-    bool (*has_alarm)(void);
-    void (*take_alarm)(int rank);
+    /* Empty point-to-point messages by which a rank that has failed tells the others to stop. Each must be
+     * received before finish(). */
+    void (*send_failure)(int rank);
+    bool (*has_failure)(void);
+    void (*receive_failure)(int rank);
 };
 
 #endif

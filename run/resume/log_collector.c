@@ -38,7 +38,7 @@ static bool wants_stop(void *context)
     const struct log_collector *log_collector = context;
     struct error ignored;
     return !observer_may_continue(log_collector->user, &ignored) ||
-           cluster_is_alarmed(log_collector->cluster);
+           cluster_peer_has_failed(log_collector->cluster);
 }
 
 void log_collector_open(struct log_collector *log_collector, const struct observer *user,

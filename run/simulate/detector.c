@@ -15,25 +15,27 @@ static uint64_t next_bits(uint64_t *state)
     return bits ^ (bits >> 31);
 }
 
-/* In (0, 1). */
-static double next_fraction(uint64_t *state)
+/* Uniform in (0, 1). */
+static double next_uniform(uint64_t *state)
 {
     return ((double)(next_bits(state) >> 12) + 0.5) * 0x1p-52;
 }
 
+/* A Poisson deviate: by inverting the cumulative distribution, or for large means by a normal
+ * approximation. */
 static double next_poisson(uint64_t *state, double mean)
 {
     if (mean > 100) {
-        /* Normal, with the Cornish-Fisher term for the skew. */
-        const double radius = sqrt(-2 * log(next_fraction(state))),
-                     normal = radius * cos(2 * M_PI * next_fraction(state));
+        /* A Box-Muller normal deviate, with the Cornish-Fisher term for the skewness. */
+        const double radius = sqrt(-2 * log(next_uniform(state))),
+                     normal = radius * cos(2 * M_PI * next_uniform(state));
         return fmax(round(mean + sqrt(mean) * normal + (normal * normal - 1) / 6), 0);
     }
-    double chance = exp(-mean), left = next_fraction(state) - chance;
+    double probability = exp(-mean), left = next_uniform(state) - probability;
     int count = 0;
     while (left > 0 && count < 1000) {
-        chance *= mean / ++count;
-        left -= chance;
+        probability *= mean / ++count;
+        left -= probability;
     }
     return count;
 }
@@ -59,19 +61,19 @@ bool detector_create(const struct config *config, struct detector *detector, str
     if (!detector->dark || !detector->flat)
         return OUT_OF_MEMORY(error, "the simulated detector");
     if (darks->kind == FIELD_IMAGES && air_level < 2 * DARK_LEVEL)
-        return REFUSE(error, "projections.flats is %g, but simulated dark images lie at %g; raise it",
+        return REFUSE(error, "projections.flats is %g, but simulated dark fields have the level %g; raise it",
                       air_level, DARK_LEVEL);
 
-    /* Images hold whole numbers, so that the files describe the detector exactly. */
+    /* Flat and dark values are whole numbers, so that 16-bit files describe the detector exactly. */
     uint64_t state = 0;
     for (int row = 0; row < rows; row++)
         for (int column = 0; column < columns; column++) {
             const size_t i = (size_t)row * (size_t)columns + (size_t)column;
             const double u = (double)column / columns - 0.4, v = (double)row / rows - 0.55;
             const double dark = darks->kind == FIELD_IMAGES
-                                    ? round(dark_level * (0.9 + 0.2 * next_fraction(&state)))
+                                    ? round(dark_level * (0.9 + 0.2 * next_uniform(&state)))
                                     : dark_level;
-            const double gain = (1 - 0.2 * (u * u + v * v)) * (1 - 0.03 * next_fraction(&state));
+            const double gain = (1 - 0.2 * (u * u + v * v)) * (1 - 0.03 * next_uniform(&state));
             detector->dark[i] = (float)dark;
             detector->flat[i] = (float)(flats->kind == FIELD_IMAGES ? round(dark + gain * AIR_LEVEL)
                                         : flats->kind == FIELD_AUTO ? dark + AIR_LEVEL

@@ -1,19 +1,21 @@
-/* A simulated detector: what it records of a line integral, pixel by pixel. */
+/* A simulated detector: converts line integrals to recorded values, with gain, offset and Poisson noise. */
 #ifndef FDK_RUN_SIMULATE_DETECTOR_H
 #define FDK_RUN_SIMULATE_DETECTOR_H
 
 #include "config/config.h"
 #include "core/sample.h"
 
-/* Where the config names images of flats or darks, the pixels differ, so that a wrong correction shows. */
+/* If the config names flat-field or dark-field images, each pixel has its own gain or offset, so that a wrong
+ * correction shows as ring artefacts. */
 struct detector {
     enum pixel_values values;
     enum sample_type type;
     double photons;
     uint64_t seed;
     int columns, rows;
-    float *dark, *flat;          /* for each pixel */
-    struct polynomial hardening; /* of the scanner's file; the recorded values are those that it corrects */
+    float *dark, *flat; /* for each pixel */
+    /* The beam-hardening correction of the scanner's file. The detector applies its inverse. */
+    struct polynomial hardening;
 };
 
 bool detector_create(const struct config *config, struct detector *detector, struct error *error);

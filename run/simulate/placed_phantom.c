@@ -10,24 +10,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool build(const struct config *config, struct placed_phantom *placed_phantom, struct error *error)
+static bool build(const struct config *config, struct placed_phantom *placed, struct error *error)
 {
     const struct phantom *listed = &config->simulation.phantom.list;
-    struct phantom *phantom = &placed_phantom->phantom;
-    placed_phantom->kind = config->simulation.phantom.kind;
+    struct phantom *phantom = &placed->phantom;
+    placed->kind = config->simulation.phantom.kind;
     phantom->shapes = calloc((size_t)int_max(listed->count, MOST_DESIGN_SHAPES), sizeof *phantom->shapes);
     if (!phantom->shapes)
         return OUT_OF_MEMORY(error, "the phantom");
-    if (placed_phantom->kind == PHANTOM_LIST) {
+    if (placed->kind == PHANTOM_LIST) {
         phantom->count = listed->count;
         memcpy(phantom->shapes, listed->shapes, (size_t)listed->count * sizeof *listed->shapes);
     } else {
-        phantom->count = phantom_design(placed_phantom->kind, &placed_phantom->field, phantom->shapes);
+        phantom->count = phantom_design(placed->kind, &placed->field, phantom->shapes);
     }
     return true;
 }
 
-static bool take_field(const double numbers[3], struct field_of_view *field, struct error *error)
+static bool set_field(const double numbers[3], struct field_of_view *field, struct error *error)
 {
     *field = (struct field_of_view){numbers[0], numbers[1], numbers[2]};
     return (field->radius_mm > 0 && field->top_mm > field->bottom_mm) ||
@@ -46,7 +46,8 @@ static bool measure_field(const struct pose *poses, int count, int columns, int 
     return true;
 }
 
-/* Binning is left out, so that one scan serves for any. */
+/* The field of view to which a built-in phantom is scaled. Binning is ignored, so that one simulated scan can
+ * be validated at any binning. */
 static bool fit_field(const struct config *config, const struct pose *poses, int count,
                       const struct window *window, struct field_of_view *field, struct error *error)
 {
@@ -63,31 +64,29 @@ static bool fit_field(const struct config *config, const struct pose *poses, int
     const bool ok = measure_field(poses, count, window->whole_columns, window->whole_rows, &whole, error) &&
                     measure_field(cropped, count, columns, rows, field, error);
     if (ok && config->simulation.phantom.kind == PHANTOM_SHEPP_LOGAN) {
-        /* The head keeps its proportions, and its size too unless the crop would cut it. */
+        /* The Shepp-Logan head keeps its proportions, and also its size unless the crop would cut it. */
         if (field->radius_mm >= DESIGN_REACH * whole.radius_mm)
             *field = whole;
     } else if (ok) {
         const struct sampled_region sampled_region =
             sampled_region_measure(cropped, count, rows, field->radius_mm);
-        const struct field_of_view seen =
+        const struct field_of_view sampled =
             sampled_region_cylinder(&sampled_region, DESIGN_REACH * field->radius_mm);
-        if (seen.top_mm - seen.bottom_mm > 0.25 * (field->top_mm - field->bottom_mm))
-            *field = (struct field_of_view){field->radius_mm, seen.bottom_mm, seen.top_mm};
+        if (sampled.top_mm - sampled.bottom_mm > 0.25 * (field->top_mm - field->bottom_mm))
+            *field = (struct field_of_view){field->radius_mm, sampled.bottom_mm, sampled.top_mm};
     }
     free(cropped);
     return ok;
 }
 
 bool placed_phantom_fit(const struct config *config, const struct pose *poses, int count,
-                        const struct window *window, struct placed_phantom *placed_phantom,
-                        struct error *error)
+                        const struct window *window, struct placed_phantom *placed, struct error *error)
 {
-    *placed_phantom = (struct placed_phantom){0};
-    return fit_field(config, poses, count, window, &placed_phantom->field, error) &&
-           (!config->simulation.has_field ||
-            take_field(config->simulation.field_mm, &placed_phantom->field, error) ||
+    *placed = (struct placed_phantom){0};
+    return fit_field(config, poses, count, window, &placed->field, error) &&
+           (!config->simulation.has_field || set_field(config->simulation.field_mm, &placed->field, error) ||
             WITHIN(error, "simulation.field_mm")) &&
-           build(config, placed_phantom, error);
+           build(config, placed, error);
 }
 
 static char *record_path(const char *first_view_path)
@@ -101,39 +100,39 @@ static bool read_record(const char *path, struct field_of_view *field, struct er
     double *numbers = NULL;
     int count = 0;
     const bool ok = number_table_read(path, 3, &numbers, &count, error) &&
-                    (take_field(numbers, field, error) || WITHIN(error, "%s", path));
+                    (set_field(numbers, field, error) || WITHIN(error, "%s", path));
     free(numbers);
     return ok;
 }
 
-bool placed_phantom_recall(const struct config *config, const char *first_view_path, int count,
-                           const struct window *window, const struct observer *observer,
-                           struct placed_phantom *placed_phantom, struct error *error)
+bool placed_phantom_load(const struct config *config, const char *first_view_path, int count,
+                         const struct window *window, const struct observer *observer,
+                         struct placed_phantom *placed, struct error *error)
 {
-    *placed_phantom = (struct placed_phantom){0};
+    *placed = (struct placed_phantom){0};
     const bool is_fitted = config->simulation.phantom.kind != PHANTOM_LIST && !config->simulation.has_field;
     char *path = record_path(first_view_path);
     struct pose *poses = NULL;
     struct path_facts record;
     bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &record, error);
     if (ok && is_fitted && record.exists) {
-        ok = read_record(path, &placed_phantom->field, error) && build(config, placed_phantom, error);
+        ok = read_record(path, &placed->field, error) && build(config, placed, error);
     } else if (ok) {
         if (is_fitted)
             observer_note(
                 observer, NOTE_WARNING,
-                "nothing records the size of the phantom in this scan, so it is fitted to the stated "
-                "geometry and follows any error of scale or height in it; give simulation.field_mm");
+                "this scan has no record of the phantom's size, so the phantom is scaled to the stated "
+                "geometry, which hides any error of scale or height in that; give simulation.field_mm");
         ok = geometry_poses(&config->geometry, &count, window->whole_columns, window->whole_rows, &poses,
                             error) &&
-             placed_phantom_fit(config, poses, count, window, placed_phantom, error);
+             placed_phantom_fit(config, poses, count, window, placed, error);
     }
     free(poses);
     free(path);
     return ok;
 }
 
-void placed_phantom_forget(const char *first_view_path)
+void placed_phantom_remove_record(const char *first_view_path)
 {
     char *path = record_path(first_view_path);
     if (path)
@@ -141,27 +140,27 @@ void placed_phantom_forget(const char *first_view_path)
     free(path);
 }
 
-bool placed_phantom_record(const struct placed_phantom *placed_phantom, const char *first_view_path,
-                           struct error *error)
+bool placed_phantom_save_record(const struct placed_phantom *placed, const char *first_view_path,
+                                struct error *error)
 {
-    placed_phantom_forget(first_view_path);
-    if (placed_phantom->kind == PHANTOM_LIST)
+    placed_phantom_remove_record(first_view_path);
+    if (placed->kind == PHANTOM_LIST)
         return true;
     char *path = record_path(first_view_path);
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
-    const struct field_of_view *field = &placed_phantom->field;
+    const struct field_of_view *field = &placed->field;
     char text[256] = "";
     text_append(text, sizeof text,
                 "# format 1: simulation.field_mm of the %s phantom in this scan\n%.17g %.17g %.17g\n",
-                phantom_kind_name(placed_phantom->kind), field->radius_mm, field->bottom_mm, field->top_mm);
+                phantom_kind_name(placed->kind), field->radius_mm, field->bottom_mm, field->top_mm);
     const bool ok = result_file_replace(path, text, strlen(text), error);
     free(path);
     return ok;
 }
 
-void placed_phantom_free(struct placed_phantom *placed_phantom)
+void placed_phantom_free(struct placed_phantom *placed)
 {
-    free(placed_phantom->phantom.shapes);
-    *placed_phantom = (struct placed_phantom){0};
+    free(placed->phantom.shapes);
+    *placed = (struct placed_phantom){0};
 }

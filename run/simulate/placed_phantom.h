@@ -1,7 +1,8 @@
-/* The phantom of a config, at its size and in its place.
+/* The config's phantom, scaled and positioned for a scan.
  *
- * A built-in phantom is fitted to the field of view, so it would follow a wrongly stated geometry and hide
- * the fault. A simulated scan therefore has a hidden file beside its first view that records the field. */
+ * A built-in phantom is scaled to the field of view. If validation scaled it again from a wrongly stated
+ * geometry, the phantom would follow the error and hide it. So a simulated scan records its field of view in
+ * a hidden file next to its first projection. */
 #ifndef FDK_RUN_SIMULATE_PLACED_PHANTOM_H
 #define FDK_RUN_SIMULATE_PLACED_PHANTOM_H
 
@@ -14,21 +15,23 @@ struct placed_phantom {
     struct phantom phantom;
 };
 
-/* `poses` are those of the whole detector. Free the placed phantom whether or not this succeeds. */
+/* Places the phantom for a new scan. `poses` are those of the uncropped detector. The caller frees the result
+ * whether or not this succeeds. */
 bool placed_phantom_fit(const struct config *config, const struct pose *poses, int count,
-                        const struct window *window, struct placed_phantom *placed_phantom,
-                        struct error *error);
+                        const struct window *window, struct placed_phantom *placed, struct error *error);
 
-/* The same for a scan that exists, from its record if it has one. Warns if it must trust the geometry. */
-bool placed_phantom_recall(const struct config *config, const char *first_view_path, int count,
-                           const struct window *window, const struct observer *observer,
-                           struct placed_phantom *placed_phantom, struct error *error);
+/* The same for an existing scan, from its recorded field of view if it has one. Otherwise this warns, and
+ * assumes that the geometry is right. */
+bool placed_phantom_load(const struct config *config, const char *first_view_path, int count,
+                         const struct window *window, const struct observer *observer,
+                         struct placed_phantom *placed, struct error *error);
 
-/* A user's list needs no record, so for one this only removes what an earlier scan left. */
-bool placed_phantom_record(const struct placed_phantom *placed_phantom, const char *first_view_path,
-                           struct error *error);
-void placed_phantom_forget(const char *first_view_path);
+/* Writes the record, or removes it. A user's list of shapes needs none, so for one, saving only removes the
+ * record of an earlier scan. */
+bool placed_phantom_save_record(const struct placed_phantom *placed, const char *first_view_path,
+                                struct error *error);
+void placed_phantom_remove_record(const char *first_view_path);
 
-void placed_phantom_free(struct placed_phantom *placed_phantom);
+void placed_phantom_free(struct placed_phantom *placed);
 
 #endif

@@ -15,7 +15,7 @@
 enum { FIELD_IMAGE_COUNT = 2 };
 enum image_kind { KIND_DARKS, KIND_FLATS, KIND_PROJECTIONS, KIND_COUNT };
 
-/* The files of one kind of image. A single path holds all its pages. */
+/* The files of one kind of image. If there is only one path, it is a multi-page TIFF file. */
 struct image_files {
     const char *key;
     const struct file_set *set;
@@ -24,8 +24,8 @@ struct image_files {
     bool *is_written; /* for each path */
 };
 
-/* One thread's memory. */
-struct canvas {
+/* One thread's buffers. */
+struct image_buffers {
     double *integrals;
     float *values;
     void *samples;
@@ -42,9 +42,9 @@ struct simulation {
     struct image_files files[KIND_COUNT];
 
     struct pool *pool;
-    struct canvas *canvases;
+    struct image_buffers *thread_buffers;
     enum image_kind kind;     /* being written */
-    struct tiff_stack *stack; /* if they share a file */
+    struct tiff_stack *stack; /* if its images share one file */
     _Atomic int finished_views;
 };
 
@@ -66,11 +66,14 @@ static bool choose_phantom(const struct config *config, struct simulation *simul
                       DESIGN_REACH * field->radius_mm, per_mm, 0.2 * per_mm);
     else if (placed_phantom->kind != PHANTOM_LIST)
         observer_note(simulation->observer, NOTE_DETAIL, "%s %g /mm",
-                      placed_phantom->kind == PHANTOM_QUALITY ? "its water has" : "its discs have", per_mm);
+                      placed_phantom->kind == PHANTOM_QUALITY ? "the phantom's water has"
+                                                              : "the phantom's discs have",
+                      per_mm);
     return true;
 }
 
-/* Each thread holds an image, beside the detector's own two. */
+/* The threads that fit the memory budget. Each holds one image, in addition to the detector's flat and dark
+ * fields. */
 static int threads_within(const struct config *config, const struct simulation *simulation,
                           uint64_t budget_bytes)
 {
@@ -99,25 +102,25 @@ static bool is_listed(const struct simulation *simulation, const char *path)
     return false;
 }
 
-/* A measured scan must never be lost to a simulation, and leftovers of a longer one would be read with this
- * one. */
-static bool check_room(const struct simulation *simulation, const struct image_files *files, bool overwrite,
-                       struct error *error)
+/* Refuses to overwrite files, which may be a measured scan. Also refuses other files that match the pattern,
+ * such as those left by a longer simulation, because they would be read as part of this scan. */
+static bool check_existing_files(const struct simulation *simulation, const struct image_files *files,
+                                 bool overwrite, struct error *error)
 {
     for (int i = 0; !overwrite && i < files->paths.count; i++)
         if (os_status(files->paths.items[i], &(struct file_status){0}))
             return REFUSE(error, "%s exists; pass --overwrite to replace it with simulated data",
                           files->paths.items[i]);
-    struct text_list present = {0};
-    struct error none_present;
+    struct text_list existing = {0};
+    struct error ignored;
     bool ok = true;
-    if (files->count > 0 && file_set_list(files->set, &present, &none_present))
-        for (int i = 0; ok && i < present.count; i++)
-            ok = (i < files->paths.count && strcmp(present.items[i], files->paths.items[i]) == 0) ||
-                 is_listed(simulation, present.items[i]) ||
+    if (files->count > 0 && file_set_list(files->set, &existing, &ignored))
+        for (int i = 0; ok && i < existing.count; i++)
+            ok = (i < files->paths.count && strcmp(existing.items[i], files->paths.items[i]) == 0) ||
+                 is_listed(simulation, existing.items[i]) ||
                  REFUSE(error, "%s is not part of this simulation, but would be read with it; move it away",
-                        present.items[i]);
-    text_list_free(&present);
+                        existing.items[i]);
+    text_list_free(&existing);
     return ok;
 }
 
@@ -144,15 +147,16 @@ static bool name_files(const struct config *config, bool overwrite, struct simul
             return WITHIN(error, "%s", files[kind].key);
         for (int i = 0; i < files[kind].paths.count; i++)
             if (!may_name_tiff(files[kind].paths.items[i]))
-                return REFUSE(error,
-                              "%s: simulated images are TIFF files, so %s will not do; end the names in .tif",
-                              files[kind].key, files[kind].paths.items[i]);
+                return REFUSE(
+                    error,
+                    "%s: simulated images are TIFF files, so they cannot be named %s; end the names in .tif",
+                    files[kind].key, files[kind].paths.items[i]);
         files[kind].is_written = calloc((size_t)files[kind].paths.count + 1, sizeof(bool));
         if (!files[kind].is_written)
             return OUT_OF_MEMORY(error, "a list of names");
     }
     for (int kind = 0; kind < KIND_COUNT; kind++)
-        if (!check_room(simulation, &files[kind], overwrite, error))
+        if (!check_existing_files(simulation, &files[kind], overwrite, error))
             return WITHIN(error, "%s", files[kind].key);
     return true;
 }
@@ -172,7 +176,7 @@ static void store_row(const struct simulation *simulation, int row, const float 
     }
 }
 
-static void draw_image(const struct simulation *simulation, int index, const struct canvas *canvas)
+static void render_image(const struct simulation *simulation, int index, const struct image_buffers *buffers)
 {
     const struct detector *detector = &simulation->detector;
     for (int row = 0; row < detector->rows; row++) {
@@ -180,11 +184,11 @@ static void draw_image(const struct simulation *simulation, int index, const str
                               (size_t)row * (size_t)detector->columns;
         if (simulation->kind == KIND_PROJECTIONS) {
             phantom_project_row(&simulation->placed_phantom.phantom, &simulation->poses[index],
-                                detector->columns, row - (detector->rows - 1) / 2.0, canvas->integrals);
-            detector_record_row(detector, index, row, canvas->integrals, canvas->values);
-            values = canvas->values;
+                                detector->columns, row - (detector->rows - 1) / 2.0, buffers->integrals);
+            detector_record_row(detector, index, row, buffers->integrals, buffers->values);
+            values = buffers->values;
         }
-        store_row(simulation, row, values, canvas->samples);
+        store_row(simulation, row, values, buffers->samples);
     }
 }
 
@@ -192,24 +196,24 @@ static bool write_image(void *context, int index, int thread, struct error *erro
 {
     struct simulation *simulation = context;
     const struct image_files *files = &simulation->files[simulation->kind];
-    struct canvas *canvas = &simulation->canvases[thread];
+    struct image_buffers *buffers = &simulation->thread_buffers[thread];
     const size_t columns = (size_t)simulation->detector.columns;
-    if (!canvas->integrals && !canvas->values && !canvas->samples)
-        *canvas = (struct canvas){
+    if (!buffers->integrals && !buffers->values && !buffers->samples)
+        *buffers = (struct image_buffers){
             calloc(columns, sizeof(double)), calloc(columns, sizeof(float)),
             calloc(columns * (size_t)simulation->detector.rows, sample_bytes(simulation->shape.type))};
-    if (!canvas->integrals || !canvas->values || !canvas->samples)
+    if (!buffers->integrals || !buffers->values || !buffers->samples)
         return OUT_OF_MEMORY(error, "a simulated image");
     if (!observer_may_continue(simulation->observer, error))
         return false;
-    draw_image(simulation, index, canvas);
+    render_image(simulation, index, buffers);
     if (simulation->kind == KIND_PROJECTIONS)
         observer_progress(simulation->observer, (double)++simulation->finished_views / files->count);
     if (simulation->stack)
-        return tiff_stack_write(simulation->stack, (struct span){index, 1}, canvas->samples, error);
+        return tiff_stack_write(simulation->stack, (struct span){index, 1}, buffers->samples, error);
     files->is_written[index] = true;
     return path_create_parents(files->paths.items[index], error) &&
-           tiff_stack_save(files->paths.items[index], &simulation->shape, canvas->samples, false, error);
+           tiff_stack_save(files->paths.items[index], &simulation->shape, buffers->samples, false, error);
 }
 
 static bool write_kind(struct simulation *simulation, enum image_kind kind, uint64_t *bytes,
@@ -232,22 +236,22 @@ static bool write_kind(struct simulation *simulation, enum image_kind kind, uint
     return (!simulation->stack || tiff_stack_close(simulation->stack, false, ok ? error : &later)) && ok;
 }
 
-static void free_canvases(struct simulation *simulation)
+static void free_thread_buffers(struct simulation *simulation)
 {
-    for (int i = 0; simulation->canvases && i < pool_threads(simulation->pool); i++) {
-        free(simulation->canvases[i].integrals);
-        free(simulation->canvases[i].values);
-        free(simulation->canvases[i].samples);
+    for (int i = 0; simulation->thread_buffers && i < pool_threads(simulation->pool); i++) {
+        free(simulation->thread_buffers[i].integrals);
+        free(simulation->thread_buffers[i].values);
+        free(simulation->thread_buffers[i].samples);
     }
-    free(simulation->canvases);
-    simulation->canvases = NULL;
+    free(simulation->thread_buffers);
+    simulation->thread_buffers = NULL;
 }
 
 static void clean_up(struct simulation *simulation, bool keeps_files)
 {
     const struct image_files *views = &simulation->files[KIND_PROJECTIONS];
     if (!keeps_files && views->is_written && views->is_written[0])
-        placed_phantom_forget(views->paths.items[0]);
+        placed_phantom_remove_record(views->paths.items[0]);
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         struct image_files *files = &simulation->files[kind];
         for (int i = 0; !keeps_files && files->is_written && i < files->paths.count; i++)
@@ -283,17 +287,18 @@ bool simulate_scan(const struct config *config, bool overwrite, const struct obs
               (!writes_truth || truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count,
                                               &simulation.window, overwrite, &simulation.truth, error)) &&
               pool_create(threads_within(config, &simulation, budget_bytes), &simulation.pool, error);
-    simulation.canvases =
-        ok ? calloc((size_t)pool_threads(simulation.pool), sizeof *simulation.canvases) : NULL;
-    ok = ok && (simulation.canvases || OUT_OF_MEMORY(error, "a simulated image"));
+    simulation.thread_buffers =
+        ok ? calloc((size_t)pool_threads(simulation.pool), sizeof *simulation.thread_buffers) : NULL;
+    ok = ok && (simulation.thread_buffers || OUT_OF_MEMORY(error, "a simulated image"));
     *report = (struct simulation_report){
         files[KIND_PROJECTIONS].count, size[0], size[1], files[KIND_FLATS].count, files[KIND_DARKS].count, 0};
     for (int kind = 0; ok && kind < KIND_COUNT; kind++)
         ok = write_kind(&simulation, kind, &report->bytes, error);
-    free_canvases(&simulation);
+    free_thread_buffers(&simulation);
     detector_free(&simulation.detector);
     ok = ok &&
-         placed_phantom_record(&simulation.placed_phantom, files[KIND_PROJECTIONS].paths.items[0], error) &&
+         placed_phantom_save_record(&simulation.placed_phantom, files[KIND_PROJECTIONS].paths.items[0],
+                                    error) &&
          (!writes_truth || truth_write(&simulation.truth, &simulation.placed_phantom.phantom, simulation.pool,
                                        budget_bytes, observer, error));
     clean_up(&simulation, ok);

@@ -1,4 +1,5 @@
-/* Writes the scan that a config names, as exact projections of its phantom, and the truth if it asks. */
+/* Simulates the scan that a config describes, as exact projections of its phantom, and optionally writes the
+ * ground-truth volume. */
 #ifndef FDK_RUN_SIMULATE_SIMULATE_H
 #define FDK_RUN_SIMULATE_SIMULATE_H
 
@@ -11,7 +12,7 @@ struct simulation_report {
     uint64_t bytes;
 };
 
-/* Existing files are replaced only with `overwrite`. If it fails, the files that it wrote are removed. */
+/* Existing files are replaced only with `overwrite`. On failure, the files written so far are removed. */
 bool simulate_scan(const struct config *config, bool overwrite, const struct observer *observer,
                    struct simulation_report *report, struct error *error);
 

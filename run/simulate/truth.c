@@ -44,7 +44,7 @@ bool truth_prepare(const struct config *config, const struct pose *poses, int co
            (volume_check(&truth->target, &space, error) || WITHIN(error, "simulation.truth"));
 }
 
-struct drawing {
+struct voxeliser {
     const struct truth *truth;
     const struct phantom *phantom;
     const struct observer *observer;
@@ -83,27 +83,27 @@ static void encode(const struct encoding *encoding, const float *attenuations, s
                     (encoding_value_of_attenuation(encoding, attenuations[i]) - intercept) / slope);
 }
 
-static bool draw_slices(void *context, int index, int thread, struct error *error)
+static bool voxelise_slices(void *context, int index, int thread, struct error *error)
 {
     (void)index, (void)thread;
-    struct drawing *drawing = context;
-    const struct truth *truth = drawing->truth;
+    struct voxeliser *voxeliser = context;
+    const struct truth *truth = voxeliser->truth;
     const struct grid *grid = &truth->target.grid;
     float *attenuations = malloc(grid_slice_bytes(grid));
     void *voxels = malloc(encoding_slice_bytes(&truth->target.encoding, grid));
     bool ok = (attenuations && voxels) || OUT_OF_MEMORY(error, "a slice of the true volume");
-    for (int z; ok && (z = drawing->next_slice++) < grid->size[2];) {
+    for (int z; ok && (z = voxeliser->next_slice++) < grid->size[2];) {
         memset(attenuations, 0, grid_slice_bytes(grid));
-        for (int i = 0; span_holds(truth->mask.slices, z) && i < drawing->phantom->count; i++)
-            add_shape(truth, &drawing->phantom->shapes[i], z, attenuations);
+        for (int i = 0; span_holds(truth->mask.slices, z) && i < voxeliser->phantom->count; i++)
+            add_shape(truth, &voxeliser->phantom->shapes[i], z, attenuations);
         for (int y = 0; mask_has_end_slices(&truth->mask, (struct span){z, 1}) && y < grid->size[1]; y++)
             mask_clear_line(&truth->mask, grid, y, (struct span){z, 1}, attenuations);
         encode(&truth->target.encoding, attenuations, grid_slice_voxels(grid), voxels);
-        ok = observer_may_continue(drawing->observer, error) &&
-             volume_write(drawing->writer, (struct span){z, 1}, voxels, error);
+        ok = observer_may_continue(voxeliser->observer, error) &&
+             volume_write(voxeliser->writer, (struct span){z, 1}, voxels, error);
     }
     if (!ok)
-        drawing->next_slice = grid->size[2];
+        voxeliser->next_slice = grid->size[2];
     free(voxels);
     free(attenuations);
     return ok;
@@ -118,13 +118,13 @@ bool truth_write(const struct truth *truth, const struct phantom *phantom, struc
     int tasks = pool_threads(pool);
     while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
         tasks--;
-    struct drawing drawing = {.truth = truth, .phantom = phantom, .observer = observer};
+    struct voxeliser voxeliser = {.truth = truth, .phantom = phantom, .observer = observer};
     if (!earlier_may_be_dropped(target->path, observer, error) ||
-        !volume_create(target, &drawing.writer, error))
+        !volume_create(target, &voxeliser.writer, error))
         return WITHIN(error, "simulation.truth");
-    if (pool_run(pool, draw_slices, &drawing, tasks, error))
-        return volume_finish(drawing.writer, pool, error);
-    volume_discard(drawing.writer);
+    if (pool_run(pool, voxelise_slices, &voxeliser, tasks, error))
+        return volume_finish(voxeliser.writer, pool, error);
+    volume_discard(voxeliser.writer);
     return false;
 }
 

@@ -1,4 +1,5 @@
-/* The volume that a perfect reconstruction of a phantom would give: each voxel's mean attenuation. */
+/* The ground truth: the volume that a perfect reconstruction would give, with the phantom's mean attenuation
+ * in each voxel. */
 #ifndef FDK_RUN_SIMULATE_TRUTH_H
 #define FDK_RUN_SIMULATE_TRUTH_H
 
@@ -12,8 +13,8 @@ struct truth {
     struct mask mask;
 };
 
-/* Finds the voxels that the config would reconstruct from these poses of the whole detector, and makes every
- * refusal that can be foreseen. Free the truth whether or not this succeeds. */
+/* Finds the grid and the mask that the config would reconstruct from these poses of the uncropped detector,
+ * and checks that the output can be written. The caller frees the result whether or not this succeeds. */
 bool truth_prepare(const struct config *config, const struct pose *poses, int count,
                    const struct window *window, bool overwrite, struct truth *truth, struct error *error);
 

@@ -17,7 +17,7 @@ bool scratch_is_needed(const struct config *config, bool *is_needed, struct erro
         const struct file_set one = {
             .base_folder = set->base_folder, .entries = set->entries + entry, .count = 1};
         struct text_list paths = {0};
-        /* A disk that fails must not pass for a scan that is not there. */
+        /* An I/O error must not be mistaken for a scan that does not exist. */
         ok = file_set_list_with_raw(&one, &paths, error)
                  ? paths.count == 0 || path_examine(paths.items[0], &first, error)
                  : error->kind == ERROR_REFUSED;
@@ -34,7 +34,7 @@ static bool check_config(const struct config *config, struct error *error)
                              "simulation.detector is missing; expected [columns, rows]");
     if (!config->projections.count && angles_are_even(&config->geometry.angles))
         return REFUSE(error, "projections.files names no file that exists, and to simulate them "
-                             "projections.count is missing; expected the number of views");
+                             "projections.count is missing; expected the number of projections");
     struct disk_space space;
     return job_check_output_path(config, &space, error);
 }

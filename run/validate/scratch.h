@@ -1,4 +1,4 @@
-/* A simulated scan that lasts only as long as its validation. */
+/* A temporary simulated scan, which exists only for the duration of a validation. */
 #ifndef FDK_RUN_VALIDATE_SCRATCH_H
 #define FDK_RUN_VALIDATE_SCRATCH_H
 
@@ -7,13 +7,13 @@
 
 struct scratch {
     char *folder;
-    struct config config; /* a shallow copy of the user's that names the images in the folder */
+    struct config config; /* a shallow copy of the user's config, pointing to the images in the folder */
 };
 
-/* It is, if none of the views that the config names is there. */
+/* A simulation is needed if none of the projections that the config names exists. */
 bool scratch_is_needed(const struct config *config, bool *is_needed, struct error *error);
 
-/* Checks the output first. Remove the scratch whether or not this succeeds. */
+/* Checks the output path, then simulates the scan. Call scratch_remove() whether or not this succeeds. */
 bool scratch_simulate(const struct config *config, const struct observer *observer, struct scratch *scratch,
                       struct error *error);
 void scratch_remove(struct scratch *scratch, const struct observer *observer);

@@ -108,26 +108,27 @@ static void test_no_gpu_idles_and_none_is_shared_needlessly(void **state)
     }
 }
 
-static struct seat seat_at(const char *host, struct span cores)
+static struct rank_info seat_at(const char *host, struct span cores)
 {
-    struct seat seat = {.host = ""};
-    text_append(seat.host, sizeof seat.host, "%s", host);
+    struct rank_info info = {.host = ""};
+    text_append(info.host, sizeof info.host, "%s", host);
     for (int core = cores.first; core < span_end(cores); core++)
-        seat.cores.bits[core / 64] |= UINT64_C(1) << core % 64;
-    return seat;
+        info.cores.bits[core / 64] |= UINT64_C(1) << core % 64;
+    return info;
 }
 
 static void test_only_ranks_on_the_same_node_and_cores_count(void **state)
 {
     (void)state;
-    const struct seat seats[] = {seat_at("a", (struct span){0, 8}), seat_at("b", (struct span){0, 8}),
-                                 seat_at("a", (struct span){8, 8}), seat_at("a", (struct span){0, 8})};
+    const struct rank_info infos[] = {seat_at("a", (struct span){0, 8}), seat_at("b", (struct span){0, 8}),
+                                      seat_at("a", (struct span){8, 8}), seat_at("a", (struct span){0, 8})};
     const int wanted[][3] = {{0, 2, 1}, {0, 0, 0}, {1, 2, 0}, {2, 2, 1}};
-    for (int rank = 0; rank < COUNT_OF(seats); rank++) {
-        struct node_share share = node_share_of(seats, COUNT_OF(seats), rank);
+    for (int rank = 0; rank < COUNT_OF(infos); rank++) {
+        struct node_share share = node_share_of(infos, COUNT_OF(infos), rank);
         struct visible_gpus gpus[MOST_RANKS];
         struct error error;
-        assert_ok(node_deal_gpus(seats, gpus, parse_node("ab ab ab ab", gpus), rank, &share, &error), &error);
+        assert_ok(node_assign_gpus(infos, gpus, parse_node("ab ab ab ab", gpus), rank, &share, &error),
+                  &error);
         assert_memory_equal(((int[]){share.peers_before, share.others, share.others_on_cores}), wanted[rank],
                             sizeof wanted[rank]);
     }
