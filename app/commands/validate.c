@@ -16,20 +16,20 @@ struct validation {
     struct job job;
     cJSON *fingerprint; /* saved so that a batch cannot mistake this volume for a real scan's */
     struct placed_phantom placed_phantom;
-    struct inspection inspection;
+    struct measurement measurement;
     struct report *report;
-    struct verdict verdict;
+    struct quality quality;
 };
 
 static bool watch(void *context, struct span slices, const void *voxels, struct error *error)
 {
     struct validation *validation = context;
     const struct sink *report = report_watcher(validation->report);
-    return inspection_take(&validation->inspection, slices, voxels, error) &&
+    return measurement_add_slices(&validation->measurement, slices, voxels, error) &&
            (!report || report->write(report->context, slices, voxels, error));
 }
 
-static void save_companions(struct validation *validation, bool is_graded, struct report_facts facts,
+static void save_companions(struct validation *validation, bool is_evaluated, struct report_facts facts,
                             struct console *console)
 {
     const struct config *config = validation->config;
@@ -41,8 +41,8 @@ static void save_companions(struct validation *validation, bool is_graded, struc
     projections->darks.images = config->projections.darks.images;
 
     struct html opening = {0};
-    if (config->output.report && is_graded)
-        validation_write_html(&validation->verdict, &validation->inspection, validation->is_simulated,
+    if (config->output.report && is_evaluated)
+        validation_write_html(&validation->quality, &validation->measurement, validation->is_simulated,
                               &opening);
     facts.opening = &opening;
     companions_save(config, &validation->job, validation->fingerprint, validation->report, facts, console);
@@ -58,7 +58,7 @@ static bool reconstruct(struct validation *validation, const struct config *conf
         !job_resolve_final_range(job, error) ||
         !placed_phantom_load(config, scan_view_name(&job->scan, 0), job->scan.projections.count,
                              &job->scan.window, &console->observer, &validation->placed_phantom, error) ||
-        !inspection_start(job, &validation->placed_phantom.phantom, &validation->inspection, error))
+        !measurement_start(job, &validation->placed_phantom.phantom, &validation->measurement, error))
         return false;
     struct pipeline_report run;
     const struct report_facts facts = {.stages = &run,
@@ -70,31 +70,32 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     console_set_activity(console, NULL);
     if (!is_written)
         return false;
-    /* Save the config and the report even if grading fails, because the old ones describe a replaced volume.
+    /* Save the config and the report even if the evaluation fails, because the old ones describe a replaced
+     * volume.
      */
-    const bool is_graded = verdict_reach(&validation->inspection, &validation->verdict, error);
-    save_companions(validation, is_graded, facts, console);
-    return is_graded;
+    const bool is_evaluated = quality_evaluate(&validation->measurement, &validation->quality, error);
+    save_companions(validation, is_evaluated, facts, console);
+    return is_evaluated;
 }
 
 static bool announce(const struct validation *validation, struct console *console, struct error *error)
 {
-    const struct verdict *verdict = &validation->verdict;
+    const struct quality *quality = &validation->quality;
     const struct phantom *phantom = &validation->placed_phantom.phantom;
-    validation_print(verdict, phantom, console);
+    validation_print(quality, phantom, console);
     cJSON *result =
         json_with(summary_json(&validation->job), "simulated", cJSON_CreateBool(validation->is_simulated));
     result =
         json_with(result, "phantom", cJSON_CreateString(phantom_kind_name(validation->placed_phantom.kind)));
     char missed[512] = "";
-    for (int i = 0, last = -1; i < verdict->count; i++)
-        if (!verdict->grades[i].has_passed && (int)verdict->grades[i].kind != last) {
-            last = (int)verdict->grades[i].kind;
+    for (int i = 0, last = -1; i < quality->count; i++)
+        if (!quality->figures[i].has_passed && (int)quality->figures[i].kind != last) {
+            last = (int)quality->figures[i].kind;
             text_append(missed, sizeof missed, "%s%s", missed[0] ? ", " : "",
-                        figure_name(verdict->grades[i].kind));
+                        figure_name(quality->figures[i].kind));
         }
-    return console_print_json(console, validation_json(verdict, phantom, result), error) &&
-           (verdict->missed_count == 0 || FAIL(error, "the validation failed on %s", missed));
+    return console_print_json(console, validation_json(quality, phantom, result), error) &&
+           (quality->missed_count == 0 || FAIL(error, "the validation failed on %s", missed));
 }
 
 bool command_validate(const struct config *config, struct console *console, struct error *error)
@@ -118,9 +119,9 @@ bool command_validate(const struct config *config, struct console *console, stru
     if (ok) {
         ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, console, error) &&
              announce(&validation, console, error);
-        verdict_free(&validation.verdict);
+        quality_free(&validation.quality);
         report_free(validation.report);
-        inspection_free(&validation.inspection);
+        measurement_free(&validation.measurement);
         placed_phantom_free(&validation.placed_phantom);
         cJSON_Delete(validation.fingerprint);
         job_free(&validation.job);

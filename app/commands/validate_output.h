@@ -4,14 +4,14 @@
 
 #include "app/summary.h"
 #include "report/html.h"
-#include "run/validate/grade.h"
+#include "run/validate/quality.h"
 
-void validation_print(const struct verdict *verdict, const struct phantom *phantom, struct console *console);
+void validation_print(const struct quality *quality, const struct phantom *phantom, struct console *console);
 
 /* Adds the figures to `result`, as json_with() does. */
-cJSON *validation_json(const struct verdict *verdict, const struct phantom *phantom, cJSON *result);
+cJSON *validation_json(const struct quality *quality, const struct phantom *phantom, cJSON *result);
 
-void validation_write_html(const struct verdict *verdict, const struct inspection *inspection,
+void validation_write_html(const struct quality *quality, const struct measurement *measurement,
                            bool is_simulated, struct html *html);
 
 #endif

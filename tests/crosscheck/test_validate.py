@@ -116,7 +116,7 @@ def test_a_built_in_phantom_leaves_nothing_untested(phantom, folder):
 # For each: the shapes, settings that must fail, the figure that shows it, and what is left untested.
 PLAIN_SHAPES = {
     "ball": ([BALL], "geometry.axis_offset_px=0.5", "mtf_50_per_mm", set()),
-    "cylinder": ([{**BALL, "shape": "cylinder"}], "geometry.axis_offset_px=1", "mtf_50_per_mm", {"axis"}),
+    "cylinder": ([{**BALL, "shape": "cylinder"}], "geometry.axis_offset_px=1", "mtf_50_per_mm", {"centre"}),
     "beads": (BEADS, "geometry.axis_offset_px=0.5", "mtf_50_per_mm", {"values"}),
     "beads in 8 views": (BEADS, "projections.every=15", "rms_error_percent", {"values"}),
 }
@@ -145,7 +145,7 @@ def test_a_centred_wall_passes_wherever_it_falls_in_a_pixel(radius_px, folder):
 
 def test_a_lone_bead_on_the_axis_warns_of_all_it_cannot_show(folder):
     result = validate(config_of(folder, [{**BEADS[0], "center_mm": [0, 0, 0]}]))
-    assert untested(result) == {"axis", "size", "values"}
+    assert untested(result) == {"centre", "size", "values"}
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_a_volume_with_nothing_to_grade_keeps_no_earlier_verdict(folder):
     settings = ["output.report=true", "volume.size=[4,4,4]", "volume.center_mm=[9,9,0]"]
     settings += ['simulation.phantom=[{"radii_mm": 1, "attenuation_per_mm": 1}]']
     done = call("validate", config, "--overwrite", *(f"--set={setting}" for setting in settings))
-    assert done.returncode == 1 and "nothing to grade" in done.stderr
+    assert done.returncode == 1 and "nothing to measure" in done.stderr
     assert json.loads((folder / "volume.tif.config.json").read_text())["volume"]["size"] == [4, 4, 4]
     assert "Validation" not in (folder / "volume.tif.report.html").read_text()
 

@@ -13,6 +13,9 @@
 
 enum { MOST_RANKS = 8 };
 
+/* All ranks have the same, empty host name. */
+static const struct rank_info ONE_NODE[MOST_RANKS];
+
 /* A letter stands for a UUID. "ab b" is a rank that sees GPUs a and b, and one that sees b; "-" sees none. */
 static int parse_node(const char *text, struct visible_gpus ranks[MOST_RANKS])
 {
@@ -36,7 +39,7 @@ static void deal(const char *node, const char *ordinals, char *found, size_t cap
     for (int rank = 0; rank < count; rank++) {
         struct device_set *set = allocate_zeroed(1, sizeof *set);
         struct error error;
-        assert_ok(gpu_deal(ranks, count, rank, &set->node, &error), &error);
+        assert_ok(node_assign_gpus(ONE_NODE, ranks, count, rank, &set->node, &error), &error);
         set->wanted.count = (int)strlen(ordinals);
         for (; set->count < (ordinals[0] ? set->wanted.count : ranks[rank].count); set->count++)
             set->entries[set->count].ordinal = ordinals[0] ? ordinals[set->count] - '0' : set->count;

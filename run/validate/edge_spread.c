@@ -1,4 +1,4 @@
-#include "run/validate/edge.h"
+#include "run/validate/edge_spread.h"
 
 #include "core/size.h"
 
@@ -9,9 +9,9 @@ static const double KNOT_STEP = 2.0 / (EDGE_KNOTS - 1);
 
 static int knot_before(const struct wall *wall, double weights[2])
 {
-    const double place = (wall->distance + 1) / KNOT_STEP;
-    const int knot = int_clamp((int)place, 0, EDGE_KNOTS - 2);
-    weights[1] = wall->contrast * (place - knot);
+    const double position = (wall->distance + 1) / KNOT_STEP;
+    const int knot = int_clamp((int)position, 0, EDGE_KNOTS - 2);
+    weights[1] = wall->contrast * (position - knot);
     weights[0] = wall->contrast - weights[1];
     return knot;
 }
@@ -46,18 +46,19 @@ double edge_coverage(const struct edge_sums *sums)
     return sum > 0 ? least * (EDGE_KNOTS - 3) / sum : 0;
 }
 
-/* The profile's drop from one knot to the next, faded towards the ends, where it is only noise. */
-static double drop_after(const double profile[EDGE_KNOTS], int knot, double *distance)
+/* The line spread function between this knot and the next. A Tukey window tapers it towards the ends, where
+ * it is only noise. */
+static double line_spread_at(const double profile[EDGE_KNOTS], int knot, double *distance)
 {
     *distance = (knot + 0.5) * KNOT_STEP - 1;
     return (profile[knot] - profile[knot + 1]) * pow(cos(M_PI * fmax(fabs(*distance) - 0.5, 0)), 2);
 }
 
-static double whole_drop(const double profile[EDGE_KNOTS])
+static double edge_height(const double profile[EDGE_KNOTS])
 {
     double sum = 0, distance;
     for (int knot = 0; knot < EDGE_KNOTS - 1; knot++)
-        sum += drop_after(profile, knot, &distance);
+        sum += line_spread_at(profile, knot, &distance);
     return sum;
 }
 
@@ -66,11 +67,13 @@ bool edge_fit(const struct edge_sums *sums, double profile[EDGE_KNOTS])
     double matrix[EDGE_KNOTS][EDGE_KNOTS];
     memcpy(matrix, sums->matrix, sizeof matrix);
     memcpy(profile, sums->right, sizeof sums->right);
-    /* A trace of stiffness bridges knots that no voxel is near. */
-    static const double BEND[3] = {1, -2, 1};
+    /* A small penalty on the second differences (Tikhonov regularisation) determines knots that no voxel is
+     * near. The system is then solved by Gauss-Jordan elimination. */
+    static const double SECOND_DIFFERENCE[3] = {1, -2, 1};
     for (int knot = 0; knot < EDGE_KNOTS - 2; knot++)
         for (int i = 0; i < 9; i++)
-            matrix[knot + i / 3][knot + i % 3] += 3e-4 * sums->contrast_squares * BEND[i / 3] * BEND[i % 3];
+            matrix[knot + i / 3][knot + i % 3] +=
+                3e-4 * sums->contrast_squares * SECOND_DIFFERENCE[i / 3] * SECOND_DIFFERENCE[i % 3];
     for (int pivot = 0; pivot < EDGE_KNOTS; pivot++) {
         if (!(matrix[pivot][pivot] > 0))
             return false;
@@ -83,19 +86,20 @@ bool edge_fit(const struct edge_sums *sums, double profile[EDGE_KNOTS])
     }
     for (int knot = 0; knot < EDGE_KNOTS; knot++)
         profile[knot] /= matrix[knot][knot];
-    return whole_drop(profile) > 0.3;
+    return edge_height(profile) > 0.3;
 }
 
 double edge_mtf(const double profile[EDGE_KNOTS], double frequency)
 {
     double real = 0, imaginary = 0, distance;
     for (int knot = 0; knot < EDGE_KNOTS - 1; knot++) {
-        const double drop = drop_after(profile, knot, &distance);
-        real += drop * cos(2 * M_PI * frequency * distance);
-        imaginary += drop * sin(2 * M_PI * frequency * distance);
+        const double spread = line_spread_at(profile, knot, &distance);
+        real += spread * cos(2 * M_PI * frequency * distance);
+        imaginary += spread * sin(2 * M_PI * frequency * distance);
     }
+    /* The line spread function is constant between knots, which multiplies its transform by a sinc. */
     const double phase = M_PI * frequency * KNOT_STEP;
-    return hypot(real, imaginary) / whole_drop(profile) * (phase > 0 ? sin(phase) / phase : 1);
+    return hypot(real, imaginary) / edge_height(profile) * (phase > 0 ? sin(phase) / phase : 1);
 }
 
 double edge_frequency_at(const double profile[EDGE_KNOTS], double level)
@@ -115,8 +119,8 @@ double edge_shift(const double profile[EDGE_KNOTS])
 {
     double moment = 0, distance;
     for (int knot = 0; knot < EDGE_KNOTS - 1; knot++) {
-        const double drop = drop_after(profile, knot, &distance);
-        moment += drop * distance;
+        const double spread = line_spread_at(profile, knot, &distance);
+        moment += spread * distance;
     }
-    return moment / whole_drop(profile);
+    return moment / edge_height(profile);
 }

@@ -1,4 +1,4 @@
-#include "run/validate/expect.h"
+#include "run/validate/prediction.h"
 
 #include "methods/fdk/antialias.h"
 #include "scan/poses.h"
@@ -12,68 +12,71 @@ static double sinc(double x)
     return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
 }
 
-/* The window, the voxel's mean, the interpolation and the binning. Past Nyquist, the sampled filter repeats
- * itself. */
-double expectation_mtf(const struct expectation *expectation, double frequency)
+/* The product of the filter window, the anti-aliasing filter, linear interpolation (sinc^2) and the binning
+ * (sinc(f) / sinc(f / bin)). Above the Nyquist frequency the sampled ramp filter is periodic, so its gain is
+ * that at the folded frequency. */
+double prediction_mtf(const struct prediction *prediction, double frequency)
 {
     const double folded = fabs(frequency - round(frequency));
     return (frequency > 0.5 ? folded / frequency : 1) *
-           ramp_window_gain(expectation->window, 2 * folded / expectation->cutoff) *
-           antialias_response(expectation->averaged_px, folded) * pow(sinc(frequency), 3) /
-           sinc(frequency / expectation->bin);
+           ramp_window_gain(prediction->window, 2 * folded / prediction->cutoff) *
+           antialias_response(prediction->averaged_px, folded) * pow(sinc(frequency), 3) /
+           sinc(frequency / prediction->bin);
 }
 
-static double frequency_at(const struct expectation *expectation, double level, double variance_px2)
+static double frequency_at(const struct prediction *prediction, double level, double variance_px2)
 {
-    const double step = 1e-4 * expectation->cutoff;
+    const double step = 1e-4 * prediction->cutoff;
     int count = 1;
-    while (expectation_mtf(expectation, count * step) * exp(-2 * variance_px2 * pow(M_PI * count * step, 2)) >
+    while (prediction_mtf(prediction, count * step) * exp(-2 * variance_px2 * pow(M_PI * count * step, 2)) >
            level)
         count++;
     return count * step;
 }
 
-double expectation_frequency_at(const struct expectation *expectation, double level)
+double prediction_frequency_at(const struct prediction *prediction, double level)
 {
-    return frequency_at(expectation, level, 0);
+    return frequency_at(prediction, level, 0);
 }
 
-bool expectation_is_centred(const struct expectation *expectation, const struct shape *shape)
+bool prediction_is_centred(const struct prediction *prediction, const struct shape *shape)
 {
-    const double sway_mm =
+    const double excursion_mm =
         2 * hypot(shape->center_mm[0], shape->center_mm[1]) + fabs(shape->radii_mm[0] - shape->radii_mm[1]);
-    return sway_mm <= 2 * expectation->pixel_mm;
+    return excursion_mm <= 2 * prediction->pixel_mm;
 }
 
-double expectation_variance_px2(const struct expectation *expectation)
+double prediction_variance_px2(const struct prediction *prediction)
 {
-    const double frequency = 0.01 * expectation->cutoff;
-    return (1 - expectation_mtf(expectation, frequency)) / (2 * pow(M_PI * frequency, 2));
+    const double frequency = 0.01 * prediction->cutoff;
+    return (1 - prediction_mtf(prediction, frequency)) / (2 * pow(M_PI * frequency, 2));
 }
 
-double expectation_blurred_mtf_50(const struct expectation *expectation, double variance_px2)
+double prediction_blurred_mtf_50(const struct prediction *prediction, double variance_px2)
 {
-    return frequency_at(expectation, 0.5, fmax(variance_px2, 0));
+    return frequency_at(prediction, 0.5, fmax(variance_px2, 0));
 }
 
-/* The variance that the filter and the interpolation leave of white noise. */
-static double noise_gain(const struct expectation *expectation)
+/* The variance of unit white noise after the windowed ramp filter and linear interpolation, whose mean power
+ * gain is (2 + cos(2 pi f)) / 3. */
+static double noise_gain(const struct prediction *prediction)
 {
     enum { STEPS = 200 };
     double sum = 0;
     for (int i = 0; i < STEPS; i++) {
-        const double t = (i + 0.5) / STEPS, frequency = 0.5 * t * expectation->cutoff;
-        sum += pow(frequency * ramp_window_gain(expectation->window, t) *
-                       antialias_response(expectation->averaged_px, frequency),
+        const double t = (i + 0.5) / STEPS, frequency = 0.5 * t * prediction->cutoff;
+        sum += pow(frequency * ramp_window_gain(prediction->window, t) *
+                       antialias_response(prediction->averaged_px, frequency),
                    2) *
                (2 + cos(2 * M_PI * frequency)) / 3;
     }
-    return sum * expectation->cutoff / STEPS;
+    return sum * prediction->cutoff / STEPS;
 }
 
-/* A line integral p has the variance exp(p) / photons. Rays count by p, as the phantom's voxels meet them. */
+/* A line integral p has the variance exp(p) / photons. Rays are weighted by p, which approximates how many of
+ * the phantom's voxels they cross. */
 static bool predict_noise(const struct job *job, const struct phantom *phantom, const struct pose *poses,
-                          struct expectation *expectation, struct error *error)
+                          struct prediction *prediction, struct error *error)
 {
     const int columns = job->scan.window.columns, rows = job->scan.window.rows, views = job->scan.view_count;
     const double photons = job->config.simulation.photons;
@@ -99,15 +102,15 @@ static bool predict_noise(const struct job *job, const struct phantom *phantom, 
     const double uneven_weights = !job->problem.orbit.is_closed           ? 1.3
                                   : job->problem.orbit.is_offset_detector ? 2
                                                                           : 1;
-    expectation->log_bias = variance / squares;
-    expectation->noise_per_mm =
-        sqrt(variance / weight * shares * uneven_weights * box_gain * noise_gain(expectation)) /
-        expectation->bin / expectation->pixel_mm;
+    prediction->log_bias = variance / squares;
+    prediction->noise_per_mm =
+        sqrt(variance / weight * shares * uneven_weights * box_gain * noise_gain(prediction)) /
+        prediction->bin / prediction->pixel_mm;
     return true;
 }
 
-bool expectation_make(const struct job *job, const struct phantom *phantom, struct expectation *expectation,
-                      struct error *error)
+bool prediction_compute(const struct job *job, const struct phantom *phantom, struct prediction *prediction,
+                        struct error *error)
 {
     struct pose *poses = NULL;
     if (!geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error))
@@ -117,7 +120,7 @@ bool expectation_make(const struct job *job, const struct phantom *phantom, stru
     const double *voxel_mm = job->parameters.grid.voxel_mm;
     const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;
     const double row_mm = vector_length(poses[0].row) / orbit->magnification;
-    *expectation = (struct expectation){
+    *prediction = (struct prediction){
         .pixel_mm = pixel_mm,
         .row_mm = row_mm,
         .window = job->config.filter.window,
@@ -128,21 +131,21 @@ bool expectation_make(const struct job *job, const struct phantom *phantom, stru
                            : 1,
         .sampled_region = sampled_region_measure(poses, job->scan.view_count, job->scan.window.rows,
                                                  orbit->field.radius_mm),
-        .is_one_sided = !orbit->is_closed || orbit->is_offset_detector};
-    const double blur = expectation->blur = RAM_LAK_MTF_50 / expectation_frequency_at(expectation, 0.5);
-    /* Levelling a tilted image interpolates between its rows once more. */
+        .lacks_redundancy = !orbit->is_closed || orbit->is_offset_detector};
+    const double blur = prediction->blur = RAM_LAK_MTF_50 / prediction_frequency_at(prediction, 0.5);
+    /* A tilted detector is resampled, which interpolates between its rows once more. */
     const double reach_rows = (job->parameters.row.is_resampled ? 1.9 : 1.25) + job->parameters.row.box.reach;
-    expectation->margin =
+    prediction->margin =
         (struct reach){fmax((1 + 0.75 * blur) * pixel_mm, 0.71 * fmax(voxel_mm[0], voxel_mm[1])),
                        fmax(reach_rows * row_mm, 0.5 * voxel_mm[2])};
-    expectation->voxels_in_cell = fmax(blur * pixel_mm / voxel_mm[0], 1) *
-                                  fmax(blur * pixel_mm / voxel_mm[1], 1) *
-                                  fmax(1.5 * row_mm / voxel_mm[2], 1);
+    prediction->voxels_per_sample = fmax(blur * pixel_mm / voxel_mm[0], 1) *
+                                    fmax(blur * pixel_mm / voxel_mm[1], 1) *
+                                    fmax(1.5 * row_mm / voxel_mm[2], 1);
     if (encoding->type != VOXEL_FLOAT32)
-        expectation->step_per_mm = encoding_attenuation_of_value(encoding, encoding_slope(encoding)) -
-                                   encoding_attenuation_of_value(encoding, 0);
+        prediction->step_per_mm = encoding_attenuation_of_value(encoding, encoding_slope(encoding)) -
+                                  encoding_attenuation_of_value(encoding, 0);
     const bool ok =
-        job->config.simulation.photons == 0 || predict_noise(job, phantom, poses, expectation, error);
+        job->config.simulation.photons == 0 || predict_noise(job, phantom, poses, prediction, error);
     free(poses);
     return ok;
 }
