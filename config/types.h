@@ -226,7 +226,7 @@ enum config_purpose { PURPOSE_RECONSTRUCT, PURPOSE_ALIGN, PURPOSE_SIMULATE };
 
 /* Where a config comes from and what it is for. Give either `path` or `json`. */
 struct config_request {
-    const char *path;            /* a JSON config, a scanner's file, or the folder that holds one */
+    const char *path;            /* a JSON config, a scanner file, or the folder that holds one */
     const char *json;            /* the config's text, in UTF-8; it may name a `scanner` */
     const char *folder;          /* where relative paths in `json` start; NULL for the working folder */
     const char *const *settings; /* each is "section.key=value", as --set takes it */
@@ -234,7 +234,7 @@ struct config_request {
     enum config_purpose purpose;
 
     /* The caller supplies these as arrays. The keys that would name their files are then refused, and so is a
-     * scanner's file together with has_projections. Supplied flats and darks are FIELD_IMAGES with an empty
+     * scanner file together with has_projections. Supplied flats and darks are FIELD_IMAGES with an empty
      * file set. */
     bool has_projections, has_flats, has_darks;
 

@@ -132,3 +132,20 @@ def test_deleted_result_is_made_again_and_its_companions_are_kept(config, stored
         assert report_of(stored / config)["warnings"] == []
         assert {path: Path(f"{path}.0.1.0").read_text() for path in before} == before
     assert call("batch", stored / "stack.tif.job.json").returncode == 0
+
+
+@pytest.mark.parametrize("key", ["corrections.truncation", "corrections.flux"])
+def test_true_and_an_empty_object_are_the_same_job(key, stored):
+    job, saved = stored / "stack.tif.job.json", stored / "stack.tif.config.json"
+    fingerprints = set()
+    for first, second in ("true", "{}"), ("{}", "true"):
+        report_of(job, "--overwrite", "--set", f"{key}={first}")
+        config = json.loads(saved.read_text())
+        fingerprints.add(config["_fingerprint"])
+        # The release saved flux as {}.
+        config["corrections"][key.split(".")[1]] = json.loads(first)
+        saved.write_text(json.dumps(config))
+        before = (stored / "stack.tif").stat().st_mtime_ns
+        assert call("batch", job, "--set", f"{key}={second}").returncode == 0
+        assert (stored / "stack.tif").stat().st_mtime_ns == before
+    assert len(fingerprints) == 1

@@ -101,7 +101,7 @@ static void renamed_images_serve_only_where_there_is_no_doubt(void **state)
     write_scan(&RTK, NULL, NULL);
     expect_refusal(RTK.path, NULL, "give geometry.pixel_mm");
     write_series("proj", 1, 0, 8);
-    expect_refusal(RTK.path, "geometry.pixel_mm=1", "both proj0.tif and view0.tif would fit");
+    expect_refusal(RTK.path, "geometry.pixel_mm=1", "both proj0.tif and view0.tif would match");
 }
 
 static void expect_choice(const char *name)
