@@ -290,7 +290,6 @@ static float fit_curvature(const struct search *search)
             if (air->is_air[band][i] && !is_beside_sample(air, band, i)) {
                 const double place = squared_place(air, i), offset = air->offsets[band][i];
                 air->reaches_edge |= place > 0.9;
-                air->reaches_inwards |= place < 0.5;
                 count++;
                 x += place;
                 y += offset;
@@ -300,6 +299,7 @@ static float fit_curvature(const struct search *search)
     const double spread = fmax(xx - x * x / count, 1e-12);
     air->curvature = (float)((xy - x * y / count) / spread);
     air->curvature_error = (float)(air->scatter / sqrt(spread));
+    air->spread = (float)sqrt(spread / count);
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++)
             air->offsets[band][i] -= (float)(y / count);

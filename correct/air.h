@@ -36,13 +36,13 @@ struct air {
     float noise;                                /* of a cell, from view to view */
     float scatter;                              /* of the offsets */
     float pixels_per_cell;
-    float share;          /* of all cells, that are air */
-    bool reaches_edge;    /* of the image, left or right; the clear middle of a wide tube does not */
-    bool reaches_inwards; /* farther than a border of the detector does */
-    bool has_both_sides;  /* in the bands that are used */
+    float share;         /* of all cells, that are air */
+    bool reaches_edge;   /* of the image, left or right; the clear middle of a wide tube does not */
+    bool has_both_sides; /* in the bands that are used */
     /* The offsets are fitted by c + curvature x^2, with x from -1 to 1 across the image. Air gives 0, and a
      * solid sample that fills the view gives less. */
     float curvature, curvature_error;
+    float spread; /* the standard deviation of x^2 over the air's cells */
 };
 
 /* From the cells of some views, which are first divided by `air_level`. */

@@ -5,6 +5,7 @@
 #include "correct/flux.h"
 #include "correct/flux_auto.h"
 #include "correct/rings.h"
+#include "correct/shading.h"
 #include "correct/stuck_pixels.h"
 #include "correct/survey.h"
 #include "correct/zingers.h"
@@ -94,6 +95,13 @@ static bool adopt_air_level(const struct survey *survey, const struct observer *
     return true;
 }
 
+/* Whether the brightest parts of the views read what reached them, in units that we know. */
+static bool shows_plain_values(const struct projections_config *config, const struct survey *survey)
+{
+    return !survey->looks_inverted && survey->densest < MOST_LINE_INTEGRAL &&
+           (config->values == VALUES_ATTENUATION || !survey->is_noisy || !is_saturated(config, survey));
+}
+
 /* The first look at the views, which settles the air level and the bad pixels. */
 static bool take_stock(const struct config *config, const struct workbench *bench,
                        struct calibration *calibration, struct survey *survey, struct error *error)
@@ -101,20 +109,18 @@ static bool take_stock(const struct config *config, const struct workbench *benc
     const struct projections_config *projections = &config->projections;
     const struct survey_request request = {finds_air_level(projections),
                                            config->corrections.zingers.mode == CORRECTION_AUTO};
+    const bool may_be_shaded = config->corrections.flux.mode == CORRECTION_AUTO &&
+                               projections->values == VALUES_INTENSITY && bench->scan->flats.count == 0;
     const bool ok =
         survey_views(bench, calibration, request, survey, error) &&
+        (!may_be_shaded || !shows_plain_values(projections, survey) ||
+         shading_remove(bench, &config->geometry, survey, calibration, error)) &&
+        (calibration->findings.shading == 0 || survey_views(bench, calibration, request, survey, error)) &&
         (!request.finds_air_level || adopt_air_level(survey, bench->observer, calibration, error)) &&
         (!config->corrections.bad_pixels || bad_pixels_mark(bench, &config->geometry, calibration, error));
     if (ok)
         warn_of_values(projections, survey, bench->observer);
     return ok;
-}
-
-/* Whether the brightest parts of the views read what reached them, in units that we know. */
-static bool shows_plain_values(const struct projections_config *config, const struct survey *survey)
-{
-    return !survey->looks_inverted && survey->densest < MOST_LINE_INTEGRAL &&
-           (config->values == VALUES_ATTENUATION || !survey->is_noisy || !is_saturated(config, survey));
 }
 
 /* Leaves air->cell_count 0 where the brightest level cells are the outer part of a sample that fills the

@@ -10,11 +10,12 @@
 /* What the corrections found; zero for those that are off. */
 struct correction_findings {
     uint64_t bad_pixels;
-    double ring_strength;     /* the RMS of the gains' pattern that was taken out */
-    double flux_drift;        /* from the dimmest view to the brightest, as a share of the brightest */
-    double air_levels[2];     /* of those two views, as shares of the flats' */
-    bool has_air;             /* by which flux = "auto" could judge the views */
-    bool has_specks;          /* the surveyed views have samples beyond the repair's above_air_margin */
+    double ring_strength; /* the RMS of the gains' pattern that was taken out */
+    double shading;       /* the slope of the air that was taken out: attenuation over half the detector */
+    double flux_drift;    /* from the dimmest view to the brightest, as a share of the brightest */
+    double air_levels[2]; /* of those two views, as shares of the flats' */
+    bool has_air;         /* by which flux = "auto" could judge the views */
+    bool has_specks;      /* the surveyed views have samples beyond the repair's above_air_margin */
     int odd_flats, odd_darks; /* images that were left out */
 };
 

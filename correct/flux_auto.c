@@ -237,38 +237,56 @@ static float half_count_of(const struct calibration *calibration)
     return calibration->row.least_signal * fminf(calibration_gain(calibration, middle).inverse_flat, 0.02F);
 }
 
-/* Whether the cells are too level for a wide sample or tube that has `deficit` there. Across the view, one
- * that is n times as wide changes by 1 / 2n^2 of that. `contrast` is the attenuation of what stands before
- * the background. */
-static bool is_level_as_air(const struct levels *levels, const struct air *air, float deficit, float contrast)
+enum background { BACKGROUND_SAMPLE, BACKGROUND_UNCERTAIN, BACKGROUND_AIR };
+
+/* The test of "this is air", for a background that is darker than the flat field by `deficit`, d.
+ *
+ * Air under flats of another exposure is level. A tube or a bath that is n times as wide as the field of view
+ * curves instead: its line integrals go as d (1 + k x^2), with |k| = 1 / (2 n^2) and x from -1 to 1 across
+ * the detector. The fit of k gives three figures:
+ *
+ * - `sigmas`: how many standard errors the curvature is from 0, unless the sample's own blur explains it.
+ * - `resolution`: the standard error of the background's level, as a share of d. Where that is over 1%, the
+ *   offset is lost in the voxels' noise too.
+ * - `lost_share`: the fit rules out every container below some width n. A wider bath has at most d / (n c) of
+ *   the attenuation coefficient of the sample, whose line integrals rise by `contrast`, c. Scaling would take
+ *   that from every voxel. A wider tube passes for air at no cost, since its wall adds nothing inside it.
+ *
+ * The background is air if all three are small. It is uncertain if they come near to that and d is large. */
+static enum background classify_background(const struct levels *levels, const struct air *air, float deficit,
+                                           float contrast)
 {
-    const float doubt = 3 * air->curvature_error, share = fminf(fmaxf(contrast, 0) / deficit, 1);
+    if (air->cell_count == 0 || !air->reaches_edge)
+        return BACKGROUND_SAMPLE;
     /* Without noise, whole counts may hide a slope. */
     const float rounding = air->noise > 0 ? 0 : half_count_of(levels->calibration) * expf(deficit);
-    if (air->cell_count == 0 || !air->reaches_edge || fabsf(air->curvature) > doubt + 0.0015F * deficit)
-        return false;
-    /* To refuse a scan, more than a border must rule out a cylinder 7 times as wide as the view, or 14 times
-     * if little else is in the view. */
-    if (deficit > AIR_NEAR_ATTENUATION)
-        return air->reaches_inwards &&
-               fabsf(air->curvature) + doubt + rounding <= deficit * (0.0025F + 0.008F * share * share);
-    /* A tube five times as wide as the view has a curvature of 0.02 of the deficit. The measured one must be
-     * nearer to 0, with an error below that, and far below where little else is in the view. */
-    return air->curvature <= fmaxf(0.01F * deficit, air->curvature_error) &&
-           doubt + rounding <= deficit * (0.004F + 0.056F * share * share);
+    const float curvature = fabsf(air->curvature), error = air->curvature_error + rounding / 2;
+    const bool is_blur = curvature <= fminf(0.004F * contrast, 0.01F * deficit);
+    const float sigmas = is_blur ? 0 : curvature / error, resolution = error * air->spread / deficit;
+    const float least_width = fmaxf(sqrtf(deficit / (2 * (curvature + 2 * error))), 1);
+    const float lost_share = contrast > levels->harmless ? deficit / (least_width * contrast) : INFINITY;
+    /* A small deficit is far more often a drift of the source than a bath. */
+    const bool is_small = deficit <= AIR_NEAR_ATTENUATION,
+               loses_little = lost_share <= (is_small ? 0.5F : 0.15F);
+    if (sigmas <= 2 && resolution <= 0.005F && loses_little)
+        return BACKGROUND_AIR;
+    return !is_small && sigmas <= (loses_little ? 3 : 2) && resolution <= 0.01F && lost_share <= 1
+               ? BACKGROUND_UNCERTAIN
+               : BACKGROUND_SAMPLE;
 }
 
-/* A few views show most wide samples, and only the others need more. */
+/* The surveyed views show the curvature of most wide samples. Only the others need the means of many views.
+ */
 static bool judge_dark_background(const struct workbench *bench, const struct levels *levels, float deficit,
-                                  float contrast, bool *is_level, struct error *error)
+                                  float contrast, enum background *background, struct error *error)
 {
     struct air air = *levels->air;
-    *is_level = false;
-    if (fabsf(air.curvature) > 4 * air.curvature_error + 0.0015F * deficit)
+    *background = BACKGROUND_SAMPLE;
+    if (fabsf(air.curvature) > 4 * air.curvature_error + 0.01F * deficit)
         return true;
     if (!air_find_in_means(bench, levels->calibration, &air, error))
         return false;
-    *is_level = is_level_as_air(levels, &air, deficit, contrast);
+    *background = classify_background(levels, &air, deficit, contrast);
     return true;
 }
 
@@ -332,11 +350,13 @@ static const char *flats_named(const struct projections_config *config)
 
 static bool refuse_dark_air(const struct projections_config *config, float deficit, struct error *error)
 {
-    return REFUSE(error,
-                  "the background of the views is level, like air, but has at most %.0f%% of the brightness "
-                  "of %s. Give flats of the views' exposure. Or, if that background is air, set "
-                  "corrections.flux to true to scale the views to it; if it is part of the sample, to false",
-                  100 * expf(-deficit), flats_named(config));
+    return REFUSE(
+        error,
+        "the background of the projections is level, like air, but has only %.0f%% of the brightness of %s. "
+        "It may be air under flats of another exposure, or a wide bath round the sample. If it is air, give "
+        "flats of the same exposure, or set corrections.flux to true; if it is a bath, give "
+        "corrections.truncation.diameter_mm, or set corrections.flux to false",
+        100 * expf(-deficit), flats_named(config));
 }
 
 /* The surveyed views are enough to show most faults. The others are read too unless that means decoding them.
@@ -395,19 +415,20 @@ static bool judge_levels(const struct workbench *bench, const struct config *con
     /* By how much the brightest view falls short of the flats. A level that was taken from the views suits
      * them. */
     const float deficit = !has_flats ? 0 : varies ? levels->least : levels->mean;
-    bool is_level = false;
+    enum background background = BACKGROUND_AIR;
     if (deficit > tolerance) {
         /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
         if (config->corrections.truncation.diameter_mm > 0)
             return true;
-        if (!judge_dark_background(bench, levels, deficit, contrast, &is_level, error))
+        if (!judge_dark_background(bench, levels, deficit, contrast, &background, error))
             return false;
-        if (deficit > AIR_NEAR_ATTENUATION)
-            return !is_level || contrast <= tolerance || refuse_dark_air(projections, deficit, error);
+        if (background == BACKGROUND_UNCERTAIN)
+            return refuse_dark_air(projections, deficit, error);
     }
     /* A source that varies by far more than the deficit explains it. */
     calibration->findings.has_air =
-        deficit <= tolerance || is_level || (varies && range_of(levels) > 2 * deficit);
+        background == BACKGROUND_AIR ||
+        (varies && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit);
     const bool is_off = varies || deficit > tolerance || -deficit > tolerance + shading_of(levels);
     return !calibration->findings.has_air || !is_off || adopt(bench, levels, varies, calibration, error);
 }

@@ -49,6 +49,7 @@ SAMPLES = {
         ((0, 0, 0), (11, 11, 11), 0.04),
     ],
     "rod that nearly fills the view": [((0, 0, 0), (15, 15, TALL_MM), 0.03)],
+    "rod with three columns of air": [((0, 0, 0), (15.25, 15.25, TALL_MM), 0.03)],
     "wide rod": [((0, 0, 0), (24, 24, TALL_MM), 0.02)],
 }
 

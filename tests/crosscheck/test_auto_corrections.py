@@ -39,30 +39,49 @@ def test_a_nearly_level_sample_is_no_air(sample, photons):
 
 
 @pytest.mark.host_only
-def test_a_dark_border_is_no_air():
-    light = np.exp(-2 * integrals_of("wide rod"))
-    light[:, :, :10] = light[:, :, -10:] = 0.6
-    assert_left_alone(counts_of(np.random.default_rng(1).poisson(40000 * light) / 40000))
-
-
-@pytest.mark.host_only
 @pytest.mark.parametrize("level", [0.6, 0.93])
 def test_a_given_diameter_explains_a_dark_background(level):
     result = reconstruct_raw(counts_of(level * light_of("ball", 20000)), truncation={"diameter_mm": 100})
     assert result.report["corrections"]["air_levels"] is None
 
 
+def test_a_bright_stripe_is_no_air_level():
+    assert_left_alone(counts_of(light_of("ball", 20000) * np.where(np.arange(COLUMNS) // 6 == 2, 1.04, 1)))
+
+
+ACROSS, DOWN = np.linspace(-1, 1, COLUMNS), np.linspace(-1, 1, ROWS)[:, None]
 SHADINGS = {
-    "stripe": np.where(np.arange(COLUMNS) // 6 == 2, 1.04, 1),
-    "slope": np.linspace(0.97, 1.03, COLUMNS),
-    "heel across": np.linspace(0.88, 1.12, COLUMNS),
-    "heel down": np.linspace(0.85, 1.15, ROWS)[:, None],
+    "slope": 1 + 0.03 * ACROSS,
+    "heel across": 1 + 0.12 * ACROSS,
+    "heel down": 1 + 0.15 * DOWN,
+    "curved heel": 1.1 - 0.3 * np.exp(-1.2 * (1 - ACROSS)),
+    "heel and vignetting": (1 - 0.1 * ACROSS) * (1 - 0.03 * (ACROSS**2 + DOWN**2)),
 }
 
 
+@pytest.mark.parametrize(("sample", "flats"), [("ball", "auto"), ("ball", FLAT), ("rod", "auto")])
 @pytest.mark.parametrize("shading", SHADINGS)
-def test_a_bright_part_of_the_detector_is_no_air_level(shading):
-    assert_left_alone(counts_of(light_of("ball", 20000) * SHADINGS[shading]))
+def test_the_heel_effect_is_evened_out_without_flat_images(shading, sample, flats, figure):
+    result = reconstruct_raw(counts_of(light_of(sample, 20000) * SHADINGS[shading]), flats)
+    # Behind the sample, a curved shading can only be interpolated. Left alone, it costs 9% or more.
+    assert figure(error_of(result, sample, 20000)) < (0.025 if shading == "curved heel" else 0.01)
+    assert result.warnings == ""
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("sample", ["wide rod", "wide tube", "bath", "huge rod"])
+def test_a_wide_sample_is_no_shading(sample):
+    """The detector is cropped on one side, so the sample's profile slopes across it."""
+    assert_left_alone(counts_of(light_of(sample, 20000)), "auto", projections={"crop": [24, 0, 0, 0]})
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize(
+    "step", [np.where(DOWN > -0.2, 0.8, 1), np.where(ACROSS > -0.6, 0.8, 1)], ids=["down", "across"]
+)
+def test_a_step_in_the_background_is_no_shading(step):
+    """Such as the surface of a wide bath, or a level sample that leaves an offset detector by one side."""
+    assert_left_alone(counts_of(light_of("ball", 2000) * step))
 
 
 @pytest.mark.parametrize("factor", [1, 2])
@@ -77,6 +96,7 @@ def test_phase_fringes_are_no_zingers(factor):
 FLUXES = {
     "dim flats": 1.25,
     "bright flats": 0.93,
+    "far too bright flats": 0.6,
     "fade": FADE,
     "flicker": np.random.default_rng(4).normal(1, 0.03, (VIEWS, 1, 1)),
     "step": np.where(np.arange(VIEWS) < 40, 1, 0.7)[:, None, None],
@@ -127,9 +147,18 @@ def test_a_wide_oval_is_no_change_of_the_source():
 
 
 @pytest.mark.host_only
-def test_a_level_background_far_darker_than_the_flats_is_refused():
-    with pytest.raises(AssertionError, match=r"at most 60% of the brightness of projections\.flats"):
-        reconstruct_raw(counts_of(0.6 * light_of("ball", 20000)))
+@pytest.mark.parametrize("excess", [1.1, 1.4])
+def test_three_columns_of_air_show_flats_that_are_too_bright(excess, figure):
+    sample = "rod with three columns of air"
+    assert (
+        figure(error_of(reconstruct_raw(counts_of(light_of(sample, 20000) / excess)), sample, 20000)) < 0.01
+    )
+
+
+@pytest.mark.host_only
+def test_a_background_that_may_be_air_or_a_bath_is_refused():
+    with pytest.raises(AssertionError, match=r"only 60% of the brightness of projections\.flats"):
+        reconstruct_raw(counts_of(0.6 * light_of("faint", 50000)))
 
 
 @pytest.mark.host_only
