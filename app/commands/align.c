@@ -1,7 +1,7 @@
 /* `fdkrecon align`: measures the centre of rotation, the axis tilt and the direction. --sweep also draws a
  * slice at several centres. */
 #include "app/commands/commands.h"
-#include "app/summary.h"
+#include "api/summary.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "job/autos.h"

@@ -1,6 +1,6 @@
 #include "app/commands/batch_table.h"
 
-#include "app/summary.h"
+#include "api/summary.h"
 #include "os/clock.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* `fdkrecon check`: prepares a job without running it, and prints its memory, disk space and estimated time.
  */
 #include "app/commands/commands.h"
-#include "app/companions.h"
-#include "app/summary.h"
+#include "api/companions.h"
+#include "api/summary.h"
 #include "os/clock.h"
 #include "run/forecast.h"
 

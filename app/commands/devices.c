@@ -1,6 +1,6 @@
 /* `fdkrecon devices`: lists the GPUs and the CPU. --bandwidth also times copies to and from each GPU. */
 #include "app/commands/commands.h"
-#include "app/summary.h"
+#include "api/summary.h"
 #include "engine/link.h"
 #include "kernels/cpu/instructions.h"
 #include "os/host.h"

@@ -1,7 +1,7 @@
 /* `fdkrecon info`: describes a scanner file, and passes anything else on to info_image.c. */
+#include "api/summary.h"
 #include "app/commands/commands.h"
 #include "app/commands/info_image.h"
-#include "app/summary.h"
 #include "config/scanner/images/views.h"
 #include "config/scanner/import.h"
 #include "io/file/file.h"

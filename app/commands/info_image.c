@@ -1,6 +1,6 @@
 #include "app/commands/info_image.h"
 
-#include "app/summary.h"
+#include "api/summary.h"
 #include "io/file/file_set.h"
 #include "io/image/series.h"
 #include "io/volume/reader.h"

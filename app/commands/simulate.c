@@ -1,7 +1,7 @@
 /* `fdkrecon simulate`: writes the projections, flats and darks of a phantom. */
 #include "run/simulate/simulate.h"
 #include "app/commands/commands.h"
-#include "app/summary.h"
+#include "api/summary.h"
 #include "os/clock.h"
 
 bool command_simulate(const struct config *config, struct console *console, struct error *error)

@@ -2,7 +2,7 @@
  * quality. */
 #include "app/commands/commands.h"
 #include "app/commands/validate_output.h"
-#include "app/companions.h"
+#include "api/companions.h"
 #include "job/range.h"
 #include "os/clock.h"
 #include "run/resume/earlier.h"

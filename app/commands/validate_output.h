@@ -2,7 +2,7 @@
 #ifndef FDK_APP_COMMANDS_VALIDATE_OUTPUT_H
 #define FDK_APP_COMMANDS_VALIDATE_OUTPUT_H
 
-#include "app/summary.h"
+#include "api/summary.h"
 #include "report/html.h"
 #include "run/validate/quality.h"
 

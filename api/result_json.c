@@ -1,6 +1,6 @@
-#include "app/result_json.h"
+#include "api/result_json.h"
 
-#include "app/summary.h"
+#include "api/summary.h"
 #include "run/watch/watch.h"
 
 static cJSON *corrections_json(const struct correction_findings *findings,

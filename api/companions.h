@@ -1,6 +1,6 @@
 /* Saves the companion files of a finished volume, next to it: NAME.config.json and NAME.report.html. */
-#ifndef FDK_APP_COMPANIONS_H
-#define FDK_APP_COMPANIONS_H
+#ifndef FDK_API_COMPANIONS_H
+#define FDK_API_COMPANIONS_H
 
 #include "app/console.h"
 #include "report/report.h"

@@ -1,8 +1,8 @@
 /* `fdkrecon CONFIG`: reconstructs one scan, and saves its config and report. */
 #include "app/commands/commands.h"
-#include "app/companions.h"
-#include "app/result_json.h"
-#include "app/summary.h"
+#include "api/companions.h"
+#include "api/result_json.h"
+#include "api/summary.h"
 #include "os/clock.h"
 #include "run/watch/watch.h"
 

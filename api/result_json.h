@@ -1,6 +1,6 @@
 /* What a reconstruction prints with --json. */
-#ifndef FDK_APP_RESULT_JSON_H
-#define FDK_APP_RESULT_JSON_H
+#ifndef FDK_API_RESULT_JSON_H
+#define FDK_API_RESULT_JSON_H
 
 #include "run/resume/run.h"
 

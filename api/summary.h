@@ -1,7 +1,7 @@
 /* The summary of a prepared job (scan, volume and plan), as text and as JSON. Runs and `check` both print it.
  */
-#ifndef FDK_APP_SUMMARY_H
-#define FDK_APP_SUMMARY_H
+#ifndef FDK_API_SUMMARY_H
+#define FDK_API_SUMMARY_H
 
 #include "app/console.h"
 #include "job/job.h"

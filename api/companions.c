@@ -1,4 +1,4 @@
-#include "app/companions.h"
+#include "api/companions.h"
 
 #include "config/resolved.h"
 #include "io/file/file.h"

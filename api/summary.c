@@ -1,4 +1,4 @@
-#include "app/summary.h"
+#include "api/summary.h"
 
 void summary_write(const struct job *job, struct console *console, line_writer write)
 {
