@@ -3,7 +3,6 @@
 #include "config/resolved.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
-#include "os/clock.h"
 #include "run/resume/fingerprint.h"
 #include "run/resume/run.h"
 
@@ -12,27 +11,26 @@
 static const char PROGRAM[] = "fdkrecon " FDK_VERSION " (" FDK_BUILD_KIND ")";
 static const char CONFIG_ENDING[] = ".config.json", REPORT_ENDING[] = ".report.html";
 
-static bool is_being_run(const char *path, const struct console *console)
+static bool is_being_run(const char *path, const struct session *session)
 {
-    /* A scan of a batch is labelled with its config's path. */
-    const char *run_path = console->label ? console->label : console->options->config_path;
+    const char *run_path = session->options.config.path;
     struct file_status own, run;
-    return os_status(path, &own) && os_status(run_path, &run) && os_is_same_file(&own, &run);
+    return run_path && os_status(path, &own) && os_status(run_path, &run) && os_is_same_file(&own, &run);
 }
 
 /* Running a saved config unchanged is allowed, since it also describes the new volume. With --set it would
  * have to be replaced. */
-static bool check_config(const char *path, const struct console *console, struct error *error)
+static bool check_config(const char *path, const struct session *session, struct error *error)
 {
     return result_companion_check(path, error) &&
-           (console->options->setting_count == 0 || !is_being_run(path, console) ||
+           (session->options.config.setting_count == 0 || !is_being_run(path, session) ||
             REFUSE(error,
                    "%s is the config being run, and with --set the run would have to replace it; choose "
                    "another output.path, or use --overwrite",
                    path));
 }
 
-bool companions_check(const struct config *config, const struct console *console, struct error *error)
+bool companions_check(const struct config *config, const struct session *session, struct error *error)
 {
     const char *output_path = config->output.path;
     bool has_result = false;
@@ -44,7 +42,7 @@ bool companions_check(const struct config *config, const struct console *console
      * more useful message. */
     const bool ok = ((config_path && report_path) || OUT_OF_MEMORY(error, "a path")) &&
                     volume_exists(output_path, &has_result, error) &&
-                    (has_result || (check_config(config_path, console, error) &&
+                    (has_result || (check_config(config_path, session, error) &&
                                     (!config->output.report || result_companion_check(report_path, error))));
     free(report_path);
     free(config_path);
@@ -65,9 +63,9 @@ static bool make_way(const char *path, const struct job *job, struct error *erro
     return true;
 }
 
-static bool keeps_as_input(const char *path, const struct job *job, const struct console *console)
+static bool keeps_as_input(const char *path, const struct job *job, const struct session *session)
 {
-    if (!is_being_run(path, console))
+    if (!is_being_run(path, session))
         return false;
     enum companion_state state = COMPANION_FOREIGN;
     struct error ignored;
@@ -82,7 +80,7 @@ static bool keeps_as_input(const char *path, const struct job *job, const struct
 }
 
 static void save_config(const struct config *given, const struct job *job, const cJSON *fingerprint,
-                        const struct console *console)
+                        const struct session *session)
 {
     /* Save the projection count, so that a later run notices a lost or added file. */
     struct config config = job->config;
@@ -95,7 +93,7 @@ static void save_config(const struct config *given, const struct job *job, const
     char *path = result_companion_path(config.output.path, CONFIG_ENDING);
     const bool ok =
         (path || OUT_OF_MEMORY(&error, "a path")) &&
-        (keeps_as_input(path, job, console) ||
+        (keeps_as_input(path, job, session) ||
          (make_way(path, job, &error) &&
           resolved_config_save(&config, given, PROGRAM, devices,
                                fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error)));
@@ -108,17 +106,17 @@ static void save_config(const struct config *given, const struct job *job, const
 }
 
 /* An existing report describes the volume that has just been replaced, so it must go. */
-static void remove_report(const struct job *job, struct console *console)
+static void remove_report(const struct job *job, struct session *session)
 {
     struct error error;
     if (!result_companion_remove(job->config.output.path, REPORT_ENDING, job->config.output.overwrite,
                                  &error))
-        observer_note(&console->observer, NOTE_WARNING,
+        observer_note(&session->observer, NOTE_WARNING,
                       "the report of the previous volume could not be removed: %s", error.message);
 }
 
 static void save_report(struct report *report, const struct job *job, struct report_facts facts,
-                        struct console *console)
+                        struct session *session)
 {
     const char *output_path = job->config.output.path;
     char *name = result_companion_path(output_path, ""),
@@ -126,19 +124,19 @@ static void save_report(struct report *report, const struct job *job, struct rep
     if (!facts.title && name)
         facts.title = path_name(name);
     facts.version = PROGRAM;
-    facts.total_seconds = clock_seconds() - console->start_seconds;
-    facts.warnings = &console->warnings;
-    facts.notices = &console->notices;
+    facts.total_seconds = session_seconds(session);
+    facts.warnings = &session->warnings;
+    facts.notices = &session->notices;
     struct html page = {0};
     struct error error;
     if (((name && path) || OUT_OF_MEMORY(&error, "a path")) &&
-        (!console->has_lost_note || OUT_OF_MEMORY(&error, "its warnings")) &&
+        (!session->has_lost_note || OUT_OF_MEMORY(&error, "its warnings")) &&
         report_compose(report, &facts, &page, &error) && make_way(path, job, &error) &&
         result_companion_save(path, page.bytes, page.count, &error)) {
-        console_tell(console, "report:  %s", path);
+        observer_note(&session->observer, NOTE_STATUS, "report:  %s", path);
     } else {
-        observer_note(&console->observer, NOTE_WARNING, "the report was not saved: %s", error.message);
-        remove_report(job, console);
+        observer_note(&session->observer, NOTE_WARNING, "the report was not saved: %s", error.message);
+        remove_report(job, session);
     }
     html_free(&page);
     free(path);
@@ -146,15 +144,22 @@ static void save_report(struct report *report, const struct job *job, struct rep
 }
 
 void companions_save(const struct config *given, const struct job *job, const cJSON *fingerprint,
-                     struct report *report, struct report_facts facts, struct console *console)
+                     struct report *report, struct report_facts facts, struct session *session)
 {
     const struct run *run = facts.run;
-    save_config(given, job, fingerprint, console);
+    const struct scan_inputs *inputs = &job->supplies.inputs;
+    struct error error;
+    /* A config cannot name the caller's arrays, and an earlier one would describe another volume. */
+    if (!inputs->projections && !inputs->flats && !inputs->darks)
+        save_config(given, job, fingerprint, session);
+    else if (!result_companion_remove(given->output.path, CONFIG_ENDING, given->output.overwrite, &error))
+        observer_note(&session->observer, NOTE_WARNING,
+                      "the config of the previous volume could not be removed: %s", error.message);
     const bool has_samples = !run || run->has_all_previews;
     if (given->output.report && !has_samples)
-        observer_note(&console->observer, NOTE_WARNING, "there is no report: %s", run->preview_error.message);
+        observer_note(&session->observer, NOTE_WARNING, "there is no report: %s", run->preview_error.message);
     if (given->output.report && has_samples)
-        save_report(report, job, facts, console);
+        save_report(report, job, facts, session);
     else
-        remove_report(job, console);
+        remove_report(job, session);
 }

@@ -90,21 +90,24 @@ cJSON *result_json_of_done(const struct run *run, double total_seconds)
     return with_ranks(json_with_number(result, "bytes_read", 0), run);
 }
 
-cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds)
+cJSON *result_json_of_job(const struct job *job, const struct pipeline_report *report, double prepare_seconds,
+                          double total_seconds)
 {
-    const struct job *job = &run->job;
-    const struct pipeline_report *report = &run->report;
     cJSON *result = summary_json(job);
-    cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
-    result = json_with_number(result, "slabs", run->slab_count);
     result = json_with(result, "seconds", seconds_json(report, prepare_seconds, total_seconds));
     result = json_with_number(result, "gups", pipeline_report_gups(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
     result = json_with_number(result, "clipped_voxels",
                               (double)(report->counters.clipped[0] + report->counters.clipped[1]));
     result = json_with(result, "encoding", encoding_json(&job->config.output.encoding));
-    result =
-        json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->counters));
+    return json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->counters));
+}
+
+cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds)
+{
+    cJSON *result = result_json_of_job(&run->job, &run->report, prepare_seconds, total_seconds);
+    cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
+    result = json_with_number(result, "slabs", run->slab_count);
     if (run->watch)
         result = json_with(result, "watch", watch_json(watch_report(run->watch)));
     return with_ranks(result, run);

@@ -4,9 +4,13 @@
 
 #include "run/resume/run.h"
 
-/* The first is for a run that wrote the volume, the second for one that found it finished. Both return NULL
- * if out of memory. */
+/* Each returns NULL if out of memory. */
+
+cJSON *result_json_of_job(const struct job *job, const struct pipeline_report *report, double prepare_seconds,
+                          double total_seconds);
+/* That of the run's job, with its MPI ranks, earlier runs and watch. */
 cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds);
+/* For a run that found its volume finished. */
 cJSON *result_json_of_done(const struct run *run, double total_seconds);
 
 #endif

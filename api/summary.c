@@ -1,7 +1,8 @@
 #include "api/summary.h"
 
-void summary_write(const struct job *job, struct console *console, line_writer write)
+struct summary summary_of(const struct job *job, bool is_verbose)
 {
+    struct summary summary = {{""}};
     const struct grid *grid = &job->parameters.grid;
     const double *voxel_mm = grid->voxel_mm;
     char kind[256], voxel[96] = "", workers[1024] = "";
@@ -15,13 +16,39 @@ void summary_write(const struct job *job, struct console *console, line_writer w
                     entry->ordinal == DEVICE_CPU ? entry->info.details : entry->info.name);
     }
     const int lanes = job->parameters.layout.lanes, slabs = job->plan.slab_count;
-    write(console, "scan:    %d projections of %d x %d %s; %s", job->scan.view_count,
-          job->scan.window.columns, job->scan.window.rows, job->scan.projections.stored_type, kind);
-    write(console, "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
-          grid->size[1], grid->size[2], voxel, grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
+    text_append(summary.lines[0], sizeof summary.lines[0], "scan:    %d projections of %d x %d %s; %s",
+                job->scan.view_count, job->scan.window.columns, job->scan.window.rows,
+                job->scan.projections.stored_type, kind);
+    text_append(summary.lines[1], sizeof summary.lines[1],
+                "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
+                grid->size[1], grid->size[2], voxel, grid->center_mm[0], grid->center_mm[1],
+                grid->center_mm[2]);
     const struct short_text packing = text_short(", %d lane%s,", lanes, lanes > 1 ? "s" : "");
-    write(console, "plan:    %d slab%s%s on %s", slabs, slabs != 1 ? "s" : "",
-          console->options->verbose ? packing.text : "", workers);
+    text_append(summary.lines[2], sizeof summary.lines[2], "plan:    %d slab%s%s on %s", slabs,
+                slabs != 1 ? "s" : "", is_verbose ? packing.text : "", workers);
+    return summary;
+}
+
+void summary_tell(const struct job *job, struct session *session)
+{
+    const struct summary summary = summary_of(job, session->options.is_verbose);
+    for (int i = 0; i < COUNT_OF(summary.lines); i++)
+        observer_note(&session->observer, NOTE_STATUS, "%s", summary.lines[i]);
+}
+
+void summary_tell_of_end(const struct job *job, const struct pipeline_report *stages, double prepare_seconds,
+                         struct session *session)
+{
+    const double gups = pipeline_report_gups(stages);
+    const struct short_text rate = text_short(" (%.*f GUPS)", gups < 10 ? 2 : 0, gups);
+    observer_note(&session->observer, NOTE_STATUS,
+                  "stages:  prepare %s; then in parallel: read %s, filter %s, backproject %s%s, write %s",
+                  text_duration(prepare_seconds).text, text_duration(stages->read_seconds).text,
+                  text_duration(stages->filter_seconds).text, text_duration(stages->backproject_seconds).text,
+                  session->options.is_verbose ? rate.text : "", text_duration(stages->write_seconds).text);
+    const char *path = job->config.output.path;
+    observer_note(&session->observer, NOTE_STATUS, "wrote %s (%s) in %s", path ? path : "the volume's array",
+                  text_bytes(job->disk.needed_bytes).text, text_duration(session_seconds(session)).text);
 }
 
 cJSON *summary_json(const struct job *job)
@@ -35,7 +62,9 @@ cJSON *summary_json(const struct job *job)
     result = json_with(result, "projections",
                        summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
     result = json_with(result, "scan", cJSON_CreateString(kind));
-    result = json_with(result, "output", cJSON_CreateString(job->config.output.path));
+    result =
+        json_with(result, "output",
+                  job->config.output.path ? cJSON_CreateString(job->config.output.path) : cJSON_CreateNull());
     result = json_with_number(result, "lanes", job->parameters.layout.lanes);
     return json_with_number(result, "slabs", job->plan.slab_count);
 }

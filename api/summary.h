@@ -1,14 +1,22 @@
-/* The summary of a prepared job (scan, volume and plan), as text and as JSON. Runs and `check` both print it.
- */
+/* The summary of a job, as lines of text and as JSON. */
 #ifndef FDK_API_SUMMARY_H
 #define FDK_API_SUMMARY_H
 
-#include "app/console.h"
+#include "api/session.h"
 #include "job/job.h"
 
-typedef void (*line_writer)(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+/* The lines "scan:", "volume:" and "plan:" of a prepared job. */
+struct summary {
+    char lines[3][1280];
+};
 
-void summary_write(const struct job *job, struct console *console, line_writer write);
+struct summary summary_of(const struct job *job, bool is_verbose);
+
+/* Tells the session those lines, and after the run its times. */
+void summary_tell(const struct job *job, struct session *session);
+void summary_tell_of_end(const struct job *job, const struct pipeline_report *stages, double prepare_seconds,
+                         struct session *session);
+
 cJSON *summary_json(const struct job *job);
 cJSON *summary_projections_json(int count, int columns, int rows);
 

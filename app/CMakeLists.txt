@@ -1,13 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(fdk_app OBJECT ${sources})
-target_link_libraries(fdk_app PUBLIC fdk_report fdk_recon)
+target_link_libraries(fdk_app PUBLIC fdk_api)
 add_executable(fdkrecon)
 target_link_libraries(fdkrecon PRIVATE fdk_app)
-
-set(build_kind "CPU only")
-if(FDK_HAVE_CUDA)
-    set(build_kind "CUDA ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
-endif()
-target_compile_definitions(fdk_app PRIVATE FDK_VERSION="${PROJECT_VERSION}" FDK_BUILD_KIND="${build_kind}")
+# The library is installed with the program.
+add_dependencies(fdkrecon fdk_library)
 set_target_properties(fdkrecon PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 include("${PROJECT_SOURCE_DIR}/cmake/install.cmake")

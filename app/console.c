@@ -3,6 +3,7 @@
 #include "core/size.h"
 #include "os/clock.h"
 
+#include <errno.h>
 #include <math.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -70,19 +71,13 @@ static void write_line(struct console *console, FILE *stream, const char *prefix
 
 static void show_note(void *context, enum note_level level, const char *text)
 {
+    static const char *const prefixes[] = {[NOTE_DETAIL] = "detail: ",
+                                           [NOTE_NOTICE] = "note: ",
+                                           [NOTE_WARNING] = "warning: ",
+                                           [NOTE_STATUS] = ""};
     struct console *console = context;
-    if (level != NOTE_DETAIL) {
-        struct error ignored;
-        mutex_lock(&console->lock);
-        console->has_lost_note |= !text_list_take(
-            level == NOTE_WARNING ? &console->warnings : &console->notices, strdup(text), &ignored);
-        mutex_unlock(&console->lock);
-    }
-    if (level == NOTE_WARNING) {
-        write_line(console, stderr, "warning: ", text);
-    } else if (level == NOTE_NOTICE ? !console->options->quiet : console->options->verbose) {
-        write_line(console, stderr, level == NOTE_NOTICE ? "note: " : "detail: ", text);
-    }
+    if (level == NOTE_WARNING || level == NOTE_DETAIL || !console->options->quiet)
+        write_line(console, stderr, prefixes[level], text);
 }
 
 static void draw_bar(struct console *console, double fraction, const char *status)
@@ -130,15 +125,41 @@ static void show_progress(void *context, double fraction)
     mutex_unlock(&console->lock);
 }
 
-void console_open(struct console *console, const struct options *options, double start_seconds)
+static void show_stage(void *context, const char *activity)
+{
+    struct console *console = context;
+    mutex_lock(&console->lock);
+    erase_bar(console);
+    console->activity = activity;
+    console->activity_start_seconds = console->last_shown_seconds = clock_seconds();
+    console->last_shown_fraction = 0;
+    mutex_unlock(&console->lock);
+}
+
+static void open_session(struct console *console, const char *config_path)
+{
+    const struct options *options = console->options;
+    mutex_init(&console->lock);
+    session_open(&console->session,
+                 (struct observer){show_note, show_progress, wants_stop, console, show_stage},
+                 (struct session_options){.config = {.path = config_path,
+                                                     .settings = options->settings,
+                                                     .setting_count = options->setting_count},
+                                          .overwrites = options->overwrite,
+                                          .resumes = options->resume,
+                                          .watches = options->watch,
+                                          .is_verbose = options->verbose,
+                                          .tunes_malloc = true});
+    console->observer = console->session.observer;
+}
+
+void console_open(struct console *console, const struct options *options)
 {
     const char *terminal = getenv("TERM");
-    *console = (struct console){{show_note, show_progress, wants_stop, console},
-                                options,
-                                start_seconds,
+    *console = (struct console){.options = options,
                                 .is_terminal =
                                     isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0)};
-    mutex_init(&console->lock);
+    open_session(console, options->config_path);
 
     /* A second Ctrl-C ends the process at once. SIGTERM stays caught, since schedulers send it more than
      * once. */
@@ -157,29 +178,16 @@ void console_open(struct console *console, const struct options *options, double
 
 void console_open_for_scan(struct console *console, const struct console *batch, const char *label)
 {
-    *console = (struct console){batch->observer, batch->options, clock_seconds(), label,
-                                .is_terminal = batch->is_terminal};
-    console->observer.context = console;
-    mutex_init(&console->lock);
+    *console = (struct console){.options = batch->options, .label = label, .is_terminal = batch->is_terminal};
+    open_session(console, label);
 }
 
 void console_close(struct console *console)
 {
     cJSON_Delete(console->result);
     erase_bar(console);
-    text_list_free(&console->warnings);
-    text_list_free(&console->notices);
+    session_close(&console->session);
     mutex_destroy(&console->lock);
-}
-
-void console_set_activity(struct console *console, const char *activity)
-{
-    mutex_lock(&console->lock);
-    erase_bar(console);
-    console->activity = activity;
-    console->activity_start_seconds = console->last_shown_seconds = clock_seconds();
-    console->last_shown_fraction = 0;
-    mutex_unlock(&console->lock);
 }
 
 __attribute__((format(printf, 3, 0))) static void write_formatted(struct console *console, FILE *stream,
@@ -208,25 +216,15 @@ void console_print(struct console *console, const char *format, ...)
     va_end(arguments);
 }
 
-cJSON *console_warnings_json(const struct console *console)
+bool console_print_json_text(struct console *console, const char *text, struct error *error)
 {
-    cJSON *warnings = console->has_lost_note ? NULL : cJSON_CreateArray();
-    for (int i = 0; i < console->warnings.count; i++)
-        warnings = json_with(warnings, NULL, cJSON_CreateString(console->warnings.items[i]));
-    return warnings;
-}
-
-struct console_mark console_mark(const struct console *console)
-{
-    return (struct console_mark){console->warnings.count, console->notices.count};
-}
-
-void console_forget_since(struct console *console, struct console_mark mark)
-{
-    while (console->warnings.count > mark.warning_count)
-        free(console->warnings.items[--console->warnings.count]);
-    while (console->notices.count > mark.notice_count)
-        free(console->notices.items[--console->notices.count]);
+    if (!console->options->json)
+        return true;
+    if (!text)
+        return OUT_OF_MEMORY(error, "the JSON result");
+    puts(text);
+    console->has_printed_json = true;
+    return true;
 }
 
 bool console_print_json(struct console *console, cJSON *result, struct error *error)
@@ -240,16 +238,10 @@ bool console_print_json(struct console *console, cJSON *result, struct error *er
         console->has_printed_json = true;
         return result || OUT_OF_MEMORY(error, "the JSON result");
     }
-    result = json_with(result, "warnings", console_warnings_json(console));
-    char *text = result ? cJSON_Print(result) : NULL;
-    cJSON_Delete(result);
-    if (!text)
-        return OUT_OF_MEMORY(error, "the JSON result");
-    text_repair_utf8(text);
-    puts(text);
-    console->has_printed_json = true;
-    cJSON_free(text);
-    return true;
+    char *text = session_result_text(&console->session, result);
+    const bool ok = console_print_json_text(console, text, error);
+    free(text);
+    return ok;
 }
 
 void console_report_error(struct console *console, const struct error *error)
@@ -268,4 +260,17 @@ void console_report_error(struct console *console, const struct error *error)
     if (!console->label)
         console_print_json(console, json_with(cJSON_CreateObject(), "error", cJSON_CreateString(message)),
                            &ignored);
+}
+
+bool console_finish(struct console *console, bool ok, bool reports_errors, struct error *error)
+{
+    if (console->is_finished)
+        return ok;
+    console->is_finished = true;
+    ok = ok && ((fflush(stdout) == 0 && !ferror(stdout)) ||
+                FAIL(error, "cannot write to stdout: %s", strerror(errno)));
+    if (!ok && reports_errors)
+        console_report_error(console, error);
+    fflush(stdout);
+    return ok;
 }

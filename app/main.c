@@ -2,14 +2,10 @@
  * status. */
 #include "app/commands/commands.h"
 #include "app/help.h"
-#include "app/job_config.h"
 #include "os/clock.h"
 #include "run/cluster/launcher.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { EXIT_FAILED = 1, EXIT_REFUSED = 2, EXIT_SIGNAL_BASE = 128 };
 
@@ -19,27 +15,11 @@ static bool run_with_config(config_command command, enum config_purpose purpose,
                             struct error *error)
 {
     struct config config;
-    bool ok = job_config_load(console->options->config_path, purpose, console, &config, error);
+    console->session.options.config.purpose = purpose;
+    bool ok = session_read_config(&console->session, &config, error);
     if (ok) {
         config_tell(&config, &console->observer);
         ok = command(&config, console, error);
-    }
-    config_free(&config);
-    return ok;
-}
-
-static bool reconstruct(struct cluster *cluster, struct console *console, struct error *error)
-{
-    if (cluster->rank > 0)
-        console->observer = observer_silenced(&console->observer);
-    struct config config;
-    bool ok = job_config_load(console->options->config_path, PURPOSE_RECONSTRUCT, console, &config, error);
-    if (cluster_agree(cluster, ok, error) && ok) {
-        config_tell(&config, &console->observer);
-        config.compute.node = cluster->node;
-        ok = command_reconstruct(&config, cluster, NULL, console, error);
-    } else {
-        ok = false;
     }
     config_free(&config);
     return ok;
@@ -51,18 +31,18 @@ static bool uses_ranks(const struct options *options)
            !options->version;
 }
 
-static bool run(const struct options *options, struct cluster *cluster, struct console *console,
+static bool run(const struct options *options, struct launcher launcher, struct console *console,
                 struct error *error)
 {
     /* Other commands run on rank 0 only: several copies would repeat the output, or race for the same files.
      */
-    if (!uses_ranks(options) && cluster->rank > 0)
+    if (!uses_ranks(options) && launcher.rank > 0)
         return true;
-    if (!uses_ranks(options) && cluster->size > 1)
+    if (!uses_ranks(options) && launcher.size > 1)
         observer_note(&console->observer, NOTE_NOTICE,
                       "this command runs only on the first of the %d MPI ranks; set " LAUNCHER_SWITCH
                       "=off to run it on each",
-                      cluster->size);
+                      launcher.size);
     if (options->help)
         return help_show(options->config_path, error);
     if (options->version) {
@@ -80,7 +60,7 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
     case COMMAND_VALIDATE:
         return run_with_config(command_validate, PURPOSE_RECONSTRUCT, console, error);
     case COMMAND_BATCH:
-        return command_batch(cluster, console, error);
+        return command_batch(console, error);
     case COMMAND_INIT:
         return command_init(options->config_path, console, error);
     case COMMAND_INFO:
@@ -90,7 +70,7 @@ static bool run(const struct options *options, struct cluster *cluster, struct c
     case COMMAND_DEVICES:
         return command_devices(console, error);
     default:
-        return reconstruct(cluster, console, error);
+        return command_reconstruct(console, error);
     }
 }
 
@@ -104,27 +84,15 @@ static void ask_for_few_gpu_queues(void)
 
 int main(int count, char **arguments)
 {
-    const double start_seconds = clock_seconds();
     ask_for_few_gpu_queues();
     struct options options;
     struct console console;
     struct error error;
     bool ok = options_parse(count, arguments, &options, &error);
-    console_open(&console, &options, start_seconds);
+    console_open(&console, &options);
     const struct launcher launcher = launcher_detect();
-    struct cluster cluster = {.rank = launcher.rank, .size = launcher.size};
-    ok = ok && (!uses_ranks(&options) || cluster_join(&console.observer, &cluster, &error));
-    /* After MPI has started, all ranks get the same error, so only rank 0 reports it. Before that, every rank
-     * reports its own, because the launcher may kill the others as soon as one exits. */
-    const bool reports_errors = cluster.rank == 0 || !ok;
-    options.json &= ok || cluster.rank == 0;
-    ok = ok && run(&options, &cluster, &console, &error) &&
-         ((fflush(stdout) == 0 && !ferror(stdout)) ||
-          FAIL(&error, "cannot write to stdout: %s", strerror(errno)));
-    if (!ok && reports_errors)
-        console_report_error(&console, &error);
-    fflush(stdout);
-    cluster_leave(&cluster);
+    options.json &= launcher.rank == 0;
+    ok = console_finish(&console, ok && run(&options, launcher, &console, &error), true, &error);
     console_close(&console);
     options_free(&options);
     if (ok)

@@ -53,7 +53,7 @@ static void replace_process(const struct console *console, struct error *error)
 void restart_process(const struct batch_progress *progress, const struct console *console,
                      struct error *error)
 {
-    char *text = text_of_progress(progress, console->start_seconds);
+    char *text = text_of_progress(progress, console->session.start_seconds);
     const int descriptor = memfd_create("fdkrecon", 0);
     if ((descriptor >= 0 || FILE_ERROR(error, errno, "keep", TITLE)) &&
         (text || OUT_OF_MEMORY(error, TITLE)) &&
@@ -98,7 +98,7 @@ bool restart_receive_progress(struct batch_progress *progress, struct console *c
         progress->share = (struct share){(int)json_number_of(state, "share_index"),
                                          (int)json_number_of(state, "share_count")};
         progress->records = cJSON_DetachItemFromObjectCaseSensitive(state, "records");
-        console->start_seconds = json_number_of(state, "start_seconds");
+        console->session.start_seconds = json_number_of(state, "start_seconds");
     }
     cJSON_Delete(state);
     return ok;

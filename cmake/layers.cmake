@@ -32,4 +32,13 @@ include(cmake/mpi.cmake)
 add_layers(fdk_report report)
 target_link_libraries(fdk_report PUBLIC fdk_recon)
 
+add_layers(fdk_api api)
+target_link_libraries(fdk_api PUBLIC fdk_report)
+set(build_kind "CPU only")
+if(FDK_HAVE_CUDA)
+    set(build_kind "CUDA ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
+endif()
+target_compile_definitions(fdk_api PUBLIC FDK_VERSION="${PROJECT_VERSION}" FDK_BUILD_KIND="${build_kind}")
+include(cmake/library.cmake)
+
 add_subdirectory(app)

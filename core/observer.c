@@ -21,6 +21,12 @@ void observer_progress(const struct observer *observer, double fraction_done)
         observer->progress(observer->context, fraction_done);
 }
 
+void observer_stage(const struct observer *observer, const char *name)
+{
+    if (observer->stage)
+        observer->stage(observer->context, name);
+}
+
 bool observer_may_continue(const struct observer *observer, struct error *error)
 {
     if (!observer->wants_stop || !observer->wants_stop(observer->context))

@@ -8,6 +8,7 @@ enum note_level {
     NOTE_DETAIL,  /* why a choice was made */
     NOTE_NOTICE,  /* something was assumed or measured for the user */
     NOTE_WARNING, /* the result may not be what the user wants */
+    NOTE_STATUS,  /* a line of the run's summary */
 };
 
 /* Any callback may be NULL. */
@@ -16,11 +17,14 @@ struct observer {
     void (*progress)(void *context, double fraction_done);
     bool (*wants_stop)(void *context);
     void *context;
+    /* Names what the coming progress is about, such as "reconstructing"; NULL when that is over. */
+    void (*stage)(void *context, const char *name);
 };
 
 void observer_note(const struct observer *observer, enum note_level level, const char *format, ...)
     PRINTF_LIKE(3);
 void observer_progress(const struct observer *observer, double fraction_done);
+void observer_stage(const struct observer *observer, const char *name);
 
 /* One that hears nothing, but stops the work as `observer` would. */
 static inline struct observer observer_silenced(const struct observer *observer)

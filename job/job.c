@@ -150,6 +150,11 @@ bool job_check_output_early(struct job *job, struct error *error)
 bool job_check_output(struct job *job, struct error *error)
 {
     const struct volume_target target = job_volume_target(job);
+    /* A volume without a path goes into the caller's memory. */
+    if (!target.path)
+        job->disk = (struct disk_space){.needed_bytes = size_times(parameters_slice_bytes(&job->parameters),
+                                                                   (uint64_t)target.grid.size[2]),
+                                        .is_memory = true};
     return !target.path || job->skips_output_check || volume_check(&target, &job->disk, error);
 }
 

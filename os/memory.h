@@ -16,6 +16,10 @@ struct pages {
 struct pages pages_allocate(uint64_t bytes);
 void pages_free(struct pages *pages);
 
+/* Has malloc() give large blocks back to the system as soon as they are freed, in the whole process from now
+ * on. */
+void memory_return_freed_blocks(void);
+
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 /* Maps the start of a file for writing, aligned so that it can be backed by huge pages. A system on which

@@ -1,7 +1,7 @@
 /* `fdkrecon align`: measures the centre of rotation, the axis tilt and the direction. --sweep also draws a
  * slice at several centres. */
-#include "app/commands/commands.h"
 #include "api/summary.h"
+#include "app/commands/commands.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "job/autos.h"
@@ -97,9 +97,9 @@ bool command_align(const struct config *config, struct console *console, struct 
     bool ok = job_open(config, &console->observer, options->sweep, &job, error) &&
               autos_measure_alignment(&job, &found, error);
     if (ok && options->sweep) {
-        console_set_activity(console, "drawing the sweep");
+        observer_stage(&console->observer, "drawing the sweep");
         ok = (path || OUT_OF_MEMORY(error, "a file's name")) && sweep_draw(&job, &found, range, path, error);
-        console_set_activity(console, NULL);
+        observer_stage(&console->observer, NULL);
     }
     if (ok) {
         cJSON *result = show_alignment(&config->geometry, &found, console);

@@ -1,12 +1,11 @@
 /* `fdkrecon batch`: reconstructs many scans. Two threads take scans alternately, so that one opens and
  * calibrates its scan, or syncs its volume and draws its report, while the other uses the devices. */
+#include "api/reconstruct.h"
 #include "app/commands/batch_table.h"
 #include "app/commands/commands.h"
-#include "app/job_config.h"
 #include "app/restart.h"
 #include "engine/resource_cache.h"
 #include "io/file/file.h"
-#include "os/clock.h"
 #include "run/batch/finished.h"
 #include "run/batch/scan_list.h"
 
@@ -160,7 +159,7 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
     const struct options *options = batch->options;
     const int scan = outcome->number - 1;
     if (!observer_may_continue(&console->observer, error) ||
-        !job_config_load(outcome->config, PURPOSE_RECONSTRUCT, console, config, error))
+        !session_read_config(&console->session, config, error))
         return false;
     outcome->output = config->output.path;
     config->compute.node = batch->cluster->node;
@@ -175,7 +174,9 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
         return true;
     }
     config_tell(config, &console->observer);
-    return command_reconstruct(config, &CLUSTER_ALONE, lease, console, error);
+    cJSON *result = NULL;
+    return reconstruct_files(config, &CLUSTER_ALONE, lease, &console->session, &result, error) &&
+           console_print_json(console, result, error);
 }
 
 /* Returns false, and no record, if the GPU is lost and the scan must wait for the restart. */
@@ -195,7 +196,7 @@ static bool run_scan(struct batch *batch, int scan, struct resource_lease *lease
             console_report_error(&console, &error);
         }
     }
-    outcome.seconds = clock_seconds() - console.start_seconds;
+    outcome.seconds = session_seconds(&console.session);
     *record = has_ended ? batch_record(&outcome, &console) : NULL;
     console_close(&console);
     config_free(&config);
@@ -253,7 +254,7 @@ static void restart(struct batch *batch)
     run_share(batch, false);
 }
 
-bool command_batch(struct cluster *cluster, struct console *console, struct error *error)
+static bool run_batch(struct cluster *cluster, struct console *console, struct error *error)
 {
     struct batch batch = {console->options, console, cluster, .lock = {{0}}};
     bool ok = restart_is_waiting() ? take_over(&batch, error) : begin(&batch, error);
@@ -270,5 +271,17 @@ bool command_batch(struct cluster *cluster, struct console *console, struct erro
     free(batch.outputs);
     free(batch.has_record);
     text_list_free(&batch.progress.paths);
+    return ok;
+}
+
+bool command_batch(struct console *console, struct error *error)
+{
+    struct cluster cluster;
+    const bool has_joined = cluster_join(&console->observer, &cluster, error);
+    /* Once MPI has started, all ranks get the same error, so only rank 0 reports it. Before that every rank
+     * reports its own, because the launcher may kill the others as soon as one exits. */
+    const bool ok = console_finish(console, has_joined && run_batch(&cluster, console, error),
+                                   !has_joined || cluster.rank == 0, error);
+    cluster_leave(&cluster);
     return ok;
 }

@@ -1,7 +1,6 @@
 #include "app/commands/batch_table.h"
 
 #include "api/summary.h"
-#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +17,7 @@ cJSON *batch_record(const struct scan_outcome *outcome, struct console *scan_con
     record = json_with(record, "output",
                        outcome->output ? cJSON_CreateString(outcome->output) : cJSON_CreateNull());
     record = json_with_number(record, "seconds", outcome->seconds);
-    record = json_with(record, "warnings", console_warnings_json(scan_console));
+    record = json_with(record, "warnings", session_warnings_json(&scan_console->session));
     if (outcome->error)
         record = json_with(record, "error", cJSON_CreateString(outcome->error));
     if (scan_console->result)
@@ -91,7 +90,7 @@ static void print_rows(const cJSON *records, struct console *console)
 /* Takes ownership of the records. */
 static bool print(cJSON *records, const int *counts, struct console *console, struct error *error)
 {
-    const double seconds = clock_seconds() - console->start_seconds;
+    const double seconds = session_seconds(&console->session);
     char totals[256] = "";
     print_rows(records, console);
     cJSON *result = json_with(cJSON_CreateObject(), "scans", records);

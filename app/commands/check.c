@@ -1,15 +1,16 @@
 /* `fdkrecon check`: prepares a job without running it, and prints its memory, disk space and estimated time.
  */
-#include "app/commands/commands.h"
 #include "api/companions.h"
 #include "api/summary.h"
-#include "os/clock.h"
+#include "app/commands/commands.h"
 #include "run/forecast.h"
 
 static void print_plan(const struct job *job, const struct forecast *forecast, struct console *console)
 {
     const struct plan *plan = &job->plan;
-    summary_write(job, console, console_print);
+    const struct summary summary = summary_of(job, console->options->verbose);
+    for (int i = 0; i < COUNT_OF(summary.lines); i++)
+        console_print(console, "%s", summary.lines[i]);
     console_print(console, "slabs:   up to %d slices and %d detector rows each", plan->capacity.slices,
                   plan->capacity.raw_rows);
     console_print(console, "memory:  %s on the host, of %s free", text_bytes(plan->memory.host_bytes).text,
@@ -57,12 +58,12 @@ static cJSON *plan_json(const struct job *job, const struct forecast *forecast)
 
 bool command_check(const struct config *config, struct console *console, struct error *error)
 {
-    if (!companions_check(config, console, error))
+    if (!companions_check(config, &console->session, error))
         return false;
     struct job job;
     struct forecast forecast;
     bool ok = job_prepare(config, &console->observer, &job, error) &&
-              forecast_job(&job, clock_seconds() - console->start_seconds, &forecast, error);
+              forecast_job(&job, session_seconds(&console->session), &forecast, error);
     if (ok) {
         print_plan(&job, &forecast, console);
         ok = console_print_json(console, plan_json(&job, &forecast), error);

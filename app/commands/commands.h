@@ -4,13 +4,11 @@
 
 #include "app/console.h"
 #include "config/config.h"
-#include "engine/resource_cache.h"
-#include "run/cluster/cluster.h"
 
-/* Every MPI rank must call this. The lease may be NULL. */
-bool command_reconstruct(const struct config *config, struct cluster *cluster, struct resource_lease *lease,
-                         struct console *console, struct error *error);
-bool command_batch(struct cluster *cluster, struct console *console, struct error *error);
+/* Every MPI rank runs these two. They finish the console themselves, before they end MPI. */
+bool command_reconstruct(struct console *console, struct error *error);
+bool command_batch(struct console *console, struct error *error);
+
 bool command_check(const struct config *config, struct console *console, struct error *error);
 bool command_align(const struct config *config, struct console *console, struct error *error);
 bool command_simulate(const struct config *config, struct console *console, struct error *error);

@@ -1,20 +1,19 @@
 /* `fdkrecon simulate`: writes the projections, flats and darks of a phantom. */
 #include "run/simulate/simulate.h"
-#include "app/commands/commands.h"
 #include "api/summary.h"
-#include "os/clock.h"
+#include "app/commands/commands.h"
 
 bool command_simulate(const struct config *config, struct console *console, struct error *error)
 {
     struct simulation_report report;
-    console_set_activity(console, "simulating");
+    observer_stage(&console->observer, "simulating");
     /* Only --overwrite allows replacing the files, not output.overwrite: that key is about volumes, and these
      * files could be a measured scan. */
     const bool ok = simulate_scan(config, console->options->overwrite, &console->observer, &report, error);
-    console_set_activity(console, NULL);
+    observer_stage(&console->observer, NULL);
     if (!ok)
         return false;
-    const double seconds = clock_seconds() - console->start_seconds;
+    const double seconds = session_seconds(&console->session);
     console_tell(console, "wrote %d projections of %d x %d, %d flats and %d darks (%s) in %s",
                  report.view_count, report.columns, report.rows, report.flat_count, report.dark_count,
                  text_bytes(report.bytes).text, text_duration(seconds).text);

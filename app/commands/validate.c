@@ -1,10 +1,9 @@
 /* `fdkrecon validate`: simulates a phantom's scan if there is none, reconstructs it, and measures the image
  * quality. */
+#include "api/companions.h"
 #include "app/commands/commands.h"
 #include "app/commands/validate_output.h"
-#include "api/companions.h"
 #include "job/range.h"
-#include "os/clock.h"
 #include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"
 #include "run/simulate/placed_phantom.h"
@@ -45,7 +44,8 @@ static void save_companions(struct validation *validation, bool is_evaluated, st
         validation_write_html(&validation->quality, &validation->measurement, validation->is_simulated,
                               &opening);
     facts.opening = &opening;
-    companions_save(config, &validation->job, validation->fingerprint, validation->report, facts, console);
+    companions_save(config, &validation->job, validation->fingerprint, validation->report, facts,
+                    &console->session);
     html_free(&opening);
 }
 
@@ -61,13 +61,12 @@ static bool reconstruct(struct validation *validation, const struct config *conf
         !measurement_start(job, &validation->placed_phantom.phantom, &validation->measurement, error))
         return false;
     struct pipeline_report run;
-    const struct report_facts facts = {.stages = &run,
-                                       .prepare_seconds = clock_seconds() - console->start_seconds};
+    const struct report_facts facts = {.stages = &run, .prepare_seconds = session_seconds(&console->session)};
     validation->report = config->output.report ? report_start(config, job) : NULL;
-    summary_write(job, console, console_tell);
-    console_set_activity(console, "reconstructing");
+    summary_tell(job, &console->session);
+    observer_stage(&console->observer, "reconstructing");
     const bool is_written = job_write_volume(job, &(struct sink){watch, .context = validation}, &run, error);
-    console_set_activity(console, NULL);
+    observer_stage(&console->observer, NULL);
     if (!is_written)
         return false;
     /* Save the config and the report even if the evaluation fails, because the old ones describe a replaced
@@ -101,16 +100,16 @@ static bool announce(const struct validation *validation, struct console *consol
 bool command_validate(const struct config *config, struct console *console, struct error *error)
 {
     struct validation validation = {.config = config};
-    if (!companions_check(config, console, error) ||
+    if (!companions_check(config, &console->session, error) ||
         !earlier_may_be_dropped(config->output.path, &console->observer, error) ||
         !scratch_is_needed(config, &validation.is_simulated, error))
         return false;
     struct scratch scratch = {0};
     bool ok = true;
     if (validation.is_simulated) {
-        console_set_activity(console, "simulating");
+        observer_stage(&console->observer, "simulating");
         ok = scratch_simulate(config, &console->observer, &scratch, error);
-        console_set_activity(console, NULL);
+        observer_stage(&console->observer, NULL);
     } else {
         observer_note(
             &console->observer, NOTE_NOTICE,

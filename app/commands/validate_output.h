@@ -3,6 +3,7 @@
 #define FDK_APP_COMMANDS_VALIDATE_OUTPUT_H
 
 #include "api/summary.h"
+#include "app/console.h"
 #include "report/html.h"
 #include "run/validate/quality.h"
 

@@ -1,6 +1,7 @@
 #include "os/memory.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -62,4 +63,14 @@ bool pages_write_file(const struct pages *mapping, uint64_t offset, const void *
         memcpy(target, bytes, count);
     madvise(huge_page, HUGE_PAGE_BYTES, MADV_DONTNEED);
     return is_allocated;
+}
+
+/* glibc raises its mmap threshold as large blocks are freed, and then keeps such blocks in per-thread heaps.
+ * Every thread that ever decoded an image would hold one. A fixed threshold turns that off, at the cost of
+ * some page faults. */
+void memory_return_freed_blocks(void)
+{
+#ifdef M_MMAP_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
 }

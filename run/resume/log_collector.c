@@ -44,8 +44,8 @@ static bool wants_stop(void *context)
 void log_collector_open(struct log_collector *log_collector, const struct observer *user,
                         struct cluster *cluster)
 {
-    *log_collector =
-        (struct log_collector){{note, progress, wants_stop, log_collector}, .user = user, .cluster = cluster};
+    *log_collector = (struct log_collector){
+        {note, progress, wants_stop, .context = log_collector}, .user = user, .cluster = cluster};
     mutex_init(&log_collector->lock);
 }
 

@@ -1,0 +1,122 @@
+#include "api/arrays.h"
+
+#include "core/text.h"
+#include "kernels/device_array.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const struct stored_type TYPES[] = {
+    [FDK_FLOAT32] = {NUMBER_FLOAT, 32},   [FDK_UINT8] = {NUMBER_UNSIGNED, 8},
+    [FDK_UINT16] = {NUMBER_UNSIGNED, 16}, [FDK_INT16] = {NUMBER_SIGNED, 16},
+    [FDK_INT8] = {NUMBER_SIGNED, 8},      [FDK_INT32] = {NUMBER_SIGNED, 32},
+    [FDK_UINT32] = {NUMBER_UNSIGNED, 32}, [FDK_INT64] = {NUMBER_SIGNED, 64},
+    [FDK_UINT64] = {NUMBER_UNSIGNED, 64}, [FDK_FLOAT16] = {NUMBER_FLOAT, 16},
+    [FDK_FLOAT64] = {NUMBER_FLOAT, 64}};
+
+static bool is_type(fdk_type type)
+{
+    return (unsigned)type < COUNT_OF(TYPES);
+}
+
+/* A wrong type or shape gives wrong strides here, and is refused when the array is used. */
+fdk_array fdk_host_array(void *data, fdk_type type, int64_t images, int64_t rows, int64_t columns)
+{
+    const uint64_t bytes = is_type(type) ? (uint64_t)TYPES[type].bits / 8 : 0;
+    const uint64_t row_bytes = bytes * (uint64_t)columns;
+    return (fdk_array){data,
+                       type,
+                       FDK_HOST,
+                       NULL,
+                       {images, rows, columns},
+                       {(int64_t)(row_bytes * (uint64_t)rows), (int64_t)row_bytes, (int64_t)bytes}};
+}
+
+struct array_description {
+    char text[96];
+};
+
+/* "360 x 512 x 512 uint16" */
+static struct array_description describe(const fdk_array *array)
+{
+    struct image_format format;
+    struct array_description description = {""};
+    stored_type_describe(TYPES[array->type], &format);
+    text_append(description.text, sizeof description.text, "%" PRId64 " x %" PRId64 " x %" PRId64 " %s",
+                array->shape[0], array->shape[1], array->shape[2], format.stored_type);
+    return description;
+}
+
+static bool check_elements(const fdk_array *given, struct error *error)
+{
+    if (!is_type(given->type))
+        return REFUSE(error, "its type is %d, which is no fdk_type", (int)given->type);
+    if (given->shape[0] < 1 || given->shape[1] < 1 || given->shape[2] < 1)
+        return REFUSE(error, "it is empty: %s", describe(given).text);
+    if (given->device < FDK_HOST)
+        return REFUSE(error, "its device is %d; use FDK_HOST or a GPU's ordinal", given->device);
+    return given->data || REFUSE(error, "its data is NULL");
+}
+
+/* The shape must fit in ints. */
+static bool translate(const fdk_array *given, struct strided_array *array, struct error *error)
+{
+    const int64_t bytes = TYPES[given->type].bits / 8, *shape = given->shape;
+    *array = (struct strided_array){given->data, given->device == FDK_HOST ? ARRAY_ON_HOST : given->device,
+                                    given->stream, .element_bytes = (size_t)bytes};
+    /* Along an axis of length 1 the stride means nothing, and array libraries leave anything there. */
+    const int64_t packed[3] = {bytes * shape[2] * shape[1], bytes * shape[2], bytes};
+    for (int axis = 0; axis < 3; axis++) {
+        array->shape[axis] = (int)shape[axis];
+        array->stride_bytes[axis] = shape[axis] > 1 ? given->stride_bytes[axis] : packed[axis];
+    }
+    if (array->device == ARRAY_ON_HOST)
+        return true;
+    if (array->stride_bytes[2] != bytes || array->stride_bytes[1] < packed[1])
+        return REFUSE(error,
+                      "on a GPU, the elements of a row must be adjacent and rows must follow each other; "
+                      "pass a contiguous copy");
+    return device_array_check(array, error);
+}
+
+static bool check_image_limits(const fdk_array *given, struct error *error)
+{
+    const int64_t *shape = given->shape;
+    return (shape[0] <= IMAGE_MOST_PAGES && shape[1] <= IMAGE_LONGEST_SIDE &&
+            shape[2] <= IMAGE_LONGEST_SIDE && shape[1] * shape[2] <= IMAGE_MOST_PIXELS) ||
+           REFUSE(error, "it is %s, but there can be at most %d images of %d pixels, and %d along a side",
+                  describe(given).text, IMAGE_MOST_PAGES, IMAGE_MOST_PIXELS, IMAGE_LONGEST_SIDE);
+}
+
+bool array_of_images(const fdk_array *given, const char *name, struct image_array *images,
+                     struct error *error)
+{
+    if (!check_elements(given, error) || !check_image_limits(given, error) ||
+        !translate(given, &images->array, error))
+        return WITHIN(error, "%s", name);
+    images->type = TYPES[given->type];
+    images->name = name;
+    return true;
+}
+
+fdk_array array_wanted_for(const struct grid *grid, enum voxel_type type)
+{
+    static const fdk_type types[] = {[VOXEL_FLOAT32] = FDK_FLOAT32,
+                                     [VOXEL_UINT16] = FDK_UINT16,
+                                     [VOXEL_UINT8] = FDK_UINT8,
+                                     [VOXEL_INT16] = FDK_INT16};
+    return fdk_host_array(NULL, types[type], grid->size[2], grid->size[1], grid->size[0]);
+}
+
+bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct strided_array *volume,
+                     struct error *error)
+{
+    const bool is_alike =
+        given->type == wanted->type && memcmp(given->shape, wanted->shape, sizeof given->shape) == 0;
+    return (check_elements(given, error) &&
+            (is_alike ||
+             REFUSE(error, "it is %s, but the volume is %s (z, y, x); see volume.size and output.type",
+                    describe(given).text, describe(wanted).text)) &&
+            translate(given, volume, error)) ||
+           WITHIN(error, "the volume's array");
+}

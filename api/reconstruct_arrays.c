@@ -1,0 +1,86 @@
+/* Reconstructs from the caller's arrays, or into one. */
+#include "api/companions.h"
+#include "api/reconstruct.h"
+#include "api/result_json.h"
+#include "api/summary.h"
+#include "engine/array.h"
+#include "job/execute.h"
+#include "job/range.h"
+#include "run/resume/earlier.h"
+#include "run/resume/fingerprint.h"
+
+/* The slices go to the caller's array, to the report's samples, or to both. */
+struct outputs {
+    const struct sink *array, *samples;
+};
+
+static bool write_to_outputs(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    const struct outputs *outputs = context;
+    return (!outputs->array || outputs->array->write(outputs->array->context, slices, voxels, error)) &&
+           (!outputs->samples || outputs->samples->write(outputs->samples->context, slices, voxels, error));
+}
+
+static bool write_files(const struct config *given, const struct job *job, const struct sink *array,
+                        struct session *session, struct pipeline_report *stages, struct error *error)
+{
+    const struct report_facts facts = {.stages = stages, .prepare_seconds = session_seconds(session)};
+    struct report *report = given->output.report ? report_start(given, job) : NULL;
+    struct outputs outputs = {array, report_watcher(report)};
+    cJSON *fingerprint = NULL;
+    const bool ok =
+        fingerprint_take(given, job->scan.files, &fingerprint, error) &&
+        job_write_volume(job, &(struct sink){write_to_outputs, .context = &outputs}, stages, error);
+    observer_stage(&session->observer, NULL);
+    if (ok)
+        companions_save(given, job, fingerprint, report, facts, session);
+    cJSON_Delete(fingerprint);
+    report_free(report);
+    return ok;
+}
+
+static bool write_array(const struct job *job, const struct sink *array, struct pipeline_report *stages,
+                        struct error *error)
+{
+    const bool ok = job_execute(job, array, stages, error);
+    observer_stage(job->observer, NULL);
+    if (ok)
+        job_tell_of_counts(job, job->plan.raw_rows, &stages->counters);
+    return ok;
+}
+
+static bool run_job(const struct config *given, struct job *job, struct volume_supplier supplier,
+                    struct session *session, cJSON **result, struct error *error)
+{
+    struct strided_array volume;
+    if (!job_open_scan(job, error) || !job_prepare_opened(job, error) ||
+        (supplier.supply && !supplier.supply(supplier.context, &job->parameters.grid,
+                                             job->parameters.encoding.type, &volume, error)) ||
+        !job_resolve_final_range(job, error))
+        return false;
+    const double prepare_seconds = session_seconds(session);
+    const struct sink sink = array_sink(&volume);
+    struct pipeline_report stages;
+    summary_tell(job, session);
+    observer_stage(&session->observer, "reconstructing");
+    if (given->output.path ? !write_files(given, job, supplier.supply ? &sink : NULL, session, &stages, error)
+                           : !write_array(job, &sink, &stages, error))
+        return false;
+    summary_tell_of_end(job, &stages, prepare_seconds, session);
+    *result = result_json_of_job(job, &stages, prepare_seconds, session_seconds(session));
+    return true;
+}
+
+bool reconstruct_arrays(const struct config *config, struct job_supplies supplies,
+                        struct volume_supplier supplier, struct session *session, cJSON **result,
+                        struct error *error)
+{
+    if (config->output.path && (!companions_check(config, session, error) ||
+                                !earlier_may_be_dropped(config->output.path, &session->observer, error)))
+        return false;
+    struct job job;
+    const bool ok = job_start(config, supplies, &session->observer, &job, error) &&
+                    run_job(config, &job, supplier, session, result, error);
+    job_free(&job);
+    return ok;
+}

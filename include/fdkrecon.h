@@ -1,0 +1,189 @@
+/* libfdkrecon: cone-beam CT reconstruction, from files or arrays into files or arrays.
+ *
+ * EXPERIMENTAL: until the version reaches 1.0, any minor version may change this header.
+ *
+ * A reconstruction is described by a job: a config in JSON, as the fdkrecon command reads it, and optionally
+ * arrays that stand in for its files.
+ *
+ *     fdk_job *job = fdk_job_create();
+ *     fdk_job_set_config_text(job, "{\"geometry\": {...}, \"volume\": {...}}", NULL);
+ *     fdk_job_set_array(job, FDK_PROJECTIONS, &projections);
+ *     fdk_job_set_array(job, FDK_VOLUME, &volume);
+ *     if (fdk_reconstruct(NULL, job) != FDK_OK)
+ *         fprintf(stderr, "%s\n", fdk_job_error(job));
+ *     fdk_job_destroy(job);
+ *
+ * The library never prints, exits or installs a signal handler. It does not depend on the locale, and leaves
+ * the calling thread's locale and current CUDA device as they were. Different jobs may be used by different
+ * threads at once; one job by one thread at a time. */
+#ifndef FDKRECON_H
+#define FDKRECON_H
+
+#include <stdint.h>
+
+#ifdef __GNUC__
+#define FDK_EXPORT __attribute__((visibility("default")))
+#else
+#define FDK_EXPORT
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, such as "0.2.0". */
+FDK_EXPORT const char *fdk_version(void);
+
+/* The first three are the command's exit statuses. */
+typedef enum fdk_status {
+    FDK_OK = 0,
+    FDK_FAILED = 1,    /* something broke on the way: a device, a disk, memory */
+    FDK_REFUSED = 2,   /* the config, the input or the call is wrong */
+    FDK_CANCELLED = 3, /* should_cancel() asked for it */
+} fdk_status;
+
+/* ---- Arrays ---- */
+
+typedef enum fdk_type {
+    FDK_FLOAT32,
+    FDK_UINT8,
+    FDK_UINT16,
+    FDK_INT16,
+    /* These are for inputs only, and are read as float32. */
+    FDK_INT8,
+    FDK_INT32,
+    FDK_UINT32,
+    FDK_INT64,
+    FDK_UINT64,
+    FDK_FLOAT16,
+    FDK_FLOAT64,
+} fdk_type;
+
+enum { FDK_HOST = -1 };
+
+/* A three-dimensional array in the caller's memory. Images are indexed (image, row, column), as seen from the
+ * source with row 0 at the top. A volume is indexed (z, y, x).
+ *
+ * On the host, strides may be anything, negative too. On a GPU, the elements of a row must be adjacent and
+ * the rows of an image must follow each other in memory without overlapping. */
+typedef struct fdk_array {
+    void *data; /* element (0, 0, 0) */
+    fdk_type type;
+    int device; /* FDK_HOST, or the CUDA ordinal of the GPU that holds it */
+    /* On a GPU: a cudaStream_t, or NULL for the legacy default stream. The library accesses the array only
+     * after the work that is queued there, and has finished with it when fdk_reconstruct() returns. */
+    void *stream;
+    int64_t shape[3];
+    int64_t stride_bytes[3];
+} fdk_array;
+
+/* Describes a packed array on the host, whose last index runs fastest. */
+FDK_EXPORT fdk_array fdk_host_array(void *data, fdk_type type, int64_t images, int64_t rows, int64_t columns);
+
+/* ---- Jobs ---- */
+
+typedef struct fdk_job fdk_job;
+
+/* Returns NULL if memory is out. The functions that set a job up take that NULL too, and copy their
+ * arguments, though not an array's elements. They cannot fail: whatever is wrong is reported by
+ * fdk_reconstruct(). */
+FDK_EXPORT fdk_job *fdk_job_create(void);
+FDK_EXPORT void fdk_job_destroy(fdk_job *job);
+
+/* The config is a file, as the command takes it: a JSON config, a scanner's file or its folder. */
+FDK_EXPORT void fdk_job_set_config_file(fdk_job *job, const char *path);
+
+/* The config is JSON text in UTF-8. Its relative paths start at `folder`, or at the working folder if that is
+ * NULL. */
+FDK_EXPORT void fdk_job_set_config_text(fdk_job *job, const char *json, const char *folder);
+
+/* Overrides one key, as the command's --set does: "filter.window=hann". Later settings win. */
+FDK_EXPORT void fdk_job_add_setting(fdk_job *job, const char *setting);
+
+typedef enum fdk_role {
+    FDK_PROJECTIONS, /* in place of projections.files */
+    FDK_FLATS,       /* in place of projections.flats */
+    FDK_DARKS,       /* in place of projections.darks */
+    /* Receives the volume. It must have the volume's shape, and the type of output.type. Files are then
+     * written only if the config has an output.path. */
+    FDK_VOLUME,
+} fdk_role;
+
+/* NULL takes the array away again. Input arrays are never changed. */
+FDK_EXPORT void fdk_job_set_array(fdk_job *job, fdk_role role, const fdk_array *array);
+
+enum fdk_option {
+    /* As the command's options of these names. Resuming and watching need all data in files. */
+    FDK_OVERWRITE = 1 << 0,
+    FDK_RESUME = 1 << 1,
+    FDK_WATCH = 1 << 2,
+    FDK_VERBOSE = 1 << 3,
+    /* Under mpirun or srun, the processes share the job as MPI ranks. Each must call fdk_reconstruct(), with
+     * all data in files, and only rank 0 gets messages and a result. The job starts MPI and ends it when it
+     * is destroyed, so a process can have only one such job, and must not use MPI itself. */
+    FDK_MPI_RANKS = 1 << 4,
+    /* If the config has a compute.host_memory_mb, malloc() is told to return large freed blocks to the
+     * system. That holds for the whole process from then on. Without it, freed blocks may stay resident
+     * beyond the limit. */
+    FDK_TUNE_MALLOC = 1 << 5,
+};
+
+/* Any of enum fdk_option, joined with |. */
+FDK_EXPORT void fdk_job_set_options(fdk_job *job, unsigned options);
+
+typedef enum fdk_message_kind {
+    FDK_MESSAGE_DETAIL,  /* why a choice was made; only with FDK_VERBOSE */
+    FDK_MESSAGE_NOTE,    /* something was assumed or measured, such as the centre of rotation */
+    FDK_MESSAGE_WARNING, /* the volume may not be what is wanted */
+    FDK_MESSAGE_STATUS,  /* a line of the run's summary */
+} fdk_message_kind;
+
+/* Any of these may be NULL. A job's callbacks are called one at a time, in the "C" locale, and must not call
+ * the library for the same job. All but allocate_volume() may be called from the library's own threads. */
+typedef struct fdk_callbacks {
+    void *user;
+    void (*message)(void *user, fdk_message_kind kind, const char *text);
+    /* A stage, such as "reconstructing", goes from 0 towards 1. Its end is a call with a NULL stage. */
+    void (*progress)(void *user, const char *stage, double fraction_done);
+    /* Is asked many times a second. Once it has returned other than 0, the reconstruction ends soon. */
+    int (*should_cancel)(void *user);
+    /* For a volume whose size is not known beforehand, if the job has no FDK_VOLUME. It gets a packed host
+     * array of the right shape and type without data. It sets `data`, and may change the device, the stream
+     * and the strides. Leaving `data` NULL fails the job. The memory stays the caller's. */
+    void (*allocate_volume)(void *user, fdk_array *volume);
+} fdk_callbacks;
+
+FDK_EXPORT void fdk_job_set_callbacks(fdk_job *job, const fdk_callbacks *callbacks);
+
+/* ---- Reconstructing ---- */
+
+/* Keeps threads, GPU memory and FFT plans from one job to the next. Threads may share a context; their jobs
+ * then take turns at the devices. Jobs of different contexts run independently. */
+typedef struct fdk_context fdk_context;
+
+/* Returns NULL if memory is out. */
+FDK_EXPORT fdk_context *fdk_context_create(void);
+/* No job may be running in it. Takes NULL. */
+FDK_EXPORT void fdk_context_destroy(fdk_context *context);
+
+/* Runs the job to its end. With a NULL context, all that the job needs is acquired and released within the
+ * call. The job may then be changed and run again. After a failure, the contents of a volume's array are
+ * undefined. */
+FDK_EXPORT fdk_status fdk_reconstruct(fdk_context *context, fdk_job *job);
+
+/* These describe the job's last fdk_reconstruct(). Their texts last until the next one, or until the job is
+ * destroyed. */
+
+/* The cause of a failure, or "". */
+FDK_EXPORT const char *fdk_job_error(const fdk_job *job);
+/* What the command prints with --json: the geometry and the volume as they were used, warnings, and times.
+ * NULL after a failure. */
+FDK_EXPORT const char *fdk_job_result(const fdk_job *job);
+/* This process's MPI rank; 0 if it has not joined any others. */
+FDK_EXPORT int fdk_job_rank(const fdk_job *job);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,331 @@
+"""The C library gives the command's bits from any kind of array, and disturbs nothing in its caller's process."""
+
+import locale
+import os
+import shutil
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import Path
+
+import library
+import numpy as np
+import program
+import pytest
+from library import CANCELLED, FAILED, OK, REFUSED, describe, reconstruct
+from phantoms import (
+    ALIGNED,
+    attenuation_at,
+    blobs,
+    even_turn,
+    poses_of,
+    positions_of,
+    project,
+    relative_rms,
+    scanner,
+)
+from program import read_stack, run, save_stack, write_config
+
+pytestmark = pytest.mark.skipif(program.IS_SANITIZED, reason="Python cannot load a sanitized library")
+
+COLUMNS, ROWS = 72, 50
+PARTS = blobs(8, height=0.5)
+GEOMETRY = scanner(even_turn(80), **{**ALIGNED, "axis_offset_px": 1.5})
+VOLUME = {"size": [44, 40, 18], "voxel_mm": 0.25}
+SHAPE = tuple(VOLUME["size"][::-1])
+CONFIG = {"geometry": GEOMETRY, "volume": VOLUME}
+
+
+@lru_cache
+def scan():
+    """Counts that every type from float16 and int16 up holds exactly."""
+    random = np.random.default_rng(2)
+    dark = random.integers(20, 40, (2, ROWS, COLUMNS))[[0, 0]]
+    flat = dark + random.integers(1900, 2000, (1, ROWS, COLUMNS))
+    light = np.exp(-project(PARTS, poses_of(GEOMETRY), COLUMNS, ROWS))
+    views = np.round(dark[0] + (flat - dark)[0] * light)
+    return {"projections": np.uint16(views), "flats": np.uint16(flat), "darks": np.uint16(dark)}
+
+
+def save_scan(folder, **sections):
+    for role, images in scan().items():
+        save_stack(Path(folder, f"{role}.tif"), images)
+    files = {"files": "projections.tif", "flats": "flats.tif", "darks": "darks.tif"}
+    return write_config(folder, projections=files, **{**CONFIG, **sections})
+
+
+@lru_cache
+def commands_volume(*settings):
+    with tempfile.TemporaryDirectory() as folder:
+        return run(save_scan(folder), *(f"--set={setting}" for setting in settings)).volume
+
+
+def volume_of(config=CONFIG, dtype=np.float32, **parts):
+    volume = np.full(SHAPE, 77, dtype)
+    outcome = reconstruct(config, **{**scan(), "volume": volume, **parts})
+    assert outcome.status == OK, outcome.error
+    return volume
+
+
+def test_arrays_give_the_phantom_and_the_commands_bits(folder, monkeypatch, capfd):
+    monkeypatch.chdir(folder)
+    before = {role: images.copy() for role, images in scan().items()}
+    volume = volume_of()
+    assert relative_rms(volume, attenuation_at(PARTS, positions_of(VOLUME))) < 0.04
+    assert np.array_equal(volume, commands_volume())
+    assert all(np.array_equal(before[role], images) for role, images in scan().items())
+    assert not list(folder.iterdir())
+    assert capfd.readouterr() == ("", "")
+
+
+LAYOUTS = {
+    "sinograms": lambda array: np.ascontiguousarray(array.transpose(1, 0, 2)).transpose(1, 0, 2),
+    "fortran": np.asfortranarray,
+    "reversed": lambda array: array[::-1, ::-1, ::-1].copy()[::-1, ::-1, ::-1],
+    "padded": lambda array: np.pad(array, 3)[3:-3, 3:-3, 3:-3],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_strides(layout):
+    volume = LAYOUTS[layout](np.zeros(SHAPE, np.float32))
+    volume_of(volume=volume, **{role: LAYOUTS[layout](images) for role, images in scan().items()})
+    assert np.array_equal(volume, commands_volume())
+
+
+@pytest.mark.parametrize("dtype", [name for name in library.TYPES if "8" not in name])
+def test_any_type(dtype):
+    volume = volume_of(**{role: images.astype(dtype) for role, images in scan().items()})
+    assert relative_rms(volume, commands_volume()) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("dtype", "settings"),
+    [
+        ("float32", ["projections.crop=[0,3,0,2]", "projections.every=2", "compute.slabs=3"]),
+        ("float32", ["projections.bin=2", "projections.flip_rows=true", "corrections.rings=true"]),
+        ("float32", ["geometry.axis_offset_px=auto"]),
+        ("uint16", ["output.type=uint16"]),
+        ("int16", ["output.type=int16", "output.water_per_mm=0.02"]),
+    ],
+)
+def test_keys_mean_what_they_mean_for_files(dtype, settings):
+    assert np.array_equal(volume_of(dtype=dtype, settings=settings), commands_volume(*settings))
+
+
+def test_files_into_an_allocated_array(folder):
+    config = save_scan(folder, volume={}, output={})
+    volumes = []
+
+    def allocate(wanted):
+        volumes.append(np.empty(tuple(wanted.contents.shape), library.TYPES[wanted.contents.type]))
+        wanted.contents.data = volumes[0].ctypes.data
+
+    outcome = reconstruct(config, allocate_volume=allocate)
+    assert outcome.status == OK, outcome.error
+    assert (outcome.result["output"], outcome.result["volume"]["size"]) == (
+        None,
+        list(volumes[0].shape[::-1]),
+    )
+    assert np.array_equal(volumes[0], commands_volume("volume=null"))
+    assert reconstruct(config, allocate_volume=lambda _: None).status == FAILED
+
+
+def test_arrays_into_a_file(folder):
+    config = save_scan(folder)
+    assert reconstruct(config, settings=["filter.window=hann"]).status == OK
+    assert (folder / "volume.tif.config.json").exists()
+    to_file = {**CONFIG, "output": {"path": str(folder / "volume.tif")}}
+    assert reconstruct(to_file, **scan()).status == REFUSED
+    volume = volume_of(to_file, options=library.OVERWRITE)
+    assert np.array_equal(volume, commands_volume())
+    assert np.array_equal(read_stack(folder / "volume.tif"), volume)
+    assert "the projections' array" in (folder / "volume.tif.report.html").read_text().replace("&#39;", "'")
+    # It described the volume that has been replaced.
+    assert not (folder / "volume.tif.config.json").exists()
+
+
+def test_messages_and_progress_reach_the_callbacks():
+    projections = scan()["projections"].copy()
+    projections[7] = scan()["darks"][0] + 1
+    messages, steps = [], []
+    outcome = reconstruct(
+        {**CONFIG, "compute": {"slabs": 3}},
+        **{**scan(), "projections": projections},
+        volume=np.empty(SHAPE, np.float32),
+        message=lambda kind, text: messages.append((kind, text.decode())),
+        progress=lambda *step: steps.append(step),
+    )
+    warnings = [text for kind, text in messages if kind == library.WARNING]
+    assert warnings == outcome.result["warnings"]
+    assert any("7, in the projections' array" in text for text in warnings)
+    assert library.DETAIL not in dict(messages)
+    assert (steps[0], steps[-1][0]) == ((b"reconstructing", 0), None)
+    assert max(fraction for _, fraction in steps) == pytest.approx(1)
+
+
+def test_one_yes_cancels_and_the_context_lives_on():
+    context = library.load().fdk_context_create()
+    for questions in (0, 3, 8):
+        answers = iter([0] * questions + [1])
+        parts = {
+            **scan(),
+            "volume": np.empty(SHAPE, np.float32),
+            "should_cancel": lambda a=answers: next(a, 0),
+        }
+        outcome = reconstruct({**CONFIG, "compute": {"slabs": 6}}, context, **parts)
+        assert (outcome.status, outcome.result) == (CANCELLED, None)
+    assert np.array_equal(volume_of(context=context), commands_volume())
+    library.load().fdk_context_destroy(context)
+
+
+def altered(array, **members):
+    description = describe(array)
+    for name, value in members.items():
+        setattr(description, name, value)
+    return description
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        (
+            lambda: {"volume": np.empty((18, 44, 40), np.float32)},
+            "18 x 44 x 40 float32, but the volume is 18 x 40 x 44",
+        ),
+        (lambda: {"volume": np.empty(SHAPE)}, "float64"),
+        (lambda: {"flats": scan()["flats"][:, 1:]}, "the flat fields' array is 72 x 49"),
+        (lambda: {"projections": scan()["projections"][1:]}, "79"),
+        (lambda: {"projections": scan()["projections"][:0]}, "empty"),
+        (lambda: {"projections": altered(scan()["projections"], data=None)}, "NULL"),
+        (lambda: {"projections": altered(scan()["projections"], type=11)}, "fdk_type"),
+        (lambda: {"projections": altered(scan()["projections"], device=0)}, "GPU 0"),
+        (lambda: {"projections": altered(scan()["projections"], shape=(80, 2**33, 72))}, "at most"),
+        (lambda: {"settings": ["projections.files=scan.tif"]}, "projections.files"),
+        (lambda: {"settings": ["filter.windw=hann"]}, "filter.window"),
+        (lambda: {"options": library.RESUME}, "FDK_RESUME"),
+        (lambda: {"config": None}, "no config"),
+    ],
+)
+def test_a_wrong_call_is_refused_with_its_cause(parts, cause):
+    outcome = reconstruct(**{"config": CONFIG, **scan(), "volume": np.empty(SHAPE, np.float32), **parts()})
+    assert (outcome.status, outcome.result) == (REFUSED, None)
+    assert cause in outcome.error
+
+
+def test_threads_with_and_without_shared_contexts():
+    contexts = [library.load().fdk_context_create() for _ in range(2)]
+    windows = ["filter.window=hann", "filter.window=cosine", "filter.window=ram-lak"] * 3
+    wanted = [commands_volume(window) for window in windows]
+    with ThreadPoolExecutor(5) as pool:
+        jobs = zip([*contexts, *contexts, None] * 2, windows, strict=False)
+        volumes = list(pool.map(lambda job: volume_of(context=job[0], settings=[job[1]]), jobs))
+    assert np.array_equal(volumes, wanted)
+    for context in contexts:
+        library.load().fdk_context_destroy(context)
+
+
+def process_state():
+    """The signals that are caught, ignored or blocked, and the open files."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return [line for line in lines if line.startswith(("SigCgt", "SigIgn", "SigBlk"))], os.listdir(
+        "/proc/self/fd"
+    )
+
+
+@pytest.mark.host_only
+def test_the_process_is_left_as_it_was(folder):
+    config = save_scan(folder)
+    # The C library installs a handler of its own along with a process's first thread.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int)
+    before = process_state()
+    assert reconstruct(config).status == OK
+    volume_of()
+    assert process_state() == before
+
+
+@pytest.fixture
+def decimal_comma(folder, monkeypatch):
+    """A locale of its own making, since machines have few installed."""
+    if not shutil.which("localedef"):
+        pytest.skip("needs localedef")
+    characters = "".join(f"<U{code:04X}> /x{code:02x}\n" for code in range(128))
+    (folder / "ascii").write_text(
+        f"<code_set_name> ASCII\n<escape_char> /\nCHARMAP\n{characters}END CHARMAP\n"
+    )
+    (folder / "source").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n'
+    )
+    subprocess.run(
+        ["localedef", "-c", "-f", "./ascii", "-i", "./source", "./comma"], cwd=folder, capture_output=True
+    )
+    monkeypatch.setenv("LOCPATH", str(folder))
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    yield
+    locale.setlocale(locale.LC_NUMERIC, "C")
+
+
+@pytest.mark.host_only
+@pytest.mark.usefixtures("decimal_comma")
+def test_the_callers_locale_changes_nothing(folder):
+    (folder / "angles.txt").write_text("\n".join(map(str, GEOMETRY["angles_deg"])))
+    config = save_scan(folder, geometry={**GEOMETRY, "angles_deg": "angles.txt"})
+    outcome = reconstruct(config, settings=["filter.cutoff=0.75", f"output.path={folder}/volume.nrrd"])
+    assert outcome.status == OK, outcome.error
+    stored = (folder / "volume.nrrd").read_bytes()
+    wanted = commands_volume("filter.cutoff=0.75")
+    assert stored.endswith(wanted.tobytes())
+    assert b"(0.25,0,0)" in stored[:1000]
+    assert outcome.result["geometry"]["axis_offset_px"] == 1.5
+    assert locale.localeconv()["decimal_point"] == ","
+
+
+@pytest.fixture
+def cupy():
+    if program.DEVICE != "gpu":
+        pytest.skip("needs a GPU")
+    return pytest.importorskip("cupy")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "settings"),
+    [
+        ("float32", []),
+        ("float32", ["compute.slabs=3", "compute.devices=[0,0]"]),
+        ("float32", ["projections.crop=[0,3,0,2]", "projections.every=2", "compute.lanes=1"]),
+        ("float32", ["projections.bin=2"]),
+        ("float32", ["compute.devices=cpu"]),
+        ("uint16", ["output.type=uint16"]),
+    ],
+)
+@pytest.mark.parametrize("layout", ["packed", "sinograms", "padded"])
+def test_arrays_on_the_gpu(cupy, dtype, settings, layout):
+    layouts = {
+        "packed": lambda array: array,
+        "sinograms": lambda array: cupy.ascontiguousarray(array.transpose(1, 0, 2)).transpose(1, 0, 2),
+        "padded": lambda array: cupy.pad(array, 3)[3:-3, 3:-3, 3:-3],
+    }
+    arrays = {**scan(), "volume": np.full(SHAPE, 77, dtype)}
+    arrays = {role: layouts[layout](cupy.asarray(array)) for role, array in arrays.items()}
+    volume_of(settings=settings, **arrays)
+    assert np.array_equal(arrays["volume"].get(), commands_volume(*settings))
+
+
+def test_the_callers_stream_is_awaited(cupy):
+    """The projections are written, and the volume overwritten, behind a kernel that waits for half a second."""
+    code = 'extern "C" __global__ void wait() { for (long long t = clock64(); clock64() - t < 1000000000;); }'
+    wait = cupy.RawKernel(code, "wait")
+    wanted = commands_volume()
+    ready = cupy.asarray(scan()["projections"])
+    for slow_role in ("projections", "volume"):
+        arrays = {"projections": ready.copy(), "volume": cupy.zeros(SHAPE, "float32")}
+        arrays[slow_role].fill(1)
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            wait((1,), (1,), ())
+            arrays[slow_role][...] = ready if slow_role == "projections" else 5
+        volume_of(**{**arrays, slow_role: describe(arrays[slow_role], stream.ptr)})
+        stream.synchronize()
+        assert np.array_equal(arrays["volume"].get(), wanted)
