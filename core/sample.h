@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
 enum sample_type { SAMPLE_UINT8, SAMPLE_UINT16, SAMPLE_FLOAT32 };
 
 PORTABLE size_t sample_bytes(enum sample_type type)

@@ -30,6 +30,11 @@ void text_append(char *buffer, size_t capacity, const char *format, ...)
     va_end(arguments);
 }
 
+void text_append_choice(char *buffer, size_t capacity, int index, int count, const char *item)
+{
+    text_append(buffer, capacity, "%s%s", index == 0 ? "" : index + 1 < count ? ", " : " or ", item);
+}
+
 bool text_ends_with(const char *text, const char *ending)
 {
     const size_t length = strlen(text), ending_length = strlen(ending);

@@ -15,6 +15,9 @@ char *text_format(const char *format, ...) PRINTF_LIKE(1);
 /* Appends to the string in `buffer`, cutting it at `capacity`. */
 void text_append(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
 
+/* Appends item number `index` of `count` to a list of the form "a, b or c". */
+void text_append_choice(char *buffer, size_t capacity, int index, int count, const char *item);
+
 /* Ignores case, as file endings do. */
 bool text_ends_with(const char *text, const char *ending);
 

@@ -4,7 +4,6 @@
 #define FDK_OS_PATH_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
 /* What follows the last slash. */
 const char *path_name(const char *path);
@@ -26,15 +25,8 @@ char *path_follow_links(const char *path);
 
 #define WILDCARDS "*?["
 
-struct path_matches {
-    char **paths; /* in no order; a folder's ends with a slash */
-    size_t count;
-};
-
-/* Expands the wildcards in `pattern`, whose first `literal` bytes are taken letter for letter. A backslash is
- * an ordinary character. A folder that is absent or closed to this user has no matches, but one that the disk
- * fails to list is an error, given in errno. Free the matches in any case. */
-bool path_expand(const char *pattern, size_t literal, struct path_matches *matches);
-void path_matches_free(struct path_matches *matches);
+/* Whether a file's name matches a pattern with *, ? and [...]. A backslash is an ordinary character, and no
+ * wildcard matches a leading dot. */
+bool path_name_matches(const char *pattern, const char *name);
 
 #endif

@@ -1,6 +1,5 @@
 #include "run/write_trial.h"
 
-#include "core/text.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/memory.h"
@@ -44,7 +43,7 @@ bool write_trial_measure(const struct volume_target *target, struct pool *pool, 
                          double *bytes_per_s, struct error *error)
 {
     const uint64_t slice_bytes = encoding_slice_bytes(&target->encoding, &target->grid);
-    const bool is_folder = text_ends_with(target->path, "/") || text_ends_with(target->path, ".zarr");
+    const bool is_folder = volume_is_folder(target->path);
     struct trial trial = {.syncs_each_write = is_folder,
                           .data = pages_allocate(size_min(slice_bytes, LARGEST_WRITE_BYTES)),
                           .most_bytes =

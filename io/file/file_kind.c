@@ -1,18 +1,11 @@
 #include "io/file/file_kind.h"
 
 #include "core/size.h"
-#include "core/text.h"
-#include "io/file/companions.h"
-#include "io/file/file_set.h"
-#include "io/file/file_stamp.h"
-#include "io/file/numbering.h"
-#include "io/image/image.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { START_BYTES = 352, LONGEST_WORD = 5, MOST_PLACES_EXAMINED = 32, LEAST_SERIES_FILES = 3 };
+enum { START_BYTES = 352, LONGEST_WORD = 5 };
 
 #define EXPORT_ADVICE "export the projections as 16-bit TIFF"
 #define UNPACK_ADVICE "unpack it first"
@@ -134,100 +127,4 @@ bool file_kind_find(const struct input_file *file, const struct file_kind **kind
     if (!*kind && is_bare_dicom(start, count))
         *kind = &SIGNATURES[DICOM_SIGNATURE].kind;
     return find_hdf5_after_user_block(file, kind, error);
-}
-
-struct listing {
-    const char *folder;
-    struct text_list paths;
-};
-
-static bool keep_other_file(void *context, const char *name, bool is_plain, struct error *error)
-{
-    struct listing *listing = context;
-    if (companions_is_clutter(name) || image_is_named_as_image(name) || image_is_named_as_raw(name))
-        return true;
-    char *path = path_within(listing->folder, name);
-    if (!path || is_plain || !path_is_folder(path))
-        return text_list_take(&listing->paths, path, error);
-    free(path);
-    return true;
-}
-
-/* A file that is refused is of no kind. */
-static bool kind_of_path(const char *path, const struct file_kind **kind, struct error *error)
-{
-    struct input_file file;
-    *kind = NULL;
-    if (!input_open(path, &file, error))
-        return error->kind == ERROR_REFUSED;
-    const bool ok = file_kind_find(&file, kind, error);
-    input_close(&file);
-    return ok;
-}
-
-/* Files of no known kind count as a series only if they are numbered in a row and have one size. */
-static bool is_numbered_alike(const struct text_list *paths)
-{
-    bool is_alike = file_set_is_one_run(paths);
-    for (int i = 1; is_alike && i < paths->count; i++)
-        is_alike = file_stamp_of(paths->items[i]).bytes == file_stamp_of(paths->items[0]).bytes;
-    return is_alike;
-}
-
-/* Refuses the folder if these files are all of one kind. */
-static bool check_files(const char *folder, const struct text_list *paths, struct error *error)
-{
-    const struct file_kind *kind = NULL, *other = NULL;
-    if (!kind_of_path(paths->items[0], &kind, error))
-        return false;
-    for (int i = 1; i < paths->count; i++) {
-        if (!kind_of_path(paths->items[i], &other, error))
-            return false;
-        if (other != kind)
-            return true;
-    }
-    const char *name = path_name(paths->items[0]);
-    if (kind && kind->advice)
-        return REFUSE(error, "the folder %s holds no scan that can be read: %s is %s; %s", folder, name,
-                      kind->name, kind->advice);
-    if (kind)
-        return REFUSE(
-            error,
-            "in the folder %s, %s is %s without the usual ending; rename such files, or give a pattern for "
-            "them in projections.files",
-            folder, name, kind->name);
-    return paths->count == 1 || !is_numbered_alike(paths) ||
-           REFUSE(error,
-                  "the folder %s holds numbered files without a known header, such as %s; if they are raw "
-                  "pixels, give "
-                  "a pattern for them in projections.files, and describe them with projections.raw",
-                  folder, name);
-}
-
-/* Looks at `count` neighbours at a time, in places spread over the sorted names. A scan's files outnumber the
- * others, so it starts in the middle. */
-static bool check_neighbours(const char *folder, int count, struct error *error)
-{
-    struct listing listing = {.folder = folder};
-    const struct text_list *paths = &listing.paths;
-    bool ok = folder_visit(folder, keep_other_file, &listing, error)
-                  ? numbering_sort(paths->items, paths->count, error)
-                  : error->kind == ERROR_REFUSED;
-    const int places = paths->count - count + 1, examined = int_min(places, MOST_PLACES_EXAMINED);
-    for (int i = 0; ok && i < examined; i++) {
-        const int64_t first = (places / 2 + (int64_t)i * places / examined) % places;
-        ok = check_files(folder, &(struct text_list){paths->items + first, .count = count}, error);
-    }
-    text_list_free(&listing.paths);
-    return ok;
-}
-
-bool file_kind_check_series(const char *folder, struct error *error)
-{
-    return check_neighbours(folder, LEAST_SERIES_FILES, error);
-}
-
-bool file_kind_check_folder(const char *folder, struct error *error)
-{
-    return file_kind_check_series(folder, error) && check_neighbours(folder, 1, error);
 }

@@ -12,9 +12,4 @@ struct file_kind {
 /* Gives NULL for text, bare pixels and whatever else has no known signature. */
 bool file_kind_find(const struct input_file *file, const struct file_kind **kind, struct error *error);
 
-/* These are for a folder in which no series of images was found. They refuse it, by the name of what it holds
- * instead: the first a series of other files, the second also a single file of a known kind. */
-bool file_kind_check_series(const char *folder, struct error *error);
-bool file_kind_check_folder(const char *folder, struct error *error);
-
 #endif

@@ -1,15 +1,14 @@
 #include "io/file/file_set.h"
 
 #include "core/size.h"
-#include "io/file/companions.h"
 #include "io/file/file.h"
-#include "io/file/file_kind.h"
-#include "io/file/numbering.h"
+#include "io/file/scan_folder.h"
 #include "io/image/image.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { INVENTED_DIGITS = 5 };
 
@@ -59,36 +58,74 @@ static void drop_raw_minority(struct text_list *paths)
     paths->count = kept;
 }
 
-struct image_listing {
-    const char *folder;
-    struct text_list *paths;
-};
-
-static bool keep_image(void *context, const char *name, bool is_plain, struct error *error)
+static bool is_named_as_thumbnail(const char *path)
 {
-    const struct image_listing *listing = context;
-    if (companions_is_clutter(name) || !(image_is_named_as_image(name) || image_is_named_as_raw(name)))
-        return true;
-    char *file = path_within(listing->folder, name);
-    if (!file || is_plain || !path_is_folder(file))
-        return text_list_take(listing->paths, file, error);
-    free(file);
-    return true;
+    static const char *const words[] = {"thumb", "preview"};
+    for (const char *at = path_name(path); *at; at++)
+        for (int i = 0; i < COUNT_OF(words); i++)
+            if (strncasecmp(at, words[i], strlen(words[i])) == 0)
+                return true;
+    return false;
+}
+
+/* A name alone proves nothing, since the sample may be a thumb. Thumbnails are also no more numerous than the
+ * other files, and smaller. */
+static void drop_thumbnails(struct text_list *paths)
+{
+    int named_count = 0, kept = 0;
+    for (int i = 0; i < paths->count; i++)
+        named_count += is_named_as_thumbnail(paths->items[i]);
+    if (named_count == 0 || named_count > paths->count / 2)
+        return;
+    uint64_t largest_bytes = 0;
+    for (int i = 0; i < paths->count; i++)
+        if (!is_named_as_thumbnail(paths->items[i]))
+            largest_bytes = size_max(largest_bytes, file_stamp_of(paths->items[i]).bytes);
+    for (int i = 0; i < paths->count; i++) {
+        if (is_named_as_thumbnail(paths->items[i]) && file_stamp_of(paths->items[i]).bytes < largest_bytes)
+            free(paths->items[i]);
+        else
+            paths->items[kept++] = paths->items[i];
+    }
+    paths->count = kept;
+}
+
+/* Drops the files in which the listed headers, such as .mhd, keep their pixels. A header that cannot be read
+ * is refused here, or its data file would be taken for a stray. */
+static bool drop_data_files(struct text_list *paths, struct error *error)
+{
+    bool has_candidate = false;
+    for (int i = 0; i < paths->count; i++)
+        has_candidate |= !image_is_named_as_image(paths->items[i]);
+    struct text_list data_paths = {0};
+    bool ok = true;
+    for (int i = 0; ok && has_candidate && i < paths->count; i++) {
+        char *data_path = NULL;
+        ok = image_find_data_file(paths->items[i], &data_path, error) &&
+             (!data_path || text_list_take(&data_paths, data_path, error));
+    }
+    ok = ok && file_set_exclude(paths, &data_paths, error);
+    text_list_free(&data_paths);
+    return ok;
+}
+
+static bool drop_extras(struct text_list *paths, struct error *error)
+{
+    drop_thumbnails(paths);
+    return drop_data_files(paths, error);
 }
 
 static bool list_folder(const char *path, bool takes_raw, struct text_list *paths, struct error *error)
 {
-    if (!folder_visit(path, keep_image, &(struct image_listing){path, paths}, error) ||
-        !companions_drop(paths, error))
+    if (!scan_folder_list_images(path, paths, error) || !drop_extras(paths, error))
         return false;
     if (!takes_raw)
         drop_raw_minority(paths);
-    if (paths->count == 0 && !file_kind_check_folder(path, error))
+    if (paths->count == 0 && !scan_folder_check_files(path, error))
         return false;
-    return paths->count > 0 || REFUSE(error,
-                                      "the folder %s holds no .tif, .tiff, .png, .pfm, .mha, .mhd, .raw or "
-                                      ".bin files; name the folder that does, or give a pattern",
-                                      path);
+    return paths->count > 0 ||
+           REFUSE(error, "the folder %s holds no %s files; name the folder that does, or give a pattern",
+                  path, image_endings().text);
 }
 
 static bool refuse_unmatched(const char *path, size_t literal, struct error *error)
@@ -104,13 +141,7 @@ static bool refuse_unmatched(const char *path, size_t literal, struct error *err
 
 static bool list_matches(const char *path, size_t literal, struct text_list *paths, struct error *error)
 {
-    struct path_matches found;
-    bool ok = path_expand(path, literal, &found) || FILE_ERROR(error, errno, "list", path);
-    for (size_t i = 0; ok && i < found.count; i++)
-        if (!text_ends_with(found.paths[i], "/") && !companions_is_clutter(path_name(found.paths[i])))
-            ok = text_list_take(paths, strdup(found.paths[i]), error);
-    path_matches_free(&found);
-    return ok && companions_drop(paths, error) &&
+    return scan_folder_match(path, literal, paths, error) && drop_extras(paths, error) &&
            (paths->count > 0 || refuse_unmatched(path, literal, error));
 }
 

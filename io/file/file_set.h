@@ -2,8 +2,8 @@
 #ifndef FDK_IO_FILE_FILE_SET_H
 #define FDK_IO_FILE_FILE_SET_H
 
-#include "core/observer.h"
 #include "core/text.h"
+#include "io/file/numbering.h"
 #include "os/path.h"
 
 /* Each entry is a file, a folder, or a pattern with *, ? and [...]. */
@@ -41,19 +41,6 @@ bool file_identities_of(const struct text_list *paths, struct file_identities *i
 bool file_identities_exclude(const struct file_identities *identities, struct text_list *paths,
                              struct error *error);
 void file_identities_free(struct file_identities *identities);
-
-/* Refuses a name that does not belong to the series. A break in the numbering is described in `gap`, which is
- * left empty if there is none; a constant stride is no break. */
-bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
-                           struct error *error);
-
-/* Within one folder, a counter that starts afresh may be a second scan's, unless it is as short as a clock's.
- */
-bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
-                              struct error *error);
-
-/* Whether the paths differ in nothing but one number, which rises without a break. */
-bool file_set_is_one_run(const struct text_list *paths);
 
 /* Invents the names of `count` files that the set would list in that order, for writing a scan. A set that
  * names a single file gives just that one, which is to hold every page. Any other list must have `count`

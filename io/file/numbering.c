@@ -3,8 +3,7 @@
 
 #include "core/size.h"
 #include "core/statistics.h"
-#include "io/file/file.h"
-#include "io/file/file_set.h"
+#include "os/path.h"
 
 #include <ctype.h>
 #include <math.h>

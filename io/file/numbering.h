@@ -1,11 +1,25 @@
-/* The numbers in the names of a series of files. Private to this layer. */
+/* The numbers in the names of a series of files. */
 #ifndef FDK_IO_FILE_NUMBERING_H
 #define FDK_IO_FILE_NUMBERING_H
 
-#include "core/error.h"
+#include "core/observer.h"
+#include "core/text.h"
 
 /* Natural order, except that names which first differ in a signed or decimal number go by its value:
  * digit by digit, "-10" would follow "-5", and "0.25" would follow "0.5". */
 bool numbering_sort(char **paths, int count, struct error *error);
+
+/* Refuses a name that does not belong to the series. A break in the numbering is described in `gap`, which is
+ * left empty if there is none; a constant stride is no break. */
+bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
+                           struct error *error);
+
+/* Within one folder, a counter that starts afresh may be a second scan's, unless it is as short as a clock's.
+ */
+bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
+                              struct error *error);
+
+/* Whether the paths differ in nothing but one number, which rises without a break. */
+bool file_set_is_one_run(const struct text_list *paths);
 
 #endif

@@ -3,7 +3,8 @@
  * left behind, so that reading page after page never goes back to a mark. */
 #include "io/file/zlib_index.h"
 
-#include "io/image/readers.h"
+#include "core/size.h"
+#include "io/file/file_stamp.h"
 #include "os/thread.h"
 
 #include <inttypes.h>

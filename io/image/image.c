@@ -1,128 +1,19 @@
 #include "io/image/image.h"
 
-#include "core/array.h"
 #include "core/text.h"
 #include "io/file/file_kind.h"
-#include "io/image/readers.h"
 #include "io/image/stored_type.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct image_reader *const readers[] = {&tiff_reader, &png_reader, &pfm_reader,
-                                                     &metaimage_reader};
+/* The table of formats. The first that recognises a file reads it. */
+#define IMAGE_FORMATS(ROW) ROW(tiff) ROW(png) ROW(pfm) ROW(metaimage)
 
-bool page_list_add(struct page_list *list, const struct image_page *page, struct error *error)
-{
-    if (list->observer && !observer_may_continue(list->observer, error))
-        return false;
-    if (list->count == IMAGE_MOST_PAGES)
-        return REFUSE(error, "with %s there are more than %d images, the most that can be read", page->path,
-                      IMAGE_MOST_PAGES);
-    struct image_page *pages = array_with_room(list->pages, list->count, &list->capacity, sizeof *pages);
-    if (!pages)
-        return OUT_OF_MEMORY(error, "a list of images");
-    list->pages = pages;
-    list->pages[list->count++] = *page;
-    return true;
-}
-
-bool page_list_take(struct page_list *list, struct page_list *other, struct error *error)
-{
-    while (other->stores) {
-        struct page_store *store = other->stores;
-        other->stores = store->next;
-        store->next = list->stores;
-        list->stores = store;
-    }
-    list->held_bytes += other->held_bytes;
-    bool ok = true;
-    for (int i = 0; ok && i < other->count; i++)
-        ok = page_list_add(list, &other->pages[i], error);
-    page_list_free(other);
-    return ok;
-}
-
-void page_list_free(struct page_list *list)
-{
-    while (list->stores) {
-        struct page_store *store = list->stores;
-        list->stores = store->next;
-        store->destroy(store);
-    }
-    free(list->pages);
-    *list = (struct page_list){0};
-}
-
-void page_list_stamp(struct page_list *list, int first, const struct file_stamp *stamp)
-{
-    for (struct image_page *page = list->pages + first; page < list->pages + list->count; page++)
-        if (!page->is_stamped) {
-            page->is_stamped = true;
-            page->stamp = *stamp;
-        }
-}
-
-void page_list_allow_changes(struct page_list *list)
-{
-    for (int i = 0; i < list->count; i++)
-        list->pages[i].is_stamped = false;
-}
-
-struct page_name page_name(const char *path, int index_in_file)
-{
-    struct page_name name;
-    if (index_in_file == 0)
-        snprintf(name.text, sizeof name.text, "%s", path);
-    else
-        snprintf(name.text, sizeof name.text, "%s, page %d", path, index_in_file + 1);
-    return name;
-}
-
-bool image_check_size(const char *name, uint32_t columns, uint32_t rows, struct error *error)
-{
-    return (columns >= 1 && rows >= 1 && columns <= IMAGE_LONGEST_SIDE && rows <= IMAGE_LONGEST_SIDE &&
-            (uint64_t)columns * rows <= IMAGE_MOST_PIXELS) ||
-           REFUSE(error,
-                  "%s claims to be %" PRIu32 " x %" PRIu32
-                  " pixels; each side must be from 1 to %d, and the whole "
-                  "at most %d",
-                  name, columns, rows, IMAGE_LONGEST_SIDE, IMAGE_MOST_PIXELS);
-}
-
-bool image_check_page_count(const char *name, uint64_t pages, struct error *error)
-{
-    return pages <= IMAGE_MOST_PAGES ||
-           REFUSE(error,
-                  "%s would hold %" PRIu64
-                  " images, and at most %d can be read; check the size stated for them",
-                  name, pages, IMAGE_MOST_PAGES);
-}
-
-bool image_check_ratio(const char *name, const struct image_format *format, uint64_t promised_bytes,
-                       uint64_t present_bytes, uint64_t best_ratio, struct error *error)
-{
-    return promised_bytes / best_ratio <= present_bytes ||
-           REFUSE(error,
-                  "%s is damaged or unfinished (it claims %s in images of %d x %d pixels, which its %" PRIu64
-                  " compressed bytes cannot hold); copy or export it again",
-                  name, text_bytes(promised_bytes).text, format->columns, format->rows, present_bytes);
-}
-
-bool image_check_unchanged(const struct image_page *page, const struct image_format *found,
-                           struct error *error)
-{
-    return image_formats_agree(found, &page->format) || REFUSE(error, "%s " CHANGED_ADVICE, page->path);
-}
-
-bool file_start_read(const struct input_file *file, struct file_start *start, struct error *error)
-{
-    *start = (struct file_start){0};
-    return input_read(file, 0, start->text, size_max(size_min(file->bytes, sizeof start->text - 1), 1),
-                      error);
-}
+#define DECLARE(name) extern const struct image_reader name##_reader;
+#define ADDRESS(name) &name##_reader,
+IMAGE_FORMATS(DECLARE)
+static const struct image_reader *const readers[] = {IMAGE_FORMATS(ADDRESS)};
 
 static bool has_ending_of(const struct image_reader *reader, const char *path)
 {
@@ -150,6 +41,28 @@ bool image_is_named_as_raw(const char *path)
     return has_ending_of(&raw_reader, path);
 }
 
+struct image_list_text image_endings(void)
+{
+    const char *endings[(COUNT_OF(readers) + 1) * COUNT_OF(raw_reader.endings)];
+    int count = 0;
+    for (int i = 0; i <= COUNT_OF(readers); i++) {
+        const struct image_reader *reader = i < COUNT_OF(readers) ? readers[i] : &raw_reader;
+        for (int k = 0; k < COUNT_OF(reader->endings) && reader->endings[k]; k++)
+            endings[count++] = reader->endings[k];
+    }
+    struct image_list_text list = {""};
+    for (int i = 0; i < count; i++)
+        text_append_choice(list.text, sizeof list.text, i, count, endings[i]);
+    return list;
+}
+
+bool image_find_data_file(const char *path, char **data_path, struct error *error)
+{
+    const struct image_reader *reader = reader_by_name(path);
+    *data_path = NULL;
+    return !reader || !reader->find_data_file || reader->find_data_file(path, data_path, error);
+}
+
 const char *image_format_name(const struct image_page *page)
 {
     return page->reader->name;
@@ -169,12 +82,11 @@ bool image_is_raw(const struct image_page *page)
 /* NULL for a file that no reader knows. */
 static const struct image_reader *find_reader(const char *path, const struct file_start *start)
 {
-    const struct image_reader *reader = NULL;
-    for (int i = 0; !reader && i < COUNT_OF(readers); i++)
+    for (int i = 0; i < COUNT_OF(readers); i++)
         if (readers[i]->recognises(start))
-            reader = readers[i];
-    /* A MetaImage's keys may come in any order, and its writer's own among them. */
-    return !reader && has_ending_of(&metaimage_reader, path) ? &metaimage_reader : reader;
+            return readers[i];
+    const struct image_reader *named = reader_by_name(path);
+    return named && named->trusts_ending ? named : NULL;
 }
 
 /* Replaces a refusal with one that names the file's format, if that is known and cannot be read. */
@@ -200,10 +112,13 @@ static bool refuse_unknown(const char *path, struct error *error)
             "%s has no header; describe its pixels in the config, as in projections.raw = {\"size\": "
             "[columns, rows], \"type\": \"uint16\"}, or name its .mhd file if it has one",
             path);
+    struct image_list_text names = {""};
+    for (int i = 0; i < COUNT_OF(readers); i++)
+        text_append_choice(names.text, sizeof names.text, i, COUNT_OF(readers), readers[i]->name);
     return REFUSE(error,
-                  "%s is not a TIFF, PNG, PFM or MetaImage file; convert it to one, leave it out, or if it "
+                  "%s is not a %s file; convert it to one, leave it out, or if it "
                   "holds bare pixels describe them with projections.raw",
-                  path);
+                  path, names.text);
 }
 
 static bool index_by_content(const struct input_file *file, const struct raw_layout *raw,
@@ -220,8 +135,11 @@ static bool index_by_content(const struct input_file *file, const struct raw_lay
                                                       : refuse_unknown(path, error)) ||
                name_other_format(file, error);
     const int count_before = list->count;
-    if (reader->index(file, list, error))
+    if (reader->index(file, list, error)) {
+        for (int i = count_before; i < list->count; i++)
+            list->pages[i].reader = reader;
         return true;
+    }
 
     /* Two pixels can spell a TIFF's mark by chance. */
     struct error as_raw;

@@ -1,7 +1,7 @@
 #include "io/image/pixel_array.h"
 
+#include "io/file/gzip_stream.h"
 #include "io/file/zlib_index.h"
-#include "io/image/readers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,7 +16,8 @@ enum { LINE_END_BYTES = 2 };
 struct array_store {
     struct page_store store;
     struct pixel_array array;
-    struct zlib_index *zlib; /* NULL unless it is compressed */
+    struct zlib_index *zlib; /* one of these two, if it is compressed */
+    struct gzip_stream *stream;
     char data_path[];
 };
 
@@ -64,6 +65,7 @@ static bool check_length(const char *path, const struct input_file *data, const 
 static void destroy_store(struct page_store *store)
 {
     zlib_index_destroy(((struct array_store *)store)->zlib);
+    gzip_stream_close(((struct array_store *)store)->stream);
     free(store);
 }
 
@@ -81,6 +83,8 @@ static struct array_store *add_store(const struct input_file *data, const struct
     list->stores = &store->store;
     if (!array->is_compressed)
         return store;
+    if (array->is_streamed)
+        return gzip_stream_open(data, array->offset, &store->stream, error) ? store : NULL;
     if (!zlib_index_create(data, array->offset, pixel_array_page_bytes(array), (int)array->pages,
                            list->observer, &store->zlib, error))
         return NULL;
@@ -89,13 +93,13 @@ static struct array_store *add_store(const struct input_file *data, const struct
 }
 
 bool pixel_array_index(const char *path, const struct input_file *data, const struct pixel_array *array,
-                       const struct image_reader *reader, struct page_list *list, struct error *error)
+                       struct page_list *list, struct error *error)
 {
     struct image_page page = {
         .path = path,
-        .reader = reader,
+        .reader = &raw_reader,
         .format = {.columns = array->columns, .rows = array->rows},
-        .locator = array->is_compressed ? 0 : array->offset,
+        .locator = array->is_compressed ? array->skipped_bytes : array->offset,
         .is_plain = is_read_in_place(array) && !array->is_compressed,
         .is_byte_swapped = is_byte_swapped(array),
         .rows_per_decode = array->is_compressed ? array->rows : 1,
@@ -129,12 +133,14 @@ static bool read_stored(const struct image_page *page, const struct input_file *
     const struct pixel_array *array = &store->array;
     const uint64_t offset = page->locator + (uint64_t)rows.first * stored_row_bytes(array);
     const size_t bytes = (size_t)rows.count * stored_row_bytes(array);
-    if (store->zlib ? !zlib_index_read(store->zlib, data, offset, stored, bytes, error)
-                    : !input_read(data, offset, stored, bytes, error))
-        return false;
-    if (is_byte_swapped(array))
+    const bool is_last = page->index_in_file + 1 == (int)array->pages && span_end(rows) == array->rows;
+    const bool ok = store->zlib ? zlib_index_read(store->zlib, data, offset, stored, bytes, error)
+                    : store->stream
+                        ? gzip_stream_read(store->stream, data->path, offset, stored, bytes, is_last, error)
+                        : input_read(data, offset, stored, bytes, error);
+    if (ok && is_byte_swapped(array))
         swap_bytes(stored, (size_t)array->type.bits / 8, (size_t)rows.count * (size_t)array->columns);
-    return true;
+    return ok;
 }
 
 static bool read_through_buffer(const struct image_page *page, const struct input_file *data,

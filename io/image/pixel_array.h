@@ -1,5 +1,5 @@
-/* Images that are one array of numbers, page after page, as in raw files, PFM and MetaImage. Private to this
- * layer. */
+/* Images that are one array of numbers, page after page, as in raw files, PFM, MetaImage, NRRD and NIfTI.
+ * Private to this layer. */
 #ifndef FDK_IO_IMAGE_PIXEL_ARRAY_H
 #define FDK_IO_IMAGE_PIXEL_ARRAY_H
 
@@ -13,6 +13,10 @@ struct pixel_array {
     uint64_t offset; /* of the first pixel, or of the zlib stream */
     bool is_big_endian, is_bottom_up, is_compressed;
     bool may_have_trailer; /* other things may follow the pixels */
+
+    /* For a compressed volume that one thread reads in order: it is not inflated beforehand to index it. */
+    bool is_streamed;
+    uint64_t skipped_bytes; /* inflated bytes that precede the first pixel */
 };
 
 static inline uint64_t pixel_array_page_bytes(const struct pixel_array *array)
@@ -23,7 +27,7 @@ static inline uint64_t pixel_array_page_bytes(const struct pixel_array *array)
 /* Appends the pages that the file at `path` describes and `data` holds, which may be the same file. Refuses
  * data that is too short for them, or so long that the description must be wrong. */
 bool pixel_array_index(const char *path, const struct input_file *data, const struct pixel_array *array,
-                       const struct image_reader *reader, struct page_list *list, struct error *error);
+                       struct page_list *list, struct error *error);
 
 bool pixel_array_read_rows(const struct image_page *page, const struct input_file *data, struct span rows,
                            void *samples, struct error *error);

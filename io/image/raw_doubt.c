@@ -1,7 +1,5 @@
 #include "io/image/raw_doubt.h"
 
-#include "io/image/readers.h"
-
 #include <math.h>
 #include <stdlib.h>
 

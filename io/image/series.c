@@ -1,7 +1,5 @@
 #include "io/image/series.h"
 
-#include "io/image/readers.h"
-
 #include <stdatomic.h>
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef FDK_IO_IMAGE_STORED_TYPE_H
 #define FDK_IO_IMAGE_STORED_TYPE_H
 
-#include "io/image/image.h"
+#include "io/image/page.h"
 
 enum number_kind { NUMBER_UNSIGNED, NUMBER_SIGNED, NUMBER_FLOAT };
 

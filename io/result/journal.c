@@ -2,7 +2,7 @@
 
 #include "core/text.h"
 #include "io/file/file.h"
-#include "io/image/image.h"
+#include "io/image/page.h"
 #include "io/result/lease.h"
 #include "io/result/place.h"
 #include "os/lock.h"

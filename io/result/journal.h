@@ -7,8 +7,9 @@
 #ifndef FDK_IO_RESULT_JOURNAL_H
 #define FDK_IO_RESULT_JOURNAL_H
 
+#include "core/error.h"
 #include "core/extremes.h"
-#include "io/volume/volume.h"
+#include "core/size.h"
 
 enum { JOURNAL_SPANS = 2, JOURNAL_COUNTS = 6 };
 
@@ -19,6 +20,12 @@ struct journal_entry {
     uint64_t file_bytes;               /* that the unfinished result had by then */
     double seconds;                    /* of work */
     struct extremes extremes;          /* of the voxels, or zeros */
+};
+
+/* What it takes to publish a completed volume. For the named file, and for its data's if that is another. */
+struct volume_seal {
+    uint64_t inodes[2];
+    uint64_t final_bytes[2]; /* the length to cut it to, or 0 */
 };
 
 struct journal_contents {

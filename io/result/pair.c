@@ -3,7 +3,7 @@
 #include "core/text.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
-#include "io/volume/source.h"
+#include "io/text/header.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,6 +2,7 @@
 #include "io/text/number_table.h"
 
 #include "core/size.h"
+#include "io/text/decimal_comma.h"
 #include "io/text/text_table.h"
 
 #include <math.h>
@@ -312,7 +313,10 @@ bool number_table_read(const char *path, int width, double **numbers, int *recor
 {
     struct text_table table;
     struct body body = {.table = &table};
-    bool ok = text_table_read(path, &table, error) && find_body(&table, &body, error);
+    bool is_comma_decimal = true;
+    bool ok = text_table_read(path, &table, error) &&
+              decimal_comma_decide(&table, &is_comma_decimal, error) &&
+              (is_comma_decimal || text_table_split(&table, false, error)) && find_body(&table, &body, error);
     body.numbers = ok ? calloc((size_t)table.cell_count, sizeof *body.numbers) : NULL;
     ok = ok && (body.numbers || OUT_OF_MEMORY(error, path)) &&
          (width > 1 ? take_records(&body, width, error) : take_angles(&body, error));

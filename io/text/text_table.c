@@ -2,7 +2,6 @@
 
 #include "core/size.h"
 #include "core/text.h"
-#include "io/text/decimal_comma.h"
 #include "io/text/text_file.h"
 
 #include <ctype.h>
@@ -224,7 +223,7 @@ static void split_lines(struct text_table *table, bool is_comma_decimal)
     }
 }
 
-static bool split(struct text_table *table, bool is_comma_decimal, struct error *error)
+bool text_table_split(struct text_table *table, bool is_comma_decimal, struct error *error)
 {
     free(table->cells);
     free(table->rows);
@@ -261,10 +260,7 @@ bool text_table_read(const char *path, struct text_table *table, struct error *e
     blank_assignments(table->text);
     const char *opening = table->text + strspn(table->text, " \t\n");
     table->is_flat_list = *opening == '[' && !strchr(opening + 1, '[') && !isalpha((unsigned char)opening[1]);
-
-    bool is_comma_decimal = true;
-    return split(table, true, error) && decimal_comma_decide(table, &is_comma_decimal, error) &&
-           (is_comma_decimal || split(table, false, error));
+    return text_table_split(table, true, error);
 }
 
 void text_table_free(struct text_table *table)

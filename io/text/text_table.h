@@ -1,4 +1,4 @@
-/* Splits a text file into rows of cells, working out its separators and its decimal mark. Private to this
+/* Splits a text file into rows of cells. Private to this
  * layer. */
 #ifndef FDK_IO_TEXT_TEXT_TABLE_H
 #define FDK_IO_TEXT_TEXT_TABLE_H
@@ -32,9 +32,12 @@ struct text_table {
     bool is_flat_list; /* the numbers stand in a single pair of brackets */
 };
 
-/* Free the table whether or not this succeeds. */
+/* Splits it with commas as decimal marks. Free the table whether or not this succeeds. */
 bool text_table_read(const char *path, struct text_table *table, struct error *error);
 void text_table_free(struct text_table *table);
+
+/* Splits it again, with commas as decimal marks or as separators. */
+bool text_table_split(struct text_table *table, bool is_comma_decimal, struct error *error);
 
 /* How surely the text names an angle: 2 for a word such as "theta", and 1 more for "deg". */
 int text_angle_score(const char *text, int length);

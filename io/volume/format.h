@@ -1,16 +1,23 @@
-/* Each volume format fills one `struct volume_format`. Private to this layer. */
+/* The interface that the volume formats implement. Private to this layer.
+ *
+ * To add a format, define `const struct volume_format NAME_format` in a file under formats/, and add NAME to
+ * VOLUME_FORMATS in format.c. One that is a header followed by the voxels needs little more than an
+ * `array_style` (see voxel_array.h). */
 #ifndef FDK_IO_VOLUME_FORMAT_H
 #define FDK_IO_VOLUME_FORMAT_H
 
+#include "core/pool.h"
 #include "io/file/shared_output.h"
 #include "io/result/place.h"
-#include "io/volume/volume.h"
+#include "io/volume/facts.h"
+#include "io/volume/target.h"
 
-struct volume_reader;
+struct array_style;
 
 /* The unfinished result. All that a format knows of the slices so far is on the disk, at places that depend
  * on the target alone. */
 struct volume_draft {
+    const struct volume_format *format;
     struct volume_target target; /* with the path that the result will have */
     struct shared_output output; /* the file or folder for the voxels: open and locked */
     struct shared_output header; /* likewise, where the header is a file of its own */
@@ -30,49 +37,51 @@ struct volume_draft {
 /* No more than this waits to be synced in one file, so that a stop does not have to wait long. */
 enum { MOST_UNSYNCED_BYTES = 128 << 20 };
 
-/* Only needed_bytes and write must be there. */
+/* Only name, endings, needed_bytes and write are required. */
 struct volume_format {
+    const char *name;       /* for `info` */
+    const char *endings[2]; /* the second may be NULL; refusals offer the first */
     bool is_always_compressed;
-    bool carries_scale;                   /* its usual readers turn stored integers into values */
+    bool carries_scale;                   /* its usual viewers turn stored integers into values */
     entry_test owns_entry;                /* for a format that is a folder */
-    char *(*data_path)(const char *path); /* a new string, for one with the voxels in a second file */
+    char *(*data_path)(const char *path); /* a new string, for a format with the voxels in a second file */
+    const struct array_style *array;      /* for a format that uses array_write() */
 
+    /* Refuses a target that the format cannot hold. */
     bool (*check)(const struct volume_target *target, struct error *error);
-    uint64_t (*needed_bytes)(const struct volume_target *target);
+    uint64_t (*needed_bytes)(const struct volume_target *target); /* of disk, at the most */
     uint64_t (*thread_bytes)(const struct volume_target *target); /* of memory, beyond that for deflating */
 
+    /* Any thread, rank or resumed run may write any slices, in any order. */
     bool (*write)(struct volume_draft *draft, struct span slices, const void *voxels, struct error *error);
-    /* It destroys nothing that it would need to run again after a crash at any point. */
+
+    /* Writes what needs all slices, such as the header. It must be repeatable after a crash at any point. */
     bool (*complete)(struct volume_draft *draft, struct error *error);
 
-    /* For a format of folders. write() syncs each file, and sync() the folders within that list them. */
+    /* For a format that is a folder. write() syncs each file, and sync() the folders that list them. */
     bool (*holds)(const struct volume_draft *draft, int slice, bool *is_there, struct error *error);
     bool (*sync)(const struct volume_draft *draft, struct error *error);
 
-    bool (*open)(const char *path, struct volume_reader *reader,
-                 struct error *error); /* else read as images */
+    /* Reads the header and appends a page for each slice. `path` outlives the pages. */
+    bool (*index)(const char *path, struct volume_facts *facts, struct page_list *slices,
+                  struct error *error);
+
+    /* In place of index(), where the image format of the same name lists the slices: adds what the header
+     * says of their position and scale. */
+    bool (*read_image_facts)(const struct image_page *first, struct volume_facts *facts, struct error *error);
 };
 
-extern const struct volume_format tiff_slices_format, tiff_stack_format, nrrd_format, metaimage_format,
-    nifti_format, nifti_gzip_format, vgi_format, zarr_format;
-
-/* Goes by the ending, and gives NULL for an unknown one. */
+/* These give NULL if there is no such format. The first goes by the path's ending. */
 const struct volume_format *volume_format_of(const char *path);
+const struct volume_format *volume_format_named(const char *name);
+
+/* Refuses a path with an unknown ending, and lists the known ones. */
+bool volume_format_refuse(const char *path, struct error *error);
 
 /* For complete(): calls `work` for the items 0 to `count` - 1 on the draft's threads, until one fails. */
 bool draft_for_each(const struct volume_draft *draft, int count,
                     bool (*work)(const void *context, int item, struct error *error), const void *context,
                     struct error *error);
-
-static inline uint64_t target_slice_bytes(const struct volume_target *target)
-{
-    return encoding_slice_bytes(&target->encoding, &target->grid);
-}
-
-static inline uint64_t target_voxel_bytes(const struct volume_target *target)
-{
-    return size_times(target_slice_bytes(target), (uint64_t)target->grid.size[2]);
-}
 
 /* What a file of this length takes of a disk. */
 static inline uint64_t in_disk_blocks(uint64_t bytes)

@@ -1,129 +1,57 @@
+/* A volume is read as a list of pages, one for each slice, whichever format lists them. */
 #include "io/volume/reader.h"
 
-#include "core/text.h"
-#include "io/image/readers.h"
+#include "io/file/file_set.h"
+#include "io/image/series.h"
 #include "io/volume/format.h"
-#include "io/volume/source.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Lengths beyond this, like those that are not numbers, count as not given. */
-static const double LONGEST_MM = 1e30;
-
-bool facts_set_size(struct volume_facts *facts, const char *path, const double size[3], struct error *error)
-{
-    for (int axis = 0; axis < 3; axis++) {
-        const int longest = axis == 2 ? IMAGE_MOST_PAGES : IMAGE_LONGEST_SIDE;
-        if (!(size[axis] >= 1 && size[axis] <= longest && size[axis] == floor(size[axis])))
-            return REFUSE(error, "%s claims to have %g voxels along %c; from 1 to %d can be read", path,
-                          size[axis], "xyz"[axis], longest);
-        facts->grid.size[axis] = (int)size[axis];
-    }
-    facts_set_steps(facts, NULL, NULL);
-    return image_check_size(path, (uint32_t)size[0], (uint32_t)size[1], error);
-}
-
-void facts_set_type_name(struct volume_facts *facts, const char *stored_type)
-{
-    static const char *const names[] = {[VOXEL_FLOAT32] = "float32",
-                                        [VOXEL_UINT16] = "uint16",
-                                        [VOXEL_UINT8] = "uint8",
-                                        [VOXEL_INT16] = "int16"};
-    snprintf(facts->stored_type, sizeof facts->stored_type, "%s", stored_type);
-    facts->encoding.type = VOXEL_FLOAT32;
-    for (int type = 0; type < COUNT_OF(names); type++)
-        if (strcmp(stored_type, names[type]) == 0)
-            facts->encoding.type = (enum voxel_type)type;
-    facts_set_scale(facts, 1, 0);
-    facts->has_range = false;
-}
-
-void facts_set_type(struct volume_facts *facts, struct stored_type type)
-{
-    struct image_format format;
-    stored_type_describe(type, &format);
-    facts_set_type_name(facts, format.stored_type);
-}
-
-void facts_set_scale(struct volume_facts *facts, double slope, double intercept)
-{
-    struct encoding *encoding = &facts->encoding;
-    facts->slope = slope;
-    facts->intercept = intercept;
-    facts->has_range = encoding->type != VOXEL_FLOAT32;
-    if (facts->has_range) {
-        encoding->range[0] = intercept + slope * voxel_type_least(encoding->type);
-        encoding->range[1] = intercept + slope * voxel_type_greatest(encoding->type);
-    }
-}
-
-void facts_set_steps(struct volume_facts *facts, double steps_mm[3][3], const double origin_mm[3])
-{
-    const double least_cosine = 1 - 1e-9;
-    struct grid *grid = &facts->grid;
-    facts->has_spacing = steps_mm != NULL;
-    facts->has_origin = origin_mm != NULL;
-    for (int axis = 0; origin_mm && axis < 3; axis++)
-        facts->has_origin &= fabs(origin_mm[axis]) < LONGEST_MM;
-    facts->is_turned = false;
-    for (int axis = 0; axis < 3; axis++) {
-        double length_mm =
-            steps_mm ? hypot(hypot(steps_mm[axis][0], steps_mm[axis][1]), steps_mm[axis][2]) : 0;
-        if (steps_mm && length_mm > 0 && length_mm < LONGEST_MM) {
-            facts->is_turned |= steps_mm[axis][axis] < least_cosine * length_mm;
-        } else {
-            facts->has_spacing = false;
-            length_mm = 1;
-        }
-        grid->voxel_mm[axis] = length_mm;
-        grid->center_mm[axis] =
-            (origin_mm && facts->has_origin ? origin_mm[axis] : 0) + (grid->size[axis] - 1) / 2.0 * length_mm;
-    }
-}
-
-void facts_set_spacing(struct volume_facts *facts, const double spacing_mm[3], const double origin_mm[3])
-{
-    double steps_mm[3][3] = {{0}};
-    for (int axis = 0; spacing_mm && axis < 3; axis++)
-        steps_mm[axis][axis] = spacing_mm[axis];
-    facts_set_steps(facts, steps_mm, origin_mm);
-}
-
-void stored_to_floats(struct stored_type type, const void *stored, size_t count, float *numbers)
-{
-    if (stored_type_needs_conversion(type))
-        stored_type_convert(type, stored, 1, count, false, numbers);
-    else if (type.kind == NUMBER_FLOAT)
-        memcpy(numbers, stored, count * sizeof *numbers);
-    else
-        for (size_t i = 0; i < count; i++)
-            numbers[i] = sample_at(stored, type.bits > 8 ? SAMPLE_UINT16 : SAMPLE_UINT8, i);
-}
-
-bool header_text_read(const char *path, char **text, struct error *error)
-{
-    struct input_file file;
-    *text = NULL;
-    if (!input_open(path, &file, error))
-        return false;
-    const size_t length = size_min(file.bytes, HEADER_TEXT_BYTES);
-    *text = calloc(length + 1, 1);
-    const bool ok = (*text || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, *text, length, error);
-    input_close(&file);
-    if (!ok) {
-        free(*text);
-        *text = NULL;
-    }
-    return ok;
-}
+struct volume_reader {
+    struct volume_facts facts;
+    struct series series;
+    void *samples; /* one slice's, unless they are floats */
+};
 
 bool volume_is_named_as_volume(const char *path)
 {
     const struct volume_format *format = volume_format_of(path);
-    return format && format->open;
+    return format && format->index;
+}
+
+bool volume_facts_of_images(const struct page_list *list, struct volume_facts *facts, struct error *error)
+{
+    const struct image_page *page = list->pages;
+    *facts = (struct volume_facts){.format = image_format_name(page)};
+    if (!facts_set_size(facts, page->path, (double[]){page->format.columns, page->format.rows, list->count},
+                        error))
+        return false;
+    facts_set_type_name(facts, page->format.stored_type);
+    const struct volume_format *format = volume_format_named(facts->format);
+    return !format || !format->read_image_facts || format->read_image_facts(page, facts, error);
+}
+
+static bool index_images(const char *path, struct volume_reader *reader, struct error *error)
+{
+    struct series *series = &reader->series;
+    char gap[1024] = "";
+    bool ok = file_set_list(&(struct file_set){.entries = &path, .count = 1}, &series->paths, error) &&
+              file_set_check_series(&series->paths, gap, sizeof gap, error) &&
+              (!gap[0] || REFUSE(error, "%s; a volume needs all its slices", gap));
+    for (int i = 0; ok && i < series->paths.count; i++)
+        ok = image_index(series->paths.items[i], &series->list, error);
+    return ok && series_check_alike(&series->list, error) &&
+           volume_facts_of_images(&series->list, &reader->facts, error);
+}
+
+static bool index_volume(const char *path, struct volume_reader *reader, struct error *error)
+{
+    const struct volume_format *format = volume_format_of(path);
+    struct series *series = &reader->series;
+    reader->facts.format = format->name;
+    return text_list_take(&series->paths, strdup(path), error) &&
+           format->index(series->paths.items[0], &reader->facts, &series->list, error);
 }
 
 bool volume_reader_open(const char *path, struct volume_reader **reader, struct error *error)
@@ -131,7 +59,7 @@ bool volume_reader_open(const char *path, struct volume_reader **reader, struct 
     struct volume_reader *made = calloc(1, sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, path);
-    if (!(volume_is_named_as_volume(path) ? volume_format_of(path)->open : images_open)(path, made, error)) {
+    if (!(volume_is_named_as_volume(path) ? index_volume : index_images)(path, made, error)) {
         volume_reader_close(made);
         return false;
     }
@@ -141,8 +69,10 @@ bool volume_reader_open(const char *path, struct volume_reader **reader, struct 
 
 void volume_reader_close(struct volume_reader *reader)
 {
-    if (reader && reader->destroy)
-        reader->destroy(reader->state);
+    if (!reader)
+        return;
+    series_free(&reader->series);
+    free(reader->samples);
     free(reader);
 }
 
@@ -156,7 +86,20 @@ bool volume_reader_read_stored(struct volume_reader *reader, int slice, float *n
     const int slice_count = reader->facts.grid.size[2];
     if (slice < 0 || slice >= slice_count)
         return FAIL(error, "the volume has %d slices, but slice %d was asked for", slice_count, slice);
-    return reader->read_slice(reader, slice, numbers, error);
+    const struct image_page *page = &reader->series.list.pages[slice];
+    const struct span rows = {0, page->format.rows};
+    const enum sample_type type = page->format.type;
+    if (type == SAMPLE_FLOAT32)
+        return image_read_rows(page, rows, numbers, error);
+    const size_t count = grid_slice_voxels(&reader->facts.grid);
+    if (!reader->samples)
+        reader->samples = malloc(count * sample_bytes(type));
+    if (!(reader->samples || OUT_OF_MEMORY(error, page->path)) ||
+        !image_read_rows(page, rows, reader->samples, error))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = sample_at(reader->samples, type, i);
+    return true;
 }
 
 bool volume_reader_read(struct volume_reader *reader, struct span slices, float *values, struct error *error)

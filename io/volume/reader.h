@@ -2,20 +2,8 @@
 #ifndef FDK_IO_VOLUME_READER_H
 #define FDK_IO_VOLUME_READER_H
 
-#include "core/encoding.h"
 #include "io/image/image.h"
-
-/* What a header says. Another program's may say little: voxels of 1 mm, the first at 0, are then assumed. */
-struct volume_facts {
-    const char *format; /* "TIFF", "NRRD", ... */
-    struct grid grid;
-    char stored_type[12];     /* "uint16", "float32", or in another program's file "int32", ... */
-    struct encoding encoding; /* float32 stands for all types that cannot be written */
-    double slope, intercept;  /* a stored number stands for intercept + slope * number */
-    bool is_ours;             /* it bears fdkrecon's mark, and so the encoding's unit is known */
-    bool has_spacing, has_origin, has_range;
-    bool is_turned; /* its axes do not run along x, y and z, so the grid misplaces its voxels */
-};
+#include "io/volume/facts.h"
 
 struct volume_reader;
 

@@ -12,51 +12,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* The first ending that fits counts. */
-static const struct {
-    const char *ending;
-    const struct volume_format *format;
-} formats[] = {
-    {".tif", &tiff_stack_format}, {".tiff", &tiff_stack_format}, {".nrrd", &nrrd_format},
-    {".mha", &metaimage_format},  {".nii", &nifti_format},       {".nii.gz", &nifti_gzip_format},
-    {".vgi", &vgi_format},        {".ome.zarr", &zarr_format},   {".ome.zarr/", &zarr_format},
-    {"/", &tiff_slices_format},
-};
-
-const struct volume_format *volume_format_of(const char *path)
-{
-    for (int i = 0; i < COUNT_OF(formats); i++)
-        if (text_ends_with(path, formats[i].ending))
-            return formats[i].format;
-    return NULL;
-}
-
-struct draft_loop {
-    const struct volume_draft *draft;
-    int count;
-    bool (*work)(const void *context, int item, struct error *error);
-    const void *context;
-};
-
-static bool work_on_share(void *context, int share, int thread, struct error *error)
-{
-    (void)thread;
-    const struct draft_loop *loop = context;
-    bool ok = true;
-    for (int item = share; ok && item < loop->count; item += loop->draft->threads)
-        ok = observer_may_continue(loop->draft->observer, error) && loop->work(loop->context, item, error);
-    return ok;
-}
-
-bool draft_for_each(const struct volume_draft *draft, int count,
-                    bool (*work)(const void *context, int item, struct error *error), const void *context,
-                    struct error *error)
-{
-    struct draft_loop loop = {draft, count, work, context};
-    return draft->pool ? pool_run(draft->pool, work_on_share, &loop, draft->threads, error)
-                       : work_on_share(&loop, 0, 0, error);
-}
-
 static bool hides_scale(const struct volume_format *format, const struct encoding *encoding)
 {
     return !format->carries_scale && encoding_is_scaled(encoding) &&
@@ -103,11 +58,7 @@ bool destination_find(const struct volume_target *target, struct destination *de
     const struct volume_format *format = volume_format_of(target->path);
     *destination = (struct destination){.format = format, .target = *target};
     if (!format)
-        return REFUSE(
-            error,
-            "the ending of \"%s\" names no format; end it with .tif, .nrrd, .mha, .nii, .nii.gz, .vgi or "
-            ".ome.zarr, or with / for a folder of slices",
-            target->path);
+        return volume_format_refuse(target->path, error);
     destination->target.encoding = encoding_settled(target->encoding);
     destination->target.compress |= format->is_always_compressed;
     if (!add_place(destination, target->path, error))
@@ -178,6 +129,12 @@ bool volume_check(const struct volume_target *target, struct disk_space *space, 
     }
     destination_free(&destination);
     return ok;
+}
+
+bool volume_is_folder(const char *path)
+{
+    const struct volume_format *format = volume_format_of(path);
+    return format && format->owns_entry;
 }
 
 bool volume_exists(const char *path, bool *exists, struct error *error)

@@ -2,17 +2,10 @@
 #ifndef FDK_IO_VOLUME_VOLUME_H
 #define FDK_IO_VOLUME_VOLUME_H
 
-#include "core/encoding.h"
 #include "core/observer.h"
 #include "core/pool.h"
-
-struct volume_target {
-    const char *path; /* its ending picks the format */
-    struct grid grid;
-    bool overwrite;
-    struct encoding encoding; /* of the voxels that the writer is given */
-    bool compress;
-};
+#include "io/result/journal.h"
+#include "io/volume/target.h"
 
 struct disk_space {
     uint64_t needed_bytes, free_bytes;
@@ -25,6 +18,9 @@ bool volume_check(const struct volume_target *target, struct disk_space *space, 
 
 /* Whether the format's usual readers show the stored numbers of this encoding, and not the values. */
 bool volume_hides_scale(const char *path, const struct encoding *encoding);
+
+/* Whether the ending names a format that is a folder of many files. */
+bool volume_is_folder(const char *path);
 
 /* Whether a result stands at this path, with its data's file if it has one. */
 bool volume_exists(const char *path, bool *exists, struct error *error);
@@ -77,12 +73,6 @@ bool volume_takes_slices(const struct volume_writer *writer, bool *takes, struct
 
 /* Counts slices as written that another run or rank has synced. */
 void volume_adopt(struct volume_writer *writer, struct span slices);
-
-/* What it takes to publish a completed volume. For the named file, and for its data's if that is another. */
-struct volume_seal {
-    uint64_t inodes[2];
-    uint64_t final_bytes[2]; /* the length to cut it to, or 0 */
-};
 
 /* The first half of volume_finish(), which may be stopped and done again at any point. It uses `threads`, or
  * as many as ever wrote at once if those were more. */

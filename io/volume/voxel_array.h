@@ -3,9 +3,8 @@
 #ifndef FDK_IO_VOLUME_VOXEL_ARRAY_H
 #define FDK_IO_VOLUME_VOXEL_ARRAY_H
 
+#include "io/image/pixel_array.h"
 #include "io/volume/format.h"
-#include "io/volume/notes.h"
-#include "io/volume/source.h"
 
 enum array_stream {
     STREAM_NONE,
@@ -15,7 +14,7 @@ enum array_stream {
 };
 
 struct array_style {
-    enum array_stream stream;
+    enum array_stream stream; /* if the target is compressed */
     /* Adds to an empty header. `stream_bytes` is known only for the last call; without a stream it is 0. */
     void (*compose)(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header);
     bool has_display_range; /* which must not change the header's length */
@@ -23,22 +22,15 @@ struct array_style {
 
 uint64_t array_needed_bytes(const struct volume_target *target);
 
-bool array_write(struct volume_draft *draft, struct array_style style, struct span slices, const void *voxels,
-                 struct error *error);
+bool array_write(struct volume_draft *draft, struct span slices, const void *voxels, struct error *error);
 
 /* The header comes last, so an abandoned file opens nowhere. */
-bool array_complete(struct volume_draft *draft, struct array_style style, struct error *error);
+bool array_complete(struct volume_draft *draft, struct error *error);
 
-struct array_location {
-    struct stored_type type;
-    bool is_big_endian, is_gzip;
-    uint64_t offset;        /* in the file, of the voxels or the gzip stream */
-    uint64_t skipped_bytes; /* of what that inflates to */
-};
-
-/* For a reader whose facts have their size. */
-bool array_open(const char *path, const struct array_location *location, struct volume_reader *reader,
-                struct error *error);
+/* Appends the slices of a volume whose size is in the facts. `layout` gives the type, the byte order, the
+ * offsets and whether they are gzipped; `data_path` may be `path`. */
+bool array_index(const char *path, const char *data_path, struct pixel_array layout,
+                 const struct volume_facts *facts, struct page_list *slices, struct error *error);
 
 /* The first bytes of a file, inflated if it is gzipped. */
 bool array_read_start(const char *path, void *bytes, size_t count, bool *is_gzip, struct error *error);

@@ -1,9 +1,11 @@
+/* Writes a volume's slices, completes it, and publishes it under its name. */
 #include "io/file/file.h"
-#include "io/result/journal.h"
 #include "io/result/pair.h"
 #include "io/volume/destination.h"
 #include "io/volume/slice_slots.h"
+#include "io/volume/volume.h"
 #include "os/lock.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -39,6 +41,7 @@ static bool make_writer(struct destination *destination, struct volume_writer **
     if (!made)
         return OUT_OF_MEMORY(error, "a list of slices");
     made->destination = *destination;
+    made->draft.format = destination->format;
     made->draft.target = destination->target;
     attach(&made->draft.header, &destination->places[0]);
     attach(&made->draft.output, data_place(destination));

@@ -3,8 +3,8 @@
 #include "config/json_value.h"
 #include "config/scanner/images/listing.h"
 #include "io/file/file.h"
-#include "io/file/file_kind.h"
 #include "io/file/file_set.h"
+#include "io/file/scan_folder.h"
 #include "io/image/image.h"
 
 #include <ctype.h>
@@ -179,9 +179,9 @@ bool image_groups_find(const char *folder, struct image_groups *groups, struct e
     for (int i = 0; ok && i < folders.count; i++)
         ok = add_folder(folders.items[i], strlen(folder), groups, error);
     for (int i = 0; ok && !has_series(groups) && i < folders.count; i++)
-        ok = file_kind_check_series(folders.items[i], error);
+        ok = scan_folder_check_series(folders.items[i], error);
     for (int i = 0; ok && groups->count == 0 && i < folders.count; i++)
-        ok = file_kind_check_folder(folders.items[i], error);
+        ok = scan_folder_check_files(folders.items[i], error);
     text_list_free(&folders);
     return ok;
 }

@@ -1,8 +1,9 @@
 /* Reads ITK's MetaImage: one image or a stack, after the header (.mha) or in a file of its own (.mhd). Rows
  * come in the order stored, whatever the header says of their place in space. */
+#include "core/text.h"
 #include "io/image/formats/metaimage_header.h"
+#include "io/image/page.h"
 #include "io/image/pixel_array.h"
-#include "io/image/readers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -82,7 +83,7 @@ static bool index_data(const char *path, const char *data_path, const struct met
     const bool is_detached = header->data_name[0];
     const bool ok = (!is_detached || file_stamp_take(&data, &stamp, error)) &&
                     locate_pixels(header, &data, array, error) &&
-                    pixel_array_index(path, &data, array, &metaimage_reader, list, error);
+                    pixel_array_index(path, &data, array, list, error);
     if (ok && is_detached)
         page_list_stamp(list, first, &stamp);
     input_close(&data);
@@ -117,12 +118,29 @@ static bool index_file(const struct input_file *file, struct page_list *list, st
 
 static bool read_spacing(const char *path, double spacing_mm[3], struct error *error)
 {
-    struct image_placement placement;
-    if (!image_read_placement(path, &placement, error))
+    struct metaimage_header header;
+    if (!metaimage_read_header(path, &header, error))
         return false;
-    memcpy(spacing_mm, placement.spacing_mm, sizeof placement.spacing_mm);
+    memcpy(spacing_mm, header.placement.spacing_mm, sizeof header.placement.spacing_mm);
     return true;
 }
 
-const struct image_reader metaimage_reader = {"MetaImage", {".mha", ".mhd"},      recognises,
-                                              index_file,  pixel_array_read_rows, read_spacing};
+static bool find_data_file(const char *path, char **data_path, struct error *error)
+{
+    struct metaimage_header header = {0};
+    if (text_ends_with(path, ".mhd") && !metaimage_read_header(path, &header, error))
+        return false;
+    *data_path = header.data_name[0] ? metaimage_data_path(path, &header) : NULL;
+    return *data_path || !header.data_name[0] || OUT_OF_MEMORY(error, "a path");
+}
+
+const struct image_reader metaimage_reader = {
+    .name = "MetaImage",
+    .endings = {".mha", ".mhd"},
+    .recognises = recognises,
+    .trusts_ending = true, /* the header may start with a key of its writer's own */
+    .index = index_file,
+    .read_rows = pixel_array_read_rows,
+    .read_spacing = read_spacing,
+    .find_data_file = find_data_file,
+};

@@ -2,7 +2,7 @@
 #ifndef FDK_IO_IMAGE_FORMATS_METAIMAGE_HEADER_H
 #define FDK_IO_IMAGE_FORMATS_METAIMAGE_HEADER_H
 
-#include "io/image/image.h"
+#include "io/image/page.h"
 
 struct metaimage_header {
     uint32_t size[3]; /* columns, rows, pages */

@@ -1,7 +1,7 @@
 /* Reads grey portable float maps: "Pf", the width, the height and a scale, then the rows from the bottom up.
  * The scale's sign gives the byte order; its size is ignored, so that the stored values are delivered. */
+#include "io/image/page.h"
 #include "io/image/pixel_array.h"
-#include "io/image/readers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -76,8 +76,13 @@ static bool index_file(const struct input_file *file, struct page_list *list, st
                                       .offset = header.bytes,
                                       .is_big_endian = header.scale > 0,
                                       .is_bottom_up = true};
-    return pixel_array_index(file->path, file, &array, &pfm_reader, list, error);
+    return pixel_array_index(file->path, file, &array, list, error);
 }
 
 const struct image_reader pfm_reader = {
-    "PFM", {".pfm"}, recognises, index_file, .read_rows = pixel_array_read_rows};
+    .name = "PFM",
+    .endings = {".pfm"},
+    .recognises = recognises,
+    .index = index_file,
+    .read_rows = pixel_array_read_rows,
+};

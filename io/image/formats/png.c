@@ -1,7 +1,7 @@
 /* Reads grey PNG images through libpng. Stored values are delivered: gamma and transparency are ignored. */
 #include "io/file/file.h"
 #include "io/file/zlib_index.h"
-#include "io/image/readers.h"
+#include "io/image/page.h"
 
 #include <png.h>
 #include <stdlib.h>
@@ -207,7 +207,6 @@ static bool index_file(const struct input_file *file, struct page_list *list, st
         return false;
     const struct image_page page = {
         .path = file->path,
-        .reader = &png_reader,
         .format = decoder.format,
         .rows_per_decode = decoder.format.rows,
         .scratch_bytes =
@@ -223,4 +222,10 @@ static bool read_rows(const struct image_page *page, const struct input_file *fi
     return decode(&decoder);
 }
 
-const struct image_reader png_reader = {"PNG", {".png"}, recognises, index_file, .read_rows = read_rows};
+const struct image_reader png_reader = {
+    .name = "PNG",
+    .endings = {".png"},
+    .recognises = recognises,
+    .index = index_file,
+    .read_rows = read_rows,
+};

@@ -1,6 +1,6 @@
 /* Reads files that hold nothing but pixels, by the layout that the user states. */
+#include "io/image/page.h"
 #include "io/image/pixel_array.h"
-#include "io/image/readers.h"
 
 #include <inttypes.h>
 
@@ -38,8 +38,7 @@ bool raw_index(const char *path, const struct raw_layout *layout, struct page_li
     if (!image_check_size(path, (uint32_t)array.columns, (uint32_t)array.rows, error) ||
         !input_open(path, &file, error))
         return false;
-    const bool ok =
-        count_pages(&file, &array, error) && pixel_array_index(path, &file, &array, &raw_reader, list, error);
+    const bool ok = count_pages(&file, &array, error) && pixel_array_index(path, &file, &array, list, error);
     input_close(&file);
     return ok;
 }

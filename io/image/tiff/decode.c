@@ -1,5 +1,5 @@
 /* Reads the TIFF pages that are not plain: decodes their strips or tiles and converts the samples. */
-#include "io/image/readers.h"
+#include "io/image/page.h"
 #include "io/image/tiff/source.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Lists the pages of a TIFF file, and finds those that can be read without libtiff. */
+#include "io/image/page.h"
 #include "io/image/pixel_array.h"
-#include "io/image/readers.h"
 #include "io/image/tiff/source.h"
 
 #include <math.h>
@@ -84,7 +84,6 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
         return false;
     *page = (struct image_page){
         .path = source->file.path,
-        .reader = &tiff_reader,
         .format = layout.format,
         .index_in_file = source->page,
         .locator = TIFFCurrentDirOffset(source->tiff),
@@ -188,7 +187,7 @@ static bool add_described_pages(const struct tiff_source *source, struct page_li
                                       .is_big_endian = TIFFIsBigEndian(source->tiff),
                                       .may_have_trailer = true};
     const int place = --list->count;
-    if (!pixel_array_index(first.path, &source->file, &array, &tiff_reader, list, error))
+    if (!pixel_array_index(first.path, &source->file, &array, list, error))
         return false;
     list->pages[place].is_white_zero = first.is_white_zero;
     return true;
@@ -266,5 +265,11 @@ static bool read_spacing(const char *path, double spacing_mm[3], struct error *e
     return true;
 }
 
-const struct image_reader tiff_reader = {"TIFF",     {".tif", ".tiff"}, recognises,
-                                         index_file, read_rows,         read_spacing};
+const struct image_reader tiff_reader = {
+    .name = "TIFF",
+    .endings = {".tif", ".tiff"},
+    .recognises = recognises,
+    .index = index_file,
+    .read_rows = read_rows,
+    .read_spacing = read_spacing,
+};

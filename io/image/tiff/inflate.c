@@ -1,6 +1,6 @@
 /* Decodes a TIFF's Deflate strips and tiles. libtiff stops inflating once its buffer is full, before the
  * Adler-32 checksum, so it takes damaged data for sound. Here it only fetches the compressed bytes. */
-#include "io/image/readers.h"
+#include "io/image/page.h"
 #include "io/image/tiff/source.h"
 
 #include <stdlib.h>

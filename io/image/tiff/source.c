@@ -1,6 +1,6 @@
 #include "io/image/tiff/source.h"
 
-#include "io/image/readers.h"
+#include "io/image/page.h"
 #include "os/thread.h"
 
 #include <errno.h>

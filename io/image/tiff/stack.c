@@ -7,7 +7,7 @@
 
 #include "core/text.h"
 #include "io/file/file.h"
-#include "io/image/readers.h"
+#include "io/image/page.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,8 +1,10 @@
 /* Writes ITK's MetaImage with the voxels after the header. It is read like any other stack of images. */
-#include "io/image/readers.h"
 #include "io/volume/voxel_array.h"
 
+#include "io/image/formats/metaimage_header.h"
+
 #include <inttypes.h>
+#include <stdlib.h>
 
 static void compose(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
 {
@@ -34,24 +36,32 @@ static void compose(const struct volume_draft *draft, uint64_t stream_bytes, str
     header_add(header, "ElementType = %s\nElementDataFile = LOCAL\n", types[encoding->type]);
 }
 
-static struct array_style style_of(const struct volume_draft *draft)
-{
-    return (struct array_style){draft->target.compress ? STREAM_ZLIB : STREAM_NONE, compose, false};
-}
+static const struct array_style style = {STREAM_ZLIB, compose, false};
 
-static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
-                         struct error *error)
+static bool read_facts(const struct image_page *first, struct volume_facts *facts, struct error *error)
 {
-    return array_write(draft, style_of(draft), slices, voxels, error);
-}
-
-static bool complete(struct volume_draft *draft, struct error *error)
-{
-    return array_complete(draft, style_of(draft), error);
+    const char *path = first->path;
+    struct metaimage_header header;
+    char *text = NULL;
+    if (!metaimage_read_header(path, &header, error) || !header_text_read(path, &text, error))
+        return false;
+    text[size_min(header.bytes, strlen(text))] = '\0';
+    double steps_mm[3][3];
+    for (int axis = 0; axis < 3; axis++)
+        for (int i = 0; i < 3; i++)
+            steps_mm[axis][i] = header.placement.spacing_mm[axis] * header.placement.direction[axis][i];
+    facts_set_steps(facts, steps_mm, header.placement.origin_mm);
+    const bool ok = notes_read(path, text, facts, error);
+    free(text);
+    return ok;
 }
 
 const struct volume_format metaimage_format = {
+    .name = "MetaImage",
+    .endings = {".mha"},
+    .array = &style,
     .needed_bytes = array_needed_bytes,
-    .write = write_slices,
-    .complete = complete,
+    .write = array_write,
+    .complete = array_complete,
+    .read_image_facts = read_facts,
 };

@@ -1,5 +1,4 @@
 /* NIfTI-1 in one file, plain or gzipped. Its world is RAS and ours counts as LPS, so x and y change sign. */
-#include "io/image/readers.h"
 #include "io/volume/voxel_array.h"
 
 #include <math.h>
@@ -105,22 +104,7 @@ static bool check_plain(const struct volume_target *target, struct error *error)
            check_size(target, error);
 }
 
-static struct array_style style_of(const struct volume_draft *draft)
-{
-    return (struct array_style){draft->target.compress ? STREAM_GZIP_WITH_HEADER : STREAM_NONE, compose,
-                                true};
-}
-
-static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
-                         struct error *error)
-{
-    return array_write(draft, style_of(draft), slices, voxels, error);
-}
-
-static bool complete(struct volume_draft *draft, struct error *error)
-{
-    return array_complete(draft, style_of(draft), error);
-}
+static const struct array_style style = {STREAM_GZIP_WITH_HEADER, compose, true};
 
 /* The first three columns are the steps along the array's axes, and the last is the origin. */
 static void affine_of_quaternion(const struct nifti_header *nifti, double affine[3][4])
@@ -175,53 +159,59 @@ static bool is_one_volume(const struct nifti_header *nifti)
     return ok;
 }
 
-static bool open_file(const char *path, struct volume_reader *reader, struct error *error)
+static bool index_file(const char *path, struct volume_facts *facts, struct page_list *slices,
+                       struct error *error)
 {
     struct nifti_header nifti;
-    struct array_location location = {.is_big_endian = HOST_IS_BIG_ENDIAN};
-    struct volume_facts *facts = &reader->facts;
-    facts->format = "NIfTI";
-    if (!array_read_start(path, &nifti, sizeof nifti, &location.is_gzip, error))
+    struct pixel_array layout = {.is_big_endian = HOST_IS_BIG_ENDIAN};
+    if (!array_read_start(path, &nifti, sizeof nifti, &layout.is_compressed, error))
         return false;
     if (nifti.sizeof_hdr != STANDARD_BYTES || memcmp(nifti.magic, "n+1", sizeof nifti.magic) != 0 ||
         !(nifti.vox_offset >= sizeof nifti && nifti.vox_offset <= 0x1p30))
         return REFUSE(error,
                       "%s does not start with a NIfTI-1 header in this machine's byte order; export it again",
                       path);
-    if (!is_one_volume(&nifti) || !find_type(nifti.datatype, &location.type))
+    if (!is_one_volume(&nifti) || !find_type(nifti.datatype, &layout.type))
         return REFUSE(
             error,
             "%s is a kind of NIfTI that cannot be read; export it with three dimensions, as float32, "
             "float64, int32, int16, uint16 or uint8",
             path);
-    location.skipped_bytes = (uint64_t)nifti.vox_offset;
+    *(layout.is_compressed ? &layout.skipped_bytes : &layout.offset) = (uint64_t)nifti.vox_offset;
     if (!facts_set_size(facts, path, (double[]){nifti.dim[1], nifti.dim[2], nifti.dim[3]}, error))
         return false;
-    facts_set_type(facts, location.type);
+    facts_set_type(facts, layout.type);
     if (nifti.scl_slope != 0 && isfinite(nifti.scl_slope) && isfinite(nifti.scl_inter))
         facts_set_scale(facts, nifti.scl_slope, nifti.scl_inter);
     read_placement(&nifti, facts);
 
     char notes[sizeof nifti.descrip + 1] = "";
     memcpy(notes, nifti.descrip, sizeof nifti.descrip);
-    return notes_read_one_line(path, notes, facts, error) && array_open(path, &location, reader, error);
+    return notes_read_one_line(path, notes, facts, error) &&
+           array_index(path, path, layout, facts, slices, error);
 }
 
 const struct volume_format nifti_format = {
+    .name = "NIfTI",
+    .endings = {".nii"},
     .carries_scale = true,
     .check = check_plain,
+    .array = &style,
     .needed_bytes = array_needed_bytes,
-    .write = write_slices,
-    .complete = complete,
-    .open = open_file,
+    .write = array_write,
+    .complete = array_complete,
+    .index = index_file,
 };
 
 const struct volume_format nifti_gzip_format = {
+    .name = "NIfTI",
+    .endings = {".nii.gz"},
     .is_always_compressed = true,
     .carries_scale = true,
     .check = check_size,
+    .array = &style,
     .needed_bytes = array_needed_bytes,
-    .write = write_slices,
-    .complete = complete,
-    .open = open_file,
+    .write = array_write,
+    .complete = array_complete,
+    .index = index_file,
 };

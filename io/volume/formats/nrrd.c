@@ -1,5 +1,4 @@
 /* NRRD with the voxels after the header. Our axes are declared as LPS, which ITK takes over unchanged. */
-#include "io/image/readers.h"
 #include "io/volume/voxel_array.h"
 
 #include <stdlib.h>
@@ -46,21 +45,7 @@ static void compose(const struct volume_draft *draft, uint64_t stream_bytes, str
     header_add(header, "\n");
 }
 
-static struct array_style style_of(const struct volume_draft *draft)
-{
-    return (struct array_style){draft->target.compress ? STREAM_GZIP : STREAM_NONE, compose, false};
-}
-
-static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
-                         struct error *error)
-{
-    return array_write(draft, style_of(draft), slices, voxels, error);
-}
-
-static bool complete(struct volume_draft *draft, struct error *error)
-{
-    return array_complete(draft, style_of(draft), error);
-}
+static const struct array_style style = {STREAM_GZIP, compose, false};
 
 static bool find_type(const char *text, struct stored_type *type)
 {
@@ -119,22 +104,23 @@ static size_t cut_header(char *text)
     return 0;
 }
 
-static bool read_header(const char *path, char *text, struct volume_facts *facts,
-                        struct array_location *location, struct error *error)
+static bool read_header(const char *path, char *text, struct volume_facts *facts, struct pixel_array *layout,
+                        struct error *error)
 {
     double size[3];
-    location->offset = cut_header(text);
-    if (location->offset == 0 && strlen(text) == HEADER_TEXT_BYTES)
+    layout->offset = cut_header(text);
+    if (layout->offset == 0 && strlen(text) == HEADER_TEXT_BYTES)
         return REFUSE(error,
                       "%s has a header longer than the limit of %s; remove its comments and key-value pairs",
                       path, text_bytes(HEADER_TEXT_BYTES).text);
-    if (strncmp(text, "NRRD000", strlen("NRRD000")) != 0 || location->offset == 0)
+    if (strncmp(text, "NRRD000", strlen("NRRD000")) != 0 || layout->offset == 0)
         return REFUSE(error, "%s does not start with a whole NRRD header; copy or export it again", path);
-    location->is_big_endian = header_value_is(text, "endian", "big");
-    location->is_gzip = header_value_is(text, "encoding", "gzip") || header_value_is(text, "encoding", "gz");
+    layout->is_big_endian = header_value_is(text, "endian", "big");
+    layout->is_compressed =
+        header_value_is(text, "encoding", "gzip") || header_value_is(text, "encoding", "gz");
     if (!header_value_is(text, "dimension", "3") || !header_numbers(text, "sizes", 3, size) ||
-        !find_type(text, &location->type) || !is_in_one_piece(text) ||
-        !(location->is_gzip || header_value_is(text, "encoding", "raw")))
+        !find_type(text, &layout->type) || !is_in_one_piece(text) ||
+        !(layout->is_compressed || header_value_is(text, "encoding", "raw")))
         return REFUSE(
             error,
             "%s is a kind of NRRD that cannot be read; export it as one file with three dimensions, "
@@ -142,26 +128,28 @@ static bool read_header(const char *path, char *text, struct volume_facts *facts
             path);
     if (!facts_set_size(facts, path, size, error))
         return false;
-    facts_set_type(facts, location->type);
+    facts_set_type(facts, layout->type);
     read_placement(text, facts);
     return notes_read(path, text, facts, error);
 }
 
-static bool open_file(const char *path, struct volume_reader *reader, struct error *error)
+static bool index_file(const char *path, struct volume_facts *facts, struct page_list *slices,
+                       struct error *error)
 {
-    struct array_location location = {0};
+    struct pixel_array layout = {0};
     char *text = NULL;
-    reader->facts.format = "NRRD";
-    const bool ok = header_text_read(path, &text, error) &&
-                    read_header(path, text, &reader->facts, &location, error) &&
-                    array_open(path, &location, reader, error);
+    const bool ok = header_text_read(path, &text, error) && read_header(path, text, facts, &layout, error) &&
+                    array_index(path, path, layout, facts, slices, error);
     free(text);
     return ok;
 }
 
 const struct volume_format nrrd_format = {
+    .name = "NRRD",
+    .endings = {".nrrd"},
+    .array = &style,
     .needed_bytes = array_needed_bytes,
-    .write = write_slices,
-    .complete = complete,
-    .open = open_file,
+    .write = array_write,
+    .complete = array_complete,
+    .index = index_file,
 };

@@ -2,10 +2,11 @@
 #include "core/text.h"
 #include "io/file/deflate.h"
 #include "io/file/file.h"
+#include "io/image/image.h"
+#include "io/image/tiff/source.h"
 #include "io/image/tiff/stack.h"
 #include "io/volume/display_range.h"
 #include "io/volume/format.h"
-#include "io/volume/notes.h"
 #include "io/volume/slice_slots.h"
 
 #include <errno.h>
@@ -94,11 +95,49 @@ static bool complete_stack(struct volume_draft *draft, struct error *error)
     return ok;
 }
 
+/* The inverse of describe(). */
+static bool read_imagej_facts(const struct image_page *page, const char *description,
+                              struct volume_facts *facts, struct error *error)
+{
+    static const char *const keys[] = {"xorigin", "yorigin", "zorigin"};
+    double spacing_mm[3], origin_mm[3] = {0}, slope = 0, intercept = 0;
+    if (!image_read_spacing(page, spacing_mm, error))
+        return false;
+    bool has_origin = false;
+    for (int axis = 0; axis < 3; axis++) {
+        double pixels = 0;
+        if (header_numbers(description, keys[axis], 1, &pixels)) {
+            origin_mm[axis] = -pixels * spacing_mm[axis];
+            has_origin = true;
+        }
+    }
+    facts_set_spacing(facts, spacing_mm, has_origin ? origin_mm : NULL);
+    if (header_value_is(description, "cf", "0") && header_numbers(description, "c0", 1, &intercept) &&
+        header_numbers(description, "c1", 1, &slope))
+        facts_set_scale(facts, slope, intercept - slope * voxel_type_least(facts->encoding.type));
+    return notes_read(page->path, description, facts, error);
+}
+
+static bool read_facts(const struct image_page *page, struct volume_facts *facts, struct error *error)
+{
+    struct tiff_source source;
+    if (!tiff_source_open(page->path, 0, &source, error))
+        return false;
+    const char *description = NULL;
+    const bool ok = !TIFFGetField(source.tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ||
+                    read_imagej_facts(page, description, facts, error);
+    tiff_source_close(&source);
+    return ok;
+}
+
 const struct volume_format tiff_stack_format = {
+    .name = "TIFF",
+    .endings = {".tif", ".tiff"},
     .carries_scale = true,
     .needed_bytes = stack_bytes,
     .write = write_stack,
     .complete = complete_stack,
+    .read_image_facts = read_facts,
 };
 
 static bool is_slice_name(const char *name, bool is_folder)
@@ -219,10 +258,13 @@ static bool complete_slices(struct volume_draft *draft, struct error *error)
 }
 
 const struct volume_format tiff_slices_format = {
+    .name = "TIFF",
+    .endings = {"/"},
     .carries_scale = true,
     .owns_entry = is_slice_name,
     .needed_bytes = slices_bytes,
     .write = write_slices,
     .complete = complete_slices,
     .holds = holds_slice,
+    .read_image_facts = read_facts,
 };

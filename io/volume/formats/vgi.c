@@ -1,6 +1,5 @@
 /* VGStudio's text header (.vgi) beside the bare voxels (.vol). It has no public specification, so this keeps
  * to the keys that scanners write. */
-#include "io/image/readers.h"
 #include "io/volume/voxel_array.h"
 #include "os/path.h"
 
@@ -38,6 +37,8 @@ static void compose_nothing(const struct volume_draft *draft, uint64_t stream_by
     (void)draft, (void)stream_bytes, (void)header;
 }
 
+static const struct array_style style = {STREAM_NONE, compose_nothing, false};
+
 /* Of the finite values. */
 struct data_range {
     float low, high;
@@ -71,8 +72,7 @@ static bool write_slices(struct volume_draft *draft, struct span slices, const v
                           extremes_offset((uint64_t)slices.first + i), &extremes, sizeof extremes, error))
             return false;
     }
-    return array_write(draft, (struct array_style){STREAM_NONE, compose_nothing, false}, slices, voxels,
-                       error);
+    return array_write(draft, slices, voxels, error);
 }
 
 static bool find_range(const struct volume_draft *draft, struct data_range *range, struct error *error)
@@ -147,7 +147,7 @@ static char *copy_value(const char *text, const char *key)
 }
 
 static bool read_storage(const char *path, const char *section, struct volume_facts *facts,
-                         struct array_location *location, struct error *error)
+                         struct pixel_array *layout, struct error *error)
 {
     double size[3], bits = 0, skipped_bytes = 0;
     header_numbers(section, "BitsPerElement", 1, &bits);
@@ -164,14 +164,14 @@ static bool read_storage(const char *path, const char *section, struct volume_fa
             "%s is a kind of .vgi that cannot be read; it must have one [file1] with a Name and a Size, "
             "of 32-bit floats, 16-bit integers or unsigned 8-bit ones",
             path);
-    location->type = (struct stored_type){is_float    ? NUMBER_FLOAT
-                                          : is_signed ? NUMBER_SIGNED
-                                                      : NUMBER_UNSIGNED,
-                                          (int)bits};
-    location->offset = (uint64_t)skipped_bytes;
+    layout->type = (struct stored_type){is_float    ? NUMBER_FLOAT
+                                        : is_signed ? NUMBER_SIGNED
+                                                    : NUMBER_UNSIGNED,
+                                        (int)bits};
+    layout->offset = (uint64_t)skipped_bytes;
     if (!facts_set_size(facts, path, size, error))
         return false;
-    facts_set_type(facts, location->type);
+    facts_set_type(facts, layout->type);
     return true;
 }
 
@@ -186,21 +186,22 @@ static void read_placement(const char *text, struct volume_facts *facts)
         memcpy(facts->grid.center_mm, center_mm, sizeof center_mm);
 }
 
-static bool open_header(const char *path, const char *text, struct volume_reader *reader, struct error *error)
+static bool index_data(const char *path, const char *text, struct volume_facts *facts,
+                       struct page_list *slices, struct error *error)
 {
     const char *section = strstr(text, "\n[file1]");
-    struct array_location location = {0};
-    if (!read_storage(path, section ? section : "", &reader->facts, &location, error))
+    struct pixel_array layout = {0};
+    if (!read_storage(path, section ? section : "", facts, &layout, error))
         return false;
-    read_placement(text, &reader->facts);
+    read_placement(text, facts);
 
     /* The header may be reached through a link, and its data lies beside the real one. */
     char *real = path_resolve(path), *folder = path_parent(real ? real : path);
     char *name = copy_value(section, "Name"), *notes = copy_value(text, "text");
     char *data = folder && name ? path_within(folder, name) : NULL;
     const bool ok = ((data && notes) || OUT_OF_MEMORY(error, path)) &&
-                    notes_read_one_line(path, notes, &reader->facts, error) &&
-                    (array_open(data, &location, reader, error) || WITHIN(error, "%s", path));
+                    notes_read_one_line(path, notes, facts, error) &&
+                    (array_index(path, data, layout, facts, slices, error) || WITHIN(error, "%s", path));
     free(data);
     free(notes);
     free(name);
@@ -209,20 +210,23 @@ static bool open_header(const char *path, const char *text, struct volume_reader
     return ok;
 }
 
-static bool open_file(const char *path, struct volume_reader *reader, struct error *error)
+static bool index_file(const char *path, struct volume_facts *facts, struct page_list *slices,
+                       struct error *error)
 {
     char *text = NULL;
-    reader->facts.format = "VGStudio";
-    const bool ok = header_text_read(path, &text, error) && open_header(path, text, reader, error);
+    const bool ok = header_text_read(path, &text, error) && index_data(path, text, facts, slices, error);
     free(text);
     return ok;
 }
 
 const struct volume_format vgi_format = {
+    .name = "VGStudio",
+    .endings = {HEADER_ENDING},
     .data_path = data_path,
+    .array = &style,
     .check = check,
     .needed_bytes = array_needed_bytes,
     .write = write_slices,
     .complete = complete,
-    .open = open_file,
+    .index = index_file,
 };

@@ -329,6 +329,8 @@ static bool sync_finest(const struct volume_draft *draft, struct error *error)
 }
 
 const struct volume_format zarr_format = {
+    .name = "OME-Zarr",
+    .endings = {".ome.zarr", ".ome.zarr/"},
     .owns_entry = owns_entry,
     .check = check,
     .needed_bytes = needed_bytes,
@@ -337,5 +339,5 @@ const struct volume_format zarr_format = {
     .complete = complete,
     .holds = holds_slice,
     .sync = sync_finest,
-    .open = zarr_open,
+    .index = zarr_index,
 };

@@ -42,6 +42,6 @@ bool zarr_read_chunk(const char *path, void *chunk, uint64_t bytes, struct error
 /* Whether the group's attributes bear fdkrecon's mark. */
 bool zarr_is_ours(const char *path, bool *is_ours, struct error *error);
 
-bool zarr_open(const char *path, struct volume_reader *reader, struct error *error);
+bool zarr_index(const char *path, struct volume_facts *facts, struct page_list *slices, struct error *error);
 
 #endif

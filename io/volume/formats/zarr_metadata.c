@@ -1,8 +1,6 @@
 /* Writes the JSON that describes an OME-Zarr. It holds no text from outside, so nothing needs escaping. */
 #include "io/file/deflate.h"
-#include "io/image/readers.h"
 #include "io/volume/formats/zarr.h"
-#include "io/volume/notes.h"
 
 #include <stdlib.h>
 #include <string.h>

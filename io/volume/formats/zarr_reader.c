@@ -1,9 +1,6 @@
 /* Reads the finest level of an OME-Zarr that is laid out as ours are. */
 #include "io/file/zlib_index.h"
-#include "io/image/readers.h"
 #include "io/volume/formats/zarr.h"
-#include "io/volume/notes.h"
-#include "io/volume/source.h"
 
 #include <cJSON.h>
 #include <errno.h>
@@ -16,12 +13,12 @@ enum { INPUT_BYTES = 64 << 10 };
 static const uint64_t LARGEST_CHUNK_BYTES = 1024 * MIB;
 
 struct zarr_source {
-    char *folder; /* of the array */
+    struct page_store store;
+    char *folder, *header_path; /* of the array, and of its .zarray */
     struct zarr_array array;
     struct stored_type type;
     bool is_byte_swapped;
     char separator;
-    void *chunk;
 };
 
 static bool inflate_file(const struct input_file *file, z_stream *stream, struct error *error)
@@ -203,78 +200,106 @@ static bool check_chunks(const struct zarr_source *source, bool is_ours, struct 
     return true;
 }
 
-/* Every chunk is written, so a missing one is damage, though Zarr would call it empty. */
-static bool read_chunk_into(struct zarr_source *source, const int index[3], float *numbers,
-                            struct error *error)
+/* Copies the part of a chunk that lies in `rows`. */
+static void deliver_chunk(const struct image_page *page, const int index[3], const char *chunk,
+                          struct span rows, char *samples)
 {
+    const struct zarr_source *source = (const struct zarr_source *)page->store;
     const struct zarr_array *array = &source->array;
-    char *path = chunk_path(source, index);
-    const uint64_t bytes = zarr_chunk_bytes(array);
-    const bool ok =
-        (path || OUT_OF_MEMORY(error, "a path")) && zarr_read_chunk(path, source->chunk, bytes, error);
-    free(path);
-    if (ok && source->is_byte_swapped)
-        swap_bytes(source->chunk, array->voxel_bytes, bytes / array->voxel_bytes);
     const struct span columns = zarr_chunk_span(array, 0, index[0]),
-                      rows = zarr_chunk_span(array, 1, index[1]);
-    for (size_t row = 0; ok && row < (size_t)rows.count; row++)
-        stored_to_floats(
-            source->type, (const char *)source->chunk + row * array->chunk[0] * array->voxel_bytes,
-            (size_t)columns.count, numbers + (rows.first + row) * array->size[0] + columns.first);
+                      held = zarr_chunk_span(array, 1, index[1]), wanted = span_overlap(held, rows);
+    for (int row = wanted.first; row < span_end(wanted); row++) {
+        const char *from = chunk + (size_t)(row - held.first) * array->chunk[0] * array->voxel_bytes;
+        char *to = samples + ((size_t)(row - rows.first) * array->size[0] + columns.first) *
+                                 delivered_sample_bytes(page);
+        if (stored_type_needs_conversion(source->type))
+            stored_type_convert(source->type, from, 1, (size_t)columns.count, page->wants_doubles, to);
+        else
+            memcpy(to, from, columns.count * array->voxel_bytes);
+    }
+}
+
+/* fdkrecon writes every chunk, so a missing one is damage, though Zarr would call it empty. */
+static bool read_rows(const struct image_page *page, const struct input_file *header, struct span rows,
+                      void *samples, struct error *error)
+{
+    (void)header;
+    const struct zarr_source *source = (const struct zarr_source *)page->store;
+    const struct zarr_array *array = &source->array;
+    const uint64_t bytes = zarr_chunk_bytes(array);
+    char *chunk = malloc(size_max(bytes, 1));
+    bool ok = chunk || OUT_OF_MEMORY(error, "a chunk");
+    for (int y = rows.first / array->chunk[1]; ok && y * array->chunk[1] < span_end(rows); y++)
+        for (int x = 0; ok && x < zarr_chunk_count(array, 0); x++) {
+            const int index[3] = {x, y, page->index_in_file};
+            char *path = chunk_path(source, index);
+            ok = (path || OUT_OF_MEMORY(error, "a path")) && zarr_read_chunk(path, chunk, bytes, error);
+            free(path);
+            if (ok && source->is_byte_swapped)
+                swap_bytes(chunk, array->voxel_bytes, bytes / array->voxel_bytes);
+            if (ok)
+                deliver_chunk(page, index, chunk, rows, samples);
+        }
+    free(chunk);
     return ok;
 }
 
-static bool read_slice(struct volume_reader *reader, int slice, float *numbers, struct error *error)
+static bool add_slices(const struct zarr_source *source, struct page_list *slices, struct error *error)
 {
-    struct zarr_source *source = reader->state;
-    if (!source->chunk)
-        source->chunk = malloc(size_max(zarr_chunk_bytes(&source->array), 1));
-    bool ok = source->chunk || OUT_OF_MEMORY(error, "a chunk");
-    for (int y = 0; ok && y < zarr_chunk_count(&source->array, 1); y++)
-        for (int x = 0; ok && x < zarr_chunk_count(&source->array, 0); x++)
-            ok = read_chunk_into(source, (int[]){x, y, slice}, numbers, error);
+    static const struct image_reader reader = {"OME-Zarr", .read_rows = read_rows};
+    struct image_page page = {.path = source->header_path,
+                              .reader = &reader,
+                              .store = &source->store,
+                              .format = {.columns = source->array.size[0], .rows = source->array.size[1]},
+                              .rows_per_decode = source->array.chunk[1],
+                              .scratch_bytes = zarr_chunk_bytes(&source->array)};
+    stored_type_describe(source->type, &page.format);
+    bool ok = true;
+    for (; ok && page.index_in_file < source->array.size[2]; page.index_in_file++)
+        ok = page_list_add(slices, &page, error);
     return ok;
 }
 
-static void destroy(void *state)
+static void destroy(struct page_store *store)
 {
-    struct zarr_source *source = state;
+    struct zarr_source *source = (struct zarr_source *)store;
     free(source->folder);
-    free(source->chunk);
+    free(source->header_path);
     free(source);
 }
 
-static bool open_finest(const char *path, const cJSON *attributes, struct volume_reader *reader,
-                        struct error *error)
+static bool open_finest(const char *path, const cJSON *attributes, struct zarr_source *source,
+                        struct volume_facts *facts, struct error *error)
 {
-    struct zarr_source *source = reader->state;
     const cJSON *multiscale = cJSON_GetArrayItem(member(attributes, "multiscales"), 0);
     const cJSON *dataset = cJSON_GetArrayItem(member(multiscale, "datasets"), 0);
     const char *name = cJSON_GetStringValue(member(dataset, "path"));
     if (!name)
         return REFUSE(error, "%s lists no multiscales with a dataset, so it is no OME-Zarr image", path);
     source->folder = text_format("%s%s%s", path, text_ends_with(path, "/") ? "" : "/", name);
+    source->header_path = source->folder ? path_within(source->folder, ".zarray") : NULL;
     cJSON *array = NULL;
-    const bool ok = (source->folder || OUT_OF_MEMORY(error, "a path")) &&
+    const bool ok = (source->header_path || OUT_OF_MEMORY(error, "a path")) &&
                     read_json(source->folder, ".zarray", &array, error) &&
-                    read_array(array, source, &reader->facts, error) &&
+                    read_array(array, source, facts, error) &&
                     check_chunks(source, member(attributes, "fdkrecon"), error) &&
-                    read_notes(path, member(attributes, "fdkrecon"), &reader->facts, error);
+                    read_notes(path, member(attributes, "fdkrecon"), facts, error);
     if (ok)
-        read_placement(multiscale, dataset, &reader->facts);
+        read_placement(multiscale, dataset, facts);
     cJSON_Delete(array);
     return ok;
 }
 
-bool zarr_open(const char *path, struct volume_reader *reader, struct error *error)
+bool zarr_index(const char *path, struct volume_facts *facts, struct page_list *slices, struct error *error)
 {
-    struct zarr_source *source = calloc(1, sizeof *source);
+    struct zarr_source *source = malloc(sizeof *source);
     if (!source)
         return OUT_OF_MEMORY(error, path);
-    *reader = (struct volume_reader){{.format = "OME-Zarr"}, source, read_slice, destroy};
+    *source = (struct zarr_source){.store = {slices->stores, destroy}};
+    slices->stores = &source->store;
     cJSON *attributes = NULL;
-    const bool ok =
-        read_json(path, ".zattrs", &attributes, error) && open_finest(path, attributes, reader, error);
+    const bool ok = read_json(path, ".zattrs", &attributes, error) &&
+                    open_finest(path, attributes, source, facts, error) && add_slices(source, slices, error);
     cJSON_Delete(attributes);
     return ok;
 }

@@ -1,9 +1,10 @@
 /* Some readers stop after one gzip member, and MetaImage knows only one zlib stream. So the slices are
  * deflated apart, and joined into a single stream with a checksum that is combined from theirs. */
-#include "io/file/file.h"
+#include "io/volume/voxel_array.h"
+
+#include "io/file/gzip_stream.h"
 #include "io/volume/display_range.h"
 #include "io/volume/slice_slots.h"
-#include "io/volume/voxel_array.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,9 +42,16 @@ uint64_t array_needed_bytes(const struct volume_target *target)
                     sizeof(struct header));
 }
 
-bool array_write(struct volume_draft *draft, struct array_style style, struct span slices, const void *voxels,
-                 struct error *error)
+static struct array_style style_of(const struct volume_draft *draft)
 {
+    struct array_style style = *draft->format->array;
+    style.stream = draft->target.compress ? style.stream : STREAM_NONE;
+    return style;
+}
+
+bool array_write(struct volume_draft *draft, struct span slices, const void *voxels, struct error *error)
+{
+    const struct array_style style = style_of(draft);
     if (style.stream != STREAM_NONE)
         return slots_write(draft, packing_of(style.stream), slices, voxels, error);
     struct header header = {0};
@@ -135,8 +143,9 @@ static struct header plain_header(const struct volume_draft *draft, struct array
     return header;
 }
 
-bool array_complete(struct volume_draft *draft, struct array_style style, struct error *error)
+bool array_complete(struct volume_draft *draft, struct error *error)
 {
+    const struct array_style style = style_of(draft);
     if (style.stream != STREAM_NONE)
         return complete_stream(draft, style, error);
     if (style.has_display_range &&
@@ -144,4 +153,33 @@ bool array_complete(struct volume_draft *draft, struct array_style style, struct
         return false;
     const struct header header = plain_header(draft, style);
     return output_write(draft->output.descriptor, draft->output.path, 0, header.text, header.bytes, error);
+}
+
+bool array_index(const char *path, const char *data_path, struct pixel_array layout,
+                 const struct volume_facts *facts, struct page_list *slices, struct error *error)
+{
+    layout.columns = facts->grid.size[0];
+    layout.rows = facts->grid.size[1];
+    layout.pages = (uint64_t)facts->grid.size[2];
+    layout.is_streamed = layout.may_have_trailer = true;
+    struct input_file data;
+    if (!input_open(data_path, &data, error))
+        return false;
+    const bool ok = pixel_array_index(path, &data, &layout, slices, error);
+    input_close(&data);
+    return ok;
+}
+
+bool array_read_start(const char *path, void *bytes, size_t count, bool *is_gzip, struct error *error)
+{
+    struct input_file file;
+    if (!input_open(path, &file, error))
+        return false;
+    struct gzip_stream *stream = NULL;
+    const bool ok = gzip_stream_open(&file, 0, &stream, error) &&
+                    gzip_stream_read(stream, path, 0, bytes, count, false, error);
+    *is_gzip = ok && gzip_stream_is_compressed(stream);
+    gzip_stream_close(stream);
+    input_close(&file);
+    return ok;
 }

@@ -1,0 +1,90 @@
+#include "io/text/header.h"
+
+#include "core/size.h"
+#include "io/file/file.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define BLANKS " \t\r"
+
+void header_add(struct header *header, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(header->text + header->bytes, sizeof header->text - header->bytes, format, arguments);
+    va_end(arguments);
+    header->bytes += strlen(header->text + header->bytes);
+}
+
+struct short_text number_text(double number)
+{
+    return text_exact(number + 0.0);
+}
+
+struct triple_text triple_text(const double numbers[3], const char *separator)
+{
+    struct triple_text result = {""};
+    for (int i = 0; i < 3; i++)
+        text_append(result.text, sizeof result.text, "%s%s", i ? separator : "",
+                    number_text(numbers[i]).text);
+    return result;
+}
+
+bool header_text_read(const char *path, char **text, struct error *error)
+{
+    struct input_file file;
+    *text = NULL;
+    if (!input_open(path, &file, error))
+        return false;
+    const size_t length = size_min(file.bytes, HEADER_TEXT_BYTES);
+    *text = calloc(length + 1, 1);
+    const bool ok = (*text || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, *text, length, error);
+    input_close(&file);
+    if (!ok) {
+        free(*text);
+        *text = NULL;
+    }
+    return ok;
+}
+
+const char *header_value(const char *text, const char *key)
+{
+    const size_t length = strlen(key);
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += strspn(line, BLANKS "\n");
+        if (strncasecmp(line, key, length) != 0)
+            continue;
+        const char *sign = line + length + strspn(line + length, BLANKS);
+        const size_t sign_length = strncmp(sign, ":=", 2) == 0 ? 2 : *sign == ':' || *sign == '=';
+        if (sign_length)
+            return sign + sign_length + strspn(sign + sign_length, BLANKS);
+    }
+    return NULL;
+}
+
+bool header_value_is(const char *text, const char *key, const char *word)
+{
+    const char *value = header_value(text, key);
+    if (!value || strncasecmp(value, word, strlen(word)) != 0)
+        return false;
+    const char *end = value + strlen(word);
+    end += strspn(end, BLANKS);
+    return *end == '\n' || *end == '\0';
+}
+
+bool header_numbers(const char *text, const char *key, int count, double *numbers)
+{
+    const char *at = header_value(text, key);
+    for (int i = 0; at && i < count; i++) {
+        at += strspn(at, BLANKS "(),");
+        char *end = NULL;
+        numbers[i] = strtod(at, &end);
+        at = *at != '\n' && end != at && isfinite(numbers[i]) ? end : NULL;
+    }
+    return at != NULL;
+}
