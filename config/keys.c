@@ -2,6 +2,7 @@
 
 #include "config/kinds/kinds.h"
 #include "config/types.h"
+#include "methods/methods.h"
 
 #include <math.h>
 #include <string.h>
@@ -182,6 +183,12 @@ const struct key config_keys[] = {
     {"corrections.beam_hardening", &kind_polynomial, AT(corrections.beam_hardening), ANY,
      .help = "Corrects beam hardening by replacing each line integral p with c1 p + c2 p^2 + ... A Nikon file "
              "supplies its own coefficients."},
+
+    {"method", &kind_section,
+     .help = "How the volume is computed from the projections."},
+    {"method.name", &kind_word, MEMBER(method), .choices = (const char *const[]){METHODS(METHOD_NAME) NULL},
+     .default_json = "\"fbp\"",
+     .help = "\"fbp\" is filtered backprojection, by the formula of Feldkamp, Davis and Kress (FDK)."},
 
     {"filter", &kind_section,
      .help = "The reconstruction filter: a ramp, multiplied by a window."},

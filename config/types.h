@@ -198,6 +198,7 @@ struct config {
     struct projections_config projections;
     struct geometry_config geometry;
     struct corrections_config corrections;
+    int method; /* its row in methods/methods.h */
     struct {
         enum ramp_window window;
         double cutoff;

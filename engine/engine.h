@@ -10,9 +10,8 @@
 #include "engine/pipeline.h"
 #include "engine/problem.h"
 
-/* A reconstruction method. methods/methods.c lists them. */
+/* A reconstruction method. methods/methods.h lists them. */
 struct method {
-    const char *name; /* as method.name spells it */
     /* Derives what the kernels need, and the detector rows that each slice projects on. Refuses a problem
      * that the method cannot solve. Free the parameters whether or not it succeeds. */
     bool (*prepare)(const struct problem *problem, const struct observer *observer,

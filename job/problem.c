@@ -23,7 +23,7 @@ bool problem_from_config(const struct config *config, const struct scan *scan,
 {
     const struct truncation_config *truncation = &config->corrections.truncation;
     *problem = (struct problem){
-        .method = method_at(0),
+        .method = method_at(config->method),
         .detector = {calibration->row, calibration->gains, calibration->flux},
         .truncation = {{calibration->is_truncated[0], calibration->is_truncated[1]},
                        truncation->mode != CORRECTION_OFF,

@@ -1,15 +1,14 @@
 #include "methods/methods.h"
 
-/* One row for each method: the `struct method` that its file defines. */
-#define METHODS(ROW) ROW(METHOD_FDK)
+#include "engine/engine.h"
 
-#define DECLARATION(name) extern const struct method name;
-#define ADDRESS(name) &(name),
+#define DECLARATION(name, symbol) extern const struct method symbol;
+#define ADDRESS(name, symbol) &(symbol),
 
 METHODS(DECLARATION)
 
 const struct method *method_at(int index)
 {
-    static const struct method *const methods[] = {METHODS(ADDRESS) NULL};
-    return methods[int_clamp(index, 0, COUNT_OF(methods) - 1)];
+    static const struct method *const methods[] = {METHODS(ADDRESS)};
+    return methods[index];
 }

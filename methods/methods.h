@@ -2,9 +2,15 @@
 #ifndef FDK_METHODS_METHODS_H
 #define FDK_METHODS_METHODS_H
 
-#include "engine/engine.h"
+/* A row gives the value of method.name that chooses a method, and the `struct method` that its file defines.
+ */
+#define METHODS(ROW) ROW("fbp", METHOD_FDK)
 
-/* NULL past the last. The first is the default. */
+#define METHOD_NAME(name, symbol) name,
+
+struct method;
+
+/* By its row, counted from 0. */
 const struct method *method_at(int index);
 
 #endif

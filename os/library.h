@@ -17,6 +17,10 @@ void library_close(void *library);
 /* Stores a symbol's address, or NULL, in `*pointer`, which is a pointer to a function or to data. */
 bool library_find(void *library, const char *name, void *pointer);
 
+/* The path of the program or the shared library that this code is part of, as a new string; NULL on failure.
+ */
+char *library_own_path(void);
+
 /* Why this thread's last call failed. Valid until its next call. */
 const char *library_failure(void);
 

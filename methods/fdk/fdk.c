@@ -297,4 +297,4 @@ static bool prepare(const struct problem *problem, const struct observer *observ
     return ok;
 }
 
-const struct method METHOD_FDK = {"fbp", prepare, pipeline_run};
+const struct method METHOD_FDK = {prepare, pipeline_run};

@@ -1,6 +1,9 @@
 #include "os/library.h"
 
+#include "os/process.h"
+
 #include <dlfcn.h>
+#include <link.h>
 #include <string.h>
 
 void *library_open(const char *name, enum library_mode mode)
@@ -22,6 +25,16 @@ bool library_find(void *library, const char *name, void *pointer)
     void *symbol = dlsym(library, name);
     memcpy(pointer, &symbol, sizeof symbol);
     return symbol;
+}
+
+/* The loader's entry for the program itself has no name. */
+char *library_own_path(void)
+{
+    static const char inside = 0;
+    Dl_info info;
+    struct link_map *entry = NULL;
+    const bool is_library = dladdr1(&inside, &info, (void **)&entry, RTLD_DL_LINKMAP) && entry->l_name[0];
+    return is_library ? strdup(entry->l_name) : process_program_path();
 }
 
 const char *library_failure(void)

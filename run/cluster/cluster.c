@@ -17,15 +17,15 @@
 
 static const double POLL_SECONDS = 0.01;
 
-/* The MPI plug-in's path, as a new string. It is next to the program in a build folder, and in the library
- * folder once installed. */
+/* The MPI plug-in's path, as a new string. In a build folder it is next to the program and to libfdkrecon.
+ * Once installed, it is in a folder of its own below the latter. */
 static char *plugin_path(void)
 {
-    char *program = process_program_path(), *folder = program ? path_parent(program) : NULL;
-    char *path = folder ? text_format("%s/" PLUGIN_NAME, folder) : NULL;
-    if (path && !path_exists(path)) {
+    static const char *const places[] = {".", "fdkrecon", FDK_BIN_TO_LIB};
+    char *program = library_own_path(), *folder = program ? path_parent(program) : NULL, *path = NULL;
+    for (int i = 0; folder && i < COUNT_OF(places) && !(path && path_exists(path)); i++) {
         free(path);
-        path = text_format("%s/" FDK_BIN_TO_LIB "/" PLUGIN_NAME, folder);
+        path = text_format("%s/%s/" PLUGIN_NAME, folder, places[i]);
     }
     free(folder);
     free(program);

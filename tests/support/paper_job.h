@@ -2,7 +2,7 @@
 #ifndef FDK_TESTS_SUPPORT_PAPER_JOB_H
 #define FDK_TESTS_SUPPORT_PAPER_JOB_H
 
-#include "geometry/footprint.h"
+#include "engine/engine.h"
 #include "methods/methods.h"
 
 struct paper_scan {
