@@ -39,7 +39,8 @@ static bool is_dealt_to(int place, int ranks, int index, int count)
     return count >= ranks ? index % ranks == place : index == place % count;
 }
 
-/* An ordinal in a list means the same GPU only to ranks that see the same ones. */
+/* Divides compute.devices among the ranks that see the same GPUs, since an ordinal means the same only to
+ * them. */
 static void deal_listed_workers(struct device_set *set)
 {
     const int ranks = set->node.peers + 1, own_place = set->node.peers_before, count = set->count;

@@ -12,7 +12,7 @@ struct worker_device {
     char label[16];
     int other_ranks_workers; /* on the same device */
     struct device *device;
-    bool is_borrowed; /* from a batch, which will close it */
+    bool is_borrowed; /* from the resource cache, which will close it */
     struct device_info info;
     struct error error; /* why `device` is NULL */
 };
@@ -32,18 +32,19 @@ struct device_set {
 /* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */
 void device_set_start(const struct devices_config *wanted, struct device_set *set);
 
-/* Likewise for one of a node's ranks, among which the workers are dealt out. */
+/* Likewise for one of the MPI ranks on a node, among which the workers are divided. */
 void device_set_start_shared(const struct devices_config *wanted, const struct node_share *node,
                              struct device_set *set);
 
-/* Keeps this rank's workers: the GPUs of its share of the node, or its turns among those that compute.devices
- * lists. With more ranks than workers, ranks share them. */
+/* Keeps only this rank's workers: the GPUs of its share of the node, or its round-robin share of those that
+ * compute.devices lists. With more ranks than workers, ranks share them. */
 void device_set_deal(struct device_set *set);
 
 /* Whether any worker is to have a GPU. It waits for the driver, but not for the contexts. */
 bool device_set_has_gpu(const struct device_set *set);
 
-/* Waits for it. Workers whose device does not open are dropped with a warning, unless none would be left. */
+/* Waits until the devices are open. Workers whose device does not open are dropped with a warning, unless
+ * none would be left. */
 bool device_set_finish(struct device_set *set, const struct observer *observer, struct error *error);
 
 /* Closes one worker's device and moves the later ones up. */

@@ -1,6 +1,7 @@
 #include "engine/dispatch.h"
 
 #include "engine/compute.h"
+#include "engine/workspace.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,7 @@ struct dispatch {
 
     int next_slab, done_count;
     int returned[MOST_IN_FLIGHT], returned_count;
-    struct assignment computed[MOST_IN_FLIGHT]; /* a ring, oldest first */
+    struct assignment computed[MOST_IN_FLIGHT]; /* a circular queue, oldest first */
     int computed_first, computed_count;
     struct worker_state workers[MOST_WORKERS];
     int living_count;

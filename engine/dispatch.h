@@ -4,7 +4,6 @@
 #define FDK_ENGINE_DISPATCH_H
 
 #include "core/observer.h"
-#include "kernels/backend.h"
 
 /* A slab in one of a worker's buffers. */
 struct assignment {

@@ -12,16 +12,17 @@ void problem_free(struct problem *problem)
 static void describe_plan(const struct parameters *parameters, const struct plan *plan, int threads,
                           const struct observer *observer)
 {
-    const struct lane_layout *layout = &parameters->layout;
+    const struct texel_layout *layout = &parameters->layout;
     observer_note(observer, NOTE_DETAIL, "%d lane%s to a texel: %s", layout->lanes,
                   layout->lanes > 1 ? "s" : "", layout->reason);
     observer_note(observer, NOTE_DETAIL, "rows are padded to %d for the ramp, and %d columns are kept",
                   parameters->row.transform_length, parameters->row.kept_columns.count);
-    observer_note(observer, NOTE_DETAIL,
-                  "slabs have up to %d slices and %d rows; batches of %d views; %d rows of each view stay in "
-                  "memory; %d threads",
-                  plan->capacity.slices, plan->capacity.raw_rows, plan->capacity.batch_slots,
-                  plan->cached_rows, threads);
+    observer_note(
+        observer, NOTE_DETAIL,
+        "slabs have up to %d slices and %d rows; batches of %d projections; %d rows of each stay in "
+        "memory; %d threads",
+        plan->capacity.slices, plan->capacity.raw_rows, plan->capacity.batch_views, plan->cached_rows,
+        threads);
 }
 
 bool engine_plan(const struct workload *workload, struct resources *resources,

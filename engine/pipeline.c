@@ -1,14 +1,16 @@
 #include "engine/pipeline.h"
 
 #include "engine/worker.h"
+#include "kernels/device_array.h"
 
 #include <stdlib.h>
 
-struct drain {
+/* The calling thread's part: it takes computed slabs from the workers and hands their slices to the sink. */
+struct collector {
     struct pipeline *pipeline;
-    const struct sink *sink;
-    struct ring ring;
-    int next_buffer;
+    const struct worker *workers;
+    struct ring_buffer ring; /* empty if every device can store into the sink's array */
+    int next_entry;
     struct slab_report totals[MOST_WORKERS]; /* for each device */
     struct pipeline_report *report;
 };
@@ -16,40 +18,41 @@ struct drain {
 static bool write_slices(void *context, int index, int thread, struct error *error)
 {
     (void)index, (void)thread;
-    const struct ring_buffer *buffer = context;
-    const struct drain *drain = buffer->owner;
-    if (drain->sink->write(drain->sink->context, buffer->items, buffer->memory, error))
+    const struct ring_entry *entry = context;
+    const struct pipeline *pipeline = ((const struct collector *)entry->owner)->pipeline;
+    const struct sink *sink = pipeline->setup->sink;
+    if (sink->write(sink->context, entry->items, entry->memory, error))
         return true;
-    /* The buffer may not be reclaimed for a whole slab, and nobody should compute that long in vain. */
-    dispatch_abort(drain->pipeline->dispatch, error);
+    /* Stop the workers now, since nobody may look at this entry again for a whole slab. */
+    dispatch_abort(pipeline->dispatch, error);
     return false;
 }
 
-/* Returns false if the device failed. Other failures end the run, and with it this slab. */
-static bool download_slab(struct drain *drain, struct assignment assignment, struct slab_report *report,
-                          struct error *error)
+static bool stores_directly(const struct pipeline_setup *setup, int worker)
 {
-    struct pipeline *pipeline = drain->pipeline;
-    const struct worker_device *entry = &pipeline->setup->resources->devices.entries[assignment.worker];
-    const struct slab *slab = &pipeline->setup->plan->slabs[assignment.slab];
-    if (!entry->backend->await_slab(entry->device, assignment.buffer, report, error))
-        return false;
+    return workspace_can_address(setup->resources->devices.entries[worker].ordinal, setup->sink->array);
+}
+
+/* Returns false if the device failed. Other failures end the pass, and with it this slab. */
+static bool store_through_ring(struct collector *collector, struct assignment assignment, struct error *error)
+{
+    struct pipeline *pipeline = collector->pipeline;
+    const struct plan *plan = pipeline->setup->plan;
+    const struct slab *slab = &plan->slabs[assignment.slab];
     for (int done = 0; done < slab_slice_count(slab);) {
-        struct ring_buffer *buffer = &drain->ring.buffers[drain->next_buffer];
-        if (!ring_reclaim(&drain->ring, buffer, error) || !dispatch_is_healthy(pipeline->dispatch, error))
+        struct ring_entry *entry = &collector->ring.entries[collector->next_entry];
+        if (!ring_buffer_await(&collector->ring, entry, error) ||
+            !dispatch_is_healthy(pipeline->dispatch, error))
             break;
-        const int part = done >= slab_slices_before(slab, 1),
-                  done_in_part = done - slab_slices_before(slab, part);
-        const struct span slices = slab->parts[part].slices;
-        const int count = int_min(pipeline->setup->plan->download.items, slices.count - done_in_part);
-        if (!entry->backend->download(entry->device, assignment.buffer, (struct span){done, count},
-                                      buffer->memory, error)) {
+        entry->items = slab_slices_from(slab, done);
+        const int count = entry->items.count = int_min(entry->items.count, plan->download.items);
+        if (!workspace_store(&collector->workers[assignment.worker].workspace, assignment.buffer,
+                             (struct span){done, count}, entry->memory, error)) {
             pipeline->written_slices -= done;
             return false;
         }
-        buffer->items = (struct span){slices.first + done_in_part, count};
-        ring_lend(&drain->ring, buffer, TASK_NORMAL, write_slices, 1);
-        drain->next_buffer = (drain->next_buffer + 1) % drain->ring.count;
+        ring_buffer_start(&collector->ring, entry, TASK_NORMAL, write_slices, 1);
+        collector->next_entry = (collector->next_entry + 1) % collector->ring.count;
         done += count;
         pipeline->written_slices += count;
         pipeline_show_progress(pipeline);
@@ -57,13 +60,33 @@ static bool download_slab(struct drain *drain, struct assignment assignment, str
     return true;
 }
 
-static void account(struct drain *drain, struct assignment assignment, const struct slab_report *slab_report)
+/* Returns false if the device failed. */
+static bool store_slab(struct collector *collector, struct assignment assignment, struct slab_report *report,
+                       struct error *error)
 {
-    const struct pipeline_setup *setup = drain->pipeline->setup;
+    struct pipeline *pipeline = collector->pipeline;
+    const struct workspace *workspace = &collector->workers[assignment.worker].workspace;
+    const struct slab *slab = &pipeline->setup->plan->slabs[assignment.slab];
+    if (!workspace_await_slab(workspace, assignment.buffer, report, error))
+        return false;
+    if (!stores_directly(pipeline->setup, assignment.worker))
+        return store_through_ring(collector, assignment, error);
+    if (!workspace_store_array(workspace, assignment.buffer, slab, pipeline->setup->sink->array, error))
+        return false;
+    pipeline->written_slices += slab_slice_count(slab);
+    pipeline_show_progress(pipeline);
+    return true;
+}
+
+static void add_to_report(struct collector *collector, struct assignment assignment,
+                          const struct slab_report *slab_report)
+{
+    const struct pipeline_setup *setup = collector->pipeline->setup;
+    const struct parameters *parameters = setup->parameters;
     const struct slab *slab = &setup->plan->slabs[assignment.slab];
     struct slab_report *total =
-        &drain->totals[device_set_first_sharer(&setup->resources->devices, assignment.worker)];
-    struct pipeline_report *report = drain->report;
+        &collector->totals[device_set_first_sharer(&setup->resources->devices, assignment.worker)];
+    struct pipeline_report *report = collector->report;
     total->filter_seconds += slab_report->filter_seconds;
     total->backproject_seconds += slab_report->backproject_seconds;
     report->filter_seconds = fmax(report->filter_seconds, total->filter_seconds);
@@ -72,88 +95,108 @@ static void account(struct drain *drain, struct assignment assignment, const str
         fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
     counters_add(&report->counters, &slab_report->counters);
     report->worker_slices[assignment.worker] += slab_slice_count(slab);
-    if (slab_has_work(setup->parameters, slab))
-        report->updates +=
-            (double)setup->parameters->mask.slice_voxels * slab_computed_count(slab) * setup->source->count;
+    if (slab_has_work(parameters, slab))
+        report->updates += (double)parameters->mask.slice_voxels * slab_computed_count(slab) *
+                           slab_view_count(parameters, slab);
 }
 
-static void end_slab(const struct drain *drain, struct assignment assignment,
-                     const struct slab_counters *counters)
+static void end_slab(const struct sink *sink, const struct slab *slab, const struct slab_counters *counters)
 {
-    if (drain->sink->end_slab)
-        drain->sink->end_slab(drain->sink->context, &drain->pipeline->setup->plan->slabs[assignment.slab],
-                              counters);
+    if (sink->end_slab)
+        sink->end_slab(sink->context, slab, counters);
 }
 
-static void drain_slabs(struct drain *drain)
+static bool create_ring(struct collector *collector, struct error *error)
 {
-    struct pipeline *pipeline = drain->pipeline;
-    const struct device_set *devices = &pipeline->setup->resources->devices;
-    struct error error;
-    if (!ring_borrow(resource_lease_rings(pipeline->setup->resources->lease),
-                     &pipeline->setup->plan->download, pipeline->setup->resources->pool, drain, &drain->ring,
-                     &error)) {
-        dispatch_abort(pipeline->dispatch, &error);
-        return;
+    const struct pipeline_setup *setup = collector->pipeline->setup;
+    const struct resources *resources = setup->resources;
+    for (int i = 0; i < resources->devices.count; i++) {
+        if (stores_directly(setup, i))
+            continue;
+        if (collector->ring.count == 0 &&
+            !ring_buffer_create_cached(resource_lease_staging(resources->lease), &setup->plan->download,
+                                       resources->pool, collector, &collector->ring, error))
+            return false;
+        ring_buffer_pin(&collector->ring, &resources->devices.entries[i]);
     }
-    for (int i = 0; i < devices->count; i++)
-        ring_pin(&drain->ring, &devices->entries[i]);
+    return true;
+}
 
+static void collect_slabs(struct collector *collector)
+{
+    struct pipeline *pipeline = collector->pipeline;
+    const struct pipeline_setup *setup = pipeline->setup;
+    struct error error;
+    if (!create_ring(collector, &error))
+        dispatch_abort(pipeline->dispatch, &error);
     for (struct assignment assignment; dispatch_next_computed(pipeline->dispatch, &assignment);) {
+        const struct slab *slab = &setup->plan->slabs[assignment.slab];
         struct slab_report report;
-        if (download_slab(drain, assignment, &report, &error)) {
-            account(drain, assignment, &report);
-            end_slab(drain, assignment, &report.counters);
+        if (store_slab(collector, assignment, &report, &error)) {
+            add_to_report(collector, assignment, &report);
+            end_slab(setup->sink, slab, &report.counters);
             dispatch_done(pipeline->dispatch, assignment);
         } else {
             /* The slab will be written again, and no slice may be written by two threads at once. */
             struct error ignored;
-            ring_reclaim_all(&drain->ring, &ignored);
-            end_slab(drain, assignment, NULL);
-            pipeline->queued_work -= pipeline_slab_work(pipeline, assignment.slab);
+            ring_buffer_await_all(&collector->ring, &ignored);
+            end_slab(setup->sink, slab, NULL);
+            pipeline->queued_work -= slab_work(slab);
             dispatch_lose_worker(pipeline->dispatch, assignment.worker,
-                                 devices->entries[assignment.worker].label, &assignment, &error);
+                                 setup->resources->devices.entries[assignment.worker].label, &assignment,
+                                 &error);
         }
     }
+}
+
+/* The devices copy on streams of their own. That is in order with the caller's stream, since the pass begins
+ * by waiting for that stream, and all copies are complete when the pass returns. */
+static bool await_array(const struct strided_array *array, struct error *error)
+{
+    return !array || array->device == ARRAY_ON_HOST || device_array_await(array, error);
 }
 
 bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *report, struct error *error)
 {
     *report = (struct pipeline_report){0};
+    const struct plan *plan = setup->plan;
     const int worker_count = setup->resources->devices.count, threads = pool_threads(setup->resources->pool);
-    struct pipeline pipeline = {.setup = setup};
-    if (setup->plan->slab_count == 0)
+    if (plan->slab_count == 0)
         return true;
-    for (int i = 0; i < setup->plan->slab_count; i++) {
-        pipeline.total_work += pipeline_slab_work(&pipeline, i);
-        pipeline.total_slices += slab_slice_count(&setup->plan->slabs[i]);
+    struct pipeline pipeline = {.setup = setup};
+    for (int i = 0; i < plan->slab_count; i++) {
+        pipeline.total_work += slab_work(&plan->slabs[i]);
+        pipeline.total_slices += slab_slice_count(&plan->slabs[i]);
     }
     for (int i = 0; i < worker_count; i++)
-        mutex_init(&pipeline.turns[i]);
-    struct drain drain = {&pipeline, setup->sink, .report = report};
+        mutex_init(&pipeline.device_locks[i]);
     struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
-    bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) &&
-              dispatch_create(setup->plan->slab_count, worker_count, setup->plan->capacity.slab_buffers,
-                              setup->observer, &pipeline.dispatch, error) &&
-              row_cache_create(setup->source, setup->plan, parameters_parts(setup->parameters), worker_count,
+    struct collector collector = {&pipeline, workers, .report = report};
+    bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) && await_array(setup->source->array, error) &&
+              await_array(setup->sink->array, error) &&
+              dispatch_create(plan->slab_count, worker_count, plan->slab_buffers, setup->observer,
+                              &pipeline.dispatch, error) &&
+              row_cache_create(setup->source, plan, slice_group_size(setup->parameters), worker_count,
                                &pipeline.cache, error);
     if (ok) {
         for (int i = 0; i < worker_count; i++)
             worker_start(&workers[i], &pipeline, i);
-        drain_slabs(&drain);
-        /* The last slices are written while the devices let go of their memory. */
-        for (int i = 0; i < worker_count; i++)
+        collect_slabs(&collector);
+        /* The last slices are written while the devices free their memory. */
+        for (int i = 0; i < worker_count; i++) {
             report->read_seconds += worker_finish(&workers[i]) / threads;
-        ok = ring_reclaim_all(&drain.ring, error);
+            report->bytes_read += workers[i].array_bytes;
+        }
+        ok = ring_buffer_await_all(&collector.ring, error);
         ok = dispatch_is_healthy(pipeline.dispatch, error) && ok && pipeline_confirm_source(&pipeline, error);
-        report->write_seconds = drain.ring.busy_seconds / threads;
-        report->bytes_read = row_cache_rows_read(pipeline.cache) * source_row_bytes(setup->source);
+        report->write_seconds = collector.ring.busy_seconds / threads;
+        report->bytes_read += row_cache_rows_read(pipeline.cache) * source_row_bytes(setup->source);
     }
-    ring_free(&drain.ring);
+    ring_buffer_free(&collector.ring);
     row_cache_destroy(pipeline.cache);
     dispatch_destroy(pipeline.dispatch);
     free(workers);
     for (int i = 0; i < worker_count; i++)
-        mutex_destroy(&pipeline.turns[i]);
+        mutex_destroy(&pipeline.device_locks[i]);
     return ok;
 }

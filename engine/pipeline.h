@@ -1,23 +1,14 @@
-/* Runs a plan:
+/* One pass over the projections, by a plan:
  *
- *     readers -> upload ring -> [ weigh, ramp, backproject ] -> download ring -> writers
- *                               one worker a device, one slab at a time
+ *     readers -> ring buffer -> [ filter, backproject ] -> ring buffer -> writers
+ *                               one worker for each device, one slab at a time
  *
- * Readers and writers are tasks on the pool. The calling thread downloads finished slabs. */
+ * Readers and writers are tasks on the pool. The calling thread copies finished slabs from the devices. Where
+ * the source or the sink is an array in a device's own memory, that device copies from or to it directly. */
 #ifndef FDK_ENGINE_PIPELINE_H
 #define FDK_ENGINE_PIPELINE_H
 
-#include "engine/plan.h"
-#include "engine/resources.h"
-
-struct pipeline_setup {
-    const struct parameters *parameters;
-    const struct plan *plan;
-    const struct source *source;
-    const struct sink *sink;
-    const struct resources *resources;
-    const struct observer *observer;
-};
+#include "engine/setup.h"
 
 /* Stages overlap, so their times add up to more than the whole. */
 struct pipeline_report {

@@ -1,12 +1,12 @@
-/* The plan: a pure function from a job and its memory to slabs and buffer sizes. It changes speed, never a
- * voxel. */
+/* The plan: a pure function from the parameters and the memory budgets to slabs and buffer sizes. It affects
+ * the speed, never a voxel's value. */
 #ifndef FDK_ENGINE_PLAN_H
 #define FDK_ENGINE_PLAN_H
 
 #include "engine/compute.h"
 #include "engine/slabs.h"
 #include "engine/source.h"
-#include "kernels/backend.h"
+#include "engine/workspace.h"
 
 struct plan_worker {
     const struct backend *backend;
@@ -36,10 +36,10 @@ struct plan_request {
     struct source_cost source_cost;
 };
 
-/* A ring of equal buffers, each holding `items` views' bands or slices. */
-struct ring_shape {
-    int buffers, items;
-    uint64_t buffer_bytes;
+/* Each entry of a ring buffer holds the rows of `items` views, or `items` slices. */
+struct ring_buffer_shape {
+    int entries, items;
+    uint64_t entry_bytes;
 };
 
 struct memory_use {
@@ -51,15 +51,16 @@ struct plan {
     struct slab *slabs;
     int slab_count;
     struct capacity capacity;
-    struct ring_shape upload;   /* each worker has one */
-    struct ring_shape download; /* all workers share it */
-    struct span raw_rows;       /* of all slabs together */
+    int slab_buffers;                  /* on each device */
+    struct ring_buffer_shape upload;   /* each worker has one */
+    struct ring_buffer_shape download; /* all workers share it */
+    struct span raw_rows;              /* of all slabs together */
     int cached_rows;      /* of each view, kept in host memory for other slabs; the parts split them evenly */
     bool caches_all_rows; /* from the first time that a view is read */
     struct memory_use memory;
 };
 
-/* What the leanest plan takes. A worker whose limits rule out every plan needs SIZE_OVERFLOW. */
+/* What the smallest plan takes. A worker whose limits rule out every plan needs SIZE_OVERFLOW. */
 struct memory_use plan_least_memory(const struct plan_request *request);
 
 /* The budgets must be at least that. */

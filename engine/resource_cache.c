@@ -5,26 +5,26 @@
 struct resource_cache {
     struct mutex lock;
     struct condition turn_ended;
-    int lent_count, present_ticket;
+    int lease_count, present_ticket;
     struct pool *pool;
-    bool keeps_rings;
+    bool keeps_staging;
 
-    /* These belong to whoever has the turn. */
-    struct worker_device shelf[MOST_WORKERS];
-    int shelf_count;
-    struct ring_store rings;
+    /* Only the lease whose turn it is may touch these. */
+    struct worker_device kept[MOST_WORKERS];
+    int kept_count;
+    struct staging_cache staging;
     bool has_had_gpu;
 };
 
-bool resource_cache_create(bool keeps_rings, struct resource_cache **result, struct error *error)
+bool resource_cache_create(bool keeps_staging, struct resource_cache **result, struct error *error)
 {
     struct resource_cache *cache = calloc(1, sizeof *cache);
     if (!cache)
-        return OUT_OF_MEMORY(error, "a batch");
+        return OUT_OF_MEMORY(error, "the resource cache");
     mutex_init(&cache->lock);
     condition_init(&cache->turn_ended);
-    cache->keeps_rings = keeps_rings;
-    ring_store_create(&cache->rings);
+    cache->keeps_staging = keeps_staging;
+    staging_cache_init(&cache->staging);
     *result = cache;
     return true;
 }
@@ -38,9 +38,9 @@ void resource_cache_destroy(struct resource_cache *cache)
 {
     if (!cache)
         return;
-    ring_store_free(&cache->rings);
-    for (int i = 0; i < cache->shelf_count; i++)
-        cache->shelf[i].backend->close(cache->shelf[i].device);
+    staging_cache_free(&cache->staging);
+    for (int i = 0; i < cache->kept_count; i++)
+        cache->kept[i].backend->close(cache->kept[i].device);
     pool_destroy(cache->pool);
     condition_destroy(&cache->turn_ended);
     mutex_destroy(&cache->lock);
@@ -50,7 +50,7 @@ void resource_cache_destroy(struct resource_cache *cache)
 struct resource_lease resource_cache_lease(struct resource_cache *cache)
 {
     mutex_lock(&cache->lock);
-    const struct resource_lease lease = {cache, .ticket = cache->lent_count++};
+    const struct resource_lease lease = {cache, .ticket = cache->lease_count++};
     mutex_unlock(&cache->lock);
     return lease;
 }
@@ -89,22 +89,23 @@ struct pool *resource_lease_pool(const struct resource_lease *lease, int threads
     return pool;
 }
 
-static void exchange(struct resource_cache *cache, struct worker_device *entry, bool *is_taken)
+static void swap_for_kept(struct resource_cache *cache, struct worker_device *entry, bool *is_taken)
 {
     int place = 0;
-    while (place < cache->shelf_count && (is_taken[place] || cache->shelf[place].ordinal != entry->ordinal))
+    while (place < cache->kept_count && (is_taken[place] || cache->kept[place].ordinal != entry->ordinal))
         place++;
     if (!entry->backend->keep_buffers || place == MOST_WORKERS)
         return;
-    if (place == cache->shelf_count)
-        cache->shelf[cache->shelf_count++] = *entry;
+    if (place == cache->kept_count)
+        cache->kept[cache->kept_count++] = *entry;
     else
         entry->backend->close(entry->device);
-    entry->device = cache->shelf[place].device;
+    entry->device = cache->kept[place].device;
     entry->is_borrowed = is_taken[place] = true;
 }
 
-/* What was free when the devices were opened says little, since another job was running then. */
+/* Drops lost devices, and measures the free memory again: when the devices were opened, the previous
+ * reconstruction was still running. */
 static bool check_devices(struct device_set *devices, const struct observer *observer, struct error *error)
 {
     for (int i = devices->count - 1; i >= 0; i--) {
@@ -139,10 +140,10 @@ bool resource_lease_take_devices(const struct resource_lease *lease, struct devi
     bool is_taken[MOST_WORKERS] = {false};
     for (int i = 0; i < devices->count; i++) {
         cache->has_had_gpu |= devices->entries[i].ordinal != DEVICE_CPU;
-        exchange(cache, &devices->entries[i], is_taken);
+        swap_for_kept(cache, &devices->entries[i], is_taken);
     }
-    for (int i = 0; i < cache->shelf_count; i++) {
-        struct worker_device *idle = &cache->shelf[i];
+    for (int i = 0; i < cache->kept_count; i++) {
+        struct worker_device *idle = &cache->kept[i];
         if (!is_taken[i])
             idle->backend->keep_buffers(idle->device, false, &idle->info, &idle->error);
     }
@@ -154,10 +155,10 @@ void resource_lease_note_no_device(struct resource_lease *lease)
     if (!lease || lease->is_over)
         return;
     await_turn(lease);
-    lease->finds_gpu_lost = lease->ticket > 0 && lease->cache->shelf_count > 0;
+    lease->finds_gpu_lost = lease->ticket > 0 && lease->cache->kept_count > 0;
 }
 
-struct ring_store *resource_lease_rings(const struct resource_lease *lease)
+struct staging_cache *resource_lease_staging(const struct resource_lease *lease)
 {
-    return lease && !lease->is_over && lease->cache->keeps_rings ? &lease->cache->rings : NULL;
+    return lease && !lease->is_over && lease->cache->keeps_staging ? &lease->cache->staging : NULL;
 }

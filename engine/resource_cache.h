@@ -1,11 +1,13 @@
-/* What a series of jobs keeps from one to the next: threads, the GPUs' buffers and plans, and pinned rings.
+/* What a series of reconstructions keeps from one to the next: threads, the GPUs' memory and FFT plans, and
+ * pinned host memory.
  *
- * Jobs may be prepared and finished side by side, but take turns at the devices, in the order of their
- * leases. Every function takes a NULL lease, and then does nothing. */
+ * Each reconstruction holds a lease. Several may be prepared and finished at the same time, but they use the
+ * devices one after another, in the order of their leases (a ticket lock). Every function accepts a NULL
+ * lease, and then does nothing. */
 #ifndef FDK_ENGINE_RESOURCE_CACHE_H
 #define FDK_ENGINE_RESOURCE_CACHE_H
 
-#include "engine/ring.h"
+#include "engine/ring_buffer.h"
 
 struct resource_cache;
 
@@ -16,10 +18,11 @@ struct resource_lease {
     bool finds_gpu_lost; /* see resource_lease_note_no_device() */
 };
 
-/* Kept rings hold host memory that the next job's calibration does not allow for. */
-bool resource_cache_create(bool keeps_rings, struct resource_cache **cache, struct error *error);
+/* `keeps_staging` also keeps the ring buffers' memory, which the next scan's calibration does not allow for
+ * in its budget. */
+bool resource_cache_create(bool keeps_staging, struct resource_cache **cache, struct error *error);
 
-/* As if it had had a GPU already; see resource_lease_take_devices(). */
+/* Rules out falling back on the CPU, as an earlier GPU would; see resource_lease_take_devices(). */
 void resource_cache_insist_on_gpu(struct resource_cache *cache);
 
 /* After the last job has been freed. Takes NULL. */
@@ -34,16 +37,17 @@ void resource_lease_end(struct resource_lease *lease);
 /* The resource cache's pool if that has so many threads, else NULL. */
 struct pool *resource_lease_pool(const struct resource_lease *lease, int threads);
 
-/* Waits for the lease's turn, and exchanges the set's devices for those that have buffers already. Once there
- * has been a GPU, it fails rather than let "auto" fall back on the CPU. */
+/* Waits for the lease's turn, and swaps the set's devices for kept ones that have their memory already. Once
+ * a GPU has been used, it fails rather than let "auto" fall back on the CPU. */
 bool resource_lease_take_devices(const struct resource_lease *lease, struct device_set *devices,
                                  const struct observer *observer, struct error *error);
 
-/* For a job whose devices have failed before it could use them. If an earlier job had a GPU, the lease is
- * marked: a new process may get that GPU back. The first lease never is, so each process gets further. */
+/* For a reconstruction whose devices failed before it could use them. If an earlier one had a GPU, this sets
+ * finds_gpu_lost, since restarting the process may get that GPU back. It never does so for the first lease,
+ * or a batch could restart for ever. */
 void resource_lease_note_no_device(struct resource_lease *lease);
 
-/* Where rings go between jobs. Only for the lease whose turn it is. */
-struct ring_store *resource_lease_rings(const struct resource_lease *lease);
+/* The cache of ring buffers' memory, or NULL. Only for the lease whose turn it is. */
+struct staging_cache *resource_lease_staging(const struct resource_lease *lease);
 
 #endif

@@ -6,19 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A prime, so that views a quarter turn apart, which are read together, rarely share a lock. */
+/* A prime, so that views that are read together, at a constant distance from each other, rarely share a
+ * lock. */
 enum { LOCKS = 251 };
 
-/* Each part of a view has its places, and a row can only be in one of them: its number modulo theirs. Bands
- * move steadily across the detector, so the rows that this pushes out are the ones no longer needed. */
+/* A direct-mapped cache. Each view has `part_lines` lines for each part of a slab, and a row goes into the
+ * line of its number modulo that count. From slab to slab the bands move monotonically across the detector,
+ * so the rows that are evicted are those no longer needed. */
 struct row_cache {
     const struct source *source;
     const struct plan *plan;
     bool has_several_workers;
-    int part_places; /* all of them, if the parts share the whole image */
+    int part_lines; /* all of them, if the parts share the whole image */
     struct pages rows;
-    int *held;          /* for each view and place: the row there plus one, or 0 */
-    struct span *users; /* for each row: the slabs that need it */
+    int *held;              /* for each view and line: the row there plus one, or 0 */
+    struct span *needed_by; /* for each row: the slabs that need it */
     _Atomic uint64_t rows_read;
     struct mutex
         locks[LOCKS]; /* held while reading, so that another worker waits rather than read the same */
@@ -30,17 +32,17 @@ bool row_cache_create(const struct source *source, const struct plan *plan, int 
     struct row_cache *cache = malloc(sizeof *cache);
     if (!cache)
         return OUT_OF_MEMORY(error, "the cache of rows");
-    const uint64_t places = (uint64_t)source->count * (uint64_t)plan->cached_rows;
+    const uint64_t lines = (uint64_t)source->count * (uint64_t)plan->cached_rows;
     *cache = (struct row_cache){source,
                                 plan,
                                 worker_count > 1,
                                 plan->cached_rows / (plan->caches_all_rows ? 1 : parts),
-                                pages_allocate(size_times(places, source_row_bytes(source))),
-                                calloc(places + 1, sizeof *cache->held),
-                                .users = calloc((size_t)source->rows, sizeof *cache->users)};
+                                pages_allocate(size_times(lines, source_row_bytes(source))),
+                                calloc(lines + 1, sizeof *cache->held),
+                                .needed_by = calloc((size_t)source->rows, sizeof *cache->needed_by)};
     for (int i = 0; i < LOCKS; i++)
         mutex_init(&cache->locks[i]);
-    if (!cache->rows.memory || !cache->held || !cache->users) {
+    if (!cache->rows.memory || !cache->held || !cache->needed_by) {
         row_cache_destroy(cache);
         return OUT_OF_MEMORY(error, "the cache of rows; lower compute.host_memory_mb");
     }
@@ -48,7 +50,7 @@ bool row_cache_create(const struct source *source, const struct plan *plan, int 
         for (int part = 0; part < parts; part++) {
             const struct span band = plan->slabs[i].parts[part].raw_rows;
             for (int row = band.first; row < span_end(band); row++)
-                cache->users[row] = span_hull(cache->users[row], (struct span){i, 1});
+                cache->needed_by[row] = span_hull(cache->needed_by[row], (struct span){i, 1});
         }
     *result = cache;
     return true;
@@ -62,30 +64,30 @@ void row_cache_destroy(struct row_cache *cache)
         mutex_destroy(&cache->locks[i]);
     pages_free(&cache->rows);
     free(cache->held);
-    free(cache->users);
+    free(cache->needed_by);
     free(cache);
 }
 
-struct shelf {
+struct band_key {
     int view, part;
 };
 
-static uint64_t place_of(const struct row_cache *cache, struct shelf shelf, int row)
+static uint64_t line_of(const struct row_cache *cache, struct band_key key, int row)
 {
     const struct plan *plan = cache->plan;
-    return (uint64_t)shelf.view * (uint64_t)plan->cached_rows +
-           (uint64_t)(shelf.part * cache->part_places % plan->cached_rows) +
-           (uint64_t)((row - plan->raw_rows.first) % cache->part_places);
+    return (uint64_t)key.view * (uint64_t)plan->cached_rows +
+           (uint64_t)(key.part * cache->part_lines % plan->cached_rows) +
+           (uint64_t)((row - plan->raw_rows.first) % cache->part_lines);
 }
 
-static char *stored_row(const struct row_cache *cache, struct shelf shelf, int row)
+static char *stored_row(const struct row_cache *cache, struct band_key key, int row)
 {
-    return cache->rows.memory + place_of(cache, shelf, row) * source_row_bytes(cache->source);
+    return cache->rows.memory + line_of(cache, key, row) * source_row_bytes(cache->source);
 }
 
-static bool holds(const struct row_cache *cache, struct shelf shelf, int row)
+static bool holds(const struct row_cache *cache, struct band_key key, int row)
 {
-    return cache->held[place_of(cache, shelf, row)] == row + 1;
+    return cache->held[line_of(cache, key, row)] == row + 1;
 }
 
 static bool read_rows(struct row_cache *cache, int view, struct span rows, void *samples, struct error *error)
@@ -94,66 +96,66 @@ static bool read_rows(struct row_cache *cache, int view, struct span rows, void 
     return cache->source->read(cache->source, view, rows, samples, error);
 }
 
-static bool fill_view(struct row_cache *cache, struct shelf shelf, struct error *error)
+static bool fill_view(struct row_cache *cache, struct band_key key, struct error *error)
 {
     const struct span rows = cache->plan->raw_rows;
-    if (holds(cache, shelf, rows.first))
+    if (holds(cache, key, rows.first))
         return true;
-    if (!read_rows(cache, shelf.view, rows, stored_row(cache, shelf, rows.first), error))
+    if (!read_rows(cache, key.view, rows, stored_row(cache, key, rows.first), error))
         return false;
     for (int row = rows.first; row < span_end(rows); row++)
-        cache->held[place_of(cache, shelf, row)] = row + 1;
+        cache->held[line_of(cache, key, row)] = row + 1;
     return true;
 }
 
-static bool copy_or_read(struct row_cache *cache, struct shelf shelf, struct span band, char *samples,
+static bool copy_or_read(struct row_cache *cache, struct band_key key, struct span band, char *samples,
                          struct error *error)
 {
     const uint64_t row_bytes = source_row_bytes(cache->source);
     for (int row = band.first; row < span_end(band);) {
         char *target = samples + (uint64_t)(row - band.first) * row_bytes;
         const int first = row;
-        while (row < span_end(band) && !holds(cache, shelf, row))
+        while (row < span_end(band) && !holds(cache, key, row))
             row++;
         if (row == first)
-            memcpy(target, stored_row(cache, shelf, row++), row_bytes);
-        else if (!read_rows(cache, shelf.view, span_between(first, row), target, error))
+            memcpy(target, stored_row(cache, key, row++), row_bytes);
+        else if (!read_rows(cache, key.view, span_between(first, row), target, error))
             return false;
     }
     return true;
 }
 
-static void keep_for_others(struct row_cache *cache, struct shelf shelf, int slab_index, const char *samples)
+static void keep_for_others(struct row_cache *cache, struct band_key key, int slab_index, const char *samples)
 {
-    const struct span band = cache->plan->slabs[slab_index].parts[shelf.part].raw_rows;
+    const struct span band = cache->plan->slabs[slab_index].parts[key.part].raw_rows;
     const uint64_t row_bytes = source_row_bytes(cache->source);
-    for (int row = band.first, room = cache->part_places; row < span_end(band) && room > 0; row++) {
+    for (int row = band.first, room = cache->part_lines; row < span_end(band) && room > 0; row++) {
         /* With several workers, an earlier slab may not have come to this view yet. */
-        const struct span users = cache->users[row];
-        if (span_end(users) == slab_index + 1 && (users.count == 1 || !cache->has_several_workers))
+        const struct span needed_by = cache->needed_by[row];
+        if (span_end(needed_by) == slab_index + 1 && (needed_by.count == 1 || !cache->has_several_workers))
             continue;
         room--;
-        if (!holds(cache, shelf, row))
-            memcpy(stored_row(cache, shelf, row), samples + (uint64_t)(row - band.first) * row_bytes,
+        if (!holds(cache, key, row))
+            memcpy(stored_row(cache, key, row), samples + (uint64_t)(row - band.first) * row_bytes,
                    row_bytes);
-        cache->held[place_of(cache, shelf, row)] = row + 1;
+        cache->held[line_of(cache, key, row)] = row + 1;
     }
 }
 
-static bool fetch_part(struct row_cache *cache, struct shelf shelf, int slab_index, char *samples,
+static bool fetch_part(struct row_cache *cache, struct band_key key, int slab_index, char *samples,
                        struct error *error)
 {
-    const struct span band = cache->plan->slabs[slab_index].parts[shelf.part].raw_rows;
+    const struct span band = cache->plan->slabs[slab_index].parts[key.part].raw_rows;
     if (band.count == 0)
         return true;
     if (cache->plan->cached_rows == 0)
-        return read_rows(cache, shelf.view, band, samples, error);
-    mutex_lock(&cache->locks[shelf.view % LOCKS]);
-    const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, shelf, error)) &&
-                    copy_or_read(cache, shelf, band, samples, error);
+        return read_rows(cache, key.view, band, samples, error);
+    mutex_lock(&cache->locks[key.view % LOCKS]);
+    const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, key, error)) &&
+                    copy_or_read(cache, key, band, samples, error);
     if (ok)
-        keep_for_others(cache, shelf, slab_index, samples);
-    mutex_unlock(&cache->locks[shelf.view % LOCKS]);
+        keep_for_others(cache, key, slab_index, samples);
+    mutex_unlock(&cache->locks[key.view % LOCKS]);
     return ok;
 }
 
@@ -161,8 +163,8 @@ bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *sa
 {
     const uint64_t first_bytes =
         source_row_bytes(cache->source) * (uint64_t)slab_raw_rows_before(&cache->plan->slabs[slab_index], 1);
-    return fetch_part(cache, (struct shelf){view, 0}, slab_index, samples, error) &&
-           fetch_part(cache, (struct shelf){view, 1}, slab_index, (char *)samples + first_bytes, error);
+    return fetch_part(cache, (struct band_key){view, 0}, slab_index, samples, error) &&
+           fetch_part(cache, (struct band_key){view, 1}, slab_index, (char *)samples + first_bytes, error);
 }
 
 uint64_t row_cache_rows_read(const struct row_cache *cache)

@@ -1,211 +1,139 @@
 #include "engine/slabs.h"
 
-#include "kernels/pixel.h"
-#include "kernels/tiling.h"
+/* A group outside the mask is only written, which takes about this share of a computed one's time. */
+static const double BLANK_GROUP_WORK = 0.25;
 
-/* A level outside the mask is only written, which takes about this share of a computed one's time. */
-static const double BLANK_LEVEL_WORK = 0.25;
+enum slice_state { SLICE_ABSENT, SLICE_UNWANTED, SLICE_WANTED };
 
-static int first_upper_slice(const struct parameters *parameters)
+static struct span slice_of(const struct parameters *parameters, int group, int part)
 {
-    return parameters->layout.symmetry.is_mirrored ? (parameters->layout.mirror_sum + 1) / 2 : 0;
+    return slice_group_slices(parameters, (struct span){group, 1}, part);
 }
 
-static int level_count_of(const struct parameters *parameters)
+static enum slice_state state_at(const struct parameters *parameters, const bool *wanted, int group, int part)
 {
-    const int first = first_upper_slice(parameters), above = parameters->grid.size[2] - first;
-    return parameters->layout.symmetry.is_mirrored ? int_max(above, parameters->layout.mirror_sum - first + 1)
-                                                   : above;
+    const struct span slice = slice_of(parameters, group, part);
+    return slice.count == 0 ? SLICE_ABSENT : !wanted || wanted[slice.first] ? SLICE_WANTED : SLICE_UNWANTED;
 }
 
-/* A slice that lies in the plane is its own mirror image, and belongs to the first part. */
-static struct span slices_of(const struct parameters *parameters, struct span levels, int part)
+static bool is_wanted(const struct parameters *parameters, const bool *wanted, int group)
 {
-    const int first = first_upper_slice(parameters);
-    const struct span upper = {first + levels.first, levels.count};
-    if (part == 0)
-        return span_overlap(upper, (struct span){0, parameters->grid.size[2]});
-    return span_overlap(span_mirrored(upper, parameters->layout.mirror_sum), (struct span){0, first});
+    for (int part = 0; part < SLAB_PARTS; part++)
+        if (state_at(parameters, wanted, group, part) == SLICE_WANTED)
+            return true;
+    return false;
 }
 
-enum wish { WISH_NO_SLICE, WISH_UNWANTED, WISH_WANTED };
-
-static enum wish wish_at(const struct parameters *parameters, const bool *wanted, int level, int part)
+int slabs_wanted_groups(const struct parameters *parameters, const bool *wanted)
 {
-    const struct span slice = slices_of(parameters, (struct span){level, 1}, part);
-    return slice.count == 0 ? WISH_NO_SLICE : !wanted || wanted[slice.first] ? WISH_WANTED : WISH_UNWANTED;
-}
-
-static bool is_wanted(const struct parameters *parameters, const bool *wanted, int level)
-{
-    return wish_at(parameters, wanted, level, 0) == WISH_WANTED ||
-           wish_at(parameters, wanted, level, 1) == WISH_WANTED;
-}
-
-int slabs_wanted_levels(const struct parameters *parameters, const bool *wanted)
-{
-    const int level_count = level_count_of(parameters);
-    int count = wanted ? 0 : level_count;
-    for (int level = 0; wanted && level < level_count; level++)
-        count += is_wanted(parameters, wanted, level);
+    const int group_count = slice_group_count(parameters);
+    int count = wanted ? 0 : group_count;
+    for (int group = 0; wanted && group < group_count; group++)
+        count += is_wanted(parameters, wanted, group);
     return count;
 }
 
-static double work_at(const struct parameters *parameters, const bool *wanted, int level)
+static double work_at(const struct parameters *parameters, const bool *wanted, int group)
 {
     double work = 0;
     for (int part = 0; part < SLAB_PARTS; part++)
-        if (wish_at(parameters, wanted, level, part) == WISH_WANTED) {
-            const int slice = slices_of(parameters, (struct span){level, 1}, part).first;
-            work = fmax(work, span_holds(parameters->mask.slices, slice) ? 1 : BLANK_LEVEL_WORK);
+        if (state_at(parameters, wanted, group, part) == SLICE_WANTED) {
+            const int slice = slice_of(parameters, group, part).first;
+            work = fmax(work, span_holds(parameters->mask.slices, slice) ? 1 : BLANK_GROUP_WORK);
         }
     return work;
 }
 
+/* A group goes to the share in which the middle of its work falls. */
 void slabs_share(const struct parameters *parameters, const bool *wanted, int index, int count, bool *share)
 {
-    const int level_count = level_count_of(parameters);
+    const int group_count = slice_group_count(parameters);
     double total = 0, before = 0;
-    for (int level = 0; level < level_count; level++)
-        total += work_at(parameters, wanted, level);
-    for (int level = 0; level < level_count; level++) {
-        const double work = work_at(parameters, wanted, level);
+    for (int group = 0; group < group_count; group++)
+        total += work_at(parameters, wanted, group);
+    for (int group = 0; group < group_count; group++) {
+        const double work = work_at(parameters, wanted, group);
         const bool is_own = work > 0 && (int)((before + work / 2) / total * count) == index;
         before += work;
         for (int part = 0; part < SLAB_PARTS; part++) {
-            const enum wish wish = wish_at(parameters, wanted, level, part);
-            if (wish != WISH_NO_SLICE)
-                share[slices_of(parameters, (struct span){level, 1}, part).first] =
-                    is_own && wish == WISH_WANTED;
+            const enum slice_state state = state_at(parameters, wanted, group, part);
+            if (state != SLICE_ABSENT)
+                share[slice_of(parameters, group, part).first] = is_own && state == SLICE_WANTED;
         }
     }
 }
 
-/* Resampling draws on rows above and below, and repairs look farther still. */
-static struct span raw_rows_of(const struct row_parameters *row, struct span filtered)
-{
-    if (filtered.count == 0)
-        return filtered;
-    const int first = int_clamp(filtered.first + row->row_reach.first, 0, row->rows - 1);
-    const int end = int_clamp(span_end(filtered) - 1 + span_end(row->row_reach), 1, row->rows);
-    const int reach = repair_reach_rows(&row->repair) + row->box.reach;
-    return span_between(int_max(first - reach, 0), int_min(end + reach, row->rows));
-}
-
-static struct span sampled_rows(const struct parameters *parameters, const struct footprint *footprint,
-                                struct span slices)
-{
-    return footprint_rows(footprint, span_overlap(slices, parameters->mask.slices),
-                          parameters->row.filtered_rows);
-}
-
-/* Each mirrored part counts only its own half of the detector. */
-static struct span own_rows(const struct parameters *parameters, const struct footprint *footprint, int part)
-{
-    const int rows = parameters->row.filtered_rows;
-    if (!parameters->layout.symmetry.is_mirrored)
-        return (struct span){0, rows};
-    const bool has_top_first = footprint->least_row_px[FOOTPRINT_KNOTS - 1] < footprint->least_row_px[0];
-    return has_top_first == (part == 0) ? span_between(0, rows / 2) : span_between(rows / 2, rows);
-}
-
-/* Bands move steadily one way, so the rows that are new lie to one side of those that lower levels have. This
- * goes by levels, not by slabs, so that the counts of ranks and of resumed runs add up too. */
-static struct span new_rows(struct span rows, struct span met)
-{
-    if (met.count == 0)
-        return rows;
-    return rows.first < met.first ? span_between(rows.first, int_min(span_end(rows), met.first))
-                                  : span_between(int_max(rows.first, span_end(met)), span_end(rows));
-}
-
-static struct slab slab_of_levels(const struct parameters *parameters, const struct footprint *footprint,
-                                  struct span levels, const enum wish wishes[SLAB_PARTS])
-{
-    struct slab slab = {0};
-    for (int i = 0; i < SLAB_PARTS; i++) {
-        if (wishes[i] != WISH_WANTED)
-            continue;
-        const struct span slices = slices_of(parameters, levels, i),
-                          rows = sampled_rows(parameters, footprint, slices);
-        const struct span live = span_overlap(rows, parameters->row.live_rows);
-        const struct span met =
-            sampled_rows(parameters, footprint, slices_of(parameters, (struct span){0, levels.first}, i));
-        slab.parts[i] = (struct slab_part){
-            slices, span_overlap(slices, parameters->mask.slices), raw_rows_of(&parameters->row, live), live,
-            span_overlap(new_rows(live, met), own_rows(parameters, footprint, i))};
-        slab.texture_rows =
-            span_hull(slab.texture_rows, i ? span_mirrored(rows, parameters->row.filtered_rows - 1) : rows);
-    }
-    return slab;
-}
-
 struct slab slab_thinned(const struct parameters *parameters, const struct footprint *footprint,
-                         const struct slab *slab, int levels)
+                         const struct slab *slab, int groups)
 {
-    const struct span upper = parameters_upper_slices(parameters, slab);
-    const int count = int_min(levels, upper.count);
-    const struct span middle = {upper.first - first_upper_slice(parameters) + (upper.count - count) / 2,
-                                count};
-    enum wish wishes[SLAB_PARTS];
+    const struct span computed = slab_computed_groups(parameters, slab);
+    const int count = int_min(groups, computed.count);
+    bool has_part[SLAB_PARTS];
     for (int part = 0; part < SLAB_PARTS; part++)
-        wishes[part] = slab->parts[part].slices.count ? WISH_WANTED : WISH_NO_SLICE;
-    return slab_of_levels(parameters, footprint, middle, wishes);
+        has_part[part] = slab->parts[part].slices.count > 0;
+    return slab_create(parameters, footprint,
+                       (struct span){computed.first + (computed.count - count) / 2, count}, has_part);
 }
 
-static int next_height(const struct parameters *parameters, const struct cutting *cutting,
+static int next_height(const struct parameters *parameters, const struct slab_sizing *sizing,
                        const struct slab_walk *walk)
 {
-    const int total = walk->levels_wanted, taken = walk->levels_taken;
-    if (cutting->even_slabs > 0) {
-        const int count = int_clamp(cutting->even_slabs, divide_up(total, cutting->most_levels), total);
+    const int total = walk->groups_wanted, taken = walk->groups_taken;
+    if (sizing->even_slabs > 0) {
+        /* Slab i ends after total (i + 1) / count groups. */
+        const int count = int_clamp(sizing->even_slabs, divide_up(total, sizing->most_groups), total);
         const int64_t index = ((int64_t)(taken + 1) * count - 1) / total;
         return (int)(total * (index + 1) / count) - taken;
     }
-    int height = cutting->most_levels;
-    if (cutting->tapering_devices > 0) {
+    int height = sizing->most_groups;
+    if (sizing->tapering_devices > 0) {
+        /* Guided self-scheduling: a slab takes half of each device's share of what is left. */
         const int share =
-            round_up((total - taken) / (2 * cutting->tapering_devices), thread_slices(parameters));
-        height = int_min(height, int_max(share, cutting->fewest_levels));
+            round_up((total - taken) / (2 * sizing->tapering_devices), slice_group_multiple(parameters));
+        height = int_min(height, int_max(share, sizing->fewest_groups));
     }
     return int_min(height, total - taken);
 }
 
-/* A part is wanted all through a slab, or not at all. */
-static bool extends(const struct parameters *parameters, const bool *wanted, int level,
-                    enum wish wishes[SLAB_PARTS])
+/* Whether a group can join a slab whose parts have these states so far, and if so updates them. A part is one
+ * range of slices, so it must be wanted all through the slab, or not at all. */
+static bool try_to_extend(const struct parameters *parameters, const bool *wanted, int group,
+                          enum slice_state states[SLAB_PARTS])
 {
-    enum wish next[SLAB_PARTS];
+    enum slice_state next[SLAB_PARTS];
     for (int part = 0; part < SLAB_PARTS; part++) {
-        next[part] = wish_at(parameters, wanted, level, part);
-        if (next[part] != WISH_NO_SLICE && wishes[part] != WISH_NO_SLICE && next[part] != wishes[part])
+        next[part] = state_at(parameters, wanted, group, part);
+        if (next[part] != SLICE_ABSENT && states[part] != SLICE_ABSENT && next[part] != states[part])
             return false;
     }
-    if (!is_wanted(parameters, wanted, level))
+    if (!is_wanted(parameters, wanted, group))
         return false;
     for (int part = 0; part < SLAB_PARTS; part++)
-        wishes[part] = next[part] == WISH_NO_SLICE ? wishes[part] : next[part];
+        states[part] = next[part] == SLICE_ABSENT ? states[part] : next[part];
     return true;
 }
 
 bool slab_walk_next(const struct parameters *parameters, const struct footprint *footprint,
-                    const struct cutting *cutting, struct slab_walk *walk)
+                    const struct slab_sizing *sizing, struct slab_walk *walk)
 {
     if (walk->count == 0)
-        walk->levels_wanted = slabs_wanted_levels(parameters, cutting->wanted);
-    if (walk->levels_taken == walk->levels_wanted)
+        walk->groups_wanted = slabs_wanted_groups(parameters, sizing->wanted);
+    if (walk->groups_taken == walk->groups_wanted)
         return false;
-    struct span levels = {walk->next_level, 0};
-    while (!is_wanted(parameters, cutting->wanted, levels.first))
-        levels.first++;
-    enum wish wishes[SLAB_PARTS] = {WISH_NO_SLICE, WISH_NO_SLICE};
-    const int height = next_height(parameters, cutting, walk);
-    while (levels.count < height && extends(parameters, cutting->wanted, span_end(levels), wishes))
-        levels.count++;
+    struct span groups = {walk->next_group, 0};
+    while (!is_wanted(parameters, sizing->wanted, groups.first))
+        groups.first++;
+    enum slice_state states[SLAB_PARTS] = {SLICE_ABSENT};
+    const int height = next_height(parameters, sizing, walk);
+    while (groups.count < height && try_to_extend(parameters, sizing->wanted, span_end(groups), states))
+        groups.count++;
 
-    walk->slab = slab_of_levels(parameters, footprint, levels, wishes);
+    bool has_part[SLAB_PARTS];
+    for (int part = 0; part < SLAB_PARTS; part++)
+        has_part[part] = states[part] == SLICE_WANTED;
+    walk->slab = slab_create(parameters, footprint, groups, has_part);
     walk->count++;
-    walk->next_level = span_end(levels);
-    walk->levels_taken += levels.count;
+    walk->next_group = span_end(groups);
+    walk->groups_taken += groups.count;
     return true;
 }

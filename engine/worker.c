@@ -2,15 +2,11 @@
 
 #include <string.h>
 
-/* Writing is mostly hidden behind computing, but the bar should not stand at 100% while the last slab is
+/* Writing mostly overlaps with computing, but the progress should not stand at 100% while the last slab is
  * written. */
 static const double WRITING_SHARE = 0.1;
 
-int64_t pipeline_slab_work(const struct pipeline *pipeline, int slab_index)
-{
-    const struct slab *slab = &pipeline->setup->plan->slabs[slab_index];
-    return (int64_t)slab_computed_count(slab) * pipeline->setup->parameters->layout.slot_count;
-}
+enum outcome { OUTCOME_DONE, OUTCOME_DEVICE_FAILED, OUTCOME_RUN_FAILED };
 
 void pipeline_show_progress(const struct pipeline *pipeline)
 {
@@ -30,167 +26,200 @@ static const struct worker_device *device_of(const struct worker *worker)
     return &worker->pipeline->setup->resources->devices.entries[worker->index];
 }
 
-static bool read_slot(void *context, int index, int thread, struct error *error)
+static struct mutex *device_lock_of(const struct worker *worker)
 {
-    (void)thread;
-    const struct ring_buffer *buffer = context;
-    const struct worker *worker = buffer->owner;
-    const struct pipeline_setup *setup = worker->pipeline->setup;
-    const int view = setup->parameters->layout.views[buffer->items.first + index];
-    if (view == EMPTY_SLOT)
-        return true;
-    const struct slab *slab = &setup->plan->slabs[worker->slab_index];
-    const uint64_t row_bytes = source_row_bytes(setup->source);
-    char *samples = buffer->memory + row_bytes * (uint64_t)slab_raw_row_count(slab) * (uint64_t)index;
-    return row_cache_fetch(worker->pipeline->cache, view, worker->slab_index, samples, error);
+    struct pipeline *pipeline = worker->pipeline;
+    return &pipeline
+                ->device_locks[device_set_first_sharer(&pipeline->setup->resources->devices, worker->index)];
 }
 
-/* The batch that a slot belongs to. */
-static struct span batch_of(const struct pipeline_setup *setup, int slot)
+static const struct slab *slab_of(const struct worker *worker)
 {
-    const int size = setup->plan->capacity.batch_slots, first = slot - slot % size;
-    return span_between(first, int_min(first + size, setup->parameters->layout.slot_count));
+    return &worker->pipeline->setup->plan->slabs[worker->assignment.slab];
 }
 
-/* Blocks until a growing source has the views in those slots. */
-static bool await_views(const struct pipeline_setup *setup, struct span slots, struct error *error)
+/* The batch that holds a place in the view order. It is empty beyond the slab's last view. */
+static struct span batch_at(const struct worker *worker, int index)
+{
+    const struct span views = slab_of(worker)->views;
+    const int size = worker->pipeline->setup->plan->capacity.batch_views;
+    return span_overlap(views, (struct span){index - (index - views.first) % size, size});
+}
+
+/* Blocks until a growing source has those views. */
+static bool await_views(const struct pipeline_setup *setup, struct span views, struct error *error)
 {
     const struct source_growth *growth = &setup->source->growth;
     int count = 0;
-    for (int slot = slots.first; slot < span_end(slots); slot++)
-        count = int_max(count, setup->parameters->layout.views[slot] + 1);
+    for (int i = views.first; i < span_end(views); i++)
+        count = int_max(count, view_order_at(setup->parameters, i) + 1);
     return !growth->await || growth->await(growth->context, count, error);
 }
 
-/* Starts reading the next slots into a buffer, never across the end of a batch. Returns the next slot. */
-static int start_reading(struct worker *worker, struct ring_buffer *buffer, int slot)
+static enum outcome compute_batch(struct worker *worker, struct span batch, struct error *error)
 {
-    const struct pipeline_setup *setup = worker->pipeline->setup;
-    buffer->items = span_overlap((struct span){slot, setup->plan->upload.items}, batch_of(setup, slot));
-    struct error error;
-    if (await_views(setup, buffer->items, &error))
-        ring_lend(&worker->ring, buffer, TASK_URGENT, read_slot, buffer->items.count);
-    else
-        dispatch_abort(worker->pipeline->dispatch, &error);
-    return slot + buffer->items.count;
-}
-
-static struct mutex *turn_of(const struct worker *worker)
-{
-    return &worker->pipeline
-                ->turns[device_set_first_sharer(&worker->pipeline->setup->resources->devices, worker->index)];
-}
-
-static bool compute_batch(const struct worker *worker, struct span batch, struct error *error)
-{
-    const struct worker_device *entry = device_of(worker);
-    mutex_lock(turn_of(worker));
-    const bool ok = entry->backend->filter(entry->device, batch, error) &&
-                    entry->backend->backproject(entry->device, batch, error);
-    mutex_unlock(turn_of(worker));
-    return ok;
-}
-
-enum outcome { OUTCOME_DONE, OUTCOME_DEVICE_FAILED, OUTCOME_RUN_FAILED };
-
-/* Streams every view of a slab through the ring to the device. Adds what it queues to *work. */
-static enum outcome feed(struct worker *worker, const struct slab *slab, int64_t *work, struct error *error)
-{
-    struct pipeline *pipeline = worker->pipeline;
-    const struct backend *backend = device_of(worker)->backend;
-    struct device *device = device_of(worker)->device;
-    struct ring *ring = &worker->ring;
-    int next_slot = 0;
-    for (int i = 0; i < ring->count; i++)
-        next_slot = start_reading(worker, &ring->buffers[i], next_slot);
-
-    for (int i = 0, sent = 0; sent < pipeline->setup->parameters->layout.slot_count;
-         i = (i + 1) % ring->count) {
-        struct ring_buffer *buffer = &ring->buffers[i];
-        if (!ring_reclaim(ring, buffer, error) || !dispatch_is_healthy(pipeline->dispatch, error))
-            return OUTCOME_RUN_FAILED;
-        const struct span batch = batch_of(pipeline->setup, sent);
-        if (!backend->upload(device, (struct span){sent - batch.first, buffer->items.count}, buffer->memory,
-                             error))
-            return OUTCOME_DEVICE_FAILED;
-        sent += buffer->items.count;
-        next_slot = start_reading(worker, buffer, next_slot);
-        if (sent < span_end(batch))
-            continue;
-        if (!compute_batch(worker, batch, error))
-            return error->kind == ERROR_STOPPED ? OUTCOME_RUN_FAILED : OUTCOME_DEVICE_FAILED;
-        const int64_t batch_work = (int64_t)batch.count * slab_computed_count(slab);
-        *work += batch_work;
-        pipeline->queued_work += batch_work;
-        pipeline_show_progress(pipeline);
-    }
+    mutex_lock(device_lock_of(worker));
+    const bool ok =
+        workspace_add_batch(&worker->workspace, worker->assignment.buffer, slab_of(worker), batch, error);
+    mutex_unlock(device_lock_of(worker));
+    if (!ok)
+        return error->kind == ERROR_STOPPED ? OUTCOME_RUN_FAILED : OUTCOME_DEVICE_FAILED;
+    const int64_t work = (int64_t)batch.count * slab_computed_count(slab_of(worker));
+    worker->queued_work += work;
+    worker->pipeline->queued_work += work;
+    pipeline_show_progress(worker->pipeline);
     return OUTCOME_DONE;
 }
 
-static enum outcome compute_slab(struct worker *worker, struct assignment assignment, struct error *error)
+static bool read_view(void *context, int index, int thread, struct error *error)
 {
-    struct pipeline *pipeline = worker->pipeline;
-    const struct worker_device *entry = device_of(worker);
-    const struct slab *slab = &pipeline->setup->plan->slabs[assignment.slab];
-    worker->slab_index = assignment.slab;
-    int64_t work = 0;
+    (void)thread;
+    const struct ring_entry *entry = context;
+    const struct worker *worker = entry->owner;
+    const struct parameters *parameters = worker->pipeline->setup->parameters;
+    const int view = view_order_at(parameters, entry->items.first + index);
+    char *samples = entry->memory + slab_view_bytes(parameters, slab_of(worker)) * (uint64_t)index;
+    return view == NO_VIEW ||
+           row_cache_fetch(worker->pipeline->cache, view, worker->assignment.slab, samples, error);
+}
+
+/* Starts reading views into an entry, from `index` on but never past the end of a batch. Returns the index of
+ * the next view to read. */
+static int start_reading(struct worker *worker, struct ring_entry *entry, int index)
+{
+    const struct pipeline_setup *setup = worker->pipeline->setup;
+    entry->items = span_overlap((struct span){index, setup->plan->upload.items}, batch_at(worker, index));
+    struct error error;
+    if (await_views(setup, entry->items, &error))
+        ring_buffer_start(&worker->ring, entry, TASK_URGENT, read_view, entry->items.count);
+    else
+        dispatch_abort(worker->pipeline->dispatch, &error);
+    return index + entry->items.count;
+}
+
+/* Streams the slab's views through the ring buffer. While one entry is copied, the pool reads into the
+ * others. */
+static enum outcome feed_from_source(struct worker *worker, struct error *error)
+{
+    const struct slab *slab = slab_of(worker);
+    struct ring_buffer *ring = &worker->ring;
+    int next = slab->views.first;
+    for (int i = 0; i < ring->count; i++)
+        next = start_reading(worker, &ring->entries[i], next);
+
     enum outcome outcome = OUTCOME_DONE;
-    if (!entry->backend->begin_slab(entry->device, assignment.buffer, slab, error))
-        outcome = OUTCOME_DEVICE_FAILED;
-    if (outcome == OUTCOME_DONE && slab_has_work(pipeline->setup->parameters, slab))
-        outcome = feed(worker, slab, &work, error);
-    struct error ignored;
-    ring_reclaim_all(&worker->ring, &ignored);
-    mutex_lock(turn_of(worker));
-    if (outcome == OUTCOME_DONE && !entry->backend->end_slab(entry->device, error))
-        outcome = OUTCOME_DEVICE_FAILED;
-    mutex_unlock(turn_of(worker));
-    pipeline->queued_work +=
-        (outcome == OUTCOME_DONE ? pipeline_slab_work(pipeline, assignment.slab) : 0) - work;
+    for (int i = 0, sent = slab->views.first; outcome == OUTCOME_DONE && sent < span_end(slab->views);
+         i = (i + 1) % ring->count) {
+        struct ring_entry *entry = &ring->entries[i];
+        if (!ring_buffer_await(ring, entry, error) || !dispatch_is_healthy(worker->pipeline->dispatch, error))
+            return OUTCOME_RUN_FAILED;
+        const struct span batch = batch_at(worker, sent),
+                          positions = {sent - batch.first, entry->items.count};
+        if (!workspace_load(&worker->workspace, slab, positions, entry->memory, error))
+            return OUTCOME_DEVICE_FAILED;
+        sent += positions.count;
+        next = start_reading(worker, entry, next);
+        if (sent == span_end(batch))
+            outcome = compute_batch(worker, batch, error);
+    }
     return outcome;
+}
+
+static enum outcome feed_from_array(struct worker *worker, struct error *error)
+{
+    const struct pipeline_setup *setup = worker->pipeline->setup;
+    const struct slab *slab = slab_of(worker);
+    enum outcome outcome = OUTCOME_DONE;
+    for (int sent = slab->views.first; outcome == OUTCOME_DONE && sent < span_end(slab->views);) {
+        const struct span batch = batch_at(worker, sent);
+        if (!await_views(setup, batch, error) || !dispatch_is_healthy(worker->pipeline->dispatch, error))
+            return OUTCOME_RUN_FAILED;
+        if (!workspace_load_array(&worker->workspace, slab, batch, worker->array, error))
+            return OUTCOME_DEVICE_FAILED;
+        sent = span_end(batch);
+        outcome = compute_batch(worker, batch, error);
+    }
+    worker->array_bytes +=
+        slab_view_bytes(setup->parameters, slab) * (uint64_t)slab_view_count(setup->parameters, slab);
+    return outcome;
+}
+
+static enum outcome compute_slab(struct worker *worker, struct error *error)
+{
+    const struct slab *slab = slab_of(worker);
+    const int buffer = worker->assignment.buffer;
+    worker->queued_work = 0;
+    enum outcome outcome = OUTCOME_DONE;
+    if (!workspace_begin_slab(&worker->workspace, buffer, slab, error))
+        outcome = OUTCOME_DEVICE_FAILED;
+    if (outcome == OUTCOME_DONE && slab_has_work(worker->pipeline->setup->parameters, slab))
+        outcome = worker->array ? feed_from_array(worker, error) : feed_from_source(worker, error);
+    struct error ignored;
+    ring_buffer_await_all(&worker->ring, &ignored);
+    mutex_lock(device_lock_of(worker));
+    if (outcome == OUTCOME_DONE && !workspace_end_slab(&worker->workspace, buffer, slab, error))
+        outcome = OUTCOME_DEVICE_FAILED;
+    mutex_unlock(device_lock_of(worker));
+    worker->pipeline->queued_work += (outcome == OUTCOME_DONE ? slab_work(slab) : 0) - worker->queued_work;
+    return outcome;
+}
+
+bool worker_open_workspace(const struct parameters *parameters, const struct plan *plan,
+                           const struct resources *resources, int index, const struct observer *observer,
+                           struct workspace *workspace, struct error *error)
+{
+    const struct device_set *devices = &resources->devices;
+    const struct worker_device *entry = &devices->entries[index];
+    struct device_setup setup =
+        workspace_setup(entry->backend, parameters, &plan->capacity, plan->slab_buffers, &entry->info.limits);
+    setup.pool = resources->pool;
+    setup.observer = observer;
+    setup.queue_owner = devices->entries[device_set_first_sharer(devices, index)].device;
+    return workspace_open(entry->backend, entry->device, &setup, workspace, error);
 }
 
 static bool prepare(struct worker *worker, struct error *error)
 {
     const struct pipeline_setup *setup = worker->pipeline->setup;
-    const struct worker_device *entry = device_of(worker);
-    if (!ring_borrow(resource_lease_rings(setup->resources->lease), &setup->plan->upload,
-                     setup->resources->pool, worker, &worker->ring, error))
+    const struct resources *resources = setup->resources;
+    if (workspace_can_address(device_of(worker)->ordinal, setup->source->array))
+        worker->array = setup->source->array;
+    else if (!ring_buffer_create_cached(resource_lease_staging(resources->lease), &setup->plan->upload,
+                                        resources->pool, worker, &worker->ring, error))
         return false;
     /* Planning an FFT loads code, which under compute-sanitizer can deadlock with another's first launch. */
-    mutex_lock(turn_of(worker));
-    worker->has_allocated = entry->backend->allocate(entry->device, setup->parameters, &setup->plan->capacity,
-                                                     &entry->info.limits, setup->resources->pool, error);
-    mutex_unlock(turn_of(worker));
-    if (entry->backend->set_cancel_callback)
-        entry->backend->set_cancel_callback(entry->device, setup->observer);
-    /* What a failed worker did get may be just what another one on the same card lacks. */
-    if (worker->has_allocated)
-        ring_pin(&worker->ring, entry);
-    else
-        entry->backend->release(entry->device);
-    return worker->has_allocated;
+    mutex_lock(device_lock_of(worker));
+    const bool ok = worker_open_workspace(setup->parameters, setup->plan, resources, worker->index,
+                                          setup->observer, &worker->workspace, error);
+    mutex_unlock(device_lock_of(worker));
+    if (ok && !worker->array)
+        ring_buffer_pin(&worker->ring, device_of(worker));
+    return ok;
 }
 
 static void *work(void *argument)
 {
     struct worker *worker = argument;
+    const struct pipeline_setup *setup = worker->pipeline->setup;
     struct dispatch *dispatch = worker->pipeline->dispatch;
+    const char *label = device_of(worker)->label;
     struct error error;
     if (!prepare(worker, &error))
-        dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, NULL, &error);
-    for (struct assignment assignment; dispatch_take(dispatch, worker->index, &assignment);) {
-        const enum outcome outcome = compute_slab(worker, assignment, &error);
+        dispatch_lose_worker(dispatch, worker->index, label, NULL, &error);
+    while (dispatch_take(dispatch, worker->index, &worker->assignment)) {
+        const enum outcome outcome = compute_slab(worker, &error);
         if (outcome == OUTCOME_DONE)
-            dispatch_computed(dispatch, assignment);
+            dispatch_computed(dispatch, worker->assignment);
         else if (outcome == OUTCOME_DEVICE_FAILED)
-            dispatch_lose_worker(dispatch, worker->index, device_of(worker)->label, &assignment, &error);
+            dispatch_lose_worker(dispatch, worker->index, label, &worker->assignment, &error);
         else
             dispatch_abort(dispatch, &error);
-        /* Most of the run's last check can be made now, while the slab is written. */
-        const struct pipeline_setup *setup = worker->pipeline->setup;
+        /* A growing source is confirmed at the end of the pass. Doing so now too, while the slab is written,
+         * leaves little to do then. It waits for all views, so only a slab that has needed the last may ask.
+         */
         if (outcome == OUTCOME_DONE && setup->source->growth.await &&
-            slab_has_work(setup->parameters, &setup->plan->slabs[assignment.slab]) &&
+            slab_has_work(setup->parameters, slab_of(worker)) &&
+            span_end(slab_of(worker)->views) == span_end(view_order_all(setup->parameters)) &&
             !pipeline_confirm_source(worker->pipeline, &error))
             dispatch_abort(dispatch, &error);
     }
@@ -214,8 +243,7 @@ double worker_finish(struct worker *worker)
     if (worker->has_thread)
         thread_join(&worker->thread);
     const double read_seconds = worker->ring.busy_seconds;
-    if (worker->has_allocated)
-        device_of(worker)->backend->release(device_of(worker)->device);
-    ring_free(&worker->ring);
+    workspace_close(&worker->workspace);
+    ring_buffer_free(&worker->ring);
     return read_seconds;
 }

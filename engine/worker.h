@@ -1,49 +1,61 @@
-/* One worker's thread: it takes slabs from the queue, has their rows read, and keeps its device fed. */
+/* One worker's thread: it takes slabs from the queue, has their rows read, and keeps its device busy. */
 #ifndef FDK_ENGINE_WORKER_H
 #define FDK_ENGINE_WORKER_H
 
 #include "engine/dispatch.h"
-#include "engine/pipeline.h"
-#include "engine/ring.h"
+#include "engine/ring_buffer.h"
 #include "engine/row_cache.h"
+#include "engine/setup.h"
 
 #include <stdatomic.h>
 
-/* What the threads of one run share. */
+/* What the threads of one pass share. */
 struct pipeline {
     const struct pipeline_setup *setup;
     struct dispatch *dispatch;
     struct row_cache *cache;
-    int64_t total_work; /* slots times computed slices */
+    /* For each device. Workers that share one hand it whole batches, so that each stage's time is its own. */
+    struct mutex device_locks[MOST_WORKERS];
+
+    /* For the progress. Work is views times computed slices. */
+    int64_t total_work;
     int total_slices;
     _Atomic int64_t queued_work;
     _Atomic int written_slices;
-    /* For each device. Workers that share one hand it whole batches, so that each stage's time is its own. */
-    struct mutex turns[MOST_WORKERS];
 };
+
+static inline int64_t slab_work(const struct slab *slab)
+{
+    return (int64_t)slab_computed_count(slab) * slab->views.count;
+}
 
 void pipeline_show_progress(const struct pipeline *pipeline);
 
 /* Blocks until a growing source is complete, and fails if what was read of it has changed. */
 bool pipeline_confirm_source(const struct pipeline *pipeline, struct error *error);
 
-/* A slab's part of the run's queued_work, once all of it has been queued. */
-int64_t pipeline_slab_work(const struct pipeline *pipeline, int slab_index);
-
 struct worker {
     struct pipeline *pipeline;
     int index;
-    struct ring ring;
-    int slab_index;
-    bool has_allocated;
+    struct workspace workspace;
+    const struct strided_array *array; /* the source's, if the device can copy from it directly */
+    struct ring_buffer ring;           /* otherwise rows go through this */
+    struct assignment assignment;      /* that it is working on */
+    int64_t queued_work;               /* of that slab */
+    uint64_t array_bytes;              /* copied directly so far */
     struct thread thread;
     bool has_thread;
 };
 
-/* Failures go to the run's dispatch. */
+/* Opens the workspace that the plan has sized for the `index`-th device. The observer may be NULL. */
+bool worker_open_workspace(const struct parameters *parameters, const struct plan *plan,
+                           const struct resources *resources, int index, const struct observer *observer,
+                           struct workspace *workspace, struct error *error);
+
+/* Failures go to the pipeline's dispatch. */
 void worker_start(struct worker *worker, struct pipeline *pipeline, int index);
 
-/* Once the run is over: ends the thread, frees the device's buffers, and returns the time spent reading. */
+/* Once the pass is over: ends the thread, frees the device's buffers, and returns the time spent reading. */
 double worker_finish(struct worker *worker);
 
 #endif

@@ -181,7 +181,7 @@ void field_warn_of_orbit(const struct orbit *orbit, const struct observer *obser
     if (orbit->is_broken_turn)
         observer_note(
             observer, NOTE_WARNING,
-            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; the views "
+            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; the projections "
             "are weighted as a short scan, which is noisier than a full turn",
             360 - to_degrees(orbit->arc_rad), to_degrees(orbit->end_rad), to_degrees(orbit->step_rad));
     if (!orbit->is_closed && orbit->is_offset_detector)

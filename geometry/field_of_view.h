@@ -1,4 +1,4 @@
-/* The volume that a scan can give, and what its user should know about the orbit. */
+/* The default volume for a scan's field of view, its mask, and the warnings about an unusual orbit. */
 #ifndef FDK_GEOMETRY_FIELD_OF_VIEW_H
 #define FDK_GEOMETRY_FIELD_OF_VIEW_H
 

@@ -1,4 +1,4 @@
-/* Access from the host to a caller's array on a GPU. Both calls leave the thread's current CUDA device as it
+/* Access from the host to a caller's array on a GPU. All calls leave the thread's current CUDA device as it
  * was. */
 #ifndef FDK_KERNELS_DEVICE_ARRAY_H
 #define FDK_KERNELS_DEVICE_ARRAY_H
@@ -9,6 +9,9 @@
 
 /* Refuses an array whose memory is not on the GPU that it names. */
 bool device_array_check(const struct strided_array *array, struct error *error);
+
+/* Waits for the work that has been queued on the array's stream. */
+bool device_array_await(const struct strided_array *array, struct error *error);
 
 enum copy_direction { COPY_FROM_ARRAY, COPY_TO_ARRAY };
 

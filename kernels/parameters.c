@@ -8,7 +8,7 @@ void parameters_free(struct parameters *parameters)
     free(parameters->column_taps);
     free(parameters->weights);
     free(parameters->matrices);
-    lanes_free(&parameters->layout);
+    texel_layout_free(&parameters->layout);
     mask_free(&parameters->mask);
     *parameters = (struct parameters){0};
 }

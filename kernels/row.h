@@ -1,5 +1,5 @@
 /* From line integrals to the input of the ramp filter, one value at a time: averaging and resampling of rows,
- * FDK's cosine weight, and the redundancy weights of short scans and offset detectors. methods/fdk/prepare.h
+ * FDK's cosine weight, and the redundancy weights of short scans and offset detectors. methods/fdk/fdk.c
  * has the whole formula. The CPU and the CUDA back end both compile this file. */
 #ifndef FDK_KERNELS_ROW_H
 #define FDK_KERNELS_ROW_H

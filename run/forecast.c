@@ -1,7 +1,7 @@
 #include "run/forecast.h"
 
 #include "engine/link.h"
-#include "engine/ring.h"
+#include "engine/worker.h"
 #include "os/clock.h"
 #include "run/write_trial.h"
 
@@ -17,7 +17,7 @@ static const uint64_t CPU_TRIAL_UPDATES = 100000000;
 /* The amounts of work in the plan. */
 struct amounts {
     double band_rows; /* added up over the slabs, for one view */
-    double filtered_rows, computed_levels;
+    double filtered_rows, computed_groups;
     double file_rows, file_reads; /* for one view, given the cache */
 };
 
@@ -31,12 +31,12 @@ static struct amounts amounts_of(const struct job *job)
         if (!slab_has_work(&job->parameters, slab))
             continue;
         work.band_rows += slab_raw_row_count(slab);
-        work.filtered_rows += slab->texture_rows.count;
-        work.computed_levels += parameters_upper_slices(&job->parameters, slab).count;
+        work.filtered_rows += slab->buffer_rows.count;
+        work.computed_groups += slab_computed_groups(&job->parameters, slab).count;
         for (int part = 0; part < SLAB_PARTS; part++) {
             const struct span rows = slab->parts[part].raw_rows;
             const int missing = rows.count - int_min(span_overlap(previous[part], rows).count,
-                                                     plan->cached_rows / parameters_parts(&job->parameters));
+                                                     plan->cached_rows / slice_group_size(&job->parameters));
             previous[part] = rows;
             work.file_rows += missing;
             work.file_reads += missing > 0;
@@ -51,7 +51,7 @@ static struct amounts amounts_of(const struct job *job)
 
 struct read_trial {
     const struct job *job;
-    const struct ring *ring;
+    const struct ring_buffer *ring;
     struct span rows;
     double end_seconds;
     _Atomic int reads;
@@ -66,7 +66,7 @@ static bool read_for_a_while(void *context, int index, int thread, struct error 
     bool ok = true;
     do {
         const int view = (int)((int64_t)trial->reads++ * 7919 % scan->view_count);
-        ok = scan_read_rows(scan, view, trial->rows, trial->ring->buffers[index].memory, error);
+        ok = scan_read_rows(scan, view, trial->rows, trial->ring->entries[index].memory, error);
     } while (ok && clock_seconds() < trial->end_seconds && trial->reads < scan->view_count);
     return ok;
 }
@@ -77,18 +77,19 @@ static bool time_reading(const struct job *job, const struct amounts *work, doub
     const struct plan *plan = &job->plan;
     const int rows = (int)ceil(work->file_rows / fmax(work->file_reads, 1));
     const int in_flight = int_min(pool_threads(job->resources.pool),
-                                  plan->upload.buffers * plan->upload.items * job->resources.devices.count);
-    struct ring ring;
+                                  plan->upload.entries * plan->upload.items * job->resources.devices.count);
+    struct ring_buffer ring;
     struct read_trial trial = {job, &ring,
                                .rows = {plan->raw_rows.first + (plan->raw_rows.count - rows) / 2, rows}};
-    bool ok = ring_create(&(struct ring_shape){in_flight, 1, scan_row_bytes(&job->scan) * (uint64_t)rows},
-                          job->resources.pool, NULL, &ring, error);
+    bool ok = ring_buffer_create(
+        &(struct ring_buffer_shape){in_flight, 1, scan_row_bytes(&job->scan) * (uint64_t)rows},
+        job->resources.pool, NULL, &ring, error);
     const double start_seconds = clock_seconds();
     trial.end_seconds = start_seconds + TRIAL_SECONDS;
     ok = ok && (rows == 0 || pool_run(job->resources.pool, read_for_a_while, &trial, in_flight, error));
     *seconds =
         (clock_seconds() - start_seconds) / int_max(trial.reads, 1) * work->file_reads * job->scan.view_count;
-    ring_free(&ring);
+    ring_buffer_free(&ring);
     return ok;
 }
 
@@ -112,26 +113,27 @@ static struct slab trial_slab(const struct job *job, const struct backend *backe
         slab++;
     if (!backend->uses_host_memory || !slab_has_work(parameters, slab))
         return *slab;
-    const uint64_t level_updates = parameters->mask.slice_voxels * (uint64_t)parameters_parts(parameters) *
-                                   (uint64_t)job->plan.capacity.batch_slots;
+    const uint64_t group_updates = parameters->mask.slice_voxels * (uint64_t)slice_group_size(parameters) *
+                                   (uint64_t)job->plan.capacity.batch_views;
     return slab_thinned(parameters, &job->footprint, slab,
                         size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->resources.pool),
-                                   level_updates, 1, parameters->grid.size[2]));
+                                   group_updates, 1, parameters->grid.size[2]));
 }
 
-static bool run_batch(const struct compute_trial *trial, const struct worker_device *entry,
-                      const struct slab *slab, struct slab_report *report, struct error *error)
+static bool run_batch(const struct compute_trial *trial, struct workspace *workspace, const struct slab *slab,
+                      struct slab_report *report, struct error *error)
 {
-    const struct backend *backend = entry->backend;
     const struct plan *plan = &trial->job->plan;
-    const struct span batch = {0, plan->capacity.batch_slots};
-    bool ok = backend->begin_slab(entry->device, 0, slab, error);
-    for (int first = 0; ok && first < batch.count; first += plan->upload.items)
-        ok = backend->upload(entry->device, span_overlap(batch, (struct span){first, plan->upload.items}),
-                             trial->samples, error);
-    return ok && backend->filter(entry->device, batch, error) &&
-           backend->backproject(entry->device, batch, error) && backend->end_slab(entry->device, error) &&
-           backend->await_slab(entry->device, 0, report, error);
+    const struct span positions = {0, int_min(plan->capacity.batch_views, slab->views.count)};
+    bool ok = workspace_begin_slab(workspace, 0, slab, error);
+    for (int first = 0; ok && first < positions.count; first += plan->upload.items)
+        ok =
+            workspace_load(workspace, slab, span_overlap(positions, (struct span){first, plan->upload.items}),
+                           trial->samples, error);
+    return ok &&
+           workspace_add_batch(workspace, 0, slab, (struct span){slab->views.first, positions.count},
+                               error) &&
+           workspace_end_slab(workspace, 0, slab, error) && workspace_await_slab(workspace, 0, report, error);
 }
 
 /* Workers that share a device share its speed, so only the first of them is tried. */
@@ -148,27 +150,28 @@ static bool try_device(void *context, int index, int thread, struct error *error
 
     struct slab_report report;
     const double start_seconds = clock_seconds();
-    bool ok = entry->backend->allocate(entry->device, &job->parameters, &job->plan.capacity,
-                                       &entry->info.limits, job->resources.pool, error);
+    struct workspace workspace;
+    bool ok =
+        worker_open_workspace(&job->parameters, &job->plan, &job->resources, index, NULL, &workspace, error);
     trial->allocate_seconds[index] = clock_seconds() - start_seconds;
     /* The first run loads code and touches memory. */
     for (int run = 0; ok && run < 2; run++)
-        ok = run_batch(trial, entry, &slab, &report, error);
-    entry->backend->release(entry->device);
+        ok = run_batch(trial, &workspace, &slab, &report, error);
+    workspace_close(&workspace);
     if (!ok)
         return WITHIN(error, "%s", entry->label);
-    const double batches = (double)job->parameters.layout.slot_count / job->plan.capacity.batch_slots;
+    const double batches = (double)view_order_all(&job->parameters).count / job->plan.capacity.batch_views;
     trial->alone_seconds[index] =
-        batches * (report.filter_seconds * trial->work->filtered_rows / slab.texture_rows.count +
-                   report.backproject_seconds * trial->work->computed_levels /
-                       parameters_upper_slices(&job->parameters, &slab).count);
+        batches * (report.filter_seconds * trial->work->filtered_rows / slab.buffer_rows.count +
+                   report.backproject_seconds * trial->work->computed_groups /
+                       slab_computed_groups(&job->parameters, &slab).count);
     return true;
 }
 
 static bool time_computing(const struct job *job, const struct amounts *work, struct forecast *forecast,
                            struct error *error)
 {
-    struct pages samples = pages_allocate(job->plan.upload.buffer_bytes);
+    struct pages samples = pages_allocate(job->plan.upload.entry_bytes);
     struct compute_trial trial = {job, work, .samples = samples.memory};
     bool ok = samples.memory || OUT_OF_MEMORY(error, "a trial of the devices");
     /* Real rows: blank ones would be counted as bad pixels, which takes time of its own. */
@@ -176,9 +179,9 @@ static bool time_computing(const struct job *job, const struct amounts *work, st
                               int_min(job->plan.capacity.raw_rows, job->plan.raw_rows.count)};
     const uint64_t band_bytes = scan_row_bytes(&job->scan) * (uint64_t)rows.count;
     ok = ok && (rows.count == 0 || scan_read_rows(&job->scan, 0, rows, samples.memory, error));
-    for (uint64_t done = band_bytes; ok && done < job->plan.upload.buffer_bytes; done += band_bytes)
+    for (uint64_t done = band_bytes; ok && done < job->plan.upload.entry_bytes; done += band_bytes)
         memcpy(samples.memory + done, samples.memory,
-               size_min(band_bytes, job->plan.upload.buffer_bytes - done));
+               size_min(band_bytes, job->plan.upload.entry_bytes - done));
     ok = ok && run_side_by_side(try_device, &trial, job->resources.devices.count, error);
     pages_free(&samples);
 
@@ -197,7 +200,7 @@ static bool time_copying(const struct job *job, const struct amounts *work, doub
 {
     struct link_rate rates[MOST_WORKERS] = {{0}};
     if (!link_measure(job->resources.devices.entries, job->resources.devices.count, true,
-                      size_max(job->plan.upload.buffer_bytes, 4096), TRIAL_SECONDS / 2, rates, error))
+                      size_max(job->plan.upload.entry_bytes, 4096), TRIAL_SECONDS / 2, rates, error))
         return false;
     double upload_bytes_per_s = 0, download_bytes_per_s = 0;
     for (int i = 0; i < job->resources.devices.count; i++) {
@@ -205,7 +208,7 @@ static bool time_copying(const struct job *job, const struct amounts *work, doub
         download_bytes_per_s += rates[i].download_bytes_per_s;
     }
     const double upload_bytes =
-        work->band_rows * job->parameters.layout.slot_count * (double)scan_row_bytes(&job->scan);
+        work->band_rows * view_order_all(&job->parameters).count * (double)scan_row_bytes(&job->scan);
     *seconds = upload_bytes / upload_bytes_per_s + (double)job->disk.needed_bytes / download_bytes_per_s;
     return true;
 }
@@ -214,7 +217,7 @@ static bool time_writing(const struct job *job, double *seconds, struct error *e
 {
     const struct volume_target target = job_volume_target(job);
     double bytes_per_s = 0;
-    if (!write_trial_measure(&target, job->resources.pool, job->plan.download.buffers, TRIAL_SECONDS,
+    if (!write_trial_measure(&target, job->resources.pool, job->plan.download.entries, TRIAL_SECONDS,
                              &bytes_per_s, error))
         return false;
     *seconds = bytes_per_s > 0 ? (double)job->disk.needed_bytes / bytes_per_s : 0;
@@ -233,7 +236,7 @@ static void conclude(const struct job *job, struct forecast *forecast)
     const struct plan *plan = &job->plan;
     const double slices = job->parameters.grid.size[2];
     const double last_share =
-        plan->capacity.slab_buffers == 1 ? 1 : slab_slice_count(&plan->slabs[plan->slab_count - 1]) / slices;
+        plan->slab_buffers == 1 ? 1 : slab_slice_count(&plan->slabs[plan->slab_count - 1]) / slices;
     const double last_seconds = last_share * forecast->write_seconds;
     bool computes_on_host = true;
     for (int i = 0; i < job->resources.devices.count; i++)

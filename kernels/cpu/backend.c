@@ -1,39 +1,38 @@
-/* The back-end table for the host's own cores. Each call spreads its work over the pool and waits for it. */
+/* The back end for the host's own cores. Each operation spreads its work over the pool and waits for it. */
 #include "kernels/backend.h"
 
 #include "kernels/cpu/backproject.h"
 #include "kernels/cpu/filter.h"
-#include "kernels/packing.h"
+#include "kernels/encoder.h"
 #include "os/clock.h"
 #include "os/memory.h"
+#include "os/thread.h"
 
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Enough to be worth queuing. */
+/* Copies are cut into tasks of this size, which is enough to be worth queuing. */
 static const uint64_t COPY_TASK_BYTES = MIB / 4;
+
+/* Each batch takes the slab's sums through memory once, which this many views make negligible. */
+enum { PREFERRED_BATCH_VIEWS = 32 };
+
+struct buffer {
+    enum buffer_kind kind;
+    struct pages pages;
+    struct slab_report report; /* BUFFER_REPORT only */
+    struct mutex lock;         /* for the report's counters, to which tasks add */
+    struct buffer *next;       /* among the device's */
+};
 
 struct device {
     enum instruction_set instructions;
-    const struct parameters *parameters;
-    struct capacity capacity;
-    struct pool *pool;
-    const struct observer *observer; /* or NULL */
+    struct device_setup setup;
     struct row_filter *filter;
-    struct pages raw, filtered, blocks, sums[MOST_SLAB_BUFFERS], packed[MOST_SLAB_BUFFERS];
-    struct slab_report reports[MOST_SLAB_BUFFERS];
-
-    struct slab slab;
-    int buffer;
-    struct span slots;
-    int part;                        /* that the tasks work on */
-    bool uses_z_vectors[SLAB_PARTS]; /* for the batch that was last filtered */
-    struct backprojection backprojection;
-    _Atomic uint64_t counts[PIXEL_STATUSES], clipped[2];
-    _Atomic uint32_t extreme_keys[2];
+    struct pages scratch; /* each thread's block of sums */
+    struct buffer *buffers;
 };
 
 static bool count_devices(int *count, struct error *error)
@@ -63,320 +62,10 @@ static void close_device(struct device *device)
     free(device);
 }
 
-static uint64_t raw_bytes(const struct parameters *parameters, const struct capacity *capacity)
-{
-    return size_times3(parameters_raw_row_bytes(parameters), capacity->raw_rows, capacity->batch_slots);
-}
-
-static uint64_t filtered_bytes(const struct parameters *parameters, const struct capacity *capacity)
-{
-    /* The kernels count a band's cells in 32 bits. */
-    if ((uint64_t)parameters->row.filtered_rows + band_cells(parameters, capacity->filtered_rows) > INT_MAX)
-        return SIZE_OVERFLOW;
-    return size_add(size_times3(band_cells(parameters, capacity->filtered_rows), capacity->batch_slots,
-                                (uint64_t)parameters_parts(parameters) * sizeof(struct band_cell)),
-                    (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
-}
-
-static uint64_t block_bytes(const struct parameters *parameters, const struct capacity *capacity)
-{
-    return backproject_scratch_bytes(parameters, capacity->slices) * (uint64_t)capacity->threads;
-}
-
-static uint64_t bytes_needed(const struct parameters *parameters, const struct capacity *capacity,
-                             const struct device_limits *limits)
-{
-    (void)limits;
-    const uint64_t slabs =
-        size_add(size_times3(grid_slice_bytes(&parameters->grid), capacity->slices,
-                             packing_sum_buffers(parameters, capacity)),
-                 size_times(packing_buffer_bytes(parameters, capacity), capacity->slab_buffers));
-    return size_add(size_add(slabs, filtered_bytes(parameters, capacity)),
-                    raw_bytes(parameters, capacity) + block_bytes(parameters, capacity) +
-                        row_filter_bytes(parameters, capacity->threads));
-}
-
-static bool allocate(struct device *device, const struct parameters *parameters,
-                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
-                     struct error *error)
-{
-    (void)limits;
-    *device =
-        (struct device){device->instructions,
-                        parameters,
-                        *capacity,
-                        pool,
-                        .filter = row_filter_create(parameters, device->instructions, capacity->threads),
-                        .raw = pages_allocate(raw_bytes(parameters, capacity)),
-                        .filtered = pages_allocate(filtered_bytes(parameters, capacity)),
-                        .blocks = pages_allocate(block_bytes(parameters, capacity))};
-    bool ok = device->filter && device->blocks.memory && device->raw.memory && device->filtered.memory;
-    for (int i = 0; ok && i < packing_sum_buffers(parameters, capacity); i++) {
-        device->sums[i] = pages_allocate(size_times(grid_slice_bytes(&parameters->grid), capacity->slices));
-        ok = device->sums[i].memory;
-    }
-    for (int i = 0; ok && packing_buffer_bytes(parameters, capacity) && i < capacity->slab_buffers; i++) {
-        device->packed[i] = pages_allocate(packing_buffer_bytes(parameters, capacity));
-        ok = device->packed[i].memory;
-    }
-    return ok || OUT_OF_MEMORY(error, "a CPU worker's buffers; lower compute.host_memory_mb");
-}
-
-static void release(struct device *device)
-{
-    row_filter_destroy(device->filter);
-    pages_free(&device->blocks);
-    pages_free(&device->raw);
-    pages_free(&device->filtered);
-    for (int i = 0; i < MOST_SLAB_BUFFERS; i++) {
-        pages_free(&device->sums[i]);
-        pages_free(&device->packed[i]);
-    }
-    *device = (struct device){.instructions = device->instructions};
-}
-
-static void set_cancel_callback(struct device *device, const struct observer *observer)
-{
-    device->observer = observer;
-}
-
-/* A batch can take minutes on a few cores, but a task only milliseconds. */
-static bool may_continue(const struct device *device, struct error *error)
-{
-    return !device->observer || observer_may_continue(device->observer, error);
-}
-
 static bool pin(struct device *device, void *memory, uint64_t bytes)
 {
     (void)device, (void)memory, (void)bytes;
     return false;
-}
-
-static float *slice_of(const struct device *device, int buffer, int slice_in_slab)
-{
-    return (float *)device->sums[buffer % packing_sum_buffers(device->parameters, &device->capacity)].memory +
-           grid_slice_voxels(&device->parameters->grid) * (uint64_t)slice_in_slab;
-}
-
-static char *stored_slice_of(const struct device *device, int buffer, int slice_in_slab)
-{
-    char *memory =
-        device->packed[buffer].memory ? device->packed[buffer].memory : device->sums[buffer].memory;
-    return memory + parameters_slice_bytes(device->parameters) * (uint64_t)slice_in_slab;
-}
-
-static char *raw_of(const struct device *device, int position)
-{
-    return device->raw.memory + parameters_raw_row_bytes(device->parameters) *
-                                    (uint64_t)slab_raw_row_count(&device->slab) * (uint64_t)position;
-}
-
-/* A band's first row after the border starts a cache line, so that no two tasks write to one. */
-static struct band_cell *band_of(const struct device *device, int part, int position)
-{
-    const struct parameters *parameters = device->parameters;
-    const struct slab_part *parts = device->slab.parts;
-    const uint64_t before =
-        part ? band_cells(parameters, parts[0].filtered_rows.count) * (uint64_t)device->capacity.batch_slots
-             : 0;
-    return (struct band_cell *)device->filtered.memory + BAND_SLACK_BEFORE + before +
-           band_cells(parameters, parts[part].filtered_rows.count) * (uint64_t)position;
-}
-
-struct copy {
-    char *to;
-    const char *from;
-    uint64_t bytes;
-};
-
-static bool copy_piece(void *context, int index, int thread, struct error *error)
-{
-    (void)thread, (void)error;
-    const struct copy *copy = context;
-    const uint64_t start = COPY_TASK_BYTES * (uint64_t)index;
-    memcpy(copy->to + start, copy->from + start, size_min(COPY_TASK_BYTES, copy->bytes - start));
-    return true;
-}
-
-/* One thread would copy no faster than many compute. */
-static bool copy_on_pool(struct pool *pool, struct copy copy, struct error *error)
-{
-    const int pieces = (int)((copy.bytes + COPY_TASK_BYTES - 1) / COPY_TASK_BYTES);
-    if (pieces <= 1)
-        return copy_piece(&copy, 0, 0, error);
-    struct task_group group;
-    pool_start(pool, &group, TASK_URGENT, copy_piece, &copy, pieces);
-    return pool_wait(pool, &group, error);
-}
-
-static bool clear_slice(void *context, int index, int thread, struct error *error)
-{
-    (void)thread, (void)error;
-    const struct device *device = context;
-    memset(slice_of(device, device->buffer, index), 0, grid_slice_bytes(&device->parameters->grid));
-    return true;
-}
-
-static bool begin_slab(struct device *device, int buffer, const struct slab *slab, struct error *error)
-{
-    device->slab = *slab;
-    device->buffer = buffer;
-    device->reports[buffer] = (struct slab_report){0};
-    for (int status = 0; status < PIXEL_STATUSES; status++)
-        device->counts[status] = 0;
-    return pool_run(device->pool, clear_slice, device, slab_slice_count(slab), error);
-}
-
-static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
-{
-    char *start = raw_of(device, positions.first);
-    const uint64_t bytes = (uint64_t)(raw_of(device, span_end(positions)) - start);
-    return copy_on_pool(device->pool, (struct copy){start, samples, bytes}, error);
-}
-
-static bool filter_rows(void *context, int index, int thread, struct error *error)
-{
-    struct device *device = context;
-    const struct slab_part *part = &device->slab.parts[device->part];
-    const struct span band = part->filtered_rows;
-    const int pairs = device->slots.count / 2, position = 2 * (index % pairs);
-    const uint64_t skipped_bytes = parameters_raw_row_bytes(device->parameters) *
-                                   (uint64_t)slab_raw_rows_before(&device->slab, device->part);
-    const struct filter_task task = {
-        part,
-        span_overlap(band, (struct span){band.first + index / pairs * BATCH_ROWS, BATCH_ROWS}),
-        device->slots.first + position,
-        {raw_of(device, position) + skipped_bytes, raw_of(device, position + 1) + skipped_bytes},
-        {band_of(device, device->part, position), band_of(device, device->part, position + 1)},
-        device->uses_z_vectors[device->part]};
-    struct slab_counters counters = {0};
-    row_filter_run(device->filter, thread, &task, &counters);
-    for (int status = 0; status < PIXEL_STATUSES; status++)
-        if (counters.counts[status])
-            device->counts[status] += counters.counts[status];
-    return may_continue(device, error);
-}
-
-static bool run_timed(struct device *device, struct span slots, task_function function, int count,
-                      double *seconds, struct error *error)
-{
-    const double start_seconds = clock_seconds();
-    device->slots = slots;
-    const bool ok = pool_run(device->pool, function, device, count, error);
-    *seconds += clock_seconds() - start_seconds;
-    return ok;
-}
-
-static bool filter(struct device *device, struct span slots, struct error *error)
-{
-    bool ok = true;
-    for (device->part = 0; ok && device->part < SLAB_PARTS; device->part++) {
-        const struct slab_part *part = &device->slab.parts[device->part];
-        const int rows = part->filtered_rows.count;
-        device->uses_z_vectors[device->part] = backproject_suits_z_vectors(
-            device->parameters, device->instructions, slots, part->computed_slices);
-        ok = run_timed(device, slots, filter_rows, slots.count / 2 * divide_up(rows, BATCH_ROWS),
-                       &device->reports[device->buffer].filter_seconds, error);
-    }
-    return ok;
-}
-
-static bool backproject_task(void *context, int index, int thread, struct error *error)
-{
-    const struct device *device = context;
-    const uint64_t bytes = backproject_scratch_bytes(device->parameters, device->capacity.slices);
-    backproject_block(&device->backprojection, index,
-                      (float *)(device->blocks.memory + bytes * (uint64_t)thread));
-    return may_continue(device, error);
-}
-
-static bool backproject(struct device *device, struct span slots, struct error *error)
-{
-    bool ok = true;
-    for (int i = 0; ok && i < SLAB_PARTS; i++) {
-        const struct slab_part *part = &device->slab.parts[i];
-        if (part->filtered_rows.count == 0 || part->computed_slices.count == 0)
-            continue;
-        const int first =
-            slab_slices_before(&device->slab, i) + part->computed_slices.first - part->slices.first;
-        device->backprojection = (struct backprojection){device->parameters,
-                                                         device->instructions,
-                                                         slots,
-                                                         part->computed_slices,
-                                                         part->filtered_rows,
-                                                         band_of(device, i, 0),
-                                                         slice_of(device, device->buffer, first),
-                                                         device->uses_z_vectors[i]};
-        ok = run_timed(device, slots, backproject_task, backproject_block_count(&device->backprojection),
-                       &device->reports[device->buffer].backproject_seconds, error);
-    }
-    return ok;
-}
-
-static bool pack_slice(void *context, int index, int thread, struct error *error)
-{
-    (void)thread, (void)error;
-    struct device *device = context;
-    const struct packing packing = packing_of(&device->parameters->encoding);
-    const float *sums = slice_of(device, device->buffer, index);
-    void *voxels = stored_slice_of(device, device->buffer, index);
-    struct slab_counters counters = {0};
-    for (size_t i = 0, count = grid_slice_voxels(&device->parameters->grid); i < count; i++)
-        pack_voxel(&packing, sums[i], voxels, i, &counters);
-    for (int side = 0; side < 2; side++) {
-        device->clipped[side] += counters.clipped[side];
-        const uint32_t key = counters.extremes.keys[side];
-        uint32_t greatest = device->extreme_keys[side];
-        while (greatest < key && !atomic_compare_exchange_weak(&device->extreme_keys[side], &greatest, key))
-            continue;
-    }
-    return true;
-}
-
-static bool mask_line(void *context, int y, int thread, struct error *error)
-{
-    (void)thread, (void)error;
-    const struct device *device = context;
-    const struct parameters *parameters = device->parameters;
-    for (int part = 0; part < SLAB_PARTS; part++)
-        if (mask_has_end_slices(&parameters->mask, device->slab.parts[part].slices))
-            mask_clear_line(&parameters->mask, &parameters->grid, y, device->slab.parts[part].slices,
-                            slice_of(device, device->buffer, slab_slices_before(&device->slab, part)));
-    return true;
-}
-
-static bool end_slab(struct device *device, struct error *error)
-{
-    const struct mask *mask = &device->parameters->mask;
-    const struct slab_part *parts = device->slab.parts;
-    if ((mask_has_end_slices(mask, parts[0].slices) || mask_has_end_slices(mask, parts[1].slices)) &&
-        !pool_run(device->pool, mask_line, device, device->parameters->grid.size[1], error))
-        return false;
-    if (packing_of(&device->parameters->encoding).is_needed &&
-        !pool_run(device->pool, pack_slice, device, slab_slice_count(&device->slab), error))
-        return false;
-    struct slab_counters *counters = &device->reports[device->buffer].counters;
-    for (int side = 0; side < 2; side++) {
-        counters->clipped[side] = atomic_exchange(&device->clipped[side], 0);
-        counters->extremes.keys[side] = atomic_exchange(&device->extreme_keys[side], 0);
-    }
-    for (int status = 0; status < PIXEL_STATUSES; status++)
-        counters->counts[status] = device->counts[status];
-    return true;
-}
-
-static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
-{
-    (void)error;
-    *report = device->reports[buffer];
-    return true;
-}
-
-static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
-{
-    const uint64_t bytes = parameters_slice_bytes(device->parameters) * (uint64_t)slices.count;
-    return copy_on_pool(device->pool,
-                        (struct copy){voxels, stored_slice_of(device, buffer, slices.first), bytes}, error);
 }
 
 static bool measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,
@@ -399,29 +88,396 @@ static bool measure_link(struct device *device, const struct link_trial *trial, 
     return true;
 }
 
+static int preferred_batch_views(const struct parameters *parameters)
+{
+    (void)parameters;
+    return PREFERRED_BATCH_VIEWS;
+}
+
+/* A filtered buffer holds a band (band.h) for each view of the first part, and then for the second. */
+static uint64_t filtered_bytes(const struct device_setup *setup)
+{
+    const struct parameters *parameters = setup->parameters;
+    const uint64_t cells = band_cells(parameters, setup->capacity.filtered_rows);
+    /* The kernels index a band's cells with 32 bits. */
+    if ((uint64_t)parameters->row.filtered_rows + cells > INT_MAX)
+        return SIZE_OVERFLOW;
+    return size_add(size_times3(cells, setup->capacity.batch_views,
+                                (uint64_t)slice_group_size(parameters) * sizeof(struct band_cell)),
+                    (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
+}
+
+static uint64_t bytes_of_kind(const struct device_setup *setup, enum buffer_kind kind)
+{
+    return kind == BUFFER_FILTERED ? filtered_bytes(setup) : buffer_bytes(setup, kind);
+}
+
+static uint64_t thread_scratch_bytes(const struct device_setup *setup)
+{
+    return backproject_scratch_bytes(setup->parameters, setup->capacity.slices);
+}
+
+static uint64_t bytes_needed(const struct device_setup *setup)
+{
+    const int threads = setup->capacity.threads;
+    uint64_t bytes =
+        thread_scratch_bytes(setup) * (uint64_t)threads + row_filter_bytes(setup->parameters, threads);
+    for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
+        bytes = size_add(bytes, size_times(bytes_of_kind(setup, kind), setup->buffer_counts[kind]));
+    return bytes;
+}
+
+static bool refuse_memory(struct error *error)
+{
+    return OUT_OF_MEMORY(error, "a CPU worker's buffers; lower compute.host_memory_mb");
+}
+
+static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
+{
+    const int threads = setup->capacity.threads;
+    device->setup = *setup;
+    device->filter = row_filter_create(setup->parameters, device->instructions, threads);
+    device->scratch = pages_allocate(thread_scratch_bytes(setup) * (uint64_t)threads);
+    return (device->filter && device->scratch.memory) || refuse_memory(error);
+}
+
+static void free_buffer(struct device *device, struct buffer *buffer)
+{
+    struct buffer **link = &device->buffers;
+    while (*link != buffer)
+        link = &(*link)->next;
+    *link = buffer->next;
+    pages_free(&buffer->pages);
+    mutex_destroy(&buffer->lock);
+    free(buffer);
+}
+
+static bool allocate(struct device *device, enum buffer_kind kind, struct buffer **result,
+                     struct error *error)
+{
+    int held = 0;
+    for (const struct buffer *other = device->buffers; other; other = other->next)
+        held += other->kind == kind;
+    if (held >= device->setup.buffer_counts[kind])
+        return FAIL(error, "more buffers were requested than the device was configured for");
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return refuse_memory(error);
+    *buffer = (struct buffer){.kind = kind, .next = device->buffers};
+    mutex_init(&buffer->lock);
+    device->buffers = buffer;
+    if (kind != BUFFER_REPORT) {
+        buffer->pages = pages_allocate(bytes_of_kind(&device->setup, kind));
+        if (!buffer->pages.memory) {
+            free_buffer(device, buffer);
+            return refuse_memory(error);
+        }
+    }
+    *result = buffer;
+    return true;
+}
+
+static void release(struct device *device)
+{
+    while (device->buffers)
+        free_buffer(device, device->buffers);
+    row_filter_destroy(device->filter);
+    pages_free(&device->scratch);
+    *device = (struct device){.instructions = device->instructions};
+}
+
+struct copy {
+    char *buffer;
+    const struct copy_piece *pieces;
+    int tasks_per_piece;
+    bool is_inwards;
+};
+
+static bool copy_task(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct copy *copy = context;
+    const struct copy_piece *piece = &copy->pieces[index / copy->tasks_per_piece];
+    uint64_t done = COPY_TASK_BYTES * (uint64_t)(index % copy->tasks_per_piece);
+    for (const uint64_t end = size_min(done + COPY_TASK_BYTES, piece->row_bytes * piece->rows); done < end;) {
+        const uint64_t in_row = done % piece->row_bytes,
+                       bytes = size_min(piece->row_bytes - in_row, end - done);
+        char *inside = copy->buffer + piece->offset_bytes + done;
+        char *outside = piece->memory + done / piece->row_bytes * piece->pitch_bytes + in_row;
+        memcpy(copy->is_inwards ? inside : outside, copy->is_inwards ? outside : inside, bytes);
+        done += bytes;
+    }
+    return true;
+}
+
+/* Copies run on the pool, since one thread could not keep up with many that compute. */
+static bool run_copy(const struct device *device, struct copy copy, int count, struct error *error)
+{
+    for (const struct copy_piece *piece = copy.pieces; piece < copy.pieces + count; piece++)
+        copy.tasks_per_piece =
+            int_max(copy.tasks_per_piece,
+                    (int)((piece->row_bytes * piece->rows + COPY_TASK_BYTES - 1) / COPY_TASK_BYTES));
+    const int tasks = count * copy.tasks_per_piece;
+    if (tasks <= 1)
+        return tasks == 0 || copy_task(&copy, 0, 0, error);
+    struct task_group group;
+    pool_start(device->setup.pool, &group, TASK_URGENT, copy_task, &copy, tasks);
+    return pool_wait(device->setup.pool, &group, error);
+}
+
+static bool copy_in(struct device *device, struct buffer *buffer, const struct copy_piece *pieces, int count,
+                    struct error *error)
+{
+    return run_copy(device, (struct copy){buffer->pages.memory, pieces, .is_inwards = true}, count, error);
+}
+
+static bool copy_out(struct device *device, struct buffer *buffer, const struct copy_piece *pieces, int count,
+                     struct error *error)
+{
+    return run_copy(device, (struct copy){buffer->pages.memory, pieces, .is_inwards = false}, count, error);
+}
+
+static bool reset_report(struct device *device, struct buffer *report, struct error *error)
+{
+    (void)device, (void)error;
+    report->report = (struct slab_report){0};
+    return true;
+}
+
+static bool read_report(struct device *device, struct buffer *report, struct slab_report *result,
+                        struct error *error)
+{
+    (void)device, (void)error;
+    *result = report->report;
+    return true;
+}
+
+static void add_to_report(struct buffer *report, const struct slab_counters *counters)
+{
+    mutex_lock(&report->lock);
+    counters_add(&report->report.counters, counters);
+    mutex_unlock(&report->lock);
+}
+
+/* What the tasks of one operation share. Each operation fills in the members that it needs. */
+struct operation {
+    const struct device *device;
+    const struct slab *slab;
+    struct span views;
+    struct buffer *raw, *filtered, *sums, *encoded, *report;
+    int part;
+    struct backprojection backprojection; /* of that part */
+};
+
+static float *slice_of(const struct operation *operation, int slice_in_slab)
+{
+    return (float *)operation->sums->pages.memory +
+           grid_slice_voxels(&operation->device->setup.parameters->grid) * (uint64_t)slice_in_slab;
+}
+
+/* The band of the view at `position` in the batch. Its first row after the border starts a cache line, so
+ * that no two tasks write to the same line. */
+static struct band_cell *band_of(const struct operation *operation, int position)
+{
+    const struct device_setup *setup = &operation->device->setup;
+    const struct slab_part *parts = operation->slab->parts;
+    const uint64_t before = operation->part ? band_cells(setup->parameters, parts[0].filtered_rows.count) *
+                                                  (uint64_t)setup->capacity.batch_views
+                                            : 0;
+    return (struct band_cell *)operation->filtered->pages.memory + BAND_SLACK_BEFORE + before +
+           band_cells(setup->parameters, parts[operation->part].filtered_rows.count) * (uint64_t)position;
+}
+
+/* The choice of kernel decides the layout of the bands, so filter() and backproject() both make it here. */
+static void select_part(struct operation *operation, int index)
+{
+    const struct device *device = operation->device;
+    const struct slab_part *part = &operation->slab->parts[index];
+    operation->part = index;
+    operation->backprojection = (struct backprojection){
+        device->setup.parameters,
+        device->instructions,
+        operation->views,
+        part->computed_slices,
+        part->filtered_rows,
+        band_of(operation, 0),
+        .uses_z_vectors = backproject_suits_z_vectors(device->setup.parameters, device->instructions,
+                                                      operation->views, part->computed_slices)};
+}
+
+static bool run_timed(struct operation *operation, task_function function, int count, double *seconds,
+                      struct error *error)
+{
+    const double start_seconds = clock_seconds();
+    const bool ok = pool_run(operation->device->setup.pool, function, operation, count, error);
+    *seconds += clock_seconds() - start_seconds;
+    return ok;
+}
+
+/* A batch can take minutes on a few cores, so each task, which takes milliseconds, asks whether to stop. */
+static bool may_continue(const struct device *device, struct error *error)
+{
+    return !device->setup.observer || observer_may_continue(device->setup.observer, error);
+}
+
+static bool clear_slice(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct operation *operation = context;
+    memset(slice_of(operation, index), 0, grid_slice_bytes(&operation->device->setup.parameters->grid));
+    return true;
+}
+
+static bool clear(struct device *device, struct buffer *sums, int slices, struct error *error)
+{
+    return pool_run(device->setup.pool, clear_slice, &(struct operation){device, .sums = sums}, slices,
+                    error);
+}
+
+/* One task filters a batch of rows in two views. */
+static bool filter_rows(void *context, int index, int thread, struct error *error)
+{
+    const struct operation *operation = context;
+    const struct parameters *parameters = operation->device->setup.parameters;
+    const struct slab_part *part = &operation->slab->parts[operation->part];
+    const struct span band = part->filtered_rows;
+    const int pairs = operation->views.count / 2, position = 2 * (index % pairs);
+    const uint64_t view_bytes = slab_view_bytes(parameters, operation->slab);
+    const char *samples = operation->raw->pages.memory + view_bytes * (uint64_t)position +
+                          parameters_raw_row_bytes(parameters) *
+                              (uint64_t)slab_raw_rows_before(operation->slab, operation->part);
+    const struct filter_task task = {
+        part,
+        span_overlap(band, (struct span){band.first + index / pairs * BATCH_ROWS, BATCH_ROWS}),
+        operation->views.first + position,
+        {samples, samples + view_bytes},
+        {band_of(operation, position), band_of(operation, position + 1)},
+        operation->backprojection.uses_z_vectors};
+    struct slab_counters counters = {0};
+    row_filter_run(operation->device->filter, thread, &task, &counters);
+    if (counters.counts[PIXEL_FILLED] || counters.counts[PIXEL_CLAMPED] || counters.counts[PIXEL_ZINGER])
+        add_to_report(operation->report, &counters);
+    return may_continue(operation->device, error);
+}
+
+static bool filter(struct device *device, const struct slab *slab, struct span views, struct buffer *raw,
+                   struct buffer *filtered, struct buffer *report, struct error *error)
+{
+    struct operation operation = {device, slab, views, .raw = raw, .filtered = filtered, .report = report};
+    bool ok = true;
+    for (int i = 0; ok && i < SLAB_PARTS; i++) {
+        const int rows = slab->parts[i].filtered_rows.count;
+        if (rows == 0)
+            continue;
+        select_part(&operation, i);
+        ok = run_timed(&operation, filter_rows, views.count / 2 * divide_up(rows, BATCH_ROWS),
+                       &report->report.filter_seconds, error);
+    }
+    return ok;
+}
+
+static bool backproject_task(void *context, int index, int thread, struct error *error)
+{
+    const struct operation *operation = context;
+    const struct device *device = operation->device;
+    char *scratch = device->scratch.memory + thread_scratch_bytes(&device->setup) * (uint64_t)thread;
+    backproject_block(&operation->backprojection, index, (float *)scratch);
+    return may_continue(device, error);
+}
+
+static bool backproject(struct device *device, const struct slab *slab, struct span views,
+                        struct buffer *filtered, struct buffer *sums, struct buffer *report,
+                        struct error *error)
+{
+    struct operation operation = {device, slab, views, .filtered = filtered, .sums = sums};
+    bool ok = true;
+    for (int i = 0; ok && i < SLAB_PARTS; i++) {
+        const struct slab_part *part = &slab->parts[i];
+        if (part->filtered_rows.count == 0 || part->computed_slices.count == 0)
+            continue;
+        select_part(&operation, i);
+        operation.backprojection.sums = slice_of(
+            &operation, slab_slices_before(slab, i) + part->computed_slices.first - part->slices.first);
+        ok = run_timed(&operation, backproject_task, backproject_block_count(&operation.backprojection),
+                       &report->report.backproject_seconds, error);
+    }
+    return ok;
+}
+
+static bool mask_line(void *context, int y, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct operation *operation = context;
+    const struct parameters *parameters = operation->device->setup.parameters;
+    const struct slab *slab = operation->slab;
+    for (int part = 0; part < SLAB_PARTS; part++)
+        if (mask_has_end_slices(&parameters->mask, slab->parts[part].slices))
+            mask_clear_line(&parameters->mask, &parameters->grid, y, slab->parts[part].slices,
+                            slice_of(operation, slab_slices_before(slab, part)));
+    return true;
+}
+
+static bool mask_slab(struct device *device, const struct slab *slab, struct buffer *sums,
+                      struct error *error)
+{
+    const struct parameters *parameters = device->setup.parameters;
+    if (!mask_has_end_slices(&parameters->mask, slab->parts[0].slices) &&
+        !mask_has_end_slices(&parameters->mask, slab->parts[1].slices))
+        return true;
+    return pool_run(device->setup.pool, mask_line, &(struct operation){device, slab, .sums = sums},
+                    parameters->grid.size[1], error);
+}
+
+static bool encode_slice(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct operation *operation = context;
+    const struct parameters *parameters = operation->device->setup.parameters;
+    const struct encoder encoder = encoder_of(&parameters->encoding);
+    const float *sums = slice_of(operation, index);
+    void *voxels = operation->encoded->pages.memory + parameters_slice_bytes(parameters) * (uint64_t)index;
+    struct slab_counters counters = {0};
+    for (size_t i = 0, count = grid_slice_voxels(&parameters->grid); i < count; i++)
+        encode_voxel(&encoder, sums[i], voxels, i, &counters);
+    /* A copy, so that the loop's counters do not escape and can stay in registers. */
+    const struct slab_counters result = counters;
+    add_to_report(operation->report, &result);
+    return true;
+}
+
+static bool encode(struct device *device, struct buffer *sums, int slices, struct buffer *encoded,
+                   struct buffer *report, struct error *error)
+{
+    struct operation operation = {device, .sums = sums, .encoded = encoded, .report = report};
+    return (encoded == sums && !encoder_of(&device->setup.parameters->encoding).is_needed) ||
+           pool_run(device->setup.pool, encode_slice, &operation, slices, error);
+}
+
 const struct backend *backend_cpu(void)
 {
     static const struct backend table = {
         .name = "cpu",
         .uses_host_memory = true,
-        /* Each batch takes the sums through memory once. */
-        .least_batch_slots = 32,
         .count_devices = count_devices,
         .open = open_device,
         .close = close_device,
-        .bytes_needed = bytes_needed,
-        .allocate = allocate,
-        .release = release,
-        .set_cancel_callback = set_cancel_callback,
         .pin = pin,
-        .begin_slab = begin_slab,
-        .upload = upload,
+        .measure_link = measure_link,
+        .preferred_batch_views = preferred_batch_views,
+        .bytes_needed = bytes_needed,
+        .configure = configure,
+        .release = release,
+        .allocate = allocate,
+        .free = free_buffer,
+        .copy_in = copy_in,
+        .copy_out = copy_out,
+        .reset_report = reset_report,
+        .read_report = read_report,
+        .clear = clear,
         .filter = filter,
         .backproject = backproject,
-        .end_slab = end_slab,
-        .await_slab = await_slab,
-        .download = download,
-        .measure_link = measure_link,
+        .mask = mask_slab,
+        .encode = encode,
     };
     return &table;
 }

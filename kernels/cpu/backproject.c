@@ -103,7 +103,7 @@ static bool has_one_depth(const struct view_matrix *matrix, const struct box *bo
 }
 
 bool backproject_suits_z_vectors(const struct parameters *parameters, enum instruction_set instructions,
-                                 struct span slots, struct span slices)
+                                 struct span views, struct span slices)
 {
     const int z_vectors = divide_up(slices.count, TILE_SLICES), *size = parameters->grid.size;
     if (instructions != INSTRUCTIONS_AVX512 || slices.count == 0 ||
@@ -114,10 +114,10 @@ bool backproject_suits_z_vectors(const struct parameters *parameters, enum instr
     const struct span spans[3] = {
         {0, round_up(size[0], TILE_WIDTH)}, {0, size[1]}, {slices.first, z_vectors * TILE_SLICES}};
     const struct box box = box_of(&parameters->grid, spans);
-    for (int slot = slots.first; slot < span_end(slots); slot++) {
-        if (parameters->layout.views[slot] == EMPTY_SLOT)
+    for (int index = views.first; index < span_end(views); index++) {
+        if (parameters->layout.views[index] == NO_VIEW)
             continue;
-        const struct view_matrix *matrix = &parameters->matrices[slot];
+        const struct view_matrix *matrix = &parameters->matrices[index];
         const float depth = project(matrix, &box).least[2];
         if (!is_clear_of_source(matrix, depth) || !has_one_depth(matrix, &box, depth) ||
             !z_vector_fits(matrix, depth))
@@ -210,7 +210,7 @@ static struct span cells_between(const struct band_axis *axis, float least, floa
 static struct block_view block_view_of(const struct backprojection *work, const struct band_shape *shape,
                                        const struct block *block, int position)
 {
-    const struct view_matrix *matrix = &work->parameters->matrices[work->slots.first + position];
+    const struct view_matrix *matrix = &work->parameters->matrices[work->views.first + position];
     const struct band_axis *axes[2] = {&shape->across, &shape->down};
     struct block_view block_view = {
         .view = {.matrix = matrix,
@@ -297,8 +297,8 @@ static void transpose_for_z_vectors(const struct backprojection *work, const str
 
 static int next_position(const struct backprojection *work, int position)
 {
-    while (position < work->slots.count &&
-           work->parameters->layout.views[work->slots.first + position] == EMPTY_SLOT)
+    while (position < work->views.count &&
+           work->parameters->layout.views[work->views.first + position] == NO_VIEW)
         position++;
     return position;
 }
@@ -307,7 +307,7 @@ unsigned backproject_block(const struct backprojection *work, int index, float *
 {
     struct block block;
     int position = next_position(work, 0);
-    if (position == work->slots.count || !place_block(work, index, scratch, &block))
+    if (position == work->views.count || !place_block(work, index, scratch, &block))
         return 0;
     const struct band_shape shape =
         band_shape_of(work->parameters, work->filtered_rows, work->uses_z_vectors);
@@ -315,10 +315,10 @@ unsigned backproject_block(const struct backprojection *work, int index, float *
     transpose_for_z_vectors(work, &block);
     unsigned paths = 0;
     for (struct block_view next = block_view_of(work, &shape, &block, position);
-         position < work->slots.count;) {
+         position < work->views.count;) {
         const struct block_view block_view = next;
         position = next_position(work, position + 1);
-        next = position < work->slots.count ? block_view_of(work, &shape, &block, position)
+        next = position < work->views.count ? block_view_of(work, &shape, &block, position)
                                             : (struct block_view){0};
         paths |= add_view(work, &block, &block_view, &next);
     }

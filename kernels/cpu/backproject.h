@@ -11,7 +11,7 @@
 struct backprojection {
     const struct parameters *parameters;
     enum instruction_set instructions;
-    struct span slots, slices, filtered_rows;
+    struct span views, slices, filtered_rows;
     const struct band_cell *bands; /* of each slot, band_cells() apart */
     float *sums;                   /* of the first of those slices */
     bool uses_z_vectors;           /* the bands then hold scalars; see band.h */
@@ -20,7 +20,7 @@ struct backprojection {
 /* Whether the z-vector kernel can take all of these views and slices, and is the faster one. Both kernels
  * give the same bits. */
 bool backproject_suits_z_vectors(const struct parameters *parameters, enum instruction_set instructions,
-                                 struct span slots, struct span slices);
+                                 struct span views, struct span slices);
 
 /* The scratch memory of one thread, for slabs of up to `slices` slices. */
 uint64_t backproject_scratch_bytes(const struct parameters *parameters, int slices);

@@ -170,7 +170,7 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
     for (int part = 0; part < 2; part++) {
         const struct row_batch row_batch = {
             parameters,
-            &parameters->weights[task->first_slot + part],
+            &parameters->weights[task->first_view + part],
             {task->samples[part], parameters->gains, task->part->raw_rows.first},
             task->rows,
             task->part->counted_rows};
@@ -178,7 +178,7 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
     }
     convolution_run(filter->convolution, filter->instructions, columns);
 
-    const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_slot], columns,
+    const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_view], columns,
                                         task->rows};
     for (int part = 0; part < 2; part++)
         if (filter->instructions == INSTRUCTIONS_AVX512)

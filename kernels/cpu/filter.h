@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/band.h"
 #include "kernels/cpu/weighting.h"
+#include "kernels/slab.h"
 
 /* Tables that all threads share, and scratch rows for each. */
 struct row_filter;
@@ -14,11 +15,11 @@ struct row_filter *row_filter_create(const struct parameters *parameters, enum i
                                      int threads);
 void row_filter_destroy(struct row_filter *filter);
 
-/* Up to BATCH_ROWS of a part's filtered rows, in two neighbouring slots. */
+/* Up to BATCH_ROWS of a part's filtered rows, in two views that are neighbours in the packed order. */
 struct filter_task {
     const struct slab_part *part;
     struct span rows;
-    int first_slot;
+    int first_view;
     const void *samples[2];
     struct band_cell *bands[2];
     bool is_scalar; /* see band.h */

@@ -21,6 +21,11 @@ bool device_array_check(const struct strided_array *array, struct error *error)
                   array->device);
 }
 
+bool device_array_await(const struct strided_array *array, struct error *error)
+{
+    return device_array_check(array, error);
+}
+
 bool device_array_copy_rows(const struct strided_array *array, int image, struct span rows, void *packed,
                             enum copy_direction direction, struct error *error)
 {

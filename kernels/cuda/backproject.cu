@@ -1,12 +1,13 @@
-// Backprojection from a layered texture.
+// Voxel-driven backprojection from a layered texture: sum += q(u, v) / w^2, where (u w, v w, w) is the view's
+// matrix times the voxel, and the texture unit interpolates the filtered view q bilinearly.
 //
 // A texture unit filters one texel a clock, be it one float or four halves, and that rate is the limit. So a
-// texel holds up to four lanes (see geometry/lanes.h), and a thread owns the voxels that the symmetry maps
-// onto each other. One fetch then updates them all, with no atomics. The arithmetic for a fully general pose
-// hides behind the fetches.
+// texel has up to four channels (see geometry/texel_layout.h), and a thread owns the voxels that the symmetry
+// maps onto each other. One fetch then updates them all, with no atomics. The arithmetic for a fully general
+// pose is hidden behind the latency of the fetches.
 //
-// Every rounding is spelled out, and sums start from the stored voxel. A voxel's bits then depend neither on
-// its place among a thread's slices nor on how layers are cut into launches.
+// Every rounding is explicit, and sums start from the stored voxel. A voxel's bits then depend neither on its
+// place among a thread's slices nor on how the layers are divided among launches.
 #include "kernels/cuda/launch.h"
 
 namespace
@@ -15,15 +16,15 @@ namespace
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
 // What the kernel is told at compile time.
-template <int Turns, bool Mirrored> struct lane_plan {
+template <int Turns, bool Mirrored> struct kernel_shape {
     static constexpr int TURNS = Turns, PARTS = Mirrored ? 2 : 1;
-    static constexpr int VIEWS = TURNS * PARTS > 4 ? 2 : TURNS, LANES = VIEWS * PARTS;
-    static constexpr int SLICES = THREAD_SLICES_OF(Turns, Mirrored);
+    static constexpr int VIEWS = TURNS * PARTS > 4 ? 2 : TURNS, CHANNELS = VIEWS * PARTS;
+    static constexpr int SLICES = THREAD_GROUPS_OF(Turns, Mirrored);
     // A warp issues this many fetches in a row. They fall on the same few cache lines, and the next warp's do
     // not come between.
     static constexpr int BURST = TURNS * SLICES < 16 ? TURNS * SLICES : 16;
-    // Either leaves a thread 128 registers. With fewer lanes, a larger block shares more texels.
-    static constexpr int BLOCK_Y = LANES == 4 ? 8 : 16, RESIDENT_BLOCKS = LANES == 4 ? 4 : 2;
+    // Either shape leaves a thread 128 registers. With fewer channels, a larger block shares more texels.
+    static constexpr int BLOCK_Y = CHANNELS == 4 ? 8 : 16, RESIDENT_BLOCKS = CHANNELS == 4 ? 4 : 2;
 };
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
@@ -31,17 +32,17 @@ template <int Turns, bool Mirrored> struct lane_plan {
 // the band.
 constexpr float ROW_ROUNDING = 32768 + 256;
 
-template <int Lanes>
-__device__ void fetch(cudaTextureObject_t texture, float u, float v, int layer, float *lanes)
+template <int Channels>
+__device__ void fetch(cudaTextureObject_t texture, float u, float v, int layer, float *channels)
 {
-    if (Lanes == 4) {
+    if (Channels == 4) {
         const float4 texel = tex2DLayered<float4>(texture, u, v, layer);
-        lanes[0] = texel.x, lanes[1] = texel.y, lanes[2] = texel.z, lanes[3] = texel.w;
-    } else if (Lanes == 2) {
+        channels[0] = texel.x, channels[1] = texel.y, channels[2] = texel.z, channels[3] = texel.w;
+    } else if (Channels == 2) {
         const float2 texel = tex2DLayered<float2>(texture, u, v, layer);
-        lanes[0] = texel.x, lanes[1] = texel.y;
+        channels[0] = texel.x, channels[1] = texel.y;
     } else {
-        lanes[0] = tex2DLayered<float>(texture, u, v, layer);
+        channels[0] = tex2DLayered<float>(texture, u, v, layer);
     }
 }
 
@@ -77,23 +78,23 @@ __device__ float turned_product(const float *row, float x, float y, int quarters
     return __fmaf_rn(row[0], turned_x, __fmaf_rn(row[1], turned_y, row[3]));
 }
 
-// Between the slab and a thread's sums.
-template <typename Plan, bool Stores>
+// Loads a thread's sums from the slab, or stores them.
+template <typename Shape, bool Stores>
 __device__ void move_sums(const backproject_launch &launch, int2 voxel,
-                          float (&sums)[Plan::PARTS][Plan::TURNS][Plan::SLICES])
+                          float (&sums)[Shape::PARTS][Shape::TURNS][Shape::SLICES])
 {
     // Otherwise the compiler keeps every address from loading to storing, in registers that fetches need.
-    int first_step = blockIdx.z * Plan::SLICES;
+    int first_step = blockIdx.z * Shape::SLICES;
     asm volatile("" : "+r"(first_step), "+r"(voxel.x), "+r"(voxel.y));
     const ptrdiff_t slice_voxels = (ptrdiff_t)launch.size_x * launch.size_y;
 #pragma unroll
-    for (int part = 0; part < Plan::PARTS; part++)
+    for (int part = 0; part < Shape::PARTS; part++)
 #pragma unroll
-        for (int turn = 0; turn < Plan::TURNS; turn++) {
-            float *column = launch.voxels + turned_offset(launch, voxel, turn * 4 / Plan::TURNS);
+        for (int turn = 0; turn < Shape::TURNS; turn++) {
+            float *column = launch.voxels + turned_offset(launch, voxel, turn * 4 / Shape::TURNS);
             const span steps = launch.slices.steps[part];
 #pragma unroll
-            for (int slice = 0; slice < Plan::SLICES; slice++) {
+            for (int slice = 0; slice < Shape::SLICES; slice++) {
                 const int step = first_step + slice;
                 const bool exists = step >= steps.first && step < steps.first + steps.count;
                 const ptrdiff_t offset = (launch.slices.origins[part] + (part ? -step : step)) * slice_voxels;
@@ -110,17 +111,17 @@ struct sample {
     int layer;
 };
 
-// Where a voxel, turned, falls in the texture.
-template <typename Plan, bool Folded>
+// The texture coordinates and the distance weight of a voxel, rotated by `turn` steps.
+template <typename Shape, bool Folded>
 __device__ sample sample_of(const backproject_launch &launch, int layer, float3 voxel, int turn)
 {
     // The mirror needs an upright detector, on which only the row changes with z.
-    constexpr bool IS_UPRIGHT = Plan::PARTS == 2;
+    constexpr bool IS_UPRIGHT = Shape::PARTS == 2;
     const view_matrix &matrix = launch.matrices[layer];
     float products[3];
 #pragma unroll
     for (int i = 0; i < 3; i++) {
-        const float level = turned_product(matrix.rows[i], voxel.x, voxel.y, turn * 4 / Plan::TURNS);
+        const float level = turned_product(matrix.rows[i], voxel.x, voxel.y, turn * 4 / Shape::TURNS);
         products[i] = IS_UPRIGHT && i != 1 ? level : __fmaf_rn(matrix.rows[i][2], voxel.z, level);
     }
     const float inverse = __fdividef(1, products[2]);
@@ -136,38 +137,38 @@ __device__ sample sample_of(const backproject_launch &launch, int layer, float3 
     return result;
 }
 
-template <typename Plan, bool Folded>
+template <typename Shape, bool Folded>
 __device__ void add_burst(const backproject_launch &launch, int layer, float3 first_voxel, int first_turn,
-                          float (&sums)[Plan::PARTS][Plan::TURNS][Plan::SLICES])
+                          float (&sums)[Shape::PARTS][Shape::TURNS][Shape::SLICES])
 {
-    float weights[Plan::BURST], lanes[Plan::BURST][4];
+    float weights[Shape::BURST], channels[Shape::BURST][4];
 #pragma unroll
-    for (int i = 0; i < Plan::BURST; i++) {
-        const float3 voxel = {first_voxel.x, first_voxel.y, first_voxel.z + i % Plan::SLICES};
-        const sample at = sample_of<Plan, Folded>(launch, layer, voxel, first_turn + i / Plan::SLICES);
-        fetch<Plan::LANES>(launch.texture, at.u, at.v, at.layer, lanes[i]);
+    for (int i = 0; i < Shape::BURST; i++) {
+        const float3 voxel = {first_voxel.x, first_voxel.y, first_voxel.z + i % Shape::SLICES};
+        const sample at = sample_of<Shape, Folded>(launch, layer, voxel, first_turn + i / Shape::SLICES);
+        fetch<Shape::CHANNELS>(launch.texture, at.u, at.v, at.layer, channels[i]);
         weights[i] = at.weight;
     }
     // Keeps the compiler from waiting for the first fetches before it has issued the last.
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < Plan::BURST; i++)
+    for (int i = 0; i < Shape::BURST; i++)
 #pragma unroll
-        for (int lane = 0; lane < Plan::LANES; lane++) {
-            const int turn = (first_turn + i / Plan::SLICES + lane % Plan::VIEWS) % Plan::TURNS;
-            float &sum = sums[lane / Plan::VIEWS][turn][i % Plan::SLICES];
-            sum = __fmaf_rn(weights[i], lanes[i][lane], sum);
+        for (int channel = 0; channel < Shape::CHANNELS; channel++) {
+            const int turn = (first_turn + i / Shape::SLICES + channel % Shape::VIEWS) % Shape::TURNS;
+            float &sum = sums[channel / Shape::VIEWS][turn][i % Shape::SLICES];
+            sum = __fmaf_rn(weights[i], channels[i][channel], sum);
         }
 }
 
-template <typename Plan, bool Folded>
-__global__ void __launch_bounds__(BLOCK_X *Plan::BLOCK_Y, Plan::RESIDENT_BLOCKS)
+template <typename Shape, bool Folded>
+__global__ void __launch_bounds__(BLOCK_X *Shape::BLOCK_Y, Shape::RESIDENT_BLOCKS)
     backproject(const backproject_launch launch)
 {
-    constexpr int TURNS = Plan::TURNS;
+    constexpr int TURNS = Shape::TURNS;
     const int2 first = first_voxel<TURNS>(launch), place = place_in_block();
     const int2 voxel =
-        make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * Plan::BLOCK_Y + place.y);
+        make_int2(first.x + blockIdx.x * BLOCK_X + place.x, first.y + blockIdx.y * Shape::BLOCK_Y + place.y);
     if (voxel.y >= launch.size_y)
         return;
     const span inside = launch.mask_lines[voxel.y];
@@ -178,34 +179,34 @@ __global__ void __launch_bounds__(BLOCK_X *Plan::BLOCK_Y, Plan::RESIDENT_BLOCKS)
     if (voxel.x < inside.first || voxel.x >= inside.first + inside.count || is_turn_of_another)
         return;
 
-    float sums[Plan::PARTS][TURNS][Plan::SLICES];
-    move_sums<Plan, false>(launch, voxel, sums);
-    const float3 position = {x, y, launch.first_z + blockIdx.z * Plan::SLICES};
+    float sums[Shape::PARTS][TURNS][Shape::SLICES];
+    move_sums<Shape, false>(launch, voxel, sums);
+    const float3 position = {x, y, launch.first_z + blockIdx.z * Shape::SLICES};
 #pragma unroll 1
     for (int layer = 0; layer < launch.layer_count; layer++)
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn += Plan::BURST / Plan::SLICES)
-            add_burst<Plan, Folded>(launch, layer, position, turn, sums);
-    move_sums<Plan, true>(launch, voxel, sums);
+        for (int turn = 0; turn < TURNS; turn += Shape::BURST / Shape::SLICES)
+            add_burst<Shape, Folded>(launch, layer, position, turn, sums);
+    move_sums<Shape, true>(launch, voxel, sums);
 }
 
-template <typename Plan> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
+template <typename Shape> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
 {
-    const int2 first = first_voxel<Plan::TURNS>(*launch);
+    const int2 first = first_voxel<Shape::TURNS>(*launch);
     const dim3 grid(divide_up(launch->size_x - first.x, BLOCK_X),
-                    divide_up(launch->size_y - first.y, Plan::BLOCK_Y),
-                    divide_up(launch->slices.count, Plan::SLICES));
+                    divide_up(launch->size_y - first.y, Shape::BLOCK_Y),
+                    divide_up(launch->slices.count, Shape::SLICES));
     void (*kernel)(backproject_launch) =
-        launch->folds > 1 ? backproject<Plan, true> : backproject<Plan, false>;
+        launch->folds > 1 ? backproject<Shape, true> : backproject<Shape, false>;
     void *arguments[] = {const_cast<backproject_launch *>(launch)};
-    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * Plan::BLOCK_Y),
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * Shape::BLOCK_Y),
                             arguments, 0, stream);
 }
 
 template <int Turns> cudaError_t run_turns(const backproject_launch *launch, cudaStream_t stream)
 {
-    return launch->symmetry.is_mirrored ? run<lane_plan<Turns, true>>(launch, stream)
-                                        : run<lane_plan<Turns, false>>(launch, stream);
+    return launch->symmetry.is_mirrored ? run<kernel_shape<Turns, true>>(launch, stream)
+                                        : run<kernel_shape<Turns, false>>(launch, stream);
 }
 
 } // namespace

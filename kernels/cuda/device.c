@@ -1,9 +1,10 @@
-/* Finding and opening GPUs, and their link to the host. */
 #include "kernels/cuda/device.h"
 
 #include "core/text.h"
+#include "kernels/cuda/launch.h"
 #include "os/clock.h"
 #include "os/library.h"
+#include "os/thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,9 +61,47 @@ bool cuda_check(cudaError_t status, const char *action, struct error *error)
            FAIL(error, "CUDA failed while %s: %s%s", action, cudaGetErrorString(status), cure_of(status));
 }
 
-bool cuda_enter(const struct device *device, struct error *error)
+/* The few functions that only the driver's own API has. Each is NULL where it is missing. They return 0 for
+ * success. */
+static struct {
+    int (*get_context)(void **context);
+    int (*set_context)(void *context);
+    int (*get_device)(int *handle, int ordinal);
+    int (*get_uuid)(struct device_uuid *uuid, int handle);
+} driver;
+
+static void find_driver_functions(void)
 {
-    return cuda_check(cudaSetDevice(device->ordinal), "selecting the device", error);
+    void *library = library_open("libcuda.so.1", LIBRARY_PRIVATE);
+    if (!library)
+        return;
+    library_find(library, "cuCtxGetCurrent", &driver.get_context);
+    library_find(library, "cuCtxSetCurrent", &driver.set_context);
+    library_find(library, "cuDeviceGet", &driver.get_device);
+    library_find(library, "cuDeviceGetUuid_v2", &driver.get_uuid);
+}
+
+static void load_driver(void)
+{
+    static struct once once;
+    run_once(&once, find_driver_functions);
+}
+
+/* This saves the thread's context, not its device's ordinal. A thread without a context reports device 0, and
+ * going back to that with cudaSetDevice() would create a context on a GPU that nobody has asked for. */
+bool cuda_enter(int ordinal, struct cuda_scope *scope, struct error *error)
+{
+    load_driver();
+    if (!driver.get_context || driver.get_context(&scope->callers_context) != 0)
+        scope->callers_context = NULL;
+    return cuda_check(cudaSetDevice(ordinal), "selecting the device", error);
+}
+
+bool cuda_leave(const struct cuda_scope *scope, bool ok)
+{
+    if (driver.set_context)
+        driver.set_context(scope->callers_context);
+    return ok;
 }
 
 bool cuda_count_devices(int *count, struct error *error)
@@ -71,9 +110,9 @@ bool cuda_count_devices(int *count, struct error *error)
     if (status == cudaSuccess && *count > 0)
         return true;
     *count = 0;
-    int driver = 0;
-    cudaDriverGetVersion(&driver);
-    if (driver == 0 && !cure_of(status)[0])
+    int version = 0;
+    cudaDriverGetVersion(&version);
+    if (version == 0 && !cure_of(status)[0])
         return FAIL(error,
                     "no NVIDIA driver is installed (a GPU needs %s, and a container needs it passed in)",
                     driver_needed().text);
@@ -81,7 +120,7 @@ bool cuda_count_devices(int *count, struct error *error)
         return FAIL(error,
                     "the NVIDIA driver supports CUDA %d.%d, but this build needs %d; install %s, or build "
                     "with an older toolkit",
-                    driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000, driver_needed().text);
+                    version / 1000, version % 1000 / 10, CUDART_VERSION / 1000, driver_needed().text);
     if (status == cudaSuccess || status == cudaErrorNoDevice)
         return FAIL(error, "the NVIDIA driver shows no GPU (CUDA_VISIBLE_DEVICES may hide them)");
     if (cure_of(status)[0])
@@ -92,20 +131,13 @@ bool cuda_count_devices(int *count, struct error *error)
 }
 
 /* The driver's cuDeviceGetUuid_v2 (CUDA 11.4 and later) is documented to tell the MIG instances of one card
- * apart, which the runtime's properties are not. The runtime has loaded the driver. */
+ * apart, which the runtime's properties are not. */
 static bool identify_by_driver(int ordinal, struct device_uuid *uuid)
 {
-    void *driver = library_open("libcuda.so.1", LIBRARY_IF_LOADED);
-    if (!driver)
-        return false;
-    int (*get_device)(int *handle, int ordinal) = NULL;
-    int (*get_uuid)(struct device_uuid * uuid, int handle) = NULL;
+    load_driver();
     int handle = 0;
-    const bool ok = library_find(driver, "cuDeviceGet", &get_device) &&
-                    library_find(driver, "cuDeviceGetUuid_v2", &get_uuid) &&
-                    get_device(&handle, ordinal) == 0 && get_uuid(uuid, handle) == 0;
-    library_close(driver);
-    return ok;
+    return driver.get_device && driver.get_uuid && driver.get_device(&handle, ordinal) == 0 &&
+           driver.get_uuid(uuid, handle) == 0;
 }
 
 bool cuda_identify(int ordinal, struct device_uuid *uuid)
@@ -183,7 +215,18 @@ static bool open_part(void *context, int index, int thread, struct error *error)
     struct device *device = opening->device;
     if (index == 1)
         return fft_open(&device->fft, error);
-    return cuda_enter(device, error) && describe(device->ordinal, opening->info, error);
+    struct cuda_scope scope;
+    return cuda_leave(&scope, cuda_enter(device->ordinal, &scope, error) &&
+                                  describe(device->ordinal, opening->info, error));
+}
+
+static bool create_stream(struct device *device, struct error *error)
+{
+    struct cuda_scope scope;
+    return cuda_leave(&scope,
+                      cuda_enter(device->ordinal, &scope, error) &&
+                          cuda_check(cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking),
+                                     "creating streams", error));
 }
 
 bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error)
@@ -192,8 +235,7 @@ bool cuda_open(int ordinal, struct device **result, struct device_info *info, st
     if (!opening.device)
         return OUT_OF_MEMORY(error, "a GPU worker");
     opening.device->ordinal = ordinal;
-    mutex_init(&opening.device->marks_lock);
-    if (!run_side_by_side(open_part, &opening, 2, error)) {
+    if (!run_side_by_side(open_part, &opening, 2, error) || !create_stream(opening.device, error)) {
         cuda_close(opening.device);
         return false;
     }
@@ -223,7 +265,7 @@ bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *er
     return true;
 }
 
-void cuda_shed_buffers(struct device *device)
+void cuda_return_memory(struct device *device)
 {
     if (device->keeps_buffers)
         return;
@@ -231,58 +273,86 @@ void cuda_shed_buffers(struct device *device)
     free_memory(device);
 }
 
-/* After a fault in a kernel, every call in this process fails, and waiting for the device shows that. */
+/* After a fault in a kernel, every CUDA call in this process fails, and waiting for a stream shows that. */
 bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error)
 {
     static const char action[] = "preparing for the next scan";
     size_t free_bytes = 0, total_bytes = 0;
     device->keeps_buffers = keeps;
-    if (!cuda_enter(device, error))
-        return false;
-    cuda_shed_buffers(device);
-    if (!cuda_check(cudaDeviceSynchronize(), action, error) ||
-        !cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), action, error))
-        return false;
-    info->free_bytes = free_bytes;
-    info->kept_bytes = device->memory_bytes;
-    return true;
+    struct cuda_scope scope;
+    bool ok = cuda_enter(device->ordinal, &scope, error);
+    if (ok)
+        cuda_return_memory(device);
+    ok = ok && cuda_check(cudaStreamSynchronize(device->stream), action, error) &&
+         cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), action, error);
+    if (ok) {
+        info->free_bytes = free_bytes;
+        info->kept_bytes = device->memory_bytes;
+    }
+    return cuda_leave(&scope, ok);
 }
 
 void cuda_close(struct device *device)
 {
-    device->keeps_buffers = false;
-    if (device->memory && cudaSetDevice(device->ordinal) == cudaSuccess)
-        cuda_shed_buffers(device);
+    /* A device that did not open has no stream, and nothing else either. */
+    if (device->stream) {
+        struct cuda_scope scope;
+        struct error ignored;
+        cuda_enter(device->ordinal, &scope, &ignored);
+        device->keeps_buffers = false;
+        cuda_return_memory(device);
+        cudaStreamDestroy(device->stream);
+        cuda_leave(&scope, true);
+    }
     fft_close(device->fft);
-    mutex_destroy(&device->marks_lock);
     free(device);
 }
 
 bool cuda_pin(struct device *device, void *memory, uint64_t bytes)
 {
-    return cudaSetDevice(device->ordinal) == cudaSuccess &&
-           cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess;
+    struct cuda_scope scope;
+    struct error ignored;
+    return cuda_leave(&scope, cuda_enter(device->ordinal, &scope, &ignored) &&
+                                  cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess);
 }
 
 void cuda_unpin(struct device *device, void *memory)
 {
-    cudaSetDevice(device->ordinal);
+    struct cuda_scope scope;
+    struct error ignored;
+    cuda_enter(device->ordinal, &scope, &ignored);
     cudaHostUnregister(memory);
+    cuda_leave(&scope, true);
 }
 
-bool cuda_copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream,
+/* With cudaMemcpyDefault the driver tells host from device memory by the address. */
+static cudaError_t queue_copy(char *buffer, const struct copy_piece *piece, bool is_inwards,
+                              cudaStream_t stream)
+{
+    char *inside = buffer + piece->offset_bytes;
+    char *to = is_inwards ? inside : piece->memory, *from = is_inwards ? piece->memory : inside;
+    if (piece->rows == 1 || piece->pitch_bytes == piece->row_bytes)
+        return cudaMemcpyAsync(to, from, piece->row_bytes * piece->rows, cudaMemcpyDefault, stream);
+    return cudaMemcpy2DAsync(to, is_inwards ? piece->row_bytes : piece->pitch_bytes, from,
+                             is_inwards ? piece->pitch_bytes : piece->row_bytes, piece->row_bytes,
+                             piece->rows, cudaMemcpyDefault, stream);
+}
+
+bool cuda_copy(char *buffer, const struct copy_piece *pieces, int count, bool is_inwards, cudaStream_t stream,
                struct error *error)
 {
-    const char *action = kind == cudaMemcpyHostToDevice ? "copying to the device" : "copying from the device";
-    return cuda_check(cudaMemcpyAsync(to, from, bytes, kind, stream), action, error) &&
-           cuda_check(cudaStreamSynchronize(stream), action, error);
+    cudaError_t status = cudaSuccess;
+    for (int i = 0; !status && i < count; i++)
+        status = queue_copy(buffer, &pieces[i], is_inwards, stream);
+    /* Even after a failure, no piece may be under way when the caller gets its memory back. */
+    const cudaError_t waited = cudaStreamSynchronize(stream);
+    return cuda_check(status ? status : waited, "copying data", error);
 }
 
 static bool copy_once(const struct link_trial *trial, void *scratch, cudaStream_t stream, struct error *error)
 {
-    return trial->to_device
-               ? cuda_copy(scratch, trial->host, trial->bytes, cudaMemcpyHostToDevice, stream, error)
-               : cuda_copy(trial->host, scratch, trial->bytes, cudaMemcpyDeviceToHost, stream, error);
+    const struct copy_piece piece = copy_piece_of(0, trial->host, trial->bytes);
+    return cuda_copy(scratch, &piece, 1, trial->to_device, stream, error);
 }
 
 bool cuda_measure_link(struct device *device, const struct link_trial *trial, double *bytes_per_s,
@@ -291,7 +361,9 @@ bool cuda_measure_link(struct device *device, const struct link_trial *trial, do
     static const char action[] = "measuring the link";
     void *scratch = NULL;
     cudaStream_t stream = NULL;
-    bool ok = cuda_enter(device, error) && cuda_check(cudaMalloc(&scratch, trial->bytes), action, error) &&
+    struct cuda_scope scope;
+    bool ok = cuda_enter(device->ordinal, &scope, error) &&
+              cuda_check(cudaMalloc(&scratch, trial->bytes), action, error) &&
               cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), action, error) &&
               cuda_check(cudaMemsetAsync(scratch, 1, trial->bytes, stream), action, error) &&
               copy_once(trial, scratch, stream, error);
@@ -304,6 +376,7 @@ bool cuda_measure_link(struct device *device, const struct link_trial *trial, do
     }
     if (stream)
         cudaStreamDestroy(stream);
-    cudaFree(scratch);
-    return ok;
+    if (scratch)
+        cudaFree(scratch);
+    return cuda_leave(&scope, ok);
 }

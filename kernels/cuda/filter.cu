@@ -1,4 +1,6 @@
-// The steps round cuFFT: raw samples to padded rows, the ramp's gains, and filtered rows into the texture.
+// The filter's kernels before, between and after cuFFT's two transforms: weighting raw samples into padded
+// rows, extending truncated rows, multiplying by the ramp's spectrum, and storing the result in the texture.
+// The arithmetic is that of kernels/row.h and kernels/truncation.h.
 #include "kernels/cuda/launch.h"
 #include "kernels/truncation.h"
 
@@ -9,7 +11,8 @@ namespace
 
 constexpr int BLOCK_THREADS = 256;
 
-// A resampling thread goes down a column, and so works out each attenuation about twice, not once a tap.
+// A resampling thread goes down a column through this many quads. It then computes each line integral about
+// twice, instead of once for each tap.
 constexpr int RESAMPLED_QUADS = 16, RESAMPLING_THREADS = 128;
 
 constexpr int EXTENDING_THREADS = 128;
@@ -21,7 +24,7 @@ __device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
 
 __device__ half_quad place_of(const filter_launch &launch, int quad, int half)
 {
-    return half_quad_of(&launch.parameters, &launch.symmetry, launch.slab.texture_rows,
+    return half_quad_of(&launch.parameters, &launch.symmetry, launch.slab.buffer_rows,
                         launch.first_quad + quad, half);
 }
 
@@ -36,10 +39,10 @@ __device__ slab_part part_of(const filter_launch &launch, half_quad place)
     return place.part ? launch.slab.parts[1] : launch.slab.parts[0];
 }
 
-__device__ raw_band band_of(const filter_launch &launch, half_quad place, int slot)
+__device__ raw_band band_of(const filter_launch &launch, half_quad place, int component)
 {
     const size_t skipped_rows = place.part ? launch.slab.parts[0].raw_rows.count : 0;
-    return {launch.raw + (place.position + slot) * launch.raw_band_bytes +
+    return {launch.raw + (place.position + component) * launch.raw_band_bytes +
                 skipped_rows * launch.raw_row_bytes,
             launch.gains, part_of(launch, place).raw_rows.first};
 }
@@ -78,12 +81,13 @@ __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launc
         const slab_part part = part_of(launch, place);
         float values[2] = {0, 0};
 #pragma unroll
-        for (int slot = 0; slot < 2; slot++) {
-            const raw_band band = band_of(launch, place, slot);
+        for (int component = 0; component < 2; component++) {
+            const raw_band band = band_of(launch, place, component);
             pixel_status status = PIXEL_KEPT;
             if (holds(part.filtered_rows, place.filtered_row))
-                values[slot] = padded_row_value(&parameters, nullptr, &launch.weights[place.position + slot],
-                                                &band, index, place.filtered_row, &status);
+                values[component] =
+                    padded_row_value(&parameters, nullptr, &launch.weights[place.position + component], &band,
+                                     index, place.filtered_row, &status);
             if (status != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
                 count_status(launch.counters, status);
         }
@@ -91,8 +95,9 @@ __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launc
     }
 }
 
-// The attenuations under a column's taps, and the statuses of those from its own tap on, at two bits each.
-static_assert(2 * (TAP_COUNT - OWN_TAP) <= 32 && PIXEL_STATUSES <= 4, "the fates must fit");
+// A sliding window: the line integrals under a column's taps, and the statuses from OWN_TAP on, at two bits
+// each.
+static_assert(2 * (TAP_COUNT - OWN_TAP) <= 32 && PIXEL_STATUSES <= 4, "the statuses must fit");
 struct tap_window {
     float attenuations[TAP_COUNT];
     unsigned statuses;
@@ -107,13 +112,14 @@ __device__ void slide(tap_window &window, float attenuation, pixel_status status
     window.statuses = window.statuses >> 2 | (unsigned)status << 2 * (TAP_COUNT - 1 - OWN_TAP);
 }
 
-// Gives what padded_row_value() does. Neighbouring threads take the two slots of one complex number.
+// Computes padded_row_value() for a resampled detector. Neighbouring threads take the two views of one
+// complex number.
 template <bool Zingers, bool Boxes>
 __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filter_launch launch)
 {
     const row_parameters parameters = parameters_of<Zingers, Boxes, true>(launch);
     const int element = blockIdx.x * RESAMPLING_THREADS + threadIdx.x, index = element / 2,
-              slot = element % 2;
+              component = element % 2;
     if (index >= parameters.transform_length)
         return;
     const int half = blockIdx.z, first = blockIdx.y * RESAMPLED_QUADS;
@@ -131,10 +137,10 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
         const int quad = first + (launch.symmetry.is_mirrored && half ? count - 1 - step : step);
         const half_quad place = place_of(launch, quad, half);
         const slab_part part = part_of(launch, place);
-        const view_weights *view = &launch.weights[place.position + slot];
+        const view_weights *view = &launch.weights[place.position + component];
         float value = 0;
         if (view->scale != 0 && holds(part.filtered_rows, place.filtered_row)) {
-            const raw_band band = band_of(launch, place, slot);
+            const raw_band band = band_of(launch, place, component);
             const int first_row = place.filtered_row + column_taps.first;
             next_row = place.position == window_position ? next_row : first_row;
             window_position = place.position;
@@ -156,24 +162,24 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
     }
 }
 
-// A block takes one complex row, whose two slots have two edges each.
+// A block takes one complex row: two views, with two edges each.
 __global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch launch)
 {
     __shared__ edge_fit fits[2][2];
     const row_parameters *parameters = &launch.parameters;
     const half_quad place = place_of(launch, blockIdx.y, blockIdx.z);
-    const int slot = threadIdx.x % 2, first = threadIdx.x / 2;
-    const view_weights view = launch.weights[place.position + slot];
-    float *values = reinterpret_cast<float *>(padded_row(launch, blockIdx.y, blockIdx.z)) + slot;
+    const int component = threadIdx.x % 2, first = threadIdx.x / 2;
+    const view_weights view = launch.weights[place.position + component];
+    float *values = reinterpret_cast<float *>(padded_row(launch, blockIdx.y, blockIdx.z)) + component;
     const bool is_live = view.scale != 0 && holds(part_of(launch, place).filtered_rows, place.filtered_row);
     if (is_live && first < 2) {
         const weighted_row row = {&view, place.filtered_row, values, 2};
-        fits[slot][first] = fit_edge(parameters, &row, first);
+        fits[component][first] = fit_edge(parameters, &row, first);
     }
     __syncthreads();
 #pragma unroll
     for (int side = 0; side < 2 && is_live; side++) {
-        const extension cylinder = extension_of(parameters, fits[slot], side);
+        const extension cylinder = extension_of(parameters, fits[component], side);
         for (int distance = 1 + first; distance <= parameters->extension_columns[side];
              distance += EXTENDING_THREADS / 2) {
             const int column = column_beyond(parameters, side, distance);
@@ -217,11 +223,12 @@ template <bool Oblong> __device__ float2 ramped_value(const filter_launch &launc
         return row[index];
     float sums[2] = {0, 0};
 #pragma unroll
-    for (int slot = 0; slot < 2; slot++) {
-        const row_box box = launch.weights[place_of(launch, blockIdx.y, half).position + slot].column_box;
+    for (int component = 0; component < 2; component++) {
+        const row_box box =
+            launch.weights[place_of(launch, blockIdx.y, half).position + component].column_box;
         for (int offset = -box.reach; offset <= box.reach; offset++) {
             const float2 value = row[padded_index_beside(&launch.parameters, index, offset)];
-            sums[slot] += (box.reach ? box_weight(&box, offset) : 1) * (slot ? value.y : value.x);
+            sums[component] += (box.reach ? box_weight(&box, offset) : 1) * (component ? value.y : value.x);
         }
     }
     return make_float2(sums[0], sums[1]);
@@ -245,7 +252,7 @@ template <bool Oblong> __device__ float2 kept_value(const filter_launch &launch,
     return sum;
 }
 
-// A texel's lanes are its layer's views, and then their mirror images.
+// A texel's channels are its layer's views, and then their mirror images.
 template <bool Oblong> __global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launch)
 {
     const int column = blockIdx.x * BLOCK_THREADS + threadIdx.x;
@@ -256,7 +263,7 @@ template <bool Oblong> __global__ void __launch_bounds__(BLOCK_THREADS) store(co
     const int row = place.filtered_row - launch.texture_first_row, layer = place.position / views;
     const int kept = blockIdx.z * launch.texture_shape.fold_columns + column;
     const float2 a = kept_value<Oblong>(launch, 0, kept), b = kept_value<Oblong>(launch, 1, kept);
-    if (views == quad_slots(&launch.symmetry)) {
+    if (views == quad_views(&launch.symmetry)) {
         const ushort2 low = halves(a), high = halves(b);
         put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, layer);
     } else if (launch.symmetry.is_mirrored) {

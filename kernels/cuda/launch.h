@@ -8,11 +8,10 @@
 extern "C" {
 #endif
 
-#include "kernels/packing.h"
-#include "kernels/quad.h"
-#include "kernels/tiling.h"
+#include "kernels/cuda/tiling.h"
+#include "kernels/encoder.h"
 
-/* The filter works on quads; see kernels/quad.h. */
+/* The filter works on quads; see kernels/cuda/tiling.h. */
 struct filter_launch {
     struct row_parameters parameters;
     struct slab slab;
@@ -23,7 +22,7 @@ struct filter_launch {
     size_t raw_band_bytes, raw_row_bytes;
     const struct pixel_gain *gains;
     const struct taps *column_taps;
-    const struct view_weights *weights; /* from the batch's first slot */
+    const struct view_weights *weights; /* from the batch's first view on */
     struct slab_counters *counters;
 
     float2 *rows;
@@ -57,7 +56,7 @@ struct backproject_launch {
 
 cudaError_t launch_backproject(const struct backproject_launch *launch, cudaStream_t stream);
 
-/* Clears the voxels that the detector's rows do not cover. */
+/* Clears the voxels outside the fully sampled region. */
 struct mask_launch {
     struct grid grid;
     struct coverage coverage;
@@ -67,15 +66,15 @@ struct mask_launch {
 
 cudaError_t launch_mask(const struct mask_launch *launch, cudaStream_t stream);
 
-struct pack_launch {
-    struct packing packing;
+struct encode_launch {
+    struct encoder encoder;
     const float *sums;
     void *voxels; /* for floats, the same memory */
     size_t count;
     struct slab_counters *counters;
 };
 
-cudaError_t launch_pack(const struct pack_launch *launch, cudaStream_t stream);
+cudaError_t launch_encode(const struct encode_launch *launch, cudaStream_t stream);
 
 /* Fails if this build holds no code that the current device can run. */
 cudaError_t probe_kernels(void);

@@ -1,24 +1,27 @@
-/* The memory, texture, streams and FFT plan that a GPU worker keeps for a whole job. */
-#include "kernels/cuda/device.h"
+/* All linear memory is one allocation, made by configure(). That keeps the planned bytes exact, since the
+ * driver rounds each allocation up, and lets a series of scans keep it. allocate() hands out its parts. */
+#include "kernels/cuda/resources.h"
+
+#include <stdlib.h>
 
 /* Hands out aligned parts of one allocation. With no base, it only adds up their sizes. */
-struct carver {
+struct arena {
     char *base;
     uint64_t used_bytes;
 };
 
-static void *carve(struct carver *carver, uint64_t bytes)
+static void *arena_take(struct arena *arena, uint64_t bytes)
 {
     enum { ALIGNMENT = 512 };
-    void *part = carver->base ? carver->base + carver->used_bytes : NULL;
-    carver->used_bytes = size_add(carver->used_bytes, size_add(bytes, -bytes % ALIGNMENT));
+    void *part = arena->base ? arena->base + arena->used_bytes : NULL;
+    arena->used_bytes = size_add(arena->used_bytes, size_add(bytes, -bytes % ALIGNMENT));
     return part;
 }
 
 static uint64_t transform_bytes(const struct parameters *parameters)
 {
     return size_times3(transform_batch_rows(parameters), parameters->row.transform_length,
-                       SLOT_MULTIPLE * sizeof(float));
+                       VIEW_MULTIPLE * sizeof(float));
 }
 
 /* The parts of the parameters that live on the device. */
@@ -34,37 +37,37 @@ static struct table_bytes table_bytes_of(const struct parameters *parameters)
         size_times(row->transform_length, sizeof *parameters->spectrum),
         parameters->gains ? size_times3(row->columns, row->rows, sizeof *parameters->gains) : 0,
         size_times(row->columns, taps_bytes),
-
-        size_times(parameters->layout.slot_count, sizeof *parameters->weights),
+        size_times(parameters->layout.packed_count, sizeof *parameters->weights),
         size_times(parameters->grid.size[1], sizeof *parameters->mask.lines)};
 }
 
-static uint64_t lay_out(const struct parameters *parameters, const struct capacity *capacity,
-                        struct job_resources *job)
+/* Places the tables and the buffers in the memory at `base`, and returns their size. With no base, the
+ * configuration needs no buffers. */
+static uint64_t lay_out(const struct device_setup *setup, char *base, struct configuration *configuration)
 {
-    struct carver carver = {job->memory, 0};
+    const struct parameters *parameters = setup->parameters;
     const struct table_bytes tables = table_bytes_of(parameters);
-    job->rows = carve(&carver, transform_bytes(parameters));
-    job->spectrum = carve(&carver, tables.spectrum);
-    job->gains = parameters->gains ? carve(&carver, tables.gains) : NULL;
-    job->column_taps = carve(&carver, tables.column_taps);
-    job->weights = carve(&carver, tables.weights);
-    job->mask_lines = carve(&carver, tables.mask_lines);
-    job->tallies = carve(&carver, MOST_SLAB_BUFFERS * sizeof *job->tallies);
-    for (int i = 0; i < RAW_BUFFERS; i++)
-        job->raw[i] = carve(&carver, size_times3(parameters_raw_row_bytes(parameters), capacity->raw_rows,
-                                                 capacity->batch_slots));
-    for (int i = 0; i < capacity->slab_buffers; i++) {
-        const uint64_t packed_bytes = packing_buffer_bytes(parameters, capacity);
-        job->sums[i] = i < packing_sum_buffers(parameters, capacity)
-                           ? carve(&carver, size_times(grid_slice_bytes(&parameters->grid), capacity->slices))
-                           : job->sums[0];
-        job->stored[i] = packed_bytes ? carve(&carver, packed_bytes) : (void *)job->sums[i];
-    }
-    return carver.used_bytes;
+    struct arena arena = {base, 0};
+    configuration->rows = arena_take(&arena, transform_bytes(parameters));
+    configuration->spectrum = arena_take(&arena, tables.spectrum);
+    configuration->gains = parameters->gains ? arena_take(&arena, tables.gains) : NULL;
+    configuration->column_taps = arena_take(&arena, tables.column_taps);
+    configuration->weights = arena_take(&arena, tables.weights);
+    configuration->mask_lines = arena_take(&arena, tables.mask_lines);
+    struct slab_counters *counters =
+        arena_take(&arena, size_times(setup->buffer_counts[BUFFER_REPORT], sizeof *counters));
+    for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
+        for (int i = 0; i < setup->buffer_counts[kind]; i++) {
+            char *memory = arena_take(&arena, buffer_bytes(setup, kind));
+            if (base)
+                configuration->buffers[configuration->buffer_count++] = (struct buffer){
+                    .kind = kind, .memory = kind == BUFFER_REPORT ? (char *)&counters[i] : memory};
+        }
+    return arena.used_bytes;
 }
 
-/* One lane keeps full precision; more lanes are halves, since the texture unit is slower on wider floats. */
+/* A texel of one channel is a float. Texels of two or four are halves, since the texture unit filters wider
+ * ones more slowly. */
 static struct cudaChannelFormatDesc texel_format(int lanes)
 {
     if (lanes == 1)
@@ -73,11 +76,11 @@ static struct cudaChannelFormatDesc texel_format(int lanes)
     return (struct cudaChannelFormatDesc){16, 16, upper_bits, upper_bits, cudaChannelFormatKindFloat};
 }
 
-uint64_t cuda_bytes_needed(const struct parameters *parameters, const struct capacity *capacity,
-                           const struct device_limits *limits)
+uint64_t cuda_bytes_needed(const struct device_setup *setup)
 {
-    const struct texture_shape shape = texture_shape_of(parameters, capacity, limits);
-    if (!texture_shape_fits(&shape, limits))
+    const struct parameters *parameters = setup->parameters;
+    const struct texture_shape shape = texture_shape_of(parameters, &setup->capacity, &setup->limits);
+    if (!texture_shape_fits(&shape, &setup->limits))
         return SIZE_OVERFLOW;
     /* The driver stores a texture in tiles of 64 bytes by up to 128 rows. */
     int tile_rows = 8;
@@ -86,90 +89,106 @@ uint64_t cuda_bytes_needed(const struct parameters *parameters, const struct cap
     const int row_bytes = round_up(shape.columns * (parameters->layout.lanes == 4 ? 8 : 4), 64);
     const uint64_t texture_bytes = size_times3(row_bytes, round_up(shape.rows, tile_rows), shape.layers);
     /* For long rows cuFFT takes a work area as large as its data. */
-    struct job_resources unused = {0};
-    return size_add(lay_out(parameters, capacity, &unused), texture_bytes + transform_bytes(parameters));
+    const uint64_t other_bytes = size_add(size_times(texture_bytes, setup->buffer_counts[BUFFER_FILTERED]),
+                                          transform_bytes(parameters));
+    return size_add(lay_out(setup, NULL, &(struct configuration){0}), other_bytes);
 }
 
-static bool create_queues(struct job_resources *job, struct error *error)
+static bool create_stream(cudaStream_t *stream, struct error *error)
 {
-    /* Workers on one card queue behind each other here, rather than drive each other out of its caches. */
-    job->compute_stream = cudaStreamLegacy;
-    cudaError_t status = cudaSuccess;
-    cudaStream_t *streams[] = {&job->upload_stream, &job->download_stream};
-    for (int i = 0; !status && i < COUNT_OF(streams); i++)
-        status = cudaStreamCreateWithFlags(streams[i], cudaStreamNonBlocking);
-    /* These waits are long, and spinning through them would take a core from reading and writing. */
-    for (int i = 0; i < RAW_BUFFERS; i++) {
-        cudaEvent_t *events[] = {&job->marks[i].started, &job->marks[i].filtered, &job->marks[i].finished};
-        for (int j = 0; !status && j < COUNT_OF(events); j++)
-            status = cudaEventCreateWithFlags(events[j], cudaEventBlockingSync);
-    }
-    for (int i = 0; !status && i < MOST_SLAB_BUFFERS; i++)
-        status =
-            cudaEventCreateWithFlags(&job->slab_finished[i], cudaEventBlockingSync | cudaEventDisableTiming);
-    return cuda_check(status, "creating streams", error);
+    return cuda_check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "creating streams", error);
 }
 
-static bool create_texture(struct job_resources *job, struct error *error)
+static bool send_tables(const struct configuration *configuration, struct error *error)
 {
-    static const char action[] = "creating the texture";
-    const struct cudaChannelFormatDesc format = texel_format(job->parameters->layout.lanes);
-    const struct cudaExtent extent = {(size_t)job->texture_shape.columns, (size_t)job->texture_shape.rows,
-                                      (size_t)job->texture_shape.layers};
-    if (!cuda_check(
-            cudaMalloc3DArray(&job->array, &format, extent, cudaArrayLayered | cudaArraySurfaceLoadStore),
-            action, error))
-        return false;
-    const struct cudaResourceDesc resource = {.resType = cudaResourceTypeArray,
-                                              .res.array.array = job->array};
-    const struct cudaTextureDesc sampling = {
-        .addressMode = {cudaAddressModeBorder, cudaAddressModeBorder, cudaAddressModeBorder},
-        .filterMode = cudaFilterModeLinear,
-        .readMode = cudaReadModeElementType};
-    return cuda_check(cudaCreateSurfaceObject(&job->surface, &resource), action, error) &&
-           cuda_check(cudaCreateTextureObject(&job->texture, &resource, &sampling, NULL), action, error);
-}
-
-static bool send_tables(const struct job_resources *job, struct error *error)
-{
-    const struct parameters *parameters = job->parameters;
+    const struct parameters *parameters = configuration->parameters;
     const struct table_bytes bytes = table_bytes_of(parameters);
     const struct {
         void *device;
         const void *host;
         uint64_t bytes;
-    } tables[] = {{job->spectrum, parameters->spectrum, bytes.spectrum},
-                  {job->gains, parameters->gains, bytes.gains},
-                  {job->column_taps, parameters->column_taps, bytes.column_taps},
-
-                  {job->weights, parameters->weights, bytes.weights},
-                  {job->mask_lines, parameters->mask.lines, bytes.mask_lines}};
-    /* A batch's last transform may be partly empty, and what it finds there should at least be numbers. */
-    cudaError_t status = cudaMemsetAsync(job->rows, 0, transform_bytes(parameters), job->compute_stream);
+    } tables[] = {{configuration->spectrum, parameters->spectrum, bytes.spectrum},
+                  {configuration->gains, parameters->gains, bytes.gains},
+                  {configuration->column_taps, parameters->column_taps, bytes.column_taps},
+                  {configuration->weights, parameters->weights, bytes.weights},
+                  {configuration->mask_lines, parameters->mask.lines, bytes.mask_lines}};
+    /* A batch's last FFT also covers rows that are not in use, which should not hold NaNs. */
+    cudaError_t status =
+        cudaMemsetAsync(configuration->rows, 0, transform_bytes(parameters), configuration->compute_stream);
     for (int i = 0; !status && i < COUNT_OF(tables); i++)
         if (tables[i].bytes)
             status = cudaMemcpyAsync(tables[i].device, tables[i].host, tables[i].bytes,
-                                     cudaMemcpyHostToDevice, job->compute_stream);
+                                     cudaMemcpyHostToDevice, configuration->compute_stream);
     return cuda_check(status, "sending the geometry", error);
 }
 
-bool cuda_allocate(struct device *device, const struct parameters *parameters,
-                   const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
-                   struct error *error)
+static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
 {
-    (void)pool;
-    struct job_resources *job = &device->job;
-    *job = (struct job_resources){.parameters = parameters,
-                                  .texture_shape = texture_shape_of(parameters, capacity, limits),
-                                  .launch_size = launch_size_of(parameters, limits),
-                                  .transform_rows = transform_batch_rows(parameters)};
-    if (!cuda_enter(device, error) || !cuda_reserve_memory(device, lay_out(parameters, capacity, job), error))
+    const struct parameters *parameters = setup->parameters;
+    size_t buffer_count = 0;
+    for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
+        buffer_count += (size_t)setup->buffer_counts[kind];
+    struct configuration *configuration = device->configuration = malloc(sizeof *configuration);
+    if (!configuration)
+        return OUT_OF_MEMORY(error, "a GPU worker");
+    *configuration = (struct configuration){
+        .parameters = parameters,
+        .texture_shape = texture_shape_of(parameters, &setup->capacity, &setup->limits),
+        .launch_size = launch_size_of(parameters, &setup->limits),
+        .transform_rows = transform_batch_rows(parameters),
+        .compute_stream = (setup->queue_owner ? setup->queue_owner : device)->stream,
+        .buffers = calloc(buffer_count + 1, sizeof *configuration->buffers)};
+    if (!configuration->buffers)
+        return OUT_OF_MEMORY(error, "a GPU worker");
+    if (!cuda_reserve_memory(device, lay_out(setup, NULL, configuration), error))
         return false;
-    job->memory = device->memory;
-    lay_out(parameters, capacity, job);
-    return create_queues(job, error) && create_texture(job, error) && send_tables(job, error) &&
-           fft_plan(device->fft, parameters->row.transform_length, 2 * job->transform_rows,
-                    job->compute_stream, error);
+    lay_out(setup, device->memory, configuration);
+    return create_stream(&configuration->upload_stream, error) &&
+           create_stream(&configuration->download_stream, error) && send_tables(configuration, error) &&
+           fft_plan(device->fft, parameters->row.transform_length, 2 * configuration->transform_rows,
+                    configuration->compute_stream, error);
+}
+
+bool cuda_configure(struct device *device, const struct device_setup *setup, struct error *error)
+{
+    struct cuda_scope scope;
+    return cuda_leave(&scope, cuda_enter(device->ordinal, &scope, error) && configure(device, setup, error));
+}
+
+static bool create_texture(const struct configuration *configuration, struct buffer *buffer,
+                           struct error *error)
+{
+    static const char action[] = "creating the texture";
+    const struct cudaChannelFormatDesc format = texel_format(configuration->parameters->layout.lanes);
+    const struct cudaExtent extent = {(size_t)configuration->texture_shape.columns,
+                                      (size_t)configuration->texture_shape.rows,
+                                      (size_t)configuration->texture_shape.layers};
+    if (!cuda_check(
+            cudaMalloc3DArray(&buffer->array, &format, extent, cudaArrayLayered | cudaArraySurfaceLoadStore),
+            action, error))
+        return false;
+    const struct cudaResourceDesc resource = {.resType = cudaResourceTypeArray,
+                                              .res.array.array = buffer->array};
+    const struct cudaTextureDesc sampling = {
+        .addressMode = {cudaAddressModeBorder, cudaAddressModeBorder, cudaAddressModeBorder},
+        .filterMode = cudaFilterModeLinear,
+        .readMode = cudaReadModeElementType};
+    return cuda_check(cudaCreateSurfaceObject(&buffer->surface, &resource), action, error) &&
+           cuda_check(cudaCreateTextureObject(&buffer->texture, &resource, &sampling, NULL), action, error);
+}
+
+/* Waits on these events sleep, since they are long and spinning would take a core from reading and writing.
+ */
+static bool create_events(struct buffer *buffer, struct error *error)
+{
+    cudaError_t status =
+        cudaEventCreateWithFlags(&buffer->last_use, cudaEventBlockingSync | cudaEventDisableTiming);
+    for (int i = 0; buffer->kind == BUFFER_REPORT && i < REPORT_TIMERS; i++) {
+        status =
+            status ? status : cudaEventCreateWithFlags(&buffer->timers[i].started, cudaEventBlockingSync);
+        status = status ? status : cudaEventCreateWithFlags(&buffer->timers[i].ended, cudaEventBlockingSync);
+    }
+    return cuda_check(status, "creating events", error);
 }
 
 static void destroy_event(cudaEvent_t event)
@@ -178,30 +197,72 @@ static void destroy_event(cudaEvent_t event)
         cudaEventDestroy(event);
 }
 
-/* Failures are not reported: the device may be lost already, and there is nothing more to do about it. */
+/* Freeing reports no failures: the device may be lost already, and nothing more could be done. No kernel may
+ * still be using the buffer. */
+static void destroy_buffer(struct buffer *buffer)
+{
+    if (buffer->texture)
+        cudaDestroyTextureObject(buffer->texture);
+    if (buffer->surface)
+        cudaDestroySurfaceObject(buffer->surface);
+    if (buffer->array)
+        cudaFreeArray(buffer->array);
+    destroy_event(buffer->last_use);
+    for (int i = 0; i < REPORT_TIMERS; i++) {
+        destroy_event(buffer->timers[i].started);
+        destroy_event(buffer->timers[i].ended);
+    }
+    *buffer = (struct buffer){.kind = buffer->kind, .memory = buffer->memory};
+}
+
+bool cuda_allocate(struct device *device, enum buffer_kind kind, struct buffer **result, struct error *error)
+{
+    const struct configuration *configuration = device->configuration;
+    struct buffer *buffer = configuration->buffers, *end = buffer + configuration->buffer_count;
+    while (buffer < end && (buffer->kind != kind || buffer->is_held))
+        buffer++;
+    if (buffer == end)
+        return FAIL(error, "more buffers were requested than the device was configured for");
+    struct cuda_scope scope;
+    buffer->is_held = cuda_enter(device->ordinal, &scope, error) &&
+                      (kind == BUFFER_FILTERED ? create_texture(configuration, buffer, error)
+                                               : create_events(buffer, error));
+    if (buffer->is_held)
+        *result = buffer;
+    else
+        destroy_buffer(buffer);
+    return cuda_leave(&scope, buffer->is_held);
+}
+
+void cuda_free(struct device *device, struct buffer *buffer)
+{
+    struct cuda_scope scope;
+    struct error ignored;
+    cuda_enter(device->ordinal, &scope, &ignored);
+    cudaStreamSynchronize(device->configuration->compute_stream);
+    destroy_buffer(buffer);
+    cuda_leave(&scope, true);
+}
+
 void cuda_release(struct device *device)
 {
-    struct job_resources *job = &device->job;
-    cudaSetDevice(device->ordinal);
-    const cudaStream_t streams[] = {job->upload_stream, job->compute_stream, job->download_stream};
-    for (int i = 0; i < COUNT_OF(streams); i++)
-        if (streams[i])
-            cudaStreamSynchronize(streams[i]);
-    if (job->texture)
-        cudaDestroyTextureObject(job->texture);
-    if (job->surface)
-        cudaDestroySurfaceObject(job->surface);
-    cudaFreeArray(job->array);
-    cuda_shed_buffers(device);
-    for (int i = 0; i < RAW_BUFFERS; i++) {
-        destroy_event(job->marks[i].started);
-        destroy_event(job->marks[i].filtered);
-        destroy_event(job->marks[i].finished);
-    }
-    for (int i = 0; i < MOST_SLAB_BUFFERS; i++)
-        destroy_event(job->slab_finished[i]);
-    for (int i = 0; i < COUNT_OF(streams); i++)
-        if (streams[i] && streams[i] != cudaStreamLegacy)
-            cudaStreamDestroy(streams[i]);
-    *job = (struct job_resources){0};
+    struct configuration *configuration = device->configuration;
+    if (!configuration)
+        return;
+    struct cuda_scope scope;
+    struct error ignored;
+    cuda_enter(device->ordinal, &scope, &ignored);
+    /* Copies are complete when they return, so only kernels can be under way. */
+    cudaStreamSynchronize(configuration->compute_stream);
+    for (int i = 0; i < configuration->buffer_count; i++)
+        destroy_buffer(&configuration->buffers[i]);
+    cuda_return_memory(device);
+    if (configuration->upload_stream)
+        cudaStreamDestroy(configuration->upload_stream);
+    if (configuration->download_stream)
+        cudaStreamDestroy(configuration->download_stream);
+    cuda_leave(&scope, true);
+    free(configuration->buffers);
+    free(configuration);
+    device->configuration = NULL;
 }

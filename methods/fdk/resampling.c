@@ -26,7 +26,7 @@ static double column_slope_of(const struct resampling *resampling, const struct 
         const struct pose pose = resampling_levelled_pose(resampling, poses[view]);
         slope -= vector_dot(pose.row, pose.column) / vector_dot(pose.column, pose.column) / count;
     }
-    /* Columns that lean less than this are left to the lanes' tolerance. */
+    /* A smaller lean is within the tolerance of the texel layout, and needs no second shear. */
     return fabs(slope) * resampling->image_rows > NEAR_PX / 4 ? slope : 0;
 }
 
@@ -88,8 +88,9 @@ static double sinc(double x)
     return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
 }
 
-/* Lanczos' kernel under a slightly wider window. The volume's MTF is one half at 0.9 of the Nyquist
- * frequency, and it takes that many taps to keep the contrast there. */
+/* The Lanczos kernel for a shift, sinc(x) sinc(x / 10)^0.75, normalised; the exponent widens the usual
+ * window. The volume's MTF falls to one half only at 0.9 of the Nyquist frequency, and it takes 20 taps to
+ * keep the contrast there. */
 static struct taps taps_for(double shift)
 {
     struct taps taps = {.first = (int)floor(shift) - OWN_TAP};

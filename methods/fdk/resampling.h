@@ -1,11 +1,13 @@
-/* Lays the filtered rows over the image: as they are, or resampled onto an upright detector. */
+/* How the filtered rows relate to the image's: they are the same, or the image is resampled onto an upright
+ * detector. FDK must filter along level lines, which a tilted detector's rows are not. */
 #ifndef FDK_METHODS_FDK_RESAMPLING_H
 #define FDK_METHODS_FDK_RESAMPLING_H
 
 #include "kernels/parameters.h"
 
-/* Two shears make the turn. The first slides each column, so that rows run level. The second, which only the
- * mirror needs, slides each filtered row, so that columns run straight up. Each axis is interpolated once. */
+/* The rotation is done as two shears, so that each axis is interpolated once. The first shifts each column so
+ * that the rows run level. The second, which only the mirror symmetry needs, shifts each filtered row so that
+ * the columns run straight up. */
 struct resampling {
     int image_rows, filtered_rows;
     struct span live_rows; /* the filtered rows that meet the image */
@@ -26,7 +28,8 @@ struct image_shape {
 struct resampling resampling_plain(const struct pose *poses, const struct orbit *orbit,
                                    const struct image_shape *image);
 
-/* Symmetric about the source's plane. Returns false if that plane misses the image. */
+/* Level and upright, with rows that are symmetric about the source's plane. Returns false if that plane
+ * misses the image. */
 bool resampling_upright(const struct pose *poses, const struct orbit *orbit, const struct image_shape *image,
                         struct resampling *resampling);
 
@@ -34,7 +37,7 @@ bool resampling_upright(const struct pose *poses, const struct orbit *orbit, con
 struct pose resampling_levelled_pose(const struct resampling *resampling, struct pose pose);
 struct pose resampling_final_pose(const struct resampling *resampling, struct pose pose);
 
-/* Fills in the parameters's rows and its table of taps. */
+/* Fills in the parameters' description of the rows, and the table of interpolation taps. */
 bool resampling_apply(const struct resampling *resampling, struct parameters *parameters,
                       struct error *error);
 

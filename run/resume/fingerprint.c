@@ -291,7 +291,7 @@ struct short_text fingerprint_parameters(const struct job *job)
         row->attenuation_limit,   row->repair.zinger_margin,      row->repair.fill_rows,
         row->redundancy,          row->extension_columns[0],      row->extension_columns[1],
         parameters->layout.lanes, parameters->encoding.range[0],  parameters->encoding.range[1]};
-    const size_t slots = (size_t)parameters->layout.slot_count;
+    const size_t slots = (size_t)parameters->layout.packed_count;
     uLong digest = 0;
     digest_add(&digest, numbers, sizeof numbers);
     /* A scan that shows neither specks nor black lines keeps the digest of a release without these repairs.

@@ -260,7 +260,7 @@ static bool finish(struct run *run, struct checkpoint *checkpoint, struct error 
 {
     const struct job *job = &run->job;
     struct volume_seal seal = run->earlier.seal;
-    const int threads = job->wanted_slices || job->plan.slab_count == 0 ? job->plan.download.buffers : 0;
+    const int threads = job->wanted_slices || job->plan.slab_count == 0 ? job->plan.download.entries : 0;
     if (!take_stock(run, error))
         return false;
     run->must_repeat = !run->earlier.is_sealed &&

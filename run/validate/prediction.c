@@ -1,6 +1,6 @@
 #include "run/validate/prediction.h"
 
-#include "methods/fdk/antialias.h"
+#include "methods/fdk/filter.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>

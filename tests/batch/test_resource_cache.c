@@ -112,14 +112,14 @@ static void rings_are_pinned_once_for_each_size(void **state)
     static struct scan_stub scan;
     static const int sizes[] = {4096, 4096, 8192, 8192, 4096}, pins[] = {1, 1, 2, 2, 3};
     for (int i = 0; i < COUNT_OF(sizes); i++) {
-        struct ring ring;
+        struct ring_buffer ring;
         assert_ok(begin(*state, "0", &scan), &scan.error);
-        assert_ok(ring_borrow(resource_lease_rings(&scan.lease),
-                              &(struct ring_shape){2, 1, (uint64_t)sizes[i]},
-                              resource_lease_pool(&scan.lease, 1), NULL, &ring, &scan.error),
+        assert_ok(ring_buffer_create_cached(resource_lease_staging(&scan.lease),
+                                            &(struct ring_buffer_shape){2, 1, (uint64_t)sizes[i]},
+                                            resource_lease_pool(&scan.lease, 1), NULL, &ring, &scan.error),
                   &scan.error);
-        ring_pin(&ring, &scan.devices.entries[0]);
-        ring_free(&ring);
+        ring_buffer_pin(&ring, &scan.devices.entries[0]);
+        ring_buffer_free(&ring);
         assert_int_equal(cards.pin_count, pins[i]);
         assert_int_equal(scan.devices.entries[0].device->pins, 1);
         end(&scan);

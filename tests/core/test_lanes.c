@@ -1,4 +1,4 @@
-#include "geometry/lanes.h"
+#include "geometry/texel_layout.h"
 #include "tests/core/circle.h"
 
 #include <string.h>
@@ -11,19 +11,20 @@ static double angle_deg_of(const struct circle *circle, int view)
 }
 
 /* Every view has one slot, and stands its lane's part of a turn after the layer's first. */
-static void check_slots(const struct circle *circle, const struct lane_layout *layout)
+static void check_packed_order(const struct circle *circle, const struct texel_layout *layout)
 {
     int uses[MOST_VIEWS] = {0};
     const int views = layout->symmetry.layer_views;
-    assert_int_equal(layout->slot_count % SLOT_MULTIPLE, 0);
-    for (int slot = 0; slot < layout->slot_count; slot++) {
-        const int view = layout->views[slot], lane = slot % views;
+    assert_int_equal(layout->packed_count % VIEW_MULTIPLE, 0);
+    for (int packed = 0; packed < layout->packed_count; packed++) {
+        const int view = layout->views[packed], lane = packed % views;
         if (lane == 0)
-            assert_int_equal(view != EMPTY_SLOT, slot / views < layout->layer_count);
-        if (view == EMPTY_SLOT)
+            assert_int_equal(view != NO_VIEW, packed / views < layout->layer_count);
+        if (view == NO_VIEW)
             continue;
         uses[view]++;
-        const double turn_deg = angle_deg_of(circle, view) - angle_deg_of(circle, layout->views[slot - lane]);
+        const double turn_deg =
+            angle_deg_of(circle, view) - angle_deg_of(circle, layout->views[packed - lane]);
         assert_near(remainder(turn_deg - 360.0 * lane / layout->symmetry.turns, 360), 0, 1e-6);
     }
     for (int view = 0; view < circle->count; view++)
@@ -34,15 +35,15 @@ static void assert_layout(const struct circle *circle, const struct grid *grid, 
                           const char *reason)
 {
     struct orbit orbit = circle_orbit(circle);
-    struct lane_layout layout;
+    struct texel_layout layout;
     struct error error;
-    const struct lane_request request = {&orbit, circle->poses,      NULL, "no mirror", 1,
-                                         grid,   {0, grid->size[2]}, 15,   EXACT_PX,    4};
-    assert_ok(lanes_choose(&request, &layout, &error), &error);
+    const struct texel_request request = {&orbit, circle->poses,      NULL, "no mirror", 1,
+                                          grid,   {0, grid->size[2]}, 15,   EXACT_PX,    4};
+    assert_ok(texel_layout_choose(&request, &layout, &error), &error);
     require(layout.lanes == lanes && layout.layer_count == layers && strstr(layout.reason, reason),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout.lanes, layout.reason);
-    check_slots(circle, &layout);
-    lanes_free(&layout);
+    check_packed_order(circle, &layout);
+    texel_layout_free(&layout);
     orbit_free(&orbit);
 }
 
@@ -98,13 +99,13 @@ static void test_layers_come_in_the_order_that_the_scanner_completes_them(void *
     struct circle circle = {0};
     circle_add(&circle, 123, -10, 36);
     struct orbit orbit = circle_orbit(&circle);
-    const struct lane_request request = {&orbit, circle.poses, NULL, "", 1, &CUBE, {0, 96}, 15, EXACT_PX, 4};
-    struct lane_layout layout;
+    const struct texel_request request = {&orbit, circle.poses, NULL, "", 1, &CUBE, {0, 96}, 15, EXACT_PX, 4};
+    struct texel_layout layout;
     struct error error;
-    assert_ok(lanes_choose(&request, &layout, &error), &error);
-    for (int slot = 0; slot < 36; slot++)
-        assert_int_equal(layout.views[slot] % 9, slot / 4);
-    lanes_free(&layout);
+    assert_ok(texel_layout_choose(&request, &layout, &error), &error);
+    for (int packed = 0; packed < 36; packed++)
+        assert_int_equal(layout.views[packed] % 9, packed / 4);
+    texel_layout_free(&layout);
     orbit_free(&orbit);
 }
 

@@ -29,17 +29,15 @@ static bool keep_buffers(struct device *device, bool keeps, struct device_info *
     return is_sound(error);
 }
 
-static bool allocate(struct device *device, const struct parameters *parameters,
-                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
-                     struct error *error)
+static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
 {
-    const int width = parameters->grid.size[0];
+    const int width = setup->parameters->grid.size[0];
     FILE *mark = width == FATAL_WIDTH ? fopen(GONE_PATH, "we") : NULL;
     if (mark)
         fclose(mark);
     if (width == FAULTING_WIDTH)
         is_lost = true;
-    return is_sound(error) && backend_cpu()->allocate(device, parameters, capacity, limits, pool, error);
+    return is_sound(error) && backend_cpu()->configure(device, setup, error);
 }
 
 static bool identify(int ordinal, struct device_uuid *uuid)
@@ -57,7 +55,7 @@ __attribute__((constructor)) static void fill_table(void)
     table.identify = identify;
     table.open = open_card;
     table.keep_buffers = keep_buffers;
-    table.allocate = allocate;
+    table.configure = configure;
 }
 
 const struct backend *frail_backend(void) __asm__("__wrap_backend_cuda");

@@ -75,7 +75,6 @@ TAKES(cudaEventCreateWithFlags, (cudaEvent_t *event, unsigned flags), (event, fl
 TAKES(cudaCreateSurfaceObject, (cudaSurfaceObject_t *surface, const struct cudaResourceDesc *array), (surface, array))
 TAKES(cudaCreateTextureObject, (cudaTextureObject_t *texture, const struct cudaResourceDesc *array,
       const struct cudaTextureDesc *sampling, const struct cudaResourceViewDesc *view), (texture, array, sampling, view))
-WAITS(cudaDeviceSynchronize, (void), ())
 WAITS(cudaStreamSynchronize, (cudaStream_t stream), (stream))
 WAITS(cudaEventSynchronize, (cudaEvent_t event), (event))
 FREES(cudaFree, void *)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Neither divides a batch or a slab. */
-enum { UPLOAD_SLOTS = 7, DOWNLOAD_SLICES = 4 };
+enum { UPLOAD_VIEWS = 7, DOWNLOAD_SLICES = 4 };
 
 /* As floats, such bytes are NaN. */
 enum { POISON = 0xFF };
@@ -27,38 +27,41 @@ void engine_close(struct engine *engine)
     pool_destroy(engine->pool);
 }
 
-static struct capacity capacity_for(const struct engine *engine, const struct paper_job *job,
-                                    const struct cutting *cutting, const struct split *split)
+static struct device_setup setup_for(const struct engine *engine, const struct paper_job *job,
+                                     const struct slab_sizing *sizing, const struct split *split)
 {
-    struct capacity capacity = {.slab_buffers = MOST_SLAB_BUFFERS,
-                                .batch_slots = int_min(split->batch_slots, job->parameters.layout.slot_count),
+    struct capacity capacity = {.batch_views =
+                                    int_min(split->batch_views, job->parameters.layout.packed_count),
                                 .threads = pool_threads(engine->pool)};
-    for (struct slab_walk walk = {0}; slab_walk_next(&job->parameters, &job->footprint, cutting, &walk);) {
+    for (struct slab_walk walk = {0}; slab_walk_next(&job->parameters, &job->footprint, sizing, &walk);) {
         capacity.slices = int_max(capacity.slices, slab_slice_count(&walk.slab));
         capacity.raw_rows = int_max(capacity.raw_rows, slab_raw_row_count(&walk.slab));
-        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.texture_rows.count);
+        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.buffer_rows.count);
     }
-    while (engine->backend->bytes_needed(&job->parameters, &capacity, &split->limits) == SIZE_OVERFLOW) {
-        capacity.batch_slots -= SLOT_MULTIPLE;
-        require(capacity.batch_slots > 0, "no batch fits the limits");
+    struct device_setup setup =
+        workspace_setup(engine->backend, &job->parameters, &capacity, MOST_SLAB_BUFFERS, &split->limits);
+    setup.pool = engine->pool;
+    while (engine->backend->bytes_needed(&setup) == SIZE_OVERFLOW) {
+        setup.capacity.batch_views -= VIEW_MULTIPLE;
+        require(setup.capacity.batch_views > 0, "no batch fits the limits");
     }
-    return capacity;
+    return setup;
 }
 
-/* A worker leaves an empty slot's samples as it finds them, so here they are poison. */
-static void upload_batch(const struct engine *engine, const struct test_scan *test_scan,
+/* A worker leaves the samples of NO_VIEW as it finds them, so here they are poison. */
+static void upload_batch(struct workspace *workspace, const struct test_scan *test_scan,
                          const struct slab *slab, struct span batch)
 {
     const struct parameters *parameters = &test_scan->job.parameters;
     const size_t row_bytes = parameters_raw_row_bytes(parameters),
                  band_bytes = row_bytes * slab_raw_row_count(slab);
-    char *samples = allocate_zeroed(UPLOAD_SLOTS, band_bytes);
-    for (int first = 0; first < batch.count; first += UPLOAD_SLOTS) {
-        const struct span positions = span_between(first, int_min(first + UPLOAD_SLOTS, batch.count));
-        memset(samples, POISON, UPLOAD_SLOTS * band_bytes);
+    char *samples = allocate_zeroed(UPLOAD_VIEWS, band_bytes);
+    for (int first = 0; first < batch.count; first += UPLOAD_VIEWS) {
+        const struct span positions = span_between(first, int_min(first + UPLOAD_VIEWS, batch.count));
+        memset(samples, POISON, UPLOAD_VIEWS * band_bytes);
         for (int i = 0; i < positions.count; i++) {
             const int view = parameters->layout.views[batch.first + first + i];
-            for (int part = 0; view != EMPTY_SLOT && part < SLAB_PARTS; part++) {
+            for (int part = 0; view != NO_VIEW && part < SLAB_PARTS; part++) {
                 const struct span rows = slab->parts[part].raw_rows;
                 if (rows.count)
                     memcpy(samples + band_bytes * i + row_bytes * slab_raw_rows_before(slab, part),
@@ -67,30 +70,28 @@ static void upload_batch(const struct engine *engine, const struct test_scan *te
             }
         }
         struct error error;
-        assert_ok(engine->backend->upload(engine->device, positions, samples, &error), &error);
+        assert_ok(workspace_load(workspace, slab, positions, samples, &error), &error);
     }
     free(samples);
 }
 
-static void compute_slab(const struct engine *engine, const struct test_scan *test_scan,
-                         const struct slab *slab, int buffer, int batch_slots)
+static void compute_slab(struct workspace *workspace, const struct test_scan *test_scan,
+                         const struct slab *slab, int buffer, int batch_views)
 {
-    const struct backend *backend = engine->backend;
     const struct parameters *parameters = &test_scan->job.parameters;
-    const int slot_count = slab_has_work(parameters, slab) ? parameters->layout.slot_count : 0;
+    const int view_count = slab_has_work(parameters, slab) ? parameters->layout.packed_count : 0;
     struct error error;
-    assert_ok(backend->begin_slab(engine->device, buffer, slab, &error), &error);
-    for (int first = 0; first < slot_count; first += batch_slots) {
-        const struct span batch = span_between(first, int_min(first + batch_slots, slot_count));
-        upload_batch(engine, test_scan, slab, batch);
-        assert_ok(backend->filter(engine->device, batch, &error), &error);
-        assert_ok(backend->backproject(engine->device, batch, &error), &error);
+    assert_ok(workspace_begin_slab(workspace, buffer, slab, &error), &error);
+    for (int first = 0; first < view_count; first += batch_views) {
+        const struct span batch = span_between(first, int_min(first + batch_views, view_count));
+        upload_batch(workspace, test_scan, slab, batch);
+        assert_ok(workspace_add_batch(workspace, buffer, slab, batch, &error), &error);
     }
-    assert_ok(backend->end_slab(engine->device, &error), &error);
+    assert_ok(workspace_end_slab(workspace, buffer, slab, &error), &error);
 }
 
-static void collect_part(const struct engine *engine, const struct parameters *parameters, struct span slices,
-                         int slices_before, int buffer, struct outcome *outcome)
+static void collect_part(const struct workspace *workspace, const struct parameters *parameters,
+                         struct span slices, int slices_before, int buffer, struct outcome *outcome)
 {
     const struct grid *grid = &parameters->grid;
     const enum sample_type type = encoding_sample_type(&parameters->encoding);
@@ -98,7 +99,7 @@ static void collect_part(const struct engine *engine, const struct parameters *p
     for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
         const struct span part = {slices_before + first, int_min(DOWNLOAD_SLICES, slices.count - first)};
         float *voxels = outcome->voxels + grid_slice_voxels(grid) * (size_t)(slices.first + first);
-        assert_ok(engine->backend->download(engine->device, buffer, part, voxels, &error), &error);
+        assert_ok(workspace_store(workspace, buffer, part, voxels, &error), &error);
         /* Backwards, since the numbers grow in place. */
         for (size_t i = grid_slice_voxels(grid) * (size_t)part.count; i-- > 0;) {
             float number = 0;
@@ -112,15 +113,15 @@ static void collect_part(const struct engine *engine, const struct parameters *p
     }
 }
 
-static void collect_slab(const struct engine *engine, const struct parameters *parameters,
+static void collect_slab(const struct workspace *workspace, const struct parameters *parameters,
                          const struct slab *slab, int buffer, struct outcome *outcome)
 {
     struct slab_report report;
     struct error error;
-    assert_ok(engine->backend->await_slab(engine->device, buffer, &report, &error), &error);
+    assert_ok(workspace_await_slab(workspace, buffer, &report, &error), &error);
     counters_add(&outcome->counters, &report.counters);
     for (int part = 0; part < SLAB_PARTS; part++)
-        collect_part(engine, parameters, slab->parts[part].slices, slab_slices_before(slab, part), buffer,
+        collect_part(workspace, parameters, slab->parts[part].slices, slab_slices_before(slab, part), buffer,
                      outcome);
 }
 
@@ -129,27 +130,26 @@ struct outcome engine_run(const struct engine *engine, const struct test_scan *t
 {
     const struct paper_job *job = &test_scan->job;
     const struct parameters *parameters = &job->parameters;
-    const struct cutting cutting = {.most_levels =
-                                        int_max(split->slab_slices / parameters_parts(parameters), 1)};
-    const struct capacity capacity = capacity_for(engine, job, &cutting, split);
+    const struct slab_sizing sizing = {.most_groups =
+                                           int_max(split->slab_slices / slice_group_size(parameters), 1)};
+    const struct device_setup setup = setup_for(engine, job, &sizing, split);
     const size_t volume_bytes = grid_slice_bytes(&parameters->grid) * (size_t)parameters->grid.size[2];
     struct outcome outcome = {.voxels = memset(allocate_zeroed(volume_bytes, 1), POISON, volume_bytes)};
     struct error error;
-    assert_ok(engine->backend->allocate(engine->device, parameters, &capacity, &split->limits, engine->pool,
-                                        &error),
-              &error);
+    struct workspace workspace;
+    assert_ok(workspace_open(engine->backend, engine->device, &setup, &workspace, &error), &error);
 
     /* Each slab is collected only once the next is under way in the other buffer. */
     struct slab waiting = {0};
     int buffer = 0;
-    for (struct slab_walk walk = {0}; slab_walk_next(parameters, &job->footprint, &cutting, &walk);) {
-        compute_slab(engine, test_scan, &walk.slab, buffer, capacity.batch_slots);
+    for (struct slab_walk walk = {0}; slab_walk_next(parameters, &job->footprint, &sizing, &walk);) {
+        compute_slab(&workspace, test_scan, &walk.slab, buffer, setup.capacity.batch_views);
         buffer = !buffer;
         if (walk.count > 1)
-            collect_slab(engine, parameters, &waiting, buffer, &outcome);
+            collect_slab(&workspace, parameters, &waiting, buffer, &outcome);
         waiting = walk.slab;
     }
-    collect_slab(engine, parameters, &waiting, !buffer, &outcome);
-    engine->backend->release(engine->device);
+    collect_slab(&workspace, parameters, &waiting, !buffer, &outcome);
+    workspace_close(&workspace);
     return outcome;
 }

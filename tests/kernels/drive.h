@@ -1,8 +1,8 @@
-/* Takes a test scan through a back end's table, in the order that a worker would. */
+/* Takes a test scan through a back end, with a worker's workspace but without its threads. */
 #ifndef FDK_TESTS_KERNELS_DRIVE_H
 #define FDK_TESTS_KERNELS_DRIVE_H
 
-#include "kernels/backend.h"
+#include "engine/workspace.h"
 #include "tests/kernels/variants.h"
 
 struct engine {
@@ -16,7 +16,7 @@ struct engine engine_open(const struct backend *backend);
 void engine_close(struct engine *engine);
 
 struct split {
-    int slab_slices, batch_slots; /* the most; a batch shrinks until its texture fits the limits */
+    int slab_slices, batch_views; /* the most; a batch shrinks until its texture fits the limits */
     struct device_limits limits;
 };
 

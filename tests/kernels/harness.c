@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "kernels/cpu/instructions.h"
-#include "kernels/tiling.h"
 #include "tests/kernels/drive.h"
 #include "tests/support/checksums.h"
 #include "tests/support/support.h"
@@ -76,8 +75,8 @@ static struct split whole_split(const struct engine *engine)
 /* Three slabs, so that a buffer is used again, each in several batches of several launches. */
 static struct split cut_split(const struct engine *engine, const struct parameters *parameters)
 {
-    struct split split = {divide_up(parameters->grid.size[2], 3) + 2, 5 * SLOT_MULTIPLE, engine->info.limits};
-    split.limits.fetches_per_launch = 3 * parameters->mask.slice_voxels * thread_slices(parameters);
+    struct split split = {divide_up(parameters->grid.size[2], 3) + 2, 5 * VIEW_MULTIPLE, engine->info.limits};
+    split.limits.fetches_per_launch = 3 * parameters->mask.slice_voxels * slice_group_multiple(parameters);
     return split;
 }
 
@@ -186,6 +185,91 @@ static void check_encodings(const struct trial *trial)
     test_scan_free(&test_scan);
 }
 
+static struct buffer *new_buffer(const struct engine *engine, enum buffer_kind kind)
+{
+    struct buffer *buffer = NULL;
+    struct error error;
+    assert_ok(engine->backend->allocate(engine->device, kind, &buffer, &error), &error);
+    return buffer;
+}
+
+/* Uses the operations in an order that FDK does not. Two batches are filtered before any is backprojected.
+ * The first goes into one slab, whose sums then travel through the host into another, where the second is
+ * added. That must give the bits of the usual sequence. */
+static void operations_depend_only_on_their_buffers(void **state)
+{
+    struct engine engine = engine_open(*state);
+    const struct backend *backend = engine.backend;
+    struct device *device = engine.device;
+    struct test_scan test_scan = test_scan_create(&VARIANTS[0], 1);
+    const struct parameters *parameters = &test_scan.job.parameters;
+    const struct split split = whole_split(&engine);
+    const struct outcome wanted = engine_run(&engine, &test_scan, &split);
+
+    const int slices = parameters->grid.size[2];
+    const struct slab slab =
+        slab_create(parameters, &test_scan.job.footprint, (struct span){0, slices}, (bool[SLAB_PARTS]){true});
+    const struct span batches[2] = {{0, 2 * VIEW_MULTIPLE},
+                                    span_between(2 * VIEW_MULTIPLE, slab.views.count)};
+    const struct device_setup setup = {parameters,
+                                       {slices, slab_raw_row_count(&slab), slab.buffer_rows.count,
+                                        slab.views.count, pool_threads(engine.pool)},
+                                       {[BUFFER_RAW] = 1,
+                                        [BUFFER_FILTERED] = 2,
+                                        [BUFFER_SUMS] = 2,
+                                        [BUFFER_ENCODED] = 1,
+                                        [BUFFER_REPORT] = 1},
+                                       engine.info.limits,
+                                       .pool = engine.pool};
+    struct error error;
+    assert_ok(backend->configure(device, &setup, &error), &error);
+    struct buffer *raw = new_buffer(&engine, BUFFER_RAW), *report = new_buffer(&engine, BUFFER_REPORT);
+    struct buffer *filtered[2], *sums[2], *encoded = new_buffer(&engine, BUFFER_ENCODED);
+    assert_ok(backend->reset_report(device, report, &error), &error);
+    const uint64_t row_bytes = parameters_raw_row_bytes(parameters),
+                   view_bytes = slab_view_bytes(parameters, &slab);
+    for (int i = 0; i < 2; i++) {
+        filtered[i] = new_buffer(&engine, BUFFER_FILTERED);
+        sums[i] = new_buffer(&engine, BUFFER_SUMS);
+        for (int position = 0; position < batches[i].count; position++) {
+            const int view = int_max(view_order_at(parameters, batches[i].first + position), 0);
+            const struct copy_piece piece = copy_piece_of(
+                view_bytes * position,
+                test_scan.views + row_bytes * (view * parameters->row.rows + slab.parts[0].raw_rows.first),
+                view_bytes);
+            assert_ok(backend->copy_in(device, raw, &piece, 1, &error), &error);
+        }
+        assert_ok(backend->filter(device, &slab, batches[i], raw, filtered[i], report, &error), &error);
+    }
+    struct buffer *surplus = NULL;
+    assert_error(backend->allocate(device, BUFFER_SUMS, &surplus, &error), &error, ERROR_FAILED,
+                 "more buffers");
+
+    const uint64_t volume_bytes = buffer_bytes(&setup, BUFFER_SUMS);
+    char *voxels = allocate_zeroed(volume_bytes, 1);
+    const struct copy_piece volume = copy_piece_of(0, voxels, volume_bytes);
+    assert_ok(backend->clear(device, sums[0], slices, &error) &&
+                  backend->backproject(device, &slab, batches[0], filtered[0], sums[0], report, &error) &&
+                  backend->copy_out(device, sums[0], &volume, 1, &error) &&
+                  backend->copy_in(device, sums[1], &volume, 1, &error),
+              &error);
+    backend->free(device, sums[0]);
+    sums[0] = new_buffer(&engine, BUFFER_SUMS);
+    assert_ok(backend->backproject(device, &slab, batches[1], filtered[1], sums[1], report, &error) &&
+                  backend->clear(device, sums[0], slices, &error) &&
+                  backend->mask(device, &slab, sums[1], &error) &&
+                  backend->encode(device, sums[1], slices, encoded, report, &error) &&
+                  backend->copy_out(device, encoded, &volume, 1, &error),
+              &error);
+    require(memcmp(voxels, wanted.voxels, volume_bytes) == 0, "the bits differ from the usual sequence's");
+
+    backend->release(device);
+    free(voxels);
+    free(wanted.voxels);
+    test_scan_free(&test_scan);
+    engine_close(&engine);
+}
+
 static void matches_the_reference(void **state)
 {
     struct trial *trial = *state;
@@ -215,7 +299,10 @@ static int check_variants(const struct backend *candidate, enum instruction_set 
 
 int harness_check(const struct backend *candidate)
 {
-    int failures = check_variants(candidate, INSTRUCTIONS_PLAIN);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(operations_depend_only_on_their_buffers, (void *)candidate)};
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    failures += check_variants(candidate, INSTRUCTIONS_PLAIN);
     for (enum instruction_set set = INSTRUCTIONS_AVX2; candidate == backend_cpu() && set < INSTRUCTION_SETS;
          set++) {
         const bool is_available = instructions_are_available(set);

@@ -109,13 +109,13 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
         const struct span live = parameters->row.live_rows;
         const size_t length = (size_t)parameters->row.transform_length;
         struct batch_column *columns = allocate_zeroed(length, sizeof *columns);
-        for (int slot = 0; slot < parameters->layout.slot_count; slot += 7) {
-            const size_t view = (size_t)int_max(parameters->layout.views[slot], 0);
+        for (int packed = 0; packed < parameters->layout.packed_count; packed += 7) {
+            const size_t view = (size_t)int_max(parameters->layout.views[packed], 0);
             const char *image =
                 test_scan.views + parameters_raw_row_bytes(parameters) * (size_t)parameters->row.rows * view;
             for (int first = live.first; first < span_end(live); first += BATCH_ROWS) {
                 const struct row_batch row_batch = {parameters,
-                                                    &parameters->weights[slot],
+                                                    &parameters->weights[packed],
                                                     {image, parameters->gains, 0},
                                                     span_overlap(live, (struct span){first, BATCH_ROWS}),
                                                     live};

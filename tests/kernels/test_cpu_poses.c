@@ -132,12 +132,12 @@ static float *backproject(const struct scene *scene, enum instruction_set instru
         aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->parameters, slab_slices));
     require(scratch, "out of memory");
     for (int z = 0; z < HEIGHT; z += slab_slices) {
-        const struct span slots = {0, VIEWS}, slices = span_between(z, int_min(z + slab_slices, HEIGHT));
+        const struct span views = {0, VIEWS}, slices = span_between(z, int_min(z + slab_slices, HEIGHT));
         const bool uses_z_vectors =
-            backproject_suits_z_vectors(&scene->parameters, instructions, slots, slices);
+            backproject_suits_z_vectors(&scene->parameters, instructions, views, slices);
         const struct backprojection work = {&scene->parameters,
                                             instructions,
-                                            slots,
+                                            views,
                                             slices,
                                             HELD_ROWS,
                                             uses_z_vectors ? scalars + BAND_SLACK_BEFORE : bands,
@@ -213,14 +213,14 @@ static void z_vectors_decline_what_they_cannot_take(void **state)
 {
     (void)state;
     struct scene *scene = scene_create(1, true);
-    const struct span slots = {0, VIEWS}, slices = {0, HEIGHT};
-    assert_true(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
+    const struct span views = {0, VIEWS}, slices = {0, HEIGHT};
+    assert_true(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, views, slices));
     /* In one view only: a drift of over a pixel, rows far apart, and the slightest pitch. */
     static const float along_z[3] = {0.07F, 4.2F, 1e-8F};
     for (int i = 0; i < 3; i++) {
         const struct view_matrix fitting = scene->matrices[VIEWS - 1];
         scene->matrices[VIEWS - 1].rows[i][2] = along_z[i];
-        assert_false(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, slots, slices));
+        assert_false(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, views, slices));
         scene->matrices[VIEWS - 1] = fitting;
     }
     mask_free(&scene->parameters.mask);

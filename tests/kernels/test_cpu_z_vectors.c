@@ -15,7 +15,7 @@ static struct outcome run(const struct test_scan *test_scan, enum instruction_se
 {
     setenv(INSTRUCTIONS_VARIABLE, instructions_keyword(instructions), true);
     struct engine engine = engine_open(backend_cpu());
-    const struct split split = {slab_slices, 5 * SLOT_MULTIPLE, engine.info.limits};
+    const struct split split = {slab_slices, 5 * VIEW_MULTIPLE, engine.info.limits};
     const struct outcome outcome = engine_run(&engine, test_scan, &split);
     engine_close(&engine);
     return outcome;
@@ -31,7 +31,7 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
         struct test_scan test_scan = test_scan_create_sliced(variant, variant->most_lanes, 3);
         const struct parameters *parameters = &test_scan.job.parameters;
         suited += backproject_suits_z_vectors(parameters, INSTRUCTIONS_AVX512,
-                                              (struct span){0, parameters->layout.slot_count},
+                                              (struct span){0, parameters->layout.packed_count},
                                               (struct span){parameters->mask.slices.first, TILE_SLICES});
         const struct outcome wanted = run(&test_scan, INSTRUCTIONS_AVX2, INT_MAX);
         static const int heights[] = {INT_MAX, TILE_SLICES};

@@ -1,4 +1,4 @@
-#include "kernels/tiling.h"
+#include "kernels/cuda/tiling.h"
 #include "tests/support/support.h"
 
 static const struct device_limits LIMITS = {.texture_columns = 1000,
@@ -7,15 +7,15 @@ static const struct device_limits LIMITS = {.texture_columns = 1000,
                                             .grid_blocks = 100,
                                             .fetches_per_launch = 1 << 30};
 
-static struct texture_shape shape_of(int kept_columns, int lanes, int rows, int batch_slots)
+static struct texture_shape shape_of(int kept_columns, int lanes, int rows, int batch_views)
 {
     const struct parameters parameters = {.row.kept_columns = {-3, kept_columns},
                                           .layout.symmetry.layer_views = lanes};
-    const struct capacity capacity = {.filtered_rows = rows, .batch_slots = batch_slots};
+    const struct capacity capacity = {.filtered_rows = rows, .batch_views = batch_views};
     return texture_shape_of(&parameters, &capacity, &LIMITS);
 }
 
-static void a_layer_holds_as_many_slots_as_it_has_lanes(void **state)
+static void a_layer_holds_as_many_views_as_it_has_channels(void **state)
 {
     (void)state;
     for (int lanes = 1; lanes <= 4; lanes *= 2) {
@@ -65,7 +65,7 @@ static void a_band_at_the_detectors_edge_lies_at_the_textures_edge(void **state)
     const struct texture_shape shape = {.rows = 11};
     for (int first = 0; first < 30; first++)
         for (int end = first + 1; end <= int_min(first + shape.rows, 30); end++) {
-            const struct slab slab = {.texture_rows = span_between(first, end)};
+            const struct slab slab = {.buffer_rows = span_between(first, end)};
             const int origin = texture_first_row(&parameters, &shape, &slab);
             assert_true(origin <= first && end <= origin + shape.rows);
             assert_true(first > 0 || origin == 0);
@@ -80,13 +80,13 @@ static void launches_stay_within_the_limits_and_make_progress(void **state)
         const struct parameters parameters = {.mask.slice_voxels = slice_voxels, .layout.lanes = 4};
         const struct launch_size size = launch_size_of(&parameters, &LIMITS);
         assert_in_range(size.layers, 1, LAUNCH_LAYERS);
-        assert_in_range(size.slices, thread_slices(&parameters),
-                        LIMITS.grid_blocks * thread_slices(&parameters));
-        assert_int_equal(size.slices % thread_slices(&parameters), 0);
+        assert_in_range(size.slices, slice_group_multiple(&parameters),
+                        LIMITS.grid_blocks * slice_group_multiple(&parameters));
+        assert_int_equal(size.slices % slice_group_multiple(&parameters), 0);
 
         const uint64_t fetches = slice_voxels * (uint64_t)size.slices * (uint64_t)size.layers;
-        const bool is_least = size.slices == thread_slices(&parameters) && size.layers == 1;
-        const bool is_most = size.slices == LIMITS.grid_blocks * thread_slices(&parameters);
+        const bool is_least = size.slices == slice_group_multiple(&parameters) && size.layers == 1;
+        const bool is_most = size.slices == LIMITS.grid_blocks * slice_group_multiple(&parameters);
         assert_true(is_least || fetches <= LIMITS.fetches_per_launch);
         assert_true(is_most || 2 * fetches > LIMITS.fetches_per_launch);
     }
@@ -100,7 +100,7 @@ static void a_transform_batch_fits_a_launch_and_the_job(void **state)
             for (int groups = 1; groups <= 20000; groups *= 7) {
                 const struct parameters parameters = {
                     .row = {.filtered_rows = rows, .transform_length = length},
-                    .layout.slot_count = groups * SLOT_MULTIPLE};
+                    .layout.packed_count = groups * VIEW_MULTIPLE};
                 assert_in_range(transform_batch_rows(&parameters), 1, int_min(UINT16_MAX, rows * groups));
             }
 }
@@ -108,7 +108,7 @@ static void a_transform_batch_fits_a_launch_and_the_job(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_layer_holds_as_many_slots_as_it_has_lanes),
+        cmocka_unit_test(a_layer_holds_as_many_views_as_it_has_channels),
         cmocka_unit_test(an_empty_band_still_makes_a_valid_texture),
         cmocka_unit_test(folds_cover_the_row_and_share_a_column),
         cmocka_unit_test(a_shape_fits_up_to_the_limits),

@@ -318,8 +318,8 @@ static void choose_repairs(int traits, struct parameters *parameters, uint64_t *
         parameters->row.repair.removes_zingers = false;
         parameters->row.repair.above_air_margin = 0.05F;
     }
-    for (int slot = 0; is_repaired && slot < parameters->layout.slot_count; slot++)
-        parameters->weights[slot].flux = (float)random_between(seed, -0.05, 0.05);
+    for (int packed = 0; is_repaired && packed < parameters->layout.packed_count; packed++)
+        parameters->weights[packed].flux = (float)random_between(seed, -0.05, 0.05);
 }
 
 struct test_scan test_scan_create(const struct variant *variant, int lanes)

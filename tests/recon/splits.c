@@ -3,7 +3,9 @@
 #include "correct/calibrated_source.h"
 #include "tests/recon/trial.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define WIDE_CONE "geometry.source_to_axis_mm=40 geometry.source_to_detector_mm=80 geometry.axis_tilt_deg=2 "
 
@@ -83,7 +85,7 @@ static void compare_splits(struct trial *whole)
 {
     compare_split(whole, 2, 2, 1);
     compare_split(whole, 7, 3, 5);
-    compare_split(whole, slabs_wanted_levels(&whole->job.parameters, NULL), 4, 2);
+    compare_split(whole, slabs_wanted_groups(&whole->job.parameters, NULL), 4, 2);
     compare_leanest(whole, 1);
     trial_free(whole);
 }
@@ -305,6 +307,105 @@ static void test_more_workers_than_slices(void **state)
     trial_free(whole);
 }
 
+/* A source that counts its reads, and a sink that adds to a volume. */
+struct subset_run {
+    struct calibrated_source calibrated;
+    _Atomic int *reads; /* for each view */
+    float *sums;
+    size_t slice_voxels;
+};
+
+static bool count_read(const struct source *source, int view, struct span rows, void *samples,
+                       struct error *error)
+{
+    struct subset_run *run = source->context;
+    run->reads[view]++;
+    return run->calibrated.source.read(&run->calibrated.source, view, rows, samples, error);
+}
+
+static bool add_slices(void *context, struct span slices, const void *voxels, struct error *error)
+{
+    (void)error;
+    const struct subset_run *run = context;
+    for (size_t i = 0; i < run->slice_voxels * (size_t)slices.count; i++)
+        run->sums[run->slice_voxels * (size_t)slices.first + i] += ((const float *)voxels)[i];
+    return true;
+}
+
+/* Returns the number of updates. */
+static double add_subset(struct trial *trial, struct span subset, float *sums)
+{
+    struct job *job = &trial->job;
+    struct subset_run run = {.reads = allocate_zeroed((size_t)views, sizeof *run.reads),
+                             .sums = sums,
+                             .slice_voxels = grid_slice_voxels(&job->parameters.grid)};
+    calibrated_source_init(&job->scan, &job->calibration, &run.calibrated);
+    struct source source = run.calibrated.source;
+    source.read = count_read;
+    source.context = &run;
+    for (int i = 0; i < job->plan.slab_count; i++)
+        job->plan.slabs[i].views = subset;
+    const struct sink sink = {add_slices, .context = &run};
+    const struct pipeline_setup setup = {&job->parameters, &job->plan,   &source, &sink,
+                                         &job->resources,  job->observer};
+    struct error error;
+    assert_ok(pipeline_run(&setup, &trial->report, &error), &error);
+    for (int i = 0; i < view_order_all(&job->parameters).count; i++) {
+        const int view = view_order_at(&job->parameters, i);
+        require(view == NO_VIEW || (run.reads[view] > 0) == span_holds(subset, i),
+                "view %d, at %d in the order, was read %d times", view, i, run.reads[view]);
+    }
+    free(run.reads);
+    return trial->report.updates;
+}
+
+/* Backprojection is linear, so the volumes of ranges that cover the views add up to the whole one. */
+static void test_a_slab_takes_only_the_views_that_it_names(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole(""), *trial = prepare(2, "compute.slabs=3 compute.threads=2");
+    const struct grid *grid = &whole->job.parameters.grid;
+    const size_t count = grid_slice_voxels(grid) * (size_t)grid->size[2];
+    const int end = view_order_all(&whole->job.parameters).count;
+    const int cuts[] = {0, VIEW_MULTIPLE, VIEW_MULTIPLE, end - 2 * VIEW_MULTIPLE, end};
+    float *sums = allocate_zeroed(count, sizeof *sums);
+    double updates = 0, largest = 0, worst = 0;
+    for (int i = 0; i + 1 < COUNT_OF(cuts); i++)
+        updates += add_subset(trial, span_between(cuts[i], cuts[i + 1]), sums);
+    for (size_t i = 0; i < count; i++) {
+        largest = fmax(largest, fabsf(whole->voxels[i]));
+        worst = fmax(worst, fabsf(sums[i] - whole->voxels[i]));
+        assert_true(isfinite(sums[i]));
+    }
+    assert_near(worst / largest, 0, 1e-5);
+    assert_near(updates, whole->report.updates, 0);
+    free(sums);
+    trial_free(trial);
+    trial_free(whole);
+}
+
+static bool run_one(void *trials, int index, int thread, struct error *error)
+{
+    (void)thread;
+    return trial_try_run(((struct trial **)trials)[index], error);
+}
+
+static void test_two_reconstructions_at_once(void **state)
+{
+    (void)state;
+    struct trial *whole = reconstruct_whole("");
+    struct trial *trials[] = {prepare(1, "compute.slabs=5 compute.threads=2"),
+                              prepare(2, "compute.slabs=3 compute.threads=2")};
+    struct error error;
+    assert_ok(run_side_by_side(run_one, trials, COUNT_OF(trials), &error), &error);
+    for (int i = 0; i < COUNT_OF(trials); i++) {
+        assert_same_bits(trials[i], whole, "beside another reconstruction");
+        assert_string_equal(trials[i]->warnings, whole->warnings);
+        trial_free(trials[i]);
+    }
+    trial_free(whole);
+}
+
 int run_split_tests(const char *device_json, int view_count)
 {
     device = device_json;
@@ -324,6 +425,8 @@ int run_split_tests(const char *device_json, int view_count)
         scratch_test(test_corrections),
         scratch_test(test_automatic_corrections),
         scratch_test(test_more_workers_than_slices),
+        scratch_test(test_a_slab_takes_only_the_views_that_it_names),
+        scratch_test(test_two_reconstructions_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

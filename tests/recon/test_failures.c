@@ -48,7 +48,6 @@ static struct {
     struct backend backend;
     struct actor actors[4];
     int faults, ended_slabs;
-    size_t slice_bytes;
 } stage = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static struct actor *actor_of(const struct device *device)
@@ -76,14 +75,18 @@ static bool survives(const struct device *device, enum call call, struct error *
     return !fails || FAIL(error, "staged fault");
 }
 
-/* Memory runs out after some of it has been taken. */
-static bool allocate(struct device *device, const struct parameters *parameters,
-                     const struct capacity *capacity, const struct device_limits *limits, struct pool *pool,
-                     struct error *error)
+static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
 {
     actor_of(device)->is_allocated = true;
-    return backend_cpu()->allocate(device, parameters, capacity, limits, pool, error) &&
-           survives(device, CALL_ALLOCATE, error);
+    return backend_cpu()->configure(device, setup, error);
+}
+
+/* Memory runs out after some of it has been taken. */
+static bool allocate(struct device *device, enum buffer_kind kind, struct buffer **buffer,
+                     struct error *error)
+{
+    return (kind != BUFFER_SUMS || survives(device, CALL_ALLOCATE, error)) &&
+           backend_cpu()->allocate(device, kind, buffer, error);
 }
 
 static void release(struct device *device)
@@ -92,42 +95,53 @@ static void release(struct device *device)
     backend_cpu()->release(device);
 }
 
-static bool begin_slab(struct device *device, int buffer, const struct slab *slab, struct error *error)
+static bool clear(struct device *device, struct buffer *sums, int slices, struct error *error)
 {
-    return survives(device, CALL_BEGIN, error) && backend_cpu()->begin_slab(device, buffer, slab, error);
+    return survives(device, CALL_BEGIN, error) && backend_cpu()->clear(device, sums, slices, error);
 }
 
-static bool upload(struct device *device, struct span positions, const void *samples, struct error *error)
+static bool copy_in(struct device *device, struct buffer *buffer, const struct copy_piece *pieces, int count,
+                    struct error *error)
 {
-    return survives(device, CALL_UPLOAD, error) && backend_cpu()->upload(device, positions, samples, error);
+    return survives(device, CALL_UPLOAD, error) &&
+           backend_cpu()->copy_in(device, buffer, pieces, count, error);
 }
 
-static bool filter(struct device *device, struct span slots, struct error *error)
+static bool filter(struct device *device, const struct slab *slab, struct span views, struct buffer *raw,
+                   struct buffer *filtered, struct buffer *report, struct error *error)
 {
-    return survives(device, CALL_FILTER, error) && backend_cpu()->filter(device, slots, error);
+    return survives(device, CALL_FILTER, error) &&
+           backend_cpu()->filter(device, slab, views, raw, filtered, report, error);
 }
 
-static bool backproject(struct device *device, struct span slots, struct error *error)
+static bool backproject(struct device *device, const struct slab *slab, struct span views,
+                        struct buffer *filtered, struct buffer *sums, struct buffer *report,
+                        struct error *error)
 {
-    return survives(device, CALL_BACKPROJECT, error) && backend_cpu()->backproject(device, slots, error);
+    return survives(device, CALL_BACKPROJECT, error) &&
+           backend_cpu()->backproject(device, slab, views, filtered, sums, report, error);
 }
 
-static bool end_slab(struct device *device, struct error *error)
+static bool encode(struct device *device, struct buffer *sums, int slices, struct buffer *encoded,
+                   struct buffer *report, struct error *error)
 {
-    return survives(device, CALL_END, error) && backend_cpu()->end_slab(device, error);
+    return survives(device, CALL_END, error) &&
+           backend_cpu()->encode(device, sums, slices, encoded, report, error);
 }
 
-static bool await_slab(struct device *device, int buffer, struct slab_report *report, struct error *error)
+static bool read_report(struct device *device, struct buffer *report, struct slab_report *result,
+                        struct error *error)
 {
-    return survives(device, CALL_AWAIT, error) && backend_cpu()->await_slab(device, buffer, report, error);
+    return survives(device, CALL_AWAIT, error) && backend_cpu()->read_report(device, report, result, error);
 }
 
 /* A copy that fails leaves rubbish behind. */
-static bool download(struct device *device, int buffer, struct span slices, void *voxels, struct error *error)
+static bool copy_out(struct device *device, struct buffer *buffer, const struct copy_piece *pieces, int count,
+                     struct error *error)
 {
-    memset(voxels, 0x55, stage.slice_bytes * (size_t)slices.count);
+    memset(pieces->memory, 0x55, pieces->row_bytes);
     return survives(device, CALL_DOWNLOAD, error) &&
-           backend_cpu()->download(device, buffer, slices, voxels, error);
+           backend_cpu()->copy_out(device, buffer, pieces, count, error);
 }
 
 static struct trial *prepare_staged(int workers)
@@ -136,17 +150,17 @@ static struct trial *prepare_staged(int workers)
         trial_prepare("%s compute.slabs=%d", workers_setting("\"cpu\"", workers).text, SLABS);
     struct backend *backend = &stage.backend;
     *backend = *backend_cpu();
+    backend->configure = configure;
     backend->allocate = allocate;
     backend->release = release;
-    backend->begin_slab = begin_slab;
-    backend->upload = upload;
+    backend->clear = clear;
+    backend->copy_in = copy_in;
     backend->filter = filter;
     backend->backproject = backproject;
-    backend->end_slab = end_slab;
-    backend->await_slab = await_slab;
-    backend->download = download;
+    backend->encode = encode;
+    backend->read_report = read_report;
+    backend->copy_out = copy_out;
     stage.faults = stage.ended_slabs = 0;
-    stage.slice_bytes = grid_slice_bytes(&trial->job.parameters.grid);
     memset(stage.actors, 0, sizeof stage.actors);
     for (int i = 0; i < workers; i++) {
         stage.actors[i].device = trial->job.resources.devices.entries[i].device;
@@ -303,9 +317,9 @@ static void test_a_failed_write_ends_the_run_and_blames_no_worker(void **state)
     for (int slice = 0; slice < SLICES; slice += 9) {
         struct trial *trial = prepare_staged(2);
         struct error error;
-        assert_error(
-            job_execute(&trial->job, &(struct sink){write_all_but_one, .context = &slice}, &trial->report, &error),
-            &error, ERROR_FAILED, "the disk is full");
+        assert_error(job_execute(&trial->job, &(struct sink){write_all_but_one, .context = &slice},
+                                 &trial->report, &error),
+                     &error, ERROR_FAILED, "the disk is full");
         assert_string_equal(trial->warnings, "");
         finish_staged(trial);
     }

@@ -1,6 +1,6 @@
 /* What every plan must keep to, whatever its tuning, on random jobs, budgets and device limits. */
 #include "engine/plan.h"
-#include "kernels/tiling.h"
+#include "kernels/cuda/tiling.h"
 #include "tests/support/paper_job.h"
 #include "tests/support/support.h"
 
@@ -94,7 +94,7 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
 }
 
 /* A resumed run wants some stretches, and a rank its share of those. */
-static bool *random_wishes(uint64_t *seed, const struct parameters *parameters)
+static bool *random_wanted_slices(uint64_t *seed, const struct parameters *parameters)
 {
     const int slices = parameters->grid.size[2], ranks = random_whole(seed, 1, 5);
     bool *unfinished = allocate_zeroed(slices, sizeof(bool)), *share = allocate_zeroed(slices, sizeof(bool));
@@ -124,12 +124,12 @@ static void check_slabs(const struct plan_request *request, const struct plan *p
     for (const struct slab *slab = plan->slabs; slab < plan->slabs + plan->slab_count; slab++) {
         assert_in_range(slab_slice_count(slab), 1, plan->capacity.slices);
         assert_in_range(slab_raw_row_count(slab), 0, plan->capacity.raw_rows);
-        assert_in_range(slab->texture_rows.count, 0, plan->capacity.filtered_rows);
+        assert_in_range(slab->buffer_rows.count, 0, plan->capacity.filtered_rows);
         for (const struct slab_part *part = slab->parts; part < slab->parts + SLAB_PARTS; part++) {
             const struct span rows =
                 part == slab->parts ? part->filtered_rows
                                     : span_mirrored(part->filtered_rows, parameters->row.filtered_rows - 1);
-            assert_int_equal(span_overlap(rows, slab->texture_rows).count, rows.count);
+            assert_int_equal(span_overlap(rows, slab->buffer_rows).count, rows.count);
             assert_int_equal(span_overlap(part->raw_rows, plan->raw_rows).count, part->raw_rows.count);
             for (int z = part->slices.first; z < span_end(part->slices); z++)
                 uses[z]++;
@@ -143,7 +143,7 @@ static void check_slabs(const struct plan_request *request, const struct plan *p
     assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= parameters->row.rows);
     assert_true(counted_rows > 0 || request->wanted_slices);
     assert_true(request->wanted_slices ||
-                plan->slab_count >= int_min(request->even_slabs, slices / parameters_parts(parameters)));
+                plan->slab_count >= int_min(request->even_slabs, slices / slice_group_size(parameters)));
     free(counts);
     free(uses);
 }
@@ -156,12 +156,12 @@ static void check_row(struct span band, int row, int rows)
 
 /* Interpolation takes the rows on either side of a voxel's image, as the slot's matrix has it. Those must
  * hold the image's row where the true pose sees the voxel, and each of their taps all the way across. */
-static void check_voxel(const struct paper_job *job, const struct slab_part *part, int slot,
+static void check_voxel(const struct paper_job *job, const struct slab_part *part, int packed,
                         const int voxel[3])
 {
     const struct parameters *parameters = &job->parameters;
     const struct row_parameters *row = &parameters->row;
-    const struct view_matrix *matrix = &parameters->matrices[slot];
+    const struct view_matrix *matrix = &parameters->matrices[packed];
     double row_w = matrix->rows[1][3], w = matrix->rows[2][3];
     for (int axis = 0; axis < 3; axis++) {
         row_w += matrix->rows[1][axis] * (voxel[axis] - (parameters->grid.size[axis] - 1) / 2.0);
@@ -178,7 +178,7 @@ static void check_voxel(const struct paper_job *job, const struct slab_part *par
                       row->rows);
         }
     }
-    const struct projector projector = pose_projector(&job->poses[parameters->layout.views[slot]]);
+    const struct projector projector = pose_projector(&job->poses[parameters->layout.views[packed]]);
     const struct detector_point hit =
         projector_map(&projector, (struct vector){grid_position_mm(&parameters->grid, 0, voxel[0]),
                                                   grid_position_mm(&parameters->grid, 1, voxel[1]),
@@ -199,9 +199,9 @@ static void check_rows(uint64_t *seed, const struct paper_job *job, const struct
         const struct span line = job->parameters.mask.lines[y];
         const int voxel[3] = {i & 1 ? line.first : span_end(line) - 1, y,
                               i & 2 ? slices.first : span_end(slices) - 1};
-        const int slot = random_whole(seed, 0, job->parameters.layout.slot_count - 1);
-        if (line.count > 0 && job->parameters.layout.views[slot] != EMPTY_SLOT)
-            check_voxel(job, part, slot, voxel);
+        const int packed = random_whole(seed, 0, job->parameters.layout.packed_count - 1);
+        if (line.count > 0 && job->parameters.layout.views[packed] != NO_VIEW)
+            check_voxel(job, part, packed, voxel);
     }
 }
 
@@ -212,7 +212,7 @@ static void check_texture(const struct plan_request *request, const struct plan 
     const struct texture_shape shape = texture_shape_of(parameters, &plan->capacity, limits);
     assert_in_range(shape.columns, 1, limits->texture_columns);
     assert_in_range(shape.rows, plan->capacity.filtered_rows, limits->texture_rows);
-    assert_in_range(shape.layers, plan->capacity.batch_slots / parameters->layout.symmetry.layer_views,
+    assert_in_range(shape.layers, plan->capacity.batch_views / parameters->layout.symmetry.layer_views,
                     limits->texture_layers);
 }
 
@@ -222,23 +222,25 @@ static void check_memory(const struct plan_request *request, const struct plan *
     const struct parameters *parameters = request->parameters;
     const uint64_t row_bytes = parameters_raw_row_bytes(parameters),
                    slice_bytes = grid_slice_bytes(&parameters->grid);
-    assert_true(plan->capacity.batch_slots > 0 && plan->capacity.batch_slots % SLOT_MULTIPLE == 0);
-    assert_in_range(plan->capacity.slab_buffers, 1, MOST_SLAB_BUFFERS);
-    assert_true(plan->upload.buffers > 0 && plan->upload.items > 0 && plan->download.buffers > 0 &&
+    assert_true(plan->capacity.batch_views > 0 && plan->capacity.batch_views % VIEW_MULTIPLE == 0);
+    assert_in_range(plan->slab_buffers, 1, MOST_SLAB_BUFFERS);
+    assert_true(plan->upload.entries > 0 && plan->upload.items > 0 && plan->download.entries > 0 &&
                 plan->download.items > 0);
-    assert_true(plan->upload.buffer_bytes >= row_bytes * plan->capacity.raw_rows * plan->upload.items);
-    assert_true(plan->download.buffer_bytes >= slice_bytes * plan->download.items);
+    assert_true(plan->upload.entry_bytes >= row_bytes * plan->capacity.raw_rows * plan->upload.items);
+    assert_true(plan->download.entry_bytes >= slice_bytes * plan->download.items);
 
     uint64_t host_bytes = request->host_held_bytes + request->source_cost.scratch_bytes +
-                          plan->download.buffer_bytes * plan->download.buffers +
+                          plan->download.entry_bytes * plan->download.entries +
                           row_bytes * plan->cached_rows * parameters->layout.view_count;
     for (int i = 0; i < request->worker_count; i++) {
         const struct plan_worker *worker = &request->workers[i];
-        const uint64_t bytes = worker->backend->bytes_needed(parameters, &plan->capacity, &worker->limits);
-        assert_in_range(bytes, slice_bytes * plan->capacity.slices * plan->capacity.slab_buffers,
+        const struct device_setup setup = workspace_setup(worker->backend, parameters, &plan->capacity,
+                                                          plan->slab_buffers, &worker->limits);
+        const uint64_t bytes = worker->backend->bytes_needed(&setup);
+        assert_in_range(bytes, slice_bytes * plan->capacity.slices * plan->slab_buffers,
                         worker->budget_bytes);
         assert_int_equal(plan->memory.device_bytes[i], bytes);
-        host_bytes += plan->upload.buffer_bytes * plan->upload.buffers;
+        host_bytes += plan->upload.entry_bytes * plan->upload.entries;
         if (worker->backend->uses_host_memory)
             host_bytes += bytes;
         else
@@ -256,7 +258,7 @@ static void test_random_plans(void **state)
         const struct paper_scan scan = random_scan(&seed);
         struct paper_job job = paper_job_create(&scan);
         struct plan_request request = request_for(&job, random_whole(&seed, 1, 4));
-        bool *wanted = i % 3 ? NULL : random_wishes(&seed, &job.parameters);
+        bool *wanted = i % 3 ? NULL : random_wanted_slices(&seed, &job.parameters);
         request.wanted_slices = wanted;
         const bool is_possible = randomise_request(&seed, &request);
         struct plan plan = {0};

@@ -21,18 +21,18 @@ static struct paper_scan misaligned(int views, double start_deg, double step_deg
 
 /* Follows a voxel as a GPU does: turned and mirrored into the first lane, through that lane's matrix, and
  * then back through the resampling onto the image. */
-static struct detector_point fetched_at(const struct parameters *parameters, int slot, struct vector voxel)
+static struct detector_point fetched_at(const struct parameters *parameters, int packed, struct vector voxel)
 {
     const struct symmetry *symmetry = &parameters->layout.symmetry;
     const struct row_parameters *row = &parameters->row;
-    const int step = slot % symmetry->layer_views;
+    const int step = packed % symmetry->layer_views;
     const double plane = (parameters->layout.mirror_sum - (parameters->grid.size[2] - 1)) / 2.0;
     const bool is_opposite = symmetry->is_mirrored && voxel.z < plane;
     voxel = vector_turn(voxel, -2 * M_PI * step / symmetry->turns);
     voxel.z = is_opposite ? 2 * plane - voxel.z : voxel.z;
     double products[3];
     for (int i = 0; i < 3; i++) {
-        const float *line = parameters->matrices[slot - step].rows[i];
+        const float *line = parameters->matrices[packed - step].rows[i];
         products[i] = line[0] * voxel.x + line[1] * voxel.y + line[2] * voxel.z + line[3];
     }
     const double down = (is_opposite ? -1 : 1) * products[1] / products[2];
@@ -61,20 +61,20 @@ static double worst_misplacement_px(const struct paper_job *job)
     uint64_t seed = 5;
     double worst_px = 0;
     for (int i = 0; i < 100000; i++) {
-        const int slot = random_whole(&seed, 0, parameters->layout.slot_count - 1),
-                  view = parameters->layout.views[slot];
+        const int packed = random_whole(&seed, 0, parameters->layout.packed_count - 1),
+                  view = parameters->layout.views[packed];
         struct vector point = vector_turn((struct vector){job->orbit.field.radius_mm, 0, 0},
                                           random_between(&seed, 0, 2 * M_PI));
         point.z = grid_position_mm(&parameters->grid, 2,
                                    parameters->mask.slices.first +
                                        random_whole(&seed, 0, parameters->mask.slices.count - 1));
-        if (view == EMPTY_SLOT)
+        if (view == NO_VIEW)
             continue;
         const struct projector projector = pose_projector(&job->poses[view]);
         const struct detector_point truth = projector_map(&projector, point);
         const struct vector offset =
             vector_minus(point, (struct vector){center_mm[0], center_mm[1], center_mm[2]});
-        const struct detector_point used = fetched_at(parameters, slot, vector_scale(offset, 1 / voxel_mm));
+        const struct detector_point used = fetched_at(parameters, packed, vector_scale(offset, 1 / voxel_mm));
         worst_px = fmax(worst_px, hypot(used.column_px - truth.column_px, used.row_px - truth.row_px));
     }
     return worst_px;
@@ -84,7 +84,7 @@ static double worst_misplacement_px(const struct paper_job *job)
 static double expect(struct paper_scan scan, int lanes, int layers, const char *words)
 {
     struct paper_job job = paper_job_create(&scan);
-    const struct lane_layout *layout = &job.parameters.layout;
+    const struct texel_layout *layout = &job.parameters.layout;
     require(layout->lanes == lanes && layout->layer_count == layers && strstr(layout->reason, words),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout->lanes, layout->reason);
     const double worst_px = worst_misplacement_px(&job);

@@ -1,4 +1,4 @@
-#include "kernels/tiling.h"
+#include "kernels/cuda/tiling.h"
 
 /* The filter passes over its rows five times; this much stays in a current card's L2 cache meanwhile. */
 static const uint64_t TRANSFORM_BYTES = 16 * MIB;
@@ -16,7 +16,7 @@ struct texture_shape texture_shape_of(const struct parameters *parameters, const
         shape.fold_columns = divide_up(columns, shape.folds);
         shape.columns = shape.fold_columns + 1;
     }
-    shape.layers = capacity->batch_slots / parameters->layout.symmetry.layer_views * shape.folds;
+    shape.layers = capacity->batch_views / parameters->layout.symmetry.layer_views * shape.folds;
     return shape;
 }
 
@@ -28,17 +28,17 @@ bool texture_shape_fits(const struct texture_shape *shape, const struct device_l
 int texture_first_row(const struct parameters *parameters, const struct texture_shape *shape,
                       const struct slab *slab)
 {
-    return int_min(slab->texture_rows.first, parameters->row.filtered_rows - shape->rows);
+    return int_min(slab->buffer_rows.first, parameters->row.filtered_rows - shape->rows);
 }
 
 struct launch_size launch_size_of(const struct parameters *parameters, const struct device_limits *limits)
 {
-    /* A layer costs each voxel one fetch, however many lanes it has. */
-    const uint64_t group_fetches = parameters->mask.slice_voxels * thread_slices(parameters);
+    /* A layer costs each voxel one fetch, however many channels it has. */
+    const uint64_t group_fetches = parameters->mask.slice_voxels * slice_group_multiple(parameters);
     const int layers = size_count(limits->fetches_per_launch, group_fetches, 1, LAUNCH_LAYERS);
     const int groups = size_count(limits->fetches_per_launch, group_fetches * (uint64_t)layers, 1,
                                   int_min(limits->grid_blocks, UINT16_MAX));
-    return (struct launch_size){groups * thread_slices(parameters), layers};
+    return (struct launch_size){groups * slice_group_multiple(parameters), layers};
 }
 
 struct launch_slices launch_slices_of(const struct parameters *parameters, const struct slab *slab,
@@ -58,9 +58,9 @@ struct launch_slices launch_slices_of(const struct parameters *parameters, const
 
 int transform_batch_rows(const struct parameters *parameters)
 {
-    const uint64_t row_bytes = (uint64_t)parameters->row.transform_length * SLOT_MULTIPLE * sizeof(float);
+    const uint64_t row_bytes = (uint64_t)parameters->row.transform_length * VIEW_MULTIPLE * sizeof(float);
     const uint64_t job_rows =
-        (uint64_t)parameters->row.filtered_rows * (uint64_t)(parameters->layout.slot_count / SLOT_MULTIPLE);
+        (uint64_t)parameters->row.filtered_rows * (uint64_t)(parameters->layout.packed_count / VIEW_MULTIPLE);
     /* A small job must not need much memory, nor spend its time on rows that are not there. */
     return size_count(size_min(TRANSFORM_BYTES, job_rows * row_bytes / 16), row_bytes, 1,
                       MOST_TRANSFORM_ROWS);

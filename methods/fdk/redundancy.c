@@ -1,9 +1,13 @@
-#include "methods/fdk/truncation.h"
+#include "methods/fdk/redundancy.h"
+
+/* If the axis is nearer than this to the last pixel, Wang's weights leave errors of over 1% near the axis. */
+static const double NARROW_OVERLAP_PX = 10;
 
 /* The filter's time and memory grow with the extension. */
 enum { MOST_FIELDS_IN_DIAMETER = 16 };
 
-/* Of the fan angle. A flat detector would need ever more columns towards a right angle. */
+/* The sine of the largest fan angle to extend to. A flat detector needs ever more columns towards 90
+ * degrees. */
 static const double MOST_EXTENDED_SINE = 0.9;
 
 static bool check_diameter(double diameter_mm, const struct orbit *orbit, struct error *error)
@@ -21,8 +25,8 @@ static bool check_diameter(double diameter_mm, const struct orbit *orbit, struct
     return true;
 }
 
-/* The width that the detector would have if it were centred, or as far as a sample of known size can reach.
- */
+/* The room on one side: the width that the detector would have if it were centred, or as far as a sample of
+ * known diameter can reach, if that is more. */
 static int extension_columns(const struct row_parameters *row, const struct orbit *orbit)
 {
     const double wide = tan(orbit->wide_fan_rad), narrow = tan(orbit->narrow_fan_rad);
@@ -53,9 +57,9 @@ static void warn_of_truncation(const struct truncation *truncation, const bool i
                                                 : "");
 }
 
-bool truncation_plan(const struct truncation *truncation, const struct orbit *orbit,
-                     const bool is_truncated[2], const struct observer *observer, struct row_parameters *row,
-                     struct error *error)
+static bool plan_extension(const struct truncation *truncation, const struct orbit *orbit,
+                           const bool is_truncated[2], const struct observer *observer,
+                           struct row_parameters *row, struct error *error)
 {
     if (!is_truncated[0] && !is_truncated[1])
         return true;
@@ -66,4 +70,39 @@ bool truncation_plan(const struct truncation *truncation, const struct orbit *or
     for (int side = 0; side < 2 && truncation->extends_rows; side++)
         row->extension_columns[side] = is_truncated[side] ? extension_columns(row, orbit) : 0;
     return true;
+}
+
+bool redundancy_choose(const struct problem *problem, const struct observer *observer,
+                       struct row_parameters *row, struct error *error)
+{
+    const struct orbit *orbit = &problem->orbit;
+    const int wide = orbit->last_column_is_wide, narrow = !wide;
+    bool is_truncated[2] = {problem->truncation.is_truncated[0], problem->truncation.is_truncated[1]};
+
+    /* A sample that is known to be wider than the field is truncated, however faint its edges are. */
+    if (!is_truncated[0] && !is_truncated[1] &&
+        problem->truncation.diameter_mm > 2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad))
+        is_truncated[0] = is_truncated[1] = true;
+
+    /* Weights of 1 / 2 have the least noise, but they need the sample inside both edges. If it leaves only by
+     * the narrow side, the wide side's rays take over, in a transition whose width grows with the offset
+     * until it is the whole overlap. */
+    const double pixel_rad = (orbit->narrow_fan_rad + orbit->wide_fan_rad) / row->columns;
+    const double excess_rad = orbit->wide_fan_rad - orbit->narrow_fan_rad;
+    const bool needs_wide_side = is_truncated[narrow] && !is_truncated[wide] && excess_rad > 2 * pixel_rad;
+    if (!orbit->is_closed) {
+        row->redundancy = REDUNDANCY_SHORT;
+        row->arc_rad = (float)orbit->arc_rad;
+    } else if (orbit->is_offset_detector || needs_wide_side) {
+        row->redundancy = REDUNDANCY_OFFSET;
+        /* A narrow overlap is widened by a pixel: the weight need be 0 only in the first missing one. */
+        row->is_overlap_narrow =
+            orbit->is_offset_detector && orbit->overlap_fan_rad < NARROW_OVERLAP_PX * pixel_rad;
+        const double overlap_rad = orbit->overlap_fan_rad + (row->is_overlap_narrow ? pixel_rad : 0);
+        row->overlap_rad = (float)overlap_rad;
+        row->feather_rad = (float)fmin(2 * overlap_rad, 8 * excess_rad);
+        row->wide_side = (float)orbit->wide_side;
+        is_truncated[narrow] = false;
+    }
+    return plan_extension(&problem->truncation, orbit, is_truncated, observer, row, error);
 }

@@ -1,17 +1,19 @@
-#include "geometry/lanes.h"
+#include "geometry/texel_layout.h"
 
 #include "core/text.h"
 
 #include <stdlib.h>
 
-/* Plainest first. Two views a quarter turn apart, with the mirror, suit short scans. */
+/* The candidates, simplest first. The last, two views a quarter turn apart with the mirror, suits short
+ * scans. */
 static const struct symmetry SYMMETRIES[] = {{1, 1, false}, {2, 2, false}, {4, 4, false},
                                              {1, 1, true},  {2, 2, true},  {4, 2, true}};
 
-/* Empty lanes are still filtered and stored, so a later symmetry must save this share of the fetches. */
+/* Empty channels are still filtered and stored, so a later candidate must save this share of the fetches. */
 static const double LEAST_SAVING = 0.2;
 
-/* A voxel's weight goes with the square of its depth. */
+/* An error in depth changes a voxel's weight, 1 / depth^2. This relative error counts as much as one
+ * pixel. */
 static const double DEPTH_SHARE_PER_PX = 0.005;
 
 enum { PROBE_DIRECTIONS = 8 };
@@ -23,10 +25,10 @@ struct ranked_view {
 };
 
 struct search {
-    const struct lane_request *request;
+    const struct texel_request *request;
     struct ranked_view *ranked; /* by rising angle */
     double window_rad;          /* a partner that is farther off cannot meet the tolerance */
-    struct lane_layout trial;
+    struct texel_layout trial;
 };
 
 static double step_rad_of(const struct symmetry *symmetry)
@@ -40,12 +42,12 @@ static int lanes_of(const struct symmetry *symmetry)
 }
 
 /* The mean of the layer's views, each turned back onto the first, and of their mirror images. */
-static struct pose layer_pose(const struct lane_layout *layout, const struct grid *grid,
+static struct pose layer_pose(const struct texel_layout *layout, const struct grid *grid,
                               const struct pose *poses, const int *views)
 {
     struct pose mean = poses[views[0]];
     for (int step = 1, count = 1; step < layout->symmetry.layer_views; step++)
-        if (views[step] != EMPTY_SLOT)
+        if (views[step] != NO_VIEW)
             mean = pose_blended(mean, pose_turned(poses[views[step]], -step * step_rad_of(&layout->symmetry)),
                                 1.0 / ++count);
     if (layout->symmetry.is_mirrored) {
@@ -55,16 +57,17 @@ static struct pose layer_pose(const struct lane_layout *layout, const struct gri
     return mean;
 }
 
-struct pose lanes_slot_pose(const struct lane_layout *layout, const struct grid *grid,
-                            const struct pose *poses, int slot)
+struct pose texel_layout_pose(const struct texel_layout *layout, const struct grid *grid,
+                              const struct pose *poses, int index)
 {
-    const int step = slot % layout->symmetry.layer_views;
-    return pose_turned(layer_pose(layout, grid, poses, layout->views + slot - step),
+    const int step = index % layout->symmetry.layer_views;
+    return pose_turned(layer_pose(layout, grid, poses, layout->views + index - step),
                        step * step_rad_of(&layout->symmetry));
 }
 
-/* Over the rim of the top and the bottom slice, where it is largest. */
-static double distance_px(const struct lane_request *request, double stretch, const struct pose *own,
+/* The greatest distance between a point's projections under two poses. It is largest at the rim of the top
+ * and the bottom slice, so only points there are probed. */
+static double distance_px(const struct texel_request *request, double stretch, const struct pose *own,
                           const struct pose *used)
 {
     const struct projector projectors[2] = {pose_projector(own), pose_projector(used)};
@@ -89,14 +92,14 @@ static double distance_px(const struct lane_request *request, double stretch, co
 
 static double misplacement_px(const struct search *search, const int *views)
 {
-    const struct lane_request *request = search->request;
+    const struct texel_request *request = search->request;
     const struct symmetry *symmetry = &search->trial.symmetry;
     const struct pose *poses = symmetry->is_mirrored ? request->upright_poses : request->poses;
     const double stretch = symmetry->is_mirrored ? request->upright_stretch : 1;
     const struct pose shared = layer_pose(&search->trial, request->grid, poses, views);
     double most_px = 0;
     for (int step = 0; step < symmetry->layer_views; step++)
-        if (views[step] != EMPTY_SLOT) {
+        if (views[step] != NO_VIEW) {
             const struct pose used = pose_turned(shared, step * step_rad_of(symmetry));
             most_px = fmax(most_px, distance_px(request, stretch, &poses[views[step]], &used));
         }
@@ -116,8 +119,8 @@ static int first_rank_from(const struct search *search, double angle_rad)
     return low;
 }
 
-/* Tries the views from the nearest angle outwards. Many may share one angle and all be unsuitable, so it
- * gives up after a few. Returns the layer's misplacement, or 0 if the step stays empty. */
+/* Finds a view for a layer's `step`, trying the nearest angles first. Many views may share one angle and all
+ * be unsuitable, so it gives up after a few. Returns the layer's misplacement, or 0 if no view fits. */
 static double take_partner(struct search *search, double angle_rad, int *views, int step)
 {
     enum { MOST_TRIES = 8 };
@@ -140,14 +143,15 @@ static double take_partner(struct search *search, double angle_rad, int *views, 
             return misplaced_px;
         }
     }
-    views[step] = EMPTY_SLOT;
+    views[step] = NO_VIEW;
     return 0;
 }
 
-/* Gives up, with false, past `most_layers`, or on a view that the mirror does not suit. */
+/* Packs all views under one symmetry, greedily by rising angle. Returns false if that takes more than
+ * `most_layers`, or if a view is not symmetric about the mirror plane. */
 static bool fill_layers(struct search *search, const struct symmetry *symmetry, double most_layers)
 {
-    struct lane_layout *trial = &search->trial;
+    struct texel_layout *trial = &search->trial;
     trial->symmetry = *symmetry;
     trial->lanes = lanes_of(symmetry);
     trial->layer_count = 0;
@@ -161,7 +165,7 @@ static bool fill_layers(struct search *search, const struct symmetry *symmetry, 
         first->is_placed = true;
         int *views = trial->views + (size_t)trial->layer_count++ * (size_t)symmetry->layer_views;
         for (int step = 0; step < symmetry->layer_views; step++)
-            views[step] = step ? EMPTY_SLOT : first->view;
+            views[step] = step ? NO_VIEW : first->view;
         double misplaced_px = symmetry->is_mirrored ? misplacement_px(search, views) : 0;
         if (trial->layer_count > most_layers || misplaced_px > search->request->tolerance_px)
             return false;
@@ -174,7 +178,7 @@ static bool fill_layers(struct search *search, const struct symmetry *symmetry, 
     return true;
 }
 
-/* The most steps that map the voxels onto each other. */
+/* The order of the grid's rotational symmetry about the axis. */
 static int turns_of_grid(const struct grid *grid)
 {
     if (grid->center_mm[0] != 0 || grid->center_mm[1] != 0)
@@ -182,8 +186,9 @@ static int turns_of_grid(const struct grid *grid)
     return grid->size[0] == grid->size[1] && grid->voxel_mm[0] == grid->voxel_mm[1] ? 4 : 2;
 }
 
-/* Returns what rules the mirror out, if anything does, short of the views themselves. */
-static const char *find_mirror(const struct lane_request *request, int *mirror_sum, double *share)
+/* Locates the mirror plane among the slices, and the share of them on its longer side. Returns the reason why
+ * the mirror cannot be used, or NULL. The views' own poses are checked later. */
+static const char *find_mirror(const struct texel_request *request, int *mirror_sum, double *share)
 {
     const struct grid *grid = request->grid;
     const struct span slices = request->slices;
@@ -200,15 +205,15 @@ static const char *find_mirror(const struct lane_request *request, int *mirror_s
     return request->upright_poses ? NULL : request->mirror_obstacle;
 }
 
-static void explain(const struct lane_request *request, const char *mirror_obstacle,
-                    struct lane_layout *layout)
+static void explain(const struct texel_request *request, const char *mirror_obstacle,
+                    struct texel_layout *layout)
 {
     const struct symmetry *symmetry = &layout->symmetry;
     char *text = layout->reason;
     const size_t room = sizeof layout->reason;
-    text_append(text, room, "%d views in %d layers", layout->view_count, layout->layer_count);
+    text_append(text, room, "%d projections in %d layers", layout->view_count, layout->layer_count);
     if (symmetry->layer_views > 1)
-        text_append(text, room, ", each with views a %s turn apart",
+        text_append(text, room, ", each with projections a %s turn apart",
                     symmetry->turns == 4 ? "quarter" : "half");
     if (symmetry->is_mirrored)
         text_append(text, room, ", mirrored in the source's plane");
@@ -222,13 +227,14 @@ static void explain(const struct lane_request *request, const char *mirror_obsta
     }
     const int turns = turns_of_grid(request->grid);
     text_append(text, room, "; no more lanes because %s",
-                turns == 1                   ? "the volume is not centred on the axis"
-                : symmetry->layer_views == 1 ? "too few views have a partner a half or a quarter turn on"
-                : turns == 2                 ? "the volume or its voxels are not square in x and y"
-                                             : "too few views have a partner a quarter turn on");
+                turns == 1 ? "the volume is not centred on the axis"
+                : symmetry->layer_views == 1
+                    ? "too few projections have a partner a half or a quarter turn on"
+                : turns == 2 ? "the volume or its voxels are not square in x and y"
+                             : "too few projections have a partner a quarter turn on");
     if (!symmetry->is_mirrored)
         text_append(text, room, ", and %s",
-                    mirror_obstacle ? mirror_obstacle : "the views are not symmetric about one plane");
+                    mirror_obstacle ? mirror_obstacle : "the projections are not symmetric about one plane");
 }
 
 static int last_view_of(const int *views, int count)
@@ -244,9 +250,9 @@ static int compare_layers(const void *a, const void *b, void *layer_views)
     return last_view_of(a, *(int *)layer_views) - last_view_of(b, *(int *)layer_views);
 }
 
-static void choose(struct search *search, struct lane_layout *layout)
+static void choose(struct search *search, struct texel_layout *layout)
 {
-    const struct lane_request *request = search->request;
+    const struct texel_request *request = search->request;
     double mirror_share = 1, least_fetches = INFINITY;
     const char *mirror_obstacle = find_mirror(request, &search->trial.mirror_sum, &mirror_share);
     for (const struct symmetry *symmetry = SYMMETRIES; symmetry < SYMMETRIES + COUNT_OF(SYMMETRIES);
@@ -264,12 +270,12 @@ static void choose(struct search *search, struct lane_layout *layout)
         least_fetches = layout->layer_count * share;
     }
 
-    int layer_views = layout->symmetry.layer_views, slot = layout->layer_count * layer_views;
+    int layer_views = layout->symmetry.layer_views, index = layout->layer_count * layer_views;
     qsort_r(layout->views, (size_t)layout->layer_count, (size_t)layer_views * sizeof(int), compare_layers,
             &layer_views);
-    layout->slot_count = round_up(slot, SLOT_MULTIPLE);
-    while (slot < layout->slot_count)
-        layout->views[slot++] = EMPTY_SLOT;
+    layout->packed_count = round_up(index, VIEW_MULTIPLE);
+    while (index < layout->packed_count)
+        layout->views[index++] = NO_VIEW;
     explain(request, mirror_obstacle, layout);
 }
 
@@ -288,18 +294,19 @@ static void rank_views(const struct orbit *orbit, struct ranked_view *ranked)
     }
 }
 
-bool lanes_choose(const struct lane_request *request, struct lane_layout *layout, struct error *error)
+bool texel_layout_choose(const struct texel_request *request, struct texel_layout *layout,
+                         struct error *error)
 {
     const struct orbit *orbit = request->orbit;
     const size_t count = (size_t)orbit->view_count;
     const double rim_px = request->radius_mm * orbit->magnification / vector_length(request->poses[0].column);
-    *layout = (struct lane_layout){.view_count = orbit->view_count,
-                                   .views = calloc(count, SLOT_MULTIPLE * sizeof(int))};
+    *layout = (struct texel_layout){.view_count = orbit->view_count,
+                                    .views = calloc(count, VIEW_MULTIPLE * sizeof(int))};
     struct search search = {request, calloc(count, sizeof *search.ranked),
                             4 * request->tolerance_px / fmax(rim_px, 1), *layout};
-    search.trial.views = calloc(count, SLOT_MULTIPLE * sizeof(int));
-    const bool ok =
-        (search.ranked && search.trial.views && layout->views) || OUT_OF_MEMORY(error, "the lanes");
+    search.trial.views = calloc(count, VIEW_MULTIPLE * sizeof(int));
+    const bool ok = (search.ranked && search.trial.views && layout->views) ||
+                    OUT_OF_MEMORY(error, "packing the projections");
     if (ok) {
         rank_views(orbit, search.ranked);
         choose(&search, layout);
@@ -309,8 +316,8 @@ bool lanes_choose(const struct lane_request *request, struct lane_layout *layout
     return ok;
 }
 
-void lanes_free(struct lane_layout *layout)
+void texel_layout_free(struct texel_layout *layout)
 {
     free(layout->views);
-    *layout = (struct lane_layout){0};
+    *layout = (struct texel_layout){0};
 }
