@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-/* The array with room for one item more than `count`, moved if need be. If memory is out this gives NULL, and
- * the array stays as it was. */
+/* Returns the array, reallocated if it has no room for one item more than `count`. If memory is out it
+ * returns NULL, and the array stays as it was. */
 static inline void *array_with_room(void *items, int count, int *capacity, size_t item_bytes)
 {
     if (count < *capacity)

@@ -1,4 +1,5 @@
-/* How attenuation is stored in a volume. All zeros is float32 in 1/mm. */
+/* How attenuation is stored in a volume: the number type, the unit and the scale. A stored *number* stands
+ * for a *value*, in 1/mm or in Hounsfield units. A zeroed encoding is float32 in 1/mm. */
 #ifndef FDK_CORE_ENCODING_H
 #define FDK_CORE_ENCODING_H
 
@@ -7,7 +8,7 @@
 
 enum voxel_type { VOXEL_FLOAT32, VOXEL_UINT16, VOXEL_UINT8, VOXEL_INT16 };
 
-/* A value is in 1/mm, or in Hounsfield units if water's attenuation is given. */
+/* With water's attenuation given, values are HU = 1000 (mu / mu_water - 1); without it, mu in 1/mm. */
 struct encoding {
     enum voxel_type type;
     double water_per_mm;
@@ -39,8 +40,8 @@ static inline float voxel_number_at(const void *voxels, enum voxel_type type, si
     return type == VOXEL_UINT8 ? (float)((const uint8_t *)voxels)[index] : ((const float *)voxels)[index];
 }
 
-/* An integer type gets the nearest number that it has. Returns -1 or 1 if `number` was clipped from below or
- * above; NaN counts as below. */
+/* Stores a number, rounded and clipped if the type is an integer. Returns -1 or 1 if it was clipped at the
+ * lower or the upper end, else 0. NaN is clipped at the lower end. */
 PORTABLE int voxel_store(void *voxels, enum voxel_type type, size_t index, double number)
 {
     if (type == VOXEL_FLOAT32) {
@@ -83,7 +84,7 @@ static inline bool encoding_is_scaled(const struct encoding *encoding)
     return encoding->type != VOXEL_FLOAT32 && !(encoding->type == VOXEL_INT16 && encoding->water_per_mm > 0);
 }
 
-/* With the range of whole Hounsfield units written out, where that is what it holds. */
+/* Fills in the implied range of int16 in Hounsfield units; returns other encodings unchanged. */
 static inline struct encoding encoding_settled(struct encoding encoding)
 {
     if (encoding.type == VOXEL_INT16 && !encoding_is_scaled(&encoding)) {
@@ -93,7 +94,7 @@ static inline struct encoding encoding_settled(struct encoding encoding)
     return encoding;
 }
 
-/* An empty range is an "auto" that has not been settled. */
+/* False while the range is "auto" and has not been measured yet. */
 static inline bool encoding_has_range(const struct encoding *encoding)
 {
     const struct encoding settled = encoding_settled(*encoding);

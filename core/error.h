@@ -1,4 +1,4 @@
-/* Errors are values. A function that can fail returns false and fills the caller's `struct error`. */
+/* Errors are values: a function that can fail returns false and fills the caller's `struct error`. */
 #ifndef FDK_CORE_ERROR_H
 #define FDK_CORE_ERROR_H
 
@@ -8,7 +8,7 @@
 
 enum error_kind {
     ERROR_NONE,
-    ERROR_FAILED,  /* something broke on the way: a device, a disk, memory */
+    ERROR_FAILED,  /* a device, a disk or an allocation failed */
     ERROR_REFUSED, /* the usage, the config or the input is wrong */
     ERROR_STOPPED, /* the observer asked to stop */
 };

@@ -1,5 +1,5 @@
-/* The least and the greatest of many floats, in a form that threads and devices can gather with an integer
- * maximum, in any order. All zeros is that of no values. */
+/* The minimum and maximum of many floats. Both are kept as unsigned keys that only grow, so that threads and
+ * GPUs can merge them in any order with an atomic integer maximum. Zeroed keys mean no values. */
 #ifndef FDK_CORE_EXTREMES_H
 #define FDK_CORE_EXTREMES_H
 
@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The second key rises with the greatest value, and the first as the least one falls. */
+/* keys[1] is the key of the maximum, and keys[0] the inverted key of the minimum. */
 struct extremes {
     uint32_t keys[2];
 };
@@ -23,8 +23,8 @@ PORTABLE void extremes_join(struct extremes *extremes, struct extremes other)
             other.keys[side] > extremes->keys[side] ? other.keys[side] : extremes->keys[side];
 }
 
-/* Leaves out what is not finite. Floats sort as their bits do, once the negative ones are inverted and the
- * positive ones are put above them. */
+/* Ignores NaN and infinities. A float's key sorts as the float does: its bits inverted if it is negative, and
+ * with the sign bit set if not. */
 PORTABLE void extremes_add(struct extremes *extremes, float value)
 {
     uint32_t bits;

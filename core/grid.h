@@ -1,10 +1,12 @@
-/* The volume's voxels. */
+/* The volume's voxel grid. */
 #ifndef FDK_CORE_GRID_H
 #define FDK_CORE_GRID_H
 
 #include "core/error.h"
 #include "core/portable.h"
 #include "core/size.h"
+
+#include <math.h>
 
 /* Indexed x, y, z. */
 struct grid {
@@ -35,7 +37,13 @@ static inline uint64_t grid_slice_bytes(const struct grid *grid)
     return grid_slice_voxels(grid) * sizeof(float);
 }
 
-/* The distance from the axis of the farthest voxel. */
-double grid_reach_mm(const struct grid *grid);
+/* The distance of the farthest voxel's centre from the rotation axis. */
+static inline double grid_reach_mm(const struct grid *grid)
+{
+    double farthest_mm[2];
+    for (int axis = 0; axis < 2; axis++)
+        farthest_mm[axis] = fabs(grid->center_mm[axis]) + (grid->size[axis] - 1) / 2.0 * grid->voxel_mm[axis];
+    return hypot(farthest_mm[0], farthest_mm[1]);
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* How the library speaks to its caller while it works. Callbacks may come from any thread. */
+/* Callbacks for messages, progress and cancelling. They may be called from any thread. */
 #ifndef FDK_CORE_OBSERVER_H
 #define FDK_CORE_OBSERVER_H
 
@@ -26,7 +26,7 @@ void observer_note(const struct observer *observer, enum note_level level, const
 void observer_progress(const struct observer *observer, double fraction_done);
 void observer_stage(const struct observer *observer, const char *name);
 
-/* One that hears nothing, but stops the work as `observer` would. */
+/* An observer that drops messages and progress, but cancels the work when `observer` does. */
 static inline struct observer observer_silenced(const struct observer *observer)
 {
     return (struct observer){.wants_stop = observer->wants_stop, .context = observer->context};

@@ -1,4 +1,4 @@
-/* A polynomial through the origin. */
+/* A polynomial without a constant term, as for beam hardening correction. */
 #ifndef FDK_CORE_POLYNOMIAL_H
 #define FDK_CORE_POLYNOMIAL_H
 

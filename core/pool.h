@@ -1,4 +1,4 @@
-/* A fixed set of threads that runs groups of numbered tasks. Queuing a group allocates nothing. */
+/* A thread pool that runs groups of numbered tasks. Queuing a group allocates nothing. */
 #ifndef FDK_CORE_POOL_H
 #define FDK_CORE_POOL_H
 

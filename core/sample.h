@@ -1,4 +1,4 @@
-/* The forms in which pixels travel from the readers to the back ends. */
+/* The pixel types that image readers deliver and back ends accept. */
 #ifndef FDK_CORE_SAMPLE_H
 #define FDK_CORE_SAMPLE_H
 

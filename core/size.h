@@ -1,4 +1,4 @@
-/* Byte counts that cannot wrap round, and small helpers for whole numbers. */
+/* Saturating arithmetic for byte counts, and helpers for integers and ranges of them. */
 #ifndef FDK_CORE_SIZE_H
 #define FDK_CORE_SIZE_H
 
@@ -8,7 +8,7 @@
 #define MIB ((uint64_t)1 << 20)
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* An overflow sticks at this value, which no budget or allocator accepts. */
+/* An overflow saturates at this value, which no budget or allocator accepts. */
 #define SIZE_OVERFLOW UINT64_MAX
 
 static inline uint64_t size_add(uint64_t a, uint64_t b)
@@ -93,7 +93,7 @@ static inline struct span span_overlap(struct span a, struct span b)
     return span_between(int_max(a.first, b.first), int_min(span_end(a), span_end(b)));
 }
 
-/* The least span that holds both. An empty span lies nowhere. */
+/* The smallest span that holds both. An empty span is ignored. */
 static inline struct span span_hull(struct span a, struct span b)
 {
     if (a.count == 0 || b.count == 0)

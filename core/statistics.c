@@ -24,7 +24,8 @@ double statistics_quantile(double *values, size_t count, double fraction)
     return values[rank < count ? rank : count - 1];
 }
 
-/* Hoare's selection. Equal values stop both scans, so a flat image splits evenly too. */
+/* Quickselect (Hoare) with a median-of-three pivot. Values equal to the pivot stop both scans, so a uniform
+ * image splits evenly too. */
 float statistics_select(float *values, size_t count, double fraction)
 {
     if (!count)

@@ -12,7 +12,8 @@ double statistics_quantile(double *values, size_t count, double fraction);
 /* The same value without sorting, in linear time. It reorders `values`, which must all be numbers. */
 float statistics_select(float *values, size_t count, double fraction);
 
-/* The standard deviation of normal noise about 0, unmoved by outliers. It overwrites `values`. */
+/* A robust standard deviation of normal noise about 0: 1.4826 times the median of |value|. It overwrites
+ * `values`. */
 float statistics_scatter(float *values, size_t count);
 
 #endif

@@ -63,7 +63,7 @@ int text_compare_naturally(const char *a, const char *b)
             break;
         }
     }
-    /* "p01" and "p1" have the same value, but a sort needs them apart. */
+    /* "p01" and "p1" have the same value, but a sort needs a fixed order for them. */
     return *left == *right ? strcmp(a, b) : (unsigned char)*left - (unsigned char)*right;
 }
 
@@ -94,7 +94,7 @@ int text_to_count(const char *text)
     return text && end != text && !*end && count >= 0 && count <= INT_MAX ? (int)count : -1;
 }
 
-/* The length of the valid sequence that starts here, or 0. */
+/* The length of the valid UTF-8 sequence that starts here, or 0. */
 static int utf8_length(const unsigned char *bytes)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};

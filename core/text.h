@@ -24,7 +24,7 @@ bool text_ends_with(const char *text, const char *ending);
 /* Like strcmp, but runs of digits compare by value: "p2" comes before "p10". */
 int text_compare_naturally(const char *a, const char *b);
 
-/* Edits that turn one word into the other, ignoring case. Only their first 63 bytes count. */
+/* The Levenshtein distance between two words, ignoring case. Only their first 63 bytes count. */
 int text_edit_distance(const char *a, const char *b);
 
 /* The count that all of `text` spells, as in text_to_count(getenv(name)); -1 for anything else or NULL. */
@@ -45,7 +45,7 @@ struct short_text text_short(const char *format, ...) PRINTF_LIKE(1);
 struct short_text text_bytes(uint64_t bytes);    /* "1.50 GiB" */
 struct short_text text_duration(double seconds); /* "0.42 s", "3 min 05 s" */
 
-/* With no more digits than it takes to read back the same double. */
+/* The shortest of 15, 16 or 17 significant digits that reads back as the same double. */
 struct short_text text_exact(double value);
 
 /* The number that `value` becomes when written with so many significant digits. */
@@ -57,7 +57,7 @@ struct text_list {
     int count, capacity;
 };
 
-/* Takes `item` in any case. A NULL item reports that memory is out. */
+/* Appends `item` and owns it, even on failure. A NULL item reports that memory is out. */
 bool text_list_take(struct text_list *list, char *item, struct error *error);
 void text_list_free(struct text_list *list);
 

@@ -19,8 +19,9 @@ uint64_t deflate_most_bytes(uint64_t count)
                     compressBound(count % block) + spare_bytes);
 }
 
-/* Noise has no matches, and not looking for them is up to three times as fast. Runs of one byte are still
- * found, but not those of a longer number, as in the masked part of a 16-bit volume. */
+/* Chooses between zlib's run-length strategy and its default. Noise has no matches, and not searching for
+ * them is up to three times as fast. But Z_RLE finds only runs of one byte, so the default is kept where more
+ * than 1 in 16 probes hits a run of a wider number, as in the masked part of a 16-bit volume. */
 static int choose_strategy(const unsigned char *bytes, uint64_t count)
 {
     const uint64_t stride_words = 61, probes_per_run = 16;

@@ -1,4 +1,4 @@
-/* Paths, and system calls on files with their failures put into words. */
+/* Reading and writing files through os/file.h, with each failure turned into a message. */
 #ifndef FDK_IO_FILE_FILE_H
 #define FDK_IO_FILE_FILE_H
 
@@ -6,11 +6,13 @@
 #include "os/file.h"
 #include "os/path.h"
 
-/* "cannot VERB PATH: reason". It is a refusal where errno's `code` blames the path, else a failure. */
+/* Sets the error "cannot VERB PATH: reason" from an errno value. It is ERROR_REFUSED if the cause lies in the
+ * path (missing, no permission, ...), and ERROR_FAILED if it lies in the disk. */
 void file_explain(struct error *error, int code, const char *verb, const char *path);
 #define FILE_ERROR(error, code, verb, path) (file_explain(error, code, verb, path), false)
 
-/* For a call whose failure may just mean "no": passes if `code` blames the path, and not the disk. */
+/* For a call whose failure may just mean "no such file": returns true if the cause lies in the path, and else
+ * sets the error. */
 bool file_blames_path(int code, const char *verb, const char *path, struct error *error);
 
 struct input_file {
@@ -40,7 +42,8 @@ bool output_create(const char *path, int *descriptor, struct error *error);
 /* Closes the file in any case. If all was well so far, success means that its data is on the disk. */
 bool output_close(int descriptor, const char *path, bool was_ok, struct error *error);
 
-/* Makes its entries last. A folder that may be written but not read cannot be synced, and is let be. */
+/* Makes a folder's entries durable. It succeeds on a folder that may be written but not read, which cannot be
+ * synced. */
 bool folder_sync(const char *path, struct error *error);
 
 /* Likewise for the folder that holds `path`. */
@@ -49,7 +52,8 @@ bool parent_sync(const char *path, struct error *error);
 /* Whether `path` itself, and not a link, is still the file that is open. */
 bool descriptor_has_name(int descriptor, const char *path, bool *has_name, struct error *error);
 
-/* Calls `visit` for each entry, in no order, until one fails. `is_regular` marks one known to be a file. */
+/* Calls `visit` for each entry, in no order, until one call fails. `is_regular` is as in
+ * os_listing_next(). */
 bool folder_visit(const char *path,
                   bool (*visit)(void *context, const char *name, bool is_regular, struct error *error),
                   void *context, struct error *error);
@@ -61,7 +65,7 @@ struct path_facts {
 /* Fails only if the disk does. Use it wherever a wrong "no" would change what is read, kept or said. */
 bool path_examine(const char *path, struct path_facts *facts, struct error *error);
 
-/* For a second look, or where a failure will show later anyway. They say no if the disk fails. */
+/* These return false if the disk fails, so use them only where that failure will show later anyway. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 

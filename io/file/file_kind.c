@@ -118,7 +118,7 @@ bool file_kind_find(const struct input_file *file, const struct file_kind **kind
     if (!input_read(file, 0, start, count, error))
         return false;
     for (const struct signature *at = SIGNATURES; !*kind && at < SIGNATURES + COUNT_OF(SIGNATURES); at++) {
-        /* A text may hold a few letters by chance. */
+        /* A text may hold a few such letters by chance, so a short word counts only in binary data. */
         const bool is_word = at->length <= LONGEST_WORD && is_alphanumeric(at->bytes, at->length);
         if (at->offset + at->length <= count && memcmp(start + at->offset, at->bytes, at->length) == 0 &&
             (!is_word || has_control_byte(start, count)))

@@ -40,8 +40,8 @@ static size_t literal_length(char *path, const char *entry)
     return length;
 }
 
-/* A lone raw file among images is likelier a volume or a detector's map than a view. Where they are the
- * majority, they stay, to be refused for want of a layout. */
+/* A lone raw file among images is more likely a volume or a detector's map than a projection. Where raw files
+ * are the majority they stay, so that the user is asked for their layout. */
 static void drop_raw_minority(struct text_list *paths)
 {
     int raw_count = 0, kept = 0;
@@ -68,8 +68,8 @@ static bool is_named_as_thumbnail(const char *path)
     return false;
 }
 
-/* A name alone proves nothing, since the sample may be a thumb. Thumbnails are also no more numerous than the
- * other files, and smaller. */
+/* Drops files with "thumb" or "preview" in their names. The name alone proves nothing, since the sample may
+ * be a thumb, so they must also be at most half of the files, and smaller than the largest other. */
 static void drop_thumbnails(struct text_list *paths)
 {
     int named_count = 0, kept = 0;
@@ -203,7 +203,8 @@ bool file_set_list_with_raw(const struct file_set *set, struct text_list *paths,
     return list_entries(set, true, paths, error);
 }
 
-/* Inode numbers would not do: hard links to one file are different members of a series. */
+/* Files are compared by resolved path and not by inode, since hard links to one file are different members of
+ * a series. */
 static char *canonical_path(const char *path)
 {
     char *canonical = path_resolve(path);

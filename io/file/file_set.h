@@ -1,4 +1,4 @@
-/* Turns what a config says about files into their names. */
+/* Turns a config's files, folders and patterns into a list of paths. */
 #ifndef FDK_IO_FILE_FILE_SET_H
 #define FDK_IO_FILE_FILE_SET_H
 
@@ -31,7 +31,7 @@ bool file_set_append(struct text_list *paths, struct text_list *others, struct e
 /* Drops from `paths` the files that are also in `others`, however each is spelled. */
 bool file_set_exclude(struct text_list *paths, const struct text_list *others, struct error *error);
 
-/* The same in steps, so that `others` are looked up once for many lists. Free them in any case. */
+/* The same in steps, so that `others` are resolved once for many lists. Free them in any case. */
 struct file_identities {
     struct text_list sorted;
 };
@@ -42,9 +42,9 @@ bool file_identities_exclude(const struct file_identities *identities, struct te
                              struct error *error);
 void file_identities_free(struct file_identities *identities);
 
-/* Invents the names of `count` files that the set would list in that order, for writing a scan. A set that
- * names a single file gives just that one, which is to hold every page. Any other list must have `count`
- * entries. */
+/* Makes up the names of `count` files that the set would list in that order, for writing a simulated scan. A
+ * set that names a single file gives just that one, which is to hold every page. Any other list must have
+ * `count` entries. */
 bool file_set_invent(const struct file_set *set, int count, struct text_list *paths, struct error *error);
 
 #endif

@@ -56,9 +56,10 @@ bool file_stamp_take(const struct input_file *file, struct file_stamp *stamp, st
     return examine(file, stamp, error) && read_sample(file, &stamp->sample, error);
 }
 
-/* A program can put the mtime back, but not the ctime. That also moves with chmod, chown and link, which
- * leave a trace in the attributes. FAT, SMB and FUSE may give an untouched file another inode number. In both
- * cases the sample must confirm that the content is the same. */
+/* A file is unchanged if its size, mtime and ctime are. The ctime counts because a program can restore the
+ * mtime. There are two exceptions, in which the sample of bytes must confirm the content: chmod, chown and
+ * link move the ctime but show in the attributes, and FAT, SMB and FUSE may give an untouched file another
+ * inode number. */
 static bool compare(const struct input_file *file, const struct file_stamp *then,
                     const struct file_stamp *now, bool *is_same, struct error *error)
 {

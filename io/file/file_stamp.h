@@ -1,4 +1,4 @@
-/* What the file system records of a file's last change, to tell whether it is still the file that it was. */
+/* Detects that an input file has changed, from its size, times and inode and a sample of its bytes. */
 #ifndef FDK_IO_FILE_FILE_STAMP_H
 #define FDK_IO_FILE_FILE_STAMP_H
 
@@ -27,7 +27,7 @@ bool file_stamp_check(const struct input_file *file, const struct file_stamp *st
 /* Whether the file has changed although its size and modification time are those of the stamp. */
 bool file_stamp_hides_change(const char *path, const struct file_stamp *stamp);
 
-/* What follows the name of such a file. */
+/* The rest of the message, after the name of such a file. */
 #define CHANGED_ADVICE "changed during the run; run again once nothing writes to the scan"
 
 #endif

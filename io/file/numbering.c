@@ -1,4 +1,5 @@
-/* Orders the names of a series, and finds strays and breaks among them. */
+/* The number that orders a series may be a counter, an angle or a time stamp. Strays are found by the shape
+ * of the names, and missing files by steps that differ from the median step. */
 #include "io/file/numbering.h"
 
 #include "core/size.h"
@@ -15,11 +16,11 @@
 /* Doubles hold numbers of this many digits exactly. Longer ones are timestamps or serial numbers. */
 enum { LONGEST_NUMBER = 15 };
 
-/* Further ones are a float's rounding error, as in "0.30000000000000004". */
+/* Further decimals are a float's rounding error, as in "0.30000000000000004". */
 enum { MOST_DECIMALS = 6 };
 
-/* A stride of this much or more that keeps changing is a clock's. */
-enum { SMALLEST_CLOCK_STRIDE = 100 };
+/* Numbers whose steps are at least this large, and often uneven, are time stamps and have no gaps. */
+enum { SMALLEST_TIME_STAMP_STRIDE = 100 };
 
 struct numbered {
     char *path;
@@ -125,7 +126,7 @@ static int first_repeat(const struct numbering *numbering)
     return 0;
 }
 
-/* Where "1.1" and "1.10" both occur, the point parts two counters. */
+/* Where "1.1" and "1.10" both occur, the point separates two counters and is no decimal point. */
 static bool has_two_counters(const struct numbering *numbering)
 {
     for (int i = 1; i < numbering->count; i++)
@@ -248,23 +249,23 @@ static bool is_restart(const struct numbering *numbering, int index)
     return step_before(numbering, index) < 0 && numbering->files[index].value == numbering->files[0].value;
 }
 
-/* How many steps are 1, or 0 if the values are no counter's: an angle's whole part or a clock's minutes keep
- * standing still, and its seconds fall. A counter stands still only at the few views that were taken twice.
- */
+/* Scores the values as a counter: the number of steps of 1, or 0 if they cannot be a counter. An angle's
+ * whole part and a time stamp's minutes often repeat, and its seconds fall. A counter repeats only at the few
+ * projections that were taken twice. */
 static int counter_score(const struct numbering *numbering)
 {
-    int ones = 0, standstills = 0;
+    int ones = 0, repeats = 0;
     for (int i = 1; i < numbering->count; i++) {
         const double step = step_before(numbering, i);
         if (step < 0 && !is_restart(numbering, i))
             return 0;
         ones += step == 1;
-        standstills += step == 0;
+        repeats += step == 0;
     }
-    return standstills <= 1 + numbering->count / 50 && 2 * ones >= numbering->count - 1 ? ones : 0;
+    return repeats <= 1 + numbering->count / 50 && 2 * ones >= numbering->count - 1 ? ones : 0;
 }
 
-/* Fills in the values from the number that counts best, where names hold several. */
+/* Where names hold several numbers, fills in the values from the one with the best counter_score(). */
 static bool read_counter(struct numbering *numbering)
 {
     const size_t start = shared_start(numbering);
@@ -303,7 +304,7 @@ static void describe_gap(const struct numbering *numbering, double stride, char 
         if (step_before(numbering, i) > 0 && fabs(step_before(numbering, i) - stride) > tolerance &&
             !breaks++)
             first = i;
-    if (!breaks || (stride >= SMALLEST_CLOCK_STRIDE && 4 * breaks > numbering->count))
+    if (!breaks || (stride >= SMALLEST_TIME_STAMP_STRIDE && 4 * breaks > numbering->count))
         return;
 
     const struct numbered *before = &numbering->files[first - 1], *after = before + 1;
@@ -365,16 +366,16 @@ static bool share_folder(const char *a, const char *b)
 bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
                               struct error *error)
 {
-    enum { LONGEST_CLOCK_CYCLE = 60 };
+    enum { LONGEST_TIME_STAMP_CYCLE = 60 };
     struct numbering numbering;
-    if (paths->count <= LONGEST_CLOCK_CYCLE)
+    if (paths->count <= LONGEST_TIME_STAMP_CYCLE)
         return true;
     if (!numbering_create(paths->items, paths->count, &numbering, error))
         return false;
     int index = !read_only_number(&numbering) && read_counter(&numbering) ? 1 : paths->count;
     while (index < paths->count && !is_restart(&numbering, index))
         index++;
-    if (index > LONGEST_CLOCK_CYCLE && index < paths->count &&
+    if (index > LONGEST_TIME_STAMP_CYCLE && index < paths->count &&
         share_folder(paths->items[index - 1], paths->items[index]))
         observer_note(observer, NOTE_WARNING,
                       "the numbering starts afresh between %s and %s; they are taken for one scan, so if "

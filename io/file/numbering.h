@@ -1,4 +1,4 @@
-/* The numbers in the names of a series of files. */
+/* Sorts and checks a series of files by the numbers in their names. */
 #ifndef FDK_IO_FILE_NUMBERING_H
 #define FDK_IO_FILE_NUMBERING_H
 
@@ -14,8 +14,8 @@ bool numbering_sort(char **paths, int count, struct error *error);
 bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
                            struct error *error);
 
-/* Within one folder, a counter that starts afresh may be a second scan's, unless it is as short as a clock's.
- */
+/* Warns if the counter restarts within one folder, since that may be a second scan. A cycle of 60 or fewer is
+ * taken for the seconds or minutes of a time stamp. */
 bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
                               struct error *error);
 

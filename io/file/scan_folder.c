@@ -97,7 +97,7 @@ bool scan_folder_match(const char *path, size_t literal, struct text_list *paths
     return ok;
 }
 
-/* A file that is refused is of no kind. */
+/* A file that cannot be opened for a reason in its path counts as of no known kind. */
 static bool kind_of_path(const char *path, const struct file_kind **kind, struct error *error)
 {
     struct input_file file;
@@ -148,8 +148,8 @@ static bool check_files(const char *folder, const struct text_list *paths, struc
                   folder, name);
 }
 
-/* Looks at `count` neighbours at a time, in places spread over the sorted names. A scan's files outnumber the
- * others, so it starts in the middle. */
+/* Checks `count` neighbouring files at a time, at positions spread over the sorted names. It starts in the
+ * middle, since a scan's files outnumber the others. */
 static bool check_neighbours(const char *folder, int count, struct error *error)
 {
     struct text_list others = {0};

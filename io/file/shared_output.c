@@ -1,6 +1,7 @@
-/* A file system in memory lets one write() into a file at a time, though the whole cost is copying. A mapping
- * takes no such lock, but threads that add small pages to one file hold each other up almost as badly. With
- * huge pages they do not, and one file is written as fast as many. */
+/* On tmpfs the whole cost of writing is copying, yet the kernel lets only one write() into a file at a time.
+ * A mapping takes no such lock, but threads that fault small pages into one file contend almost as badly.
+ * With huge pages they do not, and one file is written as fast as many. Files on disks are written
+ * plainly. */
 #include "io/file/shared_output.h"
 
 #include "core/size.h"
@@ -18,7 +19,7 @@ void shared_output_expect(struct shared_output *output, uint64_t bytes)
     output->can_map = output->mapping.memory != NULL;
 }
 
-void shared_output_settle(struct shared_output *output)
+void shared_output_unmap(struct shared_output *output)
 {
     output->can_map = false;
     pages_free(&output->mapping);

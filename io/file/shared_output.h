@@ -12,13 +12,13 @@ struct shared_output {
     struct pages mapping; /* each writing thread has at most one huge page of it resident */
 };
 
-/* Tells it the length that the file will have, which can make writing faster. Only the first call counts. */
+/* Announces the file's final length, which allows the mapping. Only the first call counts. */
 void shared_output_expect(struct shared_output *output, uint64_t bytes);
 
 bool shared_output_write(struct shared_output *output, uint64_t offset, const void *bytes, size_t count,
                          struct error *error);
 
 /* Call it once the writes are over, before the descriptor is closed. */
-void shared_output_settle(struct shared_output *output);
+void shared_output_unmap(struct shared_output *output);
 
 #endif

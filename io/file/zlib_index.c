@@ -1,6 +1,6 @@
-/* A stream can be entered only with the inflater's state at that point. Marks are copies of it, taken at even
- * distances on the first pass, and bound the cost of any jump. Cursors are the inflaters that recent reads
- * left behind, so that reading page after page never goes back to a mark. */
+/* Inflating can resume only from a saved state of the inflater. Checkpoints are such states, copied at even
+ * distances during the first pass; they bound the cost of any jump. Cursors are the inflaters that recent
+ * reads left behind, so that reading page after page never goes back to a checkpoint. */
 #include "io/file/zlib_index.h"
 
 #include "core/size.h"
@@ -12,10 +12,10 @@
 #include <string.h>
 #include <zlib.h>
 
-/* With marks this far apart, they take a hundredth of the memory that the pixels would. */
-static const uint64_t LEAST_MARK_DISTANCE_BYTES = 4 * MIB;
+/* With checkpoints this far apart, they take a hundredth of the memory that the pixels would. */
+static const uint64_t LEAST_CHECKPOINT_DISTANCE_BYTES = 4 * MIB;
 
-enum { MOST_MARKS = 2048, MOST_CURSORS = 64, PAGES_PER_CURSOR = 8 };
+enum { MOST_CHECKPOINTS = 2048, MOST_CURSORS = 64, PAGES_PER_CURSOR = 8 };
 enum { INFLATER_BYTES = 41 << 10, LEAST_INPUT_BYTES = 1 << 10, BUFFER_BYTES = 64 << 10 };
 enum { ZLIB_OR_GZIP = MAX_WBITS + 32 };
 
@@ -27,11 +27,11 @@ struct inflater {
 };
 
 struct zlib_index {
-    uint64_t file_offset, total_bytes, mark_distance_bytes;
+    uint64_t file_offset, total_bytes, checkpoint_distance_bytes;
     struct mutex lock;                      /* for the cursors */
     struct inflater *cursors[MOST_CURSORS]; /* the longest unused first */
-    int cursor_count, cursor_capacity, mark_count;
-    struct inflater *marks[]; /* marks[i] stands at i + 1 distances */
+    int cursor_count, cursor_capacity, checkpoint_count;
+    struct inflater *checkpoints[]; /* checkpoints[i] stands at i + 1 distances */
 };
 
 static void inflater_destroy(struct inflater *inflater)
@@ -106,16 +106,16 @@ static bool advance_to(struct inflater *inflater, const struct input_file *file,
     return offset == inflater->offset || advance(inflater, file, NULL, offset - inflater->offset, error);
 }
 
-static bool set_marks(struct zlib_index *index, const struct input_file *file,
+static bool set_checkpoints(struct zlib_index *index, const struct input_file *file,
                       const struct observer *observer, struct error *error)
 {
     struct inflater *inflater = inflater_create(index, NULL);
     bool ok = inflater || OUT_OF_MEMORY(error, file->path);
-    for (int i = 0; ok && i < index->mark_count && !inflater->has_ended; i++) {
+    for (int i = 0; ok && i < index->checkpoint_count && !inflater->has_ended; i++) {
         ok = (!observer || observer_may_continue(observer, error)) &&
-             advance_to(inflater, file, (uint64_t)(i + 1) * index->mark_distance_bytes, error);
-        index->marks[i] = ok ? inflater_create(index, inflater) : NULL;
-        ok = ok && (index->marks[i] || OUT_OF_MEMORY(error, file->path));
+             advance_to(inflater, file, (uint64_t)(i + 1) * index->checkpoint_distance_bytes, error);
+        index->checkpoints[i] = ok ? inflater_create(index, inflater) : NULL;
+        ok = ok && (index->checkpoints[i] || OUT_OF_MEMORY(error, file->path));
     }
     /* Asking for one byte too many makes zlib reach the checksum. */
     ok = ok && advance_to(inflater, file, index->total_bytes + 1, error);
@@ -131,20 +131,20 @@ static bool set_marks(struct zlib_index *index, const struct input_file *file,
 bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
                        const struct observer *observer, struct zlib_index **index, struct error *error)
 {
-    const int pages_per_mark =
-        int_max(size_count(LEAST_MARK_DISTANCE_BYTES + page_bytes - 1, page_bytes, 1, pages),
-                divide_up(pages, MOST_MARKS));
-    const int mark_count = (pages - 1) / pages_per_mark;
-    struct zlib_index *made = calloc(1, sizeof *made + (size_t)mark_count * sizeof(struct inflater *));
+    const int pages_per_checkpoint =
+        int_max(size_count(LEAST_CHECKPOINT_DISTANCE_BYTES + page_bytes - 1, page_bytes, 1, pages),
+                divide_up(pages, MOST_CHECKPOINTS));
+    const int checkpoint_count = (pages - 1) / pages_per_checkpoint;
+    struct zlib_index *made = calloc(1, sizeof *made + (size_t)checkpoint_count * sizeof(struct inflater *));
     if (!made)
         return OUT_OF_MEMORY(error, file->path);
     made->file_offset = offset;
     made->total_bytes = page_bytes * (uint64_t)pages;
-    made->mark_distance_bytes = page_bytes * (uint64_t)pages_per_mark;
-    made->mark_count = mark_count;
-    made->cursor_capacity = pages_per_mark > 1 ? int_min(pages / PAGES_PER_CURSOR, MOST_CURSORS) : 0;
+    made->checkpoint_distance_bytes = page_bytes * (uint64_t)pages_per_checkpoint;
+    made->checkpoint_count = checkpoint_count;
+    made->cursor_capacity = pages_per_checkpoint > 1 ? int_min(pages / PAGES_PER_CURSOR, MOST_CURSORS) : 0;
     mutex_init(&made->lock);
-    if (!set_marks(made, file, observer, error)) {
+    if (!set_checkpoints(made, file, observer, error)) {
         zlib_index_destroy(made);
         return false;
     }
@@ -156,8 +156,8 @@ void zlib_index_destroy(struct zlib_index *index)
 {
     if (!index)
         return;
-    for (int i = 0; i < index->mark_count; i++)
-        inflater_destroy(index->marks[i]);
+    for (int i = 0; i < index->checkpoint_count; i++)
+        inflater_destroy(index->checkpoints[i]);
     for (int i = 0; i < index->cursor_count; i++)
         inflater_destroy(index->cursors[i]);
     mutex_destroy(&index->lock);
@@ -166,7 +166,7 @@ void zlib_index_destroy(struct zlib_index *index)
 
 uint64_t zlib_index_bytes(const struct zlib_index *index)
 {
-    return sizeof *index + (uint64_t)(index->mark_count + index->cursor_capacity) * INFLATER_BYTES;
+    return sizeof *index + (uint64_t)(index->checkpoint_count + index->cursor_capacity) * INFLATER_BYTES;
 }
 
 static struct inflater *remove_cursor(struct zlib_index *index, int place)
@@ -178,11 +178,11 @@ static struct inflater *remove_cursor(struct zlib_index *index, int place)
     return cursor;
 }
 
-/* The inflater that stands nearest before `offset`, for the caller alone. */
+/* Returns the cursor, or a copy of the checkpoint, that is nearest before `offset`. The caller owns it. */
 static struct inflater *take_inflater(struct zlib_index *index, uint64_t offset)
 {
-    const uint64_t marks_passed = offset / index->mark_distance_bytes;
-    uint64_t nearest_offset = marks_passed * index->mark_distance_bytes;
+    const uint64_t checkpoints_passed = offset / index->checkpoint_distance_bytes;
+    uint64_t nearest_offset = checkpoints_passed * index->checkpoint_distance_bytes;
     int nearest = -1;
     mutex_lock(&index->lock);
     for (int i = 0; i < index->cursor_count; i++)
@@ -192,7 +192,7 @@ static struct inflater *take_inflater(struct zlib_index *index, uint64_t offset)
         }
     struct inflater *cursor = nearest >= 0 ? remove_cursor(index, nearest) : NULL;
     mutex_unlock(&index->lock);
-    return cursor ? cursor : inflater_create(index, marks_passed ? index->marks[marks_passed - 1] : NULL);
+    return cursor ? cursor : inflater_create(index, checkpoints_passed ? index->checkpoints[checkpoints_passed - 1] : NULL);
 }
 
 static void leave_as_cursor(struct zlib_index *index, struct inflater *inflater)

@@ -141,7 +141,7 @@ static bool index_by_content(const struct input_file *file, const struct raw_lay
         return true;
     }
 
-    /* Two pixels can spell a TIFF's mark by chance. */
+    /* The first pixels of a raw file can match a format's signature by chance. */
     struct error as_raw;
     return raw && image_is_named_as_raw(path) && error->kind == ERROR_REFUSED &&
            list->count == count_before && raw_index(path, raw, list, &as_raw);

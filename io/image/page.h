@@ -25,7 +25,7 @@ struct image_format {
 
 struct image_reader;
 
-/* What a reader keeps for all pages of one file. Their list owns it. */
+/* State that a reader keeps for all pages of one file. The page list owns it. */
 struct page_store {
     struct page_store *next;
     void (*destroy)(struct page_store *store);
@@ -39,7 +39,7 @@ struct image_page {
     const struct page_store *store;    /* NULL if the reader needs none */
     struct image_format format;
     int index_in_file;
-    uint64_t locator;     /* the reader's own way back to this page */
+    uint64_t locator;     /* for the reader to find this page again, such as a file offset */
     bool is_plain;        /* rows lie back to back from plain_offset, in the delivered type */
     bool is_byte_swapped; /* ... though in the other byte order */
     bool is_white_zero;   /* tagged as a negative; the stored values are delivered all the same */
@@ -61,7 +61,7 @@ struct page_list {
     struct image_page *pages;
     int count, capacity;
     struct page_store *stores;
-    uint64_t held_bytes;             /* the most that the stores hold to find their way in compressed files */
+    uint64_t held_bytes;             /* the most memory that the stores hold for indexes of compressed files */
     const struct observer *observer; /* may stop the indexing, which takes long for some files; or NULL */
 };
 
@@ -139,7 +139,7 @@ static inline size_t delivered_sample_bytes(const struct image_page *page)
     return page->wants_doubles ? sizeof(double) : sample_bytes(page->format.type);
 }
 
-/* How a refusal of colour ends. */
+/* The advice that ends the refusal of a colour image. */
 #define GREY_ADVICE "projections must be grey, so export them as 16-bit grey"
 
 /* "a.tif", or "a.tif, page 3" beyond the first page. Returned by value, to stand in an argument list. */
@@ -154,7 +154,7 @@ bool image_check_size(const char *name, uint32_t columns, uint32_t rows, struct 
 
 bool image_check_page_count(const char *name, uint64_t pages, struct error *error);
 
-/* Refuses a header that promises more bytes than its compression can make of those present. */
+/* Refuses a header that claims more bytes than the compressed data can hold at the codec's best ratio. */
 bool image_check_ratio(const char *name, const struct image_format *format, uint64_t promised_bytes,
                        uint64_t present_bytes, uint64_t best_ratio, struct error *error);
 

@@ -125,7 +125,7 @@ bool pixel_array_index(const char *path, const struct input_file *data, const st
     return true;
 }
 
-/* `rows` count as the file does. The numbers come in the host's byte order. */
+/* `rows` are in the file's order. The numbers come in the host's byte order. */
 static bool read_stored(const struct image_page *page, const struct input_file *data, struct span rows,
                         void *stored, struct error *error)
 {

@@ -8,13 +8,13 @@ enum { SURVEYED_PIXELS = 1 << 17, LEAST_SIDE = 16 };
 /* Pure noise has a roughness of about 1.4, and a projection a few hundredths. */
 static const double ROUGH = 0.3, CLEARLY_SMOOTHER = 0.25, ROUGHEST = 2;
 
-/* Between pixels so far apart in the file. Of a wider type's two halves, only the upper one is smooth. */
+/* The roughness at four lags. If the true type is twice as wide, its upper halves are smooth at a lag of
+ * 2. */
 struct roughness {
     double next, next_but_one, next_row, next_row_if_exchanged;
 };
 
-/* Over every `stride`-th value: the mean difference from the one `lag` before, in units of their mean
- * distance from the mean. */
+/* Roughness is mean |v[i] - v[i - lag]| / mean |v[i] - mean v|, over every `stride`-th value. */
 static double roughness_at(const double *values, size_t count, size_t lag, size_t stride)
 {
     double sum = 0, terms = 0, spread = 0, difference = 0;

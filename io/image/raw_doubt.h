@@ -1,4 +1,5 @@
-/* A wrong layout often divides a raw file as neatly as the right one, but it makes the picture rough. */
+/* Checks the stated layout of a raw file. A wrong one often fits the file's length as well as the right one,
+ * but it makes neighbouring pixels unlike each other. */
 #ifndef FDK_IO_IMAGE_RAW_DOUBT_H
 #define FDK_IO_IMAGE_RAW_DOUBT_H
 

@@ -1,4 +1,4 @@
-/* What a header would say of a file that has none. */
+/* The size and type of a raw file's pixels, which the user states since it has no header. */
 #ifndef FDK_IO_IMAGE_RAW_LAYOUT_H
 #define FDK_IO_IMAGE_RAW_LAYOUT_H
 

@@ -24,7 +24,8 @@ static bool index_one_file(void *context, int index, int thread, struct error *e
                                   error);
 }
 
-/* Boyer and Moore's vote: it finds the majority if there is one. The first page may well be the odd one. */
+/* Finds the format of most pages by the Boyer-Moore majority vote, since the first page may be the odd
+ * one. */
 static const struct image_page *usual_page(const struct page_list *list)
 {
     const struct image_page *usual = &list->pages[0];

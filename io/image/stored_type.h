@@ -1,4 +1,4 @@
-/* The numbers that files hold, and their way into the few sample types. Private to this layer. */
+/* The number types that files hold, and their conversion to the three sample types. Private to this layer. */
 #ifndef FDK_IO_IMAGE_STORED_TYPE_H
 #define FDK_IO_IMAGE_STORED_TYPE_H
 
@@ -14,7 +14,7 @@ struct stored_type {
 /* Fills in the format's two types. */
 void stored_type_describe(struct stored_type type, struct image_format *format);
 
-/* Whether no sample type is the same, so that it is delivered as floats. */
+/* Whether it matches no sample type, and so is converted to floats. */
 static inline bool stored_type_needs_conversion(struct stored_type type)
 {
     return type.kind == NUMBER_FLOAT ? type.bits != 32 : type.kind == NUMBER_SIGNED || type.bits > 16;

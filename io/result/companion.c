@@ -137,7 +137,7 @@ bool result_companion_check(const char *path, struct error *error)
     return result_companion_examine(path, &state, error) && check_state(path, state, error);
 }
 
-/* A copy, since a new saved config takes notes from the one that it replaces. */
+/* It is copied and not renamed, since a new saved config takes notes from the one that it replaces. */
 static bool keep_as_backup(const char *path, struct error *error)
 {
     struct input_file file;

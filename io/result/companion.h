@@ -1,7 +1,7 @@
-/* The small files that stand beside a result and are replaced along with it.
+/* The companions of a result: its saved config, report and previews, which are replaced along with it.
  *
- * A file of such a name may also be the user's own, or one of ours that the user has edited. So each that
- * fdkrecon writes holds a checksum of itself, and only one whose checksum is right may be replaced without
+ * A file of such a name may also be the user's own, or one of ours that the user has edited. So each
+ * companion holds a checksum of itself, and only one whose checksum is right may be replaced without
  * --overwrite. */
 #ifndef FDK_IO_RESULT_COMPANION_H
 #define FDK_IO_RESULT_COMPANION_H
@@ -13,7 +13,7 @@
 /* A new string: the output's whole name, without a folder's final slash, and then `ending`. */
 char *result_companion_path(const char *output_path, const char *ending);
 
-/* A reader finds the old file or the new one, never a part. */
+/* Replaces a file atomically: a reader finds the old file or the new one, never a part. */
 bool result_file_replace(const char *path, const void *bytes, size_t count, struct error *error);
 
 /* Stands within the first 4 KiB of a companion, for result_companion_sign() to fill in. The checksum leaves

@@ -75,7 +75,8 @@ static uint32_t head_checksum(const struct head *head, const char *description)
                    head->description_bytes);
 }
 
-/* Of a block that starts with its checksum. What another journal left on the disk does not pass. */
+/* The CRC-32 of a block that starts with its checksum. It is seeded with the head's, so that stale blocks of
+ * another journal fail it. */
 static uint32_t block_checksum(const struct head *head, const void *block, size_t bytes)
 {
     return crc32_z(head->checksum, (const Bytef *)block + sizeof(uint32_t), bytes - sizeof(uint32_t));
@@ -93,7 +94,8 @@ static bool refuse_busy(const char *path, struct error *error)
                   (int)(strrchr(path, '.') - path), path);
 }
 
-/* A power cut may leave a new file empty, or full of zeros. That is no journal, but ours to replace. */
+/* A power cut may leave a new file empty, or full of zeros. Such a file holds no journal, but may be
+ * replaced. */
 static bool read_head(const struct input_file *file, struct head *head, char **description,
                       struct error *error)
 {
@@ -206,7 +208,7 @@ bool journal_peek(const char *output_path, struct journal_contents *contents, st
     struct journal journal = {.path = path_of(output_path)};
     if (!journal.path)
         return OUT_OF_MEMORY(error, "a path");
-    /* What is wrong with the way there is better told of the output itself. */
+    /* A fault in the path's folders is left for the check of the output itself to report. */
     struct path_facts facts;
     bool ok = path_examine(journal.path, &facts, error);
     if (ok && facts.exists) {
@@ -241,23 +243,23 @@ bool journal_exists(const char *output_path, bool *exists, struct error *error)
     return ok;
 }
 
-static bool take_lease(struct journal *journal, int seat, struct error *error)
+static bool take_lease(struct journal *journal, int rank, struct error *error)
 {
     char *name = result_name_of(journal->path);
     const bool ok =
-        (name || OUT_OF_MEMORY(error, "a path")) && run_lease_take(name, seat, &journal->lease, error);
+        (name || OUT_OF_MEMORY(error, "a path")) && run_lease_take(name, rank, &journal->lease, error);
     free(name);
     return ok;
 }
 
-static bool open_and_lock(struct journal *journal, int seat, struct error *error)
+static bool open_and_lock(struct journal *journal, int rank, struct error *error)
 {
     const char *path = journal->path;
-    if (seat == 0 && !path_create_parents(path, error))
+    if (rank == 0 && !path_create_parents(path, error))
         return false;
     journal->descriptor =
-        os_open(path, OPEN_READ | OPEN_WRITE | OPEN_NO_FOLLOW | (seat == 0 ? OPEN_CREATE : 0));
-    if (journal->descriptor < 0 && seat > 0 && errno == ENOENT)
+        os_open(path, OPEN_READ | OPEN_WRITE | OPEN_NO_FOLLOW | (rank == 0 ? OPEN_CREATE : 0));
+    if (journal->descriptor < 0 && rank > 0 && errno == ENOENT)
         return REFUSE(error,
                       "%s, which rank 0 created, is not to be seen here; put output.path on a file "
                       "system that all ranks share",
@@ -265,20 +267,20 @@ static bool open_and_lock(struct journal *journal, int seat, struct error *error
     if (journal->descriptor < 0)
         return FILE_ERROR(error, errno, "create", path);
     /* A run that ended between the opening and the locking has removed what is open here. */
-    const enum lock_outcome outcome = run_lock_take(journal->descriptor, seat);
+    const enum lock_outcome outcome = run_lock_take(journal->descriptor, rank);
     bool has_name = false;
-    return (outcome != LOCK_UNSUPPORTED || take_lease(journal, seat, error)) &&
+    return (outcome != LOCK_UNSUPPORTED || take_lease(journal, rank, error)) &&
            descriptor_has_name(journal->descriptor, path, &has_name, error) &&
            ((outcome != LOCK_BUSY && has_name) || refuse_busy(path, error));
 }
 
-bool journal_open(const char *output_path, int seat, struct journal **journal, struct error *error)
+bool journal_open(const char *output_path, int rank, struct journal **journal, struct error *error)
 {
     struct journal *made = malloc(sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, "the journal");
     *made = (struct journal){.path = path_of(output_path), .descriptor = -1};
-    if (!(made->path || OUT_OF_MEMORY(error, "a path")) || !open_and_lock(made, seat, error)) {
+    if (!(made->path || OUT_OF_MEMORY(error, "a path")) || !open_and_lock(made, rank, error)) {
         journal_close(made);
         return false;
     }
@@ -317,8 +319,8 @@ bool journal_read(struct journal *journal, struct journal_contents *contents, st
     return journal_confirm(journal, error) && read_contents(journal, contents, error);
 }
 
-/* Entries of an earlier run must be gone from the disk before the voxels that they vouch for change. */
-static bool forget_all(struct journal *journal, struct error *error)
+/* Entries of an earlier run must be gone from the disk before the voxels that they describe change. */
+static bool empty_durably(struct journal *journal, struct error *error)
 {
     struct file_status status;
     return (os_descriptor_status(journal->descriptor, &status) && status.bytes == 0) ||
@@ -331,7 +333,7 @@ bool journal_open_empty(const char *output_path, struct journal **journal, struc
     struct journal_contents contents;
     struct journal *made = NULL;
     const bool ok = journal_peek(output_path, &contents, error) &&
-                    journal_open(output_path, 0, &made, error) && forget_all(made, error);
+                    journal_open(output_path, 0, &made, error) && empty_durably(made, error);
     journal_contents_free(&contents);
     if (ok)
         *journal = made;
@@ -348,7 +350,7 @@ bool journal_begin(struct journal *journal, const char *description, int slice_c
                           .description_bytes = (uint32_t)strnlen(description, LONGEST_DESCRIPTION_BYTES)};
     memcpy(head->mark, MARK, sizeof head->mark);
     head->checksum = head_checksum(head, description);
-    bool ok = forget_all(journal, error) &&
+    bool ok = empty_durably(journal, error) &&
               output_write(journal->descriptor, journal->path, 0, head, sizeof *head, error) &&
               output_write(journal->descriptor, journal->path, sizeof *head, description,
                            head->description_bytes, error);
@@ -385,7 +387,7 @@ bool journal_seal(struct journal *journal, const struct volume_seal *seal, struc
     return put_slot(journal, (int)journal->head.slice_count, SLOT_SEAL, seal, sizeof *seal, error);
 }
 
-/* The folder also holds the unfinished result's name. */
+/* The first call also syncs the folder, which holds the names of the journal and the unfinished result. */
 bool journal_sync(struct journal *journal, struct error *error)
 {
     journal->is_name_synced = journal->is_name_synced || parent_sync(journal->path, error);

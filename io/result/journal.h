@@ -1,9 +1,9 @@
-/* NAME.resume, which says what job an unfinished result belongs to and how much of it is safely on the disk.
- * It is also what a run locks, or takes a lease on where there are no locks. docs/development.md gives its
- * layout.
+/* The journal, NAME.resume, records which job an unfinished result belongs to and which slices are safely on
+ * the disk. It is also what a run locks, or takes a lease on where there are no locks. docs/development.md
+ * gives its layout.
  *
- * Each entry has a place and a checksum of its own, so ranks write side by side, and a torn write loses only
- * that entry. */
+ * Each entry has an offset and a checksum of its own, so MPI ranks write side by side, and a torn write loses
+ * only that entry. */
 #ifndef FDK_IO_RESULT_JOURNAL_H
 #define FDK_IO_RESULT_JOURNAL_H
 
@@ -22,7 +22,8 @@ struct journal_entry {
     struct extremes extremes;          /* of the voxels, or zeros */
 };
 
-/* What it takes to publish a completed volume. For the named file, and for its data's if that is another. */
+/* The commit record: written once the volume is complete, it holds all that is needed to publish it. The
+ * members are for the named file, and for its data file if that is another. */
 struct volume_seal {
     uint64_t inodes[2];
     uint64_t final_bytes[2]; /* the length to cut it to, or 0 */
@@ -46,8 +47,8 @@ bool journal_exists(const char *output_path, bool *exists, struct error *error);
 
 struct journal;
 
-/* Locks it as rank `seat`. Rank 0 creates it if need be. */
-bool journal_open(const char *output_path, int seat, struct journal **journal, struct error *error);
+/* Locks it for this MPI rank. Rank 0 creates it if need be. */
+bool journal_open(const char *output_path, int rank, struct journal **journal, struct error *error);
 
 /* For a run that cannot be resumed: an empty journal, which only keeps other runs off the output and marks
  * the partial as fdkrecon's. Refuses as journal_peek() does. */
@@ -64,10 +65,11 @@ void journal_remove(struct journal *journal);
 /* Sees what other ranks have synced. It must come before the calls below, unless journal_begin() does. */
 bool journal_read(struct journal *journal, struct journal_contents *contents, struct error *error);
 
-/* Forgets all, durably, and takes the room for all entries, so that a full disk cannot keep one out. */
+/* Empties the journal durably, and allocates the space for all entries, so that a full disk cannot keep one
+ * out. */
 bool journal_begin(struct journal *journal, const char *description, int slice_count, struct error *error);
 
-/* These last only after journal_sync(). */
+/* These are durable only after journal_sync(). */
 bool journal_add(struct journal *journal, const struct journal_entry *entry, struct error *error);
 bool journal_erase(struct journal *journal, const struct journal_entry *entry, struct error *error);
 bool journal_seal(struct journal *journal, const struct volume_seal *seal, struct error *error);

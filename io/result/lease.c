@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A lease is named lease-PID-START-NANOSECONDS@HOST-NAMESPACE. The last time keeps it apart from every
- * earlier one. */
+/* A lease is named lease-PID-START-NANOSECONDS@HOST-NAMESPACE. START is the process's start time, and
+ * NANOSECONDS, the time of day, makes the name unique. */
 #define LEASE_PREFIX "lease-"
 
 enum { RENEWAL_SECONDS = 2 };
@@ -26,7 +26,7 @@ struct run_lease {
     struct condition ending;
 };
 
-/* Where a process's number has a meaning: containers on one host number theirs apart. */
+/* The host and PID namespace, within which a process id can be checked. */
 struct host {
     char text[96];
 };
@@ -45,17 +45,17 @@ static char *folder_of(const char *name)
     return text_format("%s.running", name);
 }
 
-struct survey {
+struct lease_search {
     const char *name, *folder;
-    const char *own_lease; /* with one, lapsed leases are removed; else NULL */
+    const char *own_lease; /* with one, expired leases are removed; else NULL */
     int64_t now_ns;
     struct host host;
 };
 
-static bool has_lapsed(const struct survey *survey, const char *lease, const struct file_status *status)
+static bool has_expired(const struct lease_search *search, const char *lease, const struct file_status *status)
 {
     const char *host = strchr(lease, '@');
-    if (host && strcmp(host, survey->host.text) == 0) {
+    if (host && strcmp(host, search->host.text) == 0) {
         char *rest = NULL;
         const int process = (int)strtol(lease + strlen(LEASE_PREFIX), &rest, 10);
         const unsigned long long start = process_start_time(process);
@@ -64,17 +64,17 @@ static bool has_lapsed(const struct survey *survey, const char *lease, const str
         if (process_is_gone(process))
             return true;
     }
-    return survey->now_ns / NS_PER_SECOND - status->written_ns / NS_PER_SECOND > RUN_LEASE_SECONDS;
+    return search->now_ns / NS_PER_SECOND - status->written_ns / NS_PER_SECOND > RUN_LEASE_SECONDS;
 }
 
-static bool survey_lease(void *context, const char *lease, bool is_plain, struct error *error)
+static bool check_lease(void *context, const char *lease, bool is_regular, struct error *error)
 {
-    (void)is_plain;
-    const struct survey *survey = context;
+    (void)is_regular;
+    const struct lease_search *search = context;
     if (strncmp(lease, LEASE_PREFIX, strlen(LEASE_PREFIX)) != 0 ||
-        (survey->own_lease && strcmp(lease, survey->own_lease) == 0))
+        (search->own_lease && strcmp(lease, search->own_lease) == 0))
         return true;
-    char *path = path_within(survey->folder, lease);
+    char *path = path_within(search->folder, lease);
     if (!path)
         return OUT_OF_MEMORY(error, "a path");
     /* Opening a file makes NFS ask the server for its time. */
@@ -83,13 +83,13 @@ static bool survey_lease(void *context, const char *lease, bool is_plain, struct
     bool ok = true;
     if (descriptor < 0 || !os_descriptor_status(descriptor, &status))
         ok = errno == ENOENT || FILE_ERROR(error, errno, "examine", path);
-    else if (!has_lapsed(survey, lease, &status))
+    else if (!has_expired(search, lease, &status))
         ok =
             REFUSE(error,
                    "another run is writing %s.partial; wait for it, or choose another path (if it was killed "
-                   "on another host, its lease in %s lapses after %d s)",
-                   survey->name, survey->folder, RUN_LEASE_SECONDS);
-    else if (survey->own_lease)
+                   "on another host, its lease in %s expires after %d s)",
+                   search->name, search->folder, RUN_LEASE_SECONDS);
+    else if (search->own_lease)
         ok = os_remove(path) || errno == ENOENT || FILE_ERROR(error, errno, "remove", path);
     if (descriptor >= 0)
         os_close(descriptor);
@@ -104,25 +104,25 @@ bool run_lease_check_free(const char *name, struct error *error)
     const bool ok =
         (folder || OUT_OF_MEMORY(error, "a path")) && path_examine(folder, &facts, error) &&
         (!facts.is_folder ||
-         folder_visit(folder, survey_lease,
-                      &(struct survey){name, folder, NULL, clock_epoch_ns(), this_host()}, error));
+         folder_visit(folder, check_lease,
+                      &(struct lease_search){name, folder, NULL, clock_epoch_ns(), this_host()}, error));
     free(folder);
     return ok;
 }
 
 /* Leases are compared with the time of one's own, since a file server's clock need not be this host's. */
-static bool displace_others(const struct run_lease *lease, const char *name, struct error *error)
+static bool remove_expired_leases(const struct run_lease *lease, const char *name, struct error *error)
 {
     struct file_status own;
     return (os_descriptor_status(lease->descriptor, &own) ||
             FILE_ERROR(error, errno, "examine", lease->path)) &&
            folder_visit(
-               lease->folder, survey_lease,
-               &(struct survey){name, lease->folder, path_name(lease->path), own.written_ns, this_host()},
+               lease->folder, check_lease,
+               &(struct lease_search){name, lease->folder, path_name(lease->path), own.written_ns, this_host()},
                error);
 }
 
-/* A renewal that fails lets the lease lapse, which run_lease_confirm() notices if it comes to matter. */
+/* A renewal that fails lets the lease expire, which run_lease_confirm() notices if it comes to matter. */
 static void *renew(void *argument)
 {
     struct run_lease *lease = argument;
@@ -155,7 +155,7 @@ static bool create_lease(struct run_lease *lease, const char *name, struct error
     return lease->has_thread || FAIL(error, "cannot start a thread: %s", strerror(code));
 }
 
-bool run_lease_take(const char *name, int seat, struct run_lease **lease, struct error *error)
+bool run_lease_take(const char *name, int rank, struct run_lease **lease, struct error *error)
 {
     struct run_lease *made = malloc(sizeof *made);
     if (!made)
@@ -163,7 +163,7 @@ bool run_lease_take(const char *name, int seat, struct run_lease **lease, struct
     *made = (struct run_lease){.descriptor = -1};
     mutex_init(&made->lock);
     condition_init(&made->ending);
-    if (!create_lease(made, name, error) || (seat == 0 && !displace_others(made, name, error))) {
+    if (!create_lease(made, name, error) || (rank == 0 && !remove_expired_leases(made, name, error))) {
         run_lease_end(made);
         return false;
     }

@@ -100,8 +100,8 @@ static bool take_names(struct result_place *header, struct result_place *data, c
     const bool has_moved_data = ok && moves_data;
     ok = ok && parent_sync(data->name, error) && take_name(header, error);
     if (ok) {
-        result_place_let_go(data);
-        result_place_let_go(header);
+        result_place_release(data);
+        result_place_release(header);
     } else {
         restore(header, data, has_moved_data, aside, old_text);
     }

@@ -9,8 +9,8 @@
 
 #include "io/result/place.h"
 
-/* `data_path` is the data as the header names it, with no link followed. A place that is not claimed has its
- * name already, so this can be done again after a crash at any point. */
+/* `data_path` is the data file as the header names it, with no link followed. A file whose partial is not
+ * claimed has been renamed already, so this can be repeated after a crash at any point. */
 bool result_pair_publish(struct result_place *header, struct result_place *data, const char *data_path,
                          struct error *error);
 

@@ -9,27 +9,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A result's folder may hold the user's own files too. A walk tells the two kinds apart. */
+/* A result's folder may hold the user's own files too. A walk counts, removes or moves the two kinds
+ * apart. */
 struct folder_contents {
     int owned_count, other_count;
     uint64_t owned_bytes;
 };
 
-enum chore {
-    CHORE_COUNT,
-    CHORE_CLEAR,     /* remove the result's entries */
-    CHORE_HAND_OVER, /* ... and move all others into the folder that has the result's name */
+enum walk_action {
+    WALK_COUNT,
+    WALK_CLEAR,     /* remove the result's entries */
+    WALK_CLEAR_AND_MOVE, /* ... and move all others into the folder that has the result's name */
 };
 
 struct walk {
     const struct result_place *place;
-    enum chore chore;
+    enum walk_action action;
     struct folder_contents *contents;
 };
 
 static bool walk_folder(const struct walk *walk, const char *path, const char *name, struct error *error);
 
-static bool hand_over(const struct walk *walk, const char *path, const char *name, struct error *error)
+static bool move_to_new_folder(const struct walk *walk, const char *path, const char *name, struct error *error)
 {
     char *to = path_within(walk->place->name, name);
     const bool ok = (to || OUT_OF_MEMORY(error, "a path")) && path_create_parents(to, error) &&
@@ -46,17 +47,17 @@ static bool visit(const struct walk *walk, const char *path, const char *name, s
         return errno == ENOENT || FILE_ERROR(error, errno, "examine", path);
     if (!walk->place->owns_entry(name, status.type == FILE_FOLDER)) {
         walk->contents->other_count++;
-        return walk->chore != CHORE_HAND_OVER || hand_over(walk, path, name, error);
+        return walk->action != WALK_CLEAR_AND_MOVE || move_to_new_folder(walk, path, name, error);
     }
     walk->contents->owned_bytes += status.disk_bytes;
     if (status.type == FILE_FOLDER) {
         const bool ok = walk_folder(walk, path, name, error);
-        if (walk->chore != CHORE_COUNT)
+        if (walk->action != WALK_COUNT)
             os_remove_folder(path); /* it stays if it holds anything else */
         return ok;
     }
     walk->contents->owned_count++;
-    return walk->chore == CHORE_COUNT || os_remove(path) || FILE_ERROR(error, errno, "remove", path);
+    return walk->action == WALK_COUNT || os_remove(path) || FILE_ERROR(error, errno, "remove", path);
 }
 
 static bool collect_name(void *names, const char *name, bool is_regular, struct error *error)
@@ -82,11 +83,11 @@ static bool walk_folder(const struct walk *walk, const char *path, const char *n
     return ok;
 }
 
-static bool result_walk(const struct result_place *place, const char *path, enum chore chore,
+static bool result_walk(const struct result_place *place, const char *path, enum walk_action action,
                         struct folder_contents *contents, struct error *error)
 {
     *contents = (struct folder_contents){0};
-    return walk_folder(&(struct walk){place, chore, contents}, path, ".", error);
+    return walk_folder(&(struct walk){place, action, contents}, path, ".", error);
 }
 
 bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, struct result_place *place,
@@ -98,7 +99,7 @@ bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, 
     return place->partial || OUT_OF_MEMORY(error, "a path");
 }
 
-void result_place_let_go(struct result_place *place)
+void result_place_release(struct result_place *place)
 {
     if (place->descriptor >= 0)
         os_close(place->descriptor);
@@ -111,7 +112,7 @@ void result_place_free(struct result_place *place)
         struct folder_contents contents;
         struct error ignored;
         if (place->owns_entry)
-            result_walk(place, place->partial, CHORE_CLEAR, &contents, &ignored);
+            result_walk(place, place->partial, WALK_CLEAR, &contents, &ignored);
         (place->owns_entry ? os_remove_folder : os_remove)(place->partial);
         os_close(place->descriptor);
     }
@@ -139,7 +140,7 @@ static bool check_existing_folder(const struct result_place *place, const struct
                       "%s is the working folder, which cannot be replaced; name a new one, such as slices/",
                       place->name);
     struct folder_contents contents;
-    if (!result_walk(place, place->name, CHORE_COUNT, &contents, error))
+    if (!result_walk(place, place->name, WALK_COUNT, &contents, error))
         return false;
     if (contents.other_count && !contents.owned_count)
         return REFUSE(
@@ -197,7 +198,7 @@ static bool check_partial(const struct result_place *place, bool has_journal, ui
         return refuse_busy(place, error);
 
     struct folder_contents contents = {.owned_bytes = status.disk_bytes};
-    const bool ok = !place->owns_entry || result_walk(place, place->partial, CHORE_COUNT, &contents, error);
+    const bool ok = !place->owns_entry || result_walk(place, place->partial, WALK_COUNT, &contents, error);
     *stale_bytes = contents.owned_bytes;
     const bool is_empty =
         place->owns_entry ? contents.owned_count + contents.other_count == 0 : status.bytes == 0;
@@ -221,16 +222,16 @@ bool result_place_check(const struct result_place *place, bool has_journal, uint
 }
 
 /* Where a file system has no locks, the journal's lease keeps other runs off. */
-static bool open_and_lock(struct result_place *place, bool creates, int seat, struct error *error)
+static bool open_and_lock(struct result_place *place, bool creates, int rank, struct error *error)
 {
     const unsigned mode =
         place->owns_entry ? OPEN_READ | OPEN_FOLDER : OPEN_READ | OPEN_WRITE | (creates ? OPEN_CREATE : 0);
     const int descriptor = os_open(place->partial, mode | OPEN_NO_FOLLOW);
     if (descriptor < 0)
         return FILE_ERROR(error, errno, creates ? "create" : "open", place->partial);
-    const bool is_busy = place->owns_entry ? seat == 0 && whole_lock_take(descriptor, true) == LOCK_BUSY
-                                           : run_lock_take(descriptor, seat) == LOCK_BUSY;
-    /* A run that finished between the opening and the locking has made its result of what is open here. */
+    const bool is_busy = place->owns_entry ? rank == 0 && whole_lock_take(descriptor, true) == LOCK_BUSY
+                                           : run_lock_take(descriptor, rank) == LOCK_BUSY;
+    /* If another run finished between the opening and the locking, the open file is now that run's result. */
     bool has_name = false;
     const bool is_known = descriptor_has_name(descriptor, place->partial, &has_name, error);
     if (is_busy || !has_name) {
@@ -251,8 +252,8 @@ bool result_place_claim(struct result_place *place, struct error *error)
         return false;
     struct folder_contents contents;
     if (place->owns_entry)
-        return result_walk(place, place->partial, CHORE_CLEAR, &contents, error);
-    /* A stale file is replaced and not emptied, since a run whose lease has lapsed may still write to it. */
+        return result_walk(place, place->partial, WALK_CLEAR, &contents, error);
+    /* A stale file is replaced and not emptied, since a run whose lease has expired may still write to it. */
     struct file_status status;
     if (!os_descriptor_status(place->descriptor, &status))
         return FILE_ERROR(error, errno, "examine", place->partial);
@@ -260,20 +261,20 @@ bool result_place_claim(struct result_place *place, struct error *error)
         return true;
     if (!os_remove(place->partial))
         return FILE_ERROR(error, errno, "remove", place->partial);
-    result_place_let_go(place);
+    result_place_release(place);
     return open_and_lock(place, true, 0, error);
 }
 
-bool result_place_rejoin(struct result_place *place, int seat, struct error *error)
+bool result_place_rejoin(struct result_place *place, int rank, struct error *error)
 {
-    return open_and_lock(place, false, seat, error);
+    return open_and_lock(place, false, rank, error);
 }
 
 bool result_place_is_filled(const struct result_place *place, bool *is_filled, struct error *error)
 {
     struct folder_contents contents = {0};
     struct path_facts facts = {0};
-    const bool ok = place->owns_entry ? result_walk(place, place->name, CHORE_COUNT, &contents, error)
+    const bool ok = place->owns_entry ? result_walk(place, place->name, WALK_COUNT, &contents, error)
                                       : path_examine(place->name, &facts, error);
     *is_filled = ok && (contents.owned_count || facts.exists);
     return ok;
@@ -285,7 +286,8 @@ bool result_place_is_published(const struct result_place *place, uint64_t inode)
     return os_link_status(place->name, &status) && status.inode == inode;
 }
 
-/* A new string: where an old folder steps aside to. A run that goes on after a crash can find it again. */
+/* A new string: the temporary name of the old folder. It follows from the new one's inode, so that a run that
+ * resumes after a crash can find it. */
 static char *aside_name(const struct result_place *place, uint64_t inode)
 {
     return text_format("%s.old-%06" PRIx64, place->name, inode & 0xFFFFFF);
@@ -310,10 +312,10 @@ static bool clear_remains(const struct result_place *place, const char *remains,
         return false;
     if (!facts.is_folder)
         return true;
-    /* The new folder's name must last before the old one's slices go. */
+    /* The new folder's name must be durable before the old one's slices are removed. */
     struct folder_contents contents;
     const bool ok =
-        (parent_sync(place->name, error) && result_walk(place, remains, CHORE_HAND_OVER, &contents, error)) ||
+        (parent_sync(place->name, error) && result_walk(place, remains, WALK_CLEAR_AND_MOVE, &contents, error)) ||
         WITHIN(error, "%s is complete, but some of what it replaced is left in %s", place->name, remains);
     os_remove_folder(remains);
     return ok;
@@ -333,7 +335,8 @@ bool result_place_tidy(const struct result_place *place, uint64_t inode, struct 
 /* At no time does the name lead to a mixture of old and new slices. */
 static bool replace_folder(struct result_place *place, uint64_t inode, struct error *error)
 {
-    /* The old folder is about to bear the partial's name, and must not be taken for a stale one. */
+    /* The old folder is about to get the partial's name. The lock keeps another run from clearing it as
+     * stale. */
     const int old = os_open(place->name, OPEN_READ | OPEN_FOLDER);
     if (old < 0)
         return FILE_ERROR(error, errno, "replace", place->name);
@@ -343,7 +346,7 @@ static bool replace_folder(struct result_place *place, uint64_t inode, struct er
     bool ok = (aside || OUT_OF_MEMORY(error, "a path")) &&
               (os_exchange(place->partial, place->name) || exchange_in_steps(place, aside, error));
     if (ok) {
-        result_place_let_go(place);
+        result_place_release(place);
         ok = result_place_tidy(place, inode, error);
     }
     free(aside);
@@ -362,11 +365,11 @@ static bool take_name(struct result_place *place, struct error *error)
     if (is_taken) {
         /* It may have appeared while the work went on. */
         struct folder_contents contents = {.owned_count = 1};
-        if (place->owns_entry && !result_walk(place, place->name, CHORE_COUNT, &contents, error))
+        if (place->owns_entry && !result_walk(place, place->name, WALK_COUNT, &contents, error))
             return false;
         if (contents.owned_count && !place->overwrite)
             return refuse_existing(place, error);
-        /* Who may use a folder is its owner's choice. Some file systems have no modes, so this may fail. */
+        /* The new folder keeps the old one's permissions. Some file systems have none, so this may fail. */
         if (place->owns_entry)
             os_copy_permissions(place->descriptor, &old);
         if (place->owns_entry && contents.owned_count + contents.other_count > 0)
@@ -374,7 +377,7 @@ static bool take_name(struct result_place *place, struct error *error)
     }
     if (!os_rename(place->partial, place->name))
         return FILE_ERROR(error, errno, "create", place->name);
-    result_place_let_go(place);
+    result_place_release(place);
     /* An earlier run may have been killed between the two steps of an exchange. */
     char *aside = place->owns_entry ? aside_name(place, new.inode) : NULL;
     const bool ok = !aside || clear_remains(place, aside, error);

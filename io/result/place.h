@@ -1,5 +1,5 @@
-/* Where a result goes, and how it gets there from NAME.partial without harm to what is there. Private to this
- * layer. */
+/* A result's final name, and the atomic move to it from NAME.partial. An earlier result stays whole until
+ * then. Private to this layer. */
 #ifndef FDK_IO_RESULT_PLACE_H
 #define FDK_IO_RESULT_PLACE_H
 
@@ -22,23 +22,24 @@ struct result_place {
 bool result_place_find(const char *path, entry_test owns_entry, bool overwrite, struct result_place *place,
                        struct error *error);
 
-/* Also removes a partial that was claimed and not published, unless it was let go first. */
+/* Freeing also removes a partial that was claimed and not published. Releasing it first keeps it. */
 void result_place_free(struct result_place *place);
-void result_place_let_go(struct result_place *place);
+void result_place_release(struct result_place *place);
 
-/* Makes the refusals, and writes nothing. `stale_bytes` is what clearing a dead run's partial will free. A
- * partial with no journal beside it may be the user's own file. */
+/* Checks that the result can be written here, and writes nothing. `stale_bytes` is the space that clearing a
+ * dead run's partial will free. A partial with no journal beside it may be the user's own file, and is
+ * refused. */
 bool result_place_check(const struct result_place *place, bool has_journal, uint64_t *stale_bytes,
                         struct error *error);
 
-/* Those of them that concern what has the result's name. */
+/* The part of that check which concerns an existing file or folder of the result's name. */
 bool result_place_check_name(const struct result_place *place, struct error *error);
 
 /* Creates the partial, or clears a stale one, and locks it. */
 bool result_place_claim(struct result_place *place, struct error *error);
 
-/* Opens the partial as it stands, and locks it as rank `seat`. */
-bool result_place_rejoin(struct result_place *place, int seat, struct error *error);
+/* Opens the partial as it stands, and locks it for this MPI rank. */
+bool result_place_rejoin(struct result_place *place, int rank, struct error *error);
 
 /* Whether there is a file of the result's name, or a folder with some of a result in it. */
 bool result_place_is_filled(const struct result_place *place, bool *is_filled, struct error *error);
@@ -46,7 +47,7 @@ bool result_place_is_filled(const struct result_place *place, bool *is_filled, s
 /* Whether the partial that had this inode has taken the result's name. */
 bool result_place_is_published(const struct result_place *place, uint64_t inode);
 
-/* For such a one: clears away what it replaced, if a crash left that behind. */
+/* For a published result: removes what it replaced, if a crash left that behind. */
 bool result_place_tidy(const struct result_place *place, uint64_t inode, struct error *error);
 
 /* Syncs the partial and gives it the result's name. */

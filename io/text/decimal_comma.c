@@ -1,5 +1,6 @@
-/* A line like "1,5" or "view 1,5" is one number, or an index and an angle. Both readings are formed, and the
- * one that looks like a scan's angles is taken. */
+/* A line like "1,5" or "view 1,5" is one number with a decimal comma, or an index and an angle. Both readings
+ * are formed, and the one that looks like a scan's angles is taken: they turn one way, in even steps, over
+ * 100 degrees or more. A heading breaks a tie; without one, the file is refused. */
 #include "io/text/decimal_comma.h"
 
 #include "core/size.h"
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* No scan is shorter, and fractions of two digits, read as angles, never cover as much. */
+/* No scan covers less, and two-digit fractions that are misread as angles (0 to 99) never cover as much. */
 static const double LEAST_ARC_DEG = 100;
 
 /* Rounding to tenths spreads even steps by 0.2. Whole angles read as fractions spread them by 0.7 or more
@@ -29,8 +30,8 @@ static bool is_divided(const struct row *row)
     return !row->is_split_at_spaces && row->cell_count > 1;
 }
 
-/* Compares the numbers like "0,5" with the cells like "1,0.5", "p7,2" and the "1," of "1, 2". The data has
- * many more of one than the titles have of either. */
+/* Whether cells like "0,5" clearly outnumber those like "1,0.5", "p7,2" and the "1," of "1, 2", in which the
+ * comma must be a separator. Titles may hold a few of either, so the test is by majority. */
 static bool has_decimal_majority(const struct text_table *table)
 {
     int decimals = 0, others = 0;
@@ -50,7 +51,7 @@ static bool has_decimal_majority(const struct text_table *table)
     return decimals > 2 * others;
 }
 
-/* A list of numbers, taken as angles. Its steps go the shorter way round the circle. */
+/* Statistics of a list of numbers, taken as angles. Its steps go the shorter way round the circle. */
 struct reading {
     int count, forward_steps, backward_steps, rises, falls;
     double last, least, most, least_step, most_step;
@@ -94,11 +95,12 @@ static bool counts_up(const struct reading *reading)
     return reading->least_step == 1 && reading->most_step == 1;
 }
 
-/* Several views may share an angle, but a fraction that changes once or twice is no angle. */
+/* Whether the value changes often enough for an angle. Several projections may share an angle, but a fraction
+ * that changes once or twice is none. */
 static bool moves_often(const struct reading *reading)
 {
-    const int most_views_at_an_angle = 16;
-    return reading->rises + reading->falls > reading->count / most_views_at_an_angle;
+    const int most_projections_at_an_angle = 16;
+    return reading->rises + reading->falls > reading->count / most_projections_at_an_angle;
 }
 
 static bool is_monotonic(const struct reading *reading)
@@ -118,7 +120,8 @@ static bool turns_one_way(const struct reading *reading)
                                        int_max(reading->forward_steps, reading->backward_steps);
 }
 
-/* The rows of data as decimals, and what stands before and after their commas. */
+/* The three readings of the data: as decimal numbers, the integers before the commas, and those after
+ * them. */
 struct readings {
     const struct row *first_row;
     const struct cell *first_cell; /* the first number with a comma */
@@ -144,8 +147,8 @@ static void add_number(struct readings *readings, const struct row *row, const s
     readings->has_other_widths |= digits != strspn(comma_in(readings->first_cell) + 1, DIGITS);
 }
 
-/* The rows of data are those with as many cells and numbers as the last, unless that is a remark of another
- * shape. False if they leave no doubt. */
+/* Forms the readings from the rows of data: those with as many cells and numbers as the last row, unless that
+ * is a remark of another shape. Returns false if the commas can only be decimal marks. */
 static bool form_readings(const struct text_table *table, struct readings *readings)
 {
     const struct row *last = NULL, *end = table->rows + table->row_count;

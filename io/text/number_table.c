@@ -58,8 +58,8 @@ static bool is_mistyped_record(const struct row *row, const struct row *record)
            row->number_count > 2 * row->text_count;
 }
 
-/* Titles stand above the data and remarks without numbers below it. Rows of data hold text, such as a file's
- * name, only if all of them do. */
+/* Finds the rows of data. Titles stand above them, and remarks without numbers below. Rows of data hold text,
+ * such as a file's name, only if all of them do. */
 static bool find_body(const struct text_table *table, struct body *body, struct error *error)
 {
     const struct row *first = NULL, *last = NULL, *end = table->rows + table->row_count;
@@ -180,8 +180,8 @@ static int angle_column(const struct row *heading, int *rival)
     return column;
 }
 
-/* Finds the row of names above the data, if there are several columns and one is the angle's. Words parted
- * only by spaces may be a title, so they must match the columns one for one. */
+/* Finds the heading above the data, if there are several columns and one is the angle's. Words separated only
+ * by spaces may be a title, so they must match the columns one for one. */
 static const struct row *find_heading(const struct body *body)
 {
     const struct row *found = NULL, *last = body->end - 1;
@@ -305,7 +305,7 @@ static bool take_records(struct body *body, int width, struct error *error)
         gathered += row->number_count;
         gathered = gathered == width ? 0 : gathered;
     }
-    return gathered == 0 || REFUSE(error, "%s, line %d: found %d numbers for a view; each view needs %d",
+    return gathered == 0 || REFUSE(error, "%s, line %d: found %d numbers for a projection; each needs %d",
                                    body->table->path, start->line, gathered, width);
 }
 

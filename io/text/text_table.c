@@ -152,7 +152,7 @@ static void split_line(struct text_table *table, struct row *row, const char *st
         for (; empties && cell.kind != CELL_EMPTY; empties--)
             add_cell(table, row, (struct cell){.text = start});
 
-        /* Numbers may be parted by spaces as well, but a name or a time of day stays whole. */
+        /* Numbers may be separated by spaces as well, but a name or a time of day stays whole. */
         struct text_table counter = {0};
         struct row words = {0};
         if (cell.kind == CELL_TEXT && memchr(cell.text, ' ', (size_t)cell.length))
@@ -177,7 +177,7 @@ static bool is_comment(const char *line)
            !(capitals && (line[capitals + 1] == '!' || line[capitals + 1] == '?'));
 }
 
-/* A comment at the end of a line follows a space, or a tab unless that may part a heading's names. */
+/* A comment at the end of a line follows a space, or a tab unless that may separate a heading's names. */
 static const char *content_end(const char *start, const char *line_end)
 {
     const char *blanks = strspn(start + strspn(start, " \t"), DIGITS "+-.") ? " \t" : " ";
@@ -240,7 +240,7 @@ bool text_table_split(struct text_table *table, bool is_comma_decimal, struct er
     return true;
 }
 
-/* A count that is quick, and spares a far too long file the slower passes. Commas may part further cells. */
+/* A quick lower bound on the number of cells, to refuse a far too long file before the slower passes. */
 static int count_numbers_after_blanks(const char *text)
 {
     int count = 0;

@@ -19,7 +19,7 @@ struct row {
     const struct cell *cells;
     int cell_count, number_count, text_count; /* empty cells at the end are left out */
     bool is_comment;                          /* kept because it may name the columns */
-    bool is_split_at_spaces;                  /* for want of any firmer separator */
+    bool is_split_at_spaces;                  /* the line has no tab, semicolon or separating comma */
 };
 
 /* Lines without content have no row. */

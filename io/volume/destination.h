@@ -17,7 +17,7 @@ bool destination_find(const struct volume_target *target, struct destination *de
                       struct error *error);
 void destination_free(struct destination *destination);
 
-/* Makes the refusals, and writes nothing. */
+/* Checks that the volume can be written, and writes nothing. */
 bool destination_check(struct destination *destination, struct error *error);
 
 static inline struct result_place *data_place(struct destination *destination)

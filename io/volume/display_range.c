@@ -11,7 +11,8 @@
 /* Samples are taken along a few rows of each slice, since a row costs one read. */
 enum { MOST_SLICES = 128, COLUMNS_FOR_EACH_ROW = 8, BUFFER_BYTES = 16 << 10 };
 
-/* This share of all voxels may be darker than black, and this share of the sample's brighter than white. */
+/* The fraction of all voxels that may be darker than black, and of the sample's that may be brighter than
+ * white. */
 static const double DARK_SHARE = 0.01, BRIGHT_SHARE = 0.01;
 static const double HEADROOM_SHARE = 0.1;
 
@@ -67,8 +68,8 @@ static bool buffer_position(struct block_reader *reader, uint64_t position, stru
     return ok;
 }
 
-/* A place in the `index`-th of `count` equal parts of `size`. It moves by the golden ratio with each `turn`,
- * so that the lattice cannot fall in step with a pattern in the sample. */
+/* A position in the `index`-th of `count` equal parts of `size`. It shifts by the golden ratio with each
+ * `turn`, so that the lattice cannot alias with a periodic sample. */
 static int lattice_place(int size, int count, int index, uint32_t turn)
 {
     const uint64_t phase = (turn * 0x9E3779B9U) * (uint64_t)size >> 32;
@@ -129,9 +130,9 @@ static double number_of_air(const struct encoding *encoding)
                                                   voxel_type_greatest(encoding->type));
 }
 
-/* Black is the lower end of the air's noise. The sample is whatever lies as far above air as that lies below.
- * White is a quantile of those voxels alone, so that neither specks of metal nor much air around a small
- * sample move it. */
+/* Black is the 1st percentile of all voxels, which is the lower end of the air's noise. Voxels that lie
+ * further above air than black lies below it count as the sample. White is their 99th percentile, plus 10% of
+ * the range, so that neither specks of metal nor much air around a small sample move it. */
 static void choose_range(const struct encoding *encoding, float *numbers, size_t count, double range[2])
 {
     size_t finite_count = 0, sample_count = 0;

@@ -20,7 +20,7 @@ struct volume_facts {
 
 /* The rest is for the formats. */
 
-/* These set the facts in this order. The first refuses sizes that are not whole or not to be believed. */
+/* Call these in this order. The first refuses sizes that are not whole or are out of range. */
 bool facts_set_size(struct volume_facts *facts, const char *path, const double size[3], struct error *error);
 void facts_set_type(struct volume_facts *facts, struct stored_type type);
 void facts_set_type_name(struct volume_facts *facts, const char *stored_type); /* or by its name */
@@ -30,13 +30,13 @@ void facts_set_scale(struct volume_facts *facts, double slope, double intercept)
 void facts_set_steps(struct volume_facts *facts, double steps_mm[3][3], const double origin_mm[3]);
 void facts_set_spacing(struct volume_facts *facts, const double spacing_mm[3], const double origin_mm[3]);
 
-/* Rises when a note changes its meaning. */
+/* Raise it when a note changes its meaning. */
 enum { NOTES_VERSION = 1 };
 
 /* Adds lines of KEY SIGN VALUE: the mark with its version, the unit, water's attenuation and the range. */
 void notes_add(struct header *header, const char *sign, const struct encoding *encoding);
 
-/* Takes them into facts that have their type. Refuses those of a later version. */
+/* Reads those notes into facts whose type is set. Refuses the notes of a later version. */
 bool notes_read(const char *path, const char *text, struct volume_facts *facts, struct error *error);
 
 /* For a header with one line of free text. Both change the text that they are given. */

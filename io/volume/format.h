@@ -14,8 +14,8 @@
 
 struct array_style;
 
-/* The unfinished result. All that a format knows of the slices so far is on the disk, at places that depend
- * on the target alone. */
+/* The unfinished result. A format keeps no state in memory: all of it is on the disk, at offsets that depend
+ * on the target alone, so that other ranks and resumed runs can carry on. */
 struct volume_draft {
     const struct volume_format *format;
     struct volume_target target; /* with the path that the result will have */

@@ -11,7 +11,8 @@
 enum { SLOT_VERSION = 1, MOVE_BYTES = 512 << 10, SECTOR_BYTES = 512, TRAILER_PADDING_BYTES = 16 };
 _Static_assert((int)MOVE_BYTES <= (int)DEFLATE_MEMORY_BYTES, "moving takes the memory that deflating had");
 
-/* The hole has a slot for this many slices, so moving noise needs no more syncs than that. */
+/* There is one spare slot for this many slices, so that even incompressible data is compacted with about that
+ * many pairs of syncs. */
 enum { SLICES_FOR_EACH_SPARE_SLOT = 32 };
 
 struct slot_label {
@@ -102,7 +103,7 @@ bool slots_summarise(const struct volume_draft *draft, enum packing packing, str
     return true;
 }
 
-bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, struct error *error)
+bool slots_are_compacting(const struct volume_draft *draft, bool *are_compacting, struct error *error)
 {
     struct file_status status;
     if (!os_descriptor_status(draft->output.descriptor, &status))
@@ -111,7 +112,7 @@ bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, stru
     const uint64_t offset = mark_offset(&draft->target);
     const bool ok =
         status.bytes < offset + sizeof mark || read_back(draft, offset, &mark, sizeof mark, error);
-    *are_closing = mark > 0;
+    *are_compacting = mark > 0;
     return ok;
 }
 
@@ -145,7 +146,7 @@ static bool clear_trailer(const struct volume_draft *draft, uint64_t offset, voi
 }
 
 /* A slot is written over only once the mark on the disk says that its slice is no longer needed there. */
-bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error)
+bool slots_compact(const struct volume_draft *draft, uint64_t offset, struct error *error)
 {
     const struct volume_target *target = &draft->target;
     const int slice_count = target->grid.size[2];

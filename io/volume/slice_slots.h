@@ -1,10 +1,10 @@
 /* Compressed slices in one file, stored in any order. Private to this layer.
  *
- * Each slice goes into a slot that would hold it at its worst, and the rest of the slot stays a hole. At the
- * end the slices are moved together, so the file is the same whatever the order was.
+ * Each slice goes into a slot of its worst-case size, and the rest of the slot stays a hole. At the end the
+ * slices are compacted, so the file is the same whatever the order was.
  *
- * That move survives a crash. A hole comes before the slots, so that no slice lands on itself; their lengths
- * are listed after them; and a mark in that list says how many are safely in their new place. */
+ * Compacting survives a crash. Spare slots come first, so that no slice is copied onto itself; the slices'
+ * lengths are listed after the slots; and a mark before that list counts those that are safely moved. */
 #ifndef FDK_IO_VOLUME_SLICE_SLOTS_H
 #define FDK_IO_VOLUME_SLICE_SLOTS_H
 
@@ -34,11 +34,11 @@ bool slots_write(const struct volume_draft *draft, enum packing packing, struct 
 bool slots_summarise(const struct volume_draft *draft, enum packing packing, struct slots_summary *summary,
                      uint64_t *slice_bytes, struct error *error);
 
-/* Whether slots_close_up() has begun to write over the slots, so that none may be filled any more. */
-bool slots_are_closing(const struct volume_draft *draft, bool *are_closing, struct error *error);
+/* Whether slots_compact() has begun to write over the slots, so that none may be filled any more. */
+bool slots_are_compacting(const struct volume_draft *draft, bool *are_compacting, struct error *error);
 
 /* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET. After them come a few zeros
  * as padding, and room for SLOTS_TRAILER_BYTES for each slice. The file is left at its full length. */
-bool slots_close_up(const struct volume_draft *draft, uint64_t offset, struct error *error);
+bool slots_compact(const struct volume_draft *draft, uint64_t offset, struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-/* Where a volume goes, and all that can be refused before it is written. */
+/* Finds a volume's format and files, and checks them before anything is written. */
 #include "io/volume/volume.h"
 
 #include "core/text.h"
@@ -24,7 +24,8 @@ bool volume_hides_scale(const char *path, const struct encoding *encoding)
     return format && hides_scale(format, encoding);
 }
 
-/* Grey levels that rise with the attenuation are usual in CT, but Hounsfield units are read as they stand. */
+/* Unscaled grey levels are usual in CT, but users take Hounsfield units at face value, so those need a format
+ * whose viewers apply the scale. */
 static bool check_encoding(const struct destination *destination, struct error *error)
 {
     const struct volume_target *target = &destination->target;

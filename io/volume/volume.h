@@ -12,11 +12,11 @@ struct disk_space {
     bool is_memory; /* the file system keeps its files in host memory */
 };
 
-/* Makes every refusal that can be foreseen, and writes nothing. Too little room is ERROR_FAILED, like a disk
- * that fills later. */
+/* Checks all that can be checked in advance, and writes nothing. Too little disk space is ERROR_FAILED, like
+ * a disk that fills later. */
 bool volume_check(const struct volume_target *target, struct disk_space *space, struct error *error);
 
-/* Whether the format's usual readers show the stored numbers of this encoding, and not the values. */
+/* Whether the format's usual viewers show the stored numbers of this encoding, and not the values. */
 bool volume_hides_scale(const char *path, const struct encoding *encoding);
 
 /* Whether the ending names a format that is a folder of many files. */
@@ -53,38 +53,40 @@ enum volume_access {
     VOLUME_CONTINUED, /* what an earlier run left, or rank 0 opened, stays as it is */
 };
 
-/* `seat` is the rank. All but rank 0 leave the refusals to it. */
-bool volume_open(const struct volume_target *target, enum volume_access access, int seat,
+/* Only rank 0 checks the target. */
+bool volume_open(const struct volume_target *target, enum volume_access access, int rank,
                  struct volume_writer **writer, struct error *error);
 
 /* Frees the writer, and keeps what it wrote. Takes NULL. */
 void volume_leave(struct volume_writer *writer);
 
-/* Puts on the disk all slices whose volume_write() has ended. After one failure it fails for good, since the
- * system tells of lost data only once. `file_bytes` gets the length so far of a volume that is one file. */
+/* Syncs all slices whose volume_write() has returned. After one failure it fails for good, since the system
+ * reports lost data only once. `file_bytes` gets the current length of a volume that is one file. */
 bool volume_sync(struct volume_writer *writer, uint64_t *file_bytes, struct error *error);
 
 /* Whether slices that were synced at that length still seem to be there. */
 bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t file_bytes, bool *holds,
                   struct error *error);
 
-/* `takes` is false once completing it has gone so far that no slice may be written again. */
+/* `takes` is false once volume_complete() has moved compressed slices, after which none may be written
+ * again. */
 bool volume_takes_slices(const struct volume_writer *writer, bool *takes, struct error *error);
 
 /* Counts slices as written that another run or rank has synced. */
 void volume_adopt(struct volume_writer *writer, struct span slices);
 
-/* The first half of volume_finish(), which may be stopped and done again at any point. It uses `threads`, or
- * as many as ever wrote at once if those were more. */
+/* The first half of volume_finish(): writes the header and syncs. It may be stopped and repeated at any
+ * point. It uses `threads`, or as many as ever wrote at once if those were more. */
 bool volume_complete(struct volume_writer *writer, struct pool *pool, int threads,
                      const struct observer *observer, struct volume_seal *seal, struct error *error);
 
-/* The second half, after which only volume_leave() is left. Once begun, only it may be done again. */
+/* The second half: gives the files their names. Once it has begun, only it may be repeated. Call
+ * volume_leave() afterwards. */
 bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal, struct error *error);
 
 enum volume_remains { REMAINS_NONE, REMAINS_PARTIAL, REMAINS_PUBLISHED /* at least in part */ };
 
-/* What there is to go on with. The seal is NULL if the volume was not completed. */
+/* Finds what an earlier run left. The seal is NULL if the volume was not completed. */
 bool volume_find_remains(const char *path, const struct volume_seal *seal, enum volume_remains *remains,
                          struct error *error);
 

@@ -121,7 +121,7 @@ static bool complete_stream(struct volume_draft *draft, struct array_style style
               slots_summarise(draft, packing_of(style.stream), &slices, slice_bytes, error);
     if (ok) {
         frame_stream(draft, style, &slices, &front, &back);
-        ok = slots_close_up(draft, front.count, error) &&
+        ok = slots_compact(draft, front.count, error) &&
              (!style.has_display_range ||
               display_range_of_file(draft, front.count, STORAGE_DEFLATE, slice_bytes, error));
     }

@@ -24,7 +24,7 @@ uint64_t array_needed_bytes(const struct volume_target *target);
 
 bool array_write(struct volume_draft *draft, struct span slices, const void *voxels, struct error *error);
 
-/* The header comes last, so an abandoned file opens nowhere. */
+/* The header is written last, so that no program opens an abandoned file. */
 bool array_complete(struct volume_draft *draft, struct error *error);
 
 /* Appends the slices of a volume whose size is in the facts. `layout` gives the type, the byte order, the

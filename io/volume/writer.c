@@ -18,7 +18,7 @@ struct volume_writer {
     atomic_int writing_threads, most_writing_threads;
     bool has_adopted;
 
-    bool paces_syncs;
+    bool syncs_periodically;
     _Atomic uint64_t written_bytes;
     struct mutex sync_lock;
     struct error sync_failure;
@@ -33,7 +33,7 @@ static void attach(struct shared_output *output, const struct result_place *plac
     output->descriptor = place->descriptor;
 }
 
-/* Takes the destination if it succeeds. */
+/* The writer owns the destination if this succeeds. */
 static bool make_writer(struct destination *destination, struct volume_writer **writer, struct error *error)
 {
     struct volume_writer *made =
@@ -45,31 +45,31 @@ static bool make_writer(struct destination *destination, struct volume_writer **
     made->draft.target = destination->target;
     attach(&made->draft.header, &destination->places[0]);
     attach(&made->draft.output, data_place(destination));
-    made->paces_syncs = !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
+    made->syncs_periodically = !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
     mutex_init(&made->sync_lock);
     *writer = made;
     return true;
 }
 
-static void let_go(struct destination *destination)
+static void release_places(struct destination *destination)
 {
     for (int i = 0; i < destination->place_count; i++)
-        result_place_let_go(&destination->places[i]);
+        result_place_release(&destination->places[i]);
 }
 
-bool volume_open(const struct volume_target *target, enum volume_access access, int seat,
+bool volume_open(const struct volume_target *target, enum volume_access access, int rank,
                  struct volume_writer **writer, struct error *error)
 {
     struct destination destination;
     bool ok =
-        destination_find(target, &destination, error) && (seat > 0 || destination_check(&destination, error));
+        destination_find(target, &destination, error) && (rank > 0 || destination_check(&destination, error));
     for (int i = 0; ok && i < destination.place_count; i++)
         ok = access == VOLUME_FRESH ? result_place_claim(&destination.places[i], error)
-                                    : result_place_rejoin(&destination.places[i], seat, error);
+                                    : result_place_rejoin(&destination.places[i], rank, error);
     if (ok && make_writer(&destination, writer, error))
         return true;
     if (access != VOLUME_FRESH)
-        let_go(&destination);
+        release_places(&destination);
     destination_free(&destination);
     return false;
 }
@@ -79,7 +79,7 @@ bool volume_create(const struct volume_target *target, struct volume_writer **wr
     struct destination destination;
     const bool ok = destination_find(target, &destination, error) && destination_check(&destination, error);
     destination_free(&destination);
-    /* An earlier run's journal would vouch for slices that are about to go. */
+    /* An earlier run's journal must be emptied first, since it lists slices that are about to be removed. */
     struct journal *journal = NULL;
     if (!ok || !journal_open_empty(target->path, &journal, error))
         return false;
@@ -101,7 +101,8 @@ static bool find_remains_at(const struct result_place *place, const uint64_t *in
     const bool has_partial = os_link_status(place->partial, &partial);
     if (!has_partial && !file_blames_path(errno, "examine", place->partial, error))
         return false;
-    /* Where inodes do not last, a folder of this name may be the old result, after an exchange. */
+    /* On file systems whose inode numbers change, a folder of the partial's name may be the old result, after
+     * an exchange. */
     if (inode && has_name && named.inode == *inode)
         *remains = REMAINS_PUBLISHED;
     else if (!has_partial || (inode && place->owns_entry && partial.inode != *inode && has_name))
@@ -132,7 +133,7 @@ bool volume_open_sealed(const struct volume_target *target, const struct volume_
              result_place_rejoin(&destination.places[i], 0, error);
     if (ok && make_writer(&destination, writer, error))
         return true;
-    let_go(&destination);
+    release_places(&destination);
     destination_free(&destination);
     return false;
 }
@@ -175,10 +176,10 @@ static void count_thread(struct volume_writer *writer)
         continue;
 }
 
-static bool keep_pace(struct volume_writer *writer, uint64_t bytes, struct error *error)
+static bool sync_periodically(struct volume_writer *writer, uint64_t bytes, struct error *error)
 {
     const uint64_t before = atomic_fetch_add(&writer->written_bytes, bytes);
-    return !writer->paces_syncs || before / MOST_UNSYNCED_BYTES == (before + bytes) / MOST_UNSYNCED_BYTES ||
+    return !writer->syncs_periodically || before / MOST_UNSYNCED_BYTES == (before + bytes) / MOST_UNSYNCED_BYTES ||
            volume_sync(writer, NULL, error);
 }
 
@@ -192,7 +193,7 @@ bool volume_write(struct volume_writer *writer, struct span slices, const void *
     count_thread(writer);
     const bool ok = journal_confirm(writer->own_journal, error) &&
                     writer->destination.format->write(&writer->draft, slices, voxels, error) &&
-                    keep_pace(writer, target_slice_bytes(target) * (uint64_t)slices.count, error);
+                    sync_periodically(writer, target_slice_bytes(target) * (uint64_t)slices.count, error);
     writer->writing_threads--;
     /* A failed write may have spoilt what an earlier one stored. */
     for (int slice = slices.first; slice < span_end(slices); slice++)
@@ -217,9 +218,9 @@ bool volume_holds(struct volume_writer *writer, struct span slices, uint64_t fil
 bool volume_takes_slices(const struct volume_writer *writer, bool *takes, struct error *error)
 {
     const bool has_slots = writer->draft.target.compress && !writer->destination.format->owns_entry;
-    bool are_closing = false;
-    const bool ok = !has_slots || slots_are_closing(&writer->draft, &are_closing, error);
-    *takes = !are_closing;
+    bool are_compacting = false;
+    const bool ok = !has_slots || slots_are_compacting(&writer->draft, &are_compacting, error);
+    *takes = !are_compacting;
     return ok;
 }
 
@@ -251,8 +252,8 @@ static bool make_seal(const struct volume_writer *writer, struct volume_seal *se
     return true;
 }
 
-/* Whatever the cause, it is too late for a refusal. */
-static bool fail_late(struct error *error)
+/* A refusal means that nothing was done, so after the work any error is a failure. */
+static bool turn_into_failure(struct error *error)
 {
     if (error->kind == ERROR_REFUSED)
         error->kind = ERROR_FAILED;
@@ -264,7 +265,7 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
 {
     const struct destination *destination = &writer->destination;
     struct volume_draft *draft = &writer->draft;
-    shared_output_settle(&draft->output);
+    shared_output_unmap(&draft->output);
     draft->pool = pool;
     draft->threads =
         pool ? int_clamp(int_max(threads, writer->most_writing_threads), 1, pool_threads(pool)) : 1;
@@ -275,7 +276,7 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
     return (check_whole(writer, error) &&
             (!destination->format->complete || destination->format->complete(draft, error)) &&
             volume_sync(writer, NULL, error) && make_seal(writer, seal, error)) ||
-           fail_late(error);
+           turn_into_failure(error);
 }
 
 static bool cut(const struct result_place *place, uint64_t bytes, struct error *error)
@@ -306,7 +307,7 @@ bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal
             ok && result_place_tidy(&places[0], seal->inodes[0], error) && parent_sync(places[0].name, error);
     else
         ok = ok && result_place_publish(places, error);
-    return ok || fail_late(error);
+    return ok || turn_into_failure(error);
 }
 
 bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error *error)
@@ -322,8 +323,8 @@ void volume_leave(struct volume_writer *writer)
 {
     if (!writer)
         return;
-    shared_output_settle(&writer->draft.output);
-    let_go(&writer->destination);
+    shared_output_unmap(&writer->draft.output);
+    release_places(&writer->destination);
     volume_discard(writer);
 }
 
@@ -331,11 +332,11 @@ void volume_discard(struct volume_writer *writer)
 {
     if (!writer)
         return;
-    shared_output_settle(&writer->draft.output);
+    shared_output_unmap(&writer->draft.output);
     /* After a takeover, the partial is the other run's. */
     struct error ignored;
     if (!journal_confirm(writer->own_journal, &ignored))
-        let_go(&writer->destination);
+        release_places(&writer->destination);
     destination_free(&writer->destination);
     journal_remove(writer->own_journal);
     mutex_destroy(&writer->sync_lock);

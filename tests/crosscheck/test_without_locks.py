@@ -77,7 +77,7 @@ def test_a_killed_run_is_resumed_at_once_on_its_host_and_later_on_another(folder
     kept = kill_halfway(config, "--resume", count=24)
     lease = move_to_another_host(*leases_of(config))
     age(lease, 20)
-    assert "lapses after 30 s" in call(config, "--resume").stderr
+    assert "expires after 30 s" in call(config, "--resume").stderr
     age(lease, 40)
     assert report_of(config, "--resume")["earlier_slices"] == len(kept)
     assert files_in(folder / "out") == wanted

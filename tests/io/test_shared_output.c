@@ -24,7 +24,7 @@ static bool write_with_file_cut_to(off_t bytes)
     assert_int_equal(ftruncate(descriptor, bytes), 0);
     assert_ok(shared_output_write(&output, OFFSET, wanted + OFFSET, COUNT, &error), &error);
     const bool can_map = output.can_map;
-    shared_output_settle(&output);
+    shared_output_unmap(&output);
     assert_int_equal(pread(descriptor, found, END + 1, 0), END);
     assert_true(memcmp(found, wanted, END) == 0);
     close(descriptor);

@@ -44,13 +44,14 @@ static bool parse_header(const char *text, struct pfm_header *header)
     }
     at = skip_space(at);
     header->scale = strtod(at, &end);
-    /* One byte ends the header. Where more stand before a line's end, taking one would shift every float. */
+    /* One byte of white space ends the header. Blanks before a line break, as in "\r\n", belong to it too;
+     * otherwise every float would be shifted. */
     const size_t padding = strspn(end, " \t\r");
     header->bytes = (size_t)(end - text) + (end[padding] == '\n' ? padding : 0) + 1;
     return end != at && is_space(*end) && isfinite(header->scale) && header->scale != 0;
 }
 
-/* Three letters would also match the first pixels of some raw files. */
+/* The whole header is parsed, since "Pf" alone would match the first pixels of some raw files. */
 static bool recognises(const struct file_start *start)
 {
     struct pfm_header header;

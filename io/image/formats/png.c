@@ -165,7 +165,7 @@ static bool check_end(const struct input_file *file, struct error *error)
     if (!input_read(file, size_less(file->bytes, sizeof frame), frame, sizeof frame, error))
         return false;
 
-    /* It may yet be there, with padding after it. */
+    /* If the file does not end with IEND, padding may follow it, so the chunks are walked. */
     for (uint64_t offset = SIGNATURE_BYTES; memcmp(frame, closing, sizeof frame) != 0;
          offset += sizeof frame + png_get_uint_32(frame)) {
         if (!input_read(file, offset, frame, sizeof frame, error))

@@ -20,13 +20,13 @@ static bool recognises(const struct file_start *start)
     return false;
 }
 
-struct block_survey {
+struct block_summary {
     uint32_t count;
     uint64_t largest_bytes;
     bool is_back_to_back;
 };
 
-/* Bounds with room to spare. The newer codecs store a blank block in a few bytes. */
+/* A generous bound on a codec's compression ratio. The newer codecs store a blank block in a few bytes. */
 static uint64_t best_ratio(int compression)
 {
     const bool is_classic = compression == COMPRESSION_LZW || compression == COMPRESSION_PACKBITS ||
@@ -35,16 +35,16 @@ static uint64_t best_ratio(int compression)
 }
 
 /* A half-written file opens, and its first blocks read well, so every block is checked against its size. */
-static bool survey_blocks(const struct tiff_source *source, const struct tiff_layout *layout,
-                          struct block_survey *survey, struct error *error)
+static bool check_blocks(const struct tiff_source *source, const struct tiff_layout *layout,
+                          struct block_summary *summary, struct error *error)
 {
     TIFF *tiff = source->tiff;
-    *survey =
-        (struct block_survey){.count = layout->is_tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff),
+    *summary =
+        (struct block_summary){.count = layout->is_tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff),
                               .is_back_to_back = true};
     const uint32_t strips_per_plane = (uint32_t)divide_up(layout->format.rows, layout->block_rows);
     uint64_t previous_end = 0;
-    for (uint32_t i = 0; i < survey->count; i++) {
+    for (uint32_t i = 0; i < summary->count; i++) {
         const uint64_t offset = TIFFGetStrileOffset(tiff, i), stated_bytes = TIFFGetStrileByteCount(tiff, i);
         const int first_row = layout->is_tiled ? 0 : (int)(i % strips_per_plane) * layout->block_rows;
         const int rows = layout->is_tiled ? layout->block_rows
@@ -61,15 +61,15 @@ static bool survey_blocks(const struct tiff_source *source, const struct tiff_la
         if (!image_check_ratio(source->file.path, &layout->format, decoded_bytes, bytes,
                                best_ratio(layout->compression), error))
             return false;
-        survey->largest_bytes = size_max(survey->largest_bytes, bytes);
-        survey->is_back_to_back &= i == 0 || offset == previous_end;
+        summary->largest_bytes = size_max(summary->largest_bytes, bytes);
+        summary->is_back_to_back &= i == 0 || offset == previous_end;
         previous_end = offset + bytes;
     }
-    return tiff_source_check(source, survey->count > 0, error);
+    return tiff_source_check(source, summary->count > 0, error);
 }
 
 /* Whether its strips are whole rows of whole numbers, and nothing else. */
-static bool is_bare(const struct tiff_layout *layout)
+static bool is_uncoded_grey(const struct tiff_layout *layout)
 {
     return layout->stored.bits % 8 == 0 && layout->colours == 1 && layout->interleaved == 1 &&
            !layout->is_tiled && layout->compression == COMPRESSION_NONE && !layout->has_palette &&
@@ -79,8 +79,8 @@ static bool is_bare(const struct tiff_layout *layout)
 static bool describe_page(const struct tiff_source *source, struct image_page *page, struct error *error)
 {
     struct tiff_layout layout;
-    struct block_survey survey;
-    if (!tiff_source_layout(source, &layout, error) || !survey_blocks(source, &layout, &survey, error))
+    struct block_summary summary;
+    if (!tiff_source_layout(source, &layout, error) || !check_blocks(source, &layout, &summary, error))
         return false;
     *page = (struct image_page){
         .path = source->file.path,
@@ -88,7 +88,7 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
         .index_in_file = source->page,
         .locator = TIFFCurrentDirOffset(source->tiff),
         .is_plain =
-            survey.is_back_to_back && is_bare(&layout) && !stored_type_needs_conversion(layout.stored),
+            summary.is_back_to_back && is_uncoded_grey(&layout) && !stored_type_needs_conversion(layout.stored),
         .is_white_zero = layout.is_white_zero,
         .rows_per_decode = 1,
     };
@@ -96,11 +96,11 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
         page->plain_offset = TIFFGetStrileOffset(source->tiff, 0);
         page->is_byte_swapped = layout.is_byte_swapped;
     } else {
-        const uint64_t table_bytes = 2 * sizeof(uint64_t) * survey.count;
+        const uint64_t table_bytes = 2 * sizeof(uint64_t) * summary.count;
         page->rows_per_decode = int_min(layout.block_rows, layout.format.rows);
         page->scratch_bytes =
             size_times3((uint64_t)layout.planes, (uint64_t)layout.block_rows, layout.block_row_bytes) +
-            layout.block_row_bytes + survey.largest_bytes + table_bytes + CODEC_BYTES;
+            layout.block_row_bytes + summary.largest_bytes + table_bytes + CODEC_BYTES;
     }
     return true;
 }
@@ -117,7 +117,7 @@ static bool check_last_link(const struct tiff_source *source, struct error *erro
     unsigned char bytes[8];
     if (!input_read(&source->file, 0, bytes, 4, error))
         return false;
-    /* libtiff tells this only from 4.4 on. */
+    /* libtiff has TIFFIsBigTIFF() only from 4.4 on. */
     const bool is_big_endian = TIFFIsBigEndian(source->tiff);
     const bool is_big = bytes[is_big_endian ? 3 : 2] == TIFF_VERSION_BIG;
     const size_t count_bytes = is_big ? 8 : 2, entry_bytes = is_big ? 20 : 12, link_bytes = is_big ? 8 : 4;
@@ -158,8 +158,9 @@ static uint64_t described_page_count(TIFF *tiff, const struct image_format *form
     return pixels / ((uint64_t)format->columns * (uint64_t)format->rows);
 }
 
-/* Past 4 GB, ImageJ writes one directory and then every image, back to back; tifffile does so on request. The
- * list's last page is that directory's, and gives way to them all. */
+/* Past 4 GB, ImageJ writes one directory and then every image back to back, with their number in the
+ * description; tifffile does so on request. This replaces that directory's page, the list's last, with all of
+ * them. */
 static bool add_described_pages(const struct tiff_source *source, struct page_list *list, struct error *error)
 {
     const struct image_page first = list->pages[list->count - 1];
@@ -172,10 +173,10 @@ static bool add_described_pages(const struct tiff_source *source, struct page_li
     if (count < 2 || TIFFIsTiled(source->tiff) || first.locator > offset || end + 1 >= source->file.bytes)
         return true;
     struct tiff_layout layout;
-    struct block_survey survey;
-    if (!tiff_source_layout(source, &layout, error) || !survey_blocks(source, &layout, &survey, error))
+    struct block_summary summary;
+    if (!tiff_source_layout(source, &layout, error) || !check_blocks(source, &layout, &summary, error))
         return false;
-    if (!survey.is_back_to_back || !is_bare(&layout))
+    if (!summary.is_back_to_back || !is_uncoded_grey(&layout))
         return REFUSE(error,
                       "%s is an ImageJ stack of a kind that cannot be read; save it as 16-bit or 32-bit grey",
                       first.path);

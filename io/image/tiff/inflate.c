@@ -18,7 +18,8 @@ struct stream {
     size_t count;
 };
 
-/* libdeflate is over twice as fast as zlib. It gives no reasons, so zlib judges what it does not accept. */
+/* libdeflate is over twice as fast as zlib. It does not say why it rejects a stream, so zlib is then tried
+ * too. */
 static bool inflates_quickly(struct stream stream, unsigned char *block, size_t bytes)
 {
 #ifdef FDK_LIBDEFLATE

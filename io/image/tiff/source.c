@@ -78,21 +78,21 @@ static toff_t file_bytes(thandle_t handle)
     return ((const struct tiff_source *)handle)->file.bytes;
 }
 
-__attribute__((format(printf, 2, 0))) static void note_complaint(struct tiff_source *source,
+__attribute__((format(printf, 2, 0))) static void record_error(struct tiff_source *source,
                                                                  const char *format, va_list arguments)
 {
     if (errno == ENOMEM)
         source->read_errno = ENOMEM;
-    if (source->complaint[0])
+    if (source->first_error[0])
         return;
-    vsnprintf(source->complaint, sizeof source->complaint, format, arguments);
+    vsnprintf(source->first_error, sizeof source->first_error, format, arguments);
     /* Cameras write 0 for "not set", and private tags of any type. libtiff reads on as if they were absent.
      */
     static const char *const harmless[] = {"\"ResolutionUnit\" tag", "Bad value 0 for \"Orientation\"",
                                            "Bad value 0 for \"FillOrder\"", "of custom tag"};
     for (int i = 0; i < COUNT_OF(harmless); i++)
-        if (strstr(source->complaint, harmless[i]))
-            source->complaint[0] = '\0';
+        if (strstr(source->first_error, harmless[i]))
+            source->first_error[0] = '\0';
 }
 
 #if TIFFLIB_VERSION >= 20221213 /* 4.5 */
@@ -101,7 +101,7 @@ __attribute__((format(printf, 4, 0))) static int on_error(TIFF *tiff, void *sour
                                                           const char *format, va_list arguments)
 {
     (void)tiff, (void)module;
-    note_complaint(source, format, arguments);
+    record_error(source, format, arguments);
     return 1;
 }
 
@@ -138,7 +138,7 @@ __attribute__((format(printf, 3, 0))) static void on_error(thandle_t source, con
 {
     (void)module;
     if (source)
-        note_complaint(source, format, arguments);
+        record_error(source, format, arguments);
 }
 
 static void install_handlers(void)
@@ -162,7 +162,7 @@ bool tiff_source_attach(const struct input_file *file, uint64_t directory_offset
                         struct error *error)
 {
     *source = (struct tiff_source){.file = *file, .directory_offset = directory_offset};
-    errno = 0; /* libtiff has many words for a lack of memory, but they all come with ENOMEM */
+    errno = 0; /* libtiff words a failed allocation in many ways, but errno is always ENOMEM */
     source->tiff = open_handle(source);
     /* Where libtiff has no memory for a text, it says that the tag is there and gives none. */
     const char *description = "";
@@ -199,12 +199,12 @@ bool tiff_source_check(const struct tiff_source *source, bool call_succeeded, st
     const int code = !call_succeeded && errno == ENOMEM ? ENOMEM : source->read_errno;
     if (code)
         return FILE_ERROR(error, code, "read", source->file.path);
-    if (call_succeeded && !source->complaint[0])
+    if (call_succeeded && !source->first_error[0])
         return true;
     return input_holds(&source->file, 0, source->wanted_end, error) &&
            REFUSE(error, "%s is damaged or unfinished (%s); copy or export it again",
                   page_name(source->file.path, source->page).text,
-                  source->complaint[0] ? source->complaint : "its structure makes no sense");
+                  source->first_error[0] ? source->first_error : "its structure makes no sense");
 }
 
 static int short_tag(TIFF *tiff, uint32_t tag, int fallback)

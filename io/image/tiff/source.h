@@ -16,7 +16,7 @@ struct tiff_source {
     int page;            /* the current one, for messages */
     int read_errno;      /* of a read that failed, or 0 */
     uint64_t wanted_end; /* of the latest read that ran past the file's end, or 0 */
-    char complaint[256]; /* libtiff's first error */
+    char first_error[256]; /* libtiff's first error */
 };
 
 /* Leaves current the directory at `directory_offset`, or the first if that is 0. Only a source that opened

@@ -249,7 +249,7 @@ static bool check_shape(const char *path, const struct tiff_stack_shape *shape, 
                   shape->rows);
 }
 
-/* Gives it no descriptor. */
+/* Computes the file's layout, without opening it. */
 static bool lay_out(const char *path, const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes,
                     struct tiff_stack **stack, struct error *error)
 {

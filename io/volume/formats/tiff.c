@@ -82,7 +82,7 @@ static bool complete_stack(struct volume_draft *draft, struct error *error)
         page_bytes = malloc((size_t)shape.pages * sizeof *page_bytes);
         ok = (page_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
              slots_summarise(draft, PACKING_ZLIB_EACH, &summary, page_bytes, error) &&
-             slots_close_up(draft, TIFF_STACK_HEAD_BYTES, error);
+             slots_compact(draft, TIFF_STACK_HEAD_BYTES, error);
         draft->final_output_bytes = ok ? tiff_stack_framed_bytes(&shape, page_bytes) : 0;
     }
     ok = ok && display_range_of_file(draft, TIFF_STACK_HEAD_BYTES, page_bytes ? STORAGE_ZLIB : STORAGE_PLAIN,

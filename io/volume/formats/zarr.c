@@ -130,7 +130,7 @@ static bool save_chunk(const struct volume_draft *draft, int level, const int in
     return ok;
 }
 
-/* Takes `path`. */
+/* Frees `path`. */
 static bool sync_folder(char *path, struct error *error)
 {
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && folder_sync(path, error);
@@ -157,7 +157,7 @@ static bool save_slice(const struct volume_draft *draft, int level, int slice, c
     return ok && sync_folder(text_format("%s/%d/%d", draft->output.path, level, slice), error);
 }
 
-struct cutting {
+struct slice_source {
     struct zarr_array array;
     const char *slice;
 };
@@ -165,15 +165,15 @@ struct cutting {
 static bool cut_chunk(const void *context, const int index[3], void *chunk, struct error *error)
 {
     (void)error;
-    const struct cutting *cutting = context;
-    const struct zarr_array *array = &cutting->array;
+    const struct slice_source *source = context;
+    const struct zarr_array *array = &source->array;
     const struct span columns = zarr_chunk_span(array, 0, index[0]),
                       rows = zarr_chunk_span(array, 1, index[1]);
     if (columns.count < array->chunk[0] || rows.count < array->chunk[1])
         memset(chunk, 0, zarr_chunk_bytes(array));
     for (size_t row = 0; row < (size_t)rows.count; row++)
         memcpy((char *)chunk + row * array->chunk[0] * array->voxel_bytes,
-               cutting->slice + ((rows.first + row) * array->size[0] + columns.first) * array->voxel_bytes,
+               source->slice + ((rows.first + row) * array->size[0] + columns.first) * array->voxel_bytes,
                columns.count * array->voxel_bytes);
     return true;
 }
@@ -181,19 +181,19 @@ static bool cut_chunk(const void *context, const int index[3], void *chunk, stru
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
                          struct error *error)
 {
-    struct cutting cutting = {zarr_level(&draft->target, 0), voxels};
-    void *chunk = malloc(zarr_chunk_bytes(&cutting.array));
+    struct slice_source source = {zarr_level(&draft->target, 0), voxels};
+    void *chunk = malloc(zarr_chunk_bytes(&source.array));
     bool ok = chunk || OUT_OF_MEMORY(error, "a chunk");
     for (int slice = slices.first; ok && slice < span_end(slices); slice++) {
-        ok = save_slice(draft, 0, slice, cut_chunk, &cutting, chunk, error);
-        cutting.slice += target_slice_bytes(&draft->target);
+        ok = save_slice(draft, 0, slice, cut_chunk, &source, chunk, error);
+        source.slice += target_slice_bytes(&draft->target);
     }
     free(chunk);
     return ok;
 }
 
 /* One thread's part in making a level. */
-struct halving {
+struct downsampling {
     const struct volume_draft *draft;
     int level;
     struct zarr_array fine, coarse;
@@ -206,18 +206,18 @@ static struct span pair_at(int index, int fine_count)
     return (struct span){2 * index, int_min(2, fine_count - 2 * index)};
 }
 
-static bool add_fine_chunk(const struct halving *halving, const int index[3], void *chunk,
+static bool add_fine_chunk(const struct downsampling *step, const int index[3], void *chunk,
                            struct error *error)
 {
-    const struct zarr_array *fine = &halving->fine, *coarse = &halving->coarse;
-    char *path = chunk_path(halving->draft, halving->level - 1, index);
+    const struct zarr_array *fine = &step->fine, *coarse = &step->coarse;
+    char *path = chunk_path(step->draft, step->level - 1, index);
     const bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
                     zarr_read_chunk(path, chunk, zarr_chunk_bytes(fine), error);
     free(path);
-    const enum voxel_type type = halving->draft->target.encoding.type;
+    const enum voxel_type type = step->draft->target.encoding.type;
     const struct span columns = zarr_chunk_span(fine, 0, index[0]), rows = zarr_chunk_span(fine, 1, index[1]);
     for (int row = 0; ok && row < rows.count; row++) {
-        float *sums = halving->sums + (size_t)((rows.first + row) / 2 % coarse->chunk[1]) * coarse->chunk[0] +
+        float *sums = step->sums + (size_t)((rows.first + row) / 2 % coarse->chunk[1]) * coarse->chunk[0] +
                       columns.first / 2 % coarse->chunk[0];
         for (int column = 0; column < columns.count; column++)
             sums[column / 2] += voxel_number_at(chunk, type, (size_t)row * fine->chunk[0] + column);
@@ -225,12 +225,12 @@ static bool add_fine_chunk(const struct halving *halving, const int index[3], vo
     return ok;
 }
 
-static void store_means(const struct halving *halving, const int index[3], void *chunk)
+static void store_means(const struct downsampling *step, const int index[3], void *chunk)
 {
-    const struct zarr_array *fine = &halving->fine, *coarse = &halving->coarse;
+    const struct zarr_array *fine = &step->fine, *coarse = &step->coarse;
     const struct span columns = zarr_chunk_span(coarse, 0, index[0]),
                       rows = zarr_chunk_span(coarse, 1, index[1]);
-    const enum voxel_type type = halving->draft->target.encoding.type;
+    const enum voxel_type type = step->draft->target.encoding.type;
     memset(chunk, 0, zarr_chunk_bytes(coarse));
     for (int row = 0; row < rows.count; row++) {
         const int lines =
@@ -238,7 +238,7 @@ static void store_means(const struct halving *halving, const int index[3], void 
         for (int column = 0; column < columns.count; column++) {
             const size_t at = (size_t)row * coarse->chunk[0] + column;
             const float mean =
-                halving->sums[at] / (float)(lines * pair_at(columns.first + column, fine->size[0]).count);
+                step->sums[at] / (float)(lines * pair_at(columns.first + column, fine->size[0]).count);
             /* Ties go to the even number, so that the levels do not grow brighter. */
             voxel_store(chunk, type, at, type == VOXEL_FLOAT32 ? mean : rintf(mean));
         }
@@ -247,31 +247,31 @@ static void store_means(const struct halving *halving, const int index[3], void 
 
 static bool average_chunk(const void *context, const int index[3], void *chunk, struct error *error)
 {
-    const struct halving *halving = context;
+    const struct downsampling *step = context;
     struct span pairs[3];
     for (int axis = 0; axis < 3; axis++)
-        pairs[axis] = pair_at(index[axis], zarr_chunk_count(&halving->fine, axis));
-    memset(halving->sums, 0, sums_bytes(&halving->coarse));
+        pairs[axis] = pair_at(index[axis], zarr_chunk_count(&step->fine, axis));
+    memset(step->sums, 0, sums_bytes(&step->coarse));
     for (int z = pairs[2].first; z < span_end(pairs[2]); z++)
         for (int y = pairs[1].first; y < span_end(pairs[1]); y++)
             for (int x = pairs[0].first; x < span_end(pairs[0]); x++)
-                if (!add_fine_chunk(halving, (int[]){x, y, z}, chunk, error))
+                if (!add_fine_chunk(step, (int[]){x, y, z}, chunk, error))
                     return false;
-    store_means(halving, index, chunk);
+    store_means(step, index, chunk);
     return true;
 }
 
-static bool halve_share(void *context, int share, int thread, struct error *error)
+static bool downsample_slices(void *context, int share, int thread, struct error *error)
 {
     (void)thread;
-    struct halving halving = *(const struct halving *)context;
-    void *chunk = malloc(zarr_chunk_bytes(&halving.fine));
-    halving.sums = malloc(sums_bytes(&halving.coarse));
-    bool ok = (chunk && halving.sums) || OUT_OF_MEMORY(error, "a chunk");
-    for (int slice = share; ok && slice < halving.coarse.size[2]; slice += halving.draft->threads)
-        ok = observer_may_continue(halving.draft->observer, error) &&
-             save_slice(halving.draft, halving.level, slice, average_chunk, &halving, chunk, error);
-    free(halving.sums);
+    struct downsampling step = *(const struct downsampling *)context;
+    void *chunk = malloc(zarr_chunk_bytes(&step.fine));
+    step.sums = malloc(sums_bytes(&step.coarse));
+    bool ok = (chunk && step.sums) || OUT_OF_MEMORY(error, "a chunk");
+    for (int slice = share; ok && slice < step.coarse.size[2]; slice += step.draft->threads)
+        ok = observer_may_continue(step.draft->observer, error) &&
+             save_slice(step.draft, step.level, slice, average_chunk, &step, chunk, error);
+    free(step.sums);
     free(chunk);
     return ok;
 }
@@ -301,10 +301,10 @@ static bool complete(struct volume_draft *draft, struct error *error)
     const struct volume_target *target = &draft->target;
     bool ok = true;
     for (int level = 1; ok && level < zarr_level_count(target); level++) {
-        struct halving halving = {draft, level, zarr_level(target, level - 1), zarr_level(target, level),
+        struct downsampling step = {draft, level, zarr_level(target, level - 1), zarr_level(target, level),
                                   NULL};
-        ok = draft->pool ? pool_run(draft->pool, halve_share, &halving, draft->threads, error)
-                         : halve_share(&halving, 0, 0, error);
+        ok = draft->pool ? pool_run(draft->pool, downsample_slices, &step, draft->threads, error)
+                         : downsample_slices(&step, 0, 0, error);
     }
     ok = ok && display_range_measure(draft, sample_slice, NULL, error) && zarr_write_metadata(draft, error);
     for (int level = 0; ok && level < zarr_level_count(target); level++)

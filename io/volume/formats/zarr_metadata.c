@@ -7,7 +7,7 @@
 
 enum { LONGEST_DOCUMENT_BYTES = 16 << 10 };
 
-/* Takes `path`. */
+/* Frees `path`. */
 static bool save(char *path, const char *text, struct error *error)
 {
     int descriptor = -1;

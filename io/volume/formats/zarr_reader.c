@@ -185,8 +185,9 @@ static bool check_chunk(const struct zarr_source *source, const int index[3], st
     return ok;
 }
 
-/* The last one shows up a header that claims more or larger chunks than there are, before anything is made
- * that size. In our own volumes, the others show what a purge has taken. */
+/* Checks that the chunks exist. The last one exposes a header that claims more or larger chunks than there
+ * are, before anything of that size is allocated. In fdkrecon's own volumes all are checked, since a scratch
+ * disk's purge may have removed some. */
 static bool check_chunks(const struct zarr_source *source, bool is_ours, struct error *error)
 {
     const struct zarr_array *array = &source->array;
