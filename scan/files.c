@@ -3,7 +3,7 @@
 #include "config/json_value.h"
 #include "config/scanner/import.h"
 #include "io/file/file.h"
-#include "io/image/raw_doubt.h"
+#include "io/image/raw_check.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,8 +59,8 @@ static bool check_numbering(const struct search *search, const struct text_list 
                             struct error *error)
 {
     char gap[1024] = "";
-    if (!file_set_check_series(paths, gap, sizeof gap, error) ||
-        (steps_evenly(search->config) && !file_set_warn_of_restart(paths, search->observer, error)))
+    if (!numbering_check_series(paths, gap, sizeof gap, error) ||
+        (steps_evenly(search->config) && !numbering_warn_of_restart(paths, search->observer, error)))
         return false;
     if (!gap[0] || !steps_evenly(search->config))
         return true;
@@ -82,7 +82,7 @@ static bool sift_matches(const struct search *search, const struct file_identiti
 {
     bool fields_fill_gaps = false;
     for (int i = 0; i < 2; i++) {
-        fields_fill_gaps = fields_fill_gaps || (fields[i].sorted.count > 0 && file_set_is_one_run(paths));
+        fields_fill_gaps = fields_fill_gaps || (fields[i].sorted.count > 0 && numbering_is_one_run(paths));
         if (!file_identities_exclude(&fields[i], paths, error))
             return false;
     }
@@ -199,12 +199,12 @@ static bool warn_of_raw_layout(const struct raw_layout *layout, const struct ima
         [RAW_OTHER_BYTE_ORDER] = "in the other byte order; check projections.raw.big_endian",
         [RAW_WIDER_TYPE] = "if two pixels are taken for one; check projections.raw.type",
         [RAW_SIDES_EXCHANGED] = "with columns and rows exchanged; check projections.raw.size"};
-    enum raw_doubt doubt = RAW_PLAUSIBLE;
-    if (image_is_raw(page) && !raw_find_doubt(page->path, layout, &doubt, error))
+    enum raw_mismatch mismatch = RAW_PLAUSIBLE;
+    if (image_is_raw(page) && !raw_find_mismatch(page->path, layout, &mismatch, error))
         return false;
-    if (doubt != RAW_PLAUSIBLE)
+    if (mismatch != RAW_PLAUSIBLE)
         observer_note(observer, NOTE_WARNING, "%s looks scrambled, and is far smoother %s", page->path,
-                      suspicions[doubt]);
+                      suspicions[mismatch]);
     return true;
 }
 

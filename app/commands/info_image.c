@@ -178,7 +178,7 @@ static void warn_of_faults(const struct text_list *paths, const struct page_list
 {
     struct error fault;
     char gap[1024];
-    if (!file_set_check_series(paths, gap, sizeof gap, &fault))
+    if (!numbering_check_series(paths, gap, sizeof gap, &fault))
         observer_note(observer, NOTE_WARNING, "%s", fault.message);
     else if (gap[0])
         observer_note(observer, NOTE_WARNING, "%s", gap);

@@ -334,7 +334,8 @@ static bool read_only_number(struct numbering *numbering)
     return ok;
 }
 
-bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity, struct error *error)
+bool numbering_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
+                            struct error *error)
 {
     gap[0] = '\0';
     if (paths->count < 2)
@@ -363,8 +364,8 @@ static bool share_folder(const char *a, const char *b)
     return path_name(b) - b == length && strncmp(a, b, (size_t)length) == 0;
 }
 
-bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
-                              struct error *error)
+bool numbering_warn_of_restart(const struct text_list *paths, const struct observer *observer,
+                               struct error *error)
 {
     enum { LONGEST_TIME_STAMP_CYCLE = 60 };
     struct numbering numbering;
@@ -385,7 +386,7 @@ bool file_set_warn_of_restart(const struct text_list *paths, const struct observ
     return true;
 }
 
-bool file_set_is_one_run(const struct text_list *paths)
+bool numbering_is_one_run(const struct text_list *paths)
 {
     struct numbering numbering;
     struct error error;
@@ -394,5 +395,5 @@ bool file_set_is_one_run(const struct text_list *paths)
     const bool has_one_number = read_only_number(&numbering);
     free(numbering.files);
     char gap[2];
-    return has_one_number && file_set_check_series(paths, gap, sizeof gap, &error) && !gap[0];
+    return has_one_number && numbering_check_series(paths, gap, sizeof gap, &error) && !gap[0];
 }

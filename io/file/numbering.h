@@ -11,15 +11,15 @@ bool numbering_sort(char **paths, int count, struct error *error);
 
 /* Refuses a name that does not belong to the series. A break in the numbering is described in `gap`, which is
  * left empty if there is none; a constant stride is no break. */
-bool file_set_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
-                           struct error *error);
+bool numbering_check_series(const struct text_list *paths, char *gap, size_t gap_capacity,
+                            struct error *error);
 
 /* Warns if the counter restarts within one folder, since that may be a second scan. A cycle of 60 or fewer is
  * taken for the seconds or minutes of a time stamp. */
-bool file_set_warn_of_restart(const struct text_list *paths, const struct observer *observer,
-                              struct error *error);
+bool numbering_warn_of_restart(const struct text_list *paths, const struct observer *observer,
+                               struct error *error);
 
 /* Whether the paths differ in nothing but one number, which rises without a break. */
-bool file_set_is_one_run(const struct text_list *paths);
+bool numbering_is_one_run(const struct text_list *paths);
 
 #endif

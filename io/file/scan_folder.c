@@ -112,7 +112,7 @@ static bool kind_of_path(const char *path, const struct file_kind **kind, struct
 /* Files of no known kind count as a series only if they are numbered in a row and have one size. */
 static bool is_numbered_alike(const struct text_list *paths)
 {
-    bool is_alike = file_set_is_one_run(paths);
+    bool is_alike = numbering_is_one_run(paths);
     for (int i = 1; is_alike && i < paths->count; i++)
         is_alike = file_stamp_of(paths->items[i]).bytes == file_stamp_of(paths->items[0]).bytes;
     return is_alike;

@@ -107,7 +107,7 @@ static bool advance_to(struct inflater *inflater, const struct input_file *file,
 }
 
 static bool set_checkpoints(struct zlib_index *index, const struct input_file *file,
-                      const struct observer *observer, struct error *error)
+                            const struct observer *observer, struct error *error)
 {
     struct inflater *inflater = inflater_create(index, NULL);
     bool ok = inflater || OUT_OF_MEMORY(error, file->path);
@@ -192,7 +192,9 @@ static struct inflater *take_inflater(struct zlib_index *index, uint64_t offset)
         }
     struct inflater *cursor = nearest >= 0 ? remove_cursor(index, nearest) : NULL;
     mutex_unlock(&index->lock);
-    return cursor ? cursor : inflater_create(index, checkpoints_passed ? index->checkpoints[checkpoints_passed - 1] : NULL);
+    return cursor ? cursor
+                  : inflater_create(index,
+                                    checkpoints_passed ? index->checkpoints[checkpoints_passed - 1] : NULL);
 }
 
 static void leave_as_cursor(struct zlib_index *index, struct inflater *inflater)

@@ -61,7 +61,7 @@ struct page_list {
     struct image_page *pages;
     int count, capacity;
     struct page_store *stores;
-    uint64_t held_bytes;             /* the most memory that the stores hold for indexes of compressed files */
+    uint64_t held_bytes; /* the most memory that the stores hold for indexes of compressed files */
     const struct observer *observer; /* may stop the indexing, which takes long for some files; or NULL */
 };
 

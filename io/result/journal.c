@@ -21,20 +21,20 @@ struct head {
     uint32_t version, checksum, slice_count, description_bytes;
 };
 
-enum slot_kind { SLOT_EMPTY, SLOT_ENTRY, SLOT_SEAL };
+enum slot_kind { SLOT_EMPTY, SLOT_ENTRY, SLOT_COMMIT };
 
-/* There is one for each slice, where an entry that starts with it goes, and a last one for the seal. None
- * straddles a disk's sectors. */
+/* There is one for each slice, where an entry that starts with it goes, and a last one for the commit record.
+ * None straddles a disk's sectors. */
 struct slot {
     uint32_t checksum, kind;
     union {
         struct journal_entry entry;
-        struct volume_seal seal;
+        struct commit_record commit;
         char bytes[120];
     };
 };
 _Static_assert(sizeof(struct slot) == 128 && sizeof(struct journal_entry) == 88 &&
-                   sizeof(struct volume_seal) == 32,
+                   sizeof(struct commit_record) == 32,
                "these are stored; a change needs a new version, unless it adds a member that may be zeros");
 
 struct journal {
@@ -146,9 +146,9 @@ static bool take_slot(const struct head *head, const struct slot *slot, int inde
 {
     if (slot->kind == SLOT_EMPTY || slot->checksum != block_checksum(head, slot, sizeof *slot))
         return true;
-    if (slot->kind == SLOT_SEAL && index == contents->slice_count) {
-        contents->is_sealed = true;
-        contents->seal = slot->seal;
+    if (slot->kind == SLOT_COMMIT && index == contents->slice_count) {
+        contents->is_committed = true;
+        contents->commit = slot->commit;
     }
     if (slot->kind != SLOT_ENTRY || !admit_entry(&slot->entry, index, contents->slice_count, is_taken))
         return true;
@@ -382,9 +382,9 @@ bool journal_erase(struct journal *journal, const struct journal_entry *entry, s
     return put_slot(journal, entry->slices[0].first, SLOT_EMPTY, entry, 0, error);
 }
 
-bool journal_seal(struct journal *journal, const struct volume_seal *seal, struct error *error)
+bool journal_commit(struct journal *journal, const struct commit_record *commit, struct error *error)
 {
-    return put_slot(journal, (int)journal->head.slice_count, SLOT_SEAL, seal, sizeof *seal, error);
+    return put_slot(journal, (int)journal->head.slice_count, SLOT_COMMIT, commit, sizeof *commit, error);
 }
 
 /* The first call also syncs the folder, which holds the names of the journal and the unfinished result. */

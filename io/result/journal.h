@@ -24,7 +24,7 @@ struct journal_entry {
 
 /* The commit record: written once the volume is complete, it holds all that is needed to publish it. The
  * members are for the named file, and for its data file if that is another. */
-struct volume_seal {
+struct commit_record {
     uint64_t inodes[2];
     uint64_t final_bytes[2]; /* the length to cut it to, or 0 */
 };
@@ -34,8 +34,8 @@ struct journal_contents {
     int slice_count;
     struct journal_entry *entries;
     int entry_count;
-    bool is_sealed;
-    struct volume_seal seal;
+    bool is_committed;
+    struct commit_record commit;
 };
 
 /* Reads without a lock. Refuses a later version's journal, another program's file, and one that a run holds.
@@ -72,7 +72,7 @@ bool journal_begin(struct journal *journal, const char *description, int slice_c
 /* These are durable only after journal_sync(). */
 bool journal_add(struct journal *journal, const struct journal_entry *entry, struct error *error);
 bool journal_erase(struct journal *journal, const struct journal_entry *entry, struct error *error);
-bool journal_seal(struct journal *journal, const struct volume_seal *seal, struct error *error);
+bool journal_commit(struct journal *journal, const struct commit_record *commit, struct error *error);
 bool journal_sync(struct journal *journal, struct error *error);
 
 /* After the entries, any thread may attach bytes at offsets of the caller's choosing. Each attachment takes

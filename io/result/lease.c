@@ -52,7 +52,8 @@ struct lease_search {
     struct host host;
 };
 
-static bool has_expired(const struct lease_search *search, const char *lease, const struct file_status *status)
+static bool has_expired(const struct lease_search *search, const char *lease,
+                        const struct file_status *status)
 {
     const char *host = strchr(lease, '@');
     if (host && strcmp(host, search->host.text) == 0) {
@@ -116,10 +117,10 @@ static bool remove_expired_leases(const struct run_lease *lease, const char *nam
     struct file_status own;
     return (os_descriptor_status(lease->descriptor, &own) ||
             FILE_ERROR(error, errno, "examine", lease->path)) &&
-           folder_visit(
-               lease->folder, check_lease,
-               &(struct lease_search){name, lease->folder, path_name(lease->path), own.written_ns, this_host()},
-               error);
+           folder_visit(lease->folder, check_lease,
+                        &(struct lease_search){name, lease->folder, path_name(lease->path), own.written_ns,
+                                               this_host()},
+                        error);
 }
 
 /* A renewal that fails lets the lease expire, which run_lease_confirm() notices if it comes to matter. */

@@ -18,7 +18,7 @@ struct folder_contents {
 
 enum walk_action {
     WALK_COUNT,
-    WALK_CLEAR,     /* remove the result's entries */
+    WALK_CLEAR,          /* remove the result's entries */
     WALK_CLEAR_AND_MOVE, /* ... and move all others into the folder that has the result's name */
 };
 
@@ -30,7 +30,8 @@ struct walk {
 
 static bool walk_folder(const struct walk *walk, const char *path, const char *name, struct error *error);
 
-static bool move_to_new_folder(const struct walk *walk, const char *path, const char *name, struct error *error)
+static bool move_to_new_folder(const struct walk *walk, const char *path, const char *name,
+                               struct error *error)
 {
     char *to = path_within(walk->place->name, name);
     const bool ok = (to || OUT_OF_MEMORY(error, "a path")) && path_create_parents(to, error) &&
@@ -315,7 +316,8 @@ static bool clear_remains(const struct result_place *place, const char *remains,
     /* The new folder's name must be durable before the old one's slices are removed. */
     struct folder_contents contents;
     const bool ok =
-        (parent_sync(place->name, error) && result_walk(place, remains, WALK_CLEAR_AND_MOVE, &contents, error)) ||
+        (parent_sync(place->name, error) &&
+         result_walk(place, remains, WALK_CLEAR_AND_MOVE, &contents, error)) ||
         WITHIN(error, "%s is complete, but some of what it replaced is left in %s", place->name, remains);
     os_remove_folder(remains);
     return ok;

@@ -37,7 +37,7 @@ static bool index_images(const char *path, struct volume_reader *reader, struct 
     struct series *series = &reader->series;
     char gap[1024] = "";
     bool ok = file_set_list(&(struct file_set){.entries = &path, .count = 1}, &series->paths, error) &&
-              file_set_check_series(&series->paths, gap, sizeof gap, error) &&
+              numbering_check_series(&series->paths, gap, sizeof gap, error) &&
               (!gap[0] || REFUSE(error, "%s; a volume needs all its slices", gap));
     for (int i = 0; ok && i < series->paths.count; i++)
         ok = image_index(series->paths.items[i], &series->list, error);

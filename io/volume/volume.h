@@ -78,20 +78,20 @@ void volume_adopt(struct volume_writer *writer, struct span slices);
 /* The first half of volume_finish(): writes the header and syncs. It may be stopped and repeated at any
  * point. It uses `threads`, or as many as ever wrote at once if those were more. */
 bool volume_complete(struct volume_writer *writer, struct pool *pool, int threads,
-                     const struct observer *observer, struct volume_seal *seal, struct error *error);
+                     const struct observer *observer, struct commit_record *commit, struct error *error);
 
 /* The second half: gives the files their names. Once it has begun, only it may be repeated. Call
  * volume_leave() afterwards. */
-bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal, struct error *error);
+bool volume_publish(struct volume_writer *writer, const struct commit_record *commit, struct error *error);
 
 enum volume_remains { REMAINS_NONE, REMAINS_PARTIAL, REMAINS_PUBLISHED /* at least in part */ };
 
-/* Finds what an earlier run left. The seal is NULL if the volume was not completed. */
-bool volume_find_remains(const char *path, const struct volume_seal *seal, enum volume_remains *remains,
+/* Finds what an earlier run left. `commit` is NULL if the volume was not completed. */
+bool volume_find_remains(const char *path, const struct commit_record *commit, enum volume_remains *remains,
                          struct error *error);
 
 /* Opens the remains of a completed volume, for volume_publish(). */
-bool volume_open_sealed(const struct volume_target *target, const struct volume_seal *seal,
-                        struct volume_writer **writer, struct error *error);
+bool volume_open_committed(const struct volume_target *target, const struct commit_record *commit,
+                           struct volume_writer **writer, struct error *error);
 
 #endif

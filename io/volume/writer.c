@@ -45,7 +45,8 @@ static bool make_writer(struct destination *destination, struct volume_writer **
     made->draft.target = destination->target;
     attach(&made->draft.header, &destination->places[0]);
     attach(&made->draft.output, data_place(destination));
-    made->syncs_periodically = !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
+    made->syncs_periodically =
+        !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
     mutex_init(&made->sync_lock);
     *writer = made;
     return true;
@@ -110,7 +111,7 @@ static bool find_remains_at(const struct result_place *place, const uint64_t *in
     return true;
 }
 
-bool volume_find_remains(const char *path, const struct volume_seal *seal, enum volume_remains *remains,
+bool volume_find_remains(const char *path, const struct commit_record *commit, enum volume_remains *remains,
                          struct error *error)
 {
     struct destination destination;
@@ -118,18 +119,18 @@ bool volume_find_remains(const char *path, const struct volume_seal *seal, enum 
     bool ok = is_found || error->kind == ERROR_REFUSED;
     *remains = is_found ? REMAINS_PARTIAL : REMAINS_NONE;
     for (int i = 0; ok && *remains != REMAINS_NONE && i < destination.place_count; i++)
-        ok = find_remains_at(&destination.places[i], seal ? &seal->inodes[i] : NULL, remains, error);
+        ok = find_remains_at(&destination.places[i], commit ? &commit->inodes[i] : NULL, remains, error);
     destination_free(&destination);
     return ok;
 }
 
-bool volume_open_sealed(const struct volume_target *target, const struct volume_seal *seal,
-                        struct volume_writer **writer, struct error *error)
+bool volume_open_committed(const struct volume_target *target, const struct commit_record *commit,
+                           struct volume_writer **writer, struct error *error)
 {
     struct destination destination;
     bool ok = destination_find(target, &destination, error);
     for (int i = 0; ok && i < destination.place_count; i++)
-        ok = result_place_is_published(&destination.places[i], seal->inodes[i]) ||
+        ok = result_place_is_published(&destination.places[i], commit->inodes[i]) ||
              result_place_rejoin(&destination.places[i], 0, error);
     if (ok && make_writer(&destination, writer, error))
         return true;
@@ -179,7 +180,8 @@ static void count_thread(struct volume_writer *writer)
 static bool sync_periodically(struct volume_writer *writer, uint64_t bytes, struct error *error)
 {
     const uint64_t before = atomic_fetch_add(&writer->written_bytes, bytes);
-    return !writer->syncs_periodically || before / MOST_UNSYNCED_BYTES == (before + bytes) / MOST_UNSYNCED_BYTES ||
+    return !writer->syncs_periodically ||
+           before / MOST_UNSYNCED_BYTES == (before + bytes) / MOST_UNSYNCED_BYTES ||
            volume_sync(writer, NULL, error);
 }
 
@@ -238,16 +240,17 @@ static bool check_whole(struct volume_writer *writer, struct error *error)
     return true;
 }
 
-static bool make_seal(const struct volume_writer *writer, struct volume_seal *seal, struct error *error)
+static bool make_commit_record(const struct volume_writer *writer, struct commit_record *commit,
+                               struct error *error)
 {
     const struct destination *destination = &writer->destination;
-    *seal = (struct volume_seal){.final_bytes = {writer->draft.final_header_bytes}};
-    seal->final_bytes[destination->place_count - 1] = writer->draft.final_output_bytes;
+    *commit = (struct commit_record){.final_bytes = {writer->draft.final_header_bytes}};
+    commit->final_bytes[destination->place_count - 1] = writer->draft.final_output_bytes;
     for (int i = 0; i < destination->place_count; i++) {
         struct file_status status;
         if (!os_descriptor_status(destination->places[i].descriptor, &status))
             return FILE_ERROR(error, errno, "examine", destination->places[i].partial);
-        seal->inodes[i] = status.inode;
+        commit->inodes[i] = status.inode;
     }
     return true;
 }
@@ -261,7 +264,7 @@ static bool turn_into_failure(struct error *error)
 }
 
 bool volume_complete(struct volume_writer *writer, struct pool *pool, int threads,
-                     const struct observer *observer, struct volume_seal *seal, struct error *error)
+                     const struct observer *observer, struct commit_record *commit, struct error *error)
 {
     const struct destination *destination = &writer->destination;
     struct volume_draft *draft = &writer->draft;
@@ -275,7 +278,7 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
         run_lock_refresh(destination->places[i].descriptor);
     return (check_whole(writer, error) &&
             (!destination->format->complete || destination->format->complete(draft, error)) &&
-            volume_sync(writer, NULL, error) && make_seal(writer, seal, error)) ||
+            volume_sync(writer, NULL, error) && make_commit_record(writer, commit, error)) ||
            turn_into_failure(error);
 }
 
@@ -294,17 +297,17 @@ static bool publish_pair(struct destination *destination, struct error *error)
     return ok;
 }
 
-bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal, struct error *error)
+bool volume_publish(struct volume_writer *writer, const struct commit_record *commit, struct error *error)
 {
     struct result_place *places = writer->destination.places;
     bool ok = true;
     for (int i = 0; ok && i < writer->destination.place_count; i++)
-        ok = cut(&places[i], seal->final_bytes[i], error);
+        ok = cut(&places[i], commit->final_bytes[i], error);
     if (writer->destination.place_count > 1)
         ok = ok && publish_pair(&writer->destination, error);
     else if (places[0].descriptor < 0)
-        ok =
-            ok && result_place_tidy(&places[0], seal->inodes[0], error) && parent_sync(places[0].name, error);
+        ok = ok && result_place_tidy(&places[0], commit->inodes[0], error) &&
+             parent_sync(places[0].name, error);
     else
         ok = ok && result_place_publish(places, error);
     return ok || turn_into_failure(error);
@@ -312,9 +315,9 @@ bool volume_publish(struct volume_writer *writer, const struct volume_seal *seal
 
 bool volume_finish(struct volume_writer *writer, struct pool *pool, struct error *error)
 {
-    struct volume_seal seal;
-    const bool ok = volume_complete(writer, pool, 0, &(struct observer){0}, &seal, error) &&
-                    journal_confirm(writer->own_journal, error) && volume_publish(writer, &seal, error);
+    struct commit_record commit;
+    const bool ok = volume_complete(writer, pool, 0, &(struct observer){0}, &commit, error) &&
+                    journal_confirm(writer->own_journal, error) && volume_publish(writer, &commit, error);
     volume_discard(writer);
     return ok;
 }

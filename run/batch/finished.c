@@ -70,9 +70,9 @@ static bool is_being_replaced(const char *path)
 {
     struct journal_contents journal;
     struct error ignored;
-    const bool is_sealed = journal_peek(path, &journal, &ignored) && journal.is_sealed;
+    const bool is_committed = journal_peek(path, &journal, &ignored) && journal.is_committed;
     journal_contents_free(&journal);
-    return is_sealed;
+    return is_committed;
 }
 
 bool finished_result_exists(const struct config *config, const struct observer *observer, bool *exists,

@@ -113,11 +113,11 @@ bool earlier_consider(struct run *run, bool resumes, struct error *error)
         return OUT_OF_MEMORY(error, "the journal");
     enum volume_remains remains = REMAINS_NONE;
     if (run->manifest &&
-        !volume_find_remains(path, earlier->is_sealed ? &earlier->seal : NULL, &remains, error))
+        !volume_find_remains(path, earlier->is_committed ? &earlier->commit : NULL, &remains, error))
         return false;
     /* A completed volume that is not to be found may have been published, with a saved config that lags. */
     if (remains == REMAINS_NONE)
-        return !resumes || earlier->is_sealed || consider_result(run, error);
+        return !resumes || earlier->is_committed || consider_result(run, error);
 
     run->is_earlier_published = remains == REMAINS_PUBLISHED;
     const bool is_current = manifest_is_current(run->manifest);
@@ -156,7 +156,7 @@ bool earlier_consider(struct run *run, bool resumes, struct error *error)
     /* After another release the views are examined again, and the parameter sets then show whether both
      * agree. */
     (is_current ? manifest_apply : manifest_apply_choices)(run->manifest, &job->config);
-    job->skips_output_check = earlier->is_sealed;
+    job->skips_output_check = earlier->is_committed;
     run->manifest_text = strdup(earlier->description);
     return run->manifest_text || OUT_OF_MEMORY(error, "the journal");
 }
@@ -196,7 +196,7 @@ static bool lock_journal(struct run *run, struct error *error)
     const bool ok =
         journal_open(path, 0, &run->journal, error) && journal_read(run->journal, &now, error) &&
         ((is_same_text(now.description, run->earlier.description) &&
-          now.is_sealed == run->earlier.is_sealed) ||
+          now.is_committed == run->earlier.is_committed) ||
          REFUSE(error, "another run has been at %s while this one prepared; start it again", path));
     if (!ok) {
         journal_close(run->journal);
@@ -211,7 +211,7 @@ static bool check_entry(const struct run *run, const struct journal_entry *entry
                         struct error *error)
 {
     *is_there = true;
-    for (int i = 0; *is_there && !run->earlier.is_sealed && i < JOURNAL_SPANS; i++)
+    for (int i = 0; *is_there && !run->earlier.is_committed && i < JOURNAL_SPANS; i++)
         if (!volume_holds(run->writer, entry->slices[i], entry->file_bytes, is_there, error))
             return false;
     return true;
@@ -247,7 +247,7 @@ static void drop_lagging_companions(const char *output_path, const struct journa
     static const char *const endings[] = {".config.json", ".report.html"};
     enum volume_remains remains = REMAINS_NONE;
     struct error ignored;
-    if (!journal->is_sealed || !volume_find_remains(output_path, &journal->seal, &remains, &ignored) ||
+    if (!journal->is_committed || !volume_find_remains(output_path, &journal->commit, &remains, &ignored) ||
         remains != REMAINS_PUBLISHED)
         return;
     for (int i = 0; i < COUNT_OF(endings); i++)
@@ -260,7 +260,7 @@ static bool start_over(struct run *run, const struct volume_target *target, stru
     drop_lagging_companions(target->path, &run->earlier);
     volume_leave(run->writer);
     run->writer = NULL;
-    run->goes_on = run->earlier.is_sealed = false;
+    run->goes_on = run->earlier.is_committed = false;
     run->earlier_slices = 0;
     memset(run->is_unfinished, true, (size_t)target->grid.size[2]);
     return journal_begin(run->journal, run->manifest_text, target->grid.size[2], error) &&
@@ -277,14 +277,14 @@ bool earlier_take_over(struct run *run, struct error *error)
     if (!run->goes_on || earlier->slice_count != target.grid.size[2])
         return start_over(run, &target, error);
     memset(run->is_unfinished, true, (size_t)target.grid.size[2]);
-    if (!(earlier->is_sealed ? volume_open_sealed(&target, &earlier->seal, &run->writer, error)
-                             : volume_open(&target, VOLUME_CONTINUED, 0, &run->writer, error)) ||
+    if (!(earlier->is_committed ? volume_open_committed(&target, &earlier->commit, &run->writer, error)
+                                : volume_open(&target, VOLUME_CONTINUED, 0, &run->writer, error)) ||
         !adopt_entries(run, error))
         return false;
     /* With no entry, not even the clearing of an older partial is known to have reached the disk. */
     const bool is_whole = run->earlier_slices == target.grid.size[2];
     bool takes_slices = false;
-    if (!is_whole && !earlier->is_sealed && !volume_takes_slices(run->writer, &takes_slices, error))
+    if (!is_whole && !earlier->is_committed && !volume_takes_slices(run->writer, &takes_slices, error))
         return false;
     if (run->earlier_slices == 0 || (!is_whole && !takes_slices))
         return start_over(run, &target, error);

@@ -259,11 +259,11 @@ static bool take_stock(struct run *run, struct error *error)
 static bool finish(struct run *run, struct checkpoint *checkpoint, struct error *error)
 {
     const struct job *job = &run->job;
-    struct volume_seal seal = run->earlier.seal;
+    struct commit_record commit = run->earlier.commit;
     const int threads = job->wanted_slices || job->plan.slab_count == 0 ? job->plan.download.entries : 0;
     if (!take_stock(run, error))
         return false;
-    run->must_repeat = !run->earlier.is_sealed &&
+    run->must_repeat = !run->earlier.is_committed &&
                        job_revise_range(job, run->given, &run->report.counters, run->revised_range);
     if (run->must_repeat) {
         volume_discard(run->writer);
@@ -273,11 +273,11 @@ static bool finish(struct run *run, struct checkpoint *checkpoint, struct error 
         return true;
     }
     resource_lease_end(job->resources.lease);
-    if (!run->earlier.is_sealed &&
-        !(volume_complete(run->writer, job->resources.pool, threads, job->observer, &seal, error) &&
-          journal_seal(run->journal, &seal, error) && journal_sync(run->journal, error)))
+    if (!run->earlier.is_committed &&
+        !(volume_complete(run->writer, job->resources.pool, threads, job->observer, &commit, error) &&
+          journal_commit(run->journal, &commit, error) && journal_sync(run->journal, error)))
         return false;
-    run->is_published = volume_publish(run->writer, &seal, error);
+    run->is_published = volume_publish(run->writer, &commit, error);
     if (run->is_published) {
         run->has_all_previews = checkpoint_restore_previews(checkpoint, &run->preview_error);
         job_tell_of_counts(job, run->whole_raw_rows, &run->report.counters);

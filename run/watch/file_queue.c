@@ -112,7 +112,7 @@ static bool is_regular(struct file_queue *file_queue, const struct text_list *pa
         return true;
     char gap[sizeof file_queue->doubt];
     struct error cause;
-    const bool has_stray = !file_set_check_series(paths, gap, sizeof gap, &cause);
+    const bool has_stray = !numbering_check_series(paths, gap, sizeof gap, &cause);
     text_append(file_queue->doubt, sizeof file_queue->doubt, "%s", has_stray ? cause.message : gap);
     return !has_stray &&
            (paths->count >= file_queue->expected_count || (!gap[0] && paths->count >= LEAST_REGULAR_FILES));

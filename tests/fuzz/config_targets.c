@@ -230,8 +230,8 @@ static bool parse_names(const struct fuzz_target *target, struct error *error)
     char gap[256];
     const bool ok = read_lines(target->files[0], &names, error) &&
                     numbering_sort(names.items, names.count, error) &&
-                    file_set_check_series(&names, gap, sizeof gap, error);
-    require(!file_set_is_one_run(&names) || (ok && !gap[0]), "a broken series passes for one run");
+                    numbering_check_series(&names, gap, sizeof gap, error);
+    require(!numbering_is_one_run(&names) || (ok && !gap[0]), "a broken series passes for one run");
     text_list_free(&names);
     return ok;
 }

@@ -1,7 +1,7 @@
 /* Image files, read as projections and as volumes. */
 #include "core/text.h"
 #include "io/image/image.h"
-#include "io/image/raw_doubt.h"
+#include "io/image/raw_check.h"
 #include "tests/fuzz/target.h"
 #include "tests/io/fixtures.h"
 
@@ -181,9 +181,9 @@ static bool parse_raw(const struct fuzz_target *target, struct error *error)
     free(layout);
     const struct raw_layout raw = {
         {said[0] + 1, said[1] + 1}, said[2] % (RAW_FLOAT64 + 1), said[3] % 2, said[4]};
-    enum raw_doubt doubt;
+    enum raw_mismatch mismatch;
     return parse_pages(target->files[0], &raw, error) &&
-           raw_find_doubt(target->files[0], &raw, &doubt, error);
+           raw_find_mismatch(target->files[0], &raw, &mismatch, error);
 }
 
 const struct fuzz_target image_targets[] = {

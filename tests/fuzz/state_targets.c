@@ -26,7 +26,7 @@ static void sow_journal(struct seeds *seeds)
     struct error error;
     assert_ok(journal_open(RESULT, 0, &journal, &error) && journal_begin(journal, DESCRIPTION, 4, &error) &&
                   journal_add(journal, &ENTRIES[0], &error) && journal_add(journal, &ENTRIES[1], &error) &&
-                  journal_seal(journal, &(struct volume_seal){0}, &error),
+                  journal_commit(journal, &(struct commit_record){0}, &error),
               &error);
     journal_close(journal);
     size_t bytes = 0;

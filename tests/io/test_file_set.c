@@ -180,7 +180,7 @@ static void finds_strays_and_breaks(void **state)
         struct text_list paths = list_of(cases[i][0]);
         char gap[256] = "unset";
         struct error error;
-        const bool ok = file_set_check_series(&paths, gap, sizeof gap, &error);
+        const bool ok = numbering_check_series(&paths, gap, sizeof gap, &error);
         text_list_free(&paths);
         if (cases[i][1][0] == '!') {
             assert_error(ok, &error, ERROR_REFUSED, cases[i][1] + 1);
@@ -209,12 +209,12 @@ static void check_long_series(const char *before, const char *between, int cycle
             text_list_take(&paths, text_format("%s%d%s%d", before, i / cycle, between, i % cycle), &error),
             &error);
     char gap[256];
-    assert_ok(file_set_check_series(&paths, gap, sizeof gap, &error), &error);
+    assert_ok(numbering_check_series(&paths, gap, sizeof gap, &error), &error);
     assert_string_equal(gap, "");
     struct path note = {""};
-    assert_ok(
-        file_set_warn_of_restart(&paths, &(struct observer){.note = keep_note, .context = note.text}, &error),
-        &error);
+    assert_ok(numbering_warn_of_restart(&paths, &(struct observer){.note = keep_note, .context = note.text},
+                                        &error),
+              &error);
     text_list_free(&paths);
     require(wanted ? strstr(note.text, wanted) != NULL : !note.text[0], "%s0%s0: \"%s\"", before, between,
             note.text);
@@ -233,7 +233,7 @@ static void finds_a_second_scan_and_views_taken_twice(void **state)
         assert_ok(text_list_take(&paths, text_format("p%d_t%d", i - (i > 20) - (i > 70), 7 * i), &error),
                   &error);
     char gap[256];
-    assert_error(file_set_check_series(&paths, gap, sizeof gap, &error), &error, ERROR_REFUSED,
+    assert_error(numbering_check_series(&paths, gap, sizeof gap, &error), &error, ERROR_REFUSED,
                  "p20_t140 and p20_t147 have the same number");
     text_list_free(&paths);
 }

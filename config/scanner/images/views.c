@@ -25,7 +25,7 @@ static bool list_user_files(struct import *import, const struct user_keys *user,
         (user->raw.size[0] ? file_set_list_with_raw : file_set_list)(&user->files, paths, error) &&
         file_set_exclude(paths, &others, error) &&
         (paths->count > 0 || REFUSE(error, "every file that it names is a flat field or a dark field")) &&
-        (user->files.is_list || file_set_check_series(paths, gap, sizeof gap, error)) &&
+        (user->files.is_list || numbering_check_series(paths, gap, sizeof gap, error)) &&
         (!gap[0] || user->allow_gaps || user->has_angles ||
          REFUSE(error, "%s; restore what is missing, or set projections.allow_gaps", gap));
     text_list_free(&others);

@@ -36,12 +36,12 @@ static uint64_t best_ratio(int compression)
 
 /* A half-written file opens, and its first blocks read well, so every block is checked against its size. */
 static bool check_blocks(const struct tiff_source *source, const struct tiff_layout *layout,
-                          struct block_summary *summary, struct error *error)
+                         struct block_summary *summary, struct error *error)
 {
     TIFF *tiff = source->tiff;
     *summary =
         (struct block_summary){.count = layout->is_tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff),
-                              .is_back_to_back = true};
+                               .is_back_to_back = true};
     const uint32_t strips_per_plane = (uint32_t)divide_up(layout->format.rows, layout->block_rows);
     uint64_t previous_end = 0;
     for (uint32_t i = 0; i < summary->count; i++) {
@@ -87,8 +87,8 @@ static bool describe_page(const struct tiff_source *source, struct image_page *p
         .format = layout.format,
         .index_in_file = source->page,
         .locator = TIFFCurrentDirOffset(source->tiff),
-        .is_plain =
-            summary.is_back_to_back && is_uncoded_grey(&layout) && !stored_type_needs_conversion(layout.stored),
+        .is_plain = summary.is_back_to_back && is_uncoded_grey(&layout) &&
+                    !stored_type_needs_conversion(layout.stored),
         .is_white_zero = layout.is_white_zero,
         .rows_per_decode = 1,
     };

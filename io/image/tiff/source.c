@@ -78,8 +78,8 @@ static toff_t file_bytes(thandle_t handle)
     return ((const struct tiff_source *)handle)->file.bytes;
 }
 
-__attribute__((format(printf, 2, 0))) static void record_error(struct tiff_source *source,
-                                                                 const char *format, va_list arguments)
+__attribute__((format(printf, 2, 0))) static void record_error(struct tiff_source *source, const char *format,
+                                                               va_list arguments)
 {
     if (errno == ENOMEM)
         source->read_errno = ENOMEM;

@@ -302,7 +302,7 @@ static bool complete(struct volume_draft *draft, struct error *error)
     bool ok = true;
     for (int level = 1; ok && level < zarr_level_count(target); level++) {
         struct downsampling step = {draft, level, zarr_level(target, level - 1), zarr_level(target, level),
-                                  NULL};
+                                    NULL};
         ok = draft->pool ? pool_run(draft->pool, downsample_slices, &step, draft->threads, error)
                          : downsample_slices(&step, 0, 0, error);
     }

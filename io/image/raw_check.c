@@ -1,4 +1,4 @@
-#include "io/image/raw_doubt.h"
+#include "io/image/raw_check.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -60,21 +60,21 @@ static bool is_clearly_smoother(double other, double stated)
     return stated > ROUGH && other < CLEARLY_SMOOTHER * stated;
 }
 
-bool raw_find_doubt(const char *path, const struct raw_layout *layout, enum raw_doubt *doubt,
-                    struct error *error)
+bool raw_find_mismatch(const char *path, const struct raw_layout *layout, enum raw_mismatch *mismatch,
+                       struct error *error)
 {
     struct raw_layout reversed = *layout;
     reversed.big_endian = !layout->big_endian;
     struct roughness stated, other;
     if (!measure(path, layout, &stated, error) || !measure(path, &reversed, &other, error))
         return false;
-    *doubt = RAW_PLAUSIBLE;
+    *mismatch = RAW_PLAUSIBLE;
     if (is_clearly_smoother(other.next, stated.next))
-        *doubt = RAW_OTHER_BYTE_ORDER;
+        *mismatch = RAW_OTHER_BYTE_ORDER;
     else if (is_clearly_smoother(stated.next_but_one, stated.next))
-        *doubt = RAW_WIDER_TYPE;
+        *mismatch = RAW_WIDER_TYPE;
     else if (int_min(layout->size[0], layout->size[1]) >= LEAST_SIDE &&
              is_clearly_smoother(stated.next_row_if_exchanged, stated.next_row))
-        *doubt = RAW_SIDES_EXCHANGED;
+        *mismatch = RAW_SIDES_EXCHANGED;
     return true;
 }
