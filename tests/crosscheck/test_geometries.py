@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+from independent_fdk import fdk
 from phantoms import (
     ALIGNED,
     attenuation_at,
@@ -105,9 +106,15 @@ class Trial:
     warnings: str
 
 
-@pytest.fixture(
-    scope="module", params=[(name, way) for name in CASES for way in ("as-given", "reversed")], ids="/".join
-)
+# Without the slow tests, the cases take turns at the two directions.
+TRIALS = [
+    pytest.param((name, way), id=f"{name}/{way}", marks=[pytest.mark.slow] * ((i + j) % 2))
+    for i, name in enumerate(CASES)
+    for j, way in enumerate(("as-given", "reversed"))
+]
+
+
+@pytest.fixture(scope="module", params=TRIALS)
 def trial(request):
     name, direction = request.param
     case = CASES[name]
@@ -139,6 +146,6 @@ def test_recovers_the_phantom(trial, figure):
     assert not trial.warnings
 
 
-def test_errs_no_more_than_independent_fdk(reference, trial, figure):
-    error = relative_rms(reference.fdk(trial.images, trial.poses, trial.positions), trial.truth)
+def test_errs_no_more_than_independent_fdk(trial, figure):
+    error = relative_rms(fdk(trial.images, trial.poses, trial.positions), trial.truth)
     assert trial.error <= 1.25 * figure(error) + 0.002

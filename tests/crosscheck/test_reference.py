@@ -1,8 +1,23 @@
 """The same filtered backprojection as an independent float64 FDK, down to rounding."""
 
+import importlib.util
+import sys
+
 import numpy as np
 import pytest
-from phantoms import Ball, blobs, even_turn, poses_of, positions_of, project, radii_of, relative_rms, scanner
+from independent_fdk import fdk
+from phantoms import (
+    ALIGNED,
+    Ball,
+    blobs,
+    even_turn,
+    poses_of,
+    positions_of,
+    project,
+    radii_of,
+    relative_rms,
+    scanner,
+)
 from program import PLAIN_FILTER, ROUNDING, reconstruct
 
 
@@ -60,7 +75,7 @@ def field_radius_mm(geometry, columns):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_matches_independent_fdk(name, reference, figure):
+def test_matches_independent_fdk(name, figure):
     geometry, (columns, rows), volume, most_lanes, lanes = CASES[name]
     radius_mm = field_radius_mm(geometry, columns)
     # The ball's sharp edge shows slips of a small fraction of a pixel.
@@ -71,21 +86,67 @@ def test_matches_independent_fdk(name, reference, figure):
 
     positions = positions_of(volume)
     inside = radii_of(positions) < 0.98 * radius_mm
-    wanted = reference.fdk(images, reference.views_of(geometry, len(images)), positions[inside][::3])
+    wanted = fdk(images, poses_of(geometry), positions[inside][::3])
     assert figure(relative_rms(result.volume[inside][::3], wanted)) <= ROUNDING
     assert not result.volume[radii_of(positions) > 1.02 * radius_mm].any()
 
 
-def test_unmasked_corners_and_ends_match(reference, figure):
+def test_unmasked_corners_and_ends_match(figure):
     geometry, volume = scanner(TURN, pixel_mm=1), {**grid((25, 25, 21), 1.5), "mask": False}
     images = project(blobs(15), poses_of(geometry), 64, 32)
-    wanted = reference.fdk(images, reference.views_of(geometry, len(images)), positions_of(volume))
+    wanted = fdk(images, poses_of(geometry), positions_of(volume))
     assert (
         figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted))
         <= ROUNDING
     )
 
 
-def test_poses_of_these_tests_follow_the_same_conventions(reference):
+# With this much offset, the program's weights are Wang's.
+WEIGHTED = {
+    "short scan": scanner(37 + 3 * np.arange(68), pixel_mm=1),
+    "short scan, falling, askew": scanner(300 - 3 * np.arange(91), pixel_mm=1, **ASKEW),
+    "offset to the right": scanner(TURN, pixel_mm=1, axis_offset_px=20.4),
+    "offset to the left": scanner(TURN, pixel_mm=1, axis_offset_px=-17),
+    "uneven angles": scanner(TURN + np.random.default_rng(1).uniform(-1, 1, len(TURN)), pixel_mm=1),
+    "yaw": scanner(TURN, pixel_mm=1, detector_yaw_deg=5),
+    "pitch": scanner(TURN, pixel_mm=1, detector_pitch_deg=-8),
+    "tilt": scanner(TURN, pixel_mm=1, axis_tilt_deg=1.9),
+}
+CORE = grid((21, 21, 9), (0.85, 0.85, 1.4))
+
+
+def weighted_scan(name):
+    geometry = {**ALIGNED, **WEIGHTED[name]}
+    return geometry, project([*blobs(14), Ball((2.8, 4.2, 0), 3.5, 0.01)], poses_of(geometry), 64, 48)
+
+
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_weights_match_independent_fdk(name, figure):
+    geometry, images = weighted_scan(name)
+    got = reconstruct(images, geometry, volume=CORE, filter=PLAIN_FILTER).volume
+    assert figure(relative_rms(got, fdk(images, poses_of(geometry), positions_of(CORE)))) <= ROUNDING
+
+
+@pytest.fixture(scope="module")
+def outside_reference(shared):
+    """A second float64 FDK, from outside the repository, as a module."""
+    sys.dont_write_bytecode = True
+    spec = importlib.util.spec_from_file_location("reference", shared / "reference" / "reference.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_independent_fdk_matches_the_outside_reference(name, outside_reference):
+    geometry, images = weighted_scan(name)
+    positions = positions_of(CORE)[::4]
+    wanted = outside_reference.fdk(images, outside_reference.views_of(geometry, len(images)), positions)
+    assert relative_rms(fdk(images, poses_of(geometry), positions), wanted) < 1e-6
+
+
+@pytest.mark.host_only
+def test_poses_of_these_tests_follow_the_same_conventions(outside_reference):
     geometry = scanner(TURN, pixel_mm=[1, 2], detector_yaw_deg=7, detector_pitch_deg=-11, **ASKEW)
-    np.testing.assert_allclose(poses_of(geometry), reference.views_of(geometry, len(TURN)), atol=1e-9)
+    np.testing.assert_allclose(poses_of(geometry), outside_reference.views_of(geometry, len(TURN)), atol=1e-9)

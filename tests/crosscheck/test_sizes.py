@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from base_scan import BODY, PER_MM, mean_near
+from independent_fdk import fdk
 from phantoms import (
     Ball,
     Blob,
@@ -38,12 +39,13 @@ from program import (
 FULL_TURN = {"range": 360}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("columns", [4097, 16385])
-def test_long_detector(columns, reference, figure):
+def test_long_detector(columns, figure):
     geometry = scanner(even_turn(60), pixel_mm=[64 / columns, 0.5])
     volume = {"size": [45, 45, 2], "voxel_mm": [0.48, 0.48, 0.25]}
     images = project(blobs(14, height=0), poses_of(geometry), columns, 4)
-    wanted = reference.fdk(images, poses_of(geometry), positions_of(volume))
+    wanted = fdk(images, poses_of(geometry), positions_of(volume))
     assert (
         figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted))
         <= ROUNDING
@@ -60,25 +62,25 @@ def many_views(views):
 
 
 @pytest.fixture(scope="module")
-def limit_of_many_views(reference):
+def limit_of_many_views():
     images, geometry = many_views(1000)
-    return reference.fdk(images, poses_of(geometry), positions_of(FEW_VOXELS))
+    return fdk(images, poses_of(geometry), positions_of(FEW_VOXELS))
 
 
-@pytest.mark.parametrize("views", [1025, 2049, 4320, 70000])
+@pytest.mark.parametrize("views", [1025, 2049, 4320, pytest.param(70000, marks=pytest.mark.slow)])
 def test_many_views(views, limit_of_many_views, figure):
     images, geometry = many_views(views)
     result = reconstruct(images, {**geometry, "angles_deg": FULL_TURN}, volume=FEW_VOXELS)
     assert figure(relative_rms(result.volume, limit_of_many_views)) <= ROUNDING
 
 
-def test_tall_volume(reference, figure):
+def test_tall_volume(figure):
     geometry = scanner(even_turn(24), pixel_mm=1)
     volume = {"size": [8, 8, 70000], "voxel_mm": [2, 2, 2e-4]}
     images = project(blobs(14), poses_of(geometry), 64, 40)
     got = reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume
     chosen = np.r_[0:70000:211, 65530:65540, 69999]
-    wanted = reference.fdk(images, poses_of(geometry), positions_of(volume)[chosen])
+    wanted = fdk(images, poses_of(geometry), positions_of(volume)[chosen])
     assert figure(relative_rms(got[chosen], wanted)) <= ROUNDING
     assert np.abs(np.diff(got, axis=0)).max() < 0.01 * PER_MM
 
