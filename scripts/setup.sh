@@ -3,6 +3,15 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build=$(realpath -m "${FDK_BUILD_DIR:-build}")
+# A build folder that exists keeps its generator.
+export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
+
+# Usage: stage NAME COMMAND...
+# Runs the command, and prints how long it took.
+stage() {
+    local TIMEFORMAT="== $1: %0R s (CPU: %0U s user, %0S s system)"
+    time "${@:2}"
+}
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -35,7 +44,8 @@ install_packages() {
         [ "$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
     done
     [ ${#missing[@]} = 0 ] && return
-    as_root apt-get update -qq || return
+    [ -n "${has_package_lists:-}" ] || as_root apt-get update -qq || return
+    has_package_lists=1
     drivers=$(driver_packages_moved_by "${missing[@]}") || return
     if [ -n "$drivers" ]; then
         echo "Not installing ${missing[*]}, since apt would change the NVIDIA driver's packages: $drivers" >&2
@@ -48,7 +58,7 @@ install_packages() {
 install_wheels() {
     install_packages python3-venv ca-certificates
     [ -x "$1/bin/pip" ] || python3 -m venv "$1"
-    "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+    "$1/bin/pip" install --quiet --no-compile --disable-pip-version-check "${@:2}"
 }
 
 # NVIDIA's wheels hold a whole compiler, need no root, and leave the driver alone.
@@ -87,61 +97,66 @@ install_cuda_if_useful() {
 }
 
 install_build_tools() {
-    install_packages build-essential cmake pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev zlib1g-dev \
-        libdeflate-dev
+    install_packages build-essential cmake ninja-build pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev \
+        zlib1g-dev libdeflate-dev
 }
-
-# CMake looks for these as it configures.
-test_libraries=(libcmocka-dev libopenmpi-dev openmpi-bin python3-numpy python3-pytest python3-tifffile)
 
 install_test_tools() {
     local packages=(
-        "${test_libraries[@]}"
-        # Other programs' readers, which judge the volumes. Debian has no ITK for Python.
-        python3-nibabel python3-zarr teem-apps imagej xvfb xauth
-        # Real Slurm, whose daemons the tests start for themselves on loopback; and strace, for power cuts.
-        slurmctld slurmd slurm-client munge strace
-        # For a run's peak memory.
-        time
-        # The judges of the packages, the man pages and the schema.
+        libcmocka-dev libopenmpi-dev openmpi-bin python3-numpy python3-pytest python3-tifffile
+        # Other programs' readers, which check the volumes.
+        python3-zarr teem-apps
+        # For power cuts, and for a run's peak memory.
+        strace time
+        # For the man pages and the schema.
         git man-db python3-jsonschema
     )
     install_packages "${packages[@]}"
-    [ -d "$build/itk/SimpleITK" ] || install_wheels "$build/pip" --target "$build/itk" SimpleITK==2.6.0 ||
-        echo "SimpleITK could not be installed, so the checks that need it are skipped." >&2
-    export PYTHONPATH=$build/itk${PYTHONPATH:+:$PYTHONPATH}
+    local wheels=$build/test-wheels requirements=scripts/test-requirements.txt
+    if ! cmp -s "$requirements" "$wheels/installed.txt"; then
+        rm -rf "$wheels"
+        if install_wheels "$build/venv" --no-deps --target "$wheels" --requirement "$requirements"; then
+            cp "$requirements" "$wheels/installed.txt"
+        else
+            echo "SimpleITK and nibabel could not be installed, so the tests that need them are skipped." >&2
+        fi
+    fi
+    export PYTHONPATH=$wheels${PYTHONPATH:+:$PYTHONPATH}
 }
 
-install_sanitizers() {
-    install_packages clang-14 libclang-rt-14-dev llvm-14 libcmocka-dev
+# The tests start Slurm's daemons for themselves, on loopback.
+install_slow_test_tools() {
+    install_packages imagej xvfb xauth slurmctld slurmd slurm-client munge
 }
 
 install_linters() {
     # Another clang-format would lay the code out differently.
-    install_packages clang-format-14 clang-tidy-14 shellcheck
-    install_wheels "$build/lint" --requirement scripts/lint-requirements.txt
+    install_packages clang-format-14 clang-tidy-14 shellcheck git
+    install_wheels "$build/venv" --requirement scripts/lint-requirements.txt
 }
 
-# Usage: build_target TARGET CMAKE_OPTION...
-build_target() {
+# Usage: configure CMAKE_OPTION...
+configure() {
     install_build_tools
     install_cuda_if_useful
-    cmake -S . -B "$build" "${@:2}"
-    cmake --build "$build" --target "$1" --parallel "$(nproc)"
+    cmake -S . -B "$build" "$@"
 }
 
-sanitizer_exceptions="-fsanitize-ignorelist='$PWD/scripts/inner-loops.txt'"
+# Usage: build_targets FOLDER TARGET...
+build_targets() {
+    cmake --build "$1" --parallel "$(nproc)" --target "${@:2}"
+}
 
 # Usage: build_sanitized address|thread TARGET...
-# Into $build/address or $build/thread. The first serves the fuzzers too.
+# Builds into $build/address or $build/thread. The first serves the fuzzers too.
 build_sanitized() {
     install_build_tools
-    install_sanitizers
+    install_packages clang-14 libclang-rt-14-dev llvm-14 libcmocka-dev
     local fuzzes=OFF
     [ "$1" != address ] || fuzzes=ON
-    cmake -S . -B "$build/$1" -DCMAKE_C_COMPILER=clang-14 -DCMAKE_C_FLAGS="$sanitizer_exceptions" -DFDK_SANITIZE="$1" \
-        -DFDK_FUZZ=$fuzzes -DFDK_WARNINGS_AS_ERRORS=ON -DCMAKE_RULE_MESSAGES=OFF
-    cmake --build "$build/$1" --parallel "$(nproc)" --target "${@:2}"
+    cmake -S . -B "$build/$1" -DCMAKE_C_COMPILER=clang-14 -DFDK_SANITIZE="$1" -DFDK_FUZZ=$fuzzes \
+        -DFDK_WARNINGS_AS_ERRORS=ON
+    build_targets "$build/$1" "${@:2}"
 }
 
 # Usage: run_tests FOLDER CTEST_OPTION...

@@ -12,7 +12,8 @@ add_library(fdk_test_support STATIC ${support_sources})
 target_link_libraries(fdk_test_support PUBLIC fdk_core PkgConfig::CMOCKA)
 
 # Each FOLDER/test_NAME.c is one program, FOLDER_NAME, linked with the folder's other sources and the given
-# libraries. A program exits with 77 where it cannot run.
+# libraries. Every kind of test reports itself skipped by exiting with 77: where it cannot run, and where all of it is
+# slow and FDK_SKIP_SLOW is 1.
 function(add_test_folder folder)
     file(GLOB helpers CONFIGURE_DEPENDS ${folder}/*.c)
     set(programs ${helpers})
@@ -34,9 +35,9 @@ function(add_test_folder folder)
     endforeach()
 endfunction()
 
-# The program again, with the source's functions in the place of those that the further arguments name.
-function(add_altered_program name source)
-    add_executable(${name} ${source})
+# The program again, with functions of the sources (a list) in the place of those that the further arguments name.
+function(add_altered_program name sources)
+    add_executable(${name} ${sources})
     target_link_libraries(${name} PRIVATE fdk_app $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
     list(TRANSFORM ARGN PREPEND "LINKER:--wrap=" OUTPUT_VARIABLE wraps)
     target_link_options(${name} PRIVATE ${wraps})
@@ -75,15 +76,20 @@ if(NOT FDK_PYTHON)
     message(STATUS "fdkrecon: no Python with numpy, pytest and tifffile found, so the cross-checks are skipped")
 endif()
 
-# Further arguments are variables for its environment.
-function(add_pytest name source timeout_s)
-    if(FDK_PYTHON)
-        add_test(NAME ${name} COMMAND "${FDK_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider "${source}")
-    else()
-        add_test(NAME ${name} COMMAND sh -c "exit 77")
+add_executable(with_gpu crosscheck/with_gpu.c)
+target_link_libraries(with_gpu PRIVATE fdk_kernels)
+
+# The device is cpu or gpu.
+function(add_pytest name source device)
+    set(command "${FDK_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider "${source}")
+    if(NOT FDK_PYTHON)
+        set(command sh -c "exit 77")
+    elseif(device STREQUAL gpu)
+        list(PREPEND command with_gpu)
     endif()
-    list(APPEND test_environment PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 ${ARGN})
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${timeout_s} ENVIRONMENT "${test_environment}")
+    add_test(NAME ${name} COMMAND ${command})
+    list(APPEND test_environment PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 FDK_DEVICE=${device})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 ENVIRONMENT "${test_environment}")
 endfunction()
 
 file(GLOB crosschecks CONFIGURE_DEPENDS crosscheck/test_*.py)
@@ -91,12 +97,13 @@ foreach(source IN LISTS crosschecks)
     get_filename_component(name "${source}" NAME_WE)
     foreach(device cpu gpu)
         string(REGEX REPLACE "^test" "crosscheck_${device}" test "${name}")
-        add_pytest(${test} "${source}" 600 FDK_DEVICE=${device})
+        add_pytest(${test} "${source}" ${device})
     endforeach()
 endforeach()
 
 add_subdirectory(package)
+set_tests_properties(crosscheck_cpu_ranks crosscheck_gpu_ranks PROPERTIES RESOURCE_LOCK installing)
 
 # In a new build folder ctest knows no times yet, and a long test that started last would leave the other cores idle.
-set_tests_properties(crosscheck_cpu_resume crosscheck_cpu_ranks crosscheck_cpu_watch crosscheck_cpu_validate
+set_tests_properties(crosscheck_cpu_resume crosscheck_cpu_ranks crosscheck_cpu_watch crosscheck_cpu_docs
                      kernels_cpu_variants PROPERTIES COST 50)

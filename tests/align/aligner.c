@@ -55,7 +55,9 @@ void assert_found(const struct scene *scene, const struct alignment *found, doub
 
 void assert_each_found(const struct scene *scenes, int count, double tolerance)
 {
-    for (int i = 0; i < count; i++) {
+    /* Without the slow tests, every third scene is tried. They are counted from the last, which often
+     * combines the faults of the others. */
+    for (int i = count - 1; i >= 0; i -= skips_slow_tests() ? 3 : 1) {
         scene_write(&scenes[i]);
         const struct alignment found = align_scene((struct run){0});
         assert_found(&scenes[i], &found, tolerance, i);

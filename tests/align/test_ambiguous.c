@@ -3,9 +3,10 @@
 
 #include <string.h>
 
+/* Without the slow tests, every second scene is tried. */
 static void assert_nothing_found(const struct scene *scenes, int count)
 {
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i += skips_slow_tests() ? 2 : 1) {
         scene_write(&scenes[i]);
         const struct alignment found = align_scene((struct run){0});
         require(!found.axis_offset_px.is_confident && !found.axis_tilt_deg.is_confident &&
@@ -211,6 +212,7 @@ static void grossly_wrong_angles_give_no_direction(void **state)
 static void the_uncertainty_matches_the_actual_errors(void **state)
 {
     (void)state;
+    mark_slow();
     enum { TRIALS = 12 };
     double squares[2] = {0, 0};
     for (int seed = 0; seed < TRIALS; seed++) {

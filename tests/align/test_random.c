@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DEFAULT_SEEDS = 10 };
+enum { DEFAULT_SEEDS = 10, FEW_SEEDS = 3 };
 
 /* In pixels and in degrees. */
 static const double TOLERANCE = 0.3;
@@ -13,7 +13,7 @@ static const double TOLERANCE = 0.3;
 static int seed_count(void)
 {
     const char *text = getenv("FDK_ALIGN_SEEDS");
-    return text ? (int)strtol(text, NULL, 10) : DEFAULT_SEEDS;
+    return text ? (int)strtol(text, NULL, 10) : skips_slow_tests() ? FEW_SEEDS : DEFAULT_SEEDS;
 }
 
 static void aligned_scans_keep_exactly_the_defaults(void **state)
@@ -55,6 +55,7 @@ static double either_sign(uint64_t *seed, double least, double most)
 static void misaligned_scans_are_corrected_or_left_alone(void **state)
 {
     (void)state;
+    mark_slow(); /* a few seeds say nothing about a rate */
     int right_offsets = 0;
     for (enum scan_kind kind = 0; kind < SCAN_TINY; kind++) {
         struct counters offsets = {0}, tilts = {0};

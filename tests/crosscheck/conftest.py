@@ -2,20 +2,18 @@
 
 FDK_PROGRAM        the binary
 FDK_DEVICE         "cpu" (the default) or "gpu"
-FDK_SHARED_DIR     the independent FDK and the measured scans; tests that need them are skipped without
+FDK_SHARED_DIR     measured scans and other outside data; tests that need them are skipped without
 FDK_FIGURES        a file that gets a "test, device, figure" line for each measured error
 FDK_HEAVY          1 adds the tests that need tens of GiB
 FDK_SANITIZE       not empty if the program has a sanitizer, whose time and memory are then not judged
-FDK_BRIEF          1 runs only one case of each test, unless it is marked `every_case`
+FDK_SKIP_SLOW      1 skips the tests marked `slow`, and most cases of those marked `sampled`
 
 The exit status is 77 if every test was skipped.
 """
 
-import importlib.util
 import os
 import shutil
-import sys
-from itertools import groupby
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -32,22 +30,46 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "host_only: the device cannot matter, so it is skipped on the GPU")
     config.addinivalue_line("markers", "heavy: runs only with FDK_HEAVY=1")
     config.addinivalue_line("markers", "measures: judges time or memory, so it is skipped under a sanitizer")
-    config.addinivalue_line("markers", "every_case: each case takes another path through a reader")
+    config.addinivalue_line("markers", "slow: skipped with FDK_SKIP_SLOW=1")
+    config.addinivalue_line("markers", "sampled(*names): slow, except one case for each value of these")
     if not os.access(program.PATH, os.X_OK):
         raise pytest.UsageError("set FDK_PROGRAM to the fdkrecon binary")
     if program.DEVICE not in ("cpu", "gpu"):
         raise pytest.UsageError('FDK_DEVICE must be "cpu" or "gpu"')
 
 
+def sample_of(cases, names, uses):
+    """One case for each combination of the named parameters' values.
+
+    It is the case whose other values the file's earlier samples have used least, so together they cover more.
+    """
+
+    def values_of(case):
+        return [(name, repr(value)) for name, value in case.callspec.params.items()]
+
+    groups = defaultdict(list)
+    for case in cases:
+        groups[repr([case.callspec.params[name] for name in names])].append(case)
+    for group in groups.values():
+        chosen = min(group, key=lambda case: sum(uses[value] for value in values_of(case)))
+        uses.update(values_of(chosen))
+        yield chosen
+
+
 def pytest_collection_modifyitems(items):
-    """Each test of a file takes another of its cases, so that together they cover more."""
-    if os.environ.get("FDK_BRIEF") == "1":
-        tests = [list(cases) for _, cases in groupby(items, lambda item: (item.path, item.originalname))]
-        items[:] = [
-            case
-            for turn, cases in enumerate(tests)
-            for case in (cases if cases[0].get_closest_marker("every_case") else [cases[turn % len(cases)]])
-        ]
+    if os.environ.get("FDK_SKIP_SLOW") != "1":
+        return
+    sampled, uses = defaultdict(list), defaultdict(Counter)
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("slow"):
+            sampled[item.path, item.originalname].append(item)
+    for (path, _), cases in sampled.items():
+        names = cases[0].get_closest_marker("sampled").args
+        for case in set(cases) - set(sample_of(cases, names, uses[path])):
+            case.add_marker("slow")
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.skip(reason="slow; scripts/test --all runs it"))
 
 
 def pytest_runtest_setup(item):
@@ -86,16 +108,6 @@ def shared():
     return Path(folder).resolve()
 
 
-@pytest.fixture(scope="session")
-def reference(shared):
-    """An independent float64 FDK, as a module."""
-    sys.dont_write_bytecode = True
-    spec = importlib.util.spec_from_file_location("reference", shared / "reference" / "reference.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 @pytest.fixture
 def folder(tmp_path):
     """Scratch space that is gone after the test, since pytest would keep it."""
@@ -105,7 +117,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def slow_cpu(monkeypatch):
-    """Without vector instructions, or with a sanitizer, a small job lasts long enough to be interrupted."""
+    """Makes a job last, for tests that cannot use long_job.start_halfway(). A sanitizer does that too."""
     if not program.IS_SANITIZED:
         monkeypatch.setenv("FDKRECON_CPU", "plain")
 

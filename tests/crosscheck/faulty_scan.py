@@ -56,17 +56,25 @@ SAMPLES = {
 
 @lru_cache
 def integrals_of(sample):
-    source, ray = rays_of(poses_of(GEOMETRY), COLUMNS, ROWS)
-    return sum(
-        per_mm * chords_of(source, ray, center_mm, np.diag(np.reciprocal(np.float64(radii_mm))))
-        for center_mm, radii_mm, per_mm in SAMPLES[sample]
-    )
+    """One projection at a time stays in the processor's cache. A sample that is round about the axis needs
+    only one."""
+    shapes = SAMPLES[sample]
+    is_round = all(center_mm[0] == center_mm[1] == 0 and x == y for center_mm, (x, y, _), _ in shapes)
+    integrals = np.zeros((1 if is_round else VIEWS, ROWS, COLUMNS))
+    for image, pose in zip(integrals, poses_of(GEOMETRY), strict=False):
+        source, ray = rays_of(pose[None], COLUMNS, ROWS)
+        for center_mm, radii_mm, per_mm in shapes:
+            image += per_mm * chords_of(source, ray, center_mm, np.diag(1 / np.float64(radii_mm)))[0]
+    return np.broadcast_to(integrals, (VIEWS, ROWS, COLUMNS))
 
 
+@lru_cache(8)
 def light_of(sample, photons=None):
-    """The share of the beam that reaches each pixel."""
+    """The share of the beam that reaches each pixel. Tests share the array, so it is read-only."""
     light = np.exp(-integrals_of(sample))
-    return np.random.default_rng(1).poisson(photons * light) / photons if photons else light
+    light = np.random.default_rng(1).poisson(photons * light) / photons if photons else light
+    light.flags.writeable = False
+    return light
 
 
 def counts_of(light):

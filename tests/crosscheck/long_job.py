@@ -48,8 +48,8 @@ def write_job(folder, output, volume=SMALL, geometry=None, slabs=8, **sections):
     )
 
 
-def write_slow_job(folder, output, side=220, **more):
-    """It has a slab for each slice, and takes long enough to be caught between two."""
+def write_sliced_job(folder, output, side=48, **more):
+    """It has a slab for each slice, so a run can end after any number of them."""
     volume = {
         "size": [side + 1, side, SLICES],
         "voxel_mm": [27 / side, 27 / side, 0.5],
@@ -108,17 +108,19 @@ def uninterrupted(config):
     return wanted
 
 
-def start(*arguments, launcher=(), **options):
-    """It gives way to the test, which must not miss its moment."""
-    command = [*map(str, launcher), program.PATH, *map(str, arguments)]
-    return subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: os.nice(5),
-        **options,
-    )
+def start(*arguments, launcher=(), path=None, **options):
+    command = [*map(str, launcher), path or program.PATH, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def start_held(slices, *arguments, env=os.environ, **options):
+    """The run writes this many slices and then only four a second, until it gets SIGCONT.
+
+    It is a copy of the program with tests/faults/hold.c linked in, which the copy without locks has too.
+    """
+    path = Path(program.PATH)
+    path = path if path.name == "fdkrecon_no_locks" else path.with_name("fdkrecon_held")
+    return start(*arguments, path=path, env={**env, "FDK_HOLD_AFTER_SLICES": str(slices)}, **options)
 
 
 def await_slices(config, count, is_running):
@@ -129,7 +131,9 @@ def await_slices(config, count, is_running):
 
 
 def start_halfway(config, *options, count=4, **more):
-    process = start(config, *options, **more)
+    """Gives a held run once its journal has `count` slices."""
+    earlier = len(finished_slices(output_of(config))) if "--resume" in options else 0
+    process = start_held(count - earlier, config, *options, **more)
     await_slices(config, count, lambda: process.poll() is None)
     return process
 

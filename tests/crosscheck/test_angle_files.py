@@ -8,7 +8,7 @@ from phantoms import poses_of
 from program import reconstruct, refusal, run, write_scan
 from small_scan import GEOMETRY, INTEGRALS, VIEWS, VOLUME
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 
 ANGLES = [-30.25 + 10 * view + view % 3 / 2 for view in range(VIEWS)]
 

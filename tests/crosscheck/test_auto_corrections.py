@@ -10,7 +10,6 @@ from faulty_scan import (
     VIEWS,
     counts_of,
     error_of,
-    integrals_of,
     light_of,
     reconstruct_raw,
 )
@@ -25,12 +24,14 @@ def assert_left_alone(views, *fields, projections=None):
     assert np.array_equal(got.volume, wanted.volume)
 
 
+@pytest.mark.sampled("sample")
 @pytest.mark.parametrize("photons", [None, 300, 20000])
 @pytest.mark.parametrize("sample", ["head", "faint", "wide rod", "wide tube", "bath", "wide oval"])
 def test_a_faultless_scan_keeps_its_bits(sample, photons):
     assert_left_alone(counts_of(0.6 * light_of(sample, photons)), DARK + 0.6 * (FLAT - DARK))
 
 
+@pytest.mark.sampled("sample")
 @pytest.mark.host_only
 @pytest.mark.parametrize("photons", [3000, 30000])
 @pytest.mark.parametrize("sample", ["huge rod", "ball in a huge tube"])
@@ -38,6 +39,7 @@ def test_a_nearly_level_sample_is_no_air(sample, photons):
     assert_left_alone(counts_of(light_of(sample, photons)))
 
 
+@pytest.mark.sampled
 @pytest.mark.host_only
 @pytest.mark.parametrize("level", [0.6, 0.93])
 def test_a_given_diameter_explains_a_dark_background(level):
@@ -104,6 +106,7 @@ FLUXES = {
 }
 
 
+@pytest.mark.sampled("fault")
 @pytest.mark.parametrize("sample", ["ball", "rod"])
 @pytest.mark.parametrize("fault", FLUXES)
 def test_views_are_scaled_to_their_air(fault, sample, figure):
@@ -167,6 +170,7 @@ def test_dim_flats_and_no_air_are_refused():
         reconstruct_raw(counts_of(light_of("wide rod")), 10000)
 
 
+@pytest.mark.sampled("size_px")
 @pytest.mark.parametrize("size_px", [1, 2])
 @pytest.mark.parametrize("sample", ["ball", "wide rod"])
 def test_specks_above_the_air_are_replaced(sample, size_px, figure):
@@ -221,6 +225,7 @@ ODD_IMAGES = {
 }
 
 
+@pytest.mark.sampled("fault")
 @pytest.mark.host_only
 @pytest.mark.parametrize("place", [0, 3])
 @pytest.mark.parametrize("fault", ODD_IMAGES)

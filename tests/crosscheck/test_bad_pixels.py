@@ -41,6 +41,7 @@ def check_filled(result, mask, figure, photons=None):
     assert "truncated" not in result.warnings
 
 
+@pytest.mark.sampled("place")
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("source", ["flats", "views"])
 def test_dead_pixels(source, place, figure):
@@ -99,6 +100,7 @@ def test_a_wire_through_all_rows_stays(sample):
     assert np.array_equal(results[0].volume, results[1].volume)
 
 
+@pytest.mark.sampled("level")
 @pytest.mark.parametrize("level", [DARK, 65535])
 @pytest.mark.parametrize("sample", ["wire", "thin wire"])
 def test_a_column_that_failed_after_the_flats_is_filled_beside_a_wire(sample, level, figure):
@@ -138,6 +140,7 @@ def test_samples_that_fail_in_single_views(values, figure):
     assert (counts["filled_samples"], counts["clamped_samples"]) == (11 * len(harmful), 0)
 
 
+@pytest.mark.sampled("sample")
 @pytest.mark.parametrize("sample", ["pin", "foil", "plate", "lead ball"])
 @pytest.mark.parametrize("bits", [8, 16])
 def test_dense_parts_are_not_filled_in(sample, bits):
@@ -151,6 +154,7 @@ def test_dense_parts_are_not_filled_in(sample, bits):
     assert np.array_equal(filled.volume, clamped.volume)
 
 
+@pytest.mark.sampled("level")
 @pytest.mark.parametrize("level", [0, 65535])
 @pytest.mark.parametrize("size", [2, 3])
 def test_binning_hides_no_fault(size, level, figure):

@@ -14,6 +14,7 @@ BENCH = Path(__file__).resolve().parents[2] / "bench"
 pytestmark = pytest.mark.host_only
 
 
+@pytest.mark.slow
 def test_prints_every_table_and_draws_the_chart(folder):
     options = "--shrink 16 --runs 1 --warm-ups 0 --jobs a b --tilts 0 --peer-jobs a --peers plastimatch"
     command = [sys.executable, "-B", BENCH / "benchmark.py", *options.split(), "--program", program.PATH]

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from long_job import OUTPUTS, files_in, kill_halfway, start_halfway, write_slow_job
+from long_job import OUTPUTS, files_in, kill_halfway, start_halfway, write_sliced_job
 from program import edit
 
 pytestmark = pytest.mark.host_only
@@ -27,8 +27,8 @@ def rewrite_in_place(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def test_a_resumed_run_drops_its_slabs_after_a_change_that_keeps_the_time(folder, slow_cpu):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+def test_a_resumed_run_drops_its_slabs_after_a_change_that_keeps_the_time(folder):
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     kept = kill_halfway(config)
     process = start_halfway(config, "--resume", count=len(kept) + 1)
     status, said = while_paused(process, lambda: rewrite_in_place(folder / "scan.tif"))
@@ -36,8 +36,8 @@ def test_a_resumed_run_drops_its_slabs_after_a_change_that_keeps_the_time(folder
     assert files_in(folder / "out") == {}
 
 
-def test_a_touched_file_does_not_end_a_watch(folder, slow_cpu):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+def test_a_touched_file_does_not_end_a_watch(folder):
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     edit(config, "projections", count=48)
     status, said = while_paused(start_halfway(config, "--watch"), (folder / "scan.tif").touch)
     assert status == 0, said

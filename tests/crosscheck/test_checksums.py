@@ -1,6 +1,6 @@
 """Whole runs keep their bits from one commit to the next: calibration, alignment, kernels and encoding.
 
-The checksums are in tests/checksums/. Where FDK_RECORD_CHECKSUMS names a folder, they are appended there instead.
+The checksums are in tests/checksums/. Where FDK_RECORD_CHECKSUMS names a folder, they are appended there.
 """
 
 import hashlib

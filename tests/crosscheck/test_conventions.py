@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 from base_scan import MARKERS, PER_MM, SAMPLE, middle_slice, plain_slice, rms_between
-from phantoms import even_turn, poses_of, positions_of, project, relative_rms, scanner
+from phantoms import ALIGNED, even_turn, poses_of, positions_of, project, relative_rms, scanner
 from program import ROUNDING, reconstruct
 
 ANGLES = even_turn(120)
@@ -16,6 +16,11 @@ PLACES = np.array([marker.center_mm for marker in MARKERS])
 @lru_cache
 def images_of(columns=128, rows=72, start=0, **keys):
     return project(SAMPLE, poses_of(scanner(ANGLES + start, **keys)), columns, rows)
+
+
+def typed(angles_deg=ANGLES, **keys):
+    """The alignment is typed, since a search for it could make up for a wrong convention."""
+    return scanner(angles_deg, **{**ALIGNED, **keys})
 
 
 def centroids_of(result, places=PLACES):
@@ -39,13 +44,13 @@ def misplacement(result, places=PLACES):
 def test_declared_flips_and_direction(direction, flip_columns, flip_rows, figure):
     images = images_of(direction=direction)[:, :: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
     flips = {"flip_columns": flip_columns, "flip_rows": flip_rows}
-    result = reconstruct(images, scanner(ANGLES, direction=direction), projections=flips, volume=VOLUME)
+    result = reconstruct(images, typed(direction=direction), projections=flips, volume=VOLUME)
     assert figure(misplacement(result)) < 0.1
 
 
 def test_undeclared_flip_and_reversal_mirror_x(figure):
-    plain = reconstruct(images_of(), scanner(ANGLES), volume=VOLUME)
-    mirror = reconstruct(images_of()[..., ::-1], scanner(ANGLES, direction="reversed"), volume=VOLUME)
+    plain = reconstruct(images_of(), typed(), volume=VOLUME)
+    mirror = reconstruct(images_of()[..., ::-1], typed(direction="reversed"), volume=VOLUME)
     assert figure(relative_rms(mirror.volume[..., ::-1], plain.volume)) < ROUNDING
 
 
@@ -65,7 +70,7 @@ def test_automatic_offset_has_the_same_sign(offset_px, figure):
 
 @lru_cache
 def plain_centroids():
-    return centroids_of(reconstruct(images_of(), scanner(ANGLES), volume=VOLUME))
+    return centroids_of(reconstruct(images_of(), typed(), volume=VOLUME))
 
 
 GRIDS = {
@@ -81,13 +86,13 @@ GRIDS = {
 @pytest.mark.parametrize("name", GRIDS)
 def test_no_half_pixel_slip(name, figure):
     columns, volume, projections = GRIDS[name]
-    result = reconstruct(images_of(columns), scanner(ANGLES), projections=projections, volume=volume)
+    result = reconstruct(images_of(columns), typed(), projections=projections, volume=volume)
     assert figure(np.linalg.norm(centroids_of(result) - plain_centroids(), axis=1).max()) < 0.05
 
 
 @pytest.mark.parametrize(("tilt_deg", "start"), [(1, 0), (-1, 90)])
 def test_tilt_and_start_angle(tilt_deg, start, figure):
-    geometry = scanner(ANGLES + start, axis_tilt_deg=tilt_deg)
+    geometry = typed(ANGLES + start, axis_tilt_deg=tilt_deg)
     result = reconstruct(images_of(start=start, axis_tilt_deg=tilt_deg), geometry, volume=VOLUME)
     assert figure(misplacement(result)) < 0.1
 
@@ -95,6 +100,6 @@ def test_tilt_and_start_angle(tilt_deg, start, figure):
 @pytest.mark.parametrize(("level_row", "seen"), [(0, [2]), (40, [0, 1, 2])])
 def test_zero_height_is_the_plane_of_the_source(level_row, seen, figure):
     offset_px = level_row - 35.5
-    geometry = scanner(ANGLES, row_offset_px=offset_px)
+    geometry = typed(row_offset_px=offset_px)
     result = reconstruct(images_of(row_offset_px=offset_px), geometry, volume=VOLUME)
     assert figure(np.linalg.norm(centroids_of(result) - PLACES / 0.25, axis=1)[seen].max()) < 0.1

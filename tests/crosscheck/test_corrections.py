@@ -25,6 +25,7 @@ def improvement(views, sample, photons, correction, **options):
     return before / error_of(result, sample, photons), result
 
 
+@pytest.mark.sampled("correction")
 @NOISE
 @pytest.mark.parametrize("sample", ["ball", "head", "rod", "tube"])
 @pytest.mark.parametrize("correction", ["bad_pixels", "zingers", "rings", "flux"])
@@ -55,6 +56,7 @@ def ring_gains(kind):
     return gains
 
 
+@pytest.mark.sampled("kind")
 @NOISE
 @pytest.mark.parametrize(
     ("sample", "kind", "least_factor"),
@@ -98,6 +100,7 @@ def with_zingers(light, kind):
     return np.where(hits, 2 if kind != "faint" else light * random.uniform(1.1, 1.6, light.shape), light)
 
 
+@pytest.mark.sampled("kind")
 @NOISE
 @pytest.mark.parametrize("sample", ["ball", "head"])
 @pytest.mark.parametrize("kind", ["saturated", "faint", "clusters"])
@@ -116,6 +119,7 @@ DRIFTS = {
 }
 
 
+@pytest.mark.sampled("drift")
 @NOISE
 @pytest.mark.parametrize("sample", ["ball", "rod"])
 @pytest.mark.parametrize("drift", DRIFTS)

@@ -26,6 +26,7 @@ def volumes_of(scan, true_keys, sample=SAMPLE):
     return [reconstruct(images, geometry, volume=VOLUME).volume for geometry in (SCANS[scan], true)]
 
 
+@pytest.mark.sampled("scan")
 @pytest.mark.parametrize("sample", [SAMPLE, SAMPLE[:1]], ids=["uneven", "round"])
 @pytest.mark.parametrize("scan", SCANS)
 def test_a_faultless_scan_keeps_its_bits(scan, sample):
@@ -63,6 +64,7 @@ def offset_used(folder):
     return json.loads((folder / "volume.tif.config.json").read_text())["geometry"]["axis_offset_px"]
 
 
+@pytest.mark.sampled("offset_px")
 @pytest.mark.parametrize("gain_scatter", [0, 0.01])
 @pytest.mark.parametrize("offset_px", [-7.3, -5.7, 0])
 def test_ring_removal_does_not_hide_the_axis_of_round_layers(folder, offset_px, gain_scatter, figure):

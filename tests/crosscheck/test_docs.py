@@ -128,6 +128,7 @@ def test_configs_run(example, desk):
     run_config(example.text, desk)
 
 
+@pytest.mark.slow
 def test_the_pictured_cures_work(folder):
     script = [sys.executable, "-B", SOURCE / "bench/pictures.py", "--parts", "symptoms"]
     told = subprocess.check_output([*script, "--program", program.PATH, "--into", folder], text=True)

@@ -13,8 +13,6 @@ from phantoms import scanner
 from program import call, refusal, report_of, run, save_stack, write_config
 from small_scan import COLUMNS, EVEN_GEOMETRY, ROWS, TRANSMISSION, VIEWS, config_of
 
-pytestmark = pytest.mark.every_case
-
 RANDOM = np.random.default_rng(0)
 DARK = np.uint16(RANDOM.integers(100, 200, (ROWS, COLUMNS)))
 FLAT = np.uint16(RANDOM.integers(30000, 30100, (ROWS, COLUMNS)))

@@ -11,7 +11,7 @@ from phantoms import scanner
 from program import call, report_of, save_stack, write_scan
 from volume_files import write_volume
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 
 
 def test_public_tiff_files(shared):

@@ -10,7 +10,7 @@ from image_files import save_png
 from program import call, refusal, run, save_stack
 from small_scan import COLUMNS, COUNTS, GEOMETRY, LEVELS, ROWS, VIEWS, save_series
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 
 FLAT, DARK = (np.full((ROWS, COLUMNS), level, np.uint16) for level in (50100, 100))
 

@@ -19,8 +19,6 @@ from small_scan import (
     save_series,
 )
 
-pytestmark = pytest.mark.every_case
-
 
 @pytest.mark.parametrize(
     ("dtype", "dark", "flat"),

@@ -7,7 +7,7 @@ import base_scan
 import numpy as np
 import pytest
 from launchers import MPIRUN, launch, needs_mpi
-from long_job import await_slices, files_in, start
+from long_job import await_slices, files_in, start_held
 from phantoms import chords_of, even_turn, poses_of, rays_of, scanner
 from program import PATH, call, edit, read_stack, report_of, run, write_config, write_scan
 
@@ -85,13 +85,13 @@ def test_the_bits_do_not_depend_on_the_split(command, folder):
     assert files_in(folder / "out") == wanted
 
 
-def test_a_kill_in_either_run_is_resumed_to_the_same_bits(folder, slow_cpu):
+def test_a_kill_in_either_run_is_resumed_to_the_same_bits(folder):
     config = write_speckled_scan(folder, DENSE, type="uint16")
     edit(config, "compute", slabs=33)
     report_of(config)
     wanted = files_in(folder / "out")
     for runs in (1, 2):
-        process = start(config, "--overwrite")
+        process = start_held(VOLUME["size"][2] * (runs - 1) + 8, config, "--overwrite")
         for _ in range(runs):
             next(line for line in process.stderr if line.startswith("plan:"))
         await_slices(config, 8, lambda process=process: process.poll() is None)

@@ -9,7 +9,7 @@ from image_files import IMAGES, save_metaimage, save_png, save_repeated_tiff
 from phantoms import scanner
 from program import assert_cheap_refusal, cost_of, reconstruct, report_of, run, save_stack, write_config
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 
 FULL_TURN = {**scanner([]), "angles_deg": {"range": 360}}
 
@@ -46,6 +46,7 @@ LONG_STACKS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.measures
 @pytest.mark.parametrize("name", LONG_STACKS)
 def test_70000_pages_take_linear_time(name, folder, figure):

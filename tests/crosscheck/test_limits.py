@@ -10,7 +10,7 @@ from image_files import save_metaimage
 from phantoms import even_turn, poses_of, scanner
 from program import assert_cheap_refusal, cost_of, report_of, save_stack, write_config
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 
 MIB = 2**20
 MOST_VALUES = 4_200_000
@@ -193,6 +193,7 @@ JOBS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.measures
 @pytest.mark.parametrize("name", JOBS)
 def test_ten_times_the_job_costs_ten_times_as_much(name, folder, figure):

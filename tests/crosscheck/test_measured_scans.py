@@ -21,6 +21,7 @@ def core_of(slices):
     return slices[:, np.hypot(x, x[:, None]) < 0.4 * width]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "least_correlation", "mode"), [("cylinder", 0.97, "full turn"), ("molar", 0.995, "short scan")]
 )
@@ -37,6 +38,7 @@ def test_correlates_with_expected_slices(name, least_correlation, mode, left_out
     assert figure(abs(np.polyfit(expected.ravel(), found.ravel(), 1)[0] - 1), "scale") < 0.02
 
 
+@pytest.mark.slow
 def test_truncation_handling_leaves_the_molar_alone(shared, folder, figure):
     coarse = ["volume.size=[150,150,15]", "volume.voxel_mm=[0.2,0.2,2]"]
     on, off = (

@@ -6,8 +6,6 @@ from phantoms import relative_rms
 from program import ROUNDING, run, save_stack
 from small_scan import COLUMNS, COUNTS, INTEGRALS, LEVELS, ROWS, TRANSMISSION, config_of, plain_volume
 
-pytestmark = pytest.mark.every_case
-
 NOISE = np.random.default_rng(1).normal(0, 0.002, INTEGRALS.shape)
 MISTAKES = {
     "counts as transmission": (COUNTS, {"values": "transmission"}, "projections.values"),

@@ -1,10 +1,11 @@
 """A file of the user's beside the result is replaced only with --overwrite, and never if it is being run."""
 
 import json
+import signal
 from pathlib import Path
 
 import pytest
-from long_job import OUTPUTS, output_of, start_halfway, write_slow_job
+from long_job import OUTPUTS, output_of, start_halfway, write_sliced_job
 from program import call, edit, report_of, write_scan
 from small_scan import GEOMETRY, INTEGRALS, VOLUME
 
@@ -106,12 +107,13 @@ def test_an_edited_config_does_not_vouch_for_the_result_before(config, folder):
     assert_refused(folder, "exists already", config, "--resume")
 
 
-def test_a_file_that_appears_during_the_run_is_kept(folder, slow_cpu):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+def test_a_file_that_appears_during_the_run_is_kept(folder):
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     paths = [Path(f"{output_of(config)}{ending}") for ending in (".config.json", ".report.html")]
     process = start_halfway(config)
     for path in paths:
         path.write_text("mine")
+    process.send_signal(signal.SIGCONT)
     assert process.communicate()[1].count("was not saved") == 2
     assert [path.read_text() for path in paths] == ["mine"] * 2
 

@@ -80,6 +80,7 @@ def is_of_journal(change):
     return change.names is not None or change.node.first_name.endswith(".resume")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", ["slices", "tiff", "tiff-deflated", "nifti-gzip", "vgi", "zarr"])
 def test_cuts_all_through_a_run(trial_of, kind, figure):
     trial = trial_of(kind)
@@ -141,6 +142,7 @@ def test_a_kill_where_folders_cannot_be_exchanged_at_once(folder, moment):
     assert files_in(folder / "out") == wanted
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("links", [[], ["link:error=EPERM"]], ids=["hard links", "no hard links"])
 def test_a_vgi_is_whole_at_every_step_of_its_replacement(folder, links):
     config = write_job(folder, OUTPUTS["vgi"], VOLUME)

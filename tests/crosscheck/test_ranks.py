@@ -23,7 +23,7 @@ from long_job import (
     start_halfway,
     uninterrupted,
     write_job,
-    write_slow_job,
+    write_sliced_job,
 )
 from program import PATH, call, edit, report_of
 
@@ -61,6 +61,7 @@ def test_any_number_of_ranks_gives_the_same_bits(folder):
         clear(config)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", OUTPUTS)
 def test_every_kind_of_output(folder, kind):
     config = write_job(folder, OUTPUTS[kind])
@@ -92,8 +93,8 @@ def test_more_ranks_than_slices(folder):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_the_loss_of_one_rank_stops_all_and_other_ranks_go_on(folder, slow_cpu, number):
-    config = write_slow_job(folder, OUTPUTS["mha-deflated"], side=300)
+def test_the_loss_of_one_rank_stops_all_and_other_ranks_go_on(folder, number):
+    config = write_sliced_job(folder, OUTPUTS["mha-deflated"])
     wanted = uninterrupted(config)
     launcher = start_halfway(config, count=2, launcher=[*MPIRUN, 2], env=mpi_environment())
     os.kill(ranks_of(launcher)[1], number)
@@ -109,8 +110,8 @@ def test_the_loss_of_one_rank_stops_all_and_other_ranks_go_on(folder, slow_cpu, 
 
 
 @pytest.mark.host_only
-def test_a_rank_that_outlives_the_first_keeps_a_new_run_out(folder, slow_cpu):
-    config = write_slow_job(folder, OUTPUTS["slices"], side=300)
+def test_a_rank_that_outlives_the_first_keeps_a_new_run_out(folder):
+    config = write_sliced_job(folder, OUTPUTS["slices"])
     launcher = start_halfway(config, count=1, launcher=[*MPIRUN, 2], env=mpi_environment())
     first, second = ranks_of(launcher)
     try:
@@ -133,7 +134,7 @@ def with_another_second(config, *command):
 
 @pytest.mark.host_only
 def test_a_rank_that_cannot_write_is_named(folder):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+    config = write_sliced_job(folder, OUTPUTS["nrrd"], side=220)
     done = with_another_second(config, "prlimit", "--fsize=4500000", PATH, config)
     assert done.returncode == 1 and not output_of(config).exists()
     assert done.stderr.count("error: ") == 1
@@ -196,6 +197,7 @@ def test_the_plugin_is_needed_only_by_several_ranks(folder):
     assert done.returncode == 0 and "libtiff" in done.stderr and "libmpi" not in done.stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.host_only
 @pytest.mark.skipif(not PLUGIN.with_name("cmake_install.cmake").exists(), reason="this is no build folder")
 @pytest.mark.parametrize("component", ["program", "bundle"])

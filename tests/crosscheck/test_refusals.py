@@ -5,7 +5,7 @@ import pytest
 from phantoms import even_turn, matrices_of, poses_of, rotation, scanner
 from program import reconstruct, refusal, write_scan
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 
 VIEWS, COLUMNS, ROWS = 360, 128, 4
 AIR = np.zeros((VIEWS, ROWS, COLUMNS))

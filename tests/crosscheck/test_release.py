@@ -36,7 +36,6 @@ def largest_difference(first, second):
     return found["max"] * (0.02 / 1000 if found["unit"] == "HU" else 1)
 
 
-@pytest.mark.every_case
 @pytest.mark.parametrize("name", VOLUMES)
 def test_volume_opens_with_its_grid_and_values(name, stored):
     facts = report_of("info", stored / name)
@@ -78,7 +77,6 @@ def resume_and_run_afresh(stored, name):
     return resumed, len(kept), largest_difference(stored / name, stored / f"fresh-{name}")
 
 
-@pytest.mark.every_case
 @pytest.mark.parametrize("name", ["inner.tif", "inner.nii.gz", "typed.nrrd", "corrected.nrrd"])
 def test_unfinished_run_goes_on_where_its_voxels_are_the_same(name, stored):
     resumed, kept, difference = resume_and_run_afresh(stored, name)
@@ -92,7 +90,6 @@ def test_unfinished_run_goes_on_where_its_voxels_are_the_same(name, stored):
             assert finished.imagej_metadata == pytest.approx(fresh.imagej_metadata)
 
 
-@pytest.mark.every_case
 @pytest.mark.parametrize("name", ["whole-field.nrrd", "axis-not-sought.nrrd"])
 def test_unfinished_run_is_computed_afresh_where_they_differ(name, stored):
     resumed, _, difference = resume_and_run_afresh(stored, name)
@@ -117,7 +114,6 @@ def test_job_stays_done_after_its_saved_config_is_run(stored):
     assert call("batch", job).returncode == 0
 
 
-@pytest.mark.every_case
 @pytest.mark.parametrize("config", ["stack.tif.job.json", "stack.tif.config.json"])
 def test_deleted_result_is_made_again_and_its_companions_are_kept(config, stored):
     saved, report = stored / "stack.tif.config.json", stored / "stack.tif.report.html"

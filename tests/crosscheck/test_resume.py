@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import shutil
 import signal
 import struct
@@ -27,12 +26,12 @@ from long_job import (
     start_halfway,
     uninterrupted,
     write_job,
-    write_slow_job,
+    write_sliced_job,
 )
 from program import call, edit, report_of
 from report_page import read_page
 
-pytestmark = [pytest.mark.host_only, pytest.mark.usefixtures("slow_cpu")]
+pytestmark = pytest.mark.host_only
 
 KILLS = 50
 OTHER_MEANS = [
@@ -43,7 +42,19 @@ OTHER_MEANS = [
 
 
 @pytest.mark.parametrize("kind", OUTPUTS)
-def test_kills_at_random_moments(folder, kind, figure):
+def test_a_killed_run_is_resumed_to_the_same_bits(folder, kind):
+    config = write_sliced_job(folder, OUTPUTS[kind])
+    wanted = uninterrupted(config)
+    dice = random.Random(kind)
+    kept = kill_halfway(config, count=dice.randint(1, 30))
+    resumed = report_of(config, "--resume", *dice.choice(OTHER_MEANS))
+    assert computed_slices(resumed) == SLICES - len(kept)
+    assert_same(outcome_of(config, resumed), wanted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", OUTPUTS)
+def test_kills_at_random_moments(folder, slow_cpu, kind, figure):
     volume = {"size": [150, 150, SLICES], "voxel_mm": [0.18, 0.18, 0.5]}
     config = write_job(folder, OUTPUTS[kind], volume, slabs=12)
     started = time.monotonic()
@@ -74,7 +85,7 @@ def test_kills_at_random_moments(folder, kind, figure):
 
 def test_kill_upon_kill_keeps_what_was_found_and_counted(folder):
     automatic = {"axis_offset_px": "auto", "axis_tilt_deg": "auto", "direction": "auto"}
-    config = write_slow_job(folder, {"path": "v.nrrd", "type": "uint8"}, geometry=automatic)
+    config = write_sliced_job(folder, {"path": "v.nrrd", "type": "uint8"}, geometry=automatic)
     add_weak_column(config)
     first = call(config)
     clear(config)
@@ -101,7 +112,7 @@ def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
 
 
 def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
-    config = write_slow_job(folder, OUTPUTS["nrrd"], side=150)
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     edit(config, "volume", center_mm=[0.5, 0, 0])  # for the mirror
     views = tifffile.imread(folder / "scan.tif")
     views[7] = 9
@@ -112,7 +123,7 @@ def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
 
 def test_the_report_still_tells_what_was_not_found(folder):
     automatic = {"axis_offset_px": "auto", "axis_tilt_deg": "auto", "direction": "auto"}
-    config = write_slow_job(folder, OUTPUTS["nrrd"], geometry=automatic)
+    config = write_sliced_job(folder, OUTPUTS["nrrd"], geometry=automatic)
     tifffile.imwrite(folder / "scan.tif", np.zeros((48, 48, 56), np.float32))
     kill_halfway(config)
     assert report_of(config, "--resume")["earlier_slices"] > 0
@@ -123,7 +134,7 @@ def test_the_report_still_tells_what_was_not_found(folder):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_and_says_how_to_go_on(folder, number, figure):
-    config = write_slow_job(folder, OUTPUTS["mha-deflated"])
+    config = write_sliced_job(folder, OUTPUTS["mha-deflated"])
     wanted = uninterrupted(config)
     process = start_halfway(config)
     process.send_signal(number)
@@ -140,12 +151,12 @@ def test_a_signal_stops_it_and_says_how_to_go_on(folder, number, figure):
 
 
 def test_a_file_that_may_not_grow_keeps_the_finished_work(folder):
-    config = write_slow_job(folder, {"path": "v.tif", "report": False})
+    config = write_sliced_job(folder, {"path": "v.tif", "report": False})
     report_of(config)
     wanted = files_in(folder / "out")
     clear(config)
-    process = start(config, "--set=compute.threads=1")
-    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (len(wanted["v.tif"]) // 2,) * 2)
+    limit = ["prlimit", f"--fsize={len(wanted['v.tif']) // 2}"]
+    process = start(config, "--set=compute.threads=1", launcher=limit)
     _, log = process.communicate()
     assert process.returncode == 1 and "limit on a file's size" in log and "--resume" in log
     assert computed_slices(report_of(config, "--resume")) <= SLICES // 2 + 2
@@ -155,7 +166,7 @@ def test_a_file_that_may_not_grow_keeps_the_finished_work(folder):
 def test_changed_inputs_and_settings_are_refused(folder):
     angles, flat, scan = folder / "angles.txt", folder / "flat.tif", folder / "scan.tif"
     np.savetxt(angles, np.arange(48) * 7.5)
-    config = write_slow_job(folder, OUTPUTS["tiff"], geometry={"angles_deg": "angles.txt"})
+    config = write_sliced_job(folder, OUTPUTS["tiff"], geometry={"angles_deg": "angles.txt"})
     shutil.copy(scan, flat)
     same = [
         "--set=projections.values=intensity",
@@ -221,6 +232,7 @@ def test_the_same_command_again_and_again(folder):
     assert computed_slices(report_of(config, "--resume", "--set=filter.window=hann")) == SLICES
 
 
+@pytest.mark.sampled("kind")
 @pytest.mark.parametrize("kind", OUTPUTS)
 @pytest.mark.parametrize("command", [[], ["batch"]])
 def test_a_finished_result_that_has_lost_slices(folder, command, kind):
@@ -247,7 +259,7 @@ def test_a_finished_result_that_has_lost_slices(folder, command, kind):
 
 
 def test_a_plain_run_starts_over_unless_much_would_be_lost(folder):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     kept = kill_halfway(config)
     shutil.copytree(folder / "out", folder / "saved")
     done = call(config)
@@ -270,7 +282,7 @@ def test_a_plain_run_starts_over_unless_much_would_be_lost(folder):
 
 
 def test_other_volumes_do_not_displace_hours_of_work(folder):
-    config = write_slow_job(folder, OUTPUTS["nrrd"], simulation={"detector": [56, 48]})
+    config = write_sliced_job(folder, OUTPUTS["nrrd"], simulation={"detector": [56, 48]})
     kept = kill_halfway(config)
     journal = read_journal(output_of(config))
     journal.change(journal.entries[0], "<d", SECONDS_OFFSET, 7200)
@@ -326,7 +338,7 @@ def cut_journal(output, kept):
     ],
 )
 def test_what_was_lost_meanwhile_is_done_again(folder, kind, harm, loses_all):
-    config = write_slow_job(folder, OUTPUTS[kind])
+    config = write_sliced_job(folder, OUTPUTS[kind])
     wanted = uninterrupted(config)
     kept = kill_halfway(config)
     harm(output_of(config), kept)
@@ -336,7 +348,7 @@ def test_what_was_lost_meanwhile_is_done_again(folder, kind, harm, loses_all):
 
 
 def test_overwrite_keeps_the_old_result_and_other_files(folder):
-    config = write_slow_job(folder, OUTPUTS["slices"])
+    config = write_sliced_job(folder, OUTPUTS["slices"])
     wanted = uninterrupted(config)["files"]
     report_of(config, "--set=volume.size=[8,8,60]")
     (output_of(config) / "notes.txt").write_text("mine")
@@ -349,7 +361,7 @@ def test_overwrite_keeps_the_old_result_and_other_files(folder):
 
 @pytest.mark.parametrize("kind", ["slices", "vgi"])
 def test_a_second_run_is_kept_out(folder, kind):
-    config = write_slow_job(folder, OUTPUTS[kind])
+    config = write_sliced_job(folder, OUTPUTS[kind])
     wanted = uninterrupted(config)["files"]
     process = start_halfway(config)
     process.send_signal(signal.SIGSTOP)
@@ -374,7 +386,7 @@ def test_state_that_is_not_ours_to_read_is_left_alone(folder):
 
 
 def test_a_report_needs_the_earlier_runs_samples(folder):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     kill_halfway(config, "--set=output.report=false")
     assert any("no report" in warning for warning in report_of(config, "--resume")["warnings"])
     assert sorted(os.listdir(folder / "out")) == ["v.nrrd", "v.nrrd.config.json"]

@@ -292,6 +292,7 @@ def test_an_rtk_origin_at_a_corner_needs_offsets_to_match(origin_mm, offset_mm, 
     assert error_of(run(path, *ON_DEVICE, *(settings(**{f"geometry__{cure}": 0}) if cure else []))) < CLOSE
 
 
+@pytest.mark.slow
 def test_a_measured_nikon_rod_matches_the_vendors_section(shared, folder, figure):
     """The rod is symmetric about the axis, so its one view stands for all, and a few views are enough."""
     rod = shared / "formats" / "nikon-necked-rod"

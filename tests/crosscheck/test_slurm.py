@@ -19,12 +19,12 @@ from long_job import (
     output_of,
     uninterrupted,
     write_job,
-    write_slow_job,
+    write_sliced_job,
 )
 from program import PATH
 from slurm_node import running_slurm
 
-pytestmark = [pytest.mark.host_only, pytest.mark.usefixtures("slow_cpu")]
+pytestmark = [pytest.mark.host_only, pytest.mark.slow, pytest.mark.usefixtures("slow_cpu")]
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "slurm"
 
@@ -37,7 +37,7 @@ def slurm():
 
 @needs_mpi
 def test_a_cancelled_job_is_submitted_again(slurm, folder):
-    config = write_slow_job(folder, OUTPUTS["tiff"], side=420)
+    config = write_sliced_job(folder, OUTPUTS["tiff"], side=420)
     wanted = uninterrupted(config)["files"]
     script = EXAMPLES / "one-volume.sbatch"
     job = slurm.submit("--nodes=1", "--ntasks-per-node=2", script, config)

@@ -63,6 +63,7 @@ def mtf_50(voxels, distances_px):
     return np.argmax(transfer < transfer[0] / 2) / 1000
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CASES)
 def test_error_grows_by_at_most_five_percent(name, figure):
     volume = CASES[name][1]
@@ -74,6 +75,7 @@ def test_error_grows_by_at_most_five_percent(name, figure):
     assert figure(near / plain - 1) < 0.05
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CASES)
 def test_mtf_stays_within_three_percent(name, figure):
     volume = CASES[name][1]

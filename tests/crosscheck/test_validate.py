@@ -61,6 +61,7 @@ ORDINARY = {
 }
 
 
+@pytest.mark.sampled("case")
 @pytest.mark.parametrize("case", ORDINARY)
 @pytest.mark.parametrize("phantom", PHANTOMS)
 def test_a_sound_reconstruction_passes(phantom, case, folder):
@@ -83,6 +84,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.sampled("fault")
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("phantom", PHANTOMS)
 def test_a_fault_fails(phantom, fault, folder):
@@ -250,6 +252,7 @@ def test_a_signal_leaves_nothing(folder):
     assert list(folder.iterdir()) == [config]
 
 
+@pytest.mark.slow
 def test_a_shell_passes_though_the_cone_smears_its_poles(folder):
     shell = [
         {"radii_mm": [24, 24, 20], "attenuation_per_mm": 0.05},
@@ -264,6 +267,7 @@ def test_a_shell_passes_though_the_cone_smears_its_poles(folder):
     assert "cone_falloff_percent" in missed(validate(config, *wide, "geometry.row_offset_px=6"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", [*PHANTOMS, "short-scan", "offset-detector"])
 def test_samples_pass(name, folder):
     sample = shutil.copy(Path(__file__).parents[2] / "data-samples" / f"{name}.json", folder)

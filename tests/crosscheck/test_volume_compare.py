@@ -7,7 +7,7 @@ import pytest
 from program import call, report_of, save_stack
 from volume_files import KINDS, ORIGIN_MM, VOXEL_MM, WATER_PER_MM, scale_of, write_volume
 
-pytestmark = [pytest.mark.host_only, pytest.mark.every_case]
+pytestmark = pytest.mark.host_only
 REFERENCE = np.random.default_rng(1).normal(3, 1, (5, 7, 9)).astype(np.float32)
 
 

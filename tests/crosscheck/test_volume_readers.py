@@ -117,6 +117,7 @@ def test_tifffile(kind, compress, folder, stored):
     assert_same(np.array([tifffile.imread(path) for path in slices]), stored[kind])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not IMAGEJ.exists() or not shutil.which("xvfb-run"), reason="needs imagej and xvfb")
 def test_imagej(folder, stored):
     cases = [(kind, compress) for kind in ALL_KINDS for compress in (False, True)]

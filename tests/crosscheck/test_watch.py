@@ -76,7 +76,6 @@ def test_views_are_computed_as_they_come(folder, compute):
     assert report["slabs"] == len(report["workers"])
 
 
-@pytest.mark.every_case
 @pytest.mark.parametrize(("fault", "restarts"), [("zingers", 0), ("last view dim", 1)])
 def test_faults_that_come_late(folder, fault, restarts):
     images = IMAGES.copy()
@@ -170,6 +169,7 @@ def test_compressed_views_thinned_and_binned(folder):
         watcher.check_against_ordinary_run(config)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "order",
     [

@@ -17,7 +17,7 @@ from long_job import (
     output_of,
     start_halfway,
     write_job,
-    write_slow_job,
+    write_sliced_job,
 )
 from program import call, report_of
 
@@ -54,9 +54,9 @@ def age(lease, seconds):
 @pytest.mark.parametrize(
     ("kind", "code"), [("nrrd", errno.ENOLCK), ("slices", errno.ENOSYS), ("vgi", errno.EOPNOTSUPP)]
 )
-def test_a_second_run_is_refused(kind, code, folder, slow_cpu, monkeypatch):
+def test_a_second_run_is_refused(kind, code, folder, monkeypatch):
     monkeypatch.setenv("FDK_LOCK_ERRNO", str(code))
-    config = write_slow_job(folder, OUTPUTS[kind])
+    config = write_sliced_job(folder, OUTPUTS[kind])
     wanted = files_of_a_lone_run(config)
     first = start_halfway(config)
     first.send_signal(signal.SIGSTOP)
@@ -70,8 +70,8 @@ def test_a_second_run_is_refused(kind, code, folder, slow_cpu, monkeypatch):
     assert files_in(folder / "out") == wanted
 
 
-def test_a_killed_run_is_resumed_at_once_on_its_host_and_later_on_another(folder, slow_cpu):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+def test_a_killed_run_is_resumed_at_once_on_its_host_and_later_on_another(folder):
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     wanted = files_of_a_lone_run(config)
     kill_halfway(config)
     kept = kill_halfway(config, "--resume", count=24)
@@ -83,8 +83,8 @@ def test_a_killed_run_is_resumed_at_once_on_its_host_and_later_on_another(folder
     assert files_in(folder / "out") == wanted
 
 
-def test_a_run_that_was_suspended_on_another_host_leaves_its_successor_alone(folder, slow_cpu):
-    config = write_slow_job(folder, OUTPUTS["nrrd"])
+def test_a_run_that_was_suspended_on_another_host_leaves_its_successor_alone(folder):
+    config = write_sliced_job(folder, OUTPUTS["nrrd"])
     wanted = files_of_a_lone_run(config, OTHER_JOB)
     first = start_halfway(config, count=24)
     first.send_signal(signal.SIGSTOP)

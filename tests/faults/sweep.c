@@ -10,6 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Without the slow tests, a sweep fails the first call of each kind, and then one in this many. */
+enum { SAMPLE_STRIDE = 10 };
+
 struct counters {
     int runs, struck, absorbed, resumed, crashed, complaints;
 };
@@ -118,9 +121,12 @@ void sweep(const char *arguments, enum coverage coverage)
     struct standard standard = take_census(arguments);
     const struct cue *census = standard.unharmed.cue;
     struct counters counters = {0};
+    int new_of_kind[KIND_COUNT] = {0};
     for (int i = 0; i < census->call_count; i++) {
         const struct call call = census->calls[i];
         const bool is_new = add_if_new(&failed_stacks, call.stack_hash + call.kind);
+        if (skips_slow_tests() && !wants_all && (!is_new || new_of_kind[call.kind]++ % SAMPLE_STRIDE != 0))
+            continue;
         if (wants_all || is_new || coverage == EVERY_CALL)
             try_fault(arguments, MANNER_ONCE, call, &standard, &counters);
         if (wants_all || (is_new && coverage == EVERY_CALL))

@@ -1,6 +1,7 @@
 /* Runs a command over and over in the working directory, with another of its calls failing each time.
  *
- * FDK_FAULTS=all in the environment fails every call of every sweep, in every manner. */
+ * With FDK_SKIP_SLOW=1 each sweep takes a sample that has every kind of call. FDK_FAULTS=all in the
+ * environment fails every call of every sweep, in every manner. */
 #ifndef FDK_TESTS_FAULTS_SWEEP_H
 #define FDK_TESTS_FAULTS_SWEEP_H
 

@@ -6,16 +6,17 @@ if(FDK_HAVE_CUDA)
     set_target_properties(fdk_old_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY old-driver)
 endif()
 
-set(names schema manual drivers setup)
-# A sanitized program is not one to ship.
-if(NOT FDK_SANITIZE)
-    list(APPEND names archives clone configure)
+file(GLOB sources CONFIGURE_DEPENDS test_*.py)
+if(FDK_SANITIZE)
+    # A sanitized program is not one to ship.
+    list(FILTER sources EXCLUDE REGEX "/test_(archives|clone|configure|library)\\.py$")
 endif()
-
-foreach(name IN LISTS names)
-    add_pytest(package_${name} "${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py" 900)
-endforeach()
-if(NOT FDK_SANITIZE)
+foreach(source IN LISTS sources)
+    get_filename_component(name "${source}" NAME_WE)
+    string(REGEX REPLACE "^test" package test "${name}")
+    add_pytest(${test} "${source}" cpu)
     # Installing writes the man pages into the build folder first.
-    set_tests_properties(package_manual package_archives PROPERTIES RESOURCE_LOCK installing)
-endif()
+    if(name MATCHES "_(archives|library|manual)$")
+        set_tests_properties(${test} PROPERTIES RESOURCE_LOCK installing)
+    endif()
+endforeach()

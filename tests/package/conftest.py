@@ -8,6 +8,7 @@ sys.path += [str(TESTS), str(TESTS / "crosscheck")]
 
 from crosscheck.conftest import (  # noqa: E402, F401
     folder,
+    pytest_collection_modifyitems,
     pytest_collectreport,
     pytest_configure,
     pytest_runtest_logreport,

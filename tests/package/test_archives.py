@@ -7,6 +7,8 @@ import pytest
 from installed import BUILD, HAS_CUDA, SOURCE, assert_complete, assert_reconstructs, needs, output_of
 from launchers import MPIRUN, needs_mpi
 
+pytestmark = pytest.mark.slow
+
 HAS_PLUGIN = (BUILD / "fdkrecon-mpi.so").exists()
 RUN_TIMES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 needs_dpkg = needs("dpkg-deb", "dpkg-shlibdeps")

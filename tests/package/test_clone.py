@@ -7,6 +7,7 @@ import pytest
 from installed import SOURCE, assert_reconstructs, needs, output_of
 
 
+@pytest.mark.slow
 @needs("git")
 @pytest.mark.skipif(not (SOURCE / ".git").exists(), reason="not a git checkout")
 def test_a_clone_installs_and_reconstructs(folder):

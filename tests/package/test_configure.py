@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from installed import BUILD, HAS_CUDA, SOURCE, output_of
 
+pytestmark = pytest.mark.slow
+
 CONFIGURE = ["cmake", "-S", SOURCE, "-DFDK_MPI=OFF", "-DFDK_TESTS=OFF", "-B"]
 
 

@@ -83,8 +83,10 @@ static void compare_leanest(const struct trial *whole, int workers)
 
 static void compare_splits(struct trial *whole)
 {
-    compare_split(whole, 2, 2, 1);
-    compare_split(whole, 7, 3, 5);
+    if (!skips_slow_tests()) {
+        compare_split(whole, 2, 2, 1);
+        compare_split(whole, 7, 3, 5);
+    }
     compare_split(whole, slabs_wanted_groups(&whole->job.parameters, NULL), 4, 2);
     compare_leanest(whole, 1);
     trial_free(whole);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 36 };
+#define ROUNDS (skips_slow_tests() ? 12 : 36)
 enum scan_kind { SCAN_FULL, SCAN_SHORT, SCAN_OFFSET, SCAN_KINDS };
 
 struct scene {

@@ -9,6 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool skips_slow_tests(void)
+{
+    const char *value = getenv("FDK_SKIP_SLOW");
+    return value && strcmp(value, "1") == 0;
+}
+
 int enter_scratch_folder(void **state)
 {
     const char *temporary = getenv("TMPDIR");

@@ -26,6 +26,12 @@ enum { CAN_MEASURE = false };
 enum { CAN_MEASURE = true };
 #endif
 
+/* Whether FDK_SKIP_SLOW is 1, as scripts/test sets it without --all. A long sweep then takes a sample. */
+bool skips_slow_tests(void);
+
+/* The first statement of a slow test. */
+#define mark_slow() (skips_slow_tests() ? _skip(__FILE__, __LINE__) : (void)0)
+
 /* A test listed with this runs with a new, empty working directory, which is removed afterwards. */
 #define scratch_test(test) cmocka_unit_test_setup_teardown(test, enter_scratch_folder, leave_scratch_folder)
 int enter_scratch_folder(void **state);
