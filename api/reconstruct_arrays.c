@@ -5,6 +5,7 @@
 #include "api/summary.h"
 #include "engine/array.h"
 #include "job/execute.h"
+#include "job/prepare.h"
 #include "job/range.h"
 #include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"

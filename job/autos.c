@@ -17,7 +17,8 @@ bool autos_resolve_shifts(struct job *job, struct error *error)
     geometry->undecided.shift_factor = isnan(factor);
     if (isnan(factor)) {
         observer_note(job->observer, NOTE_WARNING,
-                      "the projections do not tell geometry.shift_factor; using %g", geometry->shift_factor);
+                      "the projections do not determine geometry.shift_factor; using %g",
+                      geometry->shift_factor);
     } else {
         observer_note(job->observer, NOTE_NOTICE,
                       "found geometry.shift_factor = %g: the detector's shifts %s", factor,
@@ -51,14 +52,15 @@ struct short_text autos_beside_direction(const struct geometry_config *geometry)
     return beside_stated(geometry, stated == DIRECTION_AUTO ? "nothing" : quoted.text);
 }
 
-/* Whether the user wrote "auto" for a key, and so awaits an answer. A scanner's file writes it unasked. */
+/* Whether the user wrote "auto" for a key, and so expects to be told the outcome. An "auto" that comes from a
+ * scanner's file does not count. */
 static bool is_asked_for(const struct job *job, const char *key)
 {
     return !job->config.geometry.has_stated &&
            cJSON_IsString(json_find(job->config.document, text_short("geometry.%s", key).text));
 }
 
-/* Of a key that the user left out, only a change is news. */
+/* For a key that the user left out, only a value that differs from the default is worth a note. */
 static enum note_level level_of(const struct job *job, const char *key, bool is_confident, bool is_changed)
 {
     if (is_asked_for(job, key))
@@ -69,7 +71,7 @@ static enum note_level level_of(const struct job *job, const char *key, bool is_
 static void note_undecided(const struct job *job, const char *key, const char *value, bool is_stated)
 {
     observer_note(job->observer, level_of(job, key, false, false),
-                  "the projections do not tell geometry.%s; using %s%s", key, value,
+                  "the projections do not determine geometry.%s; using %s%s", key, value,
                   is_stated ? ", as the scanner's file says" : "");
 }
 
@@ -129,9 +131,8 @@ static struct align_request request_of(const struct job *job, struct geometry_co
 bool autos_measure_alignment(const struct job *job, struct alignment *alignment, struct error *error)
 {
     if (geometry_has_poses(&job->config.geometry))
-        return REFUSE(
-            error, "alignment needs distances and angles; geometry.vectors and geometry.matrices already fix "
-                   "every view's pose");
+        return REFUSE(error, "alignment needs distances and angles; geometry.vectors and geometry.matrices "
+                             "already give the pose of every projection");
     struct geometry_config fallback;
     struct align_request request = request_of(job, &fallback);
     request.finds_offset = request.finds_tilt = request.finds_direction = true;
@@ -157,8 +158,8 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
                                         geometry->stated.axis_offset_px, &geometry->scanner.axis_offset_px);
     if (request.finds_offset && undecided->axis_offset && !found.rejection)
         observer_note(job->observer, is_asked_for(job, "axis_offset_px") ? NOTE_NOTICE : NOTE_DETAIL,
-                      "no axis stands out; unless the sample has no edges, check geometry.angles_deg and "
-                      "projections.rotate_deg");
+                      "no centre of rotation fits clearly better than others; unless the sample has no "
+                      "edges, check geometry.angles_deg and projections.rotate_deg");
     if (request.finds_tilt)
         undecided->axis_tilt = !adopt(job, "axis_tilt_deg", &found.axis_tilt_deg,
                                       geometry->stated.axis_tilt_deg, &geometry->scanner.axis_tilt_deg);

@@ -28,11 +28,10 @@ void job_tell_of_counts(const struct job *job, struct span raw_rows, const struc
                              clamped = counters->counts[PIXEL_CLAMPED],
                              zingers = counters->counts[PIXEL_ZINGER];
     if (filled)
-        observer_note(
-            job->observer, NOTE_WARNING,
-            "%llu bad pixels in single views (%.2g%%) were no brighter than the dark level or not finite; "
-            "they were filled from their neighbours",
-            filled, 100 * (double)filled / samples);
+        observer_note(job->observer, NOTE_WARNING,
+                      "%llu defective pixels in single projections (%.2g%%) were no brighter than the dark "
+                      "level or not finite; they were filled from their neighbours",
+                      filled, 100 * (double)filled / samples);
     if (clamped)
         observer_note(
             job->observer, NOTE_WARNING,
@@ -40,7 +39,7 @@ void job_tell_of_counts(const struct job *job, struct span raw_rows, const struc
             "they were given finite values, which may leave streaks or rings",
             clamped, 100 * (double)clamped / samples,
             job->parameters.row.repair.fills_bad_pixels
-                ? "their neighbours were no help (projections.crop drops a dead border)"
+                ? "had no good neighbours to be filled from (projections.crop removes a dead border)"
                 : "corrections.bad_pixels is off");
     const struct encoding *encoding = &job->parameters.encoding;
     const unsigned long long *clipped = counters->clipped;

@@ -1,21 +1,13 @@
 #include "job/job.h"
 
 #include "correct/calibrated_source.h"
-#include "job/autos.h"
-#include "job/memory_check.h"
 #include "job/problem.h"
-
-static bool start(const struct config *config, struct job_supplies supplies, const struct observer *observer,
-                  bool needs_devices, struct job *job, struct error *error)
-{
-    *job = (struct job){*config, observer, .supplies = supplies};
-    return resources_open(&config->compute, supplies.lease, needs_devices, &job->resources, error);
-}
 
 bool job_start(const struct config *config, struct job_supplies supplies, const struct observer *observer,
                struct job *job, struct error *error)
 {
-    return start(config, supplies, observer, true, job, error);
+    *job = (struct job){*config, observer, .supplies = supplies};
+    return resources_open(&config->compute, supplies.lease, !supplies.skips_devices, &job->resources, error);
 }
 
 bool job_open_scan(struct job *job, struct error *error)
@@ -23,58 +15,6 @@ bool job_open_scan(struct job *job, struct error *error)
     return scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan,
                      error) &&
            observer_may_continue(job->observer, error);
-}
-
-static bool calibrate(struct job *job, struct error *error)
-{
-    return calibration_measure(&job->config, &job->scan, job->resources.pool,
-                               budget_host_bytes(&job->resources), job->observer, &job->calibration, error);
-}
-
-bool job_calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error)
-{
-    struct config config = job->config;
-    config.corrections.rings.mode = CORRECTION_OFF;
-    return calibration_measure(&config, &job->scan, job->resources.pool, budget_host_bytes(&job->resources),
-                               observer, &job->calibration, error);
-}
-
-bool job_calibrate(struct job *job, struct error *error)
-{
-    job->awaits_rings = job->config.corrections.rings.mode == CORRECTION_ON &&
-                        geometry_seeks_alignment(&job->config.geometry);
-    /* The second calibration will give the same notes. */
-    const struct observer silent = observer_silenced(job->observer);
-    return (job->awaits_rings ? job_calibrate_without_rings(job, &silent, error) : calibrate(job, error)) &&
-           autos_resolve_shifts(job, error);
-}
-
-bool job_recalibrate(struct job *job, struct error *error)
-{
-    if (!job->awaits_rings) {
-        if (!job->calibration.awaits_axis)
-            return true;
-        struct axis_line axis;
-        if (!axis_line_find(&job->config.geometry, &job->scan, &axis, error))
-            return false;
-        if (!job->calibration.doubts_axis && axis.column == job->calibration.axis.column &&
-            axis.slope == job->calibration.axis.slope)
-            return true;
-        observer_note(
-            job->observer, NOTE_NOTICE,
-            "calibrating again, since it takes the axis to tell faults of the detector from the sample");
-    }
-    job->awaits_rings = false;
-    calibration_free(&job->calibration);
-    return calibrate(job, error);
-}
-
-bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
-              struct job *job, struct error *error)
-{
-    return start(config, (struct job_supplies){0}, observer, needs_devices, job, error) &&
-           job_open_scan(job, error) && job_calibrate_without_rings(job, observer, error) &&
-           autos_resolve_shifts(job, error);
 }
 
 bool job_derive(struct job *job, struct error *error)
@@ -156,20 +96,6 @@ bool job_check_output(struct job *job, struct error *error)
                                                                    (uint64_t)target.grid.size[2]),
                                         .is_memory = true};
     return !target.path || job->skips_output_check || volume_check(&target, &job->disk, error);
-}
-
-bool job_prepare_opened(struct job *job, struct error *error)
-{
-    return job_check_output_early(job, error) && job_check_memory_early(job, error) &&
-           job_calibrate(job, error) && autos_resolve_alignment(job, error) && job_recalibrate(job, error) &&
-           job_derive(job, error) && job_check_output(job, error) && job_plan(job, error);
-}
-
-bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
-                 struct error *error)
-{
-    return job_start(config, (struct job_supplies){0}, observer, job, error) && job_open_scan(job, error) &&
-           job_prepare_opened(job, error);
 }
 
 void job_describe_scan(const struct job *job, char *text, size_t capacity)

@@ -7,14 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Coarse voxels sample views that are filtered as for the real ones, so they meet the noise's extremes too.
+/* The coarse pass filters the projections as for the real voxels, so that its voxels are as noisy as those.
  */
 enum { LONGEST_COARSE_SIDE = 192, SHORTEST_HALVED_SIDE = 64, ENOUGH_VIEWS = 360 };
 
-/* Shares of the span. The second only allows for another kind of device, whose rounding differs. */
+/* Added to both ends of a range, as fractions of its width. An exact range needs a margin only because a
+ * resumed run may use another kind of device, which rounds differently. */
 static const double ESTIMATE_MARGIN = 0.25, EXACT_MARGIN = 0.01;
 
-/* Half of uint8's. Fewer views are noisier, so an estimate can also be much too wide. */
+/* A range is too wide if the voxels use fewer levels than this, half of uint8's. That can happen because the
+ * coarse pass has fewer projections, and so more noise. */
 static const double FEWEST_GREY_LEVELS = 128;
 
 static bool discard_slices(void *context, struct span slices, const void *voxels, struct error *error)
@@ -79,7 +81,7 @@ static bool count_coarse_volume(struct job *job, struct slab_counters *counters,
     return ok;
 }
 
-/* To a thousandth of the span or finer, so that the range is short to write down. */
+/* Rounds to a thousandth of the span or finer, so that the range prints with few digits. */
 static double tidy(double value, double span)
 {
     const int decimals = 3 - (int)floor(log10(span));
@@ -88,8 +90,8 @@ static double tidy(double value, double span)
     return strtod(text, NULL);
 }
 
-/* In the encoding's unit. Masked voxels are not tallied, but must be stored as air. A blank volume has no
- * extremes, and counts as air too. */
+/* In the encoding's unit. Masked voxels are not among the extremes, but must be stored as air. A blank volume
+ * has no extremes, and counts as air too. */
 static void find_extremes(const struct encoding *encoding, const struct slab_counters *counters, bool has_air,
                           double values[2])
 {
@@ -132,7 +134,7 @@ static bool revise(const struct encoding *encoding, const struct slab_counters *
         return false;
     observer_note(observer, NOTE_NOTICE,
                   "the voxels run from %.4g to %.4g %s, for which the range from the coarse pass is too %s; "
-                  "computing the volume again, which output.range = [%g, %g] would spare",
+                  "computing the volume again, which output.range = [%g, %g] would avoid",
                   values[0], values[1], encoding_unit(encoding), clips ? "narrow" : "wide", exact[0],
                   exact[1]);
     memcpy(range, exact, sizeof exact);

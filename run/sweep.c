@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A wider slice shows only its middle: coarser voxels would hide what a fraction of a pixel does. */
+/* Of a wider slice only the middle is drawn, since coarser voxels would hide an error of a fraction of a
+ * pixel. */
 enum { WIDEST_TILE = 1024, DEFAULT_OFFSETS = 9, GAP_PX = 4, GREY_SAMPLES = 1 << 16 };
 
 struct tile {
@@ -129,7 +130,7 @@ bool sweep_draw(struct job *job, const struct alignment *alignment, struct sweep
     geometry->scanner.axis_tilt_deg = alignment->axis_tilt_deg.value;
     geometry->direction = alignment->direction;
     if (range.count == 0) {
-        /* With no estimate to go by, look farther afield. */
+        /* Without a confident estimate, cover a wider range. */
         range.step_px = (alignment->axis_offset_px.is_confident ? 0.5 : 2) * job->scan.window.bin;
         range.first_px = alignment->axis_offset_px.value - range.step_px * (DEFAULT_OFFSETS - 1) / 2;
         range.count = DEFAULT_OFFSETS;

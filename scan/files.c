@@ -49,7 +49,8 @@ static bool open_flats(const struct search *search, struct error *error)
     return ok || WITHIN(error, "projections.flats");
 }
 
-/* Only then does a view too many or too few shift all later ones unnoticed: lists are counted. */
+/* With even steps, an extra or missing file would silently shift the angles of all later ones. With a list of
+ * angles it shows as a wrong count. */
 static bool steps_evenly(const struct config *config)
 {
     return angles_are_even(&config->geometry.angles);
@@ -66,7 +67,8 @@ static bool check_numbering(const struct search *search, const struct text_list 
         return true;
     if (fields_fill_gaps)
         observer_note(search->observer, NOTE_NOTICE,
-                      "flats or darks are numbered among the views; the angles do not advance over them");
+                      "flat or dark fields are numbered among the projections; they are skipped, and no "
+                      "angle is counted for them");
     else if (search->config->projections.allow_gaps)
         observer_note(search->observer, NOTE_WARNING,
                       "%s; the angles still step evenly from each file to the next", gap);
@@ -76,7 +78,8 @@ static bool check_numbering(const struct search *search, const struct text_list 
     return true;
 }
 
-/* Leaves the views among what one pattern or folder matches. Some scanners number every frame. */
+/* Removes the flat and dark fields from what one pattern or folder matches. Some scanners number those along
+ * with the projections, and the gaps that they leave are no error. */
 static bool sift_matches(const struct search *search, const struct file_identities fields[2],
                          struct text_list *paths, struct error *error)
 {
@@ -122,7 +125,7 @@ static int pages_in_file(const struct page_list *list, int first)
     return count;
 }
 
-/* A file with more or fewer images than its fellows breaks the series as a stray or a gap would. */
+/* A file with more or fewer images than the others shifts the angles, as an extra or a missing file would. */
 static bool check_pages_per_file(const struct search *search, struct error *error)
 {
     const struct series *series = &search->files->projections;
@@ -140,18 +143,17 @@ static bool check_pages_per_file(const struct search *search, struct error *erro
         }
     }
     if (longest_count > 1 && 2 * single_count > series->paths.count)
-        return REFUSE(
-            error,
-            "%s holds %d images, but most files of the series hold one; replace it, or if all are views "
-            "set projections.count to %d",
-            list->pages[longest].path, longest_count, list->count);
+        return REFUSE(error,
+                      "%s holds %d images, but most files of the series hold one; replace it, or if all are "
+                      "projections set projections.count to %d",
+                      list->pages[longest].path, longest_count, list->count);
 
-    /* With no header to say otherwise, a cut between two images leaves a sound file. */
+    /* A raw file that was cut off between two images looks complete, since it has no header. */
     for (int first = 0, count; first < list->count; first += count) {
         count = pages_in_file(list, first);
         if (count < longest_count && first + count < list->count && image_is_raw(&list->pages[first]))
             return REFUSE(error,
-                          "%s holds %d images, but %s holds %d; copy it again, or if it is whole set "
+                          "%s holds %d images, but %s holds %d; copy it again, or if it is complete set "
                           "projections.count to %d",
                           list->pages[first].path, count, list->pages[longest].path, longest_count,
                           list->count);
@@ -159,7 +161,7 @@ static bool check_pages_per_file(const struct search *search, struct error *erro
     return true;
 }
 
-/* A file lost from either end leaves no gap, but it leaves a count that hardly anyone would choose. */
+/* A file lost from either end leaves no gap, but it leaves an unusual count, such as 359 or 999. */
 static void warn_of_lost_end(const struct search *search)
 {
     const struct projections_config *wanted = &search->config->projections;
@@ -170,8 +172,8 @@ static void warn_of_lost_end(const struct search *search)
         paths->count == search->files->projections.list.count &&
         (round_count % 100 == 0 || round_count % 180 == 0))
         observer_note(search->observer, NOTE_WARNING,
-                      "there are %d views, one short of %d; if none is missing before %s or after %s, set "
-                      "projections.count to %d",
+                      "there are %d projections, one short of %d; if none is missing before %s or after %s, "
+                      "set projections.count to %d",
                       paths->count, round_count, paths->items[0], paths->items[paths->count - 1],
                       paths->count);
 }
@@ -179,13 +181,13 @@ static void warn_of_lost_end(const struct search *search)
 static bool open_views(const struct search *search, struct error *error)
 {
     struct text_list paths = {0};
-    const bool ok =
-        list_views(search, &paths, error) &&
-        (paths.count > 0 || REFUSE(error, "every file that it names is a flat or a dark%s",
-                                   search->raw ? "" : "; views without a header need projections.raw")) &&
-        series_open(&paths, search->raw, search->pool, search->observer, &search->files->projections,
-                    error) &&
-        check_pages_per_file(search, error);
+    const bool ok = list_views(search, &paths, error) &&
+                    (paths.count > 0 ||
+                     REFUSE(error, "every file that it names is a flat or dark field%s",
+                            search->raw ? "" : "; projections without a header need projections.raw")) &&
+                    series_open(&paths, search->raw, search->pool, search->observer,
+                                &search->files->projections, error) &&
+                    check_pages_per_file(search, error);
     text_list_free(&paths);
     if (ok)
         warn_of_lost_end(search);
@@ -208,8 +210,8 @@ static bool warn_of_raw_layout(const struct raw_layout *layout, const struct ima
     return true;
 }
 
-/* Plastimatch stores a PFM's top row first, against the format, and no view can reveal that. Its mark is the
- * matrix file beside each view. */
+/* Plastimatch stores a PFM's top row first, against the format, and the images cannot reveal that. Its scans
+ * are recognised by the matrix file next to each projection. */
 static bool check_row_order(const struct config *config, const struct image_page *page, struct error *error)
 {
     const char *ending = ".pfm";

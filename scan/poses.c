@@ -24,7 +24,8 @@ static bool list_angles(const struct angles_config *angles, int *count, double *
     if (angles->kind == ANGLES_LIST && !agree_on_count(count, listed, "angles", error))
         return false;
     if (*count < 2)
-        return REFUSE(error, "there is only %d image; a reconstruction needs views round the sample", *count);
+        return REFUSE(error, "there is only %d image; a reconstruction needs projections from many angles",
+                      *count);
 
     *angles_deg = calloc((size_t)*count, sizeof **angles_deg);
     if (!*angles_deg)
@@ -51,23 +52,22 @@ static bool check_unit(const double *angles_deg, int count, struct error *error)
     }
     const double span_deg = most - least;
     if (span_deg > 0 && span_deg < 4 * M_PI + 0.1)
-        return REFUSE(
-            error,
-            "the angles span only %.4g degrees; they look like radians, which would make %.4g degrees. "
-            "Give them in degrees",
-            span_deg, to_degrees(span_deg));
+        return REFUSE(error,
+                      "the angles span only %.4g degrees; they look like radians, which would make %.4g "
+                      "degrees. Give them in degrees",
+                      span_deg, to_degrees(span_deg));
 
-    /* Golden-angle scans run through many turns too, but only degrees taken for radians come out round. */
+    /* Degrees that were converted as if they were radians span many turns. So do golden-angle scans, but only
+     * the mistake gives a round span or step when it is undone. */
     const double meant_deg = to_radians(span_deg), meant_step_deg = meant_deg / int_max(count - 1, 1);
     const bool is_round = is_near_multiple(meant_deg, 10, 0.002) ||
                           is_near_multiple(meant_deg + meant_step_deg, 10, 0.002) ||
                           is_near_multiple(meant_step_deg, 0.05, 1e-6);
     if (meant_deg > 150 && meant_deg < 730 && is_round)
-        return REFUSE(
-            error,
-            "the angles span %.6g degrees, or %.0f turns; they look like %.5g degrees that were taken for "
-            "radians and converted. Give them in degrees",
-            span_deg, span_deg / 360, meant_deg);
+        return REFUSE(error,
+                      "the angles span %.6g degrees, or %.0f turns; they look like %.5g degrees that were "
+                      "taken for radians and converted. Give them in degrees",
+                      span_deg, span_deg / 360, meant_deg);
     return true;
 }
 
@@ -101,15 +101,15 @@ static bool pose_of_record(const struct geometry_config *geometry, const double 
     }
     const double *pixel_mm = geometry->scanner.pixel_mm;
     if (!pose_of_matrix(numbers, pixel_mm[0], columns, rows, pose))
-        return REFUSE(error, "the matrix of view %d is singular; it must be a 3x4 projection, row by row",
-                      view);
+        return REFUSE(
+            error, "the matrix of projection %d is singular; it must be a 3x4 projection matrix, row by row",
+            view);
     const double height_mm = vector_length(pose->row);
     if (fabs(height_mm - pixel_mm[1]) > 0.05 * pixel_mm[1])
-        return REFUSE(
-            error,
-            "the matrix of view %d implies pixels of %.4g x %.4g mm, but geometry.pixel_mm is %.4g x %.4g; "
-            "the matrices must map mm to (column, row), and be written row by row",
-            view, pixel_mm[0], height_mm, pixel_mm[0], pixel_mm[1]);
+        return REFUSE(error,
+                      "the matrix of projection %d implies pixels of %.4g x %.4g mm, but geometry.pixel_mm "
+                      "is %.4g x %.4g; the matrices must map mm to (column, row), and be written row by row",
+                      view, pixel_mm[0], height_mm, pixel_mm[0], pixel_mm[1]);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "job/autos.h"
+#include "job/prepare.h"
 #include "run/sweep.h"
 
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "api/companions.h"
 #include "api/summary.h"
 #include "app/commands/commands.h"
+#include "job/prepare.h"
 #include "run/forecast.h"
 
 static void print_plan(const struct job *job, const struct forecast *forecast, struct console *console)

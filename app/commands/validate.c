@@ -3,6 +3,7 @@
 #include "api/companions.h"
 #include "app/commands/commands.h"
 #include "app/commands/validate_output.h"
+#include "job/prepare.h"
 #include "job/range.h"
 #include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"

@@ -1,6 +1,7 @@
 #include "run/resume/run.h"
 
 #include "job/execute.h"
+#include "job/prepare.h"
 #include "job/range.h"
 #include "os/host.h"
 #include "run/cluster/launcher.h"

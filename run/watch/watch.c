@@ -2,6 +2,7 @@
 
 #include "config/json_value.h"
 #include "job/autos.h"
+#include "job/prepare.h"
 #include "run/watch/poller.h"
 
 #include <stdatomic.h>

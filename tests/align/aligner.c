@@ -1,6 +1,7 @@
 #include "tests/align/aligner.h"
 
 #include "job/job.h"
+#include "job/prepare.h"
 
 bool try_aligning(const char *path, const struct run *run, struct alignment *alignment, struct error *error)
 {

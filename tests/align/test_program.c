@@ -90,10 +90,11 @@ static void undecided_values_are_kept_with_a_warning(void **state)
         run_program("config.json --set output.path=volume.tif --set compute.devices=cpu 2>&1");
     assert_int_equal(run.status, 0);
     assert_non_null(
-        strstr(run.text, "warning: the projections do not tell geometry.axis_offset_px; using 0"));
-    assert_non_null(strstr(run.text, "warning: the projections do not tell geometry.axis_tilt_deg; using 0"));
+        strstr(run.text, "warning: the projections do not determine geometry.axis_offset_px; using 0"));
     assert_non_null(
-        strstr(run.text, "warning: the projections do not tell geometry.direction; using \"as-given\""));
+        strstr(run.text, "warning: the projections do not determine geometry.axis_tilt_deg; using 0"));
+    assert_non_null(
+        strstr(run.text, "warning: the projections do not determine geometry.direction; using \"as-given\""));
     assert_non_null(strstr(run.text, "check geometry.angles_deg"));
 }
 

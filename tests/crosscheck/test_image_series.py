@@ -137,5 +137,5 @@ def test_file_lost_from_the_end_of_a_round_count_is_warned_of(folder):
     config = config_of(folder, "scan")
     assert not run(config).warnings
     (folder / "scan/p180.tif").unlink()
-    assert "179 views, one short of 180" in run(config).warnings
+    assert "179 projections, one short of 180" in run(config).warnings
     assert not run(config, "--set", "projections.count=179").warnings

@@ -1,4 +1,5 @@
 /* Caps that are too small, sizes that are too large, and what a job must give back. */
+#include "job/prepare.h"
 #include "tests/recon/trial.h"
 
 #include <dirent.h>

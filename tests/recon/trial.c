@@ -1,5 +1,6 @@
 #include "tests/recon/trial.h"
 
+#include "job/prepare.h"
 #include "run/simulate/simulate.h"
 
 #include <stdio.h>
