@@ -124,7 +124,11 @@ def test_it_is_a_schema():
     assert jsonschema.validators.validator_for(SCHEMA, None) is jsonschema.Draft7Validator
 
 
-@pytest.mark.parametrize("name", [*SECTIONS, *FORMS])
+# The schema is generated from one table of keys, so every third key shows most faults.
+KEYS = [pytest.param(name, marks=[pytest.mark.slow] * (i % 3 != 0)) for i, name in enumerate(FORMS)]
+
+
+@pytest.mark.parametrize("name", [*SECTIONS, *KEYS])
 def test_each_key(name, folder):
     odd = random.Random(name).sample(ODD_VALUES, 4)
     usual = [1, RIGID.get(name.removeprefix("geometry."), config_with([]).get(name, {}))]
