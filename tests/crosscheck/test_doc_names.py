@@ -19,7 +19,8 @@ BUILD = Path(program.PATH).parent
 PAGES_WITH_OTHERS_WORDS = {"geometry.md", "install.md", "scanner-files.md"}
 OTHER_PROGRAMS_OPTIONS = {"--gpus", "--nv", "--mpi", "--bind-to", "--gpus-per-task", "--array", "--all"}
 SOURCE_FOLDERS = (
-    "app bench cmake config core docs examples io kernels packaging recon report scripts tests .ci"
+    "align api app bench cmake config core correct docs engine examples geometry include io job kernels "
+    "methods os packaging report run scan scripts tests .ci"
 )
 
 
@@ -68,7 +69,8 @@ def name_faults(text):
         rf"(?<![\w/.-])(?:{SOURCE_FOLDERS.replace(' ', '|')}|data-samples)/[\w./*-]*", text
     ):
         is_made_by_demo = path == "data-samples/shepp-logan/"
-        if not is_made_by_demo and not list(SOURCE.glob(path.rstrip("/."))):
+        is_users_scan = path.startswith("scan/") and not path.endswith((".c", ".h"))
+        if not is_made_by_demo and not is_users_scan and not list(SOURCE.glob(path.rstrip("/."))):
             yield f"there is no {path}"
     for name in re.findall(r"(?<![\w/])test_\w+\.(?:py|c)\b", text):
         if not list(SOURCE.glob(f"tests/*/{name}")):
@@ -131,8 +133,8 @@ def faults_of(page, config):
             is_ours = page.path.name not in PAGES_WITH_OTHERS_WORDS
             if is_ours and re.fullmatch(r"\w+", example.text) and example.text not in source_words():
                 faults += [f"the code has no {example.text}"]
-        elif example.language not in ("sh", "console", "json", "text"):
-            faults += ["a block must be fenced as sh, console, json or text"]
+        elif example.language not in ("sh", "console", "json", "text", "c", "cmake"):
+            faults += ["a block must be fenced as sh, console, json, text, c or cmake"]
         else:
             faults += [
                 f"{c} is neither run nor in NOT_RUN" for c in commands if not (is_run(c) or is_excused(c))
