@@ -79,14 +79,16 @@ bool image_is_raw(const struct image_page *page)
     return page->reader == &raw_reader;
 }
 
-/* NULL for a file that no reader knows. */
-static const struct image_reader *find_reader(const char *path, const struct file_start *start)
+/* The index in `readers`, or -1 for a file that no reader knows. */
+static int find_reader(const char *path, const struct file_start *start)
 {
     for (int i = 0; i < COUNT_OF(readers); i++)
         if (readers[i]->recognises(start))
-            return readers[i];
-    const struct image_reader *named = reader_by_name(path);
-    return named && named->trusts_ending ? named : NULL;
+            return i;
+    for (int i = 0; i < COUNT_OF(readers); i++)
+        if (readers[i]->trusts_ending && has_ending_of(readers[i], path))
+            return i;
+    return -1;
 }
 
 /* Replaces a refusal with one that names the file's format, if that is known and cannot be read. */
@@ -101,11 +103,12 @@ static bool name_other_format(const struct input_file *file, struct error *error
 
 static bool refuse_unknown(const char *path, struct error *error)
 {
-    const struct image_reader *named = reader_by_name(path);
-    if (named)
-        return REFUSE(
-            error, "%s is not a %s image, whatever its name says; copy or export it again, or leave it out",
-            path, named->name);
+    for (int i = 0; i < COUNT_OF(readers); i++)
+        if (has_ending_of(readers[i], path))
+            return REFUSE(
+                error,
+                "%s is not a %s image, whatever its name says; copy or export it again, or leave it out",
+                path, readers[i]->name);
     if (image_is_named_as_raw(path))
         return REFUSE(
             error,
@@ -128,16 +131,16 @@ static bool index_by_content(const struct input_file *file, const struct raw_lay
     struct file_start start;
     if (!file_start_read(file, &start, error))
         return false;
-    const struct image_reader *reader = find_reader(path, &start);
+    const int row = find_reader(path, &start);
     /* A TIFF that has lost its header is damaged, not raw. */
-    if (!reader)
+    if (row < 0)
         return (raw && !image_is_named_as_image(path) ? raw_index(path, raw, list, error)
                                                       : refuse_unknown(path, error)) ||
                name_other_format(file, error);
     const int count_before = list->count;
-    if (reader->index(file, list, error)) {
+    if (readers[row]->index(file, list, error)) {
         for (int i = count_before; i < list->count; i++)
-            list->pages[i].reader = reader;
+            list->pages[i].reader = readers[row];
         return true;
     }
 

@@ -93,7 +93,7 @@ bool volume_reader_read_stored(struct volume_reader *reader, int slice, float *n
         return image_read_rows(page, rows, numbers, error);
     const size_t count = grid_slice_voxels(&reader->facts.grid);
     if (!reader->samples)
-        reader->samples = malloc(count * sample_bytes(type));
+        reader->samples = malloc(size_max(count * sample_bytes(type), 1));
     if (!(reader->samples || OUT_OF_MEMORY(error, page->path)) ||
         !image_read_rows(page, rows, reader->samples, error))
         return false;

@@ -78,7 +78,7 @@ static int64_t nanoseconds(struct timespec time)
 
 static bool convert_status(int result, const struct stat *found, struct file_status *status)
 {
-    *status = (struct file_status){FILE_ABSENT};
+    *status = (struct file_status){0};
     if (result != 0)
         return false;
     *status = (struct file_status){.type = S_ISREG(found->st_mode)   ? FILE_REGULAR
