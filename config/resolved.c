@@ -192,6 +192,17 @@ static bool is_compared(const struct key *key)
     return dot && dot + 1 == key_leaf(key) && key_decides_result(key) && key->role != ROLE_DECIDES_ROUNDING;
 }
 
+/* Whether a key has the value that a saved config gives it. One that was saved before the key existed means
+ * its default. */
+static bool is_saved_value(const struct key *key, const cJSON *value, const cJSON *saved)
+{
+    const cJSON *then = json_find(saved, key->name);
+    cJSON *fallback = !then && key->default_json ? cJSON_Parse(key->default_json) : NULL;
+    const bool is_same = is_same_value(value, then) || (fallback && is_same_value(value, fallback));
+    cJSON_Delete(fallback);
+    return is_same;
+}
+
 /* The note `_asked`: what the user gave for each key that the run has resolved, or null if the key was
  * absent. */
 static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
@@ -207,12 +218,13 @@ static cJSON *asked_values(const cJSON *given, const cJSON *resolved)
 
 /* Whether `value` asks for what the saved config records: either the resolved value or the one first asked
  * for. */
-static bool matches_saved(const struct config *config, const char *name, const cJSON *value,
+static bool matches_saved(const struct config *config, const struct key *key, const cJSON *value,
                           const cJSON *saved)
 {
+    const char *name = key->name;
     const cJSON *asked = json_find(saved, "_asked"), *then = json_find(saved, name);
     const bool is_written = json_find(config->document, name);
-    if (is_same_value(value, then) || (!then && !is_written))
+    if (is_saved_value(key, value, saved) || (!then && !is_written))
         return true;
     /* Release 0.1.0 saved no `_asked`, so an absent key or "auto" matches whatever it resolved. */
     if (!asked)
@@ -225,7 +237,7 @@ static bool matches_saved(const struct config *config, const char *name, const c
 static const char *changed_key_of(const struct config *config, const cJSON *document, const cJSON *saved)
 {
     for (const struct key *key = config_keys; key->name; key++)
-        if (is_compared(key) && !matches_saved(config, key->name, json_find(document, key->name), saved))
+        if (is_compared(key) && !matches_saved(config, key, json_find(document, key->name), saved))
             return key->name;
     return NULL;
 }
@@ -252,8 +264,7 @@ static bool has_same_values(const cJSON *document, const cJSON *other)
     const char *inputs = resolved_config_inputs(document), *other_inputs = resolved_config_inputs(other);
     bool is_same = inputs && other_inputs && strcmp(inputs, other_inputs) == 0;
     for (const struct key *key = config_keys; is_same && key->name; key++)
-        is_same =
-            !is_compared(key) || is_same_value(json_find(document, key->name), json_find(other, key->name));
+        is_same = !is_compared(key) || is_saved_value(key, json_find(document, key->name), other);
     return is_same;
 }
 

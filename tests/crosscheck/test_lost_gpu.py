@@ -18,7 +18,7 @@ from program import edit
 FAULTY_NAME = "fdkrecon_stray_kernel" if program.DEVICE == "gpu" else "fdkrecon_frail_gpu"
 FAULTY_PATH = Path(program.PATH).with_name(FAULTY_NAME)
 FAULTING_SIZE, FATAL_SIZE = [13, 8, 8], [14, 8, 8]
-RESTART = "a new one takes the other scans"
+RESTART = "so it restarts for the remaining scans"
 
 pytestmark = pytest.mark.skipif(not FAULTY_PATH.exists(), reason=f"needs {FAULTY_NAME} beside the program")
 

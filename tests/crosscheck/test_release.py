@@ -107,6 +107,10 @@ def test_unfinished_run_of_another_job_is_left_alone(setting, stored):
     assert (stored / "inner.tif.resume").read_bytes() == (STORED / "inner.tif.resume").read_bytes()
 
 
+def test_a_newer_key_at_its_default_is_the_same_job(stored):
+    assert report_of("batch", stored / "stack.tif.job.json", "--set", "method.name=fbp")["skipped"] == 1
+
+
 def test_job_stays_done_after_its_saved_config_is_run(stored):
     job = stored / "stack.tif.job.json"
     report_of(stored / "stack.tif.config.json", "--overwrite")
