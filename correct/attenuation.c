@@ -1,6 +1,5 @@
-/* attenuation_at() defines each value. Pixels that need no repair get the same bits from loops that
- * vectorise.
- */
+/* attenuation_at() in kernels/pixel.h defines each value. For the pixels that need no repair, the loops
+ * here compute the same bits in a form that vectorises. */
 #include "correct/attenuation.h"
 
 #include "kernels/cpu/instructions.h"
@@ -18,9 +17,9 @@ struct conversion {
 };
 
 /* Leaves NaN for a pixel that needs repair. The type and the logarithm are constants in each copy. */
-INLINE void convert_plainly(const struct conversion *work, enum sample_type type, bool takes_logarithm,
-                            size_t first_sample, const struct pixel_gain *gains, int count,
-                            float *restrict values)
+INLINE void convert_good_pixels(const struct conversion *work, enum sample_type type, bool takes_logarithm,
+                                size_t first_sample, const struct pixel_gain *gains, int count,
+                                float *restrict values)
 {
     const struct row_parameters parameters = {.takes_logarithm = takes_logarithm,
                                               .least_signal = work->parameters.least_signal};
@@ -42,22 +41,22 @@ INLINE void convert_block(const struct conversion *work, int row, struct span co
     const struct pixel_gain *gains =
         work->band.gains ? work->band.gains + (size_t)row * width + columns.first : work->uniform_gains;
     if (!parameters->takes_logarithm)
-        convert_plainly(work, parameters->type, false, first, gains, columns.count, values);
+        convert_good_pixels(work, parameters->type, false, first, gains, columns.count, values);
     else if (parameters->type == SAMPLE_UINT16)
-        convert_plainly(work, SAMPLE_UINT16, true, first, gains, columns.count, values);
+        convert_good_pixels(work, SAMPLE_UINT16, true, first, gains, columns.count, values);
     else if (parameters->type == SAMPLE_UINT8)
-        convert_plainly(work, SAMPLE_UINT8, true, first, gains, columns.count, values);
+        convert_good_pixels(work, SAMPLE_UINT8, true, first, gains, columns.count, values);
     else
-        convert_plainly(work, SAMPLE_FLOAT32, true, first, gains, columns.count, values);
+        convert_good_pixels(work, SAMPLE_FLOAT32, true, first, gains, columns.count, values);
     for (int i = 0; parameters->repair.corrects_hardening && i < columns.count; i++)
         values[i] = without_hardening(&parameters->repair, values[i]);
 
     const float limit = parameters->attenuation_limit;
-    int odd_count = 0;
+    int repair_count = 0;
     for (int i = 0; i < columns.count; i++)
-        odd_count += !(fabsf(values[i]) <= limit);
+        repair_count += !(fabsf(values[i]) <= limit);
     enum pixel_status status;
-    for (int i = 0; odd_count && i < columns.count; i++)
+    for (int i = 0; repair_count && i < columns.count; i++)
         if (!(fabsf(values[i]) <= limit))
             values[i] = attenuation_at(parameters, &work->band, work->flux, columns.first + i, row, &status);
 }
@@ -92,6 +91,7 @@ bool attenuation_read_rows(const struct calibration *calibration, const struct s
                               .flux = calibration_flux(calibration, view)};
     work.parameters.repair.fill_rows = 0;
     work.parameters.repair.removes_zingers = false;
+    work.parameters.repair.above_air_margin = 0;
     for (int i = 0; i < BLOCK_COLUMNS; i++)
         work.uniform_gains[i] = work.parameters.uniform_gain;
     if (ok && instructions_are_available(INSTRUCTIONS_AVX512))

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Through the images of two points on the axis. */
+/* The line through the projections of two points on the axis. */
 static struct axis_line line_of_pose(const struct pose *pose, const struct window *window)
 {
     const struct projector projector = pose_projector(pose);
@@ -16,7 +16,7 @@ static struct axis_line line_of_pose(const struct pose *pose, const struct windo
     const double slope = (high.column_px - low.column_px) / (high.row_px - low.row_px);
     const double column =
         (window->columns - 1) / 2.0 + low.column_px - slope * (low.row_px + (window->rows - 1) / 2.0);
-    /* Formulating refuses such poses. */
+    /* A pose that gives no line is refused later, by orbit_analyse(). */
     return isfinite(column) ? (struct axis_line){column, slope} : (struct axis_line){0, 0};
 }
 

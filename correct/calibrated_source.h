@@ -1,5 +1,6 @@
-/* The source that the engine reads a calibrated scan through: thinned, turned, cropped and binned, with
- * zingers left out of the bins. */
+/* The source through which the engine reads a calibrated scan. It wraps the scan's projections, and
+ * delivers them thinned, rotated, cropped and binned, with zingers left out of the bins, and with the
+ * calibration's steps applied. */
 #ifndef FDK_CORRECT_CALIBRATED_SOURCE_H
 #define FDK_CORRECT_CALIBRATED_SOURCE_H
 
@@ -16,5 +17,8 @@ struct calibrated_source {
 /* The result must stay in place. It holds nothing that needs freeing. */
 void calibrated_source_init(const struct scan *scan, const struct calibration *calibration,
                             struct calibrated_source *calibrated);
+
+/* How the kernels are to convert what this source delivers. */
+struct row_parameters calibrated_source_row(const struct calibration *calibration);
 
 #endif

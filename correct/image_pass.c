@@ -46,8 +46,8 @@ static bool read_image(void *context, int index, int thread, struct error *error
     return true;
 }
 
-/* One loop for each type, so that each is vectorised. */
-static const float *widen(const void *samples, enum sample_type type, int count, float *values)
+/* Converts a row to floats. There is one loop for each type, so that each is vectorised. */
+static const float *as_floats(const void *samples, enum sample_type type, int count, float *values)
 {
     if (type == SAMPLE_FLOAT32)
         return samples;
@@ -58,7 +58,7 @@ static const float *widen(const void *samples, enum sample_type type, int count,
     return values;
 }
 
-static bool hand_over_rows(void *context, int index, int thread, struct error *error)
+static bool deliver_rows(void *context, int index, int thread, struct error *error)
 {
     (void)thread;
     const struct progress *progress = context;
@@ -72,19 +72,20 @@ static bool hand_over_rows(void *context, int index, int thread, struct error *e
             const char *samples =
                 progress->images + progress->image_bytes * (uint64_t)i + row_bytes * (size_t)row;
             progress->pass->take_row(progress->pass->context, progress->held.first + i, row,
-                                     widen(samples, progress->type, window->columns, values));
+                                     as_floats(samples, progress->type, window->columns, values));
         }
     free(values);
     return true;
 }
 
-bool image_pass_run(const struct workbench *bench, const struct image_pass *pass, struct error *error)
+bool image_pass_run(const struct calibration_context *context, const struct image_pass *pass,
+                    struct error *error)
 {
     if (pass->count == 0)
         return true;
-    const struct scan *scan = bench->scan;
-    const int at_once = size_count(bench->memory_bytes, image_pass_bytes(scan, pass->series), 1,
-                                   int_min(pass->count, pool_threads(bench->pool)));
+    const struct scan *scan = context->scan;
+    const int at_once = size_count(context->memory_bytes, image_pass_bytes(scan, pass->series), 1,
+                                   int_min(pass->count, pool_threads(context->pool)));
     struct progress progress = {scan, pass, window_sample_type(&scan->window, pass->series),
                                 .image_bytes = sample_image_bytes(scan, pass->series)};
     struct pages images = pages_allocate(progress.image_bytes * (uint64_t)at_once);
@@ -92,9 +93,9 @@ bool image_pass_run(const struct workbench *bench, const struct image_pass *pass
     bool ok = images.memory || OUT_OF_MEMORY(error, "whole images");
     for (int first = 0; ok && first < pass->count; first += at_once) {
         progress.held = span_between(first, int_min(first + at_once, pass->count));
-        ok = observer_may_continue(bench->observer, error) &&
-             pool_run(bench->pool, read_image, &progress, progress.held.count, error) &&
-             (!pass->take_row || pool_run(bench->pool, hand_over_rows, &progress,
+        ok = observer_may_continue(context->observer, error) &&
+             pool_run(context->pool, read_image, &progress, progress.held.count, error) &&
+             (!pass->take_row || pool_run(context->pool, deliver_rows, &progress,
                                           divide_up(scan->window.rows, TASK_ROWS), error));
     }
     pages_free(&images);
@@ -102,28 +103,29 @@ bool image_pass_run(const struct workbench *bench, const struct image_pass *pass
 }
 
 struct band_readers {
-    const struct workbench *bench;
+    const struct calibration_context *context;
     const struct band_pass *pass;
     int count;
 };
 
-static bool visit_share(void *context, int reader, int thread, struct error *error)
+static bool run_reader(void *context, int reader, int thread, struct error *error)
 {
     (void)thread;
     const struct band_readers *readers = context;
     bool ok = true;
     for (int index = reader; ok && index < readers->pass->count; index += readers->count)
-        ok = observer_may_continue(readers->bench->observer, error) &&
+        ok = observer_may_continue(readers->context->observer, error) &&
              readers->pass->visit(readers->pass->context, index, error);
     return ok;
 }
 
-bool band_pass_run(const struct workbench *bench, const struct band_pass *pass, struct error *error)
+bool band_pass_run(const struct calibration_context *context, const struct band_pass *pass,
+                   struct error *error)
 {
     /* A few rows may take a whole image to decode, so the memory bounds the readers. */
-    struct band_readers readers = {bench, pass,
-                                   size_count(bench->memory_bytes,
-                                              scan_scratch_bytes(bench->scan, pass->rows), 1,
-                                              pool_threads(bench->pool))};
-    return pool_run(bench->pool, visit_share, &readers, readers.count, error);
+    struct band_readers readers = {context, pass,
+                                   size_count(context->memory_bytes,
+                                              scan_scratch_bytes(context->scan, pass->rows), 1,
+                                              pool_threads(context->pool))};
+    return pool_run(context->pool, run_reader, &readers, readers.count, error);
 }

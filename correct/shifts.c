@@ -1,13 +1,15 @@
 #include "correct/shifts.h"
 
+#include "correct/attenuation.h"
+
 #include <stdlib.h>
 
 enum { MOST_VIEWS_COMPARED = 48, MOST_PIXELS_READ = 1 << 18 };
 
 /* The best factor must leave no more than this share of the next one's roughness. */
-static const double CLEAR_LEAD = 0.6;
+static const double MOST_ROUGHNESS_RATIO = 0.6;
 
-/* In the columns that are read. */
+/* A view's shift, in binned columns. */
 static double shift_of(const struct geometry_config *geometry, const struct scan *scan, int view)
 {
     const int image = view * scan->every;
@@ -35,7 +37,8 @@ void shifts_undo(const struct geometry_config *geometry, const struct scan *scan
         }
 }
 
-/* Sums the middle rows of each view, and takes out the source's flicker. */
+/* Sums the middle rows of each view into a profile, and subtracts its mean, which removes the source's
+ * flicker. */
 static bool read_profiles(const struct scan *scan, const struct calibration *calibration, struct span views,
                           float *profiles, struct error *error)
 {
@@ -45,7 +48,7 @@ static bool read_profiles(const struct scan *scan, const struct calibration *cal
     float *band = malloc((size_t)count * (size_t)columns * sizeof *band);
     bool ok = band || OUT_OF_MEMORY(error, "the detector's shifts");
     for (int view = views.first; ok && view < span_end(views); view++, profiles += columns) {
-        ok = calibration_read_attenuation(calibration, scan, view, rows, band, error);
+        ok = attenuation_read_rows(calibration, scan, view, rows, band, error);
         double mean = 0;
         for (int i = 0; ok && i < count * columns; i++) {
             profiles[i % columns] += band[i];
@@ -58,7 +61,8 @@ static bool read_profiles(const struct scan *scan, const struct calibration *cal
     return ok;
 }
 
-/* How far each profile lies from the mean of its neighbours. The sample's own motion nearly cancels. */
+/* The sum of the squared second differences of the shifted profiles, from view to view. The sample's own
+ * smooth motion nearly cancels in them. */
 static double roughness(const struct geometry_config *geometry, const struct scan *scan, struct span views,
                         const float *profiles, double factor)
 {
@@ -66,18 +70,18 @@ static double roughness(const struct geometry_config *geometry, const struct sca
     double sum = 0;
     for (int i = 1; i < views.count - 1; i++)
         for (int column = 0; column < columns; column++) {
-            double bend = 0;
+            double difference = 0;
             for (int j = i - 1; j <= i + 1; j++)
-                bend +=
+                difference +=
                     (j == i ? -2 : 1) * value_at(profiles + (size_t)j * (size_t)columns, columns,
                                                  column - factor * shift_of(geometry, scan, views.first + j));
-            sum += bend * bend;
+            sum += difference * difference;
         }
     return sum;
 }
 
-/* The run of views in which the detector jumps most. */
-static struct span liveliest_views(const struct geometry_config *geometry, const struct scan *scan)
+/* The run of consecutive views in which the shifts change most. */
+static struct span views_with_most_shifts(const struct geometry_config *geometry, const struct scan *scan)
 {
     struct span best = {0, int_min(scan->view_count, MOST_VIEWS_COMPARED)};
     double most = 0;
@@ -94,7 +98,7 @@ static struct span liveliest_views(const struct geometry_config *geometry, const
 bool shifts_find_factor(const struct geometry_config *geometry, const struct scan *scan,
                         const struct calibration *calibration, double *factor, struct error *error)
 {
-    const struct span views = liveliest_views(geometry, scan);
+    const struct span views = views_with_most_shifts(geometry, scan);
     float *profiles = calloc((size_t)views.count * (size_t)scan->window.columns, sizeof *profiles);
     const bool ok = (profiles || OUT_OF_MEMORY(error, "the detector's shifts")) &&
                     read_profiles(scan, calibration, views, profiles, error);
@@ -103,7 +107,7 @@ bool shifts_find_factor(const struct geometry_config *geometry, const struct sca
         rough[i] = roughness(geometry, scan, views, profiles, i - 1);
     *factor = NAN;
     for (int i = 0; i < 3; i++)
-        if (rough[i] < CLEAR_LEAD * fmin(rough[(i + 1) % 3], rough[(i + 2) % 3]))
+        if (rough[i] < MOST_ROUGHNESS_RATIO * fmin(rough[(i + 1) % 3], rough[(i + 2) % 3]))
             *factor = i - 1;
     free(profiles);
     return ok;

@@ -11,7 +11,7 @@ enum { MOST_PROBES = 128, MOST_NAMED = 5 };
 /* A view is black if its brightest part has this much more attenuation than is usual. */
 static const float BLACK_ATTENUATION = 2;
 
-/* With less in the row, a view without the sample cannot be told from the others. */
+/* With less mean attenuation in the row, a view without the sample cannot be told from the others. */
 static const float LEAST_SAMPLE_ATTENUATION = 0.05F;
 
 bool view_levels_create(const struct scan *scan, const struct calibration *calibration, int row,
@@ -21,7 +21,7 @@ bool view_levels_create(const struct scan *scan, const struct calibration *calib
     *levels = (struct view_levels){scan, calibration, row, calloc(3 * views, sizeof(float)),
                                    .is_recorded = calloc(views, sizeof *levels->is_recorded)};
     if (!levels->least || !levels->is_recorded)
-        return OUT_OF_MEMORY(error, "the views' levels");
+        return OUT_OF_MEMORY(error, "the search for blank projections");
     levels->mean = levels->least + views;
     levels->scratch = levels->mean + views;
     return true;
@@ -48,7 +48,7 @@ void view_levels_record(struct view_levels *levels, int view, struct span rows, 
         if (reading.kind <= READING_BLACK)
             sum += values[count++] = reading.attenuation - calibration_flux(levels->calibration, view);
     }
-    /* Not the very least, which may be a hot pixel. */
+    /* The 5th percentile, since the very least may be a hot pixel. */
     levels->least[view] = statistics_select(values, count, 0.05);
     levels->mean[view] = count ? (float)(sum / (double)count) : 0;
 }
@@ -57,10 +57,11 @@ bool view_levels_read_rest(struct view_levels *levels, struct error *error)
 {
     const struct span rows = {levels->row, 1};
     void *samples = malloc(scan_row_bytes(levels->scan));
-    bool ok = samples || OUT_OF_MEMORY(error, "the views' levels");
+    bool ok = samples || OUT_OF_MEMORY(error, "the search for blank projections");
     for (int view = 0; ok && view < levels->scan->view_count; view++) {
-        ok = levels->is_recorded[view] ||
-             calibration_read_rows(levels->calibration, levels->scan, view, rows, samples, error);
+        if (levels->is_recorded[view])
+            continue;
+        ok = calibration_read_rows(levels->calibration, levels->scan, view, rows, samples, error);
         if (ok)
             view_levels_record(levels, view, rows, samples);
     }
@@ -101,13 +102,13 @@ void view_levels_warn(const struct view_levels *levels, const struct observer *o
         const bool is_black = levels->least[view] > air + fmaxf(BLACK_ATTENUATION, usual);
         if ((!is_black && levels->scratch[view] == 0) || ++count > MOST_NAMED)
             continue;
-        text_append(names, sizeof names, "%sview %d, in %s (%s)", count > 1 ? "; " : "", view * scan->every,
-                    scan_view_name(scan, view), is_black ? "black" : "no sample");
+        text_append(names, sizeof names, "%sprojection %d, in %s (%s)", count > 1 ? "; " : "",
+                    view * scan->every, scan_view_name(scan, view), is_black ? "black" : "no sample");
     }
     if (count)
-        observer_note(
-            observer, NOTE_WARNING,
-            "%d blank view%s will leave streaks; list the other files and their angles to do without. "
-            "Counting from 0: %s%s",
-            count, count > 1 ? "s" : "", names, count > MOST_NAMED ? "; ..." : "");
+        observer_note(observer, NOTE_WARNING,
+                      "%d blank projection%s will leave streaks; to avoid that, list only the other files "
+                      "and their angles. "
+                      "Counting from 0: %s%s",
+                      count, count > 1 ? "s" : "", names, count > MOST_NAMED ? "; ..." : "");
 }

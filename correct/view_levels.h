@@ -1,5 +1,5 @@
-/* Finds blank views. A run notes the levels of one row of each view as it passes by, so nothing is read for
- * it. */
+/* Finds blank projections: black ones, and those without the sample. The run records the attenuation of
+ * one row of each view as it reads it, so this costs no extra reading. */
 #ifndef FDK_CORRECT_VIEW_LEVELS_H
 #define FDK_CORRECT_VIEW_LEVELS_H
 
@@ -11,17 +11,17 @@ struct view_levels {
     const struct scan *scan;
     const struct calibration *calibration;
     int row;
-    float *least, *mean; /* attenuation, for each view */
+    float *least, *mean; /* for each view: the row's 5th percentile and its mean, as attenuation */
     float *scratch;
     atomic_bool *is_recorded;
 };
 
-/* The run must read that row. Free the levels in any case. */
+/* `row` must be one that the run reads. Free the levels whether or not this succeeds. */
 bool view_levels_create(const struct scan *scan, const struct calibration *calibration, int row,
                         struct view_levels *levels, struct error *error);
 void view_levels_free(struct view_levels *levels);
 
-/* Any thread may offer any band of any view. */
+/* Any thread may call this for any band of any view. Bands without the row are ignored. */
 void view_levels_record(struct view_levels *levels, int view, struct span rows, const void *samples);
 
 /* Reads the row of the views that were not offered, as when the engine has copied them straight from an

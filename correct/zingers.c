@@ -1,6 +1,12 @@
-#include "correct/zingers.h"
-
+/* Sets the thresholds by which the kernels detect zingers; kernels/pixel.h has the detection itself.
+ *
+ * With corrections.zingers = true, a zinger is any speck that exceeds its surroundings by some multiple of
+ * the noise. With "auto", it must be brighter than air by a margin that neither noise nor phase fringes
+ * reach. That margin is measured on one projection, so a scan that is still being written gets the same
+ * one as the whole. */
 #include "core/statistics.h"
+#include "correct/attenuation.h"
+#include "correct/survey.h"
 #include "kernels/pixel.h"
 #include "os/memory.h"
 
@@ -23,16 +29,19 @@ enum {
  * little. */
 static const float ABOVE_AIR_SIGMAS = 8;
 
-/* Flats that are a little stale leave pixels this far off. */
+/* The least margin above the air. Pixels may be this far off if their gain has drifted since the flat
+ * fields were taken. */
 static const float LEAST_ABOVE_AIR_MARGIN = 0.05F;
 
-/* Of a view's pixels, noise takes a thirtieth of this share past half the margin. */
+/* If more than this share of the pixels exceed half the margin, they are not noise, which would give a
+ * thirtieth of it. */
 static const double MOST_NOISE_SHARE = 0.001;
 
 /* Pixels with less attenuation have about the noise of air. */
 static const float NEARLY_AIR_ATTENUATION = 0.15F;
 
-/* From second differences along a few rows, each scaled to what it would be in air. */
+/* The noise of a line integral in air, from second differences along a few rows. Photon noise grows as
+ * exp(p / 2), which is divided out. */
 static bool measure_noise(const struct scan *scan, const struct calibration *calibration, float *noise,
                           struct error *error)
 {
@@ -44,12 +53,12 @@ static bool measure_noise(const struct scan *scan, const struct calibration *cal
     size_t count = 0;
     for (int i = 0; ok && i < ROWS; i++) {
         const struct span rows = {(2 * i + 1) * scan->window.rows / (2 * ROWS), 1};
-        ok = calibration_read_attenuation(calibration, scan, spread_view(scan, ROWS, i), rows, row, error);
+        ok = attenuation_read_rows(calibration, scan, spread_view(scan, ROWS, i), rows, row, error);
         for (int column = 1; ok && column + 1 < columns; column++) {
-            const float bend = row[column - 1] - 2 * row[column] + row[column + 1];
+            const float difference = row[column - 1] - 2 * row[column] + row[column + 1];
             /* Saturated air has no noise, but that says nothing of the rest. */
-            if (fabsf(bend) > 0)
-                values[count++] = bend / sqrtf(6) * expf(-0.5F * clamp_float(row[column], 0, 8));
+            if (fabsf(difference) > 0)
+                values[count++] = difference / sqrtf(6) * expf(-0.5F * clamp_float(row[column], 0, 8));
         }
     }
     *noise = ok ? statistics_scatter(values, count) : 0;
@@ -57,8 +66,8 @@ static bool measure_noise(const struct scan *scan, const struct calibration *cal
     return ok;
 }
 
-bool zingers_set_margin(const struct scan *scan, double sigmas, struct calibration *calibration,
-                        struct error *error)
+static bool set_margin_above_surroundings(const struct scan *scan, double sigmas,
+                                          struct calibration *calibration, struct error *error)
 {
     float noise = 0;
     if (!measure_noise(scan, calibration, &noise, error))
@@ -68,7 +77,8 @@ bool zingers_set_margin(const struct scan *scan, double sigmas, struct calibrati
     return true;
 }
 
-/* One whole view, and what in it is brighter than air by half the margin. */
+/* One whole projection, with counts of its pixels that are brighter than air by half the margin: those in
+ * specks, and a histogram by height of those in larger features. */
 struct view {
     const struct row_parameters *parameters;
     struct raw_band band;
@@ -77,9 +87,10 @@ struct view {
     atomic_uint feature_counts[HEIGHT_BINS];
 };
 
-/* Lists second differences, each over the root of its variance for a variance of 1 in every count:
- * inverse_flat exp(attenuation). With `needs_air`, it takes only places that other pixels show to be near
- * air. */
+/* Lists normalised second differences of the line integrals. With a variance of 1 for each count, a line
+ * integral p has the variance inverse_flat exp(p); each difference is divided by the root of 6 times that.
+ * With `needs_air`, only places near the air's level are used; other pixels decide that, so that the noise
+ * does not select itself. */
 static size_t list_noise(const struct view *view, bool needs_air, float *values, float *inverse_flats)
 {
     static const int offsets[] = {-NOISE_LAG, 0, NOISE_LAG, -NOISE_LAG - 1, -1, 1, NOISE_LAG + 1};
@@ -158,9 +169,9 @@ static bool count_bright_pixels(void *context, int task, int thread, struct erro
     return true;
 }
 
-/* Phase fringes, and shading that no flats took out, are brighter than air too. Their brightest points may
- * stand alone, so in a scan that has them the margin is twice their height. In a few rows, any speck may be a
- * piece of one. */
+/* Raises the margin if the projection has real features that are brighter than air, such as phase fringes
+ * or uncorrected shading. Their peaks could pass for specks, so the margin becomes twice the height that
+ * 95% of their pixels stay below. On a detector with few rows, any speck may be part of such a feature. */
 static float margin_above_features(const struct view *view)
 {
     unsigned total = 0, below = 0;
@@ -168,7 +179,8 @@ static float margin_above_features(const struct view *view)
         total += view->feature_counts[bin];
     if (total < (view->parameters->rows < LEAST_FEATURE_PIXELS ? 1 : LEAST_FEATURE_PIXELS) ||
         total < (view->speck_counts[0] + view->speck_counts[1]) / 3) {
-        /* In noise only the fringes' peaks reach half the margin, but in far more pixels than noise does. */
+        /* In a noisy scan, only the peaks of the fringes reach half the margin. They look like specks, but
+         * are far more frequent than noise makes them. */
         const double pixels = (double)view->parameters->columns * view->parameters->rows;
         const bool has_peaks = view->speck_counts[0] > fmax(MOST_NOISE_SHARE * pixels, view->speck_counts[1]);
         return has_peaks ? 2 * view->margin : view->margin;
@@ -185,7 +197,7 @@ struct bin_search {
     const struct calibration *calibration;
     int view_count, rows;
     float margin;
-    atomic_uint counts[2]; /* of those that the view before has not; has too */
+    atomic_uint counts[2]; /* that are new in their view; that the view before has too */
 };
 
 static bool mark_bins(const struct bin_search *search, int view, struct span rows, float margin,
@@ -228,33 +240,34 @@ static bool count_bright_bins(void *context, int index, struct error *error)
     return ok;
 }
 
-/* A single sample has up to `bin` times the noise of a bin. Phase fringes and hot pixels may be as bright as
- * zingers, but are still there in the next view. */
-static bool set_margin_in_bins(const struct workbench *bench, float margin, struct calibration *calibration,
-                               struct error *error)
+/* Binning dilutes a zinger, so in a binned scan they are also sought among the single samples, which have
+ * up to `bin` times the noise of a bin. Phase fringes and hot pixels may be as bright, but are still there
+ * in the next view. If most bright samples are not, all such samples are left out of their bins. */
+static bool set_margin_in_bins(const struct calibration_context *context, float margin,
+                               struct calibration *calibration, struct error *error)
 {
-    const struct scan *scan = bench->scan;
+    const struct scan *scan = context->scan;
     if (scan->window.bin == 1 || scan->view_count < 2)
         return true;
     struct bin_search search = {scan, calibration, int_min(scan->view_count, BIN_SEARCH_VIEWS),
                                 int_min(scan->window.rows, BIN_SEARCH_ROWS),
                                 .margin = fmaxf((float)scan->window.bin * margin, LEAST_TRACK_ATTENUATION)};
-    if (!band_pass_run(bench, &(struct band_pass){search.view_count, search.rows, count_bright_bins, &search},
-                       error))
+    if (!band_pass_run(
+            context, &(struct band_pass){search.view_count, search.rows, count_bright_bins, &search}, error))
         return false;
     if (search.counts[0] > 4 * search.counts[1]) {
         calibration->binned_zinger_margin = search.margin;
-        observer_note(bench->observer, NOTE_NOTICE,
+        observer_note(context->observer, NOTE_NOTICE,
                       "found zingers; samples %.0f%% or more above the air are left out before binning",
                       100 * expm1f(search.margin));
     }
     return true;
 }
 
-bool zingers_set_margin_above_air(const struct workbench *bench, int view_index,
-                                  struct calibration *calibration, struct error *error)
+static bool set_margin_above_air(const struct calibration_context *context, int view_index,
+                                 struct calibration *calibration, struct error *error)
 {
-    const struct scan *scan = bench->scan;
+    const struct scan *scan = context->scan;
     const struct span rows = {0, scan->window.rows};
     struct pages image = pages_allocate(scan_row_bytes(scan) * (uint64_t)rows.count);
     struct view view = {&calibration->row,
@@ -264,10 +277,32 @@ bool zingers_set_margin_above_air(const struct workbench *bench, int view_index,
               scan_read_rows(scan, view_index, rows, image.memory, error);
     const float variance = ok ? measure_variance(&view) : NAN;
     if (isfinite(variance)) {
-        ok = pool_run(bench->pool, count_bright_pixels, &view, divide_up(rows.count, TASK_ROWS), error);
+        ok = pool_run(context->pool, count_bright_pixels, &view, divide_up(rows.count, TASK_ROWS), error);
         calibration->row.repair.above_air_margin = margin_above_features(&view);
         calibration->row.repair.above_air_variance = variance;
     }
     pages_free(&image);
-    return ok && (!isfinite(variance) || set_margin_in_bins(bench, view.margin, calibration, error));
+    return ok && (!isfinite(variance) || set_margin_in_bins(context, view.margin, calibration, error));
 }
+
+static bool set_margins(const struct calibration_context *context, struct error *error)
+{
+    const struct config *config = context->config;
+    const struct survey *survey = context->survey;
+    if (config->corrections.zingers.mode == CORRECTION_ON)
+        return set_margin_above_surroundings(context->scan, config->corrections.zingers.sigmas,
+                                             context->calibration, error);
+    /* Without flat fields or air, a gap in the sample may be brighter than what was taken for air. */
+    const bool knows_air_level =
+        (context->air->cell_count > 0 && !survey->lacks_air) ||
+        (config->projections.values != VALUES_ATTENUATION && !survey_finds_air_level(config));
+    return !knows_air_level || survey->looks_inverted ||
+           set_margin_above_air(context, survey->first_lit_view, context->calibration, error);
+}
+
+static bool is_on(const struct config *config)
+{
+    return config->corrections.zingers.mode != CORRECTION_OFF;
+}
+
+const struct correction zingers_correction = {is_on, .measure = set_margins};

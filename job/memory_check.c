@@ -1,6 +1,7 @@
 #include "job/memory_check.h"
 
 #include "correct/calibrated_source.h"
+#include "correct/corrections.h"
 #include "job/problem.h"
 #include "os/memory.h"
 

@@ -1,5 +1,6 @@
 #include "job/prepare.h"
 
+#include "correct/corrections.h"
 #include "job/autos.h"
 #include "job/memory_check.h"
 
@@ -30,12 +31,12 @@ bool job_calibrate(struct job *job, struct error *error)
 bool job_recalibrate(struct job *job, struct error *error)
 {
     if (!job->awaits_rings) {
-        if (!job->calibration.awaits_axis)
+        if (!job->calibration.depends_on_axis)
             return true;
         struct axis_line axis;
         if (!axis_line_find(&job->config.geometry, &job->scan, &axis, error))
             return false;
-        if (!job->calibration.doubts_axis && axis.column == job->calibration.axis.column &&
+        if (!job->calibration.has_undecided_pixels && axis.column == job->calibration.axis.column &&
             axis.slope == job->calibration.axis.slope)
             return true;
         observer_note(job->observer, NOTE_NOTICE,

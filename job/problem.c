@@ -1,5 +1,6 @@
 #include "job/problem.h"
 
+#include "correct/calibrated_source.h"
 #include "methods/methods.h"
 #include "scan/poses.h"
 
@@ -24,7 +25,7 @@ bool problem_from_config(const struct config *config, const struct scan *scan,
     const struct truncation_config *truncation = &config->corrections.truncation;
     *problem = (struct problem){
         .method = method_at(config->method),
-        .detector = {calibration->row, calibration->gains, calibration->flux},
+        .detector = {calibrated_source_row(calibration), calibration->gains, calibration->flux},
         .truncation = {{calibration->is_truncated[0], calibration->is_truncated[1]},
                        truncation->mode != CORRECTION_OFF,
                        truncation->diameter_mm},

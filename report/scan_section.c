@@ -1,6 +1,7 @@
 /* The report's pictures of the scan: a projection, the profile of one of its rows, and the flux. */
 #include "report/sections.h"
 
+#include "correct/attenuation.h"
 #include "report/figure.h"
 #include "report/levels.h"
 #include "report/plot.h"
@@ -54,7 +55,7 @@ static bool read_preview(const struct job *job, struct preview *preview, struct 
     for (int first = 0; ok && first < window->rows; first += band_rows) {
         const struct span rows = span_between(first, int_min(first + band_rows, window->rows));
         ok = observer_may_continue(job->observer, error) &&
-             calibration_read_attenuation(&job->calibration, &job->scan, SHOWN_VIEW, rows, band, error);
+             attenuation_read_rows(&job->calibration, &job->scan, SHOWN_VIEW, rows, band, error);
         for (int i = 0; ok && i < rows.count; i++)
             add_row(window, first + i, band + (size_t)i * columns, preview);
     }

@@ -49,6 +49,11 @@ static inline const char *scan_view_name(const struct scan *scan, int view)
     return scan->projections.name(&scan->projections, scan_image_of(scan, view));
 }
 
+static inline size_t scan_pixels(const struct scan *scan)
+{
+    return (size_t)scan->window.columns * (size_t)scan->window.rows;
+}
+
 static inline uint64_t scan_row_bytes(const struct scan *scan)
 {
     return (uint64_t)scan->window.columns * sample_bytes(scan->type);

@@ -1,6 +1,7 @@
 #include "run/watch/watch.h"
 
 #include "config/json_value.h"
+#include "correct/corrections.h"
 #include "job/autos.h"
 #include "job/prepare.h"
 #include "run/watch/poller.h"

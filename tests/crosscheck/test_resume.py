@@ -118,7 +118,7 @@ def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
     views[7] = 9
     tifffile.imwrite(folder / "scan.tif", views)
     kill_halfway(config, count=24)
-    assert "1 blank view " in "".join(report_of(config, "--resume")["warnings"])
+    assert "1 blank projection " in "".join(report_of(config, "--resume")["warnings"])
 
 
 def test_the_report_still_tells_what_was_not_found(folder):

@@ -25,7 +25,7 @@ def test_blank_view_is_named(level, kind):
     views = counts_of(light_of("ball"))
     views[77] = level
     warnings = reconstruct_raw(views).warnings
-    assert "1 blank view " in warnings and "view 77, in " in warnings and f"({kind})" in warnings
+    assert "1 blank projection " in warnings and "projection 77, in " in warnings and f"({kind})" in warnings
 
 
 def test_saturation_is_warned_of():
@@ -38,7 +38,7 @@ def test_saturation_is_warned_of():
 def test_logged_data_is_warned_of(sample):
     logged = np.float32(integrals_of(sample) + np.random.default_rng(1).normal(0, 0.005, (ROWS, COLUMNS)))
     for flats in ["auto", FLAT]:
-        assert "logged already" in reconstruct_raw(logged, flats, 0).warnings
+        assert "line integrals already" in reconstruct_raw(logged, flats, 0).warnings
     counts = counts_of(light_of(sample))
     assert "like raw counts" in reconstruct_raw(counts, projections={"values": "attenuation"}).warnings
 
@@ -46,11 +46,11 @@ def test_logged_data_is_warned_of(sample):
 def test_a_collimator_does_not_look_logged():
     light = light_of("ball").copy()
     light[..., :6] = light[..., -6:] = 0.02
-    assert "logged" not in reconstruct_raw(counts_of(light), "auto").warnings
+    assert "line integrals already" not in reconstruct_raw(counts_of(light), "auto").warnings
 
 
 def test_a_wide_pipe_does_not_look_logged():
-    assert "logged" not in reconstruct_raw(counts_of(light_of("wide tube"))).warnings
+    assert "line integrals already" not in reconstruct_raw(counts_of(light_of("wide tube"))).warnings
     integrals = np.float32(integrals_of("wide tube"))
     assert "raw counts" not in reconstruct_raw(integrals, projections={"values": "attenuation"}).warnings
 
@@ -58,7 +58,7 @@ def test_a_wide_pipe_does_not_look_logged():
 def test_a_run_of_views_without_the_sample():
     views = counts_of(light_of("ball"))
     views[30:40] = FLAT
-    assert "10 blank views" in reconstruct_raw(views).warnings
+    assert "10 blank projections" in reconstruct_raw(views).warnings
 
 
 def test_saturation_at_any_level():
@@ -68,7 +68,9 @@ def test_saturation_at_any_level():
 
 
 def test_a_negative_looks_logged():
-    assert "logged already" in reconstruct_raw(65535 - counts_of(light_of("ball") ** 3), "auto").warnings
+    assert (
+        "line integrals already" in reconstruct_raw(65535 - counts_of(light_of("ball") ** 3), "auto").warnings
+    )
 
 
 def test_air_level_that_is_far_too_high():

@@ -224,10 +224,10 @@ def test_new_permissions_are_no_change(folder):
         assert watcher.check_against_ordinary_run(config)["watch"]["restarts"] == 0
 
 
-@pytest.mark.parametrize("fault", ["reaches past the detector", "bad pixels"])
+@pytest.mark.parametrize("fault", ["reaches past the detector", "defective pixels"])
 def test_first_views_that_mislead(folder, fault):
     images = IMAGES.copy()
-    if fault == "bad pixels":
+    if fault == "defective pixels":
         images[:30, 9, 8] = live.DARK
     else:
         images[30:, :, :12] //= 2

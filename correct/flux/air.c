@@ -1,22 +1,24 @@
-#include "correct/air.h"
+#include "correct/flux/air.h"
 
 #include "core/statistics.h"
+
 #include "kernels/pixel.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    LEAST_RUN = 3,       /* of cells side by side; fewer may be the thin end of a sample */
-    STRETCH_REACH = 4,   /* also the widest bright stripe that does not pass for air */
-    LEAST_MINORITY = 10, /* of cells that may set a view's level while the sample covers most others */
+    LEAST_RUN = 3,    /* of cells side by side; fewer may be the thin end of a sample */
+    WINDOW_REACH = 4, /* of a window of cells; a bright stripe no wider than this does not pass for air */
+    ENOUGH_AGREEING_CELLS = 10, /* to give a view's level, even if the sample covers most of the others */
     ENOUGH_CELLS = 48,
     MOST_USED_BANDS = 3,
     MEANS = 12,
     MOST_VIEWS_IN_MEAN = 10,
 };
 
-/* Beyond their noise, cells this close see the same thing: from place to place, and from view to view. */
+/* Beyond their noise, two cells have one level if they differ by less than the first; a cell is steady if
+ * it changes by less than the second from view to view. */
 static const float LEVEL_ATTENUATION = 0.01F, STEADY_ATTENUATION = 0.003F;
 
 static int cells_across(const struct scan *scan)
@@ -67,15 +69,15 @@ static float attenuation_of(const struct air *air, float mean, double air_level)
     return -quick_log(clamp_float(mean / (float)air_level, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
 }
 
-/* From 0 in the middle of the image to 1 at its edges. */
+/* x^2 of a cell, with x from -1 to 1 across the image. */
 static float squared_place(const struct air *air, int cell)
 {
     const float x = (float)(2 * cell + 1) / (float)air->across - 1;
     return x * x;
 }
 
-/* The cells of a few views as attenuation, each view's counted from its own brightest cells, so that a change
- * of the source moves nothing. A cell without a value counts as opaque. */
+/* The cells of a few views as attenuation. Each view's brightest level is subtracted, which removes any
+ * change of the source. A cell without a value counts as opaque. */
 struct search {
     struct air *air;
     int view_count;
@@ -103,7 +105,7 @@ static void subtract_bright_levels(struct search *search, const struct air_cells
     search->bright_level = statistics_select(brightest, (size_t)search->view_count, 0.5);
 }
 
-/* The median over the views passes over a sample that covers the cell in a few. */
+/* Sets each cell's offset to its median over the views, which ignores a sample that covers it in a few. */
 static void take_medians(const struct search *search)
 {
     for (int band = 0; band < search->air->bands; band++)
@@ -115,7 +117,8 @@ static void take_medians(const struct search *search)
         }
 }
 
-/* From second differences along the bands, about the cells that are taken for air so far. */
+/* The scatter of the offsets, from second differences along the bands, among the cells that are taken for
+ * air so far. */
 static float scatter_of_offsets(const struct search *search)
 {
     const struct air *air = search->air;
@@ -140,7 +143,7 @@ static size_t list_offsets(const struct search *search)
     return count;
 }
 
-/* Returns the number of cells that are left. */
+/* Drops the runs of fewer than LEAST_RUN cells, and returns the number of cells that are left. */
 static int drop_short_runs(const struct search *search, bool is_air[AIR_BANDS][AIR_CELLS_ACROSS])
 {
     int count = 0;
@@ -156,9 +159,9 @@ static int drop_short_runs(const struct search *search, bool is_air[AIR_BANDS][A
     return count;
 }
 
-/* A faint part of the sample hides in the noise of single cells, but not in the mean of several side by side.
- */
-static void drop_faint_stretches(const struct search *search)
+/* Drops the cells whose mean over a window is too dark. A faint part of the sample hides in the noise of
+ * single cells, but not in that mean. */
+static void drop_faintly_covered_cells(const struct search *search)
 {
     struct air *air = search->air;
     float means[AIR_BANDS][AIR_CELLS_ACROSS], errors[AIR_BANDS][AIR_CELLS_ACROSS];
@@ -166,8 +169,7 @@ static void drop_faint_stretches(const struct search *search)
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++) {
             float sum = 0, cells = 0;
-            for (int j = int_max(i - STRETCH_REACH, 0); j <= int_min(i + STRETCH_REACH, air->across - 1);
-                 j++) {
+            for (int j = int_max(i - WINDOW_REACH, 0); j <= int_min(i + WINDOW_REACH, air->across - 1); j++) {
                 sum += air->is_air[band][j] ? air->offsets[band][j] : 0;
                 cells += air->is_air[band][j] ? 1.0F : 0;
             }
@@ -184,22 +186,23 @@ static void drop_faint_stretches(const struct search *search)
 }
 
 /* The median offset round a cell. The window shrinks at the image's sides, where the air may be narrow. */
-static float offset_round(const struct air *air, int band, int cell)
+static float local_offset(const struct air *air, int band, int cell)
 {
-    const int reach = int_min(STRETCH_REACH, int_min(cell, air->across - 1 - cell));
+    const int reach = int_min(WINDOW_REACH, int_min(cell, air->across - 1 - cell));
     const size_t count = 2 * (size_t)reach + 1;
-    float run[2 * STRETCH_REACH + 1];
+    float run[2 * WINDOW_REACH + 1];
     return statistics_select(memcpy(run, &air->offsets[band][cell - reach], count * sizeof *run), count, 0.5);
 }
 
-/* Starts from the brightest stretch of cells, and takes all that match it. */
+/* Starts from the brightest window of cells, and takes all cells that match its level. The level and the
+ * tolerance are refined in turns. */
 static void choose_level_cells(const struct search *search)
 {
     struct air *air = search->air;
     float level = FLT_MAX;
     for (int band = 0; band < search->air->bands; band++)
         for (int i = 1; i + 1 < air->across; i++)
-            level = fminf(level, offset_round(air, band, i));
+            level = fminf(level, local_offset(air, band, i));
     /* The noise is not known yet, so the first choice is wide. */
     float tolerance = 10 * LEVEL_ATTENUATION;
     for (int round = 0; round < 4; round++) {
@@ -212,12 +215,13 @@ static void choose_level_cells(const struct search *search)
             level = statistics_select(search->scratch, list_offsets(search), 0.5);
     }
     for (int round = 0; round < 3; round++)
-        drop_faint_stretches(search);
+        drop_faintly_covered_cells(search);
     air->cell_count = drop_short_runs(search, air->is_air);
 }
 
-/* From the change between two views of the difference between two cells, which neither the source nor the
- * pixels' gains move. The cells lie some way apart, since a scintillator spreads the noise. */
+/* The noise of a cell in one view. It comes from the double difference between two cells and two views, in
+ * which both the source's changes and the pixels' gains cancel. The cells lie three apart, since a
+ * scintillator spreads the noise over neighbours. */
 static float noise_of_cells(const struct search *search)
 {
     const struct air *air = search->air;
@@ -237,7 +241,7 @@ static float noise_of_cells(const struct search *search)
             }
             search->scratch[count++] = (changes[0] - changes[1]) / 2;
         }
-    /* Where the sample passes, the changes are no noise. */
+    /* Large differences come from the sample passing by, and are rejected. */
     for (int round = 0; round < 3; round++) {
         const float most = 3 * statistics_scatter(search->scratch, count);
         size_t kept = 0;
@@ -249,8 +253,8 @@ static float noise_of_cells(const struct search *search)
     return statistics_scatter(search->scratch, count);
 }
 
-/* Cells that the sample covers in some views serve only where there are no others. One view may be garbled.
- */
+/* Keeps only the cells that the sample never covers, if there are enough of them. One dark view is
+ * forgiven, since it may be garbled. */
 static void prefer_uncovered_cells(const struct search *search)
 {
     struct air *air = search->air;
@@ -267,7 +271,7 @@ static void prefer_uncovered_cells(const struct search *search)
         memcpy(air->is_air, is_uncovered, sizeof is_uncovered);
 }
 
-/* The last cell of a long run may hold the sample's rim. */
+/* Whether a cell ends a long run of air. It may hold the sample's rim, and is left out of the fit. */
 static bool is_beside_sample(const struct air *air, int band, int cell)
 {
     const bool *is_air = air->is_air[band];
@@ -280,7 +284,8 @@ static bool is_beside_sample(const struct air *air, int band, int cell)
     return false;
 }
 
-/* Least squares. It also centres the offsets, and returns their former mean. */
+/* Fits the curvature by least squares. It also subtracts the offsets' mean from them, and returns that
+ * mean. */
 static float fit_curvature(const struct search *search)
 {
     struct air *air = search->air;
@@ -310,13 +315,14 @@ float air_shading(const struct air *air, float most)
 {
     float shading = 0;
     for (int i = 0; i < 2 * air->bands; i++) {
-        const float offset = offset_round(air, i / 2, i % 2 ? air->across - 2 : 1);
+        const float offset = local_offset(air, i / 2, i % 2 ? air->across - 2 : 1);
         shading = offset < most ? fmaxf(shading, offset - 2 * air->scatter) : shading;
     }
     return shading;
 }
 
-/* Each band costs a read of every view, so those with the most air are taken first. */
+/* Chooses the bands in which each view's level is measured. Each costs a read of every view, so those with
+ * the most air come first. */
 static void choose_bands(const struct search *search, int most_bands)
 {
     struct air *air = search->air;
@@ -394,23 +400,23 @@ static bool average_views(void *context, int mean, struct error *error)
     return ok;
 }
 
-bool air_find_in_means(const struct workbench *bench, const struct calibration *calibration, struct air *air,
-                       struct error *error)
+bool air_find_in_means(const struct calibration_context *context, const struct calibration *calibration,
+                       struct air *air, struct error *error)
 {
-    const struct scan *scan = bench->scan;
+    const struct scan *scan = context->scan;
     const int views_in_mean = int_min(scan->view_count / MEANS, MOST_VIEWS_IN_MEAN);
     if (views_in_mean < 2 || scan->decodes_whole_images)
         return true;
     struct averaging averaging = {scan, calibration, views_in_mean, calloc(MEANS, sizeof *averaging.means)};
     const bool ok =
         (averaging.means || OUT_OF_MEMORY(error, "a search for air")) &&
-        band_pass_run(bench, &(struct band_pass){MEANS, AIR_BAND_ROWS, average_views, &averaging}, error) &&
+        band_pass_run(context, &(struct band_pass){MEANS, AIR_BAND_ROWS, average_views, &averaging}, error) &&
         air_find(scan, calibration, averaging.means, MEANS, 1, air, error);
     free(averaging.means);
     return ok;
 }
 
-/* Of the air's cells in one view. */
+/* The air's cells in one view: their attenuations less their offsets, and their x^2. */
 struct cell_list {
     size_t count;
     float values[AIR_CELLS], places[AIR_CELLS];
@@ -474,8 +480,30 @@ struct air_reading air_read(const struct air *air, const struct air_cells *cells
         air->noise * (air->takes_logarithm ? expf(0.5F * clamp_float(start - air->level, 0, 8)) : 1);
     const float level = keep_agreeing(&list, start, 3 * noise + STEADY_ATTENUATION);
     const int agreeing = (int)list.count;
-    if (agreeing < int_clamp(2 * air->cell_count / 3, LEAST_RUN, LEAST_MINORITY))
+    if (agreeing < int_clamp(2 * air->cell_count / 3, LEAST_RUN, ENOUGH_AGREEING_CELLS))
         return (struct air_reading){.level = NAN};
     return (struct air_reading){level, noise / sqrtf((float)agreeing), inward_rise_of(&list),
                                 band_sum / band_count - level};
+}
+
+void air_report_flux(const struct calibration_context *context)
+{
+    struct calibration *calibration = context->calibration;
+    float least = calibration->flux[0], most = least;
+    for (int view = 0; view < context->scan->view_count; view++) {
+        least = fminf(least, calibration->flux[view]);
+        most = fmaxf(most, calibration->flux[view]);
+    }
+    struct correction_findings *findings = &calibration->findings;
+    findings->flux_drift = -expm1f(least - most);
+    findings->air_levels[0] = expf(-most);
+    findings->air_levels[1] = expf(-least);
+    if (least == most)
+        observer_note(context->observer, NOTE_NOTICE,
+                      "scaled the projections to their air, which had %.1f%% of the flat field's brightness",
+                      100 * findings->air_levels[0]);
+    else
+        observer_note(context->observer, NOTE_NOTICE,
+                      "evened out the flux, which ran from %.1f%% to %.1f%% of the air level",
+                      100 * findings->air_levels[0], 100 * findings->air_levels[1]);
 }

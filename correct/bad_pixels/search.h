@@ -1,25 +1,26 @@
-/* What a few views show of each pixel. Private to stuck_pixels.c, which seeks the detector's faults in that,
- * and to wires.c, which tells dense parts of the sample from them. */
-#ifndef FDK_CORRECT_STUCK_SEARCH_H
-#define FDK_CORRECT_STUCK_SEARCH_H
+/* The search for defective pixels in the projections themselves. It keeps each pixel's least and greatest
+ * sample over a few views. stuck_pixels.c looks for dead and stuck pixels in those, and wires.c tells them
+ * from dense parts of the sample, which are as dark. */
+#ifndef FDK_CORRECT_BAD_PIXELS_SEARCH_H
+#define FDK_CORRECT_BAD_PIXELS_SEARCH_H
 
-#include "correct/axis_line.h"
-#include "correct/calibration.h"
+#include "correct/image_pass.h"
 
 #include <stdatomic.h>
 
-/* A dead pixel never gets above this transmission, though the pixels right beside it always get above the
+/* A dead pixel never exceeds the first transmission, while the pixels right beside it always exceed the
  * second. A dense sample does not darken that abruptly. */
 static const float DEAD_LEVEL = 0.003F, ALIVE_LEVEL = 0.05F;
 
-/* Off the axis no part of the sample stays put, so there this share of the neighbours' light is proof. */
+/* Away from the axis, no part of the sample stays on one pixel. So there a pixel is defective if it never
+ * has more than this share of its neighbours' signal. */
 static const float WEAK_SHARE = 0.3F;
 
-/* What the rows' tasks have found. */
-struct evidence {
-    atomic_bool has_asked_axis, has_spared_pixels;
-    atomic_bool has_spared_in_doubt; /* only because the axis may lie elsewhere */
-    atomic_uint line_views; /* a bit for each view in which a thin, opaque part of the sample has moved on */
+/* What the tasks of all rows have found about wires. */
+struct wire_flags {
+    atomic_bool has_used_axis, has_wire_pixels;
+    atomic_bool has_undecided_pixels; /* left unmarked only because the axis may lie elsewhere */
+    atomic_uint line_views;           /* a bit for each view with a moving, thin, opaque shadow */
 };
 
 /* One byte, since the search's tables set the least memory that a job needs. */
@@ -36,13 +37,13 @@ struct search {
     int columns, rows, view_count;
     enum sample_type type;
     struct axis_line axis;
-    double axis_doubt_px; /* how far an alignment may still move it */
+    double axis_uncertainty_px; /* how far an alignment may still move it */
     float black_counts;
-    bool has_flats;    /* images, which show the pixels that they did not find bad to be alive */
-    float *low, *high; /* each pixel's least and greatest sample; crossed where none was a number */
+    bool has_flats;    /* flat images, which prove a pixel alive unless they show a defect */
+    float *low, *high; /* each pixel's least and greatest sample; low > high if none was finite */
     struct pixel_marks *marks;
     const bool *is_bad_bin; /* by the flats and darks */
-    struct evidence *evidence;
+    struct wire_flags *wire_flags;
 };
 
 static inline size_t index_of(const struct search *search, int column, int row)
@@ -56,7 +57,7 @@ static inline size_t bin_of(const struct search *search, int column, int row)
            (size_t)(column / search->bin);
 }
 
-/* Within `factor` times a few counts, or the dead pixels' level. */
+/* Whether a sample is below `factor` times the level of a dead pixel, or times a few counts. */
 static inline bool is_nearly_black(const struct search *search, struct pixel_gain gain, float sample,
                                    float factor)
 {
@@ -85,22 +86,32 @@ static inline bool is_black(const struct search *search, int column, int row)
     return pixel_range_at(search, column, row).high < DEAD_LEVEL;
 }
 
-/* What lies beyond the image does not object. */
+/* Whether a pixel is bright in every view. Places beyond the image count as alive. */
 static inline bool is_alive(const struct search *search, int column, int row)
 {
     return column < 0 || column >= search->columns || row < 0 || row >= search->rows ||
            pixel_range_at(search, column, row).low > ALIVE_LEVEL;
 }
 
-/* Whether the run of pixels from `first` up to `end`, which is dark in every view, is round about the axis:
- * it lies within `reach_px` of it, or `doubt_px` more for now, or is as dark on its other side. */
-bool wires_axis_may_explain(const struct search *search, int row, int first, int end, double reach_px,
-                            double doubt_px);
+/* Whether a run of pixels that is dark in every view, from `first` up to `end`, may be a part of the
+ * sample that is round about the axis. That is so if it lies within `reach_px` of the axis, or if its
+ * mirror image is as dark. Up to `uncertainty_px` farther out it is undecided, which also counts. */
+bool wires_is_symmetric_about_axis(const struct search *search, int row, int first, int end, double reach_px,
+                                   double uncertainty_px);
 
 /* Whether the run of black pixels round a black one may be the sample's. */
 bool wires_may_explain(const struct search *search, int column, int row);
 
 /* Once the bad pixels are marked: whether the sample casts thin, black shadows. */
 bool wires_find_lines(const struct search *search, struct pool *pool, bool *has_lines, struct error *error);
+
+/* Sets the flags of the dead, stuck and never finite pixels, of which there is one for each binned pixel.
+ * Also sets the calibration's axis, depends_on_axis, has_undecided_pixels and keeps_black_lines. */
+bool stuck_pixels_find(const struct calibration_context *context, const struct geometry_config *geometry,
+                       struct calibration *calibration, bool *is_bad, struct error *error);
+
+/* The memory of that search's tables, and of one image that it reads. */
+uint64_t stuck_pixels_table_bytes(const struct scan *scan);
+uint64_t stuck_pixels_image_bytes(const struct scan *scan);
 
 #endif

@@ -1,7 +1,8 @@
-#include "correct/shading.h"
-
+/* Removes the heel effect, or any other slope of the beam's intensity across the detector, from a scan
+ * without flat images. A smooth surface is fitted to the air of the surveyed projections, and divided out
+ * of the gains. The gain in the middle of the detector stays. */
 #include "core/statistics.h"
-#include "correct/fields.h"
+#include "correct/survey.h"
 
 #include <string.h>
 
@@ -17,7 +18,8 @@ static const double LEAST_SLOPE = 0.01, LEAST_SLOPE_SIGMAS = 7;
 /* Beyond their noise, cells this close to the surface lie on it. */
 static const float ON_SURFACE_ATTENUATION = 0.005F;
 
-/* The standard deviations that the terms are expected to have, which hold those that the air leaves open. */
+/* Priors: the standard deviation that each term is expected to have. They settle the terms that the air
+ * leaves undetermined. */
 static const double PLANE[TERMS] = {100, 1, 1, 1e-6, 1e-6, 1e-6},
                     FREE_CURVATURE[TERMS] = {100, 1, 1, 1, 0.02, 1e-6},
                     SLIGHT_CURVATURE[TERMS] = {100, 1, 1, 0.02, 0.02, 0.01};
@@ -235,23 +237,24 @@ static float gain_factor(double slope, double curvature, double cubic, int index
     return expf((float)(place * (slope + place * (curvature + place * cubic))));
 }
 
-bool shading_remove(const struct workbench *bench, const struct geometry_config *geometry,
-                    const struct survey *survey, struct calibration *calibration, struct error *error)
+static bool remove_shading(const struct calibration_context *context, struct error *error)
 {
-    if (!(survey->air_level > 0))
+    struct calibration *calibration = context->calibration;
+    const struct survey *survey = context->survey;
+    if (context->scan->flats.count > 0 || !survey_shows_plain_values(context) || !(survey->air_level > 0))
         return true;
     struct axis_line axis;
-    if (!axis_line_find(geometry, bench->scan, &axis, error))
+    if (!axis_line_find(&context->config->geometry, context->scan, &axis, error))
         return false;
     const int columns = calibration->row.columns, rows = calibration->row.rows;
     struct shading shading = {survey, .across = int_min(columns, AIR_CELLS_ACROSS)};
-    shading.count = shading.across * air_band_count(bench->scan);
-    measure_cells(bench->scan, &shading);
+    shading.count = shading.across * air_band_count(context->scan);
+    measure_cells(context->scan, &shading);
     calibration->findings.shading =
         find_shading(&shading, place_of(axis_line_column(&axis, rows / 2.0) + 0.5, columns));
     if (calibration->findings.shading == 0)
         return true;
-    if (!fields_spread_gain(calibration, error))
+    if (!calibration_expand_gains(calibration, error))
         return false;
     const double *terms = shading.surface.terms;
     for (int row = 0; row < rows; row++) {
@@ -261,9 +264,16 @@ bool shading_remove(const struct workbench *bench, const struct geometry_config 
                 row_factor * gain_factor(terms[SLOPE_X], terms[CURVATURE_X], terms[CUBIC_X], column, columns);
     }
     observer_note(
-        bench->observer, NOTE_NOTICE,
+        context->observer, NOTE_NOTICE,
         "evened out a shading of the beam: the air was %.2g%% brighter at one side of the detector than at "
         "the other",
         100 * expm1(2 * calibration->findings.shading));
-    return true;
+    return survey_measure(context, survey_finds_air_level(context->config), error);
 }
+
+static bool is_on(const struct config *config)
+{
+    return config->corrections.flux.mode == CORRECTION_AUTO && config->projections.values == VALUES_INTENSITY;
+}
+
+const struct correction shading_correction = {is_on, .measure = remove_shading};

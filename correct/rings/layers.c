@@ -1,22 +1,24 @@
-#include "correct/shells.h"
-
+/* Protects the sample's concentric layers and walls from the removal of ring artefacts, by their symmetry
+ * about the rotation axis. */
 #include "core/size.h"
 #include "core/statistics.h"
+#include "correct/rings/pattern.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    STRETCH_COLUMNS = 48, /* over so many, faults correlate with their mirror image by 0 +- 0.15 */
-    STRETCH_STEP = 8,
+    SEGMENT_COLUMNS = 48, /* over so many, faults correlate with their mirror image by 0 +- 0.15 */
+    SEGMENT_STEP = 8,
     MOST_SHIFT_PX = 2,
 };
 
-/* The correlation of a stretch with its mirror image is the share of its variance that is the sample's. The
- * pattern fades out between these. */
-static const float LEAST_SHELL_CORRELATION = 0.3F, SURE_SHELL_CORRELATION = 0.5F;
+/* The correlation of a segment with its mirror image is the share of its variance that belongs to the
+ * sample. The pattern fades to 0 between these two values. */
+static const float LEAST_LAYER_CORRELATION = 0.3F, SURE_LAYER_CORRELATION = 0.5F;
 
-/* The pixels may sample a thin shell so differently on its two sides. */
+/* The pixels sample a thin layer differently on its two sides, so its mirror image may have only this
+ * share of its height. */
 static const float LEAST_MIRRORED_SHARE = 0.3F;
 
 static const float MOST_DETAIL_SIGMAS = 2;
@@ -31,8 +33,8 @@ static void high_pass(const float *values, int count, float *detail)
                 : (10 * values[i] - 4 * (values[i - 1] + values[i + 1]) - values[i - 2] - values[i + 2]) / 16;
 }
 
-/* Into another array. */
-static void cut_off_outliers(const float *values, int count, float *result)
+/* Clips values at MOST_DETAIL_SIGMAS times their scatter, into another array. */
+static void clip_outliers(const float *values, int count, float *result)
 {
     const float most =
         MOST_DETAIL_SIGMAS *
@@ -41,12 +43,12 @@ static void cut_off_outliers(const float *values, int count, float *result)
         result[i] = fmaxf(-most, fminf(values[i], most));
 }
 
-void shells_take_detail(float *profile, int count, float *detail)
+void layers_fine_detail(float *profile, int count, float *detail)
 {
     /* The second pass takes out the curvature of a smooth sample, which is mirrored too. */
     high_pass(profile, count, detail);
     high_pass(detail, count, profile);
-    cut_off_outliers(profile, count, detail);
+    clip_outliers(profile, count, detail);
 }
 
 /* The columns past the axis whose mirror images lie on the detector. The nearest would mirror themselves. */
@@ -74,16 +76,16 @@ static float correlation_with_mirror(const float *detail, double axis, struct sp
     return own > 0 && mirrored > 0 ? shared / sqrtf(own) / sqrtf(mirrored) : 0;
 }
 
-double shells_find_shift(const float *detail, int count, double axis)
+double layers_find_shift(const float *detail, int count, double axis)
 {
     double shift = 0;
-    float best = fmaxf(SURE_SHELL_CORRELATION,
+    float best = fmaxf(SURE_LAYER_CORRELATION,
                        correlation_with_mirror(detail, axis, mirrored_columns(count, axis)) + 0.2F);
     for (int eighths = -8 * MOST_SHIFT_PX; eighths <= 8 * MOST_SHIFT_PX; eighths++) {
         const double middle = axis + eighths / 8.0;
         const struct span columns = mirrored_columns(count, middle);
         const float correlation = correlation_with_mirror(detail, middle, columns);
-        if (columns.count >= STRETCH_COLUMNS / 2 && correlation > best) {
+        if (columns.count >= SEGMENT_COLUMNS / 2 && correlation > best) {
             best = correlation;
             shift = middle - axis;
         }
@@ -91,12 +93,12 @@ double shells_find_shift(const float *detail, int count, double axis)
     return shift;
 }
 
-/* Of the stretch round a column. Where an offset detector shows one side only, the nearest stretch with two
- * sides stands in. */
-static float correlation_round(const float *detail, int count, double axis, int column)
+/* The correlation of the segment round a column. Where an offset detector shows one side only, the nearest
+ * segment that has both sides stands in. */
+static float local_correlation(const float *detail, int count, double axis, int column)
 {
     const struct span mirrored = mirrored_columns(count, axis);
-    const int length = int_min(STRETCH_COLUMNS, mirrored.count);
+    const int length = int_min(SEGMENT_COLUMNS, mirrored.count);
     if (length == 0)
         return 0;
     const int first = int_clamp((int)(axis + fabs(column - axis)) - length / 2, mirrored.first,
@@ -104,21 +106,21 @@ static float correlation_round(const float *detail, int count, double axis, int 
     return correlation_with_mirror(detail, axis, (struct span){first, length});
 }
 
-void shells_spare_stretches(const float *detail, int count, double axis, float *pattern)
+void layers_protect_by_detail(const float *detail, int count, double axis, float *pattern)
 {
-    for (int first = 0; first < count; first += STRETCH_STEP) {
+    for (int first = 0; first < count; first += SEGMENT_STEP) {
         const float share =
-            (SURE_SHELL_CORRELATION - correlation_round(detail, count, axis, first + STRETCH_STEP / 2)) /
-            (SURE_SHELL_CORRELATION - LEAST_SHELL_CORRELATION);
-        for (int column = first; column < int_min(first + STRETCH_STEP, count); column++)
+            (SURE_LAYER_CORRELATION - local_correlation(detail, count, axis, first + SEGMENT_STEP / 2)) /
+            (SURE_LAYER_CORRELATION - LEAST_LAYER_CORRELATION);
+        for (int column = first; column < int_min(first + SEGMENT_STEP, count); column++)
             pattern[column] *= fmaxf(0, fminf(share, 1));
     }
 }
 
-void shells_spare_pattern(float *pattern, int count, double axis, float *scratch)
+void layers_protect_by_pattern(float *pattern, int count, double axis, float *scratch)
 {
-    cut_off_outliers(pattern, count, scratch);
-    shells_spare_stretches(scratch, count, axis, pattern);
+    clip_outliers(pattern, count, scratch);
+    layers_protect_by_detail(scratch, count, axis, pattern);
 }
 
 /* How much of a stripe the profile has at the columns `sum` minus the stripe's: the least-squares factor on
@@ -138,28 +140,28 @@ static float mirrored_share(const float *profile, int count, const float *stripe
     return shared / own;
 }
 
-static bool is_shell(const float *profile, const float *detail, int count, double axis, const float *stripes,
+static bool is_layer(const float *profile, const float *detail, int count, double axis, const float *stripes,
                      struct span run)
 {
     /* The mirror image mostly falls between two columns. */
     for (int sum = (int)floor(2 * axis + 0.1); sum <= (int)ceil(2 * axis - 0.1); sum++) {
         const float share = mirrored_share(profile, count, stripes, run, sum);
         if (isnan(share)
-                ? detail && correlation_round(detail, count, axis, run.first) > SURE_SHELL_CORRELATION
+                ? detail && local_correlation(detail, count, axis, run.first) > SURE_LAYER_CORRELATION
                 : share > LEAST_MIRRORED_SHARE)
             return true;
     }
     return false;
 }
 
-void shells_spare_stripes(const float *profile, const float *detail, int count, double axis, float *stripes)
+void layers_protect_stripes(const float *profile, const float *detail, int count, double axis, float *stripes)
 {
     if (mirrored_columns(count, axis).count == 0)
         return;
     for (int first = 0, end = 0; first < count; first = ++end) {
         while (end < count && stripes[end] != 0)
             end++;
-        if (end > first && is_shell(profile, detail, count, axis, stripes, span_between(first, end)))
+        if (end > first && is_layer(profile, detail, count, axis, stripes, span_between(first, end)))
             memset(stripes + first, 0, (size_t)(end - first) * sizeof *stripes);
     }
 }

@@ -1,8 +1,7 @@
-/* The part of the pattern that differs from pixel to pixel. */
+/* The part of the fixed pattern that differs from pixel to pixel. Single faulty pixels are removed first.
+ * The rest is what an edge-preserving smoothing down the columns and along the rows takes away. */
 #include "core/size.h"
-#include "correct/pattern_steps.h"
-#include "correct/shells.h"
-#include "correct/stripes.h"
+#include "correct/rings/pattern.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,7 +19,7 @@ struct work {
     float scatter_down; /* larger where whole rows differ too */
 };
 
-/* How far a pixel stands above the pairs opposite each other at a distance, in rising order. */
+/* The height of a pixel above the means of the four opposite pairs at a distance, in rising order. */
 static void heights_over_pairs(const float *value, ptrdiff_t columns, int distance, float heights[4])
 {
     const ptrdiff_t steps[] = {1, columns, columns + 1, columns - 1};
@@ -33,11 +32,12 @@ static void heights_over_pairs(const float *value, ptrdiff_t columns, int distan
     }
 }
 
-/* A faulty pixel stands out by the same height in every direction and at either distance. */
+/* The height of a faulty pixel, or 0. Such a pixel stands out by the same height in every direction, and
+ * at distances of both 1 and 2. */
 static float speck_at(const struct work *work, const float *value)
 {
     const float least = STRIPE_SIGMAS * work->scatter + LEAST_STRIPE_ATTENUATION;
-    if (fabsf(bend_at(value)) < least)
+    if (fabsf(curvature_at(value)) < least)
         return 0;
     float near[4], far[4];
     heights_over_pairs(value, work->images.columns, 1, near);
@@ -48,7 +48,7 @@ static float speck_at(const struct work *work, const float *value)
     return is_speck ? height : 0;
 }
 
-/* Leaves the mean without its specks in the noise's place. */
+/* Moves one row's faulty pixels to the pattern, and stores the mean without them in `noise`. */
 static bool remove_specks(void *context, int row, int thread, struct error *error)
 {
     (void)thread, (void)error;
@@ -61,10 +61,11 @@ static bool remove_specks(void *context, int row, int thread, struct error *erro
         const bool is_inner =
             row >= 2 && row + 2 < images->rows && column >= 2 && column + 2 < images->columns;
         const float speck = is_inner ? speck_at(work, mean + column) : 0;
-        /* A zinger is in only one half of the views. */
+        /* A zinger is no fixed pattern. It is in only one half of the views, so it shows in the noise as
+         * well. */
         specks[column] = fabsf(images->noise[first + column]) < 0.5F * fabsf(speck) ? speck : 0;
     }
-    shells_spare_stripes(mean, NULL, images->columns, axis_line_column(&images->axis, row), specks);
+    layers_protect_stripes(mean, NULL, images->columns, axis_line_column(&images->axis, row), specks);
     for (int column = 0; column < images->columns; column++) {
         images->pattern[first + column] += specks[column];
         images->noise[first + column] = mean[column] - specks[column];
@@ -72,7 +73,7 @@ static bool remove_specks(void *context, int row, int thread, struct error *erro
     return true;
 }
 
-/* Smooths that down its columns, into the mean's place. */
+/* Smooths that image down its columns, into `mean`. */
 static bool smooth_columns(void *context, int task, int thread, struct error *error)
 {
     (void)thread;
@@ -96,7 +97,8 @@ static bool smooth_columns(void *context, int task, int thread, struct error *er
     return true;
 }
 
-/* What is even along a row makes no ring, and may be a thin layer of the sample, so it is put back. */
+/* Smooths along the rows, and adds the residual to the pattern. A residual that is smooth along a row
+ * makes no ring artefact and may be a thin horizontal layer of the sample, so it stays. */
 static bool smooth_rows(void *context, int task, int thread, struct error *error)
 {
     (void)thread;
@@ -119,7 +121,7 @@ static bool smooth_rows(void *context, int task, int thread, struct error *error
         float *rough = smooth;
         for (int column = 0; column < images->columns; column++)
             rough[column] = images->noise[first + column] - smooth[column] - layer[column];
-        shells_spare_pattern(rough, images->columns, axis_line_column(&images->axis, row), layer);
+        layers_protect_by_pattern(rough, images->columns, axis_line_column(&images->axis, row), layer);
         for (int column = 0; column < images->columns; column++)
             images->pattern[first + column] += work->strength * rough[column];
     }
@@ -136,10 +138,10 @@ bool pattern_take_pixels(const struct pattern_search *search, struct pool *pool,
         !scatter_of_rows(search->noise, search->columns, search->rows, &noise, error) ||
         !pool_run(pool, remove_specks, &work, search->rows, error))
         return false;
-    /* What is rough only across the rows is the sample's shells. */
+    /* Roughness along the rows that the columns lack comes from the sample's concentric layers. */
     if (search->rows >= PATTERN_LEAST_PX)
         work.scatter = fminf(work.scatter, 1.2F * work.scatter_down);
-    work.strength = strength_of(work.scatter, noise);
+    work.strength = wiener_gain(work.scatter, noise);
     return work.strength == 0 ||
            (pool_run(pool, smooth_columns, &work, divide_up(search->columns, TASK_LINES), error) &&
             pool_run(pool, smooth_rows, &work, divide_up(search->rows, TASK_LINES), error));

@@ -1,26 +1,30 @@
-/* Nothing is brighter than air. So level cells that reach the flats' brightness in some view are air, and
- * what changes them all alike is the source. Cells that are darker in every view may lie behind a sample that
- * fills the view, or behind an even absorber. */
-#include "correct/flux_auto.h"
-
+/* corrections.flux = "auto": scales the projections so that their air has no attenuation, but only if the
+ * air is certain and shows a fault. Otherwise the scan keeps its bits.
+ *
+ * The air's level is measured in every view, and two questions are asked of it. If it varies, is the
+ * source the cause, or a turning sample that covers the background? If it differs from the flat field, is
+ * the background air under another exposure, or a sample that fills the detector? No sample is brighter
+ * than air, so only a darker background needs the second test. */
 #include "core/statistics.h"
-#include "correct/flux.h"
+#include "correct/survey.h"
 #include "scan/poses.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* An error of the air's level matters from this share of the sample's attenuation, within these bounds. */
-static const float HARMLESS_SHARE = 0.01F, LEAST_HARMLESS = 0.003F, MOST_HARMLESS = 0.01F;
+/* An error of the air's level is negligible below this share of the sample's attenuation, kept within
+ * these bounds. */
+static const float NEGLIGIBLE_SHARE = 0.01F, LEAST_NEGLIGIBLE = 0.003F, MOST_NEGLIGIBLE = 0.01F;
 
-/* Enough for millions of faultless views, though the noise is itself an estimate. */
+/* A deviation counts from this many standard errors. Noise does not reach that in millions of views, even
+ * though it is only an estimate. */
 static const float LEAST_SIGMAS = 7;
 
-/* A view with this much more than is usual was taken with the beam off, and scaling would only raise its
- * noise. */
+/* A view whose air has this much more attenuation than usual was taken with the beam off. Scaling it would
+ * only amplify its noise. */
 static const float BLACK_ATTENUATION = 2;
 
-/* Views that exceed the flats by this factor prove them grossly wrong. */
+/* Projections that exceed the flat field by this factor prove it grossly wrong. */
 static const double BRIGHTEST_PLAUSIBLE_LEVEL = 1.25;
 
 /* Without flat images, the heel effect shades the air by up to this much from one side to the other. */
@@ -33,7 +37,7 @@ struct levels {
     const struct scan *scan;
     const struct calibration *calibration;
     const struct air *air;
-    float harmless;
+    float negligible;
     int count;
     struct air_reading *readings;
     float *scratch; /* for each view */
@@ -62,7 +66,7 @@ static bool read_view(void *context, int view, struct error *error)
     return ok;
 }
 
-/* Forgets the levels of black views too. */
+/* Computes the statistics of the levels. Those of black views are set to NaN. */
 static void summarise(struct levels *levels)
 {
     double sum = 0;
@@ -84,8 +88,8 @@ static void summarise(struct levels *levels)
     levels->error = statistics_select(levels->scratch, (size_t)levels->known_count, 0.5);
 }
 
-/* Whether the mean of some `length` views in a row is off the mean of all. */
-static bool has_odd_stretch(const struct levels *levels, int length)
+/* Whether the mean level of some run of `length` views differs significantly from the mean of all. */
+static bool has_deviating_run(const struct levels *levels, int length)
 {
     for (int first = 0; first < levels->count; first += length) {
         float sum = 0, variance = 0, count = 0;
@@ -97,19 +101,19 @@ static bool has_odd_stretch(const struct levels *levels, int length)
             variance += reading->error * reading->error;
             count++;
         }
-        if (fabsf(sum) > count * levels->harmless + LEAST_SIGMAS * sqrtf(variance))
+        if (fabsf(sum) > count * levels->negligible + LEAST_SIGMAS * sqrtf(variance))
             return true;
     }
     return false;
 }
 
-/* Single views show a flicker, and long stretches a drift that the noise of one view hides. */
+/* Single views show a flicker. Quarters of the scan show a drift that the noise of one view would hide. */
 static bool levels_vary(const struct levels *levels)
 {
-    return has_odd_stretch(levels, 1) || has_odd_stretch(levels, divide_up(levels->count, 4));
+    return has_deviating_run(levels, 1) || has_deviating_run(levels, divide_up(levels->count, 4));
 }
 
-/* The medians of the other readings, over the views whose levels lie in a range. */
+/* The medians of inward_rise and band_excess, over the views whose levels lie in a range. */
 static struct air_reading typical_reading(const struct levels *levels, float least, float most)
 {
     float medians[2];
@@ -135,10 +139,10 @@ static size_t list_levels(const struct levels *levels)
     return count;
 }
 
-/* Less what the noise adds. */
+/* The range of the levels, less what the noise adds to it. */
 static float range_of(const struct levels *levels)
 {
-    return fmaxf(levels->most - levels->least - 4 * levels->error, levels->harmless);
+    return fmaxf(levels->most - levels->least - 4 * levels->error, levels->negligible);
 }
 
 /* Whether the level changes by half its range between two views, and hardly before and after them. */
@@ -154,8 +158,8 @@ static bool has_step(const struct levels *levels)
     return false;
 }
 
-/* What the sample's turning causes is smooth, and comes back. A fade does not come back, and a step or a
- * flicker is not smooth. */
+/* Whether the levels could follow the sample's rotation, which changes them smoothly and brings them back.
+ * A fade does not come back, and a step or a flicker is not smooth. */
 static bool may_follow_rotation(const struct levels *levels)
 {
     const size_t count = list_levels(levels);
@@ -192,7 +196,8 @@ static int opposite_view(const struct pose *poses, int count, int view)
     return opposite;
 }
 
-/* Opposite views look along the same lines, so a sample that spans the image darkens them alike. */
+/* Sets `differ` if the levels of opposite views differ. Those look along nearly the same lines, so a
+ * sample that spans the detector darkens them alike, and only the source can make them differ. */
 static bool compare_opposite_views(const struct geometry_config *geometry, const struct levels *levels,
                                    bool *differ, struct error *error)
 {
@@ -215,9 +220,9 @@ static bool compare_opposite_views(const struct geometry_config *geometry, const
     return true;
 }
 
-/* A turning sample can darken all the cells too. If it reaches out over them, it darkens the inner ones more.
- * If it is a wide plate, it darkens them evenly, but when it is seen edge on they are brightest, and all its
- * attenuation lies elsewhere in the band. */
+/* Whether the levels vary in a way that is typical of a sample. One that reaches out over the air's cells
+ * darkens the inner cells more than the outer. A wide plate darkens them evenly; but they are brightest
+ * when it is seen edge on, and then its attenuation shows elsewhere in the band. */
 static bool sample_explains_levels(const struct levels *levels)
 {
     const float range = range_of(levels), middle = (levels->least + levels->most) / 2;
@@ -229,7 +234,7 @@ static bool sample_explains_levels(const struct levels *levels)
            brightest.band_excess - dark.band_excess > fmaxf(range / 3, brightest.band_excess / 2);
 }
 
-/* As a share of the flats; 0 unless the views hold whole counts. */
+/* Half a count, as a share of the flat field; 0 unless the projections hold whole counts. */
 static float half_count_of(const struct calibration *calibration)
 {
     const size_t middle = (size_t)(calibration->row.rows / 2) * (size_t)calibration->row.columns +
@@ -264,7 +269,7 @@ static enum background classify_background(const struct levels *levels, const st
     const bool is_blur = curvature <= fminf(0.004F * contrast, 0.01F * deficit);
     const float sigmas = is_blur ? 0 : curvature / error, resolution = error * air->spread / deficit;
     const float least_width = fmaxf(sqrtf(deficit / (2 * (curvature + 2 * error))), 1);
-    const float lost_share = contrast > levels->harmless ? deficit / (least_width * contrast) : INFINITY;
+    const float lost_share = contrast > levels->negligible ? deficit / (least_width * contrast) : INFINITY;
     /* A small deficit is far more often a drift of the source than a bath. */
     const bool is_small = deficit <= AIR_NEAR_ATTENUATION,
                loses_little = lost_share <= (is_small ? 0.5F : 0.15F);
@@ -277,21 +282,22 @@ static enum background classify_background(const struct levels *levels, const st
 
 /* The surveyed views show the curvature of most wide samples. Only the others need the means of many views.
  */
-static bool judge_dark_background(const struct workbench *bench, const struct levels *levels, float deficit,
-                                  float contrast, enum background *background, struct error *error)
+static bool test_dark_background(const struct calibration_context *context, const struct levels *levels,
+                                 float deficit, float contrast, enum background *background,
+                                 struct error *error)
 {
     struct air air = *levels->air;
     *background = BACKGROUND_SAMPLE;
     if (fabsf(air.curvature) > 4 * air.curvature_error + 0.01F * deficit)
         return true;
-    if (!air_find_in_means(bench, levels->calibration, &air, error))
+    if (!air_find_in_means(context, levels->calibration, &air, error))
         return false;
     *background = classify_background(levels, &air, deficit, contrast);
     return true;
 }
 
-/* By how much the brightest air may exceed flats that are right on average. Under the heel effect only a
- * small part of the image has that brightness. */
+/* By how much the brightest air may exceed a flat field that is right on average. Under a heel effect that
+ * is left uncorrected, only a small part of the image has that brightness. */
 static float shading_of(const struct levels *levels)
 {
     const struct air *air = levels->air;
@@ -299,19 +305,20 @@ static float shading_of(const struct levels *levels)
     return air_shading(air, may_have_heel ? MOST_HEEL_ATTENUATION : AIR_NEAR_ATTENUATION);
 }
 
-/* How far the level may be off with the right flats. The logarithm of a noisy ratio is biased by up to a
- * pixel's variance, and whole counts are rounded. */
+/* How far the mean level may be from 0 although the flat field is right. The terms: what is negligible;
+ * the bias of the logarithm of a noisy ratio, up to a pixel's variance; the standard error; and the
+ * rounding to whole counts. */
 static float level_tolerance(const struct levels *levels)
 {
     const struct air *air = levels->air;
     const float scatter = fmaxf(air->scatter, air->noise);
-    return levels->harmless + 1.5F * scatter * scatter * air->pixels_per_cell +
+    return levels->negligible + 1.5F * scatter * scatter * air->pixels_per_cell +
            LEAST_SIGMAS * hypotf(air->scatter / sqrtf((float)air->cell_count),
                                  levels->error / sqrtf((float)levels->known_count)) +
            half_count_of(levels->calibration);
 }
 
-/* Views without a level get the line between their neighbours that have one. */
+/* Views without a level are interpolated linearly between the nearest that have one. */
 static void interpolate_levels(const struct levels *levels, float *flux)
 {
     for (int before = -1, after = 0; before < levels->count; before = after++) {
@@ -326,26 +333,26 @@ static void interpolate_levels(const struct levels *levels, float *flux)
     }
 }
 
-static bool adopt(const struct workbench *bench, const struct levels *levels, bool varies,
-                  struct calibration *calibration, struct error *error)
+static bool store_flux(const struct calibration_context *context, const struct levels *levels, bool varies,
+                       struct calibration *calibration, struct error *error)
 {
     /* A scan that is still growing needs an entry for the views to come too. */
-    const int views = divide_up(bench->scan->projections.count, bench->scan->every);
+    const int views = divide_up(context->scan->projections.count, context->scan->every);
     calibration->flux = malloc((size_t)views * sizeof *calibration->flux);
     if (!calibration->flux)
-        return OUT_OF_MEMORY(error, "the views' flux");
+        return OUT_OF_MEMORY(error, "the flux of the projections");
     for (int view = 0; view < views; view++)
         calibration->flux[view] = levels->mean;
     if (varies)
         interpolate_levels(levels, calibration->flux);
-    flux_note(bench, calibration);
+    air_report_flux(context);
     return true;
 }
 
-static const char *flats_named(const struct projections_config *config)
+static const char *name_of_flats(const struct projections_config *config)
 {
     return config->values == VALUES_INTENSITY ? "projections.flats"
-                                              : "the flats that the views were divided by";
+                                              : "the flat field that the projections were divided by";
 }
 
 static bool refuse_dark_air(const struct projections_config *config, float deficit, struct error *error)
@@ -356,31 +363,32 @@ static bool refuse_dark_air(const struct projections_config *config, float defic
         "It may be air under flats of another exposure, or a wide bath round the sample. If it is air, give "
         "flats of the same exposure, or set corrections.flux to true; if it is a bath, give "
         "corrections.truncation.diameter_mm, or set corrections.flux to false",
-        100 * expf(-deficit), flats_named(config));
+        100 * expf(-deficit), name_of_flats(config));
 }
 
-/* The surveyed views are enough to show most faults. The others are read too unless that means decoding them.
- */
-static bool read_levels(const struct workbench *bench, const struct survey *survey, struct levels *levels,
-                        struct error *error)
+/* Measures the level of every view. Where that means decoding whole images, it does so only if the
+ * surveyed views vary. */
+static bool read_levels(const struct calibration_context *context, const struct survey *survey,
+                        struct levels *levels, struct error *error)
 {
     levels->count = survey->view_count;
     for (int view = 0; view < levels->count; view++)
         levels->readings[view] = air_read(levels->air, &survey->cells[view], survey->air_level);
     summarise(levels);
-    if (bench->scan->decodes_whole_images && !levels_vary(levels))
+    if (context->scan->decodes_whole_images && !levels_vary(levels))
         return true;
-    levels->count = bench->scan->view_count;
-    if (!band_pass_run(bench, &(struct band_pass){levels->count, AIR_BAND_ROWS, read_view, levels}, error))
+    levels->count = context->scan->view_count;
+    if (!band_pass_run(context, &(struct band_pass){levels->count, AIR_BAND_ROWS, read_view, levels}, error))
         return false;
     summarise(levels);
     return true;
 }
 
-/* Levels that might follow the rotation need more proof: wide air, and either the flats' own brightness, a
- * sample that is far denser than the change, or opposite views that differ. */
-static bool judge_variation(const struct geometry_config *geometry, const struct levels *levels,
-                            bool has_flats, float contrast, bool *is_source, struct error *error)
+/* Decides whether the source causes the variation of the levels. If they could follow the rotation, one of
+ * three further proofs is needed: wide air that reaches the flat field's brightness; wide air and a sample
+ * that is far denser than the variation; or opposite views that differ. */
+static bool test_variation(const struct geometry_config *geometry, const struct levels *levels,
+                           bool has_flats, float contrast, bool *is_source, struct error *error)
 {
     const bool is_wide = 3 * levels->air->curvature_error < 0.1F,
                has_many_views = levels->known_count >= LEAST_VIEWS_FOR_A_TREND;
@@ -388,14 +396,15 @@ static bool judge_variation(const struct geometry_config *geometry, const struct
     if (sample_explains_levels(levels))
         return true;
     *is_source =
-        !may_follow_rotation(levels) || (is_wide && ((has_flats && levels->least <= levels->harmless) ||
+        !may_follow_rotation(levels) || (is_wide && ((has_flats && levels->least <= levels->negligible) ||
                                                      (3 * range_of(levels) < contrast && has_many_views)));
     return *is_source || !has_many_views || !levels->air->has_both_sides ||
            compare_opposite_views(geometry, levels, is_source, error);
 }
 
-static bool judge_levels(const struct workbench *bench, const struct config *config, struct levels *levels,
-                         float contrast, struct calibration *calibration, struct error *error)
+static bool decide_on_scaling(const struct calibration_context *context, const struct config *config,
+                              struct levels *levels, float contrast, struct calibration *calibration,
+                              struct error *error)
 {
     const struct projections_config *projections = &config->projections;
     if (3 * levels->known_count < levels->count)
@@ -404,7 +413,7 @@ static bool judge_levels(const struct workbench *bench, const struct config *con
     const float tolerance = level_tolerance(levels);
     bool varies = levels_vary(levels);
     if (varies) {
-        if (!judge_variation(&config->geometry, levels, has_flats, contrast, &varies, error))
+        if (!test_variation(&config->geometry, levels, has_flats, contrast, &varies, error))
             return false;
         /* If the sample is the cause, the brightest views may still show that the flats are too dim. */
         if (!varies)
@@ -412,15 +421,15 @@ static bool judge_levels(const struct workbench *bench, const struct config *con
         if (!varies && levels->mean > -tolerance - LEAST_SIGMAS * levels->error)
             return true;
     }
-    /* By how much the brightest view falls short of the flats. A level that was taken from the views suits
-     * them. */
+    /* By how much the brightest view falls short of the flat field. An air level that was measured in the
+     * projections suits them by definition. */
     const float deficit = !has_flats ? 0 : varies ? levels->least : levels->mean;
     enum background background = BACKGROUND_AIR;
     if (deficit > tolerance) {
         /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
         if (config->corrections.truncation.diameter_mm > 0)
             return true;
-        if (!judge_dark_background(bench, levels, deficit, contrast, &background, error))
+        if (!test_dark_background(context, levels, deficit, contrast, &background, error))
             return false;
         if (background == BACKGROUND_UNCERTAIN)
             return refuse_dark_air(projections, deficit, error);
@@ -430,32 +439,53 @@ static bool judge_levels(const struct workbench *bench, const struct config *con
         background == BACKGROUND_AIR ||
         (varies && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit);
     const bool is_off = varies || deficit > tolerance || -deficit > tolerance + shading_of(levels);
-    return !calibration->findings.has_air || !is_off || adopt(bench, levels, varies, calibration, error);
+    return !calibration->findings.has_air || !is_off ||
+           store_flux(context, levels, varies, calibration, error);
 }
 
-bool flux_auto_measure(const struct workbench *bench, const struct config *config,
-                       const struct survey *survey, const struct air *air, struct calibration *calibration,
-                       struct error *error)
+/* Sets calibration->flux if the source drifts or the flat fields had another exposure. Refuses flat fields
+ * that are far off if the projections cannot show by how much. */
+static bool measure_flux(const struct calibration_context *context, struct error *error)
 {
+    struct calibration *calibration = context->calibration;
+    const struct config *config = context->config;
+    const struct survey *survey = context->survey;
+    const struct air *air = context->air;
+    if (!survey_shows_plain_values(context))
+        return true;
     const float contrast = (float)survey->densest - air->level;
-    struct levels levels = {bench->scan, calibration, air,
-                            .harmless =
-                                fminf(fmaxf(HARMLESS_SHARE * contrast, LEAST_HARMLESS), MOST_HARMLESS)};
+    struct levels levels = {context->scan, calibration, air,
+                            .negligible =
+                                fminf(fmaxf(NEGLIGIBLE_SHARE * contrast, LEAST_NEGLIGIBLE), MOST_NEGLIGIBLE)};
     bool ok = true;
     if (air->cell_count > 0) {
-        levels.readings = calloc((size_t)bench->scan->view_count, sizeof *levels.readings);
-        levels.scratch = calloc((size_t)bench->scan->view_count, sizeof *levels.scratch);
-        ok = ((levels.readings && levels.scratch) || OUT_OF_MEMORY(error, "the views' flux")) &&
-             read_levels(bench, survey, &levels, error) &&
-             judge_levels(bench, config, &levels, contrast, calibration, error);
+        levels.readings = calloc((size_t)context->scan->view_count, sizeof *levels.readings);
+        levels.scratch = calloc((size_t)context->scan->view_count, sizeof *levels.scratch);
+        ok = ((levels.readings && levels.scratch) || OUT_OF_MEMORY(error, "the flux of the projections")) &&
+             read_levels(context, survey, &levels, error) &&
+             decide_on_scaling(context, config, &levels, contrast, calibration, error);
         free(levels.readings);
         free(levels.scratch);
     }
     if (ok && !calibration->flux && survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
-        return REFUSE(error,
-                      "parts of the views are %.3g times as bright as %s, and no part is certainly air, to "
-                      "scale them by. Give flats of the views' exposure, or name a patch of air in "
-                      "corrections.flux.air_px",
-                      survey->brightest_level, flats_named(&config->projections));
+        return REFUSE(
+            error,
+            "parts of the projections are %.3g times as bright as %s, and no part is certainly air to "
+            "scale them by. Give flats of the projections' exposure, or name a patch of air in "
+            "corrections.flux.air_px",
+            survey->brightest_level, name_of_flats(&config->projections));
     return ok;
 }
+
+static bool is_on(const struct config *config)
+{
+    return config->corrections.flux.mode == CORRECTION_AUTO;
+}
+
+static struct correction_needs needs(const struct config *config, const struct scan *scan)
+{
+    (void)config, (void)scan;
+    return (struct correction_needs){.reads_all_views = true};
+}
+
+const struct correction auto_flux_correction = {is_on, needs, .measure = measure_flux};

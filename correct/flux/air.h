@@ -1,14 +1,17 @@
-/* Finds the air in the views: the brightest level stretch of a few bands of rows, which are cut into cells.
- */
-#ifndef FDK_CORRECT_AIR_H
-#define FDK_CORRECT_AIR_H
+/* Finds the air in the projections, and measures its level in each of them.
+ *
+ * To read little, it looks only at a few bands of rows, each cut into cells of one or more columns. Air is
+ * the brightest set of cells that have one level and lie side by side. Whether such a background really is
+ * air, or a wide sample, is for correct/flux/auto_flux.c to decide. */
+#ifndef FDK_CORRECT_FLUX_AIR_H
+#define FDK_CORRECT_FLUX_AIR_H
 
-#include "correct/calibration.h"
+#include "correct/image_pass.h"
 
 enum { AIR_BANDS = 5, AIR_BAND_ROWS = 6, AIR_CELLS_ACROSS = 128, AIR_CELLS = AIR_BANDS * AIR_CELLS_ACROSS };
 
-/* A source drifts this far between the flats and the views, and the air is shaded this much across a
- * detector. */
+/* An ordinary source drifts by up to this much between the flat fields and the projections, and its beam
+ * varies by as much across the detector. */
 static const float AIR_NEAR_ATTENUATION = 0.12F;
 
 /* One view's cells, band by band. Each holds the mean of its pixels after the gains, or NaN if all are bad.
@@ -20,11 +23,11 @@ struct air_cells {
 int air_band_count(const struct scan *scan);
 struct span air_band_rows(const struct scan *scan, int band);
 
-/* `samples` starts at the band's first row. */
+/* Fills in the cells of one band. `samples` starts at the band's first row. */
 void air_measure_band(const struct scan *scan, const struct calibration *calibration, int band,
                       const void *samples, struct air_cells *cells);
 
-/* All figures are attenuations. */
+/* The cells that show air. All levels, offsets and noises are attenuations. */
 struct air {
     int across, bands;
     bool takes_logarithm;
@@ -45,26 +48,30 @@ struct air {
     float spread; /* the standard deviation of x^2 over the air's cells */
 };
 
-/* From the cells of some views, which are first divided by `air_level`. */
+/* Finds the air in the cells of some views, which are first divided by `air_level`. */
 bool air_find(const struct scan *scan, const struct calibration *calibration, const struct air_cells *views,
               int view_count, double air_level, struct air *air, struct error *error);
 
-/* Likewise, from the means of many views, which show the air's shape in less noise. Where views must be
- * decoded, it leaves `air` as it is. */
-bool air_find_in_means(const struct workbench *bench, const struct calibration *calibration, struct air *air,
-                       struct error *error);
+/* Finds the air again in the means of groups of views, which show its shape with less noise. It leaves
+ * `air` as it is if whole images would have to be decoded for that. */
+bool air_find_in_means(const struct calibration_context *context, const struct calibration *calibration,
+                       struct air *air, struct error *error);
 
-/* How much darker than the air the image's sides are, of those that are darker by less than `most`. */
+/* The greatest attenuation, above the air's level, of the ends of the bands; ends with `most` or more are
+ * taken for the sample and ignored. */
 float air_shading(const struct air *air, float most);
 
 /* What the air's cells read in one view. */
 struct air_reading {
     float level;       /* NaN if too few cells agree on one */
     float error;       /* its standard deviation */
-    float inward_rise; /* from the outer half of those cells to the inner half */
+    float inward_rise; /* the attenuation of the inner half of those cells, less that of the outer half */
     float band_excess; /* the mean of all cells of the bands, above the level */
 };
 
 struct air_reading air_read(const struct air *air, const struct air_cells *cells, double air_level);
+
+/* Puts the range of calibration->flux into the findings, and tells the user of it. */
+void air_report_flux(const struct calibration_context *context);
 
 #endif

@@ -1,18 +1,21 @@
-/* Tells a dense wire, pin or wall from bad pixels, which are as dark. */
-#include "correct/stuck_search.h"
+/* Tells a dense wire, pin or wall from defective pixels, which are as dark. */
+#include "correct/bad_pixels/search.h"
 
 #include <math.h>
 
-/* A tube's wall may be sampled so differently on its two sides. */
+/* The pixels sample a tube's wall differently on its two sides, so its transmissions there may differ by
+ * this factor. */
 static const float MIRROR_FACTOR = 4;
 
 /* A pixel beside a wire's black ones has less than this share of the next one's light. */
 static const float SOFT_SHARE = 0.9F;
 
-/* How far from a black line light is sought, in bins. The edges of a wider shadow are safe from filling. */
-enum { THIN_LINE_REACH = 2, SWAYING_LINE_REACH = 6 };
+/* How far from a black line a bright pixel is sought, in bins. The kernels never fill the edges of a wider
+ * shadow. */
+enum { THIN_LINE_REACH = 2, OSCILLATING_LINE_REACH = 6 };
 
-/* Asking for the axis may cost a second calibration, so pixels that are bad in any case do not ask. */
+/* Whether a run is marked as defective already. Then its test does not use the axis, which could cost a
+ * second calibration. */
 static bool is_bad_already(const struct search *search, int row, int first, int end)
 {
     for (int column = first; column < end; column++)
@@ -22,8 +25,8 @@ static bool is_bad_already(const struct search *search, int row, int first, int 
     return true;
 }
 
-/* A wire's shadow is round: its outermost black pixels get more light than its middle, or those beside them
- * less than the next. */
+/* Whether a black run has the rounded profile of a wire's shadow: its outermost pixels are brighter than
+ * its middle, or the pixels beside it are darker than the next ones. */
 static bool has_soft_edges(const struct search *search, int row, int first, int end)
 {
     if (first < 2 || end + 2 > search->columns)
@@ -41,12 +44,12 @@ static bool has_soft_edges(const struct search *search, int row, int first, int 
 
 /* What stands still in the views is round about the axis: a wire on it, or a tube's wall, which is as dark on
  * the other side. */
-bool wires_axis_may_explain(const struct search *search, int row, int first, int end, double reach_px,
-                            double doubt_px)
+bool wires_is_symmetric_about_axis(const struct search *search, int row, int first, int end, double reach_px,
+                                   double uncertainty_px)
 {
     if (is_bad_already(search, row, first, end))
         return false;
-    search->evidence->has_asked_axis = true;
+    search->wire_flags->has_used_axis = true;
     const double axis = axis_line_column(&search->axis, row), middle = (first + end - 1) / 2.0;
     bool is_explained = fabs(middle - axis) < reach_px;
     const float own = fmaxf(pixel_range_at(search, (int)middle, row).high, DEAD_LEVEL);
@@ -59,12 +62,12 @@ bool wires_axis_may_explain(const struct search *search, int row, int first, int
                         !search->is_bad_bin[bin_of(search, column, row)] &&
                         pixel_range_at(search, column, row).high < fminf(MIRROR_FACTOR * own, WEAK_SHARE) &&
                         (may_be_black || !is_black(search, column, row));
-    if (!is_explained && fabs(middle - axis) < reach_px + doubt_px) {
-        search->evidence->has_spared_in_doubt = true;
+    if (!is_explained && fabs(middle - axis) < reach_px + uncertainty_px) {
+        search->wire_flags->has_undecided_pixels = true;
         is_explained = true;
     }
     if (is_explained)
-        search->evidence->has_spared_pixels = true;
+        search->wire_flags->has_wire_pixels = true;
     return is_explained;
 }
 
@@ -82,8 +85,8 @@ bool wires_may_explain(const struct search *search, int column, int row)
         return false;
     const bool ends = !(is_black(search, first, 0) && is_black(search, first, search->rows - 1));
     if (search->has_flats || ends || has_soft_edges(search, row, first, end))
-        return wires_axis_may_explain(search, row, first, end, search->has_flats ? 1.5 : 0.75, 0);
-    return end - first > 2 && wires_axis_may_explain(search, row, first, end, 0.3, 0);
+        return wires_is_symmetric_about_axis(search, row, first, end, search->has_flats ? 1.5 : 0.75, 0);
+    return end - first > 2 && wires_is_symmetric_about_axis(search, row, first, end, 0.3, 0);
 }
 
 /* Whether a pixel within `reach` bins of one, in some direction, is bright in every view. */
@@ -115,23 +118,24 @@ static unsigned line_views_at(const struct search *search, int column, int row, 
     return adjoining & search->marks[index_of(search, column, row)].dark_views;
 }
 
-/* The shadow of a wire near the axis stays on a few pixels, which take turns: each is dark in a view in which
- * another is not. A line of the detector that fails now and then does so all at once. */
-static bool shadow_sways(const struct search *search, int column, int row)
+/* Whether a shadow moves to and fro over a few pixels, as that of a wire near the axis does: each of two
+ * pixels is dark in a view in which the other is not. A detector column that fails now and then does so in
+ * all its pixels at once. */
+static bool shadow_oscillates(const struct search *search, int column, int row)
 {
     const unsigned own = search->marks[index_of(search, column, row)].dark_views;
-    const int reach = SWAYING_LINE_REACH * search->bin;
+    const int reach = OSCILLATING_LINE_REACH * search->bin;
     for (int x = int_max(column - reach, 0); x <= int_min(column + reach, search->columns - 1); x++) {
         const unsigned other = search->marks[index_of(search, x, row)].dark_views;
-        if ((own & ~other) && (other & ~own) && line_views_at(search, x, row, SWAYING_LINE_REACH))
+        if ((own & ~other) && (other & ~own) && line_views_at(search, x, row, OSCILLATING_LINE_REACH))
             return true;
     }
     return false;
 }
 
-/* The kernels fill a black sample between bright ones, which would erase a thin wire off the axis. Unlike a
- * failing pixel, its shadow moves on, and reaches new pixels in each view. A foil that stands still has
- * pixels that the flats show alive. */
+/* Looks for thin, black shadows of the sample. The kernels fill a black sample between bright ones, which
+ * would erase a thin wire off the axis. Unlike a failing pixel, its shadow reaches new pixels in each
+ * view. A foil that stands still is known by flat images that show its pixels alive. */
 static bool find_black_lines(void *context, int row, int thread, struct error *error)
 {
     (void)thread, (void)error;
@@ -143,12 +147,12 @@ static bool find_black_lines(void *context, int row, int thread, struct error *e
         if (!dark || search->marks[i].is_bad || search->is_bad_bin[bin_of(search, column, row)])
             continue;
         const bool recovers = dark != (all & -first);
-        if (shadow_sways(search, column, row))
-            search->evidence->line_views |= line_views_at(search, column, row, SWAYING_LINE_REACH);
+        if (shadow_oscillates(search, column, row))
+            search->wire_flags->line_views |= line_views_at(search, column, row, OSCILLATING_LINE_REACH);
         else if (recovers)
-            search->evidence->line_views |= first & line_views_at(search, column, row, THIN_LINE_REACH);
+            search->wire_flags->line_views |= first & line_views_at(search, column, row, THIN_LINE_REACH);
         else if (dark == all && search->has_flats && line_views_at(search, column, row, THIN_LINE_REACH))
-            search->evidence->has_spared_pixels = true;
+            search->wire_flags->has_wire_pixels = true;
     }
     return true;
 }
@@ -159,8 +163,8 @@ bool wires_find_lines(const struct search *search, struct pool *pool, bool *has_
     if (!pool_run(pool, find_black_lines, &shared, search->rows, error))
         return false;
     int views = 0;
-    for (unsigned bits = search->evidence->line_views; bits; bits &= bits - 1)
+    for (unsigned bits = search->wire_flags->line_views; bits; bits &= bits - 1)
         views++;
-    *has_lines = search->evidence->has_spared_pixels || 3 * views >= search->view_count;
+    *has_lines = search->wire_flags->has_wire_pixels || 3 * views >= search->view_count;
     return true;
 }

@@ -1,9 +1,15 @@
-#include "correct/rings.h"
-
-#include "correct/fields.h"
-#include "correct/pattern.h"
+/* corrections.rings: removes ring artefacts. They come from pixels that respond differently from their
+ * neighbours in every projection. The rotation blurs the sample, so the mean of the projections shows that
+ * fixed pattern. It is then divided out of the gains. */
+#include "correct/image_pass.h"
+#include "correct/rings/pattern.h"
 #include "kernels/pixel.h"
 #include "os/memory.h"
+
+#include <string.h>
+
+/* The three images of struct averaging. */
+enum { RING_PIXEL_BYTES = 3 * sizeof(float) };
 
 /* More would lower the mean's noise too little to be worth reading. Each half's sum of 16-bit counts is
  * exact. */
@@ -12,7 +18,7 @@ enum { MOST_AVERAGED_VIEWS = 384 };
 /* With fewer, the sample is not blurred enough to be told from the pattern. */
 enum { LEAST_AVERAGED_VIEWS = 16 };
 
-/* Even and odd views are averaged apart: what the two means do not share is noise. */
+/* Even and odd views are averaged separately. The difference of the two means is a sample of their noise. */
 struct averaging {
     struct calibration *calibration;
     int view_count; /* even */
@@ -30,7 +36,8 @@ static void add_row(void *context, int image, int row, const float *values)
         sums[i] /= 0.5F * (float)work->view_count;
 }
 
-/* Bad pixels are filled whatever the config says, since they would spoil the pattern round them. */
+/* The line integral of a pixel of a mean image. Defective pixels are interpolated whatever the config
+ * says, since they would spoil the pattern round them. */
 static float attenuation_in(const struct calibration *calibration, const float *image, int column, int row)
 {
     struct row_parameters parameters = calibration->row;
@@ -52,7 +59,7 @@ static bool convert_even_row(void *context, int row, int thread, struct error *e
     return true;
 }
 
-/* Leaves the mean in `spare`, and its noise in the first half's place. */
+/* Stores the mean of both halves in `spare`, and half their difference, the noise, in halves[0]. */
 static bool convert_odd_row(void *context, int row, int thread, struct error *error)
 {
     (void)thread, (void)error;
@@ -68,6 +75,13 @@ static bool convert_odd_row(void *context, int row, int thread, struct error *er
     return true;
 }
 
+static bool find_pattern(const struct pattern_search *search, struct pool *pool, struct error *error)
+{
+    memset(search->pattern, 0, pattern_index(search, 0, search->rows) * sizeof *search->pattern);
+    return pattern_take_columns(search, pool, error) && pattern_take_pixels(search, pool, error);
+}
+
+/* Takes the pattern out of the gains, and returns its RMS. */
 static double correct_gains(const float *pattern, size_t pixels, struct calibration *calibration)
 {
     double squares = 0;
@@ -81,41 +95,60 @@ static double correct_gains(const float *pattern, size_t pixels, struct calibrat
     return sqrt(squares / (double)pixels);
 }
 
-bool rings_remove(const struct workbench *bench, const struct geometry_config *geometry, int width_px,
-                  struct calibration *calibration, struct error *error)
+static bool remove_rings(const struct calibration_context *context, struct error *error)
 {
-    const struct scan *scan = bench->scan;
+    struct calibration *calibration = context->calibration;
+    const struct geometry_config *geometry = &context->config->geometry;
+    const struct scan *scan = context->scan;
     const int columns = scan->window.columns, rows = scan->window.rows;
     if (scan->view_count < LEAST_AVERAGED_VIEWS || columns < PATTERN_LEAST_PX) {
-        observer_note(bench->observer, NOTE_WARNING,
-                      "corrections.rings is left out, since it needs %d views and %d columns",
+        observer_note(context->observer, NOTE_WARNING,
+                      "corrections.rings is left out, since it needs %d projections and %d columns",
                       LEAST_AVERAGED_VIEWS, PATTERN_LEAST_PX);
         return true;
     }
     if (!axis_line_find(geometry, scan, &calibration->axis, error))
         return false;
-    calibration->awaits_axis |= axis_line_is_awaited(geometry);
+    calibration->depends_on_axis |= axis_line_may_move(geometry);
     const size_t pixels = scan_pixels(scan);
     struct pages pages = pages_allocate(RING_PIXEL_BYTES * pixels);
     if (!pages.memory)
-        return OUT_OF_MEMORY(error, "the mean of the views");
+        return OUT_OF_MEMORY(error, "the mean of the projections");
     float *images = (float *)pages.memory;
     struct averaging work = {calibration,
                              int_min(scan->view_count / 2 * 2, MOST_AVERAGED_VIEWS),
                              {images, images + pixels},
                              images + 2 * pixels};
     const struct image_pass pass = {&scan->projections, work.view_count, NULL, add_row, &work};
-    const struct pattern_search search = {columns,    rows,           width_px,      calibration->axis,
-                                          work.spare, work.halves[0], work.halves[1]};
-    const bool ok = image_pass_run(bench, &pass, error) &&
-                    pool_run(bench->pool, convert_even_row, &work, rows, error) &&
-                    pool_run(bench->pool, convert_odd_row, &work, rows, error) &&
-                    pattern_find(&search, bench->pool, error) && fields_spread_gain(calibration, error);
+    const struct pattern_search search = {
+        columns,           rows,       context->config->corrections.rings.width_px,
+        calibration->axis, work.spare, work.halves[0],
+        work.halves[1]};
+    const bool ok = image_pass_run(context, &pass, error) &&
+                    pool_run(context->pool, convert_even_row, &work, rows, error) &&
+                    pool_run(context->pool, convert_odd_row, &work, rows, error) &&
+                    find_pattern(&search, context->pool, error) &&
+                    calibration_expand_gains(calibration, error);
     if (ok) {
         calibration->findings.ring_strength = correct_gains(search.pattern, pixels, calibration);
-        observer_note(bench->observer, NOTE_NOTICE, "took out rings from gains that were off by %.2g%% RMS",
+        observer_note(context->observer, NOTE_NOTICE,
+                      "reduced ring artefacts by correcting gains that were off by %.2g%% RMS",
                       100 * calibration->findings.ring_strength);
     }
     pages_free(&pages);
     return ok;
 }
+
+static bool is_on(const struct config *config)
+{
+    return config->corrections.rings.mode == CORRECTION_ON;
+}
+
+static struct correction_needs needs(const struct config *config, const struct scan *scan)
+{
+    (void)config;
+    return (struct correction_needs){scan_pixels(scan) * RING_PIXEL_BYTES,
+                                     image_pass_bytes(scan, &scan->projections), .reads_all_views = true};
+}
+
+const struct correction rings_correction = {is_on, needs, .measure = remove_rings};

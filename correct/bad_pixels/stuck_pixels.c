@@ -1,6 +1,5 @@
-#include "correct/stuck_pixels.h"
-
-#include "correct/stuck_search.h"
+/* Finds the defective pixels that show in the projections themselves: dead, weak, stuck, or never finite. */
+#include "correct/bad_pixels/search.h"
 #include "os/memory.h"
 
 #include <float.h>
@@ -17,13 +16,14 @@ enum {
 /* A pixel with so few counts in one view may have none in the next. */
 static const float BLACK_COUNTS = 10;
 
-/* A thin plate that lies level is black in every view too, but not along the whole row. */
+/* A row is dead if this share of it is black. A thin horizontal plate is black in every view too, but not
+ * along the whole row. */
 static const float DEAD_ROW_SHARE = 0.97F;
 
 /* A stuck pixel never changes, and is off its neighbours by this share. */
 static const float STUCK_SHARE = 0.05F;
 
-/* Binning would thin a fault out. */
+/* The scan without binning, which would dilute a defect. */
 static struct scan searched_scan(const struct scan *scan)
 {
     struct scan searched = *scan;
@@ -60,7 +60,7 @@ static void track_extremes(void *context, int image, int row, const float *value
     }
     if (!search->calibration->row.takes_logarithm || image >= MARKED_VIEWS)
         return;
-    /* A gain serves `bin` pixels in a row. */
+    /* One gain serves `bin` pixels side by side. */
     struct pixel_marks *marks = search->marks + index_of(search, 0, row);
     const size_t first_bin = bin_of(search, 0, row);
     for (int bin = 0, i = 0; i < columns; bin++) {
@@ -71,7 +71,8 @@ static void track_extremes(void *context, int image, int row, const float *value
     }
 }
 
-/* A shadow's edge goes on brightening beyond its first pixel. */
+/* Whether the pixel beside a black run has its full brightness at once. At the edge of a shadow, the
+ * signal goes on rising outwards. */
 static bool is_sharp_edge(const struct search *search, int column, int row, int outwards)
 {
     const int next = column + outwards;
@@ -86,6 +87,7 @@ static void mark_run(const struct search *search, int row, int first, int end)
         search->marks[index_of(search, column, row)].is_bad = true;
 }
 
+/* Marks short runs that are always far darker than two neighbours of about equal brightness. */
 static void find_weak_runs(const struct search *search, int row)
 {
     for (int first = 1; first + 1 < search->columns; first++) {
@@ -97,13 +99,15 @@ static void find_weak_runs(const struct search *search, int row)
             const struct pixel_range after = pixel_range_at(search, end, row);
             if (brightest < WEAK_SHARE * after.low && after.low > 0.7F * before &&
                 before > 0.7F * after.low &&
-                !wires_axis_may_explain(search, row, first, end, LONGEST_STUCK_RUN_PX, search->axis_doubt_px))
+                !wires_is_symmetric_about_axis(search, row, first, end, LONGEST_STUCK_RUN_PX,
+                                               search->axis_uncertainty_px))
                 mark_run(search, row, first, end);
             brightest = fmaxf(brightest, after.high);
         }
     }
 }
 
+/* Marks black runs with sharp edges. A run at the border of the image may be longer than one inside it. */
 static void find_dead_runs(const struct search *search, int row)
 {
     for (int first = 0, end = 0; first < search->columns; first = ++end) {
@@ -118,8 +122,9 @@ static void find_dead_runs(const struct search *search, int row)
     }
 }
 
-/* A wire on the axis is constant too, but then so are its neighbours; only the top of the range needs no such
- * proof. */
+/* Whether a pixel is constant, and differs from the pixels before and after its run. A wire on the axis is
+ * constant too, but then so are its neighbours. So those must vary, unless the pixel is at the top of the
+ * range. */
 static bool is_stuck(const struct search *search, int column, int row, struct pixel_range before,
                      struct pixel_range after)
 {
@@ -161,6 +166,7 @@ static bool is_black_row(const struct search *search, int row)
     return true;
 }
 
+/* Whether a row belongs to a band of a few black rows with live pixels above and below. */
 static bool is_dead_row(const struct search *search, int row)
 {
     if (!is_black_row(search, row))
@@ -175,7 +181,7 @@ static bool is_dead_row(const struct search *search, int row)
     return below - above - 1 <= int_min(TALLEST_DEAD_ROWS, search->rows / 4) && alive > search->columns / 8;
 }
 
-static bool judge_row(void *context, int row, int thread, struct error *error)
+static bool classify_row(void *context, int row, int thread, struct error *error)
 {
     (void)thread, (void)error;
     const struct search *search = context;
@@ -191,7 +197,8 @@ static bool judge_row(void *context, int row, int thread, struct error *error)
     return true;
 }
 
-/* Where a bad column happens to match its neighbours, it does not stand out. It still has the same level. */
+/* Completes the columns that are stuck in part of their rows. Where such a column happens to match its
+ * neighbours it does not stand out, but it still has the same constant value. */
 static void complete_columns(const struct search *search)
 {
     for (int column = 0; column < search->columns; column++) {
@@ -212,7 +219,8 @@ static void complete_columns(const struct search *search)
     }
 }
 
-/* In a large bin, a pixel or two do less harm than filling it would. */
+/* Marks a bin if a sixteenth of its pixels are defective. Fewer do less harm than interpolating the bin
+ * would. */
 static void mark_bins(const struct search *search, bool *is_bad)
 {
     const int bin = search->bin;
@@ -226,47 +234,50 @@ static void mark_bins(const struct search *search, bool *is_bad)
         }
 }
 
-static bool judge_rows(const struct workbench *bench, struct search *search, struct error *error)
+static bool classify_rows(const struct calibration_context *context, struct search *search,
+                          struct error *error)
 {
-    *search->evidence = (struct evidence){.has_asked_axis = false};
-    return pool_run(bench->pool, judge_row, search, search->rows, error);
+    *search->wire_flags = (struct wire_flags){.has_used_axis = false};
+    return pool_run(context->pool, classify_row, search, search->rows, error);
 }
 
-/* Poses take a file to read, which a growing scan may still lack, so their axis is worked out only if it
- * matters. */
-static bool judge_with_axis(const struct workbench *bench, const struct geometry_config *geometry,
-                            struct search *search, struct error *error)
+/* Per-view poses come from a file, which a scan that is still being written may lack. So their axis is
+ * computed only if a first pass shows that it matters. */
+static bool classify_with_axis(const struct calibration_context *context,
+                               const struct geometry_config *geometry, struct search *search,
+                               struct error *error)
 {
     if (geometry_has_poses(geometry)) {
-        if (!judge_rows(bench, search, error))
+        if (!classify_rows(context, search, error))
             return false;
-        if (!search->evidence->has_asked_axis)
+        if (!search->wire_flags->has_used_axis)
             return true;
     }
-    return axis_line_find(geometry, bench->scan, &search->axis, error) && judge_rows(bench, search, error);
+    return axis_line_find(geometry, context->scan, &search->axis, error) &&
+           classify_rows(context, search, error);
 }
 
-bool stuck_pixels_find(const struct workbench *bench, const struct geometry_config *geometry,
+bool stuck_pixels_find(const struct calibration_context *context, const struct geometry_config *geometry,
                        struct calibration *calibration, bool *is_bad, struct error *error)
 {
-    if (bench->scan->view_count < LEAST_VIEWS)
+    if (context->scan->view_count < LEAST_VIEWS)
         return true;
-    const struct scan scan = searched_scan(bench->scan);
-    struct workbench own_bench = *bench;
-    own_bench.scan = &scan;
-    struct pages pages = pages_allocate(stuck_pixels_table_bytes(bench->scan));
+    const struct scan scan = searched_scan(context->scan);
+    struct calibration_context unbinned = *context;
+    unbinned.scan = &scan;
+    struct pages pages = pages_allocate(stuck_pixels_table_bytes(context->scan));
     if (!pages.memory)
-        return OUT_OF_MEMORY(error, "a search for bad pixels");
+        return OUT_OF_MEMORY(error, "a search for defective pixels");
     const size_t pixels = scan_pixels(&scan);
     float *low = (float *)pages.memory, *high = low + pixels;
-    struct evidence evidence;
+    struct wire_flags wire_flags;
     struct search search = {.calibration = calibration,
-                            .bin = bench->scan->window.bin,
+                            .bin = context->scan->window.bin,
                             .columns = scan.window.columns,
                             .rows = scan.window.rows,
                             .view_count = int_clamp(scan.view_count / 16, LEAST_VIEWS, MOST_VIEWS_SEEN),
                             .type = scan.type,
-                            .axis_doubt_px =
+                            .axis_uncertainty_px =
                                 !geometry_has_poses(geometry) && geometry->axis_offset_origin == ORIGIN_AUTO
                                     ? scan.window.columns / 10.0
                                     : 0,
@@ -276,18 +287,18 @@ bool stuck_pixels_find(const struct workbench *bench, const struct geometry_conf
                             .high = high,
                             .marks = (struct pixel_marks *)(high + pixels),
                             .is_bad_bin = is_bad,
-                            .evidence = &evidence};
+                            .wire_flags = &wire_flags};
     const struct image_pass pass = {&scan.projections, search.view_count, NULL, track_extremes, &search};
     bool ok =
-        image_pass_run(&own_bench, &pass, error) && judge_with_axis(&own_bench, geometry, &search, error);
+        image_pass_run(&unbinned, &pass, error) && classify_with_axis(&unbinned, geometry, &search, error);
     if (ok)
         complete_columns(&search);
-    ok = ok && wires_find_lines(&search, bench->pool, &calibration->row.repair.keeps_black_lines, error);
+    ok = ok && wires_find_lines(&search, context->pool, &calibration->row.repair.keeps_black_lines, error);
     if (ok) {
         mark_bins(&search, is_bad);
         calibration->axis = search.axis;
-        calibration->awaits_axis = evidence.has_asked_axis && axis_line_is_awaited(geometry);
-        calibration->doubts_axis = evidence.has_spared_in_doubt;
+        calibration->depends_on_axis = wire_flags.has_used_axis && axis_line_may_move(geometry);
+        calibration->has_undecided_pixels = wire_flags.has_undecided_pixels;
     }
     pages_free(&pages);
     return ok;
