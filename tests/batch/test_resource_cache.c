@@ -1,4 +1,4 @@
-/* What a batch keeps between scans, on cards that only count what is done to them. */
+/* The resources that a batch keeps between scans, tested on mock GPUs that only count the calls. */
 #include "engine/resource_cache.h"
 #include "tests/support/support.h"
 
@@ -6,23 +6,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FREE_BYTES = 1000, KEPT_BYTES = 30, CARDS = 2 };
+enum { FREE_BYTES = 1000, KEPT_BYTES = 30, GPUS = 2 };
 
 struct device {
     int ordinal, pins;
     bool keeps;
 };
 
-/* A table of functions has no context. */
+/* Global, because a back end's functions take no context. */
 static struct {
     int open_count, pin_count;
-    bool is_lost[CARDS];
-} cards;
+    bool is_lost[GPUS];
+} gpus;
 
-static void close_card(struct device *device)
+static void close_gpu(struct device *device)
 {
     assert_int_equal(device->pins, 0);
-    cards.open_count--;
+    gpus.open_count--;
     free(device);
 }
 
@@ -31,13 +31,13 @@ static bool keep_buffers(struct device *device, bool keeps, struct device_info *
     info->free_bytes = FREE_BYTES;
     info->kept_bytes = device->keeps && keeps ? KEPT_BYTES : 0;
     device->keeps = keeps;
-    return !cards.is_lost[device->ordinal] || FAIL(error, "an illegal access");
+    return !gpus.is_lost[device->ordinal] || FAIL(error, "an illegal access");
 }
 
 static bool pin(struct device *device, void *memory, uint64_t bytes)
 {
     (void)memory, (void)bytes;
-    cards.pin_count++;
+    gpus.pin_count++;
     return ++device->pins;
 }
 
@@ -47,8 +47,8 @@ static void unpin(struct device *device, void *memory)
     device->pins--;
 }
 
-static const struct backend CARD = {
-    .close = close_card, .keep_buffers = keep_buffers, .pin = pin, .unpin = unpin};
+static const struct backend MOCK_GPU = {
+    .close = close_gpu, .keep_buffers = keep_buffers, .pin = pin, .unpin = unpin};
 
 struct scan_stub {
     struct resource_lease lease;
@@ -56,7 +56,8 @@ struct scan_stub {
     struct error error;
 };
 
-/* A digit for each worker's card, or "c" for the CPU that "auto" has fallen back on. */
+/* Starts a scan. `workers` has a digit for each worker's GPU, or "c" for the CPU that "auto" has fallen back
+ * on. */
 static bool begin(struct resource_cache *resource_cache, const char *workers, struct scan_stub *scan)
 {
     *scan = (struct scan_stub){.lease = resource_cache_lease(resource_cache)};
@@ -65,10 +66,10 @@ static bool begin(struct resource_cache *resource_cache, const char *workers, st
         *entry = (struct worker_device){.backend = backend_cpu(), .ordinal = DEVICE_CPU};
         if (*workers == 'c')
             continue;
-        *entry = (struct worker_device){&CARD, *workers - '0', "gpu",
+        *entry = (struct worker_device){&MOCK_GPU, *workers - '0', "gpu",
                                         .device = allocate_zeroed(1, sizeof(struct device))};
         entry->device->ordinal = entry->ordinal;
-        cards.open_count++;
+        gpus.open_count++;
     }
     return resource_lease_take_devices(&scan->lease, &scan->devices, &(struct observer){0}, &scan->error);
 }
@@ -82,32 +83,32 @@ static void end(struct scan_stub *scan)
 static int create_resource_cache(void **state)
 {
     struct error error;
-    cards.pin_count = cards.is_lost[0] = cards.is_lost[1] = 0;
+    gpus.pin_count = gpus.is_lost[0] = gpus.is_lost[1] = 0;
     return !resource_cache_create(true, (struct resource_cache **)state, &error);
 }
 
 static int destroy_resource_cache(void **state)
 {
     resource_cache_destroy(*state);
-    return cards.open_count;
+    return gpus.open_count;
 }
 
 static void buffers_stay_while_their_worker_is_wanted(void **state)
 {
     static struct scan_stub scan;
     assert_ok(begin(*state, "001", &scan), &scan.error);
-    const struct device *first = scan.devices.entries[0].device, *other_card = scan.devices.entries[2].device;
+    const struct device *first = scan.devices.entries[0].device, *other_gpu = scan.devices.entries[2].device;
     end(&scan);
     assert_ok(begin(*state, "00", &scan), &scan.error);
     assert_ptr_equal(scan.devices.entries[0].device, first);
     assert_ptr_not_equal(scan.devices.entries[1].device, first);
     assert_int_equal(scan.devices.entries[1].info.free_bytes, FREE_BYTES + 2 * KEPT_BYTES);
-    assert_true(first->keeps && !other_card->keeps);
-    assert_int_equal(cards.open_count, 3);
+    assert_true(first->keeps && !other_gpu->keeps);
+    assert_int_equal(gpus.open_count, 3);
     end(&scan);
 }
 
-static void rings_are_pinned_once_for_each_size(void **state)
+static void ring_buffers_are_pinned_once_for_each_size(void **state)
 {
     static struct scan_stub scan;
     static const int sizes[] = {4096, 4096, 8192, 8192, 4096}, pins[] = {1, 1, 2, 2, 3};
@@ -120,18 +121,18 @@ static void rings_are_pinned_once_for_each_size(void **state)
                   &scan.error);
         ring_buffer_pin(&ring, &scan.devices.entries[0]);
         ring_buffer_free(&ring);
-        assert_int_equal(cards.pin_count, pins[i]);
+        assert_int_equal(gpus.pin_count, pins[i]);
         assert_int_equal(scan.devices.entries[0].device->pins, 1);
         end(&scan);
     }
 }
 
-static void a_lost_card_is_never_replaced_by_the_cpu(void **state)
+static void a_lost_gpu_is_never_replaced_by_the_cpu(void **state)
 {
     static struct scan_stub scan;
     assert_ok(begin(*state, "c", &scan), &scan.error);
     end(&scan);
-    cards.is_lost[0] = true;
+    gpus.is_lost[0] = true;
     assert_ok(begin(*state, "01", &scan), &scan.error);
     assert_true(scan.devices.count == 1 && scan.devices.entries[0].ordinal == 1);
     end(&scan);
@@ -146,7 +147,7 @@ struct queue {
     _Atomic int served;
 };
 
-/* The later a lease is, the sooner it asks. */
+/* Later leases ask for the devices sooner, and must still be served in order. */
 static bool take_turn(void *context, int index, int thread, struct error *error)
 {
     (void)thread;
@@ -155,13 +156,13 @@ static bool take_turn(void *context, int index, int thread, struct error *error)
     usleep(20000 * (unsigned)(COUNT_OF(queue->leases) - index));
     const bool ok =
         resource_lease_take_devices(&queue->leases[index], devices, &(struct observer){0}, error) &&
-        (queue->served++ == index || FAIL(error, "loan %d came out of turn", index));
+        (queue->served++ == index || FAIL(error, "lease %d was served out of order", index));
     resource_lease_end(&queue->leases[index]);
     free(devices);
     return ok;
 }
 
-static void turns_come_in_the_order_of_the_leases(void **state)
+static void devices_are_granted_in_the_order_of_the_leases(void **state)
 {
     struct queue queue = {0};
     struct error error;
@@ -176,8 +177,8 @@ static void turns_come_in_the_order_of_the_leases(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {resource_cache_test(buffers_stay_while_their_worker_is_wanted),
-                                       resource_cache_test(rings_are_pinned_once_for_each_size),
-                                       resource_cache_test(a_lost_card_is_never_replaced_by_the_cpu),
-                                       resource_cache_test(turns_come_in_the_order_of_the_leases)};
+                                       resource_cache_test(ring_buffers_are_pinned_once_for_each_size),
+                                       resource_cache_test(a_lost_gpu_is_never_replaced_by_the_cpu),
+                                       resource_cache_test(devices_are_granted_in_the_order_of_the_leases)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,7 +22,7 @@ static void assert_scans(const char *const *words, int word_count, const char *w
     text_list_free(&paths);
 }
 
-static void lists_as_people_write_them(void **state)
+static void lists_may_have_comments_quotes_and_windows_paths(void **state)
 {
     (void)state;
     mkdir("night", 0777);
@@ -34,7 +34,7 @@ static void lists_as_people_write_them(void **state)
     assert_scans((const char *[]){"wide.lst"}, 1, "x.log|");
 }
 
-static void what_is_no_list_is_one_scan(void **state)
+static void an_argument_that_is_not_a_list_is_one_scan(void **state)
 {
     (void)state;
     mkdir("folder", 0777);
@@ -61,10 +61,10 @@ static void a_scan_counts_once_however_it_is_spelled(void **state)
                  "real/a.json|other/a.json|");
 
     char *plain = scan_list_canonical_path("real/new/slices"),
-         *winding = scan_list_canonical_path("link/new/./deeper/../slices/");
-    assert_string_equal(plain, winding);
+         *indirect = scan_list_canonical_path("link/new/./deeper/../slices/");
+    assert_string_equal(plain, indirect);
     free(plain);
-    free(winding);
+    free(indirect);
 }
 
 static void set_number(const char *variable, int number)
@@ -86,7 +86,7 @@ static struct share share_of(const int *tasks, int count, int task)
     return share;
 }
 
-static void every_scan_falls_to_one_rank_of_one_task(void **state)
+static void every_scan_is_assigned_to_exactly_one_rank(void **state)
 {
     (void)state;
     enum { TASKS = 5, RANKS = 3, SCANS = 37 };
@@ -94,7 +94,7 @@ static void every_scan_falls_to_one_rank_of_one_task(void **state)
         {1, 2, 3, 4, 5}, {0, 4, 8, 12, 16}, {1, 3, 5, 6, 9}, {2, 3, 70, 71, 900}};
     for (int array = 0; array < COUNT_OF(arrays); array++) {
         set_number("SLURM_ARRAY_JOB_ID", 100 + array);
-        int takers[SCANS] = {0};
+        int owners[SCANS] = {0};
         for (int i = 0; i < TASKS; i++) {
             const int task = arrays[array][(3 * i + 2) % TASKS];
             const struct share share = share_of(arrays[array], TASKS, task);
@@ -102,11 +102,11 @@ static void every_scan_falls_to_one_rank_of_one_task(void **state)
             for (int rank = 0; rank < RANKS; rank++) {
                 const struct share part = share_divide(share, rank, RANKS);
                 for (int scan = part.index; scan < SCANS; scan += part.count)
-                    takers[scan]++;
+                    owners[scan]++;
             }
         }
         for (int scan = 0; scan < SCANS; scan++)
-            assert_int_equal(takers[scan], 1);
+            assert_int_equal(owners[scan], 1);
         assert_int_equal(file_exists("not"), array > 0);
     }
 
@@ -121,9 +121,9 @@ static void every_scan_falls_to_one_rank_of_one_task(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {scratch_test(lists_as_people_write_them),
-                                       scratch_test(what_is_no_list_is_one_scan),
+    const struct CMUnitTest tests[] = {scratch_test(lists_may_have_comments_quotes_and_windows_paths),
+                                       scratch_test(an_argument_that_is_not_a_list_is_one_scan),
                                        scratch_test(a_scan_counts_once_however_it_is_spelled),
-                                       scratch_test(every_scan_falls_to_one_rank_of_one_task)};
+                                       scratch_test(every_scan_is_assigned_to_exactly_one_rank)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,7 +29,7 @@ static void open_log(int terminal_columns, int ends[2])
 }
 
 static _Noreturn void become_program(char *path, struct process *process, int log_descriptor,
-                                     struct surroundings surroundings)
+                                     struct launch_options launch_options)
 {
     char *words[MOST_ARGUMENTS + 1] = {path}, *rest = NULL;
     words[1] = strtok_r(process->arguments, " ", &rest);
@@ -38,18 +38,18 @@ static _Noreturn void become_program(char *path, struct process *process, int lo
     dup2(process->output_descriptor, STDOUT_FILENO);
     dup2(log_descriptor, STDERR_FILENO);
     setenv("TERM", "xterm", 1);
-    /* A shell ignores SIGINT in what it starts in the background, and that is handed down. */
+    /* A shell ignores SIGINT in background jobs, and children inherit that. */
     signal(SIGINT, SIG_DFL);
     signal(SIGHUP, SIG_DFL);
     alarm(HANG_SECONDS);
-    if (surroundings.in_child)
-        surroundings.in_child();
+    if (launch_options.in_child)
+        launch_options.in_child();
     execv(path, words);
     perror(path);
     _exit(STATUS_NOT_STARTED);
 }
 
-struct process *program_start(struct surroundings surroundings, const char *arguments)
+struct process *program_start(struct launch_options launch_options, const char *arguments)
 {
     static struct process process;
     /* A copy, since the child changes the environment. */
@@ -60,14 +60,14 @@ struct process *program_start(struct surroundings surroundings, const char *argu
     memset(&process, 0, sizeof process);
     snprintf(process.arguments, sizeof process.arguments, "%s", arguments);
     int log[2];
-    open_log(surroundings.terminal_columns, log);
+    open_log(launch_options.terminal_columns, log);
     process.log_descriptor = log[0];
     process.output_descriptor = memfd_create("stdout", MFD_CLOEXEC);
     require(process.output_descriptor >= 0, "cannot make a file in memory");
     process.id = fork();
     require(process.id >= 0, "cannot fork");
     if (process.id == 0)
-        become_program(path.text, &process, log[1], surroundings);
+        become_program(path.text, &process, log[1], launch_options);
     close(log[1]);
     return &process;
 }
@@ -107,7 +107,7 @@ __attribute__((format(printf, 1, 0))) static struct process *run_formatted(const
 {
     char arguments[1024];
     vsnprintf(arguments, sizeof arguments, format, values);
-    return program_finish(program_start((struct surroundings){0}, arguments));
+    return program_finish(program_start((struct launch_options){0}, arguments));
 }
 
 struct process *program_run(const char *format, ...)

@@ -10,7 +10,7 @@
 
 enum { STATUS_DONE, STATUS_FAILED, STATUS_REFUSED, STATUS_SIGNAL_BASE = 128 };
 
-struct surroundings {
+struct launch_options {
     int terminal_columns;   /* if not 0, stderr is a terminal this wide */
     void (*in_child)(void); /* called just before the program starts */
 };
@@ -24,10 +24,10 @@ struct process {
     uint64_t peak_resident_bytes;
 };
 
-/* There is one process, and each start overwrites it. */
-struct process *program_start(struct surroundings surroundings, const char *arguments);
+/* Returns a static object, which each start overwrites. */
+struct process *program_start(struct launch_options launch_options, const char *arguments);
 
-/* Reads the log until it holds `words`. Fails the test if the program ends first. */
+/* Reads stderr until it contains `words`. Fails the test if the program ends first. */
 void program_await(struct process *process, const char *words);
 
 /* Fails the test if a signal killed the program, as one does if it hangs. */
@@ -38,10 +38,10 @@ struct process *program_run(const char *format, ...) PRINTF_LIKE(1);
 /* Also fails the test unless the status is 0. */
 struct process *program_succeed(const char *format, ...) PRINTF_LIKE(1);
 
-#define assert_holds(text, words) require(strstr(text, words), "\"%s\" is not in:\n%s", words, text)
+#define assert_contains(text, words) require(strstr(text, words), "\"%s\" is not in:\n%s", words, text)
 #define assert_lacks(text, words) require(!strstr(text, words), "\"%s\" is in:\n%s", words, text)
 
-/* The log ends with its only error, which holds `words`. */
+/* Asserts that stderr ends with its only error, and that this contains `words`. */
 void assert_one_error(const struct process *process, int status, const char *words);
 
 /* Fails the test unless stdout is one JSON object and nothing else. */

@@ -16,7 +16,7 @@ static void test_every_device_is_listed(void **state)
     (void)state;
     const int gpus = count_gpus();
     const struct process *process = program_succeed("devices");
-    assert_holds(process->output, "cpu");
+    assert_contains(process->output, "cpu");
     assert_int_equal(strstr(process->output, "gpu 0") != NULL, gpus > 0);
 
     cJSON *result = program_json(program_succeed("devices --json"));
@@ -34,7 +34,7 @@ static void test_bandwidth_is_measured_every_way(void **state)
     const struct process *process = program_succeed("devices --bandwidth --json");
     cJSON *result = program_json(process);
     if (count_gpus() == 0)
-        assert_holds(process->log, "no transfer rate to measure");
+        assert_contains(process->log, "no transfer rate to measure");
     for (int way = 0; count_gpus() > 0 && way < 8; way++) {
         char path[128];
         snprintf(path, sizeof path, "devices.0.bytes_per_second.%s.%s.%s", way & 1 ? "alone" : "all_at_once",
@@ -55,7 +55,7 @@ static void test_auto_takes_every_gpu_or_says_why_not(void **state)
     if (count_gpus() > 0)
         assert_near(json_number_at(result, "workers.0.device"), 0, 0);
     else
-        assert_holds(process->log, "note: using the CPU, since ");
+        assert_contains(process->log, "note: using the CPU, since ");
     cJSON_Delete(result);
 }
 

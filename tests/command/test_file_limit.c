@@ -13,8 +13,9 @@ static void limit_files(void)
 static void assert_fails_cleanly(const char *arguments, const char *words)
 {
     const uint64_t before = fingerprint(".");
-    assert_one_error(program_finish(program_start((struct surroundings){.in_child = limit_files}, arguments)),
-                     STATUS_FAILED, words);
+    assert_one_error(
+        program_finish(program_start((struct launch_options){.in_child = limit_files}, arguments)),
+        STATUS_FAILED, words);
     assert_int_equal(fingerprint("."), before);
 }
 

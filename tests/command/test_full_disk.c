@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* So that the machine never sees the mounts. It takes root. */
+/* A private mount namespace hides the test's mounts from the machine. It needs root. */
 static bool enter_own_namespace(void)
 {
     return unshare(CLONE_NEWNS) == 0 && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
@@ -48,11 +48,11 @@ static void test_a_disk_that_fills_during_the_run_or_before(void **state)
     program_succeed("%s --set volume.size=[8,8,8]", arguments);
     const uint64_t old_result = fingerprint("disk/slices");
 
-    struct process *process = program_start((struct surroundings){0}, arguments);
+    struct process *process = program_start((struct launch_options){0}, arguments);
     program_await(process, "plan:");
     fill_disk();
     assert_one_error(program_finish(process), STATUS_FAILED, "disk/slices");
-    assert_holds(process->log, "space");
+    assert_contains(process->log, "space");
     assert_false(file_exists("disk/slices.partial"));
 
     assert_one_error(program_run("check %s", arguments), STATUS_FAILED, "free");
@@ -72,14 +72,14 @@ static void test_a_full_disk_keeps_the_finished_slabs(void **state)
     const uint64_t wanted = fingerprint("disk/slices");
     mount_small_disk();
 
-    /* The room is taken once the run has seen that there is enough. */
-    struct process *process = program_start((struct surroundings){0}, arguments);
+    /* The disk is filled after the run has checked that there is enough space. */
+    struct process *process = program_start((struct launch_options){0}, arguments);
     program_await(process, "plan:");
     const int filler = open("disk/filler", O_WRONLY | O_CREAT, 0666);
     assert_int_equal(posix_fallocate(filler, 0, 8 * MIB), 0);
     close(filler);
     assert_one_error(program_finish(process), STATUS_FAILED, "the disk is full");
-    assert_holds(process->log, "--resume");
+    assert_contains(process->log, "--resume");
 
     assert_int_equal(unlink("disk/filler"), 0);
     cJSON *result = program_json(program_succeed("%s --resume --json", arguments));

@@ -47,13 +47,13 @@ static void test_a_signal_leaves_the_old_result(void **state)
                     cases[i].output);
         program_succeed("%s --set volume.size=[8,8,2]", arguments);
         const uint64_t before = fingerprint(cases[i].output);
-        struct process *process = program_start((struct surroundings){0}, arguments);
+        struct process *process = program_start((struct launch_options){0}, arguments);
         await_file(cases[i].sign_of_work);
         stop(process, cases[i].signal_number, cases[i].name);
         assert_int_equal(fingerprint(cases[i].output), before);
-        assert_holds(process->log, "--resume");
+        assert_contains(process->log, "--resume");
         cJSON *result = program_json(process);
-        assert_holds(json_text_at(result, "error"), cases[i].name);
+        assert_contains(json_text_at(result, "error"), cases[i].name);
         cJSON_Delete(result);
     }
 }
@@ -68,7 +68,7 @@ static void test_a_log_gets_plain_lines_also_after_a_hangup(void **state)
 {
     (void)state;
     struct process *process =
-        program_start((struct surroundings){.in_child = ignore_hangups}, simulate_long_job());
+        program_start((struct launch_options){.in_child = ignore_hangups}, simulate_long_job());
     program_await(process, "plan:");
     assert_int_equal(kill(process->id, SIGHUP), 0);
     program_await(process, " left\n");
@@ -81,19 +81,19 @@ static void test_a_terminal_gets_a_bar_that_fits(void **state)
 {
     (void)state;
     enum { COLUMNS = 60 };
-    struct process *process = program_start((struct surroundings){COLUMNS, NULL}, simulate_long_job());
+    struct process *process = program_start((struct launch_options){COLUMNS, NULL}, simulate_long_job());
     program_await(process, "[#");
     stop(process, SIGINT, "SIGINT");
     assert_matches(process->log, "\rreconstructing \\[#+-+\\] +[0-9]+%, [0-9.]+ (s|min [0-9]+ s) left");
     for (const char *bar = process->log; (bar = strstr(bar, "\rreconstructing")); bar++)
         assert_in_range(strcspn(bar + 1, "\r\n\033"), 1, COLUMNS - 1);
-    assert_holds(process->log, "\r\033[Kerror: ");
+    assert_contains(process->log, "\r\033[Kerror: ");
 }
 
 static void test_a_second_run_is_refused_until_the_first_is_dead(void **state)
 {
     (void)state;
-    struct process *process = program_start((struct surroundings){0}, simulate_long_job());
+    struct process *process = program_start((struct launch_options){0}, simulate_long_job());
     program_await(process, "plan:");
     const pid_t first = process->id;
     await_file("volume.tif.partial");
@@ -117,10 +117,10 @@ static void test_a_stopped_simulation_leaves_no_views(void **state)
     simulate_ball();
     const uint64_t before = fingerprint(".");
     struct process *process = program_start(
-        (struct surroundings){0}, "simulate scan.json --set projections.files=new_*.tif --set "
-                                  "projections.flats=60000 --set projections.darks=0 "
-                                  "--set projections.count=4000 --set simulation.detector=[256,256] --set "
-                                  "simulation.photons=1000 --set compute.threads=1");
+        (struct launch_options){0}, "simulate scan.json --set projections.files=new_*.tif --set "
+                                    "projections.flats=60000 --set projections.darks=0 "
+                                    "--set projections.count=4000 --set simulation.detector=[256,256] --set "
+                                    "simulation.photons=1000 --set compute.threads=1");
     await_file("new_00002.tif");
     stop(process, SIGTERM, "SIGTERM");
     assert_int_equal(fingerprint("."), before);

@@ -17,15 +17,15 @@ static void test_help_and_version_need_no_config(void **state)
         const struct process *process = program_succeed("%s", ways[i]);
         assert_string_equal(process->log, "");
         for (int topic = 0; topic < COUNT_OF(topics); topic++)
-            assert_holds(process->output, topics[topic]);
+            assert_contains(process->output, topics[topic]);
     }
     const struct process *process = program_succeed("--help config");
-    assert_holds(process->output, "geometry.source_to_axis_mm");
+    assert_contains(process->output, "geometry.source_to_axis_mm");
 
     cJSON *result = program_json(program_succeed("--version --json"));
     process = program_succeed("--version");
-    assert_holds(process->output, "fdkrecon ");
-    assert_holds(process->output, json_text_at(result, "version"));
+    assert_contains(process->output, "fdkrecon ");
+    assert_contains(process->output, json_text_at(result, "version"));
     cJSON_Delete(result);
 }
 
@@ -108,7 +108,7 @@ static void test_check_prints_the_plan_and_writes_nothing(void **state)
                                  "time:",
                                  "bottleneck"};
     for (int i = 0; i < COUNT_OF(items); i++)
-        assert_holds(process->output, items[i]);
+        assert_contains(process->output, items[i]);
 
     cJSON *result = program_json(program_succeed("check scan.json --json --set compute.slabs=3"));
     assert_int_equal(fingerprint("."), before);
@@ -131,11 +131,11 @@ static void test_json_carries_errors_and_warnings(void **state)
         const struct process *process = program_run("%s", refusals[i][0]);
         assert_one_error(process, STATUS_REFUSED, "");
         cJSON *result = program_json(process);
-        assert_holds(json_text_at(result, "error"), refusals[i][1]);
+        assert_contains(json_text_at(result, "error"), refusals[i][1]);
         cJSON_Delete(result);
     }
     cJSON *result = program_json(program_succeed("scan.json --json --set geometry.angles_deg.range=170"));
-    assert_holds(json_text_at(result, "warnings.0"), "too short");
+    assert_contains(json_text_at(result, "warnings.0"), "too short");
     cJSON_Delete(result);
 }
 
@@ -164,12 +164,12 @@ static void test_quiet_and_verbose(void **state)
     assert_string_equal(process->output, "");
     const char *const items[] = {"read ", "filter ", "backproject ", "write ", "wrote volume.tif"};
     for (int i = 0; i < COUNT_OF(items); i++)
-        assert_holds(process->log, items[i]);
+        assert_contains(process->log, items[i]);
     assert_lacks(process->log, "detail:");
 
     assert_string_equal(program_succeed("scan.json --overwrite --quiet")->log, "");
     process = program_succeed("scan.json --overwrite --quiet --set geometry.angles_deg.range=170");
-    assert_holds(process->log, "warning: the arc");
+    assert_contains(process->log, "warning: the arc");
 
     const char *const reasons[][3] = {
         {"compute.lanes=4", "4 lanes", "a quarter turn apart"},
@@ -182,8 +182,8 @@ static void test_quiet_and_verbose(void **state)
     };
     for (int i = 0; i < COUNT_OF(reasons); i++) {
         process = program_succeed("scan.json --overwrite --verbose --set %s", reasons[i][0]);
-        assert_holds(process->log, reasons[i][1]);
-        assert_holds(process->log, reasons[i][2]);
+        assert_contains(process->log, reasons[i][1]);
+        assert_contains(process->log, reasons[i][2]);
     }
 }
 
@@ -194,14 +194,14 @@ static void test_lanes_and_gups_show_only_with_verbose(void **state)
     const char *const terms[] = {"lane", "GUPS"};
     for (int i = 0; i < COUNT_OF(terms); i++) {
         const struct process *process = program_succeed("scan.json --overwrite");
-        assert_holds(process->log, "backproject");
+        assert_contains(process->log, "backproject");
         assert_lacks(process->log, terms[i]);
         assert_lacks(process->output, terms[i]);
-        assert_holds(program_succeed("scan.json --overwrite --verbose")->log, terms[i]);
+        assert_contains(program_succeed("scan.json --overwrite --verbose")->log, terms[i]);
     }
 }
 
-static void test_names_cannot_steer_the_terminal(void **state)
+static void test_control_characters_in_names_are_escaped(void **state)
 {
     (void)state;
     assert_one_error(program_run("a\033[2J\nb.json"), STATUS_REFUSED, "a?[2J?b.json");
@@ -217,8 +217,8 @@ static void close_reader_of_stdout(void)
 static void test_a_result_that_cannot_be_printed_is_a_failure(void **state)
 {
     (void)state;
-    const struct surroundings surroundings = {.in_child = close_reader_of_stdout};
-    assert_one_error(program_finish(program_start(surroundings, "--version")), STATUS_FAILED, "stdout");
+    const struct launch_options launch_options = {.in_child = close_reader_of_stdout};
+    assert_one_error(program_finish(program_start(launch_options, "--version")), STATUS_FAILED, "stdout");
 }
 
 int main(void)
@@ -232,7 +232,7 @@ int main(void)
         scratch_test(test_set_and_overwrite),
         scratch_test(test_quiet_and_verbose),
         scratch_test(test_lanes_and_gups_show_only_with_verbose),
-        scratch_test(test_names_cannot_steer_the_terminal),
+        scratch_test(test_control_characters_in_names_are_escaped),
         scratch_test(test_a_result_that_cannot_be_printed_is_a_failure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
-/* Bad configs, images and places: one error, the same from `check` as from a run, and no file touched. */
+/* Bad configs, images and output paths: one error, the same from `check` as from a run, and no file
+ * changed. */
 #include "core/size.h"
 #include "core/text.h"
 #include "tests/command/workspace.h"
@@ -11,7 +12,7 @@
 
 #define SOME_VIEW "raw/view_00017.tif"
 
-static void assert_refused_in(struct surroundings surroundings, const char *arguments, int status,
+static void assert_refused_in(struct launch_options launch_options, const char *arguments, int status,
                               const char *words)
 {
     const uint64_t before = fingerprint(".");
@@ -19,7 +20,7 @@ static void assert_refused_in(struct surroundings surroundings, const char *argu
     for (int i = 0; i < 2; i++) {
         char line[1024] = "";
         text_append(line, sizeof line, "%s scan.json --overwrite %s", i ? "check" : "", arguments);
-        const struct process *process = program_finish(program_start(surroundings, line));
+        const struct process *process = program_finish(program_start(launch_options, line));
         if (process->status == EXIT_SKIPPED)
             skip();
         assert_one_error(process, status, words);
@@ -32,7 +33,7 @@ static void assert_refused_in(struct surroundings surroundings, const char *argu
 
 static void assert_refused(const char *arguments, const char *words)
 {
-    assert_refused_in((struct surroundings){0}, arguments, STATUS_REFUSED, words);
+    assert_refused_in((struct launch_options){0}, arguments, STATUS_REFUSED, words);
 }
 
 static void make_old_result(void)
@@ -84,7 +85,7 @@ static void test_missing_image(void **state)
     assert_refused("", SOME_VIEW);
 }
 
-static void test_cut_images(void **state)
+static void test_truncated_image_files(void **state)
 {
     (void)state;
     make_old_result();
@@ -118,18 +119,18 @@ static void respect_permissions(void)
         _exit(EXIT_SKIPPED);
 }
 
-static void test_places_that_cannot_be_written(void **state)
+static void test_output_paths_that_cannot_be_written(void **state)
 {
     (void)state;
     make_old_result();
     assert_refused("--set output.path=scan.json/volume.tif", "scan.json/volume.tif");
     assert_refused("--set output.path=volume.tif/", "is a file");
     assert_int_equal(mkdir("locked", 0555), 0);
-    const struct surroundings surroundings = {.in_child = respect_permissions};
-    assert_refused_in(surroundings, "--set output.path=locked/volume.tif", STATUS_REFUSED, "locked");
-    assert_refused_in(surroundings, "--set output.path=locked/new/slices/", STATUS_REFUSED, "locked");
+    const struct launch_options launch_options = {.in_child = respect_permissions};
+    assert_refused_in(launch_options, "--set output.path=locked/volume.tif", STATUS_REFUSED, "locked");
+    assert_refused_in(launch_options, "--set output.path=locked/new/slices/", STATUS_REFUSED, "locked");
     assert_int_equal(chmod(SOME_VIEW, 0), 0);
-    assert_refused_in(surroundings, "", STATUS_REFUSED, SOME_VIEW);
+    assert_refused_in(launch_options, "", STATUS_REFUSED, SOME_VIEW);
 }
 
 int main(void)
@@ -137,9 +138,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(test_bad_configs),
         scratch_test(test_missing_image),
-        scratch_test(test_cut_images),
+        scratch_test(test_truncated_image_files),
         scratch_test(test_images_of_another_size),
-        scratch_test(test_places_that_cannot_be_written),
+        scratch_test(test_output_paths_that_cannot_be_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

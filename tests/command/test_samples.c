@@ -18,7 +18,7 @@ static void copy_sample(const char *name)
     write_bytes("samples/sample.json", text, length);
 }
 
-static void test_samples_give_the_phantom_back(void **state)
+static void test_samples_reconstruct_their_phantom(void **state)
 {
     (void)state;
     assert_int_equal(mkdir("samples", 0777), 0);
@@ -39,9 +39,9 @@ static void test_samples_give_the_phantom_back(void **state)
         cJSON *result =
             program_json(program_succeed("samples/sample.json --json --set volume.size=[161,161,3] --set "
                                          "filter.window=hann --set filter.cutoff=0.4"));
-        assert_holds(json_text_at(result, "scan"), samples[i][1]);
+        assert_contains(json_text_at(result, "scan"), samples[i][1]);
         assert_int_equal(cJSON_GetArraySize(json_at(result, "warnings")), 0);
-        assert_holds(json_text_at(result, "output"), "samples/");
+        assert_contains(json_text_at(result, "output"), "samples/");
         assert_near(middle_voxel(json_text_at(result, "output"), 1), brain_per_mm, 0.03 * brain_per_mm);
         cJSON_Delete(result);
     }
@@ -86,7 +86,7 @@ static void test_noise_depends_on_the_seed_alone(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(test_samples_give_the_phantom_back),
+        scratch_test(test_samples_reconstruct_their_phantom),
         scratch_test(test_a_scan_is_replaced_only_on_request),
         scratch_test(test_noise_depends_on_the_seed_alone),
     };

@@ -124,7 +124,7 @@ def slow_cpu(monkeypatch):
 
 @pytest.fixture
 def figure(request):
-    """Records a measured error under the test's name, and hands it back."""
+    """Records a measured error under the test's name, and returns it."""
 
     def record(value, label=""):
         if path := os.environ.get("FDK_FIGURES"):

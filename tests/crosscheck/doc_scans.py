@@ -36,7 +36,7 @@ def make_scans(folder):
         "simulation": {"detector": [64, 48]},
         "projections": CONFIG["projections"] | {"count": VIEWS},
     }
-    # Only a wide fan tells the direction.
+    # Only a wide fan angle determines the direction of rotation.
     geometry = GEOMETRY | {"source_to_axis_mm": 30, "source_to_detector_mm": 60, "axis_offset_px": 1.5}
     geometry |= {"pixel_mm": 0.3}
     save_json(config, CONFIG | simulated | {"geometry": geometry})

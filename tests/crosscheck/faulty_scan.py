@@ -70,7 +70,7 @@ def integrals_of(sample):
 
 @lru_cache(8)
 def light_of(sample, photons=None):
-    """The share of the beam that reaches each pixel. Tests share the array, so it is read-only."""
+    """The transmission at each pixel. Tests share the array, so it is read-only."""
     light = np.exp(-integrals_of(sample))
     light = np.random.default_rng(1).poisson(photons * light) / photons if photons else light
     light.flags.writeable = False

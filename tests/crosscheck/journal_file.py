@@ -51,7 +51,7 @@ def path_of(output):
 
 
 def read_journal(output):
-    """None unless there is one with a sound head."""
+    """None unless a journal with a valid header exists."""
     try:
         data = bytearray(path_of(output).read_bytes())
     except FileNotFoundError:

@@ -138,7 +138,7 @@ class Watcher:
         return json.loads((self.folder / "result").read_text())
 
     def check_against_ordinary_run(self, config):
-        """Gives the watched run's JSON."""
+        """Returns the watched run's JSON."""
         report = self.end(0)
         watched = program.read_stack(report["output"])
         ordinary = program.run(config, "--overwrite")

@@ -32,7 +32,7 @@ OUTPUTS = {
 
 
 def write_job(folder, output, volume=SMALL, geometry=None, slabs=8, **sections):
-    """The result goes to folder/out. Some pixels are not finite, so that there are fillings to count."""
+    """The result goes to folder/out. Some pixels are not finite, so that there are filled pixels to count."""
     images = 4 * project(blobs(13), poses_of(GEOMETRY), 56, 48)
     images += np.random.default_rng(1).normal(0, 0.01, images.shape)
     images[::5, 4:44:3, 30] = np.nan
@@ -59,7 +59,7 @@ def write_sliced_job(folder, output, side=48, **more):
 
 
 def add_weak_column(config):
-    """The views become transmissions. This near the axis, only its place tells the column from a wire."""
+    """Converts the scan to transmission. So near the axis, only its position distinguishes it from a wire."""
     light = np.exp(-program.read_stack(config.parent / "scan.tif"))
     light[..., 23] *= 0.1
     program.save_stack(config.parent / "scan.tif", light)
@@ -71,7 +71,7 @@ def output_of(config):
 
 
 def files_in(folder):
-    """All that is there but the two companions, which tell of times and devices."""
+    """All files but the saved config and the report, which contain times and devices."""
     found = {}
     for path in Path(folder).rglob("*"):
         if not path.name.endswith((".report.html", ".config.json")):

@@ -17,7 +17,7 @@ def rotation(axis, degrees):
     return matrix
 
 
-# Seeking these takes most of a small run's time, so tests of other things type them.
+# The alignment takes most of a small run's time, so tests of other things give these values.
 ALIGNED = {"axis_offset_px": 0, "axis_tilt_deg": 0, "direction": "as-given"}
 
 
@@ -133,7 +133,7 @@ def rays_of(poses, columns, rows):
 
 
 def chords_of(source, ray, center_mm, to_ball):
-    """Each ray's millimetres within the ellipsoid that the matrix `to_ball` makes a unit ball."""
+    """Each ray's chord length in mm through the ellipsoid that the matrix `to_ball` maps to the unit ball."""
     start = np.tensordot(to_ball, source - np.reshape(center_mm, (3, 1, 1, 1)), 1)
     step = np.tensordot(to_ball, ray / np.linalg.norm(ray, axis=0), 1)
     square, along = np.einsum("i...,i...", step, step), np.einsum("i...,i...", start, step)

@@ -46,7 +46,7 @@ def call(*arguments):
 def cost_of(*arguments):
     """The exit status, stderr, the processor's seconds and the peak memory in MiB.
 
-    A child's peak starts from its parent's, so a small program stands between.
+    A child's peak memory starts at its parent's, so the program is started from a small helper.
     """
     if not shutil.which("time"):
         pytest.skip("needs GNU time")
@@ -101,7 +101,7 @@ def write_scan(folder, images, geometry, projections=None, **sections):
 
 
 def read_stack(path):
-    """Unlike imread, this takes no name for a pattern."""
+    """Unlike imread, this never treats a name as a pattern."""
     with tifffile.TiffFile(path) as file:
         return file.asarray()
 
@@ -126,7 +126,7 @@ def refusal(config, *options):
 
 
 def assert_cheap_refusal(*arguments, cause):
-    """Gives the processor's seconds."""
+    """Returns the CPU time in seconds."""
     idle_mib = cost_of("--version")[3]
     status, message, seconds, peak_mib = cost_of(*arguments)
     assert (status, cause in message) == (2, True), message

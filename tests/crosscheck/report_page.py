@@ -115,7 +115,7 @@ class Figure:
         return self.pixels.shape == values.shape and np.abs(self.pixels - self.greys_of(values)).max() < 0.51
 
     def values_along(self, axis, places):
-        """What the ticks say of places in the drawing, along x or y."""
+        """Converts positions in the drawing to axis values along x or y, by the ticks."""
         ticks = self.element.all("text", f"tick-{axis}")
         baseline = 4 if axis == "y" else 0
         line = np.polyfit([t.number(axis) - baseline for t in ticks], [float(t.text) for t in ticks], 1)

@@ -12,7 +12,7 @@ import pytest
 
 @contextlib.contextmanager
 def made_by_rtk(script, scans, tmp_path_factory):
-    """Gives a folder that holds one for each of the named scans."""
+    """Returns a folder with a subfolder for each of the named scans."""
     python = os.environ.get("FDK_RTK_PYTHON")
     if not python:
         pytest.skip("FDK_RTK_PYTHON does not name a Python with itk-rtk")

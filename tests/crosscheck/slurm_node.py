@@ -100,14 +100,14 @@ class Slurm:
         return done
 
     def submit(self, *arguments):
-        """Takes sbatch's arguments, and gives the job's number."""
+        """Takes sbatch's arguments, and returns the job's ID."""
         return self.run("sbatch", "--parsable", *arguments).stdout.strip()
 
     def is_active(self, job):
         return bool(self.run("squeue", "-h", f"--jobs={job}").stdout)
 
     def wait(self, job):
-        """Gives the state in which the job ended, or each task of an array."""
+        """Returns the state in which the job ended, or each task of an array."""
         await_true(lambda: not self.is_active(job), self.logs)
         return self.run("squeue", "-h", "--states=all", "--array", f"--jobs={job}", "-o%T").stdout.split()
 

@@ -15,7 +15,7 @@ from batch_scans import make_scans, statuses_of, volume_of
 from launchers import MPIRUN, mpi_environment, needs_mpi
 from program import edit
 
-FAULTY_NAME = "fdkrecon_stray_kernel" if program.DEVICE == "gpu" else "fdkrecon_frail_gpu"
+FAULTY_NAME = "fdkrecon_faulting_kernel" if program.DEVICE == "gpu" else "fdkrecon_failing_gpu"
 FAULTY_PATH = Path(program.PATH).with_name(FAULTY_NAME)
 FAULTING_SIZE, FATAL_SIZE = [13, 8, 8], [14, 8, 8]
 RESTART = "so it restarts for the remaining scans"

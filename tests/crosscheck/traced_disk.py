@@ -48,7 +48,7 @@ def read_tree(path):
 
 
 def calls_in(log):
-    """Each successful one, with the lines on which it began and ended."""
+    """Each successful system call, with the lines on which it began and ended."""
     begun = {}
     for time, line in enumerate(log.splitlines()):
         thread, text = line.split(None, 1)
@@ -122,7 +122,7 @@ class Recording:
             self.link(time, {path: None})
 
     def rebuild(self, folder, moment, survives, is_safe=lambda change: True):
-        """Fills `folder` as after a cut at that moment, and gives each node's path there.
+        """Fills `folder` as after a power cut at that moment, and returns each node's path there.
 
         `survives` is asked about each change that is not safe, and for a write about each sector.
         """

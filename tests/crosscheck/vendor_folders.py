@@ -19,7 +19,7 @@ OPTIONS += ["--set", f"compute.devices={DEVICES}"]
 
 @dataclass
 class Scan:
-    """What really happened. The files state the angles, but neither the direction nor the offset."""
+    """The true geometry of a scan. The files state the angles, but neither the direction nor the offset."""
 
     direction: str = "as-given"
     angles_deg: np.ndarray = field(default_factory=lambda: np.arange(VIEWS) * 360 / VIEWS)
@@ -39,7 +39,7 @@ class Scan:
         return counts_of(self.poses().tobytes())
 
     def with_repeat(self):
-        """The closing view is spoilt, so that it shows if it is used."""
+        """Repeats the first angle at the end, with a corrupted image that would show if it were used."""
         return np.concatenate([self.images(), self.images()[:1] // 3])
 
     def error_of(self, result):
@@ -54,7 +54,7 @@ def counts_of(poses):
 
 @lru_cache
 def volume_of(poses):
-    """By the JSON route, from the true poses."""
+    """The reference volume, from a JSON config with the true poses."""
     geometry = {"vectors": np.frombuffer(poses).reshape(-1, 4, 3)}
     return reconstruct(-np.log(counts_of(poses) / AIR), geometry, volume=VOLUME).volume
 

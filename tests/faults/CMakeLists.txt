@@ -3,7 +3,7 @@ target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 # Else the compiler may turn one allocator into a call of another.
 target_compile_options(fault_shim PRIVATE -fno-builtin)
 
-add_executable(faults_host test_host.c outcome.c snapshot.c sweep.c verdict.c)
+add_executable(faults_host test_host.c outcome.c snapshot.c sweep.c invariants.c)
 target_link_libraries(faults_host PRIVATE fdk_test_support PkgConfig::CJSON)
 target_compile_definitions(faults_host PRIVATE FDK_SHIM_FOLDER="$<TARGET_FILE_DIR:fault_shim>"
     FDK_SHIM_NAME="$<TARGET_FILE_NAME:fault_shim>")
@@ -27,7 +27,7 @@ endif()
 
 add_altered_program(fdkrecon_held hold.c volume_write)
 add_altered_program(fdkrecon_no_locks "no_locks.c;hold.c" flock fcntl64 volume_write)
-add_altered_program(fdkrecon_frail_gpu frail_gpu.c backend_cuda)
+add_altered_program(fdkrecon_failing_gpu failing_gpu.c backend_cuda)
 if(FDK_HAVE_CUDA)
-    add_altered_program(fdkrecon_stray_kernel stray_kernel.c launch_backproject)
+    add_altered_program(fdkrecon_faulting_kernel faulting_kernel.c launch_backproject)
 endif()

@@ -1,5 +1,5 @@
-/* Stands before the locking calls in a copy of the program, and fails them as a file system without locks
- * does. The error's number comes from FDK_LOCK_ERRNO. */
+/* Wraps the locking calls in a copy of the program, and fails them as a file system without locks does.
+ * FDK_LOCK_ERRNO gives the error number. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

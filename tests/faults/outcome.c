@@ -13,7 +13,8 @@
 static _Noreturn void become_server(int socket)
 {
     char *words[] = {getenv("FDK_PROGRAM"), NULL};
-    /* LD_PRELOAD cannot hold a space. Fresh and freed memory gets rubbish, so that using it shows. */
+    /* LD_PRELOAD cannot contain a space, hence LD_LIBRARY_PATH. New and freed memory is filled with a
+     * pattern, so that reading it changes the result. */
     char *environment[] = {"LD_LIBRARY_PATH=" FDK_SHIM_FOLDER, "LD_PRELOAD=" FDK_SHIM_NAME, "LD_BIND_NOW=1",
                            "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0", NULL};
     dup2(socket, SERVER_DESCRIPTOR);
@@ -56,20 +57,20 @@ static char *take_text(int file)
     return text;
 }
 
-struct outcome outcome_of(const char *arguments, enum manner manner, struct call victim)
+struct outcome outcome_of(const char *arguments, enum fault_mode mode, struct call target)
 {
-    const int cue = memfd_create("cue", MFD_CLOEXEC), output = memfd_create("output", MFD_CLOEXEC),
+    const int spec = memfd_create("spec", MFD_CLOEXEC), output = memfd_create("output", MFD_CLOEXEC),
               log = memfd_create("log", MFD_CLOEXEC);
-    require(output >= 0 && log >= 0 && ftruncate(cue, CUE_BYTES) == 0, "cannot create files in memory");
-    struct outcome outcome = {.cue = mmap(NULL, CUE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, cue, 0)};
-    require(outcome.cue != MAP_FAILED, "cannot map the cue");
-    outcome.cue->manner = manner;
-    outcome.cue->victim = victim;
-    struct request request = {cue, output, log, ""};
+    require(output >= 0 && log >= 0 && ftruncate(spec, SPEC_BYTES) == 0, "cannot create files in memory");
+    struct outcome outcome = {.spec = mmap(NULL, SPEC_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, spec, 0)};
+    require(outcome.spec != MAP_FAILED, "cannot map the shared memory");
+    outcome.spec->mode = mode;
+    outcome.spec->target = target;
+    struct request request = {spec, output, log, ""};
     require(strlen(arguments) < sizeof request.arguments, "the arguments are too long");
     memcpy(request.arguments, arguments, strlen(arguments) + 1);
     const int status = status_of(&request);
-    close(cue);
+    close(spec);
     outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     outcome.output = take_text(output);
@@ -82,13 +83,13 @@ void outcome_free(struct outcome *outcome)
 {
     free(outcome->output);
     free(outcome->log);
-    munmap(outcome->cue, CUE_BYTES);
+    munmap(outcome->spec, SPEC_BYTES);
     snapshot_free(&outcome->files);
 }
 
-void run_unharmed(const char *arguments)
+void run_without_faults(const char *arguments)
 {
-    struct outcome outcome = outcome_of(arguments, MANNER_NONE, (struct call){0});
+    struct outcome outcome = outcome_of(arguments, FAULT_NONE, (struct call){0});
     require(outcome.status == 0, "fdkrecon %s: status %d\n%s", arguments, outcome.status, outcome.log);
     outcome_free(&outcome);
 }

@@ -1,6 +1,6 @@
 #include "tests/faults/server.h"
 
-#include "tests/faults/cue.h"
+#include "tests/faults/fault_spec.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -29,7 +29,7 @@ static int begin_run(pid_t test, struct request *request, char *words[MOST_WORDS
     if (chdir(folder) != 0)
         abort();
     close(SERVER_DESCRIPTOR);
-    take_descriptor(test, request->cue, CUE_DESCRIPTOR);
+    take_descriptor(test, request->spec, SPEC_DESCRIPTOR);
     take_descriptor(test, request->output, STDOUT_FILENO);
     take_descriptor(test, request->log, STDERR_FILENO);
     int count = 1;

@@ -1,8 +1,8 @@
-/* Preloaded into the program. It stands between glibc and all its callers, libraries too, fails the call that
- * the cue names, and counts what main() leaves behind. */
+/* The fault-injection shim, preloaded into the program. It intercepts calls to glibc, from libraries too,
+ * fails the one that the shared fault_spec names, and counts what main() leaks. */
 #undef _FILE_OFFSET_BITS /* the functions are defined here by their true names */
 #undef _FORTIFY_SOURCE
-#include "tests/faults/cue.h"
+#include "tests/faults/fault_spec.h"
 #include "tests/faults/server.h"
 
 #include <dirent.h>
@@ -23,7 +23,7 @@
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
 
-/* Where a library is loaded changes from run to run, but not an address's place in its page. */
+/* A call site is its address modulo the page size, which address-space randomisation does not change. */
 enum { SITES = 4096, MOST_BLOCKS = 1 << 20, DEEPEST_STACK = 64 };
 
 typedef int (*main_function)(int count, char **arguments, char **environment);
@@ -33,9 +33,9 @@ void __libc_free(void *block), __libc_freeres(void);
 int __libc_start_main(main_function program, int count, char **arguments, void *init, void *fini,
                       void *loader_fini, void *stack_end);
 
-static struct cue *cue; /* NULL outside main() */
+static struct fault_spec *spec; /* NULL outside main() */
 static main_function program_main;
-static _Atomic int occasions[KIND_COUNT][SITES], mappings, threads;
+static _Atomic int occurrences[KIND_COUNT][SITES], mappings, threads;
 static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_inside_shim;
 
 static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,40 +78,40 @@ static bool is_in_libtiff(const void *address)
     return dladdr(address, &place) && strstr(place.dli_fname, "libtiff");
 }
 
-/* Whether this call is to go wrong. If so, errno is set. */
-static bool strikes(enum kind kind, const void *caller)
+/* Whether this call must fail. If so, errno is set. */
+static bool injects_fault(enum kind kind, const void *caller)
 {
-    if (!cue || is_inside_shim || cue->manner == MANNER_NONE)
+    if (!spec || is_inside_shim || spec->mode == FAULT_NONE)
         return false;
     is_inside_shim = true;
-    const int code = errno, site = site_of(kind, caller), occasion = ++occasions[kind][site];
-    const struct call *victim = &cue->victim;
+    const int code = errno, site = site_of(kind, caller), occurrence = ++occurrences[kind][site];
+    const struct call *target = &spec->target;
     bool is_hit = false;
-    if (cue->manner == MANNER_CENSUS) {
-        const int index = cue->call_count++;
+    if (spec->mode == FAULT_RECORD) {
+        const int index = spec->call_count++;
         if (index < MOST_CALLS)
-            cue->calls[index] = (struct call){kind, site, occasion, hash_stack()};
-    } else if (kind == victim->kind && site == victim->site && occasion == victim->occasion) {
-        trace_program(&cue->strike);
-        cue->has_struck = is_hit = true;
+            spec->calls[index] = (struct call){kind, site, occurrence, hash_stack()};
+    } else if (kind == target->kind && site == target->site && occurrence == target->occurrence) {
+        trace_program(&spec->injection_trace);
+        spec->was_injected = is_hit = true;
     } else {
-        is_hit = cue->manner == MANNER_LASTING && cue->has_struck &&
-                 facts_of(kind).family == facts_of(victim->kind).family;
+        is_hit = spec->mode == FAULT_PERSISTENT && spec->was_injected &&
+                 facts_of(kind).family == facts_of(target->kind).family;
     }
     if (is_hit && is_in_libtiff(caller))
-        cue->has_struck_libtiff = true;
+        spec->was_injected_in_libtiff = true;
     errno = is_hit ? facts_of(kind).code : code;
     is_inside_shim = false;
     return is_hit;
 }
 
-#define STRIKES(kind) strikes(kind, __builtin_return_address(0))
+#define INJECTS_FAULT(kind) injects_fault(kind, __builtin_return_address(0))
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
 static void *enter_block(void *block)
 {
     pthread_mutex_lock(&blocks_lock);
-    if (block && cue && !is_inside_shim && block_count < MOST_BLOCKS)
+    if (block && spec && !is_inside_shim && block_count < MOST_BLOCKS)
         blocks[block_count++] = block;
     pthread_mutex_unlock(&blocks_lock);
     return block;
@@ -130,17 +130,17 @@ static void forget_block(const void *block)
 
 void *malloc(size_t bytes)
 {
-    return STRIKES(KIND_allocate) ? NULL : enter_block(__libc_malloc(bytes));
+    return INJECTS_FAULT(KIND_allocate) ? NULL : enter_block(__libc_malloc(bytes));
 }
 
 void *calloc(size_t count, size_t bytes)
 {
-    return STRIKES(KIND_allocate) ? NULL : enter_block(__libc_calloc(count, bytes));
+    return INJECTS_FAULT(KIND_allocate) ? NULL : enter_block(__libc_calloc(count, bytes));
 }
 
 void *realloc(void *block, size_t bytes)
 {
-    if (bytes && STRIKES(KIND_allocate))
+    if (bytes && INJECTS_FAULT(KIND_allocate))
         return NULL;
     forget_block(block);
     return enter_block(__libc_realloc(block, bytes));
@@ -154,8 +154,9 @@ void free(void *block)
 
 void *mmap64(void *address, size_t bytes, int protection, int flags, int descriptor, off64_t offset)
 {
-    void *mapping =
-        STRIKES(KIND_mmap) ? MAP_FAILED : REAL(mmap64)(address, bytes, protection, flags, descriptor, offset);
+    void *mapping = INJECTS_FAULT(KIND_mmap)
+                        ? MAP_FAILED
+                        : REAL(mmap64)(address, bytes, protection, flags, descriptor, offset);
     mappings += mapping != MAP_FAILED;
     return mapping;
 }
@@ -169,7 +170,7 @@ int munmap(void *address, size_t bytes)
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*function)(void *),
                    void *argument)
 {
-    if (STRIKES(KIND_pthread_create))
+    if (INJECTS_FAULT(KIND_pthread_create))
         return errno;
     is_inside_shim = true;
     const int code = REAL(pthread_create)(thread, attributes, function, argument);
@@ -187,7 +188,7 @@ int pthread_join(pthread_t thread, void **result)
 /* glibc never frees what this allocates. */
 int setenv(const char *name, const char *value, int replaces)
 {
-    if (STRIKES(KIND_allocate))
+    if (INJECTS_FAULT(KIND_allocate))
         return -1;
     is_inside_shim = true;
     const int result = REAL(setenv)(name, value, replaces);
@@ -201,15 +202,16 @@ int open64(const char *path, int flags, ...)
     va_start(arguments, flags);
     const mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
     va_end(arguments);
-    return STRIKES(flags & O_CREAT ? KIND_create : KIND_open) ? -1 : REAL(open64)(path, flags, mode);
+    return INJECTS_FAULT(flags & O_CREAT ? KIND_create : KIND_open) ? -1 : REAL(open64)(path, flags, mode);
 }
 
-/* What a stream does within glibc cannot be intercepted, so one that is to fail is turned to a full disk. */
+/* glibc's internal writes to a stream cannot be intercepted, so a stream that must fail is redirected to
+ * /dev/full. */
 FILE *fopen64(const char *path, const char *mode)
 {
     const bool writes = mode[0] != 'r';
-    FILE *stream = STRIKES(writes ? KIND_create : KIND_open) ? NULL : REAL(fopen64)(path, mode);
-    if (stream && writes && STRIKES(KIND_close)) {
+    FILE *stream = INJECTS_FAULT(writes ? KIND_create : KIND_open) ? NULL : REAL(fopen64)(path, mode);
+    if (stream && writes && INJECTS_FAULT(KIND_close)) {
         const int full = open("/dev/full", O_WRONLY);
         dup2(full, fileno(stream));
         REAL(close)(full);
@@ -224,21 +226,21 @@ int close(int descriptor)
 {
     const bool is_written = (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
     const int result = REAL(close)(descriptor);
-    return is_written && STRIKES(KIND_close) ? -1 : result;
+    return is_written && INJECTS_FAULT(KIND_close) ? -1 : result;
 }
 
-/* No test here cuts the power, so the disk is spared. */
+/* No test here simulates a power failure, so the real fsync() is skipped to save time. */
 int fsync(int descriptor)
 {
     (void)descriptor;
-    return STRIKES(KIND_sync) ? -1 : 0;
+    return INJECTS_FAULT(KIND_sync) ? -1 : 0;
 }
 
 #define TRANSFER(name, kind, parameters, arguments)                                                          \
     ssize_t name parameters                                                                                  \
     {                                                                                                        \
-        if (STRIKES(KIND_##kind)) {                                                                          \
-            if (cue->manner != MANNER_SHORT)                                                                 \
+        if (INJECTS_FAULT(KIND_##kind)) {                                                                    \
+            if (spec->mode != FAULT_SHORT_TRANSFER)                                                          \
                 return -1;                                                                                   \
             count -= count / 2;                                                                              \
         }                                                                                                    \
@@ -252,7 +254,7 @@ TRANSFER(pwrite64, write, (int file, const void *bytes, size_t count, off64_t at
 #define PLAIN(type, name, kind, failure, parameters, arguments)                                              \
     type name parameters                                                                                     \
     {                                                                                                        \
-        return STRIKES(KIND_##kind) ? failure : REAL(name) arguments;                                        \
+        return INJECTS_FAULT(KIND_##kind) ? failure : REAL(name) arguments;                                  \
     }
 
 /* clang-format off */
@@ -284,22 +286,23 @@ PLAIN(int, remove, remove, -1, (const char *path), (path))
 static int count_descriptors(void)
 {
     int count = 0;
-    for (int descriptor = 0; descriptor < CUE_DESCRIPTOR; descriptor++)
+    for (int descriptor = 0; descriptor < SPEC_DESCRIPTOR; descriptor++)
         count += fcntl(descriptor, F_GETFD) >= 0;
     return count;
 }
 
-/* Blames the innermost frame beyond this one and glibc. On return it crashes again, for good. */
+/* Records whether the crash was in libtiff, by the innermost frame outside this handler and glibc. On return
+ * the fault recurs, and kills the process. */
 static void note_crash(int number)
 {
     (void)number;
     is_inside_shim = true;
     void *frames[MOST_FRAMES];
     Dl_info frame;
-    for (int i = 1, count = backtrace(frames, MOST_FRAMES); cue && i < count && dladdr(frames[i], &frame);
+    for (int i = 1, count = backtrace(frames, MOST_FRAMES); spec && i < count && dladdr(frames[i], &frame);
          i++)
         if (!strstr(frame.dli_fname, "/libc.so")) {
-            cue->has_crashed_in_libtiff = is_in_libtiff(frames[i]);
+            spec->has_crashed_in_libtiff = is_in_libtiff(frames[i]);
             return;
         }
 }
@@ -308,14 +311,15 @@ static int watch_main(int count, char **arguments, char **environment)
 {
     char *words[MOST_WORDS] = {arguments[0]};
     count = serve(words);
-    struct cue *shared = mmap(NULL, CUE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, CUE_DESCRIPTOR, 0);
+    struct fault_spec *shared =
+        mmap(NULL, SPEC_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, SPEC_DESCRIPTOR, 0);
     if (shared == MAP_FAILED)
         abort();
     const int inherited = count_descriptors();
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = note_crash, .sa_flags = (int)SA_RESETHAND}, NULL);
-    cue = shared;
+    spec = shared;
     const int status = program_main(count, words, environment);
-    cue = NULL;
+    spec = NULL;
     fflush(stdout);
     __libc_freeres(); /* what glibc keeps for itself, such as the buffer of stdout */
     shared->blocks = block_count;

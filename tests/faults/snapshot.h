@@ -1,4 +1,4 @@
-/* All that is in the working directory, held in memory. */
+/* An in-memory copy of the working directory. */
 #ifndef FDK_TESTS_FAULTS_SNAPSHOT_H
 #define FDK_TESTS_FAULTS_SNAPSHOT_H
 

@@ -18,18 +18,18 @@ enum { HANG_SECONDS = 60 };
 static const cudaError_t FAILURE = cudaErrorLaunchFailure;
 
 static struct {
-    int victim; /* from 1 */
-    bool is_lasting;
-    _Atomic int calls, held;
-    const char *_Atomic struck;
-} stage;
+    int target; /* from 1 */
+    bool is_persistent;
+    _Atomic int calls, live_resources;
+    const char *_Atomic injected;
+} injection;
 
-static bool strikes(const char *name)
+static bool injects_fault(const char *name)
 {
-    const int call = ++stage.calls;
-    if (call == stage.victim)
-        stage.struck = name;
-    return call == stage.victim || (stage.is_lasting && call > stage.victim);
+    const int call = ++injection.calls;
+    if (call == injection.target)
+        injection.injected = name;
+    return call == injection.target || (injection.is_persistent && call > injection.target);
 }
 
 /* A name may be a macro for a later version of the function. */
@@ -39,20 +39,21 @@ static bool strikes(const char *name)
     cudaError_t __wrap_##name parameters                                                                     \
     {                                                                                                        \
         cudaError_t(*const real) parameters = __real_##name;                                                 \
-        const bool fails = strikes(#name);                                                                   \
+        const bool fails = injects_fault(#name);                                                             \
         __VA_ARGS__                                                                                          \
     }
 
-/* Work that fails is not done. A wait that fails has ended, and what a failed release was given is gone. */
+/* A call that fails does nothing, except that a failed wait has still waited, and a failed release has still
+ * released. */
 #define DOES(name, parameters, arguments) WRAP(name, parameters, return fails ? FAILURE : real arguments;)
-#define TAKES(name, parameters, arguments)                                                                   \
+#define ACQUIRES(name, parameters, arguments)                                                                \
     WRAP(name, parameters, const cudaError_t status = fails ? FAILURE : real arguments;                      \
-         stage.held += status == cudaSuccess; return status;)
+         injection.live_resources += status == cudaSuccess; return status;)
 #define WAITS(name, parameters, arguments)                                                                   \
     WRAP(name, parameters, const cudaError_t status = real arguments; return fails ? FAILURE : status;)
 #define FREES(name, type)                                                                                    \
     WRAP(name, (type item), const cudaError_t status = real(item);                                           \
-         stage.held -= item && status == cudaSuccess; return fails ? FAILURE : status;)
+         injection.live_resources -= item && status == cudaSuccess; return fails ? FAILURE : status;)
 
 /* clang-format off */
 DOES(cudaGetDeviceCount, (int *count), (count))
@@ -67,14 +68,14 @@ DOES(cudaMemcpyAsync, (void *to, const void *from, size_t bytes, enum cudaMemcpy
 DOES(cudaMemsetAsync, (void *memory, int value, size_t bytes, cudaStream_t stream), (memory, value, bytes, stream))
 DOES(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), (event, stream))
 DOES(cudaEventElapsedTime, (float *ms, cudaEvent_t start, cudaEvent_t end), (ms, start, end))
-TAKES(cudaMalloc, (void **memory, size_t bytes), (memory, bytes))
-TAKES(cudaMalloc3DArray, (cudaArray_t *array, const struct cudaChannelFormatDesc *format, struct cudaExtent extent,
+ACQUIRES(cudaMalloc, (void **memory, size_t bytes), (memory, bytes))
+ACQUIRES(cudaMalloc3DArray, (cudaArray_t *array, const struct cudaChannelFormatDesc *format, struct cudaExtent extent,
       unsigned flags), (array, format, extent, flags))
-TAKES(cudaHostRegister, (void *memory, size_t bytes, unsigned flags), (memory, bytes, flags))
-TAKES(cudaStreamCreateWithFlags, (cudaStream_t *stream, unsigned flags), (stream, flags))
-TAKES(cudaEventCreateWithFlags, (cudaEvent_t *event, unsigned flags), (event, flags))
-TAKES(cudaCreateSurfaceObject, (cudaSurfaceObject_t *surface, const struct cudaResourceDesc *array), (surface, array))
-TAKES(cudaCreateTextureObject, (cudaTextureObject_t *texture, const struct cudaResourceDesc *array,
+ACQUIRES(cudaHostRegister, (void *memory, size_t bytes, unsigned flags), (memory, bytes, flags))
+ACQUIRES(cudaStreamCreateWithFlags, (cudaStream_t *stream, unsigned flags), (stream, flags))
+ACQUIRES(cudaEventCreateWithFlags, (cudaEvent_t *event, unsigned flags), (event, flags))
+ACQUIRES(cudaCreateSurfaceObject, (cudaSurfaceObject_t *surface, const struct cudaResourceDesc *array), (surface, array))
+ACQUIRES(cudaCreateTextureObject, (cudaTextureObject_t *texture, const struct cudaResourceDesc *array,
       const struct cudaTextureDesc *sampling, const struct cudaResourceViewDesc *view), (texture, array, sampling, view))
 WAITS(cudaStreamSynchronize, (cudaStream_t stream), (stream))
 WAITS(cudaEventSynchronize, (cudaEvent_t event), (event))
@@ -96,25 +97,25 @@ static __typeof__(&cufftDestroy) _Atomic real_destroy;
 static cufftResult plan_fft(cufftHandle *plan, int length, cufftType type, int batch)
 {
     const cufftResult result =
-        strikes("cufftPlan1d") ? CUFFT_INTERNAL_ERROR : real_plan(plan, length, type, batch);
-    stage.held += result == CUFFT_SUCCESS;
+        injects_fault("cufftPlan1d") ? CUFFT_INTERNAL_ERROR : real_plan(plan, length, type, batch);
+    injection.live_resources += result == CUFFT_SUCCESS;
     return result;
 }
 
 static cufftResult set_fft_stream(cufftHandle plan, cudaStream_t stream)
 {
-    return strikes("cufftSetStream") ? CUFFT_INVALID_PLAN : real_set_stream(plan, stream);
+    return injects_fault("cufftSetStream") ? CUFFT_INVALID_PLAN : real_set_stream(plan, stream);
 }
 
 static cufftResult execute_fft(cufftHandle plan, cufftComplex *in, cufftComplex *out, int direction)
 {
-    return strikes("cufftExecC2C") ? CUFFT_EXEC_FAILED : real_execute(plan, in, out, direction);
+    return injects_fault("cufftExecC2C") ? CUFFT_EXEC_FAILED : real_execute(plan, in, out, direction);
 }
 
 static cufftResult destroy_fft(cufftHandle plan)
 {
-    stage.held -= real_destroy(plan) == CUFFT_SUCCESS;
-    return strikes("cufftDestroy") ? CUFFT_INVALID_PLAN : CUFFT_SUCCESS;
+    injection.live_resources -= real_destroy(plan) == CUFFT_SUCCESS;
+    return injects_fault("cufftDestroy") ? CUFFT_INVALID_PLAN : CUFFT_SUCCESS;
 }
 
 void *__real_dlsym(void *library, const char *name), *__wrap_dlsym(void *library, const char *name);
@@ -124,7 +125,7 @@ void *__wrap_dlsym(void *library, const char *name)
     void *symbol = __real_dlsym(library, name);
     if (!symbol || strncmp(name, "cufft", strlen("cufft")) != 0)
         return symbol;
-    if (strikes("dlsym"))
+    if (injects_fault("dlsym"))
         return NULL;
 #define EXCHANGE(function, real, stand_in)                                                                   \
     if (strcmp(name, #function) == 0) {                                                                      \
@@ -140,13 +141,13 @@ void *__wrap_dlsym(void *library, const char *name)
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static void set_stage(int victim, bool is_lasting)
+static void set_injection(int target, bool is_persistent)
 {
     alarm(HANG_SECONDS);
-    stage.victim = victim;
-    stage.is_lasting = is_lasting;
-    stage.calls = stage.held = 0;
-    stage.struck = NULL;
+    injection.target = target;
+    injection.is_persistent = is_persistent;
+    injection.calls = injection.live_resources = 0;
+    injection.injected = NULL;
 }
 
 /* What a batch and `fdkrecon devices --bandwidth` ask of a device. */
@@ -158,10 +159,10 @@ static bool make_other_calls(struct trial *trial, struct error *error)
            link_measure(gpu, 1, true, 4096, 1e-9, &rate, error);
 }
 
-static void judge(bool ok, const struct error *error, const struct trial *trial, const struct trial *wanted,
-                  int workers)
+static void check_outcome(bool ok, const struct error *error, const struct trial *trial,
+                          const struct trial *wanted, int workers)
 {
-    const char *name = stage.struck ? stage.struck : "nothing";
+    const char *name = injection.injected ? injection.injected : "nothing";
     if (ok) {
         assert_same_bits(trial, wanted, name);
         assert_int_equal(trial->job.resources.devices.entries[0].ordinal, 0);
@@ -169,40 +170,40 @@ static void judge(bool ok, const struct error *error, const struct trial *trial,
     }
     require(strstr(error->message, cudaGetErrorString(FAILURE)) || strstr(error->message, "cuFFT"),
             "%s failed, but the error is: %s", name, error->message);
-    /* Without a count there is no such GPU, as far as anyone can tell. */
+    /* If the GPUs cannot be counted, the requested one is reported as absent. */
     if (strcmp(name, "cudaGetDeviceCount") == 0)
         return;
-    require(error->kind == ERROR_FAILED && (workers == 1 || stage.is_lasting),
+    require(error->kind == ERROR_FAILED && (workers == 1 || injection.is_persistent),
             "%s failed once for %d workers, which gave error kind %d: %s", name, workers, error->kind,
             error->message);
 }
 
-static void sweep(int workers, bool is_lasting)
+static void sweep(int workers, bool is_persistent)
 {
     trial_simulate(
         "simulation.detector=[40,40] geometry.pixel_mm=1.6 volume.size=[24,24,8] volume.voxel_mm=1 "
         "projections.count=8 compute.threads=2 compute.slabs=2");
     trial_keep_settings("output.water_per_mm=0.02"); /* for the kernel that converts */
     const struct path devices = workers_setting("0", workers);
-    set_stage(0, false);
+    set_injection(0, false);
     struct trial *wanted = trial_run(trial_prepare("%s", devices.text));
     const double start_seconds = clock_seconds();
-    int victim = 0, absorbed = 0;
+    int target = 0, tolerated = 0;
     do {
-        set_stage(++victim, is_lasting);
+        set_injection(++target, is_persistent);
         struct error error;
         struct trial *trial = trial_create(devices.text);
         const bool ok = job_prepare(&trial->config, &trial->observer, &trial->job, &error) &&
                         (workers > 1 || make_other_calls(trial, &error)) && trial_try_run(trial, &error);
-        judge(ok, &error, trial, wanted, workers);
+        check_outcome(ok, &error, trial, wanted, workers);
         trial_free(trial);
-        require(stage.held == 0, "%d things are still held after call %d, %s, failed", stage.held, victim,
-                stage.struck);
-        absorbed += ok && stage.struck;
-    } while (stage.struck);
-    printf("%d faults, %d absorbed; %.1f s\n", victim - 1, absorbed, clock_seconds() - start_seconds);
-    assert_true(victim > 100 && absorbed > 0);
-    set_stage(0, false);
+        require(injection.live_resources == 0, "%d things are still held after call %d, %s, failed",
+                injection.live_resources, target, injection.injected);
+        tolerated += ok && injection.injected;
+    } while (injection.injected);
+    printf("%d faults, %d tolerated; %.1f s\n", target - 1, tolerated, clock_seconds() - start_seconds);
+    assert_true(target > 100 && tolerated > 0);
+    set_injection(0, false);
     trial_free(wanted);
 }
 
@@ -212,7 +213,7 @@ static void one_call_fails(void **state)
     sweep(1, false);
 }
 
-static void the_card_is_lost(void **state)
+static void the_gpu_is_lost(void **state)
 {
     (void)state;
     sweep(1, true);
@@ -231,7 +232,7 @@ int main(void)
     setvbuf(stdout, NULL, _IOLBF, 0);
     const struct CMUnitTest tests[] = {
         scratch_test(one_call_fails),
-        scratch_test(the_card_is_lost),
+        scratch_test(the_gpu_is_lost),
         scratch_test(another_worker_takes_over),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -25,7 +25,7 @@ static void simulate(int views, int columns, int rows)
                 " \"simulation\": {\"detector\": [%d, %d], \"photons\": 20000}}",
                 views, columns, rows);
     write_text("scan.json", text);
-    run_unharmed("simulate scan.json");
+    run_without_faults("simulate scan.json");
 }
 
 static void simulate_tiny(void)
@@ -56,7 +56,7 @@ static void sweep_format(const char *settings, const char *path)
     simulate_tiny();
     const struct path job = words("scan.json --set output.path=%s%s", path, settings);
     sweep(job.text, NEW_STACKS);
-    run_unharmed(words("%s --set filter.window=hann", job.text).text);
+    run_without_faults(words("%s --set filter.window=hann", job.text).text);
     sweep(words("%s --overwrite", job.text).text, NEW_STACKS);
     leave_unfinished(words("%s --overwrite", job.text).text);
     sweep(words("%s --overwrite --resume", job.text).text, NEW_STACKS);
@@ -81,11 +81,11 @@ FORMAT_TEST(format_vgi, "volume.vgi", "")
 FORMAT_TEST(format_zarr, "volume.ome.zarr", COMPRESSED)
 FORMAT_TEST(format_integers, "volume.tif", " --set output.type=uint16")
 
-static void a_result_that_is_there(void **state)
+static void an_existing_result(void **state)
 {
     (void)state;
     simulate_tiny();
-    run_unharmed("scan.json");
+    run_without_faults("scan.json");
     sweep("scan.json --resume", NEW_STACKS);
     sweep("scan.json --overwrite --set filter.window=hann --set output.report=false", NEW_STACKS);
 }
@@ -133,8 +133,8 @@ static void a_batch(void **state)
 {
     (void)state;
     simulate_tiny();
-    run_unharmed("scan.json --set output.path=first.tif");
-    run_unharmed("scan.json --set output.path=second.tif --set filter.window=hann");
+    run_without_faults("scan.json --set output.path=first.tif");
+    run_without_faults("scan.json --set output.path=second.tif --set filter.window=hann");
     assert_true(rename("first.tif.config.json", "one.json") == 0 && remove("first.tif") == 0 &&
                 remove("first.tif.report.html") == 0);
     assert_true(rename("second.tif.config.json", "two.json") == 0 && remove("second.tif") == 0 &&
@@ -158,7 +158,8 @@ static void commands_that_read(void **state)
     sweep("info flats.tif --json", NEW_STACKS);
     static const char *const volumes[] = {"a.tif", "b.nii.gz", "c.ome.zarr", "d.nrrd", "e.vgi", "f.mha"};
     for (int i = 0; i < COUNT_OF(volumes); i++)
-        run_unharmed(words("scan.json --set output.report=false --set output.path=%s", volumes[i]).text);
+        run_without_faults(
+            words("scan.json --set output.report=false --set output.path=%s", volumes[i]).text);
     for (int i = 0; i < COUNT_OF(volumes); i += 2)
         sweep(words("compare %s %s --json", volumes[i], volumes[i + 1]).text, NEW_STACKS);
     sweep("info c.ome.zarr --json", NEW_STACKS);
@@ -182,7 +183,7 @@ static void a_validation(void **state)
     sweep("validate scan.json --json --set "
           "projections={\"files\":\"raw/view_*.tif\",\"count\":24,\"flats\":60000}",
           NEW_STACKS);
-    run_unharmed("simulate scan.json --overwrite");
+    run_without_faults("simulate scan.json --overwrite");
     sweep("validate scan.json --json", NEW_STACKS);
 }
 
@@ -216,7 +217,7 @@ int main(int count, char **arguments)
         scratch_test(format_vgi),
         scratch_test(format_zarr),
         scratch_test(format_integers),
-        scratch_test(a_result_that_is_there),
+        scratch_test(an_existing_result),
         scratch_test(corrections_and_alignment),
         scratch_test(two_workers_and_listed_angles),
         scratch_test(a_scanner_file),
@@ -228,6 +229,6 @@ int main(int count, char **arguments)
         scratch_test(a_validation),
     };
     const int failed_tests = cmocka_run_group_tests(tests, NULL, NULL);
-    printf("%d runs went wrong\n", sweep_complaints());
-    return failed_tests || sweep_complaints();
+    printf("%d runs went wrong\n", sweep_violations());
+    return failed_tests || sweep_violations();
 }

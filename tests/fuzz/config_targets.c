@@ -85,7 +85,7 @@ static bool load_for_any_purpose(const char *path, const struct text_list *setti
     return ok;
 }
 
-static void sow_settings(struct seeds *seeds)
+static void seed_settings(struct seeds *seeds)
 {
     write_text("plain.json", PLAIN_CONFIG);
     for (int i = 0; i < COUNT_OF(SETTINGS); i++)
@@ -101,7 +101,7 @@ static bool parse_settings(const struct fuzz_target *target, struct error *error
     return ok;
 }
 
-static void sow_overrides(struct seeds *seeds)
+static void seed_overrides(struct seeds *seeds)
 {
     static const char *const OVERRIDES[] = {
         "geometry.angles_deg.start=90\ngeometry.axis_offset_px=1\nprojections.flats=100\nprojections.darks=1",
@@ -144,7 +144,7 @@ static void keep_loaded(struct seeds *seeds, const char *path, const char *setti
     config_free(&config);
 }
 
-static void sow_configs(struct seeds *seeds)
+static void seed_configs(struct seeds *seeds)
 {
     seeds_keep_text(seeds, PLAIN_CONFIG);
     seeds_keep_text(seeds, replaced(PLAIN_CONFIG, "v.tif\"", "\\u00e9\xE9.tif\",\r\n\"_a\": \"\\n\"").text);
@@ -180,7 +180,7 @@ static bool parse_table(const char *path, int width, struct error *error)
     return true;
 }
 
-static void sow_angles(struct seeds *seeds)
+static void seed_angles(struct seeds *seeds)
 {
     static const char *const TABLES[] = {
         "0\n0.5\n1e0\n",
@@ -202,7 +202,7 @@ static bool parse_angles(const struct fuzz_target *target, struct error *error)
     return parse_table(target->files[0], 1, error);
 }
 
-static void sow_poses(struct seeds *seeds)
+static void seed_poses(struct seeds *seeds)
 {
     seeds_keep_text(seeds, "0 -9 0 0 9 0 1 0 0 0 0 -1\n9 0 0 -9 0 0 0 1 0 0 0 -1\n");
     seeds_keep_text(seeds, "view,pose\n0,0,-9,0,0,9,0,1,0,0,0,0,-1\n1,9,0,0,-9,0,0,0,1,0,0,0,-1\n");
@@ -217,7 +217,7 @@ static bool parse_poses(const struct fuzz_target *target, struct error *error)
     return parse_table(target->files[0], POSE_NUMBERS, error);
 }
 
-static void sow_names(struct seeds *seeds)
+static void seed_names(struct seeds *seeds)
 {
     seeds_keep_text(seeds, "p10.tif\np9.tif\np8.TIF\np12.tif");
     seeds_keep_text(seeds, "a/v_-0.5.tif\na/v_0.25.tif\na/v_1.tif");
@@ -237,10 +237,10 @@ static bool parse_names(const struct fuzz_target *target, struct error *error)
 }
 
 const struct fuzz_target config_targets[] = {
-    {"config", {"scan.json"}, sow_configs, parse_config, .may_name_files = true},
-    {"settings", {"settings.txt"}, sow_settings, parse_settings, .may_name_files = true},
-    {"overrides", {"settings.txt"}, sow_overrides, parse_overrides, .may_name_files = true},
-    {"angles", {"angles.txt"}, sow_angles, parse_angles, false},
-    {"poses", {"poses.txt"}, sow_poses, parse_poses, false},
-    {"names", {"names.txt"}, sow_names, parse_names, false},
+    {"config", {"scan.json"}, seed_configs, parse_config, .may_name_files = true},
+    {"settings", {"settings.txt"}, seed_settings, parse_settings, .may_name_files = true},
+    {"overrides", {"settings.txt"}, seed_overrides, parse_overrides, .may_name_files = true},
+    {"angles", {"angles.txt"}, seed_angles, parse_angles, false},
+    {"poses", {"poses.txt"}, seed_poses, parse_poses, false},
+    {"names", {"names.txt"}, seed_names, parse_names, false},
     {0}};

@@ -1,5 +1,5 @@
-/* libFuzzer's way in. `fuzzer --list` names the targets, and `fuzzer --target=NAME [--sow=FOLDER] ...` runs
- * one; libFuzzer passes over options with two dashes. A target breaks in its scratch folder, so
+/* libFuzzer's entry points. `fuzzer --list` names the targets, and `fuzzer --target=NAME [--seeds=FOLDER]
+ * ...` runs one; libFuzzer ignores options with two dashes. A target crashes inside its scratch folder, so
  * -artifact_prefix must be absolute. */
 #include "tests/fuzz/target.h"
 
@@ -12,7 +12,7 @@
 int LLVMFuzzerInitialize(const int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t bytes);
 
-/* libFuzzer hands no context over. */
+/* Global, because libFuzzer passes no context. */
 static const struct fuzz_target *target;
 static void *scratch;
 static int home_descriptor;
@@ -33,7 +33,7 @@ static void remove_scratch(void)
 int LLVMFuzzerInitialize(const int *count, char ***arguments)
 {
     const char *name = option(*count, *arguments, "--target="),
-               *corpus = option(*count, *arguments, "--sow=");
+               *corpus = option(*count, *arguments, "--seeds=");
     const bool lists = option(*count, *arguments, "--list");
     for (int i = 0; (target = target_at(i)) && !(name && strcmp(name, target->name) == 0); i++)
         if (lists)
@@ -47,7 +47,7 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments)
     require(enter_scratch_folder(&scratch) == 0 && atexit(remove_scratch) == 0, "no scratch folder");
     if (!corpus)
         require(mkdtemp(folder.text), "no folder for the seeds");
-    target_sow(target, folder.text);
+    target_write_seeds(target, folder.text);
     return fchdir(home_descriptor);
 }
 

@@ -13,7 +13,7 @@
 
 enum { MOST_PIXELS = 1 << 16, MOST_PAGES = 3 };
 
-/* A band must hold the same as those rows of the whole, or a volume would depend on its slabs. */
+/* A band of rows must equal those rows of the whole image, or a volume would depend on its slabs. */
 static bool parse_page(const struct image_page *page, struct error *error)
 {
     const struct image_format *format = &page->format;
@@ -81,7 +81,7 @@ static void write_lone_directory(const char *description)
     write_bytes("a.tif", bytes, sizeof bytes);
 }
 
-static void sow_tiff(struct seeds *seeds)
+static void seed_tiff(struct seeds *seeds)
 {
     static const struct tiff_parameters PARAMETER_SETS[] = {
         {.pages = 2},
@@ -110,7 +110,7 @@ static void sow_tiff(struct seeds *seeds)
     }
 }
 
-static void sow_png(struct seeds *seeds)
+static void seed_png(struct seeds *seeds)
 {
     static const struct png_parameters PARAMETER_SETS[] = {{5, 4, 16, PNG_COLOR_TYPE_GRAY, false, false},
                                                            {9, 9, 8, PNG_COLOR_TYPE_GRAY_ALPHA, true, false},
@@ -122,7 +122,7 @@ static void sow_png(struct seeds *seeds)
     }
 }
 
-/* With checksums left as they were, no change would get past libpng. */
+/* The chunks' checksums are repaired first, or libpng would reject every mutation. */
 static bool parse_png(const struct fuzz_target *target, struct error *error)
 {
     enum { SIGNATURE_BYTES = 8, FRAME_BYTES = 12 };
@@ -140,13 +140,13 @@ static bool parse_png(const struct fuzz_target *target, struct error *error)
     return parse_image(target, error);
 }
 
-static void sow_pfm(struct seeds *seeds)
+static void seed_pfm(struct seeds *seeds)
 {
     seeds_keep_text(seeds, "Pf\n2 2\n-1\n0123456789abcdef");
     seeds_keep_text(seeds, "Pf\r\n# made up\r\n1 3\r\n1.0 \r\n0123456789ab");
 }
 
-static void sow_metaimage(struct seeds *seeds)
+static void seed_metaimage(struct seeds *seeds)
 {
     for (int variant = 0; variant < VOLUME_VARIANTS; variant++) {
         write_volume("a.mha", variant);
@@ -158,7 +158,7 @@ static void sow_metaimage(struct seeds *seeds)
                            "ElementDataFile = a.raw\n");
 }
 
-static void sow_raw(struct seeds *seeds)
+static void seed_raw(struct seeds *seeds)
 {
     for (int type = RAW_UINT8; type <= RAW_FLOAT64; type++) {
         unsigned char pixels[16 * 8 * 8];
@@ -187,9 +187,9 @@ static bool parse_raw(const struct fuzz_target *target, struct error *error)
 }
 
 const struct fuzz_target image_targets[] = {
-    {"tiff", {"a.tif"}, sow_tiff, parse_image, false},
-    {"png", {"a.png"}, sow_png, parse_png, false},
-    {"pfm", {"a.pfm"}, sow_pfm, parse_image, false},
-    {"metaimage", {"a.mha", "a.raw"}, sow_metaimage, parse_image, .may_name_files = true},
-    {"raw", {"a.raw", "layout"}, sow_raw, parse_raw, false},
+    {"tiff", {"a.tif"}, seed_tiff, parse_image, false},
+    {"png", {"a.png"}, seed_png, parse_png, false},
+    {"pfm", {"a.pfm"}, seed_pfm, parse_image, false},
+    {"metaimage", {"a.mha", "a.raw"}, seed_metaimage, parse_image, .may_name_files = true},
+    {"raw", {"a.raw", "layout"}, seed_raw, parse_raw, false},
     {0}};

@@ -15,7 +15,7 @@ static void keep_changed(struct seeds *seeds, const struct vendor *vendor, const
     seeds_keep(seeds);
 }
 
-static void sow_nikon(struct seeds *seeds)
+static void seed_nikon(struct seeds *seeds)
 {
     keep_changed(seeds, &NIKON, NULL, NULL);
     keep_changed(seeds, &NIKON, "CentreOfRotationTop=0.26",
@@ -30,7 +30,7 @@ static void sow_nikon(struct seeds *seeds)
     keep_changed(seeds, &NIKON, "Use=False", "Use=True\nAngleFile_IgnoreErrors=True");
 }
 
-static void sow_skyscan(struct seeds *seeds)
+static void seed_skyscan(struct seeds *seeds)
 {
     keep_changed(seeds, &SKYSCAN, NULL, NULL);
     keep_changed(seeds, &SKYSCAN, "[Acquisition]",
@@ -40,7 +40,7 @@ static void sow_skyscan(struct seeds *seeds)
     keep_changed(seeds, &SKYSCAN, "Positions=1", "Positions=2\nIntermediate Dat File Width=4");
 }
 
-static void sow_phoenix(struct seeds *seeds)
+static void seed_phoenix(struct seeds *seeds)
 {
     keep_changed(seeds, &PHOENIX, NULL, NULL);
     keep_changed(
@@ -66,7 +66,7 @@ static double wobble_mm(int view)
     return 0.1 * (view % 2);
 }
 
-static void sow_rx_solutions(struct seeds *seeds)
+static void seed_rx_solutions(struct seeds *seeds)
 {
     keep_changed(seeds, &RX_SOLUTIONS, NULL, NULL);
     write_rx_table(8, NULL, NULL);
@@ -78,7 +78,7 @@ static void sow_rx_solutions(struct seeds *seeds)
         "<beam spectrum='1 0' black_level='0'/><spot vertical='0 1'/><projections unused=''/></conebeam>");
 }
 
-static void sow_rtk(struct seeds *seeds)
+static void seed_rtk(struct seeds *seeds)
 {
     write_scan(&RTK, NULL, NULL);
     for (int i = 0; i < RTK.image_count; i++) {
@@ -115,7 +115,7 @@ static void write_plastimatch_view(int view)
     write_image(name, 6, 4);
 }
 
-static void sow_plastimatch(struct seeds *seeds)
+static void seed_plastimatch(struct seeds *seeds)
 {
     for (int view = 0; view < 8; view++)
         write_plastimatch_view(view);
@@ -146,10 +146,10 @@ static bool parse_scanner(const struct fuzz_target *target, struct error *error)
 }
 
 const struct fuzz_target scanner_targets[] = {
-    {"nikon", {"a.xtekct", "a.ang"}, sow_nikon, parse_scanner, .may_name_files = true},
-    {"skyscan", {"b_.log"}, sow_skyscan, parse_scanner, false},
-    {"phoenix", {"c.pca", "c.pcj", "c.pcp"}, sow_phoenix, parse_scanner, false},
-    {"rx_solutions", {"unireconstruction.xml", "geom.csv"}, sow_rx_solutions, parse_scanner, false},
-    {"rtk", {"g.xml", "g.mha"}, sow_rtk, parse_scanner, false},
-    {"plastimatch", {"p0000.txt", "p0001.txt"}, sow_plastimatch, parse_scanner, false},
+    {"nikon", {"a.xtekct", "a.ang"}, seed_nikon, parse_scanner, .may_name_files = true},
+    {"skyscan", {"b_.log"}, seed_skyscan, parse_scanner, false},
+    {"phoenix", {"c.pca", "c.pcj", "c.pcp"}, seed_phoenix, parse_scanner, false},
+    {"rx_solutions", {"unireconstruction.xml", "geom.csv"}, seed_rx_solutions, parse_scanner, false},
+    {"rtk", {"g.xml", "g.mha"}, seed_rtk, parse_scanner, false},
+    {"plastimatch", {"p0000.txt", "p0001.txt"}, seed_plastimatch, parse_scanner, false},
     {0}};

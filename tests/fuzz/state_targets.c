@@ -11,14 +11,14 @@
 #include <string.h>
 #include <zlib.h>
 
-/* The journal's layout. An input holds its head and its slots without the padding between, and gets the
- * checksums that let it in. */
+/* The journal's layout. An input holds the journal's header and slots without the padding between them. Valid
+ * checksums are added, so that the parser reads on. */
 enum { CHECKSUM_AT = 20, SIZES_AT = 24, DESCRIPTION_AT = 32, PAGE_BYTES = 4096, SLOT_BYTES = 128 };
 
 #define RESULT "v.tif"
 #define JOURNAL RESULT ".resume"
 
-static void sow_journal(struct seeds *seeds)
+static void seed_journal(struct seeds *seeds)
 {
     static const char DESCRIPTION[] = "{\"made\": \"up\"}";
     static const struct journal_entry ENTRIES[] = {{.slices = {{0, 1}, {3, 1}}}, {.slices = {{1, 2}}}};
@@ -60,7 +60,7 @@ static void assemble_journal(void)
     free(head);
 }
 
-/* A slice that is taken for done twice, or that lies outside, would leave a hole in the volume. */
+/* Entries that overlap or lie outside the volume would leave a hole in it. */
 static void check_entries(const struct journal_contents *contents)
 {
     for (int i = 0; i < contents->entry_count * JOURNAL_SPANS; i++) {
@@ -93,7 +93,7 @@ static void load_job(struct config *config)
               &error);
 }
 
-static void sow_manifests(struct seeds *seeds)
+static void seed_manifests(struct seeds *seeds)
 {
     static struct job job;
     cJSON *fingerprint = NULL;
@@ -118,7 +118,7 @@ static bool parse_manifest(const struct fuzz_target *target, struct error *error
     cJSON *manifest = manifest_read(text);
     free(text);
     if (!manifest)
-        return REFUSE(error, "this is no charter");
+        return REFUSE(error, "this is not a manifest");
     struct config config = {0};
     manifest_apply(manifest, &config);
     require(isfinite(config.geometry.scanner.axis_offset_px) && isfinite(config.output.encoding.range[1]),
@@ -132,7 +132,7 @@ static bool parse_manifest(const struct fuzz_target *target, struct error *error
     return true;
 }
 
-static void sow_saved_configs(struct seeds *seeds)
+static void seed_saved_configs(struct seeds *seeds)
 {
     struct config given;
     struct error error;
@@ -156,7 +156,7 @@ static bool parse_saved_config(const struct fuzz_target *target, struct error *e
     return ok;
 }
 
-static void sow_lists(struct seeds *seeds)
+static void seed_lists(struct seeds *seeds)
 {
     seeds_keep_text(seeds, "# tonight\r\na/scan.json\r\n\r\n  \"b c/b.xtekct\"\r\n'c'\r\n");
 }
@@ -175,8 +175,8 @@ static bool parse_list(const struct fuzz_target *target, struct error *error)
 }
 
 const struct fuzz_target state_targets[] = {
-    {"batch_list", {"list.txt"}, sow_lists, parse_list, false},
-    {"charter", {"charter.json"}, sow_manifests, parse_manifest, false},
-    {"saved_config", {"saved.json"}, sow_saved_configs, parse_saved_config, false},
-    {"journal", {"head", "slots"}, sow_journal, parse_journal, false},
+    {"batch_list", {"list.txt"}, seed_lists, parse_list, false},
+    {"manifest", {"manifest.json"}, seed_manifests, parse_manifest, false},
+    {"saved_config", {"saved.json"}, seed_saved_configs, parse_saved_config, false},
+    {"journal", {"head", "slots"}, seed_journal, parse_journal, false},
     {0}};

@@ -67,17 +67,18 @@ void seeds_keep_text(struct seeds *seeds, const char *text)
     seeds_keep(seeds);
 }
 
-int target_sow(const struct fuzz_target *target, const char *folder)
+int target_write_seeds(const struct fuzz_target *target, const char *folder)
 {
     struct error error;
     for (int i = 0; i < MOST_PARTS && target->files[i]; i++)
         assert_ok(path_create_parents(target->files[i], &error), &error);
     struct seeds seeds = {target, folder, 0};
-    target->sow(&seeds);
+    target->write_seeds(&seeds);
     return seeds.count;
 }
 
-/* Whether it holds what could become an absolute path or a step upwards. UTF-16's zeros do not count. */
+/* Whether the input contains what could become an absolute path or "..". The zero bytes of UTF-16 are
+ * ignored. */
 static bool may_lead_out(const unsigned char *input, size_t bytes)
 {
     unsigned char before = '=';

@@ -1,5 +1,5 @@
-/* A fuzz target is one parser, the files that it reads, and sound samples of them. An input holds those files
- * in their order, with PART_MARK between them; a file whose part is empty is absent. */
+/* A fuzz target is one parser, the files that it reads, and valid seed inputs. An input holds those files in
+ * order, separated by PART_MARK; a file whose part is empty is absent. */
 #ifndef FDK_TESTS_FUZZ_TARGET_H
 #define FDK_TESTS_FUZZ_TARGET_H
 
@@ -20,14 +20,14 @@ struct fuzz_target {
     const char *name;
     const char *files[MOST_PARTS];
 
-    /* Writes samples that `parse` accepts, and calls seeds_keep() after each. Any other files that it leaves
-     * stay for all inputs. */
-    void (*sow)(struct seeds *seeds);
+    /* Writes files that `parse` accepts, and calls seeds_keep() after each seed. Any other files that it
+     * writes stay for all inputs. */
+    void (*write_seeds)(struct seeds *seeds);
 
-    /* Does what the program would do with the files, and fails the test where a promise is broken. */
+    /* Does what the program would do with the files, and fails the test if an invariant is violated. */
     bool (*parse)(const struct fuzz_target *target, struct error *error);
 
-    bool may_name_files; /* an input that could lead out of the scratch folder is then passed over */
+    bool may_name_files; /* inputs that could name a path outside the scratch folder are skipped */
 };
 
 /* Each list ends with a target that has no name. */
@@ -37,8 +37,9 @@ extern const struct fuzz_target config_targets[], scanner_targets[], image_targe
 /* NULL past the last. */
 const struct fuzz_target *target_at(int index);
 
-/* Sows in the working folder, and saves the inputs in `folder` as seed-0, seed-1, ... Gives their count. */
-int target_sow(const struct fuzz_target *target, const char *folder);
+/* Writes the seeds in the working folder, and saves them in `folder` as seed-0, seed-1, ... Returns their
+ * count. */
+int target_write_seeds(const struct fuzz_target *target, const char *folder);
 
 /* Makes one input of the target's files, and removes them. */
 void seeds_keep(struct seeds *seeds);
@@ -46,7 +47,8 @@ void seeds_keep(struct seeds *seeds);
 /* The same, after writing `text` as the target's first file. */
 void seeds_keep_text(struct seeds *seeds, const char *text);
 
-/* Parses an input in the folder that was sown. Fails the test on any error but a refusal in words. */
+/* Parses an input in the folder in which the seeds were written. Fails the test on any error but a refusal
+ * with a message. */
 bool target_try(const struct fuzz_target *target, const void *input, size_t bytes, struct error *error);
 
 /* A new array with a zero after its last byte, or NULL if there is no such file. */

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* A seed that is refused would leave the fuzzer at the parser's door. Its pieces must do no harm. */
+/* A seed must be accepted, or the fuzzer would never get past the parser's first checks. Its truncations must
+ * do no harm. */
 static void try_seed(const struct fuzz_target *target, int index)
 {
     enum { CUTS = 16 };
@@ -48,7 +49,7 @@ static void seeds_are_accepted_and_findings_do_no_harm(void **state)
     for (int i = 0; (target = target_at(i)); i++) {
         void *scratch = NULL;
         require(enter_scratch_folder(&scratch) == 0 && mkdir(".seeds", 0777) == 0, "no scratch folder");
-        const int count = target_sow(target, ".seeds");
+        const int count = target_write_seeds(target, ".seeds");
         require(count > 0, "%s has no seeds", target->name);
         for (int seed = 0; seed < count; seed++)
             try_seed(target, seed);

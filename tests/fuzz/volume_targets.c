@@ -76,14 +76,14 @@ static void keep_variants(struct seeds *seeds, const char *path, bool has_compre
     }
 }
 
-static void sow_nrrd(struct seeds *seeds)
+static void seed_nrrd(struct seeds *seeds)
 {
     keep_variants(seeds, "v.nrrd", true);
     seeds_keep_text(seeds, "NRRD0001\r\ntype: short\r\ndimension: 3\r\nsizes: 2 1 2\r\nspacings: 1 2 3\r\n"
                            "byte skip: 0\r\nendian: big\r\nencoding: raw\r\n\r\n01234567");
 }
 
-static void sow_nifti(struct seeds *seeds)
+static void seed_nifti(struct seeds *seeds)
 {
     keep_variants(seeds, "v.nii", false);
     write_volume("v.nii.gz", 2);
@@ -91,14 +91,14 @@ static void sow_nifti(struct seeds *seeds)
     seeds_keep(seeds);
 }
 
-static void sow_vgi(struct seeds *seeds)
+static void seed_vgi(struct seeds *seeds)
 {
     keep_variants(seeds, "v.vgi", false);
 }
 
 #define ZARR "v.ome.zarr"
 
-static void sow_zarr(struct seeds *seeds)
+static void seed_zarr(struct seeds *seeds)
 {
     for (int variant = 1; variant < VOLUME_VARIANTS; variant++) {
         write_volume("made.ome.zarr", variant);
@@ -119,12 +119,12 @@ static bool parse_zarr(const struct fuzz_target *target, struct error *error)
 }
 
 const struct fuzz_target volume_targets[] = {
-    {"nrrd", {"v.nrrd"}, sow_nrrd, parse_first_file, false},
-    {"nifti", {"v.nii"}, sow_nifti, parse_first_file, false},
-    {"vgi", {"v.vgi", "v.vol"}, sow_vgi, parse_first_file, .may_name_files = true},
+    {"nrrd", {"v.nrrd"}, seed_nrrd, parse_first_file, false},
+    {"nifti", {"v.nii"}, seed_nifti, parse_first_file, false},
+    {"vgi", {"v.vgi", "v.vol"}, seed_vgi, parse_first_file, .may_name_files = true},
     {"zarr",
      {ZARR "/.zattrs", ZARR "/0/.zarray", ZARR "/0/0/0/0", ZARR "/0/1/0/0"},
-     sow_zarr,
+     seed_zarr,
      parse_zarr,
      .may_name_files = true},
     {0}};

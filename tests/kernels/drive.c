@@ -27,7 +27,7 @@ void engine_close(struct engine *engine)
     pool_destroy(engine->pool);
 }
 
-static struct device_setup setup_for(const struct engine *engine, const struct paper_job *job,
+static struct device_setup setup_for(const struct engine *engine, const struct synthetic_job *job,
                                      const struct slab_sizing *sizing, const struct split *split)
 {
     struct capacity capacity = {.batch_views =
@@ -128,7 +128,7 @@ static void collect_slab(const struct workspace *workspace, const struct paramet
 struct outcome engine_run(const struct engine *engine, const struct test_scan *test_scan,
                           const struct split *split)
 {
-    const struct paper_job *job = &test_scan->job;
+    const struct synthetic_job *job = &test_scan->job;
     const struct parameters *parameters = &job->parameters;
     const struct slab_sizing sizing = {.most_groups =
                                            int_max(split->slab_slices / slice_group_size(parameters), 1)};

@@ -6,7 +6,7 @@
 
 /* No size is a multiple of a block, a warp or a thread's slices. The volume's corners and its end slices lie
  * outside the field of view. */
-static const struct paper_scan BASE_SCAN = {
+static const struct synthetic_scan BASE_SCAN = {
     .scanner = {.source_to_axis_mm = 100, .source_to_detector_mm = 200, .pixel_mm = {0.8, 0.9}},
     .columns = 67,
     .rows = 37,
@@ -16,12 +16,12 @@ static const struct paper_scan BASE_SCAN = {
     .type = SAMPLE_UINT16,
     .grid = {.size = {37, 37, 27}, .voxel_mm = {0.7, 0.7, 0.67}}};
 
-static void keep_as_it_is(struct paper_scan *scan)
+static void keep_as_it_is(struct synthetic_scan *scan)
 {
     (void)scan;
 }
 
-static void use_bytes_and_even_sizes(struct paper_scan *scan)
+static void use_bytes_and_even_sizes(struct synthetic_scan *scan)
 {
     scan->type = SAMPLE_UINT8;
     scan->columns = 66, scan->rows = 38;
@@ -29,72 +29,72 @@ static void use_bytes_and_even_sizes(struct paper_scan *scan)
     scan->grid.size[2] = 26;
 }
 
-static void use_floats(struct paper_scan *scan)
+static void use_floats(struct synthetic_scan *scan)
 {
     scan->type = SAMPLE_FLOAT32;
 }
 
-static void use_attenuation(struct paper_scan *scan)
+static void use_attenuation(struct synthetic_scan *scan)
 {
     use_floats(scan);
     scan->is_attenuation = true;
 }
 
-static void shorten_the_arc(struct paper_scan *scan)
+static void shorten_the_arc(struct synthetic_scan *scan)
 {
     scan->views = 51;
     scan->step_deg = -5;
     scan->scanner.row_offset_px = 0.3; /* against the mirror */
 }
 
-static void offset_the_detector(struct paper_scan *scan)
+static void offset_the_detector(struct synthetic_scan *scan)
 {
     scan->scanner.axis_offset_px = -19.3;
     scan->grid.voxel_mm[0] = scan->grid.voxel_mm[1] = 1.1;
 }
 
-static void tilt_far(struct paper_scan *scan)
+static void tilt_far(struct synthetic_scan *scan)
 {
     scan->scanner.axis_tilt_deg = -7;
 }
 
-static void truncate_both_sides(struct paper_scan *scan)
+static void truncate_both_sides(struct synthetic_scan *scan)
 {
     scan->is_truncated[0] = scan->is_truncated[1] = true;
 }
 
-static void zoom_in_on_a_short_scan(struct paper_scan *scan)
+static void zoom_in_on_a_short_scan(struct synthetic_scan *scan)
 {
     shorten_the_arc(scan);
     truncate_both_sides(scan);
     scan->diameter_mm = 70;
 }
 
-static void truncate_an_offset_detector(struct paper_scan *scan)
+static void truncate_an_offset_detector(struct synthetic_scan *scan)
 {
     offset_the_detector(scan);
     truncate_both_sides(scan);
 }
 
-static void coarsen_the_voxels(struct paper_scan *scan)
+static void coarsen_the_voxels(struct synthetic_scan *scan)
 {
     scan->is_antialiased = true;
     scan->grid = (struct grid){{15, 15, 9}, {1.5, 1.5, 1.9}, {0, 0, 0}};
 }
 
-static void stretch_the_voxels(struct paper_scan *scan)
+static void stretch_the_voxels(struct synthetic_scan *scan)
 {
     coarsen_the_voxels(scan);
     scan->grid = (struct grid){{7, 31, 8}, {3.1, 0.7, 1.9}, {0, 0, 0}};
 }
 
-static void tilt_far_with_coarse_voxels(struct paper_scan *scan)
+static void tilt_far_with_coarse_voxels(struct synthetic_scan *scan)
 {
     tilt_far(scan);
     coarsen_the_voxels(scan);
 }
 
-static void skew_the_detector(struct paper_scan *scan)
+static void skew_the_detector(struct synthetic_scan *scan)
 {
     scan->scanner = (struct scanner){40,
                                      80,
@@ -108,14 +108,14 @@ static void skew_the_detector(struct paper_scan *scan)
 }
 
 /* Its rows start and end inside the detector, and it has more layers than one launch takes. */
-static void thin_an_oblong_volume(struct paper_scan *scan)
+static void thin_an_oblong_volume(struct synthetic_scan *scan)
 {
     scan->views = 134;
     scan->step_deg = 360.0 / 134;
     scan->grid = (struct grid){{35, 20, 9}, {0.6, 0.9, 0.5}, {0, 0, 2}};
 }
 
-static void move_the_volume(struct paper_scan *scan)
+static void move_the_volume(struct synthetic_scan *scan)
 {
     scan->views = 45;
     scan->step_deg = 8;
@@ -123,7 +123,7 @@ static void move_the_volume(struct paper_scan *scan)
 }
 
 /* Its rows span several blocks of the filter's kernels. */
-static void widen_the_detector(struct paper_scan *scan)
+static void widen_the_detector(struct synthetic_scan *scan)
 {
     scan->columns = 301, scan->rows = 11;
     scan->scanner.pixel_mm[0] = 0.18;
@@ -131,7 +131,7 @@ static void widen_the_detector(struct paper_scan *scan)
 }
 
 /* The source's plane lies on a slice, and low in the volume; on the detector it lies between two rows. */
-static void mirror_an_odd_count(struct paper_scan *scan)
+static void mirror_an_odd_count(struct synthetic_scan *scan)
 {
     scan->views = 45;
     scan->step_deg = 8;
@@ -140,7 +140,7 @@ static void mirror_an_odd_count(struct paper_scan *scan)
 }
 
 /* The plane lies between two slices, and high in the volume. */
-static void mirror_a_tilted_region(struct paper_scan *scan)
+static void mirror_a_tilted_region(struct synthetic_scan *scan)
 {
     scan->is_near = true;
     scan->scanner.axis_tilt_deg = 1.2;
@@ -150,7 +150,7 @@ static void mirror_a_tilted_region(struct paper_scan *scan)
 }
 
 /* Twice an odd count, at a step that is slightly off. */
-static void mirror_half_turns(struct paper_scan *scan)
+static void mirror_half_turns(struct synthetic_scan *scan)
 {
     scan->is_near = true;
     scan->views = 46;
@@ -160,7 +160,7 @@ static void mirror_half_turns(struct paper_scan *scan)
     scan->scanner.row_offset_px = 1.7;
 }
 
-static void mirror_a_short_scan(struct paper_scan *scan)
+static void mirror_a_short_scan(struct synthetic_scan *scan)
 {
     mirror_half_turns(scan);
     scan->start_deg = 300;
@@ -168,20 +168,20 @@ static void mirror_a_short_scan(struct paper_scan *scan)
     scan->step_deg = 5;
 }
 
-static void mirror_coarse_voxels_of_truncated_rows(struct paper_scan *scan)
+static void mirror_coarse_voxels_of_truncated_rows(struct synthetic_scan *scan)
 {
     mirror_half_turns(scan);
     coarsen_the_voxels(scan);
     truncate_both_sides(scan);
 }
 
-static void mirror_oblong_voxels(struct paper_scan *scan)
+static void mirror_oblong_voxels(struct synthetic_scan *scan)
 {
     mirror_half_turns(scan);
     stretch_the_voxels(scan);
 }
 
-static void narrow_the_overlap(struct paper_scan *scan)
+static void narrow_the_overlap(struct synthetic_scan *scan)
 {
     offset_the_detector(scan);
     scan->scanner.axis_offset_px = scan->columns / 2.0 - 3.7;
@@ -269,7 +269,7 @@ static void store_sample(void *samples, enum sample_type type, size_t index, dou
 
 /* A hump with a wave on it that differs from view to view, so that a mixed-up lane shows, and a little noise.
  * The edges are not zero, so that extensions and borders matter. */
-static void draw_view(const struct paper_scan *scan, uint64_t *seed, void *samples)
+static void draw_view(const struct synthetic_scan *scan, uint64_t *seed, void *samples)
 {
     const double across_rad = random_between(seed, 4, 12), down_rad = random_between(seed, -8, 8);
     const double phase_rad = random_between(seed, 0, 2 * M_PI);
@@ -287,7 +287,7 @@ static void draw_view(const struct paper_scan *scan, uint64_t *seed, void *sampl
 }
 
 /* One in each view, and a blind one in the gains. They lie in the middle rows, which the volume needs. */
-static void plant_bad_pixels(const struct paper_scan *scan, uint64_t *seed, char *views)
+static void plant_bad_pixels(const struct synthetic_scan *scan, uint64_t *seed, char *views)
 {
     static const double values[] = {0, NAN, INFINITY, -INFINITY, -5};
     const size_t pixels = (size_t)scan->columns * (size_t)scan->rows;
@@ -300,7 +300,7 @@ static void plant_bad_pixels(const struct paper_scan *scan, uint64_t *seed, char
 }
 
 /* One in each view, where the hump is high. */
-static void plant_zingers(const struct paper_scan *scan, uint64_t *seed, char *views)
+static void plant_zingers(const struct synthetic_scan *scan, uint64_t *seed, char *views)
 {
     for (int view = 0; view < scan->views; view++) {
         const int row = view * scan->rows + random_whole(seed, scan->rows / 4, 3 * scan->rows / 4);
@@ -330,7 +330,7 @@ struct test_scan test_scan_create(const struct variant *variant, int lanes)
 struct test_scan test_scan_create_sliced(const struct variant *variant, int lanes, int cuts)
 {
     uint64_t seed = (uint64_t)(variant - VARIANTS) + 1;
-    struct paper_scan scan = BASE_SCAN;
+    struct synthetic_scan scan = BASE_SCAN;
     variant->adjust(&scan);
     scan.grid.size[2] *= cuts;
     scan.grid.voxel_mm[2] /= cuts;
@@ -344,7 +344,7 @@ struct test_scan test_scan_create_sliced(const struct variant *variant, int lane
     }
 
     const size_t view_bytes = pixels * sample_bytes(scan.type);
-    struct test_scan test_scan = {paper_job_create(&scan), scan.gains,
+    struct test_scan test_scan = {synthetic_job_create(&scan), scan.gains,
                                   .views = allocate_zeroed((size_t)scan.views, view_bytes)};
     check_traits(&test_scan.job.parameters, variant, lanes);
     for (int view = 0; view < scan.views; view++)
@@ -366,7 +366,7 @@ struct test_scan test_scan_create_sliced(const struct variant *variant, int lane
 
 void test_scan_free(struct test_scan *test_scan)
 {
-    paper_job_free(&test_scan->job);
+    synthetic_job_free(&test_scan->job);
     free(test_scan->gains);
     free(test_scan->views);
 }

@@ -2,7 +2,7 @@
 #ifndef FDK_TESTS_KERNELS_VARIANTS_H
 #define FDK_TESTS_KERNELS_VARIANTS_H
 
-#include "tests/support/paper_job.h"
+#include "tests/support/synthetic_job.h"
 
 /* What a variant is there to exercise. The parameters is held to this, so that none goes stale unnoticed. */
 enum trait {
@@ -25,14 +25,14 @@ struct variant {
     const char *name;
     int traits;
     int most_lanes; /* that its symmetry allows */
-    void (*adjust)(struct paper_scan *scan);
+    void (*adjust)(struct synthetic_scan *scan);
 };
 
 enum { VARIANT_COUNT = 34 };
 extern const struct variant VARIANTS[VARIANT_COUNT];
 
 struct test_scan {
-    struct paper_job job;
+    struct synthetic_job job;
     struct pixel_gain *gains;
     char *views;                   /* whole images, one after another */
     struct slab_counters counters; /* of the faults that were planted */

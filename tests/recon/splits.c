@@ -31,7 +31,7 @@ static void run_and_compare(struct trial *trial, int workers, const struct trial
                             const char *description)
 {
     assert_same_bits(trial_run(trial), whole, description);
-    /* A lost worker would add a warning, and hide behind the others. */
+    /* A failed worker would be masked by the others, but would add a warning. */
     assert_string_equal(trial->warnings, whole->warnings);
     assert_int_equal(trial->job.resources.devices.count, workers);
     int slices = 0;
@@ -65,8 +65,9 @@ static struct memory_use least_memory(struct trial *trial, struct plan_request *
     return plan_least_memory(request);
 }
 
-/* A cap in whole MiB may leave room for all the rows of so small a scan, so this one is exact. */
-static void compare_leanest(const struct trial *whole, int workers)
+/* Plans for exactly the least host memory. A limit in whole MiB could leave room for all rows of so small a
+ * scan. */
+static void compare_with_least_memory(const struct trial *whole, int workers)
 {
     struct trial *trial = prepare(workers, "compute.threads=3");
     struct plan_request request;
@@ -88,7 +89,7 @@ static void compare_splits(struct trial *whole)
         compare_split(whole, 7, 3, 5);
     }
     compare_split(whole, slabs_wanted_groups(&whole->job.parameters, NULL), 4, 2);
-    compare_leanest(whole, 1);
+    compare_with_least_memory(whole, 1);
     trial_free(whole);
 }
 
@@ -104,7 +105,7 @@ static void test_any_slabs_workers_and_threads(void **state)
         compare_split(whole, 0, workers, 2);
     for (int i = 0; i < COUNT_OF(threads); i++)
         compare_split(whole, 3, 1, threads[i]);
-    compare_leanest(whole, 2);
+    compare_with_least_memory(whole, 2);
     trial_free(whole);
 }
 
@@ -137,7 +138,7 @@ static void test_memory_caps(void **state)
         run_and_compare(trial, workers, whole, "a device cap");
         trial_free(trial);
 
-        /* A GPU's slabs take no host memory, so there the cap may shrink only the rings. */
+        /* A GPU's slabs take no host memory, so there the limit may shrink only the ring buffers. */
         const int host_mb = whole_mib(least.host_bytes) + workers - 1;
         trial = prepare_capped(workers, "host_memory_mb", host_mb);
         assert_true(trial->job.plan.slab_count > 1 || !request.workers[0].backend->uses_host_memory);
@@ -148,7 +149,7 @@ static void test_memory_caps(void **state)
     trial_free(whole);
 }
 
-static void test_wide_cone_with_roll_and_a_raised_or_lowered_volume(void **state)
+static void test_wide_cone_with_tilt_and_a_raised_or_lowered_volume(void **state)
 {
     (void)state;
     struct trial *whole = reconstruct_whole(WIDE_CONE "volume.center_mm=[0,0,3]");
@@ -166,7 +167,7 @@ static void test_wide_cone_with_an_unmasked_volume_off_the_axis(void **state)
                                                "volume.mask=false"));
 }
 
-static void test_levelled_rows(void **state)
+static void test_resampled_rows_of_a_tilted_detector(void **state)
 {
     (void)state;
     struct trial *whole =
@@ -231,15 +232,15 @@ static void test_fewer_lanes(void **state)
     }
 }
 
-static void test_turned_and_binned_images_with_a_measured_air_level(void **state)
+static void test_rotated_and_binned_images_with_a_measured_air_level(void **state)
 {
     (void)state;
     compare_splits(reconstruct_whole("projections.rotate_deg=90 projections.crop=[1,3,2,0] projections.bin=2 "
                                      "projections.flats=auto volume.size=[48,48,45] volume.voxel_mm=0.5"));
 }
 
-/* Dead and hot lines across the whole scan, a dimmer column, and specks that differ from view to view. The
- * source loses the share `fade`. */
+/* Adds dead rows, a dead and a weak column, and zingers that differ between projections. The source's flux
+ * falls by the fraction `fade` over the scan. */
 static void write_faulty_views(double fade)
 {
     enum { SIDE_PX = 128 };
@@ -415,15 +416,15 @@ int run_split_tests(const char *device_json, int view_count)
     const struct CMUnitTest tests[] = {
         scratch_test(test_any_slabs_workers_and_threads),
         scratch_test(test_memory_caps),
-        scratch_test(test_wide_cone_with_roll_and_a_raised_or_lowered_volume),
+        scratch_test(test_wide_cone_with_tilt_and_a_raised_or_lowered_volume),
         scratch_test(test_wide_cone_with_an_unmasked_volume_off_the_axis),
-        scratch_test(test_levelled_rows),
+        scratch_test(test_resampled_rows_of_a_tilted_detector),
         scratch_test(test_short_scan),
         scratch_test(test_mirrored_lanes_on_a_resampled_detector),
         scratch_test(test_offset_detector),
         scratch_test(test_truncated_sample),
         scratch_test(test_fewer_lanes),
-        scratch_test(test_turned_and_binned_images_with_a_measured_air_level),
+        scratch_test(test_rotated_and_binned_images_with_a_measured_air_level),
         scratch_test(test_corrections),
         scratch_test(test_automatic_corrections),
         scratch_test(test_more_workers_than_slices),

@@ -1,8 +1,9 @@
-/* However a job is cut up, one kind of device gives the same bits. */
+/* However a job is divided into slabs, workers and threads, one kind of device gives the same bits. */
 #ifndef FDK_TESTS_RECON_SPLITS_H
 #define FDK_TESTS_RECON_SPLITS_H
 
-/* The device is an entry of compute.devices; the views are a multiple of 4. Returns the failures. */
+/* `device_json` is an entry of compute.devices, and `view_count` a multiple of 4. Returns the number of
+ * failed tests. */
 int run_split_tests(const char *device_json, int view_count);
 
 #endif

@@ -1,4 +1,4 @@
-/* Caps that are too small, sizes that are too large, and what a job must give back. */
+/* Memory limits that are too small, volumes that are too large, and the resources that a job must release. */
 #include "job/prepare.h"
 #include "tests/recon/trial.h"
 
@@ -49,7 +49,8 @@ static void test_a_refusal_names_the_least_cap_that_works(void **state)
     trial_free(wanted);
 }
 
-/* The gains of whole images outweigh the rows of so small a volume. */
+/* For so small a volume, the flat-field gains of whole images take more memory than the rows that it
+ * reads. */
 static void test_the_least_host_cap_covers_calibration(void **state)
 {
     (void)state;
@@ -65,9 +66,9 @@ static void test_the_least_host_cap_covers_calibration(void **state)
     trial_free(wanted);
 }
 
-/* The views are cut off once their headers have been read, so any look at a pixel would be refused for that.
- */
-static void test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read(void **state)
+/* The projections are truncated after their headers have been read, so reading any pixel would give a
+ * different error. */
+static void test_too_small_a_host_cap_is_refused_before_any_pixel_is_read(void **state)
 {
     (void)state;
     static const char *const cases[] = {
@@ -95,7 +96,7 @@ static void test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read(void **
     }
 }
 
-static void test_the_largest_volume_is_turned_down_before_it_is_allocated(void **state)
+static void test_the_largest_volume_is_refused_before_it_is_allocated(void **state)
 {
     (void)state;
     trial_simulate(WIDE_SLICES);
@@ -176,8 +177,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(test_a_refusal_names_the_least_cap_that_works),
         scratch_test(test_the_least_host_cap_covers_calibration),
-        scratch_test(test_a_hopeless_host_cap_is_refused_before_any_pixel_is_read),
-        scratch_test(test_the_largest_volume_is_turned_down_before_it_is_allocated),
+        scratch_test(test_too_small_a_host_cap_is_refused_before_any_pixel_is_read),
+        scratch_test(test_the_largest_volume_is_refused_before_it_is_allocated),
         scratch_test(test_a_job_shrinks_to_the_memory_that_is_free),
         scratch_test(test_many_jobs_in_one_process_do_not_grow),
     };

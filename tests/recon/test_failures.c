@@ -1,5 +1,5 @@
-/* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a table that
- * fails on cue. */
+/* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a back end
+ * that injects faults. */
 #include "run/resume/checkpoint.h"
 #include "tests/recon/trial.h"
 
@@ -27,57 +27,57 @@ enum call {
 
 struct fault {
     enum call call;
-    int occasion;    /* from 1 */
-    bool is_lasting; /* every later call fails too, as on a card that has fallen off the bus */
+    int occurrence;     /* from 1 */
+    bool is_persistent; /* every later call fails too, as when a GPU falls off the bus */
 };
 
-struct actor {
+struct mock_worker {
     const struct device *device;
     struct fault fault;
     bool has_failed, is_allocated;
     int calls[CALL_KINDS];
-    /* It starts no slab before so many faults have struck and slabs have ended, so that it cannot outrun a
-     * cue. */
+    /* It starts no slab until this many faults have been injected and slabs have ended, so that it cannot
+     * finish all the work before the fault occurs. */
     int awaited_faults, awaited_slabs;
 };
 
-/* A table of functions has no context. */
+/* Global, because a back end's functions take no context. */
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct backend backend;
-    struct actor actors[4];
+    struct mock_worker workers[4];
     int faults, ended_slabs;
-} stage = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+} injection = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
-static struct actor *actor_of(const struct device *device)
+static struct mock_worker *mock_worker_of(const struct device *device)
 {
-    struct actor *actor = stage.actors;
-    while (actor->device != device)
-        actor++;
-    return actor;
+    struct mock_worker *mock = injection.workers;
+    while (mock->device != device)
+        mock++;
+    return mock;
 }
 
 static bool survives(const struct device *device, enum call call, struct error *error)
 {
-    struct actor *actor = actor_of(device);
-    pthread_mutex_lock(&stage.lock);
+    struct mock_worker *mock = mock_worker_of(device);
+    pthread_mutex_lock(&injection.lock);
     while (call == CALL_BEGIN &&
-           (stage.faults < actor->awaited_faults || stage.ended_slabs < actor->awaited_slabs))
-        pthread_cond_wait(&stage.changed, &stage.lock);
-    const bool strikes = ++actor->calls[call] == actor->fault.occasion && call == actor->fault.call;
-    actor->has_failed |= strikes;
-    stage.faults += strikes;
-    stage.ended_slabs += call == CALL_END;
-    const bool fails = strikes || (actor->has_failed && actor->fault.is_lasting);
-    pthread_cond_broadcast(&stage.changed);
-    pthread_mutex_unlock(&stage.lock);
-    return !fails || FAIL(error, "staged fault");
+           (injection.faults < mock->awaited_faults || injection.ended_slabs < mock->awaited_slabs))
+        pthread_cond_wait(&injection.changed, &injection.lock);
+    const bool is_injected = ++mock->calls[call] == mock->fault.occurrence && call == mock->fault.call;
+    mock->has_failed |= is_injected;
+    injection.faults += is_injected;
+    injection.ended_slabs += call == CALL_END;
+    const bool fails = is_injected || (mock->has_failed && mock->fault.is_persistent);
+    pthread_cond_broadcast(&injection.changed);
+    pthread_mutex_unlock(&injection.lock);
+    return !fails || FAIL(error, "injected fault");
 }
 
 static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
 {
-    actor_of(device)->is_allocated = true;
+    mock_worker_of(device)->is_allocated = true;
     return backend_cpu()->configure(device, setup, error);
 }
 
@@ -91,7 +91,7 @@ static bool allocate(struct device *device, enum buffer_kind kind, struct buffer
 
 static void release(struct device *device)
 {
-    actor_of(device)->is_allocated = false;
+    mock_worker_of(device)->is_allocated = false;
     backend_cpu()->release(device);
 }
 
@@ -135,7 +135,7 @@ static bool read_report(struct device *device, struct buffer *report, struct sla
     return survives(device, CALL_AWAIT, error) && backend_cpu()->read_report(device, report, result, error);
 }
 
-/* A copy that fails leaves rubbish behind. */
+/* A copy that fails leaves garbage in the buffer. */
 static bool copy_out(struct device *device, struct buffer *buffer, const struct copy_piece *pieces, int count,
                      struct error *error)
 {
@@ -144,11 +144,11 @@ static bool copy_out(struct device *device, struct buffer *buffer, const struct 
            backend_cpu()->copy_out(device, buffer, pieces, count, error);
 }
 
-static struct trial *prepare_staged(int workers)
+static struct trial *prepare_with_faults(int workers)
 {
     struct trial *trial =
         trial_prepare("%s compute.slabs=%d", workers_setting("\"cpu\"", workers).text, SLABS);
-    struct backend *backend = &stage.backend;
+    struct backend *backend = &injection.backend;
     *backend = *backend_cpu();
     backend->configure = configure;
     backend->allocate = allocate;
@@ -160,71 +160,71 @@ static struct trial *prepare_staged(int workers)
     backend->encode = encode;
     backend->read_report = read_report;
     backend->copy_out = copy_out;
-    stage.faults = stage.ended_slabs = 0;
-    memset(stage.actors, 0, sizeof stage.actors);
+    injection.faults = injection.ended_slabs = 0;
+    memset(injection.workers, 0, sizeof injection.workers);
     for (int i = 0; i < workers; i++) {
-        stage.actors[i].device = trial->job.resources.devices.entries[i].device;
+        injection.workers[i].device = trial->job.resources.devices.entries[i].device;
         trial->job.resources.devices.entries[i].backend = backend;
     }
     return trial;
 }
 
-static void finish_staged(struct trial *trial)
+static void finish_with_faults(struct trial *trial)
 {
-    for (int i = 0; i < COUNT_OF(stage.actors); i++)
-        require(!stage.actors[i].is_allocated, "worker %d kept its memory", i + 1);
+    for (int i = 0; i < COUNT_OF(injection.workers); i++)
+        require(!injection.workers[i].is_allocated, "worker %d kept its memory", i + 1);
     trial_free(trial);
 }
 
-static struct trial *reconstruct_unharmed(void)
+static struct trial *reconstruct_without_faults(void)
 {
     trial_simulate(SMALL_SCAN);
     return trial_run(trial_prepare("compute.devices=cpu"));
 }
 
-/* The last of the workers is sound. */
+/* Only the last worker does not fail. */
 static void lose_all_but_one(const struct trial *wanted, int workers, struct fault fault)
 {
     char description[96] = "";
     text_append(description, sizeof description, "%d workers, call %d failing on occasion %d", workers,
-                fault.call, fault.occasion);
-    struct trial *trial = prepare_staged(workers);
+                fault.call, fault.occurrence);
+    struct trial *trial = prepare_with_faults(workers);
     for (int i = 0; i < workers - 1; i++)
-        stage.actors[i].fault = fault;
-    stage.actors[workers - 1].awaited_faults = workers - 1;
+        injection.workers[i].fault = fault;
+    injection.workers[workers - 1].awaited_faults = workers - 1;
     assert_same_bits(trial_run(trial), wanted, description);
-    require(count_of(trial->warnings, "the others take its slabs: staged fault") == workers - 1,
+    require(count_of(trial->warnings, "the others take its slabs: injected fault") == workers - 1,
             "%s warned: %s", description, trial->warnings);
     int slices = 0;
     for (int i = 0; i < workers; i++)
         slices += trial->report.worker_slices[i];
     assert_int_equal(slices, SLICES);
     assert_near(trial->report.updates, wanted->report.updates, 0);
-    finish_staged(trial);
+    finish_with_faults(trial);
 }
 
 static void test_others_take_over_from_a_worker_that_fails(void **state)
 {
     (void)state;
-    struct trial *wanted = reconstruct_unharmed();
+    struct trial *wanted = reconstruct_without_faults();
     for (enum call call = CALL_ALLOCATE; call < CALL_KINDS; call++) {
-        for (int occasion = 1; occasion <= (call == CALL_ALLOCATE ? 1 : 4); occasion++) {
-            lose_all_but_one(wanted, 2, (struct fault){call, occasion, false});
-            lose_all_but_one(wanted, 2, (struct fault){call, occasion, true});
+        for (int occurrence = 1; occurrence <= (call == CALL_ALLOCATE ? 1 : 4); occurrence++) {
+            lose_all_but_one(wanted, 2, (struct fault){call, occurrence, false});
+            lose_all_but_one(wanted, 2, (struct fault){call, occurrence, true});
         }
-        /* Each of them may sit on two slabs. */
+        /* Each failing worker may hold two slabs. */
         lose_all_but_one(wanted, 3, (struct fault){call, 1, true});
     }
     trial_free(wanted);
 }
 
-static void test_a_slab_that_is_done_twice_is_entered_once(void **state)
+static void test_a_slab_that_is_computed_twice_is_journalled_once(void **state)
 {
     (void)state;
     trial_simulate(SMALL_SCAN);
-    struct trial *trial = prepare_staged(2);
-    stage.actors[0].fault = (struct fault){CALL_DOWNLOAD, 2, true};
-    stage.actors[1].awaited_faults = 1;
+    struct trial *trial = prepare_with_faults(2);
+    injection.workers[0].fault = (struct fault){CALL_DOWNLOAD, 2, true};
+    injection.workers[1].awaited_faults = 1;
     const struct volume_target target = job_volume_target(&trial->job);
     struct journal *journal = NULL;
     struct volume_writer *writer = NULL;
@@ -246,7 +246,7 @@ static void test_a_slab_that_is_done_twice_is_entered_once(void **state)
     checkpoint_close(checkpoint);
     volume_discard(writer);
     journal_remove(journal);
-    finish_staged(trial);
+    finish_with_faults(trial);
 }
 
 static void test_the_run_fails_when_no_worker_is_left(void **state)
@@ -255,35 +255,35 @@ static void test_the_run_fails_when_no_worker_is_left(void **state)
     trial_simulate(SMALL_SCAN);
     for (enum call call = CALL_ALLOCATE; call < CALL_KINDS; call++)
         for (int workers = 1; workers <= 3; workers++) {
-            struct trial *trial = prepare_staged(workers);
+            struct trial *trial = prepare_with_faults(workers);
             for (int i = 0; i < workers; i++)
-                stage.actors[i].fault = (struct fault){call, call == CALL_ALLOCATE ? 1 : 2, true};
+                injection.workers[i].fault = (struct fault){call, call == CALL_ALLOCATE ? 1 : 2, true};
             struct error error;
             assert_error(job_write_volume(&trial->job, NULL, &trial->report, &error), &error, ERROR_FAILED,
-                         "cpu: staged fault");
+                         "cpu: injected fault");
             assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
-            finish_staged(trial);
+            finish_with_faults(trial);
         }
 }
 
 static void test_a_slow_worker_gets_less_to_do(void **state)
 {
     (void)state;
-    struct trial *wanted = reconstruct_unharmed(), *trial = prepare_staged(2);
-    stage.actors[0].awaited_slabs = SLABS - 1;
+    struct trial *wanted = reconstruct_without_faults(), *trial = prepare_with_faults(2);
+    injection.workers[0].awaited_slabs = SLABS - 1;
     assert_same_bits(trial_run(trial), wanted, "a slow worker");
     assert_true(trial->report.worker_slices[1] >= SLICES - SLICES / SLABS);
     assert_string_equal(trial->warnings, "");
-    finish_staged(trial);
+    finish_with_faults(trial);
     trial_free(wanted);
 }
 
-static void test_cards_with_unequal_memory(void **state)
+static void test_gpus_with_unequal_memory(void **state)
 {
     (void)state;
-    struct trial *wanted = reconstruct_unharmed(), *trial = prepare_staged(3);
+    struct trial *wanted = reconstruct_without_faults(), *trial = prepare_with_faults(3);
     const uint64_t free_bytes[3] = {1024 * MIB, 1024, wanted->job.plan.memory.device_bytes[0] / 2};
-    stage.backend.uses_host_memory = false;
+    injection.backend.uses_host_memory = false;
     trial->job.resources.devices.gpu_count = 3;
     for (int i = 0; i < 3; i++) {
         trial->job.resources.devices.entries[i].ordinal = i;
@@ -300,7 +300,7 @@ static void test_cards_with_unequal_memory(void **state)
     trial->job.resources.devices.entries[0].info.free_bytes =
         trial->job.resources.devices.entries[1].info.free_bytes = 1024;
     assert_error(job_plan(&trial->job, &error), &error, ERROR_FAILED, "one slice at a time needs");
-    finish_staged(trial);
+    finish_with_faults(trial);
     trial_free(wanted);
 }
 
@@ -315,13 +315,13 @@ static void test_a_failed_write_ends_the_run_and_blames_no_worker(void **state)
     (void)state;
     trial_simulate(SMALL_SCAN);
     for (int slice = 0; slice < SLICES; slice += 9) {
-        struct trial *trial = prepare_staged(2);
+        struct trial *trial = prepare_with_faults(2);
         struct error error;
         assert_error(job_execute(&trial->job, &(struct sink){write_all_but_one, .context = &slice},
                                  &trial->report, &error),
                      &error, ERROR_FAILED, "the disk is full");
         assert_string_equal(trial->warnings, "");
-        finish_staged(trial);
+        finish_with_faults(trial);
     }
 }
 
@@ -329,22 +329,22 @@ static void test_a_file_that_shrinks_ends_the_run_and_blames_no_worker(void **st
 {
     (void)state;
     trial_simulate(SMALL_SCAN);
-    struct trial *trial = prepare_staged(2);
+    struct trial *trial = prepare_with_faults(2);
     assert_int_equal(truncate("views.tif", 100000), 0);
     struct error error;
     assert_false(job_write_volume(&trial->job, NULL, &trial->report, &error));
     assert_non_null(strstr(error.message, "views.tif"));
     assert_string_equal(trial->warnings, "");
     assert_false(file_exists("volume.tif") || file_exists("volume.tif.partial"));
-    finish_staged(trial);
+    finish_with_faults(trial);
 }
 
 static bool has_ended_a_slab(void *context)
 {
     (void)context;
-    pthread_mutex_lock(&stage.lock);
-    const bool has_ended = stage.ended_slabs > 0;
-    pthread_mutex_unlock(&stage.lock);
+    pthread_mutex_lock(&injection.lock);
+    const bool has_ended = injection.ended_slabs > 0;
+    pthread_mutex_unlock(&injection.lock);
     return has_ended;
 }
 
@@ -352,13 +352,13 @@ static void test_a_stop_leaves_the_remaining_slabs_undone(void **state)
 {
     (void)state;
     trial_simulate(SMALL_SCAN);
-    struct trial *trial = prepare_staged(2);
+    struct trial *trial = prepare_with_faults(2);
     trial->observer.wants_stop = has_ended_a_slab;
     struct error error;
     assert_false(trial_try_run(trial, &error));
     assert_int_equal(error.kind, ERROR_STOPPED);
-    assert_in_range(stage.ended_slabs, 1, SLABS - 1);
-    finish_staged(trial);
+    assert_in_range(injection.ended_slabs, 1, SLABS - 1);
+    finish_with_faults(trial);
 }
 
 int main(void)
@@ -366,10 +366,10 @@ int main(void)
     alarm(HANG_SECONDS);
     const struct CMUnitTest tests[] = {
         scratch_test(test_others_take_over_from_a_worker_that_fails),
-        scratch_test(test_a_slab_that_is_done_twice_is_entered_once),
+        scratch_test(test_a_slab_that_is_computed_twice_is_journalled_once),
         scratch_test(test_the_run_fails_when_no_worker_is_left),
         scratch_test(test_a_slow_worker_gets_less_to_do),
-        scratch_test(test_cards_with_unequal_memory),
+        scratch_test(test_gpus_with_unequal_memory),
         scratch_test(test_a_failed_write_ends_the_run_and_blames_no_worker),
         scratch_test(test_a_file_that_shrinks_ends_the_run_and_blames_no_worker),
         scratch_test(test_a_stop_leaves_the_remaining_slabs_undone),

@@ -1,4 +1,4 @@
-/* The limits of a container or a batch job, from imitations of /proc and /sys. */
+/* The memory and CPU limits of a container or a batch job, read from mock /proc and /sys trees. */
 #include "core/size.h"
 #include "io/file/file.h"
 #include "os/host.h"

@@ -31,7 +31,7 @@ static int parse_node(const char *text, struct visible_gpus ranks[MOST_RANKS])
 
 /* The workers of each rank in turn. "a1c" is GPU a, which one worker of another rank uses too, and GPU c
  * alone. `ordinals` are those of compute.devices, or "" for "auto". */
-static void deal(const char *node, const char *ordinals, char *found, size_t capacity)
+static void assign(const char *node, const char *ordinals, char *found, size_t capacity)
 {
     struct visible_gpus ranks[MOST_RANKS];
     const int count = parse_node(node, ranks);
@@ -52,7 +52,7 @@ static void deal(const char *node, const char *ordinals, char *found, size_t cap
     }
 }
 
-static void test_gpus_are_dealt_by_their_uuids(void **state)
+static void test_gpus_are_assigned_by_their_uuids(void **state)
 {
     (void)state;
     static const char *const cases[][3] = {
@@ -76,12 +76,13 @@ static void test_gpus_are_dealt_by_their_uuids(void **state)
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         char found[64];
-        deal(cases[i][0], cases[i][1], found, sizeof found);
+        assign(cases[i][0], cases[i][1], found, sizeof found);
         require(strcmp(found, cases[i][2]) == 0, "%s with [%s] gave %s", cases[i][0], cases[i][1], found);
     }
 }
 
-/* Every way in which four ranks can see three GPUs, against every way to give each rank one. */
+/* Every way in which four ranks can see three GPUs, compared with a brute-force search over all
+ * assignments. */
 static void test_no_gpu_idles_and_none_is_shared_needlessly(void **state)
 {
     (void)state;
@@ -101,7 +102,7 @@ static void test_no_gpu_idles_and_none_is_shared_needlessly(void **state)
             least_squares = is_possible ? int_min(least_squares, squares) : least_squares;
         }
         char found[64];
-        deal(text.text, "", found, sizeof found);
+        assign(text.text, "", found, sizeof found);
         int sharers = 0;
         for (const char *at = found; *at; at++)
             sharers += isdigit(*at) ? *at - '0' : 0;
@@ -111,7 +112,7 @@ static void test_no_gpu_idles_and_none_is_shared_needlessly(void **state)
     }
 }
 
-static struct rank_info seat_at(const char *host, struct span cores)
+static struct rank_info rank_info_at(const char *host, struct span cores)
 {
     struct rank_info info = {.host = ""};
     text_append(info.host, sizeof info.host, "%s", host);
@@ -123,8 +124,9 @@ static struct rank_info seat_at(const char *host, struct span cores)
 static void test_only_ranks_on_the_same_node_and_cores_count(void **state)
 {
     (void)state;
-    const struct rank_info infos[] = {seat_at("a", (struct span){0, 8}), seat_at("b", (struct span){0, 8}),
-                                      seat_at("a", (struct span){8, 8}), seat_at("a", (struct span){0, 8})};
+    const struct rank_info infos[] = {
+        rank_info_at("a", (struct span){0, 8}), rank_info_at("b", (struct span){0, 8}),
+        rank_info_at("a", (struct span){8, 8}), rank_info_at("a", (struct span){0, 8})};
     const int wanted[][3] = {{0, 2, 1}, {0, 0, 0}, {1, 2, 0}, {2, 2, 1}};
     for (int rank = 0; rank < COUNT_OF(infos); rank++) {
         struct node_share share = node_share_of(infos, COUNT_OF(infos), rank);
@@ -180,7 +182,7 @@ static void test_the_innermost_launcher_counts(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_gpus_are_dealt_by_their_uuids),
+        cmocka_unit_test(test_gpus_are_assigned_by_their_uuids),
         cmocka_unit_test(test_no_gpu_idles_and_none_is_shared_needlessly),
         cmocka_unit_test(test_only_ranks_on_the_same_node_and_cores_count),
         cmocka_unit_test(test_the_innermost_launcher_counts),

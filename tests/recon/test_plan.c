@@ -1,19 +1,19 @@
-/* What every plan must keep to, whatever its tuning, on random jobs, budgets and device limits. */
+/* The invariants of every plan, whatever its tuning, on random jobs, memory budgets and device limits. */
 #include "engine/plan.h"
 #include "kernels/cuda/tiling.h"
-#include "tests/support/paper_job.h"
 #include "tests/support/support.h"
+#include "tests/support/synthetic_job.h"
 
 #include <stdlib.h>
 
 enum { CASES = 400 };
 
-static const struct device_limits ROOMY_CARD = {32768, 32768, 2048, 65535, UINT64_MAX};
+static const struct device_limits LARGE_GPU = {32768, 32768, 2048, 65535, UINT64_MAX};
 
 /* One at a time, since C does not fix the order within an initialiser. */
-static struct paper_scan random_scan(uint64_t *seed)
+static struct synthetic_scan random_scan(uint64_t *seed)
 {
-    struct paper_scan scan = {.type = SAMPLE_UINT16, .uniform_gain = {0, 1}};
+    struct synthetic_scan scan = {.type = SAMPLE_UINT16, .uniform_gain = {0, 1}};
     scan.columns = random_whole(seed, 24, 300);
     scan.rows = random_whole(seed, 8, 300);
     scan.views = 4 * random_whole(seed, 3, 40) + random_whole(seed, 0, 3) / 3;
@@ -38,7 +38,7 @@ static struct paper_scan random_scan(uint64_t *seed)
     grid->voxel_mm[2] = scan.rows * random_between(seed, 0.05, 0.8) / fmax(grid->size[2], 8);
     grid->center_mm[0] = random_whole(seed, 0, 3) ? 0 : 0.05 * scan.columns;
     grid->center_mm[2] = scan.rows * random_between(seed, -0.05, 0.05);
-    /* What the mirror needs. */
+    /* The conditions for mirror symmetry. */
     scan.is_near = random_whole(seed, 0, 1);
     if (scan.is_near) {
         scanner->detector_pitch_deg = 0;
@@ -47,12 +47,12 @@ static struct paper_scan random_scan(uint64_t *seed)
     return scan;
 }
 
-static struct plan_request request_for(const struct paper_job *job, int workers)
+static struct plan_request request_for(const struct synthetic_job *job, int workers)
 {
     struct plan_request request = {&job->parameters, &job->footprint, .worker_count = workers, .threads = 4,
                                    .host_budget_bytes = 1 << 30};
     for (int i = 0; i < workers; i++)
-        request.workers[i] = (struct plan_worker){backend_cpu(), ROOMY_CARD, .budget_bytes = 1 << 30};
+        request.workers[i] = (struct plan_worker){backend_cpu(), LARGE_GPU, .budget_bytes = 1 << 30};
     return request;
 }
 
@@ -93,7 +93,7 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
     return true;
 }
 
-/* A resumed run wants some stretches, and a rank its share of those. */
+/* A resumed run computes only some ranges of slices, and a rank only its share of those. */
 static bool *random_wanted_slices(uint64_t *seed, const struct parameters *parameters)
 {
     const int slices = parameters->grid.size[2], ranks = random_whole(seed, 1, 5);
@@ -154,9 +154,9 @@ static void check_row(struct span band, int row, int rows)
             span_end(band) - 1);
 }
 
-/* Interpolation takes the rows on either side of a voxel's image, as the slot's matrix has it. Those must
- * hold the image's row where the true pose sees the voxel, and each of their taps all the way across. */
-static void check_voxel(const struct paper_job *job, const struct slab_part *part, int packed,
+/* Interpolation reads the rows on both sides of a voxel's projection under the packed view's matrix. The
+ * slab's rows must include those, and the detector rows that resampling reads for them. */
+static void check_voxel(const struct synthetic_job *job, const struct slab_part *part, int packed,
                         const int voxel[3])
 {
     const struct parameters *parameters = &job->parameters;
@@ -189,7 +189,7 @@ static void check_voxel(const struct paper_job *job, const struct slab_part *par
 }
 
 /* The extremes lie on the rim of a slab's first and last slice. */
-static void check_rows(uint64_t *seed, const struct paper_job *job, const struct slab_part *part)
+static void check_rows(uint64_t *seed, const struct synthetic_job *job, const struct slab_part *part)
 {
     const struct grid *grid = &job->parameters.grid;
     const struct span slices = span_overlap(part->slices, job->parameters.mask.slices);
@@ -255,8 +255,8 @@ static void test_random_plans(void **state)
     int split_count = 0, whole_count = 0, cached_count = 0, mirrored_count = 0;
     for (int i = 0; i < CASES; i++) {
         uint64_t seed = 0x9E3779B97F4A7C15U * (uint64_t)i;
-        const struct paper_scan scan = random_scan(&seed);
-        struct paper_job job = paper_job_create(&scan);
+        const struct synthetic_scan scan = random_scan(&seed);
+        struct synthetic_job job = synthetic_job_create(&scan);
         struct plan_request request = request_for(&job, random_whole(&seed, 1, 4));
         bool *wanted = i % 3 ? NULL : random_wanted_slices(&seed, &job.parameters);
         request.wanted_slices = wanted;
@@ -279,7 +279,7 @@ static void test_random_plans(void **state)
         mirrored_count += job.parameters.layout.symmetry.is_mirrored;
         free(wanted);
         plan_free(&plan);
-        paper_job_free(&job);
+        synthetic_job_free(&job);
     }
     require(split_count > CASES / 2 && whole_count > 0 && cached_count > CASES / 10 &&
                 mirrored_count > CASES / 20,
@@ -287,23 +287,24 @@ static void test_random_plans(void **state)
             cached_count, mirrored_count);
 }
 
-static struct paper_job huge_job(void)
+static struct synthetic_job huge_job(void)
 {
-    return paper_job_create(&(struct paper_scan){{200, 400, .pixel_mm = {0.5, 0.5}},
-                                                 128,
-                                                 128,
-                                                 16,
-                                                 0,
-                                                 22.5,
-                                                 SAMPLE_UINT16,
-                                                 .grid = {{2048, 2048, 1025}, .voxel_mm = {0.01, 0.01, 0.01}},
-                                                 .most_lanes = 4});
+    return synthetic_job_create(
+        &(struct synthetic_scan){{200, 400, .pixel_mm = {0.5, 0.5}},
+                                 128,
+                                 128,
+                                 16,
+                                 0,
+                                 22.5,
+                                 SAMPLE_UINT16,
+                                 .grid = {{2048, 2048, 1025}, .voxel_mm = {0.01, 0.01, 0.01}},
+                                 .most_lanes = 4});
 }
 
 static void test_one_slab_may_exceed_32_bits_of_voxels(void **state)
 {
     (void)state;
-    struct paper_job job = huge_job();
+    struct synthetic_job job = huge_job();
     struct plan_request request = request_for(&job, 1);
     request.even_slabs = 1;
     request.host_budget_bytes = request.workers[0].budget_bytes = 65536 * MIB;
@@ -314,14 +315,14 @@ static void test_one_slab_may_exceed_32_bits_of_voxels(void **state)
     assert_true(plan.memory.device_bytes[0] > 16 * 1025 * MIB);
     check_memory(&request, &plan);
     plan_free(&plan);
-    paper_job_free(&job);
+    synthetic_job_free(&job);
 }
 
 /* Three workers' slices and the one being written make 2^64 bytes, which would wrap to nothing. */
 static void test_a_sum_beyond_64_bits_fits_no_budget(void **state)
 {
     (void)state;
-    struct paper_job job = huge_job();
+    struct synthetic_job job = huge_job();
     job.parameters.grid.size[0] = job.parameters.grid.size[1] = 1 << 30;
     struct plan_request request = request_for(&job, 3);
     request.host_budget_bytes = INT64_MAX;
@@ -331,7 +332,7 @@ static void test_a_sum_beyond_64_bits_fits_no_budget(void **state)
     struct plan plan;
     struct error error;
     assert_error(plan_make(&request, &plan, &error), &error, ERROR_FAILED, "memory");
-    paper_job_free(&job);
+    synthetic_job_free(&job);
 }
 
 int main(void)

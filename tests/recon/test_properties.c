@@ -1,4 +1,4 @@
-/* What must hold for any scanner and any settings, on seeded random ones. */
+/* Properties that must hold for any geometry and settings, tested on random ones from fixed seeds. */
 #include "config/resolved.h"
 #include "io/text/text_file.h"
 #include "tests/recon/trial.h"
@@ -25,7 +25,7 @@ static void add_number(struct scene *scene, uint64_t *seed, const char *before, 
     ADD(scene, "%s%.17g", before, random_between(seed, low, high));
 }
 
-/* Every kind of scan meets both symmetries, on an upright detector and on a tilted one. */
+/* The rounds combine every kind of scan with both symmetries, and with an untilted and a tilted detector. */
 static struct scene random_scene(int round, uint64_t *seed)
 {
     const enum scan_kind kind = round % SCAN_KINDS;
@@ -86,7 +86,7 @@ static struct trial *reconstruct(const struct scene *scene, const float *views)
     return trial_run(trial_prepare("%s", scene->settings.text));
 }
 
-/* The views are noise, which leaves no step that looks at the data anywhere to hide. */
+/* The projections are pure noise, so any data-dependent step would break the linearity. */
 static void reconstruction_is_linear(void **state)
 {
     (void)state;
@@ -126,7 +126,7 @@ static void reconstruction_is_linear(void **state)
     assert_in_range(resampled, 1, ROUNDS - 1);
 }
 
-/* Each is left out half of the time, and some leave a value for the run to settle. */
+/* Each option is omitted half of the time, and some are "auto". */
 static void add_random_options(struct scene *scene, uint64_t *seed)
 {
     static const char *const options[] = {"volume.size=null",
@@ -150,8 +150,8 @@ static void add_random_options(struct scene *scene, uint64_t *seed)
              "projections.bin=2", "output.report=false"));
 }
 
-/* Without the note of what was asked for, which the second time is all settled, and so without the checksum.
- */
+/* The saved config, without the record of what was requested, which differs once every "auto" is resolved,
+ * and so without the checksum. */
 static char *save(const struct trial *trial)
 {
     struct error error;

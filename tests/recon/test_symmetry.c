@@ -1,12 +1,13 @@
-/* Real scanners' scans at full size, on paper: the lanes that they get, and where their samples land. */
-#include "tests/support/paper_job.h"
+/* The geometries of real scanners at full size, without pixels: how many lanes they get, and how accurately
+ * each projection is sampled. */
 #include "tests/support/support.h"
+#include "tests/support/synthetic_job.h"
 
 #include <string.h>
 
-static struct paper_scan misaligned(int views, double start_deg, double step_deg)
+static struct synthetic_scan misaligned(int views, double start_deg, double step_deg)
 {
-    return (struct paper_scan){
+    return (struct synthetic_scan){
         {500, 1000, {0.4, 0.4}, .axis_offset_px = 3.3, .row_offset_px = 40.3, .axis_tilt_deg = 0.5},
         1024,
         1024,
@@ -19,8 +20,8 @@ static struct paper_scan misaligned(int views, double start_deg, double step_deg
         .is_near = true};
 }
 
-/* Follows a voxel as a GPU does: turned and mirrored into the first lane, through that lane's matrix, and
- * then back through the resampling onto the image. */
+/* Follows a voxel as a GPU does: rotated and mirrored into the first lane, projected by that lane's matrix,
+ * and mapped back through the resampling onto the detector. */
 static struct detector_point fetched_at(const struct parameters *parameters, int packed, struct vector voxel)
 {
     const struct symmetry *symmetry = &parameters->layout.symmetry;
@@ -52,8 +53,8 @@ static struct detector_point fetched_at(const struct parameters *parameters, int
     return (struct detector_point){across, down + shift + (row->filtered_rows - row->rows) / 2.0, 1};
 }
 
-/* Over voxels on the rim of the field, at any height. */
-static double worst_misplacement_px(const struct paper_job *job)
+/* Over voxels on the edge of the field of view, at any height. */
+static double worst_misplacement_px(const struct synthetic_job *job)
 {
     const struct parameters *parameters = &job->parameters;
     const double voxel_mm = parameters->grid.voxel_mm[0];
@@ -81,15 +82,15 @@ static double worst_misplacement_px(const struct paper_job *job)
 }
 
 /* Returns the worst misplacement. */
-static double expect(struct paper_scan scan, int lanes, int layers, const char *words)
+static double expect(struct synthetic_scan scan, int lanes, int layers, const char *words)
 {
-    struct paper_job job = paper_job_create(&scan);
+    struct synthetic_job job = synthetic_job_create(&scan);
     const struct texel_layout *layout = &job.parameters.layout;
     require(layout->lanes == lanes && layout->layer_count == layers && strstr(layout->reason, words),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout->lanes, layout->reason);
     const double worst_px = worst_misplacement_px(&job);
     assert_near(worst_px, 0, scan.is_near ? 0.1 : 0.004);
-    paper_job_free(&job);
+    synthetic_job_free(&job);
     return worst_px;
 }
 
@@ -101,12 +102,13 @@ static void test_the_usual_scans_get_their_lanes(void **state)
     expect(misaligned(1001, 300, 0.2), 4, 551, "quarter turn apart, mirrored");
     expect(misaligned(1001, 0, -0.2), 4, 551, "quarter turn apart, mirrored");
     expect(misaligned(1441, 0, 360.0 / 1441), 2, 1441, "mirrored");
-    struct paper_scan region = misaligned(1440, 0, 0.25);
+    struct synthetic_scan region = misaligned(1440, 0, 0.25);
     region.grid = (struct grid){{300, 400, 201}, {0.2, 0.2, 0.2}, {30, -20, 0}};
     expect(region, 2, 1440, "not centred");
 }
 
-/* Half a turn on, this step is 0.0083 degrees ahead: 0.093 px at the rim, of which each lane bears half. */
+/* After half a turn this step is 0.0083 degrees ahead, or 0.093 px at the edge of the field of view. Each
+ * lane takes half of that error. */
 static void test_lanes_share_a_mismatch(void **state)
 {
     (void)state;
@@ -118,7 +120,7 @@ static void test_lanes_share_a_mismatch(void **state)
 static void test_exact_symmetry_neither_resamples_nor_misplaces(void **state)
 {
     (void)state;
-    struct paper_scan scan = misaligned(3142, 0, 0.114582);
+    struct synthetic_scan scan = misaligned(3142, 0, 0.114582);
     scan.is_near = false;
     expect(scan, 1, 3142, "compute.symmetry");
     scan.scanner.axis_tilt_deg = 0;
@@ -126,11 +128,11 @@ static void test_exact_symmetry_neither_resamples_nor_misplaces(void **state)
     expect(scan, 2, 3142, "mirrored");
 }
 
-static void test_what_rules_the_mirror_out(void **state)
+static void test_geometries_without_mirror_symmetry(void **state)
 {
     (void)state;
-    const struct paper_scan odd = misaligned(361, 0, 360.0 / 361);
-    struct paper_scan pitched = odd, between = odd, raised = odd, plain = odd;
+    const struct synthetic_scan odd = misaligned(361, 0, 360.0 / 361);
+    struct synthetic_scan pitched = odd, between = odd, raised = odd, plain = odd;
     pitched.scanner.detector_pitch_deg = 0.2;
     between.grid.center_mm[2] = 0.05;
     raised.grid.size[2] = 200;
@@ -148,7 +150,7 @@ int main(void)
         cmocka_unit_test(test_the_usual_scans_get_their_lanes),
         cmocka_unit_test(test_lanes_share_a_mismatch),
         cmocka_unit_test(test_exact_symmetry_neither_resamples_nor_misplaces),
-        cmocka_unit_test(test_what_rules_the_mirror_out),
+        cmocka_unit_test(test_geometries_without_mirror_symmetry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

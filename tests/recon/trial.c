@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Noise makes every pixel count, in air too. */
+/* With noise, every pixel affects the result, even in air. */
 static const char CONFIG[] =
     "{\"projections\": {\"files\": \"views.tif\", \"flats\": \"flats.tif\", \"darks\": \"darks.tif\", "
     "\"count\": 48},"

@@ -1,7 +1,7 @@
-/* Simulates a small scan in the working directory, and reconstructs it into memory.
+/* A test fixture that simulates a small scan in the working directory, and reconstructs it into memory.
  *
- * Settings are those of --set, with spaces between them. They change a full turn of 48 views of 128 x 128
- * pixels, and a volume of 96 x 96 x 97 voxels. */
+ * Settings are written as for --set, separated by spaces. They modify a full turn of 48 projections of 128 x
+ * 128 pixels, and a volume of 96 x 96 x 97 voxels. */
 #ifndef FDK_TESTS_RECON_TRIAL_H
 #define FDK_TESTS_RECON_TRIAL_H
 
@@ -21,10 +21,10 @@ struct trial {
     struct pipeline_report report;
 };
 
-/* The settings hold for every trial until the next simulation. */
+/* Simulates the scan. These settings apply to every trial until the next simulation. */
 void trial_simulate(const char *format, ...) PRINTF_LIKE(1);
 
-/* Adds to them. */
+/* Adds to those settings. */
 void trial_keep_settings(const char *settings);
 
 /* With its config loaded, and its job yet to be prepared. */

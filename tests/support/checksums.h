@@ -1,4 +1,5 @@
-/* Holds computed volumes to the checksums in tests/checksums/, so that no change moves a bit unnoticed. */
+/* Compares computed volumes with the checksums in tests/checksums/, so that no change of a single bit goes
+ * unnoticed. */
 #ifndef FDK_TESTS_SUPPORT_CHECKSUMS_H
 #define FDK_TESTS_SUPPORT_CHECKSUMS_H
 

@@ -14,7 +14,7 @@
 /* The exit status that tells CTest a program could not run. */
 enum { EXIT_SKIPPED = 77 };
 
-/* A sanitiser spoils any measure of the program's memory or time. */
+/* Under a sanitizer, measurements of the program's memory or time mean nothing. */
 #ifdef __has_feature /* Clang's way to tell */
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
 #define IS_SANITIZED
@@ -37,7 +37,7 @@ bool skips_slow_tests(void);
 int enter_scratch_folder(void **state);
 int leave_scratch_folder(void **state);
 
-/* Returned by value, so that a call can stand in an argument list. */
+/* Returned by value, so that a call can be used as an argument. */
 struct path {
     char text[4096];
 };
@@ -51,18 +51,18 @@ bool file_exists(const char *path);
 
 int count_matches(const char *pattern);
 
-/* Leaves the folder itself. */
+/* Removes a folder's contents, but not the folder. */
 void empty_folder(const char *path);
 
-/* Changes with any name or content in a file or a folder. */
+/* A hash of all names and contents under a path. */
 uint64_t fingerprint(const char *path);
 
 int count_of(const char *text, const char *words);
 
-/* `text` with " for each `, in which JSON is easier to read. */
+/* Replaces each ` by ", so that JSON can be written without escapes. */
 struct path with_quotes(const char *text);
 
-/* For an observer. Counts the questions if `context` is an atomic int. */
+/* An observer's cancel callback. If `context` is not NULL, it is an atomic int that counts the calls. */
 bool always_wants_stop(void *context);
 
 /* Uniform in [0, 1), and the same on every machine. */
@@ -73,12 +73,12 @@ int random_whole(uint64_t *seed, int least, int most);
 /* calloc() that fails the test rather than return NULL. */
 void *allocate_zeroed(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
-/* Unlike cmocka's, these tell analysers that they do not come back from a failure. */
+/* Unlike cmocka's assertions, these tell static analysers that a failure does not return. */
 _Noreturn void fail_at(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);
 #define require(condition, ...) ((condition) ? (void)0 : fail_at(__FILE__, __LINE__, __VA_ARGS__))
 #define assert_ok(call, error) require(call, "%s", (error)->message)
 
-/* The call fails with this kind of error, and the message holds `words`. */
+/* Asserts that the call fails with this kind of error, and that the message contains `words`. */
 #define assert_error(call, error, kind, words) check_error(__FILE__, __LINE__, call, error, kind, words)
 void check_error(const char *file, int line, bool ok, const struct error *error, enum error_kind kind,
                  const char *words);

@@ -1,12 +1,12 @@
-#include "tests/support/paper_job.h"
+#include "tests/support/synthetic_job.h"
 
 #include "tests/support/support.h"
 
 #include <stdlib.h>
 
-struct paper_job paper_job_create(const struct paper_scan *scan)
+struct synthetic_job synthetic_job_create(const struct synthetic_scan *scan)
 {
-    struct paper_job job = {.poses = allocate_zeroed(scan->views, sizeof *job.poses)};
+    struct synthetic_job job = {.poses = allocate_zeroed(scan->views, sizeof *job.poses)};
     for (int view = 0; view < scan->views; view++)
         job.poses[view] = pose_of_scanner(&scan->scanner, scan->start_deg + view * scan->step_deg);
     struct error error;
@@ -35,7 +35,7 @@ struct paper_job paper_job_create(const struct paper_scan *scan)
     return job;
 }
 
-void paper_job_free(struct paper_job *job)
+void synthetic_job_free(struct synthetic_job *job)
 {
     parameters_free(&job->parameters);
     orbit_free(&job->orbit);

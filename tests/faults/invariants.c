@@ -1,4 +1,4 @@
-#include "tests/faults/verdict.h"
+#include "tests/faults/invariants.h"
 
 #include "core/error.h"
 #include "core/size.h"
@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-PRINTF_LIKE(1) static const char *say(const char *format, ...)
+PRINTF_LIKE(1) static const char *describe(const char *format, ...)
 {
     static char text[1024];
     va_list arguments;
@@ -46,12 +46,12 @@ bool has_unfinished_files(const struct snapshot *files)
 
 static enum family family_of(const struct outcome *outcome)
 {
-    return facts_of(outcome->cue->victim.kind).family;
+    return facts_of(outcome->spec->target.kind).family;
 }
 
 static bool names_cause(const char *text, const struct outcome *outcome)
 {
-    const int code = facts_of(outcome->cue->victim.kind).code;
+    const int code = facts_of(outcome->spec->target.kind).code;
     return strstr(text, strerror(code)) ||
            (code == ENOMEM && (strcasestr(text, "out of host memory") || strcasestr(text, "out of memory") ||
                                strstr(text, "insufficient memory"))) ||
@@ -60,29 +60,30 @@ static bool names_cause(const char *text, const struct outcome *outcome)
 
 static const char *check_ending(const struct outcome *outcome)
 {
-    const struct cue *cue = outcome->cue;
+    const struct fault_spec *spec = outcome->spec;
     if (outcome->signal)
-        return outcome->signal == SIGALRM ? "it hangs" : say("it dies: %s", strsignal(outcome->signal));
-    if (!cue->has_returned)
+        return outcome->signal == SIGALRM ? "it hangs" : describe("it dies: %s", strsignal(outcome->signal));
+    if (!spec->has_returned)
         return "main() does not return";
-    if (cue->blocks || cue->mappings || cue->threads || cue->descriptors)
-        return say("it leaks %d blocks, %d mappings, %d threads and %d descriptors", cue->blocks,
-                   cue->mappings, cue->threads, cue->descriptors);
+    if (spec->blocks || spec->mappings || spec->threads || spec->descriptors)
+        return describe("it leaks %d blocks, %d mappings, %d threads and %d descriptors", spec->blocks,
+                        spec->mappings, spec->threads, spec->descriptors);
     return NULL;
 }
 
-static const char *check_message(const struct outcome *outcome, const struct standard *standard)
+static const char *check_message(const struct outcome *outcome, const struct baseline *baseline)
 {
     const int errors = count_of(outcome->log, "error: ");
     if (outcome->status == 0)
         return errors ? "it succeeds with an error" : NULL;
-    if (outcome->cue->manner == MANNER_SHORT || !outcome->cue->has_struck)
+    if (outcome->spec->mode == FAULT_SHORT_TRANSFER || !outcome->spec->was_injected)
         return "it fails, though no call did";
-    if (errors == 0 || (errors > 1 && !standard->is_batch))
-        return say("it has %d errors", errors);
+    if (errors == 0 || (errors > 1 && !baseline->is_batch))
+        return describe("it has %d errors", errors);
     if (!names_cause(strstr(outcome->log, "error: "), outcome))
         return "the error does not name the cause";
-    return outcome->status == 1 ? NULL : say("its status is %d, though the input is sound", outcome->status);
+    return outcome->status == 1 ? NULL
+                                : describe("its status is %d, though the input is sound", outcome->status);
 }
 
 /* A saved config's checksum changes with anything else in it. */
@@ -92,7 +93,7 @@ static const char *after_checksum(const char *text)
     return checksum ? checksum + strcspn(checksum, "\n") : text;
 }
 
-/* Where a pattern could not be tried, a config names the files in another way, and is else the same. */
+/* If checking a file pattern failed, the config lists the files instead, and is otherwise the same. */
 static bool lists_files_instead(const char *text, const char *wanted)
 {
     const char *files = strstr(wanted, "\"files\""), *rest = files ? strstr(files, "[0-9]*.tif\"") : NULL;
@@ -109,15 +110,15 @@ static bool differs_only_in_digest(const char *text, const char *wanted)
            text_ends_with(text, digest + strcspn(digest, "\n"));
 }
 
-/* A report holds times, and may lack a picture if it says why. */
+/* A report contains times, so only its structure is compared. It may lack a picture if the log says why. */
 static bool is_as_wanted(const struct entry *entry, const struct entry *wanted, const struct entry *earlier,
-                         const struct outcome *outcome, const struct standard *standard)
+                         const struct outcome *outcome, const struct baseline *baseline)
 {
     if (!entry || !wanted || !is_report(entry->path))
         return entries_agree(entry, wanted) ||
                (entry && wanted &&
                 (lists_files_instead(after_checksum(entry->bytes), after_checksum(wanted->bytes)) ||
-                 (strstr(standard->unharmed.output, "\"simulated\":\ttrue") &&
+                 (strstr(baseline->fault_free.output, "\"simulated\":\ttrue") &&
                   differs_only_in_digest(after_checksum(entry->bytes), after_checksum(wanted->bytes)))));
     const bool is_stale = entries_agree(entry, earlier) && !entries_agree(wanted, earlier);
     static const char *const parts[] = {"</html>", "<img", "<svg", "<table"};
@@ -134,7 +135,8 @@ static bool belong_together(const char *a, const char *b)
     return strncmp(a, b, length) == 0 && strchr("./", b[length]);
 }
 
-/* Names a file of the same result as `member` that is not as in `model`. Companions do not count. */
+/* Returns a file of the same result as `member` that differs from `model`. The saved config and the report do
+ * not count. */
 static const char *find_difference(const struct snapshot *files, const struct snapshot *model,
                                    const char *member)
 {
@@ -151,58 +153,60 @@ static const char *find_difference(const struct snapshot *files, const struct sn
 
 /* Each result is wholly the new one or, after an error, wholly as it was. So are the inputs. */
 static const char *check_file(const char *path, const struct outcome *outcome,
-                              const struct standard *standard)
+                              const struct baseline *baseline)
 {
     const struct entry *entry = snapshot_find(&outcome->files, path),
-                       *wanted = snapshot_find(&standard->unharmed.files, path),
-                       *earlier = snapshot_find(&standard->before, path);
-    const bool may_linger = outcome->status != 0 || family_of(outcome) == FAMILY_REMOVING;
+                       *wanted = snapshot_find(&baseline->fault_free.files, path),
+                       *earlier = snapshot_find(&baseline->before, path);
+    const bool may_remain = outcome->status != 0 || family_of(outcome) == FAMILY_REMOVING;
     if (strstr(path, "fdkrecon-scratch-"))
         return outcome->signal || strstr(outcome->log, "the simulated scan is left in")
                    ? NULL
-                   : say("%s is left", path);
+                   : describe("%s is left", path);
     if (is_unfinished(path))
-        return entry && !wanted && !may_linger ? say("%s is left", path) : NULL;
-    const char *not_new = find_difference(&outcome->files, &standard->unharmed.files, path),
-               *not_old = find_difference(&outcome->files, &standard->before, path);
-    /* If the old header cannot be put back either, it goes on naming its voxels by their second name. */
+        return entry && !wanted && !may_remain ? describe("%s is left", path) : NULL;
+    const char *not_new = find_difference(&outcome->files, &baseline->fault_free.files, path),
+               *not_old = find_difference(&outcome->files, &baseline->before, path);
+    /* If restoring the old .vgi header fails too, it still refers to the old voxels under their backup
+     * name. */
     const struct entry *header = snapshot_find(&outcome->files, "./volume.vgi");
     if (header && strstr(header->bytes, "volume.vol.replaced") && belong_together("./volume", path))
         return outcome->status != 0 && entries_agree(snapshot_find(&outcome->files, "./volume.vol.replaced"),
-                                                     snapshot_find(&standard->before, "./volume.vol"))
+                                                     snapshot_find(&baseline->before, "./volume.vol"))
                    ? NULL
-                   : say("the earlier volume.vgi has lost its voxels");
+                   : describe("the earlier volume.vgi has lost its voxels");
     if (not_new && (not_old || outcome->status == 0))
-        return say("%s is wrong", not_new);
+        return describe("%s is wrong", not_new);
     if (!is_companion(path))
         return NULL;
     if (not_new)
-        return entries_agree(entry, earlier) ? NULL : say("%s of the earlier result has changed", path);
+        return entries_agree(entry, earlier) ? NULL : describe("%s of the earlier result has changed", path);
     if (is_report(path) && strstr(outcome->log, "the report of the previous volume could not be removed"))
         return NULL;
     if (!entry && wanted)
-        return names_cause(outcome->log, outcome) ? NULL : say("%s is missing, and nothing says why", path);
-    return is_as_wanted(entry, wanted, earlier, outcome, standard)
+        return names_cause(outcome->log, outcome) ? NULL
+                                                  : describe("%s is missing, and nothing says why", path);
+    return is_as_wanted(entry, wanted, earlier, outcome, baseline)
                ? NULL
-               : say("%s does not describe the result", path);
+               : describe("%s does not describe the result", path);
 }
 
-static const char *check_files(const struct outcome *outcome, const struct standard *standard)
+static const char *check_files(const struct outcome *outcome, const struct baseline *baseline)
 {
-    const struct snapshot *all[] = {&outcome->files, &standard->unharmed.files, &standard->before};
-    const char *complaint = NULL;
+    const struct snapshot *all[] = {&outcome->files, &baseline->fault_free.files, &baseline->before};
+    const char *violation = NULL;
     for (int side = 0; side < 3; side++)
-        for (int i = 0; !complaint && i < all[side]->count; i++) {
+        for (int i = 0; !violation && i < all[side]->count; i++) {
             const char *path = all[side]->entries[i].path;
             if (side == 0 || !snapshot_find(&outcome->files, path))
-                complaint = check_file(path, outcome, standard);
+                violation = check_file(path, outcome, baseline);
         }
-    return complaint;
+    return violation;
 }
 
-/* Times, and what depends on the machine's state or on which worker came first. A scan that is not found to
- * lie in memory has its rows cached. */
-static void drop_fleeting_members(cJSON *value, enum kind failed)
+/* Removes the members that vary between runs: times, and whatever depends on the machine's state or on
+ * scheduling. If statfs() fails, the scan is not known to be in memory, so its rows are cached. */
+static void drop_varying_members(cJSON *value, enum kind failed)
 {
     static const char *const NAMES[] = {"seconds",         "expected_seconds", "bottleneck",
                                         "disk_free_bytes", "free_bytes",       "gups"};
@@ -213,14 +217,14 @@ static void drop_fleeting_members(cJSON *value, enum kind failed)
         cJSON_DeleteItemFromObjectCaseSensitive(value, "host_memory_bytes");
     }
     for (cJSON *member = value ? value->child : NULL; member; member = member->next)
-        drop_fleeting_members(member, failed);
+        drop_varying_members(member, failed);
 }
 
-static bool says_the_same(const struct outcome *outcome, const char *wanted)
+static bool prints_the_same(const struct outcome *outcome, const char *wanted)
 {
     cJSON *results[] = {cJSON_Parse(outcome->output), cJSON_Parse(wanted)};
     for (int i = 0; i < COUNT_OF(results); i++)
-        drop_fleeting_members(results[i], outcome->cue->victim.kind);
+        drop_varying_members(results[i], outcome->spec->target.kind);
     const bool does = strcmp(outcome->output, wanted) == 0 || cJSON_Compare(results[0], results[1], true);
     cJSON_Delete(results[0]);
     cJSON_Delete(results[1]);
@@ -235,32 +239,33 @@ static bool has_own_warning(const char *log, const char *other)
     return false;
 }
 
-static const char *check_words(const struct outcome *outcome, const struct standard *standard)
+static const char *check_output(const struct outcome *outcome, const struct baseline *baseline)
 {
-    const struct outcome *unharmed = &standard->unharmed;
+    const struct outcome *fault_free = &baseline->fault_free;
     if (outcome->status != 0)
         return NULL;
     static const char resuming[] = "going on from an earlier run";
-    if (strstr(unharmed->log, resuming) && !strstr(outcome->log, resuming))
+    if (strstr(fault_free->log, resuming) && !strstr(outcome->log, resuming))
         return "it throws an earlier run's work away";
-    if (has_own_warning(unharmed->log, outcome->log))
+    if (has_own_warning(fault_free->log, outcome->log))
         return "a warning is lost";
-    if (has_own_warning(outcome->log, unharmed->log))
+    if (has_own_warning(outcome->log, fault_free->log))
         return names_cause(outcome->log, outcome) ? NULL : "a warning does not name the cause";
-    if (lists_files_instead(outcome->output, unharmed->output) || says_the_same(outcome, unharmed->output))
+    if (lists_files_instead(outcome->output, fault_free->output) ||
+        prints_the_same(outcome, fault_free->output))
         return NULL;
     return "it succeeds, but prints something else";
 }
 
-const char *complaint_about(const struct outcome *outcome, const struct standard *standard)
+const char *find_violation(const struct outcome *outcome, const struct baseline *baseline)
 {
-    /* libtiff 4.5 goes on with a null table of tags when it cannot enlarge it. Nothing may be harmed even so.
-     */
-    if (outcome->signal == SIGSEGV && outcome->cue->has_crashed_in_libtiff &&
-        outcome->cue->has_struck_libtiff && family_of(outcome) == FAMILY_MEMORY)
-        return check_files(outcome, standard);
-    const char *complaint = check_ending(outcome);
-    complaint = complaint ? complaint : check_files(outcome, standard);
-    complaint = complaint ? complaint : check_message(outcome, standard);
-    return complaint ? complaint : check_words(outcome, standard);
+    /* libtiff 4.5 dereferences a null tag table when it cannot enlarge it. Even then, no file may be
+     * damaged. */
+    if (outcome->signal == SIGSEGV && outcome->spec->has_crashed_in_libtiff &&
+        outcome->spec->was_injected_in_libtiff && family_of(outcome) == FAMILY_MEMORY)
+        return check_files(outcome, baseline);
+    const char *violation = check_ending(outcome);
+    violation = violation ? violation : check_files(outcome, baseline);
+    violation = violation ? violation : check_message(outcome, baseline);
+    return violation ? violation : check_output(outcome, baseline);
 }

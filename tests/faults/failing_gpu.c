@@ -1,5 +1,5 @@
-/* Takes the CUDA back end's place in a copy of the program. The CPU does the work, but a volume of a certain
- * width faults, and then, as with CUDA, every later call of the process fails. */
+/* Replaces the CUDA back end in a copy of the program. The CPU does the work, but a volume of a certain width
+ * causes a fault, after which, as with CUDA, every call of the process fails. */
 #include "kernels/backend.h"
 #include "tests/faults/widths.h"
 
@@ -8,25 +8,25 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A file in the working folder tells new processes. */
+/* This file in the working folder makes the GPU fail in new processes too. */
 static const char GONE_PATH[] = "gpu-is-gone";
 
 static _Atomic bool is_lost;
 
-static bool is_sound(struct error *error)
+static bool is_working(struct error *error)
 {
     return (!is_lost && access(GONE_PATH, F_OK) != 0) || FAIL(error, "an illegal memory access");
 }
 
-static bool open_card(int ordinal, struct device **device, struct device_info *info, struct error *error)
+static bool open_gpu(int ordinal, struct device **device, struct device_info *info, struct error *error)
 {
-    return is_sound(error) && backend_cpu()->open(ordinal, device, info, error);
+    return is_working(error) && backend_cpu()->open(ordinal, device, info, error);
 }
 
 static bool keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error)
 {
     (void)device, (void)keeps, (void)info;
-    return is_sound(error);
+    return is_working(error);
 }
 
 static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
@@ -37,7 +37,7 @@ static bool configure(struct device *device, const struct device_setup *setup, s
         fclose(mark);
     if (width == FAULTING_WIDTH)
         is_lost = true;
-    return is_sound(error) && backend_cpu()->configure(device, setup, error);
+    return is_working(error) && backend_cpu()->configure(device, setup, error);
 }
 
 static bool identify(int ordinal, struct device_uuid *uuid)
@@ -53,14 +53,14 @@ __attribute__((constructor)) static void fill_table(void)
     table = *backend_cpu();
     table.name = "gpu";
     table.identify = identify;
-    table.open = open_card;
+    table.open = open_gpu;
     table.keep_buffers = keep_buffers;
     table.configure = configure;
 }
 
-const struct backend *frail_backend(void) __asm__("__wrap_backend_cuda");
+const struct backend *failing_backend(void) __asm__("__wrap_backend_cuda");
 
-const struct backend *frail_backend(void)
+const struct backend *failing_backend(void)
 {
     return &table;
 }

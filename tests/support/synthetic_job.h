@@ -1,11 +1,12 @@
-/* A job that exists only on paper: a real parameters, made without any files. Its users link fdk_recon. */
-#ifndef FDK_TESTS_SUPPORT_PAPER_JOB_H
-#define FDK_TESTS_SUPPORT_PAPER_JOB_H
+/* A job's real parameters, derived from a description of a scan without any files or pixels. Tests that use
+ * it must link fdk_recon. */
+#ifndef FDK_TESTS_SUPPORT_SYNTHETIC_JOB_H
+#define FDK_TESTS_SUPPORT_SYNTHETIC_JOB_H
 
 #include "engine/engine.h"
 #include "methods/methods.h"
 
-struct paper_scan {
+struct synthetic_scan {
     struct scanner scanner;
     int columns, rows, views;
     double start_deg, step_deg;
@@ -22,7 +23,7 @@ struct paper_scan {
     bool is_near; /* compute.symmetry */
 };
 
-struct paper_job {
+struct synthetic_job {
     struct pose *poses;
     struct orbit orbit;
     struct parameters parameters;
@@ -30,7 +31,7 @@ struct paper_job {
 };
 
 /* Fails the test if the scan is refused. */
-struct paper_job paper_job_create(const struct paper_scan *scan);
-void paper_job_free(struct paper_job *job);
+struct synthetic_job synthetic_job_create(const struct synthetic_scan *scan);
+void synthetic_job_free(struct synthetic_job *job);
 
 #endif

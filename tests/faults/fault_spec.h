@@ -1,14 +1,15 @@
-/* What a test and the shim in the program under test tell each other, through a shared mapping. */
-#ifndef FDK_TESTS_FAULTS_CUE_H
-#define FDK_TESTS_FAULTS_CUE_H
+/* The memory that a test shares with the fault-injection shim in the program under test. The test says which
+ * call must fail, and the shim reports what happened. */
+#ifndef FDK_TESTS_FAULTS_FAULT_SPEC_H
+#define FDK_TESTS_FAULTS_FAULT_SPEC_H
 
 #include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { CUE_DESCRIPTOR = 100, MOST_CALLS = 1 << 17, MOST_FRAMES = 11 };
+enum { SPEC_DESCRIPTOR = 100, MOST_CALLS = 1 << 17, MOST_FRAMES = 11 };
 
-/* Calls that fail together when a fault lasts. */
+/* Groups of calls that fail together when a fault is persistent. */
 enum family { FAMILY_MEMORY, FAMILY_THREADS, FAMILY_READING, FAMILY_WRITING, FAMILY_REMOVING };
 
 /* Name, family, and the errno of a failure. */
@@ -48,20 +49,20 @@ static inline struct kind_facts facts_of(enum kind kind)
     return table[kind];
 }
 
-/* A call is known by its caller and by how many that one has made, since threads take turns in no fixed
- * order. */
+/* A call is identified by its call site and by how many calls that site has made. A global count would not be
+ * reproducible, because threads interleave in no fixed order. */
 struct call {
     enum kind kind;
-    int site, occasion;
+    int site, occurrence;
     uint64_t stack_hash;
 };
 
-enum manner {
-    MANNER_NONE,
-    MANNER_CENSUS,  /* nothing fails, and the calls are listed */
-    MANNER_ONCE,    /* the victim fails */
-    MANNER_LASTING, /* and so does every later call of its family */
-    MANNER_SHORT,   /* a read or write does only part of its work, which is no failure */
+enum fault_mode {
+    FAULT_NONE,
+    FAULT_RECORD,         /* nothing fails, and all calls are recorded */
+    FAULT_ONCE,           /* only the target call fails */
+    FAULT_PERSISTENT,     /* so does every later call of its family */
+    FAULT_SHORT_TRANSFER, /* a read or write transfers only part of its bytes, which is legal */
 };
 
 /* Offsets in the program, innermost first, for addr2line. A 0 ends them. */
@@ -69,20 +70,20 @@ struct trace {
     uintptr_t offsets[MOST_FRAMES + 1];
 };
 
-struct cue {
-    enum manner manner;
-    struct call victim;
+struct fault_spec {
+    enum fault_mode mode;
+    struct call target;
 
-    _Atomic bool has_struck;
-    struct trace strike;
-    _Atomic bool has_struck_libtiff;
+    _Atomic bool was_injected;
+    struct trace injection_trace;
+    _Atomic bool was_injected_in_libtiff;
     bool has_crashed_in_libtiff;
-    bool has_returned; /* from main(), leaving these behind: */
+    bool has_returned; /* from main(), with these leaks: */
     int blocks, mappings, threads, descriptors;
     _Atomic int call_count;
     struct call calls[];
 };
 
-#define CUE_BYTES (sizeof(struct cue) + MOST_CALLS * sizeof(struct call))
+#define SPEC_BYTES (sizeof(struct fault_spec) + MOST_CALLS * sizeof(struct call))
 
 #endif
