@@ -7,8 +7,8 @@
 #include "job/execute.h"
 #include "job/prepare.h"
 #include "job/range.h"
-#include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"
+#include "run/resume/recovery.h"
 
 /* The slices go to the caller's array, to the report's samples, or to both. */
 struct outputs {
@@ -27,7 +27,7 @@ static bool write_files(const struct config *given, const struct job *job, const
 {
     const struct report_facts facts = {.stages = stages, .prepare_seconds = session_seconds(session)};
     struct report *report = given->output.report ? report_start(given, job) : NULL;
-    struct outputs outputs = {array, report_watcher(report)};
+    struct outputs outputs = {array, report_sink(report)};
     cJSON *fingerprint = NULL;
     const bool ok =
         fingerprint_take(given, job->scan.files, &fingerprint, error) &&
@@ -77,7 +77,7 @@ bool reconstruct_arrays(const struct config *config, struct job_supplies supplie
                         struct error *error)
 {
     if (config->output.path && (!companions_check(config, session, error) ||
-                                !earlier_may_be_dropped(config->output.path, &session->observer, error)))
+                                !recovery_check_discardable(config->output.path, &session->observer, error)))
         return false;
     struct job job;
     const bool ok = job_start(config, supplies, &session->observer, &job, error) &&

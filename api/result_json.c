@@ -69,7 +69,7 @@ static cJSON *with_ranks(cJSON *result, const struct run *run)
             json_with(ranks, NULL, json_with(rank, "workers", with_workers(cJSON_CreateArray(), report, i)));
         workers = with_workers(workers, report, i);
     }
-    result = json_with_number(result, "earlier_slices", run->earlier_slices);
+    result = json_with_number(result, "earlier_slices", run->resumed_slices);
     return json_with(json_with(result, "workers", workers), "ranks", ranks);
 }
 

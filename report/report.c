@@ -36,7 +36,7 @@ static bool await_scan(struct report *report, struct error *error)
     return !was_drawing || pool_wait(report->job->resources.pool, &report->scan_task, error);
 }
 
-static size_t move_samples(void *context, int slice, enum preview_move move, void *bytes)
+static size_t move_samples(void *context, int slice, enum preview_transfer move, void *bytes)
 {
     return samples_move(context, slice, move, bytes);
 }
@@ -78,9 +78,9 @@ void report_free(struct report *report)
     free(report);
 }
 
-const struct sink *report_watcher(struct report *report)
+const struct sink *report_sink(struct report *report)
 {
-    return report ? &report->slice_observer.watcher : NULL;
+    return report ? &report->slice_observer.sink : NULL;
 }
 
 const struct slice_observer *report_slice_observer(struct report *report)

@@ -18,7 +18,7 @@ struct report *report_start_sampling(const struct job *job);
 void report_free(struct report *report);
 
 /* A sink that collects the samples. It must be given every slice, and never fails. NULL if `report` is. */
-const struct sink *report_watcher(struct report *report);
+const struct sink *report_sink(struct report *report);
 
 /* The same, but it can also save and restore the samples, for resumed runs and MPI ranks. */
 const struct slice_observer *report_slice_observer(struct report *report);

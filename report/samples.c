@@ -266,7 +266,7 @@ void samples_take(struct samples *samples, struct span slices, const void *voxel
 }
 
 struct copier {
-    enum preview_move move;
+    enum preview_transfer move;
     char *bytes;
     size_t count;
 };
@@ -280,7 +280,7 @@ static void move_bytes(struct copier *copier, void *own, size_t count)
     copier->count += count;
 }
 
-size_t samples_move(struct samples *samples, int z, enum preview_move move, void *bytes)
+size_t samples_move(struct samples *samples, int z, enum preview_transfer move, void *bytes)
 {
     struct copier copier = {move, bytes, 0};
     for (int i = 0; i < PATCH_COUNT; i++) {

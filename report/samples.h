@@ -63,6 +63,6 @@ void samples_drop_masked(struct samples *samples);
 /* Copies the samples of slice z to or from `bytes`, and returns their size in bytes. They are stored in the
  * journal, so increase SAMPLES_LAYOUT whenever the choice of voxels changes. */
 enum { SAMPLES_LAYOUT = 1 };
-size_t samples_move(struct samples *samples, int z, enum preview_move move, void *bytes);
+size_t samples_move(struct samples *samples, int z, enum preview_transfer move, void *bytes);
 
 #endif

@@ -249,8 +249,8 @@ static void write_computer(struct html *html, const struct job *job, const struc
     html_fact(html, "Program", "%s", facts->version);
     const struct run *run = facts->run;
     const bool has_ranks = run && run->cluster->size > 1;
-    if (run && run->earlier_slices)
-        html_fact(html, "Earlier runs", "%d slices", run->earlier_slices);
+    if (run && run->resumed_slices)
+        html_fact(html, "Earlier runs", "%d slices", run->resumed_slices);
     if (has_ranks)
         write_ranks(html, run);
     for (int i = 0; !has_ranks && i < job->resources.devices.count; i++)

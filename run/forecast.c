@@ -3,7 +3,7 @@
 #include "engine/link.h"
 #include "engine/worker.h"
 #include "os/clock.h"
-#include "run/write_trial.h"
+#include "run/write_speed.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -217,7 +217,7 @@ static bool time_writing(const struct job *job, double *seconds, struct error *e
 {
     const struct volume_target target = job_volume_target(job);
     double bytes_per_s = 0;
-    if (!write_trial_measure(&target, job->resources.pool, job->plan.download.entries, TRIAL_SECONDS,
+    if (!write_speed_measure(&target, job->resources.pool, job->plan.download.entries, TRIAL_SECONDS,
                              &bytes_per_s, error))
         return false;
     *seconds = bytes_per_s > 0 ? (double)job->disk.needed_bytes / bytes_per_s : 0;

@@ -5,8 +5,8 @@
 #include "app/commands/validate_output.h"
 #include "job/prepare.h"
 #include "job/range.h"
-#include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"
+#include "run/resume/recovery.h"
 #include "run/simulate/placed_phantom.h"
 #include "run/validate/scratch.h"
 
@@ -24,7 +24,7 @@ struct validation {
 static bool watch(void *context, struct span slices, const void *voxels, struct error *error)
 {
     struct validation *validation = context;
-    const struct sink *report = report_watcher(validation->report);
+    const struct sink *report = report_sink(validation->report);
     return measurement_add_slices(&validation->measurement, slices, voxels, error) &&
            (!report || report->write(report->context, slices, voxels, error));
 }
@@ -102,7 +102,7 @@ bool command_validate(const struct config *config, struct console *console, stru
 {
     struct validation validation = {.config = config};
     if (!companions_check(config, &console->session, error) ||
-        !earlier_may_be_dropped(config->output.path, &console->observer, error) ||
+        !recovery_check_discardable(config->output.path, &console->observer, error) ||
         !scratch_is_needed(config, &validation.is_simulated, error))
         return false;
     struct scratch scratch = {0};

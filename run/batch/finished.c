@@ -7,7 +7,7 @@
 #include "io/text/text_file.h"
 #include "os/host.h"
 #include "run/resume/fingerprint.h"
-#include "run/resume/intact.h"
+#include "run/resume/recovery.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,9 +101,9 @@ bool finished_result_exists(const struct config *config, const struct observer *
                       "%s is newer than the finished %s; if it has changed, run this scan with --overwrite",
                       newer, output);
     const char *change = inputs != INPUTS_CHANGED ? changed_key : newer ? newer : "the set of input files";
-    bool is_intact = true;
-    const bool is_checked = !saved || change || result_check_intact(output, saved, &is_intact, error);
-    change = is_intact ? change : "its own content";
+    bool is_complete = true;
+    const bool is_checked = !saved || change || recovery_check_complete(output, saved, &is_complete, error);
+    change = is_complete ? change : "its own content";
     *exists = saved && !change;
     const bool ok = is_checked && observer_may_continue(observer, error) &&
                     (!change || config->output.overwrite ||

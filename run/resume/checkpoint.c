@@ -6,19 +6,20 @@
 #include <string.h>
 
 _Static_assert((int)SLAB_PARTS == (int)JOURNAL_SPANS && PIXEL_STATUSES + 2 == JOURNAL_COUNTS,
-               "a journal's entry holds a slab and its tally");
+               "a journal's entry must hold a slab and its counters");
 
 struct checkpoint {
     const struct job *job;
     struct volume_writer *writer;
     struct journal *journal;
     const struct slice_observer *slice_observer;
-    uint64_t *preview_offsets; /* for each slice, and the end */
+    uint64_t *preview_offsets; /* in the journal: one for each slice, and the end */
 
     struct mutex lock;
     struct condition changed;
     bool *is_written;
-    /* Computed slabs: those that the thread has taken come first, and only it touches them. */
+    /* The computed slabs. The first `taken_count` have been taken by the journal thread, and only it touches
+     * them. */
     struct journal_entry *entries;
     int entry_count, taken_count;
     double last_entry_seconds;
@@ -31,7 +32,7 @@ static void lay_out_previews(struct checkpoint *checkpoint)
     const struct slice_observer *slice_observer = checkpoint->slice_observer;
     for (int slice = 0; slice_observer && slice < checkpoint->job->parameters.grid.size[2]; slice++) {
         const size_t bytes =
-            slice_observer->move(slice_observer->watcher.context, slice, PREVIEW_MEASURE, NULL);
+            slice_observer->transfer(slice_observer->sink.context, slice, PREVIEW_MEASURE, NULL);
         checkpoint->preview_offsets[slice + 1] =
             checkpoint->preview_offsets[slice] + (bytes ? JOURNAL_ATTACHMENT_HEAD_BYTES + bytes : 0);
     }
@@ -42,24 +43,25 @@ bool checkpoint_open(const struct job *job, struct volume_writer *writer, struct
                      struct error *error)
 {
     const size_t slices = (size_t)job->parameters.grid.size[2];
-    struct checkpoint *made = malloc(sizeof *made);
-    if (!made)
+    struct checkpoint *created = malloc(sizeof *created);
+    if (!created)
         return OUT_OF_MEMORY(error, "a list of slices");
-    *made = (struct checkpoint){job,
-                                writer,
-                                journal,
-                                slice_observer,
-                                calloc(slices + 1, sizeof *made->preview_offsets),
-                                .is_written = calloc(slices, sizeof *made->is_written),
-                                .entries = calloc((size_t)job->plan.slab_count + 1, sizeof *made->entries)};
-    mutex_init(&made->lock);
-    condition_init(&made->changed);
-    if (!made->preview_offsets || !made->is_written || !made->entries) {
-        checkpoint_close(made);
+    *created =
+        (struct checkpoint){job,
+                            writer,
+                            journal,
+                            slice_observer,
+                            calloc(slices + 1, sizeof *created->preview_offsets),
+                            .is_written = calloc(slices, sizeof *created->is_written),
+                            .entries = calloc((size_t)job->plan.slab_count + 1, sizeof *created->entries)};
+    mutex_init(&created->lock);
+    condition_init(&created->changed);
+    if (!created->preview_offsets || !created->is_written || !created->entries) {
+        checkpoint_close(created);
         return OUT_OF_MEMORY(error, "a list of slices");
     }
-    lay_out_previews(made);
-    *checkpoint = made;
+    lay_out_previews(created);
+    *checkpoint = created;
     return true;
 }
 
@@ -75,8 +77,8 @@ void checkpoint_close(struct checkpoint *checkpoint)
     free(checkpoint);
 }
 
-static bool move_preview(const struct checkpoint *checkpoint, int slice, enum preview_move move,
-                         struct error *error)
+static bool transfer_preview(const struct checkpoint *checkpoint, int slice, enum preview_transfer transfer,
+                             struct error *error)
 {
     const struct slice_observer *slice_observer = checkpoint->slice_observer;
     const uint64_t offset = checkpoint->preview_offsets[slice],
@@ -85,13 +87,13 @@ static bool move_preview(const struct checkpoint *checkpoint, int slice, enum pr
         return true;
     char *block = malloc(bytes);
     bool ok = block || OUT_OF_MEMORY(error, "the report's samples");
-    if (ok && move == PREVIEW_RESTORE)
+    if (ok && transfer == PREVIEW_RESTORE)
         ok =
             journal_find_attachment(checkpoint->journal, offset, slice_observer->layout, block, bytes, error);
     if (ok)
-        slice_observer->move(slice_observer->watcher.context, slice, move,
-                             block + JOURNAL_ATTACHMENT_HEAD_BYTES);
-    if (ok && move == PREVIEW_SAVE)
+        slice_observer->transfer(slice_observer->sink.context, slice, transfer,
+                                 block + JOURNAL_ATTACHMENT_HEAD_BYTES);
+    if (ok && transfer == PREVIEW_SAVE)
         ok = journal_attach(checkpoint->journal, offset, slice_observer->layout, block, bytes, error);
     free(block);
     return ok;
@@ -100,7 +102,7 @@ static bool move_preview(const struct checkpoint *checkpoint, int slice, enum pr
 bool checkpoint_restore_previews(struct checkpoint *checkpoint, struct error *error)
 {
     for (int slice = 0; slice < checkpoint->job->parameters.grid.size[2]; slice++)
-        if (!checkpoint->is_written[slice] && !move_preview(checkpoint, slice, PREVIEW_RESTORE, error))
+        if (!checkpoint->is_written[slice] && !transfer_preview(checkpoint, slice, PREVIEW_RESTORE, error))
             return false;
     return true;
 }
@@ -113,12 +115,12 @@ static void mark(struct checkpoint *checkpoint, struct span slices, bool is_writ
 static bool write_slices(void *context, struct span slices, const void *voxels, struct error *error)
 {
     struct checkpoint *checkpoint = context;
-    const struct sink *watcher = checkpoint->slice_observer ? &checkpoint->slice_observer->watcher : NULL;
+    const struct sink *sink = checkpoint->slice_observer ? &checkpoint->slice_observer->sink : NULL;
     bool ok = journal_confirm(checkpoint->journal, error) &&
               volume_write(checkpoint->writer, slices, voxels, error) &&
-              (!watcher || watcher->write(watcher->context, slices, voxels, error));
+              (!sink || sink->write(sink->context, slices, voxels, error));
     for (int slice = slices.first; ok && slice < span_end(slices); slice++)
-        ok = move_preview(checkpoint, slice, PREVIEW_SAVE, error);
+        ok = transfer_preview(checkpoint, slice, PREVIEW_SAVE, error);
     mutex_lock(&checkpoint->lock);
     mark(checkpoint, slices, ok);
     if (ok && checkpoint->failure.kind != ERROR_NONE) {
@@ -152,6 +154,7 @@ static struct journal_entry entry_of(const struct slab *slab, const struct slab_
     return entry;
 }
 
+/* Called when a slab has been computed or, with `counters` NULL, abandoned. */
 static void end_slab(void *context, const struct slab *slab, const struct slab_counters *counters)
 {
     struct checkpoint *checkpoint = context;
@@ -170,7 +173,7 @@ static void end_slab(void *context, const struct slab *slab, const struct slab_c
     mutex_unlock(&checkpoint->lock);
 }
 
-static bool is_whole(const struct checkpoint *checkpoint, const struct journal_entry *entry)
+static bool is_slab_written(const struct checkpoint *checkpoint, const struct journal_entry *entry)
 {
     for (int i = 0; i < JOURNAL_SPANS; i++)
         if (memchr(checkpoint->is_written + entry->slices[i].first, false, (size_t)entry->slices[i].count))
@@ -178,15 +181,16 @@ static bool is_whole(const struct checkpoint *checkpoint, const struct journal_e
     return true;
 }
 
-/* Waits for slabs that are written whole. Gives none at the end. */
-static struct span take_whole_slabs(struct checkpoint *checkpoint)
+/* Waits for slabs whose slices have all been written, and takes them. Returns an empty span once the run has
+ * ended and none is left. */
+static struct span take_written_slabs(struct checkpoint *checkpoint)
 {
     mutex_lock(&checkpoint->lock);
     const int first = checkpoint->taken_count;
     for (;;) {
         for (int i = checkpoint->taken_count; i < checkpoint->entry_count; i++) {
             const struct journal_entry entry = checkpoint->entries[i];
-            if (!is_whole(checkpoint, &entry))
+            if (!is_slab_written(checkpoint, &entry))
                 continue;
             checkpoint->entries[i] = checkpoint->entries[checkpoint->taken_count];
             checkpoint->entries[checkpoint->taken_count++] = entry;
@@ -200,8 +204,9 @@ static struct span take_whole_slabs(struct checkpoint *checkpoint)
     return taken;
 }
 
-/* Voxels, previews and names are on the disk before an entry can be. */
-static bool enter(struct checkpoint *checkpoint, struct span slabs, struct error *error)
+/* Records slabs in the journal. The voxels, the preview samples and the file names are synced first, so that
+ * after a power failure no entry can describe data that was lost. */
+static bool record_slabs(struct checkpoint *checkpoint, struct span slabs, struct error *error)
 {
     uint64_t file_bytes = 0;
     bool ok = volume_sync(checkpoint->writer, &file_bytes, error) && journal_sync(checkpoint->journal, error);
@@ -212,12 +217,12 @@ static bool enter(struct checkpoint *checkpoint, struct span slabs, struct error
     return ok && journal_sync(checkpoint->journal, error);
 }
 
-static void *keep_books(void *argument)
+static void *journal_thread(void *argument)
 {
     struct checkpoint *checkpoint = argument;
     struct error error;
-    for (struct span slabs; (slabs = take_whole_slabs(checkpoint)).count > 0;)
-        if (!enter(checkpoint, slabs, &error)) {
+    for (struct span slabs; (slabs = take_written_slabs(checkpoint)).count > 0;)
+        if (!record_slabs(checkpoint, slabs, &error)) {
             mutex_lock(&checkpoint->lock);
             checkpoint->failure = error;
             checkpoint->failure.kind = ERROR_FAILED;
@@ -231,7 +236,7 @@ bool checkpoint_run(struct checkpoint *checkpoint, struct pipeline_report *repor
 {
     checkpoint->last_entry_seconds = clock_seconds();
     struct thread thread;
-    const int code = thread_start(&thread, keep_books, checkpoint);
+    const int code = thread_start(&thread, journal_thread, checkpoint);
     if (code)
         return FAIL(error, "cannot start a thread: %s", strerror(code));
     const bool ok = job_execute(

@@ -36,8 +36,8 @@ static bool put(cJSON *fingerprint, const char *key, const char *text, struct er
     return cJSON_AddStringToObject(fingerprint, key, text) || OUT_OF_MEMORY(error, "the job's fingerprint");
 }
 
-/* `value` is JSON without spaces. */
-static bool is_spelling_of(const char *json, const char *value)
+/* Whether `json`, ignoring spaces, equals `value`, which has none. */
+static bool equals_without_spaces(const char *json, const char *value)
 {
     for (; json && (*json == ' ' || (*json && *json == *value)); json++)
         value += *json != ' ';
@@ -58,7 +58,8 @@ static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *obj
             continue;
         }
         /* A correction that is true is the same job as one that is {}. */
-        if (key->kind == &kind_option && cJSON_IsTrue(member) && !is_spelling_of(key->default_json, "true")) {
+        if (key->kind == &kind_option && cJSON_IsTrue(member) &&
+            !equals_without_spaces(key->default_json, "true")) {
             ok = put(fingerprint, name, "given", error);
             continue;
         }
@@ -70,14 +71,14 @@ static bool add_settings(cJSON *fingerprint, const char *scope, const cJSON *obj
             text_append(brief, sizeof brief, "%s (checksum %s)", json_show(member).text,
                         digest_digits(digest).text);
         }
-        ok = ok && (is_spelling_of(key->default_json, value) ||
+        ok = ok && (equals_without_spaces(key->default_json, value) ||
                     put(fingerprint, name, brief[0] ? brief : value, error));
         cJSON_free(value);
     }
     return ok;
 }
 
-struct inventory {
+struct series_summary {
     uLong digest;
     int count;
     uint64_t bytes;
@@ -85,24 +86,25 @@ struct inventory {
     int64_t newest_ns;
 };
 
-static bool add_file(struct inventory *inventory, const char *path, struct error *error)
+static bool add_file(struct series_summary *summary, const char *path, struct error *error)
 {
     struct file_status status;
     if (!os_status(path, &status))
         return FILE_ERROR(error, errno, "examine", path);
     const int64_t facts[] = {(int64_t)status.bytes, status.written_ns};
-    digest_text(&inventory->digest, path_name(path));
-    digest_add(&inventory->digest, facts, sizeof facts);
-    if (inventory->count++ == 0 || facts[1] > inventory->newest_ns) {
-        inventory->newest = path;
-        inventory->newest_ns = facts[1];
+    digest_text(&summary->digest, path_name(path));
+    digest_add(&summary->digest, facts, sizeof facts);
+    if (summary->count++ == 0 || facts[1] > summary->newest_ns) {
+        summary->newest = path;
+        summary->newest_ns = facts[1];
     }
-    inventory->bytes += status.bytes;
+    summary->bytes += status.bytes;
     return true;
 }
 
-/* Archives and object stores may give all files one time, and then two scans differ only in their pixels. */
-static bool add_sample(struct inventory *inventory, const struct image_page *page, struct error *error)
+/* Adds a block from the middle of the file. Archives and object stores may give all files the same time, and
+ * then two scans differ only in their pixels. */
+static bool add_sample(struct series_summary *summary, const struct image_page *page, struct error *error)
 {
     struct input_file file;
     if (!input_open(page->data_path ? page->data_path : page->path, &file, error))
@@ -110,38 +112,38 @@ static bool add_sample(struct inventory *inventory, const struct image_page *pag
     char block[SAMPLE_BYTES];
     const size_t count = size_min(file.bytes, sizeof block);
     const bool ok = input_read(&file, (file.bytes - count) / 2, block, count, error);
-    digest_add(&inventory->digest, block, ok ? count : 0);
+    digest_add(&summary->digest, block, ok ? count : 0);
     input_close(&file);
     return ok;
 }
 
 static bool add_series(cJSON *fingerprint, const char *key, const struct series *series, struct error *error)
 {
-    struct inventory inventory = {0};
+    struct series_summary summary = {0};
     for (int i = 0; i < series->list.count; i++) {
         const struct image_page *page = &series->list.pages[i];
         const char *last_data = page->index_in_file > 0 && i > 0 ? page[-1].data_path : NULL;
-        if (page->index_in_file == 0 && !add_file(&inventory, page->path, error))
+        if (page->index_in_file == 0 && !add_file(&summary, page->path, error))
             return false;
         if (page->data_path && !(last_data && strcmp(last_data, page->data_path) == 0) &&
-            !add_file(&inventory, page->data_path, error))
+            !add_file(&summary, page->data_path, error))
             return false;
     }
-    if (!inventory.newest)
+    if (!summary.newest)
         return true;
     for (int end = 0; end <= 2; end++)
-        if (!add_sample(&inventory, &series->list.pages[(series->list.count - 1) * end / 2], error))
+        if (!add_sample(&summary, &series->list.pages[(series->list.count - 1) * end / 2], error))
             return false;
     char text[512] = "";
     text_append(text, sizeof text,
                 "%d file%s of %" PRIu64
                 " bytes, the newest %s (checksum of names, sizes, times and samples %s)",
-                inventory.count, inventory.count > 1 ? "s" : "", inventory.bytes, path_name(inventory.newest),
-                digest_digits(inventory.digest).text);
+                summary.count, summary.count > 1 ? "s" : "", summary.bytes, path_name(summary.newest),
+                digest_digits(summary.digest).text);
     return put(fingerprint, key, text, error);
 }
 
-/* These are small, so they count by what they hold. */
+/* Angle and pose files are small, so their whole content is checksummed. */
 static bool add_table(cJSON *fingerprint, const char *key, const char *path, struct error *error)
 {
     struct input_file file;
@@ -162,7 +164,7 @@ static bool add_table(cJSON *fingerprint, const char *key, const char *path, str
     return ok && put(fingerprint, key, text, error);
 }
 
-/* A sum, so that the order of the keys does not count. */
+/* The members' checksums are added, so that their order does not matter. */
 static struct short_text digest_members(const cJSON *object)
 {
     uint64_t sum = 0;
@@ -175,7 +177,8 @@ static struct short_text digest_members(const cJSON *object)
     return digest_digits(sum & UINT32_MAX);
 }
 
-/* Their own checksum comes last, so that a difference is first found under its key. */
+/* The inputs' combined checksum comes last, so that a difference is reported under the key that names the
+ * changed files. */
 static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometry,
                        const struct scan_files *files, struct error *error)
 {
@@ -197,34 +200,34 @@ static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometr
 bool fingerprint_take(const struct config *given, const struct scan_files *files, cJSON **fingerprint,
                       struct error *error)
 {
-    cJSON *made = *fingerprint = cJSON_CreateObject();
-    bool ok = made || OUT_OF_MEMORY(error, "the job's fingerprint");
+    cJSON *created = *fingerprint = cJSON_CreateObject();
+    bool ok = created || OUT_OF_MEMORY(error, "the job's fingerprint");
     for (const struct key *key = config_keys; ok && key->name; key++) {
         if (!key_is_in(key, "") || !key_decides_result(key))
             continue;
         cJSON *section = config_section_to_json(given, key->name);
-        ok = add_settings(made, key->name, section, error);
+        ok = add_settings(created, key->name, section, error);
         cJSON_Delete(section);
     }
     char stated[STATED_TEXT_BYTES];
     config_describe_stated(given, stated, sizeof stated);
-    return ok && (!stated[0] || put(made, STATED_ALIGNMENT_NAME, stated, error)) &&
-           add_inputs(made, &given->geometry, files, error);
+    return ok && (!stated[0] || put(created, STATED_ALIGNMENT_NAME, stated, error)) &&
+           add_inputs(created, &given->geometry, files, error);
 }
 
-/* Format 1 left out a key at its default of the time, or wrote it, whether or not the user had. So that value
- * may stand for today's default as well as for itself. */
+/* Format 1 omitted or wrote a key at its default of that time, whether or not the user had set it. So that
+ * value may mean either today's default or itself. */
 bool fingerprint_upgrade(cJSON *old, const cJSON *now, struct error *error)
 {
     for (const struct key *key = config_keys; key->name; key++) {
         if (!key->format_1_json)
             continue;
         const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(old, key->name));
-        const bool is_old_default = !value || is_spelling_of(key->format_1_json, value);
+        const bool is_old_default = !value || equals_without_spaces(key->format_1_json, value);
         if (is_old_default && cJSON_GetObjectItemCaseSensitive(now, key->name)) {
             if (!put(old, key->name, key->format_1_json, error))
                 return false;
-        } else if (is_old_default || is_spelling_of(key->default_json, value)) {
+        } else if (is_old_default || equals_without_spaces(key->default_json, value)) {
             cJSON_DeleteItemFromObjectCaseSensitive(old, key->name);
         }
     }
@@ -281,7 +284,8 @@ static bool digest_gains(void *context, int band, int thread, struct error *erro
     return true;
 }
 
-/* Members are taken one by one, since padding holds anything. */
+/* Members are hashed one by one, because a struct's padding is undefined. Stored journals hold this checksum,
+ * so the order and the types of what is hashed must not change. */
 struct short_text fingerprint_parameters(const struct job *job)
 {
     const struct parameters *parameters = &job->parameters;
@@ -311,7 +315,8 @@ struct short_text fingerprint_parameters(const struct job *job)
     digest_add(&digest, parameters->spectrum, (size_t)row->transform_length * sizeof *parameters->spectrum);
     digest_add(&digest, parameters->layout.views, slots * sizeof *parameters->layout.views);
     digest_add(&digest, parameters->matrices, slots * sizeof *parameters->matrices);
-    /* A step that is not taken adds nothing, so the digest stays that of a release which lacks the step. */
+    /* A step that is switched off adds nothing, so that the checksum equals that of a release without the
+     * step. */
     if (mask_has_end_slices(&parameters->mask, parameters->mask.slices))
         digest_add(&digest, &parameters->mask.whole_slices, sizeof parameters->mask.whole_slices);
     if (row->box.reach > 0)

@@ -1,5 +1,5 @@
-/* The observer of one rank's job. It says each thing once, however often the job is planned and however many
- * ranks find it, and it also wants to stop when another rank has failed. */
+/* The observer of one rank's job. It passes each message on only once, however often the job is planned and
+ * however many ranks report it. It also cancels the job when another rank has failed. */
 #ifndef FDK_RUN_RESUME_LOG_COLLECTOR_H
 #define FDK_RUN_RESUME_LOG_COLLECTOR_H
 
@@ -11,21 +11,21 @@ struct log_collector {
     const struct observer *user;
     struct cluster *cluster;
     struct mutex lock;
-    struct text_list said[NOTE_WARNING + 1]; /* only rank 0 passes them on */
+    struct text_list seen[NOTE_WARNING + 1]; /* the messages so far, by level; only rank 0 passes them on */
 };
 
-/* The log collector must stay in place. */
-void log_collector_open(struct log_collector *log_collector, const struct observer *user,
+/* The collector holds a pointer to itself, so it must not be moved. */
+void log_collector_open(struct log_collector *collector, const struct observer *user,
                         struct cluster *cluster);
-void log_collector_close(struct log_collector *log_collector);
+void log_collector_close(struct log_collector *collector);
 
-/* The notices and warnings so far, as a new object; NULL if memory is out. */
-cJSON *log_collector_to_json(struct log_collector *log_collector);
+/* The notices and warnings so far, as a new object; NULL if out of memory. */
+cJSON *log_collector_to_json(struct log_collector *collector);
 
-/* Says those of such an object that have not been said, after `prefix`. */
-void log_collector_repeat(struct log_collector *log_collector, const cJSON *notes, const char *prefix);
+/* Passes on, after `prefix`, the messages in such an object that are new. */
+void log_collector_repeat(struct log_collector *collector, const cJSON *notes, const char *prefix);
 
-/* Collective. Rank 0 says the other ranks' warnings. */
-bool log_collector_gather(struct log_collector *log_collector, struct error *error);
+/* Collective. Rank 0 passes on the other ranks' warnings. */
+bool log_collector_gather(struct log_collector *collector, struct error *error);
 
 #endif

@@ -7,16 +7,17 @@
 
 #include <string.h>
 
-/* Raise it when an "auto" or a default comes out differently, or the same parameters gives other voxels. */
+/* Increase this when an "auto" or a default gives another value, or when the same parameters give other
+ * voxels. */
 enum { MANIFEST_FORMAT = 2 };
 
-/* Every format has these. */
+/* The members that every format has. These names are stored: "recipe" is fingerprint_parameters(). */
 static const char *const NUMBERS[] = {"axis_offset_px", "axis_tilt_deg", "shift_factor", "range_low",
                                       "range_high"};
 static const char *const SWITCHES[] = {"is_reversed", "is_symmetry_near", "overwrite"};
 static const char *const TEXTS[] = {"recipe", "devices"};
 
-/* All sets of vector instructions round alike. */
+/* The class of devices that give the same bits. All vector instruction sets round alike. */
 static const char *kind_of(const struct device_set *devices)
 {
     int cpus = 0;
@@ -110,7 +111,7 @@ const cJSON *manifest_notes(const cJSON *manifest)
     return json_find(manifest, "notes");
 }
 
-static void settle(const cJSON *manifest, const char *name, double *value, enum origin *origin)
+static void restore_value(const cJSON *manifest, const char *name, double *value, enum origin *origin)
 {
     const double found = json_number_of(manifest, name);
     *value = isfinite(found) ? found : *value;
@@ -128,12 +129,13 @@ void manifest_apply_choices(const cJSON *manifest, struct config *config)
 void manifest_apply(const cJSON *manifest, struct config *config)
 {
     struct geometry_config *geometry = &config->geometry;
-    settle(manifest, "axis_offset_px", &geometry->scanner.axis_offset_px, &geometry->axis_offset_origin);
-    settle(manifest, "axis_tilt_deg", &geometry->scanner.axis_tilt_deg, &geometry->axis_tilt_origin);
-    settle(manifest, "row_offset_px", &geometry->scanner.row_offset_px, &geometry->row_offset_origin);
-    settle(manifest, "shift_factor", &geometry->shift_factor, &geometry->shift_origin);
-    settle(manifest, "range_low", &config->output.encoding.range[0], NULL);
-    settle(manifest, "range_high", &config->output.encoding.range[1], NULL);
+    restore_value(manifest, "axis_offset_px", &geometry->scanner.axis_offset_px,
+                  &geometry->axis_offset_origin);
+    restore_value(manifest, "axis_tilt_deg", &geometry->scanner.axis_tilt_deg, &geometry->axis_tilt_origin);
+    restore_value(manifest, "row_offset_px", &geometry->scanner.row_offset_px, &geometry->row_offset_origin);
+    restore_value(manifest, "shift_factor", &geometry->shift_factor, &geometry->shift_origin);
+    restore_value(manifest, "range_low", &config->output.encoding.range[0], NULL);
+    restore_value(manifest, "range_high", &config->output.encoding.range[1], NULL);
     geometry->direction =
         cJSON_IsTrue(json_find(manifest, "is_reversed")) ? DIRECTION_REVERSED : DIRECTION_AS_GIVEN;
     geometry->undecided = undecided_in(manifest);

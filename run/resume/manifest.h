@@ -1,33 +1,37 @@
-/* What a volume's first run has settled, and all later runs and other ranks hold to. It is JSON, kept as the
- * journal's description. */
+/* The run manifest: the job's fingerprint, and the values that the first run chose for each "auto". Later
+ * runs and other ranks use those values, so that all slices of a volume are consistent. It is JSON, and is
+ * stored as the journal's description. */
 #ifndef FDK_RUN_RESUME_MANIFEST_H
 #define FDK_RUN_RESUME_MANIFEST_H
 
 #include "config/json_value.h"
 #include "job/job.h"
 
-/* A new string, for a job that is ready to run. Takes `notes`. No two manifests are the same. */
+/* The manifest of a job that is ready to run, as a new string. Takes ownership of `notes`. It contains the
+ * time and the process ID, so no two manifests are equal. */
 char *manifest_write(const struct job *job, const cJSON *fingerprint, cJSON *notes);
 
-/* NULL unless the text has all that the calls below need. */
+/* Parses a manifest. Returns NULL if a required member is missing. */
 cJSON *manifest_read(const char *text);
 
-/* False if another release wrote it, which may have found other values in the same views. */
+/* False if it has another release's format. That release may have derived different values from the same
+ * projections. */
 bool manifest_is_current(const cJSON *manifest);
 
 cJSON *manifest_fingerprint(cJSON *manifest);
 const cJSON *manifest_notes(const cJSON *manifest);
 
-/* Hands on what does not come from the views: the symmetry that was chosen, and any leave to overwrite. */
+/* Copies to the config the choices that do not depend on the projections: the symmetry, and the permission to
+ * overwrite. */
 void manifest_apply_choices(const cJSON *manifest, struct config *config);
 
-/* Does that too, and gives each "auto" the value that was found for it. */
+/* Does the same, and also replaces each "auto" by the value that the first run found. */
 void manifest_apply(const cJSON *manifest, struct config *config);
 
-/* Whether a job that was derived since has derived the same from its inputs. */
+/* Whether the job has derived the same calibration, filter and geometry as the first run. */
 bool manifest_has_parameters_of(const cJSON *manifest, const struct job *job);
 
-/* Warns if the job's devices are of another kind, and so round differently. */
+/* Warns if the job's devices are of another kind than the first run's, and so round differently. */
 void manifest_compare_devices(const cJSON *manifest, const struct job *job);
 
 #endif

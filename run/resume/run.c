@@ -5,9 +5,9 @@
 #include "job/range.h"
 #include "os/host.h"
 #include "run/cluster/launcher.h"
-#include "run/resume/earlier.h"
 #include "run/resume/fingerprint.h"
 #include "run/resume/manifest.h"
+#include "run/resume/recovery.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,14 +27,14 @@ static bool agree(const struct run *run, bool ok, struct error *error)
     return cluster_agree(run->cluster, ok, error) && ok;
 }
 
-static bool make_flags(struct run *run, struct error *error)
+static bool allocate_slice_flags(struct run *run, struct error *error)
 {
     run->is_unfinished = calloc((size_t)slice_count_of(run), sizeof(bool));
     run->is_own = calloc((size_t)slice_count_of(run), sizeof(bool));
     return (run->is_unfinished && run->is_own) || OUT_OF_MEMORY(error, "a list of slices");
 }
 
-static bool draw_up_manifest(struct run *run, struct error *error)
+static bool create_manifest(struct run *run, struct error *error)
 {
     cJSON_Delete(run->manifest);
     run->manifest_text =
@@ -43,7 +43,7 @@ static bool draw_up_manifest(struct run *run, struct error *error)
     return run->manifest || OUT_OF_MEMORY(error, "the journal");
 }
 
-static bool hold_to_manifest(struct run *run, struct error *error)
+static bool check_against_manifest(struct run *run, struct error *error)
 {
     struct job *job = &run->job;
     if (!manifest_has_parameters_of(run->manifest, job))
@@ -62,54 +62,55 @@ static bool hold_to_manifest(struct run *run, struct error *error)
     return true;
 }
 
-static bool lead(struct run *run, bool resumes, struct error *error)
+static bool prepare_leader(struct run *run, bool resumes, struct error *error)
 {
     struct job *job = &run->job;
-    if (!earlier_consider(run, resumes, error))
+    if (!recovery_decide(run, resumes, error))
         return false;
     if (run->is_done)
         return true;
-    if (!(run->is_fleeting ? watch_prepare(run->watch, job, error) : job_prepare_opened(job, error)) ||
-        !job_resolve_range(job, error) || !make_flags(run, error))
+    if (!(run->is_scan_growing ? watch_prepare(run->watch, job, error) : job_prepare_opened(job, error)) ||
+        !job_resolve_range(job, error) || !allocate_slice_flags(run, error))
         return false;
-    if (run->goes_on && !manifest_is_current(run->manifest) &&
+    if (run->is_resuming && !manifest_is_current(run->manifest) &&
         !manifest_has_parameters_of(run->manifest, job)) {
-        earlier_abandon(run);
+        recovery_start_over(run);
         const struct volume_target target = job_volume_target(job);
         if (!volume_check(&target, &job->disk, error))
             return false;
     }
-    return run->goes_on ? hold_to_manifest(run, error) : draw_up_manifest(run, error);
+    return run->is_resuming ? check_against_manifest(run, error) : create_manifest(run, error);
 }
 
-/* Each rank calibrates for itself while rank 0 aligns. The manifest then proves that all found the same. */
-static bool get_ready(struct run *run, struct job_supplies supplies, bool resumes, struct error *error)
+/* The other ranks calibrate for themselves while rank 0 aligns. The manifest later proves that all found the
+ * same. */
+static bool open_job(struct run *run, struct job_supplies supplies, bool resumes, struct error *error)
 {
     struct job *job = &run->job;
     if (!job_start(run->given, supplies, &run->log_collector.observer, job, error) ||
         !(run->watch ? watch_open_scan(run->watch, job, error) : job_open_scan(job, error)))
         return false;
-    run->is_fleeting = scan_is_growing(&job->scan);
-    return fingerprint_take(run->given, run->is_fleeting ? &(struct scan_files){0} : job->scan.files,
+    run->is_scan_growing = scan_is_growing(&job->scan);
+    return fingerprint_take(run->given, run->is_scan_growing ? &(struct scan_files){0} : job->scan.files,
                             &run->fingerprint, error) &&
-           (is_leader(run) ? lead(run, resumes, error) : job_calibrate(job, error));
+           (is_leader(run) ? prepare_leader(run, resumes, error) : job_calibrate(job, error));
 }
 
-static bool follow_manifest(struct run *run, struct error *error)
+static bool prepare_follower(struct run *run, struct error *error)
 {
     struct job *job = &run->job;
     run->manifest = manifest_read(run->manifest_text);
     if (!run->manifest)
         return OUT_OF_MEMORY(error, "the journal");
     manifest_apply(run->manifest, &job->config);
-    return job_recalibrate(job, error) && job_derive(job, error) && make_flags(run, error) &&
+    return job_recalibrate(job, error) && job_derive(job, error) && allocate_slice_flags(run, error) &&
            (manifest_has_parameters_of(run->manifest, job) ||
-            REFUSE(error,
-                   "the calibration or the geometry comes out differently than on rank 0; give all ranks "
-                   "the same files and the same build of fdkrecon"));
+            REFUSE(error, "the calibration or the geometry differs from rank 0's; give all ranks "
+                          "the same files and the same build of fdkrecon"));
 }
 
-/* A script that gives each task a scan of its own must not have them taken for shares of one. */
+/* Refuses ranks whose jobs differ. A script that gives each task its own scan must not have them combined
+ * into one volume. */
 static bool check_same_job(struct run *run, struct error *error)
 {
     if (run->cluster->size == 1)
@@ -141,10 +142,10 @@ static bool join_output(struct run *run, struct error *error)
     const struct volume_target target = job_volume_target(&run->job);
     const int rank = run->cluster->rank;
     return journal_open(target.path, rank, &run->journal, error) &&
-           journal_read(run->journal, &run->earlier, error) &&
-           ((run->earlier.description && strcmp(run->earlier.description, run->manifest_text) == 0) ||
+           journal_read(run->journal, &run->previous, error) &&
+           ((run->previous.description && strcmp(run->previous.description, run->manifest_text) == 0) ||
             REFUSE(error,
-                   "%s is another file here than on rank 0; put output.path on a file system that all "
+                   "%s is not the same file here as on rank 0; put output.path on a file system that all "
                    "ranks share",
                    target.path)) &&
            volume_open(&target, VOLUME_CONTINUED, rank, &run->writer, error);
@@ -160,7 +161,7 @@ static bool plan_share(struct run *run, struct error *error)
         job->plan.slab_count = 0;
         return device_set_finish(&job->resources.devices, job->observer, error);
     }
-    if (cluster->size > 1 || run->earlier_slices > 0) {
+    if (cluster->size > 1 || run->resumed_slices > 0) {
         job->wanted_slices = run->is_own;
         if (!job_plan(job, error) || (!is_leader(run) && !join_output(run, error)))
             return false;
@@ -173,27 +174,27 @@ static bool prepare(struct run *run, struct job_supplies supplies, bool resumes,
 {
     struct cluster *cluster = run->cluster;
     const bool leads = is_leader(run);
-    if (!agree(run, get_ready(run, supplies, resumes, error), error) || !check_same_job(run, error))
+    if (!agree(run, open_job(run, supplies, resumes, error), error) || !check_same_job(run, error))
         return false;
     cluster_broadcast(cluster, 0, &run->is_done, sizeof run->is_done);
-    if (run->is_done || run->is_fleeting)
+    if (run->is_done || run->is_scan_growing)
         return true;
     cluster_broadcast(cluster, 0, &run->job.disk, sizeof run->job.disk);
     if (!cluster_broadcast_text(cluster, 0, &run->manifest_text, error) ||
-        !agree(run, leads || follow_manifest(run, error), error) ||
-        !agree(run, !leads || earlier_take_over(run, error), error))
+        !agree(run, leads || prepare_follower(run, error), error) ||
+        !agree(run, !leads || recovery_open_output(run, error), error))
         return false;
     cluster_broadcast(cluster, 0, run->is_unfinished, (size_t)slice_count_of(run));
     return agree(run, plan_share(run, error), error) && log_collector_gather(&run->log_collector, error);
 }
 
-static bool give_up(struct run *run, struct error *error)
+static bool handle_failure(struct run *run, struct error *error)
 {
     struct error ignored;
     if (error->kind == ERROR_STOPPED && observer_may_continue(run->log_collector.user, &ignored))
         error_set(error, ERROR_FAILED, "another rank was stopped by a signal");
     if (is_leader(run))
-        earlier_leave_behind(run, error);
+        recovery_after_failure(run, error);
     return false;
 }
 
@@ -206,7 +207,7 @@ bool run_prepare(const struct config *given, struct job_supplies supplies, struc
     run->cluster = cluster;
     run->watch = watch;
     log_collector_open(&run->log_collector, observer, cluster);
-    return prepare(run, supplies, resumes, error) || give_up(run, error);
+    return prepare(run, supplies, resumes, error) || handle_failure(run, error);
 }
 
 static bool gather_reports(struct run *run, struct error *error)
@@ -241,8 +242,9 @@ static bool gather_reports(struct run *run, struct error *error)
     return true;
 }
 
-/* The journal tells of other ranks' slabs as it does of earlier runs'. */
-static bool take_stock(struct run *run, struct error *error)
+/* Sums the counters of all slabs, and registers their slices with the volume writer. The journal lists other
+ * ranks' slabs just as it does those of earlier runs. */
+static bool collect_slabs(struct run *run, struct error *error)
 {
     struct journal_contents contents;
     const bool ok = journal_read(run->journal, &contents, error);
@@ -260,11 +262,11 @@ static bool take_stock(struct run *run, struct error *error)
 static bool finish(struct run *run, struct checkpoint *checkpoint, struct error *error)
 {
     const struct job *job = &run->job;
-    struct commit_record commit = run->earlier.commit;
+    struct commit_record commit = run->previous.commit;
     const int threads = job->wanted_slices || job->plan.slab_count == 0 ? job->plan.download.entries : 0;
-    if (!take_stock(run, error))
+    if (!collect_slabs(run, error))
         return false;
-    run->must_repeat = !run->earlier.is_committed &&
+    run->must_repeat = !run->previous.is_committed &&
                        job_revise_range(job, run->given, &run->report.counters, run->revised_range);
     if (run->must_repeat) {
         volume_discard(run->writer);
@@ -274,7 +276,7 @@ static bool finish(struct run *run, struct checkpoint *checkpoint, struct error 
         return true;
     }
     resource_lease_end(job->resources.lease);
-    if (!run->earlier.is_committed &&
+    if (!run->previous.is_committed &&
         !(volume_complete(run->writer, job->resources.pool, threads, job->observer, &commit, error) &&
           journal_commit(run->journal, &commit, error) && journal_sync(run->journal, error)))
         return false;
@@ -300,7 +302,7 @@ static void close_output(struct run *run)
 static bool write_without_journal(struct run *run, const struct slice_observer *slice_observer,
                                   struct error *error)
 {
-    if (!job_write_volume(&run->job, slice_observer ? &slice_observer->watcher : NULL, &run->report, error))
+    if (!job_write_volume(&run->job, slice_observer ? &slice_observer->sink : NULL, &run->report, error))
         return false;
     run->has_all_previews = true;
     cJSON_Delete(run->fingerprint);
@@ -314,7 +316,7 @@ static bool write_without_journal(struct run *run, const struct slice_observer *
 
 bool run_write(struct run *run, const struct slice_observer *slice_observer, struct error *error)
 {
-    if (run->is_fleeting)
+    if (run->is_scan_growing)
         return write_without_journal(run, slice_observer, error);
     struct checkpoint *checkpoint = NULL;
     bool ok = checkpoint_open(&run->job, run->writer, run->journal, slice_observer, &checkpoint, error) &&
@@ -328,7 +330,7 @@ bool run_write(struct run *run, const struct slice_observer *slice_observer, str
     checkpoint_close(checkpoint);
     if (ok)
         cluster_broadcast(run->cluster, 0, &run->must_repeat, sizeof run->must_repeat);
-    return ok || give_up(run, error);
+    return ok || handle_failure(run, error);
 }
 
 void run_close(struct run *run)
@@ -336,7 +338,7 @@ void run_close(struct run *run)
     close_output(run);
     job_free(&run->job);
     log_collector_close(&run->log_collector);
-    journal_contents_free(&run->earlier);
+    journal_contents_free(&run->previous);
     cJSON_Delete(run->fingerprint);
     cJSON_Delete(run->saved_config);
     cJSON_Delete(run->manifest);

@@ -1,7 +1,7 @@
 #include "run/simulate/truth.h"
 
 #include "geometry/field_of_view.h"
-#include "run/resume/earlier.h"
+#include "run/resume/recovery.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -119,7 +119,7 @@ bool truth_write(const struct truth *truth, const struct phantom *phantom, struc
     while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
         tasks--;
     struct voxeliser voxeliser = {.truth = truth, .phantom = phantom, .observer = observer};
-    if (!earlier_may_be_dropped(target->path, observer, error) ||
+    if (!recovery_check_discardable(target->path, observer, error) ||
         !volume_create(target, &voxeliser.writer, error))
         return WITHIN(error, "simulation.truth");
     if (pool_run(pool, voxelise_slices, &voxeliser, tasks, error))

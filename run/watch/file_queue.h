@@ -1,4 +1,5 @@
-/* The files of a series as they appear, and the run of whole images that it begins with. */
+/* Tracks the files of one series (projections, flat fields or dark fields) as they appear, and the unbroken
+ * sequence of complete images at its start. */
 #ifndef FDK_RUN_WATCH_FILE_QUEUE_H
 #define FDK_RUN_WATCH_FILE_QUEUE_H
 
@@ -11,61 +12,63 @@ struct pending_file_list {
     int count, capacity;
 };
 
-struct whole_page {
+struct complete_page {
     const struct pending_file *file;
-    int index, edition;
+    int index, generation;
 };
 
-struct whole_pages {
-    struct whole_page *items;
+struct complete_pages {
+    struct complete_page *items;
     int count, capacity;
 };
 
-/* Fill in the first members, and zero the rest. */
+/* The caller sets the members up to `rules`, and zeroes the rest. */
 struct file_queue {
     const char *key;
-    const struct file_set *set; /* NULL if the config names no files, and nothing is awaited */
+    const struct file_set *set; /* NULL if the config names no files, so none are expected */
     int expected_count;         /* of images; 0 if unknown */
-    bool is_numbered;           /* a break in the numbering means that a file is late */
+    bool is_numbered;           /* a gap in the numbering means that a file is late */
     struct pending_file_rules rules;
 
-    struct text_list names; /* all that the last listing found */
+    struct text_list names; /* the paths that the last listing found */
     uint64_t listing_count;
     struct pending_file_list known; /* every file that was ever found, sorted by path */
     struct pending_file_list
-        listed;    /* the series, in its order, up to the first file whose place is in doubt */
-    bool has_more; /* there are files beyond that, or entries that match nothing yet */
-    struct whole_pages whole;
-    double changed_seconds;     /* when any file last came or changed */
+        /* The series in order, up to the first file whose position is uncertain. */
+        listed;
+    bool has_more; /* there are files beyond that, or patterns that match nothing yet */
+    struct complete_pages complete;
+    double changed_seconds;     /* when any file last appeared or changed */
     uint64_t latest_written_ns; /* on the file system's clock */
-    char doubt[1024];           /* about the listing, in words; or empty */
+    char problem[1024];         /* what is wrong with the listing, for messages; or empty */
 };
 
-/* Finds the files' names. Those of the views must be found before the flats' and darks', which may be among
- * them. */
-bool file_queue_list(struct file_queue *file_queue, struct error *error);
+/* Lists the series' files. List the projections before the flat and dark fields: the projections' pattern may
+ * match those too, and one that appears between the two listings must not be taken for a projection. */
+bool file_queue_list(struct file_queue *queue, struct error *error);
 
-enum sweep {
-    SWEEP_RECENT, /* files that are unfinished, or may have been a moment ago */
-    SWEEP_ALL,
-    SWEEP_FINAL, /* see SCRUTINY_FINAL */
+/* Which files a poll checks. */
+enum poll_scope {
+    POLL_RECENT, /* those that are incomplete, or have changed recently */
+    POLL_ALL,
+    POLL_VERIFY, /* all, at CHECK_EVERYTHING */
 };
 
-/* Looks into the files, leaving out those that `others` have. */
-bool file_queue_look(struct file_queue *file_queue, const struct file_queue *others, int other_count,
-                     enum sweep sweep, struct pool *pool, struct error *error);
+/* Checks the listed files, except those that belong to one of `others`, and updates `complete`. */
+bool file_queue_check(struct file_queue *queue, const struct file_queue *others, int other_count,
+                      enum poll_scope scope, struct pool *pool, struct error *error);
 
-/* Whether there are images, and no sign of any that is unfinished. */
-bool file_queue_is_tidy(const struct file_queue *file_queue);
+/* Whether there is at least one image, and no sign of an incomplete one. */
+bool file_queue_is_complete(const struct file_queue *queue);
 
-/* Whether all images are there, and some have only to stay the same a little longer. */
-bool file_queue_is_about_to_be_whole(const struct file_queue *file_queue);
+/* Whether all expected images exist, and the last ones only have to stay unchanged a little longer. */
+bool file_queue_is_nearly_complete(const struct file_queue *queue);
 
-/* Names the file that comes next, and what is wrong with it. */
-void file_queue_describe_wait(const struct file_queue *file_queue, char *text, size_t capacity);
+/* Describes, for the time-out's message, which file is awaited and what is wrong with it. */
+void file_queue_describe_wait(const struct file_queue *queue, char *text, size_t capacity);
 
-void file_queue_free(struct file_queue *file_queue);
+void file_queue_free(struct file_queue *queue);
 
-bool whole_pages_add(struct whole_pages *pages, struct whole_page page, struct error *error);
+bool complete_pages_add(struct complete_pages *pages, struct complete_page page, struct error *error);
 
 #endif

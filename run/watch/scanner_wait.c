@@ -7,23 +7,26 @@
 #include <limits.h>
 #include <stdlib.h>
 
-static const double PAUSE_SECONDS = 0.2, MISSED_BEATS = 3;
+static const double PAUSE_SECONDS = 0.2, MISSED_FRAMES = 3;
 
-/* The config has not been read yet. A wrong value is refused once it is. */
+/* Reads a time from the raw JSON, because the config has not been loaded yet. An invalid value is refused
+ * later, when it is. */
 static double seconds_of(const struct config *config, const char *name)
 {
     const double seconds = json_number_of(config->document, name);
     return seconds > 0 ? seconds : strtod(key_find(name)->default_json, NULL);
 }
 
-/* A scanner's file that is not understood, or a key that is wrong, will not get better. */
+/* Whether loading failed only because the images are missing. Any other error would not go away by
+ * waiting. */
 static bool lacks_images(const struct config *config)
 {
     const struct import *import = config->import;
     return import && import->view_count > 0 && !import->refusal[0] && config->projections.files.count == 0;
 }
 
-/* As the file states it, before the import has made do with fewer. */
+/* The number of projections that the scanner file states, before the importer reduces it to the images that
+ * exist. */
 static int stated_count(const struct config *config)
 {
     struct import import = {0};
@@ -33,7 +36,8 @@ static int stated_count(const struct config *config)
     return count;
 }
 
-/* The import may have left out a last image that repeats the first. */
+/* The number of files that the imported config names. The importer may have dropped a last image that repeats
+ * the first angle. */
 static int named_count(const struct config *config)
 {
     struct text_list paths = {0};
@@ -58,8 +62,9 @@ bool scanner_wait_and_load(const char *path, const char *const *settings, int se
         const double now_seconds = clock_seconds(), idle_seconds = now_seconds - changed_seconds;
         const double pause_seconds =
             fmax(seconds_of(config, "watch.settle_s"),
-                 MISSED_BEATS * (changed_seconds - start_seconds) / int_max(change_count, 1));
-        /* One file may be a stack, and scanners take one view more or less than they state. */
+                 MISSED_FRAMES * (changed_seconds - start_seconds) / int_max(change_count, 1));
+        /* A single file may be a stack, and scanners may take one projection more or fewer than they
+         * state. */
         const bool may_be_all = count >= wanted - 1 || (count == 1 && config->import->entry_count == wanted);
         if (is_loaded && may_be_all && count == known_count && idle_seconds >= pause_seconds) {
             config->projections.count = count == 1 ? wanted : int_min(count, named_count(config));

@@ -10,33 +10,35 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The calibration is guessed from this part of the scan. */
-enum { FIRST_PART = 8, LEAST_FIRST_VIEWS = 12 };
+/* The provisional calibration uses the first eighth of the scan, and at least this many projections. */
+enum { FIRST_PART_DIVISOR = 8, MIN_FIRST_VIEWS = 12 };
 
-/* After a few restarts the files evidently come in no useful order, and after more they never rest. */
-enum { MOST_EARLY_RESTARTS = 2, MOST_RESTARTS = 10 };
+/* After the first number of restarts, the files evidently arrive in no useful order, and the next job waits
+ * for the whole scan. After the second, they never stop changing, and the run fails. */
+enum { MAX_EARLY_RESTARTS = 2, MAX_RESTARTS = 10 };
 
 struct watch {
     const struct config *config;
     const struct observer *observer;
     int view_count; /* before thinning */
-    bool starts_early, guesses;
+    bool starts_early, calibrates_early;
     struct watch_report report;
 
     struct mutex lock;
     struct poller poller;
 
-    /* Of the present job. */
+    /* The state of the current job. */
     const struct job *job;
     struct image_page *pages;
-    _Atomic int page_count; /* of those that are filled in */
-    bool is_guess_open, is_scan_confirmed, is_stale;
-    struct geometry_config *assumed; /* the job's, while its alignment is unchecked */
+    _Atomic int page_count; /* how many of those are filled in */
+    bool is_calibration_provisional, is_scan_confirmed, is_stale;
+    struct geometry_config *assumed; /* the job's geometry, until its alignment is verified */
     struct error failure;            /* the first, which every later call repeats */
 };
 
-/* An alignment that is only the default most often changes nothing, so a job starts without it, and
- * check_alignment() follows. One that the user or the scanner's file asks for is awaited. */
+/* Whether computing must wait for the alignment. The alignment by default usually changes nothing, so the job
+ * starts without it, and check_alignment() verifies that later. An explicit "auto", from the user or the
+ * scanner file, is waited for. */
 static bool awaits_alignment(const struct config *config)
 {
     static const char *const KEYS[] = {"geometry.axis_offset_px", "geometry.axis_tilt_deg",
@@ -44,7 +46,7 @@ static bool awaits_alignment(const struct config *config)
     bool is_asked_for = false;
     for (int i = 0; i < COUNT_OF(KEYS); i++)
         is_asked_for |= json_is_word(json_find(config->document, KEYS[i]), "auto");
-    /* Under a cap there is no room to align beside a run. */
+    /* With a memory limit, there is no room to align while the reconstruction holds its buffers. */
     return is_asked_for || (config->compute.host_memory_mb && geometry_seeks_alignment(&config->geometry));
 }
 
@@ -63,8 +65,9 @@ static const char *wait_reason_of(const struct config *config)
     return config->corrections.flux.mode == CORRECTION_ON ? "corrections.flux" : NULL;
 }
 
-/* Some figures differ with every choice of views, and under a cap there is no room to calibrate twice. */
-static bool is_guess_worthwhile(const struct config *config)
+/* Whether a provisional calibration is likely to equal the final one. Some values depend on which projections
+ * are sampled, and with a memory limit there is no room to calibrate twice. */
+static bool can_calibrate_early(const struct config *config)
 {
     const struct projections_config *projections = &config->projections;
     return config->corrections.zingers.mode != CORRECTION_ON && !config->compute.host_memory_mb &&
@@ -85,10 +88,10 @@ bool watch_create(const struct config *config, const char *wait_reason, const st
 {
     const int view_count = view_count_of(config);
     if (view_count == 0)
-        return REFUSE(error,
-                      "--watch cannot tell when the scan is over; set projections.count to its number of "
-                      "views");
-    /* A wrong path should not have to wait for the scan. */
+        return REFUSE(
+            error,
+            "--watch cannot tell when the scan is over; set projections.count to its number of projections");
+    /* Report a bad output path now, not after the scan. */
     struct disk_space disk;
     if (!job_check_output_path(config, &disk, error))
         return false;
@@ -96,21 +99,20 @@ bool watch_create(const struct config *config, const char *wait_reason, const st
     if (!watch)
         return OUT_OF_MEMORY(error, "the watch");
     wait_reason = wait_reason ? wait_reason : wait_reason_of(config);
-    *watch =
-        (struct watch){config, observer, view_count, !wait_reason, .guesses = is_guess_worthwhile(config)};
+    *watch = (struct watch){config, observer, view_count, !wait_reason,
+                            .calibrates_early = can_calibrate_early(config)};
     mutex_init(&watch->lock);
     if (!poller_create(config, view_count, observer, &watch->poller, error)) {
         watch_destroy(watch);
         return false;
     }
-    observer_note(observer, NOTE_NOTICE, "watching for %d views, until nothing has come for %g s", view_count,
+    observer_note(observer, NOTE_NOTICE, "watching for %d projections, with a time-out of %g s", view_count,
                   config->watch.timeout_s);
     if (wait_reason)
-        observer_note(
-            observer, NOTE_NOTICE,
-            "%s needs the whole scan, so until it is there the devices are only made ready, and the "
-            "files checked",
-            wait_reason);
+        observer_note(observer, NOTE_NOTICE,
+                      "%s needs the whole scan, so until it is complete, the devices are only initialised "
+                      "and the files checked",
+                      wait_reason);
     *result = watch;
     return true;
 }
@@ -142,16 +144,16 @@ static bool check_unchanged(struct watch *watch, struct error *error)
     return !poller_finds_change(&watch->poller, change, sizeof change) || STALE(watch, error, "%s", change);
 }
 
-static const struct image_page *page_of(const struct whole_page *whole)
+static const struct image_page *page_of(const struct complete_page *complete)
 {
-    return &whole->file->list.pages[whole->index];
+    return &complete->file->list.pages[complete->index];
 }
 
-/* Fills in the scan's pages for the views that have come. */
-static bool hand_over_views(struct watch *watch, struct error *error)
+/* Fills in the scan's pages for the projections that have arrived. */
+static bool add_arrived_views(struct watch *watch, struct error *error)
 {
-    const struct whole_pages *used = &watch->poller.used[SERIES_VIEWS];
-    if (!check_unchanged(watch, error) || !poller_use(&watch->poller, SERIES_VIEWS, error))
+    const struct complete_pages *used = &watch->poller.used[SERIES_VIEWS];
+    if (!check_unchanged(watch, error) || !poller_mark_used(&watch->poller, SERIES_VIEWS, error))
         return false;
     for (int i = watch->page_count; i < int_min(used->count, watch->view_count); i++) {
         struct image_page pair[] = {watch->pages[0], *page_of(&used->items[i])};
@@ -163,7 +165,8 @@ static bool hand_over_views(struct watch *watch, struct error *error)
     return true;
 }
 
-static bool enter(struct watch *watch, struct error *error)
+/* Takes the lock, and returns the stored failure if there is one. Always pair it with unlock_watch(). */
+static bool lock_watch(struct watch *watch, struct error *error)
 {
     mutex_lock(&watch->lock);
     if (watch->failure.kind != ERROR_NONE)
@@ -171,7 +174,7 @@ static bool enter(struct watch *watch, struct error *error)
     return watch->failure.kind == ERROR_NONE;
 }
 
-static bool leave(struct watch *watch, bool ok, const struct error *error)
+static bool unlock_watch(struct watch *watch, bool ok, const struct error *error)
 {
     if (!ok)
         watch->failure = *error;
@@ -183,35 +186,36 @@ static bool await_pages(struct watch *watch, int count, struct error *error)
 {
     while (watch->page_count < count) {
         const bool ok =
-            enter(watch, error) && poller_poll(&watch->poller, error) && hand_over_views(watch, error);
-        if (!leave(watch, ok, error))
+            lock_watch(watch, error) && poller_poll(&watch->poller, error) && add_arrived_views(watch, error);
+        if (!unlock_watch(watch, ok, error))
             return false;
         if (watch->page_count < count)
-            poller_nap();
+            poller_sleep();
     }
     return true;
 }
 
-/* Until there is enough to start on. */
+/* Waits until there are enough images to start a job. */
 static bool await_start(struct watch *watch, struct error *error)
 {
     struct poller *poller = &watch->poller;
     const int first_count =
-        int_max(watch->view_count / FIRST_PART, LEAST_FIRST_VIEWS * watch->config->projections.every);
+        int_max(watch->view_count / FIRST_PART_DIVISOR, MIN_FIRST_VIEWS * watch->config->projections.every);
     const int count = watch->starts_early ? int_min(first_count, watch->view_count) : watch->view_count;
-    /* What the last job took for whole may not be. */
-    if (watch->report.restarts && !poller_inspect(poller, error))
+    /* After a restart, images that the last job took for complete must be verified again. */
+    if (watch->report.restarts && !poller_verify(poller, error))
         return false;
-    for (bool has_told = false; poller_poll(poller, error); poller_nap()) {
-        /* A whole scan is worth a short wait, since only its run can be resumed or can go on from another. */
-        if (poller_whole_views(poller) < count ||
-            file_queue_is_about_to_be_whole(&poller->queues[SERIES_VIEWS]))
+    for (bool has_told = false; poller_poll(poller, error); poller_sleep()) {
+        /* If the scan is nearly complete, wait for it: only the run of a complete scan has a journal, and can
+         * resume or be resumed. */
+        if (poller_complete_views(poller) < count ||
+            file_queue_is_nearly_complete(&poller->queues[SERIES_VIEWS]))
             continue;
         const struct file_queue *field = poller_awaited_field(poller);
         if (!field && !poller_awaits_table(poller))
             return true;
-        const bool is_lacking =
-            field ? field->whole.count < int_max(field->expected_count, 1) : poller->table.stamp.bytes == 0;
+        const bool is_lacking = field ? field->complete.count < int_max(field->expected_count, 1)
+                                      : poller->table.stamp.bytes == 0;
         if (is_lacking && !has_told)
             observer_note(watch->observer, NOTE_NOTICE, "nothing can be computed until %s %s there",
                           field ? field->key : poller->table.path, field ? "are" : "is");
@@ -220,11 +224,12 @@ static bool await_start(struct watch *watch, struct error *error)
     return false;
 }
 
-/* Fails unless an ordinary listing has found the very images that were seen to be whole. */
+/* Fails unless the ordinary listing of a series has found exactly the images that the poller saw as
+ * complete. */
 static bool check_series(struct watch *watch, enum series_kind kind, const struct series *series,
                          struct error *error)
 {
-    const struct whole_pages *used = &watch->poller.used[kind];
+    const struct complete_pages *used = &watch->poller.used[kind];
     bool is_same = used->count == series->list.count;
     for (int i = 0; is_same && i < used->count; i++)
         is_same = used->items[i].index == series->list.pages[i].index_in_file &&
@@ -238,7 +243,7 @@ static bool check_fields(struct watch *watch, const struct scan *scan, struct er
            check_series(watch, SERIES_FLATS, &scan->files->flats, error);
 }
 
-static bool open_whole_scan(struct watch *watch, struct pool *pool, struct scan *scan, struct error *error)
+static bool open_finished_scan(struct watch *watch, struct pool *pool, struct scan *scan, struct error *error)
 {
     watch->is_scan_confirmed = true;
     if (!scan_open(watch->config, (struct scan_inputs){0}, pool, watch->observer, scan, error))
@@ -249,14 +254,15 @@ static bool open_whole_scan(struct watch *watch, struct pool *pool, struct scan 
            check_series(watch, SERIES_VIEWS, &scan->files->projections, error);
 }
 
-/* Nothing tells that more are to come after the last view, and by then the run is over. */
-static void tell_of_uncounted(const struct watch *watch, enum series_kind kind, const char *count_key)
+/* Without a count, flat or dark fields that are taken after the last projection are missed, because the run
+ * has ended by then. */
+static void note_missing_count(const struct watch *watch, enum series_kind kind, const char *count_key)
 {
     const struct file_queue *field = &watch->poller.queues[kind];
     if (field->set && !field->expected_count)
         observer_note(watch->observer, NOTE_NOTICE,
                       "%s: using the %d that are there; if more come after the scan, set %s", field->key,
-                      field->whole.count, count_key);
+                      field->complete.count, count_key);
 }
 
 static int pages_for_views(const struct scan *scan, int view_count)
@@ -267,28 +273,29 @@ static int pages_for_views(const struct scan *scan, int view_count)
 static bool calibrate(struct watch *watch, struct job *job, struct error *error)
 {
     const int needed = pages_for_views(&job->scan, calibration_views_needed(&job->config, &job->scan));
-    if (watch->guesses && watch->page_count < needed) {
+    if (watch->calibrates_early && watch->page_count < needed) {
         struct scan first_part = job->scan;
         first_part.view_count = divide_up(watch->page_count, first_part.every);
         const struct observer silent = observer_silenced(job->observer);
-        watch->is_guess_open =
+        watch->is_calibration_provisional =
             calibration_measure(&job->config, &first_part, job->resources.pool,
                                 budget_host_bytes(&job->resources), &silent, &job->calibration, error);
-        if (watch->is_guess_open)
+        if (watch->is_calibration_provisional)
             return true;
         calibration_free(&job->calibration);
     }
     if (watch->page_count < needed && watch->report.restarts == 0)
-        observer_note(watch->observer, NOTE_NOTICE,
-                      "with these settings the calibration cannot be foreseen from the first views, so "
-                      "computing starts after %d of the %d",
-                      needed, watch->view_count);
+        observer_note(
+            watch->observer, NOTE_NOTICE,
+            "with these settings the calibration cannot be estimated from the first projections, so "
+            "computing starts after %d of the %d",
+            needed, watch->view_count);
     return await_pages(watch, needed, error) &&
            calibration_measure(&job->config, &job->scan, job->resources.pool,
                                budget_host_bytes(&job->resources), job->observer, &job->calibration, error);
 }
 
-/* A growing scan cannot be aligned, so it starts with the values that each "auto" falls back on. */
+/* An incomplete scan cannot be aligned, so the job starts with the fallback value of each "auto". */
 static void assume_alignment(struct watch *watch, struct geometry_config *geometry)
 {
     if (!geometry_seeks_alignment(geometry))
@@ -309,29 +316,31 @@ bool watch_prepare(struct watch *watch, struct job *job, struct error *error)
     if (job->plan.slab_count > worker_count)
         observer_note(
             job->observer, NOTE_NOTICE, "%s, so only %d of its %d slabs can be computed during the scan",
-            job->config.compute.slabs >= job->plan.slab_count ? "compute.slabs cuts the volume up"
+            job->config.compute.slabs >= job->plan.slab_count ? "compute.slabs divides the volume"
                                                               : "the volume does not fit in memory at once",
             worker_count, job->plan.slab_count);
     return true;
 }
 
-/* As soon as the views are there that an ordinary calibration looks at. */
-static bool check_guess(struct watch *watch, const struct job *job, struct error *error)
+/* Verifies the provisional calibration, as soon as all the projections that an ordinary calibration samples
+ * have arrived. */
+static bool check_calibration(struct watch *watch, const struct job *job, struct error *error)
 {
-    if (!watch->is_guess_open ||
+    if (!watch->is_calibration_provisional ||
         watch->page_count < pages_for_views(&job->scan, calibration_views_needed(&job->config, &job->scan)))
         return true;
-    watch->is_guess_open = false;
+    watch->is_calibration_provisional = false;
     struct calibration calibration;
     bool ok = calibration_measure(&job->config, &job->scan, job->resources.pool,
                                   size_less(budget_host_bytes(&job->resources), job->plan.memory.host_bytes),
                                   watch->observer, &calibration, error);
     const char *difference = ok ? calibration_difference(&job->calibration, &calibration, &job->scan) : NULL;
-    /* It may be a file that has changed, and not the guess that was wrong. */
-    ok = ok && (!difference || (poller_inspect(&watch->poller, error) && check_unchanged(watch, error)));
+    /* The cause may be a changed file, in which case a provisional calibration is still worth trying
+     * again. */
+    ok = ok && (!difference || (poller_verify(&watch->poller, error) && check_unchanged(watch, error)));
     if (ok && difference) {
-        watch->guesses = false;
-        ok = STALE(watch, error, "later views differ from the first in %s", difference);
+        watch->calibrates_early = false;
+        ok = STALE(watch, error, "later projections differ from the first in %s", difference);
     }
     calibration_free(&calibration);
     return ok;
@@ -343,10 +352,10 @@ static bool await_views(void *context, int view_count, struct error *error)
     const struct job *job = watch->job;
     if (!await_pages(watch, pages_for_views(&job->scan, view_count), error))
         return false;
-    const bool ok = enter(watch, error) && check_guess(watch, job, error);
+    const bool ok = lock_watch(watch, error) && check_calibration(watch, job, error);
     if (watch->page_count < watch->view_count)
         watch->report.early_views = int_max(watch->report.early_views, view_count);
-    return leave(watch, ok, error);
+    return unlock_watch(watch, ok, error);
 }
 
 /* Calibrates and aligns the whole scan as an ordinary job does. */
@@ -355,20 +364,21 @@ static bool check_alignment(struct watch *watch, const struct job *job, const st
 {
     struct geometry_config *assumed = watch->assumed;
     watch->assumed = NULL;
-    struct job whole = {
+    struct job ordinary = {
         .config = *watch->config, .observer = job->observer, .resources = job->resources, .scan = *scan};
     const struct observer silent = observer_silenced(job->observer);
     const bool ok =
-        job_calibrate_without_rings(&whole, &silent, error) && autos_resolve_alignment(&whole, error);
-    calibration_free(&whole.calibration);
-    const struct geometry_config *found = &whole.config.geometry;
+        job_calibrate_without_rings(&ordinary, &silent, error) && autos_resolve_alignment(&ordinary, error);
+    calibration_free(&ordinary.calibration);
+    const struct geometry_config *found = &ordinary.config.geometry;
     assumed->undecided = found->undecided;
     return ok && ((found->scanner.axis_offset_px == assumed->scanner.axis_offset_px &&
                    found->scanner.axis_tilt_deg == assumed->scanner.axis_tilt_deg &&
                    found->scanner.row_offset_px == assumed->scanner.row_offset_px &&
                    found->direction == assumed->direction) ||
                   STALE(watch, error,
-                        "the views contradict the default axis or direction; with what they show in the "
+                        "the projections contradict the default axis or direction; with the measured "
+                        "alignment in the "
                         "config, computing can start during the scan"));
 }
 
@@ -376,7 +386,7 @@ static bool confirm_scan(struct watch *watch, const struct job *job, struct erro
 {
     struct scan scan = {0};
     const bool ok =
-        watch->is_scan_confirmed || (open_whole_scan(watch, job->resources.pool, &scan, error) &&
+        watch->is_scan_confirmed || (open_finished_scan(watch, job->resources.pool, &scan, error) &&
                                      scan_files_check_output(scan.files, job->config.output.path, error) &&
                                      (!watch->assumed || check_alignment(watch, job, &scan, error)));
     scan_free(&scan);
@@ -389,10 +399,10 @@ static bool confirm(void *context, struct error *error)
     const struct job *job = watch->job;
     if (!await_pages(watch, watch->view_count, error))
         return false;
-    const bool ok = enter(watch, error) && check_guess(watch, job, error) &&
-                    confirm_scan(watch, job, error) && poller_inspect(&watch->poller, error) &&
+    const bool ok = lock_watch(watch, error) && check_calibration(watch, job, error) &&
+                    confirm_scan(watch, job, error) && poller_verify(&watch->poller, error) &&
                     check_unchanged(watch, error);
-    return leave(watch, ok, error);
+    return unlock_watch(watch, ok, error);
 }
 
 bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
@@ -401,14 +411,14 @@ bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
     watch->job = job;
     bool ok = await_start(watch, error);
     for (int kind = 0; ok && kind < SERIES_KINDS; kind++)
-        ok = poller_use(poller, kind, error);
+        ok = poller_mark_used(poller, kind, error);
     if (!ok)
         return false;
-    tell_of_uncounted(watch, SERIES_FLATS, "watch.flat_count");
-    tell_of_uncounted(watch, SERIES_DARKS, "watch.dark_count");
+    note_missing_count(watch, SERIES_FLATS, "watch.flat_count");
+    note_missing_count(watch, SERIES_DARKS, "watch.dark_count");
     if (poller_has_all_views(poller)) {
         watch->page_count = watch->view_count;
-        ok = open_whole_scan(watch, job->resources.pool, &job->scan, error);
+        ok = open_finished_scan(watch, job->resources.pool, &job->scan, error);
         job->scan.projections.growth = (struct source_growth){NULL, confirm, watch};
         return ok;
     }
@@ -418,30 +428,30 @@ bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
     job->scan.projections.growth = (struct source_growth){await_views, confirm, watch};
     watch->pages = job->scan.files->projections.list.pages;
     watch->page_count = 1;
-    return check_fields(watch, &job->scan, error) && hand_over_views(watch, error);
+    return check_fields(watch, &job->scan, error) && add_arrived_views(watch, error);
 }
 
 bool watch_wants_retry(struct watch *watch, const struct error *cause)
 {
-    if (cause->kind == ERROR_STOPPED || watch->report.restarts == MOST_RESTARTS)
+    if (cause->kind == ERROR_STOPPED || watch->report.restarts == MAX_RESTARTS)
         return false;
     /* A file that changes as it is read may well be refused before a poll has seen the change. */
     struct error change = *cause;
-    if (!watch->is_stale && cause->kind == ERROR_REFUSED && poller_inspect(&watch->poller, &change))
+    if (!watch->is_stale && cause->kind == ERROR_REFUSED && poller_verify(&watch->poller, &change))
         (void)check_unchanged(watch, &change);
-    /* A table of angles may be too short only because the scan is. */
+    /* A file of angles may be too short only because the scan is not finished. */
     const char *poses = watch->poller.table.path;
     const bool lacks_poses = !watch->is_stale && watch->pages && poses && strstr(cause->message, poses);
     if (!watch->is_stale && !lacks_poses)
         return false;
-    watch->starts_early &= ++watch->report.restarts <= MOST_EARLY_RESTARTS && !lacks_poses;
+    watch->starts_early &= ++watch->report.restarts <= MAX_EARLY_RESTARTS && !lacks_poses;
     observer_note(watch->observer, NOTE_NOTICE, "starting over%s, since %s",
-                  watch->starts_early ? "" : " once the scan is whole", change.message);
-    poller_forget_use(&watch->poller);
+                  watch->starts_early ? "" : " once the scan is complete", change.message);
+    poller_clear_used(&watch->poller);
     watch->pages = NULL;
     watch->assumed = NULL;
     watch->page_count = watch->report.early_views = 0;
-    watch->is_guess_open = watch->is_scan_confirmed = watch->is_stale = false;
+    watch->is_calibration_provisional = watch->is_scan_confirmed = watch->is_stale = false;
     watch->failure.kind = ERROR_NONE;
     return true;
 }

@@ -98,7 +98,9 @@ def test_a_kill_in_either_run_is_resumed_to_the_same_bits(folder):
         process.kill()
         process.communicate()
         done = call(config, "--resume")
-        assert ("going on from" in done.stderr, "again" in done.stderr) == (True, runs == 1), done.stderr
+        assert ("resuming an earlier" in done.stderr, "again" in done.stderr) == (True, runs == 1), (
+            done.stderr
+        )
         assert files_in(folder / "out") == wanted
 
 

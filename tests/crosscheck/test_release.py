@@ -94,7 +94,7 @@ def test_unfinished_run_goes_on_where_its_voxels_are_the_same(name, stored):
 def test_unfinished_run_is_computed_afresh_where_they_differ(name, stored):
     resumed, _, difference = resume_and_run_afresh(stored, name)
     assert computed_slices(resumed) == resumed["volume"]["size"][2]
-    assert "computing all afresh" in "".join(resumed["warnings"])
+    assert "computes different voxels" in "".join(resumed["warnings"])
     assert difference == 0
 
 

@@ -265,7 +265,7 @@ def test_flats_in_the_folder_of_views(folder):
     "first_angles, words",
     [
         (None, "angles.txt is there"),
-        (np.arange(20) * 3.75, "once the scan is whole"),
+        (np.arange(20) * 3.75, "once the scan is complete"),
         (np.arange(VIEWS) * 3.7, "plan:"),
     ],
     ids=["absent", "short", "provisional"],
@@ -343,8 +343,8 @@ def test_says_what_cannot_be_done_early(folder, sections, words):
         ([], None, "no file matches"),
         (range(30), None, "nothing follows FOLDER/raw/view_29.tif"),
         ([*range(30), *range(31, VIEWS)], None, "number 30 is missing"),
-        (range(VIEWS - 1), tiff_bytes(IMAGES[-1])[:2000], "view_95.tif is unfinished"),
-        (range(VIEWS - 1), tiff_bytes(IMAGES[-1])[:-900] + bytes(900), "view_95.tif is unfinished"),
+        (range(VIEWS - 1), tiff_bytes(IMAGES[-1])[:2000], "view_95.tif is incomplete"),
+        (range(VIEWS - 1), tiff_bytes(IMAGES[-1])[:-900] + bytes(900), "view_95.tif is incomplete"),
     ],
     ids=["nothing", "stopped", "gap", "cut", "unfilled"],
 )
@@ -411,7 +411,7 @@ def test_default_axis_is_assumed_until_the_whole_scan_shows_it(folder, axis_px, 
         begin(folder, watcher, images)
         write_series(folder, "view", images, REST)
         report = watcher.check_against_ordinary_run(config)
-        assert ("the views contradict the default axis" in watcher.log) == (restarts > 0)
+        assert ("the projections contradict the default axis" in watcher.log) == (restarts > 0)
     assert report["watch"]["restarts"] == restarts
     saved = json.loads((folder / "volume.tif.config.json").read_text())
     assert saved["geometry"]["axis_offset_px"] == pytest.approx(axis_px, abs=0.1)

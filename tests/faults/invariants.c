@@ -244,7 +244,7 @@ static const char *check_output(const struct outcome *outcome, const struct base
     const struct outcome *fault_free = &baseline->fault_free;
     if (outcome->status != 0)
         return NULL;
-    static const char resuming[] = "going on from an earlier run";
+    static const char resuming[] = "resuming an earlier run";
     if (strstr(fault_free->log, resuming) && !strstr(outcome->log, resuming))
         return "it throws an earlier run's work away";
     if (has_own_warning(fault_free->log, outcome->log))
