@@ -176,7 +176,7 @@ static void describe_share(const struct graph *graph, int local_rank, struct nod
 static bool assign_within_node(const struct visible_gpus *ranks, int rank_count, int local_rank,
                                struct node_share *share, struct error *error)
 {
-    size_t capacity = (size_t)rank_count; /* for the ranks or the GPUs */
+    size_t capacity = (size_t)int_max(rank_count, 1); /* for the ranks or the GPUs */
     for (int rank = 0; rank < rank_count; rank++)
         capacity += (size_t)ranks[rank].count;
     struct graph graph = {.visible = ranks,
