@@ -1,8 +1,8 @@
 /* The engine in a process that uses CUDA itself: the caller's arrays, stream and context. */
 #include "os/clock.h"
 #include "os/library.h"
-#include "tests/recon/arrays.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/arrays.h"
+#include "tests/engine/trial.h"
 #include "tests/support/gpu.h"
 
 #include <cuda_runtime_api.h>

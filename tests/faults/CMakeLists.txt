@@ -13,7 +13,7 @@ set_tests_properties(faults_host PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 COST
 
 if(FDK_HAVE_CUDA)
     add_executable(faults_gpu test_gpu.c)
-    target_link_libraries(faults_gpu PRIVATE fdk_test_recon CUDA::cudart_static)
+    target_link_libraries(faults_gpu PRIVATE fdk_test_engine CUDA::cudart_static)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_gpu.c)
     file(STRINGS test_gpu.c wrapped REGEX "^[A-Z]+\\(cuda")
     list(TRANSFORM wrapped REPLACE "^[A-Z]+\\(([A-Za-z0-9]+).*" "\\1")

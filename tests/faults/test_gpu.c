@@ -3,7 +3,7 @@
 #include "engine/link.h"
 #include "job/prepare.h"
 #include "os/clock.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 #include "tests/support/gpu.h"
 
 #include <cuda_runtime_api.h>

@@ -1,6 +1,6 @@
 /* How much of the scan a run reads. */
 #include "core/text.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <stdio.h>
 #include <stdlib.h>

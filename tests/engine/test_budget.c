@@ -1,6 +1,6 @@
 /* Memory limits that are too small, volumes that are too large, and the resources that a job must release. */
 #include "job/prepare.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <dirent.h>
 #include <malloc.h>
@@ -128,7 +128,7 @@ static uint64_t resident_bytes(void)
     return strtoull(line + strcspn(line, " "), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-/* As in a cgroup, whose files test_host.c reads. */
+/* As in a cgroup, whose files test_host.c imitates. */
 static void test_a_job_shrinks_to_the_memory_that_is_free(void **state)
 {
     (void)state;

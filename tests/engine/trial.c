@@ -1,4 +1,4 @@
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include "job/prepare.h"
 #include "run/simulate/simulate.h"

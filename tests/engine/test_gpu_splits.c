@@ -1,4 +1,4 @@
-#include "tests/recon/splits.h"
+#include "tests/engine/splits.h"
 #include "tests/support/gpu.h"
 #include "tests/support/support.h"
 

@@ -2,7 +2,7 @@
  * own. */
 #include "correct/correction.h"
 #include "correct/corrections.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a back end
  * that injects faults. */
 #include "run/resume/checkpoint.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Reconstructs from an array into an array, both in the worker's own memory, with no other way in or out. */
-#ifndef FDK_TESTS_RECON_ARRAYS_H
-#define FDK_TESTS_RECON_ARRAYS_H
+#ifndef FDK_TESTS_ENGINE_ARRAYS_H
+#define FDK_TESTS_ENGINE_ARRAYS_H
 
 #include <stddef.h>
 

@@ -2,8 +2,8 @@
  *
  * Settings are written as for --set, separated by spaces. They modify a full turn of 48 projections of 128 x
  * 128 pixels, and a volume of 96 x 96 x 97 voxels. */
-#ifndef FDK_TESTS_RECON_TRIAL_H
-#define FDK_TESTS_RECON_TRIAL_H
+#ifndef FDK_TESTS_ENGINE_TRIAL_H
+#define FDK_TESTS_ENGINE_TRIAL_H
 
 #include "job/execute.h"
 #include "tests/support/support.h"

@@ -1,7 +1,7 @@
-#include "tests/recon/splits.h"
+#include "tests/engine/splits.h"
 
 #include "correct/calibrated_source.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

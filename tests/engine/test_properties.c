@@ -1,7 +1,7 @@
 /* Properties that must hold for any geometry and settings, tested on random ones from fixed seeds. */
 #include "config/resolved.h"
 #include "io/text/text_file.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <stdio.h>
 #include <stdlib.h>

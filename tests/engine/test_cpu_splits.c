@@ -1,4 +1,4 @@
-#include "tests/recon/splits.h"
+#include "tests/engine/splits.h"
 
 int main(void)
 {

@@ -1,5 +1,5 @@
 #include "engine/compute.h"
-#include "tests/recon/arrays.h"
+#include "tests/engine/arrays.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "tests/recon/arrays.h"
+#include "tests/engine/arrays.h"
 
 #include "correct/calibrated_source.h"
-#include "tests/recon/trial.h"
+#include "tests/engine/trial.h"
 
 #include <stdlib.h>
 #include <string.h>
