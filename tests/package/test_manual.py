@@ -37,7 +37,7 @@ def page(prefix, name):
 @needs("man", "groff")
 def test_the_man_page_has_every_command_option_and_variable(prefix):
     text = page(prefix, "fdkrecon")
-    layers = ["core", "kernels", "io", "config", "recon", "report", "app"]
+    layers = ["os", "core", "kernels", "engine", "io", "config", "job", "run", "report", "api", "app"]
     sources = "".join(path.read_text() for layer in layers for path in (SOURCE / layer).rglob("*.h"))
     variables = re.findall(r'"(FDKRECON_\w+)"', sources)
     assert variables
