@@ -1,4 +1,5 @@
-/* The devices of a run: one entry for each worker. */
+/* The devices of a run, with one entry for each worker: opening them, and measuring their links to the host.
+ */
 #ifndef FDK_ENGINE_DEVICES_H
 #define FDK_ENGINE_DEVICES_H
 
@@ -57,5 +58,14 @@ int device_set_sharers(const struct device_set *set, int index);
 int device_set_first_sharer(const struct device_set *set, int index);
 
 void device_set_close(struct device_set *set);
+
+struct link_rate {
+    double upload_bytes_per_s, download_bytes_per_s;
+};
+
+/* Copies on all `count` devices at the same time, since they may share the host's link, and gives each one's
+ * rate. Each device copies `buffer_bytes` over and over, for about `seconds` each way. */
+bool link_measure(const struct worker_device *devices, int count, bool is_pinned, uint64_t buffer_bytes,
+                  double seconds, struct link_rate *rates, struct error *error);
 
 #endif

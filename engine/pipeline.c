@@ -69,7 +69,7 @@ static bool store_slab(struct collector *collector, struct assignment assignment
     const struct slab *slab = &pipeline->setup->plan->slabs[assignment.slab];
     if (!workspace_await_slab(workspace, assignment.buffer, report, error))
         return false;
-    if (!stores_directly(pipeline->setup, assignment.worker))
+    if (collector->ring.entries && !stores_directly(pipeline->setup, assignment.worker))
         return store_through_ring(collector, assignment, error);
     if (!workspace_store_array(workspace, assignment.buffer, slab, pipeline->setup->sink->array, error))
         return false;
@@ -110,15 +110,16 @@ static bool create_ring(struct collector *collector, struct error *error)
 {
     const struct pipeline_setup *setup = collector->pipeline->setup;
     const struct resources *resources = setup->resources;
-    for (int i = 0; i < resources->devices.count; i++) {
-        if (stores_directly(setup, i))
-            continue;
-        if (collector->ring.count == 0 &&
-            !ring_buffer_create_cached(resource_lease_staging(resources->lease), &setup->plan->download,
-                                       resources->pool, collector, &collector->ring, error))
-            return false;
+    bool is_needed = false;
+    for (int i = 0; i < resources->devices.count; i++)
+        is_needed |= !stores_directly(setup, i);
+    if (!is_needed)
+        return true;
+    if (!ring_buffer_create_cached(resource_lease_staging(resources->lease), &setup->plan->download,
+                                   resources->pool, collector, &collector->ring, error))
+        return false;
+    for (int i = 0; i < resources->devices.count; i++)
         ring_buffer_pin(&collector->ring, &resources->devices.entries[i]);
-    }
     return true;
 }
 
@@ -127,8 +128,10 @@ static void collect_slabs(struct collector *collector)
     struct pipeline *pipeline = collector->pipeline;
     const struct pipeline_setup *setup = pipeline->setup;
     struct error error;
-    if (!create_ring(collector, &error))
+    if (!create_ring(collector, &error)) {
         dispatch_abort(pipeline->dispatch, &error);
+        return;
+    }
     for (struct assignment assignment; dispatch_next_computed(pipeline->dispatch, &assignment);) {
         const struct slab *slab = &setup->plan->slabs[assignment.slab];
         struct slab_report report;

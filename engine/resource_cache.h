@@ -25,13 +25,14 @@ bool resource_cache_create(bool keeps_staging, struct resource_cache **cache, st
 /* Rules out falling back on the CPU, as an earlier GPU would; see resource_lease_take_devices(). */
 void resource_cache_insist_on_gpu(struct resource_cache *cache);
 
-/* After the last job has been freed. Takes NULL. */
+/* After the last reconstruction has freed its resources. Takes NULL. */
 void resource_cache_destroy(struct resource_cache *cache);
 
 /* Each lease must be ended, or later ones wait for ever. */
 struct resource_lease resource_cache_lease(struct resource_cache *cache);
 
-/* Lets the next job have the devices. It may be called again, and waits for its turn if that has not come. */
+/* Lets the next lease have the devices. It may be called again, and waits for its turn if that has not come.
+ */
 void resource_lease_end(struct resource_lease *lease);
 
 /* The resource cache's pool if that has so many threads, else NULL. */

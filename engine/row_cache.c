@@ -22,8 +22,8 @@ struct row_cache {
     int *held;              /* for each view and line: the row there plus one, or 0 */
     struct span *needed_by; /* for each row: the slabs that need it */
     _Atomic uint64_t rows_read;
-    struct mutex
-        locks[LOCKS]; /* held while reading, so that another worker waits rather than read the same */
+    /* Held while reading, so that another worker waits instead of reading the same rows. */
+    struct mutex locks[LOCKS];
 };
 
 bool row_cache_create(const struct source *source, const struct plan *plan, int parts, int worker_count,
@@ -96,6 +96,7 @@ static bool read_rows(struct row_cache *cache, int view, struct span rows, void 
     return cache->source->read(cache->source, view, rows, samples, error);
 }
 
+/* For formats that decode whole images anyway: reads all the rows that any slab needs, at the first use. */
 static bool fill_view(struct row_cache *cache, struct band_key key, struct error *error)
 {
     const struct span rows = cache->plan->raw_rows;
@@ -125,6 +126,7 @@ static bool copy_or_read(struct row_cache *cache, struct band_key key, struct sp
     return true;
 }
 
+/* Stores the rows of a band that another slab may still need. */
 static void keep_for_others(struct row_cache *cache, struct band_key key, int slab_index, const char *samples)
 {
     const struct span band = cache->plan->slabs[slab_index].parts[key.part].raw_rows;

@@ -81,18 +81,18 @@ static int draw_defrise(double height, struct shape *shapes)
 
 static int draw_quality(double height, struct shape *shapes)
 {
-    const double ring = 0.52;
+    const double distance = 0.52;
     const struct shape parts[] = {
         rod("water", 0, 0, 0.8, height, 1),
         /* Off the diagonal, its voxels lie at twice as many distances from the wall. */
-        rod("edge rod", ring, 43, 0.17, height, 1),
-        rod("air rod", ring, 135, 0.13, height, -1),
-        rod("light rod", ring, 180, 0.13, height, -0.1),
-        rod("heavy rod", ring, 270, 0.13, height, 0.2),
-        rod("dense rod", ring, 315, 0.13, height, 0.5),
-        bead("right marker", ring, 0, 0, height, 2),
-        bead("top marker", ring, 90, 0.45, height, 2),
-        bead("low marker", ring, 225, -0.25, height, 2),
+        rod("edge rod", distance, 43, 0.17, height, 1),
+        rod("air rod", distance, 135, 0.13, height, -1),
+        rod("light rod", distance, 180, 0.13, height, -0.1),
+        rod("heavy rod", distance, 270, 0.13, height, 0.2),
+        rod("dense rod", distance, 315, 0.13, height, 0.5),
+        bead("right marker", distance, 0, 0, height, 2),
+        bead("top marker", distance, 90, 0.45, height, 2),
+        bead("low marker", distance, 225, -0.25, height, 2),
     };
     memcpy(shapes, parts, sizeof parts);
     return COUNT_OF(parts);

@@ -1,6 +1,5 @@
 #include "run/forecast.h"
 
-#include "engine/link.h"
 #include "engine/worker.h"
 #include "os/clock.h"
 #include "run/write_speed.h"

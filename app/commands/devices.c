@@ -1,7 +1,7 @@
 /* `fdkrecon devices`: lists the GPUs and the CPU. --bandwidth also times copies to and from each GPU. */
-#include "app/commands/commands.h"
+#include "engine/devices.h"
 #include "api/summary.h"
-#include "engine/link.h"
+#include "app/commands/commands.h"
 #include "kernels/cpu/instructions.h"
 #include "os/host.h"
 

@@ -12,7 +12,7 @@ struct backprojection {
     const struct parameters *parameters;
     enum instruction_set instructions;
     struct span views, slices, filtered_rows;
-    const struct band_cell *bands; /* of each slot, band_cells() apart */
+    const struct band_cell *bands; /* of each view, band_cells() apart */
     float *sums;                   /* of the first of those slices */
     bool uses_z_vectors;           /* the bands then hold scalars; see band.h */
 };

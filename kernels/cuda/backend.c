@@ -147,7 +147,8 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
     const struct configuration *configuration = device->configuration;
     const struct parameters *parameters = configuration->parameters;
     struct filter_launch launch = {.parameters = parameters->row,
-                                   .slab = *slab,
+                                   .parts = {slab->parts[0], slab->parts[1]},
+                                   .buffer_rows = slab->buffer_rows,
                                    .symmetry = parameters->layout.symmetry,
                                    .raw = raw->memory,
                                    .raw_band_bytes = slab_view_bytes(parameters, slab),

@@ -1,10 +1,11 @@
+/* kernels/device_array.h, for a build with CUDA. */
 #include "kernels/device_array.h"
 
 #include "kernels/cuda/device.h"
 
 bool device_array_check(const struct strided_array *array, struct error *error)
 {
-    struct cudaPointerAttributes attributes;
+    struct cudaPointerAttributes attributes = {0};
     struct cuda_scope scope;
     const bool ok = cuda_enter(array->device, &scope, error) &&
                     cuda_check(cudaPointerGetAttributes(&attributes, array->data), "inspecting it", error);

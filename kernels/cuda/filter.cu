@@ -24,8 +24,8 @@ __device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
 
 __device__ half_quad place_of(const filter_launch &launch, int quad, int half)
 {
-    return half_quad_of(&launch.parameters, &launch.symmetry, launch.slab.buffer_rows,
-                        launch.first_quad + quad, half);
+    return half_quad_of(&launch.parameters, &launch.symmetry, launch.buffer_rows, launch.first_quad + quad,
+                        half);
 }
 
 __device__ bool holds(span rows, int row)
@@ -36,12 +36,12 @@ __device__ bool holds(span rows, int row)
 // Indexing a kernel's parameters by a variable would copy them to local memory.
 __device__ slab_part part_of(const filter_launch &launch, half_quad place)
 {
-    return place.part ? launch.slab.parts[1] : launch.slab.parts[0];
+    return place.part ? launch.parts[1] : launch.parts[0];
 }
 
 __device__ raw_band band_of(const filter_launch &launch, half_quad place, int component)
 {
-    const size_t skipped_rows = place.part ? launch.slab.parts[0].raw_rows.count : 0;
+    const size_t skipped_rows = place.part ? launch.parts[0].raw_rows.count : 0;
     return {launch.raw + (place.position + component) * launch.raw_band_bytes +
                 skipped_rows * launch.raw_row_bytes,
             launch.gains, part_of(launch, place).raw_rows.first};

@@ -14,7 +14,8 @@ extern "C" {
 /* The filter works on quads; see kernels/cuda/tiling.h. */
 struct filter_launch {
     struct row_parameters parameters;
-    struct slab slab;
+    struct slab_part parts[SLAB_PARTS]; /* the slab's */
+    struct span buffer_rows;
     struct symmetry symmetry;
     int first_quad, quad_count;
 

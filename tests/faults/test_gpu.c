@@ -1,6 +1,5 @@
 /* Each call of the CUDA runtime and of cuFFT fails in turn. The linker's --wrap puts these functions between
  * the back end and the runtime; CMakeLists.txt takes their names from this file. */
-#include "engine/link.h"
 #include "job/prepare.h"
 #include "os/clock.h"
 #include "tests/engine/trial.h"
