@@ -188,7 +188,7 @@ const struct key config_keys[] = {
      .help = "How the volume is computed from the projections."},
     {"method.name", &kind_word, MEMBER(method), .choices = (const char *const[]){METHODS(METHOD_NAME) NULL},
      .default_json = "\"fbp\"",
-     .help = "\"fbp\" is filtered backprojection, by the formula of Feldkamp, Davis and Kress (FDK)."},
+     .help = "`\"fbp\"` is filtered backprojection, by the formula of Feldkamp, Davis and Kress (FDK)."},
 
     {"filter", &kind_section,
      .help = "The reconstruction filter: a ramp, multiplied by a window."},

@@ -203,9 +203,9 @@ static bool run_scan(struct batch *batch, int scan, struct resource_lease *lease
     return has_ended;
 }
 
-static bool run_lane(void *context, int lane, int thread, struct error *error)
+static bool run_scans(void *context, int index, int thread, struct error *error)
 {
-    (void)lane, (void)thread, (void)error;
+    (void)index, (void)thread, (void)error;
     struct batch *batch = context;
     struct batch_progress *progress = &batch->progress;
     mutex_lock(&batch->lock);
@@ -237,8 +237,8 @@ static void run_share(struct batch *batch, bool may_restart)
     batch->wants_restart = false;
     /* Watched scans run one at a time: the next would time out while the scanner is still busy with this one.
      */
-    if (batch->is_capped || batch->options->watch || !run_side_by_side(run_lane, batch, 2, &ignored))
-        run_lane(batch, 0, 0, &ignored);
+    if (batch->is_capped || batch->options->watch || !run_side_by_side(run_scans, batch, 2, &ignored))
+        run_scans(batch, 0, 0, &ignored);
 }
 
 /* If the restart fails, the remaining scans are run anyway, so that each gets its row in the table. */

@@ -1,5 +1,4 @@
-/* `fdkrecon check`: prepares a job without running it, and prints its memory, disk space and estimated time.
- */
+/* `fdkrecon check`: prepares a job without running it, and prints the memory, disk and time needed. */
 #include "api/companions.h"
 #include "api/summary.h"
 #include "app/commands/commands.h"

@@ -21,7 +21,7 @@ struct validation {
     struct quality quality;
 };
 
-static bool watch(void *context, struct span slices, const void *voxels, struct error *error)
+static bool take_slices(void *context, struct span slices, const void *voxels, struct error *error)
 {
     struct validation *validation = context;
     const struct sink *report = report_sink(validation->report);
@@ -66,19 +66,18 @@ static bool reconstruct(struct validation *validation, const struct config *conf
     validation->report = config->output.report ? report_start(config, job) : NULL;
     summary_tell(job, &console->session);
     observer_stage(&console->observer, "reconstructing");
-    const bool is_written = job_write_volume(job, &(struct sink){watch, .context = validation}, &run, error);
+    const bool is_written =
+        job_write_volume(job, &(struct sink){take_slices, .context = validation}, &run, error);
     observer_stage(&console->observer, NULL);
     if (!is_written)
         return false;
-    /* Save the config and the report even if the evaluation fails, because the old ones describe a replaced
-     * volume.
-     */
+    /* Save the config and the report even if the evaluation fails: the old ones describe another volume. */
     const bool is_evaluated = quality_evaluate(&validation->measurement, &validation->quality, error);
     save_companions(validation, is_evaluated, facts, console);
     return is_evaluated;
 }
 
-static bool announce(const struct validation *validation, struct console *console, struct error *error)
+static bool show_results(const struct validation *validation, struct console *console, struct error *error)
 {
     const struct quality *quality = &validation->quality;
     const struct phantom *phantom = &validation->placed_phantom.phantom;
@@ -118,7 +117,7 @@ bool command_validate(const struct config *config, struct console *console, stru
     }
     if (ok) {
         ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, console, error) &&
-             announce(&validation, console, error);
+             show_results(&validation, console, error);
         quality_free(&validation.quality);
         report_free(validation.report);
         measurement_free(&validation.measurement);
