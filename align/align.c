@@ -45,7 +45,8 @@ static struct estimate offset_estimate(const struct align_request *request, cons
         location->axis.offset_px +
             (is_tilt_fixed ? fixed->slope * (given->axis_tilt_deg - location->axis.tilt_deg) : 0),
         is_tilt_fixed ? fixed->uncertainty : location->offset_uncertainty_px,
-        fmax(MAX_OFFSET_ERROR_PX * request->scan->window.bin, MAX_OFFSET_ERROR_COLUMNS * location->column_px),
+        fmax(MAX_OFFSET_ERROR_PX * request->scan->transform.bin,
+             MAX_OFFSET_ERROR_COLUMNS * location->column_px),
         given->axis_offset_px);
 }
 
@@ -76,14 +77,14 @@ static bool contradicts_offset(const struct align_request *request, const struct
         geometry->has_stated && geometry->stated.is_calibrated && !isnan(geometry->stated.axis_offset_px);
     return contradicts(
         offset, geometry->scanner.axis_offset_px,
-        fmax(MIN_CHANGE_PX * request->scan->window.bin, is_calibrated ? MIN_CALIBRATED_CHANGE_PX : 0));
+        fmax(MIN_CHANGE_PX * request->scan->transform.bin, is_calibrated ? MIN_CALIBRATED_CHANGE_PX : 0));
 }
 
 static bool contradicts_tilt(const struct align_request *request, const struct estimate *tilt)
 {
-    const struct window *window = &request->scan->window;
+    const struct image_transform *transform = &request->scan->transform;
     return contradicts(tilt, request->geometry->scanner.axis_tilt_deg,
-                       to_degrees(MIN_CHANGE_PX / (0.5 * int_max(window->columns, window->rows))));
+                       to_degrees(MIN_CHANGE_PX / (0.5 * int_max(transform->columns, transform->rows))));
 }
 
 static enum direction given_direction(const struct align_request *request)
@@ -105,7 +106,7 @@ static void warn_of_contradictions(const struct align_request *request, const st
     const double given_px = request->geometry->scanner.axis_offset_px;
     if (!request->finds_offset && offset.is_confident &&
         fabs(offset.measured - given_px) >
-            MIN_WARNED_ERROR_PX * request->scan->window.bin + CONTRADICTION_SIGMAS * offset.uncertainty)
+            MIN_WARNED_ERROR_PX * request->scan->transform.bin + CONTRADICTION_SIGMAS * offset.uncertainty)
         observer_note(
             observer, NOTE_WARNING,
             "geometry.axis_offset_px is %g, but the projections suggest %.2f; \"auto\" would use that",
@@ -122,13 +123,13 @@ static struct align_request with_free_parameters(const struct align_request *req
 {
     struct align_request unconstrained = *request;
     unconstrained.finds_offset = unconstrained.finds_direction = true;
-    unconstrained.finds_tilt = request->finds_tilt && request->scan->window.rows >= MIN_ROWS_FOR_TILT;
+    unconstrained.finds_tilt = request->finds_tilt && request->scan->transform.rows >= MIN_ROWS_FOR_TILT;
     return unconstrained;
 }
 
 static bool is_large_enough(const struct scan *scan)
 {
-    return scan->window.columns >= MIN_COLUMNS && scan->view_count >= MIN_VIEWS;
+    return scan->transform.columns >= MIN_COLUMNS && scan->view_count >= MIN_VIEWS;
 }
 
 /* A wrong offset or direction would bias the other parameters, so both are fitted even if the config gives
@@ -223,9 +224,9 @@ static bool choose_axis(const struct align_request *request, struct pool *pool,
 static bool choose_row_offset(const struct align_request *request, struct pool *pool,
                               const struct observer *observer, struct estimate *row, struct error *error)
 {
-    const struct window *window = &request->scan->window;
+    const struct image_transform *transform = &request->scan->transform;
     const double given_px = request->geometry->scanner.row_offset_px,
-                 min_change_px = MIN_ROW_CHANGE_PX * window->bin;
+                 min_change_px = MIN_ROW_CHANGE_PX * transform->bin;
     struct geometry_config geometry = *request->geometry;
     struct align_request unconstrained = with_free_parameters(request);
     unconstrained.geometry = &geometry;
@@ -240,7 +241,7 @@ static bool choose_row_offset(const struct align_request *request, struct pool *
             return false;
         observer_note(observer, NOTE_DETAIL, "alignment: row offset %.2f +- %.2f px", found.measured,
                       found.uncertainty);
-        found.is_confident = found.uncertainty <= MAX_ROW_ERROR_FRACTION * window->rows * window->bin;
+        found.is_confident = found.uncertainty <= MAX_ROW_ERROR_FRACTION * transform->rows * transform->bin;
         if (!contradicts(&found, geometry.scanner.row_offset_px, min_change_px)) {
             if (!location.is_direction_decided && request->finds_direction)
                 break;
@@ -262,7 +263,7 @@ bool align_choose(const struct align_request *request, struct pool *pool, const 
     const double given_px = geometry.scanner.row_offset_px;
     struct estimate row = estimate_of(given_px, INFINITY, 0, given_px);
     if (request->finds_row_offset && is_large_enough(request->scan) &&
-        request->scan->window.rows >= MIN_ROWS_FOR_TILT &&
+        request->scan->transform.rows >= MIN_ROWS_FOR_TILT &&
         !choose_row_offset(request, pool, observer, &row, error))
         return false;
     geometry.scanner.row_offset_px = row.value;

@@ -158,7 +158,7 @@ static double combined_uncertainty(const struct locator *work, const struct fit 
 {
     if (!is_same_axis(work, fit))
         return INFINITY;
-    return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->window.bin
+    return hypot(work->request->finds_offset ? fit->offset_uncertainty_px / work->request->scan->transform.bin
                                              : 0,
                  work->request->finds_tilt ? fmin(fit->tilt_uncertainty_deg, 1) : 0) /
            sqrt(1 + fit->stats.score);
@@ -212,8 +212,8 @@ static bool run_coarse_pass(struct locator *work, struct error *error)
     const int direction = given_direction_sign(work->request);
     const double enough_score = work->is_wraparound ? SIGNIFICANT_SCORE : DECISIVE_SCORE;
     for (int i = 0; i < count && work->coarse.stats.score < enough_score; i++) {
-        work->same_axis_px = fmax(work->same_axis_px,
-                                  SAME_AXIS_COLUMNS * specs[i].across.bin * work->request->scan->window.bin);
+        work->same_axis_px = fmax(work->same_axis_px, SAME_AXIS_COLUMNS * specs[i].across.bin *
+                                                          work->request->scan->transform.bin);
         if (!load_stack(work, &specs[i], error))
             return false;
         if (work->stack.grid.count == 0)
@@ -346,11 +346,11 @@ static const char *rejection_reason(const struct locator *work, const struct fit
                    : NULL;
     /* If the true axis is at the detector's very edge, a periodic sample has a false one a little further
      * in. */
-    const struct window *window = &work->request->scan->window;
+    const struct image_transform *transform = &work->request->scan->transform;
     const double overlap =
-        window->columns / 2.0 - fabs(best->axis.offset_px - window->shift_px[0]) / window->bin;
-    const bool is_near_edge =
-        overlap > fmin(NEAREST_FALSE_AXIS_PX, window->columns / 10.0) && overlap < window->columns / 4.0;
+        transform->columns / 2.0 - fabs(best->axis.offset_px - transform->shift_px[0]) / transform->bin;
+    const bool is_near_edge = overlap > fmin(NEAREST_FALSE_AXIS_PX, transform->columns / 10.0) &&
+                              overlap < transform->columns / 4.0;
     if (work->request->finds_offset && is_near_edge && stats->moving_correlation < CLEAN_CORRELATION &&
         stats->static_correlation < CONFIRMING_CORRELATION)
         return "opposite projections agree only roughly, in a narrow overlap; the rotation axis may be too "
@@ -418,13 +418,14 @@ static bool refine_best_axis(struct locator *work, struct location *location, st
                              other->axis.direction == given_direction_sign(work->request) &&
                              is_same_axis(work, other);
     const struct fit *kept = keeps_other ? other : best;
-    *location = (struct location){kept->axis,
-                                  kept->offset_uncertainty_px,
-                                  kept->tilt_uncertainty_deg,
-                                  kept->offset_at_tilt,
-                                  kept->tilt_at_offset,
-                                  .column_px = work->fine_spec.across.bin * work->request->scan->window.bin,
-                                  .is_direction_decided = is_direction_decided};
+    *location =
+        (struct location){kept->axis,
+                          kept->offset_uncertainty_px,
+                          kept->tilt_uncertainty_deg,
+                          kept->offset_at_tilt,
+                          kept->tilt_at_offset,
+                          .column_px = work->fine_spec.across.bin * work->request->scan->transform.bin,
+                          .is_direction_decided = is_direction_decided};
     widen_for_competing_tilts(work, location);
     if (!is_direction_decided) {
         location->offset_spread_px = fabs(best->axis.offset_px - other->axis.offset_px) / 2;
@@ -492,7 +493,7 @@ bool locate_axis(const struct align_request *request, struct pool *pool, const s
     if (!locate_by_pairs_and_wraparound(work, location, error))
         return false;
     const double uncertainty_px = location->offset_at_tilt.uncertainty;
-    if (!has_opaque_edges || uncertainty_px <= OPAQUE_EDGE_ERROR_PX * request->scan->window.bin)
+    if (!has_opaque_edges || uncertainty_px <= OPAQUE_EDGE_ERROR_PX * request->scan->transform.bin)
         return true;
     work.has_opaque_edges = NULL;
     struct location with_edges;

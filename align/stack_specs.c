@@ -35,16 +35,16 @@ static struct stack_range bin_range(struct span pixels, int max_bins)
 static struct stack_spec coarse_spec(const struct align_request *request, struct stack_range across,
                                      int views)
 {
-    const struct window *window = &request->scan->window;
-    const struct stack_range down = bin_range((struct span){0, window->rows}, COARSE_ROWS);
+    const struct image_transform *transform = &request->scan->transform;
+    const struct stack_range down = bin_range((struct span){0, transform->rows}, COARSE_ROWS);
     const int rows_read =
-        size_count(COARSE_PIXELS, size_times3(views, COARSE_ROWS, window->columns), 1, down.bin);
+        size_count(COARSE_PIXELS, size_times3(views, COARSE_ROWS, transform->columns), 1, down.bin);
     return (struct stack_spec){across, down, rows_read, views, request->geometry->scanner.axis_tilt_deg};
 }
 
 int stack_specs_coarse(const struct align_request *request, struct stack_spec specs[MAX_COARSE_SPECS])
 {
-    const int columns = request->scan->window.columns;
+    const int columns = request->scan->transform.columns;
     specs[0] = coarse_spec(request, bin_range((struct span){0, columns}, COARSE_COLUMNS), COARSE_VIEWS);
     if (specs[0].across.bin == 1)
         return 1;
@@ -57,17 +57,17 @@ int stack_specs_coarse(const struct align_request *request, struct stack_spec sp
 
 int stack_specs_wraparound(const struct align_request *request, struct stack_spec specs[MAX_COARSE_SPECS])
 {
-    const struct window *window = &request->scan->window;
-    const int first_bin = divide_up(window->columns, COARSE_COLUMNS);
+    const struct image_transform *transform = &request->scan->transform;
+    const int first_bin = divide_up(transform->columns, COARSE_COLUMNS);
     int count = 0;
     for (int scale = 1; count < MAX_COARSE_SPECS; scale *= 2) {
-        const int columns = divide_up(window->columns, first_bin * scale);
+        const int columns = divide_up(transform->columns, first_bin * scale);
         if (count > 0 && columns < MIN_WRAPAROUND_COLUMNS)
             break;
         const struct stack_range down =
-            bin_range((struct span){0, window->rows}, int_max(COARSE_ROWS / scale, MIN_WRAPAROUND_ROWS));
+            bin_range((struct span){0, transform->rows}, int_max(COARSE_ROWS / scale, MIN_WRAPAROUND_ROWS));
         specs[count++] =
-            (struct stack_spec){bin_range((struct span){0, window->columns}, columns), down, down.bin,
+            (struct stack_spec){bin_range((struct span){0, transform->columns}, columns), down, down.bin,
                                 COARSE_VIEWS, request->geometry->scanner.axis_tilt_deg};
     }
     return count;
@@ -102,30 +102,31 @@ static struct span most_informative_rows(const struct residual_map *map, const s
  * more. */
 static struct span conjugate_columns(const struct align_request *request, struct axis axis, int spare)
 {
-    const struct window *window = &request->scan->window;
+    const struct image_transform *transform = &request->scan->transform;
     const struct scanner *scanner = &request->geometry->scanner;
-    const double column = (window->columns - 1) / 2.0 + (axis.offset_px - window->shift_px[0]) / window->bin;
+    const double column =
+        (transform->columns - 1) / 2.0 + (axis.offset_px - transform->shift_px[0]) / transform->bin;
     const double tilt_shift = fabs(tan(to_radians(axis.tilt_deg))) * scanner->pixel_mm[1] /
                               scanner->pixel_mm[0] *
-                              (window->rows + fabs(scanner->row_offset_px) / window->bin);
-    const double middle = fmin(fmax(column, 0), window->columns - 1);
-    const double reach = fmin(middle, window->columns - 1 - middle) + 2 * tilt_shift + spare;
-    return span_between((int)fmax(middle - reach, 0), (int)fmin(middle + reach, window->columns));
+                              (transform->rows + fabs(scanner->row_offset_px) / transform->bin);
+    const double middle = fmin(fmax(column, 0), transform->columns - 1);
+    const double reach = fmin(middle, transform->columns - 1 - middle) + 2 * tilt_shift + spare;
+    return span_between((int)fmax(middle - reach, 0), (int)fmin(middle + reach, transform->columns));
 }
 
 struct stack_spec stack_spec_fine(const struct align_request *request, const struct stack_spec *coarse,
                                   const struct residual_map *map, struct axis axis)
 {
-    const struct window *window = &request->scan->window;
-    const int row_count = size_count(FINE_PIXELS, size_times(FINE_VIEWS, window->columns),
-                                     divide_up(window->rows, 4), window->rows);
+    const struct image_transform *transform = &request->scan->transform;
+    const int row_count = size_count(FINE_PIXELS, size_times(FINE_VIEWS, transform->columns),
+                                     divide_up(transform->rows, 4), transform->rows);
     const struct stack_range down =
-        bin_range(most_informative_rows(map, &coarse->down, window->rows, row_count), FINE_ROWS);
+        bin_range(most_informative_rows(map, &coarse->down, transform->rows, row_count), FINE_ROWS);
     const struct stack_range across =
         bin_range(conjugate_columns(request, axis, SPARE_BINS * coarse->across.bin),
                   int_min(FINE_CELLS / int_max(down.pixels.count / down.bin, 1), FINE_COLUMNS));
     const int views =
-        size_count(FINE_PIXELS, size_times(row_count, window->columns), MIN_FINE_VIEWS, FINE_VIEWS);
+        size_count(FINE_PIXELS, size_times(row_count, transform->columns), MIN_FINE_VIEWS, FINE_VIEWS);
     return (struct stack_spec){across, down, down.bin, views, axis.tilt_deg};
 }
 
@@ -136,20 +137,20 @@ bool stack_spec_subset(const struct align_request *request, const struct stack_s
     subset->max_views = MIN_FINE_VIEWS;
     const int views = int_min(fine->max_views, request->scan->view_count);
     return views >= 2 * MIN_FINE_VIEWS &&
-           size_times3(views, fine->down.pixels.count, request->scan->window.columns) >
+           size_times3(views, fine->down.pixels.count, request->scan->transform.columns) >
                2 * (uint64_t)COARSE_PIXELS;
 }
 
 struct stack_spec stack_spec_row_offset(const struct align_request *request, struct axis axis)
 {
-    const struct window *window = &request->scan->window;
+    const struct image_transform *transform = &request->scan->transform;
     const int views = int_min(request->scan->view_count, FINE_VIEWS);
     const int bin =
-        bin_range((struct span){0, window->columns}, int_max(views * 2 / 5, MIN_ROW_OFFSET_COLUMNS)).bin;
+        bin_range((struct span){0, transform->columns}, int_max(views * 2 / 5, MIN_ROW_OFFSET_COLUMNS)).bin;
     const struct span columns = conjugate_columns(request, axis, SPARE_BINS * bin);
-    const struct stack_range down = bin_range((struct span){0, window->rows}, FINE_ROWS);
+    const struct stack_range down = bin_range((struct span){0, transform->rows}, FINE_ROWS);
     const int rows_read =
-        size_count(FINE_PIXELS, size_times3(views, FINE_ROWS, window->columns), 1, down.bin);
+        size_count(FINE_PIXELS, size_times3(views, FINE_ROWS, transform->columns), 1, down.bin);
     return (struct stack_spec){bin_range(columns, int_max(divide_up(columns.count, bin), 1)), down, rows_read,
                                views, axis.tilt_deg};
 }

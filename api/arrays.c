@@ -76,7 +76,8 @@ static bool translate(const fdk_array *given, struct strided_array *array, struc
         return REFUSE(error,
                       "on a GPU, the elements of a row must be adjacent and rows must follow each other; "
                       "pass a contiguous copy");
-    return device_array_check(array, error);
+    /* Awaited here, since the handle of a per-thread stream means another stream on the library's threads. */
+    return device_array_check(array, error) && device_array_await(array, error);
 }
 
 static bool check_image_limits(const fdk_array *given, struct error *error)

@@ -82,8 +82,9 @@ cJSON *result_json_of_done(const struct run *run, double total_seconds)
         const cJSON *saved = json_find(run->saved_config, sections[i]);
         result = json_with(result, sections[i], saved ? cJSON_Duplicate(saved, true) : cJSON_CreateNull());
     }
-    result = json_with(result, "projections",
-                       summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
+    result =
+        json_with(result, "projections",
+                  summary_projections_json(scan->view_count, scan->transform.columns, scan->transform.rows));
     result = json_with(result, "output", cJSON_CreateString(run->job.config.output.path));
     result = json_with(result, "seconds", seconds_json(&run->report, total_seconds, total_seconds));
     result = json_with_number(json_with_number(result, "slabs", 0), "gups", 0);

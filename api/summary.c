@@ -17,7 +17,7 @@ struct summary summary_of(const struct job *job, bool is_verbose)
     }
     const int lanes = job->parameters.layout.lanes, slabs = job->plan.slab_count;
     text_append(summary.lines[0], sizeof summary.lines[0], "scan:    %d projections of %d x %d %s; %s",
-                job->scan.view_count, job->scan.window.columns, job->scan.window.rows,
+                job->scan.view_count, job->scan.transform.columns, job->scan.transform.rows,
                 job->scan.projections.stored_type, kind);
     text_append(summary.lines[1], sizeof summary.lines[1],
                 "volume:  %d x %d x %d voxels of %s mm, centred at (%g, %g, %g)", grid->size[0],
@@ -59,8 +59,9 @@ cJSON *summary_json(const struct job *job)
     cJSON *result =
         json_with(cJSON_CreateObject(), "geometry", config_section_to_json(&job->config, "geometry"));
     result = json_with(result, "volume", config_section_to_json(&job->config, "volume"));
-    result = json_with(result, "projections",
-                       summary_projections_json(scan->view_count, scan->window.columns, scan->window.rows));
+    result =
+        json_with(result, "projections",
+                  summary_projections_json(scan->view_count, scan->transform.columns, scan->transform.rows));
     result = json_with(result, "scan", cJSON_CreateString(kind));
     result =
         json_with(result, "output",

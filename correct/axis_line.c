@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* The line through the projections of two points on the axis. */
-static struct axis_line line_of_pose(const struct pose *pose, const struct window *window)
+static struct axis_line line_of_pose(const struct pose *pose, const struct image_transform *transform)
 {
     const struct projector projector = pose_projector(pose);
     const struct detector_point low = projector_map(&projector, (struct vector){0, 0, pose->source.z}),
@@ -15,7 +15,7 @@ static struct axis_line line_of_pose(const struct pose *pose, const struct windo
                                     (struct vector){0, 0, pose->source.z + vector_length(pose->row)});
     const double slope = (high.column_px - low.column_px) / (high.row_px - low.row_px);
     const double column =
-        (window->columns - 1) / 2.0 + low.column_px - slope * (low.row_px + (window->rows - 1) / 2.0);
+        (transform->columns - 1) / 2.0 + low.column_px - slope * (low.row_px + (transform->rows - 1) / 2.0);
     /* A pose that gives no line is refused later, by orbit_analyse(). */
     return isfinite(column) ? (struct axis_line){column, slope} : (struct axis_line){0, 0};
 }
@@ -23,11 +23,11 @@ static struct axis_line line_of_pose(const struct pose *pose, const struct windo
 bool axis_line_find(const struct geometry_config *geometry, const struct scan *scan, struct axis_line *axis,
                     struct error *error)
 {
-    const struct window *window = &scan->window;
+    const struct image_transform *transform = &scan->transform;
     if (!geometry_has_poses(geometry)) {
         const struct pose pose =
-            pose_windowed(pose_of_scanner(&geometry->scanner, 0), window->shift_px, window->bin);
-        *axis = line_of_pose(&pose, window);
+            pose_cropped(pose_of_scanner(&geometry->scanner, 0), transform->shift_px, transform->bin);
+        *axis = line_of_pose(&pose, transform);
         return true;
     }
     struct pose *poses = NULL;
@@ -35,7 +35,7 @@ bool axis_line_find(const struct geometry_config *geometry, const struct scan *s
         return false;
     *axis = (struct axis_line){0, 0};
     for (int view = 0; view < scan->view_count; view++) {
-        const struct axis_line line = line_of_pose(&poses[view], window);
+        const struct axis_line line = line_of_pose(&poses[view], transform);
         axis->column += line.column / scan->view_count;
         axis->slope += line.slope / scan->view_count;
     }

@@ -105,9 +105,9 @@ static struct source_cost cost_of(const struct scan *scan, const struct calibrat
         return cost;
     const int halo_rows = halo_from(calibration, 0) + repair_reach_rows(&calibration->row.repair);
     cost.scratch_row_bytes +=
-        scan_row_bytes(scan) + (uint64_t)scan->window.columns * (2 * sizeof(float) + sizeof(bool));
-    cost.scratch_bytes += cost.scratch_row_bytes * (uint64_t)int_min(2 * halo_rows, scan->window.rows);
-    cost.decodes_whole_images |= 2 * halo_rows >= scan->window.rows;
+        scan_row_bytes(scan) + (uint64_t)scan->transform.columns * (2 * sizeof(float) + sizeof(bool));
+    cost.scratch_bytes += cost.scratch_row_bytes * (uint64_t)int_min(2 * halo_rows, scan->transform.rows);
+    cost.decodes_whole_images |= 2 * halo_rows >= scan->transform.rows;
     cost.is_in_memory = false;
     return cost;
 }
@@ -130,8 +130,8 @@ void calibrated_source_init(const struct scan *scan, const struct calibration *c
     const struct source *stored = &scan->projections;
     *calibrated =
         (struct calibrated_source){{.count = scan->view_count,
-                                    .columns = scan->window.columns,
-                                    .rows = scan->window.rows,
+                                    .columns = scan->transform.columns,
+                                    .rows = scan->transform.rows,
                                     .type = calibrated_source_row(calibration).type,
                                     .read = calibration->step_count ? read_rows_through_steps : read_raw_rows,
                                     .name = name_view,
@@ -142,12 +142,12 @@ void calibrated_source_init(const struct scan *scan, const struct calibration *c
                                    .calibration = calibration};
     memcpy(calibrated->source.stored_type, stored->stored_type, sizeof stored->stored_type);
     /* Leaving out views and rows of an array makes another array. */
-    if (!calibration->step_count && stored->array && scan->window.is_whole_rows) {
+    if (!calibration->step_count && stored->array && scan->transform.is_whole_rows) {
         struct strided_array *array = &calibrated->array;
         *array = *stored->array;
-        array->data = strided_array_row(stored->array, 0, scan->window.top);
+        array->data = strided_array_row(stored->array, 0, scan->transform.top);
         array->shape[0] = scan->view_count;
-        array->shape[1] = scan->window.rows;
+        array->shape[1] = scan->transform.rows;
         array->stride_bytes[0] *= scan->every;
         calibrated->source.array = array;
     }

@@ -77,13 +77,14 @@ struct calibration calibration_blank(const struct config *config, const struct s
     const bool counts_photons =
         config->projections.values == VALUES_INTENSITY && strstr(scan->projections.stored_type, "int");
     struct calibration calibration = {
-        .row = {.columns = scan->window.columns,
-                .rows = scan->window.rows,
+        .row = {.columns = scan->transform.columns,
+                .rows = scan->transform.rows,
                 .type = scan->type,
                 .takes_logarithm = config->projections.values != VALUES_ATTENUATION,
                 .uniform_gain = {0, 1},
                 /* A count of zero stands for half a count, which keeps its logarithm finite. */
-                .least_signal = counts_photons ? 0.5F / (float)scan->window.bin / (float)scan->window.bin : 0,
+                .least_signal =
+                    counts_photons ? 0.5F / (float)scan->transform.bin / (float)scan->transform.bin : 0,
                 .attenuation_limit = FLT_MAX,
                 .repair = {.fills_bad_pixels = config->corrections.bad_pixels, .fill_rows = 1}},
         .settings = config->corrections,

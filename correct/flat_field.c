@@ -61,7 +61,7 @@ static float block_mean(const struct scan *scan, enum sample_type type, const vo
         for (int column = columns.first; column < span_end(columns);
              column += divide_up(columns.count, BLOCK_PROBES_ACROSS)) {
             values[found] =
-                sample_at(samples, type, (size_t)row * (size_t)scan->window.columns + (size_t)column);
+                sample_at(samples, type, (size_t)row * (size_t)scan->transform.columns + (size_t)column);
             if (fabsf(values[found]) < 1e30F)
                 found++;
         }
@@ -79,16 +79,16 @@ static float block_mean(const struct scan *scan, enum sample_type type, const vo
 static void thumbnail_make(const struct scan *scan, const struct source *series, const void *samples,
                            struct thumbnail *thumbnail)
 {
-    const struct window *window = &scan->window;
-    *thumbnail = (struct thumbnail){int_clamp(window->columns / 8, 1, THUMBNAIL_SIDE),
-                                    .down = int_clamp(window->rows / 4, 1, THUMBNAIL_SIDE)};
+    const struct image_transform *transform = &scan->transform;
+    *thumbnail = (struct thumbnail){int_clamp(transform->columns / 8, 1, THUMBNAIL_SIDE),
+                                    .down = int_clamp(transform->rows / 4, 1, THUMBNAIL_SIDE)};
     float means[THUMBNAIL_BLOCKS], noises[THUMBNAIL_BLOCKS], probes[THUMBNAIL_BLOCKS];
     size_t found = 0;
     for (int i = 0; i < thumbnail->across * thumbnail->down; i++) {
         means[found] = thumbnail->blocks[i] = block_mean(
-            scan, window_sample_type(window, series), samples,
-            part_of(window->columns, thumbnail->across, i % thumbnail->across),
-            part_of(window->rows, thumbnail->down, i / thumbnail->across), &noises[found], &probes[found]);
+            scan, transform_sample_type(transform, series), samples,
+            part_of(transform->columns, thumbnail->across, i % thumbnail->across),
+            part_of(transform->rows, thumbnail->down, i / thumbnail->across), &noises[found], &probes[found]);
         found += !isnan(means[found]);
     }
     thumbnail->level = statistics_select(means, found, 0.9);

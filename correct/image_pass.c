@@ -17,14 +17,15 @@ struct progress {
 
 static uint64_t sample_image_bytes(const struct scan *scan, const struct source *series)
 {
-    return scan_pixels(scan) * sample_bytes(window_sample_type(&scan->window, series));
+    return scan_pixels(scan) * sample_bytes(transform_sample_type(&scan->transform, series));
 }
 
 uint64_t image_pass_bytes(const struct scan *scan, const struct source *series)
 {
     if (series->count == 0)
         return 0;
-    return sample_image_bytes(scan, series) + window_scratch_bytes(&scan->window, series, scan->window.rows);
+    return sample_image_bytes(scan, series) +
+           transform_scratch_bytes(&scan->transform, series, scan->transform.rows);
 }
 
 static bool read_image(void *context, int index, int thread, struct error *error)
@@ -38,8 +39,8 @@ static bool read_image(void *context, int index, int thread, struct error *error
                            ? scan_image_of(scan, spread_view(scan, pass->count, image))
                            : (int)((int64_t)pass->series->count * image / pass->count);
     char *samples = progress->images + progress->image_bytes * (uint64_t)index;
-    if (!window_read_rows(&scan->window, pass->series, stored, (struct span){0, scan->window.rows}, samples,
-                          error))
+    if (!transform_read_rows(&scan->transform, pass->series, stored, (struct span){0, scan->transform.rows},
+                             samples, error))
         return false;
     if (pass->take_image)
         pass->take_image(pass->context, image, samples);
@@ -62,17 +63,17 @@ static bool deliver_rows(void *context, int index, int thread, struct error *err
 {
     (void)thread;
     const struct progress *progress = context;
-    const struct window *window = &progress->scan->window;
-    const size_t row_bytes = (size_t)window->columns * sample_bytes(progress->type);
-    float *values = malloc((size_t)window->columns * sizeof *values);
+    const struct image_transform *transform = &progress->scan->transform;
+    const size_t row_bytes = (size_t)transform->columns * sample_bytes(progress->type);
+    float *values = malloc((size_t)transform->columns * sizeof *values);
     if (!values)
         return OUT_OF_MEMORY(error, "a row");
-    for (int row = index * TASK_ROWS; row < int_min((index + 1) * TASK_ROWS, window->rows); row++)
+    for (int row = index * TASK_ROWS; row < int_min((index + 1) * TASK_ROWS, transform->rows); row++)
         for (int i = 0; i < progress->held.count; i++) {
             const char *samples =
                 progress->images + progress->image_bytes * (uint64_t)i + row_bytes * (size_t)row;
             progress->pass->take_row(progress->pass->context, progress->held.first + i, row,
-                                     as_floats(samples, progress->type, window->columns, values));
+                                     as_floats(samples, progress->type, transform->columns, values));
         }
     free(values);
     return true;
@@ -86,7 +87,7 @@ bool image_pass_run(const struct calibration_context *context, const struct imag
     const struct scan *scan = context->scan;
     const int at_once = size_count(context->memory_bytes, image_pass_bytes(scan, pass->series), 1,
                                    int_min(pass->count, pool_threads(context->pool)));
-    struct progress progress = {scan, pass, window_sample_type(&scan->window, pass->series),
+    struct progress progress = {scan, pass, transform_sample_type(&scan->transform, pass->series),
                                 .image_bytes = sample_image_bytes(scan, pass->series)};
     struct pages images = pages_allocate(progress.image_bytes * (uint64_t)at_once);
     progress.images = images.memory;
@@ -96,7 +97,7 @@ bool image_pass_run(const struct calibration_context *context, const struct imag
         ok = observer_may_continue(context->observer, error) &&
              pool_run(context->pool, read_image, &progress, progress.held.count, error) &&
              (!pass->take_row || pool_run(context->pool, deliver_rows, &progress,
-                                          divide_up(scan->window.rows, TASK_ROWS), error));
+                                          divide_up(scan->transform.rows, TASK_ROWS), error));
     }
     pages_free(&images);
     return ok;

@@ -13,7 +13,7 @@ static const double MOST_ROUGHNESS_RATIO = 0.6;
 static double shift_of(const struct geometry_config *geometry, const struct scan *scan, int view)
 {
     const int image = view * scan->every;
-    return image < geometry->shift_count ? geometry->shifts_px[image] / scan->window.bin : 0;
+    return image < geometry->shift_count ? geometry->shifts_px[image] / scan->transform.bin : 0;
 }
 
 static float value_at(const float *row, int columns, double place)
@@ -28,7 +28,7 @@ void shifts_undo(const struct geometry_config *geometry, const struct scan *scan
                  int row_count)
 {
     const double shift = geometry->shift_factor * shift_of(geometry, scan, view);
-    const int columns = scan->window.columns;
+    const int columns = scan->transform.columns;
     for (float *row = rows; shift != 0 && row < rows + (size_t)row_count * (size_t)columns; row += columns)
         for (int i = 0; i < columns; i++) {
             /* In this order no value is overwritten before it is used. */
@@ -42,9 +42,9 @@ void shifts_undo(const struct geometry_config *geometry, const struct scan *scan
 static bool read_profiles(const struct scan *scan, const struct calibration *calibration, struct span views,
                           float *profiles, struct error *error)
 {
-    const int columns = scan->window.columns;
-    const int count = int_clamp(MOST_PIXELS_READ / columns, 1, scan->window.rows);
-    const struct span rows = {(scan->window.rows - count) / 2, count};
+    const int columns = scan->transform.columns;
+    const int count = int_clamp(MOST_PIXELS_READ / columns, 1, scan->transform.rows);
+    const struct span rows = {(scan->transform.rows - count) / 2, count};
     float *band = malloc((size_t)count * (size_t)columns * sizeof *band);
     bool ok = band || OUT_OF_MEMORY(error, "the detector's shifts");
     for (int view = views.first; ok && view < span_end(views); view++, profiles += columns) {
@@ -66,7 +66,7 @@ static bool read_profiles(const struct scan *scan, const struct calibration *cal
 static double roughness(const struct geometry_config *geometry, const struct scan *scan, struct span views,
                         const float *profiles, double factor)
 {
-    const int columns = scan->window.columns;
+    const int columns = scan->transform.columns;
     double sum = 0;
     for (int i = 1; i < views.count - 1; i++)
         for (int column = 0; column < columns; column++) {
@@ -99,7 +99,7 @@ bool shifts_find_factor(const struct geometry_config *geometry, const struct sca
                         const struct calibration *calibration, double *factor, struct error *error)
 {
     const struct span views = views_with_most_shifts(geometry, scan);
-    float *profiles = calloc((size_t)views.count * (size_t)scan->window.columns, sizeof *profiles);
+    float *profiles = calloc((size_t)views.count * (size_t)scan->transform.columns, sizeof *profiles);
     const bool ok = (profiles || OUT_OF_MEMORY(error, "the detector's shifts")) &&
                     read_profiles(scan, calibration, views, profiles, error);
     double rough[3] = {0};

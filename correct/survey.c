@@ -405,8 +405,8 @@ bool survey_measure(const struct calibration_context *context, bool finds_air_le
                             finds_air_level,
                             context->config->corrections.zingers.mode == CORRECTION_AUTO,
                             int_clamp(scan->view_count, 1, SURVEY_VIEWS),
-                            int_clamp(scan->window.columns / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
-                            .down = int_clamp(scan->window.rows / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
+                            int_clamp(scan->transform.columns / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
+                            .down = int_clamp(scan->transform.rows / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
                             .cells = survey->cells};
     *survey = (struct survey){.view_count = blocks.view_count};
     const size_t lines = (size_t)blocks.view_count * (size_t)blocks.down;

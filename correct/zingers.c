@@ -46,13 +46,13 @@ static bool measure_noise(const struct scan *scan, const struct calibration *cal
                           struct error *error)
 {
     enum { ROWS = 8 };
-    const int columns = scan->window.columns;
+    const int columns = scan->transform.columns;
     float *values = calloc((size_t)columns * (ROWS + 1), sizeof *values),
           *row = values + (size_t)columns * ROWS;
     bool ok = values || OUT_OF_MEMORY(error, "a few rows");
     size_t count = 0;
     for (int i = 0; ok && i < ROWS; i++) {
-        const struct span rows = {(2 * i + 1) * scan->window.rows / (2 * ROWS), 1};
+        const struct span rows = {(2 * i + 1) * scan->transform.rows / (2 * ROWS), 1};
         ok = attenuation_read_rows(calibration, scan, spread_view(scan, ROWS, i), rows, row, error);
         for (int column = 1; ok && column + 1 < columns; column++) {
             const float difference = row[column - 1] - 2 * row[column] + row[column + 1];
@@ -205,8 +205,8 @@ static bool mark_bins(const struct bin_search *search, int view, struct span row
 {
     struct bin_limit limit = calibration_bin_limit(search->calibration, view, margin);
     limit.is_exceeded = marks;
-    return window_read_limited_rows(&search->scan->window, &search->scan->projections,
-                                    scan_image_of(search->scan, view), rows, &limit, samples, error);
+    return transform_read_limited_rows(&search->scan->transform, &search->scan->projections,
+                                       scan_image_of(search->scan, view), rows, &limit, samples, error);
 }
 
 static bool has_mark_near(const bool *marks, int columns, int rows, int column, int row)
@@ -221,10 +221,10 @@ static bool has_mark_near(const bool *marks, int columns, int rows, int column, 
 static bool count_bright_bins(void *context, int index, struct error *error)
 {
     struct bin_search *search = context;
-    const struct window *window = &search->scan->window;
+    const struct image_transform *transform = &search->scan->transform;
     const int view = int_max(spread_view(search->scan, search->view_count, index), 1);
-    const struct span rows = {(window->rows - search->rows) * index / search->view_count, search->rows};
-    const int count = window->columns * rows.count;
+    const struct span rows = {(transform->rows - search->rows) * index / search->view_count, search->rows};
+    const int count = transform->columns * rows.count;
     float *samples = malloc((size_t)count * sizeof *samples);
     bool *marks = calloc(2 * (size_t)count, sizeof *marks);
     bool ok = ((samples && marks) || OUT_OF_MEMORY(error, "a few rows")) &&
@@ -233,8 +233,8 @@ static bool count_bright_bins(void *context, int index, struct error *error)
         ok = mark_bins(search, view - 1, rows, search->margin / 2, samples, marks + count, error);
     for (int i = 0; ok && i < count; i++)
         if (marks[i])
-            search->counts[has_mark_near(marks + count, window->columns, rows.count, i % window->columns,
-                                         i / window->columns)]++;
+            search->counts[has_mark_near(marks + count, transform->columns, rows.count,
+                                         i % transform->columns, i / transform->columns)]++;
     free(samples);
     free(marks);
     return ok;
@@ -247,11 +247,12 @@ static bool set_margin_in_bins(const struct calibration_context *context, float 
                                struct calibration *calibration, struct error *error)
 {
     const struct scan *scan = context->scan;
-    if (scan->window.bin == 1 || scan->view_count < 2)
+    if (scan->transform.bin == 1 || scan->view_count < 2)
         return true;
     struct bin_search search = {scan, calibration, int_min(scan->view_count, BIN_SEARCH_VIEWS),
-                                int_min(scan->window.rows, BIN_SEARCH_ROWS),
-                                .margin = fmaxf((float)scan->window.bin * margin, LEAST_TRACK_ATTENUATION)};
+                                int_min(scan->transform.rows, BIN_SEARCH_ROWS),
+                                .margin =
+                                    fmaxf((float)scan->transform.bin * margin, LEAST_TRACK_ATTENUATION)};
     if (!band_pass_run(
             context, &(struct band_pass){search.view_count, search.rows, count_bright_bins, &search}, error))
         return false;
@@ -268,7 +269,7 @@ static bool set_margin_above_air(const struct calibration_context *context, int 
                                  struct calibration *calibration, struct error *error)
 {
     const struct scan *scan = context->scan;
-    const struct span rows = {0, scan->window.rows};
+    const struct span rows = {0, scan->transform.rows};
     struct pages image = pages_allocate(scan_row_bytes(scan) * (uint64_t)rows.count);
     struct view view = {&calibration->row,
                         {image.memory, calibration->gains, 0},

@@ -72,11 +72,11 @@ bool pose_of_matrix(const double matrix[12], double pixel_width_mm, int columns,
     pose->column = vector_scale(steps[0], scale);
     pose->row = vector_scale(steps[1], scale);
     pose->middle = vector_step(pose->source, scale, steps[2]);
-    *pose = pose_windowed(*pose, (double[2]){(columns - 1) / 2.0, (rows - 1) / 2.0}, 1);
+    *pose = pose_cropped(*pose, (double[2]){(columns - 1) / 2.0, (rows - 1) / 2.0}, 1);
     return true;
 }
 
-struct pose pose_windowed(struct pose pose, const double shift_px[2], int bin)
+struct pose pose_cropped(struct pose pose, const double shift_px[2], int bin)
 {
     pose.middle = vector_step(vector_step(pose.middle, shift_px[0], pose.column), shift_px[1], pose.row);
     pose.column = vector_scale(pose.column, bin);

@@ -28,7 +28,7 @@ struct pose pose_of_scanner(const struct scanner *scanner, double angle_deg);
 bool pose_of_matrix(const double matrix[12], double pixel_width_mm, int columns, int rows, struct pose *pose);
 
 /* For a cropped and binned image, whose middle lies `shift_px` (columns, rows) from the whole one's. */
-struct pose pose_windowed(struct pose pose, const double shift_px[2], int bin);
+struct pose pose_cropped(struct pose pose, const double shift_px[2], int bin);
 
 /* Counter-clockwise about the axis, seen from above. */
 struct pose pose_turned(struct pose pose, double angle_rad);

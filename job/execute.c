@@ -23,7 +23,7 @@ bool job_execute(const struct job *job, const struct sink *sink, struct pipeline
 
 void job_tell_of_counts(const struct job *job, struct span raw_rows, const struct slab_counters *counters)
 {
-    const double samples = (double)job->scan.view_count * job->scan.window.columns * raw_rows.count;
+    const double samples = (double)job->scan.view_count * job->scan.transform.columns * raw_rows.count;
     const unsigned long long filled = counters->counts[PIXEL_FILLED],
                              clamped = counters->counts[PIXEL_CLAMPED],
                              zingers = counters->counts[PIXEL_ZINGER];

@@ -3,8 +3,7 @@
 #ifndef FDK_REPORT_REPORT_H
 #define FDK_REPORT_REPORT_H
 
-#include "report/html.h"
-#include "run/resume/run.h"
+#include "report/facts.h"
 
 struct report;
 
@@ -22,15 +21,6 @@ const struct sink *report_sink(struct report *report);
 
 /* The same, but it can also save and restore the samples, for resumed runs and MPI ranks. */
 const struct slice_observer *report_slice_observer(struct report *report);
-
-struct report_facts {
-    const char *title, *version;
-    const struct pipeline_report *stages;
-    double prepare_seconds, total_seconds;
-    const struct text_list *warnings, *notices;
-    const struct html *opening; /* a command's own sections, which go first; or NULL */
-    const struct run *run;      /* for the MPI ranks and earlier runs; or NULL */
-};
 
 /* Fills an empty page, which must be freed whether or not this succeeds. */
 bool report_compose(struct report *report, const struct report_facts *facts, struct html *page,

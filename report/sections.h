@@ -2,7 +2,7 @@
 #ifndef FDK_REPORT_SECTIONS_H
 #define FDK_REPORT_SECTIONS_H
 
-#include "report/report.h"
+#include "report/facts.h"
 #include "report/samples.h"
 
 struct volume_check {

@@ -96,8 +96,8 @@ static void write_input(struct html *html, const struct job *job)
     if (job->config.scanner_path)
         html_fact(html, "Scanner file", "%s", job->config.scanner_path);
     html_fact(html, "First file", "%s", scan_view_name(scan, 0));
-    html_fact(html, "Projections", "%d of %d x %d pixels", scan->view_count, scan->window.columns,
-              scan->window.rows);
+    html_fact(html, "Projections", "%d of %d x %d pixels", scan->view_count, scan->transform.columns,
+              scan->transform.rows);
     html_fact(html, "Values", "%s, as %s", key_choice("projections.values", (int)config->values),
               scan->projections.stored_type);
     if (config->values == VALUES_INTENSITY) {

@@ -131,7 +131,7 @@ bool sweep_draw(struct job *job, const struct alignment *alignment, struct sweep
     geometry->direction = alignment->direction;
     if (range.count == 0) {
         /* Without a confident estimate, cover a wider range. */
-        range.step_px = (alignment->axis_offset_px.is_confident ? 0.5 : 2) * job->scan.window.bin;
+        range.step_px = (alignment->axis_offset_px.is_confident ? 0.5 : 2) * job->scan.transform.bin;
         range.first_px = alignment->axis_offset_px.value - range.step_px * (DEFAULT_OFFSETS - 1) / 2;
         range.count = DEFAULT_OFFSETS;
     }

@@ -173,9 +173,9 @@ bool geometry_poses(const struct geometry_config *geometry, int *count, int colu
 bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct scan *scan,
                             struct pose **poses, struct error *error)
 {
-    const struct window *window = &scan->window;
+    const struct image_transform *transform = &scan->transform;
     int count = scan->projections.count;
-    if (!geometry_poses(geometry, &count, window->whole_columns, window->whole_rows, poses, error))
+    if (!geometry_poses(geometry, &count, transform->whole_columns, transform->whole_rows, poses, error))
         return false;
     if (!scan_files_check_table(scan->files, geometry, error)) {
         free(*poses);
@@ -184,6 +184,6 @@ bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct
     }
     for (int view = 0; view < scan->view_count; view++)
         (*poses)[view] =
-            pose_windowed((*poses)[(size_t)view * (size_t)scan->every], window->shift_px, window->bin);
+            pose_cropped((*poses)[(size_t)view * (size_t)scan->every], transform->shift_px, transform->bin);
     return true;
 }

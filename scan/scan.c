@@ -34,11 +34,11 @@ static bool describe(const struct projections_config *wanted, struct scan_inputs
                       projections->name(projections, 0), projections->count);
     if (!check_field_size(&scan->flats, "projections.flats", projections, error) ||
         !check_field_size(&scan->darks, "projections.darks", projections, error) ||
-        !window_create(wanted, projections->columns, projections->rows, &scan->window, error))
+        !transform_create(wanted, projections->columns, projections->rows, &scan->transform, error))
         return false;
     scan->view_count = (projections->count - 1) / scan->every + 1;
-    scan->type = window_sample_type(&scan->window, projections);
-    scan->decodes_whole_images = scan->window.is_transposed || projections->cost.decodes_whole_images;
+    scan->type = transform_sample_type(&scan->transform, projections);
+    scan->decodes_whole_images = scan->transform.is_transposed || projections->cost.decodes_whole_images;
     return true;
 }
 
@@ -84,5 +84,5 @@ struct source_cost scan_cost(const struct scan *scan)
         .scratch_bytes = one_row_bytes,
         .scratch_row_bytes = scan_scratch_bytes(scan, 2) - one_row_bytes,
         .decodes_whole_images = scan->decodes_whole_images,
-        .is_in_memory = scan->window.is_whole_rows && scan->projections.cost.is_in_memory};
+        .is_in_memory = scan->transform.is_whole_rows && scan->projections.cost.is_in_memory};
 }

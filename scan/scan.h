@@ -4,7 +4,7 @@
 #define FDK_SCAN_SCAN_H
 
 #include "scan/files.h"
-#include "scan/window.h"
+#include "scan/transform.h"
 
 /* Images that a caller supplies in place of files. Each may be NULL. */
 struct scan_inputs {
@@ -15,7 +15,7 @@ struct scan_inputs {
 struct scan {
     struct source projections, flats, darks; /* as they are stored; the last two may be empty */
     struct scan_files *files;                /* behind those that are not the caller's */
-    struct window window;
+    struct image_transform transform;
     int every;
     int view_count;            /* after `every` */
     enum sample_type type;     /* after binning */
@@ -51,25 +51,25 @@ static inline const char *scan_view_name(const struct scan *scan, int view)
 
 static inline size_t scan_pixels(const struct scan *scan)
 {
-    return (size_t)scan->window.columns * (size_t)scan->window.rows;
+    return (size_t)scan->transform.columns * (size_t)scan->transform.rows;
 }
 
 static inline uint64_t scan_row_bytes(const struct scan *scan)
 {
-    return (uint64_t)scan->window.columns * sample_bytes(scan->type);
+    return (uint64_t)scan->transform.columns * sample_bytes(scan->type);
 }
 
 static inline bool scan_read_rows(const struct scan *scan, int view, struct span rows, void *samples,
                                   struct error *error)
 {
-    return window_read_rows(&scan->window, &scan->projections, scan_image_of(scan, view), rows, samples,
-                            error);
+    return transform_read_rows(&scan->transform, &scan->projections, scan_image_of(scan, view), rows, samples,
+                               error);
 }
 
 /* The most memory that one such read allocates. */
 static inline uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
 {
-    return window_scratch_bytes(&scan->window, &scan->projections, row_count);
+    return transform_scratch_bytes(&scan->transform, &scan->projections, row_count);
 }
 
 /* What scan_read_rows() takes, with the memory that the whole scan holds. */

@@ -177,7 +177,7 @@ static bool blur_down(const struct loader *loader, const struct buffers *buffers
                 return false;
             shifts_undo(loader->request->geometry, scan, view, buffers->band, buffered.count);
         }
-        const float *raw = buffers->band + (size_t)(row - buffered.first) * (size_t)scan->window.columns;
+        const float *raw = buffers->band + (size_t)(row - buffered.first) * (size_t)scan->transform.columns;
         if (instructions_are_available(INSTRUCTIONS_AVX2))
             add_row_avx2(loader, buffers, raw, row);
         else
@@ -215,7 +215,7 @@ static void blur_across(const struct loader *loader, const struct buffers *buffe
 
 static size_t band_floats(const struct loader *loader)
 {
-    return (size_t)loader->rows_per_read * (size_t)loader->request->scan->window.columns;
+    return (size_t)loader->rows_per_read * (size_t)loader->request->scan->transform.columns;
 }
 
 static size_t row_floats(const struct loader *loader)
@@ -284,15 +284,15 @@ static bool resample_angles(void *context, int row, int thread, struct error *er
 static void set_stack_geometry(const struct align_request *request, const struct stack_spec *spec,
                                struct stack *stack)
 {
-    const struct window *window = &request->scan->window;
+    const struct image_transform *transform = &request->scan->transform;
     const struct stack_range sides[2] = {spec->across, spec->down};
-    const int sizes[2] = {window->columns, window->rows};
+    const int sizes[2] = {transform->columns, transform->rows};
     stack->spec = *spec;
     stack->columns = spec->across.pixels.count / spec->across.bin;
     stack->rows = spec->down.pixels.count / spec->down.bin;
     for (int i = 0; i < 2; i++) {
-        const double middle_px = (sizes[i] - 1) / 2.0 - window->shift_px[i] / window->bin;
-        stack->scale[i] = window->bin * sides[i].bin;
+        const double middle_px = (sizes[i] - 1) / 2.0 - transform->shift_px[i] / transform->bin;
+        stack->scale[i] = transform->bin * sides[i].bin;
         stack->pixel_mm[i] = request->geometry->scanner.pixel_mm[i] * stack->scale[i];
         stack->middle_px[i] = (middle_px - sides[i].pixels.first + 0.5) / sides[i].bin - 0.5;
     }
@@ -321,7 +321,7 @@ static bool read_stack(const struct align_request *request, const struct stack_s
                             stack_shear(stack) * spec->across.bin / spec->down.bin,
                             .reach = (int)(REACH_SIGMAS * STACK_SIGMA_ACROSS * spec->across.bin)};
     if (!scan->decodes_whole_images)
-        loader.rows_per_read = int_clamp(PIXELS_PER_READ / scan->window.columns, 1, loader.rows_per_read);
+        loader.rows_per_read = int_clamp(PIXELS_PER_READ / scan->transform.columns, 1, loader.rows_per_read);
     loader.margin = (int)(fabs(loader.shear) * REACH_SIGMAS * STACK_SIGMA_DOWN * spec->down.bin) + 2;
     loader.weights = calloc((size_t)spec->across.bin + 2 * (size_t)loader.reach, sizeof(float));
     stack->values =
@@ -354,9 +354,9 @@ static bool create_angle_grid(const struct align_request *request, const struct 
     for (int view = 0; view < scan->view_count; view++)
         angles_deg[view] = angles_deg[(size_t)view * (size_t)scan->every];
     const double half_width_mm =
-        0.5 * scan->window.columns * scan->window.bin * as_written.scanner.pixel_mm[0];
+        0.5 * scan->transform.columns * scan->transform.bin * as_written.scanner.pixel_mm[0];
     /* A finer angular step would add little but noise to the derivative with respect to the angle. */
-    const double min_step_rad = 1.5 * spec->across.bin / scan->window.columns;
+    const double min_step_rad = 1.5 * spec->across.bin / scan->transform.columns;
     const struct angle_grid_request wanted = {
         angles_deg,      scan->view_count, half_width_mm / as_written.scanner.source_to_detector_mm,
         spec->max_views, min_step_rad,     is_wraparound};

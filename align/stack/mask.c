@@ -106,7 +106,7 @@ static bool is_defective(const struct profile *profile, int point)
                      spec->across.pixels.first + pixel % columns * spec->across.bin + spec->across.bin / 2,
                  row = spec->down.pixels.first + pixel / columns * spec->down.bin + spec->down.bin / 2;
     return calibration_gain(profile->request->calibration,
-                            row * profile->request->scan->window.columns + column)
+                            row * profile->request->scan->transform.columns + column)
                .inverse_flat == 0;
 }
 

@@ -58,7 +58,7 @@ static bool reconstruct(struct validation *validation, const struct config *conf
         !fingerprint_take(validation->config, job->scan.files, &validation->fingerprint, error) ||
         !job_resolve_final_range(job, error) ||
         !placed_phantom_load(config, scan_view_name(&job->scan, 0), job->scan.projections.count,
-                             &job->scan.window, &console->observer, &validation->placed_phantom, error) ||
+                             &job->scan.transform, &console->observer, &validation->placed_phantom, error) ||
         !measurement_start(job, &validation->placed_phantom.phantom, &validation->measurement, error))
         return false;
     struct pipeline_report run;

@@ -27,10 +27,10 @@ static const float STUCK_SHARE = 0.05F;
 static struct scan searched_scan(const struct scan *scan)
 {
     struct scan searched = *scan;
-    searched.window.columns *= scan->window.bin;
-    searched.window.rows *= scan->window.bin;
-    searched.window.bin = 1;
-    searched.type = window_sample_type(&searched.window, &scan->projections);
+    searched.transform.columns *= scan->transform.bin;
+    searched.transform.rows *= scan->transform.bin;
+    searched.transform.bin = 1;
+    searched.type = transform_sample_type(&searched.transform, &scan->projections);
     return searched;
 }
 
@@ -272,14 +272,14 @@ bool stuck_pixels_find(const struct calibration_context *context, const struct g
     float *low = (float *)pages.memory, *high = low + pixels;
     struct wire_flags wire_flags;
     struct search search = {.calibration = calibration,
-                            .bin = context->scan->window.bin,
-                            .columns = scan.window.columns,
-                            .rows = scan.window.rows,
+                            .bin = context->scan->transform.bin,
+                            .columns = scan.transform.columns,
+                            .rows = scan.transform.rows,
                             .view_count = int_clamp(scan.view_count / 16, LEAST_VIEWS, MOST_VIEWS_SEEN),
                             .type = scan.type,
                             .axis_uncertainty_px =
                                 !geometry_has_poses(geometry) && geometry->axis_offset_origin == ORIGIN_AUTO
-                                    ? scan.window.columns / 10.0
+                                    ? scan.transform.columns / 10.0
                                     : 0,
                             .black_counts = calibration->row.least_signal > 0 ? BLACK_COUNTS : 0,
                             .has_flats = scan.flats.count > 0,

@@ -23,27 +23,27 @@ static const float LEVEL_ATTENUATION = 0.01F, STEADY_ATTENUATION = 0.003F;
 
 static int cells_across(const struct scan *scan)
 {
-    return int_min(scan->window.columns, AIR_CELLS_ACROSS);
+    return int_min(scan->transform.columns, AIR_CELLS_ACROSS);
 }
 
 int air_band_count(const struct scan *scan)
 {
-    return int_clamp(scan->window.rows / AIR_BAND_ROWS, 1, AIR_BANDS);
+    return int_clamp(scan->transform.rows / AIR_BAND_ROWS, 1, AIR_BANDS);
 }
 
 struct span air_band_rows(const struct scan *scan, int band)
 {
-    const int bands = air_band_count(scan), count = int_min(AIR_BAND_ROWS, scan->window.rows);
+    const int bands = air_band_count(scan), count = int_min(AIR_BAND_ROWS, scan->transform.rows);
     /* The outermost bands lie near the ends, where a short sample leaves air. */
     const double place = bands > 1 ? 0.02 + 0.96 * band / (bands - 1) : 0.5;
-    return (struct span){(int)(place * (scan->window.rows - count)), count};
+    return (struct span){(int)(place * (scan->transform.rows - count)), count};
 }
 
 void air_measure_band(const struct scan *scan, const struct calibration *calibration, int band,
                       const void *samples, struct air_cells *cells)
 {
     const struct span rows = air_band_rows(scan, band);
-    const size_t columns = (size_t)scan->window.columns, across = (size_t)cells_across(scan);
+    const size_t columns = (size_t)scan->transform.columns, across = (size_t)cells_across(scan);
     for (size_t cell = 0; cell < across; cell++) {
         const size_t first = columns * cell / across, end = columns * (cell + 1) / across;
         float sum = 0;
@@ -351,7 +351,8 @@ bool air_find(const struct scan *scan, const struct calibration *calibration, co
 {
     *air = (struct air){cells_across(scan), air_band_count(scan),
                         .takes_logarithm = calibration->row.takes_logarithm};
-    air->pixels_per_cell = (float)(air_band_rows(scan, 0).count * scan->window.columns) / (float)air->across;
+    air->pixels_per_cell =
+        (float)(air_band_rows(scan, 0).count * scan->transform.columns) / (float)air->across;
     struct search search = {air, view_count, calloc((size_t)view_count, sizeof *search.views),
                             .scratch = calloc(((size_t)view_count + 1) * AIR_CELLS, sizeof *search.scratch)};
     const bool ok = (search.views && search.scratch) || OUT_OF_MEMORY(error, "a search for air");

@@ -54,7 +54,7 @@ static float cell_mean(const struct monitor *monitor, const float *band, int cel
     double sum = 0;
     for (int row = 0; row < monitor->band_rows; row++)
         for (int column = first; column < end; column++)
-            sum += band[(size_t)row * (size_t)monitor->scan->window.columns + (size_t)column];
+            sum += band[(size_t)row * (size_t)monitor->scan->transform.columns + (size_t)column];
     return (float)(sum / monitor->band_rows / (end - first));
 }
 
@@ -62,7 +62,7 @@ static float cell_mean(const struct monitor *monitor, const float *band, int cel
 static bool read_air(const struct monitor *monitor, int view, float *cells, size_t *count,
                      struct error *error)
 {
-    float *values = malloc((size_t)monitor->scan->window.columns * BAND_ROWS * sizeof *values);
+    float *values = malloc((size_t)monitor->scan->transform.columns * BAND_ROWS * sizeof *values);
     bool ok = values || OUT_OF_MEMORY(error, "a few rows");
     *count = 0;
     for (int band = 0; band < monitor->bands; band++)
@@ -167,12 +167,13 @@ static struct span within_window(int first_px, int count_px, int origin_px, int 
 
 static bool place_cells(const int *air_px, struct monitor *monitor, struct error *error)
 {
-    const struct window *window = &monitor->scan->window;
-    monitor->columns = (struct span){0, window->columns};
-    monitor->rows = (struct span){0, window->rows};
+    const struct image_transform *transform = &monitor->scan->transform;
+    monitor->columns = (struct span){0, transform->columns};
+    monitor->rows = (struct span){0, transform->rows};
     if (air_px) {
-        monitor->columns = within_window(air_px[0], air_px[2], window->left, window->bin, window->columns);
-        monitor->rows = within_window(air_px[1], air_px[3], window->top, window->bin, window->rows);
+        monitor->columns =
+            within_window(air_px[0], air_px[2], transform->left, transform->bin, transform->columns);
+        monitor->rows = within_window(air_px[1], air_px[3], transform->top, transform->bin, transform->rows);
     }
     if (air_px && (monitor->columns.count == 0 || monitor->rows.count == 0))
         return REFUSE(
@@ -180,7 +181,7 @@ static bool place_cells(const int *air_px, struct monitor *monitor, struct error
             "corrections.flux.air_px is [%d, %d, %d, %d], which holds no pixel of what projections.crop "
             "and projections.bin leave of the %d x %d image; expected [first column, first row, columns, "
             "rows]",
-            air_px[0], air_px[1], air_px[2], air_px[3], window->whole_columns, window->whole_rows);
+            air_px[0], air_px[1], air_px[2], air_px[3], transform->whole_columns, transform->whole_rows);
     monitor->band_rows = int_min(BAND_ROWS, monitor->rows.count);
     monitor->bands = int_clamp(monitor->rows.count / BAND_ROWS, 1, MOST_BANDS);
     monitor->across = int_clamp(monitor->columns.count / LEAST_CELL_COLUMNS, 1, MOST_CELLS_ACROSS);

@@ -72,7 +72,7 @@ static void measure_cells(const struct scan *scan, struct shading *shading)
         const double x = place_of(cell % shading->across + 0.5, shading->across),
                      y = air_band_count(scan) < LEAST_BANDS
                              ? 0
-                             : place_of(rows.first + rows.count / 2.0, scan->window.rows);
+                             : place_of(rows.first + rows.count / 2.0, scan->transform.rows);
         memcpy(shading->basis[cell], (double[TERMS]){1, x, y, x * x, y * y, x * x * x},
                sizeof shading->basis[cell]);
         shading->is_air[cell] = true;

@@ -100,7 +100,7 @@ static bool remove_rings(const struct calibration_context *context, struct error
     struct calibration *calibration = context->calibration;
     const struct geometry_config *geometry = &context->config->geometry;
     const struct scan *scan = context->scan;
-    const int columns = scan->window.columns, rows = scan->window.rows;
+    const int columns = scan->transform.columns, rows = scan->transform.rows;
     if (scan->view_count < LEAST_AVERAGED_VIEWS || columns < PATTERN_LEAST_PX) {
         observer_note(context->observer, NOTE_WARNING,
                       "corrections.rings is left out, since it needs %d projections and %d columns",

@@ -49,20 +49,22 @@ static bool measure_field(const struct pose *poses, int count, int columns, int 
 /* The field of view to which a built-in phantom is scaled. Binning is ignored, so that one simulated scan can
  * be validated at any binning. */
 static bool fit_field(const struct config *config, const struct pose *poses, int count,
-                      const struct window *window, struct field_of_view *field, struct error *error)
+                      const struct image_transform *transform, struct field_of_view *field,
+                      struct error *error)
 {
     const int *crop = config->projections.crop;
-    const int columns = window->whole_columns - crop[0] - crop[2],
-              rows = window->whole_rows - crop[1] - crop[3];
+    const int columns = transform->whole_columns - crop[0] - crop[2],
+              rows = transform->whole_rows - crop[1] - crop[3];
     const double shift_px[2] = {(crop[0] - crop[2]) / 2.0, (crop[1] - crop[3]) / 2.0};
     struct pose *cropped = calloc((size_t)count, sizeof *cropped);
     if (!cropped)
         return OUT_OF_MEMORY(error, "the poses");
     for (int i = 0; i < count; i++)
-        cropped[i] = pose_windowed(poses[i], shift_px, 1);
+        cropped[i] = pose_cropped(poses[i], shift_px, 1);
     struct field_of_view whole;
-    const bool ok = measure_field(poses, count, window->whole_columns, window->whole_rows, &whole, error) &&
-                    measure_field(cropped, count, columns, rows, field, error);
+    const bool ok =
+        measure_field(poses, count, transform->whole_columns, transform->whole_rows, &whole, error) &&
+        measure_field(cropped, count, columns, rows, field, error);
     if (ok && config->simulation.phantom.kind == PHANTOM_SHEPP_LOGAN) {
         /* The Shepp-Logan head keeps its proportions, and also its size unless the crop would cut it. */
         if (field->radius_mm >= DESIGN_REACH * whole.radius_mm)
@@ -80,10 +82,11 @@ static bool fit_field(const struct config *config, const struct pose *poses, int
 }
 
 bool placed_phantom_fit(const struct config *config, const struct pose *poses, int count,
-                        const struct window *window, struct placed_phantom *placed, struct error *error)
+                        const struct image_transform *transform, struct placed_phantom *placed,
+                        struct error *error)
 {
     *placed = (struct placed_phantom){0};
-    return fit_field(config, poses, count, window, &placed->field, error) &&
+    return fit_field(config, poses, count, transform, &placed->field, error) &&
            (!config->simulation.has_field || set_field(config->simulation.field_mm, &placed->field, error) ||
             WITHIN(error, "simulation.field_mm")) &&
            build(config, placed, error);
@@ -106,7 +109,7 @@ static bool read_record(const char *path, struct field_of_view *field, struct er
 }
 
 bool placed_phantom_load(const struct config *config, const char *first_view_path, int count,
-                         const struct window *window, const struct observer *observer,
+                         const struct image_transform *transform, const struct observer *observer,
                          struct placed_phantom *placed, struct error *error)
 {
     *placed = (struct placed_phantom){0};
@@ -123,9 +126,9 @@ bool placed_phantom_load(const struct config *config, const char *first_view_pat
                 observer, NOTE_WARNING,
                 "this scan has no record of the phantom's size, so the phantom is scaled to the stated "
                 "geometry, which hides any error of scale or height in that; give simulation.field_mm");
-        ok = geometry_poses(&config->geometry, &count, window->whole_columns, window->whole_rows, &poses,
-                            error) &&
-             placed_phantom_fit(config, poses, count, window, placed, error);
+        ok = geometry_poses(&config->geometry, &count, transform->whole_columns, transform->whole_rows,
+                            &poses, error) &&
+             placed_phantom_fit(config, poses, count, transform, placed, error);
     }
     free(poses);
     free(path);

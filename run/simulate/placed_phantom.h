@@ -7,7 +7,7 @@
 #define FDK_RUN_SIMULATE_PLACED_PHANTOM_H
 
 #include "core/observer.h"
-#include "scan/window.h"
+#include "scan/transform.h"
 
 struct placed_phantom {
     enum phantom_kind kind;
@@ -18,12 +18,13 @@ struct placed_phantom {
 /* Places the phantom for a new scan. `poses` are those of the uncropped detector. The caller frees the result
  * whether or not this succeeds. */
 bool placed_phantom_fit(const struct config *config, const struct pose *poses, int count,
-                        const struct window *window, struct placed_phantom *placed, struct error *error);
+                        const struct image_transform *transform, struct placed_phantom *placed,
+                        struct error *error);
 
 /* The same for an existing scan, from its recorded field of view if it has one. Otherwise this warns, and
  * assumes that the geometry is right. */
 bool placed_phantom_load(const struct config *config, const char *first_view_path, int count,
-                         const struct window *window, const struct observer *observer,
+                         const struct image_transform *transform, const struct observer *observer,
                          struct placed_phantom *placed, struct error *error);
 
 /* Writes the record, or removes it. A user's list of shapes needs none, so for one, saving only removes the

@@ -37,7 +37,7 @@ struct simulation {
     struct placed_phantom placed_phantom;
     struct truth truth;
     struct detector detector;
-    struct window window;
+    struct image_transform transform;
     struct tiff_stack_shape shape; /* of one image, as stored */
     struct image_files files[KIND_COUNT];
 
@@ -52,7 +52,7 @@ static bool choose_phantom(const struct config *config, struct simulation *simul
 {
     const struct placed_phantom *placed_phantom = &simulation->placed_phantom;
     if (!placed_phantom_fit(config, simulation->poses, simulation->files[KIND_PROJECTIONS].count,
-                            &simulation->window, &simulation->placed_phantom, error))
+                            &simulation->transform, &simulation->placed_phantom, error))
         return false;
     const struct field_of_view *field = &placed_phantom->field;
     const double per_mm = placed_phantom->phantom.shapes[0].attenuation_per_mm;
@@ -89,8 +89,8 @@ static bool choose_storage(const struct config *config, struct simulation *simul
     const int *size = config->simulation.detector, is_transposed = config->projections.rotate_deg % 180 != 0;
     simulation->shape = (struct tiff_stack_shape){size[is_transposed], size[!is_transposed], 1,
                                                   .type = simulation->detector.type};
-    return window_create(&config->projections, simulation->shape.columns, simulation->shape.rows,
-                         &simulation->window, error);
+    return transform_create(&config->projections, simulation->shape.columns, simulation->shape.rows,
+                            &simulation->transform, error);
 }
 
 static bool is_listed(const struct simulation *simulation, const char *path)
@@ -163,11 +163,11 @@ static bool name_files(const struct config *config, bool overwrite, struct simul
 
 static void store_row(const struct simulation *simulation, int row, const float *values, void *samples)
 {
-    const struct window *window = &simulation->window;
-    const struct pixel_place first = window_to_file(window, 0, row);
+    const struct image_transform *transform = &simulation->transform;
+    const struct pixel_place first = transform_to_file(transform, 0, row);
     const ptrdiff_t pitch = simulation->shape.columns, start = first.row * pitch + first.column;
-    const ptrdiff_t step = window->column_step.row * pitch + window->column_step.column;
-    for (int i = 0; i < window->whole_columns; i++) {
+    const ptrdiff_t step = transform->column_step.row * pitch + transform->column_step.column;
+    for (int i = 0; i < transform->whole_columns; i++) {
         if (simulation->shape.type == SAMPLE_UINT16)
             ((uint16_t *)samples)[start + i * step] =
                 (uint16_t)(values[i] < UINT16_MAX ? values[i] + 0.5F : UINT16_MAX);
@@ -285,7 +285,7 @@ bool simulate_scan(const struct config *config, bool overwrite, const struct obs
               choose_storage(config, &simulation, error) && choose_phantom(config, &simulation, error) &&
               name_files(config, overwrite, &simulation, error) &&
               (!writes_truth || truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count,
-                                              &simulation.window, overwrite, &simulation.truth, error)) &&
+                                              &simulation.transform, overwrite, &simulation.truth, error)) &&
               pool_create(threads_within(config, &simulation, budget_bytes), &simulation.pool, error);
     simulation.thread_buffers =
         ok ? calloc((size_t)pool_threads(simulation.pool), sizeof *simulation.thread_buffers) : NULL;

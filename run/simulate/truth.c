@@ -8,27 +8,28 @@
 #include <string.h>
 
 static bool resolve_volume(const struct config *config, const struct pose *poses, int count,
-                           const struct window *window, struct truth *truth, struct error *error)
+                           const struct image_transform *transform, struct truth *truth, struct error *error)
 {
     const int every = config->projections.every, kept = divide_up(count, every);
-    struct pose *windowed = calloc((size_t)kept, sizeof *windowed);
-    if (!windowed)
+    struct pose *cropped = calloc((size_t)kept, sizeof *cropped);
+    if (!cropped)
         return OUT_OF_MEMORY(error, "the poses");
     for (int i = 0; i < kept; i++)
-        windowed[i] = pose_windowed(poses[(size_t)i * (size_t)every], window->shift_px, window->bin);
+        cropped[i] = pose_cropped(poses[(size_t)i * (size_t)every], transform->shift_px, transform->bin);
     struct volume_request volume = config->volume;
     struct orbit orbit;
-    bool ok = orbit_analyse(windowed, kept, window->columns, window->rows, &orbit, error) &&
-              field_resolve_volume(windowed, &orbit, window->rows, &(struct observer){0}, &volume, error);
-    ok = ok && field_create_mask(windowed, &orbit, window->rows, &volume, &truth->mask, error);
+    bool ok = orbit_analyse(cropped, kept, transform->columns, transform->rows, &orbit, error) &&
+              field_resolve_volume(cropped, &orbit, transform->rows, &(struct observer){0}, &volume, error);
+    ok = ok && field_create_mask(cropped, &orbit, transform->rows, &volume, &truth->mask, error);
     truth->target.grid = volume.grid;
     orbit_free(&orbit);
-    free(windowed);
+    free(cropped);
     return ok;
 }
 
 bool truth_prepare(const struct config *config, const struct pose *poses, int count,
-                   const struct window *window, bool overwrite, struct truth *truth, struct error *error)
+                   const struct image_transform *transform, bool overwrite, struct truth *truth,
+                   struct error *error)
 {
     *truth = (struct truth){.target = {.path = config->simulation.truth_path,
                                        .overwrite = overwrite,
@@ -40,7 +41,7 @@ bool truth_prepare(const struct config *config, const struct pose *poses, int co
     if (config->output.path && strcmp(config->output.path, truth->target.path) == 0)
         return REFUSE(error, "simulation.truth is the same as output.path; give it a name of its own");
     struct disk_space space;
-    return resolve_volume(config, poses, count, window, truth, error) &&
+    return resolve_volume(config, poses, count, transform, truth, error) &&
            (volume_check(&truth->target, &space, error) || WITHIN(error, "simulation.truth"));
 }
 

@@ -6,7 +6,7 @@
 #include "core/observer.h"
 #include "geometry/mask.h"
 #include "io/volume/volume.h"
-#include "scan/window.h"
+#include "scan/transform.h"
 
 struct truth {
     struct volume_target target;
@@ -16,7 +16,8 @@ struct truth {
 /* Finds the grid and the mask that the config would reconstruct from these poses of the uncropped detector,
  * and checks that the output can be written. The caller frees the result whether or not this succeeds. */
 bool truth_prepare(const struct config *config, const struct pose *poses, int count,
-                   const struct window *window, bool overwrite, struct truth *truth, struct error *error);
+                   const struct image_transform *transform, bool overwrite, struct truth *truth,
+                   struct error *error);
 
 /* Runs as many of the pool's threads as fit into `budget_bytes`, and at least one. */
 bool truth_write(const struct truth *truth, const struct phantom *phantom, struct pool *pool,

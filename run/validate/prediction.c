@@ -78,7 +78,8 @@ static double noise_gain(const struct prediction *prediction)
 static bool predict_noise(const struct job *job, const struct phantom *phantom, const struct pose *poses,
                           struct prediction *prediction, struct error *error)
 {
-    const int columns = job->scan.window.columns, rows = job->scan.window.rows, views = job->scan.view_count;
+    const int columns = job->scan.transform.columns, rows = job->scan.transform.rows,
+              views = job->scan.view_count;
     const double photons = job->config.simulation.photons;
     double *integrals = calloc((size_t)columns, sizeof *integrals);
     if (!integrals)
@@ -125,11 +126,11 @@ bool prediction_compute(const struct job *job, const struct phantom *phantom, st
         .row_mm = row_mm,
         .window = job->config.filter.window,
         .cutoff = job->config.filter.cutoff,
-        .bin = job->scan.window.bin,
+        .bin = job->scan.transform.bin,
         .averaged_px = job->config.filter.antialias
-                           ? fmin(fmin(voxel_mm[0], voxel_mm[1]) / pixel_mm, job->scan.window.columns)
+                           ? fmin(fmin(voxel_mm[0], voxel_mm[1]) / pixel_mm, job->scan.transform.columns)
                            : 1,
-        .sampled_region = sampled_region_measure(poses, job->scan.view_count, job->scan.window.rows,
+        .sampled_region = sampled_region_measure(poses, job->scan.view_count, job->scan.transform.rows,
                                                  orbit->field.radius_mm),
         .lacks_redundancy = !orbit->is_closed || orbit->is_offset_detector};
     const double blur = prediction->blur = RAM_LAK_MTF_50 / prediction_frequency_at(prediction, 0.5);

@@ -77,7 +77,7 @@ class Outcome:
 
 
 def reconstruct(config, context=None, options=0, settings=(), **parts):
-    """`config` is a path or sections. The other parts are arrays by their roles, and callbacks without `user`."""
+    """`config` is a path or sections. The parts are arrays by role, and callbacks without `user`."""
     library = load()
     job = library.fdk_job_create()
     if isinstance(config, dict):

@@ -1,4 +1,4 @@
-"""The C library gives the command's bits from any kind of array, and disturbs nothing in its caller's process."""
+"""The C library gives the command's bits from any kind of array, and leaves its caller's process alone."""
 
 import locale
 import os
@@ -314,7 +314,7 @@ def test_arrays_on_the_gpu(cupy, dtype, settings, layout):
 
 
 def test_the_callers_stream_is_awaited(cupy):
-    """The projections are written, and the volume overwritten, behind a kernel that waits for half a second."""
+    """The array is written behind a kernel that waits for half a second."""
     code = 'extern "C" __global__ void wait() { for (long long t = clock64(); clock64() - t < 1000000000;); }'
     wait = cupy.RawKernel(code, "wait")
     wanted = commands_volume()

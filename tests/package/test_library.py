@@ -1,4 +1,4 @@
-"""The installed C library is found both ways, builds the example, and exports nothing but its header's functions."""
+"""The installed C library builds the example, and exports nothing but its header's functions."""
 
 import os
 import re

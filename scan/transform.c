@@ -1,4 +1,4 @@
-#include "scan/window.h"
+#include "scan/transform.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +8,8 @@ static struct pixel_place negated(struct pixel_place step)
     return (struct pixel_place){-step.column, -step.row};
 }
 
-bool window_create(const struct projections_config *config, int file_columns, int file_rows,
-                   struct window *window, struct error *error)
+bool transform_create(const struct projections_config *config, int file_columns, int file_rows,
+                      struct image_transform *transform, struct error *error)
 {
     struct pixel_place across = {1, 0}, down = {0, 1};
     for (int turned_deg = 0; turned_deg < config->rotate_deg; turned_deg += 90) {
@@ -33,45 +33,48 @@ bool window_create(const struct projections_config *config, int file_columns, in
             "leave less than the 2 columns and 1 row that a reconstruction needs",
             whole_columns, whole_rows, crop[0], crop[1], crop[2], crop[3], bin);
 
-    *window =
-        (struct window){.whole_columns = whole_columns,
-                        .whole_rows = whole_rows,
-                        .left = crop[0],
-                        .top = crop[1],
-                        .bin = bin,
-                        .columns = (int)columns,
-                        .rows = (int)rows,
-                        .shift_px = {crop[0] + (double)(columns * bin - whole_columns) / 2,
-                                     crop[1] + (double)(rows * bin - whole_rows) / 2},
-                        .is_transposed = is_transposed,
-                        .is_whole_rows = across.column == 1 && down.row == 1 && columns == whole_columns,
-                        .origin = {across.column + down.column < 0 ? file_columns - 1 : 0,
-                                   across.row + down.row < 0 ? file_rows - 1 : 0},
-                        .column_step = across,
-                        .row_step = down};
+    *transform = (struct image_transform){.whole_columns = whole_columns,
+                                          .whole_rows = whole_rows,
+                                          .left = crop[0],
+                                          .top = crop[1],
+                                          .bin = bin,
+                                          .columns = (int)columns,
+                                          .rows = (int)rows,
+                                          .shift_px = {crop[0] + (double)(columns * bin - whole_columns) / 2,
+                                                       crop[1] + (double)(rows * bin - whole_rows) / 2},
+                                          .is_transposed = is_transposed,
+                                          .is_whole_rows =
+                                              across.column == 1 && down.row == 1 && columns == whole_columns,
+                                          .origin = {across.column + down.column < 0 ? file_columns - 1 : 0,
+                                                     across.row + down.row < 0 ? file_rows - 1 : 0},
+                                          .column_step = across,
+                                          .row_step = down};
     return true;
 }
 
-static struct span file_rows_of(const struct window *window, struct span rows)
+static struct span file_rows_of(const struct image_transform *transform, struct span rows)
 {
-    const int first = window_to_file(window, window->left, window->top + rows.first * window->bin).row;
-    const int last = window_to_file(window, window->left + window->columns * window->bin - 1,
-                                    window->top + span_end(rows) * window->bin - 1)
+    const int first =
+        transform_to_file(transform, transform->left, transform->top + rows.first * transform->bin).row;
+    const int last = transform_to_file(transform, transform->left + transform->columns * transform->bin - 1,
+                                       transform->top + span_end(rows) * transform->bin - 1)
                          .row;
     return span_between(int_min(first, last), int_max(first, last) + 1);
 }
 
 /* The stored rows that a read gathers its result from. */
-static uint64_t stored_bytes(const struct window *window, const struct source *source, int row_count)
+static uint64_t stored_bytes(const struct image_transform *transform, const struct source *source,
+                             int row_count)
 {
-    return source_row_bytes(source) * (uint64_t)file_rows_of(window, (struct span){0, row_count}).count;
+    return source_row_bytes(source) * (uint64_t)file_rows_of(transform, (struct span){0, row_count}).count;
 }
 
-uint64_t window_scratch_bytes(const struct window *window, const struct source *source, int row_count)
+uint64_t transform_scratch_bytes(const struct image_transform *transform, const struct source *source,
+                                 int row_count)
 {
-    const uint64_t stored_rows = (uint64_t)file_rows_of(window, (struct span){0, row_count}).count;
+    const uint64_t stored_rows = (uint64_t)file_rows_of(transform, (struct span){0, row_count}).count;
     return source->cost.scratch_bytes + source->cost.scratch_row_bytes * stored_rows +
-           (window->is_whole_rows ? 0 : stored_bytes(window, source, row_count));
+           (transform->is_whole_rows ? 0 : stored_bytes(transform, source, row_count));
 }
 
 /* The stored pixels that one read needs, and the way through them. */
@@ -128,71 +131,71 @@ static int bin_within_limit(float *to, const char *from, const struct stored_pix
     return bin * bin - kept;
 }
 
-static void gather_within_limit(const struct window *window, const struct stored_pixels *pixels,
+static void gather_within_limit(const struct image_transform *transform, const struct stored_pixels *pixels,
                                 struct span rows, const struct bin_limit *limit, float *samples)
 {
-    const size_t columns = (size_t)window->columns;
+    const size_t columns = (size_t)transform->columns;
     for (int row = 0; row < rows.count; row++)
-        for (int column = 0; column < window->columns; column++) {
+        for (int column = 0; column < transform->columns; column++) {
             const size_t i = (size_t)row * columns + (size_t)column;
             const char *from =
-                pixels->first + window->bin * (row * pixels->row_bytes + column * pixels->column_bytes);
+                pixels->first + transform->bin * (row * pixels->row_bytes + column * pixels->column_bytes);
             const struct pixel_gain gain =
                 limit->gains ? limit->gains[(size_t)rows.first * columns + i] : limit->uniform_gain;
-            const int beyond = bin_within_limit(samples + i, from, pixels, window->bin, limit, gain);
+            const int beyond = bin_within_limit(samples + i, from, pixels, transform->bin, limit, gain);
             if (limit->is_exceeded)
                 limit->is_exceeded[i] = beyond > 0;
         }
 }
 
-static void gather(const struct window *window, const struct stored_pixels *pixels, int row_count,
+static void gather(const struct image_transform *transform, const struct stored_pixels *pixels, int row_count,
                    void *samples)
 {
     /* Transposing in narrow strips keeps the file's rows in the cache between the result's rows. */
-    const int strip = window->is_transposed ? 32 : window->columns;
+    const int strip = transform->is_transposed ? 32 : transform->columns;
     const size_t bytes = sample_bytes(pixels->type);
-    for (int first = 0; first < window->columns; first += strip)
+    for (int first = 0; first < transform->columns; first += strip)
         for (int row = 0; row < row_count; row++) {
-            const int count = int_min(strip, window->columns - first);
-            const size_t index = (size_t)row * (size_t)window->columns + (size_t)first;
+            const int count = int_min(strip, transform->columns - first);
+            const size_t index = (size_t)row * (size_t)transform->columns + (size_t)first;
             const char *from =
-                pixels->first + window->bin * (row * pixels->row_bytes + first * pixels->column_bytes);
-            if (window->bin > 1)
-                bin_run((float *)samples + index, from, pixels, count, window->bin);
+                pixels->first + transform->bin * (row * pixels->row_bytes + first * pixels->column_bytes);
+            if (transform->bin > 1)
+                bin_run((float *)samples + index, from, pixels, count, transform->bin);
             else
                 copy_run((char *)samples + index * bytes, from, pixels->column_bytes, count, bytes);
         }
 }
 
-bool window_read_rows(const struct window *window, const struct source *source, int image, struct span rows,
-                      void *samples, struct error *error)
+bool transform_read_rows(const struct image_transform *transform, const struct source *source, int image,
+                         struct span rows, void *samples, struct error *error)
 {
-    return window_read_limited_rows(window, source, image, rows, NULL, samples, error);
+    return transform_read_limited_rows(transform, source, image, rows, NULL, samples, error);
 }
 
-bool window_read_limited_rows(const struct window *window, const struct source *source, int image,
-                              struct span rows, const struct bin_limit *limit, void *samples,
-                              struct error *error)
+bool transform_read_limited_rows(const struct image_transform *transform, const struct source *source,
+                                 int image, struct span rows, const struct bin_limit *limit, void *samples,
+                                 struct error *error)
 {
-    const struct span file_rows = file_rows_of(window, rows);
-    if (window->is_whole_rows)
+    const struct span file_rows = file_rows_of(transform, rows);
+    if (transform->is_whole_rows)
         return source->read(source, image, file_rows, samples, error);
 
-    char *stored = malloc(size_max(stored_bytes(window, source, rows.count), 1));
+    char *stored = malloc(size_max(stored_bytes(transform, source, rows.count), 1));
     const bool ok = (stored || OUT_OF_MEMORY(error, source->name(source, image))) &&
                     source->read(source, image, file_rows, stored, error);
     if (ok) {
         const ptrdiff_t bytes = (ptrdiff_t)sample_bytes(source->type), pitch = bytes * source->columns;
         const struct pixel_place first =
-            window_to_file(window, window->left, window->top + rows.first * window->bin);
+            transform_to_file(transform, transform->left, transform->top + rows.first * transform->bin);
         const struct stored_pixels pixels = {
             stored + (first.row - file_rows.first) * pitch + first.column * bytes,
-            window->column_step.row * pitch + window->column_step.column * bytes,
-            window->row_step.row * pitch + window->row_step.column * bytes, source->type};
-        if (limit && window->bin > 1)
-            gather_within_limit(window, &pixels, rows, limit, samples);
+            transform->column_step.row * pitch + transform->column_step.column * bytes,
+            transform->row_step.row * pitch + transform->row_step.column * bytes, source->type};
+        if (limit && transform->bin > 1)
+            gather_within_limit(transform, &pixels, rows, limit, samples);
         else
-            gather(window, &pixels, rows.count, samples);
+            gather(transform, &pixels, rows.count, samples);
     }
     free(stored);
     return ok;
