@@ -47,7 +47,7 @@ struct report *report_start_sampling(const struct job *job)
     if (!report)
         return NULL;
     *report = (struct report){
-        .job = job, .slice_observer = {{watch_slices, &report->samples}, SAMPLES_LAYOUT, move_samples}};
+        .job = job, .slice_observer = {{.write = watch_slices, .context = &report->samples}, SAMPLES_LAYOUT, move_samples}};
     struct error ignored;
     if (samples_create(&job->parameters.grid, &job->parameters.mask, &job->config.output.encoding,
                        &report->samples, &ignored))

@@ -33,6 +33,7 @@ struct format_list import_formats(const char *row_break)
                     i % 3 ? ", "
                     : i   ? row_break
                           : "",
+                    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no row of the table is NULL */
                     IMPORTERS[i]->vendor, IMPORTERS[i]->file);
     return list;
 }

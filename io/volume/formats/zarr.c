@@ -265,8 +265,10 @@ static bool downsample_slices(void *context, int share, int thread, struct error
 {
     (void)thread;
     struct downsampling step = *(const struct downsampling *)context;
+    /* NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): no chunk is empty */
     void *chunk = malloc(zarr_chunk_bytes(&step.fine));
     step.sums = malloc(sums_bytes(&step.coarse));
+    /* NOLINTEND(clang-analyzer-optin.portability.UnixAPI) */
     bool ok = (chunk && step.sums) || OUT_OF_MEMORY(error, "a chunk");
     for (int slice = share; ok && slice < step.coarse.size[2]; slice += step.draft->threads)
         ok = observer_may_continue(step.draft->observer, error) &&
