@@ -46,8 +46,10 @@ struct report *report_start_sampling(const struct job *job)
     struct report *report = calloc(1, sizeof *report);
     if (!report)
         return NULL;
-    *report = (struct report){
-        .job = job, .slice_observer = {{.write = watch_slices, .context = &report->samples}, SAMPLES_LAYOUT, move_samples}};
+    *report = (struct report){.job = job,
+                              .slice_observer = {{.write = watch_slices, .context = &report->samples},
+                                                 SAMPLES_LAYOUT,
+                                                 move_samples}};
     struct error ignored;
     if (samples_create(&job->parameters.grid, &job->parameters.mask, &job->config.output.encoding,
                        &report->samples, &ignored))

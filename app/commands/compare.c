@@ -1,6 +1,6 @@
 /* `fdkrecon compare`: measures the difference between two volumes, reading one slice of each at a time. */
-#include "app/commands/commands.h"
 #include "api/summary.h"
+#include "app/commands/commands.h"
 #include "io/volume/reader.h"
 
 #include <inttypes.h>

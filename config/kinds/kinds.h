@@ -1,6 +1,6 @@
-/* The kinds of value that a key can take: a number, a path, a set of files, and so on. Each row of the table of
- * keys names its kind, which then reads, prints and describes the key's value. A new kind also needs a row in
- * schema_forms(). */
+/* The kinds of value that a key can take: a number, a path, a set of files, and so on. Each row of the table
+ * of keys names its kind, which then reads, prints and describes the key's value. A new kind also needs a row
+ * in schema_forms(). */
 #ifndef FDK_CONFIG_KINDS_KINDS_H
 #define FDK_CONFIG_KINDS_KINDS_H
 
@@ -34,6 +34,7 @@ extern const struct value_kind kind_whole, kind_wholes;
 extern const struct value_kind kind_vectors, kind_shifts, kind_range, kind_polynomial;
 
 /* compound.c */
-extern const struct value_kind kind_section, kind_option, kind_files, kind_field, kind_angles, kind_devices, kind_phantom;
+extern const struct value_kind kind_section, kind_option, kind_files, kind_field, kind_angles, kind_devices,
+    kind_phantom;
 
 #endif

@@ -7,8 +7,8 @@
 #include "config/kinds/kinds.h"
 #include "config/types.h"
 
-/* The state of a pass over the JSON. After a refusal, `place` names the key at fault; config_read() puts that in
- * front of the message, together with the file or the --set option that the key came from. */
+/* The state of a pass over the JSON. After a refusal, `place` names the key at fault; config_read() puts that
+ * in front of the message, together with the file or the --set option that the key came from. */
 struct reader {
     struct config *config;
     char place[256];       /* such as "simulation.phantom[2].radii_mm" */
@@ -16,8 +16,8 @@ struct reader {
     struct error *error;
 };
 
-/* Reads the JSON object whose dotted name is `scope` into `base`: checks the names, reads the values, and fills
- * in the defaults. With a NULL `object`, every key gets its default. */
+/* Reads the JSON object whose dotted name is `scope` into `base`: checks the names, reads the values, and
+ * fills in the defaults. With a NULL `object`, every key gets its default. */
 bool members_read(struct reader *reader, const char *scope, const cJSON *object, void *base);
 
 /* The reverse: a new object with those keys of `scope` that apply and have a value. NULL if memory is out. */
