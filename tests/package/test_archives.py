@@ -51,7 +51,7 @@ def from_archive(tmp_path_factory):
 def test_the_deb_reconstructs(from_deb, folder):
     assert_complete(from_deb, ".gz")
     assert_reconstructs(from_deb, folder)
-    assert not list(from_deb.glob("lib/**/lib*.so*"))
+    assert {path.name.split(".")[0] for path in from_deb.glob("lib/**/lib*.so*")} == {"libfdkrecon"}
 
 
 @needs_dpkg
@@ -104,7 +104,7 @@ def test_the_bundle_has_cufft_and_every_licence(folder):
     wants_cufft = HAS_CUDA and "FDK_BUNDLE_CUFFT:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
     assert ("libtiff.so" in libraries, "libcufft.so" in libraries) == (True, wants_cufft)
     licences = folder / "bundle/share/doc/fdkrecon/licenses"
-    for library in [*libraries, *["libcudart_static.a"] * HAS_CUDA]:
+    for library in [*libraries - {"libfdkrecon.so"}, *["libcudart_static.a"] * HAS_CUDA]:
         (notice,) = licences.glob(f"{library}*.txt")
         text = notice.read_text(errors="replace")
         assert re.search("copyright", text, re.IGNORECASE), text
