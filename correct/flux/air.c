@@ -311,6 +311,30 @@ static float fit_curvature(const struct search *search)
     return (float)(y / count);
 }
 
+/* Noise is independent from band to band, whereas the upright layers of a sample show in all of them. So the
+ * texture's variance is the covariance of the fit's residuals between the bands, less three standard errors.
+ */
+static float texture_of(const struct air *air)
+{
+    double count = 0, total = 0, total_squares = 0, pairs = 0, pair_sums = 0, products = 0;
+    for (int i = 0; i < air->across; i++) {
+        double cells = 0, sum = 0, squares = 0;
+        for (int band = 0; band < air->bands; band++)
+            if (air->is_air[band][i] && !is_beside_sample(air, band, i)) {
+                const double residual = air->offsets[band][i] - air->curvature * squared_place(air, i);
+                cells++, sum += residual, squares += residual * residual;
+            }
+        count += cells, total += sum, total_squares += squares;
+        pairs += cells * (cells - 1) / 2, pair_sums += (cells - 1) * sum,
+            products += (sum * sum - squares) / 2;
+    }
+    if (pairs == 0)
+        return 0;
+    const double mean = total / count, variance = total_squares / count - mean * mean;
+    const double covariance = (products - mean * pair_sums) / pairs + mean * mean;
+    return (float)sqrt(fmax(covariance - 3 * fmax(variance - covariance, 0) / sqrt(pairs), 0));
+}
+
 float air_shading(const struct air *air, float most)
 {
     float shading = 0;
@@ -366,6 +390,7 @@ bool air_find(const struct scan *scan, const struct calibration *calibration, co
         air->noise = noise_of_cells(&search);
         prefer_uncovered_cells(&search);
         air->level = search.bright_level + fit_curvature(&search);
+        air->texture = texture_of(air);
         choose_bands(&search, scan->decodes_whole_images ? 1 : MOST_USED_BANDS);
     }
     free(search.views);

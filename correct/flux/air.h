@@ -45,7 +45,8 @@ struct air {
     /* The offsets are fitted by c + curvature x^2, with x from -1 to 1 across the image. Air gives 0, and a
      * solid sample that fills the view gives less. */
     float curvature, curvature_error;
-    float spread; /* the standard deviation of x^2 over the air's cells */
+    float spread;  /* the standard deviation of x^2 over the air's cells */
+    float texture; /* the RMS of what all bands have in common beyond that fit and beyond their noise */
 };
 
 /* Finds the air in the cells of some views, which are first divided by `air_level`. */

@@ -273,6 +273,9 @@ static enum background classify_background(const struct levels *levels, const st
     /* A small deficit is far more often a drift of the source than a bath. */
     const bool is_small = deficit <= AIR_NEAR_ATTENUATION,
                loses_little = lost_share <= (is_small ? 0.5F : 0.15F);
+    /* The edge of a truncated, layered sample may be level on average, but is narrow or has texture. */
+    if (!is_small && (least_width < 2 || air->texture > 0.003F * deficit))
+        return BACKGROUND_SAMPLE;
     if (sigmas <= 2 && resolution <= 0.005F && loses_little)
         return BACKGROUND_AIR;
     return !is_small && sigmas <= (loses_little ? 3 : 2) && resolution <= 0.01F && lost_share <= 1

@@ -86,6 +86,11 @@ def test_a_step_in_the_background_is_no_shading(step):
     assert_left_alone(counts_of(light_of("ball", 2000) * step))
 
 
+@pytest.mark.host_only
+def test_a_background_with_upright_layers_is_no_air():
+    assert_left_alone(counts_of(0.7 * light_of("rod", 20000) * (1 + 0.004 * np.cos(60 * ACROSS))))
+
+
 @pytest.mark.parametrize("factor", [1, 2])
 def test_phase_fringes_are_no_zingers(factor):
     light = light_of("ball", 20000)

@@ -123,7 +123,7 @@ static void test_bad_pixels_count_once_however_many_slabs_read_them(void **state
         struct trial *trial =
             trial_run(trial_prepare("projections.files=packed.tif compute.slabs=%d", slabs[i]));
         assert_int_equal(trial->report.counters.counts[PIXEL_FILLED], VIEWS * COUNT_OF(black_rows));
-        assert_non_null(strstr(trial->warnings, "240 bad pixels"));
+        assert_non_null(strstr(trial->warnings, "240 defective pixels"));
         trial_free(trial);
     }
 }
