@@ -24,7 +24,8 @@ enum { MOST_STEPS = 32 };
 /* A correction that is applied on the host; see correct/correction.h. */
 struct step {
     const struct correction *correction;
-    int halo_rows; /* at most the image's rows */
+    int halo_rows;    /* at most the image's rows */
+    const char *name; /* of its row in the table, for the report */
 };
 
 struct calibration {

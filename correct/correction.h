@@ -35,7 +35,8 @@ struct correction_needs {
 
 /* The rows of one view that a step is applied to. Values are line integrals after cropping, binning,
  * flat-field correction, the repair of defective pixels and zingers, and the flux. Beam hardening is
- * corrected afterwards. */
+ * corrected afterwards. The output for a pixel that needs repair is dropped, since the kernels repair that
+ * pixel again from its neighbours. */
 struct step_band {
     const struct corrections_config *settings;
     int view, columns, image_rows;

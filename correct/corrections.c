@@ -31,6 +31,8 @@
 CORRECTIONS(DECLARE)
 #define ADDRESS(name) &name##_correction,
 static const struct correction *const corrections[] = {CORRECTIONS(ADDRESS)};
+#define NAME(name) #name,
+static const char *const names[] = {CORRECTIONS(NAME)};
 
 _Static_assert(COUNT_OF(corrections) <= MOST_STEPS, "raise MOST_STEPS");
 
@@ -65,11 +67,12 @@ static uint64_t least_bytes_of(const struct config *config, const struct scan *s
     return needs.table_bytes + needs.image_bytes + (has_gains ? gain_bytes(scan) : 0);
 }
 
-void calibration_add_step(struct calibration *calibration, const struct correction *correction)
+void calibration_add_step(struct calibration *calibration, const char *name,
+                          const struct correction *correction)
 {
     const int halo_rows = correction->halo_rows ? correction->halo_rows(&calibration->settings) : 0;
     calibration->steps[calibration->step_count++] =
-        (struct step){correction, int_min(halo_rows, calibration->row.rows)};
+        (struct step){correction, int_min(halo_rows, calibration->row.rows), name};
 }
 
 struct calibration calibration_blank(const struct config *config, const struct scan *scan)
@@ -91,7 +94,7 @@ struct calibration calibration_blank(const struct config *config, const struct s
         .least_bytes = least_bytes_of(config, scan, scan->flats.count || scan->darks.count)};
     for (int i = 0; i < COUNT_OF(corrections); i++)
         if (corrections[i]->apply && is_on(corrections[i], config))
-            calibration_add_step(&calibration, corrections[i]);
+            calibration_add_step(&calibration, names[i], corrections[i]);
     return calibration;
 }
 

@@ -17,6 +17,7 @@ bool calibration_measure(const struct config *config, const struct scan *scan, s
 int calibration_views_needed(const struct config *config, const struct scan *scan);
 
 /* Appends a correction that has apply() to the steps. calibration_blank() does so for those in the table. */
-void calibration_add_step(struct calibration *calibration, const struct correction *correction);
+void calibration_add_step(struct calibration *calibration, const char *name,
+                          const struct correction *correction);
 
 #endif

@@ -16,7 +16,9 @@ struct method {
      * that the method cannot solve. Free the parameters whether or not it succeeds. */
     bool (*prepare)(const struct problem *problem, const struct observer *observer,
                     struct parameters *parameters, struct footprint *footprint, struct error *error);
-    /* Computes the plan's slices. A method of one pass is pipeline_run() itself. */
+    /* Computes the plan's slices. A method of one pass is pipeline_run() itself. The setup's sink must get
+     * only final voxels, and each slab must end once, since a journal then records it as finished. For an
+     * earlier pass, use a copy of the setup with a sink of your own. */
     bool (*run)(const struct pipeline_setup *setup, struct pipeline_report *report, struct error *error);
 };
 

@@ -54,8 +54,8 @@ struct slab;
 struct slab_counters;
 
 struct sink {
-    /* Takes finished slices in the problem's encoding, in any order and from any thread. After a device has
-     * failed it may get some slices twice. */
+    /* Takes finished slices in the problem's encoding, in any order and from any thread. Only after a device
+     * has failed does it get some slices again, with the same voxels. */
     bool (*write)(void *context, struct span slices, const void *voxels, struct error *error);
     void *context;
     /* May be NULL. Called once the writes of a slab have been started, with its counters; or with NULL for

@@ -10,6 +10,9 @@
 
 struct method;
 
+#define METHOD_DECLARATION(name, symbol) extern const struct method symbol;
+METHODS(METHOD_DECLARATION)
+
 /* By its row, counted from 0. */
 const struct method *method_at(int index);
 

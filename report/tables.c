@@ -177,6 +177,8 @@ static void write_corrections(struct html *html, const struct job *job, const st
                      : extensions[1]                ? "rows extended past the last column"
                                                     : "not needed");
     write_correction(html, "Beam hardening", config->beam_hardening.count, terms);
+    for (int i = 0; i < calibration->step_count; i++)
+        html_fact(html, "Also applied", "%s", calibration->steps[i].name);
     end_section(html);
 }
 
@@ -190,6 +192,7 @@ static void write_output(struct html *html, const struct config *given, const st
     html_fact(html, "Voxel size", "%g x %g x %g mm", grid->voxel_mm[0], grid->voxel_mm[1], grid->voxel_mm[2]);
     html_fact(html, "Centre", "(%g, %g, %g) mm", grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]);
     html_fact(html, "Mask", "%s", job->config.volume.mask ? "the field of view" : "off");
+    html_fact(html, "Method", "%s", key_choice("method.name", job->config.method));
     html_fact(html, "Filter", "%s, cut off at %g of Nyquist",
               key_choice("filter.window", (int)job->config.filter.window), job->config.filter.cutoff);
     html_fact(html, "Type", "%s, in %s", key_choice("output.type", (int)encoding->type),

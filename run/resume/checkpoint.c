@@ -25,6 +25,7 @@ struct checkpoint {
     double last_entry_seconds;
     bool is_ending;
     struct error failure;
+    struct error repeat_error; /* set by end_slab(), on another thread than `failure` */
 };
 
 static void lay_out_previews(struct checkpoint *checkpoint)
@@ -159,7 +160,10 @@ static void end_slab(void *context, const struct slab *slab, const struct slab_c
 {
     struct checkpoint *checkpoint = context;
     mutex_lock(&checkpoint->lock);
-    if (counters) {
+    if (counters && checkpoint->entry_count == checkpoint->job->plan.slab_count) {
+        error_set(&checkpoint->repeat_error, ERROR_FAILED,
+                  "the method finished a slab twice, which is a fault in fdkrecon");
+    } else if (counters) {
         const double now_seconds = clock_seconds();
         struct journal_entry *entry = &checkpoint->entries[checkpoint->entry_count++];
         *entry = entry_of(slab, counters);
@@ -246,7 +250,9 @@ bool checkpoint_run(struct checkpoint *checkpoint, struct pipeline_report *repor
     condition_signal(&checkpoint->changed);
     mutex_unlock(&checkpoint->lock);
     thread_join(&thread);
-    if (ok && checkpoint->failure.kind != ERROR_NONE)
-        *error = checkpoint->failure;
-    return ok && checkpoint->failure.kind == ERROR_NONE;
+    const struct error *failure =
+        checkpoint->failure.kind != ERROR_NONE ? &checkpoint->failure : &checkpoint->repeat_error;
+    if (ok && failure->kind != ERROR_NONE)
+        *error = *failure;
+    return ok && failure->kind == ERROR_NONE;
 }

@@ -66,9 +66,9 @@ static struct trial *prepare(const char *settings, const struct correction *firs
                              const struct correction *second)
 {
     struct trial *trial = trial_prepare("compute.devices=cpu %s", settings);
-    calibration_add_step(&trial->job.calibration, first);
+    calibration_add_step(&trial->job.calibration, "first", first);
     if (second)
-        calibration_add_step(&trial->job.calibration, second);
+        calibration_add_step(&trial->job.calibration, "second", second);
     struct error error;
     assert_ok(job_derive(&trial->job, &error) && job_plan(&trial->job, &error), &error);
     return trial;
