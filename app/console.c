@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -190,30 +189,20 @@ void console_close(struct console *console)
     mutex_destroy(&console->lock);
 }
 
-__attribute__((format(printf, 3, 0))) static void write_formatted(struct console *console, FILE *stream,
-                                                                  const char *format, va_list arguments)
-{
-    char text[4096];
-    vsnprintf(text, sizeof text, format, arguments);
-    write_line(console, stream, "", text);
-}
-
 void console_tell(struct console *console, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
+    char text[4096];
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     if (!console->options->quiet)
-        write_formatted(console, stderr, format, arguments);
-    va_end(arguments);
+        write_line(console, stderr, "", text);
 }
 
 void console_print(struct console *console, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
+    char text[4096];
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     if (!console->options->json)
-        write_formatted(console, stdout, format, arguments);
-    va_end(arguments);
+        write_line(console, stdout, "", text);
 }
 
 bool console_print_json_text(struct console *console, const char *text, struct error *error)

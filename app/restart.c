@@ -78,8 +78,8 @@ static cJSON *read_progress(void)
         return NULL;
     const struct input_file file = {TITLE, descriptor, (uint64_t)bytes};
     struct error ignored;
-    char *text = calloc((size_t)bytes + 1, 1);
-    cJSON *state = text && input_read(&file, 0, text, (size_t)bytes, &ignored) ? cJSON_Parse(text) : NULL;
+    char *text = input_read_text(&file, file.bytes, &ignored);
+    cJSON *state = cJSON_Parse(text);
     input_close(&file);
     free(text);
     return state;

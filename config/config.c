@@ -20,21 +20,11 @@ static const char *source_name(const struct config_request *request)
     return request->path ? request->path : "config";
 }
 
-static bool parse_document(const char *text, const char *name, cJSON **document, struct error *error)
+static bool check_is_object(const cJSON *document, const char *name, struct error *error)
 {
-    if (!json_parse(text, document, error))
-        return WITHIN(error, "%s", name);
-    return cJSON_IsObject(*document) ||
+    return cJSON_IsObject(document) ||
            REFUSE(error, "%s: found %s; expected an object at the top level, {...}", name,
-                  json_show(*document).text);
-}
-
-static bool read_json(const char *path, cJSON **document, struct error *error)
-{
-    char *text = NULL;
-    const bool ok = text_file_read(path, &text, error) && parse_document(text, path, document, error);
-    free(text);
-    return ok;
+                  json_show(document).text);
 }
 
 /* Whether a path's bytes name existing files, or start with an existing folder whose name is not UTF-8. */
@@ -101,7 +91,8 @@ static bool read_path(const char *path, struct config *config, struct error *err
     free(found);
     if (!config->folder || (is_scanner && !config->document))
         return OUT_OF_MEMORY(error, "a path");
-    return is_scanner || (read_json(path, &config->document, error) &&
+    return is_scanner || (json_read_file(path, &config->document, error) &&
+                          check_is_object(config->document, path, error) &&
                           decode_strings(config->document, config->folder, error));
 }
 
@@ -112,18 +103,10 @@ static bool read_document(const struct config_request *request, struct config *c
     if (request->path)
         return read_path(request->path, config, error);
     config->folder = strdup(request->folder && request->folder[0] ? request->folder : ".");
-    return config->folder ? parse_document(request->json, source_name(request), &config->document, error)
-                          : OUT_OF_MEMORY(error, "a path");
-}
-
-/* Adds `value` unless the object has that member already. Takes ownership of `value`. */
-static bool add_if_absent(cJSON *object, const char *name, cJSON *value)
-{
-    const bool is_present = cJSON_GetObjectItemCaseSensitive(object, name);
-    if (value && !is_present && cJSON_AddItemToObject(object, name, value))
-        return true;
-    cJSON_Delete(value);
-    return is_present;
+    return (config->folder || OUT_OF_MEMORY(error, "a path")) &&
+           (json_parse(request->json, &config->document, error) ||
+            WITHIN(error, "%s", source_name(request))) &&
+           check_is_object(config->document, source_name(request), error);
 }
 
 static bool upgrade_key(cJSON *document, const struct key *key, cJSON *asked)
@@ -133,10 +116,11 @@ static bool upgrade_key(cJSON *document, const struct key *key, cJSON *asked)
     cJSON *old_default = cJSON_Parse(key->format_1_json);
     bool ok = old_default;
     /* A rigid scanner's key is absent because poses replace it, not because it had its default. */
-    if (ok && cJSON_IsObject(section) && !key->rigid_only)
-        ok = add_if_absent(section, key_leaf(key), cJSON_Duplicate(old_default, true));
-    if (ok && asked && cJSON_Compare(json_find(document, key->name), old_default, true))
-        ok = add_if_absent(asked, key->name, cJSON_CreateNull());
+    if (ok && cJSON_IsObject(section) && !key->rigid_only && !json_find(section, key_leaf(key)))
+        ok = json_put(section, key_leaf(key), cJSON_Duplicate(old_default, true));
+    if (ok && asked && !cJSON_GetObjectItemCaseSensitive(asked, key->name) &&
+        cJSON_Compare(json_find(document, key->name), old_default, true))
+        ok = json_put(asked, key->name, cJSON_CreateNull());
     cJSON_Delete(old_default);
     return ok;
 }

@@ -79,12 +79,21 @@ cJSON *json_with(cJSON *container, const char *name, cJSON *item)
     return NULL;
 }
 
-void json_replace(cJSON *object, cJSON *member, cJSON *item)
+bool json_put(cJSON *object, const char *name, cJSON *item)
 {
-    cJSON_free(item->string);
-    item->string = member->string;
-    member->string = NULL;
-    cJSON_ReplaceItemViaPointer(object, member, item);
+    cJSON *member = cJSON_GetObjectItemCaseSensitive(object, name);
+    if (item && member) {
+        /* The item takes over the member's name. cJSON_ReplaceItemInObject() would copy it, and miss a
+         * failure. */
+        cJSON_free(item->string);
+        item->string = member->string;
+        member->string = NULL;
+        return cJSON_ReplaceItemViaPointer(object, member, item);
+    }
+    if (cJSON_AddItemToObject(object, name, item))
+        return true;
+    cJSON_Delete(item);
+    return false;
 }
 
 /* Columns count characters, not bytes, as editors do. */
@@ -198,4 +207,13 @@ bool json_parse(const char *text, cJSON **value, struct error *error)
     errno = 0;
     *value = cJSON_ParseWithOpts(text, &stop, true);
     return *value || (errno == ENOMEM ? OUT_OF_MEMORY(error, "its JSON") : refuse_syntax(text, stop, error));
+}
+
+bool json_read_file(const char *path, cJSON **value, struct error *error)
+{
+    char *text = NULL;
+    const bool ok =
+        text_file_read(path, &text, error) && (json_parse(text, value, error) || WITHIN(error, "%s", path));
+    free(text);
+    return ok;
 }

@@ -10,6 +10,8 @@
 
 /* Parses a whole text. A refusal gives the line, the column and the likely cause. Repeated keys are kept. */
 bool json_parse(const char *text, cJSON **value, struct error *error);
+/* Likewise for a file, which a refusal names. */
+bool json_read_file(const char *path, cJSON **value, struct error *error);
 
 /* Whether a key is a note, which the program ignores: "$schema", or a name that starts with "_". */
 bool json_is_note(const char *name);
@@ -55,8 +57,8 @@ static inline cJSON *json_with_number(cJSON *object, const char *name, double nu
     return json_with(object, name, json_number(number));
 }
 
-/* Replaces an object's member by `item`, which takes over its name. Unlike cJSON_ReplaceItemInObject(), this
- * allocates nothing, so it cannot fail. */
-void json_replace(cJSON *object, cJSON *member, cJSON *item);
+/* Sets an object's member, which keeps its position if it exists. Takes ownership of `item`. Returns false if
+ * either is NULL or memory is out. */
+bool json_put(cJSON *object, const char *name, cJSON *item);
 
 #endif

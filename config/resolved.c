@@ -90,9 +90,7 @@ static bool move_paths(const struct move *move, cJSON *section, const char *name
     } else {
         return true;
     }
-    if (moved)
-        json_replace(section, value, moved);
-    return moved;
+    return json_put(section, name, moved);
 }
 
 static bool holds_paths(const struct key *key)
@@ -244,12 +242,7 @@ static const char *changed_key_of(const struct config *config, const cJSON *docu
 
 static bool read_saved(const char *path, cJSON **saved, struct error *error)
 {
-    char *text = NULL;
-    const bool ok = text_file_read(path, &text, error) &&
-                    (json_parse(text, saved, error) || WITHIN(error, "%s", path)) &&
-                    config_upgrade_saved(*saved, error);
-    free(text);
-    return ok;
+    return json_read_file(path, saved, error) && config_upgrade_saved(*saved, error);
 }
 
 const char *resolved_config_inputs(const cJSON *saved)

@@ -1,6 +1,7 @@
 #include "core/observer.h"
 
-#include <stdarg.h>
+#include "core/text.h"
+
 #include <stdio.h>
 
 void observer_note(const struct observer *observer, enum note_level level, const char *format, ...)
@@ -8,10 +9,7 @@ void observer_note(const struct observer *observer, enum note_level level, const
     if (!observer->note)
         return;
     char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     observer->note(observer->context, level, text);
 }
 

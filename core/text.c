@@ -5,7 +5,6 @@
 
 #include <ctype.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,10 +23,7 @@ char *text_format(const char *format, ...)
 void text_append(char *buffer, size_t capacity, const char *format, ...)
 {
     const size_t used = strlen(buffer);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(buffer + used, capacity - used, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(buffer + used, capacity - used, format);
 }
 
 void text_append_choice(char *buffer, size_t capacity, int index, int count, const char *item)
@@ -39,6 +35,14 @@ bool text_ends_with(const char *text, const char *ending)
 {
     const size_t length = strlen(text), ending_length = strlen(ending);
     return length >= ending_length && strcasecmp(text + length - ending_length, ending) == 0;
+}
+
+bool text_ends_with_any(const char *text, const char *const *endings, int capacity)
+{
+    for (int i = 0; i < capacity && endings[i]; i++)
+        if (text_ends_with(text, endings[i]))
+            return true;
+    return false;
 }
 
 int text_compare_naturally(const char *a, const char *b)
@@ -65,6 +69,17 @@ int text_compare_naturally(const char *a, const char *b)
     }
     /* "p01" and "p1" have the same value, but a sort needs a fixed order for them. */
     return *left == *right ? strcmp(a, b) : (unsigned char)*left - (unsigned char)*right;
+}
+
+static int compare_items_naturally(const void *a, const void *b)
+{
+    return text_compare_naturally(*(char *const *)a, *(char *const *)b);
+}
+
+void text_sort_naturally(char **items, int count)
+{
+    if (count > 1)
+        qsort(items, (size_t)count, sizeof *items, compare_items_naturally);
 }
 
 int text_edit_distance(const char *a, const char *b)
@@ -134,10 +149,7 @@ void text_repair_utf8(char *text)
 struct short_text text_short(const char *format, ...)
 {
     struct short_text result;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(result.text, sizeof result.text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(result.text, sizeof result.text, format);
     return result;
 }
 
@@ -162,22 +174,17 @@ struct short_text text_bytes(uint64_t bytes)
     for (; value >= 1024; unit++)
         value /= 1024;
     const int decimals = unit == 0 || value >= 100 ? 0 : value >= 10 ? 1 : 2;
-    struct short_text result;
-    snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value, units[unit]);
-    return result;
+    return text_short("%.*f %s", decimals, value, units[unit]);
 }
 
 struct short_text text_duration(double seconds)
 {
-    struct short_text result;
     const long whole = (long)seconds;
     if (seconds < 60)
-        snprintf(result.text, sizeof result.text, "%.*f s", seconds < 10 ? 2 : 1, seconds);
-    else if (seconds < 3600)
-        snprintf(result.text, sizeof result.text, "%ld min %02ld s", whole / 60, whole % 60);
-    else
-        snprintf(result.text, sizeof result.text, "%ld h %02ld min", whole / 3600, whole / 60 % 60);
-    return result;
+        return text_short("%.*f s", seconds < 10 ? 2 : 1, seconds);
+    if (seconds < 3600)
+        return text_short("%ld min %02ld s", whole / 60, whole % 60);
+    return text_short("%ld h %02ld min", whole / 3600, whole / 60 % 60);
 }
 
 bool text_list_take(struct text_list *list, char *item, struct error *error)

@@ -4,10 +4,21 @@
 
 #include "core/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define DIGITS "0123456789"
+
+/* In a function with the last parameters `format, ...`: prints them into `buffer`, as snprintf() would. */
+#define FORMAT_ARGUMENTS(buffer, capacity, format)                                                           \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        vsnprintf(buffer, capacity, format, arguments);                                                      \
+        va_end(arguments);                                                                                   \
+    } while (0)
 
 /* A new string, or NULL when memory is out. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
@@ -20,9 +31,12 @@ void text_append_choice(char *buffer, size_t capacity, int index, int count, con
 
 /* Ignores case, as file endings do. */
 bool text_ends_with(const char *text, const char *ending);
+/* For an array of `capacity` endings, whose unused places are NULL. */
+bool text_ends_with_any(const char *text, const char *const *endings, int capacity);
 
 /* Like strcmp, but runs of digits compare by value: "p2" comes before "p10". */
 int text_compare_naturally(const char *a, const char *b);
+void text_sort_naturally(char **items, int count);
 
 /* The Levenshtein distance between two words, ignoring case. Only their first 63 bytes count. */
 int text_edit_distance(const char *a, const char *b);

@@ -35,13 +35,8 @@ static bool parse_range(const char *text, struct sweep_range *range, struct erro
  */
 static char *sheet_path(const struct config *config)
 {
-    const char *output = config->output.path;
-    if (!output)
-        return path_within(config->folder, "sweep.png");
-    int length = (int)strlen(output);
-    while (length > 1 && output[length - 1] == '/')
-        length--;
-    return text_format("%.*s.sweep.png", length, output);
+    return config->output.path ? result_companion_path(config->output.path, ".sweep.png")
+                               : path_within(config->folder, "sweep.png");
 }
 
 static void print_estimate(struct console *console, const char *key, const struct estimate *estimate,

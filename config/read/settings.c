@@ -23,25 +23,13 @@ static bool parse_value(const char *text, cJSON **value, struct error *error)
     return *value || OUT_OF_MEMORY(error, "a setting");
 }
 
-/* Sets a member, which keeps its position if it exists. Takes ownership of `value`, even on failure. */
-static bool put(cJSON *object, const char *name, cJSON *value, struct error *error)
-{
-    cJSON *member = cJSON_GetObjectItemCaseSensitive(object, name);
-    if (value && member)
-        json_replace(object, member, value);
-    if (value && (member || cJSON_AddItemToObject(object, name, value)))
-        return true;
-    cJSON_Delete(value);
-    return OUT_OF_MEMORY(error, "a setting");
-}
-
 /* Moves `*object` to its member, which becomes an empty object if it is absent or null. */
 static bool enter(cJSON **object, const char *name, struct error *error)
 {
     const cJSON *member = cJSON_GetObjectItemCaseSensitive(*object, name);
     if (!member || cJSON_IsNull(member)) {
-        if (!put(*object, name, cJSON_CreateObject(), error))
-            return false;
+        if (!json_put(*object, name, cJSON_CreateObject()))
+            return OUT_OF_MEMORY(error, "a setting");
     } else if (!cJSON_IsObject(member)) {
         return REFUSE(error, "%s is %s, which holds no keys; set it as a whole", name,
                       json_show(member).text);
@@ -71,7 +59,7 @@ static bool store(cJSON *document, char *name, cJSON *value, struct error *error
         for (; ok && rest; part = strsep(&rest, "."))
             ok = enter(&object, part, error);
         if (ok && !removes)
-            return put(object, part, value, error);
+            return json_put(object, part, value) || OUT_OF_MEMORY(error, "a setting");
         if (ok)
             cJSON_DeleteItemFromObjectCaseSensitive(object, part);
     } else {

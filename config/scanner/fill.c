@@ -275,10 +275,7 @@ static bool add(cJSON *sections, const char *section, const char *key, cJSON *va
 {
     cJSON *object = cJSON_GetObjectItemCaseSensitive(sections, section);
     object = object ? object : cJSON_AddObjectToObject(sections, section);
-    if (object && value && cJSON_AddItemToObject(object, key, value))
-        return true;
-    cJSON_Delete(value);
-    return OUT_OF_MEMORY(error, "the config");
+    return json_put(object, key, value) || OUT_OF_MEMORY(error, "the config");
 }
 
 static bool add_output(cJSON *sections, const char *scanner, const struct import *import, struct error *error)

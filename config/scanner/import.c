@@ -40,10 +40,7 @@ struct format_list import_formats(const char *row_break)
 
 static bool has_ending_of(const struct importer *importer, const char *path)
 {
-    for (int i = 0; i < COUNT_OF(importer->endings) && importer->endings[i]; i++)
-        if (text_ends_with(path, importer->endings[i]))
-            return true;
-    return false;
+    return text_ends_with_any(path, importer->endings, COUNT_OF(importer->endings));
 }
 
 /* The first importer that claims the path's ending, or NULL. */

@@ -4,7 +4,6 @@
 #include "io/file/file.h"
 #include "io/text/text_file.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,10 +52,7 @@ void import_note(struct import *import, enum note_level level, const char *forma
         return;
     struct import_note *note = &import->notes[import->note_count++];
     note->level = level;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(note->text, sizeof note->text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(note->text, sizeof note->text, format);
 }
 
 void import_report_unused(struct import *import, const char *key, const char *value)
@@ -69,10 +65,7 @@ void import_set_refusal(struct import *import, const char *format, ...)
 {
     if (import->refusal[0])
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(import->refusal, sizeof import->refusal, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(import->refusal, sizeof import->refusal, format);
 }
 
 void import_require_key(struct import *import, const char *name, const char *format, ...)
@@ -84,10 +77,7 @@ void import_require_key(struct import *import, const char *name, const char *for
         return;
     struct required_key *key = &import->required_keys[import->required_key_count++];
     key->name = name;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(key->cause, sizeof key->cause, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(key->cause, sizeof key->cause, format);
 }
 
 bool import_defer_refusal(struct import *import, double start_deg, struct error *error)

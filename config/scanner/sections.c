@@ -144,17 +144,12 @@ static cJSON *with_required_keys_null(cJSON *sections, const struct import *impo
 {
     for (int i = 0; sections && i < import->required_key_count; i++) {
         const struct key *key = key_find(import->required_keys[i].name);
-        for (cJSON *section = sections->child; section; section = section->next) {
-            cJSON *member = cJSON_GetObjectItemCaseSensitive(section, key_leaf(key));
-            if (!member || !key_is_in(key, section->string))
-                continue;
-            cJSON *null = cJSON_CreateNull();
-            if (!null) {
+        for (cJSON *section = sections->child; section; section = section->next)
+            if (key_is_in(key, section->string) && json_find(section, key_leaf(key)) &&
+                !json_put(section, key_leaf(key), cJSON_CreateNull())) {
                 cJSON_Delete(sections);
                 return NULL;
             }
-            json_replace(section, member, null);
-        }
     }
     return sections;
 }

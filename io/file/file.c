@@ -104,6 +104,16 @@ bool input_read(const struct input_file *file, uint64_t offset, void *bytes, siz
     return true;
 }
 
+char *input_read_text(const struct input_file *file, uint64_t limit, struct error *error)
+{
+    const size_t count = size_min(file->bytes, limit);
+    char *text = calloc(count + 1, 1);
+    if ((text || OUT_OF_MEMORY(error, file->path)) && input_read(file, 0, text, count, error))
+        return text;
+    free(text);
+    return NULL;
+}
+
 bool output_write(int descriptor, const char *path, uint64_t offset, const void *bytes, size_t count,
                   struct error *error)
 {

@@ -30,6 +30,9 @@ bool input_holds(const struct input_file *file, uint64_t offset, uint64_t count,
 bool input_read(const struct input_file *file, uint64_t offset, void *bytes, size_t count,
                 struct error *error);
 
+/* A new string: the file's first `limit` bytes, or all if it has fewer, and then a zero. NULL on failure. */
+char *input_read_text(const struct input_file *file, uint64_t limit, struct error *error);
+
 bool output_write(int descriptor, const char *path, uint64_t offset, const void *bytes, size_t count,
                   struct error *error);
 

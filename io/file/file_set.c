@@ -265,14 +265,6 @@ bool file_set_exclude(struct text_list *paths, const struct text_list *others, s
     return ok;
 }
 
-static int digits_of(int number)
-{
-    int digits = 1;
-    for (; number >= 10; number /= 10)
-        digits++;
-    return digits;
-}
-
 /* The length of the wildcard at `text` if a digit can stand for it, else 0. */
 static size_t digit_wildcard_length(const char *text)
 {
@@ -294,9 +286,10 @@ static bool invent_from_pattern(const char *path, const char *run, int count, st
     }
     if (strpbrk(rest, "?["))
         return REFUSE(error, "cannot make up names that match %s; use one * or one run of ?", path);
+    const int needed_digits = snprintf(NULL, 0, "%d", int_max(count - 1, 0));
     if (has_star)
-        digits = int_max(digits, int_max(INVENTED_DIGITS, digits_of(count - 1)));
-    if (digits < digits_of(count - 1))
+        digits = int_max(digits, int_max(INVENTED_DIGITS, needed_digits));
+    if (digits < needed_digits)
         return REFUSE(error, "%s leaves too few digits to number %d files; use * instead", path, count);
 
     for (int i = 0; i < count; i++) {

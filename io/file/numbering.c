@@ -99,11 +99,6 @@ static bool read_first_number(struct numbering *numbering, bool *is_alone)
     return true;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return text_compare_naturally(*(char *const *)a, *(char *const *)b);
-}
-
 static int compare_values(const void *a, const void *b)
 {
     const struct numbered *left = a, *right = b;
@@ -140,7 +135,7 @@ bool numbering_sort(char **paths, int count, struct error *error)
 {
     if (count < 2)
         return true;
-    qsort(paths, (size_t)count, sizeof *paths, compare_paths);
+    text_sort_naturally(paths, count);
     struct numbering numbering;
     if (!numbering_create(paths, count, &numbering, error))
         return false;

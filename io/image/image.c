@@ -17,10 +17,7 @@ static const struct image_reader *const readers[] = {IMAGE_FORMATS(ADDRESS)};
 
 static bool has_ending_of(const struct image_reader *reader, const char *path)
 {
-    for (int i = 0; i < COUNT_OF(reader->endings); i++)
-        if (reader->endings[i] && text_ends_with(path, reader->endings[i]))
-            return true;
-    return false;
+    return text_ends_with_any(path, reader->endings, COUNT_OF(reader->endings));
 }
 
 static const struct image_reader *reader_by_name(const char *path)

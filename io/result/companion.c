@@ -143,9 +143,9 @@ static bool keep_as_backup(const char *path, struct error *error)
     struct input_file file;
     if (!input_open(path, &file, error))
         return false;
-    char *backup = text_format("%s" COMPANION_BACKUP_ENDING, path), *bytes = malloc((size_t)file.bytes);
-    const bool ok = ((backup && bytes) || OUT_OF_MEMORY(error, path)) &&
-                    input_read(&file, 0, bytes, (size_t)file.bytes, error) &&
+    char *backup = text_format("%s" COMPANION_BACKUP_ENDING, path),
+         *bytes = input_read_text(&file, file.bytes, error);
+    const bool ok = bytes && (backup || OUT_OF_MEMORY(error, path)) &&
                     result_file_replace(backup, bytes, (size_t)file.bytes, error);
     free(bytes);
     free(backup);

@@ -4,7 +4,6 @@
 #include "io/file/file.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +13,7 @@
 
 void header_add(struct header *header, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(header->text + header->bytes, sizeof header->text - header->bytes, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(header->text + header->bytes, sizeof header->text - header->bytes, format);
     header->bytes += strlen(header->text + header->bytes);
 }
 
@@ -41,15 +37,9 @@ bool header_text_read(const char *path, char **text, struct error *error)
     *text = NULL;
     if (!input_open(path, &file, error))
         return false;
-    const size_t length = size_min(file.bytes, HEADER_TEXT_BYTES);
-    *text = calloc(length + 1, 1);
-    const bool ok = (*text || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, *text, length, error);
+    *text = input_read_text(&file, HEADER_TEXT_BYTES, error);
     input_close(&file);
-    if (!ok) {
-        free(*text);
-        *text = NULL;
-    }
-    return ok;
+    return *text;
 }
 
 const char *header_value(const char *text, const char *key)

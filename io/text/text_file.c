@@ -108,10 +108,10 @@ bool text_file_read(const char *path, char **text, struct error *error)
     if (!input_open(path, &file, error))
         return false;
 
-    bool ok = check_kind(&file, error) && check_length(&file, error);
     size_t length = (size_t)file.bytes;
-    char *bytes = ok ? calloc(length + 1, 1) : NULL;
-    ok = ok && (bytes || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, bytes, length, error);
+    char *bytes =
+        check_kind(&file, error) && check_length(&file, error) ? input_read_text(&file, length, error) : NULL;
+    bool ok = bytes;
     input_close(&file);
 
     const char *encoding = ok ? utf16_kind((unsigned char *)bytes, length) : NULL;

@@ -14,9 +14,8 @@ static const struct volume_format *const formats[] = {VOLUME_FORMATS(ADDRESS)};
 const struct volume_format *volume_format_of(const char *path)
 {
     for (int i = 0; i < COUNT_OF(formats); i++)
-        for (int k = 0; k < COUNT_OF(formats[i]->endings); k++)
-            if (formats[i]->endings[k] && text_ends_with(path, formats[i]->endings[k]))
-                return formats[i];
+        if (text_ends_with_any(path, formats[i]->endings, COUNT_OF(formats[i]->endings)))
+            return formats[i];
     return NULL;
 }
 

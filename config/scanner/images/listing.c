@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int compare_names(const void *a, const void *b)
-{
-    return text_compare_naturally(*(char *const *)a, *(char *const *)b);
-}
-
 static bool keep_visible(void *names, const char *name, bool is_plain, struct error *error)
 {
     (void)is_plain;
@@ -21,8 +16,7 @@ static bool keep_visible(void *names, const char *name, bool is_plain, struct er
 bool listing_read(const char *folder, struct text_list *names, struct error *error)
 {
     const bool ok = folder_visit(folder, keep_visible, names, error);
-    if (ok && names->count > 1)
-        qsort(names->items, (size_t)names->count, sizeof *names->items, compare_names);
+    text_sort_naturally(names->items, names->count);
     return ok;
 }
 
