@@ -42,12 +42,12 @@ bool header_text_read(const char *path, char **text, struct error *error)
     return *text;
 }
 
-const char *header_value(const char *text, const char *key)
+static const char *find_value(const char *text, const char *key, bool ignores_case)
 {
     const size_t length = strlen(key);
     for (const char *line = text; line; line = strchr(line, '\n')) {
         line += strspn(line, BLANKS "\n");
-        if (strncasecmp(line, key, length) != 0)
+        if ((ignores_case ? strncasecmp : strncmp)(line, key, length) != 0)
             continue;
         const char *sign = line + length + strspn(line + length, BLANKS);
         const size_t sign_length = strncmp(sign, ":=", 2) == 0 ? 2 : *sign == ':' || *sign == '=';
@@ -57,14 +57,29 @@ const char *header_value(const char *text, const char *key)
     return NULL;
 }
 
+const char *header_value(const char *text, const char *key)
+{
+    return find_value(text, key, true);
+}
+
+const char *header_exact_value(const char *text, const char *key)
+{
+    return find_value(text, key, false);
+}
+
+int header_value_length(const char *value)
+{
+    size_t length = strcspn(value, "\n");
+    while (length && strchr(BLANKS, value[length - 1]))
+        length--;
+    return (int)length;
+}
+
 bool header_value_is(const char *text, const char *key, const char *word)
 {
     const char *value = header_value(text, key);
-    if (!value || strncasecmp(value, word, strlen(word)) != 0)
-        return false;
-    const char *end = value + strlen(word);
-    end += strspn(end, BLANKS);
-    return *end == '\n' || *end == '\0';
+    return value && header_value_length(value) == (int)strlen(word) &&
+           strncasecmp(value, word, strlen(word)) == 0;
 }
 
 bool header_numbers(const char *text, const char *key, int count, double *numbers)

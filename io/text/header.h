@@ -25,8 +25,12 @@ enum { HEADER_TEXT_BYTES = 1 << 20 };
 /* A new string: the start of a file, up to a length that holds any header. */
 bool header_text_read(const char *path, char **text, struct error *error);
 
-/* What follows the first "KEY:", "KEY =" or "KEY:=" that starts a line, without blanks; else NULL. */
+/* What follows the first "KEY:", "KEY =" or "KEY:=" that starts a line, without blanks; else NULL. The key
+ * may be in upper or lower case, except for header_exact_value(). `text` may be NULL. */
 const char *header_value(const char *text, const char *key);
+const char *header_exact_value(const char *text, const char *key);
+/* The length of such a value: up to the end of its line, without the blanks there. */
+int header_value_length(const char *value);
 
 bool header_value_is(const char *text, const char *key, const char *word);
 

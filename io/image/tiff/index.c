@@ -2,6 +2,7 @@
 #include "io/image/page.h"
 #include "io/image/pixel_array.h"
 #include "io/image/tiff/source.h"
+#include "io/text/header.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -130,30 +131,26 @@ static bool check_last_link(const struct tiff_source *source, struct error *erro
     return input_holds(&source->file, offset, count_bytes + entries * entry_bytes + link_bytes, error);
 }
 
-/* What follows `key` in a description that opens with `start`; else an empty text. */
-static const char *described_value(TIFF *tiff, const char *start, const char *key)
+/* The image's description if it opens with `start`; else an empty text. */
+static const char *description_with(TIFF *tiff, const char *start)
 {
-    const char *description = NULL;
-    if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ||
-        strncmp(description, start, strlen(start)) != 0)
-        return "";
-    const char *found = strstr(description, key);
-    return found ? found + strlen(key) : "";
-}
-
-static const char *imagej_value(TIFF *tiff, const char *key)
-{
-    return described_value(tiff, "ImageJ", key);
+    const char *text = NULL;
+    return TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &text) && strncmp(text, start, strlen(start)) == 0
+               ? text
+               : "";
 }
 
 /* ImageJ gives the number of images, and tifffile the shape of its array. */
 static uint64_t described_page_count(TIFF *tiff, const struct image_format *format)
 {
-    if (strncmp(described_value(tiff, "{", "\"truncated\": "), "true", strlen("true")) != 0)
-        return strtoull(imagej_value(tiff, "\nimages="), NULL, 10);
+    static const char shape_key[] = "\"shape\": ";
+    const char *json = description_with(tiff, "{"), *shape = strstr(json, shape_key);
+    const char *images = header_value(description_with(tiff, "ImageJ"), "images");
+    if (!shape || !strstr(json, "\"truncated\": true"))
+        return images ? strtoull(images, NULL, 10) : 0;
     uint64_t pixels = 1;
     char *end = NULL;
-    for (const char *at = described_value(tiff, "{", "\"shape\": "); *at == '[' || *at == ','; at = end)
+    for (const char *at = shape + strlen(shape_key); *at == '[' || *at == ','; at = end)
         pixels = size_times(pixels, strtoull(at + 1, &end, 10));
     return pixels / ((uint64_t)format->columns * (uint64_t)format->rows);
 }
@@ -232,14 +229,14 @@ static bool read_rows(const struct image_page *page, const struct input_file *fi
 }
 
 /* Only ImageJ's unit is trusted: most programs fill the resolution tags with 72 or 300 dots an inch. */
-static double imagej_unit_mm(TIFF *tiff)
+static double imagej_unit_mm(const char *description)
 {
     static const struct {
-        const char *line;
+        const char *name;
         double mm;
-    } units[] = {{"cm\n", 10}, {"mm\n", 1}, {"um\n", 1e-3}, {"micron\n", 1e-3}, {"\\u00B5m\n", 1e-3}};
+    } units[] = {{"cm", 10}, {"mm", 1}, {"um", 1e-3}, {"micron", 1e-3}, {"\\u00B5m", 1e-3}};
     for (int i = 0; i < COUNT_OF(units); i++)
-        if (strncmp(imagej_value(tiff, "\nunit="), units[i].line, strlen(units[i].line)) == 0)
+        if (header_value_is(description, "unit", units[i].name))
             return units[i].mm;
     return 0;
 }
@@ -250,7 +247,8 @@ static bool read_spacing(const char *path, double spacing_mm[3], struct error *e
     struct tiff_source source;
     if (!tiff_source_open(path, 0, &source, error))
         return false;
-    const double unit_mm = imagej_unit_mm(source.tiff);
+    const char *description = description_with(source.tiff, "ImageJ");
+    const double unit_mm = imagej_unit_mm(description);
     /* As in ImageJ, tags in centimetres may stand beside a description in micrometres. */
     uint16_t tag_unit = RESUNIT_NONE;
     TIFFGetField(source.tiff, TIFFTAG_RESOLUTIONUNIT, &tag_unit);
@@ -260,8 +258,9 @@ static bool read_spacing(const char *path, double spacing_mm[3], struct error *e
         if (TIFFGetField(source.tiff, tags[axis], &pixels_per_unit) && pixels_per_unit > 0)
             spacing_mm[axis] = tag_unit_mm / pixels_per_unit;
     }
-    const double page_mm = unit_mm * strtod(imagej_value(source.tiff, "\nspacing="), NULL);
-    spacing_mm[2] = isfinite(page_mm) ? page_mm : 0;
+    double page_units = 0;
+    if (header_numbers(description, "spacing", 1, &page_units) && isfinite(unit_mm * page_units))
+        spacing_mm[2] = unit_mm * page_units;
     tiff_source_close(&source);
     return true;
 }

@@ -1,8 +1,6 @@
 /* Writes ITK's MetaImage with the voxels after the header. It is read like any other stack of images. */
 #include "io/volume/voxel_array.h"
 
-#include "io/image/formats/metaimage_header.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -41,16 +39,18 @@ static const struct array_style style = {STREAM_ZLIB, compose, false};
 static bool read_facts(const struct image_page *first, struct volume_facts *facts, struct error *error)
 {
     const char *path = first->path;
-    struct metaimage_header header;
+    struct image_placement placement;
     char *text = NULL;
-    if (!metaimage_read_header(path, &header, error) || !header_text_read(path, &text, error))
+    if (!image_read_placement(path, &placement, error) || !header_text_read(path, &text, error))
         return false;
-    text[size_min(header.bytes, strlen(text))] = '\0';
+    const char *last_value = header_exact_value(text, "ElementDataFile");
+    if (last_value)
+        text[last_value - text] = '\0';
     double steps_mm[3][3];
     for (int axis = 0; axis < 3; axis++)
         for (int i = 0; i < 3; i++)
-            steps_mm[axis][i] = header.placement.spacing_mm[axis] * header.placement.direction[axis][i];
-    facts_set_steps(facts, steps_mm, header.placement.origin_mm);
+            steps_mm[axis][i] = placement.spacing_mm[axis] * placement.direction[axis][i];
+    facts_set_steps(facts, steps_mm, placement.origin_mm);
     const bool ok = notes_read(path, text, facts, error);
     free(text);
     return ok;
