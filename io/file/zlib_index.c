@@ -34,25 +34,30 @@ struct zlib_index {
     struct inflater *checkpoints[]; /* checkpoints[i] stands at i + 1 distances */
 };
 
-static void inflater_destroy(struct inflater *inflater)
+void inflater_destroy(struct inflater *inflater)
 {
     if (inflater)
         inflateEnd(&inflater->stream);
     free(inflater);
 }
 
-/* A copy of `original`, or without one an inflater at the stream's start. NULL if memory is out. */
-static struct inflater *inflater_create(const struct zlib_index *index, struct inflater *original)
+/* A copy of `original`, or without one a new inflater. NULL if memory is out. */
+static struct inflater *inflater_create(struct inflater *original, uint64_t file_offset, int window_bits)
 {
     struct inflater *inflater = malloc(sizeof *inflater);
     if (!inflater)
         return NULL;
-    *inflater = original ? *original : (struct inflater){.file_offset = index->file_offset};
+    *inflater = original ? *original : (struct inflater){.file_offset = file_offset};
     if ((original ? inflateCopy(&inflater->stream, &original->stream)
-                  : inflateInit2(&inflater->stream, ZLIB_OR_GZIP)) == Z_OK)
+                  : inflateInit2(&inflater->stream, window_bits)) == Z_OK)
         return inflater;
     free(inflater);
     return NULL;
+}
+
+struct inflater *inflater_start(uint64_t file_offset, bool is_bare)
+{
+    return inflater_create(NULL, file_offset, is_bare ? -MAX_WBITS : ZLIB_OR_GZIP);
 }
 
 static bool feed(struct inflater *inflater, const struct input_file *file, uint64_t wanted_bytes,
@@ -106,15 +111,24 @@ static bool advance_to(struct inflater *inflater, const struct input_file *file,
     return offset == inflater->offset || advance(inflater, file, NULL, offset - inflater->offset, error);
 }
 
+bool inflater_read(struct inflater *inflater, const struct input_file *file, uint64_t offset, void *bytes,
+                   size_t count, bool is_last, struct error *error)
+{
+    /* Asking for one byte too many makes zlib reach the checksum. */
+    return advance_to(inflater, file, offset, error) && advance(inflater, file, bytes, count, error) &&
+           (!is_last || advance(inflater, file, NULL, 1, error)) &&
+           (inflater->offset == offset + count || REFUSE(error, "%s " CHANGED_ADVICE, file->path));
+}
+
 static bool set_checkpoints(struct zlib_index *index, const struct input_file *file,
                             const struct observer *observer, struct error *error)
 {
-    struct inflater *inflater = inflater_create(index, NULL);
+    struct inflater *inflater = inflater_start(index->file_offset, false);
     bool ok = inflater || OUT_OF_MEMORY(error, file->path);
     for (int i = 0; ok && i < index->checkpoint_count && !inflater->has_ended; i++) {
         ok = (!observer || observer_may_continue(observer, error)) &&
              advance_to(inflater, file, (uint64_t)(i + 1) * index->checkpoint_distance_bytes, error);
-        index->checkpoints[i] = ok ? inflater_create(index, inflater) : NULL;
+        index->checkpoints[i] = ok ? inflater_create(inflater, 0, 0) : NULL;
         ok = ok && (index->checkpoints[i] || OUT_OF_MEMORY(error, file->path));
     }
     /* Asking for one byte too many makes zlib reach the checksum. */
@@ -193,8 +207,8 @@ static struct inflater *take_inflater(struct zlib_index *index, uint64_t offset)
     struct inflater *cursor = nearest >= 0 ? remove_cursor(index, nearest) : NULL;
     mutex_unlock(&index->lock);
     return cursor ? cursor
-                  : inflater_create(index,
-                                    checkpoints_passed ? index->checkpoints[checkpoints_passed - 1] : NULL);
+                  : inflater_create(checkpoints_passed ? index->checkpoints[checkpoints_passed - 1] : NULL,
+                                    index->file_offset, ZLIB_OR_GZIP);
 }
 
 static void leave_as_cursor(struct zlib_index *index, struct inflater *inflater)
@@ -214,9 +228,7 @@ bool zlib_index_read(struct zlib_index *index, const struct input_file *file, ui
 {
     struct inflater *inflater = take_inflater(index, offset);
     const bool ok = (inflater || OUT_OF_MEMORY(error, file->path)) &&
-                    advance_to(inflater, file, offset, error) &&
-                    advance(inflater, file, bytes, count, error) &&
-                    (inflater->offset == offset + count || REFUSE(error, "%s " CHANGED_ADVICE, file->path));
+                    inflater_read(inflater, file, offset, bytes, count, false, error);
     if (ok)
         leave_as_cursor(index, inflater);
     else

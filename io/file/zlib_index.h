@@ -1,4 +1,5 @@
-/* Reads from anywhere in one long zlib or gzip stream, from any number of threads. Private to this layer. */
+/* Reads a zlib or gzip stream in a file: forwards with an inflater, or from anywhere and from any number of
+ * threads with an index. Private to this layer. */
 #ifndef FDK_IO_FILE_ZLIB_INDEX_H
 #define FDK_IO_FILE_ZLIB_INDEX_H
 
@@ -10,6 +11,17 @@ enum { DEFLATE_BEST_RATIO = 1032 };
 
 /* The most that one read allocates. */
 enum { ZLIB_READ_BYTES = 192 << 10 };
+
+struct inflater;
+
+/* For the stream at `file_offset`; a bare one has no header and no checksum. NULL if memory is out. */
+struct inflater *inflater_start(uint64_t file_offset, bool is_bare);
+/* Takes NULL. */
+void inflater_destroy(struct inflater *inflater);
+/* `offset` and `count` are of the inflated bytes, and a read may not go back. With `is_last`, the stream must
+ * end after them, with the right checksum. */
+bool inflater_read(struct inflater *inflater, const struct input_file *file, uint64_t offset, void *bytes,
+                   size_t count, bool is_last, struct error *error);
 
 struct zlib_index;
 

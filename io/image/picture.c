@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <png.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
@@ -53,31 +54,6 @@ void picture_write_label(struct picture *picture, int left, int top, int scale, 
     }
 }
 
-struct encoded {
-    unsigned char *bytes;
-    size_t count, capacity;
-};
-
-static void keep_bytes(png_structp png, png_bytep bytes, size_t count)
-{
-    struct encoded *encoded = png_get_io_ptr(png);
-    if (encoded->count + count > encoded->capacity) {
-        const size_t capacity = 2 * encoded->count + count;
-        unsigned char *grown = realloc(encoded->bytes, capacity);
-        if (!grown)
-            png_longjmp(png, 1);
-        encoded->bytes = grown;
-        encoded->capacity = capacity;
-    }
-    memcpy(encoded->bytes + encoded->count, bytes, count);
-    encoded->count += count;
-}
-
-static void flush_nothing(png_structp png)
-{
-    (void)png;
-}
-
 /* libpng's own handler would print. */
 static void leave_quietly(png_structp png, png_const_charp message)
 {
@@ -108,19 +84,19 @@ static bool encode(png_structp png, png_infop info, const struct picture *pictur
 bool picture_encode_png(const struct picture *picture, const struct palette *palette, unsigned char **bytes,
                         size_t *count, struct error *error)
 {
-    struct encoded encoded = {0};
-    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, leave_quietly, NULL);
-    png_infop info = png ? png_create_info_struct(png) : NULL;
-    if (info)
-        png_set_write_fn(png, &encoded, keep_bytes, flush_nothing);
-    const bool ok = info && encode(png, info, picture, palette);
+    char *encoded = NULL;
+    FILE *stream = open_memstream(&encoded, count);
+    png_structp png =
+        stream ? png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, leave_quietly, NULL) : NULL;
+    png_infop info = png_create_info_struct(png);
+    png_init_io(png, stream);
+    const bool is_encoded = info && encode(png, info, picture, palette);
     png_destroy_write_struct(&png, &info);
-    if (!ok) {
-        free(encoded.bytes);
+    if (!stream || fclose(stream) != 0 || !is_encoded || !encoded) {
+        free(encoded);
         return OUT_OF_MEMORY(error, "a picture");
     }
-    *bytes = encoded.bytes;
-    *count = encoded.count;
+    *bytes = (unsigned char *)encoded;
     return true;
 }
 

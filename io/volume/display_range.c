@@ -1,72 +1,19 @@
 #include "io/volume/display_range.h"
 
 #include "core/statistics.h"
-#include "io/file/file.h"
+#include "io/file/zlib_index.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 /* Samples are taken along a few rows of each slice, since a row costs one read. */
-enum { MOST_SLICES = 128, COLUMNS_FOR_EACH_ROW = 8, BUFFER_BYTES = 16 << 10 };
+enum { MOST_SLICES = 128, COLUMNS_FOR_EACH_ROW = 8 };
 
 /* The fraction of all voxels that may be darker than black, and of the sample's that may be brighter than
  * white. */
 static const double DARK_SHARE = 0.01, BRIGHT_SHARE = 0.01;
 static const double HEADROOM_SHARE = 0.1;
-
-/* Reads a block's bytes at rising positions, through a buffer. */
-struct block_reader {
-    const struct input_file *file;
-    uint64_t offset, bytes; /* where the block starts in the file, and its length when plain */
-    bool is_compressed;
-    z_stream stream;
-    uint64_t buffer_start, buffer_end; /* the positions in the block that the buffer holds */
-    unsigned char input[BUFFER_BYTES];
-    union {
-        uint8_t bytes[BUFFER_BYTES];
-        uint16_t words[BUFFER_BYTES / sizeof(uint16_t)];
-        float floats[BUFFER_BYTES / sizeof(float)];
-    } buffer;
-};
-
-static bool inflate_buffer(struct block_reader *reader, size_t count, struct error *error)
-{
-    z_stream *stream = &reader->stream;
-    stream->next_out = reader->buffer.bytes;
-    stream->avail_out = (uInt)count;
-    for (int status = Z_OK; stream->avail_out > 0;) {
-        if (status != Z_OK)
-            return status == Z_MEM_ERROR
-                       ? OUT_OF_MEMORY(error, reader->file->path)
-                       : FAIL(error, "%s was changed by another program", reader->file->path);
-        if (stream->avail_in == 0) {
-            const uint64_t offset = reader->offset + stream->total_in;
-            stream->next_in = reader->input;
-            stream->avail_in = (uInt)size_min(size_less(reader->file->bytes, offset), sizeof reader->input);
-            if (!input_read(reader->file, offset, reader->input, stream->avail_in, error))
-                return false;
-        }
-        status = inflate(stream, Z_NO_FLUSH);
-    }
-    return true;
-}
-
-/* Plain bytes are read from `position` on; compressed ones must all be inflated up to there. */
-static bool buffer_position(struct block_reader *reader, uint64_t position, struct error *error)
-{
-    bool ok = true;
-    while (ok && position >= reader->buffer_end) {
-        reader->buffer_start = reader->is_compressed ? reader->buffer_end : position;
-        const size_t count = size_min(reader->bytes - reader->buffer_start, sizeof reader->buffer);
-        reader->buffer_end = reader->buffer_start + count;
-        ok = reader->is_compressed
-                 ? inflate_buffer(reader, count, error)
-                 : input_read(reader->file, reader->offset + position, &reader->buffer, count, error);
-    }
-    return ok;
-}
 
 /* A position in the `index`-th of `count` equal parts of `size`. It shifts by the golden ratio with each
  * `turn`, so that the lattice cannot alias with a periodic sample. */
@@ -81,32 +28,31 @@ static bool read_block(struct slice_samples *samples, const struct input_file *f
 {
     const enum voxel_type type = samples->target->encoding.type;
     const int *size = samples->target->grid.size;
-    const uint64_t voxel_bytes = voxel_type_bytes(type), row_bytes = voxel_bytes * (uint64_t)block.row_voxels;
-    struct block_reader reader = {.file = file,
-                                  .offset = block.offset,
-                                  .bytes = row_bytes * (uint64_t)block.rows.count,
-                                  .is_compressed = block.storage != STORAGE_PLAIN};
-    if (reader.is_compressed &&
-        inflateInit2(&reader.stream, block.storage == STORAGE_ZLIB ? MAX_WBITS : -MAX_WBITS) != Z_OK)
-        return OUT_OF_MEMORY(error, file->path);
-    bool ok = true;
+    const size_t row_bytes = voxel_type_bytes(type) * (size_t)block.row_voxels;
+    const bool is_plain = block.storage == STORAGE_PLAIN;
+    struct inflater *inflater =
+        is_plain ? NULL : inflater_start(block.offset, block.storage == STORAGE_DEFLATE);
+    void *voxels = malloc(row_bytes);
+    bool ok = (voxels && (is_plain || inflater)) || OUT_OF_MEMORY(error, file->path);
+
     for (int row = 0; ok && row < samples->rows; row++) {
         const int y = lattice_place(size[1], samples->rows, row, (uint32_t)samples->slice);
-        for (int column = 0; ok && span_holds(block.rows, y) && column < samples->columns; column++) {
+        if (!span_holds(block.rows, y))
+            continue;
+        const uint64_t position = (uint64_t)(y - block.rows.first) * row_bytes;
+        ok = is_plain ? input_read(file, block.offset + position, voxels, row_bytes, error)
+                      : inflater_read(inflater, file, position, voxels, row_bytes, false, error);
+        for (int column = 0; ok && column < samples->columns; column++) {
             const int x = lattice_place(size[0], samples->columns, column, (uint32_t)(samples->slice + y));
-            if (!span_holds(block.columns, x))
-                continue;
-            const uint64_t position = (uint64_t)(y - block.rows.first) * row_bytes +
-                                      (uint64_t)(x - block.columns.first) * voxel_bytes;
-            ok = buffer_position(&reader, position, error);
-            if (ok)
+            if (span_holds(block.columns, x))
                 samples->numbers[row * samples->columns + column] =
-                    voxel_number_at(&reader.buffer, type, (position - reader.buffer_start) / voxel_bytes);
+                    voxel_number_at(voxels, type, (size_t)(x - block.columns.first));
         }
     }
-    if (reader.is_compressed)
-        inflateEnd(&reader.stream);
-    return ok;
+    free(voxels);
+    inflater_destroy(inflater);
+    return ok ||
+           (error->kind == ERROR_REFUSED && FAIL(error, "%s was changed by another program", file->path));
 }
 
 bool slice_samples_read_file(struct slice_samples *samples, const char *path, struct voxel_block block,

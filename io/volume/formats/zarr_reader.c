@@ -7,9 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
-enum { INPUT_BYTES = 64 << 10 };
 static const uint64_t LARGEST_CHUNK_BYTES = 1024 * MIB;
 
 struct zarr_source {
@@ -21,37 +19,18 @@ struct zarr_source {
     char separator;
 };
 
-static bool inflate_file(const struct input_file *file, z_stream *stream, struct error *error)
-{
-    unsigned char input[INPUT_BYTES];
-    int status = Z_OK;
-    for (uint64_t offset = 0; status == Z_OK && offset < file->bytes;) {
-        const size_t count = size_min(file->bytes - offset, sizeof input);
-        if (!input_read(file, offset, input, count, error))
-            return false;
-        stream->next_in = input;
-        stream->avail_in = (uInt)count;
-        status = inflate(stream, Z_NO_FLUSH);
-        offset += count - stream->avail_in;
-        stream->next_in = NULL;
-    }
-    if (status == Z_MEM_ERROR)
-        return OUT_OF_MEMORY(error, file->path);
-    return (status == Z_STREAM_END && stream->avail_out == 0) ||
-           REFUSE(error, "the chunk %s is damaged or cut short; copy it again", file->path);
-}
-
 bool zarr_read_chunk(const char *path, void *chunk, uint64_t bytes, struct error *error)
 {
     struct input_file file;
     if (!input_open(path, &file, error))
         return false;
-    z_stream stream = {.next_out = chunk, .avail_out = (uInt)bytes};
-    const bool ok =
-        (inflateInit(&stream) == Z_OK || OUT_OF_MEMORY(error, path)) && inflate_file(&file, &stream, error);
-    inflateEnd(&stream);
+    struct inflater *inflater = inflater_start(0, false);
+    const bool ok = (inflater || OUT_OF_MEMORY(error, path)) &&
+                    inflater_read(inflater, &file, 0, chunk, bytes, true, error);
+    inflater_destroy(inflater);
     input_close(&file);
-    return ok;
+    return ok || (error->kind == ERROR_REFUSED &&
+                  REFUSE(error, "the chunk %s is damaged or cut short; copy it again", path));
 }
 
 static bool read_json(const char *folder, const char *name, cJSON **json, struct error *error)
