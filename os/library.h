@@ -5,14 +5,12 @@
 #include <stdbool.h>
 
 enum library_mode {
-    LIBRARY_PRIVATE,   /* stays loaded for good; its symbols are hidden from other libraries */
-    LIBRARY_GLOBAL,    /* libraries that are loaded later can use its symbols */
-    LIBRARY_IF_LOADED, /* succeeds only if the process has loaded it already */
+    LIBRARY_PRIVATE, /* stays loaded for good; its symbols are hidden from other libraries */
+    LIBRARY_GLOBAL,  /* libraries that are loaded later can use its symbols */
 };
 
 /* Returns NULL on failure; library_failure() then says why. */
 void *library_open(const char *name, enum library_mode mode);
-void library_close(void *library);
 
 /* Stores a symbol's address, or NULL, in `*pointer`, which is a pointer to a function or to data. */
 bool library_find(void *library, const char *name, void *pointer);

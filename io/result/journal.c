@@ -4,7 +4,6 @@
 #include "io/file/file.h"
 #include "io/image/page.h"
 #include "io/result/lease.h"
-#include "io/result/place.h"
 #include "os/lock.h"
 
 #include <errno.h>
@@ -38,28 +37,25 @@ _Static_assert(sizeof(struct slot) == 128 && sizeof(struct journal_entry) == 88 
                "these are stored; a change needs a new version, unless it adds a member that may be zeros");
 
 struct journal {
-    char *path;
+    char *name, *path; /* of the result, and of this file */
     int descriptor;
     struct run_lease *lease; /* where the file system has no locks */
     struct head head;
     bool is_name_synced;
 };
 
-static char *path_of(const char *output_path)
+/* Free the names with free_names() whether or not this succeeds. */
+static bool find_names(const char *output_path, struct journal *journal, struct error *error)
 {
-    struct result_place place;
-    struct error ignored;
-    char *path = result_place_find(output_path, NULL, false, &place, &ignored)
-                     ? text_format("%s.resume", place.name)
-                     : NULL;
-    result_place_free(&place);
-    return path;
+    *journal = (struct journal){.name = path_follow_links(output_path), .descriptor = -1};
+    journal->path = journal->name ? text_format("%s.resume", journal->name) : NULL;
+    return journal->path || OUT_OF_MEMORY(error, "a path");
 }
 
-/* A new string: the name of the result that the journal at `path` belongs to. */
-static char *result_name_of(const char *path)
+static void free_names(struct journal *journal)
 {
-    return strndup(path, (size_t)(strrchr(path, '.') - path));
+    free(journal->name);
+    free(journal->path);
 }
 
 static uint64_t slot_offset(const struct head *head, int index)
@@ -88,10 +84,10 @@ static bool refuse_foreign(const char *path, struct error *error)
                   path);
 }
 
-static bool refuse_busy(const char *path, struct error *error)
+static bool refuse_busy(const struct journal *journal, struct error *error)
 {
-    return REFUSE(error, "another run is writing %.*s.partial; wait for it, or choose another path",
-                  (int)(strrchr(path, '.') - path), path);
+    return REFUSE(error, "another run is writing %s.partial; wait for it, or choose another path",
+                  journal->name);
 }
 
 /* A power cut may leave a new file empty, or full of zeros. Such a file holds no journal, but may be
@@ -141,26 +137,17 @@ static bool admit_entry(const struct journal_entry *entry, int index, int slice_
     return true;
 }
 
-static bool take_slot(const struct head *head, const struct slot *slot, int index, bool *is_taken,
-                      struct journal_contents *contents, struct error *error)
+static void take_slot(const struct head *head, const struct slot *slot, int index, bool *is_taken,
+                      struct journal_contents *contents)
 {
     if (slot->kind == SLOT_EMPTY || slot->checksum != block_checksum(head, slot, sizeof *slot))
-        return true;
+        return;
     if (slot->kind == SLOT_COMMIT && index == contents->slice_count) {
         contents->is_committed = true;
         contents->commit = slot->commit;
     }
-    if (slot->kind != SLOT_ENTRY || !admit_entry(&slot->entry, index, contents->slice_count, is_taken))
-        return true;
-    if (contents->entry_count % SLOTS_AT_ONCE == 0) {
-        void *grown = reallocarray(contents->entries, (size_t)contents->entry_count + SLOTS_AT_ONCE,
-                                   sizeof *contents->entries);
-        if (!grown)
-            return OUT_OF_MEMORY(error, "the finished slabs");
-        contents->entries = grown;
-    }
-    contents->entries[contents->entry_count++] = slot->entry;
-    return true;
+    if (slot->kind == SLOT_ENTRY && admit_entry(&slot->entry, index, contents->slice_count, is_taken))
+        contents->entries[contents->entry_count++] = slot->entry;
 }
 
 static bool read_slots(const struct input_file *file, const struct head *head,
@@ -170,13 +157,14 @@ static bool read_slots(const struct input_file *file, const struct head *head,
     const int count = size_count(size_less(file->bytes, slot_offset(head, 0)), sizeof(struct slot), 0,
                                  contents->slice_count + 1);
     bool *is_taken = calloc(size_max(head->slice_count, 1), sizeof *is_taken);
-    bool ok = is_taken || OUT_OF_MEMORY(error, "a list of slices");
+    contents->entries = calloc((size_t)count + 1, sizeof *contents->entries);
+    bool ok = (is_taken && contents->entries) || OUT_OF_MEMORY(error, "a list of slices");
     for (int first = 0; ok && first < count; first += SLOTS_AT_ONCE) {
         struct slot slots[SLOTS_AT_ONCE];
         const int batch = int_min(count - first, SLOTS_AT_ONCE);
         ok = input_read(file, slot_offset(head, first), slots, (size_t)batch * sizeof *slots, error);
         for (int i = 0; ok && i < batch; i++)
-            ok = take_slot(head, &slots[i], first + i, is_taken, contents, error);
+            take_slot(head, &slots[i], first + i, is_taken, contents);
     }
     free(is_taken);
     return ok;
@@ -194,35 +182,25 @@ static bool read_contents(struct journal *journal, struct journal_contents *cont
            (!contents->description || read_slots(&file, &journal->head, contents, error));
 }
 
-static bool check_no_lease(const char *path, struct error *error)
-{
-    char *name = result_name_of(path);
-    const bool ok = (name || OUT_OF_MEMORY(error, "a path")) && run_lease_check_free(name, error);
-    free(name);
-    return ok;
-}
-
 bool journal_peek(const char *output_path, struct journal_contents *contents, struct error *error)
 {
     *contents = (struct journal_contents){0};
-    struct journal journal = {.path = path_of(output_path)};
-    if (!journal.path)
-        return OUT_OF_MEMORY(error, "a path");
+    struct journal journal;
     /* A fault in the path's folders is left for the check of the output itself to report. */
     struct path_facts facts;
-    bool ok = path_examine(journal.path, &facts, error);
+    bool ok = find_names(output_path, &journal, error) && path_examine(journal.path, &facts, error);
     if (ok && facts.exists) {
         journal.descriptor = os_open(journal.path, OPEN_READ | OPEN_NO_FOLLOW | OPEN_NO_WAIT);
         if (journal.descriptor < 0) {
             ok = errno == ELOOP ? refuse_foreign(journal.path, error)
                                 : errno == ENOENT || FILE_ERROR(error, errno, "open", journal.path);
         } else {
-            ok = (!run_lock_is_held(journal.descriptor) || refuse_busy(journal.path, error)) &&
-                 check_no_lease(journal.path, error) && read_contents(&journal, contents, error);
+            ok = (!run_lock_is_held(journal.descriptor) || refuse_busy(&journal, error)) &&
+                 run_lease_check_free(journal.name, error) && read_contents(&journal, contents, error);
             os_close(journal.descriptor);
         }
     }
-    free(journal.path);
+    free_names(&journal);
     return ok;
 }
 
@@ -235,20 +213,11 @@ void journal_contents_free(struct journal_contents *contents)
 
 bool journal_exists(const char *output_path, bool *exists, struct error *error)
 {
-    char *path = path_of(output_path);
+    struct journal journal;
     struct path_facts facts = {0};
-    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && path_examine(path, &facts, error);
+    const bool ok = find_names(output_path, &journal, error) && path_examine(journal.path, &facts, error);
     *exists = facts.exists;
-    free(path);
-    return ok;
-}
-
-static bool take_lease(struct journal *journal, int rank, struct error *error)
-{
-    char *name = result_name_of(journal->path);
-    const bool ok =
-        (name || OUT_OF_MEMORY(error, "a path")) && run_lease_take(name, rank, &journal->lease, error);
-    free(name);
+    free_names(&journal);
     return ok;
 }
 
@@ -269,9 +238,9 @@ static bool open_and_lock(struct journal *journal, int rank, struct error *error
     /* A run that ended between the opening and the locking has removed what is open here. */
     const enum lock_outcome outcome = run_lock_take(journal->descriptor, rank);
     bool has_name = false;
-    return (outcome != LOCK_UNSUPPORTED || take_lease(journal, rank, error)) &&
+    return (outcome != LOCK_UNSUPPORTED || run_lease_take(journal->name, rank, &journal->lease, error)) &&
            descriptor_has_name(journal->descriptor, path, &has_name, error) &&
-           ((outcome != LOCK_BUSY && has_name) || refuse_busy(path, error));
+           ((outcome != LOCK_BUSY && has_name) || refuse_busy(journal, error));
 }
 
 bool journal_open(const char *output_path, int rank, struct journal **journal, struct error *error)
@@ -279,8 +248,7 @@ bool journal_open(const char *output_path, int rank, struct journal **journal, s
     struct journal *made = malloc(sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, "the journal");
-    *made = (struct journal){.path = path_of(output_path), .descriptor = -1};
-    if (!(made->path || OUT_OF_MEMORY(error, "a path")) || !open_and_lock(made, rank, error)) {
+    if (!find_names(output_path, made, error) || !open_and_lock(made, rank, error)) {
         journal_close(made);
         return false;
     }
@@ -300,7 +268,7 @@ void journal_close(struct journal *journal)
     if (journal->descriptor >= 0)
         os_close(journal->descriptor);
     run_lease_end(journal->lease);
-    free(journal->path);
+    free_names(journal);
     free(journal);
 }
 

@@ -9,14 +9,8 @@
 void *library_open(const char *name, enum library_mode mode)
 {
     static const int flags[] = {[LIBRARY_PRIVATE] = RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE,
-                                [LIBRARY_GLOBAL] = RTLD_NOW | RTLD_GLOBAL,
-                                [LIBRARY_IF_LOADED] = RTLD_LAZY | RTLD_NOLOAD};
+                                [LIBRARY_GLOBAL] = RTLD_NOW | RTLD_GLOBAL};
     return dlopen(name, flags[mode]);
-}
-
-void library_close(void *library)
-{
-    dlclose(library);
 }
 
 bool library_find(void *library, const char *name, void *pointer)

@@ -213,7 +213,7 @@ static bool write_image(void *context, int index, int thread, struct error *erro
         return tiff_stack_write(simulation->stack, (struct span){index, 1}, buffers->samples, error);
     files->is_written[index] = true;
     return path_create_parents(files->paths.items[index], error) &&
-           tiff_stack_save(files->paths.items[index], &simulation->shape, buffers->samples, false, error);
+           tiff_stack_save(files->paths.items[index], &simulation->shape, buffers->samples, error);
 }
 
 static bool write_kind(struct simulation *simulation, enum image_kind kind, uint64_t *bytes,
@@ -230,10 +230,10 @@ static bool write_kind(struct simulation *simulation, enum image_kind kind, uint
             !tiff_stack_create(files->paths.items[0], &shape, &simulation->stack, error))
             return false;
     }
-    *bytes += tiff_stack_file_bytes(&shape) * (uint64_t)files->paths.count;
+    *bytes += tiff_stack_file_bytes(&shape, NULL) * (uint64_t)files->paths.count;
     const bool ok = pool_run(simulation->pool, write_image, simulation, files->count, error);
     struct error later;
-    return (!simulation->stack || tiff_stack_close(simulation->stack, false, ok ? error : &later)) && ok;
+    return (!simulation->stack || tiff_stack_close(simulation->stack, ok ? error : &later)) && ok;
 }
 
 static void free_thread_buffers(struct simulation *simulation)

@@ -207,7 +207,7 @@ void scene_write(const struct scene *given)
         expose(&scene, view, gains, &seed, counts);
         assert_ok(tiff_stack_write(stack, (struct span){view, 1}, counts, &error), &error);
     }
-    assert_ok(tiff_stack_close(stack, false, &error), &error);
+    assert_ok(tiff_stack_close(stack, &error), &error);
     write_config(&scene);
     free(gains);
     free(counts);

@@ -42,8 +42,8 @@ static void libtiff_reads_pages_stored_in_any_order(void **state)
         assert_ok(tiff_stack_write(stack, span_between(0, 9), samples, &error), &error);
         assert_error(tiff_stack_write(stack, (struct span){PAGES, 1}, samples, &error), &error, ERROR_FAILED,
                      "131 pages");
-        assert_ok(tiff_stack_close(stack, true, &error), &error);
-        assert_int_equal(size_of_file("a.tif"), tiff_stack_file_bytes(&shape));
+        assert_ok(tiff_stack_close(stack, &error), &error);
+        assert_int_equal(size_of_file("a.tif"), tiff_stack_file_bytes(&shape, NULL));
 
         TIFF *tiff = TIFFOpen("a.tif", "r");
         require(tiff && !is_big_tiff(tiff), "not a classic TIFF");
@@ -89,7 +89,7 @@ static void records_voxels_from_nanometres_to_centimetres(void **state)
         const struct tiff_stack_shape shape = {
             1, 1, 1, SAMPLE_FLOAT32, {size_mm, size_mm * 1.5, size_mm / 3}, .value_unit = "1/mm"};
         struct error error;
-        assert_ok(tiff_stack_save("a.tif", &shape, (float[]){1}, false, &error), &error);
+        assert_ok(tiff_stack_save("a.tif", &shape, (float[]){1}, &error), &error);
         TIFF *tiff = TIFFOpen("a.tif", "r");
         require(tiff, "cannot open the slice");
         check_voxel_size(tiff, shape.voxel_mm);
@@ -111,8 +111,8 @@ static void becomes_a_bigtiff_past_4_gib(void **state)
     struct error error;
     assert_ok(tiff_stack_create("a.tif", &shape, &stack, &error), &error);
     assert_ok(tiff_stack_write(stack, (struct span){PAGES - 1, 1}, samples, &error), &error);
-    assert_ok(tiff_stack_close(stack, false, &error), &error);
-    assert_int_equal(size_of_file("a.tif"), tiff_stack_file_bytes(&shape));
+    assert_ok(tiff_stack_close(stack, &error), &error);
+    assert_int_equal(size_of_file("a.tif"), tiff_stack_file_bytes(&shape, NULL));
 
     TIFF *tiff = TIFFOpen("a.tif", "rm");
     require(tiff && is_big_tiff(tiff), "not a BigTIFF");
@@ -161,7 +161,7 @@ static void holds_more_than_65535_pages(void **state)
     const struct tiff_stack_shape shape = {.columns = 1, .rows = 1, .pages = PAGES, .type = SAMPLE_FLOAT32};
     struct page_list list = {0};
     struct error error;
-    assert_ok(tiff_stack_save("a.tif", &shape, samples, false, &error) && image_index("a.tif", &list, &error),
+    assert_ok(tiff_stack_save("a.tif", &shape, samples, &error) && image_index("a.tif", &list, &error),
               &error);
     assert_int_equal(list.count, PAGES);
     for (int page = PAGES - 1; page >= 0; page -= 97) {
@@ -180,12 +180,12 @@ static void a_full_disk_fails_and_leaves_nothing_readable(void **state)
     (void)state;
     static const float samples[16 * 16 * 4];
     const struct tiff_stack_shape shape = {.columns = 16, .rows = 16, .pages = 4, .type = SAMPLE_FLOAT32};
-    const uint64_t limits[] = {2000,
-                               tiff_stack_file_bytes(&shape) - 1}; /* in the pixels; in the directories */
+    const uint64_t limits[] = {2000, tiff_stack_file_bytes(&shape, NULL) -
+                                         1}; /* in the pixels; in the directories */
     for (int i = 0; i < COUNT_OF(limits); i++) {
         struct error error;
         limit_file_size(limits[i]);
-        const bool ok = tiff_stack_save("a.tif", &shape, samples, true, &error);
+        const bool ok = tiff_stack_save("a.tif", &shape, samples, &error);
         limit_file_size(0);
         assert_error(ok, &error, ERROR_FAILED, "cannot write a.tif: the limit");
         struct page_list list = {0};

@@ -245,7 +245,7 @@ static bool read_spacing(const char *path, double spacing_mm[3], struct error *e
 {
     static const uint32_t tags[] = {TIFFTAG_XRESOLUTION, TIFFTAG_YRESOLUTION};
     struct tiff_source source;
-    if (!tiff_source_open(path, 0, &source, error))
+    if (!tiff_source_open(path, &source, error))
         return false;
     const char *description = description_with(source.tiff, "ImageJ");
     const double unit_mm = imagej_unit_mm(description);

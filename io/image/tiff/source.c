@@ -174,13 +174,12 @@ bool tiff_source_attach(const struct input_file *file, uint64_t directory_offset
     return false;
 }
 
-bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
-                      struct error *error)
+bool tiff_source_open(const char *path, struct tiff_source *source, struct error *error)
 {
     struct input_file file;
     if (!input_open(path, &file, error))
         return false;
-    source->owns_file = tiff_source_attach(&file, directory_offset, source, error);
+    source->owns_file = tiff_source_attach(&file, 0, source, error);
     if (!source->owns_file)
         input_close(&file);
     return source->owns_file;

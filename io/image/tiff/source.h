@@ -19,12 +19,11 @@ struct tiff_source {
     char first_error[256]; /* libtiff's first error */
 };
 
-/* Leaves current the directory at `directory_offset`, or the first if that is 0. Only a source that opened
- * needs closing. */
-bool tiff_source_open(const char *path, uint64_t directory_offset, struct tiff_source *source,
-                      struct error *error);
+/* Leaves the first directory current. Only a source that opened needs closing. */
+bool tiff_source_open(const char *path, struct tiff_source *source, struct error *error);
 
-/* Likewise for a file that is open, and that the caller closes afterwards. */
+/* Likewise for a file that is open, and that the caller closes afterwards. It leaves current the directory at
+ * `directory_offset`, or the first if that is 0. */
 bool tiff_source_attach(const struct input_file *file, uint64_t directory_offset, struct tiff_source *source,
                         struct error *error);
 void tiff_source_close(struct tiff_source *source);

@@ -34,15 +34,14 @@ struct layout {
 };
 
 struct tiff_stack {
-    int descriptor, columns, rows, pages;
-    enum sample_type type;
-    int sample_format;
+    int descriptor;
+    const char *path;
+    struct tiff_stack_shape shape; /* its texts are used only by describe() */
     struct layout layout;
     const uint64_t *deflated_bytes; /* of each page, or NULL */
     bool has_resolution;
     uint32_t pixels_per_cm[2][2]; /* x and y, each a numerator and a denominator */
     char description[HEAD_BYTES - DESCRIPTION_OFFSET];
-    char path[];
 };
 
 static struct layout layout_as(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes,
@@ -68,12 +67,7 @@ static struct layout layout_of(const struct tiff_stack_shape *shape, const uint6
     return layout_as(shape, deflated_bytes, layout_as(shape, deflated_bytes, false).file_bytes > UINT32_MAX);
 }
 
-uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape)
-{
-    return layout_of(shape, NULL).file_bytes;
-}
-
-uint64_t tiff_stack_framed_bytes(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes)
+uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes)
 {
     return layout_of(shape, deflated_bytes).file_bytes;
 }
@@ -180,9 +174,9 @@ static void put_directory(const struct tiff_stack *stack, int page, uint64_t pag
     const size_t count_bytes = is_big ? 8 : 2;
     const TIFFDataType offset_type = is_big ? TIFF_LONG8 : TIFF_LONG;
     struct directory directory = {.next_entry = start + count_bytes, .offset_bytes = is_big ? 8 : 4};
-    add_number(&directory, TIFFTAG_IMAGEWIDTH, TIFF_LONG, (uint64_t)stack->columns);
-    add_number(&directory, TIFFTAG_IMAGELENGTH, TIFF_LONG, (uint64_t)stack->rows);
-    add_number(&directory, TIFFTAG_BITSPERSAMPLE, TIFF_SHORT, 8 * sample_bytes(stack->type));
+    add_number(&directory, TIFFTAG_IMAGEWIDTH, TIFF_LONG, (uint64_t)stack->shape.columns);
+    add_number(&directory, TIFFTAG_IMAGELENGTH, TIFF_LONG, (uint64_t)stack->shape.rows);
+    add_number(&directory, TIFFTAG_BITSPERSAMPLE, TIFF_SHORT, 8 * sample_bytes(stack->shape.type));
     add_number(&directory, TIFFTAG_COMPRESSION, TIFF_SHORT,
                stack->deflated_bytes ? COMPRESSION_ADOBE_DEFLATE : COMPRESSION_NONE);
     add_number(&directory, TIFFTAG_PHOTOMETRIC, TIFF_SHORT, PHOTOMETRIC_MINISBLACK);
@@ -192,7 +186,7 @@ static void put_directory(const struct tiff_stack *stack, int page, uint64_t pag
             DESCRIPTION_OFFSET, directory.offset_bytes);
     add_number(&directory, TIFFTAG_STRIPOFFSETS, offset_type, page_offset);
     add_number(&directory, TIFFTAG_SAMPLESPERPIXEL, TIFF_SHORT, 1);
-    add_number(&directory, TIFFTAG_ROWSPERSTRIP, TIFF_LONG, (uint64_t)stack->rows);
+    add_number(&directory, TIFFTAG_ROWSPERSTRIP, TIFF_LONG, (uint64_t)stack->shape.rows);
     add_number(&directory, TIFFTAG_STRIPBYTECOUNTS, offset_type, stored_page_bytes(stack, page));
     if (stack->has_resolution) {
         add_resolution(&directory, stack, TIFFTAG_XRESOLUTION, 0);
@@ -201,8 +195,11 @@ static void put_directory(const struct tiff_stack *stack, int page, uint64_t pag
     add_number(&directory, TIFFTAG_PLANARCONFIG, TIFF_SHORT, PLANARCONFIG_CONTIG);
     if (stack->has_resolution)
         add_number(&directory, TIFFTAG_RESOLUTIONUNIT, TIFF_SHORT, RESUNIT_CENTIMETER);
-    add_number(&directory, TIFFTAG_SAMPLEFORMAT, TIFF_SHORT, (uint64_t)stack->sample_format);
-    put_number(directory.next_entry, page + 1 < stack->pages ? directory_offset(stack, page + 1) : 0,
+    add_number(&directory, TIFFTAG_SAMPLEFORMAT, TIFF_SHORT,
+               stack->shape.type == SAMPLE_FLOAT32 ? SAMPLEFORMAT_IEEEFP
+               : stack->shape.is_signed            ? SAMPLEFORMAT_INT
+                                                   : SAMPLEFORMAT_UINT);
+    put_number(directory.next_entry, page + 1 < stack->shape.pages ? directory_offset(stack, page + 1) : 0,
                directory.offset_bytes);
     put_number(start, (uint64_t)directory.entries, count_bytes);
 }
@@ -211,9 +208,9 @@ static bool write_later_directories(const struct tiff_stack *stack, struct error
 {
     const size_t directory_bytes = stack->layout.directory_bytes;
     uint64_t page_offset = HEAD_BYTES;
-    for (int first = 1, count = 0; first < stack->pages; first += count) {
+    for (int first = 1, count = 0; first < stack->shape.pages; first += count) {
         unsigned char batch[DIRECTORIES_PER_WRITE * BIG_DIRECTORY_BYTES] = {0};
-        count = int_min(DIRECTORIES_PER_WRITE, stack->pages - first);
+        count = int_min(DIRECTORIES_PER_WRITE, stack->shape.pages - first);
         for (int i = 0; i < count; i++) {
             page_offset += stored_page_bytes(stack, first + i - 1);
             put_directory(stack, first + i, page_offset, batch + (size_t)i * directory_bytes);
@@ -241,56 +238,38 @@ static bool write_head(const struct tiff_stack *stack, struct error *error)
     return output_write(stack->descriptor, stack->path, 0, head, sizeof head, error);
 }
 
-static bool check_shape(const char *path, const struct tiff_stack_shape *shape, struct error *error)
-{
-    return (shape->columns > 0 && shape->rows > 0 && shape->pages > 0 &&
-            tiff_stack_file_bytes(shape) <= INT64_MAX) ||
-           REFUSE(error, "%s cannot hold %d pages of %d x %d pixels", path, shape->pages, shape->columns,
-                  shape->rows);
-}
-
 /* Computes the file's layout, without opening it. */
 static bool lay_out(const char *path, const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes,
-                    struct tiff_stack **stack, struct error *error)
+                    struct tiff_stack *stack, struct error *error)
 {
-    if (!check_shape(path, shape, error))
-        return false;
-    const size_t path_bytes = strlen(path) + 1;
-    struct tiff_stack *made = calloc(1, sizeof *made + path_bytes);
-    if (!made)
-        return OUT_OF_MEMORY(error, path);
-    made->columns = shape->columns;
-    made->rows = shape->rows;
-    made->pages = shape->pages;
-    made->type = shape->type;
-    made->sample_format = shape->type == SAMPLE_FLOAT32 ? SAMPLEFORMAT_IEEEFP
-                          : shape->is_signed            ? SAMPLEFORMAT_INT
-                                                        : SAMPLEFORMAT_UINT;
-    made->layout = layout_of(shape, deflated_bytes);
-    made->deflated_bytes = deflated_bytes;
-    describe(made, shape);
-    memcpy(made->path, path, path_bytes);
-    *stack = made;
+    if (shape->columns <= 0 || shape->rows <= 0 || shape->pages <= 0 ||
+        tiff_stack_file_bytes(shape, NULL) > INT64_MAX)
+        return REFUSE(error, "%s cannot hold %d pages of %d x %d pixels", path, shape->pages, shape->columns,
+                      shape->rows);
+    *stack = (struct tiff_stack){.path = path,
+                                 .shape = *shape,
+                                 .layout = layout_of(shape, deflated_bytes),
+                                 .deflated_bytes = deflated_bytes};
+    describe(stack, shape);
     return true;
 }
 
 bool tiff_stack_frame(int descriptor, const char *path, const struct tiff_stack_shape *shape,
                       const uint64_t *deflated_bytes, struct error *error)
 {
-    struct tiff_stack *stack = NULL;
+    struct tiff_stack stack;
     if (!lay_out(path, shape, deflated_bytes, &stack, error))
         return false;
-    stack->descriptor = descriptor;
-    const bool ok = write_later_directories(stack, error) && write_head(stack, error);
-    free(stack);
-    return ok;
+    stack.descriptor = descriptor;
+    return write_later_directories(&stack, error) && write_head(&stack, error);
 }
 
 bool tiff_stack_create(const char *path, const struct tiff_stack_shape *shape, struct tiff_stack **stack,
                        struct error *error)
 {
-    struct tiff_stack *made = NULL;
-    if (!lay_out(path, shape, NULL, &made, error) || !output_create(path, &made->descriptor, error)) {
+    struct tiff_stack *made = malloc(sizeof *made);
+    if (!(made || OUT_OF_MEMORY(error, path)) || !lay_out(path, shape, NULL, made, error) ||
+        !output_create(path, &made->descriptor, error)) {
         free(made);
         return false;
     }
@@ -300,33 +279,32 @@ bool tiff_stack_create(const char *path, const struct tiff_stack_shape *shape, s
 
 bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *samples, struct error *error)
 {
-    if (pages.first < 0 || pages.count < 0 || pages.count > stack->pages - pages.first)
-        return FAIL(error, "%s has %d pages, but %d from page %d were given", stack->path, stack->pages,
+    if (pages.first < 0 || pages.count < 0 || pages.count > stack->shape.pages - pages.first)
+        return FAIL(error, "%s has %d pages, but %d from page %d were given", stack->path, stack->shape.pages,
                     pages.count, pages.first);
     return output_write(stack->descriptor, stack->path,
                         HEAD_BYTES + (uint64_t)pages.first * stack->layout.page_bytes, samples,
                         (size_t)pages.count * stack->layout.page_bytes, error);
 }
 
-bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error)
+/* Closes the file in any case, and makes a TIFF of it if all was well so far. */
+static bool finish(const struct tiff_stack *stack, bool was_ok, struct error *error)
 {
-    bool ok = write_later_directories(stack, error) && write_head(stack, error) &&
-              (!sync || output_sync(stack->descriptor, stack->path, error));
-    if (!os_close(stack->descriptor) && ok)
-        ok = FILE_ERROR(error, errno, "write", stack->path);
+    const bool ok = was_ok && write_later_directories(stack, error) && write_head(stack, error);
+    return os_close(stack->descriptor) ? ok : ok && FILE_ERROR(error, errno, "write", stack->path);
+}
+
+bool tiff_stack_close(struct tiff_stack *stack, struct error *error)
+{
+    const bool ok = finish(stack, true, error);
     free(stack);
     return ok;
 }
 
-bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples, bool sync,
+bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples,
                      struct error *error)
 {
-    struct tiff_stack *stack = NULL;
-    if (tiff_stack_create(path, shape, &stack, error) &&
-        tiff_stack_write(stack, (struct span){0, shape->pages}, samples, error))
-        return tiff_stack_close(stack, sync, error);
-    if (stack)
-        os_close(stack->descriptor);
-    free(stack);
-    return false;
+    struct tiff_stack stack;
+    return lay_out(path, shape, NULL, &stack, error) && output_create(path, &stack.descriptor, error) &&
+           finish(&stack, tiff_stack_write(&stack, (struct span){0, shape->pages}, samples, error), error);
 }

@@ -21,27 +21,25 @@ struct tiff_stack_shape {
 
 struct tiff_stack;
 
-uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape);
+/* `deflated_bytes` is NULL, or as for tiff_stack_frame(). */
+uint64_t tiff_stack_file_bytes(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes);
 
-/* Creates the file, or empties it. */
+/* Creates the file, or empties it. `path` must outlive the stack. */
 bool tiff_stack_create(const char *path, const struct tiff_stack_shape *shape, struct tiff_stack **stack,
                        struct error *error);
 
 bool tiff_stack_write(struct tiff_stack *stack, struct span pages, const void *samples, struct error *error);
 
-/* Frees the stack in any case. With `sync`, success means that the data is on the disk. */
-bool tiff_stack_close(struct tiff_stack *stack, bool sync, struct error *error);
+/* Frees the stack in any case. The file is not synced. */
+bool tiff_stack_close(struct tiff_stack *stack, struct error *error);
 
 /* All three steps at once. */
-bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples, bool sync,
+bool tiff_stack_save(const char *path, const struct tiff_stack_shape *shape, const void *samples,
                      struct error *error);
 
 /* Makes a TIFF of a file whose pages the caller has laid back to back after the head. They are plain, or if
  * `deflated_bytes` is not NULL, zlib streams of those lengths. */
 bool tiff_stack_frame(int descriptor, const char *path, const struct tiff_stack_shape *shape,
                       const uint64_t *deflated_bytes, struct error *error);
-
-/* Where such a file ends. */
-uint64_t tiff_stack_framed_bytes(const struct tiff_stack_shape *shape, const uint64_t *deflated_bytes);
 
 #endif

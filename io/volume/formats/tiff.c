@@ -58,7 +58,7 @@ static void describe(const struct volume_draft *draft, int first_slice, struct h
 static uint64_t stack_bytes(const struct volume_target *target)
 {
     const struct tiff_stack_shape shape = shape_of(target, target->grid.size[2]);
-    return target->compress ? slots_file_bytes(target) : tiff_stack_file_bytes(&shape);
+    return target->compress ? slots_file_bytes(target) : tiff_stack_file_bytes(&shape, NULL);
 }
 
 static bool write_stack(struct volume_draft *draft, struct span slices, const void *voxels,
@@ -83,7 +83,7 @@ static bool complete_stack(struct volume_draft *draft, struct error *error)
         ok = (page_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
              slots_summarise(draft, PACKING_ZLIB_EACH, &summary, page_bytes, error) &&
              slots_compact(draft, TIFF_STACK_HEAD_BYTES, error);
-        draft->final_output_bytes = ok ? tiff_stack_framed_bytes(&shape, page_bytes) : 0;
+        draft->final_output_bytes = ok ? tiff_stack_file_bytes(&shape, page_bytes) : 0;
     }
     ok = ok && display_range_of_file(draft, TIFF_STACK_HEAD_BYTES, page_bytes ? STORAGE_ZLIB : STORAGE_PLAIN,
                                      page_bytes, error);
@@ -121,7 +121,7 @@ static bool read_imagej_facts(const struct image_page *page, const char *descrip
 static bool read_facts(const struct image_page *page, struct volume_facts *facts, struct error *error)
 {
     struct tiff_source source;
-    if (!tiff_source_open(page->path, 0, &source, error))
+    if (!tiff_source_open(page->path, &source, error))
         return false;
     const char *description = NULL;
     const bool ok = !TIFFGetField(source.tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ||
