@@ -45,16 +45,6 @@ static const char USAGE[] =
     "\n"
     "Exit status: 0 success; 1 run failed; 2 input refused; 128 + N stopped by signal N.\n";
 
-static bool show_keys(struct error *error)
-{
-    char *keys = config_describe_keys();
-    if (!keys)
-        return OUT_OF_MEMORY(error, "the list of keys");
-    fputs(keys, stdout);
-    free(keys);
-    return true;
-}
-
 static bool show_schema(struct error *error)
 {
     cJSON *schema = schema_of_config();
@@ -101,12 +91,13 @@ static bool show_words(struct error *error)
 
 bool help_show(const char *topic, struct error *error)
 {
-    if (topic && strcmp(topic, "config") == 0)
-        return show_keys(error);
     if (topic && strcmp(topic, "schema") == 0)
         return show_schema(error);
     if (topic && strcmp(topic, "words") == 0)
         return show_words(error);
-    printf(USAGE, import_formats(",\n").text);
+    if (topic && strcmp(topic, "config") == 0)
+        config_describe_keys(stdout);
+    else
+        printf(USAGE, import_formats(",\n").text);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "methods/methods.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MEMBER_OF(type, member) .offset = offsetof(type, member), .size = sizeof(((type *)NULL)->member)
@@ -372,6 +373,15 @@ const char *key_choice(const char *name, int value)
 const char *direction_word(enum direction direction)
 {
     return key_choice("geometry.direction", (int)direction);
+}
+
+struct form key_form(const struct key *key)
+{
+    struct form form = {""};
+    if (key->kind->describe)
+        return key->kind->describe(key);
+    snprintf(form.text, sizeof form.text, "%s", key->kind->words);
+    return form;
 }
 
 const char *key_leaf(const struct key *key)

@@ -1,16 +1,10 @@
 /* Kinds of value that hold other keys or have several forms: sections, corrections, sets of files, flat and
- * dark fields, angles, devices and phantoms. */
+ * dark fields, devices and phantoms. */
 #include "config/read/reader.h"
 
 #include <stdlib.h>
 
 #define FILE_FORMS "a pattern, a folder, a file, or a list of them"
-
-static struct form describe_section(const struct key *key)
-{
-    (void)key;
-    return (struct form){"an object, {...}"};
-}
 
 static bool read_section(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -23,7 +17,7 @@ static cJSON *print_section(const struct config *config, const struct key *key, 
     return members_print(config, key->name, base);
 }
 
-const struct value_kind kind_section = {describe_section, read_section, print_section};
+const struct value_kind kind_section = {read_section, print_section, .words = "an object, {...}"};
 
 /* An option is a correction that can have settings. It also accepts "auto" if its row lists that choice. */
 static struct form describe_option(const struct key *key)
@@ -58,7 +52,7 @@ static cJSON *print_option(const struct config *config, const struct key *key, c
     return cJSON_CreateTrue();
 }
 
-const struct value_kind kind_option = {describe_option, read_option, print_option};
+const struct value_kind kind_option = {read_option, print_option, .describe = describe_option};
 
 static int list_count(const cJSON *value)
 {
@@ -98,12 +92,6 @@ static cJSON *print_file_set(const struct file_set *set)
                         : cJSON_CreateString(set->entries[0]);
 }
 
-static struct form describe_files(const struct key *key)
-{
-    (void)key;
-    return (struct form){FILE_FORMS};
-}
-
 static bool read_files(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
     return read_file_set(reader, key, value, member_to_write(key, base));
@@ -115,7 +103,7 @@ static cJSON *print_files(const struct config *config, const struct key *key, co
     return print_file_set(member_to_read(key, base));
 }
 
-const struct value_kind kind_files = {describe_files, read_files, print_files};
+const struct value_kind kind_files = {read_files, print_files, .words = FILE_FORMS};
 
 static struct form describe_field(const struct key *key)
 {
@@ -149,84 +137,7 @@ static cJSON *print_field(const struct config *config, const struct key *key, co
     return field->kind == FIELD_LEVEL ? json_number(field->level) : cJSON_CreateString("auto");
 }
 
-const struct value_kind kind_field = {describe_field, read_field, print_field};
-
-static struct form describe_angles(const struct key *key)
-{
-    (void)key;
-    return (struct form){
-        "an object such as {\"range\": 360} or {\"step\": 0.5}, a list of numbers, or a text file's path"};
-}
-
-static bool read_even_angles(struct reader *reader, const struct key *key, const cJSON *value, void *base)
-{
-    struct angles_config *angles = member_to_write(key, base);
-    if (!members_read(reader, key->name, value, base))
-        return false;
-    const bool has_step = json_find(value, "step"), has_range = json_find(value, "range");
-    if (has_step == has_range)
-        return REFUSE(reader->error, "has %s; give one of them, as in {\"range\": 360} or {\"step\": 0.5}",
-                      has_step ? "both step and range" : "neither step nor range");
-    if (has_step && json_find(value, "includes_end"))
-        return REFUSE(reader->error,
-                      "has includes_end with step, where it has no effect; remove it, or give range");
-    angles->kind = has_step ? ANGLES_STEP : ANGLES_RANGE;
-    return true;
-}
-
-static bool read_listed_angles(struct reader *reader, const struct key *key, const cJSON *value,
-                               struct angles_config *angles)
-{
-    const int count = list_count(value);
-    if (count == 0)
-        return value_refuse(reader, key, value);
-    if (count > MOST_VIEWS)
-        return REFUSE(reader->error, "found %d angles; expected at most %d", count, MOST_VIEWS);
-    angles->kind = ANGLES_LIST;
-    angles->list_deg = calloc((size_t)count, sizeof *angles->list_deg);
-    if (!angles->list_deg)
-        return OUT_OF_MEMORY(reader->error, "the angles");
-    for (const cJSON *item = value->child; item; item = item->next, angles->count++) {
-        const size_t mark = reader_enter_item(reader, angles->count);
-        if (!value_read_number(reader, key, item, &angles->list_deg[angles->count]))
-            return false;
-        reader_leave(reader, mark);
-    }
-    return true;
-}
-
-static bool read_angles(struct reader *reader, const struct key *key, const cJSON *value, void *base)
-{
-    struct angles_config *angles = member_to_write(key, base);
-    if (cJSON_IsObject(value))
-        return read_even_angles(reader, key, value, base);
-    if (cJSON_IsArray(value))
-        return read_listed_angles(reader, key, value, angles);
-    angles->kind = ANGLES_FILE;
-    return value_read_path(reader, key, value, &angles->path);
-}
-
-static cJSON *print_angles(const struct config *config, const struct key *key, const void *base)
-{
-    const struct angles_config *angles = member_to_read(key, base);
-    if (angles->kind == ANGLES_FILE)
-        return value_print_path(config, key, angles->path);
-    if (angles->kind == ANGLES_LIST)
-        return json_numbers(angles->list_deg, angles->count);
-    cJSON *object = json_with(cJSON_CreateObject(), "start", json_number(angles->start_deg));
-    if (angles->kind == ANGLES_STEP)
-        return json_with(object, "step", json_number(angles->step_deg));
-    object = json_with(object, "range", json_number(angles->range_deg));
-    return json_with(object, "includes_end", cJSON_CreateBool(angles->includes_end));
-}
-
-const struct value_kind kind_angles = {describe_angles, read_angles, print_angles};
-
-static struct form describe_devices(const struct key *key)
-{
-    (void)key;
-    return (struct form){"\"auto\", \"cpu\", or a list of GPU numbers and \"cpu\", such as [0, 1]"};
-}
+const struct value_kind kind_field = {read_field, print_field, .describe = describe_field};
 
 static bool read_devices(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -268,14 +179,9 @@ static cJSON *print_devices(const struct config *config, const struct key *key, 
     return list;
 }
 
-const struct value_kind kind_devices = {describe_devices, read_devices, print_devices};
-
-static struct form describe_phantom(const struct key *key)
-{
-    (void)key;
-    return (struct form){"\"shepp-logan\", \"defrise\", \"quality\", or a list of shapes such as "
-                         "[{\"radii_mm\": 5, \"attenuation_per_mm\": 0.02}]"};
-}
+const struct value_kind kind_devices = {
+    read_devices, print_devices,
+    .words = "\"auto\", \"cpu\", or a list of GPU numbers and \"cpu\", such as [0, 1]"};
 
 static bool read_phantom(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -310,4 +216,7 @@ static cJSON *print_phantom(const struct config *config, const struct key *key, 
     return list;
 }
 
-const struct value_kind kind_phantom = {describe_phantom, read_phantom, print_phantom};
+const struct value_kind kind_phantom = {
+    read_phantom, print_phantom,
+    .words = "\"shepp-logan\", \"defrise\", \"quality\", or a list of shapes such as "
+             "[{\"radii_mm\": 5, \"attenuation_per_mm\": 0.02}]"};

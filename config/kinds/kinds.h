@@ -1,6 +1,6 @@
 /* The kinds of value that a key can take: a number, a path, a set of files, and so on. Each row of the table
- * of keys names its kind, which then reads, prints and describes the key's value. A new kind also needs a row
- * in schema_forms(). */
+ * of keys names its kind, which then reads, prints and describes the key's value. A new kind also needs a
+ * case in schema_forms(). */
 #ifndef FDK_CONFIG_KINDS_KINDS_H
 #define FDK_CONFIG_KINDS_KINDS_H
 
@@ -18,10 +18,15 @@ struct form {
 
 /* `base` is the struct that the key's offsets count from. print() gives NULL if memory is out. */
 struct value_kind {
-    struct form (*describe)(const struct key *key);
+
     bool (*read)(struct reader *reader, const struct key *key, const struct cJSON *value, void *base);
     struct cJSON *(*print)(const struct config *config, const struct key *key, const void *base);
+    /* One of these two gives the form: fixed words, or a function where they depend on the key. */
+    const char *words;
+    struct form (*describe)(const struct key *key);
 };
+
+struct form key_form(const struct key *key);
 
 /* simple.c */
 extern const struct value_kind kind_switch, kind_word, kind_whole_choice, kind_path;
@@ -31,10 +36,9 @@ extern const struct value_kind kind_number, kind_numbers, kind_number_or_each, k
 extern const struct value_kind kind_whole, kind_wholes;
 
 /* lists.c */
-extern const struct value_kind kind_vectors, kind_shifts, kind_range, kind_polynomial;
+extern const struct value_kind kind_angles, kind_vectors, kind_shifts, kind_range, kind_polynomial;
 
 /* compound.c */
-extern const struct value_kind kind_section, kind_option, kind_files, kind_field, kind_angles, kind_devices,
-    kind_phantom;
+extern const struct value_kind kind_section, kind_option, kind_files, kind_field, kind_devices, kind_phantom;
 
 #endif

@@ -1,5 +1,5 @@
-/* Kinds of value that are lists of numbers: the poses and shifts of each projection, the output's range, and
- * the beam-hardening polynomial. */
+/* Kinds of value that are lists of numbers: the angles, poses and shifts of each projection, the output's
+ * range, and the beam-hardening polynomial. */
 #include "config/read/reader.h"
 
 #include <math.h>
@@ -29,11 +29,55 @@ static bool read_entries(struct reader *reader, const struct key *key, const cJS
     return true;
 }
 
-static struct form describe_vectors(const struct key *key)
+static bool read_even_angles(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
-    (void)key;
-    return (struct form){"a text file's path, or a list with a list of 12 numbers for each projection"};
+    struct angles_config *angles = member_to_write(key, base);
+    if (!members_read(reader, key->name, value, base))
+        return false;
+    const bool has_step = json_find(value, "step"), has_range = json_find(value, "range");
+    if (has_step == has_range)
+        return REFUSE(reader->error, "has %s; give one of them, as in {\"range\": 360} or {\"step\": 0.5}",
+                      has_step ? "both step and range" : "neither step nor range");
+    if (has_step && json_find(value, "includes_end"))
+        return REFUSE(reader->error,
+                      "has includes_end with step, where it has no effect; remove it, or give range");
+    angles->kind = has_step ? ANGLES_STEP : ANGLES_RANGE;
+    return true;
 }
+
+static bool read_angles(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+{
+    struct angles_config *angles = member_to_write(key, base);
+    if (cJSON_IsObject(value))
+        return read_even_angles(reader, key, value, base);
+    if (cJSON_GetArraySize(value) > MOST_VIEWS)
+        return REFUSE(reader->error, "found %d angles; expected at most %d", cJSON_GetArraySize(value),
+                      MOST_VIEWS);
+    if (!cJSON_IsArray(value)) {
+        angles->kind = ANGLES_FILE;
+        return value_read_path(reader, key, value, &angles->path);
+    }
+    angles->kind = value->child ? ANGLES_LIST : ANGLES_NONE;
+    return read_entries(reader, key, value, 1, &angles->list_deg, &angles->count);
+}
+
+static cJSON *print_angles(const struct config *config, const struct key *key, const void *base)
+{
+    const struct angles_config *angles = member_to_read(key, base);
+    if (angles->kind == ANGLES_FILE)
+        return value_print_path(config, key, angles->path);
+    if (angles->kind == ANGLES_LIST)
+        return json_numbers(angles->list_deg, angles->count);
+    cJSON *object = json_with(cJSON_CreateObject(), "start", json_number(angles->start_deg));
+    if (angles->kind == ANGLES_STEP)
+        return json_with(object, "step", json_number(angles->step_deg));
+    object = json_with(object, "range", json_number(angles->range_deg));
+    return json_with(object, "includes_end", cJSON_CreateBool(angles->includes_end));
+}
+
+const struct value_kind kind_angles = {read_angles, print_angles,
+                                       .words = "an object such as {\"range\": 360} or {\"step\": 0.5}, "
+                                                "a list of numbers, or a text file's path"};
 
 static bool read_vectors(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -55,13 +99,9 @@ static cJSON *print_vectors(const struct config *config, const struct key *key, 
     return list;
 }
 
-const struct value_kind kind_vectors = {describe_vectors, read_vectors, print_vectors};
-
-static struct form describe_shifts(const struct key *key)
-{
-    (void)key;
-    return (struct form){"a list with a number for each projection"};
-}
+const struct value_kind kind_vectors = {
+    read_vectors, print_vectors,
+    .words = "a text file's path, or a list with a list of 12 numbers for each projection"};
 
 static bool read_shifts(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -76,13 +116,8 @@ static cJSON *print_shifts(const struct config *config, const struct key *key, c
     return json_numbers(geometry->shifts_px, geometry->shift_count);
 }
 
-const struct value_kind kind_shifts = {describe_shifts, read_shifts, print_shifts};
-
-static struct form describe_range(const struct key *key)
-{
-    (void)key;
-    return (struct form){"[low, high] with low below high, or \"auto\""};
-}
+const struct value_kind kind_shifts = {read_shifts, print_shifts,
+                                       .words = "a list with a number for each projection"};
 
 /* "auto" is stored as an empty range. */
 static bool read_range(struct reader *reader, const struct key *key, const cJSON *value, void *base)
@@ -105,7 +140,8 @@ static cJSON *print_range(const struct config *config, const struct key *key, co
     return range[0] < range[1] ? json_numbers(range, 2) : cJSON_CreateString("auto");
 }
 
-const struct value_kind kind_range = {describe_range, read_range, print_range};
+const struct value_kind kind_range = {read_range, print_range,
+                                      .words = "[low, high] with low below high, or \"auto\""};
 
 static struct form describe_polynomial(const struct key *key)
 {
@@ -142,4 +178,5 @@ static cJSON *print_polynomial(const struct config *config, const struct key *ke
                              : cJSON_CreateFalse();
 }
 
-const struct value_kind kind_polynomial = {describe_polynomial, read_polynomial, print_polynomial};
+const struct value_kind kind_polynomial = {read_polynomial, print_polynomial,
+                                           .describe = describe_polynomial};

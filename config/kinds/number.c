@@ -118,9 +118,9 @@ static cJSON *print_one_or_auto(const struct config *config, const struct key *k
     return *origin == ORIGIN_AUTO ? cJSON_CreateString("auto") : print_one(config, key, base);
 }
 
-const struct value_kind kind_number = {describe_one, read_one, print_one};
-const struct value_kind kind_whole = {describe_one, read_one, print_one};
-const struct value_kind kind_numbers = {describe_list, read_list, print_list};
-const struct value_kind kind_wholes = {describe_list, read_list, print_list};
-const struct value_kind kind_number_or_each = {describe_one, read_one_or_list, print_list};
-const struct value_kind kind_number_or_auto = {describe_one, read_one_or_auto, print_one_or_auto};
+const struct value_kind kind_number = {read_one, print_one, .describe = describe_one};
+const struct value_kind kind_whole = {read_one, print_one, .describe = describe_one};
+const struct value_kind kind_numbers = {read_list, print_list, .describe = describe_list};
+const struct value_kind kind_wholes = {read_list, print_list, .describe = describe_list};
+const struct value_kind kind_number_or_each = {read_one_or_list, print_list, .describe = describe_one};
+const struct value_kind kind_number_or_auto = {read_one_or_auto, print_one_or_auto, .describe = describe_one};

@@ -5,12 +5,6 @@
 
 _Static_assert(sizeof(enum direction) == sizeof(int), "words are stored in enums through an int");
 
-static struct form describe_switch(const struct key *key)
-{
-    (void)key;
-    return (struct form){"true or false"};
-}
-
 static bool read_switch(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
     *(bool *)member_to_write(key, base) = cJSON_IsTrue(value);
@@ -23,7 +17,7 @@ static cJSON *print_switch(const struct config *config, const struct key *key, c
     return cJSON_CreateBool(*(const bool *)member_to_read(key, base));
 }
 
-const struct value_kind kind_switch = {describe_switch, read_switch, print_switch};
+const struct value_kind kind_switch = {read_switch, print_switch, .words = "true or false"};
 
 static struct form describe_choice(const struct key *key)
 {
@@ -52,7 +46,7 @@ static cJSON *print_word(const struct config *config, const struct key *key, con
     return cJSON_CreateString(key->choices[*(const int *)member_to_read(key, base)]);
 }
 
-const struct value_kind kind_word = {describe_choice, read_word, print_word};
+const struct value_kind kind_word = {read_word, print_word, .describe = describe_choice};
 
 static bool read_whole_choice(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -70,13 +64,8 @@ static cJSON *print_whole_choice(const struct config *config, const struct key *
     return json_number(*(const int *)member_to_read(key, base));
 }
 
-const struct value_kind kind_whole_choice = {describe_choice, read_whole_choice, print_whole_choice};
-
-static struct form describe_path(const struct key *key)
-{
-    (void)key;
-    return (struct form){"a path"};
-}
+const struct value_kind kind_whole_choice = {read_whole_choice, print_whole_choice,
+                                             .describe = describe_choice};
 
 static bool read_path(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
@@ -88,4 +77,4 @@ static cJSON *print_path(const struct config *config, const struct key *key, con
     return value_print_path(config, key, *(char *const *)member_to_read(key, base));
 }
 
-const struct value_kind kind_path = {describe_path, read_path, print_path};
+const struct value_kind kind_path = {read_path, print_path, .words = "a path"};

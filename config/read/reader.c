@@ -167,7 +167,7 @@ bool members_read(struct reader *reader, const char *scope, const cJSON *object,
         const cJSON *value = json_find(object, key_leaf(key));
         const size_t mark = reader_enter(reader, key_leaf(key));
         if (object && !value && key->need == NEED_IN_OBJECT)
-            return REFUSE(reader->error, "is missing; expected %s", key->kind->describe(key).text);
+            return REFUSE(reader->error, "is missing; expected %s", key_form(key).text);
         if (!(value ? read_given(reader, key, value, base) : read_default(reader, key, base)))
             return false;
         reader_leave(reader, mark);
@@ -239,7 +239,7 @@ static const char *string_hint(const char *text)
 
 bool value_refuse(struct reader *reader, const struct key *key, const cJSON *value)
 {
-    const struct form form = key->kind->describe(key);
+    const struct form form = key_form(key);
     if (cJSON_IsNull(value))
         return REFUSE(reader->error, "is null, so it is still to be filled in; expected %s", form.text);
     return REFUSE(reader->error, "found %s; expected %s%s", json_show(value).text, form.text,

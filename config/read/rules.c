@@ -65,7 +65,7 @@ static bool check_required(struct reader *reader, const struct config_request *r
         const char *reason = reason_needed(reader->config, request, key->need);
         if (reason && !json_find(reader->config->document, key->name)) {
             set_faulty_key(reader, key->name, NULL);
-            return REFUSE(reader->error, "is missing%s; expected %s", reason, key->kind->describe(key).text);
+            return REFUSE(reader->error, "is missing%s; expected %s", reason, key_form(key).text);
         }
     }
     return true;

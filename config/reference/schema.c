@@ -111,12 +111,6 @@ static cJSON *object(const char *scope, bool takes_nulls)
     return json_with(form, "additionalProperties", cJSON_CreateFalse());
 }
 
-static cJSON *switch_forms(const struct key *key)
-{
-    (void)key;
-    return only(of_type("boolean"));
-}
-
 static cJSON *choice_forms(const struct key *key)
 {
     cJSON *values = cJSON_CreateArray();
@@ -124,56 +118,6 @@ static cJSON *choice_forms(const struct key *key)
         values = json_with(values, NULL,
                            key->kind == &kind_word ? cJSON_CreateString(*choice) : cJSON_CreateRaw(*choice));
     return only(one_of(values));
-}
-
-static cJSON *path_forms(const struct key *key)
-{
-    (void)key;
-    return only(path());
-}
-
-static cJSON *number_forms(const struct key *key)
-{
-    if (key->kind == &kind_number_or_each)
-        return either(number(key), fixed_list(key, "number", sizeof(double)));
-    if (key->kind == &kind_number_or_auto)
-        return either(number(key), word("auto"));
-    return only(key->kind == &kind_whole ? whole(key) : number(key));
-}
-
-static cJSON *list_forms(const struct key *key)
-{
-    return only(key->kind == &kind_wholes ? fixed_list(key, "integer", sizeof(int))
-                                          : fixed_list(key, "number", sizeof(double)));
-}
-
-static cJSON *section_forms(const struct key *key)
-{
-    return only(object(key->name, true));
-}
-
-static cJSON *files_forms(const struct key *key)
-{
-    (void)key;
-    return either(path(), list_of(path(), 1, 0));
-}
-
-static cJSON *field_forms(const struct key *key)
-{
-    cJSON *forms = either(json_with(path(), "not", word("auto")), list_of(path(), 1, 0));
-    forms = json_with(forms, NULL, number(key));
-    return key->choices ? json_with(forms, NULL, word("auto")) : forms;
-}
-
-static cJSON *angles_forms(const struct key *key)
-{
-    return json_with(either(object(key->name, true), list_of(number(key), 1, MOST_VIEWS)), NULL, path());
-}
-
-static cJSON *devices_forms(const struct key *key)
-{
-    cJSON *worker = pair("anyOf", either(whole(key), word("cpu")));
-    return json_with(either(word("auto"), word("cpu")), NULL, list_of(worker, 1, MOST_WORKERS));
 }
 
 static cJSON *phantom_forms(const struct key *key)
@@ -187,57 +131,56 @@ static cJSON *phantom_forms(const struct key *key)
     return either(one_of(names), list_of(json_with(object(key->name, false), "required", needed), 1, 0));
 }
 
-static cJSON *option_forms(const struct key *key)
+/* Adds "auto" where the key's row lists it as a choice. */
+static cJSON *with_auto(const struct key *key, cJSON *forms)
 {
-    cJSON *forms = either(of_type("boolean"), object(key->name, true));
     return key->choices ? json_with(forms, NULL, word("auto")) : forms;
-}
-
-static cJSON *range_forms(const struct key *key)
-{
-    (void)key;
-    return either(word("auto"), list_of(of_type("number"), 2, 2));
-}
-
-static cJSON *polynomial_forms(const struct key *key)
-{
-    return either(one_of(only(cJSON_CreateFalse())), list_of(number(key), 0, MOST_TERMS));
-}
-
-static cJSON *vectors_forms(const struct key *key)
-{
-    return either(path(), list_of(list_of(number(key), POSE_NUMBERS, POSE_NUMBERS), 1, MOST_VIEWS));
-}
-
-static cJSON *shifts_forms(const struct key *key)
-{
-    return only(list_of(number(key), 1, MOST_VIEWS));
 }
 
 cJSON *schema_forms(const struct key *key)
 {
-    /* clang-format off */
-    static const struct {
-        const struct value_kind *kind;
-        cJSON *(*forms)(const struct key *key);
-    } KINDS[] = {
-        {&kind_switch, switch_forms},         {&kind_path, path_forms},
-        {&kind_word, choice_forms},           {&kind_whole_choice, choice_forms},
-        {&kind_number, number_forms},         {&kind_whole, number_forms},
-        {&kind_number_or_each, number_forms}, {&kind_number_or_auto, number_forms},
-        {&kind_numbers, list_forms},          {&kind_wholes, list_forms},
-        {&kind_section, section_forms},       {&kind_option, option_forms},
-        {&kind_files, files_forms},           {&kind_field, field_forms},
-        {&kind_angles, angles_forms},         {&kind_devices, devices_forms},
-        {&kind_phantom, phantom_forms},       {&kind_range, range_forms},
-        {&kind_polynomial, polynomial_forms}, {&kind_vectors, vectors_forms},
-        {&kind_shifts, shifts_forms},
-    };
-    /* clang-format on */
-    for (int i = 0; i < COUNT_OF(KINDS); i++)
-        if (KINDS[i].kind == key->kind)
-            return KINDS[i].forms(key);
-    /* A kind without a row accepts anything; the schema's test then fails. */
+    const struct value_kind *kind = key->kind;
+    if (kind == &kind_switch)
+        return only(of_type("boolean"));
+    if (kind == &kind_path)
+        return only(path());
+    if (kind == &kind_word || kind == &kind_whole_choice)
+        return choice_forms(key);
+    if (kind == &kind_number || kind == &kind_whole)
+        return only(kind == &kind_whole ? whole(key) : number(key));
+    if (kind == &kind_number_or_each)
+        return either(number(key), fixed_list(key, "number", sizeof(double)));
+    if (kind == &kind_number_or_auto)
+        return either(number(key), word("auto"));
+    if (kind == &kind_numbers)
+        return only(fixed_list(key, "number", sizeof(double)));
+    if (kind == &kind_wholes)
+        return only(fixed_list(key, "integer", sizeof(int)));
+    if (kind == &kind_section)
+        return only(object(key->name, true));
+    if (kind == &kind_option)
+        return with_auto(key, either(of_type("boolean"), object(key->name, true)));
+    if (kind == &kind_files)
+        return either(path(), list_of(path(), 1, 0));
+    if (kind == &kind_field)
+        return with_auto(key, json_with(either(json_with(path(), "not", word("auto")), list_of(path(), 1, 0)),
+                                        NULL, number(key)));
+    if (kind == &kind_angles)
+        return json_with(either(object(key->name, true), list_of(number(key), 1, MOST_VIEWS)), NULL, path());
+    if (kind == &kind_devices)
+        return json_with(either(word("auto"), word("cpu")), NULL,
+                         list_of(pair("anyOf", either(whole(key), word("cpu"))), 1, MOST_WORKERS));
+    if (kind == &kind_phantom)
+        return phantom_forms(key);
+    if (kind == &kind_range)
+        return either(word("auto"), list_of(of_type("number"), 2, 2));
+    if (kind == &kind_polynomial)
+        return either(one_of(only(cJSON_CreateFalse())), list_of(number(key), 0, MOST_TERMS));
+    if (kind == &kind_vectors)
+        return either(path(), list_of(list_of(number(key), POSE_NUMBERS, POSE_NUMBERS), 1, MOST_VIEWS));
+    if (kind == &kind_shifts)
+        return only(list_of(number(key), 1, MOST_VIEWS));
+    /* A kind that is missing here accepts anything; the schema's test then fails. */
     return only(cJSON_CreateObject());
 }
 
@@ -245,7 +188,7 @@ cJSON *schema_forms(const struct key *key)
 
 static cJSON *both(const char *keyword, cJSON *first, cJSON *second)
 {
-    return pair(keyword, json_with(json_with(cJSON_CreateArray(), NULL, first), NULL, second));
+    return pair(keyword, either(first, second));
 }
 
 static cJSON *implies(cJSON *condition, cJSON *consequence)
@@ -276,7 +219,7 @@ static cJSON *absent(const char *name)
 
 static cJSON *given_as_object(const char *name)
 {
-    return given_as(name, pair("type", cJSON_CreateString("object")));
+    return given_as(name, of_type("object"));
 }
 
 static cJSON *has_poses(void)
@@ -329,7 +272,7 @@ static cJSON *filled_in(void)
 /* Editors that know "errorMessage" show it in place of their own words. */
 static cJSON *define_filled_in(void)
 {
-    cJSON *schema = pair("not", pair("type", cJSON_CreateString("null")));
+    cJSON *schema = pair("not", of_type("null"));
     schema = json_with(schema, "errorMessage", cJSON_CreateString("This is still to be filled in."));
     return pair("filled_in", json_with(with_notes(schema), "additionalProperties", filled_in()));
 }
@@ -342,7 +285,7 @@ static cJSON *with_rules(cJSON *schema)
     rules = json_with(rules, NULL, implies(given("geometry.vectors"), absent("geometry.matrices")));
     for (const struct key *key = config_keys; key->name; key++)
         rules = with_conflicts(with_need(rules, key), key);
-    schema = json_with(schema, "if", given_as("scanner", pair("type", cJSON_CreateString("string"))));
+    schema = json_with(schema, "if", given_as("scanner", of_type("string")));
     return json_with(json_with(schema, "else", pair("allOf", rules)), "definitions", define_filled_in());
 }
 

@@ -86,7 +86,12 @@ static void the_manual_holds_the_reference(void **state)
     (void)state;
     const struct path path = path_under("FDK_SOURCE_DIR", "docs/config.md");
     require(path.text[0], "set FDK_SOURCE_DIR to the folder that holds docs/config.md");
-    char *page = NULL, *reference = config_describe_keys();
+    char *page = NULL, *reference = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&reference, &length);
+    assert_non_null(stream);
+    config_describe_keys(stream);
+    assert_int_equal(fclose(stream), 0);
     struct error error;
     assert_ok(text_file_read(path.text, &page, &error), &error);
     require(reference && strstr(reference, "| `filter.cutoff` | a number above 0 and at most 1 | `1` |"),
