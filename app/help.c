@@ -1,4 +1,5 @@
-#include "app/help.h"
+/* `--help` and its topics: the usage, the config keys, the JSON Schema, and the word list for completion. */
+#include "app/commands/commands.h"
 
 #include "app/options.h"
 #include "config/reference/reference.h"

@@ -3,7 +3,6 @@
 #include "config/config.h"
 
 #include "config/read/reader.h"
-#include "config/read/rules.h"
 #include "config/read/settings.h"
 #include "config/scanner/fill.h"
 #include "config/scanner/images/groups.h"

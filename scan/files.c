@@ -3,7 +3,7 @@
 #include "config/json_value.h"
 #include "config/scanner/import.h"
 #include "io/file/file.h"
-#include "io/image/raw_check.h"
+#include "io/image/image.h"
 
 #include <stdlib.h>
 #include <string.h>

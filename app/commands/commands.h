@@ -18,4 +18,7 @@ bool command_compare(const struct options *options, struct console *console, str
 bool command_init(const char *path, struct console *console, struct error *error);
 bool command_devices(struct console *console, struct error *error);
 
+/* `--help`, from app/help.c. Prints on stdout. A NULL or unknown topic gives the usage. */
+bool help_show(const char *topic, struct error *error);
+
 #endif

@@ -60,4 +60,13 @@ bool value_read_path(struct reader *reader, const struct key *key, const cJSON *
 /* The path as the user wrote it, or `joined` if the config's JSON does not have the key. */
 cJSON *value_print_path(const struct config *config, const struct key *key, const char *joined);
 
+/* The rules between keys (rules.c). */
+
+/* Before the keys are read: refuses those that describe files which the caller's arrays replace. Where such a
+ * key is null, as in the saved config of a run on arrays, it is removed. */
+bool rules_check_arrays(struct reader *reader, const struct config_request *request);
+
+/* After the keys are read. A refusal names the key in reader->place. */
+bool rules_check(struct reader *reader, const struct config_request *request);
+
 #endif

@@ -1,4 +1,5 @@
-#include "config/read/rules.h"
+/* The rules between keys: which are required, and which contradict each other. */
+#include "config/read/reader.h"
 
 #include "io/image/image.h"
 

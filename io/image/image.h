@@ -41,4 +41,11 @@ bool image_read_exact_rows(const struct image_page *page, struct span rows, doub
 /* From column to column, row to row and page to page; 0 where the file does not say. */
 bool image_read_spacing(const struct image_page *page, double spacing_mm[3], struct error *error);
 
+enum raw_mismatch { RAW_PLAUSIBLE, RAW_OTHER_BYTE_ORDER, RAW_WIDER_TYPE, RAW_SIDES_EXCHANGED };
+
+/* Looks for a layout under which the middle of a raw file's first image is far smoother than under this one.
+ */
+bool raw_find_mismatch(const char *path, const struct raw_layout *layout, enum raw_mismatch *mismatch,
+                       struct error *error);
+
 #endif

@@ -1,4 +1,10 @@
-#include "io/result/pair.h"
+/* Publishes a result of two files, a header that names its data, so that the header's name leads to a whole
+ * result at every instant.
+ *
+ * No call renames two files at once. So the old data gets a second name, DATA.replaced, and the old header is
+ * made to name that. The new data can then take its name unnoticed, and renaming the new header changes the
+ * result. */
+#include "io/result/place.h"
 
 #include "core/text.h"
 #include "io/file/file.h"

@@ -53,4 +53,10 @@ bool result_place_tidy(const struct result_place *place, uint64_t inode, struct 
 /* Syncs the partial and gives it the result's name. */
 bool result_place_publish(struct result_place *place, struct error *error);
 
+/* Publishes a header and the data file that it names, so that the result is whole at every instant (pair.c).
+ * `data_path` is the data file as the header names it, with no link followed. A file whose partial is not
+ * claimed has been renamed already, so this can be repeated after a crash at any point. */
+bool result_pair_publish(struct result_place *header, struct result_place *data, const char *data_path,
+                         struct error *error);
+
 #endif

@@ -1,7 +1,9 @@
-/* A line like "1,5" or "view 1,5" is one number with a decimal comma, or an index and an angle. Both readings
+/* Tells whether a table's commas are decimal marks or separators.
+ *
+ * A line like "1,5" or "view 1,5" is one number with a decimal comma, or an index and an angle. Both readings
  * are formed, and the one that looks like a scan's angles is taken: they turn one way, in even steps, over
  * 100 degrees or more. A heading breaks a tie; without one, the file is refused. */
-#include "io/text/decimal_comma.h"
+#include "io/text/text_table.h"
 
 #include "core/size.h"
 #include "core/text.h"

@@ -2,7 +2,6 @@
 #include "io/text/number_table.h"
 
 #include "core/size.h"
-#include "io/text/decimal_comma.h"
 #include "io/text/text_table.h"
 
 #include <math.h>

@@ -42,4 +42,8 @@ bool text_table_split(struct text_table *table, bool is_comma_decimal, struct er
 /* How surely the text names an angle: 2 for a word such as "theta", and 1 more for "deg". */
 int text_angle_score(const char *text, int length);
 
+/* Whether the commas are decimal marks or separators (decimal_comma.c). `table` has been split as if they
+ * were decimal marks. Refuses one that may be read either way. */
+bool decimal_comma_decide(const struct text_table *table, bool *is_decimal, struct error *error);
+
 #endif

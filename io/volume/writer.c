@@ -1,6 +1,6 @@
 /* Writes a volume's slices, completes it, and publishes it under its name. */
 #include "io/file/file.h"
-#include "io/result/pair.h"
+#include "io/result/place.h"
 #include "io/volume/destination.h"
 #include "io/volume/slice_slots.h"
 #include "io/volume/volume.h"

@@ -1,7 +1,6 @@
 /* Image files, read as projections and as volumes. */
 #include "core/text.h"
 #include "io/image/image.h"
-#include "io/image/raw_check.h"
 #include "tests/fuzz/target.h"
 #include "tests/io/fixtures.h"
 
