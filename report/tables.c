@@ -219,9 +219,7 @@ static void write_stage(struct html *html, const char *name, double seconds, dou
 static void write_times(struct html *html, const struct report_facts *facts)
 {
     const struct pipeline_report *stages = facts->stages;
-    html_markup(html, "<section>");
-    html_heading(html, "Time");
-    html_begin_table(html, NULL, 0);
+    begin_section(html, "Time");
     write_stage(html, "Total", facts->total_seconds, facts->total_seconds);
     write_stage(html, "Prepare", facts->prepare_seconds, facts->total_seconds);
     write_stage(html, "Read", stages->read_seconds, facts->total_seconds);

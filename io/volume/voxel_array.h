@@ -27,6 +27,10 @@ bool array_write(struct volume_draft *draft, struct span slices, const void *vox
 /* The header is written last, so that no program opens an abandoned file. */
 bool array_complete(struct volume_draft *draft, struct error *error);
 
+/* The members of a `struct volume_format` that is written by these three functions alone. */
+#define WRITTEN_AS_ARRAY(style)                                                                              \
+    .array = &(style), .needed_bytes = array_needed_bytes, .write = array_write, .complete = array_complete
+
 /* Appends the slices of a volume whose size is in the facts. `layout` gives the type, the byte order, the
  * offsets and whether they are gzipped; `data_path` may be `path`. */
 bool array_index(const char *path, const char *data_path, struct pixel_array layout,

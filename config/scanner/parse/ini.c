@@ -8,7 +8,7 @@
 /* A real file has about 200. */
 enum { MOST_ENTRIES = 20000 };
 
-bool ini_parse(char *text, struct ini *ini, struct error *error)
+static bool parse(char *text, struct ini *ini, struct error *error)
 {
     *ini = (struct ini){0};
     int most = 1;
@@ -35,10 +35,12 @@ bool ini_parse(char *text, struct ini *ini, struct error *error)
     return true;
 }
 
-void ini_free(struct ini *ini)
+bool ini_import(char *text, ini_key_reader read_keys, struct import *import, struct error *error)
 {
-    free(ini->entries);
-    *ini = (struct ini){0};
+    struct ini ini;
+    const bool ok = parse(text, &ini, error) && read_keys(&ini, import, error);
+    free(ini.entries);
+    return ok;
 }
 
 bool ini_has_section(const struct ini *ini, const char *section)

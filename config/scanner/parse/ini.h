@@ -15,10 +15,10 @@ struct ini {
     int count;
 };
 
-/* Modifies `text`, and keeps pointers into it. Lines that are neither a section nor a key are ignored. Free
- * the result whether or not this succeeds. */
-bool ini_parse(char *text, struct ini *ini, struct error *error);
-void ini_free(struct ini *ini);
+/* Parses `text`, which it modifies, and passes the entries to `read_keys`. Lines that are neither a section
+ * nor a key are ignored. */
+typedef bool (*ini_key_reader)(const struct ini *ini, struct import *import, struct error *error);
+bool ini_import(char *text, ini_key_reader read_keys, struct import *import, struct error *error);
 
 bool ini_has_section(const struct ini *ini, const char *section);
 

@@ -59,9 +59,6 @@ static bool read_facts(const struct image_page *first, struct volume_facts *fact
 const struct volume_format metaimage_format = {
     .name = "MetaImage",
     .endings = {".mha"},
-    .array = &style,
-    .needed_bytes = array_needed_bytes,
-    .write = array_write,
-    .complete = array_complete,
+    WRITTEN_AS_ARRAY(style),
     .read_image_facts = read_facts,
 };

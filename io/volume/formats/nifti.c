@@ -196,10 +196,7 @@ const struct volume_format nifti_format = {
     .endings = {".nii"},
     .carries_scale = true,
     .check = check_plain,
-    .array = &style,
-    .needed_bytes = array_needed_bytes,
-    .write = array_write,
-    .complete = array_complete,
+    WRITTEN_AS_ARRAY(style),
     .index = index_file,
 };
 
@@ -209,9 +206,6 @@ const struct volume_format nifti_gzip_format = {
     .is_always_compressed = true,
     .carries_scale = true,
     .check = check_size,
-    .array = &style,
-    .needed_bytes = array_needed_bytes,
-    .write = array_write,
-    .complete = array_complete,
+    WRITTEN_AS_ARRAY(style),
     .index = index_file,
 };

@@ -147,9 +147,6 @@ static bool index_file(const char *path, struct volume_facts *facts, struct page
 const struct volume_format nrrd_format = {
     .name = "NRRD",
     .endings = {".nrrd"},
-    .array = &style,
-    .needed_bytes = array_needed_bytes,
-    .write = array_write,
-    .complete = array_complete,
+    WRITTEN_AS_ARRAY(style),
     .index = index_file,
 };
