@@ -6,7 +6,6 @@
 #include "config/scanner/import.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* packaging/generate.cmake makes the man page from this text, and relies on its layout. */

@@ -1,7 +1,6 @@
 /* The fdkrecon command: parses the command line, runs one command, and turns its outcome into the exit
  * status. */
 #include "app/commands/commands.h"
-#include "os/clock.h"
 #include "run/cluster/launcher.h"
 
 #include <stdlib.h>

@@ -11,7 +11,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Frees `text`. */
 static cJSON *string_or_null(char *text)

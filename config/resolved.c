@@ -5,7 +5,6 @@
 #include "config/kinds/kinds.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
-#include "io/text/text_file.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,8 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include <stdio.h>
-
 void error_set(struct error *error, enum error_kind kind, const char *format, ...)
 {
     va_list arguments;

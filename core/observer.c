@@ -2,8 +2,6 @@
 
 #include "core/text.h"
 
-#include <stdio.h>
-
 void observer_note(const struct observer *observer, enum note_level level, const char *format, ...)
 {
     if (!observer->note)

@@ -1,6 +1,5 @@
 #include "report/html.h"
 
-#include "core/size.h"
 #include "io/result/companion.h"
 
 #include <stdarg.h>

@@ -3,8 +3,6 @@
 
 #include "config/keys.h"
 
-#include <string.h>
-
 static void begin_section(struct html *html, const char *heading)
 {
     html_markup(html, "<section>");

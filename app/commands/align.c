@@ -1,8 +1,6 @@
 /* `fdkrecon align`: measures the centre of rotation, the axis tilt and the direction. --sweep also draws a
  * slice at several centres. */
-#include "api/summary.h"
 #include "app/commands/commands.h"
-#include "io/file/file.h"
 #include "io/result/companion.h"
 #include "job/autos.h"
 #include "job/prepare.h"

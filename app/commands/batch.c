@@ -5,7 +5,6 @@
 #include "app/commands/commands.h"
 #include "app/restart.h"
 #include "engine/resource_cache.h"
-#include "io/file/file.h"
 #include "run/batch/finished.h"
 #include "run/batch/scan_list.h"
 

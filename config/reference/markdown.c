@@ -3,7 +3,6 @@
 #include "config/reference/reference.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 static const char *default_words(const struct key *key)
 {

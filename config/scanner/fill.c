@@ -6,7 +6,6 @@
 #include "config/scanner/images/views.h"
 #include "config/scanner/import.h"
 #include "config/scanner/sections.h"
-#include "io/file/file.h"
 #include "io/text/number_table.h"
 
 #include <stdlib.h>

@@ -1,10 +1,8 @@
 #include "config/scanner/importer.h"
 
 #include "config/scanner/images/listing.h"
-#include "io/file/file.h"
 #include "io/text/text_file.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <zlib.h>
 
 /* With checkpoints this far apart, they take a hundredth of the memory that the pixels would. */

@@ -3,7 +3,6 @@
 #include "io/file/file.h"
 #include "io/result/companion.h"
 
-#include <errno.h>
 #include <png.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -12,7 +12,6 @@
 #include "io/text/header.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,10 +1,8 @@
 #include "io/text/header.h"
 
-#include "core/size.h"
 #include "io/file/file.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>

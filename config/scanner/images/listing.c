@@ -1,7 +1,6 @@
 #include "config/scanner/images/listing.h"
 
 #include "io/file/file.h"
-#include "io/file/file_set.h"
 #include "io/text/text_file.h"
 
 #include <stdlib.h>

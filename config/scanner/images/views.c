@@ -1,10 +1,8 @@
 #include "config/scanner/images/views.h"
 
 #include "config/scanner/images/search.h"
-#include "io/file/file.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static bool list_field(const struct file_set *set, const char *key, struct text_list *paths,
                        struct error *error)
