@@ -246,7 +246,7 @@ void console_report_error(struct console *console, const struct error *error)
         memcpy(message, error->message, sizeof message);
     write_line(console, stderr, "error: ", message);
     struct error ignored;
-    if (!console->label)
+    if (!console->label && console->is_first_rank)
         console_print_json(console, json_with(cJSON_CreateObject(), "error", cJSON_CreateString(message)),
                            &ignored);
 }

@@ -15,6 +15,7 @@ struct console {
 
     struct mutex lock;
     bool is_terminal, shows_bar, has_printed_json, is_finished;
+    bool is_first_rank; /* by the launcher; only that rank prints an error as JSON */
     const char *activity;
     double activity_start_seconds, last_shown_seconds, last_shown_fraction;
 };

@@ -89,7 +89,7 @@ int main(int count, char **arguments)
     bool ok = options_parse(count, arguments, &options, &error);
     console_open(&console, &options);
     const struct launcher launcher = launcher_detect();
-    options.json &= launcher.rank == 0;
+    console.is_first_rank = launcher.rank == 0;
     ok = console_finish(&console, ok && run(&options, launcher, &console, &error), true, &error);
     console_close(&console);
     options_free(&options);

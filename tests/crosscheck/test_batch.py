@@ -240,6 +240,7 @@ def test_ranks_share_out_scans(folder):
     report = json.loads(done.stdout)
     assert statuses_of(report) == ["done"] * 4 + ["failed"] + ["done"] * 2
     assert [scan["rank"] for scan in report["scans"]] == [0, 1, 2, 0, 1, 2, 0]
+    assert ["result" in scan for scan in report["scans"]] == [True] * 4 + [False] + [True] * 2
     assert done.stderr.count(": wrote ") == 6
     for config in configs[:4] + configs[5:]:
         assert np.array_equal(volume_of(config), program.run(config, "--overwrite").volume)
