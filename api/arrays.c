@@ -109,6 +109,57 @@ fdk_array array_wanted_for(const struct grid *grid, enum voxel_type type)
     return fdk_host_array(NULL, types[type], grid->size[2], grid->size[1], grid->size[0]);
 }
 
+static uint64_t step_bytes(const struct strided_array *array, int axis)
+{
+    const int64_t stride = array->stride_bytes[axis];
+    return stride < 0 ? -(uint64_t)stride : (uint64_t)stride;
+}
+
+/* From the first element along an axis to the last. */
+static uint64_t reach_bytes(const struct strided_array *array, int axis)
+{
+    return size_times(step_bytes(array, axis), (uint64_t)array->shape[axis] - 1);
+}
+
+/* No two elements overlap if each step clears all that the axes with steps no longer than its own span. Every
+ * slice or transpose of a packed array passes this. */
+static bool has_distinct_elements(const struct strided_array *array)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        uint64_t inner_bytes = array->element_bytes;
+        for (int other = 0; other < 3; other++)
+            if (other != axis && step_bytes(array, other) <= step_bytes(array, axis))
+                inner_bytes = size_add(inner_bytes, reach_bytes(array, other));
+        if (array->shape[axis] > 1 && step_bytes(array, axis) < inner_bytes)
+            return false;
+    }
+    return true;
+}
+
+struct address_range {
+    uint64_t first, end;
+};
+
+static struct address_range addresses_of(const struct strided_array *array)
+{
+    struct address_range range = {(uintptr_t)array->data, (uintptr_t)array->data + array->element_bytes};
+    for (int axis = 0; axis < 3; axis++)
+        if (array->stride_bytes[axis] < 0)
+            range.first = size_less(range.first, reach_bytes(array, axis));
+        else
+            range.end = size_add(range.end, reach_bytes(array, axis));
+    return range;
+}
+
+/* CUDA gives the host and all GPUs one address space, so the devices need no comparing. */
+bool array_check_apart(const struct strided_array *volume, const struct image_array *images,
+                       struct error *error)
+{
+    const struct address_range written = addresses_of(volume), read = addresses_of(&images->array);
+    return written.end <= read.first || read.end <= written.first ||
+           REFUSE(error, "the volume's array overlaps %s; give the volume memory of its own", images->name);
+}
+
 bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct strided_array *volume,
                      struct error *error)
 {
@@ -118,6 +169,7 @@ bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct str
             (is_alike ||
              REFUSE(error, "it is %s, but the volume is %s (z, y, x); see volume.size and output.type",
                     describe(given).text, describe(wanted).text)) &&
-            translate(given, volume, error)) ||
+            translate(given, volume, error) &&
+            (has_distinct_elements(volume) || REFUSE(error, "its strides let voxels overlap each other"))) ||
            WITHIN(error, "the volume's array");
 }

@@ -13,8 +13,12 @@ bool array_of_images(const fdk_array *given, const char *name, struct image_arra
 /* A packed array without data, of the shape and type that a volume needs. */
 fdk_array array_wanted_for(const struct grid *grid, enum voxel_type type);
 
-/* Refuses an array of another shape or type than `wanted`. */
+/* Refuses an array of another shape or type than `wanted`, or one whose voxels may overlap each other. */
 bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct strided_array *volume,
                      struct error *error);
+
+/* Refuses a volume that may share memory with the images, which are still read while slices are written. */
+bool array_check_apart(const struct strided_array *volume, const struct image_array *images,
+                       struct error *error);
 
 #endif

@@ -181,17 +181,28 @@ static bool wants_stop(void *context)
     return job->is_cancelled;
 }
 
+/* The arrays of one call. Images that the job does not have are all zeros. */
+struct call_arrays {
+    const fdk_job *job;
+    struct image_array images[INPUT_ROLES];
+};
+
 static bool supply_volume(void *context, const struct grid *grid, enum voxel_type type,
                           struct strided_array *array, struct error *error)
 {
-    const fdk_job *job = context;
+    const struct call_arrays *call = context;
+    const fdk_job *job = call->job;
     const fdk_array wanted = array_wanted_for(grid, type);
-    if (job->has_array[FDK_VOLUME])
-        return array_of_volume(&job->arrays[FDK_VOLUME], &wanted, array, error);
-    fdk_array allocated = wanted;
-    job->callbacks.allocate_volume(job->callbacks.user, &allocated);
-    return allocated.data ? array_of_volume(&allocated, &wanted, array, error)
-                          : FAIL(error, "allocate_volume() gave no memory for the volume");
+    fdk_array given = job->has_array[FDK_VOLUME] ? job->arrays[FDK_VOLUME] : wanted;
+    if (!job->has_array[FDK_VOLUME]) {
+        job->callbacks.allocate_volume(job->callbacks.user, &given);
+        if (!given.data)
+            return FAIL(error, "allocate_volume() gave no memory for the volume");
+    }
+    bool ok = array_of_volume(&given, &wanted, array, error);
+    for (int role = 0; ok && role < INPUT_ROLES; role++)
+        ok = !job->has_array[role] || array_check_apart(array, &call->images[role], error);
+    return ok;
 }
 
 static struct session_options options_of(const fdk_job *job)
@@ -255,21 +266,22 @@ static bool run_with_arrays(fdk_job *job, struct config *config, struct resource
 {
     static const char *const names[INPUT_ROLES] = {"the projections' array", "the flat fields' array",
                                                    "the dark fields' array"};
-    struct image_array images[INPUT_ROLES];
+    struct call_arrays call = {.job = job};
     struct source sources[INPUT_ROLES];
     const struct source *given[INPUT_ROLES] = {NULL};
     for (int role = 0; role < INPUT_ROLES; role++) {
         if (!job->has_array[role])
             continue;
-        if (!array_of_images(&job->arrays[role], names[role], &images[role], error))
+        if (!array_of_images(&job->arrays[role], names[role], &call.images[role], error))
             return false;
-        sources[role] = array_source(&images[role]);
+        sources[role] = array_source(&call.images[role]);
         given[role] = &sources[role];
     }
     prefer_arrays_gpu(job, &config->compute.devices);
     const struct job_supplies supplies = {
         lease, .inputs = {given[FDK_PROJECTIONS], given[FDK_FLATS], given[FDK_DARKS]}};
-    const struct volume_supplier supplier = {session->options.config.has_volume ? supply_volume : NULL, job};
+    const struct volume_supplier supplier = {session->options.config.has_volume ? supply_volume : NULL,
+                                             &call};
     return reconstruct_arrays(config, supplies, supplier, session, result, error);
 }
 

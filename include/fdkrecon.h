@@ -104,8 +104,8 @@ typedef enum fdk_role {
     FDK_PROJECTIONS, /* in place of projections.files */
     FDK_FLATS,       /* in place of projections.flats */
     FDK_DARKS,       /* in place of projections.darks */
-    /* Receives the volume. It must have the volume's shape, and the type of output.type. Files are then
-     * written only if the config has an output.path. */
+    /* Receives the volume. It must have the volume's shape, and the type of output.type. It may overlap
+     * neither itself nor an input array. Files are then written only if the config has an output.path. */
     FDK_VOLUME,
 } fdk_role;
 

@@ -180,6 +180,24 @@ def test_one_yes_cancels_and_the_context_lives_on():
     library.load().fdk_context_destroy(context)
 
 
+def strided_volume(*strides):
+    return np.lib.stride_tricks.as_strided(np.empty(SHAPE, np.float32), strides=strides)
+
+
+@pytest.mark.parametrize("role", ["projections", "darks"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_volume_may_touch_an_input_but_not_overlap_it(role, step):
+    images, voxels = scan()[role], np.prod(SHAPE)
+    memory = np.zeros(images.size + voxels, np.float32)[::step]
+    parts = {role: memory[: images.size].reshape(images.shape)}
+    parts[role][...] = images
+    outcome = reconstruct(CONFIG, **{**scan(), **parts}, volume=memory[-voxels - 1 : -1].reshape(SHAPE))
+    assert (outcome.status, "overlaps the" in outcome.error) == (REFUSED, True)
+    volume_of(**parts, volume=memory[-voxels:].reshape(SHAPE))
+    assert np.array_equal(parts[role], images)
+    assert relative_rms(memory[-voxels:].reshape(SHAPE), commands_volume()) < 1e-5
+
+
 def altered(array, **members):
     description = describe(array)
     for name, value in members.items():
@@ -195,6 +213,9 @@ def altered(array, **members):
             "18 x 44 x 40 float32, but the volume is 18 x 40 x 44",
         ),
         (lambda: {"volume": np.empty(SHAPE)}, "float64"),
+        (lambda: {"volume": strided_volume(0, 176, 4)}, "overlap each other"),
+        (lambda: {"volume": strided_volume(7040, 172, 4)}, "overlap each other"),
+        (lambda: {"volume": strided_volume(176, 176, 4)}, "overlap each other"),
         (lambda: {"flats": scan()["flats"][:, 1:]}, "the flat fields' array is 72 x 49"),
         (lambda: {"projections": scan()["projections"][1:]}, "79"),
         (lambda: {"projections": scan()["projections"][:0]}, "empty"),
