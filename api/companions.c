@@ -105,6 +105,23 @@ static void save_config(const struct config *given, const struct job *job, const
     free(path);
 }
 
+/* A config cannot name the caller's arrays, so none is saved, and an earlier one would describe another
+ * volume. */
+static void remove_config(const struct job *job, const struct session *session)
+{
+    const char *output_path = job->config.output.path;
+    struct error error;
+    char *path = result_companion_path(output_path, CONFIG_ENDING);
+    const bool ok =
+        (path || OUT_OF_MEMORY(&error, "a path")) &&
+        (keeps_as_input(path, job, session) ||
+         result_companion_remove(output_path, CONFIG_ENDING, job->config.output.overwrite, &error));
+    if (!ok)
+        observer_note(job->observer, NOTE_WARNING,
+                      "the config of the previous volume could not be removed: %s", error.message);
+    free(path);
+}
+
 /* An existing report describes the volume that has just been replaced, so it must go. */
 static void remove_report(const struct job *job, struct session *session)
 {
@@ -148,13 +165,10 @@ void companions_save(const struct config *given, const struct job *job, const cJ
 {
     const struct run *run = facts.run;
     const struct scan_inputs *inputs = &job->supplies.inputs;
-    struct error error;
-    /* A config cannot name the caller's arrays, and an earlier one would describe another volume. */
-    if (!inputs->projections && !inputs->flats && !inputs->darks)
+    if (inputs->projections || inputs->flats || inputs->darks)
+        remove_config(job, session);
+    else
         save_config(given, job, fingerprint, session);
-    else if (!result_companion_remove(given->output.path, CONFIG_ENDING, given->output.overwrite, &error))
-        observer_note(&session->observer, NOTE_WARNING,
-                      "the config of the previous volume could not be removed: %s", error.message);
     const bool has_samples = !run || run->has_all_previews;
     if (given->output.report && !has_samples)
         observer_note(&session->observer, NOTE_WARNING, "there is no report: %s", run->preview_error.message);

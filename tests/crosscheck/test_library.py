@@ -146,6 +146,16 @@ def test_arrays_into_a_file(folder):
     assert not (folder / "volume.tif.config.json").exists()
 
 
+def test_an_edited_config_that_is_run_with_arrays_is_kept(folder):
+    assert reconstruct(save_scan(folder)).status == OK
+    saved = folder / "volume.tif.config.json"
+    program.edit(saved, "projections", flats=None)
+    text = saved.read_text()
+    outcome = reconstruct(saved, options=library.OVERWRITE, flats=scan()["flats"])
+    assert outcome.status == OK, outcome.error
+    assert saved.read_text() == text
+
+
 def test_messages_and_progress_reach_the_callbacks():
     projections = scan()["projections"].copy()
     projections[7] = scan()["darks"][0] + 1
