@@ -293,7 +293,7 @@ static bool run_config(fdk_context *context, fdk_job *job, struct config *config
     /* Memory that a context keeps would count against a cap, unknown to the job. */
     const bool has_lease = context && !config->compute.host_memory_mb;
     struct resource_lease own_lease =
-        has_lease ? resource_cache_lease(context->cache) : (struct resource_lease){0};
+        has_lease ? resource_cache_lease_unordered(context->cache) : (struct resource_lease){0};
     struct resource_lease *lease = has_lease ? &own_lease : NULL;
     cJSON *result = NULL;
     const bool ok = uses_arrays(&session->options.config)

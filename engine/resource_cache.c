@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+static const double CANCEL_POLL_SECONDS = 0.05;
+
 struct resource_cache {
     struct mutex lock;
     struct condition turn_ended;
@@ -55,6 +57,26 @@ struct resource_lease resource_cache_lease(struct resource_cache *cache)
     return lease;
 }
 
+struct resource_lease resource_cache_lease_unordered(struct resource_cache *cache)
+{
+    return (struct resource_lease){cache, .lacks_ticket = true};
+}
+
+/* The observer is asked without the lock, since its callback may take long. */
+static bool draw_ticket(struct resource_lease *lease, const struct observer *observer, struct error *error)
+{
+    struct resource_cache *cache = lease->cache;
+    while (lease->lacks_ticket && observer_may_continue(observer, error)) {
+        mutex_lock(&cache->lock);
+        if (cache->present_ticket != cache->lease_count)
+            condition_wait_for(&cache->turn_ended, &cache->lock, CANCEL_POLL_SECONDS);
+        if (cache->present_ticket == cache->lease_count)
+            *lease = (struct resource_lease){cache, .ticket = cache->lease_count++};
+        mutex_unlock(&cache->lock);
+    }
+    return !lease->lacks_ticket;
+}
+
 static void await_turn(const struct resource_lease *lease)
 {
     struct resource_cache *cache = lease->cache;
@@ -68,8 +90,10 @@ void resource_lease_end(struct resource_lease *lease)
 {
     if (!lease || lease->is_over)
         return;
-    await_turn(lease);
     lease->is_over = true;
+    if (lease->lacks_ticket)
+        return;
+    await_turn(lease);
     mutex_lock(&lease->cache->lock);
     lease->cache->present_ticket++;
     condition_broadcast(&lease->cache->turn_ended);
@@ -125,12 +149,14 @@ static bool check_devices(struct device_set *devices, const struct observer *obs
     return true;
 }
 
-bool resource_lease_take_devices(const struct resource_lease *lease, struct device_set *devices,
+bool resource_lease_take_devices(struct resource_lease *lease, struct device_set *devices,
                                  const struct observer *observer, struct error *error)
 {
     if (!lease || lease->is_over || devices->is_equipped)
         return true;
     struct resource_cache *cache = lease->cache;
+    if (!draw_ticket(lease, observer, error))
+        return false;
     await_turn(lease);
     devices->is_equipped = true;
     if (cache->has_had_gpu && devices->wanted.count == 0 && devices->entries[0].ordinal == DEVICE_CPU)
@@ -152,7 +178,7 @@ bool resource_lease_take_devices(const struct resource_lease *lease, struct devi
 
 void resource_lease_note_no_device(struct resource_lease *lease)
 {
-    if (!lease || lease->is_over)
+    if (!lease || lease->is_over || lease->lacks_ticket)
         return;
     await_turn(lease);
     lease->finds_gpu_lost = lease->ticket > 0 && lease->cache->kept_count > 0;

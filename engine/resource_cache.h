@@ -2,7 +2,7 @@
  * pinned host memory.
  *
  * Each reconstruction holds a lease. Several may be prepared and finished at the same time, but they use the
- * devices one after another, in the order of their leases (a ticket lock). Every function accepts a NULL
+ * devices one after another, in the order of their tickets (a ticket lock). Every function accepts a NULL
  * lease, and then does nothing. */
 #ifndef FDK_ENGINE_RESOURCE_CACHE_H
 #define FDK_ENGINE_RESOURCE_CACHE_H
@@ -14,7 +14,7 @@ struct resource_cache;
 struct resource_lease {
     struct resource_cache *cache;
     int ticket;
-    bool is_over;
+    bool lacks_ticket, is_over;
     bool finds_gpu_lost; /* see resource_lease_note_no_device() */
 };
 
@@ -31,6 +31,11 @@ void resource_cache_destroy(struct resource_cache *cache);
 /* Each lease must be ended, or later ones wait for ever. */
 struct resource_lease resource_cache_lease(struct resource_cache *cache);
 
+/* For reconstructions that have no order among themselves. It draws its ticket only when it needs the devices
+ * and finds them free. So it holds up no other while it is being prepared, and can be cancelled while it
+ * waits. */
+struct resource_lease resource_cache_lease_unordered(struct resource_cache *cache);
+
 /* Lets the next lease have the devices. It may be called again, and waits for its turn if that has not come.
  */
 void resource_lease_end(struct resource_lease *lease);
@@ -40,7 +45,7 @@ struct pool *resource_lease_pool(const struct resource_lease *lease, int threads
 
 /* Waits for the lease's turn, and swaps the set's devices for kept ones that have their memory already. Once
  * a GPU has been used, it fails rather than let "auto" fall back on the CPU. */
-bool resource_lease_take_devices(const struct resource_lease *lease, struct device_set *devices,
+bool resource_lease_take_devices(struct resource_lease *lease, struct device_set *devices,
                                  const struct observer *observer, struct error *error);
 
 /* For a reconstruction whose devices failed before it could use them. If an earlier one had a GPU, this sets

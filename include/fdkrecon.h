@@ -139,7 +139,8 @@ typedef enum fdk_message_kind {
 } fdk_message_kind;
 
 /* Any of these may be NULL. A job's callbacks are called one at a time, in the "C" locale, and must not call
- * the library for the same job. All but allocate_volume() may be called from the library's own threads. */
+ * the library for the same job or its context. All but allocate_volume() may be called from the library's own
+ * threads. The job waits while one runs. */
 typedef struct fdk_callbacks {
     void *user;
     void (*message)(void *user, fdk_message_kind kind, const char *text);

@@ -29,7 +29,7 @@ void condition_broadcast(struct condition *condition);
 void condition_wait(struct condition *condition, struct mutex *mutex);
 
 /* Returns false if the time ran out. */
-bool condition_wait_for(struct condition *condition, struct mutex *mutex, int seconds);
+bool condition_wait_for(struct condition *condition, struct mutex *mutex, double seconds);
 
 struct thread {
     uintptr_t handle;

@@ -1,5 +1,6 @@
 #include "os/thread.h"
 
+#include "os/clock.h"
 #include "os/locale.h"
 
 #include <errno.h>
@@ -61,11 +62,10 @@ void condition_wait(struct condition *condition, struct mutex *mutex)
     pthread_cond_wait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex);
 }
 
-bool condition_wait_for(struct condition *condition, struct mutex *mutex, int seconds)
+bool condition_wait_for(struct condition *condition, struct mutex *mutex, double seconds)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += seconds;
+    const int64_t until_ns = clock_epoch_ns() + (int64_t)(seconds * NS_PER_SECOND);
+    const struct timespec until = {until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND};
     return pthread_cond_timedwait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex, &until) != ETIMEDOUT;
 }
 

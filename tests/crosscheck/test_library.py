@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
@@ -255,6 +257,38 @@ def test_threads_with_and_without_shared_contexts():
     assert np.array_equal(volumes, wanted)
     for context in contexts:
         library.load().fdk_context_destroy(context)
+
+
+@pytest.mark.parametrize("callback", ["should_cancel", "progress"])
+def test_a_stalled_job_does_not_trap_the_others_of_its_context(callback):
+    """The first job stalls before its turn at the devices, or during it. It has threads of its own."""
+    context = library.load().fdk_context_create()
+    volume_of(context=context, settings=["compute.threads=2"])
+    is_stalled, may_go_on = threading.Event(), threading.Event()
+
+    def stall(*_):
+        is_stalled.set()
+        may_go_on.wait()
+        return 0
+
+    def status_of(**parts):
+        arrays = {**scan(), "volume": np.empty(SHAPE, np.float32)}
+        return pool.submit(reconstruct, CONFIG, context, **arrays, **parts).result(60).status
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(volume_of, context=context, settings=["compute.threads=1"], **{callback: stall})
+        try:
+            assert is_stalled.wait(60)
+            assert status_of(settings=["projections.count=3"]) == REFUSED
+            if callback == "should_cancel":
+                assert status_of() == OK
+            else:
+                deadline = time.monotonic() + 0.3
+                assert status_of(should_cancel=lambda: time.monotonic() > deadline) == CANCELLED
+        finally:
+            may_go_on.set()
+        assert np.array_equal(first.result(), commands_volume())
+    library.load().fdk_context_destroy(context)
 
 
 def process_state():
