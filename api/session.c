@@ -65,10 +65,8 @@ bool session_read_config(struct session *session, struct config *config, struct 
 {
     const struct session_options *options = &session->options;
     const struct config_request *request = &options->config;
-    if (options->watches && request->path
-            ? !scanner_wait_and_load(request->path, request->settings, request->setting_count,
-                                     &session->observer, config, error)
-            : !config_read(request, config, error))
+    if (options->watches ? !scanner_wait_and_load(request, &session->observer, config, error)
+                         : !config_read(request, config, error))
         return false;
     config->output.overwrite |= options->overwrites;
     if (options->tunes_malloc && config->compute.host_memory_mb)

@@ -48,13 +48,13 @@ static int named_count(const struct config *config)
     return count;
 }
 
-bool scanner_wait_and_load(const char *path, const char *const *settings, int setting_count,
-                           const struct observer *observer, struct config *config, struct error *error)
+bool scanner_wait_and_load(const struct config_request *request, const struct observer *observer,
+                           struct config *config, struct error *error)
 {
     const double start_seconds = clock_seconds();
     double changed_seconds = start_seconds;
     for (int known_count = -1, change_count = 0;; config_free(config)) {
-        const bool is_loaded = config_load(path, settings, setting_count, PURPOSE_RECONSTRUCT, config, error);
+        const bool is_loaded = config_read(request, config, error);
         if (is_loaded ? !config->import || config->projections.count : !lacks_images(config))
             return is_loaded;
         const int count = config->import->files.count;

@@ -6,9 +6,9 @@
 #include "config/config.h"
 #include "core/observer.h"
 
-/* Like config_load(), but retries a scanner file until every image that it lists exists, whether complete or
+/* Like config_read(), but retries a scanner file until every image that it lists exists, whether complete or
  * not. */
-bool scanner_wait_and_load(const char *path, const char *const *settings, int setting_count,
-                           const struct observer *observer, struct config *config, struct error *error);
+bool scanner_wait_and_load(const struct config_request *request, const struct observer *observer,
+                           struct config *config, struct error *error);
 
 #endif

@@ -106,8 +106,8 @@ bool watch_create(const struct config *config, const char *wait_reason, const st
         watch_destroy(watch);
         return false;
     }
-    observer_note(observer, NOTE_NOTICE, "watching for %d projections, with a time-out of %g s", view_count,
-                  config->watch.timeout_s);
+    observer_note(observer, NOTE_NOTICE, "watching for %d projections, until nothing has arrived for %g s",
+                  view_count, config->watch.timeout_s);
     if (wait_reason)
         observer_note(observer, NOTE_NOTICE,
                       "%s needs the whole scan, so until it is complete, the devices are only initialised "

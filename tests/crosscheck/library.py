@@ -23,7 +23,7 @@ TYPES = [
     "float16",
     "float64",
 ]
-OVERWRITE, RESUME = 1, 2
+OVERWRITE, RESUME, WATCH, VERBOSE, MPI_RANKS = 1, 2, 4, 8, 16
 DETAIL, NOTE, WARNING, STATUS = range(4)
 
 

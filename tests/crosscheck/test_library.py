@@ -15,6 +15,7 @@ import library
 import numpy as np
 import program
 import pytest
+import vendor_folders
 from library import CANCELLED, FAILED, OK, REFUSED, describe, reconstruct
 from phantoms import (
     ALIGNED,
@@ -132,6 +133,32 @@ def test_files_into_an_allocated_array(folder):
     )
     assert np.array_equal(volumes[0], commands_volume("volume=null"))
     assert reconstruct(config, allocate_volume=lambda _: None).status == FAILED
+
+
+def test_a_scanners_file_into_an_array_writes_nothing(folder):
+    path = vendor_folders.nikon(folder, vendor_folders.Scan())
+    before = sorted(folder.rglob("*"))
+    volume = np.empty((14, 40, 40), np.float32)
+    settings = [option for option in vendor_folders.OPTIONS if "=" in option]
+    outcome = reconstruct(path, settings=settings, volume=volume)
+    assert outcome.status == OK, outcome.error
+    assert sorted(folder.rglob("*")) == before
+    assert np.array_equal(volume, vendor_folders.run_scanner(path).volume)
+
+
+def test_watching_waits_for_the_images_of_a_scanner_that_text_names(folder):
+    path = vendor_folders.nikon(folder / "done", vendor_folders.Scan())
+    (folder / "live").mkdir()
+    config = {"scanner": shutil.copy(path, folder / "live"), "watch": {"settle_s": 0.1}}
+
+    def deliver(_, text):
+        if b"nothing is computed until" in text:
+            shutil.copytree(path.parent, folder / "live", dirs_exist_ok=True)
+
+    settings = [option for option in vendor_folders.OPTIONS if "=" in option]
+    outcome = reconstruct(config, options=library.WATCH, settings=settings, message=deliver)
+    assert outcome.status == OK, outcome.error
+    assert np.array_equal(read_stack(outcome.result["output"]), vendor_folders.run_scanner(path).volume)
 
 
 def test_arrays_into_a_file(folder):
