@@ -120,7 +120,8 @@ enum fdk_option {
     FDK_VERBOSE = 1 << 3,
     /* Under mpirun or srun, the processes share the job as MPI ranks. Each must call fdk_reconstruct(), with
      * all data in files, and only rank 0 gets messages and a result. The job starts MPI and ends it when it
-     * is destroyed, so a process can have only one such job, and must not use MPI itself. */
+     * is destroyed, so a process can have only one such job, and must not use MPI itself. MPI may print,
+     * install signal handlers, and end the process if a rank is lost. */
     FDK_MPI_RANKS = 1 << 4,
     /* If the config has a compute.host_memory_mb, malloc() is told to return large freed blocks to the
      * system. That holds for the whole process from then on. Without it, freed blocks may stay resident

@@ -95,8 +95,13 @@ bool cluster_join(const struct observer *observer, struct cluster *cluster, stru
     *cluster = (struct cluster){.rank = launcher.rank, .size = launcher.size};
     if (launcher.size == 1)
         return true;
-    if (!load_transport(&launcher, &cluster->transport, error))
+    const struct transport *transport = NULL;
+    if (!load_transport(&launcher, &transport, error))
         return false;
+    if (transport->was_started())
+        return REFUSE(error, "MPI was started in this process before, and cannot start twice; change and "
+                             "reuse the first job that had FDK_MPI_RANKS, and do not use MPI beside it");
+    cluster->transport = transport;
     mutex_init(&cluster->lock);
     int rank = 0, size = 0;
     if (!cluster->transport->start(&rank, &size))

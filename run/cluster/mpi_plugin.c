@@ -7,6 +7,13 @@
 
 enum { FAILURE_TAG = 1, BUSY_POLLS = 200, SLEEP_NANOSECONDS = 500000 };
 
+static bool was_started(void)
+{
+    int was = 0;
+    MPI_Initialized(&was);
+    return was;
+}
+
 static bool start(int *rank, int *size)
 {
     int granted = MPI_THREAD_SINGLE;
@@ -74,6 +81,6 @@ static void receive_failure(int rank)
     MPI_Recv(NULL, 0, MPI_BYTE, rank, FAILURE_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-const struct transport fdkrecon_transport = {TRANSPORT_VERSION, start,       finish,
-                                             abort_all,         broadcast,   gather_to_all,
-                                             send_failure,      has_failure, receive_failure};
+const struct transport fdkrecon_transport = {TRANSPORT_VERSION, was_started,    start,         finish,
+                                             abort_all,         broadcast,      gather_to_all, send_failure,
+                                             has_failure,       receive_failure};

@@ -7,11 +7,14 @@
 
 #define TRANSPORT_SYMBOL "fdkrecon_transport"
 
-enum { TRANSPORT_VERSION = 1 };
+enum { TRANSPORT_VERSION = 2 };
 
 /* Only one thread at a time may call these. */
 struct transport {
     int version;
+    /* Whether anyone has started MPI in this process, even if it has ended since. A second start would abort.
+     */
+    bool (*was_started)(void);
     /* Fails if the MPI library does not provide MPI_THREAD_SERIALIZED. */
     bool (*start)(int *rank, int *size);
     void (*finish)(void);

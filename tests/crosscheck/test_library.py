@@ -4,6 +4,7 @@ import locale
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -16,6 +17,7 @@ import numpy as np
 import program
 import pytest
 import vendor_folders
+from launchers import MPIRUN, launch, needs_mpi
 from library import CANCELLED, FAILED, OK, REFUSED, describe, reconstruct
 from phantoms import (
     ALIGNED,
@@ -336,6 +338,28 @@ def test_the_process_is_left_as_it_was(folder):
     assert reconstruct(config).status == OK
     volume_of()
     assert process_state() == before
+
+
+@needs_mpi
+def test_ranks_share_one_job_and_a_second_is_refused(folder):
+    script = """import library, os, pathlib
+outcomes = [library.reconstruct(pathlib.Path("config.json"), options=library.MPI_RANKS) for _ in range(2)]
+os.write(1, f"{outcomes[0].status} {bool(outcomes[0].result)} {outcomes[1].status}\\n".encode())"""
+    save_scan(folder)
+    done = launch(
+        *MPIRUN,
+        2,
+        sys.executable,
+        "-B",
+        "-c",
+        script,
+        folder=folder,
+        PYTHONPATH=str(Path(__file__).parent),
+        FDK_PROGRAM=program.PATH,
+    )
+    assert done.returncode == 0, done.stderr
+    assert sorted(done.stdout.splitlines()) == [f"{OK} False {REFUSED}", f"{OK} True {REFUSED}"]
+    assert np.array_equal(read_stack(folder / "volume.tif"), commands_volume())
 
 
 @pytest.fixture
