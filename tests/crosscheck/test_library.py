@@ -340,6 +340,25 @@ def test_the_process_is_left_as_it_was(folder):
     assert process_state() == before
 
 
+def test_the_callers_own_use_of_libtiff_is_left_alone(folder):
+    """Before 4.5, libtiff has one error handler for the whole process."""
+    script = """import ctypes, library, pathlib
+assert library.reconstruct(pathlib.Path("config.json")).status == library.OK
+tiff = ctypes.CDLL(next(line.split()[-1] for line in open("/proc/self/maps") if "/libtiff.so" in line))
+assert not tiff.TIFFOpen(b"config.json", b"r")"""
+    save_scan(folder)
+    done = launch(
+        sys.executable,
+        "-B",
+        "-c",
+        script,
+        folder=folder,
+        PYTHONPATH=str(Path(__file__).parent),
+        FDK_PROGRAM=program.PATH,
+    )
+    assert (done.returncode, "Not a TIFF" in done.stderr) == (0, True), done.stderr
+
+
 @needs_mpi
 def test_ranks_share_one_job_and_a_second_is_refused(folder):
     script = """import library, os, pathlib

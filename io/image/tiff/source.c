@@ -130,30 +130,90 @@ static TIFF *open_handle(struct tiff_source *source)
     return tiff;
 }
 
+static void forget_handle(const struct tiff_source *source)
+{
+    (void)source;
+}
+
 #else
 
-/* Older releases have one handler for the whole process, but they tell it whose error it is. */
-__attribute__((format(printf, 3, 0))) static void on_error(thandle_t source, const char *module,
+/* Older releases have one handler for the whole process, and pass it the handle of the file. The program that
+ * calls this library may use libtiff too, with handles of any kind. So the open sources are listed, and
+ * messages about other files go to the handlers that were there before. */
+static struct {
+    struct mutex lock;
+    struct tiff_source *first;
+    TIFFErrorHandler earlier_error, earlier_warning;
+    TIFFErrorHandlerExt earlier_error_ext, earlier_warning_ext;
+} shared;
+
+static struct tiff_source **link_to(const void *handle)
+{
+    struct tiff_source **link = &shared.first;
+    while (*link && *link != handle)
+        link = &(*link)->next;
+    return link;
+}
+
+/* Returns whether the handle is that of a source. A message without a handle may be about one, so it is
+ * dropped. */
+static bool claim(thandle_t handle, TIFFErrorHandler earlier, TIFFErrorHandlerExt earlier_ext,
+                  const char *module, const char *format, va_list arguments)
+{
+    mutex_lock(&shared.lock);
+    const bool is_source = *link_to(handle);
+    mutex_unlock(&shared.lock);
+    if (is_source || !handle)
+        return is_source;
+    va_list copy;
+    va_copy(copy, arguments);
+    if (earlier)
+        earlier(module, format, copy);
+    va_end(copy);
+    if (earlier_ext)
+        earlier_ext(handle, module, format, arguments);
+    return false;
+}
+
+__attribute__((format(printf, 3, 0))) static void on_error(thandle_t handle, const char *module,
                                                            const char *format, va_list arguments)
 {
-    (void)module;
-    if (source)
-        record_error(source, format, arguments);
+    if (claim(handle, shared.earlier_error, shared.earlier_error_ext, module, format, arguments))
+        record_error(handle, format, arguments);
+}
+
+static void on_warning(thandle_t handle, const char *module, const char *format, va_list arguments)
+{
+    claim(handle, shared.earlier_warning, shared.earlier_warning_ext, module, format, arguments);
 }
 
 static void install_handlers(void)
 {
-    TIFFSetWarningHandler(NULL);
-    TIFFSetErrorHandler(NULL);
-    TIFFSetErrorHandlerExt(on_error);
+    shared.earlier_warning = TIFFSetWarningHandler(NULL);
+    shared.earlier_error = TIFFSetErrorHandler(NULL);
+    shared.earlier_warning_ext = TIFFSetWarningHandlerExt(on_warning);
+    shared.earlier_error_ext = TIFFSetErrorHandlerExt(on_error);
 }
 
 static TIFF *open_handle(struct tiff_source *source)
 {
     static struct once once;
     run_once(&once, install_handlers);
+    mutex_lock(&shared.lock);
+    source->next = shared.first;
+    shared.first = source;
+    mutex_unlock(&shared.lock);
     return TIFFClientOpen(path_name(source->file.path), OPEN_MODE, source, read_bytes, write_nothing, seek_to,
                           leave_open, file_bytes, NULL, NULL);
+}
+
+static void forget_handle(const struct tiff_source *source)
+{
+    mutex_lock(&shared.lock);
+    struct tiff_source **link = link_to(source);
+    if (*link)
+        *link = source->next;
+    mutex_unlock(&shared.lock);
 }
 
 #endif
@@ -189,6 +249,7 @@ void tiff_source_close(struct tiff_source *source)
 {
     if (source->tiff)
         TIFFClose(source->tiff);
+    forget_handle(source);
     if (source->owns_file)
         input_close(&source->file);
 }

@@ -13,10 +13,11 @@ struct tiff_source {
     struct input_file file;
     bool owns_file;
     uint64_t position, directory_offset;
-    int page;              /* the current one, for messages */
-    int read_errno;        /* of a read that failed, or 0 */
-    uint64_t wanted_end;   /* of the latest read that ran past the file's end, or 0 */
-    char first_error[256]; /* libtiff's first error */
+    int page;                 /* the current one, for messages */
+    int read_errno;           /* of a read that failed, or 0 */
+    uint64_t wanted_end;      /* of the latest read that ran past the file's end, or 0 */
+    char first_error[256];    /* libtiff's first error */
+    struct tiff_source *next; /* among the open ones, with libtiff before 4.5 */
 };
 
 /* Leaves the first directory current. Only a source that opened needs closing. */
