@@ -137,7 +137,7 @@ static bool check_devices(struct device_set *devices, const struct observer *obs
         if (!entry->is_borrowed || entry->backend->keep_buffers(entry->device, true, &entry->info, error))
             continue;
         if (devices->count == 1)
-            return FAIL(error, "%s has been lost to this process; run the batch again to go on",
+            return FAIL(error, "%s has been lost to this process; start the program again to go on",
                         entry->label);
         observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, error->message);
         device_set_drop(devices, i);
@@ -160,9 +160,10 @@ bool resource_lease_take_devices(struct resource_lease *lease, struct device_set
     await_turn(lease);
     devices->is_equipped = true;
     if (cache->has_had_gpu && devices->wanted.count == 0 && devices->entries[0].ordinal == DEVICE_CPU)
-        return FAIL(error,
-                    "no GPU opens any more in this process, and the CPU would be far slower; run the batch "
-                    "again to go on");
+        return FAIL(
+            error,
+            "no GPU opens any more in this process, and the CPU would be far slower; start the program "
+            "again to go on");
     bool is_taken[MOST_WORKERS] = {false};
     for (int i = 0; i < devices->count; i++) {
         cache->has_had_gpu |= devices->entries[i].ordinal != DEVICE_CPU;

@@ -96,4 +96,4 @@ def test_a_rank_fails_its_other_scans(folder):
     edit(configs[1], "volume", size=FAULTING_SIZE)
     report, log = run_batch(folder, configs, launcher=[*MPIRUN, "2"], environment=mpi_environment())
     assert statuses_of(report) == ["done", "failed", "done", "failed"]
-    assert RESTART not in log and "run the batch again" in report["scans"][3]["error"]
+    assert RESTART not in log and "start the program again" in report["scans"][3]["error"]

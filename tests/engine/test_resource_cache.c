@@ -136,7 +136,7 @@ static void a_lost_gpu_is_never_replaced_by_the_cpu(void **state)
     assert_ok(begin(*state, "01", &scan), &scan.error);
     assert_true(scan.devices.count == 1 && scan.devices.entries[0].ordinal == 1);
     end(&scan);
-    assert_error(begin(*state, "0", &scan), &scan.error, ERROR_FAILED, "run the batch again");
+    assert_error(begin(*state, "0", &scan), &scan.error, ERROR_FAILED, "start the program again");
     end(&scan);
     assert_error(begin(*state, "c", &scan), &scan.error, ERROR_FAILED, "no GPU opens any more");
     end(&scan);
