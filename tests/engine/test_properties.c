@@ -72,11 +72,12 @@ static void write_config(void)
                "{\"geometry\": {\"angles_deg\": {\"range\": 360}}, \"output\": {\"path\": \"volume.tif\"}}");
 }
 
+/* Noise about 0. With an offset it would be a level background darker than air, which is refused. */
 static float *random_views(const struct scene *scene, uint64_t *seed)
 {
     float *views = allocate_zeroed(scene->samples, sizeof *views);
     for (size_t i = 0; i < scene->samples; i++)
-        views[i] = (float)random_between(seed, 0, 1);
+        views[i] = (float)random_between(seed, -0.5, 0.5);
     return views;
 }
 
