@@ -42,7 +42,7 @@ static bool default_size(const struct field_of_view *field, struct grid *grid, s
     return true;
 }
 
-/* Slices lie at half voxels from the source's plane, which the mirror symmetry needs. Those whose middle is
+/* Slices lie at half voxels from the central plane, which the mirror symmetry needs. Those whose middle is
  * on the detector's edge or beyond it are left out, as is any other that the mask would clear wholly. */
 static void place_default_slices(const struct field_of_view *field, const struct coverage *coverage,
                                  struct grid *grid)
@@ -158,7 +158,7 @@ static void warn_of_detector(const struct orbit *orbit, const struct observer *o
     if (cone_deg > STEEPEST_CONE_DEG)
         observer_note(
             observer, NOTE_WARNING,
-            "the whole field of view lies over %.3g degrees off the source's plane, as in laminography, "
+            "the whole field of view lies over %.3g degrees off the central plane, as in laminography, "
             "where FDK is only a rough guide; if that is not meant, check geometry.row_offset_px",
             cone_deg);
 }

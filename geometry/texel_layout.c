@@ -194,14 +194,14 @@ static const char *find_mirror(const struct texel_request *request, int *mirror_
     const struct span slices = request->slices;
     const double plane = (request->orbit->height_mm - grid_position_mm(grid, 2, 0)) / grid->voxel_mm[2];
     if (!(plane > slices.first && plane < span_end(slices) - 1))
-        return "the volume lies to one side of the source's plane";
+        return "the volume lies to one side of the central plane";
     *mirror_sum = (int)lround(2 * plane);
     const int above = span_end(slices) - (*mirror_sum + 1) / 2, below = *mirror_sum / 2 + 1 - slices.first;
     *share = (double)int_max(above, below) / slices.count;
     if (*share > 1 - LEAST_SAVING)
-        return "the volume lies mostly to one side of the source's plane";
+        return "the volume lies mostly to one side of the central plane";
     if (fabs(2 * plane - *mirror_sum) > NEAR_PX)
-        return "the source's plane lies neither on a slice nor midway between two";
+        return "the central plane lies neither on a slice nor midway between two";
     return request->upright_poses ? NULL : request->mirror_obstacle;
 }
 
@@ -216,7 +216,7 @@ static void explain(const struct texel_request *request, const char *mirror_obst
         text_append(text, room, ", each with projections a %s turn apart",
                     symmetry->turns == 4 ? "quarter" : "half");
     if (symmetry->is_mirrored)
-        text_append(text, room, ", mirrored in the source's plane");
+        text_append(text, room, ", mirrored in the central plane");
     if (layout->misplaced_px > EXACT_PX)
         text_append(text, room, "; samples are misplaced by up to %.2g px", layout->misplaced_px);
     if (layout->lanes == 4)

@@ -37,7 +37,7 @@ static double in_thousandths(double value)
 
 static struct short_text beside_stated(const struct geometry_config *geometry, const char *value)
 {
-    return geometry->has_stated ? text_short("; the scanner's file says %s", value) : (struct short_text){""};
+    return geometry->has_stated ? text_short("; the scanner file says %s", value) : (struct short_text){""};
 }
 
 struct short_text autos_beside_number(const struct geometry_config *geometry, double stated)
@@ -53,7 +53,7 @@ struct short_text autos_beside_direction(const struct geometry_config *geometry)
 }
 
 /* Whether the user wrote "auto" for a key, and so expects to be told the outcome. An "auto" that comes from a
- * scanner's file does not count. */
+ * scanner file does not count. */
 static bool is_asked_for(const struct job *job, const char *key)
 {
     return !job->config.geometry.has_stated &&
@@ -72,7 +72,7 @@ static void note_undecided(const struct job *job, const char *key, const char *v
 {
     observer_note(job->observer, level_of(job, key, false, false),
                   "the projections do not determine geometry.%s; using %s%s", key, value,
-                  is_stated ? ", as the scanner's file says" : "");
+                  is_stated ? ", as the scanner file says" : "");
 }
 
 /* A new value is rounded, so that the figure that is printed reproduces the volume. Returns whether the
@@ -111,7 +111,7 @@ static bool adopt_direction(struct job *job, const struct alignment *found)
     return found->is_direction_confident;
 }
 
-/* The request points to `fallback`, in which a direction that is "auto" has the scanner's file's value. */
+/* The request points to `fallback`, in which a direction that is "auto" has the scanner file's value. */
 static struct align_request request_of(const struct job *job, struct geometry_config *fallback)
 {
     const struct geometry_config *geometry = &job->config.geometry;

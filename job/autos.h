@@ -14,7 +14,7 @@ bool autos_resolve_alignment(struct job *job, struct error *error);
  * nothing. */
 bool autos_measure_alignment(const struct job *job, struct alignment *alignment, struct error *error);
 
-/* The ending of a note about a measured value: "; the scanner's file says ...", or nothing if there is no
+/* The ending of a note about a measured value: "; the scanner file says ...", or nothing if there is no
  * such file. */
 struct short_text autos_beside_number(const struct geometry_config *geometry, double stated);
 struct short_text autos_beside_direction(const struct geometry_config *geometry);

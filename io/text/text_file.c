@@ -12,7 +12,7 @@
 /* Room for the matrices of 200,000 projections at full precision. */
 #define LARGEST_TEXT_BYTES (64 * MIB)
 
-#define TEXT_ADVICE "a config, a scanner's file or a table must be text"
+#define TEXT_ADVICE "a config, a scanner file or a table must be text"
 
 /* iconv's name for the kind of UTF-16 that these bytes are, or NULL. */
 static const char *utf16_kind(const unsigned char *bytes, size_t count)

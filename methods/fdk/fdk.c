@@ -35,7 +35,7 @@ static double depth_at_axis(const struct pose *pose)
     return projector_map(&projector, (struct vector){0, 0, pose->source.z}).depth;
 }
 
-/* D: the distance from the source to the detector, within the source's plane. The perpendicular distance to a
+/* D: the distance from the source to the detector, within the central plane. The perpendicular distance to a
  * pitched detector is shorter. */
 static double level_distance_mm(const struct pose *pose)
 {
@@ -164,7 +164,7 @@ static bool choose_texel_layout(const struct problem *problem, struct filtered_d
                                       mask_has_end_slices(&parameters->mask, parameters->mask.slices)};
     plain->resampling = resampling_plain(problem->poses, orbit, &image);
     if (!resampling_upright(problem->poses, orbit, &image, &upright->resampling))
-        request.mirror_obstacle = "the source's plane misses the detector";
+        request.mirror_obstacle = "the central plane misses the detector";
     else if (upright->resampling.is_needed && !plain->resampling.is_needed && !is_near)
         request.mirror_obstacle = "the mirror needs resampling, which compute.symmetry \"exact\" rules out";
     if (!place_detector(problem, plain, error) ||

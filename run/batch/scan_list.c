@@ -74,7 +74,7 @@ static bool add_argument(const char *argument, struct text_list *paths, struct e
     const bool ok =
         (folder || OUT_OF_MEMORY(error, "a path")) && scan_list_parse(text, folder, paths, error) &&
         (paths->count > count_before ||
-         REFUSE(error, "the list %s names no scan; give one config or scanner's file a line", argument));
+         REFUSE(error, "the list %s names no scan; give one config or scanner file per line", argument));
     free(folder);
     free(text);
     return ok;

@@ -71,11 +71,10 @@ bool scanner_wait_and_load(const struct config_request *request, const struct ob
             return true;
         }
         if (known_count < 0)
-            observer_note(
-                observer, NOTE_NOTICE,
-                "a scanner's file is read along with its %d images, so nothing is computed until all "
-                "are there",
-                wanted);
+            observer_note(observer, NOTE_NOTICE,
+                          "a scanner file is read along with its %d images, so nothing is computed until all "
+                          "are there",
+                          wanted);
         if (count != known_count) {
             change_count += known_count < 0 ? 0 : abs(count - known_count);
             known_count = count;

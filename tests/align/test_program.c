@@ -126,7 +126,7 @@ static void results_are_printed_beside_the_scanner_files_values(void **state)
 {
     (void)state;
     scene_write(&SCENE);
-    assert_null(strstr(run_program("align config.json").text, "scanner's file"));
+    assert_null(strstr(run_program("align config.json").text, "scanner file"));
     write_text(
         "a.xtekct",
         "[XTekCT]\nName=a\nSrcToObject=200\nSrcToDetector=400\nDetectorPixelsX=96\n"
@@ -134,9 +134,9 @@ static void results_are_printed_beside_the_scanner_files_values(void **state)
         "InitialAngle=0\nAngularStep=2\nWhiteLevel=40000\nObjectOffsetX=0.5\n");
     const struct output output = run_program("align config.json --set scanner=a.xtekct");
     assert_int_equal(output.status, 0);
-    require(strstr(output.text, "; the scanner's file says -2\naxis_tilt_deg") &&
-                strstr(output.text, "; the scanner's file says nothing\ndirection") &&
-                strstr(output.text, "\"as-given\"; the scanner's file says nothing\n"),
+    require(strstr(output.text, "; the scanner file says -2\naxis_tilt_deg") &&
+                strstr(output.text, "; the scanner file says nothing\ndirection") &&
+                strstr(output.text, "\"as-given\"; the scanner file says nothing\n"),
             "%s", output.text);
 }
 

@@ -87,7 +87,7 @@ WARNINGS = {
         SLICE,
         "from the detector's edge",
     ),
-    "laminography": (scanner(TURN, row_offset_px=-460), {}, "degrees off the source's plane"),
+    "laminography": (scanner(TURN, row_offset_px=-460), {}, "degrees off the central plane"),
     "pixels in micrometres": (scanner(TURN, pixel_mm=500), {}, "geometry.pixel_mm"),
 }
 
