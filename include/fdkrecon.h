@@ -90,7 +90,7 @@ typedef struct fdk_job fdk_job;
 FDK_EXPORT fdk_job *fdk_job_create(void);
 FDK_EXPORT void fdk_job_destroy(fdk_job *job);
 
-/* The config is a file, as the command takes it: a JSON config, a scanner's file or its folder. */
+/* The config is a file, as the command takes it: a JSON config, a scanner file or its folder. */
 FDK_EXPORT void fdk_job_set_config_file(fdk_job *job, const char *path);
 
 /* The config is JSON text in UTF-8. Its relative paths start at `folder`, or at the working folder if that is

@@ -7,7 +7,7 @@ from pathlib import Path
 
 MARK = b"fdkrecon resume\n"
 SLOT_BYTES = 128
-ENTRY, SEAL = 1, 2
+ENTRY, COMMIT_RECORD = 1, 2
 SECONDS_OFFSET = 80
 
 

@@ -86,7 +86,7 @@ def test_a_file(folder, kind):
 def test_real_files(shared, folder, path, kind):
     found = next((shared / "formats").glob(path), None)
     if not found:
-        pytest.skip("the specimen is absent")
+        pytest.skip("the sample file is absent")
     assert all(kind in message for message in messages_about(found, folder))
     assert kind in said("init", found.parent) and kind in said(found.parent)
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from journal_file import SEAL, finished_slices, read_journal
+from journal_file import COMMIT_RECORD, finished_slices, read_journal
 from long_job import OUTPUTS, clear, computed_slices, files_in, output_of, write_job
 from program import PATH, call, report_of
 from traced_disk import Recording, can_trace
@@ -55,9 +55,9 @@ class Trial:
     def cut(self, *arguments):
         clear(self.config)
         paths = self.recording.rebuild(self.out, *arguments)
-        # A real disk would have kept the inodes that the seal names.
+        # A real disk would have kept the inodes that the commit record names.
         journal = read_journal(output_of(self.config))
-        if journal and journal.holds(journal.slice_count, SEAL):
+        if journal and journal.holds(journal.slice_count, COMMIT_RECORD):
             for offset in (8, 16):
                 inode = int.from_bytes(journal.slot(journal.slice_count)[offset : offset + 8], "little")
                 if path := paths.get(self.nodes.get(inode)):
@@ -85,7 +85,7 @@ def is_of_journal(change):
 def test_cuts_all_through_a_run(trial_of, kind, figure):
     trial = trial_of(kind)
     dice = random.Random(kind)
-    fates = {
+    losses = {
         "all is kept, as after SIGKILL": lambda change: True,
         "nothing is kept": lambda change: False,
         "the journal is kept": is_of_journal,
@@ -93,14 +93,14 @@ def test_cuts_all_through_a_run(trial_of, kind, figure):
         "only the last change is kept": lambda change: change.time == moment,
     }
     moments = trial.recording.moments
-    cuts = [(moment, fate) for moment in moments for fate in fates]
+    cuts = [(moment, loss) for moment in moments for loss in losses]
     kept_counts = set()
-    cuts = dice.sample(cuts, 50) + [(moment, next(iter(fates))) for moment in moments[-14:]]
+    cuts = dice.sample(cuts, 50) + [(moment, next(iter(losses))) for moment in moments[-14:]]
     if kind in ("tiff-deflated", "nifti-gzip"):  # closing up the slices must keep its order at every step
         cuts += [(moment, "only the last change is kept") for moment in moments[-50:]]
-    for moment, fate in cuts:
-        what = f"after call {moment}, {fate}"
-        trial.cut(moment, fates[fate])
+    for moment, loss in cuts:
+        what = f"after call {moment}, {loss}"
+        trial.cut(moment, losses[loss])
         assert trial.shows_a_whole_result(), what
         kept = len(finished_slices(output_of(trial.config)))
         kept_counts.add(kept)
