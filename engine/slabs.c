@@ -78,7 +78,7 @@ struct slab slab_thinned(const struct parameters *parameters, const struct footp
 static int next_height(const struct parameters *parameters, const struct slab_sizing *sizing,
                        const struct slab_walk *walk)
 {
-    const int total = walk->groups_wanted, taken = walk->groups_taken;
+    const int total = int_max(walk->groups_wanted, 1), taken = walk->groups_taken;
     if (sizing->even_slabs > 0) {
         /* Slab i ends after total (i + 1) / count groups. */
         const int count = int_clamp(sizing->even_slabs, divide_up(total, sizing->most_groups), total);

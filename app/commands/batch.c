@@ -61,7 +61,7 @@ static bool is_saved_config(const struct batch *batch, int scan)
 
 static bool is_saved_config_of_another(const struct batch *batch, int scan)
 {
-    const bool is_saved = is_saved_config(batch, scan);
+    const bool is_saved = batch->outputs[scan] && is_saved_config(batch, scan);
     for (int other = 0; is_saved && other < batch->progress.paths.count; other++)
         if (batch->outputs[other] && strcmp(batch->outputs[other], batch->outputs[scan]) == 0 &&
             !is_saved_config(batch, other))
