@@ -61,9 +61,9 @@ static bool is_saved_config(const struct batch *batch, int scan)
 
 static bool is_saved_config_of_another(const struct batch *batch, int scan)
 {
-    const bool is_saved = batch->outputs[scan] && is_saved_config(batch, scan);
-    for (int other = 0; is_saved && other < batch->progress.paths.count; other++)
-        if (batch->outputs[other] && strcmp(batch->outputs[other], batch->outputs[scan]) == 0 &&
+    const char *output = is_saved_config(batch, scan) ? batch->outputs[scan] : NULL;
+    for (int other = 0; output && other < batch->progress.paths.count; other++)
+        if (batch->outputs[other] && strcmp(batch->outputs[other], output) == 0 &&
             !is_saved_config(batch, other))
             return true;
     return false;

@@ -93,7 +93,7 @@ def test_rx_without_its_table(folder):
 def test_findings_stand_beside_the_files_figures(folder):
     told = call("check", nikon(folder, Scan("reversed"), keys={"ObjectOffsetX": 0.64}), *OPTIONS).stderr
     assert re.search(r"found geometry.axis_offset_px = 3\.[34].*the scanner file says -2\n", told)
-    assert 'found geometry.direction = "reversed"; the scanner\'s file says "as-given"' in told
+    assert 'found geometry.direction = "reversed"; the scanner file says "as-given"' in told
 
 
 BLANK = np.full((VIEWS + 1, ROWS, COLUMNS), AIR, np.uint16)
