@@ -21,7 +21,7 @@ struct fdk_job {
     bool has_array[ROLES];
     unsigned options;
     fdk_callbacks callbacks;
-    struct error setup_error; /* the first, which every fdk_reconstruct() then reports */
+    struct error setup_error; /* the latest, which every fdk_reconstruct() then reports */
 
     bool has_tried_joining, has_joined;
     struct cluster cluster;

@@ -7,9 +7,6 @@
 /* Left free on a card for the driver, the kernels' code and the desktop. */
 static const uint64_t DEVICE_RESERVE_BYTES = 256 * MIB;
 
-/* A view's share of the tables: its page and name, pose, place on the orbit, weights and matrix. */
-static const uint64_t VIEW_TABLE_BYTES = 768;
-
 static uint64_t cap_bytes(int cap_mb)
 {
     return cap_mb ? (uint64_t)cap_mb * MIB : UINT64_MAX;
@@ -47,7 +44,7 @@ static uint64_t device_free_bytes(const struct device_set *devices, int index)
 
 uint64_t budget_source_bytes(const struct source *source)
 {
-    return VIEW_TABLE_BYTES * (uint64_t)source->count + source->cost.held_bytes;
+    return IMAGE_TABLE_BYTES * (uint64_t)source->count + source->cost.held_bytes;
 }
 
 static void fill_request(const struct workload *workload, const struct resources *resources,

@@ -8,6 +8,10 @@
 #include "core/size.h"
 #include "core/strided_array.h"
 
+/* The host memory that each image of a source is allowed in tables: its page and name, pose, place on the
+ * orbit, weights and matrix. */
+enum { IMAGE_TABLE_BYTES = 768 };
+
 /* What reading takes, for planning. It never changes a result. */
 struct source_cost {
     uint64_t held_bytes; /* for as long as the source is open */

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-/* The page, the name and the pose of a projection that projections.every skips. */
-static const uint64_t SKIPPED_IMAGE_BYTES = 768;
-
 static bool check_field_size(const struct source *field, const char *key, const struct source *projections,
                              struct error *error)
 {
@@ -74,13 +71,15 @@ void scan_free(struct scan *scan)
     *scan = (struct scan){0};
 }
 
+/* The engine counts the tables of the views that it sees, so those that projections.every skips are added
+ * here. */
 struct source_cost scan_cost(const struct scan *scan)
 {
     const uint64_t one_row_bytes = scan_scratch_bytes(scan, 1);
     return (struct source_cost){
         .held_bytes = scan->projections.cost.held_bytes + scan->flats.cost.held_bytes +
                       scan->darks.cost.held_bytes +
-                      SKIPPED_IMAGE_BYTES * (uint64_t)(scan->projections.count - scan->view_count),
+                      IMAGE_TABLE_BYTES * (uint64_t)(scan->projections.count - scan->view_count),
         .scratch_bytes = one_row_bytes,
         .scratch_row_bytes = scan_scratch_bytes(scan, 2) - one_row_bytes,
         .decodes_whole_images = scan->decodes_whole_images,

@@ -33,9 +33,6 @@ struct smoothing {
     double noise;      /* the standard deviation; positive */
 };
 
-/* The doubles of scratch space that a line needs. */
-size_t smoother_scratch_count(int count);
-
 /* Needs 3 values or more. Writes the smooth line over them. */
 void smoother_run(const struct smoothing *smoothing, float *values, int count, double *scratch);
 

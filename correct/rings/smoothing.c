@@ -7,6 +7,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* The doubles of scratch space that a line needs. */
+static size_t smoother_scratch_count(int count)
+{
+    return 5 * ((size_t)count + 2);
+}
+
 enum { SCATTER_LINES = 64 };
 
 bool lines_create(int count, struct lines *lines, struct error *error)
@@ -64,11 +70,6 @@ bool scatter_of_columns(const float *image, int columns, int rows, float *scatte
 }
 
 enum { ROUNDS = 7 };
-
-size_t smoother_scratch_count(int count)
-{
-    return 5 * ((size_t)count + 2);
-}
 
 static double squared_curvature(const double *line, int i)
 {

@@ -21,9 +21,6 @@ bool filter_prepare(const struct problem *problem, struct parameters *parameters
 /* One view's box over the columns, on a detector with that many. */
 struct row_box filter_column_box(const struct problem *problem, const struct pose *pose, int columns);
 
-/* The box for voxels that are `height_px` rows tall, on a detector of `rows`. */
-struct row_box antialias_box(double height_px, int rows);
-
 /* The factor on the ramp's gain for square voxels of that many columns, at up to half a cycle a column. */
 double antialias_response(double width_px, double frequency);
 

@@ -340,6 +340,12 @@ def test_the_process_is_left_as_it_was(folder):
     assert process_state() == before
 
 
+def run_script(script, folder, *launcher):
+    """In a new Python process, which can import `library`."""
+    variables = {"PYTHONPATH": str(Path(__file__).parent), "FDK_PROGRAM": program.PATH}
+    return launch(*launcher, sys.executable, "-B", "-c", script, folder=folder, **variables)
+
+
 def test_the_callers_own_use_of_libtiff_is_left_alone(folder):
     """Before 4.5, libtiff has one error handler for the whole process."""
     script = """import ctypes, library, pathlib
@@ -347,15 +353,7 @@ assert library.reconstruct(pathlib.Path("config.json")).status == library.OK
 tiff = ctypes.CDLL(next(line.split()[-1] for line in open("/proc/self/maps") if "/libtiff.so" in line))
 assert not tiff.TIFFOpen(b"config.json", b"r")"""
     save_scan(folder)
-    done = launch(
-        sys.executable,
-        "-B",
-        "-c",
-        script,
-        folder=folder,
-        PYTHONPATH=str(Path(__file__).parent),
-        FDK_PROGRAM=program.PATH,
-    )
+    done = run_script(script, folder)
     assert (done.returncode, "Not a TIFF" in done.stderr) == (0, True), done.stderr
 
 
@@ -365,17 +363,7 @@ def test_ranks_share_one_job_and_a_second_is_refused(folder):
 outcomes = [library.reconstruct(pathlib.Path("config.json"), options=library.MPI_RANKS) for _ in range(2)]
 os.write(1, f"{outcomes[0].status} {bool(outcomes[0].result)} {outcomes[1].status}\\n".encode())"""
     save_scan(folder)
-    done = launch(
-        *MPIRUN,
-        2,
-        sys.executable,
-        "-B",
-        "-c",
-        script,
-        folder=folder,
-        PYTHONPATH=str(Path(__file__).parent),
-        FDK_PROGRAM=program.PATH,
-    )
+    done = run_script(script, folder, *MPIRUN, 2)
     assert done.returncode == 0, done.stderr
     assert sorted(done.stdout.splitlines()) == [f"{OK} False {REFUSED}", f"{OK} True {REFUSED}"]
     assert np.array_equal(read_stack(folder / "volume.tif"), commands_volume())
