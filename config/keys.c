@@ -258,8 +258,8 @@ const struct key config_keys[] = {
      .help = "The maximum number of threads that compute at once."},
     {"compute.lanes", &kind_whole_choice, MEMBER(compute.lanes), CHOICES("1", "2", "4"), .default_json = "4",
      .role = ROLE_DECIDES_ROUNDING,
-     .help = "The maximum number of voxels that a GPU updates with one texture fetch, using the symmetry of the "
-             "scan. 1 uses no symmetry, and 32-bit floats throughout."},
+     .help = "The maximum number of voxels that a GPU updates with one texture fetch, which is "
+             "either 1 or 4. With 1, it uses 32-bit floats throughout."},
     {"compute.symmetry", &kind_word, MEMBER(compute.symmetry), CHOICES("auto", "exact", "near"),
      .default_json = "\"auto\"", .role = ROLE_DECIDES_ROUNDING,
      .help = "`\"near\"` speeds up a GPU on nearly symmetric scans: it may resample the projections to remove "

@@ -101,13 +101,6 @@ static inline struct span span_hull(struct span a, struct span b)
     return span_between(int_min(a.first, b.first), int_max(span_end(a), span_end(b)));
 }
 
-/* Each value v becomes sum - v. */
-static inline struct span span_mirrored(struct span span, int sum)
-{
-    const struct span mirrored = {sum - (span_end(span) - 1), span.count};
-    return mirrored;
-}
-
 static inline bool span_holds(struct span span, int value)
 {
     return value >= span.first && value < span_end(span);

@@ -39,13 +39,13 @@ static bool store_through_ring(struct collector *collector, struct assignment as
     struct pipeline *pipeline = collector->pipeline;
     const struct plan *plan = pipeline->setup->plan;
     const struct slab *slab = &plan->slabs[assignment.slab];
-    for (int done = 0; done < slab_slice_count(slab);) {
+    for (int done = 0; done < slab->slices.count;) {
         struct ring_entry *entry = &collector->ring.entries[collector->next_entry];
         if (!ring_buffer_await(&collector->ring, entry, error) ||
             !dispatch_is_healthy(pipeline->dispatch, error))
             break;
-        entry->items = slab_slices_from(slab, done);
-        const int count = entry->items.count = int_min(entry->items.count, plan->download.items);
+        const int count = int_min(slab->slices.count - done, plan->download.items);
+        entry->items = (struct span){slab->slices.first + done, count};
         if (!workspace_store(&collector->workers[assignment.worker].workspace, assignment.buffer,
                              (struct span){done, count}, entry->memory, error)) {
             pipeline->written_slices -= done;
@@ -73,7 +73,7 @@ static bool store_slab(struct collector *collector, struct assignment assignment
         return store_through_ring(collector, assignment, error);
     if (!workspace_store_array(workspace, assignment.buffer, slab, pipeline->setup->sink->array, error))
         return false;
-    pipeline->written_slices += slab_slice_count(slab);
+    pipeline->written_slices += slab->slices.count;
     pipeline_show_progress(pipeline);
     return true;
 }
@@ -94,9 +94,9 @@ static void add_to_report(struct collector *collector, struct assignment assignm
     report->longest_launch_seconds =
         fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
     counters_add(&report->counters, &slab_report->counters);
-    report->worker_slices[assignment.worker] += slab_slice_count(slab);
+    report->worker_slices[assignment.worker] += slab->slices.count;
     if (slab_has_work(parameters, slab))
-        report->updates += (double)parameters->mask.slice_voxels * slab_computed_count(slab) *
+        report->updates += (double)parameters->mask.slice_voxels * slab->computed_slices.count *
                            slab_view_count(parameters, slab);
 }
 
@@ -169,7 +169,7 @@ bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *re
     struct pipeline pipeline = {.setup = setup};
     for (int i = 0; i < plan->slab_count; i++) {
         pipeline.total_work += slab_work(&plan->slabs[i]);
-        pipeline.total_slices += slab_slice_count(&plan->slabs[i]);
+        pipeline.total_slices += plan->slabs[i].slices.count;
     }
     for (int i = 0; i < worker_count; i++)
         mutex_init(&pipeline.device_locks[i]);
@@ -179,8 +179,7 @@ bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *re
               await_array(setup->sink->array, error) &&
               dispatch_create(plan->slab_count, worker_count, plan->slab_buffers, setup->observer,
                               &pipeline.dispatch, error) &&
-              row_cache_create(setup->source, plan, slice_group_size(setup->parameters), worker_count,
-                               &pipeline.cache, error);
+              row_cache_create(setup->source, plan, worker_count, &pipeline.cache, error);
     if (ok) {
         for (int i = 0; i < worker_count; i++)
             worker_start(&workers[i], &pipeline, i);

@@ -8,7 +8,7 @@ enum { MOST_REDUCTION = 8 };
 
 /* Neighbouring slabs' rows overlap and are filtered twice, so it pays to reduce the buffers rather than make
  * slabs thinner than this. */
-enum { ENOUGH_GROUPS = 32 };
+enum { ENOUGH_SLICES = 32 };
 
 /* Even with memory to spare, a volume is cut into pieces so that writing can start early, and its last pieces
  * shrink. But each piece opens every file again, and a small one leaves much of a large GPU idle. */
@@ -23,23 +23,20 @@ static struct slab_sizing preferred_sizing(const struct plan_request *request)
 {
     const struct parameters *parameters = request->parameters;
     const bool *wanted = request->wanted_slices;
-    const int size = int_max(slabs_wanted_groups(parameters, wanted), 1), workers = request->worker_count;
+    const int size = int_max(slabs_wanted_slices(parameters, wanted), 1), workers = request->worker_count;
     if (request->even_slabs)
         return (struct slab_sizing){divide_up(size, request->even_slabs), request->even_slabs,
                                     .wanted = wanted};
-    /* Each part of a slab has its own rows to read and filter, so slabs of two parts are fewer. */
-    const uint64_t group_bytes =
-        size_times(grid_slice_bytes(&parameters->grid), slice_group_size(parameters));
-    const int by_bytes = size_count(size_times(group_bytes, size), LEAST_PIECE_BYTES, 1,
-                                    PIECES / slice_group_size(parameters));
+    const uint64_t slice_bytes = grid_slice_bytes(&parameters->grid);
+    const int by_bytes = size_count(size_times(slice_bytes, size), LEAST_PIECE_BYTES, 1, PIECES);
     int height = divide_up(size, workers > 1 ? int_max(by_bytes, PIECES_PER_WORKER * workers) : by_bytes);
-    if (height > slice_group_multiple(parameters))
-        height = int_min(round_up(height, slice_group_multiple(parameters)), size);
+    if (height > slab_slice_multiple(parameters))
+        height = int_min(round_up(height, slab_slice_multiple(parameters)), size);
     int devices = 0;
     for (int i = 0; i < workers; i++)
         devices += !request->workers[i].shares_device;
-    const int fewest = size_count(LEAST_LAST_PIECE_BYTES, group_bytes, divide_up(height, 4), height);
-    return (struct slab_sizing){height, 0, devices, round_up(fewest, slice_group_multiple(parameters)),
+    const int fewest = size_count(LEAST_LAST_PIECE_BYTES, slice_bytes, divide_up(height, 4), height);
+    return (struct slab_sizing){height, 0, devices, round_up(fewest, slab_slice_multiple(parameters)),
                                 wanted};
 }
 
@@ -112,11 +109,10 @@ static struct plan size_buffers(const struct plan_request *request, const struct
     struct capacity *capacity = &plan.capacity;
     struct slab_walk walk = {0};
     while (slab_walk_next(request->parameters, request->footprint, sizing, &walk)) {
-        capacity->slices = int_max(capacity->slices, slab_slice_count(&walk.slab));
-        capacity->raw_rows = int_max(capacity->raw_rows, slab_raw_row_count(&walk.slab));
-        capacity->filtered_rows = int_max(capacity->filtered_rows, walk.slab.buffer_rows.count);
-        for (int part = 0; part < SLAB_PARTS; part++)
-            plan.raw_rows = span_hull(plan.raw_rows, walk.slab.parts[part].raw_rows);
+        capacity->slices = int_max(capacity->slices, walk.slab.slices.count);
+        capacity->raw_rows = int_max(capacity->raw_rows, walk.slab.raw_rows.count);
+        capacity->filtered_rows = int_max(capacity->filtered_rows, walk.slab.filtered_rows.count);
+        plan.raw_rows = span_hull(plan.raw_rows, walk.slab.raw_rows);
     }
     plan.slab_count = walk.count;
     plan.slab_buffers = reduction == MOST_REDUCTION ? 1 : int_min(MOST_SLAB_BUFFERS, walk.count);
@@ -139,33 +135,32 @@ static bool fits(const struct plan_request *request, const struct slab_sizing *s
 static int tallest_fitting(const struct plan_request *request, struct slab_sizing sizing, int reduction)
 {
     if (fits(request, &sizing, reduction))
-        return sizing.most_groups;
-    int fitting = 0, too_tall = sizing.most_groups;
+        return sizing.most_slices;
+    int fitting = 0, too_tall = sizing.most_slices;
     while (too_tall - fitting > 1) {
-        sizing.most_groups = fitting + (too_tall - fitting) / 2;
-        *(fits(request, &sizing, reduction) ? &fitting : &too_tall) = sizing.most_groups;
+        sizing.most_slices = fitting + (too_tall - fitting) / 2;
+        *(fits(request, &sizing, reduction) ? &fitting : &too_tall) = sizing.most_slices;
     }
     /* The kernels would take as long for the remainder as for a whole multiple. */
-    sizing.most_groups = fitting - fitting % slice_group_multiple(request->parameters);
-    return sizing.most_groups > 0 && fits(request, &sizing, reduction) ? sizing.most_groups : fitting;
+    sizing.most_slices = fitting - fitting % slab_slice_multiple(request->parameters);
+    return sizing.most_slices > 0 && fits(request, &sizing, reduction) ? sizing.most_slices : fitting;
 }
 
 struct memory_use plan_least_memory(const struct plan_request *request)
 {
-    return size_buffers(request, &(struct slab_sizing){.most_groups = 1, .wanted = request->wanted_slices},
+    return size_buffers(request, &(struct slab_sizing){.most_slices = 1, .wanted = request->wanted_slices},
                         MOST_REDUCTION)
         .memory;
 }
 
 /* The cache must span the overlaps between the slabs in progress and the next. */
-static int rows_worth_caching(const struct plan *plan, int worker_count, int part)
+static int rows_worth_caching(const struct plan *plan, int worker_count)
 {
     int most = 0;
     for (int first = 0; first + 1 < plan->slab_count; first++) {
         struct span shared = {0, 0};
         for (int i = first; i < first + worker_count && i + 1 < plan->slab_count; i++)
-            shared = span_hull(shared, span_overlap(plan->slabs[i].parts[part].raw_rows,
-                                                    plan->slabs[i + 1].parts[part].raw_rows));
+            shared = span_hull(shared, span_overlap(plan->slabs[i].raw_rows, plan->slabs[i + 1].raw_rows));
         most = int_max(most, shared.count);
     }
     return most;
@@ -181,12 +176,9 @@ static void size_cache(const struct plan_request *request, struct plan *plan)
     plan->caches_all_rows =
         request->source_cost.decodes_whole_images && plan->slab_count > 1 && plan->raw_rows.count > 0 &&
         size_add(size_times(row_bytes, plan->raw_rows.count), whole_read_bytes) <= spare_bytes;
-    const int parts = slice_group_size(request->parameters);
-    const int worthwhile = int_max(rows_worth_caching(plan, request->worker_count, 0),
-                                   rows_worth_caching(plan, request->worker_count, 1));
-    plan->cached_rows = plan->caches_all_rows
-                            ? plan->raw_rows.count
-                            : parts * size_count(spare_bytes, row_bytes * (uint64_t)parts, 0, worthwhile);
+    plan->cached_rows = plan->caches_all_rows ? plan->raw_rows.count
+                                              : size_count(spare_bytes, row_bytes, 0,
+                                                           rows_worth_caching(plan, request->worker_count));
     plan->memory.host_bytes +=
         row_bytes * (uint64_t)plan->cached_rows + (plan->caches_all_rows ? whole_read_bytes : 0);
 }
@@ -194,7 +186,7 @@ static void size_cache(const struct plan_request *request, struct plan *plan)
 bool plan_make(const struct plan_request *request, struct plan *plan, struct error *error)
 {
     struct slab_sizing sizing = preferred_sizing(request);
-    const int enough = request->even_slabs ? sizing.most_groups : int_min(sizing.most_groups, ENOUGH_GROUPS);
+    const int enough = request->even_slabs ? sizing.most_slices : int_min(sizing.most_slices, ENOUGH_SLICES);
     int best_reduction = MOST_REDUCTION, best_height = 0;
     for (int reduction = 0; reduction <= MOST_REDUCTION && best_height < enough; reduction++) {
         const int height = tallest_fitting(request, sizing, reduction);
@@ -206,7 +198,7 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
     }
     if (best_height == 0)
         return FAIL(error, "not even one slice at a time fits in the memory allowed");
-    sizing.most_groups = best_height;
+    sizing.most_slices = best_height;
 
     *plan = size_buffers(request, &sizing, best_reduction);
     plan->slabs = calloc((size_t)plan->slab_count + 1, sizeof *plan->slabs);
@@ -233,11 +225,10 @@ int plan_middle_row(const struct plan *plan)
 {
     const int middle = plan->raw_rows.first + plan->raw_rows.count / 2;
     int nearest = plan->raw_rows.first;
-    for (int i = 0; i < plan->slab_count; i++)
-        for (int part = 0; part < SLAB_PARTS; part++) {
-            const struct span band = plan->slabs[i].parts[part].raw_rows;
-            const int row = band.count ? int_clamp(middle, band.first, span_end(band) - 1) : nearest;
-            nearest = abs(row - middle) < abs(nearest - middle) ? row : nearest;
-        }
+    for (int i = 0; i < plan->slab_count; i++) {
+        const struct span band = plan->slabs[i].raw_rows;
+        const int row = band.count ? int_clamp(middle, band.first, span_end(band) - 1) : nearest;
+        nearest = abs(row - middle) < abs(nearest - middle) ? row : nearest;
+    }
     return nearest;
 }

@@ -55,8 +55,8 @@ struct plan {
     struct ring_buffer_shape upload;   /* each worker has one */
     struct ring_buffer_shape download; /* all workers share it */
     struct span raw_rows;              /* of all slabs together */
-    int cached_rows;      /* of each view, kept in host memory for other slabs; the parts split them evenly */
-    bool caches_all_rows; /* from the first time that a view is read */
+    int cached_rows;                   /* of each view, kept in host memory for other slabs */
+    bool caches_all_rows;              /* from the first time that a view is read */
     struct memory_use memory;
 };
 

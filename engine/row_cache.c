@@ -10,14 +10,13 @@
  * lock. */
 enum { LOCKS = 251 };
 
-/* A direct-mapped cache. Each view has `part_lines` lines for each part of a slab, and a row goes into the
+/* A direct-mapped cache. Each view has the plan's `cached_rows` lines, and a row goes into the
  * line of its number modulo that count. From slab to slab the bands move monotonically across the detector,
  * so the rows that are evicted are those no longer needed. */
 struct row_cache {
     const struct source *source;
     const struct plan *plan;
     bool has_several_workers;
-    int part_lines; /* all of them, if the parts share the whole image */
     struct pages rows;
     int *held;              /* for each view and line: the row there plus one, or 0 */
     struct span *needed_by; /* for each row: the slabs that need it */
@@ -26,7 +25,7 @@ struct row_cache {
     struct mutex locks[LOCKS];
 };
 
-bool row_cache_create(const struct source *source, const struct plan *plan, int parts, int worker_count,
+bool row_cache_create(const struct source *source, const struct plan *plan, int worker_count,
                       struct row_cache **result, struct error *error)
 {
     struct row_cache *cache = malloc(sizeof *cache);
@@ -36,7 +35,6 @@ bool row_cache_create(const struct source *source, const struct plan *plan, int 
     *cache = (struct row_cache){source,
                                 plan,
                                 worker_count > 1,
-                                plan->cached_rows / (plan->caches_all_rows ? 1 : parts),
                                 pages_allocate(size_times(lines, source_row_bytes(source))),
                                 calloc(lines + 1, sizeof *cache->held),
                                 .needed_by = calloc((size_t)source->rows, sizeof *cache->needed_by)};
@@ -46,12 +44,11 @@ bool row_cache_create(const struct source *source, const struct plan *plan, int 
         row_cache_destroy(cache);
         return OUT_OF_MEMORY(error, "the cache of rows; lower compute.host_memory_mb");
     }
-    for (int i = 0; i < plan->slab_count; i++)
-        for (int part = 0; part < parts; part++) {
-            const struct span band = plan->slabs[i].parts[part].raw_rows;
-            for (int row = band.first; row < span_end(band); row++)
-                cache->needed_by[row] = span_hull(cache->needed_by[row], (struct span){i, 1});
-        }
+    for (int i = 0; i < plan->slab_count; i++) {
+        const struct span band = plan->slabs[i].raw_rows;
+        for (int row = band.first; row < span_end(band); row++)
+            cache->needed_by[row] = span_hull(cache->needed_by[row], (struct span){i, 1});
+    }
     *result = cache;
     return true;
 }
@@ -68,26 +65,21 @@ void row_cache_destroy(struct row_cache *cache)
     free(cache);
 }
 
-struct band_key {
-    int view, part;
-};
-
-static uint64_t line_of(const struct row_cache *cache, struct band_key key, int row)
+static uint64_t line_of(const struct row_cache *cache, int view, int row)
 {
     const struct plan *plan = cache->plan;
-    return (uint64_t)key.view * (uint64_t)plan->cached_rows +
-           (uint64_t)(key.part * cache->part_lines % plan->cached_rows) +
-           (uint64_t)((row - plan->raw_rows.first) % cache->part_lines);
+    return (uint64_t)view * (uint64_t)plan->cached_rows +
+           (uint64_t)((row - plan->raw_rows.first) % plan->cached_rows);
 }
 
-static char *stored_row(const struct row_cache *cache, struct band_key key, int row)
+static char *stored_row(const struct row_cache *cache, int view, int row)
 {
-    return cache->rows.memory + line_of(cache, key, row) * source_row_bytes(cache->source);
+    return cache->rows.memory + line_of(cache, view, row) * source_row_bytes(cache->source);
 }
 
-static bool holds(const struct row_cache *cache, struct band_key key, int row)
+static bool holds(const struct row_cache *cache, int view, int row)
 {
-    return cache->held[line_of(cache, key, row)] == row + 1;
+    return cache->held[line_of(cache, view, row)] == row + 1;
 }
 
 static bool read_rows(struct row_cache *cache, int view, struct span rows, void *samples, struct error *error)
@@ -97,76 +89,67 @@ static bool read_rows(struct row_cache *cache, int view, struct span rows, void 
 }
 
 /* For formats that decode whole images anyway: reads all the rows that any slab needs, at the first use. */
-static bool fill_view(struct row_cache *cache, struct band_key key, struct error *error)
+static bool fill_view(struct row_cache *cache, int view, struct error *error)
 {
     const struct span rows = cache->plan->raw_rows;
-    if (holds(cache, key, rows.first))
+    if (holds(cache, view, rows.first))
         return true;
-    if (!read_rows(cache, key.view, rows, stored_row(cache, key, rows.first), error))
+    if (!read_rows(cache, view, rows, stored_row(cache, view, rows.first), error))
         return false;
     for (int row = rows.first; row < span_end(rows); row++)
-        cache->held[line_of(cache, key, row)] = row + 1;
+        cache->held[line_of(cache, view, row)] = row + 1;
     return true;
 }
 
-static bool copy_or_read(struct row_cache *cache, struct band_key key, struct span band, char *samples,
+static bool copy_or_read(struct row_cache *cache, int view, struct span band, char *samples,
                          struct error *error)
 {
     const uint64_t row_bytes = source_row_bytes(cache->source);
     for (int row = band.first; row < span_end(band);) {
         char *target = samples + (uint64_t)(row - band.first) * row_bytes;
         const int first = row;
-        while (row < span_end(band) && !holds(cache, key, row))
+        while (row < span_end(band) && !holds(cache, view, row))
             row++;
         if (row == first)
-            memcpy(target, stored_row(cache, key, row++), row_bytes);
-        else if (!read_rows(cache, key.view, span_between(first, row), target, error))
+            memcpy(target, stored_row(cache, view, row++), row_bytes);
+        else if (!read_rows(cache, view, span_between(first, row), target, error))
             return false;
     }
     return true;
 }
 
 /* Stores the rows of a band that another slab may still need. */
-static void keep_for_others(struct row_cache *cache, struct band_key key, int slab_index, const char *samples)
+static void keep_for_others(struct row_cache *cache, int view, int slab_index, const char *samples)
 {
-    const struct span band = cache->plan->slabs[slab_index].parts[key.part].raw_rows;
+    const struct span band = cache->plan->slabs[slab_index].raw_rows;
     const uint64_t row_bytes = source_row_bytes(cache->source);
-    for (int row = band.first, room = cache->part_lines; row < span_end(band) && room > 0; row++) {
+    for (int row = band.first, room = cache->plan->cached_rows; row < span_end(band) && room > 0; row++) {
         /* With several workers, an earlier slab may not have come to this view yet. */
         const struct span needed_by = cache->needed_by[row];
         if (span_end(needed_by) == slab_index + 1 && (needed_by.count == 1 || !cache->has_several_workers))
             continue;
         room--;
-        if (!holds(cache, key, row))
-            memcpy(stored_row(cache, key, row), samples + (uint64_t)(row - band.first) * row_bytes,
+        if (!holds(cache, view, row))
+            memcpy(stored_row(cache, view, row), samples + (uint64_t)(row - band.first) * row_bytes,
                    row_bytes);
-        cache->held[line_of(cache, key, row)] = row + 1;
+        cache->held[line_of(cache, view, row)] = row + 1;
     }
-}
-
-static bool fetch_part(struct row_cache *cache, struct band_key key, int slab_index, char *samples,
-                       struct error *error)
-{
-    const struct span band = cache->plan->slabs[slab_index].parts[key.part].raw_rows;
-    if (band.count == 0)
-        return true;
-    if (cache->plan->cached_rows == 0)
-        return read_rows(cache, key.view, band, samples, error);
-    mutex_lock(&cache->locks[key.view % LOCKS]);
-    const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, key, error)) &&
-                    copy_or_read(cache, key, band, samples, error);
-    if (ok)
-        keep_for_others(cache, key, slab_index, samples);
-    mutex_unlock(&cache->locks[key.view % LOCKS]);
-    return ok;
 }
 
 bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *samples, struct error *error)
 {
-    const uint64_t first_bytes =
-        source_row_bytes(cache->source) * (uint64_t)slab_raw_rows_before(&cache->plan->slabs[slab_index], 1);
-    return fetch_part(cache, (struct band_key){view, 0}, slab_index, samples, error) &&
-           fetch_part(cache, (struct band_key){view, 1}, slab_index, (char *)samples + first_bytes, error);
+    const struct span band = cache->plan->slabs[slab_index].raw_rows;
+    if (band.count == 0)
+        return true;
+    if (cache->plan->cached_rows == 0)
+        return read_rows(cache, view, band, samples, error);
+    mutex_lock(&cache->locks[view % LOCKS]);
+    const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, view, error)) &&
+                    copy_or_read(cache, view, band, samples, error);
+    if (ok)
+        keep_for_others(cache, view, slab_index, samples);
+    mutex_unlock(&cache->locks[view % LOCKS]);
+    return ok;
 }
 
 uint64_t row_cache_rows_read(const struct row_cache *cache)

@@ -1,42 +1,41 @@
 /* Divides a volume along z into slabs, and among MPI ranks.
  *
- * Heights count slice groups; see kernels/slab.h. `wanted` is a flag for each slice of the volume, or NULL
- * for all of them. */
+ * `wanted` is a flag for each slice of the volume, or NULL for all of them. */
 #ifndef FDK_ENGINE_SLABS_H
 #define FDK_ENGINE_SLABS_H
 
 #include "kernels/slab.h"
 
 struct slab_sizing {
-    int most_groups;
-    /* If positive, there are at least this many slabs, whose heights differ by at most one group. */
+    int most_slices;
+    /* If positive, there are at least this many slabs, whose heights differ by at most one slice. */
     int even_slabs;
-    /* Otherwise, if positive, the last slabs shrink towards `fewest_groups`, so that this many devices finish
+    /* Otherwise, if positive, the last slabs shrink towards `fewest_slices`, so that this many devices finish
      * together and little is left to write when they do. */
-    int tapering_devices, fewest_groups;
+    int tapering_devices, fewest_slices;
     const bool *wanted;
 };
 
-/* The number of groups that have a wanted slice. */
-int slabs_wanted_groups(const struct parameters *parameters, const bool *wanted);
+int slabs_wanted_slices(const struct parameters *parameters, const bool *wanted);
 
 /* Flags the `index`-th of `count` shares of the wanted slices. The shares take about equally long, and each
- * is a range of groups, so that it needs few detector rows. */
+ * lies in one range, so that it needs few detector rows. */
 void slabs_share(const struct parameters *parameters, const bool *wanted, int index, int count, bool *share);
 
-/* An iterator over the slabs, by rising group. They hold the wanted slices and no others. Zero it to start.
+/* An iterator over the slabs, from the bottom up. They hold the wanted slices and no others. Zero it to
+ * start.
  */
 struct slab_walk {
     struct slab slab;
     int count; /* so far */
-    int next_group, groups_taken, groups_wanted;
+    int next_slice, slices_taken, slices_wanted;
 };
 
 bool slab_walk_next(const struct parameters *parameters, const struct footprint *footprint,
                     const struct slab_sizing *sizing, struct slab_walk *walk);
 
-/* A slab of up to `groups` groups from the middle of this one's computed slices, for timing a device. */
+/* A slab of up to that many slices from the middle of this one's computed ones, for timing a device. */
 struct slab slab_thinned(const struct parameters *parameters, const struct footprint *footprint,
-                         const struct slab *slab, int groups);
+                         const struct slab *slab, int slices);
 
 #endif

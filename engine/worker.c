@@ -64,7 +64,7 @@ static enum outcome compute_batch(struct worker *worker, struct span batch, stru
     mutex_unlock(device_lock_of(worker));
     if (!ok)
         return error->kind == ERROR_STOPPED ? OUTCOME_RUN_FAILED : OUTCOME_DEVICE_FAILED;
-    const int64_t work = (int64_t)batch.count * slab_computed_count(slab_of(worker));
+    const int64_t work = (int64_t)batch.count * slab_of(worker)->computed_slices.count;
     worker->queued_work += work;
     worker->pipeline->queued_work += work;
     pipeline_show_progress(worker->pipeline);

@@ -26,7 +26,7 @@ struct pipeline {
 
 static inline int64_t slab_work(const struct slab *slab)
 {
-    return (int64_t)slab_computed_count(slab) * slab->views.count;
+    return (int64_t)slab->computed_slices.count * slab->views.count;
 }
 
 void pipeline_show_progress(const struct pipeline *pipeline);

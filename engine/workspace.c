@@ -66,7 +66,7 @@ bool workspace_begin_slab(struct workspace *workspace, int buffer, const struct 
                           struct error *error)
 {
     const struct slab_buffer *target = &workspace->slabs[buffer];
-    return workspace->backend->clear(workspace->device, target->sums, slab_slice_count(slab), error) &&
+    return workspace->backend->clear(workspace->device, target->sums, slab->slices.count, error) &&
            workspace->backend->reset_report(workspace->device, target->report, error);
 }
 
@@ -102,8 +102,8 @@ bool workspace_end_slab(struct workspace *workspace, int buffer, const struct sl
 {
     const struct slab_buffer *target = &workspace->slabs[buffer];
     return workspace->backend->mask(workspace->device, slab, target->sums, error) &&
-           workspace->backend->encode(workspace->device, target->sums, slab_slice_count(slab),
-                                      target->encoded, target->report, error);
+           workspace->backend->encode(workspace->device, target->sums, slab->slices.count, target->encoded,
+                                      target->report, error);
 }
 
 bool workspace_await_slab(const struct workspace *workspace, int buffer, struct slab_report *report,
@@ -156,13 +156,11 @@ bool workspace_load_array(struct workspace *workspace, const struct slab *slab, 
     for (int position = 0; ok && position < views.count;) {
         struct copy_piece pieces[MOST_PIECES];
         int count = 0;
-        for (; position < views.count && count + SLAB_PARTS <= MOST_PIECES; position++) {
+        for (; position < views.count && count < MOST_PIECES; position++) {
             const int view = view_order_at(workspace->parameters, views.first + position);
-            const uint64_t first_row = (uint64_t)position * (uint64_t)slab_raw_row_count(slab);
-            for (int part = 0; view != NO_VIEW && part < SLAB_PARTS; part++)
-                if (slab->parts[part].raw_rows.count > 0)
-                    pieces[count++] = array_piece(array, view, slab->parts[part].raw_rows,
-                                                  first_row + (uint64_t)slab_raw_rows_before(slab, part));
+            const uint64_t first_row = (uint64_t)position * (uint64_t)slab->raw_rows.count;
+            if (view != NO_VIEW)
+                pieces[count++] = array_piece(array, view, slab->raw_rows, first_row);
         }
         ok = load_pieces(workspace, pieces, count, error);
     }
@@ -174,12 +172,12 @@ bool workspace_store_array(const struct workspace *workspace, int buffer, const 
 {
     const struct span lines = {0, array->shape[1]};
     bool ok = true;
-    for (int done = 0; ok && done < slab_slice_count(slab);) {
+    for (int done = 0; ok && done < slab->slices.count;) {
         struct copy_piece pieces[MOST_PIECES];
         int count = 0;
-        for (; done < slab_slice_count(slab) && count < MOST_PIECES; done++)
-            pieces[count++] = array_piece(array, slab_slices_from(slab, done).first, lines,
-                                          (uint64_t)done * (uint64_t)lines.count);
+        for (; done < slab->slices.count && count < MOST_PIECES; done++)
+            pieces[count++] =
+                array_piece(array, slab->slices.first + done, lines, (uint64_t)done * (uint64_t)lines.count);
         ok = store_pieces(workspace, buffer, pieces, count, error);
     }
     return ok;

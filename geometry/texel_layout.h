@@ -1,10 +1,5 @@
-/* Packs samples that a symmetry of the scan maps onto each other into the channels of one texel, so that one
- * texture fetch updates up to four voxels. The number of channels is what compute.lanes limits; see
- * docs/lanes.md.
- *
- * Rotation: the view half or a quarter of a turn later sees a voxel, rotated by as much, at the same detector
- * position at which this view sees the voxel itself. Mirror: on an upright detector, a voxel's mirror image
- * in the source's plane projects onto the same column and the opposite row.
+/* Chooses what the channels of a texel hold, so that one texture fetch updates up to four voxels. The number
+ * of channels is what compute.lanes limits; see docs/lanes.md.
  *
  * A layer of the texture holds the views that share texels. Listing them layer by layer gives the packed
  * order of the views. */
@@ -26,16 +21,18 @@ enum {
 #define EXACT_PX (1.0 / 512)
 #define NEAR_PX 0.1
 
-struct symmetry {
-    int turns;       /* the order of the rotational symmetry: 1, 2 or 4 */
-    int layer_views; /* each is 1 / turns of a turn after the one before */
-    bool is_mirrored;
+enum texel_kind {
+    TEXEL_FLOAT, /* one view's value, as a float */
+    /* Four views a quarter turn apart, as halves. Each sees a voxel, rotated by as much, at the same detector
+     * position at which the first sees the voxel itself. */
+    TEXEL_QUARTER_TURNS,
 };
 
 struct texel_layout {
-    struct symmetry symmetry;
-    int mirror_sum; /* the mirror takes slice z to slice mirror_sum - z */
-    int view_count, lanes, layer_count;
+    enum texel_kind kind;
+    int lanes;       /* the channels of a texel */
+    int layer_views; /* 1 or 4 */
+    int view_count, layer_count;
     int packed_count; /* layer_count * layer_views, rounded up */
     /* The packed order: views[layer * layer_views + step] is a view's index, or NO_VIEW where a partner is
      * missing. A layer's first view is never missing. Layers are sorted by their last view, so that a scan
@@ -48,12 +45,6 @@ struct texel_layout {
 struct texel_request {
     const struct orbit *orbit;
     const struct pose *poses;
-    /* The same views on a detector whose middle row is level with the source. NULL rules the mirror out, for
-     * the reason given. */
-    const struct pose *upright_poses;
-    const char *mirror_obstacle;
-    double upright_stretch; /* its columns for each of the real detector's, in which tolerances count */
-
     const struct grid *grid;
     struct span slices; /* that are computed */
     double radius_mm;   /* out to which no sample may be misplaced by more than `tolerance_px` */
@@ -68,7 +59,6 @@ void texel_layout_free(struct texel_layout *layout);
 
 /* The pose with which the view at `index` in the packed order is backprojected: the mean pose of its layer,
  * rotated to that view's angle. */
-struct pose texel_layout_pose(const struct texel_layout *layout, const struct grid *grid,
-                              const struct pose *poses, int index);
+struct pose texel_layout_pose(const struct texel_layout *layout, const struct pose *poses, int index);
 
 #endif

@@ -34,10 +34,9 @@ enum buffer_kind {
 /* The size of the buffers: the most that any slab or batch needs. */
 struct capacity {
     int slices;
-    int raw_rows;      /* see slab_raw_row_count() */
-    int filtered_rows; /* see slab.buffer_rows */
-    int batch_views;   /* a multiple of VIEW_MULTIPLE */
-    int threads;       /* of the pool */
+    int raw_rows, filtered_rows;
+    int batch_views; /* a multiple of VIEW_MULTIPLE */
+    int threads;     /* of the pool */
 };
 
 /* What open() finds out about the hardware. Callers only hand it back. */

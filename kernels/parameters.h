@@ -67,9 +67,6 @@ struct taps {
     float weights[TAP_COUNT];
 };
 
-/* The factor by which sheared rows are oversampled; see stretch_at() in kernels/row.h. */
-#define STRETCH 1.5f
-
 /* A box filter over the rows, or the columns, within `reach` of one. Its two end samples have a weight of
  * their own; see methods/fdk/filter.h. */
 struct row_box {
@@ -92,12 +89,9 @@ struct row_parameters {
 
     /* Filtered rows need not be the image's; see methods/fdk/resampling.h. */
     int filtered_rows;
-    struct span live_rows; /* the filtered rows that meet the image; the others are zeros */
-    float row_shift;       /* to the image's row, at the middle column */
+    float row_shift; /* to the image's row, at the middle column */
     bool is_resampled;
     struct span row_reach; /* the offsets of the image's rows that a filtered row draws on */
-    bool is_stretched;     /* after the ramp, to STRETCH kept columns for each of the image's */
-    float column_slope;    /* ... and moved by this many of the image's for each row from the middle */
 
     enum redundancy redundancy;
     float arc_rad;                  /* REDUNDANCY_SHORT */

@@ -192,48 +192,10 @@ PORTABLE int padded_index_beside(const struct row_parameters *parameters, int in
     return beside < 0 ? beside + length : beside >= length ? beside - length : beside;
 }
 
-/* The index in the padded row of a column of the filtered view, if rows are not stretched. */
+/* The index in the padded row of a column of the filtered view. */
 PORTABLE int padded_index(const struct row_parameters *parameters, int kept)
 {
     return padded_index_of_column(parameters, parameters->kept_columns.first + kept);
-}
-
-/* The position, in the image's columns, of a column of a stretched filtered row. */
-PORTABLE float stretched_position(const struct row_parameters *parameters, int filtered_row, int kept)
-{
-    const float middle = 0.5f * (float)(parameters->columns - 1);
-    return ((float)(parameters->kept_columns.first + kept) - middle) * (1 / STRETCH) + middle +
-           parameters->column_slope * ((float)filtered_row - 0.5f * (float)(parameters->filtered_rows - 1));
-}
-
-PORTABLE float linear_weight(float distance)
-{
-    return clamp_float(1 - fabsf(distance), 0, 1);
-}
-
-enum { STRETCH_TAPS = 4 };
-
-struct stretch {
-    int indices[STRETCH_TAPS]; /* in the padded row */
-    float weights[STRETCH_TAPS];
-};
-
-/* The interpolation that shifts a filtered row sideways and oversamples it by STRETCH. The linear
- * interpolation of plain FDK passes some detail beyond the Nyquist frequency, which no shift at the same
- * pitch can keep. So the linearly interpolated row is sampled more densely, and sharpened by (-s, 1 + 2 s,
- * -s) to undo the blur of the second interpolation, in the backprojection. */
-PORTABLE struct stretch stretch_at(const struct row_parameters *parameters, int filtered_row, int kept)
-{
-    const float sharpening = 0.14f, position = stretched_position(parameters, filtered_row, kept);
-    const float whole = floorf(position);
-    struct stretch stretch;
-    for (int tap = 0; tap < STRETCH_TAPS; tap++) {
-        const float distance = position - whole - (float)(tap - 1);
-        const float beside = linear_weight(distance - 1 / STRETCH) + linear_weight(distance + 1 / STRETCH);
-        stretch.indices[tap] = padded_index_of_column(parameters, (int)whole + tap - 1);
-        stretch.weights[tap] = (1 + 2 * sharpening) * linear_weight(distance) - sharpening * beside;
-    }
-    return stretch;
 }
 
 #endif

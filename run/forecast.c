@@ -16,7 +16,7 @@ static const uint64_t CPU_TRIAL_UPDATES = 100000000;
 /* The amounts of work in the plan. */
 struct amounts {
     double band_rows; /* added up over the slabs, for one view */
-    double filtered_rows, computed_groups;
+    double filtered_rows, computed_slices;
     double file_rows, file_reads; /* for one view, given the cache */
 };
 
@@ -24,22 +24,19 @@ static struct amounts amounts_of(const struct job *job)
 {
     const struct plan *plan = &job->plan;
     struct amounts work = {0};
-    struct span previous[SLAB_PARTS] = {{0, 0}, {0, 0}};
+    struct span previous = {0, 0};
     for (int i = 0; i < plan->slab_count; i++) {
         const struct slab *slab = &plan->slabs[i];
         if (!slab_has_work(&job->parameters, slab))
             continue;
-        work.band_rows += slab_raw_row_count(slab);
-        work.filtered_rows += slab->buffer_rows.count;
-        work.computed_groups += slab_computed_groups(&job->parameters, slab).count;
-        for (int part = 0; part < SLAB_PARTS; part++) {
-            const struct span rows = slab->parts[part].raw_rows;
-            const int missing = rows.count - int_min(span_overlap(previous[part], rows).count,
-                                                     plan->cached_rows / slice_group_size(&job->parameters));
-            previous[part] = rows;
-            work.file_rows += missing;
-            work.file_reads += missing > 0;
-        }
+        work.band_rows += slab->raw_rows.count;
+        work.filtered_rows += slab->filtered_rows.count;
+        work.computed_slices += slab->computed_slices.count;
+        const struct span rows = slab->raw_rows;
+        const int missing = rows.count - int_min(span_overlap(previous, rows).count, plan->cached_rows);
+        previous = rows;
+        work.file_rows += missing;
+        work.file_reads += missing > 0;
     }
     if (plan->caches_all_rows) {
         work.file_rows = plan->raw_rows.count;
@@ -106,17 +103,15 @@ static struct slab trial_slab(const struct job *job, const struct backend *backe
     const struct parameters *parameters = &job->parameters;
     const struct slab *slab = job->plan.slabs;
     while (slab + 1 < job->plan.slabs + job->plan.slab_count &&
-           (span_end(slab->parts[0].slices) <=
-                parameters->mask.slices.first + parameters->mask.slices.count / 4 ||
+           (span_end(slab->slices) <= parameters->mask.slices.first + parameters->mask.slices.count / 4 ||
             !slab_has_work(parameters, slab)))
         slab++;
     if (!backend->uses_host_memory || !slab_has_work(parameters, slab))
         return *slab;
-    const uint64_t group_updates = parameters->mask.slice_voxels * (uint64_t)slice_group_size(parameters) *
-                                   (uint64_t)job->plan.capacity.batch_views;
+    const uint64_t slice_updates = parameters->mask.slice_voxels * (uint64_t)job->plan.capacity.batch_views;
     return slab_thinned(parameters, &job->footprint, slab,
                         size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->resources.pool),
-                                   group_updates, 1, parameters->grid.size[2]));
+                                   slice_updates, 1, parameters->grid.size[2]));
 }
 
 static bool run_batch(const struct compute_trial *trial, struct workspace *workspace, const struct slab *slab,
@@ -161,9 +156,8 @@ static bool try_device(void *context, int index, int thread, struct error *error
         return WITHIN(error, "%s", entry->label);
     const double batches = (double)view_order_all(&job->parameters).count / job->plan.capacity.batch_views;
     trial->alone_seconds[index] =
-        batches * (report.filter_seconds * trial->work->filtered_rows / slab.buffer_rows.count +
-                   report.backproject_seconds * trial->work->computed_groups /
-                       slab_computed_groups(&job->parameters, &slab).count);
+        batches * (report.filter_seconds * trial->work->filtered_rows / slab.filtered_rows.count +
+                   report.backproject_seconds * trial->work->computed_slices / slab.computed_slices.count);
     return true;
 }
 
@@ -235,7 +229,7 @@ static void conclude(const struct job *job, struct forecast *forecast)
     const struct plan *plan = &job->plan;
     const double slices = job->parameters.grid.size[2];
     const double last_share =
-        plan->slab_buffers == 1 ? 1 : slab_slice_count(&plan->slabs[plan->slab_count - 1]) / slices;
+        plan->slab_buffers == 1 ? 1 : plan->slabs[plan->slab_count - 1].slices.count / slices;
     const double last_seconds = last_share * forecast->write_seconds;
     bool computes_on_host = true;
     for (int i = 0; i < job->resources.devices.count; i++)

@@ -15,7 +15,7 @@ enum { JOURNAL_SPANS = 2, JOURNAL_COUNTS = 6 };
 
 /* Slices that were computed together. No two entries share a slice. */
 struct journal_entry {
-    struct span slices[JOURNAL_SPANS]; /* the first is not empty */
+    struct span slices[JOURNAL_SPANS]; /* the first is not empty; only earlier releases filled the second */
     uint64_t counts[JOURNAL_COUNTS];   /* the caller's */
     uint64_t file_bytes;               /* that the unfinished result had by then */
     double seconds;                    /* of work */

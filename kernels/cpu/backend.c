@@ -94,7 +94,7 @@ static int preferred_batch_views(const struct parameters *parameters)
     return PREFERRED_BATCH_VIEWS;
 }
 
-/* A filtered buffer holds a band (band.h) for each view of the first part, and then for the second. */
+/* A filtered buffer holds a band (band.h) for each view. */
 static uint64_t filtered_bytes(const struct device_setup *setup)
 {
     const struct parameters *parameters = setup->parameters;
@@ -102,8 +102,7 @@ static uint64_t filtered_bytes(const struct device_setup *setup)
     /* The kernels index a band's cells with 32 bits. */
     if ((uint64_t)parameters->row.filtered_rows + cells > INT_MAX)
         return SIZE_OVERFLOW;
-    return size_add(size_times3(cells, setup->capacity.batch_views,
-                                (uint64_t)slice_group_size(parameters) * sizeof(struct band_cell)),
+    return size_add(size_times3(cells, setup->capacity.batch_views, sizeof(struct band_cell)),
                     (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
 }
 
@@ -265,8 +264,7 @@ struct operation {
     const struct slab *slab;
     struct span views;
     struct buffer *raw, *filtered, *sums, *encoded, *report;
-    int part;
-    struct backprojection backprojection; /* of that part */
+    struct backprojection backprojection;
 };
 
 static float *slice_of(const struct operation *operation, int slice_in_slab)
@@ -279,30 +277,25 @@ static float *slice_of(const struct operation *operation, int slice_in_slab)
  * that no two tasks write to the same line. */
 static struct band_cell *band_of(const struct operation *operation, int position)
 {
-    const struct device_setup *setup = &operation->device->setup;
-    const struct slab_part *parts = operation->slab->parts;
-    const uint64_t before = operation->part ? band_cells(setup->parameters, parts[0].filtered_rows.count) *
-                                                  (uint64_t)setup->capacity.batch_views
-                                            : 0;
-    return (struct band_cell *)operation->filtered->pages.memory + BAND_SLACK_BEFORE + before +
-           band_cells(setup->parameters, parts[operation->part].filtered_rows.count) * (uint64_t)position;
+    return (struct band_cell *)operation->filtered->pages.memory + BAND_SLACK_BEFORE +
+           band_cells(operation->device->setup.parameters, operation->slab->filtered_rows.count) *
+               (uint64_t)position;
 }
 
 /* The choice of kernel decides the layout of the bands, so filter() and backproject() both make it here. */
-static void select_part(struct operation *operation, int index)
+static void choose_kernel(struct operation *operation)
 {
     const struct device *device = operation->device;
-    const struct slab_part *part = &operation->slab->parts[index];
-    operation->part = index;
+    const struct slab *slab = operation->slab;
     operation->backprojection = (struct backprojection){
         device->setup.parameters,
         device->instructions,
         operation->views,
-        part->computed_slices,
-        part->filtered_rows,
+        slab->computed_slices,
+        slab->filtered_rows,
         band_of(operation, 0),
         .uses_z_vectors = backproject_suits_z_vectors(device->setup.parameters, device->instructions,
-                                                      operation->views, part->computed_slices)};
+                                                      operation->views, slab->computed_slices)};
 }
 
 static bool run_timed(struct operation *operation, task_function function, int count, double *seconds,
@@ -339,15 +332,12 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
 {
     const struct operation *operation = context;
     const struct parameters *parameters = operation->device->setup.parameters;
-    const struct slab_part *part = &operation->slab->parts[operation->part];
-    const struct span band = part->filtered_rows;
+    const struct span band = operation->slab->filtered_rows;
     const int pairs = operation->views.count / 2, position = 2 * (index % pairs);
     const uint64_t view_bytes = slab_view_bytes(parameters, operation->slab);
-    const char *samples = operation->raw->pages.memory + view_bytes * (uint64_t)position +
-                          parameters_raw_row_bytes(parameters) *
-                              (uint64_t)slab_raw_rows_before(operation->slab, operation->part);
+    const char *samples = operation->raw->pages.memory + view_bytes * (uint64_t)position;
     const struct filter_task task = {
-        part,
+        operation->slab,
         span_overlap(band, (struct span){band.first + index / pairs * BATCH_ROWS, BATCH_ROWS}),
         operation->views.first + position,
         {samples, samples + view_bytes},
@@ -364,16 +354,10 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
                    struct buffer *filtered, struct buffer *report, struct error *error)
 {
     struct operation operation = {device, slab, views, .raw = raw, .filtered = filtered, .report = report};
-    bool ok = true;
-    for (int i = 0; ok && i < SLAB_PARTS; i++) {
-        const int rows = slab->parts[i].filtered_rows.count;
-        if (rows == 0)
-            continue;
-        select_part(&operation, i);
-        ok = run_timed(&operation, filter_rows, views.count / 2 * divide_up(rows, BATCH_ROWS),
-                       &report->report.filter_seconds, error);
-    }
-    return ok;
+    choose_kernel(&operation);
+    return run_timed(&operation, filter_rows,
+                     views.count / 2 * divide_up(slab->filtered_rows.count, BATCH_ROWS),
+                     &report->report.filter_seconds, error);
 }
 
 static bool backproject_task(void *context, int index, int thread, struct error *error)
@@ -390,18 +374,12 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
                         struct error *error)
 {
     struct operation operation = {device, slab, views, .filtered = filtered, .sums = sums};
-    bool ok = true;
-    for (int i = 0; ok && i < SLAB_PARTS; i++) {
-        const struct slab_part *part = &slab->parts[i];
-        if (part->filtered_rows.count == 0 || part->computed_slices.count == 0)
-            continue;
-        select_part(&operation, i);
-        operation.backprojection.sums = slice_of(
-            &operation, slab_slices_before(slab, i) + part->computed_slices.first - part->slices.first);
-        ok = run_timed(&operation, backproject_task, backproject_block_count(&operation.backprojection),
-                       &report->report.backproject_seconds, error);
-    }
-    return ok;
+    if (slab->filtered_rows.count == 0)
+        return true;
+    choose_kernel(&operation);
+    operation.backprojection.sums = slice_of(&operation, slab->computed_slices.first - slab->slices.first);
+    return run_timed(&operation, backproject_task, backproject_block_count(&operation.backprojection),
+                     &report->report.backproject_seconds, error);
 }
 
 static bool mask_line(void *context, int y, int thread, struct error *error)
@@ -409,11 +387,7 @@ static bool mask_line(void *context, int y, int thread, struct error *error)
     (void)thread, (void)error;
     const struct operation *operation = context;
     const struct parameters *parameters = operation->device->setup.parameters;
-    const struct slab *slab = operation->slab;
-    for (int part = 0; part < SLAB_PARTS; part++)
-        if (mask_has_end_slices(&parameters->mask, slab->parts[part].slices))
-            mask_clear_line(&parameters->mask, &parameters->grid, y, slab->parts[part].slices,
-                            slice_of(operation, slab_slices_before(slab, part)));
+    mask_clear_line(&parameters->mask, &parameters->grid, y, operation->slab->slices, slice_of(operation, 0));
     return true;
 }
 
@@ -421,8 +395,7 @@ static bool mask_slab(struct device *device, const struct slab *slab, struct buf
                       struct error *error)
 {
     const struct parameters *parameters = device->setup.parameters;
-    if (!mask_has_end_slices(&parameters->mask, slab->parts[0].slices) &&
-        !mask_has_end_slices(&parameters->mask, slab->parts[1].slices))
+    if (!mask_has_end_slices(&parameters->mask, slab->slices))
         return true;
     return pool_run(device->setup.pool, mask_line, &(struct operation){device, slab, .sums = sums},
                     parameters->grid.size[1], error);

@@ -55,7 +55,6 @@ struct convolved {
     const struct row_parameters *parameters;
     const struct view_weights *views; /* of the real and the imaginary part */
     const struct batch_column *columns;
-    struct span rows;
 };
 
 INLINE float convolved_value(const struct convolved *convolved, int part, int index, int row)
@@ -73,28 +72,19 @@ INLINE float convolved_value(const struct convolved *convolved, int part, int in
 INLINE void load_kept(const struct convolved *convolved, int part, int kept, float *restrict values)
 {
     const struct row_parameters *parameters = convolved->parameters;
-    const bool is_kept = kept >= 0 && kept < parameters->kept_columns.count;
-    if (is_kept && !parameters->is_stretched && parameters->column_reach == 0) {
+    if (kept < 0 || kept >= parameters->kept_columns.count)
+        memset(values, 0, BATCH_ROWS * sizeof(float));
+    else if (parameters->column_reach == 0)
         memcpy(values, convolved->columns[padded_index(parameters, kept)].parts[part],
                BATCH_ROWS * sizeof(float));
-        return;
-    }
-    if (is_kept && !parameters->is_stretched) {
+    else
         for (int row = 0; row < BATCH_ROWS; row++)
             values[row] = convolved_value(convolved, part, padded_index(parameters, kept), row);
-        return;
-    }
-    memset(values, 0, BATCH_ROWS * sizeof(float));
-    for (int row = 0; is_kept && row < convolved->rows.count; row++) {
-        const struct stretch stretch = stretch_at(parameters, convolved->rows.first + row, kept);
-        for (int tap = 0; tap < STRETCH_TAPS; tap++)
-            values[row] += stretch.weights[tap] * convolved_value(convolved, part, stretch.indices[tap], row);
-    }
 }
 
 INLINE void store_cells(const struct convolved *convolved, const struct filter_task *task, int part)
 {
-    const struct span band = task->part->filtered_rows, rows = task->rows;
+    const struct span band = task->slab->filtered_rows, rows = task->rows;
     const ptrdiff_t pitch = band_pitch(band.count, false);
     const int end = convolved->parameters->kept_columns.count + BAND_BORDER;
     struct band_cell *cells = task->bands[part] + BAND_BORDER + (rows.first - band.first);
@@ -120,7 +110,7 @@ INLINE void store_cells(const struct convolved *convolved, const struct filter_t
 
 INLINE void store_scalars(const struct convolved *convolved, const struct filter_task *task, int part)
 {
-    const struct span band = task->part->filtered_rows, rows = task->rows;
+    const struct span band = task->slab->filtered_rows, rows = task->rows;
     const ptrdiff_t pitch = band_pitch(band.count, true);
     const int end = convolved->parameters->kept_columns.count + BAND_BORDER;
     float *values = (float *)task->bands[part] + SCALAR_OFFSET + BAND_BORDER + (rows.first - band.first);
@@ -171,15 +161,14 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
         const struct row_batch row_batch = {
             parameters,
             &parameters->weights[task->first_view + part],
-            {task->samples[part], parameters->gains, task->part->raw_rows.first},
+            {task->samples[part], parameters->gains, task->slab->raw_rows.first},
             task->rows,
-            task->part->counted_rows};
+            task->slab->counted_rows};
         weighting_run(&row_batch, filter->instructions, columns, part, counters);
     }
     convolution_run(filter->convolution, filter->instructions, columns);
 
-    const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_view], columns,
-                                        task->rows};
+    const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_view], columns};
     for (int part = 0; part < 2; part++)
         if (filter->instructions == INSTRUCTIONS_AVX512)
             store_avx512(&convolved, task, part);

@@ -15,9 +15,9 @@ struct row_filter *row_filter_create(const struct parameters *parameters, enum i
                                      int threads);
 void row_filter_destroy(struct row_filter *filter);
 
-/* Up to BATCH_ROWS of a part's filtered rows, in two views that are neighbours in the packed order. */
+/* Up to BATCH_ROWS of a slab's filtered rows, in two views that are neighbours in the packed order. */
 struct filter_task {
-    const struct slab_part *part;
+    const struct slab *slab;
     struct span rows;
     int first_view;
     const void *samples[2];

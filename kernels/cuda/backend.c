@@ -10,7 +10,7 @@
 
 static int preferred_batch_views(const struct parameters *parameters)
 {
-    return LAUNCH_LAYERS * parameters->layout.symmetry.layer_views;
+    return LAUNCH_LAYERS * parameters->layout.layer_views;
 }
 
 static bool record_use(const struct configuration *configuration, struct buffer *buffer, struct error *error)
@@ -147,12 +147,10 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
     const struct configuration *configuration = device->configuration;
     const struct parameters *parameters = configuration->parameters;
     struct filter_launch launch = {.parameters = parameters->row,
-                                   .parts = {slab->parts[0], slab->parts[1]},
-                                   .buffer_rows = slab->buffer_rows,
-                                   .symmetry = parameters->layout.symmetry,
+                                   .slab = *slab,
+                                   .texel_kind = parameters->layout.kind,
                                    .raw = raw->memory,
                                    .raw_band_bytes = slab_view_bytes(parameters, slab),
-                                   .raw_row_bytes = parameters_raw_row_bytes(parameters),
                                    .gains = configuration->gains,
                                    .column_taps = configuration->column_taps,
                                    .weights = configuration->weights + views.first,
@@ -163,7 +161,7 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
                                    .texture_shape = configuration->texture_shape,
                                    .texture_first_row =
                                        texture_first_row(parameters, &configuration->texture_shape, slab)};
-    const int quads = views.count / quad_views(&launch.symmetry) * slab->buffer_rows.count;
+    const int quads = views.count / VIEW_MULTIPLE * slab->filtered_rows.count;
     struct cuda_scope scope;
     const bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
                     queue_filter(device, &launch, quads, error) &&
@@ -173,21 +171,19 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
 }
 
 static struct backproject_launch launch_for_slab(const struct configuration *configuration,
-                                                 const struct slab *slab, const struct buffer *filtered,
-                                                 const struct buffer *sums)
+                                                 const struct slab *slab, const struct buffer *filtered)
 {
     const struct parameters *parameters = configuration->parameters;
     /* In a texture, pixel i has its centre at i + 0.5. */
     return (struct backproject_launch){
         .texture = filtered->texture,
-        .voxels = (float *)sums->memory,
         .mask_lines = configuration->mask_lines,
         .size_x = parameters->grid.size[0],
         .size_y = parameters->grid.size[1],
         .column_middle = 0.5f * (float)parameters->row.columns - (float)parameters->row.kept_columns.first,
         .row_middle = 0.5f * (float)parameters->row.filtered_rows,
         .first_row = (float)texture_first_row(parameters, &configuration->texture_shape, slab),
-        .symmetry = parameters->layout.symmetry,
+        .texel_kind = parameters->layout.kind,
         .folds = configuration->texture_shape.folds,
         .fold_columns = configuration->texture_shape.fold_columns};
 }
@@ -200,8 +196,8 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
     const struct parameters *parameters = configuration->parameters;
     const struct launch_size size = configuration->launch_size;
     const struct span layers = layers_of_batch(&parameters->layout, views);
-    const struct span slices = slab_upper_slices(parameters, slab);
-    struct backproject_launch launch = launch_for_slab(configuration, slab, filtered, sums);
+    const struct span slices = slab->computed_slices;
+    struct backproject_launch launch = launch_for_slab(configuration, slab, filtered);
     int launches = 0;
     struct cuda_scope scope;
     bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error);
@@ -209,10 +205,11 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
         launch.layer_count = int_min(size.layers, layers.count - launch.first_layer);
         for (int i = 0; i < launch.layer_count; i++)
             launch.matrices[i] =
-                parameters->matrices[views.first + (launch.first_layer + i) * launch.symmetry.layer_views];
+                parameters->matrices[views.first + (launch.first_layer + i) * parameters->layout.layer_views];
         for (int z = slices.first; ok && z < span_end(slices); z += size.slices, launches++) {
-            launch.slices =
-                launch_slices_of(parameters, slab, span_overlap(slices, (struct span){z, size.slices}));
+            launch.voxels = (float *)sums->memory +
+                            grid_slice_voxels(&parameters->grid) * (uint64_t)(z - slab->slices.first);
+            launch.slice_count = int_min(size.slices, span_end(slices) - z);
             launch.first_z = (float)z - 0.5f * (float)(parameters->grid.size[2] - 1);
             ok = cuda_check(launch_backproject(&launch, configuration->compute_stream), "backprojecting",
                             error);
@@ -227,16 +224,13 @@ static bool mask_slab(struct device *device, const struct slab *slab, struct buf
 {
     const struct configuration *configuration = device->configuration;
     const struct parameters *parameters = configuration->parameters;
+    if (!mask_has_end_slices(&parameters->mask, slab->slices))
+        return true;
+    const struct mask_launch launch = {parameters->grid, parameters->mask.coverage, slab->slices,
+                                       (float *)sums->memory};
     struct cuda_scope scope;
-    bool ok = cuda_enter(device->ordinal, &scope, error);
-    for (int part = 0; ok && part < SLAB_PARTS; part++) {
-        const uint64_t first_voxel =
-            grid_slice_voxels(&parameters->grid) * (uint64_t)slab_slices_before(slab, part);
-        const struct mask_launch launch = {parameters->grid, parameters->mask.coverage,
-                                           slab->parts[part].slices, (float *)sums->memory + first_voxel};
-        ok = !mask_has_end_slices(&parameters->mask, launch.slices) ||
-             cuda_check(launch_mask(&launch, configuration->compute_stream), "masking a slab", error);
-    }
+    const bool ok = cuda_enter(device->ordinal, &scope, error) &&
+                    cuda_check(launch_mask(&launch, configuration->compute_stream), "masking a slab", error);
     return cuda_leave(&scope, ok && record_use(configuration, sums, error));
 }
 

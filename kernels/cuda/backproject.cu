@@ -16,10 +16,8 @@ namespace
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
 // What the kernel is told at compile time.
-template <int Turns, bool Mirrored> struct kernel_shape {
-    static constexpr int TURNS = Turns, PARTS = Mirrored ? 2 : 1;
-    static constexpr int VIEWS = TURNS * PARTS > 4 ? 2 : TURNS, CHANNELS = VIEWS * PARTS;
-    static constexpr int SLICES = THREAD_GROUPS_OF(Turns, Mirrored);
+template <int Turns> struct kernel_shape {
+    static constexpr int TURNS = Turns, CHANNELS = Turns, SLICES = THREAD_SLICES;
     // A warp issues this many fetches in a row. They fall on the same few cache lines, and the next warp's do
     // not come between.
     static constexpr int BURST = TURNS * SLICES < 16 ? TURNS * SLICES : 16;
@@ -38,9 +36,6 @@ __device__ void fetch(cudaTextureObject_t texture, float u, float v, int layer, 
     if (Channels == 4) {
         const float4 texel = tex2DLayered<float4>(texture, u, v, layer);
         channels[0] = texel.x, channels[1] = texel.y, channels[2] = texel.z, channels[3] = texel.w;
-    } else if (Channels == 2) {
-        const float2 texel = tex2DLayered<float2>(texture, u, v, layer);
-        channels[0] = texel.x, channels[1] = texel.y;
     } else {
         channels[0] = tex2DLayered<float>(texture, u, v, layer);
     }
@@ -55,7 +50,7 @@ __device__ int2 place_in_block()
                      warp / (BLOCK_X / WARP_X) * WARP_Y + square / (WARP_X / 2) * 2 + thread / 2 % 2);
 }
 
-// Threads cover the quarter, the half or the whole of a slice that starts here.
+// Threads cover the quarter or the whole of a slice that starts here.
 template <int Turns> __host__ __device__ int2 first_voxel(const backproject_launch &launch)
 {
     return make_int2(Turns == 4 ? launch.size_x / 2 : 0, Turns > 1 ? launch.size_y / 2 : 0);
@@ -81,29 +76,24 @@ __device__ float turned_product(const float *row, float x, float y, int quarters
 // Loads a thread's sums from the slab, or stores them.
 template <typename Shape, bool Stores>
 __device__ void move_sums(const backproject_launch &launch, int2 voxel,
-                          float (&sums)[Shape::PARTS][Shape::TURNS][Shape::SLICES])
+                          float (&sums)[Shape::TURNS][Shape::SLICES])
 {
     // Otherwise the compiler keeps every address from loading to storing, in registers that fetches need.
     int first_step = blockIdx.z * Shape::SLICES;
     asm volatile("" : "+r"(first_step), "+r"(voxel.x), "+r"(voxel.y));
     const ptrdiff_t slice_voxels = (ptrdiff_t)launch.size_x * launch.size_y;
 #pragma unroll
-    for (int part = 0; part < Shape::PARTS; part++)
+    for (int turn = 0; turn < Shape::TURNS; turn++) {
+        float *column = launch.voxels + turned_offset(launch, voxel, turn);
 #pragma unroll
-        for (int turn = 0; turn < Shape::TURNS; turn++) {
-            float *column = launch.voxels + turned_offset(launch, voxel, turn * 4 / Shape::TURNS);
-            const span steps = launch.slices.steps[part];
-#pragma unroll
-            for (int slice = 0; slice < Shape::SLICES; slice++) {
-                const int step = first_step + slice;
-                const bool exists = step >= steps.first && step < steps.first + steps.count;
-                const ptrdiff_t offset = (launch.slices.origins[part] + (part ? -step : step)) * slice_voxels;
-                if (!Stores)
-                    sums[part][turn][slice] = exists ? column[offset] : 0;
-                else if (exists)
-                    column[offset] = sums[part][turn][slice];
-            }
+        for (int slice = 0; slice < Shape::SLICES; slice++) {
+            const int step = first_step + slice;
+            if (!Stores)
+                sums[turn][slice] = step < launch.slice_count ? column[step * slice_voxels] : 0;
+            else if (step < launch.slice_count)
+                column[step * slice_voxels] = sums[turn][slice];
         }
+    }
 }
 
 struct sample {
@@ -115,14 +105,12 @@ struct sample {
 template <typename Shape, bool Folded>
 __device__ sample sample_of(const backproject_launch &launch, int layer, float3 voxel, int turn)
 {
-    // The mirror needs an upright detector, on which only the row changes with z.
-    constexpr bool IS_UPRIGHT = Shape::PARTS == 2;
     const view_matrix &matrix = launch.matrices[layer];
     float products[3];
 #pragma unroll
     for (int i = 0; i < 3; i++) {
-        const float level = turned_product(matrix.rows[i], voxel.x, voxel.y, turn * 4 / Shape::TURNS);
-        products[i] = IS_UPRIGHT && i != 1 ? level : __fmaf_rn(matrix.rows[i][2], voxel.z, level);
+        const float level = turned_product(matrix.rows[i], voxel.x, voxel.y, turn);
+        products[i] = __fmaf_rn(matrix.rows[i][2], voxel.z, level);
     }
     const float inverse = __fdividef(1, products[2]);
     const float row = __fmaf_rn(products[1], inverse, launch.row_middle + ROW_ROUNDING);
@@ -139,7 +127,7 @@ __device__ sample sample_of(const backproject_launch &launch, int layer, float3 
 
 template <typename Shape, bool Folded>
 __device__ void add_burst(const backproject_launch &launch, int layer, float3 first_voxel, int first_turn,
-                          float (&sums)[Shape::PARTS][Shape::TURNS][Shape::SLICES])
+                          float (&sums)[Shape::TURNS][Shape::SLICES])
 {
     float weights[Shape::BURST], channels[Shape::BURST][4];
 #pragma unroll
@@ -155,8 +143,8 @@ __device__ void add_burst(const backproject_launch &launch, int layer, float3 fi
     for (int i = 0; i < Shape::BURST; i++)
 #pragma unroll
         for (int channel = 0; channel < Shape::CHANNELS; channel++) {
-            const int turn = (first_turn + i / Shape::SLICES + channel % Shape::VIEWS) % Shape::TURNS;
-            float &sum = sums[channel / Shape::VIEWS][turn][i % Shape::SLICES];
+            const int turn = (first_turn + i / Shape::SLICES + channel) % Shape::TURNS;
+            float &sum = sums[turn][i % Shape::SLICES];
             sum = __fmaf_rn(weights[i], channels[i][channel], sum);
         }
 }
@@ -175,11 +163,11 @@ __global__ void __launch_bounds__(BLOCK_X *Shape::BLOCK_Y, Shape::RESIDENT_BLOCK
     const float x = voxel.x - 0.5f * (launch.size_x - 1), y = voxel.y - 0.5f * (launch.size_y - 1);
     // With an odd size, one edge of the covered part is a turn of the other. The voxel on the axis is its own
     // turn: each of its sums gets every view, and the last one stored stands.
-    const bool is_turn_of_another = TURNS == 4 ? x == 0 && y > 0 : TURNS == 2 && y == 0 && x < 0;
+    const bool is_turn_of_another = TURNS == 4 && x == 0 && y > 0;
     if (voxel.x < inside.first || voxel.x >= inside.first + inside.count || is_turn_of_another)
         return;
 
-    float sums[Shape::PARTS][TURNS][Shape::SLICES];
+    float sums[TURNS][Shape::SLICES];
     move_sums<Shape, false>(launch, voxel, sums);
     const float3 position = {x, y, launch.first_z + blockIdx.z * Shape::SLICES};
 #pragma unroll 1
@@ -195,7 +183,7 @@ template <typename Shape> cudaError_t run(const backproject_launch *launch, cuda
     const int2 first = first_voxel<Shape::TURNS>(*launch);
     const dim3 grid(divide_up(launch->size_x - first.x, BLOCK_X),
                     divide_up(launch->size_y - first.y, Shape::BLOCK_Y),
-                    divide_up(launch->slices.count, Shape::SLICES));
+                    divide_up(launch->slice_count, Shape::SLICES));
     void (*kernel)(backproject_launch) =
         launch->folds > 1 ? backproject<Shape, true> : backproject<Shape, false>;
     void *arguments[] = {const_cast<backproject_launch *>(launch)};
@@ -203,17 +191,10 @@ template <typename Shape> cudaError_t run(const backproject_launch *launch, cuda
                             arguments, 0, stream);
 }
 
-template <int Turns> cudaError_t run_turns(const backproject_launch *launch, cudaStream_t stream)
-{
-    return launch->symmetry.is_mirrored ? run<kernel_shape<Turns, true>>(launch, stream)
-                                        : run<kernel_shape<Turns, false>>(launch, stream);
-}
-
 } // namespace
 
 cudaError_t launch_backproject(const backproject_launch *launch, cudaStream_t stream)
 {
-    return launch->symmetry.turns == 4   ? run_turns<4>(launch, stream)
-           : launch->symmetry.turns == 2 ? run_turns<2>(launch, stream)
-                                         : run_turns<1>(launch, stream);
+    return launch->texel_kind == TEXEL_QUARTER_TURNS ? run<kernel_shape<4>>(launch, stream)
+                                                     : run<kernel_shape<1>>(launch, stream);
 }

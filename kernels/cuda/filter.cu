@@ -24,8 +24,7 @@ __device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
 
 __device__ half_quad place_of(const filter_launch &launch, int quad, int half)
 {
-    return half_quad_of(&launch.parameters, &launch.symmetry, launch.buffer_rows, launch.first_quad + quad,
-                        half);
+    return half_quad_of(launch.slab.filtered_rows, launch.first_quad + quad, half);
 }
 
 __device__ bool holds(span rows, int row)
@@ -33,18 +32,10 @@ __device__ bool holds(span rows, int row)
     return row >= rows.first && row < rows.first + rows.count;
 }
 
-// Indexing a kernel's parameters by a variable would copy them to local memory.
-__device__ slab_part part_of(const filter_launch &launch, half_quad place)
-{
-    return place.part ? launch.parts[1] : launch.parts[0];
-}
-
 __device__ raw_band band_of(const filter_launch &launch, half_quad place, int component)
 {
-    const size_t skipped_rows = place.part ? launch.parts[0].raw_rows.count : 0;
-    return {launch.raw + (place.position + component) * launch.raw_band_bytes +
-                skipped_rows * launch.raw_row_bytes,
-            launch.gains, part_of(launch, place).raw_rows.first};
+    return {launch.raw + (place.position + component) * launch.raw_band_bytes, launch.gains,
+            launch.slab.raw_rows.first};
 }
 
 // With an address that is known to be the same, the compiler adds up a warp's counts before it goes to
@@ -78,17 +69,15 @@ __global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launc
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         const half_quad place = place_of(launch, blockIdx.y, half);
-        const slab_part part = part_of(launch, place);
         float values[2] = {0, 0};
 #pragma unroll
         for (int component = 0; component < 2; component++) {
             const raw_band band = band_of(launch, place, component);
             pixel_status status = PIXEL_KEPT;
-            if (holds(part.filtered_rows, place.filtered_row))
-                values[component] =
-                    padded_row_value(&parameters, nullptr, &launch.weights[place.position + component], &band,
-                                     index, place.filtered_row, &status);
-            if (status != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
+            values[component] =
+                padded_row_value(&parameters, nullptr, &launch.weights[place.position + component], &band,
+                                 index, place.filtered_row, &status);
+            if (status != PIXEL_KEPT && holds(launch.slab.counted_rows, place.filtered_row))
                 count_status(launch.counters, status);
         }
         padded_row(launch, blockIdx.y, half)[index] = make_float2(values[0], values[1]);
@@ -132,14 +121,11 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
     const taps column_taps = launch.column_taps[index];
     tap_window window = {};
     int window_position = -1, next_row = 0;
-    for (int step = 0; step < count; step++) {
-        // Opposite rows fall as the quads rise, and the window only slides one way.
-        const int quad = first + (launch.symmetry.is_mirrored && half ? count - 1 - step : step);
+    for (int quad = first; quad < first + count; quad++) {
         const half_quad place = place_of(launch, quad, half);
-        const slab_part part = part_of(launch, place);
         const view_weights *view = &launch.weights[place.position + component];
         float value = 0;
-        if (view->scale != 0 && holds(part.filtered_rows, place.filtered_row)) {
+        if (view->scale != 0) {
             const raw_band band = band_of(launch, place, component);
             const int first_row = place.filtered_row + column_taps.first;
             next_row = place.position == window_position ? next_row : first_row;
@@ -155,7 +141,7 @@ __global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filt
                 value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
             value *= ray_weight(&parameters, view, index, place.filtered_row);
             const pixel_status status = (pixel_status)(window.statuses & 3);
-            if (status != PIXEL_KEPT && holds(part.counted_rows, place.filtered_row))
+            if (status != PIXEL_KEPT && holds(launch.slab.counted_rows, place.filtered_row))
                 count_status(launch.counters, status);
         }
         reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = value;
@@ -171,7 +157,7 @@ __global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch 
     const int component = threadIdx.x % 2, first = threadIdx.x / 2;
     const view_weights view = launch.weights[place.position + component];
     float *values = reinterpret_cast<float *>(padded_row(launch, blockIdx.y, blockIdx.z)) + component;
-    const bool is_live = view.scale != 0 && holds(part_of(launch, place).filtered_rows, place.filtered_row);
+    const bool is_live = view.scale != 0;
     if (is_live && first < 2) {
         const weighted_row row = {&view, place.filtered_row, values, 2};
         fits[component][first] = fit_edge(parameters, &row, first);
@@ -236,42 +222,23 @@ template <bool Oblong> __device__ float2 ramped_value(const filter_launch &launc
 
 template <bool Oblong> __device__ float2 kept_value(const filter_launch &launch, int half, int kept)
 {
-    float2 sum = make_float2(0, 0);
-    if (kept >= launch.parameters.kept_columns.count)
-        return sum;
-    if (!launch.parameters.is_stretched)
-        return ramped_value<Oblong>(launch, half, padded_index(&launch.parameters, kept));
-    const stretch source =
-        stretch_at(&launch.parameters, place_of(launch, blockIdx.y, half).filtered_row, kept);
-#pragma unroll
-    for (int tap = 0; tap < STRETCH_TAPS; tap++) {
-        const float2 value = ramped_value<Oblong>(launch, half, source.indices[tap]);
-        sum.x = __fmaf_rn(source.weights[tap], value.x, sum.x);
-        sum.y = __fmaf_rn(source.weights[tap], value.y, sum.y);
-    }
-    return sum;
+    return kept < launch.parameters.kept_columns.count
+               ? ramped_value<Oblong>(launch, half, padded_index(&launch.parameters, kept))
+               : make_float2(0, 0);
 }
 
-// A texel's channels are its layer's views, and then their mirror images.
 template <bool Oblong> __global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launch)
 {
     const int column = blockIdx.x * BLOCK_THREADS + threadIdx.x;
     if (column >= launch.texture_shape.columns)
         return;
     const half_quad place = place_of(launch, blockIdx.y, 0);
-    const int views = launch.symmetry.layer_views;
-    const int row = place.filtered_row - launch.texture_first_row, layer = place.position / views;
+    const int row = place.filtered_row - launch.texture_first_row, layer = place.position;
     const int kept = blockIdx.z * launch.texture_shape.fold_columns + column;
     const float2 a = kept_value<Oblong>(launch, 0, kept), b = kept_value<Oblong>(launch, 1, kept);
-    if (views == quad_views(&launch.symmetry)) {
+    if (launch.texel_kind == TEXEL_QUARTER_TURNS) {
         const ushort2 low = halves(a), high = halves(b);
-        put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, layer);
-    } else if (launch.symmetry.is_mirrored) {
-        put(launch, halves(make_float2(a.x, b.x)), column, row, layer);
-        put(launch, halves(make_float2(a.y, b.y)), column, row, layer + 1);
-    } else if (views == 2) {
-        put(launch, halves(a), column, row, layer);
-        put(launch, halves(b), column, row, layer + 1);
+        put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, layer / 4);
     } else {
         put(launch, a.x, column, row, layer);
         put(launch, a.y, column, row, layer + 1);

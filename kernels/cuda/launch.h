@@ -14,13 +14,12 @@ extern "C" {
 /* The filter works on quads; see kernels/cuda/tiling.h. */
 struct filter_launch {
     struct row_parameters parameters;
-    struct slab_part parts[SLAB_PARTS]; /* the slab's */
-    struct span buffer_rows;
-    struct symmetry symmetry;
+    struct slab slab;
+    enum texel_kind texel_kind;
     int first_quad, quad_count;
 
     const char *raw; /* the batch's bands */
-    size_t raw_band_bytes, raw_row_bytes;
+    size_t raw_band_bytes;
     const struct pixel_gain *gains;
     const struct taps *column_taps;
     const struct view_weights *weights; /* from the batch's first view on */
@@ -41,15 +40,14 @@ cudaError_t launch_store(const struct filter_launch *launch, cudaStream_t stream
 
 struct backproject_launch {
     cudaTextureObject_t texture;
-    float *voxels; /* the slab's */
+    float *voxels; /* of the first slice */
     const struct span *mask_lines;
-    int size_x, size_y;
-    struct launch_slices slices;
+    int size_x, size_y, slice_count;
     float first_z;       /* in voxels from the volume's middle */
     float column_middle; /* the detector's middle in the texture's coordinates */
     float row_middle;    /* ... as they would be if it held every row */
     float first_row;     /* the row that it starts with */
-    struct symmetry symmetry;
+    enum texel_kind texel_kind;
     int folds, fold_columns;
     int first_layer, layer_count; /* in the texture, before folding */
     struct view_matrix matrices[LAUNCH_LAYERS];

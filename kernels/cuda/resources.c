@@ -66,14 +66,13 @@ static uint64_t lay_out(const struct device_setup *setup, char *base, struct con
     return arena.used_bytes;
 }
 
-/* A texel of one channel is a float. Texels of two or four are halves, since the texture unit filters wider
+/* A texel of one channel is a float. Texels of four are halves, since the texture unit filters wider
  * ones more slowly. */
 static struct cudaChannelFormatDesc texel_format(int lanes)
 {
     if (lanes == 1)
         return (struct cudaChannelFormatDesc){32, 0, 0, 0, cudaChannelFormatKindFloat};
-    const int upper_bits = lanes == 4 ? 16 : 0;
-    return (struct cudaChannelFormatDesc){16, 16, upper_bits, upper_bits, cudaChannelFormatKindFloat};
+    return (struct cudaChannelFormatDesc){16, 16, 16, 16, cudaChannelFormatKindFloat};
 }
 
 uint64_t cuda_bytes_needed(const struct device_setup *setup)

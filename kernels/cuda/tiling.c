@@ -16,7 +16,7 @@ struct texture_shape texture_shape_of(const struct parameters *parameters, const
         shape.fold_columns = divide_up(columns, shape.folds);
         shape.columns = shape.fold_columns + 1;
     }
-    shape.layers = capacity->batch_views / parameters->layout.symmetry.layer_views * shape.folds;
+    shape.layers = capacity->batch_views / parameters->layout.layer_views * shape.folds;
     return shape;
 }
 
@@ -28,32 +28,17 @@ bool texture_shape_fits(const struct texture_shape *shape, const struct device_l
 int texture_first_row(const struct parameters *parameters, const struct texture_shape *shape,
                       const struct slab *slab)
 {
-    return int_min(slab->buffer_rows.first, parameters->row.filtered_rows - shape->rows);
+    return int_min(slab->filtered_rows.first, parameters->row.filtered_rows - shape->rows);
 }
 
 struct launch_size launch_size_of(const struct parameters *parameters, const struct device_limits *limits)
 {
     /* A layer costs each voxel one fetch, however many channels it has. */
-    const uint64_t group_fetches = parameters->mask.slice_voxels * slice_group_multiple(parameters);
+    const uint64_t group_fetches = parameters->mask.slice_voxels * slab_slice_multiple(parameters);
     const int layers = size_count(limits->fetches_per_launch, group_fetches, 1, LAUNCH_LAYERS);
     const int groups = size_count(limits->fetches_per_launch, group_fetches * (uint64_t)layers, 1,
                                   int_min(limits->grid_blocks, UINT16_MAX));
-    return (struct launch_size){groups * slice_group_multiple(parameters), layers};
-}
-
-struct launch_slices launch_slices_of(const struct parameters *parameters, const struct slab *slab,
-                                      struct span upper)
-{
-    const int sum = parameters->layout.mirror_sum;
-    const struct slab_part *above = &slab->parts[0], *below = &slab->parts[1];
-    struct launch_slices slices = {upper.count,
-                                   {span_overlap(upper, above->computed_slices),
-                                    span_overlap(upper, span_mirrored(below->computed_slices, sum))},
-                                   {upper.first - above->slices.first,
-                                    slab_slices_before(slab, 1) + sum - upper.first - below->slices.first}};
-    for (int part = 0; part < SLAB_PARTS; part++)
-        slices.steps[part].first -= upper.first;
-    return slices;
+    return (struct launch_size){groups * slab_slice_multiple(parameters), layers};
 }
 
 int transform_batch_rows(const struct parameters *parameters)

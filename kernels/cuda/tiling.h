@@ -34,17 +34,6 @@ struct launch_size {
 
 struct launch_size launch_size_of(const struct parameters *parameters, const struct device_limits *limits);
 
-/* A launch steps up through `count` slices of a slab's first part, and down through their mirror images. */
-struct launch_slices {
-    int count;
-    struct span steps[SLAB_PARTS]; /* at which each part has a slice to compute */
-    int origins[SLAB_PARTS];       /* the place in the slab of step 0's slice, if there were one */
-};
-
-/* `upper` lies within slab_upper_slices(). */
-struct launch_slices launch_slices_of(const struct parameters *parameters, const struct slab *slab,
-                                      struct span upper);
-
 /* How many quads (see below) one FFT call transforms. It depends on the parameters alone, because an FFT
  * library may round differently for another batch size. */
 int transform_batch_rows(const struct parameters *parameters);
@@ -52,33 +41,22 @@ int transform_batch_rows(const struct parameters *parameters);
 /* The layers that hold views, of those in a batch. */
 static inline struct span layers_of_batch(const struct texel_layout *layout, struct span views)
 {
-    const int count = layout->symmetry.layer_views;
+    const int count = layout->layer_views;
     return span_between(views.first / count, int_min(span_end(views) / count, layout->layer_count));
 }
 
-/* The GPU filters quads: four detector rows, held as two complex rows, the quad's halves. Without the mirror
- * they are the same row of four views. With it they are one row of two views, and the opposite row of both. A
- * quad fills one row of texels in one, two or four layers. */
+/* The GPU filters quads: the same row of four views, held as two complex rows, the quad's halves. A quad
+ * fills one row of texels in one layer or in four. */
 struct half_quad {
     int position; /* in the batch, of the first of its two views */
-    int part, filtered_row;
+    int filtered_row;
 };
 
-PORTABLE int quad_views(const struct symmetry *symmetry)
+/* Quads are numbered through the slab's filtered rows, for one group of views after another. */
+PORTABLE struct half_quad half_quad_of(struct span filtered_rows, int quad, int half)
 {
-    return symmetry->is_mirrored ? 2 : 4;
-}
-
-/* Quads are numbered through the slab's buffer rows, for one group of views after another. */
-PORTABLE struct half_quad half_quad_of(const struct row_parameters *parameters,
-                                       const struct symmetry *symmetry, struct span buffer_rows, int quad,
-                                       int half)
-{
-    const int first = quad / buffer_rows.count * quad_views(symmetry);
-    const int row = buffer_rows.first + quad % buffer_rows.count;
-    const bool is_opposite = symmetry->is_mirrored && half;
-    const struct half_quad result = {symmetry->is_mirrored ? first : first + 2 * half, is_opposite,
-                                     is_opposite ? parameters->filtered_rows - 1 - row : row};
+    const struct half_quad result = {quad / filtered_rows.count * VIEW_MULTIPLE + 2 * half,
+                                     filtered_rows.first + quad % filtered_rows.count};
     return result;
 }
 

@@ -22,12 +22,6 @@
  * half floats (up to 65504) cannot overflow, and nothing that matters becomes subnormal. */
 static const double STORED_LIMIT = 16384;
 
-/* The virtual detector that the filtered rows form, with its pose in each view. */
-struct filtered_detector {
-    struct resampling resampling;
-    struct pose *poses;
-};
-
 /* U / D for a point on the axis, level with the source. */
 static double depth_at_axis(const struct pose *pose)
 {
@@ -86,7 +80,7 @@ static struct view_matrix matrix_of(const struct pose *pose, const struct grid *
 /* Each view's factor for a voxel on the axis is applied before the ramp, times the scale for half floats. The
  * matrices are scaled so that 1 / w^2 is the rest of the distance weight divided by that scale, so
  * backprojection needs no factor of its own. */
-static bool fill_view_tables(const struct problem *problem, const struct filtered_detector *detector,
+static bool fill_view_tables(const struct problem *problem, const struct pose *poses,
                              struct parameters *parameters, struct error *error)
 {
     const struct orbit *orbit = &problem->orbit;
@@ -96,23 +90,20 @@ static bool fill_view_tables(const struct problem *problem, const struct filtere
     if (!parameters->weights || !parameters->matrices)
         return OUT_OF_MEMORY(error, "the projection matrices");
     double heaviest = 0;
-    for (int view = 0; view < orbit->view_count; view++) {
-        const struct pose levelled = resampling_levelled_pose(&detector->resampling, problem->poses[view]);
-        heaviest = fmax(heaviest, weight_at_axis(&levelled, &orbit->views[view]));
-    }
+    for (int view = 0; view < orbit->view_count; view++)
+        heaviest = fmax(heaviest, weight_at_axis(&poses[view], &orbit->views[view]));
     const double stored_scale = STORED_LIMIT / parameters->row.attenuation_limit / heaviest;
     for (int index = 0; index < layout->packed_count; index++) {
         const int view = layout->views[index];
         if (view == NO_VIEW)
             continue;
-        const struct pose levelled = resampling_levelled_pose(&detector->resampling, problem->poses[view]);
-        const struct pose shared = texel_layout_pose(layout, &parameters->grid, detector->poses, index);
+        const struct pose shared = texel_layout_pose(layout, poses, index);
         parameters->weights[index] =
-            weights_of(&levelled, stored_scale * weight_at_axis(&levelled, &orbit->views[view]),
+            weights_of(&poses[view], stored_scale * weight_at_axis(&poses[view], &orbit->views[view]),
                        orbit->views[view].position_rad);
         parameters->weights[index].flux = problem->detector.flux ? problem->detector.flux[view] : 0;
         parameters->weights[index].column_box =
-            filter_column_box(problem, &levelled, parameters->row.columns);
+            filter_column_box(problem, &poses[view], parameters->row.columns);
         parameters->matrices[index] = matrix_of(&shared, &parameters->grid, sqrt(stored_scale));
     }
     return true;
@@ -135,44 +126,32 @@ static bool mask_volume(const struct problem *problem, struct parameters *parame
                    2 * field->radius_mm, field->bottom_mm, field->top_mm));
 }
 
-static bool place_detector(const struct problem *problem, struct filtered_detector *detector,
-                           struct error *error)
+/* Sets up the filtered rows, and gives the pose in each view of the detector that they form. */
+static bool level_rows(const struct problem *problem, struct parameters *parameters, struct pose *poses,
+                       struct error *error)
 {
-    detector->poses = calloc((size_t)problem->orbit.view_count, sizeof *detector->poses);
-    for (int view = 0; detector->poses && view < problem->orbit.view_count; view++)
-        detector->poses[view] = resampling_final_pose(&detector->resampling, problem->poses[view]);
-    return detector->poses || OUT_OF_MEMORY(error, "the poses");
+    const struct resampling resampling =
+        resampling_choose(problem->poses, &problem->orbit, parameters->row.columns,
+                          mask_has_end_slices(&parameters->mask, parameters->mask.slices));
+    for (int view = 0; view < problem->orbit.view_count; view++)
+        poses[view] = resampling_levelled_pose(&resampling, problem->poses[view]);
+    return resampling_apply(&resampling, parameters, error);
 }
 
-/* The mirror symmetry needs the upright detector, so the choice of layout also decides which detector is
- * used. */
-static bool choose_texel_layout(const struct problem *problem, struct filtered_detector *plain,
-                                struct filtered_detector *upright, struct parameters *parameters,
-                                struct error *error)
+static bool choose_texel_layout(const struct problem *problem, const struct pose *poses,
+                                struct parameters *parameters, struct error *error)
 {
     const struct orbit *orbit = &problem->orbit;
     const bool is_near = problem->accepts_near_symmetry;
     const double radius_mm = fmin(computed_field(problem).radius_mm, grid_reach_mm(&parameters->grid));
-    struct texel_request request = {.orbit = orbit,
-                                    .grid = &parameters->grid,
-                                    .slices = parameters->mask.slices,
-                                    .radius_mm =
-                                        is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
-                                    .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
-                                    .most_lanes = problem->most_lanes};
-    const struct image_shape image = {parameters->row.columns, parameters->row.rows,
-                                      mask_has_end_slices(&parameters->mask, parameters->mask.slices)};
-    plain->resampling = resampling_plain(problem->poses, orbit, &image);
-    if (!resampling_upright(problem->poses, orbit, &image, &upright->resampling))
-        request.mirror_obstacle = "the central plane misses the detector";
-    else if (upright->resampling.is_needed && !plain->resampling.is_needed && !is_near)
-        request.mirror_obstacle = "the mirror needs resampling, which compute.symmetry \"exact\" rules out";
-    if (!place_detector(problem, plain, error) ||
-        (!request.mirror_obstacle && !place_detector(problem, upright, error)))
-        return false;
-    request.poses = plain->poses;
-    request.upright_poses = upright->poses;
-    request.upright_stretch = upright->resampling.column_slope == 0 ? 1 : STRETCH;
+    const struct texel_request request = {.orbit = orbit,
+                                          .poses = poses,
+                                          .grid = &parameters->grid,
+                                          .slices = parameters->mask.slices,
+                                          .radius_mm =
+                                              is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
+                                          .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
+                                          .most_lanes = problem->most_lanes};
     return texel_layout_choose(&request, &parameters->layout, error);
 }
 
@@ -198,16 +177,15 @@ static bool prepare(const struct problem *problem, const struct observer *observ
                                       .gains = problem->detector.gains,
                                       .grid = problem->volume.grid,
                                       .encoding = problem->encoding};
-    struct filtered_detector plain = {0}, upright = {0};
-    bool ok = redundancy_choose(problem, observer, &parameters->row, error) &&
-              mask_volume(problem, parameters, error) &&
-              choose_texel_layout(problem, &plain, &upright, parameters, error);
-    const struct filtered_detector *detector = parameters->layout.symmetry.is_mirrored ? &upright : &plain;
-    ok = ok && resampling_apply(&detector->resampling, parameters, error) &&
-         cover_volume(problem, detector->poses, parameters, footprint, error) &&
-         filter_prepare(problem, parameters, error) && fill_view_tables(problem, detector, parameters, error);
-    free(upright.poses);
-    free(plain.poses);
+    struct pose *poses = calloc((size_t)problem->orbit.view_count, sizeof *poses);
+    const bool ok =
+        (poses || OUT_OF_MEMORY(error, "the poses")) &&
+        redundancy_choose(problem, observer, &parameters->row, error) &&
+        mask_volume(problem, parameters, error) && level_rows(problem, parameters, poses, error) &&
+        cover_volume(problem, poses, parameters, footprint, error) &&
+        choose_texel_layout(problem, poses, parameters, error) &&
+        filter_prepare(problem, parameters, error) && fill_view_tables(problem, poses, parameters, error);
+    free(poses);
     return ok;
 }
 

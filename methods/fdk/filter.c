@@ -77,26 +77,12 @@ struct row_box filter_column_box(const struct problem *problem, const struct pos
     return antialias_oblong_box(widths_px, along / pose_radius_mm(pose), columns);
 }
 
-/* The columns of the ramp's output that the kept columns are interpolated from. */
-static struct span used_columns(const struct row_parameters *row)
-{
-    if (!row->is_stretched)
-        return row->kept_columns;
-    struct span used = {0, 0};
-    for (int corner = 0; corner < 4; corner++) {
-        const float position = stretched_position(row, corner & 1 ? row->filtered_rows - 1 : 0,
-                                                  corner & 2 ? row->kept_columns.count - 1 : 0);
-        used = span_hull(used, (struct span){(int)floorf(position) - STRETCH_TAPS / 2, STRETCH_TAPS + 2});
-    }
-    return used;
-}
-
 /* The padded length. Twice the longest lag between an input and a kept output keeps the circular convolution
  * from wrapping round. The last few lags may wrap: the kernel is nearly constant there, and a power of two is
  * much the fastest length. */
 static int transform_length_of(const struct row_parameters *row)
 {
-    const struct span used = used_columns(row);
+    const struct span used = row->kept_columns;
     const int longest_lag =
         row->column_reach + int_max(span_end(used) - 1 + row->extension_columns[0],
                                     row->columns - 1 + row->extension_columns[1] - used.first);

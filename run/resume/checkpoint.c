@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert((int)SLAB_PARTS == (int)JOURNAL_SPANS && PIXEL_STATUSES + 2 == JOURNAL_COUNTS,
-               "a journal's entry must hold a slab and its counters");
+_Static_assert(PIXEL_STATUSES + 2 == JOURNAL_COUNTS, "a journal's entry must hold a slab's counters");
 
 struct checkpoint {
     const struct job *job;
@@ -145,13 +144,11 @@ struct slab_counters checkpoint_counters_of(const struct journal_entry *entry)
 
 static struct journal_entry entry_of(const struct slab *slab, const struct slab_counters *counters)
 {
-    struct journal_entry entry = {.counts = {[PIXEL_STATUSES] = counters->clipped[0], counters->clipped[1]},
+    struct journal_entry entry = {.slices = {slab->slices},
+                                  .counts = {[PIXEL_STATUSES] = counters->clipped[0], counters->clipped[1]},
                                   .extremes = counters->extremes};
     for (int status = 0; status < PIXEL_STATUSES; status++)
         entry.counts[status] = counters->counts[status];
-    for (int part = 0, count = 0; part < SLAB_PARTS; part++)
-        if (slab->parts[part].slices.count)
-            entry.slices[count++] = slab->parts[part].slices;
     return entry;
 }
 
@@ -170,9 +167,8 @@ static void end_slab(void *context, const struct slab *slab, const struct slab_c
         entry->seconds = now_seconds - checkpoint->last_entry_seconds;
         checkpoint->last_entry_seconds = now_seconds;
     }
-    for (int part = 0; !counters && part < SLAB_PARTS; part++)
-        if (slab->parts[part].slices.count)
-            mark(checkpoint, slab->parts[part].slices, false);
+    if (!counters)
+        mark(checkpoint, slab->slices, false);
     condition_signal(&checkpoint->changed);
     mutex_unlock(&checkpoint->lock);
 }

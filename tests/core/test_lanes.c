@@ -14,7 +14,7 @@ static double angle_deg_of(const struct circle *circle, int view)
 static void check_packed_order(const struct circle *circle, const struct texel_layout *layout)
 {
     int uses[MOST_VIEWS] = {0};
-    const int views = layout->symmetry.layer_views;
+    const int views = layout->layer_views;
     assert_int_equal(layout->packed_count % VIEW_MULTIPLE, 0);
     for (int packed = 0; packed < layout->packed_count; packed++) {
         const int view = layout->views[packed], lane = packed % views;
@@ -25,7 +25,7 @@ static void check_packed_order(const struct circle *circle, const struct texel_l
         uses[view]++;
         const double turn_deg =
             angle_deg_of(circle, view) - angle_deg_of(circle, layout->views[packed - lane]);
-        assert_near(remainder(turn_deg - 360.0 * lane / layout->symmetry.turns, 360), 0, 1e-6);
+        assert_near(remainder(turn_deg - 90 * lane, 360), 0, 1e-6);
     }
     for (int view = 0; view < circle->count; view++)
         assert_int_equal(uses[view], 1);
@@ -37,8 +37,7 @@ static void assert_layout(const struct circle *circle, const struct grid *grid, 
     struct orbit orbit = circle_orbit(circle);
     struct texel_layout layout;
     struct error error;
-    const struct texel_request request = {&orbit, circle->poses,      NULL, "no mirror", 1,
-                                          grid,   {0, grid->size[2]}, 15,   EXACT_PX,    4};
+    const struct texel_request request = {&orbit, circle->poses, grid, {0, grid->size[2]}, 15, EXACT_PX, 4};
     assert_ok(texel_layout_choose(&request, &layout, &error), &error);
     require(layout.lanes == lanes && layout.layer_count == layers && strstr(layout.reason, reason),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout.lanes, layout.reason);
@@ -57,7 +56,7 @@ static void test_angles_decide_the_lanes(void **state)
                  {123.4, -1, 360, 4, 90},
                  {0, 1, 361, 4, 91},
                  {0, 1, 720, 4, 180},
-                 {0, 4, 90, 2, 45},
+                 {0, 4, 90, 4, 45},
                  {0, 8, 45, 1, 45},
                  {0, 360.0 / 361, 361, 1, 361},
                  {300, 1, 200, 4, 90}};
@@ -78,8 +77,8 @@ static void test_the_voxels_must_map_onto_each_other(void **state)
     oblong.size[1] = 95;
     stretched.voxel_mm[0] = 0.3;
     shifted.center_mm[1] = 0.01;
-    assert_layout(&circle, &oblong, 2, 18, "not square");
-    assert_layout(&circle, &stretched, 2, 18, "not square");
+    assert_layout(&circle, &oblong, 1, 36, "not square");
+    assert_layout(&circle, &stretched, 1, 36, "not square");
     assert_layout(&circle, &shifted, 1, 36, "not centred");
 }
 
@@ -99,7 +98,7 @@ static void test_layers_come_in_the_order_that_the_scanner_completes_them(void *
     struct circle circle = {0};
     circle_add(&circle, 123, -10, 36);
     struct orbit orbit = circle_orbit(&circle);
-    const struct texel_request request = {&orbit, circle.poses, NULL, "", 1, &CUBE, {0, 96}, 15, EXACT_PX, 4};
+    const struct texel_request request = {&orbit, circle.poses, &CUBE, {0, 96}, 15, EXACT_PX, 4};
     struct texel_layout layout;
     struct error error;
     assert_ok(texel_layout_choose(&request, &layout, &error), &error);

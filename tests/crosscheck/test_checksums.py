@@ -44,7 +44,7 @@ CASES = {
     ),
     "near symmetry": ({"axis_tilt_deg": 0.4, "row_offset_px": 1.3}, None, {"compute": {"symmetry": "near"}}),
     "one lane": ({}, None, {"compute": {"lanes": 1}}),
-    "two lanes in slabs": ({}, None, {"compute": {"lanes": 2, "slabs": 5}}),
+    "one lane in slabs": ({}, None, {"compute": {"lanes": 2, "slabs": 5}}),
     "short scan": ({"angles_deg": list(np.arange(70) * 3.0)}, None, {}),
     "offset detector": ({"axis_offset_px": 30}, None, {}),
     "truncated": ({"pixel_mm": 0.28}, None, {}),

@@ -90,7 +90,7 @@ static void check_layout(const struct array_memory *memory, const struct trial *
     trial_free(trial);
 }
 
-/* An odd number of views makes slabs of two parts, and pads the view order. The counts and the height are
+/* An odd number of views pads the view order. The counts and the height are
  * such that one batch, and one slab, take more than one call to copy. */
 void check_arrays(const struct array_memory *memory)
 {
@@ -102,7 +102,6 @@ void check_arrays(const struct array_memory *memory)
         struct trial *wanted =
             trial_run(trial_prepare("%s compute.slabs=1", workers_setting(memory->device_json, 1).text));
         assert_same_bits(wanted, wanted, "the reference");
-        assert_int_equal(slice_group_size(&wanted->job.parameters), 1 + i);
         check_layout(memory, wanted, 1, 0);
         check_layout(memory, wanted, 2, 3);
         trial_free(wanted);

@@ -88,7 +88,7 @@ static void compare_splits(struct trial *whole)
         compare_split(whole, 2, 2, 1);
         compare_split(whole, 7, 3, 5);
     }
-    compare_split(whole, slabs_wanted_groups(&whole->job.parameters, NULL), 4, 2);
+    compare_split(whole, slabs_wanted_slices(&whole->job.parameters, NULL), 4, 2);
     compare_with_least_memory(whole, 1);
     trial_free(whole);
 }
@@ -187,15 +187,14 @@ static void test_short_scan(void **state)
 }
 
 /* The volume reaches farther below the source's plane than above, and past the detector's lower edge. */
-static void test_mirrored_lanes_on_a_resampled_detector(void **state)
+static void test_views_without_a_quarter_turn(void **state)
 {
     (void)state;
     struct trial *whole = reconstruct_whole(
-        "projections.count=38 compute.symmetry=near geometry.axis_tilt_deg=0.7 geometry.row_offset_px=9.3 "
+        "projections.count=39 compute.symmetry=near geometry.axis_tilt_deg=0.7 geometry.row_offset_px=9.3 "
         "volume.size=[41,41,45] volume.voxel_mm=0.6 volume.center_mm=[0,0,-2.1] volume.mask=false");
     const struct parameters *parameters = &whole->job.parameters;
-    assert_true(parameters->layout.symmetry.is_mirrored && parameters->layout.lanes == 4 &&
-                parameters->row.is_resampled);
+    assert_int_equal(parameters->layout.layer_views, 1);
     compare_splits(whole);
 }
 
@@ -220,16 +219,12 @@ static void test_truncated_sample(void **state)
     compare_splits(whole);
 }
 
-static void test_fewer_lanes(void **state)
+static void test_one_lane(void **state)
 {
     (void)state;
-    for (int lanes = 1; lanes <= 2; lanes++) {
-        char settings[256] = WIDE_CONE "volume.size=[65,65,45] ";
-        text_append(settings, sizeof settings, "compute.lanes=%d", lanes);
-        struct trial *whole = reconstruct_whole(settings);
-        assert_int_equal(whole->job.parameters.layout.lanes, lanes);
-        compare_splits(whole);
-    }
+    struct trial *whole = reconstruct_whole(WIDE_CONE "volume.size=[65,65,45] compute.lanes=1");
+    assert_int_equal(whole->job.parameters.layout.lanes, 1);
+    compare_splits(whole);
 }
 
 static void test_rotated_and_binned_images_with_a_measured_air_level(void **state)
@@ -420,10 +415,10 @@ int run_split_tests(const char *device_json, int view_count)
         scratch_test(test_wide_cone_with_an_unmasked_volume_off_the_axis),
         scratch_test(test_resampled_rows_of_a_tilted_detector),
         scratch_test(test_short_scan),
-        scratch_test(test_mirrored_lanes_on_a_resampled_detector),
+        scratch_test(test_views_without_a_quarter_turn),
         scratch_test(test_offset_detector),
         scratch_test(test_truncated_sample),
-        scratch_test(test_fewer_lanes),
+        scratch_test(test_one_lane),
         scratch_test(test_rotated_and_binned_images_with_a_measured_air_level),
         scratch_test(test_corrections),
         scratch_test(test_automatic_corrections),

@@ -38,12 +38,7 @@ static struct synthetic_scan random_scan(uint64_t *seed)
     grid->voxel_mm[2] = scan.rows * random_between(seed, 0.05, 0.8) / fmax(grid->size[2], 8);
     grid->center_mm[0] = random_whole(seed, 0, 3) ? 0 : 0.05 * scan.columns;
     grid->center_mm[2] = scan.rows * random_between(seed, -0.05, 0.05);
-    /* The conditions for mirror symmetry. */
     scan.is_near = random_whole(seed, 0, 1);
-    if (scan.is_near) {
-        scanner->detector_pitch_deg = 0;
-        grid->center_mm[2] = round(2 * grid->center_mm[2] / grid->voxel_mm[2]) * grid->voxel_mm[2] / 2;
-    }
     return scan;
 }
 
@@ -122,28 +117,20 @@ static void check_slabs(const struct plan_request *request, const struct plan *p
         *counts = allocate_zeroed(parameters->row.filtered_rows, sizeof(int));
     int counted_rows = 0;
     for (const struct slab *slab = plan->slabs; slab < plan->slabs + plan->slab_count; slab++) {
-        assert_in_range(slab_slice_count(slab), 1, plan->capacity.slices);
-        assert_in_range(slab_raw_row_count(slab), 0, plan->capacity.raw_rows);
-        assert_in_range(slab->buffer_rows.count, 0, plan->capacity.filtered_rows);
-        for (const struct slab_part *part = slab->parts; part < slab->parts + SLAB_PARTS; part++) {
-            const struct span rows =
-                part == slab->parts ? part->filtered_rows
-                                    : span_mirrored(part->filtered_rows, parameters->row.filtered_rows - 1);
-            assert_int_equal(span_overlap(rows, slab->buffer_rows).count, rows.count);
-            assert_int_equal(span_overlap(part->raw_rows, plan->raw_rows).count, part->raw_rows.count);
-            for (int z = part->slices.first; z < span_end(part->slices); z++)
-                uses[z]++;
-            for (int row = part->counted_rows.first; row < span_end(part->counted_rows);
-                 row++, counted_rows++)
-                assert_int_equal(counts[row]++, 0);
-        }
+        assert_in_range(slab->slices.count, 1, plan->capacity.slices);
+        assert_in_range(slab->raw_rows.count, 0, plan->capacity.raw_rows);
+        assert_in_range(slab->filtered_rows.count, 0, plan->capacity.filtered_rows);
+        assert_int_equal(span_overlap(slab->raw_rows, plan->raw_rows).count, slab->raw_rows.count);
+        for (int z = slab->slices.first; z < span_end(slab->slices); z++)
+            uses[z]++;
+        for (int row = slab->counted_rows.first; row < span_end(slab->counted_rows); row++, counted_rows++)
+            assert_int_equal(counts[row]++, 0);
     }
     for (int z = 0; z < slices; z++)
         assert_int_equal(uses[z], !request->wanted_slices || request->wanted_slices[z]);
     assert_true(plan->raw_rows.first >= 0 && span_end(plan->raw_rows) <= parameters->row.rows);
     assert_true(counted_rows > 0 || request->wanted_slices);
-    assert_true(request->wanted_slices ||
-                plan->slab_count >= int_min(request->even_slabs, slices / slice_group_size(parameters)));
+    assert_true(request->wanted_slices || plan->slab_count >= int_min(request->even_slabs, slices));
     free(counts);
     free(uses);
 }
@@ -156,7 +143,7 @@ static void check_row(struct span band, int row, int rows)
 
 /* Interpolation reads the rows on both sides of a voxel's projection under the packed view's matrix. The
  * slab's rows must include those, and the detector rows that resampling reads for them. */
-static void check_voxel(const struct synthetic_job *job, const struct slab_part *part, int packed,
+static void check_voxel(const struct synthetic_job *job, const struct slab *slab, int packed,
                         const int voxel[3])
 {
     const struct parameters *parameters = &job->parameters;
@@ -169,12 +156,12 @@ static void check_voxel(const struct synthetic_job *job, const struct slab_part 
     }
     const int upper = (int)floor(row_w / w + (row->filtered_rows - 1) / 2.0);
     for (int filtered = upper; filtered <= upper + 1; filtered++) {
-        if (!span_holds(row->live_rows, filtered))
+        if (!span_holds((struct span){0, row->filtered_rows}, filtered))
             continue;
-        check_row(part->filtered_rows, filtered, row->filtered_rows);
+        check_row(slab->filtered_rows, filtered, row->filtered_rows);
         for (int column = 0; row->is_resampled && column < row->columns; column += row->columns - 1) {
-            check_row(part->raw_rows, filtered + parameters->column_taps[column].first, row->rows);
-            check_row(part->raw_rows, filtered + parameters->column_taps[column].first + TAP_COUNT - 1,
+            check_row(slab->raw_rows, filtered + parameters->column_taps[column].first, row->rows);
+            check_row(slab->raw_rows, filtered + parameters->column_taps[column].first + TAP_COUNT - 1,
                       row->rows);
         }
     }
@@ -185,15 +172,15 @@ static void check_voxel(const struct synthetic_job *job, const struct slab_part 
                                                   grid_position_mm(&parameters->grid, 2, voxel[2])});
     if (fabs(hit.column_px) < row->columns / 2.0)
         for (int side = 0; side < 2; side++)
-            check_row(part->raw_rows, (int)floor(hit.row_px + (row->rows - 1) / 2.0) + side, row->rows);
+            check_row(slab->raw_rows, (int)floor(hit.row_px + (row->rows - 1) / 2.0) + side, row->rows);
 }
 
 /* The extremes lie on the rim of a slab's first and last slice. */
-static void check_rows(uint64_t *seed, const struct synthetic_job *job, const struct slab_part *part)
+static void check_rows(uint64_t *seed, const struct synthetic_job *job, const struct slab *slab)
 {
     const struct grid *grid = &job->parameters.grid;
-    const struct span slices = span_overlap(part->slices, job->parameters.mask.slices);
-    assert_int_equal(part->computed_slices.count, slices.count);
+    const struct span slices = span_overlap(slab->slices, job->parameters.mask.slices);
+    assert_int_equal(slab->computed_slices.count, slices.count);
     for (int i = 0; i < 200 && slices.count > 0; i++) {
         const int y = random_whole(seed, 0, grid->size[1] - 1);
         const struct span line = job->parameters.mask.lines[y];
@@ -201,7 +188,7 @@ static void check_rows(uint64_t *seed, const struct synthetic_job *job, const st
                               i & 2 ? slices.first : span_end(slices) - 1};
         const int packed = random_whole(seed, 0, job->parameters.layout.packed_count - 1);
         if (line.count > 0 && job->parameters.layout.views[packed] != NO_VIEW)
-            check_voxel(job, part, packed, voxel);
+            check_voxel(job, slab, packed, voxel);
     }
 }
 
@@ -212,7 +199,7 @@ static void check_texture(const struct plan_request *request, const struct plan 
     const struct texture_shape shape = texture_shape_of(parameters, &plan->capacity, limits);
     assert_in_range(shape.columns, 1, limits->texture_columns);
     assert_in_range(shape.rows, plan->capacity.filtered_rows, limits->texture_rows);
-    assert_in_range(shape.layers, plan->capacity.batch_views / parameters->layout.symmetry.layer_views,
+    assert_in_range(shape.layers, plan->capacity.batch_views / parameters->layout.layer_views,
                     limits->texture_layers);
 }
 
@@ -252,7 +239,7 @@ static void check_memory(const struct plan_request *request, const struct plan *
 static void test_random_plans(void **state)
 {
     (void)state;
-    int split_count = 0, whole_count = 0, cached_count = 0, mirrored_count = 0;
+    int split_count = 0, whole_count = 0, cached_count = 0;
     for (int i = 0; i < CASES; i++) {
         uint64_t seed = 0x9E3779B97F4A7C15U * (uint64_t)i;
         const struct synthetic_scan scan = random_scan(&seed);
@@ -270,21 +257,17 @@ static void test_random_plans(void **state)
             if (plan.slab_count > 0)
                 check_memory(&request, &plan);
             for (int slab = 0; slab < plan.slab_count; slab++)
-                for (int part = 0; part < SLAB_PARTS; part++)
-                    check_rows(&seed, &job, &plan.slabs[slab].parts[part]);
+                check_rows(&seed, &job, &plan.slabs[slab]);
         }
         split_count += plan.slab_count > 1;
         whole_count += plan.slab_count == 1;
         cached_count += plan.cached_rows > 0;
-        mirrored_count += job.parameters.layout.symmetry.is_mirrored;
         free(wanted);
         plan_free(&plan);
         synthetic_job_free(&job);
     }
-    require(split_count > CASES / 2 && whole_count > 0 && cached_count > CASES / 10 &&
-                mirrored_count > CASES / 20,
-            "the cases lack variety: %d split, %d whole, %d cached, %d mirrored", split_count, whole_count,
-            cached_count, mirrored_count);
+    require(split_count > CASES / 2 && whole_count > 0 && cached_count > CASES / 10,
+            "the cases lack variety: %d split, %d whole, %d cached", split_count, whole_count, cached_count);
 }
 
 static struct synthetic_job huge_job(void)

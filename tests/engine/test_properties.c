@@ -123,7 +123,7 @@ static void reconstruction_is_linear(void **state)
         free(p), free(q);
     }
     print_message("at worst %.2g of the largest voxel; %d rounds resample their rows\n", worst, resampled);
-    assert_int_equal(kinds_of_lanes, 1 | 2 | 4);
+    assert_int_equal(kinds_of_lanes, 1 | 4);
     assert_in_range(resampled, 1, ROUNDS - 1);
 }
 

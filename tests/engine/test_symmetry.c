@@ -20,25 +20,19 @@ static struct synthetic_scan misaligned(int views, double start_deg, double step
         .is_near = true};
 }
 
-/* Follows a voxel as a GPU does: rotated and mirrored into the first lane, projected by that lane's matrix,
+/* Follows a voxel as a GPU does: rotated into the first lane, projected by that lane's matrix,
  * and mapped back through the resampling onto the detector. */
 static struct detector_point fetched_at(const struct parameters *parameters, int packed, struct vector voxel)
 {
-    const struct symmetry *symmetry = &parameters->layout.symmetry;
     const struct row_parameters *row = &parameters->row;
-    const int step = packed % symmetry->layer_views;
-    const double plane = (parameters->layout.mirror_sum - (parameters->grid.size[2] - 1)) / 2.0;
-    const bool is_opposite = symmetry->is_mirrored && voxel.z < plane;
-    voxel = vector_turn(voxel, -2 * M_PI * step / symmetry->turns);
-    voxel.z = is_opposite ? 2 * plane - voxel.z : voxel.z;
+    const int step = packed % parameters->layout.layer_views;
+    voxel = vector_turn(voxel, -M_PI_2 * step);
     double products[3];
     for (int i = 0; i < 3; i++) {
         const float *line = parameters->matrices[packed - step].rows[i];
         products[i] = line[0] * voxel.x + line[1] * voxel.y + line[2] * voxel.z + line[3];
     }
-    const double down = (is_opposite ? -1 : 1) * products[1] / products[2];
-    const double across =
-        products[0] / products[2] / (row->is_stretched ? STRETCH : 1) + row->column_slope * down;
+    const double down = products[1] / products[2], across = products[0] / products[2];
     double shift = row->row_shift;
     if (row->is_resampled) {
         /* The taps' centre of gravity, at both edges. */
@@ -98,59 +92,14 @@ static void test_the_usual_scans_get_their_lanes(void **state)
 {
     (void)state;
     expect(misaligned(1440, 0, 0.25), 4, 360, "quarter");
-    expect(misaligned(3142, 5.8475, 0.1145767027), 4, 1571, "half turn apart, mirrored");
-    expect(misaligned(1001, 300, 0.2), 4, 551, "quarter turn apart, mirrored");
-    expect(misaligned(1001, 0, -0.2), 4, 551, "quarter turn apart, mirrored");
-    expect(misaligned(1441, 0, 360.0 / 1441), 2, 1441, "mirrored");
-    struct synthetic_scan region = misaligned(1440, 0, 0.25);
-    region.grid = (struct grid){{300, 400, 201}, {0.2, 0.2, 0.2}, {30, -20, 0}};
-    expect(region, 2, 1440, "not centred");
-}
-
-/* After half a turn this step is 0.0083 degrees ahead, or 0.093 px at the edge of the field of view. Each
- * lane takes half of that error. */
-static void test_lanes_share_a_mismatch(void **state)
-{
-    (void)state;
-    assert_near(expect(misaligned(3142, 327.0097, 0.114582), 4, 1571, "misplaced"), 0.047, 0.005);
-    expect(misaligned(3142, 0, 0.114587), 4, 1571, "misplaced");
-    expect(misaligned(3142, 0, 0.114590), 2, 3142, "partner");
-}
-
-static void test_exact_symmetry_neither_resamples_nor_misplaces(void **state)
-{
-    (void)state;
-    struct synthetic_scan scan = misaligned(3142, 0, 0.114582);
-    scan.is_near = false;
-    expect(scan, 1, 3142, "compute.symmetry");
-    scan.scanner.axis_tilt_deg = 0;
-    scan.scanner.row_offset_px = 40.5;
-    expect(scan, 2, 3142, "mirrored");
-}
-
-static void test_geometries_without_mirror_symmetry(void **state)
-{
-    (void)state;
-    const struct synthetic_scan odd = misaligned(361, 0, 360.0 / 361);
-    struct synthetic_scan pitched = odd, between = odd, raised = odd, plain = odd;
-    pitched.scanner.detector_pitch_deg = 0.2;
-    between.grid.center_mm[2] = 0.05;
-    raised.grid.size[2] = 200;
-    raised.grid.center_mm[2] = 16;
-    plain.most_lanes = 1;
-    expect(pitched, 1, 361, "not symmetric");
-    expect(between, 1, 361, "neither on a slice");
-    expect(raised, 1, 361, "to one side");
-    expect(plain, 1, 361, "compute.lanes");
+    expect(misaligned(1001, 300, 0.2), 4, 450, "quarter");
+    expect(misaligned(1001, 0, -0.2), 4, 450, "quarter");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_usual_scans_get_their_lanes),
-        cmocka_unit_test(test_lanes_share_a_mismatch),
-        cmocka_unit_test(test_exact_symmetry_neither_resamples_nor_misplaces),
-        cmocka_unit_test(test_geometries_without_mirror_symmetry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

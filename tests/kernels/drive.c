@@ -34,9 +34,9 @@ static struct device_setup setup_for(const struct engine *engine, const struct s
                                     int_min(split->batch_views, job->parameters.layout.packed_count),
                                 .threads = pool_threads(engine->pool)};
     for (struct slab_walk walk = {0}; slab_walk_next(&job->parameters, &job->footprint, sizing, &walk);) {
-        capacity.slices = int_max(capacity.slices, slab_slice_count(&walk.slab));
-        capacity.raw_rows = int_max(capacity.raw_rows, slab_raw_row_count(&walk.slab));
-        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.buffer_rows.count);
+        capacity.slices = int_max(capacity.slices, walk.slab.slices.count);
+        capacity.raw_rows = int_max(capacity.raw_rows, walk.slab.raw_rows.count);
+        capacity.filtered_rows = int_max(capacity.filtered_rows, walk.slab.filtered_rows.count);
     }
     struct device_setup setup =
         workspace_setup(engine->backend, &job->parameters, &capacity, MOST_SLAB_BUFFERS, &split->limits);
@@ -54,20 +54,17 @@ static void upload_batch(struct workspace *workspace, const struct test_scan *te
 {
     const struct parameters *parameters = &test_scan->job.parameters;
     const size_t row_bytes = parameters_raw_row_bytes(parameters),
-                 band_bytes = row_bytes * slab_raw_row_count(slab);
+                 band_bytes = row_bytes * slab->raw_rows.count;
     char *samples = allocate_zeroed(UPLOAD_VIEWS, band_bytes);
     for (int first = 0; first < batch.count; first += UPLOAD_VIEWS) {
         const struct span positions = span_between(first, int_min(first + UPLOAD_VIEWS, batch.count));
         memset(samples, POISON, UPLOAD_VIEWS * band_bytes);
         for (int i = 0; i < positions.count; i++) {
             const int view = parameters->layout.views[batch.first + first + i];
-            for (int part = 0; view != NO_VIEW && part < SLAB_PARTS; part++) {
-                const struct span rows = slab->parts[part].raw_rows;
-                if (rows.count)
-                    memcpy(samples + band_bytes * i + row_bytes * slab_raw_rows_before(slab, part),
-                           test_scan->views + row_bytes * (view * parameters->row.rows + rows.first),
-                           row_bytes * rows.count);
-            }
+            if (view != NO_VIEW)
+                memcpy(samples + band_bytes * i,
+                       test_scan->views + row_bytes * (view * parameters->row.rows + slab->raw_rows.first),
+                       band_bytes);
         }
         struct error error;
         assert_ok(workspace_load(workspace, slab, positions, samples, &error), &error);
@@ -90,14 +87,14 @@ static void compute_slab(struct workspace *workspace, const struct test_scan *te
     assert_ok(workspace_end_slab(workspace, buffer, slab, &error), &error);
 }
 
-static void collect_part(const struct workspace *workspace, const struct parameters *parameters,
-                         struct span slices, int slices_before, int buffer, struct outcome *outcome)
+static void collect_slices(const struct workspace *workspace, const struct parameters *parameters,
+                           struct span slices, int buffer, struct outcome *outcome)
 {
     const struct grid *grid = &parameters->grid;
     const enum sample_type type = encoding_sample_type(&parameters->encoding);
     struct error error;
     for (int first = 0; first < slices.count; first += DOWNLOAD_SLICES) {
-        const struct span part = {slices_before + first, int_min(DOWNLOAD_SLICES, slices.count - first)};
+        const struct span part = {first, int_min(DOWNLOAD_SLICES, slices.count - first)};
         float *voxels = outcome->voxels + grid_slice_voxels(grid) * (size_t)(slices.first + first);
         assert_ok(workspace_store(workspace, buffer, part, voxels, &error), &error);
         /* Backwards, since the numbers grow in place. */
@@ -120,9 +117,7 @@ static void collect_slab(const struct workspace *workspace, const struct paramet
     struct error error;
     assert_ok(workspace_await_slab(workspace, buffer, &report, &error), &error);
     counters_add(&outcome->counters, &report.counters);
-    for (int part = 0; part < SLAB_PARTS; part++)
-        collect_part(workspace, parameters, slab->parts[part].slices, slab_slices_before(slab, part), buffer,
-                     outcome);
+    collect_slices(workspace, parameters, slab->slices, buffer, outcome);
 }
 
 struct outcome engine_run(const struct engine *engine, const struct test_scan *test_scan,
@@ -130,8 +125,7 @@ struct outcome engine_run(const struct engine *engine, const struct test_scan *t
 {
     const struct synthetic_job *job = &test_scan->job;
     const struct parameters *parameters = &job->parameters;
-    const struct slab_sizing sizing = {.most_groups =
-                                           int_max(split->slab_slices / slice_group_size(parameters), 1)};
+    const struct slab_sizing sizing = {.most_slices = split->slab_slices};
     const struct device_setup setup = setup_for(engine, job, &sizing, split);
     const size_t volume_bytes = grid_slice_bytes(&parameters->grid) * (size_t)parameters->grid.size[2];
     struct outcome outcome = {.voxels = memset(allocate_zeroed(volume_bytes, 1), POISON, volume_bytes)};

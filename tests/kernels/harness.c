@@ -76,7 +76,7 @@ static struct split whole_split(const struct engine *engine)
 static struct split cut_split(const struct engine *engine, const struct parameters *parameters)
 {
     struct split split = {divide_up(parameters->grid.size[2], 3) + 2, 5 * VIEW_MULTIPLE, engine->info.limits};
-    split.limits.fetches_per_launch = 3 * parameters->mask.slice_voxels * slice_group_multiple(parameters);
+    split.limits.fetches_per_launch = 3 * parameters->mask.slice_voxels * slab_slice_multiple(parameters);
     return split;
 }
 
@@ -207,20 +207,19 @@ static void operations_depend_only_on_their_buffers(void **state)
     const struct outcome wanted = engine_run(&engine, &test_scan, &split);
 
     const int slices = parameters->grid.size[2];
-    const struct slab slab =
-        slab_create(parameters, &test_scan.job.footprint, (struct span){0, slices}, (bool[SLAB_PARTS]){true});
+    const struct slab slab = slab_create(parameters, &test_scan.job.footprint, (struct span){0, slices});
     const struct span batches[2] = {{0, 2 * VIEW_MULTIPLE},
                                     span_between(2 * VIEW_MULTIPLE, slab.views.count)};
-    const struct device_setup setup = {parameters,
-                                       {slices, slab_raw_row_count(&slab), slab.buffer_rows.count,
-                                        slab.views.count, pool_threads(engine.pool)},
-                                       {[BUFFER_RAW] = 1,
-                                        [BUFFER_FILTERED] = 2,
-                                        [BUFFER_SUMS] = 2,
-                                        [BUFFER_ENCODED] = 1,
-                                        [BUFFER_REPORT] = 1},
-                                       engine.info.limits,
-                                       .pool = engine.pool};
+    const struct device_setup setup = {
+        parameters,
+        {slices, slab.raw_rows.count, slab.filtered_rows.count, slab.views.count, pool_threads(engine.pool)},
+        {[BUFFER_RAW] = 1,
+         [BUFFER_FILTERED] = 2,
+         [BUFFER_SUMS] = 2,
+         [BUFFER_ENCODED] = 1,
+         [BUFFER_REPORT] = 1},
+        engine.info.limits,
+        .pool = engine.pool};
     struct error error;
     assert_ok(backend->configure(device, &setup, &error), &error);
     struct buffer *raw = new_buffer(&engine, BUFFER_RAW), *report = new_buffer(&engine, BUFFER_REPORT);
@@ -235,7 +234,7 @@ static void operations_depend_only_on_their_buffers(void **state)
             const int view = int_max(view_order_at(parameters, batches[i].first + position), 0);
             const struct copy_piece piece = copy_piece_of(
                 view_bytes * position,
-                test_scan.views + row_bytes * (view * parameters->row.rows + slab.parts[0].raw_rows.first),
+                test_scan.views + row_bytes * (view * parameters->row.rows + slab.raw_rows.first),
                 view_bytes);
             assert_ok(backend->copy_in(device, raw, &piece, 1, &error), &error);
         }
@@ -278,7 +277,7 @@ static void matches_the_reference(void **state)
     assert_string_equal(trial->reference.info.details, "plain C");
     setenv(INSTRUCTIONS_VARIABLE, instructions_keyword(trial->instructions), true);
     trial->candidate = engine_open(trial->backend);
-    for (int lanes = 1; lanes <= trial->variant->most_lanes; lanes *= 2)
+    for (int lanes = 1; lanes <= trial->variant->most_lanes; lanes *= 4)
         check_lanes(trial, lanes);
     if (trial->instructions == INSTRUCTIONS_PLAIN)
         check_encodings(trial);

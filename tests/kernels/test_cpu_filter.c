@@ -106,7 +106,7 @@ static void weighs_exactly_as_one_value_at_a_time(void **state)
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
         struct test_scan test_scan = test_scan_create(variant, variant->most_lanes);
         const struct parameters *parameters = &test_scan.job.parameters;
-        const struct span live = parameters->row.live_rows;
+        const struct span live = {0, parameters->row.filtered_rows};
         const size_t length = (size_t)parameters->row.transform_length;
         struct batch_column *columns = allocate_zeroed(length, sizeof *columns);
         for (int packed = 0; packed < parameters->layout.packed_count; packed += 7) {

@@ -10,7 +10,7 @@ static const struct device_limits LIMITS = {.texture_columns = 1000,
 static struct texture_shape shape_of(int kept_columns, int lanes, int rows, int batch_views)
 {
     const struct parameters parameters = {.row.kept_columns = {-3, kept_columns},
-                                          .layout.symmetry.layer_views = lanes};
+                                          .layout.layer_views = lanes};
     const struct capacity capacity = {.filtered_rows = rows, .batch_views = batch_views};
     return texture_shape_of(&parameters, &capacity, &LIMITS);
 }
@@ -18,7 +18,7 @@ static struct texture_shape shape_of(int kept_columns, int lanes, int rows, int 
 static void a_layer_holds_as_many_views_as_it_has_channels(void **state)
 {
     (void)state;
-    for (int lanes = 1; lanes <= 4; lanes *= 2) {
+    for (int lanes = 1; lanes <= 4; lanes *= 4) {
         const struct texture_shape shape = shape_of(1000, lanes, 37, 24);
         assert_int_equal(shape.folds, 1);
         assert_int_equal(shape.columns, 1000);
@@ -38,7 +38,7 @@ static void folds_cover_the_row_and_share_a_column(void **state)
 {
     (void)state;
     for (int columns = LIMITS.texture_columns + 1; columns < 6 * LIMITS.texture_columns; columns++) {
-        const struct texture_shape shape = shape_of(columns, 2, 10, 8);
+        const struct texture_shape shape = shape_of(columns, 4, 10, 16);
         assert_true(shape.columns <= LIMITS.texture_columns);
         assert_int_equal(shape.columns, shape.fold_columns + 1);
         assert_true(shape.folds * shape.fold_columns >= columns);
@@ -65,7 +65,7 @@ static void a_band_at_the_detectors_edge_lies_at_the_textures_edge(void **state)
     const struct texture_shape shape = {.rows = 11};
     for (int first = 0; first < 30; first++)
         for (int end = first + 1; end <= int_min(first + shape.rows, 30); end++) {
-            const struct slab slab = {.buffer_rows = span_between(first, end)};
+            const struct slab slab = {.filtered_rows = span_between(first, end)};
             const int origin = texture_first_row(&parameters, &shape, &slab);
             assert_true(origin <= first && end <= origin + shape.rows);
             assert_true(first > 0 || origin == 0);
@@ -80,13 +80,13 @@ static void launches_stay_within_the_limits_and_make_progress(void **state)
         const struct parameters parameters = {.mask.slice_voxels = slice_voxels, .layout.lanes = 4};
         const struct launch_size size = launch_size_of(&parameters, &LIMITS);
         assert_in_range(size.layers, 1, LAUNCH_LAYERS);
-        assert_in_range(size.slices, slice_group_multiple(&parameters),
-                        LIMITS.grid_blocks * slice_group_multiple(&parameters));
-        assert_int_equal(size.slices % slice_group_multiple(&parameters), 0);
+        assert_in_range(size.slices, slab_slice_multiple(&parameters),
+                        LIMITS.grid_blocks * slab_slice_multiple(&parameters));
+        assert_int_equal(size.slices % slab_slice_multiple(&parameters), 0);
 
         const uint64_t fetches = slice_voxels * (uint64_t)size.slices * (uint64_t)size.layers;
-        const bool is_least = size.slices == slice_group_multiple(&parameters) && size.layers == 1;
-        const bool is_most = size.slices == LIMITS.grid_blocks * slice_group_multiple(&parameters);
+        const bool is_least = size.slices == slab_slice_multiple(&parameters) && size.layers == 1;
+        const bool is_most = size.slices == LIMITS.grid_blocks * slab_slice_multiple(&parameters);
         assert_true(is_least || fetches <= LIMITS.fetches_per_launch);
         assert_true(is_most || 2 * fetches > LIMITS.fetches_per_launch);
     }

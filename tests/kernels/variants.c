@@ -44,7 +44,7 @@ static void shorten_the_arc(struct synthetic_scan *scan)
 {
     scan->views = 51;
     scan->step_deg = -5;
-    scan->scanner.row_offset_px = 0.3; /* against the mirror */
+    scan->scanner.row_offset_px = 0.3;
 }
 
 static void offset_the_detector(struct synthetic_scan *scan)
@@ -130,8 +130,7 @@ static void widen_the_detector(struct synthetic_scan *scan)
     scan->grid.size[2] = 7;
 }
 
-/* The source's plane lies on a slice, and low in the volume; on the detector it lies between two rows. */
-static void mirror_an_odd_count(struct synthetic_scan *scan)
+static void use_an_odd_count(struct synthetic_scan *scan)
 {
     scan->views = 45;
     scan->step_deg = 8;
@@ -139,8 +138,7 @@ static void mirror_an_odd_count(struct synthetic_scan *scan)
     scan->grid.center_mm[2] = 3 * scan->grid.voxel_mm[2];
 }
 
-/* The plane lies between two slices, and high in the volume. */
-static void mirror_a_tilted_region(struct synthetic_scan *scan)
+static void tilt_a_region(struct synthetic_scan *scan)
 {
     scan->is_near = true;
     scan->scanner.axis_tilt_deg = 1.2;
@@ -150,7 +148,7 @@ static void mirror_a_tilted_region(struct synthetic_scan *scan)
 }
 
 /* Twice an odd count, at a step that is slightly off. */
-static void mirror_half_turns(struct synthetic_scan *scan)
+static void use_an_uneven_count(struct synthetic_scan *scan)
 {
     scan->is_near = true;
     scan->views = 46;
@@ -160,24 +158,24 @@ static void mirror_half_turns(struct synthetic_scan *scan)
     scan->scanner.row_offset_px = 1.7;
 }
 
-static void mirror_a_short_scan(struct synthetic_scan *scan)
+static void tilt_a_short_scan(struct synthetic_scan *scan)
 {
-    mirror_half_turns(scan);
+    use_an_uneven_count(scan);
     scan->start_deg = 300;
     scan->views = 41;
     scan->step_deg = 5;
 }
 
-static void mirror_coarse_voxels_of_truncated_rows(struct synthetic_scan *scan)
+static void coarsen_and_truncate(struct synthetic_scan *scan)
 {
-    mirror_half_turns(scan);
+    use_an_uneven_count(scan);
     coarsen_the_voxels(scan);
     truncate_both_sides(scan);
 }
 
-static void mirror_oblong_voxels(struct synthetic_scan *scan)
+static void tilt_oblong_voxels(struct synthetic_scan *scan)
 {
-    mirror_half_turns(scan);
+    use_an_uneven_count(scan);
     stretch_the_voxels(scan);
 }
 
@@ -198,33 +196,28 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
     {"levelled rows", TRAIT_GAINS | TRAIT_LEVELLED, 4, tilt_far},
     {"truncated rows", TRAIT_EXTENDED, 4, truncate_both_sides},
     {"skewed detector", 0, 4, skew_the_detector},
-    {"thin oblong volume", 0, 2, thin_an_oblong_volume},
+    {"thin oblong volume", 0, 1, thin_an_oblong_volume},
     {"off-centre volume", TRAIT_GAINS, 1, move_the_volume},
     {"wide detector", 0, 4, widen_the_detector},
     {"filled pixels", TRAIT_GAINS | TRAIT_BAD_PIXELS | TRAIT_REPAIRED, 4, keep_as_it_is},
     {"filled floats", TRAIT_BAD_PIXELS | TRAIT_REPAIRED, 4, use_floats},
     {"zingers", TRAIT_GAINS | TRAIT_ZINGERS, 4, use_floats},
     {"levelled rows with all repairs", TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS, 4, tilt_far},
-    {"mirrored odd count", TRAIT_MIRRORED | TRAIT_GAINS | TRAIT_BAD_PIXELS, 2, mirror_an_odd_count},
-    {"mirrored zingers", TRAIT_MIRRORED | TRAIT_ZINGERS, 2, mirror_an_odd_count},
-    {"mirrored region", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_GAINS, 2, mirror_a_tilted_region},
-    {"mirrored half turns", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_GAINS | TRAIT_BAD_PIXELS, 4,
-     mirror_half_turns},
-    {"mirrored half turns with all repairs", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_REPAIRED | TRAIT_ZINGERS,
-     4, mirror_half_turns},
-    {"mirrored short scan", TRAIT_MIRRORED | TRAIT_UPRIGHT | TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4,
-     mirror_a_short_scan},
+    {"odd count", TRAIT_GAINS | TRAIT_BAD_PIXELS, 1, use_an_odd_count},
+    {"odd count with zingers", TRAIT_ZINGERS, 1, use_an_odd_count},
+    {"tilted region", TRAIT_GAINS, 1, tilt_a_region},
+    {"uneven count", TRAIT_GAINS | TRAIT_BAD_PIXELS, 1, use_an_uneven_count},
+    {"uneven count with all repairs", TRAIT_REPAIRED | TRAIT_ZINGERS, 4, use_an_uneven_count},
+    {"tilted short scan", TRAIT_SHORT_SCAN, 1, tilt_a_short_scan},
     {"short zoom scan", TRAIT_EXTENDED | TRAIT_SHORT_SCAN | TRAIT_EMPTY_LANES, 4, zoom_in_on_a_short_scan},
     {"truncated offset detector", TRAIT_EXTENDED | TRAIT_OFFSET, 4, truncate_an_offset_detector},
     {"coarse voxels", TRAIT_BOXES | TRAIT_GAINS | TRAIT_BAD_PIXELS, 4, coarsen_the_voxels},
     {"coarse voxels with all repairs", TRAIT_BOXES | TRAIT_REPAIRED | TRAIT_ZINGERS, 4, coarsen_the_voxels},
     {"coarse voxels of levelled rows", TRAIT_BOXES | TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS, 4,
      tilt_far_with_coarse_voxels},
-    {"mirrored coarse voxels of truncated rows",
-     TRAIT_BOXES | TRAIT_EXTENDED | TRAIT_MIRRORED | TRAIT_UPRIGHT, 4,
-     mirror_coarse_voxels_of_truncated_rows},
-    {"oblong voxels", TRAIT_BOXES | TRAIT_MIRRORED | TRAIT_GAINS, 4, stretch_the_voxels},
-    {"mirrored oblong voxels", TRAIT_BOXES | TRAIT_MIRRORED | TRAIT_UPRIGHT, 4, mirror_oblong_voxels},
+    {"coarse voxels of truncated rows", TRAIT_BOXES | TRAIT_EXTENDED, 1, coarsen_and_truncate},
+    {"oblong voxels", TRAIT_BOXES | TRAIT_GAINS, 1, stretch_the_voxels},
+    {"tilted oblong voxels", TRAIT_BOXES, 1, tilt_oblong_voxels},
     {"narrow overlap", TRAIT_OFFSET, 4, narrow_the_overlap},
     {"specks above the air", TRAIT_GAINS | TRAIT_ZINGERS | TRAIT_ABOVE_AIR, 4, keep_as_it_is},
     {"levelled specks above the air", TRAIT_LEVELLED | TRAIT_REPAIRED | TRAIT_ZINGERS | TRAIT_ABOVE_AIR, 4,
@@ -234,19 +227,16 @@ const struct variant VARIANTS[VARIANT_COUNT] = {
 static void check_traits(const struct parameters *parameters, const struct variant *variant, int lanes)
 {
     const int traits = variant->traits;
-    const bool is_mirrored = parameters->layout.symmetry.is_mirrored;
     const struct row_parameters *row = &parameters->row;
     assert_int_equal(parameters->layout.lanes, lanes);
     assert_int_equal(row->redundancy, traits & TRAIT_SHORT_SCAN ? REDUNDANCY_SHORT
                                       : traits & TRAIT_OFFSET   ? REDUNDANCY_OFFSET
                                                                 : REDUNDANCY_EVEN);
-    if (lanes == variant->most_lanes)
-        assert_int_equal(is_mirrored, (traits & TRAIT_MIRRORED) != 0);
-    assert_int_equal(row->is_resampled, traits & TRAIT_LEVELLED || (traits & TRAIT_UPRIGHT && is_mirrored));
+    assert_int_equal(row->is_resampled, (traits & TRAIT_LEVELLED) != 0);
     assert_int_equal(parameters_extends_rows(row), (traits & TRAIT_EXTENDED) != 0);
     assert_int_equal(row->box.reach > 0, (traits & TRAIT_BOXES) != 0);
-    if (traits & TRAIT_EMPTY_LANES && parameters->layout.symmetry.layer_views > 1)
-        assert_true(parameters->layout.layer_count * parameters->layout.symmetry.layer_views >
+    if (traits & TRAIT_EMPTY_LANES && parameters->layout.layer_views > 1)
+        assert_true(parameters->layout.layer_count * parameters->layout.layer_views >
                     parameters->layout.view_count);
 }
 

@@ -15,10 +15,8 @@ enum trait {
     TRAIT_EMPTY_LANES = 1 << 6,
     TRAIT_REPAIRED = 1 << 7, /* bad pixels are filled, and flux and beam hardening corrected */
     TRAIT_ZINGERS = 1 << 8,
-    TRAIT_MIRRORED = 1 << 9,   /* with its most lanes */
-    TRAIT_UPRIGHT = 1 << 10,   /* resampled for the mirror alone */
-    TRAIT_BOXES = 1 << 11,     /* rows are averaged for thick slices */
-    TRAIT_ABOVE_AIR = 1 << 12, /* zingers are told by the air level alone */
+    TRAIT_BOXES = 1 << 9,      /* rows are averaged for thick slices */
+    TRAIT_ABOVE_AIR = 1 << 10, /* zingers are told by the air level alone */
 };
 
 struct variant {
