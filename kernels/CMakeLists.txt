@@ -1,5 +1,6 @@
 add_library(fdk_kernels STATIC parameters.c slab.c cpu/backend.c cpu/backproject.c cpu/convolution.c cpu/filter.c
     cpu/instructions.c cpu/tile_plain.c cpu/weighting.c cuda/tiling.c)
+target_sources(fdk_kernels PRIVATE ray_parameters.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)
 
 # These rely on the compiler's vectoriser, which does little at the -O2 of distributions' builds.
