@@ -35,6 +35,16 @@ int64_t os_write_at(int descriptor, uint64_t offset, const void *bytes, size_t c
 /* Waits until the data is on the disk. Succeeds on file systems that have no way to sync. */
 bool os_sync(int descriptor);
 
+/* Starts writing a range of a file to the disk, and waits only while the disk's queue is full. A `count` of 0
+ * reaches to the end. It is a hint: it makes nothing durable, and the next sync reports any failure. */
+void os_start_writeback(int descriptor, uint64_t offset, uint64_t count);
+
+/* Syncs all files and folders of the file system that holds this one, other programs' too. */
+bool os_sync_file_system(int descriptor);
+
+/* Whether that is as safe as os_sync() on each of them. */
+bool os_can_sync_file_system(int descriptor);
+
 bool os_set_length(int descriptor, uint64_t bytes);
 
 /* Sets the modification time to now, by the file server's clock. */

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -45,6 +46,29 @@ int64_t os_write_at(int descriptor, uint64_t offset, const void *bytes, size_t c
 bool os_sync(int descriptor)
 {
     return TEMP_FAILURE_RETRY(fsync(descriptor)) == 0 || errno == EINVAL || errno == ENOTSUP;
+}
+
+void os_start_writeback(int descriptor, uint64_t offset, uint64_t count)
+{
+    sync_file_range(descriptor, (off_t)offset, (off_t)count, SYNC_FILE_RANGE_WRITE);
+}
+
+bool os_sync_file_system(int descriptor)
+{
+    return syncfs(descriptor) == 0;
+}
+
+/* Network and FUSE file systems need not pass syncfs() on to their server, and before Linux 5.8 it did not
+ * report failed writes. */
+bool os_can_sync_file_system(int descriptor)
+{
+    struct statfs disk;
+    struct utsname system;
+    if (fstatfs(descriptor, &disk) != 0 || uname(&system) != 0 || strverscmp(system.release, "5.8") < 0)
+        return false;
+    const uint32_t type = (uint32_t)disk.f_type;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == TMPFS_MAGIC;
 }
 
 bool os_set_length(int descriptor, uint64_t bytes)

@@ -121,6 +121,14 @@ uint64_t host_available_bytes(const char *root)
     return lesser(machine_bytes, tightest(root, "memory", memory_left));
 }
 
+uint64_t host_unwritten_bytes(const char *root)
+{
+    uint64_t dirty_kib = 0;
+    return read_number(root, "proc/meminfo", "Dirty:", 0, &dirty_kib)
+               ? lesser(dirty_kib, UINT64_MAX / 1024) * 1024
+               : 0;
+}
+
 void host_name(char *name, size_t capacity)
 {
     memset(name, 0, capacity);

@@ -229,12 +229,14 @@ int close(int descriptor)
     return is_written && INJECTS_FAULT(KIND_close) ? -1 : result;
 }
 
-/* No test here simulates a power failure, so the real fsync() is skipped to save time. */
+/* No test here simulates a power failure, so the real syncs are skipped to save time. */
 int fsync(int descriptor)
 {
     (void)descriptor;
     return INJECTS_FAULT(KIND_sync) ? -1 : 0;
 }
+
+int syncfs(int descriptor) __attribute__((alias("fsync")));
 
 #define TRANSFER(name, kind, parameters, arguments)                                                          \
     ssize_t name parameters                                                                                  \
