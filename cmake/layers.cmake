@@ -13,11 +13,8 @@ target_link_libraries(fdk_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 add_subdirectory(kernels)
 
 add_layers(fdk_io io)
-target_link_libraries(fdk_io PUBLIC fdk_core PRIVATE TIFF::TIFF PNG::PNG ZLIB::ZLIB PkgConfig::CJSON)
-if(LIBDEFLATE_FOUND)
-    target_link_libraries(fdk_io PRIVATE PkgConfig::LIBDEFLATE)
-    set_source_files_properties(io/image/tiff/inflate.c PROPERTIES COMPILE_DEFINITIONS FDK_LIBDEFLATE)
-endif()
+target_link_libraries(fdk_io PUBLIC fdk_core
+    PRIVATE TIFF::TIFF PNG::PNG ZLIB::ZLIB PkgConfig::LIBDEFLATE PkgConfig::ISAL PkgConfig::CJSON)
 
 add_layers(fdk_config config)
 target_link_libraries(fdk_config PUBLIC fdk_io PkgConfig::CJSON PRIVATE EXPAT::EXPAT)

@@ -98,7 +98,7 @@ install_cuda_if_useful() {
 
 install_build_tools() {
     install_packages build-essential cmake ninja-build pkg-config libtiff-dev libcjson-dev libexpat1-dev libpng-dev \
-        zlib1g-dev libdeflate-dev
+        zlib1g-dev libdeflate-dev libisal-dev
 }
 
 install_test_tools() {

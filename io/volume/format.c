@@ -1,5 +1,8 @@
 #include "io/volume/format.h"
 
+#include "io/file/file.h"
+
+#include <errno.h>
 #include <string.h>
 
 /* The table of formats. The first with a fitting ending counts, so that of a bare "/" comes last. */
@@ -35,6 +38,15 @@ bool volume_format_refuse(const char *path, struct error *error)
     return REFUSE(error,
                   "the ending of \"%s\" names no format; end it with %s, or with / for a folder of slices",
                   path, endings);
+}
+
+bool draft_close_file(const struct volume_draft *draft, int descriptor, const char *path, bool was_ok,
+                      struct error *error)
+{
+    if (!draft->syncs_in_bulk)
+        return output_close(descriptor, path, was_ok, error);
+    os_start_writeback(descriptor, 0, 0);
+    return os_close(descriptor) ? was_ok : was_ok && FILE_ERROR(error, errno, "write", path);
 }
 
 struct draft_loop {

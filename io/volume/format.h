@@ -22,6 +22,10 @@ struct volume_draft {
     struct shared_output output; /* the file or folder for the voxels: open and locked */
     struct shared_output header; /* likewise, where the header is a file of its own */
 
+    /* For a folder: volume_sync() syncs the whole file system, so files and subfolders need no syncs of their
+     * own. */
+    bool syncs_in_bulk;
+
     /* For complete(), which may use this many of the pool's threads. The pool may be NULL. */
     struct pool *pool;
     int threads;
@@ -33,9 +37,6 @@ struct volume_draft {
     /* From complete(): the lengths that the files are to be cut to afterwards, or 0. */
     uint64_t final_output_bytes, final_header_bytes;
 };
-
-/* No more than this waits to be synced in one file, so that a stop does not have to wait long. */
-enum { MOST_UNSYNCED_BYTES = 128 << 20 };
 
 /* Only name, endings, needed_bytes and write are required. */
 struct volume_format {
@@ -58,7 +59,8 @@ struct volume_format {
     /* Writes what needs all slices, such as the header. It must be repeatable after a crash at any point. */
     bool (*complete)(struct volume_draft *draft, struct error *error);
 
-    /* For a format that is a folder. write() syncs each file, and sync() the folders that list them. */
+    /* For a format that is a folder. Its files are closed with draft_close_file(), and sync() syncs the
+     * subfolders that list them. */
     bool (*holds)(const struct volume_draft *draft, int slice, bool *is_there, struct error *error);
     bool (*sync)(const struct volume_draft *draft, struct error *error);
 
@@ -77,6 +79,11 @@ const struct volume_format *volume_format_named(const char *name);
 
 /* Refuses a path with an unknown ending, and lists the known ones. */
 bool volume_format_refuse(const char *path, struct error *error);
+
+/* Closes a file in the draft's folder, in any case. If all was well so far, success means that its data will
+ * be on the disk after the next volume_sync(). */
+bool draft_close_file(const struct volume_draft *draft, int descriptor, const char *path, bool was_ok,
+                      struct error *error);
 
 /* For complete(): calls `work` for the items 0 to `count` - 1 on the draft's threads, until one fails. */
 bool draft_for_each(const struct volume_draft *draft, int count,

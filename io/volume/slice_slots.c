@@ -1,6 +1,5 @@
 #include "io/volume/slice_slots.h"
 
-#include "io/file/deflate.h"
 #include "io/file/file.h"
 
 #include <errno.h>
@@ -45,22 +44,20 @@ uint64_t slots_file_bytes(const struct volume_target *target)
     return label_offset(target, target->grid.size[2]);
 }
 
-bool slots_write(const struct volume_draft *draft, enum packing packing, struct span slices,
-                 const void *voxels, struct error *error)
+bool slots_write(struct volume_draft *draft, enum deflate_form form, struct span slices, const void *voxels,
+                 struct error *error)
 {
-    const struct shared_output *output = &draft->output;
+    struct shared_output *output = &draft->output;
+    shared_output_expect(output, slots_file_bytes(&draft->target));
     const uint64_t count = target_slice_bytes(&draft->target);
     const unsigned char *bytes = voxels;
     for (int slice = slices.first; slice < span_end(slices); slice++, bytes += count) {
-        const uint64_t offset = slot_offset(&draft->target, slice);
-        struct slot_label label = {.version = SLOT_VERSION};
-        if (packing != PACKING_ZLIB_EACH)
-            label.checksum =
-                packing == PACKING_GZIP_PIECE ? crc32_z(0, bytes, count) : adler32_z(1, bytes, count);
-        if (!deflate_to_file(output->descriptor, output->path, offset,
-                             packing == PACKING_ZLIB_EACH ? DEFLATE_ZLIB : DEFLATE_PIECE, bytes, count,
-                             &label.bytes, error) ||
-            !output_write(output->descriptor, output->path, label_offset(&draft->target, slice), &label,
+        struct deflated deflated;
+        if (!deflate_to_file(output, slot_offset(&draft->target, slice), form, bytes, count, &deflated,
+                             error))
+            return false;
+        const struct slot_label label = {SLOT_VERSION, deflated.checksum, deflated.bytes};
+        if (!output_write(output->descriptor, output->path, label_offset(&draft->target, slice), &label,
                           sizeof label, error))
             return false;
     }
@@ -84,17 +81,17 @@ static bool read_label(const struct volume_draft *draft, int slice, struct slot_
             FAIL(error, "slice %d of %s was changed by another program", slice, draft->output.path));
 }
 
-bool slots_summarise(const struct volume_draft *draft, enum packing packing, struct slots_summary *summary,
+bool slots_summarise(const struct volume_draft *draft, enum deflate_form form, struct slots_summary *summary,
                      uint64_t *slice_bytes, struct error *error)
 {
     const z_off_t count = (z_off_t)target_slice_bytes(&draft->target);
-    *summary = (struct slots_summary){.checksum = packing == PACKING_ZLIB_PIECE};
+    *summary = (struct slots_summary){.checksum = form == DEFLATE_ZLIB_PIECE};
     for (int slice = 0; slice < draft->target.grid.size[2]; slice++) {
         struct slot_label label;
         if (!read_label(draft, slice, &label, error))
             return false;
         summary->bytes += label.bytes;
-        summary->checksum = packing == PACKING_GZIP_PIECE
+        summary->checksum = form == DEFLATE_GZIP_PIECE
                                 ? crc32_combine(summary->checksum, label.checksum, count)
                                 : adler32_combine(summary->checksum, label.checksum, count);
         if (slice_bytes)
@@ -125,53 +122,72 @@ static bool mark_moved(const struct volume_draft *draft, uint64_t slices, struct
            output_sync(output->descriptor, output->path, error);
 }
 
-static bool move_slice(const struct volume_draft *draft, int slice, uint64_t bytes, uint64_t offset,
-                       void *buffer, struct error *error)
+/* Slices that are moved at the same time. None is moved onto the slot of another. */
+struct move_batch {
+    struct volume_draft *draft;
+    int first_slice;
+    const uint64_t *offsets; /* the new one of each slice of the volume, and the end of the last */
+};
+
+static bool move_slice(const void *context, int item, struct error *error)
 {
-    bool ok = observer_may_continue(draft->observer, error);
+    const struct move_batch *batch = context;
+    struct shared_output *output = &batch->draft->output;
+    const int slice = batch->first_slice + item;
+    const uint64_t from = slot_offset(&batch->draft->target, slice), to = batch->offsets[slice],
+                   bytes = batch->offsets[slice + 1] - to;
+    void *buffer = malloc(size_min(size_max(bytes, 1), MOVE_BYTES));
+    bool ok = buffer || OUT_OF_MEMORY(error, output->path);
     for (uint64_t done = 0; ok && done < bytes; done += MOVE_BYTES) {
         const size_t count = size_min(bytes - done, MOVE_BYTES);
-        ok = read_back(draft, slot_offset(&draft->target, slice) + done, buffer, count, error) &&
-             output_write(draft->output.descriptor, draft->output.path, offset + done, buffer, count, error);
+        ok = read_back(batch->draft, from + done, buffer, count, error) &&
+             shared_output_write(output, to + done, buffer, count, error);
+    }
+    free(buffer);
+    os_start_writeback(output->descriptor, to, bytes);
+    return ok;
+}
+
+/* A slot is written over only once the mark on the disk says that its slice is no longer needed there. So a
+ * batch ends before the slot of its own first slice. The spare slots leave room for one slice at least. */
+static bool move_slices(struct volume_draft *draft, const uint64_t *offsets, int moved, struct error *error)
+{
+    const int slice_count = draft->target.grid.size[2];
+    bool ok = true;
+    while (ok && moved < slice_count) {
+        int end = moved + 1;
+        while (end < slice_count && offsets[end + 1] <= slot_offset(&draft->target, moved))
+            end++;
+        ok = draft_for_each(draft, end - moved, move_slice, &(struct move_batch){draft, moved, offsets},
+                            error) &&
+             mark_moved(draft, (uint64_t)end, error);
+        moved = end;
     }
     return ok;
 }
 
-static bool clear_trailer(const struct volume_draft *draft, uint64_t offset, void *buffer,
-                          struct error *error)
+bool slots_compact(struct volume_draft *draft, uint64_t offset, struct error *error)
 {
-    memset(buffer, 0, TRAILER_PADDING_BYTES);
-    return output_write(draft->output.descriptor, draft->output.path, offset, buffer, TRAILER_PADDING_BYTES,
-                        error);
-}
-
-/* A slot is written over only once the mark on the disk says that its slice is no longer needed there. */
-bool slots_compact(const struct volume_draft *draft, uint64_t offset, struct error *error)
-{
+    static const char padding[TRAILER_PADDING_BYTES];
     const struct volume_target *target = &draft->target;
+    const struct shared_output *output = &draft->output;
     const int slice_count = target->grid.size[2];
-    void *buffer = malloc(MOVE_BYTES);
-    uint64_t mark = 0, unsynced_bytes = 0;
-    /* A mark that a killed run left may not have reached the disk yet. */
-    bool ok = (buffer || OUT_OF_MEMORY(error, draft->output.path)) &&
-              read_back(draft, mark_offset(target), &mark, sizeof mark, error) &&
-              (mark == 0 || output_sync(draft->output.descriptor, draft->output.path, error));
-    int moved = (int)size_min(mark, (uint64_t)slice_count);
+    uint64_t *offsets = malloc(((size_t)slice_count + 1) * sizeof *offsets);
+    if (!offsets)
+        return OUT_OF_MEMORY(error, "a list of slices");
+    offsets[0] = offset;
+    bool ok = true;
     for (int slice = 0; ok && slice < slice_count; slice++) {
         struct slot_label label = {0};
         ok = read_label(draft, slice, &label, error);
-        if (ok && slice >= moved) {
-            if (offset + label.bytes > slot_offset(target, moved) || unsynced_bytes >= MOST_UNSYNCED_BYTES) {
-                moved = slice;
-                unsynced_bytes = 0;
-                ok = mark_moved(draft, (uint64_t)moved, error);
-            }
-            ok = ok && move_slice(draft, slice, label.bytes, offset, buffer, error);
-            unsynced_bytes += label.bytes;
-        }
-        offset += label.bytes;
+        offsets[slice + 1] = offsets[slice] + label.bytes;
     }
-    ok = ok && mark_moved(draft, (uint64_t)slice_count, error) && clear_trailer(draft, offset, buffer, error);
-    free(buffer);
+    /* A mark that a killed run left may not have reached the disk yet. */
+    uint64_t mark = 0;
+    ok = ok && read_back(draft, mark_offset(target), &mark, sizeof mark, error) &&
+         (mark == 0 || output_sync(output->descriptor, output->path, error)) &&
+         move_slices(draft, offsets, (int)size_min(mark, (uint64_t)slice_count), error) &&
+         output_write(output->descriptor, output->path, offsets[slice_count], padding, sizeof padding, error);
+    free(offsets);
     return ok;
 }

@@ -8,16 +8,11 @@
 #ifndef FDK_IO_VOLUME_SLICE_SLOTS_H
 #define FDK_IO_VOLUME_SLICE_SLOTS_H
 
+#include "io/file/deflate.h"
 #include "io/volume/format.h"
 
 /* The slots leave this much free at the file's start. */
 enum { SLOTS_OFFSET = 4096, SLOTS_TRAILER_BYTES = 320 };
-
-enum packing {
-    PACKING_ZLIB_EACH,  /* a zlib stream for each slice */
-    PACKING_ZLIB_PIECE, /* pieces of one zlib stream */
-    PACKING_GZIP_PIECE, /* pieces of one gzip member */
-};
 
 struct slots_summary {
     uint64_t bytes;    /* of all compressed slices */
@@ -27,11 +22,11 @@ struct slots_summary {
 /* The file's greatest length while it has slots. */
 uint64_t slots_file_bytes(const struct volume_target *target);
 
-bool slots_write(const struct volume_draft *draft, enum packing packing, struct span slices,
-                 const void *voxels, struct error *error);
+bool slots_write(struct volume_draft *draft, enum deflate_form form, struct span slices, const void *voxels,
+                 struct error *error);
 
 /* `slice_bytes`, unless it is NULL, gets each slice's compressed length. */
-bool slots_summarise(const struct volume_draft *draft, enum packing packing, struct slots_summary *summary,
+bool slots_summarise(const struct volume_draft *draft, enum deflate_form form, struct slots_summary *summary,
                      uint64_t *slice_bytes, struct error *error);
 
 /* Whether slots_compact() has begun to write over the slots, so that none may be filled any more. */
@@ -39,6 +34,6 @@ bool slots_are_compacting(const struct volume_draft *draft, bool *are_compacting
 
 /* Lays the slices back to back from `offset`, which is at most SLOTS_OFFSET. After them come a few zeros
  * as padding, and room for SLOTS_TRAILER_BYTES for each slice. The file is left at its full length. */
-bool slots_compact(const struct volume_draft *draft, uint64_t offset, struct error *error);
+bool slots_compact(struct volume_draft *draft, uint64_t offset, struct error *error);
 
 #endif

@@ -161,14 +161,14 @@ char *volume_existing_folder(const char *path)
 uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
 {
     const struct volume_format *format = volume_format_of(target->path);
-    /* A flag and a compressed length for each slice. */
-    const uint64_t list_bytes = (uint64_t)target->grid.size[2] * (sizeof(atomic_bool) + sizeof(uint64_t));
+    /* A flag, a compressed length and an offset for each slice. */
+    const uint64_t list_bytes = (uint64_t)target->grid.size[2] * (sizeof(atomic_bool) + 2 * sizeof(uint64_t));
     if (!format)
         return list_bytes;
     uint64_t thread_bytes = format->thread_bytes ? format->thread_bytes(target) : 0;
     if (target->compress || format->is_always_compressed)
         thread_bytes += DEFLATE_MEMORY_BYTES;
-    else if (!format->owns_entry && threads > 1)
+    if (!format->owns_entry && threads > 1)
         thread_bytes += HUGE_PAGE_BYTES;
     return list_bytes + DISPLAY_RANGE_BYTES + thread_bytes * (uint64_t)int_max(threads, 1);
 }

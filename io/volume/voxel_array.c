@@ -31,9 +31,9 @@ static void add_little_endian(struct bytes *bytes, uint64_t number, int count)
         bytes->data[bytes->count++] = (unsigned char)(number >> 8 * i);
 }
 
-static enum packing packing_of(enum array_stream stream)
+static enum deflate_form form_of(enum array_stream stream)
 {
-    return stream == STREAM_ZLIB ? PACKING_ZLIB_PIECE : PACKING_GZIP_PIECE;
+    return stream == STREAM_ZLIB ? DEFLATE_ZLIB_PIECE : DEFLATE_GZIP_PIECE;
 }
 
 uint64_t array_needed_bytes(const struct volume_target *target)
@@ -53,7 +53,7 @@ bool array_write(struct volume_draft *draft, struct span slices, const void *vox
 {
     const struct array_style style = style_of(draft);
     if (style.stream != STREAM_NONE)
-        return slots_write(draft, packing_of(style.stream), slices, voxels, error);
+        return slots_write(draft, form_of(style.stream), slices, voxels, error);
     struct header header = {0};
     style.compose(draft, 0, &header);
     const uint64_t slice_bytes = target_slice_bytes(&draft->target);
@@ -118,7 +118,7 @@ static bool complete_stream(struct volume_draft *draft, struct array_style style
     struct slots_summary slices;
     struct bytes front, back;
     bool ok = (slice_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
-              slots_summarise(draft, packing_of(style.stream), &slices, slice_bytes, error);
+              slots_summarise(draft, form_of(style.stream), &slices, slice_bytes, error);
     if (ok) {
         frame_stream(draft, style, &slices, &front, &back);
         ok = slots_compact(draft, front.count, error) &&

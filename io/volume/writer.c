@@ -4,6 +4,7 @@
 #include "io/volume/destination.h"
 #include "io/volume/slice_slots.h"
 #include "io/volume/volume.h"
+#include "os/host.h"
 #include "os/lock.h"
 #include "os/thread.h"
 
@@ -18,8 +19,6 @@ struct volume_writer {
     atomic_int writing_threads, most_writing_threads;
     bool has_adopted;
 
-    bool syncs_periodically;
-    _Atomic uint64_t written_bytes;
     struct mutex sync_lock;
     struct error sync_failure;
 
@@ -31,6 +30,15 @@ static void attach(struct shared_output *output, const struct result_place *plac
 {
     output->path = place->partial;
     output->descriptor = place->descriptor;
+}
+
+/* One sync of a file system costs less than a sync of each of its files and folders, but it also waits for
+ * what other programs have written. So it is used only if little of that is pending, as the run starts. */
+static bool can_sync_in_bulk(const struct shared_output *folder)
+{
+    const uint64_t most_pending_bytes = 1024 * MIB;
+    return os_can_sync_file_system(folder->descriptor) &&
+           (path_is_in_memory(folder->path) || host_unwritten_bytes("") <= most_pending_bytes);
 }
 
 /* The writer owns the destination if this succeeds. */
@@ -45,8 +53,7 @@ static bool make_writer(struct destination *destination, struct volume_writer **
     made->draft.target = destination->target;
     attach(&made->draft.header, &destination->places[0]);
     attach(&made->draft.output, data_place(destination));
-    made->syncs_periodically =
-        !destination->format->owns_entry && !path_is_in_memory(made->draft.output.path);
+    made->draft.syncs_in_bulk = destination->format->owns_entry && can_sync_in_bulk(&made->draft.output);
     mutex_init(&made->sync_lock);
     *writer = made;
     return true;
@@ -142,6 +149,9 @@ bool volume_open_committed(const struct volume_target *target, const struct comm
 static bool sync_files(const struct volume_writer *writer, struct error *error)
 {
     const struct destination *destination = &writer->destination;
+    const struct shared_output *output = &writer->draft.output;
+    if (writer->draft.syncs_in_bulk)
+        return os_sync_file_system(output->descriptor) || FILE_ERROR(error, errno, "sync", output->path);
     bool ok = !destination->format->sync || destination->format->sync(&writer->draft, error);
     for (int i = 0; ok && i < destination->place_count; i++)
         ok = output_sync(destination->places[i].descriptor, destination->places[i].partial, error);
@@ -177,14 +187,6 @@ static void count_thread(struct volume_writer *writer)
         continue;
 }
 
-static bool sync_periodically(struct volume_writer *writer, uint64_t bytes, struct error *error)
-{
-    const uint64_t before = atomic_fetch_add(&writer->written_bytes, bytes);
-    return !writer->syncs_periodically ||
-           before / MOST_UNSYNCED_BYTES == (before + bytes) / MOST_UNSYNCED_BYTES ||
-           volume_sync(writer, NULL, error);
-}
-
 bool volume_write(struct volume_writer *writer, struct span slices, const void *voxels, struct error *error)
 {
     const struct volume_target *target = &writer->draft.target;
@@ -194,8 +196,10 @@ bool volume_write(struct volume_writer *writer, struct span slices, const void *
                     slices.count, slices.first);
     count_thread(writer);
     const bool ok = journal_confirm(writer->own_journal, error) &&
-                    writer->destination.format->write(&writer->draft, slices, voxels, error) &&
-                    sync_periodically(writer, target_slice_bytes(target) * (uint64_t)slices.count, error);
+                    writer->destination.format->write(&writer->draft, slices, voxels, error);
+    /* The disk starts on the slices now, so that it is never idle and a sync finds little left to do. */
+    if (!writer->destination.format->owns_entry)
+        os_start_writeback(writer->draft.output.descriptor, 0, 0);
     writer->writing_threads--;
     /* A failed write may have spoilt what an earlier one stored. */
     for (int slice = slices.first; slice < span_end(slices); slice++)
@@ -268,7 +272,6 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
 {
     const struct destination *destination = &writer->destination;
     struct volume_draft *draft = &writer->draft;
-    shared_output_unmap(&draft->output);
     draft->pool = pool;
     draft->threads =
         pool ? int_clamp(int_max(threads, writer->most_writing_threads), 1, pool_threads(pool)) : 1;
@@ -276,9 +279,10 @@ bool volume_complete(struct volume_writer *writer, struct pool *pool, int thread
     for (int i = 0; writer->has_adopted && !destination->format->owns_entry && i < destination->place_count;
          i++)
         run_lock_refresh(destination->places[i].descriptor);
-    return (check_whole(writer, error) &&
-            (!destination->format->complete || destination->format->complete(draft, error)) &&
-            volume_sync(writer, NULL, error) && make_commit_record(writer, commit, error)) ||
+    const bool ok = check_whole(writer, error) &&
+                    (!destination->format->complete || destination->format->complete(draft, error));
+    shared_output_unmap(&draft->output);
+    return (ok && volume_sync(writer, NULL, error) && make_commit_record(writer, commit, error)) ||
            turn_into_failure(error);
 }
 

@@ -1,6 +1,8 @@
 """Whatever a power cut leaves of a real run, the old result is safe and --resume ends the job."""
 
+import platform
 import random
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,9 +16,12 @@ from traced_disk import Recording, can_trace
 
 pytestmark = [pytest.mark.host_only, pytest.mark.skipif(not can_trace(), reason="strace does not work here")]
 
+KERNEL = tuple(int(number) for number in re.findall(r"\d+", platform.release())[:2])
 SLICES = 8
 VOLUME = {"size": [20, 20, SLICES], "voxel_mm": [1.3, 1.3, 2], "center_mm": [0, 0, 0.3]}
 OLD = "--set=filter.window=hann"
+# A file system that cannot be identified is treated like a network's, where each file is synced by itself.
+NO_BULK_SYNC = "-einject=fstatfs:error=ENOSYS"
 
 
 @pytest.fixture(autouse=True)
@@ -37,12 +42,12 @@ def visible_files(folder, names):
 class Trial:
     """The run is recorded on a disk, where no file is written through a mapping, and resumed in memory."""
 
-    def __init__(self, kind, on_disk, in_memory):
+    def __init__(self, kind, on_disk, in_memory, strace_options):
         self.config = write_job(on_disk, {**OUTPUTS[kind], "report": False}, VOLUME, slabs=4)
         self.out = output_of(self.config).parent
         report_of(self.config, OLD)
         self.old = files_in(self.out)
-        self.recording = Recording(self.out, [PATH, self.config, "--overwrite"])
+        self.recording = Recording(self.out, [PATH, self.config, "--overwrite"], *strace_options)
         self.new = files_in(self.out)
         assert self.new != self.old
         self.nodes = {path.stat().st_ino: self.recording.find(path) for path in self.out.iterdir()}
@@ -73,7 +78,7 @@ def trial_of():
         tempfile.TemporaryDirectory(dir="/var/tmp") as disk,
         tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
     ):
-        yield lambda kind: Trial(kind, Path(disk).resolve(), Path(memory))
+        yield lambda kind, *options: Trial(kind, Path(disk).resolve(), Path(memory), options)
 
 
 def is_of_journal(change):
@@ -108,6 +113,44 @@ def test_cuts_all_through_a_run(trial_of, kind, figure):
         assert files_in(trial.out) == trial.new, what
     assert {0, SLICES} <= kept_counts
     figure(len(moments), "moments")
+
+
+@pytest.mark.parametrize("options", [[], [NO_BULK_SYNC]], ids=["in bulk", "file by file"])
+@pytest.mark.parametrize("kind", ["slices", "zarr"])
+def test_a_folder_is_on_the_disk_before_the_journal_says_so(trial_of, kind, options):
+    trial = trial_of(kind, *options)
+    changes = trial.recording.changes
+    # The cuts come right after each write to the journal's slots, and keep nothing else that is unsynced.
+    slots = [c for c in changes if c.node.first_name.endswith(".resume") and len(c.data or b"") == 128]
+    assert len(slots) == 5, "four slabs and the commit record"
+    for slot in slots:
+        trial.cut(slot.time, lambda change: change.node is slots[0].node)
+        kept = len(finished_slices(output_of(trial.config)))
+        assert kept > 0
+        assert computed_slices(report_of(trial.config, "--resume", "--overwrite")) == SLICES - kept
+        assert files_in(trial.out) == trial.new
+
+
+def calls_of(config, names):
+    """The names of those system calls in a run, in their order."""
+    log = config.with_name("calls.txt")
+    command = ["strace", "-f", "--seccomp-bpf", f"-etrace={names}", f"-o{log}", PATH, config]
+    subprocess.run(command, check=True, capture_output=True)
+    return re.findall(r"^\d+ +(\w+)\(", log.read_text(), re.MULTILINE)
+
+
+@pytest.mark.skipif(KERNEL < (5, 8), reason="syncfs() does not report failures here")
+@pytest.mark.parametrize("kind", ["slices", "zarr", "tiff", "nifti-gzip"])
+def test_syncs_are_few_and_writing_back_starts_early(kind, figure):
+    volume = {"size": [8, 8, 512], "voxel_mm": [2, 2, 0.03]}
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        config = write_job(Path(memory), {**OUTPUTS[kind], "report": False}, volume, slabs=4)
+        calls = calls_of(config, "fsync,fdatasync,syncfs,sync,sync_file_range")
+    syncs = [name for name in calls if name != "sync_file_range"]
+    figure(len(syncs), "syncs")
+    # Three for each slab and about ten at the end. Compressed slices are moved in up to 32 synced batches.
+    assert 3 <= len(syncs) <= 3 * 4 + 10 + (2 * 32 if kind == "nifti-gzip" else 0)
+    assert calls[0] == "sync_file_range"
 
 
 def test_the_check_fails_without_the_voxels_sync(trial_of):
@@ -170,9 +213,10 @@ def test_a_config_that_lags_does_not_pass_for_the_new_results(folder):
     assert files_in(folder / "out") == old
 
 
-def test_a_failed_sync_vouches_for_nothing(folder):
-    config = write_job(folder, OUTPUTS["nrrd"], VOLUME)
-    done = tampered(config, "fsync:error=EIO:when=1")
+@pytest.mark.parametrize("kind", ["nrrd", "zarr"])
+def test_a_failed_sync_vouches_for_nothing(folder, kind):
+    config = write_job(folder, OUTPUTS[kind], VOLUME)
+    done = tampered(config, "fsync,syncfs:error=EIO:when=1")
     assert done.returncode == 1 and "cannot sync" in done.stderr
     assert files_in(folder / "out") == {}
 

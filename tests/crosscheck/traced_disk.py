@@ -1,7 +1,7 @@
 """Records a run's system calls with strace, and rebuilds what a power cut after any of them may leave.
 
-A change is safe once an fsync of its file or folder that began after it has ended. Any other may be lost,
-and a write may be torn between sectors. Changes to folders reach the disk in their order.
+A change is safe once a syncfs, or an fsync of its file or folder, that began after it has ended. Any other
+may be lost, and a write may be torn between sectors. Changes to folders reach the disk in their order.
 """
 
 import re
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 CALLS = (
-    "openat,pwrite64,write,ftruncate,fallocate,fsync,fdatasync,"
+    "openat,pwrite64,write,ftruncate,fallocate,fsync,fdatasync,syncfs,fstatfs,"
     "?mkdir,mkdirat,?rename,?renameat,renameat2,?unlink,unlinkat,?rmdir,?link,linkat"
 )
 SECTOR_BYTES = 512
@@ -64,13 +64,15 @@ def calls_in(log):
 
 
 class Recording:
-    def __init__(self, folder, command):
+    def __init__(self, folder, command, *strace_options):
         self.folder = folder.resolve()
         self.root = read_tree(self.folder)
         self.changes = []
         log = self.folder.with_name("calls.txt")
         options = ["-f", "--seccomp-bpf", "-y", "-xx", "-s9999999", f"-etrace={CALLS}", f"-o{log}"]
-        subprocess.run(["strace", *options, *map(str, command)], check=True, capture_output=True)
+        subprocess.run(
+            ["strace", *options, *strace_options, *map(str, command)], check=True, capture_output=True
+        )
         for call in calls_in(log.read_text()):
             self.take(*call)
         moments = {change.time for change in self.changes} | {change.safe_time for change in self.changes}
@@ -95,12 +97,12 @@ class Recording:
             for text in re.findall(r'["<]([\\x0-9a-f]+)[">]', arguments)
         ]
         path = Path(texts[0].decode()) if texts else Path()
-        if not path.is_relative_to(self.folder):
+        if name == "fstatfs" or not path.is_relative_to(self.folder):
             return
         node = self.find(path)
-        if name in ("fsync", "fdatasync"):
+        if name in ("fsync", "fdatasync", "syncfs"):
             for change in self.changes:
-                if change.node is node and change.time < began:
+                if (name == "syncfs" or change.node is node) and change.time < began:
                     change.safe_time = min(change.safe_time, time)
         elif name == "openat":
             if node is None:

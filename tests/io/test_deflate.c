@@ -1,4 +1,7 @@
-/* Deflate in TIFF and PNG: zlib is the judge of what is damaged, and libtiff of what sound files hold. */
+/* Deflate, as read from TIFF and PNG and as written. zlib is the judge of what is damaged and of what is
+ * written, and libtiff of what sound files hold. */
+#include "io/file/deflate.h"
+#include "io/file/file.h"
 #include "io/image/image.h"
 #include "tests/io/fixtures.h"
 
@@ -184,12 +187,73 @@ static void undoes_every_predictor(void **state)
             }
 }
 
+/* Returns what was written, as a new array. */
+static unsigned char *deflate_and_read_back(enum deflate_form form, const void *bytes, size_t count,
+                                            struct deflated *deflated)
+{
+    struct shared_output output = {.path = "stream",
+                                   .descriptor = os_open("stream", OPEN_READ | OPEN_WRITE | OPEN_CREATE)};
+    struct error error;
+    assert_ok(deflate_to_file(&output, 0, form, bytes, count, deflated, &error), &error);
+    assert_true(deflated->bytes <= deflate_most_bytes(count));
+    unsigned char *stream = malloc(deflated->bytes);
+    assert_int_equal(os_read_at(output.descriptor, 0, stream, deflated->bytes), deflated->bytes);
+    os_close(output.descriptor);
+    return stream;
+}
+
+/* Each byte has this many random bits. */
+static void fill_with_noise(unsigned char *bytes, size_t count, int bits)
+{
+    uint64_t seed = count;
+    for (size_t i = 0; i < count; i++) {
+        seed = seed * 6364136223846793005U + 1442695040888963407U;
+        bytes[i] = (unsigned char)(seed >> 56 >> (8 - bits));
+    }
+}
+
+static void check_round_trip(enum deflate_form form, const unsigned char *bytes, size_t count,
+                             double most_bytes)
+{
+    struct deflated deflated;
+    unsigned char *stream = deflate_and_read_back(form, bytes, count, &deflated), *back = malloc(count + 1);
+    const bool is_piece = form == DEFLATE_ZLIB_PIECE || form == DEFLATE_GZIP_PIECE;
+    z_stream z = {
+        .next_in = stream, .avail_in = (uInt)deflated.bytes, .next_out = back, .avail_out = (uInt)count + 1};
+    assert_int_equal(inflateInit2(&z, is_piece ? -MAX_WBITS : MAX_WBITS), Z_OK);
+    assert_int_equal(inflate(&z, Z_NO_FLUSH), is_piece ? Z_OK : Z_STREAM_END);
+    /* 128 is zlib's sign for "between blocks, not after the last, and with no bits left over". */
+    assert_true(z.avail_in == 0 && z.total_out == count && (!is_piece || z.data_type == 128));
+    assert_memory_equal(back, bytes, count);
+    assert_int_equal(deflated.checksum,
+                     form == DEFLATE_GZIP_PIECE ? crc32_z(0, bytes, count) : adler32_z(1, bytes, count));
+    assert_true(form == DEFLATE_ZLIB_STORED ? deflated.bytes > count : (double)deflated.bytes <= most_bytes);
+    inflateEnd(&z);
+    free(back);
+    free(stream);
+}
+
+static void writes_what_zlib_reads(void **state)
+{
+    (void)state;
+    static const size_t counts[] = {1, 8, 9, 300, 65535, 65536, 512 << 10, (512 << 10) + 1, 1200000};
+    for (int i = 0; i < COUNT_OF(counts); i++)
+        for (int bits = 0; bits <= 8; bits += 4) {
+            unsigned char *bytes = malloc(counts[i]);
+            fill_with_noise(bytes, counts[i], bits);
+            for (enum deflate_form form = DEFLATE_ZLIB; form <= DEFLATE_GZIP_PIECE; form++)
+                check_round_trip(form, bytes, counts[i], (double)counts[i] * (bits * 0.15 + 0.003) + 100);
+            free(bytes);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(refuses_what_zlib_rejects),
         scratch_test(a_last_strip_may_be_padded),
         scratch_test(undoes_every_predictor),
+        scratch_test(writes_what_zlib_reads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

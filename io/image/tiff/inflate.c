@@ -1,64 +1,45 @@
 /* Decodes a TIFF's Deflate strips and tiles. libtiff stops inflating once its buffer is full, before the
  * Adler-32 checksum, so it takes damaged data for sound. Here it only fetches the compressed bytes. */
+#include "io/file/deflate.h"
+#include "io/file/zlib_index.h"
 #include "io/image/page.h"
 #include "io/image/tiff/source.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-#ifdef FDK_LIBDEFLATE
-#include <libdeflate.h>
-#endif
-
-struct stream {
-    const unsigned char *bytes;
-    size_t count;
-};
-
-/* libdeflate is over twice as fast as zlib. It does not say why it rejects a stream, so zlib is then tried
- * too. */
-static bool inflates_quickly(struct stream stream, unsigned char *block, size_t bytes)
+/* Some writers pad the last strip to the length of the others. This keeps its first `bytes`. */
+static enum inflate_outcome inflate_padded(const void *stream, size_t stream_bytes, unsigned char *block,
+                                           size_t bytes, uint64_t padded_bytes)
 {
-#ifdef FDK_LIBDEFLATE
-    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
-    const bool ok = decompressor && libdeflate_zlib_decompress(decompressor, stream.bytes, stream.count,
-                                                               block, bytes, NULL) == LIBDEFLATE_SUCCESS;
-    libdeflate_free_decompressor(decompressor);
-    return ok;
-#else
-    (void)stream, (void)block, (void)bytes;
-    return false;
-#endif
+    if (padded_bytes <= bytes || padded_bytes > size_times(stream_bytes, DEFLATE_BEST_RATIO))
+        return INFLATE_TOO_LONG;
+    void *padded = malloc(padded_bytes);
+    const enum inflate_outcome outcome =
+        padded ? inflate_whole(stream, stream_bytes, padded, padded_bytes) : INFLATE_OUT_OF_MEMORY;
+    if (outcome == INFLATE_DONE)
+        memcpy(block, padded, bytes);
+    free(padded);
+    return outcome == INFLATE_TOO_SHORT ? INFLATE_TOO_LONG : outcome;
 }
 
-/* Fills `block` with the stream's first `bytes`. The whole stream must have that many, or `padded_bytes`. */
-static bool inflate_with_zlib(const struct tiff_source *source, struct stream stream, unsigned char *block,
-                              size_t bytes, uint64_t padded_bytes, struct error *error)
+static bool inflate_stream(const struct tiff_source *source, const struct tiff_layout *layout,
+                           const void *stream, size_t stream_bytes, int rows, unsigned char *block,
+                           struct error *error)
 {
-    unsigned char padding[4096];
-    z_stream z = {.next_in = stream.bytes};
-    int status = inflateInit(&z);
-    while (status == Z_OK && z.total_out <= padded_bytes) {
-        const bool is_full = z.total_out >= bytes;
-        z.avail_in = (uInt)size_min(stream.count - z.total_in, INT32_MAX);
-        z.next_out = is_full ? padding : block + z.total_out;
-        z.avail_out = (uInt)(is_full ? sizeof padding : size_min(bytes - z.total_out, INT32_MAX));
-        status = inflate(&z, Z_NO_FLUSH);
-    }
-    const bool ok = status == Z_STREAM_END && (z.total_out == bytes || z.total_out == padded_bytes);
-    const char *fault = z.msg                    ? z.msg
-                        : status == Z_BUF_ERROR  ? "the stream is cut short"
-                        : z.total_out > bytes    ? "more pixels than the header states"
-                        : status == Z_STREAM_END ? "fewer pixels than the header states"
-                                                 : "not a zlib stream";
-    inflateEnd(&z);
-    if (status == Z_MEM_ERROR)
+    const size_t bytes = (size_t)rows * layout->block_row_bytes;
+    enum inflate_outcome outcome = inflate_whole(stream, stream_bytes, block, bytes);
+    if (outcome == INFLATE_TOO_LONG)
+        outcome = inflate_padded(stream, stream_bytes, block, bytes,
+                                 size_times(layout->stated_block_rows, layout->block_row_bytes));
+    if (outcome == INFLATE_OUT_OF_MEMORY)
         return OUT_OF_MEMORY(error, source->file.path);
-    return ok || REFUSE(error, "%s is damaged or unfinished (Deflate: %s); copy or export it again",
-                        page_name(source->file.path, source->page).text, fault);
+    return outcome == INFLATE_DONE ||
+           REFUSE(error, "%s is damaged or unfinished (Deflate: %s); copy or export it again",
+                  page_name(source->file.path, source->page).text,
+                  outcome == INFLATE_TOO_LONG    ? "more pixels than the header states"
+                  : outcome == INFLATE_TOO_SHORT ? "fewer pixels than the header states"
+                                                 : "the data is invalid, or fails its checksum");
 }
 
 bool tiff_inflate_block(const struct tiff_source *source, const struct tiff_layout *layout, uint32_t index,
@@ -73,13 +54,7 @@ bool tiff_inflate_block(const struct tiff_source *source, const struct tiff_layo
               input_read(&source->file, offset, compressed, count, error);
     if (ok && layout->is_bit_reversed)
         TIFFReverseBits(compressed, (tmsize_t)count);
-
-    /* Some writers pad the last strip to the length of the others. */
-    const struct stream stream = {compressed, count};
-    const size_t bytes = (size_t)rows * layout->block_row_bytes;
-    const uint64_t padded_bytes = size_times(layout->stated_block_rows, layout->block_row_bytes);
-    ok = ok && (inflates_quickly(stream, block, bytes) ||
-                inflate_with_zlib(source, stream, block, bytes, padded_bytes, error));
+    ok = ok && inflate_stream(source, layout, compressed, count, rows, block, error);
     free(compressed);
     return ok;
 }

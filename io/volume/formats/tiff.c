@@ -65,7 +65,7 @@ static bool write_stack(struct volume_draft *draft, struct span slices, const vo
                         struct error *error)
 {
     if (draft->target.compress)
-        return slots_write(draft, PACKING_ZLIB_EACH, slices, voxels, error);
+        return slots_write(draft, DEFLATE_ZLIB, slices, voxels, error);
     const uint64_t slice_bytes = target_slice_bytes(&draft->target);
     shared_output_expect(&draft->output, stack_bytes(&draft->target));
     return shared_output_write(&draft->output, TIFF_STACK_HEAD_BYTES + (uint64_t)slices.first * slice_bytes,
@@ -81,7 +81,7 @@ static bool complete_stack(struct volume_draft *draft, struct error *error)
         struct slots_summary summary;
         page_bytes = malloc((size_t)shape.pages * sizeof *page_bytes);
         ok = (page_bytes || OUT_OF_MEMORY(error, "a list of slices")) &&
-             slots_summarise(draft, PACKING_ZLIB_EACH, &summary, page_bytes, error) &&
+             slots_summarise(draft, DEFLATE_ZLIB, &summary, page_bytes, error) &&
              slots_compact(draft, TIFF_STACK_HEAD_BYTES, error);
         draft->final_output_bytes = ok ? tiff_stack_file_bytes(&shape, page_bytes) : 0;
     }
@@ -174,13 +174,14 @@ static bool save_slice(const struct volume_draft *draft, int slice, const char *
     if (!output_create(path, &descriptor, error))
         return false;
     const uint64_t bytes = target_slice_bytes(&draft->target);
-    uint64_t stored_bytes = bytes;
-    const bool ok = (draft->target.compress
-                         ? deflate_to_file(descriptor, path, TIFF_STACK_HEAD_BYTES, DEFLATE_ZLIB, voxels,
-                                           bytes, &stored_bytes, error)
-                         : output_write(descriptor, path, TIFF_STACK_HEAD_BYTES, voxels, bytes, error)) &&
-                    write_slice_head(draft, slice, descriptor, path, stored_bytes, error);
-    return output_close(descriptor, path, ok, error);
+    struct shared_output output = {.path = path, .descriptor = descriptor};
+    struct deflated stored = {.bytes = bytes};
+    const bool ok =
+        (draft->target.compress
+             ? deflate_to_file(&output, TIFF_STACK_HEAD_BYTES, DEFLATE_ZLIB, voxels, bytes, &stored, error)
+             : output_write(descriptor, path, TIFF_STACK_HEAD_BYTES, voxels, bytes, error)) &&
+        write_slice_head(draft, slice, descriptor, path, stored.bytes, error);
+    return draft_close_file(draft, descriptor, path, ok, error);
 }
 
 static char *slice_path(const struct volume_draft *draft, int slice)
@@ -202,7 +203,6 @@ static bool holds_slice(const struct volume_draft *draft, int slice, bool *is_th
     return ok;
 }
 
-/* Each file is synced here, by the thread that wrote it, so that the waits overlap. */
 static bool write_slices(struct volume_draft *draft, struct span slices, const void *voxels,
                          struct error *error)
 {
@@ -239,13 +239,14 @@ static bool rewrite_slice_head(const void *context, int slice, struct error *err
         return OUT_OF_MEMORY(error, "a path");
     const int descriptor = os_open(path, OPEN_WRITE);
     struct file_status status;
-    const bool ok = (descriptor >= 0 || FILE_ERROR(error, errno, "open", path)) &&
-                    output_close(descriptor, path,
-                                 (os_descriptor_status(descriptor, &status) ||
-                                  FILE_ERROR(error, errno, "examine", path)) &&
-                                     write_slice_head(draft, slice, descriptor, path,
-                                                      size_less(status.bytes, TIFF_STACK_HEAD_BYTES), error),
-                                 error);
+    const bool ok =
+        (descriptor >= 0 || FILE_ERROR(error, errno, "open", path)) &&
+        draft_close_file(
+            draft, descriptor, path,
+            (os_descriptor_status(descriptor, &status) || FILE_ERROR(error, errno, "examine", path)) &&
+                write_slice_head(draft, slice, descriptor, path,
+                                 size_less(status.bytes, TIFF_STACK_HEAD_BYTES), error),
+            error);
     free(path);
     return ok;
 }

@@ -105,7 +105,7 @@ static uint64_t sums_bytes(const struct zarr_array *array)
 static uint64_t thread_bytes(const struct volume_target *target)
 {
     const struct zarr_array finest = zarr_level(target, 0), next = zarr_level(target, 1);
-    return zarr_chunk_bytes(&finest) + sums_bytes(&next) + (target->compress ? 0 : DEFLATE_MEMORY_BYTES);
+    return zarr_read_bytes(&finest) + sums_bytes(&next) + (target->compress ? 0 : DEFLATE_MEMORY_BYTES);
 }
 
 static char *chunk_path(const struct volume_draft *draft, int level, const int index[3])
@@ -121,19 +121,21 @@ static bool save_chunk(const struct volume_draft *draft, int level, const int in
     bool ok = (path || OUT_OF_MEMORY(error, "a path")) &&
               (index[0] > 0 || path_create_parents(path, error)) && output_create(path, &descriptor, error);
     if (ok) {
-        uint64_t written_bytes = 0;
-        ok = deflate_to_file(descriptor, path, 0, draft->target.compress ? DEFLATE_ZLIB : DEFLATE_ZLIB_STORED,
-                             chunk, bytes, &written_bytes, error);
-        ok = output_close(descriptor, path, ok, error);
+        struct shared_output output = {.path = path, .descriptor = descriptor};
+        struct deflated deflated;
+        ok = deflate_to_file(&output, 0, draft->target.compress ? DEFLATE_ZLIB : DEFLATE_ZLIB_STORED, chunk,
+                             bytes, &deflated, error);
+        ok = draft_close_file(draft, descriptor, path, ok, error);
     }
     free(path);
     return ok;
 }
 
 /* Frees `path`. */
-static bool sync_folder(char *path, struct error *error)
+static bool sync_folder(const struct volume_draft *draft, char *path, struct error *error)
 {
-    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && folder_sync(path, error);
+    const bool ok =
+        (path || OUT_OF_MEMORY(error, "a path")) && (draft->syncs_in_bulk || folder_sync(path, error));
     free(path);
     return ok;
 }
@@ -152,9 +154,9 @@ static bool save_slice(const struct volume_draft *draft, int level, int slice, c
             ok = fill(context, index, chunk, error) &&
                  save_chunk(draft, level, index, chunk, zarr_chunk_bytes(&array), error);
         }
-        ok = ok && sync_folder(text_format("%s/%d/%d/%d", draft->output.path, level, slice, y), error);
+        ok = ok && sync_folder(draft, text_format("%s/%d/%d/%d", draft->output.path, level, slice, y), error);
     }
-    return ok && sync_folder(text_format("%s/%d/%d", draft->output.path, level, slice), error);
+    return ok && sync_folder(draft, text_format("%s/%d/%d", draft->output.path, level, slice), error);
 }
 
 struct slice_source {
@@ -310,7 +312,7 @@ static bool complete(struct volume_draft *draft, struct error *error)
     }
     ok = ok && display_range_measure(draft, sample_slice, NULL, error) && zarr_write_metadata(draft, error);
     for (int level = 0; ok && level < zarr_level_count(target); level++)
-        ok = sync_folder(text_format("%s/%d", draft->output.path, level), error);
+        ok = sync_folder(draft, text_format("%s/%d", draft->output.path, level), error);
     return ok;
 }
 
@@ -327,7 +329,7 @@ static bool holds_slice(const struct volume_draft *draft, int slice, bool *is_th
 
 static bool sync_finest(const struct volume_draft *draft, struct error *error)
 {
-    return sync_folder(text_format("%s/0", draft->output.path), error);
+    return sync_folder(draft, text_format("%s/0", draft->output.path), error);
 }
 
 const struct volume_format zarr_format = {

@@ -2,6 +2,7 @@
 #ifndef FDK_IO_VOLUME_FORMATS_ZARR_H
 #define FDK_IO_VOLUME_FORMATS_ZARR_H
 
+#include "io/file/deflate.h"
 #include "io/volume/format.h"
 
 /* Indexed x, y, z, though the files list them the other way round. */
@@ -20,6 +21,12 @@ static inline uint64_t zarr_chunk_bytes(const struct zarr_array *array)
 {
     return size_times3((uint64_t)array->chunk[0] * (uint64_t)array->chunk[1], (uint64_t)array->chunk[2],
                        array->voxel_bytes);
+}
+
+/* The memory for reading a chunk, which is held both as its file and inflated. */
+static inline uint64_t zarr_read_bytes(const struct zarr_array *array)
+{
+    return size_add(zarr_chunk_bytes(array), deflate_most_bytes(zarr_chunk_bytes(array)));
 }
 
 /* The voxels along an axis that the chunk with this index holds. */

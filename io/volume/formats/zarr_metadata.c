@@ -8,12 +8,12 @@
 enum { LONGEST_DOCUMENT_BYTES = 16 << 10 };
 
 /* Frees `path`. */
-static bool save(char *path, const char *text, struct error *error)
+static bool save(const struct volume_draft *draft, char *path, const char *text, struct error *error)
 {
     int descriptor = -1;
-    const bool ok =
-        (path || OUT_OF_MEMORY(error, "a path")) && output_create(path, &descriptor, error) &&
-        output_close(descriptor, path, output_write(descriptor, path, 0, text, strlen(text), error), error);
+    const bool ok = (path || OUT_OF_MEMORY(error, "a path")) && output_create(path, &descriptor, error) &&
+                    draft_close_file(draft, descriptor, path,
+                                     output_write(descriptor, path, 0, text, strlen(text), error), error);
     free(path);
     return ok;
 }
@@ -34,7 +34,7 @@ static bool save_array(const struct volume_draft *draft, int level, struct error
                array.voxel_bytes, draft->target.compress ? DEFLATE_LEVEL : 0);
     header_add(&json, "  \"fill_value\": 0,\n  \"order\": \"C\",\n  \"filters\": null,\n"
                       "  \"dimension_separator\": \"/\"\n}\n");
-    return save(text_format("%s/%d/.zarray", draft->output.path, level), json.text, error);
+    return save(draft, text_format("%s/%d/.zarray", draft->output.path, level), json.text, error);
 }
 
 /* A coarse voxel lies in the middle of the fine ones that it stands for. An axis of one voxel stays put. */
@@ -107,6 +107,6 @@ bool zarr_write_metadata(const struct volume_draft *draft, struct error *error)
     add_multiscales(attributes, &draft->target);
     add_rendering(attributes, draft);
     add_notes(attributes, &draft->target.encoding);
-    return save(text_format("%s/.zattrs", draft->output.path), attributes, error) &&
-           save(text_format("%s/.zgroup", draft->output.path), "{\"zarr_format\": 2}\n", error);
+    return save(draft, text_format("%s/.zattrs", draft->output.path), attributes, error) &&
+           save(draft, text_format("%s/.zgroup", draft->output.path), "{\"zarr_format\": 2}\n", error);
 }

@@ -1,4 +1,5 @@
 /* Reads the finest level of an OME-Zarr that is laid out as ours are. */
+#include "io/file/deflate.h"
 #include "io/file/zlib_index.h"
 #include "io/volume/formats/zarr.h"
 
@@ -24,13 +25,17 @@ bool zarr_read_chunk(const char *path, void *chunk, uint64_t bytes, struct error
     struct input_file file;
     if (!input_open(path, &file, error))
         return false;
-    struct inflater *inflater = inflater_start(0, false);
-    const bool ok = (inflater || OUT_OF_MEMORY(error, path)) &&
-                    inflater_read(inflater, &file, 0, chunk, bytes, true, error);
-    inflater_destroy(inflater);
+    void *stream = malloc(size_max(file.bytes, 1));
+    const bool is_read =
+        (stream || OUT_OF_MEMORY(error, path)) && input_read(&file, 0, stream, file.bytes, error);
     input_close(&file);
-    return ok || (error->kind == ERROR_REFUSED &&
-                  REFUSE(error, "the chunk %s is damaged or cut short; copy it again", path));
+    const enum inflate_outcome outcome =
+        is_read ? inflate_whole(stream, file.bytes, chunk, bytes) : INFLATE_DAMAGED;
+    free(stream);
+    if (outcome == INFLATE_OUT_OF_MEMORY)
+        return OUT_OF_MEMORY(error, path);
+    return outcome == INFLATE_DONE ||
+           (is_read && REFUSE(error, "the chunk %s is damaged or cut short; copy it again", path));
 }
 
 static bool read_json(const char *folder, const char *name, cJSON **json, struct error *error)
@@ -232,7 +237,7 @@ static bool add_slices(const struct zarr_source *source, struct page_list *slice
                               .store = &source->store,
                               .format = {.columns = source->array.size[0], .rows = source->array.size[1]},
                               .rows_per_decode = source->array.chunk[1],
-                              .scratch_bytes = zarr_chunk_bytes(&source->array)};
+                              .scratch_bytes = zarr_read_bytes(&source->array)};
     stored_type_describe(source->type, &page.format);
     bool ok = true;
     for (; ok && page.index_in_file < source->array.size[2]; page.index_in_file++)
