@@ -93,6 +93,11 @@ struct row_parameters {
     bool is_resampled;
     struct span row_reach; /* the offsets of the image's rows that a filtered row draws on */
 
+    /* For the projector's near-transpose (methods/adjoint.c): each ray is weighted by its length instead, and
+     * the ramp filter may be skipped, since the spectrum is flat. The box filters still apply. Rows are not
+     * extended, and the redundancy is REDUNDANCY_EVEN. */
+    bool is_adjoint;
+
     enum redundancy redundancy;
     float arc_rad;                  /* REDUNDANCY_SHORT */
     float overlap_rad, feather_rad; /* REDUNDANCY_OFFSET: G and F in redundancy_weight() */

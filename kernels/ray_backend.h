@@ -52,6 +52,7 @@ struct ray_batch {
     size_t image_stride; /* in floats */
     /* A view's place is its own index. Otherwise the groups follow each other, with a place for each lane. */
     bool is_by_view;
+    const struct observer *observer; /* may be NULL; an operation that takes long stops if it asks */
 };
 
 /* Column 0 of the batch's first row, in the image of a group's lane. `view` is the view in that lane. */

@@ -158,8 +158,10 @@ PORTABLE float ray_weight(const struct row_parameters *parameters, const struct 
                           int column, int filtered_row)
 {
     const struct view_ray ray = view_ray_at(parameters, view, column, filtered_row);
-    const float cosine =
-        ray.inwards / sqrtf(ray.along * ray.along + ray.inwards * ray.inwards + ray.up * ray.up);
+    const float length = sqrtf(ray.along * ray.along + ray.inwards * ray.inwards + ray.up * ray.up);
+    if (parameters->is_adjoint)
+        return length * view->scale;
+    const float cosine = ray.inwards / length;
     /* The ramp filter's response is inversely proportional to the pixel pitch at the axis. On a pitched
      * detector each row has its own distance from the source, and so its own pitch there. */
     const float pitch_factor = 1 / clamp_float(1 - ray.up * view->lean, 0.1f, 10);

@@ -166,7 +166,8 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
             task->slab->counted_rows};
         weighting_run(&row_batch, filter->instructions, columns, part, counters);
     }
-    convolution_run(filter->convolution, filter->instructions, columns);
+    if (!parameters->row.is_adjoint)
+        convolution_run(filter->convolution, filter->instructions, columns);
 
     const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_view], columns};
     for (int part = 0; part < 2; part++)
