@@ -471,8 +471,8 @@ static bool search_for_air(const struct calibration_context *context, struct err
     struct air *air = context->air;
     if (!survey_shows_plain_values(context))
         return true;
-    if (!air_find(context->scan, context->calibration, survey->cells, survey->view_count, survey->air_level,
-                  air, error))
+    if (!air_find(context->scan, context->calibration, survey->cells, survey->view_count,
+                  air_band_count(context->scan), survey->air_level, air, error))
         return false;
     if (-air->curvature > 3 * air->curvature_error + 0.1 * fmax(survey->densest - air->level, 0.1))
         air->cell_count = 0;

@@ -13,8 +13,7 @@ enum {
     ENOUGH_AGREEING_CELLS = 10, /* to give a view's level, even if the sample covers most of the others */
     ENOUGH_CELLS = 48,
     MOST_USED_BANDS = 3,
-    MEANS = 12,
-    MOST_VIEWS_IN_MEAN = 10,
+    MOST_CELLS = AIR_MOST_BANDS * AIR_CELLS_ACROSS,
 };
 
 /* Beyond their noise, two cells have one level if they differ by less than the first; a cell is steady if
@@ -39,10 +38,9 @@ struct span air_band_rows(const struct scan *scan, int band)
     return (struct span){(int)(place * (scan->transform.rows - count)), count};
 }
 
-void air_measure_band(const struct scan *scan, const struct calibration *calibration, int band,
-                      const void *samples, struct air_cells *cells)
+void air_measure_rows(const struct scan *scan, const struct calibration *calibration, struct span rows,
+                      const void *samples, float means[AIR_CELLS_ACROSS])
 {
-    const struct span rows = air_band_rows(scan, band);
     const size_t columns = (size_t)scan->transform.columns, across = (size_t)cells_across(scan);
     for (size_t cell = 0; cell < across; cell++) {
         const size_t first = columns * cell / across, end = columns * (cell + 1) / across;
@@ -58,8 +56,14 @@ void air_measure_band(const struct scan *scan, const struct calibration *calibra
                     count++;
                 }
             }
-        cells->means[band][cell] = count ? sum / (float)count : NAN;
+        means[cell] = count ? sum / (float)count : NAN;
     }
+}
+
+void air_measure_band(const struct scan *scan, const struct calibration *calibration, int band,
+                      const void *samples, struct air_cells *cells)
+{
+    air_measure_rows(scan, calibration, air_band_rows(scan, band), samples, cells->means[band]);
 }
 
 static float attenuation_of(const struct air *air, float mean, double air_level)
@@ -69,8 +73,7 @@ static float attenuation_of(const struct air *air, float mean, double air_level)
     return -quick_log(clamp_float(mean / (float)air_level, LEAST_TRANSMISSION, 1 / LEAST_TRANSMISSION));
 }
 
-/* x^2 of a cell, with x from -1 to 1 across the image. */
-static float squared_place(const struct air *air, int cell)
+float air_squared_place(const struct air *air, int cell)
 {
     const float x = (float)(2 * cell + 1) / (float)air->across - 1;
     return x * x;
@@ -89,7 +92,7 @@ struct search {
 static void subtract_bright_levels(struct search *search, const struct air_cells *views, double air_level)
 {
     const struct air *air = search->air;
-    float *brightest = search->scratch + AIR_CELLS;
+    float *brightest = search->scratch + MOST_CELLS;
     for (int view = 0; view < search->view_count; view++) {
         size_t count = 0;
         for (int band = 0; band < search->air->bands; band++)
@@ -144,7 +147,7 @@ static size_t list_offsets(const struct search *search)
 }
 
 /* Drops the runs of fewer than LEAST_RUN cells, and returns the number of cells that are left. */
-static int drop_short_runs(const struct search *search, bool is_air[AIR_BANDS][AIR_CELLS_ACROSS])
+static int drop_short_runs(const struct search *search, bool is_air[AIR_MOST_BANDS][AIR_CELLS_ACROSS])
 {
     int count = 0;
     for (int band = 0; band < search->air->bands; band++)
@@ -164,7 +167,7 @@ static int drop_short_runs(const struct search *search, bool is_air[AIR_BANDS][A
 static void drop_faintly_covered_cells(const struct search *search)
 {
     struct air *air = search->air;
-    float means[AIR_BANDS][AIR_CELLS_ACROSS], errors[AIR_BANDS][AIR_CELLS_ACROSS];
+    float means[AIR_MOST_BANDS][AIR_CELLS_ACROSS], errors[AIR_MOST_BANDS][AIR_CELLS_ACROSS];
     size_t count = 0;
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++) {
@@ -225,7 +228,7 @@ static void choose_level_cells(const struct search *search)
 static float noise_of_cells(const struct search *search)
 {
     const struct air *air = search->air;
-    int cells[AIR_CELLS] = {0}, cell_count = 0;
+    int cells[MOST_CELLS] = {0}, cell_count = 0;
     for (int i = 0; i < search->air->bands * AIR_CELLS_ACROSS; i++)
         if (air->is_air[i / AIR_CELLS_ACROSS][i % AIR_CELLS_ACROSS])
             cells[cell_count++] = i;
@@ -258,7 +261,7 @@ static float noise_of_cells(const struct search *search)
 static void prefer_uncovered_cells(const struct search *search)
 {
     struct air *air = search->air;
-    bool is_uncovered[AIR_BANDS][AIR_CELLS_ACROSS] = {{false}};
+    bool is_uncovered[AIR_MOST_BANDS][AIR_CELLS_ACROSS] = {{false}};
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++) {
             int covered = 0;
@@ -271,17 +274,17 @@ static void prefer_uncovered_cells(const struct search *search)
         memcpy(air->is_air, is_uncovered, sizeof is_uncovered);
 }
 
-/* Whether a cell ends a long run of air. It may hold the sample's rim, and is left out of the fit. */
-static bool is_beside_sample(const struct air *air, int band, int cell)
+/* A cell that ends a long run of air may hold the sample's rim, and is left out. */
+bool air_is_fitted(const struct air *air, int band, int cell)
 {
     const bool *is_air = air->is_air[band];
     for (int step = -1; step <= 1; step += 2) {
         const int next = cell + step, far = cell - 2 * LEAST_RUN * step;
         if (next >= 0 && next < air->across && !is_air[next] && far >= 0 && far < air->across &&
             is_air[far] && is_air[cell - LEAST_RUN * step])
-            return true;
+            return false;
     }
-    return false;
+    return is_air[cell];
 }
 
 /* Fits the curvature by least squares. It also subtracts the offsets' mean from them, and returns that
@@ -292,9 +295,8 @@ static float fit_curvature(const struct search *search)
     double count = 0, x = 0, y = 0, xx = 0, xy = 0;
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++)
-            if (air->is_air[band][i] && !is_beside_sample(air, band, i)) {
-                const double place = squared_place(air, i), offset = air->offsets[band][i];
-                air->reaches_edge |= place > 0.9;
+            if (air_is_fitted(air, band, i)) {
+                const double place = air_squared_place(air, i), offset = air->offsets[band][i];
                 count++;
                 x += place;
                 y += offset;
@@ -304,35 +306,10 @@ static float fit_curvature(const struct search *search)
     const double spread = fmax(xx - x * x / count, 1e-12);
     air->curvature = (float)((xy - x * y / count) / spread);
     air->curvature_error = (float)(air->scatter / sqrt(spread));
-    air->spread = (float)sqrt(spread / count);
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; i < air->across; i++)
             air->offsets[band][i] -= (float)(y / count);
     return (float)(y / count);
-}
-
-/* Noise is independent from band to band, whereas the upright layers of a sample show in all of them. So the
- * texture's variance is the covariance of the fit's residuals between the bands, less three standard errors.
- */
-static float texture_of(const struct air *air)
-{
-    double count = 0, total = 0, total_squares = 0, pairs = 0, pair_sums = 0, products = 0;
-    for (int i = 0; i < air->across; i++) {
-        double cells = 0, sum = 0, squares = 0;
-        for (int band = 0; band < air->bands; band++)
-            if (air->is_air[band][i] && !is_beside_sample(air, band, i)) {
-                const double residual = air->offsets[band][i] - air->curvature * squared_place(air, i);
-                cells++, sum += residual, squares += residual * residual;
-            }
-        count += cells, total += sum, total_squares += squares;
-        pairs += cells * (cells - 1) / 2, pair_sums += (cells - 1) * sum,
-            products += (sum * sum - squares) / 2;
-    }
-    if (pairs == 0)
-        return 0;
-    const double mean = total / count, variance = total_squares / count - mean * mean;
-    const double covariance = (products - mean * pair_sums) / pairs + mean * mean;
-    return (float)sqrt(fmax(covariance - 3 * fmax(variance - covariance, 0) / sqrt(pairs), 0));
 }
 
 float air_shading(const struct air *air, float most)
@@ -366,19 +343,18 @@ static void choose_bands(const struct search *search, int most_bands)
     bool has_side[2] = {false, false};
     for (int band = 0; band < air->bands; band++)
         for (int i = 0; air->is_used[band] && i < air->across; i++)
-            has_side[2 * i >= air->across] |= air->is_air[band][i] && squared_place(air, i) > 0.8F;
+            has_side[2 * i >= air->across] |= air->is_air[band][i] && air_squared_place(air, i) > 0.8F;
     air->has_both_sides = has_side[0] && has_side[1];
 }
 
 bool air_find(const struct scan *scan, const struct calibration *calibration, const struct air_cells *views,
-              int view_count, double air_level, struct air *air, struct error *error)
+              int view_count, int bands, double air_level, struct air *air, struct error *error)
 {
-    *air = (struct air){cells_across(scan), air_band_count(scan),
-                        .takes_logarithm = calibration->row.takes_logarithm};
+    *air = (struct air){cells_across(scan), bands, .takes_logarithm = calibration->row.takes_logarithm};
     air->pixels_per_cell =
         (float)(air_band_rows(scan, 0).count * scan->transform.columns) / (float)air->across;
     struct search search = {air, view_count, calloc((size_t)view_count, sizeof *search.views),
-                            .scratch = calloc(((size_t)view_count + 1) * AIR_CELLS, sizeof *search.scratch)};
+                            .scratch = calloc(((size_t)view_count + 1) * MOST_CELLS, sizeof *search.scratch)};
     const bool ok = (search.views && search.scratch) || OUT_OF_MEMORY(error, "a search for air");
     if (ok) {
         subtract_bright_levels(&search, views, air_level);
@@ -390,55 +366,10 @@ bool air_find(const struct scan *scan, const struct calibration *calibration, co
         air->noise = noise_of_cells(&search);
         prefer_uncovered_cells(&search);
         air->level = search.bright_level + fit_curvature(&search);
-        air->texture = texture_of(air);
         choose_bands(&search, scan->decodes_whole_images ? 1 : MOST_USED_BANDS);
     }
     free(search.views);
     free(search.scratch);
-    return ok;
-}
-
-struct averaging {
-    const struct scan *scan;
-    const struct calibration *calibration;
-    int views_in_mean;
-    struct air_cells *means;
-};
-
-static bool average_views(void *context, int mean, struct error *error)
-{
-    const struct averaging *averaging = context;
-    const struct scan *scan = averaging->scan;
-    const int count = averaging->views_in_mean;
-    struct air_cells cells;
-    void *samples = malloc(scan_row_bytes(scan) * AIR_BAND_ROWS);
-    bool ok = samples || OUT_OF_MEMORY(error, "a few rows");
-    for (int view = mean * count; view < (mean + 1) * count; view++)
-        for (int band = 0; ok && band < air_band_count(scan); band++) {
-            ok = scan_read_rows(scan, spread_view(scan, MEANS * count, view), air_band_rows(scan, band),
-                                samples, error);
-            if (ok)
-                air_measure_band(scan, averaging->calibration, band, samples, &cells);
-            for (int i = 0; ok && i < cells_across(scan); i++)
-                averaging->means[mean].means[band][i] += cells.means[band][i] / (float)count;
-        }
-    free(samples);
-    return ok;
-}
-
-bool air_find_in_means(const struct calibration_context *context, const struct calibration *calibration,
-                       struct air *air, struct error *error)
-{
-    const struct scan *scan = context->scan;
-    const int views_in_mean = int_min(scan->view_count / MEANS, MOST_VIEWS_IN_MEAN);
-    if (views_in_mean < 2 || scan->decodes_whole_images)
-        return true;
-    struct averaging averaging = {scan, calibration, views_in_mean, calloc(MEANS, sizeof *averaging.means)};
-    const bool ok =
-        (averaging.means || OUT_OF_MEMORY(error, "a search for air")) &&
-        band_pass_run(context, &(struct band_pass){MEANS, AIR_BAND_ROWS, average_views, &averaging}, error) &&
-        air_find(scan, calibration, averaging.means, MEANS, 1, air, error);
-    free(averaging.means);
     return ok;
 }
 
@@ -497,7 +428,7 @@ struct air_reading air_read(const struct air *air, const struct air_cells *cells
             band_sum += value;
             band_count++;
             if (air->is_air[band][i]) {
-                list.places[list.count] = squared_place(air, i);
+                list.places[list.count] = air_squared_place(air, i);
                 list.values[list.count++] = value - air->offsets[band][i];
             }
         }

@@ -2,13 +2,19 @@
  *
  * To read little, it looks only at a few bands of rows, each cut into cells of one or more columns. Air is
  * the brightest set of cells that have one level and lie side by side. Whether such a background really is
- * air, or a wide sample, is for correct/flux/auto_flux.c to decide. */
+ * air, or a wide sample, is for correct/flux/background.c to decide. */
 #ifndef FDK_CORRECT_FLUX_AIR_H
 #define FDK_CORRECT_FLUX_AIR_H
 
 #include "correct/image_pass.h"
 
-enum { AIR_BANDS = 5, AIR_BAND_ROWS = 6, AIR_CELLS_ACROSS = 128, AIR_CELLS = AIR_BANDS * AIR_CELLS_ACROSS };
+enum {
+    AIR_BANDS = 5,
+    AIR_BAND_ROWS = 6,
+    AIR_MOST_BANDS = 16, /* of a search that covers all rows */
+    AIR_CELLS_ACROSS = 128,
+    AIR_CELLS = AIR_BANDS * AIR_CELLS_ACROSS,
+};
 
 /* An ordinary source drifts by up to this much between the flat fields and the projections, and its beam
  * varies by as much across the detector. */
@@ -17,13 +23,17 @@ static const float AIR_NEAR_ATTENUATION = 0.12F;
 /* One view's cells, band by band. Each holds the mean of its pixels after the gains, or NaN if all are bad.
  */
 struct air_cells {
-    float means[AIR_BANDS][AIR_CELLS_ACROSS];
+    float means[AIR_MOST_BANDS][AIR_CELLS_ACROSS];
 };
 
 int air_band_count(const struct scan *scan);
 struct span air_band_rows(const struct scan *scan, int band);
 
-/* Fills in the cells of one band. `samples` starts at the band's first row. */
+/* Fills in the cells of some rows. `samples` starts at the first of them. */
+void air_measure_rows(const struct scan *scan, const struct calibration *calibration, struct span rows,
+                      const void *samples, float means[AIR_CELLS_ACROSS]);
+
+/* The same for one of the air_band_count() bands. */
 void air_measure_band(const struct scan *scan, const struct calibration *calibration, int band,
                       const void *samples, struct air_cells *cells);
 
@@ -32,31 +42,29 @@ struct air {
     int across, bands;
     bool takes_logarithm;
     int cell_count; /* in the bands that are used; 0 if there is no air */
-    bool is_air[AIR_BANDS][AIR_CELLS_ACROSS];
-    bool is_used[AIR_BANDS];                    /* the few bands that suffice to measure a view */
-    float offsets[AIR_BANDS][AIR_CELLS_ACROSS]; /* of each cell from the air's level, in every view */
-    float level;                                /* in a typical view */
-    float noise;                                /* of a cell, from view to view */
-    float scatter;                              /* of the offsets */
+    bool is_air[AIR_MOST_BANDS][AIR_CELLS_ACROSS];
+    bool is_used[AIR_MOST_BANDS];                    /* the few bands that suffice to measure a view */
+    float offsets[AIR_MOST_BANDS][AIR_CELLS_ACROSS]; /* of each cell from the air's level, in every view */
+    float level;                                     /* in a typical view */
+    float noise;                                     /* of a cell, from view to view */
+    float scatter;                                   /* of the offsets */
     float pixels_per_cell;
     float share;         /* of all cells, that are air */
-    bool reaches_edge;   /* of the image, left or right; the clear middle of a wide tube does not */
     bool has_both_sides; /* in the bands that are used */
     /* The offsets are fitted by c + curvature x^2, with x from -1 to 1 across the image. Air gives 0, and a
      * solid sample that fills the view gives less. */
     float curvature, curvature_error;
-    float spread;  /* the standard deviation of x^2 over the air's cells */
-    float texture; /* the RMS of what all bands have in common beyond that fit and beyond their noise */
 };
 
 /* Finds the air in the cells of some views, which are first divided by `air_level`. */
 bool air_find(const struct scan *scan, const struct calibration *calibration, const struct air_cells *views,
-              int view_count, double air_level, struct air *air, struct error *error);
+              int view_count, int bands, double air_level, struct air *air, struct error *error);
 
-/* Finds the air again in the means of groups of views, which show its shape with less noise. It leaves
- * `air` as it is if whole images would have to be decoded for that. */
-bool air_find_in_means(const struct calibration_context *context, const struct calibration *calibration,
-                       struct air *air, struct error *error);
+/* x^2 of a cell, with x from -1 to 1 across the image. */
+float air_squared_place(const struct air *air, int cell);
+
+/* Whether a cell entered the fit of the curvature. */
+bool air_is_fitted(const struct air *air, int band, int cell);
 
 /* The greatest attenuation, above the air's level, of the ends of the bands; ends with `most` or more are
  * taken for the sample and ignored. */

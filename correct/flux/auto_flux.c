@@ -4,8 +4,9 @@
  * The air's level is measured in every view, and two questions are asked of it. If it varies, is the
  * source the cause, or a turning sample that covers the background? If it differs from the flat field, is
  * the background air under another exposure, or a sample that fills the detector? No sample is brighter
- * than air, so only a darker background needs the second test. */
+ * than air, so only a darker background needs the second test, which is in background.c. */
 #include "core/statistics.h"
+#include "correct/flux/background.h"
 #include "correct/survey.h"
 #include "scan/poses.h"
 
@@ -242,63 +243,6 @@ static float half_count_of(const struct calibration *calibration)
     return calibration->row.least_signal * fminf(calibration_gain(calibration, middle).inverse_flat, 0.02F);
 }
 
-enum background { BACKGROUND_SAMPLE, BACKGROUND_UNCERTAIN, BACKGROUND_AIR };
-
-/* The test of "this is air", for a background that is darker than the flat field by `deficit`, d.
- *
- * Air under flats of another exposure is level. A tube or a bath that is n times as wide as the field of view
- * curves instead: its line integrals go as d (1 + k x^2), with |k| = 1 / (2 n^2) and x from -1 to 1 across
- * the detector. The fit of k gives three figures:
- *
- * - `sigmas`: how many standard errors the curvature is from 0, unless the sample's own blur explains it.
- * - `resolution`: the standard error of the background's level, as a share of d. Where that is over 1%, the
- *   offset is lost in the voxels' noise too.
- * - `lost_share`: the fit rules out every container below some width n. A wider bath has at most d / (n c) of
- *   the attenuation coefficient of the sample, whose line integrals rise by `contrast`, c. Scaling would take
- *   that from every voxel. A wider tube passes for air at no cost, since its wall adds nothing inside it.
- *
- * The background is air if all three are small. It is uncertain if they come near to that and d is large. */
-static enum background classify_background(const struct levels *levels, const struct air *air, float deficit,
-                                           float contrast)
-{
-    if (air->cell_count == 0 || !air->reaches_edge)
-        return BACKGROUND_SAMPLE;
-    /* Without noise, whole counts may hide a slope. */
-    const float rounding = air->noise > 0 ? 0 : half_count_of(levels->calibration) * expf(deficit);
-    const float curvature = fabsf(air->curvature), error = air->curvature_error + rounding / 2;
-    const bool is_blur = curvature <= fminf(0.004F * contrast, 0.01F * deficit);
-    const float sigmas = is_blur ? 0 : curvature / error, resolution = error * air->spread / deficit;
-    const float least_width = fmaxf(sqrtf(deficit / (2 * (curvature + 2 * error))), 1);
-    const float lost_share = contrast > levels->negligible ? deficit / (least_width * contrast) : INFINITY;
-    /* A small deficit is far more often a drift of the source than a bath. */
-    const bool is_small = deficit <= AIR_NEAR_ATTENUATION,
-               loses_little = lost_share <= (is_small ? 0.5F : 0.15F);
-    /* The edge of a truncated, layered sample may be level on average, but is narrow or has texture. */
-    if (!is_small && (least_width < 2 || air->texture > 0.003F * deficit))
-        return BACKGROUND_SAMPLE;
-    if (sigmas <= 2 && resolution <= 0.005F && loses_little)
-        return BACKGROUND_AIR;
-    return !is_small && sigmas <= (loses_little ? 3 : 2) && resolution <= 0.01F && lost_share <= 1
-               ? BACKGROUND_UNCERTAIN
-               : BACKGROUND_SAMPLE;
-}
-
-/* The surveyed views show the curvature of most wide samples. Only the others need the means of many views.
- */
-static bool test_dark_background(const struct calibration_context *context, const struct levels *levels,
-                                 float deficit, float contrast, enum background *background,
-                                 struct error *error)
-{
-    struct air air = *levels->air;
-    *background = BACKGROUND_SAMPLE;
-    if (fabsf(air.curvature) > 4 * air.curvature_error + 0.01F * deficit)
-        return true;
-    if (!air_find_in_means(context, levels->calibration, &air, error))
-        return false;
-    *background = classify_background(levels, &air, deficit, contrast);
-    return true;
-}
-
 /* By how much the brightest air may exceed a flat field that is right on average. Under a heel effect that
  * is left uncorrected, only a small part of the image has that brightness. */
 static float shading_of(const struct levels *levels)
@@ -356,17 +300,6 @@ static const char *name_of_flats(const struct projections_config *config)
 {
     return config->values == VALUES_INTENSITY ? "projections.flats"
                                               : "the flat field that the projections were divided by";
-}
-
-static bool refuse_dark_air(const struct projections_config *config, float deficit, struct error *error)
-{
-    return REFUSE(
-        error,
-        "the background of the projections is level, like air, but has only %.0f%% of the brightness of %s. "
-        "It may be air under flats of another exposure, or a wide bath round the sample. If it is air, give "
-        "flats of the same exposure, or set corrections.flux to true; if it is a bath, give "
-        "corrections.truncation.diameter_mm, or set corrections.flux to false",
-        100 * expf(-deficit), name_of_flats(config));
 }
 
 /* Measures the level of every view. Where that means decoding whole images, it does so only if the
@@ -427,23 +360,21 @@ static bool decide_on_scaling(const struct calibration_context *context, const s
     /* By how much the brightest view falls short of the flat field. An air level that was measured in the
      * projections suits them by definition. */
     const float deficit = !has_flats ? 0 : varies ? levels->least : levels->mean;
-    enum background background = BACKGROUND_AIR;
+    bool is_air = true;
     if (deficit > tolerance) {
         /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
         if (config->corrections.truncation.diameter_mm > 0)
             return true;
-        if (!test_dark_background(context, levels, deficit, contrast, &background, error))
+        /* A source that varies by far more than the deficit explains it. */
+        const bool is_explained = varies && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit;
+        const float rounding = levels->air->noise > 0 ? 0 : half_count_of(calibration) * expf(deficit);
+        const struct dark_background dark = {deficit, tolerance, contrast, rounding};
+        if (!is_explained && !background_is_air(context, &dark, &is_air, error))
             return false;
-        if (background == BACKGROUND_UNCERTAIN)
-            return refuse_dark_air(projections, deficit, error);
     }
-    /* A source that varies by far more than the deficit explains it. */
-    calibration->findings.has_air =
-        background == BACKGROUND_AIR ||
-        (varies && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit);
+    calibration->findings.has_air = is_air;
     const bool is_off = varies || deficit > tolerance || -deficit > tolerance + shading_of(levels);
-    return !calibration->findings.has_air || !is_off ||
-           store_flux(context, levels, varies, calibration, error);
+    return !is_air || !is_off || store_flux(context, levels, varies, calibration, error);
 }
 
 /* Sets calibration->flux if the source drifts or the flat fields had another exposure. Refuses flat fields

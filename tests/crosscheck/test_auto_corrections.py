@@ -164,9 +164,57 @@ def test_three_columns_of_air_show_flats_that_are_too_bright(excess, figure):
 
 
 @pytest.mark.host_only
-def test_a_background_that_may_be_air_or_a_bath_is_refused():
-    with pytest.raises(AssertionError, match=r"only 60% of the brightness of projections\.flats"):
-        reconstruct_raw(counts_of(0.6 * light_of("faint", 50000)))
+def test_far_too_bright_flats_are_found_behind_a_faint_sample():
+    result = reconstruct_raw(counts_of(0.6 * light_of("faint", 50000)))
+    assert result.report["corrections"]["air_levels"] == pytest.approx([0.6, 0.6], abs=0.001)
+
+
+@pytest.mark.host_only
+def test_glare_does_not_hide_the_air():
+    """The detector spreads 0.5% of the light by 12 pixels, which curves the air beside a rod like a bath."""
+    spread = np.exp(-0.5 * ((np.arange(COLUMNS) - np.arange(COLUMNS)[:, None]) / 12) ** 2)
+    light = light_of("rod", 20000)
+    result = reconstruct_raw(counts_of(0.7 * (0.995 * light + 0.005 * light @ (spread / spread.sum(0)))))
+    assert result.report["corrections"]["air_levels"] == pytest.approx([0.7, 0.7], abs=0.002)
+
+
+def noisy_flat(photons):
+    return counts_of(np.random.default_rng(2).poisson(photons, (1, ROWS, COLUMNS)) / photons)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize(
+    ("sample", "photons"), [("ball in a tube of five fields", 3000), ("ball in a bath of ten fields", 1000)]
+)
+def test_a_container_whose_curvature_is_lost_in_noise_is_left_with_a_warning(sample, photons):
+    result = reconstruct_raw(counts_of(light_of(sample, photons)), noisy_flat(photons))
+    assert result.report["corrections"]["air_levels"] is None
+    assert "corrections.flux to true" in result.warnings
+    assert "corrections.flux to false" in result.warnings
+
+
+@pytest.mark.host_only
+def test_the_setting_that_the_warning_names_scales_uncertain_air():
+    views, flat = counts_of(light_of("ball", 1000) / 1.05), noisy_flat(1000)
+    assert "may be air" in reconstruct_raw(views, flat).warnings
+    levels = reconstruct_raw(views, flat, flux=True).report["corrections"]["air_levels"]
+    assert levels == pytest.approx([1 / 1.05] * 2, abs=0.005)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("columns", [3, 7])
+def test_level_outer_columns_of_a_truncated_sample_are_no_air(columns):
+    """Layers near the edge of the field can make a rod's profile level there."""
+    inner = light_of("wide rod with a core")[:, :, columns - 1 : 1 - columns]
+    light = np.pad(inner, [(0, 0), (0, 0), (columns - 1, columns - 1)], "edge")
+    light[:, :, columns:-columns] *= 0.97
+    assert_left_alone(counts_of(np.random.default_rng(1).poisson(20000 * light) / 20000))
+
+
+@pytest.mark.host_only
+def test_a_level_sample_is_no_air_if_a_gap_in_it_is_brighter():
+    """The gap lies between the bands of rows in which each projection's air is measured."""
+    assert_left_alone(counts_of(light_of("rod", 20000) * np.where(abs(DOWN + 0.7) < 0.14, 1, 0.8)))
 
 
 @pytest.mark.host_only
