@@ -10,7 +10,8 @@ enum {
     MOST_VIEWS_SEEN = 8, /* a bit for each fits in a byte */
     LONGEST_DEAD_RUN_PX = 16,
     LONGEST_STUCK_RUN_PX = 4,
-    TALLEST_DEAD_ROWS = 8
+    TALLEST_DEAD_ROWS = 8,
+    ROW_PROBES = 32, /* columns in which a row is tested for being stuck */
 };
 
 /* A pixel with so few counts in one view may have none in the next. */
@@ -181,6 +182,33 @@ static bool is_dead_row(const struct search *search, int row)
     return below - above - 1 <= int_min(TALLEST_DEAD_ROWS, search->rows / 4) && alive > search->columns / 8;
 }
 
+static bool is_constant_row(const struct search *search, int row)
+{
+    for (int column = 0; column < search->columns; column += divide_up(search->columns, ROW_PROBES))
+        if (search->high[index_of(search, column, row)] > search->low[index_of(search, column, row)])
+            return false;
+    return true;
+}
+
+/* Whether a row belongs to a band of a few constant rows, most of whose pixels are stuck by the measure of
+ * the rows above and below. */
+static bool is_stuck_row(const struct search *search, int row)
+{
+    if (!is_constant_row(search, row))
+        return false;
+    int above = row - 1, below = row + 1, votes = 0;
+    while (above >= 0 && row - above <= LONGEST_STUCK_RUN_PX && is_constant_row(search, above))
+        above--;
+    while (below < search->rows && below - row <= LONGEST_STUCK_RUN_PX && is_constant_row(search, below))
+        below++;
+    if (above < 0 || below == search->rows || below - above - 1 > LONGEST_STUCK_RUN_PX)
+        return false;
+    for (int column = 0; column < search->columns; column++)
+        votes += is_stuck(search, column, row, pixel_range_at(search, column, above),
+                          pixel_range_at(search, column, below));
+    return votes > search->columns / 2;
+}
+
 static bool classify_row(void *context, int row, int thread, struct error *error)
 {
     (void)thread, (void)error;
@@ -189,7 +217,7 @@ static bool classify_row(void *context, int row, int thread, struct error *error
         search->marks[i].is_bad = search->low[i] > search->high[i];
     if (!search->calibration->row.takes_logarithm)
         return true;
-    if (is_dead_row(search, row))
+    if (is_dead_row(search, row) || is_stuck_row(search, row))
         mark_run(search, row, 0, search->columns);
     find_stuck_runs(search, row);
     find_dead_runs(search, row);

@@ -64,6 +64,19 @@ def test_every_kind_of_bad_count_at_once(figure):
     check_filled(result, mask, figure)
 
 
+@pytest.mark.host_only
+@pytest.mark.parametrize(("level", "photons"), [(65535, None), (12000, 20000)])
+def test_stuck_rows(level, photons, figure):
+    mask, views = mask_of("two rows"), counts_of(light_of("ball", photons))
+    views[:, mask] = level
+    check_filled(reconstruct_raw(views), mask, figure, photons)
+
+
+@pytest.mark.host_only
+def test_a_round_foil_is_no_stuck_row():
+    assert reconstruct_raw(counts_of(light_of("foil"))).report["corrections"]["bad_pixels"] == 0
+
+
 def test_clamping_is_no_repair(figure):
     views = counts_of(light_of("ball"))
     views[:, :, 75] = 0
