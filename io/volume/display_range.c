@@ -6,9 +6,10 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Samples are taken along a few rows of each slice, since a row costs one read. */
-enum { MOST_SLICES = 128, COLUMNS_FOR_EACH_ROW = 8 };
+enum { COLUMNS_FOR_EACH_ROW = 8 };
 
 /* The fraction of all voxels that may be darker than black, and of the sample's that may be brighter than
  * white. */
@@ -23,12 +24,65 @@ static int lattice_place(int size, int count, int index, uint32_t turn)
     return (int)(((uint64_t)index * (uint64_t)size + phase) / (uint64_t)count);
 }
 
+struct lattice {
+    int columns, rows, slices;
+};
+
+static struct lattice lattice_of(const struct volume_target *target)
+{
+    const int *size = target->grid.size;
+    const int slices = int_min(size[2], DISPLAY_RANGE_SLICES), in_slice = DISPLAY_RANGE_SAMPLES / slices,
+              columns = int_min(size[0], (int)sqrt(in_slice * COLUMNS_FOR_EACH_ROW));
+    return (struct lattice){columns, int_min(size[1], in_slice / columns), slices};
+}
+
+static struct slice_samples lattice_slice(const struct volume_draft *draft, struct lattice lattice, int index)
+{
+    return (struct slice_samples){
+        &draft->target, lattice_place(draft->target.grid.size[2], lattice.slices, index, 1), lattice.columns,
+        lattice.rows, draft->samples->numbers + (size_t)index * lattice.rows * lattice.columns};
+}
+
+static int lattice_y(const struct slice_samples *samples, int row)
+{
+    return lattice_place(samples->target->grid.size[1], samples->rows, row, (uint32_t)samples->slice);
+}
+
+/* `voxels` holds these columns of the lattice's row. */
+static void sample_row(const struct slice_samples *samples, int row, struct span columns, const void *voxels)
+{
+    const struct volume_target *target = samples->target;
+    const uint32_t turn = (uint32_t)(samples->slice + lattice_y(samples, row));
+    for (int column = 0; column < samples->columns; column++) {
+        const int x = lattice_place(target->grid.size[0], samples->columns, column, turn);
+        if (span_holds(columns, x))
+            samples->numbers[row * samples->columns + column] =
+                voxel_number_at(voxels, target->encoding.type, (size_t)(x - columns.first));
+    }
+}
+
+void display_range_sample(const struct volume_draft *draft, struct span slices, const void *voxels)
+{
+    const int *size = draft->target.grid.size;
+    const size_t row_bytes = voxel_type_bytes(draft->target.encoding.type) * (size_t)size[0];
+    const struct lattice lattice = lattice_of(&draft->target);
+    for (int index = 0; index < lattice.slices; index++) {
+        const struct slice_samples samples = lattice_slice(draft, lattice, index);
+        if (!span_holds(slices, samples.slice))
+            continue;
+        const char *slice =
+            (const char *)voxels + (size_t)(samples.slice - slices.first) * size[1] * row_bytes;
+        for (int row = 0; row < samples.rows; row++)
+            sample_row(&samples, row, (struct span){0, size[0]},
+                       slice + lattice_y(&samples, row) * row_bytes);
+        draft->samples->is_taken[index] = true;
+    }
+}
+
 static bool read_block(struct slice_samples *samples, const struct input_file *file, struct voxel_block block,
                        struct error *error)
 {
-    const enum voxel_type type = samples->target->encoding.type;
-    const int *size = samples->target->grid.size;
-    const size_t row_bytes = voxel_type_bytes(type) * (size_t)block.row_voxels;
+    const size_t row_bytes = voxel_type_bytes(samples->target->encoding.type) * (size_t)block.row_voxels;
     const bool is_plain = block.storage == STORAGE_PLAIN;
     struct inflater *inflater =
         is_plain ? NULL : inflater_start(block.offset, block.storage == STORAGE_DEFLATE);
@@ -36,18 +90,14 @@ static bool read_block(struct slice_samples *samples, const struct input_file *f
     bool ok = (voxels && (is_plain || inflater)) || OUT_OF_MEMORY(error, file->path);
 
     for (int row = 0; ok && row < samples->rows; row++) {
-        const int y = lattice_place(size[1], samples->rows, row, (uint32_t)samples->slice);
+        const int y = lattice_y(samples, row);
         if (!span_holds(block.rows, y))
             continue;
         const uint64_t position = (uint64_t)(y - block.rows.first) * row_bytes;
         ok = is_plain ? input_read(file, block.offset + position, voxels, row_bytes, error)
                       : inflater_read(inflater, file, position, voxels, row_bytes, false, error);
-        for (int column = 0; ok && column < samples->columns; column++) {
-            const int x = lattice_place(size[0], samples->columns, column, (uint32_t)(samples->slice + y));
-            if (span_holds(block.columns, x))
-                samples->numbers[row * samples->columns + column] =
-                    voxel_number_at(voxels, type, (size_t)(x - block.columns.first));
-        }
+        if (ok)
+            sample_row(samples, row, block.columns, voxels);
     }
     free(voxels);
     inflater_destroy(inflater);
@@ -97,40 +147,32 @@ static void choose_range(const struct encoding *encoding, float *numbers, size_t
     range[0] = is_float ? black + 0.0 : fmin(black, range[1] - 1);
 }
 
-struct lattice {
+struct read_back {
     const struct volume_draft *draft;
     slice_sampler sample;
     const void *context;
-    int columns, rows, slices;
-    float *numbers;
 };
 
-static bool sample_lattice_slice(const void *context, int index, struct error *error)
+static bool read_back_slice(const void *context, int index, struct error *error)
 {
-    const struct lattice *lattice = context;
-    const struct volume_target *target = &lattice->draft->target;
-    struct slice_samples samples = {target, lattice_place(target->grid.size[2], lattice->slices, index, 1),
-                                    lattice->columns, lattice->rows,
-                                    lattice->numbers + (size_t)index * lattice->rows * lattice->columns};
-    return lattice->sample(lattice->draft, lattice->context, &samples, error);
+    const struct read_back *reading = context;
+    const struct volume_draft *draft = reading->draft;
+    struct slice_samples samples = lattice_slice(draft, lattice_of(&draft->target), index);
+    return draft->samples->is_taken[index] || reading->sample(draft, reading->context, &samples, error);
 }
 
 bool display_range_measure(struct volume_draft *draft, slice_sampler sample, const void *context,
                            struct error *error)
 {
-    const int *size = draft->target.grid.size;
-    struct lattice lattice = {draft, sample, context, .slices = int_min(size[2], MOST_SLICES)};
-    const int in_slice = DISPLAY_RANGE_SAMPLES / lattice.slices;
-    lattice.columns = int_min(size[0], (int)sqrt(in_slice * COLUMNS_FOR_EACH_ROW));
-    lattice.rows = int_min(size[1], in_slice / lattice.columns);
-    const size_t count = (size_t)lattice.columns * lattice.rows * lattice.slices;
-    lattice.numbers = calloc(count, sizeof *lattice.numbers);
-    const bool ok = (lattice.numbers || OUT_OF_MEMORY(error, "the display range")) &&
-                    draft_for_each(draft, lattice.slices, sample_lattice_slice, &lattice, error);
-    if (ok)
-        choose_range(&draft->target.encoding, lattice.numbers, count, draft->display_range);
-    free(lattice.numbers);
-    return ok;
+    const struct lattice lattice = lattice_of(&draft->target);
+    if (!draft_for_each(draft, lattice.slices, read_back_slice, &(struct read_back){draft, sample, context},
+                        error))
+        return false;
+    choose_range(&draft->target.encoding, draft->samples->numbers,
+                 (size_t)lattice.columns * lattice.rows * lattice.slices, draft->display_range);
+    /* That has reordered the numbers. */
+    memset(draft->samples->is_taken, false, sizeof draft->samples->is_taken);
+    return true;
 }
 
 struct file_layout {

@@ -1,14 +1,23 @@
 /* The display range of a volume: the stored numbers that a viewer should show as black and as white. Private
  * to this layer.
  *
- * It is measured on a lattice of voxels that is read back from the unfinished result, so it depends on the
- * voxels alone, and not on which thread, rank or run wrote them. */
+ * It is measured on a fixed lattice of voxels, so it does not depend on which thread, rank or run wrote them.
+ * The lattice is sampled as slices are written; those of other ranks and earlier runs are read back. */
 #ifndef FDK_IO_VOLUME_DISPLAY_RANGE_H
 #define FDK_IO_VOLUME_DISPLAY_RANGE_H
 
 #include "io/volume/format.h"
 
-enum { DISPLAY_RANGE_SAMPLES = 1 << 16, DISPLAY_RANGE_BYTES = DISPLAY_RANGE_SAMPLES * sizeof(float) };
+enum { DISPLAY_RANGE_SAMPLES = 1 << 16, DISPLAY_RANGE_SLICES = 128 };
+
+/* The stored numbers on the lattice. All zeros is the state with none taken. */
+struct display_samples {
+    float numbers[DISPLAY_RANGE_SAMPLES];
+    bool is_taken[DISPLAY_RANGE_SLICES]; /* for each slice of the lattice */
+};
+
+/* Samples slices that are being written. Threads may call it at once for different slices. */
+void display_range_sample(const struct volume_draft *draft, struct span slices, const void *voxels);
 
 enum voxel_storage { STORAGE_PLAIN, STORAGE_ZLIB, STORAGE_DEFLATE /* bare blocks */ };
 

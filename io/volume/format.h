@@ -13,6 +13,7 @@
 #include "io/volume/target.h"
 
 struct array_style;
+struct display_samples;
 
 /* The unfinished result. A format keeps no state in memory: all of it is on the disk, at offsets that depend
  * on the target alone, so that other ranks and resumed runs can carry on. */
@@ -33,6 +34,7 @@ struct volume_draft {
 
     /* From display_range_measure(): the stored numbers that a viewer should show as black and as white. */
     double display_range[2];
+    struct display_samples *samples; /* what it is measured on */
 
     /* From complete(): the lengths that the files are to be cut to afterwards, or 0. */
     uint64_t final_output_bytes, final_header_bytes;

@@ -170,5 +170,5 @@ uint64_t volume_memory_bytes(const struct volume_target *target, int threads)
         thread_bytes += DEFLATE_MEMORY_BYTES;
     if (!format->owns_entry && threads > 1)
         thread_bytes += HUGE_PAGE_BYTES;
-    return list_bytes + DISPLAY_RANGE_BYTES + thread_bytes * (uint64_t)int_max(threads, 1);
+    return list_bytes + sizeof(struct display_samples) + thread_bytes * (uint64_t)int_max(threads, 1);
 }

@@ -2,6 +2,7 @@
 #include "io/file/file.h"
 #include "io/result/place.h"
 #include "io/volume/destination.h"
+#include "io/volume/display_range.h"
 #include "io/volume/slice_slots.h"
 #include "io/volume/volume.h"
 #include "os/host.h"
@@ -15,6 +16,7 @@
 struct volume_writer {
     struct destination destination;
     struct volume_draft draft;
+    struct display_samples samples;
     struct journal *own_journal; /* from volume_create(); else the caller holds one */
     atomic_int writing_threads, most_writing_threads;
     bool has_adopted;
@@ -51,6 +53,7 @@ static bool make_writer(struct destination *destination, struct volume_writer **
     made->destination = *destination;
     made->draft.format = destination->format;
     made->draft.target = destination->target;
+    made->draft.samples = &made->samples;
     attach(&made->draft.header, &destination->places[0]);
     attach(&made->draft.output, data_place(destination));
     made->draft.syncs_in_bulk = destination->format->owns_entry && can_sync_in_bulk(&made->draft.output);
@@ -200,6 +203,7 @@ bool volume_write(struct volume_writer *writer, struct span slices, const void *
     /* The disk starts on the slices now, so that it is never idle and a sync finds little left to do. */
     if (!writer->destination.format->owns_entry)
         os_start_writeback(writer->draft.output.descriptor, 0, 0);
+    display_range_sample(&writer->draft, slices, voxels);
     writer->writing_threads--;
     /* A failed write may have spoilt what an earlier one stored. */
     for (int slice = slices.first; slice < span_end(slices); slice++)
