@@ -1,6 +1,6 @@
 /* Stands in for the CUDA back end in a build without a toolkit. */
-#include "kernels/backend.h"
 #include "kernels/device_array.h"
+#include "kernels/ray_backend.h"
 
 static bool count_devices(int *count, struct error *error)
 {
@@ -13,6 +13,11 @@ const struct backend *backend_cuda(void)
 {
     static const struct backend table = {.name = "gpu", .count_devices = count_devices};
     return &table;
+}
+
+const struct ray_backend *ray_backend_cuda(void)
+{
+    return NULL;
 }
 
 bool device_array_check(const struct strided_array *array, struct error *error)
