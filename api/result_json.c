@@ -63,7 +63,7 @@ static cJSON *with_ranks(cJSON *result, const struct run *run)
         cJSON *rank = json_with(json_with_number(cJSON_CreateObject(), "rank", i), "host",
                                 cJSON_CreateString(report->host));
         rank = json_with_number(rank, "threads", report->threads);
-        rank = json_with_number(rank, "slabs", report->slab_count);
+        rank = json_with_number(rank, "slabs", report->run.slab_count);
         rank = json_with_number(rank, "bytes_read", (double)report->run.bytes_read);
         ranks =
             json_with(ranks, NULL, json_with(rank, "workers", with_workers(cJSON_CreateArray(), report, i)));
@@ -95,6 +95,8 @@ cJSON *result_json_of_job(const struct job *job, const struct pipeline_report *r
                           double total_seconds)
 {
     cJSON *result = summary_json(job);
+    cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
+    result = json_with_number(result, "slabs", report->slab_count);
     result = json_with(result, "seconds", seconds_json(report, prepare_seconds, total_seconds));
     result = json_with_number(result, "gups", pipeline_report_gups(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
@@ -107,8 +109,6 @@ cJSON *result_json_of_job(const struct job *job, const struct pipeline_report *r
 cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds)
 {
     cJSON *result = result_json_of_job(&run->job, &run->report, prepare_seconds, total_seconds);
-    cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
-    result = json_with_number(result, "slabs", run->slab_count);
     if (run->watch)
         result = json_with(result, "watch", watch_json(watch_report(run->watch)));
     return with_ranks(result, run);

@@ -55,13 +55,12 @@ static void fill_request(const struct workload *workload, const struct resources
     const struct pixel_gain *gains = workload->parameters->gains;
     const uint64_t gain_bytes =
         gains ? (uint64_t)source->columns * (uint64_t)source->rows * sizeof *gains : 0;
-    /* While the views are still arriving, only each worker's first slab can be computed. */
-    const int least_slabs = source->growth.await ? devices->count : 0;
     *request = (struct plan_request){.parameters = workload->parameters,
                                      .footprint = workload->footprint,
                                      .worker_count = devices->count,
                                      .threads = pool_threads(resources->pool),
-                                     .even_slabs = int_max(resources->limits.slabs, least_slabs),
+                                     .even_slabs = resources->limits.slabs,
+                                     .is_growing = source->growth.await != NULL,
                                      .wanted_slices = workload->wanted_slices,
                                      .sink_cost = workload->sink_cost,
                                      .host_budget_bytes = budget_host_bytes(resources),
@@ -72,7 +71,7 @@ static void fill_request(const struct workload *workload, const struct resources
         request->workers[i] = (struct plan_worker){
             entry->backend, entry->info.limits,
             size_min(cap_bytes(resources->limits.device_memory_mb), device_free_bytes(devices, i)),
-            device_set_first_sharer(devices, i) != i};
+            entry->ordinal};
     }
 }
 

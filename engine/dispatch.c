@@ -1,41 +1,41 @@
 #include "engine/dispatch.h"
 
-#include "engine/compute.h"
-#include "engine/workspace.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { MOST_IN_FLIGHT = MOST_WORKERS * MOST_SLAB_BUFFERS };
+/* A worker that waits for a slab looks this often whether another has fallen behind. */
+static const double REVIEW_SECONDS = 0.005;
 
-struct worker_state {
-    bool is_lost;
-    bool is_busy[MOST_SLAB_BUFFERS];
+struct slab_queue {
+    struct assignment slabs[MOST_SLAB_BUFFERS]; /* oldest first */
+    int count;
 };
 
 struct dispatch {
-    const struct observer *observer;
-    int slab_count, slab_buffers;
+    const struct pipeline_setup *setup;
     struct mutex lock;
     struct condition changed;
 
-    int next_slab, done_count;
-    int returned[MOST_IN_FLIGHT], returned_count;
-    struct assignment computed[MOST_IN_FLIGHT]; /* a circular queue, oldest first */
-    int computed_first, computed_count;
-    struct worker_state workers[MOST_WORKERS];
+    struct schedule *schedule;
+    struct slab_queue closed[MOST_WORKERS];
     int living_count;
     struct error failure;
 };
 
-bool dispatch_create(int slab_count, int worker_count, int slab_buffers, const struct observer *observer,
-                     struct dispatch **result, struct error *error)
+bool dispatch_create(const struct pipeline_setup *setup, struct dispatch **result, struct error *error)
 {
     struct dispatch *dispatch = malloc(sizeof *dispatch);
     if (!dispatch)
         return OUT_OF_MEMORY(error, "the queue of slabs");
-    *dispatch = (struct dispatch){observer, slab_count, slab_buffers, .living_count = worker_count};
+    *dispatch = (struct dispatch){setup, .living_count = setup->plan->worker_count};
     mutex_init(&dispatch->lock);
     condition_init(&dispatch->changed);
+    if (!schedule_create(setup->parameters, setup->plan, &dispatch->schedule, error)) {
+        dispatch_destroy(dispatch);
+        return false;
+    }
     *result = dispatch;
     return true;
 }
@@ -44,6 +44,7 @@ void dispatch_destroy(struct dispatch *dispatch)
 {
     if (!dispatch)
         return;
+    schedule_destroy(dispatch->schedule);
     condition_destroy(&dispatch->changed);
     mutex_destroy(&dispatch->lock);
     free(dispatch);
@@ -51,7 +52,7 @@ void dispatch_destroy(struct dispatch *dispatch)
 
 static bool is_over(const struct dispatch *dispatch)
 {
-    return dispatch->failure.kind != ERROR_NONE || dispatch->done_count == dispatch->slab_count;
+    return dispatch->failure.kind != ERROR_NONE || schedule_is_complete(dispatch->schedule);
 }
 
 static void announce_and_unlock(struct dispatch *dispatch)
@@ -60,76 +61,106 @@ static void announce_and_unlock(struct dispatch *dispatch)
     mutex_unlock(&dispatch->lock);
 }
 
-/* A worker that finds the queue empty still waits for the end, since another may yet give a slab back. */
+/* Returns the time. */
+static double review(struct dispatch *dispatch)
+{
+    const double now = clock_seconds();
+    if (schedule_review(dispatch->schedule, now))
+        condition_broadcast(&dispatch->changed);
+    return now;
+}
+
+/* A worker that gets no slab still waits for the end, since another may yet fail or fall behind. */
 bool dispatch_take(struct dispatch *dispatch, int worker, struct assignment *assignment)
 {
-    struct worker_state *state = &dispatch->workers[worker];
     bool is_taken = false;
     mutex_lock(&dispatch->lock);
-    while (!is_taken && !is_over(dispatch) && !state->is_lost) {
-        int buffer = 0;
-        while (buffer < dispatch->slab_buffers && state->is_busy[buffer])
-            buffer++;
-        is_taken = buffer < dispatch->slab_buffers &&
-                   (dispatch->returned_count || dispatch->next_slab < dispatch->slab_count);
-        if (is_taken) {
-            const int slab = dispatch->returned_count ? dispatch->returned[--dispatch->returned_count]
-                                                      : dispatch->next_slab++;
-            *assignment = (struct assignment){worker, buffer, slab};
-            state->is_busy[buffer] = true;
-        } else {
-            condition_wait(&dispatch->changed, &dispatch->lock);
-        }
+    while (!is_taken && !is_over(dispatch) && !schedule_is_removed(dispatch->schedule, worker)) {
+        is_taken = schedule_take(dispatch->schedule, worker, review(dispatch), assignment);
+        if (!is_taken)
+            condition_wait_for(&dispatch->changed, &dispatch->lock, REVIEW_SECONDS);
     }
     mutex_unlock(&dispatch->lock);
     return is_taken;
 }
 
-void dispatch_computed(struct dispatch *dispatch, struct assignment assignment)
+struct batch dispatch_next_batch(struct dispatch *dispatch, int worker)
 {
     mutex_lock(&dispatch->lock);
-    dispatch->computed[(dispatch->computed_first + dispatch->computed_count++) % MOST_IN_FLIGHT] = assignment;
-    announce_and_unlock(dispatch);
+    const struct batch batch = schedule_next_batch(dispatch->schedule, worker, review(dispatch));
+    mutex_unlock(&dispatch->lock);
+    return batch;
 }
 
-bool dispatch_next_computed(struct dispatch *dispatch, struct assignment *assignment)
+void dispatch_note_progress(struct dispatch *dispatch, int worker, int views)
 {
     mutex_lock(&dispatch->lock);
-    while (!is_over(dispatch) && dispatch->computed_count == 0)
+    schedule_note_progress(dispatch->schedule, worker, views, clock_seconds());
+    review(dispatch);
+    mutex_unlock(&dispatch->lock);
+}
+
+bool dispatch_is_withdrawn(struct dispatch *dispatch, int worker)
+{
+    mutex_lock(&dispatch->lock);
+    const bool is_withdrawn = schedule_is_withdrawn(dispatch->schedule, worker);
+    mutex_unlock(&dispatch->lock);
+    return is_withdrawn;
+}
+
+bool dispatch_close(struct dispatch *dispatch, const struct assignment *assignment)
+{
+    struct slab_queue *queue = &dispatch->closed[assignment->worker];
+    mutex_lock(&dispatch->lock);
+    const bool is_kept = schedule_close(dispatch->schedule, assignment->worker);
+    if (is_kept)
+        queue->slabs[queue->count++] = *assignment;
+    announce_and_unlock(dispatch);
+    return is_kept;
+}
+
+bool dispatch_next_closed(struct dispatch *dispatch, int worker, struct assignment *assignment)
+{
+    struct slab_queue *queue = &dispatch->closed[worker];
+    mutex_lock(&dispatch->lock);
+    while (!is_over(dispatch) && queue->count == 0)
         condition_wait(&dispatch->changed, &dispatch->lock);
     const bool has_one = !is_over(dispatch);
     if (has_one) {
-        *assignment = dispatch->computed[dispatch->computed_first];
-        dispatch->computed_first = (dispatch->computed_first + 1) % MOST_IN_FLIGHT;
-        dispatch->computed_count--;
+        *assignment = queue->slabs[0];
+        memmove(queue->slabs, queue->slabs + 1, (size_t)--queue->count * sizeof *queue->slabs);
     }
     mutex_unlock(&dispatch->lock);
     return has_one;
 }
 
-void dispatch_done(struct dispatch *dispatch, struct assignment assignment)
+void dispatch_note_finished(struct dispatch *dispatch, const struct assignment *assignment)
 {
     mutex_lock(&dispatch->lock);
-    dispatch->workers[assignment.worker].is_busy[assignment.buffer] = false;
-    dispatch->done_count++;
+    schedule_note_finished(dispatch->schedule, assignment, clock_seconds());
+    review(dispatch);
     announce_and_unlock(dispatch);
 }
 
-void dispatch_lose_worker(struct dispatch *dispatch, int worker, const char *label,
-                          const struct assignment *failed, const struct error *cause)
+void dispatch_release(struct dispatch *dispatch, const struct assignment *assignment, bool is_stored)
 {
     mutex_lock(&dispatch->lock);
-    if (failed)
-        dispatch->returned[dispatch->returned_count++] = failed->slab;
-    if (!dispatch->workers[worker].is_lost && !is_over(dispatch)) {
+    schedule_release(dispatch->schedule, assignment, is_stored);
+    announce_and_unlock(dispatch);
+}
+
+void dispatch_lose_worker(struct dispatch *dispatch, int worker, const struct error *cause)
+{
+    const char *label = dispatch->setup->resources->devices.entries[worker].label;
+    mutex_lock(&dispatch->lock);
+    if (schedule_remove(dispatch->schedule, worker) && !is_over(dispatch)) {
         if (--dispatch->living_count == 0)
             error_set(&dispatch->failure, ERROR_FAILED, "%s: %s", label, cause->message);
         else
-            observer_note(dispatch->observer, NOTE_WARNING,
+            observer_note(dispatch->setup->observer, NOTE_WARNING,
                           "worker %d (%s) failed, and the others take its slabs: %s", worker + 1, label,
                           cause->message);
     }
-    dispatch->workers[worker].is_lost = true;
     announce_and_unlock(dispatch);
 }
 
@@ -144,7 +175,7 @@ void dispatch_abort(struct dispatch *dispatch, const struct error *cause)
 bool dispatch_is_healthy(struct dispatch *dispatch, struct error *error)
 {
     struct error stop;
-    if (!observer_may_continue(dispatch->observer, &stop))
+    if (!observer_may_continue(dispatch->setup->observer, &stop))
         dispatch_abort(dispatch, &stop);
     mutex_lock(&dispatch->lock);
     const bool is_healthy = dispatch->failure.kind == ERROR_NONE;

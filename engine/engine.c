@@ -13,6 +13,7 @@ static void describe_plan(const struct parameters *parameters, const struct plan
                           const struct observer *observer)
 {
     const struct texel_layout *layout = &parameters->layout;
+    const struct capacity *capacity = &plan_largest_worker(plan)->capacity;
     observer_note(observer, NOTE_DETAIL, "%d lane%s to a texel: %s", layout->lanes,
                   layout->lanes > 1 ? "s" : "", layout->reason);
     observer_note(observer, NOTE_DETAIL, "rows are padded to %d for the ramp, and %d columns are kept",
@@ -21,8 +22,7 @@ static void describe_plan(const struct parameters *parameters, const struct plan
         observer, NOTE_DETAIL,
         "slabs have up to %d slices and %d rows; batches of %d projections; %d rows of each stay in "
         "memory; %d threads",
-        plan->capacity.slices, plan->capacity.raw_rows, plan->capacity.batch_views, plan->cached_rows,
-        threads);
+        capacity->slices, capacity->raw_rows, capacity->batch_views, plan->cached_rows, threads);
 }
 
 bool engine_plan(const struct workload *workload, struct resources *resources,

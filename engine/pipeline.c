@@ -5,12 +5,16 @@
 
 #include <stdlib.h>
 
-/* The calling thread's part: it takes computed slabs from the workers and hands their slices to the sink. */
+/* Takes computed slabs from the workers and hands their slices to the sink. Each worker has a thread for
+ * this, so that none waits for another's device or link. */
 struct collector {
     struct pipeline *pipeline;
-    const struct worker *workers;
-    struct ring_buffer ring; /* empty if every device can store into the sink's array */
-    int next_entry;
+    struct worker *workers;
+    struct ring_buffer ring;   /* empty if every device can store into the sink's array */
+    struct mutex *entry_locks; /* a thread owns an entry while it holds that one's lock */
+    _Atomic unsigned next_entry;
+
+    struct mutex lock;                       /* for the rest, and for the sink's end_slab() */
     struct slab_report totals[MOST_WORKERS]; /* for each device */
     struct pipeline_report *report;
 };
@@ -33,26 +37,56 @@ static bool stores_directly(const struct pipeline_setup *setup, int worker)
     return workspace_can_address(setup->resources->devices.entries[worker].ordinal, setup->sink->array);
 }
 
+/* Locks the next entry, passing over those that other devices are copying into. */
+static int lock_next_entry(struct collector *collector)
+{
+    for (int tries = 1;; tries++) {
+        const int index = (int)(collector->next_entry++ % (unsigned)collector->ring.count);
+        if (mutex_try_lock(&collector->entry_locks[index]))
+            return index;
+        if (tries == collector->ring.count) {
+            mutex_lock(&collector->entry_locks[index]);
+            return index;
+        }
+    }
+}
+
+/* A failed write is not reported here, since it has ended the pass already. */
+static void await_writes(struct collector *collector)
+{
+    struct error ignored;
+    for (int i = 0; i < collector->ring.count; i++) {
+        mutex_lock(&collector->entry_locks[i]);
+        ring_buffer_await(&collector->ring, &collector->ring.entries[i], &ignored);
+        mutex_unlock(&collector->entry_locks[i]);
+    }
+}
+
 /* Returns false if the device failed. Other failures end the pass, and with it this slab. */
-static bool store_through_ring(struct collector *collector, struct assignment assignment, struct error *error)
+static bool store_through_ring(struct collector *collector, const struct assignment *assignment,
+                               struct error *error)
 {
     struct pipeline *pipeline = collector->pipeline;
-    const struct plan *plan = pipeline->setup->plan;
-    const struct slab *slab = &plan->slabs[assignment.slab];
-    for (int done = 0; done < slab->slices.count;) {
-        struct ring_entry *entry = &collector->ring.entries[collector->next_entry];
-        if (!ring_buffer_await(&collector->ring, entry, error) ||
-            !dispatch_is_healthy(pipeline->dispatch, error))
-            break;
-        const int count = int_min(slab->slices.count - done, plan->download.items);
-        entry->items = (struct span){slab->slices.first + done, count};
-        if (!workspace_store(&collector->workers[assignment.worker].workspace, assignment.buffer,
-                             (struct span){done, count}, entry->memory, error)) {
-            pipeline->written_slices -= done;
-            return false;
+    const struct span slices = assignment->slab.slices;
+    for (int done = 0; done < slices.count;) {
+        const int index = lock_next_entry(collector);
+        const int count = int_min(slices.count - done, pipeline->setup->plan->download.items);
+        struct ring_entry *entry = &collector->ring.entries[index];
+        const bool is_healthy = ring_buffer_await(&collector->ring, entry, error) &&
+                                dispatch_is_healthy(pipeline->dispatch, error);
+        const bool is_copied =
+            is_healthy &&
+            workspace_store(&collector->workers[assignment->worker].workspace, assignment->buffer,
+                            (struct span){done, count}, entry->memory, error);
+        if (is_copied) {
+            entry->items = (struct span){slices.first + done, count};
+            ring_buffer_start(&collector->ring, entry, TASK_NORMAL, write_slices, 1);
         }
-        ring_buffer_start(&collector->ring, entry, TASK_NORMAL, write_slices, 1);
-        collector->next_entry = (collector->next_entry + 1) % collector->ring.count;
+        mutex_unlock(&collector->entry_locks[index]);
+        if (!is_copied) {
+            pipeline->written_slices -= done;
+            return !is_healthy;
+        }
         done += count;
         pipeline->written_slices += count;
         pipeline_show_progress(pipeline);
@@ -61,31 +95,32 @@ static bool store_through_ring(struct collector *collector, struct assignment as
 }
 
 /* Returns false if the device failed. */
-static bool store_slab(struct collector *collector, struct assignment assignment, struct slab_report *report,
-                       struct error *error)
+static bool store_slab(struct collector *collector, const struct assignment *assignment,
+                       struct slab_report *report, struct error *error)
 {
     struct pipeline *pipeline = collector->pipeline;
-    const struct workspace *workspace = &collector->workers[assignment.worker].workspace;
-    const struct slab *slab = &pipeline->setup->plan->slabs[assignment.slab];
-    if (!workspace_await_slab(workspace, assignment.buffer, report, error))
+    const struct workspace *workspace = &collector->workers[assignment->worker].workspace;
+    if (!workspace_await_slab(workspace, assignment->buffer, report, error))
         return false;
-    if (collector->ring.entries && !stores_directly(pipeline->setup, assignment.worker))
+    dispatch_note_finished(pipeline->dispatch, assignment);
+    if (collector->ring.entries && !stores_directly(pipeline->setup, assignment->worker))
         return store_through_ring(collector, assignment, error);
-    if (!workspace_store_array(workspace, assignment.buffer, slab, pipeline->setup->sink->array, error))
+    if (!workspace_store_array(workspace, assignment->buffer, &assignment->slab, pipeline->setup->sink->array,
+                               error))
         return false;
-    pipeline->written_slices += slab->slices.count;
+    pipeline->written_slices += assignment->slab.slices.count;
     pipeline_show_progress(pipeline);
     return true;
 }
 
-static void add_to_report(struct collector *collector, struct assignment assignment,
+static void add_to_report(struct collector *collector, const struct assignment *assignment,
                           const struct slab_report *slab_report)
 {
     const struct pipeline_setup *setup = collector->pipeline->setup;
     const struct parameters *parameters = setup->parameters;
-    const struct slab *slab = &setup->plan->slabs[assignment.slab];
+    const struct slab *slab = &assignment->slab;
     struct slab_report *total =
-        &collector->totals[device_set_first_sharer(&setup->resources->devices, assignment.worker)];
+        &collector->totals[device_set_first_sharer(&setup->resources->devices, assignment->worker)];
     struct pipeline_report *report = collector->report;
     total->filter_seconds += slab_report->filter_seconds;
     total->backproject_seconds += slab_report->backproject_seconds;
@@ -94,16 +129,24 @@ static void add_to_report(struct collector *collector, struct assignment assignm
     report->longest_launch_seconds =
         fmax(report->longest_launch_seconds, slab_report->longest_launch_seconds);
     counters_add(&report->counters, &slab_report->counters);
-    report->worker_slices[assignment.worker] += slab->slices.count;
+    report->slab_count++;
+    report->worker_slices[assignment->worker] += slab->slices.count;
     if (slab_has_work(parameters, slab))
         report->updates += (double)parameters->mask.slice_voxels * slab->computed_slices.count *
                            slab_view_count(parameters, slab);
 }
 
-static void end_slab(const struct sink *sink, const struct slab *slab, const struct slab_counters *counters)
+/* `report` is NULL if the device failed. */
+static void end_slab(struct collector *collector, const struct assignment *assignment,
+                     const struct slab_report *report)
 {
+    const struct sink *sink = collector->pipeline->setup->sink;
+    mutex_lock(&collector->lock);
+    if (report)
+        add_to_report(collector, assignment, report);
     if (sink->end_slab)
-        sink->end_slab(sink->context, slab, counters);
+        sink->end_slab(sink->context, &assignment->slab, report ? &report->counters : NULL);
+    mutex_unlock(&collector->lock);
 }
 
 static bool create_ring(struct collector *collector, struct error *error)
@@ -115,6 +158,9 @@ static bool create_ring(struct collector *collector, struct error *error)
         is_needed |= !stores_directly(setup, i);
     if (!is_needed)
         return true;
+    collector->entry_locks = calloc((size_t)setup->plan->download.entries, sizeof *collector->entry_locks);
+    if (!collector->entry_locks)
+        return OUT_OF_MEMORY(error, "transfer buffers");
     if (!ring_buffer_create_cached(resource_lease_staging(resources->lease), &setup->plan->download,
                                    resources->pool, collector, &collector->ring, error))
         return false;
@@ -123,33 +169,53 @@ static bool create_ring(struct collector *collector, struct error *error)
     return true;
 }
 
-static void collect_slabs(struct collector *collector)
+/* The last slices are written while the device frees its memory. */
+static void finish_worker(struct collector *collector, int index)
+{
+    struct worker *worker = &collector->workers[index];
+    const double read_seconds = worker_finish(worker);
+    mutex_lock(&collector->lock);
+    collector->report->read_seconds +=
+        read_seconds / pool_threads(collector->pipeline->setup->resources->pool);
+    collector->report->bytes_read += worker->array_bytes;
+    mutex_unlock(&collector->lock);
+}
+
+static bool collect_slabs(void *context, int worker, int thread, struct error *error)
+{
+    (void)thread;
+    struct collector *collector = context;
+    struct pipeline *pipeline = collector->pipeline;
+    for (struct assignment assignment; dispatch_next_closed(pipeline->dispatch, worker, &assignment);) {
+        struct slab_report report;
+        const bool is_stored = store_slab(collector, &assignment, &report, error);
+        if (!is_stored) {
+            dispatch_lose_worker(pipeline->dispatch, worker, error);
+            /* The slab will be written again, and no slice may be written by two threads at once. */
+            await_writes(collector);
+            pipeline->queued_work -= slab_work(&assignment.slab);
+        }
+        end_slab(collector, &assignment, is_stored ? &report : NULL);
+        dispatch_release(pipeline->dispatch, &assignment, is_stored);
+    }
+    finish_worker(collector, worker);
+    return true;
+}
+
+/* Failures go to the dispatch. */
+static void run_workers(struct collector *collector)
 {
     struct pipeline *pipeline = collector->pipeline;
-    const struct pipeline_setup *setup = pipeline->setup;
+    const int count = pipeline->setup->plan->worker_count;
+    for (int i = 0; i < count; i++)
+        worker_start(&collector->workers[i], pipeline, i);
     struct error error;
-    if (!create_ring(collector, &error)) {
+    if (!create_ring(collector, &error) || !run_side_by_side(collect_slabs, collector, count, &error)) {
         dispatch_abort(pipeline->dispatch, &error);
-        return;
+        for (int i = 0; i < count; i++)
+            finish_worker(collector, i);
     }
-    for (struct assignment assignment; dispatch_next_computed(pipeline->dispatch, &assignment);) {
-        const struct slab *slab = &setup->plan->slabs[assignment.slab];
-        struct slab_report report;
-        if (store_slab(collector, assignment, &report, &error)) {
-            add_to_report(collector, assignment, &report);
-            end_slab(setup->sink, slab, &report.counters);
-            dispatch_done(pipeline->dispatch, assignment);
-        } else {
-            /* The slab will be written again, and no slice may be written by two threads at once. */
-            struct error ignored;
-            ring_buffer_await_all(&collector->ring, &ignored);
-            end_slab(setup->sink, slab, NULL);
-            pipeline->queued_work -= slab_work(slab);
-            dispatch_lose_worker(pipeline->dispatch, assignment.worker,
-                                 setup->resources->devices.entries[assignment.worker].label, &assignment,
-                                 &error);
-        }
-    }
+    await_writes(collector);
 }
 
 /* The devices copy on streams of their own. That is in order with the caller's stream, since the pass begins
@@ -176,25 +242,16 @@ bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *re
     struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
     struct collector collector = {&pipeline, workers, .report = report};
     bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) && await_array(setup->source->array, error) &&
-              await_array(setup->sink->array, error) &&
-              dispatch_create(plan->slab_count, worker_count, plan->slab_buffers, setup->observer,
-                              &pipeline.dispatch, error) &&
-              row_cache_create(setup->source, plan, worker_count, &pipeline.cache, error);
+              await_array(setup->sink->array, error) && dispatch_create(setup, &pipeline.dispatch, error) &&
+              row_cache_create(setup->source, plan, &pipeline.cache, error);
     if (ok) {
-        for (int i = 0; i < worker_count; i++)
-            worker_start(&workers[i], &pipeline, i);
-        collect_slabs(&collector);
-        /* The last slices are written while the devices free their memory. */
-        for (int i = 0; i < worker_count; i++) {
-            report->read_seconds += worker_finish(&workers[i]) / threads;
-            report->bytes_read += workers[i].array_bytes;
-        }
-        ok = ring_buffer_await_all(&collector.ring, error);
-        ok = dispatch_is_healthy(pipeline.dispatch, error) && ok && pipeline_confirm_source(&pipeline, error);
-        report->write_seconds = collector.ring.busy_seconds / threads;
+        run_workers(&collector);
+        ok = dispatch_is_healthy(pipeline.dispatch, error) && pipeline_confirm_source(&pipeline, error);
+        report->write_seconds = ring_buffer_busy_seconds(&collector.ring) / threads;
         report->bytes_read += row_cache_rows_read(pipeline.cache) * source_row_bytes(setup->source);
     }
     ring_buffer_free(&collector.ring);
+    free(collector.entry_locks);
     row_cache_destroy(pipeline.cache);
     dispatch_destroy(pipeline.dispatch);
     free(workers);

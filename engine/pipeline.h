@@ -3,8 +3,9 @@
  *     readers -> ring buffer -> [ filter, backproject ] -> ring buffer -> writers
  *                               one worker for each device, one slab at a time
  *
- * Readers and writers are tasks on the pool. The calling thread copies finished slabs from the devices. Where
- * the source or the sink is an array in a device's own memory, that device copies from or to it directly. */
+ * Readers and writers are tasks on the pool. Each worker has a second thread, which copies its finished slabs
+ * to the host. Where the source or the sink is an array in a device's own memory, that device copies from or
+ * to it directly. */
 #ifndef FDK_ENGINE_PIPELINE_H
 #define FDK_ENGINE_PIPELINE_H
 
@@ -18,6 +19,7 @@ struct pipeline_report {
     double updates; /* computed voxels times views */
     uint64_t bytes_read;
     struct slab_counters counters;
+    int slab_count;
     int worker_slices[MOST_WORKERS];
 };
 

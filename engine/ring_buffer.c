@@ -127,7 +127,7 @@ bool ring_buffer_await(struct ring_buffer *ring, struct ring_entry *entry, struc
         return true;
     const bool ok = pool_wait(ring->pool, &entry->group, error);
     entry->is_busy = false;
-    ring->busy_seconds += entry->group.busy_seconds;
+    entry->busy_seconds += entry->group.busy_seconds;
     return ok;
 }
 
@@ -139,4 +139,12 @@ bool ring_buffer_await_all(struct ring_buffer *ring, struct error *error)
         ok = ring_buffer_await(ring, &ring->entries[i], ok ? error : &later) && ok;
     }
     return ok;
+}
+
+double ring_buffer_busy_seconds(const struct ring_buffer *ring)
+{
+    double seconds = 0;
+    for (int i = 0; i < ring->count; i++)
+        seconds += ring->entries[i].busy_seconds;
+    return seconds;
 }

@@ -1,5 +1,5 @@
-/* A ring buffer in host memory between the pool's threads and a device. One thread owns it. Each entry is
- * either at the owner's disposal, or busy while a group of tasks fills or empties it. */
+/* A ring buffer in host memory between the pool's threads and a device. One thread at a time owns an entry,
+ * which is either at the owner's disposal, or busy while a group of tasks fills or empties it. */
 #ifndef FDK_ENGINE_RING_BUFFER_H
 #define FDK_ENGINE_RING_BUFFER_H
 
@@ -13,6 +13,7 @@ struct ring_entry {
     struct span items; /* likewise: the views or slices in it */
     bool is_busy;
     struct task_group group;
+    double busy_seconds; /* of all its tasks so far */
 };
 
 /* A ring buffer's memory. */
@@ -40,7 +41,6 @@ struct ring_buffer {
     int count;
     struct staging_memory memory;
     struct staging_cache *cache; /* or NULL */
-    double busy_seconds;         /* of all tasks so far */
 };
 
 /* Free the ring buffer whether or not this succeeds. */
@@ -64,5 +64,8 @@ void ring_buffer_start(struct ring_buffer *ring, struct ring_entry *entry, enum 
 /* Waits for the tasks of one entry, or of all, and reports their failure. */
 bool ring_buffer_await(struct ring_buffer *ring, struct ring_entry *entry, struct error *error);
 bool ring_buffer_await_all(struct ring_buffer *ring, struct error *error);
+
+/* The durations of all tasks that have been awaited, added up. */
+double ring_buffer_busy_seconds(const struct ring_buffer *ring);
 
 #endif

@@ -16,17 +16,17 @@ enum { LOCKS = 251 };
 struct row_cache {
     const struct source *source;
     const struct plan *plan;
-    bool has_several_workers;
     struct pages rows;
     int *held;              /* for each view and line: the row there plus one, or 0 */
-    struct span *needed_by; /* for each row: the slabs that need it */
+    struct span *needed_by; /* for each row: the expected slabs that need it */
+    int *fetches;           /* for each view: how many slabs have had it */
     _Atomic uint64_t rows_read;
     /* Held while reading, so that another worker waits instead of reading the same rows. */
     struct mutex locks[LOCKS];
 };
 
-bool row_cache_create(const struct source *source, const struct plan *plan, int worker_count,
-                      struct row_cache **result, struct error *error)
+bool row_cache_create(const struct source *source, const struct plan *plan, struct row_cache **result,
+                      struct error *error)
 {
     struct row_cache *cache = malloc(sizeof *cache);
     if (!cache)
@@ -34,13 +34,13 @@ bool row_cache_create(const struct source *source, const struct plan *plan, int 
     const uint64_t lines = (uint64_t)source->count * (uint64_t)plan->cached_rows;
     *cache = (struct row_cache){source,
                                 plan,
-                                worker_count > 1,
                                 pages_allocate(size_times(lines, source_row_bytes(source))),
                                 calloc(lines + 1, sizeof *cache->held),
-                                .needed_by = calloc((size_t)source->rows, sizeof *cache->needed_by)};
+                                .needed_by = calloc((size_t)source->rows, sizeof *cache->needed_by),
+                                .fetches = calloc((size_t)source->count, sizeof *cache->fetches)};
     for (int i = 0; i < LOCKS; i++)
         mutex_init(&cache->locks[i]);
-    if (!cache->rows.memory || !cache->held || !cache->needed_by) {
+    if (!cache->rows.memory || !cache->held || !cache->needed_by || !cache->fetches) {
         row_cache_destroy(cache);
         return OUT_OF_MEMORY(error, "the cache of rows; lower compute.host_memory_mb");
     }
@@ -62,14 +62,14 @@ void row_cache_destroy(struct row_cache *cache)
     pages_free(&cache->rows);
     free(cache->held);
     free(cache->needed_by);
+    free(cache->fetches);
     free(cache);
 }
 
 static uint64_t line_of(const struct row_cache *cache, int view, int row)
 {
-    const struct plan *plan = cache->plan;
-    return (uint64_t)view * (uint64_t)plan->cached_rows +
-           (uint64_t)((row - plan->raw_rows.first) % plan->cached_rows);
+    const int lines = cache->plan->cached_rows, remainder = (row - cache->plan->raw_rows.first) % lines;
+    return (uint64_t)view * (uint64_t)lines + (uint64_t)(remainder < 0 ? remainder + lines : remainder);
 }
 
 static char *stored_row(const struct row_cache *cache, int view, int row)
@@ -118,15 +118,27 @@ static bool copy_or_read(struct row_cache *cache, int view, struct span band, ch
     return true;
 }
 
-/* Stores the rows of a band that another slab may still need. */
-static void keep_for_others(struct row_cache *cache, int view, int slab_index, const char *samples)
+/* The expected slab that has this band, or else the first that reaches as far. */
+static int slab_with(const struct row_cache *cache, struct span band)
 {
-    const struct span band = cache->plan->slabs[slab_index].raw_rows;
+    const struct span ends[] = {cache->needed_by[band.first], cache->needed_by[span_end(band) - 1]},
+                      covering = span_overlap(ends[0], ends[1]);
+    for (int i = covering.first; i < span_end(covering); i++)
+        if (cache->plan->slabs[i].raw_rows.count == band.count)
+            return i;
+    return covering.first;
+}
+
+/* Stores the rows of a band that another slab may still need. */
+static void keep_for_others(struct row_cache *cache, int view, struct span band, const char *samples)
+{
+    const int slab = slab_with(cache, band);
+    /* With several workers, an earlier slab may not have come to this view yet. */
+    const bool is_early = cache->fetches[view]++ < slab;
     const uint64_t row_bytes = source_row_bytes(cache->source);
     for (int row = band.first, room = cache->plan->cached_rows; row < span_end(band) && room > 0; row++) {
-        /* With several workers, an earlier slab may not have come to this view yet. */
         const struct span needed_by = cache->needed_by[row];
-        if (span_end(needed_by) == slab_index + 1 && (needed_by.count == 1 || !cache->has_several_workers))
+        if (span_end(needed_by) <= slab + 1 && (needed_by.count <= 1 || !is_early))
             continue;
         room--;
         if (!holds(cache, view, row))
@@ -136,9 +148,8 @@ static void keep_for_others(struct row_cache *cache, int view, int slab_index, c
     }
 }
 
-bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *samples, struct error *error)
+bool row_cache_fetch(struct row_cache *cache, int view, struct span band, void *samples, struct error *error)
 {
-    const struct span band = cache->plan->slabs[slab_index].raw_rows;
     if (band.count == 0)
         return true;
     if (cache->plan->cached_rows == 0)
@@ -147,7 +158,7 @@ bool row_cache_fetch(struct row_cache *cache, int view, int slab_index, void *sa
     const bool ok = (!cache->plan->caches_all_rows || fill_view(cache, view, error)) &&
                     copy_or_read(cache, view, band, samples, error);
     if (ok)
-        keep_for_others(cache, view, slab_index, samples);
+        keep_for_others(cache, view, band, samples);
     mutex_unlock(&cache->locks[view % LOCKS]);
     return ok;
 }

@@ -43,24 +43,25 @@ struct slab slab_thinned(const struct parameters *parameters, const struct footp
                        (struct span){computed.first + (computed.count - count) / 2, count});
 }
 
-static int next_height(const struct parameters *parameters, const struct slab_sizing *sizing,
-                       const struct slab_walk *walk)
+int slab_height(const struct parameters *parameters, const struct slab_sizing *sizing,
+                struct slab_place place)
 {
-    const int total = int_max(walk->slices_wanted, 1), taken = walk->slices_taken;
+    const int most = int_min(sizing->most_slices, place.adjacent);
     if (sizing->even_slabs > 0) {
         /* Slab i ends after total (i + 1) / count slices. */
-        const int count = int_clamp(sizing->even_slabs, divide_up(total, sizing->most_slices), total);
-        const int64_t index = ((int64_t)(taken + 1) * count - 1) / total;
-        return (int)(total * (index + 1) / count) - taken;
+        const int count =
+            int_clamp(sizing->even_slabs, divide_up(place.total, sizing->most_slices), place.total);
+        const int64_t index = ((int64_t)(place.below + 1) * count - 1) / place.total;
+        return int_min(most, (int)(place.total * (index + 1) / count) - place.below);
     }
-    int height = sizing->most_slices;
-    if (sizing->tapering_devices > 0) {
-        /* Guided self-scheduling: a slab takes half of each device's share of what is left. */
-        const int share =
-            round_up((total - taken) / (2 * sizing->tapering_devices), slab_slice_multiple(parameters));
-        height = int_min(height, int_max(share, sizing->fewest_slices));
-    }
-    return int_min(height, total - taken);
+    if (sizing->share <= 0)
+        return most;
+    /* Guided self-scheduling: a slab takes half of the worker's share of what is left. */
+    const int height =
+        int_max(round_up((int)(place.free * sizing->share / 2), slab_slice_multiple(parameters)),
+                sizing->fewest_slices);
+    /* A remainder of a few slices would need almost as many detector rows as a whole slab. */
+    return 2 * (place.adjacent - height) < sizing->fewest_slices ? most : int_min(height, most);
 }
 
 bool slab_walk_next(const struct parameters *parameters, const struct footprint *footprint,
@@ -73,9 +74,12 @@ bool slab_walk_next(const struct parameters *parameters, const struct footprint 
     struct span slices = {walk->next_slice, 0};
     while (!is_wanted(sizing->wanted, slices.first))
         slices.first++;
-    const int height = next_height(parameters, sizing, walk);
-    while (slices.count < height && is_wanted(sizing->wanted, span_end(slices)))
-        slices.count++;
+    const int left = walk->slices_wanted - walk->slices_taken;
+    int adjacent = sizing->wanted ? 0 : left;
+    while (adjacent < left && sizing->wanted[slices.first + adjacent])
+        adjacent++;
+    slices.count = slab_height(parameters, sizing,
+                               (struct slab_place){walk->slices_wanted, walk->slices_taken, left, adjacent});
     walk->slab = slab_create(parameters, footprint, slices);
     walk->count++;
     walk->next_slice = span_end(slices);

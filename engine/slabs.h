@@ -6,15 +6,29 @@
 
 #include "kernels/slab.h"
 
+/* The rule for the heights of one worker's slabs. */
 struct slab_sizing {
     int most_slices;
     /* If positive, there are at least this many slabs, whose heights differ by at most one slice. */
     int even_slabs;
-    /* Otherwise, if positive, the last slabs shrink towards `fewest_slices`, so that this many devices finish
-     * together and little is left to write when they do. */
-    int tapering_devices, fewest_slices;
+    /* Otherwise, if positive, this is the worker's share of the speed of all workers. The last slabs then
+     * shrink towards `fewest_slices`, so that the workers finish together and little is left to write when
+     * they do. */
+    double share;
+    int fewest_slices;
     const bool *wanted;
 };
+
+/* Counts of wanted slices, at the place where a slab is to be cut. */
+struct slab_place {
+    int total;
+    int below;    /* the place */
+    int free;     /* in no slab yet */
+    int adjacent; /* free, and in one range with the place */
+};
+
+int slab_height(const struct parameters *parameters, const struct slab_sizing *sizing,
+                struct slab_place place);
 
 int slabs_wanted_slices(const struct parameters *parameters, const bool *wanted);
 
@@ -23,8 +37,7 @@ int slabs_wanted_slices(const struct parameters *parameters, const bool *wanted)
 void slabs_share(const struct parameters *parameters, const bool *wanted, int index, int count, bool *share);
 
 /* An iterator over the slabs, from the bottom up. They hold the wanted slices and no others. Zero it to
- * start.
- */
+ * start. The sizing may change from slab to slab, but not its `wanted`. */
 struct slab_walk {
     struct slab slab;
     int count; /* so far */

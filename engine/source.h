@@ -62,8 +62,8 @@ struct sink {
      * has failed does it get some slices again, with the same voxels. */
     bool (*write)(void *context, struct span slices, const void *voxels, struct error *error);
     void *context;
-    /* May be NULL. Called once the writes of a slab have been started, with its counters; or with NULL for
-     * those, if its device failed and the whole slab will come again. */
+    /* May be NULL. Called, by one thread at a time, once the writes of a slab have been started, with its
+     * counters; or with NULL for those, if its device failed and the whole slab will come again. */
     void (*end_slab)(void *context, const struct slab *slab, const struct slab_counters *counters);
     /* If not NULL, write() only stores into this array, and the engine may do so directly. */
     const struct strided_array *array;

@@ -1,4 +1,4 @@
-/* One worker's thread: it takes slabs from the queue, has their rows read, and keeps its device busy. */
+/* One worker's thread: it takes slabs from the dispatch, has their rows read, and keeps its device busy. */
 #ifndef FDK_ENGINE_WORKER_H
 #define FDK_ENGINE_WORKER_H
 
@@ -40,9 +40,14 @@ struct worker {
     struct workspace workspace;
     const struct strided_array *array; /* the source's, if the device can copy from it directly */
     struct ring_buffer ring;           /* otherwise rows go through this */
-    struct assignment assignment;      /* that it is working on */
-    int64_t queued_work;               /* of that slab */
-    uint64_t array_bytes;              /* copied directly so far */
+    struct observer observer;          /* stops a long operation of the device once its slab is withdrawn */
+
+    struct assignment assignment; /* that it is working on */
+    struct batch batch;           /* that is being loaded */
+    int queued_views;             /* of that slab */
+    bool is_timing;               /* the last batch that it queued */
+
+    uint64_t array_bytes; /* copied directly so far */
     struct thread thread;
     bool has_thread;
 };

@@ -255,7 +255,7 @@ static void write_computer(struct html *html, const struct job *job, const struc
     for (int i = 0; !has_ranks && i < job->resources.devices.count; i++)
         html_fact(html, job->resources.devices.entries[i].label, "%s: %d slices",
                   job->resources.devices.entries[i].info.name, stages->worker_slices[i]);
-    html_fact(html, "Slabs", "%d", run ? run->slab_count : job->plan.slab_count);
+    html_fact(html, "Slabs", "%d", stages->slab_count);
     html_fact(html, "Threads", "%d", pool_threads(job->resources.pool));
     html_fact(html, "Bytes read", "%s", text_bytes(stages->bytes_read).text);
     if (stages->backproject_seconds > 0)

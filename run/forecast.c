@@ -72,8 +72,10 @@ static bool time_reading(const struct job *job, const struct amounts *work, doub
 {
     const struct plan *plan = &job->plan;
     const int rows = (int)ceil(work->file_rows / fmax(work->file_reads, 1));
-    const int in_flight = int_min(pool_threads(job->resources.pool),
-                                  plan->upload.entries * plan->upload.items * job->resources.devices.count);
+    int ring_views = 0;
+    for (int i = 0; i < plan->worker_count; i++)
+        ring_views += plan->workers[i].upload.entries * plan->workers[i].upload.items;
+    const int in_flight = int_min(pool_threads(job->resources.pool), ring_views);
     struct ring_buffer ring;
     struct read_trial trial = {job, &ring,
                                .rows = {plan->raw_rows.first + (plan->raw_rows.count - rows) / 2, rows}};
@@ -92,13 +94,14 @@ static bool time_reading(const struct job *job, const struct amounts *work, doub
 struct compute_trial {
     const struct job *job;
     const struct amounts *work;
-    const char *samples;                /* one ring buffer's worth */
+    const char *samples;                /* enough for an entry of any worker's ring buffer */
     double alone_seconds[MOST_WORKERS]; /* for the whole job */
     double allocate_seconds[MOST_WORKERS];
 };
 
 /* Off the middle, where bands and the cache's behaviour are typical. */
-static struct slab trial_slab(const struct job *job, const struct backend *backend)
+static struct slab trial_slab(const struct job *job, const struct backend *backend,
+                              const struct capacity *capacity)
 {
     const struct parameters *parameters = &job->parameters;
     const struct slab *slab = job->plan.slabs;
@@ -106,18 +109,19 @@ static struct slab trial_slab(const struct job *job, const struct backend *backe
            (span_end(slab->slices) <= parameters->mask.slices.first + parameters->mask.slices.count / 4 ||
             !slab_has_work(parameters, slab)))
         slab++;
-    if (!backend->uses_host_memory || !slab_has_work(parameters, slab))
+    if (!slab_has_work(parameters, slab))
         return *slab;
-    const uint64_t slice_updates = parameters->mask.slice_voxels * (uint64_t)job->plan.capacity.batch_views;
+    const uint64_t slice_updates = parameters->mask.slice_voxels * (uint64_t)capacity->batch_views;
+    const int on_host =
+        size_count(CPU_TRIAL_UPDATES * (uint64_t)capacity->threads, slice_updates, 1, capacity->slices);
     return slab_thinned(parameters, &job->footprint, slab,
-                        size_count(CPU_TRIAL_UPDATES * (uint64_t)pool_threads(job->resources.pool),
-                                   slice_updates, 1, parameters->grid.size[2]));
+                        backend->uses_host_memory ? on_host : capacity->slices);
 }
 
-static bool run_batch(const struct compute_trial *trial, struct workspace *workspace, const struct slab *slab,
-                      struct slab_report *report, struct error *error)
+static bool run_batch(const struct compute_trial *trial, const struct worker_plan *plan,
+                      struct workspace *workspace, const struct slab *slab, struct slab_report *report,
+                      struct error *error)
 {
-    const struct plan *plan = &trial->job->plan;
     const struct span positions = {0, int_min(plan->capacity.batch_views, slab->views.count)};
     bool ok = workspace_begin_slab(workspace, 0, slab, error);
     for (int first = 0; ok && first < positions.count; first += plan->upload.items)
@@ -137,7 +141,8 @@ static bool try_device(void *context, int index, int thread, struct error *error
     struct compute_trial *trial = context;
     const struct job *job = trial->job;
     const struct worker_device *entry = &job->resources.devices.entries[index];
-    const struct slab slab = trial_slab(job, entry->backend);
+    const struct worker_plan *plan = &job->plan.workers[index];
+    const struct slab slab = trial_slab(job, entry->backend, &plan->capacity);
     if (device_set_first_sharer(&job->resources.devices, index) != index ||
         !slab_has_work(&job->parameters, &slab))
         return true;
@@ -150,11 +155,11 @@ static bool try_device(void *context, int index, int thread, struct error *error
     trial->allocate_seconds[index] = clock_seconds() - start_seconds;
     /* The first run loads code and touches memory. */
     for (int run = 0; ok && run < 2; run++)
-        ok = run_batch(trial, &workspace, &slab, &report, error);
+        ok = run_batch(trial, plan, &workspace, &slab, &report, error);
     workspace_close(&workspace);
     if (!ok)
         return WITHIN(error, "%s", entry->label);
-    const double batches = (double)view_order_all(&job->parameters).count / job->plan.capacity.batch_views;
+    const double batches = (double)view_order_all(&job->parameters).count / plan->capacity.batch_views;
     trial->alone_seconds[index] =
         batches * (report.filter_seconds * trial->work->filtered_rows / slab.filtered_rows.count +
                    report.backproject_seconds * trial->work->computed_slices / slab.computed_slices.count);
@@ -164,17 +169,20 @@ static bool try_device(void *context, int index, int thread, struct error *error
 static bool time_computing(const struct job *job, const struct amounts *work, struct forecast *forecast,
                            struct error *error)
 {
-    struct pages samples = pages_allocate(job->plan.upload.entry_bytes);
+    const struct worker_plan *largest = plan_largest_worker(&job->plan);
+    uint64_t entry_bytes = 0;
+    for (int i = 0; i < job->plan.worker_count; i++)
+        entry_bytes = size_max(entry_bytes, job->plan.workers[i].upload.entry_bytes);
+    struct pages samples = pages_allocate(entry_bytes);
     struct compute_trial trial = {job, work, .samples = samples.memory};
     bool ok = samples.memory || OUT_OF_MEMORY(error, "a trial of the devices");
     /* Real rows: blank ones would be counted as bad pixels, which takes time of its own. */
     const struct span rows = {job->plan.raw_rows.first,
-                              int_min(job->plan.capacity.raw_rows, job->plan.raw_rows.count)};
+                              int_min(largest->capacity.raw_rows, job->plan.raw_rows.count)};
     const uint64_t band_bytes = scan_row_bytes(&job->scan) * (uint64_t)rows.count;
     ok = ok && (rows.count == 0 || scan_read_rows(&job->scan, 0, rows, samples.memory, error));
-    for (uint64_t done = band_bytes; ok && done < job->plan.upload.entry_bytes; done += band_bytes)
-        memcpy(samples.memory + done, samples.memory,
-               size_min(band_bytes, job->plan.upload.entry_bytes - done));
+    for (uint64_t done = band_bytes; ok && done < entry_bytes; done += band_bytes)
+        memcpy(samples.memory + done, samples.memory, size_min(band_bytes, entry_bytes - done));
     ok = ok && run_side_by_side(try_device, &trial, job->resources.devices.count, error);
     pages_free(&samples);
 
@@ -193,7 +201,8 @@ static bool time_copying(const struct job *job, const struct amounts *work, doub
 {
     struct link_rate rates[MOST_WORKERS] = {{0}};
     if (!link_measure(job->resources.devices.entries, job->resources.devices.count, true,
-                      size_max(job->plan.upload.entry_bytes, 4096), TRIAL_SECONDS / 2, rates, error))
+                      size_max(plan_largest_worker(&job->plan)->upload.entry_bytes, 4096), TRIAL_SECONDS / 2,
+                      rates, error))
         return false;
     double upload_bytes_per_s = 0, download_bytes_per_s = 0;
     for (int i = 0; i < job->resources.devices.count; i++) {
@@ -228,8 +237,9 @@ static void conclude(const struct job *job, struct forecast *forecast)
 {
     const struct plan *plan = &job->plan;
     const double slices = job->parameters.grid.size[2];
-    const double last_share =
-        plan->slab_buffers == 1 ? 1 : plan->slabs[plan->slab_count - 1].slices.count / slices;
+    const double last_share = plan_largest_worker(plan)->slab_buffers == 1
+                                  ? 1
+                                  : plan->slabs[plan->slab_count - 1].slices.count / slices;
     const double last_seconds = last_share * forecast->write_seconds;
     bool computes_on_host = true;
     for (int i = 0; i < job->resources.devices.count; i++)

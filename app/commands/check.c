@@ -11,8 +11,9 @@ static void print_plan(const struct job *job, const struct forecast *forecast, s
     const struct summary summary = summary_of(job, console->options->verbose);
     for (int i = 0; i < COUNT_OF(summary.lines); i++)
         console_print(console, "%s", summary.lines[i]);
-    console_print(console, "slabs:   up to %d slices and %d detector rows each", plan->capacity.slices,
-                  plan->capacity.raw_rows);
+    const struct capacity *capacity = &plan_largest_worker(plan)->capacity;
+    console_print(console, "slabs:   up to %d slices and %d detector rows each", capacity->slices,
+                  capacity->raw_rows);
     console_print(console, "memory:  %s on the host, of %s free", text_bytes(plan->memory.host_bytes).text,
                   text_bytes(job->resources.available_bytes).text);
     for (int i = 0; i < job->resources.devices.count; i++) {
@@ -23,6 +24,9 @@ static void print_plan(const struct job *job, const struct forecast *forecast, s
         else
             console_print(console, "         %s for worker %d (%s), of %s free", bytes.text, i + 1,
                           entry->label, text_bytes(entry->info.free_bytes).text);
+        if (plan->workers[i].capacity.slices < capacity->slices)
+            console_print(console, "         its slabs have up to %d slices",
+                          plan->workers[i].capacity.slices);
     }
     console_print(console, "disk:    %s for %s, of %s free", text_bytes(job->disk.needed_bytes).text,
                   job->config.output.path, text_bytes(job->disk.free_bytes).text);

@@ -21,6 +21,7 @@ struct checkpoint {
      * them. */
     struct journal_entry *entries;
     int entry_count, taken_count;
+    int ended_slices; /* of all entries */
     double last_entry_seconds;
     bool is_ending;
     struct error failure;
@@ -46,14 +47,13 @@ bool checkpoint_open(const struct job *job, struct volume_writer *writer, struct
     struct checkpoint *created = malloc(sizeof *created);
     if (!created)
         return OUT_OF_MEMORY(error, "a list of slices");
-    *created =
-        (struct checkpoint){job,
-                            writer,
-                            journal,
-                            slice_observer,
-                            calloc(slices + 1, sizeof *created->preview_offsets),
-                            .is_written = calloc(slices, sizeof *created->is_written),
-                            .entries = calloc((size_t)job->plan.slab_count + 1, sizeof *created->entries)};
+    *created = (struct checkpoint){job,
+                                   writer,
+                                   journal,
+                                   slice_observer,
+                                   calloc(slices + 1, sizeof *created->preview_offsets),
+                                   .is_written = calloc(slices, sizeof *created->is_written),
+                                   .entries = calloc(slices, sizeof *created->entries)};
     mutex_init(&created->lock);
     condition_init(&created->changed);
     if (!created->preview_offsets || !created->is_written || !created->entries) {
@@ -156,13 +156,16 @@ static struct journal_entry entry_of(const struct slab *slab, const struct slab_
 static void end_slab(void *context, const struct slab *slab, const struct slab_counters *counters)
 {
     struct checkpoint *checkpoint = context;
+    const struct job *job = checkpoint->job;
     mutex_lock(&checkpoint->lock);
-    if (counters && checkpoint->entry_count == checkpoint->job->plan.slab_count) {
+    if (counters && checkpoint->ended_slices + slab->slices.count >
+                        slabs_wanted_slices(&job->parameters, job->wanted_slices)) {
         error_set(&checkpoint->repeat_error, ERROR_FAILED,
                   "the method finished a slab twice, which is a fault in fdkrecon");
     } else if (counters) {
         const double now_seconds = clock_seconds();
         struct journal_entry *entry = &checkpoint->entries[checkpoint->entry_count++];
+        checkpoint->ended_slices += slab->slices.count;
         *entry = entry_of(slab, counters);
         entry->seconds = now_seconds - checkpoint->last_entry_seconds;
         checkpoint->last_entry_seconds = now_seconds;

@@ -213,8 +213,7 @@ bool run_prepare(const struct config *given, struct job_supplies supplies, struc
 static bool gather_reports(struct run *run, struct error *error)
 {
     const struct job *job = &run->job;
-    struct rank_report mine = {run->report, .slab_count = job->plan.slab_count,
-                               .worker_count = job->resources.devices.count};
+    struct rank_report mine = {run->report, .worker_count = job->resources.devices.count};
     mine.threads = pool_threads(job->resources.pool);
     host_name(mine.host, sizeof mine.host);
     for (int i = 0; i < job->resources.devices.count; i++) {
@@ -226,7 +225,6 @@ static bool gather_reports(struct run *run, struct error *error)
     if (!cluster_gather(run->cluster, &mine, sizeof mine, &all, error))
         return false;
     run->ranks = all;
-    run->slab_count = job->plan.slab_count;
     struct pipeline_report *total = &run->report;
     for (int rank = 1; rank < run->cluster->size; rank++) {
         const struct pipeline_report *part = &run->ranks[rank].run;
@@ -235,7 +233,7 @@ static bool gather_reports(struct run *run, struct error *error)
         total->filter_seconds = fmax(total->filter_seconds, part->filter_seconds);
         total->backproject_seconds = fmax(total->backproject_seconds, part->backproject_seconds);
         total->longest_launch_seconds = fmax(total->longest_launch_seconds, part->longest_launch_seconds);
-        run->slab_count += run->ranks[rank].slab_count;
+        total->slab_count += part->slab_count;
         total->updates += part->updates;
         total->bytes_read += part->bytes_read;
     }

@@ -9,7 +9,7 @@
 struct rank_report {
     struct pipeline_report run;
     char host[64];
-    int threads, slab_count, worker_count;
+    int threads, worker_count;
     struct {
         int ordinal;
         char name[64];
@@ -33,7 +33,6 @@ struct run {
      * this run. */
     struct pipeline_report report;
     struct rank_report *ranks;
-    int slab_count;
     bool has_all_previews;
     struct error preview_error; /* why some preview samples are missing */
 

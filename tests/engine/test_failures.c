@@ -38,7 +38,9 @@ struct mock_worker {
     int calls[CALL_KINDS];
     /* It starts no slab until this many faults have been injected and slabs have ended, so that it cannot
      * finish all the work before the fault occurs. */
-    int awaited_faults, awaited_slabs;
+    int awaited_faults;
+    /* Its throttle: it stalls in this batch, counted from 1, until the others have ended so many slabs. */
+    int stalling_batch, awaited_slabs;
 };
 
 /* Global, because a back end's functions take no context. */
@@ -47,7 +49,7 @@ static struct {
     pthread_cond_t changed;
     struct backend backend;
     struct mock_worker workers[4];
-    int faults, ended_slabs;
+    int faults, ended_slabs; /* a stall counts as a fault */
 } injection = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static struct mock_worker *mock_worker_of(const struct device *device)
@@ -62,8 +64,11 @@ static bool survives(const struct device *device, enum call call, struct error *
 {
     struct mock_worker *mock = mock_worker_of(device);
     pthread_mutex_lock(&injection.lock);
-    while (call == CALL_BEGIN &&
-           (injection.faults < mock->awaited_faults || injection.ended_slabs < mock->awaited_slabs))
+    const bool stalls = call == CALL_BACKPROJECT && mock->calls[call] + 1 == mock->stalling_batch;
+    injection.faults += stalls;
+    pthread_cond_broadcast(&injection.changed);
+    while ((call == CALL_BEGIN && injection.faults < mock->awaited_faults) ||
+           (stalls && injection.ended_slabs < mock->awaited_slabs))
         pthread_cond_wait(&injection.changed, &injection.lock);
     const bool is_injected = ++mock->calls[call] == mock->fault.occurrence && call == mock->fault.call;
     mock->has_failed |= is_injected;
@@ -266,15 +271,26 @@ static void test_the_run_fails_when_no_worker_is_left(void **state)
         }
 }
 
-static void test_a_slow_worker_gets_less_to_do(void **state)
+/* The run can end only if the other worker takes the stalled one's slab over. */
+static void test_a_slow_worker_loses_its_slab(void **state)
 {
     (void)state;
-    struct trial *wanted = reconstruct_without_faults(), *trial = prepare_with_faults(2);
-    injection.workers[0].awaited_slabs = SLABS - 1;
-    assert_same_bits(trial_run(trial), wanted, "a slow worker");
-    assert_true(trial->report.worker_slices[1] >= SLICES - SLICES / SLABS);
-    assert_string_equal(trial->warnings, "");
-    finish_with_faults(trial);
+    struct trial *wanted = reconstruct_without_faults();
+    for (int batch = 1; batch <= 5; batch += 2) {
+        struct trial *trial = prepare_with_faults(2);
+        /* Workers on one device would only take turns. */
+        trial->job.resources.devices.entries[1].ordinal = trial->job.plan.workers[1].ordinal = 0;
+        injection.workers[0].stalling_batch = batch;
+        injection.workers[0].awaited_slabs = SLABS;
+        injection.workers[1].awaited_faults = 1;
+        assert_same_bits(trial_run(trial), wanted, "a slow worker");
+        assert_int_equal(trial->report.worker_slices[0], 0);
+        assert_int_equal(trial->report.worker_slices[1], SLICES);
+        assert_int_equal(trial->report.slab_count, SLABS);
+        assert_near(trial->report.updates, wanted->report.updates, 0);
+        assert_string_equal(trial->warnings, "");
+        finish_with_faults(trial);
+    }
     trial_free(wanted);
 }
 
@@ -295,6 +311,7 @@ static void test_gpus_with_unequal_memory(void **state)
     assert_int_equal(trial->job.resources.devices.count, 2);
     assert_int_equal(count_of(trial->warnings, "left out"), 1);
     assert_true(trial->job.plan.memory.device_bytes[1] <= free_bytes[2]);
+    assert_true(trial->job.plan.workers[0].capacity.slices >= SLICES / 2);
     assert_same_bits(trial_run(trial), wanted, "unequal cards");
 
     trial->job.resources.devices.entries[0].info.free_bytes =
@@ -368,7 +385,7 @@ int main(void)
         scratch_test(test_others_take_over_from_a_worker_that_fails),
         scratch_test(test_a_slab_that_is_computed_twice_is_journalled_once),
         scratch_test(test_the_run_fails_when_no_worker_is_left),
-        scratch_test(test_a_slow_worker_gets_less_to_do),
+        scratch_test(test_a_slow_worker_loses_its_slab),
         scratch_test(test_gpus_with_unequal_memory),
         scratch_test(test_a_failed_write_ends_the_run_and_blames_no_worker),
         scratch_test(test_a_file_that_shrinks_ends_the_run_and_blames_no_worker),

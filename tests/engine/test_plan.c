@@ -62,6 +62,7 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
 {
     request->threads = random_whole(seed, 1, 32);
     request->even_slabs = random_whole(seed, 0, 3) ? 0 : random_whole(seed, 1, 50);
+    request->is_growing = random_whole(seed, 0, 7) == 0;
     request->host_held_bytes = (uint64_t)random_whole(seed, 0, 1 << 20);
     request->source_cost.scratch_bytes = (uint64_t)random_whole(seed, 0, 1 << 16);
     request->source_cost.scratch_row_bytes = (uint64_t)random_whole(seed, 0, 1000);
@@ -69,7 +70,6 @@ static bool randomise_request(uint64_t *seed, struct plan_request *request)
     request->source_cost.is_in_memory = random_whole(seed, 0, 3) == 0;
     for (int i = 0; i < request->worker_count; i++) {
         struct plan_worker *worker = &request->workers[i];
-        worker->shares_device = i > 0 && random_whole(seed, 0, 1);
         if (random_whole(seed, 0, 1) && backend_cuda()->bytes_needed)
             worker->backend = backend_cuda();
         if (random_whole(seed, 0, 1)) {
@@ -117,9 +117,10 @@ static void check_slabs(const struct plan_request *request, const struct plan *p
         *counts = allocate_zeroed(parameters->row.filtered_rows, sizeof(int));
     int counted_rows = 0;
     for (const struct slab *slab = plan->slabs; slab < plan->slabs + plan->slab_count; slab++) {
-        assert_in_range(slab->slices.count, 1, plan->capacity.slices);
-        assert_in_range(slab->raw_rows.count, 0, plan->capacity.raw_rows);
-        assert_in_range(slab->filtered_rows.count, 0, plan->capacity.filtered_rows);
+        const struct capacity *capacity = &plan_largest_worker(plan)->capacity;
+        assert_in_range(slab->slices.count, 1, capacity->slices);
+        assert_in_range(slab->raw_rows.count, 0, capacity->raw_rows);
+        assert_in_range(slab->filtered_rows.count, 0, capacity->filtered_rows);
         assert_int_equal(span_overlap(slab->raw_rows, plan->raw_rows).count, slab->raw_rows.count);
         for (int z = slab->slices.first; z < span_end(slab->slices); z++)
             uses[z]++;
@@ -192,7 +193,7 @@ static void check_rows(uint64_t *seed, const struct synthetic_job *job, const st
     }
 }
 
-static void check_texture(const struct plan_request *request, const struct plan *plan,
+static void check_texture(const struct plan_request *request, const struct worker_plan *plan,
                           const struct device_limits *limits)
 {
     const struct parameters *parameters = request->parameters;
@@ -209,11 +210,7 @@ static void check_memory(const struct plan_request *request, const struct plan *
     const struct parameters *parameters = request->parameters;
     const uint64_t row_bytes = parameters_raw_row_bytes(parameters),
                    slice_bytes = grid_slice_bytes(&parameters->grid);
-    assert_true(plan->capacity.batch_views > 0 && plan->capacity.batch_views % VIEW_MULTIPLE == 0);
-    assert_in_range(plan->slab_buffers, 1, MOST_SLAB_BUFFERS);
-    assert_true(plan->upload.entries > 0 && plan->upload.items > 0 && plan->download.entries > 0 &&
-                plan->download.items > 0);
-    assert_true(plan->upload.entry_bytes >= row_bytes * plan->capacity.raw_rows * plan->upload.items);
+    assert_true(plan->download.entries > 0 && plan->download.items > 0);
     assert_true(plan->download.entry_bytes >= slice_bytes * plan->download.items);
 
     uint64_t host_bytes = request->host_held_bytes + request->source_cost.scratch_bytes +
@@ -221,17 +218,21 @@ static void check_memory(const struct plan_request *request, const struct plan *
                           row_bytes * plan->cached_rows * parameters->layout.view_count;
     for (int i = 0; i < request->worker_count; i++) {
         const struct plan_worker *worker = &request->workers[i];
-        const struct device_setup setup = workspace_setup(worker->backend, parameters, &plan->capacity,
-                                                          plan->slab_buffers, &worker->limits);
+        const struct worker_plan *own = &plan->workers[i];
+        assert_true(own->capacity.batch_views > 0 && own->capacity.batch_views % VIEW_MULTIPLE == 0);
+        assert_in_range(own->slab_buffers, 1, MOST_SLAB_BUFFERS);
+        assert_true(own->upload.entries > 0 && own->upload.items > 0);
+        assert_true(own->upload.entry_bytes >= row_bytes * own->capacity.raw_rows * own->upload.items);
+        const struct device_setup setup =
+            workspace_setup(worker->backend, parameters, &own->capacity, own->slab_buffers, &worker->limits);
         const uint64_t bytes = worker->backend->bytes_needed(&setup);
-        assert_in_range(bytes, slice_bytes * plan->capacity.slices * plan->slab_buffers,
-                        worker->budget_bytes);
+        assert_in_range(bytes, slice_bytes * own->capacity.slices * own->slab_buffers, worker->budget_bytes);
         assert_int_equal(plan->memory.device_bytes[i], bytes);
-        host_bytes += plan->upload.entry_bytes * plan->upload.entries;
+        host_bytes += own->upload.entry_bytes * own->upload.entries;
         if (worker->backend->uses_host_memory)
             host_bytes += bytes;
         else
-            check_texture(request, plan, &worker->limits);
+            check_texture(request, own, &worker->limits);
     }
     assert_in_range(plan->memory.host_bytes, host_bytes, request->host_budget_bytes);
 }
