@@ -54,7 +54,10 @@ static bool run_job(const struct config *given, struct job *job, struct volume_s
                     struct session *session, cJSON **result, struct error *error)
 {
     struct strided_array volume;
-    if (!job_open_scan(job, error) || !job_prepare_opened(job, error) ||
+    if (!job_open_scan(job, error))
+        return false;
+    job_read_ahead(job);
+    if (!job_prepare_opened(job, error) ||
         (supplier.supply && !supplier.supply(supplier.context, &job->parameters.grid,
                                              job->parameters.encoding.type, &volume, error)) ||
         !job_resolve_final_range(job, error))

@@ -211,6 +211,7 @@ struct config {
         bool overwrite, compress, report;
     } output;
     struct compute_config compute;
+    char *scratch_path; /* compute.scratch */
     struct watch_config watch;
     struct simulation_config simulation;
     struct validation_config validation;

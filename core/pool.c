@@ -8,7 +8,7 @@
 struct pool {
     struct mutex lock;
     struct condition work_arrived;
-    struct task_group *queues[2]; /* by priority: the groups with tasks left to start */
+    struct task_group *queues[TASK_URGENT + 1]; /* by priority: the groups with tasks left to start */
     bool closing;
     int thread_count, numbered_threads;
     struct thread threads[];
@@ -16,7 +16,7 @@ struct pool {
 
 static void dequeue(struct pool *pool, const struct task_group *group)
 {
-    for (int priority = TASK_NORMAL; priority <= TASK_URGENT; priority++)
+    for (int priority = TASK_BACKGROUND; priority <= TASK_URGENT; priority++)
         for (struct task_group **link = &pool->queues[priority]; *link; link = &(*link)->next)
             if (*link == group) {
                 *link = group->next;
@@ -56,7 +56,9 @@ static void *serve(void *argument)
     mutex_lock(&pool->lock);
     const int thread = pool->numbered_threads++;
     while (!pool->closing) {
-        struct task_group *group = pool->queues[pool->queues[TASK_URGENT] ? TASK_URGENT : TASK_NORMAL];
+        struct task_group *group = NULL;
+        for (int priority = TASK_URGENT; !group && priority >= TASK_BACKGROUND; priority--)
+            group = pool->queues[priority];
         if (group)
             run_next_task(pool, group, thread);
         else
@@ -133,6 +135,16 @@ bool pool_wait(struct pool *pool, struct task_group *group, struct error *error)
         return true;
     *error = group->error;
     return false;
+}
+
+void pool_cancel(struct pool *pool, struct task_group *group)
+{
+    mutex_lock(&pool->lock);
+    group->started = group->count;
+    dequeue(pool, group);
+    mutex_unlock(&pool->lock);
+    struct error ignored;
+    pool_wait(pool, group, &ignored);
 }
 
 bool pool_run(struct pool *pool, task_function function, void *context, int count, struct error *error)

@@ -10,8 +10,8 @@ struct pool;
 /* `thread` is below pool_threads() and unique among running tasks, so it can pick scratch memory. */
 typedef bool (*task_function)(void *context, int index, int thread, struct error *error);
 
-/* Urgent groups go before all others; otherwise groups run in the order they were started. */
-enum task_priority { TASK_NORMAL, TASK_URGENT };
+/* A group of a higher priority goes first; otherwise groups run in the order they were started. */
+enum task_priority { TASK_BACKGROUND, TASK_NORMAL, TASK_URGENT };
 
 /* The caller only provides the memory, and keeps it in place from pool_start() to pool_wait(). */
 struct task_group {
@@ -34,6 +34,9 @@ void pool_start(struct pool *pool, struct task_group *group, enum task_priority 
 /* A failed task cancels those not yet started. The lowest failed index is reported, so that the message does
  * not depend on timing. Tasks must not wait for other tasks. */
 bool pool_wait(struct pool *pool, struct task_group *group, struct error *error);
+
+/* Drops the group's tasks that have not started, and waits for the others. Failures are ignored. */
+void pool_cancel(struct pool *pool, struct task_group *group);
 
 /* Starts a group and waits for it. */
 bool pool_run(struct pool *pool, task_function function, void *context, int count, struct error *error);

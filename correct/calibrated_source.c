@@ -96,6 +96,12 @@ static bool read_rows_through_steps(const struct source *source, int view, struc
     return ok;
 }
 
+int calibrated_source_halo_rows(const struct calibration *calibration)
+{
+    return calibration->step_count ? halo_from(calibration, 0) + repair_reach_rows(&calibration->row.repair)
+                                   : 0;
+}
+
 /* With steps, a read also holds its raw rows, two rows of floats and a row of flags, for each row and for the
  * halo. */
 static struct source_cost cost_of(const struct scan *scan, const struct calibration *calibration)
@@ -103,7 +109,7 @@ static struct source_cost cost_of(const struct scan *scan, const struct calibrat
     struct source_cost cost = scan_cost(scan);
     if (calibration->step_count == 0)
         return cost;
-    const int halo_rows = halo_from(calibration, 0) + repair_reach_rows(&calibration->row.repair);
+    const int halo_rows = calibrated_source_halo_rows(calibration);
     cost.scratch_row_bytes +=
         scan_row_bytes(scan) + (uint64_t)scan->transform.columns * (2 * sizeof(float) + sizeof(bool));
     cost.scratch_bytes += cost.scratch_row_bytes * (uint64_t)int_min(2 * halo_rows, scan->transform.rows);

@@ -18,6 +18,9 @@ struct calibrated_source {
 void calibrated_source_init(const struct scan *scan, const struct calibration *calibration,
                             struct calibrated_source *calibrated);
 
+/* How many rows of the scan a read takes beyond its own, on each side. */
+int calibrated_source_halo_rows(const struct calibration *calibration);
+
 /* How the kernels are to convert what this source delivers. */
 struct row_parameters calibrated_source_row(const struct calibration *calibration);
 

@@ -25,7 +25,9 @@ uint64_t image_pass_bytes(const struct scan *scan, const struct source *series)
     if (series->count == 0)
         return 0;
     return sample_image_bytes(scan, series) +
-           transform_scratch_bytes(&scan->transform, series, scan->transform.rows);
+           (series == &scan->projections
+                ? scan_scratch_bytes(scan, scan->transform.rows)
+                : transform_scratch_bytes(&scan->transform, series, scan->transform.rows));
 }
 
 static bool read_image(void *context, int index, int thread, struct error *error)
@@ -35,12 +37,13 @@ static bool read_image(void *context, int index, int thread, struct error *error
     const struct image_pass *pass = progress->pass;
     const struct scan *scan = progress->scan;
     const int image = progress->held.first + index;
-    const int stored = pass->series == &scan->projections
-                           ? scan_image_of(scan, spread_view(scan, pass->count, image))
-                           : (int)((int64_t)pass->series->count * image / pass->count);
+    const struct span rows = {0, scan->transform.rows};
     char *samples = progress->images + progress->image_bytes * (uint64_t)index;
-    if (!transform_read_rows(&scan->transform, pass->series, stored, (struct span){0, scan->transform.rows},
-                             samples, error))
+    if (pass->series == &scan->projections
+            ? !scan_read_rows(scan, spread_view(scan, pass->count, image), rows, samples, error)
+            : !transform_read_rows(&scan->transform, pass->series,
+                                   (int)((int64_t)pass->series->count * image / pass->count), rows, samples,
+                                   error))
         return false;
     if (pass->take_image)
         pass->take_image(pass->context, image, samples);

@@ -205,8 +205,7 @@ static bool mark_bins(const struct bin_search *search, int view, struct span row
 {
     struct bin_limit limit = calibration_bin_limit(search->calibration, view, margin);
     limit.is_exceeded = marks;
-    return transform_read_limited_rows(&search->scan->transform, &search->scan->projections,
-                                       scan_image_of(search->scan, view), rows, &limit, samples, error);
+    return scan_read_limited_rows(search->scan, view, rows, &limit, samples, error);
 }
 
 static bool has_mark_near(const bool *marks, int columns, int rows, int column, int row)

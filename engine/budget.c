@@ -29,7 +29,9 @@ static uint64_t host_free_bytes(const struct resources *resources)
 uint64_t budget_host_bytes(const struct resources *resources)
 {
     const int cap_mb = resources->limits.host_memory_mb;
-    return cap_mb ? size_min(cap_bytes(cap_mb), host_free_bytes(resources)) : host_free_bytes(resources) / 2;
+    const uint64_t free_bytes = host_free_bytes(resources);
+    return size_less(cap_mb ? size_min(cap_bytes(cap_mb), free_bytes) : free_bytes / 2,
+                     resources->held_bytes);
 }
 
 static uint64_t device_free_bytes(const struct device_set *devices, int index)

@@ -12,6 +12,7 @@ struct resources {
     struct device_set devices;
     uint64_t available_bytes; /* of host memory, at the start */
     uint64_t output_bytes;    /* of that, what the finished volume will take */
+    uint64_t held_bytes; /* what the caller holds of the budget, and would give up if the plan needed it */
 };
 
 /* Starts the threads, and with `needs_devices` starts opening the devices in the background. The resources

@@ -17,6 +17,7 @@ struct source_cost {
     uint64_t held_bytes; /* for as long as the source is open */
     /* A read of n rows allocates scratch_bytes + n * scratch_row_bytes at most. */
     uint64_t scratch_bytes, scratch_row_bytes;
+    int decoded_rows;          /* reading one row means decoding this many; 0 if it is simply copied */
     bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
     bool is_in_memory;         /* reading is a plain copy, so a cache of rows would gain nothing */
 };

@@ -1,6 +1,7 @@
 #include "job/job.h"
 
 #include "correct/calibrated_source.h"
+#include "correct/corrections.h"
 #include "job/problem.h"
 
 bool job_start(const struct config *config, struct job_supplies supplies, const struct observer *observer,
@@ -10,11 +11,28 @@ bool job_start(const struct config *config, struct job_supplies supplies, const 
     return resources_open(&config->compute, supplies.lease, !supplies.skips_devices, &job->resources, error);
 }
 
+void job_open_storage(struct job *job)
+{
+    const uint64_t calibration_bytes = calibration_blank(&job->config, &job->scan).least_bytes;
+    storage_open(&job->config, &job->scan, &job->resources, calibration_bytes, job->observer, &job->storage);
+}
+
 bool job_open_scan(struct job *job, struct error *error)
 {
-    return scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan,
-                     error) &&
-           observer_may_continue(job->observer, error);
+    if (!scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan, error))
+        return false;
+    job_open_storage(job);
+    return observer_may_continue(job->observer, error);
+}
+
+void job_read_ahead(struct job *job)
+{
+    storage_read_ahead(&job->storage);
+}
+
+uint64_t job_bytes_read(const struct job *job)
+{
+    return scan_bytes_read(&job->scan) + storage_bytes_read(&job->storage);
 }
 
 bool job_derive(struct job *job, struct error *error)
@@ -69,6 +87,11 @@ bool job_plan(struct job *job, struct error *error)
     const struct workload workload = job_workload(job, &views.source);
     job->resources.output_bytes = job->disk.is_memory ? job->disk.needed_bytes : 0;
     plan_free(&job->plan);
+    if (!resources_take_devices(&job->resources, job->observer, error))
+        return false;
+    if (job->resources.held_bytes &&
+        storage_yield_memory(&job->storage, budget_least_memory(&workload, &job->resources).host_bytes))
+        calibrated_source_init(&job->scan, &job->calibration, &views);
     return engine_plan(&workload, &job->resources, job->observer, &job->plan, error) &&
            observer_may_continue(job->observer, error);
 }
@@ -95,7 +118,10 @@ bool job_check_output(struct job *job, struct error *error)
         job->disk = (struct disk_space){.needed_bytes = size_times(parameters_slice_bytes(&job->parameters),
                                                                    (uint64_t)target.grid.size[2]),
                                         .is_memory = true};
-    return !target.path || job->skips_output_check || volume_check(&target, &job->disk, error);
+    /* The scratch file must never be the reason that the volume does not fit. */
+    return !target.path || job->skips_output_check || volume_check(&target, &job->disk, error) ||
+           (error->kind == ERROR_FAILED && storage_yield_disk(&job->storage) &&
+            volume_check(&target, &job->disk, error));
 }
 
 void job_describe_scan(const struct job *job, char *text, size_t capacity)
@@ -113,6 +139,7 @@ void job_describe_scan(const struct job *job, char *text, size_t capacity)
 
 void job_free(struct job *job)
 {
+    storage_close(&job->storage);
     plan_free(&job->plan);
     resources_close(&job->resources);
     parameters_free(&job->parameters);

@@ -6,6 +6,7 @@
 #include "align/align.h"
 #include "engine/engine.h"
 #include "io/volume/volume.h"
+#include "job/storage.h"
 
 /* What a job is given beside its config. It must outlast the job. All zeros is an ordinary job. */
 struct job_supplies {
@@ -24,6 +25,7 @@ struct job {
 
     /* job_open_scan() and job_calibrate() */
     struct scan scan;
+    struct storage storage;
     struct calibration calibration;
     bool awaits_rings; /* ring artefacts are not removed until job_recalibrate() */
 
@@ -47,6 +49,15 @@ struct job {
 bool job_start(const struct config *config, struct job_supplies supplies, const struct observer *observer,
                struct job *job, struct error *error);
 bool job_open_scan(struct job *job, struct error *error);
+
+/* For a job whose scan was opened in another way. */
+void job_open_storage(struct job *job);
+
+/* Keeps the disk and idle threads busy with the projections, for a job that is going to read most of them. */
+void job_read_ahead(struct job *job);
+
+/* All that has been read from the scan's image files and from the scratch file. */
+uint64_t job_bytes_read(const struct job *job);
 
 /* Makes those refusals of the output that do not depend on the volume's size, before anything slow. */
 bool job_check_output_early(struct job *job, struct error *error);

@@ -32,6 +32,13 @@ bool os_close(int descriptor);
 int64_t os_read_at(int descriptor, uint64_t offset, void *bytes, size_t count);
 int64_t os_write_at(int descriptor, uint64_t offset, const void *bytes, size_t count);
 
+/* How many bytes os_read_at() has given this thread. Take the difference across a call, to count all that it
+ * and the libraries below it have read. */
+uint64_t os_thread_bytes_read(void);
+
+/* Has the system start reading these bytes into its file cache. It is only a hint. */
+void os_read_ahead(int descriptor, uint64_t offset, uint64_t count);
+
 /* Waits until the data is on the disk. Succeeds on file systems that have no way to sync. */
 bool os_sync(int descriptor);
 
@@ -114,5 +121,9 @@ struct disk_status {
 };
 
 bool os_disk_status(const char *path, struct disk_status *status);
+bool os_descriptor_disk_status(int descriptor, struct disk_status *status);
+
+/* The system's folder for temporary files that are large. */
+const char *os_temporary_folder(void);
 
 #endif

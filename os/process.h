@@ -23,6 +23,9 @@ bool process_is_gone(int id);
 /* Whether a process's standard input is a terminal. */
 bool process_reads_terminal(int id);
 
+/* The largest file that this process may write. Going beyond it may end the process. */
+uint64_t process_most_file_bytes(void);
+
 /* A bit for each logical CPU. */
 struct cpu_mask {
     uint64_t bits[16];

@@ -283,11 +283,23 @@ void scan_files_free(struct scan_files *files)
     series_free(&files->darks);
 }
 
+static bool series_reader_read(struct series_reader *reader, int image, struct span rows, void *samples,
+                               struct error *error)
+{
+    const uint64_t bytes_before = os_thread_bytes_read();
+    const bool ok =
+        image_handle_read_rows(&reader->handle, &reader->series->list.pages[image], rows, samples, error);
+    reader->series->bytes_read += os_thread_bytes_read() - bytes_before;
+    return ok;
+}
+
 static bool read_rows(const struct source *source, int image, struct span rows, void *samples,
                       struct error *error)
 {
-    return image_read_rows(&((const struct series *)source->context)->list.pages[image], rows, samples,
-                           error);
+    struct series_reader reader = {.series = source->context};
+    const bool ok = series_reader_read(&reader, image, rows, samples, error);
+    image_handle_close(&reader.handle);
+    return ok;
 }
 
 static const char *name_image(const struct source *source, int image)
@@ -309,7 +321,29 @@ struct source series_source(struct series *series)
          page++) {
         cost->is_in_memory &= page->is_plain;
         cost->decodes_whole_images |= !page->is_plain && 4 * (int64_t)page->rows_per_decode > format->rows;
+        cost->decoded_rows = int_max(cost->decoded_rows, page->is_plain ? 0 : page->rows_per_decode);
         cost->scratch_bytes = size_max(cost->scratch_bytes, page->scratch_bytes);
     }
     return source;
+}
+
+static bool read_rows_by_reader(const struct source *source, int image, struct span rows, void *samples,
+                                struct error *error)
+{
+    return series_reader_read(source->context, image, rows, samples, error);
+}
+
+static const char *name_image_by_reader(const struct source *source, int image)
+{
+    return ((const struct series_reader *)source->context)->series->list.pages[image].path;
+}
+
+void series_reader_attach(struct series_reader *reader, struct source *source)
+{
+    *reader = (struct series_reader){.series = source->context};
+    if (source->read != read_rows)
+        return;
+    source->read = read_rows_by_reader;
+    source->name = name_image_by_reader;
+    source->context = reader;
 }

@@ -26,6 +26,15 @@ void scan_files_free(struct scan_files *files);
 /* The series must outlive the source. */
 struct source series_source(struct series *series);
 
+struct series_reader {
+    struct series *series;
+    struct image_handle handle;
+};
+
+/* If `source` is a copy of a series' source, it keeps its last file open from now on, until the handle is
+ * closed. Only one thread may then use it. Other sources stay as they are. */
+void series_reader_attach(struct series_reader *reader, struct source *source);
+
 /* Reads refuse a file that has changed since it was opened. This turns that off, for a caller that looks for
  * changes itself. */
 void scan_files_allow_changes(struct scan_files *files);

@@ -36,6 +36,9 @@ static bool describe(const struct projections_config *wanted, struct scan_inputs
     scan->view_count = (projections->count - 1) / scan->every + 1;
     scan->type = transform_sample_type(&scan->transform, projections);
     scan->decodes_whole_images = scan->transform.is_transposed || projections->cost.decodes_whole_images;
+    scan->has_files = !inputs.projections;
+    if (scan->has_files)
+        scan->layout = view_layout_of(projections, &scan->transform, scan->every);
     return true;
 }
 
@@ -71,17 +74,82 @@ void scan_free(struct scan *scan)
     *scan = (struct scan){0};
 }
 
+/* Rows in the store were checked when they were read. A run must still end if their file changes later. */
+static bool read_from_store(const struct source *source, int image, struct span rows, void *samples,
+                            struct error *error)
+{
+    const struct scan *scan = source->context;
+    return view_store_read(scan->store, &scan->projections, image, rows, samples, error) &&
+           image_check_file(&scan->files->projections.list.pages[image], error);
+}
+
+static const char *name_in_store(const struct source *source, int image)
+{
+    const struct scan *scan = source->context;
+    return scan->projections.name(&scan->projections, image);
+}
+
+bool scan_read_limited_rows(const struct scan *scan, int view, struct span rows,
+                            const struct bin_limit *limit, void *samples, struct error *error)
+{
+    const int image = scan_image_of(scan, view);
+    if (!scan->store)
+        return transform_read_limited_rows(&scan->transform, &scan->projections, image, rows, limit, samples,
+                                           error);
+    const struct image_transform binning = transform_binning(&scan->transform);
+    const struct source stored = {scan->projections.count, binning.whole_columns,   binning.whole_rows,
+                                  scan->projections.type,  .read = read_from_store, .name = name_in_store,
+                                  .context = (void *)scan};
+    return transform_read_limited_rows(&binning, &stored, image, rows, limit, samples, error);
+}
+
+/* It does not depend on whether there is a store, so that the least memory that a job needs does not depend
+ * on the memory that it has. A store for a layout that is not coarse is optional, and pays for its own reads.
+ */
+uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
+{
+    if (!view_layout_is_coarse(&scan->layout))
+        return transform_scratch_bytes(&scan->transform, &scan->projections, row_count);
+    const struct image_transform binning = transform_binning(&scan->transform);
+    const struct source stored = {.columns = binning.whole_columns, .type = scan->projections.type};
+    return view_store_read_bytes(&scan->layout, &scan->projections, row_count * binning.bin) +
+           transform_scratch_bytes(&binning, &stored, row_count);
+}
+
+const struct scan *scan_reader_open(const struct scan *scan, struct scan_reader *reader)
+{
+    reader->scan = *scan;
+    series_reader_attach(&reader->files, &reader->scan.projections);
+    return &reader->scan;
+}
+
+void scan_reader_close(struct scan_reader *reader)
+{
+    image_handle_close(&reader->files.handle);
+}
+
+uint64_t scan_bytes_read(const struct scan *scan)
+{
+    const struct scan_files *files = scan->files;
+    return files->projections.bytes_read + files->flats.bytes_read + files->darks.bytes_read;
+}
+
 /* The engine counts the tables of the views that it sees, so those that projections.every skips are added
  * here. */
 struct source_cost scan_cost(const struct scan *scan)
 {
     const uint64_t one_row_bytes = scan_scratch_bytes(scan, 1);
+    const bool is_stored_in_memory = scan->store && view_store_is_in_memory(scan->store);
+    const uint64_t table_bytes =
+        view_layout_is_coarse(&scan->layout) ? view_store_table_bytes(&scan->layout) : 0;
     return (struct source_cost){
-        .held_bytes = scan->projections.cost.held_bytes + scan->flats.cost.held_bytes +
+        .held_bytes = table_bytes + scan->projections.cost.held_bytes + scan->flats.cost.held_bytes +
                       scan->darks.cost.held_bytes +
                       IMAGE_TABLE_BYTES * (uint64_t)(scan->projections.count - scan->view_count),
         .scratch_bytes = one_row_bytes,
         .scratch_row_bytes = scan_scratch_bytes(scan, 2) - one_row_bytes,
-        .decodes_whole_images = scan->decodes_whole_images,
-        .is_in_memory = scan->transform.is_whole_rows && scan->projections.cost.is_in_memory};
+        .decodes_whole_images = scan->decodes_whole_images && !is_stored_in_memory,
+        .is_in_memory = is_stored_in_memory
+                            ? scan->transform.bin == 1
+                            : scan->transform.is_whole_rows && scan->projections.cost.is_in_memory};
 }

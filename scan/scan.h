@@ -4,7 +4,7 @@
 #define FDK_SCAN_SCAN_H
 
 #include "scan/files.h"
-#include "scan/transform.h"
+#include "scan/view_store.h"
 
 /* Images that a caller supplies in place of files. Each may be NULL. */
 struct scan_inputs {
@@ -20,6 +20,9 @@ struct scan {
     int view_count;            /* after `every` */
     enum sample_type type;     /* after binning */
     bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
+    bool has_files;            /* the projections are those of `files` */
+    struct view_layout layout; /* of a store for it */
+    struct view_store *store;  /* through which the views are read, or NULL; not owned */
 };
 
 /* Checks every file's header. The inputs must outlive the scan. Free it whether or not this succeeds. */
@@ -59,18 +62,31 @@ static inline uint64_t scan_row_bytes(const struct scan *scan)
     return (uint64_t)scan->transform.columns * sample_bytes(scan->type);
 }
 
+/* Reads rows of a view, transformed. `limit` is as in transform_read_limited_rows(). */
+bool scan_read_limited_rows(const struct scan *scan, int view, struct span rows,
+                            const struct bin_limit *limit, void *samples, struct error *error);
+
 static inline bool scan_read_rows(const struct scan *scan, int view, struct span rows, void *samples,
                                   struct error *error)
 {
-    return transform_read_rows(&scan->transform, &scan->projections, scan_image_of(scan, view), rows, samples,
-                               error);
+    return scan_read_limited_rows(scan, view, rows, NULL, samples, error);
 }
 
 /* The most memory that one such read allocates. */
-static inline uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
-{
-    return transform_scratch_bytes(&scan->transform, &scan->projections, row_count);
-}
+uint64_t scan_scratch_bytes(const struct scan *scan, int row_count);
+
+/* A copy of a scan for several reads in a row by one thread, which opens a file only once for them. */
+struct scan_reader {
+    struct scan scan;
+    struct series_reader files;
+};
+
+/* Returns the copy. */
+const struct scan *scan_reader_open(const struct scan *scan, struct scan_reader *reader);
+void scan_reader_close(struct scan_reader *reader);
+
+/* All that has been read from its image files. */
+uint64_t scan_bytes_read(const struct scan *scan);
 
 /* What scan_read_rows() takes, with the memory that the whole scan holds. */
 struct source_cost scan_cost(const struct scan *scan);

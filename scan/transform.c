@@ -52,6 +52,25 @@ bool transform_create(const struct projections_config *config, int file_columns,
     return true;
 }
 
+struct image_transform transform_unbinned(const struct image_transform *transform)
+{
+    struct image_transform unbinned = *transform;
+    unbinned.columns *= transform->bin;
+    unbinned.rows *= transform->bin;
+    unbinned.bin = 1;
+    unbinned.is_whole_rows = transform->column_step.column == 1 && transform->row_step.row == 1 &&
+                             unbinned.columns == transform->whole_columns;
+    return unbinned;
+}
+
+struct image_transform transform_binning(const struct image_transform *transform)
+{
+    const int bin = transform->bin, columns = transform->columns, rows = transform->rows;
+    return (struct image_transform){columns * bin,         rows * bin,        .bin = bin,
+                                    .columns = columns,    .rows = rows,      .is_whole_rows = bin == 1,
+                                    .column_step = {1, 0}, .row_step = {0, 1}};
+}
+
 static struct span file_rows_of(const struct image_transform *transform, struct span rows)
 {
     const int first =

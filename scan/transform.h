@@ -24,6 +24,10 @@ struct image_transform {
 bool transform_create(const struct projections_config *config, int file_columns, int file_rows,
                       struct image_transform *transform, struct error *error);
 
+/* A transform in two steps: all but the binning, and then the binning of what that gives. */
+struct image_transform transform_unbinned(const struct image_transform *transform);
+struct image_transform transform_binning(const struct image_transform *transform);
+
 /* Where a pixel of the whole image is stored. */
 static inline struct pixel_place transform_to_file(const struct image_transform *transform, int column,
                                                    int row)

@@ -157,10 +157,9 @@ FOR_AVX2 static void add_row_avx2(const struct loader *loader, const struct buff
     add_row(loader, buffers, raw, row);
 }
 
-static bool blur_down(const struct loader *loader, const struct buffers *buffers, int view,
-                      struct error *error)
+static bool blur_down(const struct loader *loader, const struct buffers *buffers, const struct scan *scan,
+                      int view, struct error *error)
 {
-    const struct scan *scan = loader->request->scan;
     const struct stack_spec *spec = &loader->stack->spec;
     struct span buffered = {0, 0};
     for (int row = 0; row < spec->down.pixels.count; row++) {
@@ -240,6 +239,8 @@ static bool read_views(void *context, int reader, int thread, struct error *erro
     (void)reader, (void)thread;
     struct loader *loader = context;
     const struct angle_grid *grid = &loader->stack->grid;
+    struct scan_reader own;
+    const struct scan *scan = scan_reader_open(loader->request->scan, &own);
     struct buffers buffers = {.band = malloc(buffer_bytes(loader))};
     bool ok = buffers.band || OUT_OF_MEMORY(error, "the alignment");
     for (int index; ok && (index = atomic_fetch_add(&loader->next_view, 1)) < grid->view_count;) {
@@ -249,12 +250,13 @@ static bool read_views(void *context, int reader, int thread, struct error *erro
         buffers.sums = buffers.totals + loader->stack->rows;
         memset(buffers.totals, 0, sum_floats(loader) * sizeof(float));
         ok = observer_may_continue(loader->observer, error) &&
-             blur_down(loader, &buffers, grid->views[index], error);
+             blur_down(loader, &buffers, scan, grid->views[index], error);
         if (ok)
             blur_across(loader, &buffers, index);
         else
             atomic_store(&loader->next_view, grid->view_count);
     }
+    scan_reader_close(&own);
     free(buffers.band);
     return ok;
 }

@@ -28,9 +28,7 @@ static const float STUCK_SHARE = 0.05F;
 static struct scan searched_scan(const struct scan *scan)
 {
     struct scan searched = *scan;
-    searched.transform.columns *= scan->transform.bin;
-    searched.transform.rows *= scan->transform.bin;
-    searched.transform.bin = 1;
+    searched.transform = transform_unbinned(&scan->transform);
     searched.type = transform_sample_type(&searched.transform, &scan->projections);
     return searched;
 }

@@ -50,7 +50,8 @@ struct levels {
 static bool read_view(void *context, int view, struct error *error)
 {
     const struct levels *levels = context;
-    const struct scan *scan = levels->scan;
+    struct scan_reader reader;
+    const struct scan *scan = scan_reader_open(levels->scan, &reader);
     struct air_cells cells;
     void *samples = malloc(scan_row_bytes(scan) * AIR_BAND_ROWS);
     bool ok = samples || OUT_OF_MEMORY(error, "a few rows");
@@ -63,6 +64,7 @@ static bool read_view(void *context, int view, struct error *error)
     }
     if (ok)
         levels->readings[view] = air_read(levels->air, &cells, 1);
+    scan_reader_close(&reader);
     free(samples);
     return ok;
 }

@@ -64,16 +64,19 @@ static bool read_air(const struct monitor *monitor, int view, float *cells, size
 {
     float *values = malloc((size_t)monitor->scan->transform.columns * BAND_ROWS * sizeof *values);
     bool ok = values || OUT_OF_MEMORY(error, "a few rows");
+    struct scan_reader reader;
+    const struct scan *scan = scan_reader_open(monitor->scan, &reader);
     *count = 0;
     for (int band = 0; band < monitor->bands; band++)
         for (int cell = 0, reads = 0; ok && cell < monitor->across; cell++) {
             if (!monitor->is_air[band * monitor->across + cell])
                 continue;
-            ok = reads++ || attenuation_read_rows(monitor->calibration, monitor->scan, view,
-                                                  band_of(monitor, band), values, error);
+            ok = reads++ || attenuation_read_rows(monitor->calibration, scan, view, band_of(monitor, band),
+                                                  values, error);
             if (ok)
                 cells[(*count)++] = cell_mean(monitor, values, cell);
         }
+    scan_reader_close(&reader);
     free(values);
     return ok;
 }

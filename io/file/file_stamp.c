@@ -30,6 +30,12 @@ bool file_stamp_is_rewritten(struct file_stamp a, struct file_stamp b)
     return a.bytes != b.bytes || a.inode != b.inode || a.written_ns != b.written_ns;
 }
 
+bool file_stamp_is_current(const char *path, const struct file_stamp *stamp)
+{
+    const struct file_stamp now = file_stamp_of(path);
+    return !file_stamp_is_rewritten(now, *stamp) && now.changed_ns == stamp->changed_ns;
+}
+
 /* NFS gives ESTALE for an open file that another machine has deleted or replaced. */
 static bool examine(const struct input_file *file, struct file_stamp *stamp, struct error *error)
 {

@@ -24,6 +24,9 @@ bool file_stamp_take(const struct input_file *file, struct file_stamp *stamp, st
  * covers the read too. */
 bool file_stamp_check(const struct input_file *file, const struct file_stamp *stamp, struct error *error);
 
+/* Whether the file at `path` has this very stamp. If not, only file_stamp_check() can tell. */
+bool file_stamp_is_current(const char *path, const struct file_stamp *stamp);
+
 /* Whether the file has changed although its size and modification time are those of the stamp. */
 bool file_stamp_hides_change(const char *path, const struct file_stamp *stamp);
 

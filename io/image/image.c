@@ -181,24 +181,70 @@ static bool read_plain_rows(const struct image_page *page, const struct input_fi
     return ok;
 }
 
-bool image_read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+void image_handle_close(struct image_handle *handle)
+{
+    if (handle->file.path)
+        input_close(&handle->file);
+    handle->file.path = NULL;
+}
+
+static bool open_page(struct image_handle *handle, const struct image_page *page, struct error *error)
+{
+    if (handle->file.path == image_pixels_path(page))
+        return true;
+    image_handle_close(handle);
+    if (input_open(image_pixels_path(page), &handle->file, error))
+        return true;
+    handle->file.path = NULL;
+    return page->is_stamped && error->kind == ERROR_REFUSED ? WITHIN(error, "an input changed during the run")
+                                                            : false;
+}
+
+bool image_handle_read_rows(struct image_handle *handle, const struct image_page *page, struct span rows,
+                            void *samples, struct error *error)
 {
     if (rows.count == 0)
         return true;
     if (rows.first < 0 || rows.count < 0 || rows.count > page->format.rows - rows.first)
         return FAIL(error, "%s has %d rows, but %d from row %d were asked for", page->path, page->format.rows,
                     rows.count, rows.first);
-    struct input_file file;
-    if (!input_open(image_pixels_path(page), &file, error))
-        return page->is_stamped && error->kind == ERROR_REFUSED
-                   ? WITHIN(error, "an input changed during the run")
-                   : false;
+    if (!open_page(handle, page, error))
+        return false;
+    const struct input_file *file = &handle->file;
     const bool is_read =
-        (page->is_plain ? read_plain_rows : page->reader->read_rows)(page, &file, rows, samples, error);
+        (page->is_plain ? read_plain_rows : page->reader->read_rows)(page, file, rows, samples, error);
     /* A change is the cause to name even where it made the read fail. */
-    const bool is_unchanged = !page->is_stamped || file_stamp_check(&file, &page->stamp, error);
-    input_close(&file);
+    const bool is_unchanged = !page->is_stamped || file_stamp_check(file, &page->stamp, error);
     return is_read && is_unchanged;
+}
+
+bool image_read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error)
+{
+    struct image_handle handle = {0};
+    const bool ok = image_handle_read_rows(&handle, page, rows, samples, error);
+    image_handle_close(&handle);
+    return ok;
+}
+
+bool image_check_file(const struct image_page *page, struct error *error)
+{
+    if (!page->is_stamped || file_stamp_is_current(image_pixels_path(page), &page->stamp))
+        return true;
+    struct image_handle handle = {0};
+    const bool ok = open_page(&handle, page, error) && file_stamp_check(&handle.file, &page->stamp, error);
+    image_handle_close(&handle);
+    return ok;
+}
+
+void image_read_ahead(const struct image_page *page, struct span rows)
+{
+    const uint64_t row_bytes = image_row_bytes(&page->format);
+    struct image_handle handle = {0};
+    struct error ignored;
+    if (page->is_plain && open_page(&handle, page, &ignored))
+        os_read_ahead(handle.file.descriptor, page->plain_offset + (uint64_t)rows.first * row_bytes,
+                      (uint64_t)rows.count * row_bytes);
+    image_handle_close(&handle);
 }
 
 bool image_read_exact_rows(const struct image_page *page, struct span rows, double *values,

@@ -8,7 +8,7 @@ struct indexing {
     const struct raw_layout *raw;
     const struct observer *observer;
     struct page_list *lists; /* one for each file */
-    _Atomic uint64_t page_count;
+    _Atomic uint64_t page_count, bytes_read;
 };
 
 static bool index_one_file(void *context, int index, int thread, struct error *error)
@@ -17,8 +17,10 @@ static bool index_one_file(void *context, int index, int thread, struct error *e
     struct indexing *indexing = context;
     struct page_list *list = &indexing->lists[index];
     list->observer = indexing->observer;
+    const uint64_t bytes_before = os_thread_bytes_read();
     if (!image_index_or_raw(indexing->paths->items[index], indexing->raw, list, error))
         return false;
+    indexing->bytes_read += os_thread_bytes_read() - bytes_before;
     const uint64_t count = (uint64_t)list->count;
     return image_check_page_count("the series", atomic_fetch_add(&indexing->page_count, count) + count,
                                   error);
@@ -73,6 +75,7 @@ bool series_open(struct text_list *paths, const struct raw_layout *raw, struct p
         page_list_free(&indexing.lists[file]);
     }
     free(indexing.lists);
+    series->bytes_read = indexing.bytes_read;
     if (!ok || series->list.count == 0 || !series_check_alike(&series->list, error))
         return false;
     series->format = series->list.pages[0].format;

@@ -10,6 +10,7 @@ struct series {
     struct text_list paths;
     struct page_list list; /* every page of every file, in order */
     struct image_format format;
+    _Atomic uint64_t bytes_read; /* from its files, headers included */
 };
 
 /* Takes over `paths` and reads every header on the pool. A page whose size or type differs from most others'

@@ -33,9 +33,28 @@ bool os_close(int descriptor)
     return close(descriptor) == 0 || errno == EINTR;
 }
 
+static _Thread_local uint64_t thread_bytes_read;
+
 int64_t os_read_at(int descriptor, uint64_t offset, void *bytes, size_t count)
 {
-    return TEMP_FAILURE_RETRY(pread(descriptor, bytes, count, (off_t)offset));
+    const int64_t got = TEMP_FAILURE_RETRY(pread(descriptor, bytes, count, (off_t)offset));
+    thread_bytes_read += got > 0 ? (uint64_t)got : 0;
+    return got;
+}
+
+uint64_t os_thread_bytes_read(void)
+{
+    return thread_bytes_read;
+}
+
+/* Linux cuts each request down to the device's largest transfer or its read-ahead window, which can be as
+ * small as this. */
+void os_read_ahead(int descriptor, uint64_t offset, uint64_t count)
+{
+    const uint64_t step = 128 << 10;
+    for (uint64_t done = 0; done < count; done += step)
+        posix_fadvise(descriptor, (off_t)(offset + done), (off_t)(count - done < step ? count - done : step),
+                      POSIX_FADV_WILLNEED);
 }
 
 int64_t os_write_at(int descriptor, uint64_t offset, const void *bytes, size_t count)
@@ -220,15 +239,33 @@ const char *os_listing_next(struct folder_listing *listing, bool *is_regular)
     return entry ? entry->d_name : NULL;
 }
 
+static bool convert_disk_status(int result, const struct statfs *disk, struct disk_status *status)
+{
+    if (result != 0)
+        return false;
+    const uint64_t block_bytes = (uint64_t)(disk->f_frsize ? disk->f_frsize : disk->f_bsize);
+    /* A file system without a limit reports no blocks at all. */
+    if (!disk->f_blocks || __builtin_mul_overflow(disk->f_bavail, block_bytes, &status->free_bytes))
+        status->free_bytes = INT64_MAX;
+    status->is_memory = disk->f_type == TMPFS_MAGIC || (uint32_t)disk->f_type == RAMFS_MAGIC;
+    return true;
+}
+
 bool os_disk_status(const char *path, struct disk_status *status)
 {
     struct statfs disk;
-    if (statfs(path, &disk) != 0)
-        return false;
-    const uint64_t block_bytes = (uint64_t)(disk.f_frsize ? disk.f_frsize : disk.f_bsize);
-    /* A file system without a limit reports no blocks at all. */
-    if (!disk.f_blocks || __builtin_mul_overflow(disk.f_bavail, block_bytes, &status->free_bytes))
-        status->free_bytes = INT64_MAX;
-    status->is_memory = disk.f_type == TMPFS_MAGIC || (uint32_t)disk.f_type == RAMFS_MAGIC;
-    return true;
+    return convert_disk_status(statfs(path, &disk), &disk, status);
+}
+
+bool os_descriptor_disk_status(int descriptor, struct disk_status *status)
+{
+    struct statfs disk;
+    return convert_disk_status(fstatfs(descriptor, &disk), &disk, status);
+}
+
+/* /tmp is often a memory file system. */
+const char *os_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && folder[0] ? folder : "/var/tmp";
 }

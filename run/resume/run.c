@@ -69,6 +69,8 @@ static bool prepare_leader(struct run *run, bool resumes, struct error *error)
         return false;
     if (run->is_done)
         return true;
+    if (run->cluster->size == 1 && !run->is_resuming)
+        job_read_ahead(job);
     if (!(run->is_scan_growing ? watch_prepare(run->watch, job, error) : job_prepare_opened(job, error)) ||
         !job_resolve_range(job, error) || !allocate_slice_flags(run, error))
         return false;
@@ -214,6 +216,7 @@ static bool gather_reports(struct run *run, struct error *error)
 {
     const struct job *job = &run->job;
     struct rank_report mine = {run->report, .worker_count = job->resources.devices.count};
+    mine.run.bytes_read = run->report.bytes_read = job_bytes_read(job);
     mine.threads = pool_threads(job->resources.pool);
     host_name(mine.host, sizeof mine.host);
     for (int i = 0; i < job->resources.devices.count; i++) {

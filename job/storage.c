@@ -1,0 +1,151 @@
+#include "job/storage.h"
+
+#include "io/volume/volume.h"
+
+#include <stdlib.h>
+
+/* Beside the store, at least this share of the host's budget is left for the slabs and buffers. */
+enum { SPARE_DIVISOR = 4 };
+
+/* The pixels and tables, and what the threads take while they fill it. */
+static uint64_t memory_bytes_of(const struct storage *storage)
+{
+    const struct view_layout *layout = &storage->scan->layout;
+    const uint64_t fill_bytes =
+        transform_scratch_bytes(&layout->transform, &storage->scan->projections, layout->transform.rows);
+    return size_add(view_store_pixel_bytes(layout),
+                    view_store_table_bytes(layout) +
+                        fill_bytes * (uint64_t)pool_threads(storage->resources->pool));
+}
+
+/* Whether the budget leaves enough beside what the store holds. */
+static bool leaves_enough(const struct resources *resources, uint64_t needed_bytes)
+{
+    return budget_host_bytes(resources) >=
+           size_max(needed_bytes, resources->held_bytes / (SPARE_DIVISOR - 1));
+}
+
+/* Without a choice of the user's, the output's disk is tried first, since it is known to hold large files. */
+static struct scratch_file *create_file(const struct config *config, const struct observer *observer)
+{
+    if (config->scratch_path) {
+        struct scratch_file *file = scratch_file_create(config->scratch_path);
+        if (!file)
+            observer_note(
+                observer, NOTE_WARNING,
+                "compute.scratch: %s cannot hold a scratch file, so the projections may be decoded many "
+                "times; name a folder on a local disk that you may write in",
+                config->scratch_path);
+        return file;
+    }
+    char *folder = config->output.path ? volume_existing_folder(config->output.path) : NULL;
+    struct scratch_file *file = folder ? scratch_file_create(folder) : NULL;
+    free(folder);
+    return file ? file : scratch_file_create(os_temporary_folder());
+}
+
+/* Thin strips can be read a band at a time with little waste, so they are not worth a copy on the disk. */
+static void store_on_disk(struct storage *storage)
+{
+    struct scan *scan = storage->scan;
+    storage->resources->held_bytes = 0;
+    storage->file =
+        view_layout_is_coarse(&scan->layout) ? create_file(storage->config, storage->observer) : NULL;
+    scan->store = storage->file ? view_store_create(&scan->layout, storage->file) : NULL;
+    if (scan->store)
+        observer_note(storage->observer, NOTE_DETAIL, "decoded projections may be kept in a scratch file");
+}
+
+void storage_open(const struct config *config, struct scan *scan, struct resources *resources,
+                  uint64_t calibration_bytes, const struct observer *observer, struct storage *storage)
+{
+    *storage = (struct storage){config, scan, resources, .observer = observer};
+    if (scan->layout.decoded_rows == 0)
+        return;
+    const uint64_t table_bytes = IMAGE_TABLE_BYTES * (uint64_t)scan->view_count + scan_cost(scan).held_bytes;
+    resources->held_bytes = memory_bytes_of(storage);
+    /* While a scan is being written, the memory is better spent on computing all slices at once. */
+    if (!scan_is_growing(scan) && leaves_enough(resources, table_bytes + calibration_bytes))
+        scan->store = view_store_create(&scan->layout, NULL);
+    if (scan->store)
+        observer_note(observer, NOTE_DETAIL, "decoded projections are kept in memory");
+    else
+        store_on_disk(storage);
+}
+
+static void close_store(struct storage *storage)
+{
+    if (storage->is_reading_ahead)
+        pool_cancel(storage->resources->pool, &storage->read_ahead);
+    storage->is_reading_ahead = false;
+    view_store_destroy(storage->scan->store);
+    storage->scan->store = NULL;
+}
+
+void storage_close(struct storage *storage)
+{
+    if (storage->scan)
+        close_store(storage);
+    scratch_file_destroy(storage->file);
+    *storage = (struct storage){0};
+}
+
+/* A failure only ends the reading ahead. The job will meet it again, if it needs those rows. */
+static bool fill_view(void *context, int view, int thread, struct error *error)
+{
+    (void)thread;
+    const struct scan *scan = context;
+    return view_store_fill(scan->store, &scan->projections, scan_image_of(scan, view), error);
+}
+
+void storage_read_ahead(struct storage *storage)
+{
+    struct scan *scan = storage->scan;
+    storage->is_reading_ahead = scan->store && view_store_is_in_memory(scan->store);
+    if (storage->is_reading_ahead)
+        pool_start(storage->resources->pool, &storage->read_ahead, TASK_BACKGROUND, fill_view, scan,
+                   scan->view_count);
+}
+
+bool storage_yield_memory(struct storage *storage, uint64_t needed_bytes)
+{
+    if (!storage->resources->held_bytes || leaves_enough(storage->resources, needed_bytes))
+        return false;
+    close_store(storage);
+    store_on_disk(storage);
+    return true;
+}
+
+bool storage_yield_disk(struct storage *storage)
+{
+    return storage->file && scratch_file_discard(storage->file);
+}
+
+/* Each boundary between two slabs has a strip or tile decoded once more, at the least. A copy on the disk
+ * pays once that adds half to the work, unless the engine holds all the rows itself. */
+static bool gains_from_file(const struct view_layout *layout, const struct plan *plan, struct span rows)
+{
+    return !plan->caches_all_rows && 2 * (int64_t)(plan->slab_count - 1) * layout->decoded_rows >= rows.count;
+}
+
+void storage_follow_plan(const struct storage *storage, const struct plan *plan, int halo_rows,
+                         uint64_t volume_bytes)
+{
+    const struct scan *scan = storage->scan;
+    if (!scan || !scan->store)
+        return;
+    const int bin = scan->transform.bin;
+    const struct span rows =
+        span_between(bin * int_max(plan->raw_rows.first - halo_rows, 0),
+                     bin * int_min(span_end(plan->raw_rows) + halo_rows, scan->transform.rows));
+    if (storage->file)
+        scratch_file_reserve(storage->file, volume_bytes);
+    view_store_restrict(scan->store, !storage->file || gains_from_file(&scan->layout, plan, rows)
+                                         ? rows
+                                         : (struct span){0, 0});
+}
+
+uint64_t storage_bytes_read(const struct storage *storage)
+{
+    return storage->file ? scratch_file_bytes_read(storage->file) : 0;
+}
