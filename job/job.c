@@ -11,18 +11,19 @@ bool job_start(const struct config *config, struct job_supplies supplies, const 
     return resources_open(&config->compute, supplies.lease, !supplies.skips_devices, &job->resources, error);
 }
 
-void job_open_storage(struct job *job)
+bool job_open_storage(struct job *job, struct error *error)
 {
     const uint64_t calibration_bytes = calibration_blank(&job->config, &job->scan).least_bytes;
     storage_open(&job->config, &job->scan, &job->resources, calibration_bytes, job->observer, &job->storage);
+    return scan_check_streams(&job->scan, job->resources.pool, budget_host_bytes(&job->resources),
+                              job->observer, error);
 }
 
 bool job_open_scan(struct job *job, struct error *error)
 {
-    if (!scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan, error))
-        return false;
-    job_open_storage(job);
-    return observer_may_continue(job->observer, error);
+    return scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan,
+                     error) &&
+           job_open_storage(job, error) && observer_may_continue(job->observer, error);
 }
 
 void job_read_ahead(struct job *job)

@@ -50,8 +50,8 @@ bool job_start(const struct config *config, struct job_supplies supplies, const 
                struct job *job, struct error *error);
 bool job_open_scan(struct job *job, struct error *error);
 
-/* For a job whose scan was opened in another way. */
-void job_open_storage(struct job *job);
+/* The last part of that, for a job whose scan was opened in another way. */
+bool job_open_storage(struct job *job, struct error *error);
 
 /* Keeps the disk and idle threads busy with the projections, for a job that is going to read most of them. */
 void job_read_ahead(struct job *job);

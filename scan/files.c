@@ -26,10 +26,10 @@ static bool open_darks(const struct search *search, struct error *error)
 {
     const struct field_config *darks = &search->config->projections.darks;
     struct text_list paths = {0};
-    const bool ok =
-        darks->kind != FIELD_IMAGES || darks->images.count == 0 ||
-        (list_files(search, &darks->images, &paths, error) &&
-         series_open(&paths, search->raw, search->pool, search->observer, &search->files->darks, error));
+    const bool ok = darks->kind != FIELD_IMAGES || darks->images.count == 0 ||
+                    (list_files(search, &darks->images, &paths, error) &&
+                     series_open(&paths, search->raw, false, search->pool, search->observer,
+                                 &search->files->darks, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.darks");
 }
@@ -39,12 +39,12 @@ static bool open_flats(const struct search *search, struct error *error)
 {
     const struct field_config *flats = &search->config->projections.flats;
     struct text_list paths = {0};
-    const bool ok =
-        flats->kind != FIELD_IMAGES || flats->images.count == 0 ||
-        (list_files(search, &flats->images, &paths, error) &&
-         file_set_exclude(&paths, &search->files->darks.paths, error) &&
-         (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
-         series_open(&paths, search->raw, search->pool, search->observer, &search->files->flats, error));
+    const bool ok = flats->kind != FIELD_IMAGES || flats->images.count == 0 ||
+                    (list_files(search, &flats->images, &paths, error) &&
+                     file_set_exclude(&paths, &search->files->darks.paths, error) &&
+                     (paths.count > 0 || REFUSE(error, "projections.darks names the same files")) &&
+                     series_open(&paths, search->raw, false, search->pool, search->observer,
+                                 &search->files->flats, error));
     text_list_free(&paths);
     return ok || WITHIN(error, "projections.flats");
 }
@@ -185,7 +185,7 @@ static bool open_views(const struct search *search, struct error *error)
                     (paths.count > 0 ||
                      REFUSE(error, "every file that it names is a flat or dark field%s",
                             search->raw ? "" : "; projections without a header need projections.raw")) &&
-                    series_open(&paths, search->raw, search->pool, search->observer,
+                    series_open(&paths, search->raw, true, search->pool, search->observer,
                                 &search->files->projections, error) &&
                     check_pages_per_file(search, error);
     text_list_free(&paths);

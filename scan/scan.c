@@ -66,6 +66,61 @@ bool scan_open_growing(const struct config *config, const struct image_page *fir
     return ok && describe(&config->projections, (struct scan_inputs){0}, scan, error);
 }
 
+struct stream_check {
+    const struct scan *scan;
+    const struct observer *observer;
+    _Atomic int next_image;
+};
+
+/* Does nothing unless `first` is the first page of such a file. */
+static bool check_stream(const struct stream_check *check, int first, struct error *error)
+{
+    const struct scan *scan = check->scan;
+    const struct source *projections = &scan->projections;
+    const struct image_page *pages = scan->files->projections.list.pages;
+    if (pages[first].index_in_file > 0 || !image_awaits_check(&pages[first]))
+        return true;
+    void *row = malloc(source_row_bytes(projections));
+    bool ok = row || OUT_OF_MEMORY(error, pages[first].path);
+    for (int image = first; ok && image < projections->count && pages[image].index_in_file == image - first;
+         image++)
+        ok = observer_may_continue(check->observer, error) &&
+             (!scan->store || image % scan->every ||
+              view_store_fill(scan->store, projections, image, error)) &&
+             (!image_awaits_check(&pages[image]) ||
+              projections->read(projections, image, (struct span){projections->rows - 1, 1}, row, error));
+    free(row);
+    return ok;
+}
+
+static bool check_streams(void *context, int index, int thread, struct error *error)
+{
+    (void)index, (void)thread;
+    struct stream_check *check = context;
+    const int count = check->scan->projections.count;
+    for (int image; (image = check->next_image++) < count;)
+        if (!check_stream(check, image, error)) {
+            check->next_image = count;
+            return false;
+        }
+    return true;
+}
+
+bool scan_check_streams(const struct scan *scan, struct pool *pool, uint64_t memory_bytes,
+                        const struct observer *observer, struct error *error)
+{
+    const struct page_list *list = &scan->files->projections.list;
+    bool is_needed = false;
+    for (int i = 0; scan->has_files && !scan_is_growing(scan) && i < list->count; i++)
+        is_needed |= image_awaits_check(&list->pages[i]);
+    const int threads =
+        size_count(memory_bytes, scan_scratch_bytes(scan, scan->transform.rows), 1, pool_threads(pool));
+    return !is_needed ||
+           pool_run(pool, check_streams, &(struct stream_check){scan, .observer = observer}, threads,
+                    error) ||
+           WITHIN(error, "projections.files");
+}
+
 void scan_free(struct scan *scan)
 {
     if (scan->files)

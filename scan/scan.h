@@ -33,6 +33,11 @@ bool scan_open(const struct config *config, struct scan_inputs inputs, struct po
  * pages, and sets the source's growth. */
 bool scan_open_growing(const struct config *config, const struct image_page *first, int count,
                        struct pool *pool, struct scan *scan, struct error *error);
+/* Checks those projections' files that are one compressed stream, which means decoding them. Call it once the
+ * scan has its store, if it is to have one, so that they need not be decoded again. */
+bool scan_check_streams(const struct scan *scan, struct pool *pool, uint64_t memory_bytes,
+                        const struct observer *observer, struct error *error);
+
 void scan_free(struct scan *scan);
 
 static inline bool scan_is_growing(const struct scan *scan)

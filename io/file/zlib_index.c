@@ -27,6 +27,10 @@ struct inflater {
 
 struct zlib_index {
     uint64_t file_offset, total_bytes, checkpoint_distance_bytes;
+    struct mutex front_lock;
+    struct inflater *front;                 /* makes the first pass; NULL once that has ended */
+    _Atomic uint64_t checked_bytes;         /* how far it has come */
+    int passed_count;                       /* the checkpoints that it has set */
     struct mutex lock;                      /* for the cursors */
     struct inflater *cursors[MOST_CURSORS]; /* the longest unused first */
     int cursor_count, cursor_capacity, checkpoint_count;
@@ -107,7 +111,7 @@ static bool advance(struct inflater *inflater, const struct input_file *file, un
 static bool advance_to(struct inflater *inflater, const struct input_file *file, uint64_t offset,
                        struct error *error)
 {
-    return offset == inflater->offset || advance(inflater, file, NULL, offset - inflater->offset, error);
+    return offset <= inflater->offset || advance(inflater, file, NULL, offset - inflater->offset, error);
 }
 
 bool inflater_read(struct inflater *inflater, const struct input_file *file, uint64_t offset, void *bytes,
@@ -119,30 +123,48 @@ bool inflater_read(struct inflater *inflater, const struct input_file *file, uin
            (inflater->offset == offset + count || REFUSE(error, "%s " CHANGED_ADVICE, file->path));
 }
 
-static bool set_checkpoints(struct zlib_index *index, const struct input_file *file,
-                            const struct observer *observer, struct error *error)
+static bool refuse_length(const struct zlib_index *index, const struct input_file *file, struct error *error)
 {
-    struct inflater *inflater = inflater_start(index->file_offset, false);
-    bool ok = inflater || OUT_OF_MEMORY(error, file->path);
-    for (int i = 0; ok && i < index->checkpoint_count && !inflater->has_ended; i++) {
-        ok = (!observer || observer_may_continue(observer, error)) &&
-             advance_to(inflater, file, (uint64_t)(i + 1) * index->checkpoint_distance_bytes, error);
-        index->checkpoints[i] = ok ? inflater_create(inflater, 0, 0) : NULL;
-        ok = ok && (index->checkpoints[i] || OUT_OF_MEMORY(error, file->path));
+    return REFUSE(error,
+                  "%s inflates to %s than the %" PRIu64
+                  " bytes that its size and type call for; correct the header, or export it again",
+                  file->path, index->front->offset < index->total_bytes ? "fewer" : "more",
+                  index->total_bytes);
+}
+
+/* Takes the first pass up to `offset` and then over `count` more bytes, which must lie within a page. Without
+ * `bytes` they are passed over. At the stream's end, it checks the length and the checksum. */
+static bool advance_front(struct zlib_index *index, const struct input_file *file, uint64_t offset,
+                          void *bytes, uint64_t count, struct error *error)
+{
+    struct inflater *front = index->front;
+    if (front->offset != index->checked_bytes)
+        return FAIL(error, "%s cannot be read any further after an earlier failure", file->path);
+    for (; (uint64_t)index->passed_count < offset / index->checkpoint_distance_bytes; index->passed_count++) {
+        if (!advance_to(front, file, (uint64_t)(index->passed_count + 1) * index->checkpoint_distance_bytes,
+                        error))
+            return false;
+        index->checkpoints[index->passed_count] = inflater_create(front, 0, 0);
+        if (!index->checkpoints[index->passed_count])
+            return OUT_OF_MEMORY(error, file->path);
     }
+    const bool is_last = offset + count == index->total_bytes;
     /* Asking for one byte too many makes zlib reach the checksum. */
-    ok = ok && advance_to(inflater, file, index->total_bytes + 1, error);
-    if (ok && inflater->offset != index->total_bytes)
-        ok = REFUSE(error,
-                    "%s inflates to %s than the %" PRIu64
-                    " bytes that its size and type call for; correct the header, or export it again",
-                    file->path, inflater->offset < index->total_bytes ? "fewer" : "more", index->total_bytes);
-    inflater_destroy(inflater);
-    return ok;
+    if (!advance_to(front, file, offset, error) || !advance(front, file, bytes, count, error) ||
+        (is_last && !advance(front, file, NULL, 1, error)))
+        return false;
+    if (front->offset != offset + count)
+        return refuse_length(index, file, error);
+    index->checked_bytes = offset + count;
+    if (is_last) {
+        inflater_destroy(front);
+        index->front = NULL;
+    }
+    return true;
 }
 
 bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
-                       const struct observer *observer, struct zlib_index **index, struct error *error)
+                       struct zlib_index **index, struct error *error)
 {
     const int pages_per_checkpoint =
         int_max(size_count(LEAST_CHECKPOINT_DISTANCE_BYTES + page_bytes - 1, page_bytes, 1, pages),
@@ -157,12 +179,32 @@ bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t 
     made->checkpoint_count = checkpoint_count;
     made->cursor_capacity = pages_per_checkpoint > 1 ? int_min(pages / PAGES_PER_CURSOR, MOST_CURSORS) : 0;
     mutex_init(&made->lock);
-    if (!set_checkpoints(made, file, observer, error)) {
+    mutex_init(&made->front_lock);
+    made->front = inflater_start(offset, false);
+    if (!made->front) {
         zlib_index_destroy(made);
-        return false;
+        return OUT_OF_MEMORY(error, file->path);
     }
     *index = made;
     return true;
+}
+
+bool zlib_index_check(struct zlib_index *index, const struct input_file *file,
+                      const struct observer *observer, struct error *error)
+{
+    bool ok = true;
+    while (ok && index->front) {
+        const uint64_t offset = index->checked_bytes;
+        ok = (!observer || observer_may_continue(observer, error)) &&
+             advance_front(index, file, offset, NULL,
+                           size_min(index->checkpoint_distance_bytes, index->total_bytes - offset), error);
+    }
+    return ok;
+}
+
+uint64_t zlib_index_checked_bytes(const struct zlib_index *index)
+{
+    return index->checked_bytes;
 }
 
 void zlib_index_destroy(struct zlib_index *index)
@@ -173,6 +215,8 @@ void zlib_index_destroy(struct zlib_index *index)
         inflater_destroy(index->checkpoints[i]);
     for (int i = 0; i < index->cursor_count; i++)
         inflater_destroy(index->cursors[i]);
+    inflater_destroy(index->front);
+    mutex_destroy(&index->front_lock);
     mutex_destroy(&index->lock);
     free(index);
 }
@@ -225,6 +269,18 @@ static void leave_as_cursor(struct zlib_index *index, struct inflater *inflater)
 bool zlib_index_read(struct zlib_index *index, const struct input_file *file, uint64_t offset, void *bytes,
                      size_t count, struct error *error)
 {
+    const uint64_t end = offset + count;
+    mutex_lock(&index->front_lock);
+    const uint64_t checked_bytes = index->checked_bytes;
+    const bool is_new = offset >= checked_bytes;
+    const bool is_sound =
+        end <= checked_bytes ||
+        (is_new ? advance_front(index, file, offset, bytes, count, error)
+                : advance_front(index, file, checked_bytes, NULL, end - checked_bytes, error));
+    mutex_unlock(&index->front_lock);
+    if (is_new || !is_sound)
+        return is_sound;
+
     struct inflater *inflater = take_inflater(index, offset);
     const bool ok = (inflater || OUT_OF_MEMORY(error, file->path)) &&
                     inflater_read(inflater, file, offset, bytes, count, false, error);

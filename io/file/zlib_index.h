@@ -25,16 +25,26 @@ bool inflater_read(struct inflater *inflater, const struct input_file *file, uin
 
 struct zlib_index;
 
-/* Inflates the stream at `offset` once, and refuses it unless it is sound and holds exactly `pages` times
- * `page_bytes`. Reads are cheapest from the start of a page. The observer may be NULL. */
+/* For the stream at `offset`, which must hold exactly `pages` times `page_bytes`. The first pass over it,
+ * which builds the index and ends by checking the length and the checksum, advances as far as the reads ask.
+ * So reading the pages in their order inflates the stream only once. */
 bool zlib_index_create(const struct input_file *file, uint64_t offset, uint64_t page_bytes, int pages,
-                       const struct observer *observer, struct zlib_index **index, struct error *error);
+                       struct zlib_index **index, struct error *error);
+
+/* Makes the whole first pass at once, before any read. The observer may be NULL. */
+bool zlib_index_check(struct zlib_index *index, const struct input_file *file,
+                      const struct observer *observer, struct error *error);
+
+/* How far the first pass has come. */
+uint64_t zlib_index_checked_bytes(const struct zlib_index *index);
+
 void zlib_index_destroy(struct zlib_index *index);
 
 /* The most memory that the index will hold between reads. */
 uint64_t zlib_index_bytes(const struct zlib_index *index);
 
-/* `offset` and `count` are of the inflated bytes. */
+/* `offset` and `count` are of the inflated bytes, and lie within a page. Reads are cheapest from its start.
+ */
 bool zlib_index_read(struct zlib_index *index, const struct input_file *file, uint64_t offset, void *bytes,
                      size_t count, struct error *error);
 

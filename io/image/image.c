@@ -71,6 +71,11 @@ bool image_read_spacing(const struct image_page *page, double spacing_mm[3], str
     return !page->reader->read_spacing || page->reader->read_spacing(page->path, spacing_mm, error);
 }
 
+bool image_awaits_check(const struct image_page *page)
+{
+    return page->reader->awaits_check && page->reader->awaits_check(page);
+}
+
 bool image_is_raw(const struct image_page *page)
 {
     return page->reader == &raw_reader;

@@ -34,6 +34,10 @@ bool image_is_raw(const struct image_page *page);
  * Refuses a file that has changed since it was indexed. */
 bool image_read_rows(const struct image_page *page, struct span rows, void *samples, struct error *error);
 
+/* A file that is one compressed stream can be checked only by decoding all of it. In a list that defers that,
+ * this is true until the page's last row, or a later page, has been read. */
+bool image_awaits_check(const struct image_page *page);
+
 /* The file of the last read, which stays open for the next. Zero it to start. It serves one thread. */
 struct image_handle {
     struct input_file file; /* its path is NULL if none is open */

@@ -63,6 +63,7 @@ struct page_list {
     struct page_store *stores;
     uint64_t held_bytes; /* the most memory that the stores hold for indexes of compressed files */
     const struct observer *observer; /* may stop the indexing, which takes long for some files; or NULL */
+    bool defers_checks;              /* the caller will see to image_awaits_check() */
 };
 
 static inline bool image_formats_agree(const struct image_format *a, const struct image_format *b)
@@ -114,6 +115,9 @@ struct image_reader {
     /* As image_read_rows(). `file` is the one that holds the pixels. It is not called for plain pages. */
     bool (*read_rows)(const struct image_page *page, const struct input_file *file, struct span rows,
                       void *samples, struct error *error);
+
+    /* Optional: as image_awaits_check(). */
+    bool (*awaits_check)(const struct image_page *page);
 
     /* Optional: as image_read_spacing(). */
     bool (*read_spacing)(const char *path, double spacing_mm[3], struct error *error);

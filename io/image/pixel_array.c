@@ -86,7 +86,8 @@ static struct array_store *add_store(const struct input_file *data, const struct
     if (array->is_streamed)
         return gzip_stream_open(data, array->offset, &store->stream, error) ? store : NULL;
     if (!zlib_index_create(data, array->offset, pixel_array_page_bytes(array), (int)array->pages,
-                           list->observer, &store->zlib, error))
+                           &store->zlib, error) ||
+        (!list->defers_checks && !zlib_index_check(store->zlib, data, list->observer, error)))
         return NULL;
     list->held_bytes += zlib_index_bytes(store->zlib);
     return store;
@@ -123,6 +124,13 @@ bool pixel_array_index(const char *path, const struct input_file *data, const st
         page.locator += pixel_array_page_bytes(array);
     }
     return true;
+}
+
+bool pixel_array_awaits_check(const struct image_page *page)
+{
+    const struct array_store *store = (const struct array_store *)page->store;
+    return store->zlib &&
+           zlib_index_checked_bytes(store->zlib) < page->locator + pixel_array_page_bytes(&store->array);
 }
 
 /* `rows` are in the file's order. The numbers come in the host's byte order. */

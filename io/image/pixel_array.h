@@ -32,4 +32,7 @@ bool pixel_array_index(const char *path, const struct input_file *data, const st
 bool pixel_array_read_rows(const struct image_page *page, const struct input_file *data, struct span rows,
                            void *samples, struct error *error);
 
+/* As image_awaits_check(). */
+bool pixel_array_awaits_check(const struct image_page *page);
+
 #endif

@@ -7,6 +7,7 @@ struct indexing {
     const struct text_list *paths;
     const struct raw_layout *raw;
     const struct observer *observer;
+    bool defers_checks;
     struct page_list *lists; /* one for each file */
     _Atomic uint64_t page_count, bytes_read;
 };
@@ -17,6 +18,7 @@ static bool index_one_file(void *context, int index, int thread, struct error *e
     struct indexing *indexing = context;
     struct page_list *list = &indexing->lists[index];
     list->observer = indexing->observer;
+    list->defers_checks = indexing->defers_checks;
     const uint64_t bytes_before = os_thread_bytes_read();
     if (!image_index_or_raw(indexing->paths->items[index], indexing->raw, list, error))
         return false;
@@ -56,7 +58,7 @@ bool series_check_alike(const struct page_list *list, struct error *error)
     return true;
 }
 
-bool series_open(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
+bool series_open(struct text_list *paths, const struct raw_layout *raw, bool defers_checks, struct pool *pool,
                  const struct observer *observer, struct series *series, struct error *error)
 {
     *series = (struct series){.paths = *paths};
@@ -64,7 +66,7 @@ bool series_open(struct text_list *paths, const struct raw_layout *raw, struct p
     const int count = series->paths.count;
     if (count < 1)
         return REFUSE(error, "no image files are left to read");
-    struct indexing indexing = {&series->paths, raw, observer,
+    struct indexing indexing = {&series->paths, raw, observer, defers_checks,
                                 .lists = calloc((size_t)count, sizeof(struct page_list))};
     if (!indexing.lists)
         return OUT_OF_MEMORY(error, "a list of images");

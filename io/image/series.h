@@ -15,8 +15,8 @@ struct series {
 
 /* Takes over `paths` and reads every header on the pool. A page whose size or type differs from most others'
  * is refused by name. Files in no known format have the layout `raw`, unless that is NULL. The observer may
- * be NULL. Free the series whether or not this succeeds. */
-bool series_open(struct text_list *paths, const struct raw_layout *raw, struct pool *pool,
+ * be NULL, and `defers_checks` is as in struct page_list. Free the series whether or not this succeeds. */
+bool series_open(struct text_list *paths, const struct raw_layout *raw, bool defers_checks, struct pool *pool,
                  const struct observer *observer, struct series *series, struct error *error);
 
 /* Refuses by name a page whose size or type differs from most others'. The list must not be empty. */

@@ -420,18 +420,16 @@ bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
         watch->page_count = watch->view_count;
         ok = open_finished_scan(watch, job->resources.pool, &job->scan, error);
         job->scan.projections.growth = (struct source_growth){NULL, confirm, watch};
-        if (ok)
-            job_open_storage(job);
-        return ok;
+        return ok && job_open_storage(job, error);
     }
     if (!scan_open_growing(watch->config, page_of(poller->used[SERIES_VIEWS].items), watch->view_count,
                            job->resources.pool, &job->scan, error))
         return false;
     job->scan.projections.growth = (struct source_growth){await_views, confirm, watch};
-    job_open_storage(job);
     watch->pages = job->scan.files->projections.list.pages;
     watch->page_count = 1;
-    return check_fields(watch, &job->scan, error) && add_arrived_views(watch, error);
+    return job_open_storage(job, error) && check_fields(watch, &job->scan, error) &&
+           add_arrived_views(watch, error);
 }
 
 bool watch_wants_retry(struct watch *watch, const struct error *cause)

@@ -104,5 +104,5 @@ def test_one_slice_reads_few_rows(figure):
     volume = {**VOLUME, "size": [21, 21, 1], "center_mm": [0, 0, 2]}
     # Zingers are sought in six more rows to each side, which is much on so small a detector.
     alone = reconstruct(INTEGRALS, GEOMETRY, volume=volume, corrections={"zingers": False})
-    assert alone.report["bytes_read"] <= INTEGRALS[:, :10].nbytes
+    assert whole.report["bytes_read"] - alone.report["bytes_read"] >= INTEGRALS[:, 10:].nbytes / 2
     assert figure(relative_rms(alone.volume[0], whole.volume[7])) <= ROUNDING

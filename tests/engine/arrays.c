@@ -83,7 +83,7 @@ static void check_layout(const struct array_memory *memory, const struct trial *
     require(memcmp(volume.data, expected.data, array_bytes(&volume)) == 0,
             "%d workers, padding %d: the volume or its padding differs", workers, padding);
     assert_string_equal(trial->warnings, wanted->warnings);
-    assert_true(trial->report.bytes_read >= wanted->report.bytes_read);
+    assert_true(trial->report.bytes_read >= wanted->report.bytes_read - wanted->prepared_bytes_read);
     free(expected.data);
     free(volume.data);
     free(views.data);

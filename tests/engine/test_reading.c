@@ -13,7 +13,7 @@ enum { VIEWS = 48, SIDE_PX = 128, ROW_BYTES = 2 * SIDE_PX };
 
 static double rows_read(const struct trial *trial)
 {
-    return (double)trial->report.bytes_read / ROW_BYTES / VIEWS;
+    return (double)(trial->report.bytes_read - trial->prepared_bytes_read) / ROW_BYTES / VIEWS;
 }
 
 /* By the kernel's count. Where it keeps none, the test is skipped. */
@@ -50,7 +50,7 @@ static void test_a_region_reads_only_its_rows(void **state)
         trial_run(trial);
         /* Interpolation and rounding add a few rows, and the repair of zingers six on each side. */
         assert_near(rows_read(trial), rows_seen(low_mm, high_mm) + 15, 3);
-        assert_near((bytes_read_by_process() - before_bytes) / (double)trial->report.bytes_read, 1.25, 0.25);
+        assert_near((bytes_read_by_process() - before_bytes) / ROW_BYTES / VIEWS, rows_read(trial), 0.1);
         for (int voxel = 0; voxel < 24 * 24 * regions[i].count; voxel++)
             assert_near(trial->voxels[voxel], whole->voxels[24 * 24 * regions[i].first + voxel], 1e-4);
         trial_free(trial);
@@ -105,10 +105,9 @@ static void test_compressed_views_are_decoded_once(void **state)
     struct trial *plain = trial_run(trial_prepare("compute.slabs=1"));
     struct trial *trial =
         trial_prepare("projections.files=packed.tif compute.slabs=13 %s", workers_setting("\"cpu\"", 3).text);
-    const double before_bytes = bytes_read_by_process();
     assert_same_bits(trial_run(trial), plain, "compressed views");
-    assert_near(rows_read(trial), rows_read(plain), 0);
-    assert_in_range(bytes_read_by_process() - before_bytes, 1, 2 * VIEWS * SIDE_PX * ROW_BYTES);
+    const struct series *series = &trial->job.scan.files->projections;
+    assert_near((double)series->bytes_read / (double)series->list.pages[0].stamp.bytes, 1.05, 0.05);
     trial_free(trial);
     trial_free(plain);
 }

@@ -121,6 +121,7 @@ bool trial_try_run(struct trial *trial, struct error *error)
     free(trial->voxels);
     trial->voxels = allocate_zeroed(voxel_count(trial), sizeof(float));
     memset(trial->voxels, 0xFF, voxel_count(trial) * sizeof(float));
+    trial->prepared_bytes_read = job_bytes_read(&trial->job);
     if (!job_execute(&trial->job, &(struct sink){keep_slices, .context = trial}, &trial->report, error))
         return false;
     job_tell_of_counts(&trial->job, trial->job.plan.raw_rows, &trial->report.counters);

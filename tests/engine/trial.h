@@ -19,6 +19,7 @@ struct trial {
 
     float *voxels; /* NaN where the run wrote nothing */
     struct pipeline_report report;
+    uint64_t prepared_bytes_read; /* of the report's, those that were read before the run */
 };
 
 /* Simulates the scan. These settings apply to every trial until the next simulation. */

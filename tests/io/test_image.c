@@ -328,7 +328,7 @@ static bool open_three(const struct observer *observer, struct series *series, s
     for (int i = 0; i < 3; i++)
         assert_ok(text_list_take(&paths, text_format("p%d.tif", i), error), error);
     assert_ok(pool_create(2, &pool, error), error);
-    const bool ok = series_open(&paths, NULL, pool, observer, series, error);
+    const bool ok = series_open(&paths, NULL, false, pool, observer, series, error);
     pool_destroy(pool);
     assert_int_equal(paths.count, 0);
     return ok;

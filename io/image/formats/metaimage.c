@@ -386,6 +386,7 @@ const struct image_reader metaimage_reader = {
     .trusts_ending = true, /* the header may start with a key of its writer's own */
     .index = index_file,
     .read_rows = pixel_array_read_rows,
+    .awaits_check = pixel_array_awaits_check,
     .read_spacing = read_spacing,
     .find_data_file = find_data_file,
 };
