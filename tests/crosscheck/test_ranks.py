@@ -80,8 +80,10 @@ def test_each_rank_reads_only_its_rows(folder):
     config = write_job(folder, OUTPUTS["nrrd"], {"voxel_mm": 0.6}, slabs=1)
     # Zingers are sought in six more rows to each side, which is much on so small a detector.
     edit(config, "corrections", zingers=False)
-    whole = report_of(config)["bytes_read"]
-    shares = [rank["bytes_read"] for rank in report_on(4, config, "--overwrite")["ranks"]]
+    # Every rank calibrates, which reads as much for one slice as for all.
+    common = report_of(config, "--set=volume.size=[8,8,1]")["bytes_read"]
+    whole = report_of(config, "--overwrite")["bytes_read"] - common
+    shares = [rank["bytes_read"] - common for rank in report_on(4, config, "--overwrite")["ranks"]]
     assert len(shares) == 4 and 0 < min(shares) and max(shares) < whole / 2
 
 

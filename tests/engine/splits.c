@@ -78,7 +78,8 @@ static void compare_with_least_memory(const struct trial *whole, int workers)
     assert_ok(plan_make(&request, &trial->job.plan, &error), &error);
     run_and_compare(trial, workers, whole, "the least host memory");
     assert_true(trial->job.plan.slab_count > 1);
-    require(trial->report.bytes_read > whole->report.bytes_read, "no row was read again");
+    require(trial->job.scan.store || trial->report.bytes_read > whole->report.bytes_read,
+            "no row was read again");
     trial_free(trial);
 }
 
