@@ -18,18 +18,19 @@ static const double SIGMAS = 3;
 /* Every container up to the first width, in fields of view, must be excluded. Scaling takes a bath's
  * attenuation coefficient from every voxel, so a bath must be excluded until it is so wide that this is under
  * a share of the sample's, or up to the second width, the most that corrections.truncation can extend. */
-static const double CONTAINER_FIELDS = 5, BATH_FIELDS = 16, BATH_SHARE = 0.2;
+static const double CONTAINER_FIELDS = 5, BATH_FIELDS = 16, BATH_SHARE = 0.1;
 
 /* The sample's line integral counts up to this, so that a metal core does not hide the plastic round it. */
 static const double MOST_CONTRAST = 1.5;
 
 /* A sample that nearly fills the field leaves only strips, about an eighth of each half of the detector or
  * less, over which x^2 has less than this standard deviation. They cannot exclude wide containers, and need
- * only exclude those of two fields. */
-static const double STRIP_SPREAD = 0.07, STRIP_CONTAINER_FIELDS = 2;
+ * only exclude those of two fields. A bath is then compared with the sample's outer part. */
+static const double STRIP_SPREAD = 0.07, STRIP_CONTAINER_FIELDS = 2, STRIP_BATH_SHARE = 0.2;
 
-/* Scatter and the detector's glare curve the air beside a sample. Up to these shares of the sample's line
- * integral and of the background's, a curvature is put down to them. */
+/* The detector's glare darkens the air beside a sample, which then curves like a bath. Up to these shares of
+ * the sample's line integral and of the background's, such a curvature is put down to glare. As much the
+ * other way may be scatter or a tube, and counts as undecided. */
 static const double GLARE_OF_CONTRAST = 0.004, GLARE_OF_DEFICIT = 0.01;
 
 /* The columns show the layers of a sample if their variance is this many times that of the noise. */
@@ -153,7 +154,7 @@ static double fields_to_exclude(const struct dark_background *dark, const struct
     const bool is_strip = fit->spread < STRIP_SPREAD;
     const double contrast = fmin(fmax(is_strip ? outer_contrast(air) : dark->contrast, 1e-6), MOST_CONTRAST);
     return fmax(is_strip && !fit->has_layers ? STRIP_CONTAINER_FIELDS : CONTAINER_FIELDS,
-                fmin(dark->deficit / (BATH_SHARE * contrast), BATH_FIELDS));
+                fmin(dark->deficit / ((is_strip ? STRIP_BATH_SHARE : BATH_SHARE) * contrast), BATH_FIELDS));
 }
 
 static void warn_of_both_causes(const struct calibration_context *context, float deficit)
@@ -188,7 +189,8 @@ bool background_is_air(const struct calibration_context *context, const struct d
     if (curvature > margin + glare)
         return true;
     const double fields = fields_to_exclude(dark, &air, &fit);
-    *is_air = fit.reaches_edge && curvature + margin <= dark->deficit / (2 * fields * fields);
+    *is_air = fit.reaches_edge && air.curvature <= margin &&
+              curvature + margin <= dark->deficit / (2 * fields * fields);
     if (!*is_air && !fit.has_layers)
         warn_of_both_causes(context, dark->deficit);
     return true;

@@ -54,6 +54,10 @@ SAMPLES = {
         ((0, 0, 0), (11, 11, 11), 0.04),
     ],
     "ball in a bath of ten fields": [((0, 0, 0), (160, 160, TALL_MM), 0.002), ((0, 0, 0), (8, 8, 8), 0.02)],
+    "dense ball in a bath of ten fields": [
+        ((0, 0, 0), (160, 160, TALL_MM), 0.004),
+        ((0, 0, 0), (11, 11, 11), 0.04),
+    ],
     "wide rod with a core": [((0, 0, 0), (24, 24, TALL_MM), 0.003), ((0, 0, 0), (5, 5, TALL_MM), 0.15)],
     "rod that nearly fills the view": [((0, 0, 0), (15, 15, TALL_MM), 0.03)],
     "rod with three columns of air": [((0, 0, 0), (15.25, 15.25, TALL_MM), 0.03)],

@@ -194,6 +194,11 @@ def test_a_container_whose_curvature_is_lost_in_noise_is_left_with_a_warning(sam
 
 
 @pytest.mark.host_only
+def test_a_wide_bath_round_a_dense_sample_is_no_glare():
+    assert_left_alone(counts_of(light_of("dense ball in a bath of ten fields", 5000)), noisy_flat(25000))
+
+
+@pytest.mark.host_only
 def test_the_setting_that_the_warning_names_scales_uncertain_air():
     views, flat = counts_of(light_of("ball", 1000) / 1.05), noisy_flat(1000)
     assert "may be air" in reconstruct_raw(views, flat).warnings
