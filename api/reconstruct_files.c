@@ -102,7 +102,8 @@ bool reconstruct_files(const struct config *config, struct cluster *cluster, str
                        struct session *session, cJSON **result, struct error *error)
 {
     const bool may_start = cluster->rank > 0 || companions_check(config, session, error);
-    const struct job_supplies supplies = {.lease = lease};
+    uint64_t bytes_read = 0;
+    const struct job_supplies supplies = {.lease = lease, .bytes_read = &bytes_read};
     return cluster_agree(cluster, may_start, error) && may_start &&
            (session->options.watches ? reconstruct_watching(config, cluster, supplies, session, result, error)
                                      : reconstruct(config, cluster, supplies, NULL, session, result, error));

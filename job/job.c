@@ -33,7 +33,8 @@ void job_read_ahead(struct job *job)
 
 uint64_t job_bytes_read(const struct job *job)
 {
-    return scan_bytes_read(&job->scan) + storage_bytes_read(&job->storage);
+    return (job->supplies.bytes_read ? *job->supplies.bytes_read : 0) + scan_bytes_read(&job->scan) +
+           storage_bytes_read(&job->storage);
 }
 
 bool job_derive(struct job *job, struct error *error)
@@ -140,6 +141,8 @@ void job_describe_scan(const struct job *job, char *text, size_t capacity)
 
 void job_free(struct job *job)
 {
+    if (job->supplies.bytes_read)
+        *job->supplies.bytes_read = job_bytes_read(job);
     storage_close(&job->storage);
     plan_free(&job->plan);
     resources_close(&job->resources);

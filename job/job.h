@@ -13,7 +13,8 @@ struct job_supplies {
     struct resource_lease *lease; /* of threads and buffers that other jobs use too */
     struct scan_inputs inputs;
     const double *revised_range; /* for an "auto" output.range, from a first run; see job/range.h */
-    bool skips_devices;          /* it will compute no volume */
+    uint64_t *bytes_read; /* by earlier attempts at the same volume; job_free() adds to it. May be NULL. */
+    bool skips_devices;   /* it will compute no volume */
 };
 
 struct job {
@@ -56,7 +57,7 @@ bool job_open_storage(struct job *job, struct error *error);
 /* Keeps the disk and idle threads busy with the projections, for a job that is going to read most of them. */
 void job_read_ahead(struct job *job);
 
-/* All that has been read from the scan's image files and from the scratch file. */
+/* All that has been read from the scan's image files and from the scratch file, in all attempts. */
 uint64_t job_bytes_read(const struct job *job);
 
 /* Makes those refusals of the output that do not depend on the volume's size, before anything slow. */

@@ -186,7 +186,7 @@ void scan_reader_close(struct scan_reader *reader)
 uint64_t scan_bytes_read(const struct scan *scan)
 {
     const struct scan_files *files = scan->files;
-    return files->projections.bytes_read + files->flats.bytes_read + files->darks.bytes_read;
+    return files ? files->projections.bytes_read + files->flats.bytes_read + files->darks.bytes_read : 0;
 }
 
 /* The engine counts the tables of the views that it sees, so those that projections.every skips are added

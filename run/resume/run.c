@@ -216,7 +216,8 @@ static bool gather_reports(struct run *run, struct error *error)
 {
     const struct job *job = &run->job;
     struct rank_report mine = {run->report, .worker_count = job->resources.devices.count};
-    mine.run.bytes_read = run->report.bytes_read = job_bytes_read(job);
+    mine.run.bytes_read = run->report.bytes_read =
+        job_bytes_read(job) + (run->watch ? watch_report(run->watch).bytes_read : 0);
     mine.threads = pool_threads(job->resources.pool);
     host_name(mine.host, sizeof mine.host);
     for (int i = 0; i < job->resources.devices.count; i++) {

@@ -167,20 +167,24 @@ struct checks {
     int awaited_end; /* in `files` */
     const struct pending_file *last_view;
     bool is_final;
+    _Atomic uint64_t bytes_read;
 };
 
 static bool check_file(void *context, int index, int thread, struct error *error)
 {
     (void)thread;
-    const struct checks *checks = context;
+    struct checks *checks = context;
     const enum check_level level = index < checks->awaited_end ? CHECK_INCOMPLETE : CHECK_CHANGES;
     struct pending_file_rules rules = *checks->rules;
     rules.ends_scan = checks->files.items[index] == checks->last_view;
-    return pending_file_check(checks->files.items[index], &rules, checks->is_final ? CHECK_EVERYTHING : level,
-                              error);
+    const uint64_t bytes_before = os_thread_bytes_read();
+    const bool ok = pending_file_check(checks->files.items[index], &rules,
+                                       checks->is_final ? CHECK_EVERYTHING : level, error);
+    checks->bytes_read += os_thread_bytes_read() - bytes_before;
+    return ok;
 }
 
-static bool check_files(const struct file_queue *queue, enum poll_scope scope, struct pool *pool,
+static bool check_files(struct file_queue *queue, enum poll_scope scope, struct pool *pool,
                         struct error *error)
 {
     const double recent_seconds = clock_seconds() - queue->rules.settle_seconds;
@@ -200,6 +204,7 @@ static bool check_files(const struct file_queue *queue, enum poll_scope scope, s
             checks.awaited_end = checks.files.count;
     }
     ok = ok && pool_run(pool, check_file, &checks, checks.files.count, error);
+    queue->bytes_read += checks.bytes_read;
     free(checks.files.items);
     return ok;
 }

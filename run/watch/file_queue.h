@@ -40,6 +40,7 @@ struct file_queue {
     struct complete_pages complete;
     double changed_seconds;     /* when any file last appeared or changed */
     uint64_t latest_written_ns; /* on the file system's clock */
+    uint64_t bytes_read;        /* from its files */
     char problem[1024];         /* what is wrong with the listing, for messages; or empty */
 };
 

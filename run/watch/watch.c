@@ -128,7 +128,10 @@ void watch_destroy(struct watch *watch)
 
 struct watch_report watch_report(const struct watch *watch)
 {
-    return watch->report;
+    struct watch_report report = watch->report;
+    for (int kind = 0; kind < SERIES_KINDS; kind++)
+        report.bytes_read += watch->poller.queues[kind].bytes_read;
+    return report;
 }
 
 bool watch_is_stale(const struct watch *watch)
@@ -389,6 +392,7 @@ static bool confirm_scan(struct watch *watch, const struct job *job, struct erro
         watch->is_scan_confirmed || (open_finished_scan(watch, job->resources.pool, &scan, error) &&
                                      scan_files_check_output(scan.files, job->config.output.path, error) &&
                                      (!watch->assumed || check_alignment(watch, job, &scan, error)));
+    watch->report.bytes_read += scan_bytes_read(&scan);
     scan_free(&scan);
     return ok;
 }

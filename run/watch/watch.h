@@ -27,6 +27,7 @@ bool watch_is_stale(const struct watch *watch);
 struct watch_report {
     int early_views; /* the projections that the workers had read before the last one arrived */
     int restarts;
+    uint64_t bytes_read; /* to check the files, beside what the jobs have read */
 };
 
 struct watch_report watch_report(const struct watch *watch);

@@ -193,3 +193,8 @@ def test_a_file_that_changes_after_it_was_decoded_ends_the_run(folder):
     process.send_signal(signal.SIGCONT)
     said = process.communicate()[1]
     assert (process.returncode, "scan.tif changed during the run" in said) == (2, True), said
+
+
+def test_what_a_watch_reads_to_check_the_files_is_counted(disk):
+    config = write_scan(disk, "strips", count=VIEWS)
+    assert times_read(config, "--watch", "--set=watch.settle_s=0.1")[0] >= 2
