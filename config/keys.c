@@ -246,7 +246,7 @@ const struct key config_keys[] = {
     {"compute.devices", &kind_devices, AT(compute.devices), BETWEEN(0, 1023), .default_json = "\"auto\"",
      .role = ROLE_INCIDENTAL,
      .help = "The devices to compute on. Each entry of a list starts one worker, and may be repeated. `\"auto\"` "
-             "uses all GPUs, or the CPU if there is none."},
+             "uses all GPUs except much slower ones, or the CPU if there is none."},
     {"compute.device_memory_mb", &kind_whole, MEMBER(compute.device_memory_mb), BETWEEN(1, MOST_MIB),
      .default_words = "the free memory", .role = ROLE_INCIDENTAL,
      .help = "The memory limit for each worker, in MiB, on a GPU or on the CPU."},

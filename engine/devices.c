@@ -2,8 +2,24 @@
 
 #include "os/memory.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+/* A GPU below this share of the fastest one's speed could save a fifth of the computing at most. In all but
+ * long runs, creating and destroying its context costs more, and no schedule wins that back. */
+static const double WEAK_SHARE = 0.25;
+
+void devices_find_weak_gpus(int count, bool is_weak[MOST_WORKERS])
+{
+    double speeds[MOST_WORKERS] = {0}, highest = 0;
+    for (int i = 0; count > 1 && i < int_min(count, MOST_WORKERS); i++) {
+        speeds[i] = backend_cuda()->nominal_speed(i);
+        highest = fmax(highest, speeds[i]);
+    }
+    for (int i = 0; i < MOST_WORKERS; i++)
+        is_weak[i] = speeds[i] > 0 && speeds[i] < WEAK_SHARE * highest;
+}
 
 static void add_entry(struct device_set *set, int ordinal)
 {
@@ -22,7 +38,7 @@ static bool open_entry(void *context, int index, int thread, struct error *error
     (void)thread, (void)error;
     struct device_set *set = context;
     struct worker_device *entry = &set->entries[index];
-    if (entry->ordinal < set->gpu_count &&
+    if (entry->ordinal < set->gpu_count && entry->error.kind == ERROR_NONE &&
         !entry->backend->open(entry->ordinal, &entry->device, &entry->info, &entry->error))
         entry->device = NULL;
     return true;
@@ -70,6 +86,19 @@ void device_set_deal(struct device_set *set)
     }
 }
 
+/* Returns whether any device is open. */
+static bool open_entries(struct device_set *set)
+{
+    struct error error;
+    if (!run_side_by_side(open_entry, set, set->count, &error))
+        for (int i = 0; i < set->count; i++)
+            open_entry(set, i, 0, &error);
+    bool has_opened = false;
+    for (int i = 0; i < set->count; i++)
+        has_opened |= set->entries[i].device != NULL;
+    return has_opened;
+}
+
 static void *open_all(void *argument)
 {
     struct device_set *set = argument;
@@ -77,14 +106,21 @@ static void *open_all(void *argument)
         add_entry(set, set->wanted.ordinals[i]);
     if (wants_gpu(&set->wanted))
         backend_cuda()->count_devices(&set->gpu_count, &set->no_gpu);
-    for (int i = 0; set->wanted.count == 0 && i < int_min(set->gpu_count, MOST_WORKERS); i++)
-        add_entry(set, i);
+    const int automatic_count = set->wanted.count == 0 ? int_min(set->gpu_count, MOST_WORKERS) : 0;
+    devices_find_weak_gpus(automatic_count, set->is_weak);
+    for (int i = 0; i < automatic_count; i++)
+        if (!set->is_weak[i])
+            add_entry(set, i);
     device_set_deal(set);
+    if (open_entries(set))
+        return NULL;
 
-    struct error error;
-    if (!run_side_by_side(open_entry, set, set->count, &error))
-        for (int i = 0; i < set->count; i++)
-            open_entry(set, i, 0, &error);
+    /* A weak GPU is still faster than the CPU. */
+    for (int i = 0; i < automatic_count; i++)
+        if (set->is_weak[i])
+            add_entry(set, i);
+    memset(set->is_weak, false, sizeof set->is_weak);
+    open_entries(set);
     return NULL;
 }
 
@@ -151,6 +187,13 @@ bool device_set_finish(struct device_set *set, const struct observer *observer, 
         observer_note(observer, NOTE_WARNING, "%s is left out: %s", entry->label, entry->error.message);
         device_set_drop(set, i);
     }
+    for (int i = 0; i < MOST_WORKERS; i++)
+        if (set->is_weak[i])
+            observer_note(observer, NOTE_NOTICE,
+                          "gpu %d is left out, since it is much slower than the fastest GPU; list it in "
+                          "compute.devices to use it",
+                          i);
+    memset(set->is_weak, false, sizeof set->is_weak);
     for (int i = 0; i < set->count; i++)
         if (set->entries[i].ordinal != DEVICE_CPU)
             observer_note(observer, NOTE_DETAIL, "%s: %s", set->entries[i].label,

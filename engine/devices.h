@@ -26,9 +26,14 @@ struct device_set {
     struct node_share node;
     int gpu_count;
     struct error no_gpu;
+    bool is_weak[MOST_WORKERS]; /* by ordinal: left out of "auto", and the user is yet to be told */
     struct thread opener;
     bool is_opening, is_equipped;
 };
+
+/* Flags those of the first `count` GPUs that are so much slower than the fastest that "auto" leaves them out.
+ * It opens none of them. */
+void devices_find_weak_gpus(int count, bool is_weak[MOST_WORKERS]);
 
 /* Creating a GPU's context takes as long as reading thousands of headers, so it starts in the background. */
 void device_set_start(const struct devices_config *wanted, struct device_set *set);

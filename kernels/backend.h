@@ -113,6 +113,8 @@ struct backend {
     bool (*count_devices)(int *count, struct error *error);
     /* Needs no open device. NULL for the CPU. */
     bool (*identify)(int ordinal, struct device_uuid *uuid);
+    /* Likewise. A guess at the speed, for comparing GPUs with each other; 0 if there is none. */
+    double (*nominal_speed)(int ordinal);
     bool (*open)(int ordinal, struct device **device, struct device_info *info, struct error *error);
     void (*close)(struct device *device);
     /* Page-locks host memory, which makes copies faster. Returns whether unpin() is needed. */

@@ -260,6 +260,7 @@ const struct backend *backend_cuda(void)
         .is_asynchronous = true,
         .count_devices = cuda_count_devices,
         .identify = cuda_identify,
+        .nominal_speed = cuda_nominal_speed,
         .open = cuda_open,
         .close = cuda_close,
         .pin = cuda_pin,

@@ -151,6 +151,15 @@ bool cuda_identify(int ordinal, struct device_uuid *uuid)
     return true;
 }
 
+/* The texture units set the pace, and each multiprocessor has the same number of them since Volta. */
+double cuda_nominal_speed(int ordinal)
+{
+    int multiprocessors = 0, clock_khz = 0;
+    cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, ordinal);
+    cudaDeviceGetAttribute(&clock_khz, cudaDevAttrClockRate, ordinal);
+    return (double)multiprocessors * clock_khz;
+}
+
 static bool refuse_card(const struct cudaDeviceProp *card, struct error *error)
 {
     const int architecture = 10 * card->major + card->minor;

@@ -35,6 +35,7 @@ bool cuda_leave(const struct cuda_scope *scope, bool ok);
 /* These fill the back end's table. */
 bool cuda_count_devices(int *count, struct error *error);
 bool cuda_identify(int ordinal, struct device_uuid *uuid);
+double cuda_nominal_speed(int ordinal);
 bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error);
 void cuda_close(struct device *device);
 bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *info, struct error *error);

@@ -1,5 +1,6 @@
 #include "run/cluster/node.h"
 
+#include "engine/devices.h"
 #include "os/host.h"
 
 #include <stdlib.h>
@@ -51,6 +52,7 @@ struct visible_gpus visible_gpus_of_process(void)
     for (int i = 0; i < gpus.count; i++)
         if (!backend_cuda()->identify(i, &gpus.uuids[i]))
             gpus.uuids[i] = (struct device_uuid){{(unsigned char)i}};
+    devices_find_weak_gpus(gpus.count, gpus.is_weak);
     return gpus;
 }
 
@@ -82,7 +84,8 @@ struct graph {
 
 static bool sees(const struct graph *graph, int rank, int gpu)
 {
-    return ordinal_of(&graph->visible[rank], &graph->uuids[gpu]) != NONE;
+    const int ordinal = ordinal_of(&graph->visible[rank], &graph->uuids[gpu]);
+    return ordinal != NONE && !graph->visible[rank].is_weak[ordinal];
 }
 
 /* Assigns an item, a rank or a GPU, to a vertex of the other side. A breadth-first search finds the least

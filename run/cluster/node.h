@@ -24,6 +24,7 @@ struct node_share node_share_of(const struct rank_info *infos, int count, int ra
 struct visible_gpus {
     int count;
     struct device_uuid uuids[MOST_WORKERS];
+    bool is_weak[MOST_WORKERS]; /* such a GPU is not assigned to this rank */
 };
 
 /* Initialises the CUDA driver, but creates no context. */

@@ -41,6 +41,7 @@ struct mock_worker {
     int awaited_faults;
     /* Its throttle: it stalls in this batch, counted from 1, until the others have ended so many slabs. */
     int stalling_batch, awaited_slabs;
+    int delay_us; /* for each view */
 };
 
 /* Global, because a back end's functions take no context. */
@@ -123,6 +124,7 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
                         struct buffer *filtered, struct buffer *sums, struct buffer *report,
                         struct error *error)
 {
+    usleep((useconds_t)(mock_worker_of(device)->delay_us * views.count));
     return survives(device, CALL_BACKPROJECT, error) &&
            backend_cpu()->backproject(device, slab, views, filtered, sums, report, error);
 }
@@ -321,6 +323,36 @@ static void test_gpus_with_unequal_memory(void **state)
     trial_free(wanted);
 }
 
+/* Who computes what depends on the machine's load here; test_schedule.c checks that, in simulated time. */
+static void test_throttled_gpus_store_each_slice_once(void **state)
+{
+    (void)state;
+    struct trial *wanted = reconstruct_without_faults();
+    const int slownesses[] = {1, 3, 10, 100};
+    for (int i = 0; i < 2 * COUNT_OF(slownesses); i++) {
+        struct trial *trial = prepare_with_faults(3);
+        struct device_set *devices = &trial->job.resources.devices;
+        injection.backend.uses_host_memory = false;
+        devices->gpu_count = 3;
+        for (int k = 0; k < 3; k++) {
+            devices->entries[k].ordinal = k;
+            devices->entries[k].info.free_bytes =
+                k == i % 2 ? wanted->job.plan.memory.device_bytes[0] / 2 : 1024 * MIB;
+            injection.workers[k].delay_us = 20 * (k == 0 ? 1 : slownesses[i / 2]);
+        }
+        trial->job.resources.limits.slabs = 0;
+        struct error error;
+        assert_ok(job_plan(&trial->job, &error), &error);
+        assert_same_bits(trial_run(trial), wanted, "throttled cards");
+        const int *slices = trial->report.worker_slices;
+        assert_int_equal(slices[0] + slices[1] + slices[2], SLICES);
+        assert_near(trial->report.updates, wanted->report.updates, 0);
+        assert_string_equal(trial->warnings, "");
+        finish_with_faults(trial);
+    }
+    trial_free(wanted);
+}
+
 static bool write_all_but_one(void *bad_slice, struct span slices, const void *voxels, struct error *error)
 {
     (void)voxels;
@@ -387,6 +419,7 @@ int main(void)
         scratch_test(test_the_run_fails_when_no_worker_is_left),
         scratch_test(test_a_slow_worker_loses_its_slab),
         scratch_test(test_gpus_with_unequal_memory),
+        scratch_test(test_throttled_gpus_store_each_slice_once),
         scratch_test(test_a_failed_write_ends_the_run_and_blames_no_worker),
         scratch_test(test_a_file_that_shrinks_ends_the_run_and_blames_no_worker),
         scratch_test(test_a_stop_leaves_the_remaining_slabs_undone),

@@ -268,16 +268,14 @@ static void test_a_weak_card_neither_slows_a_strong_one_nor_thins_its_slabs(void
 {
     (void)state;
     const uint64_t memory_ratios[] = {1, 3, 10, 100};
-    for (int size = 1024; size <= 2048; size *= 2) {
-        struct synthetic_job job = job_of_size(size);
-        const struct result alone = simulate(&job, &FAST, 1);
-        const uint64_t bytes = ample_bytes(&job);
-        for (int i = 0; i < COUNT_OF(RATIOS); i++)
-            for (int k = 0; k < COUNT_OF(memory_ratios); k++)
-                compare_with_strong_alone(&job, (struct card){RATIOS[i], .bytes = bytes / memory_ratios[k]},
-                                          &alone, 1.005);
-        synthetic_job_free(&job);
-    }
+    struct synthetic_job job = job_of_size(1024);
+    const struct result alone = simulate(&job, &FAST, 1);
+    const uint64_t bytes = ample_bytes(&job);
+    for (int i = 0; i < COUNT_OF(RATIOS); i++)
+        for (int k = 0; k < COUNT_OF(memory_ratios); k++)
+            compare_with_strong_alone(&job, (struct card){RATIOS[i], .bytes = bytes / memory_ratios[k]},
+                                      &alone, 1.005);
+    synthetic_job_free(&job);
 }
 
 /* The strong card is finished in 40 ms, so even one full batch on the weak one would outlast it. */

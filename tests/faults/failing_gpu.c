@@ -1,11 +1,15 @@
 /* Replaces the CUDA back end in a copy of the program. The CPU does the work, but a volume of a certain width
- * causes a fault, after which, as with CUDA, every call of the process fails. */
+ * causes a fault, after which, as with CUDA, every call of the process fails.
+ *
+ * There is one GPU, unless FDK_GPU_SPEEDS has a digit for each: its nominal speed. One of speed 9 does not
+ * open. */
 #include "kernels/backend.h"
 #include "tests/faults/widths.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* This file in the working folder makes the GPU fail in new processes too. */
@@ -18,8 +22,24 @@ static bool is_working(struct error *error)
     return (!is_lost && access(GONE_PATH, F_OK) != 0) || FAIL(error, "an illegal memory access");
 }
 
+static const char *speeds = "1";
+
+static bool count_gpus(int *count, struct error *error)
+{
+    (void)error;
+    *count = (int)strlen(speeds);
+    return true;
+}
+
+static double nominal_speed(int ordinal)
+{
+    return speeds[ordinal] - '0';
+}
+
 static bool open_gpu(int ordinal, struct device **device, struct device_info *info, struct error *error)
 {
+    if (nominal_speed(ordinal) == 9)
+        return FAIL(error, "the device is busy");
     return is_working(error) && backend_cpu()->open(ordinal, device, info, error);
 }
 
@@ -50,7 +70,11 @@ static struct backend table;
 
 __attribute__((constructor)) static void fill_table(void)
 {
+    const char *given = getenv("FDK_GPU_SPEEDS");
+    speeds = given ? given : speeds;
     table = *backend_cpu();
+    table.count_devices = count_gpus;
+    table.nominal_speed = nominal_speed;
     table.name = "gpu";
     table.identify = identify;
     table.open = open_gpu;

@@ -16,13 +16,16 @@ enum { MOST_RANKS = 8 };
 /* All ranks have the same, empty host name. */
 static const struct rank_info ONE_NODE[MOST_RANKS];
 
-/* A letter stands for a UUID. "ab b" is a rank that sees GPUs a and b, and one that sees b; "-" sees none. */
+/* A letter stands for a UUID. "ab b" is a rank that sees GPUs a and b, and one that sees b; "-" sees none.
+ * GPU w is weak. */
 static int parse_node(const char *text, struct visible_gpus ranks[MOST_RANKS])
 {
     int count = 1;
     memset(ranks, 0, MOST_RANKS * sizeof *ranks);
     for (; *text; text++) {
         count += *text == ' ';
+        if (*text == 'w')
+            ranks[count - 1].is_weak[ranks[count - 1].count] = true;
         if (*text >= 'a')
             ranks[count - 1].uuids[ranks[count - 1].count++].bytes[15] = (unsigned char)*text;
     }
@@ -68,6 +71,9 @@ static void test_gpus_are_assigned_by_their_uuids(void **state)
         {"a a a", "", "a2 a2 a2"},
         {"ab ab ab", "", "a1 b a1"},
         {"ab - a a", "", "b - a1 a1"},
+        {"wa wa", "", "a1 a1"},
+        {"awb awb", "", "a b"},
+        {"aw aw", "01", "a w"},
         {"abcd abcd", "13", "b d"},
         {"ab ab", "0011", "a1b1 a1b1"},
         {"ab cd", "01", "ab cd"},
