@@ -91,7 +91,7 @@ static bool sign(void *context, int index, int thread, struct error *error)
     return true;
 }
 
-static void test_urgent_groups_go_first(void **state)
+static void test_groups_go_by_priority_unless_cancelled(void **state)
 {
     (void)state;
     struct pool *pool = create(1);
@@ -100,16 +100,20 @@ static void test_urgent_groups_go_first(void **state)
     char order[32] = "";
     struct signature signatures[] = {{'a', order}, {'B', order}, {'c', order}, {'D', order}};
     /* The only thread is held until all are queued. */
-    struct task_group gate, groups[4];
+    struct task_group gate, groups[4], idle, cancelled;
     pool_start(pool, &gate, TASK_URGENT, meet, &barrier, 1);
+    pool_start(pool, &cancelled, TASK_BACKGROUND, sign, &signatures[0], 1);
+    pool_start(pool, &idle, TASK_BACKGROUND, sign, &(struct signature){'z', order}, 1);
     for (int i = 0; i < 4; i++)
         pool_start(pool, &groups[i], i % 2 ? TASK_URGENT : TASK_NORMAL, sign, &signatures[i], 2);
+    pool_cancel(pool, &cancelled);
     pthread_barrier_wait(&barrier);
     struct error error;
     assert_ok(pool_wait(pool, &gate, &error), &error);
     for (int i = 0; i < 4; i++)
         assert_ok(pool_wait(pool, &groups[i], &error), &error);
-    assert_string_equal(order, "B0B1D0D1a0a1c0c1");
+    assert_ok(pool_wait(pool, &idle, &error), &error);
+    assert_string_equal(order, "B0B1D0D1a0a1c0c1z0");
     pool_destroy(pool);
     pthread_barrier_destroy(&barrier);
 }
@@ -131,7 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_task_runs_once_with_a_thread_number_of_its_own),
         cmocka_unit_test(test_the_lowest_failure_is_reported_and_the_rest_cancelled),
-        cmocka_unit_test(test_urgent_groups_go_first),
+        cmocka_unit_test(test_groups_go_by_priority_unless_cancelled),
         cmocka_unit_test(test_side_by_side_tasks_can_meet),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-"""How often a scan is read and opened, by the operating system's count, and that the volume does not show it."""
+"""How often a scan is read and opened, by the operating system's count."""
 
 import json
 import os

@@ -110,6 +110,18 @@ static void two_workers_and_listed_angles(void **state)
           NEW_STACKS);
 }
 
+/* It does not fit in its limit, so it is kept in a scratch file. */
+static void a_rotated_scan(void **state)
+{
+    (void)state;
+    if (skips_slow_tests())
+        skip();
+    simulate(48, 128, 128);
+    sweep(
+        "scan.json --set projections.rotate_deg=90 --set compute.host_memory_mb=2 --set volume.size=[8,8,80]",
+        NEW_STACKS);
+}
+
 static void a_scanner_file(void **state)
 {
     (void)state;
@@ -220,6 +232,7 @@ int main(int count, char **arguments)
         scratch_test(an_existing_result),
         scratch_test(corrections_and_alignment),
         scratch_test(two_workers_and_listed_angles),
+        scratch_test(a_rotated_scan),
         scratch_test(a_scanner_file),
         scratch_test(a_batch),
         scratch_test(a_watched_scan),
