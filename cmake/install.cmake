@@ -1,6 +1,5 @@
 # `cmake --install DIR` installs the component `program`. The component `bundle` has the same files and the libraries that
 # the program needs, so that the folder can be moved to a machine that has none of them.
-option(FDK_BUNDLE_CUFFT "Put cuFFT (several hundred MB) in the bundle" ON)
 
 set(bundle_lib "${CMAKE_INSTALL_LIBDIR}/fdkrecon")
 file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${bundle_lib}")
@@ -40,10 +39,8 @@ foreach(component program bundle)
 endforeach()
 
 set(linked_in "")
-set(loaded_on_demand "")
 if(FDK_HAVE_CUDA)
     set(linked_in "$<TARGET_FILE:CUDA::cudart_static>")
-    file(GLOB loaded_on_demand "${CUDAToolkit_LIBRARY_DIR}/libcufft.so.[0-9][0-9]" "${CUDAToolkit_LIBRARY_DIR}/libnvJitLink.so.[0-9][0-9]")
 endif()
 
 set(prepare "
@@ -53,15 +50,8 @@ set(prepare "
 install(CODE "${prepare}
     install_licences(\"\${licence_folder}\" \"${generated}\" \"${linked_in}\")
     " COMPONENT program)
-# `cpack -D FDK_BUNDLE_CUFFT=...` overrides the option.
 install(CODE "${prepare}
     find_linked_libraries(\"$<TARGET_FILE:fdkrecon>\" libraries)
-    if(NOT DEFINED FDK_BUNDLE_CUFFT)
-        set(FDK_BUNDLE_CUFFT ${FDK_BUNDLE_CUFFT})
-    endif()
-    if(FDK_BUNDLE_CUFFT)
-        list(APPEND libraries \"${loaded_on_demand}\")
-    endif()
     file(INSTALL \${libraries} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${bundle_lib}\" FOLLOW_SYMLINK_CHAIN)
     install_licences(\"\${licence_folder}\" \"${generated}\" \${libraries} \"${linked_in}\")
     " COMPONENT bundle EXCLUDE_FROM_ALL)

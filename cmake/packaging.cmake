@@ -21,10 +21,7 @@ set(package_kind cpu)
 if(FDK_HAVE_CUDA)
     set(package_kind cuda${CUDAToolkit_VERSION_MAJOR})
     string(APPEND CPACK_DEBIAN_PACKAGE_DESCRIPTION
-           "This build runs on the CPU, and on NVIDIA GPUs where the driver and the cuFFT\nof CUDA ${CUDAToolkit_VERSION_MAJOR} are installed.")
-    # cuFFT goes by one name in NVIDIA's repository, and by its own major version in Debian and Ubuntu.
-    math(EXPR cufft_major "${CUDAToolkit_VERSION_MAJOR} - 1")
-    set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libcufft-${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR} | libcufft${cufft_major}")
+           "This build runs on the CPU, and on NVIDIA GPUs with a driver for CUDA ${CUDAToolkit_VERSION_MAJOR}.")
 else()
     string(APPEND CPACK_DEBIAN_PACKAGE_DESCRIPTION "This build runs on the CPU alone.")
 endif()

@@ -6,11 +6,11 @@
 
 int ramp_transform_length(int least)
 {
-    /* Lengths are 4, 5 or 6 times a power of two. That pads by at most a third, and needs only the fastest
-     * radices. */
+    /* Lengths are 4, 5 or 6 times a power of two. That pads all but the shortest rows by at most a third, and
+     * needs only the fastest radices. */
     for (int power = 4;; power *= 2)
         for (int quarters = 4; quarters <= 6; quarters++)
-            if (power * quarters >= least)
+            if (power * quarters >= least && power * quarters % 16 == 0)
                 return power * quarters;
 }
 

@@ -6,7 +6,7 @@
 
 enum ramp_window { WINDOW_RAM_LAK, WINDOW_SHEPP_LOGAN, WINDOW_COSINE, WINDOW_HAMMING, WINDOW_HANN };
 
-/* The shortest even transform, of at least `least` points, that FFT libraries do quickly. */
+/* The shortest transform of at least `least` points that the back ends' FFTs take. It is a multiple of 16. */
 int ramp_transform_length(int least);
 
 /* `t` runs from 0 at zero frequency to 1 at the cut-off. */

@@ -1,4 +1,4 @@
-/* What a series of reconstructions keeps from one to the next: threads, the GPUs' memory and FFT plans, and
+/* What a series of reconstructions keeps from one to the next: threads, the GPUs' memory, and
  * pinned host memory.
  *
  * Each reconstruction holds a lease. Several may be prepared and finished at the same time, but they use the

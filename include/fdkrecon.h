@@ -159,7 +159,7 @@ FDK_EXPORT void fdk_job_set_callbacks(fdk_job *job, const fdk_callbacks *callbac
 
 /* ---- Reconstructing ---- */
 
-/* Keeps threads, GPU memory and FFT plans from one job to the next. Threads may share a context; their jobs
+/* Keeps threads and GPU memory from one job to the next. Threads may share a context; their jobs
  * then take turns at the devices. Jobs of different contexts run independently. */
 typedef struct fdk_context fdk_context;
 

@@ -1,5 +1,5 @@
 add_library(fdk_kernels STATIC parameters.c slab.c cpu/backend.c cpu/backproject.c cpu/convolution.c cpu/filter.c
-    cpu/instructions.c cpu/tile_plain.c cpu/weighting.c cuda/tiling.c)
+    cpu/instructions.c cpu/tile_plain.c cpu/weighting.c cuda/filter_plan.c cuda/tiling.c)
 target_sources(fdk_kernels PRIVATE ray_parameters.c cuda/ray_layout.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)
 
@@ -24,12 +24,11 @@ if(NOT FDK_HAVE_CUDA)
 endif()
 
 target_sources(fdk_kernels PRIVATE
-    cuda/backend.c cuda/device.c cuda/device_array.c cuda/fft.c cuda/resources.c cuda/backproject.cu cuda/filter.cu
-    cuda/finish.cu)
+    cuda/backend.c cuda/device.c cuda/device_array.c cuda/resources.c cuda/backproject.cu cuda/filter.cu
+    cuda/finish.cu cuda/line_integrals.cu)
 target_sources(fdk_kernels PRIVATE cuda/ray_backend.c cuda/ray_pack.cu cuda/ray_project.cu cuda/ray_transpose.cu)
-# The runtime is linked statically and cuFFT is loaded on demand, so one binary runs with or without a GPU.
+# The runtime is linked statically and loads the driver on demand, so one binary runs with or without a GPU.
 target_link_libraries(fdk_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-target_compile_definitions(fdk_kernels PRIVATE FDK_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 
 # The C headers name only some members in an initialiser, of which C++ would warn.
 set(cuda_options --threads=0 -ftz=true -prec-div=false -prec-sqrt=false -Wno-deprecated-gpu-targets

@@ -44,6 +44,7 @@ struct device_limits {
     int texture_columns, texture_rows, texture_layers;
     int grid_blocks;             /* along a launch's second and third dimension */
     uint64_t fetches_per_launch; /* keeps each launch far below a display watchdog's time */
+    int shared_bytes;            /* the most shared memory that a block can have */
 };
 
 /* What a device is configured for. Whatever it points to must outlive release(). */
@@ -136,7 +137,7 @@ struct backend {
     bool (*configure)(struct device *device, const struct device_setup *setup, struct error *error);
     /* Waits for the device, and frees the buffers that are still held. */
     void (*release)(struct device *device);
-    /* May be NULL. Sets whether release() keeps the memory and the FFT plan, for a next setup of the same
+    /* May be NULL. Sets whether release() keeps the memory, for a next setup of the same
      * size. Call it while the device is not configured. It updates the info, and fails if the device is lost.
      */
     bool (*keep_buffers)(struct device *device, bool keeps, struct device_info *info, struct error *error);

@@ -65,11 +65,12 @@ struct reading {
 };
 
 /* The natural logarithm of a positive, normal number. The C library's logf() cannot be vectorised and differs
- * between versions, so the host uses a series without branches, whose relative error is below 3e-7. */
+ * between versions, so the host uses a series without branches, whose relative error is below 3e-7. A GPU's
+ * own instruction errs by up to 4e-7, or 3 units in the last place if that is more. */
 PORTABLE float quick_log(float value)
 {
 #ifdef __CUDA_ARCH__
-    return logf(value);
+    return __logf(value);
 #else
     /* value = 2^exponent m, with m within a factor of sqrt(2) of 1; log m = 2 artanh((m - 1) / (m + 1)). */
     const uint32_t root_half_bits = 0x3F3504F3, one_bits = 0x3F800000;
@@ -157,7 +158,8 @@ PORTABLE void add_interpolation(const struct row_parameters *parameters, const s
                                 struct estimate_sum *total)
 {
     float values[2] = {0, 0}, distances[2] = {0, 0};
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < 2; side++) {
+        NOT_UNROLLED
         for (int distance = 1; distance <= reach && distances[side] == 0; distance++) {
             const int step = side ? distance : -distance;
             const struct reading reading = reading_if_inside(
@@ -168,6 +170,7 @@ PORTABLE void add_interpolation(const struct row_parameters *parameters, const s
                 distances[side] = (float)distance;
             }
         }
+    }
     const float width = distances[0] + distances[1], product = distances[0] * distances[1];
     if (product > 0) {
         total->sum += (values[0] * distances[1] + values[1] * distances[0]) / (width * product);

@@ -29,6 +29,7 @@ PORTABLE float attenuation_in_box(const struct row_parameters *parameters, const
         return attenuation_or_nearest(parameters, band, flux, column, row, status);
     float sum = 0;
     *status = PIXEL_KEPT;
+    NOT_UNROLLED
     for (int offset = -parameters->box.reach; offset <= parameters->box.reach; offset++) {
         enum pixel_status row_status;
         sum += box_weight(&parameters->box, offset) *
@@ -61,30 +62,22 @@ PORTABLE float attenuation_in_row(const struct row_parameters *parameters, const
 
 #define HALF_PI 1.57079632679f
 
-/* The sine of an angle of up to pi / 2. Like quick_log(), the host's version is a series without branches.
- * Its error, and quick_angle()'s, is below 5e-7. */
+/* The sine of an angle of up to pi / 2. This and quick_angle() are series without branches, which vectorise
+ * on the CPU and take few instructions on a GPU. Their errors are below 5e-7. */
 PORTABLE float quick_sine(float angle_rad)
 {
-#ifdef __CUDA_ARCH__
-    return sinf(angle_rad);
-#else
     const float s = angle_rad * angle_rad, tail = 1.0f / 362880 - s * (1.0f / 39916800);
     return angle_rad * (1 - s * (1.0f / 6 - s * (1.0f / 120 - s * (1.0f / 5040 - s * tail))));
-#endif
 }
 
 /* atan2(y, x), for x > 0. */
 PORTABLE float quick_angle(float y, float x)
 {
-#ifdef __CUDA_ARCH__
-    return atan2f(y, x);
-#else
     /* Halving the angle twice leaves a tangent of at most 0.42, for which the series is short. */
     const float x_of_half = x + sqrtf(x * x + y * y);
     const float t = y / (x_of_half + sqrtf(x_of_half * x_of_half + y * y)), s = t * t;
     const float tail = 1.0f / 9 - s * (1.0f / 11 - s * (1.0f / 13 - s * (1.0f / 15)));
     return 4 * t * (1 - s * (1.0f / 3 - s * (1.0f / 5 - s * (1.0f / 7 - s * tail))));
-#endif
 }
 
 /* S(a, b) = sin^2(pi / 2 * a / b), which rises smoothly from 0 at a = 0 to 1 at a = b, and is constant

@@ -23,9 +23,28 @@ enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32, OUTERMOST_SHARE = 3, LEAST_OUTERM
 struct weighted_row {
     const struct view_weights *view; /* of a real view, not of padding */
     int filtered_row;
+    /* Column c is at values[stride * (c + c / run)], or without those gaps if `run` is 0. */
     const float *values;
-    int stride;
+    int stride, run;
 };
+
+/* On a GPU a whole warp calls fit_edge(), and its threads share out the samples. */
+#ifdef __CUDA_ARCH__
+#define FITTING_THREADS 32
+#define FITTING_THREAD ((int)threadIdx.x % 32)
+#else
+#define FITTING_THREADS 1
+#define FITTING_THREAD 0
+#endif
+
+PORTABLE float sum_over_fitting_threads(float value)
+{
+#ifdef __CUDA_ARCH__
+    for (int distance = FITTING_THREADS / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(0xFFFFFFFF, value, distance);
+#endif
+    return value;
+}
 
 struct edge_fit {
     float attenuation, sine; /* at the edge pixel */
@@ -57,7 +76,8 @@ PORTABLE float unweighted_at(const struct row_parameters *parameters, const stru
                              int column)
 {
     const float weight = ray_weight(parameters, row->view, column, row->filtered_row);
-    return weight > 0 ? row->values[(size_t)column * (size_t)row->stride] / weight : 0;
+    const int place = column + (row->run ? column / row->run : 0);
+    return weight > 0 ? row->values[(size_t)place * (size_t)row->stride] / weight : 0;
 }
 
 /* A straight line through p^2 against s^2 in the outermost `width` columns, by least squares. Its slope over
@@ -71,7 +91,7 @@ PORTABLE void fit_edge_line(const struct row_parameters *parameters, const struc
     const float per_unit = 1 / (fit->far_sine * fit->far_sine),
                 edge_square = fit->attenuation * fit->attenuation;
     float sum_x = 0, sum_y = 0, sum_xx = 0, sum_xy = 0, sum_yy = 0, sum_sines = 0;
-    for (int i = 0; i < count; i++) {
+    for (int i = FITTING_THREAD; i < count; i += FITTING_THREADS) {
         const int column = column_beyond(parameters, side, -(i * width / count));
         const float sine = fan_sine(parameters, row->view, column, row->filtered_row);
         const float attenuation = unweighted_at(parameters, row, column);
@@ -79,6 +99,9 @@ PORTABLE void fit_edge_line(const struct row_parameters *parameters, const struc
                     y = attenuation * attenuation - edge_square;
         sum_x += x, sum_y += y, sum_xx += x * x, sum_xy += x * y, sum_yy += y * y, sum_sines += sine;
     }
+    sum_x = sum_over_fitting_threads(sum_x), sum_y = sum_over_fitting_threads(sum_y);
+    sum_xx = sum_over_fitting_threads(sum_xx), sum_xy = sum_over_fitting_threads(sum_xy);
+    sum_yy = sum_over_fitting_threads(sum_yy), sum_sines = sum_over_fitting_threads(sum_sines);
     const float mean_x = sum_x / (float)count, mean_y = sum_y / (float)count;
     const float xx = sum_xx - mean_x * sum_x, xy = sum_xy - mean_x * sum_y, yy = sum_yy - mean_y * sum_y;
     const float slope = xx > 0 ? xy / xx : 0, value = edge_square + mean_y - slope * mean_x;

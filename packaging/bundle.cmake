@@ -27,7 +27,7 @@ function(find_licences library)
         string(REGEX MATCHALL "/[^\n]+" licences "${listed}")
     endif()
     # NVIDIA's installer puts the licence at the toolkit's root; its wheels put it in their dist-info folder.
-    if(NOT licences AND real MATCHES "/lib(cufft|nvJitLink|cudart_static)[^/]*$")
+    if(NOT licences AND real MATCHES "/libcudart_static[^/]*$")
         get_filename_component(here "${real}" DIRECTORY)
         foreach(root "${here}/.." "${here}/../../..")
             file(GLOB found "${root}/EULA.txt" "${root}/nvidia_cuda_runtime*.dist-info/licenses/*"

@@ -63,7 +63,7 @@ install_wheels() {
 
 # NVIDIA's wheels hold a whole compiler, need no root, and leave the driver alone.
 install_cuda_13() {
-    install_wheels "$build/cuda" 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart,cufft]==13.0.2'
+    install_wheels "$build/cuda" 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart]==13.0.2'
     local root
     root=$(echo "$build"/cuda/lib/python*/site-packages/nvidia/cu13)
     # They lack the names that nvcc and CMake look for.

@@ -211,7 +211,7 @@ INLINE void extend(struct row_parameters parameters, enum redundancy redundancy,
     struct extension extensions[2][BATCH_ROWS];
     for (int row = 0; row < BATCH_ROWS; row++) {
         const struct weighted_row weighted = {&view, first_row + row, &columns->parts[part][row],
-                                              2 * BATCH_ROWS};
+                                              2 * BATCH_ROWS, 0};
         const struct edge_fit fits[2] = {fit_edge(&parameters, &weighted, 0),
                                          fit_edge(&parameters, &weighted, 1)};
         for (int side = 0; side < 2; side++)

@@ -120,27 +120,6 @@ static bool clear(struct device *device, struct buffer *sums, int slices, struct
                 error);
 }
 
-/* Filters a batch's quads, as many at a time as the FFT plan takes. */
-static bool queue_filter(const struct device *device, struct filter_launch *launch, int quads,
-                         struct error *error)
-{
-    static const char action[] = "filtering";
-    const struct configuration *configuration = device->configuration;
-    cudaStream_t stream = configuration->compute_stream;
-    bool ok = true;
-    for (; ok && launch->first_quad < quads; launch->first_quad += configuration->transform_rows) {
-        launch->quad_count = int_min(configuration->transform_rows, quads - launch->first_quad);
-        ok = cuda_check(launch_weigh(launch, stream), action, error) &&
-             (!parameters_extends_rows(&launch->parameters) ||
-              cuda_check(launch_extend(launch, stream), action, error)) &&
-             fft_run(device->fft, launch->rows, true, error) &&
-             cuda_check(launch_multiply(launch, stream), action, error) &&
-             fft_run(device->fft, launch->rows, false, error) &&
-             cuda_check(launch_store(launch, stream), action, error);
-    }
-    return ok;
-}
-
 static bool filter(struct device *device, const struct slab *slab, struct span views, struct buffer *raw,
                    struct buffer *filtered, struct buffer *report, struct error *error)
 {
@@ -155,18 +134,20 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
                                    .column_taps = configuration->column_taps,
                                    .weights = configuration->weights + views.first,
                                    .counters = (struct slab_counters *)report->memory,
-                                   .rows = configuration->rows,
-                                   .spectrum = configuration->spectrum,
+                                   .plan = configuration->filter_plan,
+                                   .fft_tables = configuration->fft_tables,
+                                   .line_integrals = configuration->line_integrals,
+                                   .workspaces = configuration->workspaces,
                                    .surface = filtered->surface,
                                    .texture_shape = configuration->texture_shape,
                                    .texture_first_row =
                                        texture_first_row(parameters, &configuration->texture_shape, slab)};
-    const int quads = views.count / VIEW_MULTIPLE * slab->filtered_rows.count;
     struct cuda_scope scope;
-    const bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
-                    queue_filter(device, &launch, quads, error) &&
-                    stop_timer(configuration, report, 0, error) && record_use(configuration, raw, error) &&
-                    record_use(configuration, report, error);
+    const bool ok =
+        cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
+        cuda_check(launch_filter(&launch, views.count, configuration->compute_stream), "filtering", error) &&
+        stop_timer(configuration, report, 0, error) && record_use(configuration, raw, error) &&
+        record_use(configuration, report, error);
     return cuda_leave(&scope, ok);
 }
 

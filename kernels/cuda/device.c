@@ -188,7 +188,8 @@ static bool describe(int ordinal, struct device_info *info, struct error *error)
     size_t free_bytes = 0, total_bytes = 0;
     if (!cuda_check(cudaGetDeviceProperties(&card, ordinal), "querying the device", error))
         return false;
-    const cudaError_t probe = probe_kernels();
+    const int shared_bytes = int_max((int)card.sharedMemPerBlock, (int)card.sharedMemPerBlockOptin);
+    const cudaError_t probe = load_kernels(shared_bytes);
     if (probe == cudaErrorNoKernelImageForDevice || probe == cudaErrorInvalidDeviceFunction)
         return refuse_card(&card, error);
     if (!cuda_check(probe, "loading the kernels", error) ||
@@ -197,12 +198,12 @@ static bool describe(int ordinal, struct device_info *info, struct error *error)
 
     /* The texture is written as a surface, so both sets of limits hold. */
     const int *texture = card.maxTexture2DLayered, *surface = card.maxSurface2DLayered;
-    *info = (struct device_info){.total_bytes = total_bytes,
-                                 .free_bytes = free_bytes,
-                                 .limits = {int_min(texture[0], surface[0]), int_min(texture[1], surface[1]),
-                                            int_min(texture[2], surface[2]),
-                                            int_min(card.maxGridSize[1], card.maxGridSize[2]),
-                                            FETCHES_PER_MULTIPROCESSOR * (uint64_t)card.multiProcessorCount}};
+    *info = (struct device_info){
+        .total_bytes = total_bytes,
+        .free_bytes = free_bytes,
+        .limits = {int_min(texture[0], surface[0]), int_min(texture[1], surface[1]),
+                   int_min(texture[2], surface[2]), int_min(card.maxGridSize[1], card.maxGridSize[2]),
+                   FETCHES_PER_MULTIPROCESSOR * (uint64_t)card.multiProcessorCount, shared_bytes}};
     snprintf(info->name, sizeof info->name, "%s", card.name);
     snprintf(info->details, sizeof info->details,
              "compute capability %d.%d, %d multiprocessors, PCI %04x:%02x:%02x", card.major, card.minor,
@@ -211,45 +212,21 @@ static bool describe(int ordinal, struct device_info *info, struct error *error)
     return true;
 }
 
-struct opening {
-    struct device *device;
-    struct device_info *info;
-};
-
-/* Creating the context and loading cuFFT each take a while, and neither needs the other. */
-static bool open_part(void *context, int index, int thread, struct error *error)
-{
-    (void)thread;
-    const struct opening *opening = context;
-    struct device *device = opening->device;
-    if (index == 1)
-        return fft_open(&device->fft, error);
-    struct cuda_scope scope;
-    return cuda_leave(&scope, cuda_enter(device->ordinal, &scope, error) &&
-                                  describe(device->ordinal, opening->info, error));
-}
-
-static bool create_stream(struct device *device, struct error *error)
-{
-    struct cuda_scope scope;
-    return cuda_leave(&scope,
-                      cuda_enter(device->ordinal, &scope, error) &&
-                          cuda_check(cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking),
-                                     "creating streams", error));
-}
-
 bool cuda_open(int ordinal, struct device **result, struct device_info *info, struct error *error)
 {
-    struct opening opening = {calloc(1, sizeof *opening.device), info};
-    if (!opening.device)
+    struct device *device = calloc(1, sizeof *device);
+    if (!device)
         return OUT_OF_MEMORY(error, "a GPU worker");
-    opening.device->ordinal = ordinal;
-    if (!run_side_by_side(open_part, &opening, 2, error) || !create_stream(opening.device, error)) {
-        cuda_close(opening.device);
-        return false;
-    }
-    *result = opening.device;
-    return true;
+    device->ordinal = ordinal;
+    struct cuda_scope scope;
+    const bool ok = cuda_enter(ordinal, &scope, error) && describe(ordinal, info, error) &&
+                    cuda_check(cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking),
+                               "creating streams", error);
+    if (ok)
+        *result = device;
+    else
+        free(device);
+    return cuda_leave(&scope, ok);
 }
 
 static void free_memory(struct device *device)
@@ -265,7 +242,6 @@ bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *er
     if (device->memory && device->memory_bytes == bytes)
         return true;
     free_memory(device);
-    fft_forget_plan(device->fft);
     void *memory = NULL;
     if (!cuda_check(cudaMalloc(&memory, bytes), "allocating the slabs", error))
         return false;
@@ -276,10 +252,8 @@ bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *er
 
 void cuda_return_memory(struct device *device)
 {
-    if (device->keeps_buffers)
-        return;
-    fft_forget_plan(device->fft);
-    free_memory(device);
+    if (!device->keeps_buffers)
+        free_memory(device);
 }
 
 /* After a fault in a kernel, every CUDA call in this process fails, and waiting for a stream shows that. */
@@ -303,17 +277,12 @@ bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *in
 
 void cuda_close(struct device *device)
 {
-    /* A device that did not open has no stream, and nothing else either. */
-    if (device->stream) {
-        struct cuda_scope scope;
-        struct error ignored;
-        cuda_enter(device->ordinal, &scope, &ignored);
-        device->keeps_buffers = false;
-        cuda_return_memory(device);
-        cudaStreamDestroy(device->stream);
-        cuda_leave(&scope, true);
-    }
-    fft_close(device->fft);
+    struct cuda_scope scope;
+    struct error ignored;
+    cuda_enter(device->ordinal, &scope, &ignored);
+    free_memory(device);
+    cudaStreamDestroy(device->stream);
+    cuda_leave(&scope, true);
     free(device);
 }
 

@@ -3,11 +3,11 @@
 #define FDK_KERNELS_CUDA_DEVICE_H
 
 #include "kernels/backend.h"
-#include "kernels/cuda/fft.h"
+
+#include <cuda_runtime_api.h>
 
 struct device {
     int ordinal;
-    struct fft *fft;
     cudaStream_t stream;                 /* for kernels; it does not synchronise with the default stream */
     struct configuration *configuration; /* see resources.h; NULL outside configure() and release() */
 
@@ -49,7 +49,7 @@ bool cuda_measure_link(struct device *device, const struct link_trial *trial, do
 /* Sets device->memory. Memory that was kept is used again if it has exactly that size. */
 bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *error);
 
-/* Frees that memory and the FFT plan, unless they are to be kept. */
+/* Frees that memory, unless it is to be kept. */
 void cuda_return_memory(struct device *device);
 
 /* Copies from the pieces into `buffer`, or back out, and returns when that is done. */

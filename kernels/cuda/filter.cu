@@ -1,7 +1,9 @@
-// The filter's kernels before, between and after cuFFT's two transforms: weighting raw samples into padded
-// rows, extending truncated rows, multiplying by the ramp's spectrum, and storing the result in the texture.
-// The arithmetic is that of kernels/row.h and kernels/truncation.h.
-#include "kernels/cuda/launch.h"
+// The filter as one kernel, from raw samples to texels. A block takes the two halves of a quad in turn (see
+// kernels/cuda/filter_plan.h). It corrects and weights the samples into a padded complex row, extends that if
+// it is truncated, convolves it with the ramp, and stores the kept columns. The row stays in shared memory
+// throughout, if it fits. The arithmetic is that of kernels/row.h and kernels/truncation.h.
+#include "kernels/cuda/convolution.h"
+#include "kernels/cuda/raw_rows.h"
 #include "kernels/truncation.h"
 
 #include <cuda_fp16.h>
@@ -9,293 +11,327 @@
 namespace
 {
 
-constexpr int BLOCK_THREADS = 256;
+// A thread has this many samples under way from memory at a time. They lie INNER_RADIX columns apart, so that
+// a warp reads consecutive columns of both views.
+constexpr int THREAD_SAMPLES = 8;
+static_assert(2 * INNER_RADIX == 32, "a warp covers one run of a complex row");
 
-// A resampling thread goes down a column through this many quads. It then computes each line integral about
-// twice, instead of once for each tap.
-constexpr int RESAMPLED_QUADS = 16, RESAMPLING_THREADS = 128;
+// Just below -log(LEAST_TRANSMISSION).
+constexpr float MOST_PLAIN_ATTENUATION = 13.8f;
 
-constexpr int EXTENDING_THREADS = 128;
+// One view's row, which is one part of the complex row. Even threads work on the real part, and odd threads
+// on the imaginary part.
+struct view_row {
+    int position; // in the batch
+    int filtered_row;
+    float *values;
 
-__device__ float2 *padded_row(const filter_launch &launch, int quad, int half)
-{
-    return launch.rows + (size_t)(2 * quad + half) * launch.parameters.transform_length;
-}
-
-__device__ half_quad place_of(const filter_launch &launch, int quad, int half)
-{
-    return half_quad_of(launch.slab.filtered_rows, launch.first_quad + quad, half);
-}
-
-__device__ bool holds(span rows, int row)
-{
-    return row >= rows.first && row < rows.first + rows.count;
-}
-
-__device__ raw_band band_of(const filter_launch &launch, half_quad place, int component)
-{
-    return {launch.raw + (place.position + component) * launch.raw_band_bytes, launch.gains,
-            launch.slab.raw_rows.first};
-}
-
-// With an address that is known to be the same, the compiler adds up a warp's counts before it goes to
-// memory.
-__device__ void count_status(struct slab_counters *counters, pixel_status status)
-{
-#pragma unroll
-    for (int kind = PIXEL_FILLED; kind < PIXEL_STATUSES; kind++)
-        if (status == kind)
-            atomicAdd(&counters->counts[kind], 1ULL);
-}
-
-// Most jobs remove no zingers and average no rows, and without that code a kernel needs far fewer registers.
-template <bool Zingers, bool Boxes, bool Resampled>
-__device__ row_parameters parameters_of(const filter_launch &launch)
-{
-    row_parameters parameters = launch.parameters;
-    parameters.repair.removes_zingers = Zingers;
-    parameters.box.reach = Boxes ? parameters.box.reach : 0;
-    parameters.is_resampled = Resampled;
-    return parameters;
-}
-
-template <bool Zingers, bool Boxes>
-__global__ void __launch_bounds__(BLOCK_THREADS) weigh(const filter_launch launch)
-{
-    const row_parameters parameters = parameters_of<Zingers, Boxes, false>(launch);
-    const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x;
-    if (index >= parameters.transform_length)
-        return;
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-        const half_quad place = place_of(launch, blockIdx.y, half);
-        float values[2] = {0, 0};
-#pragma unroll
-        for (int component = 0; component < 2; component++) {
-            const raw_band band = band_of(launch, place, component);
-            pixel_status status = PIXEL_KEPT;
-            values[component] =
-                padded_row_value(&parameters, nullptr, &launch.weights[place.position + component], &band,
-                                 index, place.filtered_row, &status);
-            if (status != PIXEL_KEPT && holds(launch.slab.counted_rows, place.filtered_row))
-                count_status(launch.counters, status);
-        }
-        padded_row(launch, blockIdx.y, half)[index] = make_float2(values[0], values[1]);
+    __device__ float &at(int index) const
+    {
+        return values[2 * slot_of(index)];
     }
-}
-
-// A sliding window: the line integrals under a column's taps, and the statuses from OWN_TAP on, at two bits
-// each.
-static_assert(2 * (TAP_COUNT - OWN_TAP) <= 32 && PIXEL_STATUSES <= 4, "the statuses must fit");
-struct tap_window {
-    float attenuations[TAP_COUNT];
-    unsigned statuses;
 };
 
-__device__ void slide(tap_window &window, float attenuation, pixel_status status)
+__device__ view_row view_row_of(half_quad place, float2 *slots, int part)
 {
-#pragma unroll
-    for (int tap = 0; tap + 1 < TAP_COUNT; tap++)
-        window.attenuations[tap] = window.attenuations[tap + 1];
-    window.attenuations[TAP_COUNT - 1] = attenuation;
-    window.statuses = window.statuses >> 2 | (unsigned)status << 2 * (TAP_COUNT - 1 - OWN_TAP);
+    return {place.position + part, place.filtered_row, reinterpret_cast<float *>(slots) + part};
 }
 
-// Computes padded_row_value() for a resampled detector. Neighbouring threads take the two views of one
-// complex number.
-template <bool Zingers, bool Boxes>
-__global__ void __launch_bounds__(RESAMPLING_THREADS) weigh_resampled(const filter_launch launch)
+template <typename Sample>
+__device__ void load_samples(const void *samples, size_t first, int count, float (&values)[THREAD_SAMPLES])
 {
-    const row_parameters parameters = parameters_of<Zingers, Boxes, true>(launch);
-    const int element = blockIdx.x * RESAMPLING_THREADS + threadIdx.x, index = element / 2,
-              component = element % 2;
-    if (index >= parameters.transform_length)
-        return;
-    const int half = blockIdx.z, first = blockIdx.y * RESAMPLED_QUADS;
-    const int count = min(RESAMPLED_QUADS, launch.quad_count - first);
-    if (index >= parameters.columns) {
-        for (int quad = first; quad < first + count; quad++)
-            reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = 0;
-        return;
-    }
-    const taps column_taps = launch.column_taps[index];
-    tap_window window = {};
-    int window_position = -1, next_row = 0;
-    for (int quad = first; quad < first + count; quad++) {
-        const half_quad place = place_of(launch, quad, half);
-        const view_weights *view = &launch.weights[place.position + component];
-        float value = 0;
-        if (view->scale != 0) {
-            const raw_band band = band_of(launch, place, component);
-            const int first_row = place.filtered_row + column_taps.first;
-            next_row = place.position == window_position ? next_row : first_row;
-            window_position = place.position;
-            for (; next_row < first_row + TAP_COUNT; next_row++) {
-                pixel_status status;
-                const float attenuation =
-                    attenuation_in_box(&parameters, &band, view->flux, index, next_row, &status);
-                slide(window, attenuation, status);
-            }
+    const Sample *from = static_cast<const Sample *>(samples) + first;
 #pragma unroll
-            for (int tap = 0; tap < TAP_COUNT; tap++)
-                value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
-            value *= ray_weight(&parameters, view, index, place.filtered_row);
-            const pixel_status status = (pixel_status)(window.statuses & 3);
-            if (status != PIXEL_KEPT && holds(launch.slab.counted_rows, place.filtered_row))
-                count_status(launch.counters, status);
+    for (int i = 0; i < THREAD_SAMPLES; i++)
+        values[i] = i * INNER_RADIX < count ? __ldg(from + i * INNER_RADIX) : 0;
+}
+
+// Adds weight * attenuation_at() to the sums, for a thread's samples of one raw row. For a pixel that may
+// need repair or clamping it adds NaN instead, which keeps the code for those rare cases out of this loop.
+__device__ void add_plain_pixels(const row_parameters &parameters, const raw_band &band, float flux,
+                                 int column, int row, float weight, float (&sums)[THREAD_SAMPLES])
+{
+    const int count = parameters.columns - column;
+    const size_t first = (size_t)(row - band.first_row) * parameters.columns + column;
+    const float2 *from = reinterpret_cast<const float2 *>(band.gains);
+    float2 gains[THREAD_SAMPLES];
+#pragma unroll
+    for (int i = 0; i < THREAD_SAMPLES; i++)
+        gains[i] = from && i * INNER_RADIX < count
+                       ? __ldg(from + ((size_t)row * parameters.columns + column) + i * INNER_RADIX)
+                       : float2{parameters.uniform_gain.dark, parameters.uniform_gain.inverse_flat};
+    float values[THREAD_SAMPLES];
+    if (parameters.type == SAMPLE_UINT16)
+        load_samples<uint16_t>(band.samples, first, count, values);
+    else if (parameters.type == SAMPLE_UINT8)
+        load_samples<uint8_t>(band.samples, first, count, values);
+    else
+        load_samples<float>(band.samples, first, count, values);
+
+    // This is reading_of() for a good pixel whose transmission needs no clamping. An inverse_flat of 0 or a
+    // sample that is not finite fails the same test of magnitude.
+    if (parameters.takes_logarithm) {
+#pragma unroll
+        for (int i = 0; i < THREAD_SAMPLES; i++) {
+            const float signal = values[i] - gains[i].x;
+            const float attenuation = -quick_log(fmaxf(signal, parameters.least_signal) * gains[i].y);
+            values[i] = signal > 0 && fabsf(attenuation) < MOST_PLAIN_ATTENUATION ? attenuation : NAN;
         }
-        reinterpret_cast<float *>(padded_row(launch, quad, half))[element] = value;
+    } else {
+#pragma unroll
+        for (int i = 0; i < THREAD_SAMPLES; i++)
+            values[i] = gains[i].y != 0 ? values[i] - gains[i].x : NAN;
+    }
+    const float margin = parameters.repair.above_air_margin, least = margin == 0 ? -INFINITY : -margin;
+#pragma unroll
+    for (int i = 0; i < THREAD_SAMPLES; i++)
+        values[i] = values[i] - flux >= least ? values[i] - flux : NAN;
+    if (parameters.repair.corrects_hardening) {
+#pragma unroll
+        for (int i = 0; i < THREAD_SAMPLES; i++)
+            values[i] = without_hardening(&parameters.repair, values[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < THREAD_SAMPLES; i++)
+        sums[i] =
+            fabsf(values[i]) <= parameters.attenuation_limit ? __fmaf_rn(weight, values[i], sums[i]) : NAN;
+}
+
+// Fills the detector's columns with attenuation_in_row(), or with NaN where add_plain_pixels() gives that.
+// `line_integrals` are this view's, if an earlier kernel has computed them.
+__device__ void read_row(const filter_launch &launch, const view_row &row, const float *line_integrals)
+{
+    const row_parameters &parameters = launch.parameters;
+    const raw_band band = band_of(launch, row.position);
+    const float flux = launch.weights[row.position].flux;
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int column = warp * INNER_RADIX * THREAD_SAMPLES + lane / 2; column < parameters.columns;
+         column += blockDim.x / 2 * THREAD_SAMPLES) {
+        float sums[THREAD_SAMPLES] = {};
+        if (needs_line_integral_pass(&parameters)) {
+#pragma unroll
+            for (int i = 0; i < THREAD_SAMPLES; i++)
+                if (i * INNER_RADIX < parameters.columns - column)
+                    sums[i] = line_integrals[2 * (column + i * INNER_RADIX)];
+        } else {
+#pragma unroll 1
+            for (int offset = -parameters.box.reach; offset <= parameters.box.reach; offset++) {
+                const int raw_row = row.filtered_row + parameters.row_reach.first + offset;
+                add_plain_pixels(parameters, band, flux, column, min(max(raw_row, 0), parameters.rows - 1),
+                                 parameters.box.reach ? box_weight(&parameters.box, offset) : 1, sums);
+            }
+        }
+        float *to = &row.at(column);
+#pragma unroll
+        for (int i = 0; i < THREAD_SAMPLES; i++)
+            if (i * INNER_RADIX < parameters.columns - column)
+                to[2 * slot_of(i * INNER_RADIX)] = sums[i];
     }
 }
 
-// A block takes one complex row: two views, with two edges each.
-__global__ void __launch_bounds__(EXTENDING_THREADS) extend(const filter_launch launch)
+// The general way to a line integral, for the pixels that read_row() has left.
+__device__ float repaired_attenuation(const filter_launch &launch, const view_row &row, int column)
 {
-    __shared__ edge_fit fits[2][2];
+    row_parameters parameters = launch.parameters;
+    parameters.repair.removes_zingers = false;
+    const raw_band band = band_of(launch, row.position);
+    pixel_status status;
+    const float attenuation =
+        attenuation_in_box(&parameters, &band, launch.weights[row.position].flux, column,
+                           row.filtered_row + parameters.row_reach.first, &status);
+    count_status(launch, row.filtered_row, status);
+    return attenuation;
+}
+
+// Computes padded_row_value() for the detector's columns. A thread weights the columns that it has read, so
+// the two steps need no barrier between them.
+__device__ void weigh_row(const filter_launch &launch, const view_row &row)
+{
+    const row_parameters &parameters = launch.parameters;
+    const view_weights view = launch.weights[row.position];
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int first = warp * INNER_RADIX * THREAD_SAMPLES + lane / 2; first < parameters.columns;
+         first += blockDim.x / 2 * THREAD_SAMPLES) {
+        const int end = min(first + INNER_RADIX * THREAD_SAMPLES, parameters.columns);
+        float *value = &row.at(first);
+#pragma unroll 1
+        for (int column = first; column < end; column += INNER_RADIX, value += 2 * slot_of(INNER_RADIX)) {
+            const float attenuation = isnan(*value) ? repaired_attenuation(launch, row, column) : *value;
+            *value = attenuation * ray_weight(&parameters, &view, column, row.filtered_row);
+        }
+    }
+}
+
+// Fills the room beyond both edges of both views. Each warp fits one edge at a time.
+__device__ void extend_rows(const filter_launch &launch, half_quad place, float2 *slots, edge_fit (*fits)[2])
+{
     const row_parameters *parameters = &launch.parameters;
-    const half_quad place = place_of(launch, blockIdx.y, blockIdx.z);
-    const int component = threadIdx.x % 2, first = threadIdx.x / 2;
-    const view_weights view = launch.weights[place.position + component];
-    float *values = reinterpret_cast<float *>(padded_row(launch, blockIdx.y, blockIdx.z)) + component;
-    const bool is_live = view.scale != 0;
-    if (is_live && first < 2) {
-        const weighted_row row = {&view, place.filtered_row, values, 2};
-        fits[component][first] = fit_edge(parameters, &row, first);
+    __syncthreads();
+#pragma unroll 1
+    for (int edge = threadIdx.x / 32; edge < 4; edge += blockDim.x / 32) {
+        const view_row row = view_row_of(place, slots, edge / 2);
+        const view_weights view = launch.weights[row.position];
+        if (view.scale == 0)
+            continue;
+        const weighted_row weighted = {&view, row.filtered_row, row.values, 2, INNER_RADIX};
+        const edge_fit fit = fit_edge(parameters, &weighted, edge % 2);
+        if (threadIdx.x % 32 == 0)
+            fits[edge / 2][edge % 2] = fit;
     }
     __syncthreads();
-#pragma unroll
-    for (int side = 0; side < 2 && is_live; side++) {
-        const extension cylinder = extension_of(parameters, fits[component], side);
-        for (int distance = 1 + first; distance <= parameters->extension_columns[side];
-             distance += EXTENDING_THREADS / 2) {
+    const view_row row = view_row_of(place, slots, threadIdx.x % 2);
+    const view_weights view = launch.weights[row.position];
+#pragma unroll 1
+    for (int side = 0; side < 2 && view.scale != 0; side++) {
+        const extension cylinder = extension_of(parameters, fits[threadIdx.x % 2], side);
+        const int room = side ? parameters->extension_columns[1] : parameters->extension_columns[0];
+#pragma unroll 1
+        for (int distance = 1 + threadIdx.x / 2; distance <= room; distance += blockDim.x / 2) {
             const int column = column_beyond(parameters, side, distance);
-            values[2 * (size_t)padded_index_of_column(parameters, column)] =
-                extension_at(parameters, &view, cylinder, column, place.filtered_row);
+            row.at(padded_index_of_column(parameters, column)) =
+                extension_at(parameters, &view, cylinder, column, row.filtered_row);
         }
     }
 }
 
-// Each thread takes two neighbouring frequencies of both rows, for 16-byte accesses.
-__global__ void __launch_bounds__(BLOCK_THREADS) multiply(const filter_launch launch)
+// Fills the padded row of a half quad.
+__device__ void fill_row(const filter_launch &launch, half_quad place, int half, float2 *slots,
+                         edge_fit (*fits)[2])
 {
-    const int index = blockIdx.x * BLOCK_THREADS + threadIdx.x,
-              half_length = launch.parameters.transform_length / 2;
-    if (index >= half_length)
-        return;
-    const float2 gains = reinterpret_cast<const float2 *>(launch.spectrum)[index];
-    float4 *pairs = reinterpret_cast<float4 *>(padded_row(launch, blockIdx.y, 0));
-    const float4 a = pairs[index], b = pairs[half_length + index];
-    pairs[index] = make_float4(a.x * gains.x, a.y * gains.x, a.z * gains.y, a.w * gains.y);
-    pairs[half_length + index] = make_float4(b.x * gains.x, b.y * gains.x, b.z * gains.y, b.w * gains.y);
-}
-
-__device__ ushort2 halves(float2 values)
-{
-    return make_ushort2(__half_as_ushort(__float2half_rn(values.x)),
-                        __half_as_ushort(__float2half_rn(values.y)));
-}
-
-template <typename Texel>
-__device__ void put(const filter_launch &launch, Texel texel, int column, int row, int layer)
-{
-    surf2DLayeredwrite(texel, launch.surface, column * (int)sizeof texel, row,
-                       layer * launch.texture_shape.folds + (int)blockIdx.z);
-}
-
-template <bool Oblong> __device__ float2 ramped_value(const filter_launch &launch, int half, int index)
-{
-    const float2 *row = padded_row(launch, blockIdx.y, half);
-    if (!Oblong)
-        return row[index];
-    float sums[2] = {0, 0};
-#pragma unroll
-    for (int component = 0; component < 2; component++) {
-        const row_box box =
-            launch.weights[place_of(launch, blockIdx.y, half).position + component].column_box;
-        for (int offset = -box.reach; offset <= box.reach; offset++) {
-            const float2 value = row[padded_index_beside(&launch.parameters, index, offset)];
-            sums[component] += (box.reach ? box_weight(&box, offset) : 1) * (component ? value.y : value.x);
-        }
-    }
-    return make_float2(sums[0], sums[1]);
-}
-
-template <bool Oblong> __device__ float2 kept_value(const filter_launch &launch, int half, int kept)
-{
-    return kept < launch.parameters.kept_columns.count
-               ? ramped_value<Oblong>(launch, half, padded_index(&launch.parameters, kept))
-               : make_float2(0, 0);
-}
-
-template <bool Oblong> __global__ void __launch_bounds__(BLOCK_THREADS) store(const filter_launch launch)
-{
-    const int column = blockIdx.x * BLOCK_THREADS + threadIdx.x;
-    if (column >= launch.texture_shape.columns)
-        return;
-    const half_quad place = place_of(launch, blockIdx.y, 0);
-    const int row = place.filtered_row - launch.texture_first_row, layer = place.position;
-    const int kept = blockIdx.z * launch.texture_shape.fold_columns + column;
-    const float2 a = kept_value<Oblong>(launch, 0, kept), b = kept_value<Oblong>(launch, 1, kept);
-    if (launch.texel_kind == TEXEL_QUARTER_TURNS) {
-        const ushort2 low = halves(a), high = halves(b);
-        put(launch, make_ushort4(low.x, low.y, high.x, high.y), column, row, layer / 4);
+    const row_parameters &parameters = launch.parameters;
+    const view_row row = view_row_of(place, slots, threadIdx.x % 2);
+    if (launch.weights[row.position].scale != 0) {
+        read_row(launch, row, line_integrals_of(launch, blockIdx.x, half) + threadIdx.x % 2);
+        weigh_row(launch, row);
     } else {
-        put(launch, a.x, column, row, layer);
-        put(launch, a.y, column, row, layer + 1);
-        put(launch, b.x, column, row, layer + 2);
-        put(launch, b.y, column, row, layer + 3);
+#pragma unroll 1
+        for (int column = threadIdx.x / 2; column < parameters.columns; column += blockDim.x / 2)
+            row.at(column) = 0;
+    }
+#pragma unroll 1
+    for (int slot = slot_of(parameters.columns) + threadIdx.x; slot < slot_of(parameters.transform_length);
+         slot += blockDim.x)
+        slots[slot] = {0, 0};
+    if (parameters.extension_columns[0] > 0 || parameters.extension_columns[1] > 0)
+        extend_rows(launch, place, slots, fits);
+}
+
+// The mean over a view's column_box, for oblong voxels.
+__device__ float averaged_value(const filter_launch &launch, const view_row &row, int index)
+{
+    const row_box box = launch.weights[row.position].column_box;
+    float sum = 0;
+#pragma unroll 1
+    for (int offset = -box.reach; offset <= box.reach; offset++)
+        sum += (box.reach ? box_weight(&box, offset) : 1) *
+               row.at(padded_index_beside(&launch.parameters, index, offset));
+    return sum;
+}
+
+__device__ float2 kept_values(const filter_launch &launch, half_quad place, float2 *slots, int kept)
+{
+    if (kept >= launch.parameters.kept_columns.count)
+        return {0, 0};
+    const int index = padded_index(&launch.parameters, kept);
+    if (launch.parameters.column_reach == 0)
+        return slots[slot_of(index)];
+    return {averaged_value(launch, view_row_of(place, slots, 0), index),
+            averaged_value(launch, view_row_of(place, slots, 1), index)};
+}
+
+__device__ void store_unpacked(const filter_launch &launch, half_quad place, float2 *slots)
+{
+    const span rows = launch.slab.filtered_rows;
+    const int columns = launch.parameters.kept_columns.count;
+    float *first =
+        launch.unpacked + ((size_t)place.position * rows.count + (place.filtered_row - rows.first)) * columns;
+    float *second = first + (size_t)rows.count * columns;
+#pragma unroll 1
+    for (int column = threadIdx.x; column < columns; column += blockDim.x) {
+        const float2 values = kept_values(launch, place, slots, column);
+        first[column] = values.x;
+        second[column] = values.y;
     }
 }
 
-cudaError_t run(void (*kernel)(filter_launch), const filter_launch *launch, dim3 threads, int block_threads,
-                cudaStream_t stream)
+// A texel of four views is written whole, so its first two channels wait in `held` for the quad's second
+// half.
+__device__ void store_texels(const filter_launch &launch, half_quad place, int half, float2 *slots,
+                             __half2_raw *held)
 {
-    void *arguments[] = {const_cast<filter_launch *>(launch)};
-    const dim3 grid(divide_up(threads.x, block_threads), threads.y, threads.z);
-    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(block_threads), arguments, 0,
-                            stream);
+    const texture_shape &shape = launch.texture_shape;
+    const int row = place.filtered_row - launch.texture_first_row;
+#pragma unroll 1
+    for (int fold = 0; fold < shape.folds; fold++, held += shape.columns)
+#pragma unroll 1
+        for (int column = threadIdx.x; column < shape.columns; column += blockDim.x) {
+            const float2 values = kept_values(launch, place, slots, fold * shape.fold_columns + column);
+            const __half2_raw halves = __float22half2_rn(values);
+            if (launch.texel_kind == TEXEL_FLOAT) {
+                const int layer = place.position * shape.folds + fold;
+                surf2DLayeredwrite(values.x, launch.surface, column * 4, row, layer);
+                surf2DLayeredwrite(values.y, launch.surface, column * 4, row, layer + shape.folds);
+            } else if (half == 0) {
+                held[column] = halves;
+            } else {
+                const __half2_raw first = held[column];
+                surf2DLayeredwrite(make_ushort4(first.x, first.y, halves.x, halves.y), launch.surface,
+                                   column * 8, row, place.position / 4 * shape.folds + fold);
+            }
+        }
 }
 
-template <bool Zingers, bool Boxes> cudaError_t run_weigh(const filter_launch *launch, cudaStream_t stream)
+// A compiler that knows where the workspace is uses shared memory's own, faster instructions.
+template <bool IsShared>
+__global__ void __launch_bounds__(MOST_FILTER_THREADS) filter(const filter_launch launch)
 {
-    const int length = launch->parameters.transform_length;
-    if (launch->parameters.is_resampled)
-        return run(weigh_resampled<Zingers, Boxes>, launch,
-                   dim3(2 * length, divide_up(launch->quad_count, RESAMPLED_QUADS), 2), RESAMPLING_THREADS,
-                   stream);
-    return run(weigh<Zingers, Boxes>, launch, dim3(length, launch->quad_count), BLOCK_THREADS, stream);
+    extern __shared__ float2 shared_workspace[];
+    const int length = launch.parameters.transform_length;
+    float2 *slots = IsShared ? shared_workspace
+                             : launch.workspaces + (size_t)blockIdx.x * (launch.plan.workspace_bytes / 8);
+    char *rest = reinterpret_cast<char *>(slots + slot_of(length));
+    static_assert(4 * sizeof(edge_fit) <= EDGE_FIT_BYTES, "the fits must fit");
+    const complex_row row = {slots, length, reinterpret_cast<const float2 *>(launch.fft_tables),
+                             reinterpret_cast<const float4 *>(launch.fft_tables + 2 * length)};
+    half_quad place = place_of(launch, blockIdx.x, 0);
+#pragma unroll 1
+    for (int half = 0; half < 2; half++, place.position += 2) {
+        fill_row(launch, place, half, slots, reinterpret_cast<edge_fit(*)[2]>(rest));
+        convolve(row, launch.plan.passes);
+        if (launch.unpacked)
+            store_unpacked(launch, place, slots);
+        else
+            store_texels(launch, place, half, slots, reinterpret_cast<__half2_raw *>(rest + EDGE_FIT_BYTES));
+        __syncthreads();
+    }
 }
 
 } // namespace
 
-cudaError_t launch_weigh(const filter_launch *launch, cudaStream_t stream)
+cudaError_t launch_filter(const filter_launch *batch, int views, cudaStream_t stream)
 {
-    const bool has_boxes = launch->parameters.box.reach > 0;
-    if (launch->parameters.repair.removes_zingers)
-        return (has_boxes ? run_weigh<true, true> : run_weigh<true, false>)(launch, stream);
-    return (has_boxes ? run_weigh<false, true> : run_weigh<false, false>)(launch, stream);
+    filter_launch launch = *batch;
+    const filter_plan &plan = launch.plan;
+    const int quads = views / VIEW_MULTIPLE * launch.slab.filtered_rows.count;
+    const void *kernel = reinterpret_cast<const void *>(plan.is_shared ? filter<true> : filter<false>);
+    void *arguments[] = {&launch};
+    cudaError_t status = cudaSuccess;
+    for (launch.first_quad = 0; !status && launch.first_quad < quads;
+         launch.first_quad += launch.quad_count) {
+        launch.quad_count = int_min(plan.launch_quads, quads - launch.first_quad);
+        if (needs_line_integral_pass(&launch.parameters))
+            status = launch_line_integrals(&launch, stream);
+        if (!status)
+            status = cudaLaunchKernel(kernel, dim3(launch.quad_count), dim3(plan.block_threads), arguments,
+                                      plan.is_shared ? plan.workspace_bytes : 0, stream);
+    }
+    return status;
 }
 
-cudaError_t launch_extend(const filter_launch *launch, cudaStream_t stream)
+cudaError_t load_kernels(int shared_bytes)
 {
-    return run(extend, launch, dim3(EXTENDING_THREADS, launch->quad_count, 2), EXTENDING_THREADS, stream);
-}
-
-cudaError_t launch_multiply(const filter_launch *launch, cudaStream_t stream)
-{
-    return run(multiply, launch, dim3(launch->parameters.transform_length / 2, launch->quad_count),
-               BLOCK_THREADS, stream);
-}
-
-cudaError_t launch_store(const filter_launch *launch, cudaStream_t stream)
-{
-    return run(launch->parameters.column_reach > 0 ? store<true> : store<false>, launch,
-               dim3(launch->texture_shape.columns, launch->quad_count, launch->texture_shape.folds),
-               BLOCK_THREADS, stream);
-}
-
-cudaError_t probe_kernels(void)
-{
-    cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void *>(multiply));
+    return cudaFuncSetAttribute(reinterpret_cast<const void *>(filter<true>),
+                                cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
 }

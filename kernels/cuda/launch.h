@@ -1,4 +1,4 @@
-/* The kernels, as C sees them. Each function queues one launch and returns its status. */
+/* The kernels, as C sees them. Each function queues its work and returns the status. */
 #ifndef FDK_KERNELS_CUDA_LAUNCH_H
 #define FDK_KERNELS_CUDA_LAUNCH_H
 
@@ -8,15 +8,15 @@
 extern "C" {
 #endif
 
-#include "kernels/cuda/tiling.h"
+#include "kernels/cuda/filter_plan.h"
 #include "kernels/encoder.h"
 
-/* The filter works on quads; see kernels/cuda/tiling.h. */
+/* The filter works on quads; see kernels/cuda/filter_plan.h. */
 struct filter_launch {
     struct row_parameters parameters;
     struct slab slab;
     enum texel_kind texel_kind;
-    int first_quad, quad_count;
+    int first_quad, quad_count; /* launch_filter() sets these */
 
     const char *raw; /* the batch's bands */
     size_t raw_band_bytes;
@@ -25,18 +25,24 @@ struct filter_launch {
     const struct view_weights *weights; /* from the batch's first view on */
     struct slab_counters *counters;
 
-    float2 *rows;
-    const float *spectrum;
+    struct filter_plan plan;
+    const float *fft_tables;
+    float *line_integrals; /* the two parts of the scratch */
+    float2 *workspaces;
 
+    /* If not NULL, the result goes here as [view][the slab's filtered row][kept column], and not to the
+     * surface. */
+    float *unpacked;
     cudaSurfaceObject_t surface;
     struct texture_shape texture_shape;
     int texture_first_row;
 };
 
-cudaError_t launch_weigh(const struct filter_launch *launch, cudaStream_t stream);
-cudaError_t launch_extend(const struct filter_launch *launch, cudaStream_t stream);
-cudaError_t launch_multiply(const struct filter_launch *launch, cudaStream_t stream);
-cudaError_t launch_store(const struct filter_launch *launch, cudaStream_t stream);
+/* Filters a batch of that many views, in as many launches as the plan needs. */
+cudaError_t launch_filter(const struct filter_launch *batch, int views, cudaStream_t stream);
+
+/* For launch_filter(), if needs_line_integral_pass(). */
+cudaError_t launch_line_integrals(const struct filter_launch *launch, cudaStream_t stream);
 
 struct backproject_launch {
     cudaTextureObject_t texture;
@@ -75,8 +81,9 @@ struct encode_launch {
 
 cudaError_t launch_encode(const struct encode_launch *launch, cudaStream_t stream);
 
-/* Fails if this build holds no code that the current device can run. */
-cudaError_t probe_kernels(void);
+/* Lets the filter use that much shared memory on the current device. Fails if this build holds no code that
+ * the device can run. */
+cudaError_t load_kernels(int shared_bytes);
 
 #ifdef __cplusplus
 }

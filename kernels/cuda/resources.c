@@ -18,15 +18,15 @@ static void *arena_take(struct arena *arena, uint64_t bytes)
     return part;
 }
 
-static uint64_t transform_bytes(const struct parameters *parameters)
+static struct filter_plan plan_filter(const struct device_setup *setup)
 {
-    return size_times3(transform_batch_rows(parameters), parameters->row.transform_length,
-                       VIEW_MULTIPLE * sizeof(float));
+    const struct texture_shape shape = texture_shape_of(setup->parameters, &setup->capacity, &setup->limits);
+    return filter_plan_of(setup->parameters, &shape, &setup->limits);
 }
 
 /* The parts of the parameters that live on the device. */
 struct table_bytes {
-    uint64_t spectrum, gains, column_taps, weights, mask_lines;
+    uint64_t fft, gains, column_taps, weights, mask_lines;
 };
 
 static struct table_bytes table_bytes_of(const struct parameters *parameters)
@@ -34,7 +34,7 @@ static struct table_bytes table_bytes_of(const struct parameters *parameters)
     const struct row_parameters *row = &parameters->row;
     const uint64_t taps_bytes = row->is_resampled ? sizeof(struct taps) : 0;
     return (struct table_bytes){
-        size_times(row->transform_length, sizeof *parameters->spectrum),
+        size_times(row->transform_length, FFT_TABLE_FLOATS * sizeof(float)),
         parameters->gains ? size_times3(row->columns, row->rows, sizeof *parameters->gains) : 0,
         size_times(row->columns, taps_bytes),
         size_times(parameters->layout.packed_count, sizeof *parameters->weights),
@@ -48,8 +48,10 @@ static uint64_t lay_out(const struct device_setup *setup, char *base, struct con
     const struct parameters *parameters = setup->parameters;
     const struct table_bytes tables = table_bytes_of(parameters);
     struct arena arena = {base, 0};
-    configuration->rows = arena_take(&arena, transform_bytes(parameters));
-    configuration->spectrum = arena_take(&arena, tables.spectrum);
+    const struct filter_plan plan = plan_filter(setup);
+    configuration->line_integrals = arena_take(&arena, plan.line_integral_bytes);
+    configuration->workspaces = arena_take(&arena, plan.workspaces_bytes);
+    configuration->fft_tables = arena_take(&arena, tables.fft);
     configuration->gains = parameters->gains ? arena_take(&arena, tables.gains) : NULL;
     configuration->column_taps = arena_take(&arena, tables.column_taps);
     configuration->weights = arena_take(&arena, tables.weights);
@@ -87,10 +89,8 @@ uint64_t cuda_bytes_needed(const struct device_setup *setup)
         tile_rows *= 2;
     const int row_bytes = round_up(shape.columns * (parameters->layout.lanes == 4 ? 8 : 4), 64);
     const uint64_t texture_bytes = size_times3(row_bytes, round_up(shape.rows, tile_rows), shape.layers);
-    /* For long rows cuFFT takes a work area as large as its data. */
-    const uint64_t other_bytes = size_add(size_times(texture_bytes, setup->buffer_counts[BUFFER_FILTERED]),
-                                          transform_bytes(parameters));
-    return size_add(lay_out(setup, NULL, &(struct configuration){0}), other_bytes);
+    return size_add(lay_out(setup, NULL, &(struct configuration){0}),
+                    size_times(texture_bytes, setup->buffer_counts[BUFFER_FILTERED]));
 }
 
 static bool create_stream(cudaStream_t *stream, struct error *error)
@@ -102,22 +102,27 @@ static bool send_tables(const struct configuration *configuration, struct error 
 {
     const struct parameters *parameters = configuration->parameters;
     const struct table_bytes bytes = table_bytes_of(parameters);
+    float *fft_tables = malloc(bytes.fft);
+    if (!fft_tables)
+        return OUT_OF_MEMORY(error, "the ramp filter");
+    fft_fill_tables(configuration->filter_plan.passes, parameters->row.transform_length, parameters->spectrum,
+                    fft_tables);
     const struct {
         void *device;
         const void *host;
         uint64_t bytes;
-    } tables[] = {{configuration->spectrum, parameters->spectrum, bytes.spectrum},
+    } tables[] = {{configuration->fft_tables, fft_tables, bytes.fft},
                   {configuration->gains, parameters->gains, bytes.gains},
                   {configuration->column_taps, parameters->column_taps, bytes.column_taps},
                   {configuration->weights, parameters->weights, bytes.weights},
                   {configuration->mask_lines, parameters->mask.lines, bytes.mask_lines}};
-    /* A batch's last FFT also covers rows that are not in use, which should not hold NaNs. */
-    cudaError_t status =
-        cudaMemsetAsync(configuration->rows, 0, transform_bytes(parameters), configuration->compute_stream);
+    cudaError_t status = cudaSuccess;
     for (int i = 0; !status && i < COUNT_OF(tables); i++)
         if (tables[i].bytes)
             status = cudaMemcpyAsync(tables[i].device, tables[i].host, tables[i].bytes,
                                      cudaMemcpyHostToDevice, configuration->compute_stream);
+    /* A copy from pageable memory has read its source by the time it returns. */
+    free(fft_tables);
     return cuda_check(status, "sending the geometry", error);
 }
 
@@ -134,7 +139,7 @@ static bool configure(struct device *device, const struct device_setup *setup, s
         .parameters = parameters,
         .texture_shape = texture_shape_of(parameters, &setup->capacity, &setup->limits),
         .launch_size = launch_size_of(parameters, &setup->limits),
-        .transform_rows = transform_batch_rows(parameters),
+        .filter_plan = plan_filter(setup),
         .compute_stream = (setup->queue_owner ? setup->queue_owner : device)->stream,
         .buffers = calloc(buffer_count + 1, sizeof *configuration->buffers)};
     if (!configuration->buffers)
@@ -143,9 +148,7 @@ static bool configure(struct device *device, const struct device_setup *setup, s
         return false;
     lay_out(setup, device->memory, configuration);
     return create_stream(&configuration->upload_stream, error) &&
-           create_stream(&configuration->download_stream, error) && send_tables(configuration, error) &&
-           fft_plan(device->fft, parameters->row.transform_length, 2 * configuration->transform_rows,
-                    configuration->compute_stream, error);
+           create_stream(&configuration->download_stream, error) && send_tables(configuration, error);
 }
 
 bool cuda_configure(struct device *device, const struct device_setup *setup, struct error *error)

@@ -1,9 +1,9 @@
-/* What a configured GPU holds: tables, streams, the FFT plan and the caller's buffers. */
+/* What a configured GPU holds: tables, streams, the filter's scratch and the caller's buffers. */
 #ifndef FDK_KERNELS_CUDA_RESOURCES_H
 #define FDK_KERNELS_CUDA_RESOURCES_H
 
 #include "kernels/cuda/device.h"
-#include "kernels/cuda/tiling.h"
+#include "kernels/cuda/filter_plan.h"
 
 /* A report times its last few operations with pairs of events. Taking a pair over waits for the operation
  * that it last timed, which also keeps the host at most two batches ahead of the GPU. */
@@ -36,14 +36,15 @@ struct configuration {
     const struct parameters *parameters;
     struct texture_shape texture_shape;
     struct launch_size launch_size;
-    int transform_rows;
+    struct filter_plan filter_plan;
 
     cudaStream_t compute_stream; /* the device's own, or its queue owner's */
     cudaStream_t upload_stream, download_stream;
 
     /* Parts of device->memory. */
-    float2 *rows; /* the filter's scratch */
-    float *spectrum;
+    float *line_integrals; /* the two parts of the filter's scratch */
+    float2 *workspaces;
+    float *fft_tables;
     struct pixel_gain *gains;
     struct taps *column_taps;
     struct view_weights *weights;

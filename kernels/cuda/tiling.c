@@ -1,11 +1,5 @@
 #include "kernels/cuda/tiling.h"
 
-/* The filter passes over its rows five times; this much stays in a current card's L2 cache meanwhile. */
-static const uint64_t TRANSFORM_BYTES = 16 * MIB;
-
-/* Rows of a transform are a launch's second dimension, which every card allows up to 65535. */
-enum { MOST_TRANSFORM_ROWS = 16384 };
-
 struct texture_shape texture_shape_of(const struct parameters *parameters, const struct capacity *capacity,
                                       const struct device_limits *limits)
 {
@@ -39,14 +33,4 @@ struct launch_size launch_size_of(const struct parameters *parameters, const str
     const int groups = size_count(limits->fetches_per_launch, group_fetches * (uint64_t)layers, 1,
                                   int_min(limits->grid_blocks, UINT16_MAX));
     return (struct launch_size){groups * slab_slice_multiple(parameters), layers};
-}
-
-int transform_batch_rows(const struct parameters *parameters)
-{
-    const uint64_t row_bytes = (uint64_t)parameters->row.transform_length * VIEW_MULTIPLE * sizeof(float);
-    const uint64_t job_rows =
-        (uint64_t)parameters->row.filtered_rows * (uint64_t)(parameters->layout.packed_count / VIEW_MULTIPLE);
-    /* A small job must not need much memory, nor spend its time on rows that are not there. */
-    return size_count(size_min(TRANSFORM_BYTES, job_rows * row_bytes / 16), row_bytes, 1,
-                      MOST_TRANSFORM_ROWS);
 }

@@ -34,30 +34,11 @@ struct launch_size {
 
 struct launch_size launch_size_of(const struct parameters *parameters, const struct device_limits *limits);
 
-/* How many quads (see below) one FFT call transforms. It depends on the parameters alone, because an FFT
- * library may round differently for another batch size. */
-int transform_batch_rows(const struct parameters *parameters);
-
 /* The layers that hold views, of those in a batch. */
 static inline struct span layers_of_batch(const struct texel_layout *layout, struct span views)
 {
     const int count = layout->layer_views;
     return span_between(views.first / count, int_min(span_end(views) / count, layout->layer_count));
-}
-
-/* The GPU filters quads: the same row of four views, held as two complex rows, the quad's halves. A quad
- * fills one row of texels in one layer or in four. */
-struct half_quad {
-    int position; /* in the batch, of the first of its two views */
-    int filtered_row;
-};
-
-/* Quads are numbered through the slab's filtered rows, for one group of views after another. */
-PORTABLE struct half_quad half_quad_of(struct span filtered_rows, int quad, int half)
-{
-    const struct half_quad result = {quad / filtered_rows.count * VIEW_MULTIPLE + 2 * half,
-                                     filtered_rows.first + quad % filtered_rows.count};
-    return result;
 }
 
 #endif

@@ -7,13 +7,13 @@
 
 enum { LONGEST = 512 };
 
-static void test_lengths_are_even_smooth_and_not_wasteful(void **state)
+static void test_lengths_are_smooth_and_not_wasteful(void **state)
 {
     (void)state;
     for (int least = 16; least < 1 << 21; least += 1 + least / 300) {
         int length = ramp_transform_length(least);
-        assert_in_range(length, least, least + least / 3);
-        assert_int_equal(length % 2, 0);
+        assert_in_range(length, least, least + int_max(least / 3, 15));
+        assert_int_equal(length % 16, 0);
         for (int factor = 2; factor <= 7; factor++)
             while (length % factor == 0)
                 length /= factor;
@@ -98,7 +98,7 @@ static void test_windows_are_stretched_to_the_cutoff(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_lengths_are_even_smooth_and_not_wasteful),
+        cmocka_unit_test(test_lengths_are_smooth_and_not_wasteful),
         cmocka_unit_test(test_the_gains_transform_back_to_the_band_limited_kernel),
         cmocka_unit_test(test_the_widest_detector_keeps_its_zero_frequency),
         cmocka_unit_test(test_windows_are_stretched_to_the_cutoff),

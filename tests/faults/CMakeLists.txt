@@ -18,7 +18,7 @@ if(FDK_HAVE_CUDA)
     file(STRINGS test_gpu.c wrapped REGEX "^[A-Z]+\\(cuda")
     list(TRANSFORM wrapped REPLACE "^[A-Z]+\\(([A-Za-z0-9]+).*" "\\1")
     # CUDA 12's headers rename a function to its _v2.
-    list(APPEND wrapped cudaGetDeviceProperties_v2 dlsym)
+    list(APPEND wrapped cudaGetDeviceProperties_v2)
     list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
     target_link_options(faults_gpu PRIVATE ${wrapped})
     add_test(NAME faults_gpu COMMAND faults_gpu)

@@ -1,4 +1,4 @@
-/* Each call of the CUDA runtime and of cuFFT fails in turn. The linker's --wrap puts these functions between
+/* Each call of the CUDA runtime fails in turn. The linker's --wrap puts these functions between
  * the back end and the runtime; CMakeLists.txt takes their names from this file. */
 #include "job/prepare.h"
 #include "os/clock.h"
@@ -6,7 +6,6 @@
 #include "tests/support/gpu.h"
 
 #include <cuda_runtime_api.h>
-#include <cufft.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -59,7 +58,7 @@ DOES(cudaGetDeviceCount, (int *count), (count))
 DOES(cudaGetDeviceProperties, (struct cudaDeviceProp *card, int ordinal), (card, ordinal))
 DOES(cudaSetDevice, (int ordinal), (ordinal))
 DOES(cudaMemGetInfo, (size_t *free_bytes, size_t *total_bytes), (free_bytes, total_bytes))
-DOES(cudaFuncGetAttributes, (struct cudaFuncAttributes *facts, const void *kernel), (facts, kernel))
+DOES(cudaFuncSetAttribute, (const void *kernel, enum cudaFuncAttribute name, int value), (kernel, name, value))
 DOES(cudaLaunchKernel, (const void *kernel, dim3 grid, dim3 block, void **values, size_t bytes, cudaStream_t stream),
      (kernel, grid, block, values, bytes, stream))
 DOES(cudaMemcpyAsync, (void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream),
@@ -86,57 +85,6 @@ FREES(cudaEventDestroy, cudaEvent_t)
 FREES(cudaDestroySurfaceObject, cudaSurfaceObject_t)
 FREES(cudaDestroyTextureObject, cudaTextureObject_t)
 /* clang-format on */
-
-/* cuFFT is loaded at run time, so its functions are exchanged as they are looked up. */
-static __typeof__(&cufftPlan1d) _Atomic real_plan;
-static __typeof__(&cufftSetStream) _Atomic real_set_stream;
-static __typeof__(&cufftExecC2C) _Atomic real_execute;
-static __typeof__(&cufftDestroy) _Atomic real_destroy;
-
-static cufftResult plan_fft(cufftHandle *plan, int length, cufftType type, int batch)
-{
-    const cufftResult result =
-        injects_fault("cufftPlan1d") ? CUFFT_INTERNAL_ERROR : real_plan(plan, length, type, batch);
-    injection.live_resources += result == CUFFT_SUCCESS;
-    return result;
-}
-
-static cufftResult set_fft_stream(cufftHandle plan, cudaStream_t stream)
-{
-    return injects_fault("cufftSetStream") ? CUFFT_INVALID_PLAN : real_set_stream(plan, stream);
-}
-
-static cufftResult execute_fft(cufftHandle plan, cufftComplex *in, cufftComplex *out, int direction)
-{
-    return injects_fault("cufftExecC2C") ? CUFFT_EXEC_FAILED : real_execute(plan, in, out, direction);
-}
-
-static cufftResult destroy_fft(cufftHandle plan)
-{
-    injection.live_resources -= real_destroy(plan) == CUFFT_SUCCESS;
-    return injects_fault("cufftDestroy") ? CUFFT_INVALID_PLAN : CUFFT_SUCCESS;
-}
-
-void *__real_dlsym(void *library, const char *name), *__wrap_dlsym(void *library, const char *name);
-
-void *__wrap_dlsym(void *library, const char *name)
-{
-    void *symbol = __real_dlsym(library, name);
-    if (!symbol || strncmp(name, "cufft", strlen("cufft")) != 0)
-        return symbol;
-    if (injects_fault("dlsym"))
-        return NULL;
-#define EXCHANGE(function, real, stand_in)                                                                   \
-    if (strcmp(name, #function) == 0) {                                                                      \
-        real = (__typeof__(&function))symbol;                                                                \
-        return (void *)stand_in;                                                                             \
-    }
-    EXCHANGE(cufftPlan1d, real_plan, plan_fft);
-    EXCHANGE(cufftSetStream, real_set_stream, set_fft_stream);
-    EXCHANGE(cufftExecC2C, real_execute, execute_fft);
-    EXCHANGE(cufftDestroy, real_destroy, destroy_fft);
-    return NULL; /* one that the back end has come to need belongs in the list */
-}
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -167,8 +115,8 @@ static void check_outcome(bool ok, const struct error *error, const struct trial
         assert_int_equal(trial->job.resources.devices.entries[0].ordinal, 0);
         return;
     }
-    require(strstr(error->message, cudaGetErrorString(FAILURE)) || strstr(error->message, "cuFFT"),
-            "%s failed, but the error is: %s", name, error->message);
+    require(strstr(error->message, cudaGetErrorString(FAILURE)), "%s failed, but the error is: %s", name,
+            error->message);
     /* If the GPUs cannot be counted, the requested one is reported as absent. */
     if (strcmp(name, "cudaGetDeviceCount") == 0)
         return;

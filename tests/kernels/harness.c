@@ -72,11 +72,13 @@ static struct split whole_split(const struct engine *engine)
     return (struct split){INT_MAX, INT_MAX, engine->info.limits};
 }
 
-/* Three slabs, so that a buffer is used again, each in several batches of several launches. */
+/* Three slabs, so that a buffer is used again, each in several batches of several launches. A GPU's filter
+ * gets no shared memory. */
 static struct split cut_split(const struct engine *engine, const struct parameters *parameters)
 {
     struct split split = {divide_up(parameters->grid.size[2], 3) + 2, 5 * VIEW_MULTIPLE, engine->info.limits};
     split.limits.fetches_per_launch = 3 * parameters->mask.slice_voxels * slab_slice_multiple(parameters);
+    split.limits.shared_bytes = 0;
     return split;
 }
 

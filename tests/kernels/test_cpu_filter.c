@@ -66,7 +66,7 @@ static void convolves_at_every_length(void **state)
 static void extend_row(const struct row_parameters *parameters, const struct view_weights *view, int row,
                        float *values)
 {
-    const struct weighted_row weighted = {view, row, values, 1};
+    const struct weighted_row weighted = {view, row, values, 1, 0};
     const struct edge_fit fits[2] = {fit_edge(parameters, &weighted, 0), fit_edge(parameters, &weighted, 1)};
     for (int side = 0; side < 2; side++)
         for (int distance = 1; distance <= parameters->extension_columns[side]; distance++) {

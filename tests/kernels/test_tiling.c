@@ -92,19 +92,6 @@ static void launches_stay_within_the_limits_and_make_progress(void **state)
     }
 }
 
-static void a_transform_batch_fits_a_launch_and_the_job(void **state)
-{
-    (void)state;
-    for (int length = 8; length <= 1 << 21; length *= 4)
-        for (int rows = 1; rows <= 4096; rows *= 8)
-            for (int groups = 1; groups <= 20000; groups *= 7) {
-                const struct parameters parameters = {
-                    .row = {.filtered_rows = rows, .transform_length = length},
-                    .layout.packed_count = groups * VIEW_MULTIPLE};
-                assert_in_range(transform_batch_rows(&parameters), 1, int_min(UINT16_MAX, rows * groups));
-            }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,7 +101,6 @@ int main(void)
         cmocka_unit_test(a_shape_fits_up_to_the_limits),
         cmocka_unit_test(a_band_at_the_detectors_edge_lies_at_the_textures_edge),
         cmocka_unit_test(launches_stay_within_the_limits_and_make_progress),
-        cmocka_unit_test(a_transform_batch_fits_a_launch_and_the_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

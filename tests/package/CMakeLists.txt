@@ -1,7 +1,7 @@
 # The program again, with its calls to find a GPU answered by made_up_gpu.c.
 if(FDK_HAVE_CUDA)
     add_altered_program(fdkrecon_made_up_gpu made_up_gpu.c cudaGetDeviceCount cudaDriverGetVersion cudaSetDevice
-        cudaGetDeviceProperties cudaGetDeviceProperties_v2 cudaFuncGetAttributes cudaMemGetInfo dlopen)
+        cudaGetDeviceProperties cudaGetDeviceProperties_v2 cudaFuncSetAttribute)
     add_library(fdk_old_driver MODULE old_driver.c)
     set_target_properties(fdk_old_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY old-driver)
 endif()

@@ -1,6 +1,5 @@
 /* Answers in the CUDA runtime's place, by the linker's --wrap, as on a machine that MADE_UP_FAULT names. */
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +11,6 @@
 #define WRAPPER(type, name, ...)                                                                             \
     type WRAPPER_NAME(name)(__VA_ARGS__);                                                                    \
     type WRAPPER_NAME(name)(__VA_ARGS__)
-void *__real_dlopen(const char *path, int flags);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static const struct machine {
@@ -20,7 +18,6 @@ static const struct machine {
     cudaError_t counting, selecting, loading;
     int capability;
     bool has_no_driver;
-    const char *cufft; /* the library that is loaded in its place */
 } MACHINES[] = {
     {"no-driver", .counting = cudaErrorInsufficientDriver, .has_no_driver = true},
     {"stub-driver", .counting = cudaErrorStubLibrary, .has_no_driver = true},
@@ -32,8 +29,6 @@ static const struct machine {
     {"old-card", .loading = cudaErrorNoKernelImageForDevice, .capability = 61},
     {"other-card", .loading = cudaErrorInvalidDeviceFunction, .capability = 86},
     {"card-newer-than-driver", .loading = cudaErrorUnsupportedPtxVersion, .capability = 130},
-    {"no-cufft", .capability = 90, .cufft = "libcufft.so.absent"},
-    {"wrong-cufft", .capability = 90, .cufft = "libm.so.6"},
 };
 
 static const struct machine *machine(void)
@@ -72,20 +67,8 @@ WRAPPER(cudaError_t, cudaGetDeviceProperties, struct cudaDeviceProp *card, int o
     return cudaSuccess;
 }
 
-WRAPPER(cudaError_t, cudaFuncGetAttributes, struct cudaFuncAttributes *attributes, const void *kernel)
+WRAPPER(cudaError_t, cudaFuncSetAttribute, const void *kernel, enum cudaFuncAttribute attribute, int value)
 {
-    (void)attributes, (void)kernel;
+    (void)kernel, (void)attribute, (void)value;
     return machine()->loading;
-}
-
-WRAPPER(cudaError_t, cudaMemGetInfo, size_t *free_bytes, size_t *total_bytes)
-{
-    *free_bytes = *total_bytes = (size_t)1 << 33;
-    return cudaSuccess;
-}
-
-WRAPPER(void *, dlopen, const char *path, int flags)
-{
-    const bool is_replaced = path && strstr(path, "libcufft") && machine()->cufft;
-    return __real_dlopen(is_replaced ? machine()->cufft : path, flags);
 }

@@ -42,7 +42,7 @@ def from_deb(deb):
 @pytest.fixture(scope="module")
 def from_archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("archive")
-    archive = pack("TGZ", folder, "*.tar.gz", "-D", "FDK_BUNDLE_CUFFT=OFF")
+    archive = pack("TGZ", folder, "*.tar.gz")
     output_of("tar", "-xf", archive, cwd=folder)
     return (folder / archive.name.removesuffix(".tar.gz")).rename(folder / "moved elsewhere")
 
@@ -64,7 +64,7 @@ def test_the_deb_depends_on_what_it_links_and_only_suggests_the_rest(deb, from_d
     assert any("tiff" in owner for owner in owners)
     assert packages_in(deb, "Depends") == owners
     suggested = " ".join(packages_in(deb, "Suggests"))
-    assert ("mpi" in suggested, "cufft" in suggested) == (HAS_PLUGIN, HAS_CUDA)
+    assert ("mpi" in suggested) == HAS_PLUGIN
 
 
 def test_the_archive_reconstructs_with_its_own_libraries(from_archive, folder):
@@ -74,7 +74,6 @@ def test_the_archive_reconstructs_with_its_own_libraries(from_archive, folder):
     assert any("libtiff" in name for name in libraries)
     for name, path in libraries.items():
         assert path.startswith(str(from_archive)) != bool(RUN_TIMES.match(name)), f"{name} is {path}"
-    assert not list(from_archive.glob("**/libcufft*"))
 
 
 def test_no_library_comes_from_the_working_folder(from_archive, folder):
@@ -98,11 +97,10 @@ def test_the_archive_finds_its_mpi_plugin(from_archive, folder):
 
 
 @needs_dpkg
-def test_the_bundle_has_cufft_and_every_licence(folder):
+def test_the_bundle_has_every_licence(folder):
     output_of("cmake", "--install", BUILD, "--component", "bundle", "--prefix", "bundle", cwd=folder)
     libraries = {re.sub(r"(\.so)\..*", r"\1", path.name) for path in folder.glob("bundle/lib*/**/lib*.so*")}
-    wants_cufft = HAS_CUDA and "FDK_BUNDLE_CUFFT:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
-    assert ("libtiff.so" in libraries, "libcufft.so" in libraries) == (True, wants_cufft)
+    assert "libtiff.so" in libraries
     licences = folder / "bundle/share/doc/fdkrecon/licenses"
     for library in [*libraries - {"libfdkrecon.so"}, *["libcudart_static.a"] * HAS_CUDA]:
         (notice,) = licences.glob(f"{library}*.txt")

@@ -22,8 +22,6 @@ MADE_UP = {
     "old-card": "capability 6.1.*build with CUDA 12 and -DCMAKE_CUDA_ARCHITECTURES=61",
     "other-card": "capability 8.6.*knows the card and -DCMAKE_CUDA_ARCHITECTURES=86",
     "card-newer-than-driver": "update the driver",
-    "no-cufft": r"cannot load cuFFT .*install the one of CUDA \d+, or name its folder in LD_LIBRARY_PATH",
-    "wrong-cufft": r"cuFFT lacks .*install the one of CUDA \d+",
 }
 
 
