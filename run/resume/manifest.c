@@ -9,7 +9,10 @@
 
 /* Increase this when an "auto" or a default gives another value, or when the same parameters give other
  * voxels. */
-enum { MANIFEST_FORMAT = 2 };
+enum { MANIFEST_FORMAT = 3 };
+
+/* Before this format, the GPU filtered with cuFFT, which rounds differently. */
+enum { OLDEST_GPU_FORMAT = 3 };
 
 /* The members that every format has. These names are stored: "recipe" is fingerprint_parameters(). */
 static const char *const NUMBERS[] = {"axis_offset_px", "axis_tilt_deg", "shift_factor", "range_low",
@@ -101,6 +104,11 @@ bool manifest_is_current(const cJSON *manifest)
     return json_number_of(manifest, "format") == MANIFEST_FORMAT;
 }
 
+bool manifest_has_first_format(const cJSON *manifest)
+{
+    return !(json_number_of(manifest, "format") > 1);
+}
+
 cJSON *manifest_fingerprint(cJSON *manifest)
 {
     return cJSON_GetObjectItemCaseSensitive(manifest, "job");
@@ -144,6 +152,9 @@ void manifest_apply(const cJSON *manifest, struct config *config)
 
 bool manifest_has_parameters_of(const cJSON *manifest, const struct job *job)
 {
+    if (!(json_number_of(manifest, "format") >= OLDEST_GPU_FORMAT) &&
+        strstr(json_find(manifest, "devices")->valuestring, "GPU"))
+        return false;
     return json_is_word(json_find(manifest, "recipe"), fingerprint_parameters(job).text);
 }
 

@@ -18,6 +18,9 @@ cJSON *manifest_read(const char *text);
  * projections. */
 bool manifest_is_current(const cJSON *manifest);
 
+/* Whether its fingerprint needs fingerprint_upgrade(). */
+bool manifest_has_first_format(const cJSON *manifest);
+
 cJSON *manifest_fingerprint(cJSON *manifest);
 const cJSON *manifest_notes(const cJSON *manifest);
 
@@ -28,7 +31,8 @@ void manifest_apply_choices(const cJSON *manifest, struct config *config);
 /* Does the same, and also replaces each "auto" by the value that the first run found. */
 void manifest_apply(const cJSON *manifest, struct config *config);
 
-/* Whether the job has derived the same calibration, filter and geometry as the first run. */
+/* Whether the job has derived the same calibration, filter and geometry as the first run, and that run's
+ * kernels round as this release's do. */
 bool manifest_has_parameters_of(const cJSON *manifest, const struct job *job);
 
 /* Warns if the job's devices are of another kind than the first run's, and so round differently. */

@@ -158,7 +158,7 @@ bool recovery_decide(struct run *run, bool resumes, struct error *error)
     run->was_published = remains == REMAINS_PUBLISHED;
     const bool is_current = manifest_is_current(run->manifest);
     cJSON *before = manifest_fingerprint(run->manifest);
-    if (!is_current && !fingerprint_upgrade(before, run->fingerprint, error))
+    if (manifest_has_first_format(run->manifest) && !fingerprint_upgrade(before, run->fingerprint, error))
         return false;
     char change[1024];
     const bool is_other = fingerprint_differs(before, run->fingerprint, change, sizeof change);

@@ -45,6 +45,16 @@ class Journal:
         struct.pack_into("<I", slot, 0, zlib.crc32(slot[4:], self.checksum))
         self.path.write_bytes(self.data)
 
+    def replace_in_manifest(self, old, new):
+        """The texts have the same length. The entries stay valid, but not the attachments."""
+        entries, end = self.entries, 32 + struct.unpack_from("<I", self.data, 28)[0]
+        start = self.data.index(old, 32, end)
+        self.data[start : start + len(old)] = new
+        self.checksum = zlib.crc32(self.data[24:end])
+        struct.pack_into("<I", self.data, 20, self.checksum)
+        for index in entries:
+            self.change(index, "", 0)
+
 
 def path_of(output):
     return Path(f"{Path(output)}.resume")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from journal_file import finished_slices
+from journal_file import finished_slices, read_journal
 from long_job import computed_slices
 from phantoms import attenuation_at, blobs, positions_of
 from program import call, report_of, save_stack
@@ -96,6 +96,11 @@ def test_unfinished_run_is_computed_afresh_where_they_differ(name, stored):
     assert computed_slices(resumed) == resumed["volume"]["size"][2]
     assert "computes different voxels" in "".join(resumed["warnings"])
     assert difference == 0
+
+
+def test_unfinished_run_of_an_earlier_gpu_filter_is_computed_afresh(stored):
+    read_journal(stored / "inner.tif").replace_in_manifest(b'"CPU"', b'"GPU"')
+    test_unfinished_run_is_computed_afresh_where_they_differ("inner.tif", stored)
 
 
 @pytest.mark.parametrize(
