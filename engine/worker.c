@@ -238,11 +238,8 @@ static bool prepare(struct worker *worker, struct error *error)
     else if (!ring_buffer_create_cached(resource_lease_staging(resources->lease), &plan_of(worker)->upload,
                                         resources->pool, worker, &worker->ring, error))
         return false;
-    /* Planning an FFT loads code, which under compute-sanitizer can deadlock with another's first launch. */
-    mutex_lock(device_lock_of(worker));
     const bool ok = worker_open_workspace(setup->parameters, setup->plan, resources, worker->index,
                                           &worker->observer, &worker->workspace, error);
-    mutex_unlock(device_lock_of(worker));
     if (ok && !worker->array)
         ring_buffer_pin(&worker->ring, device_of(worker));
     return ok;

@@ -48,7 +48,8 @@ static bool open_device(int ordinal, struct device **device, struct device_info 
     enum instruction_set instructions;
     if (!instructions_choose(&instructions, error))
         return false;
-    *info = (struct device_info){.name = "CPU", .limits = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, UINT64_MAX}};
+    *info =
+        (struct device_info){.name = "CPU", .limits = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, UINT64_MAX, 0}};
     snprintf(info->details, sizeof info->details, "%s", instructions_title(instructions));
     *device = calloc(1, sizeof **device);
     if (!*device)

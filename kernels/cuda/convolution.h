@@ -230,11 +230,10 @@ INLINED void run_inner_passes(const complex_row &row)
     }
 }
 
-// All threads of the block call this. It begins and ends with a barrier.
+// All threads of the block call this, after a barrier. It ends with one.
 INLINED void convolve(const complex_row &row, fft_passes passes)
 {
     int stride = row.length;
-    __syncthreads();
 #pragma unroll 1
     for (int pass = 0; pass < passes.count; pass++) {
         run_pass<false>(row, fft_radix(passes, pass), stride);

@@ -299,7 +299,9 @@ __global__ void __launch_bounds__(MOST_FILTER_THREADS) filter(const filter_launc
 #pragma unroll 1
     for (int half = 0; half < 2; half++, place.position += 2) {
         fill_row(launch, place, half, slots, reinterpret_cast<edge_fit(*)[2]>(rest));
-        convolve(row, launch.plan.passes);
+        __syncthreads();
+        if (!launch.parameters.is_adjoint)
+            convolve(row, launch.plan.passes);
         if (launch.unpacked)
             store_unpacked(launch, place, slots);
         else

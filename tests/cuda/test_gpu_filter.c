@@ -134,15 +134,20 @@ static void fill_padded_row(const struct batch *batch, int position, int filtere
         }
 }
 
-static double convolved_at(const float *values, int length, struct row_box box, int column)
+static double convolved_at(const struct row_parameters *row, const float *values, struct row_box box,
+                           int column)
 {
+    const int length = row->transform_length;
     double sum = 0;
-    for (int offset = -box.reach; offset <= box.reach; offset++)
-        for (int tap = 0; tap < TAPS; tap++) {
-            const int middle = column + offset + 2 * length, lag = tap_lag(tap, length);
-            sum += (box.reach ? box_weight(&box, offset) : 1) * TAP_WEIGHTS[tap] *
-                   (values[(middle - lag) % length] + values[(middle + lag) % length]);
+    for (int offset = -box.reach; offset <= box.reach; offset++) {
+        const int middle = column + offset + 2 * length;
+        double value = row->is_adjoint ? values[middle % length] : 0;
+        for (int tap = 0; tap < TAPS && !row->is_adjoint; tap++) {
+            const int lag = tap_lag(tap, length);
+            value += TAP_WEIGHTS[tap] * (values[(middle - lag) % length] + values[(middle + lag) % length]);
         }
+        sum += (box.reach ? box_weight(&box, offset) : 1) * value;
+    }
     return sum;
 }
 
@@ -160,9 +165,9 @@ static void check_batch(const struct batch *batch, const struct device_limits *l
         for (int filtered_row = 0; filtered_row < row->filtered_rows; filtered_row++) {
             fill_padded_row(batch, position, filtered_row, values, &wanted_counters);
             for (int kept = 0; kept < row->kept_columns.count; kept++, next++) {
-                const double wanted = convolved_at(values, row->transform_length,
-                                                   batch->parameters->weights[position].column_box,
-                                                   row->kept_columns.first + kept);
+                const double wanted =
+                    convolved_at(row, values, batch->parameters->weights[position].column_box,
+                                 row->kept_columns.first + kept);
                 require(isfinite(*next), "%s: a value is %g", name, *next);
                 largest = fmax(largest, fabs(wanted));
                 worst = fmax(worst, fabs(*next - wanted));
@@ -201,6 +206,10 @@ static void matches_the_definition_in_every_variant(void **state)
         /* An extension ends in a square root, which magnifies the rounding of its fit. */
         check_batch(&(struct batch){parameters, raw, views}, &engine.info.limits,
                     variant->traits & TRAIT_EXTENDED ? 1e-4 : 5e-6, variant->name);
+        test_scan.job.parameters.row.is_adjoint = !(variant->traits & TRAIT_EXTENDED);
+        if (parameters->row.is_adjoint)
+            check_batch(&(struct batch){parameters, raw, views}, &engine.info.limits, 5e-6,
+                        "its near-transpose");
         free(raw);
         test_scan_free(&test_scan);
     }

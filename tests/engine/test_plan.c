@@ -8,7 +8,7 @@
 
 enum { CASES = 400 };
 
-static const struct device_limits LARGE_GPU = {32768, 32768, 2048, 65535, UINT64_MAX};
+static const struct device_limits LARGE_GPU = {32768, 32768, 2048, 65535, UINT64_MAX, 227 << 10};
 
 /* One at a time, since C does not fix the order within an initialiser. */
 static struct synthetic_scan random_scan(uint64_t *seed)

@@ -39,7 +39,7 @@ static const struct scene SCENES[] = {
 };
 /* clang-format on */
 
-static const struct device_limits AMPLE_LIMITS = {16384, 16384, 2048, 65535, (uint64_t)1 << 30};
+static const struct device_limits AMPLE_LIMITS = {16384, 16384, 2048, 65535, (uint64_t)1 << 30, 48 << 10};
 
 /* How the work is cut. */
 struct split {
@@ -257,8 +257,8 @@ static float *check(const struct trial *trial, bool is_transposed, double tolera
         {size[2], size[2], MOST_VIEWS, AMPLE_LIMITS},
         {1, 1, MOST_VIEWS, AMPLE_LIMITS},
         {3, 2, 2, AMPLE_LIMITS},
-        {7, 5, 5, {side, int_max(size[1], 8), divide_up(side, 4), 65535, 1}},
-        {size[2], 4, MOST_VIEWS, {side, int_max(size[1], size[2]), divide_up(side, 3), 1, 1 << 30}},
+        {7, 5, 5, {side, int_max(size[1], 8), divide_up(side, 4), 65535, 1, 0}},
+        {size[2], 4, MOST_VIEWS, {side, int_max(size[1], size[2]), divide_up(side, 3), 1, 1 << 30, 0}},
     };
     const size_t count = is_transposed ? trial->voxel_count : trial->pixel_count;
     float *whole = (is_transposed ? transpose : project)(trial, &splits[0]);
@@ -367,7 +367,7 @@ static void a_grid_too_wide_for_textures_is_projected_from_floats(void **state)
 {
     (void)state;
     struct trial trial = trial_create(&SCENES[2], false);
-    const struct split split = {4, 3, 2, {16, 16, 2048, 65535, 1 << 30}};
+    const struct split split = {4, 3, 2, {16, 16, 2048, 65535, 1 << 30, 0}};
     float *found = project(&trial, &split);
     double *wanted = multiply(&trial, false);
     for (size_t i = 0; i < trial.pixel_count; i++)
