@@ -13,9 +13,10 @@ enum { MOST_REDUCTION = 8 };
 enum { ENOUGH_SLICES = 32 };
 
 /* Even with memory to spare, a volume is cut into pieces so that writing can start early, and its last pieces
- * shrink. But each piece opens every file again, and a small one leaves much of a large GPU idle. */
-enum { PIECES = 8 };
-static const uint64_t LEAST_PIECE_BYTES = 256 * MIB, LEAST_LAST_PIECE_BYTES = 128 * MIB;
+ * are half as tall. Thinner ones would cost more, in files opened and rows filtered again, than they save at
+ * the end. */
+enum { PIECES = 4 };
+static const uint64_t LEAST_PIECE_BYTES = 256 * MIB;
 
 /* Smaller copies spend their time on calls, and pinning larger ring buffers costs more than it saves. */
 static const uint64_t TRANSFER_BYTES = 2 * MIB;
@@ -37,11 +38,10 @@ static struct slab_sizing preferred_sizing(const struct plan_request *request)
     const int multiple = slab_slice_multiple(parameters);
     const int height = round_up(
         divide_up(size, size_count(size_times(slice_bytes, size), LEAST_PIECE_BYTES, 1, PIECES)), multiple);
-    const int by_bytes = size_count(LEAST_LAST_PIECE_BYTES, slice_bytes, divide_up(height, 4), height);
-    const int fewest = round_up(int_min(by_bytes, divide_up(size, workers)), multiple);
-    /* No slab takes more than half of what is left; see slab_height(). */
-    const int most = int_min(height, int_max(fewest, round_up(divide_up(size, 2), multiple)));
-    return (struct slab_sizing){int_min(most, size), 0, 1.0 / workers, fewest, wanted};
+    const int by_bytes = size_count(LEAST_PIECE_BYTES, slice_bytes, divide_up(height, 2), height);
+    /* However small the volume, there is a slab for each worker; see slab_height(). */
+    const int fewest = int_min(by_bytes, divide_up(size, workers) * MOST_THINNING);
+    return (struct slab_sizing){int_min(height, size), 0, 1.0 / workers, fewest, wanted};
 }
 
 static int halved(int value, int reduction, int least)

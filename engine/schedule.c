@@ -9,14 +9,14 @@
  */
 enum { PIXEL_UPDATES = 128 };
 
-/* Until a worker among several has finished a slab, it takes a slab's views in at least this many batches. */
-enum { LEAST_TRIAL_BATCHES = 8 };
+/* While its speed is measured, a worker among several takes a slab in at least this many batches. */
+enum { LEAST_MEASURING_BATCHES = 8 };
 
 /* A worker's batches double from this size, so that its device starts early. Among several workers they start
  * from the least size instead, since any device may be a hundred times slower than the rest. */
 enum { FIRST_BATCH_VIEWS = 32 };
 
-/* A worker that has not finished a slab is compared with others only after it has been timed for this long.
+/* A worker that has not closed a slab is compared with others only after it has been timed for this long.
  */
 static const double LEAST_TIMED_SECONDS = 0.02;
 
@@ -26,7 +26,7 @@ static const double MINOR_SHARE = 0.5;
 /* The time that a slow worker must have in hand, as a share of its time for a slab, since the slab must still
  * be copied to the host. It is larger when the slab is given than later, so that noise does not withdraw it.
  */
-static const double TAKING_MARGIN = 0.25, KEEPING_MARGIN = 0.15;
+static const double TAKING_MARGIN = 0.35, KEEPING_MARGIN = 0.25;
 
 /* A fast worker may be late by this share of its time for a slab, since speeds also vary from slab to slab.
  */
@@ -49,8 +49,8 @@ struct worker_state {
 
     /* The speed is timed_work / timed_seconds. Both fade, to remember about one slab. */
     double timed_work, timed_seconds;
-    bool is_warm;   /* its first batch, which loads code and touches memory, is over */
-    bool is_judged; /* it has finished a slab, or one was withdrawn from it */
+    bool is_warm;     /* its first batch, which loads code and touches memory, is over */
+    bool is_measured; /* it has closed a slab, or one was withdrawn from it */
 };
 
 struct schedule {
@@ -60,7 +60,7 @@ struct schedule {
     struct span views; /* of all the plan's slabs */
     int wanted_count, free_count, stored_count;
     int free_computed_count; /* inside the mask */
-    bool has_finished_slab;
+    bool has_closed_slab;
     struct worker_state workers[MOST_WORKERS];
 };
 
@@ -139,13 +139,13 @@ static double speed_of(const struct worker_state *worker, double now)
     return fmax(fmin(measured, bound), 1);
 }
 
-/* The speed if it can be compared with others, or else 0. Until some slab is finished, all workers may be
+/* The speed if it can be compared with others, or else 0. Until some slab is closed, all workers may be
  * waiting for the same thing, such as a scan that is still being written. */
 static double known_speed(const struct schedule *schedule, const struct worker_state *worker, double now)
 {
     const double speed = speed_of(worker, now);
     const bool is_known =
-        worker->is_judged || (schedule->has_finished_slab && worker->timed_seconds >= LEAST_TIMED_SECONDS);
+        worker->is_measured || (schedule->has_closed_slab && worker->timed_seconds >= LEAST_TIMED_SECONDS);
     return is_known && !worker->is_removed && isfinite(speed) ? speed : 0;
 }
 
@@ -183,7 +183,7 @@ static void note_done(struct worker_state *worker, int64_t done_work, int64_t sl
     if (work < 0 || (work == 0 && worker->state != SLAB_WITHDRAWN))
         return;
     const double kept = 1 / (1 + work / fmax((double)slab_work, 1));
-    if (worker->is_warm || worker->is_judged) {
+    if (worker->is_warm || worker->is_measured) {
         worker->timed_work = kept * worker->timed_work + work;
         worker->timed_seconds = kept * worker->timed_seconds + now - worker->done_at;
     }
@@ -204,8 +204,6 @@ void schedule_note_finished(struct schedule *schedule, const struct assignment *
 {
     struct worker_state *worker = &schedule->workers[assignment->worker];
     const int64_t work = whole_work_of(schedule, &assignment->slab);
-    if (work > 0)
-        worker->is_judged = schedule->has_finished_slab = true;
     note_done(worker, assignment->earlier_work + work, work, now);
 }
 
@@ -246,7 +244,7 @@ static void withdraw(struct schedule *schedule, struct worker_state *worker)
     set_free(schedule, &worker->open.slab, true);
     worker->state = SLAB_WITHDRAWN;
     worker->taken_work = worker->batched_work;
-    worker->is_judged = true;
+    worker->is_measured = true;
 }
 
 bool schedule_review(struct schedule *schedule, double now)
@@ -301,6 +299,10 @@ static struct slab cut_slab(const struct schedule *schedule, const struct worker
     const int size = schedule->parameters->grid.size[2];
     const int step = !sizing.even_slabs && is_minor(schedule, worker, now) ? -1 : 1;
     struct slab_place place = {schedule->wanted_count, .free = schedule->free_count};
+    /* A worker whose speed is still being measured may well give its slab back. */
+    for (int i = 0; i < schedule->plan->worker_count; i++)
+        if (schedule->workers[i].state == SLAB_OPEN && !schedule->workers[i].is_measured)
+            place.free += schedule->workers[i].open.slab.slices.count;
     int start = step > 0 ? 0 : size - 1;
     for (; !schedule->is_free[start]; start += step)
         place.below += !sizing.wanted || sizing.wanted[start];
@@ -316,7 +318,7 @@ static struct slab cut_slab(const struct schedule *schedule, const struct worker
 bool schedule_take(struct schedule *schedule, int index, double now, struct assignment *assignment)
 {
     struct worker_state *worker = &schedule->workers[index];
-    if (worker->state == SLAB_WITHDRAWN) {
+    if (worker->state == SLAB_WITHDRAWN) { /* and the device has drained */
         worker->state = SLAB_NONE;
         worker->is_busy[worker->open.buffer] = false;
         worker->taken_work = worker->batched_work = worker->done_work;
@@ -348,14 +350,14 @@ struct batch schedule_next_batch(struct schedule *schedule, int index, double no
     if (worker->state != SLAB_OPEN || left == 0 || !slab_has_work(schedule->parameters, slab))
         return (struct batch){0};
     const bool is_alone = schedule->plan->worker_count == 1;
-    const bool is_on_trial = !is_alone && !worker->is_judged;
+    const bool is_measuring = !is_alone && !worker->is_measured;
     const int full = worker->plan->capacity.batch_views;
     /* A slow worker's batch takes no longer than a full one does at MINOR_SHARE of the highest speed. */
     double most =
         fmin(full * relative_speed(schedule, worker, highest_speed(schedule, now), now) / MINOR_SHARE,
              (double)worker->all_views);
-    if (is_on_trial)
-        most = fmin(most, (double)slab->views.count / LEAST_TRIAL_BATCHES);
+    if (is_measuring)
+        most = fmin(most, (double)slab->views.count / LEAST_MEASURING_BATCHES);
     const int limit = int_min(full, int_max((int)most, is_alone ? FIRST_BATCH_VIEWS : VIEW_MULTIPLE));
     const int count =
         round_up(divide_up(left, divide_up(left, limit - limit % VIEW_MULTIPLE)), VIEW_MULTIPLE);
@@ -363,7 +365,7 @@ struct batch schedule_next_batch(struct schedule *schedule, int index, double no
     worker->open_views += count;
     worker->all_views += count;
     worker->batched_work += work_of(schedule, slab, count);
-    return (struct batch){views, is_on_trial || (!is_alone && most < full), is_minor(schedule, worker, now)};
+    return (struct batch){views, is_measuring || (!is_alone && most < full), is_minor(schedule, worker, now)};
 }
 
 bool schedule_is_withdrawn(const struct schedule *schedule, int index)
@@ -378,6 +380,8 @@ bool schedule_close(struct schedule *schedule, int index)
         return false;
     worker->state = SLAB_NONE;
     worker->batched_work = worker->taken_work;
+    if (whole_work_of(schedule, &worker->open.slab) > 0)
+        worker->is_measured = schedule->has_closed_slab = true;
     return true;
 }
 

@@ -28,9 +28,10 @@ struct assignment {
 struct batch {
     struct span views;
     bool is_timed; /* queue nothing more until it is finished, and then call schedule_note_progress() */
-    bool is_minor; /* the worker is */
+    bool is_minor; /* whether its worker is a minor one */
 };
 
+/* In the functions below, `index` is a worker's place in the plan. */
 struct schedule;
 
 bool schedule_create(const struct parameters *parameters, const struct plan *plan, struct schedule **result,
@@ -45,19 +46,19 @@ bool schedule_review(struct schedule *schedule, double now);
 
 /* Cuts the worker's next slab, which is its open slab until schedule_close(). Returns false if it has no free
  * buffer, no slice is free, or it is too slow at present. */
-bool schedule_take(struct schedule *schedule, int worker, double now, struct assignment *assignment);
+bool schedule_take(struct schedule *schedule, int index, double now, struct assignment *assignment);
 
 /* The next views of the open slab. There are none after the last, or once the slab is withdrawn. */
-struct batch schedule_next_batch(struct schedule *schedule, int worker, double now);
+struct batch schedule_next_batch(struct schedule *schedule, int index, double now);
 
 /* The device has just finished the open slab's first `views` views, and has nothing else queued. */
-void schedule_note_progress(struct schedule *schedule, int worker, int views, double now);
+void schedule_note_progress(struct schedule *schedule, int index, int views, double now);
 
 /* If so, the worker must wait for its device and note the progress, before it asks for another slab. */
-bool schedule_is_withdrawn(const struct schedule *schedule, int worker);
+bool schedule_is_withdrawn(const struct schedule *schedule, int index);
 
 /* Call it once the whole slab is queued, after which it cannot be withdrawn. Returns false if it has been. */
-bool schedule_close(struct schedule *schedule, int worker);
+bool schedule_close(struct schedule *schedule, int index);
 
 /* The device has just finished a closed slab. */
 void schedule_note_finished(struct schedule *schedule, const struct assignment *assignment, double now);
@@ -66,7 +67,7 @@ void schedule_note_finished(struct schedule *schedule, const struct assignment *
 void schedule_release(struct schedule *schedule, const struct assignment *assignment, bool is_stored);
 
 /* Takes a worker out for good, and withdraws its open slab. Returns false if it was out already. */
-bool schedule_remove(struct schedule *schedule, int worker);
-bool schedule_is_removed(const struct schedule *schedule, int worker);
+bool schedule_remove(struct schedule *schedule, int index);
+bool schedule_is_removed(const struct schedule *schedule, int index);
 
 #endif

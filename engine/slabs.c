@@ -1,5 +1,7 @@
 #include "engine/slabs.h"
 
+#include <math.h>
+
 /* A slice outside the mask is only written, which takes about this share of a computed one's time. */
 static const double BLANK_SLICE_WORK = 0.25;
 
@@ -47,7 +49,7 @@ int slab_height(const struct parameters *parameters, const struct slab_sizing *s
                 struct slab_place place)
 {
     const int most = int_min(sizing->most_slices, place.adjacent);
-    if (sizing->even_slabs > 0) {
+    if (sizing->even_slabs > 0 && place.total > 0) {
         /* Slab i ends after total (i + 1) / count slices. */
         const int count =
             int_clamp(sizing->even_slabs, divide_up(place.total, sizing->most_slices), place.total);
@@ -57,11 +59,11 @@ int slab_height(const struct parameters *parameters, const struct slab_sizing *s
     if (sizing->share <= 0)
         return most;
     /* Guided self-scheduling: a slab takes half of the worker's share of what is left. */
+    const double fewest = sizing->fewest_slices * fmax(sizing->share, 1.0 / MOST_THINNING);
     const int height =
-        int_max(round_up((int)(place.free * sizing->share / 2), slab_slice_multiple(parameters)),
-                sizing->fewest_slices);
+        round_up((int)ceil(fmax(place.free * sizing->share / 2, fewest)), slab_slice_multiple(parameters));
     /* A remainder of a few slices would need almost as many detector rows as a whole slab. */
-    return 2 * (place.adjacent - height) < sizing->fewest_slices ? most : int_min(height, most);
+    return place.adjacent - height < fewest / 2 ? most : int_min(height, most);
 }
 
 bool slab_walk_next(const struct parameters *parameters, const struct footprint *footprint,
@@ -75,11 +77,14 @@ bool slab_walk_next(const struct parameters *parameters, const struct footprint 
     while (!is_wanted(sizing->wanted, slices.first))
         slices.first++;
     const int left = walk->slices_wanted - walk->slices_taken;
+    /* The first slabs of equal workers are equal. */
+    const bool is_first_round = (walk->count + 0.5) * sizing->share < 1;
     int adjacent = sizing->wanted ? 0 : left;
     while (adjacent < left && sizing->wanted[slices.first + adjacent])
         adjacent++;
     slices.count = slab_height(parameters, sizing,
-                               (struct slab_place){walk->slices_wanted, walk->slices_taken, left, adjacent});
+                               (struct slab_place){walk->slices_wanted, walk->slices_taken,
+                                                   is_first_round ? walk->slices_wanted : left, adjacent});
     walk->slab = slab_create(parameters, footprint, slices);
     walk->count++;
     walk->next_slice = span_end(slices);

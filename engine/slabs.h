@@ -6,14 +6,16 @@
 
 #include "kernels/slab.h"
 
+enum { MOST_THINNING = 4 };
+
 /* The rule for the heights of one worker's slabs. */
 struct slab_sizing {
     int most_slices;
     /* If positive, there are at least this many slabs, whose heights differ by at most one slice. */
     int even_slabs;
     /* Otherwise, if positive, this is the worker's share of the speed of all workers. The last slabs then
-     * shrink towards `fewest_slices`, so that the workers finish together and little is left to write when
-     * they do. */
+     * shrink, so that the workers finish together and little is left to write when they do. They shrink to
+     * that share of `fewest_slices`, but no further than to `fewest_slices` / MOST_THINNING. */
     double share;
     int fewest_slices;
     const bool *wanted;

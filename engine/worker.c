@@ -229,20 +229,29 @@ bool worker_open_workspace(const struct parameters *parameters, const struct pla
     return workspace_open(entry->backend, entry->device, &setup, workspace, error);
 }
 
-static bool prepare(struct worker *worker, struct error *error)
+/* Touching the ring buffer's pages and allocating on the device each take some milliseconds. */
+static bool prepare_part(void *context, int part, int thread, struct error *error)
 {
+    (void)thread;
+    struct worker *worker = context;
     const struct pipeline_setup *setup = worker->pipeline->setup;
     const struct resources *resources = setup->resources;
-    if (workspace_can_address(device_of(worker)->ordinal, setup->source->array))
-        worker->array = setup->source->array;
-    else if (!ring_buffer_create_cached(resource_lease_staging(resources->lease), &plan_of(worker)->upload,
-                                        resources->pool, worker, &worker->ring, error))
+    if (part == 1)
+        return ring_buffer_create_cached(resource_lease_staging(resources->lease), &plan_of(worker)->upload,
+                                         resources->pool, worker, &worker->ring, error);
+    return worker_open_workspace(setup->parameters, setup->plan, resources, worker->index, &worker->observer,
+                                 &worker->workspace, error);
+}
+
+static bool prepare(struct worker *worker, struct error *error)
+{
+    const struct strided_array *array = worker->pipeline->setup->source->array;
+    worker->array = workspace_can_address(device_of(worker)->ordinal, array) ? array : NULL;
+    if (!run_side_by_side(prepare_part, worker, worker->array ? 1 : 2, error))
         return false;
-    const bool ok = worker_open_workspace(setup->parameters, setup->plan, resources, worker->index,
-                                          &worker->observer, &worker->workspace, error);
-    if (ok && !worker->array)
+    if (!worker->array)
         ring_buffer_pin(&worker->ring, device_of(worker));
-    return ok;
+    return true;
 }
 
 static void *work(void *argument)
