@@ -1,10 +1,10 @@
 add_library(fdk_kernels STATIC parameters.c slab.c cpu/backend.c cpu/backproject.c cpu/convolution.c cpu/filter.c
     cpu/instructions.c cpu/tile_plain.c cpu/weighting.c cuda/filter_plan.c cuda/tiling.c)
-target_sources(fdk_kernels PRIVATE ray_parameters.c cuda/ray_layout.c)
+target_sources(fdk_kernels PRIVATE ray_parameters.c cpu/ray_backend.c cpu/ray_plain.c cuda/ray_layout.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)
 
 # These rely on the compiler's vectoriser, which does little at the -O2 of distributions' builds.
-set_source_files_properties(cpu/convolution.c cpu/filter.c cpu/tile_plain.c cpu/weighting.c
+set_source_files_properties(cpu/convolution.c cpu/filter.c cpu/ray_plain.c cpu/tile_plain.c cpu/weighting.c
     PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 
 include(CheckSymbolExists)
@@ -13,6 +13,8 @@ option(FDK_X86_KERNELS "Build the AVX2 and AVX-512 kernels for x86-64" ON)
 if(FDK_IS_X86 AND FDK_X86_KERNELS)
     target_sources(fdk_kernels PRIVATE cpu/z_vector_avx512.c cpu/tile_avx2.c cpu/tile_avx512.c)
     target_compile_definitions(fdk_kernels PUBLIC FDK_HAVE_X86)
+    target_sources(fdk_kernels PRIVATE cpu/ray_avx2.c)
+    set_source_files_properties(cpu/ray_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;$<$<NOT:$<CONFIG:Debug>>:-O3>")
     set_source_files_properties(cpu/tile_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
     set_source_files_properties(cpu/z_vector_avx512.c cpu/tile_avx512.c
         PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512dq;-mavx512vl;-mfma")
