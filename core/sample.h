@@ -6,6 +6,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
@@ -23,6 +24,15 @@ PORTABLE float sample_at(const void *samples, enum sample_type type, size_t inde
     if (type == SAMPLE_UINT8)
         return (float)((const uint8_t *)samples)[index];
     return ((const float *)samples)[index];
+}
+
+/* Converts samples to floats in place, from the last one down. The memory must have room for the floats. */
+static inline void samples_widen(void *samples, enum sample_type type, size_t count)
+{
+    for (size_t i = type == SAMPLE_FLOAT32 ? 0 : count; i-- > 0;) {
+        const float value = sample_at(samples, type, i);
+        memcpy((char *)samples + i * sizeof value, &value, sizeof value);
+    }
 }
 
 #endif
