@@ -152,11 +152,16 @@ static struct address_range addresses_of(const struct strided_array *array)
 }
 
 /* CUDA gives the host and all GPUs one address space, so the devices need no comparing. */
+static bool are_apart(const struct strided_array *one, const struct strided_array *other)
+{
+    const struct address_range a = addresses_of(one), b = addresses_of(other);
+    return a.end <= b.first || b.end <= a.first;
+}
+
 bool array_check_apart(const struct strided_array *volume, const struct image_array *images,
                        struct error *error)
 {
-    const struct address_range written = addresses_of(volume), read = addresses_of(&images->array);
-    return written.end <= read.first || read.end <= written.first ||
+    return are_apart(volume, &images->array) ||
            REFUSE(error, "the volume's array overlaps %s; give the volume memory of its own", images->name);
 }
 
@@ -172,4 +177,39 @@ bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct str
             translate(given, volume, error) &&
             (has_distinct_elements(volume) || REFUSE(error, "its strides let voxels overlap each other"))) ||
            WITHIN(error, "the volume's array");
+}
+
+bool array_check_image_shape(const int64_t shape[3], struct error *error)
+{
+    char element;
+    const fdk_array array = fdk_host_array(&element, FDK_FLOAT32, shape[0], shape[1], shape[2]);
+    return check_elements(&array, error) && check_image_limits(&array, error);
+}
+
+static bool check_shape(const fdk_array *given, const fdk_array *wanted, struct error *error)
+{
+    return check_elements(given, error) &&
+           (memcmp(given->shape, wanted->shape, sizeof given->shape) == 0 ||
+            REFUSE(error, "it is %s, but the projector was made for %" PRId64 " x %" PRId64 " x %" PRId64,
+                   describe(given).text, wanted->shape[0], wanted->shape[1], wanted->shape[2]));
+}
+
+bool array_of_input(const fdk_array *given, const fdk_array *wanted, const char *name,
+                    struct image_array *images, struct error *error)
+{
+    return (check_shape(given, wanted, error) || WITHIN(error, "%s", name)) &&
+           array_of_images(given, name, images, error);
+}
+
+bool array_of_output(const fdk_array *given, const fdk_array *wanted, const char *name,
+                     const struct image_array *input, struct strided_array *output, struct error *error)
+{
+    return (check_shape(given, wanted, error) &&
+            (given->type == FDK_FLOAT32 ||
+             REFUSE(error, "it is %s, but a result must be float32", describe(given).text)) &&
+            translate(given, output, error) &&
+            (has_distinct_elements(output) || REFUSE(error, "its strides let elements overlap each other")) &&
+            (are_apart(output, &input->array) ||
+             REFUSE(error, "it overlaps %s; give it memory of its own", input->name))) ||
+           WITHIN(error, "%s", name);
 }

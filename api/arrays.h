@@ -21,4 +21,12 @@ bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct str
 bool array_check_apart(const struct strided_array *volume, const struct image_array *images,
                        struct error *error);
 
+/* For the projector. Its input may have any type, and its output must be floats apart from the input; both
+ * must have the shape of `wanted`. */
+bool array_check_image_shape(const int64_t shape[3], struct error *error);
+bool array_of_input(const fdk_array *given, const fdk_array *wanted, const char *name,
+                    struct image_array *images, struct error *error);
+bool array_of_output(const fdk_array *given, const fdk_array *wanted, const char *name,
+                     const struct image_array *input, struct strided_array *output, struct error *error);
+
 #endif

@@ -1,7 +1,8 @@
-/* The functions of the public header: jobs, contexts and fdk_reconstruct(). */
+/* The functions of the public header: jobs, contexts, fdk_reconstruct() and projectors. */
 #include "include/fdkrecon.h"
 
 #include "api/arrays.h"
+#include "api/projector.h"
 #include "api/reconstruct.h"
 #include "os/locale.h"
 
@@ -26,7 +27,7 @@ struct fdk_job {
     bool has_tried_joining, has_joined;
     struct cluster cluster;
 
-    /* Of the last fdk_reconstruct(). */
+    /* Of the last call. */
     const char *stage;
     bool is_cancelled;
     struct error error;
@@ -322,25 +323,116 @@ static bool run(fdk_context *context, fdk_job *job, struct session *session, str
     return ok;
 }
 
-fdk_status fdk_reconstruct(fdk_context *context, fdk_job *job)
+/* One call of the library on behalf of a job. It must stay in place. */
+struct call {
+    fdk_job *job;
+    struct os_locale callers_locale;
+    struct session session;
+};
+
+static void begin_call(fdk_job *job, struct session_options options, struct call *call)
 {
-    if (!job)
-        return FDK_FAILED;
-    const struct os_locale callers_locale = os_locale_enter();
+    call->job = job;
+    call->callers_locale = os_locale_enter();
     free(job->result);
     job->result = NULL;
     job->stage = NULL;
     job->is_cancelled = false;
-    struct session session;
-    session_open(&session, (struct observer){pass_note, pass_progress, wants_stop, job, pass_stage},
-                 options_of(job));
-    if (run(context, job, &session, &job->error))
-        job->error = (struct error){ERROR_NONE, ""};
-    session_close(&session);
-    os_locale_leave(callers_locale);
+    session_open(&call->session, (struct observer){pass_note, pass_progress, wants_stop, job, pass_stage},
+                 options);
+}
+
+static fdk_status end_call(struct call *call, bool ok)
+{
     static const fdk_status statuses[] = {[ERROR_NONE] = FDK_OK,
                                           [ERROR_FAILED] = FDK_FAILED,
                                           [ERROR_REFUSED] = FDK_REFUSED,
                                           [ERROR_STOPPED] = FDK_CANCELLED};
-    return statuses[job->error.kind];
+    if (ok)
+        call->job->error = (struct error){ERROR_NONE, ""};
+    session_close(&call->session);
+    os_locale_leave(call->callers_locale);
+    return statuses[call->job->error.kind];
+}
+
+fdk_status fdk_reconstruct(fdk_context *context, fdk_job *job)
+{
+    if (!job)
+        return FDK_FAILED;
+    struct call call;
+    begin_call(job, options_of(job), &call);
+    return end_call(&call, run(context, job, &call.session, &job->error));
+}
+
+struct fdk_projector {
+    fdk_job *job;
+    struct array_projector *arrays;
+};
+
+/* The projector's arrays stand in for all files. */
+static struct session_options projector_options(const fdk_job *job)
+{
+    struct session_options options = options_of(job);
+    options.config.has_projections = options.config.has_volume = true;
+    return options;
+}
+
+fdk_status fdk_projector_create(fdk_job *job, int64_t projections, int64_t rows, int64_t columns,
+                                fdk_projector **result)
+{
+    if (result)
+        *result = NULL;
+    if (!job)
+        return FDK_FAILED;
+    struct call call;
+    begin_call(job, projector_options(job), &call);
+    struct error *error = &job->error;
+    fdk_projector *projector = calloc(1, sizeof *projector);
+    const bool ok = (result || REFUSE(error, "fdk_projector_create() was given NULL for its result")) &&
+                    (projector || OUT_OF_MEMORY(error, "the projector")) &&
+                    check_setup(job, &call.session.options.config, error) &&
+                    array_projector_create(&call.session, (int64_t[]){projections, rows, columns},
+                                           job->options & FDK_EXACT_ADJOINT, &projector->arrays, error);
+    if (ok) {
+        projector->job = job;
+        job->result = session_result_text(&call.session, array_projector_json(projector->arrays));
+        *result = projector;
+    } else {
+        free(projector);
+    }
+    return end_call(&call, ok);
+}
+
+void fdk_projector_destroy(fdk_projector *projector)
+{
+    if (projector)
+        array_projector_destroy(projector->arrays);
+    free(projector);
+}
+
+fdk_array fdk_projector_volume(const fdk_projector *projector)
+{
+    return projector ? array_projector_volume(projector->arrays) : fdk_host_array(NULL, FDK_FLOAT32, 0, 0, 0);
+}
+
+static fdk_status apply(fdk_projector *projector, bool is_adjoint, const fdk_array *input,
+                        const fdk_array *output)
+{
+    if (!projector)
+        return FDK_FAILED;
+    fdk_job *job = projector->job;
+    struct call call;
+    begin_call(job, projector_options(job), &call);
+    return end_call(&call, array_projector_apply(projector->arrays, is_adjoint, input, output,
+                                                 &call.session.observer, &job->error));
+}
+
+fdk_status fdk_forward(fdk_projector *projector, const fdk_array *volume, const fdk_array *projections)
+{
+    return apply(projector, false, volume, projections);
+}
+
+fdk_status fdk_adjoint(fdk_projector *projector, const fdk_array *projections, const fdk_array *volume)
+{
+    return apply(projector, true, projections, volume);
 }

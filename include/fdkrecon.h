@@ -1,4 +1,5 @@
-/* libfdkrecon: cone-beam CT reconstruction, from files or arrays into files or arrays.
+/* libfdkrecon: cone-beam CT reconstruction, from files or arrays into files or arrays; and the forward
+ * projector with its adjoint.
  *
  * EXPERIMENTAL: until the version reaches 1.0, any minor version may change this header.
  *
@@ -71,7 +72,7 @@ typedef struct fdk_array {
     fdk_type type;
     int device; /* FDK_HOST, or the CUDA ordinal of the GPU that holds it */
     /* On a GPU: a cudaStream_t, or NULL for the legacy default stream. The library accesses the array only
-     * after the work that is queued there, and has finished with it when fdk_reconstruct() returns. */
+     * after the work that is queued there, and has finished with it when the call returns. */
     void *stream;
     int64_t shape[3];
     int64_t stride_bytes[3];
@@ -127,6 +128,9 @@ enum fdk_option {
      * system. That holds for the whole process from then on. Without it, freed blocks may stay resident
      * beyond the limit. */
     FDK_TUNE_MALLOC = 1 << 5,
+    /* For fdk_projector_create(): fdk_adjoint() is the transpose of fdk_forward() to rounding, as gradient
+     * checks and long runs of conjugate gradients need. Both are then slower. */
+    FDK_EXACT_ADJOINT = 1 << 6,
 };
 
 /* Any of enum fdk_option, joined with |. */
@@ -183,6 +187,34 @@ FDK_EXPORT const char *fdk_job_error(const fdk_job *job);
 FDK_EXPORT const char *fdk_job_result(const fdk_job *job);
 /* This process's MPI rank; 0 if it has not joined any others. */
 FDK_EXPORT int fdk_job_rank(const fdk_job *job);
+
+/* ---- Projecting ---- */
+
+/* The linear map from a volume to its line integrals, and its adjoint, for any poses. It keeps its threads
+ * and GPU memory from one call to the next. */
+typedef struct fdk_projector fdk_projector;
+
+/* Uses the `geometry`, `volume` and `compute` of the job's config, which names no files of projections. The
+ * job must outlive the projector: each call of the projector counts as a call of the job, uses its callbacks,
+ * and leaves its error there. After this call, fdk_job_result() has the `volume` as it is used. */
+FDK_EXPORT fdk_status fdk_projector_create(fdk_job *job, int64_t projections, int64_t rows, int64_t columns,
+                                           fdk_projector **result);
+/* Takes NULL. */
+FDK_EXPORT void fdk_projector_destroy(fdk_projector *projector);
+
+/* Describes a packed float32 volume of the projector's size on the host, without data. */
+FDK_EXPORT fdk_array fdk_projector_volume(const fdk_projector *projector);
+
+/* Each overwrites its second array, which must be float32 and must not overlap the first. The first may have
+ * any type, and is not changed. Either may be on the host or on a GPU. After a failure the second array's
+ * contents are undefined, and the projector can still be used. */
+
+/* From attenuation in 1/mm to line integrals. */
+FDK_EXPORT fdk_status fdk_forward(fdk_projector *projector, const fdk_array *volume,
+                                  const fdk_array *projections);
+/* Unfiltered backprojection: nearly the transpose, or with FDK_EXACT_ADJOINT the transpose itself. */
+FDK_EXPORT fdk_status fdk_adjoint(fdk_projector *projector, const fdk_array *projections,
+                                  const fdk_array *volume);
 
 #ifdef __cplusplus
 }

@@ -130,6 +130,9 @@ struct view_matrix {
     float rows[3][4];
 };
 
+/* The matrix whose w is `scale` times a point's depth (geometry/pose.h). */
+struct view_matrix view_matrix_of(const struct pose *pose, const struct grid *grid, double scale);
+
 struct parameters {
     struct row_parameters row;
     const struct pixel_gain *gains; /* for each pixel, or NULL; not owned */

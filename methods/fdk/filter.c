@@ -10,7 +10,7 @@ static const double LEAST_WIDTH_PX = 1.01;
 /* The box filter for voxels that are `height_px` rows tall, on a detector of `rows`. A box of fractional
  * width w is built from whole rows and two lighter end rows. Their weight is chosen so that the box has the
  * variance of w samples a row apart, (w^2 - 1) / 12. */
-static struct row_box antialias_box(double height_px, int rows)
+struct row_box antialias_box(double height_px, int rows)
 {
     const double height = fmin(height_px, rows), variance = (height * height - 1) / 12;
     if (height <= LEAST_WIDTH_PX)

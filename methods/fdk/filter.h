@@ -18,6 +18,10 @@
  * extension must be set. */
 bool filter_prepare(const struct problem *problem, struct parameters *parameters, struct error *error);
 
+/* The box with the variance of a mean over that many pixels, on a detector with `rows`; none for one pixel.
+ */
+struct row_box antialias_box(double height_px, int rows);
+
 /* One view's box over the columns, on a detector with that many. */
 struct row_box filter_column_box(const struct problem *problem, const struct pose *pose, int columns);
 

@@ -23,7 +23,7 @@ TYPES = [
     "float16",
     "float64",
 ]
-OVERWRITE, RESUME, WATCH, VERBOSE, MPI_RANKS = 1, 2, 4, 8, 16
+OVERWRITE, RESUME, WATCH, VERBOSE, MPI_RANKS, EXACT_ADJOINT = 1, 2, 4, 8, 16, 64
 DETAIL, NOTE, WARNING, STATUS = range(4)
 
 
@@ -59,6 +59,7 @@ def load():
     library = c.CDLL(str(Path(program.PATH).with_name("libfdkrecon.so")))
     library.fdk_job_create.restype = library.fdk_context_create.restype = Handle
     library.fdk_job_error.restype = library.fdk_job_result.restype = c.c_char_p
+    library.fdk_projector_volume.restype = Array
     return library
 
 
@@ -76,8 +77,8 @@ class Outcome:
         self.result = json.loads(load().fdk_job_result(job) or "null")
 
 
-def reconstruct(config, context=None, options=0, settings=(), **parts):
-    """`config` is a path or sections. The parts are arrays by role, and callbacks without `user`."""
+def create_job(config, options, settings, parts):
+    """Also returns the callbacks, which must stay alive as long as the job."""
     library = load()
     job = library.fdk_job_create()
     if isinstance(config, dict):
@@ -96,6 +97,46 @@ def reconstruct(config, context=None, options=0, settings=(), **parts):
             array = part if isinstance(part, Array) else describe(part)
             library.fdk_job_set_array(job, ROLES.index(name), c.byref(array))
     library.fdk_job_set_callbacks(job, c.byref(callbacks))
-    outcome = Outcome(library.fdk_reconstruct(context, job), job)
-    library.fdk_job_destroy(job)
+    return job, callbacks
+
+
+def reconstruct(config, context=None, options=0, settings=(), **parts):
+    """`config` is a path or sections. The parts are arrays by role, and callbacks without `user`."""
+    job, _callbacks = create_job(config, options, settings, parts)
+    outcome = Outcome(load().fdk_reconstruct(context, job), job)
+    load().fdk_job_destroy(job)
     return outcome
+
+
+class Projector:
+    """`shape` is that of the projections. `created` is the outcome of fdk_projector_create()."""
+
+    def __init__(self, config, shape, options=0, settings=(), **callbacks):
+        self.shape, self.handle = tuple(shape), Handle()
+        self.job, self.callbacks = create_job(config, options, settings, callbacks)
+        status = load().fdk_projector_create(self.job, *map(c.c_int64, shape), c.byref(self.handle))
+        self.created = Outcome(status, self.job)
+        self.volume_shape = tuple(load().fdk_projector_volume(self.handle).shape)
+
+    def __del__(self):
+        load().fdk_projector_destroy(self.handle)
+        load().fdk_job_destroy(self.job)
+
+    def call(self, direction, given, result):
+        """`direction` is "forward" or "adjoint"."""
+        assert self.created.status == OK, self.created.error
+        arrays = [array if isinstance(array, Array) else describe(array) for array in (given, result)]
+        return Outcome(getattr(load(), f"fdk_{direction}")(self.handle, *map(c.byref, arrays)), self.job)
+
+    def apply(self, direction, given, result=None):
+        if result is None:
+            result = np.full(self.shape if direction == "forward" else self.volume_shape, np.nan, np.float32)
+        outcome = self.call(direction, given, result)
+        assert outcome.status == OK, outcome.error
+        return result
+
+    def forward(self, volume, result=None):
+        return self.apply("forward", volume, result)
+
+    def adjoint(self, projections, result=None):
+        return self.apply("adjoint", projections, result)
