@@ -298,6 +298,9 @@ const struct key config_keys[] = {
      .help = "The random seed. The same seed gives the same noise."},
     {"simulation.truth", &kind_path, MEMBER(simulation.truth_path), .role = ROLE_THIS_RUN_ONLY,
      .help = "Where `simulate` also writes the ground-truth volume, in any format that `output.path` accepts."},
+    {"simulation.volume", &kind_path, MEMBER(simulation.volume_path), .default_words = "the phantom",
+     .help = "A volume file that `simulate` projects in place of the phantom, in any format that `output.path` "
+             "accepts. The file gives the voxel size, the position and the unit."},
     {"simulation.field_mm", &kind_numbers, MEMBER(simulation.field_mm), ANY, .shape = "[radius, bottom, top]",
      FLAG(simulation.has_field), .default_words = "the field of view",
      .help = "The cylinder around the rotation axis that a built-in phantom is scaled to fit."},

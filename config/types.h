@@ -165,8 +165,9 @@ struct phantom_config {
 
 struct simulation_config {
     struct phantom_config phantom;
-    int detector[2]; /* columns, rows; zero if not given */
-    double photons;  /* through air, for each pixel; 0: no noise */
+    char *volume_path; /* if not NULL, it takes the phantom's place */
+    int detector[2];   /* columns, rows; zero if not given */
+    double photons;    /* through air, for each pixel; 0: no noise */
     int seed;
     bool has_field;
     double field_mm[3]; /* radius, bottom, top */

@@ -1,4 +1,4 @@
-/* `fdkrecon simulate`: writes the projections, flats and darks of a phantom. */
+/* `fdkrecon simulate`: writes the projections, flats and darks of a phantom or a volume file. */
 #include "run/simulate/simulate.h"
 #include "api/summary.h"
 #include "app/commands/commands.h"

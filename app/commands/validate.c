@@ -244,6 +244,11 @@ static bool show_results(const struct validation *validation, struct console *co
 bool command_validate(const struct config *config, struct console *console, struct error *error)
 {
     struct validation validation = {.config = config};
+    if (config->simulation.volume_path)
+        return REFUSE(
+            error, "simulation.volume: `validate` measures the shapes of a phantom, and a volume file has "
+                   "none. Remove the key; or run `fdkrecon simulate` with simulation.truth, reconstruct, and "
+                   "give both volumes to `fdkrecon compare`");
     if (!companions_check(config, &console->session, error) ||
         !recovery_check_discardable(config->output.path, &console->observer, error) ||
         !scratch_is_needed(config, &validation.is_simulated, error))

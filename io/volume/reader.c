@@ -11,7 +11,6 @@
 struct volume_reader {
     struct volume_facts facts;
     struct series series;
-    void *samples; /* one slice's, unless they are floats */
 };
 
 bool volume_is_named_as_volume(const char *path)
@@ -72,7 +71,6 @@ void volume_reader_close(struct volume_reader *reader)
     if (!reader)
         return;
     series_free(&reader->series);
-    free(reader->samples);
     free(reader);
 }
 
@@ -81,37 +79,50 @@ const struct volume_facts *volume_reader_facts(const struct volume_reader *reade
     return &reader->facts;
 }
 
-bool volume_reader_read_stored(struct volume_reader *reader, int slice, float *numbers, struct error *error)
+struct volume_reader_memory volume_reader_memory(const struct volume_reader *reader)
+{
+    const struct page_list *list = &reader->series.list;
+    struct volume_reader_memory memory = {.held_bytes = list->held_bytes};
+    for (int i = 0; i < list->count; i++)
+        memory.scratch_bytes = size_max(memory.scratch_bytes, list->pages[i].scratch_bytes);
+    return memory;
+}
+
+static bool read_numbers(const struct volume_reader *reader, int slice, struct span rows, float *numbers,
+                         struct error *error)
 {
     const int slice_count = reader->facts.grid.size[2];
     if (slice < 0 || slice >= slice_count)
         return FAIL(error, "the volume has %d slices, but slice %d was asked for", slice_count, slice);
     const struct image_page *page = &reader->series.list.pages[slice];
-    const struct span rows = {0, page->format.rows};
-    const enum sample_type type = page->format.type;
-    if (type == SAMPLE_FLOAT32)
-        return image_read_rows(page, rows, numbers, error);
-    const size_t count = grid_slice_voxels(&reader->facts.grid);
-    if (!reader->samples)
-        reader->samples = malloc(size_max(count * sample_bytes(type), 1));
-    if (!(reader->samples || OUT_OF_MEMORY(error, page->path)) ||
-        !image_read_rows(page, rows, reader->samples, error))
+    if (!image_read_rows(page, rows, numbers, error))
         return false;
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = sample_at(reader->samples, type, i);
+    samples_widen(numbers, page->format.type, (size_t)page->format.columns * (size_t)rows.count);
+    return true;
+}
+
+bool volume_reader_read_stored(struct volume_reader *reader, int slice, float *numbers, struct error *error)
+{
+    return read_numbers(reader, slice, (struct span){0, reader->facts.grid.size[1]}, numbers, error);
+}
+
+bool volume_reader_read_rows(const struct volume_reader *reader, int slice, struct span rows, float *values,
+                             struct error *error)
+{
+    const double slope = reader->facts.slope, intercept = reader->facts.intercept;
+    if (!read_numbers(reader, slice, rows, values, error))
+        return false;
+    if (slope != 1 || intercept != 0)
+        for (size_t i = 0; i < (size_t)reader->facts.grid.size[0] * (size_t)rows.count; i++)
+            values[i] = (float)(intercept + slope * values[i]);
     return true;
 }
 
 bool volume_reader_read(struct volume_reader *reader, struct span slices, float *values, struct error *error)
 {
-    const double slope = reader->facts.slope, intercept = reader->facts.intercept;
-    const size_t count = grid_slice_voxels(&reader->facts.grid);
-    for (int slice = slices.first; slice < span_end(slices); slice++, values += count) {
-        if (!volume_reader_read_stored(reader, slice, values, error))
-            return false;
-        if (slope != 1 || intercept != 0)
-            for (size_t i = 0; i < count; i++)
-                values[i] = (float)(intercept + slope * values[i]);
-    }
-    return true;
+    const struct grid *grid = &reader->facts.grid;
+    bool ok = true;
+    for (int slice = slices.first; ok && slice < span_end(slices); slice++, values += grid_slice_voxels(grid))
+        ok = volume_reader_read_rows(reader, slice, (struct span){0, grid->size[1]}, values, error);
+    return ok;
 }

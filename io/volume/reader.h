@@ -15,8 +15,16 @@ void volume_reader_close(struct volume_reader *reader);
 
 const struct volume_facts *volume_reader_facts(const struct volume_reader *reader);
 
-/* Gives values in the volume's unit, x fastest. A reader serves one thread at a time, holds about one slice,
- * and is fastest when slices rise. */
+struct volume_reader_memory {
+    uint64_t held_bytes;    /* by the indexes of compressed files */
+    uint64_t scratch_bytes; /* the most that one read allocates */
+};
+
+struct volume_reader_memory volume_reader_memory(const struct volume_reader *reader);
+
+/* These give values in the volume's unit, x fastest. Any number of threads may read at once. */
+bool volume_reader_read_rows(const struct volume_reader *reader, int slice, struct span rows, float *values,
+                             struct error *error);
 bool volume_reader_read(struct volume_reader *reader, struct span slices, float *values, struct error *error);
 
 /* Likewise, but one slice's numbers as they are stored. */

@@ -12,6 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A transmission of 1e-13. */
+static const double MOST_PLAUSIBLE_INTEGRAL = 30;
+
 enum { FIELD_IMAGE_COUNT = 2 };
 enum image_kind { KIND_DARKS, KIND_FLATS, KIND_PROJECTIONS, KIND_COUNT };
 
@@ -24,7 +27,7 @@ struct image_files {
     bool *is_written; /* for each path */
 };
 
-/* One thread's buffers. */
+/* For one image. */
 struct image_buffers {
     double *integrals;
     float *values;
@@ -34,7 +37,8 @@ struct image_buffers {
 struct simulation {
     const struct observer *observer;
     struct pose *poses;
-    struct placed_phantom placed_phantom;
+    struct placed_phantom placed_phantom; /* empty if there is a volume file */
+    struct volume_file volume;
     struct truth truth;
     struct detector detector;
     struct image_transform transform;
@@ -42,15 +46,20 @@ struct simulation {
     struct image_files files[KIND_COUNT];
 
     struct pool *pool;
-    struct image_buffers *thread_buffers;
     enum image_kind kind;     /* being written */
     struct tiff_stack *stack; /* if its images share one file */
     _Atomic int finished_views;
+    _Atomic bool has_signal, has_black; /* some ray meets the volume file; some is beyond any real exposure */
 };
 
 static bool choose_phantom(const struct config *config, struct simulation *simulation, struct error *error)
 {
     const struct placed_phantom *placed_phantom = &simulation->placed_phantom;
+    if (config->simulation.volume_path) {
+        simulation->placed_phantom.kind = PHANTOM_LIST;
+        return volume_file_open(config->simulation.volume_path, simulation->observer, &simulation->volume,
+                                error);
+    }
     if (!placed_phantom_fit(config, simulation->poses, simulation->files[KIND_PROJECTIONS].count,
                             &simulation->transform, &simulation->placed_phantom, error))
         return false;
@@ -129,6 +138,13 @@ static bool may_name_tiff(const char *path)
     return text_ends_with(path, ".tif") || text_ends_with(path, ".tiff") || !strchr(path_name(path), '.');
 }
 
+/* Even --overwrite must not replace the volume that is being projected. */
+static bool check_spares_volume(const struct simulation *simulation, const char *path, struct error *error)
+{
+    return !simulation->volume.reader || !path || !volume_file_is_at(&simulation->volume, path) ||
+           REFUSE(error, "%s is simulation.volume, and would be replaced; choose another name", path);
+}
+
 static bool name_files(const struct config *config, bool overwrite, struct simulation *simulation,
                        struct error *error)
 {
@@ -151,6 +167,9 @@ static bool name_files(const struct config *config, bool overwrite, struct simul
                     error,
                     "%s: simulated images are TIFF files, so they cannot be named %s; end the names in .tif",
                     files[kind].key, files[kind].paths.items[i]);
+        for (int i = 0; i < files[kind].paths.count; i++)
+            if (!check_spares_volume(simulation, files[kind].paths.items[i], error))
+                return WITHIN(error, "%s", files[kind].key);
         files[kind].is_written = calloc((size_t)files[kind].paths.count + 1, sizeof(bool));
         if (!files[kind].is_written)
             return OUT_OF_MEMORY(error, "a list of names");
@@ -158,7 +177,8 @@ static bool name_files(const struct config *config, bool overwrite, struct simul
     for (int kind = 0; kind < KIND_COUNT; kind++)
         if (!check_existing_files(simulation, &files[kind], overwrite, error))
             return WITHIN(error, "%s", files[kind].key);
-    return true;
+    return check_spares_volume(simulation, config->simulation.truth_path, error) ||
+           WITHIN(error, "simulation.truth");
 }
 
 static void store_row(const struct simulation *simulation, int row, const float *values, void *samples)
@@ -176,15 +196,20 @@ static void store_row(const struct simulation *simulation, int row, const float 
     }
 }
 
-static void render_image(const struct simulation *simulation, int index, const struct image_buffers *buffers)
+/* `projected` holds a view's line integrals, unless they come from the phantom. */
+static void render_image(const struct simulation *simulation, int index, const float *projected,
+                         const struct image_buffers *buffers)
 {
     const struct detector *detector = &simulation->detector;
     for (int row = 0; row < detector->rows; row++) {
-        const float *values = (simulation->kind == KIND_DARKS ? detector->dark : detector->flat) +
-                              (size_t)row * (size_t)detector->columns;
+        const size_t first = (size_t)row * (size_t)detector->columns;
+        const float *values = (simulation->kind == KIND_DARKS ? detector->dark : detector->flat) + first;
         if (simulation->kind == KIND_PROJECTIONS) {
-            phantom_project_row(&simulation->placed_phantom.phantom, &simulation->poses[index],
-                                detector->columns, row - (detector->rows - 1) / 2.0, buffers->integrals);
+            for (int i = 0; projected && i < detector->columns; i++)
+                buffers->integrals[i] = projected[first + (size_t)i];
+            if (!projected)
+                phantom_project_row(&simulation->placed_phantom.phantom, &simulation->poses[index],
+                                    detector->columns, row - (detector->rows - 1) / 2.0, buffers->integrals);
             detector_record_row(detector, index, row, buffers->integrals, buffers->values);
             values = buffers->values;
         }
@@ -192,32 +217,93 @@ static void render_image(const struct simulation *simulation, int index, const s
     }
 }
 
-static bool write_image(void *context, int index, int thread, struct error *error)
+static bool save_image(const struct simulation *simulation, int index, const void *samples,
+                       struct error *error)
 {
-    struct simulation *simulation = context;
     const struct image_files *files = &simulation->files[simulation->kind];
-    struct image_buffers *buffers = &simulation->thread_buffers[thread];
-    const size_t columns = (size_t)simulation->detector.columns;
-    if (!buffers->integrals && !buffers->values && !buffers->samples)
-        *buffers = (struct image_buffers){
-            calloc(columns, sizeof(double)), calloc(columns, sizeof(float)),
-            calloc(columns * (size_t)simulation->detector.rows, sample_bytes(simulation->shape.type))};
-    if (!buffers->integrals || !buffers->values || !buffers->samples)
-        return OUT_OF_MEMORY(error, "a simulated image");
-    if (!observer_may_continue(simulation->observer, error))
-        return false;
-    render_image(simulation, index, buffers);
-    if (simulation->kind == KIND_PROJECTIONS)
-        observer_progress(simulation->observer, (double)++simulation->finished_views / files->count);
     if (simulation->stack)
-        return tiff_stack_write(simulation->stack, (struct span){index, 1}, buffers->samples, error);
+        return tiff_stack_write(simulation->stack, (struct span){index, 1}, samples, error);
     files->is_written[index] = true;
     return path_create_parents(files->paths.items[index], error) &&
-           tiff_stack_save(files->paths.items[index], &simulation->shape, buffers->samples, error);
+           tiff_stack_save(files->paths.items[index], &simulation->shape, samples, error);
 }
 
-static bool write_kind(struct simulation *simulation, enum image_kind kind, uint64_t *bytes,
-                       struct error *error)
+static bool write_image(const struct simulation *simulation, int index, const float *projected,
+                        struct error *error)
+{
+    const size_t columns = (size_t)simulation->detector.columns;
+    const struct image_buffers buffers = {
+        malloc(columns * sizeof(double)), malloc(columns * sizeof(float)),
+        malloc(columns * (size_t)simulation->detector.rows * sample_bytes(simulation->shape.type))};
+    bool ok = ((buffers.integrals && buffers.values && buffers.samples) ||
+               OUT_OF_MEMORY(error, "a simulated image")) &&
+              observer_may_continue(simulation->observer, error);
+    if (ok)
+        render_image(simulation, index, projected, &buffers);
+    ok = ok && save_image(simulation, index, buffers.samples, error);
+    free(buffers.integrals);
+    free(buffers.values);
+    free(buffers.samples);
+    return ok;
+}
+
+static bool write_image_task(void *context, int index, int thread, struct error *error)
+{
+    (void)thread;
+    struct simulation *simulation = context;
+    if (!write_image(simulation, index, NULL, error))
+        return false;
+    if (simulation->kind == KIND_PROJECTIONS)
+        observer_progress(simulation->observer,
+                          (double)++simulation->finished_views / simulation->files[KIND_PROJECTIONS].count);
+    return true;
+}
+
+/* The projector's sink, which gets one view at a time. */
+static bool write_projected(void *context, struct span views, const void *integrals, struct error *error)
+{
+    struct simulation *simulation = context;
+    const float *values = integrals;
+    float largest = 0;
+    for (size_t i = 0; i < (size_t)simulation->detector.columns * (size_t)simulation->detector.rows; i++)
+        largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
+    if (largest > 0)
+        simulation->has_signal = true;
+    if (largest > MOST_PLAUSIBLE_INTEGRAL)
+        simulation->has_black = true;
+    return write_image(simulation, views.first, values, error);
+}
+
+/* The detector's flat and dark fields, and an image for each thread that writes. */
+static uint64_t writing_bytes(const void *context, int threads)
+{
+    const struct simulation *simulation = context;
+    return size_times3(simulation->detector.columns, simulation->detector.rows,
+                       2 * sizeof(float) + sample_bytes(simulation->shape.type) * (size_t)threads);
+}
+
+static bool project_volume(const struct config *config, struct simulation *simulation, struct error *error)
+{
+    const struct ray_problem problem = {simulation->poses, simulation->files[KIND_PROJECTIONS].count,
+                                        simulation->detector.columns, .rows = simulation->detector.rows};
+    if (!volume_file_project(&simulation->volume, problem, &config->compute,
+                             &(struct sink){write_projected, .context = simulation},
+                             (struct sink_cost){writing_bytes, simulation}, simulation->observer, error))
+        return false;
+    if (!simulation->has_signal)
+        observer_note(simulation->observer, NOTE_WARNING,
+                      "the projections show only air: %s is all zeros, or lies outside the beam",
+                      simulation->volume.path);
+    if (simulation->has_black && simulation->detector.values != VALUES_ATTENUATION)
+        observer_note(
+            simulation->observer, NOTE_WARNING,
+            "line integrals exceed %g, which no detector can record; check that the values of %s are in 1/mm",
+            MOST_PLAUSIBLE_INTEGRAL, simulation->volume.path);
+    return true;
+}
+
+static bool write_kind(const struct config *config, struct simulation *simulation, enum image_kind kind,
+                       uint64_t *bytes, struct error *error)
 {
     const struct image_files *files = &simulation->files[kind];
     struct tiff_stack_shape shape = simulation->shape;
@@ -231,20 +317,11 @@ static bool write_kind(struct simulation *simulation, enum image_kind kind, uint
             return false;
     }
     *bytes += tiff_stack_file_bytes(&shape, NULL) * (uint64_t)files->paths.count;
-    const bool ok = pool_run(simulation->pool, write_image, simulation, files->count, error);
+    const bool ok = kind == KIND_PROJECTIONS && simulation->volume.reader
+                        ? project_volume(config, simulation, error)
+                        : pool_run(simulation->pool, write_image_task, simulation, files->count, error);
     struct error later;
     return (!simulation->stack || tiff_stack_close(simulation->stack, ok ? error : &later)) && ok;
-}
-
-static void free_thread_buffers(struct simulation *simulation)
-{
-    for (int i = 0; simulation->thread_buffers && i < pool_threads(simulation->pool); i++) {
-        free(simulation->thread_buffers[i].integrals);
-        free(simulation->thread_buffers[i].values);
-        free(simulation->thread_buffers[i].samples);
-    }
-    free(simulation->thread_buffers);
-    simulation->thread_buffers = NULL;
 }
 
 static void clean_up(struct simulation *simulation, bool keeps_files)
@@ -263,6 +340,7 @@ static void clean_up(struct simulation *simulation, bool keeps_files)
     pool_destroy(simulation->pool);
     truth_free(&simulation->truth);
     placed_phantom_free(&simulation->placed_phantom);
+    volume_file_close(&simulation->volume);
     free(simulation->poses);
 }
 
@@ -287,19 +365,16 @@ bool simulate_scan(const struct config *config, bool overwrite, const struct obs
               (!writes_truth || truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count,
                                               &simulation.transform, overwrite, &simulation.truth, error)) &&
               pool_create(threads_within(config, &simulation, budget_bytes), &simulation.pool, error);
-    simulation.thread_buffers =
-        ok ? calloc((size_t)pool_threads(simulation.pool), sizeof *simulation.thread_buffers) : NULL;
-    ok = ok && (simulation.thread_buffers || OUT_OF_MEMORY(error, "a simulated image"));
     *report = (struct simulation_report){
         files[KIND_PROJECTIONS].count, size[0], size[1], files[KIND_FLATS].count, files[KIND_DARKS].count, 0};
     for (int kind = 0; ok && kind < KIND_COUNT; kind++)
-        ok = write_kind(&simulation, kind, &report->bytes, error);
-    free_thread_buffers(&simulation);
+        ok = write_kind(config, &simulation, kind, &report->bytes, error);
     detector_free(&simulation.detector);
     ok = ok &&
          placed_phantom_save_record(&simulation.placed_phantom, files[KIND_PROJECTIONS].paths.items[0],
                                     error) &&
-         (!writes_truth || truth_write(&simulation.truth, &simulation.placed_phantom.phantom, simulation.pool,
+         (!writes_truth || truth_write(&simulation.truth, &simulation.placed_phantom.phantom,
+                                       simulation.volume.reader ? &simulation.volume : NULL, simulation.pool,
                                        budget_bytes, observer, error));
     clean_up(&simulation, ok);
     return ok;

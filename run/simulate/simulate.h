@@ -1,5 +1,5 @@
-/* Simulates the scan that a config describes, as exact projections of its phantom, and optionally writes the
- * ground-truth volume. */
+/* Simulates the scan that a config describes, as exact projections of its phantom or forward projections of a
+ * volume file, and optionally writes the ground-truth volume. */
 #ifndef FDK_RUN_SIMULATE_SIMULATE_H
 #define FDK_RUN_SIMULATE_SIMULATE_H
 

@@ -48,6 +48,7 @@ bool truth_prepare(const struct config *config, const struct pose *poses, int co
 struct voxeliser {
     const struct truth *truth;
     const struct phantom *phantom;
+    const struct volume_file *file;
     const struct observer *observer;
     struct volume_writer *writer;
     _Atomic int next_slice;
@@ -97,10 +98,12 @@ static bool voxelise_slices(void *context, int index, int thread, struct error *
         memset(attenuations, 0, grid_slice_bytes(grid));
         for (int i = 0; span_holds(truth->mask.slices, z) && i < voxeliser->phantom->count; i++)
             add_shape(truth, &voxeliser->phantom->shapes[i], z, attenuations);
+        if (voxeliser->file && span_holds(truth->mask.slices, z))
+            ok = volume_file_resample(voxeliser->file, grid, z, truth->mask.lines, attenuations, error);
         for (int y = 0; mask_has_end_slices(&truth->mask, (struct span){z, 1}) && y < grid->size[1]; y++)
             mask_clear_line(&truth->mask, grid, y, (struct span){z, 1}, attenuations);
         encode(&truth->target.encoding, attenuations, grid_slice_voxels(grid), voxels);
-        ok = observer_may_continue(voxeliser->observer, error) &&
+        ok = ok && observer_may_continue(voxeliser->observer, error) &&
              volume_write(voxeliser->writer, (struct span){z, 1}, voxels, error);
     }
     if (!ok)
@@ -110,16 +113,18 @@ static bool voxelise_slices(void *context, int index, int thread, struct error *
     return ok;
 }
 
-bool truth_write(const struct truth *truth, const struct phantom *phantom, struct pool *pool,
-                 uint64_t budget_bytes, const struct observer *observer, struct error *error)
+bool truth_write(const struct truth *truth, const struct phantom *phantom, const struct volume_file *file,
+                 struct pool *pool, uint64_t budget_bytes, const struct observer *observer,
+                 struct error *error)
 {
     const struct volume_target *target = &truth->target;
-    const uint64_t slice_bytes =
-        grid_slice_bytes(&target->grid) + encoding_slice_bytes(&target->encoding, &target->grid);
+    const uint64_t slice_bytes = grid_slice_bytes(&target->grid) +
+                                 encoding_slice_bytes(&target->encoding, &target->grid) +
+                                 (file ? volume_file_slice_bytes(file) : 0);
     int tasks = pool_threads(pool);
     while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
         tasks--;
-    struct voxeliser voxeliser = {.truth = truth, .phantom = phantom, .observer = observer};
+    struct voxeliser voxeliser = {.truth = truth, .phantom = phantom, .file = file, .observer = observer};
     if (!recovery_check_discardable(target->path, observer, error) ||
         !volume_create(target, &voxeliser.writer, error))
         return WITHIN(error, "simulation.truth");

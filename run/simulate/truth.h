@@ -6,6 +6,7 @@
 #include "core/observer.h"
 #include "geometry/mask.h"
 #include "io/volume/volume.h"
+#include "run/simulate/volume_file.h"
 #include "scan/transform.h"
 
 struct truth {
@@ -19,9 +20,11 @@ bool truth_prepare(const struct config *config, const struct pose *poses, int co
                    const struct image_transform *transform, bool overwrite, struct truth *truth,
                    struct error *error);
 
-/* Runs as many of the pool's threads as fit into `budget_bytes`, and at least one. */
-bool truth_write(const struct truth *truth, const struct phantom *phantom, struct pool *pool,
-                 uint64_t budget_bytes, const struct observer *observer, struct error *error);
+/* Of the volume file, or of the phantom if that is NULL. Runs as many of the pool's threads as fit into
+ * `budget_bytes`, and at least one. */
+bool truth_write(const struct truth *truth, const struct phantom *phantom, const struct volume_file *file,
+                 struct pool *pool, uint64_t budget_bytes, const struct observer *observer,
+                 struct error *error);
 
 void truth_free(struct truth *truth);
 
