@@ -97,7 +97,8 @@ static float defined_sum(const struct trial *trial, const struct ray *ray)
         const int a = (int)floorf(first), b = (int)floorf(second);
         const float around[2][2] = {
             {voxel_or_zero(trial, ray->axis, plane, a, b), voxel_or_zero(trial, ray->axis, plane, a, b + 1)},
-            {voxel_or_zero(trial, ray->axis, plane, a + 1, b), voxel_or_zero(trial, ray->axis, plane, a + 1, b + 1)}};
+            {voxel_or_zero(trial, ray->axis, plane, a + 1, b),
+             voxel_or_zero(trial, ray->axis, plane, a + 1, b + 1)}};
         sum = ray_fma(ray->step_mm, ray_sample(around, first - (float)a, second - (float)b), sum);
     }
     return sum;
@@ -108,20 +109,24 @@ static void apply_definition(const struct trial *trial, float *pixels, float *vo
 {
     const struct ray_grid *grid = &trial->parameters.grid;
     for (size_t i = 0; i < trial->pixel_count; i++) {
-        const int view = trial->parameters.groups[i / trial->view_pixels].views[0], place = (int)(i % trial->view_pixels);
+        const int view = trial->parameters.groups[i / trial->view_pixels].views[0],
+                  place = (int)(i % trial->view_pixels);
         const size_t pixel = trial->view_pixels * (size_t)view + (size_t)place;
-        const struct ray ray = ray_of_pixel(grid, &trial->parameters.views[view], place % grid->columns, place / grid->columns);
+        const struct ray ray =
+            ray_of_pixel(grid, &trial->parameters.views[view], place % grid->columns, place / grid->columns);
         assert_true(trial->parameters.is_main_axis[ray.axis]);
         pixels[pixel] = defined_sum(trial, &ray);
         float *voxel = voxels;
         for (int z = 0; z < grid->size[2]; z++)
             for (int y = 0; y < grid->size[1]; y++)
                 for (int x = 0; x < grid->size[0]; x++, voxel++)
-                    *voxel = ray_fma(ray_share(&ray, (int[]){x, y, z}), ray.step_mm * trial->pixels[pixel], *voxel);
+                    *voxel = ray_fma(ray_share(&ray, (int[]){x, y, z}), ray.step_mm * trial->pixels[pixel],
+                                     *voxel);
     }
 }
 
-static struct ray_batch batch_of(const struct trial *trial, float *pixels, struct span groups, struct span rows)
+static struct ray_batch batch_of(const struct trial *trial, float *pixels, struct span groups,
+                                 struct span rows)
 {
     return (struct ray_batch){groups, rows, pixels + size_times(rows.first, trial->parameters.grid.columns),
                               trial->view_pixels, .is_by_view = true};
@@ -131,21 +136,27 @@ static void apply_kernels(const struct trial *trial, struct pool *pool, float *p
 {
     const struct ray_backend *backend = ray_backend_cpu();
     const struct ray_parameters *parameters = &trial->parameters;
-    const struct ray_setup setup = {parameters, trial->slab_slices + 1, true, .threads = pool_threads(pool), .pool = pool};
+    const struct ray_setup setup = {parameters, trial->slab_slices + 1, true, .threads = pool_threads(pool),
+                                    .pool = pool};
     struct ray_device *device = NULL;
     struct error error;
     assert_ok(backend->open(&setup, &device, &error), &error);
     for (int z = 0; z < parameters->grid.size[2]; z += trial->slab_slices) {
-        const struct ray_slab slab = {.slices = span_between(z, int_min(z + trial->slab_slices, parameters->grid.size[2]))};
+        const struct ray_slab slab = {
+            .slices = span_between(z, int_min(z + trial->slab_slices, parameters->grid.size[2]))};
         const size_t offset = trial->slice_voxels * (size_t)z;
-        assert_ok(backend->pack(device, &slab, ray_packed_slices(&parameters->grid, slab.slices), trial->voxels + offset, &error), &error);
+        assert_ok(backend->pack(device, &slab, ray_packed_slices(&parameters->grid, slab.slices),
+                                trial->voxels + offset, &error),
+                  &error);
         for (int first = 0; first < VIEWS; first += 2) {
             const struct span groups = span_between(first, int_min(first + 2, VIEWS)),
                               rows = ray_rows_of_slices(parameters, groups, slab.slices);
-            const struct ray_batch output = batch_of(trial, pixels, groups, z ? rows : (struct span){0, parameters->grid.rows}),
+            const struct ray_batch output = batch_of(trial, pixels, groups,
+                                                     z ? rows : (struct span){0, parameters->grid.rows}),
                                    input = batch_of(trial, trial->pixels, groups, rows);
             assert_ok(backend->project(device, &slab, &output, &error) &&
-                          backend->transpose(device, slab.slices, voxels + offset, &input, &error), &error);
+                          backend->transpose(device, slab.slices, voxels + offset, &input, &error),
+                      &error);
         }
     }
     backend->close(device);
@@ -156,8 +167,8 @@ static size_t compare(const float *found, const float *wanted, size_t count, flo
 {
     size_t nonzero = 0;
     for (size_t i = 0; i < count; i++) {
-        require(fabsf(found[i] - wanted[i]) <= tolerance * (1 + fabsf(wanted[i])), "trial %d: value %zu is %.9g, not %.9g",
-                number, i, found[i], wanted[i]);
+        require(fabsf(found[i] - wanted[i]) <= tolerance * (1 + fabsf(wanted[i])),
+                "trial %d: value %zu is %.9g, not %.9g", number, i, found[i], wanted[i]);
         nonzero += wanted[i] != 0;
     }
     return nonzero;
@@ -173,7 +184,8 @@ static void each_instruction_set_follows_the_definition(void **state)
     for (int number = 0; number < TRIALS; number++) {
         struct trial trial = trial_create(number);
         const size_t count = trial.pixel_count + trial.voxel_count;
-        float *wanted = allocate_zeroed(count, sizeof *wanted), *found = allocate_zeroed(count, sizeof *found);
+        float *wanted = allocate_zeroed(count, sizeof *wanted),
+              *found = allocate_zeroed(count, sizeof *found);
         apply_definition(&trial, wanted, wanted + trial.pixel_count);
         for (enum instruction_set set = 0; set < INSTRUCTION_SETS; set++) {
             if (!instructions_are_available(set))
