@@ -85,7 +85,6 @@ static struct ray_worker worker_on(const struct ray_operator *op, const struct w
                                                      .threads = pool_threads(resources->pool),
                                                      .ordinal = hardware->ordinal,
                                                      .pool = resources->pool},
-                                           .worker_count = resources->devices.count,
                                            .even_slabs = resources->limits.slabs}};
 }
 
@@ -132,7 +131,8 @@ bool ray_operator_measure(struct ray_operator *op, const struct source *source,
         size_add(reading_bytes(source), size_times3(source->columns, source->rows, sizeof(float)));
     const int tasks = size_count(size_less(budget_host_bytes(resources), held_bytes(op, source)) / 2,
                                  task_bytes, 1, pool_threads(resources->pool));
-    return ray_source_largest(source, resources->pool, tasks, observer, largest, error);
+    return ray_source_largest(source, resources->pool, source->cost.is_sequential ? 1 : tasks, observer,
+                              largest, error);
 }
 
 /* The host memory that the workers take beside the CPU workers' own, with so many tasks for each transfer. */
@@ -243,12 +243,14 @@ static bool plan_workers(const struct ray_operator *op, bool transposes, const s
                          const struct observer *observer, struct worker_set *set, struct error *error)
 {
     const struct resources *resources = op->resources;
+    const int count = operands->input->cost.is_sequential ? 1 : resources->devices.count;
     int cpu_workers = 0;
-    for (set->count = 0; set->count < resources->devices.count; set->count++) {
+    for (set->count = 0; set->count < count; set->count++) {
         struct ray_worker *worker = &set->workers[set->count];
         *worker = worker_on(op, &resources->devices.entries[set->count], transposes);
         for (enum ray_side side = 0; side < RAY_SIDES; side++)
             worker->request.is_direct[side] = set->direct_ordinals[side] == worker->hardware->ordinal;
+        worker->request.worker_count = count;
         cpu_workers += worker->hardware->ordinal == DEVICE_CPU;
     }
     const struct memory_use least = least_memory(op, set, operands);
@@ -293,7 +295,7 @@ static bool open_workers(struct ray_operator *op, bool transposes, const struct 
     enum { NOWHERE = DEVICE_CPU - 1 };
     struct worker_set *set = &op->sets[transposes];
     const struct strided_array *arrays[RAY_SIDES] = {operands->input->array, operands->output->array};
-    bool is_ready = set->count > 0;
+    bool is_ready = set->count > 0 && !operands->input->cost.is_sequential;
     for (enum ray_side side = 0; side < RAY_SIDES; side++) {
         const struct strided_array *array = arrays[side];
         const int ordinal = array && ray_array_floats(array, array->device) ? array->device : NOWHERE;

@@ -8,12 +8,13 @@ static bool open_side(struct ray_worker *worker, enum ray_side side, struct erro
     struct pages *host = &worker->host[side];
     if (count == 0)
         return true;
-    *host = pages_allocate(backend->allocate
-                               ? ray_image_bytes(&worker->request.setup, side) * (uint64_t)worker->transfer_tasks
-                               : buffer_bytes * (uint64_t)count);
+    *host = pages_allocate(backend->allocate ? ray_image_bytes(&worker->request.setup, side) *
+                                                   (uint64_t)worker->transfer_tasks
+                                             : buffer_bytes * (uint64_t)count);
     if (!host->memory)
         return OUT_OF_MEMORY(error, "the projector's buffers; lower compute.host_memory_mb");
-    worker->is_pinned[side] = worker->hardware->backend->pin(worker->hardware->device, host->memory, host->bytes);
+    worker->is_pinned[side] =
+        worker->hardware->backend->pin(worker->hardware->device, host->memory, host->bytes);
     for (int i = 0; i < count; i++)
         if (!backend->allocate)
             worker->buffers[side][i] = (float *)(host->memory + buffer_bytes * (uint64_t)i);
@@ -71,7 +72,8 @@ static bool take_round(struct pass *pass, int item_count, struct span *round)
 {
     struct ray_call *call = pass->call;
     mutex_lock(&call->lock);
-    *round = span_between(call->next_item, int_min(call->next_item + pass->worker->plan.items[RAY_OUTPUT], item_count));
+    *round = span_between(call->next_item,
+                          int_min(call->next_item + pass->worker->plan.items[RAY_OUTPUT], item_count));
     call->next_item += round->count;
     const bool has_work = round->count > 0 && !call->has_failed;
     mutex_unlock(&call->lock);
@@ -82,8 +84,8 @@ static bool report_done(const struct pass *pass, struct span groups, struct span
 {
     struct ray_call *call = pass->call;
     mutex_lock(&call->lock);
-    call->fraction_done += (double)groups.count / pass->parameters->group_count * slices.count /
-                           pass->parameters->grid.size[2];
+    call->fraction_done +=
+        (double)groups.count / pass->parameters->group_count * slices.count / pass->parameters->grid.size[2];
     observer_progress(call->observer, fmin(call->fraction_done, 1));
     mutex_unlock(&call->lock);
     return observer_may_continue(call->observer, error);
@@ -114,13 +116,14 @@ struct stream {
 
 static struct ray_images next_part(struct pass *pass, struct stream *stream)
 {
-    const struct span items = part_of(stream->items, stream->items.first, pass->worker->plan.items[RAY_INPUT]);
+    const struct span items =
+        part_of(stream->items, stream->items.first, pass->worker->plan.items[RAY_INPUT]);
     stream->items = span_between(span_end(items), span_end(stream->items));
     float *memory = pass->direct[RAY_INPUT] ? NULL : next_buffer(pass, RAY_INPUT);
     if (!pass->worker->request.setup.transposes)
         return slices_at(pass, items, memory ? memory : direct_slice(pass, RAY_INPUT, items.first));
-    return (struct ray_images){pass->parameters, items, ray_rows_of_slices(pass->parameters, items, stream->slices),
-                               memory};
+    return (struct ray_images){pass->parameters, items,
+                               ray_rows_of_slices(pass->parameters, items, stream->slices), memory};
 }
 
 /* Passes each part to `use`. */
@@ -163,12 +166,14 @@ static bool project_slab(struct pass *pass, const struct ray_slab *slab, struct 
     const int batch_groups = pass->worker->plan.batch_groups;
     for (int first = round.first; first < span_end(round); first += batch_groups) {
         const struct span groups = part_of(round, first, batch_groups);
-        const struct span rows = slab->slices.first == 0 ? (struct span){0, grid->rows}
-                                                         : ray_rows_of_slices(parameters, groups, slab->slices);
+        const struct span rows = slab->slices.first == 0
+                                     ? (struct span){0, grid->rows}
+                                     : ray_rows_of_slices(parameters, groups, slab->slices);
         float *images = memory ? memory + image_floats * (size_t)((first - round.first) * parameters->lanes)
                                : pass->direct[RAY_OUTPUT];
-        const struct ray_batch batch = {groups,       rows,    images + (size_t)grid->columns * (size_t)rows.first,
-                                        image_floats, !memory, pass->call->observer};
+        const struct ray_batch batch = {
+            groups,       rows,    images + (size_t)grid->columns * (size_t)rows.first,
+            image_floats, !memory, pass->call->observer};
         if ((rows.count > 0 && !pass->backend->project(pass->worker->device, slab, &batch, error)) ||
             !report_done(pass, groups, slab->slices, error))
             return false;
@@ -190,7 +195,8 @@ static bool run_forward(struct pass *pass, struct error *error)
         for (int first = 0; first < volume.count; first += plan->slab_slices) {
             const struct ray_slab slab = {part_of(volume, first, plan->slab_slices), pass->call->largest};
             const struct stream stream = {.items = ray_packed_slices(&parameters->grid, slab.slices)};
-            if (first != packed_first && (first == 0 || ray_rows_of_slices(parameters, round, slab.slices).count > 0)) {
+            if (first != packed_first &&
+                (first == 0 || ray_rows_of_slices(parameters, round, slab.slices).count > 0)) {
                 if (!stream_input(pass, stream, pack_part, &slab, error))
                     return false;
                 packed_first = first;
@@ -201,7 +207,8 @@ static bool run_forward(struct pass *pass, struct error *error)
         if (!ray_transfer_wait(output, error))
             return false;
         if (memory)
-            ray_transfer_start(output, (struct ray_images){parameters, round, {0, parameters->grid.rows}, memory});
+            ray_transfer_start(output,
+                               (struct ray_images){parameters, round, {0, parameters->grid.rows}, memory});
     }
     return ray_transfer_wait(output, error);
 }
@@ -215,7 +222,8 @@ static bool transpose_part(struct pass *pass, const struct ray_images *part, con
     const bool is_direct = !part->memory;
     const struct ray_batch batch = {part->items,
                                     part->rows,
-                                    is_direct ? pass->direct[RAY_INPUT] + columns * (size_t)part->rows.first : part->memory,
+                                    is_direct ? pass->direct[RAY_INPUT] + columns * (size_t)part->rows.first
+                                              : part->memory,
                                     columns * (size_t)(is_direct ? grid->rows : part->rows.count),
                                     is_direct,
                                     pass->call->observer};
@@ -229,9 +237,11 @@ static bool run_transposed(struct pass *pass, struct error *error)
     struct ray_transfer *output = &pass->transfers[RAY_OUTPUT];
     const bool is_direct = pass->direct[RAY_OUTPUT];
     for (struct span slices; take_round(pass, parameters->grid.size[2], &slices);) {
-        const struct ray_images round = slices_at(
-            pass, slices, is_direct ? direct_slice(pass, RAY_OUTPUT, slices.first) : next_buffer(pass, RAY_OUTPUT));
-        if (!stream_input(pass, (struct stream){{0, parameters->group_count}, slices}, transpose_part, &round, error))
+        const struct ray_images round = slices_at(pass, slices,
+                                                  is_direct ? direct_slice(pass, RAY_OUTPUT, slices.first)
+                                                            : next_buffer(pass, RAY_OUTPUT));
+        if (!stream_input(pass, (struct stream){{0, parameters->group_count}, slices}, transpose_part, &round,
+                          error))
             return false;
         if (!is_direct)
             ray_transfer_start(output, round);
@@ -248,14 +258,15 @@ bool ray_worker_run(struct ray_worker *worker, struct ray_call *call, struct err
     struct pass pass = {worker, call, worker->request.backend, .parameters = setup->parameters};
     for (enum ray_side side = 0; side < RAY_SIDES; side++) {
         const bool is_input = side == RAY_INPUT;
-        pass.direct[side] = ray_array_floats(is_input ? call->source->array : call->sink->array, setup->ordinal);
+        pass.direct[side] =
+            ray_array_floats(is_input ? call->source->array : call->sink->array, setup->ordinal);
         pass.transfers[side] = (struct ray_transfer){
             .backend = pass.backend,
             .device = worker->device,
             .ordinal = setup->ordinal,
             .columns = ray_side_has_views(setup, side) ? grid->columns : grid->size[0],
             .pool = setup->pool,
-            .tasks = worker->transfer_tasks,
+            .tasks = is_input && call->source->cost.is_sequential ? 1 : worker->transfer_tasks,
             .staging = pass.backend->copy ? worker->host[side].memory : NULL,
             .image_bytes = ray_image_bytes(setup, side),
             .source = is_input ? call->source : NULL,

@@ -19,7 +19,9 @@ struct source_cost {
     uint64_t scratch_bytes, scratch_row_bytes;
     int decoded_rows;          /* reading one row means decoding this many; 0 if it is simply copied */
     bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
-    bool is_in_memory;         /* reading is a plain copy, so a cache of rows would gain nothing */
+    /* Only for a volume that is to be projected: one thread must read all its slices, from the bottom up. */
+    bool is_sequential;
+    bool is_in_memory; /* reading is a plain copy, so a cache of rows would gain nothing */
 };
 
 /* For images that are still arriving. Any thread but the pool's may call these. */

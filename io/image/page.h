@@ -44,6 +44,7 @@ struct image_page {
     bool is_byte_swapped; /* ... though in the other byte order */
     bool is_white_zero;   /* tagged as a negative; the stored values are delivered all the same */
     bool wants_doubles;   /* set only by image_read_exact_rows(), on a copy */
+    bool is_streamed;     /* one thread at a time may read it, and a step back inflates its file anew */
     bool is_stamped;      /* reads fail once the file no longer matches `stamp` */
     uint64_t plain_offset;
     int rows_per_decode;     /* reading one row costs as much as reading this many; 1 if plain */

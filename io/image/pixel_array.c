@@ -103,6 +103,7 @@ bool pixel_array_index(const char *path, const struct input_file *data, const st
         .locator = array->is_compressed ? array->skipped_bytes : array->offset,
         .is_plain = is_read_in_place(array) && !array->is_compressed,
         .is_byte_swapped = is_byte_swapped(array),
+        .is_streamed = array->is_compressed && array->is_streamed,
         .rows_per_decode = array->is_compressed ? array->rows : 1,
         .scratch_bytes =
             (is_read_in_place(array) ? 0 : (uint64_t)chunk_rows(array) * stored_row_bytes(array)) +

@@ -79,13 +79,15 @@ const struct volume_facts *volume_reader_facts(const struct volume_reader *reade
     return &reader->facts;
 }
 
-struct volume_reader_memory volume_reader_memory(const struct volume_reader *reader)
+struct volume_reader_cost volume_reader_cost(const struct volume_reader *reader)
 {
     const struct page_list *list = &reader->series.list;
-    struct volume_reader_memory memory = {.held_bytes = list->held_bytes};
-    for (int i = 0; i < list->count; i++)
-        memory.scratch_bytes = size_max(memory.scratch_bytes, list->pages[i].scratch_bytes);
-    return memory;
+    struct volume_reader_cost cost = {.held_bytes = list->held_bytes};
+    for (int i = 0; i < list->count; i++) {
+        cost.scratch_bytes = size_max(cost.scratch_bytes, list->pages[i].scratch_bytes);
+        cost.is_sequential |= list->pages[i].is_streamed;
+    }
+    return cost;
 }
 
 static bool read_numbers(const struct volume_reader *reader, int slice, struct span rows, float *numbers,

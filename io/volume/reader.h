@@ -15,14 +15,17 @@ void volume_reader_close(struct volume_reader *reader);
 
 const struct volume_facts *volume_reader_facts(const struct volume_reader *reader);
 
-struct volume_reader_memory {
+struct volume_reader_cost {
     uint64_t held_bytes;    /* by the indexes of compressed files */
     uint64_t scratch_bytes; /* the most that one read allocates */
+    /* The file is one compressed stream. Only one thread may read at a time, and each step back inflates it
+     * from its start. Otherwise any number of threads may read at once. */
+    bool is_sequential;
 };
 
-struct volume_reader_memory volume_reader_memory(const struct volume_reader *reader);
+struct volume_reader_cost volume_reader_cost(const struct volume_reader *reader);
 
-/* These give values in the volume's unit, x fastest. Any number of threads may read at once. */
+/* These give values in the volume's unit, x fastest. */
 bool volume_reader_read_rows(const struct volume_reader *reader, int slice, struct span rows, float *values,
                              struct error *error);
 bool volume_reader_read(struct volume_reader *reader, struct span slices, float *values, struct error *error);

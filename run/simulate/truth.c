@@ -121,7 +121,7 @@ bool truth_write(const struct truth *truth, const struct phantom *phantom, const
     const uint64_t slice_bytes = grid_slice_bytes(&target->grid) +
                                  encoding_slice_bytes(&target->encoding, &target->grid) +
                                  (file ? volume_file_slice_bytes(file) : 0);
-    int tasks = pool_threads(pool);
+    int tasks = file && file->source.cost.is_sequential ? 1 : pool_threads(pool);
     while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
         tasks--;
     struct voxeliser voxeliser = {.truth = truth, .phantom = phantom, .file = file, .observer = observer};

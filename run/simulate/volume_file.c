@@ -3,6 +3,7 @@
 #include "os/file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool read_attenuations(const struct source *source, int slice, struct span rows, void *samples,
                               struct error *error)
@@ -21,6 +22,22 @@ static bool read_attenuations(const struct source *source, int slice, struct spa
                           i % columns, (size_t)rows.first + i / columns, slice, volume->path,
                           isnan(values[i]) ? "not a number" : "infinite");
     }
+    return true;
+}
+
+static bool read_in_sequence(const struct source *source, int slice, struct span rows, void *samples,
+                             struct error *error)
+{
+    struct volume_file *volume = source->context;
+    const size_t columns = (size_t)source->columns;
+    if (slice != volume->last_index) {
+        volume->last_index = -1;
+        if (!read_attenuations(source, slice, (struct span){0, source->rows}, volume->last_slice, error))
+            return false;
+        volume->last_index = slice;
+    }
+    memcpy(samples, volume->last_slice + columns * (size_t)rows.first,
+           columns * (size_t)rows.count * sizeof(float));
     return true;
 }
 
@@ -83,29 +100,33 @@ static void place_grid(const struct volume_facts *facts, const struct observer *
 bool volume_file_open(const char *path, const struct observer *observer, struct volume_file *volume,
                       struct error *error)
 {
-    *volume = (struct volume_file){.path = path};
+    *volume = (struct volume_file){.path = path, .last_index = -1};
     if (!volume_reader_open(path, &volume->reader, error) ||
         !check_facts(path, volume_reader_facts(volume->reader), error))
         return WITHIN(error, "simulation.volume");
     place_grid(volume_reader_facts(volume->reader), observer, volume);
     const int *size = volume->grid.size;
-    const struct volume_reader_memory memory = volume_reader_memory(volume->reader);
-    volume->source =
-        (struct source){.count = size[2],
-                        .columns = size[0],
-                        .rows = size[1],
-                        .type = SAMPLE_FLOAT32,
-                        .read = read_attenuations,
-                        .name = name_slice,
-                        .context = volume,
-                        .cost = {.held_bytes = memory.held_bytes + IMAGE_TABLE_BYTES * (uint64_t)size[2],
-                                 .scratch_bytes = memory.scratch_bytes}};
-    return true;
+    const struct volume_reader_cost cost = volume_reader_cost(volume->reader);
+    const uint64_t slice_bytes = cost.is_sequential ? grid_slice_bytes(&volume->grid) : 0;
+    volume->last_slice = slice_bytes ? malloc(slice_bytes) : NULL;
+    volume->source = (struct source){
+        .count = size[2],
+        .columns = size[0],
+        .rows = size[1],
+        .type = SAMPLE_FLOAT32,
+        .read = cost.is_sequential ? read_in_sequence : read_attenuations,
+        .name = name_slice,
+        .context = volume,
+        .cost = {.held_bytes = cost.held_bytes + slice_bytes + IMAGE_TABLE_BYTES * (uint64_t)size[2],
+                 .scratch_bytes = cost.scratch_bytes,
+                 .is_sequential = cost.is_sequential}};
+    return !slice_bytes || volume->last_slice || OUT_OF_MEMORY(error, "a slice of simulation.volume");
 }
 
 void volume_file_close(struct volume_file *volume)
 {
     volume_reader_close(volume->reader);
+    free(volume->last_slice);
     *volume = (struct volume_file){0};
 }
 

@@ -11,6 +11,10 @@ struct volume_file {
     struct volume_reader *reader;
     struct grid grid;
     struct source source; /* of slices, as attenuation in 1/mm; it refuses values that are not finite */
+
+    /* Of a sequential file. Neighbouring slabs share a slice, and reading that again would be a step back. */
+    float *last_slice;
+    int last_index;
 };
 
 /* Refuses a file that does not say how large its voxels are, or what its numbers mean. The result must stay

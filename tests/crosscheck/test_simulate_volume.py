@@ -16,6 +16,7 @@ from phantoms import (
 )
 from program import call, read_stack, report_of, save_stack, write_config
 
+WORKER = [0] if program.DEVICE == "gpu" else ["cpu"]
 COLUMNS, ROWS = 50, 40
 GEOMETRY = scanner(even_turn(12, start=5), **{**ALIGNED, "axis_offset_px": 1.5})
 VOLUME = {"size": [60, 52, 36], "voxel_mm": [0.2, 0.25, 0.3], "center_mm": [0.5, -0.25, 0.3]}
@@ -71,7 +72,7 @@ def test_another_programs_volume(folder, figure):
     [
         ("v/", {}),
         ("v.tif", {"type": "uint16", "range": [-0.01, 0.06]}),
-        ("v.nrrd", {"water_per_mm": 0.02}),
+        ("v.nrrd", {"water_per_mm": 0.02, "compress": True}),
         ("v.mha", {"type": "int16", "water_per_mm": 0.002}),
         ("v.nii.gz", {"type": "uint16", "range": [0, 0.06]}),
         ("v.vgi", {}),
@@ -83,7 +84,7 @@ def test_every_format_keeps_its_grid_and_unit(folder, path, output):
     write_nrrd(folder / "sample.nrrd")
     sections = {"volume": {**VOLUME, "mask": False}, "output": {"path": "unused.nrrd", **output}}
     wanted, _ = simulate(config_of(folder, simulation={"truth": path}, **sections))
-    images, warnings = simulate(config_of(folder, path))
+    images, warnings = simulate(config_of(folder, path, compute={"devices": 2 * WORKER, "slabs": 3}))
     assert relative_rms(images, wanted) < 1e-3
     assert not warnings
 
