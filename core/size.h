@@ -101,6 +101,12 @@ static inline struct span span_hull(struct span a, struct span b)
     return span_between(int_min(a.first, b.first), int_max(span_end(a), span_end(b)));
 }
 
+/* By that many on each side. An empty span stays empty. */
+static inline struct span span_widened(struct span span, int margin)
+{
+    return span.count ? span_between(span.first - margin, span_end(span) + margin) : span;
+}
+
 static inline bool span_holds(struct span span, int value)
 {
     return value >= span.first && value < span_end(span);

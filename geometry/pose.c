@@ -121,3 +121,9 @@ struct projector pose_projector(const struct pose *pose)
     dual_basis((struct vector[3]){pose->column, pose->row, pose_ray(pose, 0, 0)}, projector.rows);
     return projector;
 }
+
+double pose_axis_depth(const struct pose *pose)
+{
+    const struct projector projector = pose_projector(pose);
+    return projector_map(&projector, (struct vector){0, 0, pose->source.z}).depth;
+}

@@ -49,6 +49,9 @@ struct vector pose_in_view_frame(const struct pose *pose, struct vector directio
 /* The distance from the source to the detector's plane; 0 if the pose is degenerate. */
 double pose_detector_distance_mm(const struct pose *pose);
 
+/* The depth (see below) of the point on the axis that is level with the source. */
+double pose_axis_depth(const struct pose *pose);
+
 /* Maps a point to the detector: with d = point - source, depth = d . rows[2] (1 on the detector's plane),
  * and d . rows[0] / depth and d . rows[1] / depth are the column and row from the middle. */
 struct projector {

@@ -4,8 +4,12 @@
 
 #include <stdlib.h>
 
-/* Empty channels are still filtered and stored, so quarter turns must save this share of the fetches. */
+/* Empty channels are still filtered and stored, so four lanes must save this share of the time. */
 static const double LEAST_SAVING = 0.2;
+
+/* What slices cost in fetches of the other layouts, as measured on an H100: a fetch, since its texels are
+ * used less often and miss the caches more; and packing a texel, without and with a sideways shift. */
+static const double SLICES_FETCH_COST = 1.1, PACKING_COSTS[2] = {9, 20};
 
 /* An error in depth changes a voxel's weight, 1 / depth^2. This relative error counts as much as one
  * pixel. */
@@ -170,30 +174,77 @@ static const char *try_quarter_turns(struct search *search, double most_layers, 
     return NULL;
 }
 
+/* A thread takes as long for fewer slices as for all of its own. */
+static double view_voxels(const struct texel_request *request, enum texel_kind kind)
+{
+    return (double)request->slice_voxels * round_up(request->slices.count, THREAD_SLICES_OF(kind));
+}
+
+/* Returns the reason why slices cannot be used, or NULL with their cost relative to one lane's. */
+static const char *try_slices(const struct texel_request *request, struct texel_layout *layout, double *cost)
+{
+    if (!request->accepts_slices)
+        return "compute.symmetry \"exact\" rules out neighbouring slices";
+    struct slice_lanes_request fit = {request->poses,     layout->view_count,
+                                      request->grid,      request->slices,
+                                      request->radius_mm, .tolerance_px = request->tolerance_px};
+    double texels = 1;
+    for (int axis = 0; axis < 2; axis++) {
+        const struct span sampled = request->sampled_px[axis];
+        const double middle = request->detector_px[axis] / 2.0;
+        fit.extent_px[axis] = fmax(middle - sampled.first, span_end(sampled) - middle);
+        texels *= sampled.count + SHIFT_RUN;
+    }
+    if (!slice_lanes_fit(&fit, &layout->slices, &layout->misplaced_px))
+        return "the slices' distance on the detector varies too much";
+    *cost = (SLICES_FETCH_COST * view_voxels(request, TEXEL_SLICES) / SLICE_LANES +
+             PACKING_COSTS[layout->slices.shifts_columns] * layout->slices.classes * texels) /
+            view_voxels(request, TEXEL_FLOAT);
+    if (!(*cost < 1 - LEAST_SAVING))
+        return "the volume is too small for packing neighbouring slices to pay";
+    layout->kind = TEXEL_SLICES;
+    layout->lanes = SLICE_LANES;
+    return NULL;
+}
+
+static void explain(const char *const obstacles[2], struct texel_layout *layout)
+{
+    char *text = layout->reason;
+    const size_t room = sizeof layout->reason;
+    if (layout->kind == TEXEL_QUARTER_TURNS)
+        text_append(text, room, "%d projections in %d layers, each with projections a quarter turn apart",
+                    layout->view_count, layout->layer_count);
+    else if (layout->kind == TEXEL_SLICES)
+        text_append(text, room, "neighbouring slices, in %d class%s of depth%s, since %s",
+                    layout->slices.classes, layout->slices.classes > 1 ? "es" : "",
+                    layout->slices.shifts_columns ? " and shifted sideways" : "", obstacles[0]);
+    else if (obstacles[0])
+        text_append(text, room, "%s, and %s", obstacles[0], obstacles[1]);
+    else
+        text_append(text, room, "compute.lanes allows no more");
+    if (layout->misplaced_px > EXACT_PX)
+        text_append(text, room, "; samples are misplaced by up to %.2g px", layout->misplaced_px);
+}
+
 static void choose(struct search *search, struct texel_layout *layout)
 {
-    const char *obstacle = search->request->most_lanes < TURNS
-                               ? "compute.lanes allows no more"
-                               : try_quarter_turns(search, (1 - LEAST_SAVING) * layout->view_count, layout);
-    if (obstacle) {
-        layout->lanes = layout->layer_views = 1;
-        for (; layout->layer_count < layout->view_count; layout->layer_count++)
-            layout->views[layout->layer_count] = layout->layer_count;
+    const char *obstacles[2] = {NULL, NULL};
+    layout->lanes = layout->layer_views = 1;
+    if (search->request->most_lanes >= TURNS) {
+        struct texel_layout sliced = *layout;
+        double cost = 1 - LEAST_SAVING;
+        obstacles[1] = try_slices(search->request, &sliced, &cost);
+        obstacles[0] = try_quarter_turns(search, fmin(cost, 1 - LEAST_SAVING) * layout->view_count, layout);
+        if (obstacles[0] && !obstacles[1])
+            *layout = sliced;
     }
+    for (; layout->layer_views == 1 && layout->layer_count < layout->view_count; layout->layer_count++)
+        layout->views[layout->layer_count] = layout->layer_count;
     int index = layout->layer_count * layout->layer_views;
     layout->packed_count = round_up(index, VIEW_MULTIPLE);
     while (index < layout->packed_count)
         layout->views[index++] = NO_VIEW;
-
-    char *text = layout->reason;
-    const size_t room = sizeof layout->reason;
-    text_append(text, room, "%d projections in %d layers", layout->view_count, layout->layer_count);
-    if (obstacle)
-        text_append(text, room, "; %s", obstacle);
-    else
-        text_append(text, room, ", each with projections a quarter turn apart");
-    if (layout->misplaced_px > EXACT_PX)
-        text_append(text, room, "; samples are misplaced by up to %.2g px", layout->misplaced_px);
+    explain(obstacles, layout);
 }
 
 /* A short scan is ranked from its start, so that every partner comes after the view that looks for it. */

@@ -8,6 +8,7 @@
 
 #include "core/grid.h"
 #include "geometry/orbit.h"
+#include "geometry/slice_lanes.h"
 
 enum {
     NO_VIEW = -1,
@@ -26,7 +27,11 @@ enum texel_kind {
     /* Four views a quarter turn apart, as halves. Each sees a voxel, rotated by as much, at the same detector
      * position at which the first sees the voxel itself. */
     TEXEL_QUARTER_TURNS,
+    TEXEL_SLICES, /* one view's values for four neighbouring slices, as halves; see geometry/slice_lanes.h */
 };
+
+/* The slices that one GPU thread computes. */
+#define THREAD_SLICES_OF(kind) ((kind) == TEXEL_SLICES ? 16 : 8)
 
 struct texel_layout {
     enum texel_kind kind;
@@ -38,7 +43,8 @@ struct texel_layout {
      * missing. A layer's first view is never missing. Layers are sorted by their last view, so that a scan
      * can be reconstructed while it is acquired. */
     int *views;
-    double misplaced_px; /* the most that sharing a position moves a sample */
+    struct slice_lanes slices; /* TEXEL_SLICES only */
+    double misplaced_px;       /* the most that sharing a position moves a sample */
     char reason[384];
 };
 
@@ -50,9 +56,14 @@ struct texel_request {
     double radius_mm;   /* out to which no sample may be misplaced by more than `tolerance_px` */
     double tolerance_px;
     int most_lanes;
+
+    bool accepts_slices;       /* TEXEL_SLICES, which is never exact */
+    uint64_t slice_voxels;     /* that are computed */
+    int detector_px[2];        /* columns and rows */
+    struct span sampled_px[2]; /* those that the voxels project on */
 };
 
-/* Picks the layout that needs the fewest fetches. */
+/* Picks the layout that a GPU backprojects fastest. The choice depends on the request alone. */
 bool texel_layout_choose(const struct texel_request *request, struct texel_layout *layout,
                          struct error *error);
 void texel_layout_free(struct texel_layout *layout);

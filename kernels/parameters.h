@@ -67,6 +67,8 @@ struct taps {
     float weights[TAP_COUNT];
 };
 
+struct taps taps_for_shift(double shift);
+
 /* A box filter over the rows, or the columns, within `reach` of one. Its two end samples have a weight of
  * their own; see methods/fdk/filter.h. */
 struct row_box {

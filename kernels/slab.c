@@ -1,11 +1,11 @@
 #include "kernels/slab.h"
 
 #include "kernels/pixel.h"
+#include "kernels/slice_texels.h"
 
 int slab_slice_multiple(const struct parameters *parameters)
 {
-    (void)parameters;
-    return THREAD_SLICES;
+    return THREAD_SLICES_OF(parameters->layout.kind);
 }
 
 /* The raw rows that filtered rows depend on: resampling, averaging and pixel repair each add a margin. */
@@ -19,11 +19,16 @@ static struct span raw_rows_of(const struct row_parameters *row, struct span fil
     return span_between(int_max(first - reach, 0), int_min(end + reach, row->rows));
 }
 
+/* Texels of neighbouring slices draw on a halo of rows, also for voxels that project just beyond the
+ * detector. So the footprint is taken on a detector that is taller by that halo. */
 static struct span sampled_rows(const struct parameters *parameters, const struct footprint *footprint,
                                 struct span slices)
 {
-    return footprint_rows(footprint, span_overlap(slices, parameters->mask.slices),
-                          parameters->row.filtered_rows);
+    const int rows = parameters->row.filtered_rows, halo = slice_texels_halo(&parameters->layout, 1);
+    struct span touched =
+        footprint_rows(footprint, span_overlap(slices, parameters->mask.slices), rows + 2 * halo);
+    touched.first -= halo;
+    return span_overlap(span_widened(touched, halo), (struct span){0, rows});
 }
 
 /* `rows` without the `earlier` ones. Bands move monotonically with the slice, so what is left is one range.

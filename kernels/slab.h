@@ -24,9 +24,6 @@ static inline int view_order_at(const struct parameters *parameters, int index)
     return parameters->layout.views[index];
 }
 
-/* The slices that one GPU thread computes. */
-enum { THREAD_SLICES = 8 };
-
 /* The kernels take as long for fewer slices as for the next multiple of this. */
 int slab_slice_multiple(const struct parameters *parameters);
 

@@ -8,9 +8,14 @@
 
 #include <math.h>
 
+/* A launch loads and stores each voxel once. More fetches than this between the two gain nothing. With
+ * neighbouring slices, a voxel has only a quarter of a fetch for each layer. */
+enum { VOXEL_FETCHES = 64 };
+
 static int preferred_batch_views(const struct parameters *parameters)
 {
-    return LAUNCH_LAYERS * parameters->layout.layer_views;
+    return parameters->layout.kind == TEXEL_SLICES ? LAUNCH_LAYERS
+                                                   : VOXEL_FETCHES * parameters->layout.layer_views;
 }
 
 static bool record_use(const struct configuration *configuration, struct buffer *buffer, struct error *error)
@@ -138,6 +143,7 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
                                    .fft_tables = configuration->fft_tables,
                                    .line_integrals = configuration->line_integrals,
                                    .workspaces = configuration->workspaces,
+                                   .unpacked = parameters->layout.kind == TEXEL_SLICES ? (float *)filtered->memory : NULL,
                                    .surface = filtered->surface,
                                    .texture_shape = configuration->texture_shape,
                                    .texture_first_row =
@@ -151,20 +157,52 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
     return cuda_leave(&scope, ok);
 }
 
+static bool pack_slices(const struct configuration *configuration, const struct slab *slab,
+                        struct span layers, const struct buffer *filtered, struct error *error)
+{
+    const struct parameters *parameters = configuration->parameters;
+    const struct row_parameters *row = &parameters->row;
+    const struct pack_launch launch = {
+        .lanes = parameters->layout.slices,
+        .taps = configuration->shift_taps,
+        .matrices = configuration->matrices + layers.first,
+        .view_count = layers.count,
+        .filtered = (const float *)filtered->memory,
+        .band = slab->filtered_rows,
+        .columns = row->kept_columns.count,
+        .detector_rows = row->filtered_rows,
+        .middle_column = 0.5f * (float)(row->columns - 1) - (float)row->kept_columns.first,
+        .surface = filtered->surface,
+        .texture_shape = configuration->texture_shape,
+        .texel_columns = texture_columns_of(parameters),
+        .box = fetched_box_of(parameters, slab),
+        .texel_rows = texture_rows_of(parameters, slab),
+        .texture_first_row = texture_first_row(parameters, &configuration->texture_shape, slab)};
+
+    return parameters->layout.kind != TEXEL_SLICES || launch.view_count == 0 ||
+           launch.texel_rows.count == 0 ||
+           cuda_check(launch_pack_slices(&launch, configuration->compute_stream), "packing slices", error);
+}
+
 static struct backproject_launch launch_for_slab(const struct configuration *configuration,
                                                  const struct slab *slab, const struct buffer *filtered)
 {
     const struct parameters *parameters = configuration->parameters;
+    const float column_scale = slice_texels_per_column(&parameters->layout);
     /* In a texture, pixel i has its centre at i + 0.5. */
     return (struct backproject_launch){
         .texture = filtered->texture,
         .mask_lines = configuration->mask_lines,
         .size_x = parameters->grid.size[0],
         .size_y = parameters->grid.size[1],
-        .column_middle = 0.5f * (float)parameters->row.columns - (float)parameters->row.kept_columns.first,
-        .row_middle = 0.5f * (float)parameters->row.filtered_rows,
+        .column_scale = column_scale,
+        .column_middle = 0.5f + column_scale * (0.5f * (float)(parameters->row.columns - 1) -
+                                                (float)parameters->row.kept_columns.first),
+        .row_middle = 0.5f * (float)parameters->row.filtered_rows - parameters->layout.slices.row_offset,
         .first_row = (float)texture_first_row(parameters, &configuration->texture_shape, slab),
         .texel_kind = parameters->layout.kind,
+        .classes = texture_classes(&parameters->layout),
+        .class_ramp = class_ramp_of(&parameters->layout.slices),
         .folds = configuration->texture_shape.folds,
         .fold_columns = configuration->texture_shape.fold_columns};
 }
@@ -179,18 +217,22 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
     const struct span layers = layers_of_batch(&parameters->layout, views);
     const struct span slices = slab->computed_slices;
     struct backproject_launch launch = launch_for_slab(configuration, slab, filtered);
+    /* Which slices share a texel must not depend on the slab. */
+    const int first_slice =
+        slices.first - (parameters->layout.kind == TEXEL_SLICES ? slices.first % SLICE_LANES : 0);
     int launches = 0;
     struct cuda_scope scope;
-    bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error);
+    bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
+              pack_slices(configuration, slab, layers, filtered, error);
     for (; ok && launch.first_layer < layers.count; launch.first_layer += size.layers) {
         launch.layer_count = int_min(size.layers, layers.count - launch.first_layer);
-        for (int i = 0; i < launch.layer_count; i++)
-            launch.matrices[i] =
-                parameters->matrices[views.first + (launch.first_layer + i) * parameters->layout.layer_views];
-        for (int z = slices.first; ok && z < span_end(slices); z += size.slices, launches++) {
-            launch.voxels = (float *)sums->memory +
-                            grid_slice_voxels(&parameters->grid) * (uint64_t)(z - slab->slices.first);
-            launch.slice_count = int_min(size.slices, span_end(slices) - z);
+        launch.matrices =
+            configuration->matrices + views.first + launch.first_layer * parameters->layout.layer_views;
+        for (int z = first_slice; ok && z < span_end(slices); z += size.slices, launches++) {
+            const struct span stored = span_overlap(slices, (struct span){z, size.slices});
+            launch.voxels = (float *)sums->memory + grid_slice_voxels(&parameters->grid) *
+                                                        (uint64_t)(stored.first - slab->slices.first);
+            launch.slices = (struct span){stored.first - z, stored.count};
             launch.first_z = (float)z - 0.5f * (float)(parameters->grid.size[2] - 1);
             ok = cuda_check(launch_backproject(&launch, configuration->compute_stream), "backprojecting",
                             error);

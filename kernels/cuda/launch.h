@@ -44,19 +44,45 @@ cudaError_t launch_filter(const struct filter_launch *batch, int views, cudaStre
 /* For launch_filter(), if needs_line_integral_pass(). */
 cudaError_t launch_line_integrals(const struct filter_launch *launch, cudaStream_t stream);
 
+/* Fills a batch's layers of neighbouring slices. */
+struct pack_launch {
+    struct slice_lanes lanes;
+    const struct shift_taps *taps;
+    const struct view_matrix *matrices; /* from the batch's first view on */
+    int view_count;
+
+    const float *filtered;
+    struct span band; /* its rows */
+    int columns, detector_rows;
+    float middle_column; /* the detector's, among those columns */
+
+    cudaSurfaceObject_t surface;
+    struct texture_shape texture_shape;
+    int texel_columns;
+    struct span texel_rows;
+    struct voxel_box box; /* round the points at which the slab fetches */
+    int texture_first_row;
+};
+
+cudaError_t launch_pack_slices(const struct pack_launch *launch, cudaStream_t stream);
+
 struct backproject_launch {
     cudaTextureObject_t texture;
-    float *voxels; /* of the first slice */
+    float *voxels; /* of the first slice that is stored */
     const struct span *mask_lines;
-    int size_x, size_y, slice_count;
+    int size_x, size_y;
+    struct span slices;  /* that are stored, counted from `first_z` */
     float first_z;       /* in voxels from the volume's middle */
+    float column_scale;  /* texels for each column */
     float column_middle; /* the detector's middle in the texture's coordinates */
     float row_middle;    /* ... as they would be if it held every row */
     float first_row;     /* the row that it starts with */
     enum texel_kind texel_kind;
+    int classes;
+    struct class_ramp class_ramp;
     int folds, fold_columns;
-    int first_layer, layer_count; /* in the texture, before folding */
-    struct view_matrix matrices[LAUNCH_LAYERS];
+    int first_layer, layer_count;       /* in the texture, before folding */
+    const struct view_matrix *matrices; /* of the first layer, in the packed order */
 };
 
 cudaError_t launch_backproject(const struct backproject_launch *launch, cudaStream_t stream);

@@ -26,7 +26,7 @@ static struct filter_plan plan_filter(const struct device_setup *setup)
 
 /* The parts of the parameters that live on the device. */
 struct table_bytes {
-    uint64_t fft, gains, column_taps, weights, mask_lines;
+    uint64_t fft, gains, column_taps, weights, matrices, shift_taps, mask_lines;
 };
 
 static struct table_bytes table_bytes_of(const struct parameters *parameters)
@@ -38,6 +38,8 @@ static struct table_bytes table_bytes_of(const struct parameters *parameters)
         parameters->gains ? size_times3(row->columns, row->rows, sizeof *parameters->gains) : 0,
         size_times(row->columns, taps_bytes),
         size_times(parameters->layout.packed_count, sizeof *parameters->weights),
+        size_times(parameters->layout.packed_count, sizeof *parameters->matrices),
+        parameters->layout.kind == TEXEL_SLICES ? sizeof(struct shift_taps) : 0,
         size_times(parameters->grid.size[1], sizeof *parameters->mask.lines)};
 }
 
@@ -55,12 +57,16 @@ static uint64_t lay_out(const struct device_setup *setup, char *base, struct con
     configuration->gains = parameters->gains ? arena_take(&arena, tables.gains) : NULL;
     configuration->column_taps = arena_take(&arena, tables.column_taps);
     configuration->weights = arena_take(&arena, tables.weights);
+    configuration->matrices = arena_take(&arena, tables.matrices);
+    configuration->shift_taps = arena_take(&arena, tables.shift_taps);
     configuration->mask_lines = arena_take(&arena, tables.mask_lines);
     struct slab_counters *counters =
         arena_take(&arena, size_times(setup->buffer_counts[BUFFER_REPORT], sizeof *counters));
     for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
         for (int i = 0; i < setup->buffer_counts[kind]; i++) {
-            char *memory = arena_take(&arena, buffer_bytes(setup, kind));
+            char *memory =
+                arena_take(&arena, kind == BUFFER_FILTERED ? unpacked_bytes_of(parameters, &setup->capacity)
+                                                           : buffer_bytes(setup, kind));
             if (base)
                 configuration->buffers[configuration->buffer_count++] = (struct buffer){
                     .kind = kind, .memory = kind == BUFFER_REPORT ? (char *)&counters[i] : memory};
@@ -107,6 +113,10 @@ static bool send_tables(const struct configuration *configuration, struct error 
         return OUT_OF_MEMORY(error, "the ramp filter");
     fft_fill_tables(configuration->filter_plan.passes, parameters->row.transform_length, parameters->spectrum,
                     fft_tables);
+    /* A copy from pageable memory has read it when the call returns. */
+    struct shift_taps shift_taps;
+    if (bytes.shift_taps)
+        shift_taps_fill(&shift_taps);
     const struct {
         void *device;
         const void *host;
@@ -115,6 +125,8 @@ static bool send_tables(const struct configuration *configuration, struct error 
                   {configuration->gains, parameters->gains, bytes.gains},
                   {configuration->column_taps, parameters->column_taps, bytes.column_taps},
                   {configuration->weights, parameters->weights, bytes.weights},
+                  {configuration->matrices, parameters->matrices, bytes.matrices},
+                  {configuration->shift_taps, &shift_taps, bytes.shift_taps},
                   {configuration->mask_lines, parameters->mask.lines, bytes.mask_lines}};
     cudaError_t status = cudaSuccess;
     for (int i = 0; !status && i < COUNT_OF(tables); i++)

@@ -21,7 +21,8 @@ struct buffer {
     char *memory;         /* within device->memory; a report's holds its struct slab_counters */
     cudaEvent_t last_use; /* follows the last kernel that used the memory; copies wait for it */
 
-    /* A filtered buffer is a layered texture, and has no memory or event. */
+    /* A filtered buffer is a layered texture, and its memory holds only what unpacked_bytes_of() describes.
+     * It has no event. */
     cudaArray_t array;
     cudaSurfaceObject_t surface;
     cudaTextureObject_t texture;
@@ -48,6 +49,8 @@ struct configuration {
     struct pixel_gain *gains;
     struct taps *column_taps;
     struct view_weights *weights;
+    struct view_matrix *matrices;
+    struct shift_taps *shift_taps;
     struct span *mask_lines;
 
     struct buffer *buffers; /* as many as the setup counts, held or not */

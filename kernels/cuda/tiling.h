@@ -4,11 +4,11 @@
 #define FDK_KERNELS_CUDA_TILING_H
 
 #include "kernels/backend.h"
+#include "kernels/slice_texels.h"
 
 enum {
-    /* A launch's matrices are passed by value, which every card allows up to 4 KiB. They reach the kernel
-     * through constant memory without any being reserved, so workers on one card cannot clash. */
-    LAUNCH_LAYERS = 64,
+    /* A launch's matrices lie in shared memory, which is taken from the texture's cache. */
+    LAUNCH_LAYERS = 192,
 };
 
 /* A row too wide for a texture is folded: each layer becomes `folds` layers of fold_columns + 1 columns, of
@@ -18,14 +18,34 @@ struct texture_shape {
     int folds, fold_columns;
 };
 
+/* Before folding. */
+int texture_columns_of(const struct parameters *parameters);
+
 struct texture_shape texture_shape_of(const struct parameters *parameters, const struct capacity *capacity,
                                       const struct device_limits *limits);
 bool texture_shape_fits(const struct texture_shape *shape, const struct device_limits *limits);
+
+/* The layers for each of the layout's, before folding. */
+static inline int texture_classes(const struct texel_layout *layout)
+{
+    return layout->kind == TEXEL_SLICES ? layout->slices.classes : 1;
+}
+
+/* The rows of texels that a slab fetches. With neighbouring slices in a texel, some lie beyond the detector.
+ */
+struct span texture_rows_of(const struct parameters *parameters, const struct slab *slab);
 
 /* The filtered row that lies in the texture's row 0. A band that ends with the detector ends with the texture
  * too, so that samples beyond it meet the texture's border of zeros and never an earlier slab's rows. */
 int texture_first_row(const struct parameters *parameters, const struct texture_shape *shape,
                       const struct slab *slab);
+
+/* Holds the points at whose projections a slab fetches texels of neighbouring slices. */
+struct voxel_box fetched_box_of(const struct parameters *parameters, const struct slab *slab);
+
+/* Texels of neighbouring slices are packed from filtered rows that lie in linear memory, view after view.
+ * These are that memory's bytes; 0 for the other layouts, which the filter stores in the texture itself. */
+uint64_t unpacked_bytes_of(const struct parameters *parameters, const struct capacity *capacity);
 
 /* The most slices and layers in one backprojection launch. */
 struct launch_size {

@@ -12,6 +12,7 @@
  * kernels/row.h the weights before the ramp, and the backprojectors 1 / U^2. */
 #include "engine/engine.h"
 #include "geometry/field_of_view.h"
+#include "kernels/slice_texels.h"
 #include "methods/fdk/filter.h"
 #include "methods/fdk/redundancy.h"
 #include "methods/fdk/resampling.h"
@@ -21,13 +22,6 @@
 /* Filtered values are scaled so that the largest line integral becomes this. The ramp at most halves it, so
  * half floats (up to 65504) cannot overflow, and nothing that matters becomes subnormal. */
 static const double STORED_LIMIT = 16384;
-
-/* U / D for a point on the axis, level with the source. */
-static double depth_at_axis(const struct pose *pose)
-{
-    const struct projector projector = pose_projector(pose);
-    return projector_map(&projector, (struct vector){0, 0, pose->source.z}).depth;
-}
 
 /* D: the distance from the source to the detector, within the central plane. The perpendicular distance to a
  * pitched detector is shorter. */
@@ -40,7 +34,7 @@ static double level_distance_mm(const struct pose *pose)
 /* The factor db R D / (du U^2), for a voxel on the axis. */
 static double weight_at_axis(const struct pose *pose, const struct orbit_view *view)
 {
-    const double depth = depth_at_axis(pose);
+    const double depth = pose_axis_depth(pose);
     return view->share_rad * pose_radius_mm(pose) /
            (level_distance_mm(pose) * vector_length(pose->column) * depth * depth);
 }
@@ -65,7 +59,7 @@ static struct view_matrix matrix_of(const struct pose *pose, const struct grid *
 {
     const struct projector projector = pose_projector(pose);
     const struct vector center = {grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]};
-    const double scale = w_at_axis / depth_at_axis(pose);
+    const double scale = w_at_axis / pose_axis_depth(pose);
     struct view_matrix matrix;
     for (int i = 0; i < 3; i++) {
         const struct vector line = vector_scale(projector.rows[i], scale);
@@ -93,6 +87,7 @@ static bool fill_view_tables(const struct problem *problem, const struct pose *p
     for (int view = 0; view < orbit->view_count; view++)
         heaviest = fmax(heaviest, weight_at_axis(&poses[view], &orbit->views[view]));
     const double stored_scale = STORED_LIMIT / parameters->row.attenuation_limit / heaviest;
+    parameters->layout.slices.axis_w = (float)sqrt(stored_scale);
     for (int index = 0; index < layout->packed_count; index++) {
         const int view = layout->views[index];
         if (view == NO_VIEW)
@@ -139,20 +134,30 @@ static bool level_rows(const struct problem *problem, struct parameters *paramet
 }
 
 static bool choose_texel_layout(const struct problem *problem, const struct pose *poses,
-                                struct parameters *parameters, struct error *error)
+                                const struct footprint *footprint, struct parameters *parameters,
+                                struct error *error)
 {
     const struct orbit *orbit = &problem->orbit;
+    struct row_parameters *row = &parameters->row;
     const bool is_near = problem->accepts_near_symmetry;
     const double radius_mm = fmin(computed_field(problem).radius_mm, grid_reach_mm(&parameters->grid));
-    const struct texel_request request = {.orbit = orbit,
-                                          .poses = poses,
-                                          .grid = &parameters->grid,
-                                          .slices = parameters->mask.slices,
-                                          .radius_mm =
-                                              is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
-                                          .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
-                                          .most_lanes = problem->most_lanes};
-    return texel_layout_choose(&request, &parameters->layout, error);
+    const struct texel_request request = {
+        .orbit = orbit,
+        .poses = poses,
+        .grid = &parameters->grid,
+        .slices = parameters->mask.slices,
+        .radius_mm = is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
+        .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
+        .most_lanes = problem->most_lanes,
+        .accepts_slices = is_near,
+        .slice_voxels = parameters->mask.slice_voxels,
+        .detector_px = {row->columns, row->filtered_rows},
+        .sampled_px = {row->kept_columns,
+                       footprint_rows(footprint, parameters->mask.slices, row->filtered_rows)}};
+    if (!texel_layout_choose(&request, &parameters->layout, error))
+        return false;
+    row->kept_columns = span_widened(row->kept_columns, slice_texels_halo(&parameters->layout, 0));
+    return true;
 }
 
 static bool cover_volume(const struct problem *problem, const struct pose *poses,
@@ -183,7 +188,7 @@ static bool prepare(const struct problem *problem, const struct observer *observ
         redundancy_choose(problem, observer, &parameters->row, error) &&
         mask_volume(problem, parameters, error) && level_rows(problem, parameters, poses, error) &&
         cover_volume(problem, poses, parameters, footprint, error) &&
-        choose_texel_layout(problem, poses, parameters, error) &&
+        choose_texel_layout(problem, poses, footprint, parameters, error) &&
         filter_prepare(problem, parameters, error) && fill_view_tables(problem, poses, parameters, error);
     free(poses);
     return ok;

@@ -20,28 +20,6 @@ struct pose resampling_levelled_pose(const struct resampling *resampling, struct
     return pose;
 }
 
-static double sinc(double x)
-{
-    return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
-}
-
-/* The Lanczos kernel for a shift, sinc(x) sinc(x / 10)^0.75, normalised; the exponent widens the usual
- * window. The volume's MTF falls to one half only at 0.9 of the Nyquist frequency, and it takes 20 taps to
- * keep the contrast there. */
-static struct taps taps_for(double shift)
-{
-    struct taps taps = {.first = (int)floor(shift) - OWN_TAP};
-    double weights[TAP_COUNT], sum = 0;
-    for (int tap = 0; tap < TAP_COUNT; tap++) {
-        const double distance = taps.first + tap - shift;
-        weights[tap] = sinc(distance) * pow(fabs(sinc(2 * distance / TAP_COUNT)), 0.75);
-        sum += weights[tap];
-    }
-    for (int tap = 0; tap < TAP_COUNT; tap++)
-        taps.weights[tap] = (float)(weights[tap] / sum);
-    return taps;
-}
-
 bool resampling_apply(const struct resampling *resampling, struct parameters *parameters, struct error *error)
 {
     struct row_parameters *row = &parameters->row;
@@ -56,8 +34,8 @@ bool resampling_apply(const struct resampling *resampling, struct parameters *pa
         return OUT_OF_MEMORY(error, "resampling the detector");
     for (int column = 0; column < row->columns; column++) {
         struct taps *taps = &parameters->column_taps[column];
-        *taps =
-            taps_for(-resampling->extra_rows + resampling->row_slope * (column - (row->columns - 1) / 2.0));
+        *taps = taps_for_shift(-resampling->extra_rows +
+                               resampling->row_slope * (column - (row->columns - 1) / 2.0));
         row->row_reach = span_hull(row->row_reach, (struct span){taps->first, TAP_COUNT});
     }
     return true;

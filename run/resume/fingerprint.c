@@ -319,6 +319,8 @@ struct short_text fingerprint_parameters(const struct job *job)
      * step. */
     if (mask_has_end_slices(&parameters->mask, parameters->mask.slices))
         digest_add(&digest, &parameters->mask.whole_slices, sizeof parameters->mask.whole_slices);
+    if (parameters->layout.kind == TEXEL_SLICES)
+        digest_add(&digest, &parameters->layout.slices.classes, sizeof parameters->layout.slices.classes);
     if (row->box.reach > 0)
         digest_add(&digest, &row->box, sizeof row->box);
     if (row->column_reach > 0)

@@ -37,7 +37,8 @@ static void assert_layout(const struct circle *circle, const struct grid *grid, 
     struct orbit orbit = circle_orbit(circle);
     struct texel_layout layout;
     struct error error;
-    const struct texel_request request = {&orbit, circle->poses, grid, {0, grid->size[2]}, 15, EXACT_PX, 4};
+    const struct texel_request request = {&orbit, circle->poses, grid,           {0, grid->size[2]},
+                                          15,     EXACT_PX,      .most_lanes = 4};
     assert_ok(texel_layout_choose(&request, &layout, &error), &error);
     require(layout.lanes == lanes && layout.layer_count == layers && strstr(layout.reason, reason),
             "wanted %d lanes in %d layers, got %d: %s", lanes, layers, layout.lanes, layout.reason);
@@ -98,7 +99,8 @@ static void test_layers_come_in_the_order_that_the_scanner_completes_them(void *
     struct circle circle = {0};
     circle_add(&circle, 123, -10, 36);
     struct orbit orbit = circle_orbit(&circle);
-    const struct texel_request request = {&orbit, circle.poses, &CUBE, {0, 96}, 15, EXACT_PX, 4};
+    const struct texel_request request = {&orbit, circle.poses, &CUBE,          {0, 96},
+                                          15,     EXACT_PX,     .most_lanes = 4};
     struct texel_layout layout;
     struct error error;
     assert_ok(texel_layout_choose(&request, &layout, &error), &error);

@@ -28,6 +28,7 @@ outcomes = set()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "host_only: the device cannot matter, so it is skipped on the GPU")
+    config.addinivalue_line("markers", "gpu_only: it tests what only a GPU does, so it is skipped on the CPU")
     config.addinivalue_line("markers", "heavy: runs only with FDK_HEAVY=1")
     config.addinivalue_line("markers", "measures: judges time or memory, so it is skipped under a sanitizer")
     config.addinivalue_line("markers", "slow: skipped with FDK_SKIP_SLOW=1")
@@ -79,6 +80,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs FDK_HEAVY=1")
     if program.DEVICE == "gpu" and item.get_closest_marker("host_only"):
         pytest.skip("the device cannot matter")
+    if program.DEVICE == "cpu" and item.get_closest_marker("gpu_only"):
+        pytest.skip("needs a GPU")
     if program.DEVICE == "gpu" and not program.has_gpu():
         pytest.skip("no GPU")
 

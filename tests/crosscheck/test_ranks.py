@@ -69,7 +69,7 @@ def test_every_kind_of_output(folder, kind):
     assert_same(outcome_of(config, report_on(3, config)), wanted)
 
 
-def test_a_detector_that_is_resampled_for_the_mirror(folder):
+def test_near_symmetry_on_a_tilted_detector(folder):
     config = write_job(folder, OUTPUTS["nrrd"], geometry={"axis_tilt_deg": 1, "row_offset_px": 2.3})
     near = "--set=compute.symmetry=near"
     wanted = outcome_of(config, report_of(config, near))

@@ -113,7 +113,6 @@ def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
 
 def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
     config = write_sliced_job(folder, OUTPUTS["nrrd"])
-    edit(config, "volume", center_mm=[0.5, 0, 0])  # for the mirror
     views = tifffile.imread(folder / "scan.tif")
     views[7] = 9
     tifffile.imwrite(folder / "scan.tif", views)

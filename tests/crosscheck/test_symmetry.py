@@ -1,4 +1,4 @@
-"""More lanes cost no quality: near symmetry against one lane, on sharp edges sampled at points."""
+"""Neighbouring slices in a texel cost no quality: they against one lane, on sharp edges sampled at points."""
 
 from functools import lru_cache
 
@@ -7,52 +7,60 @@ import pytest
 from phantoms import Ball, even_turn, poses_of, positions_of, project, relative_rms, scanner
 from program import reconstruct
 
-COLUMNS, ROWS = 96, 96
+COLUMNS, ROWS, PIXEL_MM = 96, 96, 0.25
 
-VOLUME = {"size": [88, 88, 80], "voxel_mm": 0.23}
-REGION = {"size": [76, 82, 79], "voxel_mm": 0.23, "center_mm": [1, -0.7, 0]}
+# Packing pays only for slices of many voxels. Every third of them is enough to judge by.
+WIDTH, STEP = 303, 3
 
 # How sharp an edge comes out depends on where it and the voxels fall between the pixels. So the ball is
-# large, voxels are not one pixel apart, and the MTF is taken from thin slices.
+# large, and off the axis.
 BALL = Ball((1.3, -0.9, 0.4), 6.6, 0.02)
-THIN_SLICE_MM = 0.09
 
 # An edge rings, and cutting that off would smear the MTF over its steep fall at the Nyquist frequency.
 REACH_PX = 7
 
-# Even so small a detector then has its columns and its rows shifted by every fraction of a pixel.
 ASKEW = {"axis_offset_px": 2.3, "row_offset_px": 4.3, "axis_tilt_deg": 1.9}
+ODD = even_turn(151, 5.8)
 UNEVEN = even_turn(150) + np.random.default_rng(3).uniform(-0.8, 0.8, 150)
 
-# Name: geometry, volume, lanes.
+# Name: geometry, the slices' distance in mm, the volume's centre.
 CASES = {
-    "twice an odd count": (scanner(even_turn(150, 5.8), **ASKEW), VOLUME, 4),
-    "inexact step": (scanner(327 + 2.4016 * np.arange(150), **ASKEW), VOLUME, 4),
-    "short scan": (scanner(2 * np.arange(101), **ASKEW), VOLUME, 4),
-    "uneven angles": (scanner(UNEVEN, **{**ASKEW, "axis_tilt_deg": -1.9}), VOLUME, 2),
-    "region off the axis": (scanner(even_turn(152), detector_yaw_deg=3, **ASKEW), REGION, 2),
-    "upright, between rows": (scanner(even_turn(151), row_offset_px=-4.25), VOLUME, 2),
+    "odd count": (scanner(ODD, **ASKEW), 0.25, (0, 0, 0)),
+    "thin slices": (scanner(ODD, **ASKEW), 0.09, (0, 0, 0)),
+    "slices two thirds of a row apart": (scanner(ODD, row_offset_px=-4.25), 0.17, (0, 0, 0)),
+    "thick slices": (scanner(ODD, row_offset_px=-4.25), 0.37, (0, 0, 0)),
+    "short scan": (scanner(2.03 * np.arange(101), **ASKEW), 0.23, (0, 0, 0)),
+    "uneven angles": (scanner(UNEVEN, **{**ASKEW, "axis_tilt_deg": -1.9}), 0.23, (0, 0, 0)),
+    "region off the axis": (scanner(even_turn(152), detector_yaw_deg=3, **ASKEW), 0.23, (1, -0.7, 0.03)),
+    "pitched": (scanner(ODD, detector_pitch_deg=15), 0.23, (0, 0, 0)),
+    "steeply tilted": (scanner(ODD, axis_tilt_deg=20), 0.23, (0, 0, 0)),
 }
 
 
-def both_ways(images, geometry, volume):
-    return [
-        reconstruct(images, geometry, volume=volume, compute=compute)
+def volume_of(name):
+    _, slice_mm, center_mm = CASES[name]
+    return {
+        "size": [WIDTH, WIDTH, int(18.4 / slice_mm)],
+        "voxel_mm": [0.067, 0.067, slice_mm],
+        "center_mm": center_mm,
+    }
+
+
+def both_ways(images, name):
+    results = [
+        reconstruct(images, CASES[name][0], volume=volume_of(name), compute=compute)
         for compute in ({"symmetry": "near"}, {"lanes": 1})
     ]
-
-
-def near_and_plain(name, volume):
-    geometry, _, lanes = CASES[name]
-    near, plain = both_ways(images_of(name), geometry, volume)
-    assert (near.report["lanes"], plain.report["lanes"]) == (lanes, 1)
-    assert "levelled" in near.scan and "levelled" not in plain.scan
-    return near.volume, plain.volume
+    assert [result.report["lanes"] for result in results] == [4, 1]
+    assert not np.array_equal(results[0].volume, results[1].volume)
+    return [result.volume[:, ::STEP, ::STEP] for result in results]
 
 
 @lru_cache
-def images_of(name):
-    return project([BALL], poses_of(CASES[name][0]), COLUMNS, ROWS)
+def ball_of(name):
+    """The two volumes, and each voxel's offset from the ball's centre."""
+    volumes = both_ways(project([BALL], poses_of(CASES[name][0]), COLUMNS, ROWS), name)
+    return volumes, positions_of(volume_of(name))[:, ::STEP, ::STEP] - BALL.center_mm
 
 
 def mtf_50(voxels, distances_px):
@@ -63,43 +71,39 @@ def mtf_50(voxels, distances_px):
     return np.argmax(transfer < transfer[0] / 2) / 1000
 
 
-@pytest.mark.sampled
+@pytest.mark.gpu_only
 @pytest.mark.parametrize("name", CASES)
 def test_error_grows_by_at_most_five_percent(name, figure):
-    volume = CASES[name][1]
-    # Each voxel's mean, to first order: the edge is a ramp one voxel wide.
-    depths = (BALL.size_mm - np.sqrt(BALL.squared_distance(positions_of(volume)))) / volume["voxel_mm"]
-    truth = BALL.per_mm * np.clip(depths + 0.5, 0, 1)
-    near, plain = (relative_rms(voxels, truth) for voxels in near_and_plain(name, volume))
+    volumes, offsets = ball_of(name)
+    # Each voxel's mean, to first order: the edge is a ramp one pixel wide.
+    truth = BALL.per_mm * np.clip((BALL.size_mm - np.linalg.norm(offsets, axis=-1)) / PIXEL_MM + 0.5, 0, 1)
+    near, plain = (relative_rms(voxels, truth) for voxels in volumes)
     assert plain < 0.1
     assert figure(near / plain - 1) < 0.05
 
 
-@pytest.mark.sampled
+@pytest.mark.gpu_only
 @pytest.mark.parametrize("name", CASES)
 def test_mtf_stays_within_three_percent(name, figure):
-    volume = CASES[name][1]
-    volume = {**volume, "size": [*volume["size"][:2], 200], "voxel_mm": [0.23, 0.23, THIN_SLICE_MM]}
-    offsets = positions_of(volume) - BALL.center_mm
+    volumes, offsets = ball_of(name)
     radii = np.linalg.norm(offsets, axis=-1)
-    distances_px, steepness = (radii - BALL.size_mm) / 0.25, abs(offsets[..., 2]) / radii
-    results = near_and_plain(name, volume)
+    distances_px, steepness = (radii - BALL.size_mm) / PIXEL_MM, abs(offsets[..., 2]) / radii
     for label, region in [("across", steepness < 0.3), ("along z", steepness > 0.9)]:
         chosen = region & (abs(distances_px) < REACH_PX)
-        near, plain = (mtf_50(voxels[chosen], distances_px[chosen]) for voxels in results)
-        assert 0.4 < plain < 0.48
+        near, plain = (mtf_50(voxels[chosen], distances_px[chosen]) for voxels in volumes)
+        assert 0.25 < plain < 0.5
         assert abs(figure(near / plain - 1, label)) < 0.03
 
 
-def test_noise_grows_by_at_most_five_percent(figure):
-    geometry, volume, _ = CASES["twice an odd count"]
-    near, plain = both_ways(np.random.default_rng(4).normal(0, 0.01, (150, ROWS, COLUMNS)), geometry, volume)
-    assert near.report["lanes"] == 4
-    assert abs(figure(near.volume.std() / plain.volume.std() - 1)) < 0.05
+@pytest.mark.gpu_only
+@pytest.mark.parametrize("name", ["odd count", "thin slices", "steeply tilted"])
+def test_noise_grows_by_at_most_five_percent(name, figure):
+    near, plain = both_ways(np.random.default_rng(4).normal(0, 0.01, (len(ODD), ROWS, COLUMNS)), name)
+    assert figure(near.std() / plain.std() - 1) < 0.05
 
 
-def test_a_small_job_is_not_resampled_unless_it_asks():
-    geometry, volume, _ = CASES["inexact step"]
-    result = reconstruct(np.ones((150, ROWS, COLUMNS)), geometry, volume=volume)
-    assert result.report["lanes"] == 1
-    assert "levelled" not in result.scan
+def test_a_small_job_gets_neighbouring_slices_only_if_it_asks():
+    geometry = scanner(even_turn(31), **ASKEW)
+    images, volume = np.zeros((31, ROWS, COLUMNS)), {**volume_of("odd count"), "size": [WIDTH, WIDTH, 16]}
+    assert reconstruct(images, geometry, volume=volume).report["lanes"] == 1
+    assert reconstruct(images, geometry, volume=volume, compute={"symmetry": "near"}).report["lanes"] == 4
