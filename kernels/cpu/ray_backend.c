@@ -2,6 +2,7 @@
  * pose, in float arithmetic, so the groups only order the work. */
 #include "kernels/ray_backend.h"
 
+#include "kernels/cpu/instructions.h"
 #include "kernels/cpu/ray_tile.h"
 #include "os/memory.h"
 

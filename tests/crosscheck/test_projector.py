@@ -83,7 +83,8 @@ def test_the_exact_adjoint_has_the_forward_projectors_elements():
 
 NEARNESS = [
     ("circle", 1, 0.03, 0.001),
-    ("circle", 0.4, 0.015, 0.001),
+    ("circle", 0.5, 0.015, 0.001),
+    ("circle", 0.25, 0.015, 0.001),
     ("misaligned", 1, 0.02, 0.001),
     ("oblong-off-centre", 1, 0.06, 0.002),
     ("laminography-70", 1, 0.02, 0.001),
@@ -97,13 +98,18 @@ NEARNESS = [
 
 @pytest.mark.parametrize(("name", "pixel_voxels", "most_rms", "most_bias"), NEARNESS)
 def test_the_fast_adjoint_is_nearly_the_transpose(name, pixel_voxels, most_rms, most_bias, figure):
-    case = scene(name, 32, 24 if pixel_voxels < 1 else 60, pixel_voxels)
+    case = scene(name, 32, round(60 * min(pixel_voxels, 1)), pixel_voxels)
     fast, exact = projector_of(case), projector_of(case, EXACT_ADJOINT)
     x = case.voxels()
     y = exact.forward(x)
     got = fast.adjoint(y)
     assert figure(relative_rms(got, exact.adjoint(y)), "voxels") < most_rms
     assert figure(abs(dot(x, got) / dot(fast.forward(x), y) - 1), "product") < most_bias
+    x = noise(x.shape, 1)
+    y = fast.forward(x)
+    assert abs(figure(dot(x, fast.adjoint(y)) / dot(y, y) - 1, "noise")) < (
+        0.25 if most_bias <= 0.002 else 0.8
+    )
 
 
 def test_a_source_in_the_volume_gets_the_exact_adjoint():
