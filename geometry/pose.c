@@ -1,5 +1,7 @@
 #include "geometry/pose.h"
 
+#include <stdlib.h>
+
 /* Turns `from` towards `to` in their common plane, and `to` along with it. */
 static void turn_pair(struct vector *from, struct vector *to, double angle_deg)
 {
@@ -93,6 +95,23 @@ struct vector pose_ray(const struct pose *pose, double column_px, double row_px)
 double pose_angle_rad(const struct pose *pose)
 {
     return fmod(atan2(pose->source.x, -pose->source.y) + 2 * M_PI, 2 * M_PI);
+}
+
+static int compare_angles(const void *left, const void *right)
+{
+    const struct pose_angle *a = left, *b = right;
+    return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1) : a->view - b->view;
+}
+
+struct pose_angle *poses_by_angle(const struct pose *poses, int count)
+{
+    struct pose_angle *ranked = calloc((size_t)count, sizeof *ranked);
+    if (!ranked)
+        return NULL;
+    for (int view = 0; view < count; view++)
+        ranked[view] = (struct pose_angle){pose_angle_rad(&poses[view]), view};
+    qsort(ranked, (size_t)count, sizeof *ranked, compare_angles);
+    return ranked;
 }
 
 double pose_radius_mm(const struct pose *pose)

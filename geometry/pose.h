@@ -43,6 +43,14 @@ struct vector pose_ray(const struct pose *pose, double column_px, double row_px)
 double pose_angle_rad(const struct pose *pose);
 double pose_radius_mm(const struct pose *pose);
 
+struct pose_angle {
+    double angle_rad;
+    int view;
+};
+
+/* A new array of the views by rising pose_angle_rad(), and equal angles by index; NULL if memory is out. */
+struct pose_angle *poses_by_angle(const struct pose *poses, int count);
+
 /* `direction` in the view's own frame: x where the source heads as angles rise, y towards the axis, z up. */
 struct vector pose_in_view_frame(const struct pose *pose, struct vector direction);
 

@@ -79,18 +79,6 @@ static bool may_be_main_axis(const struct ray_grid *grid, const struct ray_view 
     return true;
 }
 
-struct ranked_view {
-    double angle_rad;
-    int view;
-    bool is_grouped;
-};
-
-static int compare_ranks(const void *left, const void *right)
-{
-    const struct ranked_view *a = left, *b = right;
-    return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1) : a->view - b->view;
-}
-
 /* A bound on the distance, within the grid, between the same pixel's rays in two poses. A ray's point at
  * depth t is (1 - t) source + t pixel. */
 static double ray_distance_mm(const struct ray_problem *problem, const struct pose *a, const struct pose *b)
@@ -106,7 +94,7 @@ static double ray_distance_mm(const struct ray_problem *problem, const struct po
 
 /* Takes a view that has the `wanted` pose and is in no group yet. A helix or several turns have many views at
  * one angle, and only the first few of them are tried. */
-static int take_partner(const struct ray_problem *problem, struct ranked_view *ranked,
+static int take_partner(const struct ray_problem *problem, const struct pose_angle *ranked, bool *is_grouped,
                         const struct pose *wanted)
 {
     enum { MOST_TRIES = 64 };
@@ -124,10 +112,10 @@ static int take_partner(const struct ray_problem *problem, struct ranked_view *r
             high = middle;
     }
     for (int i = 0; i < int_min(count, MOST_TRIES); i++) {
-        struct ranked_view *candidate = &ranked[(low + i) % count];
-        if (!candidate->is_grouped &&
+        const struct pose_angle *candidate = &ranked[(low + i) % count];
+        if (!is_grouped[candidate->view] &&
             ray_distance_mm(problem, wanted, &problem->poses[candidate->view]) <= tolerance_mm) {
-            candidate->is_grouped = true;
+            is_grouped[candidate->view] = true;
             return candidate->view;
         }
     }
@@ -143,21 +131,21 @@ static bool allows_quarter_turns(const struct ray_problem *problem, const struct
 }
 
 /* Returns false if too few views have partners. */
-static bool group_by_quarter_turns(const struct ray_problem *problem, struct ranked_view *ranked,
-                                   struct ray_parameters *parameters)
+static bool group_by_quarter_turns(const struct ray_problem *problem, const struct pose_angle *ranked,
+                                   bool *is_grouped, struct ray_parameters *parameters)
 {
     int count = 0;
     for (int rank = 0; rank < problem->view_count; rank++) {
-        if (ranked[rank].is_grouped)
+        if (is_grouped[ranked[rank].view])
             continue;
         if (count + 1 > (1 - LEAST_SAVING) * problem->view_count)
             return false;
-        ranked[rank].is_grouped = true;
+        is_grouped[ranked[rank].view] = true;
         int *views = parameters->groups[count++].views;
         views[0] = ranked[rank].view;
         for (int turn = 1; turn < RAY_TURNS; turn++) {
             const struct pose wanted = pose_turned(problem->poses[views[0]], turn * M_PI_2);
-            views[turn] = take_partner(problem, ranked, &wanted);
+            views[turn] = take_partner(problem, ranked, is_grouped, &wanted);
         }
     }
     parameters->lanes = RAY_TURNS;
@@ -180,13 +168,11 @@ static bool form_groups(const struct ray_problem *problem, struct ray_parameters
                         struct error *error)
 {
     const int count = problem->view_count;
-    struct ranked_view *ranked = calloc((size_t)count, sizeof *ranked);
-    if (!ranked)
-        return OUT_OF_MEMORY(error, "the projector's poses");
-    for (int view = 0; view < count; view++)
-        ranked[view] = (struct ranked_view){pose_angle_rad(&problem->poses[view]), view, false};
-    qsort(ranked, (size_t)count, sizeof *ranked, compare_ranks);
-    if (!allows_quarter_turns(problem, parameters) || !group_by_quarter_turns(problem, ranked, parameters)) {
+    struct pose_angle *ranked = poses_by_angle(problem->poses, count);
+    bool *is_grouped = calloc((size_t)count, sizeof *is_grouped);
+    const bool ok = (ranked && is_grouped) || OUT_OF_MEMORY(error, "the projector's poses");
+    if (ok && !(allows_quarter_turns(problem, parameters) &&
+                group_by_quarter_turns(problem, ranked, is_grouped, parameters))) {
         const bool is_by_angle = is_level(problem);
         parameters->lanes = 1;
         parameters->group_count = count;
@@ -194,8 +180,9 @@ static bool form_groups(const struct ray_problem *problem, struct ray_parameters
             parameters->groups[i] =
                 (struct ray_group){{is_by_angle ? ranked[i].view : i, RAY_NO_VIEW, RAY_NO_VIEW, RAY_NO_VIEW}};
     }
+    free(is_grouped);
     free(ranked);
-    return true;
+    return ok;
 }
 
 static bool is_finite_view(const struct ray_view *view)

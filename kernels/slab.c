@@ -3,6 +3,23 @@
 #include "kernels/pixel.h"
 #include "kernels/slice_texels.h"
 
+bool parameters_choose_layout(struct parameters *parameters, const struct footprint *footprint,
+                              struct texel_request request, struct error *error)
+{
+    struct row_parameters *row = &parameters->row;
+    request.grid = &parameters->grid;
+    request.slices = parameters->mask.slices;
+    request.slice_voxels = parameters->mask.slice_voxels;
+    request.detector_px[0] = row->columns;
+    request.detector_px[1] = row->filtered_rows;
+    request.sampled_px[0] = row->kept_columns;
+    request.sampled_px[1] = footprint_rows(footprint, parameters->mask.slices, row->filtered_rows);
+    if (!texel_layout_choose(&request, &parameters->layout, error))
+        return false;
+    row->kept_columns = span_widened(row->kept_columns, slice_texels_halo(&parameters->layout, 0));
+    return true;
+}
+
 int slab_slice_multiple(const struct parameters *parameters)
 {
     return THREAD_SLICES_OF(parameters->layout.kind);

@@ -9,6 +9,11 @@
 #include "geometry/footprint.h"
 #include "kernels/parameters.h"
 
+/* Chooses the texel layout, and widens the kept columns by what it needs. The request's grid, slices and
+ * pixels are taken from the parameters, whose mask, filtered rows and kept columns must be set. */
+bool parameters_choose_layout(struct parameters *parameters, const struct footprint *footprint,
+                              struct texel_request request, struct error *error);
+
 /* The view order: the kernels take the views in an order of their own, padded with NO_VIEW. A range of it
  * starts and ends at multiples of VIEW_MULTIPLE. */
 

@@ -1,6 +1,7 @@
 #include "methods/adjoint.h"
 
 #include "core/ramp.h"
+#include "kernels/slab.h"
 #include "methods/fdk/filter.h"
 
 #include <float.h>
@@ -16,15 +17,10 @@ enum { LEAST_EXPONENT = -40 };
 /* No voxel may be nearer to a source than this share of the depth of the grid's centre. */
 static const double LEAST_DEPTH_SHARE = 0.1;
 
-static double depth_of(const struct pose *pose, struct vector point)
-{
-    const struct projector projector = pose_projector(pose);
-    return vector_dot(vector_minus(point, pose->source), projector.rows[2]);
-}
-
 static double center_depth(const struct pose *pose, const struct grid *grid)
 {
-    return depth_of(pose, (struct vector){grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]});
+    const struct vector center = {grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]};
+    return vector_dot(vector_minus(center, pose->source), pose_projector(pose).rows[2]);
 }
 
 bool adjoint_applies(const struct ray_problem *problem)
@@ -83,13 +79,6 @@ static void choose_boxes(struct adjoint *adjoint, int view_count)
     row->box = box_for(mean_squared_px, row->rows);
 }
 
-static int compare_angles(const void *left, const void *right)
-{
-    const struct orbit_view *a = left, *b = right;
-    return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1)
-                                        : (int)(a->position_rad - b->position_rad);
-}
-
 /* All that the texel layout needs of an orbit: the views' order by angle. The poses need not form one. */
 static bool order_by_angle(const struct ray_problem *problem, struct orbit *orbit, struct error *error)
 {
@@ -97,16 +86,15 @@ static bool order_by_angle(const struct ray_problem *problem, struct orbit *orbi
     *orbit =
         (struct orbit){problem->view_count, calloc(count, sizeof *orbit->views), calloc(count, sizeof(int)),
                        .is_closed = true, .magnification = 1 / center_depth(problem->poses, &problem->grid)};
-    if (!orbit->views || !orbit->by_angle)
-        return OUT_OF_MEMORY(error, "the projector's poses");
-    for (int view = 0; view < problem->view_count; view++)
-        orbit->views[view] = (struct orbit_view){pose_angle_rad(&problem->poses[view]), .position_rad = view};
-    qsort(orbit->views, count, sizeof *orbit->views, compare_angles);
-    for (int rank = 0; rank < problem->view_count; rank++)
-        orbit->by_angle[rank] = (int)orbit->views[rank].position_rad;
-    for (int view = 0; view < problem->view_count; view++)
-        orbit->views[view] = (struct orbit_view){.angle_rad = pose_angle_rad(&problem->poses[view])};
-    return true;
+    struct pose_angle *ranked = poses_by_angle(problem->poses, problem->view_count);
+    const bool ok =
+        (orbit->views && orbit->by_angle && ranked) || OUT_OF_MEMORY(error, "the projector's poses");
+    for (size_t rank = 0; ok && rank < count; rank++) {
+        orbit->by_angle[rank] = ranked[rank].view;
+        orbit->views[ranked[rank].view].angle_rad = ranked[rank].angle_rad;
+    }
+    free(ranked);
+    return ok;
 }
 
 static bool choose_layout(const struct ray_problem *problem, bool accepts_near, struct adjoint *adjoint,
@@ -116,13 +104,12 @@ static bool choose_layout(const struct ray_problem *problem, bool accepts_near, 
     struct orbit orbit;
     const struct texel_request request = {.orbit = &orbit,
                                           .poses = problem->poses,
-                                          .grid = &parameters->grid,
-                                          .slices = parameters->mask.slices,
                                           .radius_mm = grid_reach_mm(&parameters->grid),
                                           .tolerance_px = accepts_near ? NEAR_PX : EXACT_PX,
-                                          .most_lanes = problem->most_lanes};
-    const bool ok =
-        order_by_angle(problem, &orbit, error) && texel_layout_choose(&request, &parameters->layout, error);
+                                          .most_lanes = problem->most_lanes,
+                                          .accepts_slices = accepts_near};
+    const bool ok = order_by_angle(problem, &orbit, error) &&
+                    parameters_choose_layout(parameters, &adjoint->footprint, request, error);
     orbit_free(&orbit);
     return ok;
 }
@@ -177,10 +164,13 @@ void adjoint_free(struct adjoint *adjoint)
     *adjoint = (struct adjoint){0};
 }
 
-/* The depth at which a view's matrix is normalised. */
+/* The depth at which a view's matrix is normalised. Classes of depth are relative to the axis, but for other
+ * poses the axis may lie anywhere. */
 static double reference_depth(const struct adjoint *adjoint, const struct pose *pose)
 {
-    return center_depth(pose, &adjoint->parameters.grid);
+    const struct parameters *parameters = &adjoint->parameters;
+    return parameters->layout.kind == TEXEL_SLICES ? pose_axis_depth(pose)
+                                                   : center_depth(pose, &parameters->grid);
 }
 
 /* The factor V / (|(c x r) . d| t^2) at that depth, which is then multiplied by the length |d| of each ray.
@@ -233,6 +223,7 @@ void adjoint_set_input(struct adjoint *adjoint, enum sample_type type, float lar
     for (const struct pose *pose = adjoint->poses; pose < adjoint->poses + layout->view_count; pose++)
         heaviest = fmax(heaviest, weight_per_mm(adjoint, pose) * longest_ray_mm(&parameters->row, pose));
     const double stored_scale = STORED_LIMIT / limit / heaviest;
+    parameters->layout.slices.axis_w = (float)sqrt(stored_scale);
     for (int index = 0; index < layout->packed_count; index++) {
         if (layout->views[index] == NO_VIEW)
             continue;

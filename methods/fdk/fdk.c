@@ -12,7 +12,6 @@
  * kernels/row.h the weights before the ramp, and the backprojectors 1 / U^2. */
 #include "engine/engine.h"
 #include "geometry/field_of_view.h"
-#include "kernels/slice_texels.h"
 #include "methods/fdk/filter.h"
 #include "methods/fdk/redundancy.h"
 #include "methods/fdk/resampling.h"
@@ -55,22 +54,6 @@ static struct view_weights weights_of(const struct pose *pose, double scale, dou
     return weights;
 }
 
-static struct view_matrix matrix_of(const struct pose *pose, const struct grid *grid, double w_at_axis)
-{
-    const struct projector projector = pose_projector(pose);
-    const struct vector center = {grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]};
-    const double scale = w_at_axis / pose_axis_depth(pose);
-    struct view_matrix matrix;
-    for (int i = 0; i < 3; i++) {
-        const struct vector line = vector_scale(projector.rows[i], scale);
-        matrix.rows[i][0] = (float)(line.x * grid->voxel_mm[0]);
-        matrix.rows[i][1] = (float)(line.y * grid->voxel_mm[1]);
-        matrix.rows[i][2] = (float)(line.z * grid->voxel_mm[2]);
-        matrix.rows[i][3] = (float)vector_dot(line, vector_minus(center, pose->source));
-    }
-    return matrix;
-}
-
 /* Each view's factor for a voxel on the axis is applied before the ramp, times the scale for half floats. The
  * matrices are scaled so that 1 / w^2 is the rest of the distance weight divided by that scale, so
  * backprojection needs no factor of its own. */
@@ -99,7 +82,8 @@ static bool fill_view_tables(const struct problem *problem, const struct pose *p
         parameters->weights[index].flux = problem->detector.flux ? problem->detector.flux[view] : 0;
         parameters->weights[index].column_box =
             filter_column_box(problem, &poses[view], parameters->row.columns);
-        parameters->matrices[index] = matrix_of(&shared, &parameters->grid, sqrt(stored_scale));
+        parameters->matrices[index] =
+            view_matrix_of(&shared, &parameters->grid, sqrt(stored_scale) / pose_axis_depth(&shared));
     }
     return true;
 }
@@ -138,26 +122,16 @@ static bool choose_texel_layout(const struct problem *problem, const struct pose
                                 struct error *error)
 {
     const struct orbit *orbit = &problem->orbit;
-    struct row_parameters *row = &parameters->row;
     const bool is_near = problem->accepts_near_symmetry;
     const double radius_mm = fmin(computed_field(problem).radius_mm, grid_reach_mm(&parameters->grid));
-    const struct texel_request request = {
-        .orbit = orbit,
-        .poses = poses,
-        .grid = &parameters->grid,
-        .slices = parameters->mask.slices,
-        .radius_mm = is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
-        .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
-        .most_lanes = problem->most_lanes,
-        .accepts_slices = is_near,
-        .slice_voxels = parameters->mask.slice_voxels,
-        .detector_px = {row->columns, row->filtered_rows},
-        .sampled_px = {row->kept_columns,
-                       footprint_rows(footprint, parameters->mask.slices, row->filtered_rows)}};
-    if (!texel_layout_choose(&request, &parameters->layout, error))
-        return false;
-    row->kept_columns = span_widened(row->kept_columns, slice_texels_halo(&parameters->layout, 0));
-    return true;
+    const struct texel_request request = {.orbit = orbit,
+                                          .poses = poses,
+                                          .radius_mm =
+                                              is_near ? fmax(radius_mm, orbit->field.radius_mm) : radius_mm,
+                                          .tolerance_px = is_near ? NEAR_PX : EXACT_PX,
+                                          .most_lanes = problem->most_lanes,
+                                          .accepts_slices = is_near};
+    return parameters_choose_layout(parameters, footprint, request, error);
 }
 
 static bool cover_volume(const struct problem *problem, const struct pose *poses,

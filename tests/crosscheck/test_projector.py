@@ -112,6 +112,20 @@ def test_the_fast_adjoint_is_nearly_the_transpose(name, pixel_voxels, most_rms, 
     )
 
 
+def test_the_fast_adjoint_with_neighbouring_slices_in_a_texel(figure):
+    case, details = scene("helix", 384, 3), []
+    case.volume["size"][2], case.rows = 64, 100
+    case.poses[:, :2, 2] *= 0.1
+    y = case.integrals().astype(np.float32)
+    sliced = projector_of(
+        case, VERBOSE, ["compute.symmetry=near"], message=lambda _, text: details.append(text.decode())
+    )
+    got = sliced.adjoint(y)
+    assert "4 lanes to a texel" in "".join(details)
+    assert figure(relative_rms(got, projector_of(case, 0, ["compute.lanes=1"]).adjoint(y))) < 0.005
+    assert np.array_equal(projector_of(case, 0, ["compute.symmetry=near", "compute.slabs=5"]).adjoint(y), got)
+
+
 def test_a_source_in_the_volume_gets_the_exact_adjoint():
     case, notes = scene("source-inside", 16, 4), []
     y = noise(case.shape, 1)
