@@ -13,7 +13,6 @@ static const uint64_t MAX_WRITE_BYTES = 4 * MIB, MAX_TOTAL_BYTES = 1024 * MIB;
 
 struct write_test {
     int files[MAX_FILES], file_count;
-    bool syncs_each_write; /* as each slice of a folder is */
     struct pages data;
     double end_seconds;
     uint64_t max_bytes;
@@ -31,9 +30,9 @@ static bool write_for_a_while(void *context, int index, int thread, struct error
         const uint64_t claimed = atomic_fetch_add(&test->claimed_bytes, bytes);
         const uint64_t offset = test->file_count == 1 ? claimed : count * bytes;
         if (claimed >= test->max_bytes ||
-            os_write_at(file, offset, test->data.memory, bytes) != (int64_t)bytes ||
-            (test->syncs_each_write && !os_sync(file)))
+            os_write_at(file, offset, test->data.memory, bytes) != (int64_t)bytes)
             break;
+        os_start_writeback(file, offset, bytes); /* as the volume writer does */
         test->written_bytes += bytes;
     }
     return true;
@@ -44,8 +43,7 @@ bool write_speed_measure(const struct volume_target *target, struct pool *pool, 
 {
     const uint64_t slice_bytes = encoding_slice_bytes(&target->encoding, &target->grid);
     const bool is_folder = volume_is_folder(target->path);
-    struct write_test test = {.syncs_each_write = is_folder,
-                              .data = pages_allocate(size_min(slice_bytes, MAX_WRITE_BYTES)),
+    struct write_test test = {.data = pages_allocate(size_min(slice_bytes, MAX_WRITE_BYTES)),
                               .max_bytes =
                                   size_min(size_times(slice_bytes, target->grid.size[2]), MAX_TOTAL_BYTES)};
     char *folder = volume_existing_folder(target->path);
@@ -62,7 +60,10 @@ bool write_speed_measure(const struct volume_target *target, struct pool *pool, 
         const double start_seconds = clock_seconds();
         test.end_seconds = start_seconds + seconds;
         ok = pool_run(pool, write_for_a_while, &test, writers, error);
-        if (os_sync(test.files[0]))
+        bool is_synced = true;
+        for (int i = 0; i < test.file_count; i++)
+            is_synced = is_synced && os_sync(test.files[i]);
+        if (is_synced)
             *bytes_per_s = (double)test.written_bytes / (clock_seconds() - start_seconds);
     }
     for (int i = 0; i < test.file_count; i++)
