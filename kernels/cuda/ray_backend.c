@@ -15,7 +15,7 @@ struct ray_device {
     struct ray_tables tables;
     float *largest, *squared_radius;
     float4 *lines;
-    struct ray_load *loads;
+    float *values[3];
     struct stack_memory memories[MOST_PLANE_STACKS];
 };
 
@@ -51,26 +51,25 @@ static uint64_t lay_out(struct ray_device *device)
     const uint64_t pixels = device->setup.transposes ? transpose_table_pixels(parameters) : 0;
     uint64_t used = 0;
     device->lines = take(device, &used, pixels * sizeof *device->lines);
-    device->loads = take(device, &used, pixels * sizeof *device->loads);
+    for (int axis = 0; axis < 3; axis++)
+        device->values[axis] = take(device, &used, pixels * sizeof(float));
     device->tables.views = take(device, &used, size_times(parameters->view_count, sizeof(struct ray_view)));
     device->tables.groups =
         take(device, &used, size_times(parameters->group_count, sizeof(struct ray_group)));
     device->largest = take(device, &used, sizeof(float));
     device->squared_radius = take(device, &used, sizeof(float));
-    for (int i = 0; device->layout.format == PLANES_FLOAT && i < device->layout.stack_count; i++)
-        device->memories[i].floats =
-            take(device, &used, plane_stack_bytes(&device->layout.stacks[i], PLANES_FLOAT));
+    for (int i = 0; i < device->layout.stack_count; i++)
+        if (!stack_is_texture(&device->layout.stacks[i]))
+            device->memories[i].cells = take(device, &used, stack_bytes(&device->layout.stacks[i]));
     return used;
 }
 
-static cudaError_t create_texture(const struct plane_stack *stack, enum plane_format format,
-                                  struct stack_memory *memory)
+static cudaError_t create_texture(const struct plane_stack *stack, struct stack_memory *memory)
 {
-    const int upper_bits = format == PLANES_TURNED ? 16 : 0;
+    const int upper_bits = stack->kind == CELL_TURNS ? 16 : 0;
     const struct cudaChannelFormatDesc texel = {16, upper_bits, upper_bits, upper_bits,
                                                 cudaChannelFormatKindFloat};
-    const struct cudaExtent extent = {(size_t)stack->columns, (size_t)stack->rows,
-                                      (size_t)stack->planes.count};
+    const struct cudaExtent extent = {(size_t)stack->columns, (size_t)stack->rows, (size_t)stack->layers};
     cudaError_t status =
         cudaMalloc3DArray(&memory->array, &texel, extent, cudaArrayLayered | cudaArraySurfaceLoadStore);
     const struct cudaResourceDesc resource = {.resType = cudaResourceTypeArray,
@@ -108,8 +107,9 @@ static bool create_resources(struct ray_device *device, struct error *error)
     status = status ? status
                     : send(device, device->tables.groups, parameters->groups, parameters->group_count,
                            sizeof *parameters->groups);
-    for (int i = 0; !status && layout->format != PLANES_FLOAT && i < layout->stack_count; i++)
-        status = create_texture(&layout->stacks[i], layout->format, &device->memories[i]);
+    for (int i = 0; !status && i < layout->stack_count; i++)
+        if (stack_is_texture(&layout->stacks[i]))
+            status = create_texture(&layout->stacks[i], &device->memories[i]);
     return finish(device, status, action, error);
 }
 
@@ -213,27 +213,19 @@ static cudaError_t queue_pack(const struct ray_device *device, const struct ray_
                               const float *voxels)
 {
     const struct ray_grid *grid = &device->tables.grid;
-    struct pack_launch launch = {.format = device->layout.format,
-                                 .voxels = voxels,
-                                 .slices = {part.first - slab->slices.first, part.count},
+    struct pack_launch launch = {.voxels = voxels,
                                  .size_x = grid->size[0],
                                  .size_y = grid->size[1],
                                  .scale = scale_of(device, slab),
                                  .squared_radius = device->squared_radius};
-    /* Samples reach the row above the slab's last, where a taller slab may have left voxels. */
-    const bool is_last = span_end(part) == span_end(ray_packed_slices(grid, slab->slices));
-    const struct span cleared = {launch.slices.first, part.count + is_last};
-    cudaError_t status = launch.slices.first == 0
+    cudaError_t status = part.first == slab->slices.first
                              ? cudaMemsetAsync(device->squared_radius, 0, sizeof(float), device->stream)
                              : cudaSuccess;
     for (int i = 0; !status && i < device->layout.stack_count; i++) {
         launch.stack = device->layout.stacks[i];
         launch.memory = device->memories[i];
-        const bool is_level = launch.stack.axis == 2;
-        const struct span all_rows = {0, launch.stack.rows};
-        launch.planes = is_level ? span_overlap(launch.stack.planes, launch.slices) : launch.stack.planes;
-        launch.rows = is_level ? all_rows : span_overlap(all_rows, cleared);
-        if (launch.planes.count > 0)
+        launch.part = stack_part_of(&launch.stack, grid, slab->slices, part);
+        if (launch.part.layers.count > 0)
             status = launch_pack_planes(&launch, device->stream);
     }
     return status;
@@ -284,7 +276,7 @@ static cudaError_t queue_transpose(const struct ray_device *device, struct span 
                                    const struct ray_batch *batch)
 {
     struct transpose_launch launch = {
-        .tables = device->tables, .batch = *batch, .lines = device->lines, .loads = device->loads};
+        .tables = device->tables, .batch = *batch, .lines = device->lines, .values = {device->values[0], device->values[1], device->values[2]}};
     const int most_groups = transpose_table_views(device->setup.parameters),
               most_slices = transpose_launch_slices(&device->setup);
     const uint64_t slice_voxels = size_times(device->tables.grid.size[0], device->tables.grid.size[1]);

@@ -10,9 +10,9 @@ extern "C" {
 
 #include "kernels/cuda/ray_layout.h"
 
-/* A stack of planes on the device: floats or a texture, as the layout's format says. */
+/* A stack of planes on the device: linear memory or a texture, by its kind. */
 struct stack_memory {
-    float *floats; /* from the first plane's border on */
+    uint32_t *cells; /* from the first plane's border on */
     cudaArray_t array;
     cudaSurfaceObject_t surface;
     cudaTextureObject_t texture;
@@ -27,14 +27,12 @@ struct measure_launch {
 
 cudaError_t launch_measure_voxels(const struct measure_launch *launch, cudaStream_t stream);
 
-/* Stores some slices in a stack. Slices are counted from the slab's first. */
+/* Stores some slices in a stack. */
 struct pack_launch {
-    enum plane_format format;
     struct plane_stack stack;
     struct stack_memory memory;
-    struct span planes, rows; /* to write; a row above the given slices gets zeros */
-    const float *voxels;      /* the first of `slices` */
-    struct span slices;
+    struct stack_part part;
+    const float *voxels; /* the first of the part's slices */
     int size_x, size_y;
     float scale;
     /* Raised to the squared distance, in voxels, from the slices' middle to any voxel that is not 0. */
@@ -71,7 +69,8 @@ struct transpose_launch {
     struct span groups; /* those of the batch that the table holds */
     /* The table, as [group][the batch's row][column]. A line is start[0], slope[0], start[1], slope[1]. */
     float4 *lines;
-    struct ray_load *loads;
+    /* For each axis: the pixel times its ray's step if that is the ray's main axis, and otherwise 0. */
+    float *values[3];
     float *voxels; /* the first of `slices` */
     struct span slices;
 };

@@ -1,15 +1,17 @@
 // Forward projection by Joseph's method (see kernels/ray.h), with a thread for each ray.
 //
-// A texture unit filters one texel a clock, be it one half float or four, and that rate is the limit. With
-// four lanes, one fetch adds to the same pixel in four views a quarter turn apart. The rays of neighbouring
-// pixels and neighbouring groups pass the same voxels, so a block takes a patch of pixels in several groups,
-// and its threads step through the planes together.
+// A texture unit filters one texel a clock, be it one half float or four. With four lanes, one fetch adds to
+// the same pixel in four views a quarter turn apart. With one lane the arithmetic units would be idle, so
+// they interpolate every other plane from plain loads. The rays of neighbouring pixels and neighbouring
+// groups pass the same voxels, so a block takes a patch of pixels in several groups, and its threads start at
+// the same plane. Barriers to keep them in step cost more than they save.
 //
 // A ray skips the planes in which it is outside the grid, the slab, or the cylinder that holds all voxels
 // other than 0. Its samples there would add nothing, so that changes no bits.
 #include "kernels/cuda/ray_launch.h"
 
 #include <climits>
+#include <cuda_fp16.h>
 
 namespace
 {
@@ -17,17 +19,18 @@ namespace
 constexpr int BLOCK_THREADS = PROJECT_BLOCK_COLUMNS * PROJECT_BLOCK_ROWS * PROJECT_BLOCK_GROUPS;
 
 // A thread has this many planes' samples under way at once.
-constexpr int BURST = 8;
+template <plane_format Format> constexpr int BURST_PLANES = Format == PLANES_FLOAT ? 4 : 8;
 
-// Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
-// a row to that in the whole volume, before the slab's origin is taken off, makes the sample independent of
-// the slab.
-constexpr float ROW_ROUNDING = 32768 + 256;
+// Floats from 32768 to 65536 are 1/256 apart, which is the texture unit's own resolution. With this added, a
+// position is rounded to that in the whole volume, before the slab's origin is taken off, so that a sample
+// does not depend on the slab. The float's lowest byte is then the fraction, and the bits above it count the
+// voxels.
+constexpr float ROUNDING = 32768 + 256;
 
 template <plane_format Format> constexpr int LANES = Format == PLANES_TURNED ? RAY_TURNS : 1;
 
-// What is added to a ray's second position.
-template <plane_format Format> constexpr float ROW_OFFSET = Format == PLANES_FLOAT ? 0 : ROW_ROUNDING;
+// What is added to a ray's positions.
+template <plane_format Format> constexpr float OFFSET = Format == PLANES_FLOAT ? 0 : ROUNDING;
 
 struct plane_range {
     int first, end;
@@ -78,9 +81,9 @@ __device__ plane_range planes_in_cylinder(const ray_grid &grid, const ray &ray, 
     return {__float2int_ru(nearest - half_chord), __float2int_ru(nearest + half_chord)};
 }
 
-// The planes whose samples belong to the slab and may be other than 0. The ray's second position has the
-// offset added.
-__device__ plane_range planes_to_sample(const project_launch &launch, const ray &ray, float row_offset)
+// The planes whose samples belong to the slab and may be other than 0. It adds the offset to the ray's
+// positions.
+__device__ plane_range planes_to_sample(const project_launch &launch, ray &ray, float offset)
 {
     const ray_grid &grid = launch.tables.grid;
     const int bottom = launch.slices.first, top = bottom + launch.slices.count;
@@ -90,60 +93,95 @@ __device__ plane_range planes_to_sample(const project_launch &launch, const ray 
     plane_range range = {max(ray.first_plane, bounds.first), min(ray.end_plane, bounds.end)};
     if (range.first >= range.end)
         return {0, 0};
-    range = planes_between(range, ray, 0, -1, RAY_FIRST(ray.axis, grid.size));
-    return planes_between(range, ray, 1, row_offset + (is_steep || bottom == 0 ? -1 : bottom),
-                          row_offset + (is_steep ? grid.size[1] : top));
+    ray.start[0] += offset;
+    ray.start[1] += offset;
+    range = planes_between(range, ray, 0, offset - 1, offset + RAY_FIRST(ray.axis, grid.size));
+    return planes_between(range, ray, 1, offset + (is_steep || bottom == 0 ? -1 : bottom),
+                          offset + (is_steep ? grid.size[1] : top));
 }
 
-// Interpolates in a plane of floats. `origin` is the index in it that voxel (0, 0) of the whole volume's
-// plane would have.
-__device__ float interpolate(const float *plane, int row_floats, unsigned origin, float first, float second)
+// The row, in the whole volume's planes, that is row 0 of a run's stacks.
+__device__ int first_row_of(const project_launch &launch, const plane_run &run)
 {
-    // Adding this, rounded down, leaves the floor in the low bits. Conversions would be four times as slow.
-    constexpr float FLOOR = 3 << 22;
-    const float column = __fadd_rd(first, FLOOR), row = __fadd_rd(second, FLOOR);
-    const unsigned bias = __float_as_uint(FLOOR) * (row_floats + 1);
-    const float *low =
-        plane + (__float_as_uint(row) * row_floats + __float_as_uint(column) + (origin - bias));
-    const float *high = low + row_floats;
-    const float voxels[2][2] = {{__ldg(low), __ldg(high)}, {__ldg(low + 1), __ldg(high + 1)}};
-    return ray_sample(voxels, first - (column - FLOOR), second - (row - FLOOR));
+    return run.axis == 2 ? 0 : launch.slices.first;
 }
 
-// A run of planes as one ray sees it.
-template <plane_format Format> struct sampler {
+// Samples the planes of a texture along one ray.
+struct texture_sampler {
     cudaTextureObject_t texture;
-    const float *floats;
-    size_t floats_per_plane;
-    int row_floats, first_row;
-    float start[2], slope[2];
+    float column_start, column_slope, row_start, row_slope, row_origin;
 
-    __device__ sampler(const project_launch &launch, const plane_run &run, const ray &ray)
+    // In a texture, texel i has its centre at i + 0.5.
+    __device__ texture_sampler(const project_launch &launch, const plane_run &run, const ray &ray)
+        : texture(launch.memories[run.stack].texture), column_start(ray.start[0] - (ROUNDING - 0.5f)),
+          column_slope(ray.slope[0]), row_start(ray.start[1]), row_slope(ray.slope[1]),
+          row_origin(first_row_of(launch, run) + (ROUNDING - 0.5f))
     {
-        const plane_stack &stack = launch.layout.stacks[run.stack];
-        texture = launch.memories[run.stack].texture;
-        floats = launch.memories[run.stack].floats;
-        floats_per_plane = plane_floats(&stack);
-        row_floats = plane_row_floats(&stack);
-        first_row = run.axis == 2 ? 0 : launch.slices.first;
-        // In a texture, texel i has its centre at i + 0.5.
-        start[0] = Format == PLANES_FLOAT ? ray.start[0]
-                   : run.is_flipped       ? stack.columns - 0.5f - ray.start[0]
-                                          : ray.start[0] + 0.5f;
-        slope[0] = run.is_flipped ? -ray.slope[0] : ray.slope[0];
-        start[1] = ray.start[1];
-        slope[1] = ray.slope[1];
+        if (run.is_flipped) {
+            column_start = launch.layout.stacks[run.stack].columns - column_start;
+            column_slope = -column_slope;
+        }
     }
 
-    __device__ float4 operator()(float plane, int layer) const
+    template <typename Texel> __device__ Texel at(float plane, int layer) const
     {
-        const float first = fmaf(plane, slope[0], start[0]), second = fmaf(plane, slope[1], start[1]);
-        if (Format == PLANES_FLOAT)
-            return {interpolate(floats + floats_per_plane * layer, row_floats,
-                                (1U - first_row) * row_floats + 1, first, second)};
-        const float row = __fsub_rn(second, first_row + (ROW_ROUNDING - 0.5f));
-        return Format == PLANES_HALF ? float4{tex2DLayered<float>(texture, first, row, layer)}
-                                     : tex2DLayered<float4>(texture, first, row, layer);
+        return tex2DLayered<Texel>(texture, fmaf(plane, column_slope, column_start),
+                                   __fsub_rn(fmaf(plane, row_slope, row_start), row_origin), layer);
+    }
+};
+
+// Samples planes in linear memory along one ray. Columns and rows are taken from the bits of floats, since
+// conversions run at a fraction of the rate of additions.
+template <cell_kind Kind> struct cell_sampler {
+    // Adding this, rounded down, leaves a number's floor in the low bits.
+    static constexpr float FLOOR = 3 << 22;
+
+    const ray &path;
+    const uint32_t *cells;
+    unsigned plane_cells, column_cells;
+    unsigned origin; // adds the border, and takes off the slab's first row and the bits of position 0
+
+    __device__ cell_sampler(const project_launch &launch, const plane_run &run, int stack, const ray &ray)
+        : path(ray), cells(launch.memories[stack].cells),
+          plane_cells(stack_plane_cells(&launch.layout.stacks[stack])),
+          column_cells(stack_column_cells(&launch.layout.stacks[stack]))
+    {
+        const unsigned zero = Kind == CELL_FLOAT ? __float_as_uint(FLOOR) : __float_as_uint(ROUNDING) >> 8;
+        origin = (1 - zero) * (column_cells + 1) - first_row_of(launch, run);
+    }
+
+    __device__ const uint32_t *cell(int layer, unsigned column, unsigned row) const
+    {
+        return cells + (column * column_cells + (layer * plane_cells + origin) + row);
+    }
+
+    __device__ static float fraction(unsigned position)
+    {
+        return __uint_as_float(position) - __uint_as_float(position & ~0xffU);
+    }
+
+    __device__ static float within_pair(uint32_t pair, float fraction)
+    {
+        return fmaf(fraction, __half2float(__ushort_as_half(pair >> 16)),
+                    __half2float(__ushort_as_half(pair & 0xffff)));
+    }
+
+    __device__ float at(float plane, int layer) const
+    {
+        const float first = ray_position(&path, 0, plane), second = ray_position(&path, 1, plane);
+        if (Kind == CELL_PAIR) {
+            const unsigned column = __float_as_uint(first), row = __float_as_uint(second);
+            const uint32_t *pairs = cell(layer, column >> 8, row >> 8);
+            const float low = within_pair(__ldg(pairs), fraction(column)),
+                        high = within_pair(__ldg(pairs + 1), fraction(column));
+            return fmaf(fraction(row), high - low, low);
+        }
+        const float column = __fadd_rd(first, FLOOR), row = __fadd_rd(second, FLOOR);
+        const float *left =
+            reinterpret_cast<const float *>(cell(layer, __float_as_uint(column), __float_as_uint(row)));
+        const float *right = left + column_cells;
+        const float voxels[2][2] = {{__ldg(left), __ldg(left + 1)}, {__ldg(right), __ldg(right + 1)}};
+        return ray_sample(voxels, first - (column - FLOOR), second - (row - FLOOR));
     }
 };
 
@@ -156,60 +194,80 @@ __device__ float4 turned(float4 sums, int turn)
 }
 
 // Adds a ray's samples in the planes `own` of a run. All threads of the block step through the planes
-// `shared`, by `step` = 1 or -1.
-template <plane_format Format>
+// `shared`, by Step = 1 or -1.
+template <plane_format Format, int Step>
 __device__ float4 add_run(const project_launch &launch, const plane_run &run, const ray &ray,
-                          plane_range shared, plane_range own, int step, float4 sums)
+                          plane_range shared, plane_range own, float4 sums)
 {
-    const int origin = run.planes.first + (run.axis == 2 ? launch.slices.first : 0);
+    constexpr bool ALTERNATES = Format == PLANES_ALTERNATING;
+    constexpr int BURST = BURST_PLANES<Format>;
+    const int origin = run.planes.first + (run.axis == 2 ? level_plane_origin(launch.slices) : 0);
     shared = {max(shared.first, origin), min(shared.end, origin + run.planes.count)};
     own = {max(own.first, shared.first), min(own.end, shared.end)};
-    const int first_plane = step > 0 ? shared.first : shared.end - 1;
-    const int own_first = step > 0 ? own.first - shared.first : shared.end - own.end;
+    if (ALTERNATES) // in whole pairs of planes
+        shared = {shared.first & ~1, (shared.end + 1) & ~1};
+    const int first_plane = Step > 0 ? shared.first : shared.end - 1;
+    const int own_first = Step > 0 ? own.first - shared.first : shared.end - own.end;
     const unsigned own_count = max(own.end - own.first, 0);
-    const sampler<Format> sample(launch, run, ray);
+    const texture_sampler texels(launch, run, ray);
+    const cell_sampler<ALTERNATES ? CELL_PAIR : CELL_FLOAT> cells(launch, run, run.stack + ALTERNATES, ray);
+    const int layer_step = Format == PLANES_TURNED ? Step * run.layer_step : Step;
     const float weight = ray.step_mm * launch.inverse_scale;
 
-    sums = Format == PLANES_TURNED ? turned(sums, run.turn) : sums;
     float plane = first_plane;
-    int layer = run.first_layer + run.layer_step * (first_plane - origin);
+    int layer =
+        ALTERNATES ? (first_plane - origin) / 2 : run.first_layer + run.layer_step * (first_plane - origin);
+    const auto sample = [&](int i) {
+        const float its_plane = plane + i * Step;
+        const int its_layer = layer + (ALTERNATES ? i / 2 : i) * layer_step;
+        if (Format == PLANES_TURNED)
+            return texels.at<float4>(its_plane, its_layer);
+        const bool is_texel = ALTERNATES && i % 2 == (Step < 0);
+        return float4{is_texel ? texels.at<float>(its_plane, its_layer) : cells.at(its_plane, its_layer)};
+    };
+    const auto add = [&](float4 sample) {
+        sums.x = fmaf(weight, sample.x, sums.x);
+        if (Format == PLANES_TURNED)
+            sums = {sums.x, fmaf(weight, sample.y, sums.y), fmaf(weight, sample.z, sums.z),
+                    fmaf(weight, sample.w, sums.w)};
+    };
+
+    sums = Format == PLANES_TURNED ? turned(sums, run.turn) : sums;
 #pragma unroll 1
     for (int done = 0; done < shared.end - shared.first; done += BURST) {
-        float4 samples[BURST] = {};
-        const unsigned own_done = done - own_first;
-        const bool is_whole = own_done < own_count && own_done + BURST <= own_count;
-        if (is_whole) {
+        const int own_done = done - own_first;
+        // A warp that went both ways would take the time of both.
+        if (__all_sync(~0U, own_done >= 0 && own_done + BURST <= (int)own_count)) {
+            float4 samples[BURST];
 #pragma unroll
             for (int i = 0; i < BURST; i++)
-                samples[i] = sample(plane + i * step, layer + i * step * run.layer_step);
-        } else {
+                samples[i] = sample(i);
 #pragma unroll
             for (int i = 0; i < BURST; i++)
-                if (own_done + i < own_count)
-                    samples[i] = sample(plane + i * step, layer + i * step * run.layer_step);
-        }
+                add(samples[i]);
+        } else if (own_done > -BURST && own_done < (int)own_count) {
+            float4 samples[BURST] = {};
 #pragma unroll
-        for (int i = 0; i < BURST; i++) {
-            sums.x = fmaf(weight, samples[i].x, sums.x);
-            if (Format == PLANES_TURNED)
-                sums = {sums.x, fmaf(weight, samples[i].y, sums.y), fmaf(weight, samples[i].z, sums.z),
-                        fmaf(weight, samples[i].w, sums.w)};
+            for (int i = 0; i < BURST; i++)
+                if ((unsigned)(own_done + i) < own_count)
+                    samples[i] = sample(i);
+#pragma unroll
+            for (int i = 0; i < BURST; i++)
+                add(samples[i]);
         }
-        plane += BURST * step;
-        layer += BURST * step * run.layer_step;
+        plane += BURST * Step;
+        layer += (ALTERNATES ? BURST / 2 : BURST) * layer_step;
     }
     return Format == PLANES_TURNED ? turned(sums, RAY_TURNS - run.turn) : sums;
 }
 
-// The texture unit takes four threads at a time, so these form a square. x is the column, y the row and z the
-// group.
+// The texture unit takes four threads at a time, so these form a square. A warp is two columns wide, because
+// in linear memory the rows are adjacent. x is the column, y the row and z the group.
 __device__ int3 place_in_block()
 {
-    constexpr int SQUARES_ACROSS = PROJECT_BLOCK_COLUMNS / 2, SQUARES_DOWN = PROJECT_BLOCK_ROWS / 2;
-    const int thread = threadIdx.x, square = thread / 4;
-    return make_int3(square % SQUARES_ACROSS * 2 + thread % 2,
-                     square / SQUARES_ACROSS % SQUARES_DOWN * 2 + thread / 2 % 2,
-                     square / (SQUARES_ACROSS * SQUARES_DOWN));
+    const int thread = threadIdx.x, strip = thread / (2 * PROJECT_BLOCK_ROWS);
+    return make_int3(strip % (PROJECT_BLOCK_COLUMNS / 2) * 2 + thread % 2, thread / 2 % PROJECT_BLOCK_ROWS,
+                     strip / (PROJECT_BLOCK_COLUMNS / 2));
 }
 
 // A group's pixel in the view of one lane, or NULL.
@@ -223,7 +281,7 @@ __device__ float *pixel_of(const project_launch &launch, int group, int lane, in
 }
 
 template <plane_format Format>
-__global__ void __launch_bounds__(BLOCK_THREADS) project(const project_launch launch)
+__global__ void __launch_bounds__(BLOCK_THREADS, 2) project(const project_launch launch)
 {
     // Rays differ in their main axis, and in whether they take its planes forwards or backwards. For each of
     // these six kinds, the block steps through the planes that any of its rays samples. Most have one kind.
@@ -246,8 +304,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) project(const project_launch la
     if (exists) {
         const int view = launch.tables.groups[group].views[first_lane];
         ray = ray_of_pixel(&launch.tables.grid, &launch.tables.views[view], column, row);
-        ray.start[1] += ROW_OFFSET<Format>;
-        own = planes_to_sample(launch, ray, ROW_OFFSET<Format>);
+        own = planes_to_sample(launch, ray, OFFSET<Format>);
 #pragma unroll
         for (int lane = 0; lane < LANES<Format>; lane++) {
             const float *pixel = pixel_of(launch, group, first_lane + lane, column, row);
@@ -269,9 +326,10 @@ __global__ void __launch_bounds__(BLOCK_THREADS) project(const project_launch la
         const plane_run &run = launch.layout.runs[is_forwards ? i : 2 * run_count - 1 - i];
         const plane_range shared = block_ranges[run.axis][is_forwards];
         const bool is_own_kind = ray.axis == run.axis && rises == is_forwards;
+        const plane_range planes = is_own_kind ? own : plane_range{0, 0};
         if (shared.first < shared.end)
-            lanes = add_run<Format>(launch, run, ray, shared, is_own_kind ? own : plane_range{0, 0},
-                                    is_forwards ? 1 : -1, lanes);
+            lanes = is_forwards ? add_run<Format, 1>(launch, run, ray, shared, planes, lanes)
+                                : add_run<Format, -1>(launch, run, ray, shared, planes, lanes);
     }
 
     const float results[RAY_TURNS] = {lanes.x, lanes.y, lanes.z, lanes.w};
@@ -289,8 +347,8 @@ cudaError_t launch_project(const project_launch *launch, cudaStream_t stream)
                     divide_up(launch->tables.grid.columns, PROJECT_BLOCK_COLUMNS),
                     divide_up(launch->rows.count, PROJECT_BLOCK_ROWS));
     const plane_format format = launch->layout.format;
-    return launch_kernel(format == PLANES_FLOAT  ? project<PLANES_FLOAT>
-                         : format == PLANES_HALF ? project<PLANES_HALF>
-                                                 : project<PLANES_TURNED>,
+    return launch_kernel(format == PLANES_FLOAT         ? project<PLANES_FLOAT>
+                         : format == PLANES_ALTERNATING ? project<PLANES_ALTERNATING>
+                                                        : project<PLANES_TURNED>,
                          grid, BLOCK_THREADS, launch, stream);
 }

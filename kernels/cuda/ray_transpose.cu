@@ -7,8 +7,10 @@
 // may be 0. Setting a ray up takes two divisions and a root, so a first kernel does that once for every
 // pixel.
 //
-// A thread owns a few voxels above each other, which share most of their pixels and half of each weight.
-// These runs start at multiples of their length in the whole volume, so that nothing depends on the slab.
+// A thread owns a run of voxels above each other, and keeps their sums in shared memory, which unlike
+// registers can be indexed. It visits each pixel of the run's footprint once, and adds it to the two voxels
+// between which its ray passes. Runs start at multiples of their length in the whole volume, so nothing
+// depends on the slab.
 #include "kernels/cuda/ray_launch.h"
 
 namespace
@@ -44,7 +46,10 @@ __global__ void __launch_bounds__(BLOCK_THREADS) tabulate(const transpose_launch
         ray_of_pixel(&launch.tables.grid, &view_of(launch, group), column, launch.batch.rows.first + row);
     const size_t pixel = (size_t)row * columns + column, entry = blockIdx.z * band_pixels(launch) + pixel;
     launch.lines[entry] = {ray.start[0], ray.slope[0], ray.start[1], ray.slope[1]};
-    launch.loads[entry] = {ray.step_mm * image_of(launch, group)[pixel], ray.axis};
+    const float value = ray.step_mm * image_of(launch, group)[pixel];
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++)
+        launch.values[axis][entry] = axis == ray.axis ? value : 0;
 }
 
 __device__ float hat(float position, float index)
@@ -105,46 +110,73 @@ struct local_matrix {
     }
 };
 
-// Adds the rays that have this main axis. `voxel` is the lowest of the thread's.
-template <int Axis>
-__device__ void add_rays(const transpose_launch &launch, int group, const local_matrix &matrix, float3 voxel,
-                         float (&sums)[SLICES])
+// A thread's sums: [0] is the lowest voxel's. [-1], [SLICES] and [SLICES + 1] take what misses the run.
+struct run_sums {
+    float *first;
+
+    __device__ float &operator[](int slice) const
+    {
+        return first[slice * BLOCK_THREADS];
+    }
+};
+
+// Calls visit(line, value) for each pixel onto which a box can fall, with a value of 0 unless its ray has
+// this main axis.
+template <typename Visit>
+__device__ void visit_rays(const transpose_launch &launch, int group, const local_matrix &matrix,
+                           float3 half_size, int axis, Visit visit)
 {
-    const float3 half_size = {Axis == 0 ? REACH - 1 : REACH, Axis == 1 ? REACH - 1 : REACH,
-                              0.5f * (SLICES - 1) + (Axis == 2 ? REACH - 1 : REACH)};
     const int width = launch.tables.grid.columns;
     const span columns = matrix.footprint(0, half_size, {0, width}),
                rows = matrix.footprint(1, half_size, launch.batch.rows);
     const size_t corner = (group - launch.groups.first) * band_pixels(launch) +
                           (size_t)(rows.first - launch.batch.rows.first) * width + columns.first;
-    const float4 *lines = launch.lines + corner;
-    const int2 *loads = reinterpret_cast<const int2 *>(launch.loads + corner);
 #pragma unroll 1
-    for (int column = 0; column < columns.count; column++)
-#pragma unroll 2
-        for (int row = 0; row < rows.count; row++) {
-            const float4 line = __ldg(&lines[row * width + column]);
-            const int2 load = __ldg(&loads[row * width + column]);
-            const float value = load.y == Axis ? __int_as_float(load.x) : 0;
-            if (Axis == 2) {
-#pragma unroll
-                for (int i = 0; i < SLICES; i++) {
-                    const float plane = voxel.z + i;
-                    sums[i] = fmaf(hat(fmaf(plane, line.w, line.z), voxel.y),
-                                   hat(fmaf(plane, line.y, line.x), voxel.x) * value, sums[i]);
-                }
-            } else {
-                const float plane = Axis == 0 ? voxel.x : voxel.y, height = fmaf(plane, line.w, line.z);
-                const float share = hat(fmaf(plane, line.y, line.x), Axis == 0 ? voxel.y : voxel.x) * value;
-#pragma unroll
-                for (int i = 0; i < SLICES; i++)
-                    sums[i] = fmaf(hat(height, voxel.z + i), share, sums[i]);
-            }
-        }
+    for (int column = 0; column < columns.count; column++) {
+        const float4 *line = launch.lines + corner + column;
+        const float *value = launch.values[axis] + corner + column;
+#pragma unroll 4
+        for (int row = 0; row < rows.count; row++, line += width, value += width)
+            visit(__ldg(line), __ldg(value));
+    }
+}
+
+// Adds the rays whose main axis is x (0) or y (1). `voxel` is the lowest of the run.
+__device__ void add_level_rays(const transpose_launch &launch, int group, const local_matrix &matrix,
+                               float3 voxel, int axis, run_sums sums)
+{
+    // Adding this, rounded down, leaves a number's floor in the low bits.
+    constexpr float FLOOR = 3 << 22;
+    const float3 half_size = {REACH - (axis == 0), REACH - (axis == 1), 0.5f * (SLICES - 1) + REACH};
+    const float plane = axis == 0 ? voxel.x : voxel.y, across = axis == 0 ? voxel.y : voxel.x;
+    visit_rays(launch, group, matrix, half_size, axis, [&](float4 line, float value) {
+        const float share = hat(fmaf(plane, line.y, line.x), across) * value;
+        const float height = fminf(fmaxf(fmaf(plane, line.w, line.z) - voxel.z, -1), SLICES);
+        const float below = __fadd_rd(height, FLOOR), fraction = height - (below - FLOOR);
+        const int slice = __float_as_int(below) - __float_as_int(FLOOR);
+        const float lower = sums[slice], upper = sums[slice + 1];
+        sums[slice] = fmaf(1 - fraction, share, lower);
+        sums[slice + 1] = fmaf(fraction, share, upper);
+    });
+}
+
+// Adds the rays whose main axis is z. Each voxel of the run lies in a plane of its own.
+__device__ void add_steep_rays(const transpose_launch &launch, int group, float3 voxel, run_sums sums)
+{
+#pragma unroll 1
+    for (int slice = 0; slice < SLICES; slice++, voxel.z++) {
+        float sum = sums[slice];
+        visit_rays(launch, group, local_matrix(view_of(launch, group), voxel), {REACH, REACH, REACH - 1}, 2,
+                   [&](float4 line, float value) {
+                       sum = fmaf(hat(fmaf(voxel.z, line.w, line.z), voxel.y),
+                                  hat(fmaf(voxel.z, line.y, line.x), voxel.x) * value, sum);
+                   });
+        sums[slice] = sum;
+    }
 }
 
 // For the few voxels around the source, whose footprints have no bound and where rays begin.
-__device__ void add_every_ray(const transpose_launch &launch, int group, int3 voxel, float (&sums)[SLICES])
+__device__ void add_every_ray(const transpose_launch &launch, int group, int3 voxel, run_sums sums)
 {
     const int columns = launch.tables.grid.columns;
     const float *pixel = image_of(launch, group);
@@ -153,7 +185,11 @@ __device__ void add_every_ray(const transpose_launch &launch, int group, int3 vo
         for (int column = 0; column < columns; column++, pixel++) {
             const ray ray = ray_of_pixel(&launch.tables.grid, &view_of(launch, group), column,
                                          launch.batch.rows.first + row);
-#pragma unroll
+            // A ray passes most runs by.
+            const float plane = ray.axis == 0 ? voxel.x : voxel.y;
+            if (ray.axis != 2 && hat(ray_position(&ray, 0, plane), ray.axis == 0 ? voxel.y : voxel.x) == 0)
+                continue;
+#pragma unroll 1
             for (int i = 0; i < SLICES; i++) {
                 const int index[3] = {voxel.x, voxel.y, voxel.z + i};
                 sums[i] = fmaf(ray_share(&ray, index), ray.step_mm * *pixel, sums[i]);
@@ -161,7 +197,7 @@ __device__ void add_every_ray(const transpose_launch &launch, int group, int3 vo
         }
 }
 
-__device__ void add_view(const transpose_launch &launch, int group, int3 voxel, float (&sums)[SLICES])
+__device__ void add_view(const transpose_launch &launch, int group, int3 voxel, run_sums sums)
 {
     const ray_view &view = view_of(launch, group);
     const float3 lowest = make_float3(voxel.x, voxel.y, voxel.z);
@@ -182,12 +218,11 @@ __device__ void add_view(const transpose_launch &launch, int group, int3 voxel, 
         distances[axis] = fabsf(position[axis] - ray_source(&view, axis));
     const float least =
         0.9999f * fmaxf(fmaxf(distances[0], distances[1]), distances[2]) - REACH - half_size.z;
-    if (distances[0] >= least)
-        add_rays<0>(launch, group, matrix, lowest, sums);
-    if (distances[1] >= least)
-        add_rays<1>(launch, group, matrix, lowest, sums);
+#pragma unroll 1
+    for (int axis = distances[0] >= least ? 0 : 1; axis <= (distances[1] >= least ? 1 : 0); axis++)
+        add_level_rays(launch, group, matrix, lowest, axis, sums);
     if (distances[2] >= least)
-        add_rays<2>(launch, group, matrix, lowest, sums);
+        add_steep_rays(launch, group, lowest, sums);
 }
 
 __global__ void __launch_bounds__(BLOCK_THREADS, 4) transpose(const transpose_launch launch)
@@ -205,7 +240,9 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4) transpose(const transpose_la
                    ? &launch.voxels[((size_t)slice * size[1] + voxel.y) * size[0] + voxel.x]
                    : nullptr;
     };
-    float sums[SLICES];
+    __shared__ float block_sums[SLICES + 3][BLOCK_THREADS];
+    const run_sums sums = {&block_sums[1][thread]};
+    sums[-1] = sums[SLICES] = sums[SLICES + 1] = 0;
 #pragma unroll
     for (int i = 0; i < SLICES; i++)
         sums[i] = launch.groups.first > 0 && stored(i) ? *stored(i) : 0;

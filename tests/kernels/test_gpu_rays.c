@@ -257,8 +257,8 @@ static float *check(const struct trial *trial, bool is_transposed, double tolera
         {size[2], size[2], MOST_VIEWS, AMPLE_LIMITS},
         {1, 1, MOST_VIEWS, AMPLE_LIMITS},
         {3, 2, 2, AMPLE_LIMITS},
-        {7, 5, 5, {side, int_max(size[1], 8), divide_up(side, 4), 65535, 1, 0}},
-        {size[2], 4, MOST_VIEWS, {side, int_max(size[1], size[2]), divide_up(side, 3), 1, 1 << 30, 0}},
+        {7, 5, 5, {side, int_max(size[1], 8), divide_up(side, 8), 65535, 1, 0}},
+        {size[2], 4, MOST_VIEWS, {side, int_max(size[1], size[2]), divide_up(side, 4), 1, 1 << 30, 0}},
     };
     const size_t count = is_transposed ? trial->voxel_count : trial->pixel_count;
     float *whole = (is_transposed ? transpose : project)(trial, &splits[0]);
