@@ -47,3 +47,27 @@ def test_a_wrong_volume_is_refused(spoil, monkeypatch):
     assert phantom.check(truth, volume) < 1e-6
     with pytest.raises(phantom.WrongResult):
         phantom.check(lambda index: spoil(truth(index)), volume)
+
+
+def test_times_and_checks_the_projector():
+    command = [
+        sys.executable,
+        "-B",
+        BENCH / "projector.py",
+        *"--cpu --shrink 16 --runs 1 --warm-ups 0".split(),
+    ]
+    command += ["--library", Path(program.PATH).with_name("libfdkrecon.so")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("off analytic") == done.stdout.count("dot products") == 3
+
+
+def test_shifted_projections_are_refused(monkeypatch):
+    monkeypatch.syspath_prepend(BENCH)
+    projector = importlib.import_module("projector")
+    config = projector.scans.job("b", 8)
+    config["projections"]["count"] = 7
+    pixels = np.stack([projector.analytic_projection(config, view, np) for view in range(7)])
+    assert projector.check_projections(pixels, config, np).startswith("0.00%")
+    with pytest.raises(projector.phantom.WrongResult):
+        projector.check_projections(np.roll(pixels, 1, axis=2), config, np)
