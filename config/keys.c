@@ -265,8 +265,8 @@ const struct key config_keys[] = {
              "either 1 or 4. With 1, it uses 32-bit floats throughout."},
     {"compute.symmetry", &kind_word, MEMBER(compute.symmetry), CHOICES("auto", "exact", "near"),
      .default_json = "\"auto\"", .role = ROLE_DECIDES_ROUNDING,
-     .help = "`\"near\"` speeds up a GPU on nearly symmetric scans: it may resample the projections to remove "
-             "the tilt, and shift samples by up to 0.1 px. `\"auto\"` allows that on a GPU if voxels times "
+     .help = "`\"near\"` gives a GPU four lanes on scans that are not exactly symmetric: it may interpolate the "
+             "filtered projections twice, and shift samples by up to 0.1 px. `\"auto\"` allows that on a GPU if voxels times "
              "projections exceed 10^10."},
     {"compute.slabs", &kind_whole, MEMBER(compute.slabs), BETWEEN(1, MOST_SLICES),
      .default_words = "chosen to fit the memory", .role = ROLE_INCIDENTAL,

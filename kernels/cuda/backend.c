@@ -10,7 +10,7 @@
 
 /* A launch loads and stores each voxel once. More fetches than this between the two gain nothing. With
  * neighbouring slices, a voxel has only a quarter of a fetch for each layer. */
-enum { VOXEL_FETCHES = 64 };
+enum { VOXEL_FETCHES = 96 };
 
 static int preferred_batch_views(const struct parameters *parameters)
 {
@@ -130,24 +130,24 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
 {
     const struct configuration *configuration = device->configuration;
     const struct parameters *parameters = configuration->parameters;
-    struct filter_launch launch = {.parameters = parameters->row,
-                                   .slab = *slab,
-                                   .texel_kind = parameters->layout.kind,
-                                   .raw = raw->memory,
-                                   .raw_band_bytes = slab_view_bytes(parameters, slab),
-                                   .gains = configuration->gains,
-                                   .column_taps = configuration->column_taps,
-                                   .weights = configuration->weights + views.first,
-                                   .counters = (struct slab_counters *)report->memory,
-                                   .plan = configuration->filter_plan,
-                                   .fft_tables = configuration->fft_tables,
-                                   .line_integrals = configuration->line_integrals,
-                                   .workspaces = configuration->workspaces,
-                                   .unpacked = parameters->layout.kind == TEXEL_SLICES ? (float *)filtered->memory : NULL,
-                                   .surface = filtered->surface,
-                                   .texture_shape = configuration->texture_shape,
-                                   .texture_first_row =
-                                       texture_first_row(parameters, &configuration->texture_shape, slab)};
+    struct filter_launch launch = {
+        .parameters = parameters->row,
+        .slab = *slab,
+        .texel_kind = parameters->layout.kind,
+        .raw = raw->memory,
+        .raw_band_bytes = slab_view_bytes(parameters, slab),
+        .gains = configuration->gains,
+        .column_taps = configuration->column_taps,
+        .weights = configuration->weights + views.first,
+        .counters = (struct slab_counters *)report->memory,
+        .plan = configuration->filter_plan,
+        .fft_tables = configuration->fft_tables,
+        .line_integrals = configuration->line_integrals,
+        .workspaces = configuration->workspaces,
+        .unpacked = parameters->layout.kind == TEXEL_SLICES ? (float *)filtered->memory : NULL,
+        .surface = filtered->surface,
+        .texture_shape = configuration->texture_shape,
+        .texture_first_row = texture_first_row(parameters, &configuration->texture_shape, slab)};
     struct cuda_scope scope;
     const bool ok =
         cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&

@@ -15,10 +15,6 @@ namespace
 
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
-// Blocks are taken in strips of this many, so that those that run together cover a square of voxels, and
-// share most of their texels in the L2 cache.
-constexpr int STRIP_BLOCKS = 16;
-
 // What the kernel is told at compile time. The sizes were tuned on an H100.
 template <texel_kind Kind> struct kernel_shape {
     static constexpr int TURNS = Kind == TEXEL_QUARTER_TURNS ? 4 : 1;
@@ -34,6 +30,9 @@ template <texel_kind Kind> struct kernel_shape {
     static constexpr int BLOCK_Y = TURNS > 1 ? 8 : 16, RESIDENT_BLOCKS = TURNS > 1         ? 4
                                                                          : LANE_SLICES > 1 ? 3
                                                                                            : 2;
+    // Layers of neighbouring slices are large. So their blocks are taken in strips of this many: those that
+    // run together then cover a square of voxels, and share most of their texels in the L2 cache.
+    static constexpr int STRIP_BLOCKS = LANE_SLICES > 1 ? 16 : 1;
 };
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
@@ -78,7 +77,9 @@ template <int Turns> __host__ __device__ int2 first_voxel(const backproject_laun
 // squares.
 template <typename Shape> __device__ int2 voxel_of_thread(const backproject_launch &launch)
 {
-    const int top = blockIdx.y / STRIP_BLOCKS * STRIP_BLOCKS, height = min(STRIP_BLOCKS, gridDim.y - top);
+    constexpr int STRIP_BLOCKS = Shape::STRIP_BLOCKS;
+    const int top = blockIdx.y / STRIP_BLOCKS * STRIP_BLOCKS,
+              height = STRIP_BLOCKS > 1 ? min(STRIP_BLOCKS, gridDim.y - top) : 1;
     const int block = (blockIdx.y - top) * gridDim.x + blockIdx.x;
     const int thread = threadIdx.x, square = thread % 32 / 4, warp = thread / 32;
     const int2 first = first_voxel<Shape::TURNS>(launch);

@@ -1,6 +1,4 @@
-"""Neighbouring slices in a texel cost no quality: they against one lane, on sharp edges sampled at points."""
-
-from functools import lru_cache
+"""The accuracy of neighbouring slices in a texel against one lane's, on sharp edges sampled at points."""
 
 import numpy as np
 import pytest
@@ -12,9 +10,10 @@ COLUMNS, ROWS, PIXEL_MM = 96, 96, 0.25
 # Packing pays only for slices of many voxels. Every third of them is enough to judge by.
 WIDTH, STEP = 303, 3
 
-# How sharp an edge comes out depends on where it and the voxels fall between the pixels. So the ball is
-# large, and off the axis.
-BALL = Ball((1.3, -0.9, 0.4), 6.6, 0.02)
+# How sharp an edge comes out depends on where it falls between the rows, and among the four slices of a
+# texel. So the results of a large ball at several places are pooled.
+RADIUS_MM, PER_MM = 6.6, 0.02
+CENTERS_MM = [(1.3 - 0.41 * i, -0.9 + 0.33 * i, -0.8 + 0.3125 * i) for i in range(4)]
 
 # An edge rings, and cutting that off would smear the MTF over its steep fall at the Nyquist frequency.
 REACH_PX = 7
@@ -40,7 +39,7 @@ CASES = {
 def volume_of(name):
     _, slice_mm, center_mm = CASES[name]
     return {
-        "size": [WIDTH, WIDTH, int(18.4 / slice_mm)],
+        "size": [WIDTH, WIDTH, int(19 / slice_mm)],
         "voxel_mm": [0.067, 0.067, slice_mm],
         "center_mm": center_mm,
     }
@@ -56,11 +55,12 @@ def both_ways(images, name):
     return [result.volume[:, ::STEP, ::STEP] for result in results]
 
 
-@lru_cache
-def ball_of(name):
-    """The two volumes, and each voxel's offset from the ball's centre."""
-    volumes = both_ways(project([BALL], poses_of(CASES[name][0]), COLUMNS, ROWS), name)
-    return volumes, positions_of(volume_of(name))[:, ::STEP, ::STEP] - BALL.center_mm
+def balls_of(name):
+    """For each place: the two volumes, and each voxel's offset from the ball's centre."""
+    poses, positions = poses_of(CASES[name][0]), positions_of(volume_of(name))[:, ::STEP, ::STEP]
+    images = [project([Ball(center, RADIUS_MM, PER_MM)], poses, COLUMNS, ROWS) for center in CENTERS_MM]
+    volumes = np.stack([both_ways(views, name) for views in images], axis=1)
+    return volumes, np.stack([positions - center for center in CENTERS_MM])
 
 
 def mtf_50(voxels, distances_px):
@@ -73,21 +73,15 @@ def mtf_50(voxels, distances_px):
 
 @pytest.mark.gpu_only
 @pytest.mark.parametrize("name", CASES)
-def test_error_grows_by_at_most_five_percent(name, figure):
-    volumes, offsets = ball_of(name)
-    # Each voxel's mean, to first order: the edge is a ramp one pixel wide.
-    truth = BALL.per_mm * np.clip((BALL.size_mm - np.linalg.norm(offsets, axis=-1)) / PIXEL_MM + 0.5, 0, 1)
-    near, plain = (relative_rms(voxels, truth) for voxels in volumes)
-    assert plain < 0.1
-    assert figure(near / plain - 1) < 0.05
-
-
-@pytest.mark.gpu_only
-@pytest.mark.parametrize("name", CASES)
-def test_mtf_stays_within_three_percent(name, figure):
-    volumes, offsets = ball_of(name)
+def test_error_is_within_five_percent_and_mtf_within_three(name, figure):
+    volumes, offsets = balls_of(name)
     radii = np.linalg.norm(offsets, axis=-1)
-    distances_px, steepness = (radii - BALL.size_mm) / PIXEL_MM, abs(offsets[..., 2]) / radii
+    distances_px, steepness = (radii - RADIUS_MM) / PIXEL_MM, abs(offsets[..., 2]) / radii
+    # Each voxel's mean, to first order: the edge is a ramp one pixel wide.
+    near, plain = (relative_rms(voxels, PER_MM * np.clip(0.5 - distances_px, 0, 1)) for voxels in volumes)
+    assert plain < 0.1
+    assert figure(near / plain - 1, "error") < 0.05
+
     for label, region in [("across", steepness < 0.3), ("along z", steepness > 0.9)]:
         chosen = region & (abs(distances_px) < REACH_PX)
         near, plain = (mtf_50(voxels[chosen], distances_px[chosen]) for voxels in volumes)
