@@ -23,9 +23,9 @@ enum { EDGE_SHARE = 6, MOST_EDGE_SAMPLES = 32, OUTERMOST_SHARE = 3, LEAST_OUTERM
 struct weighted_row {
     const struct view_weights *view; /* of a real view, not of padding */
     int filtered_row;
-    /* Column c is at values[stride * (c + c / run)], or without those gaps if `run` is 0. */
+    /* Column c is at values[stride * (c + c / 16 * gap)]. */
     const float *values;
-    int stride, run;
+    int stride, gap;
 };
 
 /* On a GPU a whole warp calls fit_edge(), and its threads share out the samples. */
@@ -76,7 +76,7 @@ PORTABLE float unweighted_at(const struct row_parameters *parameters, const stru
                              int column)
 {
     const float weight = ray_weight(parameters, row->view, column, row->filtered_row);
-    const int place = column + (row->run ? column / row->run : 0);
+    const int place = column + column / 16 * row->gap;
     return weight > 0 ? row->values[(size_t)place * (size_t)row->stride] / weight : 0;
 }
 

@@ -154,19 +154,24 @@ template <int Radix, bool IsInverse> INLINED void run_butterflies(const complex_
     for (int butterfly = threadIdx.x; butterfly < count; butterfly += blockDim.x) {
         const int n = butterfly & (stride - 1);
         float2 *slots = row.slots + slot_of((butterfly - n) * Radix + n);
-        const float2 *twiddles = row.twiddles + n;
+        // A product is cheaper than a load, and the part of the table that is read stays in the cache.
+        float2 twiddles[Radix];
+#pragma unroll
+        for (int k = 1; k < Radix; k++)
+            twiddles[k] = k < 4 || k % 4 == 0 ? __ldg(row.twiddles + (unsigned)(k * stride + n))
+                                              : twiddles[k % 4] * twiddles[k - k % 4];
         float2 x[Radix];
 #pragma unroll
         for (int k = 0; k < Radix; k++) {
             x[k] = IsInverse ? exchanged(slots[k * slot_stride]) : slots[k * slot_stride];
             if (IsInverse && k > 0)
-                x[k] = x[k] * __ldg(twiddles + k * stride);
+                x[k] = x[k] * twiddles[k];
         }
         transform(x);
 #pragma unroll
         for (int k = 0; k < Radix; k++) {
             if (!IsInverse && k > 0)
-                x[k] = x[k] * __ldg(twiddles + k * stride);
+                x[k] = x[k] * twiddles[k];
             slots[k * slot_stride] = IsInverse ? exchanged(x[k]) : x[k];
         }
     }
@@ -209,11 +214,14 @@ INLINED void run_inner_passes(const complex_row &row)
     const int runs = (int)((unsigned)row.length / INNER_RADIX);
 #pragma unroll 1
     for (int run = threadIdx.x; run < runs; run += blockDim.x) {
-        float2 *slots = row.slots + slot_of(run * INNER_RADIX);
+        float4 *pairs = reinterpret_cast<float4 *>(row.slots + slot_of(run * INNER_RADIX));
         float2 x[INNER_RADIX];
 #pragma unroll
-        for (int k = 0; k < INNER_RADIX; k++)
-            x[k] = slots[k];
+        for (int k = 0; k < INNER_RADIX; k += 2) {
+            const float4 pair = pairs[k / 2];
+            x[k] = {pair.x, pair.y};
+            x[k + 1] = {pair.z, pair.w};
+        }
         transform(x);
 #pragma unroll
         for (int k = 0; k < INNER_RADIX; k += 4) {
@@ -225,9 +233,19 @@ INLINED void run_inner_passes(const complex_row &row)
         }
         transform(x);
 #pragma unroll
-        for (int k = 0; k < INNER_RADIX; k++)
-            slots[k] = exchanged(x[k]);
+        for (int k = 0; k < INNER_RADIX; k += 2)
+            pairs[k / 2] = {x[k].y, x[k].x, x[k + 1].y, x[k + 1].x};
     }
+}
+
+// A pass of radix 16 next to the inner ones works within pieces of 256 elements, and the same 16 threads take
+// a piece in all of them.
+INLINED void synchronize_beside_inner_passes(const complex_row &row)
+{
+    if (row.length % 256 == 0)
+        __syncwarp();
+    else
+        __syncthreads();
 }
 
 // All threads of the block call this, after a barrier. It ends with one.
@@ -236,14 +254,16 @@ INLINED void convolve(const complex_row &row, fft_passes passes)
     int stride = row.length;
 #pragma unroll 1
     for (int pass = 0; pass < passes.count; pass++) {
+        if (pass > 0)
+            __syncthreads();
         run_pass<false>(row, fft_radix(passes, pass), stride);
-        __syncthreads();
     }
+    synchronize_beside_inner_passes(row);
     run_inner_passes(row);
-    __syncthreads();
+    synchronize_beside_inner_passes(row);
 #pragma unroll 1
-    for (int pass = passes.count - 1; pass >= 0; pass--) {
-        run_pass<true>(row, fft_radix(passes, pass), stride);
+    for (int pass = passes.count; pass > 0; pass--) {
+        run_pass<true>(row, fft_radix(passes, pass - 1), stride);
         __syncthreads();
     }
 }

@@ -14,7 +14,7 @@ namespace
 // A thread has this many samples under way from memory at a time. They lie INNER_RADIX columns apart, so that
 // a warp reads consecutive columns of both views.
 constexpr int THREAD_SAMPLES = 8;
-static_assert(2 * INNER_RADIX == 32, "a warp covers one run of a complex row");
+static_assert(INNER_RADIX == 16, "a warp covers one run of a complex row, and weighted_row has runs of 16");
 
 // Just below -log(LEAST_TRANSMISSION).
 constexpr float MOST_PLAIN_ATTENUATION = 13.8f;
@@ -38,7 +38,7 @@ __device__ view_row view_row_of(half_quad place, float2 *slots, int part)
 }
 
 template <typename Sample>
-__device__ void load_samples(const void *samples, size_t first, int count, float (&values)[THREAD_SAMPLES])
+__device__ void load_samples(const void *samples, unsigned first, int count, float (&values)[THREAD_SAMPLES])
 {
     const Sample *from = static_cast<const Sample *>(samples) + first;
 #pragma unroll
@@ -52,14 +52,19 @@ __device__ void add_plain_pixels(const row_parameters &parameters, const raw_ban
                                  int column, int row, float weight, float (&sums)[THREAD_SAMPLES])
 {
     const int count = parameters.columns - column;
-    const size_t first = (size_t)(row - band.first_row) * parameters.columns + column;
-    const float2 *from = reinterpret_cast<const float2 *>(band.gains);
+    const unsigned pixel = row * parameters.columns + column,
+                   first = pixel - band.first_row * parameters.columns;
     float2 gains[THREAD_SAMPLES];
 #pragma unroll
     for (int i = 0; i < THREAD_SAMPLES; i++)
-        gains[i] = from && i * INNER_RADIX < count
-                       ? __ldg(from + ((size_t)row * parameters.columns + column) + i * INNER_RADIX)
-                       : float2{parameters.uniform_gain.dark, parameters.uniform_gain.inverse_flat};
+        gains[i] = {parameters.uniform_gain.dark, parameters.uniform_gain.inverse_flat};
+    if (band.gains) {
+        const float2 *from = reinterpret_cast<const float2 *>(band.gains) + pixel;
+#pragma unroll
+        for (int i = 0; i < THREAD_SAMPLES; i++)
+            if (i * INNER_RADIX < count)
+                gains[i] = __ldg(from + i * INNER_RADIX);
+    }
     float values[THREAD_SAMPLES];
     if (parameters.type == SAMPLE_UINT16)
         load_samples<uint16_t>(band.samples, first, count, values);
@@ -97,14 +102,30 @@ __device__ void add_plain_pixels(const row_parameters &parameters, const raw_ban
             fabsf(values[i]) <= parameters.attenuation_limit ? __fmaf_rn(weight, values[i], sums[i]) : NAN;
 }
 
-// Fills the detector's columns with attenuation_in_row(), or with NaN where add_plain_pixels() gives that.
-// `line_integrals` are this view's, if an earlier kernel has computed them.
-__device__ void read_row(const filter_launch &launch, const view_row &row, const float *line_integrals)
+// Applies ray_weight() for a full turn, which leaves it short and without branches.
+template <bool IsAdjoint>
+__device__ void weigh_evenly(const filter_launch &launch, const view_row &row, int column,
+                             float (&values)[THREAD_SAMPLES])
+{
+    row_parameters parameters = launch.parameters;
+    parameters.redundancy = REDUNDANCY_EVEN;
+    parameters.is_adjoint = IsAdjoint;
+    const view_weights view = launch.weights[row.position];
+#pragma unroll
+    for (int i = 0; i < THREAD_SAMPLES; i++)
+        values[i] *= ray_weight(&parameters, &view, column + i * INNER_RADIX, row.filtered_row);
+}
+
+// Fills the detector's columns with attenuation_in_row(), or with NaN where add_plain_pixels() gives that. On
+// a full turn it also applies ray_weight(). `line_integrals` are this view's, if an earlier kernel has
+// computed them. Returns whether this thread's columns are finished.
+__device__ bool read_row(const filter_launch &launch, const view_row &row, const float *line_integrals)
 {
     const row_parameters &parameters = launch.parameters;
     const raw_band band = band_of(launch, row.position);
     const float flux = launch.weights[row.position].flux;
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    bool is_finished = parameters.redundancy == REDUNDANCY_EVEN;
 #pragma unroll 1
     for (int column = warp * INNER_RADIX * THREAD_SAMPLES + lane / 2; column < parameters.columns;
          column += blockDim.x / 2 * THREAD_SAMPLES) {
@@ -122,12 +143,19 @@ __device__ void read_row(const filter_launch &launch, const view_row &row, const
                                  parameters.box.reach ? box_weight(&parameters.box, offset) : 1, sums);
             }
         }
+        if (parameters.redundancy == REDUNDANCY_EVEN && parameters.is_adjoint)
+            weigh_evenly<true>(launch, row, column, sums);
+        else if (parameters.redundancy == REDUNDANCY_EVEN)
+            weigh_evenly<false>(launch, row, column, sums);
         float *to = &row.at(column);
 #pragma unroll
         for (int i = 0; i < THREAD_SAMPLES; i++)
-            if (i * INNER_RADIX < parameters.columns - column)
+            if (i * INNER_RADIX < parameters.columns - column) {
                 to[2 * slot_of(i * INNER_RADIX)] = sums[i];
+                is_finished &= !isnan(sums[i]);
+            }
     }
+    return is_finished;
 }
 
 // The general way to a line integral, for the pixels that read_row() has left.
@@ -144,9 +172,9 @@ __device__ float repaired_attenuation(const filter_launch &launch, const view_ro
     return attenuation;
 }
 
-// Computes padded_row_value() for the detector's columns. A thread weights the columns that it has read, so
-// the two steps need no barrier between them.
-__device__ void weigh_row(const filter_launch &launch, const view_row &row)
+// Repairs and weights what read_row() has left, which gives padded_row_value(). A thread takes the columns
+// that it has read, so the two steps need no barrier between them.
+__device__ void finish_row(const filter_launch &launch, const view_row &row)
 {
     const row_parameters &parameters = launch.parameters;
     const view_weights view = launch.weights[row.position];
@@ -158,8 +186,10 @@ __device__ void weigh_row(const filter_launch &launch, const view_row &row)
         float *value = &row.at(first);
 #pragma unroll 1
         for (int column = first; column < end; column += INNER_RADIX, value += 2 * slot_of(INNER_RADIX)) {
-            const float attenuation = isnan(*value) ? repaired_attenuation(launch, row, column) : *value;
-            *value = attenuation * ray_weight(&parameters, &view, column, row.filtered_row);
+            const bool needs_repair = isnan(*value);
+            const float attenuation = needs_repair ? repaired_attenuation(launch, row, column) : *value;
+            if (needs_repair || parameters.redundancy != REDUNDANCY_EVEN)
+                *value = attenuation * ray_weight(&parameters, &view, column, row.filtered_row);
         }
     }
 }
@@ -175,7 +205,7 @@ __device__ void extend_rows(const filter_launch &launch, half_quad place, float2
         const view_weights view = launch.weights[row.position];
         if (view.scale == 0)
             continue;
-        const weighted_row weighted = {&view, row.filtered_row, row.values, 2, INNER_RADIX};
+        const weighted_row weighted = {&view, row.filtered_row, row.values, 2, SLOT_GAP};
         const edge_fit fit = fit_edge(parameters, &weighted, edge % 2);
         if (threadIdx.x % 32 == 0)
             fits[edge / 2][edge % 2] = fit;
@@ -203,8 +233,8 @@ __device__ void fill_row(const filter_launch &launch, half_quad place, int half,
     const row_parameters &parameters = launch.parameters;
     const view_row row = view_row_of(place, slots, threadIdx.x % 2);
     if (launch.weights[row.position].scale != 0) {
-        read_row(launch, row, line_integrals_of(launch, blockIdx.x, half) + threadIdx.x % 2);
-        weigh_row(launch, row);
+        if (!read_row(launch, row, line_integrals_of(launch, blockIdx.x, half) + threadIdx.x % 2))
+            finish_row(launch, row);
     } else {
 #pragma unroll 1
         for (int column = threadIdx.x / 2; column < parameters.columns; column += blockDim.x / 2)
@@ -285,11 +315,12 @@ __device__ void store_texels(const filter_launch &launch, half_quad place, int h
 
 // A compiler that knows where the workspace is uses shared memory's own, faster instructions.
 template <bool IsShared>
-__global__ void __launch_bounds__(MOST_FILTER_THREADS) filter(const filter_launch launch)
+__global__ void __launch_bounds__(MOST_FILTER_THREADS(IsShared), IsShared ? 1 : 2)
+    filter(const filter_launch launch)
 {
-    extern __shared__ float2 shared_workspace[];
+    extern __shared__ float4 shared_workspace[];
     const int length = launch.parameters.transform_length;
-    float2 *slots = IsShared ? shared_workspace
+    float2 *slots = IsShared ? reinterpret_cast<float2 *>(shared_workspace)
                              : launch.workspaces + (size_t)blockIdx.x * (launch.plan.workspace_bytes / 8);
     char *rest = reinterpret_cast<char *>(slots + slot_of(length));
     static_assert(4 * sizeof(edge_fit) <= EDGE_FIT_BYTES, "the fits must fit");

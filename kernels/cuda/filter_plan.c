@@ -37,11 +37,11 @@ struct filter_plan filter_plan_of(const struct parameters *parameters, const str
     const int length = row->transform_length;
     const int held_texels =
         parameters->layout.kind == TEXEL_QUARTER_TURNS ? shape->columns * shape->folds : 0;
-    struct filter_plan plan = {
-        .passes = fft_passes_of(length),
-        .block_threads = int_min(round_up(length / INNER_RADIX, 32), MOST_FILTER_THREADS),
-        .workspace_bytes = round_up(slot_of(length) * 8 + EDGE_FIT_BYTES + held_texels * 4, 128)};
+    struct filter_plan plan = {.passes = fft_passes_of(length),
+                               .workspace_bytes =
+                                   round_up(slot_of(length) * 8 + EDGE_FIT_BYTES + held_texels * 4, 128)};
     plan.is_shared = plan.workspace_bytes <= limits->shared_bytes;
+    plan.block_threads = int_min(round_up(length / INNER_RADIX, 32), MOST_FILTER_THREADS(plan.is_shared));
 
     const uint64_t quad_bytes = (uint64_t)row->columns * VIEW_MULTIPLE * sizeof(float);
     const uint64_t line_integral_bytes = needs_line_integral_pass(row) ? quad_bytes : 0;

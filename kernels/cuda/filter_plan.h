@@ -11,8 +11,8 @@
 #include "kernels/cuda/tiling.h"
 
 enum {
-    INNER_RADIX = 16, /* of the FFT's last pass; every transform length is a multiple of it */
-    MOST_FILTER_THREADS = 1024,
+    INNER_RADIX = 16,     /* of the FFT's last pass; every transform length is a multiple of it */
+    SLOT_GAP = 2,         /* see slot_of() */
     EDGE_FIT_BYTES = 128, /* room for the fits of a complex row's four edges; see kernels/truncation.h */
 };
 
@@ -28,12 +28,17 @@ PORTABLE int fft_radix(struct fft_passes passes, int pass)
 }
 
 /* Where a block keeps element `index` of its complex row. In the inner pass each thread takes INNER_RADIX
- * consecutive elements, and a gap after each such run puts the threads on different banks of shared memory.
+ * consecutive elements, two at a time. A gap after each such run puts the threads on different banks of
+ * shared memory.
  */
 PORTABLE int slot_of(int index)
 {
-    return index + (int)((unsigned)index / INNER_RADIX);
+    return index + (int)((unsigned)index / INNER_RADIX) * SLOT_GAP;
 }
+
+/* A thread needs 64 registers for a workspace in shared memory, and twice as many for one in the scratch,
+ * whose addresses are longer. */
+#define MOST_FILTER_THREADS(is_shared) ((is_shared) ? 1024 : 256)
 
 struct filter_plan {
     struct fft_passes passes;

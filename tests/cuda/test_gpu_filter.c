@@ -82,7 +82,8 @@ static float *filter_on_gpu(const struct batch *batch, const struct device_limit
         .slab = {.raw_rows = {0, row->rows}, .filtered_rows = rows, .counted_rows = rows},
         .raw_band_bytes = image_bytes(parameters),
         .plan = filter_plan_of(parameters, &(struct texture_shape){0}, limits)};
-    launch.plan.block_threads = int_min(launch.plan.block_threads + extra_threads, MOST_FILTER_THREADS);
+    launch.plan.block_threads =
+        int_min(launch.plan.block_threads + extra_threads, MOST_FILTER_THREADS(launch.plan.is_shared));
     float *tables = create_fft_tables(launch.plan.passes, row->transform_length);
     *counters = (struct slab_counters){0};
     struct allocations held = {0};
@@ -177,7 +178,7 @@ static void check_batch(const struct batch *batch, const struct device_limits *l
     assert_near(worst / largest, 0, limit);
     assert_memory_equal(&counters, &wanted_counters, sizeof counters);
 
-    /* As on a card with too little shared memory, in blocks of another size, and in smaller launches. */
+    /* As on a card with too little shared memory, and in blocks of another size. */
     struct device_limits least = *limits;
     least.shared_bytes = 0;
     float *again = filter_on_gpu(batch, &least, 64, &counters);

@@ -109,7 +109,7 @@ static void only_long_rows_and_rare_corrections_need_scratch(void **state)
                 assert_int_equal(scratch_bytes == 0, plan.is_shared && !is_resampled);
                 assert_true(plan.launch_quads == 1 || scratch_bytes <= size_min(32 * MIB, job_bytes / 8));
                 assert_in_range(plan.launch_quads, 1, UINT16_MAX);
-                assert_in_range(plan.block_threads, 32, MOST_FILTER_THREADS);
+                assert_in_range(plan.block_threads, 32, MOST_FILTER_THREADS(plan.is_shared));
                 assert_int_equal(plan.block_threads % 32, 0);
             }
 }
