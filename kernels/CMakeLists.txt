@@ -1,4 +1,4 @@
-add_library(fdk_kernels STATIC parameters.c slab.c taps.c cpu/backend.c cpu/backproject.c cpu/convolution.c cpu/filter.c
+add_library(fdk_kernels STATIC parameters.c slab.c taps.c cpu/backend.c cpu/backproject.c cpu/block.c cpu/convolution.c cpu/filter.c
     cpu/instructions.c cpu/tile_plain.c cpu/weighting.c cuda/filter_plan.c cuda/tiling.c)
 target_sources(fdk_kernels PRIVATE ray_parameters.c cpu/ray_backend.c cpu/ray_plain.c cuda/ray_layout.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)

@@ -89,22 +89,24 @@ static bool measure_link(struct device *device, const struct link_trial *trial, 
     return true;
 }
 
+/* Texels take half the memory of cells and half the time, so twice as many views make a batch. */
 static int preferred_batch_views(const struct parameters *parameters)
 {
-    (void)parameters;
-    return PREFERRED_BATCH_VIEWS;
+    return backproject_uses_texels(parameters) ? 2 * PREFERRED_BATCH_VIEWS : PREFERRED_BATCH_VIEWS;
 }
 
-/* A filtered buffer holds a band (band.h) for each view. */
+/* A filtered buffer holds the bands (band.h) of a batch. Scalars fit wherever cells do. */
 static uint64_t filtered_bytes(const struct device_setup *setup)
 {
     const struct parameters *parameters = setup->parameters;
-    const uint64_t cells = band_cells(parameters, setup->capacity.filtered_rows);
-    /* The kernels index a band's cells with 32 bits. */
-    if ((uint64_t)parameters->row.filtered_rows + cells > INT_MAX)
+    const enum band_format format = backproject_uses_texels(parameters) ? BAND_TEXELS : BAND_CELLS;
+    const uint64_t pixels = band_pixels(parameters, setup->capacity.filtered_rows, format);
+    /* The kernels index a band's pixels with 32 bits. */
+    if ((uint64_t)parameters->row.filtered_rows + pixels > INT_MAX)
         return SIZE_OVERFLOW;
-    return size_add(size_times3(cells, setup->capacity.batch_views, sizeof(struct band_cell)),
-                    (BAND_SLACK_BEFORE + BAND_SLACK_AFTER) * sizeof(struct band_cell));
+    return size_add(size_times3(pixels, divide_up(setup->capacity.batch_views, band_views(format)),
+                                format * sizeof(float)),
+                    (LINE_VALUES + BAND_SLACK) * sizeof(float));
 }
 
 static uint64_t bytes_of_kind(const struct device_setup *setup, enum buffer_kind kind)
@@ -274,29 +276,27 @@ static float *slice_of(const struct operation *operation, int slice_in_slab)
            grid_slice_voxels(&operation->device->setup.parameters->grid) * (uint64_t)slice_in_slab;
 }
 
-/* The band of the view at `position` in the batch. Its first row after the border starts a cache line, so
- * that no two tasks write to the same line. */
-static struct band_cell *band_of(const struct operation *operation, int position)
+static float *band_of(const struct operation *operation, int position)
 {
-    return (struct band_cell *)operation->filtered->pages.memory + BAND_SLACK_BEFORE +
-           band_cells(operation->device->setup.parameters, operation->slab->filtered_rows.count) *
-               (uint64_t)position;
+    const struct backprojection *work = &operation->backprojection;
+    return (float *)operation->filtered->pages.memory +
+           band_offset(work->parameters, work->filtered_rows.count, work->format, position);
 }
 
-/* The choice of kernel decides the layout of the bands, so filter() and backproject() both make it here. */
+/* The choice of kernel decides the format of the bands, so filter() and backproject() both make it here. */
 static void choose_kernel(struct operation *operation)
 {
     const struct device *device = operation->device;
     const struct slab *slab = operation->slab;
-    operation->backprojection = (struct backprojection){
-        device->setup.parameters,
-        device->instructions,
-        operation->views,
-        slab->computed_slices,
-        slab->filtered_rows,
-        band_of(operation, 0),
-        .uses_z_vectors = backproject_suits_z_vectors(device->setup.parameters, device->instructions,
-                                                      operation->views, slab->computed_slices)};
+    operation->backprojection =
+        (struct backprojection){device->setup.parameters,
+                                device->instructions,
+                                operation->views,
+                                slab->computed_slices,
+                                slab->filtered_rows,
+                                backproject_format(device->setup.parameters, device->instructions,
+                                                   operation->views, slab->computed_slices),
+                                .bands = (const float *)operation->filtered->pages.memory};
 }
 
 static bool run_timed(struct operation *operation, task_function function, int count, double *seconds,
@@ -328,24 +328,32 @@ static bool clear(struct device *device, struct buffer *sums, int slices, struct
                     error);
 }
 
-/* One task filters a batch of rows in two views. */
+/* A task filters a pair of views, or both pairs of a texel, which write to the same cache lines. */
+static int filter_task_views(const struct operation *operation)
+{
+    return int_max(band_views(operation->backprojection.format), 2);
+}
+
+/* One task filters a batch of rows in those views. */
 static bool filter_rows(void *context, int index, int thread, struct error *error)
 {
     const struct operation *operation = context;
     const struct parameters *parameters = operation->device->setup.parameters;
     const struct span band = operation->slab->filtered_rows;
-    const int pairs = operation->views.count / 2, position = 2 * (index % pairs);
+    const int views = filter_task_views(operation), groups = operation->views.count / views;
     const uint64_t view_bytes = slab_view_bytes(parameters, operation->slab);
-    const char *samples = operation->raw->pages.memory + view_bytes * (uint64_t)position;
-    const struct filter_task task = {
-        operation->slab,
-        span_overlap(band, (struct span){band.first + index / pairs * BATCH_ROWS, BATCH_ROWS}),
-        operation->views.first + position,
-        {samples, samples + view_bytes},
-        {band_of(operation, position), band_of(operation, position + 1)},
-        operation->backprojection.uses_z_vectors};
     struct slab_counters counters = {0};
-    row_filter_run(operation->device->filter, thread, &task, &counters);
+    for (int position = index % groups * views, end = position + views; position < end; position += 2) {
+        const char *samples = operation->raw->pages.memory + view_bytes * (uint64_t)position;
+        const struct filter_task task = {
+            operation->slab,
+            span_overlap(band, (struct span){band.first + index / groups * BATCH_ROWS, BATCH_ROWS}),
+            operation->views.first + position,
+            {samples, samples + view_bytes},
+            {band_of(operation, position), band_of(operation, position + 1)},
+            operation->backprojection.format};
+        row_filter_run(operation->device->filter, thread, &task, &counters);
+    }
     if (counters.counts[PIXEL_FILLED] || counters.counts[PIXEL_CLAMPED] || counters.counts[PIXEL_ZINGER])
         add_to_report(operation->report, &counters);
     return may_continue(operation->device, error);
@@ -357,7 +365,8 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
     struct operation operation = {device, slab, views, .raw = raw, .filtered = filtered, .report = report};
     choose_kernel(&operation);
     return run_timed(&operation, filter_rows,
-                     views.count / 2 * divide_up(slab->filtered_rows.count, BATCH_ROWS),
+                     views.count / filter_task_views(&operation) *
+                         divide_up(slab->filtered_rows.count, BATCH_ROWS),
                      &report->report.filter_seconds, error);
 }
 

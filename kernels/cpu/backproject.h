@@ -1,26 +1,28 @@
-/* Backprojection on the CPU. Each task takes a block of up to 64 x 64 x 16 voxels, made of four tiles
- * (tile.h). The block's sums stay in the L2 cache while a whole batch of views is added to them, and so does
- * the part of each view that they sample. */
+/* Backprojection on the CPU. Each task takes a block of voxels (block.h), whose sums stay in the L2 cache
+ * while a whole batch of views is added to them. So does the part of each view that they sample. */
 #ifndef FDK_KERNELS_CPU_BACKPROJECT_H
 #define FDK_KERNELS_CPU_BACKPROJECT_H
 
 #include "kernels/cpu/band.h"
 #include "kernels/cpu/instructions.h"
 
-/* A batch of views, into one part of a slab. */
+/* A batch of views, into a slab. */
 struct backprojection {
     const struct parameters *parameters;
     enum instruction_set instructions;
     struct span views, slices, filtered_rows;
-    const struct band_cell *bands; /* of each view, band_cells() apart */
-    float *sums;                   /* of the first of those slices */
-    bool uses_z_vectors;           /* the bands then hold scalars; see band.h */
+    enum band_format format;
+    const float *bands; /* the batch's buffer; see band_offset() */
+    float *sums;        /* of the first of those slices */
 };
 
-/* Whether the z-vector kernel can take all of these views and slices, and is the faster one. Both kernels
- * give the same bits. */
-bool backproject_suits_z_vectors(const struct parameters *parameters, enum instruction_set instructions,
-                                 struct span views, struct span slices);
+/* Texels round differently from the other formats, so their use depends on the parameters alone. */
+bool backproject_uses_texels(const struct parameters *parameters);
+
+/* The format, and with it the kernel, that is fastest for these views and slices. Cells and scalars give the
+ * same bits. */
+enum band_format backproject_format(const struct parameters *parameters, enum instruction_set instructions,
+                                    struct span views, struct span slices);
 
 /* The scratch memory of one thread, for slabs of up to `slices` slices. */
 uint64_t backproject_scratch_bytes(const struct parameters *parameters, int slices);

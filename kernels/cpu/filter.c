@@ -82,71 +82,75 @@ INLINE void load_kept(const struct convolved *convolved, int part, int kept, flo
             values[row] = convolved_value(convolved, part, padded_index(parameters, kept), row);
 }
 
-INLINE void store_cells(const struct convolved *convolved, const struct filter_task *task, int part)
+/* Writes `count` rows of one column, from the two views' values in it and in the next column. */
+INLINE void store_column(float *const bands[2], ptrdiff_t at, const struct batch_column *here,
+                         const struct batch_column *next, int count, enum band_format format)
 {
-    const struct span band = task->slab->filtered_rows, rows = task->rows;
-    const ptrdiff_t pitch = band_pitch(band.count, false);
-    const int end = convolved->parameters->kept_columns.count + BAND_BORDER;
-    struct band_cell *cells = task->bands[part] + BAND_BORDER + (rows.first - band.first);
-    float values[2][BATCH_ROWS] = {{0}};
-    for (int kept = -BAND_BORDER; kept < end; kept++, cells += pitch) {
-        if (kept + COLUMNS_AHEAD < end)
-            for (int row = 0; row < rows.count; row += LINE_CELLS)
-                __builtin_prefetch(cells + COLUMNS_AHEAD * pitch + row, 1);
-        const float *here = values[kept & 1];
-        float *next = values[~kept & 1];
-        load_kept(convolved, part, kept + 1, next);
+    if (format == BAND_TEXELS) {
+        for (int row = 0; row < count; row++)
+            for (int part = 0; part < 2; part++)
+                bands[0][at + TEXEL_LANES * row + part] = here->parts[part][row];
+        return;
+    }
+    for (int part = 0; part < 2; part++) {
+        float *pixels = bands[part] + at;
         INDEPENDENT
-        for (int row = 0; row < rows.count; row++) {
-            cells[row].value = here[row];
-            cells[row].rise = next[row] - here[row];
+        for (int row = 0; row < count; row++) {
+            pixels[(ptrdiff_t)format * row] = here->parts[part][row];
+            if (format == BAND_CELLS)
+                pixels[2 * row + 1] = next->parts[part][row] - here->parts[part][row];
         }
-        if (rows.first == band.first)
-            memset(cells - BAND_BORDER, 0, BAND_BORDER * sizeof *cells);
-        if (span_end(rows) == span_end(band))
-            memset(cells + rows.count, 0, BAND_BORDER * sizeof *cells);
     }
 }
 
-INLINE void store_scalars(const struct convolved *convolved, const struct filter_task *task, int part)
+INLINE void store_as(const struct convolved *convolved, const struct filter_task *task,
+                     enum band_format format)
 {
+    static const struct batch_column zeros;
     const struct span band = task->slab->filtered_rows, rows = task->rows;
-    const ptrdiff_t pitch = band_pitch(band.count, true);
+    const ptrdiff_t step = format, pitch = step * band_pitch(band.count, format);
     const int end = convolved->parameters->kept_columns.count + BAND_BORDER;
-    float *values = (float *)task->bands[part] + SCALAR_OFFSET + BAND_BORDER + (rows.first - band.first);
-    for (int kept = -BAND_BORDER; kept < end; kept++, values += pitch) {
-        if (kept + COLUMNS_AHEAD < end)
-            __builtin_prefetch(values + COLUMNS_AHEAD * pitch, 1);
-        float column[BATCH_ROWS];
-        load_kept(convolved, part, kept, column);
+    /* Of a texel, these two views fill the first or the second half. */
+    float *const bands[2] = {task->bands[0] + task->first_view % band_views(format), task->bands[1]};
+    ptrdiff_t at = step * (BAND_BORDER + rows.first - band.first);
+    struct batch_column columns[2] = {0};
+    for (int kept = -BAND_BORDER; kept < end; kept++, at += pitch) {
+        const struct batch_column *here = &columns[kept & 1];
+        struct batch_column *next = &columns[~kept & 1];
+        for (int part = 0; part < 2; part++) {
+            for (int i = 0; kept + COLUMNS_AHEAD < end && i < step * rows.count; i += LINE_VALUES)
+                __builtin_prefetch(task->bands[part] + at + COLUMNS_AHEAD * pitch + i, 1);
+            load_kept(convolved, part, kept + 1, next->parts[part]);
+        }
         if (rows.count == BATCH_ROWS)
-            memcpy(values, column, sizeof column);
+            store_column(bands, at, here, next, BATCH_ROWS, format);
         else
-            memcpy(values, column, (size_t)rows.count * sizeof *values);
+            store_column(bands, at, here, next, rows.count, format);
         if (rows.first == band.first)
-            memset(values - BAND_BORDER, 0, BAND_BORDER * sizeof *values);
+            store_column(bands, at - step * BAND_BORDER, &zeros, &zeros, BAND_BORDER, format);
         if (span_end(rows) == span_end(band))
-            memset(values + rows.count, 0, BAND_BORDER * sizeof *values);
+            store_column(bands, at + step * rows.count, &zeros, &zeros, BAND_BORDER, format);
     }
 }
 
-INLINE void store(const struct convolved *convolved, const struct filter_task *task, int part)
+INLINE void store(const struct convolved *convolved, const struct filter_task *task)
 {
-    if (task->is_scalar)
-        store_scalars(convolved, task, part);
+    if (task->format == BAND_SCALARS)
+        store_as(convolved, task, BAND_SCALARS);
+    else if (task->format == BAND_CELLS)
+        store_as(convolved, task, BAND_CELLS);
     else
-        store_cells(convolved, task, part);
+        store_as(convolved, task, BAND_TEXELS);
 }
 
-FOR_AVX512 static void store_avx512(const struct convolved *convolved, const struct filter_task *task,
-                                    int part)
+FOR_AVX512 static void store_avx512(const struct convolved *convolved, const struct filter_task *task)
 {
-    store(convolved, task, part);
+    store(convolved, task);
 }
 
-FOR_AVX2 static void store_avx2(const struct convolved *convolved, const struct filter_task *task, int part)
+FOR_AVX2 static void store_avx2(const struct convolved *convolved, const struct filter_task *task)
 {
-    store(convolved, task, part);
+    store(convolved, task);
 }
 
 /* Through rounding, the real and the imaginary part of a transform affect each other's last bits. They are
@@ -170,11 +174,10 @@ void row_filter_run(const struct row_filter *filter, int thread, const struct fi
         convolution_run(filter->convolution, filter->instructions, columns);
 
     const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_view], columns};
-    for (int part = 0; part < 2; part++)
-        if (filter->instructions == INSTRUCTIONS_AVX512)
-            store_avx512(&convolved, task, part);
-        else if (filter->instructions == INSTRUCTIONS_AVX2)
-            store_avx2(&convolved, task, part);
-        else
-            store(&convolved, task, part);
+    if (filter->instructions == INSTRUCTIONS_AVX512)
+        store_avx512(&convolved, task);
+    else if (filter->instructions == INSTRUCTIONS_AVX2)
+        store_avx2(&convolved, task);
+    else
+        store(&convolved, task);
 }

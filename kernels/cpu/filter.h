@@ -21,8 +21,8 @@ struct filter_task {
     struct span rows;
     int first_view;
     const void *samples[2];
-    struct band_cell *bands[2];
-    bool is_scalar; /* see band.h */
+    float *bands[2];
+    enum band_format format;
 };
 
 /* Also clears the border beside those rows. */

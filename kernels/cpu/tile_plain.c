@@ -1,5 +1,4 @@
-/* Backprojection in plain C: the definition that all faster kernels are tested against. It uses each view's
- * own matrix and no symmetry. */
+/* Backprojection in plain C: the definition that all faster kernels are tested against. */
 #include "kernels/cpu/tile.h"
 
 #include <math.h>
@@ -30,32 +29,71 @@ static inline float position_on(const struct band_axis *axis, const float *row, 
     return raised < axis->high ? raised : axis->high;
 }
 
-void tile_add_plain(const struct tile *tile, const struct tile_view *view)
+/* Where one row of a tile's voxels samples the band. */
+struct positions {
+    float across[TILE_WIDTH], down[TILE_WIDTH], weights[TILE_WIDTH];
+    int pixels[TILE_WIDTH];
+};
+
+/* This is a loop of its own so that compilers vectorise it. */
+INLINE void locate(const struct view_matrix *matrix, const struct band_shape *shape, float first_x, float y,
+                   float z, struct positions *at)
 {
-    const struct view_matrix matrix = *view->matrix;
+    for (int i = 0; i < TILE_WIDTH; i++) {
+        const float x = first_x + (float)i;
+        const float inverse = 1 / multiply_add(matrix->rows[2][2], z, in_plane(matrix->rows[2], x, y));
+        const float u = position_on(&shape->across, matrix->rows[0], x, y, z, inverse);
+        const float v = position_on(&shape->down, matrix->rows[1], x, y, z, inverse);
+        at->pixels[i] = (int)u * shape->pitch + ((int)v - band_origin(shape));
+        at->across[i] = u - (float)(int)u;
+        at->down[i] = v - (float)(int)v;
+        at->weights[i] = inverse * inverse;
+    }
+}
+
+INLINE float blend(float from, float to, float share)
+{
+    return multiply_add(share, to - from, from);
+}
+
+INLINE void add_cells(const float *band, const struct positions *at, float *restrict sums)
+{
+    for (int i = 0; i < TILE_WIDTH; i++) {
+        const float *cells = band + (ptrdiff_t)BAND_CELLS * at->pixels[i];
+        const float above = multiply_add(at->across[i], cells[1], cells[0]);
+        const float below = multiply_add(at->across[i], cells[3], cells[2]);
+        sums[i] = multiply_add(at->weights[i], blend(above, below, at->down[i]), sums[i]);
+    }
+}
+
+INLINE void add_texels(const float *band, ptrdiff_t pitch, const struct positions *at, float *restrict sums)
+{
+    for (int i = 0; i < TILE_WIDTH; i++, sums += TEXEL_LANES) {
+        const float *left = band + (ptrdiff_t)TEXEL_LANES * at->pixels[i],
+                    *right = left + TEXEL_LANES * pitch;
+        const float moved[TEXEL_LANES] = {sums[3], sums[0], sums[1], sums[2]};
+        for (int lane = 0; lane < TEXEL_LANES; lane++) {
+            const float above = blend(left[lane], right[lane], at->across[i]);
+            const float below = blend(left[TEXEL_LANES + lane], right[TEXEL_LANES + lane], at->across[i]);
+            sums[lane] = multiply_add(at->weights[i], blend(above, below, at->down[i]), moved[lane]);
+        }
+    }
+}
+
+void tile_add_plain(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead)
+{
+    const struct view_matrix matrix = view->matrix;
     const struct band_shape shape = *view->shape;
     float *sums = tile->sums;
-    for (int line = 0; line < tile->lines; line++)
-        for (int slice = 0; slice < tile->slices; slice++, sums += TILE_WIDTH) {
-            /* Positions come first, in a loop that compilers vectorise. */
-            const float y = tile->y + (float)line, z = tile->z + (float)slice;
-            float across[TILE_WIDTH], down[TILE_WIDTH], weights[TILE_WIDTH];
-            int cells[TILE_WIDTH];
-            for (int i = 0; i < TILE_WIDTH; i++) {
-                const float x = tile->x + (float)i;
-                const float inverse = 1 / multiply_add(matrix.rows[2][2], z, in_plane(matrix.rows[2], x, y));
-                const float u = position_on(&shape.across, matrix.rows[0], x, y, z, inverse);
-                const float v = position_on(&shape.down, matrix.rows[1], x, y, z, inverse);
-                cells[i] = (int)u * shape.pitch + ((int)v - band_origin(&shape));
-                across[i] = u - (float)(int)u;
-                down[i] = v - (float)(int)v;
-                weights[i] = inverse * inverse;
-            }
-            for (int i = 0; i < TILE_WIDTH; i++) {
-                const struct band_cell *cell = view->cells + cells[i];
-                const float above = multiply_add(across[i], cell[0].rise, cell[0].value);
-                const float below = multiply_add(across[i], cell[1].rise, cell[1].value);
-                sums[i] = multiply_add(weights[i], multiply_add(down[i], below - above, above), sums[i]);
-            }
+    for (int line = 0; line < tile->lines; line++) {
+        prefetch_some(ahead, ahead->per_line);
+        for (int slice = 0; slice < tile->slices; slice++, sums += TILE_WIDTH * band_views(shape.format)) {
+            struct positions at;
+            locate(&matrix, &shape, tile->x, tile->y + (float)line, tile->z + (float)slice, &at);
+            if (shape.format == BAND_TEXELS)
+                add_texels(view->band, shape.pitch, &at, sums);
+            else
+                add_cells(view->band, &at, sums);
         }
+    }
 }

@@ -11,7 +11,7 @@
 
 #include <math.h>
 
-enum { Z_VECTOR_LINES = 8, MOST_SEGMENT_VECTORS = 4 };
+enum { MOST_SEGMENT_VECTORS = 4 };
 
 /* How the detector column changes along a z-vector: not at all, between the same two pixels, or past one. */
 enum drift { DRIFT_NONE, DRIFT_IN_CELL, DRIFT_ACROSS_CELLS, DRIFTS };
@@ -35,9 +35,9 @@ static inline unsigned z_vector_path(enum drift drift, int segment_vectors, bool
     return 1U << (((segment_vectors - 1) * 2 + stays_inside) * DRIFTS + drift);
 }
 
-/* The tile has TILE_SLICES slices and up to Z_VECTOR_LINES lines, with its sums in the order
+/* The tile has TILE_SLICES slices, with its sums in the order
  * [line][x][slice]. The band holds scalars. Returns the z_vector_path() bits of the loops that ran. */
-unsigned z_vectors_add(const struct tile *tile, const struct tile_view *view);
+unsigned z_vectors_add(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead);
 
 /* Converts a tile's sums from [line][slice][x] to [line][x][slice], or back. */
 void z_vectors_transpose(const struct tile *tile);

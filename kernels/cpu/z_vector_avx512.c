@@ -1,23 +1,14 @@
 /* The z-vector kernel of z_vector.h. */
 #include "kernels/cpu/z_vector.h"
 
-#include "kernels/cpu/instructions.h"
+#include "kernels/cpu/simd.h"
 
-#include <immintrin.h>
+/* A tile is taken this many lines at a time. */
+enum { PIECE_LINES = 8 };
 
-enum { LANES = 16, Z_VECTORS = Z_VECTOR_LINES * TILE_WIDTH, HALF_LINE = LANES / 2 };
+enum { Z_VECTORS = PIECE_LINES * TILE_WIDTH, HALF_LINE = LANES / 2 };
 
 _Static_assert((int)TILE_WIDTH == LANES && (int)TILE_SLICES == LANES, "a line of sums is a square");
-
-/* Forces a value into a register here. The compiler would otherwise load segments again for each use. */
-#define KEEP(vector) __asm__ volatile("" : "+v"(vector))
-
-/* Unrolling keeps arrays of vectors in registers at -O2 too. Clang does so by itself. */
-#ifdef __clang__
-#define UNROLLED
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
 
 /* The steps of one z-vector depend on each other, so this many are interleaved to hide the latency. */
 enum { GROUP = 4 };
@@ -36,7 +27,7 @@ struct z_vectors {
     int lists[DRIFTS][Z_VECTORS + LANES], counts[DRIFTS];
 };
 
-/* What all z-vectors of one call share. */
+/* What all z-vectors of one piece share. */
 struct common {
     __m512 z;
     __m512i leftmost_lane;
@@ -61,36 +52,16 @@ struct pair {
     __m512 above, below;
 };
 
-INLINE __m512 all(float value)
-{
-    return _mm512_set1_ps(value);
-}
-
-INLINE __m512i whole(int value)
-{
-    return _mm512_set1_epi32(value);
-}
-
 INLINE __m512 counting_from(float first)
 {
     return _mm512_add_ps(all(first), _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
-}
-
-INLINE __m512 fraction(__m512 position)
-{
-    return _mm512_reduce_ps(position, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
-}
-
-INLINE __m512 blend(__m512 from, __m512 to, __m512 share)
-{
-    return _mm512_fmadd_ps(share, _mm512_sub_ps(to, from), from);
 }
 
 INLINE __m512 position_at(__m512 slope, __m512 z, __m512 start, const struct band_axis *axis,
                           bool stays_inside)
 {
     const __m512 position = _mm512_fmadd_ps(slope, z, start);
-    return stays_inside ? position : _mm512_min_ps(_mm512_max_ps(position, all(axis->low)), all(axis->high));
+    return stays_inside ? position : clamped(position, axis->low, axis->high);
 }
 
 INLINE int list_lanes(int *list, __mmask16 lanes, int first)
@@ -106,7 +77,7 @@ INLINE int list_lanes(int *list, __mmask16 lanes, int first)
 INLINE void locate(const struct tile *tile, const struct tile_view *view, int alignment, bool drifts,
                    bool stays_inside, struct z_vectors *z_vectors)
 {
-    const struct view_matrix matrix = *view->matrix;
+    const struct view_matrix matrix = view->matrix;
     const struct band_shape shape = *view->shape;
     const __m512 x = counting_from(tile->x), first_z = all(tile->z), last_z = all(tile->z + (LANES - 1));
     const __m512 top_z = matrix.rows[1][2] < 0 ? last_z : first_z;
@@ -274,9 +245,9 @@ INLINE unsigned add_kinds(struct z_vectors *z_vectors, const struct common *comm
     return paths | add_kind(z_vectors, common, (struct path){DRIFT_ACROSS_CELLS, vectors, stays_inside});
 }
 
-INLINE unsigned add_tile(const struct tile *tile, const struct tile_view *view, bool stays_inside)
+INLINE unsigned add_piece(const struct tile *tile, const struct tile_view *view, bool stays_inside)
 {
-    const struct view_matrix *matrix = view->matrix;
+    const struct view_matrix *matrix = &view->matrix;
     const float *m = matrix->rows[2];
     /* At the corner that is nearest to the source. */
     const float depth = m[3] + m[0] * (tile->x + (m[0] < 0 ? TILE_WIDTH - 1 : 0)) +
@@ -292,7 +263,7 @@ INLINE unsigned add_tile(const struct tile *tile, const struct tile_view *view, 
     else
         locate(tile, view, alignment, false, stays_inside, &z_vectors);
     const struct common common = {counting_from(tile->z), whole(matrix->rows[0][2] < 0 ? LANES - 1 : 0),
-                                  *view->shape, (const float *)view->cells + SCALAR_OFFSET, tile->sums};
+                                  *view->shape, view->band, tile->sums};
     switch (vectors) {
     case 1:
         return add_kinds(&z_vectors, &common, 1, stays_inside);
@@ -305,9 +276,18 @@ INLINE unsigned add_tile(const struct tile *tile, const struct tile_view *view, 
     }
 }
 
-unsigned z_vectors_add(const struct tile *tile, const struct tile_view *view)
+unsigned z_vectors_add(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead)
 {
-    return view->stays_inside ? add_tile(tile, view, true) : add_tile(tile, view, false);
+    unsigned paths = 0;
+    for (int line = 0; line < tile->lines; line += PIECE_LINES) {
+        struct tile piece = *tile;
+        piece.sums += (ptrdiff_t)TILE_WIDTH * TILE_SLICES * line;
+        piece.y += (float)line;
+        piece.lines = int_min(PIECE_LINES, tile->lines - line);
+        prefetch_some(ahead, ahead->per_line * piece.lines);
+        paths |= view->stays_inside ? add_piece(&piece, view, true) : add_piece(&piece, view, false);
+    }
+    return paths;
 }
 
 /* Shuffling the two halves of a square's values together, four times over, transposes it. */

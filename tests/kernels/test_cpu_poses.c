@@ -8,8 +8,8 @@
 #include <string.h>
 
 /* More than one block along each axis, and no multiple of a tile. */
-enum { WIDTH = 83, DEPTH = 70, HEIGHT = 29, VOXELS = WIDTH * DEPTH * HEIGHT };
-enum { COLUMNS = 150, ROWS = 120, VIEWS = 6 };
+enum { WIDTH = 83, DEPTH = 70, HEIGHT = 29, MOST_VOXELS = WIDTH * WIDTH * HEIGHT };
+enum { COLUMNS = 150, ROWS = 120, VIEWS = 8 };
 
 /* Bands hold only these. */
 static const struct span HELD_ROWS = {7, 101};
@@ -43,7 +43,7 @@ static struct view_matrix random_matrix(int view, double pixels_per_voxel, uint6
  * detector. */
 static struct view_matrix upright_matrix(int view, double rows_per_voxel, uint64_t *seed)
 {
-    static const double drifts_px[VIEWS] = {0, 0, 0.3, -0.3, -0.7, 0.7};
+    static const double drifts_px[VIEWS] = {0, 0, 0.3, -0.3, -0.7, 0.7, 0.1, -0.1};
     const double turn = random_between(seed, 0, 2 * M_PI), nearness = 1 / 300.0, side = view < 3 ? 1 : -1;
     const float right[2] = {(float)cos(turn), (float)sin(turn)}, shift = (float)(side * (view % 2));
     return (struct view_matrix){
@@ -52,7 +52,7 @@ static struct view_matrix upright_matrix(int view, double rows_per_voxel, uint64
          {(float)(-nearness * right[1]), (float)(nearness * right[0]), 0, 1}}};
 }
 
-static struct scene *scene_create(double pixels_per_voxel, bool is_upright)
+static struct scene *scene_create(double pixels_per_voxel, bool is_upright, int width, int depth)
 {
     uint64_t seed = (uint64_t)(100 * pixels_per_voxel);
     struct scene *scene = allocate_zeroed(1, sizeof *scene);
@@ -60,7 +60,7 @@ static struct scene *scene_create(double pixels_per_voxel, bool is_upright)
         .row = {.columns = COLUMNS, .rows = ROWS, .filtered_rows = ROWS, .kept_columns = {0, COLUMNS}},
         .layout.views = scene->views,
         .matrices = scene->matrices,
-        .grid = {.size = {WIDTH, DEPTH, HEIGHT}, .voxel_mm = {1, 1, 1}}};
+        .grid = {.size = {width, depth, HEIGHT}, .voxel_mm = {1, 1, 1}}};
     struct error error;
     assert_ok(mask_create(&scene->parameters.grid, 45, -INFINITY, INFINITY, &scene->parameters.mask, &error),
               &error);
@@ -68,6 +68,25 @@ static struct scene *scene_create(double pixels_per_voxel, bool is_upright)
         scene->matrices[view] = (is_upright ? upright_matrix : random_matrix)(view, pixels_per_voxel, &seed);
         for (int i = 0; i < ROWS * COLUMNS; i++)
             scene->images[view][i / COLUMNS][i % COLUMNS] = (float)random_between(&seed, -1, 1);
+    }
+    return scene;
+}
+
+/* Two layers of views a quarter turn apart: one slightly tilted, and one turned any way. */
+static struct scene *turned_scene_create(double pixels_per_voxel, int width)
+{
+    struct scene *scene = scene_create(pixels_per_voxel, false, width, width);
+    scene->parameters.layout = (struct texel_layout){
+        .kind = TEXEL_QUARTER_TURNS, .view_count = VIEWS, .packed_count = VIEWS, .views = scene->views};
+    scene->matrices[0] = scene->matrices[2];
+    for (int view = 0; view < VIEWS; view++) {
+        const struct view_matrix first = scene->matrices[view / 4 * 4];
+        const double cosine = round(cos(view * M_PI_2)), sine = round(sin(view * M_PI_2));
+        scene->matrices[view] = first;
+        for (int i = 0; i < 3; i++) {
+            scene->matrices[view].rows[i][0] = (float)(cosine * first.rows[i][0] - sine * first.rows[i][1]);
+            scene->matrices[view].rows[i][1] = (float)(sine * first.rows[i][0] + cosine * first.rows[i][1]);
+        }
     }
     return scene;
 }
@@ -80,12 +99,13 @@ static float pixel(const struct scene *scene, int view, int column, int row)
 
 static double true_sum(const struct scene *scene, int x, int y, int z)
 {
+    const int *size = scene->parameters.grid.size;
     double sum = 0;
     for (int view = 0; view < VIEWS && span_holds(scene->parameters.mask.lines[y], x); view++) {
         double mapped[3];
         for (int i = 0; i < 3; i++) {
             const float *m = scene->matrices[view].rows[i];
-            mapped[i] = m[0] * (x - (WIDTH - 1) / 2.0) + m[1] * (y - (DEPTH - 1) / 2.0) +
+            mapped[i] = m[0] * (x - (size[0] - 1) / 2.0) + m[1] * (y - (size[1] - 1) / 2.0) +
                         m[2] * (z - (HEIGHT - 1) / 2.0) + m[3];
         }
         const double u = mapped[0] / mapped[2] + (COLUMNS - 1) / 2.0,
@@ -101,23 +121,21 @@ static double true_sum(const struct scene *scene, int x, int y, int z)
 
 /* From the heap and no larger than need be, so that a sanitiser sees any stray load. What no kernel may use
  * is not a number. */
-static struct band_cell *bands_of(const struct scene *scene, bool is_scalar)
+static float *bands_of(const struct scene *scene, enum band_format format)
 {
-    const size_t cells = band_cells(&scene->parameters, HELD_ROWS.count);
-    const size_t count = cells * VIEWS + (is_scalar ? BAND_SLACK_BEFORE + BAND_SLACK_AFTER : 0);
-    struct band_cell *bands = allocate_zeroed(count, sizeof *bands);
+    const size_t count = band_offset(&scene->parameters, HELD_ROWS.count, format, VIEWS) +
+                         (format == BAND_SCALARS ? BAND_SLACK : 0);
+    float *bands = allocate_zeroed(count, sizeof *bands);
     memset(bands, 0xFF, count * sizeof *bands);
     for (int view = 0; view < VIEWS; view++) {
-        struct band_cell *band = bands + (is_scalar ? BAND_SLACK_BEFORE : 0) + cells * (size_t)view;
+        float *band = bands + band_offset(&scene->parameters, HELD_ROWS.count, format, view);
         for (int u = 0; u < COLUMNS + 2 * BAND_BORDER; u++)
             for (int v = 0; v < HELD_ROWS.count + 2 * BAND_BORDER; v++) {
                 const int column = u - BAND_BORDER, row = HELD_ROWS.first + v - BAND_BORDER;
-                const int i = u * band_pitch(HELD_ROWS.count, is_scalar) + v;
-                const float value = pixel(scene, view, column, row);
-                if (is_scalar)
-                    ((float *)band)[SCALAR_OFFSET + i] = value;
-                else
-                    band[i] = (struct band_cell){value, pixel(scene, view, column + 1, row) - value};
+                float *held = band + (ptrdiff_t)format * (u * band_pitch(HELD_ROWS.count, format) + v);
+                held[format == BAND_TEXELS ? view % 4 : 0] = pixel(scene, view, column, row);
+                if (format == BAND_CELLS)
+                    held[1] = pixel(scene, view, column + 1, row) - held[0];
             }
     }
     return bands;
@@ -126,41 +144,48 @@ static struct band_cell *bands_of(const struct scene *scene, bool is_scalar)
 static float *backproject(const struct scene *scene, enum instruction_set instructions, int slab_slices,
                           unsigned *paths)
 {
-    struct band_cell *bands = bands_of(scene, false), *scalars = bands_of(scene, true);
-    float *sums = allocate_zeroed(VOXELS, sizeof *sums);
-    float *scratch =
-        aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(&scene->parameters, slab_slices));
+    const struct parameters *parameters = &scene->parameters;
+    float *bands[BAND_TEXELS + 1] = {NULL};
+    float *sums = allocate_zeroed(MOST_VOXELS, sizeof *sums);
+    float *scratch = aligned_alloc(CACHE_LINE_BYTES, backproject_scratch_bytes(parameters, slab_slices));
     require(scratch, "out of memory");
     for (int z = 0; z < HEIGHT; z += slab_slices) {
-        const struct span views = {0, VIEWS}, slices = span_between(z, int_min(z + slab_slices, HEIGHT));
-        const bool uses_z_vectors =
-            backproject_suits_z_vectors(&scene->parameters, instructions, views, slices);
-        const struct backprojection work = {&scene->parameters,
-                                            instructions,
-                                            views,
-                                            slices,
-                                            HELD_ROWS,
-                                            uses_z_vectors ? scalars + BAND_SLACK_BEFORE : bands,
-                                            sums + (ptrdiff_t)z * WIDTH * DEPTH,
-                                            uses_z_vectors};
-        for (int block = 0; block < backproject_block_count(&work); block++)
-            *paths |= backproject_block(&work, block, scratch);
+        const struct span slices = span_between(z, int_min(z + slab_slices, HEIGHT));
+        /* Thin slabs get their views in two batches. */
+        const int batch = slab_slices < HEIGHT ? VIEWS / 2 : VIEWS;
+        for (struct span views = {0, batch}; views.first < VIEWS; views.first += batch) {
+            const enum band_format format = backproject_format(parameters, instructions, views, slices);
+            if (!bands[format])
+                bands[format] = bands_of(scene, format);
+            const uint64_t skipped = band_offset(parameters, HELD_ROWS.count, format, views.first) -
+                                     band_offset(parameters, HELD_ROWS.count, format, 0);
+            const struct backprojection work = {parameters,
+                                                instructions,
+                                                views,
+                                                slices,
+                                                HELD_ROWS,
+                                                format,
+                                                bands[format] + skipped,
+                                                sums + grid_slice_voxels(&parameters->grid) * (size_t)z};
+            for (int block = 0; block < backproject_block_count(&work); block++)
+                *paths |= backproject_block(&work, block, scratch);
+        }
     }
     free(scratch);
-    free(bands);
-    free(scalars);
+    for (int i = 0; i < COUNT_OF(bands); i++)
+        free(bands[i]);
     return sums;
 }
 
 static bool have_same_bits(const void *a, const void *b)
 {
-    return memcmp(a, b, VOXELS * sizeof(float)) == 0;
+    return memcmp(a, b, MOST_VOXELS * sizeof(float)) == 0;
 }
 
-/* Returns the paths that z-vectors took. */
-static unsigned check_spacing(double pixels_per_voxel, bool is_upright)
+/* Frees the scene, and returns the paths that z-vectors took. */
+static unsigned check_scene(struct scene *scene)
 {
-    struct scene *scene = scene_create(pixels_per_voxel, is_upright);
+    const int width = scene->parameters.grid.size[0], depth = scene->parameters.grid.size[1];
     unsigned paths = 0;
     float *sums[INSTRUCTION_SETS] = {NULL};
     for (enum instruction_set set = 0; set < INSTRUCTION_SETS && instructions_are_available(set); set++) {
@@ -172,8 +197,8 @@ static unsigned check_spacing(double pixels_per_voxel, bool is_upright)
             free(thin);
         }
     }
-    for (int i = 0; i < VOXELS; i++) {
-        const double wanted = true_sum(scene, i % WIDTH, i / WIDTH % DEPTH, i / WIDTH / DEPTH);
+    for (int i = 0; i < width * depth * HEIGHT; i++) {
+        const double wanted = true_sum(scene, i % width, i / width % depth, i / width / depth);
         for (int set = 0; set < INSTRUCTION_SETS && sums[set]; set++)
             assert_near(sums[set][i], wanted, 3e-4);
     }
@@ -192,7 +217,22 @@ static void takes_any_pose_and_voxel_size(void **state)
     (void)state;
     static const double spacings[] = {0.3, 1, 2.4, 9};
     for (int i = 0; i < COUNT_OF(spacings); i++)
-        assert_int_equal(check_spacing(spacings[i], false), 0);
+        check_scene(scene_create(spacings[i], false, WIDTH, DEPTH));
+}
+
+/* An odd size has voxels on the borders between the quadrants, and one on the axis. */
+static void texels_serve_all_four_quadrants(void **state)
+{
+    (void)state;
+    static const struct {
+        double spacing;
+        int width;
+    } cases[] = {{0.7, WIDTH}, {2.4, DEPTH}, {9, 33}, {1, 2}, {1, 1}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct scene *scene = turned_scene_create(cases[i].spacing, cases[i].width);
+        assert_true(backproject_uses_texels(&scene->parameters));
+        check_scene(scene);
+    }
 }
 
 static void every_path_of_z_vectors_gives_the_same_bits(void **state)
@@ -201,7 +241,7 @@ static void every_path_of_z_vectors_gives_the_same_bits(void **state)
     static const double spacings[] = {0.3, 0.9, 1.45, 2, 2.5, 3.1};
     unsigned paths = 0, wanted = 0;
     for (int i = 0; i < COUNT_OF(spacings); i++)
-        paths |= check_spacing(spacings[i], true);
+        paths |= check_scene(scene_create(spacings[i], true, WIDTH, DEPTH));
     for (int vectors = 1; instructions_are_available(INSTRUCTIONS_AVX512) && vectors <= MOST_SEGMENT_VECTORS;
          vectors++)
         for (enum drift drift = 0; drift < DRIFTS; drift++)
@@ -212,15 +252,17 @@ static void every_path_of_z_vectors_gives_the_same_bits(void **state)
 static void z_vectors_decline_what_they_cannot_take(void **state)
 {
     (void)state;
-    struct scene *scene = scene_create(1, true);
+    struct scene *scene = scene_create(1, true, WIDTH, DEPTH);
     const struct span views = {0, VIEWS}, slices = {0, HEIGHT};
-    assert_true(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, views, slices));
+    assert_int_equal(backproject_format(&scene->parameters, INSTRUCTIONS_AVX512, views, slices),
+                     BAND_SCALARS);
     /* In one view only: a drift of over a pixel, rows far apart, and the slightest pitch. */
     static const float along_z[3] = {0.07F, 4.2F, 1e-8F};
     for (int i = 0; i < 3; i++) {
         const struct view_matrix fitting = scene->matrices[VIEWS - 1];
         scene->matrices[VIEWS - 1].rows[i][2] = along_z[i];
-        assert_false(backproject_suits_z_vectors(&scene->parameters, INSTRUCTIONS_AVX512, views, slices));
+        assert_int_equal(backproject_format(&scene->parameters, INSTRUCTIONS_AVX512, views, slices),
+                         BAND_CELLS);
         scene->matrices[VIEWS - 1] = fitting;
     }
     mask_free(&scene->parameters.mask);
@@ -230,6 +272,7 @@ static void z_vectors_decline_what_they_cannot_take(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(takes_any_pose_and_voxel_size),
+                                       cmocka_unit_test(texels_serve_all_four_quadrants),
                                        cmocka_unit_test(every_path_of_z_vectors_gives_the_same_bits),
                                        cmocka_unit_test(z_vectors_decline_what_they_cannot_take)};
     return cmocka_run_group_tests(tests, NULL, NULL);

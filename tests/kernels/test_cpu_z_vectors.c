@@ -28,9 +28,9 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
     (void)state;
     int suited = 0;
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
-        struct test_scan test_scan = test_scan_create_sliced(variant, variant->most_lanes, 3);
+        struct test_scan test_scan = test_scan_create_sliced(variant, 1, 3);
         const struct parameters *parameters = &test_scan.job.parameters;
-        suited += backproject_suits_z_vectors(parameters, INSTRUCTIONS_AVX512,
+        suited += BAND_SCALARS == backproject_format(parameters, INSTRUCTIONS_AVX512,
                                               (struct span){0, parameters->layout.packed_count},
                                               (struct span){parameters->mask.slices.first, TILE_SLICES});
         const struct outcome wanted = run(&test_scan, INSTRUCTIONS_AVX2, INT_MAX);
