@@ -127,8 +127,8 @@ def time_outputs(options: argparse.Namespace) -> None:
             print_row(f"One `{ending}`", str(file), f"{file.seconds() / folder.seconds():.2f}")
 
 
-def one_thread_gups(bench: Bench, instructions: str) -> float:
-    timing = bench.ours("compute.devices=cpu", "compute.threads=1", instructions=instructions)
+def one_thread_gups(bench: Bench, instructions: str, *settings: str) -> float:
+    timing = bench.ours("compute.devices=cpu", "compute.threads=1", *settings, instructions=instructions)
     return timing.median(lambda run: json.loads(run.printed)["gups"] / run.running_share())
 
 
@@ -143,34 +143,38 @@ def plastimatch_gups(bench: Bench) -> float | None:
     return timing.median(gups) if timing else None
 
 
+def time_thin_job(name: str, kernels: list[str], options: argparse.Namespace) -> None:
+    baseline = None
+    for tilt_deg in options.tilts:
+        with simulated(scans.thin_job(name, options.shrink, tilt_deg), options) as bench:
+            if tilt_deg == 0 and "plastimatch" in options.peers and (baseline := plastimatch_gups(bench)):
+                print_row(name.upper(), "Plastimatch", "0°", rate(baseline), *[""] * 5)
+            for instructions in kernels:
+                one = one_thread_gups(bench, instructions)
+                one_lane = one_thread_gups(bench, instructions, "compute.lanes=1")
+                many = bench.ours("compute.devices=cpu", instructions=instructions).reported("gups")
+                cells = [name.upper(), INSTRUCTIONS[instructions], f"{tilt_deg:g}°"]
+                for gups in one, one_lane:
+                    cells += [rate(gups), f"{gups / baseline:.1f}" if baseline else ""]
+                print_row(*cells, rate(many), f"{many / one:.1f}")
+
+
 def time_cpu(options: argparse.Namespace) -> None:
     cores, best = options.cpu["cores"], options.cpu["instructions"]
     heads = (
         "GUPS, one thread",
         "Relative to Plastimatch",
+        "GUPS, one thread and one lane",
+        "Relative to Plastimatch",
         f"GUPS, {cores} threads",
         "Relative to one thread",
     )
-    print_head("Backprojection on the CPU", "Kernel", "Tilt", *heads)
+    print_head("Backprojection on the CPU", "Job", "Kernel", "Tilt", *heads)
     available = list(INSTRUCTIONS)[: list(INSTRUCTIONS).index(best) + 1]
-    baseline = None
-    for tilt_deg in options.tilts:
-        with simulated(scans.thin_job(options.shrink, tilt_deg), options) as bench:
-            if tilt_deg == 0 and "plastimatch" in options.peers and (baseline := plastimatch_gups(bench)):
-                print_row("Plastimatch", "0°", rate(baseline), "", "", "")
-            for instructions in (each for each in available if each in options.instructions):
-                one = one_thread_gups(bench, instructions)
-                many = bench.ours("compute.devices=cpu", instructions=instructions).reported("gups")
-                ratio = f"{one / baseline:.1f}" if baseline else ""
-                print_row(
-                    INSTRUCTIONS[instructions],
-                    f"{tilt_deg:g}°",
-                    rate(one),
-                    ratio,
-                    rate(many),
-                    f"{many / one:.1f}",
-                )
+    for name in options.thin_jobs:
+        time_thin_job(name, [each for each in available if each in options.instructions], options)
     print("\nSingle-thread rates, including Plastimatch's, are based on CPU time.")
+    print("One lane is the rate of a scan without the quarter-turn symmetry.")
     if "a" not in options.jobs:
         return
     print_head(f"Job A on {cores} threads", "Kernel", "Time", "GUPS", "Filtering", "Its share of the time")
@@ -196,6 +200,13 @@ def parse_options() -> argparse.Namespace:
         "--peer-jobs", nargs="+", choices=list("abc"), default=list("ab"), help="default: a b"
     )
     parser.add_argument("--instructions", nargs="+", choices=list(INSTRUCTIONS), default=list(INSTRUCTIONS))
+    parser.add_argument(
+        "--thin-jobs",
+        nargs="*",
+        choices=list("ab"),
+        default=list("ab"),
+        help="whose middle the CPU is timed on",
+    )
     parser.add_argument("--tilts", nargs="*", type=float, default=[0, 0.5], help="on the CPU, in degrees")
     parser.add_argument("--program", type=Path, default=scans.ROOT / "build" / "fdkrecon")
     parser.add_argument("--leap", type=Path, help="the prefix that LEAP is installed in")

@@ -27,11 +27,12 @@ def job(name: str, shrink: int) -> Config:
     return config
 
 
-def thin_job(shrink: int, tilt_deg: float) -> Config:
-    """A third of job A's projections and the middle eighth of its slices: small enough for one thread."""
-    config = job("a", shrink)
-    config["projections"]["count"] = max(config["projections"]["count"] // 3, 90)
-    config["volume"]["size"][2] //= 8
+def thin_job(name: str, shrink: int, tilt_deg: float) -> Config:
+    """Some projections and the middle slices of job A or B: 4e9 updates, few enough for one thread."""
+    config = job(name, shrink)
+    views, slices = {"a": (240, 64), "b": (120, 32)}[name]
+    config["projections"]["count"] = max(4 * (views // 4 // shrink), 92)
+    config["volume"]["size"][2] = max(slices // shrink, 4)
     config["simulation"]["detector"][1] = 3 * config["volume"]["size"][2]
     config["geometry"]["axis_tilt_deg"] = tilt_deg
     return config

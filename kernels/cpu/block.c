@@ -59,7 +59,8 @@ bool block_place(const struct block_request *request, int index, float *scratch,
 {
     const struct covering covering = covering_of(request->grid, request->is_fourfold);
     const int edge = covering.edge;
-    const int across = divide_up(covering.x.count, edge), down = divide_up(covering.y.count, edge);
+    const int across = int_max(divide_up(covering.x.count, edge), 1),
+              down = int_max(divide_up(covering.y.count, edge), 1);
     const int first_x = covering.x.first + index % across * edge;
     const int first_y = covering.y.first + index / across % down * edge;
     const int first_slice = index / across / down * TILE_SLICES;
