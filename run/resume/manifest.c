@@ -1,6 +1,6 @@
 #include "run/resume/manifest.h"
 
-#include "kernels/cpu/instructions.h"
+#include "kernels/cpu/backproject.h"
 #include "os/clock.h"
 #include "os/process.h"
 #include "run/resume/fingerprint.h"
@@ -11,8 +11,9 @@
  * voxels. */
 enum { MANIFEST_FORMAT = 3 };
 
-/* Before this format, the GPU filtered with cuFFT, which rounds differently. */
-enum { OLDEST_GPU_FORMAT = 3 };
+/* Before this format, the GPU filtered with cuFFT, and the CPU added views a quarter turn apart in another
+ * order. Both round differently. */
+enum { ROUNDING_FORMAT = 3 };
 
 /* The members that every format has. These names are stored: "recipe" is fingerprint_parameters(). */
 static const char *const NUMBERS[] = {"axis_offset_px", "axis_tilt_deg", "shift_factor", "range_low",
@@ -152,8 +153,9 @@ void manifest_apply(const cJSON *manifest, struct config *config)
 
 bool manifest_has_parameters_of(const cJSON *manifest, const struct job *job)
 {
-    if (!(json_number_of(manifest, "format") >= OLDEST_GPU_FORMAT) &&
-        strstr(json_find(manifest, "devices")->valuestring, "GPU"))
+    if (!(json_number_of(manifest, "format") >= ROUNDING_FORMAT) &&
+        (strstr(json_find(manifest, "devices")->valuestring, "GPU") ||
+         backproject_uses_texels(&job->parameters)))
         return false;
     return json_is_word(json_find(manifest, "recipe"), fingerprint_parameters(job).text);
 }

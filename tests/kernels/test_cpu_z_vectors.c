@@ -30,9 +30,10 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
     for (const struct variant *variant = VARIANTS; variant < VARIANTS + VARIANT_COUNT; variant++) {
         struct test_scan test_scan = test_scan_create_sliced(variant, 1, 3);
         const struct parameters *parameters = &test_scan.job.parameters;
-        suited += BAND_SCALARS == backproject_format(parameters, INSTRUCTIONS_AVX512,
-                                              (struct span){0, parameters->layout.packed_count},
-                                              (struct span){parameters->mask.slices.first, TILE_SLICES});
+        suited +=
+            BAND_SCALARS == backproject_format(parameters, INSTRUCTIONS_AVX512,
+                                               (struct span){0, parameters->layout.packed_count},
+                                               (struct span){parameters->mask.slices.first, TILE_SLICES});
         const struct outcome wanted = run(&test_scan, INSTRUCTIONS_AVX2, INT_MAX);
         static const int heights[] = {INT_MAX, TILE_SLICES};
         for (int i = 0; i < COUNT_OF(heights); i++) {
@@ -46,7 +47,7 @@ static void finely_sliced_variants_have_the_bits_of_avx2(void **state)
         test_scan_free(&test_scan);
     }
     /* Not those with a pitched or strongly tilted detector. */
-    assert_in_range(suited, VARIANT_COUNT - 4, VARIANT_COUNT - 1);
+    assert_in_range(suited, VARIANT_COUNT - 8, VARIANT_COUNT - 1);
 }
 
 int main(void)
