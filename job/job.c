@@ -148,6 +148,7 @@ void job_free(struct job *job)
     resources_close(&job->resources);
     parameters_free(&job->parameters);
     problem_free(&job->problem);
+    fit_free(&job->fit);
     calibration_free(&job->calibration);
     scan_free(&job->scan);
 }

@@ -5,6 +5,7 @@
 
 #include "align/align.h"
 #include "engine/engine.h"
+#include "fit/fit.h"
 #include "io/volume/volume.h"
 #include "job/storage.h"
 
@@ -29,6 +30,8 @@ struct job {
     struct storage storage;
     struct calibration calibration;
     bool awaits_rings; /* ring artefacts are not removed until job_recalibrate() */
+
+    struct fit fit; /* job_check_fit() */
 
     /* job_derive() */
     struct problem problem;

@@ -2,6 +2,7 @@
 
 #include "correct/corrections.h"
 #include "job/autos.h"
+#include "job/check.h"
 #include "job/memory_check.h"
 
 static bool calibrate(struct job *job, struct error *error)
@@ -60,7 +61,8 @@ bool job_prepare_opened(struct job *job, struct error *error)
 {
     return job_check_output_early(job, error) && job_check_memory_early(job, error) &&
            job_calibrate(job, error) && autos_resolve_alignment(job, error) && job_recalibrate(job, error) &&
-           job_derive(job, error) && job_check_output(job, error) && job_plan(job, error);
+           job_check_fit(job, error) && job_derive(job, error) && job_check_output(job, error) &&
+           job_plan(job, error);
 }
 
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,

@@ -1,0 +1,51 @@
+#include "fit/fit.h"
+
+#include <stdlib.h>
+
+void fit_free(struct fit *fit)
+{
+    free(fit->view_residuals);
+    free(fit->shifts_px);
+    free(fit->faults);
+    *fit = (struct fit){0};
+}
+
+bool fit_open(struct fit_scan *checked, struct fit *fit, struct error *error)
+{
+    const struct scan *scan = checked->scan;
+    const size_t count = (size_t)scan->view_count;
+    *fit = (struct fit){scan->view_count, .view_residuals = calloc(count, sizeof *fit->view_residuals),
+                        .faults = calloc(count, sizeof *fit->faults)};
+    checked->is_left_out = calloc(count, sizeof *checked->is_left_out);
+    return ((fit->view_residuals && fit->faults && checked->is_left_out) ||
+            OUT_OF_MEMORY(error, "the check")) &&
+           coarse_load(&checked->context, scan, checked->calibration, coarse_spec_default(scan),
+                       &checked->stack, error) &&
+           coarse_poses(&checked->stack, &checked->config->geometry, scan, &checked->poses, error) &&
+           fit_update(checked, fit, error);
+}
+
+bool fit_update(struct fit_scan *checked, struct fit *fit, struct error *error)
+{
+    const struct coarse_stack *stack = &checked->stack;
+    if (!checked->reprojected)
+        checked->reprojected = malloc(coarse_pixels(stack) * (size_t)stack->view_count * sizeof(float));
+    if (!checked->reprojected)
+        return OUT_OF_MEMORY(error, "the coarse projections");
+    if (reproject(&checked->context, stack, checked->poses, checked->is_left_out, checked->reprojected,
+                  error))
+        return residual_measure(stack, checked->reprojected, checked->is_left_out, &fit->residual,
+                                fit->view_residuals, error);
+    /* If the scan itself is no orbit, stating its problem will say so in the user's terms. */
+    free(checked->reprojected);
+    checked->reprojected = NULL;
+    return error->kind == ERROR_REFUSED;
+}
+
+void fit_close(struct fit_scan *checked)
+{
+    coarse_free(&checked->stack);
+    free(checked->poses);
+    free(checked->is_left_out);
+    free(checked->reprojected);
+}
