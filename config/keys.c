@@ -33,6 +33,10 @@ enum { LONGEST_SIDE = 262144, MOST_SLICES = 4194304, MOST_MIB = 1000000000 };
 const struct key config_keys[] = {
     {"scanner", &kind_path, MEMBER(scanner_path), .role = ROLE_THIS_RUN_ONLY,
      .help = "The path of a scanner file. It supplies every key that is absent or null."},
+    {"accept", &kind_findings, MEMBER(accept), .choices = FINDING_NAMES, .default_json = "[]",
+     .role = ROLE_INCIDENTAL,
+     .help = "The findings that are to draw a warning instead of a refusal: a name such as `\"short-arc\"`, a list "
+             "of names, or `\"all\"`. A refusal ends with its name. By default none is accepted."},
 
     {"projections", &kind_section,
      .help = "The input images, and how they are converted to line integrals."},

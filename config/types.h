@@ -4,6 +4,7 @@
 #define FDK_CONFIG_TYPES_H
 
 #include "core/encoding.h"
+#include "core/finding.h"
 #include "core/polynomial.h"
 #include "core/ramp.h"
 #include "engine/compute.h"
@@ -216,6 +217,8 @@ struct config {
     struct watch_config watch;
     struct simulation_config simulation;
     struct validation_config validation;
+
+    struct finding_set accept;
 
     char *scanner_path;
     struct import *import; /* what that file says; NULL if there is none */

@@ -29,7 +29,7 @@ struct value_kind {
 struct form key_form(const struct key *key);
 
 /* simple.c */
-extern const struct value_kind kind_switch, kind_word, kind_whole_choice, kind_path;
+extern const struct value_kind kind_switch, kind_word, kind_whole_choice, kind_path, kind_findings;
 
 /* number.c */
 extern const struct value_kind kind_number, kind_numbers, kind_number_or_each, kind_number_or_auto;

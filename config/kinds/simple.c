@@ -1,4 +1,4 @@
-/* Kinds of value that are a single word: true or false, one of a list of choices, or a path. */
+/* Kinds of value that are words: true or false, one of a list of choices, a path, or names of findings. */
 #include "config/read/reader.h"
 
 #include <stdlib.h>
@@ -78,3 +78,52 @@ static cJSON *print_path(const struct config *config, const struct key *key, con
 }
 
 const struct value_kind kind_path = {read_path, print_path, .words = "a path"};
+
+static bool add_finding(struct reader *reader, const struct key *key, const cJSON *value,
+                        struct finding_set *set)
+{
+    if (!cJSON_IsString(value))
+        return value_refuse(reader, key, value);
+    if (json_is_word(value, "all")) {
+        set->bits = UINT64_MAX;
+        return true;
+    }
+    char known[1024] = "";
+    for (enum finding finding = 0; finding < FINDING_COUNT; finding++) {
+        if (json_is_word(value, FINDING_NAMES[finding])) {
+            set->bits |= UINT64_C(1) << finding;
+            return true;
+        }
+        text_append_choice(known, sizeof known, (int)finding, FINDING_COUNT, FINDING_NAMES[finding]);
+    }
+    return REFUSE(reader->error, "no finding is called %s; expected \"all\", or any of %s",
+                  json_show(value).text, known);
+}
+
+static bool read_findings(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+{
+    struct finding_set *set = member_to_write(key, base);
+    *set = (struct finding_set){0};
+    if (!cJSON_IsArray(value))
+        return add_finding(reader, key, value, set);
+    for (const cJSON *item = value->child; item; item = item->next)
+        if (!add_finding(reader, key, item, set))
+            return false;
+    return true;
+}
+
+static cJSON *print_findings(const struct config *config, const struct key *key, const void *base)
+{
+    (void)config;
+    const struct finding_set *set = member_to_read(key, base);
+    if (set->bits == UINT64_MAX)
+        return cJSON_CreateString("all");
+    cJSON *names = cJSON_CreateArray();
+    for (enum finding finding = 0; finding < FINDING_COUNT; finding++)
+        if (finding_set_has(*set, finding))
+            names = json_with(names, NULL, cJSON_CreateString(FINDING_NAMES[finding]));
+    return names;
+}
+
+const struct value_kind kind_findings = {read_findings, print_findings,
+                                         .words = "\"all\", the name of a finding, or a list of names"};

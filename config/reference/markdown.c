@@ -39,6 +39,10 @@ void config_describe_keys(FILE *stream)
         }
     }
     for (const struct key *key = config_keys; key->name; key++)
-        if (key_is_in(key, "") && key->kind != &kind_section)
+        if (key_is_in(key, "") && key->kind != &kind_section) {
             fprintf(stream, "\n## %s\n\n%s\n", key->name, key->help);
+            for (int i = 0; key->choices && key->choices[i]; i++)
+                fprintf(stream, "%s`%s`%s", i ? "" : "\nThe names are ", key->choices[i],
+                        key->choices[i + 1] ? ", " : ".\n");
+        }
 }

@@ -120,6 +120,12 @@ static cJSON *choice_forms(const struct key *key)
     return only(one_of(values));
 }
 
+static cJSON *finding_name(void)
+{
+    return one_of(
+        json_with(cJSON_CreateStringArray(FINDING_NAMES, FINDING_COUNT), NULL, cJSON_CreateString("all")));
+}
+
 static cJSON *phantom_forms(const struct key *key)
 {
     cJSON *names = cJSON_CreateArray(), *needed = cJSON_CreateArray();
@@ -172,6 +178,8 @@ cJSON *schema_forms(const struct key *key)
                          list_of(pair("anyOf", either(whole(key), word("cpu"))), 1, MOST_WORKERS));
     if (kind == &kind_phantom)
         return phantom_forms(key);
+    if (kind == &kind_findings)
+        return either(finding_name(), list_of(finding_name(), 0, 0));
     if (kind == &kind_range)
         return either(word("auto"), list_of(of_type("number"), 2, 2));
     if (kind == &kind_polynomial)
