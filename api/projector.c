@@ -32,6 +32,7 @@ static bool check_untransformed(const struct projections_config *projections, st
                       : crop[0] || crop[1] || crop[2] || crop[3] ? "crop"
                       : projections->bin > 1                     ? "bin"
                       : projections->every > 1                   ? "every"
+                      : projections->leave_out.count             ? "leave_out"
                                                                  : NULL;
     return !key ||
            REFUSE(error,

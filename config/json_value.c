@@ -217,3 +217,11 @@ bool json_read_file(const char *path, cJSON **value, struct error *error)
     free(text);
     return ok;
 }
+
+cJSON *json_number_rows(const double *numbers, int count, int width)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (int i = 0; i < count && list; i++)
+        list = json_with(list, NULL, json_numbers(numbers + (size_t)i * (size_t)width, width));
+    return list;
+}

@@ -46,6 +46,7 @@ struct excerpt json_show(const cJSON *value);
  */
 cJSON *json_number(double number);
 cJSON *json_numbers(const double *numbers, int count);
+cJSON *json_number_rows(const double *numbers, int count, int width); /* `count` lists of `width` */
 
 /* Adds `item` to an object, or to a list if `name` is NULL, and returns that container. If either is NULL or
  * memory is out, it frees both and returns NULL, so that a chain of calls needs only one check, at its end.

@@ -75,6 +75,10 @@ const struct key config_keys[] = {
      .help = "Binning: averages blocks of n x n pixels."},
     {"projections.every", &kind_whole, MEMBER(projections.every), BETWEEN(1, MOST_VIEWS), .default_json = "1",
      .help = "Uses only every n-th projection."},
+    {"projections.leave_out", &kind_whole_rows, MEMBER(projections.leave_out), BETWEEN(0, MOST_VIEWS),
+     .shape = "[first projection, last projection]", .default_words = "those that are found to be bad",
+     .help = "Projections that are not used, counted from 0 before `every` is applied. The others keep their "
+             "angles. Bad projections that a run finds are added."},
     {"projections.raw", &kind_section, FLAG(projections.has_raw), .default_words = "the files have headers",
      .help = "The layout of raw image files, which have no header that fdkrecon can read."},
     {"projections.raw.size", &kind_wholes, MEMBER(projections.raw.size), BETWEEN(1, LONGEST_SIDE),
@@ -102,7 +106,7 @@ const struct key config_keys[] = {
     {"geometry.pixel_mm", &kind_number_or_each, MEMBER(geometry.scanner.pixel_mm), POSITIVE,
      .shape = "[width, height]", .need = NEED_WITHOUT_VECTORS,
      .help = "The pixel pitch at the detector, not scaled to the rotation axis."},
-    {"geometry.angles_deg", &kind_angles, AT(geometry.angles), ANY,
+    {"geometry.angles_deg", &kind_angles, MEMBER(geometry.angles), ANY,
      .need = NEED_WITHOUT_POSES, .rigid_only = true,
      .help = "The angle of each projection. As the angle increases, the sample turns clockwise seen from above."},
     {"geometry.angles_deg.start", &kind_number, MEMBER(geometry.angles.start_deg), ANY, .default_json = "0",
@@ -162,6 +166,15 @@ const struct key config_keys[] = {
     {"corrections.bad_pixels", &kind_switch, MEMBER(corrections.bad_pixels), .default_json = "true",
      .help = "Interpolates defective pixels (dead, stuck or hot) and NaN or infinite values from their "
              "neighbours."},
+    {"corrections.failed_columns", &kind_whole_rows, MEMBER(corrections.failed_columns), BETWEEN(0, MOST_VIEWS),
+     .shape = "[first column, last column, first projection, last projection]",
+     .default_words = "those that are found to fail",
+     .help = "Detector columns to interpolate from their neighbours in some projections. They are counted from 0 "
+             "after rotation and flips, but before cropping and binning. Those that a run finds are added."},
+    {"corrections.failed_rows", &kind_whole_rows, MEMBER(corrections.failed_rows), BETWEEN(0, MOST_VIEWS),
+     .shape = "[first row, last row, first projection, last projection]",
+     .default_words = "those that are found to fail",
+     .help = "The same for detector rows."},
     {"corrections.zingers", &kind_option, MEMBER(corrections.zingers.mode), CHOICES("auto"),
      .default_json = "\"auto\"", .format_1_json = "false",
      .help = "Removes zingers: bright spots that stray photons leave in single projections. `\"auto\"` removes "
@@ -185,6 +198,15 @@ const struct key config_keys[] = {
      .default_words = "found in the projections",
      .help = "A region that shows air in every projection. It refers to the image after rotation and flips, but "
              "before cropping and binning."},
+    {"corrections.drift", &kind_option, MEMBER(corrections.drift), CHOICES("auto"),
+     .default_json = "\"auto\"", .format_1_json = "false",
+     .help = "Corrects drift and jitter, by measuring how far the sample's image has moved in each projection. "
+             "`\"auto\"` does so only if it has clearly moved."},
+    {"corrections.drift.shifts_px", &kind_number_rows, MEMBER(corrections.drift.shifts_px),
+     BETWEEN(-LONGEST_SIDE, LONGEST_SIDE), .shape = "[right, down]", FLAG(corrections.drift.has_shifts),
+     .default_words = "measured from the projections",
+     .help = "For each projection, how many unbinned pixels the sample's image lies from where the geometry puts "
+             "it."},
     {"corrections.beam_hardening", &kind_polynomial, AT(corrections.beam_hardening), ANY,
      .help = "Corrects beam hardening by replacing each line integral p with c1 p + c2 p^2 + ... A Nikon file "
              "supplies its own coefficients."},
@@ -392,6 +414,14 @@ struct form key_form(const struct key *key)
         return key->kind->describe(key);
     snprintf(form.text, sizeof form.text, "%s", key->kind->words);
     return form;
+}
+
+int key_shape_length(const struct key *key)
+{
+    int length = 1;
+    for (const char *at = key->shape; *at; at++)
+        length += *at == ',';
+    return length;
 }
 
 const char *key_leaf(const struct key *key)

@@ -66,6 +66,9 @@ bool key_decides_result(const struct key *key);
 /* The word that stands for an enum's value in the key of that name. */
 const char *key_choice(const char *name, int value);
 
+/* How many numbers the key's shape names. */
+int key_shape_length(const struct key *key);
+
 /* The name without its scope. */
 const char *key_leaf(const struct key *key);
 

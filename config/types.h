@@ -26,6 +26,12 @@ struct field_config {
     struct file_set images;
 };
 
+/* A list of lists, which all have as many numbers as the key's shape names. */
+struct number_rows {
+    double *numbers; /* NULL if there are none */
+    int count;
+};
+
 struct projections_config {
     struct file_set files;
     struct field_config flats, darks;
@@ -36,6 +42,7 @@ struct projections_config {
     bool flip_columns, flip_rows;
     int crop[4]; /* left, top, right, bottom */
     int bin, every;
+    struct number_rows leave_out;
     bool has_raw;
     struct raw_layout raw;
 };
@@ -138,6 +145,7 @@ struct truncation_config {
 struct corrections_config {
     struct truncation_config truncation;
     bool bad_pixels;
+    struct number_rows failed_columns, failed_rows;
     struct {
         enum correction_mode mode;
         double sigmas;
@@ -151,6 +159,11 @@ struct corrections_config {
         bool has_air;
         int air_px[4]; /* first column, first row, columns, rows */
     } flux;
+    struct {
+        enum correction_mode mode;
+        bool has_shifts;
+        struct number_rows shifts_px;
+    } drift;
     struct polynomial beam_hardening;
 };
 

@@ -85,7 +85,8 @@ bool attenuation_read_rows(const struct calibration *calibration, const struct s
 {
     void *samples = malloc(scan_row_bytes(scan) * (uint64_t)rows.count);
     const bool ok =
-        (samples || OUT_OF_MEMORY(error, "a projection")) && scan_read_rows(scan, view, rows, samples, error);
+        (samples || OUT_OF_MEMORY(error, "a projection")) &&
+        scan_read_filled_rows(scan, view, rows, NULL, calibration_gains(calibration), samples, error);
     struct conversion work = {calibration->row,
                               {samples, calibration->gains, rows.first},
                               .flux = calibration_flux(calibration, view)};

@@ -130,6 +130,16 @@ static const char *name_view(const struct source *source, int view)
     return scan_view_name(((const struct calibrated_source *)source->context)->scan, view);
 }
 
+/* n if the views are every n-th stored projection from the first; otherwise 0. */
+static int even_step(const struct scan *scan)
+{
+    const int step = scan->view_count > 1 ? scan_image_of(scan, 1) : 1;
+    for (int view = 0; scan->images && view < scan->view_count; view++)
+        if (scan->images[view] != (int64_t)view * step)
+            return 0;
+    return step;
+}
+
 void calibrated_source_init(const struct scan *scan, const struct calibration *calibration,
                             struct calibrated_source *calibrated)
 {
@@ -147,14 +157,16 @@ void calibrated_source_init(const struct scan *scan, const struct calibration *c
                                    scan,
                                    .calibration = calibration};
     memcpy(calibrated->source.stored_type, stored->stored_type, sizeof stored->stored_type);
-    /* Leaving out views and rows of an array makes another array. */
-    if (!calibration->step_count && stored->array && scan->transform.is_whole_rows) {
+    const int step = even_step(scan);
+    /* Taking every n-th view and a band of rows of an array makes another array. */
+    if (!calibration->step_count && stored->array && scan->transform.is_whole_rows && step &&
+        !scan->line_count) {
         struct strided_array *array = &calibrated->array;
         *array = *stored->array;
         array->data = strided_array_row(stored->array, 0, scan->transform.top);
         array->shape[0] = scan->view_count;
         array->shape[1] = scan->transform.rows;
-        array->stride_bytes[0] *= scan->every;
+        array->stride_bytes[0] *= step;
         calibrated->source.array = array;
     }
 }

@@ -67,5 +67,6 @@ bool calibration_read_rows(const struct calibration *calibration, const struct s
 {
     const float margin = calibration->binned_zinger_margin;
     const struct bin_limit limit = calibration_bin_limit(calibration, view, margin);
-    return scan_read_limited_rows(scan, view, rows, margin > 0 ? &limit : NULL, samples, error);
+    return scan_read_filled_rows(scan, view, rows, margin > 0 ? &limit : NULL, calibration_gains(calibration),
+                                 samples, error);
 }

@@ -55,6 +55,11 @@ static inline struct pixel_gain calibration_gain(const struct calibration *calib
     return calibration->gains ? calibration->gains[pixel] : calibration->row.uniform_gain;
 }
 
+static inline struct scan_gains calibration_gains(const struct calibration *calibration)
+{
+    return (struct scan_gains){calibration->gains, calibration->row.uniform_gain};
+}
+
 static inline float calibration_flux(const struct calibration *calibration, int view)
 {
     return calibration->flux ? calibration->flux[view] : 0;

@@ -12,7 +12,7 @@ static const double MOST_ROUGHNESS_RATIO = 0.6;
 /* A view's shift, in binned columns. */
 static double shift_of(const struct geometry_config *geometry, const struct scan *scan, int view)
 {
-    const int image = view * scan->every;
+    const int image = scan_image_of(scan, view);
     return image < geometry->shift_count ? geometry->shifts_px[image] / scan->transform.bin : 0;
 }
 

@@ -103,7 +103,7 @@ void view_levels_warn(const struct view_levels *levels, const struct observer *o
         if ((!is_black && levels->scratch[view] == 0) || ++count > MOST_NAMED)
             continue;
         text_append(names, sizeof names, "%sprojection %d, in %s (%s)", count > 1 ? "; " : "",
-                    view * scan->every, scan_view_name(scan, view), is_black ? "black" : "no sample");
+                    scan_image_of(scan, view), scan_view_name(scan, view), is_black ? "black" : "no sample");
     }
     if (count)
         observer_note(observer, NOTE_WARNING,

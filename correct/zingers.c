@@ -205,7 +205,8 @@ static bool mark_bins(const struct bin_search *search, int view, struct span row
 {
     struct bin_limit limit = calibration_bin_limit(search->calibration, view, margin);
     limit.is_exceeded = marks;
-    return scan_read_limited_rows(search->scan, view, rows, &limit, samples, error);
+    return scan_read_filled_rows(search->scan, view, rows, &limit,
+                                 (struct scan_gains){limit.gains, limit.uniform_gain}, samples, error);
 }
 
 static bool has_mark_near(const bool *marks, int columns, int rows, int column, int row)

@@ -151,4 +151,5 @@ void job_free(struct job *job)
     fit_free(&job->fit);
     calibration_free(&job->calibration);
     scan_free(&job->scan);
+    config_changes_free(&job->changes);
 }

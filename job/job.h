@@ -4,6 +4,7 @@
 #define FDK_JOB_JOB_H
 
 #include "align/align.h"
+#include "config/changes.h"
 #include "engine/engine.h"
 #include "fit/fit.h"
 #include "io/volume/volume.h"
@@ -30,6 +31,10 @@ struct job {
     struct storage storage;
     struct calibration calibration;
     bool awaits_rings; /* ring artefacts are not removed until job_recalibrate() */
+
+    /* job/repairs.h */
+    struct config_changes changes; /* to `config` */
+    bool is_settled;               /* it has adopted another job's changes, and must make none of its own */
 
     struct fit fit; /* job_check_fit() */
 

@@ -60,23 +60,25 @@ static bool count_coarse_volume(struct job *job, struct slab_counters *counters,
 {
     const int stride = int_max(job->scan.view_count / ENOUGH_VIEWS, 1);
     struct scan scan = job->scan;
-    scan.every *= stride;
     scan.view_count = divide_up(scan.view_count, stride);
     struct calibration calibration = job->calibration;
     calibration.flux = calloc((size_t)scan.view_count, sizeof *calibration.flux);
-    if (!calibration.flux)
-        return OUT_OF_MEMORY(error, "the coarse pass");
-    for (int view = 0; view < scan.view_count; view++)
+    scan.images = calloc((size_t)scan.view_count, sizeof *scan.images);
+    bool ok = (calibration.flux && scan.images) || OUT_OF_MEMORY(error, "the coarse pass");
+    for (int view = 0; ok && view < scan.view_count; view++) {
         calibration.flux[view] = calibration_flux(&job->calibration, view * stride);
+        scan.images[view] = scan_image_of(&job->scan, view * stride);
+    }
     /* Only the counters are wanted, so the voxels are made as small as can be. */
     struct config fine = job->config;
     fine.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
     struct config coarse = fine;
     coarsen_grid(&coarse.volume.grid);
     /* It is refused if what little there was of the volume or the orbit has been thinned away. */
-    const bool ok = count_volume(job, &coarse, &scan, &calibration, counters, error) ||
-                    (error->kind == ERROR_REFUSED &&
-                     count_volume(job, &fine, &job->scan, &job->calibration, counters, error));
+    ok = ok && (count_volume(job, &coarse, &scan, &calibration, counters, error) ||
+                (error->kind == ERROR_REFUSED &&
+                 count_volume(job, &fine, &job->scan, &job->calibration, counters, error)));
+    free(scan.images);
     free(calibration.flux);
     return ok;
 }

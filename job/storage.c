@@ -73,11 +73,18 @@ void storage_open(const struct config *config, struct scan *scan, struct resourc
         store_on_disk(storage);
 }
 
-static void close_store(struct storage *storage)
+bool storage_stop_reading_ahead(struct storage *storage)
 {
-    if (storage->is_reading_ahead)
+    const bool was_reading = storage->is_reading_ahead;
+    if (was_reading)
         pool_cancel(storage->resources->pool, &storage->read_ahead);
     storage->is_reading_ahead = false;
+    return was_reading;
+}
+
+static void close_store(struct storage *storage)
+{
+    storage_stop_reading_ahead(storage);
     view_store_destroy(storage->scan->store);
     storage->scan->store = NULL;
 }

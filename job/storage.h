@@ -26,6 +26,9 @@ void storage_close(struct storage *storage);
 /* Starts reading all projections, on threads that have nothing else to do. */
 void storage_read_ahead(struct storage *storage);
 
+/* Returns whether it had been started. */
+bool storage_stop_reading_ahead(struct storage *storage);
+
 /* Gives up the store's memory if less than `needed_bytes` would be left beside it. Returns whether it did. No
  * other thread may be reading the scan. */
 bool storage_yield_memory(struct storage *storage, uint64_t needed_bytes);

@@ -184,6 +184,23 @@ bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct
     }
     for (int view = 0; view < scan->view_count; view++)
         (*poses)[view] =
-            pose_cropped((*poses)[(size_t)view * (size_t)scan->every], transform->shift_px, transform->bin);
+            pose_cropped((*poses)[scan_image_of(scan, view)], transform->shift_px, transform->bin);
+    return true;
+}
+
+bool poses_follow_drift(const struct corrections_config *corrections, const struct scan *scan,
+                        struct pose *poses, struct error *error)
+{
+    const struct number_rows *shifts = &corrections->drift.shifts_px;
+    int count = scan->projections.count;
+    if (!corrections->drift.has_shifts)
+        return true;
+    if (!agree_on_count(&count, shifts->count, "shifts", error))
+        return WITHIN(error, "corrections.drift.shifts_px");
+    for (int view = 0; view < scan->view_count; view++) {
+        const double *shift_px = shifts->numbers + 2 * (size_t)scan_image_of(scan, view);
+        const int bin = scan->transform.bin;
+        poses[view] = pose_cropped(poses[view], (double[2]){-shift_px[0] / bin, -shift_px[1] / bin}, 1);
+    }
     return true;
 }

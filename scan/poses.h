@@ -17,8 +17,13 @@ bool geometry_check_shifts(const struct geometry_config *geometry, int count, st
 bool geometry_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
                     struct pose **poses, struct error *error);
 
-/* A pose for each of the scan's views as they are read: after `every`, cropping and binning. */
+/* A pose for each of the scan's views as they are read: after `every`, `leave_out`, cropping and binning. */
 bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct scan *scan,
                             struct pose **poses, struct error *error);
+
+/* Moves each of those detectors against its view's corrections.drift.shifts_px, if the config has them. That
+ * undoes the shift without interpolating the image once more. */
+bool poses_follow_drift(const struct corrections_config *corrections, const struct scan *scan,
+                        struct pose *poses, struct error *error);
 
 #endif

@@ -19,9 +19,10 @@ static bool create(const struct config *config, struct scan *scan, struct error 
 }
 
 /* Chooses the three sources, and works out the rest from them. */
-static bool describe(const struct projections_config *wanted, struct scan_inputs inputs, struct scan *scan,
+static bool describe(const struct config *config, struct scan_inputs inputs, struct scan *scan,
                      struct error *error)
 {
+    const struct projections_config *wanted = &config->projections;
     scan->projections = inputs.projections ? *inputs.projections : series_source(&scan->files->projections);
     scan->flats = inputs.flats ? *inputs.flats : series_source(&scan->files->flats);
     scan->darks = inputs.darks ? *inputs.darks : series_source(&scan->files->darks);
@@ -33,20 +34,19 @@ static bool describe(const struct projections_config *wanted, struct scan_inputs
         !check_field_size(&scan->darks, "projections.darks", projections, error) ||
         !transform_create(wanted, projections->columns, projections->rows, &scan->transform, error))
         return false;
-    scan->view_count = (projections->count - 1) / scan->every + 1;
     scan->type = transform_sample_type(&scan->transform, projections);
     scan->decodes_whole_images = scan->transform.is_transposed || projections->cost.decodes_whole_images;
     scan->has_files = !inputs.projections;
     if (scan->has_files)
         scan->layout = view_layout_of(projections, &scan->transform, scan->every);
-    return true;
+    return scan_set_repairs(config, scan, error);
 }
 
 bool scan_open(const struct config *config, struct scan_inputs inputs, struct pool *pool,
                const struct observer *observer, struct scan *scan, struct error *error)
 {
     return create(config, scan, error) && scan_files_open(config, pool, observer, scan->files, error) &&
-           describe(&config->projections, inputs, scan, error);
+           describe(config, inputs, scan, error);
 }
 
 bool scan_open_growing(const struct config *config, const struct image_page *first, int count,
@@ -63,7 +63,7 @@ bool scan_open_growing(const struct config *config, const struct image_page *fir
     scan_files_allow_changes(scan->files);
     for (int i = 0; ok && i < count; i++)
         ok = page_list_add(&projections->list, i ? &absent : first, error);
-    return ok && describe(&config->projections, (struct scan_inputs){0}, scan, error);
+    return ok && describe(config, (struct scan_inputs){0}, scan, error);
 }
 
 struct stream_check {
@@ -126,6 +126,8 @@ void scan_free(struct scan *scan)
     if (scan->files)
         scan_files_free(scan->files);
     free(scan->files);
+    free(scan->images);
+    free(scan->lines);
     *scan = (struct scan){0};
 }
 
@@ -163,11 +165,12 @@ bool scan_read_limited_rows(const struct scan *scan, int view, struct span rows,
  */
 uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
 {
+    const uint64_t filling_bytes = scan->line_count ? 2 * scan_row_bytes(scan) : 0;
     if (!view_layout_is_coarse(&scan->layout))
-        return transform_scratch_bytes(&scan->transform, &scan->projections, row_count);
+        return filling_bytes + transform_scratch_bytes(&scan->transform, &scan->projections, row_count);
     const struct image_transform binning = transform_binning(&scan->transform);
     const struct source stored = {.columns = binning.whole_columns, .type = scan->projections.type};
-    return view_store_read_bytes(&scan->layout, &scan->projections, row_count * binning.bin) +
+    return filling_bytes + view_store_read_bytes(&scan->layout, &scan->projections, row_count * binning.bin) +
            transform_scratch_bytes(&binning, &stored, row_count);
 }
 

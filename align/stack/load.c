@@ -354,7 +354,7 @@ static bool create_angle_grid(const struct align_request *request, const struct 
     if (!geometry_angles(&as_written, &count, &angles_deg, error))
         return false;
     for (int view = 0; view < scan->view_count; view++)
-        angles_deg[view] = angles_deg[(size_t)view * (size_t)scan->every];
+        angles_deg[view] = angles_deg[scan_image_of(scan, view)];
     const double half_width_mm =
         0.5 * scan->transform.columns * scan->transform.bin * as_written.scanner.pixel_mm[0];
     /* A finer angular step would add little but noise to the derivative with respect to the angle. */

@@ -37,6 +37,7 @@ extern const struct value_kind kind_whole, kind_wholes;
 
 /* lists.c */
 extern const struct value_kind kind_angles, kind_vectors, kind_shifts, kind_range, kind_polynomial;
+extern const struct value_kind kind_number_rows, kind_whole_rows;
 
 /* compound.c */
 extern const struct value_kind kind_section, kind_option, kind_files, kind_field, kind_devices, kind_phantom;

@@ -1,5 +1,5 @@
-/* Kinds of value that are lists of numbers: the angles, poses and shifts of each projection, the output's
- * range, and the beam-hardening polynomial. */
+/* Kinds of value that are lists of numbers: the angles, poses and shifts of each projection, the repairs, the
+ * output's range, and the beam-hardening polynomial. */
 #include "config/read/reader.h"
 
 #include <math.h>
@@ -22,7 +22,8 @@ static bool read_entries(struct reader *reader, const struct key *key, const cJS
             return value_refuse(reader, key, entry);
         const cJSON *item = width > 1 ? entry->child : entry;
         for (int i = 0; i < width; i++, item = item->next)
-            if (!value_read_number(reader, key, item, next++))
+            if ((key->kind == &kind_whole_rows && !value_read_whole(reader, key, item, &(int){0})) ||
+                !value_read_number(reader, key, item, next++))
                 return false;
         reader_leave(reader, mark);
     }
@@ -92,11 +93,7 @@ static cJSON *print_vectors(const struct config *config, const struct key *key, 
     const struct geometry_config *geometry = member_to_read(key, base);
     if (geometry->vectors_path)
         return value_print_path(config, key, geometry->vectors_path);
-    cJSON *list = cJSON_CreateArray();
-    for (int i = 0; i < geometry->vector_count && list; i++)
-        list =
-            json_with(list, NULL, json_numbers(geometry->vectors + (size_t)i * POSE_NUMBERS, POSE_NUMBERS));
-    return list;
+    return json_number_rows(geometry->vectors, geometry->vector_count, POSE_NUMBERS);
 }
 
 const struct value_kind kind_vectors = {
@@ -118,6 +115,32 @@ static cJSON *print_shifts(const struct config *config, const struct key *key, c
 
 const struct value_kind kind_shifts = {read_shifts, print_shifts,
                                        .words = "a list with a number for each projection"};
+
+static bool read_rows(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+{
+    struct number_rows *rows = member_to_write(key, base);
+    return (cJSON_IsArray(value) && !value->child) ||
+           read_entries(reader, key, value, key_shape_length(key), &rows->numbers, &rows->count);
+}
+
+static cJSON *print_rows(const struct config *config, const struct key *key, const void *base)
+{
+    (void)config;
+    const struct number_rows *rows = member_to_read(key, base);
+    return json_number_rows(rows->numbers, rows->count, key_shape_length(key));
+}
+
+static struct form describe_rows(const struct key *key)
+{
+    struct form form = {""};
+    text_append(form.text, sizeof form.text, "a list of %s, each %d %snumbers from %.10g to %.10g",
+                key->shape, key_shape_length(key), key->kind == &kind_whole_rows ? "whole " : "",
+                key->range.low, key->range.high);
+    return form;
+}
+
+const struct value_kind kind_number_rows = {read_rows, print_rows, .describe = describe_rows};
+const struct value_kind kind_whole_rows = {read_rows, print_rows, .describe = describe_rows};
 
 /* "auto" is stored as an empty range. */
 static bool read_range(struct reader *reader, const struct key *key, const cJSON *value, void *base)

@@ -210,6 +210,8 @@ void members_free(struct config *config)
     for (const struct key *key = config_keys; key->name; key++)
         if (key->kind == &kind_path)
             free(*(char **)member_to_write(key, config));
+        else if (key->kind == &kind_number_rows || key->kind == &kind_whole_rows)
+            free(((struct number_rows *)member_to_write(key, config))->numbers);
     free(config->projections.files.entries);
     free(config->projections.flats.images.entries);
     free(config->projections.darks.images.entries);

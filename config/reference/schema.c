@@ -186,6 +186,10 @@ cJSON *schema_forms(const struct key *key)
         return either(one_of(only(cJSON_CreateFalse())), list_of(number(key), 0, MOST_TERMS));
     if (kind == &kind_vectors)
         return either(path(), list_of(list_of(number(key), POSE_NUMBERS, POSE_NUMBERS), 1, MOST_VIEWS));
+    if (kind == &kind_number_rows || kind == &kind_whole_rows)
+        return only(list_of(list_of(kind == &kind_whole_rows ? whole(key) : number(key),
+                                    key_shape_length(key), key_shape_length(key)),
+                            0, MOST_VIEWS));
     if (kind == &kind_shifts)
         return only(list_of(number(key), 1, MOST_VIEWS));
     /* A kind that is missing here accepts anything; the schema's test then fails. */

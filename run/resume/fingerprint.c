@@ -327,5 +327,13 @@ struct short_text fingerprint_parameters(const struct job *job)
         digest_add(&digest, &row->column_reach, sizeof row->column_reach);
     if (row->is_overlap_narrow)
         digest_add(&digest, &row->overlap_rad, sizeof row->overlap_rad);
+    const struct scan *scan = &job->scan;
+    digest_add(&digest, scan->images, (size_t)scan->view_count * sizeof *scan->images);
+    for (int i = 0; i < scan->line_count; i++) {
+        const struct scan_line *line = &scan->lines[i];
+        const int members[] = {line->is_row, line->lines.first, line->lines.count, line->images.first,
+                               line->images.count};
+        digest_add(&digest, members, sizeof members);
+    }
     return digest_digits(digest);
 }

@@ -9,7 +9,7 @@
 
 /* Increase this when an "auto" or a default gives another value, or when the same parameters give other
  * voxels. */
-enum { MANIFEST_FORMAT = 3 };
+enum { MANIFEST_FORMAT = 4 };
 
 /* Before this format, the GPU filtered with cuFFT, and the CPU added views a quarter turn apart in another
  * order. Both round differently. */
@@ -78,6 +78,8 @@ char *manifest_write(const struct job *job, const cJSON *fingerprint, cJSON *not
     for (int i = 0; i < COUNT_OF(TEXTS); i++)
         manifest = json_with(manifest, TEXTS[i], cJSON_CreateString(texts[i]));
     manifest = json_with(manifest, "undecided", undecided_json(&geometry->undecided));
+    if (job->changes.values)
+        manifest = json_with(manifest, "changes", cJSON_Duplicate(job->changes.values, true));
     manifest = json_with(manifest, "notes", notes);
     char *text = manifest ? cJSON_Print(manifest) : NULL;
     cJSON_Delete(manifest);
@@ -118,6 +120,11 @@ cJSON *manifest_fingerprint(cJSON *manifest)
 const cJSON *manifest_notes(const cJSON *manifest)
 {
     return json_find(manifest, "notes");
+}
+
+const cJSON *manifest_changes(const cJSON *manifest)
+{
+    return json_find(manifest, "changes");
 }
 
 static void restore_value(const cJSON *manifest, const char *name, double *value, enum origin *origin)

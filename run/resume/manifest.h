@@ -24,6 +24,9 @@ bool manifest_has_first_format(const cJSON *manifest);
 cJSON *manifest_fingerprint(cJSON *manifest);
 const cJSON *manifest_notes(const cJSON *manifest);
 
+/* The keys that the first run changed to repair the scan, for job_adopt_changes(); or NULL. */
+const cJSON *manifest_changes(const cJSON *manifest);
+
 /* Copies to the config the choices that do not depend on the projections: the symmetry, and the permission to
  * overwrite. */
 void manifest_apply_choices(const cJSON *manifest, struct config *config);

@@ -7,6 +7,7 @@
 #include "io/result/companion.h"
 #include "io/text/text_file.h"
 #include "io/volume/reader.h"
+#include "job/repairs.h"
 #include "run/resume/fingerprint.h"
 #include "run/resume/manifest.h"
 #include "run/watch/watch.h"
@@ -192,6 +193,8 @@ bool recovery_decide(struct run *run, bool resumes, struct error *error)
     /* If another release wrote the manifest, calibration and alignment are repeated, and the digests of the
      * parameters then show whether both releases agree. */
     (is_current ? manifest_apply : manifest_apply_choices)(run->manifest, &job->config);
+    if (is_current && !job_adopt_changes(job, manifest_changes(run->manifest), error))
+        return false;
     job->skips_output_check = previous->is_committed;
     run->manifest_text = strdup(previous->description);
     return run->manifest_text || OUT_OF_MEMORY(error, "the journal");

@@ -3,6 +3,7 @@
 #include "job/execute.h"
 #include "job/prepare.h"
 #include "job/range.h"
+#include "job/repairs.h"
 #include "os/host.h"
 #include "run/cluster/launcher.h"
 #include "run/resume/fingerprint.h"
@@ -105,6 +106,11 @@ static bool prepare_follower(struct run *run, struct error *error)
     if (!run->manifest)
         return OUT_OF_MEMORY(error, "the journal");
     manifest_apply(run->manifest, &job->config);
+    if (manifest_changes(run->manifest)) {
+        calibration_free(&job->calibration);
+        if (!job_adopt_changes(job, manifest_changes(run->manifest), error) || !job_calibrate(job, error))
+            return false;
+    }
     return job_recalibrate(job, error) && job_derive(job, error) && allocate_slice_flags(run, error) &&
            (manifest_has_parameters_of(run->manifest, job) ||
             REFUSE(error, "the calibration or the geometry differs from rank 0's; give all ranks "

@@ -270,7 +270,7 @@ static void note_missing_count(const struct watch *watch, enum series_kind kind,
 
 static int pages_for_views(const struct scan *scan, int view_count)
 {
-    return (view_count - 1) * scan->every + 1;
+    return view_count > 0 ? scan_image_of(scan, int_min(view_count, scan->view_count) - 1) + 1 : 0;
 }
 
 static bool calibrate(struct watch *watch, struct job *job, struct error *error)
@@ -278,9 +278,11 @@ static bool calibrate(struct watch *watch, struct job *job, struct error *error)
     const int needed = pages_for_views(&job->scan, calibration_views_needed(&job->config, &job->scan));
     if (watch->calibrates_early && watch->page_count < needed) {
         struct scan first_part = job->scan;
-        first_part.view_count = divide_up(watch->page_count, first_part.every);
+        while (pages_for_views(&job->scan, first_part.view_count) > watch->page_count)
+            first_part.view_count--;
         const struct observer silent = observer_silenced(job->observer);
         watch->is_calibration_provisional =
+            first_part.view_count > 0 &&
             calibration_measure(&job->config, &first_part, job->resources.pool,
                                 budget_host_bytes(&job->resources), &silent, &job->calibration, error);
         if (watch->is_calibration_provisional)
