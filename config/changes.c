@@ -19,6 +19,11 @@ bool config_change(struct config *copy, struct config_changes *changes, const ch
         cJSON_Delete(value);
         return REFUSE(error, "%s is no key that a run can change", name);
     }
+    /* json_number() stores text, which the reader would not take for a number. */
+    char *text = value ? cJSON_PrintUnformatted(value) : NULL;
+    cJSON_Delete(value);
+    value = text ? cJSON_Parse(text) : NULL;
+    cJSON_free(text);
     changes->values = changes->values ? changes->values : cJSON_CreateObject();
     cJSON_DeleteItemFromObjectCaseSensitive(changes->values, name);
     changes->values = json_with(changes->values, name, value);
