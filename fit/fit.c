@@ -42,6 +42,19 @@ bool fit_update(struct fit_scan *checked, struct fit *fit, struct error *error)
     return error->kind == ERROR_REFUSED;
 }
 
+bool fit_leave_out_faults(struct fit_scan *checked, struct fit *fit, struct error *error)
+{
+    bool is_changed = false;
+    fit->fault_count = 0;
+    for (int view = 0; view < fit->view_count; view++) {
+        const bool is_bad = fit->faults[view] != VIEW_GOOD;
+        is_changed |= is_bad != checked->is_left_out[view];
+        checked->is_left_out[view] = is_bad;
+        fit->fault_count += is_bad;
+    }
+    return !is_changed || fit_update(checked, fit, error);
+}
+
 void fit_close(struct fit_scan *checked)
 {
     coarse_free(&checked->stack);

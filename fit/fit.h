@@ -33,6 +33,11 @@ struct fit {
     int fault_count;
     struct failed_line lines[MOST_FAILED_LINES];
     int line_count;
+
+    struct span stall;  /* the views during which the stage stood, if it then went on from there; or empty */
+    bool never_turned;  /* all views are the same, and cannot be those of a round sample */
+    bool repeats_first; /* the last view is the first one again */
+    int break_view;     /* from this view on, the scan shows something else; or 0 */
 };
 
 void fit_free(struct fit *fit);
@@ -58,6 +63,9 @@ bool fit_open(struct fit_scan *checked, struct fit *fit, struct error *error);
 
 /* Reprojects again, after a change to the poses or to the views that are left out. */
 bool fit_update(struct fit_scan *checked, struct fit *fit, struct error *error);
+
+/* Counts the faults, and makes them the views that are left out, with fit_update() if that is a change. */
+bool fit_leave_out_faults(struct fit_scan *checked, struct fit *fit, struct error *error);
 void fit_close(struct fit_scan *checked);
 
 #endif

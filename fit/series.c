@@ -1,0 +1,67 @@
+#include "fit/series.h"
+
+#include <stdlib.h>
+
+/* The order of taking is kept while most of its steps are under this, or under so many even steps of a turn.
+ */
+static const double WIDEST_STEP_DEG = 10, WIDEST_STEPS = 4;
+
+double image_covariance(const struct coarse_stack *stack, const float *a, const float *b, const float *c,
+                        const float *d)
+{
+    const size_t count = coarse_pixels(stack);
+    double lefts = 0, rights = 0, products = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double left = a[i] - (b ? b[i] : 0), right = c[i] - (d ? d[i] : 0);
+        lefts += left;
+        rights += right;
+        products += left * right;
+    }
+    return (products - lefts * rights / (double)count) / (double)count;
+}
+
+static double angle_between(const struct pose *a, const struct pose *b)
+{
+    return fabs(remainder(pose_angle_rad(a) - pose_angle_rad(b), 2 * M_PI));
+}
+
+double series_angle_rad(const struct view_series *series, int a, int b)
+{
+    return angle_between(&series->checked->poses[series->views[a]],
+                         &series->checked->poses[series->views[b]]);
+}
+
+static bool angles_leap(const struct pose *poses, int count)
+{
+    const double widest_rad = fmax(to_radians(WIDEST_STEP_DEG), WIDEST_STEPS * 2 * M_PI / count);
+    int leaps = 0;
+    for (int view = 1; view < count; view++)
+        leaps += angle_between(&poses[view - 1], &poses[view]) > widest_rad;
+    return 2 * leaps > count;
+}
+
+bool view_series_create(const struct fit_scan *checked, struct view_series *series, struct error *error)
+{
+    const int count = checked->stack.view_count;
+    const bool is_sorted = angles_leap(checked->poses, count);
+    struct pose_angle *sorted = is_sorted ? poses_by_angle(checked->poses, count) : NULL;
+    *series = (struct view_series){checked, calloc((size_t)count, sizeof *series->views),
+                                   .steps = calloc((size_t)count, sizeof *series->steps)};
+    const bool ok =
+        (series->views && series->steps && (sorted || !is_sorted)) || OUT_OF_MEMORY(error, "the check");
+    for (int i = 0; ok && i < count; i++) {
+        const int view = sorted ? sorted[i].view : i;
+        if (!checked->is_left_out[view])
+            series->views[series->count++] = view;
+    }
+    for (int place = 0; place + 1 < series->count; place++)
+        series->steps[place] = series_distance(series, place, place + 1);
+    free(sorted);
+    return ok;
+}
+
+void view_series_free(struct view_series *series)
+{
+    free(series->views);
+    free(series->steps);
+}

@@ -1,0 +1,58 @@
+/* The views of a coarse stack as a series, and the distances between them. A turning sample changes little
+ * from one view to the next, so these distances give each view a scale of its own to be judged by. */
+#ifndef FDK_FIT_SERIES_H
+#define FDK_FIT_SERIES_H
+
+#include "fit/fit.h"
+
+/* The views that are not left out, in an order in which neighbours have similar angles. That is the order in
+ * which they were taken, unless the angles leap about, as golden angles do. */
+struct view_series {
+    const struct fit_scan *checked;
+    int *views, count;
+    double *steps; /* series_distance() from each to the next */
+};
+
+/* Free the series whether or not this succeeds. */
+bool view_series_create(const struct fit_scan *checked, struct view_series *series, struct error *error);
+void view_series_free(struct view_series *series);
+
+/* The covariance, over the pixels, of the images a - b and c - d. b and d may be NULL, for zeros. Means are
+ * taken off because a change in the source's flux only adds a constant to the line integrals. */
+double image_covariance(const struct coarse_stack *stack, const float *a, const float *b, const float *c,
+                        const float *d);
+
+static inline double image_variance(const struct coarse_stack *stack, const float *a, const float *b)
+{
+    return image_covariance(stack, a, b, a, b);
+}
+
+/* These take places in the series. */
+
+static inline const float *series_measured(const struct view_series *series, int place)
+{
+    return coarse_image(&series->checked->stack, series->views[place]);
+}
+
+static inline const float *series_predicted(const struct view_series *series, int place)
+{
+    return series->checked->reprojected +
+           coarse_pixels(&series->checked->stack) * (size_t)series->views[place];
+}
+
+/* The variance of the difference between two views. */
+static inline double series_distance(const struct view_series *series, int a, int b)
+{
+    return image_variance(&series->checked->stack, series_measured(series, a), series_measured(series, b));
+}
+
+/* The variance of a view, which is its distance from a blank one. */
+static inline double series_contrast(const struct view_series *series, int place)
+{
+    return image_variance(&series->checked->stack, series_measured(series, place), NULL);
+}
+
+/* The angle between two views, up to pi. */
+double series_angle_rad(const struct view_series *series, int a, int b);
+
+#endif
