@@ -23,6 +23,9 @@
     ROW(ANGLE_GAPS, "angle-gaps") \
     /* Its projections. */ \
     ROW(BAD_PROJECTIONS, "bad-projections") \
+    ROW(REPEATED_END, "repeated-end") \
+    ROW(STUCK_STAGE, "stuck-stage") \
+    ROW(BROKEN_SERIES, "broken-series") \
     ROW(DRIFT, "drift") \
     /* The beam and the detector. */ \
     ROW(NO_AIR, "no-air") \

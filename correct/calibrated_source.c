@@ -10,11 +10,7 @@ static bool read_raw_rows(const struct source *source, int view, struct span row
                           struct error *error)
 {
     const struct calibrated_source *calibrated = source->context;
-    if (!calibration_read_rows(calibrated->calibration, calibrated->scan, view, rows, samples, error))
-        return false;
-    if (calibrated->levels)
-        view_levels_record(calibrated->levels, view, rows, samples);
-    return true;
+    return calibration_read_rows(calibrated->calibration, calibrated->scan, view, rows, samples, error);
 }
 
 static struct span with_halo(const struct calibration *calibration, struct span rows, int halo_rows)

@@ -4,13 +4,12 @@
 #ifndef FDK_CORRECT_CALIBRATED_SOURCE_H
 #define FDK_CORRECT_CALIBRATED_SOURCE_H
 
-#include "correct/view_levels.h"
+#include "correct/calibration.h"
 
 struct calibrated_source {
     struct source source;
     const struct scan *scan;
     const struct calibration *calibration;
-    struct view_levels *levels; /* if the caller sets it, it is offered every band of rows that is read */
     struct strided_array array;
 };
 

@@ -339,16 +339,3 @@ const struct worker_plan *plan_largest_worker(const struct plan *plan)
         largest = plan->workers[i].capacity.slices > largest->capacity.slices ? &plan->workers[i] : largest;
     return largest;
 }
-
-/* A plan for only some of the slices may read two bands that leave the very middle out. */
-int plan_middle_row(const struct plan *plan)
-{
-    const int middle = plan->raw_rows.first + plan->raw_rows.count / 2;
-    int nearest = plan->raw_rows.first;
-    for (int i = 0; i < plan->slab_count; i++) {
-        const struct span band = plan->slabs[i].raw_rows;
-        const int row = band.count ? int_clamp(middle, band.first, span_end(band) - 1) : nearest;
-        nearest = abs(row - middle) < abs(nearest - middle) ? row : nearest;
-    }
-    return nearest;
-}

@@ -83,7 +83,4 @@ void plan_free(struct plan *plan);
 /* The worker with the tallest slabs. */
 const struct worker_plan *plan_largest_worker(const struct plan *plan);
 
-/* Of the detector rows that the plan reads, the one nearest to their middle. */
-int plan_middle_row(const struct plan *plan);
-
 #endif

@@ -223,7 +223,8 @@ static bool follow_run(struct search *search, struct line_run run, int index, st
         (first >= 0 && !find_end(search, run, index, 1, &last, error)))
         return false;
     const struct span views = span_between(first, last + 1);
-    bool has_failed = last >= 0 && views.count >= LEAST_VIEWS && views.count < fit->view_count;
+    bool has_failed =
+        last >= 0 && views.count >= LEAST_VIEWS && views.count < search->checked->scan->view_count;
     /* Bisection assumes that it fails throughout, which noise on a detector of few rows does not. */
     for (int i = 1; has_failed && i < LEAST_VIEWS; i++) {
         float deviation = 0;
@@ -232,7 +233,7 @@ static bool follow_run(struct search *search, struct line_run run, int index, st
             return false;
         has_failed = deviation > 0;
     }
-    search->has_thin_parts |= !has_failed && views.count < fit->view_count;
+    search->has_thin_parts |= !has_failed && views.count < search->checked->scan->view_count;
     if (has_failed)
         fit->lines[fit->line_count++] = (struct failed_line){search->is_row, run.lines, views};
     return true;
@@ -287,14 +288,14 @@ static bool search_lines(const struct fit_scan *checked, bool is_row, struct fit
     /* A wire that is thinner than a pixel may come and go at once too, but it does not stay to the end for
      * long. */
     for (int i = fit->line_count - 1; search.has_thin_parts && i >= first_line; i--)
-        if (span_end(fit->lines[i].views) < fit->view_count ||
-            fit->lines[i].views.count < fit->view_count / 6)
+        if (span_end(fit->lines[i].views) < scan->view_count ||
+            fit->lines[i].views.count < scan->view_count / 6)
             fit->lines[i] = fit->lines[--fit->line_count];
     return true;
 }
 
 bool lines_find(const struct fit_scan *checked, struct fit *fit, struct error *error)
 {
-    return !checked->config->corrections.bad_pixels || fit->view_count <= LEAST_VIEWS ||
+    return !checked->config->corrections.bad_pixels || checked->scan->view_count <= LEAST_VIEWS ||
            (search_lines(checked, false, fit, error) && search_lines(checked, true, fit, error));
 }

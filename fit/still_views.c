@@ -28,7 +28,8 @@ static const double VOXEL_RIPPLE = 1e-4;
 /* A stage that falls behind by less does little harm. */
 static const double LEAST_LAG_DEG = 2;
 
-enum { PROBES = 16 };
+/* In fewer views, the aliasing of a thin wall or wire can pass for a stop. */
+enum { LEAST_STOP_VIEWS = 6, PROBES = 16 };
 
 /* The binning's triangle correlates neighbours, and the noise is greatest in a part of the image. */
 static double independent_pixels(const struct view_series *series)
@@ -142,6 +143,15 @@ static bool changes_at_edges(const struct view_series *series, struct span run, 
     return sums[1] > 4 * sums[0];
 }
 
+/* Whether the view after a run, or the first one after the end of a full turn, is far from it. */
+static bool leaps_after(const struct view_series *series, struct span run)
+{
+    const int last = span_end(run) - 1, next = span_end(run) % series->count;
+    return next + 1 < series->count &&
+           series_angle_rad(series, last, next) < 1.5 * series_angle_rad(series, last - 1, last) &&
+           series_distance(series, last, next) > 9 * series->steps[next];
+}
+
 /* Whether the views move right up to a run, or from its end on if it opens the scan. The motion is the
  * covariance of two differences that share no view, so noise adds nothing to it. */
 static bool stops_at_once(const struct view_series *series, struct span run, double noise)
@@ -162,7 +172,7 @@ static bool stops_at_once(const struct view_series *series, struct span run, dou
     const double step = series->steps[way < 0 ? near - 1 : near];
     return fmax(motion * lag / (lag + 2), step > STOP_RATIO * noise ? step : 0) >
                fmax(least_motion_before(series, run, noise), noise / 4) &&
-           !changes_at_edges(series, run, near + way * lag, way);
+           (leaps_after(series, run) || !changes_at_edges(series, run, near + way * lag, way));
 }
 
 static bool is_frozen(const struct view_series *series, struct span run, double noise)
@@ -173,7 +183,7 @@ static bool is_frozen(const struct view_series *series, struct span run, double 
         return false;
     if (is_copied(series, run, noise))
         return true;
-    if (run.count == 2 || !stops_at_once(series, run, noise))
+    if (run.count < LEAST_STOP_VIEWS || !stops_at_once(series, run, noise))
         return false;
     const struct coarse_stack *stack = &series->checked->stack;
     const double predicted = predicted_change(series, run), motion = motion_beside(series, run) - noise;

@@ -5,23 +5,15 @@
 bool job_execute(const struct job *job, const struct sink *sink, struct pipeline_report *report,
                  struct error *error)
 {
-    struct view_levels levels;
     struct calibrated_source views;
     calibrated_source_init(&job->scan, &job->calibration, &views);
-    views.levels = &levels;
     const struct pipeline_setup setup = {&job->parameters, &job->plan,   &views.source, sink,
                                          &job->resources,  job->observer};
     storage_follow_plan(&job->storage, &job->plan, calibrated_source_halo_rows(&job->calibration),
                         job->disk.is_memory ? 0 : job->disk.needed_bytes);
-    const bool ok =
-        view_levels_create(&job->scan, &job->calibration, plan_middle_row(&job->plan), &levels, error) &&
-        job->problem.method->run(&setup, report, error) &&
-        (!views.source.array || view_levels_read_rest(&levels, error));
-    if (ok)
-        view_levels_warn(&levels, job->observer);
+    const bool ok = job->problem.method->run(&setup, report, error);
     if (ok && job->scan.has_files)
         report->bytes_read = job_bytes_read(job);
-    view_levels_free(&levels);
     return ok;
 }
 

@@ -36,7 +36,9 @@ struct job {
     struct config_changes changes; /* to `config` */
     bool is_settled;               /* it has adopted another job's changes, and must make none of its own */
 
-    struct fit fit; /* job_check_fit() */
+    /* job_check_fit() */
+    struct fit fit;
+    char left_out[512]; /* the projections that it left out, and why; for messages */
 
     /* job_derive() */
     struct problem problem;

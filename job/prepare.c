@@ -57,12 +57,23 @@ bool job_open(const struct config *config, const struct observer *observer, bool
            autos_resolve_shifts(job, error);
 }
 
+static bool calibrate_and_align(struct job *job, struct error *error)
+{
+    return job_calibrate(job, error) && autos_resolve_alignment(job, error) && job_recalibrate(job, error);
+}
+
+/* The projections that the check has left may cover too little of the turn. */
+static bool derive(struct job *job, struct error *error)
+{
+    return job_derive(job, error) || (job->left_out[0] && error->kind == ERROR_REFUSED &&
+                                      WITHIN(error, "without projections %s", job->left_out));
+}
+
 bool job_prepare_opened(struct job *job, struct error *error)
 {
     return job_check_output_early(job, error) && job_check_memory_early(job, error) &&
-           job_calibrate(job, error) && autos_resolve_alignment(job, error) && job_recalibrate(job, error) &&
-           job_check_fit(job, error) && job_derive(job, error) && job_check_output(job, error) &&
-           job_plan(job, error);
+           job_check_fit(job, calibrate_and_align, error) && derive(job, error) &&
+           job_check_output(job, error) && job_plan(job, error);
 }
 
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
