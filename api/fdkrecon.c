@@ -301,11 +301,12 @@ static bool run_config(fdk_context *context, fdk_job *job, struct config *config
                         ? run_with_arrays(job, config, lease, session, &result, error)
                         : reconstruct_files(config, cluster, lease, session, &result, error);
     resource_lease_end(lease);
-    if (!ok || cluster->rank > 0)
-        return ok;
-    job->result = session_result_text(session, result);
-    /* The volume is complete by now, so the job has succeeded even if this small text could not be made. */
-    return true;
+    /* If this small text cannot be made, the volume is still complete, so the job has succeeded. */
+    if (result && cluster->rank == 0)
+        job->result = session_result_text(session, result);
+    else
+        cJSON_Delete(result);
+    return ok;
 }
 
 static bool run(fdk_context *context, fdk_job *job, struct session *session, struct error *error)

@@ -1,5 +1,5 @@
 /* A whole reconstruction, with all that goes with it: the summary, the saved config, the report and the JSON
- * result. */
+ * result. `*result` must start as NULL. A refusal by a finding gives a result too. */
 #ifndef FDK_API_RECONSTRUCT_H
 #define FDK_API_RECONSTRUCT_H
 

@@ -71,7 +71,7 @@ static bool run_job(const struct config *given, struct job *job, struct volume_s
                            : !write_array(job, &sink, &stages, error))
         return false;
     summary_tell_of_end(job, &stages, prepare_seconds, session);
-    *result = result_json_of_job(job, &stages, prepare_seconds, session_seconds(session));
+    *result = result_json_of_job(job, &stages, prepare_seconds, session);
     return true;
 }
 
@@ -85,6 +85,8 @@ bool reconstruct_arrays(const struct config *config, struct job_supplies supplie
     struct job job;
     const bool ok = job_start(config, supplies, &session->observer, &job, error) &&
                     run_job(config, &job, supplier, session, result, error);
+    if (!ok)
+        *result = summary_refusal_json(&job, session, error);
     job_free(&job);
     return ok;
 }

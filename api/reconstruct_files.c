@@ -30,7 +30,7 @@ static bool lead(struct run *run, struct session *session, cJSON **result, struc
             .stages = &run->report, .prepare_seconds = prepare_seconds, .run = run};
         companions_save(config, &run->job, run->fingerprint, html_report, facts, session);
         summary_tell_of_end(&run->job, &run->report, prepare_seconds, session);
-        *result = result_json(run, prepare_seconds, session_seconds(session));
+        *result = result_json(run, prepare_seconds, session);
     }
     report_free(html_report);
     return ok;
@@ -59,6 +59,8 @@ static bool reconstruct(const struct config *config, struct cluster *cluster, st
                         (cluster->rank == 0 ? lead(&run, session, result, error) : follow(&run, error));
         /* A resumed run inherits the first run's --overwrite, and so must its repetition. */
         given.output.overwrite = run.job.config.output.overwrite;
+        if (!ok)
+            *result = summary_refusal_json(&run.job, session, error);
         run_close(&run);
         if (!ok || !run.must_repeat)
             return ok;
@@ -90,6 +92,8 @@ static bool reconstruct_watching(const struct config *config, struct cluster *cl
     }
     do {
         const struct session_mark mark = session_mark(session);
+        cJSON_Delete(*result);
+        *result = NULL;
         ok = reconstruct(config, cluster, supplies, watch, session, result, error);
         if (!ok)
             session_forget_since(session, mark);

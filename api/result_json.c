@@ -92,12 +92,12 @@ cJSON *result_json_of_done(const struct run *run, double total_seconds)
 }
 
 cJSON *result_json_of_job(const struct job *job, const struct pipeline_report *report, double prepare_seconds,
-                          double total_seconds)
+                          const struct session *session)
 {
-    cJSON *result = summary_json(job);
+    cJSON *result = summary_json(job, session);
     cJSON_DeleteItemFromObjectCaseSensitive(result, "slabs");
     result = json_with_number(result, "slabs", report->slab_count);
-    result = json_with(result, "seconds", seconds_json(report, prepare_seconds, total_seconds));
+    result = json_with(result, "seconds", seconds_json(report, prepare_seconds, session_seconds(session)));
     result = json_with_number(result, "gups", pipeline_report_gups(report));
     result = json_with_number(result, "bytes_read", (double)report->bytes_read);
     result = json_with_number(result, "clipped_voxels",
@@ -106,9 +106,9 @@ cJSON *result_json_of_job(const struct job *job, const struct pipeline_report *r
     return json_with(result, "corrections", corrections_json(&job->calibration.findings, &report->counters));
 }
 
-cJSON *result_json(const struct run *run, double prepare_seconds, double total_seconds)
+cJSON *result_json(const struct run *run, double prepare_seconds, const struct session *session)
 {
-    cJSON *result = result_json_of_job(&run->job, &run->report, prepare_seconds, total_seconds);
+    cJSON *result = result_json_of_job(&run->job, &run->report, prepare_seconds, session);
     if (run->watch)
         result = json_with(result, "watch", watch_json(watch_report(run->watch)));
     return with_ranks(result, run);

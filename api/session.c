@@ -87,6 +87,29 @@ cJSON *session_warnings_json(const struct session *session)
     return warnings;
 }
 
+static cJSON *with_finding(cJSON *list, const struct finding_entry *entry)
+{
+    char *message = strndup(entry->text, (size_t)entry->length);
+    cJSON *item = json_with(cJSON_CreateObject(), "name", cJSON_CreateString(FINDING_NAMES[entry->finding]));
+    item = json_with(item, "action", cJSON_CreateString(finding_action_word(entry->action)));
+    item = json_with(item, "message", message ? cJSON_CreateString(message) : NULL);
+    free(message);
+    return json_with(list, NULL, item);
+}
+
+cJSON *session_findings_json(const struct session *session, const char *refusal)
+{
+    cJSON *findings = session->has_lost_note ? NULL : cJSON_CreateArray();
+    struct finding_entry entry;
+    for (struct finding_cursor cursor = {&session->warnings, &session->notices, 0};
+         finding_next(&cursor, &entry);)
+        findings = with_finding(findings, &entry);
+    if (!refusal || !finding_parse(refusal, &entry))
+        return findings;
+    entry.action = FINDING_REFUSED;
+    return with_finding(findings, &entry);
+}
+
 char *session_result_text(const struct session *session, cJSON *result)
 {
     result = json_with(result, "warnings", session_warnings_json(session));

@@ -39,6 +39,10 @@ double session_seconds(const struct session *session);
 /* The warnings so far, as a JSON array; NULL if out of memory. */
 cJSON *session_warnings_json(const struct session *session);
 
+/* The findings so far, as a JSON array, followed by the one that `refusal` is, if that is not NULL. NULL if
+ * out of memory. */
+cJSON *session_findings_json(const struct session *session, const char *refusal);
+
 /* Takes a JSON object, adds the warnings, and gives it as new text in valid UTF-8. NULL if out of memory. */
 char *session_result_text(const struct session *session, cJSON *result);
 

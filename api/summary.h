@@ -17,8 +17,13 @@ void summary_tell(const struct job *job, struct session *session);
 void summary_tell_of_end(const struct job *job, const struct pipeline_report *stages, double prepare_seconds,
                          struct session *session);
 
-cJSON *summary_json(const struct job *job);
+/* Each returns NULL if out of memory. The first includes the `findings` and the `fit`. */
+cJSON *summary_json(const struct job *job, const struct session *session);
 cJSON *summary_projections_json(int count, int columns, int rows);
+
+/* For a job that a finding has refused: the `error`, the `findings` and the `fit`. NULL for any other error.
+ */
+cJSON *summary_refusal_json(const struct job *job, const struct session *session, const struct error *error);
 
 /* A device as JSON: its entry in compute.devices, and its product name. */
 cJSON *summary_device_json(const struct worker_device *device);

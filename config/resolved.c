@@ -141,7 +141,9 @@ static bool document_of(const struct config *config, const char *path, cJSON **d
     for (const struct key *key = config_keys; *document && key->name; key++)
         if (key_is_in(key, "") && key->role != ROLE_THIS_RUN_ONLY &&
             (key_decides_result(key) || json_find(config->document, key->name)))
-            *document = json_with(*document, key->name, saved_section(config, key->name, &move));
+            *document = json_with(*document, key->name,
+                                  key->kind == &kind_section ? saved_section(config, key->name, &move)
+                                                             : key->kind->print(config, key, config));
     free(move.new_folder);
     return *document || OUT_OF_MEMORY(error, path);
 }

@@ -1,7 +1,5 @@
 #include "core/finding.h"
 
-#include "core/text.h"
-
 #include <string.h>
 
 _Static_assert(FINDING_COUNT < 64, "a set of findings is 64 bits, and only \"all\" sets the last");
@@ -60,14 +58,39 @@ bool finding_refuse(const struct observer *observer, struct finding_set accepted
                                   name, name);
 }
 
-bool finding_parse(const char *text, enum finding *finding, int *length)
+bool finding_parse(const char *text, struct finding_entry *entry)
 {
     const char *bracket = strrchr(text, '[');
     for (enum finding each = 0; bracket && bracket > text && each < FINDING_COUNT; each++)
         if (strcmp(bracket - 1, text_short(" [%s]", FINDING_NAMES[each]).text) == 0) {
-            *finding = each;
-            *length = (int)(bracket - 1 - text);
+            *entry = (struct finding_entry){each, .text = text, .length = (int)(bracket - 1 - text)};
             return true;
         }
+    return false;
+}
+
+static bool is_repeat(const struct text_list *list, int index)
+{
+    for (int i = 0; i < index; i++)
+        if (strcmp(list->items[i], list->items[index]) == 0)
+            return true;
+    return false;
+}
+
+/* The position runs through the warnings and then the notices, once for each name. */
+bool finding_next(struct finding_cursor *cursor, struct finding_entry *entry)
+{
+    const int warning_count = cursor->warnings->count, count = warning_count + cursor->notices->count;
+    while (cursor->position < FINDING_COUNT * count) {
+        const int wanted = cursor->position / count, note = cursor->position++ % count;
+        const bool is_warning = note < warning_count;
+        const struct text_list *list = is_warning ? cursor->warnings : cursor->notices;
+        const int index = is_warning ? note : note - warning_count;
+        if (finding_parse(list->items[index], entry) && (int)entry->finding == wanted &&
+            !is_repeat(list, index)) {
+            entry->action = is_warning ? FINDING_WARNED : FINDING_REPAIRED;
+            return true;
+        }
+    }
     return false;
 }

@@ -3,11 +3,12 @@
  *
  * A finding is an ordinary note or error whose text ends with its name in brackets, as a compiler's warning
  * ends with its option: "... [short-arc]". So whatever silences, collects, stores or forgets notes does the
- * same to findings, and finding_parse() recovers them for the JSON result and the report. */
+ * same to findings, and finding_next() recovers them for the JSON result and the report. */
 #ifndef FDK_CORE_FINDING_H
 #define FDK_CORE_FINDING_H
 
 #include "core/observer.h"
+#include "core/text.h"
 
 #include <stdint.h>
 
@@ -21,6 +22,8 @@
     /* The angles that it covers. */ \
     ROW(SHORT_ARC, "short-arc") \
     ROW(ANGLE_GAPS, "angle-gaps") \
+    ROW(NARROW_FIELD, "narrow-field") \
+    ROW(SMALL_OVERLAP, "small-overlap") \
     /* Its projections. */ \
     ROW(BAD_PROJECTIONS, "bad-projections") \
     ROW(REPEATED_END, "repeated-end") \
@@ -31,6 +34,13 @@
     ROW(NO_AIR, "no-air") \
     ROW(SATURATION, "saturation") \
     ROW(TRUNCATION, "truncation") \
+    ROW(FLAT_MISMATCH, "flat-mismatch") \
+    ROW(ODD_FIELDS, "odd-fields") \
+    ROW(FLUX, "flux") \
+    ROW(SHADING, "shading") \
+    ROW(ZINGERS, "zingers") \
+    ROW(BAD_PIXELS, "bad-pixels") \
+    ROW(DARK_PIXELS, "dark-pixels") \
     ROW(FAILED_LINES, "failed-lines") \
     /* What nothing above explains. */ \
     ROW(POOR_FIT, "poor-fit")
@@ -56,6 +66,8 @@ struct finding_set {
     uint64_t bits;
 };
 
+static const struct finding_set FINDINGS_ALL = {UINT64_MAX};
+
 static inline bool finding_set_has(struct finding_set set, enum finding finding)
 {
     return set.bits >> finding & 1;
@@ -74,7 +86,29 @@ void finding_warn(const struct observer *observer, enum finding finding, const c
 bool finding_refuse(const struct observer *observer, struct finding_set accepted, enum finding finding,
                     struct error *error, const char *format, ...) PRINTF_LIKE(5);
 
-/* Whether the text of a note or an error is a finding. If so, its first `*length` bytes are the message. */
-bool finding_parse(const char *text, enum finding *finding, int *length);
+/* A finding, as read back from a note or an error. */
+struct finding_entry {
+    enum finding finding;
+    enum finding_action action;
+    const char *text;
+    int length; /* of the message, with which `text` starts */
+};
+
+/* Whether the text of a note or an error is a finding. If so, it fills all of `entry` but the action. */
+bool finding_parse(const char *text, struct finding_entry *entry);
+
+static inline bool text_is_finding(const char *text)
+{
+    return finding_parse(text, &(struct finding_entry){0});
+}
+
+/* Walks through the findings among a run's notes, in the table's order and without repeats. Start with a
+ * `position` of 0. */
+struct finding_cursor {
+    const struct text_list *warnings, *notices;
+    int position;
+};
+
+bool finding_next(struct finding_cursor *cursor, struct finding_entry *entry);
 
 #endif

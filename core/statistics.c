@@ -58,3 +58,19 @@ float statistics_scatter(float *values, size_t count)
         values[i] = fabsf(values[i]);
     return 1.4826F * statistics_select(values, count, 0.5);
 }
+
+struct line_fit statistics_fit_line(const double *x, const double *y, size_t count)
+{
+    double mean_x = 0, mean_y = 0, xx = 0, xy = 0, yy = 0;
+    for (size_t i = 0; i < count; i++) {
+        mean_x += x[i] / (double)count;
+        mean_y += y[i] / (double)count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        xx += (x[i] - mean_x) * (x[i] - mean_x);
+        xy += (x[i] - mean_x) * (y[i] - mean_y);
+        yy += (y[i] - mean_y) * (y[i] - mean_y);
+    }
+    const double slope = xx > 0 ? xy / xx : 0;
+    return (struct line_fit){mean_y - slope * mean_x, slope, sqrt(fmax(yy - slope * xy, 0) / (double)count)};
+}

@@ -1,4 +1,4 @@
-/* Order statistics. */
+/* Order statistics, and straight lines. */
 #ifndef FDK_CORE_STATISTICS_H
 #define FDK_CORE_STATISTICS_H
 
@@ -15,5 +15,12 @@ float statistics_select(float *values, size_t count, double fraction);
 /* A robust standard deviation of normal noise about 0: 1.4826 times the median of |value|. It overwrites
  * `values`. */
 float statistics_scatter(float *values, size_t count);
+
+struct line_fit {
+    double offset, slope, error; /* y = offset + slope x, and the RMS distance of y from that */
+};
+
+/* By least squares. The slope is 0 if all x are equal. */
+struct line_fit statistics_fit_line(const double *x, const double *y, size_t count);
 
 #endif

@@ -12,24 +12,13 @@ static bool check_values(const struct calibration_context *context, struct error
     const struct observer *observer = context->observer;
     const bool is_attenuation = config->values == VALUES_ATTENUATION;
     if (survey->looks_inverted)
-        observer_note(
-            observer, NOTE_WARNING,
+        finding_warn(
+            observer, FINDING_WRONG_VALUES,
             is_attenuation
                 ? "the projections are highest at their edges and lowest in the middle, like raw counts; is "
                   "projections.values really \"attenuation\"?"
                 : "the projections are dark at their edges and bright in the middle, so they look like line "
                   "integrals already; if they are, set projections.values to \"attenuation\"");
-    if (survey_is_saturated(config, survey))
-        observer_note(
-            observer, NOTE_WARNING,
-            "%.2g%% of the pixels are saturated, at %g; thin parts of the sample will be lost or too "
-            "faint",
-            100 * survey->saturated_share, survey->saturated_level);
-    if (survey->lacks_air)
-        observer_note(
-            observer, NOTE_WARNING,
-            "projections.flats is \"auto\", but the sample leaves little or no air, so the level was taken "
-            "at the very edges; unless they see air, values will be too low. Give flats or the air level");
     return true;
 }
 
@@ -44,14 +33,14 @@ static bool check_air_level(const struct calibration_context *context, struct er
         return true;
     if (config->values != VALUES_ATTENUATION && !survey->looks_inverted &&
         survey->brightest_level < DIMMEST_PLAUSIBLE_LEVEL)
-        observer_note(
-            observer, NOTE_WARNING,
+        finding_warn(
+            observer, FINDING_FLAT_MISMATCH,
             "the brightest parts of the projections have only %.2g%% of the air level; unless the sample "
             "fills them, values will be too high, and projections.flats does not suit this scan",
             100 * survey->brightest_level);
     if (survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
-        observer_note(
-            observer, NOTE_WARNING,
+        finding_warn(
+            observer, FINDING_FLAT_MISMATCH,
             "much of each projection is %.4g times as bright as air should be, so values will be wrong; %s",
             survey->brightest_level,
             config->values == VALUES_INTENSITY

@@ -15,9 +15,11 @@
     ROW(shading)           /* the heel effect, in a scan without flat images */                     \
     ROW(air_level)         /* for projections.flats = "auto" */                                     \
     ROW(bad_pixels)                                                                                 \
-    ROW(value_check)       /* warns of saturation, and of values of the wrong kind */               \
+    ROW(value_check)       /* warns of values of the wrong kind */                                  \
+    ROW(saturation)        /* refuses it if it reaches deep into the sample */                      \
     ROW(attenuation_limit) /* from here on, rows can be read as line integrals */                   \
     ROW(air_search)                                                                                 \
+    ROW(no_air)            /* refuses a sample that hides the air level */                          \
     ROW(auto_flux)                                                                                  \
     ROW(rings)                                                                                      \
     ROW(flux)                                                                                       \

@@ -363,11 +363,11 @@ static void note_odd_images(const struct calibration_context *context, const str
         if (images->thumbnails[image].is_odd)
             text_append(names, sizeof names, "%simage %d, in %s (level %.5g)", named++ ? "; " : "", image + 1,
                         series->name(series, image), images->thumbnails[image].level);
-    observer_note(context->observer, NOTE_NOTICE,
-                  "left %d of the %d images of projections.%s out of their mean, because they differ from "
-                  "the others (level %.5g) in level or pattern: %s%s",
-                  images->odd_count, images->count, images->is_dark ? "darks" : "flats", images->usual_level,
-                  names, images->odd_count > MOST_NAMED ? "; ..." : "");
+    finding_repair(context->observer, FINDING_ODD_FIELDS,
+                   "left %d of the %d images of projections.%s out of their mean, because they differ from "
+                   "the others (level %.5g) in level or pattern: %s%s",
+                   images->odd_count, images->count, images->is_dark ? "darks" : "flats", images->usual_level,
+                   names, images->odd_count > MOST_NAMED ? "; ..." : "");
 }
 
 /* Odd images are rare. So all images are averaged while their thumbnails are made, and only if some prove

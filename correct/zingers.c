@@ -258,9 +258,9 @@ static bool set_margin_in_bins(const struct calibration_context *context, float 
         return false;
     if (search.counts[0] > 4 * search.counts[1]) {
         calibration->binned_zinger_margin = search.margin;
-        observer_note(context->observer, NOTE_NOTICE,
-                      "found zingers; samples %.0f%% or more above the air are left out before binning",
-                      100 * expm1f(search.margin));
+        finding_repair(context->observer, FINDING_ZINGERS,
+                       "found zingers; samples %.0f%% or more above the air are left out before binning",
+                       100 * expm1f(search.margin));
     }
     return true;
 }

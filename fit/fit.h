@@ -42,6 +42,12 @@ struct fit {
 
 void fit_free(struct fit *fit);
 
+/* False if no check was made, or if the scan allows no coarse volume. */
+static inline bool fit_is_measured(const struct fit *fit)
+{
+    return fit->view_count > 0 && fit->residual.plain > 0;
+}
+
 /* The scan as it is described, with its coarse copy and reprojection, on which each part of the check works.
  */
 struct fit_scan {

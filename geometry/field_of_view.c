@@ -1,6 +1,6 @@
 #include "geometry/field_of_view.h"
 
-#include "core/text.h"
+#include "core/finding.h"
 
 enum { LONGEST_DEFAULT_SIDE = 1 << 18 };
 
@@ -136,7 +136,7 @@ bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int 
     return true;
 }
 
-static void warn_of_detector(const struct orbit *orbit, const struct observer *observer)
+void field_warn_of_detector(const struct orbit *orbit, const struct observer *observer)
 {
     if (orbit->wide_fan_rad > to_radians(WIDEST_HALF_FAN_DEG))
         observer_note(
@@ -145,8 +145,8 @@ static void warn_of_detector(const struct orbit *orbit, const struct observer *o
             to_degrees(orbit->wide_fan_rad + orbit->narrow_fan_rad));
     const bool is_whole_core = orbit->core.bottom_mm > orbit->core.top_mm;
     if (orbit->core.radius_mm > 0)
-        observer_note(
-            observer, NOTE_WARNING,
+        finding_warn(
+            observer, FINDING_SMALL_OVERLAP,
             "the rotation axis lies only %.2g pixels from the detector's edge%s. Opposite projections "
             "overlap too "
             "little to reconstruct the voxels within %.3g mm of the axis%s, so volume.mask sets them to 0",
@@ -161,35 +161,6 @@ static void warn_of_detector(const struct orbit *orbit, const struct observer *o
             "the whole field of view lies over %.3g degrees off the central plane, as in laminography, "
             "where FDK is only a rough guide; if that is not meant, check geometry.row_offset_px",
             cone_deg);
-}
-
-void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer)
-{
-    warn_of_detector(orbit, observer);
-    const double needed_rad = M_PI + 2 * orbit->narrow_fan_rad;
-    if (!orbit->is_closed && orbit->arc_rad + orbit->step_rad / 2 < needed_rad)
-        observer_note(
-            observer, NOTE_WARNING,
-            "the arc of %.4g degrees is too short: 180 plus the fan angle makes %.4g. Some directions are "
-            "missing, so expect shading and streaks",
-            to_degrees(orbit->arc_rad), to_degrees(needed_rad));
-    if (orbit->gap_rad > 2.5 * orbit->step_rad && orbit->gap_rad > to_radians(2))
-        observer_note(
-            observer, NOTE_WARNING,
-            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; expect streaks",
-            to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), to_degrees(orbit->step_rad));
-    if (orbit->is_broken_turn)
-        observer_note(
-            observer, NOTE_WARNING,
-            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; the projections "
-            "are weighted as a short scan, which is noisier than a full turn",
-            360 - to_degrees(orbit->arc_rad), to_degrees(orbit->end_rad), to_degrees(orbit->step_rad));
-    if (!orbit->is_closed && orbit->is_offset_detector)
-        observer_note(
-            observer, NOTE_WARNING,
-            "the detector is offset, but the scan is not a full turn: the field of view shrinks to the "
-            "narrow side's, %.4g mm across instead of %.4g",
-            2 * orbit->field.radius_mm, 2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad));
 }
 
 void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity)

@@ -28,8 +28,8 @@ struct field_of_view field_computed(const struct orbit *orbit, const struct volu
 bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
                        const struct volume_request *volume, struct mask *mask, struct error *error);
 
-/* Warns of gaps, of arcs that are too short, and of a field of view that is smaller than it looks. */
-void field_warn_of_orbit(const struct orbit *orbit, const struct observer *observer);
+/* Warns of a fan or a cone that is probably mistyped, and of an offset detector with too little overlap. */
+void field_warn_of_detector(const struct orbit *orbit, const struct observer *observer);
 
 /* Appends, for example, "short scan of 199 degrees, uneven angles". */
 void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity);

@@ -182,8 +182,8 @@ FDK_EXPORT fdk_status fdk_reconstruct(fdk_context *context, fdk_job *job);
 
 /* The cause of a failure, or "". */
 FDK_EXPORT const char *fdk_job_error(const fdk_job *job);
-/* What the command prints with --json: the geometry and the volume as they were used, warnings, and times.
- * NULL after a failure. */
+/* What the command prints with --json: the geometry and the volume as they were used, findings, warnings, and
+ * times. After a refusal by a finding, it has the error and the findings. NULL after any other failure. */
 FDK_EXPORT const char *fdk_job_result(const fdk_job *job);
 /* This process's MPI rank; 0 if it has not joined any others. */
 FDK_EXPORT int fdk_job_rank(const fdk_job *job);

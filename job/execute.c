@@ -24,13 +24,13 @@ void job_tell_of_counts(const struct job *job, struct span raw_rows, const struc
                              clamped = counters->counts[PIXEL_CLAMPED],
                              zingers = counters->counts[PIXEL_ZINGER];
     if (filled)
-        observer_note(job->observer, NOTE_WARNING,
-                      "%llu defective pixels in single projections (%.2g%%) were no brighter than the dark "
-                      "level or not finite; they were filled from their neighbours",
-                      filled, 100 * (double)filled / samples);
+        finding_repair(job->observer, FINDING_BAD_PIXELS,
+                       "%llu defective pixels in single projections (%.2g%%) were no brighter than the dark "
+                       "level or not finite; they were filled from their neighbours",
+                       filled, 100 * (double)filled / samples);
     if (clamped)
-        observer_note(
-            job->observer, NOTE_WARNING,
+        finding_warn(
+            job->observer, FINDING_DARK_PIXELS,
             "%llu pixels (%.2g%%) were no brighter than the dark level, not finite, or out of range, and %s; "
             "they were given finite values, which may leave streaks or rings",
             clamped, 100 * (double)clamped / samples,
@@ -47,9 +47,11 @@ void job_tell_of_counts(const struct job *job, struct span raw_rows, const struc
             100 * (double)(clipped[0] + clipped[1]) / (double)job->parameters.mask.slice_voxels /
                 job->parameters.mask.slices.count,
             clipped[0], encoding->range[0], clipped[1], encoding->range[1], encoding_unit(encoding));
-    if (job->parameters.row.repair.removes_zingers || zingers)
-        observer_note(job->observer, NOTE_NOTICE, "replaced %llu zingers (%.2g%% of the pixels)", zingers,
-                      100 * (double)zingers / samples);
+    if (zingers)
+        finding_repair(job->observer, FINDING_ZINGERS, "replaced %llu zingers (%.2g%% of the pixels)",
+                       zingers, 100 * (double)zingers / samples);
+    else if (job->parameters.row.repair.removes_zingers)
+        observer_note(job->observer, NOTE_NOTICE, "found no zingers to replace");
 }
 
 struct destination {

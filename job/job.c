@@ -2,7 +2,11 @@
 
 #include "correct/calibrated_source.h"
 #include "correct/corrections.h"
+#include "geometry/angle_findings.h"
 #include "job/problem.h"
+#include "scan/poses.h"
+
+#include <stdlib.h>
 
 bool job_start(const struct config *config, struct job_supplies supplies, const struct observer *observer,
                struct job *job, struct error *error)
@@ -37,13 +41,31 @@ uint64_t job_bytes_read(const struct job *job)
            storage_bytes_read(&job->storage);
 }
 
+bool job_check_angles_early(const struct job *job, struct error *error)
+{
+    const struct scan *scan = &job->scan;
+    const struct observer silent = observer_silenced(job->observer);
+    struct pose *poses = NULL;
+    struct orbit orbit = {0};
+    /* A geometry that is refused for another reason may do once it is aligned. */
+    const bool ok = geometry_poses_of_scan(&job->config.geometry, scan, &poses, error) &&
+                            orbit_analyse(poses, scan->view_count, scan->transform.columns,
+                                          scan->transform.rows, &orbit, error)
+                        ? orbit_check_angles(&orbit, job->config.accept, &silent, error)
+                        : error->kind == ERROR_REFUSED;
+    orbit_free(&orbit);
+    free(poses);
+    return ok;
+}
+
 bool job_derive(struct job *job, struct error *error)
 {
     struct problem *problem = &job->problem;
     parameters_free(&job->parameters);
     problem_free(problem);
     if (!problem_from_config(&job->config, &job->scan, &job->calibration, &job->resources.devices,
-                             job->observer, problem, error))
+                             job->observer, problem, error) ||
+        !orbit_check_angles(&problem->orbit, job->config.accept, job->observer, error))
         return false;
     job->config.volume = problem->volume;
     job->config.compute.symmetry = problem->accepts_near_symmetry ? SYMMETRY_NEAR : SYMMETRY_EXACT;

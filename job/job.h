@@ -73,6 +73,10 @@ uint64_t job_bytes_read(const struct job *job);
 /* Makes those refusals of the output that do not depend on the volume's size, before anything slow. */
 bool job_check_output_early(struct job *job, struct error *error);
 
+/* Refuses angles that lack too many directions, before any pixel is read. job_derive() checks them again, as
+ * they are after any repairs, and gives the warnings. */
+bool job_check_angles_early(const struct job *job, struct error *error);
+
 /* For a job that is calibrated and aligned: states the problem, which settles the config's volume, and has
  * the method derive the kernels' parameters. */
 bool job_derive(struct job *job, struct error *error);

@@ -52,7 +52,11 @@ bool job_recalibrate(struct job *job, struct error *error)
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error)
 {
-    return job_start(config, (struct job_supplies){.skips_devices = !needs_devices}, observer, job, error) &&
+    /* What would spoil the volume's values does not keep an alignment from being found. */
+    struct config lenient = *config;
+    lenient.accept = FINDINGS_ALL;
+    return job_start(&lenient, (struct job_supplies){.skips_devices = !needs_devices}, observer, job,
+                     error) &&
            job_open_scan(job, error) && job_calibrate_without_rings(job, observer, error) &&
            autos_resolve_shifts(job, error);
 }
@@ -60,6 +64,11 @@ bool job_open(const struct config *config, const struct observer *observer, bool
 static bool calibrate_and_align(struct job *job, struct error *error)
 {
     return job_calibrate(job, error) && autos_resolve_alignment(job, error) && job_recalibrate(job, error);
+}
+
+bool job_examine(struct job *job, struct error *error)
+{
+    return job_check_fit(job, calibrate_and_align, error);
 }
 
 /* The projections that the check has left may cover too little of the turn. */
@@ -71,8 +80,10 @@ static bool derive(struct job *job, struct error *error)
 
 bool job_prepare_opened(struct job *job, struct error *error)
 {
-    return job_check_output_early(job, error) && job_check_memory_early(job, error) &&
-           job_check_fit(job, calibrate_and_align, error) && derive(job, error) &&
+    /* With a step, the arc follows from the number of images, which the check of the fit may yet correct. */
+    const bool knows_arc = job->config.geometry.angles.kind != ANGLES_STEP;
+    return job_check_output_early(job, error) && (!knows_arc || job_check_angles_early(job, error)) &&
+           job_check_memory_early(job, error) && job_examine(job, error) && derive(job, error) &&
            job_check_output(job, error) && job_plan(job, error);
 }
 

@@ -12,6 +12,9 @@ bool job_prepare(const struct config *config, const struct observer *observer, s
  * that an earlier run found. */
 bool job_prepare_opened(struct job *job, struct error *error);
 
+/* The part of that which reads the projections: calibrates, aligns, checks the fit and repairs. */
+bool job_examine(struct job *job, struct error *error);
+
 /* Only starts the job, opens its scan and calibrates it for an alignment. */
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
               struct job *job, struct error *error);

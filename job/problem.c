@@ -39,7 +39,7 @@ bool problem_from_config(const struct config *config, const struct scan *scan,
         !orbit_analyse(problem->poses, scan->view_count, columns, rows, &problem->orbit, error) ||
         !field_resolve_volume(problem->poses, &problem->orbit, rows, observer, &problem->volume, error))
         return false;
-    field_warn_of_orbit(&problem->orbit, observer);
+    field_warn_of_detector(&problem->orbit, observer);
     const struct grid *grid = &problem->volume.grid;
     memcpy(problem->filter.averaged_mm, grid->voxel_mm, sizeof grid->voxel_mm);
     problem->accepts_near_symmetry =

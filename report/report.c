@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "report/sections.h"
+#include "report/verdict.h"
 
 #include <stdlib.h>
 
@@ -90,25 +91,6 @@ const struct slice_observer *report_slice_observer(struct report *report)
     return report ? &report->slice_observer : NULL;
 }
 
-static void write_notes(struct html *page, const struct report_facts *facts, const char *symptom)
-{
-    html_markup(page, "<div id=\"notes\">\n");
-    if (symptom)
-        html_banner(page, MARK_FAIL, "%s", symptom);
-    for (int i = 0; i < facts->warnings->count; i++)
-        html_banner(page, MARK_WARNING, "Warning: %s", facts->warnings->items[i]);
-    /* Not green: a run without warnings can still have a wrong centre of rotation, which only the pictures
-     * show. */
-    if (!symptom && facts->warnings->count == 0)
-        html_banner(page, MARK_NONE, "No warnings.");
-    for (int i = 0; i < facts->notices->count; i++) {
-        html_markup(page, "<p class=\"note\">Note: ");
-        html_text(page, facts->notices->items[i]);
-        html_markup(page, "</p>\n");
-    }
-    html_markup(page, "</div>\n");
-}
-
 bool report_compose(struct report *report, const struct report_facts *facts, struct html *page,
                     struct error *error)
 {
@@ -128,10 +110,11 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
                    text_duration(facts->total_seconds).text, facts->version);
     if (facts->opening) {
         html_append(page, facts->opening);
-        html_heading(page, "Warnings and notes");
+        html_heading(page, "Verdict");
     }
-    write_notes(page, facts, check.symptom);
+    verdict_write(page, &job->fit, facts->warnings, facts->notices, check.symptom);
     volume_section_write(page, &report->samples, check.window, job->resources.pool);
+    fit_section_write(page, &job->fit);
     html_append(page, &report->scan_section);
     tables_write(page, report->given, job, facts);
     return html_end_page(page, error);

@@ -174,8 +174,11 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
     }
     config_tell(config, &console->observer);
     cJSON *result = NULL;
-    return reconstruct_files(config, &CLUSTER_ALONE, lease, &console->session, &result, error) &&
-           console_print_json(console, result, error);
+    const bool ok = reconstruct_files(config, &CLUSTER_ALONE, lease, &console->session, &result, error);
+    outcome->findings = cJSON_Duplicate(json_find(result, "findings"), true);
+    if (!ok)
+        cJSON_Delete(result);
+    return ok && console_print_json(console, result, error);
 }
 
 /* Returns false, and no record, if the GPU is lost and the scan must wait for the restart. */
@@ -197,6 +200,7 @@ static bool run_scan(struct batch *batch, int scan, struct resource_lease *lease
     }
     outcome.seconds = session_seconds(&console.session);
     *record = has_ended ? batch_record(&outcome, &console) : NULL;
+    cJSON_Delete(outcome.findings);
     console_close(&console);
     config_free(&config);
     return has_ended;

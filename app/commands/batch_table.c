@@ -18,6 +18,8 @@ cJSON *batch_record(const struct scan_outcome *outcome, struct console *scan_con
                        outcome->output ? cJSON_CreateString(outcome->output) : cJSON_CreateNull());
     record = json_with_number(record, "seconds", outcome->seconds);
     record = json_with(record, "warnings", session_warnings_json(&scan_console->session));
+    record = json_with(record, "findings",
+                       outcome->findings ? cJSON_Duplicate(outcome->findings, true) : cJSON_CreateArray());
     if (outcome->error)
         record = json_with(record, "error", cJSON_CreateString(outcome->error));
     if (scan_console->result)
@@ -72,6 +74,20 @@ static int continuation_bytes(const char *text)
     return count;
 }
 
+/* A line under a scan's row: "findings: truncation (warned), bad-pixels (repaired)". */
+static void print_findings(const cJSON *findings, struct console *console)
+{
+    char line[1024] = "";
+    for (const cJSON *finding = findings ? findings->child : NULL; finding; finding = finding->next) {
+        const struct short_text item =
+            text_short(" %s (%s)", text_of(finding, "name"), text_of(finding, "action"));
+        if (!strstr(line, item.text))
+            text_append(line, sizeof line, "%s%s", line[0] ? "," : "", item.text);
+    }
+    if (line[0])
+        console_print(console, "  findings:%s", line);
+}
+
 static void print_rows(const cJSON *records, struct console *console)
 {
     int width = (int)strlen("scan");
@@ -79,12 +95,14 @@ static void print_rows(const cJSON *records, struct console *console)
         width = int_clamp((int)strlen(text_of(record, "config")), width, WIDEST_NAME);
     console_print(console, "%-*s  %-7s  %11s  %8s  %s", width, "scan", "status", "time", "warnings",
                   "result");
-    for (const cJSON *record = records->child; record; record = record->next)
+    for (const cJSON *record = records->child; record; record = record->next) {
         console_print(console, "%-*s  %-7s  %11s  %8d  %s",
                       width + continuation_bytes(text_of(record, "config")), text_of(record, "config"),
                       text_of(record, "status"), text_duration(json_number_of(record, "seconds")).text,
                       cJSON_GetArraySize(json_find(record, "warnings")),
                       text_of(record, json_find(record, "error") ? "error" : "output"));
+        print_findings(json_find(record, "findings"), console);
+    }
 }
 
 /* Takes ownership of the records. */

@@ -14,9 +14,11 @@ struct scan_outcome {
     enum scan_status status;
     const char *error; /* or NULL */
     double seconds;
+    cJSON *findings; /* a list, or NULL for none */
 };
 
-/* Takes the warnings and the result from the scan's console. NULL if out of memory. */
+/* Copies the outcome, and takes the warnings and the result from the scan's console. NULL if out of memory.
+ */
 cJSON *batch_record(const struct scan_outcome *outcome, struct console *scan_console);
 
 /* Every MPI rank must call this. Rank 0 prints the records of all ranks. Fails if any scan failed or was

@@ -3,6 +3,7 @@
 #include "api/summary.h"
 #include "app/commands/commands.h"
 #include "job/prepare.h"
+#include "report/verdict.h"
 #include "run/forecast.h"
 
 static void print_plan(const struct job *job, const struct forecast *forecast, struct console *console)
@@ -11,6 +12,8 @@ static void print_plan(const struct job *job, const struct forecast *forecast, s
     const struct summary summary = summary_of(job, console->options->verbose);
     for (int i = 0; i < COUNT_OF(summary.lines); i++)
         console_print(console, "%s", summary.lines[i]);
+    console_print(console, "verdict: %s",
+                  verdict_of(&job->fit, &console->session.warnings, &console->session.notices).text);
     const struct capacity *capacity = &plan_largest_worker(plan)->capacity;
     console_print(console, "slabs:   up to %d slices and %d detector rows each", capacity->slices,
                   capacity->raw_rows);
@@ -38,7 +41,7 @@ static void print_plan(const struct job *job, const struct forecast *forecast, s
                   text_duration(forecast->write_seconds).text);
 }
 
-static cJSON *plan_json(const struct job *job, const struct forecast *forecast)
+static cJSON *plan_json(const struct job *job, const struct forecast *forecast, const struct session *session)
 {
     cJSON *workers = cJSON_CreateArray();
     for (int i = 0; i < job->resources.devices.count; i++)
@@ -52,7 +55,7 @@ static cJSON *plan_json(const struct job *job, const struct forecast *forecast)
     seconds = json_with_number(seconds, "compute", forecast->compute_seconds);
     seconds = json_with_number(seconds, "write", forecast->write_seconds);
 
-    cJSON *result = json_with(summary_json(job), "workers", workers);
+    cJSON *result = json_with(summary_json(job, session), "workers", workers);
     result = json_with_number(result, "host_memory_bytes", (double)job->plan.memory.host_bytes);
     result = json_with_number(result, "disk_needed_bytes", (double)job->disk.needed_bytes);
     result = json_with_number(result, "disk_free_bytes", (double)job->disk.free_bytes);
@@ -70,7 +73,12 @@ bool command_check(const struct config *config, struct console *console, struct 
               forecast_job(&job, session_seconds(&console->session), &forecast, error);
     if (ok) {
         print_plan(&job, &forecast, console);
-        ok = console_print_json(console, plan_json(&job, &forecast), error);
+        ok = console_print_json(console, plan_json(&job, &forecast, &console->session), error);
+    } else {
+        cJSON *refusal = summary_refusal_json(&job, &console->session, error);
+        struct error ignored;
+        if (refusal)
+            console_print_json(console, refusal, &ignored);
     }
     job_free(&job);
     return ok;

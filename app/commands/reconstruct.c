@@ -53,6 +53,8 @@ bool command_reconstruct(struct console *console, struct error *error)
                   "%s", fdk_job_error(job));
     const bool ok =
         status == FDK_OK && (!is_first_rank || console_print_json_text(console, fdk_job_result(job), error));
+    if (status != FDK_OK && is_first_rank && fdk_job_result(job))
+        console_print_json_text(console, fdk_job_result(job), error);
     /* Destroying the job ends MPI, after which the launcher may kill this rank as soon as another exits. */
     const bool is_told = console_finish(console, ok, is_first_rank, error);
     fdk_job_destroy(job);

@@ -226,8 +226,8 @@ static bool show_results(const struct validation *validation, struct console *co
     const struct quality *quality = &validation->quality;
     const struct phantom *phantom = &validation->placed_phantom.phantom;
     validation_print(quality, phantom, console);
-    cJSON *result =
-        json_with(summary_json(&validation->job), "simulated", cJSON_CreateBool(validation->is_simulated));
+    cJSON *result = json_with(summary_json(&validation->job, &console->session), "simulated",
+                              cJSON_CreateBool(validation->is_simulated));
     result =
         json_with(result, "phantom", cJSON_CreateString(phantom_kind_name(validation->placed_phantom.kind)));
     char missed[512] = "";

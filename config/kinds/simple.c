@@ -85,7 +85,7 @@ static bool add_finding(struct reader *reader, const struct key *key, const cJSO
     if (!cJSON_IsString(value))
         return value_refuse(reader, key, value);
     if (json_is_word(value, "all")) {
-        set->bits = UINT64_MAX;
+        *set = FINDINGS_ALL;
         return true;
     }
     char known[1024] = "";
@@ -116,7 +116,7 @@ static cJSON *print_findings(const struct config *config, const struct key *key,
 {
     (void)config;
     const struct finding_set *set = member_to_read(key, base);
-    if (set->bits == UINT64_MAX)
+    if (set->bits == FINDINGS_ALL.bits)
         return cJSON_CreateString("all");
     cJSON *names = cJSON_CreateArray();
     for (enum finding finding = 0; finding < FINDING_COUNT; finding++)

@@ -156,11 +156,11 @@ static bool store_bad_pixels(const struct tile_search *search, const struct cali
             calibration->gains[i] = (struct pixel_gain){0, 0};
     calibration->findings.bad_pixels = count;
     calibration->row.repair.fill_rows = rows_to_fill(search);
-    observer_note(context->observer, NOTE_WARNING,
-                  "the detector has %" PRIu64
-                  " defective pixel%s (%.2g%%): dead, stuck, hot or not finite in the flats, the darks or "
-                  "the projections. They are interpolated from their neighbours",
-                  count, count > 1 ? "s" : "", 100 * (double)count / (double)pixels);
+    finding_repair(context->observer, FINDING_BAD_PIXELS,
+                   "the detector has %" PRIu64
+                   " defective pixel%s (%.2g%%): dead, stuck, hot or not finite in the flats, the darks or "
+                   "the projections. They are interpolated from their neighbours",
+                   count, count > 1 ? "s" : "", 100 * (double)count / (double)pixels);
     return true;
 }
 

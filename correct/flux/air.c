@@ -456,11 +456,11 @@ void air_report_flux(const struct calibration_context *context)
     findings->air_levels[0] = expf(-most);
     findings->air_levels[1] = expf(-least);
     if (least == most)
-        observer_note(context->observer, NOTE_NOTICE,
-                      "scaled the projections to their air, which had %.1f%% of the flat field's brightness",
-                      100 * findings->air_levels[0]);
+        finding_repair(context->observer, FINDING_FLAT_MISMATCH,
+                       "scaled the projections to their air, which had %.1f%% of the flat field's brightness",
+                       100 * findings->air_levels[0]);
     else
-        observer_note(context->observer, NOTE_NOTICE,
-                      "evened out the flux, which ran from %.1f%% to %.1f%% of the air level",
-                      100 * findings->air_levels[0], 100 * findings->air_levels[1]);
+        finding_repair(context->observer, FINDING_FLUX,
+                       "evened out the flux, which ran from %.1f%% to %.1f%% of the air level",
+                       100 * findings->air_levels[0], 100 * findings->air_levels[1]);
 }

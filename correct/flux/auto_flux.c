@@ -404,8 +404,8 @@ static bool measure_flux(const struct calibration_context *context, struct error
         free(levels.scratch);
     }
     if (ok && !calibration->flux && survey->brightest_level > BRIGHTEST_PLAUSIBLE_LEVEL)
-        return REFUSE(
-            error,
+        return finding_refuse(
+            context->observer, config->accept, FINDING_FLAT_MISMATCH, error,
             "parts of the projections are %.3g times as bright as %s, and no part is certainly air to "
             "scale them by. Give flats of the projections' exposure, or name a patch of air in "
             "corrections.flux.air_px",

@@ -159,15 +159,15 @@ static double fields_to_exclude(const struct dark_background *dark, const struct
 
 static void warn_of_both_causes(const struct calibration_context *context, float deficit)
 {
-    observer_note(context->observer, NOTE_WARNING,
-                  "the background of the projections has %.0f%% of the flat field's brightness, and was not "
-                  "scaled. It may be air "
-                  "under flats of another exposure, or a sample, bath or tube that is wider than the field "
-                  "of view. If it is air, "
-                  "values are too high: set corrections.flux to true. If not, give "
-                  "corrections.truncation.diameter_mm, or set "
-                  "corrections.flux to false",
-                  100 * expf(-deficit));
+    finding_warn(context->observer, FINDING_FLAT_MISMATCH,
+                 "the background of the projections has %.0f%% of the flat field's brightness, and was not "
+                 "scaled. It may be air "
+                 "under flats of another exposure, or a sample, bath or tube that is wider than the field "
+                 "of view. If it is air, "
+                 "values are too high: set corrections.flux to true. If not, give "
+                 "corrections.truncation.diameter_mm, or set "
+                 "corrections.flux to false",
+                 100 * expf(-deficit));
 }
 
 bool background_is_air(const struct calibration_context *context, const struct dark_background *dark,

@@ -220,10 +220,10 @@ static bool measure_flux(const struct calibration_context *context, struct error
         (!air_px && !search_for_air(&monitor, context, &has_air, error)))
         return false;
     if (!has_air) {
-        observer_note(context->observer, NOTE_WARNING,
-                      "corrections.flux is left out, since no part of the projections clearly sees air "
-                      "throughout; if one "
-                      "does, name it in corrections.flux.air_px");
+        finding_warn(context->observer, FINDING_FLUX,
+                     "corrections.flux is left out, since no part of the projections clearly sees air "
+                     "throughout; if one "
+                     "does, name it in corrections.flux.air_px");
         return true;
     }
     drop_needless_bands(&monitor);
@@ -236,10 +236,10 @@ static bool measure_flux(const struct calibration_context *context, struct error
         return false;
     air_report_flux(context);
     if (air_px && calibration->findings.air_levels[1] < expf(-NEAR_ATTENUATION))
-        observer_note(context->observer, NOTE_WARNING,
-                      "corrections.flux.air_px never has more than %.0f%% of the air level; if the sample "
-                      "covers it, values will be too low",
-                      100 * calibration->findings.air_levels[1]);
+        finding_warn(context->observer, FINDING_FLUX,
+                     "corrections.flux.air_px never has more than %.0f%% of the air level; if the sample "
+                     "covers it, values will be too low",
+                     100 * calibration->findings.air_levels[1]);
     return true;
 }
 

@@ -263,8 +263,8 @@ static bool remove_shading(const struct calibration_context *context, struct err
             calibration->gains[(size_t)row * (size_t)columns + (size_t)column].inverse_flat *=
                 row_factor * gain_factor(terms[SLOPE_X], terms[CURVATURE_X], terms[CUBIC_X], column, columns);
     }
-    observer_note(
-        context->observer, NOTE_NOTICE,
+    finding_repair(
+        context->observer, FINDING_SHADING,
         "evened out a shading of the beam: the air was %.2g%% brighter at one side of the detector than at "
         "the other",
         100 * expm1(2 * calibration->findings.shading));

@@ -1,5 +1,7 @@
 #include "methods/fdk/redundancy.h"
 
+#include "core/finding.h"
+
 /* If the axis is nearer than this to the last pixel, Wang's weights leave errors of over 1% near the axis. */
 static const double NARROW_OVERLAP_PX = 10;
 
@@ -41,8 +43,8 @@ static void warn_of_truncation(const struct truncation *truncation, const bool i
                                const struct observer *observer)
 {
     const bool is_both = is_truncated[0] && is_truncated[1];
-    observer_note(
-        observer, NOTE_WARNING, "the projections are truncated: the sample reaches past the %s. %s%s",
+    finding_warn(
+        observer, FINDING_TRUNCATION, "the projections are truncated: the sample reaches past the %s. %s%s",
         is_both           ? "first and the last column"
         : is_truncated[0] ? "first column"
                           : "last column",

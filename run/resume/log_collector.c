@@ -1,5 +1,7 @@
 #include "run/resume/log_collector.h"
 
+#include "core/finding.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +24,8 @@ static bool add_if_new(struct log_collector *collector, enum note_level level, c
 static void note(void *context, enum note_level level, const char *text)
 {
     struct log_collector *collector = context;
+    if ((collector->drops_findings || collector->cluster->rank > 0) && text_is_finding(text))
+        return;
     if (add_if_new(collector, level, text) && collector->cluster->rank == 0)
         observer_note(collector->user, level, "%s", text);
 }
@@ -74,7 +78,8 @@ static void repeat_level(struct log_collector *collector, const cJSON *notes, en
     const cJSON *list = json_find(notes, LIST_NAMES[level]);
     for (const cJSON *item = list ? list->child : NULL; item; item = item->next)
         if (cJSON_IsString(item) && add_if_new(collector, level, item->valuestring))
-            observer_note(collector->user, level, "%s%s", prefix, item->valuestring);
+            observer_note(collector->user, level, "%s%s", text_is_finding(item->valuestring) ? "" : prefix,
+                          item->valuestring);
 }
 
 void log_collector_repeat(struct log_collector *collector, const cJSON *notes, const char *prefix)

@@ -10,6 +10,7 @@ struct log_collector {
     struct observer observer; /* give this to the job */
     const struct observer *user;
     struct cluster *cluster;
+    bool drops_findings; /* while a resumed run prepares, since it repeats those of the first run */
     struct mutex lock;
     struct text_list seen[NOTE_WARNING + 1]; /* the messages so far, by level; only rank 0 passes them on */
 };
@@ -22,10 +23,11 @@ void log_collector_close(struct log_collector *collector);
 /* The notices and warnings so far, as a new object; NULL if out of memory. */
 cJSON *log_collector_to_json(struct log_collector *collector);
 
-/* Passes on, after `prefix`, the messages in such an object that are new. */
+/* Passes on, after `prefix`, the messages in such an object that are new. Findings belong to the scan, not to
+ * a run, so they get no prefix. */
 void log_collector_repeat(struct log_collector *collector, const cJSON *notes, const char *prefix);
 
-/* Collective. Rank 0 passes on the other ranks' warnings. */
+/* Collective. Rank 0 passes on the other ranks' warnings, but for their findings: its own cover the scan. */
 bool log_collector_gather(struct log_collector *collector, struct error *error);
 
 #endif

@@ -80,6 +80,8 @@ char *manifest_write(const struct job *job, const cJSON *fingerprint, cJSON *not
     manifest = json_with(manifest, "undecided", undecided_json(&geometry->undecided));
     if (job->changes.values)
         manifest = json_with(manifest, "changes", cJSON_Duplicate(job->changes.values, true));
+    if (fit_is_measured(&job->fit))
+        manifest = json_with_number(manifest, "residual", job->fit.residual.plain);
     manifest = json_with(manifest, "notes", notes);
     char *text = manifest ? cJSON_Print(manifest) : NULL;
     cJSON_Delete(manifest);
@@ -133,6 +135,11 @@ static void restore_value(const cJSON *manifest, const char *name, double *value
     *value = isfinite(found) ? found : *value;
     if (origin && *origin == ORIGIN_AUTO)
         *origin = ORIGIN_GIVEN;
+}
+
+void manifest_restore_residual(const cJSON *manifest, struct fit *fit)
+{
+    restore_value(manifest, "residual", &fit->residual.plain, NULL);
 }
 
 void manifest_apply_choices(const cJSON *manifest, struct config *config)

@@ -27,6 +27,9 @@ const cJSON *manifest_notes(const cJSON *manifest);
 /* The keys that the first run changed to repair the scan, for job_adopt_changes(); or NULL. */
 const cJSON *manifest_changes(const cJSON *manifest);
 
+/* A resumed run reports the first run's residual, as it does its findings. */
+void manifest_restore_residual(const cJSON *manifest, struct fit *fit);
+
 /* Copies to the config the choices that do not depend on the projections: the symmetry, and the permission to
  * overwrite. */
 void manifest_apply_choices(const cJSON *manifest, struct config *config);

@@ -54,6 +54,7 @@ static bool check_against_manifest(struct run *run, struct error *error)
             "content or the program has changed; delete its .partial to start over",
             job->config.output.path);
     log_collector_repeat(&run->log_collector, manifest_notes(run->manifest), "from the first run: ");
+    manifest_restore_residual(run->manifest, &job->fit);
     if (job->skips_output_check) {
         struct volume_target target = job_volume_target(job);
         struct error ignored;
@@ -72,9 +73,11 @@ static bool prepare_leader(struct run *run, bool resumes, struct error *error)
         return true;
     if (run->cluster->size == 1 && !run->is_resuming)
         job_read_ahead(job);
+    run->log_collector.drops_findings = run->is_resuming && manifest_is_current(run->manifest);
     if (!(run->is_scan_growing ? watch_prepare(run->watch, job, error) : job_prepare_opened(job, error)) ||
         !job_resolve_range(job, error) || !allocate_slice_flags(run, error))
         return false;
+    run->log_collector.drops_findings = false;
     if (run->is_resuming && !manifest_is_current(run->manifest) &&
         !manifest_has_parameters_of(run->manifest, job)) {
         recovery_start_over(run);
@@ -94,6 +97,9 @@ static bool open_job(struct run *run, struct job_supplies supplies, bool resumes
         !(run->watch ? watch_open_scan(run->watch, job, error) : job_open_scan(job, error)))
         return false;
     run->is_scan_growing = scan_is_growing(&job->scan);
+    /* Only rank 0 judges the scan, since it may repair what the others would refuse. */
+    if (!is_leader(run))
+        job->config.accept = FINDINGS_ALL;
     return fingerprint_take(run->given, run->is_scan_growing ? &(struct scan_files){0} : job->scan.files,
                             &run->fingerprint, error) &&
            (is_leader(run) ? prepare_leader(run, resumes, error) : job_calibrate(job, error));

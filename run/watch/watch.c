@@ -313,9 +313,9 @@ static void assume_alignment(struct watch *watch, struct geometry_config *geomet
 bool watch_prepare(struct watch *watch, struct job *job, struct error *error)
 {
     assume_alignment(watch, &job->config.geometry);
-    if (!job_check_output_early(job, error) || !calibrate(watch, job, error) ||
-        !autos_resolve_shifts(job, error) || !job_derive(job, error) || !job_check_output(job, error) ||
-        !job_plan(job, error))
+    if (!job_check_output_early(job, error) || !job_check_angles_early(job, error) ||
+        !calibrate(watch, job, error) || !autos_resolve_shifts(job, error) || !job_derive(job, error) ||
+        !job_check_output(job, error) || !job_plan(job, error))
         return false;
     const int worker_count = job->resources.devices.count;
     if (job->plan.slab_count > worker_count)

@@ -1,0 +1,126 @@
+#include "geometry/angle_findings.h"
+
+/* On phantoms of ellipsoids, the volume's RMS error is 10% for an arc of 170 degrees and 15% for 160. A gap
+ * of 30 degrees that is open from both sides costs 12 to 30%, about as much as one of twice the width whose
+ * opposite rays were measured. */
+static const double LEAST_ARC_DEG = 165, WIDEST_GAP_DEG = 25;
+
+/* A step is a gap if it is this many times the usual one. */
+static const double GAP_STEPS = 2.5;
+
+struct gap {
+    double start_rad, width_rad;
+};
+
+/* The step that follows a place in the order of the angles. After the last comes the first again. */
+static struct gap step_after(const struct orbit *orbit, int place)
+{
+    const bool is_last = place + 1 == orbit->view_count;
+    const double start_rad = orbit->views[orbit->by_angle[place]].angle_rad;
+    const double end_rad = orbit->views[orbit->by_angle[is_last ? 0 : place + 1]].angle_rad;
+    return (struct gap){start_rad, end_rad + (is_last ? 2 * M_PI : 0) - start_rad};
+}
+
+/* How much of a gap lies opposite other gaps, so that its directions were seen from neither side. */
+static double unseen_rad(const struct orbit *orbit, struct gap gap, double least_rad)
+{
+    double sum_rad = 0;
+    for (int place = 0; place < orbit->view_count; place++) {
+        const struct gap other = step_after(orbit, place);
+        if (other.width_rad <= least_rad)
+            continue;
+        const double apart_rad = fabs(remainder(
+            gap.start_rad + gap.width_rad / 2 + M_PI - other.start_rad - other.width_rad / 2, 2 * M_PI));
+        sum_rad += fmin(fmax((gap.width_rad + other.width_rad) / 2 - apart_rad, 0),
+                        fmin(gap.width_rad, other.width_rad));
+    }
+    return sum_rad;
+}
+
+/* If the angles come in clusters, the orbit's typical step is itself a gap, but the mean step is not. */
+static double mean_step_rad(const struct orbit *orbit)
+{
+    return orbit->arc_rad / (orbit->view_count - orbit->repeated_views);
+}
+
+/* The gap inside the arc that costs most, if that is too much; otherwise its width is 0. */
+static struct gap find_gross_gap(const struct orbit *orbit)
+{
+    const double mean_rad = mean_step_rad(orbit);
+    struct gap worst = {0};
+    double worst_rad = to_radians(WIDEST_GAP_DEG);
+    for (int place = 0; place < orbit->view_count; place++) {
+        const struct gap gap = step_after(orbit, place);
+        const bool is_arcs_end = !orbit->is_closed && fabs(gap.start_rad - orbit->end_rad) < to_radians(1);
+        if (is_arcs_end || gap.width_rad <= fmax(GAP_STEPS * mean_rad, worst_rad))
+            continue;
+        const double cost_rad = (gap.width_rad + unseen_rad(orbit, gap, GAP_STEPS * mean_rad)) / 2 - mean_rad;
+        if (cost_rad > worst_rad) {
+            worst = gap;
+            worst_rad = cost_rad;
+        }
+    }
+    return worst;
+}
+
+static bool check_arc(const struct orbit *orbit, struct finding_set accepted, const struct observer *observer,
+                      struct error *error)
+{
+    const double needed_rad = M_PI + 2 * orbit->narrow_fan_rad;
+    if (orbit->is_closed || orbit->arc_rad + orbit->step_rad / 2 >= needed_rad)
+        return true;
+    /* Each view stands for one step, so 4 views 45 degrees apart cover 180. */
+    if (orbit->arc_rad + orbit->step_rad < to_radians(LEAST_ARC_DEG))
+        return finding_refuse(
+            observer, accepted, FINDING_SHORT_ARC, error,
+            "the arc of %.4g degrees is far too short: 180 plus the fan angle makes %.4g. With "
+            "so many directions missing, edges are lost and shapes distorted. Check "
+            "geometry.angles_deg, and that the scan is complete",
+            to_degrees(orbit->arc_rad), to_degrees(needed_rad));
+    finding_warn(
+        observer, FINDING_SHORT_ARC,
+        "the arc of %.4g degrees is too short: 180 plus the fan angle makes %.4g. Some directions are "
+        "missing, so expect shading and streaks",
+        to_degrees(orbit->arc_rad), to_degrees(needed_rad));
+    return true;
+}
+
+static bool check_gaps(const struct orbit *orbit, struct finding_set accepted,
+                       const struct observer *observer, struct error *error)
+{
+    const struct gap gross = find_gross_gap(orbit);
+    if (gross.width_rad > 0)
+        return finding_refuse(
+            observer, accepted, FINDING_ANGLE_GAPS, error,
+            "the angles have a gap of %.4g degrees after %.4g. With so many directions missing, "
+            "strong streaks cross the volume. Check geometry.angles_deg, and that the scan is "
+            "complete",
+            to_degrees(gross.width_rad), to_degrees(gross.start_rad));
+    const bool is_lone = orbit->gap_rad > GAP_STEPS * orbit->step_rad;
+    if (orbit->gap_rad > to_radians(2) && (is_lone || orbit->gap_rad > 2 * GAP_STEPS * mean_step_rad(orbit)))
+        finding_warn(observer, FINDING_ANGLE_GAPS,
+                     "the angles have a gap of %.4g degrees after %.4g, where the %s step is %.4g; expect streaks",
+                     to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), is_lone ? "usual" : "mean",
+                     to_degrees(is_lone ? orbit->step_rad : mean_step_rad(orbit)));
+    if (orbit->is_broken_turn)
+        finding_warn(
+            observer, FINDING_ANGLE_GAPS,
+            "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; the projections "
+            "are weighted as a short scan, which is noisier than a full turn",
+            360 - to_degrees(orbit->arc_rad), to_degrees(orbit->end_rad), to_degrees(orbit->step_rad));
+    return true;
+}
+
+bool orbit_check_angles(const struct orbit *orbit, struct finding_set accepted,
+                        const struct observer *observer, struct error *error)
+{
+    if (!check_arc(orbit, accepted, observer, error) || !check_gaps(orbit, accepted, observer, error))
+        return false;
+    if (!orbit->is_closed && orbit->is_offset_detector)
+        finding_warn(
+            observer, FINDING_NARROW_FIELD,
+            "the detector is offset, but the scan is not a full turn: the field of view shrinks to the "
+            "narrow side's, %.4g mm across instead of %.4g",
+            2 * orbit->field.radius_mm, 2 * orbit->least_radius_mm * sin(orbit->wide_fan_rad));
+    return true;
+}
