@@ -1,5 +1,6 @@
 #include "api/companions.h"
 
+#include "api/summary.h"
 #include "config/resolved.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
@@ -91,12 +92,14 @@ static void save_config(const struct config *given, const struct job *job, const
                     job->resources.devices.entries[i].info.name);
     struct error error;
     char *path = result_companion_path(config.output.path, CONFIG_ENDING);
-    const bool ok =
-        (path || OUT_OF_MEMORY(&error, "a path")) &&
-        (keeps_as_input(path, job, session) ||
-         (make_way(path, job, &error) &&
-          resolved_config_save(&config, given, PROGRAM, devices,
-                               fingerprint ? fingerprint_digest(fingerprint).text : NULL, path, &error)));
+    cJSON *verdict = summary_with_verdict(cJSON_CreateObject(), job, session, NULL);
+    const bool ok = ((path && verdict) || OUT_OF_MEMORY(&error, "a path")) &&
+                    (keeps_as_input(path, job, session) ||
+                     (make_way(path, job, &error) &&
+                      resolved_config_save(&config, given, PROGRAM, devices,
+                                           fingerprint ? fingerprint_digest(fingerprint).text : NULL, verdict,
+                                           path, &error)));
+    cJSON_Delete(verdict);
     if (!ok)
         observer_note(job->observer, NOTE_WARNING, "the volume is complete, but its config was not saved: %s",
                       error.message);

@@ -82,6 +82,9 @@ cJSON *result_json_of_done(const struct run *run, double total_seconds)
         const cJSON *saved = json_find(run->saved_config, sections[i]);
         result = json_with(result, sections[i], saved ? cJSON_Duplicate(saved, true) : cJSON_CreateNull());
     }
+    const cJSON *verdict = json_find(run->saved_config, "_verdict");
+    for (const cJSON *member = cJSON_IsObject(verdict) ? verdict->child : NULL; member; member = member->next)
+        result = json_with(result, member->string, cJSON_Duplicate(member, true));
     result =
         json_with(result, "projections",
                   summary_projections_json(scan->view_count, scan->transform.columns, scan->transform.rows));

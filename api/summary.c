@@ -51,8 +51,8 @@ void summary_tell_of_end(const struct job *job, const struct pipeline_report *st
                   text_bytes(job->disk.needed_bytes).text, text_duration(session_seconds(session)).text);
 }
 
-static cJSON *with_verdict(cJSON *result, const struct job *job, const struct session *session,
-                           const char *refusal)
+cJSON *summary_with_verdict(cJSON *result, const struct job *job, const struct session *session,
+                            const char *refusal)
 {
     cJSON *residual = fit_is_measured(&job->fit) ? json_number(text_rounded(job->fit.residual.plain, 4))
                                                  : cJSON_CreateNull();
@@ -64,8 +64,8 @@ cJSON *summary_refusal_json(const struct job *job, const struct session *session
 {
     if (error->kind != ERROR_REFUSED || !text_is_finding(error->message))
         return NULL;
-    return with_verdict(json_with(cJSON_CreateObject(), "error", cJSON_CreateString(error->message)), job,
-                        session, error->message);
+    return summary_with_verdict(json_with(cJSON_CreateObject(), "error", cJSON_CreateString(error->message)),
+                                job, session, error->message);
 }
 
 cJSON *summary_json(const struct job *job, const struct session *session)
@@ -83,7 +83,7 @@ cJSON *summary_json(const struct job *job, const struct session *session)
     result =
         json_with(result, "output",
                   job->config.output.path ? cJSON_CreateString(job->config.output.path) : cJSON_CreateNull());
-    result = with_verdict(result, job, session, NULL);
+    result = summary_with_verdict(result, job, session, NULL);
     result = json_with_number(result, "lanes", job->parameters.layout.lanes);
     return json_with_number(result, "slabs", job->plan.slab_count);
 }

@@ -21,6 +21,10 @@ void summary_tell_of_end(const struct job *job, const struct pipeline_report *st
 cJSON *summary_json(const struct job *job, const struct session *session);
 cJSON *summary_projections_json(int count, int columns, int rows);
 
+/* Adds the `findings` and the `fit` to an object. `refusal` is the message that ended the job, or NULL. */
+cJSON *summary_with_verdict(cJSON *result, const struct job *job, const struct session *session,
+                            const char *refusal);
+
 /* For a job that a finding has refused: the `error`, the `findings` and the `fit`. NULL for any other error.
  */
 cJSON *summary_refusal_json(const struct job *job, const struct session *session, const struct error *error);

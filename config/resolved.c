@@ -286,7 +286,8 @@ static cJSON *with_earlier_notes(cJSON *document, const char *path)
 }
 
 bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
-                          const char *made_on, const char *fingerprint, const char *path, struct error *error)
+                          const char *made_on, const char *fingerprint, const struct cJSON *verdict,
+                          const char *path, struct error *error)
 {
     cJSON *document = json_with(cJSON_CreateObject(), "_made_by", cJSON_CreateString(made_by));
     document = json_with(document, "_checksum", cJSON_CreateString(COMPANION_CHECKSUM));
@@ -301,6 +302,8 @@ bool resolved_config_save(const struct config *config, const struct config *give
     config_describe_stated(given, stated, sizeof stated);
     if (stated[0])
         document = json_with(document, "_stated", cJSON_CreateString(stated));
+    if (verdict)
+        document = json_with(document, "_verdict", cJSON_Duplicate(verdict, true));
     document = with_earlier_notes(document, path);
     char *json = ok && document ? cJSON_Print(document) : NULL,
          *text = json ? text_format("%s\n", json) : NULL;

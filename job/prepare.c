@@ -11,7 +11,9 @@ static bool calibrate(struct job *job, struct error *error)
                                budget_host_bytes(&job->resources), job->observer, &job->calibration, error);
 }
 
-bool job_calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error)
+/* The calibration that an alignment reads the projections with. Removing ring artefacts about a wrong centre
+ * would also remove a round sample's layers, which are what shows the true centre. */
+static bool calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error)
 {
     struct config config = job->config;
     config.corrections.rings.mode = CORRECTION_OFF;
@@ -25,7 +27,7 @@ bool job_calibrate(struct job *job, struct error *error)
                         geometry_seeks_alignment(&job->config.geometry);
     /* The second calibration will give the same notes. */
     const struct observer silent = observer_silenced(job->observer);
-    return (job->awaits_rings ? job_calibrate_without_rings(job, &silent, error) : calibrate(job, error)) &&
+    return (job->awaits_rings ? calibrate_without_rings(job, &silent, error) : calibrate(job, error)) &&
            autos_resolve_shifts(job, error);
 }
 
@@ -57,7 +59,7 @@ bool job_open(const struct config *config, const struct observer *observer, bool
     lenient.accept = FINDINGS_ALL;
     return job_start(&lenient, (struct job_supplies){.skips_devices = !needs_devices}, observer, job,
                      error) &&
-           job_open_scan(job, error) && job_calibrate_without_rings(job, observer, error) &&
+           job_open_scan(job, error) && calibrate_without_rings(job, observer, error) &&
            autos_resolve_shifts(job, error);
 }
 

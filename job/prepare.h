@@ -28,8 +28,4 @@ bool job_calibrate(struct job *job, struct error *error);
  * calibration. */
 bool job_recalibrate(struct job *job, struct error *error);
 
-/* The calibration that an alignment reads the projections with. Removing ring artefacts about a wrong centre
- * would also remove a round sample's layers, which are what shows the true centre. */
-bool job_calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error);
-
 #endif

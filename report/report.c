@@ -114,7 +114,7 @@ bool report_compose(struct report *report, const struct report_facts *facts, str
     }
     verdict_write(page, &job->fit, facts->warnings, facts->notices, check.symptom);
     volume_section_write(page, &report->samples, check.window, job->resources.pool);
-    fit_section_write(page, &job->fit);
+    fit_section_write(page, job);
     html_append(page, &report->scan_section);
     tables_write(page, report->given, job, facts);
     return html_end_page(page, error);

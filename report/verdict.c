@@ -74,16 +74,27 @@ void verdict_write(struct html *html, const struct fit *fit, const struct text_l
     html_markup(html, "</div>\n");
 }
 
-/* Both plots are given two arrays with room for a value of each view. */
-static void plot_residuals(struct html *html, const struct fit *fit, double *used, double *left_out)
+/* A value for each projection that projections.every selects, so that those left out break the line. */
+struct curves {
+    int count;
+    double *numbers, *first, *second;
+};
+
+static void plot_residuals(struct html *html, const struct job *job, const struct curves *curves)
 {
-    for (int view = 0; view < fit->view_count; view++) {
-        const bool is_left_out = fit->faults && fit->faults[view] != VIEW_GOOD;
-        used[view] = is_left_out ? NAN : 100 * fit->view_residuals[view];
-        left_out[view] = is_left_out ? 0 : NAN;
+    const struct scan *scan = &job->scan;
+    for (int i = 0; i < curves->count; i++) {
+        curves->first[i] = NAN;
+        curves->second[i] = 0;
     }
-    const struct plot_series series[] = {{NULL, NULL, used, fit->view_count, SERIES_LINE},
-                                         {"left out", NULL, left_out, fit->view_count, SERIES_DOTS}};
+    for (int view = 0; view < int_min(scan->view_count, job->fit.view_count); view++) {
+        const int i = scan_image_of(scan, view) / scan->every;
+        curves->first[i] = 100 * job->fit.view_residuals[view];
+        curves->second[i] = NAN;
+    }
+    const struct plot_series series[] = {
+        {NULL, curves->numbers, curves->first, curves->count, SERIES_LINE},
+        {"left out", curves->numbers, curves->second, curves->count, SERIES_DOTS}};
     html_plot(html, &(struct plot){
                         "residual",
                         "What a coarse volume, projected again, leaves unexplained in each projection. "
@@ -91,42 +102,53 @@ static void plot_residuals(struct html *html, const struct fit *fit, double *use
                         "projection",
                         "residual (% of the RMS line integral)",
                         series,
-                        fit->fault_count ? 2 : 1,
+                        scan->view_count < curves->count ? 2 : 1,
                         {0, 1}});
 }
 
-static void plot_shifts(struct html *html, const struct fit *fit, double *across, double *down)
+static void plot_shifts(struct html *html, const struct job *job, const struct curves *curves)
 {
-    for (int view = 0; view < fit->view_count; view++) {
-        across[view] = fit->shifts_px ? fit->shifts_px[view][0] : 0;
-        down[view] = fit->shifts_px ? fit->shifts_px[view][1] : 0;
+    const struct scan *scan = &job->scan;
+    const struct number_rows *shifts = &job->config.corrections.drift.shifts_px;
+    const bool is_shifted = job->config.corrections.drift.has_shifts;
+    for (int i = 0; i < curves->count; i++)
+        curves->first[i] = curves->second[i] = NAN;
+    for (int view = 0; view < scan->view_count; view++) {
+        const size_t image = (size_t)scan_image_of(scan, view), i = image / (size_t)scan->every;
+        curves->first[i] = is_shifted ? shifts->numbers[2 * image] : 0;
+        curves->second[i] = is_shifted ? shifts->numbers[2 * image + 1] : 0;
     }
-    const struct plot_series series[] = {{"across", NULL, across, fit->view_count, SERIES_LINE},
-                                         {"down", NULL, down, fit->view_count, SERIES_DASHED}};
-    html_plot(html, &(struct plot){"shifts",
-                                   fit->shifts_px
-                                       ? "How far the sample's image had moved in each projection. These "
-                                         "shifts were corrected."
-                                       : "No projection was shifted to correct drift or jitter.",
-                                   "projection",
-                                   "shift (pixels)",
-                                   series,
-                                   COUNT_OF(series),
-                                   {-1, 1}});
+    const struct plot_series series[] = {
+        {"to the right", curves->numbers, curves->first, curves->count, SERIES_LINE},
+        {"down", curves->numbers, curves->second, curves->count, SERIES_DASHED}};
+    html_plot(html,
+              &(struct plot){"shifts",
+                             is_shifted ? "How far the sample's image had moved in each projection. These "
+                                          "shifts were corrected."
+                                        : "No projection was shifted to correct drift or jitter.",
+                             "projection",
+                             "shift (unbinned pixels)",
+                             series,
+                             COUNT_OF(series),
+                             {-1, 1}});
 }
 
-void fit_section_write(struct html *html, const struct fit *fit)
+void fit_section_write(struct html *html, const struct job *job)
 {
-    if (!fit_is_measured(fit))
+    if (!fit_is_measured(&job->fit))
         return;
-    double *values = calloc(2 * (size_t)fit->view_count, sizeof *values);
+    const size_t count = (size_t)divide_up(job->scan.projections.count, job->scan.every);
+    double *values = calloc(3 * count, sizeof *values);
     html->has_failed |= !values;
     if (!values)
         return;
+    const struct curves curves = {(int)count, values, values + count, values + 2 * count};
+    for (int i = 0; i < curves.count; i++)
+        curves.numbers[i] = i * job->scan.every;
     html_heading(html, "Fit");
     html_begin_gallery(html);
-    plot_residuals(html, fit, values, values + fit->view_count);
-    plot_shifts(html, fit, values, values + fit->view_count);
+    plot_residuals(html, job, &curves);
+    plot_shifts(html, job, &curves);
     html_end_gallery(html);
     free(values);
 }

@@ -2,7 +2,7 @@
 #ifndef FDK_REPORT_VERDICT_H
 #define FDK_REPORT_VERDICT_H
 
-#include "fit/fit.h"
+#include "job/job.h"
 #include "report/html.h"
 
 struct verdict {
@@ -19,6 +19,6 @@ void verdict_write(struct html *html, const struct fit *fit, const struct text_l
                    const struct text_list *notices, const char *symptom);
 
 /* The plots of each projection's residual and shifts. Writes nothing for a scan that was not checked. */
-void fit_section_write(struct html *html, const struct fit *fit);
+void fit_section_write(struct html *html, const struct job *job);
 
 #endif

@@ -165,7 +165,7 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
     bool is_finished = false;
     if (!check_output_is_own(batch, scan, config->output.path, error) ||
         ((!options->overwrite || options->resume) &&
-         !finished_result_exists(config, &console->observer, &is_finished, error)))
+         !finished_result_exists(config, &console->observer, &is_finished, &outcome->findings, error)))
         return false;
     outcome->status = is_finished ? STATUS_SKIPPED : STATUS_DONE;
     if (is_finished) {

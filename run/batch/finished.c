@@ -76,7 +76,7 @@ static bool is_being_replaced(const char *path)
 }
 
 bool finished_result_exists(const struct config *config, const struct observer *observer, bool *exists,
-                            struct error *error)
+                            struct cJSON **findings, struct error *error)
 {
     const char *output = config->output.path, *changed_key = NULL;
     char *saved_path = result_companion_path(output, ".config.json");
@@ -105,6 +105,7 @@ bool finished_result_exists(const struct config *config, const struct observer *
     const bool is_checked = !saved || change || recovery_check_complete(output, saved, &is_complete, error);
     change = is_complete ? change : "its own content";
     *exists = saved && !change;
+    *findings = *exists ? cJSON_Duplicate(json_find(saved, "_verdict.findings"), true) : NULL;
     const bool ok = is_checked && observer_may_continue(observer, error) &&
                     (!change || config->output.overwrite ||
                      REFUSE(error,

@@ -7,8 +7,8 @@
 
 /* Compares with the config that was saved beside the result, so the projections need not exist any more. A
  * result made from other settings or inputs, or damaged since, is refused unless the config allows
- * overwriting it. */
+ * overwriting it. `*findings` becomes a new list of the result's findings, or NULL. */
 bool finished_result_exists(const struct config *config, const struct observer *observer, bool *exists,
-                            struct error *error);
+                            struct cJSON **findings, struct error *error);
 
 #endif

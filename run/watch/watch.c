@@ -28,16 +28,15 @@ struct watch {
     struct poller poller;
 
     /* The state of the current job. */
-    const struct job *job;
+    struct job *job;
     struct image_page *pages;
     _Atomic int page_count; /* how many of those are filled in */
     bool is_calibration_provisional, is_scan_confirmed, is_stale;
-    struct geometry_config *assumed; /* the job's geometry, until its alignment is verified */
-    struct error failure;            /* the first, which every later call repeats */
+    struct error failure; /* the first, which every later call repeats */
 };
 
 /* Whether computing must wait for the alignment. The alignment by default usually changes nothing, so the job
- * starts without it, and check_alignment() verifies that later. An explicit "auto", from the user or the
+ * starts without it, and examine_scan() verifies that later. An explicit "auto", from the user or the
  * scanner file, is waited for. */
 static bool awaits_alignment(const struct config *config)
 {
@@ -273,6 +272,23 @@ static int pages_for_views(const struct scan *scan, int view_count)
     return view_count > 0 ? scan_image_of(scan, int_min(view_count, scan->view_count) - 1) + 1 : 0;
 }
 
+/* The operator may want to stop a scan that is saturated or shows no air. But the first projections prove
+ * nothing about the whole, so what they warn of is passed on as a plain notice. */
+static void tell_of_first_views(void *context, enum note_level level, const char *text)
+{
+    const struct watch *watch = context;
+    struct finding_entry entry;
+    if (level == NOTE_WARNING && finding_parse(text, &entry))
+        observer_note(watch->observer, NOTE_NOTICE, "judging by the first %d projections, %.*s",
+                      watch->page_count, entry.length, text);
+}
+
+static bool job_wants_stop(void *context)
+{
+    struct error ignored;
+    return !observer_may_continue(((const struct watch *)context)->job->observer, &ignored);
+}
+
 static bool calibrate(struct watch *watch, struct job *job, struct error *error)
 {
     const int needed = pages_for_views(&job->scan, calibration_views_needed(&job->config, &job->scan));
@@ -280,11 +296,13 @@ static bool calibrate(struct watch *watch, struct job *job, struct error *error)
         struct scan first_part = job->scan;
         while (pages_for_views(&job->scan, first_part.view_count) > watch->page_count)
             first_part.view_count--;
-        const struct observer silent = observer_silenced(job->observer);
+        const struct observer early = {tell_of_first_views, .wants_stop = job_wants_stop, .context = watch};
+        struct config lenient = job->config;
+        lenient.accept = FINDINGS_ALL;
         watch->is_calibration_provisional =
             first_part.view_count > 0 &&
-            calibration_measure(&job->config, &first_part, job->resources.pool,
-                                budget_host_bytes(&job->resources), &silent, &job->calibration, error);
+            calibration_measure(&lenient, &first_part, job->resources.pool,
+                                budget_host_bytes(&job->resources), &early, &job->calibration, error);
         if (watch->is_calibration_provisional)
             return true;
         calibration_free(&job->calibration);
@@ -301,18 +319,17 @@ static bool calibrate(struct watch *watch, struct job *job, struct error *error)
 }
 
 /* An incomplete scan cannot be aligned, so the job starts with the fallback value of each "auto". */
-static void assume_alignment(struct watch *watch, struct geometry_config *geometry)
+static void assume_alignment(struct geometry_config *geometry)
 {
     if (!geometry_seeks_alignment(geometry))
         return;
     geometry->axis_offset_origin = geometry->axis_tilt_origin = geometry->row_offset_origin = ORIGIN_GIVEN;
     geometry->direction = geometry->direction == DIRECTION_AUTO ? DIRECTION_AS_GIVEN : geometry->direction;
-    watch->assumed = geometry;
 }
 
 bool watch_prepare(struct watch *watch, struct job *job, struct error *error)
 {
-    assume_alignment(watch, &job->config.geometry);
+    assume_alignment(&job->config.geometry);
     if (!job_check_output_early(job, error) || !job_check_angles_early(job, error) ||
         !calibrate(watch, job, error) || !autos_resolve_shifts(job, error) || !job_derive(job, error) ||
         !job_check_output(job, error) || !job_plan(job, error))
@@ -363,39 +380,46 @@ static bool await_views(void *context, int view_count, struct error *error)
     return unlock_watch(watch, ok, error);
 }
 
-/* Calibrates and aligns the whole scan as an ordinary job does. */
-static bool check_alignment(struct watch *watch, const struct job *job, const struct scan *scan,
-                            struct error *error)
+static bool is_aligned_alike(const struct geometry_config *a, const struct geometry_config *b)
 {
-    struct geometry_config *assumed = watch->assumed;
-    watch->assumed = NULL;
-    struct job ordinary = {
-        .config = *watch->config, .observer = job->observer, .resources = job->resources, .scan = *scan};
-    const struct observer silent = observer_silenced(job->observer);
-    const bool ok =
-        job_calibrate_without_rings(&ordinary, &silent, error) && autos_resolve_alignment(&ordinary, error);
-    calibration_free(&ordinary.calibration);
-    const struct geometry_config *found = &ordinary.config.geometry;
-    assumed->undecided = found->undecided;
-    return ok && ((found->scanner.axis_offset_px == assumed->scanner.axis_offset_px &&
-                   found->scanner.axis_tilt_deg == assumed->scanner.axis_tilt_deg &&
-                   found->scanner.row_offset_px == assumed->scanner.row_offset_px &&
-                   found->direction == assumed->direction) ||
-                  STALE(watch, error,
-                        "the projections contradict the default axis or direction; with the measured "
-                        "alignment in the "
-                        "config, computing can start during the scan"));
+    return a->scanner.axis_offset_px == b->scanner.axis_offset_px &&
+           a->scanner.axis_tilt_deg == b->scanner.axis_tilt_deg &&
+           a->scanner.row_offset_px == b->scanner.row_offset_px && a->direction == b->direction;
+}
+
+/* Calibrates, aligns and checks the whole scan in `ordinary`, as any other run would. The job keeps what it
+ * has computed only if that changes nothing. */
+static bool examine_scan(struct watch *watch, struct job *ordinary, struct error *error)
+{
+    struct job *job = watch->job;
+    if (!job_examine(ordinary, error))
+        return false;
+    if (ordinary->changes.values)
+        return STALE(watch, error, "the complete scan needs a repair, by %s",
+                     ordinary->changes.values->child->string);
+    if (geometry_seeks_alignment(&watch->config->geometry) &&
+        !is_aligned_alike(&ordinary->config.geometry, &job->config.geometry))
+        return STALE(
+            watch, error,
+            "the projections contradict the default axis or direction; with the measured alignment in "
+            "the config, computing can start during the scan");
+    job->config.geometry.undecided = ordinary->config.geometry.undecided;
+    job->fit = ordinary->fit;
+    ordinary->fit = (struct fit){0};
+    return true;
 }
 
 static bool confirm_scan(struct watch *watch, const struct job *job, struct error *error)
 {
-    struct scan scan = {0};
-    const bool ok =
-        watch->is_scan_confirmed || (open_finished_scan(watch, job->resources.pool, &scan, error) &&
-                                     scan_files_check_output(scan.files, job->config.output.path, error) &&
-                                     (!watch->assumed || check_alignment(watch, job, &scan, error)));
-    watch->report.bytes_read += scan_bytes_read(&scan);
-    scan_free(&scan);
+    if (watch->is_scan_confirmed)
+        return true;
+    struct job ordinary = {.config = *watch->config, .observer = job->observer, .resources = job->resources};
+    const bool ok = open_finished_scan(watch, job->resources.pool, &ordinary.scan, error) &&
+                    scan_files_check_output(ordinary.scan.files, job->config.output.path, error) &&
+                    examine_scan(watch, &ordinary, error);
+    watch->report.bytes_read += job_bytes_read(&ordinary);
+    ordinary.resources = (struct resources){0}; /* they are the job's */
+    job_free(&ordinary);
     return ok;
 }
 
@@ -456,7 +480,6 @@ bool watch_wants_retry(struct watch *watch, const struct error *cause)
                   watch->starts_early ? "" : " once the scan is complete", change.message);
     poller_clear_used(&watch->poller);
     watch->pages = NULL;
-    watch->assumed = NULL;
     watch->page_count = watch->report.early_views = 0;
     watch->is_calibration_provisional = watch->is_scan_confirmed = watch->is_stale = false;
     watch->failure.kind = ERROR_NONE;
