@@ -44,18 +44,13 @@ static bool is_sparse_and_truncated(const struct view_series *series, int step)
            series_angle_rad(series, step, step + 1) > to_radians(SPARSE_STEP_DEG);
 }
 
+/* Of a view's line integrals. */
 struct levels {
-    float least, mean, variance; /* of a view's line integrals; the first is their 5th percentile */
-    float shared; /* its greatest covariance with a view nearby, which is the variance without the noise */
+    float least, mean; /* the first is the 5th percentile */
+    float variance;    /* without any wires */
+    float shared;      /* as much of that as a view nearby shares, which noise does not */
+    float contrast;    /* the whole variance */
 };
-
-static float mean_of(const float *image, size_t count)
-{
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += image[i];
-    return (float)(sum / (double)count);
-}
 
 static struct levels levels_of(const struct view_series *series, int place, float *scratch)
 {
@@ -63,7 +58,7 @@ static struct levels levels_of(const struct view_series *series, int place, floa
     const size_t count = coarse_pixels(stack);
     const float *image = series_measured(series, place);
     struct levels levels = {statistics_select(memcpy(scratch, image, count * sizeof *image), count, 0.05),
-                            mean_of(image, count), (float)series_contrast(series, place), 0};
+                            image_mean(stack, image), (float)image_broad_variance(stack, image, NULL), 0, (float)series_contrast(series, place)};
     for (int i = 2; i < 2 * SIDE_STEPS && levels.shared < 0.8F * levels.variance; i++) {
         const int other = place + (i % 2 ? -(i / 2) : i / 2);
         if (other >= 0 && other < series->count)
@@ -92,7 +87,7 @@ static struct levels usual_levels(const struct levels *levels, size_t count, flo
         lit += levels[i].least <= darkest_lit;
     }
     return (struct levels){statistics_select(leasts, lit, 0.5), statistics_select(means, lit, 0.75),
-                           statistics_select(variances, lit, 0.75), statistics_select(shares, lit, 0.75)};
+                           statistics_select(variances, lit, 0.75), .shared = statistics_select(shares, lit, 0.75)};
 }
 
 /* A flash of the source lowers the mean too, but leaves the sample's contrast. */
@@ -103,8 +98,9 @@ static enum view_fault fault_of_levels(struct levels levels, struct levels usual
     if (usual.mean > LEAST_SAMPLE_ATTENUATION && levels.mean < BLANK_SHARE * usual.mean &&
         levels.shared < BLANK_SHARE * usual.shared + (levels.variance - levels.shared) / 2)
         return VIEW_BLANK;
-    return usual.shared > 0.6F * usual.variance &&
-                   levels.shared < BLANK_SHARE * fmaxf(usual.shared, levels.variance)
+    const bool is_noise =
+        levels.shared < fminf(levels.variance / 2, BLANK_SHARE * fmaxf(usual.shared, levels.variance));
+    return usual.shared > 0.6F * usual.variance && (is_noise || levels.contrast < 1e-3F * usual.shared)
                ? VIEW_GARBLED
                : VIEW_GOOD;
 }
@@ -127,13 +123,24 @@ static bool is_abrupt(const struct levels *levels, int count, struct span run, s
     return run.count < count;
 }
 
+/* Whether most of a view's attenuation lies in its outer fifths, so that the sample may be gone in the next.
+ */
+static bool is_at_edge(const struct view_series *series, int place)
+{
+    const struct coarse_stack *stack = &series->checked->stack;
+    double sums[2] = {0};
+    for (size_t i = 0; place >= 0 && place < series->count && i < coarse_pixels(stack); i++)
+        sums[is_edge_pixel(stack, i)] += series_measured(series, place)[i];
+    return sums[1] > sums[0];
+}
+
 /* A sample that leaves the field of view leaves the reprojections too. */
 static bool is_predicted_blank(const struct view_series *series, struct span run, struct levels usual)
 {
     const struct coarse_stack *stack = &series->checked->stack;
     double mean = 0;
     for (int place = run.first; place < span_end(run); place++)
-        mean += mean_of(series_predicted(series, place), coarse_pixels(stack)) / (float)run.count;
+        mean += image_mean(stack, series_predicted(series, place)) / (float)run.count;
     return mean < 2 * BLANK_SHARE * usual.mean;
 }
 
@@ -154,7 +161,9 @@ static bool find_empty_views(const struct view_series *series, struct fit *fit, 
         const struct span run = span_between(first, end);
         if (run.count == 0 || !is_abrupt(levels, count, run, usual) ||
             (!has_black && (stack->is_truncated[0] || stack->is_truncated[1]) &&
-             is_predicted_blank(series, run, usual)))
+             (is_predicted_blank(series, run, usual) ||
+              (to_degrees(series_angle_rad(series, 0, 1)) > 2 &&
+               (is_at_edge(series, first - 1) || is_at_edge(series, end))))))
             continue;
         for (int place = first; place < end; place++)
             if (fault_of_levels(levels[place], usual) != VIEW_GARBLED ||
@@ -194,6 +203,16 @@ static bool is_approached(const struct view_series *series, int step, int way, d
            steps[2 * (ptrdiff_t)way] > 1.5 * steps[3 * (ptrdiff_t)way];
 }
 
+/* Whether a wide step could be that of a thin plate to or from edge-on: the two views are related, and one
+ * has much more contrast. */
+static bool turns_edge_on(const struct view_series *series, int step, const double *contrasts)
+{
+    const double low = fmin(contrasts[step], contrasts[step + 1]),
+                 high = fmax(contrasts[step], contrasts[step + 1]);
+    return series_angle_rad(series, step, step + 1) > to_radians(SPARSE_STEP_DEG / 2 + 0.1) &&
+           high > 1.3 * low && low + high - series->steps[step] > 0.6 * sqrt(low * high);
+}
+
 /* The median step between views that show the sample, as opposed to air or noise: those that resemble each
  * other, with a covariance of at least a quarter of the usual one. Infinite if there are none. */
 static double usual_step(const struct view_series *series, const double *contrasts, double *scratch)
@@ -221,7 +240,8 @@ static double usual_step(const struct view_series *series, const double *contras
 }
 
 /* What is left of the step from one view to the next, once a shift and a change of scale are fitted to it.
- * Those are drift and a change of the beam's hardness, which are no reasons to drop a view. */
+ * Those are drift and a change of the beam's hardness, which are no reasons to drop a view; nor is a step in
+ * a few columns alone. */
 static bool unexplained_step(const struct view_series *series, int step, double *variance,
                              struct error *error)
 {
@@ -244,6 +264,7 @@ static bool unexplained_step(const struct view_series *series, int step, double 
     /* The terms are nearly orthogonal, so they are fitted in turn: up to 1.5 coarse pixels, and 20%. */
     static const double limits[TERMS] = {1.5, 1.5, 0.2};
     float *rest = terms + TERMS * count;
+    const bool is_broad = series_is_broad(series, step, step + 1, 0);
     for (int k = 0; k < TERMS; k++) {
         const float *term = terms + (size_t)k * count;
         const double norm = image_variance(stack, term, NULL);
@@ -251,7 +272,8 @@ static bool unexplained_step(const struct view_series *series, int step, double 
         for (size_t i = 0; i < count; i++)
             rest[i] -= (float)fmax(-limits[k], fmin(factor, limits[k])) * term[i];
     }
-    *variance = image_variance(stack, rest, NULL);
+    *variance = is_broad ? image_variance(stack, rest, NULL) : 0;
+
     free(terms);
     return true;
 }
@@ -268,7 +290,8 @@ static bool find_jumps(const struct view_series *series, double **jumps, struct 
     for (int place = 0; place < series->count; place++)
         contrasts[place] = series_contrast(series, place);
     const double usual = usual_step(series, contrasts, scratch);
-    const double contrast = statistics_quantile(contrasts, (size_t)series->count, 0.5);
+    const double contrast = statistics_quantile(
+        memcpy(scratch, contrasts, (size_t)series->count * sizeof *scratch), (size_t)series->count, 0.5);
     for (int step = 0; step + 1 < series->count; step++) {
         const double size = series->steps[step];
         if (!(size > square(JUMP_RATIO) * usual) || size < square(LEAST_JUMP) * contrast)
@@ -279,7 +302,8 @@ static bool find_jumps(const struct view_series *series, double **jumps, struct 
             image_covariance(stack, series_measured(series, step), series_measured(series, step + 1),
                              series_predicted(series, step), series_predicted(series, step + 1));
         double rest = 0;
-        if (size <= least || is_sparse_and_truncated(series, step) || predicted > 0.75 * size ||
+        if (size <= least || is_sparse_and_truncated(series, step) ||
+            turns_edge_on(series, step, contrasts) || predicted > 0.75 * size ||
             is_approached(series, step, -1, usual) || is_approached(series, step, 1, usual))
             continue;
         if (!unexplained_step(series, step, &rest, error))

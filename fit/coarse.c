@@ -13,7 +13,7 @@ enum {
     LEAST_ROWS = 8,
     MOST_ROWS = 24,
     MOST_STACK_PIXELS = 1 << 21,
-    SMALL_SCAN_PIXELS = 1 << 22, /* a scan of this size is read whole */
+    SMALL_SCAN_PIXELS = 3 << 19, /* a scan of this size is read whole */
     ROWS_PER_ROW_READ = 16,
 };
 
@@ -22,7 +22,8 @@ struct coarse_spec coarse_spec_of(const struct scan *scan, int most_columns, str
     const int columns = scan->transform.columns, across = divide_up(columns, most_columns);
     const int down = int_max(divide_up(rows.count, most_rows), int_clamp(rows.count / LEAST_ROWS, 1, across));
     const bool is_small =
-        (uint64_t)scan->view_count * (uint64_t)columns * (uint64_t)rows.count <= SMALL_SCAN_PIXELS;
+        size_times3((uint64_t)scan->view_count, (uint64_t)columns * (uint64_t)scan->transform.bin,
+                    (uint64_t)rows.count * (uint64_t)scan->transform.bin) <= SMALL_SCAN_PIXELS;
     return (struct coarse_spec){{columns / across, rows.count / down},
                                 {across, down},
                                 {columns % across / 2, rows.first + rows.count % down / 2},
@@ -80,7 +81,7 @@ struct loader {
     const struct scan *scan;
     const struct calibration *calibration;
     struct coarse_stack *stack;
-    int bins_per_read;
+    bool is_contiguous; /* all rows are read, and a view is small */
     atomic_int next_view;
 };
 
@@ -89,12 +90,17 @@ static int first_row_read(const struct coarse_spec *spec, int row)
     return spec->first[1] + row * spec->bin[1] + (spec->bin[1] - spec->rows_read) / 2;
 }
 
-static int band_rows(const struct loader *loader)
+static int band_rows(const struct coarse_spec *spec, bool is_one_band)
 {
-    return (loader->bins_per_read - 1) * loader->stack->spec.bin[1] + loader->stack->spec.rows_read;
+    return (is_one_band ? (spec->size[1] - 1) * spec->bin[1] : 0) + spec->rows_read;
 }
 
-/* `band` has room for band_rows() and one more. */
+static int most_band_rows(const struct loader *loader)
+{
+    return band_rows(&loader->stack->spec, loader->is_contiguous || loader->scan->decodes_whole_images);
+}
+
+/* `band` has room for most_band_rows() and one more. */
 static bool read_view(const struct loader *loader, const struct scan *scan, int view, float *band,
                       struct error *error)
 {
@@ -102,9 +108,10 @@ static bool read_view(const struct loader *loader, const struct scan *scan, int 
     const struct coarse_spec *spec = &stack->spec;
     const size_t width = (size_t)scan->transform.columns;
     float *means = stack->values + coarse_pixels(stack) * (size_t)view;
+    const bool is_one_band = loader->is_contiguous || prefers_one_band(scan);
     for (int row = 0; row < stack->rows; row++, means += stack->columns) {
-        const int place = row % loader->bins_per_read;
-        const struct span rows = {first_row_read(spec, row), band_rows(loader)};
+        const int place = is_one_band ? row : 0;
+        const struct span rows = {first_row_read(spec, row), band_rows(spec, is_one_band)};
         if (place == 0 && !attenuation_read_rows(loader->calibration, scan, view, rows, band, error))
             return false;
         bin_rows(band + width * (size_t)place * (size_t)spec->bin[1], spec->rows_read, (int)width,
@@ -121,7 +128,8 @@ static bool read_views(void *context, int reader, int thread, struct error *erro
     const int view_count = loader->stack->view_count;
     struct scan_reader own;
     const struct scan *scan = scan_reader_open(loader->scan, &own);
-    float *band = malloc((size_t)(band_rows(loader) + 1) * (size_t)scan->transform.columns * sizeof *band);
+    float *band =
+        malloc((size_t)(most_band_rows(loader) + 1) * (size_t)scan->transform.columns * sizeof *band);
     bool ok = band || OUT_OF_MEMORY(error, "the coarse projections");
     for (int view; ok && (view = atomic_fetch_add(&loader->next_view, 1)) < view_count;)
         ok = observer_may_continue(loader->context->observer, error) &&
@@ -148,11 +156,9 @@ bool coarse_load(const struct fit_context *context, const struct scan *scan,
         return false;
     for (int view = 0; view < stack->view_count; view++)
         stack->views[view] = view;
-    const bool reads_at_once =
-        scan->decodes_whole_images || (spec.rows_read == spec.bin[1] && scan_pixels(scan) <= 1 << 16);
     struct loader loader = {context, scan, calibration, stack,
-                            .bins_per_read = reads_at_once ? stack->rows : 1};
-    const int rows = band_rows(&loader);
+                            .is_contiguous = spec.rows_read == spec.bin[1] && scan_pixels(scan) <= 1 << 16};
+    const int rows = most_band_rows(&loader);
     const uint64_t reader_bytes =
         scan_scratch_bytes(scan, rows) +
         (uint64_t)(rows + 1) * (scan_row_bytes(scan) + (uint64_t)columns * sizeof(float));

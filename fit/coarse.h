@@ -13,6 +13,13 @@ struct fit_context {
     uint64_t memory_bytes; /* for buffers beside the stacks themselves */
 };
 
+/* Whether scattered rows of a view should be read in one band, since each read would decode the whole image.
+ */
+static inline bool prefers_one_band(const struct scan *scan)
+{
+    return scan->decodes_whole_images && !(scan->store && view_store_has_room(scan->store));
+}
+
 /* Which pixels make a stack, after the config's crop and binning. Index 0 is across, 1 is down. */
 struct coarse_spec {
     int size[2];   /* coarse columns and rows */

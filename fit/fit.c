@@ -10,6 +10,15 @@ void fit_free(struct fit *fit)
     *fit = (struct fit){0};
 }
 
+uint64_t fit_held_bytes(const struct scan *scan)
+{
+    const struct coarse_spec spec = coarse_spec_default(scan);
+    const uint64_t image_bytes = (uint64_t)spec.size[0] * (uint64_t)spec.size[1] * sizeof(float);
+    /* The stack and its reprojection; and the volume, twice, which may be twice as wide and tall as an image.
+     */
+    return image_bytes * (2 * (uint64_t)scan->view_count + 16 * (uint64_t)spec.size[0]);
+}
+
 bool fit_open(struct fit_scan *checked, struct fit *fit, struct error *error)
 {
     const struct scan *scan = checked->scan;

@@ -63,6 +63,9 @@ struct fit_scan {
     float *reprojected; /* NULL if the poses are no orbit that can be reconstructed coarsely */
 };
 
+/* The memory that checking a scan holds, beside its calibration and the context's buffers. */
+uint64_t fit_held_bytes(const struct scan *scan);
+
 /* Loads the stack, reprojects it, and fills the residuals of `fit`. Close the one and free the other whether
  * or not this succeeds. */
 bool fit_open(struct fit_scan *checked, struct fit *fit, struct error *error);

@@ -14,7 +14,7 @@
 enum {
     SAMPLE_VIEWS = 9,
     PROBES = 32, /* the places along a line at which it is tested */
-    WIDEST_RUN = 16,
+    WIDEST_RUN = 32,
     MARGIN = 2,      /* the good lines that are compared on each side of a run */
     MOST_RUNS = 24,  /* that are followed up, in each direction */
     LEAST_VIEWS = 5, /* a wire that turns round may rest in one column for fewer */
@@ -56,7 +56,7 @@ static bool read_profile(const struct fit_scan *checked, int view, bool is_row, 
     struct scan_reader reader;
     const struct scan *scan = scan_reader_open(checked->scan, &reader);
     const int length = line_count(scan, !is_row), columns = scan->transform.columns;
-    const int most_rows = is_row || scan->decodes_whole_images ? band_rows(scan) : 1;
+    const int most_rows = is_row || prefers_one_band(scan) ? band_rows(scan) : 1;
     const struct span lines = profile->lines, rows = is_row ? lines : (struct span){0, length};
     profile->probe_count = int_min(PROBES, length);
     float *band = malloc((size_t)most_rows * (size_t)columns * sizeof *band);
@@ -247,14 +247,33 @@ static bool is_known(const struct fit *fit, bool is_row, struct span lines, int 
     return false;
 }
 
-static int views_with(const struct search *search, struct span lines)
+static bool has_run(const struct run_list *list, struct span lines)
 {
-    int count = 0;
+    for (int i = 0; i < list->count; i++)
+        if (list->runs[i].lines.first == lines.first && list->runs[i].lines.count == lines.count)
+            return true;
+    return false;
+}
+
+static bool is_in_all_views(const struct search *search, struct span lines)
+{
     for (int index = 0; index < SAMPLE_VIEWS; index++)
-        for (int i = 0; i < search->found[index].count; i++)
-            count += search->found[index].runs[i].lines.first == lines.first &&
-                     search->found[index].runs[i].lines.count == lines.count;
-    return count;
+        if (!has_run(&search->found[index], lines))
+            return false;
+    return true;
+}
+
+/* Whether some view has a run close beside these lines instead, as a wire near the axis has. */
+static bool wanders(const struct search *search, struct span lines)
+{
+    for (const struct run_list *list = search->found; list < search->found + SAMPLE_VIEWS; list++)
+        for (int i = 0; i < list->count; i++) {
+            const struct span other = list->runs[i].lines;
+            if (other.count <= lines.count + MARGIN && span_overlap(other, span_widened(lines, MARGIN)).count &&
+                span_overlap(other, lines).count < int_min(other.count, lines.count) && !has_run(list, lines))
+                return true;
+        }
+    return false;
 }
 
 static bool search_lines(const struct fit_scan *checked, bool is_row, struct fit *fit, struct error *error)
@@ -264,9 +283,9 @@ static bool search_lines(const struct fit_scan *checked, bool is_row, struct fit
         scan_scratch_bytes(scan, band_rows(scan)) +
         (uint64_t)band_rows(scan) * (scan_row_bytes(scan) + scan->transform.columns * sizeof(float)) +
         (uint64_t)line_count(scan, is_row) * PROBES * sizeof(float);
-    struct search search = {checked, is_row,
-                            .task_count =
-                                size_count(checked->context.memory_bytes, task_bytes, 1, SAMPLE_VIEWS)};
+    struct search search = {
+        checked, is_row, .has_thin_parts = checked->calibration->row.repair.keeps_black_lines,
+        .task_count = size_count(checked->context.memory_bytes, task_bytes, 1, SAMPLE_VIEWS)};
     for (int index = 0; index < SAMPLE_VIEWS; index++)
         search.views[index] = (int)((int64_t)(scan->view_count - 1) * index / (SAMPLE_VIEWS - 1));
     if (!pool_run(checked->context.pool, survey_views, &search, search.task_count, error))
@@ -278,9 +297,13 @@ static bool search_lines(const struct fit_scan *checked, bool is_row, struct fit
         for (int index = SAMPLE_VIEWS - 1;
              index >= 0 && followed < MOST_RUNS && fit->line_count < MOST_FAILED_LINES; index--) {
             const struct line_run run = search.found[index].runs[rank];
-            if (rank >= search.found[index].count || views_with(&search, run.lines) == SAMPLE_VIEWS ||
+            if (rank >= search.found[index].count || is_in_all_views(&search, run.lines) ||
                 is_known(fit, is_row, run.lines, search.views[index]))
                 continue;
+            if (wanders(&search, run.lines)) {
+                search.has_thin_parts = true;
+                continue;
+            }
             followed++;
             if (!follow_run(&search, run, index, fit, error))
                 return false;

@@ -20,6 +20,47 @@ double image_covariance(const struct coarse_stack *stack, const float *a, const 
     return (products - lefts * rights / (double)count) / (double)count;
 }
 
+float image_mean(const struct coarse_stack *stack, const float *image)
+{
+    double sum = 0;
+    for (size_t i = 0; i < coarse_pixels(stack); i++)
+        sum += image[i];
+    return (float)(sum / (double)coarse_pixels(stack));
+}
+
+double image_broad_variance(const struct coarse_stack *stack, const float *a, const float *b)
+{
+    enum { WIRE_COLUMNS = 4 };
+    const int trimmed = int_min(WIRE_COLUMNS, stack->columns / 8);
+    const double mean = image_mean(stack, a) - (b ? image_mean(stack, b) : 0);
+    struct sums {
+        double values, squares;
+    } all = {0}, largest[WIRE_COLUMNS + 1] = {0};
+    for (int column = 0; column < stack->columns; column++) {
+        struct sums own = {0};
+        for (size_t i = (size_t)column; i < coarse_pixels(stack); i += (size_t)stack->columns) {
+            const double value = a[i] - (b ? b[i] : 0) - mean;
+            own = (struct sums){own.values + value, own.squares + value * value};
+        }
+        all = (struct sums){all.values + own.values, all.squares + own.squares};
+        int place = trimmed;
+        for (; place > 0 && largest[place - 1].squares < own.squares; place--)
+            largest[place] = largest[place - 1];
+        largest[place] = own;
+    }
+    for (int i = 0; i < trimmed; i++)
+        all = (struct sums){all.values - largest[i].values, all.squares - largest[i].squares};
+    const double count = (stack->columns - trimmed) * stack->rows;
+    return fmax((all.squares - all.values * all.values / count) / count, 0);
+}
+
+bool series_is_broad(const struct view_series *series, int a, int b, double noise)
+{
+    const double broad =
+        image_broad_variance(&series->checked->stack, series_measured(series, a), series_measured(series, b));
+    return broad - noise > (series_distance(series, a, b) - noise) / 20;
+}
+
 static double angle_between(const struct pose *a, const struct pose *b)
 {
     return fabs(remainder(pose_angle_rad(a) - pose_angle_rad(b), 2 * M_PI));

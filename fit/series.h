@@ -27,6 +27,19 @@ static inline double image_variance(const struct coarse_stack *stack, const floa
     return image_covariance(stack, a, b, a, b);
 }
 
+/* Whether a pixel lies in the outer fifth of the columns, on either side. */
+static inline bool is_edge_pixel(const struct coarse_stack *stack, size_t pixel)
+{
+    const int column = (int)(pixel % (size_t)stack->columns);
+    return 5 * int_min(column, stack->columns - 1 - column) < stack->columns;
+}
+
+float image_mean(const struct coarse_stack *stack, const float *image);
+
+/* The variance of a - b, without the few columns that add most to it. A dense wire that is thinner than a
+ * pixel can come and go between two views, and would outweigh the rest of the sample. */
+double image_broad_variance(const struct coarse_stack *stack, const float *a, const float *b);
+
 /* These take places in the series. */
 
 static inline const float *series_measured(const struct view_series *series, int place)
@@ -51,6 +64,9 @@ static inline double series_contrast(const struct view_series *series, int place
 {
     return image_variance(&series->checked->stack, series_measured(series, place), NULL);
 }
+
+/* Whether two views differ, beyond that much noise, in more columns than such a wire covers. */
+bool series_is_broad(const struct view_series *series, int a, int b, double noise);
 
 /* The angle between two views, up to pi. */
 double series_angle_rad(const struct view_series *series, int a, int b);

@@ -135,11 +135,8 @@ static bool changes_at_edges(const struct view_series *series, struct span run, 
     const float *a = series_measured(series, outside), *b = series_measured(series, middle),
                 *c = series_measured(series, outside + way), *d = series_measured(series, middle - 1);
     double sums[2] = {0};
-    for (size_t i = 0; i < coarse_pixels(stack); i++) {
-        const int column = (int)(i % (size_t)stack->columns);
-        sums[5 * int_min(column, stack->columns - 1 - column) < stack->columns] +=
-            (a[i] - b[i]) * (c[i] - d[i]);
-    }
+    for (size_t i = 0; i < coarse_pixels(stack); i++)
+        sums[is_edge_pixel(stack, i)] += (a[i] - b[i]) * (c[i] - d[i]);
     return sums[1] > 4 * sums[0];
 }
 
@@ -172,6 +169,7 @@ static bool stops_at_once(const struct view_series *series, struct span run, dou
     const double step = series->steps[way < 0 ? near - 1 : near];
     return fmax(motion * lag / (lag + 2), step > STOP_RATIO * noise ? step : 0) >
                fmax(least_motion_before(series, run, noise), noise / 4) &&
+           series_is_broad(series, near + way * (lag + 1), near, noise) &&
            (leaps_after(series, run) || !changes_at_edges(series, run, near + way * lag, way));
 }
 
@@ -296,7 +294,7 @@ static bool check_roundness(const struct view_series *series, struct fit *fit, s
  * is mostly noise, so the steps are also projected on the direction in which the views move there. */
 static bool last_repeats_first(const struct view_series *series)
 {
-    const int last = series->count - 1, reach = int_clamp(series->count / 120, 4, 12);
+    const int last = series->count - 1, reach = int_clamp(series->count / 120, 3, 12);
     if (last < 2 * reach + 2)
         return false;
     const double closing = series_distance(series, last, 0),
@@ -319,8 +317,8 @@ static bool last_repeats_first(const struct view_series *series)
         mean_step += offset ? series->steps[from] / count : 0;
     }
     const double mean = sum / count, scatter = sqrt(fmax(squares - sum * mean, 0) / (count - 1));
-    return closing < mean_step && fabs(closing_advance) < 0.3 * mean &&
-           mean - closing_advance > 6 * scatter && mean > 1e-8 * series_contrast(series, 0);
+    const double noise = sqrt(closing * series_distance(series, reach, last - reach) / independent_pixels(series));
+return closing < mean_step && fabs(closing_advance) < 0.35 * mean && mean - closing_advance > 4 * fmax(scatter, noise) && mean > 1e-8 * series_contrast(series, 0);
 }
 
 bool still_views_find(struct fit_scan *checked, struct fit *fit, struct error *error)

@@ -91,10 +91,10 @@ static bool repair_lines(struct round *round, struct error *error)
                   count = transform->bin * line->lines.count;
         finding_repair(
             round->observer, FINDING_FAILED_LINES,
-            "detector %s%s failed in projections %s, and is filled there from its neighbours",
+            "detector %s%s failed in projections %s, counting from 0; the pixels there are filled from their "
+            "neighbours",
             line->is_row ? "row" : "column",
-            (count > 1 ? text_short(" range %d to %d", first, first + count - 1) : text_short(" %d", first))
-                .text,
+            (count > 1 ? text_short("s %d to %d", first, first + count - 1) : text_short(" %d", first)).text,
             images_of(&job->scan, line->views).text);
     }
     if (job->fit.line_count == 0)
@@ -247,11 +247,14 @@ static bool run_round(struct round *round, bool (*measure)(struct job *job, stru
     job->observer = &holder;
     const bool is_measured = measure(job, error);
     job->observer = round->observer;
-    round->checked =
-        (struct fit_scan){{job->resources.pool, job->observer, budget_host_bytes(&job->resources)},
-                          &job->config,
-                          &job->scan,
-                          .calibration = &job->calibration};
+    const uint64_t gain_bytes =
+        job->calibration.gains ? scan_pixels(&job->scan) * sizeof *job->calibration.gains : 0;
+    round->checked = (struct fit_scan){
+        {job->resources.pool, job->observer,
+         size_less(budget_host_bytes(&job->resources), fit_held_bytes(&job->scan) + gain_bytes)},
+        &job->config,
+        &job->scan,
+        .calibration = &job->calibration};
     if (is_measured)
         return check_scan(round, error);
     /* A line that sticks at the top of the range looks far brighter than the flat field, which is refused. */

@@ -15,10 +15,22 @@ bool job_start(const struct config *config, struct job_supplies supplies, const 
     return resources_open(&config->compute, supplies.lease, !supplies.skips_devices, &job->resources, error);
 }
 
+uint64_t job_preparation_bytes(const struct scan *scan, const struct calibration *calibration)
+{
+    const bool has_gains = calibration->gains || scan->flats.count || scan->darks.count;
+    const uint64_t gain_bytes = has_gains ? scan_pixels(scan) * sizeof *calibration->gains : 0;
+    const int rows = scan->decodes_whole_images ? scan->transform.rows : 1;
+    const uint64_t read_bytes =
+        scan_scratch_bytes(scan, rows) +
+        (uint64_t)rows * (scan_row_bytes(scan) + scan->transform.columns * sizeof(float));
+    return size_max(calibration->least_bytes, gain_bytes + fit_held_bytes(scan) + read_bytes);
+}
+
 bool job_open_storage(struct job *job, struct error *error)
 {
-    const uint64_t calibration_bytes = calibration_blank(&job->config, &job->scan).least_bytes;
-    storage_open(&job->config, &job->scan, &job->resources, calibration_bytes, job->observer, &job->storage);
+    const struct calibration blank = calibration_blank(&job->config, &job->scan);
+    storage_open(&job->config, &job->scan, &job->resources, job_preparation_bytes(&job->scan, &blank),
+                 job->observer, &job->storage);
     return scan_check_streams(&job->scan, job->resources.pool, budget_host_bytes(&job->resources),
                               job->observer, error);
 }
@@ -101,7 +113,7 @@ struct workload job_workload(const struct job *job, const struct source *source)
                              source,
                              job_output_cost(&job->config),
                              job->wanted_slices,
-                             job->calibration.least_bytes};
+                             job_preparation_bytes(&job->scan, &job->calibration)};
 }
 
 bool job_plan(struct job *job, struct error *error)

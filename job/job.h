@@ -87,6 +87,9 @@ bool job_plan(struct job *job, struct error *error);
 
 void job_free(struct job *job);
 
+/* The least memory with which a scan can be calibrated and then checked. */
+uint64_t job_preparation_bytes(const struct scan *scan, const struct calibration *calibration);
+
 /* What job_plan() has the engine plan, if the views come from `source`. */
 struct workload job_workload(const struct job *job, const struct source *source);
 

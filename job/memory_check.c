@@ -48,7 +48,7 @@ static bool check_calibration(struct job *job, const struct calibration *blank, 
         struct config resolved = job->config;
         resolved.volume = problem.volume;
         const struct workload workload = {&parameters, &footprint, &views.source, job_output_cost(&resolved),
-                                          .preparation_bytes = blank->least_bytes};
+                                          .preparation_bytes = job_preparation_bytes(&job->scan, blank)};
         ok = check_workload(job, &workload, error);
     } else {
         /* A geometry that is refused as it stands may do once it is aligned. */

@@ -137,6 +137,11 @@ bool view_store_is_in_memory(const struct view_store *store)
     return !store->file;
 }
 
+bool view_store_has_room(const struct view_store *store)
+{
+    return !store->file || scratch_file_has_room(store->file);
+}
+
 void view_store_restrict(struct view_store *store, struct span rows)
 {
     atomic_store(&store->wanted_rows, rows);
@@ -269,7 +274,7 @@ static bool run_access(const struct access *access, struct error *error)
     for (struct span part = {access->rows.first, 0}; ok && span_end(part) < span_end(access->rows);) {
         part = next_part(access, span_end(part));
         const struct span held = block_at(access, part.first)->rows;
-        if (held.count == 0 && wanted_rows.count > 0 && (!store->file || scratch_file_has_room(store->file)))
+        if (held.count == 0 && wanted_rows.count > 0 && view_store_has_room(store))
             ok = deliver_and_fill(access, part, wanted_rows, error);
         else if (access->samples &&
                  !(span_overlap(held, part).count == part.count && deliver_held(access, part)))

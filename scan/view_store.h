@@ -40,6 +40,9 @@ void view_store_destroy(struct view_store *store);
 
 bool view_store_is_in_memory(const struct view_store *store);
 
+/* Whether it can still add rows, which a full disk prevents. */
+bool view_store_has_room(const struct view_store *store);
+
 /* From now on, it adds only these rows and those that a read asks for; or none at all, if `rows` is empty. */
 void view_store_restrict(struct view_store *store, struct span rows);
 

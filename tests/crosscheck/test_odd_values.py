@@ -60,6 +60,7 @@ def test_harmful_pixels_leave_every_voxel_finite(form, setting, folder):
         images[3 * i + 1, 14:18, : 1 + i] = value
         images[:, 20, 20 + i] = value
     images[30], images[31] = 0, np.nan
+    images[::2, :6, :20] = np.nan
     save_stack(folder / "scan.tif", images)
     result = run(config_of(folder, **projections), "--set", setting)
     assert np.isfinite(result.volume).all()

@@ -111,13 +111,17 @@ def test_the_saved_config_finds_the_same_bad_pixels(folder, key):
     assert files_in(folder / "out") == wanted
 
 
-def test_a_black_view_is_warned_of_when_only_outer_slabs_are_left(folder):
+def test_a_black_view_stays_left_out_after_a_resume(folder):
     config = write_sliced_job(folder, OUTPUTS["nrrd"])
     views = tifffile.imread(folder / "scan.tif")
     views[7] = 9
     tifffile.imwrite(folder / "scan.tif", views)
+    report_of(config)
+    wanted = output_of(config).read_bytes()
+    output_of(config).unlink()
     kill_halfway(config, count=24)
-    assert "1 blank projection " in "".join(report_of(config, "--resume")["warnings"])
+    assert "7 (black)" in call(config, "--resume").stderr
+    assert output_of(config).read_bytes() == wanted
 
 
 def test_the_report_still_tells_what_was_not_found(folder):

@@ -144,7 +144,8 @@ def test_binned_and_thinned_scans(disk, kind):
     config = write_scan(disk, kind, bin=3, every=2)
     for options in [], ["--set=compute.host_memory_mb=5"]:
         times, volume = times_read(config, *options)
-        assert times <= 2.5 / 2 and np.array_equal(volume, wanted)
+        # The search for failed lines reads nine projections, which are many among these 32.
+        assert times <= 2.8 / 2 and np.array_equal(volume, wanted)
 
 
 def test_the_scratch_copy_of_a_well_compressed_scan_is_small_too(disk):

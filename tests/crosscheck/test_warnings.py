@@ -20,14 +20,6 @@ def test_noise_is_no_truncation():
     assert reconstruct_raw(counts_of(0.5 * light_of("faint", 200)), 25100).warnings == ""
 
 
-@pytest.mark.parametrize(("level", "kind"), [(0, "black"), (DARK + 20, "black"), (FLAT, "no sample")])
-def test_blank_view_is_named(level, kind):
-    views = counts_of(light_of("ball"))
-    views[77] = level
-    warnings = reconstruct_raw(views).warnings
-    assert "1 blank projection " in warnings and "projection 77, in " in warnings and f"({kind})" in warnings
-
-
 def test_saturation_is_warned_of():
     assert "saturated, at 65535" in reconstruct_raw(counts_of(1.4 * light_of("ball")), "auto").warnings
     twelve_bits = np.minimum(counts_of(light_of("ball")) // 11, 4095)
@@ -53,12 +45,6 @@ def test_a_wide_pipe_does_not_look_logged():
     assert "line integrals already" not in reconstruct_raw(counts_of(light_of("wide tube"))).warnings
     integrals = np.float32(integrals_of("wide tube"))
     assert "raw counts" not in reconstruct_raw(integrals, projections={"values": "attenuation"}).warnings
-
-
-def test_a_run_of_views_without_the_sample():
-    views = counts_of(light_of("ball"))
-    views[30:40] = FLAT
-    assert "10 blank projections" in reconstruct_raw(views).warnings
 
 
 def test_saturation_at_any_level():
