@@ -64,21 +64,46 @@ def shapes_of(sample: str, random: np.random.Generator) -> list[Ellipsoid]:
     return samples[sample]
 
 
-def line_integrals(shapes: list[Ellipsoid], geometry: Section, views: int, rows: int, columns: int) -> Array:
-    angles = np.radians(geometry["angles_deg"]["range"] * np.arange(views) / views)[:, None, None]
-    across = (np.arange(columns) - (columns - 1) / 2 - geometry["axis_offset_px"]) * geometry["pixel_mm"]
-    up = ((rows - 1) / 2 - np.arange(rows))[:, None] * geometry["pixel_mm"]
-    sine, cosine, depth = np.sin(angles), np.cos(angles), geometry["source_to_detector_mm"]
-    source = [geometry["source_to_axis_mm"] * sine, -geometry["source_to_axis_mm"] * cosine, 0]
-    ray = [across * cosine - depth * sine, across * sine + depth * cosine, up]
-    total = np.zeros((views, rows, columns))
+def poses_of(geometry: Section, angles_deg: Array) -> Array:
+    """For each view: the source, the detector's centre, and the steps to the next column and row, in mm."""
+    angles, zero = np.radians(angles_deg), np.zeros(len(angles_deg))
+    beam = np.stack([-np.sin(angles), np.cos(angles), zero], 1)
+    right = np.stack([np.cos(angles), np.sin(angles), zero], 1)
+    down, tilt = np.array([0, 0, -1]), np.radians(geometry.get("axis_tilt_deg", 0))
+    column = geometry["pixel_mm"] * (np.cos(tilt) * right - np.sin(tilt) * down)
+    row = geometry["pixel_mm"] * (np.cos(tilt) * down + np.sin(tilt) * right)
+    source = -geometry["source_to_axis_mm"] * beam
+    centre = source + geometry["source_to_detector_mm"] * beam
+    centre -= geometry.get("axis_offset_px", 0) * column + geometry.get("row_offset_px", 0) * row
+    return np.stack([source, centre, column, row], 1)
+
+
+def project(shapes: list[Ellipsoid], poses: Array, rows: int, columns: int) -> Array:
+    """Exact line integrals (view, row, column) along the rays through the pixels' centres.
+
+    A ray's direction is linear in (1, column, row). The terms of the quadratic equation for its intersections
+    with an ellipsoid are therefore quadratic forms in those three, and one matrix product evaluates each.
+    """
+    row, column = np.mgrid[:rows, :columns].reshape(2, -1)
+    pixels = np.stack([np.ones(row.shape), column - (columns - 1) / 2, row - (rows - 1) / 2])
+    products = (pixels[:, None] * pixels).reshape(9, -1)
+    basis = np.stack([poses[:, 1] - poses[:, 0], poses[:, 2], poses[:, 3]], 1)
+
+    def evaluate(forms: Array) -> Array:
+        return np.asarray(forms.reshape(-1, 9) @ products)
+
+    total = np.zeros((len(poses), rows * columns))
     for centre, radii, per_mm in shapes:
-        start = [(s - c) / r for s, c, r in zip(source, centre, radii, strict=True)]
-        step = [d / r for d, r in zip(ray, radii, strict=True)]
-        square, along = sum(d * d for d in step), sum(s * d for s, d in zip(start, step, strict=True))
-        reach = np.maximum(along**2 - square * (sum(s * s for s in start) - 1), 0)
-        total = total + 2 * per_mm * np.sqrt(reach) / square
-    return np.asarray(total * np.sqrt(across**2 + up**2 + depth**2))
+        start, steps = ((poses[:, 0] - centre) / radii)[:, :, None], basis / radii
+        square, along = steps @ steps.swapaxes(1, 2), steps @ start
+        reach = evaluate(along * along.swapaxes(1, 2) - square * (start.swapaxes(1, 2) @ start - 1))
+        total += 2 * per_mm * np.sqrt(np.maximum(reach, 0, out=reach), out=reach) / evaluate(square)
+    return np.asarray(total * np.sqrt(evaluate(basis @ basis.swapaxes(1, 2)))).reshape(-1, rows, columns)
+
+
+def line_integrals(shapes: list[Ellipsoid], geometry: Section, views: int, rows: int, columns: int) -> Array:
+    angles_deg = geometry["angles_deg"]["range"] * np.arange(views) / views
+    return project(shapes, poses_of(geometry, angles_deg), rows, columns)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The benchmark, at a size that takes seconds, and its check of results."""
 
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -71,3 +72,34 @@ def test_shifted_projections_are_refused(monkeypatch):
     assert projector.check_projections(pixels, config, np).startswith("0.00%")
     with pytest.raises(projector.phantom.WrongResult):
         projector.check_projections(np.roll(pixels, 1, axis=2), config, np)
+
+
+def test_the_trial_of_mishaps_prints_its_table():
+    """With the program as its own baseline, ordinary scans keep their bits and no mishap counts as caught."""
+    command = [sys.executable, "-B", BENCH / "mishaps.py", program.PATH, program.PATH, "2"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stderr
+    assert "Ordinary: 2 same bits" in done.stdout and "Costing more: 0 of " in done.stdout
+    mild = re.findall(r"(\d+) mild", done.stdout.split("## ")[1])
+    costly = re.findall(r"\d+", done.stdout.splitlines()[-1])
+    assert sum(map(int, mild + costly)) == 4
+
+
+@pytest.mark.parametrize(
+    "cost, error, least, outcome",
+    [
+        (0.5, 0.04, np.inf, "repaired"),
+        (0.5, 0.12, 0.1, "repaired"),
+        (0.5, 0.2, 0.1, "missed"),
+        (0.5, 0.2, np.inf, "missed"),
+        (0.5, np.inf, np.inf, "refused"),
+        (np.inf, np.inf, np.inf, "refused already"),
+        (np.inf, 0.5, 0, "missed"),
+        (0.12, 0.12, 0.11, "no better possible"),
+        (0.03, 0.2, np.inf, "mild, made worse"),
+    ],
+)
+def test_a_repair_must_come_near_the_best_possible(cost, error, least, outcome, monkeypatch):
+    monkeypatch.syspath_prepend(BENCH)
+    errors = (np.full(2, value) for value in (cost, error, least))
+    assert importlib.import_module("mishaps").outcome_of(*errors) == outcome

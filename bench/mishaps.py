@@ -1,0 +1,214 @@
+"""Measures how often the check refuses or alters an ordinary scan, and how often it misses a mishap.
+
+    python3 bench/mishaps.py build/fdkrecon UNCHECKED 500
+
+UNCHECKED is a build from before the check. It gives the bits that an ordinary scan must keep, each mishap's
+cost, and the error that is left when the remaining data is described rightly. docs/fit.md has the method.
+"""
+
+import argparse
+import hashlib
+import json
+import pickle
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from auto_corrections import Array
+from planted import MISHAPS, RARE, Planted
+from varied_scans import ALIGNMENT, Scan, measured_scan, simulated_scan, smoothed
+
+COSTLY = 0.1
+ORDINARY = "Ordinary scan"
+ORDINARY_OUTCOMES = ["same bits", "refused already", "refused", "altered"]
+COSTLY_OUTCOMES = ["repaired", "refused", "missed", "refused already", "no better possible"]
+MILD_OUTCOMES = ["mild", "mild, refused", "mild, made worse"]
+
+
+@dataclass
+class Result:
+    volume: Array | None  # None if the scan is refused
+    said: str  # the findings, or the error
+
+
+@cache
+def digest_of(program: Path) -> bytes:
+    return hashlib.sha256(program.read_bytes()).digest()
+
+
+def run(program: Path, folder: Path) -> Result:
+    done = subprocess.run([program, folder / "config.json", "--json"], capture_output=True, text=True)
+    if done.returncode == 2:
+        return Result(None, done.stderr[done.stderr.rfind("error:") :].strip())
+    if done.returncode:
+        raise RuntimeError(f"{program} ended with status {done.returncode}: {done.stderr}")
+    answer = json.loads(done.stdout)
+    findings = answer.get("findings", [])
+    return Result(
+        tifffile.imread(folder / "volume.tif").reshape(answer["volume"]["size"][::-1]),
+        ", ".join(f"{finding['name']} {finding['action']}" for finding in findings),
+    )
+
+
+def errors_of(result: Result, right: Array) -> Array:
+    """The relative RMS difference as it is, and after a blur, without which noise could hide it.
+
+    Both are infinite for a refusal. Undoing shifts shrinks the field of view, so masked voxels are left out,
+    unless they are the majority. No data fixes where a sample that moved lies, so a small translation is
+    fitted and taken off: to first order, it adds a multiple of each component of the gradient.
+    """
+    if result.volume is None:
+        return np.full(2, np.inf)
+    is_seen = (right != 0) & (result.volume != 0)
+    if 2 * is_seen.sum() < np.count_nonzero(right):
+        is_seen = right != 0
+    gradient = [np.gradient(right, axis=axis) for axis in range(3) if right.shape[axis] > 1]
+    fields = np.where(is_seen, [right, result.volume - right, *gradient], 0).astype(float)
+    errors = []
+    for version in fields, np.array([smoothed(field, 1) for field in fields]):
+        values = version[:, is_seen]
+        shift = np.linalg.lstsq(values[2:] @ values[2:].T, values[2:] @ values[1], rcond=None)[0].clip(-1, 1)
+        errors.append(np.linalg.norm(values[1] - shift @ values[2:]) / np.linalg.norm(values[0]))
+    return np.array(errors)
+
+
+def outcome_of(before: Array, after: Array, least: Array) -> str:
+    """Judges a mishap by its errors without the check, with it, and after the best repair, if any."""
+    allowed = np.maximum(0.05, 1.25 * np.where(np.isinf(least), 0, least) + 0.03)
+    cost, error = before[0], after[0]
+    if cost <= COSTLY:
+        return "mild, refused" if np.isinf(error) else "mild, made worse" if error > cost + 0.05 else "mild"
+    if np.isinf(error):
+        return "refused already" if np.isinf(cost) else "refused"
+    return "missed" if any(after > allowed) else "repaired" if any(before > allowed) else "no better possible"
+
+
+@dataclass
+class Trial:
+    options: argparse.Namespace
+
+    def reconstruct(self, scan: Scan, is_checked: bool) -> Result:
+        program = (self.options.program if is_checked else self.options.unchecked).resolve()
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            scan.write(folder)
+            if is_checked or not self.options.cache:
+                return run(program, folder)
+            contents = b"".join(path.read_bytes() for path in sorted(folder.iterdir()))
+            saved = self.options.cache / hashlib.sha256(digest_of(program) + contents).hexdigest()
+            if not saved.exists():
+                saved.write_bytes(pickle.dumps(vars(run(program, folder))))
+            return Result(**pickle.loads(saved.read_bytes()))
+
+    def show(self, name: str, scan: Scan, text: str) -> None:
+        print(f"{name}: {text} | {scan.title}", flush=True)
+        if self.options.keep:
+            folder = self.options.keep / name.lower().replace(",", "").replace(" ", "-")
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            scan.write(folder)
+
+    def judge_ordinary(self, name: str, scan: Scan, right: Result) -> str:
+        got = self.reconstruct(scan, True)
+        if got.volume is None:
+            outcome = "refused already" if right.volume is None else "refused"
+        elif right.volume is None or not np.array_equal(got.volume, right.volume):
+            outcome = "altered"
+        else:
+            return "same bits"
+        change = (
+            "" if right.volume is None or got.volume is None else f" by {errors_of(got, right.volume)[0]:.1%}"
+        )
+        self.show(name, scan, f"{outcome}{change} | {got.said}")
+        return outcome
+
+    def judge_mishap(self, name: str, planted: Planted, right: Array) -> str:
+        got = self.reconstruct(planted.faulty, True)
+        before, after = errors_of(self.reconstruct(planted.faulty, False), right), errors_of(got, right)
+        least = np.full(2, np.inf)
+        if planted.cured and before[0] > COSTLY and got.volume is not None:
+            least = errors_of(self.reconstruct(planted.cured, False), right)
+        outcome = outcome_of(before, after, least)
+        if outcome in ("missed", "mild, refused", "mild, made worse"):
+            errors = {"cost": before, "now": after, "best": least}
+            figures = ", ".join(
+                f"{word} {e[0]:.0%} ({e[1]:.0%})" for word, e in errors.items() if e[0] < np.inf
+            )
+            self.show(name, planted.faulty, f"{outcome}; {planted.detail}; {figures} | {got.said}")
+        return outcome
+
+    def outcomes_of(self, name: str, scan: Scan, seed: int, mishaps: int) -> Iterator[tuple[str, str]]:
+        """Yields (kind, outcome): for the scan as it is, and then for each mishap that is drawn."""
+        if not scan.has_every_direction():  # a measured scan that is a mishap as it stands
+            yield "Aborted scan", "refused" if self.reconstruct(scan, True).volume is None else "missed"
+            return
+        right = self.reconstruct(scan, False)
+        yield ORDINARY, self.judge_ordinary(name, scan, right)
+        if right.volume is None:
+            return
+        kinds = list(MISHAPS)
+        weights = np.array([6 if MISHAPS[kind] in RARE else 1 for kind in kinds])
+        order = np.random.default_rng([seed, 4]).choice(
+            len(kinds), len(kinds), False, weights / weights.sum()
+        )
+        for index in order:
+            kind = kinds[index]
+            if mishaps and (planted := MISHAPS[kind](scan, np.random.default_rng([seed, 5, index]))):
+                mishaps -= 1
+                yield kind, self.judge_mishap(f"{name} {kind}", planted, right.volume)
+
+
+def print_tables(title: str, counts: Counter[tuple[str, str]]) -> None:
+    def row(*cells: object) -> None:
+        print("| " + " | ".join(map(str, cells)) + " |")
+
+    print(f"\n## {title}\n")
+    print("Ordinary: " + ", ".join(f"{counts[ORDINARY, outcome]} {outcome}" for outcome in ORDINARY_OUTCOMES))
+    totals = {name: sum(counts[kind, name] for kind in MISHAPS) for name in COSTLY_OUTCOMES + MILD_OUTCOMES}
+    print(f"Costing up to {COSTLY:.0%}: " + "; ".join(f"{totals[name]} {name}" for name in MILD_OUTCOMES))
+    caught = totals["repaired"] + totals["refused"]
+    print(f"Costing more: {caught} of {caught + totals['missed']} repaired or refused\n")
+    row("Mishap", *(outcome.capitalize() for outcome in COSTLY_OUTCOMES))
+    row(*["---"] * (1 + len(COSTLY_OUTCOMES)))
+    for kind in MISHAPS:
+        row(kind, *(counts[kind, outcome] for outcome in COSTLY_OUTCOMES))
+    row("All", *(totals[outcome] for outcome in COSTLY_OUTCOMES))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("program", type=Path)
+    parser.add_argument("unchecked", type=Path)
+    parser.add_argument("scans", type=int)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--mishaps", type=int, default=2, help="how many to plant on each simulated scan")
+    parser.add_argument("--measured", type=Path, help="also plant every mishap on each */config.json in here")
+    parser.add_argument("--cache", type=Path, help="an existing folder for the results of UNCHECKED")
+    parser.add_argument("--keep", type=Path, help="a folder for the scans that went wrong")
+    options = parser.parse_args()
+    trial = Trial(options)
+    counts: Counter[tuple[str, str]] = Counter()
+    for seed in range(options.first_seed, options.first_seed + options.scans):
+        counts.update(trial.outcomes_of(f"seed {seed}", simulated_scan(seed), seed, options.mishaps))
+    if counts:
+        print_tables("Simulated scans", counts)
+    if options.measured:
+        counts.clear()
+        for seed, path in enumerate(sorted(options.measured.glob("*/config.json")), options.first_seed):
+            name = path.parent.name
+            counts.update(trial.outcomes_of(f"{name} typed", measured_scan(path, ALIGNMENT), seed, 0))
+            counts.update(trial.outcomes_of(name, measured_scan(path, ()), seed, len(MISHAPS)))
+        print_tables("Measured scans", counts)
+
+
+if __name__ == "__main__":
+    main()
