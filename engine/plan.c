@@ -36,9 +36,13 @@ static struct slab_sizing preferred_sizing(const struct plan_request *request)
         return (struct slab_sizing){size, .wanted = wanted};
     const uint64_t slice_bytes = grid_slice_bytes(&parameters->grid);
     const int multiple = slab_slice_multiple(parameters);
-    const int height = round_up(
-        divide_up(size, size_count(size_times(slice_bytes, size), LEAST_PIECE_BYTES, 1, PIECES)), multiple);
-    const int by_bytes = size_count(LEAST_PIECE_BYTES, slice_bytes, divide_up(height, 2), height);
+    const int most_pieces = request->source_cost.most_pieces ? request->source_cost.most_pieces : INT_MAX;
+    const int pieces =
+        size_count(size_times(slice_bytes, size), LEAST_PIECE_BYTES, 1, int_min(PIECES, most_pieces));
+    const int height = round_up(divide_up(size, pieces), multiple);
+    const int by_bytes = pieces == most_pieces
+                             ? height
+                             : size_count(LEAST_PIECE_BYTES, slice_bytes, divide_up(height, 2), height);
     /* However small the volume, there is a slab for each worker; see slab_height(). */
     const int fewest = int_min(by_bytes, divide_up(size, workers) * MOST_THINNING);
     return (struct slab_sizing){int_min(height, size), 0, 1.0 / workers, fewest, wanted};

@@ -26,9 +26,35 @@ bool job_open_scan(struct job *job, struct error *error)
            job_open_storage(job, error) && observer_may_continue(job->observer, error);
 }
 
+/* The rows are those of the problem as the config states it. The alignment will change them little. */
 void job_read_ahead(struct job *job)
 {
-    storage_read_ahead(&job->storage);
+    storage_start_filling(&job->storage);
+    if (!read_ahead_is_useful(&job->scan))
+        return;
+    const struct observer silent = observer_silenced(job->observer);
+    const struct calibration blank = calibration_blank(&job->config, &job->scan);
+    /* Choosing a symmetry would wait for the devices. */
+    struct config config = job->config;
+    config.compute.symmetry = SYMMETRY_EXACT;
+    struct problem problem;
+    struct parameters parameters = {0};
+    struct footprint footprint;
+    struct error ignored;
+    if (problem_from_config(&config, &job->scan, &blank, &job->resources.devices, &silent, &problem,
+                            &ignored) &&
+        problem.method->prepare(&problem, &silent, &parameters, &footprint, &ignored))
+        storage_read_ahead(&job->storage, &parameters, &footprint, (struct span){0, parameters.grid.size[2]});
+    parameters_free(&parameters);
+    problem_free(&problem);
+}
+
+void job_read_ahead_for_plan(struct job *job)
+{
+    const struct plan *plan = &job->plan;
+    if (plan->slab_count > 0 && read_ahead_is_useful(&job->scan))
+        storage_read_ahead(&job->storage, &job->parameters, &job->footprint,
+                           span_hull(plan->slabs[0].slices, plan->slabs[plan->slab_count - 1].slices));
 }
 
 uint64_t job_bytes_read(const struct job *job)

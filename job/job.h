@@ -54,8 +54,11 @@ bool job_open_scan(struct job *job, struct error *error);
 /* The last part of that, for a job whose scan was opened in another way. */
 bool job_open_storage(struct job *job, struct error *error);
 
-/* Keeps the disk and idle threads busy with the projections, for a job that is going to read most of them. */
+/* These keep the disk and idle threads busy with the projections. The first is for a job whose
+ * scan has just been opened, and that will compute all slices. The second is for one that has planned only
+ * some. */
 void job_read_ahead(struct job *job);
+void job_read_ahead_for_plan(struct job *job);
 
 /* All that has been read from the scan's image files and from the scratch file, in all attempts. */
 uint64_t job_bytes_read(const struct job *job);

@@ -7,6 +7,10 @@
 /* Beside the store, at least this share of the host's budget is left for the slabs and buffers. */
 enum { SPARE_DIVISOR = 4 };
 
+/* What is read ahead must stay in the file cache until it is used, so it may take only this share of the free
+ * memory. */
+enum { CACHE_DIVISOR = 4 };
+
 /* The pixels and tables, and what the threads take while they fill it. */
 static uint64_t memory_bytes_of(const struct storage *storage)
 {
@@ -75,22 +79,23 @@ void storage_open(const struct config *config, struct scan *scan, struct resourc
 
 static void close_store(struct storage *storage)
 {
-    if (storage->is_reading_ahead)
-        pool_cancel(storage->resources->pool, &storage->read_ahead);
-    storage->is_reading_ahead = false;
+    if (storage->is_filling)
+        pool_cancel(storage->resources->pool, &storage->filling);
+    storage->is_filling = false;
     view_store_destroy(storage->scan->store);
     storage->scan->store = NULL;
 }
 
 void storage_close(struct storage *storage)
 {
+    read_ahead_stop(storage->read_ahead);
     if (storage->scan)
         close_store(storage);
     scratch_file_destroy(storage->file);
     *storage = (struct storage){0};
 }
 
-/* A failure only ends the reading ahead. The job will meet it again, if it needs those rows. */
+/* A failure only ends the filling. The job will meet it again, if it needs those rows. */
 static bool fill_view(void *context, int view, int thread, struct error *error)
 {
     (void)thread;
@@ -98,13 +103,28 @@ static bool fill_view(void *context, int view, int thread, struct error *error)
     return view_store_fill(scan->store, &scan->projections, scan_image_of(scan, view), error);
 }
 
-void storage_read_ahead(struct storage *storage)
+void storage_start_filling(struct storage *storage)
 {
     struct scan *scan = storage->scan;
-    storage->is_reading_ahead = scan->store && view_store_is_in_memory(scan->store);
-    if (storage->is_reading_ahead)
-        pool_start(storage->resources->pool, &storage->read_ahead, TASK_BACKGROUND, fill_view, scan,
+    storage->is_filling = scan->store && view_store_is_in_memory(scan->store);
+    if (storage->is_filling)
+        pool_start(storage->resources->pool, &storage->filling, TASK_BACKGROUND, fill_view, scan,
                    scan->view_count);
+}
+
+void storage_read_ahead(struct storage *storage, const struct parameters *parameters,
+                        const struct footprint *footprint, struct span slices)
+{
+    read_ahead_stop(storage->read_ahead);
+    const int half = slices.count / 2;
+    const struct span lower = slab_create(parameters, footprint, (struct span){slices.first, half}).raw_rows,
+                      upper = slab_create(parameters, footprint,
+                                          span_between(slices.first + half, span_end(slices)))
+                                  .raw_rows;
+    const uint64_t lead_bytes = storage->resources->available_bytes / CACHE_DIVISOR /
+                                (uint64_t)(storage->resources->limits.node.others + 1);
+    storage->read_ahead =
+        read_ahead_start(storage->scan, span_hull(lower, upper), lower.first > upper.first, lead_bytes);
 }
 
 bool storage_yield_memory(struct storage *storage, uint64_t needed_bytes)

@@ -4,7 +4,7 @@
 #define FDK_JOB_STORAGE_H
 
 #include "engine/budget.h"
-#include "scan/scan.h"
+#include "scan/read_ahead.h"
 
 /* All zeros is one that does nothing. */
 struct storage {
@@ -13,8 +13,9 @@ struct storage {
     struct resources *resources;
     const struct observer *observer;
     struct scratch_file *file;
-    bool is_reading_ahead;
-    struct task_group read_ahead;
+    bool is_filling; /* the store, with these tasks */
+    struct task_group filling;
+    struct read_ahead *read_ahead;
 };
 
 /* Gives the scan a store, if its format needs one. `calibration_bytes` of memory are left in any case. All
@@ -23,8 +24,12 @@ void storage_open(const struct config *config, struct scan *scan, struct resourc
                   uint64_t calibration_bytes, const struct observer *observer, struct storage *storage);
 void storage_close(struct storage *storage);
 
-/* Starts reading all projections, on threads that have nothing else to do. */
-void storage_read_ahead(struct storage *storage);
+/* Starts decoding all projections into a store in memory, on threads that have nothing else to do. */
+void storage_start_filling(struct storage *storage);
+
+/* Starts reading the rows of these slices into the file cache, if read_ahead_is_useful(). */
+void storage_read_ahead(struct storage *storage, const struct parameters *parameters,
+                        const struct footprint *footprint, struct span slices);
 
 /* Gives up the store's memory if less than `needed_bytes` would be left beside it. Returns whether it did. No
  * other thread may be reading the scan. */

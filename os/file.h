@@ -39,6 +39,9 @@ uint64_t os_thread_bytes_read(void);
 /* Has the system start reading these bytes into its file cache. It is only a hint. */
 void os_read_ahead(int descriptor, uint64_t offset, uint64_t count);
 
+/* Whether that byte is in the file cache. False if the file system does not tell. */
+bool os_is_cached(int descriptor, uint64_t offset);
+
 /* Waits until the data is on the disk. Succeeds on file systems that have no way to sync. */
 bool os_sync(int descriptor);
 

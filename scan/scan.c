@@ -189,6 +189,17 @@ uint64_t scan_bytes_read(const struct scan *scan)
     return files ? files->projections.bytes_read + files->flats.bytes_read + files->darks.bytes_read : 0;
 }
 
+/* A slab cannot end before the strips of its rows are decoded in all views. With whole images, later slabs
+ * would then be computed after all decoding rather than during it. Without the store in memory, few slabs
+ * also make a scratch file unnecessary. */
+static int most_pieces(const struct view_layout *layout, bool is_stored_in_memory)
+{
+    const int rows = layout->transform.rows;
+    if (!view_layout_is_coarse(layout) || (is_stored_in_memory && 2 * layout->decoded_rows < rows))
+        return 0;
+    return int_max(rows / (2 * layout->decoded_rows), 1);
+}
+
 /* The engine counts the tables of the views that it sees, so those that projections.every skips are added
  * here. */
 struct source_cost scan_cost(const struct scan *scan)
@@ -203,6 +214,7 @@ struct source_cost scan_cost(const struct scan *scan)
                       IMAGE_TABLE_BYTES * (uint64_t)(scan->projections.count - scan->view_count),
         .scratch_bytes = one_row_bytes,
         .scratch_row_bytes = scan_scratch_bytes(scan, 2) - one_row_bytes,
+        .most_pieces = most_pieces(&scan->layout, is_stored_in_memory),
         .decodes_whole_images = scan->decodes_whole_images && !is_stored_in_memory,
         .is_in_memory = is_stored_in_memory
                             ? scan->transform.bin == 1

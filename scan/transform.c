@@ -71,7 +71,7 @@ struct image_transform transform_binning(const struct image_transform *transform
                                     .column_step = {1, 0}, .row_step = {0, 1}};
 }
 
-static struct span file_rows_of(const struct image_transform *transform, struct span rows)
+struct span transform_file_rows(const struct image_transform *transform, struct span rows)
 {
     const int first =
         transform_to_file(transform, transform->left, transform->top + rows.first * transform->bin).row;
@@ -85,13 +85,14 @@ static struct span file_rows_of(const struct image_transform *transform, struct 
 static uint64_t stored_bytes(const struct image_transform *transform, const struct source *source,
                              int row_count)
 {
-    return source_row_bytes(source) * (uint64_t)file_rows_of(transform, (struct span){0, row_count}).count;
+    return source_row_bytes(source) *
+           (uint64_t)transform_file_rows(transform, (struct span){0, row_count}).count;
 }
 
 uint64_t transform_scratch_bytes(const struct image_transform *transform, const struct source *source,
                                  int row_count)
 {
-    const uint64_t stored_rows = (uint64_t)file_rows_of(transform, (struct span){0, row_count}).count;
+    const uint64_t stored_rows = (uint64_t)transform_file_rows(transform, (struct span){0, row_count}).count;
     return source->cost.scratch_bytes + source->cost.scratch_row_bytes * stored_rows +
            (transform->is_whole_rows ? 0 : stored_bytes(transform, source, row_count));
 }
@@ -196,7 +197,7 @@ bool transform_read_limited_rows(const struct image_transform *transform, const 
                                  int image, struct span rows, const struct bin_limit *limit, void *samples,
                                  struct error *error)
 {
-    const struct span file_rows = file_rows_of(transform, rows);
+    const struct span file_rows = transform_file_rows(transform, rows);
     if (transform->is_whole_rows)
         return source->read(source, image, file_rows, samples, error);
 

@@ -37,6 +37,9 @@ static inline struct pixel_place transform_to_file(const struct image_transform 
         transform->origin.row + column * transform->column_step.row + row * transform->row_step.row};
 }
 
+/* The rows of the file that hold these rows of the result. */
+struct span transform_file_rows(const struct image_transform *transform, struct span rows);
+
 /* Binning makes floats; otherwise samples keep their type. */
 static inline enum sample_type transform_sample_type(const struct image_transform *transform,
                                                      const struct source *source)

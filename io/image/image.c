@@ -193,7 +193,7 @@ void image_handle_close(struct image_handle *handle)
     handle->file.path = NULL;
 }
 
-static bool open_page(struct image_handle *handle, const struct image_page *page, struct error *error)
+bool image_handle_open(struct image_handle *handle, const struct image_page *page, struct error *error)
 {
     if (handle->file.path == image_pixels_path(page))
         return true;
@@ -213,7 +213,7 @@ bool image_handle_read_rows(struct image_handle *handle, const struct image_page
     if (rows.first < 0 || rows.count < 0 || rows.count > page->format.rows - rows.first)
         return FAIL(error, "%s has %d rows, but %d from row %d were asked for", page->path, page->format.rows,
                     rows.count, rows.first);
-    if (!open_page(handle, page, error))
+    if (!image_handle_open(handle, page, error))
         return false;
     const struct input_file *file = &handle->file;
     const bool is_read =
@@ -236,20 +236,10 @@ bool image_check_file(const struct image_page *page, struct error *error)
     if (!page->is_stamped || file_stamp_is_current(image_pixels_path(page), &page->stamp))
         return true;
     struct image_handle handle = {0};
-    const bool ok = open_page(&handle, page, error) && file_stamp_check(&handle.file, &page->stamp, error);
+    const bool ok =
+        image_handle_open(&handle, page, error) && file_stamp_check(&handle.file, &page->stamp, error);
     image_handle_close(&handle);
     return ok;
-}
-
-void image_read_ahead(const struct image_page *page, struct span rows)
-{
-    const uint64_t row_bytes = image_row_bytes(&page->format);
-    struct image_handle handle = {0};
-    struct error ignored;
-    if (page->is_plain && open_page(&handle, page, &ignored))
-        os_read_ahead(handle.file.descriptor, page->plain_offset + (uint64_t)rows.first * row_bytes,
-                      (uint64_t)rows.count * row_bytes);
-    image_handle_close(&handle);
 }
 
 bool image_read_exact_rows(const struct image_page *page, struct span rows, double *values,

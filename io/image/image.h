@@ -43,15 +43,14 @@ struct image_handle {
     struct input_file file; /* its path is NULL if none is open */
 };
 
+/* Opens the file with the page's pixels, unless it is open. Reading does that by itself. */
+bool image_handle_open(struct image_handle *handle, const struct image_page *page, struct error *error);
 bool image_handle_read_rows(struct image_handle *handle, const struct image_page *page, struct span rows,
                             void *samples, struct error *error);
 void image_handle_close(struct image_handle *handle);
 
 /* Refuses a file that has changed since it was indexed. It opens the file only if its status has changed. */
 bool image_check_file(const struct image_page *page, struct error *error);
-
-/* Has the system start reading these rows of a plain page into its file cache. */
-void image_read_ahead(const struct image_page *page, struct span rows);
 
 /* As image_read_rows(), but as doubles, which keep the digits of wide types that floats drop. */
 bool image_read_exact_rows(const struct image_page *page, struct span rows, double *values,

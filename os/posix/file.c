@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -45,6 +46,12 @@ int64_t os_read_at(int descriptor, uint64_t offset, void *bytes, size_t count)
 uint64_t os_thread_bytes_read(void)
 {
     return thread_bytes_read;
+}
+
+bool os_is_cached(int descriptor, uint64_t offset)
+{
+    char byte;
+    return preadv2(descriptor, &(struct iovec){&byte, 1}, 1, (off_t)offset, RWF_NOWAIT) == 1;
 }
 
 /* Linux cuts each request down to the device's largest transfer or its read-ahead window, which can be as

@@ -169,6 +169,8 @@ static bool plan_share(struct run *run, struct error *error)
             return false;
         manifest_compare_devices(run->manifest, job);
     }
+    if (cluster->size > 1 || run->is_resuming)
+        job_read_ahead_for_plan(job);
     return true;
 }
 

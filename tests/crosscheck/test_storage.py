@@ -115,6 +115,15 @@ def times_read(config, *options):
     return report["bytes_read"] / size, read_stack(report["output"])
 
 
+def traced(calls, config, *options):
+    if not can_trace() or program.IS_SANITIZED:
+        pytest.skip("needs strace, and no sanitizer")
+    log = config.parent / "trace"
+    trace = ["strace", "-f", "--seccomp-bpf", f"-etrace={calls}", "-o", log]
+    subprocess.run([*trace, program.PATH, config, "--quiet", *options], check=True)
+    return log.read_text()
+
+
 @pytest.fixture
 def disk(folder):
     if subprocess.check_output(["stat", "-f", "-c%T", folder], text=True).strip() in ("tmpfs", "ramfs"):
@@ -174,13 +183,9 @@ def test_a_scratch_folder_that_will_not_do_is_warned_of(disk, wanted, place):
     ("kind", "options", "most"), [("plain", [], SLABS + 8), ("png", [CAP], 3), ("strips", [], 5)]
 )
 def test_each_file_is_opened_few_times_with_every_default_on(disk, kind, options, most):
-    if not can_trace() or program.IS_SANITIZED:
-        pytest.skip("needs strace, and no sanitizer")
     config = write_scan(disk, kind, geometry={})
     edit(config, "corrections", flux=None, zingers=None)
-    trace = ["strace", "-f", "--seccomp-bpf", "-etrace=openat", "-o", disk / "trace"]
-    subprocess.run([*trace, program.PATH, config, "--quiet", *options], check=True)
-    opens = Counter(re.findall(r"scan/view\d+", (disk / "trace").read_text()))
+    opens = Counter(re.findall(r"scan/view\d+", traced("openat", config, *options)))
     assert len(opens) == VIEWS and np.median(list(opens.values())) <= most
 
 
@@ -198,3 +203,24 @@ def test_a_file_that_changes_after_it_was_decoded_ends_the_run(folder):
 def test_what_a_watch_reads_to_check_the_files_is_counted(disk):
     config = write_scan(disk, "strips", count=VIEWS)
     assert times_read(config, "--watch", "--set=watch.settle_s=0.1")[0] >= 2
+
+
+def test_a_cold_scan_is_read_ahead_but_only_the_rows_that_are_needed(disk):
+    config = write_scan(disk, "plain")
+
+    def requests(*options):
+        log = traced("fadvise64", config, *options)
+        return {(int(at), int(count)) for at, count in re.findall(r"(\d+), (\d+), POSIX_FADV_WILLNEED", log)}
+
+    def evict():
+        for path in config.parent.glob("scan/*"):
+            with open(path) as file:
+                os.fdatasync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    image_bytes = NOISY[0].nbytes
+    evict()
+    assert sum(count for _, count in requests()) > 0.95 * image_bytes
+    evict()
+    ((offset, count),) = requests("--set=volume.size=[12,12,2]", "--set=volume.center_mm=[0,0,12]")
+    assert offset < image_bytes / 4 < offset + count < image_bytes / 2
