@@ -52,6 +52,9 @@ bool gzip_stream_read(struct gzip_stream *stream, const char *path, uint64_t off
                       size_t count, bool is_last, struct error *error)
 {
     gzFile file = (gzFile)stream;
+    /* zlib does not record a failure to rewind among the stream's errors. */
+    if (gztell(file) > (z_off_t)offset && gzrewind(file) != 0)
+        return check_stream(file, path, true, error) && FILE_ERROR(error, errno, "read", path);
     const bool is_there = gztell(file) == (z_off_t)offset || gzseek(file, (z_off_t)offset, SEEK_SET) >= 0;
     const bool is_read = is_there && gzfread(bytes, 1, count, file) == count;
     /* Asking for one byte too many makes zlib reach the checksum. */
