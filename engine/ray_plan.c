@@ -14,7 +14,8 @@ uint64_t ray_image_bytes(const struct ray_setup *setup, enum ray_side side)
                                            : size_times3(grid->size[0], grid->size[1], sizeof(float));
 }
 
-uint64_t ray_plan_buffer_bytes(const struct ray_request *request, const struct ray_plan *plan, enum ray_side side)
+uint64_t ray_plan_buffer_bytes(const struct ray_request *request, const struct ray_plan *plan,
+                               enum ray_side side)
 {
     const struct ray_setup *setup = &request->setup;
     return size_times3(ray_image_bytes(setup, side), plan->items[side],
@@ -25,7 +26,9 @@ struct ray_setup ray_plan_setup(const struct ray_request *request, const struct 
 {
     struct ray_setup setup = request->setup;
     setup.packed_slices =
-        setup.transposes ? 0 : ray_packed_slices(&setup.parameters->grid, (struct span){0, plan->slab_slices}).count;
+        setup.transposes
+            ? 0
+            : ray_packed_slices(&setup.parameters->grid, (struct span){0, plan->slab_slices}).count;
     return setup;
 }
 
@@ -54,8 +57,8 @@ static void grow(const struct ray_request *request, struct ray_plan *plan, int *
 }
 
 /* Gives a side a second buffer, and then larger ones. */
-static void grow_side(const struct ray_request *request, struct ray_plan *plan, enum ray_side side, int most_items,
-                      uint64_t budget_bytes)
+static void grow_side(const struct ray_request *request, struct ray_plan *plan, enum ray_side side,
+                      int most_items, uint64_t budget_bytes)
 {
     if (!request->is_direct[side])
         grow(request, plan, &plan->buffers[side], RAY_MOST_BUFFERS, budget_bytes);
@@ -63,8 +66,8 @@ static void grow_side(const struct ray_request *request, struct ray_plan *plan, 
 }
 
 /* What the plan takes now, and one in `parts` of what the budget has beyond that. */
-static uint64_t with_share(const struct ray_request *request, const struct ray_plan *plan, uint64_t budget_bytes,
-                           int parts)
+static uint64_t with_share(const struct ray_request *request, const struct ray_plan *plan,
+                           uint64_t budget_bytes, int parts)
 {
     const uint64_t bytes = ray_plan_bytes(request, plan);
     return size_add(bytes, size_less(budget_bytes, bytes) / (uint64_t)parts);
@@ -76,11 +79,14 @@ static int batch_groups(const struct ray_request *request)
     const struct ray_grid *grid = &parameters->grid;
     const double view_samples =
         fmax((double)grid->columns * grid->rows, (double)grid->size[0] * grid->size[2]) * grid->size[1];
-    const double samples = request->backend->copy ? GPU_BATCH_SAMPLES : THREAD_BATCH_SAMPLES * request->setup.threads;
-    /* Copies overlap with the kernels, and unequal workers end together, only if there are several batches. */
+    const double samples =
+        request->backend->copy ? GPU_BATCH_SAMPLES : THREAD_BATCH_SAMPLES * request->setup.threads;
+    /* Copies overlap with the kernels, and unequal workers end together, only if there are several batches.
+     */
     const bool is_streamed = !request->is_direct[request->setup.transposes ? RAY_INPUT : RAY_OUTPUT];
     const int least_batches = is_streamed || request->worker_count > 1 ? 8 * request->worker_count : 1;
-    const int groups = (int)fmin(samples / (view_samples * parameters->lanes), divide_up(parameters->group_count, least_batches));
+    const int groups = (int)fmin(samples / (view_samples * parameters->lanes),
+                                 divide_up(parameters->group_count, least_batches));
     return int_min(int_max(groups, request->backend->preferred_batch_groups),
                    divide_up(parameters->group_count, request->worker_count));
 }
@@ -110,17 +116,20 @@ static void plan_forward(const struct ray_request *request, int most_slices, uin
 static void plan_transposed(const struct ray_request *request, int most_slices, uint64_t budget_bytes,
                             struct ray_plan *plan)
 {
-    const int slices = request->setup.parameters->grid.size[2];
+    /* Several rounds for each worker let a fast one take more of them. */
+    const int least_rounds = request->worker_count > 1 ? 4 * request->worker_count : 1;
+    const int round_slices = divide_up(request->setup.parameters->grid.size[2], least_rounds);
     grow_side(request, plan, RAY_INPUT, plan->batch_groups, with_share(request, plan, budget_bytes, 4));
-    grow(request, plan, &plan->items[RAY_OUTPUT], int_min(most_slices, divide_up(slices, request->worker_count)),
-         budget_bytes);
+    grow(request, plan, &plan->items[RAY_OUTPUT], int_min(most_slices, round_slices), budget_bytes);
     plan->batch_groups = plan->items[RAY_INPUT];
 }
 
 struct ray_plan ray_plan_make(const struct ray_request *request, uint64_t budget_bytes)
 {
-    struct ray_plan plan = {1, batch_groups(request), {1, 1}, {!request->is_direct[RAY_INPUT], !request->is_direct[RAY_OUTPUT]}};
-    const int most_slices = divide_up(request->setup.parameters->grid.size[2], int_max(request->even_slabs, 1));
+    struct ray_plan plan = {
+        1, batch_groups(request), {1, 1}, {!request->is_direct[RAY_INPUT], !request->is_direct[RAY_OUTPUT]}};
+    const int most_slices =
+        divide_up(request->setup.parameters->grid.size[2], int_max(request->even_slabs, 1));
     if (request->setup.transposes)
         plan_transposed(request, most_slices, budget_bytes, &plan);
     else
