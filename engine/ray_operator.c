@@ -261,7 +261,7 @@ static bool plan_workers(const struct ray_operator *op, bool transposes, const s
     const uint64_t cpu_bytes =
         size_less(host_bytes, transfer_bytes(op, set, operands, tasks)) / (uint64_t)int_max(cpu_workers, 1);
 
-    uint64_t budget_bytes[MOST_WORKERS];
+    uint64_t budget_bytes[MOST_WORKERS] = {0};
     set->is_kept = true;
     for (int i = 0; i < set->count; i++) {
         struct ray_worker *worker = &set->workers[i];

@@ -213,7 +213,7 @@ void adjoint_set_input(struct adjoint *adjoint, enum sample_type type, float lar
 {
     struct parameters *parameters = &adjoint->parameters;
     const struct texel_layout *layout = &parameters->layout;
-    const double limit = ldexp(1, 2 * (int)fmax(ceil(log2(largest) / 2), LEAST_EXPONENT));
+    const double limit = ldexp(1, 2 * (int)fmax(ceil(log2((double)largest) / 2), LEAST_EXPONENT));
     parameters->row.type = type;
     if (limit == adjoint->limit)
         return;

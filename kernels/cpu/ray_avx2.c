@@ -332,7 +332,7 @@ void ray_transpose_avx2(const struct ray_tile *tile, const struct voxel_box *box
     for (int row = tile->rows.first; row < span_end(tile->rows); row++, pixels += tile->grid->columns)
         for (int column = tile->columns.first; column < span_end(tile->columns); column += LANES) {
             struct packet packet;
-            struct lane_planes planes;
+            struct lane_planes planes = {0};
             const int lanes = int_min(LANES, span_end(tile->columns) - column);
             aim_packet(*tile->grid, *tile->view, column, row, 1, lanes, &packet);
             for (int lane = 0, axis = -1; lane < lanes; lane++) {

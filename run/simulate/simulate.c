@@ -232,9 +232,10 @@ static bool write_image(const struct simulation *simulation, int index, const fl
                         struct error *error)
 {
     const size_t columns = (size_t)simulation->detector.columns;
-    const struct image_buffers buffers = {
-        malloc(columns * sizeof(double)), malloc(columns * sizeof(float)),
-        malloc(columns * (size_t)simulation->detector.rows * sample_bytes(simulation->shape.type))};
+    const uint64_t bytes =
+        size_times3(columns, simulation->detector.rows, sample_bytes(simulation->shape.type));
+    const struct image_buffers buffers = {calloc(columns + 1, sizeof(double)),
+                                          calloc(columns + 1, sizeof(float)), malloc(size_max(bytes, 1))};
     bool ok = ((buffers.integrals && buffers.values && buffers.samples) ||
                OUT_OF_MEMORY(error, "a simulated image")) &&
               observer_may_continue(simulation->observer, error);

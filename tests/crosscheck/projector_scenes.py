@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from phantoms import even_turn, poses_of, rays_of, rotation, scanner
 
-# The centre and the radii, where the grid reaches from -1 to 1; the turns about x, y and z; and the attenuation.
+# Centre and radii, where the grid reaches from -1 to 1; turns about x, y and z; attenuation.
 ELLIPSOIDS = [
     ((0.03, -0.05, 0.02), (0.85, 0.72, 0.8), (10, -15, 25), 0.02),
     ((0.35, 0.2, -0.25), (0.3, 0.15, 0.22), (40, 10, -30), 0.03),
@@ -32,11 +32,12 @@ def ellipsoid_volume(size):
     for center, radii, turns, per_mm in ELLIPSOIDS:
         matrix = to_ball(radii, turns)
         form = (matrix.T @ matrix).astype(np.float32)
-        offsets = [point - np.float32(middle) for point, middle in zip(points, center)]
+        offsets = [point - np.float32(middle) for point, middle in zip(points, center, strict=True)]
         slopes = [line[0] * offsets[0] + line[1] * offsets[1] + line[2] * offsets[2] for line in form]
-        radius = np.sqrt(sum(slope * offset for slope, offset in zip(slopes, offsets)))
+        radius = np.sqrt(sum(slope * offset for slope, offset in zip(slopes, offsets, strict=True)))
         per_voxel = (
-            np.sqrt(sum(np.square(slope * (2 / count)) for slope, count in zip(slopes, size))) / radius
+            np.sqrt(sum(np.square(slope * (2 / count)) for slope, count in zip(slopes, size, strict=True)))
+            / radius
         )
         volume += per_mm * np.clip(0.5 + (1 - radius) / per_voxel, 0, 1)
     return volume

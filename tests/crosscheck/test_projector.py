@@ -61,7 +61,7 @@ def test_a_scanners_keys_and_its_default_volume(figure):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_exact_pair_passes_the_dot_product_test(name, figure):
-    """y is A x plus noise. Two unrelated arrays would have a product near 0, by which no error can be judged."""
+    """y is A x plus noise. Unrelated arrays have a product near 0, which is no measure for an error."""
     case = scene(name, 36, 8)
     projector = projector_of(case, EXACT_ADJOINT)
     x = noise(projector.volume_shape, 1)

@@ -209,6 +209,16 @@ static void a_simulation(void **state)
           NEW_STACKS);
 }
 
+static void a_simulated_volume_file(void **state)
+{
+    (void)state;
+    simulate_tiny();
+    run_without_faults("scan.json --set output.path=sample.nii.gz");
+    sweep("simulate scan.json --set projections={\"files\":\"views.tif\",\"count\":4} --set compute.slabs=2"
+          " --set simulation.volume=sample.nii.gz --set simulation.truth=truth.nrrd",
+          NEW_STACKS);
+}
+
 int main(int count, char **arguments)
 {
     if (!CAN_MEASURE) {
@@ -239,6 +249,7 @@ int main(int count, char **arguments)
         scratch_test(commands_that_read),
         scratch_test(commands_on_a_config),
         scratch_test(a_simulation),
+        scratch_test(a_simulated_volume_file),
         scratch_test(a_validation),
     };
     const int failed_tests = cmocka_run_group_tests(tests, NULL, NULL);
