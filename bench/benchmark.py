@@ -6,6 +6,7 @@ jobs     jobs A, B and C against the peers; how near each stage is to its hardwa
 scans    misaligned scans of job B's size, with and without the use of symmetry (compute.lanes=1)
 outputs  job B written to single files and to a folder
 cpu      each instruction set on one thread and on all, against Plastimatch; filtering's share of job A
+storage  job B from a cold disk to the disk; from each format, and the bytes read under a memory limit
 """
 
 import argparse
@@ -26,6 +27,7 @@ import limits
 import phantom
 import plastimatch
 import scans
+import storage
 from runs import Bench, Run, Timing, simulated
 
 INSTRUCTIONS = {"plain": "Plain C", "avx2": "AVX2", "avx512": "AVX-512"}
@@ -185,7 +187,20 @@ def time_cpu(options: argparse.Namespace) -> None:
     print_row(INSTRUCTIONS[best], str(own), rate(own.reported("gups")), f"{seconds:.2f} s", share)
 
 
-PARTS = {"jobs": time_jobs, "scans": time_scans, "outputs": time_outputs, "cpu": time_cpu}
+def time_storage(options: argparse.Namespace) -> None:
+    for table in storage.measure(options, options.disk.resolve()):
+        print_head(table.title, *table.heads)
+        for row in table.rows:
+            print_row(*row)
+
+
+PARTS = {
+    "jobs": time_jobs,
+    "scans": time_scans,
+    "outputs": time_outputs,
+    "cpu": time_cpu,
+    "storage": time_storage,
+}
 
 
 def parse_options() -> argparse.Namespace:
@@ -212,6 +227,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--leap", type=Path, help="the prefix that LEAP is installed in")
     parser.add_argument("--astra", type=Path, help="the folder that holds ASTRA, if Python does not find it")
     parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="where scans and volumes go")
+    parser.add_argument(
+        "--disk", type=Path, default=Path("/var/tmp"), help="a real disk, for the part storage"
+    )
     parser.add_argument("--runs", type=int, default=5, help="timed runs; the median is reported")
     parser.add_argument("--warm-ups", type=int, default=1, help="untimed runs before those")
     parser.add_argument("--shrink", type=int, choices=[1, 2, 4, 8, 16], default=1, help="divides every size")

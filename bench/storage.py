@@ -28,8 +28,8 @@ from runs import Bench, run_once, simulated
 
 Image = npt.NDArray[Any]
 
-# The disk is timed with each of these numbers of threads, and the best counts.
-DISK_THREADS = (4, 16, 64)
+# The disk is timed with these numbers of threads and both ways of syncing, and the best counts.
+DISK_THREADS = (4, 32)
 # The memory limit is this share of the scan's pixels, but at least so many MiB.
 CAP_DIVISOR, LEAST_CAP_MIB = 4, 8
 
@@ -130,8 +130,8 @@ def time_reading(files: list[Path], threads: int) -> float:
     return time_threads(read, files, threads)
 
 
-def time_writing(folder: Path, size: list[int], threads: int) -> float:
-    """Writes and syncs a file for each slice."""
+def time_writing(folder: Path, size: list[int], syncs_each: bool, threads: int) -> float:
+    """Writes a file for each slice. Unless each is synced, its write-back is only started."""
     voxels = os.urandom(4 * size[0] * size[1])
 
     def write(share: list[Path]) -> None:
@@ -139,11 +139,17 @@ def time_writing(folder: Path, size: list[int], threads: int) -> float:
             with path.open("wb") as file:
                 file.write(voxels)
                 file.flush()
-                os.fsync(file.fileno())
+                if syncs_each:
+                    os.fsync(file.fileno())
+                else:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     with tempfile.TemporaryDirectory(dir=folder) as name:
         os.sync()
-        return time_threads(write, [Path(name, str(index)) for index in range(size[2])], threads)
+        start_seconds = time.perf_counter()
+        time_threads(write, [Path(name, str(index)) for index in range(size[2])], threads)
+        os.sync()
+        return time.perf_counter() - start_seconds
 
 
 def command_of(bench: Bench, output: Path, *settings: str) -> list[str | Path]:
@@ -162,10 +168,14 @@ def time_cold(bench: Bench, disk: Path) -> Table:
 
         ours = copy.time(command)
         size, runs = bench.config["volume"]["size"], range(bench.options.runs)
-        read, write = (
-            min(statistics.median(time_disk(threads) for _ in runs) for threads in DISK_THREADS)
-            for time_disk in (partial(time_reading, files), partial(time_writing, copy.path.parent, size))
-        )
+
+        def best(*ways: Callable[[int], float]) -> float:
+            return min(
+                statistics.median(way(threads) for _ in runs) for way in ways for threads in DISK_THREADS
+            )
+
+        read = best(partial(time_reading, files))
+        write = best(*(partial(time_writing, copy.path.parent, size, each) for each in (False, True)))
     return Table(
         f"Job B from a cold disk to the disk, in {disk}",
         ["Time", "The disk reads the scan in", "It writes and syncs the volume in", "Time over their sum"],

@@ -36,8 +36,11 @@ static void test_a_scan_ten_times_the_cap(void **state)
     (void)state;
     simulate_ball();
     program_succeed("simulate " LARGE_SCAN);
-    /* Binning makes each thread in turn allocate a whole image. */
-    const char *const runs[] = {LARGE_SCAN SMALL_VOLUME, LARGE_SCAN SMALL_VOLUME " --set projections.bin=2"};
+    /* Binning and rotating make each thread in turn allocate a whole image. */
+    const char *const runs[] = {
+        LARGE_SCAN SMALL_VOLUME, LARGE_SCAN SMALL_VOLUME " --set projections.bin=2",
+        LARGE_SCAN SMALL_VOLUME
+        " --set projections.rotate_deg=90 --set compute.slabs=5 --set projections.crop=[0,128,0,128]"};
     for (int i = 0; i < COUNT_OF(runs); i++) {
         run_capped(runs[i]);
         assert_near(middle_voxel("volume.tif", 2), 0.02, 2e-4);

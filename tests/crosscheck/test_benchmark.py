@@ -18,11 +18,12 @@ pytestmark = pytest.mark.host_only
 def test_prints_every_table_and_draws_the_chart(folder):
     options = "--shrink 16 --runs 1 --warm-ups 0 --jobs a b --tilts 0 --peer-jobs a --peers plastimatch"
     command = [sys.executable, "-B", BENCH / "benchmark.py", *options.split(), "--program", program.PATH]
+    command += ["--disk", folder]
     command += ["--scratch", folder, "--chart", folder / "chart.svg", "--set", "compute.devices=cpu"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
     tables = [section.split("\n\n")[1].splitlines() for section in done.stdout.split("\n## ")[1:]]
-    assert len(tables) == 7
+    assert len(tables) == 9
     for table in tables:
         assert len(table) > 2 and len({row.count("|") for row in table}) == 1
     assert len(tables[3]) == 2 + 8
