@@ -370,14 +370,17 @@ static void threads_share_a_file_in_memory(void **state)
     if (!getcwd(back, sizeof back) || !mkdtemp(folder))
         skip();
     assert_int_equal(chdir(folder), 0);
-    struct volume_target target = target_of((struct form){.path = "v.nrrd"}, encodings[0]);
-    target.grid = (struct grid){{701, 599, 16}, {1, 1, 1}, {0}};
-    struct volume_writer *writer = NULL;
-    struct error error;
-    assert_ok(volume_create(&target, &writer, &error), &error);
-    finish_in_disorder(&target, writer, 1);
-    check_volume(&target, 1);
-    assert_int_equal(unlink(target.path) || chdir(back) || rmdir(folder), 0);
+    for (int is_compressed = 0; is_compressed < 2; is_compressed++) {
+        struct volume_target target = target_of((struct form){"v.nrrd", is_compressed, NULL}, encodings[0]);
+        target.grid = (struct grid){{701, 599, 16}, {1, 1, 1}, {0}};
+        struct volume_writer *writer = NULL;
+        struct error error;
+        assert_ok(volume_create(&target, &writer, &error), &error);
+        finish_in_disorder(&target, writer, 1);
+        check_volume(&target, 1);
+        assert_int_equal(unlink(target.path), 0);
+    }
+    assert_int_equal(chdir(back) || rmdir(folder), 0);
 }
 
 struct gauge {
