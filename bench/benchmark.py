@@ -2,11 +2,12 @@
 
 Every volume is checked against the phantom. The tables of docs/speed.md are printed as Markdown, by part:
 
-jobs     jobs A, B and C against the peers; how near each stage is to its hardware limit; kernel scaling
-scans    misaligned scans of job B's size, with and without the use of symmetry (compute.lanes=1)
-outputs  job B written to single files and to a folder
-cpu      each instruction set on one thread and on all, against Plastimatch; filtering's share of job A
-storage  job B from a cold disk to the disk; from each format, and the bytes read under a memory limit
+jobs       jobs A, B and C against the peers; how near each stage is to its hardware limit; kernel scaling
+scans      misaligned scans of job B's size, with four lanes and with one (compute.lanes=1)
+projector  job B's forward projection and adjoints with the arrays on the GPU, against the peers; needs CuPy
+outputs    job B written to single files, plain and compressed, and to a folder
+storage    job B from compressed files, from a cold disk, and under a memory limit
+cpu        each instruction set on one thread and on all, against Plastimatch; filtering's share of job A
 """
 
 import argparse
@@ -26,6 +27,7 @@ import chart
 import limits
 import phantom
 import plastimatch
+import projector
 import scans
 import storage
 from runs import Bench, Run, Timing, simulated
@@ -124,9 +126,27 @@ def time_outputs(options: argparse.Namespace) -> None:
     with simulated(scans.job("b", options.shrink), options) as bench:
         folder = bench.ours()
         print_row("A folder", str(folder), "")
-        for ending in ".tif", ".nrrd":
+        for ending in ".tif", ".nrrd", ".nii.gz":
             file = bench.ours(name=f"volume{ending}")
             print_row(f"One `{ending}`", str(file), f"{file.seconds() / folder.seconds():.2f}")
+
+
+def time_projector(options: argparse.Namespace) -> None:
+    print_head("Job B's projector, from arrays to arrays", *projector.HEADS)
+    library, counts = (
+        options.program.parent / "libfdkrecon.so",
+        (options.shrink, options.runs, options.warm_ups),
+    )
+    for row in projector.measure(library, *counts, options.uses_gpu):
+        print_row(*row.cells())
+    for peer in (peer for peer in options.peers if options.uses_gpu and peer != "plastimatch"):
+        script, folder = scans.ROOT / "bench" / "peer_forward.py", vars(options)[peer] or "."
+        result = subprocess.run(
+            [sys.executable, script, peer, folder, *map(str, counts)], stdout=subprocess.PIPE, check=False
+        )
+        options.has_failed |= result.returncode != 0
+        if result.returncode == 0:
+            print_row(*json.loads(result.stdout.splitlines()[-1]))
 
 
 def one_thread_gups(bench: Bench, instructions: str, *settings: str) -> float:
@@ -197,9 +217,10 @@ def time_storage(options: argparse.Namespace) -> None:
 PARTS = {
     "jobs": time_jobs,
     "scans": time_scans,
+    "projector": time_projector,
     "outputs": time_outputs,
-    "cpu": time_cpu,
     "storage": time_storage,
+    "cpu": time_cpu,
 }
 
 
@@ -227,9 +248,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--leap", type=Path, help="the prefix that LEAP is installed in")
     parser.add_argument("--astra", type=Path, help="the folder that holds ASTRA, if Python does not find it")
     parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="where scans and volumes go")
-    parser.add_argument(
-        "--disk", type=Path, default=Path("/var/tmp"), help="a real disk, for the part storage"
-    )
+    parser.add_argument("--disk", type=Path, default=Path("/var/tmp"), help="a folder on a real disk")
     parser.add_argument("--runs", type=int, default=5, help="timed runs; the median is reported")
     parser.add_argument("--warm-ups", type=int, default=1, help="untimed runs before those")
     parser.add_argument("--shrink", type=int, choices=[1, 2, 4, 8, 16], default=1, help="divides every size")
@@ -277,7 +296,7 @@ def main() -> None:
         survey_machine(options)
         for part in options.parts:
             PARTS[part](options)
-    except (subprocess.CalledProcessError, phantom.WrongResult) as failure:
+    except (OSError, subprocess.CalledProcessError, phantom.WrongResult) as failure:
         sys.exit(f"fdkrecon failed the benchmark: {failure}")
     sys.exit(1 if options.has_failed else 0)
 

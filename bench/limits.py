@@ -95,8 +95,8 @@ def shares(config: Config, ours: Timing, files: tuple[float, float], card: Card 
         least_seconds = kernel_seconds * ours.reported("gups") / peak_gups
         rows += [
             moving("Upload, over the whole run", "Link", in_bytes, card.upload_bytes, ours.seconds()),
-            # Per pixel: 2 bytes in, 2 out, and 8 of padded row written and read before and after the ramp.
-            moving("Filtering", "GPU memory", 36 * pixels, card.memory_bytes, ours.stage_seconds("filter")),
+            # Per pixel: 2 bytes in and 2 out. The padded rows stay in shared memory.
+            moving("Filtering", "GPU memory", 4 * pixels, card.memory_bytes, ours.stage_seconds("filter")),
             row("Backprojection", f"Texture units, {peak_gups:,.0f} GUPS", least_seconds, kernel_seconds),
             moving("Download, over the whole run", "Link", out_bytes, card.download_bytes, ours.seconds()),
         ]

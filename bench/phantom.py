@@ -70,7 +70,7 @@ def check(
     x, y = x[None, ::stride], y[::stride, None]
     steps = EDGE_VOXELS * voxel_mm * np.vstack([np.eye(3), -np.eye(3)])
     found_parts, wanted_parts = [], []
-    for index in {int(np.abs(z - height_mm).argmin()) for height_mm in HEIGHTS_MM}:
+    for index in sorted({int(np.abs(z - height_mm).argmin()) for height_mm in HEIGHTS_MM}):
         truth = attenuation(x, y, z[index])
         is_flat = inside(SHAPES[1], x, y, z[index])
         for dx, dy, dz in steps:

@@ -1,6 +1,7 @@
 """Times fdkrecon and its peers as whole processes, and checks the volumes that they write."""
 
 import argparse
+import gzip
 import json
 import os
 import resource
@@ -12,7 +13,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,14 +68,28 @@ def run_once(command: list[str | Path], variables: dict[str, str]) -> Run:
     return Run(seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, result.stdout)
 
 
-def read_slice(output: Path, size: list[int], index: int) -> npt.NDArray[Any]:
+@contextmanager
+def slice_reader(output: Path, size: list[int]) -> Iterator[Callable[[int], npt.NDArray[Any]]]:
     if output.is_dir():
-        return np.asarray(tifffile.imread(output / f"slice_{index:05}.tif"))
-    if output.suffix == ".tif":
-        return np.asarray(tifffile.imread(output, key=index))
-    # In NRRD and MetaImage files, the voxels follow the header and run to the end of the file.
-    header_bytes = output.stat().st_size - 4 * size[0] * size[1] * size[2]
-    return np.asarray(np.memmap(output, np.float32, "r", header_bytes, (size[2], size[1], size[0]))[index])
+        yield lambda index: np.asarray(tifffile.imread(output / f"slice_{index:05}.tif"))
+    elif output.suffix == ".tif":
+        yield lambda index: np.asarray(tifffile.imread(output, key=index))
+    else:
+        # In NRRD and MetaImage files, the voxels follow the header and run to the end of the file. A NIfTI
+        # header states their offset. A compressed file is inflated once if it is read from the bottom up.
+        slice_bytes, is_nifti = 4 * size[0] * size[1], output.name.endswith(".nii.gz")
+        with gzip.open(output) if is_nifti else output.open("rb") as file:
+            start = (
+                int(np.frombuffer(file.read(112), "<f4")[-1])
+                if is_nifti
+                else output.stat().st_size - slice_bytes * size[2]
+            )
+
+            def read(index: int) -> npt.NDArray[Any]:
+                file.seek(start + slice_bytes * index)
+                return np.frombuffer(file.read(slice_bytes), np.float32).reshape(size[1], size[0])
+
+            yield read
 
 
 @dataclass
@@ -104,7 +118,8 @@ class Bench:
             with self.output(name) as output:
                 runs.append(run_once(command_for(output), variables or {}))
                 if left == 0:
-                    error = phantom.check(partial(read_slice, output, volume["size"]), volume, fits_scale)
+                    with slice_reader(output, volume["size"]) as read_slice:
+                        error = phantom.check(read_slice, volume, fits_scale)
         return Timing(runs[self.options.warm_ups :], error)
 
     def ours(self, *settings: str, name: str = "slices/", instructions: str | None = None) -> Timing:

@@ -49,11 +49,11 @@ class Scan:
 SCANS = {
     "full": Scan("Full turn, 1,440 projections", 1440),
     "nikon": Scan("3,142 projections in steps of 0.1145767027°", 3142, 5.8475, 0.1145767027),
-    "inexact": Scan("3,142 projections in steps of 0.114582°", 3142, 327.0097, 0.114582),
     "short": Scan("200° in steps of 0.2°", 1000, 0, 0.2),
     "odd": Scan("Full turn, 1,441 projections", 1441),
     "uneven": Scan("1,440 uneven angles", 1440),
-    "region": Scan("An off-axis region, centred on the central plane", 1440),
+    "region": Scan("An off-axis region", 1440),
+    "tilted": Scan("1,441 projections, with the axis tilted by 10°", 1441),
     "poses": Scan("1,440 poses, each with its own misalignment", 1440),
 }
 
@@ -95,6 +95,8 @@ def scan(name: str, shrink: int) -> Config:
     elif name == "region":
         volume["size"][:2] = [size * 5 // 8 for size in volume["size"][:2]]
         volume["center_mm"] = [12, -9, 0]
+    elif name == "tilted":
+        geometry["axis_tilt_deg"] = 10
     elif name == "poses":
         config["geometry"] = {"vectors": jittered_poses(geometry, even_deg)}
     return config

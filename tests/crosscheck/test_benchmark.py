@@ -23,7 +23,7 @@ def test_prints_every_table_and_draws_the_chart(folder):
     done = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
     tables = [section.split("\n\n")[1].splitlines() for section in done.stdout.split("\n## ")[1:]]
-    assert len(tables) == 9
+    assert len(tables) == 10
     for table in tables:
         assert len(table) > 2 and len({row.count("|") for row in table}) == 1
     assert len(tables[3]) == 2 + 8
