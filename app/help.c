@@ -17,7 +17,7 @@ static const char USAGE[] =
     "  fdkrecon batch CONFIG...   reconstruct many scans; a CONFIG may be a file that lists them\n"
     "  fdkrecon check CONFIG      check the config and files; estimate memory, disk space and time\n"
     "  fdkrecon align CONFIG      measure the centre of rotation, axis tilt and direction\n"
-    "  fdkrecon simulate CONFIG   write the projections of a phantom\n"
+    "  fdkrecon simulate CONFIG   write the projections of a phantom or a volume file\n"
     "  fdkrecon validate CONFIG   reconstruct a phantom and measure the image quality\n"
     "  fdkrecon init PATH         print a draft config for a scanner file or a folder of images\n"
     "  fdkrecon info FILE         describe an image, a volume, a scanner file or a folder\n"

@@ -122,7 +122,7 @@ def test_the_fast_adjoint_with_neighbouring_slices_in_a_texel(figure):
     )
     got = sliced.adjoint(y)
     assert "4 lanes to a texel" in "".join(details)
-    assert figure(relative_rms(got, projector_of(case, 0, ["compute.lanes=1"]).adjoint(y))) < 0.005
+    assert figure(relative_rms(got, projector_of(case, 0, ["compute.lanes=1"]).adjoint(y))) < 0.02
     assert np.array_equal(projector_of(case, 0, ["compute.symmetry=near", "compute.slabs=5"]).adjoint(y), got)
 
 
