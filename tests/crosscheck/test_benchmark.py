@@ -50,6 +50,7 @@ def test_a_wrong_volume_is_refused(spoil, monkeypatch):
         phantom.check(lambda index: spoil(truth(index)), volume)
 
 
+@pytest.mark.skipif(program.IS_SANITIZED, reason="Python cannot load a sanitized library")
 def test_times_and_checks_the_projector():
     command = [
         sys.executable,
