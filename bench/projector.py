@@ -188,9 +188,9 @@ def measure(library: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool
     """Raises WrongResult if a check fails, and OSError if the library does."""
     xp = importlib.import_module("cupy") if uses_gpu else np
     symmetric, posed = scans.job("b", shrink), scans.scan("poses", shrink)
-    head, noise, returned = (xp.empty(symmetric["volume"]["size"][::-1], xp.float32) for _ in range(3))
+    noise = xp.random.default_rng(1).random(tuple(symmetric["volume"]["size"][::-1]), dtype=xp.float32)
+    head, returned = xp.empty_like(noise), xp.empty_like(noise)
     fill_with_phantom(head, symmetric["volume"]["voxel_mm"], xp)
-    xp.random.default_rng(1).random(dtype=xp.float32, out=noise)
 
     def seconds(projector: Projector, function: str, source: Array, target: Array) -> float:
         if uses_gpu:

@@ -87,9 +87,9 @@ template <cell_kind Kind> __global__ void __launch_bounds__(BLOCK_THREADS) pack(
     const int3 place = shape::place(threadIdx.x);
     const span layers = launch.part.layers, rows = launch.part.rows;
     const int first_column =
-        shape::FIRST_COLUMN + (int)blockIdx.y * shape::COLUMNS * TILES_PER_BLOCK + place.x;
-    const int layer = layers.first + blockIdx.z * shape::LAYERS + place.y;
-    const int row = rows.first + blockIdx.x * shape::ROWS + place.z;
+        shape::FIRST_COLUMN + (int)blockIdx.x * shape::COLUMNS * TILES_PER_BLOCK + place.x;
+    const int layer = layers.first + blockIdx.y * shape::LAYERS + place.y;
+    const int row = rows.first + blockIdx.z * shape::ROWS + place.z;
     const int axis = launch.stack.axis, plane = launch.stack.first_plane + layer * launch.stack.plane_step;
     const bool exists = layer < layers.first + layers.count && row < rows.first + rows.count;
 
@@ -126,10 +126,9 @@ template <cell_kind Kind> __global__ void __launch_bounds__(BLOCK_THREADS) pack(
 template <cell_kind Kind> cudaError_t run_pack(const pack_launch *launch, cudaStream_t stream)
 {
     using shape = tile<Kind>;
-    // Blocks that fill the same cache lines run together, so that the lines are written whole.
-    const dim3 grid(divide_up(launch->part.rows.count, shape::ROWS),
-                    divide_up(launch->stack.columns - shape::FIRST_COLUMN, shape::COLUMNS * TILES_PER_BLOCK),
-                    divide_up(launch->part.layers.count, shape::LAYERS));
+    const dim3 grid(divide_up(launch->stack.columns - shape::FIRST_COLUMN, shape::COLUMNS * TILES_PER_BLOCK),
+                    divide_up(launch->part.layers.count, shape::LAYERS),
+                    divide_up(launch->part.rows.count, shape::ROWS));
     return launch_kernel(pack<Kind>, grid, BLOCK_THREADS, launch, stream);
 }
 
