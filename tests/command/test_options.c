@@ -173,12 +173,13 @@ static void test_quiet_and_verbose(void **state)
 
     const char *const reasons[][3] = {
         {"compute.lanes=4", "4 lanes", "a quarter turn apart"},
-        {"compute.lanes=2", "2 lanes", "compute.lanes"},
-        {"volume.size=[30,32,4]", "4 lanes", "half turn apart, mirrored"},
-        {"volume.size=[30,32,1]", "2 lanes", "not square"},
-        {"volume.center_mm=[1,0,0]", "2 lanes", "not centred"},
-        {"geometry.angles_deg.range=355", "2 lanes", "partner"},
-        {"geometry.angles_deg.range=355 --set geometry.axis_tilt_deg=1", "1 lane ", "compute.symmetry"},
+        {"compute.lanes=2", "1 lane ", "compute.lanes"},
+        {"volume.size=[30,32,4]", "1 lane ", "not square"},
+        {"volume.center_mm=[1,0,0]", "1 lane ", "not centred"},
+        {"geometry.angles_deg.range=355", "1 lane ", "partner"},
+        {"geometry.angles_deg.range=355", "1 lane ", "compute.symmetry"},
+        {"volume.size=[300,200,16] --set volume.voxel_mm=0.05 --set compute.symmetry=near", "4 lanes",
+         "neighbouring slices"},
     };
     for (int i = 0; i < COUNT_OF(reasons); i++) {
         process = program_succeed("scan.json --overwrite --verbose --set %s", reasons[i][0]);
