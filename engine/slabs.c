@@ -48,13 +48,12 @@ struct slab slab_thinned(const struct parameters *parameters, const struct footp
 int slab_height(const struct parameters *parameters, const struct slab_sizing *sizing,
                 struct slab_place place)
 {
-    const int most = int_min(sizing->most_slices, place.adjacent);
-    if (sizing->even_slabs > 0 && place.total > 0) {
+    const int most = int_min(sizing->most_slices, place.adjacent), total = int_max(place.total, 1);
+    if (sizing->even_slabs > 0) {
         /* Slab i ends after total (i + 1) / count slices. */
-        const int count =
-            int_clamp(sizing->even_slabs, divide_up(place.total, sizing->most_slices), place.total);
-        const int64_t index = ((int64_t)(place.below + 1) * count - 1) / place.total;
-        return int_min(most, (int)(place.total * (index + 1) / count) - place.below);
+        const int count = int_clamp(sizing->even_slabs, divide_up(total, sizing->most_slices), total);
+        const int64_t index = ((int64_t)(place.below + 1) * count - 1) / total;
+        return int_min(most, (int)(total * (index + 1) / count) - place.below);
     }
     if (sizing->share <= 0)
         return most;
