@@ -1,5 +1,6 @@
 /* Devices, files and sinks that fail in the middle of a run. The devices are CPU workers behind a back end
  * that injects faults. */
+#include "run/forecast.h"
 #include "run/resume/checkpoint.h"
 #include "tests/engine/trial.h"
 
@@ -315,6 +316,9 @@ static void test_gpus_with_unequal_memory(void **state)
     assert_true(trial->job.plan.memory.device_bytes[1] <= free_bytes[2]);
     assert_true(trial->job.plan.workers[0].capacity.slices >= SLICES / 2);
     assert_same_bits(trial_run(trial), wanted, "unequal cards");
+    struct forecast forecast;
+    assert_ok(forecast_job(&trial->job, 0, &forecast, &error), &error);
+    assert_true(forecast.compute_seconds > 0 && isfinite(forecast.total_seconds));
 
     trial->job.resources.devices.entries[0].info.free_bytes =
         trial->job.resources.devices.entries[1].info.free_bytes = 1024;

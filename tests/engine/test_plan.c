@@ -302,6 +302,37 @@ static void test_one_slab_may_exceed_32_bits_of_voxels(void **state)
     synthetic_job_free(&job);
 }
 
+/* 2048 cubed from 2880 views, with and without the lanes of quarter turns. */
+static void test_a_6_gb_card_takes_a_large_job_and_leaves_a_larger_card_its_slabs(void **state)
+{
+    (void)state;
+    if (!backend_cuda()->bytes_needed)
+        skip();
+    for (int views = 2880; views <= 2881; views++) {
+        struct synthetic_job job = synthetic_job_create(
+            &(struct synthetic_scan){{500, 1000, .pixel_mm = {0.2, 0.2}},
+                                     2048,
+                                     2048,
+                                     views,
+                                     0,
+                                     360.0 / views,
+                                     SAMPLE_UINT16,
+                                     .grid = {{2048, 2048, 2048}, .voxel_mm = {0.1, 0.1, 0.1}},
+                                     .most_lanes = 4});
+        struct plan_request request = request_for(&job, 2);
+        request.workers[0] = (struct plan_worker){backend_cuda(), LARGE_GPU, 5120 * MIB, 0};
+        request.workers[1] = (struct plan_worker){backend_cuda(), LARGE_GPU, 80000 * MIB, 1};
+        struct plan plan;
+        struct error error;
+        assert_ok(plan_make(&request, &plan, &error), &error);
+        check_memory(&request, &plan);
+        assert_in_range(plan.workers[0].capacity.slices, 32, 160);
+        assert_in_range(plan.workers[1].capacity.slices, 256, 2048);
+        plan_free(&plan);
+        synthetic_job_free(&job);
+    }
+}
+
 /* Three workers' slices and the one being written make 2^64 bytes, which would wrap to nothing. */
 static void test_a_sum_beyond_64_bits_fits_no_budget(void **state)
 {
@@ -324,6 +355,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_plans),
         cmocka_unit_test(test_one_slab_may_exceed_32_bits_of_voxels),
+        cmocka_unit_test(test_a_6_gb_card_takes_a_large_job_and_leaves_a_larger_card_its_slabs),
         cmocka_unit_test(test_a_sum_beyond_64_bits_fits_no_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
