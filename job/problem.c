@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-/* With fewer voxel updates, a near symmetry would save a GPU only milliseconds. It never saves a CPU
- * anything. */
+/* With fewer voxel updates, a near symmetry would save a GPU only milliseconds. A CPU gains nothing from
+ * neighbouring slices, so it stays exact. */
 static const double LEAST_NEAR_UPDATES = 1e10;
 
 static bool accepts_near_symmetry(enum symmetry_choice choice, const struct grid *grid, int view_count,
