@@ -189,15 +189,15 @@ uint64_t scan_bytes_read(const struct scan *scan)
     return files ? files->projections.bytes_read + files->flats.bytes_read + files->darks.bytes_read : 0;
 }
 
-/* A slab cannot end before the strips of its rows are decoded in all views. With whole images, later slabs
- * would then be computed after all decoding rather than during it. Without the store in memory, few slabs
- * also make a scratch file unnecessary. */
+/* A slab cannot end before its rows are decoded in all views. With whole images, all but the first slab are
+ * then computed after the decoding rather than during it, so there are only two: the second overlaps with
+ * writing the first. Without the store in memory, there are so few that a scratch file is not needed. */
 static int most_pieces(const struct view_layout *layout, bool is_stored_in_memory)
 {
     const int rows = layout->transform.rows;
-    if (!view_layout_is_coarse(layout) || (is_stored_in_memory && 2 * layout->decoded_rows < rows))
-        return 0;
-    return int_max(rows / (2 * layout->decoded_rows), 1);
+    if (is_stored_in_memory)
+        return 2 * layout->decoded_rows >= rows ? 2 : 0;
+    return view_layout_is_coarse(layout) ? int_max(rows / (2 * layout->decoded_rows), 1) : 0;
 }
 
 /* The engine counts the tables of the views that it sees, so those that projections.every skips are added
