@@ -3,6 +3,7 @@
 #include "io/file/file.h"
 #include "io/image/tiff/stack.h"
 #include "os/host.h"
+#include "os/path.h"
 #include "run/simulate/detector.h"
 #include "run/simulate/placed_phantom.h"
 #include "run/simulate/truth.h"
@@ -138,11 +139,20 @@ static bool may_name_tiff(const char *path)
     return text_ends_with(path, ".tif") || text_ends_with(path, ".tiff") || !strchr(path_name(path), '.');
 }
 
-/* Even --overwrite must not replace the volume that is being projected. */
+/* Even --overwrite must not replace the volume that is being projected, nor write among its slices. */
 static bool check_spares_volume(const struct simulation *simulation, const char *path, struct error *error)
 {
-    return !simulation->volume.reader || !path || !volume_file_is_at(&simulation->volume, path) ||
-           REFUSE(error, "%s is simulation.volume, and would be replaced; choose another name", path);
+    if (!simulation->volume.reader || !path)
+        return true;
+    if (volume_file_is_at(&simulation->volume, path))
+        return REFUSE(error, "%s is simulation.volume, and would be replaced; choose another name", path);
+    char *folder = path_parent(path);
+    const bool ok =
+        (folder || OUT_OF_MEMORY(error, "a path")) &&
+        (!volume_file_is_at(&simulation->volume, folder) ||
+         REFUSE(error, "%s would lie among the slices of simulation.volume; choose another folder", path));
+    free(folder);
+    return ok;
 }
 
 static bool name_files(const struct config *config, bool overwrite, struct simulation *simulation,

@@ -159,6 +159,17 @@ def test_other_refusals(folder):
     assert "would be replaced" in call("simulate", config, "--overwrite").stderr
 
 
+@pytest.mark.host_only
+def test_a_folder_of_slices_is_never_written_over(folder):
+    write_nrrd(folder / "sample.nrrd")
+    simulate(config_of(folder, simulation={"truth": "v/"}, volume={**VOLUME, "size": [60, 52, 12]}))
+    before = {path: path.read_bytes() for path in folder.glob("v/*")}
+    for files in "v/slice_*.tif", "v/scan.tif":
+        done = call("simulate", config_of(folder, "v/", {"files": files}), "--overwrite")
+        assert (done.returncode, "among the slices of simulation.volume" in done.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in folder.glob("v/*")} == before
+
+
 def test_a_doubtful_position_or_unit_is_warned_of(folder):
     config = config_of(folder, projections={"files": "scan.tif"})
     write_nrrd(folder / "sample.nrrd", space_origin="(0,0,200)")
