@@ -34,14 +34,17 @@ uint64_t budget_host_bytes(const struct resources *resources)
                      resources->held_bytes);
 }
 
+uint64_t budget_share_of_card(const struct device_set *devices, int index, uint64_t free_bytes)
+{
+    return (free_bytes - size_min(DEVICE_RESERVE_BYTES, free_bytes / 2)) /
+           (uint64_t)(device_set_sharers(devices, index) + devices->entries[index].other_ranks_workers);
+}
+
 static uint64_t device_free_bytes(const struct device_set *devices, int index)
 {
     const struct worker_device *entry = &devices->entries[index];
-    if (entry->backend->uses_host_memory)
-        return UINT64_MAX;
-    const uint64_t reserve_bytes = size_min(DEVICE_RESERVE_BYTES, entry->info.free_bytes / 2);
-    return (entry->info.free_bytes - reserve_bytes) /
-           (uint64_t)(device_set_sharers(devices, index) + entry->other_ranks_workers);
+    return entry->backend->uses_host_memory ? UINT64_MAX
+                                            : budget_share_of_card(devices, index, entry->info.free_bytes);
 }
 
 uint64_t budget_source_bytes(const struct source *source)

@@ -20,6 +20,9 @@ struct workload {
 /* The host memory that any one stage may use. */
 uint64_t budget_host_bytes(const struct resources *resources);
 
+/* What one worker may take of its card's `free_bytes`, before any cap. */
+uint64_t budget_share_of_card(const struct device_set *devices, int index, uint64_t free_bytes);
+
 /* The host memory that a source and the tables for its views take. */
 uint64_t budget_source_bytes(const struct source *source);
 

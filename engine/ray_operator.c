@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Left free on a card for the driver, the kernels' code and the desktop. */
-static const uint64_t DEVICE_RESERVE_BYTES = 256 * MIB;
-
 /* More tasks for each GPU would not copy faster from or to an array, and each needs pinned memory. */
 enum { MOST_ARRAY_TASKS = 8 };
 
@@ -190,8 +187,7 @@ static bool find_budget(const struct ray_operator *op, int index, uint64_t host_
     if (backend->free_bytes) {
         if (!backend->free_bytes(hardware->ordinal, &bytes, error))
             return WITHIN(error, "%s", hardware->label);
-        bytes = (bytes - size_min(DEVICE_RESERVE_BYTES, bytes / 2)) /
-                (uint64_t)(device_set_sharers(devices, index) + hardware->other_ranks_workers);
+        bytes = budget_share_of_card(devices, index, bytes);
     }
     const int cap_mb = op->resources->limits.device_memory_mb;
     *budget_bytes = cap_mb ? size_min(bytes, (uint64_t)cap_mb * MIB) : bytes;
