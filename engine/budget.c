@@ -90,6 +90,18 @@ struct memory_use budget_least_memory(const struct workload *workload, const str
     return least;
 }
 
+bool budget_fits_a_device(const struct workload *workload, const struct resources *resources)
+{
+    struct plan_request request;
+    fill_request(workload, resources, &request);
+    const struct memory_use least = plan_least_memory(&request);
+    bool fits = false;
+    for (int i = 0; i < request.worker_count; i++)
+        fits |= least.device_bytes[i] != SIZE_OVERFLOW &&
+                least.device_bytes[i] <= request.workers[i].budget_bytes;
+    return fits;
+}
+
 bool budget_check_caps(const struct resources *resources, const struct memory_use *least, struct error *error)
 {
     const struct compute_config *caps = &resources->limits;

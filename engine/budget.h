@@ -29,6 +29,9 @@ uint64_t budget_source_bytes(const struct source *source);
 /* The least memory with which the workload runs on these devices, which must be open. */
 struct memory_use budget_least_memory(const struct workload *workload, const struct resources *resources);
 
+/* Whether some device can compute one slice at a time, within its free memory and its cap. */
+bool budget_fits_a_device(const struct workload *workload, const struct resources *resources);
+
 /* Refuses caps below `least`, and names the caps that would do. */
 bool budget_check_caps(const struct resources *resources, const struct memory_use *least,
                        struct error *error);

@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include "core/text.h"
+
 #include <stdlib.h>
 
 void problem_free(struct problem *problem)
@@ -30,8 +32,15 @@ bool engine_plan(const struct workload *workload, struct resources *resources,
 {
     struct plan_request request;
     *plan = (struct plan){0};
-    if (!resources_take_devices(resources, observer, error) ||
-        !budget_request(workload, resources, observer, &request, error) || !plan_make(&request, plan, error))
+    if (!resources_take_devices(resources, observer, error))
+        return false;
+    if (!budget_request(workload, resources, observer, &request, error)) {
+        if (workload->parameters->layout.kind == TEXEL_SLICES && !budget_fits_a_device(workload, resources))
+            text_append(error->message, sizeof error->message,
+                        "; with compute.symmetry \"exact\" it needs less");
+        return false;
+    }
+    if (!plan_make(&request, plan, error))
         return false;
     describe_plan(workload->parameters, plan, pool_threads(resources->pool), observer);
     return true;

@@ -63,6 +63,42 @@ uint64_t job_bytes_read(const struct job *job)
            storage_bytes_read(&job->storage);
 }
 
+static bool fits_a_device(const struct job *job)
+{
+    struct calibrated_source views;
+    calibrated_source_init(&job->scan, &job->calibration, &views);
+    const struct workload workload = job_workload(job, &views.source);
+    return budget_fits_a_device(&workload, &job->resources);
+}
+
+/* The method's notes have been given already. */
+static bool prepare_again(struct job *job, bool accepts_near_symmetry, struct error *error)
+{
+    const struct observer silent = observer_silenced(job->observer);
+    job->problem.accepts_near_symmetry = accepts_near_symmetry;
+    parameters_free(&job->parameters);
+    return job->problem.method->prepare(&job->problem, &silent, &job->parameters, &job->footprint, error);
+}
+
+/* Texels of neighbouring slices take up to 33 times the memory of floats. The choice changes the voxels, so
+ * "auto" gives them up only where the job would otherwise be refused, and is not refused without them. */
+static bool give_up_slices_if_too_large(struct job *job, struct error *error)
+{
+    if (!resources_take_devices(&job->resources, job->observer, error))
+        return false;
+    if (fits_a_device(job))
+        return true;
+    if (!prepare_again(job, false, error))
+        return false;
+    if (!fits_a_device(job))
+        return prepare_again(job, true, error);
+    observer_note(
+        job->observer, NOTE_WARNING,
+        "the GPU has too little memory for its faster kernel, so compute.symmetry is \"exact\" here; "
+        "the volume will differ slightly from that of a run with more GPU memory");
+    return true;
+}
+
 bool job_derive(struct job *job, struct error *error)
 {
     struct problem *problem = &job->problem;
@@ -72,8 +108,12 @@ bool job_derive(struct job *job, struct error *error)
                              job->observer, problem, error))
         return false;
     job->config.volume = problem->volume;
+    if (!problem->method->prepare(problem, job->observer, &job->parameters, &job->footprint, error) ||
+        (job->config.compute.symmetry == SYMMETRY_AUTO && job->parameters.layout.kind == TEXEL_SLICES &&
+         !give_up_slices_if_too_large(job, error)))
+        return false;
     job->config.compute.symmetry = problem->accepts_near_symmetry ? SYMMETRY_NEAR : SYMMETRY_EXACT;
-    return problem->method->prepare(problem, job->observer, &job->parameters, &job->footprint, error);
+    return true;
 }
 
 static struct volume_target target_of(const struct config *config)

@@ -1,13 +1,15 @@
-"""Which of several made-up GPUs a run uses. The copy of the program that has them is made in tests/faults."""
+"""What a run makes of slow or small GPUs. A copy of the program with made-up ones is made in tests/faults."""
 
 import json
 import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import program
 import pytest
 from batch_scans import make_scans
+from phantoms import ALIGNED, even_turn, scanner
 
 MADE_UP_PATH = Path(program.PATH).with_name("fdkrecon_failing_gpu")
 
@@ -38,3 +40,27 @@ def test_a_weak_gpu_is_used_only_if_listed_or_needed(tmp_path, speeds, devices, 
         done.stderr.count(f"gpu {gpu} is left out, since it is much slower") for gpu in range(len(speeds))
     ]
     assert notes == [gpu in too_slow for gpu in range(len(speeds))]
+
+
+@pytest.mark.parametrize(
+    ("cap_mb", "symmetry", "status", "words"),
+    [
+        (200, "auto", 0, "4 lanes to a texel: neighbouring slices"),
+        (50, "auto", 0, 'compute.symmetry is "exact" here'),
+        (50, "near", 2, 'with compute.symmetry "exact" it needs less'),
+        (1, "auto", 2, "needs at least 10"),
+    ],
+)
+def test_auto_gives_up_neighbouring_slices_only_to_avoid_a_refusal(tmp_path, cap_mb, symmetry, status, words):
+    """The job is large enough for "auto" to mean "near", so it is only planned."""
+    config = program.write_scan(
+        tmp_path,
+        np.zeros((301, 24, 24)),
+        scanner(even_turn(301), pixel_mm=1, **ALIGNED),
+        volume={"size": [600, 600, 100], "voxel_mm": [0.01, 0.01, 0.05], "center_mm": [1, 0, 0]},
+        compute={"devices": [0], "device_memory_mb": cap_mb, "symmetry": symmetry},
+    )
+    done = subprocess.run(
+        [MADE_UP_PATH, "check", config, "--verbose"], capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, words in done.stderr) == (status, True), done.stderr

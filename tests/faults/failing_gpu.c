@@ -60,6 +60,13 @@ static bool configure(struct device *device, const struct device_setup *setup, s
     return is_working(error) && backend_cpu()->configure(device, setup, error);
 }
 
+/* As on a real GPU, texels of neighbouring slices take much more memory. */
+static uint64_t bytes_needed(const struct device_setup *setup)
+{
+    return size_add(backend_cpu()->bytes_needed(setup),
+                    setup->parameters->layout.kind == TEXEL_SLICES ? 100 * MIB : 0);
+}
+
 static bool identify(int ordinal, struct device_uuid *uuid)
 {
     *uuid = (struct device_uuid){{(unsigned char)(ordinal + 1)}};
@@ -79,6 +86,7 @@ __attribute__((constructor)) static void fill_table(void)
     table.identify = identify;
     table.open = open_gpu;
     table.keep_buffers = keep_buffers;
+    table.bytes_needed = bytes_needed;
     table.configure = configure;
 }
 
