@@ -194,10 +194,11 @@ bool device_set_finish(struct device_set *set, const struct observer *observer, 
                           "compute.devices to use it",
                           i);
     memset(set->is_weak, false, sizeof set->is_weak);
-    for (int i = 0; i < set->count; i++)
+    for (int i = 0; !set->is_described && i < set->count; i++)
         if (set->entries[i].ordinal != DEVICE_CPU)
             observer_note(observer, NOTE_DETAIL, "%s: %s", set->entries[i].label,
                           set->entries[i].info.details);
+    set->is_described = true;
     if (set->count > 0)
         return true;
 

@@ -28,7 +28,7 @@ struct device_set {
     struct error no_gpu;
     bool is_weak[MOST_WORKERS]; /* by ordinal: left out of "auto", and the user is yet to be told */
     struct thread opener;
-    bool is_opening, is_equipped;
+    bool is_opening, is_described, is_equipped;
 };
 
 /* Flags those of the first `count` GPUs that are so much slower than the fastest that "auto" leaves them out.

@@ -64,3 +64,4 @@ def test_auto_gives_up_neighbouring_slices_only_to_avoid_a_refusal(tmp_path, cap
         [MADE_UP_PATH, "check", config, "--verbose"], capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, words in done.stderr) == (status, True), done.stderr
+    assert done.stderr.count("detail: gpu 0: ") == 1
