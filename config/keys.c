@@ -262,7 +262,7 @@ const struct key config_keys[] = {
     {"compute.lanes", &kind_whole_choice, MEMBER(compute.lanes), CHOICES("1", "2", "4"), .default_json = "4",
      .role = ROLE_DECIDES_ROUNDING,
      .help = "The maximum number of voxels that a GPU updates with one texture fetch, which is "
-             "either 1 or 4. With 1, it uses 32-bit floats throughout."},
+             "either 1 or 4. With 1 or 2, it uses 32-bit floats throughout, and a CPU ignores quarter-turn symmetry."},
     {"compute.symmetry", &kind_word, MEMBER(compute.symmetry), CHOICES("auto", "exact", "near"),
      .default_json = "\"auto\"", .role = ROLE_DECIDES_ROUNDING,
      .help = "`\"near\"` gives a GPU four lanes on scans that are not exactly symmetric: it may interpolate the "

@@ -1,5 +1,5 @@
-/* How one worker of the ray operator cuts its work to fit its memory: a pure function, which affects the speed
- * and never a result.
+/* How one worker of the ray operator cuts its work to fit its memory: a pure function, which affects the
+ * speed and never a result.
  *
  * A worker holds a part of the output, which is called a round, and streams the input past it:
  *
@@ -40,7 +40,8 @@ static inline bool ray_side_has_views(const struct ray_setup *setup, enum ray_si
 /* Of one slice or one view. */
 uint64_t ray_image_bytes(const struct ray_setup *setup, enum ray_side side);
 
-uint64_t ray_plan_buffer_bytes(const struct ray_request *request, const struct ray_plan *plan, enum ray_side side);
+uint64_t ray_plan_buffer_bytes(const struct ray_request *request, const struct ray_plan *plan,
+                               enum ray_side side);
 struct ray_setup ray_plan_setup(const struct ray_request *request, const struct ray_plan *plan);
 
 /* All that the plan takes on the device; SIZE_OVERFLOW if the device's limits rule it out. */

@@ -44,7 +44,7 @@ bool ray_transfer_wait(struct ray_transfer *transfer, struct error *error);
 float *ray_array_floats(const struct strided_array *array, int ordinal);
 
 /* The greatest finite magnitude in a source, which is read by that many tasks, an image each at a time. */
-bool ray_source_largest(const struct source *source, struct pool *pool, int tasks, const struct observer *observer,
-                        float *largest, struct error *error);
+bool ray_source_largest(const struct source *source, struct pool *pool, int tasks,
+                        const struct observer *observer, float *largest, struct error *error);
 
 #endif

@@ -42,8 +42,8 @@ static bool default_size(const struct field_of_view *field, struct grid *grid, s
     return true;
 }
 
-/* Slices lie at half voxels from the central plane, which the mirror symmetry needs. Those whose middle is
- * on the detector's edge or beyond it are left out, as is any other that the mask would clear wholly. */
+/* Slices lie at half voxels from the central plane. Those whose middle is on the detector's edge or beyond it
+ * are left out, as is any other that the mask would clear wholly. */
 static void place_default_slices(const struct field_of_view *field, const struct coverage *coverage,
                                  struct grid *grid)
 {

@@ -8,8 +8,8 @@
  *     sum = ray_fma(ray.step_mm, sample, sum).
  *
  * The planes are taken in the order of rising z, and a sample belongs to the slab that holds the slice at or
- * below it. So slabs that are projected from the bottom up, each continuing from the stored sums, add the
- * same numbers in the same order as one slab would.
+ * below it, or else to the lowest slab. So slabs that are projected from the bottom up, each continuing from
+ * the stored sums, add the same numbers in the same order as one slab would.
  *
  * All positions are voxel indices in the whole volume: voxel (i, j, k) has its centre at (i, j, k). */
 #ifndef FDK_KERNELS_RAY_H
@@ -127,13 +127,6 @@ PORTABLE float ray_position(const struct ray *ray, int other_axis, float plane)
 PORTABLE bool ray_rises(const struct ray *ray)
 {
     return ray->axis == 2 || ray->slope[1] >= 0;
-}
-
-/* The z of a plane's sample. A slab of the slices [first, end) has the samples with first <= z < end, and the
- * lowest slab also those below. */
-PORTABLE float ray_height(const struct ray *ray, float plane)
-{
-    return ray->axis == 2 ? plane : ray_position(ray, 1, plane);
 }
 
 /* Bilinear interpolation. `voxels` is indexed [first other axis][second], from the floor of the position, and

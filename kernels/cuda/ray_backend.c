@@ -275,8 +275,10 @@ static bool project(struct ray_device *device, const struct ray_slab *slab, cons
 static cudaError_t queue_transpose(const struct ray_device *device, struct span slices, float *voxels,
                                    const struct ray_batch *batch)
 {
-    struct transpose_launch launch = {
-        .tables = device->tables, .batch = *batch, .lines = device->lines, .values = {device->values[0], device->values[1], device->values[2]}};
+    struct transpose_launch launch = {.tables = device->tables,
+                                      .batch = *batch,
+                                      .lines = device->lines,
+                                      .values = {device->values[0], device->values[1], device->values[2]}};
     const int most_groups = transpose_table_views(device->setup.parameters),
               most_slices = transpose_launch_slices(&device->setup);
     const uint64_t slice_voxels = size_times(device->tables.grid.size[0], device->tables.grid.size[1]);
