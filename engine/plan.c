@@ -22,6 +22,16 @@ static const uint64_t LEAST_PIECE_BYTES = 256 * MIB;
 static const uint64_t TRANSFER_BYTES = 2 * MIB;
 enum { UPLOAD_BUFFERS = 4, MOST_WRITERS = 24 };
 
+/* Fewer slabs let a GPU work while the scan is decoded. CPU workers share their cores with the decoding and
+ * gain nothing, and their long runs need several slabs, since an interruption loses those in progress. */
+static int most_pieces_of(const struct plan_request *request)
+{
+    bool has_gpu = false;
+    for (int i = 0; i < request->worker_count; i++)
+        has_gpu |= !request->workers[i].backend->uses_host_memory;
+    return has_gpu && request->source_cost.most_pieces ? request->source_cost.most_pieces : INT_MAX;
+}
+
 /* The slabs that a worker takes if its memory allows. They are as tall beside other workers as alone, since
  * the others may turn out too slow to help. */
 static struct slab_sizing preferred_sizing(const struct plan_request *request)
@@ -36,7 +46,7 @@ static struct slab_sizing preferred_sizing(const struct plan_request *request)
         return (struct slab_sizing){size, .wanted = wanted};
     const uint64_t slice_bytes = grid_slice_bytes(&parameters->grid);
     const int multiple = slab_slice_multiple(parameters);
-    const int most_pieces = request->source_cost.most_pieces ? request->source_cost.most_pieces : INT_MAX;
+    const int most_pieces = most_pieces_of(request);
     const int pieces =
         size_count(size_times(slice_bytes, size), LEAST_PIECE_BYTES, 1, int_min(PIECES, most_pieces));
     const int height = round_up(divide_up(size, pieces), multiple);

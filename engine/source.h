@@ -17,8 +17,8 @@ struct source_cost {
     uint64_t held_bytes; /* for as long as the source is open */
     /* A read of n rows allocates scratch_bytes + n * scratch_row_bytes at most. */
     uint64_t scratch_bytes, scratch_row_bytes;
-    int decoded_rows; /* reading one row means decoding this many; 0 if it is simply copied */
-    int most_pieces;  /* a volume is not cut into more slabs just to overlap the stages; 0 for any number */
+    int decoded_rows;          /* reading one row means decoding this many; 0 if it is simply copied */
+    int most_pieces;           /* a GPU gets no more slabs just to overlap the stages; 0 for any number */
     bool decodes_whole_images; /* reading a few rows costs about as much as reading all */
     /* Only for a volume that is to be projected: one thread must read all its slices, from the bottom up. */
     bool is_sequential;

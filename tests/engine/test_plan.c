@@ -302,6 +302,27 @@ static void test_one_slab_may_exceed_32_bits_of_voxels(void **state)
     synthetic_job_free(&job);
 }
 
+/* With one slab, a run that is interrupted after hours would have nothing to resume. */
+static void test_images_that_are_decoded_whole_mean_one_slab_only_on_a_gpu(void **state)
+{
+    (void)state;
+    struct synthetic_job job = huge_job();
+    struct plan_request request = request_for(&job, 1);
+    struct backend backend = *backend_cpu();
+    request.workers[0].backend = &backend;
+    request.host_budget_bytes = request.workers[0].budget_bytes = 65536 * MIB;
+    request.source_cost.most_pieces = 1;
+    for (int is_cpu = 0; is_cpu < 2; is_cpu++) {
+        backend.uses_host_memory = is_cpu;
+        struct plan plan;
+        struct error error;
+        assert_ok(plan_make(&request, &plan, &error), &error);
+        assert_in_range(plan.slab_count, is_cpu ? 4 : 1, is_cpu ? 8 : 1);
+        plan_free(&plan);
+    }
+    synthetic_job_free(&job);
+}
+
 /* 2048 cubed from 2880 views, with and without the lanes of quarter turns. */
 static void test_a_6_gb_card_takes_a_large_job_and_leaves_a_larger_card_its_slabs(void **state)
 {
@@ -355,6 +376,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_plans),
         cmocka_unit_test(test_one_slab_may_exceed_32_bits_of_voxels),
+        cmocka_unit_test(test_images_that_are_decoded_whole_mean_one_slab_only_on_a_gpu),
         cmocka_unit_test(test_a_6_gb_card_takes_a_large_job_and_leaves_a_larger_card_its_slabs),
         cmocka_unit_test(test_a_sum_beyond_64_bits_fits_no_budget),
     };
