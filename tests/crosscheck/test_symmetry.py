@@ -10,10 +10,10 @@ COLUMNS, ROWS, PIXEL_MM = 96, 96, 0.25
 # Packing pays only for slices of many voxels. Every third of them is enough to judge by.
 WIDTH, STEP = 303, 3
 
-# How sharp an edge comes out depends on where it falls between the rows, and among the four slices of a
-# texel. So the results of a large ball at several places are pooled.
+# How sharp an edge comes out depends on where it and the slices fall between the rows. So the results of a
+# large ball are pooled over places that cover both evenly: each has the ball's centre, and a shift of the rows.
 RADIUS_MM, PER_MM = 6.6, 0.02
-CENTERS_MM = [(1.3 - 0.41 * i, -0.9 + 0.33 * i, -0.8 + 0.3125 * i) for i in range(4)]
+PLACES = [((1.3 - 0.21 * i, -0.9 + 0.17 * i, -0.8 + 0.15625 * i), i % 4 / 4) for i in range(8)]
 
 # An edge rings, and cutting that off would smear the MTF over its steep fall at the Nyquist frequency.
 REACH_PX = 7
@@ -45,9 +45,9 @@ def volume_of(name):
     }
 
 
-def both_ways(images, name):
+def both_ways(images, geometry, name):
     results = [
-        reconstruct(images, CASES[name][0], volume=volume_of(name), compute=compute)
+        reconstruct(images, geometry, volume=volume_of(name), compute=compute)
         for compute in ({"symmetry": "near"}, {"lanes": 1})
     ]
     assert [result.report["lanes"] for result in results] == [4, 1]
@@ -57,10 +57,15 @@ def both_ways(images, name):
 
 def balls_of(name):
     """For each place: the two volumes, and each voxel's offset from the ball's centre."""
-    poses, positions = poses_of(CASES[name][0]), positions_of(volume_of(name))[:, ::STEP, ::STEP]
-    images = [project([Ball(center, RADIUS_MM, PER_MM)], poses, COLUMNS, ROWS) for center in CENTERS_MM]
-    volumes = np.stack([both_ways(views, name) for views in images], axis=1)
-    return volumes, np.stack([positions - center for center in CENTERS_MM])
+    positions, volumes = positions_of(volume_of(name))[:, ::STEP, ::STEP], []
+    for center, shift_px in PLACES:
+        geometry = {**CASES[name][0], "row_offset_px": CASES[name][0].get("row_offset_px", 0) + shift_px}
+        volumes.append(
+            both_ways(
+                project([Ball(center, RADIUS_MM, PER_MM)], poses_of(geometry), COLUMNS, ROWS), geometry, name
+            )
+        )
+    return np.stack(volumes, axis=1), np.stack([positions - center for center, _ in PLACES])
 
 
 def mtf_50(voxels, distances_px):
@@ -92,7 +97,9 @@ def test_error_is_within_five_percent_and_mtf_within_three(name, figure):
 @pytest.mark.gpu_only
 @pytest.mark.parametrize("name", ["odd count", "thin slices", "steeply tilted"])
 def test_noise_grows_by_at_most_five_percent(name, figure):
-    near, plain = both_ways(np.random.default_rng(4).normal(0, 0.01, (len(ODD), ROWS, COLUMNS)), name)
+    near, plain = both_ways(
+        np.random.default_rng(4).normal(0, 0.01, (len(ODD), ROWS, COLUMNS)), CASES[name][0], name
+    )
     assert figure(near.std() / plain.std() - 1) < 0.05
 
 
