@@ -11,7 +11,7 @@ COLUMNS, ROWS, PIXEL_MM = 96, 96, 0.25
 WIDTH, STEP = 303, 3
 
 # How sharp an edge comes out depends on where it and the slices fall between the rows. So the results of a
-# large ball are pooled over places that cover both evenly: each has the ball's centre, and a shift of the rows.
+# large ball are pooled over places that cover both evenly. A place is its centre and a shift of the rows.
 RADIUS_MM, PER_MM = 6.6, 0.02
 PLACES = [((1.3 - 0.21 * i, -0.9 + 0.17 * i, -0.8 + 0.15625 * i), i % 4 / 4) for i in range(8)]
 
