@@ -25,9 +25,8 @@ struct run {
 
     /* This job's result already exists. Only the scan is then open, and there is nothing to write. */
     bool is_done;
-    cJSON *saved_config; /* of that result, on rank 0 */
-
-    int resumed_slices; /* the slices that earlier runs finished */
+    int resumed_slices;  /* the slices that earlier runs finished */
+    cJSON *saved_config; /* of an existing result, on rank 0 */
 
     /* Set by run_write() on rank 0. The report's counters cover the whole volume, and everything else only
      * this run. */
