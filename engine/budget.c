@@ -34,14 +34,17 @@ uint64_t budget_host_bytes(const struct resources *resources)
                      resources->held_bytes);
 }
 
+uint64_t budget_share_of_card(const struct device_set *devices, int index, uint64_t free_bytes)
+{
+    return (free_bytes - size_min(DEVICE_RESERVE_BYTES, free_bytes / 2)) /
+           (uint64_t)(device_set_sharers(devices, index) + devices->entries[index].other_ranks_workers);
+}
+
 static uint64_t device_free_bytes(const struct device_set *devices, int index)
 {
     const struct worker_device *entry = &devices->entries[index];
-    if (entry->backend->uses_host_memory)
-        return UINT64_MAX;
-    const uint64_t reserve_bytes = size_min(DEVICE_RESERVE_BYTES, entry->info.free_bytes / 2);
-    return (entry->info.free_bytes - reserve_bytes) /
-           (uint64_t)(device_set_sharers(devices, index) + entry->other_ranks_workers);
+    return entry->backend->uses_host_memory ? UINT64_MAX
+                                            : budget_share_of_card(devices, index, entry->info.free_bytes);
 }
 
 uint64_t budget_source_bytes(const struct source *source)
@@ -85,6 +88,18 @@ struct memory_use budget_least_memory(const struct workload *workload, const str
     least.host_bytes =
         size_max(least.host_bytes, budget_source_bytes(workload->source) + workload->preparation_bytes);
     return least;
+}
+
+bool budget_fits_a_device(const struct workload *workload, const struct resources *resources)
+{
+    struct plan_request request;
+    fill_request(workload, resources, &request);
+    const struct memory_use least = plan_least_memory(&request);
+    bool fits = false;
+    for (int i = 0; i < request.worker_count; i++)
+        fits |= least.device_bytes[i] != SIZE_OVERFLOW &&
+                least.device_bytes[i] <= request.workers[i].budget_bytes;
+    return fits;
 }
 
 bool budget_check_caps(const struct resources *resources, const struct memory_use *least, struct error *error)

@@ -20,11 +20,17 @@ struct workload {
 /* The host memory that any one stage may use. */
 uint64_t budget_host_bytes(const struct resources *resources);
 
+/* What one worker may take of its card's `free_bytes`, before any cap. */
+uint64_t budget_share_of_card(const struct device_set *devices, int index, uint64_t free_bytes);
+
 /* The host memory that a source and the tables for its views take. */
 uint64_t budget_source_bytes(const struct source *source);
 
 /* The least memory with which the workload runs on these devices, which must be open. */
 struct memory_use budget_least_memory(const struct workload *workload, const struct resources *resources);
+
+/* Whether some device can compute one slice at a time, within its free memory and its cap. */
+bool budget_fits_a_device(const struct workload *workload, const struct resources *resources);
 
 /* Refuses caps below `least`, and names the caps that would do. */
 bool budget_check_caps(const struct resources *resources, const struct memory_use *least,

@@ -33,7 +33,7 @@ bool job_change_key(struct job *job, const char *name, cJSON *value, struct erro
         !(decides_pixels(name) ? reopen_scan(job, error) : scan_set_repairs(&job->config, &job->scan, error)))
         return false;
     if (was_reading_ahead)
-        storage_read_ahead(&job->storage);
+        storage_start_filling(&job->storage);
     return true;
 }
 

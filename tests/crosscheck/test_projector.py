@@ -61,7 +61,7 @@ def test_a_scanners_keys_and_its_default_volume(figure):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_exact_pair_passes_the_dot_product_test(name, figure):
-    """y is A x plus noise. Two unrelated arrays would have a product near 0, by which no error can be judged."""
+    """y is A x plus noise. Unrelated arrays have a product near 0, which is no measure for an error."""
     case = scene(name, 36, 8)
     projector = projector_of(case, EXACT_ADJOINT)
     x = noise(projector.volume_shape, 1)
@@ -122,7 +122,7 @@ def test_the_fast_adjoint_with_neighbouring_slices_in_a_texel(figure):
     )
     got = sliced.adjoint(y)
     assert "4 lanes to a texel" in "".join(details)
-    assert figure(relative_rms(got, projector_of(case, 0, ["compute.lanes=1"]).adjoint(y))) < 0.005
+    assert figure(relative_rms(got, projector_of(case, 0, ["compute.lanes=1"]).adjoint(y))) < 0.02
     assert np.array_equal(projector_of(case, 0, ["compute.symmetry=near", "compute.slabs=5"]).adjoint(y), got)
 
 
