@@ -8,6 +8,8 @@ static const double LEAST_ARC_DEG = 165, WIDEST_GAP_DEG = 25;
 /* A step is a gap if it is this many times the usual one. */
 static const double GAP_STEPS = 2.5;
 
+static const double LEAST_COVERED_SHARE = 0.2;
+
 struct gap {
     double start_rad, width_rad;
 };
@@ -37,10 +39,18 @@ static double unseen_rad(const struct orbit *orbit, struct gap gap, double least
     return sum_rad;
 }
 
-/* If the angles come in clusters, the orbit's typical step is itself a gap, but the mean step is not. */
+/* The step by which gaps are told. If the angles come in clusters, the orbit's typical step is itself a gap,
+ * but the mean step is not. Clusters that cover hardly any of the arc are only angles repeated in several
+ * turns, and have the typical step between them. */
 static double mean_step_rad(const struct orbit *orbit)
 {
-    return orbit->arc_rad / (orbit->view_count - orbit->repeated_views);
+    const double mean_rad = orbit->arc_rad / (orbit->view_count - orbit->repeated_views);
+    double covered_rad = 0;
+    for (int place = 0; place < orbit->view_count; place++) {
+        const double step_rad = step_after(orbit, place).width_rad;
+        covered_rad += step_rad <= GAP_STEPS * mean_rad ? step_rad : 0;
+    }
+    return covered_rad < LEAST_COVERED_SHARE * orbit->arc_rad ? orbit->step_rad : mean_rad;
 }
 
 /* The gap inside the arc that costs most, if that is too much; otherwise its width is 0. */
@@ -98,10 +108,11 @@ static bool check_gaps(const struct orbit *orbit, struct finding_set accepted,
             to_degrees(gross.width_rad), to_degrees(gross.start_rad));
     const bool is_lone = orbit->gap_rad > GAP_STEPS * orbit->step_rad;
     if (orbit->gap_rad > to_radians(2) && (is_lone || orbit->gap_rad > 2 * GAP_STEPS * mean_step_rad(orbit)))
-        finding_warn(observer, FINDING_ANGLE_GAPS,
-                     "the angles have a gap of %.4g degrees after %.4g, where the %s step is %.4g; expect streaks",
-                     to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), is_lone ? "usual" : "mean",
-                     to_degrees(is_lone ? orbit->step_rad : mean_step_rad(orbit)));
+        finding_warn(
+            observer, FINDING_ANGLE_GAPS,
+            "the angles have a gap of %.4g degrees after %.4g, where the %s step is %.4g; expect streaks",
+            to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), is_lone ? "usual" : "mean",
+            to_degrees(is_lone ? orbit->step_rad : mean_step_rad(orbit)));
     if (orbit->is_broken_turn)
         finding_warn(
             observer, FINDING_ANGLE_GAPS,

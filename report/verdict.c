@@ -24,7 +24,7 @@ struct verdict verdict_of(const struct fit *fit, const struct text_list *warning
         text_append(text, sizeof verdict.text, "%d fault%s found%s", count, count > 1 ? "s" : "",
                     verdict.warned ? ", not repaired" : " and repaired");
     if (fit_is_measured(fit))
-        text_append(text, sizeof verdict.text, "; the volume explains the projections to %.2g%%",
+        text_append(text, sizeof verdict.text, "; the volume matches the projections to within %.2g%%",
                     100 * fit->residual.plain);
     else
         text_append(text, sizeof verdict.text, "; the volume was not compared with the projections");

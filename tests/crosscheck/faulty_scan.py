@@ -92,7 +92,7 @@ def counts_of(light):
     return np.clip(np.round(DARK + (FLAT - DARK) * light), 0, 65535).astype(np.uint16)
 
 
-def reconstruct_raw(views, flats=FLAT, darks=DARK, projections=None, **corrections):
+def reconstruct_raw(views, flats=FLAT, darks=DARK, projections=None, accept=(), **corrections):
     with tempfile.TemporaryDirectory() as folder:
         section = {"files": views, "flats": flats, "darks": darks, **(projections or {})}
         if section.get("values", "intensity") != "intensity":
@@ -101,7 +101,7 @@ def reconstruct_raw(views, flats=FLAT, darks=DARK, projections=None, **correctio
             if isinstance(value, np.ndarray):
                 save_stack(Path(folder, f"{key}.tif"), value)
                 section[key] = f"{key}.tif"
-        sections = {"geometry": GEOMETRY, "volume": VOLUME, "corrections": corrections}
+        sections = {"geometry": GEOMETRY, "volume": VOLUME, "corrections": corrections, "accept": accept}
         return run(write_config(folder, projections=section, **sections))
 
 

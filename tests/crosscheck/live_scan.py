@@ -144,6 +144,7 @@ class Watcher:
         ordinary = program.run(config, "--overwrite")
         assert watched.std() > 0 and watched.tobytes() == ordinary.volume.tobytes()
         assert sorted(report["warnings"]) == sorted(ordinary.report["warnings"])
+        assert (report["findings"], report["fit"]) == (ordinary.report["findings"], ordinary.report["fit"])
         return report
 
 

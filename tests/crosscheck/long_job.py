@@ -85,7 +85,8 @@ def outcome_of(config, report):
     pictures = [image.attributes for image in read_page(f"{output}.report.html").all("image")]
     assert len(pictures) >= 4
     counted = {
-        key: report[key] for key in ("clipped_voxels", "corrections", "encoding", "geometry", "volume")
+        key: report[key]
+        for key in ("clipped_voxels", "corrections", "encoding", "findings", "fit", "geometry", "volume")
     }
     return {"files": files_in(output.parent), "pictures": pictures, **counted}
 

@@ -35,6 +35,10 @@ class Result:
         return "\n".join(self.report["warnings"])
 
     @property
+    def findings(self):
+        return "\n".join(finding["message"] for finding in self.report["findings"])
+
+    @property
     def scan(self):
         return self.report["scan"]
 

@@ -74,7 +74,9 @@ def test_the_heel_effect_is_evened_out_without_flat_images(shading, sample, flat
 @pytest.mark.parametrize("sample", ["wide rod", "wide tube", "bath", "huge rod"])
 def test_a_wide_sample_is_no_shading(sample):
     """The detector is cropped on one side, so the sample's profile slopes across it."""
-    assert_left_alone(counts_of(light_of(sample, 20000)), "auto", projections={"crop": [24, 0, 0, 0]})
+    assert_left_alone(
+        counts_of(light_of(sample, 20000)), "auto", projections={"crop": [24, 0, 0, 0]}, accept="no-air"
+    )
 
 
 @pytest.mark.host_only

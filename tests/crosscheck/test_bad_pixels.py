@@ -37,7 +37,7 @@ def mask_of(place):
 def check_filled(result, mask, figure, photons=None):
     assert figure(error_of(result, "ball", photons)) <= 0.02
     assert result.report["corrections"]["bad_pixels"] == mask.sum()
-    assert f"{mask.sum()} defective pixel" in result.warnings
+    assert f"{mask.sum()} defective pixel" in result.findings
     assert "truncated" not in result.warnings
 
 

@@ -77,5 +77,5 @@ def test_harmful_flats_and_darks_spoil_only_their_rows(folder, figure):
         save_stack(folder / f"{name}.tif", images)
     result = run(config_of(folder, flats="flat.tif", darks="dark.tif"))
     assert np.isfinite(result.volume).all()
-    assert "defective pixels" in result.warnings
+    assert "defective pixels" in result.findings
     assert figure(relative_rms(result.volume[:8], plain_volume()[:8])) <= ROUNDING

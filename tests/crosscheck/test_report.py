@@ -69,7 +69,7 @@ def test_pictures_do_not_depend_on_the_split(folder):
     for compute in {}, {"devices": ["cpu", "cpu", "cpu"], "slabs": 6}:
         page = run_and_read(folder, volume={"size": [60, 60, 30], "voxel_mm": 0.4}, compute=compute)[1]
         pictures.append(page.all("figure"))
-    assert len(pictures[0]) == 10
+    assert len(pictures[0]) == 12
     assert pictures[0] == pictures[1]
 
 
@@ -192,7 +192,8 @@ def test_warnings_come_first(folder):
     geometry = {**scanner(np.arange(VIEWS) * 4, pixel_mm=1.4), "axis_offset_px": "auto"}
     result, page = run_and_read(folder, 0 * INTEGRALS, geometry)
     assert len(result.report["warnings"]) >= 2
-    assert banners(page, "warning") == [f"Warning: {text}" for text in result.report["warnings"]]
+    shown = page.by_id("notes").text.lower()
+    assert all(text.split(" [")[0].lower() in shown for text in result.report["warnings"])
     assert page.facts["Centre of rotation"] == '0 px ("auto", but not found)'
     names = [element.attributes.get("id") for element in page.walk()]
     assert names.index("notes") < names.index("slice-xy")

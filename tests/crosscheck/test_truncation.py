@@ -130,7 +130,7 @@ def test_air_level_is_doubted_where_there_is_hardly_any_air(radius_mm):
     geometry = scanner(range(0, 360, 4))
     counts = 50000 * np.exp(-middle_rows(geometry, [Ball((0.3, 0, 0), radius_mm, PER_MM)]))
     counts = np.random.default_rng(0).poisson(np.repeat(counts, 8, axis=1))
-    result = reconstruct(counts, geometry, projections={"values": "intensity"}, volume=SLICE)
-    assert ("little or no air" in result.warnings) == (radius_mm > 14)
+    result = reconstruct(counts, geometry, projections={"values": "intensity"}, volume=SLICE, accept="no-air")
+    assert ("[no-air]" in result.warnings) == (radius_mm > 15.9)
     if radius_mm < 15.9:
         assert mean_near(result.volume, 0, 8) == pytest.approx(PER_MM, rel=0.005)

@@ -21,8 +21,8 @@ def test_noise_is_no_truncation():
 
 
 def test_saturation_is_warned_of():
-    assert "saturated, at 65535" in reconstruct_raw(counts_of(1.4 * light_of("ball")), "auto").warnings
-    twelve_bits = np.minimum(counts_of(light_of("ball")) // 11, 4095)
+    assert "saturated, at 65535" in reconstruct_raw(counts_of(1.32 * light_of("ball")), "auto").warnings
+    twelve_bits = np.minimum(counts_of(light_of("ball")) // 12, 4095)
     assert "saturated, at 4095" in reconstruct_raw(twelve_bits, "auto", 0).warnings
 
 
@@ -50,7 +50,7 @@ def test_a_wide_pipe_does_not_look_logged():
 def test_saturation_at_any_level():
     views = counts_of(light_of("ball", 20000))
     for flats in ["auto", 45000]:
-        assert "saturated, at 45000" in reconstruct_raw(np.minimum(views, 45000), flats).warnings
+        assert "at 45000" in reconstruct_raw(np.minimum(views, 45000), flats, accept="saturation").warnings
 
 
 def test_a_negative_looks_logged():
@@ -76,4 +76,4 @@ def test_one_view_does_not_set_the_air_level(factor):
 def test_metal_hides_no_truncation():
     views = counts_of(light_of("wide rod with a pin"))
     assert "truncated" in reconstruct_raw(views).warnings
-    assert "little or no air" in reconstruct_raw(views, "auto").warnings
+    assert "[no-air]" in reconstruct_raw(views, "auto", accept="no-air").warnings

@@ -239,6 +239,24 @@ def test_first_views_that_mislead(folder, fault):
         assert fault in watcher.log
 
 
+def test_a_watched_scan_is_checked_when_it_is_complete(folder):
+    images = IMAGES.copy()
+    images[VIEWS - 3] = live.DARK
+    config = config_in(folder)
+    with watching(config) as watcher:
+        begin(folder, watcher, images)
+        write_series(folder, "view", images, REST)
+        report = watcher.check_against_ordinary_run(config)
+    assert "bad-projections" in [finding["name"] for finding in report["findings"]]
+
+
+def test_a_short_arc_is_refused_before_the_scan_ends(folder):
+    with watching(config_in(folder, geometry={"angles_deg": {"range": 120}})) as watcher:
+        write_fields(folder)
+        write_series(folder, "view", IMAGES, FIRST)
+        assert watcher.end(2)["findings"][0]["name"] == "short-arc"
+
+
 @pytest.mark.parametrize("before, watch", [(0, {"settle_s": 1}), (2, {"flat_count": len(FLATS)})])
 def test_flats_after_the_scan(folder, before, watch):
     config = config_in(folder, watch=watch)

@@ -59,7 +59,7 @@ static void keep_warning(void *context, enum note_level level, const char *text)
 {
     struct trial *trial = context;
     pthread_mutex_lock(&trial->lock);
-    if (level == NOTE_WARNING)
+    if (level == NOTE_WARNING || text_is_finding(text))
         text_append(trial->warnings, sizeof trial->warnings, "%s\n", text);
     pthread_mutex_unlock(&trial->lock);
 }

@@ -14,7 +14,7 @@ struct trial {
     struct config config;
     struct observer observer;
     pthread_mutex_t lock;
-    char warnings[8192]; /* a line each */
+    char warnings[8192]; /* and findings; a line each */
     struct job job;
 
     float *voxels; /* NaN where the run wrote nothing */
