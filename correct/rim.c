@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { LEAST_WINDOW_PX = 8, LEAST_STRIPS = 6, DEPTH_STEPS = 200, POINTS_PER_STRIP = 4 };
+enum { LEAST_WINDOW_PX = 8, LEAST_STRIPS = 5, DEPTH_STEPS = 200, POINTS_PER_STRIP = 4 };
 
 static int window_px(int width_px)
 {

@@ -1,7 +1,7 @@
 /* Judges how deep the saturation that the survey has found reaches into the sample.
  *
  * A detector that saturates at exp(-c) times the air level cuts the lowest c off every line integral. That c
- * is estimated in three ways, each of which gives about 0 where it does not apply, and the greatest counts:
+ * is estimated in three ways, and the greatest of those that apply counts:
  * from a flat field that is brighter than the saturated level; from the rim of a rounded sample; and from the
  * sum of the line integrals of a sample that is not round. */
 #include "correct/rim.h"
@@ -143,32 +143,40 @@ static void measure_view(void *context, int view, const void *samples)
 
 /* The sum of a projection's line integrals is the same from every side. Saturation takes c times the shadow's
  * area off it, so c is the slope of the sum against that area. Beam hardening, scatter and a changing
- * magnification all raise the sum with the area, and so can only hide saturation. */
+ * magnification all raise the sum with the area, and so can only hide saturation. Returns NaN if the area
+ * hardly changes, or if the sum changes in another way. */
 static double loss_of_mass(const struct search *search, int view_count)
 {
-    double areas[SURVEY_VIEWS], masses[SURVEY_VIEWS], least = INFINITY, most = 0;
+    double areas[SURVEY_VIEWS], masses[SURVEY_VIEWS], least = INFINITY, most = 0, mass = 0;
     for (int view = 0; view < view_count; view++) {
         const struct view_facts *facts = &search->views[view];
         areas[view] = facts->area;
         masses[view] = facts->mass;
         least = fmin(least, facts->area);
         most = fmax(most, facts->area);
+        mass += facts->mass / view_count;
     }
-    if (view_count < SURVEY_VIEWS || most < 1.02 * least)
-        return 0;
+    if (view_count < SURVEY_VIEWS || most <= 1.02 * least)
+        return NAN;
     const struct line_fit line = statistics_fit_line(areas, masses, (size_t)view_count);
-    return line.error < 0.15 * -line.slope * (most - least) ? -line.slope : 0;
+    if (line.error < 0.15 * -line.slope * (most - least))
+        return -line.slope;
+    /* A sum that stays far steadier than the area shows that little is lost. */
+    const double change = fabs(line.slope) * (most - least) + 2 * line.error;
+    return change / mass < RIM_GROSS_ERROR * (most - least) / most ? 0 : NAN;
 }
 
-/* Gives c, and the mean line integral in the sample's shadow without saturation. */
-static void estimate_loss(const struct search *search, const struct survey *survey, double *lost,
-                          double *mean)
+struct loss {
+    double attenuation; /* c; NaN if nothing shows it */
+    double shadow;      /* the mean line integral that is left in the sample's shadow */
+};
+
+static struct loss estimate_loss(const struct search *search, const struct survey *survey)
 {
-    const int view_count = survey->view_count;
-    bool is_in_air = true;
     float rims[2 * SURVEY_VIEWS], flats[SURVEY_VIEWS], means[SURVEY_VIEWS], specks[SURVEY_VIEWS];
-    const size_t count = (size_t)view_count;
+    const size_t count = (size_t)survey->view_count;
     size_t rim_count = 0;
+    bool is_in_air = true;
     for (size_t view = 0; view < count; view++) {
         const struct view_facts *facts = &search->views[view];
         for (int side = 0; side < 2; side++)
@@ -179,43 +187,58 @@ static void estimate_loss(const struct search *search, const struct survey *surv
         means[view] = (float)(facts->mass / fmax(facts->area, 1));
         specks[view] = (float)facts->speck_share;
     }
-    /* A corner passes for a rounded rim from a few sides, but not from half of them. */
-    const float at_rim = rim_count >= count ? statistics_select(rims, rim_count, 0.4) : 0;
-    *lost = fmaxf(statistics_select(flats, count, 0.5), at_rim);
+    struct loss loss = {0, statistics_select(means, count, 0.5)};
+    if (statistics_select(specks, count, 0.5) > LEAST_SPECK_SHARE)
+        return loss;
+    /* fmax() ignores a NaN. A corner passes for a rounded rim from a few sides, but not from half of them. */
+    const float by_flats = statistics_select(flats, count, 0.5);
+    loss.attenuation = fmax(by_flats > LEAST_NOISE ? by_flats : NAN,
+                            rim_count >= count ? statistics_select(rims, rim_count, 0.4) : NAN);
+    if (is_in_air)
+        loss.attenuation = fmax(loss.attenuation, loss_of_mass(search, survey->view_count));
     /* Air without specks lies well above the level. That alone is too much for a faint sample, or for the
      * little that is left of any. */
-    if (is_in_air)
-        *lost = fmax(fmax(*lost, loss_of_mass(search, view_count)), survey->is_noisy ? 3 * LEAST_NOISE : 0);
-    if (statistics_select(specks, count, 0.5) > LEAST_SPECK_SHARE)
-        *lost = 0;
-    *mean = statistics_select(means, count, 0.5) + *lost;
+    const bool has_noise = survey->is_noisy || survey->saturated_share > 0.99;
+    if (has_noise && is_in_air && 3 * LEAST_NOISE > RIM_GROSS_ERROR * loss.shadow)
+        loss.attenuation = fmax(loss.attenuation, 3 * LEAST_NOISE);
+    return loss;
 }
 
 static bool check_saturation(const struct calibration_context *context, struct error *error)
 {
+    const struct config *config = context->config;
     const struct survey *survey = context->survey;
-    if (!survey_is_saturated(&context->config->projections, survey))
+    if (!survey_is_saturated(&config->projections, survey))
         return true;
-    double lost = 0, mean = 0;
+    struct loss loss = {0};
     if (context->calibration->row.takes_logarithm && !survey->looks_inverted) {
         struct search search = {context->calibration, .level = (float)survey->saturated_level};
         const struct image_pass pass = {&context->scan->projections, survey->view_count, measure_view, NULL,
                                         &search};
         if (!image_pass_run(context, &pass, error))
             return false;
-        estimate_loss(&search, survey, &lost, &mean);
+        loss = estimate_loss(&search, survey);
     }
-    if (lost > RIM_GROSS_ERROR * mean)
+    char facts[128] = "";
+    text_append(facts, sizeof facts, "%.0f%% of the pixels are saturated, at %g",
+                100 * survey->saturated_share, survey->saturated_level);
+    const double cost = loss.attenuation > 0 ? loss.attenuation / (loss.shadow + loss.attenuation) : 0;
+    if (cost > RIM_GROSS_ERROR)
         return finding_refuse(
-            context->observer, context->config->accept, FINDING_SATURATION, error,
-            "the detector is saturated deep into the sample: %.0f%% of the pixels are at %g, "
-            "which cuts about %.0f%% or more off the line integrals. Thin parts would be lost, and values "
-            "far too low. Scan again with a lower exposure",
-            100 * survey->saturated_share, survey->saturated_level, 100 * lost / mean);
-    finding_warn(
-        context->observer, FINDING_SATURATION,
-        "%.2g%% of the pixels are saturated, at %g; thin parts of the sample will be lost or too faint",
-        100 * survey->saturated_share, survey->saturated_level);
+            context->observer, config->accept, FINDING_SATURATION, error,
+            "%s, which cuts about %.0f%% or more off the line integrals. Thin parts would be "
+            "lost, and values far too low. Scan again with a lower exposure",
+            facts, 100 * cost);
+    /* A real beam varies by several per cent across the detector, and so do the pixels' gains. If all the air
+     * is saturated nonetheless, most of it is far above the level. */
+    if (isnan(loss.attenuation) && survey->is_noisy && survey_finds_air_level(config))
+        return finding_refuse(
+            context->observer, config->accept, FINDING_SATURATION, error,
+            "%s, and that is all of the air, so its level cannot be measured. Thin parts would "
+            "be lost, and values probably far too low. Scan again with a lower exposure",
+            facts);
+    finding_warn(context->observer, FINDING_SATURATION,
+                 "%s; thin parts of the sample will be lost or too faint", facts);
     return true;
 }
 

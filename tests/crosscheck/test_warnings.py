@@ -50,7 +50,10 @@ def test_a_wide_pipe_does_not_look_logged():
 def test_saturation_at_any_level():
     views = counts_of(light_of("ball", 20000))
     for flats in ["auto", 45000]:
-        assert "at 45000" in reconstruct_raw(np.minimum(views, 45000), flats, accept="saturation").warnings
+        assert (
+            "saturated, at 45000"
+            in reconstruct_raw(np.minimum(views, 45000), flats, accept="saturation").warnings
+        )
 
 
 def test_a_negative_looks_logged():
