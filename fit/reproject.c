@@ -17,7 +17,7 @@ static const double TRUNCATED_WIDTH = 1.4;
 /* The grid's half width at most, over the orbit's radius. Its corners then stay clear of the source. */
 static const double MOST_REACH = 0.6;
 
-enum { MOST_SIDE = 128, MOST_SLICES = 48 };
+enum { MOST_SIDE = 128, MOST_SLICES = 96 };
 
 /* The engine splits its work to fit this, at little cost in time. */
 static const uint64_t MOST_ENGINE_BYTES = 16 * MIB;

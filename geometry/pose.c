@@ -146,3 +146,11 @@ double pose_axis_depth(const struct pose *pose)
     const struct projector projector = pose_projector(pose);
     return projector_map(&projector, (struct vector){0, 0, pose->source.z}).depth;
 }
+
+void pose_axis_point(const struct pose *pose, double place_px[2])
+{
+    const struct projector projector = pose_projector(pose);
+    const struct detector_point point = projector_map(&projector, (struct vector){0, 0, pose->source.z});
+    place_px[0] = point.column_px;
+    place_px[1] = point.row_px;
+}

@@ -60,6 +60,9 @@ double pose_detector_distance_mm(const struct pose *pose);
 /* The depth (see below) of the point on the axis that is level with the source. */
 double pose_axis_depth(const struct pose *pose);
 
+/* That point's column and row, from the detector's middle. */
+void pose_axis_point(const struct pose *pose, double place_px[2]);
+
 /* Maps a point to the detector: with d = point - source, depth = d . rows[2] (1 on the detector's plane),
  * and d . rows[0] / depth and d . rows[1] / depth are the column and row from the middle. */
 struct projector {

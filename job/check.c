@@ -5,6 +5,7 @@
 #include "fit/bad_views.h"
 #include "fit/lines.h"
 #include "fit/still_views.h"
+#include "job/drift.h"
 #include "job/repairs.h"
 
 #include <stdlib.h>
@@ -234,7 +235,8 @@ static bool check_scan(struct round *round, struct error *error)
                       "a coarse volume leaves %.3g of the line integrals unexplained, %.3g of their slopes, "
                       "and %.3g of the slopes' changes",
                       residual->plain, residual->slopes, residual->moving);
-    return job->is_settled || refuse_mishaps(round, error);
+    return (job->is_settled || refuse_mishaps(round, error)) &&
+           job_correct_drift(job, &round->unaligned, &round->checked, error);
 }
 
 static bool run_round(struct round *round, bool (*measure)(struct job *job, struct error *error),

@@ -1,0 +1,109 @@
+#include "job/drift.h"
+
+#include "core/finding.h"
+#include "fit/drift.h"
+#include "job/prepare.h"
+#include "job/repairs.h"
+#include "scan/poses.h"
+
+#include <stdlib.h>
+
+/* A change of the tilt counts if it moves the detector's edge by this many binned pixels. */
+static const double LEAST_TILT_PX = 0.25;
+
+/* Rounded, so that the saved config is short. Adding zero turns a negative zero into a plain one. */
+static double in_thousandths(double value)
+{
+    return round(value * 1000) / 1000 + 0.0;
+}
+
+/* In unbinned pixels. A projection that is not used gets the shift of the last one that is. */
+static cJSON *setting_of(const struct drift *drift, const struct scan *scan)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (int image = 0, view = 0; image < scan->projections.count; image++) {
+        view += view + 1 < scan->view_count && scan_image_of(scan, view + 1) == image;
+        const double shift_px[2] = {in_thousandths(drift->shifts_px[view][0] * scan->transform.bin),
+                                    in_thousandths(drift->shifts_px[view][1] * scan->transform.bin)};
+        list = json_with(list, NULL, json_numbers(shift_px, 2));
+    }
+    return json_with(cJSON_CreateObject(), "shifts_px", list);
+}
+
+static void report(const struct drift *drift, const struct job *job)
+{
+    static const char *const DIRECTIONS[] = {"across the rotation axis", "along the rotation axis"};
+    const int count = job->scan.view_count, bin = job->scan.transform.bin;
+    char text[256] = "";
+    for (int side = 0; side < 2; side++) {
+        double least = INFINITY, most = -INFINITY;
+        for (int view = 0; view < count; view++) {
+            const double shift_px = drift->shifts_px[view][side] * bin;
+            least = fmin(least, shift_px);
+            most = fmax(most, shift_px);
+        }
+        if (drift->rms_px[side] > 0)
+            text_append(text, sizeof text, "%s%.2f px RMS %s (%.1f px between the extremes)",
+                        text[0] ? " and by " : "", drift->rms_px[side] * bin, DIRECTIONS[side], most - least);
+    }
+    finding_repair(job->observer, FINDING_DRIFT,
+                   "the sample's image moved during the scan, by %s; each projection's shift is corrected",
+                   text);
+}
+
+/* The calibration depends on the axis, and must be the one that a run with this tilt in its config gets. */
+static bool refit_tilt(struct job *job, const struct geometry_config *given, double change_deg,
+                       struct error *error)
+{
+    const struct image_transform *transform = &job->scan.transform;
+    const double least_deg = to_degrees(2 * LEAST_TILT_PX / int_max(transform->columns, transform->rows));
+    double *tilt_deg = &job->config.geometry.scanner.axis_tilt_deg;
+    if (geometry_has_poses(given) || given->axis_tilt_origin != ORIGIN_AUTO || fabs(change_deg) < least_deg)
+        return true;
+    const double found_deg = in_thousandths(*tilt_deg + change_deg), start_deg = given->scanner.axis_tilt_deg;
+    *tilt_deg = fabs(found_deg - start_deg) < least_deg ? start_deg : found_deg;
+    const struct observer *observer = job->observer, silent = observer_silenced(observer);
+    observer_note(observer, NOTE_NOTICE, "with the drift corrected, found geometry.axis_tilt_deg = %g",
+                  *tilt_deg);
+    calibration_free(&job->calibration);
+    job->observer = &silent;
+    const bool ok = job_calibrate(job, error);
+    job->observer = observer;
+    return ok;
+}
+
+/* The residuals are to be those of the volume that the run makes. */
+static bool follow_shifts(struct job *job, struct fit_scan *checked, struct error *error)
+{
+    struct pose *poses = NULL;
+    bool ok = geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error) &&
+              poses_follow_drift(&job->config.corrections, &job->scan, poses, error);
+    for (int view = 0; ok && view < job->scan.view_count; view++)
+        checked->poses[view] = coarse_pose(&checked->stack, poses[view]);
+    free(poses);
+    return ok && fit_update(checked, &job->fit, error);
+}
+
+bool job_correct_drift(struct job *job, const struct geometry_config *given, struct fit_scan *checked,
+                       struct error *error)
+{
+    const struct corrections_config *corrections = &job->config.corrections;
+    const enum correction_mode mode = corrections->drift.mode;
+    if (mode != CORRECTION_OFF && !corrections->drift.has_shifts && !job->is_settled) {
+        struct drift drift;
+        bool ok = drift_measure(checked, mode == CORRECTION_ON, &drift, error);
+        if (ok && drift.shifts_px) {
+            report(&drift, job);
+            ok = job_change_key(job, "corrections.drift", setting_of(&drift, &job->scan), error) &&
+                 refit_tilt(job, given, drift.tilt_deg, error);
+        } else if (ok && mode == CORRECTION_ON) {
+            observer_note(
+                job->observer, NOTE_NOTICE,
+                "corrections.drift: the projections show no shift beyond the uncertainty of measuring it");
+        }
+        free(drift.shifts_px);
+        if (!ok)
+            return false;
+    }
+    return !corrections->drift.has_shifts || follow_shifts(job, checked, error);
+}
