@@ -41,7 +41,7 @@ def test_scans_that_differ(folder):
         alone = program.run(config, "--set", "filter.window=hann", "--overwrite")
         assert volume.std() > 0 and np.array_equal(volume, alone.volume)
         assert scan["warnings"] == alone.report["warnings"]
-        assert page.count("Warning: ") == len(scan["warnings"])
+        assert page.count("Warning: ") + page.count("finding warned") == len(scan["warnings"])
         assert scan["result"]["geometry"] == alone.report["geometry"]
 
 

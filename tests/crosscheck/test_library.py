@@ -200,7 +200,7 @@ def test_messages_and_progress_reach_the_callbacks():
     )
     warnings = [text for kind, text in messages if kind == library.WARNING]
     assert warnings == outcome.result["warnings"]
-    assert any("7, in the projections' array" in text for text in warnings)
+    assert any(kind == library.NOTE and "7 (black)" in text for kind, text in messages)
     assert library.DETAIL not in dict(messages)
     assert (steps[0], steps[-1][0]) == ((b"reconstructing", 0), None)
     assert max(fraction for _, fraction in steps) == pytest.approx(1)

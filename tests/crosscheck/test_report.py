@@ -190,7 +190,7 @@ def test_findings_are_told(folder):
 
 def test_warnings_come_first(folder):
     geometry = {**scanner(np.arange(VIEWS) * 4, pixel_mm=1.4), "axis_offset_px": "auto"}
-    result, page = run_and_read(folder, 0 * INTEGRALS, geometry)
+    result, page = run_and_read(folder, 0 * INTEGRALS, geometry, accept="short-arc")
     assert len(result.report["warnings"]) >= 2
     shown = page.by_id("notes").text.lower()
     assert all(text.split(" [")[0].lower() in shown for text in result.report["warnings"])
