@@ -28,12 +28,16 @@ struct threshold {
     double scan_px, coarse_px, sigmas;
 };
 
-/* Nothing but jitter makes the strips agree in the fast band. Slower shifts may stand in for the volume's
- * errors or for another fault, so they must also improve the fit. */
-static const struct threshold JITTER = {0.1, 0.01, 4}, LARGE = {0.12, 0.035, 1.6}, CLEAR = {0.05, 0.015, 4};
+/* Nothing but jitter makes the strips agree in the fast band. */
+static const struct threshold JITTER = {0.1, 0.01, 4};
 
-/* Of the squared residual: after the trial, which only spares reading the scan, and in the end. */
-static const double MOST_SHARE_AFTER_TRIAL = 0.97, MOST_SHARE_LEFT = 0.85;
+/* Slower shifts may stand in for the volume's errors or for another fault, so they must also improve the fit.
+ * Those that are only large, or only clear, must first do so in a trial. */
+static const struct threshold LARGE = {0.12, 0.035, 1.6}, CLEAR = {0.05, 0.015, 4},
+                              LARGE_AND_CLEAR = {0.5, 0.15, 3};
+
+/* The share of the squared residual that may be left: after the trial's few rounds, and in the end. */
+static const double MOST_SHARE_AFTER_TRIAL = 0.9, MOST_SHARE_LEFT = 0.85;
 
 /* With "auto", smaller shifts are left alone. In the scan's pixels. */
 static const double LEAST_RMS_PX = 0.2;
@@ -44,7 +48,17 @@ static bool exceeds(struct band_evidence evidence, int bin, struct threshold thr
                                     threshold.sigmas * evidence.uncertainty_px);
 }
 
-enum suspicion { SUSPICION_NONE, SUSPICION_DRIFT, SUSPICION_JITTER };
+/* In rising order. */
+enum suspicion { SUSPICION_NONE, SUSPICION_WEAK, SUSPICION_DRIFT, SUSPICION_JITTER };
+
+static enum suspicion suspicion_of(struct band_evidence evidence, enum band band, int bin)
+{
+    if (band == BAND_FAST && exceeds(evidence, bin, JITTER))
+        return SUSPICION_JITTER;
+    if (exceeds(evidence, bin, LARGE_AND_CLEAR))
+        return SUSPICION_DRIFT;
+    return exceeds(evidence, bin, LARGE) || exceeds(evidence, bin, CLEAR) ? SUSPICION_WEAK : SUSPICION_NONE;
+}
 
 static bool examine(const struct fit_scan *checked, enum suspicion *suspicion, struct error *error)
 {
@@ -52,17 +66,16 @@ static bool examine(const struct fit_scan *checked, enum suspicion *suspicion, s
     struct match match;
     bool ok = match_views(&checked->context, stack, checked->reprojected, residual_rows(stack),
                           checked->poses, &match, error);
-    bool has_jitter = false, is_suspected = false;
+    *suspicion = SUSPICION_NONE;
     for (int side = 0; ok && side < 2; side++) {
-        const int bin = stack->spec.bin[side];
         struct band_evidence evidence[BANDS];
-        ok = shift_bands_split(&match, side, bin, evidence, NULL, error);
-        has_jitter |= ok && exceeds(evidence[BAND_FAST], bin, JITTER);
-        for (enum band band = 0; ok && band < BANDS; band++)
-            is_suspected |= exceeds(evidence[band], bin, LARGE) || exceeds(evidence[band], bin, CLEAR);
+        ok = shift_bands_split(&match, side, stack->spec.bin[side], evidence, NULL, error);
+        for (enum band band = 0; ok && band < BANDS; band++) {
+            const enum suspicion own = suspicion_of(evidence[band], band, stack->spec.bin[side]);
+            *suspicion = own > *suspicion ? own : *suspicion;
+        }
     }
     match_free(&match);
-    *suspicion = has_jitter ? SUSPICION_JITTER : is_suspected ? SUSPICION_DRIFT : SUSPICION_NONE;
     return ok;
 }
 
@@ -178,7 +191,7 @@ bool drift_measure(const struct fit_scan *checked, bool is_asked_for, struct dri
     bool is_borne_out = true;
     const bool ok =
         geometry_poses_of_scan(&checked->config->geometry, checked->scan, &poses, error) &&
-        (suspicion != SUSPICION_DRIFT || try_shifts(checked, poses, &is_borne_out, error)) &&
+        (suspicion != SUSPICION_WEAK || try_shifts(checked, poses, &is_borne_out, error)) &&
         (!is_borne_out || measure(checked, poses, is_asked_for, suspicion == SUSPICION_JITTER, drift, error));
     free(poses);
     return ok;

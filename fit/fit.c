@@ -5,7 +5,6 @@
 void fit_free(struct fit *fit)
 {
     free(fit->view_residuals);
-    free(fit->shifts_px);
     free(fit->faults);
     *fit = (struct fit){0};
 }

@@ -27,7 +27,6 @@ struct fit {
     int view_count;
     struct residual residual; /* `plain` is the JSON's fit.residual */
     float *view_residuals;    /* for each view: its RMS residual over the RMS of all measured values */
-    float (*shifts_px)[2];    /* for each view: how far its image has drifted, across and down; or NULL */
 
     enum view_fault *faults; /* for each view */
     int fault_count;
