@@ -99,22 +99,26 @@ static enum direction found_direction(const struct align_request *request, const
     return location->axis.direction > 0 ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED;
 }
 
+static bool disputes_offset(const struct align_request *request, const struct location *location)
+{
+    const struct estimate offset = offset_estimate(request, location, false);
+    return !request->finds_offset && offset.is_confident &&
+           fabs(offset.measured - request->geometry->scanner.axis_offset_px) >
+               MIN_WARNED_ERROR_PX * request->scan->transform.bin + CONTRADICTION_SIGMAS * offset.uncertainty;
+}
+
 static void warn_of_contradictions(const struct align_request *request, const struct location *location,
                                    const struct observer *observer)
 {
-    const struct estimate offset = offset_estimate(request, location, false);
-    const double given_px = request->geometry->scanner.axis_offset_px;
-    if (!request->finds_offset && offset.is_confident &&
-        fabs(offset.measured - given_px) >
-            MIN_WARNED_ERROR_PX * request->scan->transform.bin + CONTRADICTION_SIGMAS * offset.uncertainty)
-        observer_note(
-            observer, NOTE_WARNING,
+    if (disputes_offset(request, location))
+        finding_warn(
+            observer, FINDING_WRONG_AXIS,
             "geometry.axis_offset_px is %g, but the projections suggest %.2f; \"auto\" would use that",
-            given_px, offset.measured);
+            request->geometry->scanner.axis_offset_px, location->axis.offset_px);
     if (!request->finds_direction && found_direction(request, location) != given_direction(request))
-        observer_note(observer, NOTE_WARNING,
-                      "the projections suggest geometry.direction = \"%s\"; \"auto\" would use that",
-                      direction_word(found_direction(request, location)));
+        finding_warn(observer, FINDING_WRONG_ANGLES,
+                     "the projections suggest geometry.direction = \"%s\"; \"auto\" would use that",
+                     direction_word(found_direction(request, location)));
 }
 
 /* The request with the offset and the direction free. The tilt is fixed if there are too few rows to fit
@@ -171,6 +175,7 @@ static struct alignment alignment_of(const struct align_request *request, const 
                               estimate_of(row_px, INFINITY, 0, row_px),
                               found_direction(request, for_direction),
                               for_direction->is_direction_decided,
+                              disputes_offset(request, location),
                               location->rejection};
 }
 

@@ -332,17 +332,14 @@ static const char *rejection_reason(const struct locator *work, const struct fit
     if (work->is_wraparound)
         return NULL;
     if (work->looks_sideways && stats->moving_misfit > MAX_SIDEWAYS_MISFIT)
-        return "the sample seems to move up and down the projections; if the rotation axis is horizontal in "
-               "them, set "
-               "projections.rotate_deg";
+        return "the sample seems to move up and down the projections, as if the rotation axis were "
+               "horizontal";
     const bool is_static = stats->moving_correlation < MIN_MOVING_CORRELATION;
     if (stats->moving_misfit > (is_static ? MAX_UNMATCHED_MISFIT : MAX_MISFIT))
-        return "opposite projections disagree for every trial axis; check geometry.angles_deg and "
-               "projections.rotate_deg, and that the sample did not move";
+        return "opposite projections disagree for every trial axis";
     if (is_static)
         return stats->static_misfit > MAX_STATIC_MISFIT
-                   ? "nothing turns from one projection to the next, yet the sample is not rotationally "
-                     "symmetric; check that the stage turned"
+                   ? "opposite projections have no change in common, and their mean is not symmetric"
                    : NULL;
     /* If the true axis is at the detector's very edge, a periodic sample has a false one a little further
      * in. */

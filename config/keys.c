@@ -53,6 +53,14 @@ const struct key config_keys[] = {
      CHOICES("intensity", "transmission", "attenuation"), .default_json = "\"intensity\"",
      .help = "What the pixels hold: raw detector counts, the transmitted fraction of the beam, or line integrals "
              "(after the logarithm). Flats and darks apply only to raw counts."},
+    {"projections.negative_of", &kind_number, MEMBER(projections.negative_of), BETWEEN(0, INFINITY),
+     .default_json = "0",
+     .help = "For images that are stored as negatives: each pixel is subtracted from this number, such as 65535, "
+             "as it is read. That includes images of flat and dark fields. 0 leaves the images as they are."},
+    {"projections.order", &kind_word, MEMBER(projections.order), CHOICES("views", "sinograms"),
+     .default_json = "\"views\"",
+     .help = "What each image holds: one projection, or one detector row with a projection in each of its rows. "
+             "Sinograms start at the top row. All other keys, and flat and dark fields, refer to projections."},
     {"projections.allow_gaps", &kind_switch, MEMBER(projections.allow_gaps), .default_json = "false",
      .role = ROLE_INCIDENTAL,
      .help = "Accepts a series of file names in which some numbers are missing."},

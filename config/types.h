@@ -19,6 +19,8 @@ struct observer;
 
 enum pixel_values { VALUES_INTENSITY, VALUES_TRANSMISSION, VALUES_ATTENUATION };
 
+enum image_order { IMAGES_ARE_VIEWS, IMAGES_ARE_SINOGRAMS };
+
 /* Flat fields or dark fields. */
 struct field_config {
     enum { FIELD_AUTO, FIELD_LEVEL, FIELD_IMAGES } kind;
@@ -36,6 +38,8 @@ struct projections_config {
     struct file_set files;
     struct field_config flats, darks;
     enum pixel_values values;
+    double negative_of; /* 0: the images are no negatives */
+    enum image_order order;
     bool allow_gaps;
     int count; /* 0: as many as are found */
     int rotate_deg;
@@ -112,6 +116,7 @@ struct geometry_config {
     bool has_stated;
     struct stated_alignment stated;
     struct undecided undecided;
+    bool is_axis_disputed; /* the alignment found the axis elsewhere than the given offset; not a key */
 };
 
 static inline bool geometry_has_poses(const struct geometry_config *geometry)

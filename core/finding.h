@@ -19,6 +19,7 @@
     ROW(WRONG_LAYOUT, "wrong-layout") \
     ROW(WRONG_VALUES, "wrong-values") \
     ROW(WRONG_ANGLES, "wrong-angles") \
+    ROW(WRONG_AXIS, "wrong-axis") \
     /* The angles that it covers. */ \
     ROW(SHORT_ARC, "short-arc") \
     ROW(ANGLE_GAPS, "angle-gaps") \

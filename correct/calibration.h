@@ -19,6 +19,15 @@ struct correction_findings {
     int odd_flats, odd_darks; /* images that were left out */
 };
 
+/* What the pixels evidently hold, where that is not what projections.values says. */
+enum apparent_values {
+    APPARENT_AS_STATED,
+    APPARENT_LINE_INTEGRALS,
+    APPARENT_NEGATIVES,
+    APPARENT_COUNTS,
+    APPARENT_TRANSMISSIONS
+};
+
 enum { MOST_STEPS = 32 };
 
 /* A correction that is applied on the host; see correct/correction.h. */
@@ -41,7 +50,11 @@ struct calibration {
     int step_count;
     struct corrections_config settings; /* the config, for the steps */
     struct correction_findings findings;
-    uint64_t least_bytes; /* the least memory with which all this can be measured */
+    /* Unless the config accepts wrong values, any but the stated ones end the calibration with a refusal.
+     * These two members are valid even then. */
+    enum apparent_values apparent_values;
+    double greatest_sample; /* of the surveyed views, as it is stored */
+    uint64_t least_bytes;   /* the least memory with which all this can be measured */
 };
 
 void calibration_free(struct calibration *calibration);

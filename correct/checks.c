@@ -11,7 +11,7 @@ static bool check_values(const struct calibration_context *context, struct error
     const struct survey *survey = context->survey;
     const struct observer *observer = context->observer;
     const bool is_attenuation = config->values == VALUES_ATTENUATION;
-    if (survey->looks_inverted)
+    if (survey->looks_inverted && survey->apparent_values == APPARENT_AS_STATED)
         finding_warn(
             observer, FINDING_WRONG_VALUES,
             is_attenuation

@@ -19,6 +19,8 @@ struct survey {
     bool is_truncated[2];     /* at the first column; at the last */
     double speck_height;      /* how far the least attenuation of any sample lies below 0 */
     bool looks_inverted;      /* there is less attenuation in the middle than at the edges */
+    enum apparent_values apparent_values;
+    double greatest_sample;
     double saturated_level, saturated_share;
     bool is_noisy;      /* the samples below the saturated level have noise */
     int first_lit_view; /* of those surveyed, the first that is not black */

@@ -148,6 +148,7 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
     struct alignment found;
     if (!align_choose(&request, job->resources.pool, job->observer, &found, error))
         return false;
+    geometry->is_axis_disputed = found.disputes_offset;
     /* A resumed run seeks nothing, and keeps the flags of the first. */
     struct undecided *undecided = &geometry->undecided;
     if (request.finds_row_offset)
@@ -156,10 +157,6 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
     if (request.finds_offset)
         undecided->axis_offset = !adopt(job, "axis_offset_px", &found.axis_offset_px,
                                         geometry->stated.axis_offset_px, &geometry->scanner.axis_offset_px);
-    if (request.finds_offset && undecided->axis_offset && !found.rejection)
-        observer_note(job->observer, is_asked_for(job, "axis_offset_px") ? NOTE_NOTICE : NOTE_DETAIL,
-                      "no centre of rotation fits clearly better than others; unless the sample has no "
-                      "edges, check geometry.angles_deg and projections.rotate_deg");
     if (request.finds_tilt)
         undecided->axis_tilt = !adopt(job, "axis_tilt_deg", &found.axis_tilt_deg,
                                       geometry->stated.axis_tilt_deg, &geometry->scanner.axis_tilt_deg);

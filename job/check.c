@@ -6,6 +6,7 @@
 #include "fit/lines.h"
 #include "fit/still_views.h"
 #include "job/drift.h"
+#include "job/explain.h"
 #include "job/repairs.h"
 
 #include <stdlib.h>
@@ -32,8 +33,13 @@ static void hold_note(void *context, enum note_level level, const char *text)
 {
     struct round *round = context;
     struct error error;
+
+    /* A kind of values that was adopted stays so in the later rounds, which will not say it again. */
+    const bool lasts = level == NOTE_NOTICE &&
+                       text_ends_with(text, text_short("[%s]", FINDING_NAMES[FINDING_WRONG_VALUES]).text);
     mutex_lock(&round->lock);
-    const bool is_held = text_list_take(&round->notes, text_format("%d%s", (int)level, text), &error);
+    const bool is_held =
+        !lasts && text_list_take(&round->notes, text_format("%d%s", (int)level, text), &error);
     mutex_unlock(&round->lock);
     if (!is_held)
         observer_note(round->observer, level, "%s", text);
@@ -216,6 +222,24 @@ static bool refuse_mishaps(struct round *round, struct error *error)
                           scan_view_name(&job->scan, fit->break_view));
 }
 
+static bool act_on(struct round *round, const struct explanation *explanation, struct error *error)
+{
+    const bool adopts = round->may_repair && explanation_is_adoptable(explanation, &round->job->config);
+    if (adopts)
+        begin_repair(round);
+    return job_apply_explanation(round->job, explanation, adopts, error);
+}
+
+/* A stage that stuck or a broken series, even if accepted, would only be mistaken for other angles. */
+static bool judge_description(struct round *round, struct error *error)
+{
+    const struct fit *fit = &round->job->fit;
+    struct explanation explanation;
+    return refuse_mishaps(round, error) &&
+           (fit->never_turned || fit->stall.count || fit->break_view ||
+            (explain_geometry(&round->checked, &explanation, error) && act_on(round, &explanation, error)));
+}
+
 /* Each kind of repair ends the round, since the next kind would be misled by what it repairs. */
 static bool check_scan(struct round *round, struct error *error)
 {
@@ -224,7 +248,16 @@ static bool check_scan(struct round *round, struct error *error)
         return false;
     if (round->is_repaired)
         return true;
-    if (!fit_open(&round->checked, &job->fit, error) || (round->may_repair && !repair_views(round, error)))
+    struct explanation explanation = {0};
+    if (!fit_open(&round->checked, &job->fit, error) ||
+        (!job->is_settled && !explain_layout(&round->checked, &explanation, error)))
+        return false;
+    /* In another layout, the images are no projections, so nothing more can be said of them. */
+    if (explanation_is_found(&explanation))
+        return act_on(round, &explanation, error);
+    if (round->may_repair && !repair_views(round, error))
+        return false;
+    if (!round->is_repaired && !job->is_settled && !judge_description(round, error))
         return false;
     if (round->is_repaired)
         return true;
@@ -235,8 +268,7 @@ static bool check_scan(struct round *round, struct error *error)
                       "a coarse volume leaves %.3g of the line integrals unexplained, %.3g of their slopes, "
                       "and %.3g of the slopes' changes",
                       residual->plain, residual->slopes, residual->moving);
-    return (job->is_settled || refuse_mishaps(round, error)) &&
-           job_correct_drift(job, &round->unaligned, &round->checked, error);
+    return job_correct_drift(job, &round->unaligned, &round->checked, error);
 }
 
 static bool run_round(struct round *round, bool (*measure)(struct job *job, struct error *error),
@@ -261,7 +293,8 @@ static bool run_round(struct round *round, bool (*measure)(struct job *job, stru
         return check_scan(round, error);
     /* A line that sticks at the top of the range looks far brighter than the flat field, which is refused. */
     struct error ignored;
-    return error->kind == ERROR_REFUSED && round->may_repair && repair_lines(round, &ignored) &&
+    return error->kind == ERROR_REFUSED && round->may_repair &&
+           job->calibration.apparent_values == APPARENT_AS_STATED && repair_lines(round, &ignored) &&
            round->is_repaired;
 }
 

@@ -3,6 +3,7 @@
 #include "correct/calibrated_source.h"
 #include "correct/corrections.h"
 #include "geometry/angle_findings.h"
+#include "job/explain.h"
 #include "job/problem.h"
 #include "scan/poses.h"
 
@@ -39,7 +40,8 @@ bool job_open_scan(struct job *job, struct error *error)
 {
     return scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan,
                      error) &&
-           job_open_storage(job, error) && observer_may_continue(job->observer, error);
+           job_open_storage(job, error) && job_explain_files(job, error) &&
+           observer_may_continue(job->observer, error);
 }
 
 /* The rows are those of the problem as the config states it. The alignment will change them little. */

@@ -3,22 +3,32 @@
 #include "correct/corrections.h"
 #include "job/autos.h"
 #include "job/check.h"
+#include "job/explain.h"
 #include "job/memory_check.h"
 
-static bool calibrate(struct job *job, struct error *error)
-{
-    return calibration_measure(&job->config, &job->scan, job->resources.pool,
-                               budget_host_bytes(&job->resources), job->observer, &job->calibration, error);
-}
-
-/* The calibration that an alignment reads the projections with. Removing ring artefacts about a wrong centre
+/* An alignment reads the projections without `removes_rings`. Removing ring artefacts about a wrong centre
  * would also remove a round sample's layers, which are what shows the true centre. */
-static bool calibrate_without_rings(struct job *job, const struct observer *observer, struct error *error)
+static bool measure(struct job *job, bool removes_rings, const struct observer *observer, struct error *error)
 {
     struct config config = job->config;
-    config.corrections.rings.mode = CORRECTION_OFF;
+    config.corrections.rings.mode = removes_rings ? config.corrections.rings.mode : CORRECTION_OFF;
+    calibration_free(&job->calibration);
     return calibration_measure(&config, &job->scan, job->resources.pool, budget_host_bytes(&job->resources),
                                observer, &job->calibration, error);
+}
+
+/* The first calibration of a scan, which also judges the kind of its values. */
+static bool calibrate(struct job *job, bool removes_rings, const struct observer *observer,
+                      struct error *error)
+{
+    struct explanation explanation;
+    const bool ok = measure(job, removes_rings, observer, error);
+    explain_values(&job->config, &job->calibration, &explanation);
+    if (!explanation_is_found(&explanation))
+        return ok;
+    const bool adopts = explanation_is_adoptable(&explanation, &job->config);
+    return job_apply_explanation(job, &explanation, adopts, error) &&
+           (adopts ? measure(job, removes_rings, observer, error) : ok);
 }
 
 bool job_calibrate(struct job *job, struct error *error)
@@ -27,7 +37,7 @@ bool job_calibrate(struct job *job, struct error *error)
                         geometry_seeks_alignment(&job->config.geometry);
     /* The second calibration will give the same notes. */
     const struct observer silent = observer_silenced(job->observer);
-    return (job->awaits_rings ? calibrate_without_rings(job, &silent, error) : calibrate(job, error)) &&
+    return calibrate(job, !job->awaits_rings, job->awaits_rings ? &silent : job->observer, error) &&
            autos_resolve_shifts(job, error);
 }
 
@@ -47,8 +57,7 @@ bool job_recalibrate(struct job *job, struct error *error)
                       "detector faults from the sample");
     }
     job->awaits_rings = false;
-    calibration_free(&job->calibration);
-    return calibrate(job, error);
+    return measure(job, true, job->observer, error);
 }
 
 bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
@@ -59,7 +68,7 @@ bool job_open(const struct config *config, const struct observer *observer, bool
     lenient.accept = FINDINGS_ALL;
     return job_start(&lenient, (struct job_supplies){.skips_devices = !needs_devices}, observer, job,
                      error) &&
-           job_open_scan(job, error) && calibrate_without_rings(job, observer, error) &&
+           job_open_scan(job, error) && calibrate(job, false, observer, error) &&
            autos_resolve_shifts(job, error);
 }
 

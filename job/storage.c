@@ -15,8 +15,8 @@ enum { CACHE_DIVISOR = 4 };
 static uint64_t memory_bytes_of(const struct storage *storage)
 {
     const struct view_layout *layout = &storage->scan->layout;
-    const uint64_t fill_bytes =
-        transform_scratch_bytes(&layout->transform, &storage->scan->projections, layout->transform.rows);
+    const uint64_t fill_bytes = transform_scratch_bytes(&layout->transform, scan_stored_images(storage->scan),
+                                                        layout->transform.rows);
     return size_add(view_store_pixel_bytes(layout),
                     view_store_table_bytes(layout) +
                         fill_bytes * (uint64_t)pool_threads(storage->resources->pool));
@@ -114,7 +114,8 @@ static bool fill_view(void *context, int view, int thread, struct error *error)
 {
     (void)thread;
     const struct scan *scan = context;
-    return view_store_fill(scan->store, &scan->projections, scan_image_of(scan, view), error);
+    return view_store_fill(scan->store, scan_stored_images(scan),
+                           scan->sinograms ? view : scan_image_of(scan, view), error);
 }
 
 void storage_start_filling(struct storage *storage)
@@ -123,7 +124,7 @@ void storage_start_filling(struct storage *storage)
     storage->is_filling = scan->store && view_store_is_in_memory(scan->store);
     if (storage->is_filling)
         pool_start(storage->resources->pool, &storage->filling, TASK_BACKGROUND, fill_view, scan,
-                   scan->view_count);
+                   scan->sinograms ? scan->layout.view_count : scan->view_count);
 }
 
 void storage_read_ahead(struct storage *storage, const struct parameters *parameters,
@@ -174,9 +175,11 @@ void storage_follow_plan(const struct storage *storage, const struct plan *plan,
                      bin * int_min(span_end(plan->raw_rows) + halo_rows, scan->transform.rows));
     if (storage->file)
         scratch_file_reserve(storage->file, volume_bytes);
-    view_store_restrict(scan->store, !storage->file || gains_from_file(&scan->layout, plan, rows)
-                                         ? rows
-                                         : (struct span){0, 0});
+    /* The rows of a sinogram are views, and every slab needs them all. */
+    if (!scan->sinograms)
+        view_store_restrict(scan->store, !storage->file || gains_from_file(&scan->layout, plan, rows)
+                                             ? rows
+                                             : (struct span){0, 0});
 }
 
 uint64_t storage_bytes_read(const struct storage *storage)

@@ -50,10 +50,10 @@ static bool open_flats(const struct search *search, struct error *error)
 }
 
 /* With even steps, an extra or missing file would silently shift the angles of all later ones. With a list of
- * angles it shows as a wrong count. */
+ * angles it shows as a wrong count, unless the files are sinograms, whose rows would shift. */
 static bool steps_evenly(const struct config *config)
 {
-    return angles_are_even(&config->geometry.angles);
+    return angles_are_even(&config->geometry.angles) || config->projections.order == IMAGES_ARE_SINOGRAMS;
 }
 
 static bool check_numbering(const struct search *search, const struct text_list *paths, bool fields_fill_gaps,
@@ -168,7 +168,8 @@ static void warn_of_lost_end(const struct search *search)
     const struct angles_config *angles = &search->config->geometry.angles;
     const struct text_list *paths = &search->files->projections.paths;
     const int round_count = paths->count + 1;
-    if (angles->kind == ANGLES_RANGE && !wanted->count && !wanted->allow_gaps && wanted->files.count == 1 &&
+    if (angles->kind == ANGLES_RANGE && wanted->order == IMAGES_ARE_VIEWS && !wanted->count &&
+        !wanted->allow_gaps && wanted->files.count == 1 &&
         paths->count == search->files->projections.list.count &&
         (round_count % 100 == 0 || round_count % 180 == 0))
         observer_note(search->observer, NOTE_WARNING,
@@ -194,22 +195,6 @@ static bool open_views(const struct search *search, struct error *error)
     return ok || WITHIN(error, "projections.files");
 }
 
-static bool warn_of_raw_layout(const struct raw_layout *layout, const struct image_page *page,
-                               const struct observer *observer, struct error *error)
-{
-    static const char *const suspicions[] = {
-        [RAW_OTHER_BYTE_ORDER] = "in the other byte order; check projections.raw.big_endian",
-        [RAW_WIDER_TYPE] = "if two pixels are taken for one; check projections.raw.type",
-        [RAW_SIDES_EXCHANGED] = "with columns and rows exchanged; check projections.raw.size"};
-    enum raw_mismatch mismatch = RAW_PLAUSIBLE;
-    if (image_is_raw(page) && !raw_find_mismatch(page->path, layout, &mismatch, error))
-        return false;
-    if (mismatch != RAW_PLAUSIBLE)
-        observer_note(observer, NOTE_WARNING, "%s looks scrambled, and is far smoother %s", page->path,
-                      suspicions[mismatch]);
-    return true;
-}
-
 /* Plastimatch stores a PFM's top row first, against the format, and the images cannot reveal that. Its scans
  * are recognised by the matrix file next to each projection. */
 static bool check_row_order(const struct config *config, const struct image_page *page, struct error *error)
@@ -233,16 +218,15 @@ static bool check_views(const struct search *search, struct error *error)
 {
     const struct projections_config *wanted = &search->config->projections;
     const struct page_list *list = &search->files->projections.list;
-    if (wanted->count && wanted->count != list->count)
+    if (wanted->count && wanted->count != list->count && wanted->order == IMAGES_ARE_VIEWS)
         return REFUSE(error, "projections.count is %d, but projections.files holds %d images (%s to %s)",
                       wanted->count, list->count, list->pages[0].path, list->pages[list->count - 1].path);
-    if (list->pages[0].is_white_zero)
+    if (list->pages[0].is_white_zero && wanted->negative_of == 0)
         observer_note(
             search->observer, NOTE_WARNING,
             "%s is tagged as a negative (MinIsWhite); its values are used as stored, so air must be high",
             list->pages[0].path);
-    return check_row_order(search->config, &list->pages[0], error) &&
-           warn_of_raw_layout(&wanted->raw, &list->pages[0], search->observer, error);
+    return check_row_order(search->config, &list->pages[0], error);
 }
 
 /* A table that cannot be opened is refused by whoever needs it. */

@@ -7,15 +7,39 @@ static bool check_field_size(const struct source *field, const char *key, const 
 {
     if (field->count == 0 || (field->columns == projections->columns && field->rows == projections->rows))
         return true;
-    return REFUSE(error, "%s: %s is %d x %d pixels, but the projections are %d x %d", key,
-                  field->name(field, 0), field->columns, field->rows, projections->columns,
-                  projections->rows);
+    const bool suits_sinograms = field->columns == projections->columns && field->rows == projections->count;
+    return REFUSE(error, "%s: %s is %d x %d pixels, but the projections are %d x %d%s", key,
+                  field->name(field, 0), field->columns, field->rows, projections->columns, projections->rows,
+                  suits_sinograms
+                      ? "; projections.order says whether their images are \"views\" or \"sinograms\""
+                      : "");
 }
 
 static bool create(const struct config *config, struct scan *scan, struct error *error)
 {
     *scan = (struct scan){.files = calloc(1, sizeof *scan->files), .every = config->projections.every};
     return scan->files || OUT_OF_MEMORY(error, "the scan");
+}
+
+static bool adapt(const struct projections_config *wanted, struct scan *scan, struct error *error)
+{
+    struct source *sources[] = {&scan->projections, &scan->flats, &scan->darks};
+    if (wanted->negative_of > 0) {
+        scan->negatives = calloc(COUNT_OF(sources), sizeof *scan->negatives);
+        if (!scan->negatives)
+            return OUT_OF_MEMORY(error, "the scan");
+        for (int i = 0; i < COUNT_OF(sources); i++)
+            negative_adapter_wrap(&scan->negatives[i], wanted->negative_of, sources[i]);
+    }
+    if (wanted->order == IMAGES_ARE_SINOGRAMS) {
+        scan->sinograms = malloc(sizeof *scan->sinograms);
+        if (!scan->sinograms)
+            return OUT_OF_MEMORY(error, "the scan");
+        const struct view_layout layout =
+            sinogram_adapter_wrap(scan->sinograms, &scan->store, &scan->projections);
+        scan->layout = scan->has_files ? layout : scan->layout;
+    }
+    return true;
 }
 
 /* Chooses the three sources, and works out the rest from them. */
@@ -26,18 +50,21 @@ static bool describe(const struct config *config, struct scan_inputs inputs, str
     scan->projections = inputs.projections ? *inputs.projections : series_source(&scan->files->projections);
     scan->flats = inputs.flats ? *inputs.flats : series_source(&scan->files->flats);
     scan->darks = inputs.darks ? *inputs.darks : series_source(&scan->files->darks);
+    scan->has_files = !inputs.projections;
+    if (!adapt(wanted, scan, error))
+        return false;
     const struct source *projections = &scan->projections;
     if (wanted->count && wanted->count != projections->count)
-        return REFUSE(error, "projections.count is %d, but %s holds %d images", wanted->count,
-                      projections->name(projections, 0), projections->count);
+        return REFUSE(error, "projections.count is %d, but %s holds %d %s", wanted->count,
+                      projections->name(projections, 0), projections->count,
+                      scan->sinograms ? "rows" : "images");
     if (!check_field_size(&scan->flats, "projections.flats", projections, error) ||
         !check_field_size(&scan->darks, "projections.darks", projections, error) ||
         !transform_create(wanted, projections->columns, projections->rows, &scan->transform, error))
         return false;
     scan->type = transform_sample_type(&scan->transform, projections);
     scan->decodes_whole_images = scan->transform.is_transposed || projections->cost.decodes_whole_images;
-    scan->has_files = !inputs.projections;
-    if (scan->has_files)
+    if (scan->has_files && !scan->sinograms)
         scan->layout = view_layout_of(projections, &scan->transform, scan->every);
     return scan_set_repairs(config, scan, error);
 }
@@ -54,6 +81,9 @@ bool scan_open_growing(const struct config *config, const struct image_page *fir
 {
     if (!create(config, scan, error))
         return false;
+    if (config->projections.order == IMAGES_ARE_SINOGRAMS)
+        return REFUSE(error,
+                      "sinograms cannot be reconstructed while they are written; wait for the last one");
     struct series *projections = &scan->files->projections;
     projections->format = first->format;
     /* Without rows, a view that is read too early gives an error and not another's pixels. */
@@ -76,7 +106,7 @@ struct stream_check {
 static bool check_stream(const struct stream_check *check, int first, struct error *error)
 {
     const struct scan *scan = check->scan;
-    const struct source *projections = &scan->projections;
+    const struct source *projections = scan_stored_images(scan);
     const struct image_page *pages = scan->files->projections.list.pages;
     if (pages[first].index_in_file > 0 || !image_awaits_check(&pages[first]))
         return true;
@@ -85,7 +115,7 @@ static bool check_stream(const struct stream_check *check, int first, struct err
     for (int image = first; ok && image < projections->count && pages[image].index_in_file == image - first;
          image++)
         ok = observer_may_continue(check->observer, error) &&
-             (!scan->store || image % scan->every ||
+             (!scan->store || image % scan->layout.every ||
               view_store_fill(scan->store, projections, image, error)) &&
              (!image_awaits_check(&pages[image]) ||
               projections->read(projections, image, (struct span){projections->rows - 1, 1}, row, error));
@@ -97,7 +127,7 @@ static bool check_streams(void *context, int index, int thread, struct error *er
 {
     (void)index, (void)thread;
     struct stream_check *check = context;
-    const int count = check->scan->projections.count;
+    const int count = scan_stored_images(check->scan)->count;
     for (int image; (image = check->next_image++) < count;)
         if (!check_stream(check, image, error)) {
             check->next_image = count;
@@ -126,6 +156,8 @@ void scan_free(struct scan *scan)
     if (scan->files)
         scan_files_free(scan->files);
     free(scan->files);
+    free(scan->negatives);
+    free(scan->sinograms);
     free(scan->images);
     free(scan->lines);
     *scan = (struct scan){0};
@@ -150,7 +182,7 @@ bool scan_read_limited_rows(const struct scan *scan, int view, struct span rows,
                             const struct bin_limit *limit, void *samples, struct error *error)
 {
     const int image = scan_image_of(scan, view);
-    if (!scan->store)
+    if (!scan->store || scan->sinograms)
         return transform_read_limited_rows(&scan->transform, &scan->projections, image, rows, limit, samples,
                                            error);
     const struct image_transform binning = transform_binning(&scan->transform);
@@ -166,7 +198,7 @@ bool scan_read_limited_rows(const struct scan *scan, int view, struct span rows,
 uint64_t scan_scratch_bytes(const struct scan *scan, int row_count)
 {
     const uint64_t filling_bytes = scan->line_count ? 2 * scan_row_bytes(scan) : 0;
-    if (!view_layout_is_coarse(&scan->layout))
+    if (!view_layout_is_coarse(&scan->layout) || scan->sinograms)
         return filling_bytes + transform_scratch_bytes(&scan->transform, &scan->projections, row_count);
     const struct image_transform binning = transform_binning(&scan->transform);
     const struct source stored = {.columns = binning.whole_columns, .type = scan->projections.type};
@@ -208,7 +240,7 @@ static int most_pieces(const struct view_layout *layout, bool is_stored_in_memor
 struct source_cost scan_cost(const struct scan *scan)
 {
     const uint64_t one_row_bytes = scan_scratch_bytes(scan, 1);
-    const bool is_stored_in_memory = scan->store && view_store_is_in_memory(scan->store);
+    const bool is_stored_in_memory = scan->store && !scan->sinograms && view_store_is_in_memory(scan->store);
     const uint64_t table_bytes =
         view_layout_is_coarse(&scan->layout) ? view_store_table_bytes(&scan->layout) : 0;
     return (struct source_cost){

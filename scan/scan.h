@@ -3,8 +3,8 @@
 #ifndef FDK_SCAN_SCAN_H
 #define FDK_SCAN_SCAN_H
 
+#include "scan/adapters.h"
 #include "scan/files.h"
-#include "scan/view_store.h"
 
 /* Images that a caller supplies in place of files. Each may be NULL. */
 struct scan_inputs {
@@ -19,8 +19,10 @@ struct scan_line {
 
 /* A copy of a scan can be read like the scan itself. */
 struct scan {
-    struct source projections, flats, darks; /* as they are stored; the last two may be empty */
+    struct source projections, flats, darks; /* before the transform; the last two may be empty */
     struct scan_files *files;                /* behind those that are not the caller's */
+    struct negative_adapter *negatives;      /* for those three, or NULL */
+    struct sinogram_adapter *sinograms;      /* behind the projections, or NULL */
     struct image_transform transform;
     int every;
     int view_count;            /* after `every` and `leave_out` */
@@ -65,6 +67,12 @@ static inline bool scan_is_growing(const struct scan *scan)
 static inline int scan_image_of(const struct scan *scan, int view)
 {
     return scan->images ? scan->images[view] : view * scan->every;
+}
+
+/* The images that the scan's files and its store hold. */
+static inline const struct source *scan_stored_images(const struct scan *scan)
+{
+    return scan->sinograms ? &scan->sinograms->sinograms : &scan->projections;
 }
 
 /* The file or array that holds a view. */

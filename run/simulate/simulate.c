@@ -97,6 +97,9 @@ static int threads_within(const struct config *config, const struct simulation *
 static bool choose_storage(const struct config *config, struct simulation *simulation, struct error *error)
 {
     const int *size = config->simulation.detector, is_transposed = config->projections.rotate_deg % 180 != 0;
+    if (config->projections.order != IMAGES_ARE_VIEWS || config->projections.negative_of > 0)
+        return REFUSE(error, "simulate writes neither sinograms nor negatives; remove projections.order and "
+                             "projections.negative_of");
     simulation->shape = (struct tiff_stack_shape){size[is_transposed], size[!is_transposed], 1,
                                                   .type = simulation->detector.type};
     return transform_create(&config->projections, simulation->shape.columns, simulation->shape.rows,

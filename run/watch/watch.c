@@ -3,6 +3,7 @@
 #include "config/json_value.h"
 #include "correct/corrections.h"
 #include "job/autos.h"
+#include "job/explain.h"
 #include "job/prepare.h"
 #include "run/watch/poller.h"
 
@@ -450,7 +451,7 @@ bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
         watch->page_count = watch->view_count;
         ok = open_finished_scan(watch, job->resources.pool, &job->scan, error);
         job->scan.projections.growth = (struct source_growth){NULL, confirm, watch};
-        return ok && job_open_storage(job, error);
+        return ok && job_open_storage(job, error) && job_explain_files(job, error);
     }
     if (!scan_open_growing(watch->config, page_of(poller->used[SERIES_VIEWS].items), watch->view_count,
                            job->resources.pool, &job->scan, error))
@@ -458,8 +459,8 @@ bool watch_open_scan(struct watch *watch, struct job *job, struct error *error)
     job->scan.projections.growth = (struct source_growth){await_views, confirm, watch};
     watch->pages = job->scan.files->projections.list.pages;
     watch->page_count = 1;
-    return job_open_storage(job, error) && check_fields(watch, &job->scan, error) &&
-           add_arrived_views(watch, error);
+    return job_open_storage(job, error) && job_explain_files(job, error) &&
+           check_fields(watch, &job->scan, error) && add_arrived_views(watch, error);
 }
 
 bool watch_wants_retry(struct watch *watch, const struct error *cause)

@@ -188,7 +188,7 @@ static void a_stage_that_never_turned_is_rejected(void **state)
         {&HEAD, 150, 40, .pixel_mm = {0.42, 0.85}, .offset_px = -1, .views = 60, .is_stuck = true,
          .rings = 0.003},
     };
-    assert_rejected(scenes, COUNT_OF(scenes), "stage");
+    assert_rejected(scenes, COUNT_OF(scenes), "no change in common");
 }
 
 static void images_rotated_by_90_degrees_are_rejected(void **state)
