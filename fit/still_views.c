@@ -4,6 +4,7 @@
 #include "fit/still_views.h"
 
 #include "core/statistics.h"
+#include "correct/image_pass.h"
 #include "fit/series.h"
 
 #include <stdlib.h>
@@ -16,6 +17,11 @@ static const double SAME_STEPS = 1.6;
  * do over half of it. Where the motion slows down smoothly, as at a turning point, the ratio is about 4. */
 static const double STOP_RATIO = 40;
 static const double LONGEST_APPROACH_DEG = 10;
+/* The change just before that is at most this many times as large. */
+static const double MOST_SLOWING = 5;
+
+/* The share by which the mean line integral may vary within a run. */
+static const double THICKNESS_CHANGE = 0.02;
 
 /* The predicted change must be this share of the change that is measured elsewhere over as many views. The
  * frozen views are in the volume, so it predicts only a part. Truncation adds changes of its own. */
@@ -149,28 +155,54 @@ static bool leaps_after(const struct view_series *series, struct span run)
            series_distance(series, last, next) > 9 * series->steps[next];
 }
 
-/* Whether the views move right up to a run, or from its end on if it opens the scan. The motion is the
- * covariance of two differences that share no view, so noise adds nothing to it. */
+/* How much the views change over `lag` steps from `near` on, going `way`. It is the covariance of two
+ * differences that share no view, so noise adds nothing to it. The outer one is longer, which is scaled away.
+ */
+static double motion_from(const struct view_series *series, int near, int way, int lag)
+{
+    return image_covariance(&series->checked->stack, series_measured(series, near + way),
+                            series_measured(series, near + way * (lag + 1)), series_measured(series, near),
+                            series_measured(series, near + way * (lag + 2))) *
+           lag / (lag + 2);
+}
+
+/* Whether the views move right up to a run, or from its end on if it opens the scan, and neither slow down nor lose their contrast first, as those of a wide plate do. */
 static bool stops_at_once(const struct view_series *series, struct span run, double noise)
 {
     const int way = run.first >= 4 ? -1 : 1, near = way < 0 ? run.first : span_end(run);
     const int room = way < 0 ? near : series->count - 1 - near;
-    if (room < 4 || (way < 0 && series->steps[near - 1] > 9 * series->steps[near - 2]))
+    /* After a jump, the run is a round sample that follows another. */
+    if (room < 4 || series->steps[near - 1] > 9 * series->steps[near - 1 + way])
         return false;
     const double step_deg = to_degrees(series_angle_rad(series, near, near + way));
     const int lag =
         int_clamp((int)fmin(run.count / 8.0, LONGEST_APPROACH_DEG / fmax(step_deg, 1e-3)), 1, room - 2);
-    const double motion =
-        image_covariance(&series->checked->stack, series_measured(series, near + way),
-                         series_measured(series, near + way * (lag + 1)), series_measured(series, near),
-                         series_measured(series, near + way * (lag + 2)));
-    /* The outer difference is longer. Between views that are unrelated, the covariance is 0 and the step says
-     * more. */
+    /* Between views that are unrelated, the covariance is 0 and the step says more. */
     const double step = series->steps[way < 0 ? near - 1 : near];
-    return fmax(motion * lag / (lag + 2), step > STOP_RATIO * noise ? step : 0) >
-               fmax(least_motion_before(series, run, noise), noise / 4) &&
+    const double motion = fmax(motion_from(series, near, way, lag), step > STOP_RATIO * noise ? step : 0);
+    return motion > fmax(least_motion_before(series, run, noise), noise / 4) &&
+           (room < 2 * lag + 3 ||
+            motion_from(series, near + way * (lag + 1), way, lag) < MOST_SLOWING * motion) &&
+           3 * series_contrast(series, run.first + run.count / 2) >
+               series_contrast(series, near + way * (lag + 2)) &&
            series_is_broad(series, near + way * (lag + 1), near, noise) &&
            (leaps_after(series, run) || !changes_at_edges(series, run, near + way * lag, way));
+}
+
+/* Whether the mean line integral rises towards an end of a run. A plate that fills the views changes little
+ * else while it faces the source. Each third of the run is averaged, against flicker. */
+static bool changes_thickness(const struct view_series *series, struct span run)
+{
+    double means[3] = {0};
+    for (int third = 0; third < 3; third++) {
+        const struct span part = part_of(run.count, 3, third);
+        for (int i = part.first; i < span_end(part); i++)
+            means[third] += image_mean(&series->checked->stack, series_measured(series, run.first + i)) /
+                            (double)part.count;
+    }
+    const double low = fmin(fmin(means[0], means[1]), means[2]),
+                 high = fmax(fmax(means[0], means[1]), means[2]);
+    return high - low > THICKNESS_CHANGE * fabs(high);
 }
 
 static bool is_frozen(const struct view_series *series, struct span run, double noise)
@@ -188,7 +220,7 @@ static bool is_frozen(const struct view_series *series, struct span run, double 
     const double arc_rad = series_angle_rad(series, run.first, run.first + 1) * (run.count - 1);
     const double ripple = VOXEL_RIPPLE * series_contrast(series, run.first) * fmin(4 * arc_rad, 1);
     const bool is_truncated = stack->is_truncated[0] || stack->is_truncated[1];
-    return motion > ripple &&
+    return !(is_truncated && changes_thickness(series, run)) && motion > ripple &&
            predicted > fmax(ripple, (is_truncated ? LEAST_TRUNCATED_SHARE : LEAST_SHARE) * motion);
 }
 
@@ -239,26 +271,27 @@ static float asymmetry_at(const struct coarse_stack *stack, const float *image, 
     return value > high ? value - high : value < low ? low - value : 0;
 }
 
-/* The pixels that differ from their mirror images by over `limit`. */
+/* The pixels that differ from their mirror images by over `limit`. The one above or below must differ a
+ * little too, which rules out defective pixels. */
 static int count_asymmetric(const struct coarse_stack *stack, const float *image, double column,
                             double tilt_rad, float limit)
 {
     int count = 0;
     for (int y = 0; y < stack->rows; y++)
         for (int x = 0; x < stack->columns; x++)
-            count += asymmetry_at(stack, image, x, y, column, tilt_rad) > limit;
+            count +=
+                asymmetry_at(stack, image, x, y, column, tilt_rad) > limit &&
+                (stack->rows == 1 ||
+                 (y > 0 && asymmetry_at(stack, image, x, y - 1, column, tilt_rad) > limit / 8) ||
+                 (y + 1 < stack->rows && asymmetry_at(stack, image, x, y + 1, column, tilt_rad) > limit / 8));
     return count;
 }
 
 /* Whether the one image of a scan in which nothing moves could be that of a round sample: whether it is
  * mirror symmetric about some axis. The config's axis may be wrong, so all near it are tried. */
-static bool is_symmetric(const struct view_series *series, const float *image)
+static bool is_symmetric(const struct coarse_stack *stack, double axis)
 {
-    const struct coarse_stack *stack = &series->checked->stack;
-    const struct pose *pose = &series->checked->poses[series->views[0]];
-    const struct projector projector = pose_projector(pose);
-    const double axis = projector_map(&projector, (struct vector){0, 0, pose->source.z}).column_px +
-                        (stack->columns - 1) / 2.0;
+ const float *image = stack->values;
     float low = INFINITY, high = -INFINITY;
     for (size_t i = 0; i < coarse_pixels(stack); i++) {
         low = fminf(low, image[i]);
@@ -266,7 +299,7 @@ static bool is_symmetric(const struct view_series *series, const float *image)
     }
     /* Shading and the heel effect stay below the fixed part. */
     const float limit = fmaxf(0.05F * (high - low), 0.05F);
-    const int most_count = int_max((int)coarse_pixels(stack) / 100, 3);
+    const int most_count = int_max((int)coarse_pixels(stack) / 150, 3);
     for (int tilt = 0; tilt <= 12; tilt++)
         for (int shift = 0; shift <= 2 * stack->columns; shift++)
             if (count_asymmetric(stack, image, axis + (shift % 2 ? -0.25 : 0.25) * ((shift + 1) >> 1),
@@ -276,18 +309,28 @@ static bool is_symmetric(const struct view_series *series, const float *image)
     return false;
 }
 
+/* The check's own stack skips rows, in which the details may lie. So a few views are read whole, and averaged. */
 static bool check_roundness(const struct view_series *series, struct fit *fit, struct error *error)
 {
-    const size_t count = coarse_pixels(&series->checked->stack);
-    float *mean = calloc(count, sizeof *mean);
-    if (!mean)
-        return OUT_OF_MEMORY(error, "the check");
-    for (int place = 0; place < series->count; place++)
-        for (size_t i = 0; i < count; i++)
-            mean[i] += series_measured(series, place)[i] / (float)series->count;
-    fit->never_turned = !is_symmetric(series, mean);
-    free(mean);
-    return true;
+    enum { MOST_VIEWS = 32, MOST_ROWS = 32 };
+    const struct fit_scan *checked = series->checked;
+    struct scan scan = *checked->scan;
+    scan.view_count = int_clamp(scan.view_count / 8, 1, MOST_VIEWS);
+    struct coarse_spec spec = coarse_spec_of(&scan, int_max(checked->stack.columns, 32), (struct span){0, scan.transform.rows}, MOST_ROWS);
+    spec.rows_read = spec.bin[1];
+    struct coarse_stack stack;
+    const bool ok = coarse_load(&checked->context, &scan, checked->calibration, spec, &stack, error);
+    for (size_t i = 0; ok && i < coarse_pixels(&stack); i++) {
+        float sum = 0;
+        for (int image = 0; image < stack.view_count; image++)
+            sum += coarse_image(&stack, image)[i];
+        stack.values[i] = sum / (float)stack.view_count;
+    }
+    const struct projector projector = pose_projector(checked->poses);
+    const double axis_px = projector_map(&projector, (struct vector){0, 0, checked->poses->source.z}).column_px * checked->stack.spec.bin[0];
+    fit->never_turned = ok && !is_symmetric(&stack, axis_px / spec.bin[0] + (stack.columns - 1) / 2.0);
+    coarse_free(&stack);
+    return ok;
 }
 
 /* Whether the step from the last view to the first is no step at all. In a noisy scan of many views each step
@@ -317,8 +360,10 @@ static bool last_repeats_first(const struct view_series *series)
         mean_step += offset ? series->steps[from] / count : 0;
     }
     const double mean = sum / count, scatter = sqrt(fmax(squares - sum * mean, 0) / (count - 1));
-    const double noise = sqrt(closing * series_distance(series, reach, last - reach) / independent_pixels(series));
-return closing < mean_step && fabs(closing_advance) < 0.35 * mean && mean - closing_advance > 4 * fmax(scatter, noise) && mean > 1e-8 * series_contrast(series, 0);
+    const double noise =
+        sqrt(closing * series_distance(series, reach, last - reach) / independent_pixels(series));
+    return closing < mean_step && fabs(closing_advance) < 0.35 * mean &&
+           mean - closing_advance > 4 * fmax(scatter, noise) && mean > 1e-8 * series_contrast(series, 0);
 }
 
 bool still_views_find(struct fit_scan *checked, struct fit *fit, struct error *error)
@@ -331,7 +376,7 @@ bool still_views_find(struct fit_scan *checked, struct fit *fit, struct error *e
     if (ok && series.count >= LEAST_VIEWS) {
         const int last = series.count - 1;
         /* Defective columns that are left alone would pass for an uneven sample. */
-        ok = !find_frozen_runs(&series, fit) || !checked->config->corrections.bad_pixels ||
+        ok = !find_frozen_runs(&series, fit) || fit->fault_count || !checked->config->corrections.bad_pixels ||
              check_roundness(&series, fit, error);
         fit->repeats_first = series.views[0] == 0 && series.views[last] == fit->view_count - 1 &&
                              !fit->faults[fit->view_count - 1] && last_repeats_first(&series);
