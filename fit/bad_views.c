@@ -58,7 +58,8 @@ static struct levels levels_of(const struct view_series *series, int place, floa
     const size_t count = coarse_pixels(stack);
     const float *image = series_measured(series, place);
     struct levels levels = {statistics_select(memcpy(scratch, image, count * sizeof *image), count, 0.05),
-                            image_mean(stack, image), (float)image_broad_variance(stack, image, NULL), 0, (float)series_contrast(series, place)};
+                            image_mean(stack, image), (float)image_broad_variance(stack, image, NULL), 0,
+                            (float)series_contrast(series, place)};
     for (int i = 2; i < 2 * SIDE_STEPS && levels.shared < 0.8F * levels.variance; i++) {
         const int other = place + (i % 2 ? -(i / 2) : i / 2);
         if (other >= 0 && other < series->count)
@@ -87,7 +88,8 @@ static struct levels usual_levels(const struct levels *levels, size_t count, flo
         lit += levels[i].least <= darkest_lit;
     }
     return (struct levels){statistics_select(leasts, lit, 0.5), statistics_select(means, lit, 0.75),
-                           statistics_select(variances, lit, 0.75), .shared = statistics_select(shares, lit, 0.75)};
+                           statistics_select(variances, lit, 0.75),
+                           .shared = statistics_select(shares, lit, 0.75)};
 }
 
 /* A flash of the source lowers the mean too, but leaves the sample's contrast. */
@@ -153,7 +155,10 @@ static bool find_empty_views(const struct view_series *series, struct fit *fit, 
     const bool ok = (levels && scratch) || OUT_OF_MEMORY(error, "the check");
     for (int place = 0; ok && place < count; place++)
         levels[place] = levels_of(series, place, scratch);
-    const struct levels usual = ok ? usual_levels(levels, (size_t)count, scratch) : (struct levels){0};
+    struct levels usual = ok ? usual_levels(levels, (size_t)count, scratch) : (struct levels){0};
+    /* A mean that noise could give shows no sample, beside which a view could be blank. */
+    if (usual.mean < 10 * sqrtf(usual.variance / (float)coarse_pixels(stack)))
+        usual.mean = 0;
     for (int first = 0, end = 0; ok && first < count; first = ++end) {
         bool has_black = false;
         for (; end < count && fault_of_levels(levels[end], usual); end++)

@@ -96,8 +96,10 @@ static bool state_problem(const struct pose *poses, const bool *is_left_out, str
                                                     .uniform_gain = {0, 1}, .attenuation_limit = 2 * largest};
     if (selection->count < 2)
         return REFUSE(error, "fewer than two projections are left");
-    if (!orbit_analyse(problem->poses, selection->count, stack->columns, stack->rows, &problem->orbit, error))
+    struct orbit orbit;
+    if (!orbit_analyse(problem->poses, selection->count, stack->columns, stack->rows, &orbit, error))
         return false;
+    problem->orbit = orbit;
     problem->volume = (struct volume_request){grid_of(problem, stack), .has_voxel = true, .has_size = true,
                                               .has_center = true};
     return true;
@@ -199,7 +201,8 @@ bool residual_measure(const struct coarse_stack *stack, const float *reprojected
     const struct span rows = residual_rows(stack);
     const size_t columns = (size_t)stack->columns, first = (size_t)rows.first * columns,
                  count = (size_t)rows.count * columns;
-    struct slope_sums(*sums)[2] = calloc(count, sizeof *sums); /* of the residual; of the measured values */
+    struct slope_sums(*sums)[2] =
+        calloc(size_max(count, 1), sizeof *sums); /* of the residual; of the measured values */
     if (!sums)
         return OUT_OF_MEMORY(error, "the residual");
     double plain[2] = {0}, slopes[2] = {0}, moving[2] = {0};

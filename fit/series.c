@@ -95,7 +95,7 @@ bool view_series_create(const struct fit_scan *checked, struct view_series *seri
         if (!checked->is_left_out[view])
             series->views[series->count++] = view;
     }
-    for (int place = 0; place + 1 < series->count; place++)
+    for (int place = 0; ok && place + 1 < series->count; place++)
         series->steps[place] = series_distance(series, place, place + 1);
     free(sorted);
     return ok;

@@ -1,5 +1,5 @@
-"""Bad projections and failed lines are repaired, a stuck stage and a second sample are refused, and ordinary scans
-that resemble those are left alone."""
+"""Bad projections and failed lines are repaired, a stuck stage and a second sample are refused, and ordinary
+scans that resemble those are left alone."""
 
 import re
 from functools import lru_cache

@@ -83,7 +83,10 @@ def test_each_rank_reads_only_its_rows(folder):
     # Every rank calibrates, which reads as much for one slice as for all.
     common = report_of(config, "--set=volume.size=[8,8,1]")["bytes_read"]
     whole = report_of(config, "--overwrite")["bytes_read"] - common
-    shares = [rank["bytes_read"] - common for rank in report_on(4, config, "--overwrite")["ranks"]]
+    # Only rank 0 checks the fit, so each rank has a baseline of its own.
+    bases = report_on(4, config, "--overwrite", "--set=volume.size=[8,8,1]")["ranks"]
+    ranks = report_on(4, config, "--overwrite")["ranks"]
+    shares = [rank["bytes_read"] - base["bytes_read"] for rank, base in zip(ranks, bases, strict=True)]
     assert len(shares) == 4 and 0 < min(shares) and max(shares) < whole / 2
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from faulty_scan import (
     COLUMNS,
-    DARK,
     FLAT,
     ROWS,
     counts_of,
