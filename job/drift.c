@@ -1,8 +1,8 @@
 #include "job/drift.h"
 
 #include "core/finding.h"
+#include "correct/corrections.h"
 #include "fit/drift.h"
-#include "job/prepare.h"
 #include "job/repairs.h"
 #include "scan/poses.h"
 
@@ -66,10 +66,8 @@ static bool refit_tilt(struct job *job, const struct geometry_config *given, dou
     observer_note(observer, NOTE_NOTICE, "with the drift corrected, found geometry.axis_tilt_deg = %g",
                   *tilt_deg);
     calibration_free(&job->calibration);
-    job->observer = &silent;
-    const bool ok = job_calibrate(job, error);
-    job->observer = observer;
-    return ok;
+    return calibration_measure(&job->config, &job->scan, job->resources.pool,
+                               budget_host_bytes(&job->resources), &silent, &job->calibration, error);
 }
 
 /* The residuals are to be those of the volume that the run makes. */

@@ -1,4 +1,4 @@
-"""Drift and jitter, planted in exact projections of ellipsoids. A run's shifts are read from its saved config."""
+"""Drift and jitter, planted in exact projections of ellipsoids. The saved config gives a run's shifts."""
 
 import json
 from pathlib import Path
