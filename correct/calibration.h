@@ -23,6 +23,7 @@ struct correction_findings {
 enum apparent_values {
     APPARENT_AS_STATED,
     APPARENT_LINE_INTEGRALS,
+    APPARENT_LIKE_LINE_INTEGRALS, /* but they show no air that would prove it */
     APPARENT_NEGATIVES,
     APPARENT_COUNTS,
     APPARENT_TRANSMISSIONS

@@ -191,7 +191,8 @@ static bool looks_inverted(const struct blocks *blocks)
  * contrast that end in such a level at the dark extreme, or at the bright one. */
 struct air_votes {
     int lines, dark, bright;
-    int domed; /* of the dark ones; see is_domed() */
+    int domed;  /* of the dark ones; see is_domed() */
+    int sunken; /* domed lines, level at the ends or not, that are far darker at both than in the middle */
     double least, most;
 };
 
@@ -204,9 +205,9 @@ static bool is_domed(const double *means, int count, double least, double most)
         first++;
     while (last > first && !(means[last] > (least + most) / 2))
         last--;
-    return first > 0 && last < count - 1 &&
-           fmax(means[int_min(first + 1, last)], means[int_max(last - 1, first)]) <
-               most - 0.05 * (most - least);
+    const double shoulder = fmax(fmax(means[first], means[int_min(first + 1, last)]),
+                                 fmax(means[last], means[int_max(last - 1, first)]));
+    return first > 0 && last < count - 1 && shoulder < most - 0.05 * (most - least);
 }
 
 static struct air_votes vote_on_air(const struct blocks *blocks)
@@ -234,6 +235,9 @@ static struct air_votes vote_on_air(const struct blocks *blocks)
             is_dark |= is_level && rim < votes.least + 2 * tolerance;
             is_bright |= is_level && rim > votes.most - 2 * tolerance;
         }
+        votes.sunken +=
+            fmax(blocks->edges[0][line], blocks->edges[1][line]) < 0.6 * means[blocks->across / 2] &&
+            is_domed(means, blocks->across, least, most);
         votes.lines++;
         votes.dark += is_dark;
         votes.bright += is_bright;
@@ -261,12 +265,18 @@ static enum apparent_values find_apparent_values(const struct blocks *blocks, co
     const bool is_solid = 3 * votes.domed > votes.dark;
     /* No count is that small. A transmission stays under 1.5, and is positive in the mean. */
     if (is_air_dark && is_air_zero && is_small &&
-        (is_solid || votes.most > 1.5 || (votes.least <= 0 && votes.bright == 0)))
+        ((is_solid && votes.least < 0.01 * votes.most) || votes.most > 1.5 ||
+         (votes.least <= 0 && votes.bright == 0)))
         return APPARENT_LINE_INTEGRALS;
     /* Under a measured flat field, values up to 1 are possible, whatever their shape. */
     if (is_air_dark && is_solid && !is_small && survey->looks_inverted &&
         (!blocks->scan->flats.count || votes.most > 1.5))
         return is_air_zero ? APPARENT_LINE_INTEGRALS : APPARENT_NEGATIVES;
+    /* Taken as counts, these would have no air to find the level from, so they cannot be right as they are.
+     * Counts that fall to 0 at the sides may be the round field of an image intensifier. */
+    if (blocks->finds_air_level && 2 * votes.sunken > votes.lines && votes.sunken > 4 * votes.bright &&
+        (is_small || !is_air_zero))
+        return is_small ? APPARENT_LIKE_LINE_INTEGRALS : APPARENT_NEGATIVES;
     return blocks->values == VALUES_TRANSMISSION && survey->brightest_level > MOST_LINE_INTEGRAL
                ? APPARENT_COUNTS
                : APPARENT_AS_STATED;

@@ -145,6 +145,13 @@ void explain_values(const struct config *config, const struct calibration *calib
         else if (stated->flats.kind != FIELD_AUTO || explain_is_typed(config, "projections.darks"))
             explanation->advice = "without flats or darks";
         return;
+    case APPARENT_LIKE_LINE_INTEGRALS:
+        explanation_begin(explanation, FINDING_WRONG_VALUES,
+                          "the projections are small numbers that are highest in the middle, so they look "
+                          "like line integrals already");
+        explanation_add(explanation, "projections.values", "attenuation");
+        explanation->advice = "or give projections.flats if the sample is hollow and fills the detector";
+        return;
     case APPARENT_NEGATIVES:
         explanation_begin(explanation, FINDING_WRONG_VALUES,
                           "the air in the projections is dark but not 0, and the sample is bright, so they "

@@ -20,8 +20,8 @@ static const double LEAST_MOTION = 0.15;
  * margin, because the aligner has had its say on them. */
 static const double RANGE_MARGIN = 0.75, MARGIN = 0.6;
 
-/* It must also explain this much more of the changes. */
-static const double LEAST_GAIN = 0.01;
+/* It must also explain this much more of the changes, and this share of that gain must not be noise. */
+static const double LEAST_GAIN = 0.01, LEAST_LASTING_SHARE = 0.2;
 
 /* Ranges this far apart differ in which rays are measured twice. */
 static const double FAR_DEG = 25;
@@ -91,20 +91,34 @@ static bool find_axis(struct judge *judge, struct error *error)
     return judge->is_axis_aligned || search_axis(&judge->search, &judge->centred, error);
 }
 
+/* The whole misfit, less its noise. A description with fewer rays measured twice absorbs more of that. */
+static double lasting_whole(const struct misfit *misfit)
+{
+    return misfit->whole - misfit->changes * (misfit->moving - misfit->lasting);
+}
+
+static bool is_mirrored(const struct judge *judge, const struct variant *variant)
+{
+    return fabs(variant->shift_px + 2 * judge->search.axis_px) < 0.25 * fabs(judge->search.axis_px);
+}
+
 static bool is_axis_wrong(const struct judge *judge, const struct variant *variant)
 {
     const double stated = judge->stated.misfit.whole, found = variant->misfit.whole;
     /* A half turn or an offset detector shows little of such an error in its misfit. */
     const bool is_confirmed = judge->is_axis_aligned && found < stated && fabs(variant->shift_px) > 1;
-    return (is_confirmed || (found < MARGIN * stated && stated - found > GROSS_AXIS_SHARE)) &&
+    const double margin = judge->is_axis_aligned || is_mirrored(judge, variant) ? MARGIN : MARGIN * MARGIN,
+                 gain = lasting_whole(&judge->stated.misfit) - lasting_whole(&variant->misfit);
+    return (is_confirmed || (found < margin * stated && gain > GROSS_AXIS_SHARE)) &&
            fabs(variant->shift_px) * judge->search.stack->spec.bin[0] > GROSS_AXIS_PX;
 }
 
 static bool wins(const struct judge *judge, const struct variant *variant, const struct variant *rival,
                  double margin)
 {
-    return variant->misfit.motion > LEAST_MOTION &&
-           rival->misfit.moving - variant->misfit.moving > LEAST_GAIN &&
+    const double gain = rival->misfit.moving - variant->misfit.moving;
+    return variant->misfit.motion > LEAST_MOTION && gain > LEAST_GAIN &&
+           rival->misfit.lasting - variant->misfit.lasting > LEAST_LASTING_SHARE * gain &&
            search_score(&judge->search, variant) < margin * search_score(&judge->search, rival);
 }
 
@@ -225,12 +239,10 @@ static void explain_order(const struct judge *judge, const struct variant *varia
 static void explain_axis(const struct judge *judge, struct explanation *explanation)
 {
     const struct variant *centred = &judge->centred;
-    const bool is_mirrored =
-        fabs(centred->shift_px + 2 * judge->search.axis_px) < 0.25 * fabs(judge->search.axis_px);
     explanation_begin(explanation, FINDING_WRONG_AXIS,
                       "the projections fit better with the centre of rotation %.0f pixels further %s%s (%s)",
                       fabs(centred->shift_px) * column_px(judge), centred->shift_px > 0 ? "right" : "left",
-                      is_mirrored ? ", as if its offset had the other sign" : "",
+                      is_mirrored(judge, centred) ? ", as if its offset had the other sign" : "",
                       comparison(centred->misfit.whole, judge->stated.misfit.whole).text);
     if (is_rigid(judge))
         add_axis(judge, centred, explanation);

@@ -53,7 +53,7 @@ bool search_try_axis(const struct search *search, struct variant other, struct v
                      struct error *error);
 bool search_try(const struct search *search, struct variant other, struct variant *best, struct error *error);
 
-/* Tries the other sign of an offset detector's axis, and then moves the axis by up to four pixels. */
+/* Tries the other sign of an offset detector's axis, and then moves the axis by up to four of its pixels. */
 bool search_axis(const struct search *search, struct variant *best, struct error *error);
 
 /* Tries the other direction and orders, and ranges near the stated one. If one of those fits better, or if

@@ -61,7 +61,7 @@ static bool is_probe_cached(const struct scan *scan, int probe)
 
 bool read_ahead_is_useful(const struct scan *scan)
 {
-    if (!scan->has_files || scan_is_growing(scan) || scan->layout.decoded_rows > 0 ||
+    if (!scan->has_files || scan->sinograms || scan_is_growing(scan) || scan->layout.decoded_rows > 0 ||
         scan->projections.cost.is_in_memory)
         return false;
     for (int probe = 0; probe < PROBES; probe++)

@@ -29,9 +29,14 @@ def test_saturation_is_warned_of():
 def test_logged_data_is_warned_of(sample):
     logged = np.float32(integrals_of(sample) + np.random.default_rng(1).normal(0, 0.005, (ROWS, COLUMNS)))
     for flats in ["auto", FLAT]:
-        assert "line integrals already" in reconstruct_raw(logged, flats, 0).warnings
+        assert (
+            "line integrals already"
+            in reconstruct_raw(logged, flats, 0, {"values": "intensity"}, "all").warnings
+        )
     counts = counts_of(light_of(sample))
-    assert "like raw counts" in reconstruct_raw(counts, projections={"values": "attenuation"}).warnings
+    assert (
+        "raw counts" in reconstruct_raw(counts, projections={"values": "attenuation"}, accept="all").warnings
+    )
 
 
 def test_a_collimator_does_not_look_logged():
@@ -55,10 +60,9 @@ def test_saturation_at_any_level():
         )
 
 
-def test_a_negative_looks_logged():
-    assert (
-        "line integrals already" in reconstruct_raw(65535 - counts_of(light_of("ball") ** 3), "auto").warnings
-    )
+def test_a_negative_is_warned_of_once_accepted():
+    negative = 65535 - counts_of(light_of("ball") ** 3)
+    assert "look like negatives" in reconstruct_raw(negative, "auto", accept="all").warnings
 
 
 def test_air_level_that_is_far_too_high():
