@@ -9,15 +9,29 @@ static const double WIDEST_STEP_DEG = 10, WIDEST_STEPS = 4;
 double image_covariance(const struct coarse_stack *stack, const float *a, const float *b, const float *c,
                         const float *d)
 {
-    const size_t count = coarse_pixels(stack);
-    double lefts = 0, rights = 0, products = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double left = a[i] - (b ? b[i] : 0), right = c[i] - (d ? d[i] : 0);
-        lefts += left;
-        rights += right;
-        products += left * right;
+    enum { LANES = 8 };
+    const size_t count = coarse_pixels(stack), whole = count / LANES * LANES;
+    const float b_factor = b ? 1 : 0, d_factor = d ? 1 : 0;
+    b = b ? b : a;
+    d = d ? d : c;
+    /* Each lane adds its own pixels, which vectorises without changing the order of any sum. */
+    double lefts[LANES] = {0}, rights[LANES] = {0}, products[LANES] = {0};
+    for (size_t first = 0; first < whole; first += LANES)
+        for (size_t lane = 0, i = first; lane < LANES; lane++, i++) {
+            const double left = a[i] - b_factor * b[i], right = c[i] - d_factor * d[i];
+            lefts[lane] += left;
+            rights[lane] += right;
+            products[lane] += left * right;
+        }
+    double left_sum = 0, right_sum = 0, product_sum = 0;
+    for (size_t lane = 0, i = whole; lane < LANES; lane++, i++) {
+        const double left = i < count ? a[i] - b_factor * b[i] : 0,
+                     right = i < count ? c[i] - d_factor * d[i] : 0;
+        left_sum += lefts[lane] + left;
+        right_sum += rights[lane] + right;
+        product_sum += products[lane] + left * right;
     }
-    return (products - lefts * rights / (double)count) / (double)count;
+    return (product_sum - left_sum * right_sum / (double)count) / (double)count;
 }
 
 float image_mean(const struct coarse_stack *stack, const float *image)
