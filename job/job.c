@@ -3,7 +3,6 @@
 #include "correct/calibrated_source.h"
 #include "correct/corrections.h"
 #include "geometry/angle_findings.h"
-#include "job/explain.h"
 #include "job/problem.h"
 #include "scan/poses.h"
 
@@ -34,14 +33,6 @@ bool job_open_storage(struct job *job, struct error *error)
                  job->observer, &job->storage);
     return scan_check_streams(&job->scan, job->resources.pool, budget_host_bytes(&job->resources),
                               job->observer, error);
-}
-
-bool job_open_scan(struct job *job, struct error *error)
-{
-    return scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan,
-                     error) &&
-           job_open_storage(job, error) && job_explain_files(job, error) &&
-           observer_may_continue(job->observer, error);
 }
 
 /* The rows are those of the problem as the config states it. The alignment will change them little. */

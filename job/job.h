@@ -59,9 +59,8 @@ struct job {
  * until job_free(), which is needed whether or not any step succeeds. */
 bool job_start(const struct config *config, struct job_supplies supplies, const struct observer *observer,
                struct job *job, struct error *error);
-bool job_open_scan(struct job *job, struct error *error);
 
-/* The last part of that, for a job whose scan was opened in another way. */
+/* For a job whose scan is open; job_open_scan() calls it. */
 bool job_open_storage(struct job *job, struct error *error);
 
 /* These keep the disk and idle threads busy with the projections. The first is for a job whose

@@ -6,6 +6,14 @@
 #include "job/explain.h"
 #include "job/memory_check.h"
 
+bool job_open_scan(struct job *job, struct error *error)
+{
+    return scan_open(&job->config, job->supplies.inputs, job->resources.pool, job->observer, &job->scan,
+                     error) &&
+           job_open_storage(job, error) && job_explain_files(job, error) &&
+           observer_may_continue(job->observer, error);
+}
+
 /* An alignment reads the projections without `removes_rings`. Removing ring artefacts about a wrong centre
  * would also remove a round sample's layers, which are what shows the true centre. */
 static bool measure(struct job *job, bool removes_rings, const struct observer *observer, struct error *error)

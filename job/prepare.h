@@ -4,6 +4,9 @@
 
 #include "job/job.h"
 
+/* For a job that has been started. It also judges the layout of the files. */
+bool job_open_scan(struct job *job, struct error *error);
+
 /* job_start(), job_open_scan() and job_prepare_opened(). */
 bool job_prepare(const struct config *config, const struct observer *observer, struct job *job,
                  struct error *error);
