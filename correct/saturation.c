@@ -191,7 +191,7 @@ static struct loss estimate_loss(const struct search *search, const struct surve
     if (statistics_select(specks, count, 0.5) > LEAST_SPECK_SHARE)
         return loss;
     /* fmax() ignores a NaN. A corner passes for a rounded rim from a few sides, but not from half of them. */
-    const float by_flats = statistics_select(flats, count, 0.5);
+    const double by_flats = statistics_select(flats, count, 0.5);
     loss.attenuation = fmax(by_flats > LEAST_NOISE ? by_flats : NAN,
                             rim_count >= count ? statistics_select(rims, rim_count, 0.4) : NAN);
     if (is_in_air)

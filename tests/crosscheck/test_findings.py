@@ -1,6 +1,8 @@
 """Findings: what is refused and what only warned of, `accept`, and where they are listed."""
 
 import json
+import re
+from pathlib import Path
 
 import library
 import numpy as np
@@ -184,3 +186,9 @@ def integrals_of_shape(shape, geometry):
 def test_saturation_is_judged_by_its_depth(shape, air, wanted):
     geometry = scanner(even_turn(60), **ALIGNED)
     assert is_gross(saturated(integrals_of_shape(shape, geometry), geometry, air), "saturation") is wanted
+
+
+def test_every_finding_has_its_row_in_the_manual():
+    names = re.findall(r"`([a-z-]+)`", call("--help", "config").stdout.split("The names are")[1])
+    page = Path(__file__).parents[2].joinpath("docs", "findings.md").read_text().split("## The findings")[1]
+    assert sorted(re.findall(r"(?m)^\| `([a-z-]+)` \|", page.split("\n## ")[0])) == sorted(names)
