@@ -42,9 +42,7 @@
     ROW(ZINGERS, "zingers") \
     ROW(BAD_PIXELS, "bad-pixels") \
     ROW(DARK_PIXELS, "dark-pixels") \
-    ROW(FAILED_LINES, "failed-lines") \
-    /* What nothing above explains. */ \
-    ROW(POOR_FIT, "poor-fit")
+    ROW(FAILED_LINES, "failed-lines")
 
 enum finding {
 #define FINDING_CONSTANT(constant, name) FINDING_##constant,
