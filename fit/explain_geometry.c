@@ -105,6 +105,12 @@ static bool is_mirrored(const struct judge *judge, const struct variant *variant
 static bool is_axis_wrong(const struct judge *judge, const struct variant *variant)
 {
     const double stated = judge->stated.misfit.whole, found = variant->misfit.whole;
+    /* What never moves may be a defect of the detector, so it cannot place an axis that the aligner would
+     * not. */
+    if (!judge->is_axis_aligned && !is_mirrored(judge, variant) &&
+        !(variant->misfit.motion > LEAST_MOTION &&
+          variant->misfit.moving < MARGIN * judge->stated.misfit.moving))
+        return false;
     /* A half turn or an offset detector shows little of such an error in its misfit. */
     const bool is_confirmed = judge->is_axis_aligned && found < stated && fabs(variant->shift_px) > 1;
     const double margin = judge->is_axis_aligned || is_mirrored(judge, variant) ? MARGIN : MARGIN * MARGIN,
