@@ -53,6 +53,8 @@ static bool run(const struct options *options, struct launcher launcher, struct 
         return run_with_config(command_check, PURPOSE_RECONSTRUCT, console, error);
     case COMMAND_ALIGN:
         return run_with_config(command_align, PURPOSE_ALIGN, console, error);
+    case COMMAND_CALIBRATE:
+        return run_with_config(command_calibrate, PURPOSE_ALIGN, console, error);
     case COMMAND_SIMULATE:
         return run_with_config(command_simulate, PURPOSE_SIMULATE, console, error);
     case COMMAND_VALIDATE:

@@ -8,10 +8,10 @@
 #include <string.h>
 
 static const char *const COMMAND_NAMES[] = {
-    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",       [COMMAND_ALIGN] = "align",
-    [COMMAND_SIMULATE] = "simulate", [COMMAND_VALIDATE] = "validate", [COMMAND_INIT] = "init",
-    [COMMAND_INFO] = "info",         [COMMAND_COMPARE] = "compare",   [COMMAND_DEVICES] = "devices",
-    [COMMAND_BATCH] = "batch"};
+    [COMMAND_RECONSTRUCT] = "",      [COMMAND_CHECK] = "check",        [COMMAND_ALIGN] = "align",
+    [COMMAND_SIMULATE] = "simulate", [COMMAND_VALIDATE] = "validate",  [COMMAND_INIT] = "init",
+    [COMMAND_INFO] = "info",         [COMMAND_COMPARE] = "compare",    [COMMAND_DEVICES] = "devices",
+    [COMMAND_BATCH] = "batch",       [COMMAND_CALIBRATE] = "calibrate"};
 
 enum { EVERY_COMMAND = -1 };
 
@@ -55,6 +55,8 @@ static bool take_flag(const char *word, struct options *options, struct error *e
 {
     const char *with_value = options->command == COMMAND_COMPARE ? "--tolerance" : "--set";
     const char *near = is_near(word, with_value) ? with_value : NULL;
+    if (options->command == COMMAND_CALIBRATE && is_near(word, "--ball-distance"))
+        near = "--ball-distance";
     for (int i = 0; i < COUNT_OF(FLAGS); i++) {
         const char *name = FLAGS[i].name;
         if (strcmp(word, name) == 0) {
@@ -90,6 +92,8 @@ struct option_names options_of_command(enum command command)
         text_append(names.text, sizeof names.text, "--set ");
     if (command == COMMAND_COMPARE)
         text_append(names.text, sizeof names.text, "--tolerance ");
+    if (command == COMMAND_CALIBRATE)
+        text_append(names.text, sizeof names.text, "--ball-distance ");
     for (int i = 0; i < COUNT_OF(FLAGS); i++)
         if (FLAGS[i].commands & 1 << command)
             text_append(names.text, sizeof names.text, "%s ", FLAGS[i].name);
@@ -119,11 +123,11 @@ static bool take_word(const char *word, bool is_first, struct options *options, 
     }
     if (options->config_path && options->command == COMMAND_RECONSTRUCT &&
         !os_status(options->config_path, &(struct file_status){0}))
-        return REFUSE(
-            error,
-            "unknown command %s; the commands are batch, check, align, simulate, validate, init, info, "
-            "compare and devices",
-            options->config_path);
+        return REFUSE(error,
+                      "unknown command %s; the commands are batch, check, align, calibrate, simulate, "
+                      "validate, init, info, "
+                      "compare and devices",
+                      options->config_path);
     if (options->config_path)
         return REFUSE(error, "expected one %s, but got %s and %s%s",
                       takes_config(options) ? "config" : "path", options->config_path, word,
@@ -142,6 +146,8 @@ static bool check_combination(struct options *options, struct error *error)
     const char *name = COMMAND_NAMES[options->command];
     if (options->setting_count && !takes_settings(options->command))
         return REFUSE(error, "--set cannot be used with %s, which reads no config", name);
+    if (options->ball_distance && options->command != COMMAND_CALIBRATE)
+        return REFUSE(error, "--ball-distance cannot be used with this command; see `fdkrecon --help`");
     if (options->command == COMMAND_COMPARE)
         return options->second_path || REFUSE(error, "compare needs two volumes; run `fdkrecon compare A B`");
     if (options->tolerance)
@@ -182,6 +188,10 @@ bool options_parse(int count, char **arguments, struct options *options, struct 
             options->tolerance = strchr(word, '=') + 1;
         } else if (strcmp(word, "--tolerance") == 0) {
             options->tolerance = i + 1 < count ? arguments[++i] : "";
+        } else if (strncmp(word, "--ball-distance=", strlen("--ball-distance=")) == 0) {
+            options->ball_distance = strchr(word, '=') + 1;
+        } else if (strcmp(word, "--ball-distance") == 0) {
+            options->ball_distance = i + 1 < count ? arguments[++i] : "";
         } else if (strncmp(word, "--sweep=", strlen("--sweep=")) == 0) {
             options->sweep = true;
             options->sweep_range = strchr(word, '=') + 1;

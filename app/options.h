@@ -8,6 +8,7 @@ enum command {
     COMMAND_RECONSTRUCT,
     COMMAND_CHECK,
     COMMAND_ALIGN,
+    COMMAND_CALIBRATE,
     COMMAND_SIMULATE,
     COMMAND_VALIDATE,
     COMMAND_INIT,
@@ -25,7 +26,8 @@ struct options {
     const char **settings, **words;      /* each --set; the operands of `batch` */
     int setting_count, word_count;
     bool overwrite, resume, watch, json, quiet, verbose, help, version, bandwidth, sweep;
-    const char *sweep_range; /* what follows "--sweep=", or NULL */
+    const char *sweep_range;   /* what follows "--sweep=", or NULL */
+    const char *ball_distance; /* for calibrate, or NULL */
 };
 
 /* Flags such as --json are set even if parsing fails, so that the error is reported in the right form. Free

@@ -56,7 +56,7 @@ _fdkrecon() {
     fi
     _fdkrecon_look_up command
     for word in "${words[@]:1}"; do
-        if [[ ! $has_word && $word != -* && $previous != --set && $previous != --tolerance ]]; then
+        if [[ ! $has_word && $word != -* && ! $previous =~ ^--(set|tolerance|ball-distance)$ ]]; then
             has_word=yes
             [[ " ${found[*]} " == *" $word "* ]] && command=$word
         fi
@@ -69,7 +69,7 @@ _fdkrecon() {
         _fdkrecon_offer_setting "${current#--set=}"
     elif [[ $previous == --help && $command == - && $current != -* ]]; then
         _fdkrecon_offer "$current" config schema words
-    elif [[ $previous == --tolerance || $current == -*=* ]]; then
+    elif [[ $previous == --tolerance || $previous == --ball-distance || $current == -*=* ]]; then
         compopt +o default
     elif [[ $current == -* && " ${words[*]} " != *" -- "* ]]; then
         _fdkrecon_look_up options "$command"

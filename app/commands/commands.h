@@ -11,6 +11,7 @@ bool command_batch(struct console *console, struct error *error);
 
 bool command_check(const struct config *config, struct console *console, struct error *error);
 bool command_align(const struct config *config, struct console *console, struct error *error);
+bool command_calibrate(const struct config *config, struct console *console, struct error *error);
 bool command_simulate(const struct config *config, struct console *console, struct error *error);
 bool command_validate(const struct config *config, struct console *console, struct error *error);
 bool command_info(const char *path, struct console *console, struct error *error);

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import program
 import tifffile
+from ball_scans import BallScan
 from doc_pages import SOURCE
 from vendor_folders import Scan, nikon
 
@@ -51,6 +52,10 @@ def make_scans(folder):
         save_json(folder / f"{name}.json", CONFIG | scan)
     (folder / "tonight.txt").write_text("tuesday/third.json\n")
     nikon(folder / "bolt", Scan())
+    balls = BallScan()
+    program.save_stack(folder / "balls.tif", balls.line_integrals())
+    projections = {"files": "balls.tif", "values": "attenuation"}
+    save_json(folder / "balls.json", {"projections": projections, "geometry": balls.rough_geometry()})
 
     (folder / "build").mkdir()
     (folder / "build/fdkrecon").symlink_to(program.PATH)

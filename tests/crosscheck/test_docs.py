@@ -19,6 +19,7 @@ pytestmark = pytest.mark.host_only
 OPERANDS = {
     "CONFIG...": "monday/first.json monday/second.json",
     "simulate CONFIG": "simulate data-samples/short-scan.json",
+    "calibrate CONFIG": "calibrate balls.json",
     "CONFIG": "config.json",
     "PATH": "bolt",
     "FOLDER": "scan",
