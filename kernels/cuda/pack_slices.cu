@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS) pack_slices(co
     const int2 tile = make_int2(fold * shape.fold_columns + first_column,
                                 (launch.texel_rows.first & -SHIFT_RUN) + blockIdx.y * SHIFT_RUN);
     const view_matrix *matrix = &launch.matrices[position];
-    const bool is_idle_warp = !Sideways && first_column + threadIdx.x / 32 * 32 >= shape.columns;
+    const bool is_idle_warp = !Sideways && first_column + threadIdx.x / 32 * 32 >= (unsigned)shape.columns;
     if (is_idle_warp || !is_fetched(launch, matrix, depth_class, tile.y))
         return;
 
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS) pack_slices(co
 #pragma unroll
         for (int i = 0; i < 2; i++) {
             const lane lane = lane_of(&launch.lanes, matrix, depth_class, pair + i);
-            gains[i] = tile.x + threadIdx.x < launch.texel_columns ? lane.gain : 0;
+            gains[i] = tile.x + threadIdx.x < (unsigned)launch.texel_columns ? lane.gain : 0;
             if (Sideways)
                 shift_down_and_sideways(launch, view, lane, tile, runs[i]);
             else

@@ -223,7 +223,8 @@ __device__ float4 add_run(const project_launch &launch, const plane_run &run, co
         if (Format == PLANES_TURNED)
             return texels.at<float4>(its_plane, its_layer);
         const bool is_texel = ALTERNATES && i % 2 == (Step < 0);
-        return float4{is_texel ? texels.at<float>(its_plane, its_layer) : cells.at(its_plane, its_layer)};
+        return float4{is_texel ? texels.at<float>(its_plane, its_layer) : cells.at(its_plane, its_layer), 0,
+                      0, 0};
     };
     const auto add = [&](float4 sample) {
         sums.x = fmaf(weight, sample.x, sums.x);
