@@ -4,7 +4,8 @@
  * leave the same number of photons.
  *
  * So this is an equivalence test on the curvature d k. It is not enough that the fit is compatible with 0,
- * which any noisy fit is: its whole confidence interval must exclude the containers. */
+ * which any noisy fit is: its whole confidence interval must exclude the containers that scaling would harm.
+ */
 #include "correct/flux/background.h"
 
 #include "core/statistics.h"
@@ -15,18 +16,24 @@
 /* The half width of the confidence interval, in standard errors. */
 static const double SIGMAS = 3;
 
-/* Every container up to the first width, in fields of view, must be excluded. Scaling takes a bath's
- * attenuation coefficient from every voxel, so a bath must be excluded until it is so wide that this is under
- * a share of the sample's, or up to the second width, the most that corrections.truncation can extend. */
-static const double CONTAINER_FIELDS = 5, BATH_FIELDS = 16, BATH_SHARE = 0.1;
+/* Every bath up to this many fields of view must be excluded. Scaling takes a bath's attenuation coefficient,
+ * d / n, from every voxel. Left alone, a level background is extended as a bath of about three fields, so air
+ * then errs by as much as scaling that bath would. A tube adds nothing to the voxels inside it, so scaling
+ * one only makes them more accurate. */
+static const double BATH_FIELDS = 3;
+
+/* Upright layers can make a truncated sample's outer columns level by chance. Then baths up to the first
+ * width must be excluded, or up to the second if the background is much darker than the sample is dense. */
+static const double LAYERED_BATH_FIELDS = 5, MOST_BATH_FIELDS = 16;
 
 /* The sample's line integral counts up to this, so that a metal core does not hide the plastic round it. */
 static const double MOST_CONTRAST = 1.5;
 
 /* A sample that nearly fills the field leaves only strips, about an eighth of each half of the detector or
- * less, over which x^2 has less than this standard deviation. They cannot exclude wide containers, and need
- * only exclude those of two fields. A bath is then compared with the sample's outer part. */
-static const double STRIP_SPREAD = 0.07, STRIP_CONTAINER_FIELDS = 2, STRIP_BATH_SHARE = 0.2;
+ * less, over which x^2 has less than this standard deviation. They cannot exclude wide baths, and need only
+ * exclude those of two fields, or those with over a share of the attenuation coefficient of the sample's
+ * outer part. */
+static const double STRIP_SPREAD = 0.07, STRIP_BATH_FIELDS = 2, OUTER_SHARE = 0.4;
 
 /* The detector's glare darkens the air beside a sample, which then curves like a bath. Up to these shares of
  * the sample's line integral and of the background's, such a curvature is put down to glare. As much the
@@ -146,15 +153,17 @@ static double outer_contrast(const struct air *air)
     return statistics_select(offsets, count, 0.25);
 }
 
-/* The widest container that must be excluded, in fields of view. A bath of n fields has d / (n c) of the
+/* The widest bath that must be excluded, in fields of view. A bath of n fields has d / (n c) of the
  * attenuation coefficient of a sample that fills the field and adds c to the line integral. */
 static double fields_to_exclude(const struct dark_background *dark, const struct air *air,
                                 const struct fit *fit)
 {
     const bool is_strip = fit->spread < STRIP_SPREAD;
-    const double contrast = fmin(fmax(is_strip ? outer_contrast(air) : dark->contrast, 1e-6), MOST_CONTRAST);
-    return fmax(is_strip && !fit->has_layers ? STRIP_CONTAINER_FIELDS : CONTAINER_FIELDS,
-                fmin(dark->deficit / ((is_strip ? STRIP_BATH_SHARE : BATH_SHARE) * contrast), BATH_FIELDS));
+    if (!is_strip && !fit->has_layers)
+        return BATH_FIELDS;
+    const double contrast = fmin(fmax(outer_contrast(air), 1e-6), MOST_CONTRAST);
+    return fmax(fit->has_layers ? LAYERED_BATH_FIELDS : STRIP_BATH_FIELDS,
+                fmin(dark->deficit / (OUTER_SHARE * contrast), MOST_BATH_FIELDS));
 }
 
 static void warn_of_both_causes(const struct calibration_context *context, float deficit)
@@ -190,7 +199,7 @@ bool background_is_air(const struct calibration_context *context, const struct d
         return true;
     const double fields = fields_to_exclude(dark, &air, &fit);
     *is_air = fit.reaches_edge && air.curvature <= margin &&
-              curvature + margin <= dark->deficit / (2 * fields * fields);
+              margin - air.curvature <= dark->deficit / (2 * fields * fields);
     if (!*is_air && !fit.has_layers)
         warn_of_both_causes(context, dark->deficit);
     return true;

@@ -184,13 +184,23 @@ def noisy_flat(photons):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize(
-    ("sample", "photons"), [("ball in a tube of five fields", 3000), ("ball in a bath of ten fields", 1000)]
+    ("sample", "photons", "per_mm"),
+    [("ball in a tube of five fields", 3000, 0.04), ("ball in a bath of ten fields", 1000, 0.022)],
 )
-def test_a_container_whose_curvature_is_lost_in_noise_is_left_with_a_warning(sample, photons):
-    result = reconstruct_raw(counts_of(light_of(sample, photons)), noisy_flat(photons))
-    assert result.report["corrections"]["air_levels"] is None
-    assert "corrections.flux to true" in result.warnings
-    assert "corrections.flux to false" in result.warnings
+def test_a_wide_container_that_passes_for_air_is_more_accurate_for_it(sample, photons, per_mm):
+    views, flat = counts_of(light_of(sample, photons)), noisy_flat(photons)
+    scaled, left = reconstruct_raw(views, flat), reconstruct_raw(views, flat, flux=False)
+    assert scaled.report["corrections"]["air_levels"]
+    middle = np.s_[2:5, 42:70, 42:70]
+    assert abs(scaled.volume[middle].mean() - per_mm) < abs(left.volume[middle].mean() - per_mm)
+
+
+@pytest.mark.host_only
+def test_slightly_bright_flats_are_found_on_a_noisy_detector():
+    levels = reconstruct_raw(counts_of(light_of("ball", 1000) / 1.05), noisy_flat(1000)).report[
+        "corrections"
+    ]["air_levels"]
+    assert levels == pytest.approx([1 / 1.05] * 2, abs=0.005)
 
 
 @pytest.mark.host_only
@@ -200,10 +210,11 @@ def test_a_wide_bath_round_a_dense_sample_is_no_glare():
 
 @pytest.mark.host_only
 def test_the_setting_that_the_warning_names_scales_uncertain_air():
-    views, flat = counts_of(light_of("ball", 1000) / 1.05), noisy_flat(1000)
-    assert "may be air" in reconstruct_raw(views, flat).warnings
+    views, flat = counts_of(light_of("ball", 200) / 1.05), noisy_flat(200)
+    warnings = reconstruct_raw(views, flat).warnings
+    assert all(words in warnings for words in ("may be air", "flux to true", "flux to false"))
     levels = reconstruct_raw(views, flat, flux=True).report["corrections"]["air_levels"]
-    assert levels == pytest.approx([1 / 1.05] * 2, abs=0.005)
+    assert levels == pytest.approx([1 / 1.05] * 2, abs=0.015)
 
 
 @pytest.mark.host_only
