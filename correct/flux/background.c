@@ -22,18 +22,21 @@ static const double SIGMAS = 3;
  * one only makes them more accurate. */
 static const double BATH_FIELDS = 3;
 
-/* Upright layers can make a truncated sample's outer columns level by chance. Then baths up to the first
- * width must be excluded, or up to the second if the background is much darker than the sample is dense. */
-static const double LAYERED_BATH_FIELDS = 5, MOST_BATH_FIELDS = 16;
+/* Upright layers can make a truncated sample's outer columns level by chance, so they call for more. */
+static const double LAYERED_BATH_FIELDS = 5;
+
+/* In a zoom scan, the "bath" is most of the sample. So one with over this share of the attenuation
+ * coefficient of what it holds must be excluded up to this width, the most that corrections.truncation can
+ * extend. */
+static const double BATH_SHARE = 0.4, MOST_BATH_FIELDS = 16;
 
 /* The sample's line integral counts up to this, so that a metal core does not hide the plastic round it. */
 static const double MOST_CONTRAST = 1.5;
 
 /* A sample that nearly fills the field leaves only strips, about an eighth of each half of the detector or
  * less, over which x^2 has less than this standard deviation. They cannot exclude wide baths, and need only
- * exclude those of two fields, or those with over a share of the attenuation coefficient of the sample's
- * outer part. */
-static const double STRIP_SPREAD = 0.07, STRIP_BATH_FIELDS = 2, OUTER_SHARE = 0.4;
+ * exclude those of two fields. A bath is then compared with the sample's outer part. */
+static const double STRIP_SPREAD = 0.07, STRIP_BATH_FIELDS = 2;
 
 /* The detector's glare darkens the air beside a sample, which then curves like a bath. Up to these shares of
  * the sample's line integral and of the background's, such a curvature is put down to glare. As much the
@@ -159,11 +162,10 @@ static double fields_to_exclude(const struct dark_background *dark, const struct
                                 const struct fit *fit)
 {
     const bool is_strip = fit->spread < STRIP_SPREAD;
-    if (!is_strip && !fit->has_layers)
-        return BATH_FIELDS;
-    const double contrast = fmin(fmax(outer_contrast(air), 1e-6), MOST_CONTRAST);
-    return fmax(fit->has_layers ? LAYERED_BATH_FIELDS : STRIP_BATH_FIELDS,
-                fmin(dark->deficit / (OUTER_SHARE * contrast), MOST_BATH_FIELDS));
+    const double contrast =
+        fmin(fmax(is_strip || fit->has_layers ? outer_contrast(air) : dark->contrast, 1e-6), MOST_CONTRAST);
+    const double least = fit->has_layers ? LAYERED_BATH_FIELDS : is_strip ? STRIP_BATH_FIELDS : BATH_FIELDS;
+    return fmax(least, fmin(dark->deficit / (BATH_SHARE * contrast), MOST_BATH_FIELDS));
 }
 
 static void warn_of_both_causes(const struct calibration_context *context, float deficit)
