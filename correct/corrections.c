@@ -12,17 +12,17 @@
 #define CORRECTIONS(ROW)                                                                            \
     ROW(flat_field)        /* gains from the flat and dark fields */                                \
     ROW(first_survey)      /* statistics of a few projections */                                    \
+    ROW(value_check)       /* refuses values of the wrong kind */                                   \
     ROW(shading)           /* the heel effect, in a scan without flat images */                     \
     ROW(air_level)         /* for projections.flats = "auto" */                                     \
     ROW(bad_pixels)                                                                                 \
-    ROW(value_check)       /* warns of values of the wrong kind */                                  \
     ROW(saturation)        /* refuses it if it reaches deep into the sample */                      \
     ROW(attenuation_limit) /* from here on, rows can be read as line integrals */                   \
     ROW(air_search)                                                                                 \
-    ROW(no_air)            /* refuses a sample that hides the air level */                          \
     ROW(auto_flux)                                                                                  \
     ROW(rings)                                                                                      \
     ROW(flux)                                                                                       \
+    ROW(no_air)            /* refuses a sample that hides the air level */                          \
     ROW(zingers)                                                                                    \
     ROW(air_level_check)   /* warns of flat fields that do not suit the projections */              \
     ROW(second_survey)     /* whether the corrected projections are truncated */                    \

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { LEAST_WINDOW_PX = 8, LEAST_STRIPS = 5, DEPTH_STEPS = 200, POINTS_PER_STRIP = 4 };
+enum { LEAST_WINDOW_PX = 8, DEPTHS = 401, POINTS_PER_STRIP = 4 };
 
 static int window_px(int width_px)
 {
@@ -35,7 +35,7 @@ static double half_chord(int width_px, double depth_px, int strip)
     return sum / points;
 }
 
-struct rim_fit rim_fit(const struct rim_profile *profile)
+double rim_lost_attenuation(const struct rim_profile *profile)
 {
     const int width = profile->width_px;
     int strips[RIM_STRIPS];
@@ -49,21 +49,30 @@ struct rim_fit rim_fit(const struct rim_profile *profile)
         x[count] = columns.first + columns.count / 2.0;
         y[count++] = profile->values[strip];
     }
-    struct rim_fit best = {0};
-    if (count < LEAST_STRIPS)
-        return best;
-    const double error_of_line = statistics_fit_line(x, y, count).error;
+    if (count < RIM_LEAST_STRIPS)
+        return 0;
     /* For a given depth the fit is linear. Depths are tried from one window outside the rim to twice the
      * width inside it, most finely near the rim. */
-    for (int step = -DEPTH_STEPS; step <= DEPTH_STEPS; step++) {
-        const double share = (double)step / DEPTH_STEPS;
-        const double depth_px = share * share * (step < 0 ? -window_px(width) : 2.0 * width);
+    double errors[DEPTHS], losses[DEPTHS], least_error = INFINITY;
+    for (int step = 0; step < DEPTHS; step++) {
+        const double share = 2.0 * step / (DEPTHS - 1) - 1;
+        const double depth_px = share * share * (share < 0 ? -window_px(width) : 2.0 * width);
         for (size_t i = 0; i < count; i++)
             x[i] = half_chord(width, depth_px, strips[i]);
         const struct line_fit line = statistics_fit_line(x, y, count);
-        if (line.slope > 0 && (best.error_of_line == 0 || line.error < best.error))
-            best = (struct rim_fit){-line.offset, depth_px, line.error, error_of_line,
-                                    line.slope * (x[1] - x[0])};
+        errors[step] = line.slope > 0 ? line.error + 1e-9 : INFINITY;
+        losses[step] = -line.offset;
+        least_error = fmin(least_error, errors[step]);
     }
-    return best;
+    if (isinf(least_error))
+        return 0;
+    /* With unknown normal noise, the likelihood of a depth is its RMS error to the power of 2 - count. The
+     * median under that is steadier than the best fit. */
+    double below[DEPTHS], total = 0;
+    for (int step = 0; step < DEPTHS; step++)
+        below[step] = total += pow(least_error / errors[step], (double)count - 2);
+    int median = 0;
+    while (below[median] < total / 2)
+        median++;
+    return losses[median];
 }

@@ -8,7 +8,7 @@
 
 #include "core/size.h"
 
-enum { RIM_STRIPS = 16, RIM_LEAST_WIDTH_PX = 16 };
+enum { RIM_STRIPS = 16, RIM_LEAST_STRIPS = 5, RIM_LEAST_WIDTH_PX = 16 };
 
 /* If all line integrals lack the same amount, the volume's RMS error is about that amount over their mean in
  * the sample. Beyond this error it is grossly wrong. */
@@ -23,15 +23,8 @@ struct rim_profile {
 /* The columns of a strip, counted inwards from the profile's start. In a narrow sample the last are empty. */
 struct span rim_strip(int width_px, int strip);
 
-struct rim_fit {
-    double lost;          /* what must be added to the values to make air 0 */
-    double depth_px;      /* of the profile's start inside the rim; negative if it starts in the air */
-    double error;         /* RMS, of this fit */
-    double error_of_line; /* RMS, of a straight line, which the corner of an angular sample gives */
-    double first_step;    /* from the first strip to the second, by this fit */
-};
-
-/* All zeros if the profile has too few values, or does not rise. */
-struct rim_fit rim_fit(const struct rim_profile *profile);
+/* What must be added to the values to make air 0. It is 0 if the profile has too few values, or does not
+ * rise. */
+double rim_lost_attenuation(const struct rim_profile *profile);
 
 #endif

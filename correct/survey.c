@@ -24,7 +24,7 @@ struct blocks {
     double *scratch;            /* for one view's blocks */
     struct air_cells *cells;    /* for each view */
     int first_lit;              /* among the views */
-    enum pixel_values values;
+    struct outline *outlines;   /* for each view */
 };
 
 /* A view with under this share of the usual air level was taken with the beam off. */
@@ -185,101 +185,6 @@ static bool looks_inverted(const struct blocks *blocks)
         upright += outside - middle > 0.1 * scale;
     }
     return inverted > 4 * upright && inverted > blocks->view_count * blocks->down / 10;
-}
-
-/* Air is level, is the same in all lines, and is one extreme of the values. These count the lines with
- * contrast that end in such a level at the dark extreme, or at the bright one. */
-struct air_votes {
-    int lines, dark, bright;
-    int domed;  /* of the dark ones; see is_domed() */
-    int sunken; /* domed lines, level at the ends or not, that are far darker at both than in the middle */
-    double least, most;
-};
-
-/* Whether a line goes on rising after its steepest flanks, as in a solid sample. Between collimator blades, a
- * line is brightest right beside them. */
-static bool is_domed(const double *means, int count, double least, double most)
-{
-    int first = 0, last = count - 1;
-    while (first < last && !(means[first] > (least + most) / 2))
-        first++;
-    while (last > first && !(means[last] > (least + most) / 2))
-        last--;
-    const double shoulder = fmax(fmax(means[first], means[int_min(first + 1, last)]),
-                                 fmax(means[last], means[int_max(last - 1, first)]));
-    return first > 0 && last < count - 1 && shoulder < most - 0.05 * (most - least);
-}
-
-static struct air_votes vote_on_air(const struct blocks *blocks)
-{
-    const int lines = blocks->view_count * blocks->down;
-    struct air_votes votes = {.least = INFINITY, .most = -INFINITY};
-    for (int i = 0; i < lines * blocks->across; i++) {
-        votes.least = fmin(votes.least, blocks->means[i]);
-        votes.most = fmax(votes.most, blocks->means[i]);
-    }
-    const double tolerance = 0.03 * (votes.most - votes.least);
-    for (int line = 0; line < lines; line++) {
-        const double *means = blocks->means + (size_t)line * (size_t)blocks->across;
-        double least = INFINITY, most = -INFINITY;
-        for (int i = 0; i < blocks->across; i++) {
-            least = fmin(least, means[i]);
-            most = fmax(most, means[i]);
-        }
-        if (!(most - least > fmax(4 * tolerance, 0.05 * fabs(most))))
-            continue;
-        bool is_dark = false, is_bright = false;
-        for (int side = 0; side < 2; side++) {
-            const double rim = blocks->outer_blocks[side][line];
-            const bool is_level = fabs(blocks->edges[side][line] - rim) < tolerance;
-            is_dark |= is_level && rim < votes.least + 2 * tolerance;
-            is_bright |= is_level && rim > votes.most - 2 * tolerance;
-        }
-        votes.sunken +=
-            fmax(blocks->edges[0][line], blocks->edges[1][line]) < 0.6 * means[blocks->across / 2] &&
-            is_domed(means, blocks->across, least, most);
-        votes.lines++;
-        votes.dark += is_dark;
-        votes.bright += is_bright;
-        votes.domed += is_dark && is_domed(means, blocks->across, least, most);
-    }
-    return votes;
-}
-
-/* Stricter than looks_inverted(), since the scan is refused or changed on this evidence. */
-static enum apparent_values find_apparent_values(const struct blocks *blocks, const struct survey *survey)
-{
-    const struct air_votes votes = vote_on_air(blocks);
-    const bool is_air_dark = 2 * votes.dark > votes.lines && votes.dark > 4 * votes.bright,
-               is_air_bright = 2 * votes.bright > votes.lines && votes.bright > 4 * votes.dark,
-               is_air_zero = fabs(votes.least) < 0.05 * votes.most,
-               is_small = survey->greatest_sample <= MOST_LINE_INTEGRAL;
-    if (blocks->values == VALUES_ATTENUATION) {
-        if (!is_small && (is_air_bright || survey->looks_inverted))
-            return APPARENT_COUNTS;
-        if (is_air_bright && fabs(votes.most - 1) < 0.05)
-            return APPARENT_TRANSMISSIONS;
-        return is_air_dark && votes.least > fmax(MOST_LINE_INTEGRAL, 0.1 * votes.most) ? APPARENT_NEGATIVES
-                                                                                       : APPARENT_AS_STATED;
-    }
-    const bool is_solid = 3 * votes.domed > votes.dark;
-    /* No count is that small. A transmission stays under 1.5, and is positive in the mean. */
-    if (is_air_dark && is_air_zero && is_small &&
-        ((is_solid && votes.least < 0.01 * votes.most) || votes.most > 1.5 ||
-         (votes.least <= 0 && votes.bright == 0)))
-        return APPARENT_LINE_INTEGRALS;
-    /* Under a measured flat field, values up to 1 are possible, whatever their shape. */
-    if (is_air_dark && is_solid && !is_small && survey->looks_inverted &&
-        (!blocks->scan->flats.count || votes.most > 1.5))
-        return is_air_zero ? APPARENT_LINE_INTEGRALS : APPARENT_NEGATIVES;
-    /* Taken as counts, these would have no air to find the level from, so they cannot be right as they are.
-     * Counts that fall to 0 at the sides may be the round field of an image intensifier. */
-    if (blocks->finds_air_level && 2 * votes.sunken > votes.lines && votes.sunken > 4 * votes.bright &&
-        (is_small || !is_air_zero))
-        return is_small ? APPARENT_LIKE_LINE_INTEGRALS : APPARENT_NEGATIVES;
-    return blocks->values == VALUES_TRANSMISSION && survey->brightest_level > MOST_LINE_INTEGRAL
-               ? APPARENT_COUNTS
-               : APPARENT_AS_STATED;
 }
 
 /* An image has noise if that exceeds one count and this share of its greatest sample. */
@@ -444,6 +349,7 @@ static void reduce_view(void *context, int view, const void *samples)
     struct blocks *blocks = context;
     const struct scan *scan = blocks->scan;
     measure_top_and_noise(blocks, view, samples);
+    outline_measure(blocks->calibration, samples, &blocks->outlines[view]);
     for (int band = 0; band < air_band_count(scan); band++)
         air_measure_band(scan, blocks->calibration, band,
                          (const char *)samples +
@@ -470,11 +376,11 @@ static void summarise(struct blocks *blocks, struct survey *survey)
     survey->looks_inverted = looks_inverted(blocks);
     for (int view = 0; view < blocks->view_count; view++)
         survey->greatest_sample = fmax(survey->greatest_sample, blocks->tops[view]);
-    survey->apparent_values = find_apparent_values(blocks, survey);
     const size_t count = sort_numbers(blocks->means, (size_t)lines * (size_t)blocks->across);
     survey->air_level = blocks->finds_air_level ? brightest : 1;
     survey->first_lit_view = spread_view(blocks->scan, blocks->view_count, blocks->first_lit);
     find_saturation(blocks, survey);
+    survey->noise = statistics_select(blocks->noises, (size_t)blocks->view_count, 0.5);
 
     const double typical = statistics_quantile(blocks->magnitudes, (size_t)blocks->view_count, 0.5);
     const double largest = blocks->magnitudes[blocks->view_count - 1];
@@ -506,7 +412,7 @@ bool survey_measure(const struct calibration_context *context, bool finds_air_le
                             int_clamp(scan->transform.columns / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
                             .down = int_clamp(scan->transform.rows / LEAST_BLOCK_PX, 1, MOST_BLOCKS),
                             .cells = survey->cells,
-                            .values = context->config->projections.values};
+                            .outlines = survey->outlines};
     *survey = (struct survey){.view_count = blocks.view_count};
     const size_t lines = (size_t)blocks.view_count * (size_t)blocks.down;
     blocks.means =
@@ -559,15 +465,7 @@ static struct correction_needs needs(const struct config *config, const struct s
 
 static bool survey_raw_views(const struct calibration_context *context, struct error *error)
 {
-    struct calibration *calibration = context->calibration;
-    if (!survey_measure(context, survey_finds_air_level(context->config), error))
-        return false;
-    calibration->apparent_values = context->survey->apparent_values;
-    calibration->greatest_sample = context->survey->greatest_sample;
-    /* The corrections would mistake such values for other faults. */
-    return calibration->apparent_values == APPARENT_AS_STATED ||
-           finding_set_has(context->config->accept, FINDING_WRONG_VALUES) ||
-           REFUSE(error, "the pixels are not of the kind that projections.values names");
+    return survey_measure(context, survey_finds_air_level(context->config), error);
 }
 
 /* Leaves air->cell_count 0 if the brightest level cells are only the outer part of a sample that fills the

@@ -4,6 +4,7 @@
 #define FDK_CORRECT_SURVEY_H
 
 #include "correct/flux/air.h"
+#include "correct/values.h"
 
 enum { SURVEY_VIEWS = 12 };
 
@@ -19,13 +20,14 @@ struct survey {
     bool is_truncated[2];     /* at the first column; at the last */
     double speck_height;      /* how far the least attenuation of any sample lies below 0 */
     bool looks_inverted;      /* there is less attenuation in the middle than at the edges */
-    enum apparent_values apparent_values;
+    double noise;             /* of a typical raw sample */
     double greatest_sample;
     double saturated_level, saturated_share;
     bool is_noisy;      /* the samples below the saturated level have noise */
     int first_lit_view; /* of those surveyed, the first that is not black */
     int view_count;
     struct air_cells cells[SURVEY_VIEWS];
+    struct outline outlines[SURVEY_VIEWS];
 };
 
 /* Fills context->survey from the projections as the calibration corrects them so far. With `finds_air_level`,

@@ -129,7 +129,7 @@ void explain_values(const struct config *config, const struct calibration *calib
                     struct explanation *explanation)
 {
     const struct projections_config *stated = &config->projections;
-    const double top = exp2(ceil(log2(fmax(calibration->greatest_sample, 1) + 1))) - 1;
+    const double top = values_top_of_range(calibration->greatest_sample);
     *explanation = (struct explanation){0};
     switch (calibration->apparent_values) {
     case APPARENT_AS_STATED:
@@ -160,7 +160,7 @@ void explain_values(const struct config *config, const struct calibration *calib
         explanation_add(explanation, "projections.negative_of", "%.0f", top);
         if (stated->values != VALUES_INTENSITY)
             explanation_add(explanation, "projections.values", "intensity");
-        explanation->advice = "if that is how they were inverted";
+        explanation->advice = "if that is how they were inverted; if not, give flat fields of this beam";
         return;
     case APPARENT_COUNTS:
         explanation_begin(explanation, FINDING_WRONG_VALUES,

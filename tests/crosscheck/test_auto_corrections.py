@@ -19,8 +19,8 @@ OFF = {"flux": False, "zingers": False}
 FADE = np.linspace(1, 0.75, VIEWS)[:, None, None]
 
 
-def assert_left_alone(views, *fields, projections=None):
-    got, wanted = (reconstruct_raw(views, *fields, projections=projections, **keys) for keys in ({}, OFF))
+def assert_left_alone(views, *fields, **options):
+    got, wanted = (reconstruct_raw(views, *fields, **options, **keys) for keys in ({}, OFF))
     assert np.array_equal(got.volume, wanted.volume)
 
 
@@ -153,7 +153,7 @@ def test_a_source_that_recovers_behind_a_faint_sample(fault):
 
 @pytest.mark.host_only
 def test_a_wide_oval_is_no_change_of_the_source():
-    assert_left_alone(counts_of(light_of("wide oval", 20000)), "auto")
+    assert_left_alone(counts_of(light_of("wide oval", 20000)), "auto", accept="no-air")
 
 
 @pytest.mark.host_only

@@ -7,6 +7,7 @@ from program import ROUNDING, run, save_stack
 from small_scan import COLUMNS, COUNTS, INTEGRALS, LEVELS, ROWS, TRANSMISSION, config_of, plain_volume
 
 NOISE = np.random.default_rng(1).normal(0, 0.002, INTEGRALS.shape)
+ACCEPT = ("--set", "accept=wrong-values")
 MISTAKES = {
     "counts as transmission": (COUNTS, {"values": "transmission"}, "projections.values"),
     "percent as transmission": (100 * TRANSMISSION, {"values": "transmission"}, "projections.values"),
@@ -22,11 +23,11 @@ MISTAKES = {
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("name", MISTAKES)
-def test_values_that_belie_the_config_are_warned_of(name, folder):
+def test_values_that_belie_the_config_are_told_of(name, folder):
     images, projections, key = MISTAKES[name]
     save_stack(folder / "scan.tif", images)
-    result = run(config_of(folder, **projections), "--set", "corrections.flux=false")
-    assert key in result.warnings
+    result = run(config_of(folder, **projections), "--set", "corrections.flux=false", *ACCEPT)
+    assert key in result.findings
     assert np.isfinite(result.volume).all()
 
 
@@ -38,7 +39,7 @@ def test_a_wrong_scale_is_mended_by_the_air(name, folder):
     images, projections, _ = MISTAKES[name]
     save_stack(folder / "scan.tif", images)
     # The counts still hold their dark level.
-    assert relative_rms(run(config_of(folder, **projections)).volume, plain_volume()) < 0.005
+    assert relative_rms(run(config_of(folder, **projections), *ACCEPT).volume, plain_volume()) < 0.005
 
 
 HARMFUL = [0, -1, -3e38, 3e38, 1e-45, np.nan, np.inf, -np.inf]

@@ -59,6 +59,8 @@ static const double ROUGH = 0.3, CLEARLY_SMOOTHER = 0.25, ROUGHEST = 2;
  * 2. */
 struct roughness {
     double next, next_but_one, next_row, next_row_if_exchanged;
+    double relative; /* mean |v[i] - v[i - 1]| / mean |v|, which is small for a noisy image of low contrast
+                        too */
 };
 
 /* Roughness is mean |v[i] - v[i - lag]| / mean |v[i] - mean v|, over every `stride`-th value. */
@@ -88,14 +90,19 @@ static bool measure(const char *path, const struct raw_layout *layout, struct ro
         (values || OUT_OF_MEMORY(error, path)) && raw_index(path, layout, &list, error) &&
         image_read_exact_rows(list.pages, (struct span){(rows - band_rows) / 2, band_rows}, values, error);
     if (ok) {
-        for (size_t i = 0; i < count; i++)
+        double steps = 0, magnitude = 0;
+        for (size_t i = 0; i < count; i++) {
             values[i] = isfinite(values[i]) ? values[i] : 0;
-        *roughness =
-            (struct roughness){.next = roughness_at(values, count, 1, 1),
-                               .next_but_one = fmin(roughness_at(values, count, 2, 2),
-                                                    roughness_at(values + 1, count - 1, 2, 2)),
-                               .next_row = roughness_at(values, count, (size_t)columns, 1),
-                               .next_row_if_exchanged = roughness_at(values, count, (size_t)rows, 1)};
+            steps += i ? fabs(values[i] - values[i - 1]) : 0;
+            magnitude += fabs(values[i]);
+        }
+        *roughness = (struct roughness){
+            .next = roughness_at(values, count, 1, 1),
+            .next_but_one =
+                fmin(roughness_at(values, count, 2, 2), roughness_at(values + 1, count - 1, 2, 2)),
+            .next_row = roughness_at(values, count, (size_t)columns, 1),
+            .next_row_if_exchanged = roughness_at(values, count, (size_t)rows, 1),
+            .relative = magnitude > 0 && isfinite(magnitude + steps) ? steps / magnitude : ROUGHEST};
     }
     page_list_free(&list);
     free(values);
@@ -116,7 +123,7 @@ bool raw_find_mismatch(const char *path, const struct raw_layout *layout, enum r
     if (!measure(path, layout, &stated, error) || !measure(path, &reversed, &other, error))
         return false;
     *mismatch = RAW_PLAUSIBLE;
-    if (is_clearly_smoother(other.next, stated.next))
+    if (is_clearly_smoother(other.next, stated.next) || is_clearly_smoother(other.relative, stated.relative))
         *mismatch = RAW_OTHER_BYTE_ORDER;
     else if (is_clearly_smoother(stated.next_but_one, stated.next))
         *mismatch = RAW_WIDER_TYPE;
