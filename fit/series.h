@@ -1,74 +1,85 @@
-/* The views of a coarse stack as a series, and the distances between them. A turning sample changes little
- * from one view to the next, so these distances give each view a scale of its own to be judged by. */
+/* The views of a scan as a series of small images, and the distances between them. A turning sample changes
+ * gradually, whereas a fault sets in from one view to the next. So the distances between neighbours give each
+ * view a scale of its own to be judged by, which truncation and beam hardening do not upset. */
 #ifndef FDK_FIT_SERIES_H
 #define FDK_FIT_SERIES_H
 
 #include "fit/fit.h"
 
-/* The views that are not left out, in an order in which neighbours have similar angles. That is the order in
- * which they were taken, unless the angles leap about, as golden angles do. */
+enum { SERIES_MOST_COLUMNS = 32, SERIES_MOST_ROWS = 8 };
+
+/* The views that have no fault so far, in an order in which neighbours have similar angles. That is the order
+ * in which they were taken, unless the angles leap about, as golden angles do. A view's index in that order
+ * is its place. */
 struct view_series {
     const struct fit_scan *checked;
+    struct coarse_stack stack; /* the check's, binned further against noise and aliasing */
     int *views, count;
-    double *steps; /* series_distance() from each to the next */
+    /* How much the steps vary from one to the next, beyond what turning and noise make them: 0 for none, and
+     * about 1 if jitter is all that they show. */
+    double irregularity;
+    struct span columns, rows; /* of the pixels that covariances cover; at first all */
 };
 
 /* Free the series whether or not this succeeds. */
-bool view_series_create(const struct fit_scan *checked, struct view_series *series, struct error *error);
+bool view_series_create(const struct fit_scan *checked, const struct fit *fit, struct view_series *series,
+                        struct error *error);
 void view_series_free(struct view_series *series);
 
-/* The covariance, over the pixels, of the images a - b and c - d. b and d may be NULL, for zeros. Means are
- * taken off because a change in the source's flux only adds a constant to the line integrals. */
-double image_covariance(const struct coarse_stack *stack, const float *a, const float *b, const float *c,
-                        const float *d);
+/* Takes out the views that have been given a fault since. Returns whether there were any. */
+bool view_series_drop_faults(struct view_series *series, const struct fit *fit);
 
-static inline double image_variance(const struct coarse_stack *stack, const float *a, const float *b)
+/* Room for an image of the series. */
+struct small_image {
+    float values[SERIES_MOST_COLUMNS * SERIES_MOST_ROWS];
+};
+
+static inline const float *series_image(const struct view_series *series, int place)
 {
-    return image_covariance(stack, a, b, a, b);
+    return coarse_image(&series->stack, series->views[place]);
 }
 
-/* Whether a pixel lies in the outer fifth of the columns, on either side. */
-static inline bool is_edge_pixel(const struct coarse_stack *stack, size_t pixel)
+float image_mean(const struct view_series *series, const float *image);
+
+struct small_image series_mean(const struct view_series *series, struct span places);
+
+/* The covariance, over the pixels, of the images a - b and c - d. Means are taken off because a change in the
+ * source's flux only adds a constant to the line integrals. */
+double series_covariance(const struct view_series *series, const float *a, const float *b, const float *c,
+                         const float *d);
+
+static inline double series_variance(const struct view_series *series, const float *a, const float *b)
 {
-    const int column = (int)(pixel % (size_t)stack->columns);
-    return 5 * int_min(column, stack->columns - 1 - column) < stack->columns;
+    return series_covariance(series, a, b, a, b);
 }
 
-float image_mean(const struct coarse_stack *stack, const float *image);
-
-/* The variance of a - b, without the few columns that add most to it. A dense wire that is thinner than a
- * pixel can come and go between two views, and would outweigh the rest of the sample. */
-double image_broad_variance(const struct coarse_stack *stack, const float *a, const float *b);
-
-/* These take places in the series. */
-
-static inline const float *series_measured(const struct view_series *series, int place)
-{
-    return coarse_image(&series->checked->stack, series->views[place]);
-}
-
-static inline const float *series_predicted(const struct view_series *series, int place)
-{
-    return series->checked->reprojected +
-           coarse_pixels(&series->checked->stack) * (size_t)series->views[place];
-}
-
-/* The variance of the difference between two views. */
 static inline double series_distance(const struct view_series *series, int a, int b)
 {
-    return image_variance(&series->checked->stack, series_measured(series, a), series_measured(series, b));
+    return series_variance(series, series_image(series, a), series_image(series, b));
 }
 
-/* The variance of a view, which is its distance from a blank one. */
-static inline double series_contrast(const struct view_series *series, int place)
-{
-    return image_variance(&series->checked->stack, series_measured(series, place), NULL);
-}
+/* The mean of |a - b - offset|, without the tenth of the columns that adds most to it. Turning conserves the
+ * sum of a view, so a plate that turns edge-on weighs little in this norm; and a dense wire that is thinner
+ * than a pixel may come and go between two views. `b` may be NULL, for zeros. */
+float series_difference(const struct view_series *series, const float *a, const float *b, float offset);
 
-/* Whether two views differ, beyond that much noise, in more columns than such a wire covers. */
-bool series_is_broad(const struct view_series *series, int a, int b, double noise);
+/* As shares of the width: how far a sample may slip, and how far it may jitter, which is to come back. */
+static const float MOST_SLIP = 0.11F, MOST_JITTER = 0.06F;
 
-/* The angle between two views, up to pi. */
-double series_angle_rad(const struct view_series *series, int a, int b);
+/* series_difference() of two smoothed images whose means are matched: as they are, and after the best shift
+ * of up to `most_shift` times their width. */
+struct shift_fit {
+    float whole, rest;
+};
+
+struct shift_fit series_fit_shift(const struct view_series *series, const float *a, const float *b,
+                                  float most_shift);
+
+/* How far the poses of two places lie apart: the angle between them, plus any shift of the image as the angle
+ * that would move the rim of the field of view as far. */
+double series_separation_rad(const struct view_series *series, int a, int b);
+
+/* How far right of the images' middle the rotation axis lies at a place, as a share of their width. */
+double series_axis_share(const struct view_series *series, int place);
 
 #endif

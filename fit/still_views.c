@@ -1,386 +1,446 @@
 /* A round sample looks the same from all sides, a plate hardly changes while it faces the source, and details
- * may leave the field of view. Views that stay the same are therefore a fault only where the motion stops at
- * once, and the volume predicts that it goes on. */
+ * may leave the field of view. Views that stay the same are therefore a fault only if no sample could give
+ * them: if the motion runs right up to them, or if the views that measure the same rays from the other side
+ * move. Motion is the variance of the difference between the means of two blocks of views, less what noise
+ * adds to it. Longer blocks show slower motion under more noise, so each length is tried. */
 #include "fit/still_views.h"
 
 #include "core/statistics.h"
 #include "correct/image_pass.h"
-#include "fit/series.h"
 
-#include <stdlib.h>
+/* The motion up to a stop is this many times the most that the still views could hide. If it slows down
+ * smoothly, as at a turning point, the ratio is 4 for a run of four views, and under 1 from six on. */
+static const double STOP_RATIO = 8;
 
-/* These are ratios of variances. Views are the same while their distance from the first stays within this
- * many mean steps, which are then only noise. */
-static const double SAME_STEPS = 1.6;
+/* Likewise for the motion in the opposite views, which differs from the run's only by perspective. */
+static const double OPPOSITE_RATIO = 20;
 
-/* Just before a stop, the views must change this many times more over an eighth of its length than they then
- * do over half of it. Where the motion slows down smoothly, as at a turning point, the ratio is about 4. */
-static const double STOP_RATIO = 40;
-static const double LONGEST_APPROACH_DEG = 10;
-/* The change just before that is at most this many times as large. */
-static const double MOST_SLOWING = 5;
+/* Motion counts this much less in views that are not comparable with the run's. */
+static const double UNLIKE_FACTOR = 3000;
 
-/* The share by which the mean line integral may vary within a run. */
-static const double THICKNESS_CHANGE = 0.02;
-
-/* The predicted change must be this share of the change that is measured elsewhere over as many views. The
- * frozen views are in the volume, so it predicts only a part. Truncation adds changes of its own. */
-static const double LEAST_SHARE = 0.01, LEAST_TRUNCATED_SHARE = 0.03;
-
-/* The reprojections of a round sample vary by less than this share of the contrast, from the square voxels.
- */
-static const double VOXEL_RIPPLE = 1e-4;
+/* In standard errors. */
+static const double SIGNIFICANCE = 3;
 
 /* A stage that falls behind by less does little harm. */
 static const double LEAST_LAG_DEG = 2;
 
-/* In fewer views, the aliasing of a thin wall or wire can pass for a stop. */
-enum { LEAST_STOP_VIEWS = 6, PROBES = 16 };
+enum { LEAST_VIEWS = 8, LEAST_RUN = 3, APPROACH_BLOCKS = 3, MOST_RUNS = 16 };
 
-/* The binning's triangle correlates neighbours, and the noise is greatest in a part of the image. */
+/* The degrees of freedom of the noise in an image. The binning's triangle correlates neighbours, and jitter
+ * has only two. */
 static double independent_pixels(const struct view_series *series)
 {
-    return (double)coarse_pixels(&series->checked->stack) / 3;
+    return 1 / (2.0 / (series->columns.count * series->rows.count) +
+                series->irregularity * series->irregularity / 2);
 }
 
-/* The longest run of the same views from `first` on, and the mean step within it. */
-static struct span run_from(const struct view_series *series, int first, double *noise)
+/* The variance of one view's noise, if the views of a run differ by nothing else. Views without any noise may
+ * differ by their rounding, which is taken to be a small share of their mean. */
+static double noise_in(const struct view_series *series, struct span run)
 {
-    const double rounding = 1e-12 * series_contrast(series, first);
-    const double most = SAME_STEPS + 2 * sqrt(2 / independent_pixels(series));
-    double sum = series->steps[first];
-    int last = first + 1;
-    for (; last + 1 < series->count; last++) {
-        const double mean = sum / (last - first), next = series->steps[last];
-        if (fmax(series_distance(series, first, last + 1), series->steps[first]) >
-            most * fmin(mean, (sum + next) / (last + 1 - first)) + rounding)
-            break;
-        sum += next;
+    double sum = 0;
+    for (int step = run.first; step + 1 < span_end(run); step++)
+        sum += series_distance(series, step, step + 1);
+    return sum > 0 ? sum / (2 * (run.count - 1))
+                   : pow(0.002 * image_mean(series, series_image(series, run.first)), 2) + 1e-12;
+}
+
+struct motion {
+    double value, error; /* the second is the standard error if nothing moves */
+};
+
+static struct motion motion_between(const struct view_series *series, struct span a, struct span b,
+                                    double noise)
+{
+    const double expected = noise / a.count + noise / b.count;
+    const double measured =
+        series_variance(series, series_mean(series, a).values, series_mean(series, b).values);
+    return (struct motion){measured - expected, expected * sqrt(2 / independent_pixels(series))};
+}
+
+static double upper_bound(struct motion motion)
+{
+    return fmax(motion.value, 0) + motion.error;
+}
+
+static struct span third_of(struct span run, int index)
+{
+    const struct span part = part_of(run.count, 3, index);
+    return (struct span){run.first + part.first, part.count};
+}
+
+/* An upper bound on the motion in a run, from its thirds. Their ends are compared too, since the thirds of a
+ * long run may each hold a whole period of the motion. */
+static double motion_within(const struct view_series *series, struct span run, double noise)
+{
+    struct motion most = {-INFINITY, 0}, ninths = {0};
+    for (int i = 0; i < 3; i++) {
+        const struct span third = third_of(run, i);
+        const struct motion motion = motion_between(series, third, third_of(run, (i + 1) % 3), noise);
+        most = motion.value > most.value ? motion : most;
+        if (run.count >= 9) {
+            const struct motion inner = motion_between(series, third_of(third, 0), third_of(third, 2), noise);
+            ninths = (struct motion){ninths.value + inner.value / 3, ninths.error + inner.error / 5};
+        }
     }
-    *noise = sum / (last - first);
-    return span_between(first, last + 1);
+    /* Motion that is certain counts for more, since a stage that stands makes none. */
+    return upper_bound(most) +
+           5 * fmax(fmax(most.value - SIGNIFICANCE * most.error, ninths.value - SIGNIFICANCE * ninths.error),
+                    0);
 }
 
-/* The median distance between views outside a run that are as far apart as its ends, or as far as there is
- * room. The run's own ends count as outside. */
-static double motion_beside(const struct view_series *series, struct span run)
+/* The block of `length` views that lies `index` blocks outside a run: before it for a `way` of -1, after it
+ * for 1. Index -1 is the run's own outermost block. Empty if the series ends sooner. */
+static struct span block_beside(const struct view_series *series, struct span run, int way, int index,
+                                int length)
 {
-    const struct span sides[2] = {{0, run.first + 1}, span_between(span_end(run), series->count)};
-    const int lag =
-        int_min(int_min(run.count - 1, series->count / 4), int_max(sides[0].count, sides[1].count) - 1);
-    const int rooms[2] = {int_max(sides[0].count - lag, 0), int_max(sides[1].count - lag, 0)};
-    double distances[PROBES];
-    for (int i = 0; lag > 0 && i < PROBES; i++) {
-        const int offset = (int)((int64_t)(rooms[0] + rooms[1]) * i / PROBES);
-        const int place = offset < rooms[0] ? offset : sides[1].first + offset - rooms[0];
-        distances[i] = series_distance(series, place, place + lag);
+    const int first = way < 0 ? run.first - (index + 1) * length : span_end(run) + index * length;
+    return (struct span){first, first >= 0 && first + length <= series->count ? length : 0};
+}
+
+/* Moves an end of a run to the view at which the motion sets in. Each view near it is projected on the
+ * direction in which the views outside differ, and the end goes where the cumulative sum of that, less a
+ * tolerance for noise, is least. */
+static struct span with_exact_end(const struct view_series *series, struct span run, int way, int length)
+{
+    const int inner = way < 0 ? run.first + length - 1 : span_end(run) - length;
+    const int outer = int_clamp(inner + way * (3 * length - 1), 0, series->count - 1);
+    const struct small_image still = series_mean(series, run),
+                             moved = series_mean(series,
+                                                 (struct span){way < 0 ? outer : outer - length + 1, length});
+    const double square = series_variance(series, moved.values, still.values);
+    const double tolerance =
+        fmin(sqrt(square * noise_in(series, run) / independent_pixels(series)), 0.15 * square) +
+        0.02 * square;
+    double sum = 0, least = 0;
+    int end = inner;
+    for (int place = inner + way; place != outer + way; place += way) {
+        sum +=
+            series_covariance(series, series_image(series, place), still.values, moved.values, still.values) -
+            tolerance;
+        end = sum <= least ? place : end;
+        least = fmin(sum, least);
     }
-    return lag > 0 ? statistics_quantile(distances, PROBES, 0.75) : 0;
+    return way < 0 ? span_between(end, span_end(run)) : span_between(run.first, end + 1);
 }
 
-static double predicted_change(const struct view_series *series, struct span run)
+static double block_step(const struct view_series *series, int block, int length)
 {
+    const struct span a = {block * length, length}, b = {span_end(a), length};
+    return length == 1 ? series_distance(series, a.first, b.first)
+                       : upper_bound(motion_between(series, a, b, noise_in(series, span_hull(a, b))));
+}
+
+/* The three blocks in a row that move least, with those around them that move hardly more. */
+static struct span stillest_run(const struct view_series *series, int length)
+{
+    const int count = series->count / length;
+    double least = INFINITY, before = block_step(series, 0, length);
+    int first = 0;
+    for (int block = 1; block + 1 < count; block++) {
+        const double step = block_step(series, block, length);
+        first = before + step < least ? block - 1 : first;
+        least = fmin(least, before + step);
+        before = step;
+    }
+    const double noise = noise_in(series, (struct span){first * length, LEAST_RUN * length});
+    const double limit = fmax(2 * least, length == 1 ? 4 * noise : 0);
+    int end = first + LEAST_RUN;
+    while (first > 0 && block_step(series, first - 1, length) <= limit)
+        first--;
+    while (end < count && block_step(series, end - 1, length) <= limit)
+        end++;
+    struct span run = span_between(first * length, end < count ? end * length : series->count);
+    run = run.first > 0 ? with_exact_end(series, run, -1, length) : run;
+    return end < count ? with_exact_end(series, run, 1, length) : run;
+}
+
+/* The series without its outer rows and columns, where details come and go. */
+static struct view_series inner_part(const struct view_series *series)
+{
+    struct view_series inner = *series;
+    inner.columns = span_widened(series->columns, -(series->columns.count / 10));
+    inner.rows = span_widened(series->rows, -(series->rows.count / 6));
+    return inner;
+}
+
+/* Whether two images differ, beyond that much noise, in more than the three columns that differ most. A dense
+ * wire that is thinner than a pixel rests in one column for some views, and then hops. */
+static bool differ_broadly(const struct view_series *series, const float *a, const float *b, double noise)
+{
+    const int columns = series->stack.columns;
+    double squares[SERIES_MOST_COLUMNS] = {0}, sums[2] = {0};
+    for (int i = 0; i < columns * series->stack.rows; i++)
+        squares[i % columns] += (pow(a[i] - b[i], 2) - noise) / series->stack.rows;
+    statistics_sort(squares, (size_t)columns);
+    for (int column = 0; column < columns; column++)
+        sums[column + 3 >= columns] += squares[column];
+    return sums[0] > 0.02 * sums[1];
+}
+
+/* Whether other views hold about as much matter as a run's, and about as unevenly. Those of a plate that
+ * turns edge-on do not, nor those of a sample that enters the field of view. */
+static bool are_comparable(const struct view_series *series, struct span run, struct span other)
+{
+    static const struct small_image ZEROS;
+    const struct small_image a = series_mean(series, run), b = series_mean(series, other);
+    const double mass = image_mean(series, a.values), noise = noise_in(series, run) / other.count;
+    return differ_broadly(series, a.values, b.values, noise) &&
+           fabs(image_mean(series, b.values) - mass) <=
+               0.25 * fabs(mass) + 3 * sqrt(noise / independent_pixels(series)) &&
+           series_variance(series, b.values, ZEROS.values) <=
+               3 * (series_variance(series, a.values, ZEROS.values) + noise);
+}
+
+/* The least motion between the blocks that lead up to one end of a run, for the length of block that gives
+ * most, less what noise could add. */
+static double motion_up_to(const struct view_series *series, struct span run, int way)
+{
+    const struct view_series inner = inner_part(series);
+    const double noise = noise_in(&inner, run);
     double most = 0;
-    for (int place = span_end(run) - 1; place > run.first; place -= divide_up(run.count, PROBES))
-        most = fmax(most, image_variance(&series->checked->stack, series_predicted(series, run.first),
-                                         series_predicted(series, place)));
+    for (int length = 1; length == 1 || 6 * length <= run.count; length += divide_up(length, 2)) {
+        double least = INFINITY;
+        for (int i = 0; i < APPROACH_BLOCKS; i++) {
+            const struct span block = block_beside(series, run, way, i, length);
+            if (!block.count)
+                return most;
+            const struct motion motion =
+                motion_between(&inner, block_beside(series, run, way, i - 1, length), block, noise);
+            least = fmin(least, (motion.value - SIGNIFICANCE * motion.error) /
+                                    (are_comparable(series, run, block) ? 1 : UNLIKE_FACTOR));
+        }
+        most = fmax(most, least);
+    }
     return most;
 }
 
-/* Whether the view after a run is where its angle says, so that the series leaps there. If it does not, the
- * stage went on from where it had stopped. */
-static bool catches_up(const struct view_series *series, struct span run)
+/* The longest stretch of views that measure the rays of a run again, half a turn or a whole one away. */
+static struct span views_opposite(const struct view_series *series, struct span run, double fan_rad)
 {
-    const int step = span_end(run) - 1;
-    return step + 2 >= series->count || series->steps[step] > 2 * series->steps[step + 1];
-}
-
-/* Whether the series clearly fails to leap after a run, although views that far apart differ by more than a
- * step. */
-static bool falls_behind(const struct view_series *series, struct span run)
-{
-    return !catches_up(series, run) && motion_beside(series, run) > 4 * series->steps[span_end(run)];
-}
-
-/* Whether a run repeats one image to the bit, in a scan whose noise changes nearly every pixel otherwise. */
-static bool is_copied(const struct view_series *series, struct span run, double noise)
-{
-    const int step = run.first > 0 ? run.first - 1 : span_end(run);
-    if (step + 1 >= series->count || noise > 1e-6 * series->steps[step])
-        return false;
-    const size_t count = coarse_pixels(&series->checked->stack);
-    size_t changed = 0;
-    for (size_t i = 0; i < count; i++)
-        changed += series_measured(series, step)[i] != series_measured(series, step + 1)[i];
-    return changed > count - count / 10;
-}
-
-/* The motion that would make a run a stop: from how much the views change over half of it, beyond their
- * noise, and from the standard error of that. */
-static double least_motion_before(const struct view_series *series, struct span run, double noise)
-{
-    const struct span inner = span_between(run.first + run.count / 8, span_end(run) - run.count / 8);
-    const int lag = inner.count / 2, pairs = int_min(inner.count - lag, 4 * PROBES);
-    if (lag < 2)
-        return STOP_RATIO * noise;
-    double sum = 0;
-    for (int i = 0; i < pairs; i++) {
-        const int place = inner.first + (inner.count - lag) * i / pairs;
-        sum += series_distance(series, place, place + lag) - series->steps[place];
+    const struct pose *poses = series->checked->poses;
+    double arc_rad = 0;
+    for (int place = run.first; place + 1 < span_end(run); place++)
+        arc_rad += remainder(pose_angle_rad(&poses[series->views[place + 1]]) -
+                                 pose_angle_rad(&poses[series->views[place]]),
+                             2 * M_PI);
+    const double middle_rad = pose_angle_rad(&poses[series->views[run.first]]) + arc_rad / 2;
+    struct span longest = {0};
+    for (int first = 0, place = 0; place < series->count; place++) {
+        const double apart_rad =
+            fabs(remainder(pose_angle_rad(&poses[series->views[place]]) - middle_rad, M_PI));
+        if (span_holds(run, place) || 2 * apart_rad > fabs(arc_rad) - fan_rad)
+            first = place + 1;
+        else if (place + 1 - first > longest.count)
+            longest = span_between(first, place + 1);
     }
-    const double uncertainty = noise * sqrt(2 / (independent_pixels(series) * pairs));
-    return STOP_RATIO * (fmax(sum / pairs - uncertainty, 0) + uncertainty / 2);
+    return longest;
 }
 
-/* Whether most of the change from a run to the views beside it lies in the outer fifths of the images. That
- * is a detail which leaves the field of view. Each factor has views of its own, so noise adds nothing. */
-static bool changes_at_edges(const struct view_series *series, struct span run, int outside, int way)
+/* The motion in those views, in the columns whose mirror images about the axis lie on the detector. */
+static double motion_opposite(const struct view_series *series, struct span run)
 {
-    const struct coarse_stack *stack = &series->checked->stack;
-    const int middle = run.first + run.count / 2;
-    const float *a = series_measured(series, outside), *b = series_measured(series, middle),
-                *c = series_measured(series, outside + way), *d = series_measured(series, middle - 1);
-    double sums[2] = {0};
-    for (size_t i = 0; i < coarse_pixels(stack); i++)
-        sums[is_edge_pixel(stack, i)] += (a[i] - b[i]) * (c[i] - d[i]);
-    return sums[1] > 4 * sums[0];
-}
-
-/* Whether the view after a run, or the first one after the end of a full turn, is far from it. */
-static bool leaps_after(const struct view_series *series, struct span run)
-{
-    const int last = span_end(run) - 1, next = span_end(run) % series->count;
-    return next + 1 < series->count &&
-           series_angle_rad(series, last, next) < 1.5 * series_angle_rad(series, last - 1, last) &&
-           series_distance(series, last, next) > 9 * series->steps[next];
-}
-
-/* How much the views change over `lag` steps from `near` on, going `way`. It is the covariance of two
- * differences that share no view, so noise adds nothing to it. The outer one is longer, which is scaled away.
- */
-static double motion_from(const struct view_series *series, int near, int way, int lag)
-{
-    return image_covariance(&series->checked->stack, series_measured(series, near + way),
-                            series_measured(series, near + way * (lag + 1)), series_measured(series, near),
-                            series_measured(series, near + way * (lag + 2))) *
-           lag / (lag + 2);
-}
-
-/* Whether the views move right up to a run, or from its end on if it opens the scan, and neither slow down nor lose their contrast first, as those of a wide plate do. */
-static bool stops_at_once(const struct view_series *series, struct span run, double noise)
-{
-    const int way = run.first >= 4 ? -1 : 1, near = way < 0 ? run.first : span_end(run);
-    const int room = way < 0 ? near : series->count - 1 - near;
-    /* After a jump, the run is a round sample that follows another. */
-    if (room < 4 || series->steps[near - 1] > 9 * series->steps[near - 1 + way])
-        return false;
-    const double step_deg = to_degrees(series_angle_rad(series, near, near + way));
-    const int lag =
-        int_clamp((int)fmin(run.count / 8.0, LONGEST_APPROACH_DEG / fmax(step_deg, 1e-3)), 1, room - 2);
-    /* Between views that are unrelated, the covariance is 0 and the step says more. */
-    const double step = series->steps[way < 0 ? near - 1 : near];
-    const double motion = fmax(motion_from(series, near, way, lag), step > STOP_RATIO * noise ? step : 0);
-    return motion > fmax(least_motion_before(series, run, noise), noise / 4) &&
-           (room < 2 * lag + 3 ||
-            motion_from(series, near + way * (lag + 1), way, lag) < MOST_SLOWING * motion) &&
-           3 * series_contrast(series, run.first + run.count / 2) >
-               series_contrast(series, near + way * (lag + 2)) &&
-           series_is_broad(series, near + way * (lag + 1), near, noise) &&
-           (leaps_after(series, run) || !changes_at_edges(series, run, near + way * lag, way));
-}
-
-/* Whether the mean line integral rises towards an end of a run. A plate that fills the views changes little
- * else while it faces the source. Each third of the run is averaged, against flicker. */
-static bool changes_thickness(const struct view_series *series, struct span run)
-{
-    double means[3] = {0};
-    for (int third = 0; third < 3; third++) {
-        const struct span part = part_of(run.count, 3, third);
-        for (int i = part.first; i < span_end(part); i++)
-            means[third] += image_mean(&series->checked->stack, series_measured(series, run.first + i)) /
-                            (double)part.count;
+    const struct pose pose = series->checked->poses[series->views[run.first]];
+    const double fan_rad = series->checked->stack.columns * vector_length(pose.column) /
+                           vector_length(vector_minus(pose.middle, pose.source));
+    const int shift = (int)lround(2 * series_axis_share(series, run.first) * series->stack.columns);
+    struct view_series inner = inner_part(series);
+    inner.columns = span_overlap(inner.columns, (struct span){shift, series->stack.columns});
+    const struct span other = views_opposite(series, run, fan_rad);
+    if (other.count < LEAST_RUN || inner.columns.count < 4)
+        return 0;
+    const double noise = fmax(noise_in(&inner, run), noise_in(&inner, other));
+    double most = 0;
+    for (int i = 0; i < 3; i++) {
+        const struct motion motion =
+            motion_between(&inner, third_of(other, i), third_of(other, (i + 1) % 3), noise);
+        most = fmax(most, motion.value - SIGNIFICANCE * motion.error);
     }
-    const double low = fmin(fmin(means[0], means[1]), means[2]),
-                 high = fmax(fmax(means[0], means[1]), means[2]);
-    return high - low > THICKNESS_CHANGE * fabs(high);
+    return most / (are_comparable(series, run, other) ? 1 : UNLIKE_FACTOR);
 }
 
-static bool is_frozen(const struct view_series *series, struct span run, double noise)
+/* The share of the other views' difference from a run that no shift explains. It is nearly 0 for a round
+ * sample that drifted, and then came to rest. */
+static double share_beyond_drift(const struct view_series *series, struct span run)
 {
-    /* Two views on either side of a plane of symmetry are alike too, but no leap follows them. */
-    if (series_angle_rad(series, run.first, run.first + 1) < 1e-6 ||
-        (run.count == 2 && !catches_up(series, run)))
-        return false;
-    if (is_copied(series, run, noise))
-        return true;
-    if (run.count < LEAST_STOP_VIEWS || !stops_at_once(series, run, noise))
-        return false;
-    const struct coarse_stack *stack = &series->checked->stack;
-    const double predicted = predicted_change(series, run), motion = motion_beside(series, run) - noise;
-    const double arc_rad = series_angle_rad(series, run.first, run.first + 1) * (run.count - 1);
-    const double ripple = VOXEL_RIPPLE * series_contrast(series, run.first) * fmin(4 * arc_rad, 1);
-    const bool is_truncated = stack->is_truncated[0] || stack->is_truncated[1];
-    return !(is_truncated && changes_thickness(series, run)) && motion > ripple &&
-           predicted > fmax(ripple, (is_truncated ? LEAST_TRUNCATED_SHARE : LEAST_SHARE) * motion);
-}
-
-/* Returns whether nearly the whole scan is one run. */
-static bool find_frozen_runs(const struct view_series *series, struct fit *fit)
-{
-    bool is_still = false;
-    double worst_lag_rad = to_radians(LEAST_LAG_DEG);
-    for (int first = 0; first + 1 < series->count;) {
-        double noise = 0, lag_rad = 0;
-        const struct span run = run_from(series, first, &noise);
-        if (!is_frozen(series, run, noise)) {
-            is_still |= run.count > 0.9 * series->count && noise < 0.5 * series_contrast(series, first);
-            first += int_max(run.count / 4, 1);
+    const struct small_image still = series_mean(series, run);
+    const struct span sides[2] = {{0, run.first}, span_between(span_end(run), series->count)};
+    const double noise = noise_in(series, run);
+    double wholes = 0, rests = 0;
+    for (int i = 0; i < 6; i++) {
+        const struct span block = third_of(sides[i / 3], i % 3);
+        if (block.count == 0)
             continue;
-        }
-        for (int place = first + 1; place < span_end(run); place++) {
-            fit->faults[series->views[place]] = VIEW_FROZEN;
-            lag_rad += series_angle_rad(series, place - 1, place);
-        }
-        if (lag_rad > worst_lag_rad && falls_behind(series, run)) {
-            worst_lag_rad = lag_rad;
-            fit->stall = span_between(series->views[first], series->views[span_end(run) - 1] + 1);
-        }
-        first = span_end(run);
+        const struct shift_fit fit =
+            series_fit_shift(series, still.values, series_mean(series, block).values, MOST_SLIP);
+        /* Smoothing leaves 3/8 of the noise's variance, and the squared mean of its size is 2 / pi of that.
+         */
+        const double from_noise = 0.25 * (noise / run.count + noise / block.count);
+        wholes += fit.whole * fit.whole - from_noise;
+        rests += fit.rest * fit.rest - from_noise;
     }
-    return is_still;
+    return wholes > 0 ? rests / wholes : 1;
 }
 
-/* How far a pixel's value lies outside the range of the four pixels about its mirror image in an axis; NaN if
- * that is off the image. The axis crosses the middle row at `column`, and leans by `tilt_rad`. */
-static float asymmetry_at(const struct coarse_stack *stack, const float *image, int x, int y, double column,
-                          double tilt_rad)
+static bool is_stop(const struct view_series *series, struct span run)
 {
-    const double aspect = (double)stack->spec.bin[1] / stack->spec.bin[0];
-    const double distance = x - column - tilt_rad * aspect * (y - (stack->rows - 1) / 2.0);
-    const int left = (int)floor(x - 2 * distance);
-    const double row = fmax(0, fmin(y + 2 * distance * tilt_rad / aspect, stack->rows - 1));
-    if (x < 1 || x > stack->columns - 2 || left < 1 || left > stack->columns - 3)
-        return NAN;
-    float low = INFINITY, high = -INFINITY;
-    for (int i = 0; i < 4; i++) {
-        const float other = image[(int)(i & 2 ? ceil(row) : floor(row)) * stack->columns + left + (i & 1)];
-        low = other < low ? other : low;
-        high = other > high ? other : high;
-    }
-    const float value = image[y * stack->columns + x];
-    return value > high ? value - high : value < low ? low - value : 0;
+    const bool has_room[2] = {run.first >= APPROACH_BLOCKS, span_end(run) + APPROACH_BLOCKS <= series->count};
+    if (run.count < LEAST_RUN || !(has_room[0] || has_room[1]))
+        return false;
+    /* In a short run, what passes for noise may be the motion about a turning point. */
+    const double noise = noise_in(series, run);
+    const double within = motion_within(series, run, noise) + 200 * noise / pow(run.count, 3);
+    const double beside = fmin(has_room[0] ? motion_up_to(series, run, -1) : INFINITY,
+                               has_room[1] ? motion_up_to(series, run, 1) : INFINITY);
+    const double opposite = motion_opposite(series, run);
+    return (beside > STOP_RATIO * within && share_beyond_drift(series, run) > 0.02) ||
+           (opposite > OPPOSITE_RATIO * within && share_beyond_drift(series, run) > 0.1);
 }
 
-/* The pixels that differ from their mirror images by over `limit`. The one above or below must differ a
- * little too, which rules out defective pixels. */
-static int count_asymmetric(const struct coarse_stack *stack, const float *image, double column,
-                            double tilt_rad, float limit)
+/* The pixels of the check's stack in which a view differs from the next. */
+static size_t changed_pixels(const struct view_series *series, int step)
 {
-    int count = 0;
-    for (int y = 0; y < stack->rows; y++)
-        for (int x = 0; x < stack->columns; x++)
-            count +=
-                asymmetry_at(stack, image, x, y, column, tilt_rad) > limit &&
-                (stack->rows == 1 ||
-                 (y > 0 && asymmetry_at(stack, image, x, y - 1, column, tilt_rad) > limit / 8) ||
-                 (y + 1 < stack->rows && asymmetry_at(stack, image, x, y + 1, column, tilt_rad) > limit / 8));
+    const struct coarse_stack *stack = &series->checked->stack;
+    const float *a = coarse_image(stack, series->views[step]),
+                *b = coarse_image(stack, series->views[step + 1]);
+    size_t count = 0;
+    for (size_t i = 0; i < coarse_pixels(stack); i++)
+        count += a[i] != b[i];
     return count;
 }
 
-/* Whether the one image of a scan in which nothing moves could be that of a round sample: whether it is
- * mirror symmetric about some axis. The config's axis may be wrong, so all near it are tried. */
-static bool is_symmetric(const struct coarse_stack *stack, double axis)
+/* The usual step of a series in which noise changes nearly every pixel from view to view; otherwise 0. */
+static double noisy_step(const struct view_series *series)
 {
- const float *image = stack->values;
-    float low = INFINITY, high = -INFINITY;
-    for (size_t i = 0; i < coarse_pixels(stack); i++) {
-        low = fminf(low, image[i]);
-        high = fmaxf(high, image[i]);
+    enum { PROBES = 31 };
+    const size_t pixels = coarse_pixels(&series->checked->stack);
+    double steps[PROBES];
+    for (int i = 0; i < PROBES; i++) {
+        const int step = part_of(series->count - 1, PROBES, i).first;
+        steps[i] =
+            changed_pixels(series, step) > pixels - pixels / 10 ? series_distance(series, step, step + 1) : 0;
     }
-    /* Shading and the heel effect stay below the fixed part. */
-    const float limit = fmaxf(0.05F * (high - low), 0.05F);
-    const int most_count = int_max((int)coarse_pixels(stack) / 150, 3);
-    for (int tilt = 0; tilt <= 12; tilt++)
-        for (int shift = 0; shift <= 2 * stack->columns; shift++)
-            if (count_asymmetric(stack, image, axis + (shift % 2 ? -0.25 : 0.25) * ((shift + 1) >> 1),
-                                 to_radians((tilt % 2 ? -1.5 : 1.5) * ((tilt + 1) >> 1)),
-                                 limit) <= most_count)
-                return true;
-    return false;
+    return statistics_quantile(steps, PROBES, 0.5);
 }
 
-/* The check's own stack skips rows, in which the details may lie. So a few views are read whole, and averaged. */
-static bool check_roundness(const struct view_series *series, struct fit *fit, struct error *error)
+/* Whether the stage went on from where it had stood, so that no leap follows a run. That is the likely cause
+ * of a stop. Copies come from the detector, so there the lack of a leap must be evident. */
+static bool falls_behind(const struct view_series *series, struct span run, bool is_copied)
 {
-    enum { MOST_VIEWS = 32, MOST_ROWS = 32 };
-    const struct fit_scan *checked = series->checked;
-    struct scan scan = *checked->scan;
-    scan.view_count = int_clamp(scan.view_count / 8, 1, MOST_VIEWS);
-    struct coarse_spec spec = coarse_spec_of(&scan, int_max(checked->stack.columns, 32), (struct span){0, scan.transform.rows}, MOST_ROWS);
-    spec.rows_read = spec.bin[1];
-    struct coarse_stack stack;
-    const bool ok = coarse_load(&checked->context, &scan, checked->calibration, spec, &stack, error);
-    for (size_t i = 0; ok && i < coarse_pixels(&stack); i++) {
-        float sum = 0;
-        for (int image = 0; image < stack.view_count; image++)
-            sum += coarse_image(&stack, image)[i];
-        stack.values[i] = sum / (float)stack.view_count;
-    }
-    const struct projector projector = pose_projector(checked->poses);
-    const double axis_px = projector_map(&projector, (struct vector){0, 0, checked->poses->source.z}).column_px * checked->stack.spec.bin[0];
-    fit->never_turned = ok && !is_symmetric(&stack, axis_px / spec.bin[0] + (stack.columns - 1) / 2.0);
-    coarse_free(&stack);
-    return ok;
+    const int room = series->count - span_end(run), lag = int_min(run.count - 1, room - 1);
+    if (lag < 2 ||
+        series_separation_rad(series, run.first, run.first + 1) * (run.count - 1) < to_radians(LEAST_LAG_DEG))
+        return false;
+    const int length = is_copied ? 1 : int_max(lag / 6, 1);
+    const struct span next = {span_end(run), length}, later = {span_end(run) + lag + 1 - length, length};
+    const double noise = is_copied ? 0 : noise_in(series, run);
+    const struct motion leap = motion_between(series, block_beside(series, run, 1, -1, length), next, noise),
+                        step = motion_between(series, next, block_beside(series, run, 1, 1, length), noise),
+                        ahead = motion_between(series, next, later, noise);
+    return is_copied ? leap.value < 1.5 * step.value && ahead.value > 4 * leap.value
+                     : leap.value < 5 * upper_bound(step);
 }
 
-/* Whether the step from the last view to the first is no step at all. In a noisy scan of many views each step
- * is mostly noise, so the steps are also projected on the direction in which the views move there. */
-static bool last_repeats_first(const struct view_series *series)
+static void mark_frozen(const struct view_series *series, struct span run, bool is_copied, struct fit *fit)
 {
-    const int last = series->count - 1, reach = int_clamp(series->count / 120, 3, 12);
-    if (last < 2 * reach + 2)
+    for (int place = run.first + 1; place < span_end(run); place++)
+        fit->faults[series->views[place]] = VIEW_FROZEN;
+    if (run.count > fit->stall.count && falls_behind(series, run, is_copied))
+        fit->stall = span_between(series->views[run.first], series->views[span_end(run) - 1] + 1);
+}
+
+/* Two equal views may be twins about a plane of symmetry, or share their angle, unless a leap follows. */
+void still_views_find_copies(struct view_series *series, struct fit *fit)
+{
+    const double rounding = series->count < LEAST_VIEWS ? 0 : 1e-6 * noisy_step(series);
+    for (int first = 0, last = 0; first < series->count; first = ++last) {
+        while (last + 1 < series->count && series_distance(series, last, last + 1) < rounding)
+            last++;
+        if (last > first && series_separation_rad(series, first, first + 1) > 1e-6 &&
+            (last > first + 1 || last + 2 >= series->count ||
+             series_distance(series, last, last + 1) > 2 * series_distance(series, last + 1, last + 2)))
+            mark_frozen(series, span_between(first, last + 1), true, fit);
+    }
+    view_series_drop_faults(series, fit);
+}
+
+bool still_views_find_stops(struct view_series *series, struct fit *fit)
+{
+    int found = 0;
+    for (int length = 1;
+         int_max((LEAST_RUN + 1) * length, LEAST_VIEWS) <= series->count && found < MOST_RUNS;) {
+        const struct span run = stillest_run(series, length);
+        if (is_stop(series, run) && series_separation_rad(series, run.first, run.first + 1) > 1e-6) {
+            mark_frozen(series, run, false, fit);
+            view_series_drop_faults(series, fit);
+            found++;
+        } else {
+            length *= 2;
+        }
+    }
+    return found > 0;
+}
+
+/* Views whose steps are uneven may be too far apart to resemble each other, which would pass for noise. */
+bool still_views_fill_series(const struct view_series *series)
+{
+    static const struct small_image ZEROS;
+    const struct span most = span_between(series->count / 16, series->count);
+    if (series->count < LEAST_VIEWS)
+        return false;
+    const double noise = noise_in(series, most), spread = sqrt(2 / independent_pixels(series));
+    const double negligible = 1e-4 * series_variance(series, series_mean(series, most).values, ZEROS.values);
+    for (int step = most.first; step + 1 < series->count; step++)
+        if (series_distance(series, step, step + 1) > 5 * noise + negligible)
+            return false;
+    /* Each third has count / 3 views, so the standard error of their motion is 6 noise spread / count. */
+    return motion_within(series, most, noise) <= 5 * 6 * noise * spread / most.count + negligible;
+}
+
+/* How far a step advances in the direction in which the views move from `reach` before the end to as many
+ * after the start. Step 0 leads from the last view to the first. */
+static double advance_of(const struct view_series *series, int step, int reach)
+{
+    const int to = (step + series->count) % series->count, from = (to + series->count - 1) % series->count;
+    return series_covariance(series, series_image(series, to), series_image(series, from),
+                             series_image(series, reach), series_image(series, series->count - 1 - reach));
+}
+
+/* The closing step must be far smaller than those beside it. So is a step across a turning point of the
+ * motion, but that still makes a third of the advance over three steps; and from a turning point, two steps
+ * go 16 times as far as one in variance, but only 9 times from half a step beside it. In a noisy scan of many
+ * views each step is mostly noise, so only the advances tell. */
+bool still_views_close_turn(const struct view_series *series)
+{
+    const int last = series->count - 1;
+    if (series->count < LEAST_VIEWS)
         return false;
     const double closing = series_distance(series, last, 0),
-                 step = fmin(series->steps[0], series->steps[last - 1]);
-    const double ratios[2] = {series_distance(series, last - 1, 0) / series->steps[last - 1],
-                              series_distance(series, last, 1) / series->steps[0]};
-    if (closing < step / 2 && fabs(ratios[0] - 1) < 0.25 && fabs(ratios[1] - 1) < 0.25 &&
-        series_distance(series, last - 1, 1) > step && step > 1e-8 * series_contrast(series, 0))
-        return true;
-    double sum = 0, squares = 0, closing_advance = 0, mean_step = 0;
-    const int count = 2 * (reach - 1);
-    for (int offset = 1 - reach; offset < reach; offset++) {
-        const int to = (offset + series->count) % series->count, from = (to + last) % series->count;
-        const double advance = image_covariance(&series->checked->stack, series_measured(series, to),
-                                                series_measured(series, from), series_measured(series, reach),
-                                                series_measured(series, last - reach));
-        closing_advance = offset ? closing_advance : advance;
-        sum += offset ? advance : 0;
-        squares += offset ? advance * advance : 0;
-        mean_step += offset ? series->steps[from] / count : 0;
+                 step = fmin(series_distance(series, 0, 1), series_distance(series, last - 1, last));
+    const double across = series_distance(series, last - 1, 1);
+    const double spread = sqrt(2 / independent_pixels(series));
+    if (closing < fmax(exp(-4 * spread), 0.02) * step) {
+        const double advance = fabs(advance_of(series, 0, 1)), odd = across - closing;
+        const double error = sqrt(closing * across / independent_pixels(series));
+        const double two_steps = fmin(series_distance(series, 0, 2), series_distance(series, last - 2, last));
+        if ((odd > 0.01 * step && advance < 0.04 * odd + 2.5 * error && odd / 3 - advance > 4 * error) ||
+            two_steps - closing > 12 * (step - closing) + 40 * spread * closing)
+            return true;
     }
-    const double mean = sum / count, scatter = sqrt(fmax(squares - sum * mean, 0) / (count - 1));
-    const double noise =
-        sqrt(closing * series_distance(series, reach, last - reach) / independent_pixels(series));
-    return closing < mean_step && fabs(closing_advance) < 0.35 * mean &&
-           mean - closing_advance > 4 * fmax(scatter, noise) && mean > 1e-8 * series_contrast(series, 0);
-}
-
-bool still_views_find(struct fit_scan *checked, struct fit *fit, struct error *error)
-{
-    enum { LEAST_VIEWS = 8 };
-    if (!checked->reprojected)
-        return true;
-    struct view_series series;
-    bool ok = view_series_create(checked, &series, error);
-    if (ok && series.count >= LEAST_VIEWS) {
-        const int last = series.count - 1;
-        /* Defective columns that are left alone would pass for an uneven sample. */
-        ok = !find_frozen_runs(&series, fit) || fit->fault_count || !checked->config->corrections.bad_pixels ||
-             check_roundness(&series, fit, error);
-        fit->repeats_first = series.views[0] == 0 && series.views[last] == fit->view_count - 1 &&
-                             !fit->faults[fit->view_count - 1] && last_repeats_first(&series);
+    for (int reach = 3; 12 * reach <= series->count && closing < 1.2 * step; reach *= 2) {
+        double sum = 0, squares = 0;
+        for (int other = 1 - reach; other < reach; other++) {
+            const double advance = other ? advance_of(series, other, reach) : 0;
+            sum += advance;
+            squares += advance * advance;
+        }
+        const int count = 2 * (reach - 1);
+        const double mean = sum / count, scatter = sqrt(fmax(squares - sum * mean, 0) / (count - 1));
+        const double noise =
+            sqrt(closing * series_distance(series, reach, last - reach) / independent_pixels(series));
+        if (fabs(advance_of(series, 0, reach)) < 0.3 * mean &&
+            mean > 6 * fmax(scatter * (1 + 2.0 / count), noise))
+            return true;
     }
-    view_series_free(&series);
-    return ok && fit_leave_out_faults(checked, fit, error);
+    return false;
 }

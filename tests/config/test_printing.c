@@ -34,7 +34,8 @@ static void sections_are_printed_in_full_and_read_back(void **state)
          "{`voxel_mm`:[1,1,1],`size`:[2,3,4],`center_mm`:[0,0,0],`mask`:true}"},
         {"projections", NULL,
          "{`files`:`raw/"
-         "p_*.tif`,`flats`:`auto`,`darks`:0,`values`:`intensity`,`allow_gaps`:false,`rotate_deg`:0,"
+         "p_*.tif`,`flats`:`auto`,`darks`:0,`values`:`intensity`,`negative_of`:0,`order`:`views`,`allow_gaps`"
+         ":false,`rotate_deg`:0,"
          "`flip_columns`:false,`flip_rows`:false,`crop`:[0,0,0,0],`bin`:1,`every`:1}"},
         {"projections", "projections.flats=[`f.tif`]", "`flats`:[`f.tif`],"},
         {"filter", NULL, "{`window`:`ram-lak`,`cutoff`:1,`antialias`:true}"},
