@@ -61,6 +61,9 @@ void explain_values(const struct config *config, const struct calibration *calib
 /* Images on their side, and sinograms. */
 bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
 
+/* Projections in the alphabetical order of their numbers. */
+bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
+
 /* The range, direction and order of the angles, and the place of the axis. */
 bool explain_geometry(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
 

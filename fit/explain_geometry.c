@@ -1,176 +1,202 @@
-/* Judges the angles and the axis. No fixed misfit marks a wrong description, since a good noisy or truncated
- * scan fits worse than a ruined clean one. So the stated description is judged against the best variant of
- * it, and falls only if that fits better by a margin. */
+/* Judges the range, the direction and the order of the angles, and the place of the axis, by opposite rays.
+ * Fine detail shows small errors, and only smoothed rays rise above strong noise, so the rivals meet at three
+ * smoothings, and the clearest outcome counts. */
 #include "fit/explain.h"
 
-#include "align/align.h"
-#include "fit/search.h"
+#include "fit/rivals.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>
 
-/* The screen. These decide only how far the search goes: not at all, near the stated values, or everywhere.
- */
-static const double CLEAN_LASTING = 0.01, POOR_LASTING = 0.1, CLEAN_WHOLE = 0.035;
+static const struct smoothing SMOOTHINGS[] = {{1, 0}, {2, 6}, {2, 16}};
 
-/* With less, the changes from view to view are mostly noise, and say nothing of the angles. */
-static const double LEAST_MOTION = 0.15;
+enum { LEAST_COLUMNS = 12 };
 
-/* A variant wins with at most this share of the stated misfit. The axis and the direction need a wider
- * margin, because the aligner has had its say on them. */
-static const double RANGE_MARGIN = 0.75, MARGIN = 0.6;
+/* Smaller errors cost the volume under 10%. The axis's is in the scan's pixels, after binning. */
+static const double GROSS_DEG = 3.5, GROSS_AXIS_PX = 3.5;
 
-/* It must also explain this much more of the changes, and this share of that gain must not be noise. */
-static const double LEAST_GAIN = 0.01, LEAST_LASTING_SHARE = 0.2;
+/* The rays at the very ends of half a turn are too few to tell the direction. */
+static const double LEAST_DIRECTION_ARC_DEG = 185;
 
-/* Ranges this far apart differ in which rays are measured twice. */
-static const double FAR_DEG = 25;
+/* The mean projection's asymmetry counts if opposite line integrals differ by 4.5% (RMS). Another axis must
+ * cut it by this factor, and must not lie in the air. */
+static const double LEAST_ASYMMETRY = 1e-3, ASYMMETRY_GAIN = 20;
 
-/* An error is gross if it exceeds these, and leaves that share of the slopes unexplained. */
-static const double GROSS_DEG = 3.5, GROSS_ANGLES_SHARE = 4e-4, GROSS_AXIS_PX = 3.5, GROSS_AXIS_SHARE = 0.03;
+/* The ways in which the poses are given to the images. */
+enum pose_order { ORDER_AS_STATED, ORDER_REVERSED, ORDER_RISING, ORDERS };
+
+/* A later one takes precedence. */
+enum fault { FAULT_NONE, FAULT_UNKNOWN, FAULT_DIRECTION, FAULT_ORDER, FAULT_AXIS, FAULT_RANGE };
+
+struct outcome {
+    enum fault fault;
+    struct rival stated, found;
+};
 
 struct judge {
     const struct fit_scan *checked;
-    struct search search;
-    struct variant stated;
-    struct variant centred; /* the stated range, with the best axis */
-    struct variant best;
-    bool is_axis_aligned; /* the aligner has measured the axis of `centred` */
+    struct sinogram sinograms[ORDERS]; /* all zeros for an order that is not tried */
+    double range_deg;                  /* of the stated angles, with one step beyond the last */
+    bool is_even;                      /* the angles are evenly spaced */
+    struct outcome outcomes[COUNT_OF(SMOOTHINGS)];
 };
-
-/* The size of the stack's pixels, in those of geometry.axis_offset_px. */
-static double column_px(const struct judge *judge)
-{
-    return judge->search.stack->spec.bin[0] * judge->checked->scan->transform.bin;
-}
 
 static bool is_rigid(const struct judge *judge)
 {
     return !geometry_has_poses(&judge->checked->config->geometry);
 }
 
-/* Whether the aligner was asked for a key of the geometry, and decided it. */
+/* Whether the aligner was asked for a key of the geometry, and decided it. It sees finer detail. */
 static bool is_aligned(const struct judge *judge, const char *key, bool is_undecided)
 {
     return is_rigid(judge) && !explain_is_typed(judge->checked->config, key) && !is_undecided;
 }
 
-/* An axis near the detector's edge has few rays measured twice, so it fits almost anything. The misfit alone
- * therefore cannot search the whole detector, and distant axes are proposed by the aligner. */
-static bool try_aligner(struct judge *judge, struct error *error)
+static bool may_move_axis(const struct judge *judge)
 {
-    const struct fit_scan *checked = judge->checked;
-    const struct geometry_config *geometry = &checked->config->geometry;
-    const struct align_request request = {geometry,
-                                          true,
-                                          false,
-                                          true,
-                                          checked->scan,
-                                          checked->calibration,
-                                          .memory_bytes = checked->context.memory_bytes};
-    const struct observer silent = observer_silenced(checked->context.observer);
-    struct alignment found;
-    if (!align_scan(&request, checked->context.pool, &silent, &found, error))
-        return false;
-    const struct variant aligned = {
-        found.direction == geometry->direction ? 1 : -1,
-        .shift_px = (found.axis_offset_px.value - geometry->scanner.axis_offset_px) / column_px(judge)};
-    judge->is_axis_aligned = found.axis_offset_px.is_confident;
-    return !judge->is_axis_aligned || aligned.shift_px == 0 ||
-           search_try_axis(&judge->search, aligned, &judge->centred, error);
+    return !is_aligned(judge, "geometry.axis_offset_px",
+                       judge->checked->config->geometry.undecided.axis_offset);
 }
 
-static bool find_axis(struct judge *judge, struct error *error)
+static bool is_full_turn(const struct judge *judge)
 {
-    const struct config *config = judge->checked->config;
-    if ((judge->stated.misfit.whole < CLEAN_WHOLE && !config->geometry.is_axis_disputed) ||
-        is_aligned(judge, "geometry.axis_offset_px", config->geometry.undecided.axis_offset))
+    return sinogram_arc_deg(judge->sinograms) + 1.5 * judge->sinograms->step_deg > 350;
+}
+
+/* The shift that puts the axis in the middle of the uncropped images. */
+static double middle_shift_px(const struct judge *judge)
+{
+    const struct coarse_stack *stack = &judge->checked->stack;
+    const double crop_px = judge->checked->scan->transform.shift_px[0] / judge->checked->scan->transform.bin;
+    return (stack->columns - 1) / 2.0 - (stack->shift_px[0] + crop_px) / stack->spec.bin[0] -
+           judge->sinograms->axis_px;
+}
+
+static bool is_gross_shift(const struct judge *judge, double shift_px)
+{
+    return fabs(shift_px) * judge->checked->stack.spec.bin[0] > GROSS_AXIS_PX;
+}
+
+/* The other direction, and the other orders of the poses. */
+static struct outcome judge_sense(const struct judge *judge, const struct rival *stated)
+{
+    const bool may_turn =
+        sinogram_arc_deg(stated->sinogram) > LEAST_DIRECTION_ARC_DEG &&
+        !is_aligned(judge, "geometry.direction", judge->checked->config->geometry.undecided.direction);
+    struct outcome outcome = {FAULT_NONE, *stated, *stated};
+    for (enum pose_order order = 0; order < ORDERS; order++) {
+        struct rival other = {&judge->sinograms[order], .smoothing = stated->smoothing};
+        if (other.sinogram->view_count < SINOGRAM_LEAST_VIEWS || (order != ORDER_RISING && !may_turn))
+            continue;
+        other = rival_changed(
+            &other, (struct geometry_change){order == ORDER_AS_STATED ? -1 : 1, stated->change.shift_px});
+        if (!rival_beats_twin(&other, stated, 0.3))
+            continue;
+        const struct rival rivals[2] = {rival_centred(&other), rival_centred(stated)};
+        /* An order that pairs the same rays as the other direction must do clearly better than that. */
+        if (rival_beats_twin(&rivals[0], outcome.fault ? &outcome.found : &rivals[1], 1))
+            outcome = (struct outcome){order == ORDER_AS_STATED ? FAULT_DIRECTION : FAULT_ORDER, rivals[1],
+                                       rivals[0]};
+    }
+    return outcome;
+}
+
+/* Each fault is blamed only if no simpler one explains the rays as well. */
+static bool judge_at_smoothing(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct judge *judge = context;
+    const struct rival stated = rival_changed(
+        &(struct rival){judge->sinograms, .smoothing = SMOOTHINGS[index]}, (struct geometry_change){1, 0});
+    struct outcome *outcome = &judge->outcomes[index];
+    *outcome = judge_sense(judge, &stated);
+    if (!rival_is_beatable(&outcome->found))
         return true;
-    if (is_rigid(judge) && explain_is_typed(config, "geometry.axis_offset_px") && !try_aligner(judge, error))
-        return false;
-    return judge->is_axis_aligned || search_axis(&judge->search, &judge->centred, error);
+    struct rival reversed = stated;
+    reversed.change.scale = -1;
+    const struct rival nearby = outcome->fault == FAULT_ORDER
+                                    ? outcome->found
+                                    : rival_better(rival_centred(&stated), rival_centred(&reversed));
+    const struct rival unshifted = rival_changed(&nearby, (struct geometry_change){nearby.change.scale, 0});
+    const struct rival moved = may_move_axis(judge) ? rival_with_any_axis(&nearby) : unshifted;
+    const bool is_axis_wrong = is_gross_shift(judge, moved.change.shift_px) &&
+                               rival_beats(&moved, &unshifted) &&
+                               (rival_is_far_off(&unshifted) || !rival_has_support(&unshifted));
+    if (is_axis_wrong)
+        *outcome = (struct outcome){FAULT_AXIS, unshifted, moved};
+    const struct rival *best = is_axis_wrong ? &moved : &nearby;
+    if (!rival_is_beatable(best))
+        return true;
+    const struct rival scaled =
+        best->sinogram->is_monotonic ? rival_with_any_range(best, middle_shift_px(judge)) : *best;
+    if (fabs(scaled.change.scale) != 1 && rival_beats(&scaled, best))
+        *outcome = (struct outcome){FAULT_RANGE, *best, scaled};
+    else if (!outcome->fault && rival_is_refuted(best))
+        *outcome = (struct outcome){FAULT_UNKNOWN, *best, *best};
+    return true;
 }
 
-/* The whole misfit, less its noise. A description with fewer rays measured twice absorbs more of that. */
-static double lasting_whole(const struct misfit *misfit)
+/* A round sample places the axis by the symmetry of its mean projection. An axis nearer to the detector's
+ * edge compares fewer columns and would win too easily, so it is not tried. */
+static struct outcome judge_symmetry(const struct judge *judge, const struct rival *stated)
 {
-    return misfit->whole - misfit->changes * (misfit->moving - misfit->lasting);
+    const struct sinogram *sinogram = stated->sinogram;
+    const struct asymmetry own = opposite_asymmetry(sinogram, 0);
+    const struct outcome none = {FAULT_NONE, *stated, *stated};
+    if (!is_full_turn(judge) || !may_move_axis(judge) || own.mismatch <= LEAST_ASYMMETRY * own.signal)
+        return none;
+    double least = own.mismatch / own.signal / ASYMMETRY_GAIN, best_px = 0;
+    for (int eighths = -8 * sinogram->columns; eighths <= 8 * sinogram->columns; eighths++) {
+        const double shift_px = 2 * middle_shift_px(judge) + eighths / 8.0;
+        if (opposite_overlap_px(sinogram, shift_px) < fmax(0.6 * opposite_overlap_px(sinogram, 0), 1.5))
+            continue;
+        const struct asymmetry other = opposite_asymmetry(sinogram, shift_px);
+        if (other.signal > own.signal / ASYMMETRY_GAIN && other.mismatch < least * other.signal) {
+            least = other.mismatch / other.signal;
+            best_px = shift_px;
+        }
+    }
+    /* What moves is safer evidence, since shading and defects of the detector do not. */
+    const struct rival found = rival_changed(stated, (struct geometry_change){1, best_px});
+    if (!is_gross_shift(judge, best_px) ||
+        (rival_has_support(stated) && rival_evidence(&found) < rival_evidence(stated) &&
+         !rival_is_far_off(stated)))
+        return none;
+    return (struct outcome){FAULT_AXIS, *stated, found};
 }
 
-static bool is_mirrored(const struct judge *judge, const struct variant *variant)
+static struct short_text comparison(const struct outcome *outcome)
 {
-    return fabs(variant->shift_px + 2 * judge->search.axis_px) < 0.25 * fabs(judge->search.axis_px);
+    return text_short("opposite rays correlate by %.3g, against %.3g", 1 - rival_misfit(&outcome->found),
+                      1 - rival_misfit(&outcome->stated));
 }
 
-static bool is_axis_wrong(const struct judge *judge, const struct variant *variant)
+/* The size of the stack's pixels, in those of geometry.axis_offset_px. */
+static double column_px(const struct judge *judge)
 {
-    const double stated = judge->stated.misfit.whole, found = variant->misfit.whole;
-    /* What never moves may be a defect of the detector, so it cannot place an axis that the aligner would
-     * not. */
-    if (!judge->is_axis_aligned && !is_mirrored(judge, variant) &&
-        !(variant->misfit.motion > LEAST_MOTION &&
-          variant->misfit.moving < MARGIN * judge->stated.misfit.moving))
-        return false;
-    /* A half turn or an offset detector shows little of such an error in its misfit. */
-    const bool is_confirmed = judge->is_axis_aligned && found < stated && fabs(variant->shift_px) > 1;
-    const double margin = judge->is_axis_aligned || is_mirrored(judge, variant) ? MARGIN : MARGIN * MARGIN,
-                 gain = lasting_whole(&judge->stated.misfit) - lasting_whole(&variant->misfit);
-    return (is_confirmed || (found < margin * stated && gain > GROSS_AXIS_SHARE)) &&
-           fabs(variant->shift_px) * judge->search.stack->spec.bin[0] > GROSS_AXIS_PX;
+    return judge->checked->stack.spec.bin[0] * judge->checked->scan->transform.bin;
 }
 
-static bool wins(const struct judge *judge, const struct variant *variant, const struct variant *rival,
-                 double margin)
-{
-    const double gain = rival->misfit.moving - variant->misfit.moving;
-    return variant->misfit.motion > LEAST_MOTION && gain > LEAST_GAIN &&
-           rival->misfit.lasting - variant->misfit.lasting > LEAST_LASTING_SHARE * gain &&
-           search_score(&judge->search, variant) < margin * search_score(&judge->search, rival);
-}
-
-static bool is_range_wrong(const struct judge *judge, const struct variant *rival)
-{
-    const struct search *search = &judge->search;
-    const double found_deg = search_range_deg(search, &judge->best), complete_deg = search->complete_deg;
-    double margin = RANGE_MARGIN;
-    /* FDK itself misfits an arc that lacks rays, and less so if the arc is taken to be just complete. */
-    if (search->range_deg < complete_deg)
-        margin = found_deg < complete_deg + 4 ? 0 : found_deg < complete_deg + FAR_DEG ? 0.2 : margin;
-    /* Opposite rays that settled the direction are independent evidence for the stated range. */
-    if (fabs(found_deg - search->range_deg) > FAR_DEG && search->range_deg > complete_deg + FAR_DEG &&
-        is_aligned(judge, "geometry.direction", judge->checked->config->geometry.undecided.direction))
-        margin *= RANGE_MARGIN;
-    return fabs(judge->best.scale) != 1 && wins(judge, &judge->best, rival, margin);
-}
-
-static struct short_text comparison(double found, double stated)
-{
-    return text_short("%.0f%% against %.0f%% unexplained", 100 * sqrt(found), 100 * sqrt(stated));
-}
-
-static void add_direction(const struct judge *judge, struct explanation *explanation)
+/* Adds the other direction if the rival has it, and clearly needs it. */
+static void add_direction(const struct judge *judge, const struct rival *found,
+                          struct explanation *explanation)
 {
     const bool is_reversed = judge->checked->config->geometry.direction == DIRECTION_REVERSED;
-    explanation_add(explanation, "geometry.direction", "%s",
-                    direction_word(is_reversed ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED));
-}
-
-static void add_axis(const struct judge *judge, const struct variant *variant,
-                     struct explanation *explanation)
-{
-    explanation_add(explanation, "geometry.axis_offset_px", "%g",
-                    round(10 * (judge->checked->config->geometry.scanner.axis_offset_px +
-                                variant->shift_px * column_px(judge))) /
-                            10 +
-                        0.0);
+    const struct rival unturned =
+        rival_changed(found, (struct geometry_change){-found->change.scale, found->change.shift_px});
+    if (found->change.scale < 0 &&
+        (!explanation->setting_count || (explain_is_typed(judge->checked->config, "geometry.direction") &&
+                                         rival_beats_twin(found, &unturned, 1))))
+        explanation_add(explanation, "geometry.direction", "%s",
+                        direction_word(is_reversed ? DIRECTION_AS_GIVEN : DIRECTION_REVERSED));
 }
 
 /* A list or a file of angles is replaced whole, by even steps. */
-static bool add_range(const struct judge *judge, struct explanation *explanation, struct error *error)
+static bool add_range(const struct judge *judge, double scale, struct explanation *explanation,
+                      struct error *error)
 {
     struct geometry_config geometry = judge->checked->config->geometry;
     const struct angles_config *angles = &geometry.angles;
-    const double scale = fabs(judge->best.scale);
     if (angles_are_even(angles)) {
         const bool has_step = angles->kind == ANGLES_STEP;
         explanation_add(explanation, has_step ? "geometry.angles_deg.step" : "geometry.angles_deg.range",
@@ -188,140 +214,179 @@ static bool add_range(const struct judge *judge, struct explanation *explanation
     return true;
 }
 
-static bool explain_range(const struct judge *judge, const struct variant *rival,
+/* Scanners use round ranges and steps, so one that fits about as well is the likelier. */
+static double rounded_range_deg(const struct judge *judge, const struct rival *found)
+{
+    const int count = judge->checked->stack.view_count;
+    const double range_deg = judge->range_deg * fabs(found->change.scale);
+    const double rounds_deg[] = {10 * round(range_deg / 10), text_rounded(range_deg / count, 2) * count};
+    for (int i = 0; i < COUNT_OF(rounds_deg); i++) {
+        const struct rival other =
+            rival_changed(found, (struct geometry_change){found->change.scale * rounds_deg[i] / range_deg,
+                                                          found->change.shift_px});
+        if (fabs(rounds_deg[i] / range_deg - 1) < 0.01 && rival_misfit(&other) < 1.1 * rival_misfit(found))
+            return rounds_deg[i];
+    }
+    return range_deg;
+}
+
+static bool explain_range(const struct judge *judge, const struct outcome *outcome,
                           struct explanation *explanation, struct error *error)
 {
-    const struct search *search = &judge->search;
-    const struct variant *best = &judge->best;
-    const double found_deg = search_range_deg(search, best);
-    const bool is_incomplete = found_deg < search->complete_deg + 4;
-    explanation_begin(
-        explanation, FINDING_WRONG_ANGLES,
-        "the projections fit a range of about %.0f degrees%s better than the %.0f of the geometry "
-        "(%s), so the angles are misstated%s",
-        found_deg, is_incomplete ? " or less" : "", search->range_deg,
-        comparison(best->misfit.moving, judge->stated.misfit.moving).text,
-        found_deg < search->range_deg ? ", or projections are missing at the start or the end" : "");
-    explanation->is_slight =
-        fabs(found_deg - search->range_deg) < GROSS_DEG ||
-        (rival->misfit.moving - best->misfit.moving) * best->misfit.changes < GROSS_ANGLES_SHARE;
-    if (!is_rigid(judge) || !(search->is_even || angles_are_even(&judge->checked->config->geometry.angles))) {
+    const double found_deg = rounded_range_deg(judge, &outcome->found);
+    explanation_begin(explanation, FINDING_WRONG_ANGLES,
+                      "the projections fit a range of about %.0f degrees better than the %.0f of the "
+                      "geometry (%s), so the angles are misstated%s",
+                      found_deg, judge->range_deg, comparison(outcome).text,
+                      found_deg < judge->range_deg ? ", or projections are missing at the start or the end"
+                                                   : "");
+    explanation->is_slight = fabs(found_deg - judge->range_deg) < GROSS_DEG;
+    if (!is_rigid(judge) || !(judge->is_even || angles_are_even(&judge->checked->config->geometry.angles))) {
         explanation->advice = "correct the angle of each projection";
         return true;
     }
     explanation->advice = "or better the scanner's own figure";
-    if (!add_range(judge, explanation, error))
+    if (!add_range(judge, found_deg / judge->range_deg, explanation, error))
         return false;
-    struct variant unturned = {-best->scale, .shift_px = best->shift_px};
-    if (best->scale < 0 && !search_measure(search, &unturned, error))
-        return false;
-    if (best->scale < 0 && explain_is_typed(judge->checked->config, "geometry.direction") &&
-        wins(judge, best, &unturned, MARGIN))
-        add_direction(judge, explanation);
-    if (explain_is_typed(judge->checked->config, "geometry.axis_offset_px") && is_axis_wrong(judge, best))
+    add_direction(judge, &outcome->found, explanation);
+    if (explain_is_typed(judge->checked->config, "geometry.axis_offset_px") &&
+        is_gross_shift(judge, outcome->found.change.shift_px))
         explanation_add(explanation, "geometry.axis_offset_px", "auto");
     return true;
 }
 
-static void explain_order(const struct judge *judge, const struct variant *variant,
+static void explain_sense(const struct judge *judge, const struct outcome *outcome,
                           struct explanation *explanation)
 {
-    const bool is_direction = variant->order == ORDER_AS_STATED && is_rigid(judge);
+    const bool is_direction = outcome->fault == FAULT_DIRECTION && is_rigid(judge);
     explanation_begin(explanation, FINDING_WRONG_ANGLES, "the projections fit better %s (%s)",
-                      is_direction                       ? "if the sample turned the other way"
-                      : variant->order == ORDER_BY_ANGLE ? "with their angles in rising order"
-                                                         : "with their poses in the opposite order",
-                      comparison(variant->misfit.moving, judge->stated.misfit.moving).text);
+                      is_direction ? "if the sample turned the other way"
+                      : outcome->found.sinogram == &judge->sinograms[ORDER_RISING]
+                          ? "with their angles in rising order"
+                          : "with their poses in the opposite order",
+                      comparison(outcome).text);
     if (is_direction)
-        add_direction(judge, explanation);
+        add_direction(judge, &outcome->found, explanation);
     else
         explanation->advice =
             "list projections.files and the geometry's angles or poses in the same order, or "
             "set projections.flip_columns if the images are mirrored";
-    if (is_direction && is_axis_wrong(judge, variant))
-        add_axis(judge, variant, explanation);
 }
 
-static void explain_axis(const struct judge *judge, struct explanation *explanation)
+static void explain_axis(const struct judge *judge, const struct rival *found,
+                         struct explanation *explanation)
 {
-    const struct variant *centred = &judge->centred;
+    const double shift_px = found->change.shift_px, middle_px = middle_shift_px(judge);
     explanation_begin(explanation, FINDING_WRONG_AXIS,
-                      "the projections fit better with the centre of rotation %.0f pixels further %s%s (%s)",
-                      fabs(centred->shift_px) * column_px(judge), centred->shift_px > 0 ? "right" : "left",
-                      is_mirrored(judge, centred) ? ", as if its offset had the other sign" : "",
-                      comparison(centred->misfit.whole, judge->stated.misfit.whole).text);
-    if (is_rigid(judge))
-        add_axis(judge, centred, explanation);
-    else
+                      "opposite rays match with the centre of rotation %.0f pixels further %s%s",
+                      fabs(shift_px) * column_px(judge), shift_px > 0 ? "right" : "left",
+                      fabs(shift_px - 2 * middle_px) < 0.25 * fabs(middle_px)
+                          ? ", as if its offset had the other sign"
+                          : "");
+    if (!is_rigid(judge)) {
         explanation->advice =
-            "move the detector in the poses, or set projections.flip_columns if the images are "
-            "mirrored";
+            "move the detector in the poses, or set projections.flip_columns if the images are mirrored";
+        return;
+    }
+    const double offset_px =
+        judge->checked->config->geometry.scanner.axis_offset_px + shift_px * column_px(judge);
+    explanation_add(explanation, "geometry.axis_offset_px", "%g", round(10 * offset_px) / 10 + 0.0);
+    add_direction(judge, found, explanation);
+    /* The two ends of a short arc can be matched by a wrong axis, so it is not adopted. */
+    if (!is_full_turn(judge))
+        explanation->advice = "or correct geometry.angles_deg if the scan is incomplete";
 }
 
-static bool judge_variants(struct judge *judge, struct explanation *explanation, struct error *error)
+static bool explain_outcome(const struct judge *judge, const struct outcome *outcome,
+                            struct explanation *explanation, struct error *error)
 {
-    const struct search *search = &judge->search;
-    judge->stated = (struct variant){.scale = 1};
-    if (!search_measure(search, &judge->stated, error))
-        return false;
-    judge->centred = judge->stated;
-    if (!find_axis(judge, error))
-        return false;
-    struct variant *best = &judge->best, *centred = &judge->centred;
-    *best = *centred;
-    /* Wrong angles show less in an arc that has few rays to spare. */
-    const double poor = search->range_deg < search->complete_deg + FAR_DEG ? POOR_LASTING / 8 : POOR_LASTING;
-    if (best->misfit.motion > LEAST_MOTION && best->misfit.lasting > CLEAN_LASTING &&
-        !search_angles(search, best->misfit.lasting > poor, best, error))
-        return false;
-    /* Each claim is tested with all else as in the best variant, so that one fault is not blamed on another.
-     */
-    struct variant rival = {copysign(1, best->scale), .shift_px = best->shift_px};
-    if (fabs(best->scale) != 1) {
-        if (!search_measure(search, &rival, error))
-            return false;
-        const struct variant *closest =
-            search_score(search, centred) < search_score(search, &rival) ? centred : &rival;
-        if (is_range_wrong(judge, closest))
-            return explain_range(judge, closest, explanation, error);
-        *best = *closest;
+    if (outcome->fault == FAULT_RANGE)
+        return explain_range(judge, outcome, explanation, error);
+    if (outcome->fault == FAULT_AXIS)
+        explain_axis(judge, &outcome->found, explanation);
+    else if (outcome->fault == FAULT_DIRECTION || outcome->fault == FAULT_ORDER)
+        explain_sense(judge, outcome, explanation);
+    else if (outcome->fault == FAULT_UNKNOWN) {
+        explanation_begin(
+            explanation, FINDING_WRONG_ANGLES,
+            "projections that should be 180 degrees apart do not match (opposite rays correlate by %.2f), "
+            "and no other range, direction or centre of rotation makes them",
+            1 - rival_misfit(&outcome->stated));
+        explanation->advice = "check geometry.angles_deg, and that no projections are missing: the scan may "
+                              "have stopped before half a turn";
     }
-    rival = (struct variant){1, .shift_px = best->shift_px};
-    const bool may_turn =
-        best->scale < 0 &&
-        !is_aligned(judge, "geometry.direction", judge->checked->config->geometry.undecided.direction);
-    if (may_turn || best->order != ORDER_AS_STATED) {
-        if (!search_measure(search, &rival, error))
-            return false;
-        if (wins(judge, best, &rival, MARGIN) && wins(judge, best, &judge->stated, MARGIN)) {
-            explain_order(judge, best, explanation);
-            return true;
-        }
-    }
-    if (is_axis_wrong(judge, centred))
-        explain_axis(judge, explanation);
     return true;
+}
+
+/* Makes the sinograms of the stated order, and of each other order that is not the same as it or as the other
+ * direction. */
+static bool create_sinograms(struct judge *judge, struct error *error)
+{
+    const struct fit_scan *checked = judge->checked;
+    const int count = checked->stack.view_count;
+    double least = INFINITY, most = -INFINITY, sum = 0;
+    for (int view = 1; view < count; view++) {
+        const double step = remainder(
+            pose_angle_rad(&checked->poses[view]) - pose_angle_rad(&checked->poses[view - 1]), 2 * M_PI);
+        least = fmin(least, step);
+        most = fmax(most, step);
+        sum += step;
+    }
+    judge->range_deg = to_degrees(fabs(sum)) * count / (count - 1);
+    judge->is_even = most - least < 0.1 * fabs(sum) / count;
+    struct pose *poses = calloc((size_t)count, sizeof *poses);
+    struct pose_angle *by_angle = poses_by_angle(checked->poses, count);
+    bool ok = (poses && by_angle) || OUT_OF_MEMORY(error, "the poses");
+    for (enum pose_order order = 0; ok && order < ORDERS; order++) {
+        const struct sinogram *stated = judge->sinograms;
+        if ((order == ORDER_REVERSED && judge->is_even && stated->wobble < 0.01) ||
+            (order == ORDER_RISING && stated->is_monotonic))
+            continue;
+        for (int view = 0; view < count; view++)
+            poses[view] = checked->poses[order == ORDER_REVERSED ? count - 1 - view
+                                         : order == ORDER_RISING ? by_angle[view].view
+                                                                 : view];
+        ok = sinogram_create(&checked->stack, poses, checked->is_left_out, &judge->sinograms[order], error);
+    }
+    free(poses);
+    free(by_angle);
+    return ok;
+}
+
+static bool judge_geometry(struct judge *judge, struct explanation *explanation, struct error *error)
+{
+    if (!pool_run(judge->checked->context.pool, judge_at_smoothing, judge, COUNT_OF(SMOOTHINGS), error))
+        return false;
+    struct outcome best = judge->outcomes[0];
+    for (const struct outcome *outcome = judge->outcomes; outcome < judge->outcomes + COUNT_OF(SMOOTHINGS);
+         outcome++) {
+        const struct agreement *sums = &outcome->stated.agreement;
+        observer_note(judge->checked->context.observer, NOTE_DETAIL,
+                      "fit: %.0f pairs of opposite rays correlate by %.3f; noise alone would allow %.3f",
+                      sums->count, 1 - rival_misfit(&outcome->stated),
+                      sums->count > 0 ? 1 - sums->noise / sums->signal : 0);
+        if (outcome->fault > best.fault ||
+            (outcome->fault == best.fault && rival_evidence(&outcome->found) > rival_evidence(&best.found)))
+            best = *outcome;
+    }
+    if (best.fault <= FAULT_UNKNOWN) {
+        const struct rival stated = rival_changed(&judge->outcomes[1].stated, (struct geometry_change){1, 0});
+        const struct outcome symmetric = judge_symmetry(judge, &stated);
+        best = symmetric.fault ? symmetric : best;
+    }
+    return explain_outcome(judge, &best, explanation, error);
 }
 
 bool explain_geometry(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
 {
     *explanation = (struct explanation){0};
-    struct misfit screened;
-    if (!misfit_of_check(checked, &screened, error))
-        return false;
-    if (screened.whole == 0 || (!checked->config->geometry.is_axis_disputed && screened.whole < CLEAN_WHOLE &&
-                                (screened.lasting < CLEAN_LASTING || screened.motion < LEAST_MOTION)))
+    if (!checked->reprojected || checked->stack.columns < LEAST_COLUMNS ||
+        checked->stack.view_count < SINOGRAM_LEAST_VIEWS)
         return true;
-    struct coarse_stack stack = {0};
-    struct pose *poses = NULL;
     struct judge judge = {.checked = checked};
-    const bool ok =
-        misfit_stack(&checked->stack, checked->poses, checked->is_left_out, &stack, error) &&
-        geometry_poses_of_scan(&checked->config->geometry, checked->scan, &poses, error) &&
-        search_open(&checked->context, &stack, poses, checked->scan->view_count, &judge.search, error) &&
-        judge_variants(&judge, explanation, error);
-    search_close(&judge.search);
-    free(poses);
-    coarse_free(&stack);
+    const bool ok = create_sinograms(&judge, error) && (judge.sinograms->view_count < SINOGRAM_LEAST_VIEWS ||
+                                                        judge_geometry(&judge, explanation, error));
+    for (enum pose_order order = 0; order < ORDERS; order++)
+        sinogram_free(&judge.sinograms[order]);
     return ok;
 }

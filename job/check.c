@@ -130,7 +130,10 @@ static bool check_scan(struct round *round, struct error *error)
     if (!fit_open(&round->checked, &job->fit, error) ||
         (!job->is_settled && !explain_layout(&round->checked, &explanation, error)))
         return false;
-    /* In another layout, the images are no projections, so nothing more can be said of them. */
+    if (!job->is_settled && !explanation_is_found(&explanation) &&
+        !explain_order(&round->checked, &explanation, error))
+        return false;
+    /* In another layout or order, the images are no series of projections, so nothing more can be said. */
     if (explanation_is_found(&explanation))
         return act_on(round, &explanation, error);
     if (round->may_repair && !repair_views(round, error))

@@ -1,0 +1,98 @@
+/* Finds projections that are in the alphabetical order of their numbers: 1, 10, 11, ..., 19, 2, 20. Such a
+ * series jumps twice in every ten, and the jumps vanish in the numerical order. The two orders share most of
+ * their steps, so only the others are compared. Each order is closed to a ring; then the same images take
+ * part on both sides, and one that is merely bad favours neither. */
+#include "core/statistics.h"
+#include "fit/explain.h"
+
+#include <stdlib.h>
+
+enum { LEAST_VIEWS = 20, SAMPLED_STEPS = 48 };
+
+static const double LEAST_SIGMAS = 5;
+
+/* Noise-free steps can scatter by less than any figure that means something. */
+static const double LEAST_SCATTER = 0.02;
+
+/* The sum of squares of the difference between two images' slopes along the rows. */
+static double step_between(const struct coarse_stack *stack, int first, int second)
+{
+    const float *a = coarse_image(stack, first), *b = coarse_image(stack, second);
+    double sum = 1e-30;
+    for (int row = 0; row < stack->rows; row++, a += stack->columns, b += stack->columns)
+        for (int i = 0; i + 3 < stack->columns; i += 2) {
+            const double slope =
+                (a[i + 3] + a[i + 2] - a[i + 1] - a[i]) - (b[i + 3] + b[i + 2] - b[i + 1] - b[i]);
+            sum += slope * slope;
+        }
+    return sum;
+}
+
+/* The robust standard deviation of a step's logarithm, from the ratios of nearby steps. */
+static double scatter_of(const struct coarse_stack *stack)
+{
+    float ratios[SAMPLED_STEPS];
+    const int count = int_min(SAMPLED_STEPS, stack->view_count - 3);
+    for (int i = 0; i < count; i++) {
+        const int image = (int)((int64_t)i * (stack->view_count - 3) / count);
+        ratios[i] =
+            (float)log(step_between(stack, image, image + 1) / step_between(stack, image + 2, image + 3));
+    }
+    return fmax(statistics_scatter(ratios, (size_t)count) / M_SQRT2, LEAST_SCATTER);
+}
+
+/* The number that follows another alphabetically, among those up to `last`. */
+static int alphabetical_next(int number, int last)
+{
+    if (number > 0 && number <= last / 10)
+        return 10 * number;
+    while (number % 10 == 9 || number >= last)
+        number /= 10;
+    return number + 1;
+}
+
+/* The logarithm of the ratio of the stated order's steps to the numerical order's, times the square root of
+ * half their count. The lesser of the ratios of the sums and of the medians counts. `images` has room for an
+ * index and `steps` for two values for each image. */
+static double gain_of(const struct coarse_stack *stack, int first_number, int *images, double *steps)
+{
+    const int count = stack->view_count;
+    double *stated = steps, *numerical = steps + count, sums[2] = {0};
+    size_t counts[2] = {0};
+    for (int image = 0, number = first_number; image < count; image++) {
+        const int next =
+            image + 1 < count ? alphabetical_next(number, first_number + count - 1) : first_number;
+        images[number - first_number] = image;
+        if (next != number + 1)
+            sums[0] += stated[counts[0]++] = step_between(stack, image, (image + 1) % count);
+        number = next;
+    }
+    for (int i = 0; i < count; i++)
+        if (images[(i + 1) % count] != images[i] + 1)
+            sums[1] += numerical[counts[1]++] = step_between(stack, images[i], images[(i + 1) % count]);
+    const double medians =
+        statistics_quantile(stated, counts[0], 0.5) / statistics_quantile(numerical, counts[1], 0.5);
+    return log(fmin(sums[0] / sums[1], medians)) * sqrt((double)counts[0] / 2);
+}
+
+bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
+{
+    const struct coarse_stack *stack = &checked->stack;
+    *explanation = (struct explanation){0};
+    if (stack->view_count < LEAST_VIEWS || stack->view_count != checked->scan->projections.count)
+        return true;
+    int *images = calloc((size_t)stack->view_count, sizeof *images);
+    double *steps = calloc(2 * (size_t)stack->view_count, sizeof *steps);
+    const bool ok = (images && steps) || OUT_OF_MEMORY(error, "the order of the projections");
+    const double gain = ok ? fmax(gain_of(stack, 0, images, steps), gain_of(stack, 1, images, steps)) : 0;
+    if (gain > 0 && gain > LEAST_SIGMAS * scatter_of(stack)) {
+        explanation_begin(explanation, FINDING_WRONG_ANGLES,
+                          "the projections are in the alphabetical order of their numbers (1, 10, 11, ..., "
+                          "19, 2, 20), not in the order in which they were taken");
+        explanation->advice = "give the original files with a pattern in projections.files, which sorts them "
+                              "by number, or list geometry.angles_deg in the same order";
+    }
+    free(images);
+    free(steps);
+    return ok;
+}
