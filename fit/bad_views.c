@@ -322,14 +322,18 @@ static bool find_empty(struct view_series *series, struct fit *fit, struct error
     return true;
 }
 
-/* The view at which the first or the last views, if at least three of them are garbled, meet the others; or
- * 0. */
-static int end_of_garbled_end(const struct view_series *series, const struct fit *fit)
+/* If the views that are kept show nothing that turns, those that were dropped at an end may be the only ones
+ * of the sample. Several are a break. Fewer stay in the scan if the rest has no contrast at all. */
+static void reconsider_ends(const struct view_series *series, struct fit *fit)
 {
     const int first = series->views[0], end = series->views[series->count - 1] + 1;
-    return first >= 3 && fit->faults[first - 1] == VIEW_GARBLED             ? first
-           : end + 3 <= fit->view_count && fit->faults[end] == VIEW_GARBLED ? end
-                                                                            : 0;
+    const float *image = series_image(series, 0);
+    if (first >= 3 && fit->faults[first - 1] == VIEW_GARBLED)
+        fit->break_view = first;
+    else if (end + 3 <= fit->view_count && fit->faults[end] == VIEW_GARBLED)
+        fit->break_view = end;
+    if (fit->break_view || series_difference(series, image, NULL, image_mean(series, image)) == 0)
+        memset(fit->faults, 0, (size_t)fit->view_count * sizeof *fit->faults);
 }
 
 static bool find_faults(struct view_series *series, struct fit *fit, struct error *error)
@@ -348,10 +352,7 @@ static bool find_faults(struct view_series *series, struct fit *fit, struct erro
                          still_views_close_turn(series);
     if (fit->break_view || !still_views_fill_series(series))
         return true;
-    /* If the rest shows nothing that turns, the few views at the end may be the only ones of the sample. */
-    fit->break_view = end_of_garbled_end(series, fit);
-    for (int view = 0; fit->break_view && view < fit->view_count; view++)
-        fit->faults[view] = VIEW_GOOD;
+    reconsider_ends(series, fit);
     /* Defective columns that are left alone would pass for an uneven sample. */
     bool is_symmetric = true;
     if (is_whole && series->checked->config->corrections.bad_pixels &&

@@ -116,9 +116,10 @@ bool explain_files(const struct config *config, const struct scan *scan, struct 
     /* The run cannot go on, so this is no finding that could be accepted. */
     return REFUSE(
         error,
-        "there %s %d image%s of %d rows, and the geometry needs %s; if each row is one projection, "
+        "%s: there %s %d image%s of %d rows, and the geometry needs %s; if each row is one projection, "
         "the images are sinograms: use --set projections.order=sinograms",
-        images->count == 1 ? "is only" : "are", images->count, images->count == 1 ? "" : "s", images->rows,
+        scan_view_name(scan, 0), images->count == 1 ? "is only" : "are", images->count,
+        images->count == 1 ? "" : "s", images->rows,
         angles_are_even(&config->geometry.angles) ? "projections from many angles"
                                                   : text_short("%d projections", images->rows).text);
 }

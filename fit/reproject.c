@@ -19,6 +19,9 @@ static const double MOST_REACH = 0.6;
 
 enum { MOST_SIDE = 128, MOST_SLICES = 96 };
 
+/* More views add nothing to so small a volume. */
+enum { MOST_VIEWS = 4096 };
+
 /* The engine splits its work to fit this, at little cost in time. */
 static const uint64_t MOST_ENGINE_BYTES = 16 * MIB;
 
@@ -83,9 +86,10 @@ static bool state_problem(const struct pose *poses, const bool *is_left_out, str
     selection->images = calloc((size_t)stack->view_count, sizeof *selection->images);
     if (!problem->poses || !selection->images)
         return OUT_OF_MEMORY(error, "the coarse volume");
+    const int stride = divide_up(stack->view_count, MOST_VIEWS);
     float largest = 1e-6F;
     for (int image = 0; image < stack->view_count; image++) {
-        if (is_left_out && is_left_out[image])
+        if (image % stride || (is_left_out && is_left_out[image]))
             continue;
         problem->poses[selection->count] = poses[image];
         selection->images[selection->count++] = image;
