@@ -1,171 +1,255 @@
-/* Judges how the images are laid out. A sample that turns about an upright axis moves its shadows along the
- * rows, so images that are turned, or that are sinograms, leave most of their changes unexplained. Each other
- * layout gets a stack of its own, and the misfit of its best axis and direction. */
+/* Judges how the images are laid out. A turn about an upright axis only moves matter within its slice, so the
+ * sum along a detector row stays the same from one projection to the next (the zeroth Helgason-Ludwig
+ * condition). No volume explains a change of that sum, whatever the angles and the axis are.
+ *
+ * The coarse stack is a block of images, rows and columns. Each layout names another two of these as the
+ * direction of the turn and that of the sum. Truncation and beam hardening change the sums too, so another
+ * layout wins only if it keeps them far better than the stated one. */
 #include "fit/explain.h"
 
-#include "correct/attenuation.h"
-#include "fit/search.h"
+#include "core/statistics.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>
 
-/* The screen: other layouts are tried only if this much of the changes is unexplained, and is not noise. */
-static const double POOR_LASTING = 0.15;
+enum block_axis { IMAGES, ROWS, COLUMNS };
 
-/* Another layout compares other slopes, so it must win by more than a variant of the geometry. */
-static const double MARGIN = 0.4;
+/* The images are averaged into at most so many groups, against noise. */
+enum { MOST_GROUPS = 24, LEAST_SIZE = 8, MOST_SIZE = 128 };
 
-/* A layout is adopted only if it leaves less than this, and not merely because all others are worse. */
-static const double CERTAIN_SCORE = 0.15;
+/* A change is no noise if neighbours along the turn share this much of it. */
+static const double LEAST_CORRELATION = 0.33;
 
-enum { TURNED_ROWS = 16, SINOGRAM_ROWS = 12 };
+/* Smaller changes, as a share of the block's variance, may be a tilted axis or an unsteady source. */
+static const double LEAST_CHANGE = 2e-3;
 
-/* Another layout of the images. All zeros where it is impossible. */
-struct layout {
-    struct coarse_stack stack;
-    struct pose *poses; /* of each of its views, before coarse_pose() */
-    int view_count;
+/* A turn that moves the sample puts less than this share of the changes into the sums; under the second,
+ * beyond doubt. */
+static const double MOST_SUM_SHARE = 0.15, CERTAIN_SUM_SHARE = 0.02;
+
+struct block {
+    int size[3];
+    ptrdiff_t stride[3];
+    const float *values;
+    double variance;
+    double
+        climb; /* the share of its height by which the cone lifts a typical part of the sample as it turns */
 };
 
-static bool allocate(struct coarse_stack *stack, struct error *error)
+static bool block_open(const struct fit_scan *checked, struct block *block, float **groups,
+                       struct error *error)
 {
-    stack->columns = stack->spec.size[0];
-    stack->rows = stack->spec.size[1];
-    stack->views = calloc((size_t)stack->view_count, sizeof *stack->views);
-    stack->values = calloc(coarse_pixels(stack) * (size_t)stack->view_count, sizeof *stack->values);
-    return (stack->views && stack->values) || OUT_OF_MEMORY(error, "the coarse projections");
-}
-
-static void layout_free(struct layout *layout)
-{
-    coarse_free(&layout->stack);
-    free(layout->poses);
-}
-
-static bool load_stated(const struct fit_scan *checked, struct layout *layout, struct error *error)
-{
-    layout->view_count = checked->scan->view_count;
-    return misfit_stack(&checked->stack, checked->poses, checked->is_left_out, &layout->stack, error) &&
-           geometry_poses_of_scan(&checked->config->geometry, checked->scan, &layout->poses, error);
-}
-
-/* The middle rows of the images, after a quarter turn counter-clockwise. */
-static bool load_turned(const struct fit_scan *checked, struct layout *layout, struct error *error)
-{
-    if (checked->stack.rows < MISFIT_LEAST_COLUMNS)
-        return true;
-    struct coarse_stack upright = {0}, *stack = &layout->stack;
-    bool ok = misfit_stack(&checked->stack, checked->poses, checked->is_left_out, &upright, error);
-    const int rows = upright.columns <= TURNED_ROWS ? upright.columns : TURNED_ROWS + upright.columns % 2;
-    *stack = (struct coarse_stack){{{upright.rows, rows}, .bin = {upright.spec.bin[1], upright.spec.bin[0]}},
-                                   .view_count = upright.view_count};
-    ok = ok && allocate(stack, error) &&
-         geometry_poses_of_scan(&checked->config->geometry, checked->scan, &layout->poses, error);
-    const int last = (upright.columns + rows) / 2 - 1;
-    float *value = stack->values;
-    for (int image = 0; ok && image < stack->view_count; image++) {
-        stack->views[image] = upright.views[image];
-        for (int row = 0; row < rows; row++)
-            for (int column = 0; column < stack->columns; column++)
-                *value++ = coarse_image(&upright, image)[column * upright.columns + last - row];
+    const struct coarse_stack *stack = &checked->stack;
+    const int count = int_min(stack->view_count, MOST_GROUPS);
+    const size_t pixels = coarse_pixels(stack), all = pixels * (size_t)count;
+    *groups = calloc(all, sizeof **groups);
+    if (!*groups)
+        return OUT_OF_MEMORY(error, "the coarse projections");
+    for (int group = 0; group < count; group++) {
+        const int first = group * stack->view_count / count, end = (group + 1) * stack->view_count / count;
+        for (int image = first; image < end; image++)
+            for (size_t i = 0; i < pixels; i++)
+                (*groups)[pixels * (size_t)group + i] += coarse_image(stack, image)[i] / (float)(end - first);
     }
-    layout->view_count = checked->scan->view_count;
-    coarse_free(&upright);
-    return ok;
-}
-
-/* Copies the rows of one image that stand for the stack's views into one row of each of its images. */
-static bool read_sinogram(const struct fit_scan *checked, int image, int row, struct coarse_stack *stack,
-                          struct error *error)
-{
-    const struct scan *scan = checked->scan;
-    const size_t columns = (size_t)stack->columns;
-    const int band_rows = scan->decodes_whole_images ? scan->transform.rows : 1;
-    float *band = malloc(columns * (size_t)band_rows * sizeof *band);
-    bool ok = band || OUT_OF_MEMORY(error, "a projection");
-    for (int i = 0; ok && i < stack->view_count; i++) {
-        const int place = stack->views[i] % band_rows;
-        if (i == 0 || band_rows == 1)
-            ok = attenuation_read_rows(checked->calibration, scan, image,
-                                       (struct span){stack->views[i] - place, band_rows}, band, error);
-        for (size_t column = 0; ok && column < columns; column++)
-            stack->values[coarse_pixels(stack) * (size_t)i + columns * (size_t)row + column] =
-                band[columns * (size_t)place + column];
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < all; i++) {
+        sum += (*groups)[i];
+        squares += (double)(*groups)[i] * (*groups)[i];
     }
-    free(band);
-    return ok;
+    const struct pose *pose = checked->poses;
+    *block = (struct block){{count, stack->rows, stack->columns},
+                            {(ptrdiff_t)pixels, stack->columns, 1},
+                            *groups,
+                            (squares - sum * sum / (double)all) / (double)all,
+                            stack->columns * vector_length(pose->column) / 8 /
+                                vector_length(vector_minus(pose->middle, pose->source))};
+    return true;
 }
 
-/* A few images round the middle one become rows. Listed angles, and images of flat or dark fields, have
- * already been found to suit the stated order. */
-static bool load_sinograms(const struct fit_scan *checked, struct layout *layout, struct error *error)
-{
-    const struct scan *scan = checked->scan;
-    const struct image_transform *transform = &scan->transform;
-    const int images = scan->view_count, across = divide_up(transform->columns, MISFIT_COLUMNS);
-    layout->view_count = transform->rows;
-    if (transform->rows < MISFIT_LEAST_VIEWS || transform->is_transposed || transform->bin > 1 ||
-        transform->rows != transform->whole_rows || images != scan->projections.count || scan->flats.count ||
-        scan->darks.count)
-        return true;
-    if (!geometry_poses(&checked->config->geometry, &layout->view_count, transform->whole_columns, images,
-                        &layout->poses, error))
-        return error->kind == ERROR_REFUSED;
-    const int rows = int_min(images, SINOGRAM_ROWS), down = int_clamp(images / rows, 1, across),
-              first = (images - 1 - (rows - 1) * down) / 2;
-    struct coarse_stack whole = {
-        {{transform->columns, rows}, .bin = {1, down}},
-        .view_count = int_min(transform->rows, MISFIT_VIEWS),
-        .shift_px = {transform->shift_px[0], first + ((rows - 1) * down - (images - 1)) / 2.0}};
-    bool ok = allocate(&whole, error);
-    for (int i = 0; ok && i < whole.view_count; i++)
-        whole.views[i] = (int)((int64_t)i * transform->rows / whole.view_count);
-    for (int row = 0; ok && row < rows; row++)
-        ok = read_sinogram(checked, first + row * down, row, &whole, error);
-    ok = ok && coarse_reduce(&whole, (int[2]){across, 1}, MISFIT_VIEWS, NULL, &layout->stack, error);
-    coarse_free(&whole);
-    return ok;
-}
+/* A variance along the turn, and the part of it that neighbours share. Noise has none of that. */
+struct change {
+    double all, lasting;
+};
 
-/* A side is truncated if its column holds over a tenth of what the densest one does. */
-static void find_truncation(struct coarse_stack *stack)
+/* Adds the change of a series about its linear trend, which is that of a fading source or a tilted axis. */
+static void add_change(const double *series, int count, double weight, struct change *change)
 {
-    double edges[2] = {0}, most = 0;
-    for (int column = 0; column < stack->columns; column++) {
-        double sum = 0;
-        for (int line = 0; line < stack->view_count * stack->rows; line++)
-            sum += stack->values[line * stack->columns + column];
-        edges[column > 0] = sum;
-        most = fmax(most, sum);
+    const double middle = (count - 1) / 2.0;
+    double mean = 0, slope = 0, squares = 0, products = 0, before = 0;
+    for (int i = 0; i < count; i++) {
+        mean += series[i] / count;
+        slope += series[i] * (i - middle) * 12 / count / ((double)count * count - 1);
     }
-    for (int side = 0; side < 2; side++)
-        stack->is_truncated[side] = edges[side] > 0.1 * most;
+    for (int i = 0; i < count; i++) {
+        const double value = series[i] - mean - slope * (i - middle);
+        squares += value * value / count;
+        products += value * before / (count - 1);
+        before = value;
+    }
+    /* Taking the trend off gives noise this negative correlation. */
+    const double bias = 2.0 / (count - 2);
+    change->all += weight * squares;
+    change->lasting += weight * (products + bias * squares) / (1 + bias);
 }
 
-/* Finds the best axis and direction, and with `is_thorough` the best range too. */
-static bool measure_layout(const struct fit_context *context, const struct layout *layout, bool is_thorough,
-                           struct variant *best, double *score, struct error *error)
+static bool is_lasting(struct change change)
 {
-    struct search search;
-    *best = (struct variant){.scale = 1};
-    bool ok = search_open(context, &layout->stack, layout->poses, layout->view_count, &search, error) &&
-              search_measure(&search, best, error) &&
-              search_try_axis(&search, (struct variant){1, .shift_px = -search.axis_px}, best, error) &&
-              search_axis(&search, best, error);
-    ok = ok && (is_thorough ? search_angles(&search, true, best, error)
-                            : search_try(&search, (struct variant){-best->scale, .shift_px = best->shift_px},
-                                         best, error));
-    *score = ok ? search_score(&search, best) : INFINITY;
-    search_close(&search);
-    return ok;
+    return change.lasting > LEAST_CORRELATION * change.all;
 }
 
-/* The data cannot tell up from down, so the user must choose between the two turns. */
-static void explain_turned(const struct config *config, const struct variant *best,
-                           struct explanation *explanation)
+/* How a block changes under one layout. The changes are shares of its variance. */
+struct motion {
+    struct change pixels, sums, ends; /* of all values; of the lines' means; of the lines' two ends */
+    double sum_share;                 /* of the pixels' change that is in the sums; noise counts a little */
+    double jump_share;                /* of the squared steps along the turn that the largest two have */
+    bool peaks_follow_sums;           /* they do if the sample thickens; not if a flat one turns edge on */
+};
+
+static struct motion motion_of(const struct block *block, enum block_axis turn, enum block_axis along)
 {
-    const struct projections_config *stated = &config->projections;
-    const bool is_clockwise = (best->scale < 0) != (stated->flip_columns != stated->flip_rows);
+    const enum block_axis across = IMAGES + ROWS + COLUMNS - turn - along;
+    const int count = block->size[turn], width = block->size[along], lines = block->size[across];
+    const double weight = 1 / block->variance / lines;
+    struct motion motion = {0};
+    struct change peaks = {0}, both = {0};
+    double steps[MOST_SIZE] = {0}, series[MOST_SIZE];
+    for (int line = 0; line < lines; line++) {
+        double sums[MOST_SIZE] = {0}, tops[MOST_SIZE];
+        for (int place = 0; place < width; place++) {
+            const float *values = block->values + line * block->stride[across] + place * block->stride[along];
+            for (int i = 0; i < count; i++) {
+                series[i] = values[i * block->stride[turn]];
+                sums[i] += series[i] / width;
+                tops[i] = place ? fmax(tops[i], series[i]) : series[i];
+                steps[i] += i ? (series[i] - series[i - 1]) * (series[i] - series[i - 1]) : 0;
+            }
+            add_change(series, count, weight / width, &motion.pixels);
+            if (place == 0 || place == width - 1)
+                add_change(series, count, weight / 2, &motion.ends);
+        }
+        add_change(sums, count, weight, &motion.sums);
+        add_change(tops, count, weight, &peaks);
+        for (int i = 0; i < count; i++)
+            series[i] = sums[i] + tops[i];
+        add_change(series, count, weight, &both);
+    }
+    /* The variance of a + b exceeds theirs by twice their covariance. */
+    motion.peaks_follow_sums = both.all - motion.sums.all - peaks.all > sqrt(motion.sums.all * peaks.all);
+    motion.sum_share = motion.pixels.lasting > 0
+                           ? fmax(motion.sums.lasting, 0.2 * motion.sums.all) / motion.pixels.lasting
+                           : 1;
+    statistics_sort(steps, (size_t)count);
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += steps[i];
+    motion.jump_share = total > 0 ? (steps[count - 1] + steps[count - 2]) / total : 0;
+    return motion;
+}
+
+static double value_at(const struct block *block, int image, int row, int column)
+{
+    return block->values[image * block->stride[IMAGES] + row * block->stride[ROWS] + column];
+}
+
+/* The mean over all images and some columns. */
+static double row_mean(const struct block *block, int row, struct span columns)
+{
+    double sum = 0;
+    for (int image = 0; image < block->size[IMAGES]; image++)
+        for (int column = columns.first; column < span_end(columns); column++)
+            sum += value_at(block, image, row, column);
+    return sum / block->size[IMAGES] / columns.count;
+}
+
+/* The change of the rows' sums that the cone explains, as parts of the sample climb through the rows. */
+static double change_by_cone(const struct block *block)
+{
+    const int rows = block->size[ROWS];
+    const struct span all = {0, block->size[COLUMNS]};
+    double sum = 0;
+    for (int row = 1; row < rows; row++)
+        sum += pow(block->climb * (row - rows / 2.0) *
+                       (row_mean(block, row, all) - row_mean(block, row - 1, all)),
+                   2);
+    return sum / rows / block->variance;
+}
+
+/* Whether the images are mostly their mean moved up and down, although that has upright edges: a round sample
+ * that drifts. A rod on its side has no such edges. */
+static bool is_drifting(const struct block *block)
+{
+    const int images = block->size[IMAGES], rows = block->size[ROWS];
+    double shifts[MOST_GROUPS] = {0}, down = 0, across = 0, changes = 0, explained = 0;
+    for (int row = 1; row + 1 < rows; row++)
+        for (int column = 1; column + 1 < block->size[COLUMNS]; column++) {
+            const struct span own = {column, 1}, left = {column - 1, 1}, right = {column + 1, 1};
+            const double mean = row_mean(block, row, own),
+                         slope = row_mean(block, row + 1, own) - row_mean(block, row - 1, own);
+            down += slope * slope;
+            across += pow(row_mean(block, row, right) - row_mean(block, row, left), 2);
+            for (int image = 0; image < images; image++) {
+                shifts[image] += slope * (value_at(block, image, row, column) - mean);
+                changes += pow(value_at(block, image, row, column) - mean, 2);
+            }
+        }
+    for (int image = 0; image < images; image++)
+        explained += shifts[image] * shifts[image];
+    return explained > 0.6 * down * changes && across > 0.1 * down;
+}
+
+/* A round rod shows no motion. On its side, it is a rounded band with air above and below, which is no
+ * thinner at the detector's sides than in the middle. Any upright sample that is round would be. */
+static bool is_lying_rod(const struct block *block)
+{
+    const int rows = block->size[ROWS], columns = block->size[COLUMNS];
+    double means[MOST_SIZE], middle = 0, sides[2] = {0}, top = 0, moment = 0, sum = 0;
+    for (int row = 0; row < rows; row++) {
+        means[row] = row_mean(block, row, (struct span){0, columns});
+        middle += row_mean(block, row, (struct span){columns / 3, columns / 3});
+        for (int side = 0; side < 2; side++)
+            sides[side] += row_mean(block, row, (struct span){side * (columns - 2), 2});
+        top = fmax(top, means[row]);
+        sum += means[row];
+        moment += means[row] * (row - (rows - 1) / 2.0);
+    }
+    int wide = 0, narrow = 0, bands = 0;
+    for (int row = 1; row < rows; row++) {
+        wide += means[row] > 0.15 * top;
+        narrow += means[row] > 0.85 * top;
+        bands += means[row] > 0.5 * top && means[row - 1] <= 0.5 * top;
+    }
+    return fmax(fabs(means[0]), fabs(means[rows - 1])) < 0.15 * top && bands == 1 &&
+           wide > fmax(0.25 * rows, 4) && narrow < 0.75 * wide && fabs(moment) < 0.1 * rows * sum &&
+           sides[0] + sides[1] > 2 * 0.985 * middle && fmin(sides[0], sides[1]) > 0.5 * middle;
+}
+
+/* Parts near the source move faster than far ones, and towards the first column as the angle grows. This is
+ * positive if the faster motion is up the images as the angle grows. */
+static double fast_motion_upwards(const struct fit_scan *checked)
+{
+    const struct coarse_stack *stack = &checked->stack;
+    const int lag = 1 + stack->view_count / 180, columns = stack->columns;
+    double sum = 0, turn_rad = 0;
+    for (int image = lag; image + lag < stack->view_count; image += lag) {
+        const float *before = coarse_image(stack, image - lag), *now = coarse_image(stack, image),
+                    *after = coarse_image(stack, image + lag);
+        for (int i = columns; i < (stack->rows - 1) * columns; i++) {
+            const double change = after[i] - before[i];
+            sum += copysign(change * change, change * (now[i + columns] - now[i - columns]));
+        }
+        turn_rad += remainder(
+            pose_angle_rad(&checked->poses[image]) - pose_angle_rad(&checked->poses[image - lag]), 2 * M_PI);
+    }
+    return sum * turn_rad;
+}
+
+/* The data cannot tell up from down if the direction is wrong too, so the user must choose between the two
+ * turns. */
+static void explain_turned(const struct fit_scan *checked, struct explanation *explanation)
+{
+    const struct projections_config *stated = &checked->config->projections;
+    const bool is_clockwise =
+        (fast_motion_upwards(checked) < 0) != (stated->flip_columns != stated->flip_rows);
     explanation_begin(
         explanation, FINDING_WRONG_LAYOUT,
         "the images lie on their side: the sample turns about an axis that runs along their rows");
@@ -174,72 +258,96 @@ static void explain_turned(const struct config *config, const struct variant *be
     explanation->advice = "or 180 degrees more if the sample then stands on its head";
 }
 
-static void explain_sinograms(const struct config *config, const struct variant *best,
-                              struct explanation *explanation)
+static void explain_sinograms(const struct config *config, bool is_certain, struct explanation *explanation)
 {
-    (void)best;
     const bool is_stated = config->projections.order == IMAGES_ARE_SINOGRAMS;
     explanation_begin(explanation, FINDING_WRONG_LAYOUT, "%s",
                       is_stated ? "the images are whole projections, not sinograms"
                                 : "the images are sinograms: each is one detector row, with a projection in "
                                   "each of its own rows");
     explanation_add(explanation, "projections.order", "%s", is_stated ? "views" : "sinograms");
-    if (is_stated)
-        explanation->advice = "which is the default";
+    explanation->advice = is_stated ? "which is the default" : is_certain ? NULL : "if that is what they are";
 }
 
-static const struct {
-    bool (*load)(const struct fit_scan *checked, struct layout *layout, struct error *error);
-    void (*explain)(const struct config *config, const struct variant *best, struct explanation *explanation);
-} LAYOUTS[] = {{load_turned, explain_turned}, {load_sinograms, explain_sinograms}};
-
-/* Where the changes are mostly noise, the figures for what lasts and for the whole must speak for a layout.
- */
-static bool is_clearly_better(const struct misfit *found, const struct misfit *stated)
+/* Listed angles, and images of flat or dark fields, have already been found to suit the stated order. */
+static bool may_be_sinograms(const struct fit_scan *checked)
 {
-    if (found->motion < POOR_LASTING)
-        return found->whole < fmin(MARGIN * MARGIN * stated->whole, POOR_LASTING);
-    return found->moving < 0.8 * stated->moving && found->lasting < MARGIN * stated->lasting &&
-           found->lasting < MARGIN * found->motion;
+    const struct scan *scan = checked->scan;
+    int count = scan->transform.whole_rows;
+    struct pose *poses = NULL;
+    struct error ignored;
+    const bool may_be = !scan->transform.is_transposed && !scan->flats.count && !scan->darks.count &&
+                        geometry_poses(&checked->config->geometry, &count, scan->transform.whole_columns,
+                                       scan->projections.count, &poses, &ignored);
+    free(poses);
+    return may_be;
+}
+
+/* The change that successive images share, as a variance. A fine texture has it, although the groups show
+ * none. */
+static double change_of_single_images(const struct coarse_stack *stack)
+{
+    const size_t pixels = coarse_pixels(stack);
+    double sum = 0;
+    for (size_t i = 0; i < pixels; i++) {
+        double mean = 0;
+        for (int image = 0; image < stack->view_count; image++)
+            mean += coarse_image(stack, image)[i] / (double)stack->view_count;
+        for (int image = 1; image < stack->view_count; image++)
+            sum += (coarse_image(stack, image)[i] - mean) * (coarse_image(stack, image - 1)[i] - mean);
+    }
+    return sum / (double)pixels / (stack->view_count - 1);
+}
+
+static void judge(const struct fit_scan *checked, const struct block *block, struct explanation *explanation)
+{
+    const struct motion stated = motion_of(block, IMAGES, COLUMNS), turned = motion_of(block, IMAGES, ROWS),
+                        swapped = motion_of(block, ROWS, COLUMNS);
+    const double unexplained = is_lasting(stated.sums) ? stated.sums.lasting - change_by_cone(block) : 0,
+                 share = unexplained > 0 ? unexplained / fmax(stated.pixels.lasting, unexplained) : 0;
+    /* A jump is the work of bad projections, or of a second scan. */
+    const bool is_gradual = stated.jump_share < 0.55;
+    observer_note(checked->context.observer, NOTE_DETAIL,
+                  "the sums along the rows hold %.2g of the changes; %.2g if the images are turned, and %.2g "
+                  "if they are sinograms",
+                  share, turned.sum_share, swapped.sum_share);
+
+    /* Sinograms show motion down their rows, or those of a round sample a thickness that changes between
+     * images. */
+    bool is_moving = is_lasting(swapped.pixels) && swapped.pixels.lasting > LEAST_CHANGE &&
+                     swapped.sum_share < MOST_SUM_SHARE && swapped.jump_share < 0.6;
+    if (is_moving) {
+        const double own =
+            fmax(stated.pixels.lasting, change_of_single_images(&checked->stack) / block->variance);
+        is_moving =
+            swapped.pixels.lasting > 5 * own ||
+            (share > fmax(4 * swapped.sum_share, CERTAIN_SUM_SHARE) && swapped.pixels.lasting > 0.1 * own &&
+             (is_gradual || swapped.sum_share < CERTAIN_SUM_SHARE));
+    }
+    const bool is_round = is_gradual && unexplained > LEAST_CHANGE && share > MOST_SUM_SHARE &&
+                          stated.peaks_follow_sums && stated.ends.lasting < 0.2 * stated.pixels.lasting &&
+                          fabs(swapped.sums.lasting) < 0.15 * unexplained && swapped.sums.all < unexplained;
+    if ((is_moving || is_round) && may_be_sinograms(checked))
+        explain_sinograms(checked->config, is_moving && swapped.sum_share < CERTAIN_SUM_SHARE, explanation);
+    else if ((is_gradual && stated.pixels.lasting > LEAST_CHANGE / 2 && share > 0.08 &&
+              unexplained > 3 * fmax(turned.sums.lasting, 0.2 * turned.sums.all) && !is_drifting(block)) ||
+             is_lying_rod(block))
+        explain_turned(checked, explanation);
 }
 
 bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
 {
+    const struct coarse_stack *stack = &checked->stack;
     *explanation = (struct explanation){0};
-    struct misfit stated;
-    struct variant winner = {0}, variant;
-    double least = INFINITY, score = INFINITY;
-    int chosen = -1;
-    bool ok = misfit_of_check(checked, &stated, error);
-    for (int i = 0; ok && stated.lasting > POOR_LASTING && i < COUNT_OF(LAYOUTS); i++) {
-        struct layout layout = {0};
-        ok = LAYOUTS[i].load(checked, &layout, error);
-        if (ok && layout.stack.columns >= MISFIT_LEAST_COLUMNS) {
-            find_truncation(&layout.stack);
-            ok = measure_layout(&checked->context, &layout, false, &variant, &score, error);
-            if (ok && score < least && is_clearly_better(&variant.misfit, &stated)) {
-                least = score;
-                winner = variant;
-                chosen = i;
-            }
-        }
-        layout_free(&layout);
-    }
-    if (!ok || chosen < 0)
-        return ok;
-    /* The stated layout may have lost only through a wrong axis or range, so it is heard with its best ones.
-     */
-    struct layout layout = {0};
-    ok = load_stated(checked, &layout, error) &&
-         measure_layout(&checked->context, &layout, true, &variant, &score, error);
-    if (ok && (winner.misfit.motion < POOR_LASTING ? is_clearly_better(&winner.misfit, &variant.misfit)
-                                                   : least < 0.7 * score)) {
-        LAYOUTS[chosen].explain(checked->config, &winner, explanation);
-        const bool is_certain =
-            (winner.misfit.motion < POOR_LASTING ? winner.misfit.whole : least) < CERTAIN_SCORE;
-        if (!is_certain && !explanation->advice)
-            explanation->advice = "if that is what they are";
-    }
-    layout_free(&layout);
-    return ok;
+    if (int_min(stack->view_count, int_min(stack->rows, stack->columns)) < LEAST_SIZE ||
+        stack->rows > MOST_SIZE)
+        return true;
+    struct block block;
+    float *groups = NULL;
+    if (!block_open(checked, &block, &groups, error))
+        return false;
+    if (block.variance > 0)
+        judge(checked, &block, explanation);
+    free(groups);
+    return true;
 }
