@@ -23,7 +23,7 @@ static const double MOST_END_ATTENUATION = 0.05;
 
 /* What darkens true air inwards: the heel effect, by at most so much over half the detector; a detector's
  * glare, by this share of the mean attenuation; and what a flat-field correction has left. */
-static const double MOST_HEEL = 0.25, MOST_GLARE = 0.03, LEAST_RISE = 0.003;
+static const double MOST_HEEL = 0.25, MOST_GLARE = 0.05, LEAST_RISE = 0.003;
 
 /* The gains of neighbouring columns differ by less than this, as a rule. */
 static const double COLUMN_PATTERN = 0.03;

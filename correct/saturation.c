@@ -176,7 +176,7 @@ static double cost_of(const struct search *search, const struct survey *survey)
         0.9 * moment_of(search, 2, 0, INFINITY) / fmax(moment_of(search, 1, 0, INFINITY), 1e-9);
     /* Level air without noise is that of a simulation, unless its sums show a loss. */
     const bool is_top_of_range = search->level == values_top_of_range(search->level),
-               is_measured = search->noise > 1e-3 && survey->noise > 0.5;
+               is_measured = search->noise > (is_top_of_range ? 2e-4 : 1e-3) && survey->noise > 0.5;
     double loss = loss_by_flats(search);
     loss = isnan(loss) ? loss_by_air(search, shadow) : loss;
     loss = isnan(loss) ? loss_by_mass(search) : loss;

@@ -102,7 +102,9 @@ struct motion {
     struct change pixels, sums, ends; /* of all values; of the lines' means; of the lines' two ends */
     double sum_share;                 /* of the pixels' change that is in the sums; noise counts a little */
     double jump_share;                /* of the squared steps along the turn that the largest two have */
-    bool peaks_follow_sums;           /* they do if the sample thickens; not if a flat one turns edge on */
+    /* The places along a line change with its sum if the sample thickens. As a flat one turns edge on, some
+     * fall. */
+    bool thickens;
 };
 
 static struct motion motion_of(const struct block *block, enum block_axis turn, enum block_axis along)
@@ -111,16 +113,15 @@ static struct motion motion_of(const struct block *block, enum block_axis turn, 
     const int count = block->size[turn], width = block->size[along], lines = block->size[across];
     const double weight = 1 / block->variance / lines;
     struct motion motion = {0};
-    struct change peaks = {0}, both = {0};
-    double steps[MOST_SIZE] = {0}, series[MOST_SIZE];
+    double steps[MOST_SIZE] = {0}, covariances[MOST_SIZE] = {0}, series[MOST_SIZE];
     for (int line = 0; line < lines; line++) {
-        double sums[MOST_SIZE] = {0}, tops[MOST_SIZE];
+        double sums[MOST_SIZE] = {0}, mean = 0;
         for (int place = 0; place < width; place++) {
             const float *values = block->values + line * block->stride[across] + place * block->stride[along];
             for (int i = 0; i < count; i++) {
                 series[i] = values[i * block->stride[turn]];
                 sums[i] += series[i] / width;
-                tops[i] = place ? fmax(tops[i], series[i]) : series[i];
+                mean += series[i] / width / count;
                 steps[i] += i ? (series[i] - series[i - 1]) * (series[i] - series[i - 1]) : 0;
             }
             add_change(series, count, weight / width, &motion.pixels);
@@ -128,13 +129,18 @@ static struct motion motion_of(const struct block *block, enum block_axis turn, 
                 add_change(series, count, weight / 2, &motion.ends);
         }
         add_change(sums, count, weight, &motion.sums);
-        add_change(tops, count, weight, &peaks);
-        for (int i = 0; i < count; i++)
-            series[i] = sums[i] + tops[i];
-        add_change(series, count, weight, &both);
+        for (int place = 0; place < width; place++) {
+            const float *values = block->values + line * block->stride[across] + place * block->stride[along];
+            for (int i = 0; i < count; i++)
+                covariances[place] += values[i * block->stride[turn]] * (sums[i] - mean);
+        }
     }
-    /* The variance of a + b exceeds theirs by twice their covariance. */
-    motion.peaks_follow_sums = both.all - motion.sums.all - peaks.all > sqrt(motion.sums.all * peaks.all);
+    double rising = 0, falling = 0;
+    for (int place = 0; place < width; place++) {
+        rising += fmax(covariances[place], 0);
+        falling += fmax(-covariances[place], 0);
+    }
+    motion.thickens = falling < 0.03 * rising;
     motion.sum_share = motion.pixels.lasting > 0
                            ? fmax(motion.sums.lasting, 0.2 * motion.sums.all) / motion.pixels.lasting
                            : 1;
@@ -159,6 +165,20 @@ static double row_mean(const struct block *block, int row, struct span columns)
         for (int column = columns.first; column < span_end(columns); column++)
             sum += value_at(block, image, row, column);
     return sum / block->size[IMAGES] / columns.count;
+}
+
+/* Whether the outermost columns show little but air. A wide plate thickens as it turns, but it covers them.
+ */
+static bool has_clear_sides(const struct block *block)
+{
+    const int columns = block->size[COLUMNS];
+    double sides = 0, all = 0;
+    for (int row = 0; row < block->size[ROWS]; row++) {
+        sides +=
+            row_mean(block, row, (struct span){0, 1}) + row_mean(block, row, (struct span){columns - 1, 1});
+        all += row_mean(block, row, (struct span){0, columns});
+    }
+    return fabs(sides / 2) < 0.15 * all;
 }
 
 /* The change of the rows' sums that the cone explains, as parts of the sample climb through the rows. */
@@ -312,23 +332,27 @@ static void judge(const struct fit_scan *checked, const struct block *block, str
                   "if they are sinograms",
                   share, turned.sum_share, swapped.sum_share);
 
-    /* Sinograms show motion down their rows, or those of a round sample a thickness that changes between
-     * images. */
-    bool is_moving = is_lasting(swapped.pixels) && swapped.pixels.lasting > LEAST_CHANGE &&
-                     swapped.sum_share < MOST_SUM_SHARE && swapped.jump_share < 0.6;
-    if (is_moving) {
+    /* Sinograms show motion down their rows. That of small parts does not last from one coarse row to the
+     * next, but it changes the sums far less than noise would. A round sample's show a thickness that differs
+     * between images. */
+    const bool moves_smoothly = is_lasting(swapped.pixels) && swapped.pixels.lasting > LEAST_CHANGE &&
+                                swapped.sum_share < MOST_SUM_SHARE && swapped.jump_share < 0.6,
+               is_certain = moves_smoothly && swapped.sum_share < CERTAIN_SUM_SHARE;
+    bool is_moving = is_gradual && share > MOST_SUM_SHARE && swapped.pixels.all > 0.2 * stated.pixels.all &&
+                     swapped.sums.all * block->size[COLUMNS] < 0.5 * swapped.pixels.all;
+    if (moves_smoothly && !is_moving) {
         const double own =
             fmax(stated.pixels.lasting, change_of_single_images(&checked->stack) / block->variance);
-        is_moving =
-            swapped.pixels.lasting > 5 * own ||
-            (share > fmax(4 * swapped.sum_share, CERTAIN_SUM_SHARE) && swapped.pixels.lasting > 0.1 * own &&
-             (is_gradual || swapped.sum_share < CERTAIN_SUM_SHARE));
+        is_moving = swapped.pixels.lasting > 5 * own ||
+                    (share > fmax(4 * swapped.sum_share, CERTAIN_SUM_SHARE) && (is_gradual || is_certain) &&
+                     swapped.pixels.lasting > (is_certain ? 0.02 : 0.1) * own);
     }
     const bool is_round = is_gradual && unexplained > LEAST_CHANGE && share > MOST_SUM_SHARE &&
-                          stated.peaks_follow_sums && stated.ends.lasting < 0.2 * stated.pixels.lasting &&
+                          stated.thickens && has_clear_sides(block) &&
+                          stated.ends.lasting < 0.2 * stated.pixels.lasting &&
                           fabs(swapped.sums.lasting) < 0.15 * unexplained && swapped.sums.all < unexplained;
     if ((is_moving || is_round) && may_be_sinograms(checked))
-        explain_sinograms(checked->config, is_moving && swapped.sum_share < CERTAIN_SUM_SHARE, explanation);
+        explain_sinograms(checked->config, is_moving && is_certain, explanation);
     else if ((is_gradual && stated.pixels.lasting > LEAST_CHANGE / 2 && share > 0.08 &&
               unexplained > 3 * fmax(turned.sums.lasting, 0.2 * turned.sums.all) && !is_drifting(block)) ||
              is_lying_rod(block))
