@@ -30,9 +30,9 @@ template <texel_kind Kind> struct kernel_shape {
     static constexpr int BLOCK_Y = TURNS > 1 ? 8 : 16, RESIDENT_BLOCKS = TURNS > 1         ? 4
                                                                          : LANE_SLICES > 1 ? 3
                                                                                            : 2;
-    // Layers of neighbouring slices are large. So their blocks are taken in strips of this many: those that
-    // run together then cover a square of voxels, and share most of their texels in the L2 cache.
-    static constexpr int STRIP_BLOCKS = LANE_SLICES > 1 ? 16 : 1;
+    // Blocks are taken in strips that are this many high. Those that run together then cover a square of
+    // voxels, and share most of their texels in the L2 cache.
+    static constexpr int STRIP_BLOCKS = 256 / BLOCK_Y;
 };
 
 // Floats from here up to twice as much are 1/256 apart, which is the texture unit's own resolution. Rounding
@@ -78,8 +78,7 @@ template <int Turns> __host__ __device__ int2 first_voxel(const backproject_laun
 template <typename Shape> __device__ int2 voxel_of_thread(const backproject_launch &launch)
 {
     constexpr int STRIP_BLOCKS = Shape::STRIP_BLOCKS;
-    const int top = blockIdx.y / STRIP_BLOCKS * STRIP_BLOCKS,
-              height = STRIP_BLOCKS > 1 ? min(STRIP_BLOCKS, gridDim.y - top) : 1;
+    const int top = blockIdx.y / STRIP_BLOCKS * STRIP_BLOCKS, height = min(STRIP_BLOCKS, gridDim.y - top);
     const int block = (blockIdx.y - top) * gridDim.x + blockIdx.x;
     const int thread = threadIdx.x, square = thread % 32 / 4, warp = thread / 32;
     const int2 first = first_voxel<Shape::TURNS>(launch);
