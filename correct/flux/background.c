@@ -5,6 +5,7 @@
  *
  * So this is an equivalence test on the curvature d k. It is not enough that the fit is compatible with 0,
  * which any noisy fit is: its whole confidence interval must exclude the containers that scaling would harm.
+ * Where the noise is too strong for that, is_probably_air() decides by the sample's outline.
  */
 #include "correct/flux/background.h"
 
@@ -42,6 +43,15 @@ static const double STRIP_SPREAD = 0.07, STRIP_BATH_FIELDS = 2;
  * the sample's line integral and of the background's, such a curvature is put down to glare. As much the
  * other way may be scatter or a tube, and counts as undecided. */
 static const double GLARE_OF_CONTRAST = 0.004, GLARE_OF_DEFICIT = 0.01;
+
+/* A background with under this share of the sample's line integral raises the values by less than 4%. */
+static const double HARMLESS_SHARE = 0.06;
+
+/* Flat fields of another exposure are seldom over twice as bright as the projections' air. */
+static const double MOST_PROBABLE_DEFICIT = 0.7;
+
+/* A sample has an outline if its outer part adds this share of its whole line integral. */
+static const double OUTLINE_SHARE = 0.12;
 
 /* The columns show the layers of a sample if their variance is this many times that of the noise. */
 static const double LAYERS_VARIANCE_RATIO = 4;
@@ -168,17 +178,29 @@ static double fields_to_exclude(const struct dark_background *dark, const struct
     return fmax(least, fmin(dark->deficit / (BATH_SHARE * contrast), MOST_BATH_FIELDS));
 }
 
-static void warn_of_both_causes(const struct calibration_context *context, float deficit)
+/* For a level background that fails the test only because of noise. The extension of the rows cannot see the
+ * slope of such a bath either, so it errs about as much whether it is scaled or left, while air and tubes are
+ * right only if scaled. Scaling does harm a sample whose own material is the background. Such a sample has
+ * layers, or scattered inclusions and no outline. One band of rows cannot tell layers from noise. */
+static bool is_probably_air(const struct dark_background *dark, const struct air *air, const struct fit *fit)
 {
-    observer_note(context->observer, NOTE_WARNING,
-                  "the background of the projections has %.0f%% of the flat field's brightness, and was not "
-                  "scaled. It may be air "
-                  "under flats of another exposure, or a sample, bath or tube that is wider than the field "
-                  "of view. If it is air, "
-                  "values are too high: set corrections.flux to true. If not, give "
-                  "corrections.truncation.diameter_mm, or set "
-                  "corrections.flux to false",
-                  100 * expf(-deficit));
+    return !fit->has_layers && air->bands > 1 && dark->deficit <= MOST_PROBABLE_DEFICIT &&
+           dark->deficit > HARMLESS_SHARE * dark->contrast &&
+           outer_contrast(air) > OUTLINE_SHARE * dark->contrast;
+}
+
+static void warn_of_both_causes(const struct calibration_context *context, float deficit, bool is_scaled)
+{
+    observer_note(
+        context->observer, NOTE_WARNING,
+        "the background of the projections has %.0f%% of the flat field's brightness. It may be air "
+        "under flats of another exposure, or a sample, bath or tube that is wider than the field of "
+        "view. %s",
+        100 * expf(-deficit),
+        is_scaled ? "It is taken for air. If that is wrong, give corrections.truncation.diameter_mm, "
+                    "or set corrections.flux to false"
+                  : "It is not scaled. If it is air, values are too high: name a patch of it in "
+                    "corrections.flux.air_px. If not, give corrections.truncation.diameter_mm");
 }
 
 bool background_is_air(const struct calibration_context *context, const struct dark_background *dark,
@@ -200,9 +222,10 @@ bool background_is_air(const struct calibration_context *context, const struct d
     if (curvature > margin + glare)
         return true;
     const double fields = fields_to_exclude(dark, &air, &fit);
-    *is_air = fit.reaches_edge && air.curvature <= margin &&
-              margin - air.curvature <= dark->deficit / (2 * fields * fields);
-    if (!*is_air && !fit.has_layers)
-        warn_of_both_causes(context, dark->deficit);
+    const bool excludes_baths =
+        air.curvature <= margin && margin - air.curvature <= dark->deficit / (2 * fields * fields);
+    *is_air = fit.reaches_edge && (excludes_baths || is_probably_air(dark, &air, &fit));
+    if (*is_air ? !excludes_baths : !fit.has_layers)
+        warn_of_both_causes(context, dark->deficit, *is_air);
     return true;
 }

@@ -13,8 +13,11 @@ struct dark_background {
     float rounding;  /* half a count, if there is no noise to average the rounding out; otherwise 0 */
 };
 
-/* Warns if the projections fit both explanations. */
+/* If the projections fit both explanations, it chooses the likelier one, and warns. */
 bool background_is_air(const struct calibration_context *context, const struct dark_background *dark,
                        bool *is_air, struct error *error);
+
+/* corrections.flux = "auto", which applies the test. */
+extern const struct correction auto_flux_correction;
 
 #endif

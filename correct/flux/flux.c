@@ -4,6 +4,7 @@
 #include "core/statistics.h"
 #include "correct/attenuation.h"
 #include "correct/flux/air.h"
+#include "correct/flux/background.h"
 
 #include <stdlib.h>
 
@@ -219,11 +220,15 @@ static bool measure_flux(const struct calibration_context *context, struct error
     if (!place_cells(air_px, &monitor, error) ||
         (!air_px && !search_for_air(&monitor, context, &has_air, error)))
         return false;
+    /* Narrow strips of air under far brighter flats form no plateau, but can pass the test for air. */
+    if (!has_air && !auto_flux_correction.measure(context, error))
+        return false;
     if (!has_air) {
-        observer_note(context->observer, NOTE_WARNING,
-                      "corrections.flux is left out, since no part of the projections clearly sees air "
-                      "throughout; if one "
-                      "does, name it in corrections.flux.air_px");
+        if (!calibration->flux)
+            observer_note(context->observer, NOTE_WARNING,
+                          "corrections.flux is left out, since no part of the projections clearly sees air "
+                          "throughout; if one "
+                          "does, name it in corrections.flux.air_px");
         return true;
     }
     drop_needless_bands(&monitor);

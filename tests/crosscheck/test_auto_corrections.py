@@ -209,12 +209,22 @@ def test_a_wide_bath_round_a_dense_sample_is_no_glare():
 
 
 @pytest.mark.host_only
-def test_the_setting_that_the_warning_names_scales_uncertain_air():
-    views, flat = counts_of(light_of("ball", 200) / 1.05), noisy_flat(200)
-    warnings = reconstruct_raw(views, flat).warnings
-    assert all(words in warnings for words in ("may be air", "flux to true", "flux to false"))
-    levels = reconstruct_raw(views, flat, flux=True).report["corrections"]["air_levels"]
-    assert levels == pytest.approx([1 / 1.05] * 2, abs=0.015)
+@pytest.mark.parametrize("flux", ["auto", True])
+@pytest.mark.parametrize(
+    ("sample", "photons", "excess"),
+    [("ball", 200, 1.08), ("faint", 400, 1.8), ("rod with three columns of air", 1000, 1.4)],
+)
+def test_air_is_scaled_although_noise_hides_its_curvature(sample, photons, excess, flux):
+    result = reconstruct_raw(counts_of(light_of(sample, photons) / excess), noisy_flat(photons), flux=flux)
+    assert result.report["corrections"]["air_levels"] == pytest.approx([1 / excess] * 2, rel=0.02)
+    assert flux is True or "taken for air" in result.warnings
+
+
+@pytest.mark.host_only
+def test_a_noisy_zoom_scan_is_no_air():
+    """Its own material is the background, and its few small inclusions have no outline."""
+    light = light_of("huge rod", 300) * np.where((abs(DOWN) < 0.05) & (abs(ACROSS) < 0.02), 0.7, 1)
+    assert_left_alone(counts_of(light), noisy_flat(300))
 
 
 @pytest.mark.host_only
