@@ -147,11 +147,19 @@ static void await_opener(struct device_set *set)
     set->is_opening = false;
 }
 
-bool device_set_has_gpu(const struct device_set *set)
+/* With fewer voxel updates, a near symmetry would save a GPU only milliseconds. A CPU gains nothing from
+ * neighbouring slices, so it stays exact. */
+static const double LEAST_NEAR_UPDATES = 1e10;
+
+bool device_set_accepts_near_symmetry(const struct device_set *set, enum symmetry_choice choice,
+                                      const struct grid *grid, int view_count)
 {
+    if (choice != SYMMETRY_AUTO)
+        return choice == SYMMETRY_NEAR;
     int count = 0;
     struct error ignored;
-    return wants_gpu(&set->wanted) && backend_cuda()->count_devices(&count, &ignored);
+    return (double)grid_slice_voxels(grid) * grid->size[2] * view_count > LEAST_NEAR_UPDATES &&
+           wants_gpu(&set->wanted) && backend_cuda()->count_devices(&count, &ignored);
 }
 
 static bool check_ordinals(const struct device_set *set, struct error *error)

@@ -46,8 +46,10 @@ void device_set_start_shared(const struct devices_config *wanted, const struct n
  * compute.devices lists. With more ranks than workers, ranks share them. */
 void device_set_deal(struct device_set *set);
 
-/* Whether any worker is to have a GPU. It waits for the driver, but not for the contexts. */
-bool device_set_has_gpu(const struct device_set *set);
+/* Whether this many views may be packed by a symmetry that holds only nearly. It may wait for the driver, but
+ * not for the contexts. */
+bool device_set_accepts_near_symmetry(const struct device_set *set, enum symmetry_choice choice,
+                                      const struct grid *grid, int view_count);
 
 /* Waits until the devices are open. Workers whose device does not open are dropped with a warning, unless
  * none would be left. */

@@ -1,6 +1,6 @@
 /* The forward projector A and its exact transpose, as an operator that is opened once and applied many times.
  * It takes any poses, and volumes of any size on any workers; one kind of device gives the same bits however
- * the work is divided. methods/projector.h adds the fast near-transpose. See docs/projector.md.
+ * the work is divided. methods/forward_model.h adds the fast near-transpose. See docs/projector.md.
  *
  * A volume is a series of images too: its slices, with y as the row. Sinks get floats, an image at a time. A
  * packed array of floats in a worker's own memory is used in place. */

@@ -6,18 +6,6 @@
 
 #include <string.h>
 
-/* With fewer voxel updates, a near symmetry would save a GPU only milliseconds. A CPU gains nothing from
- * neighbouring slices, so it stays exact. */
-static const double LEAST_NEAR_UPDATES = 1e10;
-
-static bool accepts_near_symmetry(enum symmetry_choice choice, const struct grid *grid, int view_count,
-                                  const struct device_set *devices)
-{
-    const double updates = (double)grid_slice_voxels(grid) * grid->size[2] * view_count;
-    return choice == SYMMETRY_AUTO ? updates > LEAST_NEAR_UPDATES && device_set_has_gpu(devices)
-                                   : choice == SYMMETRY_NEAR;
-}
-
 bool problem_from_config(const struct config *config, const struct scan *scan,
                          const struct calibration *calibration, const struct device_set *devices,
                          const struct observer *observer, struct problem *problem, struct error *error)
@@ -42,6 +30,6 @@ bool problem_from_config(const struct config *config, const struct scan *scan,
     const struct grid *grid = &problem->volume.grid;
     memcpy(problem->filter.averaged_mm, grid->voxel_mm, sizeof grid->voxel_mm);
     problem->accepts_near_symmetry =
-        accepts_near_symmetry(config->compute.symmetry, grid, scan->view_count, devices);
+        device_set_accepts_near_symmetry(devices, config->compute.symmetry, grid, scan->view_count);
     return true;
 }

@@ -112,6 +112,10 @@ struct row_parameters {
     struct span kept_columns; /* the filtered columns that voxels sample; they may lie beyond the detector */
 };
 
+/* Weighted values are scaled so that the largest line integral becomes this. The ramp at most halves it, so
+ * half floats (up to 65504) cannot overflow, and nothing that matters becomes subnormal. */
+static const double STORED_LIMIT = 16384;
+
 /* What the weighting needs to know of one view. */
 struct view_weights {
     /* The ray to (column, row) from the middle is ray[i][0] column + ray[i][1] row + ray[i][2], in the view's

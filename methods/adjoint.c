@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Weighted values are scaled to at most this, which half floats hold with room for interpolation. */
-static const double STORED_LIMIT = 16384;
-
 /* Smaller inputs are scaled as if they reached 4 to this power, so that the matrices stay within floats. */
 enum { LEAST_EXPONENT = -40 };
 

@@ -28,9 +28,8 @@ bool forward_model_open(const struct ray_problem *problem, struct resources *res
             "the volume reaches the source or comes close to it, so the slower exact adjoint is used");
     bool ok = ray_operator_open(&settled, resources, observer, &model->rays, error);
     if (ok && !model->is_exact) {
-        const enum symmetry_choice symmetry = resources->limits.symmetry;
-        const bool accepts_near =
-            symmetry == SYMMETRY_AUTO ? device_set_has_gpu(&resources->devices) : symmetry == SYMMETRY_NEAR;
+        const bool accepts_near = device_set_accepts_near_symmetry(
+            &resources->devices, resources->limits.symmetry, &problem->grid, problem->view_count);
         model->duplicate = malloc(sizeof *model->duplicate);
         ok = (model->duplicate || OUT_OF_MEMORY(error, "the projector")) &&
              adjoint_prepare(problem, accepts_near, &model->adjoint, error);

@@ -18,10 +18,6 @@
 
 #include <stdlib.h>
 
-/* Filtered values are scaled so that the largest line integral becomes this. The ramp at most halves it, so
- * half floats (up to 65504) cannot overflow, and nothing that matters becomes subnormal. */
-static const double STORED_LIMIT = 16384;
-
 /* D: the distance from the source to the detector, within the central plane. The perpendicular distance to a
  * pitched detector is shorter. */
 static double level_distance_mm(const struct pose *pose)
