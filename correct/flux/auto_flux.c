@@ -161,25 +161,33 @@ static bool has_step(const struct levels *levels)
     return false;
 }
 
+/* Whether the levels jump from view to view by more than noise or a smooth change would make them. */
+static bool levels_flicker(const struct levels *levels)
+{
+    const size_t count = list_levels(levels);
+    if (count < LEAST_VIEWS_FOR_A_TREND)
+        return false;
+    float *values = levels->scratch;
+    for (size_t i = 0; i + 2 < count; i++)
+        values[i] = (values[i] - 2 * values[i + 1] + values[i + 2]) / sqrtf(6);
+    return statistics_scatter(values, count - 2) >= fmaxf(range_of(levels) / 10, 2 * levels->error);
+}
+
 /* Whether the levels could follow the sample's rotation, which changes them smoothly and brings them back.
  * A fade does not come back, and a step or a flicker is not smooth. */
 static bool may_follow_rotation(const struct levels *levels)
 {
     const size_t count = list_levels(levels);
-    float *values = levels->scratch, least = INFINITY, most = -INFINITY, rise = 0, fall = 0;
+    const float *values = levels->scratch;
+    float least = INFINITY, most = -INFINITY, rise = 0, fall = 0;
     for (size_t i = 0; i < count; i++) {
         least = fminf(least, values[i]);
         most = fmaxf(most, values[i]);
         rise = fmaxf(rise, values[i] - least);
         fall = fmaxf(fall, most - values[i]);
     }
-    if (count < LEAST_VIEWS_FOR_A_TREND)
-        return true;
-    if (fminf(rise, fall) < fmaxf(rise, fall) / 3 || has_step(levels))
-        return false;
-    for (size_t i = 0; i + 2 < count; i++)
-        values[i] = (values[i] - 2 * values[i + 1] + values[i + 2]) / sqrtf(6);
-    return statistics_scatter(values, count - 2) < fmaxf(range_of(levels) / 10, 2 * levels->error);
+    return count < LEAST_VIEWS_FOR_A_TREND ||
+           (fminf(rise, fall) >= fmaxf(rise, fall) / 3 && !has_step(levels) && !levels_flicker(levels));
 }
 
 /* The view whose source lies opposite, to within the mean step between views; or -1. */
@@ -359,16 +367,18 @@ static bool decide_on_scaling(const struct calibration_context *context, const s
         if (!varies && levels->mean > -tolerance - LEAST_SIGMAS * levels->error)
             return true;
     }
-    /* By how much the brightest view falls short of the flat field. An air level that was measured in the
-     * projections suits them by definition. */
-    const float deficit = !has_flats ? 0 : varies ? levels->least : levels->mean;
+    /* By how much the background falls short of the flat field while the source has its usual brightness.
+     * That is the brightest view's if the source fades or steps, and the mean if it flickers. An air level
+     * that was measured in the projections suits them by definition. */
+    const bool fades = varies && !levels_flicker(levels);
+    const float deficit = !has_flats ? 0 : fades ? levels->least : levels->mean;
     bool is_air = true;
     if (deficit > tolerance) {
         /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
         if (config->corrections.truncation.diameter_mm > 0)
             return true;
         /* A source that varies by far more than the deficit explains it. */
-        const bool is_explained = varies && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit;
+        const bool is_explained = fades && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit;
         const float rounding = levels->air->noise > 0 ? 0 : half_count_of(calibration) * expf(deficit);
         const struct dark_background dark = {deficit, tolerance, contrast, rounding};
         if (!is_explained && !background_is_air(context, &dark, &is_air, error))

@@ -221,6 +221,14 @@ def test_air_is_scaled_although_noise_hides_its_curvature(sample, photons, exces
 
 
 @pytest.mark.host_only
+def test_flicker_does_not_make_a_faint_zoom_scan_air():
+    """Its brightest projections reach the flat field's brightness."""
+    light = light_of("huge rod", 3000)
+    light = 0.88 * light / light.mean() * np.random.default_rng(3).normal(1, 0.06, (VIEWS, 1, 1))
+    assert reconstruct_raw(counts_of(light)).report["corrections"]["air_levels"] is None
+
+
+@pytest.mark.host_only
 def test_a_noisy_zoom_scan_is_no_air():
     """Its own material is the background, and its few small inclusions have no outline."""
     light = light_of("huge rod", 300) * np.where((abs(DOWN) < 0.05) & (abs(ACROSS) < 0.02), 0.7, 1)
