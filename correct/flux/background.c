@@ -50,6 +50,9 @@ static const double HARMLESS_SHARE = 0.06;
 /* Flat fields of another exposure are seldom over twice as bright as the projections' air. */
 static const double MOST_PROBABLE_DEFICIT = 0.7;
 
+/* From this many standard errors, a tube is likelier than air. */
+static const double TUBE_SIGMAS = 2;
+
 /* A sample has an outline if its outer part adds this share of its whole line integral. */
 static const double OUTLINE_SHARE = 0.12;
 
@@ -184,8 +187,8 @@ static double fields_to_exclude(const struct dark_background *dark, const struct
  * layers, or scattered inclusions and no outline. One band of rows cannot tell layers from noise. */
 static bool is_probably_air(const struct dark_background *dark, const struct air *air, const struct fit *fit)
 {
-    return !fit->has_layers && air->bands > 1 && dark->deficit <= MOST_PROBABLE_DEFICIT &&
-           dark->deficit > HARMLESS_SHARE * dark->contrast &&
+    return !fit->has_layers && air->bands > 1 && air->curvature <= TUBE_SIGMAS * fit->error &&
+           dark->deficit <= MOST_PROBABLE_DEFICIT && dark->deficit > HARMLESS_SHARE * dark->contrast &&
            outer_contrast(air) > OUTLINE_SHARE * dark->contrast;
 }
 
