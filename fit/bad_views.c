@@ -17,8 +17,9 @@
 /* A jump is this many times the local scale, and a weak one that share of it. */
 static const float JUMP_RATIO = 3.2F, WEAK_JUMP = 0.6F;
 
-/* The scale is at least this share of a view's contrast, so that a round sample without noise has one. */
-static const float LEAST_SCALE = 0.02F;
+/* The scale is at least this share of a view's contrast plus that share of its mean, so that a round sample
+ * without noise has one. */
+static const float LEAST_SCALE = 0.02F, ROUNDING = 0.002F;
 
 /* A jump is drift if a shift leaves no more than this share of it. */
 static const float UNEXPLAINED_SHARE = 0.4F;
@@ -91,7 +92,8 @@ static float reach_between(const struct pieces *pieces, int a, int b)
         contrast = fminf(contrast, series_difference(series, image, NULL, image_mean(series, image)));
     }
     return JUMP_RATIO * fmaxf(fmaxf(fminf(pieces->scales[a], pieces->scales[b]), pieces->usual_scale),
-                              LEAST_SCALE * contrast + 1e-4F);
+                              LEAST_SCALE * contrast +
+                                  ROUNDING * fabsf(image_mean(series, series_image(series, a))) + 1e-4F);
 }
 
 /* Across a gap in the angles, a step may be larger in proportion. */

@@ -10,13 +10,16 @@
 
 /* The motion up to a stop is this many times the most that the still views could hide. If it slows down
  * smoothly, as at a turning point, the ratio is 4 for a run of four views, and under 1 from six on. */
-static const double STOP_RATIO = 8;
+static const double STOP_RATIO = 6;
 
 /* Likewise for the motion in the opposite views, which differs from the run's only by perspective. */
-static const double OPPOSITE_RATIO = 20;
+static const double OPPOSITE_RATIO = 12;
 
 /* Motion counts this much less in views that are not comparable with the run's. */
 static const double UNLIKE_FACTOR = 3000;
+
+/* Motion under this share of an image's contrast does no harm, and may be a round sample's aliasing. */
+static const double NEGLIGIBLE_SHARE = 1e-4;
 
 /* In standard errors. */
 static const double SIGNIFICANCE = 3;
@@ -43,6 +46,13 @@ static double noise_in(const struct view_series *series, struct span run)
         sum += series_distance(series, step, step + 1);
     return sum > 0 ? sum / (2 * (run.count - 1))
                    : pow(0.002 * image_mean(series, series_image(series, run.first)), 2) + 1e-12;
+}
+
+/* The variance of the mean image of some views. */
+static double contrast_of(const struct view_series *series, struct span views)
+{
+    static const struct small_image ZEROS;
+    return series_variance(series, series_mean(series, views).values, ZEROS.values);
 }
 
 struct motion {
@@ -182,14 +192,12 @@ static bool differ_broadly(const struct view_series *series, const float *a, con
  * turns edge-on do not, nor those of a sample that enters the field of view. */
 static bool are_comparable(const struct view_series *series, struct span run, struct span other)
 {
-    static const struct small_image ZEROS;
     const struct small_image a = series_mean(series, run), b = series_mean(series, other);
     const double mass = image_mean(series, a.values), noise = noise_in(series, run) / other.count;
     return differ_broadly(series, a.values, b.values, noise) &&
            fabs(image_mean(series, b.values) - mass) <=
                0.25 * fabs(mass) + 3 * sqrt(noise / independent_pixels(series)) &&
-           series_variance(series, b.values, ZEROS.values) <=
-               3 * (series_variance(series, a.values, ZEROS.values) + noise);
+           contrast_of(series, other) <= 3 * (contrast_of(series, run) + noise);
 }
 
 /* The least motion between the blocks that lead up to one end of a run, for the length of block that gives
@@ -245,16 +253,18 @@ static double motion_opposite(const struct view_series *series, struct span run)
                            vector_length(vector_minus(pose.middle, pose.source));
     const int shift = (int)lround(2 * series_axis_share(series, run.first) * series->stack.columns);
     struct view_series inner = inner_part(series);
-    inner.columns = span_overlap(inner.columns, (struct span){shift, series->stack.columns});
+    inner.columns =
+        span_overlap(inner.columns, span_widened((struct span){shift, series->stack.columns}, -2));
     const struct span other = views_opposite(series, run, fan_rad);
     if (other.count < LEAST_RUN || inner.columns.count < 4)
         return 0;
     const double noise = fmax(noise_in(&inner, run), noise_in(&inner, other));
+    const double negligible = NEGLIGIBLE_SHARE * contrast_of(series, other);
     double most = 0;
     for (int i = 0; i < 3; i++) {
         const struct motion motion =
             motion_between(&inner, third_of(other, i), third_of(other, (i + 1) % 3), noise);
-        most = fmax(most, motion.value - SIGNIFICANCE * motion.error);
+        most = fmax(most, motion.value - SIGNIFICANCE * motion.error - negligible);
     }
     return most / (are_comparable(series, run, other) ? 1 : UNLIKE_FACTOR);
 }
@@ -282,6 +292,16 @@ static double share_beyond_drift(const struct view_series *series, struct span r
     return wholes > 0 ? rests / wholes : 1;
 }
 
+/* Whether most views outside a run differ from the next. A round sample without noise that moves by whole
+ * pixels gives several runs instead. */
+static bool moves_elsewhere(const struct view_series *series, struct span run)
+{
+    int count = 0;
+    for (int step = 0; step + 1 < series->count; step++)
+        count += !span_holds(run, step) && series_distance(series, step, step + 1) > 0;
+    return 2 * count >= series->count - run.count;
+}
+
 static bool is_stop(const struct view_series *series, struct span run)
 {
     const bool has_room[2] = {run.first >= APPROACH_BLOCKS, span_end(run) + APPROACH_BLOCKS <= series->count};
@@ -293,8 +313,10 @@ static bool is_stop(const struct view_series *series, struct span run)
     const double beside = fmin(has_room[0] ? motion_up_to(series, run, -1) : INFINITY,
                                has_room[1] ? motion_up_to(series, run, 1) : INFINITY);
     const double opposite = motion_opposite(series, run);
-    return (beside > STOP_RATIO * within && share_beyond_drift(series, run) > 0.02) ||
-           (opposite > OPPOSITE_RATIO * within && share_beyond_drift(series, run) > 0.1);
+    const bool is_sudden = beside > STOP_RATIO * within;
+    /* The opposite views are far away in time, where even a slow drift shows. */
+    return (is_sudden || (opposite > OPPOSITE_RATIO * within && share_beyond_drift(series, run) > 0.1)) &&
+           moves_elsewhere(series, run);
 }
 
 /* The pixels of the check's stack in which a view differs from the next. */
@@ -384,12 +406,11 @@ bool still_views_find_stops(struct view_series *series, struct fit *fit)
 /* Views whose steps are uneven may be too far apart to resemble each other, which would pass for noise. */
 bool still_views_fill_series(const struct view_series *series)
 {
-    static const struct small_image ZEROS;
     const struct span most = span_between(series->count / 16, series->count);
     if (series->count < LEAST_VIEWS)
         return false;
     const double noise = noise_in(series, most), spread = sqrt(2 / independent_pixels(series));
-    const double negligible = 1e-4 * series_variance(series, series_mean(series, most).values, ZEROS.values);
+    const double negligible = NEGLIGIBLE_SHARE * contrast_of(series, most);
     for (int step = most.first; step + 1 < series->count; step++)
         if (series_distance(series, step, step + 1) > 5 * noise + negligible)
             return false;

@@ -4,10 +4,13 @@
 
 #include <stdlib.h>
 
-/* An asymmetry counts if it exceeds this share of the image's range, or this line integral if that is more,
- * plus so many times the lower quartile of the image's second differences. That is 7 standard deviations of a
- * fixed pattern, and it covers the aliasing of thin layers. */
-static const float RANGE_SHARE = 0.035F, LEAST_ASYMMETRY = 0.004F, PATTERN_FACTOR = 9;
+/* An asymmetry counts if it exceeds this share of the image's range, or a least line integral if that is
+ * more, plus so many times the lower quartile of the image's second differences. That is 7 standard
+ * deviations of a fixed pattern, and it covers the aliasing of thin layers. */
+static const float RANGE_SHARE = 0.035F, PATTERN_FACTOR = 9;
+
+/* Without flat images, the gains of a panel's tiles differ by a few percent. */
+static const float LEAST_ASYMMETRY = 0.004F, LEAST_WITHOUT_FLATS = 0.03F;
 
 /* The axes that are tried: up to an eighth of the width away, and leaning by up to four of these steps. */
 static const double SHIFT_STEP_PX = 0.25, TILT_STEP_DEG = 1.5;
@@ -70,7 +73,7 @@ static float asymmetry_about(const struct mean_image *image, struct axis axis)
     return statistics_select(scratch, (size_t)count, 1 - fmax(0.007, 3.0 / count));
 }
 
-static float limit_of(const struct mean_image *image)
+static float limit_of(const struct mean_image *image, bool has_flats)
 {
     const size_t count = coarse_pixels(image->stack);
     const float *values = image->values;
@@ -80,7 +83,7 @@ static float limit_of(const struct mean_image *image)
         high = fmaxf(high, values[i]);
         image->scratch[i] = i < 2 ? 0 : fabsf(values[i] - 2 * values[i - 1] + values[i - 2]);
     }
-    return fmaxf(RANGE_SHARE * (high - low), LEAST_ASYMMETRY) +
+    return fmaxf(RANGE_SHARE * (high - low), has_flats ? LEAST_ASYMMETRY : LEAST_WITHOUT_FLATS) +
            PATTERN_FACTOR * statistics_select(image->scratch, count, 0.25);
 }
 
@@ -101,7 +104,8 @@ bool symmetry_measure(const struct view_series *series, bool *is_symmetric, stru
         for (size_t i = 0; i < count; i++)
             values[i] += coarse_image(stack, series->views[place])[i] / (float)series->count;
     const struct mean_image image = {stack, values, values + count, values + 2 * count};
-    const float limit = limit_of(&image);
+    const float limit =
+        limit_of(&image, series->checked->scan->flats.count > 0 || !series->checked->scan->takes_logarithm);
     const double column = series_axis_share(series, 0) * stack->columns + (stack->columns - 1) / 2.0;
     *is_symmetric = stack->columns < LEAST_COLUMNS;
     for (int tilt = 0; tilt <= 2 * TILT_STEPS; tilt++)

@@ -66,6 +66,20 @@ def add_weak_column(config):
     program.edit(config, "projections", values="transmission")
 
 
+def add_mishaps(config):
+    """A black projection, a run of frozen ones, and two columns that fail. Returns the findings' names."""
+    images = program.read_stack(config.parent / "scan.tif")
+    images[7] = 9
+    images[21:24] = images[20]
+    images[-len(images) // 3 :, :, 20:22] = 5
+    program.save_stack(config.parent / "scan.tif", images)
+    return {"bad-projections", "failed-lines"}
+
+
+def assert_repaired(outcome, names):
+    assert names <= {finding["name"] for finding in outcome["findings"] if finding["action"] == "repaired"}
+
+
 def output_of(config):
     return config.parent / json.loads(config.read_text())["output"]["path"]
 

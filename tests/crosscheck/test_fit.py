@@ -44,8 +44,8 @@ def light_of(sample):
     )
 
 
-def counts_of(light):
-    return np.random.default_rng(1).poisson(AIR * light).astype(np.uint16)
+def counts_of(light, photons=AIR):
+    return np.uint16(np.random.default_rng(1).poisson(photons * light) * (AIR / photons))
 
 
 def config_of(folder, views, angles=ANGLES, **keys):
@@ -73,6 +73,7 @@ SPOILERS = {
     "blank": lambda views, first: counts_of(np.ones(views.shape)),
     "garbled": lambda views, first: np.random.default_rng(2).integers(1, AIR, views.shape),
     "garbled by a slip of the rows": lambda views, first: np.roll(views, COLUMNS // 4, 2),
+    "garbled by half being written": lambda views, first: views * (np.arange(ROWS) < ROWS // 2)[:, None],
     "frozen": lambda views, first: first,
 }
 
@@ -88,6 +89,14 @@ def test_bad_views_are_left_out(kind, count, folder):
     assert np.array_equal(run(config).volume, wanted)
 
 
+@pytest.mark.parametrize("kind", list(SPOILERS)[:-1])
+def test_a_third_of_the_views_may_be_bad(kind, folder):
+    views, bad = counts_of(light_of("body")), np.random.default_rng(3).permutation(VIEWS)[: VIEWS // 3]
+    views[bad] = SPOILERS[kind](views[bad], None)
+    status, findings, said = checked(config_of(folder, views))
+    assert (status, findings) == (0, ["bad-projections"]) and f"{len(bad)} bad projections" in said
+
+
 def test_bad_views_do_not_mislead_the_alignment(folder):
     views = np.roll(counts_of(light_of("body")), 2, 2)
     views[::7], views[90:] = 1, 0
@@ -99,6 +108,27 @@ def test_a_stage_that_stopped_leaves_a_short_scan(folder):
     views = counts_of(light_of("body")[np.minimum(np.arange(VIEWS), 80)])
     wanted = run(config_of(folder, views[:81], ANGLES[:81])).volume
     assert np.array_equal(run(config_of(folder, views)).volume, wanted)
+
+
+def test_a_stop_is_found_where_noise_hides_each_step(folder):
+    views = counts_of(light_of("body")[np.minimum(np.arange(VIEWS), 80)], 150)
+    first = re.search(r"(\d+) to 119 \(frozen", checked(config_of(folder, views))[2])
+    assert first and abs(int(first[1]) - 81) <= 3
+
+
+@pytest.mark.parametrize("photons", [None, AIR])
+@pytest.mark.parametrize("course", ["steady", "settling", "slip", "jitter"])
+def test_a_round_sample_that_drifts_keeps_its_views(course, photons, folder):
+    time = np.linspace(0, 1, VIEWS)
+    shares = {
+        "steady": time,
+        "settling": 1 - np.exp(-6 * time),
+        "slip": time > 0.6,
+        "jitter": np.random.default_rng(4).normal(0, 0.3, VIEWS),
+    }
+    light = np.array([np.roll(light_of("round")[0], round(4 * float(share)), 1) for share in shares[course]])
+    views = counts_of(light) if photons else np.uint16(AIR * light)
+    assert checked(config_of(folder, views), "--set=accept=all", "--set=corrections.drift=false")[1] == []
 
 
 @pytest.mark.parametrize(
@@ -145,6 +175,7 @@ def test_ordinary_scans_are_left_alone(sample, folder):
     for views, angles in [
         (np.uint16(AIR * light_of(sample)), {"range": 360}),
         (counts_of(hardened), {"range": 360}),
+        (counts_of(hardened, 300), {"range": 360}),
         (counts_of(hardened[:75]), ANGLES[:75]),
         (counts_of(light_of(sample)[::4]), {"range": 360}),
         (counts_of(light_of(sample)[golden]), ANGLES[golden]),

@@ -63,7 +63,8 @@ def test_harmful_pixels_leave_every_voxel_finite(form, setting, folder):
     images[30], images[31] = 0, np.nan
     images[::2, :6, :20] = np.nan
     save_stack(folder / "scan.tif", images)
-    result = run(config_of(folder, **projections), "--set", setting)
+    # Most of the first projections are ruined, which may well count as a break in the series.
+    result = run(config_of(folder, **projections), "--set", setting, "--set", "accept=broken-series")
     assert np.isfinite(result.volume).all()
     assert result.report["corrections"]["clamped_samples"] > 0
     assert "not finite" in result.warnings

@@ -13,7 +13,9 @@ from launchers import MPIRUN, PLUGIN, await_true, launch, mpi_environment, needs
 from long_job import (
     OUTPUTS,
     SLICES,
+    add_mishaps,
     add_weak_column,
+    assert_repaired,
     assert_same,
     clear,
     computed_slices,
@@ -59,6 +61,14 @@ def test_any_number_of_ranks_gives_the_same_bits(folder):
         assert all(abs(worker["slices"] - SLICES / ranks) <= 2 for worker in report["workers"])
         assert all(rank["threads"] <= -(-len(os.sched_getaffinity(0)) // ranks) for rank in report["ranks"])
         clear(config)
+
+
+def test_ranks_make_the_same_repairs(folder):
+    config = write_job(folder, OUTPUTS["tiff"])
+    names = add_mishaps(config)
+    wanted = uninterrupted(config)
+    assert_repaired(wanted, names)
+    assert_same(outcome_of(config, report_on(2, config)), wanted)
 
 
 @pytest.mark.sampled

@@ -14,7 +14,9 @@ from journal_file import SECONDS_OFFSET, finished_slices, path_of, read_journal
 from long_job import (
     OUTPUTS,
     SLICES,
+    add_mishaps,
     add_weak_column,
+    assert_repaired,
     assert_same,
     clear,
     computed_slices,
@@ -50,6 +52,19 @@ def test_a_killed_run_is_resumed_to_the_same_bits(folder, kind):
     resumed = report_of(config, "--resume", *dice.choice(OTHER_MEANS))
     assert computed_slices(resumed) == SLICES - len(kept)
     assert_same(outcome_of(config, resumed), wanted)
+
+
+def test_repairs_depend_neither_on_the_means_nor_on_a_resume(folder):
+    config = write_sliced_job(folder, OUTPUTS["tiff"])
+    names = add_mishaps(config)
+    wanted = uninterrupted(config)
+    assert_repaired(wanted, names)
+    for means in (["threads=1", "host_memory_mb=3"], ["threads=5", "slabs=1"]):
+        report = report_of(config, *(f"--set=compute.{setting}" for setting in means))
+        assert_same(outcome_of(config, report), wanted, means)
+        clear(config)
+    kill_halfway(config)
+    assert_same(outcome_of(config, report_of(config, "--resume")), wanted)
 
 
 @pytest.mark.slow

@@ -130,6 +130,7 @@ static void test_memory_caps(void **state)
         struct trial *trial = prepare(workers, "compute.threads=2");
         struct plan_request request;
         const struct memory_use least = least_memory(trial, &request);
+        const uint64_t preparation_bytes = job_preparation_bytes(&trial->job.scan, &trial->job.calibration);
         trial_free(trial);
 
         const int device_mb = whole_mib(least.device_bytes[0]) + workers - 1;
@@ -140,7 +141,7 @@ static void test_memory_caps(void **state)
         trial_free(trial);
 
         /* A GPU's slabs take no host memory, so there the limit may shrink only the ring buffers. */
-        const int host_mb = whole_mib(least.host_bytes) + workers - 1;
+        const int host_mb = whole_mib(size_max(least.host_bytes + (workers - 1) * MIB, preparation_bytes));
         trial = prepare_capped(workers, "host_memory_mb", host_mb);
         assert_true(trial->job.plan.slab_count > 1 || !request.workers[0].backend->uses_host_memory);
         assert_in_range(host_mb * MIB, trial->job.plan.memory.host_bytes, whole->job.plan.memory.host_bytes);
