@@ -200,14 +200,14 @@ static bool are_comparable(const struct view_series *series, struct span run, st
            contrast_of(series, other) <= 3 * (contrast_of(series, run) + noise);
 }
 
-/* The least motion between the blocks that lead up to one end of a run, for the length of block that gives
- * most, less what noise could add. */
-static double motion_up_to(const struct view_series *series, struct span run, int way)
+/* The least motion between the blocks that lead up to one end of a run, for the length of block up to
+ * `longest` that gives most, less what noise could add. */
+static double motion_up_to(const struct view_series *series, struct span run, int way, int longest)
 {
     const struct view_series inner = inner_part(series);
     const double noise = noise_in(&inner, run);
     double most = 0;
-    for (int length = 1; length == 1 || 6 * length <= run.count; length += divide_up(length, 2)) {
+    for (int length = 1; length <= longest; length += divide_up(length, 2)) {
         double least = INFINITY;
         for (int i = 0; i < APPROACH_BLOCKS; i++) {
             const struct span block = block_beside(series, run, way, i, length);
@@ -302,21 +302,29 @@ static bool moves_elsewhere(const struct view_series *series, struct span run)
     return 2 * count >= series->count - run.count;
 }
 
+/* The lesser motion at the ends of a run that have enough views beyond them. */
+static double motion_beside(const struct view_series *series, struct span run, int longest)
+{
+    return fmin(run.first >= APPROACH_BLOCKS ? motion_up_to(series, run, -1, longest) : INFINITY,
+                span_end(run) + APPROACH_BLOCKS <= series->count ? motion_up_to(series, run, 1, longest)
+                                                                 : INFINITY);
+}
+
 static bool is_stop(const struct view_series *series, struct span run)
 {
-    const bool has_room[2] = {run.first >= APPROACH_BLOCKS, span_end(run) + APPROACH_BLOCKS <= series->count};
-    if (run.count < LEAST_RUN || !(has_room[0] || has_room[1]))
+    if (run.count < LEAST_RUN || int_max(run.first, series->count - span_end(run)) < APPROACH_BLOCKS)
         return false;
     /* In a short run, what passes for noise may be the motion about a turning point. */
     const double noise = noise_in(series, run);
     const double within = motion_within(series, run, noise) + 200 * noise / pow(run.count, 3);
-    const double beside = fmin(has_room[0] ? motion_up_to(series, run, -1) : INFINITY,
-                               has_room[1] ? motion_up_to(series, run, 1) : INFINITY);
-    const double opposite = motion_opposite(series, run);
+    const double beside = motion_beside(series, run, int_max(run.count / 6, 1)),
+                 opposite = motion_opposite(series, run);
     const bool is_sudden = beside > STOP_RATIO * within;
-    /* The opposite views are far away in time, where even a slow drift shows. */
-    return (is_sudden || (opposite > OPPOSITE_RATIO * within && share_beyond_drift(series, run) > 0.1)) &&
-           moves_elsewhere(series, run);
+    if ((!is_sudden && opposite <= OPPOSITE_RATIO * within) || !moves_elsewhere(series, run))
+        return false;
+    /* Drift shows between long blocks, and more so in the opposite views, but hardly in single steps. */
+    return motion_beside(series, run, 1) > STOP_RATIO * within ||
+           share_beyond_drift(series, run) > (is_sudden ? 0.02 : 0.1);
 }
 
 /* The pixels of the check's stack in which a view differs from the next. */
@@ -407,7 +415,7 @@ bool still_views_find_stops(struct view_series *series, struct fit *fit)
 bool still_views_fill_series(const struct view_series *series)
 {
     const struct span most = span_between(series->count / 16, series->count);
-    if (series->count < LEAST_VIEWS)
+    if (series->count < LEAST_RUN)
         return false;
     const double noise = noise_in(series, most), spread = sqrt(2 / independent_pixels(series));
     const double negligible = NEGLIGIBLE_SHARE * contrast_of(series, most);

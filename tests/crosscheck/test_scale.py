@@ -58,7 +58,8 @@ def test_frequency_response(window, cutoff, figure):
     images = np.zeros((views, len(fractions), columns))
     images[0] = packets[::-1]
     volume = {"size": [columns, 1, len(fractions)], "voxel_mm": 0.5, "mask": False}
-    got = reconstruct(images, geometry, volume=volume, filter={"window": window, "cutoff": cutoff}).volume
+    settings = {"volume": volume, "filter": {"window": window, "cutoff": cutoff}, "accept": "all"}
+    got = reconstruct(images, geometry, **settings).volume
 
     frequencies = np.fft.rfftfreq(16 * columns)
     t = 2 * frequencies / cutoff
