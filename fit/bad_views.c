@@ -345,8 +345,11 @@ static bool find_faults(struct view_series *series, struct fit *fit, struct erro
     still_views_find_copies(series, fit);
     if (!find_garbled(series, fit, error))
         return false;
+    const int count = series->count;
+    if (!still_views_find_stops(series, fit, error))
+        return false;
     /* Beside a long stop, a step of ordinary motion looks like a break. */
-    if (still_views_find_stops(series, fit) && fit->break_view && !find_garbled(series, fit, error))
+    if (series->count < count && fit->break_view && !find_garbled(series, fit, error))
         return false;
     const bool is_whole = series->count == fit->view_count;
     fit->repeats_first = is_whole && series->views[0] == 0 &&
@@ -367,7 +370,7 @@ static bool find_faults(struct view_series *series, struct fit *fit, struct erro
 bool bad_views_find(const struct fit_scan *checked, struct fit *fit, struct error *error)
 {
     struct view_series series;
-    const bool ok = view_series_create(checked, fit, &series, error) &&
+    const bool ok = view_series_create(checked, &series, error) &&
                     (series.count < LEAST_VIEWS || find_faults(&series, fit, error));
     view_series_free(&series);
     fit->fault_count = 0;

@@ -33,30 +33,36 @@ static double irregularity_of(const struct view_series *series)
     size_t count = 0;
     for (int i = 0; i < probes; i++) {
         const int place = 1 + part_of(series->count - 2, probes, i).first;
-        const double before = series_distance(series, place - 1, place),
-                     after = series_distance(series, place, place + 1);
+        const double before = series->steps[place - 1], after = series->steps[place];
         if (before > 0 && after > 0)
             ratios[count++] = fabs(log(before / after)) / 2;
     }
     return fmin(fmax(statistics_quantile(ratios, count, 0.25) - 0.1, 0) / 0.2, 1);
 }
 
-bool view_series_create(const struct fit_scan *checked, const struct fit *fit, struct view_series *series,
-                        struct error *error)
+static void measure_steps(struct view_series *series)
+{
+    for (int place = 0; place + 1 < series->count; place++)
+        series->steps[place] = series_distance(series, place, place + 1);
+}
+
+bool view_series_create(const struct fit_scan *checked, struct view_series *series, struct error *error)
 {
     const struct coarse_stack *stack = &checked->stack;
     const int count = stack->view_count, bin[2] = {divide_up(stack->columns, SERIES_MOST_COLUMNS),
                                                    divide_up(stack->rows, SERIES_MOST_ROWS)};
     const bool is_sorted = angles_leap(checked->poses, count);
     struct pose_angle *sorted = is_sorted ? poses_by_angle(checked->poses, count) : NULL;
-    *series = (struct view_series){checked, .views = calloc((size_t)count, sizeof *series->views)};
-    const bool ok = ((series->views && (sorted || !is_sorted)) || OUT_OF_MEMORY(error, "the check")) &&
-                    coarse_reduce(stack, bin, count, NULL, &series->stack, error);
+    *series = (struct view_series){checked, .views = calloc((size_t)count, sizeof *series->views),
+                                   .steps = calloc((size_t)count, sizeof *series->steps)};
+    const bool ok =
+        ((series->views && series->steps && (sorted || !is_sorted)) || OUT_OF_MEMORY(error, "the check")) &&
+        coarse_reduce(stack, bin, count, NULL, &series->stack, error);
     for (; ok && series->count < count; series->count++)
         series->views[series->count] = sorted ? sorted[series->count].view : series->count;
     series->columns.count = series->stack.columns;
     series->rows.count = series->stack.rows;
-    view_series_drop_faults(series, fit);
+    measure_steps(series);
     series->irregularity = irregularity_of(series);
     free(sorted);
     return ok;
@@ -66,6 +72,7 @@ void view_series_free(struct view_series *series)
 {
     coarse_free(&series->stack);
     free(series->views);
+    free(series->steps);
 }
 
 bool view_series_drop_faults(struct view_series *series, const struct fit *fit)
@@ -75,6 +82,8 @@ bool view_series_drop_faults(struct view_series *series, const struct fit *fit)
     for (int place = 0; place < count; place++)
         if (fit->faults[series->views[place]] == VIEW_GOOD)
             series->views[series->count++] = series->views[place];
+    if (series->count < count)
+        measure_steps(series);
     return series->count < count;
 }
 
@@ -106,15 +115,25 @@ double series_covariance(const struct view_series *series, const float *a, const
                          const float *d)
 {
     const double count = series->columns.count * series->rows.count;
-    double lefts = 0, rights = 0, products = 0;
-    for (int row = series->rows.first; row < span_end(series->rows); row++)
-        for (int column = series->columns.first; column < span_end(series->columns); column++) {
-            const int i = row * series->stack.columns + column;
-            const double left = a[i] - b[i], right = c[i] - d[i];
-            lefts += left;
-            rights += right;
-            products += left * right;
+    /* Each column has sums of its own, which vectorises without changing the order of any sum. */
+    struct {
+        double lefts[SERIES_MOST_COLUMNS], rights[SERIES_MOST_COLUMNS], products[SERIES_MOST_COLUMNS];
+    } sums = {0};
+    for (int row = series->rows.first; row < span_end(series->rows); row++) {
+        const int first = row * series->stack.columns + series->columns.first;
+        for (int i = 0; i < series->columns.count; i++) {
+            const double left = a[first + i] - b[first + i], right = c[first + i] - d[first + i];
+            sums.lefts[i] += left;
+            sums.rights[i] += right;
+            sums.products[i] += left * right;
         }
+    }
+    double lefts = 0, rights = 0, products = 0;
+    for (int i = 0; i < series->columns.count; i++) {
+        lefts += sums.lefts[i];
+        rights += sums.rights[i];
+        products += sums.products[i];
+    }
     return (products - lefts * rights / count) / count;
 }
 

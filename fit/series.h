@@ -15,6 +15,7 @@ struct view_series {
     const struct fit_scan *checked;
     struct coarse_stack stack; /* the check's, binned further against noise and aliasing */
     int *views, count;
+    double *steps; /* series_distance() from each place to the next; or NULL, for a part of the images */
     /* How much the steps vary from one to the next, beyond what turning and noise make them: 0 for none, and
      * about 1 if jitter is all that they show. */
     double irregularity;
@@ -22,8 +23,7 @@ struct view_series {
 };
 
 /* Free the series whether or not this succeeds. */
-bool view_series_create(const struct fit_scan *checked, const struct fit *fit, struct view_series *series,
-                        struct error *error);
+bool view_series_create(const struct fit_scan *checked, struct view_series *series, struct error *error);
 void view_series_free(struct view_series *series);
 
 /* Takes out the views that have been given a fault since. Returns whether there were any. */
@@ -56,6 +56,11 @@ static inline double series_variance(const struct view_series *series, const flo
 static inline double series_distance(const struct view_series *series, int a, int b)
 {
     return series_variance(series, series_image(series, a), series_image(series, b));
+}
+
+static inline double series_step(const struct view_series *series, int place)
+{
+    return series->steps ? series->steps[place] : series_distance(series, place, place + 1);
 }
 
 /* The mean of |a - b - offset|, without the tenth of the columns that adds most to it. Turning conserves the

@@ -27,7 +27,7 @@ static const double SIGNIFICANCE = 3;
 /* A stage that falls behind by less does little harm. */
 static const double LEAST_LAG_DEG = 2;
 
-enum { LEAST_VIEWS = 8, LEAST_RUN = 3, APPROACH_BLOCKS = 3, MOST_RUNS = 16 };
+enum { LEAST_VIEWS = 8, LEAST_RUN = 3, APPROACH_BLOCKS = 3, MOST_RUNS = 16, MOST_LENGTHS = 24 };
 
 /* The degrees of freedom of the noise in an image. The binning's triangle correlates neighbours, and jitter
  * has only two. */
@@ -43,7 +43,7 @@ static double noise_in(const struct view_series *series, struct span run)
 {
     double sum = 0;
     for (int step = run.first; step + 1 < span_end(run); step++)
-        sum += series_distance(series, step, step + 1);
+        sum += series_step(series, step);
     return sum > 0 ? sum / (2 * (run.count - 1))
                    : pow(0.002 * image_mean(series, series_image(series, run.first)), 2) + 1e-12;
 }
@@ -137,7 +137,7 @@ static struct span with_exact_end(const struct view_series *series, struct span 
 static double block_step(const struct view_series *series, int block, int length)
 {
     const struct span a = {block * length, length}, b = {span_end(a), length};
-    return length == 1 ? series_distance(series, a.first, b.first)
+    return length == 1 ? series_step(series, block)
                        : upper_bound(motion_between(series, a, b, noise_in(series, span_hull(a, b))));
 }
 
@@ -169,6 +169,7 @@ static struct span stillest_run(const struct view_series *series, int length)
 static struct view_series inner_part(const struct view_series *series)
 {
     struct view_series inner = *series;
+    inner.steps = NULL;
     inner.columns = span_widened(series->columns, -(series->columns.count / 10));
     inner.rows = span_widened(series->rows, -(series->rows.count / 6));
     return inner;
@@ -298,7 +299,7 @@ static bool moves_elsewhere(const struct view_series *series, struct span run)
 {
     int count = 0;
     for (int step = 0; step + 1 < series->count; step++)
-        count += !span_holds(run, step) && series_distance(series, step, step + 1) > 0;
+        count += !span_holds(run, step) && series_step(series, step) > 0;
     return 2 * count >= series->count - run.count;
 }
 
@@ -347,8 +348,7 @@ static double noisy_step(const struct view_series *series)
     double steps[PROBES];
     for (int i = 0; i < PROBES; i++) {
         const int step = part_of(series->count - 1, PROBES, i).first;
-        steps[i] =
-            changed_pixels(series, step) > pixels - pixels / 10 ? series_distance(series, step, step + 1) : 0;
+        steps[i] = changed_pixels(series, step) > pixels - pixels / 10 ? series_step(series, step) : 0;
     }
     return statistics_quantile(steps, PROBES, 0.5);
 }
@@ -384,31 +384,51 @@ void still_views_find_copies(struct view_series *series, struct fit *fit)
 {
     const double rounding = series->count < LEAST_VIEWS ? 0 : 1e-6 * noisy_step(series);
     for (int first = 0, last = 0; first < series->count; first = ++last) {
-        while (last + 1 < series->count && series_distance(series, last, last + 1) < rounding)
+        while (last + 1 < series->count && series_step(series, last) < rounding)
             last++;
         if (last > first && series_separation_rad(series, first, first + 1) > 1e-6 &&
             (last > first + 1 || last + 2 >= series->count ||
-             series_distance(series, last, last + 1) > 2 * series_distance(series, last + 1, last + 2)))
+             series_step(series, last) > 2 * series_step(series, last + 1)))
             mark_frozen(series, span_between(first, last + 1), true, fit);
     }
     view_series_drop_faults(series, fit);
 }
 
-bool still_views_find_stops(struct view_series *series, struct fit *fit)
+/* Task n tries blocks of 2^n views. */
+struct stop_search {
+    const struct view_series *series;
+    struct span stops[MOST_LENGTHS];
+};
+
+static bool try_length(void *context, int task, int thread, struct error *error)
 {
-    int found = 0;
-    for (int length = 1;
-         int_max((LEAST_RUN + 1) * length, LEAST_VIEWS) <= series->count && found < MOST_RUNS;) {
-        const struct span run = stillest_run(series, length);
-        if (is_stop(series, run) && series_separation_rad(series, run.first, run.first + 1) > 1e-6) {
-            mark_frozen(series, run, false, fit);
-            view_series_drop_faults(series, fit);
-            found++;
-        } else {
-            length *= 2;
-        }
+    (void)thread, (void)error;
+    struct stop_search *search = context;
+    const struct span run = stillest_run(search->series, 1 << task);
+    if (is_stop(search->series, run) &&
+        series_separation_rad(search->series, run.first, run.first + 1) > 1e-6)
+        search->stops[task] = run;
+    return true;
+}
+
+/* The shortest blocks that show a stop give its ends most exactly. */
+bool still_views_find_stops(struct view_series *series, struct fit *fit, struct error *error)
+{
+    for (int found = 0; found < MOST_RUNS && series->count >= LEAST_VIEWS; found++) {
+        struct stop_search search = {series};
+        int count = 0, first = 0;
+        while (count < MOST_LENGTHS && (LEAST_RUN + 1) << count <= series->count)
+            count++;
+        if (!pool_run(series->checked->context.pool, try_length, &search, count, error))
+            return false;
+        while (first < count && search.stops[first].count == 0)
+            first++;
+        if (first == count)
+            break;
+        mark_frozen(series, search.stops[first], false, fit);
+        view_series_drop_faults(series, fit);
     }
-    return found > 0;
+    return true;
 }
 
 /* Views whose steps are uneven may be too far apart to resemble each other, which would pass for noise. */
@@ -420,7 +440,7 @@ bool still_views_fill_series(const struct view_series *series)
     const double noise = noise_in(series, most), spread = sqrt(2 / independent_pixels(series));
     const double negligible = NEGLIGIBLE_SHARE * contrast_of(series, most);
     for (int step = most.first; step + 1 < series->count; step++)
-        if (series_distance(series, step, step + 1) > 5 * noise + negligible)
+        if (series_step(series, step) > 5 * noise + negligible)
             return false;
     /* Each third has count / 3 views, so the standard error of their motion is 6 noise spread / count. */
     return motion_within(series, most, noise) <= 5 * 6 * noise * spread / most.count + negligible;

@@ -11,8 +11,8 @@
 /* Runs that repeat one image, noise and all. */
 void still_views_find_copies(struct view_series *series, struct fit *fit);
 
-/* Runs that differ only by their noise, in a series that moves elsewhere. Returns whether there are any. */
-bool still_views_find_stops(struct view_series *series, struct fit *fit);
+/* Runs that differ only by their noise, in a series that moves elsewhere. */
+bool still_views_find_stops(struct view_series *series, struct fit *fit, struct error *error);
 
 /* Whether nothing moves in the series, but perhaps in its first few views. */
 bool still_views_fill_series(const struct view_series *series);
