@@ -10,13 +10,16 @@
 
 /* The motion up to a stop is this many times the most that the still views could hide. If it slows down
  * smoothly, as at a turning point, the ratio is 4 for a run of four views, and under 1 from six on. */
-static const double STOP_RATIO = 8;
+static const double STOP_RATIO = 6;
 
 /* Likewise for the motion in the opposite views, which differs from the run's only by perspective. */
-static const double OPPOSITE_RATIO = 20;
+static const double OPPOSITE_RATIO = 12;
 
 /* Motion counts this much less in views that are not comparable with the run's. */
 static const double UNLIKE_FACTOR = 3000;
+
+/* Motion under this share of an image's contrast does no harm, and may be a round sample's aliasing. */
+static const double NEGLIGIBLE_SHARE = 1e-4;
 
 /* In standard errors. */
 static const double SIGNIFICANCE = 3;
@@ -24,7 +27,7 @@ static const double SIGNIFICANCE = 3;
 /* A stage that falls behind by less does little harm. */
 static const double LEAST_LAG_DEG = 2;
 
-enum { LEAST_VIEWS = 8, LEAST_RUN = 3, APPROACH_BLOCKS = 3, MOST_RUNS = 16 };
+enum { LEAST_VIEWS = 8, LEAST_RUN = 3, APPROACH_BLOCKS = 3, MOST_RUNS = 16, MOST_LENGTHS = 24 };
 
 /* The degrees of freedom of the noise in an image. The binning's triangle correlates neighbours, and jitter
  * has only two. */
@@ -40,9 +43,16 @@ static double noise_in(const struct view_series *series, struct span run)
 {
     double sum = 0;
     for (int step = run.first; step + 1 < span_end(run); step++)
-        sum += series_distance(series, step, step + 1);
+        sum += series_step(series, step);
     return sum > 0 ? sum / (2 * (run.count - 1))
                    : pow(0.002 * image_mean(series, series_image(series, run.first)), 2) + 1e-12;
+}
+
+/* The variance of the mean image of some views. */
+static double contrast_of(const struct view_series *series, struct span views)
+{
+    static const struct small_image ZEROS;
+    return series_variance(series, series_mean(series, views).values, ZEROS.values);
 }
 
 struct motion {
@@ -127,7 +137,7 @@ static struct span with_exact_end(const struct view_series *series, struct span 
 static double block_step(const struct view_series *series, int block, int length)
 {
     const struct span a = {block * length, length}, b = {span_end(a), length};
-    return length == 1 ? series_distance(series, a.first, b.first)
+    return length == 1 ? series_step(series, block)
                        : upper_bound(motion_between(series, a, b, noise_in(series, span_hull(a, b))));
 }
 
@@ -159,6 +169,7 @@ static struct span stillest_run(const struct view_series *series, int length)
 static struct view_series inner_part(const struct view_series *series)
 {
     struct view_series inner = *series;
+    inner.steps = NULL;
     inner.columns = span_widened(series->columns, -(series->columns.count / 10));
     inner.rows = span_widened(series->rows, -(series->rows.count / 6));
     return inner;
@@ -182,24 +193,22 @@ static bool differ_broadly(const struct view_series *series, const float *a, con
  * turns edge-on do not, nor those of a sample that enters the field of view. */
 static bool are_comparable(const struct view_series *series, struct span run, struct span other)
 {
-    static const struct small_image ZEROS;
     const struct small_image a = series_mean(series, run), b = series_mean(series, other);
     const double mass = image_mean(series, a.values), noise = noise_in(series, run) / other.count;
     return differ_broadly(series, a.values, b.values, noise) &&
            fabs(image_mean(series, b.values) - mass) <=
                0.25 * fabs(mass) + 3 * sqrt(noise / independent_pixels(series)) &&
-           series_variance(series, b.values, ZEROS.values) <=
-               3 * (series_variance(series, a.values, ZEROS.values) + noise);
+           contrast_of(series, other) <= 3 * (contrast_of(series, run) + noise);
 }
 
-/* The least motion between the blocks that lead up to one end of a run, for the length of block that gives
- * most, less what noise could add. */
-static double motion_up_to(const struct view_series *series, struct span run, int way)
+/* The least motion between the blocks that lead up to one end of a run, for the length of block up to
+ * `longest` that gives most, less what noise could add. */
+static double motion_up_to(const struct view_series *series, struct span run, int way, int longest)
 {
     const struct view_series inner = inner_part(series);
     const double noise = noise_in(&inner, run);
     double most = 0;
-    for (int length = 1; length == 1 || 6 * length <= run.count; length += divide_up(length, 2)) {
+    for (int length = 1; length <= longest; length += divide_up(length, 2)) {
         double least = INFINITY;
         for (int i = 0; i < APPROACH_BLOCKS; i++) {
             const struct span block = block_beside(series, run, way, i, length);
@@ -245,16 +254,18 @@ static double motion_opposite(const struct view_series *series, struct span run)
                            vector_length(vector_minus(pose.middle, pose.source));
     const int shift = (int)lround(2 * series_axis_share(series, run.first) * series->stack.columns);
     struct view_series inner = inner_part(series);
-    inner.columns = span_overlap(inner.columns, (struct span){shift, series->stack.columns});
+    inner.columns =
+        span_overlap(inner.columns, span_widened((struct span){shift, series->stack.columns}, -2));
     const struct span other = views_opposite(series, run, fan_rad);
     if (other.count < LEAST_RUN || inner.columns.count < 4)
         return 0;
     const double noise = fmax(noise_in(&inner, run), noise_in(&inner, other));
+    const double negligible = NEGLIGIBLE_SHARE * contrast_of(series, other);
     double most = 0;
     for (int i = 0; i < 3; i++) {
         const struct motion motion =
             motion_between(&inner, third_of(other, i), third_of(other, (i + 1) % 3), noise);
-        most = fmax(most, motion.value - SIGNIFICANCE * motion.error);
+        most = fmax(most, motion.value - SIGNIFICANCE * motion.error - negligible);
     }
     return most / (are_comparable(series, run, other) ? 1 : UNLIKE_FACTOR);
 }
@@ -282,19 +293,39 @@ static double share_beyond_drift(const struct view_series *series, struct span r
     return wholes > 0 ? rests / wholes : 1;
 }
 
+/* Whether most views outside a run differ from the next. A round sample without noise that moves by whole
+ * pixels gives several runs instead. */
+static bool moves_elsewhere(const struct view_series *series, struct span run)
+{
+    int count = 0;
+    for (int step = 0; step + 1 < series->count; step++)
+        count += !span_holds(run, step) && series_step(series, step) > 0;
+    return 2 * count >= series->count - run.count;
+}
+
+/* The lesser motion at the ends of a run that have enough views beyond them. */
+static double motion_beside(const struct view_series *series, struct span run, int longest)
+{
+    return fmin(run.first >= APPROACH_BLOCKS ? motion_up_to(series, run, -1, longest) : INFINITY,
+                span_end(run) + APPROACH_BLOCKS <= series->count ? motion_up_to(series, run, 1, longest)
+                                                                 : INFINITY);
+}
+
 static bool is_stop(const struct view_series *series, struct span run)
 {
-    const bool has_room[2] = {run.first >= APPROACH_BLOCKS, span_end(run) + APPROACH_BLOCKS <= series->count};
-    if (run.count < LEAST_RUN || !(has_room[0] || has_room[1]))
+    if (run.count < LEAST_RUN || int_max(run.first, series->count - span_end(run)) < APPROACH_BLOCKS)
         return false;
     /* In a short run, what passes for noise may be the motion about a turning point. */
     const double noise = noise_in(series, run);
     const double within = motion_within(series, run, noise) + 200 * noise / pow(run.count, 3);
-    const double beside = fmin(has_room[0] ? motion_up_to(series, run, -1) : INFINITY,
-                               has_room[1] ? motion_up_to(series, run, 1) : INFINITY);
-    const double opposite = motion_opposite(series, run);
-    return (beside > STOP_RATIO * within && share_beyond_drift(series, run) > 0.02) ||
-           (opposite > OPPOSITE_RATIO * within && share_beyond_drift(series, run) > 0.1);
+    const double beside = motion_beside(series, run, int_max(run.count / 6, 1)),
+                 opposite = motion_opposite(series, run);
+    const bool is_sudden = beside > STOP_RATIO * within;
+    if ((!is_sudden && opposite <= OPPOSITE_RATIO * within) || !moves_elsewhere(series, run))
+        return false;
+    /* Drift shows between long blocks, and more so in the opposite views, but hardly in single steps. */
+    return motion_beside(series, run, 1) > STOP_RATIO * within ||
+           share_beyond_drift(series, run) > (is_sudden ? 0.02 : 0.1);
 }
 
 /* The pixels of the check's stack in which a view differs from the next. */
@@ -317,8 +348,7 @@ static double noisy_step(const struct view_series *series)
     double steps[PROBES];
     for (int i = 0; i < PROBES; i++) {
         const int step = part_of(series->count - 1, PROBES, i).first;
-        steps[i] =
-            changed_pixels(series, step) > pixels - pixels / 10 ? series_distance(series, step, step + 1) : 0;
+        steps[i] = changed_pixels(series, step) > pixels - pixels / 10 ? series_step(series, step) : 0;
     }
     return statistics_quantile(steps, PROBES, 0.5);
 }
@@ -354,44 +384,63 @@ void still_views_find_copies(struct view_series *series, struct fit *fit)
 {
     const double rounding = series->count < LEAST_VIEWS ? 0 : 1e-6 * noisy_step(series);
     for (int first = 0, last = 0; first < series->count; first = ++last) {
-        while (last + 1 < series->count && series_distance(series, last, last + 1) < rounding)
+        while (last + 1 < series->count && series_step(series, last) < rounding)
             last++;
         if (last > first && series_separation_rad(series, first, first + 1) > 1e-6 &&
             (last > first + 1 || last + 2 >= series->count ||
-             series_distance(series, last, last + 1) > 2 * series_distance(series, last + 1, last + 2)))
+             series_step(series, last) > 2 * series_step(series, last + 1)))
             mark_frozen(series, span_between(first, last + 1), true, fit);
     }
     view_series_drop_faults(series, fit);
 }
 
-bool still_views_find_stops(struct view_series *series, struct fit *fit)
+/* Task n tries blocks of 2^n views. */
+struct stop_search {
+    const struct view_series *series;
+    struct span stops[MOST_LENGTHS];
+};
+
+static bool try_length(void *context, int task, int thread, struct error *error)
 {
-    int found = 0;
-    for (int length = 1;
-         int_max((LEAST_RUN + 1) * length, LEAST_VIEWS) <= series->count && found < MOST_RUNS;) {
-        const struct span run = stillest_run(series, length);
-        if (is_stop(series, run) && series_separation_rad(series, run.first, run.first + 1) > 1e-6) {
-            mark_frozen(series, run, false, fit);
-            view_series_drop_faults(series, fit);
-            found++;
-        } else {
-            length *= 2;
-        }
+    (void)thread, (void)error;
+    struct stop_search *search = context;
+    const struct span run = stillest_run(search->series, 1 << task);
+    if (is_stop(search->series, run) &&
+        series_separation_rad(search->series, run.first, run.first + 1) > 1e-6)
+        search->stops[task] = run;
+    return true;
+}
+
+/* The shortest blocks that show a stop give its ends most exactly. */
+bool still_views_find_stops(struct view_series *series, struct fit *fit, struct error *error)
+{
+    for (int found = 0; found < MOST_RUNS && series->count >= LEAST_VIEWS; found++) {
+        struct stop_search search = {series};
+        int count = 0, first = 0;
+        while (count < MOST_LENGTHS && (LEAST_RUN + 1) << count <= series->count)
+            count++;
+        if (!pool_run(series->checked->context.pool, try_length, &search, count, error))
+            return false;
+        while (first < count && search.stops[first].count == 0)
+            first++;
+        if (first == count)
+            break;
+        mark_frozen(series, search.stops[first], false, fit);
+        view_series_drop_faults(series, fit);
     }
-    return found > 0;
+    return true;
 }
 
 /* Views whose steps are uneven may be too far apart to resemble each other, which would pass for noise. */
 bool still_views_fill_series(const struct view_series *series)
 {
-    static const struct small_image ZEROS;
     const struct span most = span_between(series->count / 16, series->count);
-    if (series->count < LEAST_VIEWS)
+    if (series->count < LEAST_RUN)
         return false;
     const double noise = noise_in(series, most), spread = sqrt(2 / independent_pixels(series));
-    const double negligible = 1e-4 * series_variance(series, series_mean(series, most).values, ZEROS.values);
+    const double negligible = NEGLIGIBLE_SHARE * contrast_of(series, most);
     for (int step = most.first; step + 1 < series->count; step++)
-        if (series_distance(series, step, step + 1) > 5 * noise + negligible)
+        if (series_step(series, step) > 5 * noise + negligible)
             return false;
     /* Each third has count / 3 views, so the standard error of their motion is 6 noise spread / count. */
     return motion_within(series, most, noise) <= 5 * 6 * noise * spread / most.count + negligible;
