@@ -175,7 +175,6 @@ static struct alignment alignment_of(const struct align_request *request, const 
                               estimate_of(row_px, INFINITY, 0, row_px),
                               found_direction(request, for_direction),
                               for_direction->is_direction_decided,
-                              disputes_offset(request, location),
                               location->rejection};
 }
 

@@ -22,7 +22,6 @@ struct alignment {
     struct estimate row_offset_px; /* searched for only by align_choose() */
     enum direction direction;      /* never DIRECTION_AUTO */
     bool is_direction_confident;
-    bool disputes_offset;  /* the config gives an offset, and the projections contradict it */
     const char *rejection; /* why the best axis was rejected, or NULL */
 };
 

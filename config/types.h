@@ -116,7 +116,6 @@ struct geometry_config {
     bool has_stated;
     struct stated_alignment stated;
     struct undecided undecided;
-    bool is_axis_disputed; /* the alignment found the axis elsewhere than the given offset; not a key */
 };
 
 static inline bool geometry_has_poses(const struct geometry_config *geometry)

@@ -41,6 +41,12 @@ struct judge {
     struct outcome outcomes[COUNT_OF(SMOOTHINGS)];
 };
 
+/* From the view before to this one. */
+static double step_rad(const struct pose *poses, int view)
+{
+    return remainder(pose_angle_rad(&poses[view]) - pose_angle_rad(&poses[view - 1]), 2 * M_PI);
+}
+
 static bool is_rigid(const struct judge *judge)
 {
     return !geometry_has_poses(&judge->checked->config->geometry);
@@ -326,8 +332,7 @@ static bool create_sinograms(struct judge *judge, struct error *error)
     const int count = checked->stack.view_count;
     double least = INFINITY, most = -INFINITY, sum = 0;
     for (int view = 1; view < count; view++) {
-        const double step = remainder(
-            pose_angle_rad(&checked->poses[view]) - pose_angle_rad(&checked->poses[view - 1]), 2 * M_PI);
+        const double step = step_rad(checked->poses, view);
         least = fmin(least, step);
         most = fmax(most, step);
         sum += step;
@@ -353,6 +358,48 @@ static bool create_sinograms(struct judge *judge, struct error *error)
     return ok;
 }
 
+/* The coarse volume's residual under a rival's geometry; infinite if that is no orbit. */
+static bool measure_residual(const struct judge *judge, const struct rival *rival, double *moving,
+                             struct error *error)
+{
+    const struct fit_scan *checked = judge->checked;
+    struct pose *poses = calloc((size_t)checked->stack.view_count, sizeof *poses);
+    if (!poses)
+        return OUT_OF_MEMORY(error, "the poses");
+    double turned_rad = 0;
+    for (int view = 0; view < checked->stack.view_count; view++) {
+        turned_rad += view ? step_rad(checked->poses, view) : 0;
+        poses[view] = pose_turned(checked->poses[view], (rival->change.scale - 1) * turned_rad);
+        poses[view].middle = vector_step(poses[view].middle, -rival->change.shift_px, poses[view].column);
+    }
+    struct residual residual;
+    const bool ok =
+        residual_of_poses(&checked->context, &checked->stack, poses, checked->is_left_out, &residual, error);
+    *moving = ok ? residual.moving : INFINITY;
+    free(poses);
+    return ok || error->kind == ERROR_REFUSED;
+}
+
+/* The rays of a gear or a square bar also match at a fraction of half a turn, as if the range were a multiple
+ * of the true one. A short scan has too few pairs of its own to compete with that. But no volume explains
+ * features that move at the wrong speed, so a much longer range must also leave a smaller residual. */
+static bool rule_out_symmetry(const struct judge *judge, struct outcome *outcome, struct error *error)
+{
+    double stated = 0, found = 0;
+    if (outcome->fault != FAULT_RANGE || fabs(outcome->found.change.scale) < 1.08 || is_full_turn(judge))
+        return true;
+    if (!measure_residual(judge, &outcome->stated, &stated, error) ||
+        !measure_residual(judge, &outcome->found, &found, error))
+        return false;
+    observer_note(judge->checked->context.observer, NOTE_DETAIL,
+                  "fit: with %.3g times the range, a coarse volume leaves %.3f of the changes unexplained, "
+                  "against %.3f",
+                  outcome->found.change.scale, found, stated);
+    if (found > stated)
+        outcome->fault = rival_is_refuted(&outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
+    return true;
+}
+
 static bool judge_geometry(struct judge *judge, struct explanation *explanation, struct error *error)
 {
     if (!pool_run(judge->checked->context.pool, judge_at_smoothing, judge, COUNT_OF(SMOOTHINGS), error))
@@ -369,6 +416,8 @@ static bool judge_geometry(struct judge *judge, struct explanation *explanation,
             (outcome->fault == best.fault && rival_evidence(&outcome->found) > rival_evidence(&best.found)))
             best = *outcome;
     }
+    if (!rule_out_symmetry(judge, &best, error))
+        return false;
     if (best.fault <= FAULT_UNKNOWN) {
         const struct rival stated = rival_changed(&judge->outcomes[1].stated, (struct geometry_change){1, 0});
         const struct outcome symmetric = judge_symmetry(judge, &stated);

@@ -144,19 +144,21 @@ static void merge_views(const struct coarse_stack *stack, const struct pose *pos
         sinogram->angles_deg[view] -= sinogram->angles_deg[0];
 }
 
-/* Fills in the errors, the noise and the mean. The first and
- * the last view borrow the errors of one that is far enough away to be independent of their neighbours. */
+/* Fills in the errors, the noise and the mean. The first and the last view are extrapolated from, and nothing
+ * beyond them bounds a sudden change. So they get twice their neighbour's errors, with the sign that adds up.
+ */
 static void estimate_errors(struct sinogram *sinogram)
 {
     const int count = sinogram->view_count, columns = sinogram->columns;
     struct sinogram_pixel *mean = sinogram->pixels + (size_t)count * (size_t)columns;
     uint32_t random = 1;
     for (int view = 0; view < count; view++) {
-        const int middle = view == 0 ? 3 : view == count - 1 ? count - 4 : view;
+        const int middle = int_clamp(view, 1, count - 2);
         const double *angle = sinogram->angles_deg + middle;
         const float later = (float)((angle[0] - angle[-1]) / (angle[1] - angle[-1])), earlier = 1 - later;
-        random = random * 1664525 + 1013904223;
-        const float scale = (random >> 31 ? 1.0F : -1.0F) / sqrtf(1 + earlier * earlier + later * later);
+        random = view > 1 && view == middle ? random * 1664525 + 1013904223 : random;
+        const float scale = (random >> 31 ? 1.0F : -1.0F) * (view == middle ? 1.0F : -2.0F) /
+                            sqrtf(1 + earlier * earlier + later * later);
         const struct sinogram_pixel *at = sinogram_view(sinogram, middle);
         struct sinogram_pixel *own = sinogram->pixels + (size_t)view * (size_t)columns;
         double sum = 0;

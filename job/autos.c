@@ -148,7 +148,6 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
     struct alignment found;
     if (!align_choose(&request, job->resources.pool, job->observer, &found, error))
         return false;
-    geometry->is_axis_disputed = found.disputes_offset;
     /* A resumed run seeks nothing, and keeps the flags of the first. */
     struct undecided *undecided = &geometry->undecided;
     if (request.finds_row_offset)

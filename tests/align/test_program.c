@@ -95,7 +95,6 @@ static void undecided_values_are_kept_with_a_warning(void **state)
         strstr(run.text, "warning: the projections do not determine geometry.axis_tilt_deg; using 0"));
     assert_non_null(
         strstr(run.text, "warning: the projections do not determine geometry.direction; using \"as-given\""));
-    assert_non_null(strstr(run.text, "check geometry.angles_deg"));
 }
 
 static struct output check_without_keys(const struct scene *scene)

@@ -50,7 +50,7 @@ def test_ball_with_every_sampling(name, figure):
 @pytest.mark.parametrize(("window", "cutoff"), FILTERS)
 def test_frequency_response(window, cutoff, figure):
     """With all views but one empty, the voxels along the axis' plane hold that view's filtered row."""
-    columns, views = 256, 8
+    columns, views = 256, 6  # of eight or more, the one would be left out as a bad projection
     geometry = scanner(even_turn(views), 5e4, 1e5, 1)
     x = np.arange(columns) - (columns - 1) / 2
     fractions = np.linspace(0.04, 0.96, 24)  # of Nyquist, one in each row

@@ -75,7 +75,7 @@ def test_a_sound_reconstruction_passes(phantom, case, folder):
 PLACES = {"marker_error_px", "edge_shift_px", "insert_error_percent"}
 FAULTS = {
     "half a pixel": (["geometry.axis_offset_px=0.5"], None, {"mtf_50_per_mm"}),
-    "direction": (["geometry.direction=reversed"], None, PLACES),
+    "direction": (["geometry.direction=reversed", "accept=wrong-angles"], None, PLACES),
     "mirror": (["geometry.direction=reversed", "projections.flip_columns=true"], None, PLACES),
     "upside down": (["projections.flip_rows=true"], None, PLACES),
     "size": (["geometry.source_to_axis_mm=206"], lambda p: 1.03 * p, {"marker_error_px", "edge_shift_px"}),
