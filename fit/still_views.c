@@ -415,7 +415,7 @@ static bool try_length(void *context, int task, int thread, struct error *error)
 bool still_views_find_stops(struct view_series *series, struct fit *fit, struct error *error)
 {
     for (int found = 0; found < MOST_RUNS && series->count >= LEAST_VIEWS; found++) {
-        struct stop_search search = {series};
+        struct stop_search search = {.series = series};
         int count = 0, first = 0;
         while (count < MOST_LENGTHS && (LEAST_RUN + 1) << count <= series->count)
             count++;
