@@ -4,18 +4,21 @@
 
 #include "fit/fit.h"
 
-struct drift {
-    double (*shifts_px)[2]; /* for each view: right and down, in the scan's binned pixels; NULL if none */
-    double rms_px[2];       /* about their mean; 0 for a direction along which none were seen */
-
-    /* What to add to the axis tilt. Drift misleads the alignment, so the tilt is fitted again with it. */
-    double tilt_deg;
+struct drift_request {
+    bool is_asked_for; /* measure in any case, and keep smaller shifts */
+    bool fits_tilt;    /* the axis tilt is the alignment's, which drift misleads */
 };
 
-/* Tests the check's reprojection for shifts, and only if it shows any, reads the scan again and measures
- * them. If `is_asked_for`, it measures them in any case, and keeps smaller ones. Free `shifts_px` afterwards.
- */
-bool drift_measure(const struct fit_scan *checked, bool is_asked_for, struct drift *drift,
+struct drift {
+    /* To the right and down, for each view, in the scan's binned pixels; NULL if there are none. Both lie in
+     * one block, which is freed through the first. */
+    double *shifts_px[2];
+    double tilt_deg;       /* to add to the axis tilt */
+    double uncertainty_px; /* the RMS error of the shifts, as far as the scan shows it */
+};
+
+/* Tests the check's stack for shifts, and only if it shows any, reads the scan again and measures them. */
+bool drift_measure(const struct fit_scan *checked, struct drift_request request, struct drift *drift,
                    struct error *error);
 
 #endif

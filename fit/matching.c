@@ -1,338 +1,403 @@
-/* Both images are band-passed, which removes noise and aliasing above, and flicker, scatter and truncation
- * below. Two more parts of the residual are removed before the shift is fitted: the reprojection's blur and
- * gain, for each view; and the mean over the views, which holds ring artefacts and most cone artefacts. */
+/* The images are band-passed. Resampling removes noise and aliasing above the band, and a high-pass removes
+ * flicker, scatter and truncation below it. The band reaches far down, since only the lowest frequencies
+ * show a shift that changes slowly with the angle. */
 #include "fit/matching.h"
+
+#include "align/balls/elimination.h"
+#include "fit/reproject.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* The band lies between Gaussians of these widths, in coarse pixels. */
-static const double SIGMAS_PX[2] = {1, 4};
+/* The Gaussians' widths: for resampling, in the stack's pixels; for the high-pass, as a share of its width.
+ */
+static const double RESAMPLING_SIGMA_PX = 0.8, HIGH_PASS_SIGMA = 0.11;
 
-/* Added to the Hessian of the offset and the tilt, as a share of what it would be if the fixed pattern
- * counted. */
-static const double SHARED_DAMPING = 0.05;
+/* The residual's mean over the views holds ring artefacts and most cone artefacts, so only this share of it
+ * is kept. It is all that shows the centre of rotation of a round sample. */
+static const float MEAN_SHARE = 0.25F;
 
-static const double MOST_SHARPENING = 2;
+/* With more columns for each view of a turn, a reprojection shows mostly the streaks of its own view. */
+static const double MOST_COLUMNS_PER_VIEW = 0.7;
 
 enum {
-    MOST_REACH = 9,
-    LEAST_STRIP_PX = 3,
-    CHUNKS = 32, /* sums over the views are made in so many parts, whatever the number of threads */
-    LANES = 8,
+    LEAST_COLUMNS = 20,
+    LEAST_ROWS = 12,
+    /* The volume fades at its top and bottom, which would look like an edge that never moves. So the first
+     * and the last row are repeated this often. */
+    PADDING_ROWS = 2,
+    TRUNCATED_COLUMNS = 2, /* at a truncated side, these are not compared */
 };
 
-/* A thread's images. */
-enum { RESIDUAL, PREDICTED, GAIN, BLUR_ACROSS, BLUR_DOWN, ACROSS, DOWN, TILT, SPARE, OTHER_SPARE, IMAGES };
-
-struct chunk_sums {
-    double squares, offset[2], tilt[2]; /* gradient, Hessian */
-    double tilt_as_shifts;              /* the part of its Hessian that the views' shifts could mimic */
-};
-
-struct matcher {
-    const struct coarse_stack *stack;
-    const float *reprojected;
-    struct span rows;
-    int columns;
-    size_t pixels;
-    double axis_px[2], aspect; /* a pixel's height over its width */
-    int reach[2];
-    float weights[2][2 * MOST_REACH + 1];
-    float *
-        means; /* for each chunk, its share of the mean RESIDUAL and PREDICTED; then the whole in the first */
-    struct chunk_sums sums[CHUNKS];
-    struct match *match;
-};
-
-/* In several lanes, so that it vectorises without changing the order of the sums. */
-static double dot(const float *a, const float *b, size_t count)
+bool matcher_open(const struct fit_context *context, const struct coarse_stack *source,
+                  const struct pose *scan_poses, int most_views, int most_columns, struct matcher *matcher,
+                  struct error *error)
 {
-    float lanes[LANES] = {0};
-    size_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (size_t lane = 0; lane < LANES; lane++)
-            lanes[lane] += a[i + lane] * b[i + lane];
-    double sum = 0;
-    for (; i < count; i++)
-        sum += a[i] * b[i];
-    for (int lane = 0; lane < LANES; lane++)
-        sum += lanes[lane];
-    return sum;
+    const size_t count = (size_t)int_min(most_views, source->view_count);
+    *matcher = (struct matcher){context,
+                                source,
+                                scan_poses,
+                                *source,
+                                .matches = calloc(count, sizeof *matcher->matches),
+                                .poses = calloc(count, sizeof *matcher->poses)};
+    struct coarse_stack *stack = &matcher->stack;
+    stack->view_count = (int)count;
+    stack->values = NULL;
+    stack->views = calloc(count, sizeof *stack->views);
+    if (!matcher->matches || !matcher->poses || !stack->views)
+        return OUT_OF_MEMORY(error, "the drift");
+    for (size_t image = 0; image < count; image++) {
+        stack->views[image] = (int)(image * (size_t)source->view_count / count);
+        matcher->poses[image] = coarse_pose(source, scan_poses[stack->views[image]]);
+    }
+    struct orbit orbit;
+    if (!orbit_analyse(matcher->poses, (int)count, source->columns, source->rows, &orbit, error))
+        return false;
+    const double resolved = fmax(MOST_COLUMNS_PER_VIEW * 2 * M_PI / orbit.step_rad, LEAST_COLUMNS);
+    orbit_free(&orbit);
+    stack->columns = (int)fmin(resolved, int_min(most_columns, source->columns));
+    matcher->bin[0] = (double)source->columns * source->spec.bin[0] / stack->columns;
+    const int height_px = source->rows * source->spec.bin[1];
+    const int rows =
+        int_min(int_clamp((int)(height_px / matcher->bin[0]), LEAST_ROWS, most_columns / 2), source->rows);
+    matcher->bin[1] = (double)height_px / rows;
+    stack->rows = rows + 2 * PADDING_ROWS;
+    matcher_set_frame(matcher, NULL);
+    const size_t bytes = count * coarse_pixels(stack) * sizeof(float);
+    stack->values = malloc(bytes);
+    matcher->reprojected = malloc(bytes);
+    matcher->residual = malloc(bytes);
+    return (stack->values && matcher->reprojected && matcher->residual) || OUT_OF_MEMORY(error, "the drift");
 }
 
-static void add_scaled(float *restrict to, float factor, const float *restrict from, size_t count)
+void matcher_close(struct matcher *matcher)
 {
-    for (size_t i = 0; i < count; i++)
-        to[i] += factor * from[i];
+    coarse_free(&matcher->stack);
+    free(matcher->residual);
+    free(matcher->matches);
+    free(matcher->poses);
+    free(matcher->reprojected);
 }
 
-/* Adds `sign` times the image, blurred with one of the two Gaussians. Its edges are repeated. `padded` has
- * room for a row and the reach on both sides. */
-static void add_blurred(const struct matcher *matcher, int which, float sign, const float *image,
-                        float *padded, float *sum)
+/* The wider the cone, the more of the outer rows cross voxels that only some views have seen. */
+void matcher_set_frame(struct matcher *matcher, const struct motion *motion)
 {
-    const int reach = matcher->reach[which], rows = matcher->rows.count;
-    const size_t columns = (size_t)matcher->columns;
-    const float *weights = matcher->weights[which];
-    for (int row = 0; row < rows; row++, sum += columns) {
-        memset(padded + reach, 0, columns * sizeof *padded);
-        for (int tap = -reach; tap <= reach; tap++)
-            add_scaled(padded + reach, weights[tap + reach],
-                       image + columns * (size_t)int_clamp(row + tap, 0, rows - 1), columns);
-        for (int i = 0; i < reach; i++) {
-            padded[i] = padded[reach];
-            padded[columns + (size_t)(reach + i)] = padded[columns + (size_t)reach - 1];
+    const struct coarse_stack *stack = &matcher->stack;
+    double most[2] = {0};
+    for (int side = 0; motion && side < 2; side++)
+        for (int view = 0; view < matcher->source->view_count; view++)
+            most[side] = fmax(most[side], fabs(motion->shifts_px[side][view]) / matcher->bin[side]);
+    const struct pose *pose = matcher->scan_poses;
+    const double half_fan =
+        stack->columns * matcher->bin[0] / 2 * vector_length(pose->column) / pose_detector_distance_mm(pose);
+    const int rows = stack->rows - 2 * PADDING_ROWS;
+    const int across = (int)fmin(most[0] + TRUNCATED_COLUMNS + 0.5, stack->columns / 4.0),
+              down = PADDING_ROWS + (int)fmin(most[1] + rows * half_fan / 3 + 1.5, rows / 3.0);
+    matcher->frame[0] =
+        span_between(across * stack->is_truncated[0], stack->columns - across * stack->is_truncated[1]);
+    matcher->frame[1] = span_between(down, stack->rows - down);
+}
+
+/* Where an image is sampled along one side: `count` Gaussian means, about first + i step. */
+struct sampling {
+    int count;
+    double first, step, sigma;
+};
+
+/* Samples down `rows` rows of `width` values, and stores the result transposed. The outer rows are repeated.
+ * `sums` has room for a row. */
+static void sample_rows(const float *restrict from, int rows, int width, struct sampling sampling,
+                        float *restrict sums, float *restrict to)
+{
+    for (int i = 0; i < sampling.count; i++) {
+        const double place = sampling.first + i * sampling.step, reach = 3.5 * sampling.sigma;
+        float total = 0;
+        memset(sums, 0, (size_t)width * sizeof *sums);
+        for (int row = (int)ceil(place - reach); row <= place + reach; row++) {
+            /* This polynomial is close to a Gaussian, and falls to 0 smoothly, as a small shift needs. */
+            const float distance = (float)((row - place) / reach), root = 1 - distance * distance;
+            const float weight = root * root * root * root * root;
+            const float *values = from + (size_t)int_clamp(row, 0, rows - 1) * (size_t)width;
+            for (int column = 0; column < width; column++)
+                sums[column] += weight * values[column];
+            total += weight;
         }
-        for (int tap = 0; tap <= 2 * reach; tap++)
-            add_scaled(sum, sign * weights[tap], padded + tap, columns);
+        for (int column = 0; column < width; column++)
+            to[(size_t)column * (size_t)sampling.count + (size_t)i] = sums[column] / total;
     }
 }
 
-static void band_pass(const struct matcher *matcher, const float *image, float *padded, float *result)
+/* One pass over the images of a matcher. */
+struct pass {
+    const struct matcher *matcher;
+    void (*visit)(const struct pass *pass, int image, float *scratch);
+    const float *measured;
+    float *reprojected, *residual;
+    const struct motion *motion;
+    double (*normals)[9];
+};
+
+/* The scratch memory of a visit holds so many images of this size. */
+enum { SCRATCH_IMAGES = 5 };
+
+static size_t scratch_pixels(const struct matcher *matcher)
 {
-    memset(result, 0, matcher->pixels * sizeof *result);
-    add_blurred(matcher, 0, 1, image, padded, result);
-    add_blurred(matcher, 1, -1, image, padded, result);
+    return (size_t)matcher->source->columns * (size_t)(matcher->source->rows + 2 * PADDING_ROWS);
 }
 
-/* From images[PREDICTED]: how it changes with each parameter. They are 0 on the image's border. */
-static void differentiate(const struct matcher *matcher, float *const images[IMAGES])
+static bool visit_image(void *context, int image, int thread, struct error *error)
 {
-    const int columns = matcher->columns, rows = matcher->rows.count;
-    const float aspect = (float)matcher->aspect;
-    const float left_px = (float)(-(columns - 1) / 2.0 - matcher->axis_px[0]);
-    memset(images[GAIN], 0, (size_t)(SPARE - GAIN) * matcher->pixels * sizeof(float));
-    for (int row = rows > 2; row < rows - (rows > 2); row++) {
-        const size_t first = (size_t)row * (size_t)columns;
-        const float *here = images[PREDICTED] + first, *above = rows > 2 ? here - columns : here,
-                    *below = rows > 2 ? here + columns : here;
-        const float down_px =
-            (float)(matcher->rows.first + row - (matcher->stack->rows - 1) / 2.0 - matcher->axis_px[1]);
-        for (int i = 1; i < columns - 1; i++) {
-            const float across = (here[i - 1] - here[i + 1]) / 2, down = (above[i] - below[i]) / 2;
-            const size_t at = first + (size_t)i;
-            images[GAIN][at] = here[i];
-            images[BLUR_ACROSS][at] = here[i - 1] - 2 * here[i] + here[i + 1];
-            images[BLUR_DOWN][at] = above[i] - 2 * here[i] + below[i];
-            images[ACROSS][at] = across;
-            images[DOWN][at] = down;
-            images[TILT][at] = (left_px + (float)i) / aspect * down - down_px * aspect * across;
-        }
-    }
+    (void)thread;
+    const struct pass *pass = context;
+    float *scratch = malloc(SCRATCH_IMAGES * scratch_pixels(pass->matcher) * sizeof *scratch);
+    if (!scratch)
+        return OUT_OF_MEMORY(error, "the drift");
+    pass->visit(pass, image, scratch);
+    free(scratch);
+    return true;
 }
 
-/* The reprojection is more blurred than the measured image, and a central difference blurs again. Both make
- * the shift come out too long, which these factors on the gradients undo: 1 + (g, dr) / (g, g) for a gradient
- * g and a residual r, where (g, dr) = -(dg, r); and w / sin w, about 1 + w^2 / 6, at the mean frequency w. */
-static void sharpen_gradients(const struct matcher *matcher, float *const images[IMAGES])
+static bool run_pass(struct pass *pass, void (*visit)(const struct pass *pass, int image, float *scratch),
+                     struct error *error)
 {
-    const size_t pixels = matcher->pixels;
+    pass->visit = visit;
+    return pool_run(pass->matcher->context->pool, visit_image, pass, pass->matcher->stack.view_count, error);
+}
+
+/* Takes two scratch images. */
+static void resample(const struct matcher *matcher, const float *from, int columns, int rows,
+                     const struct sampling samplings[2], float *scratch, float *to)
+{
+    float *transposed = scratch + scratch_pixels(matcher);
+    sample_rows(from, rows, columns, samplings[1], scratch, transposed);
+    sample_rows(transposed, columns, samplings[1].count, samplings[0], scratch, to);
+}
+
+static void move_back(const struct pass *pass, int image, float *scratch)
+{
+    const struct matcher *matcher = pass->matcher;
+    const struct coarse_stack *source = matcher->source, *stack = &matcher->stack;
+    const int view = stack->views[image], from[2] = {source->columns, source->rows},
+              to[2] = {stack->columns, stack->rows};
+    struct sampling samplings[2];
     for (int side = 0; side < 2; side++) {
-        float *gradient = images[ACROSS + side];
-        const float *curvature = images[BLUR_ACROSS + side];
-        const double squares = dot(gradient, gradient, pixels);
-        const double factor = (1 + fmax(-dot(curvature, images[RESIDUAL], pixels) / squares, 0)) *
-                              (1 + dot(curvature, curvature, pixels) / squares / 6);
-        const float bounded = (float)fmin(factor, MOST_SHARPENING);
-        for (size_t i = 0; i < pixels; i++)
-            gradient[i] *= bounded;
+        const double step = matcher->bin[side] / source->spec.bin[side],
+                     shift = pass->motion ? pass->motion->shifts_px[side][view] / source->spec.bin[side] : 0;
+        samplings[side] = (struct sampling){to[side], (from[side] - 1 - (to[side] - 1) * step) / 2 + shift,
+                                            step, RESAMPLING_SIGMA_PX * step};
     }
+    resample(matcher, coarse_image(source, view), from[0], from[1], samplings, scratch,
+             stack->values + coarse_pixels(stack) * (size_t)image);
 }
 
-/* Fills the images of one view. The gain and the blurs leave the residual by Gram-Schmidt. */
-static void compare(const struct matcher *matcher, int view, float *const images[IMAGES])
+/* From an image of the stack to one of the frame. Takes three scratch images. */
+static void high_pass(const struct matcher *matcher, const float *image, float *scratch, float *result)
 {
-    const size_t pixels = matcher->pixels, first = (size_t)matcher->rows.first * (size_t)matcher->columns;
-    const float *predicted = matcher->reprojected + coarse_pixels(matcher->stack) * (size_t)view + first;
-    memcpy(images[SPARE], coarse_image(matcher->stack, view) + first, pixels * sizeof(float));
-    add_scaled(images[SPARE], -1, predicted, pixels);
-    band_pass(matcher, images[SPARE], images[OTHER_SPARE], images[RESIDUAL]);
-    band_pass(matcher, predicted, images[OTHER_SPARE], images[PREDICTED]);
-    differentiate(matcher, images);
-    sharpen_gradients(matcher, images);
-    const double least = 1e-6 * dot(images[GAIN], images[GAIN], pixels);
-    for (int i = GAIN; i <= BLUR_DOWN; i++) {
-        const double squares = dot(images[i], images[i], pixels);
-        for (int j = i + 1; squares > least && j <= BLUR_DOWN + 1; j++) {
-            float *other = images[j <= BLUR_DOWN ? j : RESIDUAL];
-            add_scaled(other, (float)(-dot(other, images[i], pixels) / squares), images[i], pixels);
+    const struct span *frame = matcher->frame;
+    const size_t columns = (size_t)frame[0].count;
+    for (int row = 0; row < frame[1].count; row++)
+        memcpy(result + columns * (size_t)row,
+               image + (size_t)(frame[1].first + row) * (size_t)matcher->stack.columns + frame[0].first,
+               columns * sizeof *result);
+    const double sigma = HIGH_PASS_SIGMA * matcher->stack.columns;
+    const struct sampling samplings[2] = {{frame[0].count, 0, 1, sigma}, {frame[1].count, 0, 1, sigma}};
+    resample(matcher, result, frame[0].count, frame[1].count, samplings, scratch + scratch_pixels(matcher),
+             scratch);
+    for (size_t i = 0; i < matcher_frame_pixels(matcher); i++)
+        result[i] -= scratch[i];
+}
+
+/* What a change adds to a pixel of an image of the stack, to first order; the edges are repeated. */
+struct differences {
+    float shift[2], sharpening[2];
+};
+
+static inline struct differences differences_at(const struct coarse_stack *stack, const float *image, int row,
+                                                int column)
+{
+    const float *here = image + (size_t)row * (size_t)stack->columns + column;
+    const float left = here[-(column > 0)], right = here[column + 1 < stack->columns];
+    const float above = here[row > 0 ? -stack->columns : 0],
+                below = here[row + 1 < stack->rows ? stack->columns : 0];
+    return (struct differences){{(left - right) / 2, (above - below) / 2},
+                                {2 * *here - left - right, 2 * *here - above - below}};
+}
+
+static void sum_sharpening(const struct pass *pass, int image, float *scratch)
+{
+    (void)scratch;
+    const struct matcher *matcher = pass->matcher;
+    const size_t first = coarse_pixels(&matcher->stack) * (size_t)image;
+    for (int row = matcher->frame[1].first; row < span_end(matcher->frame[1]); row++)
+        for (int column = matcher->frame[0].first; column < span_end(matcher->frame[0]); column++) {
+            const size_t at = first + (size_t)row * (size_t)matcher->stack.columns + (size_t)column;
+            const struct differences d =
+                differences_at(&matcher->stack, pass->reprojected + first, row, column);
+            const double equation[3] = {d.sharpening[0], d.sharpening[1],
+                                        pass->measured[at] - pass->reprojected[at]};
+            normal_add(3, pass->normals[image], equation, 1);
         }
-    }
 }
 
-static float *allocate_images(const struct matcher *matcher, float *images[IMAGES])
+/* Interpolation blurs the reprojection. Fits the multiples of its second differences that undo this. */
+static bool fit_sharpening(struct matcher *matcher, struct pass *pass, struct error *error)
 {
-    float *memory = malloc((IMAGES * matcher->pixels + 2 * (size_t)MOST_REACH) * sizeof *memory);
-    for (int i = 0; memory && i < IMAGES; i++)
-        images[i] = memory + (size_t)i * matcher->pixels;
-    return memory;
-}
-
-static struct span views_of_chunk(const struct matcher *matcher, int chunk)
-{
-    const int64_t count = matcher->stack->view_count;
-    return span_between((int)(count * chunk / CHUNKS), (int)(count * (chunk + 1) / CHUNKS));
-}
-
-static bool average_chunk(void *context, int chunk, int thread, struct error *error)
-{
-    (void)thread;
-    const struct matcher *matcher = context;
-    float *images[IMAGES], *memory = allocate_images(matcher, images);
-    if (!memory)
-        return OUT_OF_MEMORY(error, "the drift");
-    const struct span views = views_of_chunk(matcher, chunk);
-    for (int view = views.first; view < span_end(views); view++) {
-        compare(matcher, view, images);
-        add_scaled(matcher->means + 2 * matcher->pixels * (size_t)chunk,
-                   1 / (float)matcher->stack->view_count, memory, 2 * matcher->pixels);
-    }
-    free(memory);
-    return true;
-}
-
-static void sum_strips(const struct matcher *matcher, float *const images[IMAGES], struct view_match *match)
-{
-    const int rows = matcher->rows.count;
-    const size_t columns = (size_t)matcher->columns;
-    const int strips[2] = {int_clamp(matcher->columns / LEAST_STRIP_PX, 2, MOST_STRIPS),
-                           int_clamp(rows / LEAST_STRIP_PX, 2, MOST_STRIPS)};
-    float *gradients = memset(images[SPARE], 0, columns * sizeof(float)),
-          *hessians = memset(images[OTHER_SPARE], 0, columns * sizeof(float));
-    for (int row = 0; row < rows; row++) {
-        const size_t first = (size_t)row * columns;
-        const float *residual = images[RESIDUAL] + first, *across = images[ACROSS] + first,
-                    *down = images[DOWN] + first;
-        for (size_t i = 0; i < columns; i++) {
-            gradients[i] += residual[i] * across[i];
-            hessians[i] += across[i] * across[i];
-        }
-        struct shift_sums *strip = &match->strips[1][row * strips[1] / rows];
-        strip->gradient += (float)dot(residual, down, columns);
-        strip->hessian += (float)dot(down, down, columns);
-    }
-    for (size_t i = 0; i < columns; i++) {
-        struct shift_sums *strip = &match->strips[0][i * (size_t)strips[0] / columns];
-        strip->gradient += gradients[i];
-        strip->hessian += hessians[i];
-    }
-}
-
-static bool match_chunk(void *context, int chunk, int thread, struct error *error)
-{
-    (void)thread;
-    struct matcher *matcher = context;
-    float *images[IMAGES], *memory = allocate_images(matcher, images);
-    if (!memory)
-        return OUT_OF_MEMORY(error, "the drift");
-    const size_t pixels = matcher->pixels;
-    const struct span views = views_of_chunk(matcher, chunk);
-    struct chunk_sums *sums = &matcher->sums[chunk];
-    for (int view = views.first; view < span_end(views); view++) {
-        compare(matcher, view, images);
-        add_scaled(images[RESIDUAL], -1, matcher->means, pixels);
-        sum_strips(matcher, images, &matcher->match->views[view]);
-        const struct shift_sums across = match_total(&matcher->match->views[view], 0);
-        sums->squares += dot(images[RESIDUAL], images[RESIDUAL], pixels);
-        sums->offset[0] += across.gradient;
-        sums->offset[1] += across.hessian;
-        sums->tilt[0] += dot(images[RESIDUAL], images[TILT], pixels);
-        sums->tilt[1] += dot(images[TILT], images[TILT], pixels);
-        for (int side = 0; side < 2; side++) {
-            const struct shift_sums total = match_total(&matcher->match->views[view], side);
-            const double product = dot(images[TILT], images[ACROSS + side], pixels),
-                         shift = total.hessian > 0 ? product / total.hessian : 0;
-            sums->tilt[0] -= shift * total.gradient;
-            sums->tilt_as_shifts += shift * product;
-        }
-    }
-    free(memory);
-    return true;
-}
-
-/* `fixed` is the part of the Hessian that the mean image or the shifts account for. */
-static double shared_step(const double sums[2], double fixed)
-{
-    return sums[1] > 0 ? sums[0] / (fmax(sums[1] - fixed, 0) + SHARED_DAMPING * sums[1]) : 0;
-}
-
-static bool sum_chunks(const struct matcher *matcher, struct error *error)
-{
-    float *images[IMAGES], *memory = allocate_images(matcher, images);
-    if (!memory)
-        return OUT_OF_MEMORY(error, "the drift");
-    struct chunk_sums all = {0};
-    for (int chunk = 0; chunk < CHUNKS; chunk++) {
-        all.squares += matcher->sums[chunk].squares;
-        all.tilt_as_shifts += matcher->sums[chunk].tilt_as_shifts;
-        for (int i = 0; i < 2; i++) {
-            all.offset[i] += matcher->sums[chunk].offset[i];
-            all.tilt[i] += matcher->sums[chunk].tilt[i];
-        }
-    }
-    const size_t pixels = matcher->pixels;
-    struct match *match = matcher->match;
-    memcpy(images[PREDICTED], matcher->means + pixels, pixels * sizeof(float));
-    differentiate(matcher, images);
-    match->squares = all.squares;
-    match->offset_px =
-        shared_step(all.offset, match->view_count * dot(images[ACROSS], images[ACROSS], pixels));
-    match->tilt_rad = shared_step(
-        all.tilt, fmax(match->view_count * dot(images[TILT], images[TILT], pixels), all.tilt_as_shifts));
-    free(memory);
-    return true;
-}
-
-static void set_weights(struct matcher *matcher, int which)
-{
-    const int reach = matcher->reach[which] = (int)(2.25 * SIGMAS_PX[which]);
-    double weights[2 * MOST_REACH + 1], total = 0;
-    for (int tap = 0; tap <= 2 * reach; tap++)
-        total += weights[tap] = exp(-0.5 * pow((tap - reach) / SIGMAS_PX[which], 2));
-    for (int tap = 0; tap <= 2 * reach; tap++)
-        matcher->weights[which][tap] = (float)(weights[tap] / total);
-}
-
-bool match_views(const struct fit_context *context, const struct coarse_stack *stack,
-                 const float *reprojected, struct span rows, const struct pose *pose, struct match *match,
-                 struct error *error)
-{
-    const size_t pixels = (size_t)rows.count * (size_t)stack->columns;
-    *match =
-        (struct match){stack->view_count, .views = calloc((size_t)stack->view_count, sizeof *match->views)};
-    struct matcher matcher = {stack,
-                              reprojected,
-                              rows,
-                              stack->columns,
-                              pixels,
-                              .aspect = vector_length(pose->row) / vector_length(pose->column),
-                              .means = calloc(2 * pixels * CHUNKS, sizeof(float)),
-                              .match = match};
-    pose_axis_point(pose, matcher.axis_px);
-    set_weights(&matcher, 0);
-    set_weights(&matcher, 1);
-    bool ok = ((match->views && matcher.means) || OUT_OF_MEMORY(error, "the drift")) &&
-              pool_run(context->pool, average_chunk, &matcher, CHUNKS, error);
-    for (size_t chunk = 1; ok && chunk < CHUNKS; chunk++)
-        add_scaled(matcher.means, 1, matcher.means + 2 * pixels * chunk, 2 * pixels);
-    ok = ok && pool_run(context->pool, match_chunk, &matcher, CHUNKS, error) && sum_chunks(&matcher, error);
-    free(matcher.means);
+    const int count = matcher->stack.view_count;
+    pass->normals = calloc((size_t)count, sizeof *pass->normals);
+    const bool ok =
+        (pass->normals || OUT_OF_MEMORY(error, "the drift")) && run_pass(pass, sum_sharpening, error);
+    double normal[9] = {0}, factors[2] = {0};
+    for (int i = 0; ok && i < 9 * count; i++)
+        normal[i % 9] += pass->normals[i / 9][i % 9];
+    normal[4] += 1e-3 * normal[0]; /* a single row has no differences down */
+    const bool is_solved = normal_solve(3, normal, factors);
+    for (int side = 0; side < 2; side++)
+        matcher->sharpening[side] = is_solved ? fmin(fmax(factors[side], 0), 1) : 0;
+    free(pass->normals);
     return ok;
 }
 
-void match_free(struct match *match)
+/* Sharpens the reprojection in place, and high-passes what it leaves. */
+static void subtract(const struct pass *pass, int image, float *scratch)
 {
-    free(match->views);
-    match->views = NULL;
+    const struct matcher *matcher = pass->matcher;
+    const struct coarse_stack *stack = &matcher->stack;
+    const size_t pixels = coarse_pixels(stack);
+    const float factors[2] = {(float)matcher->sharpening[0], (float)matcher->sharpening[1]};
+    const float *measured = pass->measured + pixels * (size_t)image;
+    float *reprojected = pass->reprojected + pixels * (size_t)image, *left = scratch;
+    for (int row = 0, i = 0; row < stack->rows; row++)
+        for (int column = 0; column < stack->columns; column++, i++) {
+            const struct differences d = differences_at(stack, reprojected, row, column);
+            left[i] =
+                measured[i] - reprojected[i] - factors[0] * d.sharpening[0] - factors[1] * d.sharpening[1];
+        }
+    for (size_t i = 0; i < pixels; i++)
+        reprojected[i] = measured[i] - left[i];
+    high_pass(matcher, left, scratch + scratch_pixels(matcher),
+              pass->residual + matcher_frame_pixels(matcher) * (size_t)image);
 }
 
-struct shift_sums match_total(const struct view_match *view, int side)
+static bool find_residual(struct pass *pass, struct error *error)
 {
-    struct shift_sums total = {0};
-    for (int i = 0; i < MOST_STRIPS; i++) {
-        total.gradient += view->strips[side][i].gradient;
-        total.hessian += view->strips[side][i].hessian;
+    const size_t pixels = matcher_frame_pixels(pass->matcher),
+                 count = (size_t)pass->matcher->stack.view_count;
+    float *sums = calloc(pixels, sizeof *sums);
+    const bool ok = (sums || OUT_OF_MEMORY(error, "the drift")) && run_pass(pass, subtract, error);
+    for (size_t image = 0; ok && image < count; image++)
+        for (size_t i = 0; i < pixels; i++)
+            sums[i] += pass->residual[image * pixels + i];
+    for (size_t image = 0; ok && image < count; image++)
+        for (size_t i = 0; i < pixels; i++)
+            pass->residual[image * pixels + i] -= (1 - MEAN_SHARE) / (float)count * sums[i];
+    free(sums);
+    return ok;
+}
+
+static double half_width_px(const struct matcher *matcher)
+{
+    return matcher->stack.columns * matcher->bin[0] / 2;
+}
+
+/* What `amount` of a change adds to a reprojected image. That is used for having less noise than the
+ * measured one. */
+static void change_image(const struct matcher *matcher, int image, enum image_change change, double amount,
+                         float *result)
+{
+    const struct coarse_stack *stack = &matcher->stack;
+    const float *reprojected = matcher->reprojected + coarse_pixels(stack) * (size_t)image;
+    const struct pose *pose = &matcher->poses[image];
+    const double aspect = vector_length(pose->row) / vector_length(pose->column);
+    double axis[2];
+    pose_axis_point(pose, axis);
+    for (int row = 0, i = 0; row < stack->rows; row++)
+        for (int column = 0; column < stack->columns; column++, i++) {
+            const struct differences d = differences_at(stack, reprojected, row, column);
+            const double x = column - (stack->columns - 1) / 2.0 - axis[0],
+                         y = row - (stack->rows - 1) / 2.0 - axis[1];
+            result[i] = (float)(amount * (change == CHANGE_HARDENING ? reprojected[i] * reprojected[i]
+                                          : change == CHANGE_TILT
+                                              ? (x / aspect * d.shift[1] - y * aspect * d.shift[0]) /
+                                                    half_width_px(matcher)
+                                              : d.shift[change] / matcher->bin[change]));
+        }
+}
+
+static void sum_strips(const struct pass *pass, int image, float *scratch)
+{
+    const struct matcher *matcher = pass->matcher;
+    const size_t pixels = matcher_frame_pixels(matcher), columns = (size_t)matcher->frame[0].count;
+    const float *residual = matcher->residual + pixels * (size_t)image;
+    float *changed = scratch, *slopes = changed + scratch_pixels(matcher);
+    struct image_match match = {0};
+    for (int side = 0; side < 2; side++) {
+        change_image(matcher, image, (enum image_change)side, 1, changed);
+        high_pass(matcher, changed, slopes + scratch_pixels(matcher), slopes);
+        for (int strip = 0; strip < STRIPS; strip++) {
+            struct span part[2] = {{0, matcher->frame[0].count}, {0, matcher->frame[1].count}};
+            part[side] = matcher_strip(matcher, side, strip);
+            for (int row = part[1].first; row < span_end(part[1]); row++)
+                for (int column = part[0].first; column < span_end(part[0]); column++) {
+                    const size_t i = (size_t)row * columns + (size_t)column;
+                    match.gradients[side][strip] += (double)slopes[i] * residual[i];
+                    match.hessians[side][strip] += (double)slopes[i] * slopes[i];
+                }
+        }
     }
-    return total;
+    for (size_t i = 0; i < pixels; i++)
+        match.squares += (double)residual[i] * residual[i];
+    matcher->matches[image] = match;
+}
+
+/* Turns the detector in its plane about the axis point, as geometry.axis_tilt_deg does. */
+static struct pose tilted(struct pose pose, double tilt_rad)
+{
+    double axis_px[2];
+    pose_axis_point(&pose, axis_px);
+    pose = pose_cropped(pose, axis_px, 1);
+    const double aspect = vector_length(pose.row) / vector_length(pose.column);
+    const struct vector column = pose.column;
+    pose.column = vector_step(vector_scale(column, cos(tilt_rad)), -sin(tilt_rad) / aspect, pose.row);
+    pose.row = vector_step(vector_scale(pose.row, cos(tilt_rad)), sin(tilt_rad) * aspect, column);
+    return pose_cropped(pose, (double[2]){-axis_px[0], -axis_px[1]}, 1);
+}
+
+bool matcher_compare(struct matcher *matcher, const struct motion *motion, struct error *error)
+{
+    const struct coarse_stack *stack = &matcher->stack, *source = matcher->source;
+    const double tilt_rad = motion ? motion->tilt_px / half_width_px(matcher) : 0;
+    for (int image = 0; image < stack->view_count; image++) {
+        struct pose *pose = &matcher->poses[image];
+        *pose = coarse_pose(source, tilted(matcher->scan_poses[stack->views[image]], tilt_rad));
+        pose->column = vector_scale(pose->column, matcher->bin[0] / source->spec.bin[0]);
+        pose->row = vector_scale(pose->row, matcher->bin[1] / source->spec.bin[1]);
+    }
+    struct pass pass = {matcher,         NULL, stack->values, matcher->reprojected, matcher->residual,
+                        .motion = motion};
+    const bool ok = run_pass(&pass, move_back, error) &&
+                    reproject(matcher->context, stack, matcher->poses, NULL, matcher->reprojected, error) &&
+                    fit_sharpening(matcher, &pass, error) && find_residual(&pass, error) &&
+                    run_pass(&pass, sum_strips, error);
+    matcher->squares = 0;
+    for (int image = 0; ok && image < stack->view_count; image++)
+        matcher->squares += matcher->matches[image].squares;
+    return ok;
+}
+
+bool matcher_respond(const struct matcher *matcher, enum image_change change, const double *amounts,
+                     float *response, struct error *error)
+{
+    struct coarse_stack changed = matcher->stack;
+    const size_t pixels = coarse_pixels(&changed), all = pixels * (size_t)changed.view_count;
+    changed.values = malloc(2 * all * sizeof *changed.values);
+    if (!changed.values)
+        return OUT_OF_MEMORY(error, "the drift");
+    for (int image = 0; image < changed.view_count; image++)
+        change_image(matcher, image, change, amounts ? amounts[changed.views[image]] : 1,
+                     changed.values + pixels * (size_t)image);
+    struct pass pass = {matcher, NULL, changed.values, changed.values + all, .residual = response};
+    const bool ok = reproject(matcher->context, &changed, matcher->poses, NULL, pass.reprojected, error) &&
+                    find_residual(&pass, error);
+    free(changed.values);
+    return ok;
 }

@@ -1,51 +1,21 @@
-/* Finds each view's shift in rounds: reconstruct, reproject, and move the view's detector by what matching
- * finds. */
+/* Finds each view's shift in rounds of projection matching, and keeps only what the residual confirms. */
 #ifndef FDK_FIT_SHIFT_SEARCH_H
 #define FDK_FIT_SHIFT_SEARCH_H
 
-#include "fit/shift_bands.h"
+#include "fit/drift.h"
 
-struct shift_search {
-    const struct fit_context *context;
-    const struct pose *poses; /* of the scan's views, without any shifts */
-    int count;
+/* In both functions, the stack has every view, and `poses` are those of the scan's own pixels, without any
+ * shifts. Poses that are no orbit are refused with ERROR_REFUSED. */
 
-    /* The estimate: right and down in the scan's pixels, and what to add to the axis tilt. */
-    double (*shifts_px)[2], tilt_rad;
+/* Whether one cheap comparison shows shifts that are worth a search. */
+bool shifts_suspect(const struct fit_context *context, const struct coarse_stack *stack,
+                    const struct pose *poses, bool *is_suspect, struct error *error);
 
-    /* The last round. */
-    struct match match;
-    struct band_evidence evidence[2][BANDS];
-    bool is_free[2]; /* a direction is held still until it has shown a shift */
+/* What the search holds beside the stack, at most. */
+uint64_t shift_search_bytes(const struct coarse_spec *spec, int view_count);
 
-    /* The rest is private. */
-    double (*steps_px)[2], (*last_px)[2], (*parts_px)[BANDS];
-    int closed_rounds[2][BANDS];
-    struct span rows; /* that the last round matched */
-};
-
-/* Starts from no shifts. Free the search whether or not this succeeds. */
-bool shift_search_start(const struct fit_context *context, const struct pose *poses, int count,
-                        struct shift_search *search, struct error *error);
-void shift_search_free(struct shift_search *search);
-
-/* In the functions that take a stack, it has an image of each view. Shifts that make the poses no orbit are
- * refused with ERROR_REFUSED. */
-
-/* Brings shifts of many pixels within the reach of the stack's gradients, on coarser copies of it. */
-bool shift_search_approach(struct shift_search *search, const struct coarse_stack *stack,
-                           struct error *error);
-bool shift_search_refine(struct shift_search *search, const struct coarse_stack *stack, int rounds,
-                         struct error *error);
-
-/* The last round's squared residual, over what the mean shift and the tilt leave alone. */
-bool shift_search_share_left(struct shift_search *search, const struct coarse_stack *stack, double *share,
-                             struct error *error);
-
-/* Takes the noise out of the shifts. */
-void shift_search_finish(struct shift_search *search);
-
-/* Along one direction, about their mean; 0 if it is not free. */
-double shift_search_rms(const struct shift_search *search, int side);
+bool shift_search(const struct fit_context *context, const struct coarse_stack *stack,
+                  const struct pose *poses, struct drift_request request, struct drift *drift,
+                  struct error *error);
 
 #endif

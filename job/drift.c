@@ -3,6 +3,7 @@
 #include "core/finding.h"
 #include "correct/corrections.h"
 #include "fit/drift.h"
+#include "fit/slow_shifts.h"
 #include "job/repairs.h"
 #include "scan/poses.h"
 
@@ -10,6 +11,9 @@
 
 /* A change of the tilt counts if it moves the detector's edge by this many binned pixels. */
 static const double LEAST_TILT_PX = 0.25;
+
+/* Shifts are refused if their uncertainty exceeds both this many binned pixels and this share of the width. */
+static const double GROSS_PX = 1, GROSS_SHARE = 0.01;
 
 /* Rounded, so that the saved config is short. Adding zero turns a negative zero into a plain one. */
 static double in_thousandths(double value)
@@ -23,14 +27,14 @@ static cJSON *setting_of(const struct drift *drift, const struct scan *scan)
     cJSON *list = cJSON_CreateArray();
     for (int image = 0, view = 0; image < scan->projections.count; image++) {
         view += view + 1 < scan->view_count && scan_image_of(scan, view + 1) == image;
-        const double shift_px[2] = {in_thousandths(drift->shifts_px[view][0] * scan->transform.bin),
-                                    in_thousandths(drift->shifts_px[view][1] * scan->transform.bin)};
+        const double shift_px[2] = {in_thousandths(drift->shifts_px[0][view] * scan->transform.bin),
+                                    in_thousandths(drift->shifts_px[1][view] * scan->transform.bin)};
         list = json_with(list, NULL, json_numbers(shift_px, 2));
     }
     return json_with(cJSON_CreateObject(), "shifts_px", list);
 }
 
-static void report(const struct drift *drift, const struct job *job)
+static bool report(const struct drift *drift, const struct job *job, struct error *error)
 {
     static const char *const DIRECTIONS[] = {"across the rotation axis", "along the rotation axis"};
     const int count = job->scan.view_count, bin = job->scan.transform.bin;
@@ -38,17 +42,23 @@ static void report(const struct drift *drift, const struct job *job)
     for (int side = 0; side < 2; side++) {
         double least = INFINITY, most = -INFINITY;
         for (int view = 0; view < count; view++) {
-            const double shift_px = drift->shifts_px[view][side] * bin;
+            const double shift_px = drift->shifts_px[side][view] * bin;
             least = fmin(least, shift_px);
             most = fmax(most, shift_px);
         }
-        if (drift->rms_px[side] > 0)
+        const double rms_px = shifts_rms(drift->shifts_px[side], count) * bin;
+        if (rms_px >= 0.005)
             text_append(text, sizeof text, "%s%.2f px RMS %s (%.1f px between the extremes)",
-                        text[0] ? " and by " : "", drift->rms_px[side] * bin, DIRECTIONS[side], most - least);
+                        text[0] ? " and by " : "", rms_px, DIRECTIONS[side], most - least);
     }
+    if (drift->uncertainty_px > fmax(GROSS_PX, GROSS_SHARE * job->scan.transform.columns))
+        return finding_refuse(job->observer, job->config.accept, FINDING_DRIFT, error,
+                              "the sample's image moved during the scan, by %s, and its shifts can only be measured to about %.1f px, so the volume stays blurred. Fix the sample, let it settle, and scan again; or list the shifts in corrections.drift.shifts_px",
+                              text, drift->uncertainty_px * bin);
     finding_repair(job->observer, FINDING_DRIFT,
                    "the sample's image moved during the scan, by %s; each projection's shift is corrected",
                    text);
+    return true;
 }
 
 /* The calibration depends on the axis, and must be the one that a run with this tilt in its config gets. */
@@ -58,7 +68,7 @@ static bool refit_tilt(struct job *job, const struct geometry_config *given, dou
     const struct image_transform *transform = &job->scan.transform;
     const double least_deg = to_degrees(2 * LEAST_TILT_PX / int_max(transform->columns, transform->rows));
     double *tilt_deg = &job->config.geometry.scanner.axis_tilt_deg;
-    if (geometry_has_poses(given) || given->axis_tilt_origin != ORIGIN_AUTO || fabs(change_deg) < least_deg)
+    if (fabs(change_deg) < least_deg)
         return true;
     const double found_deg = in_thousandths(*tilt_deg + change_deg), start_deg = given->scanner.axis_tilt_deg;
     *tilt_deg = fabs(found_deg - start_deg) < least_deg ? start_deg : found_deg;
@@ -89,17 +99,18 @@ bool job_correct_drift(struct job *job, const struct geometry_config *given, str
     const enum correction_mode mode = corrections->drift.mode;
     if (mode != CORRECTION_OFF && !corrections->drift.has_shifts && !job->is_settled) {
         struct drift drift;
-        bool ok = drift_measure(checked, mode == CORRECTION_ON, &drift, error);
-        if (ok && drift.shifts_px) {
-            report(&drift, job);
-            ok = job_change_key(job, "corrections.drift", setting_of(&drift, &job->scan), error) &&
+        const struct drift_request request = {
+            mode == CORRECTION_ON, !geometry_has_poses(given) && given->axis_tilt_origin == ORIGIN_AUTO};
+        bool ok = drift_measure(checked, request, &drift, error);
+        if (ok && drift.shifts_px[0]) {
+            ok = report(&drift, job, error) && job_change_key(job, "corrections.drift", setting_of(&drift, &job->scan), error) &&
                  refit_tilt(job, given, drift.tilt_deg, error);
         } else if (ok && mode == CORRECTION_ON) {
             observer_note(
                 job->observer, NOTE_NOTICE,
                 "corrections.drift: the projections show no shift beyond the uncertainty of measuring it");
         }
-        free(drift.shifts_px);
+        free(drift.shifts_px[0]);
         if (!ok)
             return false;
     }
