@@ -314,6 +314,7 @@ static bool explain_outcome(const struct judge *judge, const struct outcome *out
             1 - rival_misfit(&outcome->stated));
         explanation->advice = "check geometry.angles_deg, and that no projections are missing: the scan may "
                               "have stopped before half a turn";
+        explanation->may_be_drift = true;
     }
     return true;
 }

@@ -30,6 +30,8 @@ static const double SUSPECT_PX = 0.15, SUSPECT_JITTER_SIGMAS = 2, SUSPECT_JITTER
 
 /* Of what shifts would add to the squared residual if the volume absorbed nothing, undoing them must remove
  * these shares. True jitter gives 0.4 or more; shifts that only stand in for the volume's errors give none.
+ * Shifts beyond the reach of the gradients add less than is predicted, so halving the squared residual also
+ * counts.
  */
 static const double LEAST_JITTER_EFFECT = 0.25, LEAST_DRIFT_EFFECT = 0.03;
 
@@ -339,7 +341,7 @@ static bool verify(struct search *search, bool is_asked_for, bool *is_kept, bool
         D("V%d %.2f j %.2f %.2f L %d F %.3f R %.2f ", index, rms_px, side->jitter.shift_px,
           side->jitter.uncertainty_px, side->has_drift, left / squares,
           (squares - left) / hessians[index] / rms_px / rms_px);
-        if (!(squares - left > least_px2 * hessians[index])) {
+        if (!(squares - left > fmin(least_px2 * hessians[index], left))) {
             *side = (struct side_search){.slow = side->slow};
             *must_repeat = true;
             continue;

@@ -17,7 +17,7 @@ enum { MOST_ROUNDS = 6 };
 struct round {
     struct job *job;
     const struct observer *observer; /* the job's own */
-    bool may_repair, is_repaired;
+    bool may_repair, is_repaired, is_drift_measured;
     struct geometry_config unaligned; /* the job's, with its "auto"s */
     struct fit_scan checked;
 
@@ -113,9 +113,20 @@ static bool act_on(struct round *round, const struct explanation *explanation, s
 static bool judge_description(struct round *round, struct error *error)
 {
     const struct fit *fit = &round->job->fit;
-    struct explanation explanation;
-    return fit->never_turned || fit->stall.count || fit->break_view ||
-           (explain_geometry(&round->checked, &explanation, error) && act_on(round, &explanation, error));
+    struct job *job = round->job;
+    struct explanation explanation, with_shifts;
+    if (fit->never_turned || fit->stall.count || fit->break_view)
+        return true;
+    if (!job_follow_drift(job, &round->checked, error) ||
+        !explain_geometry(&round->checked, &explanation, error))
+        return false;
+    if (!explanation.may_be_drift || job->config.corrections.drift.has_shifts)
+        return act_on(round, &explanation, error);
+    release_notes(round);
+    round->is_drift_measured = true;
+    return job_correct_drift(job, &round->unaligned, &round->checked, error) &&
+           explain_geometry(&round->checked, &with_shifts, error) &&
+           (!explanation_is_found(&with_shifts) || act_on(round, &explanation, error));
 }
 
 /* Each kind of repair ends the round, since the next kind would be misled by what it repairs. */
@@ -149,7 +160,7 @@ static bool check_scan(struct round *round, struct error *error)
                       "a coarse volume leaves %.3g of the line integrals unexplained, %.3g of their slopes, "
                       "and %.3g of the slopes' changes",
                       residual->plain, residual->slopes, residual->moving);
-    return job_correct_drift(job, &round->unaligned, &round->checked, error);
+    return round->is_drift_measured || job_correct_drift(job, &round->unaligned, &round->checked, error);
 }
 
 static bool run_round(struct round *round, bool (*measure)(struct job *job, struct error *error),

@@ -12,7 +12,8 @@
 /* A change of the tilt counts if it moves the detector's edge by this many binned pixels. */
 static const double LEAST_TILT_PX = 0.25;
 
-/* Shifts are refused if their uncertainty exceeds both this many binned pixels and this share of the width. */
+/* Shifts are refused if their uncertainty exceeds both this many binned pixels and this share of the width.
+ */
 static const double GROSS_PX = 1, GROSS_SHARE = 0.01;
 
 /* Rounded, so that the saved config is short. Adding zero turns a negative zero into a plain one. */
@@ -53,7 +54,9 @@ static bool report(const struct drift *drift, const struct job *job, struct erro
     }
     if (drift->uncertainty_px > fmax(GROSS_PX, GROSS_SHARE * job->scan.transform.columns))
         return finding_refuse(job->observer, job->config.accept, FINDING_DRIFT, error,
-                              "the sample's image moved during the scan, by %s, and its shifts can only be measured to about %.1f px, so the volume stays blurred. Fix the sample, let it settle, and scan again; or list the shifts in corrections.drift.shifts_px",
+                              "the sample's image moved during the scan, by %s, and its shifts can only be "
+                              "measured to about %.1f px, so the volume stays blurred. Fix the sample, let "
+                              "it settle, and scan again; or list the shifts in corrections.drift.shifts_px",
                               text, drift->uncertainty_px * bin);
     finding_repair(job->observer, FINDING_DRIFT,
                    "the sample's image moved during the scan, by %s; each projection's shift is corrected",
@@ -80,9 +83,10 @@ static bool refit_tilt(struct job *job, const struct geometry_config *given, dou
                                budget_host_bytes(&job->resources), &silent, &job->calibration, error);
 }
 
-/* The residuals are to be those of the volume that the run makes. */
-static bool follow_shifts(struct job *job, struct fit_scan *checked, struct error *error)
+bool job_follow_drift(struct job *job, struct fit_scan *checked, struct error *error)
 {
+    if (!job->config.corrections.drift.has_shifts)
+        return true;
     struct pose *poses = NULL;
     bool ok = geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error) &&
               poses_follow_drift(&job->config.corrections, &job->scan, poses, error);
@@ -103,7 +107,8 @@ bool job_correct_drift(struct job *job, const struct geometry_config *given, str
             mode == CORRECTION_ON, !geometry_has_poses(given) && given->axis_tilt_origin == ORIGIN_AUTO};
         bool ok = drift_measure(checked, request, &drift, error);
         if (ok && drift.shifts_px[0]) {
-            ok = report(&drift, job, error) && job_change_key(job, "corrections.drift", setting_of(&drift, &job->scan), error) &&
+            ok = report(&drift, job, error) &&
+                 job_change_key(job, "corrections.drift", setting_of(&drift, &job->scan), error) &&
                  refit_tilt(job, given, drift.tilt_deg, error);
         } else if (ok && mode == CORRECTION_ON) {
             observer_note(
@@ -114,5 +119,5 @@ bool job_correct_drift(struct job *job, const struct geometry_config *given, str
         if (!ok)
             return false;
     }
-    return !corrections->drift.has_shifts || follow_shifts(job, checked, error);
+    return job_follow_drift(job, checked, error);
 }

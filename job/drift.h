@@ -4,9 +4,12 @@
 
 #include "job/job.h"
 
-/* Measures the drift of a scan that has passed the check, as corrections.drift asks, and puts the shifts into
- * the job's config. If the config then has shifts, the check's poses and job->fit's residuals are brought up to
- * date. `given` is the geometry before its "auto"s were resolved. */
+/* If the job's config has shifts, moves the check's poses by them and brings job->fit's residuals up to date.
+ */
+bool job_follow_drift(struct job *job, struct fit_scan *checked, struct error *error);
+
+/* Measures the drift as corrections.drift asks, puts the shifts into the job's config, and follows them.
+ * `given` is the geometry before its "auto"s were resolved. */
 bool job_correct_drift(struct job *job, const struct geometry_config *given, struct fit_scan *checked,
                        struct error *error);
 
