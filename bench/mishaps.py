@@ -57,26 +57,37 @@ def run(program: Path, folder: Path) -> Result:
     )
 
 
-def errors_of(result: Result, right: Array) -> Array:
-    """The relative RMS difference as it is, and after a blur, without which noise could hide it.
+@dataclass
+class Reference:
+    right: Array  # the volume of the scan without a mishap
+    ideal: Array  # the same without noise, and with the true alignment; of a measured scan, `right` again
 
-    Both are infinite for a refusal. Undoing shifts shrinks the field of view, so masked voxels are left out,
-    unless they are the majority. No data fixes where a sample that moved lies, so a small translation is
-    fitted and taken off: to first order, it adds a multiple of each component of the gradient.
-    """
-    if result.volume is None:
-        return np.full(2, np.inf)
-    is_seen = (right != 0) & (result.volume != 0)
-    if 2 * is_seen.sum() < np.count_nonzero(right):
-        is_seen = right != 0
-    gradient = [np.gradient(right, axis=axis) for axis in range(3) if right.shape[axis] > 1]
-    fields = np.where(is_seen, [right, result.volume - right, *gradient], 0).astype(float)
-    errors = []
-    for version in fields, np.array([smoothed(field, 1) for field in fields]):
-        values = version[:, is_seen]
-        shift = np.linalg.lstsq(values[2:] @ values[2:].T, values[2:] @ values[1], rcond=None)[0].clip(-1, 1)
-        errors.append(np.linalg.norm(values[1] - shift @ values[2:]) / np.linalg.norm(values[0]))
-    return np.array(errors)
+    def noise(self) -> float:
+        return float(np.linalg.norm(self.right - self.ideal) / np.linalg.norm(self.ideal))
+
+    def errors_of(self, result: Result) -> Array:
+        """The relative RMS error that a volume has beyond that of the right one: as it is, and after a blur.
+
+        Other noise of the same size is no error, as when a round sample's projections are exchanged. Both are
+        infinite for a refusal. Undoing shifts shrinks the field of view, so masked voxels are left out,
+        unless they are the majority. No data fixes where a sample that moved lies, so a small translation is
+        fitted and taken off: to first order, it adds a multiple of each component of the gradient.
+        """
+        if result.volume is None:
+            return np.full(2, np.inf)
+        right, ideal = self.right, self.ideal
+        is_seen = (right != 0) & (ideal != 0) & (result.volume != 0)
+        if 2 * is_seen.sum() < np.count_nonzero(right):
+            is_seen = right != 0
+        gradient = [np.gradient(ideal, axis=axis) for axis in range(3) if ideal.shape[axis] > 1]
+        fields = np.where(is_seen, [right, result.volume - ideal, right - ideal, *gradient], 0).astype(float)
+        errors = []
+        for version in fields, np.array([smoothed(field, 1) for field in fields]):
+            whole, differences, slopes = np.split(version[:, is_seen], [1, 3])
+            shifts = np.linalg.lstsq(slopes @ slopes.T, slopes @ differences.T, rcond=None)[0].clip(-1, 1)
+            squares = ((differences - shifts.T @ slopes) ** 2).sum(1)
+            errors.append(np.sqrt(max(squares[0] - squares[1], 0)) / np.linalg.norm(whole))
+        return np.array(errors)
 
 
 def outcome_of(before: Array, after: Array, least: Array) -> str:

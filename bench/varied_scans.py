@@ -35,6 +35,25 @@ MOST_SLICES = 12
 
 
 @dataclass
+class Size:
+    """What a simulated scan's size and dose are drawn from."""
+
+    columns: list[int]
+    rows: list[int]
+    views: list[int]
+    least_photons: int
+
+
+SIZES = {
+    "usual": Size([96, 96, 112, 128], [16, 48, 48, 64, 64], [144, 180, 180, 181, 240], 5000),
+    # Many of these have more noise than signal in their volumes.
+    "tiny": Size(
+        [48, 64, 64, 80, 96], [1, 8, 16, 24, 32, 32, 48, 48], [24, 36, 48, 60, 72, 90, 90, 91, 120, 120, 180], 200
+    ),
+}
+
+
+@dataclass
 class Scan:
     """Images, and what the user states about them."""
 
@@ -50,6 +69,7 @@ class Scan:
     volume: Section
     # For simulations: takes images at these poses, of this sample (True) or of another.
     expose: Callable[[Array, bool], Array] | None = None
+    without_noise: Callable[[Array], Array] | None = None  # likewise, of this sample
     wobble_px: float = 0
     shifts_px: Array = field(default_factory=lambda: np.zeros((1, 2)))  # of each image: right and down
     second_series: int = 0  # if not 0, each view has a file, and the names change at this view
@@ -149,8 +169,7 @@ def shapes_of(sample: str, random: np.random.Generator) -> list[Ellipsoid]:
     return samples[sample]() if sample in samples else auto_corrections.shapes_of(sample, random)
 
 
-def trajectory_of(orbit: str, fan_deg: float, random: np.random.Generator) -> Array:
-    views = random.choice([24, 36, 48, 60, 72, 90, 90, 91, 120, 120, 180])
+def trajectory_of(orbit: str, fan_deg: float, views: int, random: np.random.Generator) -> Array:
     arc_deg = {
         "short scan": np.ceil(180 + fan_deg + 360 / views + random.uniform(0, 60)),
         "half turn": 180,
@@ -190,25 +209,22 @@ def geometry_of(orbit: str, reach_mm: float, rows: int, columns: int, random: np
     }
 
 
-def simulated_scan(seed: int) -> Scan:
+def simulated_scan(seed: int, size: Size) -> Scan:
     random = np.random.default_rng(seed)
     sample = SAMPLES[seed % len(SAMPLES)]
     orbits = ["full turn", "short scan", "half fan", "uneven angles", "two turns", "half turn"]
     orbit = random.choice(orbits, p=[0.46, 0.2, 0.15, 0.1, 0.05, 0.04])
-    columns, rows = (
-        int(random.choice([48, 64, 64, 80, 96])),
-        int(random.choice([1, 8, 16, 24, 32, 32, 48, 48])),
-    )
+    columns, rows = int(random.choice(size.columns)), int(random.choice(size.rows))
     shapes, other_shapes = shapes_of(sample, random), shapes_of(random.choice(["body", "foam"]), random)
     reach_mm = max(np.hypot(*centre[:2]) + max(radii[:2]) for centre, radii, _ in shapes)
     geometry = geometry_of(orbit, reach_mm, rows, columns, random)
     fan_deg = 2 * np.degrees(np.arctan(1.15 * FIELD_MM / geometry["source_to_axis_mm"]))
-    angles_deg = trajectory_of(orbit, fan_deg, random)
+    angles_deg = trajectory_of(orbit, fan_deg, random.choice(size.views), random)
 
     chances = {"hardening": 0.5, "scatter": 0.35, "blur": 0.5, "gain pattern": 0.5, "dead pixels": 0.2}
     flaws = [flaw for flaw, chance in chances.items() if random.random() < chance]
     soft_share, scatter = random.uniform(0.2, 0.6), random.uniform(0.03, 0.3)
-    photons = 0 if random.random() < 0.12 else int(200 * 300 ** random.random())
+    photons = 0 if random.random() < 0.12 else int(size.least_photons * (60000 / size.least_photons) ** random.random())
     form = random.choice(["flats", "flats", "level", "auto", "auto", "8 bits", "transmission", "attenuation"])
     air = 220 if form == "8 bits" else int(random.uniform(12000, 50000))
     dark = int(random.choice([0, 400])) if form == "flats" else 0
@@ -221,21 +237,21 @@ def simulated_scan(seed: int) -> Scan:
         gain[random.random(gain.shape) < 0.002] = 0
 
     def counts_of(light: Array, stream: int) -> Array:
-        """The noise depends only on the stream, so that a displaced sample changes nothing else."""
-        if photons:
+        """The noise depends only on the stream, so that a displaced sample changes nothing else. 0 has none."""
+        if photons and stream:
             noise = np.random.default_rng([seed, stream]).standard_normal(light.shape, np.float32)
             light = light + np.sqrt(light / photons) * noise
         kind = np.uint8 if form == "8 bits" else np.uint16
         return np.asarray(np.clip(np.rint(air * gain * light + dark), 0, np.iinfo(kind).max), kind)
 
-    def expose(poses: Array, is_own_sample: bool) -> Array:
+    def expose(poses: Array, is_own_sample: bool, is_noisy: bool = True) -> Array:
         integrals = project(shapes if is_own_sample else other_shapes, poses, rows, columns)
         light = np.exp(-integrals)
         if "hardening" in flaws:
             light = soft_share * np.exp(-1.8 * integrals) + (1 - soft_share) * np.exp(-0.6 * integrals)
         if "scatter" in flaws:
             light += scatter * smoothed(light * integrals, columns / 6)
-        counts = counts_of(smoothed(light, 0.6) if "blur" in flaws else light, 1 + is_own_sample)
+        counts = counts_of(smoothed(light, 0.6) if "blur" in flaws else light, is_noisy * (1 + is_own_sample))
         if form not in ("transmission", "attenuation"):
             return counts
         transmission = (np.maximum(counts, 0.5) / air).astype(np.float32)
@@ -268,6 +284,7 @@ def simulated_scan(seed: int) -> Scan:
         *levels,
         volume_of(geometry, rows, columns),
         expose,
+        lambda poses: expose(poses, True, False),
         random.uniform(0, 1.5) if stated_as == "poses" and rows > 1 else 0,
     )
     return replace(scan, images=expose(scan.poses(), True))

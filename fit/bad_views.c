@@ -28,6 +28,9 @@ static const float UNEXPLAINED_SHARE = 0.4F;
  * this share of the usual mean. */
 static const float BLACK_ATTENUATION = 2, BLANK_SHARE = 0.2F;
 
+/* A level that noise or flicker could give, in the series' level steps, shows no sample. */
+static const float NOISE_LEVEL_STEPS = 12;
+
 /* A foreign piece at an end of the scan that has more of the views may be another scan. */
 static const double MOST_END_SHARE = 0.1;
 
@@ -111,8 +114,10 @@ static bool is_shift_or_flicker(const struct view_series *series, int step, floa
 {
     const float *a = series_image(series, step), *b = series_image(series, step + 1);
     const float sizes[2] = {series_difference(series, a, NULL, 0), series_difference(series, b, NULL, 0)};
-    if (fabsf(image_mean(series, a) - image_mean(series, b)) > BLACK_ATTENUATION / 2 ||
-        fminf(sizes[0], sizes[1]) < BLANK_SHARE * fmaxf(sizes[0], sizes[1]))
+    const float change = fabsf(image_mean(series, a) - image_mean(series, b));
+    if (change > BLACK_ATTENUATION / 2 ||
+        (fminf(sizes[0], sizes[1]) < BLANK_SHARE * fmaxf(sizes[0], sizes[1]) &&
+         change > NOISE_LEVEL_STEPS * series->level_step))
         return false;
     const struct shift_fit fit = series_fit_shift(series, a, b, most_shift);
     return fit.rest <= fmaxf(UNEXPLAINED_SHARE * fit.whole, reach / JUMP_RATIO * 1.5F);
@@ -310,12 +315,9 @@ static bool find_empty(struct view_series *series, struct fit *fit, struct error
         levels[place] = (levels[place] - brightest) / BLACK_ATTENUATION;
     mark_runs(series, levels, VIEW_BLACK, fit);
 
-    for (int place = 0; place < series->count; place++) {
+    for (int place = 0; place < series->count; place++)
         levels[place] = image_mean(series, series_image(series, place));
-        scratch[place] = place ? fabsf(levels[place] - levels[place - 1]) : INFINITY;
-    }
-    /* A mean that noise could give shows no sample. The lower quartile of the steps is 0.45 sigma. */
-    const float least = fmaxf(12 * statistics_select(scratch, (size_t)series->count, 0.25), 0.003F);
+    const float least = fmaxf(NOISE_LEVEL_STEPS * series->level_step, 0.003F);
     const float usual = quantile_of(levels, series->count, 0.5, scratch);
     for (int place = 0; place < series->count; place++)
         levels[place] = usual > least ? (1 - fabsf(levels[place]) / usual) / (1 - BLANK_SHARE) : 0;

@@ -60,7 +60,8 @@ void explain_values(const struct config *config, const struct calibration *calib
                     struct explanation *explanation);
 
 /* Images on their side, and sinograms. */
-bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
+bool explain_layout(const struct fit_scan *checked, const struct residual *residual,
+                    struct explanation *explanation, struct error *error);
 
 /* Projections in the alphabetical order of their numbers. */
 bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error);

@@ -15,8 +15,9 @@ enum { LEAST_COLUMNS = 12 };
 /* Smaller errors cost the volume under 10%. The axis's is in the scan's pixels, after binning. */
 static const double GROSS_DEG = 3.5, GROSS_AXIS_PX = 3.5;
 
-/* The rays at the very ends of half a turn are too few to tell the direction. */
-static const double LEAST_DIRECTION_ARC_DEG = 185;
+/* The rays at the very ends of half a turn are too few to tell the direction or the range. Up to the second
+ * arc, they may agree by chance, so other ranges are tried in any case. */
+static const double LEAST_DIRECTION_ARC_DEG = 185, FEW_PAIRS_ARC_DEG = 200;
 
 /* The mean projection's asymmetry counts if opposite line integrals differ by 4.5% (RMS). Another axis must
  * cut it by this factor, and must not lie in the air. */
@@ -116,7 +117,8 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
         &(struct rival){judge->sinograms, .smoothing = SMOOTHINGS[index]}, (struct geometry_change){1, 0});
     struct outcome *outcome = &judge->outcomes[index];
     *outcome = judge_sense(judge, &stated);
-    if (!rival_is_beatable(&outcome->found))
+    const bool is_weak = sinogram_arc_deg(judge->sinograms) < FEW_PAIRS_ARC_DEG;
+    if (!is_weak && !rival_is_beatable(&outcome->found))
         return true;
     struct rival reversed = stated;
     reversed.change.scale = -1;
@@ -131,11 +133,13 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
     if (is_axis_wrong)
         *outcome = (struct outcome){FAULT_AXIS, unshifted, moved};
     const struct rival *best = is_axis_wrong ? &moved : &nearby;
-    if (!rival_is_beatable(best))
+    if (!is_weak && !rival_is_beatable(best))
         return true;
     const struct rival scaled =
         best->sinogram->is_monotonic ? rival_with_any_range(best, middle_shift_px(judge)) : *best;
-    if (fabs(scaled.change.scale) != 1 && rival_beats(&scaled, best))
+    const double longer_deg = judge->range_deg * fmax(fabs(scaled.change.scale), 1);
+    if (fabs(scaled.change.scale) != 1 && longer_deg > LEAST_DIRECTION_ARC_DEG &&
+        (rival_beats(&scaled, best) || rival_outweighs(&scaled, best)))
         *outcome = (struct outcome){FAULT_RANGE, *best, scaled};
     else if (!outcome->fault && rival_is_refuted(best))
         *outcome = (struct outcome){FAULT_UNKNOWN, *best, *best};
@@ -382,12 +386,14 @@ static bool measure_residual(const struct judge *judge, const struct rival *riva
 }
 
 /* The rays of a gear or a square bar also match at a fraction of half a turn, as if the range were a multiple
- * of the true one. A short scan has too few pairs of its own to compete with that. But no volume explains
- * features that move at the wrong speed, so a much longer range must also leave a smaller residual. */
-static bool rule_out_symmetry(const struct judge *judge, struct outcome *outcome, struct error *error)
+ * of the true one, and a short scan has too few pairs of its own to compete with that. The aliasing of a thin
+ * wire or a narrow overlap can favour a range a few degrees off. But no volume explains features that move at
+ * the wrong speed, so such a range must also leave a smaller residual. */
+static bool confirm_range(const struct judge *judge, struct outcome *outcome, struct error *error)
 {
+    const double scale = fabs(outcome->found.change.scale);
     double stated = 0, found = 0;
-    if (outcome->fault != FAULT_RANGE || fabs(outcome->found.change.scale) < 1.08 || is_full_turn(judge))
+    if (outcome->fault != FAULT_RANGE || scale < 0.96 || (scale > 1.04 && is_full_turn(judge)))
         return true;
     if (!measure_residual(judge, &outcome->stated, &stated, error) ||
         !measure_residual(judge, &outcome->found, &found, error))
@@ -396,7 +402,7 @@ static bool rule_out_symmetry(const struct judge *judge, struct outcome *outcome
                   "fit: with %.3g times the range, a coarse volume leaves %.3f of the changes unexplained, "
                   "against %.3f",
                   outcome->found.change.scale, found, stated);
-    if (found > stated)
+    if (found > 0.95 * stated)
         outcome->fault = rival_is_refuted(&outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
     return true;
 }
@@ -410,14 +416,15 @@ static bool judge_geometry(struct judge *judge, struct explanation *explanation,
          outcome++) {
         const struct agreement *sums = &outcome->stated.agreement;
         observer_note(judge->checked->context.observer, NOTE_DETAIL,
-                      "fit: %.0f pairs of opposite rays correlate by %.3f; noise alone would allow %.3f",
+                      "fit: %.0f pairs of opposite rays correlate by %.3f; noise alone would allow %.3f. "
+                      "They differ by %.4f of their slopes' squares",
                       sums->count, 1 - rival_misfit(&outcome->stated),
-                      sums->count > 0 ? 1 - sums->noise / sums->signal : 0);
+                      sums->count > 0 ? 1 - sums->noise / sums->signal : 0, sums->share);
         if (outcome->fault > best.fault ||
             (outcome->fault == best.fault && rival_evidence(&outcome->found) > rival_evidence(&best.found)))
             best = *outcome;
     }
-    if (!rule_out_symmetry(judge, &best, error))
+    if (!confirm_range(judge, &best, error))
         return false;
     if (best.fault <= FAULT_UNKNOWN) {
         const struct rival stated = rival_changed(&judge->outcomes[1].stated, (struct geometry_change){1, 0});

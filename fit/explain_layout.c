@@ -8,6 +8,7 @@
 #include "fit/explain.h"
 
 #include "core/statistics.h"
+#include "fit/turned_rays.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>
@@ -26,6 +27,13 @@ static const double LEAST_CHANGE = 2e-3;
 /* A turn that moves the sample puts less than this share of the changes into the sums; under the second,
  * beyond doubt. */
 static const double MOST_SUM_SHARE = 0.15, CERTAIN_SUM_SHARE = 0.02;
+
+/* From this share of the changes that the coarse volume leaves unexplained, a lying axis is tried in any
+ * case. */
+static const double POOR_RESIDUAL = 0.45;
+
+/* Opposite rays that correlate by less than 1 minus this do not agree. */
+static const double MOST_MISFIT = 0.5;
 
 struct block {
     int size[3];
@@ -319,7 +327,9 @@ static double change_of_single_images(const struct coarse_stack *stack)
     return sum / (double)pixels / (stack->view_count - 1);
 }
 
-static void judge(const struct fit_scan *checked, const struct block *block, struct explanation *explanation)
+enum layout { LAYOUT_AS_STATED, LAYOUT_TURNED, LAYOUT_LIKE_SINOGRAMS, LAYOUT_SINOGRAMS };
+
+static enum layout layout_by_sums(const struct fit_scan *checked, const struct block *block)
 {
     const struct motion stated = motion_of(block, IMAGES, COLUMNS), turned = motion_of(block, IMAGES, ROWS),
                         swapped = motion_of(block, ROWS, COLUMNS);
@@ -351,15 +361,46 @@ static void judge(const struct fit_scan *checked, const struct block *block, str
                           stated.thickens && has_clear_sides(block) &&
                           stated.ends.lasting < 0.2 * stated.pixels.lasting &&
                           fabs(swapped.sums.lasting) < 0.15 * unexplained && swapped.sums.all < unexplained;
-    if ((is_moving || is_round) && may_be_sinograms(checked))
-        explain_sinograms(checked->config, is_moving && is_certain, explanation);
-    else if ((is_gradual && stated.pixels.lasting > LEAST_CHANGE / 2 && share > 0.08 &&
-              unexplained > 3 * fmax(turned.sums.lasting, 0.2 * turned.sums.all) && !is_drifting(block)) ||
-             is_lying_rod(block))
-        explain_turned(checked, explanation);
+    if (is_moving && is_certain && may_be_sinograms(checked))
+        return LAYOUT_SINOGRAMS;
+    /* Between very few projections, a sample moves so far that its rows differ at random. */
+    if ((is_round || (is_moving && (moves_smoothly || block->size[IMAGES] >= 2 * LEAST_SIZE))) &&
+        may_be_sinograms(checked))
+        return LAYOUT_LIKE_SINOGRAMS;
+    /* A small part that crosses the columns changes their sums too, but too briefly for that to last. */
+    const bool is_turned = is_gradual && stated.pixels.lasting > LEAST_CHANGE / 2 && share > 0.08 &&
+                           unexplained > 3 * fmax(turned.sums.lasting, 0.2 * turned.sums.all) &&
+                           turned.sums.all < 0.6 * unexplained && !is_drifting(block);
+    return is_turned || is_lying_rod(block) ? LAYOUT_TURNED : LAYOUT_AS_STATED;
 }
 
-bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
+/* Opposite rays overrule the sums, where they tell anything. */
+static bool judge(const struct fit_scan *checked, const struct block *block, const struct residual *residual,
+                  struct explanation *explanation, struct error *error)
+{
+    enum layout layout = layout_by_sums(checked, block);
+    struct axis_misfits misfits;
+    if (layout == LAYOUT_AS_STATED && residual->moving < POOR_RESIDUAL)
+        return true;
+    if (!turned_rays_compare(checked, &misfits, error))
+        return false;
+    observer_note(
+        checked->context.observer, NOTE_DETAIL,
+        "fit: opposite rays correlate by %.3f about an upright axis, and by %.3f about a lying one; %d %.2f",
+        1 - misfits.upright, 1 - misfits.lying, layout, residual->moving);
+    if (misfits.upright < fmin(MOST_MISFIT, misfits.lying))
+        return true;
+    if (layout == LAYOUT_AS_STATED && misfits.lying < MOST_MISFIT / 2 && misfits.upright > MOST_MISFIT)
+        layout = LAYOUT_TURNED;
+    if (layout == LAYOUT_TURNED)
+        explain_turned(checked, explanation);
+    else if (layout != LAYOUT_AS_STATED)
+        explain_sinograms(checked->config, layout == LAYOUT_SINOGRAMS, explanation);
+    return true;
+}
+
+bool explain_layout(const struct fit_scan *checked, const struct residual *residual,
+                    struct explanation *explanation, struct error *error)
 {
     const struct coarse_stack *stack = &checked->stack;
     *explanation = (struct explanation){0};
@@ -370,8 +411,7 @@ bool explain_layout(const struct fit_scan *checked, struct explanation *explanat
     float *groups = NULL;
     if (!block_open(checked, &block, &groups, error))
         return false;
-    if (block.variance > 0)
-        judge(checked, &block, explanation);
+    const bool ok = block.variance <= 0 || judge(checked, &block, residual, explanation, error);
     free(groups);
-    return true;
+    return ok;
 }

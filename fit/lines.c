@@ -30,6 +30,7 @@ struct line_profile {
     struct span lines;
     int probe_count;
     float (*values)[PROBES];
+    bool is_change; /* the values are the differences between two views */
 };
 
 static int line_count(const struct scan *scan, bool is_row)
@@ -98,9 +99,12 @@ static float deviation_of(const struct line_profile *profile, struct span run)
             high = fmaxf(high, value);
             roughness += fabsf(value - profile->values[beyond][probe]);
         }
-        for (int line = first; line < end; line++)
-            least =
-                fminf(least, fmaxf(profile->values[line][probe] - high, low - profile->values[line][probe]));
+        for (int line = first; line < end; line++) {
+            const float value = profile->values[line][probe];
+            least = fminf(least, fmaxf(value - high, low - value));
+            /* Good lines stand out beside failed ones too, but have not changed. */
+            least = profile->is_change ? fminf(least, fabsf(value)) : least;
+        }
         deviations[probe] = least > fmaxf(LEAST_DEVIATION, SHARPNESS * roughness) ? least : 0;
     }
     return statistics_select(deviations, (size_t)profile->probe_count, 1 - LEAST_SHARE);
@@ -179,7 +183,8 @@ static bool measure_run(const struct search *search, struct span run, int view, 
     const struct span lines = span_overlap(
         span_widened(run, MARGIN), (struct span){0, line_count(search->checked->scan, search->is_row)});
     float values[2][WIDEST_RUN + 2 * MARGIN][PROBES] = {0};
-    struct line_profile profile = {lines, .values = values[0]}, base = {lines, .values = values[1]};
+    struct line_profile profile = {lines, .values = values[0], .is_change = base_view >= 0},
+                        base = {lines, .values = values[1]};
     if (!read_profile(search->checked, view, search->is_row, &profile, error) ||
         (base_view >= 0 && !read_profile(search->checked, base_view, search->is_row, &base, error)))
         return false;
@@ -269,7 +274,8 @@ static bool wanders(const struct search *search, struct span lines)
     for (const struct run_list *list = search->found; list < search->found + SAMPLE_VIEWS; list++)
         for (int i = 0; i < list->count; i++) {
             const struct span other = list->runs[i].lines;
-            if (other.count <= lines.count + MARGIN && span_overlap(other, span_widened(lines, MARGIN)).count &&
+            if (other.count <= lines.count + MARGIN &&
+                span_overlap(other, span_widened(lines, MARGIN)).count &&
                 span_overlap(other, lines).count < int_min(other.count, lines.count) && !has_run(list, lines))
                 return true;
         }

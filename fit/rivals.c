@@ -165,6 +165,12 @@ bool rival_beats(const struct rival *found, const struct rival *stated)
     return (is_contradicted && gain_sigmas > 2) || (is_unsupported && gain_sigmas > 4);
 }
 
+bool rival_outweighs(const struct rival *found, const struct rival *stated)
+{
+    return found->agreement.count > 4 * stated->agreement.count && excess(found) < CONE_EXCESS &&
+           rival_evidence(found) > 2 * fmax(LEAST_EVIDENCE, rival_evidence(stated));
+}
+
 bool rival_beats_twin(const struct rival *found, const struct rival *stated, double strictness)
 {
     const double misfit = rival_misfit(found), ratio = rival_misfit(stated) / misfit;

@@ -38,8 +38,13 @@ bool rival_is_beatable(const struct rival *rival);
 /* Whether `found` explains the opposite rays, and `stated` clearly does not. */
 bool rival_beats(const struct rival *found, const struct rival *stated);
 
-/* The same for two geometries that pair nearly the same rays, as the two directions do. Their noise and their
- * errors of interpolation are alike, so a smaller gain is clear. A `strictness` under 1 makes it a screen. */
+/* Whether `found` explains many opposite rays, whereas `stated` pairs too few to be contradicted, as half a
+ * turn does. */
+bool rival_outweighs(const struct rival *found, const struct rival *stated);
+
+/* The same as rival_beats() for two geometries that pair nearly the same rays, as the two directions do.
+ * Their noise and their errors of interpolation are alike, so a smaller gain is clear. A `strictness` under 1
+ * makes it a screen. */
 bool rival_beats_twin(const struct rival *found, const struct rival *stated, double strictness);
 
 /* Whether the sample changes clearly as it turns, and opposite rays have little of that in common. */

@@ -43,6 +43,11 @@ static double irregularity_of(const struct view_series *series)
 static void measure_steps(struct view_series *series)
 {
     for (int place = 0; place + 1 < series->count; place++)
+        series->steps[place] = fabsf(image_mean(series, series_image(series, place + 1)) -
+                                     image_mean(series, series_image(series, place)));
+    series->level_step =
+        (float)statistics_quantile(series->steps, (size_t)int_max(series->count - 1, 0), 0.25);
+    for (int place = 0; place + 1 < series->count; place++)
         series->steps[place] = series_distance(series, place, place + 1);
 }
 

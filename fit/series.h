@@ -19,6 +19,8 @@ struct view_series {
     /* How much the steps vary from one to the next, beyond what turning and noise make them: 0 for none, and
      * about 1 if jitter is all that they show. */
     double irregularity;
+    float level_step; /* the lower quartile of the changes of the mean, which is 0.45 standard deviations of
+                         flicker */
     struct span columns, rows; /* of the pixels that covariances cover; at first all */
 };
 

@@ -37,7 +37,12 @@ static const double LEAST_JITTER_EFFECT = 0.25, LEAST_DRIFT_EFFECT = 0.03;
 
 /* With "auto", jitter is corrected if it has this RMS, and this multiple of its uncertainty. Drift is easily
  * mimicked, so it must be larger, and must have added this share to the squared residual. */
-static const double KEPT_JITTER_PX = 0.2, KEPT_JITTER_SIGMAS = 3, KEPT_DRIFT_PX = 0.3, KEPT_DRIFT_RISE = 0.25;
+static const double KEPT_JITTER_PX = 0.2, KEPT_JITTER_SIGMAS = 4.5, KEPT_DRIFT_PX = 0.3,
+                    KEPT_DRIFT_RISE = 0.25;
+
+/* Shifts whose RMS exceeds this share of the image fit better only because they move detail out of the frame.
+ */
+static const double MOST_SHIFT_SHARE = 0.15;
 
 /* Added to a view's Hessian, as a share of the mean view's. */
 static const double DAMPING = 0.05;
@@ -341,7 +346,9 @@ static bool verify(struct search *search, bool is_asked_for, bool *is_kept, bool
         D("V%d %.2f j %.2f %.2f L %d F %.3f R %.2f ", index, rms_px, side->jitter.shift_px,
           side->jitter.uncertainty_px, side->has_drift, left / squares,
           (squares - left) / hessians[index] / rms_px / rms_px);
-        if (!(squares - left > fmin(least_px2 * hessians[index], left))) {
+        const struct coarse_stack *source = search->fine.source;
+        if (!(squares - left > fmin(least_px2 * hessians[index], left)) ||
+            rms_px > MOST_SHIFT_SHARE * source->spec.size[index] * source->spec.bin[index]) {
             *side = (struct side_search){.slow = side->slow};
             *must_repeat = true;
             continue;

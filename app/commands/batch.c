@@ -174,8 +174,10 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
     }
     config_tell(config, &console->observer);
     cJSON *result = NULL;
-    const bool ok = reconstruct_files(config, &CLUSTER_ALONE, lease, &console->session, &result, error);
-    outcome->findings = cJSON_Duplicate(json_find(result, "findings"), true);
+    bool ok = reconstruct_files(config, &CLUSTER_ALONE, lease, &console->session, &result, error);
+    const cJSON *findings = json_find(result, "findings");
+    outcome->findings = cJSON_Duplicate(findings, true);
+    ok = ok && (outcome->findings || !findings || OUT_OF_MEMORY(error, "the findings"));
     if (!ok)
         cJSON_Delete(result);
     return ok && console_print_json(console, result, error);

@@ -348,6 +348,18 @@ static bool test_variation(const struct geometry_config *geometry, const struct 
            compare_opposite_views(geometry, levels, is_source, error);
 }
 
+/* The level under a source that fades or steps, while it has the flat field's brightness. Flat fields are
+ * taken before or after the scan. A few brighter views in between have lost the sample rather than gained
+ * flux. */
+static float undimmed_level(const struct levels *levels)
+{
+    const size_t count = list_levels(levels);
+    const float at_ends = fminf(levels->scratch[0], levels->scratch[count - 1]),
+                usual = fminf(at_ends, statistics_select(levels->scratch, count, 0.5));
+    return usual - levels->least > fmaxf(range_of(levels) / 2, LEAST_SIGMAS * levels->error) ? usual
+                                                                                             : levels->least;
+}
+
 static bool decide_on_scaling(const struct calibration_context *context, const struct config *config,
                               struct levels *levels, float contrast, struct calibration *calibration,
                               struct error *error)
@@ -368,10 +380,10 @@ static bool decide_on_scaling(const struct calibration_context *context, const s
             return true;
     }
     /* By how much the background falls short of the flat field while the source has its usual brightness.
-     * That is the brightest view's if the source fades or steps, and the mean if it flickers. An air level
-     * that was measured in the projections suits them by definition. */
+     * If it flickers, that is the mean. An air level that was measured in the projections suits them by
+     * definition. */
     const bool fades = varies && !levels_flicker(levels);
-    const float deficit = !has_flats ? 0 : fades ? levels->least : levels->mean;
+    const float deficit = !has_flats ? 0 : fades ? undimmed_level(levels) : levels->mean;
     bool is_air = true;
     if (deficit > tolerance) {
         /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
