@@ -28,6 +28,9 @@ static const double MOST_HEEL = 0.25, MOST_GLARE = 0.05, LEAST_RISE = 0.003;
 /* The gains of neighbouring columns differ by less than this, as a rule. */
 static const double COLUMN_PATTERN = 0.03;
 
+/* The rim of a sample with less attenuation than this may rise too gently to be told from a slope. */
+static const double FAINT_ATTENUATION = 0.015;
+
 static const double NEGLIGIBLE_ERROR = 0.02;
 
 /* One end of a band of rows in one view, as transmission. */
@@ -206,7 +209,8 @@ static double lost_at_ends(const struct search *search, double mean_attenuation)
     }
     const struct points points = points_of(&profile);
     const int count = count_before_rim(&points, noise);
-    if (count < RIM_LEAST_STRIPS || points.y[0] > MOST_END_ATTENUATION + LEAST_SIGMAS * noise)
+    if (count < RIM_LEAST_STRIPS || mean_attenuation < FAINT_ATTENUATION ||
+        points.y[0] > MOST_END_ATTENUATION + LEAST_SIGMAS * noise)
         return 0;
     const struct line_fit line = statistics_fit_line(points.x, points.y, (size_t)count);
     const double reach = points.x[count - 1] - points.x[0], rise = (line.slope - heel) * reach,

@@ -24,7 +24,7 @@ struct explanation {
     int setting_count;
     const char *advice; /* what the settings leave for the user to do or to choose; or NULL */
     bool is_slight;     /* the config's description costs the volume little */
-    bool may_be_drift;  /* no alternative fits either, as when the sample has moved */
+    bool may_be_drift;  /* a sample that moved could have the same symptom */
 };
 
 static inline bool explanation_is_found(const struct explanation *explanation)

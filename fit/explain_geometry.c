@@ -251,6 +251,7 @@ static bool explain_range(const struct judge *judge, const struct outcome *outco
                       found_deg < judge->range_deg ? ", or projections are missing at the start or the end"
                                                    : "");
     explanation->is_slight = fabs(found_deg - judge->range_deg) < GROSS_DEG;
+    explanation->may_be_drift = !rival_is_far_off(&outcome->stated);
     if (!is_rigid(judge) || !(judge->is_even || angles_are_even(&judge->checked->config->geometry.angles))) {
         explanation->advice = "correct the angle of each projection";
         return true;
@@ -323,7 +324,7 @@ static bool explain_outcome(const struct judge *judge, const struct outcome *out
             "and no other range, direction or centre of rotation makes them",
             1 - rival_misfit(&outcome->stated));
         explanation->advice = "check geometry.angles_deg, and that no projections are missing: the scan may "
-                              "have stopped before half a turn";
+                              "have stopped before half a turn, or the sample may have moved";
         explanation->may_be_drift = true;
     }
     return true;

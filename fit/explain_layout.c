@@ -384,13 +384,13 @@ static bool judge(const struct fit_scan *checked, const struct block *block, con
         return true;
     if (!turned_rays_compare(checked, &misfits, error))
         return false;
-    observer_note(
-        checked->context.observer, NOTE_DETAIL,
-        "fit: opposite rays correlate by %.3f about an upright axis, and by %.3f about a lying one; %d %.2f",
-        1 - misfits.upright, 1 - misfits.lying, layout, residual->moving);
+    observer_note(checked->context.observer, NOTE_DETAIL,
+                  "fit: opposite rays correlate by %.3f about an upright axis, and by %.3f about a lying one",
+                  1 - misfits.upright, 1 - misfits.lying);
     if (misfits.upright < fmin(MOST_MISFIT, misfits.lying))
         return true;
-    if (layout == LAYOUT_AS_STATED && misfits.lying < MOST_MISFIT / 2 && misfits.upright > MOST_MISFIT)
+    if (layout == LAYOUT_AS_STATED && misfits.lying < MOST_MISFIT / 3 &&
+        misfits.upright > fmax(5 * misfits.lying, MOST_MISFIT / 5))
         layout = LAYOUT_TURNED;
     if (layout == LAYOUT_TURNED)
         explain_turned(checked, explanation);

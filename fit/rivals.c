@@ -21,6 +21,9 @@ static const double GAIN = 1.6;
 /* Of the whole slopes' squares. A shift of a sixth of a coarse column leaves about this much. */
 static const double FAR_OFF_SHARE = 0.02;
 
+/* Likewise. A smaller mismatch does no harm, whatever its cause. */
+static const double HARMLESS_SHARE = 0.004;
+
 static struct rival measured(struct rival rival, struct geometry_change change, int directions)
 {
     rival.change = change;
@@ -184,7 +187,7 @@ bool rival_beats_twin(const struct rival *found, const struct rival *stated, dou
 bool rival_is_refuted(const struct rival *rival)
 {
     const struct agreement *sums = &rival->agreement;
-    if (!rival_is_far_off(rival) || excess(rival) < REFUTING_EXCESS)
+    if (sums->share < HARMLESS_SHARE || excess(rival) < REFUTING_EXCESS)
         return false;
     const double ratio = fmin(sums->mismatch, sums->signal) / sums->noise;
     return ratio > 2 && sigmas(ratio, sums->count) > 6;
