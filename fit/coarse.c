@@ -14,7 +14,7 @@ enum {
     MOST_ROWS = 24,
     MOST_STACK_PIXELS = 1 << 21,
     SMALL_SCAN_PIXELS = 3 << 19, /* a scan of this size is read whole */
-    ROWS_PER_ROW_READ = 24,
+    ROWS_PER_ROW_READ = 48,
 };
 
 struct coarse_spec coarse_spec_of(const struct scan *scan, int most_columns, struct span rows, int most_rows)

@@ -59,9 +59,11 @@ bool explain_files(const struct config *config, const struct scan *scan, struct 
 void explain_values(const struct config *config, const struct calibration *calibration,
                     struct explanation *explanation);
 
-/* Images on their side, and sinograms. */
-bool explain_layout(const struct fit_scan *checked, const struct residual *residual,
-                    struct explanation *explanation, struct error *error);
+/* Images on their side, and sinograms, by the sums along the rows. */
+bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
+
+/* Images on their side, by opposite rays. explain_geometry() tries this too. */
+bool explain_lying_axis(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
 
 /* Projections in the alphabetical order of their numbers. */
 bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error);

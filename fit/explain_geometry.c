@@ -357,7 +357,8 @@ static bool create_sinograms(struct judge *judge, struct error *error)
             poses[view] = checked->poses[order == ORDER_REVERSED ? count - 1 - view
                                          : order == ORDER_RISING ? by_angle[view].view
                                                                  : view];
-        ok = sinogram_create(&checked->stack, poses, checked->is_left_out, &judge->sinograms[order], error);
+        ok = sinogram_create(checked->context.pool, &checked->stack, poses, checked->is_left_out,
+                             &judge->sinograms[order], error);
     }
     free(poses);
     free(by_angle);
@@ -410,6 +411,16 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
 
 static bool judge_geometry(struct judge *judge, struct explanation *explanation, struct error *error)
 {
+    bool is_confirmed = false;
+    if (!rival_confirm(judge->checked->context.pool, judge->sinograms, &is_confirmed, error))
+        return false;
+    /* Other orders of the poses are not among the probes. */
+    if (is_confirmed && !judge->sinograms[ORDER_REVERSED].pixels && !judge->sinograms[ORDER_RISING].pixels)
+        return true;
+    if (!explain_lying_axis(judge->checked, explanation, error))
+        return false;
+    if (explanation_is_found(explanation))
+        return true;
     if (!pool_run(judge->checked->context.pool, judge_at_smoothing, judge, COUNT_OF(SMOOTHINGS), error))
         return false;
     struct outcome best = judge->outcomes[0];

@@ -28,10 +28,6 @@ static const double LEAST_CHANGE = 2e-3;
  * beyond doubt. */
 static const double MOST_SUM_SHARE = 0.15, CERTAIN_SUM_SHARE = 0.02;
 
-/* From this share of the changes that the coarse volume leaves unexplained, a lying axis is tried in any
- * case. */
-static const double POOR_RESIDUAL = 0.45;
-
 /* Opposite rays that correlate by less than 1 minus this do not agree. */
 static const double MOST_MISFIT = 0.5;
 
@@ -374,44 +370,54 @@ static enum layout layout_by_sums(const struct fit_scan *checked, const struct b
     return is_turned || is_lying_rod(block) ? LAYOUT_TURNED : LAYOUT_AS_STATED;
 }
 
-/* Opposite rays overrule the sums, where they tell anything. */
-static bool judge(const struct fit_scan *checked, const struct block *block, const struct residual *residual,
-                  struct explanation *explanation, struct error *error)
+static bool compare_axes(const struct fit_scan *checked, struct axis_misfits *misfits, struct error *error)
 {
-    enum layout layout = layout_by_sums(checked, block);
-    struct axis_misfits misfits;
-    if (layout == LAYOUT_AS_STATED && residual->moving < POOR_RESIDUAL)
-        return true;
-    if (!turned_rays_compare(checked, &misfits, error))
+    if (!turned_rays_compare(checked, misfits, error))
         return false;
     observer_note(checked->context.observer, NOTE_DETAIL,
                   "fit: opposite rays correlate by %.3f about an upright axis, and by %.3f about a lying one",
-                  1 - misfits.upright, 1 - misfits.lying);
-    if (misfits.upright < fmin(MOST_MISFIT, misfits.lying))
-        return true;
-    if (layout == LAYOUT_AS_STATED && misfits.lying < MOST_MISFIT / 3 &&
-        misfits.upright > fmax(5 * misfits.lying, MOST_MISFIT / 5))
-        layout = LAYOUT_TURNED;
-    if (layout == LAYOUT_TURNED)
-        explain_turned(checked, explanation);
-    else if (layout != LAYOUT_AS_STATED)
-        explain_sinograms(checked->config, layout == LAYOUT_SINOGRAMS, explanation);
+                  1 - misfits->upright, 1 - misfits->lying);
     return true;
 }
 
-bool explain_layout(const struct fit_scan *checked, const struct residual *residual,
-                    struct explanation *explanation, struct error *error)
+static bool is_large_enough(const struct coarse_stack *stack)
 {
-    const struct coarse_stack *stack = &checked->stack;
+    return int_min(stack->view_count, int_min(stack->rows, stack->columns)) >= LEAST_SIZE;
+}
+
+bool explain_lying_axis(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
+{
+    struct axis_misfits misfits = {1, 1};
     *explanation = (struct explanation){0};
-    if (int_min(stack->view_count, int_min(stack->rows, stack->columns)) < LEAST_SIZE ||
-        stack->rows > MOST_SIZE)
+    if (is_large_enough(&checked->stack) && !compare_axes(checked, &misfits, error))
+        return false;
+    if (misfits.lying < MOST_MISFIT / 3 && misfits.upright > fmax(5 * misfits.lying, MOST_MISFIT / 5))
+        explain_turned(checked, explanation);
+    return true;
+}
+
+bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
+{
+    *explanation = (struct explanation){0};
+    if (!is_large_enough(&checked->stack) || checked->stack.rows > MOST_SIZE)
         return true;
     struct block block;
     float *groups = NULL;
     if (!block_open(checked, &block, &groups, error))
         return false;
-    const bool ok = block.variance <= 0 || judge(checked, &block, residual, explanation, error);
+    const enum layout layout = block.variance > 0 ? layout_by_sums(checked, &block) : LAYOUT_AS_STATED;
     free(groups);
-    return ok;
+    struct axis_misfits misfits;
+    if (layout == LAYOUT_AS_STATED)
+        return true;
+    if (!compare_axes(checked, &misfits, error))
+        return false;
+    /* Opposite rays that agree overrule the sums. */
+    if (misfits.upright < fmin(MOST_MISFIT, misfits.lying))
+        return true;
+    if (layout == LAYOUT_TURNED)
+        explain_turned(checked, explanation);
+    else
+        explain_sinograms(checked->config, layout == LAYOUT_SINOGRAMS, explanation);
+    return true;
 }

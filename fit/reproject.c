@@ -20,7 +20,7 @@ static const double MOST_REACH = 0.6;
 enum { MOST_SIDE = 128, MOST_SLICES = 96 };
 
 /* More views add nothing to so small a volume. */
-enum { MOST_VIEWS = 4096 };
+enum { MOST_VIEWS = 360 };
 
 /* The engine splits its work to fit this, at little cost in time. */
 static const uint64_t MOST_ENGINE_BYTES = 16 * MIB;

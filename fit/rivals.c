@@ -15,6 +15,9 @@ static const double LEAST_EVIDENCE = 12;
  * geometry, and aliasing the second. Unrelated rays leave all. */
 static const double CONE_EXCESS = 0.35, ALIASING_EXCESS = 0.03, REFUTING_EXCESS = 0.7;
 
+/* Opposite rays agree well if their misfit is under this. */
+static const double CONFIRMING_MISFIT = 0.25;
+
 /* A winner must divide the excess by this. */
 static const double GAIN = 1.6;
 
@@ -140,6 +143,34 @@ bool rival_has_support(const struct rival *rival)
 bool rival_is_far_off(const struct rival *rival)
 {
     return rival->agreement.share > FAR_OFF_SHARE;
+}
+
+/* The stated geometry; then a slightly other range, axis and direction; and the ranges at which the rays of a
+ * symmetric sample match too. */
+static const struct geometry_change PROBES[] = {{1, 0},  {0.99, 0}, {1.01, 0}, {1, -0.2}, {1, 0.2},
+                                                {-1, 0}, {0.5, 0},  {-0.5, 0}, {2, 0},    {-2, 0}};
+
+static bool run_probe(void *context, int index, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    struct rival *rival = (struct rival *)context + index;
+    *rival = rival_changed(rival, PROBES[index]);
+    return true;
+}
+
+bool rival_confirm(struct pool *pool, const struct sinogram *sinogram, bool *is_confirmed,
+                   struct error *error)
+{
+    struct rival rivals[COUNT_OF(PROBES)];
+    for (int i = 0; i < COUNT_OF(PROBES); i++)
+        rivals[i] = (struct rival){sinogram, .smoothing = {1, 0}};
+    if (!pool_run(pool, run_probe, rivals, COUNT_OF(PROBES), error))
+        return false;
+    *is_confirmed = rival_misfit(rivals) < CONFIRMING_MISFIT && rival_evidence(rivals) > 4 * LEAST_EVIDENCE;
+    for (int i = 1; i < COUNT_OF(PROBES); i++)
+        *is_confirmed &=
+            rival_misfit(&rivals[i]) > 0.97 * rival_misfit(rivals) || !rival_has_support(&rivals[i]);
+    return true;
 }
 
 bool rival_is_beatable(const struct rival *rival)

@@ -32,6 +32,11 @@ struct rival rival_centred(const struct rival *start);
 struct rival rival_with_any_axis(const struct rival *start);
 struct rival rival_with_any_range(const struct rival *start, double middle_shift_px);
 
+/* Whether opposite rays agree well, and better than under any of the likeliest changes to the geometry. If
+ * so, no search is needed. */
+bool rival_confirm(struct pool *pool, const struct sinogram *sinogram, bool *is_confirmed,
+                   struct error *error);
+
 /* Whether there is room for another geometry to beat this one. If not, the searches can be saved. */
 bool rival_is_beatable(const struct rival *rival);
 

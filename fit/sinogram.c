@@ -3,7 +3,6 @@
 #include "core/statistics.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* A little under 2, so that rounding does not decide about steps of 1 or 2 degrees. */
 static const double MERGED_DEG = 1.999;
@@ -112,36 +111,59 @@ static void add_bands(const struct coarse_stack *stack, const struct ideal_detec
     }
 }
 
-/* Makes one view of each run of images in `order` that spans less than MERGED_DEG. */
-static void merge_views(const struct coarse_stack *stack, const struct pose *poses,
-                        const struct pose_angle *order, int count, const struct ideal_detector *ideal,
-                        float *mean_image, struct sinogram *sinogram)
+/* Each run of images in `order` that spans less than MERGED_DEG makes one view. */
+struct merger {
+    const struct coarse_stack *stack;
+    const struct pose_angle *order;
+    struct ideal_detector ideal;
+    struct sinogram *sinogram;
+    struct merged_view {
+        struct span run;
+        struct pose pose; /* the mean, at angle 0 */
+    } * views;
+};
+
+static void list_runs(struct merger *merger, const struct pose *poses, int count)
 {
+    const struct coarse_stack *stack = merger->stack;
+    const struct pose_angle *order = merger->order;
+    struct sinogram *sinogram = merger->sinogram;
     for (int first = 0, end = 0; first < count; first = end) {
         struct pose pose = {0};
-        double sum_deg = 0;
-        while (end < count && to_degrees(order[end].angle_rad - order[first].angle_rad) < MERGED_DEG)
-            end++;
-        memset(mean_image, 0, coarse_pixels(stack) * sizeof *mean_image);
-        const float share = 1 / (float)(end - first);
-        for (int i = first; i < end; i++) {
-            const float *image = coarse_image(stack, order[i].view);
-            for (size_t pixel = 0; pixel < coarse_pixels(stack); pixel++)
-                mean_image[pixel] += share * image[pixel];
-            pose = pose_blended(pose, at_angle_zero(&poses[order[i].view]), 1.0 / (i - first + 1));
-            sum_deg += to_degrees(order[i].angle_rad);
+        double sum_deg = 0, place_px[2];
+        for (; end < count && to_degrees(order[end].angle_rad - order[first].angle_rad) < MERGED_DEG; end++) {
+            pose = pose_blended(pose, at_angle_zero(&poses[order[end].view]), 1.0 / (end - first + 1));
+            sum_deg += to_degrees(order[end].angle_rad);
         }
-        double place_px[2];
         pose_axis_point(&pose, place_px);
-        sinogram->wobble += (pow(place_px[0] + (stack->columns - 1) / 2.0 - ideal->axis_px[0], 2) +
-                             pow(place_px[1] + (stack->rows - 1) / 2.0 - ideal->axis_px[1], 2)) *
+        sinogram->wobble += (pow(place_px[0] + (stack->columns - 1) / 2.0 - merger->ideal.axis_px[0], 2) +
+                             pow(place_px[1] + (stack->rows - 1) / 2.0 - merger->ideal.axis_px[1], 2)) *
                             (end - first) / count;
-        add_bands(stack, ideal, mean_image, &pose,
-                  sinogram->pixels + (size_t)sinogram->view_count * (size_t)sinogram->columns);
+        merger->views[sinogram->view_count] = (struct merged_view){span_between(first, end), pose};
         sinogram->angles_deg[sinogram->view_count++] = sum_deg / (end - first);
     }
     for (int view = sinogram->view_count - 1; view >= 0; view--)
         sinogram->angles_deg[view] -= sinogram->angles_deg[0];
+}
+
+static bool merge_run(void *context, int view, int thread, struct error *error)
+{
+    (void)thread;
+    const struct merger *merger = context;
+    const struct coarse_stack *stack = merger->stack;
+    const struct span run = merger->views[view].run;
+    float *mean_image = calloc(coarse_pixels(stack), sizeof *mean_image);
+    if (!mean_image)
+        return OUT_OF_MEMORY(error, "the sinograms");
+    for (int i = run.first; i < span_end(run); i++) {
+        const float *image = coarse_image(stack, merger->order[i].view), share = 1 / (float)run.count;
+        for (size_t pixel = 0; pixel < coarse_pixels(stack); pixel++)
+            mean_image[pixel] += share * image[pixel];
+    }
+    add_bands(stack, &merger->ideal, mean_image, &merger->views[view].pose,
+              merger->sinogram->pixels + (size_t)view * (size_t)stack->columns);
+    free(mean_image);
+    return true;
 }
 
 /* Fills in the errors, the noise and the mean. The first and the last view are extrapolated from, and nothing
@@ -218,8 +240,8 @@ static double median_step_deg(const struct sinogram *sinogram, double *steps_deg
     return statistics_quantile(steps_deg, (size_t)sinogram->view_count - 1, 0.5);
 }
 
-bool sinogram_create(const struct coarse_stack *stack, const struct pose *poses, const bool *is_left_out,
-                     struct sinogram *sinogram, struct error *error)
+bool sinogram_create(struct pool *pool, const struct coarse_stack *stack, const struct pose *poses,
+                     const bool *is_left_out, struct sinogram *sinogram, struct error *error)
 {
     const size_t images = (size_t)stack->view_count;
     const struct ideal_detector ideal = ideal_detector_of(stack, poses);
@@ -227,7 +249,7 @@ bool sinogram_create(const struct coarse_stack *stack, const struct pose *poses,
         (struct sinogram){stack->columns, .band_count = int_min(stack->rows, SINOGRAM_BANDS),
                           .angles_deg = calloc(2 * images, sizeof(double)), .axis_px = ideal.axis_px[0]};
     struct pose_angle *order = poses_by_angle(poses, stack->view_count);
-    float *mean_image = malloc(coarse_pixels(stack) * sizeof *mean_image);
+    struct merger merger = {stack, order, ideal, sinogram, NULL};
     int count = 0;
     if (order) {
         sinogram->pitch =
@@ -236,16 +258,18 @@ bool sinogram_create(const struct coarse_stack *stack, const struct pose *poses,
         const size_t most_views =
             size_min(images, (size_t)(to_degrees(order[images - 1].angle_rad) / MERGED_DEG) + 1);
         sinogram->pixels = calloc((most_views + 1) * (size_t)stack->columns, sizeof *sinogram->pixels);
+        merger.views = calloc(most_views, sizeof *merger.views);
         for (size_t i = 0; i < images; i++)
             if (!is_left_out || !is_left_out[order[i].view])
                 order[count++] = order[i];
     }
-    const bool ok =
-        (sinogram->pixels && sinogram->angles_deg && mean_image) || OUT_OF_MEMORY(error, "the sinograms");
+    bool ok =
+        (sinogram->pixels && sinogram->angles_deg && merger.views) || OUT_OF_MEMORY(error, "the sinograms");
     if (ok)
-        merge_views(stack, poses, order, count, &ideal, mean_image, sinogram);
+        list_runs(&merger, poses, count);
+    ok = ok && pool_run(pool, merge_run, &merger, sinogram->view_count, error);
     free(order);
-    free(mean_image);
+    free(merger.views);
     if (!ok || sinogram->view_count < SINOGRAM_LEAST_VIEWS)
         return ok;
     estimate_errors(sinogram);

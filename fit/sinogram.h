@@ -35,8 +35,8 @@ struct sinogram {
 /* `poses` has one for each image, of the coarse detector. Images within two degrees of each other make one
  * view. `is_left_out` may be NULL. With fewer than SINOGRAM_LEAST_VIEWS, only the count is valid. Free the
  * sinogram whether or not this succeeds. */
-bool sinogram_create(const struct coarse_stack *stack, const struct pose *poses, const bool *is_left_out,
-                     struct sinogram *sinogram, struct error *error);
+bool sinogram_create(struct pool *pool, const struct coarse_stack *stack, const struct pose *poses,
+                     const bool *is_left_out, struct sinogram *sinogram, struct error *error);
 void sinogram_free(struct sinogram *sinogram);
 
 static inline const struct sinogram_pixel *sinogram_view(const struct sinogram *sinogram, int view)

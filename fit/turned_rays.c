@@ -6,11 +6,11 @@
 
 static const struct smoothing SMOOTHING = {1, 4};
 
-static bool measure_misfit(const struct coarse_stack *stack, const struct pose *poses, double *misfit,
-                           struct error *error)
+static bool measure_misfit(struct pool *pool, const struct coarse_stack *stack, const struct pose *poses,
+                           double *misfit, struct error *error)
 {
     struct sinogram sinogram;
-    const bool ok = sinogram_create(stack, poses, NULL, &sinogram, error);
+    const bool ok = sinogram_create(pool, stack, poses, NULL, &sinogram, error);
     *misfit = 1;
     if (ok && sinogram.view_count >= SINOGRAM_LEAST_VIEWS) {
         const struct rival stated = rival_changed(&(struct rival){&sinogram, .smoothing = SMOOTHING},
@@ -47,8 +47,8 @@ bool turned_rays_compare(const struct fit_scan *checked, struct axis_misfits *mi
                 *value++ = coarse_image(stack, image)[row * stack->columns + column];
         poses[image] = transposed_pose(&checked->poses[image]);
     }
-    ok = ok && measure_misfit(stack, checked->poses, &misfits->upright, error) &&
-         measure_misfit(&transposed, poses, &misfits->lying, error);
+    ok = ok && measure_misfit(checked->context.pool, stack, checked->poses, &misfits->upright, error) &&
+         measure_misfit(checked->context.pool, &transposed, poses, &misfits->lying, error);
     free(transposed.values);
     free(poses);
     return ok;

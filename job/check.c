@@ -139,7 +139,7 @@ static bool check_scan(struct round *round, struct error *error)
         return true;
     struct explanation explanation = {0};
     if (!fit_open(&round->checked, &job->fit, error) ||
-        (!job->is_settled && !explain_layout(&round->checked, &job->fit.residual, &explanation, error)))
+        (!job->is_settled && !explain_layout(&round->checked, &explanation, error)))
         return false;
     if (!job->is_settled && !explanation_is_found(&explanation) &&
         !explain_order(&round->checked, &explanation, error))
