@@ -24,6 +24,8 @@ static const double LEAST_FLAT_EXCESS = 0.004;
  * on. */
 static const double MOST_SHADING = 0.1, LEAST_CLEAR_SHADOW = 0.25;
 
+static const double TOP_OF_RANGE_SHARE = 0.996;
+
 struct tile {
     float all, saturated; /* counts of pixels */
     bool is_covered;      /* some pixel is darker than shading and noise can make air */
@@ -174,14 +176,17 @@ static double cost_of(const struct search *search, const struct survey *survey)
      * little. */
     const double shadow =
         0.9 * moment_of(search, 2, 0, INFINITY) / fmax(moment_of(search, 1, 0, INFINITY), 1e-9);
-    /* Level air without noise is that of a simulation, unless its sums show a loss. */
-    const bool is_top_of_range = search->level == values_top_of_range(search->level),
-               is_measured = search->noise > (is_top_of_range ? 2e-4 : 1e-3) && survey->noise > 0.5;
     double loss = loss_by_flats(search);
     loss = isnan(loss) ? loss_by_air(search, shadow) : loss;
-    loss = isnan(loss) ? loss_by_mass(search) : loss;
-    if (isnan(loss) && (is_measured || (is_top_of_range && (survey->is_noisy || survey->noise == 0))))
-        loss = loss_by_rim(search, shadow);
+    /* A detector clips at the top of its range, perhaps without the lowest bits. Any other level that all the
+     * air shares is that of a simulation, whose fine detail passes for noise. */
+    if (isnan(loss) && search->level >= TOP_OF_RANGE_SHARE * values_top_of_range(search->level)) {
+        loss = loss_by_mass(search);
+        const bool is_measured = search->noise > 2e-4 && survey->noise > 0.5;
+        loss = isnan(loss) && (is_measured || survey->is_noisy || survey->noise == 0)
+                   ? loss_by_rim(search, shadow)
+                   : loss;
+    }
     return loss > 0 ? 1 / (1 + shadow / loss) : 0;
 }
 

@@ -21,11 +21,10 @@ struct blocks {
     float tops[SURVEY_VIEWS]; /* the greatest raw sample, and how many pixels have it */
     size_t top_counts[SURVEY_VIEWS];
     float noises[SURVEY_VIEWS]; /* of the other raw samples */
-    bool is_noisy[SURVEY_VIEWS];
-    double *scratch;          /* for one view's blocks */
-    struct air_cells *cells;  /* for each view */
-    int first_lit;            /* among the views */
-    struct outline *outlines; /* for each view */
+    double *scratch;            /* for one view's blocks */
+    struct air_cells *cells;    /* for each view */
+    int first_lit;              /* among the views */
+    struct outline *outlines;   /* for each view */
 };
 
 /* A view with under this share of the usual air level was taken with the beam off. */
@@ -191,39 +190,10 @@ static bool looks_inverted(const struct blocks *blocks)
 /* An image has noise if that exceeds one count and this share of its greatest sample. */
 static const float NOISY_SHARE = 1e-3F;
 
-/* The standard deviation of the noise of a view's samples between 0 and `top`, from their differences of an
- * even order along the rows. A noise-free sample may be rough in many places, but not in nearly all, so the
- * lower quartile is used. That of |normal noise| is 0.3186 standard deviations. `count` gets the number of
- * probes. */
-static float noise_by_differences(const struct scan *scan, const void *samples, float top, int order,
-                                  size_t *count)
-{
-    enum { PROBES = 2048 };
-    float differences[PROBES], variance = 0;
-    const size_t pixels = scan_pixels(scan), length = (size_t)order + 1;
-    *count = 0;
-    for (size_t first = 0; first + length <= pixels && *count < PROBES; first += pixels / PROBES + length) {
-        float weight = 1, sum = 0;
-        bool is_clear = true;
-        variance = 0;
-        for (int i = 0; i <= order; i++) {
-            const float sample = sample_at(samples, scan->type, first + (size_t)i);
-            is_clear &= sample < top && sample > 0;
-            sum += weight * sample;
-            variance += weight * weight;
-            weight = -weight * (float)(order - i) / (float)(i + 1);
-        }
-        if (is_clear)
-            differences[(*count)++] = fabsf(sum);
-    }
-    return *count ? statistics_select(differences, *count, 0.25) / (0.3186F * sqrtf(variance)) : 0;
-}
-
-/* Finds a view's greatest raw sample, how many pixels have it, and the noise of the others. Noise is as
- * strong in higher differences, whereas the curvature of small parts fades there. */
+/* Finds a view's greatest raw sample and how many pixels have it. It also estimates the noise of the other
+ * samples from fourth differences, whose variance is 70 times the noise's. */
 static void measure_top_and_noise(struct blocks *blocks, int view, const void *samples)
 {
-    enum { LEAST_PROBES = 24 };
     float top = 0;
     size_t count = 0;
     for (size_t i = 0; i < scan_pixels(blocks->scan); i++) {
@@ -233,10 +203,24 @@ static void measure_top_and_noise(struct blocks *blocks, int view, const void *s
     }
     blocks->tops[view] = top;
     blocks->top_counts[view] = count;
-    const float noise = blocks->noises[view] = noise_by_differences(blocks->scan, samples, top, 4, &count);
-    blocks->is_noisy[view] = noise > fmaxf(1, NOISY_SHARE * top) &&
-                             noise_by_differences(blocks->scan, samples, top, 8, &count) > 0.5F * noise &&
-                             count >= LEAST_PROBES;
+
+    enum { PROBES = 2048 };
+    float differences[PROBES];
+    const size_t pixels = scan_pixels(blocks->scan);
+    size_t found = 0;
+    for (size_t first = 0; first + 5 <= pixels && found < PROBES; first += pixels / PROBES + 5) {
+        float run[5];
+        bool is_clear = true;
+        for (size_t i = 0; i < 5; i++)
+            is_clear &= (run[i] = sample_at(samples, blocks->scan->type, first + i)) < top && run[i] > 0;
+        if (is_clear)
+            differences[found++] = run[0] + run[4] - 4 * (run[1] + run[3]) + 6 * run[2];
+    }
+    for (size_t i = 0; i < found; i++)
+        differences[i] = fabsf(differences[i]);
+    /* A noise-free sample may be rough in many places, but not in nearly all, so the lower quartile is used.
+     * That of |normal noise| is 0.3186 standard deviations. */
+    blocks->noises[view] = statistics_select(differences, found, 0.25) / (0.3186F * sqrtf(70));
 }
 
 /* A greatest value that many pixels share is saturation if the other pixels are noisy, or if it is 2^n -
@@ -246,7 +230,7 @@ static void find_saturation(const struct blocks *blocks, struct survey *survey)
     for (int view = 0; view < blocks->view_count; view++) {
         const float top = blocks->tops[view];
         int exponent = 0;
-        const bool is_noisy = blocks->is_noisy[view];
+        const bool is_noisy = blocks->noises[view] > fmaxf(1, NOISY_SHARE * top);
         if (!is_noisy && (top < UINT8_MAX || frexpf(top + 1, &exponent) != 0.5F))
             continue;
         survey->is_noisy |= is_noisy;

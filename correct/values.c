@@ -62,9 +62,9 @@ void outline_measure(const struct calibration *calibration, const void *samples,
 
 /* The hills of the outlines. */
 struct hills {
-    double ratio;      /* of their squared heights to the squared depths of the valleys, in all rows */
-    double rms;        /* of the heights, over all cells */
-    double open_share; /* of the rows: those whose ends are both near the top, as they are in air */
+    double ratio;            /* of their squared heights to the squared depths of the valleys, in all rows */
+    double rms;              /* of the heights, over all cells */
+    double open_share;       /* of the rows: those whose ends are both near the top, as they are in air */
     double end_variances[2]; /* of the first cell over all rows; of the last */
     int cells;
     float mean[OUTLINE_CELLS];    /* of all rows */
@@ -140,7 +140,8 @@ static struct hills hills_of(const struct survey *survey, float sign, int axis_c
         hills.top = fmax(hills.top, hills.mean[i]);
     }
     for (int side = 0; side < 2; side++)
-        hills.end_variances[side] = hills.end_variances[side] / int_max(rows, 1) - pow(hills.mean[side ? cells - 1 : 0], 2);
+        hills.end_variances[side] =
+            hills.end_variances[side] / int_max(rows, 1) - pow(hills.mean[side ? cells - 1 : 0], 2);
     hills.height = hills.top - fmaxf(hills.mean[0], hills.mean[cells - 1]);
     hills.rms = sqrt(heights / int_max(rows * cells, 1));
     hills.ratio = heights > 0 ? heights / depths : 0;
@@ -215,6 +216,43 @@ static bool are_moving(const struct hills *hills)
 {
     return hills->ratio > CLEAR_RATIO &&
            hills->rms * hills->rms * hills->cells > 1.5 * water_of(hills->mean, hills->cells, -1);
+}
+
+/* Air is level, so where there is much of it, the cells crowd at one end of their range. That also holds for
+ * a few separate parts, between which a row has as many hills as valleys. */
+struct plateaus {
+    bool is_top, is_bottom;
+    bool is_background; /* the bottom one lies at the ends of the rows, and brighter parts move across it */
+    double bottom, top;
+};
+
+static struct plateaus plateaus_of(const struct survey *survey)
+{
+    static const float PLATEAU_SHARE = 0.3F, LEVEL = 0.08F, OUTLIERS = 0.003F;
+    const int bands = survey->outlines[0].bands, cells = survey->outlines[0].cells;
+    float values[SURVEY_VIEWS * OUTLINE_BANDS * OUTLINE_CELLS];
+    size_t count = 0;
+    for (int i = 0; i < survey->view_count * bands * cells; i++) {
+        values[count] = survey->outlines[i / cells / bands].means[i / cells % bands][i % cells];
+        count += !isnan(values[count]);
+    }
+    const float bottom = statistics_select(values, count, OUTLIERS),
+                top = statistics_select(values, count, 1 - OUTLIERS), near = LEVEL * (top - bottom);
+    int ends = 0, moving = 0;
+    for (int i = 0; i < bands * cells; i++) {
+        float least = INFINITY, most = -INFINITY;
+        for (int view = 0; view < survey->view_count; view++) {
+            const float value = survey->outlines[view].means[i / cells][i % cells];
+            least = fminf(least, value);
+            most = fmaxf(most, value);
+            ends += (i + 1) % cells < 2 && value < bottom + near;
+        }
+        moving += least < bottom + near && most > bottom + 4 * near;
+    }
+    return (struct plateaus){statistics_select(values, count, 1 - PLATEAU_SHARE) > top - near,
+                             statistics_select(values, count, PLATEAU_SHARE) < bottom + near,
+                             ends > 0.9 * 2 * bands * survey->view_count && moving > 0.02 * bands * cells,
+                             bottom, top};
 }
 
 /* The value at a pixel, and its roughness over one and two pixels. */
@@ -341,6 +379,14 @@ static enum apparent_values judge_attenuation(const struct survey *survey, const
                : APPARENT_AS_STATED;
 }
 
+static enum apparent_values as_stated_or_counts(const struct calibration_context *context)
+{
+    return context->config->projections.values == VALUES_TRANSMISSION &&
+                   context->survey->brightest_level > MOST_LINE_INTEGRAL
+               ? APPARENT_COUNTS
+               : APPARENT_AS_STATED;
+}
+
 /* For images that are said to hold counts or transmissions. */
 static enum apparent_values judge_intensities(const struct calibration_context *context,
                                               const struct hills *hills, enum noise_trend trend)
@@ -349,8 +395,16 @@ static enum apparent_values judge_intensities(const struct calibration_context *
     const bool is_small = survey->greatest_sample <= MOST_LINE_INTEGRAL, has_foot = have_level_foot(hills),
                starts_at_zero = has_foot && fabs(hills->foot) < 0.05 * hills->top,
                is_hill = are_prominent(hills) && !may_be_blades(hills);
+    const struct plateaus plateaus = plateaus_of(survey);
+    if (plateaus.is_top && !plateaus.is_bottom)
+        return as_stated_or_counts(context);
     if (trend == NOISE_OF_NEGATIVES)
         return APPARENT_NEGATIVES;
+    if (plateaus.is_bottom && plateaus.is_background && !plateaus.is_top &&
+        survey_finds_air_level(context->config))
+        return fabs(plateaus.bottom) < 0.03 * plateaus.top ? APPARENT_LINE_INTEGRALS
+               : is_small                                  ? APPARENT_LIKE_LINE_INTEGRALS
+                                                           : APPARENT_NEGATIVES;
     /* No count is that small, and blades leave a transmission of 1. A hollow sample's line integrals have
      * valleys too, but even a blade lets some light through. */
     const bool may_be_transmission = fabs(survey->greatest_sample - 1.1) < 0.2 && !is_hill;
@@ -371,10 +425,7 @@ static enum apparent_values judge_intensities(const struct calibration_context *
         return is_small         ? APPARENT_LIKE_LINE_INTEGRALS
                : starts_at_zero ? APPARENT_LINE_INTEGRALS
                                 : APPARENT_NEGATIVES;
-    return context->config->projections.values == VALUES_TRANSMISSION &&
-                   survey->brightest_level > MOST_LINE_INTEGRAL
-               ? APPARENT_COUNTS
-               : APPARENT_AS_STATED;
+    return as_stated_or_counts(context);
 }
 
 /* The cell of the rotation axis, if the detector is offset; otherwise -1. */
@@ -399,10 +450,11 @@ static bool check_values(const struct calibration_context *context, struct error
     if (calibration->row.columns < LEAST_CELLS)
         return true;
     struct hills hills = hills_of(survey, 1, -1);
-    /* An offset with the wrong sign would turn a valley into a hill. So the rows as they are must have hills too, or
-     * the wide side's end must be the steadier one, as air is. */
+    /* An offset with the wrong sign would turn a valley into a hill. So the rows as they are must have hills
+     * too, or the wide side's end must be the steadier one, as air is. */
     const int axis_cell = offset_axis_cell(context), wide_side = 2 * axis_cell < hills.cells;
-    if (axis_cell >= 0 && (hills.ratio > 1 || 2 * hills.end_variances[wide_side] < hills.end_variances[!wide_side]))
+    if (axis_cell >= 0 &&
+        (hills.ratio > 1 || 2 * hills.end_variances[wide_side] < hills.end_variances[!wide_side]))
         hills = hills_of(survey, 1, axis_cell);
     enum noise_trend trend = NOISE_UNKNOWN;
     if (!is_attenuation && hills.ratio > 0.5 && survey->greatest_sample > MOST_LINE_INTEGRAL &&

@@ -34,6 +34,9 @@ static const float NOISE_LEVEL_STEPS = 12;
 /* A foreign piece at an end of the scan that has more of the views may be another scan. */
 static const double MOST_END_SHARE = 0.1;
 
+/* Views that lie further apart need not resemble each other. */
+static const double MOST_STEP_DEG = 19;
+
 enum { REACH = 5, MOST_PASSES = 4, LEAST_VIEWS = 8 };
 
 static float distance(const struct view_series *series, int a, int b)
@@ -244,6 +247,14 @@ static void mark_foreign_pieces(const struct pieces *pieces, struct fit *fit)
         fit->faults[series->views[place]] = VIEW_GOOD;
 }
 
+static double mean_step_deg(const struct view_series *series)
+{
+    double sum_rad = 0;
+    for (int place = 1; place < series->count; place++)
+        sum_rad += series_separation_rad(series, place - 1, place);
+    return to_degrees(sum_rad) / series->count;
+}
+
 /* Bad views that lie close together hide each other's jumps, until some are gone. */
 static bool find_garbled(struct view_series *series, struct fit *fit, struct error *error)
 {
@@ -252,7 +263,9 @@ static bool find_garbled(struct view_series *series, struct fit *fit, struct err
                             .firsts = calloc(room, sizeof *pieces.firsts)};
     const bool ok = (pieces.scales && pieces.scratch && pieces.firsts) || OUT_OF_MEMORY(error, "the check");
     fit->break_view = 0;
-    for (int pass = 0; ok && pass < MOST_PASSES && series->count >= LEAST_VIEWS; pass++) {
+    for (int pass = 0;
+         ok && pass < MOST_PASSES && series->count >= LEAST_VIEWS && mean_step_deg(series) < MOST_STEP_DEG;
+         pass++) {
         cut_into_pieces(&pieces);
         mark_foreign_pieces(&pieces, fit);
         if (!view_series_drop_faults(series, fit))

@@ -65,7 +65,7 @@ bool explain_layout(const struct fit_scan *checked, struct explanation *explanat
 /* Images on their side, by opposite rays. explain_geometry() tries this too. */
 bool explain_lying_axis(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
 
-/* Projections in the alphabetical order of their numbers. */
+/* Projections in the alphabetical order of their numbers, or in no order. */
 bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
 
 /* The range, direction and order of the angles, and the place of the axis. */

@@ -19,6 +19,9 @@ static const double GROSS_DEG = 3.5, GROSS_AXIS_PX = 3.5;
  * arc, they may agree by chance, so other ranges are tried in any case. */
 static const double LEAST_DIRECTION_ARC_DEG = 185, FEW_PAIRS_ARC_DEG = 200;
 
+/* A range that divides the misfit of opposite rays by this only needs to leave no greater residual. */
+static const double CLEAR_GAIN = 2.5;
+
 /* The mean projection's asymmetry counts if opposite line integrals differ by 4.5% (RMS). Another axis must
  * cut it by this factor, and must not lie in the air. */
 static const double LEAST_ASYMMETRY = 1e-3, ASYMMETRY_GAIN = 20;
@@ -90,6 +93,8 @@ static struct outcome judge_sense(const struct judge *judge, const struct rival 
     const bool may_turn =
         sinogram_arc_deg(stated->sinogram) > LEAST_DIRECTION_ARC_DEG &&
         !is_aligned(judge, "geometry.direction", judge->checked->config->geometry.undecided.direction);
+    /* What the aligner could not decide from finer detail needs stronger evidence. */
+    const double strictness = is_aligned(judge, "geometry.direction", false) ? 2 : 1;
     struct outcome outcome = {FAULT_NONE, *stated, *stated};
     for (enum pose_order order = 0; order < ORDERS; order++) {
         struct rival other = {&judge->sinograms[order], .smoothing = stated->smoothing};
@@ -101,7 +106,7 @@ static struct outcome judge_sense(const struct judge *judge, const struct rival 
             continue;
         const struct rival rivals[2] = {rival_centred(&other), rival_centred(stated)};
         /* An order that pairs the same rays as the other direction must do clearly better than that. */
-        if (rival_beats_twin(&rivals[0], outcome.fault ? &outcome.found : &rivals[1], 1))
+        if (rival_beats_twin(&rivals[0], outcome.fault ? &outcome.found : &rivals[1], strictness))
             outcome = (struct outcome){order == ORDER_AS_STATED ? FAULT_DIRECTION : FAULT_ORDER, rivals[1],
                                        rivals[0]};
     }
@@ -404,9 +409,29 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
                   "fit: with %.3g times the range, a coarse volume leaves %.3f of the changes unexplained, "
                   "against %.3f",
                   outcome->found.change.scale, found, stated);
-    if (found > 0.95 * stated)
+    /* The less the opposite rays gain, the more the residual must: up to a fifth. */
+    const double gain =
+        !rival_is_beatable(&outcome->stated)
+            ? 0
+            : log(rival_misfit(&outcome->stated) / rival_misfit(&outcome->found)) / log(CLEAR_GAIN);
+    if (found > (0.8 + 0.2 * fmin(fmax(gain, 0), 1)) * stated)
         outcome->fault = rival_is_refuted(&outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
     return true;
+}
+
+/* A small gain at one smoothing can be aliasing. The true direction or order does no worse at any. */
+static void confirm_sense(struct outcome *outcome)
+{
+    for (int i = 0;
+         (outcome->fault == FAULT_DIRECTION || outcome->fault == FAULT_ORDER) && i < COUNT_OF(SMOOTHINGS);
+         i++) {
+        struct rival found = outcome->found, stated = outcome->stated;
+        found.smoothing = stated.smoothing = SMOOTHINGS[i];
+        found = rival_changed(&found, found.change);
+        stated = rival_changed(&stated, stated.change);
+        if (rival_has_support(&stated) && rival_misfit(&found) > 1.05 * rival_misfit(&stated))
+            outcome->fault = FAULT_NONE;
+    }
 }
 
 static bool judge_geometry(struct judge *judge, struct explanation *explanation, struct error *error)
@@ -436,6 +461,7 @@ static bool judge_geometry(struct judge *judge, struct explanation *explanation,
             (outcome->fault == best.fault && rival_evidence(&outcome->found) > rival_evidence(&best.found)))
             best = *outcome;
     }
+    confirm_sense(&best);
     if (!confirm_range(judge, &best, error))
         return false;
     if (best.fault <= FAULT_UNKNOWN) {

@@ -247,6 +247,37 @@ static bool is_lying_rod(const struct block *block)
            sides[0] + sides[1] > 2 * 0.985 * middle && fmin(sides[0], sides[1]) > 0.5 * middle;
 }
 
+/* Whether the differences between the rows of the mean image are symmetric about the axis, as those of a
+ * round sample are. The slices of a hollow sphere or a funnel have equal areas, so its rows have equal sums
+ * too. */
+static bool rows_are_symmetric(const struct fit_scan *checked, const struct block *block)
+{
+    enum { STEPS = 8 };
+    const int rows = block->size[ROWS], columns = block->size[COLUMNS];
+    double place_px[2], odd[2 * STEPS + 1] = {0}, all[2 * STEPS + 1] = {0};
+    pose_axis_point(checked->poses, place_px);
+    for (int row = rows / 4; row < rows; row++) {
+        double changes[MOST_SIZE];
+        for (int column = 0; column < columns; column++)
+            changes[column] = row_mean(block, row, (struct span){column, 1}) -
+                              row_mean(block, row - rows / 4, (struct span){column, 1});
+        for (int step = 0; step <= 2 * STEPS; step++)
+            for (int column = 0; column < columns; column++) {
+                const double place = columns - 1 + 2 * place_px[0] + (step - STEPS) / 4.0 - column;
+                if (place < 0 || place >= columns - 1)
+                    continue;
+                const double *left = changes + (int)place,
+                             mirrored = left[0] + (place - (int)place) * (left[1] - left[0]);
+                odd[step] += pow(changes[column] - mirrored, 2);
+                all[step] += pow(changes[column] + mirrored, 2);
+            }
+    }
+    for (int step = 0; step <= 2 * STEPS; step++)
+        if (odd[step] < 0.08 * all[step])
+            return true;
+    return false;
+}
+
 /* Parts near the source move faster than far ones, and towards the first column as the angle grows. This is
  * positive if the faster motion is up the images as the angle grows. */
 static double fast_motion_upwards(const struct fit_scan *checked)
@@ -349,7 +380,7 @@ static enum layout layout_by_sums(const struct fit_scan *checked, const struct b
     if (moves_smoothly && !is_moving) {
         const double own =
             fmax(stated.pixels.lasting, change_of_single_images(&checked->stack) / block->variance);
-        is_moving = swapped.pixels.lasting > 5 * own ||
+        is_moving = (swapped.pixels.lasting > 5 * own && !rows_are_symmetric(checked, block)) ||
                     (share > fmax(4 * swapped.sum_share, CERTAIN_SUM_SHARE) && (is_gradual || is_certain) &&
                      swapped.pixels.lasting > (is_certain ? 0.02 : 0.1) * own);
     }
@@ -364,7 +395,8 @@ static enum layout layout_by_sums(const struct fit_scan *checked, const struct b
         may_be_sinograms(checked))
         return LAYOUT_LIKE_SINOGRAMS;
     /* A small part that crosses the columns changes their sums too, but too briefly for that to last. */
-    const bool is_turned = is_gradual && stated.pixels.lasting > LEAST_CHANGE / 2 && share > 0.08 &&
+    const bool is_turned = is_gradual && block->size[IMAGES] >= 2 * LEAST_SIZE &&
+                           stated.pixels.lasting > LEAST_CHANGE / 2 && share > 0.08 &&
                            unexplained > 3 * fmax(turned.sums.lasting, 0.2 * turned.sums.all) &&
                            turned.sums.all < 0.6 * unexplained && !is_drifting(block);
     return is_turned || is_lying_rod(block) ? LAYOUT_TURNED : LAYOUT_AS_STATED;

@@ -1,15 +1,29 @@
-/* Finds projections that are in the alphabetical order of their numbers: 1, 10, 11, ..., 19, 2, 20. Such a
- * series jumps twice in every ten, and the jumps vanish in the numerical order. The two orders share most of
- * their steps, so only the others are compared. Each order is closed to a ring; then the same images take
- * part on both sides, and one that is merely bad favours neither. */
+/* Finds projections that are out of order.
+ *
+ * In the alphabetical order of their numbers (1, 10, 11, ..., 19, 2, 20), a series jumps twice in every ten,
+ * and the jumps vanish in the numerical order. The two orders share most of their steps, so only the others
+ * are compared. Each order is closed to a ring; then the same images take part on both sides, and one that is
+ * merely bad favours neither.
+ *
+ * In any other disorder, the steps pass for noise. But unlike noise, it leaves each projection a close
+ * neighbour somewhere else in the series. */
 #include "core/statistics.h"
+#include "correct/image_pass.h"
 #include "fit/explain.h"
+#include "fit/series.h"
 
 #include <stdlib.h>
 
 enum { LEAST_VIEWS = 20, SAMPLED_STEPS = 48 };
 
 static const double LEAST_SIGMAS = 5;
+
+/* A view is out of place if this share of all views is nearer to it than the next, and one by this ratio of
+ * variances. */
+static const double NEARER_SHARE = 0.15, CLOSER_RATIO = 2.5;
+
+/* A series is in disorder if this share of its views is out of place. */
+static const double OUT_OF_PLACE_SHARE = 0.3;
 
 /* Noise-free steps can scatter by less than any figure that means something. */
 static const double LEAST_SCATTER = 0.02;
@@ -75,6 +89,60 @@ static double gain_of(const struct coarse_stack *stack, int first_number, int *i
     return log(fmin(sums[0] / sums[1], medians)) * sqrt((double)counts[0] / 2);
 }
 
+/* Whether a view lies far from the next, but close to another. The twins of a symmetric sample are followed
+ * by twins again, and jitter is explained by a shift. */
+static bool is_out_of_place(const struct view_series *series, int place)
+{
+    const double step = series_step(series, place);
+    double least = INFINITY;
+    int nearest = 1, nearer_count = 0;
+    for (int other = 1; other + 1 < series->count; other++) {
+        const double distance = other == place ? INFINITY : series_distance(series, place, other);
+        nearest = distance < least ? other : nearest;
+        least = fmin(least, distance);
+        nearer_count += distance < step;
+    }
+    const double after = fmin(series_distance(series, place + 1, nearest + 1),
+                              series_distance(series, place + 1, nearest - 1));
+    if (nearer_count < NEARER_SHARE * series->count || fmin(step, after) <= CLOSER_RATIO * least)
+        return false;
+    const struct shift_fit fit =
+        series_fit_shift(series, series_image(series, place), series_image(series, place + 1), MOST_SLIP);
+    return fit.rest > 0.6F * fit.whole;
+}
+
+/* Whether neighbouring images differ about as much as distant ones. */
+static bool has_no_continuity(const struct coarse_stack *stack)
+{
+    double sums[2] = {0};
+    for (int i = 0; i < SAMPLED_STEPS; i++) {
+        const int image = part_of(stack->view_count - 1, SAMPLED_STEPS, i).first;
+        sums[0] += log(step_between(stack, image, image + 1));
+        sums[1] += log(step_between(stack, image, (image + stack->view_count / 7) % stack->view_count));
+    }
+    return (sums[1] - sums[0]) / SAMPLED_STEPS < 1;
+}
+
+static bool explain_disorder(const struct fit_scan *checked, struct explanation *explanation,
+                             struct error *error)
+{
+    if (checked->stack.view_count <= SAMPLED_STEPS || !has_no_continuity(&checked->stack))
+        return true;
+    struct view_series series;
+    const bool ok = view_series_create(checked, &series, error);
+    int count = 0;
+    for (int i = 0; ok && i < SAMPLED_STEPS; i++)
+        count += is_out_of_place(&series, part_of(series.count - 1, SAMPLED_STEPS, i).first);
+    view_series_free(&series);
+    if (count > OUT_OF_PLACE_SHARE * SAMPLED_STEPS) {
+        explanation_begin(explanation, FINDING_WRONG_ANGLES,
+                          "projections that should be neighbours do not resemble each other, but each "
+                          "resembles others, so they are not in the order of their angles");
+        explanation->advice = "list projections.files and geometry.angles_deg in the same order";
+    }
+    return ok;
+}
+
 bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
 {
     const struct coarse_stack *stack = &checked->stack;
@@ -94,5 +162,5 @@ bool explain_order(const struct fit_scan *checked, struct explanation *explanati
     }
     free(images);
     free(steps);
-    return ok;
+    return ok && (explanation_is_found(explanation) || explain_disorder(checked, explanation, error));
 }

@@ -13,7 +13,7 @@ static const double LEAST_EVIDENCE = 12;
 
 /* Shares of the signal above the noise. A wide cone leaves up to the first unexplained under the right
  * geometry, and aliasing the second. Unrelated rays leave all. */
-static const double CONE_EXCESS = 0.35, ALIASING_EXCESS = 0.03, REFUTING_EXCESS = 0.7;
+static const double CONE_EXCESS = 0.35, ALIASING_EXCESS = 0.012, REFUTING_EXCESS = 0.7;
 
 /* Opposite rays agree well if their misfit is under this. */
 static const double CONFIRMING_MISFIT = 0.25;

@@ -6,7 +6,7 @@
 #include "fit/coarse.h"
 
 /* The rows are merged into so many overlapping bands. */
-enum { SINOGRAM_BANDS = 8, SINOGRAM_LEAST_VIEWS = 8 };
+enum { SINOGRAM_BANDS = 8, SINOGRAM_LEAST_VIEWS = 16 };
 
 /* One column of one view. `errors` is the view less the interpolation between its neighbours, scaled to the
  * noise of one view, with a random sign. So it has the spectrum of the noise, of jitter, and of the detail

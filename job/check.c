@@ -114,7 +114,7 @@ static bool judge_description(struct round *round, struct error *error)
 {
     const struct fit *fit = &round->job->fit;
     struct job *job = round->job;
-    struct explanation explanation, with_shifts;
+    struct explanation explanation;
     if (fit->never_turned || fit->stall.count || fit->break_view)
         return true;
     if (!job_follow_drift(job, &round->checked, error) ||
@@ -124,8 +124,11 @@ static bool judge_description(struct round *round, struct error *error)
         return act_on(round, &explanation, error);
     release_notes(round);
     round->is_drift_measured = true;
-    return job_correct_drift(job, &round->unaligned, &round->checked, error) &&
-           explain_geometry(&round->checked, &with_shifts, error) &&
+    if (!job_correct_drift(job, &round->unaligned, &round->checked, error))
+        return false;
+    struct explanation with_shifts = explanation;
+    return (!job->config.corrections.drift.has_shifts ||
+            explain_geometry(&round->checked, &with_shifts, error)) &&
            (!explanation_is_found(&with_shifts) || act_on(round, &explanation, error));
 }
 
