@@ -7,23 +7,21 @@ cost, and the error that is left when the remaining data is described rightly. d
 """
 
 import argparse
-import hashlib
 import json
-import pickle
 import shutil
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from auto_corrections import Array
 from planted import MISHAPS, RARE, Planted
-from varied_scans import ALIGNMENT, Scan, measured_scan, simulated_scan, smoothed
+from varied_scans import ALIGNMENT, SIZES, Scan, measured_scan, simulated_scan, smoothed
 
 COSTLY = 0.1
 ORDINARY = "Ordinary scan"
@@ -36,11 +34,6 @@ MILD_OUTCOMES = ["mild", "mild, refused", "mild, made worse"]
 class Result:
     volume: Array | None  # None if the scan is refused
     said: str  # the findings, or the error
-
-
-@cache
-def digest_of(program: Path) -> bytes:
-    return hashlib.sha256(program.read_bytes()).digest()
 
 
 def run(program: Path, folder: Path) -> Result:
@@ -61,9 +54,6 @@ def run(program: Path, folder: Path) -> Result:
 class Reference:
     right: Array  # the volume of the scan without a mishap
     ideal: Array  # the same without noise, and with the true alignment; of a measured scan, `right` again
-
-    def noise(self) -> float:
-        return float(np.linalg.norm(self.right - self.ideal) / np.linalg.norm(self.ideal))
 
     def errors_of(self, result: Result) -> Array:
         """The relative RMS error that a volume has beyond that of the right one: as it is, and after a blur.
@@ -108,15 +98,8 @@ class Trial:
     def reconstruct(self, scan: Scan, is_checked: bool) -> Result:
         program = (self.options.program if is_checked else self.options.unchecked).resolve()
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            scan.write(folder)
-            if is_checked or not self.options.cache:
-                return run(program, folder)
-            contents = b"".join(path.read_bytes() for path in sorted(folder.iterdir()))
-            saved = self.options.cache / hashlib.sha256(digest_of(program) + contents).hexdigest()
-            if not saved.exists():
-                saved.write_bytes(pickle.dumps(vars(run(program, folder))))
-            return Result(**pickle.loads(saved.read_bytes()))
+            scan.write(Path(name))
+            return run(program, Path(name))
 
     def show(self, name: str, scan: Scan, text: str) -> None:
         print(f"{name}: {text} | {scan.title}", flush=True)
@@ -134,20 +117,17 @@ class Trial:
             outcome = "altered"
         else:
             return "same bits"
-        change = (
-            "" if right.volume is None or got.volume is None else f" by {errors_of(got, right.volume)[0]:.1%}"
-        )
-        self.show(name, scan, f"{outcome}{change} | {got.said}")
+        self.show(name, scan, f"{outcome} | {got.said}")
         return outcome
 
-    def judge_mishap(self, name: str, planted: Planted, right: Array) -> str:
+    def judge_mishap(self, name: str, planted: Planted, reference: Reference) -> str:
         got = self.reconstruct(planted.faulty, True)
-        before, after = errors_of(self.reconstruct(planted.faulty, False), right), errors_of(got, right)
+        before, after = reference.errors_of(self.reconstruct(planted.faulty, False)), reference.errors_of(got)
         least = np.full(2, np.inf)
         if planted.cured and before[0] > COSTLY and got.volume is not None:
-            least = errors_of(self.reconstruct(planted.cured, False), right)
+            least = reference.errors_of(self.reconstruct(planted.cured, False))
         outcome = outcome_of(before, after, least)
-        if outcome in ("missed", "mild, refused", "mild, made worse"):
+        if outcome in ("missed", "mild, made worse"):
             errors = {"cost": before, "now": after, "best": least}
             figures = ", ".join(
                 f"{word} {e[0]:.0%} ({e[1]:.0%})" for word, e in errors.items() if e[0] < np.inf
@@ -164,6 +144,10 @@ class Trial:
         yield ORDINARY, self.judge_ordinary(name, scan, right)
         if right.volume is None:
             return
+        ideal = None
+        if scan.without_noise and mishaps:
+            ideal = self.reconstruct(replace(scan, images=scan.without_noise(scan.poses()), typed=ALIGNMENT), False).volume
+        reference = Reference(right.volume, right.volume if ideal is None else ideal)
         kinds = list(MISHAPS)
         weights = np.array([6 if MISHAPS[kind] in RARE else 1 for kind in kinds])
         order = np.random.default_rng([seed, 4]).choice(
@@ -173,7 +157,11 @@ class Trial:
             kind = kinds[index]
             if mishaps and (planted := MISHAPS[kind](scan, np.random.default_rng([seed, 5, index]))):
                 mishaps -= 1
-                yield kind, self.judge_mishap(f"{name} {kind}", planted, right.volume)
+                yield kind, self.judge_mishap(f"{name} {kind}", planted, reference)
+
+    def simulate(self, seed: int) -> list[tuple[str, str]]:
+        scan = simulated_scan(seed, SIZES[self.options.size])
+        return list(self.outcomes_of(f"seed {seed}", scan, seed, self.options.mishaps))
 
 
 def print_tables(title: str, counts: Counter[tuple[str, str]]) -> None:
@@ -201,15 +189,16 @@ def main() -> None:
     parser.add_argument("unchecked", type=Path)
     parser.add_argument("scans", type=int)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--size", choices=list(SIZES), default="usual")
     parser.add_argument("--mishaps", type=int, default=2, help="how many to plant on each simulated scan")
     parser.add_argument("--measured", type=Path, help="also plant every mishap on each */config.json in here")
-    parser.add_argument("--cache", type=Path, help="an existing folder for the results of UNCHECKED")
     parser.add_argument("--keep", type=Path, help="a folder for the scans that went wrong")
     options = parser.parse_args()
     trial = Trial(options)
     counts: Counter[tuple[str, str]] = Counter()
-    for seed in range(options.first_seed, options.first_seed + options.scans):
-        counts.update(trial.outcomes_of(f"seed {seed}", simulated_scan(seed), seed, options.mishaps))
+    with ProcessPoolExecutor() as pool:
+        for outcomes in pool.map(trial.simulate, range(options.first_seed, options.first_seed + options.scans)):
+            counts.update(outcomes)
     if counts:
         print_tables("Simulated scans", counts)
     if options.measured:

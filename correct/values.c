@@ -221,8 +221,9 @@ static bool are_moving(const struct hills *hills)
 /* Air is level, so where there is much of it, the cells crowd at one end of their range. That also holds for
  * a few separate parts, between which a row has as many hills as valleys. */
 struct plateaus {
-    bool is_top, is_bottom;
-    bool is_background; /* the bottom one lies at the ends of the rows, and brighter parts move across it */
+    bool is_air_bright; /* they crowd at the top, and so do many ends of rows */
+    bool is_air_dark; /* they crowd at the bottom, as nearly all ends do, and brighter parts move across them
+                       */
     double bottom, top;
 };
 
@@ -238,21 +239,24 @@ static struct plateaus plateaus_of(const struct survey *survey)
     }
     const float bottom = statistics_select(values, count, OUTLIERS),
                 top = statistics_select(values, count, 1 - OUTLIERS), near = LEVEL * (top - bottom);
-    int ends = 0, moving = 0;
+    int dark_ends = 0, bright_ends = 0, moving = 0;
     for (int i = 0; i < bands * cells; i++) {
         float least = INFINITY, most = -INFINITY;
         for (int view = 0; view < survey->view_count; view++) {
             const float value = survey->outlines[view].means[i / cells][i % cells];
             least = fminf(least, value);
             most = fmaxf(most, value);
-            ends += (i + 1) % cells < 2 && value < bottom + near;
+            dark_ends += (i + 1) % cells < 2 && value < bottom + near;
+            bright_ends += (i + 1) % cells < 2 && value > top - near;
         }
         moving += least < bottom + near && most > bottom + 4 * near;
     }
-    return (struct plateaus){statistics_select(values, count, 1 - PLATEAU_SHARE) > top - near,
-                             statistics_select(values, count, PLATEAU_SHARE) < bottom + near,
-                             ends > 0.9 * 2 * bands * survey->view_count && moving > 0.02 * bands * cells,
-                             bottom, top};
+    const int ends = 2 * bands * survey->view_count;
+    const bool has_top = statistics_select(values, count, 1 - PLATEAU_SHARE) > top - near,
+               has_bottom = statistics_select(values, count, PLATEAU_SHARE) < bottom + near;
+    return (struct plateaus){
+        has_top && !has_bottom && bright_ends > 0.25 * ends,
+        has_bottom && !has_top && dark_ends > 0.9 * ends && moving > 0.02 * bands * cells, bottom, top};
 }
 
 /* The value at a pixel, and its roughness over one and two pixels. */
@@ -396,12 +400,11 @@ static enum apparent_values judge_intensities(const struct calibration_context *
                starts_at_zero = has_foot && fabs(hills->foot) < 0.05 * hills->top,
                is_hill = are_prominent(hills) && !may_be_blades(hills);
     const struct plateaus plateaus = plateaus_of(survey);
-    if (plateaus.is_top && !plateaus.is_bottom)
+    if (plateaus.is_air_bright)
         return as_stated_or_counts(context);
     if (trend == NOISE_OF_NEGATIVES)
         return APPARENT_NEGATIVES;
-    if (plateaus.is_bottom && plateaus.is_background && !plateaus.is_top &&
-        survey_finds_air_level(context->config))
+    if (plateaus.is_air_dark && survey_finds_air_level(context->config))
         return fabs(plateaus.bottom) < 0.03 * plateaus.top ? APPARENT_LINE_INTEGRALS
                : is_small                                  ? APPARENT_LIKE_LINE_INTEGRALS
                                                            : APPARENT_NEGATIVES;

@@ -385,7 +385,7 @@ static bool find_faults(struct view_series *series, struct fit *fit, struct erro
 bool bad_views_find(const struct fit_scan *checked, struct fit *fit, struct error *error)
 {
     struct view_series series;
-    const bool ok = view_series_create(checked, &series, error) &&
+    const bool ok = view_series_create(checked, SERIES_MOST_ROWS, &series, error) &&
                     (series.count < LEAST_VIEWS || find_faults(&series, fit, error));
     view_series_free(&series);
     fit->fault_count = 0;

@@ -35,6 +35,11 @@ struct coarse_spec coarse_spec_of(const struct scan *scan, int most_columns, str
 /* The spec of the check's own stack. */
 struct coarse_spec coarse_spec_default(const struct scan *scan);
 
+static inline bool coarse_skips_rows(const struct coarse_spec *spec)
+{
+    return spec->rows_read < spec->bin[1];
+}
+
 struct coarse_stack {
     struct coarse_spec spec;
     int columns, rows, view_count;

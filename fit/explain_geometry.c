@@ -158,7 +158,9 @@ static struct outcome judge_symmetry(const struct judge *judge, const struct riv
     const struct sinogram *sinogram = stated->sinogram;
     const struct asymmetry own = opposite_asymmetry(sinogram, 0);
     const struct outcome none = {FAULT_NONE, *stated, *stated};
-    if (!is_full_turn(judge) || !may_move_axis(judge) || own.mismatch <= LEAST_ASYMMETRY * own.signal)
+    /* Defective columns that are left alone would pass for an uneven sample. */
+    if (!is_full_turn(judge) || !may_move_axis(judge) || !judge->checked->config->corrections.bad_pixels ||
+        own.mismatch <= LEAST_ASYMMETRY * own.signal)
         return none;
     double least = own.mismatch / own.signal / ASYMMETRY_GAIN, best_px = 0;
     for (int eighths = -8 * sinogram->columns; eighths <= 8 * sinogram->columns; eighths++) {
@@ -409,12 +411,14 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
                   "fit: with %.3g times the range, a coarse volume leaves %.3f of the changes unexplained, "
                   "against %.3f",
                   outcome->found.change.scale, found, stated);
-    /* The less the opposite rays gain, the more the residual must: up to a fifth. */
-    const double gain =
-        !rival_is_beatable(&outcome->stated)
-            ? 0
-            : log(rival_misfit(&outcome->stated) / rival_misfit(&outcome->found)) / log(CLEAR_GAIN);
-    if (found > (0.8 + 0.2 * fmin(fmax(gain, 0), 1)) * stated)
+    /* The less the opposite rays gain, the more the residual must: up to a fifth. A much longer range has
+     * wider steps, whose streaks raise its residual. */
+    double gain = 0;
+    for (const struct outcome *each = judge->outcomes; each < judge->outcomes + COUNT_OF(SMOOTHINGS); each++)
+        if (each->fault == FAULT_RANGE && rival_is_beatable(&each->stated))
+            gain =
+                fmax(gain, log(rival_misfit(&each->stated) / rival_misfit(&each->found)) / log(CLEAR_GAIN));
+    if (found > (0.8 + 0.2 * fmin(gain, scale > 1.04 ? 2.5 : 1)) * stated)
         outcome->fault = rival_is_refuted(&outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
     return true;
 }

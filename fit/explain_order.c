@@ -129,7 +129,9 @@ static bool explain_disorder(const struct fit_scan *checked, struct explanation 
     if (checked->stack.view_count <= SAMPLED_STEPS || !has_no_continuity(&checked->stack))
         return true;
     struct view_series series;
-    const bool ok = view_series_create(checked, &series, error);
+    /* All rows are summed, since thin layers that jitter up and down are too aliased for a shift to explain.
+     */
+    const bool ok = view_series_create(checked, 1, &series, error);
     int count = 0;
     for (int i = 0; ok && i < SAMPLED_STEPS; i++)
         count += is_out_of_place(&series, part_of(series.count - 1, SAMPLED_STEPS, i).first);

@@ -24,11 +24,12 @@ bool fit_open(struct fit_scan *checked, struct fit *fit, struct error *error)
     const size_t count = (size_t)scan->view_count;
     *fit = (struct fit){scan->view_count, .view_residuals = calloc(count, sizeof *fit->view_residuals),
                         .faults = calloc(count, sizeof *fit->faults)};
+    struct coarse_spec spec = coarse_spec_default(scan);
+    spec.rows_read = checked->reads_all_rows ? spec.bin[1] : spec.rows_read;
     checked->is_left_out = calloc(count, sizeof *checked->is_left_out);
     return ((fit->view_residuals && fit->faults && checked->is_left_out) ||
             OUT_OF_MEMORY(error, "the check")) &&
-           coarse_load(&checked->context, scan, checked->calibration, coarse_spec_default(scan),
-                       &checked->stack, error) &&
+           coarse_load(&checked->context, scan, checked->calibration, spec, &checked->stack, error) &&
            coarse_poses(&checked->stack, &checked->config->geometry, scan, &checked->poses, error) &&
            fit_update(checked, fit, error);
 }

@@ -54,6 +54,7 @@ struct fit_scan {
     const struct config *config; /* with the alignment resolved */
     const struct scan *scan;
     const struct calibration *calibration;
+    bool reads_all_rows; /* also of a large scan */
 
     /* fit_open() fills the rest. The stack has every view, so its images are the scan's views. */
     struct coarse_stack stack;

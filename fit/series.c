@@ -51,11 +51,12 @@ static void measure_steps(struct view_series *series)
         series->steps[place] = series_distance(series, place, place + 1);
 }
 
-bool view_series_create(const struct fit_scan *checked, struct view_series *series, struct error *error)
+bool view_series_create(const struct fit_scan *checked, int most_rows, struct view_series *series,
+                        struct error *error)
 {
     const struct coarse_stack *stack = &checked->stack;
-    const int count = stack->view_count, bin[2] = {divide_up(stack->columns, SERIES_MOST_COLUMNS),
-                                                   divide_up(stack->rows, SERIES_MOST_ROWS)};
+    const int count = stack->view_count,
+              bin[2] = {divide_up(stack->columns, SERIES_MOST_COLUMNS), divide_up(stack->rows, most_rows)};
     const bool is_sorted = angles_leap(checked->poses, count);
     struct pose_angle *sorted = is_sorted ? poses_by_angle(checked->poses, count) : NULL;
     *series = (struct view_series){checked, .views = calloc((size_t)count, sizeof *series->views),

@@ -5,10 +5,8 @@
 #include "align/balls/elimination.h"
 #include "fit/slow_shifts.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#define D(...) (getenv("DBG") ? fprintf(stderr, __VA_ARGS__) : 0)
 
 enum {
     FINE_COLUMNS = 96,
@@ -149,8 +147,6 @@ static bool suspect_side(const struct matcher *matcher, int side, bool *is_suspe
         const struct estimate drift = {
             sqrt(fmax(all_px2[0] - fast_share * pow(jitter.shift_px, 2), 0)),
             sqrt(fmax(all_px2[1] - fast_share * pow(jitter.uncertainty_px, 2), 0))};
-        D("S%d %.3f %.3f %.3f %.3f %.3f ", side, jitter.shift_px, jitter.uncertainty_px, drift.shift_px,
-          drift.uncertainty_px, expected_fall(matcher, side, drift));
         *is_suspect |= (jitter.shift_px > fmax(SUSPECT_PX, SUSPECT_JITTER_SIGMAS * jitter.uncertainty_px) &&
                         expected_fall(matcher, side, jitter) > SUSPECT_JITTER_FALL) ||
                        (drift.shift_px > fmax(SUSPECT_PX, SUSPECT_DRIFT_BINS * matcher->bin[side]) &&
@@ -332,7 +328,6 @@ static bool verify(struct search *search, bool is_asked_for, bool *is_kept, bool
     const double left = search->fine.squares,
                  hessians[2] = {total_hessian(&search->fine, 0), total_hessian(&search->fine, 1)};
     double rise = 0, most_px = 0;
-    D("C %.3f ", search->last_change_px);
     for (int index = 0; index < 2; index++) {
         struct side_search *side = &search->sides[index];
         const double rms_px = shifts_rms(search->motion.shifts_px[index], search->count);
@@ -343,9 +338,6 @@ static bool verify(struct search *search, bool is_asked_for, bool *is_kept, bool
             return false;
         const double least_px2 = LEAST_JITTER_EFFECT * pow(fmin(side->jitter_px, rms_px), 2) +
                                  LEAST_DRIFT_EFFECT * rms_px * rms_px;
-        D("V%d %.2f j %.2f %.2f L %d F %.3f R %.2f ", index, rms_px, side->jitter.shift_px,
-          side->jitter.uncertainty_px, side->has_drift, left / squares,
-          (squares - left) / hessians[index] / rms_px / rms_px);
         const struct coarse_stack *source = search->fine.source;
         if (!(squares - left > fmin(least_px2 * hessians[index], left)) ||
             rms_px > MOST_SHIFT_SHARE * source->spec.size[index] * source->spec.bin[index]) {
@@ -412,7 +404,6 @@ bool shift_search(const struct fit_context *context, const struct coarse_stack *
         search.motion.tilt_px = 0;
         ok = converge(&search, error) && verify(&search, request.is_asked_for, &is_kept, &repeats, error);
     }
-    D("T %.2f found %d\n", search.motion.tilt_px, is_kept);
     if (ok && is_kept) {
         *drift = (struct drift){{memory, memory + count},
                                 to_degrees(2 * search.motion.tilt_px / (stack->columns * stack->spec.bin[0])),

@@ -12,12 +12,13 @@
 #include <stdlib.h>
 
 /* The last one repairs nothing. */
-enum { MOST_ROUNDS = 6 };
+enum { MOST_ROUNDS = 10 };
 
 struct round {
     struct job *job;
     const struct observer *observer; /* the job's own */
-    bool may_repair, is_repaired, is_drift_measured;
+    bool may_repair, reads_all_rows, is_drift_measured;
+    bool is_repaired, wants_all_rows; /* the second implies the first */
     struct geometry_config unaligned; /* the job's, with its "auto"s */
     struct fit_scan checked;
 
@@ -75,6 +76,16 @@ static void begin_repair(struct round *round)
     round->job->config.geometry = round->unaligned;
 }
 
+/* Of a large scan, few rows are read at first. Their aliasing can mimic a fault, as when layers jitter up and
+ * down. So if they show one, this ends the round, and the next reads all rows. */
+static bool must_confirm(struct round *round)
+{
+    if (!coarse_skips_rows(&round->checked.stack.spec))
+        return false;
+    begin_repair(round);
+    return round->wants_all_rows = true;
+}
+
 static bool repair_lines(struct round *round, struct error *error)
 {
     struct job *job = round->job;
@@ -87,11 +98,24 @@ static bool repair_lines(struct round *round, struct error *error)
     return job_repair_faults(job, &job->fit, error);
 }
 
+/* Black projections are plain in any rows. */
+static bool needs_detail(const struct fit *fit)
+{
+    bool needs = fit->never_turned || fit->stall.count || fit->break_view;
+    for (int view = 0; view < fit->view_count; view++)
+        needs |= fit->faults[view] != VIEW_GOOD && fit->faults[view] != VIEW_BLACK;
+    return needs;
+}
+
 static bool repair_views(struct round *round, struct error *error)
 {
     struct job *job = round->job;
     enum view_repair repair = REPAIR_NOTHING;
-    if (!bad_views_find(&round->checked, &job->fit, error) || !job_judge_views(job, &repair, error))
+    if (!bad_views_find(&round->checked, &job->fit, error))
+        return false;
+    if (needs_detail(&job->fit) && must_confirm(round))
+        return true;
+    if (!job_judge_views(job, &repair, error))
         return false;
     /* Faults that were accepted stay in the run, but must not mislead the rest of the check. */
     if (repair == REPAIR_NOTHING)
@@ -103,6 +127,8 @@ static bool repair_views(struct round *round, struct error *error)
 
 static bool act_on(struct round *round, const struct explanation *explanation, struct error *error)
 {
+    if (explanation_is_found(explanation) && must_confirm(round))
+        return true;
     const bool adopts = round->may_repair && explanation_is_adoptable(explanation, &round->job->config);
     if (adopts)
         begin_repair(round);
@@ -120,7 +146,8 @@ static bool judge_description(struct round *round, struct error *error)
     if (!job_follow_drift(job, &round->checked, error) ||
         !explain_geometry(&round->checked, &explanation, error))
         return false;
-    if (!explanation.may_be_drift || job->config.corrections.drift.has_shifts)
+    if (!explanation.may_be_drift || coarse_skips_rows(&round->checked.stack.spec) ||
+        job->config.corrections.drift.has_shifts)
         return act_on(round, &explanation, error);
     release_notes(round);
     round->is_drift_measured = true;
@@ -183,7 +210,8 @@ static bool run_round(struct round *round, bool (*measure)(struct job *job, stru
          size_less(budget_host_bytes(&job->resources), fit_held_bytes(&job->scan) + gain_bytes)},
         &job->config,
         &job->scan,
-        .calibration = &job->calibration};
+        .calibration = &job->calibration,
+        .reads_all_rows = round->reads_all_rows};
     if (is_measured)
         return check_scan(round, error);
     /* A line that sticks at the top of the range looks far brighter than the flat field, which is refused. */
@@ -196,13 +224,15 @@ static bool run_round(struct round *round, bool (*measure)(struct job *job, stru
 bool job_check_fit(struct job *job, bool (*measure)(struct job *job, struct error *error),
                    struct error *error)
 {
+    bool reads_all_rows = false;
     for (int count = 1;; count++) {
-        struct round round = {job, job->observer, !job->is_settled && count < MOST_ROUNDS,
+        struct round round = {job, job->observer, !job->is_settled && count < MOST_ROUNDS, reads_all_rows,
                               .unaligned = job->config.geometry};
         const bool ok = run_round(&round, measure, error);
         release_notes(&round);
         fit_close(&round.checked);
         if (!ok || !round.is_repaired)
             return ok;
+        reads_all_rows = round.wants_all_rows;
     }
 }

@@ -122,6 +122,7 @@ def test_inputs_that_change_without_getting_newer(folder):
         program.save_stack(
             configs[1].parent / f"flat_{number}.tif", np.float32(INTEGRALS[0] * 0 + 9 + number)
         )
+    program.save_stack(configs[1].parent / "scan.tif", np.float32(11 * np.exp(-INTEGRALS) - 1))
     edit(configs[1], "projections", values="intensity", flats="flat_*.tif", darks=-1)
     batch(*configs)
 

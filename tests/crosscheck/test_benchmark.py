@@ -78,7 +78,7 @@ def test_shifted_projections_are_refused(monkeypatch):
 
 def test_the_trial_of_mishaps_prints_its_table():
     """With the program as its own baseline, ordinary scans keep their bits and no mishap counts as caught."""
-    command = [sys.executable, "-B", BENCH / "mishaps.py", program.PATH, program.PATH, "2"]
+    command = [sys.executable, "-B", BENCH / "mishaps.py", program.PATH, program.PATH, "2", "--size=tiny"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
     assert "Ordinary: 2 same bits" in done.stdout and "Costing more: 0 of " in done.stdout

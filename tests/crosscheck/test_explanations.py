@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 import tifffile
-from phantoms import blobs, poses_of, project, scanner
+from phantoms import Ball, blobs, poses_of, project, scanner
 from program import call, run, write_config
 
 pytestmark = pytest.mark.host_only
@@ -59,6 +59,7 @@ def assert_same(result, right, within=0.03):
         (240, 0, {"angles_deg": {"range": 360}}, "wrong-angles"),
         (342, 0, {"angles_deg": {"range": 360}}, "wrong-angles"),
         (360, 0, {"angles_deg": {"step": 4.5}}, "wrong-angles"),
+        (360, 0, {"angles_deg": {"range": 180}}, "wrong-angles"),
         (360, 0, {"angles_deg": list(range(0, 300, 5))}, "wrong-angles"),
         (360, 0, {"direction": "reversed"}, "wrong-angles"),
         (360, 0, {"axis_offset_px": 6}, "wrong-axis"),
@@ -81,6 +82,22 @@ def test_poses_in_the_opposite_order_are_refused_unless_accepted(folder):
     config = config_of(folder, counts_of(), {"vectors": poses[::-1].tolist()})
     assert cure_of(config, "wrong-angles") == []
     assert actions_of(run(config, *FAST, "--set", "accept=wrong-angles").report) == {"wrong-angles": "warned"}
+
+
+def test_shuffled_projections_are_refused_unless_their_angles_are_shuffled_too(folder):
+    order = np.random.default_rng(0).permutation(VIEWS)
+    assert cure_of(config_of(folder, counts_of()[order]), "wrong-angles") == []
+    listed = config_of(folder, counts_of()[order], geometry_of((6 * order).tolist()))
+    assert actions_of(run(listed, *FAST).report) == {}
+
+
+@pytest.mark.parametrize("teeth", [4, 12])
+def test_half_a_turn_of_a_gear_is_no_longer_range(folder, teeth):
+    turns = np.exp(2j * np.pi * np.arange(teeth) / teeth)
+    parts = [Ball((0, 0, 0), 8, 0.04), *(Ball((9 * at.real, 9 * at.imag, 0), 1.5, 0.1) for at in turns)]
+    integrals = project(parts, poses_of(scanner(np.arange(90) * 2, 60, 120, 1.2)), COLUMNS, ROWS)
+    counts = np.uint16(np.random.default_rng(1).poisson(50000 * np.exp(-integrals)))
+    assert actions_of(run(config_of(folder, counts, geometry_of({"range": 180})), *FAST).report) == {}
 
 
 @pytest.mark.parametrize("stated", [{"axis_offset_px": 2}, {"angles_deg": {"range": 358}}])

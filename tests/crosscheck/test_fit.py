@@ -97,6 +97,21 @@ def test_a_third_of_the_views_may_be_bad(kind, folder):
     assert (status, findings) == (0, ["bad-projections"]) and f"{len(bad)} bad projections" in said
 
 
+def test_blank_views_do_not_make_a_zoom_scans_material_air(folder):
+    light = 0.5 * light_of("other") ** 0.2
+    views = counts_of(light)
+    views[[27, 37]] = counts_of(np.ones((2, ROWS, COLUMNS)))
+    config = config_of(folder, views)
+    assert "27 (blank" in checked(config, "--set=corrections.truncation.diameter_mm=50")[2]
+
+
+def test_good_columns_between_failed_ones_are_kept(folder):
+    views = counts_of(light_of("body"))
+    views[60:, :, 10:12] = views[60:, :, 20:22] = 0
+    said = checked(config_of(folder, views))[2]
+    assert sorted(re.findall(r"detector columns (\d+ to \d+)", said)) == ["10 to 11", "20 to 21"]
+
+
 def test_bad_views_do_not_mislead_the_alignment(folder):
     views = np.roll(counts_of(light_of("body")), 2, 2)
     views[::7], views[90:] = 1, 0

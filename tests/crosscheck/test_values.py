@@ -23,6 +23,9 @@ SAMPLES = {
     "thin rod": [((0, 0, 0), (5, 5, TALL), 0.04)],
     "rod off the axis": [((7, 0, 0), (4, 4, TALL), 0.04)],
     "tube": [((0, 0, 0), (13, 13, TALL), 0.2), ((0, 0, 0), (10, 10, TALL), -0.2)],
+    "two beads": [((9, 0, 0), (2, 2, 2), 0.2), ((-9, 0, 0), (2, 2, 2), 0.2)],
+    "hollow sphere": [((0, 0, 0), (13, 13, 13), 0.15), ((0, 0, 0), (12, 12, 12), -0.15)],
+    "ball with inserts": [((0, 0, 0), (12, 12, 12), 0.04), *INSERTS],
     "plate": [((0, 0, 0), (40, 0.8, TALL), 0.04)],
     "flat disc": [((0, 0, 0), (30, 30, 4), 0.02)],
     "wide rod": [((0, 0, 0), (20, 20, TALL), 0.04), *INSERTS],
@@ -88,11 +91,12 @@ def test_negatives_are_refused(folder, sample, flats):
 
 def test_negatives_of_a_faint_sample_or_an_offset_detector_are_refused(folder):
     assert verdict_of(folder, ~counts_of("faint")) == {"wrong-values": "refused"}
+    assert verdict_of(folder, ~counts_of("two beads")) == {"wrong-values": "refused"}
     assert verdict_of(folder, ~counts_of("body", offset_px=22), 22) == {"wrong-values": "refused"}
 
 
 @pytest.mark.parametrize(
-    ("sample", "action"), [("faint", "repaired"), ("tube", "repaired"), ("wide rod", "refused")]
+    ("sample", "action"), [("faint", "repaired"), ("tube", "repaired"), ("two beads", "repaired"), ("wide rod", "refused")]
 )
 def test_line_integrals_are_adopted_if_they_show_air(folder, sample, action):
     assert verdict_of(folder, np.float32(-np.log(counts_of(sample) / AIR))) == {"wrong-values": action}
@@ -112,7 +116,7 @@ def test_saturation_of_the_beams_middle_is_only_warned_of(folder):
     assert verdict_of(folder, counts_of("thin rod", 1.72 - 0.12 * ACROSS**2)) == {"saturation": "warned"}
 
 
-@pytest.mark.parametrize("sample", ["body", "thin rod"])
+@pytest.mark.parametrize("sample", ["body", "thin rod", "ball with inserts"])
 def test_images_on_their_side_are_refused(folder, sample):
     assert verdict_of(folder, np.rot90(counts_of(sample), 1, (1, 2))) == {"wrong-layout": "refused"}
 
