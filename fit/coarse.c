@@ -8,13 +8,12 @@
 #include <string.h>
 
 enum {
-    LEAST_COLUMNS = 32,
-    MOST_COLUMNS = 64,
+    COLUMNS = 32,
     LEAST_ROWS = 8,
-    MOST_ROWS = 24,
+    MOST_ROWS = 16,
     MOST_STACK_PIXELS = 1 << 21,
     SMALL_SCAN_PIXELS = 3 << 19, /* a scan of this size is read whole */
-    ROWS_PER_ROW_READ = 48,
+    ROWS_PER_ROW_READ = 64,
 };
 
 struct coarse_spec coarse_spec_of(const struct scan *scan, int most_columns, struct span rows, int most_rows)
@@ -30,13 +29,10 @@ struct coarse_spec coarse_spec_of(const struct scan *scan, int most_columns, str
                                 is_small ? down : divide_up(down, ROWS_PER_ROW_READ)};
 }
 
-/* Binning by six or more makes the check a small share of the run, whatever the scan's size. */
 struct coarse_spec coarse_spec_default(const struct scan *scan)
 {
-    const int columns = int_clamp(scan->transform.columns / 6, LEAST_COLUMNS, MOST_COLUMNS);
-    const int rows = int_clamp(MOST_STACK_PIXELS / columns / scan->view_count, LEAST_ROWS,
-                               int_min(columns / 2, MOST_ROWS));
-    return coarse_spec_of(scan, columns, (struct span){0, scan->transform.rows}, rows);
+    const int rows = int_clamp(MOST_STACK_PIXELS / COLUMNS / scan->view_count, LEAST_ROWS, MOST_ROWS);
+    return coarse_spec_of(scan, COLUMNS, (struct span){0, scan->transform.rows}, rows);
 }
 
 void coarse_free(struct coarse_stack *stack)

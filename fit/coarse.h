@@ -29,7 +29,7 @@ struct coarse_spec {
 };
 
 /* At most so many coarse pixels, over all columns and these rows. Bins are never wider than they are tall,
- * unless the rows are too few. Of a large scan, one row in 48 is read, and at least one of each bin. */
+ * unless the rows are too few. Of a large scan, one row in 64 is read, and at least one of each bin. */
 struct coarse_spec coarse_spec_of(const struct scan *scan, int most_columns, struct span rows, int most_rows);
 
 /* The spec of the check's own stack. */

@@ -51,7 +51,7 @@ static bool shows_jitter(const struct coarse_stack *stack)
 {
     enum { PROBES = 96 };
     const int probes = int_min(PROBES, stack->view_count - 2);
-    for (int side = 0; side < 2 && stack->spec.bin[0] > 2; side++) {
+    for (int side = 0; side < 2 && stack->spec.bin[0] > 4; side++) {
         double products = 0, squares[2] = {0};
         for (int i = 0; i < probes; i++) {
             double shifts_px[2];

@@ -310,8 +310,9 @@ static void explain_axis(const struct judge *judge, const struct rival *found,
         judge->checked->config->geometry.scanner.axis_offset_px + shift_px * column_px(judge);
     explanation_add(explanation, "geometry.axis_offset_px", "%g", round(10 * offset_px) / 10 + 0.0);
     add_direction(judge, found, explanation);
-    /* The two ends of a short arc can be matched by a wrong axis, so it is not adopted. */
-    if (!is_full_turn(judge))
+    /* The two ends of a short arc can be matched by a wrong axis, and so can the few columns at a detector's
+     * edge. Such an axis is not adopted. */
+    if (!is_full_turn(judge) || !rival_is_close(found))
         explanation->advice = "or correct geometry.angles_deg if the scan is incomplete";
 }
 

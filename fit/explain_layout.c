@@ -445,7 +445,7 @@ bool explain_layout(const struct fit_scan *checked, struct explanation *explanat
     if (!compare_axes(checked, &misfits, error))
         return false;
     /* Opposite rays that agree overrule the sums. */
-    if (misfits.upright < fmin(MOST_MISFIT, misfits.lying))
+    if (misfits.upright < fmin(MOST_MISFIT / 2, misfits.lying))
         return true;
     if (layout == LAYOUT_TURNED)
         explain_turned(checked, explanation);

@@ -14,13 +14,13 @@
 
 #include <stdlib.h>
 
-enum { LEAST_VIEWS = 20, SAMPLED_STEPS = 48 };
+enum { LEAST_VIEWS = 20, LEAST_ROWS = 8, SAMPLED_STEPS = 48 };
 
 static const double LEAST_SIGMAS = 5;
 
 /* A view is out of place if this share of all views is nearer to it than the next, and one by this ratio of
- * variances. */
-static const double NEARER_SHARE = 0.15, CLOSER_RATIO = 2.5;
+ * variances: in the sums of the rows, and in the single rows. */
+static const double NEARER_SHARE = 0.15, CLOSER_RATIO = 2.5, CLOSER_ROWS_RATIO = 2;
 
 /* A series is in disorder if this share of its views is out of place. */
 static const double OUT_OF_PLACE_SHARE = 0.3;
@@ -106,6 +106,12 @@ static bool is_out_of_place(const struct view_series *series, int place)
                               series_distance(series, place + 1, nearest - 1));
     if (nearer_count < NEARER_SHARE * series->count || fmin(step, after) <= CLOSER_RATIO * least)
         return false;
+    /* Among many views, one is close by chance, but not in each row. */
+    const struct coarse_stack *stack = &series->checked->stack;
+    const int *views = series->views;
+    if (step_between(stack, views[place], views[place + 1]) <
+        CLOSER_ROWS_RATIO * step_between(stack, views[place], views[nearest]))
+        return false;
     const struct shift_fit fit =
         series_fit_shift(series, series_image(series, place), series_image(series, place + 1), MOST_SLIP);
     return fit.rest > 0.6F * fit.whole;
@@ -126,7 +132,8 @@ static bool has_no_continuity(const struct coarse_stack *stack)
 static bool explain_disorder(const struct fit_scan *checked, struct explanation *explanation,
                              struct error *error)
 {
-    if (checked->stack.view_count <= SAMPLED_STEPS || !has_no_continuity(&checked->stack))
+    if (checked->stack.view_count <= SAMPLED_STEPS || checked->stack.rows < LEAST_ROWS ||
+        !has_no_continuity(&checked->stack))
         return true;
     struct view_series series;
     /* All rows are summed, since thin layers that jitter up and down are too aliased for a shift to explain.

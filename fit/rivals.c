@@ -140,6 +140,11 @@ bool rival_has_support(const struct rival *rival)
     return rival_evidence(rival) > LEAST_EVIDENCE;
 }
 
+bool rival_is_close(const struct rival *rival)
+{
+    return rival_has_support(rival) && excess(rival) < CONE_EXCESS / 4;
+}
+
 bool rival_is_far_off(const struct rival *rival)
 {
     return rival->agreement.share > FAR_OFF_SHARE;
