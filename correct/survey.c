@@ -154,39 +154,6 @@ static void find_truncation(struct blocks *blocks, struct survey *survey)
     }
 }
 
-/* Whether the images hold the other kind of values: line integrals declared as intensities, or the
- * reverse. Then nearly all lines seem to have less attenuation in the middle than at both sides. A
- * collimator also darkens the outermost blocks, so those a seventh of the way in must agree. */
-static bool looks_inverted(const struct blocks *blocks)
-{
-    const double sign = blocks->calibration->row.takes_logarithm ? 1 : -1;
-    const int last = blocks->across - 1, flank = blocks->across / 7;
-    const struct span third = span_between(blocks->across / 3, blocks->across - blocks->across / 3);
-    int inverted = 0, upright = 0;
-    for (int line = 0; line < blocks->view_count * blocks->down; line++) {
-        const double *means = blocks->means + (size_t)line * (size_t)blocks->across;
-        const double outside = fmax(fmax(sign * means[0], sign * means[last]),
-                                    fmax(sign * means[flank], sign * means[last - flank]));
-        double middle = 0;
-        for (int i = third.first; i < span_end(third); i++)
-            middle += sign * means[i] / third.count;
-        const double scale = fmax(fabs(middle), fabs(outside));
-        if (!(scale > 0.1 * blocks->magnitudes[line / blocks->down]))
-            continue;
-        /* A tube that is wider than the detector is densest at the sides too. So the sides must also look
-         * like air of the other kind: level or near 0 for line integrals, and 1 or a large count for
-         * intensities. */
-        const double rim = fmax(sign * means[0], sign * means[last]);
-        const bool is_level =
-            last > 3 && fabs(means[1] - means[0]) + fabs(means[last - 1] - means[last]) < 0.02 * scale;
-        const bool is_air = sign > 0 ? rim < (is_level ? 0.7 : 0.1) * scale
-                                     : -rim > MOST_LINE_INTEGRAL || fabs(rim + 1) < 0.03;
-        inverted += middle - outside > 0.1 * scale && is_air;
-        upright += outside - middle > 0.1 * scale;
-    }
-    return inverted > 4 * upright && inverted > blocks->view_count * blocks->down / 10;
-}
-
 /* An image has noise if that exceeds one count and this share of its greatest sample. */
 static const float NOISY_SHARE = 1e-3F;
 
@@ -373,7 +340,6 @@ static void summarise(struct blocks *blocks, struct survey *survey)
     const int lines = blocks->view_count * blocks->down;
     const double brightest = takes_logarithm ? common_air_level(blocks) : 0;
     survey->brightest_level = blocks->finds_air_level ? 1 : brightest;
-    survey->looks_inverted = looks_inverted(blocks);
     for (int view = 0; view < blocks->view_count; view++)
         survey->greatest_sample = fmax(survey->greatest_sample, blocks->tops[view]);
     const size_t count = sort_numbers(blocks->means, (size_t)lines * (size_t)blocks->across);
@@ -447,7 +413,8 @@ bool survey_shows_plain_values(const struct calibration_context *context)
 {
     const struct projections_config *config = &context->config->projections;
     const struct survey *survey = context->survey;
-    return !survey->looks_inverted && survey->densest < MOST_LINE_INTEGRAL &&
+    return context->calibration->apparent_values == APPARENT_AS_STATED &&
+           survey->densest < MOST_LINE_INTEGRAL &&
            (config->values == VALUES_ATTENUATION || !survey->is_noisy ||
             !survey_is_saturated(config, survey));
 }

@@ -19,7 +19,6 @@ struct survey {
     double densest;           /* the greatest attenuation, ignoring 0.5% of the blocks */
     bool is_truncated[2];     /* at the first column; at the last */
     double speck_height;      /* how far the least attenuation of any sample lies below 0 */
-    bool looks_inverted;      /* there is less attenuation in the middle than at the edges */
     double noise;             /* of a typical raw sample */
     double greatest_sample;
     double saturated_level, saturated_share;
