@@ -130,7 +130,7 @@ bool config_upgrade_saved(cJSON *document, struct error *error)
         return true;
     cJSON *asked = cJSON_GetObjectItemCaseSensitive(document, "_asked");
     asked = cJSON_IsObject(asked) ? asked : NULL;
-    /* Release 0.1.0 refused no finding, and its saved config must still give its volume. */
+    /* Release 0.1.0 refused no finding, and its saved config must still run. */
     bool ok = json_find(document, "accept") || json_put(document, "accept", cJSON_CreateString("all"));
     for (const struct key *key = config_keys; ok && key->name; key++)
         ok = !key->format_1_json || upgrade_key(document, key, asked);

@@ -444,8 +444,8 @@ bool explain_layout(const struct fit_scan *checked, struct explanation *explanat
         return true;
     if (!compare_axes(checked, &misfits, error))
         return false;
-    /* Opposite rays that agree overrule the sums. */
-    if (misfits.upright < fmin(MOST_MISFIT / 2, misfits.lying))
+    /* Opposite rays that agree overrule the sums, unless those are certain. */
+    if (layout != LAYOUT_SINOGRAMS && misfits.upright < fmin(MOST_MISFIT / 2, misfits.lying))
         return true;
     if (layout == LAYOUT_TURNED)
         explain_turned(checked, explanation);

@@ -16,7 +16,7 @@
 
 enum { LEAST_VIEWS = 20, LEAST_ROWS = 8, SAMPLED_STEPS = 48 };
 
-static const double LEAST_SIGMAS = 5;
+static const double LEAST_SIGMAS = 5, MOST_STEP_DEG = 40;
 
 /* A view is out of place if this share of all views is nearer to it than the next, and one by this ratio of
  * variances: in the sums of the rows, and in the single rows. */
@@ -152,11 +152,26 @@ static bool explain_disorder(const struct fit_scan *checked, struct explanation 
     return ok;
 }
 
+/* Listed angles may follow any order of the files. Only angles that go round in small steps promise a series.
+ */
+static bool angles_are_in_order(const struct fit_scan *checked)
+{
+    double least_rad = 0, most_rad = 0;
+    for (int view = 1; view < checked->stack.view_count; view++) {
+        const double step_rad = remainder(
+            pose_angle_rad(&checked->poses[view]) - pose_angle_rad(&checked->poses[view - 1]), 2 * M_PI);
+        least_rad = fmin(least_rad, step_rad);
+        most_rad = fmax(most_rad, step_rad);
+    }
+    return least_rad * most_rad == 0 && most_rad - least_rad < to_radians(MOST_STEP_DEG);
+}
+
 bool explain_order(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
 {
     const struct coarse_stack *stack = &checked->stack;
     *explanation = (struct explanation){0};
-    if (stack->view_count < LEAST_VIEWS || stack->view_count != checked->scan->projections.count)
+    if (stack->view_count < LEAST_VIEWS || stack->view_count != checked->scan->projections.count ||
+        !angles_are_in_order(checked))
         return true;
     int *images = calloc((size_t)stack->view_count, sizeof *images);
     double *steps = calloc(2 * (size_t)stack->view_count, sizeof *steps);

@@ -22,6 +22,10 @@ enum { MOST_SIDE = 128, MOST_SLICES = 96 };
 /* More views add nothing to so small a volume. */
 enum { MOST_VIEWS = 360 };
 
+/* The volume fades at its top and bottom. With few rows no others are left, so the outer ones are repeated.
+ */
+enum { FEW_ROWS = 8, PADDING_ROWS = 2 };
+
 /* The engine splits its work to fit this, at little cost in time. */
 static const uint64_t MOST_ENGINE_BYTES = 16 * MIB;
 
@@ -53,6 +57,7 @@ static struct grid grid_of(const struct problem *problem, const struct coarse_st
 struct selection {
     const struct coarse_stack *stack;
     int *images, count;
+    int padding_rows; /* at the top and at the bottom */
 };
 
 static bool read_rows(const struct source *source, int view, struct span rows, void *samples,
@@ -60,10 +65,12 @@ static bool read_rows(const struct source *source, int view, struct span rows, v
 {
     (void)error;
     const struct selection *selection = source->context;
-    memcpy(samples,
-           coarse_image(selection->stack, selection->images[view]) +
-               (size_t)rows.first * (size_t)source->columns,
-           (size_t)rows.count * source_row_bytes(source));
+    const float *image = coarse_image(selection->stack, selection->images[view]);
+    for (int i = 0; i < rows.count; i++) {
+        const int row = int_clamp(rows.first + i - selection->padding_rows, 0, selection->stack->rows - 1);
+        memcpy((char *)samples + (size_t)i * source_row_bytes(source),
+               image + (size_t)row * (size_t)source->columns, source_row_bytes(source));
+    }
     return true;
 }
 
@@ -84,24 +91,30 @@ static bool state_problem(const struct pose *poses, const bool *is_left_out, str
         .filter = {WINDOW_RAM_LAK, .cutoff = 1},
         .most_lanes = 4};
     selection->images = calloc((size_t)stack->view_count, sizeof *selection->images);
-    if (!problem->poses || !selection->images)
+    selection->padding_rows = stack->rows < FEW_ROWS ? PADDING_ROWS : 0;
+    struct pose_angle *by_angle =
+        problem->poses && selection->images ? poses_by_angle(poses, stack->view_count) : NULL;
+    if (!by_angle)
         return OUT_OF_MEMORY(error, "the coarse volume");
     const int stride = divide_up(stack->view_count, MOST_VIEWS);
     float largest = 1e-6F;
-    for (int image = 0; image < stack->view_count; image++) {
-        if (image % stride || (is_left_out && is_left_out[image]))
+    for (int place = 0; place < stack->view_count; place += stride) {
+        const int image = stride > 1 ? by_angle[place].view : place;
+        if (is_left_out && is_left_out[image])
             continue;
         problem->poses[selection->count] = poses[image];
         selection->images[selection->count++] = image;
         for (const float *value = coarse_image(stack, image); value < coarse_image(stack, image + 1); value++)
             largest = fabsf(*value) > largest ? fabsf(*value) : largest;
     }
-    problem->detector.row = (struct row_parameters){stack->columns, stack->rows, SAMPLE_FLOAT32,
+    free(by_angle);
+    const int rows = stack->rows + 2 * selection->padding_rows;
+    problem->detector.row = (struct row_parameters){stack->columns, rows, SAMPLE_FLOAT32,
                                                     .uniform_gain = {0, 1}, .attenuation_limit = 2 * largest};
     if (selection->count < 2)
         return REFUSE(error, "fewer than two projections are left");
     struct orbit orbit;
-    if (!orbit_analyse(problem->poses, selection->count, stack->columns, stack->rows, &orbit, error))
+    if (!orbit_analyse(problem->poses, selection->count, stack->columns, rows, &orbit, error))
         return false;
     problem->orbit = orbit;
     problem->volume = (struct volume_request){grid_of(problem, stack), .has_voxel = true, .has_size = true,
@@ -113,7 +126,7 @@ static bool reconstruct(const struct fit_context *context, const struct problem 
                         struct selection *selection, float *voxels, struct error *error)
 {
     const struct coarse_stack *stack = selection->stack;
-    const struct source source = {selection->count, stack->columns, stack->rows,
+    const struct source source = {selection->count, stack->columns, problem->detector.row.rows,
                                   SAMPLE_FLOAT32,   "float32",      read_rows,
                                   name_image,       selection,      .cost.is_in_memory = true};
     const struct grid *grid = &problem->volume.grid;

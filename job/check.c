@@ -125,11 +125,20 @@ static bool repair_views(struct round *round, struct error *error)
                                       : job_change_key(job, INCLUDES_END_KEY, cJSON_CreateTrue(), error);
 }
 
+/* Bad projections and failed lines are numbered in the stated layout, and would be other pixels in another.
+ */
+static bool lists_faults(const struct config *config)
+{
+    return config->projections.leave_out.count || config->corrections.failed_columns.count ||
+           config->corrections.failed_rows.count;
+}
+
 static bool act_on(struct round *round, const struct explanation *explanation, struct error *error)
 {
     if (explanation_is_found(explanation) && must_confirm(round))
         return true;
-    const bool adopts = round->may_repair && explanation_is_adoptable(explanation, &round->job->config);
+    const bool adopts = round->may_repair && explanation_is_adoptable(explanation, &round->job->config) &&
+                        !(explanation->finding == FINDING_WRONG_LAYOUT && lists_faults(&round->job->config));
     if (adopts)
         begin_repair(round);
     return job_apply_explanation(round->job, explanation, adopts, error);
@@ -174,12 +183,12 @@ static bool check_scan(struct round *round, struct error *error)
     if (!job->is_settled && !explanation_is_found(&explanation) &&
         !explain_order(&round->checked, &explanation, error))
         return false;
-    /* In another layout or order, the images are no series of projections, so nothing more can be said. */
-    if (explanation_is_found(&explanation))
-        return act_on(round, &explanation, error);
-    if (round->may_repair && !repair_views(round, error))
+    if (!act_on(round, &explanation, error) ||
+        (!round->is_repaired && round->may_repair && !repair_views(round, error)))
         return false;
-    if (!round->is_repaired && !job->is_settled && !judge_description(round, error))
+    /* Another layout or order, even if accepted, would only be mistaken for other angles. */
+    if (!round->is_repaired && !job->is_settled && !explanation_is_found(&explanation) &&
+        !judge_description(round, error))
         return false;
     if (round->is_repaired)
         return true;
@@ -215,10 +224,15 @@ static bool run_round(struct round *round, bool (*measure)(struct job *job, stru
     if (is_measured)
         return check_scan(round, error);
     /* A line that sticks at the top of the range looks far brighter than the flat field, which is refused. */
-    struct error ignored;
-    return error->kind == ERROR_REFUSED && round->may_repair &&
-           job->calibration.apparent_values == APPARENT_AS_STATED && repair_lines(round, &ignored) &&
-           round->is_repaired;
+    if (error->kind != ERROR_REFUSED || !round->may_repair ||
+        job->calibration.apparent_values != APPARENT_AS_STATED)
+        return false;
+    struct error later;
+    if (repair_lines(round, &later))
+        return round->is_repaired;
+    if (later.kind != ERROR_REFUSED)
+        *error = later;
+    return false;
 }
 
 bool job_check_fit(struct job *job, bool (*measure)(struct job *job, struct error *error),

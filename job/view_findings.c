@@ -85,7 +85,8 @@ static enum view_repair judge_repeated_end(const struct job *job)
 {
     const struct angles_config *angles = &job->config.geometry.angles;
     if (!job->fit.repeats_first || angles->kind != ANGLES_RANGE || angles->includes_end ||
-        fabs(remainder(angles->range_deg, 360)) > 1e-6 || job->scan.view_count != job->scan.projections.count)
+        fabs(remainder(angles->range_deg, 360)) > 1e-6 || scan_image_of(&job->scan, 0) != 0 ||
+        scan_image_of(&job->scan, job->scan.view_count - 1) != job->scan.projections.count - 1)
         return REPAIR_NOTHING;
     if (json_find(job->config.document, INCLUDES_END_KEY)) {
         finding_warn(

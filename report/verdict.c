@@ -24,8 +24,8 @@ struct verdict verdict_of(const struct fit *fit, const struct text_list *warning
         text_append(text, sizeof verdict.text, "%d fault%s found%s", count, count > 1 ? "s" : "",
                     verdict.warned ? ", not repaired" : " and repaired");
     if (fit_is_measured(fit))
-        text_append(text, sizeof verdict.text, "; the volume matches the projections to within %.2g%%",
-                    100 * fit->residual.plain);
+        text_append(text, sizeof verdict.text, "; the volume matches the projections to within %g%%",
+                    text_rounded(100 * fit->residual.plain, 2));
     else
         text_append(text, sizeof verdict.text, "; the volume was not compared with the projections");
     return verdict;

@@ -2,6 +2,7 @@
 
 #include "config/json_value.h"
 #include "correct/corrections.h"
+#include "fit/explain.h"
 #include "job/autos.h"
 #include "job/explain.h"
 #include "job/prepare.h"
@@ -290,6 +291,22 @@ static bool job_wants_stop(void *context)
     return !observer_may_continue(((const struct watch *)context)->job->observer, &ignored);
 }
 
+/* The kind of values is judged with the rest of the complete scan, which may repair it. */
+static bool measure_calibration(const struct job *job, uint64_t memory_bytes, const struct observer *observer,
+                                struct calibration *calibration, struct error *error)
+{
+    const bool ok = calibration_measure(&job->config, &job->scan, job->resources.pool, memory_bytes, observer,
+                                        calibration, error);
+    if (ok || error->kind != ERROR_REFUSED || calibration->apparent_values == APPARENT_AS_STATED)
+        return ok;
+    struct config lenient = job->config;
+    lenient.accept = FINDINGS_ALL;
+    const struct observer silent = observer_silenced(observer);
+    calibration_free(calibration);
+    return calibration_measure(&lenient, &job->scan, job->resources.pool, memory_bytes, &silent, calibration,
+                               error);
+}
+
 static bool calibrate(struct watch *watch, struct job *job, struct error *error)
 {
     const int needed = pages_for_views(&job->scan, calibration_views_needed(&job->config, &job->scan));
@@ -304,6 +321,10 @@ static bool calibrate(struct watch *watch, struct job *job, struct error *error)
             first_part.view_count > 0 &&
             calibration_measure(&lenient, &first_part, job->resources.pool,
                                 budget_host_bytes(&job->resources), &early, &job->calibration, error);
+        struct explanation values;
+        explain_values(&job->config, &job->calibration, &values);
+        if (explanation_is_found(&values))
+            finding_warn(&early, values.finding, "%s", values.symptom);
         if (watch->is_calibration_provisional)
             return true;
         calibration_free(&job->calibration);
@@ -314,9 +335,8 @@ static bool calibrate(struct watch *watch, struct job *job, struct error *error)
             "with these settings the calibration cannot be estimated from the first projections, so "
             "computing starts after %d of the %d",
             needed, watch->view_count);
-    return await_pages(watch, needed, error) &&
-           calibration_measure(&job->config, &job->scan, job->resources.pool,
-                               budget_host_bytes(&job->resources), job->observer, &job->calibration, error);
+    return await_pages(watch, needed, error) && measure_calibration(job, budget_host_bytes(&job->resources),
+                                                                    job->observer, &job->calibration, error);
 }
 
 /* An incomplete scan cannot be aligned, so the job starts with the fallback value of each "auto". */
@@ -354,9 +374,9 @@ static bool check_calibration(struct watch *watch, const struct job *job, struct
         return true;
     watch->is_calibration_provisional = false;
     struct calibration calibration;
-    bool ok = calibration_measure(&job->config, &job->scan, job->resources.pool,
-                                  size_less(budget_host_bytes(&job->resources), job->plan.memory.host_bytes),
-                                  watch->observer, &calibration, error);
+    bool ok =
+        measure_calibration(job, size_less(budget_host_bytes(&job->resources), job->plan.memory.host_bytes),
+                            watch->observer, &calibration, error);
     const char *difference = ok ? calibration_difference(&job->calibration, &calibration, &job->scan) : NULL;
     /* The cause may be a changed file, in which case a provisional calibration is still worth trying
      * again. */

@@ -65,7 +65,7 @@ def errors_px(result, true_px, arc=360):
 
 
 @pytest.mark.parametrize(
-    ("arc", "photons", "most_px"), [(360, 40000, 0.1), (360, 500, 0.2), (200, 40000, 0.25)]
+    ("arc", "photons", "most_px"), [(360, 40000, 0.1), (360, 500, 0.2), (200, 40000, 0.15)]
 )
 def test_jitter_of_a_pixel_is_removed(tmp_path, arc, photons, most_px, figure):
     result = run(write_job(tmp_path, "beads", JITTER_PX, arc=arc, photons=photons))

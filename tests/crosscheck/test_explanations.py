@@ -84,8 +84,10 @@ def test_poses_in_the_opposite_order_are_refused_unless_accepted(folder):
     assert actions_of(run(config, *FAST, "--set", "accept=wrong-angles").report) == {"wrong-angles": "warned"}
 
 
-def test_shuffled_projections_are_refused_unless_their_angles_are_shuffled_too(folder):
-    order = np.random.default_rng(0).permutation(VIEWS)
+@pytest.mark.parametrize(
+    "order", [np.random.default_rng(0).permutation(VIEWS), np.argsort(np.arange(VIEWS).astype(str))], ids=["random", "alphabetical"]
+)
+def test_projections_out_of_order_are_refused_unless_their_angles_are_listed_alike(folder, order):
     assert cure_of(config_of(folder, counts_of()[order]), "wrong-angles") == []
     listed = config_of(folder, counts_of()[order], geometry_of((6 * order).tolist()))
     assert actions_of(run(listed, *FAST).report) == {}
@@ -145,6 +147,31 @@ def test_what_was_not_typed_is_replaced_and_saved(folder):
         again = run(next(folder.glob("*.config.json")), *FAST)
         assert actions_of(again.report) == {}
         assert_same(again, result, 0)
+
+
+def test_a_bad_projection_among_sinograms_is_no_failed_line(folder):
+    counts = counts_of().copy()
+    counts[40, 10:] //= 3
+    config = config_of(folder, counts.transpose(1, 0, 2))
+    cured = run(config, *FAST, *cure_of(config, "wrong-layout"))
+    assert_same(cured, run(config_of(folder, counts), *FAST), 0)
+
+
+def test_an_accepted_explanation_leaves_the_repairs_on(folder):
+    counts = counts_of().copy()
+    counts[30] = 0
+    config = config_of(folder, counts, geometry_of({"range": 360}, direction="reversed"))
+    names = [each["name"] for each in run(config, *FAST, "--set", "accept=all").report["findings"]]
+    assert {"wrong-angles", "bad-projections"} <= set(names)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 4])
+def test_few_rows_leave_no_greater_residual(folder, rows):
+    residuals = [
+        run(config_of(folder, counts_of(), flats=50000, crop=[0, margin, 0, ROWS - margin - count]), *FAST, "--set", "volume={}").report["fit"]["residual"]
+        for count, margin in ((rows, (ROWS - rows) // 2), (ROWS, 0))
+    ]
+    assert residuals[0] < 1.5 * residuals[1]
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])

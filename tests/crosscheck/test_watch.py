@@ -250,6 +250,13 @@ def test_a_watched_scan_is_checked_when_it_is_complete(folder):
     assert "bad-projections" in [finding["name"] for finding in report["findings"]]
 
 
+def test_negatives_are_refused_with_their_cure(folder):
+    with watching(config_in(folder)) as watcher:
+        write_fields(folder)
+        write_series(folder, "view", ~IMAGES, range(VIEWS))
+        assert watcher.end(2)["findings"][-1]["name"] == "wrong-values"
+
+
 def test_a_short_arc_is_refused_before_the_scan_ends(folder):
     with watching(config_in(folder, geometry={"angles_deg": {"range": 120}})) as watcher:
         write_fields(folder)
