@@ -356,12 +356,15 @@ static double change_of_single_images(const struct coarse_stack *stack)
 
 enum layout { LAYOUT_AS_STATED, LAYOUT_TURNED, LAYOUT_LIKE_SINOGRAMS, LAYOUT_SINOGRAMS };
 
-static enum layout layout_by_sums(const struct fit_scan *checked, const struct block *block)
+/* `sum_share` gets the share of the changes that is in the sums under the stated layout. */
+static enum layout layout_by_sums(const struct fit_scan *checked, const struct block *block,
+                                  double *sum_share)
 {
     const struct motion stated = motion_of(block, IMAGES, COLUMNS), turned = motion_of(block, IMAGES, ROWS),
                         swapped = motion_of(block, ROWS, COLUMNS);
     const double unexplained = is_lasting(stated.sums) ? stated.sums.lasting - change_by_cone(block) : 0,
                  share = unexplained > 0 ? unexplained / fmax(stated.pixels.lasting, unexplained) : 0;
+    *sum_share = share;
     /* A jump is the work of bad projections, or of a second scan. */
     const bool is_gradual = stated.jump_share < 0.55;
     observer_note(checked->context.observer, NOTE_DETAIL,
@@ -437,15 +440,18 @@ bool explain_layout(const struct fit_scan *checked, struct explanation *explanat
     float *groups = NULL;
     if (!block_open(checked, &block, &groups, error))
         return false;
-    const enum layout layout = block.variance > 0 ? layout_by_sums(checked, &block) : LAYOUT_AS_STATED;
+    double sum_share = 0;
+    const enum layout layout =
+        block.variance > 0 ? layout_by_sums(checked, &block, &sum_share) : LAYOUT_AS_STATED;
     free(groups);
     struct axis_misfits misfits;
     if (layout == LAYOUT_AS_STATED)
         return true;
     if (!compare_axes(checked, &misfits, error))
         return false;
-    /* Opposite rays that agree overrule the sums, unless those are certain. */
-    if (layout != LAYOUT_SINOGRAMS && misfits.upright < fmin(MOST_MISFIT / 2, misfits.lying))
+    /* Opposite rays that agree overrule the sums, unless those clearly rule the stated layout out. */
+    if ((layout != LAYOUT_SINOGRAMS || sum_share < 0.4) &&
+        misfits.upright < fmin(MOST_MISFIT / 2, misfits.lying))
         return true;
     if (layout == LAYOUT_TURNED)
         explain_turned(checked, explanation);

@@ -181,6 +181,8 @@ def test_a_repeated_end_is_repaired_unless_the_config_denies_it(folder):
     assert np.array_equal(run(config_of(folder, views, {"range": 360})).volume, wanted)
     denied = run(config_of(folder, views, {"range": 360, "includes_end": False}))
     assert "includes_end" in denied.warnings and not np.array_equal(denied.volume, wanted)
+    views[50] = 0
+    assert set(checked(config_of(folder, views, {"range": 360}))[1]) == {"bad-projections", "repeated-end"}
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
