@@ -146,7 +146,9 @@ class Trial:
             return
         ideal = None
         if scan.without_noise and mishaps:
-            ideal = self.reconstruct(replace(scan, images=scan.without_noise(scan.poses()), typed=ALIGNMENT), False).volume
+            ideal = self.reconstruct(
+                replace(scan, images=scan.without_noise(scan.poses()), typed=ALIGNMENT), False
+            ).volume
         reference = Reference(right.volume, right.volume if ideal is None else ideal)
         kinds = list(MISHAPS)
         weights = np.array([6 if MISHAPS[kind] in RARE else 1 for kind in kinds])
@@ -197,7 +199,9 @@ def main() -> None:
     trial = Trial(options)
     counts: Counter[tuple[str, str]] = Counter()
     with ProcessPoolExecutor() as pool:
-        for outcomes in pool.map(trial.simulate, range(options.first_seed, options.first_seed + options.scans)):
+        for outcomes in pool.map(
+            trial.simulate, range(options.first_seed, options.first_seed + options.scans)
+        ):
             counts.update(outcomes)
     if counts:
         print_tables("Simulated scans", counts)

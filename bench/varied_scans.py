@@ -48,7 +48,10 @@ SIZES = {
     "usual": Size([96, 96, 112, 128], [16, 48, 48, 64, 64], [144, 180, 180, 181, 240], 5000),
     # Many of these have more noise than signal in their volumes.
     "tiny": Size(
-        [48, 64, 64, 80, 96], [1, 8, 16, 24, 32, 32, 48, 48], [24, 36, 48, 60, 72, 90, 90, 91, 120, 120, 180], 200
+        [48, 64, 64, 80, 96],
+        [1, 8, 16, 24, 32, 32, 48, 48],
+        [24, 36, 48, 60, 72, 90, 90, 91, 120, 120, 180],
+        200,
     ),
 }
 
@@ -224,7 +227,11 @@ def simulated_scan(seed: int, size: Size) -> Scan:
     chances = {"hardening": 0.5, "scatter": 0.35, "blur": 0.5, "gain pattern": 0.5, "dead pixels": 0.2}
     flaws = [flaw for flaw, chance in chances.items() if random.random() < chance]
     soft_share, scatter = random.uniform(0.2, 0.6), random.uniform(0.03, 0.3)
-    photons = 0 if random.random() < 0.12 else int(size.least_photons * (60000 / size.least_photons) ** random.random())
+    photons = (
+        0
+        if random.random() < 0.12
+        else int(size.least_photons * (60000 / size.least_photons) ** random.random())
+    )
     form = random.choice(["flats", "flats", "level", "auto", "auto", "8 bits", "transmission", "attenuation"])
     air = 220 if form == "8 bits" else int(random.uniform(12000, 50000))
     dark = int(random.choice([0, 400])) if form == "flats" else 0
@@ -237,7 +244,7 @@ def simulated_scan(seed: int, size: Size) -> Scan:
         gain[random.random(gain.shape) < 0.002] = 0
 
     def counts_of(light: Array, stream: int) -> Array:
-        """The noise depends only on the stream, so that a displaced sample changes nothing else. 0 has none."""
+        """Each stream has its own noise, so that a displaced sample changes nothing else. 0 has none."""
         if photons and stream:
             noise = np.random.default_rng([seed, stream]).standard_normal(light.shape, np.float32)
             light = light + np.sqrt(light / photons) * noise

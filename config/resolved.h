@@ -6,8 +6,8 @@
 #include "config/config.h"
 
 /* Saves `config` at `path`, with every default written out, so that it needs neither the original config nor
- * a scanner file. Notes record `made_by`, `made_on`, the job's `fingerprint` and its `verdict` (both may be NULL), and what
- * `given` had in place of the values that the run has resolved, such as "auto". */
+ * a scanner file. Notes record `made_by`, `made_on`, the job's `fingerprint` and its `verdict` (both may be
+ * NULL), and what `given` had in place of the values that the run has resolved, such as "auto". */
 bool resolved_config_save(const struct config *config, const struct config *given, const char *made_by,
                           const char *made_on, const char *fingerprint, const struct cJSON *verdict,
                           const char *path, struct error *error);

@@ -13,7 +13,7 @@ static bool check_air_level(const struct calibration_context *context, struct er
     const struct observer *observer = context->observer;
     if (context->calibration->flux)
         return true;
-    if (config->values != VALUES_ATTENUATION && context->calibration->apparent_values == APPARENT_AS_STATED &&
+    if (config->values != VALUES_ATTENUATION && !survey_shows_inverted_values(context) &&
         survey->brightest_level < DIMMEST_PLAUSIBLE_LEVEL)
         finding_warn(
             observer, FINDING_FLAT_MISMATCH,

@@ -409,12 +409,18 @@ bool survey_is_saturated(const struct projections_config *config, const struct s
             config->flats.level < survey->saturated_level);
 }
 
+bool survey_shows_inverted_values(const struct calibration_context *context)
+{
+    const enum apparent_values apparent = context->calibration->apparent_values;
+    return apparent != APPARENT_AS_STATED &&
+           (apparent != APPARENT_COUNTS || context->config->projections.values != VALUES_TRANSMISSION);
+}
+
 bool survey_shows_plain_values(const struct calibration_context *context)
 {
     const struct projections_config *config = &context->config->projections;
     const struct survey *survey = context->survey;
-    return context->calibration->apparent_values == APPARENT_AS_STATED &&
-           survey->densest < MOST_LINE_INTEGRAL &&
+    return !survey_shows_inverted_values(context) && survey->densest < MOST_LINE_INTEGRAL &&
            (config->values == VALUES_ATTENUATION || !survey->is_noisy ||
             !survey_is_saturated(config, survey));
 }

@@ -4,12 +4,20 @@
 #define FDK_CORRECT_SURVEY_H
 
 #include "correct/flux/air.h"
-#include "correct/values.h"
+#include "correct/outline.h"
+
+#include <math.h>
 
 enum { SURVEY_VIEWS = 12 };
 
 /* Larger values are no line integrals, but attenuation in some other unit. */
 static const double MOST_LINE_INTEGRAL = 20;
+
+/* The least 2^n - 1 that no sample exceeds. Negatives are usually counts that were subtracted from it. */
+static inline double values_top_of_range(double greatest_sample)
+{
+    return exp2(ceil(log2(fmax(greatest_sample, 1) + 1))) - 1;
+}
 
 struct survey {
     double air_level;         /* in counts above the dark field, if it was sought; otherwise 1 */
@@ -37,6 +45,9 @@ bool survey_measure(const struct calibration_context *context, bool finds_air_le
 bool survey_finds_air_level(const struct config *config);
 
 bool survey_is_saturated(const struct projections_config *config, const struct survey *survey);
+
+/* Whether the values, read as the config says, give the sample less attenuation than the air. */
+bool survey_shows_inverted_values(const struct calibration_context *context);
 
 /* Whether the brightest parts of the projections can be trusted as a measure of the beam: they are not
  * saturated, and the values are of the kind that the config says. */

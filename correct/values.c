@@ -15,50 +15,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_BAND_ROWS = 12, LEAST_CELLS = 16, NOISE_PROBES = 4096 };
+enum { NOISE_PROBES = 4096 };
 
 /* A statistic counts if it is this many standard errors from 0. */
 static const double LEAST_SIGMAS = 5;
 
 /* With hills this many times as large as the valleys, no sample shows as a shadow. */
 static const double CLEAR_RATIO = 8;
-
-/* NaN for a defective pixel. */
-static float value_at(const struct calibration *calibration, const void *samples, size_t pixel)
-{
-    const struct pixel_gain gain = calibration_gain(calibration, pixel);
-    const float value = (sample_at(samples, calibration->row.type, pixel) - gain.dark) * gain.inverse_flat;
-    return gain.inverse_flat != 0 && isfinite(value) ? value : NAN;
-}
-
-/* Defective pixels and zingers are not known yet, so each pixel is the median of three in its row. */
-void outline_measure(const struct calibration *calibration, const void *samples, struct outline *outline)
-{
-    const int columns = calibration->row.columns, rows = calibration->row.rows;
-    outline->bands = int_clamp(rows / 4, 1, OUTLINE_BANDS);
-    outline->cells = int_min(columns, OUTLINE_CELLS);
-    for (int band = 0; band < outline->bands && columns >= LEAST_CELLS; band++) {
-        const struct span part = part_of(rows, outline->bands, band);
-        const int step = divide_up(part.count, MOST_BAND_ROWS);
-        for (int cell = 0; cell < outline->cells; cell++) {
-            const struct span across = part_of(columns, outline->cells, cell);
-            double sum = 0, count = 0;
-            for (int row = part.first + step / 2; row < span_end(part); row += step)
-                for (int column = across.first; column < span_end(across); column += 1 + across.count / 8) {
-                    const size_t i =
-                        (size_t)row * (size_t)columns + (size_t)int_clamp(column, 1, columns - 2);
-                    const float a = value_at(calibration, samples, i - 1),
-                                b = value_at(calibration, samples, i),
-                                c = value_at(calibration, samples, i + 1);
-                    if (!isnan(a + b + c)) {
-                        sum += fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
-                        count++;
-                    }
-                }
-            outline->means[band][cell] = count ? (float)(sum / count) : NAN;
-        }
-    }
-}
 
 /* The hills of the outlines. */
 struct hills {
@@ -450,7 +413,7 @@ static bool check_values(const struct calibration_context *context, struct error
     const struct survey *survey = context->survey;
     struct calibration *calibration = context->calibration;
     const bool is_attenuation = context->config->projections.values == VALUES_ATTENUATION;
-    if (calibration->row.columns < LEAST_CELLS)
+    if (calibration->row.columns < OUTLINE_LEAST_CELLS)
         return true;
     struct hills hills = hills_of(survey, 1, -1);
     /* An offset with the wrong sign would turn a valley into a hill. So the rows as they are must have hills

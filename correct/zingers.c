@@ -297,7 +297,7 @@ static bool set_margins(const struct calibration_context *context, struct error 
     const bool knows_air_level =
         (context->air->cell_count > 0 && !survey->lacks_air) ||
         (config->projections.values != VALUES_ATTENUATION && !survey_finds_air_level(config));
-    return !knows_air_level || context->calibration->apparent_values != APPARENT_AS_STATED ||
+    return !knows_air_level || survey_shows_inverted_values(context) ||
            set_margin_above_air(context, survey->first_lit_view, context->calibration, error);
 }
 

@@ -1,7 +1,6 @@
 #include "fit/drift.h"
 
 #include "correct/image_pass.h"
-#include "fit/shift_search.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>

@@ -106,6 +106,11 @@ static bool is_out_of_place(const struct view_series *series, int place)
                               series_distance(series, place + 1, nearest - 1));
     if (nearer_count < NEARER_SHARE * series->count || fmin(step, after) <= CLOSER_RATIO * least)
         return false;
+    /* A wire that is thinner than a pixel comes and goes at random, but only in a few columns. */
+    const float *image = series_image(series, place);
+    if (series_difference(series, image, series_image(series, place + 1), 0) <
+        sqrt(CLOSER_RATIO) * series_difference(series, image, series_image(series, nearest), 0))
+        return false;
     /* Among many views, one is close by chance, but not in each row. */
     const struct coarse_stack *stack = &series->checked->stack;
     const int *views = series->views;

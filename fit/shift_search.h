@@ -2,7 +2,20 @@
 #ifndef FDK_FIT_SHIFT_SEARCH_H
 #define FDK_FIT_SHIFT_SEARCH_H
 
-#include "fit/drift.h"
+#include "fit/coarse.h"
+
+struct drift_request {
+    bool is_asked_for; /* measure in any case, and keep smaller shifts */
+    bool fits_tilt;    /* the axis tilt is the alignment's, which drift misleads */
+};
+
+struct drift {
+    /* To the right and down, for each view, in the scan's binned pixels; NULL if there are none. Both lie in
+     * one block, which is freed through the first. */
+    double *shifts_px[2];
+    double tilt_deg;       /* to add to the axis tilt */
+    double uncertainty_px; /* the RMS error of the shifts, as far as the scan shows it */
+};
 
 /* In both functions, the stack has every view, and `poses` are those of the scan's own pixels, without any
  * shifts. Poses that are no orbit are refused with ERROR_REFUSED. */

@@ -85,7 +85,9 @@ def test_poses_in_the_opposite_order_are_refused_unless_accepted(folder):
 
 
 @pytest.mark.parametrize(
-    "order", [np.random.default_rng(0).permutation(VIEWS), np.argsort(np.arange(VIEWS).astype(str))], ids=["random", "alphabetical"]
+    "order",
+    [np.random.default_rng(0).permutation(VIEWS), np.argsort(np.arange(VIEWS).astype(str))],
+    ids=["random", "alphabetical"],
 )
 def test_projections_out_of_order_are_refused_unless_their_angles_are_listed_alike(folder, order):
     assert cure_of(config_of(folder, counts_of()[order]), "wrong-angles") == []
@@ -168,7 +170,12 @@ def test_an_accepted_explanation_leaves_the_repairs_on(folder):
 @pytest.mark.parametrize("rows", [1, 2, 4])
 def test_few_rows_leave_no_greater_residual(folder, rows):
     residuals = [
-        run(config_of(folder, counts_of(), flats=50000, crop=[0, margin, 0, ROWS - margin - count]), *FAST, "--set", "volume={}").report["fit"]["residual"]
+        run(
+            config_of(folder, counts_of(), flats=50000, crop=[0, margin, 0, ROWS - margin - count]),
+            *FAST,
+            "--set",
+            "volume={}",
+        ).report["fit"]["residual"]
         for count, margin in ((rows, (ROWS - rows) // 2), (ROWS, 0))
     ]
     assert residuals[0] < 1.5 * residuals[1]

@@ -54,7 +54,9 @@ def test_70000_pages_take_linear_time(name, folder, figure):
     for pages in [7000, 70000]:
         LONG_STACKS[name](folder / name, pages)
         projections = {"files": name, "flats": 65535, "count": pages}
-        config = write_config(folder, projections=projections, geometry=FULL_TURN, volume={"size": [4, 4, 1]}, accept="all")
+        config = write_config(
+            folder, projections=projections, geometry=FULL_TURN, volume={"size": [4, 4, 1]}, accept="all"
+        )
         status, message, spent_seconds, _ = cost_of(config)
         assert status == 0, message
         seconds.append(figure(spent_seconds, f"seconds for {pages}"))

@@ -1,4 +1,4 @@
-"""Images that are not what the config says are refused or repaired. Ordinary ones that resemble them are not."""
+"""Images that are not what the config says are refused or repaired, and ordinary ones like them are not."""
 
 import json
 from functools import lru_cache
@@ -96,7 +96,8 @@ def test_negatives_of_a_faint_sample_or_an_offset_detector_are_refused(folder):
 
 
 @pytest.mark.parametrize(
-    ("sample", "action"), [("faint", "repaired"), ("tube", "repaired"), ("two beads", "repaired"), ("wide rod", "refused")]
+    ("sample", "action"),
+    [("faint", "repaired"), ("tube", "repaired"), ("two beads", "repaired"), ("wide rod", "refused")],
 )
 def test_line_integrals_are_adopted_if_they_show_air(folder, sample, action):
     assert verdict_of(folder, np.float32(-np.log(counts_of(sample) / AIR))) == {"wrong-values": action}

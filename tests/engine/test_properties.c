@@ -157,9 +157,10 @@ static char *save(const struct trial *trial)
 {
     struct error error;
     char *text = NULL;
-    assert_ok(resolved_config_save(&trial->job.config, &trial->config, "", "", NULL, NULL, "config.json", &error) &&
-                  text_file_read("config.json", &text, &error),
-              &error);
+    assert_ok(
+        resolved_config_save(&trial->job.config, &trial->config, "", "", NULL, NULL, "config.json", &error) &&
+            text_file_read("config.json", &text, &error),
+        &error);
     char *note = strstr(text, "\"_asked\"");
     require(note, "no note in %s", text);
     *note = '\0';

@@ -140,7 +140,8 @@ static void seed_saved_configs(struct seeds *seeds)
     load_job(&given);
     struct config resolved = given;
     resolved.geometry.axis_offset_origin = ORIGIN_GIVEN;
-    assert_ok(resolved_config_save(&resolved, &given, "a test", "a day", "0", NULL, "saved.json", &error), &error);
+    assert_ok(resolved_config_save(&resolved, &given, "a test", "a day", "0", NULL, "saved.json", &error),
+              &error);
     config_free(&given);
     seeds_keep(seeds);
 }
