@@ -73,7 +73,7 @@ static struct hills hills_of(const struct survey *survey, float sign, int axis_c
 {
     const int bands = survey->outlines[0].bands, cells = survey->outlines[0].cells;
     struct hills hills = {.cells = cells, .foot = INFINITY, .top = -INFINITY};
-    float ends[SURVEY_VIEWS * OUTLINE_BANDS], row[OUTLINE_CELLS];
+    float ends[SURVEY_VIEWS * OUTLINE_BANDS], row[OUTLINE_CELLS] = {0};
     int rows = 0;
     double heights = 0, depths = 0, largest = -1, top = -INFINITY;
     for (int band = 0; band < bands; band++) {

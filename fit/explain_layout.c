@@ -226,7 +226,7 @@ static bool is_drifting(const struct block *block)
 static bool is_lying_rod(const struct block *block)
 {
     const int rows = block->size[ROWS], columns = block->size[COLUMNS];
-    double means[MOST_SIZE], middle = 0, sides[2] = {0}, top = 0, moment = 0, sum = 0;
+    double means[MOST_SIZE] = {0}, middle = 0, sides[2] = {0}, top = 0, moment = 0, sum = 0;
     for (int row = 0; row < rows; row++) {
         means[row] = row_mean(block, row, (struct span){0, columns});
         middle += row_mean(block, row, (struct span){columns / 3, columns / 3});
@@ -451,7 +451,7 @@ bool explain_layout(const struct fit_scan *checked, struct explanation *explanat
         return false;
     /* Opposite rays that agree overrule the sums, unless those clearly rule the stated layout out. */
     if ((layout != LAYOUT_SINOGRAMS || sum_share < 0.4) &&
-        misfits.upright < fmin(MOST_MISFIT / 2, misfits.lying))
+        misfits.upright < fmin(MOST_MISFIT * (layout == LAYOUT_TURNED ? 0.8 : 0.5), misfits.lying))
         return true;
     if (layout == LAYOUT_TURNED)
         explain_turned(checked, explanation);

@@ -68,10 +68,12 @@ bool view_series_create(const struct fit_scan *checked, int most_rows, struct vi
         series->views[series->count] = sorted ? sorted[series->count].view : series->count;
     series->columns.count = series->stack.columns;
     series->rows.count = series->stack.rows;
+    free(sorted);
+    if (!ok)
+        return false;
     measure_steps(series);
     series->irregularity = irregularity_of(series);
-    free(sorted);
-    return ok;
+    return true;
 }
 
 void view_series_free(struct view_series *series)

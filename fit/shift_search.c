@@ -384,9 +384,9 @@ bool shift_search(const struct fit_context *context, const struct coarse_stack *
     if (!memory)
         return OUT_OF_MEMORY(error, "the drift");
     struct search search = {stack->view_count,
-                            .motion = {{memory, memory + count}},
-                            .before = {{memory + 2 * count, memory + 3 * count}},
-                            .linearised = {{memory + 4 * count, memory + 5 * count}},
+                            .motion.shifts_px = {memory, memory + count},
+                            .before.shifts_px = {memory + 2 * count, memory + 3 * count},
+                            .linearised.shifts_px = {memory + 4 * count, memory + 5 * count},
                             .steps = memory + 6 * count,
                             .history = memory + (STRIPS + 7) * count};
     bool ok = matcher_open(context, stack, poses, stack->view_count, FINE_COLUMNS, &search.fine, error) &&

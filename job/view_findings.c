@@ -80,13 +80,20 @@ static bool judge_faults(struct job *job, enum view_repair *repair, struct error
     return true;
 }
 
+/* The closing step is judged against the steps beside it, which must be those of the files. */
+static bool has_whole_ends(const struct scan *scan)
+{
+    enum { STEPS = 3 };
+    return scan_image_of(scan, STEPS) == STEPS &&
+           scan_image_of(scan, scan->view_count - 1 - STEPS) == scan->projections.count - 1 - STEPS;
+}
+
 /* Only a range that was divided by the count of files puts the repeated view a step short of the first. */
 static enum view_repair judge_repeated_end(const struct job *job)
 {
     const struct angles_config *angles = &job->config.geometry.angles;
     if (!job->fit.repeats_first || angles->kind != ANGLES_RANGE || angles->includes_end ||
-        fabs(remainder(angles->range_deg, 360)) > 1e-6 || scan_image_of(&job->scan, 0) != 0 ||
-        scan_image_of(&job->scan, job->scan.view_count - 1) != job->scan.projections.count - 1)
+        fabs(remainder(angles->range_deg, 360)) > 1e-6 || !has_whole_ends(&job->scan))
         return REPAIR_NOTHING;
     if (json_find(job->config.document, INCLUDES_END_KEY)) {
         finding_warn(

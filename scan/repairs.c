@@ -77,8 +77,8 @@ bool scan_set_repairs(const struct config *config, struct scan *scan, struct err
             return OUT_OF_MEMORY(error, "the failed lines");
     }
     /* Rows come first: those that they are filled from may still have failed columns. */
-    return list_images(&config->projections.leave_out, scan, error) && add_lines(rows, true, scan, error) &&
-           add_lines(columns, false, scan, error);
+    return list_images(&config->projections.leave_out, scan, error) &&
+           (!scan->lines || (add_lines(rows, true, scan, error) && add_lines(columns, false, scan, error)));
 }
 
 /* The nearest line of the same kind that works in this image, from `index` on in steps of `step`; or -1. */
