@@ -29,7 +29,7 @@ static const double MOST_HEEL = 0.25, MOST_GLARE = 0.05, LEAST_RISE = 0.003;
 static const double COLUMN_PATTERN = 0.03;
 
 /* The rim of a sample with less attenuation than this may rise too gently to be told from a slope. */
-static const double FAINT_ATTENUATION = 0.015;
+static const double FAINT_ATTENUATION = 0.05;
 
 static const double NEGLIGIBLE_ERROR = 0.02;
 

@@ -235,7 +235,7 @@ struct noise_search {
 };
 
 /* Roughness is the second difference across of the second differences down, which cancels upright edges. The
- * level is the mean of the same pixels, and so independent of their noise. */
+ * level is the median of the same pixels, which a dead one among them does not lower. */
 static void probe_view(void *context, int view, const void *samples)
 {
     static const float WEIGHTS[3] = {1, -2, 1};
@@ -247,16 +247,21 @@ static void probe_view(void *context, int view, const void *samples)
         const int64_t middle =
             (place / (columns - 4) + 2 * (int64_t)down) * columns + place % (columns - 4) + 2;
         struct probe probe = {0};
+        float near[9];
+        size_t count = 0;
         for (int lag = 1; lag <= 2; lag++)
             for (int y = -down; y <= down; y++)
                 for (int x = -1; x <= 1; x++) {
                     const float value = sample_at(samples, search->scan->type,
                                                   (size_t)(middle + (int64_t)lag * (y * columns + x)));
-                    probe.level += lag == 1 ? value / (down ? 9.0F : 3.0F) : 0;
+                    if (lag == 1)
+                        near[count++] = value;
                     probe.roughness[lag - 1] += WEIGHTS[x + 1] * WEIGHTS[y + 1] * value;
                 }
-        if (isfinite(probe.roughness[0] + probe.roughness[1]))
-            search->probes[view * NOISE_PROBES + search->counts[view]++] = probe;
+        if (!isfinite(probe.roughness[0] + probe.roughness[1]))
+            continue;
+        probe.level = statistics_select(near, count, 0.5);
+        search->probes[view * NOISE_PROBES + search->counts[view]++] = probe;
     }
 }
 

@@ -55,7 +55,7 @@ struct pieces {
     const struct view_series *series;
     float *scales, *scratch; /* for each place */
     int *firsts, count;      /* each piece's first place; then the series' end */
-    float usual_scale;
+    float usual_scale, edge_on_contrast;
 };
 
 static struct span piece_at(const struct pieces *pieces, int index)
@@ -175,7 +175,9 @@ static void cut_into_pieces(struct pieces *pieces)
     for (int step = 0; step + 1 < series->count; step++) {
         const float size = distance(series, step, step + 1);
         ratios[step] = 0;
-        if (size <= WEAK_JUMP * JUMP_RATIO * pieces->usual_scale)
+        if (size <= WEAK_JUMP * JUMP_RATIO * pieces->usual_scale ||
+            fminf(coarse_contrast(&series->stack, series->views[step]),
+                  coarse_contrast(&series->stack, series->views[step + 1])) > pieces->edge_on_contrast)
             continue;
         const float reach =
             reach_between(pieces, step, step + 1) * widening_at(series, step) * allowance_at(series, step);
@@ -261,7 +263,9 @@ static bool find_garbled(struct view_series *series, struct fit *fit, struct err
     const size_t room = (size_t)series->count + 1;
     struct pieces pieces = {series, calloc(room, sizeof *pieces.scales), calloc(room, sizeof *pieces.scratch),
                             .firsts = calloc(room, sizeof *pieces.firsts)};
-    const bool ok = (pieces.scales && pieces.scratch && pieces.firsts) || OUT_OF_MEMORY(error, "the check");
+    const bool ok =
+        ((pieces.scales && pieces.scratch && pieces.firsts) || OUT_OF_MEMORY(error, "the check")) &&
+        coarse_edge_on_contrast(&series->stack, &pieces.edge_on_contrast, error);
     fit->break_view = 0;
     for (int pass = 0;
          ok && pass < MOST_PASSES && series->count >= LEAST_VIEWS && mean_step_deg(series) < MOST_STEP_DEG;

@@ -1,5 +1,6 @@
 #include "fit/coarse.h"
 
+#include "core/statistics.h"
 #include "correct/attenuation.h"
 #include "scan/poses.h"
 
@@ -194,6 +195,34 @@ bool coarse_reduce(const struct coarse_stack *from, const int bin[2], int most_v
     }
     free(sums);
     return ok;
+}
+
+float coarse_contrast(const struct coarse_stack *stack, int image)
+{
+    const float *values = coarse_image(stack, image);
+    const double count = (double)coarse_pixels(stack);
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < coarse_pixels(stack); i++) {
+        sum += values[i];
+        squares += (double)values[i] * values[i];
+    }
+    return (float)sqrt(fmax(squares - sum * sum / count, 0) / count);
+}
+
+bool coarse_edge_on_contrast(const struct coarse_stack *stack, float *least, struct error *error)
+{
+    static const float TIMES_USUAL = 2;
+    *least = INFINITY;
+    if (!stack->is_truncated[0] && !stack->is_truncated[1])
+        return true;
+    float *contrasts = calloc((size_t)stack->view_count, sizeof *contrasts);
+    if (!contrasts)
+        return OUT_OF_MEMORY(error, "the check");
+    for (int image = 0; image < stack->view_count; image++)
+        contrasts[image] = coarse_contrast(stack, image);
+    *least = TIMES_USUAL * statistics_select(contrasts, (size_t)stack->view_count, 0.5);
+    free(contrasts);
+    return true;
 }
 
 struct pose coarse_pose(const struct coarse_stack *stack, struct pose pose)

@@ -72,6 +72,12 @@ static inline const float *coarse_image(const struct coarse_stack *stack, int im
     return stack->values + coarse_pixels(stack) * (size_t)image;
 }
 
+/* Sets the contrast (standard deviation) above which an image shows a plate nearly edge-on that is wider than
+ * the field of view; infinite if the sample is not truncated. Such a plate's shadow sweeps across the
+ * detector in a few steps, and no volume of this size explains it. */
+bool coarse_edge_on_contrast(const struct coarse_stack *stack, float *least, struct error *error);
+float coarse_contrast(const struct coarse_stack *stack, int image);
+
 /* From a pose of the scan's views, as geometry_poses_of_scan() gives it, to that of the coarse detector. */
 struct pose coarse_pose(const struct coarse_stack *stack, struct pose pose);
 

@@ -111,6 +111,12 @@ bool drift_measure(const struct fit_scan *checked, struct drift_request request,
     *drift = (struct drift){0};
     if (!checked->reprojected || stack->view_count < LEAST_VIEWS || stack->columns < LEAST_COLUMNS)
         return true;
+    float edge_on_contrast = INFINITY;
+    if (!request.is_asked_for && !coarse_edge_on_contrast(stack, &edge_on_contrast, error))
+        return false;
+    for (int image = 0; isfinite(edge_on_contrast) && image < stack->view_count; image++)
+        if (coarse_contrast(stack, image) > edge_on_contrast)
+            return true;
     struct pose *poses = NULL;
     bool is_suspect = request.is_asked_for || shows_jitter(stack);
     const bool ok = geometry_poses_of_scan(&checked->config->geometry, checked->scan, &poses, error) &&

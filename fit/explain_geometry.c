@@ -13,7 +13,14 @@ static const struct smoothing SMOOTHINGS[] = {{1, 0}, {2, 6}, {2, 16}};
 enum { LEAST_COLUMNS = 12 };
 
 /* Smaller errors cost the volume under 10%. The axis's is in the scan's pixels, after binning. */
-static const double GROSS_DEG = 3.5, GROSS_AXIS_PX = 3.5;
+static const double GROSS_DEG = 4.5, GROSS_AXIS_PX = 3.5;
+
+/* The detector's fixed pattern can mislead a weak correlation, or the symmetry of the mean projection. Those
+ * count only for a shift of these shares of the width, as an offset with the wrong sign gives. */
+static const double WEAK_AXIS_SHARE = 0.25, SYMMETRY_AXIS_SHARE = 0.15;
+
+/* The best of many ranges is believed only if its misfit is under this. */
+static const double MOST_RANGE_MISFIT = 0.4;
 
 /* The rays at the very ends of half a turn are too few to tell the direction or the range. Up to the second
  * arc, they may agree by chance, so other ranges are tried in any case. */
@@ -87,6 +94,11 @@ static bool is_gross_shift(const struct judge *judge, double shift_px)
     return fabs(shift_px) * judge->checked->stack.spec.bin[0] > GROSS_AXIS_PX;
 }
 
+static bool is_refuted(const struct judge *judge, const struct rival *rival)
+{
+    return sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG && rival_is_refuted(rival);
+}
+
 /* The other direction, and the other orders of the poses. */
 static struct outcome judge_sense(const struct judge *judge, const struct rival *stated)
 {
@@ -132,9 +144,10 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
                                     : rival_better(rival_centred(&stated), rival_centred(&reversed));
     const struct rival unshifted = rival_changed(&nearby, (struct geometry_change){nearby.change.scale, 0});
     const struct rival moved = may_move_axis(judge) ? rival_with_any_axis(&nearby) : unshifted;
-    const bool is_axis_wrong = is_gross_shift(judge, moved.change.shift_px) &&
-                               rival_beats(&moved, &unshifted) &&
-                               (rival_is_far_off(&unshifted) || !rival_has_support(&unshifted));
+    const bool is_axis_wrong =
+        is_gross_shift(judge, moved.change.shift_px) &&
+        (rival_agrees(&moved) || fabs(moved.change.shift_px) > WEAK_AXIS_SHARE * judge->sinograms->columns) &&
+        rival_beats(&moved, &unshifted) && (rival_is_far_off(&unshifted) || !rival_has_support(&unshifted));
     if (is_axis_wrong)
         *outcome = (struct outcome){FAULT_AXIS, unshifted, moved};
     const struct rival *best = is_axis_wrong ? &moved : &nearby;
@@ -144,9 +157,10 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
         best->sinogram->is_monotonic ? rival_with_any_range(best, middle_shift_px(judge)) : *best;
     const double longer_deg = judge->range_deg * fmax(fabs(scaled.change.scale), 1);
     if (fabs(scaled.change.scale) != 1 && longer_deg > LEAST_DIRECTION_ARC_DEG &&
+        rival_misfit(&scaled) < MOST_RANGE_MISFIT &&
         (rival_beats(&scaled, best) || rival_outweighs(&scaled, best)))
         *outcome = (struct outcome){FAULT_RANGE, *best, scaled};
-    else if (!outcome->fault && rival_is_refuted(best))
+    else if (!outcome->fault && is_refuted(judge, best))
         *outcome = (struct outcome){FAULT_UNKNOWN, *best, *best};
     return true;
 }
@@ -175,7 +189,7 @@ static struct outcome judge_symmetry(const struct judge *judge, const struct riv
     }
     /* What moves is safer evidence, since shading and defects of the detector do not. */
     const struct rival found = rival_changed(stated, (struct geometry_change){1, best_px});
-    if (!is_gross_shift(judge, best_px) ||
+    if (!is_gross_shift(judge, best_px) || fabs(best_px) < SYMMETRY_AXIS_SHARE * sinogram->columns ||
         (rival_has_support(stated) && rival_evidence(&found) < rival_evidence(stated) &&
          !rival_is_far_off(stated)))
         return none;
@@ -420,7 +434,7 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
             gain =
                 fmax(gain, log(rival_misfit(&each->stated) / rival_misfit(&each->found)) / log(CLEAR_GAIN));
     if (found > (0.8 + 0.2 * fmin(gain, scale > 1.04 ? 2.5 : 1)) * stated)
-        outcome->fault = rival_is_refuted(&outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
+        outcome->fault = is_refuted(judge, &outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
     return true;
 }
 

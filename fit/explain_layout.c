@@ -415,16 +415,35 @@ static bool compare_axes(const struct fit_scan *checked, struct axis_misfits *mi
     return true;
 }
 
-static bool is_large_enough(const struct coarse_stack *stack)
+/* Poses that move the image up and down change the sums along its rows by design. */
+static bool can_judge(const struct fit_scan *checked)
 {
-    return int_min(stack->view_count, int_min(stack->rows, stack->columns)) >= LEAST_SIZE;
+    const struct coarse_stack *stack = &checked->stack;
+    double least = INFINITY, most = -INFINITY, place_px[2];
+    for (int image = 0; image < stack->view_count; image++) {
+        pose_axis_point(&checked->poses[image], place_px);
+        least = fmin(least, place_px[1]);
+        most = fmax(most, place_px[1]);
+    }
+    return int_min(stack->view_count, int_min(stack->rows, stack->columns)) >= LEAST_SIZE &&
+           stack->rows <= MOST_SIZE && most - least < 0.02;
 }
 
 bool explain_lying_axis(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
 {
-    struct axis_misfits misfits = {1, 1};
     *explanation = (struct explanation){0};
-    if (is_large_enough(&checked->stack) && !compare_axes(checked, &misfits, error))
+    if (!can_judge(checked))
+        return true;
+    struct block block;
+    float *groups = NULL;
+    if (!block_open(checked, &block, &groups, error))
+        return false;
+    /* A sample with a centre of symmetry matches about either axis, but keeps only the sums across its own.
+     */
+    const bool keeps_sums = block.variance > 0 && motion_of(&block, IMAGES, ROWS).sum_share < MOST_SUM_SHARE;
+    free(groups);
+    struct axis_misfits misfits = {1, 1};
+    if (keeps_sums && !compare_axes(checked, &misfits, error))
         return false;
     if (misfits.lying < MOST_MISFIT / 3 && misfits.upright > fmax(5 * misfits.lying, MOST_MISFIT / 5))
         explain_turned(checked, explanation);
@@ -434,7 +453,7 @@ bool explain_lying_axis(const struct fit_scan *checked, struct explanation *expl
 bool explain_layout(const struct fit_scan *checked, struct explanation *explanation, struct error *error)
 {
     *explanation = (struct explanation){0};
-    if (!is_large_enough(&checked->stack) || checked->stack.rows > MOST_SIZE)
+    if (!can_judge(checked))
         return true;
     struct block block;
     float *groups = NULL;

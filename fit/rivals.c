@@ -140,6 +140,11 @@ bool rival_has_support(const struct rival *rival)
     return rival_evidence(rival) > LEAST_EVIDENCE;
 }
 
+bool rival_agrees(const struct rival *rival)
+{
+    return rival_misfit(rival) < CONFIRMING_MISFIT;
+}
+
 bool rival_is_close(const struct rival *rival)
 {
     return rival_has_support(rival) && excess(rival) < CONE_EXCESS / 4;
@@ -171,7 +176,7 @@ bool rival_confirm(struct pool *pool, const struct sinogram *sinogram, bool *is_
         rivals[i] = (struct rival){sinogram, .smoothing = {1, 0}};
     if (!pool_run(pool, run_probe, rivals, COUNT_OF(PROBES), error))
         return false;
-    *is_confirmed = rival_misfit(rivals) < CONFIRMING_MISFIT && rival_evidence(rivals) > 4 * LEAST_EVIDENCE;
+    *is_confirmed = rival_agrees(rivals) && rival_evidence(rivals) > 4 * LEAST_EVIDENCE;
     for (int i = 1; i < COUNT_OF(PROBES); i++)
         *is_confirmed &=
             rival_misfit(&rivals[i]) > 0.97 * rival_misfit(rivals) || !rival_has_support(&rivals[i]);
@@ -216,6 +221,7 @@ bool rival_beats_twin(const struct rival *found, const struct rival *stated, dou
     /* If the winner leaves a mismatch above the noise, whatever causes that could have caused a small gain.
      */
     return rival_has_support(found) && stated->agreement.count > 0 && excess(found) < REFUTING_EXCESS &&
+           (rival_agrees(found) || excess(stated) > CONE_EXCESS) &&
            sigmas(ratio, found->agreement.count) > 4.5 * strictness &&
            ratio - 1 > 0.4 * strictness * (1 - 1 / over_noise(found));
 }
@@ -226,5 +232,5 @@ bool rival_is_refuted(const struct rival *rival)
     if (sums->share < HARMLESS_SHARE || excess(rival) < REFUTING_EXCESS)
         return false;
     const double ratio = fmin(sums->mismatch, sums->signal) / sums->noise;
-    return ratio > 2 && sigmas(ratio, sums->count) > 6;
+    return ratio > 4 && sigmas(ratio, sums->count) > 6;
 }

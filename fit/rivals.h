@@ -55,6 +55,9 @@ bool rival_beats_twin(const struct rival *found, const struct rival *stated, dou
 /* Whether the sample changes clearly as it turns, and opposite rays have little of that in common. */
 bool rival_is_refuted(const struct rival *rival);
 
+/* Whether opposite rays correlate well, noise and all. */
+bool rival_agrees(const struct rival *rival);
+
 /* Whether the mismatch is little more than the noise. */
 bool rival_is_close(const struct rival *rival);
 

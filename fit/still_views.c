@@ -27,7 +27,14 @@ static const double SIGNIFICANCE = 3;
 /* A stage that falls behind by less does little harm. */
 static const double LEAST_LAG_DEG = 2;
 
-enum { LEAST_VIEWS = 8, LEAST_RUN = 3, APPROACH_BLOCKS = 3, MOST_RUNS = 16, MOST_LENGTHS = 24 };
+enum {
+    LEAST_VIEWS = 8,
+    LEAST_RUN = 3,
+    LEAST_STOP = 5,
+    APPROACH_BLOCKS = 3,
+    MOST_RUNS = 16,
+    MOST_LENGTHS = 24
+};
 
 /* The degrees of freedom of the noise in an image. The binning's triangle correlates neighbours, and jitter
  * has only two. */
@@ -313,7 +320,7 @@ static double motion_beside(const struct view_series *series, struct span run, i
 
 static bool is_stop(const struct view_series *series, struct span run)
 {
-    if (run.count < LEAST_RUN || int_max(run.first, series->count - span_end(run)) < APPROACH_BLOCKS)
+    if (run.count < LEAST_STOP || int_max(run.first, series->count - span_end(run)) < APPROACH_BLOCKS)
         return false;
     /* In a short run, what passes for noise may be the motion about a turning point. */
     const double noise = noise_in(series, run);

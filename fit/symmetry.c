@@ -52,7 +52,7 @@ static float asymmetry_at(const struct mean_image *image, int x, int y, struct a
 }
 
 /* The asymmetry that a few pixels exceed. Shading is taken off as the median slope across the image. The
- * pixel above or below must differ a little too, which rules out defective pixels. */
+ * pixel above or below must differ half as much, which rules out defective pixels. */
 static float asymmetry_about(const struct mean_image *image, struct axis axis)
 {
     const int columns = image->stack->columns, count = (int)coarse_pixels(image->stack);
@@ -68,7 +68,7 @@ static float asymmetry_about(const struct mean_image *image, struct axis axis)
     for (int i = 0; i < count; i++) {
         const float beside =
             fmaxf(i < columns ? 0 : values[i - columns], i + columns < count ? values[i + columns] : 0);
-        scratch[i] = count == columns ? values[i] : fminf(values[i], 8 * beside);
+        scratch[i] = count == columns ? values[i] : fminf(values[i], 2 * beside);
     }
     return statistics_select(scratch, (size_t)count, 1 - fmax(0.007, 3.0 / count));
 }
