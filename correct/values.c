@@ -235,7 +235,7 @@ struct noise_search {
 };
 
 /* Roughness is the second difference across of the second differences down, which cancels upright edges. The
- * level is the median of the same pixels, which a dead one among them does not lower. */
+ * level is the median of the same pixels, and a probe with a dead one is dropped. */
 static void probe_view(void *context, int view, const void *samples)
 {
     static const float WEIGHTS[3] = {1, -2, 1};
@@ -261,7 +261,8 @@ static void probe_view(void *context, int view, const void *samples)
         if (!isfinite(probe.roughness[0] + probe.roughness[1]))
             continue;
         probe.level = statistics_select(near, count, 0.5);
-        search->probes[view * NOISE_PROBES + search->counts[view]++] = probe;
+        if (statistics_select(near, count, 0) > 0.1F * probe.level)
+            search->probes[view * NOISE_PROBES + search->counts[view]++] = probe;
     }
 }
 

@@ -212,9 +212,6 @@ float coarse_contrast(const struct coarse_stack *stack, int image)
 bool coarse_edge_on_contrast(const struct coarse_stack *stack, float *least, struct error *error)
 {
     static const float TIMES_USUAL = 2;
-    *least = INFINITY;
-    if (!stack->is_truncated[0] && !stack->is_truncated[1])
-        return true;
     float *contrasts = calloc((size_t)stack->view_count, sizeof *contrasts);
     if (!contrasts)
         return OUT_OF_MEMORY(error, "the check");

@@ -72,9 +72,8 @@ static inline const float *coarse_image(const struct coarse_stack *stack, int im
     return stack->values + coarse_pixels(stack) * (size_t)image;
 }
 
-/* Sets the contrast (standard deviation) above which an image shows a plate nearly edge-on that is wider than
- * the field of view; infinite if the sample is not truncated. Such a plate's shadow sweeps across the
- * detector in a few steps, and no volume of this size explains it. */
+/* Sets the contrast (standard deviation) above which an image shows a plate nearly edge-on. The shadow of a
+ * wide one sweeps across the detector in a few steps. */
 bool coarse_edge_on_contrast(const struct coarse_stack *stack, float *least, struct error *error);
 float coarse_contrast(const struct coarse_stack *stack, int image);
 

@@ -112,7 +112,10 @@ bool drift_measure(const struct fit_scan *checked, struct drift_request request,
     if (!checked->reprojected || stack->view_count < LEAST_VIEWS || stack->columns < LEAST_COLUMNS)
         return true;
     float edge_on_contrast = INFINITY;
-    if (!request.is_asked_for && !coarse_edge_on_contrast(stack, &edge_on_contrast, error))
+    /* No coarse volume explains the edge-on views of a plate that reaches out of it, and they pass for
+     * jitter. */
+    if (!request.is_asked_for && (stack->is_truncated[0] || stack->is_truncated[1]) &&
+        !coarse_edge_on_contrast(stack, &edge_on_contrast, error))
         return false;
     for (int image = 0; isfinite(edge_on_contrast) && image < stack->view_count; image++)
         if (coarse_contrast(stack, image) > edge_on_contrast)

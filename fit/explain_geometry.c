@@ -19,6 +19,9 @@ static const double GROSS_DEG = 4.5, GROSS_AXIS_PX = 3.5;
  * count only for a shift of these shares of the width, as an offset with the wrong sign gives. */
 static const double WEAK_AXIS_SHARE = 0.25, SYMMETRY_AXIS_SHARE = 0.15;
 
+/* An axis that is that far off leaves opposite rays unrelated. */
+static const double UNRELATED_MISFIT = 0.7;
+
 /* The best of many ranges is believed only if its misfit is under this. */
 static const double MOST_RANGE_MISFIT = 0.4;
 
@@ -29,9 +32,9 @@ static const double LEAST_DIRECTION_ARC_DEG = 185, FEW_PAIRS_ARC_DEG = 200;
 /* A range that divides the misfit of opposite rays by this only needs to leave no greater residual. */
 static const double CLEAR_GAIN = 2.5;
 
-/* The mean projection's asymmetry counts if opposite line integrals differ by 4.5% (RMS). Another axis must
+/* The mean projection's asymmetry counts if opposite line integrals differ by 14% (RMS). Another axis must
  * cut it by this factor, and must not lie in the air. */
-static const double LEAST_ASYMMETRY = 1e-3, ASYMMETRY_GAIN = 20;
+static const double LEAST_ASYMMETRY = 1e-2, ASYMMETRY_GAIN = 20;
 
 /* The ways in which the poses are given to the images. */
 enum pose_order { ORDER_AS_STATED, ORDER_REVERSED, ORDER_RISING, ORDERS };
@@ -94,9 +97,11 @@ static bool is_gross_shift(const struct judge *judge, double shift_px)
     return fabs(shift_px) * judge->checked->stack.spec.bin[0] > GROSS_AXIS_PX;
 }
 
+/* Poses that move the detector leave errors of resampling, which the noise does not account for. */
 static bool is_refuted(const struct judge *judge, const struct rival *rival)
 {
-    return sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG && rival_is_refuted(rival);
+    return judge->sinograms->wobble < 1e-3 && sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG &&
+           rival_is_refuted(rival);
 }
 
 /* The other direction, and the other orders of the poses. */
@@ -125,6 +130,16 @@ static struct outcome judge_sense(const struct judge *judge, const struct rival 
     return outcome;
 }
 
+/* A change of under a step only moves the places at which the views are interpolated. */
+static bool is_other_range(const struct judge *judge, const struct rival *found, const struct rival *stated)
+{
+    const double scale = fabs(found->change.scale), misfit = rival_misfit(found);
+    return judge->range_deg * fabs(scale - 1) > 0.75 * judge->sinograms->step_deg &&
+           judge->range_deg * fmax(scale, 1) > LEAST_DIRECTION_ARC_DEG && misfit < MOST_RANGE_MISFIT &&
+           ((rival_beats(found, stated) && rival_misfit(stated) > 1.3 * misfit) ||
+            rival_outweighs(found, stated));
+}
+
 /* Each fault is blamed only if no simpler one explains the rays as well. */
 static bool judge_at_smoothing(void *context, int index, int thread, struct error *error)
 {
@@ -144,9 +159,10 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
                                     : rival_better(rival_centred(&stated), rival_centred(&reversed));
     const struct rival unshifted = rival_changed(&nearby, (struct geometry_change){nearby.change.scale, 0});
     const struct rival moved = may_move_axis(judge) ? rival_with_any_axis(&nearby) : unshifted;
+    const bool is_far = fabs(moved.change.shift_px) > WEAK_AXIS_SHARE * judge->sinograms->columns;
     const bool is_axis_wrong =
         is_gross_shift(judge, moved.change.shift_px) &&
-        (rival_agrees(&moved) || fabs(moved.change.shift_px) > WEAK_AXIS_SHARE * judge->sinograms->columns) &&
+        (is_far ? rival_misfit(&unshifted) > UNRELATED_MISFIT : rival_agrees(&moved)) &&
         rival_beats(&moved, &unshifted) && (rival_is_far_off(&unshifted) || !rival_has_support(&unshifted));
     if (is_axis_wrong)
         *outcome = (struct outcome){FAULT_AXIS, unshifted, moved};
@@ -155,10 +171,7 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
         return true;
     const struct rival scaled =
         best->sinogram->is_monotonic ? rival_with_any_range(best, middle_shift_px(judge)) : *best;
-    const double longer_deg = judge->range_deg * fmax(fabs(scaled.change.scale), 1);
-    if (fabs(scaled.change.scale) != 1 && longer_deg > LEAST_DIRECTION_ARC_DEG &&
-        rival_misfit(&scaled) < MOST_RANGE_MISFIT &&
-        (rival_beats(&scaled, best) || rival_outweighs(&scaled, best)))
+    if (is_other_range(judge, &scaled, best))
         *outcome = (struct outcome){FAULT_RANGE, *best, scaled};
     else if (!outcome->fault && is_refuted(judge, best))
         *outcome = (struct outcome){FAULT_UNKNOWN, *best, *best};
@@ -430,7 +443,9 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
      * wider steps, whose streaks raise its residual. */
     double gain = 0;
     for (const struct outcome *each = judge->outcomes; each < judge->outcomes + COUNT_OF(SMOOTHINGS); each++)
-        if (each->fault == FAULT_RANGE && rival_is_beatable(&each->stated))
+        if (each->fault == FAULT_RANGE &&
+            (rival_is_contradicted(&each->stated) ||
+             (rival_is_beatable(&each->stated) && rival_is_certain(&each->found))))
             gain =
                 fmax(gain, log(rival_misfit(&each->stated) / rival_misfit(&each->found)) / log(CLEAR_GAIN));
     if (found > (0.8 + 0.2 * fmin(gain, scale > 1.04 ? 2.5 : 1)) * stated)

@@ -176,17 +176,26 @@ bool rival_confirm(struct pool *pool, const struct sinogram *sinogram, bool *is_
         rivals[i] = (struct rival){sinogram, .smoothing = {1, 0}};
     if (!pool_run(pool, run_probe, rivals, COUNT_OF(PROBES), error))
         return false;
-    *is_confirmed = rival_agrees(rivals) && rival_evidence(rivals) > 4 * LEAST_EVIDENCE;
+    *is_confirmed = rival_is_certain(rivals);
     for (int i = 1; i < COUNT_OF(PROBES); i++)
         *is_confirmed &=
             rival_misfit(&rivals[i]) > 0.97 * rival_misfit(rivals) || !rival_has_support(&rivals[i]);
     return true;
 }
 
+bool rival_is_contradicted(const struct rival *rival)
+{
+    return excess(rival) > ALIASING_EXCESS && sigmas(over_noise(rival), rival->agreement.count) > 3;
+}
+
 bool rival_is_beatable(const struct rival *rival)
 {
-    return rival_misfit(rival) > 0.5 ||
-           (excess(rival) > ALIASING_EXCESS && sigmas(over_noise(rival), rival->agreement.count) > 3);
+    return rival_misfit(rival) > 0.5 || rival_is_contradicted(rival);
+}
+
+bool rival_is_certain(const struct rival *rival)
+{
+    return rival_agrees(rival) && rival_evidence(rival) > 4 * LEAST_EVIDENCE;
 }
 
 bool rival_beats(const struct rival *found, const struct rival *stated)

@@ -37,6 +37,12 @@ struct rival rival_with_any_range(const struct rival *start, double middle_shift
 bool rival_confirm(struct pool *pool, const struct sinogram *sinogram, bool *is_confirmed,
                    struct error *error);
 
+/* Whether opposite rays differ by clearly more than their noise. */
+bool rival_is_contradicted(const struct rival *rival);
+
+/* Whether they correlate well, in very many pairs. */
+bool rival_is_certain(const struct rival *rival);
+
 /* Whether there is room for another geometry to beat this one. If not, the searches can be saved. */
 bool rival_is_beatable(const struct rival *rival);
 

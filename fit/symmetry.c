@@ -20,6 +20,7 @@ enum { TILT_STEPS = 4, LEAST_COLUMNS = 16 };
 struct mean_image {
     const struct coarse_stack *stack; /* the check's, of which it has the size */
     float *values, *asymmetries, *scratch;
+    double ignored_share; /* of the pixels */
 };
 
 struct axis {
@@ -70,7 +71,7 @@ static float asymmetry_about(const struct mean_image *image, struct axis axis)
             fmaxf(i < columns ? 0 : values[i - columns], i + columns < count ? values[i + columns] : 0);
         scratch[i] = count == columns ? values[i] : fminf(values[i], 2 * beside);
     }
-    return statistics_select(scratch, (size_t)count, 1 - fmax(0.007, 3.0 / count));
+    return statistics_select(scratch, (size_t)count, 1 - fmax(image->ignored_share, 3.0 / count));
 }
 
 static float limit_of(const struct mean_image *image, bool has_flats)
@@ -103,7 +104,9 @@ bool symmetry_measure(const struct view_series *series, bool *is_symmetric, stru
     for (int place = 0; place < series->count; place++)
         for (size_t i = 0; i < count; i++)
             values[i] += coarse_image(stack, series->views[place])[i] / (float)series->count;
-    const struct mean_image image = {stack, values, values + count, values + 2 * count};
+    /* Dead pixels in images of line integrals have not been filled. */
+    const struct mean_image image = {stack, values, values + count, values + 2 * count,
+                                     series->checked->scan->takes_logarithm ? 0.007 : 0.025};
     const float limit =
         limit_of(&image, series->checked->scan->flats.count > 0 || !series->checked->scan->takes_logarithm);
     const double column = series_axis_share(series, 0) * stack->columns + (stack->columns - 1) / 2.0;
