@@ -25,7 +25,7 @@ from varied_scans import ALIGNMENT, SIZES, Scan, measured_scan, simulated_scan, 
 
 COSTLY = 0.1
 ORDINARY = "Ordinary scan"
-ORDINARY_OUTCOMES = ["same bits", "refused already", "refused", "altered"]
+ORDINARY_OUTCOMES = ["same bits", "refused already", "refused", "improved", "altered"]
 COSTLY_OUTCOMES = ["repaired", "refused", "missed", "refused already", "no better possible"]
 MILD_OUTCOMES = ["mild", "mild, refused", "mild, made worse"]
 
@@ -109,14 +109,25 @@ class Trial:
             folder.mkdir(parents=True)
             scan.write(folder)
 
+    def ideal_of(self, scan: Scan, right: Array) -> Array:
+        if not scan.without_noise:
+            return right
+        clean = replace(scan, images=scan.without_noise(scan.poses()), typed=ALIGNMENT)
+        ideal = self.reconstruct(clean, False).volume
+        return right if ideal is None else ideal
+
     def judge_ordinary(self, name: str, scan: Scan, right: Result) -> str:
+        """A scan can improve if its axis is off, and the alignment could not tell."""
         got = self.reconstruct(scan, True)
         if got.volume is None:
             outcome = "refused already" if right.volume is None else "refused"
-        elif right.volume is None or not np.array_equal(got.volume, right.volume):
+        elif right.volume is None:
             outcome = "altered"
-        else:
+        elif np.array_equal(got.volume, right.volume):
             return "same bits"
+        else:
+            loss = Reference(got.volume, self.ideal_of(scan, right.volume)).errors_of(right)
+            outcome = "improved" if all(loss > 0) else "altered"
         self.show(name, scan, f"{outcome} | {got.said}")
         return outcome
 
@@ -144,12 +155,7 @@ class Trial:
         yield ORDINARY, self.judge_ordinary(name, scan, right)
         if right.volume is None:
             return
-        ideal = None
-        if scan.without_noise and mishaps:
-            ideal = self.reconstruct(
-                replace(scan, images=scan.without_noise(scan.poses()), typed=ALIGNMENT), False
-            ).volume
-        reference = Reference(right.volume, right.volume if ideal is None else ideal)
+        reference = Reference(right.volume, self.ideal_of(scan, right.volume))
         kinds = list(MISHAPS)
         weights = np.array([6 if MISHAPS[kind] in RARE else 1 for kind in kinds])
         order = np.random.default_rng([seed, 4]).choice(

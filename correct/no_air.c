@@ -28,9 +28,6 @@ static const double MOST_HEEL = 0.25, MOST_GLARE = 0.05, LEAST_RISE = 0.003;
 /* The gains of neighbouring columns differ by less than this, as a rule. */
 static const double COLUMN_PATTERN = 0.03;
 
-/* The rim of a sample with less attenuation than this may rise too gently to be told from a slope. */
-static const double FAINT_ATTENUATION = 0.05;
-
 static const double NEGLIGIBLE_ERROR = 0.02;
 
 /* One end of a band of rows in one view, as transmission. */
@@ -209,12 +206,17 @@ static double lost_at_ends(const struct search *search, double mean_attenuation)
     }
     const struct points points = points_of(&profile);
     const int count = count_before_rim(&points, noise);
-    if (count < RIM_LEAST_STRIPS || mean_attenuation < FAINT_ATTENUATION ||
-        points.y[0] > MOST_END_ATTENUATION + LEAST_SIGMAS * noise)
+    if (count < RIM_LEAST_STRIPS || points.y[0] > MOST_END_ATTENUATION + LEAST_SIGMAS * noise)
         return 0;
     const struct line_fit line = statistics_fit_line(points.x, points.y, (size_t)count);
     const double reach = points.x[count - 1] - points.x[0], rise = (line.slope - heel) * reach,
                  error = fmax(line.error * sqrt(count / (count - 2.0)), noise) * sqrt(12.0 / count);
+    /* A sample that covers the edge rises most steeply there. A level start is air, before a faint rim. */
+    int start_count = 3;
+    while (points.x[start_count] < points.x[0] + reach / 3)
+        start_count++;
+    if (statistics_fit_line(points.x, points.y, (size_t)start_count).slope < 0.6 * line.slope)
+        return 0;
     /* The mean blurs a rim that lies at another column on each side, so each side has its say too. */
     double lost = INFINITY;
     for (int i = 0; i < (heel > 0 ? 1 : 3); i++) {

@@ -22,8 +22,8 @@ static const double WEAK_AXIS_SHARE = 0.25, SYMMETRY_AXIS_SHARE = 0.15;
 /* An axis that is that far off leaves opposite rays unrelated. */
 static const double UNRELATED_MISFIT = 0.7;
 
-/* The best of many ranges is believed only if its misfit is under this. */
-static const double MOST_RANGE_MISFIT = 0.4;
+/* The best of many ranges or axes is believed only if its misfit is under this. */
+static const double MOST_SEARCH_MISFIT = 0.4;
 
 /* The rays at the very ends of half a turn are too few to tell the direction or the range. Up to the second
  * arc, they may agree by chance, so other ranges are tried in any case. */
@@ -135,7 +135,7 @@ static bool is_other_range(const struct judge *judge, const struct rival *found,
 {
     const double scale = fabs(found->change.scale), misfit = rival_misfit(found);
     return judge->range_deg * fabs(scale - 1) > 0.75 * judge->sinograms->step_deg &&
-           judge->range_deg * fmax(scale, 1) > LEAST_DIRECTION_ARC_DEG && misfit < MOST_RANGE_MISFIT &&
+           judge->range_deg * fmax(scale, 1) > LEAST_DIRECTION_ARC_DEG && misfit < MOST_SEARCH_MISFIT &&
            ((rival_beats(found, stated) && rival_misfit(stated) > 1.3 * misfit) ||
             rival_outweighs(found, stated));
 }
@@ -162,7 +162,8 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
     const bool is_far = fabs(moved.change.shift_px) > WEAK_AXIS_SHARE * judge->sinograms->columns;
     const bool is_axis_wrong =
         is_gross_shift(judge, moved.change.shift_px) &&
-        (is_far ? rival_misfit(&unshifted) > UNRELATED_MISFIT : rival_agrees(&moved)) &&
+        (is_far ? rival_misfit(&unshifted) > UNRELATED_MISFIT && rival_misfit(&moved) < MOST_SEARCH_MISFIT
+                : rival_agrees(&moved)) &&
         rival_beats(&moved, &unshifted) && (rival_is_far_off(&unshifted) || !rival_has_support(&unshifted));
     if (is_axis_wrong)
         *outcome = (struct outcome){FAULT_AXIS, unshifted, moved};
@@ -204,7 +205,7 @@ static struct outcome judge_symmetry(const struct judge *judge, const struct riv
     const struct rival found = rival_changed(stated, (struct geometry_change){1, best_px});
     if (!is_gross_shift(judge, best_px) || fabs(best_px) < SYMMETRY_AXIS_SHARE * sinogram->columns ||
         (rival_has_support(stated) && rival_evidence(&found) < rival_evidence(stated) &&
-         !rival_is_far_off(stated)))
+         (!rival_is_far_off(stated) || rival_misfit(stated) < UNRELATED_MISFIT)))
         return none;
     return (struct outcome){FAULT_AXIS, *stated, found};
 }
@@ -430,7 +431,7 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
 {
     const double scale = fabs(outcome->found.change.scale);
     double stated = 0, found = 0;
-    if (outcome->fault != FAULT_RANGE || scale < 0.96 || (scale > 1.04 && is_full_turn(judge)))
+    if (outcome->fault != FAULT_RANGE || scale < 0.96 || (scale > 1.15 && is_full_turn(judge)))
         return true;
     if (!measure_residual(judge, &outcome->stated, &stated, error) ||
         !measure_residual(judge, &outcome->found, &found, error))
@@ -448,7 +449,7 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
              (rival_is_beatable(&each->stated) && rival_is_certain(&each->found))))
             gain =
                 fmax(gain, log(rival_misfit(&each->stated) / rival_misfit(&each->found)) / log(CLEAR_GAIN));
-    if (found > (0.8 + 0.2 * fmin(gain, scale > 1.04 ? 2.5 : 1)) * stated)
+    if (found > (0.8 + 0.2 * fmin(gain, scale > 1.04 && !is_full_turn(judge) ? 2.5 : 1)) * stated)
         outcome->fault = is_refuted(judge, &outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
     return true;
 }
