@@ -38,7 +38,7 @@ struct hills {
 /* The sum of the squared depths of the water that a row would hold; with sign -1, upside down. */
 static double water_of(const float *row, int count, float sign)
 {
-    float rims[OUTLINE_CELLS], rim = -INFINITY;
+    float rims[OUTLINE_CELLS] = {0}, rim = -INFINITY;
     for (int i = 0; i < count; i++)
         rims[i] = rim = fmaxf(rim, sign * row[i]);
     double sum = 0;
