@@ -98,9 +98,14 @@ static bool is_gross_shift(const struct judge *judge, double shift_px)
 }
 
 /* Poses that move the detector leave errors of resampling, which the noise does not account for. */
+static bool is_steady(const struct judge *judge)
+{
+    return judge->sinograms->wobble < 1e-3;
+}
+
 static bool is_refuted(const struct judge *judge, const struct rival *rival)
 {
-    return judge->sinograms->wobble < 1e-3 && sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG &&
+    return is_steady(judge) && sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG &&
            rival_is_refuted(rival);
 }
 
@@ -162,7 +167,8 @@ static bool judge_at_smoothing(void *context, int index, int thread, struct erro
     const bool is_far = fabs(moved.change.shift_px) > WEAK_AXIS_SHARE * judge->sinograms->columns;
     const bool is_axis_wrong =
         is_gross_shift(judge, moved.change.shift_px) &&
-        (is_far ? rival_misfit(&unshifted) > UNRELATED_MISFIT && rival_misfit(&moved) < MOST_SEARCH_MISFIT
+        (is_far ? rival_misfit(&unshifted) > UNRELATED_MISFIT &&
+                      (is_steady(judge) ? rival_misfit(&moved) < MOST_SEARCH_MISFIT : rival_agrees(&moved))
                 : rival_agrees(&moved)) &&
         rival_beats(&moved, &unshifted) && (rival_is_far_off(&unshifted) || !rival_has_support(&unshifted));
     if (is_axis_wrong)
@@ -187,8 +193,8 @@ static struct outcome judge_symmetry(const struct judge *judge, const struct riv
     const struct asymmetry own = opposite_asymmetry(sinogram, 0);
     const struct outcome none = {FAULT_NONE, *stated, *stated};
     /* Defective columns that are left alone would pass for an uneven sample. */
-    if (!is_full_turn(judge) || !may_move_axis(judge) || !judge->checked->config->corrections.bad_pixels ||
-        own.mismatch <= LEAST_ASYMMETRY * own.signal)
+    if (!is_full_turn(judge) || !is_steady(judge) || !may_move_axis(judge) ||
+        !judge->checked->config->corrections.bad_pixels || own.mismatch <= LEAST_ASYMMETRY * own.signal)
         return none;
     double least = own.mismatch / own.signal / ASYMMETRY_GAIN, best_px = 0;
     for (int eighths = -8 * sinogram->columns; eighths <= 8 * sinogram->columns; eighths++) {
@@ -499,6 +505,11 @@ static bool judge_geometry(struct judge *judge, struct explanation *explanation,
     confirm_sense(&best);
     if (!confirm_range(judge, &best, error))
         return false;
+    /* Rays that agree at any smoothing are not unrelated. */
+    for (int i = 0; best.fault == FAULT_UNKNOWN && i < COUNT_OF(SMOOTHINGS); i++)
+        if (rival_has_support(&judge->outcomes[i].stated) &&
+            rival_misfit(&judge->outcomes[i].stated) < MOST_SEARCH_MISFIT)
+            best.fault = FAULT_NONE;
     if (best.fault <= FAULT_UNKNOWN) {
         const struct rival stated = rival_changed(&judge->outcomes[1].stated, (struct geometry_change){1, 0});
         const struct outcome symmetric = judge_symmetry(judge, &stated);

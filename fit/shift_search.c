@@ -38,9 +38,10 @@ static const double LEAST_JITTER_EFFECT = 0.25, LEAST_DRIFT_EFFECT = 0.03;
 static const double KEPT_JITTER_PX = 0.2, KEPT_JITTER_SIGMAS = 4.5, KEPT_DRIFT_PX = 0.3,
                     KEPT_DRIFT_RISE = 0.25;
 
-/* Shifts whose RMS exceeds this share of the image fit better only because they move detail out of the frame.
+/* Shifts whose RMS exceeds this share of the image, and so many pixels, fit better only because they move
+ * detail out of the frame.
  */
-static const double MOST_SHIFT_SHARE = 0.15;
+static const double MOST_SHIFT_SHARE = 0.07, MOST_SHIFT_PX = 2;
 
 /* Added to a view's Hessian, as a share of the mean view's. */
 static const double DAMPING = 0.05;
@@ -340,7 +341,8 @@ static bool verify(struct search *search, bool is_asked_for, bool *is_kept, bool
                                  LEAST_DRIFT_EFFECT * rms_px * rms_px;
         const struct coarse_stack *source = search->fine.source;
         if (!(squares - left > fmin(least_px2 * hessians[index], left)) ||
-            rms_px > MOST_SHIFT_SHARE * source->spec.size[index] * source->spec.bin[index]) {
+            rms_px >
+                fmax(MOST_SHIFT_PX, MOST_SHIFT_SHARE * source->spec.size[index] * source->spec.bin[index])) {
             *side = (struct side_search){.slow = side->slow};
             *must_repeat = true;
             continue;

@@ -389,11 +389,15 @@ static void mark_frozen(const struct view_series *series, struct span run, bool 
 /* Two equal views may be twins about a plane of symmetry, or share their angle, unless a leap follows. */
 void still_views_find_copies(struct view_series *series, struct fit *fit)
 {
-    const double rounding = series->count < LEAST_VIEWS ? 0 : 1e-6 * noisy_step(series);
+    const double usual = series->count < LEAST_VIEWS ? 0 : noisy_step(series), rounding = 1e-6 * usual;
     for (int first = 0, last = 0; first < series->count; first = ++last) {
         while (last + 1 < series->count && series_step(series, last) < rounding)
             last++;
-        if (last > first && series_separation_rad(series, first, first + 1) > 1e-6 &&
+        /* Without noise, whole counts stop changing as the motion slows down, but then the steps fade first.
+         */
+        const double beside = fmax(first > 0 ? series_step(series, first - 1) : 0,
+                                   last + 1 < series->count ? series_step(series, last) : 0);
+        if (last > first && beside > 0.4 * usual && series_separation_rad(series, first, first + 1) > 1e-6 &&
             (last > first + 1 || last + 2 >= series->count ||
              series_step(series, last) > 2 * series_step(series, last + 1)))
             mark_frozen(series, span_between(first, last + 1), true, fit);
@@ -473,6 +477,9 @@ bool still_views_close_turn(const struct view_series *series)
         return false;
     const double closing = series_distance(series, last, 0),
                  step = fmin(series_distance(series, 0, 1), series_distance(series, last - 1, last));
+    /* Views that hardly change there cannot show a repeat. */
+    if (step < NEGLIGIBLE_SHARE / 10 * contrast_of(series, (struct span){0, 1}))
+        return false;
     const double across = series_distance(series, last - 1, 1);
     const double spread = sqrt(2 / independent_pixels(series));
     if (closing < fmax(exp(-4 * spread), 0.02) * step) {
