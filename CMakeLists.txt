@@ -35,6 +35,7 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${FDK_C_OPTIONS}>")
 
 include(cmake/layers.cmake)
+include(cmake/python.cmake)
 
 if(FDK_TESTS)
     enable_testing()

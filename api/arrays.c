@@ -29,7 +29,8 @@ fdk_array fdk_host_array(void *data, fdk_type type, int64_t images, int64_t rows
                        FDK_HOST,
                        NULL,
                        {images, rows, columns},
-                       {(int64_t)(row_bytes * (uint64_t)rows), (int64_t)row_bytes, (int64_t)bytes}};
+                       {(int64_t)(row_bytes * (uint64_t)rows), (int64_t)row_bytes, (int64_t)bytes},
+                       0};
 }
 
 struct array_description {
@@ -96,17 +97,18 @@ bool array_of_images(const fdk_array *given, const char *name, struct image_arra
         !translate(given, &images->array, error))
         return WITHIN(error, "%s", name);
     images->type = TYPES[given->type];
+    images->is_byte_swapped = given->is_byte_swapped;
     images->name = name;
     return true;
 }
 
-fdk_array array_wanted_for(const struct grid *grid, enum voxel_type type)
+fdk_array array_wanted_for(const int shape[3], enum voxel_type type)
 {
     static const fdk_type types[] = {[VOXEL_FLOAT32] = FDK_FLOAT32,
                                      [VOXEL_UINT16] = FDK_UINT16,
                                      [VOXEL_UINT8] = FDK_UINT8,
                                      [VOXEL_INT16] = FDK_INT16};
-    return fdk_host_array(NULL, types[type], grid->size[2], grid->size[1], grid->size[0]);
+    return fdk_host_array(NULL, types[type], shape[0], shape[1], shape[2]);
 }
 
 static uint64_t step_bytes(const struct strided_array *array, int axis)
@@ -158,25 +160,30 @@ static bool are_apart(const struct strided_array *one, const struct strided_arra
     return a.end <= b.first || b.end <= a.first;
 }
 
-bool array_check_apart(const struct strided_array *volume, const struct image_array *images,
+bool array_check_apart(const struct strided_array *result, const char *name, const struct image_array *images,
                        struct error *error)
 {
-    return are_apart(volume, &images->array) ||
-           REFUSE(error, "the volume's array overlaps %s; give the volume memory of its own", images->name);
+    return are_apart(result, &images->array) ||
+           REFUSE(error, "%s overlaps %s; give it memory of its own", name, images->name);
 }
 
-bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct strided_array *volume,
-                     struct error *error)
+static bool translate_result(const fdk_array *given, struct strided_array *result, struct error *error)
+{
+    return (!given->is_byte_swapped || REFUSE(error, "a result must be in the machine's byte order")) &&
+           translate(given, result, error) &&
+           (has_distinct_elements(result) || REFUSE(error, "its strides let elements overlap each other"));
+}
+
+bool array_of_result(const fdk_array *given, const fdk_array *wanted, const char *name,
+                     struct strided_array *result, struct error *error)
 {
     const bool is_alike =
         given->type == wanted->type && memcmp(given->shape, wanted->shape, sizeof given->shape) == 0;
     return (check_elements(given, error) &&
             (is_alike ||
-             REFUSE(error, "it is %s, but the volume is %s (z, y, x); see volume.size and output.type",
-                    describe(given).text, describe(wanted).text)) &&
-            translate(given, volume, error) &&
-            (has_distinct_elements(volume) || REFUSE(error, "its strides let voxels overlap each other"))) ||
-           WITHIN(error, "the volume's array");
+             REFUSE(error, "it is %s, but the result is %s", describe(given).text, describe(wanted).text)) &&
+            translate_result(given, result, error)) ||
+           WITHIN(error, "%s", name);
 }
 
 bool array_check_image_shape(const int64_t shape[3], struct error *error)
@@ -199,17 +206,4 @@ bool array_of_input(const fdk_array *given, const fdk_array *wanted, const char 
 {
     return (check_shape(given, wanted, error) || WITHIN(error, "%s", name)) &&
            array_of_images(given, name, images, error);
-}
-
-bool array_of_output(const fdk_array *given, const fdk_array *wanted, const char *name,
-                     const struct image_array *input, struct strided_array *output, struct error *error)
-{
-    return (check_shape(given, wanted, error) &&
-            (given->type == FDK_FLOAT32 ||
-             REFUSE(error, "it is %s, but a result must be float32", describe(given).text)) &&
-            translate(given, output, error) &&
-            (has_distinct_elements(output) || REFUSE(error, "its strides let elements overlap each other")) &&
-            (are_apart(output, &input->array) ||
-             REFUSE(error, "it overlaps %s; give it memory of its own", input->name))) ||
-           WITHIN(error, "%s", name);
 }

@@ -10,23 +10,20 @@
 bool array_of_images(const fdk_array *given, const char *name, struct image_array *images,
                      struct error *error);
 
-/* A packed array without data, of the shape and type that a volume needs. */
-fdk_array array_wanted_for(const struct grid *grid, enum voxel_type type);
+/* A packed array without data. */
+fdk_array array_wanted_for(const int shape[3], enum voxel_type type);
 
-/* Refuses an array of another shape or type than `wanted`, or one whose voxels may overlap each other. */
-bool array_of_volume(const fdk_array *given, const fdk_array *wanted, struct strided_array *volume,
-                     struct error *error);
+/* Refuses an array of another shape or type than `wanted`, or one whose elements may overlap each other. */
+bool array_of_result(const fdk_array *given, const fdk_array *wanted, const char *name,
+                     struct strided_array *result, struct error *error);
 
-/* Refuses a volume that may share memory with the images, which are still read while slices are written. */
-bool array_check_apart(const struct strided_array *volume, const struct image_array *images,
+/* Refuses a result that may share memory with the images, which are still read while it is written. */
+bool array_check_apart(const struct strided_array *result, const char *name, const struct image_array *images,
                        struct error *error);
 
-/* For the projector. Its input may have any type, and its output must be floats apart from the input; both
- * must have the shape of `wanted`. */
+/* For the projector. Its input may have any type, but must have the shape of `wanted`. */
 bool array_check_image_shape(const int64_t shape[3], struct error *error);
 bool array_of_input(const fdk_array *given, const fdk_array *wanted, const char *name,
                     struct image_array *images, struct error *error);
-bool array_of_output(const fdk_array *given, const fdk_array *wanted, const char *name,
-                     const struct image_array *input, struct strided_array *output, struct error *error);
 
 #endif

@@ -35,7 +35,7 @@ bool companions_check(const struct config *config, const struct session *session
 {
     const char *output_path = config->output.path;
     bool has_result = false;
-    if (config->output.overwrite)
+    if (!output_path || config->output.overwrite)
         return true;
     char *config_path = result_companion_path(output_path, CONFIG_ENDING),
          *report_path = result_companion_path(output_path, REPORT_ENDING);

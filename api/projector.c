@@ -2,11 +2,13 @@
 
 #include "api/arrays.h"
 #include "engine/array.h"
-#include "geometry/field_of_view.h"
-#include "methods/forward_model.h"
+#include "geometry/angle_findings.h"
+#include "methods/linear_fbp.h"
+#include "methods/methods.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct array_projector {
     struct config config;
@@ -20,6 +22,7 @@ struct array_projector {
     struct resource_lease lease;
     struct resources resources;
     struct forward_model *model;
+    struct linear_fbp fbp; /* without poses until it is first used */
 };
 
 /* These keys would make a reconstruction read other pixels than the projector writes. */
@@ -106,6 +109,8 @@ bool array_projector_create(struct session *session, const int64_t shape[3], boo
 
 static void close_devices(struct array_projector *projector)
 {
+    linear_fbp_free(&projector->fbp);
+    projector->fbp = (struct linear_fbp){0};
     forward_model_close(projector->model);
     if (projector->has_resources)
         resources_close(&projector->resources);
@@ -127,7 +132,8 @@ void array_projector_destroy(struct array_projector *projector)
 
 fdk_array array_projector_volume(const struct array_projector *projector)
 {
-    return array_wanted_for(&projector->problem.grid, VOXEL_FLOAT32);
+    const int *size = projector->problem.grid.size;
+    return fdk_host_array(NULL, FDK_FLOAT32, size[2], size[1], size[0]);
 }
 
 cJSON *array_projector_json(const struct array_projector *projector)
@@ -155,10 +161,57 @@ static bool open_devices(struct array_projector *projector, int preferred_gpu,
            forward_model_open(&projector->problem, &projector->resources, observer, &projector->model, error);
 }
 
-bool array_projector_apply(struct array_projector *projector, bool is_adjoint, const fdk_array *input,
-                           const fdk_array *output, const struct observer *observer, struct error *error)
+/* Filtered backprojection needs a circular orbit, which the other steps do not, so this waits for its first
+ * use. */
+static bool state_fbp_problem(struct array_projector *projector, const struct observer *observer,
+                              struct error *error)
+{
+    const struct config *config = &projector->config;
+    const struct ray_problem *rays = &projector->problem;
+    const size_t pose_bytes = (size_t)rays->view_count * sizeof *rays->poses;
+    struct problem problem = {
+        .method = method_at(config->method),
+        .poses = malloc(pose_bytes),
+        .detector.row = {.columns = rays->columns, .rows = rays->rows},
+        .filter = {config->filter.window, config->filter.cutoff, .antialias = config->filter.antialias},
+        .volume = config->volume,
+        .most_lanes = config->compute.lanes,
+        .accepts_near_symmetry = device_set_accepts_near_symmetry(
+            &projector->resources.devices, config->compute.symmetry, &rays->grid, rays->view_count)};
+    if (!problem.poses)
+        return OUT_OF_MEMORY(error, "the poses");
+    memcpy(problem.poses, rays->poses, pose_bytes);
+    memcpy(problem.filter.averaged_mm, rays->grid.voxel_mm, sizeof rays->grid.voxel_mm);
+    if (!orbit_analyse(problem.poses, rays->view_count, rays->columns, rays->rows, &problem.orbit, error) ||
+        !orbit_check_angles(&problem.orbit, config->accept, observer, error) ||
+        !field_resolve_volume(problem.poses, &problem.orbit, rays->rows, observer, &problem.volume, error)) {
+        problem_free(&problem);
+        return WITHIN(error, "filtered backprojection");
+    }
+    projector->fbp.problem = problem;
+    return true;
+}
+
+static bool run_step(struct array_projector *projector, enum projector_step step,
+                     struct ray_operands operands, const struct observer *observer, struct error *error)
+{
+    if (step == STEP_FORWARD)
+        return forward_model_project(projector->model, operands, observer, error);
+    if (step == STEP_ADJOINT)
+        return forward_model_adjoint(projector->model, operands, observer, error);
+    if (!projector->fbp.problem.poses && !state_fbp_problem(projector, observer, error))
+        return false;
+    return step == STEP_FBP
+               ? linear_fbp_apply(&projector->fbp, projector->model, operands, observer, error)
+               : linear_fbp_transpose(&projector->fbp, &projector->resources, operands, observer, error);
+}
+
+bool array_projector_apply(struct array_projector *projector, enum projector_step step,
+                           const fdk_array *input, const fdk_array *output, const struct observer *observer,
+                           struct error *error)
 {
     static const char *const names[2] = {"the volume's array", "the projections' array"};
+    const bool gives_volume = step == STEP_ADJOINT || step == STEP_FBP;
     const struct ray_problem *problem = &projector->problem;
     const fdk_array wanted[2] = {
         array_projector_volume(projector),
@@ -166,9 +219,10 @@ bool array_projector_apply(struct array_projector *projector, bool is_adjoint, c
     struct image_array images;
     struct strided_array result;
     if (!input || !output)
-        return REFUSE(error, "%s is NULL", names[input ? !is_adjoint : is_adjoint]);
-    if (!array_of_input(input, &wanted[is_adjoint], names[is_adjoint], &images, error) ||
-        !array_of_output(output, &wanted[!is_adjoint], names[!is_adjoint], &images, &result, error))
+        return REFUSE(error, "%s is NULL", names[input ? !gives_volume : gives_volume]);
+    if (!array_of_input(input, &wanted[gives_volume], names[gives_volume], &images, error) ||
+        !array_of_result(output, &wanted[!gives_volume], names[!gives_volume], &result, error) ||
+        !array_check_apart(&result, names[!gives_volume], &images, error))
         return false;
 
     /* With arrays on a GPU, "auto" means that GPU: the others may be busy with the caller's own work. */
@@ -180,9 +234,9 @@ bool array_projector_apply(struct array_projector *projector, bool is_adjoint, c
         return false;
     const struct source source = array_source(&images);
     const struct sink sink = array_sink(&result);
-    observer_stage(observer, is_adjoint ? "backprojecting" : "projecting");
-    const bool ok = (is_adjoint ? forward_model_adjoint : forward_model_project)(
-        projector->model, (struct ray_operands){&source, .output = &sink}, observer, error);
+    observer_stage(observer, gives_volume ? "backprojecting" : "projecting");
+    const bool ok =
+        run_step(projector, step, (struct ray_operands){&source, .output = &sink}, observer, error);
     observer_stage(observer, NULL);
     return ok;
 }

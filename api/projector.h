@@ -22,7 +22,10 @@ fdk_array array_projector_volume(const struct array_projector *projector);
 /* The volume as it is used; NULL if memory is out. */
 cJSON *array_projector_json(const struct array_projector *projector);
 
-bool array_projector_apply(struct array_projector *projector, bool is_adjoint, const fdk_array *input,
-                           const fdk_array *output, const struct observer *observer, struct error *error);
+enum projector_step { STEP_FORWARD, STEP_ADJOINT, STEP_FBP, STEP_FBP_ADJOINT };
+
+bool array_projector_apply(struct array_projector *projector, enum projector_step step,
+                           const fdk_array *input, const fdk_array *output, const struct observer *observer,
+                           struct error *error);
 
 #endif

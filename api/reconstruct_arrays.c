@@ -1,6 +1,6 @@
 /* Reconstructs from the caller's arrays, or into one. */
 #include "api/companions.h"
-#include "api/reconstruct.h"
+#include "api/operations.h"
 #include "api/result_json.h"
 #include "api/summary.h"
 #include "engine/array.h"
@@ -50,7 +50,7 @@ static bool write_array(const struct job *job, const struct sink *array, struct 
     return ok;
 }
 
-static bool run_job(const struct config *given, struct job *job, struct volume_supplier supplier,
+static bool run_job(const struct config *given, struct job *job, const struct array_supplier *outputs,
                     struct session *session, cJSON **result, struct error *error)
 {
     struct strided_array volume;
@@ -58,8 +58,8 @@ static bool run_job(const struct config *given, struct job *job, struct volume_s
         return false;
     job_read_ahead(job);
     if (!job_prepare_opened(job, error) ||
-        (supplier.supply && !supplier.supply(supplier.context, &job->parameters.grid,
-                                             job->parameters.encoding.type, &volume, error)) ||
+        (outputs->supply && !array_supply_volume(outputs, &job->parameters.grid,
+                                                 job->parameters.encoding.type, &volume, error)) ||
         !job_resolve_final_range(job, error))
         return false;
     const double prepare_seconds = session_seconds(session);
@@ -67,7 +67,7 @@ static bool run_job(const struct config *given, struct job *job, struct volume_s
     struct pipeline_report stages;
     summary_tell(job, session);
     observer_stage(&session->observer, "reconstructing");
-    if (given->output.path ? !write_files(given, job, supplier.supply ? &sink : NULL, session, &stages, error)
+    if (given->output.path ? !write_files(given, job, outputs->supply ? &sink : NULL, session, &stages, error)
                            : !write_array(job, &sink, &stages, error))
         return false;
     summary_tell_of_end(job, &stages, prepare_seconds, session);
@@ -75,16 +75,15 @@ static bool run_job(const struct config *given, struct job *job, struct volume_s
     return true;
 }
 
-bool reconstruct_arrays(const struct config *config, struct job_supplies supplies,
-                        struct volume_supplier supplier, struct session *session, cJSON **result,
-                        struct error *error)
+bool reconstruct_arrays(const struct config *config, const struct operands *operands, struct session *session,
+                        cJSON **result, struct error *error)
 {
-    if (config->output.path && (!companions_check(config, session, error) ||
-                                !recovery_check_discardable(config->output.path, &session->observer, error)))
+    if (!companions_check(config, session, error) ||
+        (config->output.path && !recovery_check_discardable(config->output.path, &session->observer, error)))
         return false;
     struct job job;
-    const bool ok = job_start(config, supplies, &session->observer, &job, error) &&
-                    run_job(config, &job, supplier, session, result, error);
+    const bool ok = job_start(config, operands->supplies, &session->observer, &job, error) &&
+                    run_job(config, &job, &operands->outputs, session, result, error);
     if (!ok)
         *result = summary_refusal_json(&job, session, error);
     job_free(&job);

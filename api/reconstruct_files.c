@@ -1,6 +1,6 @@
 /* Reconstructs from files to files: the runs that it takes, on each MPI rank, with or without --watch. */
 #include "api/companions.h"
-#include "api/reconstruct.h"
+#include "api/operations.h"
 #include "api/result_json.h"
 #include "api/summary.h"
 

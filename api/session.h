@@ -12,7 +12,9 @@
 struct session_options {
     struct config_request config;
     bool overwrites, resumes, watches, is_verbose;
-    bool tunes_malloc; /* see FDK_TUNE_MALLOC */
+    bool tunes_malloc;         /* see FDK_TUNE_MALLOC */
+    bool wants_truth;          /* see FDK_GROUND_TRUTH */
+    bool wants_line_integrals; /* see FDK_LINE_INTEGRALS */
 };
 
 struct session {
@@ -33,6 +35,9 @@ void session_close(struct session *session);
 /* Reads the options' config, and with `watches` waits for a scanner's images. Free the config whether or not
  * this succeeds. */
 bool session_read_config(struct session *session, struct config *config, struct error *error);
+
+/* Tells the caller a line of the result. */
+#define SESSION_PRINT(session, ...) observer_note(&(session)->observer, NOTE_RESULT, __VA_ARGS__)
 
 double session_seconds(const struct session *session);
 

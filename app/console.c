@@ -75,7 +75,9 @@ static void show_note(void *context, enum note_level level, const char *text)
                                            [NOTE_WARNING] = "warning: ",
                                            [NOTE_STATUS] = ""};
     struct console *console = context;
-    if (level == NOTE_WARNING || level == NOTE_DETAIL || !console->options->quiet)
+    if (level == NOTE_RESULT)
+        console_print(console, "%s", text);
+    else if (level == NOTE_WARNING || level == NOTE_DETAIL || !console->options->quiet)
         write_line(console, stderr, prefixes[level], text);
 }
 

@@ -1,5 +1,6 @@
 /* The fdkrecon command: parses the command line, runs one command, and turns its outcome into the exit
  * status. */
+#include "api/operations.h"
 #include "app/commands/commands.h"
 #include "run/cluster/launcher.h"
 
@@ -9,18 +10,37 @@ enum { EXIT_FAILED = 1, EXIT_REFUSED = 2, EXIT_SIGNAL_BASE = 128 };
 
 typedef bool (*config_command)(const struct config *config, struct console *console, struct error *error);
 
+/* Free the config whether or not this succeeds. */
+static bool read_config(enum config_purpose purpose, struct console *console, struct config *config,
+                        struct error *error)
+{
+    console->session.options.config.purpose = purpose;
+    const bool ok = session_read_config(&console->session, config, error);
+    if (ok)
+        config_tell(config, &console->observer);
+    return ok;
+}
+
 static bool run_with_config(config_command command, enum config_purpose purpose, struct console *console,
                             struct error *error)
 {
     struct config config;
-    console->session.options.config.purpose = purpose;
-    bool ok = session_read_config(&console->session, &config, error);
-    if (ok) {
-        config_tell(&config, &console->observer);
-        ok = command(&config, console, error);
-    }
+    const bool ok = read_config(purpose, console, &config, error) && command(&config, console, error);
     config_free(&config);
     return ok;
+}
+
+static bool run_operation(operation operate, enum config_purpose purpose, struct console *console,
+                          struct error *error)
+{
+    struct config config;
+    cJSON *result = NULL;
+    const bool ok = read_config(purpose, console, &config, error) &&
+                    operate(&config, &(struct operands){0}, &console->session, &result, error);
+    config_free(&config);
+    if (!ok && result)
+        console_print_json(console, result, &(struct error){0});
+    return ok && console_print_json(console, result, error);
 }
 
 static bool uses_ranks(const struct options *options)
@@ -50,15 +70,16 @@ static bool run(const struct options *options, struct launcher launcher, struct 
     }
     switch (options->command) {
     case COMMAND_CHECK:
-        return run_with_config(command_check, PURPOSE_RECONSTRUCT, console, error);
+        return run_operation(operation_check, PURPOSE_RECONSTRUCT, console, error);
     case COMMAND_ALIGN:
-        return run_with_config(command_align, PURPOSE_ALIGN, console, error);
+        return options->sweep ? run_with_config(command_align_and_sweep, PURPOSE_ALIGN, console, error)
+                              : run_operation(operation_align, PURPOSE_ALIGN, console, error);
     case COMMAND_CALIBRATE:
         return run_with_config(command_calibrate, PURPOSE_ALIGN, console, error);
     case COMMAND_SIMULATE:
-        return run_with_config(command_simulate, PURPOSE_SIMULATE, console, error);
+        return run_operation(operation_simulate, PURPOSE_SIMULATE, console, error);
     case COMMAND_VALIDATE:
-        return run_with_config(command_validate, PURPOSE_RECONSTRUCT, console, error);
+        return run_operation(operation_validate, PURPOSE_RECONSTRUCT, console, error);
     case COMMAND_BATCH:
         return command_batch(console, error);
     case COMMAND_INIT:

@@ -23,7 +23,7 @@ add_layers(fdk_recon engine methods scan correct align fit job run)
 target_link_libraries(fdk_recon PUBLIC fdk_config fdk_kernels PRIVATE ZLIB::ZLIB)
 # These rely on the compiler's vectoriser, which does little at the -O2 of distributions' builds.
 set_source_files_properties(align/conjugate/rebin.c align/stack/load.c align/stack/stack.c correct/attenuation.c
-    fit/coarse.c fit/matching.c fit/slow_shifts.c fit/opposite.c fit/sinogram.c fit/series.c
+    fit/coarse.c fit/matching.c fit/slow_shifts.c fit/opposite.c fit/sinogram.c fit/series.c methods/fdk/transpose.c
     PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 include(cmake/mpi.cmake)
 

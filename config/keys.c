@@ -155,11 +155,11 @@ const struct key config_keys[] = {
      FLAG(geometry.shift_origin), .default_json = "1", .rigid_only = true, .needs_key = "geometry.shifts_px",
      .help = "Multiplies `shifts_px`. `\"auto\"` chooses 1, -1 or 0 by fitting the projections; 0 is right if "
              "the scanner has already undone the shifts."},
-    {"geometry.vectors", &kind_vectors, AT(geometry), ANY, FLAG(geometry.has_vectors),
+    {"geometry.vectors", &kind_poses, MEMBER(geometry.vectors), ANY, FLAG(geometry.has_vectors),
      .help = "A pose for each projection, instead of the keys above, as in ASTRA's `cone_vec`: x, y and z in mm "
              "of the source, of the detector's centre, of the step to the next column and of the step to the "
              "next row."},
-    {"geometry.matrices", &kind_path, MEMBER(geometry.matrices_path),
+    {"geometry.matrices", &kind_poses, MEMBER(geometry.matrices), ANY, FLAG(geometry.has_matrices),
      .help = "A pose for each projection, instead of the keys above except `pixel_mm`: the three rows of a 3x4 "
              "projection matrix from a point in mm to its detector column and row."},
 

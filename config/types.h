@@ -97,6 +97,13 @@ struct undecided {
 
 enum { POSE_NUMBERS = 12 };
 
+/* Twelve numbers for each projection, either listed or in a file. */
+struct pose_records {
+    double *numbers;
+    int count;
+    char *path;
+};
+
 /* Either a rigid scanner with angles, or one of the two kinds of poses. */
 struct geometry_config {
     struct scanner scanner;
@@ -108,10 +115,8 @@ struct geometry_config {
     int shift_count;
     enum origin shift_origin;
 
-    bool has_vectors; /* in a file, or listed */
-    double *vectors;
-    int vector_count;
-    char *vectors_path, *matrices_path; /* with matrices, scanner.pixel_mm is set too */
+    bool has_vectors, has_matrices; /* with matrices, scanner.pixel_mm is set too */
+    struct pose_records vectors, matrices;
 
     bool has_stated;
     struct stated_alignment stated;
@@ -120,7 +125,8 @@ struct geometry_config {
 
 static inline bool geometry_has_poses(const struct geometry_config *geometry)
 {
-    return geometry->vectors || geometry->vectors_path || geometry->matrices_path;
+    return geometry->vectors.numbers || geometry->vectors.path || geometry->matrices.numbers ||
+           geometry->matrices.path;
 }
 
 static inline bool geometry_seeks_alignment(const struct geometry_config *geometry)
@@ -134,8 +140,8 @@ static inline bool geometry_seeks_alignment(const struct geometry_config *geomet
 static inline const char *geometry_table_path(const struct geometry_config *geometry)
 {
     return geometry->angles.path    ? geometry->angles.path
-           : geometry->vectors_path ? geometry->vectors_path
-                                    : geometry->matrices_path;
+           : geometry->vectors.path ? geometry->vectors.path
+                                    : geometry->matrices.path;
 }
 
 /* An automatic correction acts only if it finds its fault in the scan, and otherwise changes nothing. */
@@ -261,8 +267,9 @@ struct config_request {
      * file set. */
     bool has_projections, has_flats, has_darks;
 
-    /* The volume goes into the caller's memory. output.path is then optional, and NULL if absent. */
-    bool has_volume;
+    /* The result goes into the caller's memory. output.path is then optional, and NULL if absent; and so is
+     * projections.files for a simulation. */
+    bool returns_arrays;
 };
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "kernels/device_array.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool copy_rows(const struct strided_array *array, int image, struct span rows, char *packed,
@@ -44,4 +46,56 @@ static bool write_slices(void *context, struct span slices, const void *voxels, 
 struct sink array_sink(struct strided_array *volume)
 {
     return (struct sink){write_slices, volume, .array = volume};
+}
+
+bool array_supply_volume(const struct array_supplier *supplier, const struct grid *grid, enum voxel_type type,
+                         struct strided_array *array, struct error *error)
+{
+    const int shape[3] = {grid->size[2], grid->size[1], grid->size[0]};
+    return supplier->supply(supplier->context, ARRAY_VOLUME, shape, type, array, error);
+}
+
+bool array_supply_images(const struct array_supplier *supplier, enum array_role role, const int shape[3],
+                         enum sample_type type, struct strided_array *array, struct error *error)
+{
+    static const enum voxel_type types[] = {
+        [SAMPLE_UINT8] = VOXEL_UINT8, [SAMPLE_UINT16] = VOXEL_UINT16, [SAMPLE_FLOAT32] = VOXEL_FLOAT32};
+    return supplier->supply(supplier->context, role, shape, types[type], array, error);
+}
+
+struct copy {
+    const struct source *source;
+    const struct observer *observer;
+    struct strided_array array;
+    _Atomic int next_image;
+};
+
+static bool copy_images(void *context, int index, int thread, struct error *error)
+{
+    (void)index, (void)thread;
+    struct copy *copy = context;
+    const struct source *source = copy->source;
+    const struct span rows = {0, source->rows};
+    char *samples = malloc(size_max(source_row_bytes(source) * (uint64_t)rows.count, 1));
+    bool ok = samples || OUT_OF_MEMORY(error, "an image");
+    for (int image; ok && (image = copy->next_image++) < source->count;) {
+        ok = observer_may_continue(copy->observer, error) &&
+             source->read(source, image, rows, samples, error) &&
+             copy_rows(&copy->array, image, rows, samples, COPY_TO_ARRAY, error);
+        observer_progress(copy->observer, (image + 1.0) / source->count);
+    }
+    if (!ok)
+        copy->next_image = source->count;
+    free(samples);
+    return ok;
+}
+
+bool array_supply_copy(const struct array_supplier *supplier, enum array_role role,
+                       const struct source *source, struct pool *pool, const struct observer *observer,
+                       struct error *error)
+{
+    struct copy copy = {source, .observer = observer};
+    return array_supply_images(supplier, role, (int[]){source->count, source->rows, source->columns},
+                               source->type, &copy.array, error) &&
+           pool_run(pool, copy_images, &copy, source->cost.is_sequential ? 1 : pool_threads(pool), error);
 }

@@ -16,7 +16,7 @@
  *
  * The library never prints, exits or installs a signal handler. It does not depend on the locale, and leaves
  * the calling thread's locale and current CUDA device as they were. Different jobs may be used by different
- * threads at once; one job by one thread at a time. */
+ * threads at once; one job by one thread at a time, except where noted. */
 #ifndef FDKRECON_H
 #define FDKRECON_H
 
@@ -35,12 +35,15 @@ extern "C" {
 /* The library's version, such as "0.2.0". */
 FDK_EXPORT const char *fdk_version(void);
 
+/* The bytes of main memory that this process may still take, by the machine and its cgroup. */
+FDK_EXPORT uint64_t fdk_available_memory(void);
+
 /* The first three are the command's exit statuses. */
 typedef enum fdk_status {
     FDK_OK = 0,
     FDK_FAILED = 1,    /* something broke on the way: a device, a disk, memory */
     FDK_REFUSED = 2,   /* the config, the input or the call is wrong */
-    FDK_CANCELLED = 3, /* should_cancel() asked for it */
+    FDK_CANCELLED = 3, /* the caller asked for it */
 } fdk_status;
 
 /* ---- Arrays ---- */
@@ -76,6 +79,7 @@ typedef struct fdk_array {
     void *stream;
     int64_t shape[3];
     int64_t stride_bytes[3];
+    int is_byte_swapped; /* for an input: not 0 if its bytes are not in this machine's order */
 } fdk_array;
 
 /* Describes a packed array on the host, whose last index runs fastest. */
@@ -87,7 +91,7 @@ typedef struct fdk_job fdk_job;
 
 /* Returns NULL if memory is out. The functions that set a job up take that NULL too, and copy their
  * arguments, though not an array's elements. They cannot fail: whatever is wrong is reported by
- * fdk_reconstruct(). */
+ * the call that runs the job. */
 FDK_EXPORT fdk_job *fdk_job_create(void);
 FDK_EXPORT void fdk_job_destroy(fdk_job *job);
 
@@ -131,6 +135,8 @@ enum fdk_option {
     /* For fdk_projector_create(): fdk_adjoint() is the transpose of fdk_forward() to rounding, as gradient
      * checks and long runs of conjugate gradients need. Both are then slower. */
     FDK_EXACT_ADJOINT = 1 << 6,
+    FDK_GROUND_TRUTH = 1 << 7,   /* see fdk_simulate() */
+    FDK_LINE_INTEGRALS = 1 << 8, /* see fdk_read_scan() */
 };
 
 /* Any of enum fdk_option, joined with |. */
@@ -144,7 +150,7 @@ typedef enum fdk_message_kind {
 } fdk_message_kind;
 
 /* Any of these may be NULL. A job's callbacks are called one at a time, in the "C" locale, and must not call
- * the library for the same job or its context. All but allocate_volume() may be called from the library's own
+ * the library for the same job or its context. All but allocate() may be called from the library's own
  * threads. The job waits while one runs. */
 typedef struct fdk_callbacks {
     void *user;
@@ -153,13 +159,21 @@ typedef struct fdk_callbacks {
     void (*progress)(void *user, const char *stage, double fraction_done);
     /* Is asked many times a second. Once it has returned other than 0, the reconstruction ends soon. */
     int (*should_cancel)(void *user);
-    /* For a volume whose size is not known beforehand, if the job has no FDK_VOLUME. It gets a packed host
-     * array of the right shape and type without data. It sets `data`, and may change the device, the stream
-     * and the strides. Leaving `data` NULL fails the job. The memory stays the caller's. */
-    void (*allocate_volume)(void *user, fdk_array *volume);
+    /* Provides the memory for a result, unless that is a volume and the job has an FDK_VOLUME. It gets a
+     * packed host array of the right shape and type without data. It sets `data`, and may change the device,
+     * the stream and the strides. Leaving `data` NULL fails the job. The memory stays the caller's. */
+    void (*allocate)(void *user, fdk_role role, fdk_array *array);
 } fdk_callbacks;
 
 FDK_EXPORT void fdk_job_set_callbacks(fdk_job *job, const fdk_callbacks *callbacks);
+
+/* These two do the work of should_cancel() and progress() for a caller that must not be called back often,
+ * such as an interpreter with a global lock. Any thread may call them, also while the job runs. */
+
+/* While it is set, each call of the job ends soon, with FDK_CANCELLED. */
+FDK_EXPORT void fdk_job_set_cancelled(fdk_job *job, int is_cancelled);
+/* Returns the stage, whose text is never freed, or NULL between stages. */
+FDK_EXPORT const char *fdk_job_progress(const fdk_job *job, double *fraction_done);
 
 /* ---- Reconstructing ---- */
 
@@ -177,7 +191,36 @@ FDK_EXPORT void fdk_context_destroy(fdk_context *context);
  * undefined. */
 FDK_EXPORT fdk_status fdk_reconstruct(fdk_context *context, fdk_job *job);
 
-/* These describe the job's last fdk_reconstruct(). Their texts last until the next one, or until the job is
+/* ---- The other commands ---- */
+
+/* As the commands of these names. fdk_job_result() has what they print with --json. Aligning and checking
+ * take input arrays as a reconstruction does. */
+FDK_EXPORT fdk_status fdk_align(fdk_job *job);
+FDK_EXPORT fdk_status fdk_check(fdk_job *job);
+/* Returns FDK_FAILED, with a result, if a figure misses its limit. The job must have no arrays, and no
+ * allocate(). */
+FDK_EXPORT fdk_status fdk_validate(fdk_job *job);
+/* With allocate(), the projections also go into memory, and the config need not name their files. With
+ * FDK_GROUND_TRUTH, so does the true volume. */
+FDK_EXPORT fdk_status fdk_simulate(fdk_job *job);
+
+/* ---- Reading files ---- */
+
+/* Reads the config's projections, flat fields and dark fields, as they are stored, into memory from
+ * allocate(). The scan is aligned and checked as for a reconstruction, but no finding refuses it. The
+ * result's `settings` is a config that reconstructs the same volume from those arrays.
+ *
+ * With FDK_LINE_INTEGRALS there are only projections: turned, cropped, binned and corrected, as the ramp
+ * filter would get them. The `settings` then have a pose for each. */
+FDK_EXPORT fdk_status fdk_read_scan(fdk_job *job);
+
+/* Reads a volume of any format as float32, in its unit, into the job's FDK_VOLUME or memory from allocate().
+ * The job needs no config. The result has the `volume` as a config's section, and the `unit`. */
+FDK_EXPORT fdk_status fdk_read_volume(fdk_job *job, const char *path);
+
+/* ---- Outcomes ---- */
+
+/* These describe the job's last call. Their texts last until the next one, or until the job is
  * destroyed. */
 
 /* The cause of a failure, or "". */
@@ -215,6 +258,14 @@ FDK_EXPORT fdk_status fdk_forward(fdk_projector *projector, const fdk_array *vol
 /* Unfiltered backprojection: nearly the transpose, or with FDK_EXACT_ADJOINT the transpose itself. */
 FDK_EXPORT fdk_status fdk_adjoint(fdk_projector *projector, const fdk_array *projections,
                                   const fdk_array *volume);
+/* Filtered backprojection of line integrals, with the config's `filter` and `volume.mask`. The poses must
+ * form a circular scan. It is linear: nothing is aligned, checked or corrected, and truncated rows are not
+ * extended. */
+FDK_EXPORT fdk_status fdk_fbp(fdk_projector *projector, const fdk_array *projections,
+                              const fdk_array *volume);
+/* The transpose of that, for gradients. It runs on the CPU, and copies the volume into the host's memory. */
+FDK_EXPORT fdk_status fdk_fbp_adjoint(fdk_projector *projector, const fdk_array *volume,
+                                      const fdk_array *projections);
 
 #ifdef __cplusplus
 }

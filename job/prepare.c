@@ -68,16 +68,14 @@ bool job_recalibrate(struct job *job, struct error *error)
     return measure(job, true, job->observer, error);
 }
 
-bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
+bool job_open(const struct config *config, struct job_supplies supplies, const struct observer *observer,
               struct job *job, struct error *error)
 {
     /* What would spoil the volume's values does not keep an alignment from being found. */
     struct config lenient = *config;
     lenient.accept = FINDINGS_ALL;
-    return job_start(&lenient, (struct job_supplies){.skips_devices = !needs_devices}, observer, job,
-                     error) &&
-           job_open_scan(job, error) && calibrate(job, false, observer, error) &&
-           autos_resolve_shifts(job, error);
+    return job_start(&lenient, supplies, observer, job, error) && job_open_scan(job, error) &&
+           calibrate(job, false, observer, error) && autos_resolve_shifts(job, error);
 }
 
 static bool calibrate_and_align(struct job *job, struct error *error)

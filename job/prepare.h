@@ -19,7 +19,7 @@ bool job_prepare_opened(struct job *job, struct error *error);
 bool job_examine(struct job *job, struct error *error);
 
 /* Only starts the job, opens its scan and calibrates it for an alignment. */
-bool job_open(const struct config *config, const struct observer *observer, bool needs_devices,
+bool job_open(const struct config *config, struct job_supplies supplies, const struct observer *observer,
               struct job *job, struct error *error);
 
 /* The calibration before the alignment. It leaves ring artefacts alone if the centre of rotation is still to

@@ -204,13 +204,17 @@ static struct view_weights weights_of(const struct adjoint *adjoint, const struc
     return weights;
 }
 
-/* As in FDK, the matrices are scaled so that 1 / w^2 undoes the scale of the stored values. The limit is a
- * power of four, so that this rounds alike at every magnitude. */
+double adjoint_limit_for(float largest)
+{
+    return ldexp(1, 2 * (int)fmax(ceil(log2((double)largest) / 2), LEAST_EXPONENT));
+}
+
+/* As in FDK, the matrices are scaled so that 1 / w^2 undoes the scale of the stored values. */
 void adjoint_set_input(struct adjoint *adjoint, enum sample_type type, float largest)
 {
     struct parameters *parameters = &adjoint->parameters;
     const struct texel_layout *layout = &parameters->layout;
-    const double limit = ldexp(1, 2 * (int)fmax(ceil(log2((double)largest) / 2), LEAST_EXPONENT));
+    const double limit = adjoint_limit_for(largest);
     parameters->row.type = type;
     if (limit == adjoint->limit)
         return;

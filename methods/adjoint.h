@@ -33,6 +33,10 @@ bool adjoint_prepare(const struct ray_problem *problem, bool accepts_near, struc
                      struct error *error);
 void adjoint_free(struct adjoint *adjoint);
 
+/* The limit by which values of up to that magnitude are scaled for half floats. It is a power of four, so
+ * that they round alike at every magnitude. */
+double adjoint_limit_for(float largest);
+
 /* Scales the parameters so that half floats can hold projections of that greatest magnitude. */
 void adjoint_set_input(struct adjoint *adjoint, enum sample_type type, float largest);
 

@@ -9,8 +9,8 @@ struct forward_model {
     struct resources *resources;
     struct ray_operator *rays;
     bool is_exact;
-    struct adjoint adjoint;      /* unless exact */
-    struct resources *duplicate; /* see borrow_devices() */
+    struct adjoint adjoint;     /* unless exact */
+    struct resources duplicate; /* see borrow_devices() */
 };
 
 bool forward_model_open(const struct ray_problem *problem, struct resources *resources,
@@ -30,9 +30,7 @@ bool forward_model_open(const struct ray_problem *problem, struct resources *res
     if (ok && !model->is_exact) {
         const bool accepts_near = device_set_accepts_near_symmetry(
             &resources->devices, resources->limits.symmetry, &problem->grid, problem->view_count);
-        model->duplicate = malloc(sizeof *model->duplicate);
-        ok = (model->duplicate || OUT_OF_MEMORY(error, "the projector")) &&
-             adjoint_prepare(problem, accepts_near, &model->adjoint, error);
+        ok = adjoint_prepare(problem, accepts_near, &model->adjoint, error);
     }
     if (ok)
         *result = model;
@@ -47,7 +45,6 @@ void forward_model_close(struct forward_model *model)
         return;
     ray_operator_close(model->rays);
     adjoint_free(&model->adjoint);
-    free(model->duplicate);
     free(model);
 }
 
@@ -61,8 +58,8 @@ bool forward_model_project(struct forward_model *model, struct ray_operands oper
  * owns none. Their free memory is measured again, since the caller may have allocated some. */
 static bool borrow_devices(struct forward_model *model, struct error *error)
 {
-    *model->duplicate = *model->resources;
-    struct device_set *devices = &model->duplicate->devices;
+    model->duplicate = *model->resources;
+    struct device_set *devices = &model->duplicate.devices;
     for (struct worker_device *entry = devices->entries; entry < devices->entries + devices->count; entry++) {
         entry->is_borrowed = true;
         if (entry->backend->keep_buffers &&
@@ -76,7 +73,7 @@ static bool borrow_devices(struct forward_model *model, struct error *error)
 /* By the same rule as the ray operator's own buffers. */
 static void return_large_buffers(struct forward_model *model, const struct plan *plan)
 {
-    struct device_set *devices = &model->duplicate->devices;
+    struct device_set *devices = &model->duplicate.devices;
     for (int i = 0; i < devices->count; i++) {
         struct worker_device *entry = &devices->entries[i];
         const uint64_t bytes = size_times(plan->memory.device_bytes[i], device_set_sharers(devices, i));
@@ -86,6 +83,30 @@ static void return_large_buffers(struct forward_model *model, const struct plan 
     }
 }
 
+bool forward_model_measure(struct forward_model *model, const struct source *projections,
+                           const struct observer *observer, float *largest, struct error *error)
+{
+    return ray_operator_measure(model->rays, projections, observer, largest, error);
+}
+
+bool forward_model_backproject(struct forward_model *model, const struct parameters *parameters,
+                               const struct footprint *footprint, struct ray_operands operands,
+                               const struct observer *observer, struct error *error)
+{
+    const struct workload workload = {parameters, footprint, operands.input,
+                                      .sink_cost = operands.output_cost};
+    struct plan plan = {0};
+    struct pipeline_report report;
+    const struct pipeline_setup setup = {parameters,        &plan,   operands.input, operands.output,
+                                         &model->duplicate, observer};
+    const bool ok = borrow_devices(model, error) &&
+                    engine_plan(&workload, &model->duplicate, observer, &plan, error) &&
+                    pipeline_run(&setup, &report, error);
+    return_large_buffers(model, &plan);
+    plan_free(&plan);
+    return ok;
+}
+
 bool forward_model_adjoint(struct forward_model *model, struct ray_operands operands,
                            const struct observer *observer, struct error *error)
 {
@@ -93,19 +114,9 @@ bool forward_model_adjoint(struct forward_model *model, struct ray_operands oper
         return ray_operator_transpose(model->rays, operands, observer, error);
     struct adjoint *adjoint = &model->adjoint;
     float largest = 0;
-    if (!ray_operator_measure(model->rays, operands.input, observer, &largest, error))
+    if (!forward_model_measure(model, operands.input, observer, &largest, error))
         return false;
     adjoint_set_input(adjoint, operands.input->type, largest);
-    const struct workload workload = {&adjoint->parameters, &adjoint->footprint, operands.input,
-                                      .sink_cost = operands.output_cost};
-    struct plan plan = {0};
-    struct pipeline_report report;
-    const struct pipeline_setup setup = {&adjoint->parameters, &plan,   operands.input, operands.output,
-                                         model->duplicate,     observer};
-    const bool ok = borrow_devices(model, error) &&
-                    engine_plan(&workload, model->duplicate, observer, &plan, error) &&
-                    pipeline_run(&setup, &report, error);
-    return_large_buffers(model, &plan);
-    plan_free(&plan);
-    return ok;
+    return forward_model_backproject(model, &adjoint->parameters, &adjoint->footprint, operands, observer,
+                                     error);
 }

@@ -4,6 +4,7 @@
 #define FDK_METHODS_FORWARD_MODEL_H
 
 #include "engine/ray_operator.h"
+#include "geometry/footprint.h"
 
 struct forward_model;
 
@@ -21,5 +22,13 @@ bool forward_model_project(struct forward_model *model, struct ray_operands oper
                            const struct observer *observer, struct error *error);
 bool forward_model_adjoint(struct forward_model *model, struct ray_operands operands,
                            const struct observer *observer, struct error *error);
+
+/* The two steps of the near-transpose, for other backprojections on the same devices: the greatest finite
+ * magnitude of the projections, and one pass of the pipeline. */
+bool forward_model_measure(struct forward_model *model, const struct source *projections,
+                           const struct observer *observer, float *largest, struct error *error);
+bool forward_model_backproject(struct forward_model *model, const struct parameters *parameters,
+                               const struct footprint *footprint, struct ray_operands operands,
+                               const struct observer *observer, struct error *error);
 
 #endif

@@ -63,7 +63,7 @@ static void write_geometry(struct html *html, const struct config *given, const 
     html_fact(html, "Scan type", "%s", kind);
     html_fact(html, "Angular step", "%.5g\u00B0", to_degrees(orbit->step_rad));
     if (geometry_has_poses(geometry)) {
-        const char *path = geometry->matrices_path ? geometry->matrices_path : geometry->vectors_path;
+        const char *path = geometry->matrices.path ? geometry->matrices.path : geometry->vectors.path;
         html_fact(html, "Poses", "%s", path ? path : "listed in the config");
         html_fact(html, "Source to axis", "%g mm", orbit->radius_mm);
     } else {

@@ -219,6 +219,8 @@ static bool time_writing(const struct job *job, double *seconds, struct error *e
 {
     const struct volume_target target = job_volume_target(job);
     double bytes_per_s = 0;
+    if (!target.path)
+        return true;
     if (!write_speed_measure(&target, job->resources.pool, job->plan.download.entries, TRIAL_SECONDS,
                              &bytes_per_s, error))
         return false;
@@ -260,7 +262,7 @@ static void conclude(const struct job *job, struct forecast *forecast)
 static void tell_of_omissions(const struct job *job)
 {
     const struct volume_target target = job_volume_target(job);
-    if (target.compress || text_ends_with(target.path, ".gz"))
+    if (target.path && (target.compress || text_ends_with(target.path, ".gz")))
         observer_note(job->observer, NOTE_NOTICE,
                       "the estimate leaves compression out, since its time depends on the voxels");
     if (encoding_is_scaled(&target.encoding) && !encoding_has_range(&target.encoding))

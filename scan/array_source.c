@@ -9,15 +9,17 @@ static bool read_rows(const struct source *source, int image, struct span rows, 
                       struct error *error)
 {
     const struct image_array *images = source->context;
-    if (!stored_type_needs_conversion(images->type))
-        return array_read_rows(&images->array, image, rows, samples, error);
+    const bool is_converted = stored_type_needs_conversion(images->type);
     const size_t count = (size_t)source->columns * (size_t)rows.count;
-    void *stored = malloc(size_max(count * images->array.element_bytes, 1));
+    void *stored = is_converted ? malloc(size_max(count * images->array.element_bytes, 1)) : samples;
     const bool ok = (stored || OUT_OF_MEMORY(error, images->name)) &&
                     array_read_rows(&images->array, image, rows, stored, error);
-    if (ok)
+    if (ok && images->is_byte_swapped)
+        swap_bytes(stored, images->array.element_bytes, count);
+    if (ok && is_converted)
         stored_type_convert(images->type, stored, 1, count, false, samples);
-    free(stored);
+    if (is_converted)
+        free(stored);
     return ok;
 }
 
@@ -41,7 +43,7 @@ struct source array_source(struct image_array *images)
         .read = read_rows,
         .name = name_image,
         .context = images,
-        .array = is_converted ? NULL : array,
+        .array = is_converted || images->is_byte_swapped ? NULL : array,
         .cost = {.scratch_row_bytes = is_converted ? array->element_bytes * (size_t)array->shape[2] : 0,
                  .is_in_memory = true}};
     memcpy(source.stored_type, format.stored_type, sizeof source.stored_type);

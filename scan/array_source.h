@@ -8,6 +8,7 @@
 struct image_array {
     struct strided_array array;
     struct stored_type type;
+    bool is_byte_swapped;
     const char *name; /* for messages */
 };
 

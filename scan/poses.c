@@ -94,7 +94,7 @@ static struct vector vector_at(const double *numbers)
 static bool pose_of_record(const struct geometry_config *geometry, const double *numbers, int view,
                            int columns, int rows, struct pose *pose, struct error *error)
 {
-    if (!geometry->matrices_path) {
+    if (!geometry->has_matrices) {
         *pose = (struct pose){vector_at(numbers), vector_at(numbers + 3), vector_at(numbers + 6),
                               vector_at(numbers + 9)};
         return true;
@@ -122,18 +122,19 @@ static bool make_room(int count, struct pose **poses, struct error *error)
 static bool listed_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
                          struct pose **poses, struct error *error)
 {
-    const char *path = geometry->vectors_path ? geometry->vectors_path : geometry->matrices_path;
+    const struct pose_records *table = geometry->has_matrices ? &geometry->matrices : &geometry->vectors;
+    const char *path = table->path;
     double *read = NULL;
-    int listed = geometry->vector_count;
+    int listed = table->count;
     bool ok = (!path || number_table_read(path, POSE_NUMBERS, &read, &listed, error)) &&
               (agree_on_count(count, listed, "poses", error) || (path && WITHIN(error, "%s", path))) &&
               make_room(*count, poses, error);
-    const double *numbers = path ? read : geometry->vectors;
+    const double *numbers = path ? read : table->numbers;
     for (int i = 0; ok && i < *count; i++)
         ok = pose_of_record(geometry, numbers + (size_t)i * POSE_NUMBERS, i, columns, rows, &(*poses)[i],
                             error);
     free(read);
-    return ok || WITHIN(error, "geometry.%s", geometry->matrices_path ? "matrices" : "vectors");
+    return ok || WITHIN(error, "geometry.%s", geometry->has_matrices ? "matrices" : "vectors");
 }
 
 bool geometry_check_shifts(const struct geometry_config *geometry, int count, struct error *error)

@@ -110,6 +110,8 @@ install_test_tools() {
         strace time
         # For the man pages and the schema.
         git man-db python3-jsonschema
+        # For the Python package's gradients, LinearOperator and examples.
+        python3-torch python3-scipy python3-pil
     )
     install_packages "${packages[@]}"
     local wheels=$build/test-wheels requirements=scripts/test-requirements.txt

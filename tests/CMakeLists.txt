@@ -93,6 +93,10 @@ function(add_pytest name source device)
 endfunction()
 
 file(GLOB crosschecks CONFIGURE_DEPENDS crosscheck/test_*.py)
+if(FDK_SANITIZE)
+    # Python cannot load a sanitized library.
+    list(FILTER crosschecks EXCLUDE REGEX "/test_python[^/]*$")
+endif()
 foreach(source IN LISTS crosschecks)
     get_filename_component(name "${source}" NAME_WE)
     foreach(device cpu gpu)

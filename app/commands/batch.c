@@ -1,6 +1,6 @@
 /* `fdkrecon batch`: reconstructs many scans. Two threads take scans alternately, so that one opens and
  * calibrates its scan, or syncs its volume and draws its report, while the other uses the devices. */
-#include "api/reconstruct.h"
+#include "api/operations.h"
 #include "app/commands/batch_table.h"
 #include "app/commands/commands.h"
 #include "app/restart.h"

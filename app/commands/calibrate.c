@@ -114,7 +114,7 @@ bool command_calibrate(const struct config *config, struct console *console, str
                              "those in place of geometry.vectors or geometry.matrices");
     struct job job;
     struct balls_result found;
-    bool ok = job_open(config, &console->observer, false, &job, error);
+    bool ok = job_open(config, (struct job_supplies){.skips_devices = true}, &console->observer, &job, error);
     if (ok) {
         const struct balls_request request = {&job.config.geometry, &job.scan, &job.calibration,
                                               budget_host_bytes(&job.resources), distance_mm};

@@ -1,4 +1,5 @@
-/* The commands of the program. Each is defined in the file of its name. */
+/* The commands of the program. Each is defined in the file of its name. The others are the
+ * operations of api/operations.h. */
 #ifndef FDK_APP_COMMANDS_COMMANDS_H
 #define FDK_APP_COMMANDS_COMMANDS_H
 
@@ -9,11 +10,8 @@
 bool command_reconstruct(struct console *console, struct error *error);
 bool command_batch(struct console *console, struct error *error);
 
-bool command_check(const struct config *config, struct console *console, struct error *error);
-bool command_align(const struct config *config, struct console *console, struct error *error);
+bool command_align_and_sweep(const struct config *config, struct console *console, struct error *error);
 bool command_calibrate(const struct config *config, struct console *console, struct error *error);
-bool command_simulate(const struct config *config, struct console *console, struct error *error);
-bool command_validate(const struct config *config, struct console *console, struct error *error);
 bool command_info(const char *path, struct console *console, struct error *error);
 bool command_compare(const struct options *options, struct console *console, struct error *error);
 bool command_init(const char *path, struct console *console, struct error *error);

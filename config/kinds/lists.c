@@ -80,24 +80,24 @@ const struct value_kind kind_angles = {read_angles, print_angles,
                                        .words = "an object such as {\"range\": 360} or {\"step\": 0.5}, "
                                                 "a list of numbers, or a text file's path"};
 
-static bool read_vectors(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+static bool read_poses(struct reader *reader, const struct key *key, const cJSON *value, void *base)
 {
-    struct geometry_config *geometry = member_to_write(key, base);
+    struct pose_records *table = member_to_write(key, base);
     return cJSON_IsArray(value)
-               ? read_entries(reader, key, value, POSE_NUMBERS, &geometry->vectors, &geometry->vector_count)
-               : value_read_path(reader, key, value, &geometry->vectors_path);
+               ? read_entries(reader, key, value, POSE_NUMBERS, &table->numbers, &table->count)
+               : value_read_path(reader, key, value, &table->path);
 }
 
-static cJSON *print_vectors(const struct config *config, const struct key *key, const void *base)
+static cJSON *print_poses(const struct config *config, const struct key *key, const void *base)
 {
-    const struct geometry_config *geometry = member_to_read(key, base);
-    if (geometry->vectors_path)
-        return value_print_path(config, key, geometry->vectors_path);
-    return json_number_rows(geometry->vectors, geometry->vector_count, POSE_NUMBERS);
+    const struct pose_records *table = member_to_read(key, base);
+    if (table->path)
+        return value_print_path(config, key, table->path);
+    return json_number_rows(table->numbers, table->count, POSE_NUMBERS);
 }
 
-const struct value_kind kind_vectors = {
-    read_vectors, print_vectors,
+const struct value_kind kind_poses = {
+    read_poses, print_poses,
     .words = "a text file's path, or a list with a list of 12 numbers for each projection"};
 
 static bool read_shifts(struct reader *reader, const struct key *key, const cJSON *value, void *base)

@@ -218,8 +218,10 @@ void members_free(struct config *config)
     free(config->geometry.angles.list_deg);
     free(config->geometry.angles.path);
     free(config->geometry.shifts_px);
-    free(config->geometry.vectors);
-    free(config->geometry.vectors_path);
+    free(config->geometry.vectors.numbers);
+    free(config->geometry.vectors.path);
+    free(config->geometry.matrices.numbers);
+    free(config->geometry.matrices.path);
     free(config->simulation.phantom.list.shapes);
 }
 

@@ -17,7 +17,7 @@ static bool check_poses_stand_alone(struct reader *reader)
     if (!geometry_has_poses(geometry))
         return true;
     const char *poses = geometry->has_vectors ? "geometry.vectors" : "geometry.matrices";
-    if (geometry->has_vectors && geometry->matrices_path) {
+    if (geometry->has_vectors && geometry->has_matrices) {
         set_faulty_key(reader, "geometry.matrices", poses);
         return REFUSE(reader->error, "cannot be used with %s; keep one of them", poses);
     }
@@ -42,13 +42,14 @@ static const char *reason_needed(const struct config *config, const struct confi
     const struct geometry_config *geometry = &config->geometry;
     switch (need) {
     case NEED_WITHOUT_ARRAY:
-        return request->has_projections ? NULL : "";
+        return request->has_projections || (purpose == PURPOSE_SIMULATE && request->returns_arrays) ? NULL
+                                                                                                    : "";
     case NEED_WITHOUT_POSES:
         return geometry_has_poses(geometry) ? NULL : "";
     case NEED_WITHOUT_VECTORS:
-        return geometry->has_vectors ? NULL : geometry->matrices_path ? ", and matrices do not hold it" : "";
+        return geometry->has_vectors ? NULL : geometry->has_matrices ? ", and matrices do not hold it" : "";
     case NEED_TO_RECONSTRUCT:
-        return purpose == PURPOSE_RECONSTRUCT && !request->has_volume ? "" : NULL;
+        return purpose == PURPOSE_RECONSTRUCT && !request->returns_arrays ? "" : NULL;
     case NEED_TO_SIMULATE:
         return purpose == PURPOSE_SIMULATE ? ", and a simulation needs it" : NULL;
     case NEED_TO_COUNT_VIEWS:

@@ -184,7 +184,7 @@ cJSON *schema_forms(const struct key *key)
         return either(word("auto"), list_of(of_type("number"), 2, 2));
     if (kind == &kind_polynomial)
         return either(one_of(only(cJSON_CreateFalse())), list_of(number(key), 0, MOST_TERMS));
-    if (kind == &kind_vectors)
+    if (kind == &kind_poses)
         return either(path(), list_of(list_of(number(key), POSE_NUMBERS, POSE_NUMBERS), 1, MOST_VIEWS));
     if (kind == &kind_number_rows || kind == &kind_whole_rows)
         return only(list_of(list_of(kind == &kind_whole_rows ? whole(key) : number(key),

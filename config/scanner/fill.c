@@ -76,10 +76,11 @@ static struct user_keys read_user_keys(const struct config *config, struct confi
     const struct geometry_config *geometry = &own->geometry;
     const int counts[] = {projections->count,
                           geometry->angles.count,
-                          geometry->vector_count,
+                          geometry->vectors.count,
+                          geometry->matrices.count,
                           count_listed(geometry->angles.path, 1),
-                          count_listed(geometry->vectors_path, POSE_NUMBERS),
-                          count_listed(geometry->matrices_path, POSE_NUMBERS)};
+                          count_listed(geometry->vectors.path, POSE_NUMBERS),
+                          count_listed(geometry->matrices.path, POSE_NUMBERS)};
     struct user_keys user = {usable(&projections->files),
                              usable(&projections->flats.images),
                              usable(&projections->darks.images),
@@ -361,7 +362,7 @@ static bool fill(struct config *config, const char *scanner, const struct config
     sections = ok ? sections_of_import(import, !has_own_poses(document) && has_rigid_key(document)) : NULL;
     ok = ok && (sections || OUT_OF_MEMORY(error, "the config")) &&
          add_files(document, sections, import, used_files, is_simulation, error) &&
-         (request->has_volume || add_output(sections, scanner, import, error));
+         (request->returns_arrays || add_output(sections, scanner, import, error));
     if (ok) {
         drop_conflicting(document, sections, request, import);
         merge(document, sections);

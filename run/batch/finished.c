@@ -22,7 +22,7 @@ static char *find_newer_input(const struct config *config, int64_t made_ns)
     const struct geometry_config *geometry = &config->geometry;
     const struct file_set *sets[] = {&projections->files, &projections->flats.images,
                                      &projections->darks.images};
-    const char *tables[] = {geometry->angles.path, geometry->vectors_path, geometry->matrices_path};
+    const char *tables[] = {geometry->angles.path, geometry->vectors.path, geometry->matrices.path};
     struct text_list paths = {0};
     struct error ignored;
     for (int i = 0; i < COUNT_OF(sets); i++)

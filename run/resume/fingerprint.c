@@ -188,8 +188,8 @@ static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometr
               add_series(inputs, "projections.flats", &files->flats, error) &&
               add_series(inputs, "projections.darks", &files->darks, error) &&
               add_table(inputs, "geometry.angles_deg", geometry->angles.path, error) &&
-              add_table(inputs, "geometry.vectors", geometry->vectors_path, error) &&
-              add_table(inputs, "geometry.matrices", geometry->matrices_path, error);
+              add_table(inputs, "geometry.vectors", geometry->vectors.path, error) &&
+              add_table(inputs, "geometry.matrices", geometry->matrices.path, error);
     for (const cJSON *member = ok ? inputs->child : NULL; ok && member; member = member->next)
         ok = put(fingerprint, member->string, member->valuestring, error);
     ok = ok && put(fingerprint, INPUTS, digest_members(inputs).text, error);

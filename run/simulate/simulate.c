@@ -45,6 +45,7 @@ struct simulation {
     struct image_transform transform;
     struct tiff_stack_shape shape; /* of one image, as stored */
     struct image_files files[KIND_COUNT];
+    struct strided_array projections; /* the caller's; without data if there is none */
 
     struct pool *pool;
     enum image_kind kind;     /* being written */
@@ -127,7 +128,7 @@ static bool check_existing_files(const struct simulation *simulation, const stru
     struct text_list existing = {0};
     struct error ignored;
     bool ok = true;
-    if (files->count > 0 && file_set_list(files->set, &existing, &ignored))
+    if (files->paths.count > 0 && file_set_list(files->set, &existing, &ignored))
         for (int i = 0; ok && i < existing.count; i++)
             ok = (i < files->paths.count && strcmp(existing.items[i], files->paths.items[i]) == 0) ||
                  is_listed(simulation, existing.items[i]) ||
@@ -171,7 +172,7 @@ static bool name_files(const struct config *config, bool overwrite, struct simul
             files[kind].count = set->count > 1 ? set->count : FIELD_IMAGE_COUNT;
     }
     for (int kind = 0; kind < KIND_COUNT; kind++) {
-        if (files[kind].count > 0 &&
+        if (files[kind].count > 0 && files[kind].set->count > 0 &&
             !file_set_invent(files[kind].set, files[kind].count, &files[kind].paths, error))
             return WITHIN(error, "%s", files[kind].key);
         for (int i = 0; i < files[kind].paths.count; i++)
@@ -234,6 +235,13 @@ static bool save_image(const struct simulation *simulation, int index, const voi
                        struct error *error)
 {
     const struct image_files *files = &simulation->files[simulation->kind];
+    struct strided_array array = simulation->projections;
+    const struct sink sink = array_sink(&array);
+    if (simulation->kind == KIND_PROJECTIONS && array.data &&
+        !sink.write(sink.context, (struct span){index, 1}, samples, error))
+        return false;
+    if (files->paths.count == 0)
+        return true;
     if (simulation->stack)
         return tiff_stack_write(simulation->stack, (struct span){index, 1}, samples, error);
     files->is_written[index] = true;
@@ -358,13 +366,22 @@ static void clean_up(struct simulation *simulation, bool keeps_files)
     free(simulation->poses);
 }
 
-bool simulate_scan(const struct config *config, bool overwrite, const struct observer *observer,
-                   struct simulation_report *report, struct error *error)
+static bool supply_projections(const struct array_supplier *arrays, struct simulation *simulation,
+                               struct error *error)
+{
+    const struct tiff_stack_shape *image = &simulation->shape;
+    const int shape[3] = {simulation->files[KIND_PROJECTIONS].count, image->rows, image->columns};
+    return !arrays->supply || array_supply_images(arrays, ARRAY_PROJECTIONS, shape, image->type,
+                                                  &simulation->projections, error);
+}
+
+bool simulate_scan(const struct config *config, const struct simulation_outputs *outputs,
+                   const struct observer *observer, struct simulation_report *report, struct error *error)
 {
     const int *size = config->simulation.detector;
     const int cap_mb = config->compute.host_memory_mb;
     const uint64_t budget_bytes = cap_mb ? (uint64_t)cap_mb * MIB : host_available_bytes("") / 2;
-    const bool writes_truth = config->simulation.truth_path != NULL;
+    const bool writes_truth = config->simulation.truth_path || outputs->wants_truth;
     struct simulation simulation = {
         .observer = observer,
         .files = {{.key = "projections.darks"},
@@ -375,9 +392,12 @@ bool simulate_scan(const struct config *config, bool overwrite, const struct obs
                              &simulation.poses, error) &&
               detector_create(config, &simulation.detector, error) &&
               choose_storage(config, &simulation, error) && choose_phantom(config, &simulation, error) &&
-              name_files(config, overwrite, &simulation, error) &&
-              (!writes_truth || truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count,
-                                              &simulation.transform, overwrite, &simulation.truth, error)) &&
+              name_files(config, outputs->overwrite, &simulation, error) &&
+              (!writes_truth ||
+               truth_prepare(config, simulation.poses, files[KIND_PROJECTIONS].count, &simulation.transform,
+                             outputs->overwrite, &simulation.truth, error)) &&
+              (!outputs->wants_truth || truth_supply_array(&simulation.truth, &outputs->arrays, error)) &&
+              supply_projections(&outputs->arrays, &simulation, error) &&
               pool_create(threads_within(config, &simulation, budget_bytes), &simulation.pool, error);
     *report = (struct simulation_report){
         files[KIND_PROJECTIONS].count, size[0], size[1], files[KIND_FLATS].count, files[KIND_DARKS].count, 0};
@@ -385,8 +405,9 @@ bool simulate_scan(const struct config *config, bool overwrite, const struct obs
         ok = write_kind(config, &simulation, kind, &report->bytes, error);
     detector_free(&simulation.detector);
     ok = ok &&
-         placed_phantom_save_record(&simulation.placed_phantom, files[KIND_PROJECTIONS].paths.items[0],
-                                    error) &&
+         (files[KIND_PROJECTIONS].paths.count == 0 ||
+          placed_phantom_save_record(&simulation.placed_phantom, files[KIND_PROJECTIONS].paths.items[0],
+                                     error)) &&
          (!writes_truth || truth_write(&simulation.truth, &simulation.placed_phantom.phantom,
                                        simulation.volume.reader ? &simulation.volume : NULL, simulation.pool,
                                        budget_bytes, observer, error));

@@ -4,7 +4,7 @@
 #define FDK_RUN_SIMULATE_SIMULATE_H
 
 #include "config/config.h"
-#include "core/observer.h"
+#include "engine/array.h"
 
 struct simulation_report {
     int view_count, columns, rows;
@@ -12,8 +12,15 @@ struct simulation_report {
     uint64_t bytes;
 };
 
-/* Existing files are replaced only with `overwrite`. On failure, the files written so far are removed. */
-bool simulate_scan(const struct config *config, bool overwrite, const struct observer *observer,
-                   struct simulation_report *report, struct error *error);
+/* The files that the config names are always written. */
+struct simulation_outputs {
+    bool overwrite;               /* existing files */
+    struct array_supplier arrays; /* takes the projections too */
+    bool wants_truth;             /* in an array */
+};
+
+/* On failure, the files written so far are removed. */
+bool simulate_scan(const struct config *config, const struct simulation_outputs *outputs,
+                   const struct observer *observer, struct simulation_report *report, struct error *error);
 
 #endif

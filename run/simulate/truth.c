@@ -38,11 +38,18 @@ bool truth_prepare(const struct config *config, const struct pose *poses, int co
     struct encoding *encoding = &truth->target.encoding;
     if (!encoding_has_range(encoding))
         encoding->type = VOXEL_FLOAT32;
-    if (config->output.path && strcmp(config->output.path, truth->target.path) == 0)
+    if (config->output.path && truth->target.path && strcmp(config->output.path, truth->target.path) == 0)
         return REFUSE(error, "simulation.truth is the same as output.path; give it a name of its own");
     struct disk_space space;
     return resolve_volume(config, poses, count, transform, truth, error) &&
-           (volume_check(&truth->target, &space, error) || WITHIN(error, "simulation.truth"));
+           (!truth->target.path || volume_check(&truth->target, &space, error) ||
+            WITHIN(error, "simulation.truth"));
+}
+
+bool truth_supply_array(struct truth *truth, const struct array_supplier *arrays, struct error *error)
+{
+    return array_supply_volume(arrays, &truth->target.grid, truth->target.encoding.type, &truth->array,
+                               error);
 }
 
 struct voxeliser {
@@ -91,6 +98,8 @@ static bool voxelise_slices(void *context, int index, int thread, struct error *
     struct voxeliser *voxeliser = context;
     const struct truth *truth = voxeliser->truth;
     const struct grid *grid = &truth->target.grid;
+    struct strided_array array = truth->array;
+    const struct sink sink = array_sink(&array);
     float *attenuations = malloc(grid_slice_bytes(grid));
     void *voxels = malloc(encoding_slice_bytes(&truth->target.encoding, grid));
     bool ok = (attenuations && voxels) || OUT_OF_MEMORY(error, "a slice of the true volume");
@@ -104,7 +113,8 @@ static bool voxelise_slices(void *context, int index, int thread, struct error *
             mask_clear_line(&truth->mask, grid, y, (struct span){z, 1}, attenuations);
         encode(&truth->target.encoding, attenuations, grid_slice_voxels(grid), voxels);
         ok = ok && observer_may_continue(voxeliser->observer, error) &&
-             volume_write(voxeliser->writer, (struct span){z, 1}, voxels, error);
+             (!array.data || sink.write(sink.context, (struct span){z, 1}, voxels, error)) &&
+             (!voxeliser->writer || volume_write(voxeliser->writer, (struct span){z, 1}, voxels, error));
     }
     if (!ok)
         voxeliser->next_slice = grid->size[2];
@@ -122,9 +132,13 @@ bool truth_write(const struct truth *truth, const struct phantom *phantom, const
                                  encoding_slice_bytes(&target->encoding, &target->grid) +
                                  (file ? volume_file_slice_bytes(file) : 0);
     int tasks = file && file->source.cost.is_sequential ? 1 : pool_threads(pool);
-    while (tasks > 1 && (uint64_t)tasks * slice_bytes + volume_memory_bytes(target, tasks) > budget_bytes)
+    while (tasks > 1 &&
+           (uint64_t)tasks * slice_bytes + (target->path ? volume_memory_bytes(target, tasks) : 0) >
+               budget_bytes)
         tasks--;
     struct voxeliser voxeliser = {.truth = truth, .phantom = phantom, .file = file, .observer = observer};
+    if (!target->path)
+        return pool_run(pool, voxelise_slices, &voxeliser, tasks, error);
     if (!recovery_check_discardable(target->path, observer, error) ||
         !volume_create(target, &voxeliser.writer, error))
         return WITHIN(error, "simulation.truth");

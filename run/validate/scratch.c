@@ -70,7 +70,7 @@ bool scratch_simulate(const struct config *config, const struct observer *observ
     projections->has_raw = false;
     scratch->config.simulation.truth_path = NULL;
     struct simulation_report report;
-    return simulate_scan(&scratch->config, false, observer, &report, error);
+    return simulate_scan(&scratch->config, &(struct simulation_outputs){0}, observer, &report, error);
 }
 
 static bool remove_entry(void *folder, const char *name, bool is_plain, struct error *error)

@@ -81,7 +81,8 @@ static int view_count_of(const struct config *config)
     const struct geometry_config *geometry = &config->geometry;
     if (config->projections.count)
         return config->projections.count;
-    return geometry->angles.kind == ANGLES_LIST ? geometry->angles.count : geometry->vector_count;
+    return geometry->angles.kind == ANGLES_LIST ? geometry->angles.count
+                                                : int_max(geometry->vectors.count, geometry->matrices.count);
 }
 
 bool watch_create(const struct config *config, const char *wait_reason, const struct observer *observer,

@@ -13,7 +13,7 @@ bool try_aligning(const char *path, const struct run *run, struct alignment *ali
     assert_ok(config_load(path, run->settings, setting_count, PURPOSE_ALIGN, &config, error), error);
     config.compute.threads = run->threads ? run->threads : 2;
     struct job job;
-    assert_ok(job_open(&config, &silent, false, &job, error), error);
+    assert_ok(job_open(&config, (struct job_supplies){.skips_devices = true}, &silent, &job, error), error);
     const struct align_request request = {&config.geometry,
                                           config.geometry.axis_offset_origin == ORIGIN_AUTO,
                                           config.geometry.axis_tilt_origin == ORIGIN_AUTO,

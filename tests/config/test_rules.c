@@ -162,7 +162,7 @@ static void arrays_replace_the_keys_of_files(void **state)
 {
     (void)state;
     struct config_request request = {
-        .has_projections = true, .has_flats = true, .has_darks = true, .has_volume = true};
+        .has_projections = true, .has_flats = true, .has_darks = true, .returns_arrays = true};
     struct config config;
     struct error error;
     assert_ok(read_text("{" GEOMETRY "}", request, &config, &error), &error);

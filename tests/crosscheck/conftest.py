@@ -13,6 +13,7 @@ The exit status is 77 if every test was skipped.
 
 import os
 import shutil
+import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -21,6 +22,9 @@ import pytest
 pytest.register_assert_rewrite("program")
 
 import program  # noqa: E402
+
+# The build folder has the Python package, beside the program.
+sys.path.insert(0, program.PACKAGE_FOLDER)
 
 SKIPPED_STATUS = 77
 outcomes = set()

@@ -35,6 +35,7 @@ class Array(c.Structure):
         ("stream", c.c_void_p),
         ("shape", c.c_int64 * 3),
         ("stride_bytes", c.c_int64 * 3),
+        ("is_byte_swapped", c.c_int),
     )
 
 
@@ -42,7 +43,7 @@ CALLBACKS = {
     "message": c.CFUNCTYPE(None, c.c_void_p, c.c_int, c.c_char_p),
     "progress": c.CFUNCTYPE(None, c.c_void_p, c.c_char_p, c.c_double),
     "should_cancel": c.CFUNCTYPE(c.c_int, c.c_void_p),
-    "allocate_volume": c.CFUNCTYPE(None, c.c_void_p, c.POINTER(Array)),
+    "allocate": c.CFUNCTYPE(None, c.c_void_p, c.c_int, c.POINTER(Array)),
 }
 
 

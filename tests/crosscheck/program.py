@@ -14,6 +14,7 @@ import pytest
 import tifffile
 
 PATH = os.path.abspath(os.environ.get("FDK_PROGRAM", "fdkrecon"))
+PACKAGE_FOLDER = str(Path(PATH).with_name("python"))
 DEVICE = os.environ.get("FDK_DEVICE", "cpu")
 IS_SANITIZED = bool(os.environ.get("FDK_SANITIZE"))
 DEVICES = [0] if DEVICE == "gpu" else "cpu"

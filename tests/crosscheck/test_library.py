@@ -5,11 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from pathlib import Path
 
 import library
@@ -17,53 +15,17 @@ import numpy as np
 import program
 import pytest
 import vendor_folders
+from array_scan import CONFIG, GEOMETRY, PARTS, SHAPE, VOLUME, commands_volume, save_scan, scan
 from launchers import MPIRUN, launch, needs_mpi
 from library import CANCELLED, FAILED, OK, REFUSED, describe, reconstruct
 from phantoms import (
-    ALIGNED,
     attenuation_at,
-    blobs,
-    even_turn,
-    poses_of,
     positions_of,
-    project,
     relative_rms,
-    scanner,
 )
-from program import read_stack, run, save_stack, write_config
+from program import read_stack
 
 pytestmark = pytest.mark.skipif(program.IS_SANITIZED, reason="Python cannot load a sanitized library")
-
-COLUMNS, ROWS = 72, 50
-PARTS = blobs(8, height=0.5)
-GEOMETRY = scanner(even_turn(80), **{**ALIGNED, "axis_offset_px": 1.5})
-VOLUME = {"size": [44, 40, 18], "voxel_mm": 0.25}
-SHAPE = tuple(VOLUME["size"][::-1])
-CONFIG = {"geometry": GEOMETRY, "volume": VOLUME}
-
-
-@lru_cache
-def scan():
-    """Counts that every type from float16 and int16 up holds exactly."""
-    random = np.random.default_rng(2)
-    dark = random.integers(20, 40, (2, ROWS, COLUMNS))[[0, 0]]
-    flat = dark + random.integers(1900, 2000, (1, ROWS, COLUMNS))
-    light = np.exp(-project(PARTS, poses_of(GEOMETRY), COLUMNS, ROWS))
-    views = np.round(dark[0] + (flat - dark)[0] * light)
-    return {"projections": np.uint16(views), "flats": np.uint16(flat), "darks": np.uint16(dark)}
-
-
-def save_scan(folder, **sections):
-    for role, images in scan().items():
-        save_stack(Path(folder, f"{role}.tif"), images)
-    files = {"files": "projections.tif", "flats": "flats.tif", "darks": "darks.tif"}
-    return write_config(folder, projections=files, **{**CONFIG, **sections})
-
-
-@lru_cache
-def commands_volume(*settings):
-    with tempfile.TemporaryDirectory() as folder:
-        return run(save_scan(folder), *(f"--set={setting}" for setting in settings)).volume
 
 
 def volume_of(config=CONFIG, dtype=np.float32, **parts):
@@ -123,18 +85,18 @@ def test_files_into_an_allocated_array(folder):
     config = save_scan(folder, volume={}, output={})
     volumes = []
 
-    def allocate(wanted):
+    def allocate(_role, wanted):
         volumes.append(np.empty(tuple(wanted.contents.shape), library.TYPES[wanted.contents.type]))
         wanted.contents.data = volumes[0].ctypes.data
 
-    outcome = reconstruct(config, allocate_volume=allocate)
+    outcome = reconstruct(config, allocate=allocate)
     assert outcome.status == OK, outcome.error
     assert (outcome.result["output"], outcome.result["volume"]["size"]) == (
         None,
         list(volumes[0].shape[::-1]),
     )
     assert np.array_equal(volumes[0], commands_volume("volume=null"))
-    assert reconstruct(config, allocate_volume=lambda _: None).status == FAILED
+    assert reconstruct(config, allocate=lambda *_: None).status == FAILED
 
 
 def test_a_scanners_file_into_an_array_writes_nothing(folder):
@@ -251,7 +213,7 @@ def altered(array, **members):
     [
         (
             lambda: {"volume": np.empty((18, 44, 40), np.float32)},
-            "18 x 44 x 40 float32, but the volume is 18 x 40 x 44",
+            "18 x 44 x 40 float32, but the result is 18 x 40 x 44",
         ),
         (lambda: {"volume": np.empty(SHAPE)}, "float64"),
         (lambda: {"volume": strided_volume(0, 176, 4)}, "overlap each other"),

@@ -254,7 +254,7 @@ def test_wrong_arrays_are_refused():
     for given, result, words in [
         (x[1:], y, "the volume's array: it is 7 x 8 x 8 float32, but the projector was made for 8 x 8 x 8"),
         (x, y[:, 1:], "the projections' array: it is 4 x 8 x 11"),
-        (x, y.astype(np.float64), "must be float32"),
+        (x, y.astype(np.float64), "float64, but the result is"),
         (x, np.broadcast_to(y[0], y.shape), "overlap each other"),
         (
             shared[: x.size].reshape(x.shape),

@@ -46,7 +46,9 @@ void trial_simulate(const char *format, ...)
     load("", PURPOSE_SIMULATE, &config);
     struct simulation_report report;
     struct error error;
-    assert_ok(simulate_scan(&config, true, &(struct observer){0}, &report, &error), &error);
+    assert_ok(simulate_scan(&config, &(struct simulation_outputs){.overwrite = true}, &(struct observer){0},
+                            &report, &error),
+              &error);
     config_free(&config);
 }
 

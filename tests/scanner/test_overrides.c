@@ -51,7 +51,7 @@ static void the_callers_arrays_replace_the_scanners_flats_and_output(void **stat
     (void)state;
     write_scan(&NIKON, NULL, NULL);
     const struct config_request request = {
-        .json = "{\"scanner\": \"a.xtekct\"}", .has_flats = true, .has_volume = true};
+        .json = "{\"scanner\": \"a.xtekct\"}", .has_flats = true, .returns_arrays = true};
     struct config config;
     struct error error;
     assert_ok(config_read(&request, &config, &error), &error);

@@ -1,9 +1,8 @@
-/* `fdkrecon validate`: simulates a phantom's scan if there is none, reconstructs it, and measures the image
+/* Simulates a phantom's scan if there is none, reconstructs it, and measures the image
  * quality, which it shows as text, as JSON and in the report. */
 #include "api/companions.h"
+#include "api/operations.h"
 #include "api/summary.h"
-#include "app/commands/commands.h"
-#include "app/console.h"
 #include "job/prepare.h"
 #include "job/range.h"
 #include "report/figure.h"
@@ -34,17 +33,17 @@ static struct short_text limit_text(const struct figure_result *entry)
 }
 
 static void validation_print(const struct quality *quality, const struct phantom *phantom,
-                             struct console *console)
+                             struct session *session)
 {
     for (const struct figure_result *entry = quality->figures; entry < quality->figures + quality->count;
          entry++)
-        console_print(console, "%-21s %-16s %10s  %-15s %s", figure_name(entry->kind),
+        SESSION_PRINT(session, "%-21s %-16s %10s  %-15s %s", figure_name(entry->kind),
                       shape_name(phantom, entry->shape).text, value_text(entry).text, limit_text(entry).text,
                       entry->has_passed ? "ok" : "MISSED");
     for (enum figure_kind kind = 0; kind < FIGURE_KINDS; kind++)
         if (quality->left_out[kind])
-            console_print(console, "%-21s left out: %s", figure_name(kind), quality->left_out[kind]);
-    console_print(console, "%s", quality->missed_count ? "FAILED" : "passed");
+            SESSION_PRINT(session, "%-21s left out: %s", figure_name(kind), quality->left_out[kind]);
+    SESSION_PRINT(session, "%s", quality->missed_count ? "FAILED" : "passed");
 }
 
 /* Rounded so that the output is reproducible: the last bits of the sums depend on the order of the slices. */
@@ -174,7 +173,7 @@ static bool take_slices(void *context, struct span slices, const void *voxels, s
 }
 
 static void save_companions(struct validation *validation, bool is_evaluated, struct report_facts facts,
-                            struct console *console)
+                            struct session *session)
 {
     const struct config *config = validation->config;
     /* Save the user's file names, not the temporary scan's: that is deleted, and `simulate` can write the
@@ -189,44 +188,44 @@ static void save_companions(struct validation *validation, bool is_evaluated, st
         validation_write_html(&validation->quality, &validation->measurement, validation->is_simulated,
                               &opening);
     facts.opening = &opening;
-    companions_save(config, &validation->job, validation->fingerprint, validation->report, facts,
-                    &console->session);
+    companions_save(config, &validation->job, validation->fingerprint, validation->report, facts, session);
     html_free(&opening);
 }
 
-static bool reconstruct(struct validation *validation, const struct config *config, struct console *console,
+static bool reconstruct(struct validation *validation, const struct config *config, struct session *session,
                         struct error *error)
 {
     struct job *job = &validation->job;
-    if (!job_prepare(config, &console->observer, job, error) ||
+    if (!job_prepare(config, &session->observer, job, error) ||
         !fingerprint_take(validation->config, job->scan.files, &validation->fingerprint, error) ||
         !job_resolve_final_range(job, error) ||
         !placed_phantom_load(config, scan_view_name(&job->scan, 0), job->scan.projections.count,
-                             &job->scan.transform, &console->observer, &validation->placed_phantom, error) ||
+                             &job->scan.transform, &session->observer, &validation->placed_phantom, error) ||
         !measurement_start(job, &validation->placed_phantom.phantom, &validation->measurement, error))
         return false;
     struct pipeline_report run;
-    const struct report_facts facts = {.stages = &run, .prepare_seconds = session_seconds(&console->session)};
+    const struct report_facts facts = {.stages = &run, .prepare_seconds = session_seconds(session)};
     validation->report = config->output.report ? report_start(config, job) : NULL;
-    summary_tell(job, &console->session);
-    observer_stage(&console->observer, "reconstructing");
+    summary_tell(job, session);
+    observer_stage(&session->observer, "reconstructing");
     const bool is_written =
         job_write_volume(job, &(struct sink){take_slices, .context = validation}, &run, error);
-    observer_stage(&console->observer, NULL);
+    observer_stage(&session->observer, NULL);
     if (!is_written)
         return false;
     /* Save the config and the report even if the evaluation fails: the old ones describe another volume. */
     const bool is_evaluated = quality_evaluate(&validation->measurement, &validation->quality, error);
-    save_companions(validation, is_evaluated, facts, console);
+    save_companions(validation, is_evaluated, facts, session);
     return is_evaluated;
 }
 
-static bool show_results(const struct validation *validation, struct console *console, struct error *error)
+static bool show_results(const struct validation *validation, struct session *session, cJSON **json,
+                         struct error *error)
 {
     const struct quality *quality = &validation->quality;
     const struct phantom *phantom = &validation->placed_phantom.phantom;
-    validation_print(quality, phantom, console);
-    cJSON *result = json_with(summary_json(&validation->job, &console->session), "simulated",
+    validation_print(quality, phantom, session);
+    cJSON *result = json_with(summary_json(&validation->job, session), "simulated",
                               cJSON_CreateBool(validation->is_simulated));
     result =
         json_with(result, "phantom", cJSON_CreateString(phantom_kind_name(validation->placed_phantom.kind)));
@@ -237,36 +236,40 @@ static bool show_results(const struct validation *validation, struct console *co
             text_append(missed, sizeof missed, "%s%s", missed[0] ? ", " : "",
                         figure_name(quality->figures[i].kind));
         }
-    return console_print_json(console, validation_json(quality, phantom, result), error) &&
-           (quality->missed_count == 0 || FAIL(error, "the validation failed on %s", missed));
+    *json = validation_json(quality, phantom, result);
+    return quality->missed_count == 0 || FAIL(error, "the validation failed on %s", missed);
 }
 
-bool command_validate(const struct config *config, struct console *console, struct error *error)
+bool operation_validate(const struct config *config, const struct operands *operands, struct session *session,
+                        cJSON **result, struct error *error)
 {
     struct validation validation = {.config = config};
+    const struct scan_inputs *arrays = &operands->supplies.inputs;
+    if (arrays->projections || arrays->flats || arrays->darks || operands->outputs.supply)
+        return REFUSE(error, "a validation works on files, and takes no arrays");
     if (config->simulation.volume_path)
         return REFUSE(
             error, "simulation.volume: `validate` measures the shapes of a phantom, and a volume file has "
                    "none. Remove the key; or run `fdkrecon simulate` with simulation.truth, reconstruct, and "
                    "give both volumes to `fdkrecon compare`");
-    if (!companions_check(config, &console->session, error) ||
-        !recovery_check_discardable(config->output.path, &console->observer, error) ||
+    if (!companions_check(config, session, error) ||
+        !recovery_check_discardable(config->output.path, &session->observer, error) ||
         !scratch_is_needed(config, &validation.is_simulated, error))
         return false;
     struct scratch scratch = {0};
     bool ok = true;
     if (validation.is_simulated) {
-        observer_stage(&console->observer, "simulating");
-        ok = scratch_simulate(config, &console->observer, &scratch, error);
-        observer_stage(&console->observer, NULL);
+        observer_stage(&session->observer, "simulating");
+        ok = scratch_simulate(config, &session->observer, &scratch, error);
+        observer_stage(&session->observer, NULL);
     } else {
         observer_note(
-            &console->observer, NOTE_NOTICE,
+            &session->observer, NOTE_NOTICE,
             "the projections exist, so nothing is simulated: that scan is compared with simulation.phantom");
     }
     if (ok) {
-        ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, console, error) &&
-             show_results(&validation, console, error);
+        ok = reconstruct(&validation, validation.is_simulated ? &scratch.config : config, session, error) &&
+             show_results(&validation, session, result, error);
         quality_free(&validation.quality);
         report_free(validation.report);
         measurement_free(&validation.measurement);
@@ -274,6 +277,6 @@ bool command_validate(const struct config *config, struct console *console, stru
         cJSON_Delete(validation.fingerprint);
         job_free(&validation.job);
     }
-    scratch_remove(&scratch, &console->observer);
+    scratch_remove(&scratch, &session->observer);
     return ok;
 }
