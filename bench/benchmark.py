@@ -5,6 +5,7 @@ Every volume is checked against the phantom. The tables of docs/speed.md are pri
 jobs       jobs A, B and C against the peers; how near each stage is to its hardware limit; kernel scaling
 scans      misaligned scans of job B's size, with four lanes and with one (compute.lanes=1)
 projector  job B's forward projection and adjoints with the arrays on the GPU, against the peers; needs CuPy
+arrays     whole calls of the Python package on job B and on a small job, with numpy's arrays and CuPy's
 outputs    job B written to single files, plain and compressed, and to a folder
 storage    job B from compressed files, from a cold disk, and under a memory limit
 cpu        each instruction set on one thread and on all, against Plastimatch; filtering's share of job A
@@ -23,6 +24,7 @@ from itertools import combinations
 from math import prod
 from pathlib import Path
 
+import arrays
 import chart
 import limits
 import phantom
@@ -133,11 +135,8 @@ def time_outputs(options: argparse.Namespace) -> None:
 
 def time_projector(options: argparse.Namespace) -> None:
     print_head("Job B's projector, from arrays to arrays", *projector.HEADS)
-    library, counts = (
-        options.program.parent / "libfdkrecon.so",
-        (options.shrink, options.runs, options.warm_ups),
-    )
-    for row in projector.measure(library, *counts, options.uses_gpu):
+    counts = options.shrink, options.runs, options.warm_ups
+    for row in projector.measure(options.program, *counts, options.uses_gpu):
         print_row(*row.cells())
     for peer in (peer for peer in options.peers if options.uses_gpu and peer != "plastimatch"):
         script, folder = scans.ROOT / "bench" / "peer_forward.py", vars(options)[peer] or "."
@@ -147,6 +146,14 @@ def time_projector(options: argparse.Namespace) -> None:
         options.has_failed |= result.returncode != 0
         if result.returncode == 0:
             print_row(*json.loads(result.stdout.splitlines()[-1]))
+
+
+def time_arrays(options: argparse.Namespace) -> None:
+    print_head("The Python package, from arrays to arrays", *projector.HEADS)
+    for row in arrays.measure(
+        options.program, options.shrink, options.runs, options.warm_ups, options.uses_gpu
+    ):
+        print_row(*row.cells())
 
 
 def one_thread_gups(bench: Bench, instructions: str, *settings: str) -> float:
@@ -218,6 +225,7 @@ PARTS = {
     "jobs": time_jobs,
     "scans": time_scans,
     "projector": time_projector,
+    "arrays": time_arrays,
     "outputs": time_outputs,
     "storage": time_storage,
     "cpu": time_cpu,

@@ -1,19 +1,15 @@
-"""Times libfdkrecon's forward projector and its adjoints on job B, with both arrays on the GPU (CuPy).
+"""Times the forward projector and its adjoints on job B, with both arrays on the GPU (CuPy).
 
 A time is that of a whole call, packing included. Projections of the phantom are checked against its analytic
 line integrals, and each adjoint by the dot-product test. The projector skips the space around the outermost
 voxel that is not 0, so a random volume with full corners is timed too.
 """
 
-import argparse
-import ctypes
-import importlib.util
-import json
+import importlib
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -32,56 +28,23 @@ CHECKED_VIEWS = 7
 MOST_ERROR_PER_VOXEL_MM = 0.035
 MOST_MISMATCH = {"near": 0.01, "exact": 1e-5}
 
-# From fdkrecon.h.
-FDK_FLOAT32, FDK_HOST, FDK_EXACT_ADJOINT = 0, -1, 1 << 6
+
+def import_package(program: Path) -> ModuleType:
+    """The Python package that was built with the program, or else the one that is installed."""
+    sys.path.insert(0, str(program.with_name("python")))
+    return importlib.import_module("fdkrecon")
 
 
-class FdkArray(ctypes.Structure):
-    _fields_ = [
-        ("data", ctypes.c_void_p),
-        ("type", ctypes.c_int),
-        ("device", ctypes.c_int),
-        ("stream", ctypes.c_void_p),
-        ("shape", ctypes.c_int64 * 3),
-        ("stride_bytes", ctypes.c_int64 * 3),
-    ]
-
-
-def describe(array: Array) -> FdkArray:
-    is_host = isinstance(array, np.ndarray)
-    address, device = (array.ctypes.data, FDK_HOST) if is_host else (array.data.ptr, array.device.id)
-    return FdkArray(address, FDK_FLOAT32, device, None, array.shape, array.strides)
-
-
-class Projector:
-    """An fdk_projector for one of the benchmark's configs."""
-
-    def __init__(self, library: Path, config: scans.Config, devices: list[int] | str, is_exact: bool) -> None:
-        self.library = ctypes.CDLL(str(library))
-        self.library.fdk_job_create.restype = ctypes.c_void_p
-        self.library.fdk_job_error.restype = ctypes.c_char_p
-        self.job, self.handle = ctypes.c_void_p(self.library.fdk_job_create()), ctypes.c_void_p()
-        sections = {
-            "geometry": config["geometry"],
-            "volume": config["volume"],
-            "compute": {"devices": devices},
-        }
-        self.library.fdk_job_set_config_text(self.job, json.dumps(sections).encode(), None)
-        self.library.fdk_job_set_options(self.job, FDK_EXACT_ADJOINT if is_exact else 0)
-        shape = map(ctypes.c_int64, projections_shape(config))
-        self.check(self.library.fdk_projector_create(self.job, *shape, ctypes.byref(self.handle)))
-
-    def check(self, status: int) -> None:
-        if status != 0:
-            raise OSError(self.library.fdk_job_error(self.job).decode())
-
-    def call(self, function: str, source: Array, target: Array) -> None:
-        arrays = (ctypes.byref(describe(array)) for array in (source, target))
-        self.check(getattr(self.library, function)(self.handle, *arrays))
-
-    def close(self) -> None:
-        self.library.fdk_projector_destroy(self.handle)
-        self.library.fdk_job_destroy(self.job)
+def open_projector(program: Path, config: scans.Config, uses_gpu: bool, is_exact: bool) -> Any:
+    return import_package(program).Projector(
+        geometry=config["geometry"],
+        volume=config["volume"],
+        views=config["projections"]["count"],
+        detector=config["simulation"]["detector"],
+        compute={"devices": [0] if uses_gpu else "cpu"},
+        exact=is_exact,
+        progress=False,
+    )
 
 
 def projections_shape(config: scans.Config) -> tuple[int, int, int]:
@@ -184,18 +147,18 @@ def median_seconds(work: Callable[[], None], runs: int, warm_ups: int) -> float:
     return statistics.median(seconds[warm_ups:])
 
 
-def measure(library: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool) -> Iterator[Measurement]:
-    """Raises WrongResult if a check fails, and OSError if the library does."""
+def measure(program: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool) -> Iterator[Measurement]:
+    """Raises WrongResult if a check fails."""
     xp = importlib.import_module("cupy") if uses_gpu else np
     symmetric, posed = scans.job("b", shrink), scans.scan("poses", shrink)
     noise = xp.random.default_rng(1).random(tuple(symmetric["volume"]["size"][::-1]), dtype=xp.float32)
     head, returned = xp.empty_like(noise), xp.empty_like(noise)
     fill_with_phantom(head, symmetric["volume"]["voxel_mm"], xp)
 
-    def seconds(projector: Projector, function: str, source: Array, target: Array) -> float:
+    def seconds(step: Callable[..., Array], source: Array, target: Array) -> float:
         if uses_gpu:
             xp.cuda.runtime.deviceSynchronize()
-        return median_seconds(lambda: projector.call(function, source, target), runs, warm_ups)
+        return median_seconds(lambda: step(source, out=target), runs, warm_ups)
 
     for scan, config, kind in (
         ("Symmetric", symmetric, "near"),
@@ -204,37 +167,12 @@ def measure(library: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool
     ):
         pixels = xp.empty(projections_shape(config), xp.float32)
         forward = "Exact forward" if kind == "exact" else "Forward"
-        with closing(Projector(library, config, [0] if uses_gpu else "cpu", kind == "exact")) as projector:
-            taken = seconds(projector, "fdk_forward", noise, pixels)
-            yield Measurement(scan, f"{forward}, random cube", taken)
-            taken = seconds(projector, "fdk_forward", head, pixels)
-            yield Measurement(scan, f"{forward}, phantom", taken, check_projections(pixels, config, xp))
-            taken = seconds(projector, "fdk_adjoint", pixels, returned)
-            check = check_adjoint(head, pixels, returned, kind)
-            yield Measurement(scan, f"{kind.capitalize()} adjoint", taken, check)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", type=Path, default=scans.ROOT / "build" / "libfdkrecon.so")
-    parser.add_argument("--runs", type=int, default=5, help="timed runs; the median is reported")
-    parser.add_argument("--warm-ups", type=int, default=1, help="untimed runs before those")
-    parser.add_argument("--shrink", type=int, choices=[1, 2, 4, 8, 16], default=1, help="divides every size")
-    parser.add_argument("--cpu", action="store_true", help="on the CPU, with numpy's arrays")
-    options = parser.parse_args()
-    if options.runs < 1 or options.warm_ups < 0:
-        parser.error("--runs must be at least 1, and --warm-ups at least 0")
-    if not options.cpu and not importlib.util.find_spec("cupy"):
-        parser.error("arrays on the GPU need CuPy; install it, or give --cpu")
-    print("|", " | ".join(HEADS), "|\n" + "|---" * len(HEADS) + "|")
-    try:
-        for row in measure(
-            options.library.resolve(), options.shrink, options.runs, options.warm_ups, not options.cpu
-        ):
-            print("|", " | ".join(row.cells()), "|", flush=True)
-    except (OSError, phantom.WrongResult) as failure:
-        sys.exit(f"fdkrecon failed the benchmark: {failure}")
-
-
-if __name__ == "__main__":
-    main()
+        projector = open_projector(program, config, uses_gpu, kind == "exact")
+        yield Measurement(scan, f"{forward}, random cube", seconds(projector.forward, noise, pixels))
+        taken = seconds(projector.forward, head, pixels)
+        yield Measurement(scan, f"{forward}, phantom", taken, check_projections(pixels, config, xp))
+        taken = seconds(projector.adjoint, pixels, returned)
+        yield Measurement(
+            scan, f"{kind.capitalize()} adjoint", taken, check_adjoint(head, pixels, returned, kind)
+        )
+        projector.release()

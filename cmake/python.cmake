@@ -20,3 +20,18 @@ if(TARGET fdk_mpi)
 endif()
 # A wheel cannot hold the links of a versioned library, so it is installed as a file, which CMake does not strip.
 target_link_options(fdk_library PRIVATE LINKER:--strip-all)
+
+# With this option, scripts/package says that it will copy the linked libraries into the wheel.
+option(FDK_WHEEL_BUNDLES "Add the licences of the linked libraries to the wheel" OFF)
+if(FDK_HAVE_CUDA)
+    set(linked_in "$<TARGET_FILE:CUDA::cudart_static>")
+endif()
+install(CODE "
+    include(\"${PROJECT_SOURCE_DIR}/packaging/bundle.cmake\")
+    set(bundles ${FDK_WHEEL_BUNDLES})
+    if(bundles)
+        find_linked_libraries(\"$<TARGET_FILE:fdkrecon>\" libraries)
+    endif()
+    install_licences(\"${SKBUILD_METADATA_DIR}/licenses\" \"${PROJECT_BINARY_DIR}/generated\" \${libraries}
+                     \"${linked_in}\")
+    " COMPONENT wheel)

@@ -81,10 +81,14 @@ install_distributions_cuda() {
     install_packages nvidia-cuda-toolkit "${compilers[@]}"
 }
 
+has_cuda_toolkit() {
+    [ -n "${CUDACXX:-}" ] || PATH=$PATH:/usr/local/cuda/bin:/opt/cuda/bin command -v nvcc >/dev/null
+}
+
 # The driver is the machine's own affair. Where one runs and there is no toolkit, this gets one that suits it.
 install_cuda_if_useful() {
     local cards
-    if [ -n "${CUDACXX:-}" ] || PATH=$PATH:/usr/local/cuda/bin:/opt/cuda/bin command -v nvcc >/dev/null ||
+    if has_cuda_toolkit ||
         ! cards=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null); then
         return
     fi

@@ -39,7 +39,9 @@ class Config:
             values |= (
                 {f"{name}.{key}": value for key, value in section.items()} if is_section else {name: section}
             )
-        return [_encode_text(f"{key}=", "a key") + _encode(_without_none(value)) for key, value in values.items()]
+        return [
+            _encode_text(f"{key}=", "a key") + _encode(_without_none(value)) for key, value in values.items()
+        ]
 
 
 def _encode_text(text: str, name: str) -> bytes:

@@ -24,7 +24,7 @@ def test_prints_every_table_and_draws_the_chart(folder):
     done = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
     tables = [section.split("\n\n")[1].splitlines() for section in done.stdout.split("\n## ")[1:]]
-    assert len(tables) == 10
+    assert len(tables) == 11
     for table in tables:
         assert len(table) > 2 and len({row.count("|") for row in table}) == 1
     assert len(tables[3]) == 2 + 8
@@ -52,17 +52,12 @@ def test_a_wrong_volume_is_refused(spoil, monkeypatch):
 
 
 @pytest.mark.skipif(program.IS_SANITIZED, reason="Python cannot load a sanitized library")
-def test_times_and_checks_the_projector():
-    command = [
-        sys.executable,
-        "-B",
-        BENCH / "projector.py",
-        *"--cpu --shrink 16 --runs 1 --warm-ups 0".split(),
-    ]
-    command += ["--library", Path(program.PATH).with_name("libfdkrecon.so")]
+def test_times_and_checks_the_projector_and_the_python_package():
+    options = "--parts projector arrays --shrink 16 --runs 1 --warm-ups 0 --set compute.devices=cpu"
+    command = [sys.executable, "-B", BENCH / "benchmark.py", "--program", program.PATH, *options.split()]
     done = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("off analytic") == done.stdout.count("dot products") == 3
+    assert [done.stdout.count(words) for words in ("off analytic", "dot products", "% error")] == [3, 4, 2]
 
 
 def test_shifted_projections_are_refused(monkeypatch):

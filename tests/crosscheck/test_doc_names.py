@@ -19,8 +19,8 @@ BUILD = Path(program.PATH).parent
 PAGES_WITH_OTHERS_WORDS = {"geometry.md", "install.md", "scanner-files.md"}
 OTHER_PROGRAMS_OPTIONS = {"--gpus", "--nv", "--mpi", "--bind-to", "--gpus-per-task", "--array", "--all"}
 SOURCE_FOLDERS = (
-    "align api app bench cmake config core correct docs engine examples geometry include io job kernels "
-    "methods os packaging report run scan scripts tests .ci"
+    "align api app bench cmake config core correct docs engine examples fit geometry include io job kernels "
+    "methods os packaging python report run scan scripts tests .ci"
 )
 
 
@@ -129,12 +129,14 @@ def faults_of(page, config):
         faults, commands = [*name_faults(example.text)], commands_of(script_of(example))
         faults += [fault for command in commands if bare(command) for fault in option_faults(command)]
         if example.language == "inline":
-            faults += setting_faults(example.text, config)
+            # On Python's page, KEY=VALUE is a keyword argument.
+            if page.path.name != "python.md" or example.text.startswith("--set "):
+                faults += setting_faults(example.text, config)
             is_ours = page.path.name not in PAGES_WITH_OTHERS_WORDS
             if is_ours and re.fullmatch(r"\w+", example.text) and example.text not in source_words():
                 faults += [f"the code has no {example.text}"]
-        elif example.language not in ("sh", "console", "json", "text", "c", "cmake"):
-            faults += ["a block must be fenced as sh, console, json, text, c or cmake"]
+        elif example.language not in ("sh", "console", "json", "text", "c", "cmake", "python"):
+            faults += ["a block must be fenced as sh, console, json, text, c, cmake or python"]
         else:
             faults += [
                 f"{c} is neither run nor in NOT_RUN" for c in commands if not (is_run(c) or is_excused(c))

@@ -9,8 +9,9 @@ from pathlib import Path
 import doc_scans
 import program
 import pytest
+from array_kinds import output_of_python
 from doc_commands import full_name, is_excused, is_run, script_of
-from doc_pages import EXAMPLES, SOURCE, commands_of
+from doc_pages import EXAMPLES, PAGES, SOURCE, commands_of
 from launchers import mpi_environment, needs_mpi
 
 pytestmark = pytest.mark.host_only
@@ -27,6 +28,7 @@ OPERANDS = {
     "A B": "volume.nrrd reference.tif",
 }
 INSTALLED_SAMPLES = "/usr/share/fdkrecon/samples/"
+PAGES_WITH_PYTHON = [page for page in PAGES if "```python" in page.text]
 
 
 def cases(examples):
@@ -127,6 +129,14 @@ def run_config(text, folder):
 @pytest.mark.parametrize("example", cases([e for e in EXAMPLES if e.language == "json"]))
 def test_configs_run(example, desk):
     run_config(example.text, desk)
+
+
+@pytest.mark.skipif(program.IS_SANITIZED, reason="Python cannot load a sanitized library")
+@pytest.mark.parametrize("page", PAGES_WITH_PYTHON, ids=lambda page: page.path.name)
+def test_python_runs(page, desk):
+    """A page's blocks build on each other."""
+    script = "\n".join(example.text for example in page.examples() if example.language == "python")
+    output_of_python("-c", script, cwd=desk)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS test_*.py)
 if(FDK_SANITIZE)
     # A sanitized program is not one to ship.
-    list(FILTER sources EXCLUDE REGEX "/test_(archives|clone|configure|library)\\.py$")
+    list(FILTER sources EXCLUDE REGEX "/test_(archives|clone|configure|library|pip)\\.py$")
 endif()
 foreach(source IN LISTS sources)
     get_filename_component(name "${source}" NAME_WE)
