@@ -14,17 +14,19 @@ if(NOT SKBUILD)
     return()
 endif()
 install(PROGRAMS "$<TARGET_FILE:fdk_library>" RENAME libfdkrecon.so DESTINATION fdkrecon COMPONENT wheel)
-install(TARGETS fdkrecon_to_install RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT wheel)
+install(TARGETS fdkrecon_to_install RUNTIME DESTINATION fdkrecon_command/bin COMPONENT wheel)
 if(TARGET fdk_mpi)
-    install(TARGETS fdk_mpi LIBRARY DESTINATION "${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_LIBDIR}/fdkrecon" COMPONENT wheel)
+    install(TARGETS fdk_mpi LIBRARY DESTINATION "fdkrecon_command/${CMAKE_INSTALL_LIBDIR}/fdkrecon" COMPONENT wheel)
 endif()
 # A wheel cannot hold the links of a versioned library, so it is installed as a file, which CMake does not strip.
 target_link_options(fdk_library PRIVATE LINKER:--strip-all)
 
 # With this option, scripts/package says that it will copy the linked libraries into the wheel.
 option(FDK_WHEEL_BUNDLES "Add the licences of the linked libraries to the wheel" OFF)
+set(linked_in ${EXPAT_LIBRARY})
+list(FILTER linked_in INCLUDE REGEX "\\.a$")
 if(FDK_HAVE_CUDA)
-    set(linked_in "$<TARGET_FILE:CUDA::cudart_static>")
+    list(APPEND linked_in "$<TARGET_FILE:CUDA::cudart_static>")
 endif()
 install(CODE "
     include(\"${PROJECT_SOURCE_DIR}/packaging/bundle.cmake\")

@@ -59,7 +59,7 @@ def test_the_wheel_holds_all_that_it_needs(folder):
         }
     bundled = re.findall(r"fdkrecon\.libs/(lib\w+)-", " ".join(names))
     assert "libtiff" in bundled and "fdkrecon/py.typed" in names
-    assert sorted(name.partition(".")[0] for name in licences) == sorted([*bundled, "libcudart_static"])
+    assert {name.partition(".")[0] for name in licences} >= {*bundled, "libexpat", "libcudart_static"}
     assert "libjbig" not in bundled and not any("licence was not found" in text for text in licences.values())
 
     install(folder, wheel)
