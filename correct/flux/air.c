@@ -366,7 +366,7 @@ bool air_find(const struct scan *scan, const struct calibration *calibration, co
         air->noise = noise_of_cells(&search);
         prefer_uncovered_cells(&search);
         air->level = search.bright_level + fit_curvature(&search);
-        choose_bands(&search, scan->decodes_whole_images ? 1 : MOST_USED_BANDS);
+        choose_bands(&search, MOST_USED_BANDS);
     }
     free(search.views);
     free(search.scratch);

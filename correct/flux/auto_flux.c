@@ -231,6 +231,22 @@ static bool compare_opposite_views(const struct geometry_config *geometry, const
     return true;
 }
 
+/* The source dims every pixel alike, so the bands as a whole follow the air. This is true if they vary by
+ * under half as much, as when something that turns with the sample passes over the air's cells. */
+static bool bands_stay_steady(const struct levels *levels)
+{
+    double level_squares = 0, band_sum = 0, band_squares = 0;
+    for (const struct air_reading *at = levels->readings; at < levels->readings + levels->count; at++) {
+        if (isnan(at->level))
+            continue;
+        const double level = at->level - levels->mean, band = level + at->band_excess;
+        level_squares += level * level - at->error * at->error;
+        band_sum += band;
+        band_squares += band * band;
+    }
+    return band_squares - band_sum * band_sum / levels->known_count < level_squares / 4;
+}
+
 /* Whether the levels vary in a way that is typical of a sample. One that reaches out over the air's cells
  * darkens the inner cells more than the outer. A wide plate darkens them evenly; but they are brightest
  * when it is seen edge on, and then its attenuation shows elsewhere in the band. */
@@ -312,17 +328,8 @@ static const char *name_of_flats(const struct projections_config *config)
                                               : "the flat field that the projections were divided by";
 }
 
-/* Measures the level of every view. Where that means decoding whole images, it does so only if the
- * surveyed views vary. */
-static bool read_levels(const struct calibration_context *context, const struct survey *survey,
-                        struct levels *levels, struct error *error)
+static bool read_levels(const struct calibration_context *context, struct levels *levels, struct error *error)
 {
-    levels->count = survey->view_count;
-    for (int view = 0; view < levels->count; view++)
-        levels->readings[view] = air_read(levels->air, &survey->cells[view], survey->air_level);
-    summarise(levels);
-    if (context->scan->decodes_whole_images && !levels_vary(levels))
-        return true;
     levels->count = context->scan->view_count;
     if (!band_pass_run(context, &(struct band_pass){levels->count, AIR_BAND_ROWS, read_view, levels}, error))
         return false;
@@ -339,7 +346,7 @@ static bool test_variation(const struct geometry_config *geometry, const struct 
     const bool is_wide = 3 * levels->air->curvature_error < 0.1F,
                has_many_views = levels->known_count >= LEAST_VIEWS_FOR_A_TREND;
     *is_source = false;
-    if (sample_explains_levels(levels))
+    if (bands_stay_steady(levels) || sample_explains_levels(levels))
         return true;
     *is_source =
         !may_follow_rotation(levels) || (is_wide && ((has_flats && levels->least <= levels->negligible) ||
@@ -420,7 +427,7 @@ static bool measure_flux(const struct calibration_context *context, struct error
         levels.readings = calloc((size_t)context->scan->view_count, sizeof *levels.readings);
         levels.scratch = calloc((size_t)context->scan->view_count, sizeof *levels.scratch);
         ok = ((levels.readings && levels.scratch) || OUT_OF_MEMORY(error, "the flux of the projections")) &&
-             read_levels(context, survey, &levels, error) &&
+             read_levels(context, &levels, error) &&
              decide_on_scaling(context, config, &levels, contrast, calibration, error);
         free(levels.readings);
         free(levels.scratch);
