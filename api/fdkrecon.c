@@ -117,8 +117,8 @@ static bool check_setup(const fdk_job *job, const struct config_request *request
         return REFUSE(error,
                       "the job has no config; call fdk_job_set_config_file() or fdk_job_set_config_text()");
     return !uses_arrays(request) || !(job->options & (FDK_RESUME | FDK_WATCH | FDK_MPI_RANKS)) ||
-           REFUSE(error,
-                  "FDK_RESUME, FDK_WATCH and FDK_MPI_RANKS need all data in files, but this job has arrays");
+           REFUSE(error, "resuming, watching and MPI ranks (FDK_RESUME, FDK_WATCH, FDK_MPI_RANKS) need all "
+                         "data in files, but this job has arrays");
 }
 
 static bool join_ranks(fdk_job *job, struct session *session, struct error *error)

@@ -169,7 +169,8 @@ static bool state_fbp_problem(struct array_projector *projector, const struct ob
     const struct config *config = &projector->config;
     const struct ray_problem *rays = &projector->problem;
     const size_t pose_bytes = (size_t)rays->view_count * sizeof *rays->poses;
-    struct problem problem = {
+    struct problem *problem = &projector->fbp.problem;
+    *problem = (struct problem){
         .method = method_at(config->method),
         .poses = malloc(pose_bytes),
         .detector.row = {.columns = rays->columns, .rows = rays->rows},
@@ -178,17 +179,17 @@ static bool state_fbp_problem(struct array_projector *projector, const struct ob
         .most_lanes = config->compute.lanes,
         .accepts_near_symmetry = device_set_accepts_near_symmetry(
             &projector->resources.devices, config->compute.symmetry, &rays->grid, rays->view_count)};
-    if (!problem.poses)
+    if (!problem->poses)
         return OUT_OF_MEMORY(error, "the poses");
-    memcpy(problem.poses, rays->poses, pose_bytes);
-    memcpy(problem.filter.averaged_mm, rays->grid.voxel_mm, sizeof rays->grid.voxel_mm);
-    if (!orbit_analyse(problem.poses, rays->view_count, rays->columns, rays->rows, &problem.orbit, error) ||
-        !orbit_check_angles(&problem.orbit, config->accept, observer, error) ||
-        !field_resolve_volume(problem.poses, &problem.orbit, rays->rows, observer, &problem.volume, error)) {
-        problem_free(&problem);
+    memcpy(problem->poses, rays->poses, pose_bytes);
+    memcpy(problem->filter.averaged_mm, rays->grid.voxel_mm, sizeof rays->grid.voxel_mm);
+    if (!orbit_analyse(problem->poses, rays->view_count, rays->columns, rays->rows, &problem->orbit, error) ||
+        !orbit_check_angles(&problem->orbit, config->accept, observer, error) ||
+        !field_resolve_volume(problem->poses, &problem->orbit, rays->rows, observer, &problem->volume,
+                              error)) {
+        problem_free(problem);
         return WITHIN(error, "filtered backprojection");
     }
-    projector->fbp.problem = problem;
     return true;
 }
 

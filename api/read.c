@@ -79,7 +79,16 @@ static cJSON *settings_of_line_integrals(const struct job *job)
     }
     cJSON *settings = json_with(cJSON_CreateObject(), "projections",
                                 json_with(cJSON_CreateObject(), "values", cJSON_CreateString("attenuation")));
-    return json_with(settings, "geometry", json_with(cJSON_CreateObject(), "vectors", vectors));
+    /* Of the corrections, only the extension of truncated rows is still to come. */
+    static const char *const applied[] = {"bad_pixels", "zingers", "flux", "drift"};
+    cJSON *all = config_section_to_json(&job->config, "corrections");
+    cJSON *corrections = json_with(cJSON_CreateObject(), "truncation",
+                                   cJSON_DetachItemFromObjectCaseSensitive(all, "truncation"));
+    cJSON_Delete(all);
+    for (int i = 0; i < COUNT_OF(applied); i++)
+        corrections = json_with(corrections, applied[i], cJSON_CreateFalse());
+    settings = json_with(settings, "geometry", json_with(cJSON_CreateObject(), "vectors", vectors));
+    return json_with(settings, "corrections", corrections);
 }
 
 /* Without the keys that say how the files are to be read. A table's path is written as it is opened, since

@@ -9,7 +9,7 @@ enum note_level {
     NOTE_NOTICE,  /* something was assumed or measured for the user */
     NOTE_WARNING, /* the result may not be what the user wants */
     NOTE_STATUS,  /* a line of the run's summary */
-    NOTE_RESULT,  /* a line of a command's result, which goes to stdout */
+    NOTE_RESULT,  /* a line of the result that a command prints */
 };
 
 /* Any callback may be NULL. */

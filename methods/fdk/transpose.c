@@ -221,7 +221,7 @@ bool transpose_fdk(const struct parameters *parameters, struct ray_operands oper
     const int tasks = size_count(budget_bytes - volume_bytes, task_bytes, 1, pool_threads(resources->pool));
     struct transposition work = {parameters, operands, observer,
                                  convolution_create(parameters->row.transform_length, parameters->spectrum),
-                                 .voxels = malloc(volume_bytes)};
+                                 .voxels = malloc(size_max(volume_bytes, 1))};
     const bool ok = ((work.convolution && work.voxels) || OUT_OF_MEMORY(error, "a copy of the volume")) &&
                     pool_run(resources->pool, load_slice, &work, grid->size[2], error) &&
                     pool_run(resources->pool, transpose_views, &work, tasks, error);

@@ -6,7 +6,7 @@ Neither of the last two is imported here. Their arrays can only exist if the cal
 import contextlib
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,8 @@ class Numpy:
         """The same values, of a type that libfdkrecon reads. It copies only for an unusual type."""
         if _dlpack.is_on_gpu(array):
             return array
+        if _is_instance(array, "numpy.ma", "MaskedArray") and array.mask.any():
+            raise ValueError("it has masked values; choose what they stand for with its filled()")
         array = np.asarray(array)
         if array.dtype.kind not in "buif":
             raise TypeError(f"its type is {array.dtype}, but it must hold real numbers")
@@ -54,6 +56,20 @@ class Numpy:
         _check_host_memory(shape, type_name)
         return np.empty(shape, type_name)
 
+    def assign(self, target: Array, values: Array) -> None:
+        """Returns once the target is written."""
+        target[...] = values
+
+    def address_range(self, array: Array) -> range:
+        return (
+            _address_range(array.ctypes.data, array.shape, array.strides, array.itemsize)
+            if isinstance(array, np.ndarray)
+            else range(0)
+        )
+
+    def mark_written(self, array: Array) -> None:
+        """For an array of the caller's that the library has written into."""
+
     def describe(self, array: Array) -> Description:
         if not isinstance(array, np.ndarray):
             return Description(*_dlpack.describe(array))
@@ -72,6 +88,8 @@ class Torch(Numpy):
             raise TypeError(f"its type is {array.dtype}, but it must hold real numbers")
         if array.device.type not in ("cpu", "cuda"):
             raise TypeError(f"it is on {array.device}; move it to the CPU or to an NVIDIA GPU")
+        if array.layout != sys.modules["torch"].strided:
+            raise TypeError("it is sparse; convert it with to_dense()")
         array = array.detach().resolve_neg()
         return array if self._type_name(array) in TYPES else array.float()
 
@@ -90,6 +108,21 @@ class Torch(Numpy):
         if not like.is_cuda:
             _check_host_memory(shape, type_name)
         return torch.empty(shape, dtype=getattr(torch, type_name), device=like.device)
+
+    def assign(self, target: Array, values: Array) -> None:
+        target[...] = values
+        if target.is_cuda:
+            sys.modules["torch"].cuda.current_stream(target.device).synchronize()
+
+    def address_range(self, array: Array) -> range:
+        item_bytes = array.element_size()
+        return _address_range(
+            array.data_ptr(), array.shape, [step * item_bytes for step in array.stride()], item_bytes
+        )
+
+    def mark_written(self, array: Array) -> None:
+        # Any write raises a tensor's version, by which autograd notices that a saved tensor has changed.
+        array[:0].zero_()
 
     def describe(self, array: Array) -> Description:
         # The stream that DLPack waits for is the current one of the current device.
@@ -120,9 +153,39 @@ class Cupy(Numpy):
         with like.device:
             return sys.modules["cupy"].empty(shape, type_name)
 
+    def assign(self, target: Array, values: Array) -> None:
+        with target.device:
+            target[...] = values
+            sys.modules["cupy"].cuda.get_current_stream().synchronize()
+
+    def address_range(self, array: Array) -> range:
+        return _address_range(array.data.ptr, array.shape, array.strides, array.itemsize)
+
     def describe(self, array: Array) -> Description:
         with array.device:
             return Description(*_dlpack.describe(array))
+
+
+def _address_range(address: int, shape: Sequence[int], stride_bytes: Sequence[int], item_bytes: int) -> range:
+    reaches = [(count - 1) * stride for count, stride in zip(shape, stride_bytes, strict=True)]
+    return range(
+        address + sum(min(reach, 0) for reach in reaches),
+        address + sum(max(reach, 0) for reach in reaches) + item_bytes,
+    )
+
+
+def may_overlap(one: Array, other: Array) -> bool:
+    a, b = (kind_of(array).address_range(array) for array in (one, other))
+    return max(a.start, b.start) < min(a.stop, b.stop)
+
+
+def is_finite(array: Array) -> bool:
+    """It takes one pass and no memory, unless the sum overflows."""
+    with (
+        np.errstate(all="ignore"),
+        array.device if isinstance(kind_of(array), Cupy) else contextlib.nullcontext(),
+    ):
+        return math.isfinite(array.sum()) or (math.isfinite(array.min()) and math.isfinite(array.max()))
 
 
 def _check_host_memory(shape: tuple[int, ...], type_name: str) -> None:
@@ -146,11 +209,12 @@ def kind_of(array: Array) -> Numpy:
 
 
 def wants_gradient(array: Array) -> bool:
-    return (
-        _is_instance(array, "torch", "Tensor")
-        and array.requires_grad
-        and sys.modules["torch"].is_grad_enabled()
-    )
+    """In the backward or the forward mode."""
+    if not _is_instance(array, "torch", "Tensor"):
+        return False
+    torch = sys.modules["torch"]
+    has_tangent = torch.autograd.forward_ad.unpack_dual(array).tangent is not None
+    return has_tangent or (array.requires_grad and torch.is_grad_enabled())
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 import numpy.typing as npt
 
-from ._arrays import Array
+from ._arrays import Array, kind_of
 from ._config import Config, FilePath, Source, config_of
 from ._job import Job, Result
 from ._library import Option, Role, library
@@ -40,10 +40,10 @@ def _reconstruct(job: int) -> int:
 
 
 def _config_without_output(source: Source | Array, sections: Mapping[str, Any]) -> Config:
-    """A config file's own output.path counts only if the call has an `output`."""
+    """A config file's own output.path does not count."""
     config = config_of(source, sections)
-    if config.path is not None and "output" not in config.sections:
-        config.sections["output"] = {"path": None}
+    if config.path is not None and isinstance(output := config.sections.setdefault("output", {}), dict):
+        output.setdefault("path", None)
     return config
 
 
@@ -54,6 +54,7 @@ def reconstruct(
     *,
     out: npt.NDArray[Any] | None = None,
     return_result: Literal[False] = False,
+    overwrite: bool = False,
     progress: Progress = None,
     **sections: Unpack[Sections],
 ) -> npt.NDArray[Any]: ...
@@ -64,6 +65,7 @@ def reconstruct(
     *,
     out: Tensor | None = None,
     return_result: Literal[False] = False,
+    overwrite: bool = False,
     progress: Progress = None,
     **sections: Unpack[Sections],
 ) -> Tensor: ...
@@ -74,6 +76,7 @@ def reconstruct(
     *,
     out: Array = None,
     return_result: Literal[True],
+    overwrite: bool = False,
     progress: Progress = None,
     **sections: Unpack[Sections],
 ) -> tuple[Array, Result]: ...
@@ -83,6 +86,7 @@ def reconstruct(
     *,
     out: Array = None,
     return_result: bool = False,
+    overwrite: bool = False,
     progress: Progress = None,
     **sections: Any,
 ) -> Array:
@@ -90,7 +94,8 @@ def reconstruct(
 
     `source` is a scanner file, a config as a file or a dict, or an array of projections (view, row, column).
     They are taken for detector counts unless `projections={"values": ...}` says otherwise. The volume is the
-    same kind of array as they are, and on the same device. No file is written unless `output` is given.
+    same kind of array as they are, and on the same device. No file is written unless the call gives an
+    `output` with a path, which `overwrite` lets replace another.
 
     Further keyword arguments are a config's sections; see `fdkrecon.settings`. The `flats` and `darks` of
     `projections` may be arrays.
@@ -98,9 +103,11 @@ def reconstruct(
     `out` receives the volume, and may be a numpy.memmap. With `return_result`, the result is a pair: the
     volume, and a dict with its voxel size, the geometry that was used, and the findings.
     """
-    job = Job(_config_without_output(source, sections), returns_arrays=True, out=out)
+    options = Option.OVERWRITE if overwrite else Option.NONE
+    job = Job(_config_without_output(source, sections), options, returns_arrays=True, out=out)
     result = call(job, _reconstruct, progress)
     volume = job.results[Role.VOLUME]
+    kind_of(volume).mark_written(volume)
     return (volume, result) if return_result else volume
 
 
@@ -198,11 +205,16 @@ def validate(source: Source = None, /, *, progress: Progress = None, **sections:
     """Simulates a phantom's scan, reconstructs it, and returns the `figures` of its image quality.
 
     If one misses its limit, an Error is raised whose `result` has them all. The files are temporary unless
-    `output` is given.
+    the call gives an `output` with a path.
     """
     config = config_of(source, sections)
     with tempfile.TemporaryDirectory(prefix="fdkrecon-") as folder:
-        config.sections.setdefault("output", {"path": os.path.join(folder, "volume.tif"), "report": False})
+        if isinstance(output := config.sections.get("output") or {}, dict) and not output.get("path"):
+            config.sections["output"] = {
+                **output,
+                "path": os.path.join(folder, "volume.tif"),
+                "report": False,
+            }
         projections = config.sections.setdefault("projections", {})
         if config.path is None and "scanner" not in config.sections and isinstance(projections, dict):
             projections.setdefault("files", os.path.join(folder, "view_*.tif"))

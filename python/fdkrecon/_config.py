@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, failures_of
+from ._arrays import Array, failures_of, wants_gradient
 from ._errors import Error
 from ._library import Role
 from .settings import PATH_KEYS
@@ -78,9 +78,11 @@ def _plain(value: Any, key: str) -> Any:
         is_path = key in PATH_KEYS and text not in ("", "auto")
         return os.path.join(os.getcwd(), os.path.expanduser(text)) if is_path else text
     if isinstance(value, Mapping):
-        return {name: _plain(member, f"{key}.{name}") for name, member in value.items()}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+        return {str(name): _plain(member, f"{key}.{name}") for name, member in value.items()}
+    if wants_gradient(value):
+        raise Error(f"{key}: a setting has no gradient; detach() the tensor")
+    if hasattr(value, "tolist") or hasattr(value, "__array__"):
+        value = (value if hasattr(value, "tolist") else np.asarray(value)).tolist()
     if isinstance(value, Iterable):
         items = [_plain(item, key) for item in value]
         return [_flattened(pose) for pose in items] if key in _POSE_KEYS and _is_nested(items) else items
@@ -121,12 +123,11 @@ def config_of(source: Source | Array, keywords: Mapping[str, Any]) -> Config:
     for name, section in keywords.items():
         section = {"path": section} if name == "output" and _is_path(section) else section
         merges = isinstance(section, Mapping) and isinstance(sections.get(name), Mapping)
-        if section is not None:
-            sections[name] = {**sections[name], **section} if merges else section
+        sections[name] = {**sections[name], **section} if merges else section
     projections = sections.get("projections")
     for key, role in _FIELD_ROLES.items():
         if isinstance(projections, Mapping) and _holds_images(images := projections.get(key)):
             config.arrays[role] = images
             projections = sections["projections"] = {**projections, key: None}
-    config.sections = {name: _plain(section, name) for name, section in sections.items()}
+    config.sections = {str(name): _plain(section, name) for name, section in sections.items()}
     return config

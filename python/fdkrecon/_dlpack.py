@@ -6,7 +6,8 @@ from typing import Any
 
 from ._library import HOST, TYPES, FdkArray
 
-# DLDeviceType: CUDA's device memory and its managed memory.
+# DLDeviceType: main memory, plain and pinned; and CUDA's device memory and its managed memory.
+_HOST_DEVICE_TYPES = (1, 3)
 GPU_DEVICE_TYPES = (2, 13)
 
 # DLDataTypeCode.
@@ -49,6 +50,8 @@ def describe(array: Any) -> tuple[FdkArray, object]:
     type_name = f"{_KINDS.get(tensor.code)}{tensor.bits}"
     if type_name not in TYPES:
         raise TypeError(f"its type is {array.dtype}; convert it to float32")
+    if tensor.device_type not in _HOST_DEVICE_TYPES + GPU_DEVICE_TYPES:
+        raise TypeError("it is neither in main memory nor on an NVIDIA GPU")
     shape = tensor.shape[:3]
     steps = tensor.strides[:3] if tensor.strides else (shape[1] * shape[2], shape[2], 1)
     description = FdkArray(

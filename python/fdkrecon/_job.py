@@ -62,7 +62,7 @@ class _Events:
 
     def __init__(self) -> None:
         self.queue: queue.SimpleQueue[tuple[Message, str] | _Allocation | int] = queue.SimpleQueue()
-        self.is_abandoned = False
+        self.is_abandoned = threading.Event()
 
     def message(self, _user: int, kind: int, text: bytes) -> None:
         self.queue.put((Message(kind), text.decode(errors="replace")))
@@ -71,7 +71,7 @@ class _Events:
         allocation = _Allocation(Role(role), FdkArray.from_buffer_copy(array.contents))
         self.queue.put(allocation)
         while not allocation.is_done.wait(_POLL_SECONDS):
-            if self.is_abandoned:
+            if self.is_abandoned.is_set():
                 return
         array[0] = allocation.array
 
@@ -93,11 +93,14 @@ class Job:
         self, config: Config, options: Option = Option.NONE, returns_arrays: bool = False, out: Array = None
     ) -> None:
         self.handle, self.projector, self.process = library.fdk_job_create(), ctypes.c_void_p(), os.getpid()
-        weakref.finalize(self, _destroy, self.process, self.handle, self.projector)
+        # At exit, a handler or a daemon thread may still be using the job.
+        weakref.finalize(self, _destroy, self.process, self.handle, self.projector).atexit = False
         self.results: dict[Role, Array] = {}
         self._like = config.arrays.get(Role.PROJECTIONS)
         self._owners: list[object] = []
-        self._worker: threading.Thread | None = None
+        # Is held during a call. Thread.join() will not do: before Python 3.13, one that is interrupted marks
+        # its thread as ended.
+        self._running = threading.Lock()
         self._events = _Events()
         self._callbacks = Callbacks(message=MessageCallback(self._events.message))
         if returns_arrays:
@@ -151,31 +154,34 @@ class Job:
                 bar.erase()
                 logger.log(level, "%s", event[1])
 
+    def _work(self, call: Callable[[], int], is_abandoned: threading.Event) -> None:
+        """As a method, it keeps the job alive until the call has returned."""
+        with self._running:
+            if not is_abandoned.is_set():
+                self._events.queue.put(call())
+
     def run(self, call: Callable[[], int], bar: ProgressBar) -> Result:
         """`call` must hold references to the arrays that it uses, since a second Ctrl-C leaves it running."""
-        if self._worker:
-            self._worker.join()
-        events = self._events
-        events.queue, events.is_abandoned = queue.SimpleQueue(), False
-        library.fdk_job_set_cancelled(self.handle, False)
-        # The reference to `self` keeps the job alive until the call has returned.
+        events, warnings = self._events, list[str]()
+        with self._running:
+            events.queue, events.is_abandoned = queue.SimpleQueue(), threading.Event()
+            library.fdk_job_set_cancelled(self.handle, False)
         worker = threading.Thread(
-            target=lambda: self._events.queue.put(call()), name="fdkrecon", daemon=False
+            target=self._work, args=(call, events.is_abandoned), name="fdkrecon", daemon=False
         )
-        warnings: list[str] = []
         try:
-            self._worker = worker
             with _arrays.failures_of("starting a thread"):
                 worker.start()
             status = self._serve(bar, warnings)
         except BaseException:
-            events.is_abandoned = True
+            events.is_abandoned.set()
             library.fdk_job_set_cancelled(self.handle, True)
             raise
         finally:
-            if worker.ident is not None:
+            with self._running:
+                pass
+            if worker.is_alive():
                 worker.join()
-            self._worker = None
         result: Result = json.loads(library.fdk_job_result(self.handle) or "{}")
         failure = library.fdk_job_error(self.handle).decode(errors="replace")
         _warn_of(result, warnings, bar)

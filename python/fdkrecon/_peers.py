@@ -25,9 +25,12 @@ def astra_geometry(projections: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def astra_volume(volume: Mapping[str, Any]) -> dict[str, Any]:
-    """Without a window, ASTRA's voxels are one unit wide and centred on the origin."""
+    """Without a window, ASTRA's voxels are one unit wide and centred on the origin.
+
+    create_vol_geom() puts the window under "option", and get_geometry() under "options".
+    """
     size = np.array([volume["GridColCount"], volume["GridRowCount"], volume["GridSliceCount"]])
-    window = volume.get("option", {})
+    window = volume.get("option") or volume.get("options") or {}
     low, high = (
         np.array(
             [
@@ -46,9 +49,11 @@ _RTK_AXES = [0, 2, 1]
 
 
 def _first_center(
-    size: Sequence[int], spacing: Sequence[float], origin: Sequence[float] | None
+    axes: int, size: Sequence[int], spacing: Sequence[float], origin: Sequence[float] | None
 ) -> npt.NDArray[Any]:
     """An ITK image's origin is the centre of its first pixel. None centres the image."""
+    if any(len(numbers) != axes for numbers in (size, spacing, size if origin is None else origin)):
+        raise ValueError("the detector's size, spacing and origin must be (u, v), and the volume's (x, y, z)")
     return (
         np.asarray(origin, float) if origin is not None else (1 - np.asarray(size)) * np.asarray(spacing) / 2
     )
@@ -61,7 +66,7 @@ def rtk_geometry(
     stack = np.asarray(matrices, float)
     if stack.shape[1:] != (3, 4):
         raise ValueError(f"the shape of the matrices is {stack.shape}, but must be (views, 3, 4)")
-    u, v = _first_center(size, spacing, origin)
+    u, v = _first_center(2, size, spacing, origin)
     to_pixels = np.array([[1, 0, -u], [0, 1, -v], [0, 0, 1]]) / np.c_[[*spacing, 1]]
     return {"matrices": to_pixels @ stack[:, :, [*_RTK_AXES, 3]], "pixel_mm": spacing}
 
@@ -69,6 +74,6 @@ def rtk_geometry(
 def rtk_volume(
     size: Sequence[int], spacing: Sequence[float], origin: Sequence[float] | None
 ) -> dict[str, Any]:
-    center = _first_center(size, spacing, origin) + (np.asarray(size) - 1) * np.asarray(spacing) / 2
+    center = _first_center(3, size, spacing, origin) + (np.asarray(size) - 1) * np.asarray(spacing) / 2
     parts = {"size": size, "voxel_mm": spacing, "center_mm": center}
     return {key: np.asarray(values)[_RTK_AXES] for key, values in parts.items()}

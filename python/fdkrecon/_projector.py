@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import importlib
 import math
@@ -17,7 +18,7 @@ import numpy.typing as npt
 from . import _arrays, _peers
 from ._arrays import Array
 from ._commands import Tensor
-from ._config import config_of
+from ._config import Config, config_of
 from ._errors import Error
 from ._job import Job
 from ._library import Option, library
@@ -63,6 +64,17 @@ def _projections_shape(views: Any, detector: Any) -> Shape:
     )
 
 
+def _check_sections(config: Config) -> None:
+    """Refuses what would be ignored. `truncation` is let through, since the settings of a Scan have it."""
+    corrections = config.sections.get("corrections")
+    if config.arrays or (
+        isinstance(corrections, dict) and any(corrections[key] for key in corrections.keys() - {"truncation"})
+    ):
+        raise Error("a Projector works on line integrals, and takes neither flats, darks nor corrections")
+    if config.sections.get("output"):
+        raise Error("a Projector returns float32 arrays in 1/mm, and takes no `output`")
+
+
 class Projector:
     """The linear map A from a volume to its line integrals, for any poses.
 
@@ -90,16 +102,16 @@ class Projector:
         **sections: Unpack[Sections],
     ) -> None:
         self._config = config_of(None, sections)
-        if self._config.arrays:
-            raise Error("a Projector works on line integrals, and takes neither flats nor darks")
+        _check_sections(self._config)
         views = _listed_views(self._config.sections.get("geometry")) if views is None else views
         self._shape = _projections_shape(views, detector)
         self._options = Option.EXACT_ADJOINT if exact else Option.NONE
         self._progress = progress
         # The side whose first two axes the caller has in the other order.
         self._transposed: str | None = None
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
         self._job: Job | None = None
+        self._volume: dict[str, Any] = {}
         self._open()
 
     @classmethod
@@ -121,10 +133,7 @@ class Projector:
             raise Error(
                 f"ASTRA's geometry has no {key}; give a 3D projection geometry, then a 3D volume geometry"
             ) from key
-        volume |= options.pop("volume", {})
-        projector = cls(geometry=geometry, volume=volume, detector=detector, **options)
-        projector._transposed = _PROJECTIONS
-        return projector
+        return cls._of_peer(geometry, volume, detector, _PROJECTIONS, options)
 
     @classmethod
     def from_rtk(
@@ -145,24 +154,30 @@ class Projector:
         image is centred. `options` are as for Projector().
         """
         with _arrays.failures_of("RTK's geometry"):
-            if (len(detector_size), len(detector_spacing), len(volume_size), len(volume_spacing)) != (
-                2,
-                2,
-                3,
-                3,
-            ):
-                raise ValueError("the detector's size and spacing must be (u, v), and the volume's (x, y, z)")
             geometry = _peers.rtk_geometry(matrices, detector_size, detector_spacing, detector_origin)
             volume = _peers.rtk_volume(volume_size, volume_spacing, volume_origin)
-        volume |= options.pop("volume", {})
-        projector = cls(geometry=geometry, volume=volume, detector=detector_size, **options)
-        projector._transposed = _VOLUME
+        return cls._of_peer(geometry, volume, detector_size, _VOLUME, options)
+
+    @classmethod
+    def _of_peer(
+        cls,
+        geometry: dict[str, Any],
+        volume: dict[str, Any],
+        detector: Sequence[int],
+        transposed: str,
+        options: dict[str, Any],
+    ) -> Projector:
+        if "geometry" in options or "detector" in options:
+            raise Error("the other program's geometry stands for `geometry` and `detector`; leave those out")
+        volume = {**volume, **(options.pop("volume", None) or {})}
+        projector = cls(geometry=geometry, volume=volume, detector=detector, **options)
+        projector._transposed = transposed
         return projector
 
     @property
     def volume(self) -> dict[str, Any]:
         """The grid, as a config's section: its `size`, `voxel_mm` and `center_mm`."""
-        return dict(self._volume)
+        return copy.deepcopy(self._volume)
 
     @property
     def volume_shape(self) -> Shape:
@@ -220,17 +235,18 @@ class Projector:
 
     def release(self) -> None:
         """Frees the threads and the GPU memory now. The next call acquires them again."""
-        with self._lock:
+        with self._lock():
             self._job = None
 
     def __repr__(self) -> str:
         return f"<fdkrecon.Projector from {self.volume_shape} to {self.projections_shape}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_job": None, "_lock": None}
+        return {**self.__dict__, "_job": None, "_locks": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _lock=threading.RLock())
+    def _lock(self) -> threading.RLock:
+        """One for each process, since a forked one may inherit a lock that another thread holds."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _open(self) -> Job:
         """A forked process, such as a DataLoader's worker, needs a projector with threads of its own."""
@@ -244,14 +260,15 @@ class Projector:
         return self._job
 
     def _apply_with_gradient(self, step: str, array: Array, out: Array) -> Array:
-        if not _arrays.wants_gradient(array):
-            return self._apply(step, array, out)
-        if out is not None:
+        if out is not None and _arrays.wants_gradient(array):
             raise Error("out: it cannot be used with a tensor that requires a gradient")
-        from ._torch import LinearStep
+        if out is not None or not isinstance(_arrays.kind_of(array), _arrays.Torch):
+            return self._apply(step, array, out)
+        from . import _torch
 
-        steps = (functools.partial(self._apply, name) for name in (step, _STEPS[step][2]))
-        return LinearStep.apply(array, *steps)
+        return _torch.apply(
+            array, functools.partial(self._apply, step), functools.partial(self._apply, _STEPS[step][2])
+        )
 
     def _apply(self, step: str, array: Array, out: Array = None) -> Array:
         taken, given, _ = _STEPS[step]
@@ -274,8 +291,13 @@ class Projector:
                 raise Error(
                     f"out: it is {tuple(out.shape)} {out.dtype}, but must be {batch + shapes[given]} float32"
                 )
-        with self._lock, ProgressBar(self._progress, math.prod(batch)) as bar:
+            if math.prod(batch) > 1 and _arrays.may_overlap(array, out):
+                raise Error(f"out: it overlaps {taken}; give it memory of its own")
+            _arrays.kind_of(out).mark_written(out)
+        with self._lock(), ProgressBar(self._progress, math.prod(batch)) as bar:
             for bar.index, index in enumerate(np.ndindex(batch)):
+                if bar.index > 0:
+                    bar.update("backprojecting" if given == _VOLUME else "projecting", 0)
                 source, target = array[index], out[index]
                 source = source.swapaxes(0, 1) if self._transposed == taken else source
                 target = target.swapaxes(0, 1) if self._transposed == given else target
@@ -294,7 +316,11 @@ class Projector:
                 else target_kind.empty(tuple(target.shape), "float32", target)
             )
             described_target = target_kind.describe(packed)
+        # The backprojector would take such values for 0, which hides an overflow from a training loop.
+        if step in ("adjoint", "fbp") and not _arrays.is_finite(source):
+            target_kind.assign(target, math.nan)
+            return
         job, function = self._open(), getattr(library, f"fdk_{step}")
         job.run(lambda: function(job.projector, described_source.array, described_target.array), bar)
         if packed is not target:
-            target[...] = packed
+            target_kind.assign(target, packed)

@@ -127,6 +127,7 @@ def test_a_config_file_writes_nothing_unless_the_call_has_an_output(folder, monk
     before = files_in(folder)
     volume, result = fdkrecon.reconstruct(config, filter={"window": "hann"}, return_result=True)
     assert np.array_equal(volume, commands_volume("filter.window=hann"))
+    assert fdkrecon.reconstruct(config, output={"type": "uint8"}, volume=None).shape != SHAPE
     assert (result["volume"]["voxel_mm"], result["output"], files_in(folder)) == ([0.25] * 3, None, before)
 
     # A path in a call starts at the working folder, and one in the config at the config's.
@@ -136,6 +137,7 @@ def test_a_config_file_writes_nothing_unless_the_call_has_an_output(folder, monk
     assert np.array_equal(read_stack(work / "é.tif"), volume)
     with pytest.raises(fdkrecon.Error, match="exists"):
         fdkrecon.reconstruct(config, output={"path": Path("é.tif"), "overwrite": None})
+    fdkrecon.reconstruct(config, output={"path": Path("é.tif"), "overwrite": None}, overwrite=True)
 
 
 def test_an_array_takes_the_place_of_a_config_files_flats(folder):
@@ -192,6 +194,8 @@ def test_run_writes_files_and_resumes(folder):
         ({"volume": {"voxel_mm": float("nan")}}, "volume.voxel_mm: found nan"),
         ({"volume": {"voxel_mm": object()}}, "volume.voxel_mm: found a object"),
         ({"volume": {"size": [60000] * 3, "voxel_mm": 0.0002}}, "memory"),
+        ({"convert": lambda images: np.ma.masked_greater(images, 1990)}, "masked values"),
+        ({"volume": {(1, 2): 3}}, r"\(1, 2\)"),
         ({"volume": 3}, "volume: found 3"),
         ({"filtre": {}}, "filter"),
         ({"output": "a\0b.tif"}, "output.path: it holds a null"),
@@ -261,7 +265,10 @@ def test_check_foresees_a_reconstruction_and_writes_nothing(folder):
             wanted[key] for key in ("volume", "fit", "findings")
         ]
         assert result["expected_seconds"]["total"] > 0 == result["disk_needed_bytes"]
-    assert fdkrecon.check(config, output={})["disk_needed_bytes"] == wanted["disk_needed_bytes"]
+    assert (
+        fdkrecon.check(config, output=folder / "volume.tif")["disk_needed_bytes"]
+        == wanted["disk_needed_bytes"]
+    )
     assert files_in(folder) == before
     with pytest.raises(fdkrecon.Error, match="short-arc"):
         fdkrecon.check(config, geometry={"angles_deg": {"range": 100}})
@@ -340,6 +347,19 @@ def test_a_scan_is_read_as_it_is_stored_whatever_its_faults(folder):
     with pytest.warns(fdkrecon.ScanWarning, match="wrong-angles|short-arc"):
         faulty = fdkrecon.read_scan(config, geometry={"angles_deg": {"range": 100}})
     assert np.array_equal(faulty.projections, stored.projections)
+
+
+@pytest.mark.parametrize("name", ["cylinder", "molar"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_measured_scan_gives_one_volume_from_compressed_files_and_from_arrays(name, shared):
+    """Struts pass the edge of the cylinder's field, which is no change of the flux."""
+    config, sections = shared / "scans" / name / "config.json", {"volume": {"size": [150, 150, 3]}}
+    volume, result = fdkrecon.reconstruct(config, **sections, compute=COMPUTE, return_result=True)
+    assert name != "cylinder" or result["corrections"]["air_levels"] is None
+    for corrected, tolerance in ((False, 0), (True, 2 * program.ROUNDING)):
+        scanned = fdkrecon.read_scan(config, corrected=corrected, **sections)
+        again = fdkrecon.reconstruct(scanned.projections, **scanned.settings, compute=COMPUTE)
+        assert relative_rms(again, volume) <= tolerance
 
 
 @pytest.mark.host_only

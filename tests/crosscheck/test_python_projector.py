@@ -157,7 +157,7 @@ def test_gradcheck_passes_with_the_exact_pair(step, type_name):
         "atol": 3e-3 if (step, program.DEVICE) == ("fbp", "gpu") else 1e-4,
         "rtol": 1e-3,
     }
-    assert torch.autograd.gradcheck(getattr(A, step), given, **tolerances)
+    assert torch.autograd.gradcheck(getattr(A, step), given, check_forward_ad=True, **tolerances)
     assert torch.autograd.gradgradcheck(
         getattr(A, step), given, fast_mode=True, **{**tolerances, "atol": 0.01}
     )
@@ -176,6 +176,57 @@ def test_a_batchs_gradient_passes_through_the_fast_pair():
         fdkrecon.reconstruct(A(x)[0, 0], geometry=GEOMETRY)
     with pytest.raises(fdkrecon.Error, match="out"):
         A(x, out=torch.empty(2, 1, *INTEGRALS.shape))
+
+
+def test_torch_transforms_and_compiles_a_step():
+    torch = pytest.importorskip("torch", minversion="2.1")
+    A = tiny_projector()
+    x = torch.rand(5, *A.volume_shape, device=TORCH_DEVICE)
+    assert torch.equal(torch.func.vmap(A.forward, in_dims=1)(x.swapaxes(0, 1)), A(x))
+    assert torch.equal(torch.func.grad(lambda x: A(x).sum())(x), A.adjoint(torch.ones_like(A(x))))
+    assert torch.equal(torch.compile(lambda x: 2 * A(x), backend="eager")(x), 2 * A(x))
+
+
+def test_autograd_notices_an_out_that_it_has_saved():
+    torch = pytest.importorskip("torch")
+    A = tiny_projector()
+    x = torch.ones(A.volume_shape, device=TORCH_DEVICE)
+    saved = A(x)
+    loss = (torch.ones_like(saved, requires_grad=True) * saved).sum()
+    A(2 * x, out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_value_that_is_not_finite_is_not_lost(value, kind):
+    A = tiny_projector()
+    # The sum of the first overflows, which is no fault.
+    y = np.full((2, *A.projections_shape), 6e4, np.float16)
+    y[1, 3, 2, 3] = value
+    y = as_kind(y, kind)
+    for step in (A.adjoint, A.fbp):
+        good, spoilt = as_numpy(step(y), y)
+        assert np.isfinite(good).all() and np.isnan(spoilt).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_may_not_be_its_own_out(kind):
+    A = tiny_projector()
+    memory = as_kind(np.ones(1000, np.float32), kind)
+    x, y = memory[200:248].reshape(2, *A.volume_shape), memory[:336].reshape(2, *A.projections_shape)
+    with pytest.raises(fdkrecon.Error, match="overlaps"):
+        A.forward(x, out=y)
+    assert (as_numpy(memory, x) == 1).all()
+    A.forward(memory[336:384].reshape(x.shape), out=y)
+
+
+def test_a_batch_of_quick_calls_reports_its_progress():
+    fractions = []
+    A = tiny_projector(progress=lambda _, fraction: fractions.append(fraction))
+    A.forward(np.ones((4, *A.volume_shape)))
+    assert {0.25, 0.5, 0.75} <= set(fractions)
 
 
 def test_scipy_solves_with_the_linear_operator():
@@ -204,7 +255,8 @@ def test_astras_geometries_and_its_order_of_axes(astra_type, kind):
         "WindowMinZ": -3,
         "WindowMaxZ": 4.5,
     }
-    grid = {"GridColCount": 48, "GridRowCount": 44, "GridSliceCount": 30, "option": window}
+    grid = {"GridColCount": 48, "GridRowCount": 44, "GridSliceCount": 30}
+    grid["option" if astra_type == "cone" else "options"] = window
     A = fdkrecon.Projector.from_astra(cone, grid, compute=COMPUTE)
     voxels = np.float32(attenuation_at(PARTS, positions_of({**VOLUME, "center_mm": [-0.5, 0, 0.75]})))
     sinograms = project(PARTS, poses, COLUMNS, ROWS).transpose(1, 0, 2)
@@ -260,6 +312,8 @@ def test_rtks_matrices_and_its_order_of_axes(kind):
         (lambda A: projector(views=59), "60 angles"),
         (lambda A: projector(geometry={**GEOMETRY, "angles_deg": {"range": 360}}), "views=None"),
         (lambda A: projector(projections={"flats": INTEGRALS}), "neither flats"),
+        (lambda A: projector(corrections={"rings": True}), "nor corrections"),
+        (lambda A: projector(output={"type": "uint8"}), "no `output`"),
         (lambda A: fdkrecon.Projector.from_astra({"type": "parallel3d"}, {}), "parallel3d"),
         (lambda A: fdkrecon.Projector.from_astra({"type": "cone_vec"}, {}), "Vectors"),
     ],
@@ -282,18 +336,25 @@ def test_threads_may_share_a_projector_and_copies_work_alike():
 
 
 @pytest.mark.host_only
-def test_a_forked_worker_can_use_its_parents_projector():
+def test_a_busy_projector_works_in_a_forked_worker_and_at_exit():
     script = """
-import multiprocessing
+import atexit, multiprocessing, threading
 from test_python_projector import VOXELS, projector
-A = projector()
 def total(factor):
     return float(A.forward(factor * VOXELS).sum())
+def stay_busy():
+    while not is_done:
+        total(1)
+# It runs after the handlers that are registered later.
+atexit.register(lambda: print(total(2) == wanted))
+A, is_done = projector(), False
 wanted = total(2)
+threading.Thread(target=stay_busy).start()
 with multiprocessing.get_context("fork").Pool(2) as pool:
     print(pool.map(total, [2, 2]) == [wanted, total(2)])
+is_done = True
 """
-    assert output_of_python("-c", script) == "True\n"
+    assert output_of_python("-c", script) == "True\nTrue\n"
 
 
 @pytest.mark.gpu_only
@@ -304,15 +365,18 @@ def test_a_call_waits_for_the_callers_stream(kind):
     x, volume, load = (
         as_kind(array, kind) for array in (VOXELS, 0 * VOXELS, np.ones((8192, 8192), np.float32))
     )
-    A.forward(volume)
+    stream = module.cuda.Stream() if kind == "torch" else module.cuda.Stream(non_blocking=True)
     module.cuda.synchronize() if kind == "torch" else module.cuda.Device().synchronize()
-    with (
-        module.cuda.stream(module.cuda.Stream()) if kind == "torch" else module.cuda.Stream(non_blocking=True)
-    ):
-        for _ in range(400):
-            load *= 1.0001
-        volume += x
-        assert np.array_equal(as_numpy(A.forward(volume), x), wanted)
+    with module.cuda.stream(stream) if kind == "torch" else stream:
+        # The first round compiles the kernels and allocates the memory, both of which drain the stream.
+        for passes in (1, 900):
+            volume *= 0
+            for _ in range(passes):
+                load *= 1.0001
+            volume += x
+            was_busy = not (stream.query() if kind == "torch" else stream.done)
+            assert np.array_equal(as_numpy(A.forward(volume), x), wanted)
+    assert was_busy
 
 
 @pytest.mark.gpu_only

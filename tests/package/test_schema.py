@@ -143,7 +143,7 @@ def test_each_key(name, folder):
 def test_each_form_of_the_keys_that_have_many(folder):
     for name, form in FORMS.items():
         if re.search("list|object|false$", form) and form != "true or false" or name == "output.range":
-            geometry = {"pixel_mm": 1} if name == "geometry.vectors" else RIGID
+            geometry = {"pixel_mm": 1} if name in ("geometry.vectors", "geometry.matrices") else RIGID
             verdicts = {agree(config_with([(name, value)], geometry), folder) for value in ODD_VALUES}
             assert verdicts == {True, False}, name
 
