@@ -4,6 +4,7 @@
 #include "fit/explain.h"
 
 #include "fit/rivals.h"
+#include "fit/round_sample.h"
 #include "scan/poses.h"
 
 #include <stdlib.h>
@@ -21,6 +22,9 @@ static const double WEAK_AXIS_SHARE = 0.25, SYMMETRY_AXIS_SHARE = 0.15;
 
 /* An axis that is that far off leaves opposite rays unrelated. */
 static const double UNRELATED_MISFIT = 0.7;
+
+/* Poses that move the detector leave up to this share of the slopes' squares, by errors of resampling. */
+static const double MOST_RESAMPLING_SHARE = 0.1;
 
 /* The best of many ranges or axes is believed only if its misfit is under this. */
 static const double MOST_SEARCH_MISFIT = 0.4;
@@ -105,8 +109,8 @@ static bool is_steady(const struct judge *judge)
 
 static bool is_refuted(const struct judge *judge, const struct rival *rival)
 {
-    return is_steady(judge) && sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG &&
-           rival_is_refuted(rival);
+    return (is_steady(judge) || rival->agreement.share > MOST_RESAMPLING_SHARE) &&
+           sinogram_arc_deg(judge->sinograms) > LEAST_DIRECTION_ARC_DEG && rival_is_refuted(rival);
 }
 
 /* The other direction, and the other orders of the poses. */
@@ -510,6 +514,11 @@ static bool judge_geometry(struct judge *judge, struct explanation *explanation,
         if (rival_has_support(&judge->outcomes[i].stated) &&
             rival_misfit(&judge->outcomes[i].stated) < MOST_SEARCH_MISFIT)
             best.fault = FAULT_NONE;
+    bool only_drifts = false;
+    if (best.fault && best.fault != FAULT_AXIS &&
+        !round_sample_only_drifts(judge->checked, &only_drifts, error))
+        return false;
+    best.fault = only_drifts ? FAULT_NONE : best.fault;
     if (best.fault <= FAULT_UNKNOWN) {
         const struct rival stated = rival_changed(&judge->outcomes[1].stated, (struct geometry_change){1, 0});
         const struct outcome symmetric = judge_symmetry(judge, &stated);

@@ -328,11 +328,14 @@ static bool is_stop(const struct view_series *series, struct span run)
     const double beside = motion_beside(series, run, int_max(run.count / 6, 1)),
                  opposite = motion_opposite(series, run);
     const bool is_sudden = beside > STOP_RATIO * within;
-    if ((!is_sudden && opposite <= OPPOSITE_RATIO * within) || !moves_elsewhere(series, run))
+    /* A round sample that creeps seems to rest while it moves along the beam, and moves in the opposite
+     * views. A stage that stood within the scan would show a sudden start or stop. */
+    const bool is_at_end = run.first == 0 || span_end(run) == series->count;
+    if ((!is_sudden && !(is_at_end && opposite > OPPOSITE_RATIO * within)) || !moves_elsewhere(series, run))
         return false;
     /* Drift shows between long blocks, and more so in the opposite views, but hardly in single steps. */
     return motion_beside(series, run, 1) > STOP_RATIO * within ||
-           share_beyond_drift(series, run) > (is_sudden ? 0.02 : 0.1);
+           share_beyond_drift(series, run) > (is_sudden ? 0.02 : 0.35);
 }
 
 /* The pixels of the check's stack in which a view differs from the next. */

@@ -5,6 +5,9 @@
 #include "job/check.h"
 #include "job/explain.h"
 #include "job/memory_check.h"
+#include "scan/poses.h"
+
+#include <stdlib.h>
 
 bool job_open_scan(struct job *job, struct error *error)
 {
@@ -88,11 +91,38 @@ bool job_examine(struct job *job, struct error *error)
     return job_check_fit(job, calibrate_and_align, error);
 }
 
+/* An offset detector that has lost its full turn sees only the narrow side's field. That is a warning for a
+ * scan that was made so, but a repair must not lead to it. */
+static bool check_field_is_kept(const struct job *job, struct error *error)
+{
+    const struct orbit *left = &job->problem.orbit;
+    if (!job->left_out[0] || left->is_closed || !left->is_offset_detector)
+        return true;
+    const struct image_transform *transform = &job->scan.transform;
+    int count = job->scan.projections.count;
+    struct pose *poses = NULL;
+    struct orbit all = {0};
+    const bool ok =
+        geometry_poses(&job->config.geometry, &count, transform->whole_columns, transform->whole_rows, &poses,
+                       error) &&
+        orbit_analyse(poses, count, transform->whole_columns, transform->whole_rows, &all, error) &&
+        (!all.is_closed ||
+         finding_refuse(
+             job->observer, job->config.accept, FINDING_ANGLE_GAPS, error,
+             "the angles have a gap of %.4g degrees, and an offset detector needs a full turn. Only "
+             "the middle of the field of view can be reconstructed; scan again",
+             360 - to_degrees(left->arc_rad)));
+    orbit_free(&all);
+    free(poses);
+    return ok;
+}
+
 /* The projections that the check has left may cover too little of the turn. */
 static bool derive(struct job *job, struct error *error)
 {
-    return job_derive(job, error) || (job->left_out[0] && error->kind == ERROR_REFUSED &&
-                                      WITHIN(error, "without projections %s", job->left_out));
+    return (job_derive(job, error) && check_field_is_kept(job, error)) ||
+           (job->left_out[0] && error->kind == ERROR_REFUSED &&
+            WITHIN(error, "without projections %s", job->left_out));
 }
 
 bool job_prepare_opened(struct job *job, struct error *error)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 from phantoms import Ball, blobs, poses_of, project, scanner
-from program import call, run, write_config
+from program import call, edit, run, write_config
 
 pytestmark = pytest.mark.host_only
 
@@ -75,6 +75,18 @@ def test_the_refusal_of_a_geometry_names_its_cure(folder, range_deg, offset_px, 
     assert actions_of(right.report) == {}
     config = config_of(folder, counts, {**true, **stated})
     assert_same(run(config, *FAST, *cure_of(config, name)), right, 0.08)
+
+
+def test_images_on_their_side_are_refused_although_the_poses_wobble(folder):
+    poses = poses_of(scanner(np.arange(VIEWS) * 360 / VIEWS, 60, 120, 1.2))
+    poses[:, 1] += np.einsum("vi,vij->vj", np.random.default_rng(3).normal(0, 0.1, (VIEWS, 2)), poses[:, 2:])
+    counts = np.uint16(50000 * np.exp(-8 * project(blobs(13), poses, COLUMNS, COLUMNS)))
+    geometry = {"vectors": poses.reshape(-1, 12).tolist()}
+    assert actions_of(run(config_of(folder, counts, geometry), *FAST).report) == {}
+    config = config_of(folder, np.rot90(counts, 1, (1, 2)), geometry)
+    # Shifts can make a sample as smooth as this one consistent.
+    edit(config, "corrections", drift=False)
+    cure_of(config, "wrong-angles")
 
 
 def test_poses_in_the_opposite_order_are_refused_unless_accepted(folder):

@@ -97,6 +97,25 @@ def test_a_third_of_the_views_may_be_bad(kind, folder):
     assert (status, findings) == (0, ["bad-projections"]) and f"{len(bad)} bad projections" in said
 
 
+@pytest.mark.parametrize(("count", "status"), [(4, 0), (12, 2)])
+def test_a_repair_does_not_cost_an_offset_detector_its_field(count, status, folder):
+    views = counts_of(light_of("body"))[..., 22:]
+    views[47 : 47 + count] = 0
+    got, _, said = checked(config_of(folder, views, axis_offset_px=-11))
+    assert (got, "an offset detector needs a full turn" in said) == (status, status == 2), said
+
+
+@pytest.mark.parametrize(("creep_mm", "photons"), [((0.1, 0.6), AIR), ((0.3, 0), 1000), ((-0.05, 0.3), 4000)])
+def test_a_round_sample_that_creeps_is_not_refused(creep_mm, photons, folder):
+    """Its image rests while it moves along the beam, and its opposite rays have nothing in common."""
+    poses = poses_of(scanner(list(ANGLES), **ALIGNED))
+    poses[:, :2, :2] -= np.outer(np.linspace(-0.5, 0.5, VIEWS), creep_mm)[:, None]
+    source, ray = rays_of(poses, COLUMNS, ROWS)
+    light = np.exp(-0.1 * chords_of(source, ray, (0, 0, 0), np.diag([1 / 6, 1 / 6, 0.01])))
+    status, findings, said = checked(config_of(folder, counts_of(light, photons)))
+    assert (status, findings) == (0, []), said
+
+
 def test_blank_views_do_not_make_a_zoom_scans_material_air(folder):
     light = 0.5 * light_of("other") ** 0.2
     views = counts_of(light)
