@@ -92,11 +92,11 @@ bool job_examine(struct job *job, struct error *error)
 }
 
 /* An offset detector that has lost its full turn sees only the narrow side's field. That is a warning for a
- * scan that was made so, but a repair must not lead to it. */
+ * scan that was made so, but a repair must not take over half of the field. */
 static bool check_field_is_kept(const struct job *job, struct error *error)
 {
     const struct orbit *left = &job->problem.orbit;
-    if (!job->left_out[0] || left->is_closed || !left->is_offset_detector)
+    if (!job->left_out[0] || left->is_closed || 2 * left->narrow_fan_rad > left->wide_fan_rad)
         return true;
     const struct image_transform *transform = &job->scan.transform;
     int count = job->scan.projections.count;

@@ -149,7 +149,9 @@ static void drop_needless_bands(struct monitor *monitor)
     for (int i = 0; i < monitor->bands * monitor->across; i++)
         cells[i / monitor->across] += monitor->is_air[i];
     const int enough =
-        divide_up(ENOUGH_PIXELS, monitor->band_rows * (monitor->columns.count / monitor->across));
+        monitor->scan->decodes_whole_images
+            ? 1
+            : divide_up(ENOUGH_PIXELS, monitor->band_rows * (monitor->columns.count / monitor->across));
     for (int band = 0; band < monitor->bands; band++) {
         int in_better_bands = 0;
         for (int other = 0; other < monitor->bands; other++)
