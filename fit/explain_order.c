@@ -10,6 +10,7 @@
 #include "core/statistics.h"
 #include "correct/image_pass.h"
 #include "fit/explain.h"
+#include "fit/round_sample.h"
 #include "fit/series.h"
 
 #include <stdlib.h>
@@ -148,13 +149,18 @@ static bool explain_disorder(const struct fit_scan *checked, struct explanation 
     for (int i = 0; ok && i < SAMPLED_STEPS; i++)
         count += is_out_of_place(&series, part_of(series.count - 1, SAMPLED_STEPS, i).first);
     view_series_free(&series);
-    if (count > OUT_OF_PLACE_SHARE * SAMPLED_STEPS) {
+    bool only_drifts = false;
+    if (count <= OUT_OF_PLACE_SHARE * SAMPLED_STEPS || !ok)
+        return ok;
+    if (!round_sample_only_drifts(checked, &only_drifts, error))
+        return false;
+    if (!only_drifts) {
         explanation_begin(explanation, FINDING_WRONG_ANGLES,
                           "projections that should be neighbours do not resemble each other, but each "
                           "resembles others, so they are not in the order of their angles");
         explanation->advice = "list projections.files and geometry.angles_deg in the same order";
     }
-    return ok;
+    return true;
 }
 
 /* Listed angles may follow any order of the files. Only angles that go round in small steps promise a series.

@@ -1,5 +1,5 @@
-/* Recognises a round sample that only drifts a little. Its drift is then all that moves in the projections,
- * and mimics other angles, which would make no difference to its volume. */
+/* Recognises a round sample that only drifts or jitters a little. That is then all that moves in the
+ * projections, and mimics other angles, which would make no difference to its volume. */
 #ifndef FDK_FIT_ROUND_SAMPLE_H
 #define FDK_FIT_ROUND_SAMPLE_H
 

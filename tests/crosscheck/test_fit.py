@@ -116,6 +116,14 @@ def test_a_round_sample_that_creeps_is_not_refused(creep_mm, photons, folder):
     assert (status, findings) == (0, []), said
 
 
+def test_a_round_sample_that_jitters_slightly_is_in_order(folder):
+    poses = poses_of(scanner(list(ANGLES), **ALIGNED))
+    poses[:, 1] += np.random.default_rng(4).normal(0, 0.05, (VIEWS, 1)) * poses[:, 2]
+    light = np.exp(-0.1 * chords_of(*rays_of(poses, COLUMNS, ROWS), (0, 0, 0), np.diag([1 / 6, 1 / 6, 0.01])))
+    status, findings, said = checked(config_of(folder, counts_of(light, 1e7)))
+    assert (status, findings) == (0, []), said
+
+
 def test_blank_views_do_not_make_a_zoom_scans_material_air(folder):
     light = 0.5 * light_of("other") ** 0.2
     views = counts_of(light)
