@@ -146,7 +146,7 @@ static bool is_other_range(const struct judge *judge, const struct rival *found,
     return judge->range_deg * fabs(scale - 1) > 0.75 * judge->sinograms->step_deg &&
            judge->range_deg * fmax(scale, 1) > LEAST_DIRECTION_ARC_DEG && misfit < MOST_SEARCH_MISFIT &&
            ((rival_beats(found, stated) && rival_misfit(stated) > 1.3 * misfit) ||
-            rival_outweighs(found, stated));
+            (rival_outweighs(found, stated) && (!is_full_turn(judge) || misfit < rival_misfit(stated))));
 }
 
 /* Each fault is blamed only if no simpler one explains the rays as well. */
@@ -459,6 +459,9 @@ static bool confirm_range(const struct judge *judge, struct outcome *outcome, st
              (rival_is_beatable(&each->stated) && rival_is_certain(&each->found))))
             gain =
                 fmax(gain, log(rival_misfit(&each->stated) / rival_misfit(&each->found)) / log(CLEAR_GAIN));
+    /* A volume that adds more to the changes than it explains, as under heavy truncation, confirms nothing.
+     */
+    gain = found < 1 ? gain : 0;
     if (found > (0.8 + 0.2 * fmin(gain, scale > 1.04 && !is_full_turn(judge) ? 2.5 : 1)) * stated)
         outcome->fault = is_refuted(judge, &outcome->stated) ? FAULT_UNKNOWN : FAULT_NONE;
     return true;

@@ -15,9 +15,6 @@ static const double LEAST_EVIDENCE = 12;
  * geometry, and aliasing the second. Unrelated rays leave all. */
 static const double CONE_EXCESS = 0.35, ALIASING_EXCESS = 0.012, REFUTING_EXCESS = 0.7;
 
-/* Less refutes a geometry if the mismatch is large beside the whole slopes too. */
-static const double FAR_OFF_EXCESS = 0.45;
-
 /* Opposite rays agree well if their misfit is under this. */
 static const double CONFIRMING_MISFIT = 0.25;
 
@@ -241,9 +238,8 @@ bool rival_beats_twin(const struct rival *found, const struct rival *stated, dou
 bool rival_is_refuted(const struct rival *rival)
 {
     const struct agreement *sums = &rival->agreement;
-    const bool is_far_off = rival_is_far_off(rival);
-    if (sums->share < HARMLESS_SHARE || excess(rival) < (is_far_off ? FAR_OFF_EXCESS : REFUTING_EXCESS))
+    if (sums->share < HARMLESS_SHARE || excess(rival) < REFUTING_EXCESS)
         return false;
     const double ratio = fmin(sums->mismatch, sums->signal) / sums->noise;
-    return ratio > (is_far_off ? 3 : 4) && sigmas(ratio, sums->count) > 6;
+    return ratio > 4 && sigmas(ratio, sums->count) > 6;
 }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from faulty_scan import FLAT, counts_of, light_of, reconstruct_raw
 from phantoms import ALIGNED, blobs, even_turn, poses_of, project, rays_of, scanner
-from program import call, edit, read_stack, reconstruct, report_of, run, write_scan
+from program import IS_SANITIZED, call, edit, read_stack, reconstruct, report_of, run, write_scan
 from report_page import read_page
 
 pytestmark = pytest.mark.host_only
@@ -93,6 +93,7 @@ def test_an_unknown_name_is_refused_with_the_known_ones(folder):
     assert all(word in done.stderr for word in ("accept", '"short_arc"', "short-arc", "saturation"))
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="Python cannot load a sanitized library")
 def test_the_library_gives_the_findings_of_a_refusal():
     images, geometry = scan_of(TURN[:41])
     config = {"projections": {"values": "attenuation"}, "volume": SLICE}
