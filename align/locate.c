@@ -107,12 +107,19 @@ static bool resize_residual_maps(struct locator *work, struct error *error)
     return true;
 }
 
+/* A stack is empty if the method does not suit the arc. That depends on the stack's angular step, so the fine
+ * pass may have an empty stack although the coarse pass had none. */
+static bool has_stack(const struct locator *work)
+{
+    return work->stack.grid.count > 0;
+}
+
 static bool load_stack(struct locator *work, const struct stack_spec *spec, struct error *error)
 {
     if (!stack_load(work->request, spec, work->is_wraparound, work->pool, work->observer, &work->stack,
                     error))
         return false;
-    if (work->stack.grid.count == 0)
+    if (!has_stack(work))
         return true;
     if (work->has_opaque_edges)
         *work->has_opaque_edges |= stack_mask_opaque_edges(&work->stack);
@@ -216,7 +223,7 @@ static bool run_coarse_pass(struct locator *work, struct error *error)
                                                           work->request->scan->transform.bin);
         if (!load_stack(work, &specs[i], error))
             return false;
-        if (work->stack.grid.count == 0)
+        if (!has_stack(work))
             break;
         if (i == 0)
             work->looks_sideways = stack_looks_sideways(&work->stack);
@@ -310,13 +317,18 @@ static bool run_fine_pass(struct locator *work, struct fine_fits *fine, struct e
     bool is_clean;
     struct stack_spec subset_spec;
     if (!work->is_wraparound && stack_spec_subset(work->request, &work->fine_spec, &subset_spec)) {
-        if (!load_stack(work, &subset_spec, error) || !add_fine_fits(work, true, fine, &is_clean, error))
+        if (!load_stack(work, &subset_spec, error) ||
+            (has_stack(work) && !add_fine_fits(work, true, fine, &is_clean, error)))
             return false;
         if (is_conclusive(fine))
             return true;
         *fine = (struct fine_fits){0};
     }
-    if (!load_stack(work, &work->fine_spec, error) || !add_fine_fits(work, true, fine, &is_clean, error))
+    if (!load_stack(work, &work->fine_spec, error))
+        return false;
+    if (!has_stack(work))
+        return true;
+    if (!add_fine_fits(work, true, fine, &is_clean, error))
         return false;
     for (int i = 0; i < MAX_HALVINGS && !is_clean && work->stack.columns >= MIN_COLUMNS_TO_HALVE; i++)
         if (!stack_halve(&work->stack, work->pool, error) || !resize_residual_maps(work, error) ||
@@ -395,6 +407,8 @@ static bool refine_best_axis(struct locator *work, struct location *location, st
     struct fine_fits fine = {0};
     if (!run_fine_pass(work, &fine, error))
         return false;
+    if (!has_stack(work))
+        return true;
     if (work->is_wraparound)
         keep_better_coarse_fits(work, &fine);
     const struct fit *best = &fine.fits[fine.direction_z < 0], *other = &fine.fits[fine.direction_z >= 0];

@@ -41,6 +41,14 @@ def test_a_misaligned_scan_gives_the_true_geometrys_volume(scan, figure):
     assert figure(relative_rms(*volumes_of(scan, true_keys))) < 0.02
 
 
+@pytest.mark.parametrize("last_deg", [187.2, 188.8])
+def test_an_arc_that_is_a_half_turn_only_at_coarse_steps_is_aligned(folder, last_deg):
+    geometry = scanner(np.arange(0, last_deg + 0.1, 0.8), 80, 160, 0.3)
+    images = project(SAMPLE, poses_of(geometry | {"axis_offset_px": 4}), 150, 40)
+    run_of(folder, np.random.default_rng(1).poisson(AIR * np.exp(-images)).astype(np.uint16), geometry)
+    assert offset_used(folder) == pytest.approx(4, abs=0.1)
+
+
 def counts_of(rods, parts, offset_px):
     """A full turn of upright rods on the axis, as (radius, attenuation), and of other parts."""
     poses = poses_of(SCANS["full turn"] | {"axis_offset_px": offset_px})
