@@ -2,7 +2,13 @@
 #ifndef FDK_CORE_STATISTICS_H
 #define FDK_CORE_STATISTICS_H
 
+#include <math.h>
 #include <stddef.h>
+
+static inline float statistics_median_of_three(float a, float b, float c)
+{
+    return fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
+}
 
 void statistics_sort(double *values, size_t count);
 

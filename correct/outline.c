@@ -1,5 +1,6 @@
 #include "correct/outline.h"
 
+#include "core/statistics.h"
 #include "correct/image_pass.h"
 #include "kernels/pixel.h"
 
@@ -35,7 +36,7 @@ void outline_measure(const struct calibration *calibration, const void *samples,
                                 b = value_at(calibration, samples, i),
                                 c = value_at(calibration, samples, i + 1);
                     if (!isnan(a + b + c)) {
-                        sum += fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
+                        sum += statistics_median_of_three(a, b, c);
                         count++;
                     }
                 }

@@ -21,7 +21,7 @@ static float slope_beyond(const float *from, int direction, int steps)
     if (steps < 3)
         return (float)direction * a;
     const float b = from[2 * direction] - from[direction], c = from[3 * direction] - from[2 * direction];
-    return (float)direction * fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
+    return (float)direction * statistics_median_of_three(a, b, c);
 }
 
 /* The harmonic mean of the profile's curvatures on the two sides of a stripe, or 0 if their signs differ. */
