@@ -124,7 +124,7 @@ def main() -> None:
         outcomes = pool.map(partial(outcome_of, arguments.program.resolve()), seeds)
         for seed, outcome in zip(seeds, outcomes, strict=True):
             counts[KINDS[seed % len(KINDS)], outcome] += 1
-            if outcome in ("refused", "scaled wrongly"):
+            if outcome == "scaled wrongly":
                 print(f"seed {seed}: {KINDS[seed % len(KINDS)]}: {outcome}", flush=True)
     for (kind, outcome), count in sorted(counts.items()):
         print(f"{kind:30}{outcome:30}{count:5}")

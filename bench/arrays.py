@@ -18,12 +18,11 @@ from projector import Array, Measurement
 SMALL_SHRINK = 8
 
 
-def measure_job(
-    program: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool
-) -> Iterator[Measurement]:
+def measure(program: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool) -> Iterator[Measurement]:
+    """Raises WrongResult if a check fails."""
     fdkrecon, xp = projector.import_package(program), importlib.import_module("cupy") if uses_gpu else np
     config = scans.job("b", shrink)
-    name = f"{config['projections']['count']} projections, {config['volume']['size'][0]}³"
+    name = scans.title_of(config)
     sections: dict[str, Any] = {
         "geometry": config["geometry"],
         "volume": config["volume"],
@@ -64,9 +63,9 @@ def measure_job(
     taken = seconds(lambda given: operator.adjoint(operator.forward(given)), voxels)
     check = projector.check_adjoint(voxels, operator.forward(voxels), results[0], "near")
     yield Measurement(name, f"`forward`, then `adjoint`, {place}", taken, check)
-
-
-def measure(program: Path, shrink: int, runs: int, warm_ups: int, uses_gpu: bool) -> Iterator[Measurement]:
-    """Raises WrongResult if a check fails."""
-    for size in dict.fromkeys((shrink, max(shrink, SMALL_SHRINK))):
-        yield from measure_job(program, size, runs, warm_ups, uses_gpu)
+    # The peers are timed next, and need the GPU's memory.
+    results.clear()
+    del pixels, voxels, calls, given
+    operator.release()
+    if uses_gpu:
+        xp.get_default_memory_pool().free_all_blocks()

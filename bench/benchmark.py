@@ -4,8 +4,8 @@ Every volume is checked against the phantom. The tables of docs/speed.md are pri
 
 jobs       jobs A, B and C against the peers; how near each stage is to its hardware limit; kernel scaling
 scans      misaligned scans of job B's size, with four lanes and with one (compute.lanes=1)
-projector  job B's forward projection and adjoints with the arrays on the GPU, against the peers; needs CuPy
-arrays     whole calls of the Python package on job B and on a small job, with numpy's arrays and CuPy's
+projector  job B's forward projection and adjoints with the arrays on the GPU; needs CuPy
+arrays     calls of the Python package on job B and on a small job, with numpy and CuPy, against the peers
 outputs    job B written to single files, plain and compressed, and to a folder
 storage    job B from compressed files, from a cold disk, and under a memory limit
 cpu        each instruction set on one thread and on all, against Plastimatch; filtering's share of job A
@@ -138,22 +138,23 @@ def time_projector(options: argparse.Namespace) -> None:
     counts = options.shrink, options.runs, options.warm_ups
     for row in projector.measure(options.program, *counts, options.uses_gpu):
         print_row(*row.cells())
-    for peer in (peer for peer in options.peers if options.uses_gpu and peer != "plastimatch"):
-        script, folder = scans.ROOT / "bench" / "peer_forward.py", vars(options)[peer] or "."
-        result = subprocess.run(
-            [sys.executable, script, peer, folder, *map(str, counts)], stdout=subprocess.PIPE, check=False
-        )
-        options.has_failed |= result.returncode != 0
-        if result.returncode == 0:
-            print_row(*json.loads(result.stdout.splitlines()[-1]))
 
 
 def time_arrays(options: argparse.Namespace) -> None:
     print_head("The Python package, from arrays to arrays", *projector.HEADS)
-    for row in arrays.measure(
-        options.program, options.shrink, options.runs, options.warm_ups, options.uses_gpu
-    ):
-        print_row(*row.cells())
+    for shrink in dict.fromkeys((options.shrink, max(options.shrink, arrays.SMALL_SHRINK))):
+        counts = shrink, options.runs, options.warm_ups
+        for row in arrays.measure(options.program, *counts, options.uses_gpu):
+            print_row(*row.cells())
+        for peer in (peer for peer in options.peers if options.uses_gpu and peer != "plastimatch"):
+            script, folder = scans.ROOT / "bench" / "peer_arrays.py", vars(options)[peer] or "."
+            result = subprocess.run(
+                [sys.executable, script, peer, folder, *map(str, counts)], stdout=subprocess.PIPE, check=False
+            )
+            options.has_failed |= result.returncode != 0
+            for line in result.stdout.splitlines():
+                if line.startswith(b'["'):
+                    print_row(*json.loads(line))
 
 
 def one_thread_gups(bench: Bench, instructions: str, *settings: str) -> float:

@@ -27,6 +27,10 @@ def job(name: str, shrink: int) -> Config:
     return config
 
 
+def title_of(config: Config) -> str:
+    return f"{config['projections']['count']} projections, {config['volume']['size'][0]}³"
+
+
 def thin_job(name: str, shrink: int, tilt_deg: float) -> Config:
     """Some projections and the middle slices of job A or B: 4e9 updates, few enough for one thread."""
     config = job(name, shrink)

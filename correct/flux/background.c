@@ -5,7 +5,7 @@
  *
  * So this is an equivalence test on the curvature d k. It is not enough that the fit is compatible with 0,
  * which any noisy fit is: its whole confidence interval must exclude the containers that scaling would harm.
- * Where the noise is too strong for that, is_probably_air() decides by the sample's outline.
+ * Where the noise is too strong for that, nothing is scaled, and the user is asked.
  */
 #include "correct/flux/background.h"
 
@@ -44,8 +44,8 @@ static const double STRIP_SPREAD = 0.07, STRIP_BATH_FIELDS = 2;
  * other way may be scatter or a tube, and counts as undecided. */
 static const double GLARE_OF_CONTRAST = 0.004, GLARE_OF_DEFICIT = 0.01;
 
-/* A background with under this share of the sample's line integral raises the values by less than 4%. */
-static const double HARMLESS_SHARE = 0.06;
+/* Unscaled air with this share of the sample's line integral raises the values by about 10%. */
+static const double GROSS_SHARE = 0.15;
 
 /* Flat fields of another exposure are seldom over twice as bright as the projections' air. */
 static const double MOST_PROBABLE_DEFICIT = 0.7;
@@ -181,29 +181,26 @@ static double fields_to_exclude(const struct dark_background *dark, const struct
     return fmax(least, fmin(dark->deficit / (BATH_SHARE * contrast), MOST_BATH_FIELDS));
 }
 
-/* For a level background that fails the test only because of noise. The extension of the rows cannot see the
- * slope of such a bath either, so it errs about as much whether it is scaled or left, while air and tubes are
- * right only if scaled. Scaling does harm a sample whose own material is the background. Such a sample has
- * layers, or scattered inclusions and no outline. One band of rows cannot tell layers from noise. */
+/* Whether a level background, which fails the test only because of noise, looks more like air than like the
+ * sample's own material. That has layers, or scattered inclusions and no outline. One band of rows cannot
+ * tell layers from noise. */
 static bool is_probably_air(const struct dark_background *dark, const struct air *air, const struct fit *fit)
 {
-    return !fit->has_layers && air->bands > 1 && air->curvature <= TUBE_SIGMAS * fit->error &&
-           dark->deficit <= MOST_PROBABLE_DEFICIT && dark->deficit > HARMLESS_SHARE * dark->contrast &&
-           outer_contrast(air) > OUTLINE_SHARE * dark->contrast;
+    return fit->reaches_edge && air->bands > 1 && air->curvature <= TUBE_SIGMAS * fit->error &&
+           dark->deficit <= MOST_PROBABLE_DEFICIT && outer_contrast(air) > OUTLINE_SHARE * dark->contrast;
 }
 
-static void warn_of_both_causes(const struct calibration_context *context, float deficit, bool is_scaled)
+/* The projections fit both explanations, so the flat field stands, unless that is probably grossly wrong. */
+static bool report_both_causes(const struct calibration_context *context, const struct dark_background *dark,
+                               bool is_refused, struct error *error)
 {
-    finding_warn(context->observer, FINDING_FLAT_MISMATCH,
-                 "the background of the projections has %.0f%% of the flat field's brightness. It may be air "
-                 "under flats of another exposure, or a sample, bath or tube that is wider than the field of "
-                 "view. %s",
-                 100 * expf(-deficit),
-                 is_scaled
-                     ? "It is taken for air. If that is wrong, give corrections.truncation.diameter_mm, "
-                       "or set corrections.flux to false"
-                     : "It is not scaled. If it is air, values are too high: name a patch of it in "
-                       "corrections.flux.air_px. If not, give corrections.truncation.diameter_mm");
+    return finding_refuse(
+        context->observer, is_refused ? context->config->accept : FINDINGS_ALL, FINDING_FLAT_MISMATCH, error,
+        "the background of the projections has %.0f%% of the flat field's brightness, and is too noisy to "
+        "show why. It may be air under flats of another exposure, which makes the values too high: then set "
+        "corrections.flux to true. Or it is a sample, bath or tube that is wider than the field of view: "
+        "then give corrections.truncation.diameter_mm",
+        100 * expf(-dark->deficit));
 }
 
 bool background_is_air(const struct calibration_context *context, const struct dark_background *dark,
@@ -227,8 +224,11 @@ bool background_is_air(const struct calibration_context *context, const struct d
     const double fields = fields_to_exclude(dark, &air, &fit);
     const bool excludes_baths =
         air.curvature <= margin && margin - air.curvature <= dark->deficit / (2 * fields * fields);
-    *is_air = fit.reaches_edge && (excludes_baths || is_probably_air(dark, &air, &fit));
-    if (*is_air ? !excludes_baths : !fit.has_layers)
-        warn_of_both_causes(context, dark->deficit, *is_air);
-    return true;
+    const bool is_probable = !fit.has_layers && is_probably_air(dark, &air, &fit);
+    /* By setting corrections.flux to true, the user says that the projections show air. */
+    *is_air = (fit.reaches_edge && excludes_baths) ||
+              (is_probable && context->config->corrections.flux.mode == CORRECTION_ON);
+    return *is_air || fit.has_layers ||
+           report_both_causes(context, dark, is_probable && dark->deficit > GROSS_SHARE * dark->contrast,
+                              error);
 }

@@ -13,7 +13,7 @@ struct dark_background {
     float rounding;  /* half a count, if there is no noise to average the rounding out; otherwise 0 */
 };
 
-/* If the projections fit both explanations, it chooses the likelier one, and warns. */
+/* `is_air` is true only if air is certain. If the projections fit both explanations, it warns or refuses. */
 bool background_is_air(const struct calibration_context *context, const struct dark_background *dark,
                        bool *is_air, struct error *error);
 

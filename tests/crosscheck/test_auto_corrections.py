@@ -211,15 +211,16 @@ def test_a_wide_bath_round_a_dense_sample_is_no_glare():
 
 
 @pytest.mark.host_only
-@pytest.mark.parametrize("flux", ["auto", True])
 @pytest.mark.parametrize(
     ("sample", "photons", "excess"),
-    [("ball", 200, 1.08), ("faint", 400, 1.8), ("rod with three columns of air", 1000, 1.4)],
+    [("faint", 400, 1.8), ("rod with three columns of air", 1000, 1.4)],
 )
-def test_air_is_scaled_although_noise_hides_its_curvature(sample, photons, excess, flux):
-    result = reconstruct_raw(counts_of(light_of(sample, photons) / excess), noisy_flat(photons), flux=flux)
-    assert result.report["corrections"]["air_levels"] == pytest.approx([1 / excess] * 2, rel=0.02)
-    assert flux is True or "taken for air" in result.warnings
+def test_air_that_noise_leaves_uncertain_is_refused_with_its_cure(sample, photons, excess):
+    images = counts_of(light_of(sample, photons) / excess), noisy_flat(photons)
+    with pytest.raises(AssertionError, match=r"set corrections\.flux to true.*diameter_mm"):
+        reconstruct_raw(*images)
+    levels = reconstruct_raw(*images, flux=True).report["corrections"]["air_levels"]
+    assert levels == pytest.approx([1 / excess] * 2, rel=0.02)
 
 
 @pytest.mark.host_only
