@@ -135,7 +135,7 @@ class Measurement:
     check: str = ""
 
     def cells(self) -> tuple[str, ...]:
-        return self.scan, self.operation, f"{self.seconds:.3f} s", self.check
+        return self.scan, self.operation, f"{self.seconds:.3g} s", self.check
 
 
 def median_seconds(work: Callable[[], None], runs: int, warm_ups: int) -> float:

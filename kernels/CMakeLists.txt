@@ -26,7 +26,7 @@ if(NOT FDK_HAVE_CUDA)
 endif()
 
 target_sources(fdk_kernels PRIVATE
-    cuda/backend.c cuda/device.c cuda/device_array.c cuda/resources.c cuda/backproject.cu cuda/filter.cu
+    cuda/backend.c cuda/device.c cuda/device_array.c cuda/resources.c cuda/backproject.cu cuda/copy_pieces.cu cuda/filter.cu
     cuda/finish.cu cuda/line_integrals.cu cuda/pack_slices.cu)
 target_sources(fdk_kernels PRIVATE cuda/ray_backend.c cuda/ray_pack.cu cuda/ray_project.cu cuda/ray_transpose.cu)
 # The runtime is linked statically and loads the driver on demand, so one binary runs with or without a GPU.

@@ -229,8 +229,16 @@ bool cuda_open(int ordinal, struct device **result, struct device_info *info, st
     return cuda_leave(&scope, ok);
 }
 
+static void free_texture(struct device *device)
+{
+    if (device->texture.array)
+        cudaFreeArray(device->texture.array);
+    device->texture = (struct texture_memory){0};
+}
+
 static void free_memory(struct device *device)
 {
+    free_texture(device);
     if (device->memory)
         cudaFree(device->memory);
     device->memory = NULL;
@@ -248,6 +256,27 @@ bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *er
     device->memory = memory;
     device->memory_bytes = bytes;
     return true;
+}
+
+bool cuda_take_texture(struct device *device, struct texture_memory *texture, struct error *error)
+{
+    const struct texture_memory *kept = &device->texture;
+    if (kept->array && kept->format.x == texture->format.x && kept->extent.width == texture->extent.width &&
+        kept->extent.height == texture->extent.height && kept->extent.depth == texture->extent.depth) {
+        texture->array = kept->array;
+        device->texture = (struct texture_memory){0};
+        return true;
+    }
+    free_texture(device);
+    return cuda_check(cudaMalloc3DArray(&texture->array, &texture->format, texture->extent,
+                                        cudaArrayLayered | cudaArraySurfaceLoadStore),
+                      "creating the texture", error);
+}
+
+void cuda_return_texture(struct device *device, const struct texture_memory *texture)
+{
+    free_texture(device);
+    device->texture = *texture;
 }
 
 void cuda_return_memory(struct device *device)
@@ -270,7 +299,7 @@ bool cuda_keep_buffers(struct device *device, bool keeps, struct device_info *in
          cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), action, error);
     if (ok) {
         info->free_bytes = free_bytes;
-        info->kept_bytes = device->memory_bytes;
+        info->kept_bytes = device->memory_bytes + device->texture.bytes;
     }
     return cuda_leave(&scope, ok);
 }
@@ -316,12 +345,24 @@ static cudaError_t queue_copy(char *buffer, const struct copy_piece *piece, bool
                              piece->rows, cudaMemcpyDefault, stream);
 }
 
+/* A copy engine moves large pieces as fast as a kernel does, and beside the other kernels. The pieces of one
+ * call are alike, and lie in one array. */
+static bool suits_one_launch(const struct copy_piece *pieces, int count)
+{
+    struct cudaPointerAttributes attributes;
+    return count > 1 && pieces->row_bytes * pieces->rows < MIB &&
+           cudaPointerGetAttributes(&attributes, pieces->memory) == cudaSuccess &&
+           attributes.type == cudaMemoryTypeDevice;
+}
+
 bool cuda_copy(char *buffer, const struct copy_piece *pieces, int count, bool is_inwards, cudaStream_t stream,
                struct error *error)
 {
     cudaError_t status = cudaSuccess;
-    for (int i = 0; !status && i < count; i++)
-        status = queue_copy(buffer, &pieces[i], is_inwards, stream);
+    const bool is_launched = suits_one_launch(pieces, count);
+    for (int i = 0; !status && i < count; i += is_launched ? LAUNCH_PIECES : 1)
+        status = is_launched ? launch_copy_pieces(buffer, pieces + i, int_min(count - i, LAUNCH_PIECES), is_inwards, stream)
+                             : queue_copy(buffer, &pieces[i], is_inwards, stream);
     /* Even after a failure, no piece may be under way when the caller gets its memory back. */
     const cudaError_t waited = cudaStreamSynchronize(stream);
     return cuda_check(status ? status : waited, "copying data", error);

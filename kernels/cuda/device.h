@@ -6,6 +6,14 @@
 
 #include <cuda_runtime_api.h>
 
+/* A layered texture's. */
+struct texture_memory {
+    cudaArray_t array;
+    struct cudaChannelFormatDesc format;
+    struct cudaExtent extent;
+    uint64_t bytes;
+};
+
 struct device {
     int ordinal;
     cudaStream_t stream;                 /* for kernels; it does not synchronise with the default stream */
@@ -14,6 +22,7 @@ struct device {
     bool keeps_buffers;
     void *memory; /* the present configuration's allocation, or the last one's if it is kept */
     uint64_t memory_bytes;
+    struct texture_memory texture; /* the last one that was returned; it is freed with `memory` */
 };
 
 bool cuda_check(cudaError_t status, const char *action, struct error *error);
@@ -49,7 +58,12 @@ bool cuda_measure_link(struct device *device, const struct link_trial *trial, do
 /* Sets device->memory. Memory that was kept is used again if it has exactly that size. */
 bool cuda_reserve_memory(struct device *device, uint64_t bytes, struct error *error);
 
-/* Frees that memory, unless it is to be kept. */
+/* Sets the array of a texture whose other members are set. One that was returned is used again if it has the
+ * same shape. */
+bool cuda_take_texture(struct device *device, struct texture_memory *texture, struct error *error);
+void cuda_return_texture(struct device *device, const struct texture_memory *texture);
+
+/* Frees both kinds of memory, unless they are to be kept. */
 void cuda_return_memory(struct device *device);
 
 /* Copies from the pieces into `buffer`, or back out, and returns when that is done. */

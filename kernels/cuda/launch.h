@@ -107,6 +107,13 @@ struct encode_launch {
 
 cudaError_t launch_encode(const struct encode_launch *launch, cudaStream_t stream);
 
+/* As many as fit a launch's arguments. */
+enum { LAUNCH_PIECES = 96 };
+
+/* As cuda_copy(), for up to LAUNCH_PIECES pieces that lie on the current device, each of under 2 GiB. */
+cudaError_t launch_copy_pieces(char *buffer, const struct copy_piece *pieces, int count, bool is_inwards,
+                               cudaStream_t stream);
+
 /* Lets the filter use that much shared memory on the current device. Fails if this build holds no code that
  * the device can run. */
 cudaError_t load_kernels(int shared_bytes);

@@ -83,20 +83,28 @@ static struct cudaChannelFormatDesc texel_format(int lanes)
     return (struct cudaChannelFormatDesc){16, 16, 16, 16, cudaChannelFormatKindFloat};
 }
 
+static struct texture_memory texture_memory_of(const struct texture_shape *shape, int lanes)
+{
+    /* The driver stores a texture in tiles of 64 bytes by up to 128 rows. */
+    int tile_rows = 8;
+    while (tile_rows < shape->rows && tile_rows < 128)
+        tile_rows *= 2;
+    const int row_bytes = round_up(shape->columns * (lanes == 4 ? 8 : 4), 64);
+    return (struct texture_memory){NULL,
+                                   texel_format(lanes),
+                                   {(size_t)shape->columns, (size_t)shape->rows, (size_t)shape->layers},
+                                   size_times3(row_bytes, round_up(shape->rows, tile_rows), shape->layers)};
+}
+
 uint64_t cuda_bytes_needed(const struct device_setup *setup)
 {
     const struct parameters *parameters = setup->parameters;
     const struct texture_shape shape = texture_shape_of(parameters, &setup->capacity, &setup->limits);
     if (!texture_shape_fits(&shape, &setup->limits))
         return SIZE_OVERFLOW;
-    /* The driver stores a texture in tiles of 64 bytes by up to 128 rows. */
-    int tile_rows = 8;
-    while (tile_rows < shape.rows && tile_rows < 128)
-        tile_rows *= 2;
-    const int row_bytes = round_up(shape.columns * (parameters->layout.lanes == 4 ? 8 : 4), 64);
-    const uint64_t texture_bytes = size_times3(row_bytes, round_up(shape.rows, tile_rows), shape.layers);
     return size_add(lay_out(setup, NULL, &(struct configuration){0}),
-                    size_times(texture_bytes, setup->buffer_counts[BUFFER_FILTERED]));
+                    size_times(texture_memory_of(&shape, parameters->layout.lanes).bytes,
+                               setup->buffer_counts[BUFFER_FILTERED]));
 }
 
 static bool create_stream(cudaStream_t *stream, struct error *error)
@@ -169,20 +177,15 @@ bool cuda_configure(struct device *device, const struct device_setup *setup, str
     return cuda_leave(&scope, cuda_enter(device->ordinal, &scope, error) && configure(device, setup, error));
 }
 
-static bool create_texture(const struct configuration *configuration, struct buffer *buffer,
-                           struct error *error)
+static bool create_texture(struct device *device, struct buffer *buffer, struct error *error)
 {
     static const char action[] = "creating the texture";
-    const struct cudaChannelFormatDesc format = texel_format(configuration->parameters->layout.lanes);
-    const struct cudaExtent extent = {(size_t)configuration->texture_shape.columns,
-                                      (size_t)configuration->texture_shape.rows,
-                                      (size_t)configuration->texture_shape.layers};
-    if (!cuda_check(
-            cudaMalloc3DArray(&buffer->array, &format, extent, cudaArrayLayered | cudaArraySurfaceLoadStore),
-            action, error))
+    const struct configuration *configuration = device->configuration;
+    buffer->texels = texture_memory_of(&configuration->texture_shape, configuration->parameters->layout.lanes);
+    if (!cuda_take_texture(device, &buffer->texels, error))
         return false;
     const struct cudaResourceDesc resource = {.resType = cudaResourceTypeArray,
-                                              .res.array.array = buffer->array};
+                                              .res.array.array = buffer->texels.array};
     const struct cudaTextureDesc sampling = {
         .addressMode = {cudaAddressModeBorder, cudaAddressModeBorder, cudaAddressModeBorder},
         .filterMode = cudaFilterModeLinear,
@@ -213,14 +216,14 @@ static void destroy_event(cudaEvent_t event)
 
 /* Freeing reports no failures: the device may be lost already, and nothing more could be done. No kernel may
  * still be using the buffer. */
-static void destroy_buffer(struct buffer *buffer)
+static void destroy_buffer(struct device *device, struct buffer *buffer)
 {
     if (buffer->texture)
         cudaDestroyTextureObject(buffer->texture);
     if (buffer->surface)
         cudaDestroySurfaceObject(buffer->surface);
-    if (buffer->array)
-        cudaFreeArray(buffer->array);
+    if (buffer->texels.array)
+        cuda_return_texture(device, &buffer->texels);
     destroy_event(buffer->last_use);
     for (int i = 0; i < REPORT_TIMERS; i++) {
         destroy_event(buffer->timers[i].started);
@@ -239,12 +242,12 @@ bool cuda_allocate(struct device *device, enum buffer_kind kind, struct buffer *
         return FAIL(error, "more buffers were requested than the device was configured for");
     struct cuda_scope scope;
     buffer->is_held = cuda_enter(device->ordinal, &scope, error) &&
-                      (kind == BUFFER_FILTERED ? create_texture(configuration, buffer, error)
+                      (kind == BUFFER_FILTERED ? create_texture(device, buffer, error)
                                                : create_events(buffer, error));
     if (buffer->is_held)
         *result = buffer;
     else
-        destroy_buffer(buffer);
+        destroy_buffer(device, buffer);
     return cuda_leave(&scope, buffer->is_held);
 }
 
@@ -254,7 +257,7 @@ void cuda_free(struct device *device, struct buffer *buffer)
     struct error ignored;
     cuda_enter(device->ordinal, &scope, &ignored);
     cudaStreamSynchronize(device->configuration->compute_stream);
-    destroy_buffer(buffer);
+    destroy_buffer(device, buffer);
     cuda_leave(&scope, true);
 }
 
@@ -269,7 +272,7 @@ void cuda_release(struct device *device)
     /* Copies are complete when they return, so only kernels can be under way. */
     cudaStreamSynchronize(configuration->compute_stream);
     for (int i = 0; i < configuration->buffer_count; i++)
-        destroy_buffer(&configuration->buffers[i]);
+        destroy_buffer(device, &configuration->buffers[i]);
     cuda_return_memory(device);
     if (configuration->upload_stream)
         cudaStreamDestroy(configuration->upload_stream);

@@ -23,7 +23,7 @@ struct buffer {
 
     /* A filtered buffer is a layered texture, and its memory holds only what unpacked_bytes_of() describes.
      * It has no event. */
-    cudaArray_t array;
+    struct texture_memory texels;
     cudaSurfaceObject_t surface;
     cudaTextureObject_t texture;
 

@@ -166,14 +166,17 @@ def test_a_thousand_calls_leak_nothing(figure):
     try:
         for _ in range(20):
             ten_calls()
-        before = held_by_process()
-        for _ in range(100):
-            ten_calls()
-        growth = {name: count - before[name] for name, count in held_by_process().items()}
+        held = [held_by_process()]
+        for _ in range(4):
+            for _ in range(25):
+                ten_calls()
+            held.append(held_by_process())
     finally:
         tracemalloc.stop()
-    assert (growth["threads"], growth["files"]) == (0, 0)
-    assert growth["python_kib"] < 20 and figure(growth["resident_kib"]) < 2000
+    growth = {name: np.diff([each[name] for each in held]) for name in held[0]}
+    assert (growth["threads"].sum(), growth["files"].sum()) == (0, 0)
+    # A leak shows in every quarter, whereas the heap and a GPU's driver grow in a few steps.
+    assert growth["python_kib"].sum() < 20 and figure(growth["resident_kib"].min()) < 300, growth
 
 
 @pytest.mark.host_only

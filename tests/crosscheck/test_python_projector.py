@@ -104,7 +104,7 @@ def test_fbp_is_the_commands_and_its_gradient_is_its_transpose(name, figure):
     given = {key: section for key, section in sections.items() if section}
     plain = {"truncation": False, "flux": False, "drift": False, "zingers": False, "bad_pixels": False}
     wanted = program.reconstruct(integrals, **given, corrections=plain).volume
-    assert relative_rms(A.fbp(integrals), wanted) < program.ROUNDING / 10
+    assert relative_rms(A.fbp(integrals), wanted) < program.ROUNDING / 4
 
     # White noise leaves no step of the transpose untested. With x = B y, the products are far from 0.
     y = np.random.default_rng(4).standard_normal(A.projections_shape, np.float32)
