@@ -3,6 +3,7 @@
 #include "api/arrays.h"
 #include "engine/array.h"
 #include "geometry/angle_findings.h"
+#include "geometry/helix.h"
 #include "methods/linear_fbp.h"
 #include "methods/methods.h"
 #include "scan/poses.h"
@@ -12,7 +13,7 @@
 
 struct array_projector {
     struct config config;
-    struct pose *poses;
+    struct pose *poses, *grid_poses; /* in the world, and in the frame of the grid */
     struct ray_problem problem;
 
     /* From the first call on. */
@@ -36,6 +37,8 @@ static bool check_untransformed(const struct projections_config *projections, st
                       : projections->bin > 1                     ? "bin"
                       : projections->every > 1                   ? "every"
                       : projections->leave_out.count             ? "leave_out"
+                      : projections->has_range                   ? "range"
+                      : projections->has_windows                 ? "windows"
                                                                  : NULL;
     return !key ||
            REFUSE(error,
@@ -44,19 +47,29 @@ static bool check_untransformed(const struct projections_config *projections, st
                   key);
 }
 
+static bool analyse_orbit(const struct array_projector *projector, const struct pose *poses,
+                          struct orbit *orbit, struct error *error)
+{
+    const struct ray_problem *problem = &projector->problem;
+    if (!orbit_analyse(poses, problem->view_count, problem->columns, problem->rows, orbit, error))
+        return false;
+    if (orbit->kind == ORBIT_HELIX)
+        helix_choose_formula(projector->config.helix_formula, orbit);
+    return true;
+}
+
 /* A volume that is left open is the one that a reconstruction would have. */
 static bool resolve_grid(struct array_projector *projector, const struct observer *observer,
                          struct error *error)
 {
-    const struct ray_problem *problem = &projector->problem;
     struct volume_request *volume = &projector->config.volume;
     if (volume->has_size && volume->has_voxel)
         return true;
     struct orbit orbit;
     const bool ok =
-        (orbit_analyse(problem->poses, problem->view_count, problem->columns, problem->rows, &orbit, error) ||
+        (analyse_orbit(projector, projector->poses, &orbit, error) ||
          WITHIN(error, "give volume.size and volume.voxel_mm, since this geometry has no default volume")) &&
-        field_resolve_volume(problem->poses, &orbit, problem->rows, observer, volume, error);
+        field_resolve_volume(&orbit, observer, volume, error);
     orbit_free(&orbit);
     return ok;
 }
@@ -79,10 +92,15 @@ static bool state_problem(struct array_projector *projector, const int64_t shape
         !geometry_poses(&config->geometry, &problem->view_count, problem->columns, problem->rows,
                         &projector->poses, error))
         return false;
-    problem->poses = projector->poses;
+    if (projector->poses->is_arc)
+        return REFUSE(error, "geometry.detector_shape is \"arc\", and a projector needs a flat detector");
     if (!resolve_grid(projector, observer, error))
         return false;
-    problem->grid = config->volume.grid;
+    problem->poses = projector->grid_poses =
+        poses_in_grid_frame(projector->poses, problem->view_count, &config->volume.grid);
+    if (!problem->poses)
+        return OUT_OF_MEMORY(error, "the poses");
+    problem->grid = grid_unturned(config->volume.grid);
     /* Only to refuse degenerate poses now, and not in the first call. */
     struct ray_parameters parameters;
     const bool ok = ray_parameters_create(problem, &parameters, error);
@@ -126,6 +144,7 @@ void array_projector_destroy(struct array_projector *projector)
         return;
     close_devices(projector);
     free(projector->poses);
+    free(projector->grid_poses);
     config_free(&projector->config);
     free(projector);
 }
@@ -161,8 +180,8 @@ static bool open_devices(struct array_projector *projector, int preferred_gpu,
            forward_model_open(&projector->problem, &projector->resources, observer, &projector->model, error);
 }
 
-/* Filtered backprojection needs a circular orbit, which the other steps do not, so this waits for its first
- * use. */
+/* Filtered backprojection needs an orbit about the axis, which the other steps do not, so this waits for its
+ * first use. */
 static bool state_fbp_problem(struct array_projector *projector, const struct observer *observer,
                               struct error *error)
 {
@@ -181,12 +200,11 @@ static bool state_fbp_problem(struct array_projector *projector, const struct ob
             &projector->resources.devices, config->compute.symmetry, &rays->grid, rays->view_count)};
     if (!problem->poses)
         return OUT_OF_MEMORY(error, "the poses");
-    memcpy(problem->poses, rays->poses, pose_bytes);
-    memcpy(problem->filter.averaged_mm, rays->grid.voxel_mm, sizeof rays->grid.voxel_mm);
-    if (!orbit_analyse(problem->poses, rays->view_count, rays->columns, rays->rows, &problem->orbit, error) ||
+    memcpy(problem->poses, projector->poses, pose_bytes);
+    grid_upright_voxel_mm(&config->volume.grid, problem->filter.averaged_mm);
+    if (!analyse_orbit(projector, problem->poses, &problem->orbit, error) ||
         !orbit_check_angles(&problem->orbit, config->accept, observer, error) ||
-        !field_resolve_volume(problem->poses, &problem->orbit, rays->rows, observer, &problem->volume,
-                              error)) {
+        !field_resolve_volume(&problem->orbit, observer, &problem->volume, error)) {
         problem_free(problem);
         return WITHIN(error, "filtered backprojection");
     }

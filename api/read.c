@@ -79,15 +79,19 @@ static cJSON *settings_of_line_integrals(const struct job *job)
     }
     cJSON *settings = json_with(cJSON_CreateObject(), "projections",
                                 json_with(cJSON_CreateObject(), "values", cJSON_CreateString("attenuation")));
-    /* Of the corrections, only the extension of truncated rows is still to come. */
-    static const char *const applied[] = {"bad_pixels", "zingers", "flux", "drift"};
+    /* Of the corrections, only the extension of truncated rows and the cone correction are still to come. */
+    static const char *const applied[] = {"bad_pixels", "zingers", "flux", "drift", "stack"};
     cJSON *all = config_section_to_json(&job->config, "corrections");
     cJSON *corrections = json_with(cJSON_CreateObject(), "truncation",
                                    cJSON_DetachItemFromObjectCaseSensitive(all, "truncation"));
+    corrections = json_with(corrections, "cone", cJSON_CreateBool(job->config.corrections.cone));
     cJSON_Delete(all);
     for (int i = 0; i < COUNT_OF(applied); i++)
         corrections = json_with(corrections, applied[i], cJSON_CreateFalse());
-    settings = json_with(settings, "geometry", json_with(cJSON_CreateObject(), "vectors", vectors));
+    cJSON *geometry = json_with(cJSON_CreateObject(), "vectors", vectors);
+    if (job->problem.poses->is_arc)
+        geometry = json_with(geometry, "detector_shape", cJSON_CreateString("arc"));
+    settings = json_with(settings, "geometry", geometry);
     return json_with(settings, "corrections", corrections);
 }
 
@@ -106,13 +110,19 @@ static cJSON *settings_of_images(const struct job *job)
         cJSON_DeleteItemFromObjectCaseSensitive(projections, "darks");
     cJSON *settings = json_with(cJSON_CreateObject(), "projections", projections);
     settings = with_section(with_section(settings, job, "geometry"), job, "corrections");
-    const char *table = geometry_table_path(geometry);
-    const char *key = geometry->has_vectors ? "vectors" : geometry->has_matrices ? "matrices" : "angles_deg";
-    if (!table ||
-        json_put(cJSON_GetObjectItemCaseSensitive(settings, "geometry"), key, cJSON_CreateString(table)))
-        return settings;
-    cJSON_Delete(settings);
-    return NULL;
+    const char *keys[GEOMETRY_TABLES] = {geometry->has_vectors    ? "vectors"
+                                         : geometry->has_matrices ? "matrices"
+                                                                  : "angles_deg",
+                                         "heights_mm"};
+    for (int table = 0; table < GEOMETRY_TABLES; table++) {
+        const char *path = geometry_table_path(geometry, table);
+        if (path && !json_put(cJSON_GetObjectItemCaseSensitive(settings, "geometry"), keys[table],
+                              cJSON_CreateString(path))) {
+            cJSON_Delete(settings);
+            return NULL;
+        }
+    }
+    return settings;
 }
 
 static bool read_examined(struct job *job, const struct array_supplier *outputs, struct session *session,
@@ -163,8 +173,10 @@ static cJSON *volume_json(const struct volume_facts *facts)
     cJSON *volume = json_with(cJSON_CreateObject(), "size", cJSON_CreateIntArray(facts->grid.size, 3));
     if (facts->has_spacing)
         volume = json_with(volume, "voxel_mm", json_numbers(facts->grid.voxel_mm, 3));
-    if (facts->has_origin && !facts->is_turned)
+    if (facts->has_origin && !facts->is_skewed)
         volume = json_with(volume, "center_mm", json_numbers(facts->grid.center_mm, 3));
+    if (grid_is_turned(&facts->grid))
+        volume = json_with(volume, "rotate_deg", json_numbers(facts->grid.rotate_deg, 3));
     return json_with(json_with(cJSON_CreateObject(), "volume", volume), "unit",
                      facts->is_ours ? cJSON_CreateString(encoding_unit(&facts->encoding))
                                     : cJSON_CreateNull());
@@ -188,11 +200,11 @@ bool operation_read_volume(const char *path, const struct array_supplier *output
                                       .read = read_slice_rows,
                                       .context = reader,
                                       .cost.is_sequential = volume_reader_cost(reader).is_sequential};
-        if (facts->is_turned)
-            observer_note(
-                &session->observer, NOTE_WARNING,
-                "the axes of %s do not run along x, y and z; the array has its voxels as they are stored",
-                path);
+        if (facts->is_skewed)
+            observer_note(&session->observer, NOTE_WARNING,
+                          "the axes of %s are mirrored or not perpendicular; the array has its voxels as "
+                          "they are stored",
+                          path);
         observer_stage(&session->observer, "reading");
         ok = array_supply_copy(outputs, ARRAY_VOLUME, &slices, pool, &session->observer, error);
         observer_stage(&session->observer, NULL);

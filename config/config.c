@@ -181,6 +181,10 @@ bool config_read(const struct config_request *request, struct config *config, st
         return prefix_refusal(&reader, request);
     if (config->geometry.shift_origin == ORIGIN_AUTO)
         config->geometry.shift_factor = 1;
+    struct scanner *scanner = &config->geometry.scanner;
+    if (config->geometry.beam == BEAM_PARALLEL)
+        scanner->source_to_axis_mm = scanner->source_to_detector_mm =
+            PARALLEL_SOURCE_PX * scanner->pixel_mm[0];
     if (config->import)
         fill_stated_alignment(config);
     return true;

@@ -87,6 +87,19 @@ const struct key config_keys[] = {
      .shape = "[first projection, last projection]", .default_words = "those that are found to be bad",
      .help = "Projections that are not used, counted from 0 before `every` is applied. The others keep their "
              "angles. Bad projections that a run finds are added."},
+    {"projections.range", &kind_wholes, MEMBER(projections.range), BETWEEN(0, MOST_VIEWS), FLAG(projections.has_range),
+     .shape = "[first projection, last projection]", .default_words = "all",
+     .help = "Uses only these projections, counted from 0 before `every` is applied. They keep their angles."},
+    {"projections.windows", &kind_section, FLAG(projections.has_windows), .default_words = "one volume",
+     .role = ROLE_THIS_RUN_ONLY,
+     .help = "Makes a time series: one volume for each window of consecutive projections. The volumes are numbered "
+             "from 0, before the extension of `output.path`."},
+    {"projections.windows.count", &kind_whole, MEMBER(projections.windows.count), BETWEEN(2, MOST_VIEWS),
+     .need = NEED_IN_OBJECT,
+     .help = "The number of projections in a window, before `every` is applied."},
+    {"projections.windows.step", &kind_whole, MEMBER(projections.windows.step), BETWEEN(1, MOST_VIEWS),
+     .default_words = "`count`",
+     .help = "The number of projections from the start of one window to that of the next."},
     {"projections.raw", &kind_section, FLAG(projections.has_raw), .default_words = "the files have headers",
      .help = "The layout of raw image files, which have no header that fdkrecon can read."},
     {"projections.raw.size", &kind_wholes, MEMBER(projections.raw.size), BETWEEN(1, LONGEST_SIDE),
@@ -106,10 +119,10 @@ const struct key config_keys[] = {
      .help = "The scan geometry. Values in pixels refer to the image after rotation and flips, but before "
              "cropping and binning."},
     {"geometry.source_to_axis_mm", &kind_number, MEMBER(geometry.scanner.source_to_axis_mm), POSITIVE,
-     .need = NEED_WITHOUT_POSES, .rigid_only = true,
+     .need = NEED_FOR_RIGID_CONE, .rigid_only = true,
      .help = "The distance from the focal spot to the rotation axis."},
     {"geometry.source_to_detector_mm", &kind_number, MEMBER(geometry.scanner.source_to_detector_mm), POSITIVE,
-     .need = NEED_WITHOUT_POSES, .rigid_only = true,
+     .need = NEED_FOR_RIGID_CONE, .rigid_only = true,
      .help = "The distance from the focal spot to the detector. It cannot be less than `source_to_axis_mm`."},
     {"geometry.pixel_mm", &kind_number_or_each, MEMBER(geometry.scanner.pixel_mm), POSITIVE,
      .shape = "[width, height]", .need = NEED_WITHOUT_VECTORS,
@@ -148,6 +161,24 @@ const struct key config_keys[] = {
      .default_json = "0", .rigid_only = true,
      .help = "The detector's rotation about the horizontal. Positive means that its bottom edge is farther from "
              "the source."},
+    {"geometry.feed_mm_per_turn", &kind_number, MEMBER(geometry.feed_mm_per_turn), ANY, .default_json = "0",
+     .rigid_only = true,
+     .help = "For a helix: how far source and detector rise along the sample for each 360 of `angles_deg`, before "
+             "`direction` is applied. They are at z = 0 midway between the least and the greatest angle."},
+    {"geometry.heights_mm", &kind_heights, MEMBER(geometry.heights), ANY, FLAG(geometry.has_heights),
+     .rigid_only = true,
+     .help = "Instead: the z of source and detector in each projection, for a stack of circles or an uneven helix."},
+    {"geometry.laminography_deg", &kind_number, MEMBER(geometry.scanner.laminography_deg), BETWEEN(-70, 70),
+     .default_json = "0", .rigid_only = true,
+     .help = "For laminography: source and detector are swung together about the origin until the central ray "
+             "climbs by this angle."},
+    {"geometry.detector_shape", &kind_word, MEMBER(geometry.scanner.detector_shape), CHOICES("flat", "arc"),
+     .default_json = "\"flat\"",
+     .help = "An `\"arc\"` is a cylinder about the upright line through the source. Its pixel width and its "
+             "centre of rotation are measured along the arc."},
+    {"geometry.beam", &kind_word, MEMBER(geometry.beam), CHOICES("cone", "parallel"), .default_json = "\"cone\"",
+     .help = "A `\"parallel\"` beam has no distances. In `vectors`, its direction then takes the source's place, as "
+             "in ASTRA's `parallel3d_vec`."},
     {"geometry.shifts_px", &kind_shifts, AT(geometry), ANY, FLAG(geometry.has_shifts), .rigid_only = true,
      .help = "For a detector that moves sideways during the scan: its shift to the right in each projection, in "
              "columns. The rotation axis then appears that far to the left."},
@@ -215,6 +246,15 @@ const struct key config_keys[] = {
      .default_words = "measured from the projections",
      .help = "For each projection, how many unbinned pixels the sample's image lies from where the geometry puts "
              "it."},
+    {"corrections.stack", &kind_option, MEMBER(corrections.stack), .default_json = "true",
+     .help = "Measures the true offsets between the parts of a stack where they overlap, and corrects those that "
+             "are clearly wrong."},
+    {"corrections.stack.offsets_mm", &kind_number_rows, MEMBER(corrections.stack.offsets_mm), BETWEEN(-1e6, 1e6),
+     .shape = "[x, y, z]", FLAG(corrections.stack.has_offsets), .default_words = "measured from the projections",
+     .help = "For each part, from the lowest up: how far its source and detector lie from where the geometry puts "
+             "them."},
+    {"corrections.cone", &kind_switch, MEMBER(corrections.cone), .default_json = "true", .format_1_json = "false",
+     .help = "Adds the terms that FDK lacks away from the central plane, for a circle or a stack."},
     {"corrections.beam_hardening", &kind_polynomial, AT(corrections.beam_hardening), ANY,
      .help = "Corrects beam hardening by replacing each line integral p with c1 p + c2 p^2 + ... A Nikon file "
              "supplies its own coefficients."},
@@ -223,7 +263,11 @@ const struct key config_keys[] = {
      .help = "How the volume is computed from the projections."},
     {"method.name", &kind_word, MEMBER(method), .choices = (const char *const[]){METHODS(METHOD_NAME) NULL},
      .default_json = "\"fbp\"",
-     .help = "`\"fbp\"` is filtered backprojection, by the formula of Feldkamp, Davis and Kress (FDK)."},
+     .help = "`\"fbp\"` is filtered backprojection: that of Feldkamp, Davis and Kress (FDK), or a formula for helices."},
+    {"method.helix", &kind_word, MEMBER(helix_formula), CHOICES("auto", "exact", "weighted"),
+     .default_json = "\"auto\"",
+     .help = "The formula for a helix: Katsevich's `\"exact\"` one, or `\"weighted\"` FBP, which uses all the dose. "
+             "`\"auto\"` takes the second for a low or uneven pitch, and for an offset detector."},
 
     {"filter", &kind_section,
      .help = "The reconstruction filter: a ramp, multiplied by a window."},
@@ -249,6 +293,9 @@ const struct key config_keys[] = {
     {"volume.center_mm", &kind_numbers, MEMBER(volume.grid.center_mm), ANY, .shape = "[x, y, z]",
      FLAG(volume.has_center), .default_words = "the origin; without `size`, the middle of the field of view",
      .help = "The position of the volume's centre."},
+    {"volume.rotate_deg", &kind_numbers, MEMBER(volume.grid.rotate_deg), BETWEEN(-360, 360), .shape = "[x, y, z]",
+     .default_json = "[0, 0, 0]",
+     .help = "Turns the grid about its centre, right-handed: about the world's x, then its y, then its z."},
     {"volume.mask", &kind_switch, MEMBER(volume.mask), .default_json = "true",
      .help = "Sets the voxels outside the field of view to 0: those that fall beside, above or below the "
              "detector in some projections."},

@@ -20,6 +20,7 @@ enum need {
     NEED_NEVER,
     NEED_WITHOUT_ARRAY,   /* unless the caller supplies the projections */
     NEED_WITHOUT_POSES,   /* unless geometry.vectors or geometry.matrices is given */
+    NEED_FOR_RIGID_CONE,  /* likewise, and unless the beam is parallel, which refuses it */
     NEED_WITHOUT_VECTORS, /* matrices do not hold the pixel's size */
     NEED_TO_RECONSTRUCT,
     NEED_TO_SIMULATE,

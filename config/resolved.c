@@ -95,7 +95,7 @@ static bool move_paths(const struct move *move, cJSON *section, const char *name
 static bool holds_paths(const struct key *key)
 {
     return key->kind == &kind_path || key->kind == &kind_files || key->kind == &kind_field ||
-           key->kind == &kind_angles || key->kind == &kind_poses;
+           key->kind == &kind_angles || key->kind == &kind_poses || key->kind == &kind_heights;
 }
 
 /* The volume lies beside its saved config, so its path is just its name. */

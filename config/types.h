@@ -47,6 +47,11 @@ struct projections_config {
     int crop[4]; /* left, top, right, bottom */
     int bin, every;
     struct number_rows leave_out;
+    bool has_range, has_windows;
+    int range[2]; /* the first and the last projection */
+    struct {
+        int count, step; /* a step of 0 stands for the count */
+    } windows;
     bool has_raw;
     struct raw_layout raw;
 };
@@ -97,17 +102,23 @@ struct undecided {
 
 enum { POSE_NUMBERS = 12 };
 
-/* Twelve numbers for each projection, either listed or in a file. */
-struct pose_records {
+/* A pose or a height for each projection, either listed or in a file. */
+struct view_records {
     double *numbers;
     int count;
     char *path;
 };
 
+enum beam { BEAM_CONE, BEAM_PARALLEL };
+
 /* Either a rigid scanner with angles, or one of the two kinds of poses. */
 struct geometry_config {
-    struct scanner scanner;
+    struct scanner scanner; /* for a parallel beam, with the distances of PARALLEL_SOURCE_PX */
     struct angles_config angles;
+    enum beam beam;
+    double feed_mm_per_turn;
+    bool has_heights;
+    struct view_records heights;
     enum direction direction;
     enum origin axis_offset_origin, axis_tilt_origin, row_offset_origin;
     bool has_shifts;
@@ -116,7 +127,7 @@ struct geometry_config {
     enum origin shift_origin;
 
     bool has_vectors, has_matrices; /* with matrices, scanner.pixel_mm is set too */
-    struct pose_records vectors, matrices;
+    struct view_records vectors, matrices;
 
     bool has_stated;
     struct stated_alignment stated;
@@ -136,10 +147,13 @@ static inline bool geometry_seeks_alignment(const struct geometry_config *geomet
             geometry->row_offset_origin == ORIGIN_AUTO || geometry->direction == DIRECTION_AUTO);
 }
 
-/* The file of angles or poses, or NULL. */
-static inline const char *geometry_table_path(const struct geometry_config *geometry)
+enum { GEOMETRY_TABLES = 2 };
+
+/* Table 0 is the file of angles or poses, and table 1 that of heights. NULL if there is none. */
+static inline const char *geometry_table_path(const struct geometry_config *geometry, int table)
 {
-    return geometry->angles.path    ? geometry->angles.path
+    return table                    ? geometry->heights.path
+           : geometry->angles.path  ? geometry->angles.path
            : geometry->vectors.path ? geometry->vectors.path
                                     : geometry->matrices.path;
 }
@@ -174,7 +188,13 @@ struct corrections_config {
         bool has_shifts;
         struct number_rows shifts_px;
     } drift;
+    struct {
+        enum correction_mode mode;
+        bool has_offsets;
+        struct number_rows offsets_mm;
+    } stack;
     struct polynomial beam_hardening;
+    bool cone;
 };
 
 struct watch_config {
@@ -224,6 +244,7 @@ struct config {
     struct geometry_config geometry;
     struct corrections_config corrections;
     int method; /* its row in methods/methods.h */
+    enum helix_formula helix_formula;
     struct {
         enum ramp_window window;
         double cutoff;

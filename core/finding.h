@@ -23,6 +23,7 @@
     /* The angles that it covers. */ \
     ROW(SHORT_ARC, "short-arc") \
     ROW(ANGLE_GAPS, "angle-gaps") \
+    ROW(STEEP_PITCH, "steep-pitch") \
     ROW(NARROW_FIELD, "narrow-field") \
     ROW(SMALL_OVERLAP, "small-overlap") \
     /* Its projections. */ \
@@ -31,6 +32,7 @@
     ROW(STUCK_STAGE, "stuck-stage") \
     ROW(BROKEN_SERIES, "broken-series") \
     ROW(DRIFT, "drift") \
+    ROW(STACK_OFFSETS, "stack-offsets") \
     /* The beam and the detector. */ \
     ROW(NO_AIR, "no-air") \
     ROW(SATURATION, "saturation") \

@@ -8,6 +8,11 @@ struct vector {
     double x, y, z;
 };
 
+static inline struct vector vector_of(const double numbers[3])
+{
+    return (struct vector){numbers[0], numbers[1], numbers[2]};
+}
+
 static inline double to_radians(double angle_deg)
 {
     return angle_deg * (M_PI / 180);

@@ -1,6 +1,7 @@
 #include "engine/budget.h"
 
 #include "core/text.h"
+#include "engine/resampled_source.h"
 
 #include <inttypes.h>
 
@@ -55,11 +56,14 @@ uint64_t budget_source_bytes(const struct source *source)
 static void fill_request(const struct workload *workload, const struct resources *resources,
                          struct plan_request *request)
 {
-    const struct source *source = workload->source;
+    const struct parameters *parameters = workload->parameters;
+    struct resampled_source resampled;
+    const struct source *real = workload->source, *source = resampled_source_of(parameters, real, &resampled);
     const struct device_set *devices = &resources->devices;
-    const struct pixel_gain *gains = workload->parameters->gains;
     const uint64_t gain_bytes =
-        gains ? (uint64_t)source->columns * (uint64_t)source->rows * sizeof *gains : 0;
+        parameters->gains || parameters->real_detector.gains
+            ? (uint64_t)real->columns * (uint64_t)real->rows * sizeof *parameters->gains
+            : 0;
     *request = (struct plan_request){.parameters = workload->parameters,
                                      .footprint = workload->footprint,
                                      .worker_count = devices->count,
@@ -69,7 +73,8 @@ static void fill_request(const struct workload *workload, const struct resources
                                      .wanted_slices = workload->wanted_slices,
                                      .sink_cost = workload->sink_cost,
                                      .host_budget_bytes = budget_host_bytes(resources),
-                                     .host_held_bytes = budget_source_bytes(source) + gain_bytes,
+                                     .host_held_bytes = budget_source_bytes(source) + gain_bytes +
+                                                        field_shape_bytes(&parameters->cone_field),
                                      .source_cost = source->cost};
     for (int i = 0; i < devices->count; i++) {
         const struct worker_device *entry = &devices->entries[i];

@@ -54,7 +54,7 @@ bool engine_reconstruct(const struct problem *problem, const struct source *sour
     struct footprint footprint;
     struct plan plan = {0};
     const struct workload workload = {&parameters, &footprint, .source = source};
-    const struct pipeline_setup setup = {&parameters, &plan, source, sink, resources, observer};
+    const struct pipeline_setup setup = {&parameters, &plan, source, sink, resources, .observer = observer};
     const bool ok = problem->method->prepare(problem, observer, &parameters, &footprint, error) &&
                     engine_plan(&workload, resources, observer, &plan, error) &&
                     problem->method->run(&setup, report, error);

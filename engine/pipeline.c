@@ -1,5 +1,6 @@
 #include "engine/pipeline.h"
 
+#include "engine/resampled_source.h"
 #include "engine/worker.h"
 #include "kernels/device_array.h"
 
@@ -225,8 +226,11 @@ static bool await_array(const struct strided_array *array, struct error *error)
     return !array || array->device == ARRAY_ON_HOST || device_array_await(array, error);
 }
 
-bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *report, struct error *error)
+bool pipeline_run(const struct pipeline_setup *given, struct pipeline_report *report, struct error *error)
 {
+    struct resampled_source resampled;
+    struct pipeline_setup copy = *given, *setup = &copy;
+    copy.source = resampled_source_of(given->parameters, given->source, &resampled);
     *report = (struct pipeline_report){0};
     const struct plan *plan = setup->plan;
     const int worker_count = setup->resources->devices.count, threads = pool_threads(setup->resources->pool);
@@ -241,7 +245,7 @@ bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *re
         mutex_init(&pipeline.device_locks[i]);
     struct worker *workers = calloc((size_t)worker_count, sizeof *workers);
     struct collector collector = {&pipeline, workers, .report = report};
-    bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) && await_array(setup->source->array, error) &&
+    bool ok = (workers || OUT_OF_MEMORY(error, "the workers")) && await_array(given->source->array, error) &&
               await_array(setup->sink->array, error) && dispatch_create(setup, &pipeline.dispatch, error) &&
               row_cache_create(setup->source, plan, &pipeline.cache, error);
     if (ok) {

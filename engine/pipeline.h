@@ -28,6 +28,6 @@ static inline double pipeline_report_gups(const struct pipeline_report *report)
     return report->backproject_seconds > 0 ? 1e-9 * report->updates / report->backproject_seconds : 0;
 }
 
-bool pipeline_run(const struct pipeline_setup *setup, struct pipeline_report *report, struct error *error);
+bool pipeline_run(const struct pipeline_setup *given, struct pipeline_report *report, struct error *error);
 
 #endif

@@ -49,7 +49,9 @@ static struct slab_sizing preferred_sizing(const struct plan_request *request)
     const int most_pieces = most_pieces_of(request);
     const int pieces =
         size_count(size_times(slice_bytes, size), LEAST_PIECE_BYTES, 1, int_min(PIECES, most_pieces));
-    const int height = round_up(divide_up(size, pieces), multiple);
+    const int tallest = slab_most_slices(parameters);
+    const int height =
+        round_up(divide_up(size, tallest ? int_max(pieces, divide_up(size, tallest)) : pieces), multiple);
     const int by_bytes = pieces == most_pieces
                              ? height
                              : size_count(LEAST_PIECE_BYTES, slice_bytes, divide_up(height, 2), height);
@@ -334,8 +336,9 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
         return OUT_OF_MEMORY(error, "the plan");
     list_slabs(request->parameters, plan);
     /* A source in memory needs no cache, unless only some slices are wanted, as by an MPI rank: its few
-     * slabs' rows mostly overlap. */
-    if (!request->source_cost.is_in_memory || request->wanted_slices)
+     * slabs' rows mostly overlap. The slabs of a stack or a helix share views instead of rows. */
+    if ((!request->source_cost.is_in_memory || request->wanted_slices) &&
+        !height_weights_apply(&request->parameters->heights))
         size_cache(request, plan);
     return true;
 }

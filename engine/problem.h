@@ -37,6 +37,7 @@ struct problem {
     struct detector_response detector;
     struct truncation truncation;
     struct filter filter;
+    bool corrects_cone;
 
     struct volume_request volume; /* with nothing left open */
     struct encoding encoding;

@@ -197,11 +197,16 @@ static enum outcome compute_slab(struct worker *worker, struct error *error)
         outcome = worker->array ? feed_from_array(worker, error) : feed_from_source(worker, error);
     struct error ignored;
     ring_buffer_await_all(&worker->ring, &ignored);
+    const struct field_supplier *supplier = &pipeline->setup->cone_field;
+    const float *field = NULL;
+    if (outcome == OUTCOME_DONE && supplier->get && slab->computed_slices.count > 0 &&
+        !supplier->get(supplier->context, pipeline->setup, &field, error))
+        outcome = OUTCOME_RUN_FAILED;
     if (outcome == OUTCOME_DONE && dispatch_is_withdrawn(pipeline->dispatch, worker->index))
         outcome = OUTCOME_WITHDRAWN;
     if (outcome == OUTCOME_DONE) {
         mutex_lock(device_lock_of(worker));
-        if (!workspace_end_slab(&worker->workspace, buffer, slab, error))
+        if (!workspace_end_slab(&worker->workspace, buffer, slab, field, error))
             outcome = OUTCOME_DEVICE_FAILED;
         mutex_unlock(device_lock_of(worker));
     }

@@ -98,10 +98,12 @@ bool workspace_add_batch(struct workspace *workspace, int buffer, const struct s
                                 target->report, error);
 }
 
-bool workspace_end_slab(struct workspace *workspace, int buffer, const struct slab *slab, struct error *error)
+bool workspace_end_slab(struct workspace *workspace, int buffer, const struct slab *slab, const float *field,
+                        struct error *error)
 {
     const struct slab_buffer *target = &workspace->slabs[buffer];
-    return workspace->backend->mask(workspace->device, slab, target->sums, error) &&
+    return (!field || workspace->backend->add_field(workspace->device, slab, field, target->sums, error)) &&
+           workspace->backend->mask(workspace->device, slab, target->sums, error) &&
            workspace->backend->encode(workspace->device, target->sums, slab->slices.count, target->encoded,
                                       target->report, error);
 }

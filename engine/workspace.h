@@ -51,8 +51,8 @@ bool workspace_load(struct workspace *workspace, const struct slab *slab, struct
 bool workspace_add_batch(struct workspace *workspace, int buffer, const struct slab *slab, struct span views,
                          struct error *error);
 
-/* Masks and encodes the slab. */
-bool workspace_end_slab(struct workspace *workspace, int buffer, const struct slab *slab,
+/* Adds the values of the cone field unless they are NULL, and masks and encodes the slab. */
+bool workspace_end_slab(struct workspace *workspace, int buffer, const struct slab *slab, const float *field,
                         struct error *error);
 
 bool workspace_await_slab(const struct workspace *workspace, int buffer, struct slab_report *report,

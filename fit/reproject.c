@@ -50,7 +50,7 @@ static struct grid grid_of(const struct problem *problem, const struct coarse_st
     const int side = 2 * (int)ceil(radius_mm / across_mm);
     return (struct grid){{side, side, int_max((int)ceil((ends_mm[1] - ends_mm[0]) / down_mm), 2)},
                          {across_mm, across_mm, down_mm},
-                         {0, 0, orbit->height_mm + (ends_mm[0] + ends_mm[1]) / 2}};
+                         .center_mm = {0, 0, orbit->height_mm + (ends_mm[0] + ends_mm[1]) / 2}};
 }
 
 /* The images that make the volume. */

@@ -77,7 +77,9 @@ static bool check_arc(const struct orbit *orbit, struct finding_set accepted, co
                       struct error *error)
 {
     const double needed_rad = M_PI + 2 * orbit->narrow_fan_rad;
-    if (orbit->is_closed || orbit->arc_rad + orbit->step_rad / 2 >= needed_rad)
+    /* A parallel beam's half turn ends a step before its first projection recurs. */
+    const double spare_rad = orbit->narrow_fan_rad < 1e-4 ? 1.5 * orbit->step_rad : orbit->step_rad / 2;
+    if (orbit->is_closed || orbit->arc_rad + spare_rad >= needed_rad)
         return true;
     /* Each view stands for one step, so 4 views 45 degrees apart cover 180. */
     if (orbit->arc_rad + orbit->step_rad < to_radians(LEAST_ARC_DEG))
@@ -122,11 +124,57 @@ static bool check_gaps(const struct orbit *orbit, struct finding_set accepted,
     return true;
 }
 
+/* Rounded down, so that the figure in the message does. */
+static double in_three_digits(double value)
+{
+    const double unit = pow(10, floor(log10(value)) - 2);
+    return floor(value / unit) * unit;
+}
+
+static bool check_helix(const struct orbit *orbit, struct finding_set accepted,
+                        const struct observer *observer, struct error *error)
+{
+    const struct helix *helix = &orbit->helix;
+    const double limit_mm = helix->limits_mm[helix->formula];
+    const bool has_other_formula = helix->most_pitch_mm <= helix->limits_mm[HELIX_AUTO];
+    if (limit_mm == 0)
+        return REFUSE(
+            error, "%s%s",
+            helix->formula == HELIX_EXACT
+                ? "Katsevich's formula needs a centred detector, and a source that climbs throughout"
+            : orbit->arc_rad < 2 * M_PI ? "weighted FBP needs a helix of at least a full turn"
+                                        : "the detector is too low for a helix",
+            has_other_formula ? "; set method.helix to \"auto\"" : "");
+    if (helix->most_pitch_mm > limit_mm * (1 + 1e-9) &&
+        !finding_refuse(observer, accepted, FINDING_STEEP_PITCH, error,
+                        "the helix climbs by %s%.4g mm in a turn, which leaves gaps: the greatest pitch that "
+                        "would do is %g mm%s. "
+                        "Check geometry.feed_mm_per_turn or the heights, or scan again",
+                        helix->is_even ? "" : "up to ", helix->most_pitch_mm, in_three_digits(limit_mm),
+                        has_other_formula           ? ", unless method.helix is \"auto\""
+                        : orbit->is_offset_detector ? " with this offset detector"
+                                                    : ""))
+        return false;
+    if (orbit->gap_rad <= fmax(GAP_STEPS * orbit->step_rad, to_radians(2)))
+        return true;
+    const bool is_gross = orbit->gap_rad - orbit->step_rad > to_radians(WIDEST_GAP_DEG);
+    return finding_refuse(
+        observer, is_gross ? accepted : FINDINGS_ALL, FINDING_ANGLE_GAPS, error,
+        "the angles have a gap of %.4g degrees after %.4g, where the usual step is %.4g; expect "
+        "streaks in the slices at that height",
+        to_degrees(orbit->gap_rad), to_degrees(orbit->gap_start_rad), to_degrees(orbit->step_rad));
+}
+
 bool orbit_check_angles(const struct orbit *orbit, struct finding_set accepted,
                         const struct observer *observer, struct error *error)
 {
-    if (!check_arc(orbit, accepted, observer, error) || !check_gaps(orbit, accepted, observer, error))
-        return false;
+    if (orbit->kind == ORBIT_HELIX)
+        return check_helix(orbit, accepted, observer, error);
+    for (int part = 0; part < int_max(orbit->part_count, 1); part++) {
+        const struct orbit *circle = orbit->part_count ? &orbit->parts[part] : orbit;
+        if (!check_arc(circle, accepted, observer, error) || !check_gaps(circle, accepted, observer, error))
+            return orbit->part_count && WITHIN(error, "the part at z = %.4g mm", circle->height_mm);
+    }
     if (!orbit->is_closed && orbit->is_offset_detector)
         finding_warn(
             observer, FINDING_NARROW_FIELD,

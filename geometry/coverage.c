@@ -1,5 +1,7 @@
 #include "geometry/coverage.h"
 
+#include "geometry/stack.h"
+
 /* A voxel that lies on the edge itself counts as seen, whatever the rounding. */
 static const double EDGE_SLACK_PX = 0.05;
 
@@ -39,8 +41,34 @@ static double row_height_mm(const struct pose *pose, double row_px)
     return fabs(plane_of_row(pose, row_px + 0.5).height_mm - plane_of_row(pose, row_px - 0.5).height_mm);
 }
 
-struct coverage coverage_measure(const struct pose *poses, const struct orbit *orbit, int rows)
+/* A stack ends in the cones of its outer parts, taken for full turns. A helix's field has flat ends. */
+static struct coverage coverage_of_tall_orbit(const struct orbit *orbit)
 {
+    const bool has_cones = orbit->kind == ORBIT_STACK;
+    struct coverage coverage = {.edges = {{orbit->field.bottom_mm, has_cones * orbit->edge_slopes[0], {1, 0}},
+                                          {orbit->field.top_mm, has_cones * orbit->edge_slopes[1], {1, 0}}},
+                                .cos_half_arc = -1,
+                                .source_radius_mm = orbit->radius_mm,
+                                .row_mm = orbit_row_mm(orbit),
+                                .core = orbit->core};
+    for (int part = 0; part + 1 < orbit->part_count; part++) {
+        const struct orbit *lower = &orbit->parts[part], *upper = lower + 1;
+        if (stack_seam_is_narrow(orbit, part))
+            coverage.seams[coverage.seam_count++] =
+                (struct narrow_seam){lower->height_mm + orbit->seen.top_mm,
+                                     upper->height_mm + orbit->seen.bottom_mm,
+                                     {fmin(lower->field.top_mm, upper->field.bottom_mm),
+                                      fmax(lower->field.top_mm, upper->field.bottom_mm)}};
+    }
+    return coverage;
+}
+
+struct coverage coverage_measure(const struct orbit *orbit)
+{
+    if (orbit->kind != ORBIT_CIRCLE)
+        return coverage_of_tall_orbit(orbit);
+    const struct pose *poses = orbit->poses;
+    const int rows = orbit->rows;
     return (struct coverage){.edges = {edge_of(poses, orbit, rows, false), edge_of(poses, orbit, rows, true)},
                              .cos_half_arc = orbit->is_closed ? -1 : cos(orbit->arc_rad / 2),
                              .sin_half_arc = sin(orbit->arc_rad / 2),
@@ -60,8 +88,19 @@ struct height_range coverage_inside_edges(const struct coverage *coverage, doubl
                               top->height_mm - top->slope * radius_mm - margin_mm});
 }
 
-struct sampled_region sampled_region_measure(const struct pose *poses, int count, int rows, double radius_mm)
+struct sampled_region sampled_region_measure(const struct orbit *orbit, double radius_mm)
 {
+    if (orbit->kind != ORBIT_CIRCLE) {
+        const struct coverage coverage = coverage_of_tall_orbit(orbit);
+        const struct height_range axis = coverage_at(&coverage, 0, 0),
+                                  rim = coverage_at(&coverage, radius_mm, 0);
+        const double margin_mm = coverage.row_mm / 2;
+        return (struct sampled_region){radius_mm,
+                                       {axis.bottom_mm + margin_mm, rim.bottom_mm + margin_mm},
+                                       {axis.top_mm - margin_mm, rim.top_mm - margin_mm}};
+    }
+    const struct pose *poses = orbit->poses;
+    const int count = orbit->view_count, rows = orbit->rows;
     struct sampled_region region = {radius_mm, {-INFINITY, -INFINITY}, {INFINITY, INFINITY}};
     for (int i = 0; i < count; i++) {
         const struct projector projector = pose_projector(&poses[i]);
@@ -89,8 +128,8 @@ double sampled_region_radius_mm(const struct sampled_region *region, double heig
                  below_mm = region->top_mm[0] - height_mm + slack_mm;
     if (above_mm < 0 || below_mm < 0)
         return -1;
-    const double share = fmin(above_mm / (region->bottom_mm[1] - region->bottom_mm[0]),
-                              below_mm / (region->top_mm[0] - region->top_mm[1]));
+    const double share = fmin(above_mm / fabs(region->bottom_mm[1] - region->bottom_mm[0]),
+                              below_mm / fabs(region->top_mm[0] - region->top_mm[1]));
     return region->radius_mm * fmin(share, 1);
 }
 

@@ -21,19 +21,24 @@ struct edge_plane {
     double direction[2]; /* that direction, for the view in the middle of the arc */
 };
 
+/* Where two parts of a stack overlap too little to be joined out to the rim. Each part's edge limits the
+ * slices to which it contributes. */
+struct narrow_seam {
+    double lower_edge_mm, upper_edge_mm; /* on the axis: the top of the lower part, the bottom of the upper */
+    struct height_range blended;
+};
+
 struct coverage {
     struct edge_plane edges[2]; /* bottom, top */
     double cos_half_arc, sin_half_arc;
     double source_radius_mm;
     double row_mm;             /* a row's height on the axis */
     struct field_of_view core; /* as in struct orbit */
+    struct narrow_seam seams[MOST_NARROW_SEAMS];
+    int seam_count;
 };
 
-struct height_range {
-    double bottom_mm, top_mm; /* empty if the bottom lies above the top */
-};
-
-struct coverage coverage_measure(const struct pose *poses, const struct orbit *orbit, int rows);
+struct coverage coverage_measure(const struct orbit *orbit);
 
 /* The heights at which every point within `radius_mm` of the axis projects at least a row inside the edges,
  * and lies outside the faulty part of the core. */
@@ -72,6 +77,22 @@ PORTABLE struct height_range coverage_limit_to_core(const struct coverage *cover
     return range;
 }
 
+/* Whether a point within the field's radius is fully sampled. Only this function knows of a stack's seams. */
+PORTABLE bool coverage_holds(const struct coverage *coverage, double x_mm, double y_mm, double z_mm)
+{
+    const struct height_range range =
+        coverage_limit_to_core(coverage, x_mm, y_mm, coverage_at(coverage, x_mm, y_mm));
+    bool holds = z_mm >= range.bottom_mm && z_mm <= range.top_mm;
+    for (int i = 0; holds && i < coverage->seam_count; i++) {
+        const struct narrow_seam *seam = &coverage->seams[i];
+        holds = (z_mm >= seam->blended.top_mm ||
+                 z_mm <= seam->lower_edge_mm - coverage_loss_mm(coverage, &coverage->edges[1], x_mm, y_mm)) &&
+                (z_mm <= seam->blended.bottom_mm ||
+                 z_mm >= seam->upper_edge_mm + coverage_loss_mm(coverage, &coverage->edges[0], x_mm, y_mm));
+    }
+    return holds;
+}
+
 /* A simpler, rotationally symmetric bound on the same region, which ends at the middle of the outermost rows.
  * It serves to place and judge phantoms. Index 0 is the height on the axis and index 1 that at `radius_mm`;
  * between them the height is linear in the radius. */
@@ -80,7 +101,7 @@ struct sampled_region {
     double bottom_mm[2], top_mm[2];
 };
 
-struct sampled_region sampled_region_measure(const struct pose *poses, int count, int rows, double radius_mm);
+struct sampled_region sampled_region_measure(const struct orbit *orbit, double radius_mm);
 
 /* The region's radius at this height; negative above and below it. */
 double sampled_region_radius_mm(const struct sampled_region *region, double height_mm);

@@ -17,21 +17,26 @@ struct volume_request {
 };
 
 /* Fills in what the request leaves open from the field of view, and refuses an impossible volume. */
-bool field_resolve_volume(const struct pose *poses, const struct orbit *orbit, int rows,
-                          const struct observer *observer, struct volume_request *volume,
-                          struct error *error);
+bool field_resolve_volume(const struct orbit *orbit, const struct observer *observer,
+                          struct volume_request *volume, struct error *error);
 
 /* The part of space whose voxels are computed: all of it, without a mask. */
 struct field_of_view field_computed(const struct orbit *orbit, const struct volume_request *volume);
 
 /* For a resolved volume. Free the mask whether or not this succeeds. */
-bool field_create_mask(const struct pose *poses, const struct orbit *orbit, int rows,
-                       const struct volume_request *volume, struct mask *mask, struct error *error);
+bool field_create_mask(const struct orbit *orbit, const struct volume_request *volume, struct mask *mask,
+                       struct error *error);
 
 /* Warns of a fan or a cone that is probably mistyped, and of an offset detector with too little overlap. */
 void field_warn_of_detector(const struct orbit *orbit, const struct observer *observer);
 
 /* Appends, for example, "short scan of 199 degrees, uneven angles". */
 void field_describe_orbit(const struct orbit *orbit, char *text, size_t capacity);
+
+/* Refuses a helix that is too short to have a field of view. */
+bool field_check_height(const struct orbit *orbit, struct error *error);
+
+/* The radius of the field of view, or that of an unmasked volume if it is larger. */
+double field_reached_radius_mm(const struct orbit *orbit, const struct volume_request *volume);
 
 #endif

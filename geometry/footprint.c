@@ -44,6 +44,26 @@ static void widen(double *least, double *most, double value)
     *most = value > *most ? value : *most;
 }
 
+/* Widens the bounds until both move one way from slice to slice, as they may not for a turned grid. */
+static void make_monotonic(struct footprint *footprint)
+{
+    enum { LAST = FOOTPRINT_KNOTS - 1 };
+    double *least = footprint->least_row_px, *most = footprint->most_row_px;
+    const int step = least[LAST] + most[LAST] > least[0] + most[0] ? 1 : -1, start = step > 0 ? 0 : LAST;
+    for (int i = 1, knot = start + step; i <= LAST; i++, knot += step) {
+        most[knot] = fmax(most[knot], most[knot - step]);
+        least[LAST - knot] = fmin(least[LAST - knot], least[LAST - knot + step]);
+    }
+}
+
+void footprint_set_rows(struct footprint *footprint, double least_px, double most_px)
+{
+    for (int knot = 0; knot < FOOTPRINT_KNOTS; knot++) {
+        footprint->least_row_px[knot] = least_px;
+        footprint->most_row_px[knot] = most_px;
+    }
+}
+
 struct footprint footprint_measure(const struct grid *grid, struct span slices, double radius_mm,
                                    const struct pose *poses, int pose_count)
 {
@@ -69,6 +89,7 @@ struct footprint footprint_measure(const struct grid *grid, struct span slices, 
                 widen(&footprint.least_depth, &most_depth, hit.depth);
             }
     }
+    make_monotonic(&footprint);
     return footprint;
 }
 

@@ -21,6 +21,9 @@ struct footprint {
 struct footprint footprint_measure(const struct grid *grid, struct span slices, double radius_mm,
                                    const struct pose *poses, int pose_count);
 
+/* Gives all slices the same rows, as a helix does. */
+void footprint_set_rows(struct footprint *footprint, double least_px, double most_px);
+
 /* The rows, of a detector with `rows`, that interpolating in some of those slices can touch. */
 struct span footprint_rows(const struct footprint *footprint, struct span slices, int rows);
 

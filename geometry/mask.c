@@ -23,7 +23,9 @@ static bool is_inside(const struct grid *grid, int x, int y, double radius_mm)
 bool mask_create(const struct grid *grid, double radius_mm, double bottom_mm, double top_mm,
                  struct mask *mask, struct error *error)
 {
-    const struct span slices = indices_within(grid, 2, bottom_mm, top_mm, 1e-6);
+    radius_mm = grid_is_turned(grid) ? INFINITY : radius_mm;
+    const struct span slices = grid_is_turned(grid) ? (struct span){0, grid->size[2]}
+                                                    : indices_within(grid, 2, bottom_mm, top_mm, 1e-6);
     *mask = (struct mask){calloc((size_t)grid->size[1], sizeof *mask->lines), slices, .whole_slices = slices};
     if (!mask->lines)
         return OUT_OF_MEMORY(error, "the volume's mask");
@@ -55,6 +57,10 @@ void mask_limit_to(const struct grid *grid, double radius_mm, const struct cover
     mask->whole_slices =
         span_overlap(mask->slices, indices_within(grid, 2, whole.bottom_mm, whole.top_mm, 0));
     mask->coverage = *coverage;
+    mask->test =
+        (struct voxel_test){grid_is_turned(grid) || coverage->seam_count > 0, grid_frame_of(grid), radius_mm};
+    if (mask->test.is_needed)
+        mask->whole_slices = (struct span){0, 0};
 }
 
 static struct span slices_at(const struct mask *mask, const struct grid *grid, int x, int y)
@@ -66,6 +72,8 @@ static struct span slices_at(const struct mask *mask, const struct grid *grid, i
 
 bool mask_holds(const struct mask *mask, const struct grid *grid, int x, int y, int z)
 {
+    if (mask->test.is_needed)
+        return voxel_test_passes(&mask->test, &mask->coverage, x, y, z);
     return span_holds(mask->lines[y], x) &&
            (span_holds(mask->whole_slices, z) || span_holds(slices_at(mask, grid, x, y), z));
 }
@@ -81,15 +89,30 @@ static int index_nearest_to_axis(const struct grid *grid, int axis)
 bool mask_holds_all(const struct mask *mask, const struct grid *grid)
 {
     const int x = index_nearest_to_axis(grid, 0), y = index_nearest_to_axis(grid, 1);
-    bool holds = mask_holds(mask, grid, x, y, 0) && mask_holds(mask, grid, x, y, grid->size[2] - 1);
+    bool holds = mask->coverage.seam_count == 0 && mask_holds(mask, grid, x, y, 0) &&
+                 mask_holds(mask, grid, x, y, grid->size[2] - 1);
     for (int corner = 0; corner < 8; corner++)
         holds &= mask_holds(mask, grid, corner & 1 ? grid->size[0] - 1 : 0,
                             corner & 2 ? grid->size[1] - 1 : 0, corner & 4 ? grid->size[2] - 1 : 0);
     return holds;
 }
 
+/* In a lattice of the voxels. */
+static bool some_voxel_passes(const struct mask *mask, const struct grid *grid)
+{
+    enum { SAMPLES = 128 };
+    for (int z = 0; z < grid->size[2]; z += divide_up(grid->size[2], SAMPLES))
+        for (int y = 0; y < grid->size[1]; y += divide_up(grid->size[1], SAMPLES))
+            for (int x = 0; x < grid->size[0]; x += divide_up(grid->size[0], SAMPLES))
+                if (mask_holds(mask, grid, x, y, z))
+                    return true;
+    return false;
+}
+
 bool mask_holds_any(const struct mask *mask, const struct grid *grid)
 {
+    if (mask->test.is_needed)
+        return some_voxel_passes(mask, grid);
     for (int y = 0; y < grid->size[1]; y++)
         for (int x = mask->lines[y].first; x < span_end(mask->lines[y]); x++)
             if (slices_at(mask, grid, x, y).count > 0)
@@ -114,6 +137,13 @@ void mask_clear_line(const struct mask *mask, const struct grid *grid, int y, st
                      float *voxels)
 {
     const size_t slice_voxels = grid_slice_voxels(grid);
+    if (mask->test.is_needed) {
+        for (int z = 0; z < slices.count; z++)
+            for (int x = mask->lines[y].first; x < span_end(mask->lines[y]); x++)
+                if (!voxel_test_passes(&mask->test, &mask->coverage, x, y, slices.first + z))
+                    voxels[(size_t)z * slice_voxels + (size_t)y * (size_t)grid->size[0] + (size_t)x] = 0;
+        return;
+    }
     for (int x = mask->lines[y].first; x < span_end(mask->lines[y]); x++) {
         const struct span kept = slices_at(mask, grid, x, y);
         float *column = voxels + (size_t)y * (size_t)grid->size[0] + (size_t)x;

@@ -5,6 +5,23 @@
 #include "core/grid.h"
 #include "geometry/coverage.h"
 
+/* For a turned grid, and for a stack with narrow seams, whose columns of voxels enter and leave the fully
+ * sampled region in other ways. */
+struct voxel_test {
+    bool is_needed;
+    struct grid_frame frame;
+    double radius_mm;
+};
+
+PORTABLE bool voxel_test_passes(const struct voxel_test *test, const struct coverage *coverage, int x, int y,
+                                int z)
+{
+    const double x_mm = frame_position_mm(&test->frame, 0, x, y, z),
+                 y_mm = frame_position_mm(&test->frame, 1, x, y, z);
+    return x_mm * x_mm + y_mm * y_mm <= test->radius_mm * test->radius_mm &&
+           coverage_holds(coverage, x_mm, y_mm, frame_position_mm(&test->frame, 2, x, y, z));
+}
+
 /* Voxels are backprojected inside a cylinder about the axis. In the slices at its two ends, the voxels
  * outside the fully sampled region (geometry/coverage.h) are then cleared, as is the core of an offset
  * detector with too little overlap. The border is computed in double, so that every back end and every slab
@@ -16,9 +33,10 @@ struct mask {
 
     struct span whole_slices; /* fully sampled out to the rim; the others are the end slices */
     struct coverage coverage; /* only if there are end slices */
+    struct voxel_test test;   /* if it is needed, all slices are end slices */
 };
 
-/* The cylinder alone. Infinite bounds keep every voxel. */
+/* The cylinder alone. Infinite bounds keep every voxel, and so does a turned grid. */
 bool mask_create(const struct grid *grid, double radius_mm, double bottom_mm, double top_mm,
                  struct mask *mask, struct error *error);
 void mask_free(struct mask *mask);
@@ -52,7 +70,7 @@ bool mask_holds_all(const struct mask *mask, const struct grid *grid);
 /* Whether it holds any voxel at all. */
 bool mask_holds_any(const struct mask *mask, const struct grid *grid);
 
-/* The slices from the first to the last in which it holds a voxel. */
+/* The slices from the first to the last in which it holds a voxel. The grid must not be turned. */
 struct span mask_held_slices(const struct mask *mask, const struct grid *grid);
 
 /* Clears the voxels of line y that are not fully sampled. `voxels` holds the whole of those slices. */

@@ -102,20 +102,52 @@ static void add_cylinder(const struct fan *fan, double per_mm, int columns, doub
     }
 }
 
+static void add_shape(const struct shape *shape, const struct fan *fan, int columns, double *sums)
+{
+    if (shape->kind == SHAPE_CYLINDER)
+        add_cylinder(fan, shape->attenuation_per_mm, columns, sums);
+    else
+        add_ellipsoid(fan, shape->attenuation_per_mm, columns, sums);
+}
+
+/* The rays of an arc's row do not meet one line, so each is a fan of its own. */
+static void project_arc(const struct phantom *phantom, const struct pose *pose, int columns, double row_px,
+                        double *integrals)
+{
+    enum { RUN = 256 };
+    for (int first = 0; first < columns; first += RUN) {
+        const int count = int_min(RUN, columns - first);
+        struct vector rays[RUN];
+        for (int i = 0; i < count; i++)
+            rays[i] = pose_pixel_ray(pose, first + i - (columns - 1) / 2.0, row_px);
+        for (const struct shape *shape = phantom->shapes; shape < phantom->shapes + phantom->count; shape++) {
+            const struct solid solid = solid_of(shape);
+            struct fan fan = {.source = solid_to_unit(&solid, pose->source)};
+            for (int i = 0; i < count; i++) {
+                fan.start = solid_to_unit(&solid, vector_step(vector_of(shape->center_mm), 1, rays[i]));
+                add_shape(shape, &fan, 1, integrals + first + i);
+            }
+        }
+        for (int i = 0; i < count; i++)
+            integrals[first + i] *= vector_length(rays[i]);
+    }
+}
+
 void phantom_project_row(const struct phantom *phantom, const struct pose *pose, int columns, double row_px,
                          double *integrals)
 {
     const struct vector first_ray = pose_ray(pose, -(columns - 1) / 2.0, row_px);
     memset(integrals, 0, (size_t)columns * sizeof *integrals);
+    if (pose->is_arc) {
+        project_arc(phantom, pose, columns, row_px, integrals);
+        return;
+    }
     for (int i = 0; i < phantom->count; i++) {
         const struct shape *shape = &phantom->shapes[i];
         const struct vector center = {shape->center_mm[0], shape->center_mm[1], shape->center_mm[2]};
         const struct fan fan = {to_unit_frame(shape, vector_minus(pose->source, center)),
                                 to_unit_frame(shape, first_ray), to_unit_frame(shape, pose->column)};
-        if (shape->kind == SHAPE_CYLINDER)
-            add_cylinder(&fan, shape->attenuation_per_mm, columns, integrals);
-        else
-            add_ellipsoid(&fan, shape->attenuation_per_mm, columns, integrals);
+        add_shape(shape, &fan, columns, integrals);
     }
     const struct quadratic ray = squared_length(first_ray, pose->column);
     for (int column = 0; column < columns; column++)

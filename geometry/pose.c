@@ -14,24 +14,81 @@ static void turn_pair(struct vector *from, struct vector *to, double angle_deg)
 struct pose pose_of_scanner(const struct scanner *scanner, double angle_deg)
 {
     struct vector across = {1, 0, 0}, away = {0, 1, 0}, down = {0, 0, -1};
+    turn_pair(&down, &away, scanner->laminography_deg);
+    const struct vector origin = {0, 0, 0}, beam = away;
     turn_pair(&across, &away, scanner->detector_yaw_deg);
     turn_pair(&down, &away, scanner->detector_pitch_deg);
     turn_pair(&down, &across, scanner->axis_tilt_deg);
 
-    const struct vector source = {0, -scanner->source_to_axis_mm, 0};
+    const struct vector source = vector_step(origin, -scanner->source_to_axis_mm, beam);
     const struct vector column = vector_scale(across, scanner->pixel_mm[0]);
     const struct vector row = vector_scale(down, scanner->pixel_mm[1]);
-    struct vector middle = {0, scanner->source_to_detector_mm - scanner->source_to_axis_mm, 0};
+    struct vector middle =
+        vector_step(origin, scanner->source_to_detector_mm - scanner->source_to_axis_mm, beam);
     middle = vector_step(middle, -scanner->axis_offset_px, column);
     middle = vector_step(middle, -scanner->row_offset_px, row);
 
-    return pose_turned((struct pose){source, middle, column, row}, to_radians(fmod(angle_deg, 360)));
+    return pose_turned((struct pose){source, middle, column, row, scanner->detector_shape == DETECTOR_ARC},
+                       to_radians(fmod(angle_deg, 360)));
 }
 
 struct pose pose_turned(struct pose pose, double angle_rad)
 {
     return (struct pose){vector_turn(pose.source, angle_rad), vector_turn(pose.middle, angle_rad),
-                         vector_turn(pose.column, angle_rad), vector_turn(pose.row, angle_rad)};
+                         vector_turn(pose.column, angle_rad), vector_turn(pose.row, angle_rad), pose.is_arc};
+}
+
+struct pose pose_moved(struct pose pose, struct vector by_mm)
+{
+    pose.source = vector_step(pose.source, 1, by_mm);
+    pose.middle = vector_step(pose.middle, 1, by_mm);
+    return pose;
+}
+
+static struct vector along_axes(const struct grid_frame *frame, struct vector direction)
+{
+    return (struct vector){vector_dot(vector_of(frame->axes[0]), direction),
+                           vector_dot(vector_of(frame->axes[1]), direction),
+                           vector_dot(vector_of(frame->axes[2]), direction)};
+}
+
+static struct pose pose_in_grid_frame(struct pose pose, const struct grid *grid)
+{
+    if (!grid_is_turned(grid))
+        return pose;
+    const struct grid_frame frame = grid_frame_of(grid);
+    const struct vector center = vector_of(grid->center_mm);
+    pose = pose_moved(pose, vector_scale(center, -1));
+    return pose_moved((struct pose){along_axes(&frame, pose.source), along_axes(&frame, pose.middle),
+                                    along_axes(&frame, pose.column), along_axes(&frame, pose.row), false},
+                      center);
+}
+
+struct pose *poses_in_grid_frame(const struct pose *poses, int count, const struct grid *grid)
+{
+    struct pose *turned = calloc((size_t)count, sizeof *turned);
+    for (int view = 0; turned && view < count; view++)
+        turned[view] = pose_in_grid_frame(poses[view], grid);
+    return turned;
+}
+
+/* The source looks at the point of the axis that the middle pixel's ray passes nearest, and the detector is
+ * moved along the beam to there. */
+struct pose pose_of_parallel_beam(struct pose given)
+{
+    const struct vector beam = vector_scale(given.source, 1 / vector_length(given.source));
+    const double way_mm =
+        -(beam.x * given.middle.x + beam.y * given.middle.y) / (beam.x * beam.x + beam.y * beam.y);
+    given.middle = vector_step(given.middle, way_mm, beam);
+    given.source = vector_step((struct vector){0, 0, given.middle.z},
+                               -PARALLEL_SOURCE_PX * vector_length(given.column), beam);
+    return given;
+}
+
+/* Binning and the check's coarse pixels make a column wider. */
+bool pose_is_parallel(const struct pose *pose)
+{
+    return vector_length(pose->source) > 1e-3 * PARALLEL_SOURCE_PX * vector_length(pose->column);
 }
 
 static struct vector blend(struct vector from, struct vector to, double share)
@@ -42,7 +99,7 @@ static struct vector blend(struct vector from, struct vector to, double share)
 struct pose pose_blended(struct pose from, struct pose to, double share)
 {
     return (struct pose){blend(from.source, to.source, share), blend(from.middle, to.middle, share),
-                         blend(from.column, to.column, share), blend(from.row, to.row, share)};
+                         blend(from.column, to.column, share), blend(from.row, to.row, share), from.is_arc};
 }
 
 /* The vectors whose dot products with `basis` form the identity: a 3x3 inverse. Returns the determinant. */
@@ -92,6 +149,37 @@ struct vector pose_ray(const struct pose *pose, double column_px, double row_px)
     return vector_step(vector_step(central, column_px, pose->column), row_px, pose->row);
 }
 
+/* The unit vector from a source towards the axis, on the level. */
+static struct vector inwards_of(struct vector source)
+{
+    return vector_scale((struct vector){source.x, source.y, 0}, -1 / hypot(source.x, source.y));
+}
+
+struct vector pose_pixel_ray(const struct pose *pose, double column_px, double row_px)
+{
+    const struct vector ray = pose_ray(pose, column_px, row_px);
+    if (!pose->is_arc)
+        return ray;
+    const struct vector inwards = inwards_of(pose->source);
+    const double radius_mm = vector_dot(ray, inwards);
+    return vector_step((struct vector){0, 0, ray.z}, radius_mm,
+                       vector_turn(inwards, vector_cross(inwards, ray).z / radius_mm));
+}
+
+struct vector arc_unbent(struct vector source, struct vector ray)
+{
+    const struct vector inwards = inwards_of(source), sideways = {-inwards.y, inwards.x, 0};
+    const double fan_rad = atan2(vector_dot(ray, sideways), vector_dot(ray, inwards));
+    return vector_step((struct vector){0, 0, ray.z}, hypot(ray.x, ray.y),
+                       vector_step(inwards, fan_rad, sideways));
+}
+
+bool pose_is_steep(const struct pose *pose)
+{
+    const struct vector ray = pose_ray(pose, 0, 0);
+    return fabs(ray.z) > sin(to_radians(12)) * vector_length(ray);
+}
+
 double pose_angle_rad(const struct pose *pose)
 {
     return fmod(atan2(pose->source.x, -pose->source.y) + 2 * M_PI, 2 * M_PI);
@@ -136,7 +224,7 @@ double pose_detector_distance_mm(const struct pose *pose)
 
 struct projector pose_projector(const struct pose *pose)
 {
-    struct projector projector = {.source = pose->source};
+    struct projector projector = {.source = pose->source, .is_arc = pose->is_arc};
     dual_basis((struct vector[3]){pose->column, pose->row, pose_ray(pose, 0, 0)}, projector.rows);
     return projector;
 }

@@ -37,12 +37,13 @@ static void find_depths(const struct slice_lanes_request *request, const struct 
 }
 
 /* Returns false if a voxel, or the axis, is not in front of the source. */
-static bool add_view(const struct slice_lanes_request *request, const struct pose *pose,
-                     struct bounds *bounds)
+static bool add_view(const struct slice_lanes_request *request, int view, struct bounds *bounds)
 {
+    const struct pose *pose = &request->poses[view];
     const double *voxel_mm = request->grid->voxel_mm;
     const struct projector projector = pose_projector(pose);
-    const double axis_depth = pose_axis_depth(pose), depth_step = fabs(projector.rows[2].z) * voxel_mm[2];
+    const double axis_depth = request->axis_depths ? request->axis_depths[view] : pose_axis_depth(pose),
+                 depth_step = fabs(projector.rows[2].z) * voxel_mm[2];
     double depths[2];
     find_depths(request, &projector, depths);
     if (!(depths[0] > 0 && axis_depth > 0))
@@ -66,7 +67,7 @@ bool slice_lanes_fit(const struct slice_lanes_request *request, struct slice_lan
 {
     struct bounds bounds = {INFINITY, 0, .voxel_px = {COARSEST_VOXEL_PX, COARSEST_VOXEL_PX}};
     for (int view = 0; view < request->view_count; view++)
-        if (!add_view(request, &request->poses[view], &bounds))
+        if (!add_view(request, view, &bounds))
             return false;
 
     /* On a pitched detector, the shift changes within a run. */

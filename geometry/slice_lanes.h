@@ -38,6 +38,8 @@ struct slice_lanes {
 
 struct slice_lanes_request {
     const struct pose *poses;
+    const double
+        *axis_depths; /* for each view, that to which its matrix is scaled; NULL for pose_axis_depth() */
     int view_count;
     const struct grid *grid;
     struct span slices; /* that are computed ... */

@@ -162,6 +162,10 @@ static bool fill_layers(struct search *search, double most_layers, struct texel_
 static const char *try_quarter_turns(struct search *search, double most_layers, struct texel_layout *layout)
 {
     const struct grid *grid = search->request->grid;
+    if (search->request->orbit->kind == ORBIT_HELIX)
+        return "the orbit is a helix";
+    if (search->request->is_grid_turned)
+        return "the grid is turned";
     if (grid->center_mm[0] != 0 || grid->center_mm[1] != 0)
         return "the volume is not centred on the axis";
     if (grid->size[0] != grid->size[1] || grid->voxel_mm[0] != grid->voxel_mm[1])
@@ -185,9 +189,13 @@ static const char *try_slices(const struct texel_request *request, struct texel_
 {
     if (!request->accepts_slices)
         return "compute.symmetry \"exact\" rules out neighbouring slices";
-    struct slice_lanes_request fit = {request->poses,     layout->view_count,
-                                      request->grid,      request->slices,
-                                      request->radius_mm, .tolerance_px = request->tolerance_px};
+    struct slice_lanes_request fit = {request->poses,
+                                      request->axis_depths,
+                                      layout->view_count,
+                                      request->grid,
+                                      request->slices,
+                                      request->radius_mm,
+                                      .tolerance_px = request->tolerance_px};
     double texels = 1;
     for (int axis = 0; axis < 2; axis++) {
         const struct span sampled = request->sampled_px[axis];
@@ -247,18 +255,22 @@ static void choose(struct search *search, struct texel_layout *layout)
     explain(obstacles, layout);
 }
 
-/* A short scan is ranked from its start, so that every partner comes after the view that looks for it. */
+/* A short scan is ranked from its start, so that every partner comes after the view that looks for it. The
+ * parts of a stack are ranked one after another, so far apart that no view looks for a partner in another. */
 static void rank_views(const struct orbit *orbit, struct ranked_view *ranked)
 {
-    int start = 0;
-    for (int rank = 1; !orbit->is_closed && rank < orbit->view_count; rank++)
-        if (orbit->views[orbit->by_angle[rank]].position_rad <
-            orbit->views[orbit->by_angle[start]].position_rad)
-            start = rank;
-    for (int rank = 0; rank < orbit->view_count; rank++) {
-        const int view = orbit->by_angle[(start + rank) % orbit->view_count];
-        const double wrap_rad = start + rank < orbit->view_count ? 0 : 2 * M_PI;
-        ranked[rank] = (struct ranked_view){view, orbit->views[view].angle_rad + wrap_rad, false};
+    for (int part = 0, first = 0; orbit->by_angle && first < orbit->view_count; part++) {
+        const int count = orbit->part_count ? orbit->parts[part].view_count : orbit->view_count,
+                  *by_angle = orbit->by_angle + first;
+        int start = 0;
+        for (int rank = 1; !orbit->is_closed && rank < count; rank++)
+            if (orbit->views[by_angle[rank]].position_rad < orbit->views[by_angle[start]].position_rad)
+                start = rank;
+        for (int rank = 0; rank < count; rank++) {
+            const int view = by_angle[(start + rank) % count], turns = 4 * part + (start + rank >= count);
+            ranked[first++] =
+                (struct ranked_view){view, orbit->views[view].angle_rad + 2 * M_PI * turns, false};
+        }
     }
 }
 

@@ -50,7 +50,7 @@ struct texel_layout {
 
 struct texel_request {
     const struct orbit *orbit;
-    const struct pose *poses;
+    const struct pose *poses; /* in the grid's frame */
     const struct grid *grid;
     struct span slices; /* that are computed */
     double radius_mm;   /* out to which no sample may be misplaced by more than `tolerance_px` */
@@ -61,6 +61,8 @@ struct texel_request {
     uint64_t slice_voxels;     /* that are computed */
     int detector_px[2];        /* columns and rows */
     struct span sampled_px[2]; /* those that the voxels project on */
+    const double *axis_depths; /* as in struct slice_lanes_request */
+    bool is_grid_turned;
 };
 
 /* Picks the layout that a GPU backprojects fastest. The choice depends on the request alone. */

@@ -7,9 +7,12 @@ bool job_execute(const struct job *job, const struct sink *sink, struct pipeline
 {
     struct calibrated_source views;
     calibrated_source_init(&job->scan, &job->calibration, &views);
-    const struct pipeline_setup setup = {&job->parameters, &job->plan,   &views.source, sink,
-                                         &job->resources,  job->observer};
-    storage_follow_plan(&job->storage, &job->plan, calibrated_source_halo_rows(&job->calibration),
+    const struct pipeline_setup setup = {
+        &job->parameters, &job->plan, &views.source, sink, &job->resources, .observer = job->observer};
+    const struct span rows =
+        job->problem.orbit.is_resampled ? (struct span){0, views.source.rows} : job->plan.raw_rows;
+    storage_follow_plan(&job->storage, &job->plan,
+                        span_widened(rows, calibrated_source_halo_rows(&job->calibration)),
                         job->disk.is_memory ? 0 : job->disk.needed_bytes);
     const bool ok = job->problem.method->run(&setup, report, error);
     if (ok && job->scan.has_files)

@@ -138,8 +138,10 @@ void storage_read_ahead(struct storage *storage, const struct parameters *parame
                                   .raw_rows;
     const uint64_t lead_bytes = storage->resources->available_bytes / CACHE_DIVISOR /
                                 (uint64_t)(storage->resources->limits.node.others + 1);
+    const struct span all = {0, storage->scan->transform.rows};
     storage->read_ahead =
-        read_ahead_start(storage->scan, span_hull(lower, upper), lower.first > upper.first, lead_bytes);
+        read_ahead_start(storage->scan, parameters->orbit.is_resampled ? all : span_hull(lower, upper),
+                         lower.first > upper.first, lead_bytes);
 }
 
 bool storage_yield_memory(struct storage *storage, uint64_t needed_bytes)
@@ -163,7 +165,7 @@ static bool gains_from_file(const struct view_layout *layout, const struct plan 
     return !plan->caches_all_rows && 2 * (int64_t)(plan->slab_count - 1) * layout->decoded_rows >= rows.count;
 }
 
-void storage_follow_plan(const struct storage *storage, const struct plan *plan, int halo_rows,
+void storage_follow_plan(const struct storage *storage, const struct plan *plan, struct span needed,
                          uint64_t volume_bytes)
 {
     const struct scan *scan = storage->scan;
@@ -171,8 +173,7 @@ void storage_follow_plan(const struct storage *storage, const struct plan *plan,
         return;
     const int bin = scan->transform.bin;
     const struct span rows =
-        span_between(bin * int_max(plan->raw_rows.first - halo_rows, 0),
-                     bin * int_min(span_end(plan->raw_rows) + halo_rows, scan->transform.rows));
+        span_between(bin * int_max(needed.first, 0), bin * int_min(span_end(needed), scan->transform.rows));
     if (storage->file)
         scratch_file_reserve(storage->file, volume_bytes);
     /* The rows of a sinogram are views, and every slab needs them all. */

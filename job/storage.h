@@ -41,9 +41,9 @@ bool storage_yield_memory(struct storage *storage, uint64_t needed_bytes);
 /* Gives up the scratch file. Returns whether that has freed any space. */
 bool storage_yield_disk(struct storage *storage);
 
-/* From now on, stores only what the plan gains from, and leaves `volume_bytes` free on the disk. Each read of
- * the plan's rows takes `halo_rows` more on each side. */
-void storage_follow_plan(const struct storage *storage, const struct plan *plan, int halo_rows,
+/* From now on, stores only what the plan gains from, and leaves `volume_bytes` free on the disk. Its reads
+ * take the `needed` rows of the scan. */
+void storage_follow_plan(const struct storage *storage, const struct plan *plan, struct span needed,
                          uint64_t volume_bytes);
 
 /* From the scratch file. */

@@ -1,5 +1,5 @@
 add_library(fdk_kernels STATIC parameters.c slab.c taps.c cpu/backend.c cpu/backproject.c cpu/block.c cpu/convolution.c cpu/filter.c
-    cpu/instructions.c cpu/tile_plain.c cpu/weighting.c cuda/filter_plan.c cuda/tiling.c)
+    cpu/instructions.c cpu/katsevich.c cpu/smooth_field.c cpu/tile_plain.c cpu/weighting.c cuda/filter_plan.c cuda/tiling.c)
 target_sources(fdk_kernels PRIVATE ray_parameters.c cpu/ray_backend.c cpu/ray_plain.c cuda/ray_layout.c)
 target_link_libraries(fdk_kernels PUBLIC fdk_core)
 
@@ -27,7 +27,7 @@ endif()
 
 target_sources(fdk_kernels PRIVATE
     cuda/backend.c cuda/device.c cuda/device_array.c cuda/resources.c cuda/backproject.cu cuda/copy_pieces.cu cuda/filter.cu
-    cuda/finish.cu cuda/line_integrals.cu cuda/pack_slices.cu)
+    cuda/finish.cu cuda/katsevich.cu cuda/line_integrals.cu cuda/pack_slices.cu)
 target_sources(fdk_kernels PRIVATE cuda/ray_backend.c cuda/ray_pack.cu cuda/ray_project.cu cuda/ray_transpose.cu)
 # The runtime is linked statically and loads the driver on demand, so one binary runs with or without a GPU.
 target_link_libraries(fdk_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -163,7 +163,9 @@ struct backend {
 
     /* Zeroes the first `slices` slices. */
     bool (*clear)(struct device *device, struct buffer *sums, int slices, struct error *error);
-    /* Corrects the samples, weights them and applies the ramp filter, in the rows that the slab needs. */
+    /* Corrects the samples, weights them and applies the ramp filter, in the rows that the slab needs.
+     * Katsevich's filter also needs the view before a batch, which the device keeps, so a slab's batches must
+     * then come in order. */
     bool (*filter)(struct device *device, const struct slab *slab, struct span views, struct buffer *raw,
                    struct buffer *filtered, struct buffer *report, struct error *error);
     /* Adds a batch that was filtered for this slab. Each voxel adds its views one by one to the stored sum,
@@ -171,6 +173,10 @@ struct backend {
     bool (*backproject)(struct device *device, const struct slab *slab, struct span views,
                         struct buffer *filtered, struct buffer *sums, struct buffer *report,
                         struct error *error);
+    /* Adds a smooth field with the shape of the parameters' cone_field. Its values must be the same in every
+     * call. */
+    bool (*add_field)(struct device *device, const struct slab *slab, const float *field, struct buffer *sums,
+                      struct error *error);
     /* Zeroes the voxels outside the fully sampled region. */
     bool (*mask)(struct device *device, const struct slab *slab, struct buffer *sums, struct error *error);
     /* Converts the first `slices` slices to the parameters' encoding. For floats, `encoded` may be `sums`. */

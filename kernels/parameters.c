@@ -23,6 +23,8 @@ void parameters_free(struct parameters *parameters)
     free(parameters->column_taps);
     free(parameters->weights);
     free(parameters->matrices);
+    free(parameters->helix_views);
+    height_weights_free(&parameters->heights);
     texel_layout_free(&parameters->layout);
     mask_free(&parameters->mask);
     *parameters = (struct parameters){0};

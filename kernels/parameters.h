@@ -8,8 +8,9 @@
 #include "core/extremes.h"
 #include "core/polynomial.h"
 #include "core/sample.h"
+#include "geometry/height_weights.h"
 #include "geometry/mask.h"
-#include "geometry/texel_layout.h"
+#include "kernels/smooth_field.h"
 
 /* How the weight is divided among rays that measure the same line; see redundancy_weight() in
  * kernels/row.h. */
@@ -95,10 +96,10 @@ struct row_parameters {
     bool is_resampled;
     struct span row_reach; /* the offsets of the image's rows that a filtered row draws on */
 
-    /* For the projector's near-transpose (methods/adjoint.c): each ray is weighted by its length instead, and
-     * the ramp filter may be skipped, since the spectrum is flat. The box filters still apply. Rows are not
-     * extended, and the redundancy is REDUNDANCY_EVEN. */
+    /* For the projector's near-transpose (methods/adjoint.c): each ray is weighted by its length instead.
+     * Rows are not extended, and the redundancy is REDUNDANCY_EVEN. */
     bool is_adjoint;
+    bool skips_ramp; /* the box filters still apply */
 
     enum redundancy redundancy;
     float arc_rad;                  /* REDUNDANCY_SHORT */
@@ -131,13 +132,42 @@ struct view_weights {
 
 /* A view's projection matrix. It maps (x, y, z, 1), in voxels from the volume's middle, to (column w, row w,
  * w), in filtered pixels from the detector's middle. It is scaled so that FDK's distance weight is 1 /
- * w^2. */
+ * w^2, or Katsevich's 1 / w. */
 struct view_matrix {
     float rows[3][4];
 };
 
 /* The matrix whose w is `scale` times a point's depth (geometry/pose.h). */
 struct view_matrix view_matrix_of(const struct pose *pose, const struct grid *grid, double scale);
+
+/* For Katsevich's formula (methods/fdk/katsevich.c). The lines lie evenly about psi = 0. */
+struct kappa_lines {
+    int count; /* 0 for the other formulas */
+    float step_rad;
+    struct span columns; /* of the detector, with those of the extension and the kept ones */
+};
+
+/* What that formula needs to know of a view and the one before. Heights are in units of the climb per radian.
+ */
+struct helix_view {
+    float step_rad;     /* from the previous view */
+    float scale;        /* 0 for the first view, and for NO_VIEW */
+    float climb;        /* per radian, over the orbit's radius */
+    float feather;      /* of the window's edges */
+    float chords[2][3]; /* the climb to the previous and to the next turn, as a polynomial in the fan angle */
+    float to_pixel[3][2];    /* the inverse of the weights' `ray`, without its last column */
+    float to_previous[3][3]; /* a homography of pixels from the middle */
+    bool is_rigid;           /* that is the identity */
+};
+
+/* What is resampled onto a virtual detector, which the other parameters then describe. Nothing here is owned.
+ */
+struct real_detector {
+    const struct pose *poses, *virtual_poses; /* NULL if there is no virtual detector */
+    struct row_parameters row;                /* only the members up to `repair` */
+    const struct pixel_gain *gains;
+    const float *flux;
+};
 
 struct parameters {
     struct row_parameters row;
@@ -148,6 +178,15 @@ struct parameters {
     struct texel_layout layout;
     struct view_weights *weights; /* in the packed order */
     struct view_matrix *matrices; /* in the packed order */
+
+    struct real_detector real_detector;
+    struct height_weights heights;
+    struct kappa_lines lines;
+    struct helix_view *helix_views; /* with kappa lines; the packed order is then the views' own */
+    struct field_shape cone_field;
+    /* For measuring that field: a shallow copy of the orbit, and whether the sample lies inside the rows. */
+    struct orbit orbit;
+    bool has_whole_rows;
 
     struct grid grid;
     struct mask mask;

@@ -24,7 +24,8 @@ static struct ray_view view_of(const struct ray_problem *problem, const struct p
     const struct vector center = {grid->center_mm[0], grid->center_mm[1], grid->center_mm[2]};
     const double depth = vector_dot(vector_minus(center, pose->source), projector.rows[2]);
     double origin[3], source[3], terms[3][3];
-    grid_origin_mm(grid, origin);
+    for (int axis = 0; axis < 3; axis++)
+        origin[axis] = grid_position_mm(grid, axis, 0);
     components_of(pose->source, source);
     components_of(pose->column, terms[0]);
     components_of(pose->row, terms[1]);

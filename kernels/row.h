@@ -157,7 +157,7 @@ PORTABLE float ray_weight(const struct row_parameters *parameters, const struct 
     const float cosine = ray.inwards / length;
     /* The ramp filter's response is inversely proportional to the pixel pitch at the axis. On a pitched
      * detector each row has its own distance from the source, and so its own pitch there. */
-    const float pitch_factor = 1 / clamp_float(1 - ray.up * view->lean, 0.1f, 10);
+    const float pitch_factor = 1 / clamp_float(1 - ray.up * view->lean, 0.001f, 10);
     return cosine * pitch_factor * view->scale *
            redundancy_weight(parameters, view->position_rad, ray.along, ray.inwards);
 }

@@ -7,7 +7,8 @@ bool parameters_choose_layout(struct parameters *parameters, const struct footpr
                               struct texel_request request, struct error *error)
 {
     struct row_parameters *row = &parameters->row;
-    request.grid = &parameters->grid;
+    const struct grid grid = grid_unturned(parameters->grid);
+    request.grid = &grid;
     request.slices = parameters->mask.slices;
     request.slice_voxels = parameters->mask.slice_voxels;
     request.detector_px[0] = row->columns;
@@ -26,7 +27,7 @@ int slab_slice_multiple(const struct parameters *parameters)
 }
 
 /* The raw rows that filtered rows depend on: resampling, averaging and pixel repair each add a margin. */
-static struct span raw_rows_of(const struct row_parameters *row, struct span filtered)
+struct span slab_raw_rows_of(const struct row_parameters *row, struct span filtered)
 {
     if (filtered.count == 0)
         return filtered;
@@ -58,19 +59,53 @@ static struct span new_rows(struct span rows, struct span earlier)
                                       : span_between(int_max(rows.first, span_end(earlier)), span_end(rows));
 }
 
+static struct span views_of(const struct parameters *parameters, struct span slices)
+{
+    const struct height_weights *heights = &parameters->heights;
+    return height_weights_views(
+        heights,
+        height_weights_levels(heights, &parameters->grid, span_overlap(slices, parameters->mask.slices)));
+}
+
+/* The views at a slab's ends are filtered again for its neighbours. In a slab of twice the height that a view
+ * sees, they add at most a half, so the memory need not grow with the length of a helix or a stack. */
+int slab_most_slices(const struct parameters *parameters)
+{
+    enum { LEAST_SLICES = 64 };
+    const struct height_weights *heights = &parameters->heights;
+    const double seen_mm = heights->orbit.seen.top_mm - heights->orbit.seen.bottom_mm;
+    return height_weights_apply(heights)
+               ? (int)fmin(fmax(2 * seen_mm / parameters->grid.voxel_mm[2], LEAST_SLICES),
+                           parameters->grid.size[2])
+               : 0;
+}
+
+/* In a stack or a helix, a slab takes all rows of some views. On a circle, it takes some rows of all views.
+ */
 struct slab slab_create(const struct parameters *parameters, const struct footprint *footprint,
                         struct span slices)
 {
     const struct span rows = sampled_rows(parameters, footprint, slices);
+    if (height_weights_apply(&parameters->heights)) {
+        const struct span views = views_of(parameters, slices);
+        return (struct slab){slices,
+                             span_overlap(slices, parameters->mask.slices),
+                             slab_raw_rows_of(&parameters->row, rows),
+                             rows,
+                             rows,
+                             views,
+                             new_rows(views, views_of(parameters, (struct span){0, slices.first}))};
+    }
     /* All lower slices count as earlier, in this run or not, so that the counts of MPI ranks and of resumed
      * runs add up too. */
     const struct span earlier = sampled_rows(parameters, footprint, (struct span){0, slices.first});
     return (struct slab){.slices = slices,
                          .computed_slices = span_overlap(slices, parameters->mask.slices),
-                         .raw_rows = raw_rows_of(&parameters->row, rows),
+                         .raw_rows = slab_raw_rows_of(&parameters->row, rows),
                          .filtered_rows = rows,
                          .counted_rows = new_rows(rows, earlier),
-                         .views = view_order_all(parameters)};
+                         .views = view_order_all(parameters),
+                         .counted_views = view_order_all(parameters)};
 }
 
 int slab_view_count(const struct parameters *parameters, const struct slab *slab)

@@ -40,9 +40,16 @@ struct slab {
     struct span filtered_rows;   /* the filtered rows that the voxels sample */
     struct span counted_rows;    /* those that no lower slab has, so that each faulty pixel counts once */
     struct span views;           /* the range of the view order that contributes to it */
+    struct span counted_views;   /* the pixels in `counted_rows` of these are counted */
 };
 
-/* The slab of those slices, with all views. */
+/* The raw rows that some filtered rows depend on. */
+struct span slab_raw_rows_of(const struct row_parameters *row, struct span filtered);
+
+/* The most slices that a slab should have, or 0 for any number. */
+int slab_most_slices(const struct parameters *parameters);
+
+/* The slab of those slices, with all the views that add to them. */
 struct slab slab_create(const struct parameters *parameters, const struct footprint *footprint,
                         struct span slices);
 

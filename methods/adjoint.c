@@ -137,7 +137,8 @@ bool adjoint_prepare(const struct ray_problem *problem, bool accepts_near, struc
                                        .uniform_gain = {0, 1},
                                        .filtered_rows = problem->rows,
                                        .row_reach = {0, 1},
-                                       .is_adjoint = true};
+                                       .is_adjoint = true,
+                                       .skips_ramp = true};
     const size_t pose_bytes = (size_t)problem->view_count * sizeof *problem->poses;
     *adjoint = (struct adjoint){.parameters = {row, .grid = problem->grid}, .poses = malloc(pose_bytes)};
     struct parameters *parameters = &adjoint->parameters;

@@ -97,8 +97,8 @@ bool forward_model_backproject(struct forward_model *model, const struct paramet
                                       .sink_cost = operands.output_cost};
     struct plan plan = {0};
     struct pipeline_report report;
-    const struct pipeline_setup setup = {parameters,        &plan,   operands.input, operands.output,
-                                         &model->duplicate, observer};
+    const struct pipeline_setup setup = {
+        parameters, &plan, operands.input, operands.output, &model->duplicate, .observer = observer};
     const bool ok = borrow_devices(model, error) &&
                     engine_plan(&workload, &model->duplicate, observer, &plan, error) &&
                     pipeline_run(&setup, &report, error);

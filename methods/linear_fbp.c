@@ -36,7 +36,7 @@ bool linear_fbp_apply(struct linear_fbp *fbp, struct forward_model *model, struc
     if (limit != parameters->row.attenuation_limit &&
         !prepare(fbp->problem, limit, observer, parameters, &fbp->footprint, error))
         return false;
-    parameters->row.type = operands.input->type;
+    parameters->row.type = parameters->real_detector.poses ? SAMPLE_FLOAT32 : operands.input->type;
     return forward_model_backproject(model, parameters, &fbp->footprint, operands, observer, error);
 }
 
@@ -45,6 +45,12 @@ bool linear_fbp_transpose(struct linear_fbp *fbp, const struct resources *resour
 {
     struct problem problem = fbp->problem;
     struct footprint footprint;
+    if (problem.orbit.kind != ORBIT_CIRCLE || problem.orbit.is_resampled ||
+        grid_is_turned(&problem.volume.grid))
+        return REFUSE(
+            error,
+            "the transpose of filtered backprojection, which its gradient needs, is only for circles whose "
+            "detector is not resampled, and for grids that are not turned");
     problem.most_lanes = 1;
     problem.accepts_near_symmetry = false;
     /* With this limit, the scale for half floats is about 1. */

@@ -131,7 +131,8 @@ static bool run_batch(const struct compute_trial *trial, const struct worker_pla
     return ok &&
            workspace_add_batch(workspace, 0, slab, (struct span){slab->views.first, positions.count},
                                error) &&
-           workspace_end_slab(workspace, 0, slab, error) && workspace_await_slab(workspace, 0, report, error);
+           workspace_end_slab(workspace, 0, slab, NULL, error) &&
+           workspace_await_slab(workspace, 0, report, error);
 }
 
 /* Workers that share a device share its speed, so only the first of them is tried. */

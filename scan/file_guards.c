@@ -9,13 +9,16 @@
 bool scan_files_check_table(const struct scan_files *files, const struct geometry_config *geometry,
                             struct error *error)
 {
-    struct input_file file;
-    if (!files->is_table_stamped)
-        return true;
-    if (!input_open(geometry_table_path(geometry), &file, error))
-        return false;
-    const bool ok = file_stamp_check(&file, &files->table_stamp, error);
-    input_close(&file);
+    bool ok = true;
+    for (int table = 0; ok && table < GEOMETRY_TABLES; table++) {
+        struct input_file file;
+        if (!files->is_table_stamped[table])
+            continue;
+        if (!input_open(geometry_table_path(geometry, table), &file, error))
+            return false;
+        ok = file_stamp_check(&file, &files->table_stamps[table], error);
+        input_close(&file);
+    }
     return ok;
 }
 
@@ -24,7 +27,7 @@ void scan_files_allow_changes(struct scan_files *files)
     page_list_allow_changes(&files->projections.list);
     page_list_allow_changes(&files->flats.list);
     page_list_allow_changes(&files->darks.list);
-    files->is_table_stamped = false;
+    memset(files->is_table_stamped, 0, sizeof files->is_table_stamped);
 }
 
 bool scan_files_hide_change(const struct scan_files *files)

@@ -230,16 +230,18 @@ static bool check_views(const struct search *search, struct error *error)
 }
 
 /* A table that cannot be opened is refused by whoever needs it. */
-static bool stamp_table(const char *path, struct scan_files *files, struct error *error)
+static bool stamp_table(const struct geometry_config *geometry, int table, struct scan_files *files,
+                        struct error *error)
 {
     struct input_file file;
+    const char *path = geometry_table_path(geometry, table);
     if (!path)
         return true;
     if (!input_open(path, &file, error))
         return error->kind == ERROR_REFUSED;
-    files->is_table_stamped = file_stamp_take(&file, &files->table_stamp, error);
+    files->is_table_stamped[table] = file_stamp_take(&file, &files->table_stamps[table], error);
     input_close(&file);
-    return files->is_table_stamped;
+    return files->is_table_stamped[table];
 }
 
 bool scan_files_open_fields(const struct config *config, struct pool *pool, struct scan_files *files,
@@ -254,8 +256,10 @@ bool scan_files_open(const struct config *config, struct pool *pool, const struc
 {
     const struct search search = {config, pool, observer, projections_raw_layout(&config->projections),
                                   files};
-    return stamp_table(geometry_table_path(&config->geometry), files, error) && open_darks(&search, error) &&
-           open_flats(&search, error) &&
+    for (int table = 0; table < GEOMETRY_TABLES; table++)
+        if (!stamp_table(&config->geometry, table, files, error))
+            return false;
+    return open_darks(&search, error) && open_flats(&search, error) &&
            (config->projections.files.count == 0 ||
             (open_views(&search, error) && check_views(&search, error)));
 }

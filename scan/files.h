@@ -9,8 +9,8 @@
 
 struct scan_files {
     struct series projections, flats, darks; /* empty where the config names no files */
-    bool is_table_stamped;                   /* the file of angles or poses must still match `table_stamp` */
-    struct file_stamp table_stamp;
+    bool is_table_stamped[GEOMETRY_TABLES];  /* that file of the geometry must still match its stamp */
+    struct file_stamp table_stamps[GEOMETRY_TABLES];
 };
 
 /* Lists the files and checks their headers. Zero `files` first, and free it whether or not this succeeds. */
@@ -39,8 +39,8 @@ void series_reader_attach(struct series_reader *reader, struct source *source);
  * changes itself. */
 void scan_files_allow_changes(struct scan_files *files);
 
-/* Refuses a file of angles or poses that has changed since the scan was opened. Call it after reading that
- * file. */
+/* Refuses a file of angles, poses or heights that has changed since the scan was opened. Call it after
+ * reading that file. */
 bool scan_files_check_table(const struct scan_files *files, const struct geometry_config *geometry,
                             struct error *error);
 

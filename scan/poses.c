@@ -86,17 +86,15 @@ bool geometry_angles(const struct geometry_config *geometry, int *count, double 
     return true;
 }
 
-static struct vector vector_at(const double *numbers)
-{
-    return (struct vector){numbers[0], numbers[1], numbers[2]};
-}
-
 static bool pose_of_record(const struct geometry_config *geometry, const double *numbers, int view,
                            int columns, int rows, struct pose *pose, struct error *error)
 {
     if (!geometry->has_matrices) {
-        *pose = (struct pose){vector_at(numbers), vector_at(numbers + 3), vector_at(numbers + 6),
-                              vector_at(numbers + 9)};
+        *pose = (struct pose){vector_of(numbers), vector_of(numbers + 3), vector_of(numbers + 6),
+                              vector_of(numbers + 9), false};
+        if (geometry->beam == BEAM_PARALLEL && !(hypot(numbers[0], numbers[1]) > 0))
+            return REFUSE(error, "the beam of projection %d has no direction across the rotation axis", view);
+        *pose = geometry->beam == BEAM_PARALLEL ? pose_of_parallel_beam(*pose) : *pose;
         return true;
     }
     const double *pixel_mm = geometry->scanner.pixel_mm;
@@ -119,20 +117,31 @@ static bool make_room(int count, struct pose **poses, struct error *error)
     return *poses || OUT_OF_MEMORY(error, "the poses");
 }
 
+/* Gives the numbers of a list, or of its file. Those are in `*read`, which the caller frees. */
+static bool read_records(const struct view_records *table, int width, const char *what, int *count,
+                         double **read, const double **numbers, struct error *error)
+{
+    const char *path = table->path;
+    int listed = table->count;
+    const bool ok = (!path || number_table_read(path, width, read, &listed, error)) &&
+                    (agree_on_count(count, listed, what, error) || (path && WITHIN(error, "%s", path)));
+    *numbers = path ? *read : table->numbers;
+    return ok;
+}
+
 static bool listed_poses(const struct geometry_config *geometry, int *count, int columns, int rows,
                          struct pose **poses, struct error *error)
 {
-    const struct pose_records *table = geometry->has_matrices ? &geometry->matrices : &geometry->vectors;
-    const char *path = table->path;
     double *read = NULL;
-    int listed = table->count;
-    bool ok = (!path || number_table_read(path, POSE_NUMBERS, &read, &listed, error)) &&
-              (agree_on_count(count, listed, "poses", error) || (path && WITHIN(error, "%s", path))) &&
+    const double *numbers = NULL;
+    bool ok = read_records(geometry->has_matrices ? &geometry->matrices : &geometry->vectors, POSE_NUMBERS,
+                           "poses", count, &read, &numbers, error) &&
               make_room(*count, poses, error);
-    const double *numbers = path ? read : table->numbers;
-    for (int i = 0; ok && i < *count; i++)
+    for (int i = 0; ok && i < *count; i++) {
         ok = pose_of_record(geometry, numbers + (size_t)i * POSE_NUMBERS, i, columns, rows, &(*poses)[i],
                             error);
+        (*poses)[i].is_arc = geometry->scanner.detector_shape == DETECTOR_ARC;
+    }
     free(read);
     return ok || WITHIN(error, "geometry.%s", geometry->has_matrices ? "matrices" : "vectors");
 }
@@ -143,18 +152,43 @@ bool geometry_check_shifts(const struct geometry_config *geometry, int count, st
            WITHIN(error, "geometry.shifts_px");
 }
 
+static bool raise_poses(const struct geometry_config *geometry, const double *angles_deg, int count,
+                        struct pose *poses, struct error *error)
+{
+    double *read = NULL, least_deg = INFINITY, most_deg = -INFINITY;
+    const double *heights_mm = NULL;
+    const bool ok = !geometry->has_heights ||
+                    read_records(&geometry->heights, 1, "heights", &count, &read, &heights_mm, error);
+    for (int i = 0; i < count; i++) {
+        least_deg = fmin(least_deg, angles_deg[i]);
+        most_deg = fmax(most_deg, angles_deg[i]);
+    }
+    /* The direction changes a helix's hand, not its heights. */
+    const double feed_mm =
+        geometry->direction == DIRECTION_REVERSED ? -geometry->feed_mm_per_turn : geometry->feed_mm_per_turn;
+    for (int i = 0; ok && (heights_mm || feed_mm != 0) && i < count; i++)
+        poses[i] = pose_moved(
+            poses[i],
+            (struct vector){0, 0,
+                            heights_mm ? heights_mm[i]
+                                       : feed_mm * (angles_deg[i] - (least_deg + most_deg) / 2) / 360});
+    free(read);
+    return ok || WITHIN(error, "geometry.heights_mm");
+}
+
 static bool rigid_poses(const struct geometry_config *geometry, int *count, struct pose **poses,
                         struct error *error)
 {
     double *angles_deg = NULL;
-    const bool ok = geometry_angles(geometry, count, &angles_deg, error) &&
-                    geometry_check_shifts(geometry, *count, error) && make_room(*count, poses, error);
+    bool ok = geometry_angles(geometry, count, &angles_deg, error) &&
+              geometry_check_shifts(geometry, *count, error) && make_room(*count, poses, error);
     for (int i = 0; ok && i < *count; i++) {
         struct scanner scanner = geometry->scanner;
         if (geometry->shifts_px)
             scanner.axis_offset_px -= geometry->shift_factor * geometry->shifts_px[i];
         (*poses)[i] = pose_of_scanner(&scanner, angles_deg[i]);
     }
+    ok = ok && raise_poses(geometry, angles_deg, *count, *poses, error);
     free(angles_deg);
     return ok;
 }

@@ -6,11 +6,18 @@
 
 #include <stdlib.h>
 
-static bool list_images(const struct number_rows *left_out, struct scan *scan, struct error *error)
+static bool list_images(const struct projections_config *config, struct scan *scan, struct error *error)
 {
+    const struct number_rows *left_out = &config->leave_out;
     const int count = scan->projections.count;
+    const struct span range =
+        config->has_range ? span_between(config->range[0], config->range[1] + 1) : (struct span){0, count};
+    if (range.count == 0 || span_end(range) > count)
+        return REFUSE(error,
+                      "projections.range is [%d, %d]; expected a first and a last projection from 0 to %d",
+                      config->range[0], config->range[1], count - 1);
     scan->view_count = divide_up(count, scan->every);
-    if (left_out->count == 0)
+    if (left_out->count == 0 && range.count == count)
         return true;
     int *images = scan->images = calloc((size_t)count, sizeof *images), kept = 0;
     if (!images)
@@ -29,10 +36,11 @@ static bool list_images(const struct number_rows *left_out, struct scan *scan, s
             images[image] = true;
     }
     for (int image = 0; image < count; image += scan->every)
-        if (!images[image])
+        if (!images[image] && span_holds(range, image))
             images[kept++] = image;
     scan->view_count = kept;
-    return kept > 0 || REFUSE(error, "projections.leave_out leaves no projection");
+    return kept > 0 ||
+           REFUSE(error, "projections.%s leaves no projection", left_out->count ? "leave_out" : "range");
 }
 
 /* Converts to the lines as they are read. A bin fails if any of its pixels does. */
@@ -77,7 +85,7 @@ bool scan_set_repairs(const struct config *config, struct scan *scan, struct err
             return OUT_OF_MEMORY(error, "the failed lines");
     }
     /* Rows come first: those that they are filled from may still have failed columns. */
-    return list_images(&config->projections.leave_out, scan, error) &&
+    return list_images(&config->projections, scan, error) &&
            (!scan->lines || (add_lines(rows, true, scan, error) && add_lines(columns, false, scan, error)));
 }
 

@@ -83,9 +83,10 @@ static void warn_of_placement(const struct operand operands[2], const struct obs
     const struct volume_facts *a = operands[0].facts, *b = operands[1].facts;
     const double *a_mm = a->grid.voxel_mm, *b_mm = b->grid.voxel_mm;
     double shift_mm[3];
-    bool is_scaled = false, is_shifted = false;
+    bool is_scaled = false, is_shifted = false, is_turned = false;
     for (int axis = 0; axis < 3; axis++) {
-        shift_mm[axis] = grid_position_mm(&a->grid, axis, 0) - grid_position_mm(&b->grid, axis, 0);
+        shift_mm[axis] = grid_frame_of(&a->grid).origin_mm[axis] - grid_frame_of(&b->grid).origin_mm[axis];
+        is_turned |= fabs(remainder(a->grid.rotate_deg[axis] - b->grid.rotate_deg[axis], 360)) > 1e-3;
         is_scaled |= fabs(a_mm[axis] - b_mm[axis]) > spacing_fraction * b_mm[axis];
         is_shifted |= fabs(shift_mm[axis]) > origin_voxels * b_mm[axis];
     }
@@ -98,10 +99,14 @@ static void warn_of_placement(const struct operand operands[2], const struct obs
         observer_note(observer, NOTE_WARNING,
                       "the origin of %s lies (%g, %g, %g) mm from that of %s; voxels are compared by index",
                       operands[0].path, shift_mm[0], shift_mm[1], shift_mm[2], operands[1].path);
+    if (is_turned)
+        observer_note(observer, NOTE_WARNING,
+                      "the axes of %s are rotated against those of %s; voxels are compared by index",
+                      operands[0].path, operands[1].path);
     for (int i = 0; i < 2; i++)
-        if (operands[i].facts->is_turned)
+        if (operands[i].facts->is_skewed)
             observer_note(observer, NOTE_WARNING,
-                          "the axes of %s are rotated or mirrored; voxels are compared by index",
+                          "the axes of %s are mirrored or not perpendicular; voxels are compared by index",
                           operands[i].path);
 }
 
@@ -211,8 +216,11 @@ static struct figures figures_of(const struct sums *sums, const struct grid *gri
     uint64_t index = sums->worst_index;
     for (int axis = 0; axis < 3; index /= (uint64_t)grid->size[axis++]) {
         figures.worst_voxel[axis] = (double)(index % (uint64_t)grid->size[axis]);
-        figures.worst_mm[axis] = grid_position_mm(grid, axis, figures.worst_voxel[axis]);
     }
+    const struct grid_frame frame = grid_frame_of(grid);
+    for (int axis = 0; axis < 3; axis++)
+        figures.worst_mm[axis] = frame_position_mm(&frame, axis, figures.worst_voxel[0],
+                                                   figures.worst_voxel[1], figures.worst_voxel[2]);
     return figures;
 }
 

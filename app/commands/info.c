@@ -73,7 +73,7 @@ static cJSON *rounded_json(const double *numbers, int count)
 /* The centre is rounded to a float's precision at the grid's far edge, so that a centre of 0 prints as 0. */
 static void find_positions(const struct grid *grid, double origin_mm[3], double center_mm[3])
 {
-    grid_origin_mm(grid, origin_mm);
+    memcpy(origin_mm, grid_frame_of(grid).origin_mm, 3 * sizeof *origin_mm);
     for (int axis = 0; axis < 3; axis++) {
         const double reach_mm = fabs(grid->center_mm[axis]) + grid->size[axis] * grid->voxel_mm[axis];
         const double step_mm = pow(10, ceil(log10(reach_mm)) - (FLOAT_DIGITS - 1));
@@ -90,8 +90,11 @@ static void print_volume_facts(const struct volume_facts *facts, struct console 
     if (facts->has_origin)
         console_print(console, "origin      %g, %g, %g mm (the first voxel's centre)", origin_mm[0],
                       origin_mm[1], origin_mm[2]);
-    if (facts->is_turned)
-        console_print(console, "axes        rotated or mirrored");
+    if (grid_is_turned(&facts->grid))
+        console_print(console, "axes        turned by %g, %g and %g degrees about x, y and z",
+                      facts->grid.rotate_deg[0], facts->grid.rotate_deg[1], facts->grid.rotate_deg[2]);
+    if (facts->is_skewed)
+        console_print(console, "axes        mirrored or not perpendicular");
     else if (facts->has_origin)
         console_print(console, "centre      %g, %g, %g mm", center_mm[0], center_mm[1], center_mm[2]);
     if (encoding->water_per_mm > 0)
@@ -111,8 +114,10 @@ static cJSON *with_volume_facts(cJSON *result, const struct volume_facts *facts)
     result = json_with(result, "size", cJSON_CreateIntArray(facts->grid.size, 3));
     if (facts->has_origin)
         result = json_with(result, "origin_mm", rounded_json(origin_mm, 3));
-    if (facts->has_origin && !facts->is_turned)
+    if (facts->has_origin && !facts->is_skewed)
         result = json_with(result, "center_mm", rounded_json(center_mm, 3));
+    if (grid_is_turned(&facts->grid))
+        result = json_with(result, "rotate_deg", rounded_json(facts->grid.rotate_deg, 3));
     if (facts->is_ours)
         result = json_with(result, "unit", cJSON_CreateString(encoding_unit(encoding)));
     if (encoding->water_per_mm > 0)

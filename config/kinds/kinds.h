@@ -36,7 +36,8 @@ extern const struct value_kind kind_number, kind_numbers, kind_number_or_each, k
 extern const struct value_kind kind_whole, kind_wholes;
 
 /* lists.c */
-extern const struct value_kind kind_angles, kind_poses, kind_shifts, kind_range, kind_polynomial;
+extern const struct value_kind kind_angles, kind_poses, kind_heights, kind_shifts, kind_range,
+    kind_polynomial;
 extern const struct value_kind kind_number_rows, kind_whole_rows;
 
 /* compound.c */

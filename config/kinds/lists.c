@@ -1,5 +1,5 @@
-/* Kinds of value that are lists of numbers: the angles, poses and shifts of each projection, the repairs, the
- * output's range, and the beam-hardening polynomial. */
+/* Kinds of value that are lists of numbers: the angles, poses, heights and shifts of each projection, the
+ * repairs, the output's range, and the beam-hardening polynomial. */
 #include "config/read/reader.h"
 
 #include <math.h>
@@ -80,24 +80,33 @@ const struct value_kind kind_angles = {read_angles, print_angles,
                                        .words = "an object such as {\"range\": 360} or {\"step\": 0.5}, "
                                                 "a list of numbers, or a text file's path"};
 
-static bool read_poses(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+static int record_width(const struct key *key)
 {
-    struct pose_records *table = member_to_write(key, base);
+    return key->kind == &kind_poses ? POSE_NUMBERS : 1;
+}
+
+static bool read_records(struct reader *reader, const struct key *key, const cJSON *value, void *base)
+{
+    struct view_records *table = member_to_write(key, base);
     return cJSON_IsArray(value)
-               ? read_entries(reader, key, value, POSE_NUMBERS, &table->numbers, &table->count)
+               ? read_entries(reader, key, value, record_width(key), &table->numbers, &table->count)
                : value_read_path(reader, key, value, &table->path);
 }
 
-static cJSON *print_poses(const struct config *config, const struct key *key, const void *base)
+static cJSON *print_records(const struct config *config, const struct key *key, const void *base)
 {
-    const struct pose_records *table = member_to_read(key, base);
+    const struct view_records *table = member_to_read(key, base);
     if (table->path)
         return value_print_path(config, key, table->path);
-    return json_number_rows(table->numbers, table->count, POSE_NUMBERS);
+    return record_width(key) > 1 ? json_number_rows(table->numbers, table->count, record_width(key))
+                                 : json_numbers(table->numbers, table->count);
 }
 
+const struct value_kind kind_heights = {
+    read_records, print_records, .words = "a text file's path, or a list with a number for each projection"};
+
 const struct value_kind kind_poses = {
-    read_poses, print_poses,
+    read_records, print_records,
     .words = "a text file's path, or a list with a list of 12 numbers for each projection"};
 
 static bool read_shifts(struct reader *reader, const struct key *key, const cJSON *value, void *base)

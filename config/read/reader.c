@@ -186,6 +186,7 @@ static bool is_zero(const unsigned char *bytes, size_t count)
 static bool is_printed(const struct config *config, const struct key *key, const void *base)
 {
     if (!key->kind->print || (key->rigid_only && geometry_has_poses(&config->geometry)) ||
+        (key->need == NEED_FOR_RIGID_CONE && config->geometry.beam == BEAM_PARALLEL) ||
         (key->needs_key && !is_printed(config, key_find(key->needs_key), base)))
         return false;
     if (has_given_flag(key))
@@ -218,6 +219,8 @@ void members_free(struct config *config)
     free(config->geometry.angles.list_deg);
     free(config->geometry.angles.path);
     free(config->geometry.shifts_px);
+    free(config->geometry.heights.numbers);
+    free(config->geometry.heights.path);
     free(config->geometry.vectors.numbers);
     free(config->geometry.vectors.path);
     free(config->geometry.matrices.numbers);

@@ -34,6 +34,39 @@ static bool check_poses_stand_alone(struct reader *reader)
     return true;
 }
 
+static bool check_trajectory(struct reader *reader)
+{
+    const struct geometry_config *geometry = &reader->config->geometry;
+    const struct scanner *scanner = &geometry->scanner;
+    const bool is_parallel = geometry->beam == BEAM_PARALLEL, has_feed = geometry->feed_mm_per_turn != 0;
+    const struct {
+        bool holds;
+        const char *key, *other, *reason;
+    } conflicts[] = {
+        {has_feed && geometry->has_heights, "heights_mm", "geometry.feed_mm_per_turn",
+         "gives the heights too"},
+        {has_feed && scanner->laminography_deg != 0, "feed_mm_per_turn", "geometry.laminography_deg",
+         "needs one circle"},
+        {geometry->has_heights && scanner->laminography_deg != 0, "heights_mm", "geometry.laminography_deg",
+         "needs one circle"},
+        {is_parallel && scanner->source_to_axis_mm > 0, "source_to_axis_mm", "geometry.beam",
+         "is parallel, and has no source"},
+        {is_parallel && scanner->source_to_detector_mm > 0, "source_to_detector_mm", "geometry.beam",
+         "is parallel, and has no source"},
+        {is_parallel && scanner->detector_shape == DETECTOR_ARC, "detector_shape", "geometry.beam",
+         "is parallel, and has no source to bend an arc about"},
+        {is_parallel && geometry->has_matrices, "matrices", "geometry.beam",
+         "is parallel, and takes geometry.vectors"},
+    };
+    for (int i = 0; i < COUNT_OF(conflicts); i++)
+        if (conflicts[i].holds) {
+            set_faulty_key(reader, text_short("geometry.%s", conflicts[i].key).text, conflicts[i].other);
+            return REFUSE(reader->error, "cannot be used with %s, which %s; remove one of them",
+                          conflicts[i].other, conflicts[i].reason);
+        }
+    return true;
+}
+
 /* NULL if the key is not required; otherwise the words, perhaps none, that follow "is missing". */
 static const char *reason_needed(const struct config *config, const struct config_request *request,
                                  enum need need)
@@ -46,6 +79,8 @@ static const char *reason_needed(const struct config *config, const struct confi
                                                                                                     : "";
     case NEED_WITHOUT_POSES:
         return geometry_has_poses(geometry) ? NULL : "";
+    case NEED_FOR_RIGID_CONE:
+        return geometry_has_poses(geometry) || geometry->beam == BEAM_PARALLEL ? NULL : "";
     case NEED_WITHOUT_VECTORS:
         return geometry->has_vectors ? NULL : geometry->has_matrices ? ", and matrices do not hold it" : "";
     case NEED_TO_RECONSTRUCT:
@@ -164,6 +199,7 @@ bool rules_check_arrays(struct reader *reader, const struct config_request *requ
 
 bool rules_check(struct reader *reader, const struct config_request *request)
 {
-    return check_poses_stand_alone(reader) && check_required(reader, request) && check_needed_keys(reader) &&
-           check_distances(reader) && check_fields(reader) && check_detector(reader);
+    return check_poses_stand_alone(reader) && check_trajectory(reader) && check_required(reader, request) &&
+           check_needed_keys(reader) && check_distances(reader) && check_fields(reader) &&
+           check_detector(reader);
 }

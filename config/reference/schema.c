@@ -190,6 +190,8 @@ cJSON *schema_forms(const struct key *key)
         return only(list_of(list_of(kind == &kind_whole_rows ? whole(key) : number(key),
                                     key_shape_length(key), key_shape_length(key)),
                             0, MOST_VIEWS));
+    if (kind == &kind_heights)
+        return either(path(), list_of(number(key), 1, MOST_VIEWS));
     if (kind == &kind_shifts)
         return only(list_of(number(key), 1, MOST_VIEWS));
     /* A kind that is missing here accepts anything; the schema's test then fails. */
@@ -239,6 +241,11 @@ static cJSON *has_poses(void)
     return both("anyOf", given("geometry.vectors"), given("geometry.matrices"));
 }
 
+static cJSON *has_parallel_beam(void)
+{
+    return given_as("geometry.beam", word("parallel"));
+}
+
 /* Keys that only some commands need are left to the program. */
 static cJSON *with_need(cJSON *rules, const struct key *key)
 {
@@ -248,6 +255,11 @@ static cJSON *with_need(cJSON *rules, const struct key *key)
         return json_with(rules, NULL, given(key->name));
     case NEED_WITHOUT_POSES:
         return json_with(rules, NULL, implies(pair("not", has_poses()), given(key->name)));
+    case NEED_FOR_RIGID_CONE:
+        rules = json_with(rules, NULL, implies(has_parallel_beam(), absent(key->name)));
+        return json_with(
+            rules, NULL,
+            implies(pair("not", both("anyOf", has_poses(), has_parallel_beam())), given(key->name)));
     case NEED_WITHOUT_VECTORS:
         return json_with(rules, NULL, implies(absent("geometry.vectors"), given(key->name)));
     case NEED_IN_OBJECT:

@@ -8,7 +8,7 @@ static struct vector unit(struct vector vector)
 static struct pose upright(struct pose pose, const struct rigid_fit *fit)
 {
     if (fit->rotate_deg)
-        pose = (struct pose){pose.source, pose.middle, pose.row, vector_scale(pose.column, -1)};
+        pose = (struct pose){pose.source, pose.middle, pose.row, .row = vector_scale(pose.column, -1)};
     pose.column = vector_scale(pose.column, fit->flip_columns ? -1 : 1);
     pose.row = vector_scale(pose.row, fit->flip_rows ? -1 : 1);
     return pose;
@@ -119,7 +119,7 @@ double rigid_place_axis(struct axis_placement axis, struct import *import)
                                   scanner->row_offset_px * pixel_mm[1]};
     const struct pose pose = {source, vector_step(source, 1, in_frame(frame, middle)),
                               in_frame(frame, (struct vector){pixel_mm[0], 0, 0}),
-                              in_frame(frame, (struct vector){0, 0, -pixel_mm[1]})};
+                              .row = in_frame(frame, (struct vector){0, 0, -pixel_mm[1]})};
     struct scanner exact = {0};
     add_scanner(&pose, 1, &exact);
     exact = rigid_rounded(exact);

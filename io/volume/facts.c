@@ -56,26 +56,28 @@ void facts_set_scale(struct volume_facts *facts, double slope, double intercept)
 
 void facts_set_steps(struct volume_facts *facts, double steps_mm[3][3], const double origin_mm[3])
 {
-    const double least_cosine = 1 - 1e-9;
     struct grid *grid = &facts->grid;
     facts->has_spacing = steps_mm != NULL;
     facts->has_origin = origin_mm != NULL;
     for (int axis = 0; origin_mm && axis < 3; axis++)
         facts->has_origin &= fabs(origin_mm[axis]) < LONGEST_MM;
-    facts->is_turned = false;
+    double axes[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
     for (int axis = 0; axis < 3; axis++) {
-        double length_mm =
+        const double length_mm =
             steps_mm ? hypot(hypot(steps_mm[axis][0], steps_mm[axis][1]), steps_mm[axis][2]) : 0;
-        if (steps_mm && length_mm > 0 && length_mm < LONGEST_MM) {
-            facts->is_turned |= steps_mm[axis][axis] < least_cosine * length_mm;
-        } else {
-            facts->has_spacing = false;
-            length_mm = 1;
-        }
-        grid->voxel_mm[axis] = length_mm;
-        grid->center_mm[axis] =
-            (origin_mm && facts->has_origin ? origin_mm[axis] : 0) + (grid->size[axis] - 1) / 2.0 * length_mm;
+        const bool is_given = steps_mm && length_mm > 0 && length_mm < LONGEST_MM;
+        facts->has_spacing &= is_given;
+        grid->voxel_mm[axis] = is_given ? length_mm : 1;
+        for (int i = 0; is_given && i < 3; i++)
+            axes[axis][i] = steps_mm[axis][i] / length_mm;
     }
+    *grid = grid_unturned(*grid);
+    facts->is_skewed = !grid_set_axes(grid, axes);
+    memset(grid->center_mm, 0, sizeof grid->center_mm);
+    const struct grid_frame centred = grid_frame_of(grid);
+    for (int axis = 0; axis < 3; axis++)
+        grid->center_mm[axis] =
+            (origin_mm && facts->has_origin ? origin_mm[axis] : 0) - centred.origin_mm[axis];
 }
 
 void facts_set_spacing(struct volume_facts *facts, const double spacing_mm[3], const double origin_mm[3])

@@ -15,7 +15,7 @@ struct volume_facts {
     double slope, intercept;  /* a stored number stands for intercept + slope * number */
     bool is_ours;             /* it bears fdkrecon's mark, and so the encoding's unit is known */
     bool has_spacing, has_origin, has_range;
-    bool is_turned; /* its axes do not run along x, y and z, so the grid misplaces its voxels */
+    bool is_skewed; /* its axes are mirrored or not perpendicular, so the grid misplaces its voxels */
 };
 
 /* The rest is for the formats. */

@@ -2,7 +2,8 @@
 #include "kernels/backend.h"
 
 #include "kernels/cpu/backproject.h"
-#include "kernels/cpu/filter.h"
+#include "kernels/cpu/katsevich.h"
+#include "kernels/cpu/smooth_field.h"
 #include "kernels/encoder.h"
 #include "os/clock.h"
 #include "os/memory.h"
@@ -31,7 +32,8 @@ struct device {
     enum instruction_set instructions;
     struct device_setup setup;
     struct row_filter *filter;
-    struct pages scratch; /* each thread's block of sums */
+    struct pages scratch;                   /* each thread's block of sums */
+    struct pages height_weights, katsevich; /* of one batch */
     struct buffer *buffers;
 };
 
@@ -119,11 +121,25 @@ static uint64_t thread_scratch_bytes(const struct device_setup *setup)
     return backproject_scratch_bytes(setup->parameters, setup->capacity.slices);
 }
 
+static uint64_t height_weight_bytes(const struct device_setup *setup)
+{
+    const struct parameters *parameters = setup->parameters;
+    return size_times3(
+        height_weights_most_levels(&parameters->heights, &parameters->grid, setup->capacity.slices),
+        setup->capacity.batch_views, sizeof(float));
+}
+
+static uint64_t katsevich_bytes(const struct device_setup *setup)
+{
+    return katsevich_batch_bytes(setup->parameters, setup->capacity.batch_views);
+}
+
 static uint64_t bytes_needed(const struct device_setup *setup)
 {
     const int threads = setup->capacity.threads;
     uint64_t bytes =
         thread_scratch_bytes(setup) * (uint64_t)threads + row_filter_bytes(setup->parameters, threads);
+    bytes = size_add(bytes, size_add(height_weight_bytes(setup), katsevich_bytes(setup)));
     for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
         bytes = size_add(bytes, size_times(bytes_of_kind(setup, kind), setup->buffer_counts[kind]));
     return bytes;
@@ -134,13 +150,23 @@ static bool refuse_memory(struct error *error)
     return OUT_OF_MEMORY(error, "a CPU worker's buffers; lower compute.host_memory_mb");
 }
 
+static bool allocate_if_needed(uint64_t bytes, struct pages *pages)
+{
+    if (bytes)
+        *pages = pages_allocate(bytes);
+    return !bytes || pages->memory;
+}
+
 static bool configure(struct device *device, const struct device_setup *setup, struct error *error)
 {
     const int threads = setup->capacity.threads;
     device->setup = *setup;
     device->filter = row_filter_create(setup->parameters, device->instructions, threads);
     device->scratch = pages_allocate(thread_scratch_bytes(setup) * (uint64_t)threads);
-    return (device->filter && device->scratch.memory) || refuse_memory(error);
+    return (device->filter && device->scratch.memory &&
+            allocate_if_needed(height_weight_bytes(setup), &device->height_weights) &&
+            allocate_if_needed(katsevich_bytes(setup), &device->katsevich)) ||
+           refuse_memory(error);
 }
 
 static void free_buffer(struct device *device, struct buffer *buffer)
@@ -185,6 +211,8 @@ static void release(struct device *device)
         free_buffer(device, device->buffers);
     row_filter_destroy(device->filter);
     pages_free(&device->scratch);
+    pages_free(&device->height_weights);
+    pages_free(&device->katsevich);
     *device = (struct device){.instructions = device->instructions};
 }
 
@@ -261,6 +289,8 @@ static void add_to_report(struct buffer *report, const struct slab_counters *cou
     mutex_unlock(&report->lock);
 }
 
+enum filter_step { STEP_RAMP, STEP_WEIGH, STEP_CONVOLVE, STEP_STORE };
+
 /* What the tasks of one operation share. Each operation fills in the members that it needs. */
 struct operation {
     const struct device *device;
@@ -268,6 +298,9 @@ struct operation {
     struct span views;
     struct buffer *raw, *filtered, *sums, *encoded, *report;
     struct backprojection backprojection;
+    enum filter_step step;
+    struct span rows; /* of that step */
+    const float *field;
 };
 
 static float *slice_of(const struct operation *operation, int slice_in_slab)
@@ -334,12 +367,34 @@ static int filter_task_views(const struct operation *operation)
     return int_max(band_views(operation->backprojection.format), 2);
 }
 
+static struct katsevich_batch katsevich_batch_of(const struct operation *operation)
+{
+    const struct device *device = operation->device;
+    return (struct katsevich_batch){device->setup.parameters, operation->views,
+                                    (float *)device->katsevich.memory, device->setup.capacity.batch_views};
+}
+
+static void run_filter_step(const struct operation *operation, int thread, const struct filter_task *task,
+                            struct slab_counters *counters)
+{
+    const struct row_filter *filter = operation->device->filter;
+    const struct katsevich_batch batch = katsevich_batch_of(operation);
+    if (operation->step == STEP_RAMP)
+        row_filter_run(filter, thread, task, counters);
+    else if (operation->step == STEP_WEIGH)
+        katsevich_weigh(&batch, filter, thread, task, counters);
+    else if (operation->step == STEP_CONVOLVE)
+        katsevich_convolve(&batch, filter, thread, task);
+    else
+        katsevich_store(&batch, filter, thread, task);
+}
+
 /* One task filters a batch of rows in those views. */
 static bool filter_rows(void *context, int index, int thread, struct error *error)
 {
     const struct operation *operation = context;
     const struct parameters *parameters = operation->device->setup.parameters;
-    const struct span band = operation->slab->filtered_rows;
+    const struct span band = operation->rows;
     const int views = filter_task_views(operation), groups = operation->views.count / views;
     const uint64_t view_bytes = slab_view_bytes(parameters, operation->slab);
     struct slab_counters counters = {0};
@@ -352,11 +407,22 @@ static bool filter_rows(void *context, int index, int thread, struct error *erro
             {samples, samples + view_bytes},
             {band_of(operation, position), band_of(operation, position + 1)},
             operation->backprojection.format};
-        row_filter_run(operation->device->filter, thread, &task, &counters);
+        run_filter_step(operation, thread, &task, &counters);
     }
     if (counters.counts[PIXEL_FILLED] || counters.counts[PIXEL_CLAMPED] || counters.counts[PIXEL_ZINGER])
         add_to_report(operation->report, &counters);
     return may_continue(operation->device, error);
+}
+
+static bool filter_in_step(struct operation *operation, enum filter_step step, struct span rows,
+                           struct error *error)
+{
+    operation->step = step;
+    operation->rows = rows;
+    return run_timed(operation, filter_rows,
+                     operation->views.count / filter_task_views(operation) *
+                         divide_up(rows.count, BATCH_ROWS),
+                     &operation->report->report.filter_seconds, error);
 }
 
 static bool filter(struct device *device, const struct slab *slab, struct span views, struct buffer *raw,
@@ -364,10 +430,18 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
 {
     struct operation operation = {device, slab, views, .raw = raw, .filtered = filtered, .report = report};
     choose_kernel(&operation);
-    return run_timed(&operation, filter_rows,
-                     views.count / filter_task_views(&operation) *
-                         divide_up(slab->filtered_rows.count, BATCH_ROWS),
-                     &report->report.filter_seconds, error);
+    const struct span lines = {0, device->setup.parameters->lines.count};
+    if (lines.count == 0)
+        return filter_in_step(&operation, STEP_RAMP, slab->filtered_rows, error);
+    const struct katsevich_batch batch = katsevich_batch_of(&operation);
+    if (!filter_in_step(&operation, STEP_WEIGH, slab->filtered_rows, error))
+        return false;
+    if (views.first == slab->views.first)
+        katsevich_keep_view(&batch, 0);
+    if (!filter_in_step(&operation, STEP_CONVOLVE, lines, error))
+        return false;
+    katsevich_keep_view(&batch, views.count - 1);
+    return filter_in_step(&operation, STEP_STORE, slab->filtered_rows, error);
 }
 
 static bool backproject_task(void *context, int index, int thread, struct error *error)
@@ -388,8 +462,34 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
         return true;
     choose_kernel(&operation);
     operation.backprojection.sums = slice_of(&operation, slab->computed_slices.first - slab->slices.first);
+    const struct parameters *parameters = device->setup.parameters;
+    if (height_weights_apply(&parameters->heights)) {
+        const struct span levels = operation.backprojection.levels =
+            height_weights_levels(&parameters->heights, &parameters->grid, slab->computed_slices);
+        operation.backprojection.height_weights = (const float *)device->height_weights.memory;
+        height_weights_fill(&parameters->heights, &parameters->layout, views, levels,
+                            (float *)device->height_weights.memory);
+    }
     return run_timed(&operation, backproject_task, backproject_block_count(&operation.backprojection),
                      &report->report.backproject_seconds, error);
+}
+
+static bool add_field_to_line(void *context, int y, int thread, struct error *error)
+{
+    (void)thread, (void)error;
+    const struct operation *operation = context;
+    const struct span slices = operation->slab->computed_slices;
+    smooth_field_add_line(operation->device->setup.parameters, operation->field, y, slices,
+                          slice_of(operation, slices.first - operation->slab->slices.first));
+    return true;
+}
+
+static bool add_field(struct device *device, const struct slab *slab, const float *field, struct buffer *sums,
+                      struct error *error)
+{
+    return pool_run(device->setup.pool, add_field_to_line,
+                    &(struct operation){device, slab, .sums = sums, .field = field},
+                    device->setup.parameters->grid.size[1], error);
 }
 
 static bool mask_line(void *context, int y, int thread, struct error *error)
@@ -459,6 +559,7 @@ const struct backend *backend_cpu(void)
         .clear = clear,
         .filter = filter,
         .backproject = backproject,
+        .add_field = add_field,
         .mask = mask_slab,
         .encode = encode,
     };

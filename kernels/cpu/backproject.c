@@ -80,7 +80,7 @@ static bool suits_z_vectors(const struct parameters *parameters, enum instructio
 {
     const int z_vectors = divide_up(slices.count, TILE_SLICES), *size = parameters->grid.size;
     if (instructions != INSTRUCTIONS_AVX512 || slices.count == 0 ||
-        slices.count / z_vectors < LEAST_Z_VECTOR_SLICES ||
+        height_weights_apply(&parameters->heights) || slices.count / z_vectors < LEAST_Z_VECTOR_SLICES ||
         int_max(parameters->row.filtered_rows, parameters->row.kept_columns.count) >
             MOST_Z_VECTOR_DETECTOR_PX)
         return false;
@@ -164,11 +164,21 @@ struct pass {
     struct prefetcher prefetcher;
 };
 
+static const float *height_weights_at(const struct backprojection *work, int position)
+{
+    return work->height_weights +
+           (size_t)(position / work->parameters->layout.layer_views) * (size_t)work->levels.count;
+}
+
 static struct pass pass_at(const struct backprojection *work, const struct band_shape *shape,
                            const struct block *block, int position)
 {
     const uint64_t offset = band_offset(work->parameters, work->filtered_rows.count, work->format, position);
     struct pass pass = {.view = {matrix_at(work, position), shape, .band = work->bands + offset}};
+    if (work->height_weights)
+        pass.view.heights =
+            (struct tile_heights){height_weights_at(work, position), work->levels,
+                                  work->parameters->heights.plane, work->parameters->lines.count > 0};
     const struct box seen = project(&pass.view.matrix, &block->box);
     pass.is_clear_of_source = is_clear_of_source(&pass.view.matrix, seen.least[2]);
     if (pass.is_clear_of_source) {
@@ -185,9 +195,10 @@ static unsigned add_tile(const struct backprojection *work, const struct tile *t
 #ifdef FDK_HAVE_X86
     if (work->format == BAND_SCALARS)
         return z_vectors_add(tile, view, ahead);
-    if (work->instructions == INSTRUCTIONS_AVX512)
+    const bool is_level = !work->parameters->heights.is_tilted;
+    if (is_level && work->instructions == INSTRUCTIONS_AVX512)
         tile_add_avx512(tile, view, ahead);
-    else if (work->instructions == INSTRUCTIONS_AVX2)
+    else if (is_level && work->instructions == INSTRUCTIONS_AVX2)
         tile_add_avx2(tile, view, ahead);
     else
 #endif
@@ -224,11 +235,30 @@ static void transpose_for_z_vectors(const struct backprojection *work, const str
     (void)work, (void)block;
 }
 
-/* Skips the padding of the view order. A layer of texels has all its passes even if it lacks a view. */
-static int next_position(const struct backprojection *work, int position)
+static bool has_weight(const struct backprojection *work, const struct block *block, int position)
+{
+    if (!work->height_weights)
+        return true;
+    const struct parameters *parameters = work->parameters;
+    const struct span levels = span_overlap(
+        work->levels,
+        height_weights_levels(&parameters->heights, &parameters->grid,
+                              (struct span){work->slices.first + block->slices.first, block->slices.count}));
+    const float *weights = height_weights_at(work, position);
+    for (int level = levels.first; level < span_end(levels); level++)
+        if (weights[level - work->levels.first] != 0)
+            return true;
+    return false;
+}
+
+/* Skips the padding of the view order, and views that add nothing to the block. A layer of texels has all its
+ * passes even if it lacks a view. */
+static int next_position(const struct backprojection *work, const struct block *block, int position)
 {
     const int *views = work->parameters->layout.views + work->views.first;
-    while (position < work->views.count && views[position - position % band_views(work->format)] == NO_VIEW)
+    while (position < work->views.count &&
+           (views[position - position % band_views(work->format)] == NO_VIEW ||
+            !has_weight(work, block, position)))
         position++;
     return position;
 }
@@ -242,8 +272,10 @@ unsigned backproject_block(const struct backprojection *work, int index, float *
                                           .is_fourfold = work->format == BAND_TEXELS,
                                           .has_full_height = work->format == BAND_SCALARS};
     struct block block;
-    int position = next_position(work, 0);
-    if (position == work->views.count || !block_place(&request, index, scratch, &block))
+    if (!block_place(&request, index, scratch, &block))
+        return 0;
+    int position = next_position(work, &block, 0);
+    if (position == work->views.count)
         return 0;
     const struct band_shape shape = band_shape_of(work->parameters, work->filtered_rows, work->format);
     block_load(&block);
@@ -251,7 +283,7 @@ unsigned backproject_block(const struct backprojection *work, int index, float *
     unsigned paths = 0;
     for (struct pass next = pass_at(work, &shape, &block, position); position < work->views.count;) {
         const struct pass pass = next;
-        position = next_position(work, position + 1);
+        position = next_position(work, &block, position + 1);
         next = position < work->views.count ? pass_at(work, &shape, &block, position) : (struct pass){0};
         paths |= add_pass(work, &block, &pass, next.prefetcher);
     }

@@ -12,8 +12,10 @@ struct backprojection {
     enum instruction_set instructions;
     struct span views, slices, filtered_rows;
     enum band_format format;
-    const float *bands; /* the batch's buffer; see band_offset() */
-    float *sums;        /* of the first of those slices */
+    const float *bands;          /* the batch's buffer; see band_offset() */
+    float *sums;                 /* of the first of those slices */
+    const float *height_weights; /* from height_weights_fill(), or NULL */
+    struct span levels;
 };
 
 /* Texels round differently from the other formats, so their use depends on the parameters alone. */

@@ -57,18 +57,6 @@ struct convolved {
     const struct batch_column *columns;
 };
 
-INLINE float convolved_value(const struct convolved *convolved, int part, int index, int row)
-{
-    const struct row_box *box = &convolved->views[part].column_box;
-    if (box->reach == 0)
-        return convolved->columns[index].parts[part][row];
-    float sum = 0;
-    for (int offset = -box->reach; offset <= box->reach; offset++)
-        sum += box_weight(box, offset) *
-               convolved->columns[padded_index_beside(convolved->parameters, index, offset)].parts[part][row];
-    return sum;
-}
-
 INLINE void load_kept(const struct convolved *convolved, int part, int kept, float *restrict values)
 {
     const struct row_parameters *parameters = convolved->parameters;
@@ -79,7 +67,8 @@ INLINE void load_kept(const struct convolved *convolved, int part, int kept, flo
                BATCH_ROWS * sizeof(float));
     else
         for (int row = 0; row < BATCH_ROWS; row++)
-            values[row] = convolved_value(convolved, part, padded_index(parameters, kept), row);
+            values[row] = batch_column_mean(parameters, &convolved->views[part].column_box,
+                                            convolved->columns, part, padded_index(parameters, kept), row);
 }
 
 /* Writes `count` rows of one column, from the two views' values in it and in the next column. */
@@ -153,31 +142,54 @@ FOR_AVX2 static void store_avx2(const struct convolved *convolved, const struct 
     store(convolved, task);
 }
 
-/* Through rounding, the real and the imaginary part of a transform affect each other's last bits. They are
- * always the same row of the same two views, so the result still does not depend on how the work is split. */
-void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
-                    struct slab_counters *counters)
+struct batch_column *row_filter_columns(const struct row_filter *filter, int thread)
+{
+    return (struct batch_column *)(filter->scratch.memory +
+                                   scratch_bytes(&filter->parameters->row) * (uint64_t)thread);
+}
+
+struct batch_column *row_filter_weigh(const struct row_filter *filter, int thread,
+                                      const struct filter_task *task, struct slab_counters *counters)
 {
     const struct parameters *parameters = filter->parameters;
-    struct batch_column *columns =
-        (struct batch_column *)(filter->scratch.memory + scratch_bytes(&parameters->row) * (uint64_t)thread);
+    struct batch_column *columns = row_filter_columns(filter, thread);
     for (int part = 0; part < 2; part++) {
         const struct row_batch row_batch = {
             parameters,
             &parameters->weights[task->first_view + part],
             {task->samples[part], parameters->gains, task->slab->raw_rows.first},
             task->rows,
-            task->slab->counted_rows};
+            span_holds(task->slab->counted_views, task->first_view) ? task->slab->counted_rows
+                                                                    : (struct span){0, 0}};
         weighting_run(&row_batch, filter->instructions, columns, part, counters);
     }
-    if (!parameters->row.is_adjoint)
-        convolution_run(filter->convolution, filter->instructions, columns);
+    return columns;
+}
 
-    const struct convolved convolved = {&parameters->row, &parameters->weights[task->first_view], columns};
+void row_filter_convolve(const struct row_filter *filter, struct batch_column *columns)
+{
+    convolution_run(filter->convolution, filter->instructions, columns);
+}
+
+void row_filter_store(const struct row_filter *filter, const struct row_parameters *row,
+                      const struct batch_column *columns, const struct filter_task *task)
+{
+    const struct convolved convolved = {row, &filter->parameters->weights[task->first_view], columns};
     if (filter->instructions == INSTRUCTIONS_AVX512)
         store_avx512(&convolved, task);
     else if (filter->instructions == INSTRUCTIONS_AVX2)
         store_avx2(&convolved, task);
     else
         store(&convolved, task);
+}
+
+/* Through rounding, the real and the imaginary part of a transform affect each other's last bits. They are
+ * always the same row of the same two views, so the result still does not depend on how the work is split. */
+void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
+                    struct slab_counters *counters)
+{
+    struct batch_column *columns = row_filter_weigh(filter, thread, task, counters);
+    if (!filter->parameters->row.skips_ramp)
+        row_filter_convolve(filter, columns);
+    row_filter_store(filter, &filter->parameters->row, columns, task);
 }

@@ -25,8 +25,30 @@ struct filter_task {
     enum band_format format;
 };
 
-/* Also clears the border beside those rows. */
+/* Weighs, convolves and stores. */
 void row_filter_run(const struct row_filter *filter, int thread, const struct filter_task *task,
                     struct slab_counters *counters);
+
+/* The steps of that, on a thread's scratch columns, which the first two return. */
+struct batch_column *row_filter_columns(const struct row_filter *filter, int thread);
+struct batch_column *row_filter_weigh(const struct row_filter *filter, int thread,
+                                      const struct filter_task *task, struct slab_counters *counters);
+void row_filter_convolve(const struct row_filter *filter, struct batch_column *columns);
+/* Also clears the border beside the task's rows. */
+void row_filter_store(const struct row_filter *filter, const struct row_parameters *row,
+                      const struct batch_column *columns, const struct filter_task *task);
+
+/* The mean over a box of columns about `index`. */
+INLINE float batch_column_mean(const struct row_parameters *parameters, const struct row_box *box,
+                               const struct batch_column *columns, int part, int index, int row)
+{
+    if (box->reach == 0)
+        return columns[index].parts[part][row];
+    float sum = 0;
+    for (int offset = -box->reach; offset <= box->reach; offset++)
+        sum += box_weight(box, offset) *
+               columns[padded_index_beside(parameters, index, offset)].parts[part][row];
+    return sum;
+}
 
 #endif

@@ -23,6 +23,21 @@ struct tile {
     int lines, slices;
 };
 
+/* One view's height weights; see geometry/height_weights.h. */
+struct tile_heights {
+    const float *weights; /* NULL on a circle */
+    struct span levels;
+    struct level_plane plane;
+    bool is_exact_helix; /* the distance weight is 1 / w */
+};
+
+/* A tile may reach beyond the volume, and so beyond the levels. */
+INLINE float height_weight_at(const struct tile_heights *heights, float x, float y, float z)
+{
+    return heights->weights[int_clamp(level_at(&heights->plane, x, y, z) - heights->levels.first, 0,
+                                      heights->levels.count - 1)];
+}
+
 /* One view, and what holds for it in the whole tile. The flags let a kernel skip steps that would change no
  * bit. */
 struct tile_view {
@@ -31,6 +46,7 @@ struct tile_view {
     const float *band;
     bool stays_inside;  /* no position needs clamping to the band */
     bool has_one_depth; /* the depth, as rounded, is the same in every slice */
+    struct tile_heights heights;
 };
 
 /* Brings the next pass's pixels into the L2 cache, column by column. The kernels ask for a few cache lines at
@@ -53,7 +69,8 @@ INLINE void prefetch_some(struct prefetcher *ahead, int count)
     }
 }
 
-/* Plain C defines the result. The other two round exactly as it does wherever it has a fused multiply-add. */
+/* Plain C defines the result. The other two round exactly as it does wherever it has a fused multiply-add.
+ * They need level slices if there are height weights. */
 void tile_add_plain(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead);
 void tile_add_avx2(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead);
 void tile_add_avx512(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead);

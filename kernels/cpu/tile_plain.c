@@ -31,7 +31,7 @@ static inline float position_on(const struct band_axis *axis, const float *row, 
 
 /* Where one row of a tile's voxels samples the band. */
 struct positions {
-    float across[TILE_WIDTH], down[TILE_WIDTH], weights[TILE_WIDTH];
+    float across[TILE_WIDTH], down[TILE_WIDTH], inverses[TILE_WIDTH], weights[TILE_WIDTH];
     int pixels[TILE_WIDTH];
 };
 
@@ -47,7 +47,17 @@ INLINE void locate(const struct view_matrix *matrix, const struct band_shape *sh
         at->pixels[i] = (int)u * shape->pitch + ((int)v - band_origin(shape));
         at->across[i] = u - (float)(int)u;
         at->down[i] = v - (float)(int)v;
+        at->inverses[i] = inverse;
         at->weights[i] = inverse * inverse;
+    }
+}
+
+INLINE void weigh_by_height(const struct tile_heights *heights, float first_x, float y, float z,
+                            struct positions *at)
+{
+    for (int i = 0; i < TILE_WIDTH; i++) {
+        const float weight = height_weight_at(heights, first_x + (float)i, y, z), inverse = at->inverses[i];
+        at->weights[i] = weight == 0 ? 0 : inverse * (heights->is_exact_helix ? weight : weight * inverse);
     }
 }
 
@@ -90,6 +100,8 @@ void tile_add_plain(const struct tile *tile, const struct tile_view *view, struc
         for (int slice = 0; slice < tile->slices; slice++, sums += TILE_WIDTH * band_views(shape.format)) {
             struct positions at;
             locate(&matrix, &shape, tile->x, tile->y + (float)line, tile->z + (float)slice, &at);
+            if (view->heights.weights)
+                weigh_by_height(&view->heights, tile->x, tile->y + (float)line, tile->z + (float)slice, &at);
             if (shape.format == BAND_TEXELS)
                 add_texels(view->band, shape.pitch, &at, sums);
             else

@@ -14,7 +14,7 @@ enum { LINE_STACKS = TILE_WIDTH / LANES };
 /* Constant in each copy of the loop. */
 struct path {
     enum band_format format;
-    bool stays_inside, has_one_depth;
+    bool stays_inside, has_one_depth, has_height_weights;
 };
 
 /* Where one slice of a stack samples the band. */
@@ -46,10 +46,18 @@ INLINE struct stack stack_at(const struct tile *tile, const struct view_matrix *
     return stack;
 }
 
+/* A slice's z. With height weights, a voxel's weight is (per_square / w + per_inverse) / w. */
+struct slice_terms {
+    floats z;
+    float per_square, per_inverse;
+};
+
 /* With one depth, the compiler moves all but the terms in z out of the loop over the slices. */
 INLINE void locate(const struct stack *stack, const struct view_matrix *matrix,
-                   const struct band_shape *shape, floats z, struct path path, struct positions *at)
+                   const struct band_shape *shape, const struct slice_terms *slice, struct path path,
+                   struct positions *at)
 {
+    const floats z = slice->z;
     const floats depth =
         path.has_one_depth ? stack->starts[2] : multiply_add(all(matrix->rows[2][2]), z, stack->starts[2]);
     const floats inverse = all(1) / depth;
@@ -66,7 +74,9 @@ INLINE void locate(const struct stack *stack, const struct view_matrix *matrix,
     at->offsets.vector = path.format == BAND_TEXELS ? SIMD(add_epi32)(pixels, pixels) : pixels;
     at->across = fraction(u);
     at->down = fraction(v);
-    if (!path.has_one_depth)
+    if (path.has_height_weights)
+        at->weight = inverse * multiply_add(all(slice->per_square), inverse, all(slice->per_inverse));
+    else if (!path.has_one_depth)
         at->weight = inverse * inverse;
 }
 
@@ -152,12 +162,17 @@ INLINE void add_stacks(struct tile tile, const struct tile_view *view, struct pr
     const floats lanes_x = lanes_x_of(&tile, path.format);
     const int per_stack = divide_up(ahead->per_line, LINE_STACKS);
 
-    floats heights[TILE_SLICES];
+    struct slice_terms heights[TILE_SLICES];
     struct positions positions[TILE_SLICES];
     struct stack stack = stack_at(&tile, &matrix, lanes_x, 0);
     for (int slice = 0; slice < tile.slices; slice++) {
-        heights[slice] = all(tile.z + (float)slice);
-        locate(&stack, &matrix, &shape, heights[slice], path, &positions[slice]);
+        heights[slice].z = all(tile.z + (float)slice);
+        if (path.has_height_weights) {
+            const float weight = height_weight_at(&view->heights, 0, 0, tile.z + (float)slice);
+            heights[slice].per_square = view->heights.is_exact_helix ? 0 : weight;
+            heights[slice].per_inverse = view->heights.is_exact_helix ? weight : 0;
+        }
+        locate(&stack, &matrix, &shape, &heights[slice], path, &positions[slice]);
     }
     const int count = tile.lines * LINE_STACKS;
     for (int index = 0; index < count; index++) {
@@ -169,12 +184,12 @@ INLINE void add_stacks(struct tile tile, const struct tile_view *view, struct pr
         prefetch_some(ahead, per_stack);
         for (int slice = 0; slice < tile.slices; slice++, sums += vectors * LINE_STACKS) {
             struct positions *at = &positions[slice];
-            const floats weight = path.has_one_depth ? stack_weight : at->weight;
+            const floats weight = path.has_one_depth && !path.has_height_weights ? stack_weight : at->weight;
             if (path.format == BAND_TEXELS)
                 add_texels(columns, at, weight, sums);
             else
                 add_cells(columns[0], at, weight, sums);
-            locate(&stack, &matrix, &shape, heights[slice], path, at);
+            locate(&stack, &matrix, &shape, &heights[slice], path, at);
         }
     }
 }
@@ -182,14 +197,18 @@ INLINE void add_stacks(struct tile tile, const struct tile_view *view, struct pr
 INLINE void add_tile_as(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead,
                         enum band_format format)
 {
-    if (view->stays_inside && view->has_one_depth)
-        add_stacks(*tile, view, ahead, (struct path){format, true, true});
+    if (view->heights.weights && view->has_one_depth)
+        add_stacks(*tile, view, ahead, (struct path){format, false, true, true});
+    else if (view->heights.weights)
+        add_stacks(*tile, view, ahead, (struct path){format, false, false, true});
+    else if (view->stays_inside && view->has_one_depth)
+        add_stacks(*tile, view, ahead, (struct path){format, true, true, false});
     else if (view->stays_inside)
-        add_stacks(*tile, view, ahead, (struct path){format, true, false});
+        add_stacks(*tile, view, ahead, (struct path){format, true, false, false});
     else if (view->has_one_depth)
-        add_stacks(*tile, view, ahead, (struct path){format, false, true});
+        add_stacks(*tile, view, ahead, (struct path){format, false, true, false});
     else
-        add_stacks(*tile, view, ahead, (struct path){format, false, false});
+        add_stacks(*tile, view, ahead, (struct path){format, false, false, false});
 }
 
 INLINE void add_tile(const struct tile *tile, const struct tile_view *view, struct prefetcher *ahead)

@@ -5,6 +5,7 @@
  * waits for its buffer's event alone. */
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/katsevich.h"
 
 #include <math.h>
 
@@ -125,6 +126,23 @@ static bool clear(struct device *device, struct buffer *sums, int slices, struct
                 error);
 }
 
+static cudaError_t queue_filter(const struct configuration *configuration, const struct filter_launch *launch,
+                                struct span views)
+{
+    const struct parameters *parameters = configuration->parameters;
+    if (!parameters->helix_views)
+        return launch_filter(launch, views.count, configuration->compute_stream);
+    const struct katsevich_launch steps = {*launch,
+                                           katsevich_weighting_row(parameters),
+                                           katsevich_convolving_row(parameters),
+                                           parameters->lines,
+                                           configuration->helix_views + views.first,
+                                           configuration->unit_weights,
+                                           configuration->katsevich_views,
+                                           configuration->katsevich_scratch};
+    return launch_katsevich(&steps, views.count, configuration->compute_stream);
+}
+
 static bool filter(struct device *device, const struct slab *slab, struct span views, struct buffer *raw,
                    struct buffer *filtered, struct buffer *report, struct error *error)
 {
@@ -134,6 +152,7 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
         .parameters = parameters->row,
         .slab = *slab,
         .texel_kind = parameters->layout.kind,
+        .first_view = views.first,
         .raw = raw->memory,
         .raw_band_bytes = slab_view_bytes(parameters, slab),
         .gains = configuration->gains,
@@ -149,11 +168,10 @@ static bool filter(struct device *device, const struct slab *slab, struct span v
         .texture_shape = configuration->texture_shape,
         .texture_first_row = texture_first_row(parameters, &configuration->texture_shape, slab)};
     struct cuda_scope scope;
-    const bool ok =
-        cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
-        cuda_check(launch_filter(&launch, views.count, configuration->compute_stream), "filtering", error) &&
-        stop_timer(configuration, report, 0, error) && record_use(configuration, raw, error) &&
-        record_use(configuration, report, error);
+    const bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
+                    cuda_check(queue_filter(configuration, &launch, views), "filtering", error) &&
+                    stop_timer(configuration, report, 0, error) && record_use(configuration, raw, error) &&
+                    record_use(configuration, report, error);
     return cuda_leave(&scope, ok);
 }
 
@@ -204,7 +222,27 @@ static struct backproject_launch launch_for_slab(const struct configuration *con
         .classes = texture_classes(&parameters->layout),
         .class_ramp = class_ramp_of(&parameters->layout.slices),
         .folds = configuration->texture_shape.folds,
-        .fold_columns = configuration->texture_shape.fold_columns};
+        .fold_columns = configuration->texture_shape.fold_columns,
+        .levels = height_weights_levels(&parameters->heights, &parameters->grid, slab->computed_slices),
+        .plane = parameters->heights.plane,
+        .is_tilted = parameters->heights.is_tilted,
+        .is_exact_helix = parameters->helix_views != NULL};
+}
+
+/* A copy from pageable memory has read its source by the time it returns. */
+static bool send_height_weights(const struct configuration *configuration, struct span views,
+                                struct span levels, struct error *error)
+{
+    const struct parameters *parameters = configuration->parameters;
+    if (!height_weights_apply(&parameters->heights))
+        return true;
+    height_weights_fill(&parameters->heights, &parameters->layout, views, levels,
+                        configuration->host_height_weights);
+    const size_t bytes =
+        (size_t)(views.count / parameters->layout.layer_views) * (size_t)levels.count * sizeof(float);
+    return cuda_check(cudaMemcpyAsync(configuration->height_weights, configuration->host_height_weights,
+                                      bytes, cudaMemcpyHostToDevice, configuration->compute_stream),
+                      "sending the geometry", error);
 }
 
 static bool backproject(struct device *device, const struct slab *slab, struct span views,
@@ -222,12 +260,17 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
         slices.first - (parameters->layout.kind == TEXEL_SLICES ? slices.first % SLICE_LANES : 0);
     int launches = 0;
     struct cuda_scope scope;
-    bool ok = cuda_enter(device->ordinal, &scope, error) && start_timer(configuration, report, error) &&
+    bool ok = cuda_enter(device->ordinal, &scope, error) &&
+              send_height_weights(configuration, views, launch.levels, error) &&
+              start_timer(configuration, report, error) &&
               pack_slices(configuration, slab, layers, filtered, error);
     for (; ok && launch.first_layer < layers.count; launch.first_layer += size.layers) {
         launch.layer_count = int_min(size.layers, layers.count - launch.first_layer);
         launch.matrices =
             configuration->matrices + views.first + launch.first_layer * parameters->layout.layer_views;
+        if (height_weights_apply(&parameters->heights))
+            launch.height_weights =
+                configuration->height_weights + (size_t)launch.first_layer * (size_t)launch.levels.count;
         for (int z = first_slice; ok && z < span_end(slices); z += size.slices, launches++) {
             const struct span stored = span_overlap(slices, (struct span){z, size.slices});
             launch.voxels = (float *)sums->memory + grid_slice_voxels(&parameters->grid) *
@@ -242,6 +285,36 @@ static bool backproject(struct device *device, const struct slab *slab, struct s
                                   record_use(configuration, sums, error));
 }
 
+static bool add_field(struct device *device, const struct slab *slab, const float *field, struct buffer *sums,
+                      struct error *error)
+{
+    static const char action[] = "adding the cone correction";
+    struct configuration *configuration = device->configuration;
+    const struct parameters *parameters = configuration->parameters;
+    const struct grid *grid = &parameters->grid;
+    const struct span slices = slab->computed_slices;
+    const struct field_launch launch = {
+        parameters->cone_field,
+        configuration->cone_field,
+        grid_frame_of(grid),
+        grid_is_tilted(grid),
+        configuration->mask_lines,
+        grid->size[0],
+        grid->size[1],
+        slices,
+        (float *)sums->memory + grid_slice_voxels(grid) * (uint64_t)(slices.first - slab->slices.first)};
+    struct cuda_scope scope;
+    bool ok = cuda_enter(device->ordinal, &scope, error);
+    /* On the upload stream, the copy does not wait for the batches that are queued. */
+    const struct copy_piece piece = copy_piece_of(0, field, field_shape_bytes(&launch.shape));
+    if (ok && !configuration->has_cone_field)
+        ok = configuration->has_cone_field = cuda_copy((char *)configuration->cone_field, &piece, 1, true,
+                                                       configuration->upload_stream, error);
+    return cuda_leave(
+        &scope, ok && cuda_check(launch_add_field(&launch, configuration->compute_stream), action, error) &&
+                    record_use(configuration, sums, error));
+}
+
 static bool mask_slab(struct device *device, const struct slab *slab, struct buffer *sums,
                       struct error *error)
 {
@@ -249,8 +322,8 @@ static bool mask_slab(struct device *device, const struct slab *slab, struct buf
     const struct parameters *parameters = configuration->parameters;
     if (!mask_has_end_slices(&parameters->mask, slab->slices))
         return true;
-    const struct mask_launch launch = {parameters->grid, parameters->mask.coverage, slab->slices,
-                                       (float *)sums->memory};
+    const struct mask_launch launch = {parameters->grid, parameters->mask.coverage, parameters->mask.test,
+                                       slab->slices, (float *)sums->memory};
     struct cuda_scope scope;
     const bool ok = cuda_enter(device->ordinal, &scope, error) &&
                     cuda_check(launch_mask(&launch, configuration->compute_stream), "masking a slab", error);
@@ -303,6 +376,7 @@ const struct backend *backend_cuda(void)
         .clear = clear,
         .filter = filter,
         .backproject = backproject,
+        .add_field = add_field,
         .mask = mask_slab,
         .encode = encode,
     };

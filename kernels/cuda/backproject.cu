@@ -15,8 +15,13 @@ namespace
 
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
+// Where the height weights of a stack or a helix come from: shared memory has those of a block's slices, but in a
+// tilted grid each voxel looks its own up.
+enum height_mode { HEIGHTS_NONE, HEIGHTS_BY_SLICE, HEIGHTS_BY_VOXEL };
+
 // What the kernel is told at compile time. The sizes were tuned on an H100.
-template <texel_kind Kind> struct kernel_shape {
+template <texel_kind Kind, height_mode Heights> struct kernel_shape {
+    static constexpr height_mode HEIGHTS = Heights;
     static constexpr int TURNS = Kind == TEXEL_QUARTER_TURNS ? 4 : 1;
     static constexpr int LANE_SLICES = Kind == TEXEL_SLICES ? (int)SLICE_LANES : 1;
     static constexpr int CHANNELS = TURNS * LANE_SLICES, SLICES = THREAD_SLICES_OF(Kind);
@@ -43,8 +48,44 @@ constexpr float ROW_ROUNDING = 32768 + 256;
 // Adding this rounds to a whole number, which then stands in the low bits. A conversion would be slower.
 constexpr float WHOLE_ROUNDING = 1 << 23;
 
-// The launch's matrices, row after row. Threads read them from here faster than from constant memory.
+// The launch's matrices, row after row. Threads read them from here faster than from constant memory. With
+// HEIGHTS_BY_SLICE, each layer's weights for the block's slices follow them.
 extern __shared__ float4 matrix_rows[];
+
+__device__ float4 *slice_weights_of(const backproject_launch &launch)
+{
+    return matrix_rows + 3 * launch.layer_count;
+}
+
+// A block's slices may reach beyond the slab, and so beyond the levels.
+__device__ float height_weight_at(const backproject_launch &launch, int layer, float3 voxel)
+{
+    const int place = level_at(&launch.plane, voxel.x, voxel.y, voxel.z) - launch.levels.first;
+    return __ldg(launch.height_weights + layer * launch.levels.count + min(max(place, 0), launch.levels.count - 1));
+}
+
+// Returns the layers from the first to the last that add anything to the block's slices.
+template <typename Shape> __device__ span load_slice_weights(const backproject_launch &launch)
+{
+    __shared__ int ends[2];
+    if (threadIdx.x < 2)
+        ends[threadIdx.x] = threadIdx.x ? 0 : launch.layer_count;
+    __syncthreads();
+    int first = launch.layer_count, end = 0;
+    for (int i = threadIdx.x; i < Shape::SLICES * launch.layer_count; i += BLOCK_X * Shape::BLOCK_Y) {
+        const int layer = i / Shape::SLICES;
+        const float weight = height_weight_at(launch, layer, {0, 0, launch.first_z + blockIdx.z * Shape::SLICES + i % Shape::SLICES});
+        reinterpret_cast<float *>(slice_weights_of(launch))[i] = weight;
+        first = weight != 0 ? min(first, layer) : first;
+        end = weight != 0 ? layer + 1 : end;
+    }
+    if (end > 0) {
+        atomicMin(&ends[0], first);
+        atomicMax(&ends[1], end);
+    }
+    __syncthreads();
+    return {ends[0], ends[1] - ends[0]};
+}
 
 template <int Channels>
 __device__ void fetch(cudaTextureObject_t texture, float u, float v, int layer, float *channels)
@@ -143,7 +184,7 @@ __device__ sample sample_of(const backproject_launch &launch, const float4 (&mat
     const float row =
         __fmaf_rn(turned_product(matrix[1], point, turn), inverse, launch.row_middle + ROW_ROUNDING);
     sample result = {__fmaf_rn(turned_product(matrix[0], point, turn), inverse, launch.column_middle),
-                     __fsub_rn(row, launch.first_row + ROW_ROUNDING), __fmul_rn(inverse, inverse),
+                     __fsub_rn(row, launch.first_row + ROW_ROUNDING), __fmul_rn(inverse, Shape::HEIGHTS != HEIGHTS_NONE && launch.is_exact_helix ? 1 : inverse),
                      launch.first_layer + layer};
     if (Shape::LANE_SLICES > 1) {
         const float place =
@@ -185,13 +226,25 @@ __device__ void add_layers(const backproject_launch &launch, int first_layer, fl
         // Keeps the compiler from waiting for the first fetches before it has issued the last.
         __syncwarp();
 #pragma unroll
-        for (int i = first; i < first + BURST; i++)
+        for (int i = first; i < first + BURST; i++) {
+            const int layer = first_layer + i / Shape::LAYER_FETCHES, lowest_slice = i % Shape::STEPS * Shape::LANE_SLICES;
+            float4 by_height = {};
+            if (Shape::HEIGHTS == HEIGHTS_BY_SLICE)
+                by_height = slice_weights_of(launch)[layer * (Shape::SLICES / 4) + lowest_slice / 4];
 #pragma unroll
             for (int channel = 0; channel < Shape::CHANNELS; channel++) {
-                float &sum = sums[(i / Shape::STEPS + channel) % Shape::TURNS]
-                                 [i % Shape::STEPS * Shape::LANE_SLICES + channel % Shape::LANE_SLICES];
-                sum = __fmaf_rn(weights[i - first], channels[i - first][channel], sum);
+                const int slice = lowest_slice + channel % Shape::LANE_SLICES;
+                float weight = weights[i - first];
+                if (Shape::HEIGHTS == HEIGHTS_BY_SLICE)
+                    weight = __fmul_rn(weight, slice % 4 == 0 ? by_height.x : slice % 4 == 1 ? by_height.y : slice % 4 == 2 ? by_height.z : by_height.w);
+                if (Shape::HEIGHTS == HEIGHTS_BY_VOXEL) {
+                    const float own = height_weight_at(launch, layer, {lowest.x, lowest.y, lowest.z + slice});
+                    weight = own == 0 ? 0 : __fmul_rn(weight, own);
+                }
+                float &sum = sums[(i / Shape::STEPS + channel) % Shape::TURNS][slice];
+                sum = __fmaf_rn(weight, channels[i - first][channel], sum);
             }
+        }
     }
 }
 
@@ -199,6 +252,12 @@ template <typename Shape, bool Folded>
 __global__ void __launch_bounds__(BLOCK_X *Shape::BLOCK_Y, Shape::RESIDENT_BLOCKS)
     backproject(const backproject_launch launch)
 {
+    span layers = {0, launch.layer_count};
+    if (Shape::HEIGHTS == HEIGHTS_BY_SLICE) {
+        layers = load_slice_weights<Shape>(launch);
+        if (layers.count <= 0)
+            return;
+    }
     load_matrices<Shape>(launch);
     const int2 voxel = voxel_of_thread<Shape>(launch);
     if (voxel.y >= launch.size_y)
@@ -216,34 +275,41 @@ __global__ void __launch_bounds__(BLOCK_X *Shape::BLOCK_Y, Shape::RESIDENT_BLOCK
     const float3 lowest = {x, y,
                            launch.first_z + blockIdx.z * Shape::SLICES + 0.5f * (Shape::LANE_SLICES - 1)};
     static_assert(Shape::BURST_LAYERS <= 2, "at most one layer may be left over");
-    const int whole_layers = launch.layer_count - launch.layer_count % Shape::BURST_LAYERS;
+    const int end = layers.first + layers.count, whole_layers = end - layers.count % Shape::BURST_LAYERS;
 #pragma unroll 1
-    for (int layer = 0; layer < whole_layers; layer += Shape::BURST_LAYERS)
+    for (int layer = layers.first; layer < whole_layers; layer += Shape::BURST_LAYERS)
         add_layers<Shape, Folded, Shape::BURST_LAYERS>(launch, layer, lowest, sums);
-    if (whole_layers < launch.layer_count)
+    if (whole_layers < end)
         add_layers<Shape, Folded, 1>(launch, whole_layers, lowest, sums);
     move_sums<Shape, true>(launch, voxel, sums);
 }
 
-template <texel_kind Kind> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
+template <texel_kind Kind, height_mode Heights> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
 {
-    using Shape = kernel_shape<Kind>;
+    using Shape = kernel_shape<Kind, Heights>;
     const int2 first = first_voxel<Shape::TURNS>(*launch);
     const dim3 grid(divide_up(launch->size_x - first.x, BLOCK_X),
                     divide_up(launch->size_y - first.y, Shape::BLOCK_Y),
                     divide_up(span_end(launch->slices), Shape::SLICES));
     void (*kernel)(backproject_launch) =
         launch->folds > 1 ? backproject<Shape, true> : backproject<Shape, false>;
+    const size_t layer_bytes = sizeof(view_matrix) + (Heights == HEIGHTS_BY_SLICE ? Shape::SLICES * sizeof(float) : 0);
     void *arguments[] = {const_cast<backproject_launch *>(launch)};
     return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * Shape::BLOCK_Y),
-                            arguments, launch->layer_count * sizeof(view_matrix), stream);
+                            arguments, launch->layer_count * layer_bytes, stream);
+}
+
+template <height_mode Heights> cudaError_t run_for_texels(const backproject_launch *launch, cudaStream_t stream)
+{
+    return launch->texel_kind == TEXEL_QUARTER_TURNS ? run<TEXEL_QUARTER_TURNS, Heights>(launch, stream)
+           : launch->texel_kind == TEXEL_SLICES      ? run<TEXEL_SLICES, Heights>(launch, stream)
+                                                     : run<TEXEL_FLOAT, Heights>(launch, stream);
 }
 
 } // namespace
 
 cudaError_t launch_backproject(const backproject_launch *launch, cudaStream_t stream)
 {
-    return launch->texel_kind == TEXEL_QUARTER_TURNS ? run<TEXEL_QUARTER_TURNS>(launch, stream)
-           : launch->texel_kind == TEXEL_SLICES      ? run<TEXEL_SLICES>(launch, stream)
-                                                     : run<TEXEL_FLOAT>(launch, stream);
+    return !launch->height_weights ? run_for_texels<HEIGHTS_NONE>(launch, stream)
+           : launch->is_tilted ? run<TEXEL_FLOAT, HEIGHTS_BY_VOXEL>(launch, stream) : run_for_texels<HEIGHTS_BY_SLICE>(launch, stream);
 }

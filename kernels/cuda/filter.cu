@@ -168,7 +168,7 @@ __device__ float repaired_attenuation(const filter_launch &launch, const view_ro
     const float attenuation =
         attenuation_in_box(&parameters, &band, launch.weights[row.position].flux, column,
                            row.filtered_row + parameters.row_reach.first, &status);
-    count_status(launch, row.filtered_row, status);
+    count_status(launch, row.position, row.filtered_row, status);
     return attenuation;
 }
 
@@ -331,7 +331,7 @@ __global__ void __launch_bounds__(MOST_FILTER_THREADS(IsShared), IsShared ? 1 : 
     for (int half = 0; half < 2; half++, place.position += 2) {
         fill_row(launch, place, half, slots, reinterpret_cast<edge_fit(*)[2]>(rest));
         __syncthreads();
-        if (!launch.parameters.is_adjoint)
+        if (!launch.parameters.skips_ramp)
             convolve(row, launch.plan.passes);
         if (launch.unpacked)
             store_unpacked(launch, place, slots);

@@ -63,6 +63,19 @@ PORTABLE bool needs_line_integral_pass(const struct row_parameters *row)
 struct filter_plan filter_plan_of(const struct parameters *parameters, const struct texture_shape *shape,
                                   const struct device_limits *limits);
 
+/* The most views that go through the steps of Katsevich's filter together. */
+enum { KATSEVICH_VIEWS = 32 };
+
+/* For that many: their weighted images and the previous view's, and their lines before and after the
+ * convolution. */
+static inline uint64_t katsevich_scratch_bytes(const struct parameters *parameters, int views)
+{
+    const struct kappa_lines *lines = &parameters->lines;
+    return size_times3(lines->columns.count,
+                       (uint64_t)parameters->row.filtered_rows * (views + 1) + 2ULL * lines->count * views,
+                       sizeof(float));
+}
+
 /* The FFT's tables take this many floats for each point of the transform. */
 enum { FFT_TABLE_FLOATS = 3 };
 

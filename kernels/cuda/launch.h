@@ -16,6 +16,7 @@ struct filter_launch {
     struct row_parameters parameters;
     struct slab slab;
     enum texel_kind texel_kind;
+    int first_view;             /* of the batch, in the packed order */
     int first_quad, quad_count; /* launch_filter() sets these */
 
     const char *raw; /* the batch's bands */
@@ -43,6 +44,18 @@ cudaError_t launch_filter(const struct filter_launch *batch, int views, cudaStre
 
 /* For launch_filter(), if needs_line_integral_pass(). */
 cudaError_t launch_line_integrals(const struct filter_launch *launch, cudaStream_t stream);
+
+struct katsevich_launch {
+    struct filter_launch filter; /* as for the ramp filter */
+    struct row_parameters weighting_row, convolving_row;
+    struct kappa_lines lines;
+    const struct helix_view *views;          /* from the batch's first view on */
+    const struct view_weights *unit_weights; /* `step_views` of them, which weigh every ray by 1 */
+    int step_views;                          /* that go through the steps together */
+    float *scratch;                          /* of katsevich_scratch_bytes() */
+};
+
+cudaError_t launch_katsevich(const struct katsevich_launch *batch, int views, cudaStream_t stream);
 
 /* Fills a batch's layers of neighbouring slices. */
 struct pack_launch {
@@ -83,14 +96,33 @@ struct backproject_launch {
     int folds, fold_columns;
     int first_layer, layer_count;       /* in the texture, before folding */
     const struct view_matrix *matrices; /* of the first layer, in the packed order */
+
+    const float *height_weights; /* for each layer from the first, a row of `levels`; NULL on a circle */
+    struct span levels;
+    struct level_plane plane;
+    bool is_tilted, is_exact_helix;
 };
 
 cudaError_t launch_backproject(const struct backproject_launch *launch, cudaStream_t stream);
+
+struct field_launch {
+    struct field_shape shape;
+    const float *field;
+    struct grid_frame frame;
+    bool is_tilted;
+    const struct span *mask_lines;
+    int size_x, size_y;
+    struct span slices;
+    float *voxels; /* of the first of those */
+};
+
+cudaError_t launch_add_field(const struct field_launch *launch, cudaStream_t stream);
 
 /* Clears the voxels outside the fully sampled region. */
 struct mask_launch {
     struct grid grid;
     struct coverage coverage;
+    struct voxel_test test;
     struct span slices;
     float *voxels; /* of the first of those */
 };

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) remove_zingers(const filter_lau
                 ? 0
                 : attenuation_in_box(&parameters, &band, launch.weights[position].flux, column,
                                      first.filtered_row + parameters.row_reach.first, &status);
-        count_status(launch, first.filtered_row, status);
+        count_status(launch, position, first.filtered_row, status);
     }
 }
 
@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) resample(const filter_launch la
 #pragma unroll
             for (int tap = 0; tap < TAP_COUNT; tap++)
                 value = __fmaf_rn(column_taps.weights[tap], window.attenuations[tap], value);
-            count_status(launch, place.filtered_row, (pixel_status)(window.statuses & 3));
+            count_status(launch, position, place.filtered_row, (pixel_status)(window.statuses & 3));
         }
         line_integrals_of(launch, quad, half)[element] = value;
     }

@@ -22,10 +22,14 @@ static __device__ float *line_integrals_of(const filter_launch &launch, int quad
     return launch.line_integrals + (size_t)(2 * quad + half) * 2 * launch.parameters.columns;
 }
 
-static __device__ void count_status(const filter_launch &launch, int filtered_row, pixel_status status)
+static __device__ void count_status(const filter_launch &launch, int position, int filtered_row,
+                                    pixel_status status)
 {
     const span rows = launch.slab.counted_rows;
-    if (status == PIXEL_KEPT || filtered_row < rows.first || filtered_row >= rows.first + rows.count)
+    const span views = launch.slab.counted_views;
+    if (status == PIXEL_KEPT ||
+        (unsigned)(launch.first_view + position - views.first) >= (unsigned)views.count ||
+        filtered_row < rows.first || filtered_row >= rows.first + rows.count)
         return;
         // With an address that is known to be the same, the compiler adds up a warp's counts before it goes
         // to memory.

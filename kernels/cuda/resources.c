@@ -26,7 +26,7 @@ static struct filter_plan plan_filter(const struct device_setup *setup)
 
 /* The parts of the parameters that live on the device. */
 struct table_bytes {
-    uint64_t fft, gains, column_taps, weights, matrices, shift_taps, mask_lines;
+    uint64_t fft, gains, column_taps, weights, matrices, shift_taps, mask_lines, helix_views, unit_weights;
 };
 
 static struct table_bytes table_bytes_of(const struct parameters *parameters)
@@ -40,7 +40,18 @@ static struct table_bytes table_bytes_of(const struct parameters *parameters)
         size_times(parameters->layout.packed_count, sizeof *parameters->weights),
         size_times(parameters->layout.packed_count, sizeof *parameters->matrices),
         parameters->layout.kind == TEXEL_SLICES ? sizeof(struct shift_taps) : 0,
-        size_times(parameters->grid.size[1], sizeof *parameters->mask.lines)};
+        size_times(parameters->grid.size[1], sizeof *parameters->mask.lines),
+        parameters->helix_views ? size_times(parameters->layout.packed_count, sizeof *parameters->helix_views)
+                                : 0,
+        parameters->helix_views ? KATSEVICH_VIEWS * sizeof(struct view_weights) : 0};
+}
+
+static uint64_t height_weight_bytes(const struct device_setup *setup)
+{
+    const struct parameters *parameters = setup->parameters;
+    return size_times3(
+        height_weights_most_levels(&parameters->heights, &parameters->grid, setup->capacity.slices),
+        setup->capacity.batch_views, sizeof(float));
 }
 
 /* Places the tables and the buffers in the memory at `base`, and returns their size. With no base, the
@@ -60,6 +71,13 @@ static uint64_t lay_out(const struct device_setup *setup, char *base, struct con
     configuration->matrices = arena_take(&arena, tables.matrices);
     configuration->shift_taps = arena_take(&arena, tables.shift_taps);
     configuration->mask_lines = arena_take(&arena, tables.mask_lines);
+    configuration->helix_views = arena_take(&arena, tables.helix_views);
+    configuration->unit_weights = arena_take(&arena, tables.unit_weights);
+    configuration->katsevich_views = int_min(setup->capacity.batch_views, KATSEVICH_VIEWS);
+    configuration->katsevich_scratch =
+        arena_take(&arena, katsevich_scratch_bytes(parameters, configuration->katsevich_views));
+    configuration->height_weights = arena_take(&arena, height_weight_bytes(setup));
+    configuration->cone_field = arena_take(&arena, field_shape_bytes(&parameters->cone_field));
     struct slab_counters *counters =
         arena_take(&arena, size_times(setup->buffer_counts[BUFFER_REPORT], sizeof *counters));
     for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
@@ -125,6 +143,9 @@ static bool send_tables(const struct configuration *configuration, struct error 
     struct shift_taps shift_taps;
     if (bytes.shift_taps)
         shift_taps_fill(&shift_taps);
+    struct view_weights unit_weights[KATSEVICH_VIEWS];
+    for (int i = 0; i < KATSEVICH_VIEWS; i++)
+        unit_weights[i] = (struct view_weights){.ray[1][2] = 1, .scale = 2};
     const struct {
         void *device;
         const void *host;
@@ -135,7 +156,9 @@ static bool send_tables(const struct configuration *configuration, struct error 
                   {configuration->weights, parameters->weights, bytes.weights},
                   {configuration->matrices, parameters->matrices, bytes.matrices},
                   {configuration->shift_taps, &shift_taps, bytes.shift_taps},
-                  {configuration->mask_lines, parameters->mask.lines, bytes.mask_lines}};
+                  {configuration->mask_lines, parameters->mask.lines, bytes.mask_lines},
+                  {configuration->helix_views, parameters->helix_views, bytes.helix_views},
+                  {configuration->unit_weights, unit_weights, bytes.unit_weights}};
     cudaError_t status = cudaSuccess;
     for (int i = 0; !status && i < COUNT_OF(tables); i++)
         if (tables[i].bytes)
@@ -161,8 +184,9 @@ static bool configure(struct device *device, const struct device_setup *setup, s
         .launch_size = launch_size_of(parameters, &setup->limits),
         .filter_plan = plan_filter(setup),
         .compute_stream = (setup->queue_owner ? setup->queue_owner : device)->stream,
+        .host_height_weights = malloc(size_max(height_weight_bytes(setup), 1)),
         .buffers = calloc(buffer_count + 1, sizeof *configuration->buffers)};
-    if (!configuration->buffers)
+    if (!configuration->buffers || !configuration->host_height_weights)
         return OUT_OF_MEMORY(error, "a GPU worker");
     if (!cuda_reserve_memory(device, lay_out(setup, NULL, configuration), error))
         return false;
@@ -181,7 +205,8 @@ static bool create_texture(struct device *device, struct buffer *buffer, struct 
 {
     static const char action[] = "creating the texture";
     const struct configuration *configuration = device->configuration;
-    buffer->texels = texture_memory_of(&configuration->texture_shape, configuration->parameters->layout.lanes);
+    buffer->texels =
+        texture_memory_of(&configuration->texture_shape, configuration->parameters->layout.lanes);
     if (!cuda_take_texture(device, &buffer->texels, error))
         return false;
     const struct cudaResourceDesc resource = {.resType = cudaResourceTypeArray,
@@ -241,9 +266,9 @@ bool cuda_allocate(struct device *device, enum buffer_kind kind, struct buffer *
     if (buffer == end)
         return FAIL(error, "more buffers were requested than the device was configured for");
     struct cuda_scope scope;
-    buffer->is_held = cuda_enter(device->ordinal, &scope, error) &&
-                      (kind == BUFFER_FILTERED ? create_texture(device, buffer, error)
-                                               : create_events(buffer, error));
+    buffer->is_held =
+        cuda_enter(device->ordinal, &scope, error) &&
+        (kind == BUFFER_FILTERED ? create_texture(device, buffer, error) : create_events(buffer, error));
     if (buffer->is_held)
         *result = buffer;
     else
@@ -279,6 +304,7 @@ void cuda_release(struct device *device)
     if (configuration->download_stream)
         cudaStreamDestroy(configuration->download_stream);
     cuda_leave(&scope, true);
+    free(configuration->host_height_weights);
     free(configuration->buffers);
     free(configuration);
     device->configuration = NULL;

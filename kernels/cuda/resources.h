@@ -52,6 +52,13 @@ struct configuration {
     struct view_matrix *matrices;
     struct shift_taps *shift_taps;
     struct span *mask_lines;
+    struct helix_view *helix_views;
+    struct view_weights *unit_weights;
+    float *katsevich_scratch, *height_weights, *cone_field;
+
+    int katsevich_views;        /* that go through its steps together */
+    float *host_height_weights; /* of one batch */
+    bool has_cone_field;        /* it has been sent */
 
     struct buffer *buffers; /* as many as the setup counts, held or not */
     int buffer_count;

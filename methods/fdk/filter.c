@@ -1,6 +1,7 @@
 #include "methods/fdk/filter.h"
 
 #include "kernels/row.h"
+#include "methods/fdk/katsevich.h"
 
 #include <stdlib.h>
 
@@ -64,7 +65,7 @@ static void antialias_spectrum(double width_px, int length, float *gains)
 /* The widths in x and y over which a voxel is averaged, in detector columns. */
 static void find_averaged_widths(const struct problem *problem, double widths_px[2])
 {
-    const double pixel_mm = vector_length(problem->poses[0].column) / problem->orbit.magnification;
+    const double pixel_mm = vector_length(problem->orbit.poses[0].column) / problem->orbit.magnification;
     for (int axis = 0; axis < 2; axis++)
         widths_px[axis] = problem->filter.antialias ? problem->filter.averaged_mm[axis] / pixel_mm : 1;
 }
@@ -91,20 +92,37 @@ static int transform_length_of(const struct row_parameters *row)
     return ramp_transform_length(int_max(inputs, 2 * int_max(row->columns, longest_lag - slack)));
 }
 
+/* A steep beam sees a voxel's width along the columns too. */
+static double averaged_rows(const struct problem *problem)
+{
+    const struct orbit *orbit = &problem->orbit;
+    const double *averaged_mm = problem->filter.averaged_mm;
+    if (orbit->climb_mm == 0)
+        return averaged_mm[2] / orbit_row_mm(orbit);
+    const struct vector per_mm = vector_scale(pose_projector(orbit->poses).rows[1], orbit->magnification);
+    return hypot(per_mm.z * averaged_mm[2], hypot(per_mm.x, per_mm.y) * fmin(averaged_mm[0], averaged_mm[1]));
+}
+
 bool filter_prepare(const struct problem *problem, struct parameters *parameters, struct error *error)
 {
     double widths_px[2];
     find_averaged_widths(problem, widths_px);
     parameters->row.column_reach = antialias_oblong_box(widths_px, 1, parameters->row.columns).reach;
-    const int length = parameters->row.transform_length = transform_length_of(&parameters->row);
+    const struct orbit *orbit = &problem->orbit;
+    parameters->row.transform_length = transform_length_of(&parameters->row);
+    if (orbit_is_exact_helix(orbit)) {
+        /* Its kernel is not constant at long lags, so none may wrap round, even with a window's reach. */
+        katsevich_choose_lines(orbit, field_reached_radius_mm(orbit, &problem->volume), parameters);
+        parameters->row.transform_length = ramp_transform_length(2 * parameters->lines.columns.count + 16);
+    }
+    const int length = parameters->row.transform_length;
     parameters->spectrum = calloc((size_t)length, sizeof *parameters->spectrum);
     if (!parameters->spectrum)
         return OUT_OF_MEMORY(error, "the ramp filter");
     if (!ramp_spectrum(problem->filter.window, problem->filter.cutoff, length, parameters->spectrum, error))
         return false;
     antialias_spectrum(fmin(widths_px[0], widths_px[1]), length, parameters->spectrum);
-    const double row_mm = vector_length(problem->poses[0].row) / problem->orbit.magnification;
     if (problem->filter.antialias)
-        parameters->row.box = antialias_box(problem->filter.averaged_mm[2] / row_mm, parameters->row.rows);
+        parameters->row.box = antialias_box(averaged_rows(problem), parameters->row.rows);
     return true;
 }

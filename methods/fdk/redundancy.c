@@ -2,6 +2,8 @@
 
 #include "core/finding.h"
 
+#include <stdlib.h>
+
 /* If the axis is nearer than this to the last pixel, Wang's weights leave errors of over 1% near the axis. */
 static const double NARROW_OVERLAP_PX = 10;
 
@@ -74,6 +76,55 @@ static bool plan_extension(const struct truncation *truncation, const struct orb
     return true;
 }
 
+/* Opposite views of a parallel beam measure the same lines, so half a turn needs no weights within a view. */
+static bool redundancy_is_in_shares(const struct orbit *orbit)
+{
+    return !orbit->is_closed && pose_is_parallel(orbit->poses) && orbit->climb_mm == 0;
+}
+
+static int compare_angles(const void *left, const void *right)
+{
+    const struct pose_angle *a = left, *b = right;
+    return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1) : a->view - b->view;
+}
+
+/* Each view stands for its opposite too. A missing wedge is left empty. */
+static void share_half_turn(struct pose_angle *ranked, int count, double step_rad, double *shares_rad)
+{
+    qsort(ranked, (size_t)count, sizeof *ranked, compare_angles);
+    for (int rank = 0; rank < count; rank++) {
+        const struct pose_angle *next = &ranked[(rank + 1) % count];
+        const double gap_rad = next->angle_rad - ranked[rank].angle_rad + (rank + 1 < count ? 0 : M_PI);
+        shares_rad[ranked[rank].view] += fmin(gap_rad, step_rad);
+        shares_rad[next->view] += fmin(gap_rad, step_rad);
+    }
+}
+
+double *redundancy_shares_rad(const struct orbit *orbit)
+{
+    const size_t count = (size_t)orbit->view_count;
+    double *shares_rad = calloc(count, sizeof *shares_rad);
+    if (!redundancy_is_in_shares(orbit)) {
+        for (size_t view = 0; shares_rad && view < count; view++)
+            shares_rad[view] = orbit->views[view].share_rad;
+        return shares_rad;
+    }
+    struct pose_angle *ranked = calloc(count, sizeof *ranked);
+    for (int part = 0; shares_rad && ranked && part < int_max(orbit->part_count, 1); part++) {
+        int found = 0;
+        for (int view = 0; view < orbit->view_count; view++)
+            if (orbit->views[view].part == part)
+                ranked[found++] = (struct pose_angle){fmod(orbit->views[view].angle_rad + M_PI, M_PI), view};
+        share_half_turn(ranked, found, fmax(orbit->gap_rad, 4 * orbit->step_rad), shares_rad);
+    }
+    if (!ranked) {
+        free(shares_rad);
+        return NULL;
+    }
+    free(ranked);
+    return shares_rad;
+}
+
 bool redundancy_choose(const struct problem *problem, const struct observer *observer,
                        struct row_parameters *row, struct error *error)
 {
@@ -92,7 +143,9 @@ bool redundancy_choose(const struct problem *problem, const struct observer *obs
     const double pixel_rad = (orbit->narrow_fan_rad + orbit->wide_fan_rad) / row->columns;
     const double excess_rad = orbit->wide_fan_rad - orbit->narrow_fan_rad;
     const bool needs_wide_side = is_truncated[narrow] && !is_truncated[wide] && excess_rad > 2 * pixel_rad;
-    if (!orbit->is_closed) {
+    if (redundancy_is_in_shares(orbit) || orbit_is_exact_helix(orbit)) {
+        row->redundancy = REDUNDANCY_EVEN;
+    } else if (!orbit->is_closed) {
         row->redundancy = REDUNDANCY_SHORT;
         row->arc_rad = (float)orbit->arc_rad;
     } else if (orbit->is_offset_detector || needs_wide_side) {

@@ -11,4 +11,7 @@
 bool redundancy_choose(const struct problem *problem, const struct observer *observer,
                        struct row_parameters *row, struct error *error);
 
+/* A new array of each view's weight in the integral over the angle; NULL if memory is out. */
+double *redundancy_shares_rad(const struct orbit *orbit);
+
 #endif

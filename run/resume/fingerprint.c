@@ -189,7 +189,8 @@ static bool add_inputs(cJSON *fingerprint, const struct geometry_config *geometr
               add_series(inputs, "projections.darks", &files->darks, error) &&
               add_table(inputs, "geometry.angles_deg", geometry->angles.path, error) &&
               add_table(inputs, "geometry.vectors", geometry->vectors.path, error) &&
-              add_table(inputs, "geometry.matrices", geometry->matrices.path, error);
+              add_table(inputs, "geometry.matrices", geometry->matrices.path, error) &&
+              add_table(inputs, "geometry.heights_mm", geometry->heights.path, error);
     for (const cJSON *member = ok ? inputs->child : NULL; ok && member; member = member->next)
         ok = put(fingerprint, member->string, member->valuestring, error);
     ok = ok && put(fingerprint, INPUTS, digest_members(inputs).text, error);
@@ -327,6 +328,10 @@ struct short_text fingerprint_parameters(const struct job *job)
         digest_add(&digest, &row->column_reach, sizeof row->column_reach);
     if (row->is_overlap_narrow)
         digest_add(&digest, &row->overlap_rad, sizeof row->overlap_rad);
+    const int methods[] = {parameters->cone_field.side, parameters->has_whole_rows, parameters->lines.count,
+                           parameters->heights.level_count, parameters->orbit.is_resampled};
+    if (methods[0] || methods[3] || methods[4])
+        digest_add(&digest, methods, sizeof methods);
     const struct scan *scan = &job->scan;
     digest_add(&digest, scan->images, (size_t)scan->view_count * sizeof *scan->images);
     for (int i = 0; i < scan->line_count; i++) {

@@ -1,6 +1,6 @@
 #include "run/simulate/placed_phantom.h"
 
-#include "geometry/coverage.h"
+#include "geometry/field_of_view.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "io/text/number_table.h"
@@ -35,17 +35,6 @@ static bool set_field(const double numbers[3], struct field_of_view *field, stru
                   numbers[0], numbers[1], numbers[2]);
 }
 
-static bool measure_field(const struct pose *poses, int count, int columns, int rows,
-                          struct field_of_view *field, struct error *error)
-{
-    struct orbit orbit;
-    if (!orbit_analyse(poses, count, columns, rows, &orbit, error))
-        return false;
-    *field = orbit.field;
-    orbit_free(&orbit);
-    return true;
-}
-
 /* The field of view to which a built-in phantom is scaled. Binning is ignored, so that one simulated scan can
  * be validated at any binning. */
 static bool fit_field(const struct config *config, const struct pose *poses, int count,
@@ -61,22 +50,24 @@ static bool fit_field(const struct config *config, const struct pose *poses, int
         return OUT_OF_MEMORY(error, "the poses");
     for (int i = 0; i < count; i++)
         cropped[i] = pose_cropped(poses[i], shift_px, 1);
-    struct field_of_view whole;
+    struct orbit whole = {0}, orbit = {0};
     const bool ok =
-        measure_field(poses, count, transform->whole_columns, transform->whole_rows, &whole, error) &&
-        measure_field(cropped, count, columns, rows, field, error);
-    if (ok && config->simulation.phantom.kind == PHANTOM_SHEPP_LOGAN) {
+        orbit_analyse(poses, count, transform->whole_columns, transform->whole_rows, &whole, error) &&
+        orbit_analyse(cropped, count, columns, rows, &orbit, error) && field_check_height(&orbit, error);
+    *field = orbit.field;
+    if (ok && config->simulation.phantom.kind == PHANTOM_SHEPP_LOGAN && orbit.climb_mm == 0) {
         /* The Shepp-Logan head keeps its proportions, and also its size unless the crop would cut it. */
-        if (field->radius_mm >= DESIGN_REACH * whole.radius_mm)
-            *field = whole;
+        if (field->radius_mm >= DESIGN_REACH * whole.field.radius_mm)
+            *field = whole.field;
     } else if (ok) {
-        const struct sampled_region sampled_region =
-            sampled_region_measure(cropped, count, rows, field->radius_mm);
+        const struct sampled_region sampled_region = sampled_region_measure(&orbit, field->radius_mm);
         const struct field_of_view sampled =
             sampled_region_cylinder(&sampled_region, DESIGN_REACH * field->radius_mm);
         if (sampled.top_mm - sampled.bottom_mm > 0.25 * (field->top_mm - field->bottom_mm))
             *field = (struct field_of_view){field->radius_mm, sampled.bottom_mm, sampled.top_mm};
     }
+    orbit_free(&whole);
+    orbit_free(&orbit);
     free(cropped);
     return ok;
 }

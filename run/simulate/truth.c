@@ -1,6 +1,7 @@
 #include "run/simulate/truth.h"
 
 #include "geometry/field_of_view.h"
+#include "geometry/helix.h"
 #include "run/resume/recovery.h"
 
 #include <stdatomic.h>
@@ -18,9 +19,11 @@ static bool resolve_volume(const struct config *config, const struct pose *poses
         cropped[i] = pose_cropped(poses[(size_t)i * (size_t)every], transform->shift_px, transform->bin);
     struct volume_request volume = config->volume;
     struct orbit orbit;
-    bool ok = orbit_analyse(cropped, kept, transform->columns, transform->rows, &orbit, error) &&
-              field_resolve_volume(cropped, &orbit, transform->rows, &(struct observer){0}, &volume, error);
-    ok = ok && field_create_mask(cropped, &orbit, transform->rows, &volume, &truth->mask, error);
+    bool ok = orbit_analyse(cropped, kept, transform->columns, transform->rows, &orbit, error);
+    if (ok && orbit.kind == ORBIT_HELIX)
+        helix_choose_formula(config->helix_formula, &orbit);
+    ok = ok && field_resolve_volume(&orbit, &(struct observer){0}, &volume, error);
+    ok = ok && field_create_mask(&orbit, &volume, &truth->mask, error);
     truth->target.grid = volume.grid;
     orbit_free(&orbit);
     free(cropped);
@@ -65,22 +68,27 @@ static void add_shape(const struct truth *truth, const struct shape *shape, int 
 {
     const struct grid *grid = &truth->target.grid;
     const struct solid solid = solid_of(shape);
+    const struct grid_frame frame = grid_frame_of(grid);
+    double voxel_mm[3];
+    grid_upright_voxel_mm(grid, voxel_mm);
     struct span box[3];
     for (int axis = 0; axis < 3; axis++) {
-        const double middle =
-            (shape->center_mm[axis] - grid_position_mm(grid, axis, 0)) / grid->voxel_mm[axis];
-        const double half = solid.half_extent_mm[axis] / grid->voxel_mm[axis] + 0.5, size = grid->size[axis];
+        double middle = 0, half = 0;
+        for (int world = 0; world < 3; world++) {
+            const double per_mm = frame.axes[axis][world] / grid->voxel_mm[axis];
+            middle += (shape->center_mm[world] - frame.origin_mm[world]) * per_mm;
+            half += (solid.half_extent_mm[world] + voxel_mm[world] / 2) * fabs(per_mm);
+        }
+        const double size = grid->size[axis];
         box[axis] = span_between((int)fmin(fmax(middle - half, 0), size),
                                  (int)fmin(fmax(middle + half + 1, 0), size));
     }
     for (int y = box[1].first; span_holds(box[2], z) && y < span_end(box[1]); y++) {
         const struct span line = span_overlap(box[0], truth->mask.lines[y]);
-        for (int x = line.first; x < span_end(line); x++) {
-            const struct vector middle = {grid_position_mm(grid, 0, x), grid_position_mm(grid, 1, y),
-                                          grid_position_mm(grid, 2, z)};
+        for (int x = line.first; x < span_end(line); x++)
             voxels[(size_t)y * (size_t)grid->size[0] + (size_t)x] +=
-                (float)(shape->attenuation_per_mm * solid_share(&solid, middle, grid->voxel_mm));
-        }
+                (float)(shape->attenuation_per_mm *
+                        solid_share(&solid, voxel_middle(&frame, x, y, z), voxel_mm));
     }
 }
 

@@ -54,7 +54,7 @@ static bool check_facts(const char *path, const struct volume_facts *facts, stru
             error,
             "%s does not state its voxel size along x, y and z; save it in a format that does, such as NRRD",
             path);
-    if (facts->is_turned)
+    if (facts->is_skewed || grid_is_turned(&facts->grid))
         return REFUSE(
             error,
             "the axes of %s are rotated or mirrored; resample it so that its columns, rows and slices "
@@ -199,6 +199,11 @@ static void add_slice(const struct grid *own, const float *slice, double share, 
 bool volume_file_resample(const struct volume_file *volume, const struct grid *grid, int z,
                           const struct span *lines, float *voxels, struct error *error)
 {
+    if (grid_is_turned(grid))
+        return REFUSE(
+            error,
+            "the true volume of simulation.volume cannot be made on a turned grid; remove volume.rotate_deg "
+            "or simulation.truth");
     const struct source *source = &volume->source;
     const struct extent along_z = extent_of(&volume->grid, grid, 2, z);
     float *slice = malloc(grid_slice_bytes(&volume->grid));

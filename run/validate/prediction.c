@@ -130,8 +130,7 @@ bool prediction_compute(const struct job *job, const struct phantom *phantom, st
         .averaged_px = job->config.filter.antialias
                            ? fmin(fmin(voxel_mm[0], voxel_mm[1]) / pixel_mm, job->scan.transform.columns)
                            : 1,
-        .sampled_region = sampled_region_measure(poses, job->scan.view_count, job->scan.transform.rows,
-                                                 orbit->field.radius_mm),
+        .sampled_region = sampled_region_measure(orbit, orbit->field.radius_mm),
         .lacks_redundancy = !orbit->is_closed || orbit->is_offset_detector};
     const double blur = prediction->blur = RAM_LAK_MTF_50 / prediction_frequency_at(prediction, 0.5);
     /* A tilted detector is resampled, which interpolates between its rows once more. */

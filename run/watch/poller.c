@@ -40,11 +40,13 @@ bool poller_create(const struct config *config, int view_count, const struct obs
                                dark_rules),
                    field_queue("projections.flats", &projections->flats, config->watch.flat_count, rules),
                    {"projections.files", &projections->files, view_count, true, .rules = rules}},
-        .table = {geometry_table_path(&config->geometry),
-                  .stamp = file_stamp_of(geometry_table_path(&config->geometry))},
         .config = config->watch,
         .observer = observer,
         .start_seconds = clock_seconds()};
+    for (int i = 0; i < GEOMETRY_TABLES; i++) {
+        const char *path = geometry_table_path(&config->geometry, i);
+        poller->tables[i] = (struct pose_table){path, .stamp = file_stamp_of(path)};
+    }
     /* Each thread may hold a whole image, which the memory plan does not count, so a memory limit allows only
      * one. */
     const int cores = config->compute.threads ? config->compute.threads : host_cores("");
@@ -69,10 +71,12 @@ static bool check_files(struct poller *poller, enum poll_scope scope, struct err
     for (int kind = 0; ok && kind < SERIES_KINDS; kind++)
         ok = file_queue_check(&poller->queues[kind], poller->queues, kind, scope, poller->pool, error);
     const double now_seconds = clock_seconds();
-    const struct file_stamp table_stamp = file_stamp_of(poller->table.path);
-    if (file_stamp_is_rewritten(table_stamp, poller->table.stamp))
-        poller->table.changed_seconds = now_seconds;
-    poller->table.stamp = table_stamp;
+    for (struct pose_table *table = poller->tables; table < poller->tables + GEOMETRY_TABLES; table++) {
+        const struct file_stamp stamp = file_stamp_of(table->path);
+        if (file_stamp_is_rewritten(stamp, table->stamp))
+            table->changed_seconds = now_seconds;
+        table->stamp = stamp;
+    }
     if (scope != POLL_RECENT)
         poller->full_poll_seconds = now_seconds;
     if (poller->first_poll_end_seconds == 0)
@@ -119,20 +123,23 @@ const struct file_queue *poller_awaited_field(const struct poller *poller)
     return NULL;
 }
 
-bool poller_awaits_table(const struct poller *poller)
+const struct pose_table *poller_awaited_table(const struct poller *poller)
 {
-    const struct pose_table *table = &poller->table;
-    return table->path &&
-           (table->stamp.bytes == 0 || (table->changed_seconds > 0 &&
-                                        clock_seconds() - table->changed_seconds < poller->config.settle_s));
+    for (const struct pose_table *table = poller->tables; table < poller->tables + GEOMETRY_TABLES; table++)
+        if (table->path &&
+            (table->stamp.bytes == 0 || (table->changed_seconds > 0 &&
+                                         clock_seconds() - table->changed_seconds < poller->config.settle_s)))
+            return table;
+    return NULL;
 }
 
 static bool time_out(const struct poller *poller, struct error *error)
 {
     const struct file_queue *field = poller_has_all_views(poller) ? poller_awaited_field(poller) : NULL;
     char wait[sizeof error->message] = "";
-    if (poller_has_all_views(poller) && !field)
-        text_append(wait, sizeof wait, "%s is missing or empty", poller->table.path);
+    const struct pose_table *table = poller_awaited_table(poller);
+    if (poller_has_all_views(poller) && !field && table)
+        text_append(wait, sizeof wait, "%s is missing or empty", table->path);
     else
         file_queue_describe_wait(field ? field : &poller->queues[SERIES_VIEWS], wait, sizeof wait);
     return FAIL(error, "the scanner has written nothing for %g s (watch.timeout_s). %s",
@@ -151,7 +158,8 @@ bool poller_poll(struct poller *poller, struct error *error)
     if (!check_files(poller, is_full_poll ? POLL_ALL : POLL_RECENT, error))
         return false;
 
-    double changed_seconds = fmax(poller->start_seconds, poller->table.changed_seconds);
+    double changed_seconds = fmax(poller->start_seconds,
+                                  fmax(poller->tables[0].changed_seconds, poller->tables[1].changed_seconds));
     for (int kind = 0; kind < SERIES_KINDS; kind++)
         changed_seconds = fmax(changed_seconds, poller->queues[kind].changed_seconds);
     const double idle_seconds = start_seconds - changed_seconds;
@@ -163,7 +171,7 @@ bool poller_poll(struct poller *poller, struct error *error)
     const double timeout_seconds =
         fmax(poller->config.timeout_s, field_pause_seconds(poller) + 2 * MAX_PAUSE_SECONDS);
     const bool is_waiting =
-        !poller_has_all_views(poller) || poller_awaited_field(poller) || poller_awaits_table(poller);
+        !poller_has_all_views(poller) || poller_awaited_field(poller) || poller_awaited_table(poller);
     return idle_seconds < timeout_seconds || !is_waiting || poller_complete_views(poller) > views_before ||
            time_out(poller, error);
 }
@@ -177,10 +185,11 @@ bool poller_mark_used(struct poller *poller, enum series_kind kind, struct error
 {
     const struct complete_pages *complete = &poller->queues[kind].complete;
     struct complete_pages *used = &poller->used[kind];
-    if (kind == SERIES_VIEWS && !poller->table.is_used) {
-        poller->table.used_stamp = poller->table.stamp;
-        poller->table.is_used = true;
-    }
+    for (struct pose_table *table = poller->tables; table < poller->tables + GEOMETRY_TABLES; table++)
+        if (kind == SERIES_VIEWS && !table->is_used) {
+            table->used_stamp = table->stamp;
+            table->is_used = true;
+        }
     bool ok = true;
     while (ok && used->count < complete->count)
         ok = complete_pages_add(used, complete->items[used->count], error);
@@ -191,7 +200,8 @@ void poller_clear_used(struct poller *poller)
 {
     for (int kind = 0; kind < SERIES_KINDS; kind++)
         poller->used[kind].count = 0;
-    poller->table.is_used = false;
+    for (int i = 0; i < GEOMETRY_TABLES; i++)
+        poller->tables[i].is_used = false;
 }
 
 static bool finds_change(const struct file_queue *queue, const struct complete_pages *used, char *text,
@@ -217,11 +227,11 @@ static bool finds_change(const struct file_queue *queue, const struct complete_p
 
 bool poller_finds_change(const struct poller *poller, char *text, size_t capacity)
 {
-    const struct pose_table *table = &poller->table;
-    if (table->is_used && file_stamp_is_rewritten(table->stamp, table->used_stamp)) {
-        text_append(text, capacity, "%s has changed since it was used", table->path);
-        return true;
-    }
+    for (const struct pose_table *table = poller->tables; table < poller->tables + GEOMETRY_TABLES; table++)
+        if (table->is_used && file_stamp_is_rewritten(table->stamp, table->used_stamp)) {
+            text_append(text, capacity, "%s has changed since it was used", table->path);
+            return true;
+        }
     for (int kind = 0; kind < SERIES_KINDS; kind++) {
         const struct file_queue *queue = &poller->queues[kind];
         const struct complete_pages *used = &poller->used[kind];

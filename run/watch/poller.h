@@ -9,7 +9,7 @@
 /* A file that several series match belongs to the first. */
 enum series_kind { SERIES_DARKS, SERIES_FLATS, SERIES_VIEWS, SERIES_KINDS };
 
-/* The file of angles or poses, which a scanner may write during the scan or after it. */
+/* A file of angles, poses or heights, which a scanner may write during the scan or after it. */
 struct pose_table {
     const char *path; /* NULL if the config names none */
     struct file_stamp stamp, used_stamp;
@@ -20,7 +20,7 @@ struct pose_table {
 struct poller {
     struct file_queue queues[SERIES_KINDS];
     struct complete_pages used[SERIES_KINDS];
-    struct pose_table table;
+    struct pose_table tables[GEOMETRY_TABLES];
     struct watch_config config;
     const struct observer *observer;
     struct pool *pool;
@@ -57,7 +57,8 @@ static inline bool poller_has_all_views(const struct poller *poller)
 /* The queue of the flat or the dark fields, if more of them are expected; otherwise NULL. */
 const struct file_queue *poller_awaited_field(const struct poller *poller);
 
-bool poller_awaits_table(const struct poller *poller);
+/* A table that is still missing or changing; otherwise NULL. */
+const struct pose_table *poller_awaited_table(const struct poller *poller);
 
 /* Records a series' complete images as used by the job, and with the projections the file of angles too; or
  * clears all such records. */

@@ -217,13 +217,14 @@ static bool await_start(struct watch *watch, struct error *error)
             file_queue_is_nearly_complete(&poller->queues[SERIES_VIEWS]))
             continue;
         const struct file_queue *field = poller_awaited_field(poller);
-        if (!field && !poller_awaits_table(poller))
+        const struct pose_table *table = poller_awaited_table(poller);
+        if (!field && !table)
             return true;
-        const bool is_lacking = field ? field->complete.count < int_max(field->expected_count, 1)
-                                      : poller->table.stamp.bytes == 0;
+        const bool is_lacking =
+            field ? field->complete.count < int_max(field->expected_count, 1) : table->stamp.bytes == 0;
         if (is_lacking && !has_told)
             observer_note(watch->observer, NOTE_NOTICE, "nothing can be computed until %s %s there",
-                          field ? field->key : poller->table.path, field ? "are" : "is");
+                          field ? field->key : table->path, field ? "are" : "is");
         has_told |= is_lacking;
     }
     return false;
@@ -493,8 +494,11 @@ bool watch_wants_retry(struct watch *watch, const struct error *cause)
     if (!watch->is_stale && cause->kind == ERROR_REFUSED && poller_verify(&watch->poller, &change))
         (void)check_unchanged(watch, &change);
     /* A file of angles may be too short only because the scan is not finished. */
-    const char *poses = watch->poller.table.path;
-    const bool lacks_poses = !watch->is_stale && watch->pages && poses && strstr(cause->message, poses);
+    bool lacks_poses = false;
+    for (int i = 0; i < GEOMETRY_TABLES; i++) {
+        const char *path = watch->poller.tables[i].path;
+        lacks_poses |= !watch->is_stale && watch->pages && path && strstr(cause->message, path);
+    }
     if (!watch->is_stale && !lacks_poses)
         return false;
     watch->starts_early &= ++watch->report.restarts <= MAX_EARLY_RESTARTS && !lacks_poses;

@@ -11,7 +11,7 @@ void circle_add(struct circle *circle, double start_deg, double step_deg, int co
             (struct pose){{200 * sine, -200 * cosine, 0},
                           {shift_mm * cosine - 200 * sine, shift_mm * sine + 200 * cosine, 0},
                           {0.5 * cosine, 0.5 * sine, 0},
-                          {0, 0, -0.5}};
+                          .row = {0, 0, -0.5}};
     }
 }
 

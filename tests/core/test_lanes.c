@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static const struct grid CUBE = {{96, 96, 96}, {0.25, 0.25, 0.25}, {0, 0, 3}};
+static const struct grid CUBE = {{96, 96, 96}, {0.25, 0.25, 0.25}, .center_mm = {0, 0, 3}};
 
 static double angle_deg_of(const struct circle *circle, int view)
 {

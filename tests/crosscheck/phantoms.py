@@ -48,9 +48,13 @@ def poses_of(geometry):
     source = np.array([0, -geometry["source_to_axis_mm"], 0])
     shift = geometry.get("axis_offset_px", 0) * column + geometry.get("row_offset_px", 0) * row
     middle = source + [0, geometry["source_to_detector_mm"], 0] - shift
+    angles = np.array(geometry["angles_deg"])
     sign = -1 if geometry.get("direction") == "reversed" else 1
-    turns = rotation(2, sign * np.array(geometry["angles_deg"]))
-    return np.array([source, middle, column, row]) @ turns.transpose(0, 2, 1)
+    turns = rotation(2, sign * angles) @ rotation(0, geometry.get("laminography_deg", 0))
+    poses = np.array([source, middle, column, row]) @ turns.transpose(0, 2, 1)
+    climbed = geometry.get("feed_mm_per_turn", 0) * (angles - (angles.min() + angles.max()) / 2) / 360
+    poses[:, :2, 2] += np.array(geometry.get("heights_mm", climbed))[:, None]
+    return poses
 
 
 def matrices_of(poses, columns, rows):
@@ -65,7 +69,9 @@ def positions_of(volume):
     """The centres of the voxels that a config's volume section describes, indexed z, y, x, coordinate."""
     size = np.array(volume["size"])
     indices = np.indices(size[::-1]).transpose(1, 2, 3, 0)[..., ::-1]
-    return (indices - (size - 1) / 2) * volume["voxel_mm"] + volume.get("center_mm", 0)
+    x, y, z = volume.get("rotate_deg", [0, 0, 0])
+    turn = rotation(2, z) @ rotation(1, y) @ rotation(0, x)
+    return (indices - (size - 1) / 2) * volume["voxel_mm"] @ turn.T + volume.get("center_mm", 0)
 
 
 def radii_of(positions):

@@ -346,8 +346,8 @@ static double add_subset(struct trial *trial, struct span subset, float *sums)
     for (int i = 0; i < job->plan.slab_count; i++)
         job->plan.slabs[i].views = subset;
     const struct sink sink = {add_slices, .context = &run};
-    const struct pipeline_setup setup = {&job->parameters, &job->plan,   &source, &sink,
-                                         &job->resources,  job->observer};
+    const struct pipeline_setup setup = {
+        &job->parameters, &job->plan, &source, &sink, &job->resources, .observer = job->observer};
     struct error error;
     assert_ok(pipeline_run(&setup, &trial->report, &error), &error);
     for (int i = 0; i < view_order_all(&job->parameters).count; i++) {

@@ -112,7 +112,7 @@ static void test_the_usual_scans_get_their_lanes(void **state)
     expect(misaligned(1001, 300, 0.2), 4, 1001, "slices");
     expect(misaligned(1441, 0, 360.0 / 1441), 4, 1441, "partner");
     struct synthetic_scan region = misaligned(1440, 0, 0.25);
-    region.grid = (struct grid){{500, 600, 201}, {0.2, 0.2, 0.2}, {30, -20, 17.03}};
+    region.grid = (struct grid){{500, 600, 201}, {0.2, 0.2, 0.2}, .center_mm = {30, -20, 17.03}};
     expect(region, 4, 1440, "not centred");
 }
 
@@ -155,7 +155,7 @@ static void test_one_lane_where_slices_would_not_pay(void **state)
     (void)state;
     const struct synthetic_scan odd = misaligned(361, 0, 360.0 / 361);
     struct synthetic_scan narrow = odd, plain = odd;
-    narrow.grid = (struct grid){{64, 64, 1024}, {0.2, 0.2, 0.2}, {60, 0, 0}};
+    narrow.grid = (struct grid){{64, 64, 1024}, {0.2, 0.2, 0.2}, .center_mm = {60, 0, 0}};
     plain.most_lanes = 2;
     expect(narrow, 1, 361, "too small");
     expect(plain, 1, 361, "compute.lanes");

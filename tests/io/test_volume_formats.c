@@ -42,7 +42,7 @@ static const struct encoding encodings[] = {{VOXEL_FLOAT32, 0, {0, 0}},
 static struct volume_target target_of(struct form form, struct encoding encoding)
 {
     return (struct volume_target){
-        form.path, {{37, 21, 5}, {0.2, 0.3, 0.5}, {5, -3, 2}}, true, encoding, form.compress};
+        form.path, {{37, 21, 5}, {0.2, 0.3, 0.5}, .center_mm = {5, -3, 2}}, true, encoding, form.compress};
 }
 
 /* Odd slices are noise that cannot shrink, and even ones shrink well. */
@@ -115,8 +115,9 @@ static void finish_in_disorder(const struct volume_target *target, struct volume
 
 static void check_facts(const struct volume_target *target, const struct volume_facts *facts)
 {
-    require(facts->is_ours && facts->has_spacing && facts->has_origin && !facts->is_turned, "%s",
-            target->path);
+    require(facts->is_ours && facts->has_spacing && facts->has_origin && !facts->is_skewed &&
+                !grid_is_turned(&facts->grid),
+            "%s", target->path);
     for (int axis = 0; axis < 3; axis++) {
         assert_int_equal(facts->grid.size[axis], target->grid.size[axis]);
         assert_near(facts->grid.voxel_mm[axis], target->grid.voxel_mm[axis], 1e-7);
@@ -213,7 +214,7 @@ static void compression_shrinks_what_it_can_and_survives_noise(void **state)
         struct volume_target target = target_of(forms[i], encodings[1]);
         if (!target.compress)
             continue;
-        target.grid = (struct grid){{600, 500, 3}, {1, 1, 1}, {0}};
+        target.grid = (struct grid){{600, 500, 3}, {1, 1, 1}, .center_mm = {0}};
         save(&target, 1);
         check_volume(&target, 1);
         assert_true(bytes_of_files() < 0.7 * 600 * 500 * 3 * sizeof(uint16_t));
@@ -372,7 +373,7 @@ static void threads_share_a_file_in_memory(void **state)
     assert_int_equal(chdir(folder), 0);
     for (int is_compressed = 0; is_compressed < 2; is_compressed++) {
         struct volume_target target = target_of((struct form){"v.nrrd", is_compressed, NULL}, encodings[0]);
-        target.grid = (struct grid){{701, 599, 16}, {1, 1, 1}, {0}};
+        target.grid = (struct grid){{701, 599, 16}, {1, 1, 1}, .center_mm = {0}};
         struct volume_writer *writer = NULL;
         struct error error;
         assert_ok(volume_create(&target, &writer, &error), &error);
@@ -422,7 +423,7 @@ static void writing_stays_within_the_memory_that_it_states(void **state)
     const size_t paths_and_threads_bytes = 64 << 10;
     for (int i = 0; i < COUNT_OF(forms); i++) {
         struct volume_target target = target_of(forms[i], encodings[0]);
-        target.grid = (struct grid){{1100, 500, 2}, {1, 1, 1}, {0}};
+        target.grid = (struct grid){{1100, 500, 2}, {1, 1, 1}, .center_mm = {0}};
         unsigned char *voxels = voxels_of(&target, 1);
         struct gauge gauge = {&target, voxels, false, 0};
         struct error error;

@@ -84,7 +84,7 @@ static void compute_slab(struct workspace *workspace, const struct test_scan *te
         upload_batch(workspace, test_scan, slab, batch);
         assert_ok(workspace_add_batch(workspace, buffer, slab, batch, &error), &error);
     }
-    assert_ok(workspace_end_slab(workspace, buffer, slab, &error), &error);
+    assert_ok(workspace_end_slab(workspace, buffer, slab, NULL, &error), &error);
 }
 
 static void collect_slices(const struct workspace *workspace, const struct parameters *parameters,

@@ -166,7 +166,8 @@ static float *backproject(const struct scene *scene, enum instruction_set instru
                                                 HELD_ROWS,
                                                 format,
                                                 bands[format] + skipped,
-                                                sums + grid_slice_voxels(&parameters->grid) * (size_t)z};
+                                                .sums =
+                                                    sums + grid_slice_voxels(&parameters->grid) * (size_t)z};
             for (int block = 0; block < backproject_block_count(&work); block++)
                 *paths |= backproject_block(&work, block, scratch);
         }

@@ -35,7 +35,7 @@ static struct vector random_vector(uint64_t *seed, double size)
 static struct pose random_pose(uint64_t *seed, bool is_upright)
 {
     if (is_upright)
-        return pose_turned((struct pose){{0, -40, 0}, {0.3, 20, 0}, {1.4, 0, 0}, {0, 0, -0.6}},
+        return pose_turned((struct pose){{0, -40, 0}, {0.3, 20, 0}, {1.4, 0, 0}, .row = {0, 0, -0.6}},
                            random_between(seed, 0, 2 * M_PI));
     struct pose pose = {.source = random_vector(seed, 25)};
     pose.middle = vector_minus(random_vector(seed, 3), pose.source);

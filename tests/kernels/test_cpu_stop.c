@@ -13,7 +13,7 @@ static void gives_up_after_one_task_on_each_thread(void **state)
     const struct backend *backend = engine.backend;
     const struct span slices = {0, parameters->grid.size[2]}, rows = {0, parameters->row.rows};
     const struct span views = view_order_all(parameters);
-    const struct slab slab = {slices, parameters->mask.slices, rows, rows, rows, views};
+    const struct slab slab = {slices, parameters->mask.slices, rows, rows, rows, views, views};
     const struct capacity capacity = {slices.count, rows.count, rows.count, views.count,
                                       pool_threads(engine.pool)};
     _Atomic int questions = 0;

@@ -24,20 +24,20 @@ struct scene {
 
 /* clang-format off */
 static const struct scene SCENES[] = {
-    {"quarter turns, even", {{20, 20, 13}, {1, 1, 1}, {0, 0, 0.3}}, 37, 19, 20, 4, 50, 1.7, .step_deg = 18},
-    {"quarter turns, odd", {{21, 21, 10}, {1, 1, 1.3}, {0}}, 30, 21, 12, 4, 30, 2.1, .step_deg = 30},
-    {"empty lanes", {{17, 17, 9}, {1, 1, 1}, {0}}, 25, 11, 7, 4, 40, 2, .step_deg = 30},
-    {"wobble", {{23, 18, 11}, {1, 1.2, 0.9}, {1, -2, 0.5}}, 35, 18, 9, 1, 45, 1.8, .step_deg = 41,
+    {"quarter turns, even", {{20, 20, 13}, {1, 1, 1}, .center_mm = {0, 0, 0.3}}, 37, 19, 20, 4, 50, 1.7, .step_deg = 18},
+    {"quarter turns, odd", {{21, 21, 10}, {1, 1, 1.3}, .center_mm = {0}}, 30, 21, 12, 4, 30, 2.1, .step_deg = 30},
+    {"empty lanes", {{17, 17, 9}, {1, 1, 1}, .center_mm = {0}}, 25, 11, 7, 4, 40, 2, .step_deg = 30},
+    {"wobble", {{23, 18, 11}, {1, 1.2, 0.9}, .center_mm = {1, -2, 0.5}}, 35, 18, 9, 1, 45, 1.8, .step_deg = 41,
      .wobble = 1},
-    {"helix", {{14, 15, 27}, {1, 1, 1}, {0}}, 20, 9, 11, 1, 40, 2, .step_deg = 67, .feed_mm = 2.5},
-    {"steep", {{19, 16, 14}, {1, 1, 1}, {0}}, 27, 26, 7, 1, 40, 2, .step_deg = 50, .slope_deg = 42,
+    {"helix", {{14, 15, 27}, {1, 1, 1}, .center_mm = {0}}, 20, 9, 11, 1, 40, 2, .step_deg = 67, .feed_mm = 2.5},
+    {"steep", {{19, 16, 14}, {1, 1, 1}, .center_mm = {0}}, 27, 26, 7, 1, 40, 2, .step_deg = 50, .slope_deg = 42,
      .wobble = 1},
-    {"from above", {{11, 13, 18}, {1, 1, 1}, {0}}, 19, 17, 3, 1, 40, 2, .step_deg = 50, .slope_deg = -85},
-    {"source inside", {{22, 19, 9}, {1, 1, 1}, {0}}, 19, 13, 5, 1, 7.3, 1.5, .step_deg = 73, .wobble = 1},
-    {"far source", {{15, 16, 7}, {1, 1, 1}, {0}}, 23, 9, 5, 1, 1e6, 1.9, .step_deg = 37},
-    {"fine pixels", {{6, 5, 5}, {3, 3, 3}, {0}}, 45, 37, 3, 1, 60, 1, .step_deg = 50, .wobble = 0.3},
-    {"coarse pixels", {{70, 67, 9}, {0.3, 0.3, 0.9}, {0}}, 12, 5, 6, 1, 60, 3.9, .step_deg = 55},
-    {"one slice", {{16, 16, 1}, {1, 1, 1}, {0}}, 21, 1, 8, 4, 40, 2, .step_deg = 45},
+    {"from above", {{11, 13, 18}, {1, 1, 1}, .center_mm = {0}}, 19, 17, 3, 1, 40, 2, .step_deg = 50, .slope_deg = -85},
+    {"source inside", {{22, 19, 9}, {1, 1, 1}, .center_mm = {0}}, 19, 13, 5, 1, 7.3, 1.5, .step_deg = 73, .wobble = 1},
+    {"far source", {{15, 16, 7}, {1, 1, 1}, .center_mm = {0}}, 23, 9, 5, 1, 1e6, 1.9, .step_deg = 37},
+    {"fine pixels", {{6, 5, 5}, {3, 3, 3}, .center_mm = {0}}, 45, 37, 3, 1, 60, 1, .step_deg = 50, .wobble = 0.3},
+    {"coarse pixels", {{70, 67, 9}, {0.3, 0.3, 0.9}, .center_mm = {0}}, 12, 5, 6, 1, 60, 3.9, .step_deg = 55},
+    {"one slice", {{16, 16, 1}, {1, 1, 1}, .center_mm = {0}}, 21, 1, 8, 4, 40, 2, .step_deg = 45},
 };
 /* clang-format on */
 
@@ -73,7 +73,7 @@ static struct pose pose_in(const struct scene *scene, int view, uint64_t *seed)
     struct pose pose = {vector_step(level, -scene->source_mm, beam),
                         vector_step(level, scene->source_mm, beam),
                         {scene->pixel_mm, 0, 0},
-                        {0, scene->pixel_mm * beam.z, -scene->pixel_mm * beam.y}};
+                        .row = {0, scene->pixel_mm * beam.z, -scene->pixel_mm * beam.y}};
     pose.source = vector_minus(pose.source, random_vector(seed, scene->wobble));
     pose.middle = vector_minus(pose.middle, random_vector(seed, scene->wobble));
     pose.column = vector_minus(pose.column, random_vector(seed, turn));

@@ -79,13 +79,13 @@ static void truncate_an_offset_detector(struct synthetic_scan *scan)
 static void coarsen_the_voxels(struct synthetic_scan *scan)
 {
     scan->is_antialiased = true;
-    scan->grid = (struct grid){{15, 15, 9}, {1.5, 1.5, 1.9}, {0, 0, 0}};
+    scan->grid = (struct grid){{15, 15, 9}, {1.5, 1.5, 1.9}, .center_mm = {0, 0, 0}};
 }
 
 static void stretch_the_voxels(struct synthetic_scan *scan)
 {
     coarsen_the_voxels(scan);
-    scan->grid = (struct grid){{7, 31, 8}, {3.1, 0.7, 1.9}, {0, 0, 0}};
+    scan->grid = (struct grid){{7, 31, 8}, {3.1, 0.7, 1.9}, .center_mm = {0, 0, 0}};
 }
 
 static void tilt_far_with_coarse_voxels(struct synthetic_scan *scan)
@@ -112,14 +112,14 @@ static void thin_an_oblong_volume(struct synthetic_scan *scan)
 {
     scan->views = 134;
     scan->step_deg = 360.0 / 134;
-    scan->grid = (struct grid){{35, 20, 9}, {0.6, 0.9, 0.5}, {0, 0, 2}};
+    scan->grid = (struct grid){{35, 20, 9}, {0.6, 0.9, 0.5}, .center_mm = {0, 0, 2}};
 }
 
 static void move_the_volume(struct synthetic_scan *scan)
 {
     scan->views = 45;
     scan->step_deg = 8;
-    scan->grid = (struct grid){{22, 33, 19}, {0.7, 0.6, 0.6}, {4.1, -2.3, -3}};
+    scan->grid = (struct grid){{22, 33, 19}, {0.7, 0.6, 0.6}, .center_mm = {4.1, -2.3, -3}};
 }
 
 /* Its rows span several blocks of the filter's kernels. */
@@ -144,7 +144,7 @@ static void tilt_a_region(struct synthetic_scan *scan)
     scan->scanner.axis_tilt_deg = 1.2;
     scan->scanner.row_offset_px = -2.3;
     scan->scanner.detector_yaw_deg = 2;
-    scan->grid = (struct grid){{22, 33, 24}, {0.7, 0.6, 0.6}, {4.1, -2.3, -1.2}};
+    scan->grid = (struct grid){{22, 33, 24}, {0.7, 0.6, 0.6}, .center_mm = {4.1, -2.3, -1.2}};
 }
 
 /* Twice an odd count, at a step that is slightly off. */

@@ -30,7 +30,7 @@ static void test_every_sample_is_filled_in_any_order(void **state)
     const int heights[] = {1, 255, 257, 512, 513, 1023, 1024, 1500};
     for (int i = 0; i < COUNT_OF(heights); i++) {
         const int height = heights[i];
-        const struct grid grid = {{30, 20, height}, {1, 1, 1}, {0, 0, 0}};
+        const struct grid grid = {{30, 20, height}, {1, 1, 1}, .center_mm = {0, 0, 0}};
         struct mask mask;
         struct samples samples;
         start(&grid, 11, &(struct encoding){0}, &mask, &samples);
@@ -62,7 +62,7 @@ static void test_every_sample_is_filled_in_any_order(void **state)
 static void test_memory_is_bounded(void **state)
 {
     (void)state;
-    const struct grid grid = {{1 << 18, 1 << 18, 1 << 18}, {1, 1, 1}, {0, 0, 0}};
+    const struct grid grid = {{1 << 18, 1 << 18, 1 << 18}, {1, 1, 1}, .center_mm = {0, 0, 0}};
     struct mask mask;
     struct samples samples;
     start(&grid, INFINITY, &(struct encoding){0}, &mask, &samples);
@@ -77,7 +77,7 @@ static void test_memory_is_bounded(void **state)
 static void test_integers_are_decoded(void **state)
 {
     (void)state;
-    const struct grid grid = {{2, 1, 2}, {1, 1, 1}, {0, 0, 0}};
+    const struct grid grid = {{2, 1, 2}, {1, 1, 1}, .center_mm = {0, 0, 0}};
     const uint8_t bytes[] = {0, 0, 51, 255};
     const uint16_t words[] = {0, 0, 13107, 65535};
     for (enum voxel_type type = VOXEL_UINT16; type <= VOXEL_UINT8; type++) {
@@ -96,7 +96,7 @@ static void test_integers_are_decoded(void **state)
 static void test_outliers_do_not_set_the_window(void **state)
 {
     (void)state;
-    const struct grid grid = {{100, 100, 1}, {1, 1, 1}, {0, 0, 0}};
+    const struct grid grid = {{100, 100, 1}, {1, 1, 1}, .center_mm = {0, 0, 0}};
     struct mask mask;
     struct samples samples;
     start(&grid, INFINITY, &(struct encoding){0}, &mask, &samples);

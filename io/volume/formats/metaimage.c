@@ -13,17 +13,19 @@ static void compose(const struct volume_draft *draft, uint64_t stream_bytes, str
     const struct volume_target *target = &draft->target;
     const struct grid *grid = &target->grid;
     const struct encoding *encoding = &target->encoding;
-    double origin_mm[3];
-    grid_origin_mm(grid, origin_mm);
+    const struct grid_frame frame = grid_frame_of(grid);
     header_add(header, "ObjectType = Image\nNDims = 3\nBinaryData = True\nBinaryDataByteOrderMSB = %s\n",
                HOST_IS_BIG_ENDIAN ? "True" : "False");
     if (target->compress)
         header_add(header, "CompressedData = True\nCompressedDataSize = %" PRIu64 "\n", stream_bytes);
     else
         header_add(header, "CompressedData = False\n");
+    header_add(header, "TransformMatrix = %s %s %s\nOffset = %s\n", triple_text(frame.axes[0], " ").text,
+               triple_text(frame.axes[1], " ").text, triple_text(frame.axes[2], " ").text,
+               triple_text(frame.origin_mm, " ").text);
     /* MetaImage names the side that each axis comes from, so this is LPS. */
-    header_add(header, "TransformMatrix = 1 0 0 0 1 0 0 0 1\nOffset = %s\nAnatomicalOrientation = RAI\n",
-               triple_text(origin_mm, " ").text);
+    if (!grid_is_turned(grid))
+        header_add(header, "AnatomicalOrientation = RAI\n");
     header_add(header, "ElementSpacing = %s\nDimSize = %d %d %d\n", triple_text(grid->voxel_mm, " ").text,
                grid->size[0], grid->size[1], grid->size[2]);
     if (encoding_is_scaled(encoding))

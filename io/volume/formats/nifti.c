@@ -46,6 +46,28 @@ static const struct {
     {64, {NUMBER_FLOAT, 64}},
 };
 
+/* The last three components of the rotation's unit quaternion, whose first is not negative. The rotation's
+ * elements give four times the product of any two components. The row of those with the largest diagonal
+ * element divides best. */
+static void find_quaternion(const struct grid_frame *frame, float quaternion[3])
+{
+    double rotation[3][3], products[4][4];
+    for (int i = 0; i < 9; i++)
+        rotation[i / 3][i % 3] = RAS_SIGNS[i / 3] * frame->axes[i % 3][i / 3];
+    products[0][0] = 1 + rotation[0][0] + rotation[1][1] + rotation[2][2];
+    int best = 0;
+    for (int i = 0; i < 3; i++) {
+        const int j = (i + 1) % 3, k = (i + 2) % 3;
+        products[0][i + 1] = products[i + 1][0] = rotation[k][j] - rotation[j][k];
+        products[j + 1][k + 1] = products[k + 1][j + 1] = rotation[k][j] + rotation[j][k];
+        products[i + 1][i + 1] = 1 + rotation[i][i] - rotation[j][j] - rotation[k][k];
+        best = products[i + 1][i + 1] > products[best][best] ? i + 1 : best;
+    }
+    const double divisor = (products[best][0] < 0 ? -2 : 2) * sqrt(products[best][best]);
+    for (int i = 0; i < 3; i++)
+        quaternion[i] = (float)(products[best][i + 1] / divisor + 0.0);
+}
+
 static void compose(const struct volume_draft *draft, uint64_t stream_bytes, struct header *header)
 {
     (void)stream_bytes;
@@ -66,15 +88,16 @@ static void compose(const struct volume_draft *draft, uint64_t stream_bytes, str
         .cal_max = (float)encoding_value_of_number(encoding, draft->display_range[1]),
         .qform_code = SCANNER_FRAME,
         .sform_code = SCANNER_FRAME,
-        .quatern = {0, 0, 1}, /* half a turn about z */
         .magic = "n+1",
     };
+    const struct grid_frame frame = grid_frame_of(grid);
+    find_quaternion(&frame, nifti.quatern);
     for (int axis = 0; axis < 3; axis++) {
         nifti.dim[axis + 1] = (int16_t)grid->size[axis];
         nifti.pixdim[axis + 1] = (float)grid->voxel_mm[axis];
-        nifti.srow[axis][axis] = (float)(RAS_SIGNS[axis] * grid->voxel_mm[axis]);
-        nifti.srow[axis][3] = nifti.qoffset[axis] =
-            (float)(RAS_SIGNS[axis] * grid_position_mm(grid, axis, 0));
+        for (int own = 0; own < 3; own++)
+            nifti.srow[axis][own] = (float)(RAS_SIGNS[axis] * frame.steps_mm[own][axis] + 0.0);
+        nifti.srow[axis][3] = nifti.qoffset[axis] = (float)(RAS_SIGNS[axis] * frame.origin_mm[axis]);
     }
     /* The description has no room for the range, which the slope and the intercept give. */
     struct header notes = {0};

@@ -25,14 +25,13 @@ static void compose(const struct volume_draft *draft, uint64_t stream_bytes, str
     const struct volume_target *target = &draft->target;
     const struct grid *grid = &target->grid;
     const struct encoding *encoding = &target->encoding;
-    double origin_mm[3];
-    grid_origin_mm(grid, origin_mm);
+    const struct grid_frame frame = grid_frame_of(grid);
     header_add(header, "NRRD0004\ntype: %s\ndimension: 3\nspace: left-posterior-superior\nsizes: %d %d %d\n",
                types[encoding->type].names[0], grid->size[0], grid->size[1], grid->size[2]);
-    header_add(header, "space directions: (%s,0,0) (0,%s,0) (0,0,%s)\n", number_text(grid->voxel_mm[0]).text,
-               number_text(grid->voxel_mm[1]).text, number_text(grid->voxel_mm[2]).text);
+    header_add(header, "space directions: (%s) (%s) (%s)\n", triple_text(frame.steps_mm[0], ",").text,
+               triple_text(frame.steps_mm[1], ",").text, triple_text(frame.steps_mm[2], ",").text);
     header_add(header, "space origin: (%s)\nspace units: \"mm\" \"mm\" \"mm\"\n",
-               triple_text(origin_mm, ",").text);
+               triple_text(frame.origin_mm, ",").text);
     header_add(header, "kinds: domain domain domain\nendian: %s\nencoding: %s\n",
                HOST_IS_BIG_ENDIAN ? "big" : "little", target->compress ? "gzip" : "raw");
     /* To NRRD each stored number is a bin, and these are the outer edges of the first and the last. Teem 1.12
