@@ -147,12 +147,13 @@ static bool locate(const struct align_request *request, struct pool *pool, const
     *location = location_unknown();
     if (!is_large_enough(request->scan) || !(fixed.finds_offset || fixed.finds_tilt || fixed.finds_direction))
         return true;
-    if (!locate_axis(&unconstrained, pool, observer, location, error))
+    if (!(request->locate ? request->locate : locate_axis)(&unconstrained, pool, observer, location, error))
         return false;
     warn_of_contradictions(request, location, observer);
     const bool can_given_values_help =
         isinf(location->offset_uncertainty_px) && !(fixed.finds_offset && fixed.finds_direction);
-    if (can_given_values_help && !locate_axis(&fixed, pool, observer, location, error))
+    if (can_given_values_help &&
+        !(request->locate ? request->locate : locate_axis)(&fixed, pool, observer, location, error))
         return false;
     if (location->rejection)
         observer_note(observer, NOTE_NOTICE, "no rotation axis fits the projections: %s",
@@ -266,7 +267,7 @@ bool align_choose(const struct align_request *request, struct pool *pool, const 
     at_row.geometry = &geometry;
     const double given_px = geometry.scanner.row_offset_px;
     struct estimate row = estimate_of(given_px, INFINITY, 0, given_px);
-    if (request->finds_row_offset && is_large_enough(request->scan) &&
+    if (request->finds_row_offset && !request->locate && is_large_enough(request->scan) &&
         request->scan->transform.rows >= MIN_ROWS_FOR_TILT &&
         !choose_row_offset(request, pool, observer, &row, error))
         return false;

@@ -76,7 +76,7 @@ struct locator {
     struct stack stack;
     struct residual_map maps[DIRECTIONS];
 
-    struct fit coarse_fits[MAX_COARSE_FITS], coarse; /* all coarse fits, and the best */
+    struct axis_fit coarse_fits[MAX_COARSE_FITS], coarse; /* all coarse fits, and the best */
     int coarse_count;
     double search_score; /* the highest search score that led to a best fit */
     double same_axis_px;
@@ -87,7 +87,7 @@ struct locator {
 /* The best results of the fine pass so far. fits[0] has the direction of the best coarse fit, and a positive
  * z-score favours it over fits[1]. */
 struct fine_fits {
-    struct fit fits[DIRECTIONS];
+    struct axis_fit fits[DIRECTIONS];
     double direction_z;
     struct match_stats best_stats; /* the highest score, in either direction and at any binning */
 };
@@ -127,7 +127,7 @@ static bool load_stack(struct locator *work, const struct stack_spec *spec, stru
 }
 
 static bool fit_from(const struct locator *work, struct axis start, bool is_fine, struct residual_map *map,
-                     struct fit *fit, struct error *error)
+                     struct axis_fit *fit, struct error *error)
 {
     const double best_score = work->coarse.stats.score;
     const struct fit_request request = {
@@ -153,7 +153,7 @@ static bool fit_from(const struct locator *work, struct axis start, bool is_fine
     return true;
 }
 
-static bool is_same_axis(const struct locator *work, const struct fit *fit)
+static bool is_same_axis(const struct locator *work, const struct axis_fit *fit)
 {
     return fabs(fit->axis.offset_px - work->coarse.axis.offset_px) <= work->same_axis_px;
 }
@@ -161,7 +161,7 @@ static bool is_same_axis(const struct locator *work, const struct fit *fit)
 /* A single figure by which to rank fits of the same axis; lower is better. A pixel of offset uncertainty
  * counts as much as a degree of tilt. The tilt's is capped, so that the offset decides if the tilt is
  * undetermined. Dividing by sqrt(1 + score) penalises poor matches, which understate their uncertainty. */
-static double combined_uncertainty(const struct locator *work, const struct fit *fit)
+static double combined_uncertainty(const struct locator *work, const struct axis_fit *fit)
 {
     if (!is_same_axis(work, fit))
         return INFINITY;
@@ -173,16 +173,16 @@ static double combined_uncertainty(const struct locator *work, const struct fit 
 
 /* Whether `fit` has the best coarse fit's offset and direction and a similar score, but another tilt. That
  * happens when there are few conjugate pairs. */
-static bool has_competing_tilt(const struct locator *work, const struct fit *fit)
+static bool has_competing_tilt(const struct locator *work, const struct axis_fit *fit)
 {
-    const struct fit *best = &work->coarse;
+    const struct axis_fit *best = &work->coarse;
     const double score = fit->stats.score, best_score = best->stats.score;
     return fit->axis.direction == best->axis.direction && is_same_axis(work, fit) &&
            fabs(fit->axis.tilt_deg - best->axis.tilt_deg) > SAME_TILT_DEG &&
            MIN_SCORE_RATIO * fmin(score, best_score) > fmax(score, best_score);
 }
 
-static bool is_best_so_far(const struct locator *work, const struct fit *fit)
+static bool is_best_so_far(const struct locator *work, const struct axis_fit *fit)
 {
     return has_competing_tilt(work, fit)
                ? combined_uncertainty(work, fit) < combined_uncertainty(work, &work->coarse)
@@ -199,7 +199,7 @@ static bool try_direction(struct locator *work, int direction, struct error *err
         if (work->coarse.stats.score >= DECISIVE_SCORE &&
             candidates.scores[i] < ABANDON_FRACTION * work->search_score)
             break;
-        struct fit *fit = &work->coarse_fits[work->coarse_count++];
+        struct axis_fit *fit = &work->coarse_fits[work->coarse_count++];
         if (!fit_from(work, candidates.axes[i], false, &work->maps[0], fit, error))
             return false;
         if (is_best_so_far(work, fit)) {
@@ -264,7 +264,7 @@ static struct axis opposite_direction_start(const struct locator *work)
                          -work->coarse.axis.direction};
     double best_score = 0;
     for (int i = 0; i < work->coarse_count; i++) {
-        const struct fit *fit = &work->coarse_fits[i];
+        const struct axis_fit *fit = &work->coarse_fits[i];
         if (fit->axis.direction == start.direction && is_same_axis(work, fit) &&
             fit->stats.score > best_score) {
             start = fit->axis;
@@ -282,7 +282,7 @@ static bool add_fine_fits(struct locator *work, bool is_first, struct fine_fits 
     const struct axis starts[DIRECTIONS] = {work->coarse.axis, opposite_direction_start(work)};
     *is_clean = false;
     for (int i = 0; i < (work->request->finds_direction ? DIRECTIONS : 1); i++) {
-        struct fit fit;
+        struct axis_fit fit;
         if (!fit_from(work, starts[i], true, &work->maps[i], &fit, error))
             return false;
         if (is_first || combined_uncertainty(work, &fit) < combined_uncertainty(work, &fine->fits[i]))
@@ -305,7 +305,7 @@ static bool add_fine_fits(struct locator *work, bool is_first, struct fine_fits 
 /* Whether reading more projections could not change the result. */
 static bool is_conclusive(const struct fine_fits *fine)
 {
-    const struct fit *best = &fine->fits[fine->direction_z < 0];
+    const struct axis_fit *best = &fine->fits[fine->direction_z < 0];
     return fabs(fine->direction_z) > SUFFICIENT_DIRECTION_Z &&
            best->stats.moving_correlation > SUFFICIENT_CORRELATION && !best->is_limited_by_noise;
 }
@@ -338,7 +338,7 @@ static bool run_fine_pass(struct locator *work, struct fine_fits *fine, struct e
 }
 
 /* Returns the reason to reject even the best axis, or NULL. */
-static const char *rejection_reason(const struct locator *work, const struct fit *best,
+static const char *rejection_reason(const struct locator *work, const struct axis_fit *best,
                                     const struct match_stats *stats)
 {
     if (work->is_wraparound)
@@ -372,8 +372,9 @@ static const char *rejection_reason(const struct locator *work, const struct fit
  * may be the more precise. */
 static void keep_better_coarse_fits(const struct locator *work, struct fine_fits *fine)
 {
-    for (const struct fit *fit = work->coarse_fits; fit < work->coarse_fits + work->coarse_count; fit++) {
-        struct fit *kept = &fine->fits[fit->axis.direction != work->coarse.axis.direction];
+    for (const struct axis_fit *fit = work->coarse_fits; fit < work->coarse_fits + work->coarse_count;
+         fit++) {
+        struct axis_fit *kept = &fine->fits[fit->axis.direction != work->coarse.axis.direction];
         if (combined_uncertainty(work, fit) < combined_uncertainty(work, kept))
             *kept = *fit;
     }
@@ -383,7 +384,7 @@ static void keep_better_coarse_fits(const struct locator *work, struct fine_fits
  * tilt. */
 static void widen_for_competing_tilts(const struct locator *work, struct location *location)
 {
-    for (const struct fit *fit = work->coarse_fits; fit < work->coarse_fits + work->coarse_count; fit++)
+    for (const struct axis_fit *fit = work->coarse_fits; fit < work->coarse_fits + work->coarse_count; fit++)
         if (has_competing_tilt(work, fit)) {
             const double half_gap_deg = fabs(fit->axis.tilt_deg - location->axis.tilt_deg) / 2;
             location->tilt_uncertainty_deg = fmax(location->tilt_uncertainty_deg, half_gap_deg);
@@ -393,7 +394,7 @@ static void widen_for_competing_tilts(const struct locator *work, struct locatio
 
 /* The moving part must also correlate: with wrong angles, one direction may fit less badly than the other
  * although neither fits. */
-static bool decides_direction(const struct locator *work, double direction_z, const struct fit *best)
+static bool decides_direction(const struct locator *work, double direction_z, const struct axis_fit *best)
 {
     if (work->is_wraparound)
         return fabs(direction_z) > MIN_WRAPAROUND_DIRECTION_Z;
@@ -411,7 +412,8 @@ static bool refine_best_axis(struct locator *work, struct location *location, st
         return true;
     if (work->is_wraparound)
         keep_better_coarse_fits(work, &fine);
-    const struct fit *best = &fine.fits[fine.direction_z < 0], *other = &fine.fits[fine.direction_z >= 0];
+    const struct axis_fit *best = &fine.fits[fine.direction_z < 0],
+                          *other = &fine.fits[fine.direction_z >= 0];
     const bool is_significant = fmin(work->coarse.stats.score, fine.best_stats.score) >= SIGNIFICANT_SCORE;
     /* A periodic sample has weak false axes, about which the static part is anticorrelated. */
     if (!is_same_axis(work, best) ||
@@ -428,7 +430,7 @@ static bool refine_best_axis(struct locator *work, struct location *location, st
     const bool keeps_other = !is_direction_decided &&
                              other->axis.direction == given_direction_sign(work->request) &&
                              is_same_axis(work, other);
-    const struct fit *kept = keeps_other ? other : best;
+    const struct axis_fit *kept = keeps_other ? other : best;
     *location =
         (struct location){kept->axis,
                           kept->offset_uncertainty_px,

@@ -4,8 +4,10 @@
 
 #include "correct/calibration.h"
 
+struct location;
+
 struct align_request {
-    /* A circular orbit. It supplies the values that are not searched for, and the starting values of those
+    /* A rigid scanner. It supplies the values that are not searched for, and the starting values of those
      * that are. */
     const struct geometry_config *geometry;
     bool finds_offset, finds_tilt, finds_direction;
@@ -13,6 +15,10 @@ struct align_request {
     const struct calibration *calibration;
     uint64_t memory_bytes; /* a limit on the read buffers; it never changes the result */
     bool finds_row_offset;
+    /* For an orbit that is no level circle, what takes the place of locate_axis(). The row offset is then not
+     * sought. */
+    bool (*locate)(const struct align_request *request, struct pool *pool, const struct observer *observer,
+                   struct location *location, struct error *error);
 };
 
 struct estimate {

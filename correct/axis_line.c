@@ -9,10 +9,13 @@
 static struct axis_line line_of_pose(const struct pose *pose, const struct image_transform *transform)
 {
     const struct projector projector = pose_projector(pose);
-    const struct detector_point low = projector_map(&projector, (struct vector){0, 0, pose->source.z}),
-                                high = projector_map(
-                                    &projector,
-                                    (struct vector){0, 0, pose->source.z + vector_length(pose->row)});
+    /* In laminography, the source's own height may lie behind it. */
+    const struct vector ray = pose_ray(pose, 0, 0);
+    const double z_mm =
+        pose->source.z + (pose_is_steep(pose) ? ray.z / hypot(ray.x, ray.y) * pose_radius_mm(pose) : 0);
+    const struct detector_point low = projector_map(&projector, (struct vector){0, 0, z_mm}),
+                                high = projector_map(&projector,
+                                                     (struct vector){0, 0, z_mm + vector_length(pose->row)});
     const double slope = (high.column_px - low.column_px) / (high.row_px - low.row_px);
     const double column =
         (transform->columns - 1) / 2.0 + low.column_px - slope * (low.row_px + (transform->rows - 1) / 2.0);

@@ -361,20 +361,24 @@ static bool find_faults(struct view_series *series, struct fit *fit, struct erro
 {
     if (!find_empty(series, fit, error))
         return false;
-    still_views_find_copies(series, fit);
+    /* A helix may pass along a plain, round stretch of its sample, or through air. */
+    const bool must_change = series->checked->orbit.kind != ORBIT_HELIX;
+    if (must_change)
+        still_views_find_copies(series, fit);
     if (!find_garbled(series, fit, error))
         return false;
     const int count = series->count;
-    if (!still_views_find_stops(series, fit, error))
+    if (must_change && !still_views_find_stops(series, fit, error))
         return false;
     /* Beside a long stop, a step of ordinary motion looks like a break. */
     if (series->count < count && fit->break_view && !find_garbled(series, fit, error))
         return false;
     const bool is_whole = series->count == fit->view_count;
-    fit->repeats_first = is_whole && series->views[0] == 0 &&
+    fit->repeats_first = is_whole && series->checked->orbit.kind == ORBIT_CIRCLE && series->views[0] == 0 &&
                          series->views[series->count - 1] == series->count - 1 &&
                          still_views_close_turn(series);
-    if (fit->break_view || !still_views_fill_series(series))
+    /* The sample may be missing from a part of a stack, or from the ends of a helix. */
+    if (fit->break_view || series->checked->orbit.kind != ORBIT_CIRCLE || !still_views_fill_series(series))
         return true;
     reconsider_ends(series, fit);
     /* Defective columns that are left alone would pass for an uneven sample. */
@@ -388,10 +392,13 @@ static bool find_faults(struct view_series *series, struct fit *fit, struct erro
 
 bool bad_views_find(const struct fit_scan *checked, struct fit *fit, struct error *error)
 {
-    struct view_series series;
-    const bool ok = view_series_create(checked, SERIES_MOST_ROWS, &series, error) &&
-                    (series.count < LEAST_VIEWS || find_faults(&series, fit, error));
-    view_series_free(&series);
+    bool ok = true;
+    for (int part = 0; ok && part < int_max(checked->orbit.part_count, 1) && !fit->break_view; part++) {
+        struct view_series series;
+        ok = view_series_create(checked, part, SERIES_MOST_ROWS, &series, error) &&
+             (series.count < LEAST_VIEWS || find_faults(&series, fit, error));
+        view_series_free(&series);
+    }
     fit->fault_count = 0;
     for (int view = 0; view < fit->view_count; view++)
         fit->fault_count += fit->faults[view] != VIEW_GOOD;

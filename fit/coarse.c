@@ -2,7 +2,6 @@
 
 #include "core/statistics.h"
 #include "correct/attenuation.h"
-#include "scan/poses.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -228,14 +227,4 @@ struct pose coarse_pose(const struct coarse_stack *stack, struct pose pose)
     pose.column = vector_scale(pose.column, stack->spec.bin[0]);
     pose.row = vector_scale(pose.row, stack->spec.bin[1]);
     return pose;
-}
-
-bool coarse_poses(const struct coarse_stack *stack, const struct geometry_config *geometry,
-                  const struct scan *scan, struct pose **poses, struct error *error)
-{
-    if (!geometry_poses_of_scan(geometry, scan, poses, error))
-        return false;
-    for (int image = 0; image < stack->view_count; image++)
-        (*poses)[image] = coarse_pose(stack, (*poses)[stack->views[image]]);
-    return true;
 }

@@ -80,8 +80,4 @@ float coarse_contrast(const struct coarse_stack *stack, int image);
 /* From a pose of the scan's views, as geometry_poses_of_scan() gives it, to that of the coarse detector. */
 struct pose coarse_pose(const struct coarse_stack *stack, struct pose pose);
 
-/* A new array with the pose of each image under a geometry. */
-bool coarse_poses(const struct coarse_stack *stack, const struct geometry_config *geometry,
-                  const struct scan *scan, struct pose **poses, struct error *error);
-
 #endif

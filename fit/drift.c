@@ -111,6 +111,9 @@ bool drift_measure(const struct fit_scan *checked, struct drift_request request,
     *drift = (struct drift){0};
     if (!checked->reprojected || stack->view_count < LEAST_VIEWS || stack->columns < LEAST_COLUMNS)
         return true;
+    /* On other orbits the coarse volume leaves too much unexplained for a suspicion to mean anything. */
+    if (!request.is_asked_for && !orbit_is_level_circle(&checked->orbit))
+        return true;
     float edge_on_contrast = INFINITY;
     /* No coarse volume explains the edge-on views of a plate that reaches out of it, and they pass for
      * jitter. */

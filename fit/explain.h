@@ -71,4 +71,7 @@ bool explain_order(const struct fit_scan *checked, struct explanation *explanati
 /* The range, direction and order of the angles, and the place of the axis. */
 bool explain_geometry(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
 
+/* The same for the orbits that are no level circle, with their heights or their angle of laminography. */
+bool explain_orbit(const struct fit_scan *checked, struct explanation *explanation, struct error *error);
+
 #endif

@@ -144,7 +144,7 @@ static bool explain_disorder(const struct fit_scan *checked, struct explanation 
     struct view_series series;
     /* All rows are summed, since thin layers that jitter up and down are too aliased for a shift to explain.
      */
-    const bool ok = view_series_create(checked, 1, &series, error);
+    const bool ok = view_series_create(checked, checked->orbit.part_count / 2, 1, &series, error);
     int count = 0;
     for (int i = 0; ok && i < SAMPLED_STEPS; i++)
         count += is_out_of_place(&series, part_of(series.count - 1, SAMPLED_STEPS, i).first);

@@ -1,5 +1,7 @@
 #include "fit/fit.h"
 
+#include "scan/poses.h"
+
 #include <stdlib.h>
 
 void fit_free(struct fit *fit)
@@ -27,11 +29,13 @@ bool fit_open(struct fit_scan *checked, struct fit *fit, struct error *error)
     struct coarse_spec spec = coarse_spec_default(scan);
     spec.rows_read = checked->reads_all_rows ? spec.bin[1] : spec.rows_read;
     checked->is_left_out = calloc(count, sizeof *checked->is_left_out);
-    return ((fit->view_residuals && fit->faults && checked->is_left_out) ||
-            OUT_OF_MEMORY(error, "the check")) &&
-           coarse_load(&checked->context, scan, checked->calibration, spec, &checked->stack, error) &&
-           coarse_poses(&checked->stack, &checked->config->geometry, scan, &checked->poses, error) &&
-           fit_update(checked, fit, error);
+    const bool ok =
+        ((fit->view_residuals && fit->faults && checked->is_left_out) || OUT_OF_MEMORY(error, "the check")) &&
+        coarse_load(&checked->context, scan, checked->calibration, spec, &checked->stack, error) &&
+        geometry_orbit_of_scan(&checked->config->geometry, scan, &checked->poses, &checked->orbit, error);
+    for (size_t view = 0; ok && view < count; view++)
+        checked->poses[view] = coarse_pose(&checked->stack, checked->poses[view]);
+    return ok && fit_update(checked, fit, error);
 }
 
 bool fit_update(struct fit_scan *checked, struct fit *fit, struct error *error)
@@ -67,6 +71,7 @@ bool fit_leave_out_faults(struct fit_scan *checked, struct fit *fit, struct erro
 void fit_close(struct fit_scan *checked)
 {
     coarse_free(&checked->stack);
+    orbit_free(&checked->orbit);
     free(checked->poses);
     free(checked->is_left_out);
     free(checked->reprojected);

@@ -3,6 +3,7 @@
 #define FDK_FIT_FIT_H
 
 #include "fit/reproject.h"
+#include "geometry/orbit.h"
 
 /* Why a view must be left out. */
 enum view_fault {
@@ -58,6 +59,7 @@ struct fit_scan {
 
     /* fit_open() fills the rest. The stack has every view, so its images are the scan's views. */
     struct coarse_stack stack;
+    struct orbit orbit; /* as it is stated, for the scan's own pixels; all zeros if the poses form none */
     struct pose *poses; /* of the coarse detector */
     bool *is_left_out;  /* of the volume */
     float *reprojected; /* NULL if the poses are no orbit that can be reconstructed coarsely */

@@ -17,7 +17,7 @@ static const double TRUNCATED_WIDTH = 1.4;
 /* The grid's half width at most, over the orbit's radius. Its corners then stay clear of the source. */
 static const double MOST_REACH = 0.6;
 
-enum { MOST_SIDE = 128, MOST_SLICES = 96 };
+enum { MOST_SIDE = 128, MOST_SLICES = 96, MOST_TALL_SLICES = 512 };
 
 /* More views add nothing to so small a volume. */
 enum { MOST_VIEWS = 360 };
@@ -42,11 +42,14 @@ static struct grid grid_of(const struct problem *problem, const struct coarse_st
     const double across_mm =
         fmax(vector_length(problem->poses[0].column) / orbit->magnification, 2 * radius_mm / MOST_SIDE);
     const double far = 1 + radius_mm / orbit->radius_mm, near = 2 - far;
-    const double bottom_mm = orbit->field.bottom_mm - orbit->height_mm,
-                 top_mm = orbit->field.top_mm - orbit->height_mm;
-    const double ends_mm[2] = {fmin(bottom_mm * far, bottom_mm * near), fmax(top_mm * far, top_mm * near)};
+    const double bottom_mm = orbit->seen.bottom_mm, top_mm = orbit->seen.top_mm;
+    double way_mm = 0; /* of the source, from its middle */
+    for (int view = 0; orbit->kind != ORBIT_CIRCLE && view < orbit->view_count; view++)
+        way_mm = fmax(way_mm, problem->poses[view].source.z - orbit->height_mm);
+    const double ends_mm[2] = {fmin(bottom_mm * far, bottom_mm * near) - way_mm,
+                               fmax(top_mm * far, top_mm * near) + way_mm};
     const double down_mm = fmax(vector_length(problem->poses[0].row) / orbit->magnification,
-                                (ends_mm[1] - ends_mm[0]) / MOST_SLICES);
+                                (ends_mm[1] - ends_mm[0]) / (way_mm > 0 ? MOST_TALL_SLICES : MOST_SLICES));
     const int side = 2 * (int)ceil(radius_mm / across_mm);
     return (struct grid){{side, side, int_max((int)ceil((ends_mm[1] - ends_mm[0]) / down_mm), 2)},
                          {across_mm, across_mm, down_mm},
@@ -80,6 +83,21 @@ static const char *name_image(const struct source *source, int view)
     return "the coarse projections";
 }
 
+/* The turns of a helix, or the parts of a stack; 0 for other poses. */
+static int turns_of_tall_orbit(const struct pose *poses, const struct coarse_stack *stack)
+{
+    struct orbit orbit = {0};
+    struct error ignored;
+    bool is_level = true;
+    for (int image = 1; is_level && image < stack->view_count; image++)
+        is_level = poses[image].source.z == poses->source.z;
+    if (!is_level)
+        (void)orbit_analyse(poses, stack->view_count, stack->columns, stack->rows, &orbit, &ignored);
+    const int turns = orbit.kind == ORBIT_HELIX ? (int)ceil(orbit.arc_rad / (2 * M_PI)) : orbit.part_count;
+    orbit_free(&orbit);
+    return turns;
+}
+
 static bool state_problem(const struct pose *poses, const bool *is_left_out, struct selection *selection,
                           struct problem *problem, struct error *error)
 {
@@ -96,10 +114,11 @@ static bool state_problem(const struct pose *poses, const bool *is_left_out, str
         problem->poses && selection->images ? poses_by_angle(poses, stack->view_count) : NULL;
     if (!by_angle)
         return OUT_OF_MEMORY(error, "the coarse volume");
-    const int stride = divide_up(stack->view_count, MOST_VIEWS);
+    const int turns = turns_of_tall_orbit(poses, stack),
+              stride = divide_up(stack->view_count, turns ? turns * MOST_VIEWS / 2 : MOST_VIEWS);
     float largest = 1e-6F;
     for (int place = 0; place < stack->view_count; place += stride) {
-        const int image = stride > 1 ? by_angle[place].view : place;
+        const int image = stride > 1 && !turns ? by_angle[place].view : place;
         if (is_left_out && is_left_out[image])
             continue;
         problem->poses[selection->count] = poses[image];
@@ -181,6 +200,63 @@ static bool project(const struct fit_context *context, const struct ray_problem 
     return ok;
 }
 
+/* The projector has flat detectors only. An arc's pixels are interpolated on the flat panel that touches it,
+ * which is made wider by `margin` columns on each side. */
+static bool project_on_arc(const struct fit_context *context, struct ray_problem problem, int margin,
+                           const float *voxels, float *pixels, struct error *error)
+{
+    const int columns = problem.columns, rows = problem.rows;
+    const struct pose *arcs = problem.poses;
+    struct pose *flats = calloc((size_t)problem.view_count, sizeof *flats);
+    problem.columns += 2 * margin;
+    problem.poses = flats;
+    float *panels =
+        calloc((size_t)problem.view_count * (size_t)rows, (size_t)problem.columns * sizeof *panels);
+    for (int view = 0; flats && view < problem.view_count; view++) {
+        flats[view] = arcs[view];
+        flats[view].is_arc = false;
+    }
+    const bool ok = ((flats && panels) || OUT_OF_MEMORY(error, "the coarse projections")) &&
+                    project(context, &problem, voxels, panels, error);
+    for (int view = 0; ok && view < problem.view_count; view++) {
+        const struct projector flat = pose_projector(&flats[view]);
+        for (int i = 0; i < rows * columns; i++) {
+            const int row = i / columns;
+            const struct vector ray =
+                pose_pixel_ray(&arcs[view], i % columns - (columns - 1) / 2.0, row - (rows - 1) / 2.0);
+            const struct detector_point point = projector_map(&flat, vector_step(flat.source, 1, ray));
+            const struct interval across = interval_at((float)(point.column_px + (problem.columns - 1) / 2.0),
+                                                       problem.columns),
+                                  down = interval_at((float)(point.row_px + (rows - 1) / 2.0), rows);
+            const float *above = panels +
+                                 ((size_t)view * (size_t)rows + (size_t)down.first) * (size_t)problem.columns,
+                        *below = above + (ptrdiff_t)(down.second - down.first) * problem.columns;
+            *pixels++ = between(between(above[across.first], above[across.second], across.share),
+                                between(below[across.first], below[across.second], across.share), down.share);
+        }
+    }
+    free(panels);
+    free(flats);
+    return ok;
+}
+
+/* No volume is reconstructed beyond the ends of a helix, so the rays that cross the axis there count as
+ * explained. */
+static void excuse_ends(const struct coarse_stack *stack, const struct pose *poses, const struct orbit *orbit,
+                        float *reprojected)
+{
+    for (int image = 0; orbit->kind == ORBIT_HELIX && image < stack->view_count; image++)
+        for (int row = 0; row < stack->rows; row++) {
+            const double z_mm =
+                poses[image].source.z +
+                pose_ray(&poses[image], 0, row - (stack->rows - 1) / 2.0).z / orbit->magnification;
+            const size_t first = coarse_pixels(stack) * (size_t)image + (size_t)row * (size_t)stack->columns;
+            if (z_mm < orbit->field.bottom_mm || z_mm > orbit->field.top_mm)
+                memcpy(reprojected + first, stack->values + first,
+                       (size_t)stack->columns * sizeof *reprojected);
+        }
+}
+
 bool reproject(const struct fit_context *context, const struct coarse_stack *stack, const struct pose *poses,
                const bool *is_left_out, float *reprojected, struct error *error)
 {
@@ -194,7 +270,11 @@ bool reproject(const struct fit_context *context, const struct coarse_stack *sta
         voxels = malloc(grid_slice_bytes(&rays.grid) * (size_t)rays.grid.size[2]);
         ok = (voxels || OUT_OF_MEMORY(error, "the coarse volume")) &&
              reconstruct(context, &problem, &selection, voxels, error) &&
-             project(context, &rays, voxels, reprojected, error);
+             (poses->is_arc ? project_on_arc(context, rays, problem.orbit.columns - stack->columns, voxels,
+                                             reprojected, error)
+                            : project(context, &rays, voxels, reprojected, error));
+        if (ok)
+            excuse_ends(stack, poses, &problem.orbit, reprojected);
     }
     free(voxels);
     free(selection.images);

@@ -51,21 +51,24 @@ static void measure_steps(struct view_series *series)
         series->steps[place] = series_distance(series, place, place + 1);
 }
 
-bool view_series_create(const struct fit_scan *checked, int most_rows, struct view_series *series,
+bool view_series_create(const struct fit_scan *checked, int part, int most_rows, struct view_series *series,
                         struct error *error)
 {
     const struct coarse_stack *stack = &checked->stack;
     const int count = stack->view_count,
               bin[2] = {divide_up(stack->columns, SERIES_MOST_COLUMNS), divide_up(stack->rows, most_rows)};
-    const bool is_sorted = angles_leap(checked->poses, count);
+    const bool is_sorted = checked->orbit.kind != ORBIT_HELIX && angles_leap(checked->poses, count);
     struct pose_angle *sorted = is_sorted ? poses_by_angle(checked->poses, count) : NULL;
     *series = (struct view_series){checked, .views = calloc((size_t)count, sizeof *series->views),
                                    .steps = calloc((size_t)count, sizeof *series->steps)};
     const bool ok =
         ((series->views && series->steps && (sorted || !is_sorted)) || OUT_OF_MEMORY(error, "the check")) &&
         coarse_reduce(stack, bin, count, NULL, &series->stack, error);
-    for (; ok && series->count < count; series->count++)
-        series->views[series->count] = sorted ? sorted[series->count].view : series->count;
+    for (int place = 0; ok && place < count; place++) {
+        const int view = sorted ? sorted[place].view : place;
+        if (!checked->orbit.part_count || checked->orbit.views[view].part == part)
+            series->views[series->count++] = view;
+    }
     series->columns.count = series->stack.columns;
     series->rows.count = series->stack.rows;
     free(sorted);
@@ -238,7 +241,7 @@ double series_separation_rad(const struct view_series *series, int a, int b)
     const struct pose *poses[2] = {&series->checked->poses[series->views[a]],
                                    &series->checked->poses[series->views[b]]};
     const struct projector from = pose_projector(poses[0]), to = pose_projector(poses[1]);
-    const struct vector origin = {0};
+    const struct vector origin = {0, 0, series->checked->orbit.kind == ORBIT_CIRCLE ? 0 : poses[0]->source.z};
     const double shift_px =
         hypot(projector_map(&to, origin).column_px - projector_map(&from, origin).column_px,
               projector_map(&to, origin).row_px - projector_map(&from, origin).row_px);
@@ -249,6 +252,6 @@ double series_axis_share(const struct view_series *series, int place)
 {
     const struct pose *pose = &series->checked->poses[series->views[place]];
     const struct projector projector = pose_projector(pose);
-    return projector_map(&projector, (struct vector){0, 0, pose->source.z}).column_px /
+    return projector_map(&projector, orbit_axis_point(&series->checked->orbit, pose)).column_px /
            series->checked->stack.columns;
 }

@@ -24,8 +24,9 @@ struct view_series {
     struct span columns, rows; /* of the pixels that covariances cover; at first all */
 };
 
-/* `most_rows` is at most SERIES_MOST_ROWS. Free the series whether or not this succeeds. */
-bool view_series_create(const struct fit_scan *checked, int most_rows, struct view_series *series,
+/* Of a stack it takes one part; other scans have only part 0. `most_rows` is at most SERIES_MOST_ROWS. Free
+ * the series whether or not this succeeds. */
+bool view_series_create(const struct fit_scan *checked, int part, int most_rows, struct view_series *series,
                         struct error *error);
 void view_series_free(struct view_series *series);
 

@@ -35,12 +35,6 @@ static int order_images(const struct pose *poses, int count, struct pose_angle *
     return *is_monotonic && -least > most ? -1 : 1;
 }
 
-static int compare_angles(const void *first, const void *second)
-{
-    const struct pose_angle *a = first, *b = second;
-    return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1) : a->view - b->view;
-}
-
 /* An upright detector that faces the axis, with the pixels of the mean pose. Its frame is that of angle 0. */
 struct ideal_detector {
     double axis_px[2]; /* the column and the row of the central ray, from the first pixel */
@@ -254,7 +248,7 @@ bool sinogram_create(struct pool *pool, const struct coarse_stack *stack, const 
     if (order) {
         sinogram->pitch =
             order_images(poses, stack->view_count, order, &sinogram->is_monotonic) * ideal.pitch[0];
-        qsort(order, images, sizeof *order, compare_angles);
+        pose_angles_sort(order, (int)images);
         const size_t most_views =
             size_min(images, (size_t)(to_degrees(order[images - 1].angle_rad) / MERGED_DEG) + 1);
         sinogram->pixels = calloc((most_views + 1) * (size_t)stack->columns, sizeof *sinogram->pixels);

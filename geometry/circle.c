@@ -27,6 +27,10 @@ static const double LEAST_OVERLAP_PX = 4;
  * width. */
 static const double FADE_ERROR_REACH_PX = 2.5;
 
+/* Where a tilted axis comes nearer to the edge than the transition is wide, that narrows with it, down to
+ * this overlap. */
+static const double LEAST_ROW_OVERLAP_PX = 3.2;
+
 /* How far a real gantry may stray from its circle, as a fraction of the radius. */
 static const double RADIUS_TOLERANCE = 0.05;
 
@@ -176,11 +180,12 @@ static bool measure_detector(const struct pose *poses, int columns, int rows, st
 /* Finds the voxels round the axis that an offset detector cannot give. They are wrong in every slice if the
  * overlap is too narrow for the weights' fade, unless opposite rays meet exactly, as they do when the axis
  * runs along the middle or the border of a column. They are also wrong at the heights where a tilted axis
- * comes so near to the detector's edge that the fade is cut off. */
-static struct field_of_view measure_core(const struct pose *poses, int columns, const struct orbit *orbit)
+ * comes so near to the detector's edge that the fade gets too steep. */
+static struct field_of_view measure_core(const struct pose *poses, int columns, struct orbit *orbit)
 {
     const double heights_mm[2] = {orbit->field.bottom_mm, orbit->field.top_mm};
-    double overlaps_px[2] = {INFINITY, INFINITY}; /* at those heights; negative off the detector */
+    double *overlaps_px = orbit->end_overlaps_px;
+    overlaps_px[0] = overlaps_px[1] = INFINITY;
     bool rays_meet = true;
     for (int i = 0; i < orbit->view_count; i++) {
         const struct projector projector = pose_projector(&poses[i]);
@@ -193,11 +198,12 @@ static struct field_of_view measure_core(const struct pose *poses, int columns, 
         }
     }
     /* The fade ends at the middle of a pixel, and the overlap at its border. */
-    const double fade_px = orbit->overlap_fan_rad / orbit->narrow_fan_rad * orbit->overlap_px;
+    const double whole_fade_px = orbit->overlap_fan_rad / orbit->narrow_fan_rad * orbit->overlap_px,
+                 fade_px = fmin(whole_fade_px, LEAST_ROW_OVERLAP_PX);
     const double least_px = fmin(overlaps_px[0], overlaps_px[1]),
                  most_px = fmax(overlaps_px[0], overlaps_px[1]);
     const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;
-    const double radius_mm = (fmax(fade_px, -least_px) + FADE_ERROR_REACH_PX) * pixel_mm;
+    const double radius_mm = (fmax(whole_fade_px, -least_px) + FADE_ERROR_REACH_PX) * pixel_mm;
     if (orbit->overlap_px < LEAST_OVERLAP_PX && !rays_meet)
         return (struct field_of_view){radius_mm, INFINITY, -INFINITY};
     if (least_px >= fade_px || least_px == most_px)

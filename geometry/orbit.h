@@ -75,7 +75,9 @@ struct orbit {
     double overlap_fan_rad; /* to the narrow side's last pixel, in the row where that is nearest */
     double overlap_px; /* from the axis to the nearer edge in the source's plane, in the view where that is
                           least */
-    int wide_side;     /* 1 if the wide side is where the source heads, else -1 */
+    double end_overlaps_px[2]; /* the same at the bottom and the top of `seen`, for a full turn of an offset
+                                  detector; negative off it */
+    int wide_side;             /* 1 if the wide side is where the source heads, else -1 */
     bool last_column_is_wide;
     bool is_offset_detector; /* the sides differ so much that it is a half fan */
 
@@ -100,6 +102,11 @@ struct orbit {
 bool orbit_analyse(const struct pose *poses, int count, int columns, int rows, struct orbit *orbit,
                    struct error *error);
 void orbit_free(struct orbit *orbit);
+
+static inline bool orbit_is_level_circle(const struct orbit *orbit)
+{
+    return orbit->kind == ORBIT_CIRCLE && orbit->climb_mm == 0;
+}
 
 static inline bool orbit_is_exact_helix(const struct orbit *orbit)
 {

@@ -191,6 +191,11 @@ static int compare_angles(const void *left, const void *right)
     return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1) : a->view - b->view;
 }
 
+void pose_angles_sort(struct pose_angle *angles, int count)
+{
+    qsort(angles, (size_t)count, sizeof *angles, compare_angles);
+}
+
 struct pose_angle *poses_by_angle(const struct pose *poses, int count)
 {
     struct pose_angle *ranked = calloc((size_t)count, sizeof *ranked);
@@ -198,7 +203,7 @@ struct pose_angle *poses_by_angle(const struct pose *poses, int count)
         return NULL;
     for (int view = 0; view < count; view++)
         ranked[view] = (struct pose_angle){pose_angle_rad(&poses[view]), view};
-    qsort(ranked, (size_t)count, sizeof *ranked, compare_angles);
+    pose_angles_sort(ranked, count);
     return ranked;
 }
 

@@ -84,7 +84,10 @@ struct pose_angle {
     int view;
 };
 
-/* A new array of the views by rising pose_angle_rad(), and equal angles by index; NULL if memory is out. */
+/* By rising angle, and equal angles by view. */
+void pose_angles_sort(struct pose_angle *angles, int count);
+
+/* A new array of the views, so sorted by pose_angle_rad(); NULL if memory is out. */
 struct pose_angle *poses_by_angle(const struct pose *poses, int count);
 
 /* `direction` in the view's own frame: x where the source heads as angles rise, y towards the axis, z up. */

@@ -2,6 +2,7 @@
 
 #include "config/json_value.h"
 #include "correct/shifts.h"
+#include "fit/orbits/axis.h"
 #include "scan/poses.h"
 
 bool autos_resolve_shifts(struct job *job, struct error *error)
@@ -125,7 +126,7 @@ static struct align_request request_of(const struct job *job, struct geometry_co
                                   &job->scan,
                                   &job->calibration,
                                   budget_host_bytes(&job->resources),
-                                  geometry->row_offset_origin == ORIGIN_AUTO};
+                                  .finds_row_offset = geometry->row_offset_origin == ORIGIN_AUTO};
 }
 
 bool autos_measure_alignment(const struct job *job, struct alignment *alignment, struct error *error)
@@ -136,7 +137,8 @@ bool autos_measure_alignment(const struct job *job, struct alignment *alignment,
     struct geometry_config fallback;
     struct align_request request = request_of(job, &fallback);
     request.finds_offset = request.finds_tilt = request.finds_direction = true;
-    return align_scan(&request, job->resources.pool, job->observer, alignment, error);
+    return orbit_axis_choose_locator(&request, error) &&
+           align_scan(&request, job->resources.pool, job->observer, alignment, error);
 }
 
 bool autos_resolve_alignment(struct job *job, struct error *error)
@@ -144,9 +146,10 @@ bool autos_resolve_alignment(struct job *job, struct error *error)
     struct geometry_config *geometry = &job->config.geometry, fallback;
     if (geometry_has_poses(geometry))
         return true;
-    const struct align_request request = request_of(job, &fallback);
+    struct align_request request = request_of(job, &fallback);
     struct alignment found;
-    if (!align_choose(&request, job->resources.pool, job->observer, &found, error))
+    if (!orbit_axis_choose_locator(&request, error) ||
+        !align_choose(&request, job->resources.pool, job->observer, &found, error))
         return false;
     /* A resumed run seeks nothing, and keeps the flags of the first. */
     struct undecided *undecided = &geometry->undecided;

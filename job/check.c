@@ -7,6 +7,7 @@
 #include "job/drift.h"
 #include "job/explain.h"
 #include "job/repairs.h"
+#include "job/stack.h"
 #include "job/view_findings.h"
 
 #include <stdlib.h>
@@ -153,10 +154,11 @@ static bool judge_description(struct round *round, struct error *error)
     if (fit->never_turned || fit->stall.count || fit->break_view)
         return true;
     if (!job_follow_drift(job, &round->checked, error) ||
-        !explain_geometry(&round->checked, &explanation, error))
+        !job_explain_circle(&round->checked, explain_geometry, &explanation, error) ||
+        (!explanation_is_found(&explanation) && !explain_orbit(&round->checked, &explanation, error)))
         return false;
-    if (!explanation.may_be_drift || coarse_skips_rows(&round->checked.stack.spec) ||
-        job->config.corrections.drift.has_shifts)
+    if (!explanation.may_be_drift || round->checked.orbit.kind == ORBIT_STACK ||
+        coarse_skips_rows(&round->checked.stack.spec) || job->config.corrections.drift.has_shifts)
         return act_on(round, &explanation, error);
     release_notes(round);
     round->is_drift_measured = true;
@@ -178,7 +180,7 @@ static bool check_scan(struct round *round, struct error *error)
         return true;
     struct explanation explanation = {0};
     if (!fit_open(&round->checked, &job->fit, error) ||
-        (!job->is_settled && !explain_layout(&round->checked, &explanation, error)))
+        (!job->is_settled && !job_explain_circle(&round->checked, explain_layout, &explanation, error)))
         return false;
     if (!job->is_settled && !explanation_is_found(&explanation) &&
         !explain_order(&round->checked, &explanation, error))
@@ -193,6 +195,8 @@ static bool check_scan(struct round *round, struct error *error)
     if (round->is_repaired)
         return true;
     release_notes(round);
+    if (!job_refine_stack(job, &round->checked, error))
+        return false;
     const struct residual *residual = &job->fit.residual;
     if (round->checked.reprojected)
         observer_note(job->observer, NOTE_DETAIL,

@@ -85,11 +85,11 @@ static bool refit_tilt(struct job *job, const struct geometry_config *given, dou
 
 bool job_follow_drift(struct job *job, struct fit_scan *checked, struct error *error)
 {
-    if (!job->config.corrections.drift.has_shifts)
+    if (!job->config.corrections.drift.has_shifts && !job->config.corrections.stack.has_offsets)
         return true;
     struct pose *poses = NULL;
     bool ok = geometry_poses_of_scan(&job->config.geometry, &job->scan, &poses, error) &&
-              poses_follow_drift(&job->config.corrections, &job->scan, poses, error);
+              poses_follow_corrections(&job->config.corrections, &job->scan, poses, error);
     for (int view = 0; ok && view < job->scan.view_count; view++)
         checked->poses[view] = coarse_pose(&checked->stack, poses[view]);
     free(poses);

@@ -3,6 +3,7 @@
 #include "correct/calibrated_source.h"
 #include "correct/corrections.h"
 #include "geometry/angle_findings.h"
+#include "geometry/helix.h"
 #include "job/problem.h"
 #include "scan/poses.h"
 
@@ -79,11 +80,12 @@ bool job_check_angles_early(const struct job *job, struct error *error)
     struct pose *poses = NULL;
     struct orbit orbit = {0};
     /* A geometry that is refused for another reason may do once it is aligned. */
-    const bool ok = geometry_poses_of_scan(&job->config.geometry, scan, &poses, error) &&
-                            orbit_analyse(poses, scan->view_count, scan->transform.columns,
-                                          scan->transform.rows, &orbit, error)
-                        ? orbit_check_angles(&orbit, job->config.accept, &silent, error)
-                        : error->kind == ERROR_REFUSED;
+    const bool is_known = geometry_orbit_of_scan(&job->config.geometry, scan, &poses, &orbit, error);
+    if (orbit.kind == ORBIT_HELIX)
+        helix_choose_formula(job->config.helix_formula, &orbit);
+    const bool ok =
+        is_known ? orbit.view_count == 0 || orbit_check_angles(&orbit, job->config.accept, &silent, error)
+                 : error->kind == ERROR_REFUSED;
     orbit_free(&orbit);
     free(poses);
     return ok;

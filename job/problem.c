@@ -24,7 +24,7 @@ bool problem_from_config(const struct config *config, const struct scan *scan,
         .most_lanes = config->compute.lanes};
     const int columns = scan->transform.columns, rows = scan->transform.rows;
     if (!geometry_poses_of_scan(&config->geometry, scan, &problem->poses, error) ||
-        !poses_follow_drift(&config->corrections, scan, problem->poses, error) ||
+        !poses_follow_corrections(&config->corrections, scan, problem->poses, error) ||
         !orbit_analyse(problem->poses, scan->view_count, columns, rows, &problem->orbit, error))
         return false;
     if (problem->orbit.kind == ORBIT_HELIX)

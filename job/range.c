@@ -1,6 +1,7 @@
 #include "job/range.h"
 
 #include "correct/calibrated_source.h"
+#include "correct/subset.h"
 #include "job/problem.h"
 
 #include <stdio.h>
@@ -58,28 +59,23 @@ static void coarsen_grid(struct grid *grid)
 /* From every few views, into fewer voxels. */
 static bool count_coarse_volume(struct job *job, struct slab_counters *counters, struct error *error)
 {
-    const int stride = int_max(job->scan.view_count / ENOUGH_VIEWS, 1);
-    struct scan scan = job->scan;
-    scan.view_count = divide_up(scan.view_count, stride);
-    struct calibration calibration = job->calibration;
-    calibration.flux = calloc((size_t)scan.view_count, sizeof *calibration.flux);
-    scan.images = calloc((size_t)scan.view_count, sizeof *scan.images);
-    bool ok = (calibration.flux && scan.images) || OUT_OF_MEMORY(error, "the coarse pass");
-    for (int view = 0; ok && view < scan.view_count; view++) {
-        calibration.flux[view] = calibration_flux(&job->calibration, view * stride);
-        scan.images[view] = scan_image_of(&job->scan, view * stride);
-    }
+    const struct orbit *orbit = &job->problem.orbit;
+    const double circles = orbit->kind == ORBIT_HELIX ? orbit->arc_rad / (2 * M_PI) : orbit->part_count;
+    const int stride = int_max((int)(job->scan.view_count / fmax(circles, 1)) / ENOUGH_VIEWS, 1);
+    struct scan_subset subset;
+    bool ok = scan_subset_create(&job->scan, &job->calibration, &subset, error);
+    for (int view = 0; ok && view < job->scan.view_count; view += stride)
+        scan_subset_add(&subset, &job->scan, &job->calibration, view);
     /* Only the counters are wanted, so the voxels are made as small as can be. */
     struct config fine = job->config;
     fine.output.encoding = (struct encoding){VOXEL_UINT8, 0, {0, 1}};
     struct config coarse = fine;
     coarsen_grid(&coarse.volume.grid);
     /* It is refused if what little there was of the volume or the orbit has been thinned away. */
-    ok = ok && (count_volume(job, &coarse, &scan, &calibration, counters, error) ||
+    ok = ok && (count_volume(job, &coarse, &subset.scan, &subset.calibration, counters, error) ||
                 (error->kind == ERROR_REFUSED &&
                  count_volume(job, &fine, &job->scan, &job->calibration, counters, error)));
-    free(scan.images);
-    free(calibration.flux);
+    scan_subset_free(&subset);
     return ok;
 }
 

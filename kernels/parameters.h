@@ -105,7 +105,10 @@ struct row_parameters {
     float arc_rad;                  /* REDUNDANCY_SHORT */
     float overlap_rad, feather_rad; /* REDUNDANCY_OFFSET: G and F in redundancy_weight() */
     bool is_overlap_narrow;         /* only a few pixels, which needs a smoother transition */
-    float wide_side;                /* 1 or -1: the sign of the fan angle on the wide side */
+    /* If the axis is tilted, G may be less in some rows: the first plus the second times up / inwards.
+     * Otherwise zeros. */
+    float row_overlap_rad[2];
+    float wide_side; /* 1 or -1: the sign of the fan angle on the wide side */
 
     int extension_columns[2]; /* room to extend a truncated row, before its first and after its last column */
     float sample_radius;      /* the object's radius over the orbit's; 0 if it is not known */

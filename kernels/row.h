@@ -94,11 +94,11 @@ PORTABLE float fade_in(float part, float whole)
  * the part of a weight's spectrum beyond the Nyquist frequency does not cancel, and leaves ring artefacts
  * about the axis. For a narrow overlap, 6 t^5 - 15 t^4 + 10 t^3 replaces sin^2, since its spectrum falls off
  * faster. */
-PORTABLE float fade_in_overlap(const struct row_parameters *parameters, float part_rad)
+PORTABLE float fade_in_overlap(const struct row_parameters *parameters, float part_rad, float feather_rad)
 {
-    const float t = clamp_float(part_rad / parameters->feather_rad, 0, 1);
+    const float t = clamp_float(part_rad / feather_rad, 0, 1);
     return parameters->is_overlap_narrow ? t * t * t * (10 + t * (6 * t - 15))
-                                         : fade_in(part_rad, parameters->feather_rad);
+                                         : fade_in(part_rad, feather_rad);
 }
 
 /* The ray at source position b and fan angle g measures the same line as the ray at (b + pi - 2 g, -g). The
@@ -113,7 +113,7 @@ PORTABLE float fade_in_overlap(const struct row_parameters *parameters, float pa
  * weight (Med. Phys. 29, 1634, 2002); a smaller F keeps w = 1 / 2, which has the least noise, in the
  * middle. */
 PORTABLE float redundancy_weight(const struct row_parameters *parameters, float position_rad, float along,
-                                 float inwards)
+                                 float inwards, float up)
 {
     if (parameters->redundancy == REDUNDANCY_EVEN)
         return 0.5f;
@@ -124,8 +124,15 @@ PORTABLE float redundancy_weight(const struct row_parameters *parameters, float 
                fade_in(parameters->arc_rad - position_rad, spare_rad - 2 * fan_rad);
     }
     const float outwards_rad = parameters->wide_side * fan_rad;
-    return 0.5f + 0.5f * (fade_in_overlap(parameters, parameters->overlap_rad + outwards_rad) -
-                          fade_in_overlap(parameters, parameters->overlap_rad - outwards_rad));
+    const float *in_row = parameters->row_overlap_rad;
+    const float narrowing =
+        in_row[1] == 0
+            ? 1
+            : clamp_float((in_row[0] + in_row[1] * up / inwards) / parameters->overlap_rad, 0.5f, 1);
+    const float overlap_rad = narrowing * parameters->overlap_rad,
+                feather_rad = narrowing * parameters->feather_rad;
+    return 0.5f + 0.5f * (fade_in_overlap(parameters, overlap_rad + outwards_rad, feather_rad) -
+                          fade_in_overlap(parameters, overlap_rad - outwards_rad, feather_rad));
 }
 
 /* From the source to a pixel, in the frame of view_weights. */
@@ -159,7 +166,7 @@ PORTABLE float ray_weight(const struct row_parameters *parameters, const struct 
      * detector each row has its own distance from the source, and so its own pitch there. */
     const float pitch_factor = 1 / clamp_float(1 - ray.up * view->lean, 0.001f, 10);
     return cosine * pitch_factor * view->scale *
-           redundancy_weight(parameters, view->position_rad, ray.along, ray.inwards);
+           redundancy_weight(parameters, view->position_rad, ray.along, ray.inwards, ray.up);
 }
 
 /* One element of the zero-padded input of the ramp filter, before kernels/truncation.h extends it. */

@@ -239,3 +239,39 @@ bool poses_follow_drift(const struct corrections_config *corrections, const stru
     }
     return true;
 }
+
+bool geometry_orbit_of_scan(const struct geometry_config *geometry, const struct scan *scan,
+                            struct pose **poses, struct orbit *orbit, struct error *error)
+{
+    *orbit = (struct orbit){0};
+    return geometry_poses_of_scan(geometry, scan, poses, error) &&
+           (orbit_analyse(*poses, scan->view_count, scan->transform.columns, scan->transform.rows, orbit,
+                          error) ||
+            error->kind == ERROR_REFUSED);
+}
+
+static bool follow_stack_offsets(const struct number_rows *offsets, const struct scan *scan,
+                                 struct pose *poses, struct error *error)
+{
+    struct orbit orbit;
+    const bool ok = orbit_analyse(poses, scan->view_count, scan->transform.columns, scan->transform.rows,
+                                  &orbit, error) &&
+                    (offsets->count == int_max(orbit.part_count, 1) ||
+                     REFUSE(error,
+                            "corrections.stack.offsets_mm lists %d offsets, but the projections that are "
+                            "used were taken at %d height%s; remove the key to have them measured",
+                            offsets->count, int_max(orbit.part_count, 1), orbit.part_count ? "s" : ""));
+    for (int view = 0; ok && view < scan->view_count; view++)
+        poses[view] =
+            pose_moved(poses[view], vector_of(offsets->numbers + 3 * (size_t)orbit.views[view].part));
+    orbit_free(&orbit);
+    return ok;
+}
+
+bool poses_follow_corrections(const struct corrections_config *corrections, const struct scan *scan,
+                              struct pose *poses, struct error *error)
+{
+    return poses_follow_drift(corrections, scan, poses, error) &&
+           (!corrections->stack.has_offsets ||
+            follow_stack_offsets(&corrections->stack.offsets_mm, scan, poses, error));
+}

@@ -2,6 +2,7 @@
 #ifndef FDK_SCAN_POSES_H
 #define FDK_SCAN_POSES_H
 
+#include "geometry/orbit.h"
 #include "scan/scan.h"
 
 /* Each gives a new array. `*count` is the number of images; if it is 0, a list or file sets it. */
@@ -25,5 +26,14 @@ bool geometry_poses_of_scan(const struct geometry_config *geometry, const struct
  * undoes the shift without interpolating the image once more. */
 bool poses_follow_drift(const struct corrections_config *corrections, const struct scan *scan,
                         struct pose *poses, struct error *error);
+
+/* The same, and then raises and shifts the parts of a stack by corrections.stack.offsets_mm. */
+bool poses_follow_corrections(const struct corrections_config *corrections, const struct scan *scan,
+                              struct pose *poses, struct error *error);
+
+/* geometry_poses_of_scan(), and their orbit. That is all zeros if they form none, which is left for the
+ * problem to refuse. */
+bool geometry_orbit_of_scan(const struct geometry_config *geometry, const struct scan *scan,
+                            struct pose **poses, struct orbit *orbit, struct error *error);
 
 #endif

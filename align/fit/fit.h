@@ -34,7 +34,7 @@ struct conditional {
     double uncertainty;
 };
 
-struct fit {
+struct axis_fit {
     struct axis axis;
     double offset_uncertainty_px, tilt_uncertainty_deg; /* infinite if not determined */
     struct conditional offset_at_tilt, tilt_at_offset;
@@ -45,7 +45,7 @@ struct fit {
 /* Refines an axis by Gauss-Newton iteration. Afterwards `map` holds the residuals of an axis within one step
  * of the result. */
 bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
-              struct residual_map *map, struct fit *fit, struct error *error);
+              struct residual_map *map, struct axis_fit *fit, struct error *error);
 
 /* Compares the residual maps of the two directions of rotation. Returns by how many standard deviations the
  * first has the smaller residuals. Only the moving part counts, because the static part is the same in both

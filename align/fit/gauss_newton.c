@@ -52,7 +52,7 @@ static double tilt_prior_weight(const struct match_stats *stats)
 /* Solves H step = -gradient. Far from the minimum the noise-corrected Hessian may be indefinite or give too
  * long a step. As in Levenberg-Marquardt, it is then damped, by adding back more and more of the noise's
  * contribution, and the step is clipped. */
-static void choose_step(const struct fit_request *request, const struct fit *fit, double step[2])
+static void choose_step(const struct fit_request *request, const struct axis_fit *fit, double step[2])
 {
     const struct match_stats *stats = &fit->stats;
     const double prior = tilt_prior_weight(stats);
@@ -92,7 +92,7 @@ static double aliasing_lever_arm(const struct stack *stack, const struct match_s
 
 /* Each variance is the sum of four terms: the noise, by the sandwich estimator H^-1 Cov(gradient) H^-1; the
  * prior; the error floor; and (last step / 2)^2, since a fit that still moves has not converged. */
-static void set_uncertainties(const struct fit_request *request, const double step[2], struct fit *fit)
+static void set_uncertainties(const struct fit_request *request, const double step[2], struct axis_fit *fit)
 {
     const struct match_stats *stats = &fit->stats;
     const double prior = tilt_prior_weight(stats);
@@ -119,7 +119,7 @@ static void set_uncertainties(const struct fit_request *request, const double st
     fit->tilt_uncertainty_deg = request->finds_tilt ? to_degrees(deviations[1]) : INFINITY;
 }
 
-static void set_conditionals(const struct fit_request *request, const double step[2], struct fit *fit)
+static void set_conditionals(const struct fit_request *request, const double step[2], struct axis_fit *fit)
 {
     struct fit_request offset_alone = *request, tilt_alone = *request;
     offset_alone.finds_tilt = tilt_alone.finds_offset = false;
@@ -133,7 +133,7 @@ static void set_conditionals(const struct fit_request *request, const double ste
 }
 
 static bool iterate(const struct fit_request *request, struct axis start, struct pool *pool,
-                    struct residual_map *map, struct fit *fit, struct error *error)
+                    struct residual_map *map, struct axis_fit *fit, struct error *error)
 {
     double step[2] = {0, 0};
     fit->axis = start;
@@ -158,14 +158,14 @@ static bool iterate(const struct fit_request *request, struct axis start, struct
 /* Estimates the interpolation error at the wrap-around from how far the axis moves with one projection fewer
  * on each side, and adds it to the uncertainties. */
 static bool add_wraparound_error(const struct fit_request *request, struct pool *pool,
-                                 struct residual_map *map, struct fit *fit, struct error *error)
+                                 struct residual_map *map, struct axis_fit *fit, struct error *error)
 {
     struct stack stack = *request->stack;
     stack.grid.wraparound_taps--;
     struct fit_request lower_order = *request;
     lower_order.stack = &stack;
     lower_order.max_steps = 1;
-    struct fit other;
+    struct axis_fit other;
     if (!iterate(&lower_order, fit->axis, pool, map, &other, error))
         return false;
     const double offset_px = WRAPAROUND_ERROR_FACTOR * (other.axis.offset_px - fit->axis.offset_px),
@@ -182,7 +182,7 @@ static bool add_wraparound_error(const struct fit_request *request, struct pool 
 }
 
 bool fit_axis(const struct fit_request *request, struct axis start, struct pool *pool,
-              struct residual_map *map, struct fit *fit, struct error *error)
+              struct residual_map *map, struct axis_fit *fit, struct error *error)
 {
     return iterate(request, start, pool, map, fit, error) &&
            (!map->is_wraparound || add_wraparound_error(request, pool, map, fit, error));

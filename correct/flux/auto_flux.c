@@ -196,7 +196,7 @@ static int opposite_view(const struct pose *poses, int count, int view)
     const struct vector source = poses[view].source;
     double least_mm = 2 * M_PI * pose_radius_mm(&poses[view]) / count;
     int opposite = -1;
-    for (int other = 0; other < count; other++) {
+    for (int other = 0; other < count && !pose_is_steep(&poses[view]); other++) {
         const struct vector place = poses[other].source;
         const double distance_mm = hypot(place.x + source.x, place.y + source.y);
         if (distance_mm < least_mm && fabs(place.z - source.z) < vector_length(poses[view].row)) {

@@ -7,19 +7,16 @@
  * not measure. With M the mean of 2 m over the turn, a slice gains  -(1 + z^2 / R^2) (1 - sqrt(1 - z^2 /
  * R^2)) M''(z) / (2 pi). M'' is clamped to what a round sample gives, since at a flat face the term would
  * spoil the whole slice. It needs whole rows, so a truncated scan goes without.
- * - For an offset detector, the difference to a centred one. Opposite rays cross a steep cone at different
- * slopes, and the steep transition of the weights w turns their difference d into blots beside the axis. d is
- * measured at the axis, and taken to fade sideways as a Gaussian g. The term is the backprojection of  d(v) /
- * 2  ramp[(1 / 2 - w) g].
+ * - For an offset detector, the difference to a centred one; see methods/fdk/half_fan.c.
  *
  * The derivatives are smoothed over the height that a ray climbs within the sample, which keeps noise and the
  * rows' gains out. All terms are then so smooth that a few views and a coarse table hold them. */
 #include "methods/fdk/cone.h"
 
-#include "kernels/row.h"
-#include "methods/fdk/row_sums.h"
+#include "methods/fdk/half_fan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* In a narrower half cone, the terms are below 0.01% of a ball's attenuation. */
 static const double LEAST_CONE_DEG = 1;
@@ -32,11 +29,6 @@ static const double SMOOTHING = 0.175;
 
 /* The bound on M'', over the typical attenuation. A ball has 2 pi. */
 static const double MOST_CURVATURE = 3 * M_PI;
-
-/* The standard deviation of g, over the field's radius. */
-static const double FADING_RADIUS = 0.3;
-
-enum { PROFILE_POINTS = 1025 };
 
 static struct height_bins bins_of(const struct orbit *orbit)
 {
@@ -64,42 +56,26 @@ void cone_choose_field(const struct problem *problem, struct parameters *paramet
                                  (is_offset || !is_truncated[!orbit->last_column_is_wide]);
 }
 
-struct chosen_view {
-    int index; /* in the packed order */
-    double share_rad;
-    struct vector source;
-    double sums[ROW_SUMS][MOST_BINS];
-    float hu[MOST_BINS], difference[MOST_BINS];
-};
+static bool is_half_fan(const struct cone_terms *terms)
+{
+    return terms->setup->parameters->row.redundancy == REDUNDANCY_OFFSET;
+}
 
-/* One circle's terms. */
-struct terms {
-    const struct pipeline_setup *setup;
-    struct height_bins bins;
-    int part;
-    double height_mm;
-    struct chosen_view views[VIEWS];
-    float zhu[MOST_BINS];
-    float profile[PROFILE_POINTS]; /* ramp[(1 / 2 - w) g], at the places of a table with that side */
-    struct field_shape profile_shape;
-    float *field;
-};
-
-/* The views nearest to the middles of even sectors. On a full turn, view i + VIEWS / 2 is opposite to view i.
- */
-static void choose_views(struct terms *terms)
+/* The views nearest to the middles of even sectors. On a full turn, those of the second half are opposite to
+ * the first's. */
+static void choose_views(struct cone_terms *terms)
 {
     const struct parameters *parameters = terms->setup->parameters;
     const struct orbit *orbit = &parameters->orbit;
-    const double sector_rad =
-        (orbit->part_count ? orbit->parts[terms->part].arc_rad : orbit->arc_rad) / VIEWS;
-    for (int i = 0; i < VIEWS; i++) {
-        const bool is_opposite = orbit->is_closed && i >= VIEWS / 2;
+    const int half = terms->view_count / 2;
+    terms->sector_rad =
+        (orbit->part_count ? orbit->parts[terms->part].arc_rad : orbit->arc_rad) / terms->view_count;
+    for (int i = 0; i < terms->view_count; i++) {
+        const bool is_opposite = orbit->is_closed && i >= half;
         const double wanted_rad =
             is_opposite
-                ? orbit->views[view_order_at(parameters, terms->views[i - VIEWS / 2].index)].position_rad +
-                      M_PI
-                : (i + 0.5) * sector_rad;
+                ? orbit->views[view_order_at(parameters, terms->views[i - half].index)].position_rad + M_PI
+                : (i + 0.5) * terms->sector_rad;
         double least_rad = INFINITY;
         int least_view = 0;
         for (int index = 0; index < view_order_all(parameters).count; index++) {
@@ -113,160 +89,144 @@ static void choose_views(struct terms *terms)
                 terms->views[i].index = index;
             }
         }
-        terms->views[i].share_rad = sector_rad;
         terms->views[i].source = orbit->poses[least_view].source;
     }
 }
 
-static double bin_height_mm(const struct height_bins *bins, int bin)
-{
-    return bins->first_mm + bin * bins->step_mm;
-}
-
-/* The smoothed first or second derivative in a bin. */
-static double derivative(const struct terms *terms, const double *values, int bin, int order)
+static void fill_smoothing(struct cone_terms *terms)
 {
     const struct orbit *orbit = &terms->setup->parameters->orbit;
     const struct height_bins *bins = &terms->bins;
-    const double sigma = fmax(SMOOTHING * orbit->field.radius_mm * fabs(bin_height_mm(bins, bin)) /
-                                  orbit->radius_mm / bins->step_mm,
-                              0.5);
-    const int reach = (int)ceil(4 * sigma);
-    double sum = 0, total = 0;
-    for (int i = int_max(bin - reach, 1); i <= int_min(bin + reach, bins->count - 2); i++) {
-        const double weight = exp(-0.5 * pow((i - bin) / sigma, 2));
-        sum += weight * (order == 1 ? (values[i + 1] - values[i - 1]) / 2
-                                    : values[i + 1] - 2 * values[i] + values[i - 1]);
-        total += weight;
+    for (int bin = 0; bin < bins->count; bin++) {
+        const double sigma = fmax(SMOOTHING * orbit->field.radius_mm * fabs(bin_height_mm(bins, bin)) /
+                                      orbit->radius_mm / bins->step_mm,
+                                  0.5);
+        const struct span near = span_overlap(span_widened((struct span){bin, 1}, (int)ceil(4 * sigma)),
+                                              span_between(1, bins->count - 1));
+        float total = 0;
+        for (int i = near.first; i < span_end(near); i++)
+            total += terms->smoothing[i][bin] = (float)exp(-0.5 * pow((i - bin) / sigma, 2));
+        for (int i = near.first; i < span_end(near); i++)
+            terms->smoothing[i][bin] /= total;
     }
-    return sum / total / pow(bins->step_mm, order);
+}
+
+/* The smoothed first or second derivative. */
+static void differentiate(const struct cone_terms *terms, const float *values, int order,
+                          float *restrict slopes)
+{
+    const int count = terms->bins.count;
+    const float scale = (float)pow(terms->bins.step_mm, -order);
+    memset(slopes, 0, (size_t)count * sizeof *slopes);
+    for (int i = 1; i < count - 1; i++) {
+        const float slope = scale * (order == 1 ? (values[i + 1] - values[i - 1]) / 2
+                                                : (values[i + 1] - values[i]) - (values[i] - values[i - 1]));
+        for (int bin = 0; bin < count; bin++)
+            slopes[bin] += terms->smoothing[i][bin] * slope;
+    }
 }
 
 static bool measure_view(void *context, int index, int thread, struct error *error)
 {
     (void)thread;
-    struct terms *terms = context;
-    struct chosen_view *view = &terms->views[index];
+    struct cone_terms *terms = context;
+    struct cone_view *view = &terms->views[index];
     if (!row_sums_measure(terms->setup, view->index, &terms->bins, view->sums, error))
         return false;
-    const double radius_mm = hypot(view->source.x, view->source.y);
+    differentiate(terms, view->sums[SUM_MASS], 1, view->hu);
     for (int bin = 0; bin < terms->bins.count; bin++)
-        view->hu[bin] =
-            (float)(-bin_height_mm(&terms->bins, bin) * derivative(terms, view->sums[SUM_MASS], bin, 1) /
-                    (2 * pow(M_PI * radius_mm, 2)));
+        view->hu[bin] *= (float)(-bin_height_mm(&terms->bins, bin) /
+                                 (2 * pow(M_PI * hypot(view->source.x, view->source.y), 2)));
     return observer_may_continue(terms->setup->observer, error);
 }
 
 /* Across a disc of radius r, the integral of p is mu pi r^2, and that of p^2 is 16 mu^2 r^3 / 3. */
-static void find_zhu(struct terms *terms)
+static void find_zhu(struct cone_terms *terms)
 {
     const struct parameters *parameters = terms->setup->parameters;
-    double masses[MOST_BINS] = {0}, mass = 0, roots = 0;
+    float masses[MOST_BINS] = {0};
+    double mass = 0, roots = 0;
     for (int bin = 0; bin < terms->bins.count; bin++) {
-        double squares = 0;
-        for (const struct chosen_view *view = terms->views; view < terms->views + VIEWS; view++) {
-            masses[bin] += view->share_rad / M_PI * view->sums[SUM_MASS][bin];
-            squares += view->share_rad / M_PI * view->sums[SUM_SQUARES][bin];
-        }
-        mass += masses[bin];
-        roots += cbrt(squares * squares);
+        double sums[2] = {0};
+        for (int i = 0; i < 2 * terms->view_count; i++)
+            sums[i % 2] +=
+                terms->sector_rad / M_PI * terms->views[i / 2].sums[i % 2 ? SUM_SQUARES : SUM_MASS][bin];
+        masses[bin] = (float)sums[0];
+        mass += sums[0];
+        roots += cbrt(sums[1] * sums[1]);
     }
     const double bound =
         mass > 0 && parameters->has_whole_rows ? MOST_CURVATURE * 9.0 / 256 * pow(M_PI * roots / mass, 3) : 0;
+    differentiate(terms, masses, 2, terms->zhu);
     for (int bin = 0; bin < terms->bins.count; bin++) {
         const double square = fmin(pow(bin_height_mm(&terms->bins, bin) / parameters->orbit.radius_mm, 2), 1);
         terms->zhu[bin] = (float)(-(1 + square) * (1 - sqrt(1 - square)) *
-                                  fmin(fmax(derivative(terms, masses, bin, 2), -bound), bound) / (2 * M_PI));
+                                  fmin(fmax(terms->zhu[bin], -bound), bound) / (2 * M_PI));
     }
 }
 
-static void find_differences(struct terms *terms)
+/* Adds one view's terms at one x and y of the table, for heights in bins above the source. */
+static void add_view(const struct cone_terms *terms, const struct cone_view *view, struct vector point,
+                     const float *heights, int count, float *sums)
 {
-    for (int i = 0; i < VIEWS; i++)
-        for (int bin = 0; bin < terms->bins.count; bin++)
-            terms->views[i].difference[bin] =
-                (float)((terms->views[i].sums[SUM_AXIS][bin] -
-                         terms->views[(i + VIEWS / 2) % VIEWS].sums[SUM_AXIS][bin]) /
-                        2);
-}
-
-/* The ramp filter is the Hilbert transform of the derivative, over 2 pi. Its sum is taken midway between the
- * points. */
-static void find_profile(struct terms *terms)
-{
-    const struct parameters *parameters = terms->setup->parameters;
-    const struct orbit *orbit = &parameters->orbit;
-    terms->profile_shape = (struct field_shape){PROFILE_POINTS, .radius_mm = 1.5 * orbit->field.radius_mm};
-    double steps[PROFILE_POINTS], middles_mm[PROFILE_POINTS], before = 0;
-    for (int i = 0; i < PROFILE_POINTS; i++) {
-        const double u_mm = field_point_mm(&terms->profile_shape, i);
-        const double value =
-            (0.5 - redundancy_weight(&parameters->row, 0, (float)(u_mm / orbit->radius_mm), 1)) *
-            exp(-0.5 * pow(u_mm / (FADING_RADIUS * orbit->field.radius_mm), 2));
-        steps[i] = i ? value - before : 0;
-        middles_mm[i] = (u_mm + field_point_mm(&terms->profile_shape, i - 1)) / 2;
-        before = value;
-    }
-    for (int i = 0; i < PROFILE_POINTS; i++) {
-        const double u_mm = field_point_mm(&terms->profile_shape, i);
-        double sum = 0;
-        for (int j = 0; j < PROFILE_POINTS; j++)
-            sum += steps[j] / (u_mm - middles_mm[j]);
-        terms->profile[i] = (float)(sum / (2 * M_PI * M_PI));
+    const struct pose pose = {.source = view->source};
+    const struct vector ray = pose_in_view_frame(&pose, vector_minus(point, pose.source));
+    const double radius_mm = pose_radius_mm(&pose);
+    const float ratio = (float)(radius_mm / fmax(ray.y, 0.1 * radius_mm)),
+                factor = (float)terms->sector_rad * ratio * ratio,
+                first = (float)(terms->bins.first_mm / terms->bins.step_mm);
+    const bool has_half_fan = is_half_fan(terms);
+    float by_order[2] = {0};
+    if (has_half_fan)
+        half_fan_factors(terms, ray.x * ratio, ray.y - radius_mm, by_order);
+    for (int i = 0; i < count; i++) {
+        const struct interval at = interval_at(heights[i] * ratio - first, terms->bins.count);
+        sums[i] += factor * (value_in(view->hu, at) +
+                             (has_half_fan ? by_order[0] * value_in(view->differences[0], at) +
+                                                 by_order[1] * value_in(view->differences[1], at)
+                                           : 0));
     }
 }
 
-static float value_in(const float *values, struct interval at)
-{
-    return between(values[at.first], values[at.second], at.share);
-}
-
-/* Adds the terms to the table's points at one y. */
+/* Adds the terms to the table's points at one y. A part of a stack reaches a few more levels than it has
+ * bins. */
 static bool add_terms(void *context, int y, int thread, struct error *error)
 {
     (void)thread, (void)error;
-    const struct terms *terms = context;
+    enum { MOST_LEVELS = MOST_BINS + 2 };
+    const struct cone_terms *terms = context;
     const struct parameters *parameters = terms->setup->parameters;
     const struct field_shape *shape = &parameters->cone_field;
     const struct height_bins *bins = &terms->bins;
-    /* For each x and view: R / L, and the factors on the two terms. */
-    float ratios[MOST_FIELD_SIDE][VIEWS], factors[MOST_FIELD_SIDE][VIEWS][2];
-    for (int x = 0; x < shape->side; x++)
-        for (int i = 0; i < VIEWS; i++) {
-            const struct pose pose = {.source = terms->views[i].source};
-            const struct vector point = {field_point_mm(shape, x), field_point_mm(shape, y), 0},
-                                ray = pose_in_view_frame(&pose, vector_minus(point, pose.source));
-            const double ratio = pose_radius_mm(&pose) / fmax(ray.y, 0.1 * pose_radius_mm(&pose));
-            ratios[x][i] = (float)ratio;
-            factors[x][i][0] = (float)(terms->views[i].share_rad * ratio * ratio);
-            factors[x][i][1] =
-                parameters->row.redundancy == REDUNDANCY_OFFSET
-                    ? factors[x][i][0] *
-                          value_in(terms->profile, field_across(&terms->profile_shape, ray.x * ratio))
-                    : 0;
-        }
-    for (int level = 0; level < shape->levels; level++) {
-        const double z_mm = shape->first_mm + level * shape->level_mm;
-        const float weight = parameters->orbit.part_count
-                                 ? (float)stack_part_weight(&parameters->orbit, terms->part, z_mm)
-                                 : 1;
-        const float height = (float)((z_mm - terms->height_mm) / bins->step_mm),
-                    first = (float)(bins->first_mm / bins->step_mm);
-        float *line = terms->field + ((size_t)level * (size_t)shape->side + (size_t)y) * (size_t)shape->side;
-        for (int x = 0; weight > 0 && x < shape->side; x++) {
-            float sum = value_in(terms->zhu, interval_at(height - first, bins->count));
-            for (int i = 0; i < VIEWS; i++) {
-                const struct interval at = interval_at(height * ratios[x][i] - first, bins->count);
-                sum += factors[x][i][0] * value_in(terms->views[i].hu, at) +
-                       factors[x][i][1] * value_in(terms->views[i].difference, at);
-            }
-            line[x] += weight * sum;
-        }
+    const int lowest = (int)floor((terms->height_mm + bins->first_mm - shape->first_mm) / shape->level_mm);
+    const struct span levels =
+        span_overlap((struct span){lowest - 1, bins->count + 2}, (struct span){0, shape->levels});
+    float heights[MOST_LEVELS], weights[MOST_LEVELS];
+    for (int i = 0; i < levels.count; i++) {
+        const double z_mm = shape->first_mm + (levels.first + i) * shape->level_mm;
+        heights[i] = (float)((z_mm - terms->height_mm) / bins->step_mm);
+        weights[i] = parameters->orbit.part_count
+                         ? (float)stack_part_weight(&parameters->orbit, terms->part, z_mm)
+                         : 1;
+    }
+    for (int x = 0; x < shape->side; x++) {
+        float sums[MOST_LEVELS];
+        for (int i = 0; i < levels.count; i++)
+            sums[i] = value_in(
+                terms->zhu, interval_at(heights[i] - (float)(bins->first_mm / bins->step_mm), bins->count));
+        for (int view = 0; view < terms->view_count; view++)
+            add_view(terms, &terms->views[view],
+                     (struct vector){field_point_mm(shape, x), field_point_mm(shape, y), 0}, heights,
+                     levels.count, sums);
+        for (int i = 0; i < levels.count; i++)
+            terms
+                ->field[((size_t)(levels.first + i) * (size_t)shape->side + (size_t)y) * (size_t)shape->side +
+                        (size_t)x] += weights[i] * sums[i];
     }
     return true;
 }
 
-static bool run_urgently(struct terms *terms, task_function function, int count, struct error *error)
+static bool run_urgently(struct cone_terms *terms, task_function function, int count, struct error *error)
 {
     struct task_group group;
     pool_start(terms->setup->resources->pool, &group, TASK_URGENT, function, terms, count);
@@ -278,22 +238,26 @@ static bool measure_field(const struct pipeline_setup *setup, float *field, stru
     const struct parameters *parameters = setup->parameters;
     const struct orbit *orbit = &parameters->orbit;
     const struct source_growth *growth = &setup->source->growth;
-    struct terms *terms = calloc(1, sizeof *terms);
+    const int view_count = parameters->row.redundancy == REDUNDANCY_OFFSET ? MOST_CONE_VIEWS : VIEWS;
+    struct cone_terms *terms = calloc(1, sizeof *terms + (size_t)view_count * sizeof *terms->views);
     if (!terms)
         return OUT_OF_MEMORY(error, "the cone correction");
     terms->setup = setup;
     terms->bins = bins_of(orbit);
     terms->field = field;
-    if (parameters->row.redundancy == REDUNDANCY_OFFSET)
-        find_profile(terms);
+    terms->view_count = view_count;
+    fill_smoothing(terms);
+    if (is_half_fan(terms))
+        half_fan_prepare(terms);
     bool ok = !growth->await || growth->await(growth->context, setup->source->count, error);
     for (; ok && terms->part < int_max(orbit->part_count, 1); terms->part++) {
         terms->height_mm = orbit->part_count ? orbit->parts[terms->part].height_mm : orbit->height_mm;
         choose_views(terms);
-        ok = run_urgently(terms, measure_view, VIEWS, error);
+        ok = run_urgently(terms, measure_view, view_count, error);
         if (ok) {
             find_zhu(terms);
-            find_differences(terms);
+            if (is_half_fan(terms))
+                half_fan_compare(terms);
             ok = run_urgently(terms, add_terms, parameters->cone_field.side, error);
         }
     }

@@ -82,16 +82,10 @@ static bool redundancy_is_in_shares(const struct orbit *orbit)
     return !orbit->is_closed && pose_is_parallel(orbit->poses) && orbit->climb_mm == 0;
 }
 
-static int compare_angles(const void *left, const void *right)
-{
-    const struct pose_angle *a = left, *b = right;
-    return a->angle_rad != b->angle_rad ? (a->angle_rad > b->angle_rad ? 1 : -1) : a->view - b->view;
-}
-
 /* Each view stands for its opposite too. A missing wedge is left empty. */
 static void share_half_turn(struct pose_angle *ranked, int count, double step_rad, double *shares_rad)
 {
-    qsort(ranked, (size_t)count, sizeof *ranked, compare_angles);
+    pose_angles_sort(ranked, count);
     for (int rank = 0; rank < count; rank++) {
         const struct pose_angle *next = &ranked[(rank + 1) % count];
         const double gap_rad = next->angle_rad - ranked[rank].angle_rad + (rank + 1 < count ? 0 : M_PI);
@@ -125,6 +119,19 @@ double *redundancy_shares_rad(const struct orbit *orbit)
     return shares_rad;
 }
 
+/* The weight must be 0 in the first missing pixel of each row. */
+static void narrow_rows(const struct orbit *orbit, struct row_parameters *row)
+{
+    const double *ends_px = orbit->end_overlaps_px, margin_px = row->is_overlap_narrow ? 0.5 : -0.5;
+    if (!orbit->is_offset_detector || orbit->climb_mm != 0 || ends_px[0] == ends_px[1] ||
+        fmin(ends_px[0], ends_px[1]) >= orbit->overlap_fan_rad / orbit->narrow_fan_rad * orbit->overlap_px)
+        return;
+    const double per_px = orbit->narrow_fan_rad / orbit->overlap_px,
+                 slope_px = (ends_px[1] - ends_px[0]) / (orbit->seen.top_mm - orbit->seen.bottom_mm);
+    row->row_overlap_rad[0] = (float)((ends_px[0] - slope_px * orbit->seen.bottom_mm + margin_px) * per_px);
+    row->row_overlap_rad[1] = (float)(slope_px * orbit->radius_mm * per_px);
+}
+
 bool redundancy_choose(const struct problem *problem, const struct observer *observer,
                        struct row_parameters *row, struct error *error)
 {
@@ -156,6 +163,7 @@ bool redundancy_choose(const struct problem *problem, const struct observer *obs
         const double overlap_rad = orbit->overlap_fan_rad + (row->is_overlap_narrow ? pixel_rad : 0);
         row->overlap_rad = (float)overlap_rad;
         row->feather_rad = (float)fmin(2 * overlap_rad, 8 * excess_rad);
+        narrow_rows(orbit, row);
         row->wide_side = (float)orbit->wide_side;
         is_truncated[narrow] = false;
     }

@@ -6,8 +6,16 @@
 
 enum { READ_ROWS = 8 * BATCH_ROWS };
 
-/* The value at the axis is a mean with triangular weights out to this many columns. */
-enum { AXIS_REACH_PX = 2 };
+/* That reach, over the overlap, and at most over the field's radius. Farther out, the weights are too small
+ * to divide by. */
+static const double OVERLAP_SHARE = 0.75, FIELD_SHARE = 0.05;
+
+double row_sums_reach_mm(const struct parameters *parameters)
+{
+    const struct orbit *orbit = &parameters->orbit;
+    return fmin(OVERLAP_SHARE * parameters->row.overlap_rad * orbit->radius_mm,
+                FIELD_SHARE * orbit->field.radius_mm);
+}
 
 struct view_sums {
     const struct parameters *parameters;
@@ -23,23 +31,29 @@ static float axis_column(const struct row_parameters *row, const struct view_wei
     return -view_ray_at(row, view, 0, filtered_row).along / view->ray[0][0];
 }
 
-static float value_at_axis(const struct view_sums *work, int filtered_row, int place)
+static void fit_at_axis(const struct view_sums *work, int filtered_row, int place)
 {
     const struct row_parameters *row = &work->parameters->row;
-    struct row_parameters even = *row;
-    even.redundancy = REDUNDANCY_EVEN;
     const float axis = axis_column(row, work->view, filtered_row);
-    float sum = 0, total = 0;
-    for (int column = (int)axis - AXIS_REACH_PX; column <= (int)axis + AXIS_REACH_PX; column++) {
-        const float share = fmaxf(AXIS_REACH_PX - fabsf((float)column - axis), 0),
-                    weight = ray_weight(row, work->view, column, filtered_row);
-        if (column < 0 || column >= row->columns || !(weight > 0))
-            continue;
-        sum += share * work->columns[column].parts[0][place] / weight * 2 *
-               ray_weight(&even, work->view, column, filtered_row);
-        total += share;
+    const float pixel_mm = (float)work->parameters->orbit.radius_mm * work->view->ray[0][0] /
+                           view_ray_at(row, work->view, (int)axis, filtered_row).inwards;
+    const float reach = fmaxf((float)row_sums_reach_mm(work->parameters) / fabsf(pixel_mm), 1.5f);
+    double moments[3] = {0}, sums[2] = {0};
+    for (int column = int_max((int)(axis - reach), 0);
+         column <= int_min((int)(axis + reach), row->columns - 1); column++) {
+        const struct view_ray ray = view_ray_at(row, work->view, column, filtered_row);
+        const double x = (float)column - axis,
+                     weight = redundancy_weight(row, 0, ray.along, ray.inwards, ray.up);
+        const double share = weight > 1e-3 ? fmax(reach - fabs(x), 0) : 0,
+                     value = share > 0 ? work->columns[column].parts[0][place] / weight : 0;
+        moments[0] += share, moments[1] += share * x, moments[2] += share * x * x;
+        sums[0] += share * value, sums[1] += share * value * x;
     }
-    return total > 0 ? sum / total : 0;
+    const double determinant = moments[0] * moments[2] - moments[1] * moments[1];
+    const double slope = determinant > 1e-3 ? (moments[0] * sums[1] - moments[1] * sums[0]) / determinant : 0;
+    work->sums[SUM_AXIS][filtered_row] =
+        moments[0] > 0 ? (float)((sums[0] - slope * moments[1]) / moments[0]) : 0;
+    work->sums[SUM_AXIS_SLOPE][filtered_row] = (float)slope / pixel_mm;
 }
 
 /* The squares only serve for a typical attenuation, so one row of the batch stands for all. */
@@ -63,8 +77,8 @@ static void sum_batch(const struct view_sums *work, const struct raw_band *raw, 
     for (int i = 0; i < rows.count; i++) {
         work->sums[SUM_MASS][rows.first + i] = masses[i];
         work->sums[SUM_SQUARES][rows.first + i] = squares;
-        work->sums[SUM_AXIS][rows.first + i] =
-            row->redundancy == REDUNDANCY_OFFSET ? value_at_axis(work, rows.first + i, i) : 0;
+        if (row->redundancy == REDUNDANCY_OFFSET)
+            fit_at_axis(work, rows.first + i, i);
     }
 }
 
@@ -113,7 +127,7 @@ static double mean_between(const float *values, int count, double from, double t
 }
 
 bool row_sums_measure(const struct pipeline_setup *setup, int index, const struct height_bins *bins,
-                      double sums[ROW_SUMS][MOST_BINS], struct error *error)
+                      float sums[ROW_SUMS][MOST_BINS], struct error *error)
 {
     const struct parameters *parameters = setup->parameters;
     const struct row_parameters *row = &parameters->row;
@@ -137,8 +151,8 @@ bool row_sums_measure(const struct pipeline_setup *setup, int index, const struc
             ends[end] = row_at_slope(
                 row, &view, (bins->first_mm + (bin + end - 0.5) * bins->step_mm) / pose_radius_mm(pose));
         for (int kind = 0; kind < ROW_SUMS; kind++)
-            sums[kind][bin] = mean_between(work.sums[kind], row->filtered_rows, ends[0], ends[1]) *
-                              (kind == SUM_AXIS ? 1 : pixel_mm);
+            sums[kind][bin] = (float)(mean_between(work.sums[kind], row->filtered_rows, ends[0], ends[1]) *
+                                      (kind < SUM_AXIS ? pixel_mm : 1));
     }
     free(work.columns);
     free(values);

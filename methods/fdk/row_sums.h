@@ -5,9 +5,10 @@
 #include "engine/setup.h"
 
 enum row_sum {
-    SUM_MASS,    /* the integral of w p cos a along the row, in mm at the axis; see methods/fdk/fdk.c */
-    SUM_SQUARES, /* likewise of w p^2 cos a */
-    SUM_AXIS,    /* p cos a at the axis */
+    SUM_MASS,       /* the integral of w p cos a along the row, in mm at the axis; see methods/fdk/fdk.c */
+    SUM_SQUARES,    /* likewise of w p^2 cos a */
+    SUM_AXIS,       /* p cos a at the axis, for an offset detector */
+    SUM_AXIS_SLOPE, /* its slope for each mm along the source's path */
     ROW_SUMS
 };
 
@@ -19,8 +20,12 @@ struct height_bins {
     double first_mm, step_mm; /* the first bin's middle */
 };
 
+/* The value and the slope at the axis are those of a straight line, fitted with triangular weights out to
+ * this distance. */
+double row_sums_reach_mm(const struct parameters *parameters);
+
 /* The means of those sums in each bin, for the view at `index` in the packed order. */
 bool row_sums_measure(const struct pipeline_setup *setup, int index, const struct height_bins *bins,
-                      double sums[ROW_SUMS][MOST_BINS], struct error *error);
+                      float sums[ROW_SUMS][MOST_BINS], struct error *error);
 
 #endif

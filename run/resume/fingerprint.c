@@ -328,6 +328,8 @@ struct short_text fingerprint_parameters(const struct job *job)
         digest_add(&digest, &row->column_reach, sizeof row->column_reach);
     if (row->is_overlap_narrow)
         digest_add(&digest, &row->overlap_rad, sizeof row->overlap_rad);
+    if (row->row_overlap_rad[1] != 0)
+        digest_add(&digest, row->row_overlap_rad, sizeof row->row_overlap_rad);
     const int methods[] = {parameters->cone_field.side, parameters->has_whole_rows, parameters->lines.count,
                            parameters->heights.level_count, parameters->orbit.is_resampled};
     if (methods[0] || methods[3] || methods[4])

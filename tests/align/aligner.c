@@ -21,7 +21,8 @@ bool try_aligning(const char *path, const struct run *run, struct alignment *ali
                                           &job.scan,
                                           &job.calibration,
                                           run->memory_bytes ? run->memory_bytes : 1024 * MIB,
-                                          config.geometry.row_offset_origin == ORIGIN_AUTO};
+                                          .finds_row_offset =
+                                              config.geometry.row_offset_origin == ORIGIN_AUTO};
     const bool ok = (run->chooses ? align_choose : align_scan)(
         &request, job.resources.pool, run->observer ? run->observer : &silent, alignment, error);
     job_free(&job);
