@@ -3,6 +3,7 @@
 Every volume is checked against the phantom. The tables of docs/speed.md are printed as Markdown, by part:
 
 jobs       jobs A, B and C against the peers; how near each stage is to its hardware limit; kernel scaling
+orbits     a helix and laminography of job B's size, and the cost of the cone correction
 scans      misaligned scans of job B's size, with four lanes and with one (compute.lanes=1)
 projector  job B's forward projection and adjoints with the arrays on the GPU; needs CuPy
 arrays     calls of the Python package on job B and on a small job, with numpy and CuPy, against the peers
@@ -123,6 +124,24 @@ def time_scans(options: argparse.Namespace) -> None:
         print_row(scans.SCANS[name].title, f"{timings[0].reported('lanes'):.0f}", *cells)
 
 
+def time_orbits(options: argparse.Namespace) -> None:
+    print_head("Other orbits", "Scan", "Time", "Preparing", "Filtering", "Backprojecting", "Error")
+
+    def print_timing(title: str, own: Timing) -> None:
+        stages = (f"{own.stage_seconds(stage):.3f} s" for stage in ("prepare", "filter", "backproject"))
+        print_row(title, str(own), *stages, f"{own.error:.2%}")
+
+    with simulated(scans.helix(options.shrink), options) as bench:
+        print_timing("A helix, by the exact formula", bench.ours())
+        print_timing("The same, by weighted FBP", bench.ours("method.helix=weighted"))
+    with simulated(scans.laminography(options.shrink), options) as bench:
+        print_timing("Laminography at 30°", bench.ours())
+    with simulated(scans.job("b", options.shrink), options) as bench:
+        for _ in range(2):
+            print_timing("Job B", bench.ours())
+            print_timing("Job B without the cone correction", bench.ours("corrections.cone=false"))
+
+
 def time_outputs(options: argparse.Namespace) -> None:
     print_head("Job B's output", "Output", "Time", "Relative to a folder")
     with simulated(scans.job("b", options.shrink), options) as bench:
@@ -224,6 +243,7 @@ def time_storage(options: argparse.Namespace) -> None:
 
 PARTS = {
     "jobs": time_jobs,
+    "orbits": time_orbits,
     "scans": time_scans,
     "projector": time_projector,
     "arrays": time_arrays,

@@ -29,6 +29,12 @@ SHAPES: list[dict[str, Any]] = [
     for center, radii, turn_deg, share in HEAD
 ]
 
+# For laminography: balls in one plane, each of which reads the cosine of the angle times its attenuation.
+BALLS: list[dict[str, Any]] = [
+    {"center_mm": [x, y, 0], "radii_mm": [radius] * 3, "turn_deg": 0, "attenuation_per_mm": SKULL_PER_MM}
+    for x, y, radius in [(-40, 10, 14), (25, 42, 9), (30, -35, 12)]
+]
+
 # The slices checked are those nearest to the ventricles, the central plane and the top of the head.
 HEIGHTS_MM = (-0.25 * SCALE_MM, 0, 0.5 * SCALE_MM)
 EDGE_VOXELS = 2
@@ -51,6 +57,18 @@ def inside(shape: dict[str, Any], x: Array, y: Array, z: float) -> npt.NDArray[n
 
 def attenuation(x: Array, y: Array, z: float) -> Array:
     return np.asarray(sum(shape["attenuation_per_mm"] * inside(shape, x, y, z) for shape in SHAPES))
+
+
+def check_balls(read_slice: Callable[[int], npt.NDArray[Any]], volume: dict[str, Any], angle_deg: float) -> float:
+    """The RMS error in the middles of the balls, relative to what they should read."""
+    x, y, z = ((np.arange(size) - (size - 1) / 2) * volume["voxel_mm"] for size in volume["size"])
+    cores = [{**ball, "radii_mm": [radius / 2 for radius in ball["radii_mm"]]} for ball in BALLS]
+    is_inside = np.any([inside(core, x[None], y[:, None], 0) for core in cores], axis=0)
+    shares = read_slice(len(z) // 2)[is_inside] / (SKULL_PER_MM * np.cos(np.radians(angle_deg)))
+    error = float(np.sqrt(np.mean((shares - 1) ** 2)))
+    if not error <= MOST_MEAN_ERROR:
+        raise WrongResult(f"the balls read {shares.mean():.3f} of what they should")
+    return error
 
 
 def check(

@@ -119,7 +119,10 @@ class Bench:
                 runs.append(run_once(command_for(output), variables or {}))
                 if left == 0:
                     with slice_reader(output, volume["size"]) as read_slice:
-                        error = phantom.check(read_slice, volume, fits_scale)
+                        if angle_deg := self.config["geometry"].get("laminography_deg"):
+                            error = phantom.check_balls(read_slice, volume, angle_deg)
+                        else:
+                            error = phantom.check(read_slice, volume, fits_scale)
         return Timing(runs[self.options.warm_ups :], error)
 
     def ours(self, *settings: str, name: str = "slices/", instructions: str | None = None) -> Timing:

@@ -27,6 +27,24 @@ def job(name: str, shrink: int) -> Config:
     return config
 
 
+def helix(shrink: int) -> Config:
+    """Four turns in job B's geometry, on a quarter of its rows."""
+    config = job("b", shrink)
+    config["projections"]["count"] *= 2
+    config["geometry"].update(angles_deg={"range": 1440}, feed_mm_per_turn=51.2)
+    config["simulation"]["detector"][1] //= 4
+    config["volume"]["size"][2] = 768 // shrink
+    return config
+
+
+def laminography(shrink: int) -> Config:
+    config = job("b", shrink)
+    config["geometry"]["laminography_deg"] = 30
+    config["volume"]["size"][2] //= 4
+    config["simulation"]["phantom"] = phantom.BALLS
+    return config
+
+
 def title_of(config: Config) -> str:
     return f"{config['projections']['count']} projections, {config['volume']['size'][0]}³"
 

@@ -283,7 +283,9 @@ static bool check_for_air(const struct calibration_context *context, struct erro
 {
     const struct survey *survey = context->survey;
     const struct calibration *calibration = context->calibration;
-    if (!survey_shows_plain_values(context) || calibration->row.columns < RIM_LEAST_WIDTH_PX)
+    /* Laminography does not see a level board, so it hardly matters if that is taken for air. */
+    if (!survey_shows_plain_values(context) || calibration->row.columns < RIM_LEAST_WIDTH_PX ||
+        geometry_is_laminography(&context->config->geometry, context->scan))
         return true;
     struct search *search = calloc(1, sizeof *search);
     if (!search)

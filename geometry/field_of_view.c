@@ -115,7 +115,9 @@ bool field_resolve_volume(const struct orbit *orbit, const struct observer *obse
     if (!volume->has_size && !default_size(&chosen, grid, error))
         return false;
     if (!volume->has_size && !volume->has_center && grid_is_turned(grid)) {
-        grid->center_mm[2] = tidy((chosen.bottom_mm + chosen.top_mm) / 2) + 0.0;
+        grid->center_mm[2] = tidy(round((chosen.bottom_mm + chosen.top_mm) / 2 / grid->voxel_mm[2] * 1e3) /
+                                  1e3 * grid->voxel_mm[2]) +
+                             0.0;
     } else if (!volume->has_size && !volume->has_center) {
         const struct coverage coverage = coverage_measure(orbit);
         place_default_slices(&chosen, &coverage, grid);

@@ -275,3 +275,22 @@ bool poses_follow_corrections(const struct corrections_config *corrections, cons
            (!corrections->stack.has_offsets ||
             follow_stack_offsets(&corrections->stack.offsets_mm, scan, poses, error));
 }
+
+bool geometry_is_laminography(const struct geometry_config *geometry, const struct scan *scan)
+{
+    if (!geometry_has_poses(geometry)) {
+        const struct pose pose = pose_of_scanner(&geometry->scanner, 0);
+        return geometry->scanner.laminography_deg != 0 && pose_is_steep(&pose);
+    }
+    struct pose *poses = NULL;
+    struct orbit orbit;
+    struct error ignored;
+    const bool is_steep = geometry_poses_of_scan(geometry, scan, &poses, &ignored) && pose_is_steep(poses) &&
+                          orbit_analyse(poses, scan->view_count, scan->transform.columns,
+                                        scan->transform.rows, &orbit, &ignored);
+    const bool climbs = is_steep && orbit.climb_mm != 0;
+    if (is_steep)
+        orbit_free(&orbit);
+    free(poses);
+    return climbs;
+}

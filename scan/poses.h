@@ -36,4 +36,7 @@ bool poses_follow_corrections(const struct corrections_config *corrections, cons
 bool geometry_orbit_of_scan(const struct geometry_config *geometry, const struct scan *scan,
                             struct pose **poses, struct orbit *orbit, struct error *error);
 
+/* False too if the poses cannot be read, which others will report. */
+bool geometry_is_laminography(const struct geometry_config *geometry, const struct scan *scan);
+
 #endif

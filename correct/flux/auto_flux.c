@@ -393,8 +393,10 @@ static bool decide_on_scaling(const struct calibration_context *context, const s
     const float deficit = !has_flats ? 0 : fades ? undimmed_level(levels) : levels->mean;
     bool is_air = true;
     if (deficit > tolerance) {
-        /* A diameter is given for a sample that is wider than the field, which explains any darkness. */
-        if (config->corrections.truncation.diameter_mm > 0)
+        /* A diameter is given for a sample that is wider than the field, which explains any darkness. So does
+         * the board in laminography. */
+        if (config->corrections.truncation.diameter_mm > 0 ||
+            geometry_is_laminography(&config->geometry, context->scan))
             return true;
         /* A source that varies by far more than the deficit explains it. */
         const bool is_explained = fades && deficit <= AIR_NEAR_ATTENUATION && range_of(levels) > 2 * deficit;

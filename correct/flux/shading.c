@@ -3,6 +3,7 @@
  * of the gains. The gain in the middle of the detector stays. */
 #include "core/statistics.h"
 #include "correct/survey.h"
+#include "scan/poses.h"
 
 #include <string.h>
 
@@ -239,6 +240,9 @@ static float gain_factor(double slope, double curvature, double cubic, int index
 
 static bool remove_shading(const struct calibration_context *context, struct error *error)
 {
+    /* A board darkens the image more where the rays cross it at a flatter angle. */
+    if (geometry_is_laminography(&context->config->geometry, context->scan))
+        return true;
     struct calibration *calibration = context->calibration;
     const struct survey *survey = context->survey;
     if (context->scan->flats.count > 0 || !survey_shows_plain_values(context) || !(survey->air_level > 0))

@@ -14,7 +14,7 @@ static const double SEARCHED_SHARE = 0.15;
 enum { SEARCH_ROWS = 32, FIT_ROWS = 48 };
 
 /* An offset counts if it exceeds this many standard errors, and that many of the scan's pixels. */
-static const double LEAST_SIGMAS = 5, LEAST_PX = 0.15;
+static const double LEAST_SIGMAS = 5, LEAST_PX = 0.35;
 
 /* Chords that agree worse than this may have found another layer of a periodic sample. */
 static const double MOST_MISFIT = 0.7;

@@ -108,10 +108,19 @@ static void fill_smoothing(struct cone_terms *terms)
             total += terms->smoothing[i][bin] = (float)exp(-0.5 * pow((i - bin) / sigma, 2));
         for (int i = near.first; i < span_end(near); i++)
             terms->smoothing[i][bin] /= total;
+        float squares[2] = {0};
+        for (int i = near.first - 1; i <= span_end(near); i++) {
+            const float below = i > 0 ? terms->smoothing[i - 1][bin] : 0,
+                        above = i + 1 < bins->count ? terms->smoothing[i + 1][bin] : 0;
+            squares[0] += powf((above - below) / 2, 2);
+            squares[1] += powf(above - 2 * terms->smoothing[i][bin] + below, 2);
+        }
+        for (int order = 0; order < 2; order++)
+            terms->noise_gains[order][bin] = sqrtf(squares[order]);
     }
 }
 
-/* The smoothed first or second derivative. */
+/* The smoothed first or second derivative, where it stands out from the noise. */
 static void differentiate(const struct cone_terms *terms, const float *values, int order,
                           float *restrict slopes)
 {
@@ -124,6 +133,9 @@ static void differentiate(const struct cone_terms *terms, const float *values, i
         for (int bin = 0; bin < count; bin++)
             slopes[bin] += terms->smoothing[i][bin] * slope;
     }
+    const float noise = scale * noise_in(values, count);
+    for (int bin = 0; bin < count; bin++)
+        slopes[bin] = without_noise(slopes[bin], noise * terms->noise_gains[order - 1][bin]);
 }
 
 static bool measure_view(void *context, int index, int thread, struct error *error)

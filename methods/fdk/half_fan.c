@@ -62,6 +62,12 @@ void half_fan_compare(struct cone_terms *terms)
                 (float)((view->sums[SUM_AXIS_SLOPE][bin] + other->sums[SUM_AXIS_SLOPE][bin]) / 2 +
                         per_turning * (after->sums[SUM_AXIS][bin] - before->sums[SUM_AXIS][bin]));
         }
+        for (int order = 0; order < 2; order++) {
+            float *values = view->differences[order];
+            const float noise = noise_in(values, terms->bins.count);
+            for (int bin = 0; bin < terms->bins.count; bin++)
+                values[bin] = without_noise(values[bin], noise);
+        }
     }
 }
 

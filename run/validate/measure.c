@@ -48,9 +48,12 @@ bool measurement_start(const struct job *job, const struct phantom *phantom, str
     if (!prediction_compute(job, phantom, &measurement->prediction, error))
         return false;
     measurement->edge_half_width_mm = (2 + prediction->blur) * prediction->pixel_mm;
-    measurement->z_range_mm[0] = fmax(prediction->sampled_region.bottom_mm[0], grid_position_mm(grid, 2, 0));
+    measurement->z_range_mm[0] =
+        fmax(prediction->sampled_region.bottom_mm[0], grid->center_mm[2] - grid_half_extent_mm(grid, 2));
     measurement->z_range_mm[1] =
-        fmin(prediction->sampled_region.top_mm[0], grid_position_mm(grid, 2, grid->size[2] - 1));
+        fmin(prediction->sampled_region.top_mm[0], grid->center_mm[2] + grid_half_extent_mm(grid, 2));
+    measurement->frame = grid_frame_of(grid);
+    grid_upright_voxel_mm(grid, measurement->voxel_mm);
     for (int i = 0; i < phantom->count; i++) {
         measurement->solids[i] = solid_of(&phantom->shapes[i]);
         measurement->max_contrast_per_mm =
@@ -86,9 +89,14 @@ static double clamp(double value, double low, double high)
     return fmin(fmax(value, low), high);
 }
 
+/* Of the rays that reach a height. The exact formula for a helix has no cone artefacts, but blurs by about a
+ * row. */
 static double cone_slope(const struct orbit *orbit, double z_mm)
 {
-    return fabs(z_mm - orbit->height_mm) / orbit->radius_mm;
+    const double rise_mm = orbit->kind == ORBIT_CIRCLE   ? fabs(z_mm - orbit->height_mm)
+                           : orbit_is_exact_helix(orbit) ? 2 * orbit_row_mm(orbit)
+                                                         : fmax(orbit->seen.top_mm, -orbit->seen.bottom_mm);
+    return rise_mm / orbit->radius_mm;
 }
 
 /* The allowance for cone-beam artefacts, as a fraction of a shape's attenuation. A circular orbit does not
@@ -136,10 +144,16 @@ static bool is_fully_measured(const struct slice_work *work, const struct solid 
     const struct grid *grid = &work->measurement->job->parameters.grid;
     const struct shape *shape = solid->shape;
     const double margin_mm = work->measurement->prediction.margin.across_mm;
-    for (int axis = 0; axis < 2; axis++)
-        if (fabs(shape->center_mm[axis] - grid->center_mm[axis]) + solid->half_extent_mm[axis] + margin_mm >
-            grid->size[axis] * grid->voxel_mm[axis] / 2)
+    for (int axis = 0; axis < (grid_is_tilted(grid) ? 3 : 2); axis++) {
+        double off_mm = 0, half_mm = margin_mm;
+        for (int world = 0; world < 3; world++) {
+            off_mm += work->measurement->frame.axes[axis][world] *
+                      (shape->center_mm[world] - grid->center_mm[world]);
+            half_mm += fabs(work->measurement->frame.axes[axis][world]) * solid->half_extent_mm[world];
+        }
+        if (fabs(off_mm) + half_mm > grid->size[axis] * grid->voxel_mm[axis] / 2)
             return false;
+    }
     return hypot(shape->center_mm[0], shape->center_mm[1]) + fmax(shape->radii_mm[0], shape->radii_mm[1]) +
                margin_mm <
            work->radius_mm;
@@ -171,8 +185,7 @@ static void select_shapes(struct slice_work *work, double z_mm)
             .cone_fraction = fraction,
             .cap_fraction = from_pole_mm < cap_mm ? 0.25 * (1 - from_pole_mm / cap_mm) : 0,
             .cap_squared_radius = pow(1 + cap_mm / half_mm, 2),
-            .is_in_zone = fabs(z_mm - best_mm) <=
-                          fmax(fmin(zone_mm, clear_mm), measurement->job->parameters.grid.voxel_mm[2]),
+            .is_in_zone = fabs(z_mm - best_mm) <= fmax(fmin(zone_mm, clear_mm), measurement->voxel_mm[2]),
             .is_wall = has_useful_wall(measurement, solid, z_mm),
             .is_obstructed = !is_fully_measured(work, solid)};
     }
@@ -233,9 +246,8 @@ static void evaluate_shape(struct slice_work *work, struct slice_shape *state, s
     const double squared_radius = unit.x * unit.x + unit.y * unit.y,
                  per_mm = solid->shape->attenuation_per_mm;
     const enum side side = solid_side(solid, unit, measurement->prediction.margin);
-    const double fraction = side == SIDE_NEAR
-                                ? solid_share(solid, point, measurement->job->parameters.grid.voxel_mm)
-                                : side == SIDE_INSIDE;
+    const double fraction =
+        side == SIDE_NEAR ? solid_share(solid, point, measurement->voxel_mm) : side == SIDE_INSIDE;
     local->truth += fraction * per_mm;
     if (squared_radius < 1) {
         local->cone += state->cone_fraction * per_mm;
@@ -371,7 +383,7 @@ static void draw_difference(const struct measurement *measurement, const int vox
     }
 }
 
-static void add_line(struct slice_work *work, int y, int z, const void *voxels)
+static void add_line(struct slice_work *work, struct span line, int y, int z, const void *voxels)
 {
     const struct measurement *measurement = work->measurement;
     const struct grid *grid = &measurement->job->parameters.grid;
@@ -379,17 +391,20 @@ static void add_line(struct slice_work *work, int y, int z, const void *voxels)
     double bounds[2] = {-INFINITY, INFINITY};
     for (int end = 0; end < 2 && encoding->type != VOXEL_FLOAT32; end++)
         bounds[end] = encoding_attenuation_of_value(encoding, encoding->range[end]);
-    struct vector point = {0, grid_position_mm(grid, 1, y), grid_position_mm(grid, 2, z)};
+    const double ends_mm[2] = {voxel_middle(&measurement->frame, line.first, y, z).y,
+                               voxel_middle(&measurement->frame, span_end(line) - 1, y, z).y};
     work->line_count = 0;
     for (int i = 0; i < work->count; i++) {
         const struct solid *solid = &measurement->solids[work->shapes[i].index];
-        if (fabs(point.y - solid->shape->center_mm[1]) < solid->half_extent_mm[1] +
-                                                             measurement->edge_half_width_mm +
-                                                             measurement->prediction.margin.across_mm)
+        const double nearest_mm =
+            clamp(solid->shape->center_mm[1], fmin(ends_mm[0], ends_mm[1]), fmax(ends_mm[0], ends_mm[1]));
+        if (fabs(nearest_mm - solid->shape->center_mm[1]) < solid->half_extent_mm[1] +
+                                                                measurement->edge_half_width_mm +
+                                                                measurement->prediction.margin.across_mm)
             work->on_line[work->line_count++] = &work->shapes[i];
     }
-    for (int x = 0; x < grid->size[0]; x++) {
-        point.x = grid_position_mm(grid, 0, x);
+    for (int x = line.first; x < span_end(line); x++) {
+        const struct vector point = voxel_middle(&measurement->frame, x, y, z);
         if (point.x * point.x + point.y * point.y > work->radius_mm * work->radius_mm)
             continue;
         const double value =
@@ -419,11 +434,25 @@ static void store_shape_sums(struct slice_work *work, double z_mm)
     }
 }
 
-static bool add_slice(struct measurement *measurement, int z, const void *voxels, struct error *error)
+/* The voxels of a line that lie in the level of a voxel's height about `z_mm`. */
+static struct span line_in_level(const struct measurement *measurement, int y, int z, double z_mm)
+{
+    const double size = measurement->job->parameters.grid.size[0],
+                 step_mm = measurement->frame.steps_mm[0][2], half_mm = measurement->voxel_mm[2] / 2,
+                 below_mm = z_mm - voxel_middle(&measurement->frame, 0, y, z).z;
+    if (step_mm == 0)
+        return (struct span){0, below_mm > -half_mm && below_mm <= half_mm ? (int)size : 0};
+    return span_between((int)clamp(ceil(below_mm / step_mm - half_mm / fabs(step_mm)), 0, size),
+                        (int)clamp(ceil(below_mm / step_mm + half_mm / fabs(step_mm)), 0, size));
+}
+
+/* Adds the voxels of slice z that lie in that level, which are all of them unless the grid is tilted. */
+static bool add_level(struct measurement *measurement, int z, double z_mm, const void *voxels,
+                      struct error *error)
 {
     const struct grid *grid = &measurement->job->parameters.grid;
     const struct sampled_region *sampled_region = &measurement->prediction.sampled_region;
-    const double z_mm = grid_position_mm(grid, 2, z), *z_range_mm = measurement->z_range_mm;
+    const double *z_range_mm = measurement->z_range_mm;
     const size_t count = (size_t)measurement->phantom->count;
     struct slice_work work = {
         measurement,
@@ -441,7 +470,7 @@ static bool add_slice(struct measurement *measurement, int z, const void *voxels
     if (ok) {
         select_shapes(&work, z_mm);
         for (int y = 0; work.radius_mm > 0 && y < grid->size[1]; y++)
-            add_line(&work, y, z, voxels);
+            add_line(&work, line_in_level(measurement, y, z, z_mm), y, z, voxels);
         store_shape_sums(&work, z_mm);
         mutex_lock(&measurement->lock);
         for (size_t i = 0; i < sums_bytes(measurement) / sizeof(double); i++)
@@ -452,6 +481,21 @@ static bool add_slice(struct measurement *measurement, int z, const void *voxels
     free(work.shapes);
     free(work.on_line);
     free(work.around);
+    return ok;
+}
+
+static bool add_slice(struct measurement *measurement, int z, const void *voxels, struct error *error)
+{
+    struct grid slice = measurement->job->parameters.grid;
+    slice.size[2] = 1;
+    const double level_mm = measurement->voxel_mm[2],
+                 middle_mm = voxel_middle(&measurement->frame, (slice.size[0] - 1) / 2.0,
+                                          (slice.size[1] - 1) / 2.0, z)
+                                 .z;
+    bool ok = true;
+    for (int reach = (int)ceil(grid_half_extent_mm(&slice, 2) / level_mm), level = -reach;
+         ok && level <= reach; level++)
+        ok = add_level(measurement, z, middle_mm + level * level_mm, voxels, error);
     return ok;
 }
 

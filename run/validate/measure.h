@@ -49,6 +49,8 @@ struct measurement {
     const struct phantom *phantom;
     struct prediction prediction;
     struct solid *solids;
+    struct grid_frame frame;
+    double voxel_mm[3]; /* along the axes of the world */
     double edge_half_width_mm, max_contrast_per_mm;
     double z_range_mm[2]; /* the heights of the lowest and the highest measured slice */
     struct mutex lock;

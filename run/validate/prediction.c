@@ -97,6 +97,10 @@ static bool predict_noise(const struct job *job, const struct phantom *phantom, 
     free(integrals);
     for (int view = 0; view < views; view++)
         shares += pow(job->problem.orbit.views[view].share_rad * M_PI / job->problem.orbit.arc_rad, 2);
+    /* A voxel of a stack or a helix gets at least one turn of views, or under the exact formula half of one.
+     */
+    if (job->problem.orbit.kind != ORBIT_CIRCLE)
+        shares = M_PI * job->problem.orbit.step_rad * (orbit_is_exact_helix(&job->problem.orbit) ? 1 : 0.5);
     const struct row_box box = job->parameters.row.box;
     const double box_gain =
         box.reach ? (2 * box.reach - 1) * pow(box.inner_weight, 2) + 2 * pow(box.end_weight, 2) : 1;
@@ -118,7 +122,8 @@ bool prediction_compute(const struct job *job, const struct phantom *phantom, st
         return false;
     const struct orbit *orbit = &job->problem.orbit;
     const struct encoding *encoding = &job->config.output.encoding;
-    const double *voxel_mm = job->parameters.grid.voxel_mm;
+    double voxel_mm[3];
+    grid_upright_voxel_mm(&job->parameters.grid, voxel_mm);
     const double pixel_mm = vector_length(poses[0].column) / orbit->magnification;
     const double row_mm = vector_length(poses[0].row) / orbit->magnification;
     *prediction = (struct prediction){
@@ -131,7 +136,7 @@ bool prediction_compute(const struct job *job, const struct phantom *phantom, st
                            ? fmin(fmin(voxel_mm[0], voxel_mm[1]) / pixel_mm, job->scan.transform.columns)
                            : 1,
         .sampled_region = sampled_region_measure(orbit, orbit->field.radius_mm),
-        .lacks_redundancy = !orbit->is_closed || orbit->is_offset_detector};
+        .lacks_redundancy = !orbit->is_closed || orbit->kind == ORBIT_HELIX || orbit->is_offset_detector};
     const double blur = prediction->blur = RAM_LAK_MTF_50 / prediction_frequency_at(prediction, 0.5);
     /* A tilted detector is resampled, which interpolates between its rows once more. */
     const double reach_rows = (job->parameters.row.is_resampled ? 1.9 : 1.25) + job->parameters.row.box.reach;

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from phantoms import positions_of
 from program import call, report_of
 from volume_files import (
     ALL_KINDS,
@@ -308,3 +309,22 @@ def test_info(path, kind, folder, stored):
     assert [found["min"], found["max"], found["sum"]] == pytest.approx(
         [first.min(), first.max(), first.sum()]
     )
+
+
+@pytest.mark.parametrize("turn", [[20, -35, 70], [0, 0, 180], [170, 60, -100], [90, 0, 0]], ids=str)
+@pytest.mark.parametrize("path", ["v.nrrd", "v.mha", "v.nii"])
+@pytest.mark.sampled("path")
+def test_turned_grid_is_placed(path, turn, folder):
+    path = write_volume(folder, path, rotate_deg=turn)
+    corners = [(0, 0, 0), (30, 0, 0), (0, 21, 0), (0, 0, 11)]
+    wanted = [positions_of({**VOLUME, "rotate_deg": turn})[corner[::-1]] for corner in corners]
+    info = report_of("info", path)
+    read = positions_of({**VOLUME, "rotate_deg": info["rotate_deg"], "center_mm": info["center_mm"]})
+    np.testing.assert_allclose([read[corner[::-1]] for corner in corners], wanted, atol=1e-4)
+    if path.suffix == ".nii":
+        image = pytest.importorskip("nibabel").load(path)
+        for affine in image.get_sform(), image.get_qform():
+            found = [(affine @ [*corner, 1])[:3] * [-1, -1, 1] for corner in corners]
+            np.testing.assert_allclose(found, wanted, atol=1e-4)
+    image = pytest.importorskip("SimpleITK").ReadImage(str(path))
+    np.testing.assert_allclose(list(map(image.TransformIndexToPhysicalPoint, corners)), wanted, atol=1e-4)
