@@ -36,6 +36,9 @@ ALL_CORRECTIONS = {"zingers": True, "rings": True, "flux": True, "beam_hardening
 # For each: the true geometry's keys, what is done to the views, and the config's sections.
 CASES = {
     "defaults": ({}, None, {}),
+    "cone correction": ({}, None, {"corrections": {"cone": True}}),
+    "helix": ({"angles_deg": list(2 * TURN), "feed_mm_per_turn": 9}, None, {}),
+    "stack": ({"angles_deg": list(2 * TURN), "heights_mm": [-3] * 48 + [3] * 48}, None, {}),
     "found alignment": (MISALIGNED, None, {"geometry": scanner(TURN)}),
     "found alignment and rings": (
         MISALIGNED,
@@ -103,9 +106,9 @@ def test_a_run_keeps_its_bits(name, folder, monkeypatch):
     save_stack(folder / "views.tif", np.round(views).astype(np.uint16))
     save_stack(folder / "flat.tif", np.round(DARK + (FLAT - DARK) * gain).astype(np.uint16))
     output = {"path": "volume.tif", "report": False, **sections.get("output", {})}
-    config = write_config(
-        folder, **{"geometry": geometry, **sections, "projections": projections, "output": output}
-    )
+    corrections = {"cone": False, **sections.get("corrections", {})}
+    fixed = {"projections": projections, "corrections": corrections, "output": output}
+    config = write_config(folder, **{"geometry": geometry, **sections, **fixed})
 
     volume = run(config).volume
     assert len(np.unique(volume)) > 500
