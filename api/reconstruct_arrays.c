@@ -78,6 +78,9 @@ static bool run_job(const struct config *given, struct job *job, const struct ar
 bool reconstruct_arrays(const struct config *config, const struct operands *operands, struct session *session,
                         cJSON **result, struct error *error)
 {
+    if (config->projections.has_windows)
+        return REFUSE(error, "projections.windows needs all data in files; with arrays, reconstruct each "
+                             "window by itself, with projections.range");
     if (!companions_check(config, session, error) ||
         (config->output.path && !recovery_check_discardable(config->output.path, &session->observer, error)))
         return false;

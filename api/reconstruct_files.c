@@ -3,6 +3,7 @@
 #include "api/operations.h"
 #include "api/result_json.h"
 #include "api/summary.h"
+#include "api/time_series.h"
 
 #include <string.h>
 
@@ -105,6 +106,8 @@ static bool reconstruct_watching(const struct config *config, struct cluster *cl
 bool reconstruct_files(const struct config *config, struct cluster *cluster, struct resource_lease *lease,
                        struct session *session, cJSON **result, struct error *error)
 {
+    if (config->projections.has_windows)
+        return time_series_reconstruct(config, cluster, lease, session, result, error);
     const bool may_start = cluster->rank > 0 || companions_check(config, session, error);
     uint64_t bytes_read = 0;
     const struct job_supplies supplies = {.lease = lease, .bytes_read = &bytes_read};

@@ -133,7 +133,6 @@ def time_orbits(options: argparse.Namespace) -> None:
 
     with simulated(scans.helix(options.shrink), options) as bench:
         print_timing("A helix, by the exact formula", bench.ours())
-        print_timing("The same, by weighted FBP", bench.ours("method.helix=weighted"))
     with simulated(scans.laminography(options.shrink), options) as bench:
         print_timing("Laminography at 30°", bench.ours())
     with simulated(scans.job("b", options.shrink), options) as bench:

@@ -161,7 +161,8 @@ static cJSON *unknown_geometry(void)
 {
     cJSON *geometry = cJSON_CreateObject();
     for (const struct key *key = config_keys; key->name; key++)
-        if (key->need == NEED_WITHOUT_POSES || key->need == NEED_WITHOUT_VECTORS)
+        if (key->need == NEED_WITHOUT_POSES || key->need == NEED_FOR_RIGID_CONE ||
+            key->need == NEED_WITHOUT_VECTORS)
             geometry = json_with(geometry, key_leaf(key), cJSON_CreateNull());
     geometry = json_with(geometry, "direction", cJSON_CreateString("auto"));
     geometry = json_with(geometry, "axis_offset_px", cJSON_CreateString("auto"));

@@ -13,7 +13,8 @@ static bool read_rows(const struct source *source, int image, struct span rows, 
     const size_t count = (size_t)source->columns * (size_t)rows.count;
     void *stored = is_converted ? malloc(size_max(count * images->array.element_bytes, 1)) : samples;
     const bool ok = (stored || OUT_OF_MEMORY(error, images->name)) &&
-                    array_read_rows(&images->array, image, rows, stored, error);
+                    (images->cache ? array_cache_read(images->cache, image, rows, stored, error)
+                                   : array_read_rows(&images->array, image, rows, stored, error));
     if (ok && images->is_byte_swapped)
         swap_bytes(stored, images->array.element_bytes, count);
     if (ok && is_converted)
@@ -44,7 +45,8 @@ struct source array_source(struct image_array *images)
         .name = name_image,
         .context = images,
         .array = is_converted || images->is_byte_swapped ? NULL : array,
-        .cost = {.scratch_row_bytes = is_converted ? array->element_bytes * (size_t)array->shape[2] : 0,
+        .cost = {.held_bytes = images->cache ? array_cache_bytes(images->cache) : 0,
+                 .scratch_row_bytes = is_converted ? array->element_bytes * (size_t)array->shape[2] : 0,
                  .is_in_memory = true}};
     memcpy(source.stored_type, format.stored_type, sizeof source.stored_type);
     return source;

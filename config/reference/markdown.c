@@ -13,6 +13,8 @@ static const char *default_words(const struct key *key)
         return "none";
     case NEED_WITHOUT_POSES:
         return "required without poses";
+    case NEED_FOR_RIGID_CONE:
+        return "required without poses, for a cone beam";
     case NEED_WITHOUT_VECTORS:
         return "required without `vectors`";
     case NEED_TO_RECONSTRUCT:

@@ -78,6 +78,15 @@ void import_require_key(struct import *import, const char *name, const char *for
     FORMAT_ARGUMENTS(key->cause, sizeof key->cause, format);
 }
 
+void import_require_feed(struct import *import, const char *evidence)
+{
+    import_require_key(import, "geometry.feed_mm_per_turn",
+                       "%s: this is a helical scan, whose pitch cannot be read from the file; give "
+                       "geometry.feed_mm_per_turn, which is positive if the sample sinks as the angle rises, "
+                       "and check geometry.angles_deg",
+                       evidence);
+}
+
 bool import_defer_refusal(struct import *import, double start_deg, struct error *error)
 {
     if (error->kind != ERROR_REFUSED)
@@ -133,26 +142,14 @@ void import_angles_from_poses(struct import *import)
 {
     const struct pose *poses = import->poses;
     const int last = import->entry_count - 1;
-    double lowest_mm = INFINITY, highest_mm = -INFINITY;
+
     for (int i = 0; i <= last; i++) {
         const double angle_deg = to_degrees(atan2(poses[i].source.x, -poses[i].source.y));
         const double before_deg =
             i ? import->angles_deg[i - 1] : 179.5; /* so that the first angle is in (-0.5, 359.5) */
         import->angles_deg[i] = angle_deg + 360 * round((before_deg - angle_deg) / 360);
-        lowest_mm = fmin(lowest_mm, poses[i].source.z);
-        highest_mm = fmax(highest_mm, poses[i].source.z);
     }
     import->step_deg = (import->angles_deg[last] - import->angles_deg[0]) / int_max(last, 1);
-
-    /* In a helix the source climbs steadily, by more than 0.4% of the orbit's radius. A sagging gantry moves
-     * less, and returns to its first height. */
-    const double climb_mm = fabs(poses[last].source.z - poses[0].source.z);
-    if (climb_mm > 0.004 * pose_radius_mm(poses) && climb_mm > 0.9 * (highest_mm - lowest_mm))
-        import_set_refusal(
-            import,
-            "the source climbs %.4g mm along the axis: this is a helical scan, and FDK needs a "
-            "circular orbit",
-            climb_mm);
 }
 
 bool import_find_sibling(const struct import *import, const char *stem, const char *ending, char **path,

@@ -138,6 +138,9 @@ void import_set_refusal(struct import *import, const char *format, ...) PRINTF_L
  * config without that key is refused with this message, which should end by saying what to write. */
 void import_require_key(struct import *import, const char *name, const char *format, ...) PRINTF_LIKE(3);
 
+/* For a helix whose pitch the file does not state in a known way. `evidence` is the field that shows it. */
+void import_require_feed(struct import *import, const char *evidence);
+
 /* For a table of angles that was refused: passes the message in `error` to import_set_refusal(), and falls
  * back on even steps. It returns false if the error was a failure, not a refusal. */
 bool import_defer_refusal(struct import *import, double start_deg, struct error *error);
@@ -152,7 +155,7 @@ bool import_reserve(struct import *import, int entry_count, bool with_poses, str
 /* Lists the angles of view_count + 1 images, import->step_deg apart. */
 bool import_step_angles(struct import *import, double start_deg, struct error *error);
 
-/* Takes the angles and the mean step from the source positions of the poses. Sets a refusal for a helix. */
+/* Takes the angles and the mean step from the source positions of the poses. */
 void import_angles_from_poses(struct import *import);
 
 /* Looks for STEM + `ending` in the scanner file's folder, in upper or lower case. Gives a new path, or NULL.

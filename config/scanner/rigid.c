@@ -53,19 +53,29 @@ static double deviation_px(const struct pose *pose, const struct scanner *scanne
     return most_px;
 }
 
+/* Over the orbit's radius. A sagging gantry moves less. */
+static const double LEAST_CLIMB = 0.004;
+
 struct rigid_fit rigid_fit(struct pose *poses, int count, int columns, int rows)
 {
     struct rigid_fit fit = {.rotate_deg = fabs(unit(poses->column).z) > fabs(unit(poses->row).z) ? 90 : 0};
     const struct pose turned = upright(poses[0], &fit);
     fit.flip_columns = pose_in_view_frame(&turned, turned.column).x < 0;
     fit.flip_rows = turned.row.z > 0;
+    double lowest_mm = INFINITY, highest_mm = -INFINITY;
     for (int i = 0; i < count; i++) {
+        lowest_mm = fmin(lowest_mm, poses[i].source.z);
+        highest_mm = fmax(highest_mm, poses[i].source.z);
         poses[i] = upright(poses[i], &fit);
         add_scanner(&poses[i], 1.0 / count, &fit.scanner);
     }
     const int size[2] = {fit.rotate_deg ? rows : columns, fit.rotate_deg ? columns : rows};
-    for (int i = 0; i < count; i++)
-        fit.deviation_px = fmax(fit.deviation_px, deviation_px(&poses[i], &fit.scanner, size));
+    fit.has_heights = highest_mm - lowest_mm > LEAST_CLIMB * fit.scanner.source_to_axis_mm;
+    for (int i = 0; i < count; i++) {
+        const struct pose level =
+            pose_moved(poses[i], (struct vector){0, 0, fit.has_heights ? -poses[i].source.z : 0});
+        fit.deviation_px = fmax(fit.deviation_px, deviation_px(&level, &fit.scanner, size));
+    }
     return fit;
 }
 

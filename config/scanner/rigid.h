@@ -9,6 +9,7 @@ struct rigid_fit {
     int rotate_deg; /* these three make the images upright, as seen from the source */
     bool flip_columns, flip_rows;
     struct scanner scanner;
+    bool has_heights; /* each pose stands at its source's z, as in a helix or a stack; otherwise all at 0 */
     double deviation_px; /* the largest error of `scanner` over all poses; may be infinite */
 };
 
@@ -20,9 +21,6 @@ enum { DISTANCE_DIGITS = 7, PITCH_DIGITS = 6 };
 
 /* Rounds away a fit's numerical noise, so that an upright detector has angles of exactly 0. */
 struct scanner rigid_rounded(struct scanner scanner);
-
-/* A scan whose axis leans farther along the beam counts as laminography. */
-enum { MOST_LEAN_DEG = 5 };
 
 /* The rotation axis as vendors describe it: relative to the central ray, which is perpendicular to the
  * detector. */

@@ -120,6 +120,14 @@ static cJSON *listed_geometry(const struct import *import)
     return json_with(cJSON_CreateObject(), "vectors", list);
 }
 
+static cJSON *heights(const struct import *import)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (int i = 0; i < import->entry_count && list; i++)
+        list = json_with(list, NULL, number(import->poses[i].source.z));
+    return list;
+}
+
 static cJSON *posed_geometry(struct import *import, const struct rigid_fit *fit, bool must_be_rigid)
 {
     const bool is_rigid = fit->deviation_px <= RIGID_PX;
@@ -135,7 +143,8 @@ static cJSON *posed_geometry(struct import *import, const struct rigid_fit *fit,
     import->stated.axis_offset_px = scanner.axis_offset_px;
     import->stated.axis_tilt_deg = scanner.axis_tilt_deg;
     import->stated.direction = DIRECTION_AS_GIVEN;
-    return rigid_geometry(&scanner, import);
+    cJSON *geometry = rigid_geometry(&scanner, import);
+    return fit->has_heights ? json_with(geometry, "heights_mm", heights(import)) : geometry;
 }
 
 /* Sets to null the keys that the user is required to give, so that a draft shows them as still to be filled

@@ -33,9 +33,7 @@ bool device_array_copy_rows(const struct strided_array *array, int image, struct
                                      array->element_bytes * (uint64_t)array->shape[2], (uint64_t)rows.count,
                                      (uint64_t)array->stride_bytes[1]};
     struct cuda_scope scope;
-    /* On the array's own stream, the threads that read a few rows each would wait for one another. */
     const bool ok = cuda_enter(array->device, &scope, error) &&
-                    cuda_check(cudaStreamSynchronize(array->stream), "waiting for its stream", error) &&
-                    cuda_copy(packed, &piece, 1, direction == COPY_FROM_ARRAY, cudaStreamPerThread, error);
+                    cuda_copy(packed, &piece, 1, direction == COPY_FROM_ARRAY, array->stream, error);
     return cuda_leave(&scope, ok) || WITHIN(error, "an array on GPU %d", array->device);
 }

@@ -55,7 +55,7 @@ static inline float noise_in(const float *values, int count)
  */
 static inline float without_noise(float value, float noise)
 {
-    return fabsf(value) > 3 * noise ? value - 9 * noise * noise / value : 0;
+    return fabsf(value) > 3 * noise ? value - 9 * noise * (noise / value) : 0;
 }
 
 static inline float value_in(const float *values, struct interval at)

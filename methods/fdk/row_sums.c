@@ -56,27 +56,27 @@ static void fit_at_axis(const struct view_sums *work, int filtered_row, int plac
     work->sums[SUM_AXIS_SLOPE][filtered_row] = (float)slope / pixel_mm;
 }
 
-/* The squares only serve for a typical attenuation, so one row of the batch stands for all. */
+/* The squares only serve for a typical attenuation, so the middle row's weights stand for the batch's. */
 static void sum_batch(const struct view_sums *work, const struct raw_band *raw, struct span rows)
 {
     const struct row_parameters *row = &work->parameters->row;
     struct slab_counters ignored = {0};
     weighting_run(&(struct row_batch){work->parameters, work->view, *raw, .rows = rows}, work->instructions,
                   work->columns, 0, &ignored);
-    float masses[BATCH_ROWS] = {0}, squares = 0;
+    float masses[BATCH_ROWS] = {0}, squares[BATCH_ROWS] = {0};
     for (int column = -row->extension_columns[0]; column < row->columns + row->extension_columns[1];
          column++) {
         const float *values = work->columns[padded_index_of_column(row, column)].parts[0],
-                    middle = values[rows.count / 2];
-        for (int i = 0; i < BATCH_ROWS; i++)
+                    factor =
+                        1 / fmaxf(ray_weight(row, work->view, column, rows.first + rows.count / 2), 1e-3f);
+        for (int i = 0; i < BATCH_ROWS; i++) {
             masses[i] += values[i];
-        if (middle != 0)
-            squares += middle * middle /
-                       fmaxf(ray_weight(row, work->view, column, rows.first + rows.count / 2), 1e-3f);
+            squares[i] += factor * values[i] * values[i];
+        }
     }
     for (int i = 0; i < rows.count; i++) {
         work->sums[SUM_MASS][rows.first + i] = masses[i];
-        work->sums[SUM_SQUARES][rows.first + i] = squares;
+        work->sums[SUM_SQUARES][rows.first + i] = squares[i];
         if (row->redundancy == REDUNDANCY_OFFSET)
             fit_at_axis(work, rows.first + i, i);
     }

@@ -65,10 +65,10 @@ def _projections_shape(views: Any, detector: Any) -> Shape:
 
 
 def _check_sections(config: Config) -> None:
-    """Refuses what would be ignored. `truncation` is let through, since the settings of a Scan have it."""
+    """Refuses what would be ignored. `truncation` and `cone` pass, since the settings of a Scan have them."""
     corrections = config.sections.get("corrections")
     if config.arrays or (
-        isinstance(corrections, dict) and any(corrections[key] for key in corrections.keys() - {"truncation"})
+        isinstance(corrections, dict) and any(corrections[key] for key in corrections.keys() - {"truncation", "cone"})
     ):
         raise Error("a Projector works on line integrals, and takes neither flats, darks nor corrections")
     if config.sections.get("output"):

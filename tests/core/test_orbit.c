@@ -135,10 +135,9 @@ static void test_what_is_no_circular_scan_is_refused(void **state)
     assert_refused(&off_panel, "off the detector");
     assert_refused(&still, "one angle");
 
-    struct circle helix = sound, saddle = sound, ellipse = sound, sideways = sound, near = sound,
-                  flat = sound;
+    struct circle saddle = sound, ellipse = sound, sideways = sound, near = sound, flat = sound;
     for (int i = 0; i < sound.count; i++) {
-        helix.poses[i].source.z = helix.poses[i].middle.z = 0.1 * i;
+
         saddle.poses[i].source.z = 10 * cos(i * M_PI / 9);
         ellipse.poses[i].source.x *= 1.2;
         sideways.poses[i].column = sound.poses[i].row;
@@ -146,8 +145,8 @@ static void test_what_is_no_circular_scan_is_refused(void **state)
         near.poses[i].middle = vector_scale(sound.poses[i].source, 0.5);
     }
     flat.poses[7].row = flat.poses[7].column;
-    assert_refused(&helix, "this is a helical scan");
-    assert_refused(&saddle, "not circular");
+
+    assert_refused(&saddle, "no circle");
     assert_refused(&ellipse, "varies from 200 to 240");
     assert_refused(&sideways, "rotate_deg");
     assert_refused(&near, "between the source and the detector");

@@ -23,7 +23,7 @@ DEVICES = [0] if DEVICE == "gpu" else "cpu"
 ROUNDING = 1e-3 if DEVICE == "gpu" else 1e-4
 
 # Large voxels then hold the value at their centre, as those of other programs do.
-PLAIN_FILTER = {"antialias": False}
+PLAIN_FDK = {"filter": {"antialias": False}, "corrections": {"cone": False}}
 
 
 @dataclass

@@ -18,7 +18,7 @@ from phantoms import (
     rotation,
     scanner,
 )
-from program import PLAIN_FILTER, reconstruct
+from program import PLAIN_FDK, reconstruct
 
 COLUMNS, ROWS, PIXEL_MM = 96, 84, 0.667
 TURN = even_turn(96, 11)
@@ -131,7 +131,7 @@ def trial(request):
     parts = blobs(case.radius_mm, height=14 / case.radius_mm)
     images = project(parts, poses, COLUMNS, ROWS)
     volume = {"size": [25, 25, 13], "voxel_mm": [case.radius_mm / 12, case.radius_mm / 12, 1.2]}
-    result = reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER)
+    result = reconstruct(images, geometry, volume=volume, **PLAIN_FDK)
 
     positions = positions_of(volume)
     inside = np.linalg.norm(positions, axis=-1) < 0.9 * case.radius_mm

@@ -103,7 +103,7 @@ def test_fbp_is_the_commands_and_its_gradient_is_its_transpose(name, figure):
     integrals = project(PARTS, poses_of(sections["geometry"]), COLUMNS, ROWS)
     given = {key: section for key, section in sections.items() if section}
     plain = {"truncation": False, "flux": False, "drift": False, "zingers": False, "bad_pixels": False}
-    wanted = program.reconstruct(integrals, **given, corrections=plain).volume
+    wanted = program.reconstruct(integrals, **given, corrections=plain | {"cone": False}).volume
     assert relative_rms(A.fbp(integrals), wanted) < program.ROUNDING / 4
 
     # White noise leaves no step of the transpose untested. With x = B y, the products are far from 0.
@@ -118,13 +118,13 @@ def test_fbp_is_the_commands_and_its_gradient_is_its_transpose(name, figure):
     assert figure(mismatch) < (0.02 if program.DEVICE == "gpu" else 1e-5)
 
 
-def test_fbp_refuses_a_short_arc_and_a_helix_that_the_other_steps_take():
+def test_fbp_refuses_a_short_arc_and_a_saddle_that_the_other_steps_take():
     arc = {"geometry": {**GEOMETRY, "angles_deg": np.linspace(0, 100, 20)}}
-    helix = poses_of(GEOMETRY)
-    helix[:, :2, 2] += np.linspace(-9, 9, len(helix))[:, None]
+    saddle = poses_of(GEOMETRY)
+    saddle[:, :2, 2] += 9 * np.cos(np.linspace(0, 4 * np.pi, len(saddle)))[:, None]
     for sections, cause in (
         (arc, "short-arc"),
-        ({"geometry": {"vectors": helix}}, "filtered backprojection"),
+        ({"geometry": {"vectors": saddle}}, "filtered backprojection"),
     ):
         A = projector(**sections)
         for _ in range(2):

@@ -88,8 +88,9 @@ def test_near_symmetry_on_a_tilted_detector(folder):
 
 def test_each_rank_reads_only_its_rows(folder):
     config = write_job(folder, OUTPUTS["nrrd"], {"voxel_mm": 0.6}, slabs=1)
-    # Zingers are sought in six more rows to each side, which is much on so small a detector.
-    edit(config, "corrections", zingers=False)
+    # Zingers are sought in six more rows to each side, which is much on so small a detector. The cone
+    # correction reads 24 whole projections, which is much of so few.
+    edit(config, "corrections", zingers=False, cone=False)
     # Every rank calibrates, which reads as much for one slice as for all.
     common = report_of(config, "--set=volume.size=[8,8,1]")["bytes_read"]
     whole = report_of(config, "--overwrite")["bytes_read"] - common

@@ -18,7 +18,7 @@ from phantoms import (
     relative_rms,
     scanner,
 )
-from program import PLAIN_FILTER, ROUNDING, reconstruct
+from program import PLAIN_FDK, ROUNDING, reconstruct
 
 
 def grid(size, voxel_mm, center_mm=(0, 0, 0)):
@@ -81,7 +81,7 @@ def test_matches_independent_fdk(name, figure):
     # The ball's sharp edge shows slips of a small fraction of a pixel.
     parts = [*blobs(radius_mm), Ball((0.2 * radius_mm, 0.3 * radius_mm, 0), 0.25 * radius_mm, 0.01)]
     images = project(parts, poses_of(geometry), columns, rows)
-    result = reconstruct(images, geometry, volume=volume, compute={"lanes": most_lanes}, filter=PLAIN_FILTER)
+    result = reconstruct(images, geometry, volume=volume, compute={"lanes": most_lanes}, **PLAIN_FDK)
     assert result.report["lanes"] == lanes
 
     positions = positions_of(volume)
@@ -96,7 +96,7 @@ def test_unmasked_corners_and_ends_match(figure):
     images = project(blobs(15), poses_of(geometry), 64, 32)
     wanted = fdk(images, poses_of(geometry), positions_of(volume))
     assert (
-        figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted))
+        figure(relative_rms(reconstruct(images, geometry, volume=volume, **PLAIN_FDK).volume, wanted))
         <= ROUNDING
     )
 
@@ -123,7 +123,7 @@ def weighted_scan(name):
 @pytest.mark.parametrize("name", WEIGHTED)
 def test_weights_match_independent_fdk(name, figure):
     geometry, images = weighted_scan(name)
-    got = reconstruct(images, geometry, volume=CORE, filter=PLAIN_FILTER).volume
+    got = reconstruct(images, geometry, volume=CORE, **PLAIN_FDK).volume
     assert figure(relative_rms(got, fdk(images, poses_of(geometry), positions_of(CORE)))) <= ROUNDING
 
 

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from image_files import save_metaimage
 from phantoms import attenuation_at, blobs, poses_of, positions_of, project, radii_of, relative_rms, rotation
-from program import DEVICES, call, report_of, run
+from program import DEVICES, call, reconstruct, report_of, run
 from vendor_folders import save_ini, save_series, save_text
 
 VIEWS, COLUMNS, ROWS = 90, 64, 44
@@ -169,6 +169,16 @@ def test_a_trimmed_box_is_the_same_job_until_its_size_is_typed(folder):
     typed = call(path, "--resume", *ON_DEVICE[1:], *settings(volume__size=[40, 36, 61]))
     assert typed.returncode == 2 and "other inputs or settings" in typed.stderr
     np.testing.assert_array_equal(run(folder / "a_volume.tif.config.json", *ON_DEVICE).volume, volume)
+
+
+@pytest.mark.parametrize("lean_deg", [25, -40])
+def test_nikons_laminography(lean_deg, folder, figure):
+    values = integrals(lean_deg=lean_deg, aside_mm=0.7)
+    result = run(nikon(folder, values, ObjectTilt=lean_deg, ObjectOffsetX=-0.7), *ON_DEVICE)
+    grid = result.report["volume"] | {"center_mm": BOX_CENTER_MM}
+    wanted = reconstruct(values, {"vectors": poses(lean_deg=lean_deg, aside_mm=0.7)}, volume=grid)
+    assert f"laminography at {abs(lean_deg)}" in result.scan.replace("-", "")
+    assert figure(relative_rms(result.volume, wanted.volume)) < 2 * CLOSE
 
 
 def test_the_limit_shows_a_wrong_sign(folder):

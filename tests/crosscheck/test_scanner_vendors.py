@@ -5,13 +5,15 @@ import re
 
 import numpy as np
 import pytest
-from program import call, report_of
+from phantoms import relative_rms
+from program import call, reconstruct, report_of
 from vendor_folders import (
     AIR,
     COLUMNS,
     OPTIONS,
     ROWS,
-    VIEWS,
+VIEWS,
+    VOLUME,
     WRITERS,
     Scan,
     nikon,
@@ -81,6 +83,32 @@ def test_rx_poses_keep_their_tilts_and_steps(folder):
     scan = Scan(angles_deg=UNEVEN_DEG + 0.09, keys=keys)
     rx_solutions(folder, scan)
     assert scan.error_of(run_scanner(folder / "geom.csv")) < CLOSE
+
+
+TWO_TURNS_DEG = np.arange(VIEWS) * 6.0
+HEIGHTS_MM = {"helix": TWO_TURNS_DEG / 90, "stack": TWO_TURNS_DEG // 360 * 4}
+
+
+@pytest.mark.parametrize("name", HEIGHTS_MM)
+def test_rx_hands_over_its_heights(name, folder, figure):
+    scan = Scan(angles_deg=TWO_TURNS_DEG, keys={"heights_mm": HEIGHTS_MM[name].tolist()})
+    result = run_scanner(rx_solutions(folder, scan), "--set=volume.center_mm=[0,0,0]")
+    assert result.report["geometry"]["axis_offset_px"] == pytest.approx(3.4, abs=0.1)
+    assert figure(relative_rms(result.volume, reconstruct_poses(scan))) < 2 * CLOSE
+
+
+def reconstruct_poses(scan):
+    volume = VOLUME | {"center_mm": [0, 0, 0]}
+    return reconstruct(-np.log(scan.images() / AIR), {"vectors": scan.poses()}, volume=volume).volume
+
+
+def test_a_helix_of_unknown_pitch_needs_only_its_feed(folder, figure):
+    scan = Scan(angles_deg=TWO_TURNS_DEG, keys={"feed_mm_per_turn": 5})
+    path = nikon(folder, scan, keys={"AngularStep": 6})
+    path.write_bytes(path.read_bytes().replace(b"[XTekCT]", b"[XTekHelixCT]"))
+    assert "give geometry.feed_mm_per_turn" in call(path).stderr
+    result = run_scanner(path, "--set=geometry.feed_mm_per_turn=5", "--set=volume.center_mm=[0,0,0]")
+    assert figure(relative_rms(result.volume, reconstruct_poses(scan))) < 2 * CLOSE
 
 
 def test_rx_without_its_table(folder):

@@ -23,7 +23,7 @@ from phantoms import (
 from program import (
     DEVICE,
     IS_SANITIZED,
-    PLAIN_FILTER,
+    PLAIN_FDK,
     ROUNDING,
     call,
     cost_of,
@@ -47,7 +47,7 @@ def test_long_detector(columns, figure):
     images = project(blobs(14, height=0), poses_of(geometry), columns, 4)
     wanted = fdk(images, poses_of(geometry), positions_of(volume))
     assert (
-        figure(relative_rms(reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume, wanted))
+        figure(relative_rms(reconstruct(images, geometry, volume=volume, **PLAIN_FDK).volume, wanted))
         <= ROUNDING
     )
 
@@ -70,7 +70,7 @@ def limit_of_many_views():
 @pytest.mark.parametrize("views", [1025, 2049, 4320, pytest.param(70000, marks=pytest.mark.slow)])
 def test_many_views(views, limit_of_many_views, figure):
     images, geometry = many_views(views)
-    result = reconstruct(images, {**geometry, "angles_deg": FULL_TURN}, volume=FEW_VOXELS)
+    result = reconstruct(images, {**geometry, "angles_deg": FULL_TURN}, volume=FEW_VOXELS, **PLAIN_FDK)
     assert figure(relative_rms(result.volume, limit_of_many_views)) <= ROUNDING
 
 
@@ -78,7 +78,7 @@ def test_tall_volume(figure):
     geometry = scanner(even_turn(24), pixel_mm=1)
     volume = {"size": [8, 8, 70000], "voxel_mm": [2, 2, 2e-4]}
     images = project(blobs(14), poses_of(geometry), 64, 40)
-    got = reconstruct(images, geometry, volume=volume, filter=PLAIN_FILTER).volume
+    got = reconstruct(images, geometry, volume=volume, **PLAIN_FDK).volume
     chosen = np.r_[0:70000:211, 65530:65540, 69999]
     wanted = fdk(images, poses_of(geometry), positions_of(volume)[chosen])
     assert figure(relative_rms(got[chosen], wanted)) <= ROUNDING

@@ -87,7 +87,7 @@ def write_scan(folder, kind, images=NOISY, geometry=ALIGNED, **projections):
         projections={"files": "scan", "flats": 40000, **keys, **projections},
         geometry={**GEOMETRY, **geometry},
         volume=VOLUME,
-        corrections={"flux": False, "zingers": False},
+        corrections={"flux": False, "zingers": False, "cone": False},
         compute={"slabs": SLABS, "threads": 2},
         output={"path": "volume.tif", "overwrite": True, "report": False},
     )

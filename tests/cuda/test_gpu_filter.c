@@ -77,11 +77,13 @@ static float *filter_on_gpu(const struct batch *batch, const struct device_limit
     const struct row_parameters *row = &parameters->row;
     const size_t columns = (size_t)row->columns, result_bytes = result_count(batch) * sizeof(float);
     const struct span rows = {0, row->filtered_rows};
-    struct filter_launch launch = {
-        .parameters = *row,
-        .slab = {.raw_rows = {0, row->rows}, .filtered_rows = rows, .counted_rows = rows},
-        .raw_band_bytes = image_bytes(parameters),
-        .plan = filter_plan_of(parameters, &(struct texture_shape){0}, limits)};
+    struct filter_launch launch = {.parameters = *row,
+                                   .slab = {.raw_rows = {0, row->rows},
+                                            .filtered_rows = rows,
+                                            .counted_rows = rows,
+                                            .counted_views = view_order_all(parameters)},
+                                   .raw_band_bytes = image_bytes(parameters),
+                                   .plan = filter_plan_of(parameters, &(struct texture_shape){0}, limits)};
     launch.plan.block_threads =
         int_min(launch.plan.block_threads + extra_threads, MOST_FILTER_THREADS(launch.plan.is_shared));
     float *tables = create_fft_tables(launch.plan.passes, row->transform_length);
@@ -208,6 +210,7 @@ static void matches_the_definition_in_every_variant(void **state)
         check_batch(&(struct batch){parameters, raw, views}, &engine.info.limits,
                     variant->traits & TRAIT_EXTENDED ? 1e-4 : 5e-6, variant->name);
         test_scan.job.parameters.row.is_adjoint = !(variant->traits & TRAIT_EXTENDED);
+        test_scan.job.parameters.row.skips_ramp = parameters->row.is_adjoint;
         if (parameters->row.is_adjoint)
             check_batch(&(struct batch){parameters, raw, views}, &engine.info.limits, 5e-6,
                         "its near-transpose");

@@ -76,7 +76,7 @@ static void check_layout(const struct array_memory *memory, const struct trial *
     const struct sink sink = {refuse_write, .array = &output};
     const struct pipeline_setup setup = {
         &job->parameters, &job->plan, &source, &sink, &job->resources, .observer = job->observer};
-    assert_ok(pipeline_run(&setup, &trial->report, &error), &error);
+    assert_ok(job->problem.method->run(&setup, &trial->report, &error), &error);
     memory->download(volume.data, output.data, array_bytes(&volume));
     memory->download(views.data, input.data, array_bytes(&views));
 

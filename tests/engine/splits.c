@@ -363,7 +363,8 @@ static double add_subset(struct trial *trial, struct span subset, float *sums)
 static void test_a_slab_takes_only_the_views_that_it_names(void **state)
 {
     (void)state;
-    struct trial *whole = reconstruct_whole(""), *trial = prepare(2, "compute.slabs=3 compute.threads=2");
+    struct trial *whole = reconstruct_whole("corrections.cone=false"),
+                 *trial = prepare(2, "corrections.cone=false compute.slabs=3 compute.threads=2");
     const struct grid *grid = &whole->job.parameters.grid;
     const size_t count = grid_slice_voxels(grid) * (size_t)grid->size[2];
     const int end = view_order_all(&whole->job.parameters).count;

@@ -97,8 +97,8 @@ static void reconstruction_is_linear(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t seed = 1000 + (uint64_t)round * 7919;
         struct scene scene = random_scene(round, &seed);
-        ADD(&scene,
-            " corrections={\"truncation\":false,\"bad_pixels\":false,\"zingers\":false,\"flux\":false}");
+        ADD(&scene, " corrections={\"truncation\":false,\"bad_pixels\":false,\"zingers\":false,\"flux\":"
+                    "false,\"cone\":false}");
         const double a = random_between(&seed, 0.3, 3), b = random_between(&seed, -2, 2);
         float *p = random_views(&scene, &seed), *q = random_views(&scene, &seed);
         struct trial *of_p = reconstruct(&scene, p), *of_q = reconstruct(&scene, q);

@@ -67,7 +67,7 @@ ODD_VALUES = [
         ["cpu", 0],
         [None],
     ),
-    *([[1] * 12], [[1] * 11], [SHAPE], [{}], {"step": 1}, {"step": 1, "range": 9}, {"size": [4, 4]}),
+    *([[1] * 12], [[1] * 11], [SHAPE], [{}], {"step": 1}, {"step": 1, "range": 9}, {"size": [4, 4]}, {"count": 4}),
 ]
 
 
@@ -88,7 +88,7 @@ def place_of(config, name):
     """The object that holds the key, made where it is missing, and the key's last part."""
     *scopes, leaf = name.split(".")
     for scope in scopes:
-        start = {"phantom": [dict(SHAPE)], "raw": {"size": [4, 4]}}.get(scope, {})
+        start = {"phantom": [dict(SHAPE)], "raw": {"size": [4, 4]}, "windows": {"count": 4}}.get(scope, {})
         if not config.get(scope) or type(config[scope]) is not type(start):
             config[scope] = start
         if scope == "phantom" and not isinstance(config[scope][0], dict):

@@ -105,8 +105,8 @@ static void nothing_is_drafted_for_what_cannot_run(void **state)
     struct error error;
     assert_error(draft_config(".", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED,
                  "neither a scanner file nor images");
-    write_scan(&SKYSCAN, "ROUND", "SPIRAL");
-    assert_error(draft_config(".", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED, "SPIRAL");
+    write_scan(&SKYSCAN, "Positions=1", "Positions=2");
+    assert_error(draft_config(".", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED, "not joined");
     assert_error(draft_config("b_00000000.tif", NULL, 0, &SILENT, &document, &error), &error, ERROR_REFUSED,
                  "give its folder");
 }

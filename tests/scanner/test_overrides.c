@@ -85,7 +85,7 @@ static void keys_of_another_form_replace_the_scanners(void **state)
     expect_section(NIKON.path, "geometry.angles_deg.range=-360", "geometry", "{`start`:10.5,`range`:-360,");
     expect_section(NIKON.path, "geometry.angles_deg=mine.txt", "geometry", "`angles_deg`:`mine.txt`");
     expect_section(NIKON.path, "geometry.matrices=m.txt", "geometry",
-                   "{`pixel_mm`:[0.25,0.25],`matrices`:`m.txt`}");
+                   "{`pixel_mm`:[0.25,0.25],`detector_shape`:`flat`,`beam`:`cone`,`matrices`:`m.txt`}");
     expect_section(NIKON.path, "projections.values=transmission", "projections",
                    "`flats`:`auto`,`darks`:0,`values`:`transmission`");
 
@@ -190,7 +190,7 @@ static void nikons_box_follows_the_configs_keys(void **state)
          "[0.125,0.125,0.125],`size`:[7,7,1],`center_mm`:[-4.5,1,0]"},
         {"volume.center_mm=[0,0,1]", "`size`:[6,9,4],`center_mm`:[0,0,1]"},
         {"projections.flip_columns=false", "`center_mm`:[4.5,1,0]"},
-        {"geometry.matrices=m.txt", "{`mask`:true"}};
+        {"geometry.matrices=m.txt", "{`rotate_deg`:[0,0,0],`mask`:true"}};
     for (int i = 0; i < COUNT_OF(CASES); i++)
         expect_section(NIKON.path, CASES[i][0], "volume", CASES[i][1]);
     expect_refusal(NIKON.path, "volume.voxel_mm=[1,-1,1]", "volume.voxel_mm[1]");

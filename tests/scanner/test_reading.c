@@ -112,7 +112,7 @@ static const struct change {
 } OBSTACLES[] =
     {
         {&NIKON, "[XTekCT]", "[XTekHelixCT]", "helical"},
-        {&NIKON, "Units=mm", "ObjectTilt=-30", "ObjectTilt is -30 degrees: this is laminography"},
+
         {&NIKON, "Use=False", "Use=True", "asks for a.ang or _ctdata.txt"},
         {&RX_SOLUTIONS, "tiltZ='0'", "shearing='0.1'", "shearing in <correction> is 0.1"},
         {&RX_SOLUTIONS, "</conebeam>", "<projections unused='3 4'/></conebeam>",
@@ -129,12 +129,12 @@ static const struct change {
         {&PHOENIX, "NumTiles=1", "NumTiles=2", "2 detector positions that are not joined"},
         {&PHOENIX, "\nTilt=0.0", "\nTilt=45", "laminography"},
         {&PHOENIX, "[Multiscan]\nActive=0", "[SectorScan]\nActive=1", "[SectorScan] is active"},
-        {&RX_SOLUTIONS, "Normal", "Helical", "not a helical"},
+        {&RX_SOLUTIONS, "Normal", "Helical", "helical or laminography"},
         {&RX_SOLUTIONS, "turns='1'", "turns='3'", "3 turns"},
         {&RTK, "ProjectionOffsetX>-0.25</ProjectionOffsetX",
          "RadiusCylindricalDetector>202</RadiusCylindricalDetector", "the detector is curved"},
         {&RTK, ">202<", ">0<", "parallel-beam"},
-        {&RTK, ">135</GantryAngle>", ">135</GantryAngle><SourceOffsetY>9</SourceOffsetY>", "helical"},
+
 },
   MISTAKES[] =
       {
@@ -294,15 +294,16 @@ static void rx_poses_show_stacks_helices_and_tiles(void **state)
     write_rx_table(7, NULL, NULL);
     expect_refusal("geom.csv", NULL, "geom.csv lists 7 projections, but unireconstruction.xml states 8");
     write_rx_table(8, helix, NULL);
-    expect_refusal("geom.csv", NULL, "helical");
+    expect_geometry(&RX_SOLUTIONS, NULL, NULL, "`heights_mm`:[0,0.5,1,1.5,");
 
     write_scan(&RX_SOLUTIONS, "turns='1' images='8'", "turns='2' images='16'");
     write_series(RX_SOLUTIONS.images, 5, 8, 8);
     write_rx_table(16, NULL, second_turn);
     expect_refusal("geom.csv", NULL, "positions that are not joined");
     write_rx_table(16, second_turn, NULL);
-    expect_refusal("geom.csv", NULL, "a stacked scan, of 2 parts whose heights span 2 mm");
-    expect_refusal(RX_SOLUTIONS.path, "projections.files=Proj", "a stacked scan");
+    struct config config = loaded("geom.csv", NULL);
+    expect_words(printed(&config, "geometry").text, "`heights_mm`:[0,0,0,0,0,0,0,0,2,2,");
+    config_free(&config);
 }
 
 /* Under a sanitiser this finds more than it asserts. */
