@@ -99,6 +99,7 @@ bool array_of_images(const fdk_array *given, const char *name, struct image_arra
     images->type = TYPES[given->type];
     images->is_byte_swapped = given->is_byte_swapped;
     images->name = name;
+    images->cache = NULL;
     return true;
 }
 

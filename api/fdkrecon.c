@@ -84,7 +84,7 @@ static void prefer_arrays_gpu(const fdk_job *job, struct devices_config *devices
             *devices = (struct devices_config){1, {job->arrays[role].device}};
 }
 
-static bool open_arrays(const fdk_job *job, struct call_arrays *call, struct error *error)
+static bool open_arrays(const fdk_job *job, bool may_cache, struct call_arrays *call, struct error *error)
 {
     *call = (struct call_arrays){.job = job};
     const struct source *given[INPUT_ROLES] = {NULL};
@@ -93,7 +93,7 @@ static bool open_arrays(const fdk_job *job, struct call_arrays *call, struct err
             continue;
         if (!array_of_images(&job->arrays[role], ARRAY_NAMES[role], &call->images[role], error))
             return false;
-        if (role == FDK_PROJECTIONS && call->images[role].array.device != ARRAY_ON_HOST)
+        if (role == FDK_PROJECTIONS && may_cache && call->images[role].array.device != ARRAY_ON_HOST)
             call->images[role].cache = array_cache_create(&call->images[role].array);
         call->sources[role] = array_source(&call->images[role]);
         given[role] = &call->sources[role];
@@ -102,11 +102,6 @@ static bool open_arrays(const fdk_job *job, struct call_arrays *call, struct err
         (struct operands){{.inputs = {given[FDK_PROJECTIONS], given[FDK_FLATS], given[FDK_DARKS]}},
                           {call_options(job).config.returns_arrays ? supply_array : NULL, call}};
     return true;
-}
-
-static void close_arrays(struct call_arrays *call)
-{
-    array_cache_destroy(call->images[FDK_PROJECTIONS].cache);
 }
 
 static bool uses_arrays(const struct config_request *request)
@@ -142,11 +137,11 @@ static bool run_with_arrays(operation operate, fdk_job *job, struct config *conf
                             struct error *error)
 {
     struct call_arrays call;
-    bool ok = open_arrays(job, &call, error);
+    bool ok = open_arrays(job, !config->compute.host_memory_mb, &call, error);
     call.operands.supplies.lease = lease;
     prefer_arrays_gpu(job, &config->compute.devices);
     ok = ok && operate(config, &call.operands, session, result, error);
-    close_arrays(&call);
+    array_cache_destroy(call.images[FDK_PROJECTIONS].cache);
     return ok;
 }
 
@@ -257,13 +252,13 @@ fdk_status fdk_read_volume(fdk_job *job, const char *path)
         return FDK_FAILED;
     struct call call;
     call_begin(job, call_options(job), &call);
-    struct call_arrays arrays = {0};
+    struct call_arrays arrays;
     cJSON *result = NULL;
     const bool ok =
         (path || REFUSE(&job->error, "fdk_read_volume() was given NULL for its path")) &&
-        open_arrays(job, &arrays, &job->error) &&
+        open_arrays(job, false, &arrays, &job->error) &&
         operation_read_volume(path, &arrays.operands.outputs, &call.session, &result, &job->error);
-    close_arrays(&arrays);
+
     return end_with_result(&call, ok, result);
 }
 

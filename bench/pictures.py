@@ -105,7 +105,7 @@ class ScratchScan:
 
     def report_slices(self, *settings: str) -> list[bytes]:
         """Reconstructs, and gives the report's first three PNGs: the axial and two vertical slices."""
-        self.call(*(word for setting in settings for word in ("--set", setting)))
+        self.call(*(word for setting in ("accept=all", *settings) for word in ("--set", setting)))
         page = (self.folder / "volume.tif.report.html").read_text()
         return [base64.b64decode(text) for text in re.findall(r'"data:image/png;base64,([^"]+)"', page)[:3]]
 

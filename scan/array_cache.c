@@ -6,20 +6,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The blocks hold an eighth of the array at most. A block with fewer images would save too few copies. */
-enum { BLOCK_BYTES = 256 << 10, MOST_BLOCKS = 256, ARRAY_DIVISOR = 8, LEAST_IMAGES = 4 };
+/* A block with fewer images would save too few copies. */
+enum { BLOCK_BYTES = 256 << 10, BLOCKS = 256, LEAST_IMAGES = 4 };
+
+/* All zeros is no rows. */
+struct content {
+    int first_image;
+    struct span rows;
+};
 
 struct block {
     struct mutex lock;
-    int first_image;
-    struct span rows; /* empty while it holds nothing */
+    struct content content;
     char *samples;
 };
 
 struct array_cache {
     const struct strided_array *array;
-    int count;
-    struct block blocks[];
+    struct mutex lock;               /* for the next two */
+    struct content assigned[BLOCKS]; /* what each block holds, or is about to */
+    int oldest;
+    struct block blocks[BLOCKS];
 };
 
 static uint64_t row_bytes_of(const struct strided_array *array)
@@ -29,26 +36,22 @@ static uint64_t row_bytes_of(const struct strided_array *array)
 
 struct array_cache *array_cache_create(const struct strided_array *array)
 {
-    const int count = size_count(row_bytes_of(array) * (uint64_t)array->shape[1] * (uint64_t)array->shape[0],
-                                 (uint64_t)ARRAY_DIVISOR * BLOCK_BYTES, 1, MOST_BLOCKS);
-    struct array_cache *cache = calloc(1, sizeof *cache + (size_t)count * sizeof *cache->blocks);
-    if (cache) {
+    struct array_cache *cache = calloc(1, sizeof *cache);
+    if (cache)
         cache->array = array;
-        cache->count = count;
-    }
     return cache;
 }
 
 void array_cache_destroy(struct array_cache *cache)
 {
-    for (int i = 0; cache && i < cache->count; i++)
+    for (int i = 0; cache && i < BLOCKS; i++)
         free(cache->blocks[i].samples);
     free(cache);
 }
 
-uint64_t array_cache_bytes(const struct array_cache *cache)
+uint64_t array_cache_bytes(void)
 {
-    return (uint64_t)cache->count * BLOCK_BYTES;
+    return (uint64_t)BLOCKS * BLOCK_BYTES;
 }
 
 /* One image's rows are adjacent, so they count as one row of an array whose rows are the images. */
@@ -63,9 +66,29 @@ static bool fetch(const struct strided_array *array, struct span images, struct 
     block->samples = block->samples ? block->samples : malloc(BLOCK_BYTES);
     const bool ok = (block->samples || OUT_OF_MEMORY(error, "rows of an array")) &&
                     array_read_rows(&across, 0, images, block->samples, error);
-    block->first_image = images.first;
-    block->rows = ok ? rows : (struct span){0};
+    block->content = ok ? (struct content){images.first, rows} : (struct content){0};
     return ok;
+}
+
+static bool is_same(struct content a, struct content b)
+{
+    return a.first_image == b.first_image && a.rows.first == b.rows.first && a.rows.count == b.rows.count;
+}
+
+/* The block that is assigned to that content, or else the one that was assigned longest ago. */
+static struct block *block_for(struct array_cache *cache, struct content wanted)
+{
+    mutex_lock(&cache->lock);
+    int index = 0;
+    while (index < BLOCKS && !is_same(cache->assigned[index], wanted))
+        index++;
+    if (index == BLOCKS) {
+        index = cache->oldest;
+        cache->oldest = (index + 1) % BLOCKS;
+        cache->assigned[index] = wanted;
+    }
+    mutex_unlock(&cache->lock);
+    return &cache->blocks[index];
 }
 
 bool array_cache_read(struct array_cache *cache, int image, struct span rows, void *packed,
@@ -79,13 +102,10 @@ bool array_cache_read(struct array_cache *cache, int image, struct span rows, vo
     const int per_block = (int)(BLOCK_BYTES / bytes), group = image / per_block;
     const struct span images =
         span_overlap((struct span){group * per_block, per_block}, (struct span){0, array->shape[0]});
-    /* Fibonacci hashing spreads evenly spaced rows over the blocks. */
-    const uint32_t hash = ((uint32_t)rows.first + 65537U * (uint32_t)group) * 2654435769U;
-    struct block *block = &cache->blocks[(uint64_t)hash * (uint64_t)cache->count >> 32];
+    const struct content wanted = {images.first, rows};
+    struct block *block = block_for(cache, wanted);
     mutex_lock(&block->lock);
-    const bool ok = (block->first_image == images.first && block->rows.first == rows.first &&
-                     block->rows.count == rows.count) ||
-                    fetch(array, images, rows, block, error);
+    const bool ok = is_same(block->content, wanted) || fetch(array, images, rows, block, error);
     if (ok)
         memcpy(packed, block->samples + bytes * (uint64_t)(image - images.first), bytes);
     mutex_unlock(&block->lock);

@@ -14,8 +14,8 @@ struct array_cache;
 struct array_cache *array_cache_create(const struct strided_array *array);
 void array_cache_destroy(struct array_cache *cache);
 
-/* The most that it allocates. */
-uint64_t array_cache_bytes(const struct array_cache *cache);
+/* The most that a cache allocates. */
+uint64_t array_cache_bytes(void);
 
 /* As array_read_rows(). Any number of threads may call it at once. */
 bool array_cache_read(struct array_cache *cache, int image, struct span rows, void *packed,

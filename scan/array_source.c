@@ -45,7 +45,7 @@ struct source array_source(struct image_array *images)
         .name = name_image,
         .context = images,
         .array = is_converted || images->is_byte_swapped ? NULL : array,
-        .cost = {.held_bytes = images->cache ? array_cache_bytes(images->cache) : 0,
+        .cost = {.held_bytes = images->cache ? array_cache_bytes() : 0,
                  .scratch_row_bytes = is_converted ? array->element_bytes * (size_t)array->shape[2] : 0,
                  .is_in_memory = true}};
     memcpy(source.stored_type, format.stored_type, sizeof source.stored_type);

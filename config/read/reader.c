@@ -30,12 +30,21 @@ static int name_distance(const char *written, const struct key *key)
 }
 
 /* Searches the keys of a scope, or all keys if `scope` is NULL. */
-static const struct key *nearest_key(const char *scope, const char *written, int *distance)
+static bool is_below(const struct key *key, const char *scope)
+{
+    return strncmp(key->name, scope, strlen(scope)) == 0;
+}
+
+/* Of equally near keys, it prefers one below that scope. */
+static const struct key *nearest_key(const char *scope, bool looks_anywhere, const char *written,
+                                     int *distance)
 {
     const struct key *nearest = NULL;
     *distance = INT_MAX;
     for (const struct key *key = config_keys; key->name; key++)
-        if ((!scope || key_is_in(key, scope)) && name_distance(written, key) < *distance) {
+        if ((looks_anywhere || key_is_in(key, scope)) &&
+            name_distance(written, key) <
+                *distance + (nearest && is_below(key, scope) && !is_below(nearest, scope))) {
             nearest = key;
             *distance = name_distance(written, key);
         }
@@ -59,8 +68,8 @@ static bool key_check_leaf(const char *scope, const char *leaf, struct error *er
         return REFUSE(error, "unknown key; in a file, nest objects in place of dots: {\"%.*s\": {...}}",
                       (int)strcspn(leaf, "."), leaf);
     int here_distance, anywhere_distance;
-    const struct key *here = nearest_key(scope, leaf, &here_distance);
-    const struct key *anywhere = nearest_key(NULL, leaf, &anywhere_distance);
+    const struct key *here = nearest_key(scope, false, leaf, &here_distance);
+    const struct key *anywhere = nearest_key(scope, true, leaf, &anywhere_distance);
     if (!here)
         return REFUSE(error, "unknown key; %s holds no keys", scope);
     /* A short word is close to some key by chance, so a key in another section must match it exactly. */

@@ -20,6 +20,7 @@ PATH_KEYS = frozenset({
     "projections.flats",
     "projections.darks",
     "geometry.angles_deg",
+    "geometry.heights_mm",
     "geometry.vectors",
     "geometry.matrices",
     "output.path",
@@ -28,6 +29,21 @@ PATH_KEYS = frozenset({
     "simulation.volume",
     "validation.scratch",
 })
+
+
+class Windows(TypedDict, total=False):
+    """Makes a time series: one volume for each window of consecutive projections. The volumes are
+    numbered from 0, before the extension of `output.path`.
+
+    count
+        The number of projections in a window, before `every` is applied.
+
+    step
+        The number of projections from the start of one window to that of the next.
+    """
+
+    count: int | None
+    step: int | None
 
 
 class Raw(TypedDict, total=False):
@@ -110,6 +126,14 @@ class Projections(TypedDict, total=False):
         Projections that are not used, counted from 0 before `every` is applied. The others keep
         their angles. Bad projections that a run finds are added.
 
+    range
+        Uses only these projections, counted from 0 before `every` is applied. They keep their
+        angles.
+
+    windows
+        Makes a time series: one volume for each window of consecutive projections. The volumes are
+        numbered from 0, before the extension of `output.path`.
+
     raw
         The layout of raw image files, which have no header that fdkrecon can read.
     """
@@ -129,6 +153,8 @@ class Projections(TypedDict, total=False):
     bin: int | None
     every: int | None
     leave_out: ArrayLike | None
+    range: ArrayLike | None
+    windows: Windows | Mapping[str, Any] | None
     raw: Raw | Mapping[str, Any] | None
 
 
@@ -195,6 +221,27 @@ class Geometry(TypedDict, total=False):
         The detector's rotation about the horizontal. Positive means that its bottom edge is farther
         from the source.
 
+    feed_mm_per_turn (default: 0)
+        For a helix: how far source and detector rise along the sample for each 360 of `angles_deg`,
+        before `direction` is applied. They are at z = 0 midway between the least and the greatest
+        angle.
+
+    heights_mm
+        Instead: the z of source and detector in each projection, for a stack of circles or an
+        uneven helix.
+
+    laminography_deg (default: 0)
+        For laminography: source and detector are swung together about the origin until the central
+        ray climbs by this angle.
+
+    detector_shape (default: "flat")
+        An `"arc"` is a cylinder about the upright line through the source. Its pixel width and its
+        centre of rotation are measured along the arc.
+
+    beam (default: "cone")
+        A `"parallel"` beam has no distances. In `vectors`, its direction then takes the source's
+        place, as in ASTRA's `parallel3d_vec`.
+
     shifts_px
         For a detector that moves sideways during the scan: its shift to the right in each
         projection, in columns. The rotation axis then appears that far to the left.
@@ -223,6 +270,11 @@ class Geometry(TypedDict, total=False):
     row_offset_px: float | Literal["auto"] | None
     detector_yaw_deg: float | None
     detector_pitch_deg: float | None
+    feed_mm_per_turn: float | None
+    heights_mm: FilePath | ArrayLike | None
+    laminography_deg: float | None
+    detector_shape: Literal["flat", "arc"] | None
+    beam: Literal["cone", "parallel"] | None
     shifts_px: ArrayLike | None
     shift_factor: float | Literal["auto"] | None
     vectors: FilePath | ArrayLike | None
@@ -287,6 +339,18 @@ class Drift(TypedDict, total=False):
     shifts_px: ArrayLike | None
 
 
+class Stack(TypedDict, total=False):
+    """Measures the true offsets between the parts of a stack where they overlap, and corrects those
+    that are clearly wrong.
+
+    offsets_mm
+        For each part, from the lowest up: how far its source and detector lie from where the
+        geometry puts them.
+    """
+
+    offsets_mm: ArrayLike | None
+
+
 class Corrections(TypedDict, total=False):
     """Corrections that are applied to the projections.
 
@@ -322,6 +386,13 @@ class Corrections(TypedDict, total=False):
         Corrects drift and jitter, by measuring how far the sample's image has moved in each
         projection. `"auto"` does so only if it has clearly moved.
 
+    stack (default: True)
+        Measures the true offsets between the parts of a stack where they overlap, and corrects
+        those that are clearly wrong.
+
+    cone (default: True)
+        Adds the terms that FDK lacks away from the central plane, for a circle or a stack.
+
     beam_hardening
         Corrects beam hardening by replacing each line integral p with c1 p + c2 p^2 + ... A Nikon
         file supplies its own coefficients.
@@ -335,6 +406,8 @@ class Corrections(TypedDict, total=False):
     rings: bool | Rings | Mapping[str, Any] | None
     flux: bool | Flux | Mapping[str, Any] | Literal["auto"] | None
     drift: bool | Drift | Mapping[str, Any] | Literal["auto"] | None
+    stack: bool | Stack | Mapping[str, Any] | None
+    cone: bool | None
     beam_hardening: Literal[False] | ArrayLike | None
 
 
@@ -342,10 +415,16 @@ class Method(TypedDict, total=False):
     """How the volume is computed from the projections.
 
     name (default: "fbp")
-        `"fbp"` is filtered backprojection, by the formula of Feldkamp, Davis and Kress (FDK).
+        `"fbp"` is filtered backprojection: that of Feldkamp, Davis and Kress (FDK), or a formula
+        for helices.
+
+    helix (default: "auto")
+        The formula for a helix: Katsevich's `"exact"` one, or `"weighted"` FBP, which uses all the
+        dose. `"auto"` takes the second for a low or uneven pitch, and for an offset detector.
     """
 
     name: Literal["fbp"] | None
+    helix: Literal["auto", "exact", "weighted"] | None
 
 
 class Filter(TypedDict, total=False):
@@ -380,6 +459,9 @@ class Volume(TypedDict, total=False):
     center_mm
         The position of the volume's centre.
 
+    rotate_deg (default: [0, 0, 0])
+        Turns the grid about its centre, right-handed: about the world's x, then its y, then its z.
+
     mask (default: True)
         Sets the voxels outside the field of view to 0: those that fall beside, above or below the
         detector in some projections.
@@ -388,6 +470,7 @@ class Volume(TypedDict, total=False):
     voxel_mm: float | ArrayLike | None
     size: ArrayLike | None
     center_mm: ArrayLike | None
+    rotate_deg: ArrayLike | None
     mask: bool | None
 
 
@@ -656,7 +739,7 @@ class Sections(TypedDict, total=False):
     """
 
     scanner: FilePath | None
-    accept: Literal["wrong-layout", "wrong-values", "wrong-angles", "wrong-axis", "short-arc", "angle-gaps", "narrow-field", "small-overlap", "bad-projections", "repeated-end", "stuck-stage", "broken-series", "drift", "no-air", "saturation", "truncation", "flat-mismatch", "odd-fields", "flux", "shading", "zingers", "bad-pixels", "dark-pixels", "failed-lines", "all"] | Sequence[Literal["wrong-layout", "wrong-values", "wrong-angles", "wrong-axis", "short-arc", "angle-gaps", "narrow-field", "small-overlap", "bad-projections", "repeated-end", "stuck-stage", "broken-series", "drift", "no-air", "saturation", "truncation", "flat-mismatch", "odd-fields", "flux", "shading", "zingers", "bad-pixels", "dark-pixels", "failed-lines", "all"]] | None
+    accept: Literal["wrong-layout", "wrong-values", "wrong-angles", "wrong-axis", "short-arc", "angle-gaps", "steep-pitch", "narrow-field", "small-overlap", "bad-projections", "repeated-end", "stuck-stage", "broken-series", "drift", "stack-offsets", "no-air", "saturation", "truncation", "flat-mismatch", "odd-fields", "flux", "shading", "zingers", "bad-pixels", "dark-pixels", "failed-lines", "all"] | Sequence[Literal["wrong-layout", "wrong-values", "wrong-angles", "wrong-axis", "short-arc", "angle-gaps", "steep-pitch", "narrow-field", "small-overlap", "bad-projections", "repeated-end", "stuck-stage", "broken-series", "drift", "stack-offsets", "no-air", "saturation", "truncation", "flat-mismatch", "odd-fields", "flux", "shading", "zingers", "bad-pixels", "dark-pixels", "failed-lines", "all"]] | None
     projections: Projections | Mapping[str, Any] | None
     geometry: Geometry | Mapping[str, Any] | None
     corrections: Corrections | Mapping[str, Any] | None

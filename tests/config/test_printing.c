@@ -17,21 +17,22 @@ static void sections_are_printed_in_full_and_read_back(void **state)
          "{`source_to_axis_mm`:200,`source_to_detector_mm`:400,`pixel_mm`:[0.1,0.1],"
          "`angles_deg`:{`start`:0,`range`:360,`includes_end`:false},`direction`:`auto`,"
          "`axis_offset_px`:`auto`,`axis_tilt_deg`:`auto`,`row_offset_px`:0,`detector_yaw_deg`:0,`detector_"
-         "pitch_deg`:0}"},
+         "pitch_deg`:0,`feed_mm_per_turn`:0,`laminography_deg`:0,`detector_shape`:`flat`,`beam`:`cone`}"},
         {"geometry", "geometry.angles_deg={`step`: -1}", "`angles_deg`:{`start`:0,`step`:-1},"},
         {"geometry", "geometry.angles_deg=[0.1, 0.30000000000000004]",
          "`angles_deg`:[0.1,0.30000000000000004],"},
         {"geometry", "geometry.angles_deg=a.txt", "`angles_deg`:`a.txt`,"},
         {"geometry", "geometry.axis_offset_px=0", "`axis_offset_px`:0,`axis_tilt_deg`:`auto`,"},
-        {"geometry", "geometry={`vectors`: `v.txt`}", "{`vectors`:`v.txt`}"},
+        {"geometry", "geometry={`vectors`: `v.txt`}",
+         "{`detector_shape`:`flat`,`beam`:`cone`,`vectors`:`v.txt`}"},
         {"geometry", "geometry={`matrices`: `m.txt`, `pixel_mm`: 2}",
-         "{`pixel_mm`:[2,2],`matrices`:`m.txt`}"},
+         "{`pixel_mm`:[2,2],`detector_shape`:`flat`,`beam`:`cone`,`matrices`:`m.txt`}"},
         {"geometry", "geometry={`vectors`: [[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0.5]]}",
-         "{`vectors`:[[1,2,3,4,5,6,7,8,9,10,11,0.5]]}"},
+         ",`vectors`:[[1,2,3,4,5,6,7,8,9,10,11,0.5]]}"},
         {"geometry", "geometry.shifts_px=[1, -0.5]", "`shifts_px`:[1,-0.5],`shift_factor`:1}"},
-        {"volume", NULL, "{`mask`:true}"},
+        {"volume", NULL, "{`rotate_deg`:[0,0,0],`mask`:true}"},
         {"volume", "volume={`voxel_mm`: 1, `size`: [2, 3, 4], `center_mm`: [0, 0, 0]}",
-         "{`voxel_mm`:[1,1,1],`size`:[2,3,4],`center_mm`:[0,0,0],`mask`:true}"},
+         "{`voxel_mm`:[1,1,1],`size`:[2,3,4],`center_mm`:[0,0,0],`rotate_deg`:[0,0,0],`mask`:true}"},
         {"projections", NULL,
          "{`files`:`raw/"
          "p_*.tif`,`flats`:`auto`,`darks`:0,`values`:`intensity`,`negative_of`:0,`order`:`views`,`allow_gaps`"

@@ -249,7 +249,7 @@ static void corrections_take_a_switch_or_settings(void **state)
     assert_string_equal(printed(&config, "corrections").text,
                         with_quotes("{`truncation`:true,`bad_pixels`:true,`zingers`:{`sigmas`:6},"
                                     "`rings`:{`width_px`:9},`flux`:`auto`,`drift`:`auto`,"
-                                    "`beam_hardening`:[1,0.25]}")
+                                    "`stack`:true,`cone`:true,`beam_hardening`:[1,0.25]}")
                             .text);
     config_free(&config);
     expect_refusal(SMALLEST, "corrections.rings={`width`: 9}", PURPOSE_RECONSTRUCT, "width_px");

@@ -9,7 +9,7 @@ static const double RADIUS_MM = 16;
 
 static struct grid random_grid(uint64_t *seed)
 {
-    struct grid grid;
+    struct grid grid = {0};
     for (int axis = 0; axis < 3; axis++) {
         grid.size[axis] = random_whole(seed, 12, axis < 2 ? 40 : 200);
         grid.voxel_mm[axis] = random_between(seed, 10, 36) / grid.size[axis];

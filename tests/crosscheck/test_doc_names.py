@@ -42,7 +42,7 @@ def settings_of(text):
         return [word for word in shlex.split(text)[1::2] if "=" in word and word != "KEY=VALUE"]
     if text.startswith('{"'):
         members = json.loads(text)
-first = next(iter(members))
+        first = next(iter(members))
         scopes = [key.rpartition(".")[0] for key in program_words("key") if key.endswith(f".{first}")]
         scope = min(scopes, key=lambda name: name != "geometry.angles_deg")
         return [f"{scope}={text}"] if scope.count(".") else [f"{scope}.{k}={v}" for k, v in members.items()]

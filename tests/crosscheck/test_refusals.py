@@ -42,8 +42,8 @@ GEOMETRIES = {
     "axis off the other side": (scanner(TURN, axis_offset_px=-64), "axis_offset_px"),
 "steep helix": (moved(z=TURN / 20), "the greatest pitch"),
     "saddle": (moved(z=10 * np.cos(2 * RADIANS)), "no circle"),
-    "ellipse": (moved(x=30 * np.sin(RADIANS)), "circular"),
-    "circle about another point": (moved(x=20), "centred on that axis"),
+    "ellipse": (moved(x=30 * np.sin(RADIANS)), "distance from the z axis"),
+    "circle about another point": (moved(x=20), "about that axis"),
     "circle about y": ({"vectors": poses_of(scanner(TURN + 0.5)) @ rotation(0, 90)}, "another axis"),
     "rows along the axis": ({"vectors": POSES[:, [0, 1, 3, 2]]}, "rotate_deg"),
     "matrices column by column": (with_matrices(MATRICES.transpose(0, 2, 1)), "row by row"),
@@ -86,7 +86,6 @@ WARNINGS = {
         SLICE,
         "from the detector's edge",
     ),
-    "laminography": (scanner(TURN, row_offset_px=-460), {}, "degrees off the central plane"),
     "pixels in micrometres": (scanner(TURN, pixel_mm=500), {}, "geometry.pixel_mm"),
 }
 

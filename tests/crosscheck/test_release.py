@@ -67,13 +67,13 @@ def test_finished_result_counts_as_done(stored):
         assert "other inputs or settings" in call(job, "--resume", "--set", setting).stderr
 
 
-def resume_and_run_afresh(stored, name):
+def resume_and_run_afresh(stored, name, cone="false"):
     job = stored / f"{name}.job.json"
     kept = finished_slices(stored / name)
     assert kept
-    resumed = report_of(job, "--resume")
+    resumed = report_of(job, "--resume", f"--set=corrections.cone={cone}")
     assert not list(stored.glob(f"{name}.[pr][ae][rs][tu]*")), "the partial file and the journal are gone"
-    report_of(job, "--set", f"output.path=fresh-{name}")
+    report_of(job, "--set", f"output.path=fresh-{name}", f"--set=corrections.cone={cone}")
     return resumed, len(kept), largest_difference(stored / name, stored / f"fresh-{name}")
 
 
@@ -96,6 +96,12 @@ def test_unfinished_run_is_computed_afresh_where_they_differ(name, stored):
     assert computed_slices(resumed) == resumed["volume"]["size"][2]
     assert "computes different voxels" in "".join(resumed["warnings"])
     assert difference == 0
+
+
+def test_unfinished_run_is_computed_afresh_with_the_cone_correction(stored):
+    resumed, _, difference = resume_and_run_afresh(stored, "inner.tif", cone="true")
+    assert (computed_slices(resumed), difference) == (INNER["size"][2], 0)
+    assert "computes different voxels" in "".join(resumed["warnings"])
 
 
 def test_unfinished_run_of_an_earlier_gpu_filter_is_computed_afresh(stored):

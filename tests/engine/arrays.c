@@ -48,8 +48,8 @@ static struct strided_array uploaded(const struct array_memory *memory, struct s
 static void check_layout(const struct array_memory *memory, const struct trial *wanted, int workers,
                          int padding)
 {
-    struct trial *trial =
-        trial_prepare("%s compute.slabs=3", workers_setting(memory->device_json, workers).text);
+    struct trial *trial = trial_prepare("%s compute.slabs=3 corrections.cone=false",
+                                        workers_setting(memory->device_json, workers).text);
     const struct job *job = &trial->job;
     const int *size = job->parameters.grid.size;
     struct calibrated_source calibrated;
@@ -76,7 +76,7 @@ static void check_layout(const struct array_memory *memory, const struct trial *
     const struct sink sink = {refuse_write, .array = &output};
     const struct pipeline_setup setup = {
         &job->parameters, &job->plan, &source, &sink, &job->resources, .observer = job->observer};
-    assert_ok(job->problem.method->run(&setup, &trial->report, &error), &error);
+    assert_ok(pipeline_run(&setup, &trial->report, &error), &error);
     memory->download(volume.data, output.data, array_bytes(&volume));
     memory->download(views.data, input.data, array_bytes(&views));
 
@@ -99,8 +99,8 @@ void check_arrays(const struct array_memory *memory)
         trial_simulate("simulation.detector=[40,40] geometry.pixel_mm=1.6 volume.size=[16,16,400] "
                        "volume.voxel_mm=[1.5,1.5,0.06] compute.threads=2 projections.count=%d",
                        counts[i]);
-        struct trial *wanted =
-            trial_run(trial_prepare("%s compute.slabs=1", workers_setting(memory->device_json, 1).text));
+        struct trial *wanted = trial_run(trial_prepare("%s compute.slabs=1 corrections.cone=false",
+                                                       workers_setting(memory->device_json, 1).text));
         assert_same_bits(wanted, wanted, "the reference");
         check_layout(memory, wanted, 1, 0);
         check_layout(memory, wanted, 2, 3);

@@ -27,7 +27,8 @@ static void test_any_rows_come_as_stored(void **state)
                                             .stride_bytes = {4L * layout[1], 4L * layout[2], 4}};
         struct array_cache *cache = array_cache_create(&array);
         for (int round = 0; round < 2000; round++) {
-            const int image = (int)random_between(&seed, 0, IMAGES), first = (int)random_between(&seed, 0, 4),
+            const int image = (int)random_between(&seed, 0, IMAGES),
+                      first = (int)random_between(&seed, 0, 40),
                       count = round % 50 ? 1 + round % 3 : ROWS - first;
             struct error error;
             assert_ok(array_cache_read(cache, image, (struct span){first, count}, read, &error), &error);

@@ -44,7 +44,8 @@ static bool write_with(const struct method *method, const char *settings, struct
 static void test_only_the_last_pass_may_reach_the_sink(void **state)
 {
     (void)state;
-    trial_simulate("compute.devices=cpu compute.slabs=5 volume.size=[24,24,20] volume.voxel_mm=1");
+    trial_simulate("compute.devices=cpu compute.slabs=5 volume.size=[24,24,20] volume.voxel_mm=1 "
+                   "corrections.cone=false");
     struct error error;
     assert_ok(write_with(&METHOD_FDK, "output.path=once.nrrd", &error), &error);
     const uint64_t wanted = fingerprint("once.nrrd");

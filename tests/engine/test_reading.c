@@ -39,13 +39,14 @@ static void test_a_region_reads_only_its_rows(void **state)
 {
     (void)state;
     trial_simulate(COARSE);
-    struct trial *whole = trial_run(trial_prepare("compute.slabs=1"));
+    struct trial *whole = trial_run(trial_prepare("compute.slabs=1 corrections.cone=false"));
     const struct span regions[] = {{48, 1}, {88, 1}, {60, 9}};
     for (int i = 0; i < COUNT_OF(regions); i++) {
         const double low_mm = (regions[i].first - 48) * 0.25,
                      high_mm = low_mm + (regions[i].count - 1) * 0.25;
-        struct trial *trial = trial_prepare("volume.size=[24,24,%d] volume.center_mm=[0,0,%g]",
-                                            regions[i].count, (low_mm + high_mm) / 2);
+        struct trial *trial =
+            trial_prepare("volume.size=[24,24,%d] volume.center_mm=[0,0,%g] corrections.cone=false",
+                          regions[i].count, (low_mm + high_mm) / 2);
         const double before_bytes = bytes_read_by_process();
         trial_run(trial);
         /* Interpolation and rounding add a few rows, and the repair of zingers six on each side. */

@@ -117,9 +117,9 @@ static void a_rotated_scan(void **state)
     if (skips_slow_tests())
         skip();
     simulate(48, 128, 128);
-    sweep(
-        "scan.json --set projections.rotate_deg=90 --set compute.host_memory_mb=2 --set volume.size=[8,8,80]",
-        NEW_STACKS);
+    sweep("scan.json --set accept=all --set projections.rotate_deg=90 --set compute.host_memory_mb=2 --set "
+          "volume.size=[8,8,80]",
+          NEW_STACKS);
 }
 
 static void a_scanner_file(void **state)

@@ -90,8 +90,8 @@ static void keys_of_another_form_replace_the_scanners(void **state)
                    "`flats`:`auto`,`darks`:0,`values`:`transmission`");
 
     write_scan(&RTK, ">0</GantryAngle>", ">1</GantryAngle><ProjectionOffsetY>0.4</ProjectionOffsetY>");
-    expect_section(RTK.path, PITCH, "geometry", "{`vectors`:[[50.5,");
-    expect_section(RTK.path, PITCH ";geometry.source_to_axis_mm=50.5", "geometry", "{`vectors`:[[50.5,");
+    expect_section(RTK.path, PITCH, "geometry", "`vectors`:[[50.5,");
+    expect_section(RTK.path, PITCH ";geometry.source_to_axis_mm=50.5", "geometry", "`vectors`:[[50.5,");
     expect_section(RTK.path, PITCH ";geometry.angles_deg.start=100", "geometry",
                    "`angles_deg`:[100,55,11,-35,");
     expect_section(RTK.path, PITCH ";geometry.vectors=v.txt", "projections", "`flip_rows`:false");
