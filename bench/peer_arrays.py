@@ -54,7 +54,10 @@ def leap_peer(folder: Path, config: scans.Config) -> Peer:
 def astra_peer(folder: Path, config: scans.Config) -> Peer:
     sys.path.insert(0, str(folder))
     astra, cone, grid = open_astra(config)
-    direct, model = importlib.import_module("astra.experimental"), astra.create_projector("cuda3d", cone, grid)
+    direct, model = (
+        importlib.import_module("astra.experimental"),
+        astra.create_projector("cuda3d", cone, grid),
+    )
 
     def fdk(pixels: Array, voxels: Array) -> None:
         settings = astra.astra_dict("FDK_CUDA")

@@ -59,7 +59,9 @@ def attenuation(x: Array, y: Array, z: float) -> Array:
     return np.asarray(sum(shape["attenuation_per_mm"] * inside(shape, x, y, z) for shape in SHAPES))
 
 
-def check_balls(read_slice: Callable[[int], npt.NDArray[Any]], volume: dict[str, Any], angle_deg: float) -> float:
+def check_balls(
+    read_slice: Callable[[int], npt.NDArray[Any]], volume: dict[str, Any], angle_deg: float
+) -> float:
     """The RMS error in the middles of the balls, relative to what they should read."""
     x, y, z = ((np.arange(size) - (size - 1) / 2) * volume["voxel_mm"] for size in volume["size"])
     cores = [{**ball, "radii_mm": [radius / 2 for radius in ball["radii_mm"]]} for ball in BALLS]

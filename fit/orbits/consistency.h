@@ -2,11 +2,11 @@
  * opposite rays of a circle, but two other conditions hold exactly, for any sample and also under truncation:
  *
  * - Two views measure the same line integral along the chord through both their sources. In a helix the
- * chords to the next turn are the edge of the Tam-Danielsson window; in a stack they cross the overlap of two
- * parts.
+ *   chords to the next turn are the edge of the Tam-Danielsson window; in a stack they cross the overlap
+ *   of two parts.
  * - Round a closed orbit, the backprojection of the views' derivative along the source's path vanishes at
- * every point, since it is the difference of two Hilbert transforms of the sample along the same line (Zou
- * and Pan, Phys. Med. Biol. 49, 941, 2004). This serves for laminography. */
+ *   every point, since it is the difference of two Hilbert transforms of the sample along the same line
+ *   (Zou and Pan, Phys. Med. Biol. 49, 941, 2004). This serves for laminography. */
 #ifndef FDK_FIT_ORBITS_CONSISTENCY_H
 #define FDK_FIT_ORBITS_CONSISTENCY_H
 

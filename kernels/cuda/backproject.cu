@@ -15,8 +15,8 @@ namespace
 
 constexpr int BLOCK_X = 16, WARP_X = 8, WARP_Y = 32 / WARP_X;
 
-// Where the height weights of a stack or a helix come from: shared memory has those of a block's slices, but in a
-// tilted grid each voxel looks its own up.
+// Where the height weights of a stack or a helix come from: shared memory has those of a block's slices, but
+// in a tilted grid each voxel looks its own up.
 enum height_mode { HEIGHTS_NONE, HEIGHTS_BY_SLICE, HEIGHTS_BY_VOXEL };
 
 // What the kernel is told at compile time. The sizes were tuned on an H100.
@@ -61,7 +61,8 @@ __device__ float4 *slice_weights_of(const backproject_launch &launch)
 __device__ float height_weight_at(const backproject_launch &launch, int layer, float3 voxel)
 {
     const int place = level_at(&launch.plane, voxel.x, voxel.y, voxel.z) - launch.levels.first;
-    return __ldg(launch.height_weights + layer * launch.levels.count + min(max(place, 0), launch.levels.count - 1));
+    return __ldg(launch.height_weights + layer * launch.levels.count +
+                 min(max(place, 0), launch.levels.count - 1));
 }
 
 // Returns the layers from the first to the last that add anything to the block's slices.
@@ -74,7 +75,8 @@ template <typename Shape> __device__ span load_slice_weights(const backproject_l
     int first = launch.layer_count, end = 0;
     for (int i = threadIdx.x; i < Shape::SLICES * launch.layer_count; i += BLOCK_X * Shape::BLOCK_Y) {
         const int layer = i / Shape::SLICES;
-        const float weight = height_weight_at(launch, layer, {0, 0, launch.first_z + blockIdx.z * Shape::SLICES + i % Shape::SLICES});
+        const float weight = height_weight_at(
+            launch, layer, {0, 0, launch.first_z + blockIdx.z * Shape::SLICES + i % Shape::SLICES});
         reinterpret_cast<float *>(slice_weights_of(launch))[i] = weight;
         first = weight != 0 ? min(first, layer) : first;
         end = weight != 0 ? layer + 1 : end;
@@ -183,9 +185,11 @@ __device__ sample sample_of(const backproject_launch &launch, const float4 (&mat
     const float inverse = __fdividef(1, turned_product(matrix[2], point, turn));
     const float row =
         __fmaf_rn(turned_product(matrix[1], point, turn), inverse, launch.row_middle + ROW_ROUNDING);
-    sample result = {__fmaf_rn(turned_product(matrix[0], point, turn), inverse, launch.column_middle),
-                     __fsub_rn(row, launch.first_row + ROW_ROUNDING), __fmul_rn(inverse, Shape::HEIGHTS != HEIGHTS_NONE && launch.is_exact_helix ? 1 : inverse),
-                     launch.first_layer + layer};
+    sample result = {
+        __fmaf_rn(turned_product(matrix[0], point, turn), inverse, launch.column_middle),
+        __fsub_rn(row, launch.first_row + ROW_ROUNDING),
+        __fmul_rn(inverse, Shape::HEIGHTS != HEIGHTS_NONE && launch.is_exact_helix ? 1 : inverse),
+        launch.first_layer + layer};
     if (Shape::LANE_SLICES > 1) {
         const float place =
             __saturatef(__fmaf_rn(inverse, launch.class_ramp.slope, launch.class_ramp.intercept));
@@ -227,7 +231,8 @@ __device__ void add_layers(const backproject_launch &launch, int first_layer, fl
         __syncwarp();
 #pragma unroll
         for (int i = first; i < first + BURST; i++) {
-            const int layer = first_layer + i / Shape::LAYER_FETCHES, lowest_slice = i % Shape::STEPS * Shape::LANE_SLICES;
+            const int layer = first_layer + i / Shape::LAYER_FETCHES,
+                      lowest_slice = i % Shape::STEPS * Shape::LANE_SLICES;
             float4 by_height = {};
             if (Shape::HEIGHTS == HEIGHTS_BY_SLICE)
                 by_height = slice_weights_of(launch)[layer * (Shape::SLICES / 4) + lowest_slice / 4];
@@ -236,7 +241,10 @@ __device__ void add_layers(const backproject_launch &launch, int first_layer, fl
                 const int slice = lowest_slice + channel % Shape::LANE_SLICES;
                 float weight = weights[i - first];
                 if (Shape::HEIGHTS == HEIGHTS_BY_SLICE)
-                    weight = __fmul_rn(weight, slice % 4 == 0 ? by_height.x : slice % 4 == 1 ? by_height.y : slice % 4 == 2 ? by_height.z : by_height.w);
+                    weight = __fmul_rn(weight, slice % 4 == 0   ? by_height.x
+                                               : slice % 4 == 1 ? by_height.y
+                                               : slice % 4 == 2 ? by_height.z
+                                                                : by_height.w);
                 if (Shape::HEIGHTS == HEIGHTS_BY_VOXEL) {
                     const float own = height_weight_at(launch, layer, {lowest.x, lowest.y, lowest.z + slice});
                     weight = own == 0 ? 0 : __fmul_rn(weight, own);
@@ -284,7 +292,8 @@ __global__ void __launch_bounds__(BLOCK_X *Shape::BLOCK_Y, Shape::RESIDENT_BLOCK
     move_sums<Shape, true>(launch, voxel, sums);
 }
 
-template <texel_kind Kind, height_mode Heights> cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
+template <texel_kind Kind, height_mode Heights>
+cudaError_t run(const backproject_launch *launch, cudaStream_t stream)
 {
     using Shape = kernel_shape<Kind, Heights>;
     const int2 first = first_voxel<Shape::TURNS>(*launch);
@@ -293,13 +302,15 @@ template <texel_kind Kind, height_mode Heights> cudaError_t run(const backprojec
                     divide_up(span_end(launch->slices), Shape::SLICES));
     void (*kernel)(backproject_launch) =
         launch->folds > 1 ? backproject<Shape, true> : backproject<Shape, false>;
-    const size_t layer_bytes = sizeof(view_matrix) + (Heights == HEIGHTS_BY_SLICE ? Shape::SLICES * sizeof(float) : 0);
+    const size_t layer_bytes =
+        sizeof(view_matrix) + (Heights == HEIGHTS_BY_SLICE ? Shape::SLICES * sizeof(float) : 0);
     void *arguments[] = {const_cast<backproject_launch *>(launch)};
     return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_X * Shape::BLOCK_Y),
                             arguments, launch->layer_count * layer_bytes, stream);
 }
 
-template <height_mode Heights> cudaError_t run_for_texels(const backproject_launch *launch, cudaStream_t stream)
+template <height_mode Heights>
+cudaError_t run_for_texels(const backproject_launch *launch, cudaStream_t stream)
 {
     return launch->texel_kind == TEXEL_QUARTER_TURNS ? run<TEXEL_QUARTER_TURNS, Heights>(launch, stream)
            : launch->texel_kind == TEXEL_SLICES      ? run<TEXEL_SLICES, Heights>(launch, stream)
@@ -311,5 +322,6 @@ template <height_mode Heights> cudaError_t run_for_texels(const backproject_laun
 cudaError_t launch_backproject(const backproject_launch *launch, cudaStream_t stream)
 {
     return !launch->height_weights ? run_for_texels<HEIGHTS_NONE>(launch, stream)
-           : launch->is_tilted ? run<TEXEL_FLOAT, HEIGHTS_BY_VOXEL>(launch, stream) : run_for_texels<HEIGHTS_BY_SLICE>(launch, stream);
+           : launch->is_tilted     ? run<TEXEL_FLOAT, HEIGHTS_BY_VOXEL>(launch, stream)
+                                   : run_for_texels<HEIGHTS_BY_SLICE>(launch, stream);
 }

@@ -361,7 +361,8 @@ bool cuda_copy(char *buffer, const struct copy_piece *pieces, int count, bool is
     cudaError_t status = cudaSuccess;
     const bool is_launched = suits_one_launch(pieces, count);
     for (int i = 0; !status && i < count; i += is_launched ? LAUNCH_PIECES : 1)
-        status = is_launched ? launch_copy_pieces(buffer, pieces + i, int_min(count - i, LAUNCH_PIECES), is_inwards, stream)
+        status = is_launched ? launch_copy_pieces(buffer, pieces + i, int_min(count - i, LAUNCH_PIECES),
+                                                  is_inwards, stream)
                              : queue_copy(buffer, &pieces[i], is_inwards, stream);
     /* Even after a failure, no piece may be under way when the caller gets its memory back. */
     const cudaError_t waited = cudaStreamSynchronize(stream);

@@ -1,6 +1,6 @@
-// Katsevich's filter on a GPU; see kernels/katsevich.h. The row filter's kernel takes the first and the third step,
-// and a thread takes one value in the other two. A batch goes through all four a few views at a time, so that the
-// images between the steps take little memory.
+// Katsevich's filter on a GPU; see kernels/katsevich.h. The row filter's kernel takes the first and the third
+// step, and a thread takes one value in the other two. A batch goes through all four a few views at a time,
+// so that the images between the steps take little memory.
 #include "kernels/cuda/launch.h"
 #include "kernels/katsevich.h"
 
@@ -55,23 +55,27 @@ __global__ void __launch_bounds__(BLOCK_THREADS) store_views(const step_launch l
         if (launch.output)
             launch.output[((size_t)position * launch.row.filtered_rows + row) * kept_count + kept] = value;
         else
-            surf2DLayeredwrite(value, launch.surface, column * 4, row - launch.texture_first_row, position * shape.folds + fold);
+            surf2DLayeredwrite(value, launch.surface, column * 4, row - launch.texture_first_row,
+                               position * shape.folds + fold);
     }
 }
 
-cudaError_t run(void (*kernel)(step_launch), step_launch launch, int columns, int rows, int views, cudaStream_t stream)
+cudaError_t run(void (*kernel)(step_launch), step_launch launch, int columns, int rows, int views,
+                cudaStream_t stream)
 {
     // A thread takes several rows, which share the loads of a view's parameters.
     const dim3 grid(divide_up(columns, BLOCK_THREADS), int_min(divide_up(rows, 4), 4096), views);
     void *arguments[] = {&launch};
-    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_THREADS), arguments, 0, stream);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, dim3(BLOCK_THREADS), arguments, 0,
+                            stream);
 }
 
 cudaError_t filter_some(const katsevich_launch &batch, span positions, cudaStream_t stream)
 {
     const filter_launch &whole = batch.filter;
     const int columns = batch.lines.columns.count;
-    const size_t image_values = (size_t)columns * whole.parameters.filtered_rows, line_values = (size_t)columns * batch.lines.count;
+    const size_t image_values = (size_t)columns * whole.parameters.filtered_rows,
+                 line_values = (size_t)columns * batch.lines.count;
     float *images = batch.scratch, *derivatives = images + (batch.step_views + 1) * image_values,
           *convolved = derivatives + batch.step_views * line_values;
 
@@ -92,19 +96,26 @@ cudaError_t filter_some(const katsevich_launch &batch, span positions, cudaStrea
     convolving.weights = batch.unit_weights;
     convolving.unpacked = convolved;
 
-    const step_launch second = {whole.parameters, batch.lines, weighting.weights, batch.views + positions.first, images, derivatives};
-    const step_launch fourth = {whole.parameters, batch.lines, second.weights, second.views, convolved, whole.unpacked,
-                                whole.surface, whole.texture_shape, positions.first, whole.texture_first_row};
-    const int stored_columns = whole.unpacked ? whole.parameters.kept_columns.count : whole.texture_shape.columns * whole.texture_shape.folds;
+    const step_launch second = {
+        whole.parameters, batch.lines, weighting.weights, batch.views + positions.first, images, derivatives};
+    const step_launch fourth = {
+        whole.parameters, batch.lines,   second.weights,      second.views,    convolved,
+        whole.unpacked,   whole.surface, whole.texture_shape, positions.first, whole.texture_first_row};
+    const int stored_columns = whole.unpacked ? whole.parameters.kept_columns.count
+                                              : whole.texture_shape.columns * whole.texture_shape.folds;
     const auto keep_view = [&](int position) {
-        return cudaMemcpyAsync(images, images + (position + 1) * image_values, image_values * sizeof(float), cudaMemcpyDeviceToDevice, stream);
+        return cudaMemcpyAsync(images, images + (position + 1) * image_values, image_values * sizeof(float),
+                               cudaMemcpyDeviceToDevice, stream);
     };
     cudaError_t status = launch_filter(&weighting, positions.count, stream);
     if (!status && weighting.first_view == whole.slab.views.first)
         status = keep_view(0);
-    status = status ? status : run(differentiate, second, columns, batch.lines.count, positions.count, stream);
+    status =
+        status ? status : run(differentiate, second, columns, batch.lines.count, positions.count, stream);
     status = status ? status : launch_filter(&convolving, positions.count, stream);
-    status = status ? status : run(store_views, fourth, stored_columns, whole.parameters.filtered_rows, positions.count, stream);
+    status = status ? status
+                    : run(store_views, fourth, stored_columns, whole.parameters.filtered_rows,
+                          positions.count, stream);
     return status ? status : keep_view(positions.count - 1);
 }
 

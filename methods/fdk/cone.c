@@ -1,12 +1,18 @@
 /* With R the orbit's radius, L a voxel's depth, and v = z R / L the height of its ray at the axis, three
  * terms are added:
  *
- * - Hu's (IEEE Trans. Med. Imaging 15, 572, 1996), which a circle measures but FDK leaves out. With m(v) the
- * integral along a weighted row, it is the sum over the views of  -db (R / L)^2 v m'(v) / (2 pi^2 R^2).
- * - Zhu's (Zhu, Starman and Fahrig, Int. J. Biomed. Imaging 2008, 242841), which estimates what a circle does
- * not measure. With M the mean of 2 m over the turn, a slice gains  -(1 + z^2 / R^2) (1 - sqrt(1 - z^2 /
- * R^2)) M''(z) / (2 pi). M'' is clamped to what a round sample gives, since at a flat face the term would
- * spoil the whole slice. It needs whole rows, so a truncated scan goes without.
+ * - Hu's (IEEE Trans. Med. Imaging 15, 572, 1996), which a circle measures but FDK leaves out. With m(v)
+ *   the integral along a weighted row, it is the sum over the views of
+ *
+ *       -db (R / L)^2 v m'(v) / (2 pi^2 R^2)
+ *
+ * - Zhu's (Zhu, Starman and Fahrig, Int. J. Biomed. Imaging 2008, 242841), which estimates what a circle
+ *   does not measure. With M the mean of 2 m over the turn, a slice gains
+ *
+ *       -(1 + z^2 / R^2) (1 - sqrt(1 - z^2 / R^2)) M''(z) / (2 pi)
+ *
+ *   M'' is clamped to what a round sample gives, since at a flat face the term would spoil the whole
+ *   slice. It needs whole rows, so a truncated scan goes without.
  * - For an offset detector, the difference to a centred one; see methods/fdk/half_fan.c.
  *
  * The derivatives are smoothed over the height that a ray climbs within the sample, which keeps noise and the

@@ -2,8 +2,8 @@
  * detector d cancels. The weights w of an offset detector keep it, and where they change steeply that leaves
  * blots beside the axis. The term that is added is the backprojection of  ramp[(1 / 2 - w) d].
  *
- * Both rays are measured only in the overlap. So with u the distance from the axis, d is taken as d(0) +
- * d'(0) u g(u), where g is a Gaussian. */
+ * Both rays are measured only in the overlap. So with u the distance from the axis and g a Gaussian,
+ * d is taken as  d(0) + d'(0) u g(u). */
 #include "methods/fdk/half_fan.h"
 
 #include "kernels/row.h"

@@ -68,7 +68,8 @@ def _check_sections(config: Config) -> None:
     """Refuses what would be ignored. `truncation` and `cone` pass, since the settings of a Scan have them."""
     corrections = config.sections.get("corrections")
     if config.arrays or (
-        isinstance(corrections, dict) and any(corrections[key] for key in corrections.keys() - {"truncation", "cone"})
+        isinstance(corrections, dict)
+        and any(corrections[key] for key in corrections.keys() - {"truncation", "cone"})
     ):
         raise Error("a Projector works on line integrals, and takes neither flats, darks nor corrections")
     if config.sections.get("output"):

@@ -25,13 +25,17 @@ class Solid:
         radii = np.reshape(self.radii_mm, (3, 1, 1, 1))
         start, step = (source - np.reshape(self.center_mm, (3, 1, 1, 1))) / radii, direction / radii
         axes = 2 if self.is_cylinder else 3
-        square, along, rest = ((a[:axes] * b[:axes]).sum(axis=0) for a, b in [(step, step), (start, step), (start, start)])
+        square, along, rest = (
+            (a[:axes] * b[:axes]).sum(axis=0) for a, b in [(step, step), (start, step), (start, start)]
+        )
         middle, half = -along / square, np.sqrt(np.maximum(along**2 - square * (rest - 1), 0)) / square
         if not self.is_cylinder:
             return 2 * half
         rise = np.where(step[2] == 0, 1e-30, step[2])
         level, reach = -start[2] / rise, 1 / np.abs(rise)
-        return np.maximum(np.minimum(middle + half, level + reach) - np.maximum(middle - half, level - reach), 0)
+        return np.maximum(
+            np.minimum(middle + half, level + reach) - np.maximum(middle - half, level - reach), 0
+        )
 
 
 def lines_of(geometry, poses, columns, rows):
@@ -79,7 +83,9 @@ def error_of(result, solids, margin_mm, scale=1):
 def marrow(radius_mm, height_mm, count=9):
     """An oval with parts in it that wind along its length, so that no mirror, turn or screw maps it onto itself."""
     random = np.random.default_rng(4)
-    solids = [Solid((0.04 * radius_mm, -0.03 * radius_mm, 0), (0.85 * radius_mm, 0.75 * radius_mm, height_mm), 0.02)]
+    solids = [
+        Solid((0.04 * radius_mm, -0.03 * radius_mm, 0), (0.85 * radius_mm, 0.75 * radius_mm, height_mm), 0.02)
+    ]
     for index, z_mm in enumerate(np.linspace(-0.65, 0.65, count) * height_mm):
         place = 0.36 * radius_mm * np.exp(1j * random.uniform(0, 7))
         radii_mm = tuple(random.uniform(0.15, 0.22, 3) * radius_mm)

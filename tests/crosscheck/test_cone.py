@@ -79,10 +79,14 @@ def test_correction_leaves_a_rod_alone(fault, folder, figure):
 
 def test_steep_half_fan_has_no_blots_on_the_axis(folder, figure):
     sample = marrow(50, 24, 4)
-    geometry = scanner(even_turn(180), 220, 330, 2.1, **{**ALIGNED, "axis_offset_px": 19.6, "row_offset_px": -24})
+    geometry = scanner(
+        even_turn(180), 220, 330, 2.1, **{**ALIGNED, "axis_offset_px": 19.6, "row_offset_px": -24}
+    )
     source_level = [Solid(np.add(s.center_mm, (0, 0, -33)), s.radii_mm, s.per_mm) for s in sample]
     volume = {"size": [12, 12, 30], "voxel_mm": 1.4, "center_mm": [0, 0, -33]}
-    results = without_and_with(folder, scan_of(source_level, geometry, 48, 56), geometry, volume=volume, accept="all")
+    results = without_and_with(
+        folder, scan_of(source_level, geometry, 48, 56), geometry, volume=volume, accept="all"
+    )
     plain, corrected = (np.abs(errors_of(result, source_level, 3.5)[0]).max() / 0.02 for result in results)
     assert figure(plain, "plain") > 0.3
     assert figure(corrected, "corrected") < 0.2
@@ -90,6 +94,8 @@ def test_steep_half_fan_has_no_blots_on_the_axis(folder, figure):
 
 def test_region_gets_the_same_correction(folder):
     geometry = steep(even_turn(60))
-    config = write_scan(folder, scan_of(HEAD, geometry, 64, 64), geometry, volume={"size": [40, 40, 40], "voxel_mm": 1})
+    config = write_scan(
+        folder, scan_of(HEAD, geometry, 64, 64), geometry, volume={"size": [40, 40, 40], "voxel_mm": 1}
+    )
     region = run(config, "--set", "volume.size=[10,10,10]", "--set", "volume.center_mm=[5,-5,15]").volume
     assert relative_rms(region, run(config).volume[30:, 10:20, 20:30]) < 1e-3

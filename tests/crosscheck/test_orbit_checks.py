@@ -20,7 +20,10 @@ MISALIGNED = {"axis_offset_px": 2.3, "axis_tilt_deg": -1.5, "direction": "revers
 
 def board():
     random = np.random.default_rng(1)
-    pads = [Solid((*random.uniform(-30, 30, 2), z_mm), (*random.uniform(1.5, 4, 2), 1), 0.15) for z_mm in [-2, 2] * 7]
+    pads = [
+        Solid((*random.uniform(-30, 30, 2), z_mm), (*random.uniform(1.5, 4, 2), 1), 0.15)
+        for z_mm in [-2, 2] * 7
+    ]
     return [Solid((0, 0, 0), (90, 80, 1.5), 0.03, True), *pads]
 
 
@@ -68,7 +71,11 @@ def test_faultless_counts_are_left_alone(name, folder):
 
 
 @pytest.mark.parametrize("name", ["helix", "stack"])
-@pytest.mark.parametrize("sample", [[Solid((0, 0, -20), (20, 20, 14), 0.02, True)], [Solid((0, 0, 0), (20, 20, 1e4), 0.02)]], ids=["short", "plain"])
+@pytest.mark.parametrize(
+    "sample",
+    [[Solid((0, 0, -20), (20, 20, 14), 0.02, True)], [Solid((0, 0, 0), (20, 20, 1e4), 0.02)]],
+    ids=["short", "plain"],
+)
 def test_air_and_plain_stretches_are_no_faults(name, sample, folder):
     geometry = ORBITS[name][0]
     for views in (exact := scan_of(sample, geometry, COLUMNS, ROWS)), noisy(exact):
@@ -93,7 +100,11 @@ def test_bad_projections_are_left_out(name, folder):
         ("helix", {"axis_offset_px": 3.4}, "axis_offset_px=-?0[. ]"),
         ("helix", {"angles_deg": {"step": 2.5}, "feed_mm_per_turn": 42}, "1.4 times the angular step"),
         ("stack", {"heights_mm": (-HEIGHTS_MM).tolist()}, "-1 times the stated heights"),
-        ("laminography", {"laminography_deg": 30, "axis_offset_px": 0, "axis_tilt_deg": 0}, "laminography_deg=(39|40)"),
+        (
+            "laminography",
+            {"laminography_deg": 30, "axis_offset_px": 0, "axis_tilt_deg": 0},
+            "laminography_deg=(39|40)",
+        ),
         ("laminography", {"direction": "reversed"}, "direction=as-given"),
     ],
     ids=lambda value: str(value)[:30],
@@ -111,7 +122,9 @@ def test_offsets_of_a_stack_are_refined(folder, figure):
     config = write_scan(folder, noisy(scan_of(SAMPLE, geometry, COLUMNS, ROWS, poses)), geometry)
     refined = run(config)
     assert names_of(refined.report) == {"stack-offsets"}
-    assert figure(np.abs(saved_config(folder)["corrections"]["stack"]["offsets_mm"] - offsets_mm).max()) < 0.15
+    assert (
+        figure(np.abs(saved_config(folder)["corrections"]["stack"]["offsets_mm"] - offsets_mm).max()) < 0.15
+    )
     report_of(folder / "volume.tif.config.json", "--set", "output.path=again.tif")
     np.testing.assert_array_equal(read_stack(folder / "again.tif"), refined.volume)
     edit(config, "corrections", stack=False)

@@ -330,7 +330,8 @@ def test_a_scanners_scan_is_read_with_all_that_reconstructs_it(write, folder):
     projector = fdkrecon.Projector(
         detector=corrected.projections.shape[:0:-1], **corrected.settings, compute=COMPUTE
     )
-    assert relative_rms(projector.fbp(corrected.projections), volume) < 2 * program.ROUNDING
+    plain = fdkrecon.reconstruct(path, corrections={"cone": False}, compute=COMPUTE)
+    assert relative_rms(projector.fbp(corrected.projections), plain) < 2 * program.ROUNDING
     assert files_in(folder) == before
 
 

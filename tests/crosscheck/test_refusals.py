@@ -40,7 +40,7 @@ GEOMETRIES = {
     "a pose too few": ({"vectors": POSES[1:]}, "359 poses, but there are 360 images"),
     "axis off the panel": (scanner(TURN, axis_offset_px=70), "off the detector"),
     "axis off the other side": (scanner(TURN, axis_offset_px=-64), "axis_offset_px"),
-"steep helix": (moved(z=TURN / 20), "the greatest pitch"),
+    "steep helix": (moved(z=TURN / 20), "the greatest pitch"),
     "saddle": (moved(z=10 * np.cos(2 * RADIANS)), "no circle"),
     "ellipse": (moved(x=30 * np.sin(RADIANS)), "distance from the z axis"),
     "circle about another point": (moved(x=20), "about that axis"),

@@ -12,7 +12,7 @@ from vendor_folders import (
     COLUMNS,
     OPTIONS,
     ROWS,
-VIEWS,
+    VIEWS,
     VOLUME,
     WRITERS,
     Scan,

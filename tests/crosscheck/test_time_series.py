@@ -34,13 +34,17 @@ def result_of(report):
 def test_each_window_shows_its_own_time(folder, figure):
     report = report_of(write_series(folder, windows={"count": VIEWS}))
     windows = [result_of(window) for window in report["windows"]]
-    assert [window.report["output"] for window in windows] == [f"{folder}/volume_000{i}.tif" for i in range(3)]
+    assert [window.report["output"] for window in windows] == [
+        f"{folder}/volume_000{i}.tif" for i in range(3)
+    ]
     for turn, window in enumerate(windows):
         errors = [error_of(window, sample_in(other), 2.5) for other in range(3)]
         assert figure(errors[turn], str(turn)) < 0.02 and np.argmin(errors) == turn
     offsets = {window.report["geometry"]["axis_offset_px"] for window in windows}
     assert len(offsets) == 1 and offsets.pop() == pytest.approx(1.6, abs=0.15)
-    assert np.array_equal(run(folder / "volume_0002.tif.config.json", "--overwrite").volume, windows[2].volume)
+    assert np.array_equal(
+        run(folder / "volume_0002.tif.config.json", "--overwrite").volume, windows[2].volume
+    )
 
 
 def test_a_window_reads_no_more_than_a_scan_of_its_own(folder):

@@ -111,7 +111,14 @@ def test_memory_does_not_grow_with_the_length(folder):
     for turns in 4, 12:
         geometry = orbit(np.arange(turns * 24) * 15, feed_mm_per_turn=28)
         volume = {"voxel_mm": 0.25}
-        config = write_scan(folder, np.zeros((turns * 24, ROWS, COLUMNS)), geometry, volume=volume, accept="all", output={"path": "volume.nrrd", "overwrite": True, "report": False})
+        config = write_scan(
+            folder,
+            np.zeros((turns * 24, ROWS, COLUMNS)),
+            geometry,
+            volume=volume,
+            accept="all",
+            output={"path": "volume.nrrd", "overwrite": True, "report": False},
+        )
         status, message, _, peak_mib = cost_of(config)
         assert status == 0, message
         peaks_mib.append(peak_mib)
@@ -132,7 +139,16 @@ def test_turned_grid_holds_the_same_sample(name, figure):
 
 @pytest.mark.parametrize(
     ("name", "volume"),
-    [("helix", {}), ("crooked", {}), ("low pitch", {}), ("shuffled stack", {}), ("arc", {}), ("laminography", {}), ("helix", TILTED), ("stack", TILTED)],
+    [
+        ("helix", {}),
+        ("crooked", {}),
+        ("low pitch", {}),
+        ("shuffled stack", {}),
+        ("arc", {}),
+        ("laminography", {}),
+        ("helix", TILTED),
+        ("stack", TILTED),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("symmetry", ["exact", "near"])
@@ -151,7 +167,9 @@ def test_every_split_gives_the_same_bits(name, volume, symmetry, folder):
 
 @pytest.mark.gpu_only
 @pytest.mark.parametrize("name", list(ORBITS))
-@pytest.mark.parametrize("volume", [{}, TILTED, {"voxel_mm": 0.2, "size": [256, 256, 64]}], ids=["default", "tilted", "fine"])
+@pytest.mark.parametrize(
+    "volume", [{}, TILTED, {"voxel_mm": 0.2, "size": [256, 256, 64]}], ids=["default", "tilted", "fine"]
+)
 def test_gpu_agrees_with_the_cpu(name, volume, folder, figure):
     config = write_scan(folder, views_of(name), ORBITS[name][0], volume=volume)
     cpu = run(config, "--set", "compute.devices=cpu").volume
@@ -243,9 +261,13 @@ def test_keys_that_contradict_each_other_are_named(keys, names, folder):
 @pytest.mark.parametrize("turn", [[0, 0, 0], [20, 0, 35]], ids=str)
 @pytest.mark.sampled("name")
 def test_simulate_and_validate(name, turn, folder):
-    shapes = [{"center_mm": s.center_mm, "radii_mm": s.radii_mm, "attenuation_per_mm": s.per_mm} for s in TALL]
+    shapes = [
+        {"center_mm": s.center_mm, "radii_mm": s.radii_mm, "attenuation_per_mm": s.per_mm} for s in TALL
+    ]
     simulation = {"detector": [COLUMNS, ROWS], "phantom": shapes}
-    config = write_scan(folder, views_of(name), ORBITS[name][0], simulation=simulation, volume={"rotate_deg": turn})
+    config = write_scan(
+        folder, views_of(name), ORBITS[name][0], simulation=simulation, volume={"rotate_deg": turn}
+    )
     report_of("simulate", config, "--overwrite")
     assert relative_rms(read_stack(folder / "scan.tif"), views_of(name)) < 0.02
     edit(config, "simulation", phantom=None)
