@@ -4,6 +4,7 @@
 #include "engine/array.h"
 #include "geometry/angle_findings.h"
 #include "geometry/helix.h"
+#include "geometry/orbit_analysis.h"
 #include "methods/linear_fbp.h"
 #include "methods/methods.h"
 #include "scan/poses.h"

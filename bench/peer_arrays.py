@@ -1,4 +1,4 @@
-"""Times a peer on job B from arrays to arrays, and prints the cells of each row of the table as a line of JSON.
+"""Times a peer on job B from arrays to arrays, and prints each row of the table as a line of JSON.
 
 Usage: peer_arrays.py leap|astra FOLDER SHRINK RUNS WARM_UPS
 

@@ -115,13 +115,12 @@ enum beam { BEAM_CONE, BEAM_PARALLEL };
 struct geometry_config {
     struct scanner scanner; /* for a parallel beam, with the distances of PARALLEL_SOURCE_PX */
     struct angles_config angles;
-    enum beam beam;
     double feed_mm_per_turn;
-    bool has_heights;
     struct view_records heights;
+    enum beam beam;
     enum direction direction;
     enum origin axis_offset_origin, axis_tilt_origin, row_offset_origin;
-    bool has_shifts;
+    bool has_heights, has_shifts;
     double *shifts_px, shift_factor;
     int shift_count;
     enum origin shift_origin;

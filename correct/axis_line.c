@@ -1,5 +1,6 @@
 #include "correct/axis_line.h"
 
+#include "geometry/orbit_analysis.h"
 #include "scan/poses.h"
 
 #include <math.h>

@@ -5,6 +5,7 @@
 
 #include "align/balls/elimination.h"
 #include "fit/reproject.h"
+#include "geometry/orbit_analysis.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,6 +5,7 @@
 
 #include "engine/array.h"
 #include "engine/engine.h"
+#include "geometry/orbit_analysis.h"
 #include "kernels/ray_backend.h"
 #include "methods/methods.h"
 

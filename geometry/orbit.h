@@ -98,9 +98,6 @@ struct orbit {
     struct field_of_view core;
 };
 
-/* Refuses other orbits, and detectors that the axis misses. */
-bool orbit_analyse(const struct pose *poses, int count, int columns, int rows, struct orbit *orbit,
-                   struct error *error);
 void orbit_free(struct orbit *orbit);
 
 static inline bool orbit_is_level_circle(const struct orbit *orbit)

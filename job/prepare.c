@@ -1,6 +1,7 @@
 #include "job/prepare.h"
 
 #include "correct/corrections.h"
+#include "geometry/orbit_analysis.h"
 #include "job/autos.h"
 #include "job/check.h"
 #include "job/explain.h"

@@ -3,6 +3,7 @@
 #include "correct/calibrated_source.h"
 #include "geometry/angle_findings.h"
 #include "geometry/helix.h"
+#include "geometry/orbit_analysis.h"
 #include "methods/methods.h"
 #include "scan/poses.h"
 

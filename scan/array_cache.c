@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A block with fewer images would save too few copies. */
-enum { BLOCK_BYTES = 256 << 10, BLOCKS = 256, LEAST_IMAGES = 4 };
+/* A block with fewer images would save too few copies, and a pass over whole images would
+ * replace the blocks before their other images are read. */
+enum { BLOCK_BYTES = 256 << 10, BLOCKS = 256, LEAST_IMAGES = 16 };
 
 /* All zeros is no rows. */
 struct content {

@@ -1,5 +1,6 @@
 #include "scan/poses.h"
 
+#include "geometry/orbit_analysis.h"
 #include "io/text/number_table.h"
 
 #include <stdlib.h>

@@ -294,7 +294,7 @@ static bool get_field(void *context, const struct pipeline_setup *setup, const f
     struct shared_field *shared = context;
     mutex_lock(&shared->lock);
     if (!shared->values) {
-        float *field = calloc(1, field_shape_bytes(&setup->parameters->cone_field));
+        float *field = calloc(1, size_max(field_shape_bytes(&setup->parameters->cone_field), 1));
         if ((field || OUT_OF_MEMORY(error, "the cone correction")) && measure_field(setup, field, error))
             shared->values = field;
         else

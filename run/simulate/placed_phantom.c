@@ -1,6 +1,7 @@
 #include "run/simulate/placed_phantom.h"
 
 #include "geometry/field_of_view.h"
+#include "geometry/orbit_analysis.h"
 #include "io/file/file.h"
 #include "io/result/companion.h"
 #include "io/text/number_table.h"

@@ -2,6 +2,7 @@
 
 #include "geometry/field_of_view.h"
 #include "geometry/helix.h"
+#include "geometry/orbit_analysis.h"
 #include "run/resume/recovery.h"
 
 #include <stdatomic.h>

@@ -1,5 +1,7 @@
 #include "tests/core/circle.h"
 
+#include "geometry/orbit_analysis.h"
+
 void circle_add(struct circle *circle, double start_deg, double step_deg, int count)
 {
     assert_true(circle->count + count <= MOST_VIEWS);

@@ -1,3 +1,4 @@
+#include "geometry/orbit_analysis.h"
 #include "tests/core/circle.h"
 
 #define assert_degrees(angle_rad, wanted_deg) assert_near(to_degrees(angle_rad), wanted_deg, 1e-6)

@@ -64,7 +64,7 @@ def density_at(solids, positions):
 
 
 def errors_of(result, solids, margin_mm, scale=1):
-    """Of the voxels in the sample that are not masked and lie that far from its edges, and their true values."""
+    """Of the unmasked voxels in the sample that lie that far from its edges, and their true values."""
     positions = positions_of(result.report["volume"])
     truth = density_at(solids, positions)
     is_even = (truth > 1e-9) & (result.volume != 0)
@@ -81,7 +81,7 @@ def error_of(result, solids, margin_mm, scale=1):
 
 
 def marrow(radius_mm, height_mm, count=9):
-    """An oval with parts in it that wind along its length, so that no mirror, turn or screw maps it onto itself."""
+    """An oval with parts that wind along it, so that no mirror, turn or screw maps it onto itself."""
     random = np.random.default_rng(4)
     solids = [
         Solid((0.04 * radius_mm, -0.03 * radius_mm, 0), (0.85 * radius_mm, 0.75 * radius_mm, height_mm), 0.02)

@@ -176,7 +176,7 @@ def test_a_thousand_calls_leak_nothing(figure):
     growth = {name: np.diff([each[name] for each in held]) for name in held[0]}
     assert (growth["threads"].sum(), growth["files"].sum()) == (0, 0)
     # A leak shows in every quarter, whereas the heap and a GPU's driver grow in a few steps.
-    assert growth["python_kib"].sum() < 20 and figure(growth["resident_kib"].min()) < 300, growth
+    assert growth["python_kib"].min() < 2 and figure(growth["resident_kib"].min()) < 300, growth
 
 
 @pytest.mark.host_only

@@ -1,5 +1,6 @@
 #include "tests/support/synthetic_job.h"
 
+#include "geometry/orbit_analysis.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>
