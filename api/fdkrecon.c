@@ -84,6 +84,7 @@ static void prefer_arrays_gpu(const fdk_job *job, struct devices_config *devices
             *devices = (struct devices_config){1, {job->arrays[role].device}};
 }
 
+/* The cache is only for speed, so it is left out under a limit of memory, or if memory is out. */
 static bool open_arrays(const fdk_job *job, bool may_cache, struct call_arrays *call, struct error *error)
 {
     *call = (struct call_arrays){.job = job};

@@ -27,8 +27,10 @@ static void write_scanner(struct html *html, const struct geometry_config *given
                           const struct geometry_config *used)
 {
     const struct scanner *scanner = &used->scanner;
-    html_fact(html, "Source to axis", "%g mm", scanner->source_to_axis_mm);
-    html_fact(html, "Source to detector", "%g mm", scanner->source_to_detector_mm);
+    if (used->beam != BEAM_PARALLEL) {
+        html_fact(html, "Source to axis", "%g mm", scanner->source_to_axis_mm);
+        html_fact(html, "Source to detector", "%g mm", scanner->source_to_detector_mm);
+    }
     html_fact(html, "Pixel pitch", "%g x %g mm", scanner->pixel_mm[0], scanner->pixel_mm[1]);
     html_fact(html, "Centre of rotation", "%g px (%s)", scanner->axis_offset_px,
               origin_words(given->axis_offset_origin, used->undecided.axis_offset));

@@ -162,9 +162,12 @@ static bool reconstruct_or_skip(struct batch *batch, struct resource_lease *leas
         return false;
     outcome->output = config->output.path;
     config->compute.node = batch->cluster->node;
+    /* A time series is skipped window by window, which is what resuming does. */
+    const bool is_series = config->projections.has_windows;
+    console->session.options.resumes |= is_series && !options->overwrite;
     bool is_finished = false;
     if (!check_output_is_own(batch, scan, config->output.path, error) ||
-        ((!options->overwrite || options->resume) &&
+        (!is_series && (!options->overwrite || options->resume) &&
          !finished_result_exists(config, &console->observer, &is_finished, &outcome->findings, error)))
         return false;
     outcome->status = is_finished ? STATUS_SKIPPED : STATUS_DONE;

@@ -7,6 +7,7 @@ import contextlib
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ Array = Any
 
 # Asking for the available memory reads several files, which would slow small calls down.
 _LEAST_CHECKED_BYTES = 64 << 20
+_LEAST_THREADED_BYTES = 64 << 20
 
 
 class Description(NamedTuple):
@@ -181,6 +183,10 @@ def may_overlap(one: Array, other: Array) -> bool:
 
 def is_finite(array: Array) -> bool:
     """It takes one pass and no memory, unless the sum overflows."""
+    # numpy sums on one core, which would take longer than the backprojection.
+    if isinstance(array, np.ndarray) and array.ndim == 3 and array.nbytes > _LEAST_THREADED_BYTES:
+        with ThreadPoolExecutor() as threads:
+            return all(threads.map(is_finite, array))
     with (
         np.errstate(all="ignore"),
         array.device if isinstance(kind_of(array), Cupy) else contextlib.nullcontext(),

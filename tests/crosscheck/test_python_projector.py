@@ -199,6 +199,15 @@ def test_autograd_notices_an_out_that_it_has_saved():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.host_only
+def test_one_nan_is_found_in_a_large_array():
+    A = fdkrecon.Projector(geometry=GEOMETRY | {"pixel_mm": 0.05}, detector=(1024, 1024), volume=VOLUME)
+    y = np.ones(A.projections_shape, np.float32)
+    assert y.nbytes > 64 << 20 and np.isfinite(A.adjoint(y)).all()
+    y[-1, 7, 9] = np.nan
+    assert np.isnan(A.adjoint(y)).all()
+
+
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_a_value_that_is_not_finite_is_not_lost(value, kind):
     A = tiny_projector()

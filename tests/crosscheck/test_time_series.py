@@ -69,13 +69,14 @@ def test_turns_are_averaged_without_windows(folder):
     assert np.abs(run(config).volume - np.mean(turns, axis=0)).max() < 1e-4
 
 
-def test_resume_computes_only_the_missing_windows(folder):
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_only_the_missing_windows_are_computed(is_batch, folder):
     config = write_series(folder, windows={"count": VIEWS})
     edit(config, "output", overwrite=None)
     wanted = read_stack(report_of(config)["output"])
     for path in folder.glob("volume_0002.*"):
         path.unlink()
-    report = report_of(config, "--resume")
+    report = report_of("batch", config)["scans"][0]["result"] if is_batch else report_of(config, "--resume")
     assert [window["slabs"] > 0 for window in report["windows"]] == [False, False, True]
     assert np.array_equal(read_stack(report["output"]), wanted)
 

@@ -6,8 +6,22 @@ from functools import lru_cache
 
 import numpy as np
 import pytest
+from launchers import MPIRUN, launch, needs_mpi
+from long_job import start_halfway
 from phantoms import ALIGNED, even_turn, poses_of, positions_of, relative_rms, scanner
-from program import DEVICE, call, cost_of, edit, read_stack, reconstruct, refusal, report_of, run, write_scan
+from program import (
+    DEVICE,
+    PATH,
+    call,
+    cost_of,
+    edit,
+    read_stack,
+    reconstruct,
+    refusal,
+    report_of,
+    run,
+    write_scan,
+)
 from solids import Solid, density_at, error_of, marrow, scan_of
 
 COLUMNS, ROWS, VOXEL_MM = 56, 28, 1
@@ -163,6 +177,19 @@ def test_every_split_gives_the_same_bits(name, volume, symmetry, folder):
     np.testing.assert_array_equal(split.volume, whole.volume)
     if name in ("helix", "low pitch"):
         assert split.findings == whole.findings
+
+
+@needs_mpi
+@pytest.mark.parametrize("name", ["helix", "stack"])
+def test_ranks_resume_a_killed_run(name, folder):
+    config = write_scan(folder, views_of(name), ORBITS[name][0], compute={"slabs": 12})
+    process = start_halfway(config)
+    process.kill()
+    process.communicate()
+    done = launch(*MPIRUN, 2, PATH, config, "--resume", "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["earlier_slices"] > 0
+    assert np.array_equal(read_stack(folder / "volume.tif"), result_of(name).volume)
 
 
 @pytest.mark.gpu_only
