@@ -96,8 +96,16 @@ cudaError_t filter_some(const katsevich_launch &batch, span positions, cudaStrea
     convolving.weights = batch.unit_weights;
     convolving.unpacked = convolved;
 
-    const step_launch second = {
-        whole.parameters, batch.lines, weighting.weights, batch.views + positions.first, images, derivatives};
+    const step_launch second = {whole.parameters,
+                                batch.lines,
+                                weighting.weights,
+                                batch.views + positions.first,
+                                images,
+                                derivatives,
+                                0,
+                                {},
+                                0,
+                                0};
     const step_launch fourth = {
         whole.parameters, batch.lines,   second.weights,      second.views,    convolved,
         whole.unpacked,   whole.surface, whole.texture_shape, positions.first, whole.texture_first_row};

@@ -198,7 +198,6 @@ def test_autograd_notices_an_out_that_it_has_saved():
         loss.backward()
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.host_only
 def test_one_nan_is_found_in_a_large_array():
     A = fdkrecon.Projector(geometry=GEOMETRY | {"pixel_mm": 0.05}, detector=(1024, 1024), volume=VOLUME)
@@ -208,6 +207,7 @@ def test_one_nan_is_found_in_a_large_array():
     assert np.isnan(A.adjoint(y)).all()
 
 
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_a_value_that_is_not_finite_is_not_lost(value, kind):
     A = tiny_projector()
