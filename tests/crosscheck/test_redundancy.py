@@ -58,21 +58,21 @@ def test_narrow_overlap_leaves_no_rings_about_the_axis(overlap_px, figure):
         (3.7, 0, 24),
         (2, 0, 0),
         (3.5, 0, 0),
-        (4.6, 8, 2),
-        (-4.6, 8, 2),
+        (4.6, 8, 4),
+        (-4.6, 8, 4),
         (9, 8, 0),
     ],
 )
 def test_voxels_that_lack_overlap_are_masked(overlap_px, tilt_deg, masked_slices, figure):
-    """A rod of one attenuation: only a thin core is 0, and the errors beside it are those in the manual."""
+    """A rod of one attenuation: each voxel is either right or 0, and only a thin core is 0."""
     keys = {"axis_offset_px": np.sign(overlap_px) * 64 - overlap_px, "axis_tilt_deg": tilt_deg}
     geometry = scanner(range(360), direction="as-given", **keys)
     source, ray = rays_of(poses_of(geometry), 128, 32)
     views = PER_MM * chords_of(source, ray, (0, 0, 0), np.diag([1 / 12, 1 / 12, 1e-3]))
     grid = {"size": [25, 25, 24], "voxel_mm": [0.25] * 3, "center_mm": [0, 0, 0]}
-    result = reconstruct(np.float32(views), geometry, volume=grid)
+    result = reconstruct(np.float32(views), geometry, volume=grid, corrections={"cone": False})
     is_masked = result.volume == 0
-    assert figure(np.abs(result.volume[~is_masked] / PER_MM - 1).max()) < (0.11 if tilt_deg else 0.055)
+    assert figure(np.abs(result.volume[~is_masked] / PER_MM - 1).max()) < 0.05
     assert is_masked[:, 12, 12].sum() == pytest.approx(masked_slices, abs=1)
     assert not is_masked[radii_of(positions_of(grid)) > 1.6].any()
     assert ("volume.mask" in result.warnings) == (masked_slices > 0)
